@@ -1,0 +1,14 @@
+/* parcelport: named actions, and parcels sent to them across the ranks of a job.
+ *
+ * Every timeout is in milliseconds, and -1 means none. */
+#ifndef PARCELPORT_H
+#define PARCELPORT_H
+
+#include "parcelport/collective.h"
+#include "parcelport/inspect.h"
+#include "parcelport/parcel.h"
+#include "parcelport/port.h"
+#include "parcelport/progress.h"
+#include "parcelport/status.h"
+
+#endif

@@ -1,0 +1,31 @@
+/* Seeing what a port does. */
+#ifndef PARCELPORT_INSPECT_H
+#define PARCELPORT_INSPECT_H
+
+#include "port.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* What carries parcels to that rank: "self", "shm" or "tcp". Later providers bring other names.
+ * NULL before pp_start, and for a rank outside the job. */
+PP_API const char *pp_provider_name(const pp_port *port, int rank);
+
+/* This rank's total over all lanes since pp_open. Safe from any thread.
+ *
+ *   parcels_sent         accepted by pp_send and pp_post
+ *   parcels_handled      given to a handler, or refused
+ *   frames_sent          that carried or announced parcels, the library's own included
+ *   control_frames_sent  that carried only acknowledgements, credits or rendezvous steps
+ *   pushed_sent          parcels too large for a frame, sent without a rendezvous
+ *   rendezvous_sent      parcels sent by rendezvous, the library's own included
+ *   rma_bytes            moved by rendezvous, to this rank or from it
+ *   credit_stalls        times that frames had to wait for a credit
+ *   failovers            times that traffic had to move from a broken link to another */
+PP_API pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

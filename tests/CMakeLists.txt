@@ -1,0 +1,19 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Test programs stay out of bin/, which holds what users run.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+# A cmocka program that may use the library's private names, and is one ctest test.
+function(add_unit_test name)
+    add_executable(test_${name} ${ARGN})
+    target_link_libraries(test_${name} PRIVATE parcelport_internal PkgConfig::CMOCKA)
+    add_test(NAME ${name} COMMAND test_${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+add_subdirectory(unit)
+add_subdirectory(sim)
+add_subdirectory(conformance)
+add_subdirectory(bootstrap)
+add_subdirectory(pprun)
+add_subdirectory(programs)

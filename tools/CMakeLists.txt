@@ -1,0 +1,2 @@
+add_subdirectory(pprun)
+add_subdirectory(ppperf)
