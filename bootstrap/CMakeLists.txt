@@ -1,0 +1,5 @@
+target_sources(parcelport_objects PRIVATE
+    ../system/descriptors.c
+    ../system/interfaces.c
+    net.c
+    nodelist.c)

@@ -1,0 +1,101 @@
+/* Binds sockets to ports, within the range that a firewall allows. */
+#include "bootstrap/net.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "system/descriptors.h"
+
+enum use { LISTEN_ALONE, LISTEN_SHARED, RESERVE };
+
+int ppi_socket(int family, int type)
+{
+    int fd;
+    do
+        fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    while (fd < 0 && ppi_descriptors_raise(errno));
+    return fd;
+}
+
+static bool set_option(int fd, int level, int option, int value)
+{
+    return setsockopt(fd, level, option, &value, sizeof value) == 0;
+}
+
+static bool take_port(int fd, const union ppi_endpoint *at, enum use use)
+{
+    if (at->any.sa_family == AF_INET6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0))
+        return false;
+    /* A reservation allows sharing only once it has the port, so no two get the same one. */
+    if (use == RESERVE && ppi_endpoint_port(at) == 0)
+        return bind(fd, &at->any, ppi_endpoint_size(at)) == 0 &&
+               set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+    /* The last job's connections may linger in TIME_WAIT, hence SO_REUSEADDR. Two sockets that have
+     * it can bind to one port, but only one can listen, so even a reservation does for a moment. */
+    if (!set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+        !set_option(fd, SOL_SOCKET, SO_REUSEPORT, use == LISTEN_SHARED) ||
+        bind(fd, &at->any, ppi_endpoint_size(at)) != 0 || listen(fd, SOMAXCONN) != 0)
+        return false;
+    return use != RESERVE ||
+           (set_option(fd, SOL_SOCKET, SO_REUSEADDR, 0) && shutdown(fd, SHUT_RD) == 0 &&
+            set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1));
+}
+
+static int open_port(const struct ppi_ip *ip, uint16_t port, enum use use)
+{
+    union ppi_endpoint at = ppi_endpoint_make(ip ? *ip : (struct ppi_ip){{0}}, port);
+    int fd = ppi_socket(at.any.sa_family, SOCK_STREAM);
+    if (fd < 0 && errno == EAFNOSUPPORT && !ip) {
+        at.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
+        fd = ppi_socket(AF_INET, SOCK_STREAM);
+    }
+    if (fd < 0 || take_port(fd, &at, use))
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static pp_status open_in_range(const struct ppi_ip *ip, struct ppi_port_range range, enum use use,
+                               int *fd, uint16_t *port)
+{
+    /* Ranks that start together begin at different ports, and so seldom need a second try. */
+    unsigned count = range.last - range.first + 1U, start = (unsigned)gettid();
+    for (unsigned i = 0; i < count; i++) {
+        *fd = open_port(ip, (uint16_t)(range.first + (start + i) % count), use);
+        if (*fd >= 0 || errno != EADDRINUSE)
+            break;
+    }
+    if (*fd < 0 && errno == EADDRINUSE && range.first != 0)
+        return ppi_fail(PP_ERR_BOOTSTRAP,
+                        "every port of port_range, %u-%u, is in use on this host; widen it",
+                        range.first, range.last);
+    if (*fd < 0)
+        return ppi_fail(PP_ERR_BOOTSTRAP, "cannot take a TCP port on %s: %s",
+                        ip ? ppi_ip_text(*ip).text : "this host", ppi_errno_text(errno).text);
+
+    union ppi_endpoint bound = {0};
+    socklen_t size = sizeof bound;
+    getsockname(*fd, &bound.any, &size);
+    *port = ppi_endpoint_port(&bound);
+    return PP_OK;
+}
+
+pp_status ppi_listen(const struct ppi_ip *ip, struct ppi_port_range range, int *fd, uint16_t *port)
+{
+    return open_in_range(ip, range, LISTEN_ALONE, fd, port);
+}
+
+pp_status ppi_reserve_port(const struct ppi_ip *ip, struct ppi_port_range range, int *fd,
+                           uint16_t *port)
+{
+    return open_in_range(ip, range, RESERVE, fd, port);
+}
+
+int ppi_listen_shared(const struct ppi_ip *ip, uint16_t port)
+{
+    return open_port(ip, port, LISTEN_SHARED);
+}

@@ -1,0 +1,24 @@
+/* TCP sockets for start-up. All are non-blocking and close-on-exec. */
+#ifndef PPI_NET_H
+#define PPI_NET_H
+
+#include "core/settings.h"
+#include "system/interfaces.h"
+
+/* Returns -1, with errno set, only once the limit on open files can be raised no further. */
+int ppi_socket(int family, int type);
+
+/* In the three below, `ip` is the one address to use, or NULL for all, IPv4 and IPv6 alike. */
+
+/* Listens on a free port of `range`. */
+pp_status ppi_listen(const struct ppi_ip *ip, struct ppi_port_range range, int *fd, uint16_t *port);
+
+/* Takes a free port of `range` without listening on it. Until `fd` is closed, the port is refused
+ * to everyone but this user's ppi_listen_shared. */
+pp_status ppi_reserve_port(const struct ppi_ip *ip, struct ppi_port_range range, int *fd,
+                           uint16_t *port);
+
+/* Listens on `port`, which is free or reserved as above. Returns -1, with errno set, if not. */
+int ppi_listen_shared(const struct ppi_ip *ip, uint16_t port);
+
+#endif

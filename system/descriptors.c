@@ -1,0 +1,66 @@
+/* Raises the soft limit on open files, in steps: a high one breaks programs that use select. */
+#include "system/descriptors.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum { STEP = 256 };
+
+static bool raise_to(struct rlimit limit, rlim_t wanted)
+{
+    if (wanted > limit.rlim_max)
+        wanted = limit.rlim_max;
+    if (wanted <= limit.rlim_cur)
+        return false;
+    limit.rlim_cur = wanted;
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+}
+
+/* Returns `unknown` when the list cannot be read, which is also so when none is left. */
+static rlim_t count_open(rlim_t unknown)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return unknown;
+    rlim_t count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+void ppi_descriptors_reserve(size_t count)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        raise_to(limit, count_open(limit.rlim_cur) + count);
+}
+
+bool ppi_descriptors_raise(int error)
+{
+    int saved_errno = errno;
+    struct rlimit limit;
+    bool raised = error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+                  raise_to(limit, limit.rlim_cur + STEP);
+    errno = saved_errno;
+    return raised;
+}
+
+struct ppi_errno_text ppi_errno_text(int error)
+{
+    struct ppi_errno_text out;
+    struct rlimit limit;
+    char buffer[sizeof out.text];
+    if (error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        snprintf(out.text, sizeof out.text,
+                 "too many open files: the hard limit (RLIMIT_NOFILE) is %ju; raise it with "
+                 "`ulimit -Hn`, or in limits.conf",
+                 (uintmax_t)limit.rlim_max);
+    else
+        snprintf(out.text, sizeof out.text, "%s", strerror_r(error, buffer, sizeof buffer));
+    return out;
+}

@@ -1,0 +1,23 @@
+/* The limit on open files: raised as needed, and named when it is in the way. */
+#ifndef PPI_DESCRIPTORS_H
+#define PPI_DESCRIPTORS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Raises the soft limit, as far as the hard one allows, so that `count` more descriptors fit. For
+ * code that opens them out of our sight, as libfabric does. */
+void ppi_descriptors_reserve(size_t count);
+
+/* After a call failed with `error`: true if that was the soft limit, which is now higher, so that
+ * the call can be made again. Keeps errno. */
+bool ppi_descriptors_raise(int error);
+
+struct ppi_errno_text {
+    char text[160];
+};
+
+/* Like strerror, but for EMFILE it names the limit and how to raise it. */
+struct ppi_errno_text ppi_errno_text(int error);
+
+#endif
