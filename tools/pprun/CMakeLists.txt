@@ -1,0 +1,31 @@
+pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
+
+# All but main, so that tests can link it too.
+add_library(pprun_parts STATIC
+    allocation.c
+    binding.c
+    buffer.c
+    channel.c
+    daemon.c
+    head.c
+    hostfile.c
+    hosts.c
+    input.c
+    job.c
+    keeper.c
+    options.c
+    poller.c
+    printer.c
+    ranks.c
+    shell.c
+    site.c
+    stream.c
+    system.c
+    tree.c)
+target_link_libraries(pprun_parts PUBLIC parcelport_internal PkgConfig::HWLOC Threads::Threads)
+
+add_executable(pprun main.c)
+target_link_libraries(pprun PRIVATE pprun_parts)
+# It starts once on every host, so it loads none of the library's dependencies that it doesn't use.
+target_link_options(pprun PRIVATE LINKER:--as-needed)
+install(TARGETS pprun)

@@ -1,0 +1,288 @@
+/* The head's event loop, and what each failure, signal and timeout means for the job. */
+#include "head.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/settings.h"
+#include "input.h"
+#include "printer.h"
+#include "system.h"
+#include "tree.h"
+
+/* When a rank crashes, its peers may fail in turn so fast that their news arrives first. So after
+ * a plain exit status, wait this long for a death by signal, which is the likelier cause. It also
+ * lets rank 0 print the usage text about which all the ranks are failing. */
+#define SETTLING_TIME (100 * PPI_MILLISECOND)
+
+/* When a thousand ranks fail alike, the first few say it all. */
+enum { MAX_REPORTS = 8 };
+
+struct head {
+    const struct options *options;
+    const struct job *job;
+    struct tree tree;
+    struct channel printer;
+    struct sink notes;
+    struct input_reader input;
+    struct poller poller;
+    int signals;
+
+    size_t hosts_ready;
+    char *root;
+    bool started;
+
+    bool has_status;
+    int status;
+    bool ending;
+    int reports;
+    uint64_t settled_at, timeout_at;
+    bool in_a_hurry; /* Output that nobody reads is no reason to stay. */
+};
+
+static void to_tree(void *context, const struct message *message)
+{
+    tree_send(context, message);
+}
+
+static void set_status(struct head *head, int status)
+{
+    if (!head->has_status)
+        head->status = status;
+    head->has_status = true;
+}
+
+static void end_job(struct head *head, int signal)
+{
+    head->ending = true;
+    head->settled_at = 0;
+    tree_send(&head->tree, &(struct message){.type = END, .value = (uint32_t)signal});
+}
+
+static void signal_ranks(struct head *head, int signal)
+{
+    tree_send(&head->tree, &(struct message){.type = SIGNAL, .value = (uint32_t)signal});
+}
+
+static void report(struct head *head, const struct message *news)
+{
+    if (news->size == 0)
+        return;
+    if (++head->reports <= MAX_REPORTS || head->options->keep_going)
+        sink_say(head->notes, NOTE, 0, "%.*s", (int)news->size, news->data);
+}
+
+static void on_bad_news(struct head *head, const struct message *news)
+{
+    /* Once the job is ending, ranks fail because of that. */
+    if (head->ending && news->type != HOST_FAILED)
+        return;
+    report(head, news);
+    if (head->settled_at && news->type != RANK_FAILED) {
+        head->status = (int)news->value;
+        head->settled_at = 0;
+    }
+    if (!head->has_status && news->type == RANK_FAILED)
+        head->settled_at = clock_now() + SETTLING_TIME;
+    set_status(head, (int)news->value);
+
+    bool may_go_on = head->options->keep_going && head->started && news->type != ABORTED;
+    if (!may_go_on && !head->settled_at)
+        end_job(head, SIGTERM);
+}
+
+static void on_ready(struct head *head, const struct message *ready)
+{
+    if (ready->size > 0 && !head->root)
+        head->root = text_copy(ready->data, ready->size);
+    if (++head->hosts_ready != head->job->hosts.count || !head->root || head->ending)
+        return;
+    tree_send(&head->tree,
+              &(struct message){.type = START, .data = head->root, .size = strlen(head->root)});
+    head->started = true;
+}
+
+static void on_message(void *context, const struct message *message)
+{
+    struct head *head = context;
+    switch (message->type) {
+    case READY:
+        on_ready(head, message);
+        break;
+    case OUTPUT:
+    case NOTE:
+        channel_send(&head->printer, message);
+        break;
+    case INPUT_WANTED:
+        head->input.wanted = true;
+        break;
+    case RANK_FAILED:
+    case RANK_KILLED:
+    case ABORTED:
+    case HOST_FAILED:
+        on_bad_news(head, message);
+        break;
+    default:
+        break;
+    }
+}
+
+static void on_interrupt(struct head *head, int signal)
+{
+    head->in_a_hurry = true;
+    set_status(head, EXIT_SIGNAL_BASE + signal);
+    /* timeout(1) and hang-ups send their one signal twice, so only Ctrl-C counts as insisting. */
+    end_job(head, head->ending && signal == SIGINT ? SIGKILL : signal);
+}
+
+/* Ctrl-Z stops the ranks with us, and `fg` or `bg` resumes them. */
+static void suspend(struct head *head)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    signal_ranks(head, SIGSTOP);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    signal_ranks(head, SIGCONT);
+}
+
+static void on_signals(void *context)
+{
+    struct head *head = context;
+    pid_t pid;
+    for (int number; (number = signals_next(head->signals, &pid));) {
+        if (number == SIGCHLD)
+            for (int status; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+                tree_reaped(&head->tree, pid, status);
+        else if (number == SIGTSTP)
+            suspend(head);
+        else if (number == SIGUSR1 || number == SIGUSR2)
+            signal_ranks(head, number);
+        else
+            on_interrupt(head, number);
+    }
+}
+
+static int open_signals(void)
+{
+    struct sigaction hangup;
+    sigaction(SIGHUP, NULL, &hangup);
+    bool under_nohup = hangup.sa_handler == SIG_IGN;
+    return signals_open((const int[]){SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
+                                      under_nohup ? 0 : SIGHUP, 0});
+}
+
+static void check_deadlines(struct head *head)
+{
+    if (deadline_passed(&head->settled_at) && !head->options->keep_going)
+        end_job(head, SIGTERM);
+    if (!deadline_passed(&head->timeout_at))
+        return;
+    head->in_a_hurry = true;
+    if (head->ending)
+        return;
+    sink_say(head->notes, NOTE, 0, "the job timed out after %s",
+             ppi_time_text(head->options->timeout).text);
+    /* Even after a failure that --keep-going let pass: the job did not finish. */
+    head->has_status = true;
+    head->status = EXIT_TIMEOUT;
+    end_job(head, SIGTERM);
+}
+
+static void wait_for_events(struct head *head)
+{
+    poller_watch(&head->poller, head->signals, POLLIN, on_signals, head);
+    channel_watch(&head->printer, &head->poller);
+    poller_wait(&head->poller);
+}
+
+static void run_job(struct head *head)
+{
+    while (!tree_is_done(&head->tree)) {
+        /* What is typed after Ctrl-C is meant for the shell. */
+        if (!head->ending)
+            input_reader_watch(&head->input, &head->poller);
+        tree_watch(&head->tree, &head->poller);
+        poller_wake_at(&head->poller, head->settled_at);
+        poller_wake_at(&head->poller, head->timeout_at);
+        wait_for_events(head);
+
+        for (struct message message; channel_receive(&head->printer, &message);)
+            on_bad_news(head, &message);
+        tree_advance(&head->tree, channel_has_credit(&head->printer));
+        if (!tree_is_done(&head->tree))
+            check_deadlines(head);
+    }
+}
+
+/* Waits as long as the reader of our output takes, unless we were told to stop and it has taken
+ * nothing for GRACE. */
+static void finish_printing(struct head *head)
+{
+    if (head->reports > MAX_REPORTS && !head->options->keep_going)
+        sink_say(head->notes, NOTE, 0, "and %d more failed", head->reports - MAX_REPORTS);
+    uint64_t give_up_at = 0;
+    bool said_done = false;
+    while (head->printer.in >= 0 && !deadline_passed(&give_up_at)) {
+        size_t unprinted = head->printer.uncredited;
+        /* Not sooner, because writing the last of the output may fail and need a note. */
+        if (unprinted == 0 && !said_done) {
+            channel_send(&head->printer, &(struct message){.type = DONE});
+            said_done = true;
+        }
+        if (head->in_a_hurry && !give_up_at)
+            give_up_at = clock_now() + GRACE;
+        poller_wake_at(&head->poller, give_up_at);
+        wait_for_events(head);
+
+        for (struct message message; channel_receive(&head->printer, &message);)
+            on_bad_news(head, &message);
+        if (head->printer.uncredited < unprinted)
+            give_up_at = 0;
+    }
+}
+
+/* No other host's daemon could start this host's without a remote shell. */
+static void move_local_host_first(struct hosts *hosts)
+{
+    for (size_t i = 1; i < hosts->count; i++)
+        if (hosts->items[i].local) {
+            struct host local = hosts->items[i];
+            memmove(hosts->items + 1, hosts->items, i * sizeof local);
+            hosts->items[0] = local;
+        }
+}
+
+int head_run(const struct options *options, struct job *job)
+{
+    struct head head = {.options = options, .job = job, .signals = open_signals()};
+    head.notes = channel_sink(&head.printer);
+    head.input.down = (struct sink){to_tree, &head.tree};
+    head.timeout_at = options->timeout ? clock_now() + options->timeout : 0;
+
+    struct ppi_settings settings;
+    job_load_settings(job, &settings);
+    move_local_host_first(&job->hosts);
+    struct printer *printer = printer_open(&head.printer, options->label);
+    tree_start(&head.tree, job, 0, settings.bootstrap_timeout, (struct sink){on_message, &head});
+    ppi_settings_free(&settings);
+    /* Only now, so that no fork happens beside a second thread. */
+    printer_start(printer);
+
+    run_job(&head);
+    finish_printing(&head);
+    if (head.printer.in >= 0)
+        _exit(head.status);
+    printer_join(printer);
+
+    tree_free(&head.tree);
+    channel_close(&head.printer);
+    poller_free(&head.poller);
+    free(head.root);
+    return head.status;
+}

@@ -1,0 +1,75 @@
+/* pprun starts the ranks of a job and watches them. protocol.h shows how its parts fit. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon.h"
+#include "head.h"
+#include "keeper.h"
+#include "protocol.h"
+#include "system.h"
+
+/* Otherwise a pipe of ours could become descriptor 0, 1 or 2. */
+static void fill_closed_standard_streams(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close_fd(&fd);
+}
+
+/* They describe the job that started us, not the one that we start. */
+static void forget_outer_launcher(void)
+{
+    struct strings names = {0};
+    for (char **variable = environ; *variable; variable++)
+        if (is_launcher_variable(*variable))
+            strings_add(&names, text_copy(*variable, strcspn(*variable, "=")));
+    for (size_t i = 0; i < names.count; i++)
+        unsetenv(names.items[i]);
+    strings_free(&names);
+}
+
+static void print_placement(const struct hosts *hosts)
+{
+    for (const struct host *host = hosts->items; host < hosts->items + hosts->count; host++)
+        for (uint32_t i = 0; i < host->ranks; i++)
+            printf("%" PRIu32 " %s\n", host->first_rank + i, host->name);
+}
+
+static int run(const struct options *options, struct job *job)
+{
+    if (options->help)
+        fputs(options_help, stdout);
+    else if (options->version)
+        printf("pprun (parcelport) %s\n", pp_version());
+    else if (options->dry_run)
+        print_placement(&job->hosts);
+    else
+        return head_run(options, job);
+    if (fflush(stdout) != 0)
+        die("write to stdout");
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    fill_closed_standard_streams();
+    forget_outer_launcher();
+    if (argc == 2 && strcmp(argv[1], DAEMON_OPTION) == 0)
+        return keeper_run(daemon_run);
+
+    struct options options;
+    struct job job;
+    int status = EXIT_USAGE;
+    if (options_parse(argv + (argc > 0), &options, &job))
+        status = run(&options, &job);
+    else
+        fprintf(stderr, "pprun: %s\n", pp_last_error());
+    job_free(&job);
+    return status;
+}

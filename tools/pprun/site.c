@@ -1,0 +1,225 @@
+/* Prepares a host: directory, programs, limits, rank 0's port, and the socket for pp_abort. */
+#include "site.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "bootstrap/net.h"
+#include "system.h"
+#include "tree.h"
+
+/* Returns 0, or an errno. */
+static int check_program(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return ENOENT;
+    if (S_ISDIR(status.st_mode))
+        return EISDIR;
+    return access(path, X_OK) == 0 ? 0 : errno;
+}
+
+/* As the shell does; then here, as mpirun does; then beside pprun, because a remote login's PATH
+ * seldom has that folder. */
+static char *search_program(const struct job *job, const char *name, int *error)
+{
+    const char *path = job_variable(job, "PATH");
+    char *folders = text_format("%s:.:%.*s", path ? path : "/usr/bin:/bin",
+                                (int)(strrchr(own_path(), '/') - own_path()), own_path());
+    char *found = NULL;
+    *error = ENOENT;
+    for (char *rest = folders; rest && !found;) {
+        const char *folder = strsep(&rest, ":");
+        char *candidate = text_format("%s/%s", *folder ? folder : ".", name);
+        int result = check_program(candidate);
+        if (result == 0 || result == EACCES)
+            *error = result;
+        if (result == 0)
+            found = candidate;
+        else
+            free(candidate);
+    }
+    free(folders);
+    return found;
+}
+
+static int find_program(struct site *site, size_t command)
+{
+    const char *name = site->job->commands[command].arguments.items[0];
+    bool is_path = strchr(name, '/');
+    int error = is_path ? check_program(name) : 0;
+    site->programs[command] =
+        is_path ? text_format("%s", name) : search_program(site->job, name, &error);
+    if (error == 0)
+        return 0;
+    if (error == ENOENT && !is_path)
+        ppi_set_error("cannot find '%s' in PATH%s", name,
+                      site->host->local ? "" : "; give its path, or pass yours on with -x PATH");
+    else
+        ppi_set_error("cannot run %s: %s", name, strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static bool raise_file_limit(struct site *site)
+{
+    enum { FOR_EACH_RANK = 3, SPARE = 24 };
+    size_t below = site->job->hosts.count - 1;
+    rlim_t needed = (rlim_t)site->host->ranks * FOR_EACH_RANK + tree_descriptors(below) + SPARE;
+    getrlimit(RLIMIT_NOFILE, &site->file_limit);
+    rlim_t hard = site->file_limit.rlim_max;
+    if (needed > hard)
+        return fail("%" PRIu32 " ranks need %ju open files, but the hard limit (RLIMIT_NOFILE, "
+                    "ulimit -Hn) is %ju; raise it, or use more hosts",
+                    site->host->ranks, (uintmax_t)needed, (uintmax_t)hard);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){hard, hard});
+    return true;
+}
+
+/* Abstract, so that no kill can leave a file behind. */
+static bool open_abort_socket(struct site *site)
+{
+    char *noise = random_text(32);
+    site->abort_name = text_format("pprun-%s", noise);
+    free(noise);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = strlen(site->abort_name);
+    memcpy(address.sun_path + 1, site->abort_name, length);
+    site->abort_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (site->abort_socket < 0 ||
+        setsockopt(site->abort_socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0 ||
+        bind(site->abort_socket, (struct sockaddr *)&address,
+             (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) != 0)
+        return fail("cannot open a socket for pp_abort: %s", strerror(errno));
+    return true;
+}
+
+static void add_root(struct site *site, struct ppi_ip ip, uint16_t port)
+{
+    union ppi_endpoint endpoint = ppi_endpoint_make(ip, port);
+    char *before = site->root;
+    site->root = text_format("%s%s%s", before ? before : "", before ? "," : "",
+                             ppi_endpoint_text(&endpoint).text);
+    free(before);
+}
+
+/* Every address, and no name: only the other ranks can find out which of them leads here. */
+static bool reserve_root(struct site *site, struct ppi_port_range ports)
+{
+    struct ppi_interfaces interfaces = {0};
+    if (!site->job->one_host && ppi_interfaces_list(&interfaces) != PP_OK)
+        return false;
+    struct ppi_ip loopback = ppi_ip_loopback();
+    uint16_t port;
+    bool ok = ppi_reserve_port(interfaces.count ? NULL : &loopback, ports, &site->root_port,
+                               &port) == PP_OK;
+    for (size_t i = 0; ok && i < interfaces.count; i++)
+        add_root(site, interfaces.list[i].ip, port);
+    if (ok && interfaces.count == 0)
+        add_root(site, loopback, port);
+    ppi_interfaces_free(&interfaces);
+    return ok;
+}
+
+static bool enter_directory(const struct site *site)
+{
+    /* On the head's host we are there already, even if its path is closed to us. */
+    return site->host->local || chdir(site->job->directory) == 0 ||
+           fail("cannot enter the working directory %s: %s; run pprun from one that every host has",
+                site->job->directory, strerror(errno));
+}
+
+int site_prepare(struct site *site, const struct job *job, struct ppi_port_range ports)
+{
+    const struct host *host = &job->hosts.items[0];
+    *site = (struct site){.job = job, .host = host, .abort_socket = -1, .root_port = -1};
+    site->programs = allocate(job->command_count, sizeof *site->programs);
+    if (!raise_file_limit(site) || !enter_directory(site) || !open_abort_socket(site) ||
+        (host->first_rank == 0 && !reserve_root(site, ports)))
+        return EXIT_FAILURE;
+
+    size_t last = job_command_of(job, host->first_rank + host->ranks - 1);
+    for (size_t command = job_command_of(job, host->first_rank); command <= last; command++) {
+        int status = find_program(site, command);
+        if (status != 0)
+            return status;
+    }
+    cpu_plan_make(&site->cpus, job->binding, host->ranks);
+    return 0;
+}
+
+static void set_variables(const struct site *site, uint32_t local_rank)
+{
+    const struct job *job = site->job;
+    /* Else Debian's libfabric brings in signal handlers that turn a crash into exit status 1. */
+    setenv("IPATH_NO_BACKTRACE", "1", false);
+    setenv("PWD", job->directory, true);
+    for (size_t i = 0; i < job->variables.count; i++)
+        putenv(job->variables.items[i]);
+    putenv(text_format("PP_RANK=%" PRIu32, site->host->first_rank + local_rank));
+    putenv(text_format("PP_SIZE=%" PRIu32, job->size));
+    putenv(text_format("PP_LOCAL_RANK=%" PRIu32, local_rank));
+    setenv("PP_ROOT", site->root, true);
+    setenv("PP_SECRET", job->secret, true);
+    setenv("PP_LAUNCH_ABORT", site->abort_name, true);
+}
+
+void site_become_rank(const struct site *site, uint32_t local_rank, const int *streams)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(streams[fd], fd);
+    cpu_plan_apply(&site->cpus, local_rank);
+    set_variables(site, local_rank);
+    /* Programs that use select rely on a soft limit of 1024. */
+    setrlimit(RLIMIT_NOFILE, &site->file_limit);
+    signals_reset();
+
+    size_t command = job_command_of(site->job, site->host->first_rank + local_rank);
+    const char *program = site->programs[command];
+    execvp(program, site->job->commands[command].arguments.items);
+    int error = errno;
+    fprintf(stderr, "pprun: cannot run %s: %s\n", program,
+            error == ENOENT ? "its interpreter is missing" : strerror(error));
+    _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+bool site_next_abort(const struct site *site, pid_t *caller, int *code)
+{
+    char text[16] = "", *end;
+    struct iovec part = {text, sizeof text - 1};
+    /* With room for the credentials alone, descriptors that a sender attaches are dropped. */
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
+    struct msghdr datagram = {.msg_iov = &part,
+                              .msg_iovlen = 1,
+                              .msg_control = control,
+                              .msg_controllen = sizeof control};
+    if (recvmsg(site->abort_socket, &datagram, 0) <= 0)
+        return false;
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&datagram);
+    if (!header || header->cmsg_type != SCM_CREDENTIALS)
+        return false;
+    struct ucred sender;
+    memcpy(&sender, CMSG_DATA(header), sizeof sender);
+    *caller = sender.pid;
+    *code = (int)(strtol(text, &end, 10) & 0xff);
+    /* Anyone on the host can send to an abstract socket. Root could kill the ranks anyway. */
+    return (sender.uid == getuid() || sender.uid == 0) && end != text && *end == '\0';
+}
+
+void site_free(struct site *site)
+{
+    for (size_t i = 0; i < site->job->command_count; i++)
+        free(site->programs[i]);
+    free(site->programs);
+    cpu_plan_free(&site->cpus);
+    close_fd(&site->abort_socket);
+    close_fd(&site->root_port);
+    free(site->abort_name);
+    free(site->root);
+}

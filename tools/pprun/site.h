@@ -1,0 +1,34 @@
+/* What a host must have before any rank starts, and how a process there becomes a rank. */
+#ifndef PPRUN_SITE_H
+#define PPRUN_SITE_H
+
+#include <sys/resource.h>
+
+#include "binding.h"
+#include "core/settings.h"
+
+struct site {
+    const struct job *job;
+    const struct host *host;
+    char **programs; /* The path for each of the job's commands that runs here. */
+    struct cpu_plan cpus;
+    struct rlimit file_limit; /* As it was before we raised it. */
+    int abort_socket;
+    char *abort_name;
+    int root_port; /* On rank 0's host, held for the life of the job. */
+    char *root;    /* PP_ROOT: made on that host, and sent to the others. */
+};
+
+/* For the job's first host. Returns 0, or an exit status with pp_last_error set. Free the site
+ * either way. */
+int site_prepare(struct site *site, const struct job *job, struct ppi_port_range ports);
+
+/* In a new child: takes `streams` as descriptors 0 to 2, and runs the rank's program. */
+_Noreturn void site_become_rank(const struct site *site, uint32_t local_rank, const int *streams);
+
+/* The next call of pp_abort that was made on this host, if there is one. */
+bool site_next_abort(const struct site *site, pid_t *caller, int *code);
+
+void site_free(struct site *site);
+
+#endif

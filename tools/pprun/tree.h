@@ -1,0 +1,38 @@
+/* The daemons below this process: starts them, passes messages both ways, and reports their loss.
+ */
+#ifndef PPRUN_TREE_H
+#define PPRUN_TREE_H
+
+#include "job.h"
+#include "poller.h"
+#include "protocol.h"
+
+struct tree {
+    const struct job *job;
+    struct sink up;
+    uint64_t start_timeout;
+    struct branch *branches;
+    size_t count;
+    bool ending;
+};
+
+/* How many a tree for so many remote hosts keeps open. */
+size_t tree_descriptors(size_t hosts);
+
+/* For the job's hosts from index `first` on, of which only the first may be local. Each has
+ * `start_timeout` to get ready. What they send to the head goes to `up`. */
+void tree_start(struct tree *tree, const struct job *job, size_t first, uint64_t start_timeout,
+                struct sink up);
+/* A message from the head, for every daemon that it concerns. */
+void tree_send(struct tree *tree, const struct message *message);
+
+void tree_watch(struct tree *tree, struct poller *poller);
+/* After each wait. `has_credit`: whether `up` can take more output. */
+void tree_advance(struct tree *tree, bool has_credit);
+/* Is told of each child that was reaped, its own or not. */
+void tree_reaped(struct tree *tree, pid_t pid, int status);
+
+bool tree_is_done(const struct tree *tree);
+void tree_free(struct tree *tree);
+
+#endif
