@@ -1,0 +1,1 @@
+"""Tests of pprun. They find it through PPRUN, and need the folder above on PYTHONPATH."""

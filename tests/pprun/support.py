@@ -1,0 +1,110 @@
+"""Runs pprun for the tests, here or on a lab host, and finds what it leaves behind."""
+
+import contextlib
+import os
+import select
+import subprocess
+import sys
+import tempfile
+import unittest
+import uuid
+from pathlib import Path
+
+from lab import Process, wait_until
+
+PPRUN = os.environ["PPRUN"]
+HOST = os.uname().nodename
+PATIENCE = 60
+
+# The tests may themselves be run inside an allocation, or with settings.
+for name in list(os.environ):
+    if name.startswith(("PP_", "FI_", "SLURM_", "PBS_")):
+        del os.environ[name]
+
+
+def sh(script):
+    return ["sh", "-c", script]
+
+
+def python(script):
+    return [sys.executable, "-ISc", "import os, signal, sys, time\n" + script]
+
+
+def lines(output):
+    return sorted(output.decode().splitlines())
+
+
+class PprunTest(unittest.TestCase):
+    """A subclass may set `login`, the lab host where pprun starts, and `options`, its first."""
+
+    login = None
+    options: list[str] = []
+    maxDiff = None
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.mark = f"PPRUN_TEST_{uuid.uuid4().hex}"
+
+    def write(self, name, content, mode=0o644):
+        path = self.folder / name
+        path.write_bytes(os.fsencode(content))
+        path.chmod(mode)
+        return path
+
+    def start(self, *arguments, through=(), pprun=PPRUN, env=None, **options):
+        """In a process group of its own, as a shell would start it."""
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "bufsize": 0,
+                   "stderr": subprocess.PIPE, "process_group": 0, "cwd": self.folder, **options}
+        command = [*through, pprun, *self.options, *arguments]
+        env = {self.mark: "1", **(env or {})}
+        if self.login:
+            process = self.login.popen(command, env=env, **options)
+        else:
+            process = subprocess.Popen(command, env={**os.environ, **env}, **options)
+        self.enterContext(process)
+        self.addCleanup(process.kill)
+        return process
+
+    def finish(self, process, status=0, input=None):
+        output, errors = process.communicate(input, PATIENCE)
+        self.assertEqual(process.returncode, status, errors)
+        return subprocess.CompletedProcess(process.args, status, output, errors)
+
+    def pprun(self, *arguments, status=0, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        return self.finish(self.start(*arguments, **options), status, input)
+
+    def output(self, *arguments, **options):
+        """Of a job that succeeds without a word on stderr."""
+        result = self.pprun(*arguments, **options)
+        self.assertEqual(result.stderr, b"")
+        return result.stdout
+
+    def error(self, *arguments, status=2, **options):
+        return os.fsdecode(self.pprun(*arguments, status=status, **options).stderr)
+
+    def read_until(self, file, wanted, count=1):
+        seen = b""
+        while seen.count(wanted) < count:
+            self.assertTrue(select.select([file], [], [], PATIENCE)[0], f"waited after {seen}")
+            more = os.read(file.fileno(), 1)
+            self.assertTrue(more, f"no {wanted} in {seen}")
+            seen += more
+        return seen
+
+    def job_processes(self):
+        """Every live process of this test's jobs: pprun, daemons, ranks and their children."""
+        found = []
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if self.mark.encode() in (folder / "environ").read_bytes():
+                    parent = (folder / "stat").read_bytes().rpartition(b")")[2].split()[1]
+                    arguments = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")[:-1]
+                    found.append(Process(int(folder.name), int(parent), arguments))
+        return found
+
+    def assert_all_gone_soon(self):
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not self.job_processes(), "the job to go", timeout=10)
+        self.assertEqual(self.job_processes(), [])

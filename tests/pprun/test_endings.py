@@ -1,0 +1,106 @@
+"""How a job ends: failures, pp_abort, timeouts and signals."""
+
+import os
+import signal
+import struct
+
+from lab import require_root
+
+from .cluster import ClusterTest
+from .support import HOST, PprunTest, lines, python, sh
+
+SEND_ABORT = """import socket
+def send_abort(text):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.sendto(text, "\\0" + os.environ["PP_LAUNCH_ABORT"])
+"""
+
+
+def on_rank(rank, script, others="exec sleep 1000"):
+    return sh(f"if [ $PP_RANK = {rank} ]; then {script}; else {others}; fi")
+
+
+class FailureTest(PprunTest):
+    last_host = HOST
+
+    def test_a_failure_ends_the_job_and_names_its_rank_and_host(self):
+        self.assertEqual(self.error("-n4", *on_rank(2, "exit 7"), status=7),
+                         f"pprun: rank 2 on {self.last_host} exited with status 7\n")
+        self.assertEqual(self.job_processes(), [])
+
+    def test_a_crash_names_its_signal(self):
+        self.assertIn(f"rank 3 on {self.last_host} was killed by signal 11 (SIGSEGV",
+                      self.error("-n4", *on_rank(3, "ulimit -c 0; kill -SEGV $$"), status=139))
+
+    def test_a_rank_that_succeeds_early_ends_nothing(self):
+        later = "until [ -e early ]; do sleep 0.01; done; sleep 0.3; echo done"
+        self.assertEqual(self.output("-n3", *on_rank(0, "touch early", later)), b"done\ndone\n")
+
+    def test_the_others_get_sigterm_and_time_for_last_words(self):
+        tidy = "trap 'echo tidied; exit 9' TERM; touch up; sleep 1000 & wait"
+        fails = "until [ -e up ]; do sleep 0.01; done; exit 7"
+        result = self.pprun("-n2", *on_rank(1, fails, tidy), status=7)
+        self.assertEqual((result.stdout, len(lines(result.stderr))), (b"tidied\n", 1))
+
+    def test_keep_going_lets_the_rest_finish_and_exits_with_the_first_failure(self):
+        later = "until [ -e go ]; do sleep 0.01; done; echo survived; exit $((PP_RANK - 1))"
+        job = self.start("-n3", "--keep-going", *on_rank(0, "kill -KILL $$", later))
+        self.assertIn(b"rank 0 on", self.read_until(job.stderr, b"\n"))
+        self.write("go", "")
+        result = self.finish(job, 137)
+        self.assertEqual(result.stdout, b"survived\nsurvived\n")
+        self.assertIn(f"rank 2 on {self.last_host} exited with status 1", result.stderr.decode())
+
+    def test_pp_abort_ends_the_job_with_its_code_even_0_and_even_with_keep_going(self):
+        for code, status in (0, 0), (42, 42), (-1, 255):
+            aborts = python(SEND_ABORT + f"send_abort(b'{code}'); os._exit({code})")
+            said = self.error("--keep-going", "-n2", "sleep", "1000", ":", "-n1", *aborts,
+                              status=status)
+            self.assertEqual(
+                said, f"pprun: rank 2 on {self.last_host} called pp_abort with code {status}\n")
+
+    def test_a_timeout_exits_with_124(self):
+        self.assertEqual(self.error("-n2", "--timeout", "300ms", "sleep", "1000", status=124),
+                         "pprun: the job timed out after 300ms\n")
+        self.assert_all_gone_soon()
+
+    def test_signals_reach_every_rank_once(self):
+        job = self.start("-n2", *sh("trap 'echo USR1' USR1; trap 'echo INT; exit' INT; echo ready; "
+                                    "while :; do sleep 0.05 & wait; done"))
+        self.read_until(job.stdout, b"ready\n", 2)
+        os.killpg(job.pid, signal.SIGUSR1)
+        self.read_until(job.stdout, b"USR1\n", 2)
+        os.killpg(job.pid, signal.SIGINT)
+        self.assertEqual(self.finish(job, 130).stdout, b"INT\nINT\n")
+
+
+class FailureOverSshTest(ClusterTest, FailureTest):
+    last_host = "node2"
+
+
+class OneHostFailureTest(PprunTest):
+    def test_many_failures_make_a_short_report(self):
+        said = self.error("-n40", "false", status=1)
+        self.assertIn(said.count("exited with status 1"), range(1, 9))
+
+    def test_a_crash_is_the_first_failure_even_if_its_victim_is_heard_of_first(self):
+        rank_failed, rank_killed, done = 12, 13, 3  # From protocol.h.
+        self.write("news", b"\npprun daemon, protocol 1\n" + struct.pack(
+            "<12I", rank_failed, 0, 1, 0, rank_killed, 0, 139, 0, done, 0, 0, 0))
+        daemon = self.write("daemon", "#!/bin/sh\ncat news", 0o755)
+        self.pprun("--rsh", daemon, "-H", "far:2", "true", status=139)
+
+    def test_a_timeout_that_is_not_reached_changes_nothing(self):
+        self.assertEqual(self.output("--timeout", "1h", "echo"), b"\n")
+
+    def test_under_nohup_a_hangup_ends_nothing(self):
+        job = self.start(*sh("echo ready; until [ -e go ]; do sleep 0.01; done"), through=["nohup"])
+        self.read_until(job.stdout, b"ready")
+        os.killpg(job.pid, signal.SIGHUP)
+        self.write("go", "")
+        self.finish(job, 0)
+
+    def test_only_the_jobs_own_user_can_abort_it_and_only_with_a_number(self):
+        require_root()
+        self.assertEqual(self.output(*python(SEND_ABORT + "send_abort(b'soon'); send_abort(b'')\n"
+                                             "os.setuid(65534); send_abort(b'5')")), b"")

@@ -1,0 +1,174 @@
+"""Reaching other hosts: remote shells, what logins print, what goes wrong, and trees of daemons."""
+
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+from lab import USER, wait_until
+
+from .cluster import ClusterTest, LabTest
+from .support import PPRUN, PprunTest, lines, sh
+
+WHERE = sh("echo $PP_RANK $PP_LOCAL_RANK $(hostname)")
+AWAIT_GO = "echo ready; until [ -e go ]; do sleep 0.1; done"
+
+
+class SshTest(ClusterTest):
+    options: list[str] = []
+
+    def test_ranks_run_where_they_were_placed_with_one_login_a_host(self):
+        self.assertEqual(lines(self.output("-H", "node2:2,login,10.1.0.1:2", *WHERE)),
+                         ["0 0 node2", "1 1 node2", "2 0 login", "3 0 node1", "4 1 node1"])
+        for node in self.nodes:
+            self.assertEqual((node.folder / "sshd.log").read_text().count("Accepted"), 1)
+
+    def test_an_allocation_is_launched_on(self):
+        slurm = {"SLURM_JOB_NODELIST": "node[1-2]", "SLURM_TASKS_PER_NODE": "2,1"}
+        self.assertEqual(lines(self.output(*WHERE, env=slurm)),
+                         ["0 0 node1", "1 1 node1", "2 0 node2"])
+
+    def test_dotted_names_and_ipv6_literals_lead_to_their_own_hosts(self):
+        self.login.add_interface("eth1", "fd00::9/64")
+        self.lab.add_host("login.west", "fd00::1/64", sshd=True)
+        self.lab.add_host("login.east", "fd00::2/64", sshd=True)
+        self.assertEqual(lines(self.output("-H", "login.west,[fd00::2]:1,login", *WHERE)),
+                         ["0 0 login.west", "1 0 login.east", "2 0 login"])
+
+    def test_another_user_and_an_awkward_path_to_pprun(self):
+        folder = self.lab.folder / "it's \"$HOME\" `id`"
+        folder.mkdir()
+        output = self.output("-H", f"{USER}@node1,node2", "id", "-un", cwd=folder,
+                             pprun=shutil.copy(PPRUN, folder))
+        self.assertEqual(lines(output), [USER, "root"])
+
+    def test_other_variables_stay_at_home(self):
+        self.assertEqual(self.output("-H", "node1", *sh("echo ${PRIVATE-unset}"),
+                                     env={"PRIVATE": "1"}), b"unset\n")
+
+    def test_the_secret_is_on_no_command_line(self):
+        job = self.start("-H", "node1,node2,login", *sh("printenv PP_SECRET; exec sleep 1000"))
+        secret = self.read_until(job.stdout, b"\n", 3).split()[0].decode()
+        commands = [" ".join(each.arguments) for each in self.job_processes()]
+        self.assertEqual(sum(command.startswith("ssh node") for command in commands), 2)
+        self.assertEqual([command for command in commands if secret in command], [])
+
+    def test_what_a_login_prints_does_no_harm(self):
+        host = self.lab.add_host("chatty", "10.1.0.3/16")
+        host.start_sshd(f"Banner={self.write('banner', 'Authorised users only')}")
+        (self.lab.home / ".bashrc").write_text(
+            "echo Welcome; echo quota >&2; read -t 0.1; head -c 200000 /dev/urandom; printf pprun")
+        self.assertEqual(self.output("-H", "chatty", "cat", input=b"mine"), b"mine")
+
+    def test_a_refused_login_is_quoted_and_no_rank_starts(self):
+        self.lab.add_host("closed", "10.1.0.3/16")
+        self.assertRegex(self.error("-H", "node1,closed", "touch", "ran", status=1),
+                         "^pprun: cannot start on host closed: ssh exited with status 255\n"
+                         "    ssh: .*Connection refused\n$")
+        self.assertFalse((self.folder / "ran").exists())
+        self.assert_all_gone_soon()
+
+    def test_a_host_that_never_answers_is_named_after_bootstrap_timeout(self):
+        self.nodes[1].nft("table inet t { chain c { type filter hook input priority 0; drop; }; }")
+        self.assertRegex(self.error("-H", "node2", "-x", "PP_BOOTSTRAP_TIMEOUT=300ms", "true",
+                                    status=1), "host node2: .*PP_BOOTSTRAP_TIMEOUT")
+
+    def test_a_host_that_lacks_pprun_or_the_directory_is_named(self):
+        self.nodes[1].run(["mount", "-t", "tmpfs", "tmpfs", self.folder])
+        pprun = shutil.copy(PPRUN, self.folder)
+        (self.folder / "work").mkdir()
+        self.assertRegex(self.error("-H", "node1,node2", "true", pprun=pprun, status=1),
+                         f"host node2: .*every host has pprun at {pprun}")
+        self.assertIn(f"on node2, cannot enter the working directory {self.folder}/work",
+                      self.error("-H", "node1,node2", "true", cwd=self.folder / "work", status=1))
+
+    def test_a_forced_terminal_is_refused_with_the_cure(self):
+        self.assertIn("ssh -T", self.error("-H", "node1", "--rsh", "ssh -tt", "true", status=1))
+
+    def test_keep_going_outlives_a_host(self):
+        job = self.start("-H", "node1,node2", "--keep-going", *sh(AWAIT_GO + "; hostname"))
+        self.read_until(job.stdout, b"ready\n", 2)
+        os.kill(self.nodes[0].pid, signal.SIGKILL)  # The host's first process, and so all of them.
+        self.assertIn(b"lost host node1", self.read_until(job.stderr, b"\n"))
+        self.write("go", "")
+        self.assertEqual(self.finish(job, 1).stdout, b"node2\n")
+
+    def test_a_job_that_is_quiet_or_suspended_or_unread_is_not_taken_for_lost(self):
+        hosts = ["-H", "node1,node2"]
+        quiet, suspended = (self.start(*hosts, *sh(AWAIT_GO)) for _ in range(2))
+        unread = self.start(*hosts, *sh("echo ready; yes | head -c 9000000"))
+        for job in quiet, suspended:
+            self.read_until(job.stdout, b"ready\n", 2)
+        os.killpg(suspended.pid, signal.SIGTSTP)
+        wait_until(lambda: ") T " in Path(f"/proc/{suspended.pid}/stat").read_text(), "Ctrl-Z")
+        time.sleep(9)  # Longer than a daemon bears silence.
+        os.killpg(suspended.pid, signal.SIGCONT)
+        self.write("go", "")
+        for job in quiet, suspended, unread:
+            self.assertEqual(self.finish(job).stderr, b"")
+
+
+class RemoteShellTest(PprunTest):
+    """With scripts for --rsh, which run every daemon on this host."""
+
+    def shell(self, script):
+        return self.write("my shell", f"#!/bin/sh\n{script}\n", 0o755)
+
+    def test_it_is_called_with_its_options_a_host_and_one_command(self):
+        shell = self.shell('echo "$# $1 $2 $3" >>calls; exec sh -c "$4"')
+        self.output("--rsh", f"'{shell}' -p '2 2'", "-H", "a:2,ada@b", "true")
+        self.assertEqual(lines((self.folder / "calls").read_bytes()),
+                         ["4 -p 2 2 a", "4 -p 2 2 ada@b"])
+
+    def test_all_hosts_are_started_in_parallel(self):
+        shell = self.shell('touch "$1"; until [ -e a -a -e b -a -e c ]; do sleep 0.01; done\n'
+                           'exec sh -c "$2"')
+        self.assertEqual(self.output("--rsh", shell, "-H", "a,b,c", "echo"), b"\n\n\n")
+
+    def test_one_that_misbehaves_is_explained(self):
+        for script, cause in [
+            ("echo This account is closed", "exited with status 0\n    This account is closed"),
+            ("kill -KILL $$", "killed by signal 9"),
+            ("printf '\\npprun daemon, protocol 0\\n'; cat", "another version of pprun"),
+            ("printf '\\npprun daemon, protocol 1\\nYou have new mail.'; cat", "other than pprun"),
+        ]:
+            self.assertIn(cause, self.error("--rsh", self.shell(script), "-Ha", "true", status=1))
+        self.assertIn("not found", self.error("--rsh", "no-such-shell", "-Ha", "true", status=1))
+
+    def test_one_that_hangs_is_no_orphan(self):
+        shell = self.shell("touch called; exec sleep 1000")
+        for number, status in (signal.SIGINT, 130), (signal.SIGKILL, -9):
+            job = self.start("--rsh", shell, "-H", "a", "true")
+            wait_until((self.folder / "called").exists, "the remote shell")
+            (self.folder / "called").unlink()
+            job.send_signal(number)
+            self.assertEqual(self.finish(job, status).stderr, b"")
+            self.assert_all_gone_soon()
+
+    def test_one_that_lingers_does_not_hold_up_the_end(self):
+        shell = self.shell('sh -c "$2"; exec sleep 1000')
+        self.assertEqual(self.output("--rsh", shell, "-H", "a", "echo"), b"\n")
+
+
+class TreeTest(LabTest):
+    def test_past_32_hosts_daemons_start_daemons(self):
+        nodes = self.lab.add_cluster(36, sshd=True)
+        self.login = self.lab.add_host("login", "10.1.9.9/16")
+        names = [node.name for node in nodes] + ["login"]
+        hosts = ["-H", ",".join(names)]
+
+        output = self.output(*hosts, *sh("echo $PP_RANK $(hostname) $(cat)"), input=b"in")
+        self.assertEqual(lines(output), sorted(f"{rank} {name}" + " in" * (rank == 0)
+                                               for rank, name in enumerate(names)))
+        from_login = [node for node in nodes
+                      if "from 10.1.9.9" in (node.folder / "sshd.log").read_text()]
+        self.assertEqual(len(from_login), 32)
+
+        job = self.start(*hosts, *sh("trap '' TERM; echo ready; exec sleep 1000"))
+        self.read_until(job.stdout, b"ready\n", len(names))
+        relay = nodes[-2]
+        os.kill(next(each.parent for each in relay.processes() if each.arguments[0] == "ssh"),
+                signal.SIGKILL)
+        self.assert_all_gone_soon()
+        self.assertIn(b"lost host node35 and 1 more behind it", self.finish(job, 1).stderr)

@@ -1,0 +1,161 @@
+"""The command line, and where ranks are placed: -H, hostfiles and allocations."""
+
+import itertools
+
+from .support import HOST, PprunTest, lines, sh
+
+
+class CommandLineTest(PprunTest):
+    def test_bad_usage_exits_with_2_and_names_the_cause(self):
+        for arguments, cause in [
+            ([], "no program"),
+            (["-n", "2"], "no program"),
+            (["-n"], "-n needs a value"),
+            (["-n", "0", "true"], "not '0'"),
+            (["-n", "-1", "true"], "not '-1'"),
+            (["-n", "4x", "true"], "not '4x'"),
+            (["-n", "99999999999999999999", "true"], "from 1 to 16777216"),
+            (["--labels", "true"], "no option --labels"),
+            (["--label=yes", "true"], "no option --label=yes"),
+            (["--bind", "socket", "true"], "core, numa or none"),
+            (["--timeout", "soon", "true"], "not 'soon'"),
+            (["--provider", "tpc", "true"], "'tpc'"),
+            (["--rsh", " ", "true"], "--rsh needs a command"),
+            (["-x", "=1", "true"], "NAME=VALUE"),
+            (["-x", "PP_RANK=1", "true"], "PP_RANK, which pprun sets"),
+            (["-H", "a,,b", "true"], "left empty"),
+            (["--hostfile", "absent", "true"], "absent: No such file"),
+            (["--hostfile", ".", "true"], "Is a directory"),
+            (["--hostfile", "/dev/zero", "true"], "too large"),
+            (["true", ":", "-n", "1", "true"], "the first needs its -n"),
+            (["-n", "1", "true", ":", "-n", "1"], "no program"),
+            (["-n", "1", "true", ":", "-n", "1", "--label", "true"], "before the first program"),
+            (["-n", "16777216", "true", ":", "-n", "1", "true"], "at most 16777216 ranks"),
+        ]:
+            with self.subTest(arguments):
+                self.assertIn(cause, self.error("--dry-run", *arguments))
+
+    def test_help_and_version_need_no_program(self):
+        self.assertIn(b"--keep-going", self.output("--help"))
+        self.assertRegex(self.output("--version"), rb"^pprun \(parcelport\) \d+\.\d+\.\d+\n$")
+
+    def test_values_may_be_attached_and_np_is_understood(self):
+        for arguments in ["-n2"], ["-np", "2"], ["-n", "2", "--bind=none", "--"]:
+            self.assertEqual(self.output(*arguments, "echo", "x"), b"x\nx\n")
+
+    def test_what_follows_the_program_is_the_programs(self):
+        self.assertEqual(self.output("printf", "%s ", "-n", "2", ":", "--help", ":", "-name", ":"),
+                         b"-n 2 : --help : -name : ")
+
+    def test_several_programs_make_one_job(self):
+        output = self.output("-n", "1", *sh("echo first $PP_RANK/$PP_SIZE"), ":",
+                             "-n", "2", *sh("echo second $PP_RANK/$PP_SIZE"))
+        self.assertEqual(lines(output), ["first 0/3", "second 1/3", "second 2/3"])
+
+    def test_dry_run_starts_nothing(self):
+        self.assertEqual(self.output("--dry-run", "-n", "2", "touch", "ran").decode(),
+                         f"0 {HOST}\n1 {HOST}\n")
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+
+class PlacementTest(PprunTest):
+    def placed(self, *arguments, **options):
+        """As in "a*2 b*1"."""
+        output = self.output("--dry-run", *arguments, "true", **options).decode()
+        ranks, hosts = zip(*(line.split(" ") for line in output.splitlines()))
+        self.assertEqual(ranks, tuple(map(str, range(len(ranks)))))
+        return " ".join(f"{host}*{len(list(run))}" for host, run in itertools.groupby(hosts))
+
+    def test_slots_fill_in_order(self):
+        self.assertEqual(self.placed("-H", "a:2,b:3,c"), "a*2 b*3 c*1")
+        self.assertEqual(self.placed("-H", "a:2,b:3", "-H", "c", "-n", "3"), "a*2 b*1")
+
+    def test_slots_that_were_counted_are_not_exceeded(self):
+        for hosts in "a:2,b", "a,a,b":
+            self.assertIn("4 ranks do not fit in 3 slots",
+                          self.error("--dry-run", "-n", "4", "-H", hosts, "true"))
+
+    def test_bare_names_share_the_ranks_evenly(self):
+        self.assertEqual(self.placed("-H", "a,b,c", "-n", "8"), "a*3 b*3 c*2")
+
+    def test_the_names_of_this_host_are_one_host(self):
+        self.assertEqual(self.placed("-H", f"localhost,far,{HOST},127.0.0.1"), "localhost*3 far*1")
+
+    def test_hostfiles_as_people_have_them(self):
+        for text, placement in [
+            ("a\nb\n", "a*1 b*1"),
+            ("a slots=4\nb:2\n", "a*4 b*2"),
+            ("a\na\nb\nA\n", "a*3 b*1"),
+            ("a slots=2 max_slots=8\nb max-slots=3\n", "a*2 b*3"),
+            ("a SLOTS = 2\nb : 3\n", "a*2 b*3"),
+            ("ada@a:2\nbob@a\nada@example.org@b\n", "ada@a*2 bob@a*1 ada@example.org@b*1"),
+            ("10.1.0.1:2\n10.1.0.2\n", "10.1.0.1*2 10.1.0.2*1"),
+            ("fd00::1\nfd00::1:4\n[fd00::2]:4\n[fd00::3]\n",
+             "fd00::1*1 fd00::1:4*1 fd00::2*4 fd00::3*1"),
+            ("fd00:: slots=2\nada@[fe80::1%eth0]:3\n", "fd00::*2 ada@fe80::1%eth0*3"),
+            ("n1.east\nn1.west\nn1\n", "n1.east*1 n1.west*1 n1*1"),
+            ("# é\n\n  a # fast\n#b\n \t\nc:2#slow\n", "a*1 c*2"),
+            ("\ta\tslots=2\t\nb\u00a0slots=3\n", "a*2 b*3"),
+            ("a:2\r\n\r\nb\r\n", "a*2 b*1"),
+            ("a:2\rb\r", "a*2 b*1"),
+            ("\ufeffa\n\ufeffb", "a*1 b*1"),
+        ]:
+            with self.subTest(text):
+                self.assertEqual(self.placed("--hostfile", self.write("hosts", text)), placement)
+
+    def test_a_bad_line_is_refused_with_its_number(self):
+        for line, cause in [
+            ("b slots=0", "not '0'"),
+            ("b slots=-2", "not '-2'"),
+            ("b slots=four", "not 'four'"),
+            ("b slots=4294967297", "from 1 to"),
+            ("b:", "not ''"),
+            ("b c", "'c' follows the host"),
+            ("b slot=4", "'slot=4' follows the host"),
+            ("b:2 slots=4", "given twice"),
+            ("b slots=4 max_slots=2", "more slots than its max_slots"),
+            ("slots=4", "not a host name"),
+            ("b:2:3", "not a host name"),
+            ("[fd00::1", "not a host name"),
+            ("@b", "not a host name"),
+            ("ada@", "not a host name"),
+            ("b" * 256, "not a host name"),
+        ]:
+            with self.subTest(line):
+                path = self.write("hosts", f"# hosts\r\na\r\n{line}\r\n")
+                self.assertRegex(self.error("--dry-run", "--hostfile", path, "true"),
+                                 f"hosts, line 3: .*{cause}")
+
+    def test_a_file_that_is_no_hostfile_is_refused(self):
+        for content, cause in ("# none\n", "names no host"), ("a\n".encode("utf-16"), "UTF-16"):
+            self.assertIn(cause, self.error("--hostfile", self.write("hosts", content), "true"))
+
+    def test_a_host_name_never_becomes_an_option_or_shell_code(self):
+        shell = self.write("shell", "#!/bin/sh\ntouch called\n", 0o755)
+        for name in ["-oProxyCommand=x", "-v", "ada@-v", "-v@a", "a;b", "$(b)", "`b`", "a|b", "a'b",
+                     "a\nb", "$USER@a", "fe80::1%$(b)", "a/b", "*"]:
+            with self.subTest(name):
+                self.assertIn("not a host name", self.error("--rsh", shell, "-H", name, "true"))
+        self.assertIn("not a host name",
+                      self.error("--rsh", shell, "true", env={"SLURM_JOB_NODELIST": "-v"}))
+        self.assertFalse((self.folder / "called").exists())
+
+    def test_a_slurm_allocation_needs_no_host_list(self):
+        slurm = {"SLURM_JOB_NODELIST": "h-[008-009,20],x", "SLURM_JOB_CPUS_PER_NODE": "8(x4)"}
+        self.assertEqual(self.placed(env=slurm), "h-008*8 h-009*8 h-20*8 x*8")
+        slurm["SLURM_TASKS_PER_NODE"] = "2(x3),1"
+        self.assertEqual(self.placed(env=slurm), "h-008*2 h-009*2 h-20*2 x*1")
+        self.assertEqual(self.placed("-n", "3", env=slurm), "h-008*2 h-009*1")
+        self.assertEqual(self.placed("-H", "other", env=slurm), "other*1")
+
+    def test_a_pbs_allocation_needs_no_host_list(self):
+        pbs = {"PBS_NODEFILE": str(self.write("nodes", "a\na\nb\nb\n"))}
+        self.assertEqual(self.placed(env=pbs), "a*2 b*2")
+
+    def test_an_allocation_that_makes_no_sense_is_named(self):
+        for env, cause in [
+            ({"SLURM_JOB_NODELIST": "a[1-"}, "SLURM_JOB_NODELIST"),
+            ({"SLURM_JOB_NODELIST": "a,b", "SLURM_TASKS_PER_NODE": "2(x3)"}, "is for 3 hosts"),
+            ({"PBS_NODEFILE": "absent"}, "PBS_NODEFILE: cannot read"),
+        ]:
+            self.assertIn(cause, self.error("--dry-run", "true", env=env))
