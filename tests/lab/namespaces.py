@@ -44,13 +44,15 @@ class Namespaces:
         self._started: list[subprocess.Popen[Any]] = []
         self._holder = subprocess.Popen(
             ["unshare", *KINDS, "--pid", "--kill-child", "sh", "-c", INIT],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+            text=True, start_new_session=True)
         assert self._holder.stdout
-        with self._holder.stdout as answer:
-            self.pid = int(answer.readline() or 0)
-        if not self.pid:
+        with self._holder.stdout:
+            answer = self._holder.stdout.readline().strip()
+        if not answer.isdigit():
             self.close()
-            raise RuntimeError("cannot make namespaces here")
+            raise RuntimeError(f"cannot make namespaces here: {answer}")
+        self.pid = int(answer)
 
     def popen(self, command: Command, *, env: Mapping[str, str] | None = None,
               cwd: str | Path | None = None, **options: Any) -> subprocess.Popen[Any]:
