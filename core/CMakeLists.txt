@@ -1,6 +1,34 @@
 target_sources(parcelport_objects PRIVATE
+    actions.c
+    arrival.c
+    budget.c
+    burst.c
+    close.c
+    collective.c
+    completion.c
+    deliver.c
     error.c
+    fetch.c
+    flush.c
+    head.c
+    inbox.c
+    inspect.c
+    job.c
+    keep.c
     log.c
+    mail.c
+    offer.c
+    outbox.c
+    peer.c
+    pool.c
+    progress.c
+    receive.c
+    roster.c
+    route.c
+    send.c
     settings.c
     settings_load.c
-    units.c)
+    start.c
+    submit.c
+    units.c
+    wait.c)

@@ -20,6 +20,16 @@ void ppi_set_error(const char *format, ...)
     errno = saved_errno;
 }
 
+void ppi_save_error(struct ppi_sentence *saved)
+{
+    memcpy(saved->text, last_error, strlen(last_error) + 1);
+}
+
+void ppi_restore_error(const struct ppi_sentence *saved)
+{
+    memcpy(last_error, saved->text, strlen(saved->text) + 1);
+}
+
 const char *pp_last_error(void)
 {
     return last_error[0] ? last_error : "no call has failed on this thread";

@@ -12,6 +12,13 @@ void ppi_set_error(const char *format, ...) __attribute__((format(printf, 1, 2),
 /* Sets the sentence, and yields `status`. A macro, so that analysers see what is returned. */
 #define ppi_fail(status, ...) (ppi_set_error(__VA_ARGS__), (pp_status)(status))
 
+/* The sentence, put aside across work that fails on the way without failing the program's call. */
+struct ppi_sentence {
+    char text[PPI_SENTENCE_SIZE];
+};
+void ppi_save_error(struct ppi_sentence *saved);
+void ppi_restore_error(const struct ppi_sentence *saved);
+
 #define ppi_out_of_memory(what) ppi_fail(PP_ERR_MEMORY, "out of memory for %s", what)
 
 #endif

@@ -1,0 +1,49 @@
+/* The actions that this rank registered, and each rank's numbers for them. */
+#ifndef PPI_ACTIONS_H
+#define PPI_ACTIONS_H
+
+#include <stdbool.h>
+
+#include <parcelport.h>
+
+enum { PPI_MAX_ACTIONS = 1 << 20, PPI_MAX_NAME = 65535 };
+
+/* The library's own action, with this number on every rank, both locally and on the wire. */
+enum { PPI_MAIL = 0 };
+#define PPI_NO_HANDLER UINT32_MAX
+
+struct ppi_action {
+    pp_handler handler;
+    void *user;
+    pp_placer placer;
+    pp_action id;
+    bool unordered;
+    char name[];
+};
+
+struct ppi_actions {
+    struct ppi_action **by_id;
+    uint32_t count, capacity;
+    void *by_name; /* A tsearch tree. */
+
+    /* Those with a handler, by the number that they have on the wire: PPI_MAIL, and from pp_start
+     * on, the rest in the order of their names. */
+    struct ppi_action **by_number;
+    uint32_t numbered;
+
+    /* For each distinct set of names in the job, `count` numbers by id, or PPI_NO_HANDLER. */
+    uint32_t *numbers;
+    uint32_t *set_of_rank; /* NULL if all ranks have the same set. */
+};
+
+pp_status ppi_actions_init(struct ppi_actions *actions, pp_handler on_mail);
+void ppi_actions_free(struct ppi_actions *actions);
+
+/* What a rank calls our actions, by id. NULL until the job has agreed. */
+const uint32_t *ppi_actions_numbers(const struct ppi_actions *actions, int rank);
+
+/* `caller` opens the sentence of a failure. */
+pp_status ppi_actions_check(const struct ppi_actions *actions, pp_action action,
+                            const char *caller);
+
+#endif

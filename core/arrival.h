@@ -1,0 +1,66 @@
+/* An arrival: a parcel that needs memory of its own at the receiver, from its announcement until
+ * it is handled and released. */
+#ifndef PPI_ARRIVAL_H
+#define PPI_ARRIVAL_H
+
+#include "core/peer.h"
+
+/* An arrival passes through these in order. */
+enum ppi_stage {
+    PPI_ANNOUNCED, /* Waits for the rest of a pushed head, and for the budget. */
+    PPI_FETCHING_HEAD,
+    PPI_UNPLACED, /* Waits for its placer. */
+    PPI_FETCHING_CHUNKS,
+    PPI_COMPLETE, /* Whole, or failed for good. */
+};
+
+struct ppi_arrival {
+    struct ppi_list node; /* In the peer's inbox, or in the lane's mail. */
+    pp_parcel parcel;
+    struct ppi_peer *peer;
+    /* NULL for small parcels that had to wait: the head then holds their records. */
+    const struct ppi_action *action;
+    pp_placer placer; /* NULL unless it has chunks to place. */
+    struct ppi_announcement announced;
+    enum ppi_stage stage;
+    bool is_placed; /* The placer said yes, so the handler runs whatever happens. */
+
+    uint8_t *head;
+    uint64_t head_filled; /* By pushing. */
+    pp_chunk *chunks;
+    uint8_t *landing; /* For borrowed chunks that no placer placed. */
+
+    uint32_t credits; /* Withheld from the peer. */
+    uint64_t charge;  /* Against the budget. */
+
+    /* fetch.c: what is not yet cut into stripes, and those that have not landed. */
+    size_t next_part, end_part;
+    uint64_t next_offset;
+    struct ppi_list stripes;
+    unsigned stripe_count;
+
+    /* keep.c, under the job's lock once it is kept. */
+    struct ppi_list kept_node;
+    unsigned holders;
+    bool is_kept;
+};
+
+/* NULL if memory has run out. */
+struct ppi_arrival *ppi_arrival_new(struct ppi_peer *peer, const struct ppi_action *action,
+                                    const struct ppi_announcement *announced);
+/* With no pool it may be called from any thread, and after the peer is gone. */
+void ppi_arrival_free(struct ppi_arrival *arrival, struct ppi_pool *pool);
+
+/* Whether an announcement's sizes agree with each other. */
+bool ppi_announcement_is_sound(const struct ppi_announcement *announced);
+
+/* With the head here, sets the parcel's body and the sizes of its chunks. PP_ERR_MEMORY, or
+ * PP_ERR_PROVIDER if the head contradicts the announcement. */
+pp_status ppi_arrival_unpack(struct ppi_arrival *arrival);
+const struct ppi_chunk_entry *ppi_arrival_entries(const struct ppi_arrival *arrival);
+/* Points the chunks into the head and the landing. */
+void ppi_arrival_place(struct ppi_arrival *arrival);
+/* Copies the chunks in the head to where the placer put them. False if it left one out. */
+bool ppi_arrival_fill_placed(struct ppi_arrival *arrival);
+
+#endif

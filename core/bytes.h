@@ -1,0 +1,59 @@
+/* Small sums on sizes, and copies too short to be worth a call. */
+#ifndef PPI_BYTES_H
+#define PPI_BYTES_H
+
+#include <stdint.h>
+#include <string.h>
+
+#define PPI_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define PPI_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+enum { PPI_KIB = 1 << 10, PPI_MIB = 1 << 20, PPI_CACHE_LINE = 64, PPI_SHORT_COPY = 32 };
+
+static inline uint64_t ppi_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t ppi_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* `unit` is a power of two. */
+static inline uint64_t ppi_round_up(uint64_t size, uint64_t unit)
+{
+    return (size + unit - 1) & ~(unit - 1);
+}
+
+/* For up to PPI_SHORT_COPY bytes: two moves that may overlap cover each range of sizes. */
+static inline void ppi_copy_short(void *to, const void *from, size_t size)
+{
+    uint8_t *out = to;
+    const uint8_t *in = from;
+    if (size > 16) {
+        memcpy(out, in, 16);
+        memcpy(out + size - 16, in + size - 16, 16);
+    } else if (size >= 8) {
+        memcpy(out, in, 8);
+        memcpy(out + size - 8, in + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(out, in, 4);
+        memcpy(out + size - 4, in + size - 4, 4);
+    } else if (size > 0) {
+        out[0] = in[0];
+        out[size / 2] = in[size / 2];
+        out[size - 1] = in[size - 1];
+    }
+}
+
+/* memcpy that is quick for a few bytes, and accepts NULL for none. */
+static inline void ppi_copy(void *to, const void *from, size_t size)
+{
+    if (size <= PPI_SHORT_COPY)
+        ppi_copy_short(to, from, size);
+    else
+        memcpy(to, from, size);
+}
+
+#endif

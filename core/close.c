@@ -1,0 +1,77 @@
+/* Ends a rank's part in the job: quiescence, goodbyes, and the end of whatever is left. */
+#include "core/collective.h"
+#include "core/error.h"
+#include "core/flush.h"
+#include "core/keep.h"
+#include "core/outbox.h"
+#include "core/progress.h"
+#include "core/wait.h"
+
+/* A peer's goodbye proves that it has all it needs from us, which a completed send does not. */
+static bool has_parted_from(struct ppi_peer *peer)
+{
+    if (peer->failure != PP_OK)
+        return true;
+    if (!peer->said_goodbye && ppi_peer_is_flushed(peer)) {
+        peer->said_goodbye = true;
+        ppi_outbox_add_control(peer, &(struct ppi_control){.kind = PPI_CONTROL_GOODBYE});
+        ppi_peer_attend(peer);
+    }
+    /* If ours cannot leave, the peer learns the same when it finds us gone. */
+    return peer->said_goodbye && peer->got_goodbye &&
+           (ppi_outbox_is_empty(&peer->outbox) || !peer->outbox.link);
+}
+
+static bool has_parted_from_all(void *context)
+{
+    const struct ppi_job *job = context;
+    bool all = true;
+    for (int i = 0; i < job->lane_count; i++)
+        PPI_EACH (struct ppi_list, node, &job->lanes[i]->all_peers)
+            all &= has_parted_from(PPI_OWNER(node, struct ppi_peer, lane_node));
+    return all;
+}
+
+static bool has_nothing_left(const pp_port *lane)
+{
+    return lane->operations == 0 && ppi_list_is_empty(&lane->completions) &&
+           ppi_list_is_empty(&lane->attention);
+}
+
+void ppi_job_cut_off(struct ppi_job *job)
+{
+    struct ppi_sentence sentence;
+    ppi_save_error(&sentence);
+
+    job->phase = PPI_FAILED;
+    for (int i = 0; i < job->lane_count; i++) {
+        pp_port *lane = job->lanes[i];
+        PPI_EACH (struct ppi_list, node, &lane->all_peers) {
+            struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+            ppi_peer_lose(peer, ppi_fail(PP_ERR_CANCELED, "this rank has closed its port"));
+            ppi_peer_attend(peer);
+        }
+        /* No sleeping: with its links closed, a rail reports every operation when polled. */
+        while (!has_nothing_left(lane))
+            ppi_pass(lane);
+        PPI_EACH (struct ppi_list, node, &lane->all_peers)
+            ppi_peer_free(PPI_OWNER(node, struct ppi_peer, lane_node));
+    }
+    ppi_restore_error(&sentence);
+}
+
+pp_status ppi_job_close(struct ppi_job *job)
+{
+    pp_status status = PP_OK;
+    if (job->phase == PPI_RUNNING) {
+        status = ppi_quiesce(job);
+        job->phase = PPI_CLOSING;
+        for (int i = 0; i < job->lane_count; i++)
+            job->lanes[i]->reachable = 0;
+        job->lanes[0]->drives_all = true;
+        ppi_block(job->lanes[0], has_parted_from_all, job);
+        ppi_job_cut_off(job);
+    }
+    ppi_keep_drop_all(job);
+    return status;
+}

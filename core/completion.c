@@ -1,0 +1,51 @@
+/* Queues pp_done callbacks, and runs them from progress. */
+#include "core/completion.h"
+
+#include "core/error.h"
+
+struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done)
+{
+    struct ppi_completion *completion = ppi_pool_take(&peer->lane->pool, sizeof *completion);
+    if (completion)
+        *completion = (struct ppi_completion){.done = done, .peer = peer};
+    return completion;
+}
+
+void ppi_completion_free(struct ppi_completion *completion)
+{
+    if (completion)
+        ppi_pool_give(&completion->peer->lane->pool, completion, sizeof *completion);
+}
+
+void ppi_completion_queue(struct ppi_completion *completion, pp_status status)
+{
+    if (!completion)
+        return;
+    completion->status = status;
+    ppi_list_append(&completion->peer->lane->completions, &completion->node);
+}
+
+pp_status ppi_transfer_fail(const struct ppi_peer *peer, pp_status status)
+{
+    if (status == peer->failure)
+        return ppi_peer_fail(peer);
+    const char *reason = status == PP_ERR_LIMIT    ? "it is over that rank's max_parcel_size"
+                         : status == PP_ERR_MEMORY ? "that rank has no memory for it"
+                                                   : "its placer declined it";
+    return ppi_fail(status, "rank %d did not take a parcel: %s", peer->rank, reason);
+}
+
+void ppi_completions_run(pp_port *lane)
+{
+    struct ppi_list due;
+    ppi_list_init(&due);
+    ppi_list_splice(&due, &lane->completions);
+    for (struct ppi_completion *queued; (queued = ppi_list_pop(&due));) {
+        struct ppi_completion completion = *queued;
+        ppi_completion_free(queued);
+        if (completion.status != PP_OK)
+            ppi_transfer_fail(completion.peer, completion.status);
+        completion.done.call(lane, completion.status, completion.done.user);
+        lane->events++;
+    }
+}

@@ -1,0 +1,26 @@
+/* A pp_done that the library has accepted, until it has run. */
+#ifndef PPI_COMPLETION_H
+#define PPI_COMPLETION_H
+
+#include "core/peer.h"
+
+struct ppi_completion {
+    struct ppi_list node;
+    pp_done done;
+    struct ppi_peer *peer;
+    pp_status status;
+};
+
+/* Made before the operation is accepted, so that finishing cannot fail. NULL without memory. */
+struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done);
+/* These two accept NULL. */
+void ppi_completion_free(struct ppi_completion *completion);
+void ppi_completion_queue(struct ppi_completion *completion, pp_status status);
+
+/* Runs those that are queued now; what they queue in turn waits for the next pass. */
+void ppi_completions_run(pp_port *lane);
+
+/* Sets the sentence for a transfer to or from the peer that ended with this status. */
+pp_status ppi_transfer_fail(const struct ppi_peer *peer, pp_status status);
+
+#endif

@@ -1,0 +1,32 @@
+/* Runs handlers. */
+#ifndef PPI_DELIVER_H
+#define PPI_DELIVER_H
+
+#include "core/arrival.h"
+
+/* For each parcel of a record that was checked already, and whose bodies follow it. */
+static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_action *action,
+                                   struct ppi_record record, const uint8_t *bodies)
+{
+    pp_port *lane = peer->lane;
+    pp_parcel parcel = {.source = peer->rank, .action = action->id, .size = record.size};
+    const pp_handler handler = action->handler;
+    void *const user = action->user;
+    const size_t stride = ppi_stride(record.size);
+
+    lane->handling = &parcel;
+    for (const uint8_t *end = bodies + stride * record.count; bodies < end; bodies += stride) {
+        parcel.data = bodies;
+        handler(lane, &parcel, user);
+    }
+    lane->handling = NULL;
+    if (action->id != PPI_MAIL) {
+        ppi_count(lane, PPI_PARCELS_HANDLED, record.count);
+        lane->events += record.count;
+    }
+}
+
+/* For a complete arrival. A failed one reaches its handler only if it was placed. */
+void ppi_deliver_arrival(struct ppi_arrival *arrival);
+
+#endif

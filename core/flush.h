@@ -1,0 +1,18 @@
+/* Waiting for what was queued to leave. */
+#ifndef PPI_FLUSH_H
+#define PPI_FLUSH_H
+
+#include "core/peer.h"
+
+/* Blocks until all but `slack` credits' worth of the frames queued so far are on a link. What
+ * handlers queue meanwhile is not waited for. Fails if the peer is lost. */
+pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack);
+
+/* Blocks until the parcels queued so far will arrive without more progress here, rendezvous apart.
+ */
+pp_status ppi_flush_frames(struct ppi_peer *peer);
+
+/* Whether nothing for the peer is left here: no frame, and no rendezvous. */
+bool ppi_peer_is_flushed(const struct ppi_peer *peer);
+
+#endif

@@ -1,0 +1,150 @@
+/* This rank's view of the job, and its lanes. The API's pp_port is one lane. */
+#ifndef PPI_JOB_H
+#define PPI_JOB_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <parcelport.h>
+
+#include "core/actions.h"
+#include "core/list.h"
+#include "core/pool.h"
+#include "core/provider.h"
+#include "core/settings.h"
+#include "core/waiter.h"
+
+enum { PPI_MAX_RAILS = 8 };
+
+enum ppi_phase { PPI_OPEN, PPI_STARTING, PPI_RUNNING, PPI_CLOSING, PPI_FAILED };
+
+enum ppi_counter {
+    PPI_PARCELS_SENT,
+    PPI_PARCELS_HANDLED,
+    PPI_FRAMES_SENT,
+    PPI_CONTROL_FRAMES_SENT,
+    PPI_PUSHED_SENT,
+    PPI_RENDEZVOUS_SENT,
+    PPI_RMA_BYTES,
+    PPI_CREDIT_STALLS,
+    PPI_FAILOVERS,
+    PPI_COUNTERS
+};
+
+/* Everyone's addresses for the rail of one index: by rank, then by lane. Not the core's to free. */
+struct ppi_directory {
+    const uint8_t *addresses;
+    size_t stride;
+};
+
+/* What the lanes share. While they run, they change only the list of kept parcels. */
+struct ppi_job {
+    struct ppi_settings settings;
+    struct ppi_log log;
+    enum ppi_phase phase;
+    int rank, size;
+    struct ppi_actions actions;
+
+    /* In order of preference. An index means the same on every rank. */
+    struct ppi_directory directories[PPI_MAX_RAILS];
+    int rail_count;
+
+    uint32_t credit_window;  /* In frames. */
+    uint64_t receive_budget; /* For each lane. */
+    uint64_t start_deadline;
+    bool is_crowded; /* Ranks outnumber their cores, so spinning only keeps a peer from running. */
+
+    struct ppi_bootstrap *bootstrap; /* Kept for the assembly. The core never looks inside. */
+
+    pp_port *lanes[PPI_MAX_LANES];
+    int lane_count;
+
+    pthread_mutex_t kept_lock;
+    struct ppi_list kept;
+};
+
+struct pp_port {
+    /* The job's size while parcels may be sent and else 0, so that one test covers both. */
+    unsigned reachable;
+    uint32_t action_count;
+    struct ppi_peer **peers; /* By rank. NULL until there is traffic. */
+    _Atomic uint64_t counters[PPI_COUNTERS];
+
+    struct ppi_job *job;
+    struct ppi_waiter *waiter;
+    struct ppi_rail *rails[PPI_MAX_RAILS]; /* NULL where this rank lacks the provider. */
+    int index;
+
+    /* A peer is on at most one of these. Each pass of progress tends both. */
+    struct ppi_list attention; /* Has work to do now. */
+    struct ppi_list stalled;   /* Waits for room on a link, or for a time. */
+    struct ppi_list all_peers;
+    struct ppi_list completions;
+
+    uint64_t burst;     /* Rises with each pause. */
+    uint64_t last_send; /* When the burst was last seen to go on. */
+    uint64_t last_tick;
+    unsigned idle_passes;
+    bool changes_due; /* The next pass asks the rails about their links. */
+    bool was_idle;    /* The last pp_wait ran out. */
+    bool drives_all;  /* While it blocks, it makes progress on the other lanes too. */
+    int events;       /* In this pass. */
+
+    const pp_parcel *handling;
+    struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
+
+    uint64_t backlog;
+    uint64_t budget_used;
+    struct ppi_list starved; /* Peers that wait for the budget, oldest first. */
+    struct ppi_list granted; /* Stripes that peers are to write. */
+    uint32_t last_tag;
+    unsigned operations; /* Posted to a rail, and not yet reported. */
+
+    struct ppi_list mail;
+    uint64_t collectives; /* How many were begun. */
+    struct ppi_peer *first_lost;
+
+    struct ppi_pool pool;
+    atomic_bool woken;
+};
+
+/* The lane on which this thread is making progress. While it is set, the program's code is running
+ * in a callback, whichever lane or port it then calls. */
+extern _Thread_local pp_port *ppi_running_lane;
+
+/* Each lane still needs its waiter. */
+pp_status ppi_job_create(const char *settings, struct ppi_job **job);
+/* Takes over one rail for each lane. A rank that lacks the provider gives NULLs. */
+void ppi_job_add_rails(struct ppi_job *job, struct ppi_rail *const *rails);
+/* With the rails and their directories in place, passes the registration barrier. */
+pp_status ppi_job_start(struct ppi_job *job, int rank, int size);
+/* Collective if the job is running. Whatever it returns, the job can then only be freed. */
+pp_status ppi_job_close(struct ppi_job *job);
+/* Closes every link, and fails what is pending, so that no peer is left waiting for this rank. */
+void ppi_job_cut_off(struct ppi_job *job);
+/* A job that was started must be closed first. */
+void ppi_job_free(struct ppi_job *job);
+
+/* `caller` opens the sentence of a failure. */
+pp_status ppi_fail_null_port(const char *caller);
+pp_status ppi_require_phase(const pp_port *lane, enum ppi_phase phase, const char *caller);
+pp_status ppi_require_no_callback(const char *caller);
+/* Running, and not inside a callback. */
+pp_status ppi_require_may_block(const pp_port *lane, const char *caller);
+
+/* Only the lane's thread writes a counter, so adding needs no locked instruction. */
+static inline void ppi_count(pp_port *lane, enum ppi_counter counter, uint64_t more)
+{
+    _Atomic uint64_t *value = &lane->counters[counter];
+    atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + more,
+                          memory_order_relaxed);
+}
+
+uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter);
+
+static inline uint64_t ppi_now(const pp_port *lane)
+{
+    return lane->waiter->ops->now();
+}
+
+#endif

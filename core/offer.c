@@ -1,0 +1,231 @@
+/* Writes the stripes that the receiver grants, and hands the memory back when it has them all.
+ *
+ * The receiver leads, because only it knows what has landed. If a link breaks, it grants those
+ * stripes again on another; the sender never repeats a write by itself. */
+#include "core/offer.h"
+
+#include "core/error.h"
+#include "core/route.h"
+#include "core/units.h"
+
+struct ppi_offer {
+    struct ppi_list node;
+    struct ppi_peer *peer;
+    struct ppi_completion *completion;
+    void *head_copy;
+    uint64_t offered_bytes;
+    uint64_t backlog; /* What it adds to the lane's. */
+    uint32_t id;
+    unsigned writes; /* Granted, and not yet reported. */
+    bool is_finished;
+    pp_status status;
+    size_t part_count;
+    pp_chunk parts[]; /* The head, then the chunks. Empty where they are not offered. */
+};
+
+struct write {
+    struct ppi_list node; /* On the peer's list until it is posted. */
+    struct ppi_operation operation;
+    struct ppi_offer *offer;
+    struct ppi_route *route;
+    uint32_t epoch;
+    struct ppi_transfer transfer;
+};
+
+static size_t size_with_parts(size_t part_count)
+{
+    return sizeof(struct ppi_offer) + part_count * sizeof(pp_chunk);
+}
+
+static bool offer_head(struct ppi_offer *offer, struct ppi_head *head)
+{
+    uint64_t size = head->left;
+    const void *bytes = head->parcel->body;
+    if (!head->parcel->body_is_borrowed) {
+        bytes = offer->head_copy = ppi_pool_take(&offer->peer->lane->pool, size);
+        if (!bytes)
+            return false;
+        ppi_head_read(head, offer->head_copy, size);
+    }
+    offer->parts[0] = (pp_chunk){bytes, size};
+    head->announcement.head_address = (uintptr_t)bytes;
+    return true;
+}
+
+struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_head *head, bool head_is_fetched)
+{
+    const struct ppi_outgoing *parcel = head->parcel;
+    size_t part_count = 1 + parcel->chunk_count;
+    struct ppi_offer *offer = ppi_pool_take(&peer->lane->pool, size_with_parts(part_count));
+    if (!offer)
+        return NULL;
+    /* 0 is no offer. */
+    uint32_t id = peer->last_offer == UINT32_MAX ? 1 : peer->last_offer + 1;
+    *offer = (struct ppi_offer){.peer = peer, .id = id, .part_count = part_count};
+    offer->parts[0] = (pp_chunk){0};
+    if (head_is_fetched && !offer_head(offer, head)) {
+        ppi_offer_free(offer);
+        return NULL;
+    }
+    offer->offered_bytes = offer->parts[0].size;
+    for (size_t i = 0; i < parcel->chunk_count; i++) {
+        bool is_borrowed = parcel->chunks[i].size >= head->borrow_from;
+        offer->parts[1 + i] = is_borrowed ? parcel->chunks[i] : (pp_chunk){0};
+        offer->offered_bytes += offer->parts[1 + i].size;
+    }
+    head->announcement.offer = id;
+    return offer;
+}
+
+static uint64_t copied_bytes(const struct ppi_offer *offer)
+{
+    return size_with_parts(offer->part_count) + (offer->head_copy ? offer->parts[0].size : 0);
+}
+
+void ppi_offer_free(struct ppi_offer *offer)
+{
+    if (!offer)
+        return;
+    struct ppi_pool *pool = &offer->peer->lane->pool;
+    ppi_pool_give(pool, offer->head_copy, offer->parts[0].size);
+    ppi_pool_give(pool, offer, size_with_parts(offer->part_count));
+}
+
+void ppi_offer_open(struct ppi_offer *offer, struct ppi_completion *completion)
+{
+    struct ppi_peer *peer = offer->peer;
+    offer->completion = completion;
+    offer->backlog = ppi_running_lane ? copied_bytes(offer) : 0;
+    peer->lane->backlog += offer->backlog;
+    peer->offered_copies += copied_bytes(offer);
+    peer->offer_count++;
+    peer->last_offer = offer->id;
+    ppi_list_append(&peer->offers, &offer->node);
+    ppi_count(peer->lane, PPI_RENDEZVOUS_SENT, 1);
+}
+
+static void retire_if_idle(struct ppi_offer *offer)
+{
+    if (!offer->is_finished || offer->writes > 0)
+        return;
+    struct ppi_peer *peer = offer->peer;
+    pp_port *lane = peer->lane;
+    if (offer->status == PP_OK) {
+        ppi_count(lane, PPI_RMA_BYTES, offer->offered_bytes);
+    } else if (!offer->completion && offer->status != PP_ERR_REFUSED && peer->failure == PP_OK) {
+        ppi_transfer_fail(peer, offer->status);
+        ppi_log(&lane->job->log, PPI_LOG_ERROR, "%s", pp_last_error());
+    }
+    ppi_completion_queue(offer->completion, offer->status);
+    lane->backlog -= offer->backlog;
+    peer->offered_copies -= copied_bytes(offer);
+    peer->offer_count--;
+    ppi_list_remove(&offer->node);
+    ppi_offer_free(offer);
+    if (peer->awaits_room)
+        ppi_peer_attend_outbox(peer);
+}
+
+static void end_write(struct write *write)
+{
+    struct ppi_offer *offer = write->offer;
+    ppi_pool_give(&offer->peer->lane->pool, write, sizeof *write);
+    offer->writes--;
+    retire_if_idle(offer);
+}
+
+static void finish_write(struct ppi_operation *operation, bool succeeded)
+{
+    struct write *write = PPI_OWNER(operation, struct write, operation);
+    /* Closing the link is what tells the receiver to grant the stripe again. */
+    if (!succeeded)
+        ppi_route_condemn(write->route, write->epoch);
+    end_write(write);
+}
+
+/* The receiver takes offers roughly in order, so the one it names is near the front. */
+static struct ppi_offer *find_unfinished(const struct ppi_peer *peer, uint32_t id)
+{
+    PPI_EACH (struct ppi_offer, offer, &peer->offers)
+        if (offer->id == id && !offer->is_finished)
+            return offer;
+    return NULL;
+}
+
+bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant)
+{
+    struct ppi_offer *offer = find_unfinished(peer, grant->offer);
+    struct ppi_route *route = ppi_route_find(peer, grant->rail);
+    if (!offer || !route || grant->part >= offer->part_count)
+        return false;
+    const pp_chunk *part = &offer->parts[grant->part];
+    if (grant->offset >= part->size || grant->size > part->size - grant->offset)
+        return false;
+
+    struct write *write = ppi_pool_take(&peer->lane->pool, sizeof *write);
+    if (!write) {
+        ppi_peer_lose_for_memory(peer);
+        return true;
+    }
+    *write = (struct write){
+        .operation = {finish_write},
+        .offer = offer,
+        .route = route,
+        .epoch = grant->epoch,
+        .transfer = {(uint8_t *)part->data + grant->offset, grant->size, grant->address, grant->key,
+                     grant->tag},
+    };
+    offer->writes++;
+    ppi_list_append(&peer->writes, &write->node);
+    ppi_peer_attend(peer);
+    return true;
+}
+
+static void finish(struct ppi_offer *offer, pp_status status)
+{
+    offer->is_finished = true;
+    offer->status = status;
+    retire_if_idle(offer);
+}
+
+bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *control)
+{
+    struct ppi_offer *offer = find_unfinished(peer, control->offer);
+    pp_status status = (pp_status)control->status;
+    if (!offer || (status != PP_OK && status != PP_ERR_REFUSED && status != PP_ERR_LIMIT &&
+                   status != PP_ERR_MEMORY))
+        return false;
+    finish(offer, status);
+    return true;
+}
+
+static void start_write(struct ppi_peer *peer, struct write *write)
+{
+    struct ppi_route *route = write->route;
+    if (!route->link || route->epoch != write->epoch) {
+        /* The link may have died here before it came up, which the receiver cannot know. */
+        ppi_route_report_closed(route, write->epoch);
+        ppi_list_remove(&write->node);
+        end_write(write);
+    } else if (!route->is_up) {
+        return; /* The grant overtook the news that the link is up. */
+    } else if (route->rail->ops->write(route->link, &write->transfer, &write->operation) ==
+               PPI_NO_ROOM) {
+        ppi_peer_stall(peer, PPI_NEVER);
+    } else {
+        ppi_list_remove(&write->node);
+        peer->lane->operations++;
+    }
+}
+
+void ppi_offers_tend(struct ppi_peer *peer)
+{
+    bool is_lost = ppi_routes_are_cut(peer);
+    PPI_EACH (struct write, write, &peer->writes)
+        start_write(peer, write);
+    if (!is_lost)
+        return;
+    PPI_EACH (struct ppi_offer, offer, &peer->offers)
+        if (!offer->is_finished)
+            finish(offer, peer->failure);
+}

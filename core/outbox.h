@@ -1,0 +1,61 @@
+/* Frames on their way to one peer: numbered, held back by credits, and kept for replay. */
+#ifndef PPI_OUTBOX_H
+#define PPI_OUTBOX_H
+
+#include "core/peer.h"
+
+struct ppi_frame {
+    struct ppi_list node;
+    struct ppi_operation operation;
+    struct ppi_peer *peer;
+    uint32_t capacity, size; /* Both count the header. */
+    enum ppi_frame_kind kind;
+    bool is_posted;  /* A rail is reading it. */
+    bool is_backlog; /* A callback queued it, and it has not left. */
+    bool is_done;    /* To be freed once it is no longer posted. */
+    _Alignas(16) uint8_t bytes[];
+};
+
+/* Empty but for room for the header. NULL if memory has run out. */
+struct ppi_frame *ppi_frame_new(struct ppi_peer *peer, enum ppi_frame_kind kind, size_t capacity);
+void ppi_frame_free(struct ppi_frame *frame);
+
+void ppi_outbox_init(struct ppi_peer *peer);
+/* Frames go on this link from now on, beginning with all that are unacknowledged. May be NULL. */
+void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link);
+void ppi_outbox_discard(struct ppi_peer *peer);
+
+/* Takes a frame of parcels or a piece, and sends it now if it can. */
+void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame);
+/* It leaves when the peer is next tended, ahead of any parcels that wait for credit. */
+void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *control);
+
+/* Sends a frame that was never built, if the link allows that and nothing is ahead of it. `front`
+ * begins with room for the header. */
+bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_kind kind, void *front,
+                           size_t front_size, const void *back, size_t back_size);
+
+/* Sends all that can leave. */
+void ppi_outbox_transmit(struct ppi_peer *peer);
+/* Sends a bare acknowledgement, if one is due and no frame has carried it. */
+void ppi_outbox_acknowledge(struct ppi_peer *peer);
+/* Takes the acknowledgement and the credit in a header from the peer. False if they are absurd. */
+bool ppi_outbox_take_news(struct ppi_peer *peer, const struct ppi_header *header);
+
+/* Whether the peer should be told what we received and handled, with no frame to carry it. */
+bool ppi_outbox_owes_news(const struct ppi_peer *peer);
+
+static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
+{
+    return outbox->queued == outbox->spent && ppi_list_is_empty(&outbox->control) &&
+           ppi_list_is_empty(&outbox->replay);
+}
+
+/* Whether a frame added now would leave now, room on the link permitting. */
+static inline bool ppi_outbox_is_open(const struct ppi_outbox *outbox)
+{
+    return outbox->link && ppi_is_before(outbox->spent, outbox->credit) &&
+           ppi_outbox_is_empty(outbox);
+}
+
+#endif

@@ -1,0 +1,113 @@
+/* A peer's life: made on first use, tended, and perhaps lost. */
+#include "core/peer.h"
+
+#include <stdlib.h>
+
+#include "core/burst.h"
+#include "core/error.h"
+#include "core/inbox.h"
+#include "core/offer.h"
+#include "core/outbox.h"
+#include "core/route.h"
+#include "core/send.h"
+#include "core/units.h"
+
+struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
+{
+    if (lane->peers[rank])
+        return lane->peers[rank];
+
+    size_t size =
+        sizeof(struct ppi_peer) + (size_t)lane->job->rail_count * sizeof(struct ppi_route);
+    struct ppi_peer *peer = aligned_alloc(PPI_CACHE_LINE, ppi_round_up(size, PPI_CACHE_LINE));
+    if (!peer)
+        return NULL;
+    *peer = (struct ppi_peer){.lane = lane, .rank = rank, .wake_at = PPI_NEVER};
+    peer->burst.numbers = ppi_actions_numbers(&lane->job->actions, rank);
+    ppi_outbox_init(peer);
+    ppi_list_init(&peer->work_node);
+    ppi_list_init(&peer->starved_node);
+    ppi_list_init(&peer->ordered);
+    ppi_list_init(&peer->unordered);
+    ppi_list_init(&peer->offers);
+    ppi_list_init(&peer->writes);
+    ppi_list_append(&lane->all_peers, &peer->lane_node);
+    lane->peers[rank] = peer;
+
+    ppi_routes_init(peer);
+    ppi_peer_attend(peer);
+    return peer;
+}
+
+void ppi_peer_free(struct ppi_peer *peer)
+{
+    assert(ppi_list_is_empty(&peer->offers) && ppi_inbox_is_empty(peer));
+    ppi_list_remove(&peer->work_node);
+    ppi_list_remove(&peer->lane_node);
+    peer->lane->peers[peer->rank] = NULL;
+    free(peer->reason);
+    free(peer);
+}
+
+void ppi_peer_set_reason(struct ppi_peer *peer)
+{
+    if (peer->failure != PP_OK)
+        return;
+    free(peer->reason);
+    peer->reason = strdup(pp_last_error());
+}
+
+void ppi_peer_lose(struct ppi_peer *peer, pp_status failure)
+{
+    if (peer->failure != PP_OK)
+        return;
+    pp_port *lane = peer->lane;
+    ppi_peer_set_reason(peer);
+    peer->failure = failure;
+    peer->outbox.link = NULL;
+    ppi_burst_discard(peer);
+    if (!lane->first_lost)
+        lane->first_lost = peer;
+    if (lane->job->phase == PPI_RUNNING)
+        ppi_log(&lane->job->log, PPI_LOG_INFO, "rank %d is lost: %s", peer->rank, pp_last_error());
+    ppi_peer_attend(peer);
+}
+
+void ppi_peer_lose_for_memory(struct ppi_peer *peer)
+{
+    ppi_peer_lose(peer, ppi_out_of_memory("the traffic with it"));
+}
+
+pp_status ppi_peer_fail(const struct ppi_peer *peer)
+{
+    return ppi_fail(peer->failure, "rank %d is lost: %s", peer->rank,
+                    peer->reason ? peer->reason : pp_strerror(peer->failure));
+}
+
+void ppi_peer_stall(struct ppi_peer *peer, uint64_t time)
+{
+    peer->needs_tending = true;
+    peer->wake_at = ppi_min(peer->wake_at, time);
+    if (!ppi_is_listed(&peer->work_node))
+        ppi_list_append(&peer->lane->stalled, &peer->work_node);
+}
+
+void ppi_peer_tend(struct ppi_peer *peer)
+{
+    if (peer->needs_tending) {
+        peer->needs_tending = false;
+        peer->wake_at = PPI_NEVER;
+        /* Links first: a buffer is given back only once no link can touch it. */
+        ppi_routes_tend(peer);
+        ppi_offers_tend(peer);
+        ppi_inbox_advance(peer);
+    }
+    ppi_outbox_transmit(peer);
+    ppi_burst_flush(peer);
+    ppi_outbox_acknowledge(peer);
+
+    if (PPI_UNLIKELY(peer->awaits_room) && ppi_has_room_to_post(peer)) {
+        peer->awaits_room = false;
+        peer->lane->events++;
+    }
+}

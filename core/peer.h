@@ -1,0 +1,123 @@
+/* What one lane knows of one other rank. Each part is the business of the file that it names. */
+#ifndef PPI_PEER_H
+#define PPI_PEER_H
+
+#include "core/job.h"
+
+/* Something posted to a rail. The thing itself holds one. */
+struct ppi_operation {
+    void (*finish)(struct ppi_operation *operation, bool succeeded);
+};
+
+/* burst.c: the frame that is being filled. */
+struct ppi_burst {
+    uint8_t *cursor, *end; /* Both NULL while there is none. */
+    uint64_t run;          /* The action and size of the last record, if more may join it. */
+    struct ppi_record *record;
+    const uint32_t *numbers; /* The peer's, for our actions. */
+    struct ppi_frame *frame;
+    uint64_t number; /* The lane's burst in which a parcel last left at once. */
+};
+
+/* outbox.c: whole frames, from when they are queued until they are acknowledged. */
+struct ppi_outbox {
+    struct ppi_link *link; /* The one that carries frames, if any is up. */
+    uint32_t sequence;     /* Of the next new frame. */
+    uint32_t acknowledged;
+    uint32_t queued, spent, credit; /* Total costs: of all frames, those that left, and allowed. */
+    uint64_t unacknowledged_bytes;
+    /* The first three leave in this order. */
+    struct ppi_list replay, control, parcels, unacknowledged;
+    bool lacks_credit;
+    bool ack_due;
+};
+
+/* receive.c: how far the peer's frames have come. */
+struct ppi_receipt {
+    uint32_t expected;
+    uint32_t received;           /* The total cost. */
+    uint32_t held;               /* Credits withheld for parcels that are not handled yet. */
+    uint32_t acknowledged;       /* `expected`, as the peer last heard it. */
+    uint32_t granted;            /* The credit that it last heard. */
+    struct ppi_arrival *pushing; /* Whose head the next piece belongs to. */
+};
+
+/* route.c: one rail's way to the peer, which has one link at a time. */
+struct ppi_route {
+    struct ppi_peer *peer;
+    struct ppi_rail *rail;
+    struct ppi_link *link;
+    uint16_t rail_index;
+    bool is_up;
+    bool must_close;
+    uint32_t epoch;
+    unsigned failures; /* In a row. */
+    uint64_t retry_at;
+};
+
+struct ppi_peer {
+    struct ppi_burst burst;
+    struct ppi_outbox outbox;
+    struct ppi_receipt receipt;
+    pp_port *lane;
+    int rank;
+
+    pp_status failure;  /* Why it is lost, if it is. */
+    bool needs_tending; /* Beyond its outbox: a route, a transfer or a time. */
+    bool awaits_room;   /* A pp_post was turned down. */
+
+    struct ppi_list work_node, lane_node, starved_node;
+    uint64_t wake_at; /* While it is stalled. */
+    char *reason;     /* For the loss, or for the last failure to connect. */
+    bool got_goodbye, said_goodbye;
+
+    /* inbox.c: parcels that could not be handled straight from their frame. */
+    struct ppi_list ordered, unordered;
+    bool has_gap; /* An ordered parcel will never come, so no later one may be handled. */
+
+    /* offer.c: our rendezvous, and the writes that the peer granted for them. */
+    struct ppi_list offers, writes;
+    uint32_t last_offer;
+    unsigned offer_count;
+    uint64_t offered_copies; /* Bytes. */
+
+    uint64_t rendezvous_threshold;
+    uint64_t unlinked_since; /* PPI_NEVER while a link is up. */
+    unsigned turn;           /* Which route takes the next stripe. */
+    int route_count;
+    struct ppi_route routes[];
+};
+
+/* Makes the peer and begins to connect, on first use. NULL if memory has run out. */
+struct ppi_peer *ppi_peer_get(pp_port *lane, int rank);
+/* It is lost, and tended until nothing is left of its work. */
+void ppi_peer_free(struct ppi_peer *peer);
+
+/* Gives up on a peer for good, with pp_last_error as the reason. Its work fails when it is next
+ * tended, so this is safe anywhere. */
+void ppi_peer_lose(struct ppi_peer *peer, pp_status failure);
+void ppi_peer_lose_for_memory(struct ppi_peer *peer);
+void ppi_peer_set_reason(struct ppi_peer *peer);
+/* Sets the sentence for a lost peer, and returns its failure. */
+pp_status ppi_peer_fail(const struct ppi_peer *peer);
+
+/* Does whatever the peer has waiting. May run callbacks. */
+void ppi_peer_tend(struct ppi_peer *peer);
+
+/* Has the peer's outbox tended before the lane next sleeps. */
+static inline void ppi_peer_attend_outbox(struct ppi_peer *peer)
+{
+    ppi_list_move(&peer->lane->attention, &peer->work_node);
+}
+
+/* The same for all of the peer. */
+static inline void ppi_peer_attend(struct ppi_peer *peer)
+{
+    peer->needs_tending = true;
+    ppi_peer_attend_outbox(peer);
+}
+
+/* Has it tended on every pass, and wakes a sleeper for that by `time`, which may be PPI_NEVER. */
+void ppi_peer_stall(struct ppi_peer *peer, uint64_t time);
+
+#endif

@@ -1,0 +1,28 @@
+/* A lane's spare memory, by size, so that steady traffic neither allocates nor faults pages in. */
+#ifndef PPI_POOL_H
+#define PPI_POOL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { PPI_POOL_BINS = 8 * 58 };
+
+struct ppi_pool {
+    struct ppi_spare *spares[PPI_POOL_BINS];
+    uint64_t small_bytes, large_bytes; /* Lying spare. */
+    uint64_t large_limit;
+};
+
+/* What a block of this size really takes. */
+uint64_t ppi_pool_rounded(uint64_t size);
+
+/* NULL if memory has run out. A block goes back with its size, or to free() from any thread. */
+void *ppi_pool_take(struct ppi_pool *pool, uint64_t size);
+/* The same, but before it allocates, it frees large spares until they total `room` at most. */
+void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room);
+/* Accepts NULL. */
+void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size);
+
+void ppi_pool_empty(struct ppi_pool *pool);
+
+#endif

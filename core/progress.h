@@ -1,0 +1,14 @@
+/* One pass over everything that a lane has to do. */
+#ifndef PPI_PROGRESS_H
+#define PPI_PROGRESS_H
+
+#include "core/job.h"
+
+/* Runs callbacks, and leaves their number in lane->events. Returns whether anything happened, even
+ * if the program saw none of it. Not from inside a callback. */
+bool ppi_pass(pp_port *lane);
+
+/* Sends what a burst has left in open frames. Runs no callback. */
+void ppi_flush_bursts(pp_port *lane);
+
+#endif

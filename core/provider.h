@@ -1,0 +1,130 @@
+/* What the core asks of a provider.
+ *
+ * A provider never calls the core: it reports when it is polled. One thread at a time uses a rail,
+ * and no operation blocks. */
+#ifndef PPI_PROVIDER_H
+#define PPI_PROVIDER_H
+
+#include <parcelport.h>
+
+#include "core/wire.h"
+
+struct ppi_route;
+struct ppi_operation;
+
+/* A provider's own link begins with this. */
+struct ppi_link {
+    struct ppi_rail *rail;
+    struct ppi_route *route; /* The core's. */
+    bool is_up;              /* Set by `connect` alone, for a link that needs no handshake. */
+    bool can_read;           /* May turn false, along with a failed read. */
+    const char *destination; /* For errors, such as "10.0.0.2 port 4711". */
+};
+
+/* Memory that the ranks of the job may write. */
+struct ppi_exposure {
+    uint64_t address, key; /* For the writer. */
+    void *handle;
+};
+
+/* One write or read. The remote side of a read needs no exposure. */
+struct ppi_transfer {
+    void *local;
+    uint64_t size;
+    uint64_t address, key;
+    uint32_t tag; /* Of a write: the target is given it once the last byte is in place. */
+};
+
+enum ppi_outcome {
+    PPI_COPIED,  /* Done with already; no event follows. */
+    PPI_POSTED,  /* One event follows, even if the link breaks or is closed. */
+    PPI_NO_ROOM, /* Nothing happened. The rail's descriptor wakes a sleeper once there is room. */
+};
+
+enum ppi_event_kind {
+    PPI_EVENT_FRAME,  /* Aligned to 8 bytes, and valid until `release`. */
+    PPI_EVENT_LANDED, /* A peer's write is in place. */
+    PPI_EVENT_DONE,   /* A posted operation no longer needs its memory. */
+    PPI_EVENT_FAILED, /* The same, but it may not have taken effect. */
+};
+
+struct ppi_event {
+    enum ppi_event_kind kind;
+    uint32_t size_or_tag;
+    union {
+        const void *frame;
+        struct ppi_operation *operation;
+    };
+};
+
+enum ppi_change_kind {
+    PPI_LINK_REQUESTED, /* By a rank that proved the job's token. Accept the link or close it. */
+    PPI_LINK_UP,
+    PPI_LINK_DOWN, /* It broke or was turned down. Close it. pp_last_error says why. */
+    PPI_LINK_GONE, /* The same, and the peer is not there any more. */
+};
+
+struct ppi_change {
+    enum ppi_change_kind kind;
+    struct ppi_link *link;
+    struct ppi_hello hello; /* Of a request. */
+};
+
+struct ppi_rail_ops {
+    /* Whether that rank, at that address, can be reached at all. Safe from any thread. */
+    bool (*reaches)(const struct ppi_rail *rail, int rank, const void *address);
+    /* PP_ERR_PEER_LOST if nobody is there. After any other failure the core tries again. */
+    pp_status (*connect)(struct ppi_rail *rail, const void *address, const struct ppi_hello *hello,
+                         struct ppi_link **link);
+    void (*accept)(struct ppi_link *link);
+    /* On return, nothing on this link touches memory any more, and no change is reported for it. */
+    void (*close)(struct ppi_link *link);
+    /* Called now and then, not on every poll. False if nothing has changed. */
+    bool (*next_change)(struct ppi_rail *rail, struct ppi_change *change);
+
+    /* A link delivers frames whole and in order, until it breaks. With no `operation`, the frame
+     * is a bare header, and is never posted. */
+    enum ppi_outcome (*send)(struct ppi_link *link, const void *frame, size_t size,
+                             struct ppi_operation *operation);
+    /* Only for a link that never breaks while its peer lives, and else NULL: nothing sent on such
+     * a link is kept for replay. Copies one frame from two parts; false if there is no room. */
+    bool (*send_parts)(struct ppi_link *link, const void *front, size_t front_size,
+                       const void *back, size_t back_size);
+
+    pp_status (*expose)(struct ppi_rail *rail, void *data, size_t size,
+                        struct ppi_exposure *exposure);
+    void (*conceal)(struct ppi_rail *rail, struct ppi_exposure *exposure);
+    /* Never PPI_COPIED. `read` is NULL if no link can read. `write` and the two above are NULL if
+     * every link always can. */
+    enum ppi_outcome (*write)(struct ppi_link *link, const struct ppi_transfer *transfer,
+                              struct ppi_operation *operation);
+    enum ppi_outcome (*read)(struct ppi_link *link, const struct ppi_transfer *transfer,
+                             struct ppi_operation *operation);
+
+    /* Returns how many events it stored. If any, `release` follows; in between, the core may send
+     * and connect, but closes no link. */
+    int (*poll)(struct ppi_rail *rail, struct ppi_event *events, int most);
+    void (*release)(struct ppi_rail *rail);
+    /* True if there is nothing to poll for, and `fd` will turn readable once there is. */
+    bool (*arm)(struct ppi_rail *rail);
+    /* Its links are closed, and its operations reported. */
+    void (*destroy)(struct ppi_rail *rail);
+};
+
+/* One provider on one device, for one lane. A provider's own rail begins with this. */
+struct ppi_rail {
+    const struct ppi_rail_ops *ops;
+    const char *provider;
+    int fd; /* -1 if only this lane can give it work. */
+
+    const void *address;
+    size_t address_size;
+
+    size_t piece_size; /* The most of a pushed head that one frame carries along. */
+    uint64_t rendezvous_threshold;
+    uint64_t min_stripe, max_stripe;
+
+    bool in_use; /* The core's: it has had a link, so it is polled. */
+};
+
+#endif

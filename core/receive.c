@@ -1,0 +1,172 @@
+/* Takes a frame apart: drops a duplicate, handles what can be handled in place, queues the rest. */
+#include "core/receive.h"
+
+#include "core/deliver.h"
+#include "core/error.h"
+#include "core/inbox.h"
+#include "core/offer.h"
+#include "core/outbox.h"
+#include "core/route.h"
+
+/* The rest of a frame. The functions that read one return false if it is malformed. */
+struct reader {
+    const uint8_t *at, *end;
+};
+
+static size_t left(const struct reader *reader)
+{
+    return (size_t)(reader->end - reader->at);
+}
+
+static bool read_into(struct reader *reader, void *to, size_t size)
+{
+    if (left(reader) < size)
+        return false;
+    memcpy(to, reader->at, size);
+    reader->at += size;
+    return true;
+}
+
+/* The padding may be missing at the end of a frame. */
+static void skip_padded(struct reader *reader, size_t size)
+{
+    reader->at += ppi_min(ppi_round_up(size, PPI_ALIGNMENT), left(reader));
+}
+
+static bool read_run(struct ppi_peer *peer, const struct ppi_action *action,
+                     struct ppi_record record, struct reader *reader)
+{
+    size_t size = record.count * ppi_stride(record.size);
+    if (size > PPI_MAX_SMALL || size - ppi_stride(record.size) + record.size > left(reader))
+        return false;
+    if (PPI_LIKELY(ppi_inbox_lets_through(peer, action)))
+        ppi_deliver_run(peer, action, record, reader->at);
+    else if (!ppi_inbox_add_run(peer, record, reader->at))
+        ppi_peer_lose_for_memory(peer);
+    skip_padded(reader, size);
+    return true;
+}
+
+static void read_pushed(struct ppi_peer *peer, struct reader *reader)
+{
+    if (peer->receipt.pushing)
+        skip_padded(reader, ppi_inbox_take_pushed(peer, reader->at, left(reader)));
+    if (!peer->receipt.pushing)
+        ppi_inbox_advance(peer);
+}
+
+static bool read_announcement(struct ppi_peer *peer, const struct ppi_action *action,
+                              struct reader *reader)
+{
+    struct ppi_announcement announced;
+    if (!read_into(reader, &announced, sizeof announced) || !ppi_announcement_is_sound(&announced))
+        return false;
+    if (ppi_inbox_add_announced(peer, action, &announced))
+        read_pushed(peer, reader);
+    else
+        ppi_peer_lose_for_memory(peer);
+    return true;
+}
+
+static bool read_parcels(struct ppi_peer *peer, struct reader *reader)
+{
+    const struct ppi_actions *actions = &peer->lane->job->actions;
+    if (peer->receipt.pushing)
+        return false;
+    while (left(reader) > 0 && peer->failure == PP_OK) {
+        struct ppi_record record;
+        if (!read_into(reader, &record, sizeof record) || record.action >= actions->numbered)
+            return false;
+        const struct ppi_action *action = actions->by_number[record.action];
+        if (!(record.count ? read_run(peer, action, record, reader)
+                           : read_announcement(peer, action, reader)))
+            return false;
+    }
+    return true;
+}
+
+static bool read_piece(struct ppi_peer *peer, struct reader *reader)
+{
+    if (!peer->receipt.pushing)
+        return false;
+    read_pushed(peer, reader);
+    return left(reader) == 0;
+}
+
+static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
+{
+    switch (control->kind) {
+    case PPI_CONTROL_GRANT:
+        return ppi_offer_take_grant(peer, control);
+    case PPI_CONTROL_FINISH:
+        return ppi_offer_take_finish(peer, control);
+    case PPI_CONTROL_CLOSED: {
+        struct ppi_route *route = ppi_route_find(peer, control->rail);
+        if (route)
+            ppi_route_condemn(route, control->epoch);
+        return route != NULL;
+    }
+    case PPI_CONTROL_CONFIRM:
+        peer->outbox.ack_due = true;
+        return true;
+    case PPI_CONTROL_GOODBYE:
+        peer->got_goodbye = true;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool read_controls(struct ppi_peer *peer, struct reader *reader)
+{
+    for (struct ppi_control control; left(reader) > 0;)
+        if (!read_into(reader, &control, sizeof control) || !obey(peer, &control))
+            return false;
+    return true;
+}
+
+static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
+                       struct reader *reader)
+{
+    struct ppi_receipt *receipt = &peer->receipt;
+    enum ppi_frame_kind kind = (enum ppi_frame_kind)(header->source_and_kind >> PPI_RANK_BITS);
+    if (!ppi_outbox_take_news(peer, header))
+        return false;
+    if (kind == PPI_FRAME_ACK)
+        return true;
+    if (PPI_UNLIKELY(header->sequence != receipt->expected)) {
+        /* A replay of what we have. The sender must hear so, or it would keep it for ever. */
+        peer->outbox.ack_due = true;
+        return ppi_is_before(header->sequence, receipt->expected);
+    }
+
+    receipt->expected++;
+    if (kind == PPI_FRAME_CONTROL)
+        return read_controls(peer, reader);
+    if (!ppi_is_before(receipt->received, receipt->granted))
+        return false;
+    uint32_t cost = ppi_cost(sizeof *header + left(reader));
+    bool is_sound = kind == PPI_FRAME_PARCELS ? read_parcels(peer, reader)
+                                              : kind == PPI_FRAME_PIECE && read_piece(peer, reader);
+    /* Only now, or a handler's reply would return credits that the rest of the frame still needs.
+     */
+    receipt->received += cost;
+    return is_sound;
+}
+
+void ppi_receive(pp_port *lane, const void *frame, size_t size)
+{
+    struct reader reader = {frame, (const uint8_t *)frame + size};
+    struct ppi_header header;
+    if (!read_into(&reader, &header, sizeof header))
+        return;
+    uint32_t source = header.source_and_kind & ((1U << PPI_RANK_BITS) - 1);
+    struct ppi_peer *peer = source < (uint32_t)lane->job->size ? lane->peers[source] : NULL;
+    if (!peer || peer->failure != PP_OK)
+        return;
+
+    if (!read_frame(peer, &header, &reader))
+        ppi_peer_lose(peer, ppi_fail(PP_ERR_PROVIDER, "it sent a malformed frame"));
+    else if (peer->outbox.ack_due || ppi_outbox_owes_news(peer))
+        ppi_peer_attend_outbox(peer);
+}

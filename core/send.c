@@ -1,0 +1,229 @@
+/* pp_send and pp_post: the fast path, the checks, and when a sender has to wait. */
+#include "core/send.h"
+
+#include <inttypes.h>
+
+#include "core/burst.h"
+#include "core/error.h"
+#include "core/flush.h"
+#include "core/progress.h"
+#include "core/route.h"
+#include "core/submit.h"
+#include "core/units.h"
+#include "core/wait.h"
+
+/* What the program may have waiting for one peer before pp_send blocks and pp_post says PP_AGAIN.
+ */
+enum { SLACK_FRAMES = 16, MOST_OFFERS = 256, MOST_OFFERED_COPIES = 16 * PPI_MIB };
+
+static bool is_past_slack(const struct ppi_peer *peer)
+{
+    return peer->outbox.queued - peer->outbox.spent > SLACK_FRAMES;
+}
+
+bool ppi_has_room_to_post(const struct ppi_peer *peer)
+{
+    /* A lost peer has room in this sense: posting again returns an answer. */
+    return peer->failure != PP_OK || (!is_past_slack(peer) && peer->offer_count < MOST_OFFERS &&
+                                      peer->offered_copies < MOST_OFFERED_COPIES);
+}
+
+pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
+{
+    struct ppi_peer *peer = lane->peers[rank];
+    if (!peer) {
+        peer = ppi_peer_get(lane, rank);
+        if (!peer)
+            return ppi_out_of_memory("a peer");
+        ppi_routes_connect(peer);
+    }
+    *reached = peer;
+    return peer->failure == PP_OK ? PP_OK : ppi_peer_fail(peer);
+}
+
+static pp_status measure(struct ppi_outgoing *parcel, uint64_t limit, const char *caller)
+{
+    if (!parcel->body && parcel->body_size > 0)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: data is NULL, but its size is %zu", caller,
+                        parcel->body_size);
+    if (parcel->chunk_count > PPI_MAX_CHUNKS)
+        return ppi_fail(PP_ERR_LIMIT, "%s: a parcel has at most %d chunks, not %zu", caller,
+                        PPI_MAX_CHUNKS, parcel->chunk_count);
+    if (!parcel->chunks && parcel->chunk_count > 0)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: chunks is NULL, but their count is %zu", caller,
+                        parcel->chunk_count);
+
+    uint64_t total = parcel->body_size;
+    for (size_t i = 0; i < parcel->chunk_count; i++) {
+        const pp_chunk *chunk = &parcel->chunks[i];
+        if (!chunk->data && chunk->size > 0)
+            return ppi_fail(PP_ERR_ARGUMENT, "%s: chunk %zu is NULL, but its size is %zu", caller,
+                            i, chunk->size);
+        if (__builtin_add_overflow(total, chunk->size, &total))
+            total = UINT64_MAX;
+    }
+    if (total > limit)
+        return ppi_fail(PP_ERR_LIMIT,
+                        "%s: a parcel of %" PRIu64 " bytes is over max_parcel_size "
+                        "(%s); split it, or raise that setting",
+                        caller, total, ppi_size_text(limit).text);
+    parcel->payload_size = total;
+    return PP_OK;
+}
+
+/* Checks a call, finds its peer, and completes the description of its parcel. */
+static pp_status prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel, const char *caller,
+                         struct ppi_peer **peer)
+{
+    pp_status status = ppi_require_phase(lane, PPI_RUNNING, caller);
+    if (status != PP_OK)
+        return status;
+    const struct ppi_job *job = lane->job;
+    if (rank < 0 || rank >= job->size)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: there is no rank %d; the job's ranks are 0 to %d",
+                        caller, rank, job->size - 1);
+    status = ppi_actions_check(&job->actions, parcel->action, caller);
+    if (status == PP_OK)
+        status = measure(parcel, job->settings.max_parcel_size, caller);
+    if (status != PP_OK)
+        return status;
+    parcel->number = ppi_actions_numbers(&job->actions, rank)[parcel->action];
+    if (parcel->number == PPI_NO_HANDLER)
+        return ppi_fail(PP_ERR_NO_ACTION,
+                        "%s: rank %d has no handler for '%.200s'; register one "
+                        "there before pp_start",
+                        caller, rank, job->actions.by_id[parcel->action]->name);
+    return ppi_reach(lane, rank, peer);
+}
+
+struct result {
+    bool is_known;
+    pp_status status;
+};
+
+static void store_result(pp_port *lane, pp_status status, void *result)
+{
+    (void)lane;
+    *(struct result *)result = (struct result){true, status};
+}
+
+static bool is_known(void *result)
+{
+    return ((struct result *)result)->is_known;
+}
+
+pp_status ppi_send_and_wait(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
+{
+    struct result result = {0};
+    pp_status status = ppi_submit(peer, parcel, (pp_done){store_result, &result});
+    if (status != PP_OK)
+        return status;
+    ppi_block(peer->lane, is_known, &result);
+    return result.status == PP_OK ? PP_OK : ppi_transfer_fail(peer, result.status);
+}
+
+/* After a parcel was queued by copy, and could not leave. */
+static pp_status hold_back(struct ppi_peer *peer)
+{
+    if (ppi_running_lane)
+        return PP_OK;
+    if (is_past_slack(peer))
+        return ppi_await_departure(peer, SLACK_FRAMES / 2);
+    /* The link or the credit may be here already, unseen by a program that only sends. */
+    ppi_pass(peer->lane);
+    return PP_OK;
+}
+
+static pp_status finish_send(struct ppi_peer *peer, pp_status status)
+{
+    if (status != PP_OK)
+        return status;
+    bool is_stuck = peer->outbox.queued != peer->outbox.spent ||
+                    (peer->burst.frame && !ppi_outbox_is_open(&peer->outbox));
+    return PPI_UNLIKELY(is_stuck) ? hold_back(peer) : PP_OK;
+}
+
+static __attribute__((noinline)) pp_status send_any(pp_port *lane, int rank, pp_action action,
+                                                    const void *data, size_t size)
+{
+    struct ppi_outgoing parcel = {.action = action, .body = data, .body_size = size};
+    struct ppi_peer *peer;
+    pp_status status = prepare(lane, rank, &parcel, "pp_send", &peer);
+    if (status != PP_OK)
+        return status;
+    if (ppi_is_small(peer, size) || !ppi_is_fetched(peer, size) || ppi_running_lane)
+        return finish_send(peer, ppi_submit(peer, &parcel, (pp_done){0}));
+
+    parcel.body_is_borrowed = true;
+    return ppi_send_and_wait(peer, &parcel);
+}
+
+/* A small parcel that cannot join the last record of an open frame. */
+static __attribute__((noinline)) pp_status
+send_in_new_record(struct ppi_peer *peer, pp_action action, const void *data, size_t size)
+{
+    pp_port *lane = peer->lane;
+    struct ppi_burst *burst = &peer->burst;
+    uint32_t number = action < lane->action_count ? burst->numbers[action] : PPI_NO_HANDLER;
+    if (PPI_UNLIKELY(number == PPI_NO_HANDLER || !ppi_is_small(peer, size) ||
+                     size > lane->job->settings.max_parcel_size || peer->failure != PP_OK))
+        return send_any(lane, peer->rank, action, data, size);
+    if (!ppi_burst_fits(burst, sizeof(struct ppi_record) + ppi_stride(size)))
+        return finish_send(peer, ppi_submit_small(peer, action, number, data, size));
+
+    ppi_burst_begin_record(burst, (struct ppi_record){number, (uint16_t)size, 1},
+                           ppi_run_of(action, size));
+    ppi_copy(ppi_burst_claim(burst, ppi_stride(size)), data, size);
+    ppi_count(lane, PPI_PARCELS_SENT, 1);
+    return PP_OK;
+}
+
+static __attribute__((noinline)) pp_status copy_body(void *to, const void *from, size_t size)
+{
+    memcpy(to, from, size);
+    return PP_OK;
+}
+
+/* Every call from here is a tail call, so that the fast path saves no register. */
+pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size)
+{
+    if (PPI_UNLIKELY(!port || (unsigned)rank >= port->reachable || !port->peers[rank] ||
+                     size > PPI_MAX_SMALL || (!data && size > 0)))
+        return send_any(port, rank, action, data, size);
+
+    /* A parcel like the last one has passed every check already. */
+    struct ppi_peer *peer = port->peers[rank];
+    struct ppi_burst *burst = &peer->burst;
+    if (burst->run != ppi_run_of(action, size) || !ppi_burst_fits(burst, ppi_stride(size)))
+        return send_in_new_record(peer, action, data, size);
+
+    burst->record->count++;
+    ppi_count(port, PPI_PARCELS_SENT, 1);
+    void *place = ppi_burst_claim(burst, ppi_stride(size));
+    if (size > PPI_SHORT_COPY)
+        return copy_body(place, data, size);
+    ppi_copy_short(place, data, size);
+    return PP_OK;
+}
+
+pp_status pp_post(pp_port *port, int rank, pp_action action, const void *data, size_t size,
+                  const pp_chunk *chunks, size_t chunk_count, pp_done done)
+{
+    struct ppi_outgoing parcel = {
+        .action = action,
+        .body = data,
+        .body_size = size,
+        .chunks = chunks,
+        .chunk_count = chunk_count,
+    };
+    struct ppi_peer *peer;
+    pp_status status = prepare(port, rank, &parcel, "pp_post", &peer);
+    if (status != PP_OK)
+        return status;
+    if (!ppi_has_room_to_post(peer) && !ppi_running_lane) {
+        peer->awaits_room = true;
+        return ppi_fail(PP_AGAIN, "pp_post: too much is waiting for that rank; make progress, then "
+                                  "post again");
+    }
+    return ppi_submit(peer, &parcel, done);
+}

@@ -1,0 +1,22 @@
+/* Chooses a parcel's path, and gives it its place in the order. Never blocks. */
+#ifndef PPI_SUBMIT_H
+#define PPI_SUBMIT_H
+
+#include "core/completion.h"
+#include "core/head.h"
+
+static inline bool ppi_is_small(const struct ppi_peer *peer, size_t size)
+{
+    return size <= PPI_MAX_SMALL && size < peer->rendezvous_threshold;
+}
+
+/* Whether the head of a parcel that is not small goes by rendezvous, rather than being pushed. */
+bool ppi_is_fetched(const struct ppi_peer *peer, uint64_t head_size);
+
+pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t number,
+                           const void *body, size_t size);
+
+/* Any parcel. After a failure nothing was sent, and `done` never runs. */
+pp_status ppi_submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done);
+
+#endif

@@ -1,0 +1,117 @@
+/* What travels on a link. docs/wire-format.md tells how the parts are used. */
+#ifndef PPI_WIRE_H
+#define PPI_WIRE_H
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/bytes.h"
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is little-endian");
+
+/* Ranks with different versions refuse each other at start-up. */
+enum { PPI_WIRE_VERSION = 1 };
+
+enum { PPI_FRAME_SIZE = 4096, PPI_ALIGNMENT = 8 };
+
+/* Presented by whoever makes a link. */
+struct ppi_hello {
+    uint32_t source, target;
+    uint32_t lane;
+    uint32_t epoch; /* Rises with each link on a route. Odd when the lower rank made it. */
+};
+static_assert(sizeof(struct ppi_hello) == 16, "wire format");
+
+enum ppi_frame_kind {
+    PPI_FRAME_ACK,     /* The header alone. Has no sequence number. */
+    PPI_FRAME_CONTROL, /* struct ppi_control, one or more. Needs no credit. */
+    PPI_FRAME_PARCELS, /* struct ppi_record, one or more. */
+    PPI_FRAME_PIECE,   /* More bytes of the head that is being pushed. */
+};
+
+enum { PPI_RANK_BITS = 24 };
+
+struct ppi_header {
+    uint32_t source_and_kind; /* The kind is above the PPI_RANK_BITS of the source. */
+    uint32_t sequence;
+    uint32_t ack;    /* The next sequence number that the source expects. */
+    uint32_t credit; /* The source takes frames until their total cost reaches this. */
+};
+static_assert(sizeof(struct ppi_header) == 16, "wire format");
+
+/* A run of `count` bodies of one action and size follows. With a count of 0, a struct
+ * ppi_announcement does. */
+struct ppi_record {
+    uint32_t action; /* The destination's number for it. */
+    uint16_t size;
+    uint16_t count;
+};
+static_assert(sizeof(struct ppi_record) == 8, "wire format");
+
+enum {
+    PPI_FRAME_ROOM = PPI_FRAME_SIZE - sizeof(struct ppi_header),
+    PPI_MAX_SMALL = PPI_FRAME_ROOM - sizeof(struct ppi_record),
+    PPI_MAX_CHUNKS = 1 << 24,
+};
+
+/* Describes a parcel that has chunks, or is too large for a record. Its head is the body, a struct
+ * ppi_chunk_entry for each chunk, and the chunks that were copied, each padded to PPI_ALIGNMENT. A
+ * pushed head follows here, and goes on in PPI_FRAME_PIECE frames where this frame ends. */
+struct ppi_announcement {
+    uint64_t payload_size; /* The body and all chunks. */
+    uint64_t body_size;
+    uint64_t head_size;
+    uint64_t head_address; /* At the source, or 0 if the head is pushed. */
+    uint64_t landing_size; /* The borrowed chunks, each padded to a cache line. */
+    uint32_t chunk_count;
+    uint32_t offer; /* Names the rendezvous, or is 0 if there is none. */
+};
+static_assert(sizeof(struct ppi_announcement) == 48, "wire format");
+
+struct ppi_chunk_entry {
+    uint64_t size;
+    uint64_t address; /* At the source if the chunk is borrowed, or 0 if it is in the head. */
+};
+static_assert(sizeof(struct ppi_chunk_entry) == 16, "wire format");
+
+enum ppi_control_kind {
+    PPI_CONTROL_GRANT,   /* Write a stripe of your offer here, on this link. */
+    PPI_CONTROL_FINISH,  /* I am done with your offer. */
+    PPI_CONTROL_CLOSED,  /* I have closed this link; close your end. */
+    PPI_CONTROL_CONFIRM, /* Acknowledge now. */
+    PPI_CONTROL_GOODBYE, /* I will send no more parcels, and need none. */
+};
+
+struct ppi_control {
+    uint16_t kind;
+    uint16_t rail; /* With `epoch`, names a link. */
+    uint32_t epoch;
+    uint32_t offer;
+    uint32_t status; /* Of a FINISH. The rest is for a GRANT. */
+    uint32_t part;   /* 0 for the head, and 1 + i for chunk i. */
+    uint32_t tag;
+    uint64_t offset, size;
+    uint64_t address, key;
+};
+static_assert(sizeof(struct ppi_control) == 56, "wire format");
+
+/* An empty body takes room too, so that a run's count cannot overflow. */
+static inline size_t ppi_stride(size_t body_size)
+{
+    return ppi_round_up(body_size + (body_size == 0), PPI_ALIGNMENT);
+}
+
+/* The credits that a frame costs: one, and more for a pushed piece that it carries. */
+static inline uint32_t ppi_cost(size_t frame_size)
+{
+    return (uint32_t)((frame_size + PPI_FRAME_SIZE - 1) / PPI_FRAME_SIZE);
+}
+
+/* Sequence numbers and credits wrap around. */
+static inline bool ppi_is_before(uint32_t a, uint32_t b)
+{
+    return (int32_t)(a - b) < 0;
+}
+
+#endif
