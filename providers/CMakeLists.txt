@@ -1,0 +1,18 @@
+# Only libfabric's headers: the library itself is loaded when a job needs it (see ofi/library.h).
+pkg_check_modules(LIBFABRIC REQUIRED libfabric>=1.17)
+target_include_directories(parcelport_objects SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIRS})
+
+target_sources(parcelport_objects PRIVATE
+    proof.c
+    ofi/address.c
+    ofi/library.c
+    ofi/link.c
+    ofi/rail.c
+    ofi/traffic.c
+    self/self.c
+    shm/link.c
+    shm/memory.c
+    shm/rail.c
+    shm/socket.c
+    shm/traffic.c
+    shm/transfer.c)

@@ -1,0 +1,74 @@
+/* Names and routing tables mislead, so a rail offers all its addresses, and a caller tries each
+ * that could be right. The one that answers with the job's proof is the one that works. */
+#include "providers/ofi/address.h"
+
+#include <stdio.h>
+
+size_t ppi_tcp_address_size(const struct ppi_tcp_address *address)
+{
+    return offsetof(struct ppi_tcp_address, ips) + address->count * sizeof(struct ppi_ip);
+}
+
+/* libfabric makes the socket, so the system's default decides. */
+static bool ipv6_socket_takes_ipv4(void)
+{
+    FILE *file = fopen("/proc/sys/net/ipv6/bindv6only", "re");
+    bool takes = !file || fgetc(file) != '1';
+    if (file)
+        fclose(file);
+    return takes;
+}
+
+struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
+                                     struct ppi_tcp_address *address)
+{
+    bool has_v4 = false, has_v6 = false;
+    for (size_t i = 0; i < interfaces->count; i++)
+        *(ppi_ip_is_v4(interfaces->list[i].ip) ? &has_v4 : &has_v6) = true;
+    bool uses_v6 = has_v6 && (!has_v4 || ipv6_socket_takes_ipv4());
+
+    address->count = 0;
+    for (size_t i = 0; i < interfaces->count && address->count < PPI_TCP_MOST_IPS; i++)
+        if (uses_v6 || ppi_ip_is_v4(interfaces->list[i].ip))
+            address->ips[address->count++] = interfaces->list[i].ip;
+
+    const struct ppi_ip any_v6 = {{0}}, any_v4 = {{[10] = 0xff, [11] = 0xff}};
+    return uses_v6 ? any_v6 : has_v4 ? any_v4 : ppi_ip_loopback();
+}
+
+static bool is_in_subnet(const struct ppi_interface *interface, struct ppi_ip ip)
+{
+    for (unsigned bit = 0; bit < interface->prefix; bit++)
+        if ((interface->ip.bytes[bit / 8] ^ ip.bytes[bit / 8]) & (0x80 >> bit % 8))
+            return false;
+    return true;
+}
+
+static bool is_on_link(const struct ppi_interfaces *ours, struct ppi_ip ip)
+{
+    for (size_t i = 0; i < ours->count; i++)
+        if (is_in_subnet(&ours->list[i], ip))
+            return true;
+    return false;
+}
+
+size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tcp_address *theirs,
+                          union ppi_endpoint candidates[PPI_TCP_MOST_IPS])
+{
+    /* One that we have too, as every docker0 does, leads only back to this host. */
+    size_t count = 0, offered = theirs->count < PPI_TCP_MOST_IPS ? theirs->count : PPI_TCP_MOST_IPS;
+    bool has_v4 = offered == 0;
+    for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
+        for (size_t i = 0; i < offered; i++) {
+            struct ppi_ip ip = theirs->ips[i];
+            has_v4 |= ppi_ip_is_v4(ip);
+            if (!ppi_interfaces_have(ours, ip) && is_on_link(ours, ip) == wants_on_link)
+                candidates[count++] = ppi_endpoint_make(ip, theirs->port);
+        }
+    /* If that is true of them all, it is this host. */
+    const struct ppi_ip loopback_v6 = {{[15] = 1}};
+    if (count == 0)
+        candidates[count++] =
+            ppi_endpoint_make(has_v4 ? ppi_ip_loopback() : loopback_v6, theirs->port);
+    return count;
+}

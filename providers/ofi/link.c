@@ -1,0 +1,273 @@
+/* Makes and ends libfabric links.
+ *
+ * A caller connects to all of the peer's likely addresses at once, with one hello. The peer accepts
+ * the first to arrive and turns the others down, so a dead address delays nothing. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "providers/ofi/ofi.h"
+
+/* What a rejection carries. One with nothing comes from a port where nobody listens. */
+enum rejection { NOT_NOW = 1, WRONG_PLACE = 2 };
+
+/* An event, with room for what the peer sent along. */
+union event {
+    struct fi_eq_cm_entry entry;
+    uint8_t bytes[sizeof(struct fi_eq_cm_entry) + 256];
+};
+
+static struct ppi_ofi_rail *rail_of(const struct ppi_ofi_link *link)
+{
+    return ppi_ofi_rail_of(link->link.rail);
+}
+
+static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
+                                   size_t attempt_count)
+{
+    struct ppi_ofi_link *link = calloc(1, sizeof *link + attempt_count * sizeof *link->attempts);
+    if (!link)
+        return NULL;
+    link->link = (struct ppi_link){.rail = &rail->rail, .destination = link->destination};
+    link->hello = *hello;
+    link->attempt_count = link->attempts_left = attempt_count;
+    for (size_t i = 0; i < attempt_count; i++)
+        link->attempts[i].link = link;
+    ppi_list_init(&link->contexts);
+    ppi_list_init(&link->broken_node);
+    return link;
+}
+
+/* Closing an endpoint also takes its events off the queue. */
+static void end_attempt(struct ppi_ofi_attempt *attempt)
+{
+    if (attempt->endpoint)
+        fi_close(&attempt->endpoint->fid);
+    attempt->endpoint = NULL;
+}
+
+static void reject(struct ppi_ofi_rail *rail, struct fi_info *request, enum rejection reason)
+{
+    fi_reject(rail->listener, request->handle, &(uint8_t){(uint8_t)reason}, 1);
+    rail->library.freeinfo(request);
+}
+
+void ppi_ofi_close(struct ppi_link *closed)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(closed);
+    struct ppi_ofi_rail *rail = rail_of(link);
+    for (size_t i = 0; i < link->attempt_count; i++)
+        end_attempt(&link->attempts[i]);
+    if (link->request)
+        reject(rail, link->request, NOT_NOW);
+    /* libfabric promises no completion for these, so they are reported from here. */
+    PPI_EACH (struct ppi_ofi_context, context, &link->contexts)
+        context->link = NULL;
+    ppi_list_splice(&rail->orphaned, &link->contexts);
+    ppi_list_remove(&link->broken_node);
+    free(link);
+}
+
+void ppi_ofi_break(struct ppi_ofi_link *link, int error)
+{
+    if (ppi_is_listed(&link->broken_node))
+        return;
+    link->error = error;
+    ppi_list_append(&rail_of(link)->broken, &link->broken_node);
+}
+
+static void fail_attempt(struct ppi_ofi_attempt *attempt, int error)
+{
+    struct ppi_ofi_link *link = attempt->link;
+    if (link->endpoint) {
+        ppi_ofi_break(link, error);
+        return;
+    }
+    end_attempt(attempt);
+    if (--link->attempts_left == 0)
+        ppi_ofi_break(link, error);
+}
+
+static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
+{
+    struct ppi_ofi_rail *rail = rail_of(attempt->link);
+    struct fid_ep *endpoint;
+    int result = fi_endpoint(rail->domain, info, &endpoint, attempt);
+    if (result != 0)
+        return result;
+    attempt->endpoint = endpoint;
+    result = fi_ep_bind(endpoint, &rail->events->fid, 0);
+    if (result == 0)
+        result = fi_ep_bind(endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV);
+    if (result == 0)
+        result = fi_ep_bind(endpoint, &rail->receives->fid, 0);
+    return result == 0 ? fi_enable(endpoint) : result;
+}
+
+static void begin_attempt(struct ppi_ofi_attempt *attempt, const union ppi_endpoint *address,
+                          const struct ppi_request *request)
+{
+    struct ppi_ofi_link *link = attempt->link;
+    size_t used = strlen(link->destination);
+    attempt->address = ppi_endpoint_text(address);
+    snprintf(link->destination + used, sizeof link->destination - used, "%s%s", used ? " or " : "",
+             attempt->address.text);
+
+    struct fi_info *info = ppi_ofi_info_for(rail_of(link), address, false);
+    int result = info ? open_endpoint(attempt, info) : -FI_ENOMEM;
+    if (result == 0)
+        result = fi_connect(attempt->endpoint, address, request, sizeof *request);
+    rail_of(link)->library.freeinfo(info);
+    link->was_refused |= result == -FI_ECONNREFUSED;
+    if (result != 0)
+        fail_attempt(attempt, result);
+}
+
+pp_status ppi_ofi_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
+                          struct ppi_link **made)
+{
+    struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
+    union ppi_endpoint candidates[PPI_TCP_MOST_IPS];
+    size_t count = ppi_tcp_candidates(&rail->interfaces, address, candidates);
+    struct ppi_request request = {.hello = *hello};
+    struct ppi_ofi_link *link = ppi_proof_make(&rail->token, hello, PPI_CALLER, &request.proof)
+                                    ? create(rail, hello, count)
+                                    : NULL;
+    if (!link)
+        return ppi_out_of_memory("a link");
+    link->is_caller = true;
+    ppi_descriptors_reserve(count);
+    for (size_t i = 0; i < count; i++)
+        begin_attempt(&link->attempts[i], &candidates[i], &request);
+    *made = &link->link;
+    return PP_OK;
+}
+
+void ppi_ofi_accept(struct ppi_link *accepted)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(accepted);
+    struct ppi_ofi_attempt *attempt = &link->attempts[0];
+    struct ppi_proof proof;
+    int result = ppi_proof_make(&rail_of(link)->token, &link->hello, PPI_ANSWERER, &proof)
+                     ? open_endpoint(attempt, link->request)
+                     : -FI_ENOMEM;
+    if (result == 0) {
+        result = fi_accept(attempt->endpoint, &proof, sizeof proof);
+        rail_of(link)->library.freeinfo(link->request);
+        link->request = NULL;
+    }
+    if (result != 0)
+        fail_attempt(attempt, result);
+}
+
+/* A stranger is turned away here, before it can send a frame or touch memory. */
+static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union event *event,
+                                         size_t data_size)
+{
+    struct ppi_request request = {0};
+    if (data_size >= sizeof request)
+        memcpy(&request, event->entry.data, sizeof request);
+    if (request.hello.target != rail->rank || request.hello.lane != rail->lane ||
+        !ppi_proof_holds(&rail->token, &request.hello, PPI_CALLER, &request.proof)) {
+        reject(rail, event->entry.info, WRONG_PLACE);
+        return NULL;
+    }
+    struct ppi_ofi_link *link = create(rail, &request.hello, 1);
+    if (!link) {
+        reject(rail, event->entry.info, NOT_NOW);
+        return NULL;
+    }
+    link->request = event->entry.info;
+    link->attempts[0].address = ppi_endpoint_text(link->request->dest_addr);
+    snprintf(link->destination, sizeof link->destination, "%s", link->attempts[0].address.text);
+    return link;
+}
+
+static struct ppi_ofi_link *take_connected(const union event *event, size_t data_size)
+{
+    struct ppi_ofi_attempt *attempt = event->entry.fid->context;
+    struct ppi_ofi_link *link = attempt->link;
+    struct ppi_proof proof = {0};
+    if (data_size >= sizeof proof)
+        memcpy(&proof, event->entry.data, sizeof proof);
+    if (link->is_caller &&
+        !ppi_proof_holds(&rail_of(link)->token, &link->hello, PPI_ANSWERER, &proof)) {
+        link->was_refused = true;
+        fail_attempt(attempt, FI_EACCES);
+        return NULL;
+    }
+    for (size_t i = 0; i < link->attempt_count; i++)
+        if (&link->attempts[i] != attempt)
+            end_attempt(&link->attempts[i]);
+    link->endpoint = attempt->endpoint;
+    snprintf(link->destination, sizeof link->destination, "%s", attempt->address.text);
+    return link;
+}
+
+static void take_error(struct ppi_ofi_rail *rail)
+{
+    uint8_t data[256] = {0};
+    struct fi_eq_err_entry entry = {.err_data = data, .err_data_size = sizeof data};
+    if (fi_eq_readerr(rail->events, &entry, 0) < 0 || !entry.fid ||
+        entry.fid->fclass != FI_CLASS_EP)
+        return;
+    struct ppi_ofi_attempt *attempt = entry.fid->context;
+    bool is_absent = entry.err == FI_ECONNREFUSED && data[0] != NOT_NOW;
+    attempt->link->was_refused |= is_absent;
+    /* An address that nothing leads to says nothing either way. */
+    attempt->link->may_be_there |=
+        !is_absent && entry.err != FI_EHOSTUNREACH && entry.err != FI_ENETUNREACH;
+    fail_attempt(attempt, entry.err);
+}
+
+static void describe_break(const struct ppi_ofi_link *link, struct ppi_change *change)
+{
+    bool is_gone = !link->endpoint && link->was_refused && !link->may_be_there;
+    change->kind = is_gone ? PPI_LINK_GONE : PPI_LINK_DOWN;
+    if (is_gone)
+        ppi_set_error("it is not listening at %s: its process has ended, or a firewall is in the "
+                      "way (see PP_PORT_RANGE)",
+                      link->destination);
+    else
+        ppi_set_error("%s: %s", link->destination,
+                      ppi_ofi_error_text(rail_of(link), link->error).text);
+}
+
+bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
+    struct ppi_ofi_link *link = NULL;
+    while (!link && ppi_list_is_empty(&rail->broken)) {
+        union event event;
+        uint32_t kind;
+        ssize_t size = fi_eq_read(rail->events, &kind, &event, sizeof event, 0);
+        if (size == -FI_EAVAIL) {
+            take_error(rail);
+        } else if (size < (ssize_t)sizeof event.entry) {
+            return false;
+        } else if (kind == FI_CONNREQ) {
+            change->kind = PPI_LINK_REQUESTED;
+            link = take_request(rail, &event, (size_t)size - sizeof event.entry);
+        } else if (kind == FI_CONNECTED) {
+            change->kind = PPI_LINK_UP;
+            link = take_connected(&event, (size_t)size - sizeof event.entry);
+        } else if (kind == FI_SHUTDOWN) {
+            fail_attempt(event.entry.fid->context, FI_ECONNRESET);
+        }
+    }
+    if (!link) {
+        link = PPI_OWNER(rail->broken.next, struct ppi_ofi_link, broken_node);
+        describe_break(link, change);
+    }
+    change->link = &link->link;
+    change->hello = link->hello;
+    return true;
+}
+
+void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail)
+{
+    /* Twice: one read accepts a socket, and the next finds its request. */
+    for (int i = 0; i < 2; i++)
+        for (struct ppi_change change; ppi_ofi_next_change(&rail->rail, &change);)
+            ppi_ofi_close(change.link);
+}

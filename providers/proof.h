@@ -1,0 +1,31 @@
+/* How each end of a new link shows that it belongs to the job. The token itself never travels, as a
+ * connect may reach a stranger who now has the address. */
+#ifndef PPI_PROOF_H
+#define PPI_PROOF_H
+
+#include "core/wire.h"
+
+struct ppi_token {
+    uint8_t bytes[16];
+};
+
+struct ppi_proof {
+    uint8_t bytes[16];
+};
+
+/* The first thing that travels on a link. Fits the 55 bytes that verbs carries with a connect. */
+struct ppi_request {
+    struct ppi_hello hello;
+    struct ppi_proof proof;
+};
+static_assert(sizeof(struct ppi_request) == 32, "wire format");
+
+enum ppi_role { PPI_CALLER, PPI_ANSWERER };
+
+/* False if libcrypto failed. */
+bool ppi_proof_make(const struct ppi_token *token, const struct ppi_hello *hello,
+                    enum ppi_role role, struct ppi_proof *proof);
+bool ppi_proof_holds(const struct ppi_token *token, const struct ppi_hello *hello,
+                     enum ppi_role role, const struct ppi_proof *proof);
+
+#endif

@@ -1,0 +1,21 @@
+/* Opens a rail of each provider. */
+#ifndef PPI_PROVIDERS_H
+#define PPI_PROVIDERS_H
+
+#include "core/provider.h"
+#include "core/settings.h"
+#include "providers/proof.h"
+
+struct ppi_rail_config {
+    const struct ppi_settings *settings;
+    struct ppi_token token;
+    int rank, size, lane;
+    int neighbours; /* The ranks that seem to share this rank's network namespace, itself too. */
+};
+
+/* An address that is all zeros belongs to a rank that lacks the provider. */
+pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **rail);
+pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **rail);
+pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **rail);
+
+#endif

@@ -1,0 +1,308 @@
+/* Makes and ends shm links.
+ *
+ * The caller sends a request. The answerer sends its proof, the rings and its bell. The caller
+ * sends its own bell. So neither gives memory to anyone who has not proved the job's token. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "providers/shm/shm.h"
+#include "system/descriptors.h"
+
+enum { LEAST_RING = 8 * PPI_SHM_PIECE, MOST_RING = 1 << PPI_RING_SIZE_BITS, BATCH = 16 };
+
+struct answer {
+    struct ppi_proof proof;
+    uint32_t ring_size;
+    uint32_t bit;
+};
+static_assert(sizeof(struct answer) == 24, "wire format");
+
+static struct ppi_shm_rail *rail_of(const struct ppi_shm_link *link)
+{
+    return ppi_shm_rail_of(link->link.rail);
+}
+
+/* Takes over the socket, even if it fails. */
+static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum ppi_shm_state state)
+{
+    struct ppi_shm_link *link = malloc(sizeof *link);
+    struct epoll_event interest = {.events = EPOLLIN, .data.ptr = link};
+    if (!link || epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, socket, &interest) != 0) {
+        free(link);
+        close(socket);
+        return NULL;
+    }
+    pid_t pid = ppi_shm_pid_of(socket);
+    *link = (struct ppi_shm_link){
+        .link = {.rail = &rail->rail, .can_read = pid > 0, .destination = "its shm socket"},
+        .our_bit = rail->next_bit++ % PPI_SHM_BITS,
+        .can_write = pid > 0,
+        .state = state,
+        .socket = socket,
+        .pid = pid,
+    };
+    ppi_list_init(&link->poll_node);
+    ppi_list_init(&link->busy_node);
+    ppi_list_init(&link->full_node);
+    ppi_list_init(&link->changed_node);
+    ppi_list_init(&link->transfers);
+    ppi_list_append(&rail->links, &link->node);
+    return link;
+}
+
+void ppi_shm_close(struct ppi_link *closed)
+{
+    struct ppi_shm_link *link = ppi_shm_link_of(closed);
+    if (link->mapping) {
+        ppi_shm_stop_transfers(link);
+        munmap(link->mapping, link->mapping_size);
+    }
+    if (link->their_bell)
+        munmap(link->their_bell, PPI_SHM_PAGE);
+    /* Explicitly, because a child of fork may keep the socket open. */
+    epoll_ctl(closed->rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
+    close(link->socket);
+    ppi_list_remove(&link->poll_node);
+    ppi_list_remove(&link->busy_node);
+    ppi_list_remove(&link->full_node);
+    ppi_list_remove(&link->changed_node);
+    ppi_list_remove(&link->node);
+    free(link);
+}
+
+static void note_change(struct ppi_shm_link *link, enum ppi_shm_state state)
+{
+    link->state = state;
+    ppi_list_move(&rail_of(link)->changed, &link->changed_node);
+}
+
+void ppi_shm_go_down(struct ppi_shm_link *link)
+{
+    if (link->state == PPI_SHM_DOWN)
+        return;
+    link->error = errno;
+    epoll_ctl(link->link.rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
+    /* What the peer wrote before it ended is still to be read. */
+    if (link->state == PPI_SHM_UP)
+        ppi_shm_warm(link);
+    note_change(link, PPI_SHM_DOWN);
+}
+
+static void come_up(struct ppi_shm_link *link)
+{
+    link->is_up_unreported = true;
+    ppi_shm_warm(link);
+    note_change(link, PPI_SHM_UP);
+}
+
+pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
+                          struct ppi_link **made)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    struct ppi_request request = {.hello = *hello};
+    if (!ppi_proof_make(&rail->token, hello, PPI_CALLER, &request.proof))
+        return ppi_out_of_memory("a proof of the job's token");
+    int socket = ppi_shm_dial(address);
+    if (socket < 0 && errno == ECONNREFUSED)
+        return ppi_fail(PP_ERR_PEER_LOST, "its process has ended, or has closed its port");
+    if (socket < 0)
+        return ppi_fail(PP_ERR_PROVIDER, "shm cannot connect: %s", ppi_errno_text(errno).text);
+    struct ppi_shm_link *link = create(rail, socket, PPI_SHM_CALLING);
+    if (!link)
+        return ppi_out_of_memory("a link");
+
+    link->hello = *hello;
+    if (!ppi_shm_tell(socket, &request, sizeof request, NULL, 0))
+        ppi_shm_go_down(link);
+    *made = &link->link;
+    return PP_OK;
+}
+
+static size_t mapping_size_for(uint64_t ring_size)
+{
+    return PPI_SHM_PAGE + 2 * ring_size;
+}
+
+/* The first page holds both ends. Then come the ring that the caller reads, and the answerer's. */
+static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enum ppi_role role)
+{
+    link->mapping_size = mapping_size_for(ring_size);
+    link->mapping = ppi_shm_map(fd, link->mapping_size);
+    if (!link->mapping)
+        return false;
+    struct ppi_shm_end *ends = link->mapping;
+    uint8_t *rings = (uint8_t *)link->mapping + PPI_SHM_PAGE;
+    link->ours = &ends[role];
+    link->theirs = &ends[!role];
+    link->reader = (struct ppi_ring){
+        .bytes = rings + role * ring_size, .size = ring_size, .consumed = &link->ours->consumed};
+    link->writer = (struct ppi_ring){
+        .bytes = rings + !role * ring_size, .size = ring_size, .consumed = &link->theirs->consumed};
+    return true;
+}
+
+static bool map_bell(struct ppi_shm_link *link, int fd, uint32_t bit)
+{
+    link->their_bit = bit % PPI_SHM_BITS;
+    link->their_bell = ppi_shm_map(fd, PPI_SHM_PAGE);
+    return link->their_bell != NULL;
+}
+
+static void close_keeping_errno(int fd)
+{
+    int error = errno;
+    close(fd);
+    errno = error;
+}
+
+static bool send_answer(struct ppi_shm_link *link)
+{
+    const struct ppi_shm_rail *rail = rail_of(link);
+    struct answer answer = {.ring_size = (uint32_t)rail->ring_size, .bit = link->our_bit};
+    const int fds[] = {ppi_shm_create(mapping_size_for(rail->ring_size)), rail->bell_fd};
+    if (fds[0] < 0)
+        return false;
+    bool is_sent = ppi_proof_make(&rail->token, &link->hello, PPI_ANSWERER, &answer.proof) &&
+                   map_rings(link, fds[0], rail->ring_size, PPI_ANSWERER) &&
+                   ppi_shm_tell(link->socket, &answer, sizeof answer, fds, 2);
+    close_keeping_errno(fds[0]);
+    return is_sent;
+}
+
+void ppi_shm_accept(struct ppi_link *accepted)
+{
+    struct ppi_shm_link *link = ppi_shm_link_of(accepted);
+    link->state = PPI_SHM_ANSWERED;
+    if (!send_answer(link))
+        ppi_shm_go_down(link);
+}
+
+static bool hear_request(struct ppi_shm_link *link)
+{
+    struct ppi_request request;
+    if (!ppi_shm_hear(link->socket, &request, sizeof request, NULL, 0))
+        return false;
+    errno = EACCES;
+    if (!ppi_proof_holds(&rail_of(link)->token, &request.hello, PPI_CALLER, &request.proof))
+        return false;
+    link->hello = request.hello;
+    note_change(link, PPI_SHM_REQUESTED);
+    return true;
+}
+
+static bool is_sound(const struct ppi_shm_link *link, const struct answer *answer)
+{
+    uint32_t size = answer->ring_size;
+    bool holds = ppi_proof_holds(&rail_of(link)->token, &link->hello, PPI_ANSWERER, &answer->proof);
+    errno = EACCES;
+    return holds && size >= LEAST_RING && size <= MOST_RING && (size & (size - 1)) == 0;
+}
+
+static bool hear_answer(struct ppi_shm_link *link)
+{
+    struct answer answer;
+    int fds[2];
+    if (!ppi_shm_hear(link->socket, &answer, sizeof answer, fds, 2))
+        return false;
+    bool is_up = is_sound(link, &answer) && map_rings(link, fds[0], answer.ring_size, PPI_CALLER) &&
+                 map_bell(link, fds[1], answer.bit) &&
+                 ppi_shm_tell(link->socket, &link->our_bit, sizeof link->our_bit,
+                              &rail_of(link)->bell_fd, 1);
+    close_keeping_errno(fds[0]);
+    close_keeping_errno(fds[1]);
+    if (is_up)
+        come_up(link);
+    return is_up;
+}
+
+static bool hear_bell(struct ppi_shm_link *link)
+{
+    uint32_t bit;
+    int fd;
+    if (!ppi_shm_hear(link->socket, &bit, sizeof bit, &fd, 1))
+        return false;
+    bool is_up = map_bell(link, fd, bit);
+    close_keeping_errno(fd);
+    if (is_up)
+        come_up(link);
+    return is_up;
+}
+
+static void listen_to(struct ppi_shm_link *link)
+{
+    char knock;
+    bool is_well = link->state == PPI_SHM_UNKNOWN   ? hear_request(link)
+                   : link->state == PPI_SHM_CALLING ? hear_answer(link)
+                   : link->state == PPI_SHM_ANSWERED
+                       ? hear_bell(link)
+                       : ppi_shm_hear(link->socket, &knock, 1, NULL, 0);
+    if (is_well || errno == EAGAIN)
+        return;
+    if (link->link.route)
+        ppi_shm_go_down(link);
+    else
+        ppi_shm_close(&link->link);
+}
+
+static void pick_up(struct ppi_shm_rail *rail)
+{
+    for (int i = 0, socket; i < BATCH && (socket = ppi_shm_pick_up(rail->listener)) >= 0; i++) {
+        struct ppi_shm_link *link = create(rail, socket, PPI_SHM_UNKNOWN);
+        if (link)
+            listen_to(link);
+    }
+}
+
+/* False if the link's end must wait until its ring has been read. */
+static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
+{
+    *change = (struct ppi_change){.link = &link->link, .hello = link->hello};
+    bool was_up = ppi_is_listed(&link->poll_node);
+    if (link->is_up_unreported) {
+        change->kind = PPI_LINK_UP;
+        link->is_up_unreported = false;
+    } else if (link->state == PPI_SHM_REQUESTED) {
+        change->kind = PPI_LINK_REQUESTED;
+    } else if (!was_up) {
+        change->kind = PPI_LINK_DOWN;
+        ppi_set_error("an shm link could not be made: %s", ppi_errno_text(link->error).text);
+    } else if (link->error == EPROTO) {
+        change->kind = PPI_LINK_GONE;
+        ppi_set_error("it wrote nonsense to shared memory");
+    } else if (ppi_ring_is_empty(&link->reader)) {
+        change->kind = PPI_LINK_GONE;
+        ppi_set_error("its process has ended, or has closed its port");
+    } else {
+        return false;
+    }
+    if (link->state != PPI_SHM_DOWN)
+        ppi_list_remove(&link->changed_node);
+    return true;
+}
+
+static bool take_change(struct ppi_shm_rail *rail, struct ppi_change *change)
+{
+    PPI_EACH (struct ppi_list, node, &rail->changed)
+        if (describe(PPI_OWNER(node, struct ppi_shm_link, changed_node), change))
+            return true;
+    return false;
+}
+
+bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    if (take_change(rail, change))
+        return true;
+    struct epoll_event events[BATCH];
+    int count = epoll_wait(base->fd, events, BATCH, 0);
+    for (int i = 0; i < count; i++)
+        if (events[i].data.ptr)
+            listen_to(events[i].data.ptr);
+        else
+            pick_up(rail);
+    return take_change(rail, change);
+}

@@ -1,0 +1,114 @@
+/* Opens and frees an shm rail. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "providers/shm/shm.h"
+#include "system/descriptors.h"
+
+enum { ALL_RINGS = 8 * PPI_MIB, LEAST_RING = 64 * PPI_KIB, MOST_RING = 512 * PPI_KIB };
+
+static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
+{
+    (void)rail, (void)rank;
+    return ppi_shm_exists(address);
+}
+
+static void destroy(struct ppi_rail *base)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    /* Those that the core never heard of. */
+    PPI_EACH (struct ppi_list, node, &rail->links)
+        ppi_shm_close(&PPI_OWNER(node, struct ppi_shm_link, node)->link);
+    if (rail->bell)
+        munmap(rail->bell, PPI_SHM_PAGE);
+    const int fds[] = {rail->listener, rail->bell_fd, base->fd};
+    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    free(rail);
+}
+
+static const struct ppi_rail_ops ops = {
+    .reaches = reaches,
+    .connect = ppi_shm_connect,
+    .accept = ppi_shm_accept,
+    .close = ppi_shm_close,
+    .next_change = ppi_shm_next_change,
+    .send = ppi_shm_send,
+    .send_parts = ppi_shm_send_parts,
+    .expose = ppi_shm_expose,
+    .conceal = ppi_shm_conceal,
+    .write = ppi_shm_write,
+    .read = ppi_shm_read,
+    .poll = ppi_shm_poll,
+    .release = ppi_shm_release,
+    .arm = ppi_shm_arm,
+    .destroy = destroy,
+};
+
+/* The more neighbours, the smaller each ring, so that all-to-all traffic stays in bounds. */
+static uint64_t choose_ring_size(int neighbours)
+{
+    uint64_t size = MOST_RING;
+    while (size > LEAST_RING && size * (uint64_t)neighbours > ALL_RINGS)
+        size /= 2;
+    return size;
+}
+
+static bool open_descriptors(struct ppi_shm_rail *rail)
+{
+    ppi_descriptors_reserve(3);
+    if (getrandom(rail->name, sizeof rail->name, 0) != sizeof rail->name)
+        return false;
+    rail->rail.fd = epoll_create1(EPOLL_CLOEXEC);
+    if (rail->rail.fd < 0)
+        return false;
+    rail->bell_fd = ppi_shm_create(PPI_SHM_PAGE);
+    rail->bell = rail->bell_fd < 0 ? NULL : ppi_shm_map(rail->bell_fd, PPI_SHM_PAGE);
+    if (!rail->bell)
+        return false;
+    rail->listener = ppi_shm_listen(rail->name);
+    return rail->listener >= 0 && epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, rail->listener,
+                                            &(struct epoll_event){.events = EPOLLIN}) == 0;
+}
+
+pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+{
+    struct ppi_shm_rail *rail = malloc(sizeof *rail);
+    if (!rail)
+        return ppi_out_of_memory("a rail");
+    *rail = (struct ppi_shm_rail){
+        .rail = {.ops = &ops,
+                 .provider = ppi_provider_names[PPI_SHM],
+                 .fd = -1,
+                 .address = rail->name,
+                 .address_size = sizeof rail->name,
+                 .piece_size = PPI_SHM_PIECE,
+                 .rendezvous_threshold = 128 * PPI_KIB,
+                 .min_stripe = 32 * PPI_KIB,
+                 .max_stripe = 2 * PPI_MIB},
+        .listener = -1,
+        .bell_fd = -1,
+        .ring_size = choose_ring_size(config->neighbours),
+        .token = config->token,
+    };
+    struct ppi_list *lists[] = {&rail->hot,   &rail->busy,    &rail->full,     &rail->finished,
+                                &rail->links, &rail->changed, &rail->exposures};
+    for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
+        ppi_list_init(lists[i]);
+    for (int bit = 0; bit < PPI_SHM_BITS; bit++)
+        ppi_list_init(&rail->cold[bit]);
+
+    if (!open_descriptors(rail)) {
+        ppi_set_error("cannot open the shm provider: %s", ppi_errno_text(errno).text);
+        destroy(&rail->rail);
+        return PP_ERR_PROVIDER;
+    }
+    *opened = &rail->rail;
+    return PP_OK;
+}

@@ -1,0 +1,160 @@
+/* The shm provider's own types.
+ *
+ * A link is two rings in a memfd, and a unix socket that carried the memfd, wakes a sleeper and
+ * tells of the peer's death. Nothing has a name in the file system, so nothing is left behind. */
+#ifndef PPI_SHM_H
+#define PPI_SHM_H
+
+#include <sys/types.h>
+
+#include "core/list.h"
+#include "providers/providers.h"
+#include "providers/ring.h"
+
+enum { PPI_SHM_PAGE = 4096, PPI_SHM_BITS = 64, PPI_SHM_PIECE = 8 * PPI_KIB };
+
+enum ppi_shm_entry_kind {
+    PPI_SHM_FRAME = PPI_RING_SKIP + 1,
+    PPI_SHM_BULK,   /* A struct ppi_shm_bulk, then bytes of a write that cannot go directly. */
+    PPI_SHM_LANDED, /* The tag of a write that is whole. */
+};
+
+struct ppi_shm_bulk {
+    uint64_t key, address;
+};
+static_assert(sizeof(struct ppi_shm_bulk) == 16, "wire format");
+
+/* A page for each rail, which all its peers map. It spares the rail from polling idle rings. */
+struct ppi_shm_bell {
+    _Atomic uint64_t rung; /* A bit for each group of cold links that was written to. */
+    _Atomic uint32_t is_asleep;
+};
+
+/* What one end of a link shows the other. The flags seldom change, so reading them is cheap. */
+struct ppi_shm_end {
+    _Alignas(2 * PPI_CACHE_LINE) _Atomic uint64_t consumed;
+    _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t is_cold; /* Not polling: ring the bell. */
+    _Atomic uint32_t awaits_room;                          /* Asleep until its ring has room. */
+    _Atomic uint32_t is_closed;
+    _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t is_copying; /* To or from the other's memory. */
+};
+static_assert(2 * sizeof(struct ppi_shm_end) <= PPI_SHM_PAGE, "the ends share the first page");
+
+enum ppi_shm_state {
+    PPI_SHM_CALLING,   /* We sent a request. */
+    PPI_SHM_UNKNOWN,   /* Someone connected, and has not said who it is. */
+    PPI_SHM_REQUESTED, /* The core has to decide. */
+    PPI_SHM_ANSWERED,  /* We sent the rings, and wait for the caller's bell. */
+    PPI_SHM_UP,
+    PPI_SHM_DOWN,
+};
+
+struct ppi_shm_link {
+    struct ppi_link link;
+    struct ppi_ring writer, reader;
+    struct ppi_shm_end *ours, *theirs;
+    struct ppi_list poll_node; /* On the rail's hot list, or the cold one of its bit. */
+    unsigned idle_polls;
+
+    struct ppi_shm_bell *their_bell;
+    uint32_t our_bit, their_bit;
+
+    struct ppi_list busy_node; /* While it has transfers. */
+    struct ppi_list transfers;
+    struct ppi_list
+        full_node;  /* From when a write found no room, until a sleeper was told of some. */
+    bool can_write; /* Directly. */
+
+    struct ppi_list node, changed_node;
+    enum ppi_shm_state state;
+    bool is_up_unreported;
+    int error; /* Why it is down. */
+    int socket;
+    pid_t pid; /* 0 if the peer is not in our pid namespace. */
+    struct ppi_hello hello;
+    void *mapping;
+    size_t mapping_size;
+};
+
+struct ppi_shm_rail {
+    struct ppi_rail rail; /* Its fd is an epoll set of the listener and every link's socket. */
+    struct ppi_shm_bell *bell;
+    struct ppi_list hot; /* The link that last had an entry comes last. */
+    struct ppi_list busy, full;
+    struct ppi_list finished; /* Transfers to report. */
+    bool is_armed;
+    bool was_short_of_memory;
+
+    struct ppi_list cold[PPI_SHM_BITS];
+    struct ppi_list links, changed, exposures;
+    uint64_t last_key;
+    uint32_t next_bit;
+
+    uint8_t name[16]; /* Random. Whoever finds a socket of this name is on this host. */
+    int listener, bell_fd;
+    uint64_t ring_size;
+    struct ppi_token token;
+};
+
+static inline struct ppi_shm_rail *ppi_shm_rail_of(const struct ppi_rail *rail)
+{
+    return (struct ppi_shm_rail *)rail;
+}
+
+static inline struct ppi_shm_link *ppi_shm_link_of(const struct ppi_link *link)
+{
+    return (struct ppi_shm_link *)link;
+}
+
+/* memory.c. `create` returns a descriptor; it and `map` set errno when they fail. */
+int ppi_shm_create(size_t size);
+void *ppi_shm_map(int fd, size_t size);
+
+/* socket.c. Each returns -1 or false with errno set when it fails. */
+int ppi_shm_listen(const uint8_t name[16]);
+bool ppi_shm_exists(const uint8_t name[16]);
+int ppi_shm_dial(const uint8_t name[16]);
+int ppi_shm_pick_up(int listener);
+pid_t ppi_shm_pid_of(int socket);
+bool ppi_shm_has_hung_up(int socket, int timeout_ms);
+bool ppi_shm_tell(int socket, const void *message, size_t size, const int *fds, size_t fd_count);
+/* Only a message of exactly this size with this many descriptors is taken. */
+bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_count);
+
+/* link.c */
+pp_status ppi_shm_connect(struct ppi_rail *rail, const void *address, const struct ppi_hello *hello,
+                          struct ppi_link **link);
+void ppi_shm_accept(struct ppi_link *link);
+void ppi_shm_close(struct ppi_link *link);
+bool ppi_shm_next_change(struct ppi_rail *rail, struct ppi_change *change);
+/* With errno as the reason. */
+void ppi_shm_go_down(struct ppi_shm_link *link);
+
+/* traffic.c */
+void ppi_shm_warm(struct ppi_shm_link *link);
+bool ppi_shm_write_entry(struct ppi_shm_link *link, enum ppi_shm_entry_kind kind, const void *front,
+                         size_t front_size, const void *back, size_t back_size);
+enum ppi_outcome ppi_shm_send(struct ppi_link *link, const void *frame, size_t size,
+                              struct ppi_operation *operation);
+bool ppi_shm_send_parts(struct ppi_link *link, const void *front, size_t front_size,
+                        const void *back, size_t back_size);
+int ppi_shm_poll(struct ppi_rail *rail, struct ppi_event *events, int most);
+void ppi_shm_release(struct ppi_rail *rail);
+bool ppi_shm_arm(struct ppi_rail *rail);
+
+/* transfer.c */
+pp_status ppi_shm_expose(struct ppi_rail *rail, void *data, size_t size,
+                         struct ppi_exposure *exposure);
+void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_exposure *exposure);
+enum ppi_outcome ppi_shm_write(struct ppi_link *link, const struct ppi_transfer *transfer,
+                               struct ppi_operation *operation);
+enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *transfer,
+                              struct ppi_operation *operation);
+/* Copies for the busy links, and reports the transfers that have ended. */
+int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, int most);
+/* False if the entry is outside what was exposed. */
+bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry);
+/* Fails the link's transfers, and returns once the peer cannot touch our memory either. */
+void ppi_shm_stop_transfers(struct ppi_shm_link *link);
+
+#endif

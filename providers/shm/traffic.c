@@ -1,0 +1,223 @@
+/* Entries through the rings, and who polls, rings or wakes whom.
+ *
+ * A rail polls only its hot links. One that stays idle turns cold, and its writer then rings the
+ * rail's bell, so a poll costs the same however many peers there are. Before it sleeps a rail turns
+ * all links cold, and the first writer to ring knocks on the socket as well. */
+#include <errno.h>
+
+#include "providers/shm/shm.h"
+
+enum { POLLS_UNTIL_COLD = 4096 };
+
+/* Each use has one side store and then load, and the other do the same the other way round. With
+ * this between, at least one of them sees the other's store. */
+static void full_fence(void)
+{
+#ifdef __SANITIZE_THREAD__
+    __sync_synchronize(); /* The same, but ThreadSanitizer refuses the standard form. */
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
+static bool is_set(_Atomic uint32_t *flag)
+{
+    return atomic_load_explicit(flag, memory_order_relaxed);
+}
+
+static void set(_Atomic uint32_t *flag, bool value)
+{
+    atomic_store_explicit(flag, value, memory_order_relaxed);
+}
+
+/* If it fails, the socket is full of knocks or the peer is dead. Neither needs another. */
+static void knock_if(struct ppi_shm_link *link, _Atomic uint32_t *is_asleep)
+{
+    if (atomic_load(is_asleep) && atomic_exchange(is_asleep, 0))
+        ppi_shm_tell(link->socket, "", 1, NULL, 0);
+}
+
+static __attribute__((noinline)) void ring_bell(struct ppi_shm_link *link)
+{
+    atomic_fetch_or(&link->their_bell->rung, UINT64_C(1) << link->their_bit);
+    knock_if(link, &link->their_bell->is_asleep);
+}
+
+bool ppi_shm_write_entry(struct ppi_shm_link *link, enum ppi_shm_entry_kind kind, const void *front,
+                         size_t front_size, const void *back, size_t back_size)
+{
+    if (PPI_UNLIKELY(!ppi_ring_write(&link->writer, kind, front, front_size, back, back_size))) {
+        ppi_list_move(&ppi_shm_rail_of(link->link.rail)->full, &link->full_node);
+        return false;
+    }
+    full_fence();
+    if (PPI_UNLIKELY(is_set(&link->theirs->is_cold)))
+        ring_bell(link);
+    return true;
+}
+
+bool ppi_shm_send_parts(struct ppi_link *link, const void *front, size_t front_size,
+                        const void *back, size_t back_size)
+{
+    return ppi_shm_write_entry(ppi_shm_link_of(link), PPI_SHM_FRAME, front, front_size, back,
+                               back_size);
+}
+
+enum ppi_outcome ppi_shm_send(struct ppi_link *link, const void *frame, size_t size,
+                              struct ppi_operation *operation)
+{
+    (void)operation;
+    size_t first_line = ppi_min(size, PPI_CACHE_LINE - PPI_RING_WORD);
+    return ppi_shm_send_parts(link, frame, first_line, (const uint8_t *)frame + first_line,
+                              size - first_line)
+               ? PPI_COPIED
+               : PPI_NO_ROOM;
+}
+
+static struct ppi_shm_link *link_at(struct ppi_list *poll_node)
+{
+    return PPI_OWNER(poll_node, struct ppi_shm_link, poll_node);
+}
+
+void ppi_shm_warm(struct ppi_shm_link *link)
+{
+    set(&link->ours->is_cold, false);
+    link->idle_polls = 0;
+    /* At the front: the back is for the link that last had an entry. */
+    ppi_list_remove(&link->poll_node);
+    ppi_list_append(ppi_shm_rail_of(link->link.rail)->hot.next, &link->poll_node);
+}
+
+/* False if an entry came meanwhile. */
+static bool cool(struct ppi_shm_rail *rail, struct ppi_shm_link *link)
+{
+    set(&link->ours->is_cold, true);
+    full_fence();
+    if (!ppi_ring_is_empty(&link->reader)) {
+        set(&link->ours->is_cold, false);
+        return false;
+    }
+    ppi_list_move(&rail->cold[link->our_bit], &link->poll_node);
+    return true;
+}
+
+static void answer_bell(struct ppi_shm_rail *rail)
+{
+    for (uint64_t bits = atomic_exchange(&rail->bell->rung, 0); bits; bits &= bits - 1)
+        PPI_EACH (struct ppi_list, node, &rail->cold[__builtin_ctzll(bits)])
+            ppi_shm_warm(link_at(node));
+}
+
+/* False if the entry makes no sense. */
+static bool take_entry(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry,
+                       struct ppi_event **next)
+{
+    if (PPI_LIKELY(entry->kind == PPI_SHM_FRAME)) {
+        *(*next)++ = (struct ppi_event){PPI_EVENT_FRAME, entry->size, .frame = entry->bytes};
+        return true;
+    }
+    if (entry->kind == PPI_SHM_LANDED && entry->size == sizeof(uint32_t)) {
+        *(*next)++ = (struct ppi_event){
+            .kind = PPI_EVENT_LANDED, .size_or_tag = *(const uint32_t *)(const void *)entry->bytes};
+        return true;
+    }
+    return entry->kind == PPI_SHM_BULK ? ppi_shm_take_bulk(rail, entry)
+                                       : entry->kind == PPI_RING_SKIP;
+}
+
+/* At most a quarter of the ring, so that the writer has room while this is handled. */
+static struct ppi_event *drain(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
+                               struct ppi_event *next, const struct ppi_event *end)
+{
+    struct ppi_ring *ring = &link->reader;
+    const uint64_t stop = ring->position + ring->size / 4;
+    do {
+        struct ppi_ring_entry entry;
+        if (PPI_UNLIKELY(!ppi_ring_read(ring, &entry) || !take_entry(rail, &entry, &next))) {
+            errno = EPROTO;
+            ppi_shm_go_down(link);
+            break;
+        }
+    } while (next < end && ring->position < stop && !ppi_ring_is_empty(ring));
+    link->idle_polls = 0;
+    return next;
+}
+
+int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    struct ppi_event *next = events, *end = events + most;
+    if (PPI_UNLIKELY(rail->is_armed)) {
+        rail->is_armed = false;
+        set(&rail->bell->is_asleep, false);
+    }
+    if (PPI_UNLIKELY(atomic_load_explicit(&rail->bell->rung, memory_order_relaxed)))
+        answer_bell(rail);
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&rail->busy) || !ppi_list_is_empty(&rail->finished)))
+        next += ppi_shm_run_transfers(rail, events, most / 2);
+
+    struct ppi_list *last_served = NULL;
+    PPI_EACH (struct ppi_list, node, &rail->hot) {
+        struct ppi_shm_link *link = link_at(node);
+        if (!ppi_ring_is_empty(&link->reader) && link->error != EPROTO) {
+            next = drain(rail, link, next, end);
+            last_served = node;
+            if (next == end)
+                break;
+        } else if (node_next && ++link->idle_polls > POLLS_UNTIL_COLD) {
+            /* The last one stays hot, so that a lone peer never pays for the bell. */
+            cool(rail, link);
+        }
+    }
+    /* The next poll starts after it, so that no link is starved. */
+    if (last_served && last_served->next != &rail->hot)
+        ppi_list_move(last_served->next, &rail->hot);
+    if (last_served && next == events)
+        ppi_shm_release(base);
+    return (int)(next - events);
+}
+
+void ppi_shm_release(struct ppi_rail *rail)
+{
+    PPI_EACH (struct ppi_list, node, &ppi_shm_rail_of(rail)->hot) {
+        struct ppi_shm_link *link = link_at(node);
+        if (ppi_ring_free_space(&link->reader)) {
+            full_fence();
+            knock_if(link, &link->theirs->awaits_room);
+        }
+    }
+}
+
+/* Waits for room for the largest entry, which the reader is sure to make once it has caught up. */
+static bool arm_for_room(struct ppi_shm_link *link)
+{
+    set(&link->ours->awaits_room, true);
+    full_fence();
+    if (!ppi_ring_has_room(&link->writer, link->writer.size / 4))
+        return true;
+    ppi_list_remove(&link->full_node);
+    return false;
+}
+
+bool ppi_shm_arm(struct ppi_rail *base)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    if (rail->was_short_of_memory || !ppi_list_is_empty(&rail->finished) ||
+        !ppi_list_is_empty(&rail->changed)) {
+        rail->was_short_of_memory = false;
+        return false;
+    }
+    bool may_sleep = true;
+    PPI_EACH (struct ppi_list, node, &rail->full)
+        may_sleep &= arm_for_room(PPI_OWNER(node, struct ppi_shm_link, full_node));
+    PPI_EACH (struct ppi_list, node, &rail->busy)
+        may_sleep &= ppi_is_listed(&PPI_OWNER(node, struct ppi_shm_link, busy_node)->full_node);
+    if (!may_sleep)
+        return false;
+    PPI_EACH (struct ppi_list, node, &rail->hot)
+        if (!cool(rail, link_at(node)))
+            return false;
+    rail->is_armed = true;
+    atomic_store(&rail->bell->is_asleep, 1);
+    return atomic_load(&rail->bell->rung) == 0;
+}

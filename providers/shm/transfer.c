@@ -1,0 +1,171 @@
+/* Rendezvous within a host: one copy by cross-memory attach, or two through the ring where the
+ * system forbids that. Which applies is learnt by trying. */
+#include <stdlib.h>
+#include <sys/uio.h>
+
+#include "core/error.h"
+#include "providers/shm/shm.h"
+
+struct transfer {
+    struct ppi_list node;
+    struct ppi_transfer left; /* What is still to be copied. */
+    struct ppi_operation *operation;
+    bool is_write;
+    bool succeeded;
+};
+
+struct exposure {
+    struct ppi_list node;
+    uint64_t key, address, size;
+};
+
+pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, struct ppi_exposure *made)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    struct exposure *exposure = malloc(sizeof *exposure);
+    if (!exposure)
+        return ppi_out_of_memory("a rendezvous");
+    *exposure =
+        (struct exposure){.key = ++rail->last_key, .address = (uintptr_t)data, .size = size};
+    ppi_list_append(&rail->exposures, &exposure->node);
+    *made = (struct ppi_exposure){exposure->address, exposure->key, exposure};
+    return PP_OK;
+}
+
+void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_exposure *made)
+{
+    (void)rail;
+    struct exposure *exposure = made->handle;
+    ppi_list_remove(&exposure->node);
+    free(exposure);
+}
+
+bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry)
+{
+    struct ppi_shm_bulk bulk;
+    if (entry->size < sizeof bulk)
+        return false;
+    memcpy(&bulk, entry->bytes, sizeof bulk);
+    size_t size = entry->size - sizeof bulk;
+    PPI_EACH (struct exposure, exposure, &rail->exposures) {
+        if (exposure->key != bulk.key)
+            continue;
+        if (size > exposure->size || bulk.address - exposure->address > exposure->size - size)
+            return false;
+        memcpy((void *)(uintptr_t)bulk.address, entry->bytes + sizeof bulk, size);
+        return true;
+    }
+    return false;
+}
+
+/* The copy waits for the next poll, by when the core has sent the peer its own share. */
+static enum ppi_outcome post(struct ppi_shm_link *link, const struct ppi_transfer *wanted,
+                             struct ppi_operation *operation, bool is_write)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(link->link.rail);
+    struct transfer *transfer = malloc(sizeof *transfer);
+    if (!transfer) {
+        rail->was_short_of_memory = true;
+        return PPI_NO_ROOM;
+    }
+    *transfer = (struct transfer){.left = *wanted, .operation = operation, .is_write = is_write};
+    ppi_list_append(&link->transfers, &transfer->node);
+    ppi_list_move(&rail->busy, &link->busy_node);
+    return PPI_POSTED;
+}
+
+enum ppi_outcome ppi_shm_write(struct ppi_link *link, const struct ppi_transfer *transfer,
+                               struct ppi_operation *operation)
+{
+    return post(ppi_shm_link_of(link), transfer, operation, true);
+}
+
+enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *transfer,
+                              struct ppi_operation *operation)
+{
+    return post(ppi_shm_link_of(link), transfer, operation, false);
+}
+
+static void advance(struct ppi_transfer *left, size_t size)
+{
+    left->local = (uint8_t *)left->local + size;
+    left->address += size;
+    left->size -= size;
+}
+
+static bool copy_directly(struct ppi_shm_link *link, struct transfer *transfer)
+{
+    /* We say so and then look; a peer that closes does the same the other way round. And once the
+     * peer has died, its pid may be another's. */
+    atomic_store(&link->ours->is_copying, 1);
+    bool may_copy = !atomic_load(&link->theirs->is_closed) && !ppi_shm_has_hung_up(link->socket, 0);
+    while (may_copy && transfer->left.size > 0) {
+        const struct iovec local = {transfer->left.local, transfer->left.size};
+        const struct iovec remote = {(void *)(uintptr_t)transfer->left.address,
+                                     transfer->left.size};
+        ssize_t copied = transfer->is_write ? process_vm_writev(link->pid, &local, 1, &remote, 1, 0)
+                                            : process_vm_readv(link->pid, &local, 1, &remote, 1, 0);
+        may_copy = copied > 0;
+        if (may_copy)
+            advance(&transfer->left, (size_t)copied);
+    }
+    atomic_store(&link->ours->is_copying, 0);
+    return may_copy;
+}
+
+/* Returns whether it is over. */
+static bool run_write(struct ppi_shm_link *link, struct transfer *transfer)
+{
+    struct ppi_transfer *left = &transfer->left;
+    if (link->can_write && left->size > 0)
+        link->can_write = copy_directly(link, transfer);
+    while (left->size > 0) {
+        const struct ppi_shm_bulk bulk = {left->key, left->address};
+        size_t size = ppi_min(left->size, PPI_SHM_PIECE);
+        if (!ppi_shm_write_entry(link, PPI_SHM_BULK, &bulk, sizeof bulk, left->local, size))
+            return false;
+        advance(left, size);
+    }
+    transfer->succeeded =
+        ppi_shm_write_entry(link, PPI_SHM_LANDED, &left->tag, sizeof left->tag, NULL, 0);
+    return transfer->succeeded;
+}
+
+static bool run_read(struct ppi_shm_link *link, struct transfer *transfer)
+{
+    transfer->succeeded = link->link.can_read && copy_directly(link, transfer);
+    link->link.can_read = transfer->succeeded;
+    return true;
+}
+
+/* One transfer a link, so that frames get their turn between long copies. */
+static void run_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link)
+{
+    struct transfer *transfer = ppi_list_first(&link->transfers);
+    if (transfer->is_write ? run_write(link, transfer) : run_read(link, transfer))
+        ppi_list_move(&rail->finished, &transfer->node);
+    if (ppi_list_is_empty(&link->transfers))
+        ppi_list_remove(&link->busy_node);
+}
+
+int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, int most)
+{
+    PPI_EACH (struct ppi_list, node, &rail->busy)
+        run_one(rail, PPI_OWNER(node, struct ppi_shm_link, busy_node));
+    int count = 0;
+    for (struct transfer *transfer; count < most && (transfer = ppi_list_pop(&rail->finished));) {
+        events[count++] =
+            (struct ppi_event){transfer->succeeded ? PPI_EVENT_DONE : PPI_EVENT_FAILED,
+                               .operation = transfer->operation};
+        free(transfer);
+    }
+    return count;
+}
+
+void ppi_shm_stop_transfers(struct ppi_shm_link *link)
+{
+    ppi_list_splice(&ppi_shm_rail_of(link->link.rail)->finished, &link->transfers);
+    atomic_store(&link->ours->is_closed, 1);
+    while (atomic_load(&link->theirs->is_copying) && !ppi_shm_has_hung_up(link->socket, 1))
+        continue;
+}
