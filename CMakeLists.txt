@@ -14,8 +14,10 @@ find_package(Threads REQUIRED)
 
 include(cmake/library.cmake)
 add_subdirectory(core)
+add_subdirectory(system)
 add_subdirectory(providers)
 add_subdirectory(bootstrap)
+add_subdirectory(assembly)
 include(cmake/install.cmake)
 
 add_subdirectory(tools)

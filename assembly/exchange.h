@@ -1,0 +1,13 @@
+/* The address exchange: the first of start-up's two steps. */
+#ifndef PPI_EXCHANGE_H
+#define PPI_EXCHANGE_H
+
+#include "bootstrap/bootstrap.h"
+#include "core/job.h"
+
+/* Opens the rails that the job needs, and fills in their directories, whose addresses the caller
+ * frees. If it fails on one rank, it fails on all, after the same allgathers. */
+pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *bootstrap,
+                                 const struct ppi_identity *identity);
+
+#endif

@@ -1,0 +1,97 @@
+/* Puts the core, the providers and the bootstrap together, for a port's life cycle. */
+#include <stdlib.h>
+
+#include "assembly/exchange.h"
+#include "core/error.h"
+#include "system/waiter.h"
+
+pp_status pp_open(const char *settings, pp_port **port)
+{
+    if (!port)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_open needs a place for the port");
+    *port = NULL;
+    struct ppi_job *job;
+    pp_status status = ppi_job_create(settings, &job);
+    if (status != PP_OK)
+        return status;
+    status = ppi_bootstrap_check(&job->settings);
+    for (int i = 0; i < job->lane_count && status == PP_OK; i++)
+        status = ppi_waiter_open(&job->lanes[i]->waiter);
+    if (status == PP_OK)
+        *port = job->lanes[0];
+    else
+        ppi_job_free(job);
+    return status;
+}
+
+static pp_status check_may_start(const pp_port *port, const char *caller)
+{
+    pp_status status = ppi_require_phase(port, PPI_OPEN, caller);
+    return status == PP_OK ? ppi_require_no_callback(caller) : status;
+}
+
+/* `joined` is how joining the job went. */
+static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstrap *bootstrap,
+                       const struct ppi_identity *identity)
+{
+    job->phase = PPI_FAILED;
+    if (joined != PP_OK)
+        return joined;
+    job->bootstrap = bootstrap;
+    job->log.rank = identity->rank;
+    pp_status status = ppi_exchange_addresses(job, bootstrap, identity);
+    return status == PP_OK ? ppi_job_start(job, identity->rank, identity->size) : status;
+}
+
+pp_status pp_start(pp_port *port)
+{
+    pp_status status = check_may_start(port, "pp_start");
+    if (status != PP_OK)
+        return status;
+    struct ppi_job *job = port->job;
+    struct ppi_bootstrap *bootstrap = NULL;
+    struct ppi_identity identity;
+    status = ppi_bootstrap_join(&job->settings, &job->log, &bootstrap, &identity);
+    return start(job, status, bootstrap, &identity);
+}
+
+pp_status pp_start_with(pp_port *port, int rank, int size, pp_exchange exchange, void *user)
+{
+    pp_status status = check_may_start(port, "pp_start_with");
+    if (status != PP_OK)
+        return status;
+    if (!exchange || rank < 0 || rank >= size)
+        return ppi_fail(PP_ERR_ARGUMENT,
+                        "pp_start_with needs an exchange, and a rank from 0 to "
+                        "size - 1; it got rank %d of %d",
+                        rank, size);
+    if (size > PPI_MAX_RANKS)
+        return ppi_fail(PP_ERR_LIMIT, "pp_start_with: a job has at most %d ranks", PPI_MAX_RANKS);
+    struct ppi_job *job = port->job;
+    struct ppi_bootstrap *bootstrap = NULL;
+    struct ppi_identity identity;
+    status = ppi_bootstrap_adopt(&job->settings, &job->log, rank, size, exchange, user, &bootstrap,
+                                 &identity);
+    return start(job, status, bootstrap, &identity);
+}
+
+pp_status pp_close(pp_port *port)
+{
+    if (!port)
+        return PP_OK;
+    pp_status status = ppi_require_no_callback("pp_close");
+    if (status != PP_OK)
+        return status;
+    struct ppi_job *job = port->job;
+    status = ppi_job_close(job);
+    ppi_bootstrap_leave(job->bootstrap);
+    for (int i = 0; i < job->rail_count; i++)
+        free((void *)job->directories[i].addresses);
+    ppi_job_free(job);
+    return status;
+}
+
+void pp_abort(pp_port *port, int exit_code)
+{
+    ppi_bootstrap_abort(port ? port->job->bootstrap : NULL, exit_code);
+}

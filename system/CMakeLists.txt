@@ -1,0 +1,3 @@
+target_sources(parcelport_objects PRIVATE
+    locality.c
+    waiter.c)

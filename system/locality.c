@@ -1,0 +1,68 @@
+/* Reads a process's locality from /proc and the scheduler. */
+#include "system/locality.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* FNV-1a. */
+static uint64_t hash_of(const char *text)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++)
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+static uint64_t identify_kernel(void)
+{
+    char boot_id[64] = "";
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    ssize_t size = read(fd, boot_id, sizeof boot_id - 1);
+    close(fd);
+    return size > 0 ? hash_of(boot_id) : 0;
+}
+
+static uint64_t identify_network(void)
+{
+    char name[256] = "";
+    struct stat namespace;
+    gethostname(name, sizeof name - 1);
+    return hash_of(name) +
+           (stat("/proc/thread-self/ns/net", &namespace) == 0 ? namespace.st_ino : 0);
+}
+
+struct ppi_locality ppi_locality_here(void)
+{
+    struct ppi_locality here = {.kernel = identify_kernel(), .network = identify_network()};
+    cpu_set_t allowed;
+    bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (!is_known || CPU_ISSET(cpu, &allowed))
+            here.cpus[cpu / 64 % 4] |= UINT64_C(1) << cpu % 64;
+    return here;
+}
+
+bool ppi_shares_network(const struct ppi_locality *a, const struct ppi_locality *b)
+{
+    return a->kernel == b->kernel && a->network == b->network;
+}
+
+bool ppi_shares_cpus(const struct ppi_locality *a, const struct ppi_locality *b)
+{
+    uint64_t common = 0;
+    for (int i = 0; i < 4; i++)
+        common |= a->cpus[i] & b->cpus[i];
+    return a->kernel == b->kernel && common != 0;
+}
+
+unsigned ppi_cpu_count(const struct ppi_locality *locality)
+{
+    int count = 0;
+    for (int i = 0; i < 4; i++)
+        count += __builtin_popcountll(locality->cpus[i]);
+    return (unsigned)count;
+}

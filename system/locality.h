@@ -1,0 +1,23 @@
+/* Where a process runs, in a form that ranks can compare. */
+#ifndef PPI_LOCALITY_H
+#define PPI_LOCALITY_H
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct ppi_locality {
+    uint64_t kernel;  /* Which running kernel. */
+    uint64_t network; /* Which network namespace, of a host of which name. */
+    uint64_t cpus[4]; /* Those that it may use, modulo 256. */
+};
+static_assert(sizeof(struct ppi_locality) == 48, "wire format");
+
+struct ppi_locality ppi_locality_here(void);
+
+/* Only a guess: cloned virtual machines can agree on everything here. */
+bool ppi_shares_network(const struct ppi_locality *a, const struct ppi_locality *b);
+bool ppi_shares_cpus(const struct ppi_locality *a, const struct ppi_locality *b);
+unsigned ppi_cpu_count(const struct ppi_locality *locality);
+
+#endif

@@ -1,0 +1,9 @@
+/* A lane's clock and sleep, on Linux. */
+#ifndef PPI_SYSTEM_WAITER_H
+#define PPI_SYSTEM_WAITER_H
+
+#include "core/waiter.h"
+
+pp_status ppi_waiter_open(struct ppi_waiter **waiter);
+
+#endif
