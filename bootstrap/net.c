@@ -2,6 +2,7 @@
 #include "bootstrap/net.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include "system/descriptors.h"
 
 enum use { LISTEN_ALONE, LISTEN_SHARED, RESERVE };
+enum { SILENT_SECONDS = 30 };
 
 int ppi_socket(int family, int type)
 {
@@ -28,6 +30,9 @@ static bool take_port(int fd, const union ppi_endpoint *at, enum use use)
 {
     if (at->any.sa_family == AF_INET6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0))
         return false;
+    /* Callers speak first, so the kernel can keep those who say nothing to itself. */
+    if (use != RESERVE)
+        set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, SILENT_SECONDS);
     /* A reservation allows sharing only once it has the port, so no two get the same one. */
     if (use == RESERVE && ppi_endpoint_port(at) == 0)
         return bind(fd, &at->any, ppi_endpoint_size(at)) == 0 &&

@@ -1,6 +1,7 @@
 /* Ports are taken within their range, and a reserved one is kept for the job's root. */
 #include "tests/test.h"
 
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,8 +39,13 @@ static void port_of_a_job_that_just_ended_can_be_reserved(void **state)
     const union ppi_endpoint at = ppi_endpoint_make(loopback, port);
     int client = socket(AF_INET, SOCK_STREAM, 0);
     assert_int_equal(connect(client, &at.any, ppi_endpoint_size(&at)), 0);
+    char byte = 0;
+    assert_int_equal(write(client, &byte, 1), 1);
+    assert_int_equal(poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 30000), 1);
+    int server = accept(listener, NULL, NULL);
+    assert_int_equal(read(server, &byte, 1), 1);
     /* The end that closes first lingers in TIME_WAIT. */
-    assert_int_equal(close(accept(listener, NULL, NULL)), 0);
+    close(server);
     close(client);
     close(listener);
 

@@ -1,0 +1,113 @@
+/* An abort floods the tree. Each rank answers in kind, and one that does not is bypassed: a job is
+ * often aborted just because one of its ranks has died. */
+#include "bootstrap/abort.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "bootstrap/deadline.h"
+#include "bootstrap/dial.h"
+#include "bootstrap/whereabouts.h"
+
+#define ANSWER_TIME PPI_SECOND
+#define ABORT_TIME (8 * PPI_SECOND)
+
+static void flush_if_ready(FILE *stream)
+{
+    if (ftrylockfile(stream) != 0)
+        return;
+    /* Any other event means a closed pipe, and so SIGPIPE. */
+    struct pollfd room = {.fd = fileno(stream), .events = POLLOUT};
+    if (poll(&room, 1, 0) == 1 && room.revents == POLLOUT)
+        fflush(stream);
+    funlockfile(stream);
+}
+
+void ppi_abort_flush_output(void)
+{
+    flush_if_ready(stdout);
+    flush_if_ready(stderr);
+}
+
+static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_abort abort,
+                 uint64_t deadline)
+{
+    const struct ppi_card_text text = ppi_card_text(&tree->cards[place]);
+    struct ppi_dial dial = {.who = text.who,
+                            .whereabouts = text.whereabouts,
+                            .deadline = ppi_earlier(deadline, ppi_deadline_in(ANSWER_TIME))};
+    struct ppi_connection connection;
+    if (ppi_tree_pass(tree, tree->cards[place].rank, &dial.pass) != PP_OK ||
+        ppi_dial(&dial, &connection) != PP_OK)
+        return false;
+    pp_status status = ppi_dial_ask(&dial, &connection.channel, PPI_BOOT_ABORT, &abort,
+                                    sizeof abort, PPI_BOOT_ABORT, &abort, sizeof abort);
+    ppi_channel_close(&connection.channel);
+    return status == PP_OK;
+}
+
+/* Does the part of the rank at `silent`, which would have heard from the one at `from`. */
+static void stand_in(const struct ppi_tree *tree, uint32_t silent, uint32_t from, uint64_t deadline)
+{
+    const struct ppi_abort abort = {tree->abort.exit_code, silent};
+    for (size_t i = 0; i < PPI_TREE_LIFELINES && ppi_time_until(deadline) > 0; i++) {
+        uint32_t next;
+        if (ppi_tree_neighbour(tree, silent, i, &next) && next != from &&
+            !tell(tree, next, abort, deadline))
+            stand_in(tree, next, silent, deadline);
+    }
+}
+
+/* Whether this rank still has to see to that side of the tree. */
+static bool is_untold(const struct ppi_tree *tree, size_t lifeline, uint32_t from, uint32_t *place)
+{
+    return ppi_tree_neighbour(tree, tree->place, lifeline, place) && *place != from &&
+           !tree->lifelines[lifeline].aborting;
+}
+
+static void await_answers(struct ppi_tree *tree, uint32_t from)
+{
+    uint64_t deadline = ppi_deadline_in(ANSWER_TIME);
+    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++) {
+        uint32_t place;
+        while (is_untold(tree, i, from, &place) && !tree->lifelines[i].end &&
+               ppi_time_until(deadline) > 0) {
+            struct pollfd fds[PPI_TREE_FDS];
+            uint64_t wake = ppi_earlier(deadline, ppi_tree_watch(tree, fds));
+            ppi_poll_until(fds, PPI_TREE_FDS, wake);
+            ppi_tree_serve(tree, fds);
+        }
+    }
+}
+
+void ppi_abort_obey(struct ppi_tree *tree)
+{
+    const struct ppi_abort heard = tree->abort, onward = {heard.exit_code, tree->place};
+    uint64_t deadline = ppi_deadline_in(ABORT_TIME);
+    ppi_abort_flush_output();
+    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
+        if (tree->lifelines[i].channel.fd >= 0)
+            ppi_channel_say(&tree->lifelines[i].channel, PPI_BOOT_ABORT, &onward, sizeof onward);
+    await_answers(tree, heard.from);
+
+    for (size_t i = 0; i < PPI_TREE_LIFELINES && tree->cards; i++) {
+        uint32_t place;
+        if (is_untold(tree, i, heard.from, &place))
+            stand_in(tree, place, tree->place, deadline);
+    }
+    /* Not exit: other threads still run, in a program whose destructors may wait for its peers. */
+    _exit(heard.exit_code);
+}
+
+void ppi_abort_job(struct ppi_tree *tree, int exit_code)
+{
+    /* Held for long, it is held by a start-up, whose neighbours fail when this process ends. */
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += ppi_timespec(ABORT_TIME).tv_sec;
+    if (pthread_mutex_timedlock(&tree->lock, &limit) != 0)
+        _exit(exit_code);
+    tree->abort_heard = true;
+    tree->abort = (struct ppi_abort){exit_code, tree->place};
+    ppi_abort_obey(tree);
+}

@@ -1,0 +1,15 @@
+/* Ending every rank of a job, with or without a launcher's help. */
+#ifndef PPI_ABORT_H
+#define PPI_ABORT_H
+
+#include "bootstrap/tree.h"
+
+/* Writes out what stdout and stderr hold, unless that would mean waiting. */
+void ppi_abort_flush_output(void);
+
+/* Starts an abort from this rank. Takes the lock. */
+_Noreturn void ppi_abort_job(struct ppi_tree *tree, int exit_code);
+/* With the lock held: passes on the abort that was heard, and exits. */
+_Noreturn void ppi_abort_obey(struct ppi_tree *tree);
+
+#endif

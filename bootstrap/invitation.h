@@ -1,0 +1,30 @@
+/* Where a launcher or the program can carry a message, rank 0 sends the others an invitation: where
+ * it listens, and a fresh secret. From there on, every job starts in the same way. */
+#ifndef PPI_INVITATION_H
+#define PPI_INVITATION_H
+
+#include "bootstrap/messages.h"
+
+/* Its size and first word are the same in every version. */
+struct ppi_invitation {
+    uint32_t version;
+    uint32_t rank, size; /* As the sender has them. */
+    struct ppi_key secret;
+    struct ppi_card card; /* Its port is 0 if rank 0 could not listen. */
+};
+static_assert(sizeof(struct ppi_invitation) == 300, "wire format");
+
+/* A launcher's own way to carry messages. */
+struct ppi_courier {
+    /* On failure there is nothing to close. */
+    pp_status (*open)(const struct ppi_settings *settings, void **session, int *rank, int *size);
+    /* Collective: replaces every other rank's invitation with rank 0's. */
+    pp_status (*deliver)(void *session, struct ppi_invitation *invitation);
+    void (*close)(void *session);
+    /* Asks the launcher to end the job. Needs no session, and may return. */
+    void (*abort)(int exit_code);
+};
+
+extern const struct ppi_courier ppi_pmix_courier, ppi_pmi_courier;
+
+#endif

@@ -1,0 +1,31 @@
+/* The meeting: every rank calls the root once, and is told its place in the tree. */
+#ifndef PPI_MEETING_H
+#define PPI_MEETING_H
+
+#include "bootstrap/tree.h"
+
+struct ppi_meeting {
+    const char *whereabouts; /* Of the root. */
+    const char *who;         /* The root, for errors. */
+    struct ppi_pass pass;
+    bool root_may_be_late;
+    uint64_t deadline;
+};
+
+/* Each returns with this rank's lifelines attached and its door open, and gives its card. */
+
+/* For the root, which is nearly always rank 0. Takes over `listener`, and closes it before any
+ * rank can finish: so a rank that is early for the next start is never taken for a duplicate. */
+pp_status ppi_meeting_host(struct ppi_tree *tree, const struct ppi_meeting *meeting, int listener,
+                           struct ppi_card *card);
+pp_status ppi_meeting_attend(struct ppi_tree *tree, const struct ppi_meeting *meeting,
+                             struct ppi_card *card);
+
+/* Names the ranks that are not present: "rank 3", or "ranks 1-4, 9". */
+struct ppi_ranks_text {
+    char text[256];
+};
+
+struct ppi_ranks_text ppi_missing_ranks_text(const bool *present, int size);
+
+#endif

@@ -1,0 +1,113 @@
+/* Every other rank's side of the meeting: call the root, then the parent, then await children. */
+#include "bootstrap/meeting.h"
+
+#include <unistd.h>
+
+#include "bootstrap/allgather.h"
+#include "bootstrap/deadline.h"
+#include "bootstrap/dial.h"
+#include "bootstrap/watch.h"
+#include "bootstrap/whereabouts.h"
+
+/* This rank listens only once the root does, and so cannot take the root's port. */
+static pp_status call_root(struct ppi_tree *tree, const struct ppi_meeting *meeting, int *listener,
+                           struct ppi_card *card, struct ppi_place *place)
+{
+    struct ppi_dial dial = {.who = meeting->who,
+                            .whereabouts = meeting->whereabouts,
+                            .pass = meeting->pass,
+                            .may_be_late = meeting->root_may_be_late,
+                            .timeout = tree->settings->bootstrap_timeout};
+    struct ppi_connection root;
+    pp_status status;
+    do {
+        dial.deadline = meeting->deadline;
+        status = ppi_dial(&dial, &root);
+        if (status == PP_OK && *listener < 0)
+            status = ppi_card_listen(tree->settings, tree->rank, root.near, root.loopback_only,
+                                     listener, card);
+        if (status != PP_OK)
+            break;
+        const struct ppi_arrival arrival = {(uint64_t)tree->size, ppi_time_until(dial.deadline),
+                                            *card};
+        dial.deadline += PPI_TREE_GRACE;
+        status = ppi_dial_ask(&dial, &root.channel, PPI_BOOT_ARRIVAL, &arrival, sizeof arrival,
+                              PPI_BOOT_PLACE, place, sizeof *place);
+    } while (status == PP_AGAIN);
+
+    if (status == PP_OK && place->place <= PPI_TREE_FANOUT)
+        tree->lifelines[PPI_TREE_PARENT].channel = ppi_channel_take(&root.channel);
+    ppi_channel_close(&root.channel);
+    return status;
+}
+
+static pp_status call_parent(struct ppi_tree *tree, const struct ppi_card *parent,
+                             uint64_t deadline)
+{
+    const struct ppi_card_text text = ppi_card_text(parent);
+    const struct ppi_attach attach = {(uint32_t)tree->rank, tree->place};
+    struct ppi_dial dial = {.who = text.who,
+                            .whereabouts = text.whereabouts,
+                            .timeout = tree->settings->bootstrap_timeout,
+                            .deadline = deadline};
+    struct ppi_connection connection = {.channel = PPI_NO_CHANNEL};
+    pp_status status = ppi_tree_pass(tree, parent->rank, &dial.pass);
+    if (status != PP_OK)
+        return status;
+    do {
+        status = ppi_dial(&dial, &connection);
+        if (status == PP_OK)
+            status = ppi_dial_ask(&dial, &connection.channel, PPI_BOOT_ATTACH, &attach,
+                                  sizeof attach, PPI_BOOT_ATTACHED, NULL, 0);
+    } while (status == PP_AGAIN);
+    tree->lifelines[PPI_TREE_PARENT].channel = connection.channel;
+    return status;
+}
+
+static pp_status await_children(struct ppi_tree *tree, const struct ppi_card *card,
+                                uint64_t deadline)
+{
+    pp_status status = PP_OK;
+    uint32_t child;
+    for (size_t i = 1; i < PPI_TREE_LIFELINES && ppi_tree_neighbour(tree, tree->place, i, &child);
+         i++) {
+        while (status == PP_OK && tree->lifelines[i].channel.fd < 0) {
+            if (ppi_time_until(deadline) == 0)
+                return ppi_fail(PP_ERR_BOOTSTRAP,
+                                "a rank did not reach %s at %s within %s; its own output should "
+                                "say why. Behind a firewall, set PP_PORT_RANGE to ports that are "
+                                "open",
+                                ppi_card_text(card).who, ppi_card_text(card).whereabouts,
+                                ppi_time_text(tree->settings->bootstrap_timeout).text);
+            status = ppi_tree_wait(tree, NULL, deadline);
+            if (status == PP_OK)
+                status = ppi_tree_check(tree);
+        }
+    }
+    return status;
+}
+
+pp_status ppi_meeting_attend(struct ppi_tree *tree, const struct ppi_meeting *meeting,
+                             struct ppi_card *card)
+{
+    int listener = -1;
+    struct ppi_place place = {0};
+    pp_status status = call_root(tree, meeting, &listener, card, &place);
+    if (status == PP_OK && (place.place == 0 || place.place >= (uint32_t)tree->size))
+        status = ppi_fail(PP_ERR_BOOTSTRAP, "%s gave this rank place %u, in a job of %d",
+                          meeting->who, place.place, tree->size);
+    if (status == PP_OK)
+        status = ppi_sign(&meeting->pass.key, "job", &place.salt, sizeof place.salt, &tree->key);
+    if (status != PP_OK) {
+        if (listener >= 0)
+            close(listener);
+        return status;
+    }
+    tree->place = card->place = place.place;
+    tree->lifelines[PPI_TREE_PARENT].rank = (int)place.parent.rank;
+    status = ppi_tree_open_door(tree, listener);
+    if (status == PP_OK && place.place > PPI_TREE_FANOUT)
+        status = call_parent(tree, &place.parent, meeting->deadline);
+    return status == PP_OK ? await_children(tree, card, meeting->deadline + PPI_TREE_GRACE)
+                           : status;
+}

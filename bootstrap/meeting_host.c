@@ -1,0 +1,149 @@
+/* The root's side of the meeting. It keeps the connections of its own children, and no others. */
+#include "bootstrap/meeting.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "bootstrap/deadline.h"
+#include "bootstrap/watch.h"
+#include "bootstrap/whereabouts.h"
+
+struct host {
+    struct ppi_tree *tree;
+    struct ppi_door door;
+    struct ppi_nonce salt;
+    struct ppi_card *cards; /* By place. */
+    bool *present;          /* By rank. */
+    uint32_t arrived;
+    uint64_t deadline;
+};
+
+struct ppi_ranks_text ppi_missing_ranks_text(const bool *present, int size)
+{
+    char list[200] = "";
+    size_t at = 0;
+    int listed = 0, unlisted = 0;
+    for (int first = 0; first < size; first++) {
+        if (present[first])
+            continue;
+        int last = first;
+        /* Short runs are spelled out, so that a search for a rank's number finds it. */
+        while (last + 1 < size && !present[last + 1])
+            last++;
+        if (last - first < 3)
+            last = first;
+        bool fits = at + sizeof ", 16777215-16777215" <= sizeof list;
+        *(fits ? &listed : &unlisted) += last - first + 1;
+        if (fits)
+            at += (size_t)snprintf(list + at, sizeof list - at, "%s%d", at ? ", " : "", first);
+        if (fits && last > first)
+            at += (size_t)snprintf(list + at, sizeof list - at, "-%d", last);
+        first = last;
+    }
+    struct ppi_ranks_text out;
+    if (unlisted)
+        snprintf(out.text, sizeof out.text, "ranks %s and %d more", list, unlisted);
+    else
+        snprintf(out.text, sizeof out.text, "rank%s %s", listed > 1 ? "s" : "", list);
+    return out;
+}
+
+static void give_place(struct host *host, struct ppi_guest *guest, const struct ppi_card *card)
+{
+    uint32_t place = host->arrived, parent;
+    ppi_tree_neighbour(host->tree, place, PPI_TREE_PARENT, &parent);
+    const struct ppi_place answer = {place, host->salt, host->cards[parent]};
+    if (!ppi_channel_say(&guest->channel, PPI_BOOT_PLACE, &answer, sizeof answer))
+        return;
+    host->arrived++;
+    host->cards[place] = *card;
+    host->present[card->rank] = true;
+    if (parent == 0) {
+        host->tree->lifelines[place].channel = ppi_channel_take(&guest->channel);
+        host->tree->lifelines[place].rank = (int)card->rank;
+    }
+}
+
+static void take_arrival(void *user, struct ppi_guest *guest, const struct ppi_message *request)
+{
+    struct host *host = user;
+    struct ppi_arrival arrival;
+    if (!ppi_message_is(request, PPI_BOOT_ARRIVAL, &arrival, sizeof arrival))
+        return;
+    if (arrival.size != (uint64_t)host->tree->size || arrival.card.rank >= arrival.size) {
+        ppi_door_refuse(&host->door, guest,
+                        "it is rank %u of a job of size %" PRIu64 ", but this job's size is %d",
+                        arrival.card.rank, arrival.size, host->tree->size);
+    } else if (host->present[arrival.card.rank]) {
+        ppi_door_refuse(&host->door, guest,
+                        "it is a duplicate: rank %u has joined already; give each process its "
+                        "own rank",
+                        arrival.card.rank);
+    } else {
+        give_place(host, guest, &arrival.card);
+        /* Only the root knows who is missing, so it must give up no later than anyone else. */
+        if (arrival.patience < ppi_time_until(host->deadline))
+            host->deadline = ppi_deadline_in(arrival.patience);
+    }
+}
+
+static pp_status await_everyone(struct host *host, const struct ppi_meeting *meeting)
+{
+    struct ppi_tree *tree = host->tree;
+    pp_status status = PP_OK;
+    while (status == PP_OK && host->arrived < (uint32_t)tree->size) {
+        if (ppi_time_until(host->deadline) == 0)
+            return ppi_fail(
+                PP_ERR_BOOTSTRAP,
+                "%s did not reach %.200s within %s; check that they started, or raise "
+                "PP_BOOTSTRAP_TIMEOUT. Behind a firewall, set PP_PORT_RANGE to ports "
+                "that are open%s",
+                ppi_missing_ranks_text(host->present, tree->size).text, meeting->whereabouts,
+                ppi_time_text(tree->settings->bootstrap_timeout).text, host->door.last_refusal);
+        status = ppi_tree_wait(tree, &host->door, host->deadline);
+        if (status == PP_OK)
+            status = ppi_tree_check(tree);
+    }
+    return status;
+}
+
+static pp_status open_own_door(struct host *host, struct ppi_card *card)
+{
+    struct ppi_tree *tree = host->tree;
+    union ppi_endpoint at = {0};
+    getsockname(host->door.listener, &at.any, &(socklen_t){sizeof at});
+    bool loopback_only = ppi_ip_is_loopback(ppi_endpoint_ip(&at));
+    int listener;
+    pp_status status = ppi_random(&host->salt, sizeof host->salt);
+    if (status == PP_OK)
+        status = ppi_sign(&host->door.pass.key, "job", &host->salt, sizeof host->salt, &tree->key);
+    if (status == PP_OK)
+        status = ppi_card_listen(tree->settings, tree->rank,
+                                 loopback_only ? ppi_endpoint_ip(&at) : ppi_ip_loopback(),
+                                 loopback_only, &listener, card);
+    return status == PP_OK ? ppi_tree_open_door(tree, listener) : status;
+}
+
+pp_status ppi_meeting_host(struct ppi_tree *tree, const struct ppi_meeting *meeting, int listener,
+                           struct ppi_card *card)
+{
+    struct host host = {.tree = tree,
+                        .cards = calloc((size_t)tree->size, sizeof *host.cards),
+                        .present = calloc((size_t)tree->size, sizeof *host.present),
+                        .arrived = 1,
+                        .deadline = meeting->deadline};
+    ppi_door_open(&host.door, listener, &meeting->pass, take_arrival, &host);
+    pp_status status = host.cards && host.present ? open_own_door(&host, card)
+                                                  : ppi_out_of_memory("the job's addresses");
+    if (status == PP_OK) {
+        host.cards[0] = *card;
+        host.present[tree->rank] = true;
+        status = await_everyone(&host, meeting);
+    }
+    ppi_door_close(&host.door);
+    free(host.cards);
+    free(host.present);
+    return status;
+}

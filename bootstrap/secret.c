@@ -1,0 +1,178 @@
+/* Finds the job's secret, and signs with it. */
+#include "bootstrap/secret.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+
+#include "core/error.h"
+#include "system/descriptors.h"
+
+#define ADVICE "set PP_SECRET to the same text on every rank"
+
+enum { MAX_PURPOSE = 16, MAX_SIGNED = 256, MAX_SECRET = 4096 };
+
+pp_status ppi_random(void *bytes, size_t size)
+{
+    while (getrandom(bytes, size, 0) != (ssize_t)size)
+        if (errno != EINTR)
+            return ppi_fail(PP_ERR_BOOTSTRAP, "cannot get random bytes from the kernel: %s",
+                            ppi_errno_text(errno).text);
+    return PP_OK;
+}
+
+static pp_status hmac(const void *key, size_t key_size, const void *data, size_t size,
+                      struct ppi_key *out)
+{
+    if (!HMAC(EVP_sha256(), key, (int)key_size, data, size, out->bytes, NULL))
+        return ppi_fail(PP_ERR_BOOTSTRAP, "libcrypto cannot compute HMAC-SHA256; it is out of "
+                                          "memory, or OpenSSL's configuration forbids it");
+    return PP_OK;
+}
+
+pp_status ppi_sign(const struct ppi_key *key, const char *purpose, const void *data, size_t size,
+                   struct ppi_key *signature)
+{
+    char message[MAX_PURPOSE + MAX_SIGNED];
+    size_t start = strlen(purpose) + 1;
+    assert(start <= MAX_PURPOSE && size <= MAX_SIGNED);
+    memcpy(message, purpose, start);
+    memcpy(message + start, data, size);
+    return hmac(key->bytes, sizeof key->bytes, message, start + size, signature);
+}
+
+pp_status ppi_sign_label(const struct ppi_key *key, const void *data, size_t size, uint64_t *label)
+{
+    struct ppi_key signature = {0};
+    pp_status status = ppi_sign(key, "label", data, size, &signature);
+    memcpy(label, signature.bytes, sizeof *label);
+    return status;
+}
+
+bool ppi_key_equal(const struct ppi_key *a, const struct ppi_key *b)
+{
+    return CRYPTO_memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
+}
+
+void ppi_hex(const void *bytes, size_t size, char *text)
+{
+    for (size_t i = 0; i < size; i++)
+        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+}
+
+static pp_status key_from_text(const char *text, size_t length, struct ppi_key *secret)
+{
+    static const char salt[] = "parcelport secret";
+    return hmac(salt, strlen(salt), text, length, secret);
+}
+
+static pp_status find_file(char path[PATH_MAX])
+{
+    const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    struct passwd entry, *user = NULL;
+    char strings[4096];
+    int length = -1;
+    if (config && *config == '/')
+        length = snprintf(path, PATH_MAX, "%s/parcelport/secret", config);
+    else if (home && *home)
+        length = snprintf(path, PATH_MAX, "%s/.config/parcelport/secret", home);
+    else if (getpwuid_r(geteuid(), &entry, strings, sizeof strings, &user) == 0 && user)
+        length = snprintf(path, PATH_MAX, "%s/.config/parcelport/secret", user->pw_dir);
+    if (length < 0 || length >= PATH_MAX)
+        return ppi_fail(PP_ERR_BOOTSTRAP, "there is no home folder for the secret file; " ADVICE);
+    return PP_OK;
+}
+
+static pp_status fail_on_file(const char *verb, const char *path)
+{
+    return ppi_fail(PP_ERR_BOOTSTRAP, "cannot %s the secret file %s: %s; or " ADVICE, verb, path,
+                    ppi_errno_text(errno).text);
+}
+
+/* Every rank of a first job may get here at once. The file appears whole, and the first one stays.
+ * link does that on NFS too, and renameat2 where there are no hard links. */
+static pp_status create_file(const char *path)
+{
+    struct ppi_key random;
+    char text[2 * sizeof random + 1], draft[PATH_MAX + sizeof ".XXXXXX"];
+    pp_status status = ppi_random(&random, sizeof random);
+    if (status != PP_OK)
+        return status;
+    ppi_hex(&random, sizeof random, text);
+    text[sizeof text - 1] = '\n';
+
+    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
+    for (char *slash = strchr(draft + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(draft, 0700) != 0 && access(draft, F_OK) != 0)
+            return fail_on_file("make a folder for", path);
+        *slash = '/';
+    }
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return fail_on_file("create", path);
+    bool written = write(fd, text, sizeof text) == sizeof text;
+    if (close(fd) != 0 || !written ||
+        (link(draft, path) != 0 && errno != EEXIST &&
+         renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) != 0 && errno != EEXIST))
+        status = fail_on_file("write", path);
+    unlink(draft);
+    return status;
+}
+
+static pp_status read_file(int fd, const char *path, struct ppi_key *secret)
+{
+    struct stat about;
+    if (fstat(fd, &about) != 0)
+        return fail_on_file("read", path);
+    if (about.st_mode & (S_IRWXG | S_IRWXO))
+        return ppi_fail(PP_ERR_BOOTSTRAP,
+                        "the secret file %s is open to other users; run chmod 600 on it", path);
+
+    char text[MAX_SECRET + 1];
+    ssize_t length = TEMP_FAILURE_RETRY(read(fd, text, sizeof text));
+    if (length < 0)
+        return fail_on_file("read", path);
+    bool too_long = length > MAX_SECRET;
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    pp_status status = length == 0 || too_long
+                           ? ppi_fail(PP_ERR_BOOTSTRAP,
+                                      "the secret file %s is empty or over 4K; remove it, and a "
+                                      "new one is made",
+                                      path)
+                           : key_from_text(text, (size_t)length, secret);
+    explicit_bzero(text, sizeof text);
+    return status;
+}
+
+pp_status ppi_secret_load(const struct ppi_settings *settings, struct ppi_key *secret)
+{
+    if (settings->secret)
+        return key_from_text(settings->secret, strlen(settings->secret), secret);
+
+    char path[PATH_MAX];
+    pp_status status = find_file(path);
+    if (status == PP_OK && access(path, F_OK) != 0)
+        status = create_file(path);
+    if (status != PP_OK)
+        return status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return fail_on_file("read", path);
+    status = read_file(fd, path, secret);
+    close(fd);
+    return status;
+}
