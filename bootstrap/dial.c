@@ -131,7 +131,7 @@ static pp_status start_attempt(struct dialer *dialer, struct attempt *attempt)
 
 static pp_status say_hello(struct dialer *dialer, struct attempt *attempt)
 {
-    struct ppi_hello hello = {.version = PPI_WIRE_VERSION, .label = dialer->dial->pass.label};
+    struct ppi_boot_hello hello = {.version = PPI_WIRE_VERSION, .label = dialer->dial->pass.label};
     pp_status status = ppi_random(&hello.nonce, sizeof hello.nonce);
     attempt->nonces[0] = hello.nonce;
     attempt->stage = SAID_HELLO;

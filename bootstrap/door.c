@@ -53,7 +53,7 @@ void ppi_door_refuse(struct ppi_door *door, struct ppi_guest *guest, const char 
 static bool challenge(struct ppi_door *door, struct ppi_guest *guest,
                       const struct ppi_message *message)
 {
-    struct ppi_hello hello;
+    struct ppi_boot_hello hello;
     if (message->type != PPI_BOOT_HELLO || message->size < sizeof hello.version)
         return false;
     memcpy(&hello.version, message->body, sizeof hello.version);

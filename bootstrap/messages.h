@@ -37,13 +37,13 @@ struct ppi_message_header {
 };
 static_assert(sizeof(struct ppi_message_header) == 8, "wire format");
 
-struct ppi_hello {
+struct ppi_boot_hello {
     uint32_t version;
     uint32_t unused;
     uint64_t label; /* Of the listener that the caller wants. */
     struct ppi_nonce nonce;
 };
-static_assert(sizeof(struct ppi_hello) == 32, "wire format");
+static_assert(sizeof(struct ppi_boot_hello) == 32, "wire format");
 
 struct ppi_welcome {
     struct ppi_key proof;
