@@ -1,0 +1,236 @@
+/* Makes, cuts and closes simulated links. Each end hears of everything in its own time. */
+#include "tests/sim/link.h"
+
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/units.h"
+#include "tests/sim/world.h"
+
+void *sim_allocate(size_t size)
+{
+    void *block = calloc(1, size);
+    if (!block)
+        abort();
+    return block;
+}
+
+uint64_t sim_later(const struct network *network)
+{
+    /* Now and then much later, so that one link overtakes another. */
+    return world_now() + world_random(network->most_delay * (world_chance(20) ? 30 : 1) + 1);
+}
+
+static struct network *network_of(const struct sim_link *link)
+{
+    return sim_rail_of(link->link.rail)->network;
+}
+
+static struct sim_link *create(struct sim_rail *rail, const struct ppi_hello *hello)
+{
+    struct sim_link *link = sim_allocate(sizeof *link);
+    link->link = (struct ppi_link){
+        .rail = &rail->rail, .can_read = rail->network->can_read, .destination = "the simulator"};
+    link->hello = *hello;
+    link->requested_at = link->up_at = link->down_at = PPI_NEVER;
+    ppi_list_init(&link->leaving);
+    ppi_list_init(&link->arriving);
+    ppi_list_append(&rail->links, &link->node);
+    return link;
+}
+
+static void cut_end(struct sim_link *link)
+{
+    if (link && !link->is_cut) {
+        link->is_cut = true;
+        link->down_at = sim_later(network_of(link));
+    }
+}
+
+/* What is on its way may still arrive, until the receiver closes its end. */
+void sim_cut(struct sim_link *link)
+{
+    cut_end(link);
+    cut_end(link->other);
+}
+
+void network_cut_rail(struct network *network, int rank, int lane, int index)
+{
+    PPI_EACH (struct sim_link, link, &network->rails[rank][lane][index]->links) {
+        sim_cut(link);
+        sim_free_packets(&link->arriving);
+        if (link->other)
+            sim_free_packets(&link->other->arriving);
+    }
+}
+
+static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
+{
+    (void)rail, (void)rank, (void)address;
+    return true;
+}
+
+static pp_status connect_link(struct ppi_rail *base, const void *address,
+                              const struct ppi_hello *hello, struct ppi_link **made)
+{
+    (void)address;
+    struct sim_rail *rail = sim_rail_of(base);
+    struct sim_rail *target = rail->network->rails[hello->target][rail->lane][rail->index];
+    struct sim_link *link = create(rail, hello);
+    link->is_known = true;
+    *made = &link->link;
+    if (!target) {
+        link->is_gone = true;
+        cut_end(link);
+    } else if (target == rail) {
+        link->other = link;
+        link->up_at = world_now();
+    } else {
+        link->other = create(target, hello);
+        link->other->other = link;
+        link->other->requested_at = sim_later(rail->network);
+    }
+    if (world_chance(5 * rail->network->cuts))
+        sim_cut(link);
+    return PP_OK;
+}
+
+static void accept_link(struct ppi_link *accepted)
+{
+    struct sim_link *link = sim_link_of(accepted);
+    link->up_at = world_now();
+    if (link->other && !link->is_cut)
+        link->other->up_at = sim_later(network_of(link));
+}
+
+void sim_free_packets(struct ppi_list *packets)
+{
+    for (struct packet *packet; (packet = ppi_list_pop(packets));) {
+        free(packet->copy);
+        free(packet);
+    }
+}
+
+static void close_link(struct ppi_link *closed)
+{
+    struct sim_link *link = sim_link_of(closed);
+    sim_cut(link);
+    if (link->other)
+        link->other->other = NULL;
+    ppi_list_splice(&sim_rail_of(closed->rail)->failed, &link->leaving);
+    sim_free_packets(&link->arriving);
+    ppi_list_remove(&link->node);
+    free(link);
+}
+
+static bool is_due(uint64_t *time)
+{
+    if (*time > world_now())
+        return false;
+    *time = PPI_NEVER;
+    return true;
+}
+
+static bool next_change(struct ppi_rail *rail, struct ppi_change *change)
+{
+    PPI_EACH (struct sim_link, link, &sim_rail_of(rail)->links) {
+        *change = (struct ppi_change){.link = &link->link, .hello = link->hello};
+        if (is_due(&link->requested_at)) {
+            change->kind = PPI_LINK_REQUESTED;
+            link->is_known = true;
+            return true;
+        }
+        if (link->is_known && is_due(&link->down_at)) {
+            change->kind = link->is_gone ? PPI_LINK_GONE : PPI_LINK_DOWN;
+            ppi_set_error("the simulator cut the link");
+            return true;
+        }
+        if (link->is_known && is_due(&link->up_at)) {
+            change->kind = PPI_LINK_UP;
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint64_t time_of_first(const struct ppi_list *packets)
+{
+    const struct packet *first = ppi_list_first(packets);
+    return first ? first->time : PPI_NEVER;
+}
+
+uint64_t network_next_time(const struct ppi_rail *rail)
+{
+    uint64_t time = PPI_NEVER;
+    PPI_EACH (struct sim_link, link, &sim_rail_of(rail)->links) {
+        time = ppi_min(time, link->requested_at);
+        if (link->is_known)
+            time = ppi_min(ppi_min(time, ppi_min(link->up_at, link->down_at)),
+                           ppi_min(time_of_first(&link->leaving), time_of_first(&link->arriving)));
+    }
+    return time;
+}
+
+static bool arm(struct ppi_rail *base)
+{
+    struct sim_rail *rail = sim_rail_of(base);
+    bool had_no_room = rail->had_no_room;
+    rail->had_no_room = false;
+    return !had_no_room && ppi_list_is_empty(&rail->failed);
+}
+
+static void destroy(struct ppi_rail *base)
+{
+    struct sim_rail *rail = sim_rail_of(base);
+    PPI_EACH (struct sim_link, link, &rail->links) {
+        world_check(!link->is_known);
+        close_link(&link->link);
+    }
+    world_check(ppi_list_is_empty(&rail->exposures));
+    PPI_EACH (struct packet, packet, &rail->failed)
+        world_check(!packet->operation);
+    sim_free_packets(&rail->failed);
+    rail->network->rails[rail->rank][rail->lane][rail->index] = NULL;
+    free(rail);
+}
+
+static const struct ppi_rail_ops ops = {
+    .reaches = reaches,
+    .connect = connect_link,
+    .accept = accept_link,
+    .close = close_link,
+    .next_change = next_change,
+    .send = sim_send,
+    .expose = sim_expose,
+    .conceal = sim_conceal,
+    .write = sim_write,
+    .read = sim_read,
+    .poll = sim_poll,
+    .release = sim_release,
+    .arm = arm,
+    .destroy = destroy,
+};
+
+struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, int index)
+{
+    struct sim_rail *rail = sim_allocate(sizeof *rail);
+    /* Small, so that short parcels take every path. */
+    rail->rail = (struct ppi_rail){
+        .ops = &ops,
+        .provider = "sim",
+        .piece_size = 5000,
+        .rendezvous_threshold = 16 * PPI_KIB,
+        .min_stripe = PPI_KIB,
+        .max_stripe = 4 * PPI_KIB,
+    };
+    rail->network = network;
+    rail->rank = rank;
+    rail->lane = lane;
+    rail->index = index;
+    ppi_list_init(&rail->links);
+    ppi_list_init(&rail->exposures);
+    ppi_list_init(&rail->failed);
+    ppi_list_init(&rail->delivered);
+    network->rails[rank][lane][index] = rail;
+    return &rail->rail;
+}

@@ -1,0 +1,72 @@
+/* The simulated provider's own types. */
+#ifndef SIM_LINK_H
+#define SIM_LINK_H
+
+#include "core/list.h"
+#include "tests/sim/network.h"
+
+enum packet_kind { FRAME, WRITE, READ };
+
+/* Waits at its sender, where it still refers to the sender's memory, then travels as a copy. */
+struct packet {
+    struct ppi_list node;
+    enum packet_kind kind;
+    uint64_t time;
+    struct ppi_transfer transfer;
+    struct ppi_operation *operation;
+    uint8_t *copy;
+};
+
+/* One end of a link. */
+struct sim_link {
+    struct ppi_list node;
+    struct ppi_link link;
+    struct sim_link *other; /* NULL once that end is closed. */
+    struct ppi_hello hello;
+    struct ppi_list leaving, arriving;
+    bool is_cut;
+    bool is_known; /* To the core. */
+    /* When each is to be reported, or PPI_NEVER. */
+    uint64_t requested_at, up_at, down_at;
+    bool is_gone;
+};
+
+struct sim_rail {
+    struct ppi_rail rail;
+    struct network *network;
+    int rank, lane, index;
+    struct ppi_list links, exposures;
+    struct ppi_list failed, delivered; /* Packets. */
+    uint64_t last_key;
+    bool had_no_room;
+    uint32_t next_sequence[SIM_MOST_RANKS]; /* The furthest sent here from each rank. */
+};
+
+static inline struct sim_rail *sim_rail_of(const struct ppi_rail *rail)
+{
+    return (struct sim_rail *)rail;
+}
+
+static inline struct sim_link *sim_link_of(const struct ppi_link *link)
+{
+    return PPI_OWNER(link, struct sim_link, link);
+}
+
+void *sim_allocate(size_t size);
+uint64_t sim_later(const struct network *network);
+void sim_cut(struct sim_link *link);
+void sim_free_packets(struct ppi_list *packets);
+
+/* traffic.c */
+enum ppi_outcome sim_send(struct ppi_link *link, const void *frame, size_t size,
+                          struct ppi_operation *operation);
+enum ppi_outcome sim_write(struct ppi_link *link, const struct ppi_transfer *transfer,
+                           struct ppi_operation *operation);
+enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *transfer,
+                          struct ppi_operation *operation);
+pp_status sim_expose(struct ppi_rail *rail, void *data, size_t size, struct ppi_exposure *exposure);
+void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *exposure);
+int sim_poll(struct ppi_rail *rail, struct ppi_event *events, int most);
+void sim_release(struct ppi_rail *rail);
+
+#endif

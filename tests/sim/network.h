@@ -1,0 +1,26 @@
+/* The simulated provider: links in memory that delay, refuse and lose what they carry. */
+#ifndef SIM_NETWORK_H
+#define SIM_NETWORK_H
+
+#include "core/provider.h"
+
+enum { SIM_MOST_RANKS = 16, SIM_LANES = 2, SIM_RAILS = 2 };
+
+struct network {
+    uint64_t most_delay;
+    unsigned cuts;     /* For each thousand packets. */
+    unsigned no_rooms; /* For each thousand posts. */
+    bool can_read;
+
+    struct sim_rail *rails[SIM_MOST_RANKS][SIM_LANES][SIM_RAILS];
+    uint64_t frames_lost, frames_repeated, late_writes;
+};
+
+struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, int index);
+/* When the rail next has something to do, or PPI_NEVER. */
+uint64_t network_next_time(const struct ppi_rail *rail);
+
+/* Cuts each link of that lane and rail, so that all which is on its way is lost. */
+void network_cut_rail(struct network *network, int rank, int lane, int index);
+
+#endif

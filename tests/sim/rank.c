@@ -1,0 +1,117 @@
+/* Stands in for assembly/ and system/. */
+#include "tests/sim/rank.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/job.h"
+#include "core/units.h"
+#include "tests/sim/link.h"
+#include "tests/sim/world.h"
+
+struct waiter {
+    struct ppi_waiter waiter;
+    bool is_woken;
+};
+
+struct sleeper {
+    pp_port *const *lanes;
+    int count;
+    uint64_t deadline;
+};
+
+static uint64_t now(void)
+{
+    return world_now();
+}
+
+/* Each pass of progress asks once, which is what makes a spinning rank's time go by. */
+static uint64_t tick(void)
+{
+    world_spend(100);
+    return world_now() / (4 * PPI_MILLISECOND);
+}
+
+static uint64_t wakes_at(void *context)
+{
+    const struct sleeper *sleeper = context;
+    uint64_t time = sleeper->deadline;
+    for (int i = 0; i < sleeper->count; i++) {
+        const pp_port *lane = sleeper->lanes[i];
+        if (((struct waiter *)lane->waiter)->is_woken)
+            return 0;
+        for (int k = 0; k < SIM_RAILS; k++)
+            time = ppi_min(time, network_next_time(lane->rails[k]));
+    }
+    return time;
+}
+
+static void sleep_on(pp_port *const *lanes, int count, uint64_t deadline)
+{
+    world_wait(wakes_at, &(struct sleeper){lanes, count, deadline});
+    for (int i = 0; i < count; i++)
+        ((struct waiter *)lanes[i]->waiter)->is_woken = false;
+}
+
+static void wake(struct ppi_waiter *waiter)
+{
+    ((struct waiter *)waiter)->is_woken = true;
+}
+
+static void destroy(struct ppi_waiter *waiter)
+{
+    free(waiter);
+}
+
+static const struct ppi_waiter_ops ops = {
+    .now = now, .tick = tick, .sleep = sleep_on, .wake = wake, .destroy = destroy};
+
+void rank_expect_ok(pp_status status, const char *call)
+{
+    if (status != PP_OK)
+        world_fail("%s: %s: %s", call, pp_strerror(status), pp_last_error());
+}
+
+pp_port *rank_open(struct network *network, int rank, const char *settings)
+{
+    char text[256];
+    snprintf(text, sizeof text, "lanes=%d %s", SIM_LANES, settings);
+    struct ppi_job *job;
+    if (ppi_job_create(text, &job) != PP_OK) {
+        fprintf(stderr, "%s\n", pp_last_error());
+        abort();
+    }
+    job->is_crowded = true;
+    for (int lane = 0; lane < SIM_LANES; lane++) {
+        job->lanes[lane]->waiter = sim_allocate(sizeof(struct waiter));
+        job->lanes[lane]->waiter->ops = &ops;
+    }
+    for (int index = 0; index < SIM_RAILS; index++) {
+        struct ppi_rail *rails[SIM_LANES];
+        for (int lane = 0; lane < SIM_LANES; lane++)
+            rails[lane] = network_open_rail(network, rank, lane, index);
+        ppi_job_add_rails(job, rails);
+    }
+    return job->lanes[0];
+}
+
+void rank_start(pp_port *port, int rank, int size)
+{
+    world_ok(ppi_job_start(port->job, rank, size));
+}
+
+void rank_close(pp_port *port)
+{
+    struct ppi_job *job = port->job;
+    world_ok(ppi_job_close(job));
+    for (int i = 0; i < job->lane_count; i++)
+        world_check(job->lanes[i]->backlog == 0 && job->lanes[i]->budget_used == 0);
+    ppi_job_free(job);
+}
+
+uint64_t rank_counter(const pp_port *port, const char *name)
+{
+    uint64_t value;
+    world_ok(pp_counter(port, name, &value));
+    return value;
+}

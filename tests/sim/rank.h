@@ -1,0 +1,18 @@
+/* A simulated rank: the real core, on simulated rails and the virtual clock. */
+#ifndef SIM_RANK_H
+#define SIM_RANK_H
+
+#include "tests/sim/network.h"
+
+/* Like pp_open, with SIM_LANES lanes of SIM_RAILS rails. Open all ranks before any starts. */
+pp_port *rank_open(struct network *network, int rank, const char *settings);
+void rank_start(pp_port *port, int rank, int size);
+void rank_close(pp_port *port);
+
+uint64_t rank_counter(const pp_port *port, const char *name);
+
+/* Fails the run unless the status is PP_OK. */
+#define world_ok(call) rank_expect_ok(call, #call)
+void rank_expect_ok(pp_status status, const char *call);
+
+#endif

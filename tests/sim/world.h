@@ -1,0 +1,34 @@
+/* The simulated world: a seed, a virtual clock, and fibers that take turns on one thread. Nothing
+ * else is random, so a seed always plays out the same way. */
+#ifndef SIM_WORLD_H
+#define SIM_WORLD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+void world_begin(uint64_t seed);
+/* Runs fibers until all have ended. Returns NULL, or what went wrong. */
+const char *world_run(void);
+
+uint64_t world_random(uint64_t below);
+bool world_chance(unsigned per_thousand);
+
+uint64_t world_now(void);
+void world_spend(uint64_t time);
+
+/* Sums up every choice made so far, to compare two runs by. */
+uint64_t world_fingerprint(void);
+
+void world_spawn(void (*run)(void *argument), void *argument);
+
+/* The rest is for fibers. */
+
+/* Lets others run until the time that `ready_at` gives, which may change, or be PPI_NEVER. */
+void world_wait(uint64_t (*ready_at)(void *context), void *context);
+void world_sleep(uint64_t time);
+_Noreturn void world_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define world_check(condition) \
+    ((condition) ? (void)0 : world_fail("%s:%d: %s", __FILE__, __LINE__, #condition))
+
+#endif
