@@ -84,11 +84,13 @@ class OneHostFailureTest(PprunTest):
         self.assertIn(said.count("exited with status 1"), range(1, 9))
 
     def test_a_crash_is_the_first_failure_even_if_its_victim_is_heard_of_first(self):
-        rank_failed, rank_killed, done = 12, 13, 3  # From protocol.h.
-        self.write("news", b"\npprun daemon, protocol 1\n" + struct.pack(
-            "<12I", rank_failed, 0, 1, 0, rank_killed, 0, 139, 0, done, 0, 0, 0))
+        done, failed, killed, aborted = 3, 12, 13, 14  # From protocol.h.
         daemon = self.write("daemon", "#!/bin/sh\ncat news", 0o755)
-        self.pprun("--rsh", daemon, "-H", "far:2", "true", status=139)
+        for first, second, status in [(failed, killed, 139), (aborted, killed, 139),
+                                      (failed, failed, 3), (failed, aborted, 3)]:
+            self.write("news", b"\npprun daemon, protocol 1\n" + struct.pack(
+                "<12I", first, 0, 3, 0, second, 0, 139, 0, done, 0, 0, 0))
+            self.pprun("--rsh", daemon, "-H", "far:2", "true", status=status)
 
     def test_a_timeout_that_is_not_reached_changes_nothing(self):
         self.assertEqual(self.output("--timeout", "1h", "echo"), b"\n")

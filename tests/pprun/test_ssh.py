@@ -83,8 +83,9 @@ class SshTest(ClusterTest):
         self.assertIn(f"on node2, cannot enter the working directory {self.folder}/work",
                       self.error("-H", "node1,node2", "true", cwd=self.folder / "work", status=1))
 
-    def test_a_forced_terminal_is_refused_with_the_cure(self):
-        self.assertIn("ssh -T", self.error("-H", "node1", "--rsh", "ssh -tt", "true", status=1))
+    def test_ssh_options_that_cannot_work_are_refused_with_the_cure(self):
+        for shell, cure in ("ssh -tt", "ssh -T"), ("ssh -n", "must pass on its stdin"):
+            self.assertIn(cure, self.error("-H", "node1", "--rsh", shell, "true", status=1))
 
     def test_keep_going_outlives_a_host(self):
         job = self.start("-H", "node1,node2", "--keep-going", *sh(AWAIT_GO + "; hostname"))
@@ -135,6 +136,11 @@ class RemoteShellTest(PprunTest):
         ]:
             self.assertIn(cause, self.error("--rsh", self.shell(script), "-Ha", "true", status=1))
         self.assertIn("not found", self.error("--rsh", "no-such-shell", "-Ha", "true", status=1))
+
+    def test_a_logins_stderr_is_dropped_even_when_it_arrives_late_or_on_stdout(self):
+        for script in ('(echo quota >&2; sh -c "$2") 2>held; cat held >&2',
+                       'echo quota; exec sh -c "$2" 2>&1'):
+            self.assertEqual(self.output("--rsh", self.shell(script), "-Ha", "echo"), b"\n")
 
     def test_one_that_hangs_is_no_orphan(self):
         shell = self.shell("touch called; exec sleep 1000")

@@ -31,6 +31,7 @@ struct daemon {
 /* Moves the channel off descriptors 0 and 1, where a stray print would garble it. */
 static void greet(struct daemon *daemon)
 {
+    fputs(END_OF_LOGIN, stderr);
     channel_open(&daemon->parent, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3),
                  fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
     dup2(STDERR_FILENO, STDIN_FILENO);
@@ -55,8 +56,10 @@ static bool receive_job(struct daemon *daemon)
 {
     struct message message;
     while (!channel_receive(&daemon->parent, &message)) {
-        if (parent_is_gone(daemon))
+        if (parent_is_gone(daemon)) {
+            fputs("pprun: no job came; the remote shell must pass on its stdin\n", stderr);
             return false;
+        }
         channel_watch(&daemon->parent, &daemon->poller);
         poller_wait(&daemon->poller);
     }

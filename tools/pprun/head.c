@@ -11,11 +11,12 @@
 #include "input.h"
 #include "printer.h"
 #include "system.h"
+#include "system/descriptors.h"
 #include "tree.h"
 
-/* When a rank crashes, its peers may fail in turn so fast that their news arrives first. So after
- * a plain exit status, wait this long for a death by signal, which is the likelier cause. It also
- * lets rank 0 print the usage text about which all the ranks are failing. */
+/* When a rank crashes, its peers may exit or abort so fast that their news arrives first. So after
+ * such news, wait this long for a death, which is the likelier cause. It also lets rank 0 print the
+ * usage text about which all the ranks are failing. */
 #define SETTLING_TIME (100 * PPI_MILLISECOND)
 
 /* When a thousand ranks fail alike, the first few say it all. */
@@ -37,7 +38,7 @@ struct head {
 
     bool has_status;
     int status;
-    bool ending;
+    bool aborted, must_end, ending;
     int reports;
     uint64_t settled_at, timeout_at;
     bool in_a_hurry; /* Output that nobody reads is no reason to stay. */
@@ -46,13 +47,6 @@ struct head {
 static void to_tree(void *context, const struct message *message)
 {
     tree_send(context, message);
-}
-
-static void set_status(struct head *head, int status)
-{
-    if (!head->has_status)
-        head->status = status;
-    head->has_status = true;
 }
 
 static void end_job(struct head *head, int signal)
@@ -77,20 +71,20 @@ static void report(struct head *head, const struct message *news)
 
 static void on_bad_news(struct head *head, const struct message *news)
 {
-    /* Once the job is ending, ranks fail because of that. */
-    if (head->ending && news->type != HOST_FAILED)
+    /* Once the job is ending or aborted, ranks fail because of that. */
+    if (head->ending ? news->type != HOST_FAILED : head->aborted && news->type == RANK_FAILED)
         return;
     report(head, news);
-    if (head->settled_at && news->type != RANK_FAILED) {
-        head->status = (int)news->value;
-        head->settled_at = 0;
-    }
-    if (!head->has_status && news->type == RANK_FAILED)
-        head->settled_at = clock_now() + SETTLING_TIME;
-    set_status(head, (int)news->value);
+    head->aborted |= news->type == ABORTED;
+    head->must_end |= head->aborted || !head->options->keep_going || !head->started;
 
-    bool may_go_on = head->options->keep_going && head->started && news->type != ABORTED;
-    if (!may_go_on && !head->settled_at)
+    bool is_a_death = news->type == RANK_KILLED || news->type == HOST_FAILED;
+    if (!head->has_status || (head->settled_at && is_a_death)) {
+        head->has_status = true;
+        head->status = (int)news->value;
+        head->settled_at = is_a_death ? 0 : clock_now() + SETTLING_TIME;
+    }
+    if (head->must_end && !head->settled_at)
         end_job(head, SIGTERM);
 }
 
@@ -133,7 +127,9 @@ static void on_message(void *context, const struct message *message)
 static void on_interrupt(struct head *head, int signal)
 {
     head->in_a_hurry = true;
-    set_status(head, EXIT_SIGNAL_BASE + signal);
+    if (!head->has_status)
+        head->status = EXIT_SIGNAL_BASE + signal;
+    head->has_status = true;
     /* timeout(1) and hang-ups send their one signal twice, so only Ctrl-C counts as insisting. */
     end_job(head, head->ending && signal == SIGINT ? SIGKILL : signal);
 }
@@ -179,7 +175,7 @@ static int open_signals(void)
 
 static void check_deadlines(struct head *head)
 {
-    if (deadline_passed(&head->settled_at) && !head->options->keep_going)
+    if (deadline_passed(&head->settled_at) && head->must_end)
         end_job(head, SIGTERM);
     if (!deadline_passed(&head->timeout_at))
         return;
@@ -268,6 +264,7 @@ int head_run(const struct options *options, struct job *job)
     struct ppi_settings settings;
     job_load_settings(job, &settings);
     move_local_host_first(&job->hosts);
+    ppi_descriptors_reserve(PRINTER_DESCRIPTORS + tree_descriptors(job->hosts.count));
     struct printer *printer = printer_open(&head.printer, options->label);
     tree_start(&head.tree, job, 0, settings.bootstrap_timeout, (struct sink){on_message, &head});
     ppi_settings_free(&settings);

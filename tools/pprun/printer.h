@@ -5,6 +5,8 @@
 
 #include "channel.h"
 
+enum { PRINTER_DESCRIPTORS = 4 };
+
 /* Send OUTPUT and NOTE on `channel`, and then DONE. It answers with CREDIT as it prints, and closes
  * the channel after DONE. If it cannot write, it sends ABORTED, and drops the rest of that stream.
  */

@@ -23,6 +23,8 @@
 /* Raise the number with any change to this file or to job_encode. */
 #define GREETING_START "\npprun daemon, protocol "
 #define GREETING GREETING_START "1\n"
+/* On stderr, just before the greeting: the two streams may arrive in either order. */
+#define END_OF_LOGIN "\npprun daemon starts\n"
 
 enum message_type {
     /* Between neighbours. */

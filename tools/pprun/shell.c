@@ -81,36 +81,51 @@ bool shell_start(struct shell *shell, const struct job *job, const struct host *
     return pid > 0;
 }
 
-void shell_keep(struct shell *shell, const char *text, size_t size)
+static void keep_the_last(struct buffer *text)
 {
-    buffer_append(&shell->said, text, size);
-    if (shell->said.size > MAX_SAID)
-        buffer_consume(&shell->said, shell->said.size - MAX_SAID);
+    if (text->size > MAX_SAID)
+        buffer_consume(text, text->size - MAX_SAID);
+}
+
+void shell_keep_banner(struct shell *shell, const char *text, size_t size)
+{
+    buffer_append(&shell->banner, text, size);
+    keep_the_last(&shell->banner);
 }
 
 void shell_listen(struct shell *shell)
 {
-    char text[READ_SIZE];
-    ssize_t count = read(shell->errors, text, sizeof text);
-    if (count > 0)
-        shell_keep(shell, text, (size_t)count);
-    else if (count == 0)
+    struct buffer *said = &shell->said;
+    ssize_t count = buffer_read(said, shell->errors);
+    if (count == 0)
         close_fd(&shell->errors);
+    if (count <= 0)
+        return;
+    const char *mark = memmem(said->data, said->size, END_OF_LOGIN, strlen(END_OF_LOGIN));
+    if (mark)
+        buffer_consume(said, (size_t)(mark - said->data) + strlen(END_OF_LOGIN));
+    keep_the_last(said);
+}
+
+static void append_indented(struct buffer *out, const struct buffer *text)
+{
+    bool in_line = false;
+    for (size_t i = 0; i < text->size; i++) {
+        char c = text->data[i];
+        bool ends_line = c == '\n' || c == '\r' || c == '\0';
+        if (!ends_line && !in_line)
+            buffer_append(out, "\n    ", 5);
+        if (!ends_line)
+            buffer_append(out, &c, 1);
+        in_line = !ends_line;
+    }
 }
 
 char *shell_quotation(const struct shell *shell)
 {
     struct buffer out = {0};
-    bool in_line = false;
-    for (size_t i = 0; i < shell->said.size; i++) {
-        char c = shell->said.data[i];
-        bool ends_line = c == '\n' || c == '\r' || c == '\0';
-        if (!ends_line && !in_line)
-            buffer_append(&out, "\n    ", 5);
-        if (!ends_line)
-            buffer_append(&out, &c, 1);
-        in_line = !ends_line;
-    }
+    append_indented(&out, &shell->banner);
+    append_indented(&out, &shell->said);
     char *text = text_copy(out.size ? out.data : "", out.size);
     buffer_free(&out);
     return text;
@@ -120,4 +135,5 @@ void shell_free(struct shell *shell)
 {
     close_fd(&shell->errors);
     buffer_free(&shell->said);
+    buffer_free(&shell->banner);
 }

@@ -13,9 +13,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "system/descriptors.h"
+
 void die(const char *what)
 {
-    fprintf(stderr, "pprun: cannot %s: %s\n", what, strerror(errno));
+    fprintf(stderr, "pprun: cannot %s: %s\n", what, ppi_errno_text(errno).text);
     _exit(EXIT_FAILURE);
 }
 

@@ -35,7 +35,8 @@ struct branch {
 
 size_t tree_descriptors(size_t hosts)
 {
-    return 3 * (hosts < FAN_OUT ? hosts : FAN_OUT);
+    /* Three for each branch, the local one included, and three more while one starts. */
+    return 3 * ((hosts < FAN_OUT ? hosts : FAN_OUT) + 2);
 }
 
 static void start_branch(struct tree *tree, const struct host *hosts, size_t count)
@@ -59,7 +60,6 @@ void tree_start(struct tree *tree, const struct job *job, size_t first, uint64_t
     tree->branches = allocate(FAN_OUT + 1, sizeof *tree->branches);
     const struct host *next = job->hosts.items + first;
     size_t left = job->hosts.count - first;
-    ppi_descriptors_reserve(tree_descriptors(left) + tree_descriptors(2));
     if (left > 0 && next->local) {
         start_branch(tree, next++, 1);
         left--;
@@ -101,8 +101,7 @@ void tree_send(struct tree *tree, const struct message *message)
     for (struct branch *branch = tree->branches; branch < tree->branches + tree->count; branch++) {
         if (branch->state == CONNECTING && message->type == END) {
             branch->finished = true;
-            buffer_free(&branch->shell.said);
-            close_fd(&branch->shell.errors);
+            shell_free(&branch->shell);
             give_up(branch, NULL);
         } else if (branch->greeted && (message->type != INPUT || holds_rank_zero(branch))) {
             channel_send(&branch->channel, message);
@@ -145,7 +144,7 @@ static void look_for_greeting(struct branch *branch)
     const char *start =
         memmem(received->data, received->size, GREETING_START, strlen(GREETING_START));
     size_t banner = start ? (size_t)(start - received->data) : received->size - length;
-    shell_keep(&branch->shell, received->data, banner);
+    shell_keep_banner(&branch->shell, received->data, banner);
     buffer_consume(received, banner);
     if (!start || received->size < length)
         return;
@@ -154,8 +153,7 @@ static void look_for_greeting(struct branch *branch)
         return;
     }
     buffer_consume(received, length);
-    shell_listen(&branch->shell);
-    buffer_free(&branch->shell.said);
+    buffer_free(&branch->shell.banner);
     branch->greeted = true;
     branch->state = PREPARING;
     send_job(branch);
@@ -191,7 +189,7 @@ static void check_health(struct branch *branch)
         give_up(branch, "something other than pprun wrote to its remote shell's stdout");
     } else if (channel->in < 0) {
         if (!branch->greeted)
-            shell_keep(&branch->shell, channel->received.data, channel->received.size);
+            shell_keep_banner(&branch->shell, channel->received.data, channel->received.size);
         begin_closing(branch);
     } else if (channel_is_silent(channel)) {
         give_up(branch, "it has stopped answering");

@@ -16,7 +16,7 @@ struct tree {
     bool ending;
 };
 
-/* How many a tree for so many remote hosts keeps open. */
+/* The most that a tree for so many hosts has open. */
 size_t tree_descriptors(size_t hosts);
 
 /* For the job's hosts from index `first` on, of which only the first may be local. Each has
