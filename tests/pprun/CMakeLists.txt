@@ -3,8 +3,12 @@ find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 add_unit_test(pprun_protocol test_protocol.c)
 target_link_libraries(test_pprun_protocol PRIVATE pprun_parts)
 
-set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/tests PPRUN=$<TARGET_FILE:pprun>)
-foreach(topic usage ranks streams endings orphans ssh)
+add_executable(meet meet.c)
+target_link_libraries(meet PRIVATE parcelport)
+
+set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/tests PPRUN=$<TARGET_FILE:pprun>
+    MEET=$<TARGET_FILE:meet>)
+foreach(topic usage ranks streams endings orphans ssh networks)
     add_test(NAME pprun_${topic} COMMAND Python3::Interpreter -B -m unittest -v pprun.test_${topic})
     set_tests_properties(pprun_${topic} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
 endforeach()
