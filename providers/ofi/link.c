@@ -88,6 +88,25 @@ static void fail_attempt(struct ppi_ofi_attempt *attempt, int error)
         ppi_ofi_break(link, error);
 }
 
+/* Present only in a program that runs under LeakSanitizer. */
+// NOLINTBEGIN(bugprone-reserved-identifier)
+void __lsan_disable(void) __attribute__((weak, visibility("default")));
+void __lsan_enable(void) __attribute__((weak, visibility("default")));
+// NOLINTEND(bugprone-reserved-identifier)
+
+/* 1.17's `net` allocates a list entry of 24 bytes here, and nothing ever frees it. A program's own
+ * leak reports should not be cluttered with that. */
+static int bind_completions(const struct ppi_ofi_rail *rail, struct fid_ep *endpoint)
+{
+    bool is_excused = rail->is_net && __lsan_disable && __lsan_enable;
+    if (is_excused)
+        __lsan_disable();
+    int result = fi_ep_bind(endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV);
+    if (is_excused)
+        __lsan_enable();
+    return result;
+}
+
 static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
 {
     struct ppi_ofi_rail *rail = rail_of(attempt->link);
@@ -98,7 +117,7 @@ static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
     attempt->endpoint = endpoint;
     result = fi_ep_bind(endpoint, &rail->events->fid, 0);
     if (result == 0)
-        result = fi_ep_bind(endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV);
+        result = bind_completions(rail, endpoint);
     if (result == 0)
         result = fi_ep_bind(endpoint, &rail->receives->fid, 0);
     return result == 0 ? fi_enable(endpoint) : result;

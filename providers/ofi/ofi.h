@@ -75,6 +75,7 @@ struct ppi_ofi_rail {
 
     struct ppi_libfabric library;
     struct fi_info *info;
+    bool is_net; /* 1.17's provider, which has quirks. */
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_wait *wait_set; /* Only with the `net` provider. */

@@ -134,6 +134,7 @@ static pp_status choose_provider(struct ppi_ofi_rail *rail)
         return ppi_fail(PP_ERR_PROVIDER,
                         "libfabric offers no tcp provider; it must be 1.17 or "
                         "later, and FI_PROVIDER, if it is set, must allow `net` or `tcp`");
+    rail->is_net = strcmp(rail->info->fabric_attr->prov_name, "net") == 0;
     rail->inject_size = rail->info->tx_attr->inject_size;
     return PP_OK;
 }
@@ -144,7 +145,7 @@ static int open_event_queue(struct ppi_ofi_rail *rail)
 {
     struct fi_eq_attr attributes = {.wait_obj = FI_WAIT_FD};
     /* net's fi_trywait does not reset the descriptor, which then stays readable; fi_wait does. */
-    if (strcmp(rail->info->fabric_attr->prov_name, "net") == 0) {
+    if (rail->is_net) {
         int result = rail->fabric->ops->wait_open(
             rail->fabric, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD}, &rail->wait_set);
         if (result != 0)
