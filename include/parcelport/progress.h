@@ -8,8 +8,8 @@
 extern "C" {
 #endif
 
-/* Returns how many events it handled. An event is a handler or a `done` that ran, or room for a
- * pp_post that had returned PP_AGAIN. Never blocks. */
+/* Returns how many events it handled. An event is a handler or a `done` that ran, a parcel that a
+ * placer refused, or room for a pp_post that had returned PP_AGAIN. Never blocks. */
 PP_API int pp_progress(pp_port *port);
 
 /* Spins briefly, then sleeps. PP_OK once it handled an event or was woken, else PP_ERR_TIMEOUT. */
