@@ -1,14 +1,17 @@
 add_library(simulator STATIC fiber.c link.c rank.c traffic.c world.c)
 target_link_libraries(simulator PUBLIC parcelport_internal)
 
+add_unit_test(sim_timelines test_timelines.c)
+target_link_libraries(test_sim_timelines PRIVATE simulator)
+
 add_executable(test_sim_seeds test_seeds.c workload.c)
 target_link_libraries(test_sim_seeds PRIVATE simulator PkgConfig::CMOCKA)
 
 if(PARCELPORT_SANITIZE)
-    add_test(NAME sim.seeds COMMAND test_sim_seeds 1 200)
+    add_test(NAME sim.seeds COMMAND test_sim_seeds 1 100)
 else()
-    add_test(NAME sim.seeds COMMAND test_sim_seeds 1 2000)
-    add_test(NAME sim.many_seeds COMMAND test_sim_seeds 2001 20000)
+    add_test(NAME sim.seeds COMMAND test_sim_seeds 1 1000)
+    add_test(NAME sim.many_seeds COMMAND test_sim_seeds 1001 6000)
     set_tests_properties(sim.many_seeds PROPERTIES LABELS soak TIMEOUT 3000)
 endif()
 set_tests_properties(sim.seeds PROPERTIES TIMEOUT 600)

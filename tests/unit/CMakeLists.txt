@@ -1,0 +1,5 @@
+foreach(topic pool rails ring roster settings units)
+    add_unit_test(${topic} test_${topic}.c)
+endforeach()
+target_compile_definitions(test_settings PRIVATE
+    SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")

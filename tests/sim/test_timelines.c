@@ -1,0 +1,236 @@
+/* Single faults at chosen moments, between two ranks that are stepped by hand. */
+
+#include "core/peer.h"
+#include "core/receive.h"
+#include "core/units.h"
+#include "tests/sim/rank.h"
+#include "tests/sim/world.h"
+#include "tests/test.h"
+
+enum { LARGE = 100 * PPI_KIB, MOST_STEPS = 100000 };
+
+static struct job {
+    struct network network;
+    pp_port *ports[2];
+    pp_action action;
+    int handled, dones;
+    pp_status done_status;
+    uint8_t payload[LARGE];
+} job;
+
+static void on_parcel(pp_port *port, const pp_parcel *parcel, void *user)
+{
+    (void)port, (void)user;
+    job.handled++;
+    for (size_t i = 0; i < parcel->chunk_count; i++)
+        world_check(memcmp(parcel->chunks[i].data, job.payload, LARGE) == 0);
+}
+
+static void on_done(pp_port *port, pp_status status, void *user)
+{
+    (void)port, (void)user;
+    job.dones++;
+    job.done_status = status;
+}
+
+static void step(int rank)
+{
+    job.ports[rank]->changes_due = true;
+    pp_progress(job.ports[rank]);
+    world_spend(10 * PPI_MICROSECOND);
+}
+
+static void settle(void)
+{
+    for (int i = 0; i < 2000; i++)
+        step(i % 2);
+}
+
+#define run_until(condition)                     \
+    for (int steps = 0; !(condition); steps++) { \
+        world_check(steps < MOST_STEPS);         \
+        step(steps % 2);                         \
+    }
+
+static void cut_all_rails(void)
+{
+    for (int index = 0; index < SIM_RAILS; index++)
+        network_cut_rail(&job.network, 0, 0, index);
+}
+
+static void post_large(void)
+{
+    world_ok(pp_post(job.ports[0], 1, job.action, NULL, 0, &(pp_chunk){job.payload, LARGE}, 1,
+                     (pp_done){on_done, NULL}));
+}
+
+static void start(void *port)
+{
+    int rank = port == job.ports[1];
+    world_ok(pp_register(port, "action", on_parcel, NULL, &job.action));
+    rank_start(port, rank, 2);
+    while (pp_rank(job.ports[!rank]) < 0)
+        pp_wait(port, 1);
+}
+
+static void run_world(void)
+{
+    const char *failure = world_run();
+    if (failure)
+        fail_msg("%s", failure);
+}
+
+static void call(void *timeline)
+{
+    settle();
+    (*(void (**)(void))timeline)();
+}
+
+static void drop(void *port)
+{
+    struct ppi_job *dropped = ((pp_port *)port)->job;
+    ppi_job_cut_off(dropped);
+    ppi_job_free(dropped);
+}
+
+static void play(void (*timeline)(void))
+{
+    world_begin(1);
+    job = (struct job){0};
+    for (size_t i = 0; i < LARGE; i++)
+        job.payload[i] = (uint8_t)world_random(256);
+    for (int rank = 0; rank < 2; rank++) {
+        job.ports[rank] = rank_open(&job.network, rank, "");
+        world_spawn(start, job.ports[rank]);
+    }
+    run_world();
+    world_spawn(call, &timeline);
+    run_world();
+    for (int rank = 0; rank < 2; rank++)
+        if (job.ports[rank])
+            world_spawn(drop, job.ports[rank]);
+    run_world();
+}
+
+#define TIMELINE(name)                 \
+    static void name##_timeline(void); \
+    static void name(void **state)     \
+    {                                  \
+        (void)state;                   \
+        play(name##_timeline);         \
+    }                                  \
+    static void name##_timeline(void)
+
+TIMELINE(a_parcel_is_handled_once_when_its_ack_is_lost)
+{
+    world_ok(pp_send(job.ports[0], 1, job.action, "hello", 5));
+    run_until(job.handled == 1);
+    cut_all_rails();
+    settle();
+    world_check(job.network.frames_repeated > 0);
+    world_check(job.handled == 1);
+}
+
+TIMELINE(a_parcel_that_is_lost_with_its_link_is_sent_again)
+{
+    world_ok(pp_send(job.ports[0], 1, job.action, "hello", 5));
+    cut_all_rails();
+    settle();
+    world_check(job.handled == 1);
+    world_check(rank_counter(job.ports[0], "failovers") > 0);
+}
+
+TIMELINE(a_rendezvous_that_is_cut_halfway_moves_only_the_rest_again)
+{
+    job.network.most_delay = 100 * PPI_MICROSECOND;
+    post_large();
+    run_until(rank_counter(job.ports[1], "rma_bytes") > 0);
+    world_check(job.handled == 0);
+    network_cut_rail(&job.network, 0, 0, 0);
+    run_until(job.dones > 0);
+    settle();
+    world_check(rank_counter(job.ports[1], "rma_bytes") == LARGE);
+    world_check(job.handled == 1 && job.dones == 1 && job.done_status == PP_OK);
+}
+
+TIMELINE(a_post_to_a_rank_that_ends_is_done_once_with_an_error)
+{
+    post_large();
+    drop(job.ports[1]);
+    job.ports[1] = NULL;
+    while (job.dones == 0)
+        world_ok(pp_wait(job.ports[0], -1));
+    world_check(job.dones == 1 && job.done_status == PP_ERR_PEER_LOST);
+    world_check(pp_send(job.ports[0], 1, job.action, NULL, 0) == PP_ERR_PEER_LOST);
+    world_check(strstr(pp_last_error(), "rank 1"));
+    world_check(pp_barrier(job.ports[0]) == PP_ERR_PEER_LOST);
+}
+
+struct bad_frame {
+    enum ppi_frame_kind kind;
+    size_t size;
+    union {
+        struct {
+            struct ppi_record record;
+            struct ppi_announcement announced;
+            struct ppi_chunk_entry entry;
+        };
+        struct ppi_control control;
+    };
+};
+
+static const struct bad_frame *bad_frame;
+
+static void receive_bad_frame(void)
+{
+    struct ppi_peer *peer = job.ports[1]->peers[0];
+    struct {
+        struct ppi_header header;
+        uint8_t rest[sizeof *bad_frame];
+    } frame = {
+        .header = {(uint32_t)bad_frame->kind << PPI_RANK_BITS, peer->receipt.expected, 0, 0}};
+    memcpy(frame.rest, &bad_frame->record, bad_frame->size);
+    ppi_receive(job.ports[1], &frame, sizeof frame.header + bad_frame->size);
+    world_check(job.handled == 0);
+    world_check(pp_send(job.ports[1], 0, job.action, NULL, 0) == PP_ERR_PROVIDER);
+    world_check(strstr(pp_last_error(), "malformed"));
+}
+
+static void a_malformed_frame_reaches_no_handler_and_ends_the_link(void **state)
+{
+    (void)state;
+    static const struct bad_frame frames[] = {
+        {.kind = 9},
+        {PPI_FRAME_PIECE, 8, .record = {0}},
+        {PPI_FRAME_PARCELS, 4, .record = {1, 0, 1}},
+        {PPI_FRAME_PARCELS, 16, .record = {2, 8, 1}},
+        {PPI_FRAME_PARCELS, 16, .record = {1, 9, 1}},
+        {PPI_FRAME_PARCELS, 16, .record = {1, 8, 2}},
+        {PPI_FRAME_PARCELS, 16, .record = {1, 0, 60000}},
+        {PPI_FRAME_PARCELS, 16, .record = {1, 0, 0}},
+        {PPI_FRAME_PARCELS, 56, .record = {1, 0, 0}, .announced = {.body_size = 9, .head_size = 8}},
+        {PPI_FRAME_PARCELS, 56, .record = {1, 0, 0}, .announced = {.chunk_count = 1}},
+        {PPI_FRAME_PARCELS, 56, .record = {1, 0, 0}, .announced = {.head_address = 8}},
+        {PPI_FRAME_PARCELS, 72, .record = {1, 0, 0},
+         .announced = {.head_size = 16, .chunk_count = 1}, .entry = {.size = UINT64_MAX}},
+        {PPI_FRAME_CONTROL, 8, .control = {.kind = PPI_CONTROL_GOODBYE}},
+        {PPI_FRAME_CONTROL, 56, .control = {.kind = 99}},
+        {PPI_FRAME_CONTROL, 56, .control = {.kind = PPI_CONTROL_GRANT, .offer = 77, .size = 8}},
+        {PPI_FRAME_CONTROL, 56, .control = {.kind = PPI_CONTROL_FINISH, .offer = 77}},
+        {PPI_FRAME_CONTROL, 56, .control = {.kind = PPI_CONTROL_CLOSED, .rail = 77}},
+    };
+    for (bad_frame = frames; bad_frame < frames + sizeof frames / sizeof *frames; bad_frame++)
+        play(receive_bad_frame);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_parcel_is_handled_once_when_its_ack_is_lost),
+        cmocka_unit_test(a_parcel_that_is_lost_with_its_link_is_sent_again),
+        cmocka_unit_test(a_rendezvous_that_is_cut_halfway_moves_only_the_rest_again),
+        cmocka_unit_test(a_post_to_a_rank_that_ends_is_done_once_with_an_error),
+        cmocka_unit_test(a_malformed_frame_reaches_no_handler_and_ends_the_link),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,159 @@
+/* Pairs of real shm and tcp rails, driven as the core would drive them. */
+#include <poll.h>
+#include <stdlib.h>
+
+#include "providers/providers.h"
+#include "tests/test.h"
+
+enum { CALLER, ANSWERER, PATIENCE = 20000 };
+
+struct pair {
+    pp_status (*open)(const struct ppi_rail_config *, struct ppi_rail **);
+    struct ppi_rail *rails[2];
+    struct ppi_link *links[2];
+    bool is_up[2];
+    int end[2]; /* The change that ended the link, or 0. */
+    int requests, frames, operations, landings;
+};
+
+static struct ppi_route *const any_route = (struct ppi_route *)&any_route;
+static struct ppi_operation *const any_operation = (struct ppi_operation *)&any_operation;
+
+static void open_rail(struct pair *pair, int side, uint8_t token)
+{
+    struct ppi_settings settings;
+    ppi_settings_init(&settings);
+    const struct ppi_rail_config config = {&settings, {{token}}, side, .size = 2, .neighbours = 2};
+    if (pair->open(&config, &pair->rails[side]) != PP_OK)
+        fail_msg("%s", pp_last_error());
+}
+
+static void close_link(struct pair *pair, int side)
+{
+    if (pair->links[side])
+        pair->rails[side]->ops->close(pair->links[side]);
+    pair->links[side] = NULL;
+}
+
+static void step(struct pair *pair, int side)
+{
+    struct ppi_rail *rail = pair->rails[side];
+    for (struct ppi_change change; rail->ops->next_change(rail, &change);) {
+        if (change.kind == PPI_LINK_REQUESTED) {
+            pair->requests++;
+            pair->links[side] = change.link;
+            change.link->route = any_route;
+            rail->ops->accept(change.link);
+        } else if (change.kind == PPI_LINK_UP) {
+            pair->is_up[side] = true;
+        } else {
+            pair->end[side] = change.kind;
+            close_link(pair, side);
+        }
+    }
+    struct ppi_event events[8];
+    int count = rail->ops->poll(rail, events, 8);
+    for (int i = 0; i < count; i++) {
+        pair->frames += events[i].kind == PPI_EVENT_FRAME;
+        pair->landings += events[i].kind == PPI_EVENT_LANDED;
+        pair->operations += events[i].kind == PPI_EVENT_DONE || events[i].kind == PPI_EVENT_FAILED;
+    }
+    if (count > 0)
+        rail->ops->release(rail);
+}
+
+#define run_until(pair, condition)                                 \
+    for (int tries = 0; !(condition); tries++, poll(NULL, 0, 1)) { \
+        assert_true(tries < PATIENCE);                             \
+        step(pair, CALLER);                                        \
+        step(pair, ANSWERER);                                      \
+    }
+
+static void call(struct pair *pair, uint8_t callers_token)
+{
+    open_rail(pair, CALLER, callers_token);
+    open_rail(pair, ANSWERER, 1);
+    struct ppi_rail *rail = pair->rails[CALLER];
+    const struct ppi_hello hello = {.source = CALLER, .target = ANSWERER, .epoch = 3};
+    assert_int_equal(
+        rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello, &pair->links[CALLER]),
+        PP_OK);
+    pair->links[CALLER]->route = any_route;
+    run_until(pair, pair->end[CALLER] || (pair->is_up[CALLER] && pair->is_up[ANSWERER]));
+}
+
+static int close_pair(void **state)
+{
+    struct pair *pair = *state;
+    for (int side = 0; side < 2; side++)
+        if (pair->rails[side]) {
+            close_link(pair, side);
+            pair->rails[side]->ops->destroy(pair->rails[side]);
+        }
+    return 0;
+}
+
+static void a_caller_with_another_token_is_turned_away(void **state)
+{
+    struct pair *pair = *state;
+    call(pair, 2);
+    assert_int_equal(pair->requests, 0);
+    assert_false(pair->is_up[CALLER]);
+}
+
+static void what_was_sent_before_a_close_still_arrives_and_then_the_end(void **state)
+{
+    struct pair *pair = *state;
+    call(pair, 1);
+    for (int i = 0; i < 20; i++)
+        assert_int_equal(pair->rails[CALLER]->ops->send(pair->links[CALLER],
+                                                        &(struct ppi_header){0},
+                                                        sizeof(struct ppi_header), NULL),
+                         PPI_COPIED);
+    close_link(pair, CALLER);
+    run_until(pair, pair->end[ANSWERER] && pair->frames == 20);
+}
+
+static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **state)
+{
+    enum { SIZE = 32 * PPI_MIB };
+    struct pair *pair = *state;
+    call(pair, 1);
+    uint8_t *from = memset(malloc(SIZE), 1, SIZE), *to = calloc(1, SIZE);
+    struct ppi_rail *target = pair->rails[ANSWERER];
+    struct ppi_exposure exposure;
+    assert_int_equal(target->ops->expose(target, to, SIZE, &exposure), PP_OK);
+    const struct ppi_transfer transfer = {from, SIZE, exposure.address, exposure.key, 7};
+    assert_int_equal(pair->rails[CALLER]->ops->write(pair->links[CALLER], &transfer, any_operation),
+                     PPI_POSTED);
+
+    close_link(pair, ANSWERER);
+    run_until(pair, pair->end[CALLER] && pair->operations > 0);
+    for (int i = 0; i < 10; i++)
+        step(pair, i % 2);
+    assert_int_equal(pair->operations, 1);
+    assert_int_equal(pair->landings, 0);
+    assert_null(memchr(to, 1, SIZE));
+    target->ops->conceal(target, &exposure);
+    free(from);
+    free(to);
+}
+
+#define TEST(name, provider)                                           \
+    {                                                                  \
+#name " on " #provider, name, NULL, close_pair, &(struct pair) \
+        {                                                              \
+            .open = ppi_##provider##_open                              \
+        }                                                              \
+    }
+#define ON_BOTH(name) TEST(name, shm), TEST(name, tcp)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ON_BOTH(a_caller_with_another_token_is_turned_away),
+        ON_BOTH(what_was_sent_before_a_close_still_arrives_and_then_the_end),
+        ON_BOTH(after_a_close_a_write_is_reported_once_and_touches_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
