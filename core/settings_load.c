@@ -69,8 +69,17 @@ static pp_status cut_pair(char **text, bool in_file, const char *where, struct p
     return PP_OK;
 }
 
+/* Text pasted from a page has no-break spaces, and no error could show them. */
+static void blank_no_break_spaces(char *line)
+{
+    for (; *line && *line != '"' && *line != '\''; line++)
+        if (strncmp(line, "\xc2\xa0", 2) == 0)
+            line[0] = line[1] = ' ';
+}
+
 static pp_status load_line(struct ppi_settings *settings, char *line, const char *where)
 {
+    blank_no_break_spaces(line);
     line = skip_blanks(line);
     if (*line == '\0' || *line == '#')
         return PP_OK;

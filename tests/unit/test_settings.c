@@ -99,6 +99,7 @@ static void a_file_is_read_however_it_was_saved(void **state)
     (void)state;
     static const char *const files[] = {
         "lanes = 2\nsecret = a#b c\n",
+        "lanes\u00a0=\u00a02\u00a0#\u00a0two\nsecret = a#b c\n",
         "\xef\xbb\xbflanes=2\r\n\r\n\tsecret\t=\ta#b c  ",
         "# Two.\rLANES = 2 # of them\rsecret = \"a#b c\" # quoted\r",
         "lanes = 7\nsecret = 'a#b c'\nlanes = 2\n",
