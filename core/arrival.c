@@ -16,7 +16,6 @@ struct ppi_arrival *ppi_arrival_new(struct ppi_peer *peer, const struct ppi_acti
         .parcel = {.source = peer->rank, .action = action ? action->id : 0},
         .peer = peer,
         .action = action,
-        .placer = action && announced->chunk_count > 0 ? action->placer : NULL,
         .announced = *announced,
     };
     ppi_list_init(&arrival->stripes);

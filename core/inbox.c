@@ -132,6 +132,8 @@ static void admit(struct ppi_arrival *arrival, const struct ahead *ahead)
         complete(arrival, PP_ERR_LIMIT);
         return;
     }
+    /* Not when it came, which may have been inside pp_start, before the program set a placer. */
+    arrival->placer = announced->chunk_count > 0 ? arrival->action->placer : NULL;
     if (announced->offer && (!has_turn(ahead) || !ppi_budget_admit(arrival)))
         return;
 
