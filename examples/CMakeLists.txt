@@ -1,0 +1,5 @@
+foreach(example hello wordcount)
+    add_executable(${example} ${example}/${example}.c)
+    target_link_libraries(${example} PRIVATE parcelport)
+    install(TARGETS ${example})
+endforeach()
