@@ -1,0 +1,19 @@
+/* ppperf: measures latency, bandwidth and parcel rate between two ranks. */
+#include <stdio.h>
+
+#include "options.h"
+#include "run.h"
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    enum verdict verdict = parse_options(argc, argv, &options);
+    if (verdict == OPTIONS_BAD)
+        return 2;
+    int status = verdict == OPTIONS_RUN ? run_test(&options) : 0;
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fputs("ppperf: cannot write to standard output\n", stderr);
+        return 1;
+    }
+    return status;
+}

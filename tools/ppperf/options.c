@@ -1,0 +1,141 @@
+/* Parses and checks the command line. */
+#include "options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "run.h"
+
+#define UNSET UINT64_MAX
+#define MOST (UINT64_C(1) << 60)
+
+static const struct test *const tests[] = {&am_lat, &am_bw, NULL};
+
+static void print_help(void)
+{
+    puts("usage: pprun -n 2 ppperf -t TEST [OPTION...]\n\nTests:");
+    for (const struct test *const *test = tests; *test; test++)
+        printf("  %-10s%s\n", (*test)->name, (*test)->summary);
+    puts("\nOptions:\n"
+         "  -t TEST   The test to run\n"
+         "  -s SIZE   Bytes in a parcel (8)\n"
+         "  -n COUNT  Iterations (1000000)\n"
+         "  -w COUNT  Iterations before the clock starts (a tenth of -n, up to 10000)\n"
+         "  -O COUNT  In a stream, the most large parcels posted and not yet done (32)\n"
+         "  -W COUNT  In a stream, wait for an acknowledgement after this many parcels (0: never)\n"
+         "  -f        Print only the final figures, without a line each second\n"
+         "  -v        Print CSV\n"
+         "  -h        Print this help\n\n"
+         "Numbers may end in K, M or G. These and MB are binary: 1M is 1048576.\n"
+         "Settings come from the environment, as in `pprun -x PP_COALESCE=off`.");
+}
+
+/* Returns false. */
+__attribute__((format(printf, 1, 2))) static bool refuse(const char *format, ...)
+{
+    char reason[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "ppperf: %s; see ppperf --help\n", reason);
+    return false;
+}
+
+static bool parse_number(int letter, const char *text, uint64_t least, uint64_t *number)
+{
+    static const char units[] = "KMG";
+    char *end;
+    uint64_t value = strtoull(text, &end, 10);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
+    if (!isdigit((unsigned char)*text) || end[unit != NULL] != '\0')
+        return refuse("-%c takes a whole number, not '%s'", letter, text);
+    if (value > MOST >> shift)
+        return refuse("-%c %s is too large", letter, text);
+    if (value < least)
+        return refuse("-%c must be at least %" PRIu64, letter, least);
+    *number = value << shift;
+    return true;
+}
+
+static bool parse_test(const char *name, const struct test **found)
+{
+    for (const struct test *const *test = tests; *test; test++)
+        if (strcmp((*test)->name, name) == 0) {
+            *found = *test;
+            return true;
+        }
+    return refuse("there is no test '%s'", name);
+}
+
+/* `letter` is from getopt, and `word` is the argument that it finished last. */
+static bool apply(int letter, const char *word, struct options *options)
+{
+    switch (letter) {
+    case 't':
+        return parse_test(optarg, &options->test);
+    case 's':
+        return parse_number(letter, optarg, 0, &options->size);
+    case 'n':
+        return parse_number(letter, optarg, 1, &options->iterations);
+    case 'w':
+        return parse_number(letter, optarg, 0, &options->warm_up);
+    case 'O':
+        return parse_number(letter, optarg, 1, &options->outstanding);
+    case 'W':
+        return parse_number(letter, optarg, 0, &options->window);
+    case 'f':
+        options->final_only = true;
+        return true;
+    case 'v':
+        options->csv = true;
+        return true;
+    case ':':
+        return refuse("-%c needs a value", optopt);
+    default:
+        if (optopt == 0 || optopt == 'h')
+            return refuse("there is no option %s", word);
+        return refuse("there is no option -%c", optopt);
+    }
+}
+
+/* Checks the options against each other, and fills in those that were left out. */
+static bool settle(struct options *options)
+{
+    if (!options->test)
+        return refuse("choose a test with -t");
+    if (options->test->ping_pong && (options->window > 1 || options->outstanding > 1))
+        return refuse("%s has one parcel in flight, so -O and -W cannot be over 1",
+                      options->test->name);
+    if (options->outstanding == 0)
+        options->outstanding = 32;
+    if (options->warm_up == UNSET)
+        options->warm_up = least_of(options->iterations / 10, 10000);
+    return true;
+}
+
+enum verdict parse_options(int argc, char **argv, struct options *options)
+{
+    static const struct option long_options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    *options = (struct options){.size = 8, .iterations = 1000000, .warm_up = UNSET};
+    int letter;
+    while ((letter = getopt_long(argc, argv, ":t:s:n:w:O:W:fvh", long_options, NULL)) != -1) {
+        if (letter == 'h') {
+            print_help();
+            return OPTIONS_HELPED;
+        }
+        if (!apply(letter, argv[optind - 1], options))
+            return OPTIONS_BAD;
+    }
+    if (optind < argc) {
+        refuse("unexpected argument '%s'", argv[optind]);
+        return OPTIONS_BAD;
+    }
+    return settle(options) ? OPTIONS_RUN : OPTIONS_BAD;
+}

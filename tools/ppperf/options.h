@@ -1,0 +1,22 @@
+/* ppperf's command line, whose letters mean what they do to ucx_perftest. */
+#ifndef PPPERF_OPTIONS_H
+#define PPPERF_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct options {
+    const struct test *test;
+    uint64_t size;
+    uint64_t iterations, warm_up;
+    uint64_t outstanding; /* Posts whose `done` has not run. */
+    uint64_t window;      /* Parcels between acknowledgements, or 0 for one stream. */
+    bool final_only, csv;
+};
+
+enum verdict { OPTIONS_RUN, OPTIONS_HELPED, OPTIONS_BAD };
+
+/* Prints the help, or what is wrong. */
+enum verdict parse_options(int argc, char **argv, struct options *options);
+
+#endif
