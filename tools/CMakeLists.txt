@@ -1,2 +1,5 @@
 add_subdirectory(pprun)
 add_subdirectory(ppperf)
+if(BUILD_TESTING AND NOT PARCELPORT_SANITIZE)
+    add_subdirectory(bench)
+endif()
