@@ -1,0 +1,38 @@
+"""The arithmetic of `tools/dev bench`, on made-up samples."""
+
+import sys
+import unittest
+
+from programs import SOURCE
+
+sys.path.append(str(SOURCE / 'tools/bench'))
+from results import OURS, Measurement, Row, Sample, Target, table  # noqa: E402
+
+NEAR, FAR = 60e-9, 280e-9
+
+
+def cells(unit, target, *runs):
+    """Each run is a contender, its microseconds, and the probes before and after it."""
+    row = Row('work', unit, {OURS: [], 'peer': []}, Target('peer', target))
+    text = table([Measurement(row, contender, Sample(microseconds / 1e6, before, after))
+                  for contender, microseconds, before, after in runs])
+    return [[cell.strip() for cell in line.split('|')[3:-1]] for line in text.splitlines()[2:]]
+
+
+class Table(unittest.TestCase):
+    def test_each_placement_has_its_own_medians(self):
+        found = cells('µs', 1,
+                      (OURS, 1, NEAR, NEAR), (OURS, 2, NEAR * 1.2, NEAR), (OURS, 9, NEAR, NEAR),
+                      ('peer', 4, NEAR, NEAR), (OURS, 12, FAR, FAR), ('peer', 8, FAR, FAR))
+        self.assertEqual(found, [['2.00', 'peer', '4.00', '0.500', '≤ 1, met', '60', '3, 1'],
+                                 ['12.0', 'peer', '8.00', '1.50', '≤ 1, MISSED', '280', '1, 1']])
+
+    def test_runs_that_moved_or_have_no_like_are_not_compared(self):
+        found = cells('µs', 1, (OURS, 1, NEAR, NEAR), ('peer', 4, FAR, FAR), ('peer', 4, NEAR, FAR))
+        self.assertEqual(found, [['', 'peer', '', '', 'no like runs', '', '0']])
+
+    def test_target_for_a_rate_is_a_least_ratio(self):
+        runs = (OURS, 0.1, NEAR, NEAR), ('peer', 4, NEAR, NEAR)
+        self.assertEqual(cells('M/s', 50, *runs)[0][:5],
+                         ['10.0', 'peer', '0.250', '40.0', '≥ 50, MISSED'])
+        self.assertEqual(cells('M/s', 30, *runs)[0][4], '≥ 30, met')
