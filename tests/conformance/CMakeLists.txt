@@ -1,0 +1,50 @@
+# One suite, run on every provider. A provider or a topic joins by a line here.
+
+set(providers
+    self
+    shm
+    shm+no-cross-memory
+    tcp)
+
+set(topics
+    collectives
+    errors
+    handlers
+    keeping
+    lanes
+    life_cycle
+    paths
+    placers
+    posting
+    progress
+    registration
+    sizes)
+
+# These measure memory and time, which sanitizers distort, and replace malloc, as sanitizers do.
+if(NOT PARCELPORT_SANITIZE)
+    set(release_topics
+        fast_path
+        huge
+        resources)
+endif()
+
+set(sources ${topics} ${release_topics} harness/job harness/main harness/rank harness/traffic)
+list(TRANSFORM sources APPEND .c)
+add_executable(conformance ${sources})
+target_include_directories(conformance PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(conformance PRIVATE parcelport PkgConfig::CMOCKA Threads::Threads
+                      ${CMAKE_DL_LIBS})
+
+foreach(provider IN LISTS providers)
+    foreach(topic IN LISTS topics release_topics)
+        set(name conformance.${provider}.${topic})
+        add_test(NAME ${name} COMMAND conformance ${provider} ${topic})
+        set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+        if(topic IN_LIST release_topics)
+            set_tests_properties(${name} PROPERTIES LABELS release-only)
+        endif()
+        if(topic STREQUAL huge)
+            set_tests_properties(${name} PROPERTIES RESOURCE_LOCK memory)
+        endif()
+    endforeach()
+endforeach()

@@ -1,0 +1,129 @@
+/* Small parcels need no allocation and no lock. This file replaces libc's functions for both, in
+ * the whole suite, with ones that can note their callers. */
+#include <dlfcn.h>
+
+#include "harness/harness.h"
+
+struct call {
+    const char *function;
+    void *caller;
+};
+
+static _Thread_local bool watching;
+static struct call calls[256];
+static size_t call_count;
+
+static void note_call(const char *function, void *caller)
+{
+    if (!watching)
+        return;
+    for (size_t i = 0; i < call_count; i++)
+        if (calls[i].caller == caller)
+            return;
+    if (call_count == COUNT_OF(calls))
+        abort();
+    calls[call_count++] = (struct call){function, caller};
+}
+
+#define WATCH(type, name, parameters, arguments)                             \
+    type name parameters                                                     \
+    {                                                                        \
+        static _Atomic(void *) original;                                     \
+        if (!original)                                                       \
+            original = dlsym(RTLD_NEXT, #name);                              \
+        note_call(#name, __builtin_return_address(0));                       \
+        __typeof__(name) *call = __extension__(__typeof__(name) *) original; \
+        return call arguments;                                               \
+    }
+
+WATCH(void *, malloc, (size_t size), (size))
+WATCH(void *, calloc, (size_t nmemb, size_t size), (nmemb, size))
+WATCH(void *, realloc, (void *ptr, size_t size), (ptr, size))
+WATCH(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+WATCH(int, posix_memalign, (void **memptr, size_t alignment, size_t size),
+      (memptr, alignment, size))
+WATCH(int, pthread_mutex_lock, (pthread_mutex_t * mutex), (mutex))
+WATCH(int, pthread_mutex_trylock, (pthread_mutex_t * mutex), (mutex))
+WATCH(int, pthread_spin_lock, (pthread_spinlock_t * lock), (lock))
+WATCH(int, pthread_rwlock_rdlock, (pthread_rwlock_t * rwlock), (rwlock))
+WATCH(int, pthread_rwlock_wrlock, (pthread_rwlock_t * rwlock), (rwlock))
+
+/* Runs `work`, and describes a call that it made, or returns "". libfabric's are not ours. */
+static const char *first_call_in(void (*work)(void))
+{
+    static char description[512];
+    call_count = 0;
+    watching = true;
+    work();
+    watching = false;
+    for (size_t i = 0; i < call_count; i++) {
+        Dl_info from;
+        assert_true(dladdr(calls[i].caller, &from));
+        if (strstr(from.dli_fname, "libfabric"))
+            continue;
+        snprintf(description, sizeof description, "%s from %s+%#tx", calls[i].function,
+                 from.dli_fname, (char *)calls[i].caller - (char *)from.dli_fbase);
+        return description;
+    }
+    return "";
+}
+
+static void register_an_action(void)
+{
+    action_named("any", NULL);
+}
+
+static void take_a_lock(void)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    pthread_mutex_unlock(&mutex);
+}
+
+TEST(watch_sees_allocations_and_locks, .ranks = 1)
+{
+    assert_non_null(strstr(first_call_in(register_an_action), "alloc from"));
+    assert_non_null(strstr(first_call_in(take_a_lock), "pthread_mutex_lock from"));
+}
+
+static pp_action ask, reply;
+static int replies, done;
+
+HANDLER(send_reply)
+{
+    ok(pp_send(lane, parcel->source, reply, parcel->data, parcel->size));
+}
+
+/* Single parcels and bursts, sent and posted, from the program and from handlers. */
+static void exchange_small_parcels(void)
+{
+    static const char body[FRAME_BODY];
+    for (int round = 0; rank == 0 && round < 1000; round++) {
+        const int burst = round % 2 ? 1 : 64, expected = replies + burst + 1;
+        ok(pp_post(port, last, ask, body, 8, &(pp_chunk){body, 100}, 1, counting(&done)));
+        for (int i = 0; i < burst; i++)
+            ok(pp_send(port, last, ask, body, burst > 1 ? 8 : (size_t)round * 4));
+        await(replies == expected);
+    }
+    meet_making_progress();
+}
+
+static void check_small_parcels(void)
+{
+    ask = action_named("ask", send_reply);
+    ok(pp_register(port, "reply", count_into, &replies, &reply));
+    start_linked();
+    /* Pools may fill on first use. */
+    exchange_small_parcels();
+    assert_string_equal(first_call_in(exchange_small_parcels), "");
+}
+
+TEST(small_parcels_need_no_allocation_and_no_lock, .ranks = UP_TO(2))
+{
+    check_small_parcels();
+}
+
+TEST(small_parcels_need_no_lock_beside_other_lanes, .ranks = UP_TO(2), .settings = "lanes=2")
+{
+    check_small_parcels();
+}

@@ -1,0 +1,158 @@
+/* What a conformance test is written with. Each test is a job of fresh processes, and each of them
+ * runs the test's body with a port that is open but not started:
+ *
+ *     TEST(parcel_arrives, .ranks = UP_TO(2))
+ *     {
+ *         start();
+ *         if (rank == 0)
+ *             send_numbered(port, last, 8);
+ *         if (rank == last)
+ *             await(traffic->handled == 1);
+ *     }
+ *
+ * The port is closed afterwards. The test fails if any rank fails a check, prints or hangs. */
+#ifndef CONFORMANCE_HARNESS_H
+#define CONFORMANCE_HARNESS_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <parcelport.h>
+
+#include "tests/test.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* How often to repeat something: sanitizers are slow, and need fewer rounds to see a fault. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SCALED(count) ((count) / 10)
+#else
+#define SCALED(count) (count)
+#endif
+
+enum { MAX_RANKS = 16, MAX_LANES = 4, FRAME_BODY = 4072 };
+
+#define SMALLEST_QUEUES "credit_window=4K receive_budget=4K"
+
+/* ---- Declaring tests and callbacks ---- */
+
+struct test {
+    const char *name, *file;
+    void (*body)(void);
+    int ranks;            /* A plain number over 1 leaves the test out on self. */
+    const char *settings; /* For pp_open. */
+    int exit_code;        /* That every rank must end with. */
+    size_t memory;        /* That must be free, or the test is skipped. */
+    struct test *next;
+};
+
+/* That many ranks, but on self a single one, which is both rank 0 and the last. */
+#define UP_TO(count) (-(count))
+
+void add_test(struct test *test);
+
+#define TEST(promise, ...)                                                              \
+    static void promise(void);                                                          \
+    __attribute__((constructor)) static void add_##promise(void)                        \
+    {                                                                                   \
+        static struct test test = {#promise, __FILE__, .body = (promise), __VA_ARGS__}; \
+        add_test(&test);                                                                \
+    }                                                                                   \
+    static void promise(void)
+
+#define UNUSED __attribute__((unused))
+#define HANDLER(name) \
+    static void name(UNUSED pp_port *lane, UNUSED const pp_parcel *parcel, UNUSED void *user)
+#define DONE(name) \
+    static void name(UNUSED pp_port *lane, UNUSED pp_status status, UNUSED void *user)
+#define PLACER(name)                                                            \
+    static pp_status name(UNUSED pp_port *lane, UNUSED const pp_parcel *parcel, \
+                          UNUSED pp_chunk *chunks, UNUSED void **context, UNUSED void *user)
+#define THREAD(name) static void *name(UNUSED void *argument)
+
+/* ---- This rank ---- */
+
+extern pp_port *port;
+extern int rank, ranks, last;
+extern const char *provider;
+
+/* Registers an action on `port`. */
+pp_action action_named(const char *name, pp_handler handler);
+/* Registers the numbered parcels of traffic.h, and starts `port`. */
+void start(void);
+/* The same, and then makes every link, so that what follows waits for no connection. */
+void start_linked(void);
+void close_port(void);
+
+uint64_t counter(const char *name);
+/* A handler that adds 1 to the int that is its `user`. */
+void count_into(pp_port *lane, const pp_parcel *parcel, void *user);
+/* A `done` that must succeed, and adds 1 to the int. */
+pp_done counting(int *count);
+
+/* ---- Checks, beside cmocka's. Each notes its line, for the report of a hang. ---- */
+
+#define QUOTED(text) #text
+#define LINE_TEXT(line) QUOTED(line)
+#define HERE(what) note_position(__FILE__ ":" LINE_TEXT(__LINE__) ": " what)
+
+#define ok(call) (HERE(#call), check_ok(call))
+/* The call must return that status, and leave a new sentence that contains those words. */
+#define fails(status, words, call) \
+    (HERE(#call), spoil_last_error(), check_failure(call, status, words))
+
+void note_position(const char *position);
+void spoil_last_error(void);
+void check_ok(pp_status status);
+void check_failure(pp_status status, pp_status expected, const char *words);
+
+/* ---- Waiting ---- */
+
+/* Sleeps in pp_wait with no timeout, so the condition must come about by an event. */
+#define await_on(lane, condition)                   \
+    while (HERE("await " #condition), !(condition)) \
+    check_ok(pp_wait(lane, -1))
+#define await(condition) await_on(port, condition)
+
+/* Makes progress until a condition that no event announces. */
+#define poll_until(condition)                            \
+    while (HERE("poll until " #condition), !(condition)) \
+    pp_wait(port, 1)
+
+/* A barrier outside the library: no rank makes progress in it. */
+#define meet() (HERE("meet"), meet_ranks(NULL))
+/* The same, but this rank makes progress while it waits. */
+#define meet_making_progress() (HERE("meet, making progress"), meet_ranks(port))
+void meet_ranks(pp_port *lane);
+
+/* To give something wrong the time to happen. No test may need these to be long enough. */
+void pause_ms(int milliseconds);
+void make_progress_for_ms(int milliseconds);
+
+/* ---- Odds and ends ---- */
+
+/* Counters that all ranks share, and that start at 0. */
+extern atomic_long *shared;
+
+/* A pp_exchange through the harness's shared memory. */
+pp_status exchange_outside(const void *mine, void *everyones, size_t size, void *user);
+
+pthread_t spawn(void *(*function)(void *), void *argument);
+void join(pthread_t thread);
+void *allocate(size_t size);
+/* Below `limit`. The same on every run, and different on each rank. */
+size_t random_below(size_t limit);
+double seconds_now(void);
+/* In bytes, a line such as "VmHWM:" of a file such as /proc/self/status. */
+size_t kernel_figure(const char *path, const char *label);
+
+#include "traffic.h"
+
+#endif

@@ -1,0 +1,178 @@
+/* Forks the ranks of a test, watches them, and reports what went wrong. */
+#include "job.h"
+
+#include <netinet/in.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { DEADLINE_SECONDS = 120 };
+
+struct process {
+    pid_t pid; /* 0 once it has ended. */
+    int output;
+};
+
+struct board *board;
+static struct sigaction first_actions[NSIG];
+
+void remember_signals(void)
+{
+    for (int number = 1; number < SIGRTMIN; number++)
+        sigaction(number, NULL, &first_actions[number]);
+}
+
+/* ---- In a rank ---- */
+
+static void set_variable(const char *name, const char *prefix, int number)
+{
+    char value[64];
+    snprintf(value, sizeof value, "%s%d", prefix, number);
+    setenv(name, value, 1);
+}
+
+static _Noreturn void be_rank(const struct test *test, int output, int root_port)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    for (int number = 1; number < SIGRTMIN; number++)
+        sigaction(number, &first_actions[number], NULL);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    /* A failed assertion then ends this process, and does not jump back into the suite. */
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
+
+    set_variable("PP_RANK", "", rank);
+    set_variable("PP_SIZE", "", ranks);
+    set_variable("PP_ROOT", "127.0.0.1:", root_port);
+    set_variable("PP_SECRET", "conformance-", getppid());
+
+    ok(pp_open(test->settings, &port));
+    test->body();
+    close_port();
+    HERE("exit");
+    exit(0);
+}
+
+/* ---- In the suite ---- */
+
+/* While this socket is bound, no other test is given its port, yet rank 0 can listen there. */
+static int reserve_port(int *number)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
+    assert_int_equal(bind(fd, (struct sockaddr *)&address, size), 0);
+    assert_int_equal(getsockname(fd, (struct sockaddr *)&address, &size), 0);
+    *number = ntohs(address.sin_port);
+    return fd;
+}
+
+THREAD(start_and_close)
+{
+    pp_port *own;
+    if (pp_open(argument, &own) != PP_OK || pp_start(own) != PP_OK || pp_close(own) != PP_OK) {
+        fprintf(stderr, "conformance: no job starts on %s: %s\n", provider, pp_last_error());
+        _exit(1);
+    }
+    return NULL;
+}
+
+/* A job of one needs no provider, so this is a job of two threads. */
+void load_provider(void)
+{
+    char settings[2][128];
+    int root_port, reservation = reserve_port(&root_port);
+    for (int i = 0; i < 2; i++)
+        snprintf(settings[i], sizeof settings[i], "rank=%d size=2 root=127.0.0.1:%d secret=test-%d",
+                 i, root_port, getpid());
+    pthread_t second = spawn(start_and_close, settings[1]);
+    start_and_close(settings[0]);
+    join(second);
+    close(reservation);
+}
+
+static const char *judge(const struct test *test, int index, int status, int output)
+{
+    static char reason[128];
+    struct stat file;
+    fstat(output, &file);
+    if (WIFSIGNALED(status))
+        snprintf(reason, sizeof reason, "rank %d: %s", index, strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) != test->exit_code)
+        snprintf(reason, sizeof reason, "rank %d exited with %d", index, WEXITSTATUS(status));
+    else if (file.st_size > 0 && test->exit_code == 0)
+        snprintf(reason, sizeof reason, "rank %d printed something", index);
+    else
+        return NULL;
+    return reason;
+}
+
+static const char *watch(const struct test *test, struct process *processes)
+{
+    double deadline = seconds_now() + DEADLINE_SECONDS;
+    for (int running = ranks; running > 0; pause_ms(1)) {
+        for (int i = 0, status; i < ranks; i++) {
+            if (!processes[i].pid || waitpid(processes[i].pid, &status, WNOHANG) <= 0)
+                continue;
+            processes[i].pid = 0;
+            running--;
+            const char *reason = judge(test, i, status, processes[i].output);
+            if (reason)
+                return reason;
+        }
+        if (seconds_now() > deadline)
+            return "the job hangs";
+    }
+    return NULL;
+}
+
+static void report_rank(int index, int output)
+{
+    fprintf(stderr, "rank %d was last at %s\n", index, atomic_load(&board->positions[index]));
+    char text[16 * KIB];
+    ssize_t size = pread(output, text, sizeof text, 0);
+    if (size > 0)
+        fprintf(stderr, "%.*s\n", (int)size, text);
+}
+
+const char *run_job(const struct test *test, int size)
+{
+    ranks = size;
+    last = size - 1;
+    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(board, MAP_FAILED);
+    shared = board->shared;
+    int root_port, reservation = reserve_port(&root_port);
+
+    struct process processes[MAX_RANKS] = {0};
+    fflush(NULL);
+    for (rank = 0; rank < size; rank++) {
+        HERE("fork");
+        int output = memfd_create("output", MFD_CLOEXEC);
+        pid_t pid = fork();
+        assert_true(output >= 0 && pid >= 0);
+        if (pid == 0)
+            be_rank(test, output, root_port);
+        processes[rank] = (struct process){pid, output};
+    }
+
+    const char *reason = watch(test, processes);
+    for (int i = 0; i < size; i++) {
+        if (reason)
+            report_rank(i, processes[i].output);
+        close(processes[i].output);
+    }
+    for (int i = 0; i < size; i++)
+        if (processes[i].pid > 0 && kill(processes[i].pid, SIGKILL) == 0)
+            waitpid(processes[i].pid, NULL, 0);
+    close(reservation);
+    munmap(board, sizeof *board);
+    board = NULL;
+    return reason;
+}

@@ -1,0 +1,27 @@
+/* Between the process that runs the suite and the ranks that it forks. */
+#ifndef CONFORMANCE_JOB_H
+#define CONFORMANCE_JOB_H
+
+#include "harness.h"
+
+/* In memory that they all share. */
+struct board {
+    /* String constants, which a fork leaves at the same address. */
+    _Atomic(const char *) positions[MAX_RANKS];
+    atomic_long meetings[MAX_RANKS];
+    atomic_long shared[MAX_RANKS];
+    char exchange[MIB];
+};
+
+extern struct board *board;
+
+/* libfabric takes a third of a second to load. Ranks that are forked after this do not pay that. */
+void load_provider(void);
+
+/* Remembers how signals are handled, before cmocka takes some. The ranks get that back. */
+void remember_signals(void);
+
+/* Runs the test on so many ranks. Returns NULL, or why it failed. */
+const char *run_job(const struct test *test, int size);
+
+#endif

@@ -1,0 +1,90 @@
+/* Runs the tests of the suite on one provider, as a cmocka group. */
+#include <errno.h>
+#include <fnmatch.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "job.h"
+
+static struct test *tests, **end_of_tests = &tests;
+static size_t test_count;
+
+void add_test(struct test *test)
+{
+    *end_of_tests = test;
+    end_of_tests = &test->next;
+    test_count++;
+}
+
+static bool on_self(void)
+{
+    return strcmp(provider, "self") == 0;
+}
+
+static void run_as_job(void **state)
+{
+    const struct test *test = *state;
+    if (test->memory > kernel_figure("/proc/meminfo", "MemAvailable:")) {
+        print_message("This test needs %zu MiB of free memory.\n", test->memory / MIB);
+        skip();
+    }
+    const char *reason = run_job(test, on_self() ? 1 : abs(test->ranks));
+    if (reason)
+        fail_msg("%s", reason);
+}
+
+static bool is_chosen(const struct test *test, const char *topic, const char *pattern)
+{
+    char file[128];
+    snprintf(file, sizeof file, "*/%s.c", topic);
+    return fnmatch(file, test->file, 0) == 0 && fnmatch(pattern, test->name, 0) == 0 &&
+           (test->ranks <= 1 || !on_self());
+}
+
+/* As container runtimes do. Every rank inherits it. */
+static bool deny_cross_memory_attach(void)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+    };
+    struct sock_fprog program = {COUNT_OF(rules), rules};
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+int main(int argc, char **argv)
+{
+    char *condition = argc > 1 ? argv[1] : NULL;
+    provider = strsep(&condition, "+");
+    if (!provider || argc > 4 || (condition && strcmp(condition, "no-cross-memory") != 0)) {
+        fputs("usage: conformance PROVIDER[+no-cross-memory] [TOPIC [TEST]]\n"
+              "TOPIC and TEST may hold wildcards.\n",
+              stderr);
+        return 2;
+    }
+    if (condition && !deny_cross_memory_attach()) {
+        perror("conformance: cannot install a seccomp filter");
+        return 1;
+    }
+    setenv("PP_PROVIDER", provider, 1);
+    if (!on_self())
+        load_provider();
+    remember_signals();
+
+    struct CMUnitTest *group = allocate(test_count * sizeof *group);
+    size_t count = 0;
+    for (struct test *test = tests; test; test = test->next)
+        if (is_chosen(test, argc > 2 ? argv[2] : "*", argc > 3 ? argv[3] : "*"))
+            group[count++] = (struct CMUnitTest){test->name, run_as_job, .initial_state = test};
+    if (count == 0)
+        fputs("conformance: no test matches\n", stderr);
+    bool passed = count > 0 && _cmocka_run_group_tests(provider, group, count, NULL, NULL) == 0;
+    free(group);
+    return !passed;
+}

@@ -1,0 +1,188 @@
+/* The helpers of harness.h, which run in a rank. */
+#include <time.h>
+
+#include "job.h"
+
+pp_port *port;
+int rank, ranks, last;
+const char *provider;
+atomic_long *shared;
+
+/* ---- This rank ---- */
+
+pp_action action_named(const char *name, pp_handler handler)
+{
+    pp_action action;
+    ok(pp_register(port, name, handler, NULL, &action));
+    return action;
+}
+
+void start(void)
+{
+    register_numbered();
+    ok(pp_start(port));
+    assert_int_equal(pp_rank(port), rank);
+    assert_int_equal(pp_size(port), ranks);
+    for (int peer = 0; peer < ranks; peer++)
+        assert_string_equal(pp_provider_name(port, peer), peer == rank ? "self" : provider);
+}
+
+void start_linked(void)
+{
+    static int greetings;
+    pp_action greet;
+    ok(pp_register(port, "greet", count_into, &greetings, &greet));
+    start();
+    for (int peer = 0; peer < ranks; peer++)
+        ok(pp_send(port, peer, greet, NULL, 0));
+    ok(pp_quiesce(port));
+    assert_int_equal(greetings, ranks);
+    meet_making_progress();
+    meet();
+}
+
+void close_port(void)
+{
+    ok(pp_close(port));
+    port = NULL;
+    for (int i = 0; i < MAX_LANES; i++)
+        assert_int_equal(traffic[i].done, traffic[i].posted);
+}
+
+uint64_t counter(const char *name)
+{
+    uint64_t value;
+    check_ok(pp_counter(port, name, &value));
+    return value;
+}
+
+void count_into(UNUSED pp_port *lane, UNUSED const pp_parcel *parcel, void *user)
+{
+    ++*(int *)user;
+}
+
+DONE(count_done)
+{
+    check_ok(status);
+    ++*(int *)user;
+}
+
+pp_done counting(int *count)
+{
+    return (pp_done){count_done, count};
+}
+
+/* ---- Checks ---- */
+
+void note_position(const char *position)
+{
+    atomic_store_explicit(&board->positions[rank], position, memory_order_relaxed);
+}
+
+void check_ok(pp_status status)
+{
+    if (status != PP_OK)
+        fail_msg("unexpected status \"%s\": %s", pp_strerror(status), pp_last_error());
+}
+
+void spoil_last_error(void)
+{
+    pp_port *none;
+    assert_int_equal(pp_open("spoiled=yes", &none), PP_ERR_CONFIG);
+}
+
+void check_failure(pp_status status, pp_status expected, const char *words)
+{
+    const char *sentence = pp_last_error();
+    if (status != expected)
+        fail_msg("expected \"%s\", but got \"%s\"", pp_strerror(expected), pp_strerror(status));
+    if (strstr(sentence, "spoiled") || !strchr(sentence, ' '))
+        fail_msg("the call left no sentence in pp_last_error");
+    if (!strstr(sentence, words))
+        fail_msg("expected \"%s\" in \"%s\"", words, sentence);
+}
+
+/* ---- Waiting ---- */
+
+static void pause_us(long microseconds)
+{
+    struct timespec left = {microseconds / 1000000, microseconds % 1000000 * 1000};
+    while (nanosleep(&left, &left) != 0)
+        continue;
+}
+
+void meet_ranks(pp_port *lane)
+{
+    long meeting = ++board->meetings[rank];
+    for (int peer = 0; peer < ranks; peer++)
+        while (board->meetings[peer] < meeting)
+            if (!lane || pp_progress(lane) == 0)
+                pause_us(100);
+}
+
+void pause_ms(int milliseconds)
+{
+    pause_us(milliseconds * 1000L);
+}
+
+void make_progress_for_ms(int milliseconds)
+{
+    for (double end = seconds_now() + milliseconds / 1e3; seconds_now() < end;)
+        pp_wait(port, 1);
+}
+
+/* ---- Odds and ends ---- */
+
+pp_status exchange_outside(const void *mine, void *everyones, size_t size, UNUSED void *user)
+{
+    assert_in_range(size * (size_t)ranks, 1, sizeof board->exchange);
+    memcpy(board->exchange + (size_t)rank * size, mine, size);
+    meet();
+    memcpy(everyones, board->exchange, size * (size_t)ranks);
+    meet();
+    return PP_OK;
+}
+
+pthread_t spawn(void *(*function)(void *), void *argument)
+{
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, function, argument), 0);
+    return thread;
+}
+
+void join(pthread_t thread)
+{
+    assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
+void *allocate(size_t size)
+{
+    void *block = malloc(size > 0 ? size : 1);
+    assert_non_null(block);
+    return block;
+}
+
+size_t random_below(size_t limit)
+{
+    static _Thread_local uint64_t state;
+    state = state * 6364136223846793005U + 2 * (uint64_t)rank + 1442695040888963407U;
+    return (state >> 33) % limit;
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+size_t kernel_figure(const char *path, const char *label)
+{
+    char line[256] = "";
+    FILE *file = fopen(path, "r");
+    assert_non_null(file);
+    while (strncmp(line, label, strlen(label)) != 0)
+        assert_non_null(fgets(line, sizeof line, file));
+    fclose(file);
+    return strtoull(line + strlen(label), NULL, 10) * KIB;
+}

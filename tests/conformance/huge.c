@@ -1,0 +1,16 @@
+/* A size that does not fit 32 bits. */
+#include "harness/harness.h"
+
+TEST(parcel_of_4_gib_and_a_byte_arrives_in_its_turn, .ranks = UP_TO(2), .memory = 9 * GIB)
+{
+    start();
+    if (rank == 0) {
+        send_numbered(port, last, 8);
+        post_numbered(port, last, 0, &(size_t){4 * GIB + 1}, 1);
+        send_numbered(port, last, 8);
+    }
+    if (rank == last) {
+        await(traffic->handled == 3);
+        assert_int_equal(traffic->bytes, 8 + 4 * GIB + 1 + 8);
+    }
+}

@@ -1,0 +1,188 @@
+/* Which way a parcel takes and when it leaves, as the counters and the receiver see it. */
+#include "harness/harness.h"
+
+enum path { FRAME, PUSHED, RENDEZVOUS };
+
+static void check_path(size_t size, bool as_chunk, enum path path)
+{
+    const uint64_t pushed = counter("pushed_sent"), rendezvous = counter("rendezvous_sent");
+    const uint64_t rma_bytes = counter("rma_bytes");
+    meet();
+    if (rank == 0 && as_chunk)
+        post_numbered(port, 1, 0, &size, 1);
+    else if (rank == 0)
+        send_numbered(port, 1, size);
+    ok(pp_quiesce(port));
+    assert_int_equal(counter("pushed_sent") - pushed, rank == 0 && path == PUSHED);
+    assert_int_equal(counter("rendezvous_sent") - rendezvous, rank == 0 && path == RENDEZVOUS);
+    assert_int_equal(counter("rma_bytes") - rma_bytes, path == RENDEZVOUS ? size : 0);
+    meet_making_progress();
+}
+
+TEST(small_medium_and_large_parcels_each_have_their_path, .ranks = 2)
+{
+    start_linked();
+    for (enum path path = FRAME; path <= RENDEZVOUS; path++) {
+        check_path(size_by_path[path], false, path);
+        check_path(size_by_path[path], true, path);
+    }
+}
+
+TEST(paths_change_at_the_frames_edge_and_at_the_threshold, .ranks = 2,
+     .settings = "rendezvous_threshold=20000")
+{
+    start_linked();
+    check_path(FRAME_BODY, false, FRAME);
+    check_path(FRAME_BODY + 1, false, PUSHED);
+    check_path(19999, false, PUSHED);
+    check_path(20000 - 32, true, PUSHED); /* The list of chunks counts as payload too. */
+    check_path(20000, false, RENDEZVOUS);
+    check_path(20000, true, RENDEZVOUS);
+}
+
+TEST(threshold_of_4k_leaves_frames_and_rendezvous_alone, .ranks = 2,
+     .settings = "rendezvous_threshold=4K")
+{
+    start_linked();
+    check_path(FRAME_BODY, false, FRAME);
+    check_path(FRAME_BODY + 1, false, RENDEZVOUS);
+    check_path(4 * KIB, true, RENDEZVOUS);
+}
+
+TEST(counters_count_the_programs_parcels, .ranks = UP_TO(2))
+{
+    assert_int_equal(counter("parcels_sent"), 0);
+    start();
+    for (int i = 0; rank == 0 && i < 100; i++)
+        send_random(port, last);
+    ok(pp_barrier(port));
+    ok(pp_quiesce(port));
+    assert_int_equal(counter("parcels_sent"), rank == 0 ? 100 : 0);
+    assert_int_equal(counter("parcels_handled"), rank == last ? 100 : 0);
+    assert_int_equal(counter("failovers"), 0);
+}
+
+TEST(sender_stalls_until_credits_come_back_in_control_frames, .ranks = 2,
+     .settings = SMALLEST_QUEUES)
+{
+    start_linked();
+    const uint64_t stalls = counter("credit_stalls"), control = counter("control_frames_sent");
+    if (rank == 0) {
+        for (int i = 0; i < 100; i++)
+            send_numbered(port, 1, FRAME_BODY);
+        ok(pp_flush(port));
+        assert_true(counter("credit_stalls") > stalls);
+    } else {
+        pause_ms(20);
+        await(traffic->handled == 100);
+        assert_in_range(counter("control_frames_sent") - control, 25, 300);
+    }
+}
+
+/* ---- When parcels leave ---- */
+
+/* Rank 0 does not touch the library again until rank 1 has them all. */
+static void check_all_have_left(uint64_t parcels)
+{
+    if (rank == 1)
+        await(traffic->handled == parcels);
+    meet();
+}
+
+static uint64_t frames_for_a_burst(int parcels)
+{
+    const uint64_t before = counter("frames_sent");
+    for (int i = 0; rank == 0 && i < parcels; i++)
+        send_numbered(port, 1, 8);
+    ok(pp_flush(port));
+    return counter("frames_sent") - before;
+}
+
+TEST(first_parcel_after_a_pause_leaves_at_once, .ranks = 2)
+{
+    start_linked();
+    for (uint64_t round = 1; round <= 20; round++) {
+        /* Making progress ends a burst, and so does time alone. */
+        if (round % 2)
+            pp_progress(port);
+        else
+            pause_ms(2);
+        if (rank == 0)
+            send_numbered(port, 1, round * 100);
+        check_all_have_left(round);
+    }
+}
+
+TEST(burst_shares_frames, .ranks = 2)
+{
+    start_linked();
+    uint64_t frames = frames_for_a_burst(10000);
+    if (rank == 0)
+        assert_in_range(frames, 2, 10000 / 100);
+    check_all_have_left(10000);
+}
+
+TEST(without_coalescing_each_parcel_has_its_frame_and_leaves_at_once, .ranks = 2,
+     .settings = "coalesce=off")
+{
+    start_linked();
+    const uint64_t before = counter("frames_sent");
+    for (int i = 0; rank == 0 && i < 10; i++)
+        send_numbered(port, 1, 8);
+    if (rank == 0)
+        assert_int_equal(counter("frames_sent") - before, 10);
+    check_all_have_left(10);
+}
+
+TEST(full_frames_leave_without_a_flush, .ranks = 2)
+{
+    start_linked();
+    for (int i = 0; rank == 0 && i < 50; i++)
+        send_numbered(port, 1, 2000);
+    if (rank == 1)
+        await(traffic->handled > 1);
+    meet();
+}
+
+static void send_short_burst(void)
+{
+    for (int i = 0; rank == 0 && i < 10; i++)
+        send_numbered(port, 1, 8);
+}
+
+TEST(rest_of_a_burst_leaves_by_flush_progress_wait_or_arm, .ranks = 2)
+{
+    start_linked();
+    send_short_burst();
+    ok(pp_flush(port));
+    check_all_have_left(10);
+
+    send_short_burst();
+    pp_progress(port);
+    check_all_have_left(20);
+
+    send_short_burst();
+    pp_wait(port, 0);
+    check_all_have_left(30);
+
+    send_short_burst();
+    pp_arm(port);
+    check_all_have_left(40);
+
+    send_short_burst();
+    ok(pp_barrier(port));
+    check_all_have_left(50);
+}
+
+TEST(flush_waits_for_a_link_and_for_credits, .ranks = 3, .settings = SMALLEST_QUEUES)
+{
+    start();
+    if (rank == 1) {
+        for (int i = 0; i < 1000; i++)
+            send_numbered(port, 2, 100);
+        ok(pp_flush(port));
+    }
+    if (rank == 2)
+        await(traffic->handled == 1000);
+    meet();
+}

@@ -1,0 +1,143 @@
+/* What a rank may use: memory under a flood, and processor time while it waits. Time is counted as
+ * the processor's, which other programs on the machine do not add to. */
+#include <sched.h>
+#include <signal.h>
+#include <time.h>
+
+#include "harness/harness.h"
+
+static size_t peak_memory(void)
+{
+    return kernel_figure("/proc/self/status", "VmHWM:");
+}
+
+static uint64_t processor_microseconds(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
+
+/* ---- Memory ---- */
+
+static uint64_t parcels_between_pauses;
+
+HANDLER(dawdle)
+{
+    if (traffic->handled == 1)
+        pause_ms(300);
+    if (traffic->handled % parcels_between_pauses == 0)
+        pause_ms(1);
+}
+
+/* Each sender sends more than the limit, so that no rank could hold what one of them sends. */
+TEST(flood_of_small_parcels_keeps_every_rank_under_64_mib, .ranks = UP_TO(16))
+{
+    const uint64_t size = 500, each = 80 * MIB / size;
+    parcels_between_pauses = 10000;
+    traffic->then = dawdle;
+    start();
+    for (uint64_t i = 0; (rank > 0 || ranks == 1) && i < each; i++)
+        send_numbered(port, 0, size);
+    close_port();
+    if (rank == 0)
+        assert_int_equal(traffic->next_from[last], each);
+    assert_in_range(peak_memory(), 0, 64 * MIB);
+}
+
+TEST(flood_of_large_parcels_keeps_the_receiver_within_its_budget, .ranks = 16,
+     .settings = "receive_budget=24M")
+{
+    const size_t slack = 8 * MIB; /* For the links' own buffers. */
+    parcels_between_pauses = 1;
+    traffic->then = dawdle;
+    start_linked();
+    const size_t before = peak_memory();
+    for (int i = 0; rank > 0 && i < 6; i++)
+        post_chunk(port, 0, 6 * MIB);
+    ok(pp_quiesce(port));
+    if (rank == 0) {
+        assert_int_equal(traffic->handled, 15 * 6);
+        assert_in_range(peak_memory() - before, 6 * MIB, 24 * MIB + slack);
+    }
+}
+
+HANDLER(keep_and_release)
+{
+    const pp_parcel *kept;
+    ok(pp_keep(lane, parcel, &kept));
+    pp_release(lane, kept);
+}
+
+TEST(released_parcels_give_their_memory_back, .ranks = UP_TO(2))
+{
+    traffic->then = keep_and_release;
+    start();
+    for (size_t path = 0; rank == 0 && path < COUNT_OF(size_by_path); path++)
+        for (size_t sent = 0; sent < 100 * MIB; sent += size_by_path[path] + 64) {
+            send_numbered(port, last, size_by_path[path]);
+            if (ranks == 1)
+                pp_progress(port);
+        }
+    close_port();
+    assert_in_range(peak_memory(), 0, 64 * MIB);
+}
+
+/* ---- Processor time ---- */
+
+TEST(idle_wait_uses_under_1_percent_of_a_core, .ranks = UP_TO(3))
+{
+    start_linked();
+    const uint64_t before = processor_microseconds();
+    fails(PP_ERR_TIMEOUT, "", pp_wait(port, 1000));
+    assert_in_range(processor_microseconds() - before, 0, 10000);
+    meet();
+}
+
+TEST(calls_that_block_sleep_too, .ranks = 4, .settings = SMALLEST_QUEUES)
+{
+    start_linked();
+    const uint64_t before = processor_microseconds();
+    if (rank == 0)
+        pause_ms(1000);
+    if (rank == 1)
+        send_numbered(port, 0, size_by_path[2]);
+    for (int i = 0; rank == 2 && i < 10; i++)
+        send_numbered(port, 0, FRAME_BODY);
+    ok(pp_quiesce(port));
+    assert_in_range(processor_microseconds() - before, 0, 100000);
+}
+
+static void use_two_cores(void)
+{
+    cpu_set_t cores;
+    assert_int_equal(sched_getaffinity(0, sizeof cores, &cores), 0);
+    for (size_t core = 0; CPU_COUNT(&cores) > 2; core++)
+        CPU_CLR(core, &cores);
+    assert_int_equal(sched_setaffinity(0, sizeof cores, &cores), 0);
+}
+
+TEST(eight_ranks_on_two_cores_pass_1000_barriers_in_3_seconds, .ranks = 8)
+{
+    use_two_cores();
+    start();
+    const uint64_t before = processor_microseconds();
+    for (int i = 0; i < 1000; i++)
+        ok(pp_barrier(port));
+    shared[0] += (long)(processor_microseconds() - before);
+    meet_making_progress();
+    assert_in_range(shared[0] / 2, 1, 3000000);
+}
+
+/* ---- What belongs to the program ---- */
+
+TEST(library_installs_no_signal_handler, .ranks = UP_TO(2))
+{
+    start_linked();
+    for (int number = 1; number <= SIGSYS; number++) {
+        struct sigaction action;
+        assert_int_equal(sigaction(number, NULL, &action), 0);
+        if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+            fail_msg("there is a handler for \"%s\"", strsignal(number));
+    }
+}
