@@ -15,7 +15,7 @@ bool ppi_burst_is_urgent(struct ppi_peer *peer, size_t content)
         return true;
     if (peer->burst.frame)
         return false;
-    if (peer->burst.number != lane->burst)
+    if (ppi_burst_is_over(peer))
         return true;
     uint64_t now = ppi_now(lane);
     bool has_paused = now - lane->last_send > PAUSE;

@@ -34,12 +34,35 @@ static inline void ppi_burst_begin_record(struct ppi_burst *burst, struct ppi_re
     *burst->record = record;
     burst->cursor += sizeof record;
     burst->run = run;
+    burst->count = record.count;
 }
 
 /* Whether a record with this much content should leave now, not wait for more. If so, call
  * ppi_burst_left once it has. */
 bool ppi_burst_is_urgent(struct ppi_peer *peer, size_t content);
 void ppi_burst_left(struct ppi_peer *peer);
+
+/* Whether the lane has made progress, or was seen to pause, since a parcel last left at once. */
+static inline bool ppi_burst_is_over(const struct ppi_peer *peer)
+{
+    return peer->burst.number != peer->lane->burst;
+}
+
+/* Sends an urgent parcel without building its frame, if the link allows that. */
+static inline bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record,
+                                        const void *body)
+{
+    struct {
+        struct ppi_header header;
+        uint64_t record; /* One store, so that the copy need not wait for three. */
+    } front;
+    front.record = record.action | (uint64_t)record.size << 32 | (uint64_t)record.count << 48;
+    if (peer->burst.frame ||
+        !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &front, sizeof front, body, record.size))
+        return false;
+    ppi_burst_left(peer);
+    return true;
+}
 
 /* Adds a record that no other joins, and returns where its content goes. NULL if memory has run
  * out. `content` is a multiple of PPI_ALIGNMENT. */

@@ -8,6 +8,9 @@
 #define PPI_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define PPI_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* Keeps a rarer case from costing the common one registers. */
+#define PPI_OUT_OF_LINE __attribute__((noinline))
+
 enum { PPI_KIB = 1 << 10, PPI_MIB = 1 << 20, PPI_CACHE_LINE = 64, PPI_SHORT_COPY = 32 };
 
 static inline uint64_t ppi_min(uint64_t a, uint64_t b)
@@ -26,16 +29,18 @@ static inline uint64_t ppi_round_up(uint64_t size, uint64_t unit)
     return (size + unit - 1) & ~(unit - 1);
 }
 
-/* For up to PPI_SHORT_COPY bytes: two moves that may overlap cover each range of sizes. */
+/* For up to PPI_SHORT_COPY bytes: moves that may overlap cover each range of sizes. None is wider
+ * than 8 bytes, as a load that spans two recent stores has to wait for both. */
 static inline void ppi_copy_short(void *to, const void *from, size_t size)
 {
     uint8_t *out = to;
     const uint8_t *in = from;
-    if (size > 16) {
-        memcpy(out, in, 16);
-        memcpy(out + size - 16, in + size - 16, 16);
-    } else if (size >= 8) {
+    if (PPI_LIKELY(size >= 8)) {
         memcpy(out, in, 8);
+        if (PPI_UNLIKELY(size > 16)) {
+            memcpy(out + 8, in + 8, 8);
+            memcpy(out + size - 16, in + size - 16, 8);
+        }
         memcpy(out + size - 8, in + size - 8, 8);
     } else if (size >= 4) {
         memcpy(out, in, 4);
@@ -50,7 +55,7 @@ static inline void ppi_copy_short(void *to, const void *from, size_t size)
 /* memcpy that is quick for a few bytes, and accepts NULL for none. */
 static inline void ppi_copy(void *to, const void *from, size_t size)
 {
-    if (size <= PPI_SHORT_COPY)
+    if (PPI_LIKELY(size <= PPI_SHORT_COPY))
         ppi_copy_short(to, from, size);
     else
         memcpy(to, from, size);

@@ -9,7 +9,8 @@ static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_actio
                                    struct ppi_record record, const uint8_t *bodies)
 {
     pp_port *lane = peer->lane;
-    pp_parcel parcel = {.source = peer->rank, .action = action->id, .size = record.size};
+    /* Every field is named, or the compiler may clear it all first, and slowly. */
+    pp_parcel parcel = {PP_OK, peer->rank, action->id, bodies, record.size, NULL, 0, NULL};
     const pp_handler handler = action->handler;
     void *const user = action->user;
     const size_t stride = ppi_stride(record.size);

@@ -88,7 +88,7 @@ size_t ppi_inbox_take_pushed(struct ppi_peer *peer, const void *bytes, size_t si
     arrival->head_filled += size;
 
     /* Until it is whole it leaves half the window open, or its own rest could never come. */
-    uint32_t window = peer->lane->job->credit_window;
+    uint32_t window = peer->receipt.window;
     bool is_whole = arrival->head_filled == arrival->announced.head_size;
     hold_credits(arrival, (uint32_t)ppi_min(arrival->head_filled / PPI_FRAME_SIZE + 1,
                                             is_whole ? window : window / 2));

@@ -72,7 +72,8 @@ struct pp_port {
 
     struct ppi_job *job;
     struct ppi_waiter *waiter;
-    struct ppi_rail *rails[PPI_MAX_RAILS]; /* NULL where this rank lacks the provider. */
+    struct ppi_rail *rails[PPI_MAX_RAILS];      /* NULL where this rank lacks the provider. */
+    struct ppi_rail *polled[PPI_MAX_RAILS + 1]; /* Those that have had a link, and then NULL. */
     int index;
 
     /* A peer is on at most one of these. Each pass of progress tends both. */
@@ -84,7 +85,7 @@ struct pp_port {
     uint64_t burst;     /* Rises with each pause. */
     uint64_t last_send; /* When the burst was last seen to go on. */
     uint64_t last_tick;
-    unsigned idle_passes;
+    unsigned idle_passes, passes_to_tick;
     bool changes_due; /* The next pass asks the rails about their links. */
     bool was_idle;    /* The last pp_wait ran out. */
     bool drives_all;  /* While it blocks, it makes progress on the other lanes too. */

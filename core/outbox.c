@@ -86,69 +86,10 @@ void ppi_outbox_discard(struct ppi_peer *peer)
     outbox->unacknowledged_bytes = 0;
 }
 
-/* The window stands open beyond what has come, less what is withheld. It never closes again. */
-static uint32_t credit_to_grant(const struct ppi_peer *peer)
-{
-    const struct ppi_receipt *receipt = &peer->receipt;
-    uint32_t credit = receipt->received + peer->lane->job->credit_window - receipt->held;
-    return ppi_is_before(credit, receipt->granted) ? receipt->granted : credit;
-}
-
-bool ppi_outbox_owes_news(const struct ppi_peer *peer)
-{
-    const struct ppi_receipt *receipt = &peer->receipt;
-    uint32_t window = peer->lane->job->credit_window;
-    uint32_t open = window > receipt->held ? window - receipt->held : 0;
-    /* A quarter: the sender never runs dry while we keep up, and most frames need no answer. */
-    return credit_to_grant(peer) - receipt->granted > open / 4 ||
-           receipt->expected - receipt->acknowledged > window / 4;
-}
-
-static void fill_header(const struct ppi_peer *peer, struct ppi_header *header,
-                        enum ppi_frame_kind kind, uint32_t sequence)
-{
-    *header = (struct ppi_header){
-        .source_and_kind = (uint32_t)peer->lane->job->rank | (uint32_t)kind << PPI_RANK_BITS,
-        .sequence = sequence,
-        .ack = peer->receipt.expected,
-        .credit = credit_to_grant(peer),
-    };
-}
-
-static void note_news_sent(struct ppi_peer *peer, const struct ppi_header *header)
-{
-    peer->receipt.acknowledged = header->ack;
-    peer->receipt.granted = header->credit;
-    peer->outbox.ack_due = false;
-}
-
-static void note_first_send(struct ppi_peer *peer, enum ppi_frame_kind kind, size_t size)
-{
-    peer->outbox.sequence++;
-    if (kind != PPI_FRAME_CONTROL)
-        peer->outbox.spent += ppi_cost(size);
-    ppi_count(peer->lane, kind == PPI_FRAME_CONTROL ? PPI_CONTROL_FRAMES_SENT : PPI_FRAMES_SENT, 1);
-}
-
-bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_kind kind, void *front,
-                           size_t front_size, const void *back, size_t back_size)
-{
-    struct ppi_outbox *outbox = &peer->outbox;
-    if (!ppi_outbox_is_open(outbox) || !outbox->link->rail->ops->send_parts)
-        return false;
-    fill_header(peer, front, kind, outbox->sequence);
-    if (!outbox->link->rail->ops->send_parts(outbox->link, front, front_size, back, back_size))
-        return false;
-    outbox->queued += ppi_cost(front_size + back_size);
-    note_news_sent(peer, front);
-    note_first_send(peer, kind, front_size + back_size);
-    return true;
-}
-
 static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_t sequence)
 {
     struct ppi_link *link = peer->outbox.link;
-    fill_header(peer, header_of(frame), frame->kind, sequence);
+    ppi_news_fill_header(peer, header_of(frame), frame->kind, sequence);
     enum ppi_outcome outcome =
         link->rail->ops->send(link, frame->bytes, frame->size, &frame->operation);
     if (outcome == PPI_NO_ROOM) {
@@ -157,7 +98,7 @@ static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_
     }
     frame->is_posted = outcome == PPI_POSTED;
     peer->lane->operations += frame->is_posted;
-    note_news_sent(peer, header_of(frame));
+    ppi_news_was_sent(peer, header_of(frame));
     return true;
 }
 
@@ -166,7 +107,7 @@ static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
     struct ppi_outbox *outbox = &peer->outbox;
     if (!give_to_link(peer, frame, outbox->sequence))
         return false;
-    note_first_send(peer, frame->kind, frame->size);
+    ppi_outbox_note_first_send(peer, frame->kind, frame->size);
     ppi_list_remove(&frame->node);
     if (outbox->link->rail->ops->send_parts) {
         ppi_frame_free(frame);
@@ -239,15 +180,15 @@ void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *con
 void ppi_outbox_acknowledge(struct ppi_peer *peer)
 {
     struct ppi_link *link = peer->outbox.link;
-    if (!link || !(peer->outbox.ack_due || ppi_outbox_owes_news(peer)))
+    if (!link || !(peer->outbox.ack_due || ppi_news_is_owed(peer)))
         return;
     struct ppi_header header;
-    fill_header(peer, &header, PPI_FRAME_ACK, 0);
+    ppi_news_fill_header(peer, &header, PPI_FRAME_ACK, 0);
     if (link->rail->ops->send(link, &header, sizeof header, NULL) == PPI_NO_ROOM) {
         ppi_peer_stall(peer, PPI_NEVER);
         return;
     }
-    note_news_sent(peer, &header);
+    ppi_news_was_sent(peer, &header);
     ppi_count(peer->lane, PPI_CONTROL_FRAMES_SENT, 1);
 }
 
@@ -262,21 +203,8 @@ static void free_acknowledged(struct ppi_outbox *outbox, struct ppi_list *frames
     }
 }
 
-bool ppi_outbox_take_news(struct ppi_peer *peer, const struct ppi_header *header)
+void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox)
 {
-    struct ppi_outbox *outbox = &peer->outbox;
-    if (ppi_is_before(outbox->sequence, header->ack))
-        return false;
-    /* A header that was slow on a dying link is out of date. */
-    if (ppi_is_before(outbox->credit, header->credit))
-        outbox->credit = header->credit;
-    if (ppi_is_before(outbox->acknowledged, header->ack))
-        outbox->acknowledged = header->ack;
-    if (!ppi_outbox_is_empty(outbox) || peer->burst.frame)
-        ppi_peer_attend_outbox(peer);
-    if (outbox->unacknowledged_bytes > 0) {
-        free_acknowledged(outbox, &outbox->unacknowledged);
-        free_acknowledged(outbox, &outbox->replay);
-    }
-    return true;
+    free_acknowledged(outbox, &outbox->unacknowledged);
+    free_acknowledged(outbox, &outbox->replay);
 }

@@ -2,7 +2,7 @@
 #ifndef PPI_OUTBOX_H
 #define PPI_OUTBOX_H
 
-#include "core/peer.h"
+#include "core/news.h"
 
 struct ppi_frame {
     struct ppi_list node;
@@ -30,20 +30,11 @@ void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame);
 /* It leaves when the peer is next tended, ahead of any parcels that wait for credit. */
 void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *control);
 
-/* Sends a frame that was never built, if the link allows that and nothing is ahead of it. `front`
- * begins with room for the header. */
-bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_kind kind, void *front,
-                           size_t front_size, const void *back, size_t back_size);
-
 /* Sends all that can leave. */
 void ppi_outbox_transmit(struct ppi_peer *peer);
 /* Sends a bare acknowledgement, if one is due and no frame has carried it. */
 void ppi_outbox_acknowledge(struct ppi_peer *peer);
-/* Takes the acknowledgement and the credit in a header from the peer. False if they are absurd. */
-bool ppi_outbox_take_news(struct ppi_peer *peer, const struct ppi_header *header);
-
-/* Whether the peer should be told what we received and handled, with no frame to carry it. */
-bool ppi_outbox_owes_news(const struct ppi_peer *peer);
+void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox);
 
 static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
 {
@@ -56,6 +47,51 @@ static inline bool ppi_outbox_is_open(const struct ppi_outbox *outbox)
 {
     return outbox->link && ppi_is_before(outbox->spent, outbox->credit) &&
            ppi_outbox_is_empty(outbox);
+}
+
+static inline void ppi_outbox_note_first_send(struct ppi_peer *peer, enum ppi_frame_kind kind,
+                                              size_t size)
+{
+    peer->outbox.sequence++;
+    if (kind != PPI_FRAME_CONTROL)
+        peer->outbox.spent += ppi_cost(size);
+    ppi_count(peer->lane, kind == PPI_FRAME_CONTROL ? PPI_CONTROL_FRAMES_SENT : PPI_FRAMES_SENT, 1);
+}
+
+/* Sends a frame that was never built, if the link allows that and nothing is ahead of it. `front`
+ * begins with room for the header. */
+static inline bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_kind kind,
+                                         void *front, size_t front_size, const void *back,
+                                         size_t back_size)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    if (!ppi_outbox_is_open(outbox) || !outbox->link->rail->ops->send_parts)
+        return false;
+    ppi_news_fill_header(peer, front, kind, outbox->sequence);
+    if (!outbox->link->rail->ops->send_parts(outbox->link, front, front_size, back, back_size))
+        return false;
+    outbox->queued += ppi_cost(front_size + back_size);
+    ppi_news_was_sent(peer, front);
+    ppi_outbox_note_first_send(peer, kind, front_size + back_size);
+    return true;
+}
+
+/* Takes the acknowledgement and the credit in a header from the peer. False if they are absurd. */
+static inline bool ppi_outbox_take_news(struct ppi_peer *peer, const struct ppi_header *header)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    if (PPI_UNLIKELY(ppi_is_before(outbox->sequence, header->ack)))
+        return false;
+    /* A header that was slow on a dying link is out of date. */
+    if (ppi_is_before(outbox->credit, header->credit))
+        outbox->credit = header->credit;
+    if (ppi_is_before(outbox->acknowledged, header->ack))
+        outbox->acknowledged = header->ack;
+    if (outbox->unacknowledged_bytes > 0)
+        ppi_outbox_free_acknowledged(outbox);
+    if (PPI_UNLIKELY(outbox->queued != outbox->spent || peer->burst.frame))
+        ppi_peer_attend_outbox(peer);
+    return true;
 }
 
 #endif

@@ -24,6 +24,8 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
         return NULL;
     *peer = (struct ppi_peer){.lane = lane, .rank = rank, .wake_at = PPI_NEVER};
     peer->burst.numbers = ppi_actions_numbers(&lane->job->actions, rank);
+    peer->receipt.our_rank = (uint32_t)lane->job->rank;
+    peer->receipt.window = lane->job->credit_window;
     ppi_outbox_init(peer);
     ppi_list_init(&peer->work_node);
     ppi_list_init(&peer->starved_node);

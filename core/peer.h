@@ -14,6 +14,7 @@ struct ppi_burst {
     uint8_t *cursor, *end; /* Both NULL while there is none. */
     uint64_t run;          /* The action and size of the last record, if more may join it. */
     struct ppi_record *record;
+    uint64_t count;          /* The record's. Adding to a whole word is faster. */
     const uint32_t *numbers; /* The peer's, for our actions. */
     struct ppi_frame *frame;
     uint64_t number; /* The lane's burst in which a parcel last left at once. */
@@ -34,6 +35,7 @@ struct ppi_outbox {
 
 /* receive.c: how far the peer's frames have come. */
 struct ppi_receipt {
+    uint32_t our_rank, window; /* Copies, to have them at hand. */
     uint32_t expected;
     uint32_t received;           /* The total cost. */
     uint32_t held;               /* Credits withheld for parcels that are not handled yet. */

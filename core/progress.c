@@ -7,24 +7,29 @@
 #include "core/receive.h"
 #include "core/route.h"
 
-enum { BATCH = 32, IDLE_PASSES_A_LOOK = 1024 };
+enum { BATCH = 32, PASSES_A_TICK = 16, IDLE_PASSES_A_LOOK = 2048 };
 
 /* What tending a peer stirs up is left for the next round, so that a pass always ends. */
-static bool tend(struct ppi_list *peers)
+static PPI_OUT_OF_LINE void tend(struct ppi_list *peers)
 {
-    if (ppi_list_is_empty(peers))
-        return false;
     struct ppi_list due;
     ppi_list_init(&due);
     ppi_list_splice(&due, peers);
     for (struct ppi_list *node; (node = ppi_list_pop(&due));)
         ppi_peer_tend(PPI_OWNER(node, struct ppi_peer, work_node));
+}
+
+static bool tend_if_any(struct ppi_list *peers)
+{
+    if (PPI_LIKELY(ppi_list_is_empty(peers)))
+        return false;
+    tend(peers);
     return true;
 }
 
 static void act_on(pp_port *lane, const struct ppi_event *event)
 {
-    if (event->kind == PPI_EVENT_FRAME) {
+    if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME)) {
         ppi_receive(lane, event->frame, event->size_or_tag);
     } else if (event->kind == PPI_EVENT_LANDED) {
         ppi_fetch_take_landed(lane, event->size_or_tag);
@@ -34,65 +39,74 @@ static void act_on(pp_port *lane, const struct ppi_event *event)
     }
 }
 
-static bool poll_rails(pp_port *lane)
+static bool poll_rail(pp_port *lane, struct ppi_rail *rail)
 {
-    bool any = false;
-    for (int i = 0; i < lane->job->rail_count; i++) {
-        struct ppi_rail *rail = lane->rails[i];
-        if (!rail || !rail->in_use)
-            continue;
-        struct ppi_event events[BATCH];
-        int count = rail->ops->poll(rail, events, BATCH);
-        if (count == 0)
-            continue;
-        for (int k = 0; k < count; k++)
-            act_on(lane, &events[k]);
-        rail->ops->release(rail);
-        any = true;
-    }
-    return any;
-}
-
-/* Asking about links costs system calls. So ask when there is reason to, once a tick for a program
- * that is busy or seldom here, and more often for one that has nothing else to do. */
-static bool is_time_to_look(pp_port *lane)
-{
-    uint64_t tick = lane->waiter->ops->tick();
-    lane->idle_passes++;
-    if (PPI_LIKELY(!lane->changes_due && tick == lane->last_tick &&
-                   lane->idle_passes < IDLE_PASSES_A_LOOK))
+    struct ppi_event events[BATCH];
+    int count = rail->ops->poll(rail, events, BATCH);
+    if (count == 0)
         return false;
-    lane->changes_due = false;
-    lane->last_tick = tick;
-    lane->idle_passes = 0;
+    for (int i = 0; i < count; i++)
+        act_on(lane, &events[i]);
+    rail->ops->release(rail);
     return true;
 }
 
-bool ppi_pass(pp_port *lane)
+/* Asking about links costs system calls. So ask when there is reason to, once a tick for a program
+ * that is busy or seldom here, and more often for one that has nothing else to do. Even the tick
+ * costs half a pass, so a program that comes several times a tick pays for it only now and then. */
+static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
+{
+    uint64_t tick = lane->waiter->ops->tick();
+    bool has_ticked = tick != lane->last_tick;
+    lane->last_tick = tick;
+    lane->passes_to_tick = has_ticked || lane->changes_due ? 0 : PASSES_A_TICK;
+    lane->idle_passes += PASSES_A_TICK;
+    if (!lane->changes_due && !has_ticked && lane->idle_passes < IDLE_PASSES_A_LOOK)
+        return false;
+    lane->changes_due = false;
+    lane->idle_passes = 0;
+    return ppi_routes_follow_changes(lane);
+}
+
+/* In a shared library that takes a call, which the compiler would repeat for each use. */
+static pp_port **find_running_lane(void)
 {
     pp_port **running = &ppi_running_lane;
+    __asm__("" : "+r"(running));
+    return running;
+}
+
+static inline __attribute__((always_inline)) bool pass(pp_port *lane, pp_port **running)
+{
     *running = lane;
     lane->events = 0;
     lane->burst++;
 
     /* First, so that a burst does not wait for handlers. */
-    bool is_busy = tend(&lane->attention);
+    bool is_busy = tend_if_any(&lane->attention);
     /* Before polling, so that nothing stands between a frame and the return to the program. */
-    if (is_time_to_look(lane))
-        is_busy |= ppi_routes_follow_changes(lane);
-    tend(&lane->stalled);
-    is_busy |= poll_rails(lane);
-    if (!ppi_list_is_empty(&lane->completions)) {
+    if (PPI_UNLIKELY(lane->changes_due || lane->passes_to_tick-- == 0))
+        is_busy |= look_at_links(lane);
+    tend_if_any(&lane->stalled);
+    for (struct ppi_rail *const *rail = lane->polled; *rail; rail++)
+        is_busy |= poll_rail(lane, *rail);
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&lane->completions))) {
         ppi_completions_run(lane);
         is_busy = true;
     }
-    is_busy |= tend(&lane->attention);
+    is_busy |= tend_if_any(&lane->attention);
 
-    if (is_busy)
+    if (is_busy) {
         lane->idle_passes = 0;
-    lane->burst++;
+        lane->burst++;
+    }
     *running = NULL;
     return is_busy;
+}
+
+bool ppi_pass(pp_port *lane)
+{
+    return pass(lane, find_running_lane());
 }
 
 void ppi_flush_bursts(pp_port *lane)
@@ -104,8 +118,9 @@ void ppi_flush_bursts(pp_port *lane)
 
 int pp_progress(pp_port *port)
 {
-    if (!port || !port->reachable || ppi_running_lane)
+    pp_port **running = find_running_lane();
+    if (PPI_UNLIKELY(!port || !port->reachable || *running))
         return 0;
-    ppi_pass(port);
+    pass(port, running);
     return port->events;
 }

@@ -123,8 +123,6 @@ struct ppi_rail {
     size_t piece_size; /* The most of a pushed head that one frame carries along. */
     uint64_t rendezvous_threshold;
     uint64_t min_stripe, max_stripe;
-
-    bool in_use; /* The core's: it has had a link, so it is polled. */
 };
 
 #endif

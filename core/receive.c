@@ -55,8 +55,8 @@ static void read_pushed(struct ppi_peer *peer, struct reader *reader)
         ppi_inbox_advance(peer);
 }
 
-static bool read_announcement(struct ppi_peer *peer, const struct ppi_action *action,
-                              struct reader *reader)
+static PPI_OUT_OF_LINE bool
+read_announcement(struct ppi_peer *peer, const struct ppi_action *action, struct reader *reader)
 {
     struct ppi_announcement announced;
     if (!read_into(reader, &announced, sizeof announced) || !ppi_announcement_is_sound(&announced))
@@ -85,7 +85,7 @@ static bool read_parcels(struct ppi_peer *peer, struct reader *reader)
     return true;
 }
 
-static bool read_piece(struct ppi_peer *peer, struct reader *reader)
+static PPI_OUT_OF_LINE bool read_piece(struct ppi_peer *peer, struct reader *reader)
 {
     if (!peer->receipt.pushing)
         return false;
@@ -117,7 +117,7 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
     }
 }
 
-static bool read_controls(struct ppi_peer *peer, struct reader *reader)
+static PPI_OUT_OF_LINE bool read_controls(struct ppi_peer *peer, struct reader *reader)
 {
     for (struct ppi_control control; left(reader) > 0;)
         if (!read_into(reader, &control, sizeof control) || !obey(peer, &control))
@@ -167,6 +167,6 @@ void ppi_receive(pp_port *lane, const void *frame, size_t size)
 
     if (!read_frame(peer, &header, &reader))
         ppi_peer_lose(peer, ppi_fail(PP_ERR_PROVIDER, "it sent a malformed frame"));
-    else if (peer->outbox.ack_due || ppi_outbox_owes_news(peer))
+    else if (peer->outbox.ack_due || ppi_news_is_owed(peer))
         ppi_peer_attend_outbox(peer);
 }

@@ -70,8 +70,12 @@ static void adopt_link(struct ppi_route *route, struct ppi_link *link, uint32_t 
     link->route = route;
     route->link = link;
     route->epoch = epoch;
-    route->rail->in_use = true;
-    route->peer->lane->changes_due = true;
+    pp_port *lane = route->peer->lane;
+    lane->changes_due = true;
+    struct ppi_rail **polled = lane->polled;
+    while (*polled && *polled != route->rail)
+        polled++;
+    *polled = route->rail;
 }
 
 static void come_up(struct ppi_route *route)

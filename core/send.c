@@ -143,8 +143,8 @@ static pp_status finish_send(struct ppi_peer *peer, pp_status status)
     return PPI_UNLIKELY(is_stuck) ? hold_back(peer) : PP_OK;
 }
 
-static __attribute__((noinline)) pp_status send_any(pp_port *lane, int rank, pp_action action,
-                                                    const void *data, size_t size)
+static PPI_OUT_OF_LINE pp_status send_any(pp_port *lane, int rank, pp_action action,
+                                          const void *data, size_t size)
 {
     struct ppi_outgoing parcel = {.action = action, .body = data, .body_size = size};
     struct ppi_peer *peer;
@@ -158,9 +158,22 @@ static __attribute__((noinline)) pp_status send_any(pp_port *lane, int rank, pp_
     return ppi_send_and_wait(peer, &parcel);
 }
 
+static PPI_OUT_OF_LINE pp_status send_in_new_frame(struct ppi_peer *peer, pp_action action,
+                                                   uint32_t number, const void *data, size_t size)
+{
+    /* The commonest case of all that ppi_submit_small covers, and the one that latency depends on.
+     */
+    if (ppi_burst_is_over(peer) &&
+        ppi_burst_send_alone(peer, (struct ppi_record){number, (uint16_t)size, 1}, data)) {
+        ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
+        return PP_OK;
+    }
+    return finish_send(peer, ppi_submit_small(peer, action, number, data, size));
+}
+
 /* A small parcel that cannot join the last record of an open frame. */
-static __attribute__((noinline)) pp_status
-send_in_new_record(struct ppi_peer *peer, pp_action action, const void *data, size_t size)
+static PPI_OUT_OF_LINE pp_status send_in_new_record(struct ppi_peer *peer, pp_action action,
+                                                    const void *data, size_t size)
 {
     pp_port *lane = peer->lane;
     struct ppi_burst *burst = &peer->burst;
@@ -169,7 +182,7 @@ send_in_new_record(struct ppi_peer *peer, pp_action action, const void *data, si
                      size > lane->job->settings.max_parcel_size || peer->failure != PP_OK))
         return send_any(lane, peer->rank, action, data, size);
     if (!ppi_burst_fits(burst, sizeof(struct ppi_record) + ppi_stride(size)))
-        return finish_send(peer, ppi_submit_small(peer, action, number, data, size));
+        return send_in_new_frame(peer, action, number, data, size);
 
     ppi_burst_begin_record(burst, (struct ppi_record){number, (uint16_t)size, 1},
                            ppi_run_of(action, size));
@@ -178,7 +191,7 @@ send_in_new_record(struct ppi_peer *peer, pp_action action, const void *data, si
     return PP_OK;
 }
 
-static __attribute__((noinline)) pp_status copy_body(void *to, const void *from, size_t size)
+static PPI_OUT_OF_LINE pp_status copy_body(void *to, const void *from, size_t size)
 {
     memcpy(to, from, size);
     return PP_OK;
@@ -188,19 +201,22 @@ static __attribute__((noinline)) pp_status copy_body(void *to, const void *from,
 pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size)
 {
     if (PPI_UNLIKELY(!port || (unsigned)rank >= port->reachable || !port->peers[rank] ||
-                     size > PPI_MAX_SMALL || (!data && size > 0)))
+                     size > PPI_MAX_SMALL))
+        return send_any(port, rank, action, data, size);
+    if (PPI_UNLIKELY(!data) && size > 0)
         return send_any(port, rank, action, data, size);
 
     /* A parcel like the last one has passed every check already. */
     struct ppi_peer *peer = port->peers[rank];
     struct ppi_burst *burst = &peer->burst;
-    if (burst->run != ppi_run_of(action, size) || !ppi_burst_fits(burst, ppi_stride(size)))
+    if (PPI_UNLIKELY(burst->run != ppi_run_of(action, size) ||
+                     !ppi_burst_fits(burst, ppi_stride(size))))
         return send_in_new_record(peer, action, data, size);
 
-    burst->record->count++;
+    burst->record->count = (uint16_t)++burst->count;
     ppi_count(port, PPI_PARCELS_SENT, 1);
     void *place = ppi_burst_claim(burst, ppi_stride(size));
-    if (size > PPI_SHORT_COPY)
+    if (PPI_UNLIKELY(size > PPI_SHORT_COPY))
         return copy_body(place, data, size);
     ppi_copy_short(place, data, size);
     return PP_OK;

@@ -8,14 +8,9 @@
 #include "core/offer.h"
 #include "core/units.h"
 
-/* What opens a frame that holds one record. */
-struct front {
-    struct ppi_header header;
-    struct ppi_record record;
-};
-
 enum {
-    ANNOUNCED = sizeof(struct front) + sizeof(struct ppi_announcement),
+    ANNOUNCED =
+        sizeof(struct ppi_header) + sizeof(struct ppi_record) + sizeof(struct ppi_announcement),
     /* A span this long is sent from where it lies, on a link that allows that. */
     LONG_SPAN = PPI_FRAME_SIZE / 2,
 };
@@ -46,12 +41,9 @@ static void count_sent(struct ppi_peer *peer, pp_action action)
 pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t number,
                            const void *body, size_t size)
 {
-    struct front front;
-    front.record = (struct ppi_record){number, (uint16_t)size, 1};
+    const struct ppi_record record = {number, (uint16_t)size, 1};
     bool is_urgent = ppi_burst_is_urgent(peer, size);
-    if (is_urgent && !peer->burst.frame &&
-        ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &front, sizeof front, body, size)) {
-        ppi_burst_left(peer);
+    if (is_urgent && ppi_burst_send_alone(peer, record, body)) {
         count_sent(peer, action);
         return PP_OK;
     }
@@ -59,7 +51,7 @@ pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t num
     pp_status status = check_backlog(peer, size);
     if (status != PP_OK)
         return status;
-    void *place = ppi_burst_add_record(peer, front.record, ppi_stride(size));
+    void *place = ppi_burst_add_record(peer, record, ppi_stride(size));
     if (!place)
         return ppi_out_of_memory("a frame");
     ppi_copy(place, body, size);

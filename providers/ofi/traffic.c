@@ -182,5 +182,5 @@ bool ppi_ofi_arm(struct ppi_rail *base)
         return false;
     /* The completions last: they wake nobody, and asking for events may produce some. An event that
      * reading them produces in turn makes the descriptor readable. */
-    return has_no_events(rail) && !(base->in_use && fill(rail));
+    return has_no_events(rail) && !fill(rail);
 }

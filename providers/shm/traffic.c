@@ -37,7 +37,7 @@ static void knock_if(struct ppi_shm_link *link, _Atomic uint32_t *is_asleep)
         ppi_shm_tell(link->socket, "", 1, NULL, 0);
 }
 
-static __attribute__((noinline)) void ring_bell(struct ppi_shm_link *link)
+static PPI_OUT_OF_LINE void ring_bell(struct ppi_shm_link *link)
 {
     atomic_fetch_or(&link->their_bell->rung, UINT64_C(1) << link->their_bit);
     knock_if(link, &link->their_bell->is_asleep);
@@ -108,6 +108,11 @@ static void answer_bell(struct ppi_shm_rail *rail)
             ppi_shm_warm(link_at(node));
 }
 
+static bool has_entries(const struct ppi_shm_link *link)
+{
+    return !ppi_ring_is_empty(&link->reader) && link->error != EPROTO;
+}
+
 /* False if the entry makes no sense. */
 static bool take_entry(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry,
                        struct ppi_event **next)
@@ -140,12 +145,14 @@ static struct ppi_event *drain(struct ppi_shm_rail *rail, struct ppi_shm_link *l
         }
     } while (next < end && ring->position < stop && !ppi_ring_is_empty(ring));
     link->idle_polls = 0;
+    /* The line that will be looked at between the next entry and its handler. */
+    __builtin_prefetch(ppi_ring_word(ring, ring->position + PPI_CACHE_LINE));
     return next;
 }
 
-int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+static PPI_OUT_OF_LINE int poll_everything(struct ppi_shm_rail *rail, struct ppi_event *events,
+                                           int most)
 {
-    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     struct ppi_event *next = events, *end = events + most;
     if (PPI_UNLIKELY(rail->is_armed)) {
         rail->is_armed = false;
@@ -159,7 +166,7 @@ int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     struct ppi_list *last_served = NULL;
     PPI_EACH (struct ppi_list, node, &rail->hot) {
         struct ppi_shm_link *link = link_at(node);
-        if (!ppi_ring_is_empty(&link->reader) && link->error != EPROTO) {
+        if (has_entries(link)) {
             next = drain(rail, link, next, end);
             last_served = node;
             if (next == end)
@@ -173,8 +180,30 @@ int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     if (last_served && last_served->next != &rail->hot)
         ppi_list_move(last_served->next, &rail->hot);
     if (last_served && next == events)
-        ppi_shm_release(base);
+        ppi_shm_release(&rail->rail);
     return (int)(next - events);
+}
+
+static PPI_OUT_OF_LINE int poll_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
+                                    struct ppi_event *events, int most)
+{
+    int count = (int)(drain(rail, link, events, events + most) - events);
+    if (PPI_UNLIKELY(count == 0))
+        ppi_shm_release(&rail->rail);
+    return count;
+}
+
+/* Most polls find one hot link, and nothing else to do. */
+int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    if (PPI_UNLIKELY(rail->is_armed || rail->hot.next != rail->hot.previous ||
+                     ppi_list_is_empty(&rail->hot) || !ppi_list_is_empty(&rail->busy) ||
+                     !ppi_list_is_empty(&rail->finished) ||
+                     atomic_load_explicit(&rail->bell->rung, memory_order_relaxed)))
+        return poll_everything(rail, events, most);
+    struct ppi_shm_link *link = link_at(rail->hot.next);
+    return has_entries(link) ? poll_one(rail, link, events, most) : 0;
 }
 
 void ppi_shm_release(struct ppi_rail *rail)
