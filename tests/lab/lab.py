@@ -43,8 +43,9 @@ def require_root() -> None:
 class Lab(contextlib.AbstractContextManager["Lab"]):
     """Use it in `with`, or call `close`. Every host sees `folder`, which goes with the lab."""
 
-    def __init__(self) -> None:
+    def __init__(self, mtu: int = 1500) -> None:
         require_root()
+        self._mtu = ["mtu", str(mtu)]
         self.folder = Path(tempfile.mkdtemp(prefix="parcelport-lab-"))
         self.folder.chmod(0o755)
         self.home = self.folder / "home/root"
@@ -97,8 +98,8 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
         self._network_of_port[port] = network
         # From here, where the ids of both first processes mean something.
         subprocess.run(["nsenter", f"--target={self.switch.pid}", "--net", "ip", "link", "add",
-                        port, "up", "master", f"net-{network}", "type", "veth",
-                        "peer", "name", interface, "netns", str(host.pid)],
+                        port, *self._mtu, "up", "master", f"net-{network}", "type", "veth",
+                        "peer", "name", interface, *self._mtu, "netns", str(host.pid)],
                        check=True, env={**os.environ, **self.variables})
         return port
 
