@@ -95,6 +95,8 @@ void ppi_abort_obey(struct ppi_tree *tree)
         if (is_untold(tree, i, heard.from, &place))
             stand_in(tree, place, tree->place, deadline);
     }
+    if (tree->goodbye)
+        tree->goodbye();
     /* Not exit: other threads still run, in a program whose destructors may wait for its peers. */
     _exit(heard.exit_code);
 }
@@ -102,9 +104,7 @@ void ppi_abort_obey(struct ppi_tree *tree)
 void ppi_abort_job(struct ppi_tree *tree, int exit_code)
 {
     /* Held for long, it is held by a start-up, whose neighbours fail when this process ends. */
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec += ppi_timespec(ABORT_TIME).tv_sec;
+    const struct timespec limit = ppi_wall_clock_at(ppi_deadline_in(ABORT_TIME));
     if (pthread_mutex_timedlock(&tree->lock, &limit) != 0)
         _exit(exit_code);
     tree->abort_heard = true;

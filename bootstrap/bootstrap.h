@@ -25,7 +25,7 @@ pp_status ppi_bootstrap_check(const struct ppi_settings *settings);
 pp_status ppi_bootstrap_join(const struct ppi_settings *settings, const struct ppi_log *log,
                              struct ppi_bootstrap **bootstrap, struct ppi_identity *identity);
 
-/* The same through the program's own allgather, for pp_start_with. */
+/* The same through the program's own allgather, for pp_start_with. It is called once. */
 pp_status ppi_bootstrap_adopt(const struct ppi_settings *settings, const struct ppi_log *log,
                               int rank, int size, pp_exchange exchange, void *user,
                               struct ppi_bootstrap **bootstrap, struct ppi_identity *identity);

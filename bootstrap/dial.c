@@ -24,7 +24,7 @@
 /* How long the other addresses get, after one has refused us. */
 #define SECOND_OPINION (2 * PPI_SECOND)
 
-enum { MAX_ATTEMPTS = 64 };
+enum { MAX_ATTEMPTS = PPI_POLL_MAX };
 
 /* One address, and how far we are with it. */
 struct attempt {

@@ -3,7 +3,7 @@
 #ifndef PPI_INVITATION_H
 #define PPI_INVITATION_H
 
-#include "bootstrap/messages.h"
+#include "bootstrap/tree.h"
 
 /* Its size and first word are the same in every version. */
 struct ppi_invitation {
@@ -23,8 +23,14 @@ struct ppi_courier {
     void (*close)(void *session);
     /* Asks the launcher to end the job. Needs no session, and may return. */
     void (*abort)(int exit_code);
+    /* NULL, or what the launcher expects to hear before an exit that runs no destructors. */
+    void (*goodbye)(void);
 };
 
 extern const struct ppi_courier ppi_pmix_courier, ppi_pmi_courier;
+
+/* Also sets the tree's rank and size. */
+pp_status ppi_meet_by_courier(struct ppi_tree *tree, const struct ppi_courier *courier);
+pp_status ppi_meet_by_exchange(struct ppi_tree *tree, pp_exchange exchange, void *user);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "bootstrap/ancestors.h"
 #include "bootstrap/nodelist.h"
@@ -49,7 +50,12 @@ pp_status ppi_launcher_number(const char *name, int least, int most, int *number
 
 static bool has_pmix(void)
 {
-    return variable("PMIX_RANK") && variable("PMIX_NAMESPACE");
+    /* There is one of these for each version of the protocol. */
+    static const char server[] = "PMIX_SERVER_URI";
+    bool has_server = false;
+    for (char **entry = environ; entry && *entry; entry++)
+        has_server |= strncmp(*entry, server, strlen(server)) == 0;
+    return has_server && variable("PMIX_RANK") && variable("PMIX_NAMESPACE");
 }
 
 /* A rank's own child inherits the variables, but seldom the socket. */
@@ -80,7 +86,7 @@ static const struct {
     bool (*is_present)(void);
     const char *marker; /* A variable that the launcher sets for each process that it starts. */
 } launchers[] = {
-    [PPI_BY_SETTINGS] = {"PP_RANK and PP_SIZE", NULL, NULL},
+    [PPI_BY_SETTINGS] = {"PP_RANK and PP_SIZE", NULL, "PP_RANK"},
     [PPI_BY_PMIX] = {"PMIx", has_pmix, "PMIX_NAMESPACE"},
     [PPI_BY_PMI] = {"PMI", has_pmi, "PMI_FD"},
     [PPI_BY_TORCHRUN] = {"torchrun's variables", has_torchrun, "RANK"},
@@ -211,6 +217,12 @@ static pp_status read_slurm(const struct ppi_settings *settings, struct ppi_laun
         return status;
 
     launcher->is_root = launcher->rank == 0;
+    /* Only the list's first host is known to all, and in this layout rank 0 may be on any. */
+    if (!settings->root && strcmp(variable_or("SLURM_DISTRIBUTION", ""), "arbitrary") == 0) {
+        launcher->is_root = strcmp(variable_or("SLURM_NODEID", ""), "0") == 0 &&
+                            strcmp(variable_or("SLURM_LOCALID", ""), "0") == 0;
+        launcher->root_name = "the first node's first rank";
+    }
     launcher->spans_hosts = hosts.count > 1;
     snprintf(launcher->job, sizeof launcher->job, "slurm %.32s.%.32s",
              variable_or("SLURM_JOB_ID", ""), variable_or("SLURM_STEP_ID", ""));
@@ -231,14 +243,28 @@ static void warn_of_lost_launcher(const struct ppi_settings *settings, const str
                 "PP_ROOT is set, but PP_RANK and PP_SIZE are not, so this is a job of one");
 }
 
+/* The settings win, but for a PP_RANK that a launcher with a server of its own merely passed on. */
+static enum ppi_launcher_kind choose(const struct ppi_settings *settings)
+{
+    if (settings->rank == PPI_UNSET && settings->size == PPI_UNSET)
+        return ppi_launcher_in_environment();
+    if (ppi_settings_origin(settings, "rank") != PPI_FROM_ENVIRONMENT)
+        return PPI_BY_SETTINGS;
+    enum ppi_launcher_kind other = ppi_launcher_in_environment();
+    const char *const markers[] = {launchers[PPI_BY_SETTINGS].marker, launchers[other].marker};
+    bool has_server = other == PPI_BY_PMIX || other == PPI_BY_PMI;
+    return has_server && ppi_newest_variable(markers, 2) == 1 ? other : PPI_BY_SETTINGS;
+}
+
 pp_status ppi_launcher_find(const struct ppi_settings *settings, const struct ppi_log *log,
                             struct ppi_launcher *launcher)
 {
-    enum ppi_launcher_kind kind = settings->rank != PPI_UNSET || settings->size != PPI_UNSET
-                                      ? PPI_BY_SETTINGS
-                                      : ppi_launcher_in_environment();
-    *launcher = (struct ppi_launcher){
-        .kind = kind, .name = launchers[kind].name, .size = 1, .root = settings->root};
+    enum ppi_launcher_kind kind = choose(settings);
+    *launcher = (struct ppi_launcher){.kind = kind,
+                                      .name = launchers[kind].name,
+                                      .size = 1,
+                                      .root_name = "rank 0",
+                                      .root = settings->root};
     if (kind == PPI_BY_SETTINGS)
         return read_settings(settings, launcher);
     if (kind == PPI_BY_TORCHRUN)

@@ -21,9 +21,10 @@ struct ppi_launcher {
 
     /* The rest is for a job of several whose launcher carries no messages. */
     bool is_root;
-    bool spans_hosts; /* Known to, even if this rank finds the root on loopback. */
-    const char *root; /* Its whereabouts: the `root` setting, or else `derived_root`. */
-    char job[128];    /* Tells this job from others whose derived ports are the same. */
+    const char *root_name; /* For errors. */
+    bool spans_hosts;      /* Known to, even if this rank finds the root on loopback. */
+    const char *root;      /* Its whereabouts: the `root` setting, or else `derived_root`. */
+    char job[128];         /* Tells this job from others whose derived ports are the same. */
     char derived_root[2304];
 };
 

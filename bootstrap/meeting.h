@@ -12,7 +12,11 @@ struct ppi_meeting {
     uint64_t deadline;
 };
 
-/* Each returns with this rank's lifelines attached and its door open, and gives its card. */
+/* `listener` is the root's, which this takes over, and -1 on every other rank. */
+pp_status ppi_meet(struct ppi_tree *tree, const struct ppi_meeting *meeting, int listener);
+
+/* Its two sides. Each returns with this rank's lifelines attached and its door open, and gives its
+ * card. */
 
 /* For the root, which is nearly always rank 0. Takes over `listener`, and closes it before any
  * rank can finish: so a rank that is early for the next start is never taken for a duplicate. */

@@ -2,7 +2,6 @@
 #include "bootstrap/meeting.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -19,36 +18,6 @@ struct host {
     uint32_t arrived;
     uint64_t deadline;
 };
-
-struct ppi_ranks_text ppi_missing_ranks_text(const bool *present, int size)
-{
-    char list[200] = "";
-    size_t at = 0;
-    int listed = 0, unlisted = 0;
-    for (int first = 0; first < size; first++) {
-        if (present[first])
-            continue;
-        int last = first;
-        /* Short runs are spelled out, so that a search for a rank's number finds it. */
-        while (last + 1 < size && !present[last + 1])
-            last++;
-        if (last - first < 3)
-            last = first;
-        bool fits = at + sizeof ", 16777215-16777215" <= sizeof list;
-        *(fits ? &listed : &unlisted) += last - first + 1;
-        if (fits)
-            at += (size_t)snprintf(list + at, sizeof list - at, "%s%d", at ? ", " : "", first);
-        if (fits && last > first)
-            at += (size_t)snprintf(list + at, sizeof list - at, "-%d", last);
-        first = last;
-    }
-    struct ppi_ranks_text out;
-    if (unlisted)
-        snprintf(out.text, sizeof out.text, "ranks %s and %d more", list, unlisted);
-    else
-        snprintf(out.text, sizeof out.text, "rank%s %s", listed > 1 ? "s" : "", list);
-    return out;
-}
 
 static void give_place(struct host *host, struct ppi_guest *guest, const struct ppi_card *card)
 {
@@ -97,7 +66,7 @@ static pp_status await_everyone(struct host *host, const struct ppi_meeting *mee
         if (ppi_time_until(host->deadline) == 0)
             return ppi_fail(
                 PP_ERR_BOOTSTRAP,
-                "%s did not reach %.200s within %s; check that they started, or raise "
+                "%s did not reach %.200s within %s; check that all started, or raise "
                 "PP_BOOTSTRAP_TIMEOUT. Behind a firewall, set PP_PORT_RANGE to ports "
                 "that are open%s",
                 ppi_missing_ranks_text(host->present, tree->size).text, meeting->whereabouts,

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -103,4 +105,11 @@ pp_status ppi_reserve_port(const struct ppi_ip *ip, struct ppi_port_range range,
 int ppi_listen_shared(const struct ppi_ip *ip, uint16_t port)
 {
     return open_port(ip, port, LISTEN_SHARED);
+}
+
+socklen_t ppi_abstract_address(const char *name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "%s", name);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
 }

@@ -1,6 +1,8 @@
-/* TCP sockets for start-up. All are non-blocking and close-on-exec. */
+/* Sockets for start-up. All are non-blocking and close-on-exec. */
 #ifndef PPI_NET_H
 #define PPI_NET_H
+
+#include <sys/un.h>
 
 #include "core/settings.h"
 #include "system/interfaces.h"
@@ -20,5 +22,8 @@ pp_status ppi_reserve_port(const struct ppi_ip *ip, struct ppi_port_range range,
 
 /* Listens on `port`, which is free or reserved as above. Returns -1, with errno set, if not. */
 int ppi_listen_shared(const struct ppi_ip *ip, uint16_t port);
+
+/* The address of a unix socket that has this name and no file. Returns its size. */
+socklen_t ppi_abstract_address(const char *name, struct sockaddr_un *address);
 
 #endif

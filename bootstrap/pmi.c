@@ -252,4 +252,5 @@ static void abort_job(int exit_code)
         ask(&session, "cmd=abort exitcode=%d\n", exit_code);
 }
 
-const struct ppi_courier ppi_pmi_courier = {open_session, deliver, close_session, abort_job};
+const struct ppi_courier ppi_pmi_courier = {open_session, deliver, close_session, abort_job,
+                                            say_goodbye};

@@ -32,6 +32,7 @@ struct ppi_tree {
     char failure[PPI_SENTENCE_SIZE]; /* Empty, or why there can be no more allgathers. */
     bool abort_heard;
     struct ppi_abort abort;
+    void (*goodbye)(void); /* NULL, or an abort's last act. */
 
     pthread_mutex_t lock; /* Guards all of the above, once the thread runs. */
     pthread_t thread;

@@ -1,3 +1,5 @@
 target_sources(parcelport_objects PRIVATE
+    descriptors.c
+    interfaces.c
     locality.c
     waiter.c)

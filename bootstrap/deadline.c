@@ -1,0 +1,48 @@
+/* Reads the clocks, and polls. */
+#include "bootstrap/deadline.h"
+
+#include <assert.h>
+
+static uint64_t now(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * PPI_SECOND + (uint64_t)time.tv_nsec;
+}
+
+static struct timespec timespec_of(uint64_t nanoseconds)
+{
+    return (struct timespec){(time_t)(nanoseconds / PPI_SECOND), (long)(nanoseconds % PPI_SECOND)};
+}
+
+uint64_t ppi_deadline_in(uint64_t nanoseconds)
+{
+    return now(CLOCK_MONOTONIC) + nanoseconds;
+}
+
+uint64_t ppi_time_until(uint64_t deadline)
+{
+    uint64_t present = now(CLOCK_MONOTONIC);
+    return deadline > present ? deadline - present : 0;
+}
+
+struct timespec ppi_wall_clock_at(uint64_t deadline)
+{
+    return timespec_of(now(CLOCK_REALTIME) + ppi_time_until(deadline));
+}
+
+void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline)
+{
+    /* The kernel refuses more entries than the limit on open files, even unused ones. */
+    struct pollfd used[PPI_POLL_MAX];
+    size_t used_count = 0;
+    assert(count <= PPI_POLL_MAX);
+    for (size_t i = 0; i < count; i++)
+        if (fds[i].fd >= 0)
+            used[used_count++] = (struct pollfd){.fd = fds[i].fd, .events = fds[i].events};
+
+    const struct timespec left = timespec_of(ppi_time_until(deadline));
+    ppoll(used, used_count, deadline == PPI_NEVER ? NULL : &left, NULL);
+    for (size_t i = 0, next = 0; i < count; i++)
+        fds[i].revents = (short)(fds[i].fd >= 0 ? used[next++].revents : 0);
+}

@@ -1,0 +1,106 @@
+/* Sends rank 0's invitation by a launcher's courier or the program's exchange, and follows it. */
+#include "bootstrap/invitation.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bootstrap/deadline.h"
+#include "bootstrap/meeting.h"
+#include "bootstrap/whereabouts.h"
+
+/* Whatever it returns, there is an invitation to deliver, for the others wait for one. */
+static pp_status write_invitation(const struct ppi_settings *settings, int rank, int size,
+                                  struct ppi_invitation *invitation, int *listener)
+{
+    *invitation = (struct ppi_invitation){
+        .version = PPI_WIRE_VERSION, .rank = (uint32_t)rank, .size = (uint32_t)size};
+    *listener = -1;
+    pp_status status =
+        rank == 0 ? ppi_random(&invitation->secret, sizeof invitation->secret) : PP_OK;
+    if (status == PP_OK && rank == 0)
+        status =
+            ppi_card_listen(settings, 0, ppi_ip_loopback(), false, listener, &invitation->card);
+    return status;
+}
+
+/* Takes over `listener`, even when `status` is already a failure. */
+static pp_status meet_by_invitation(struct ppi_tree *tree, pp_status status,
+                                    struct ppi_invitation *invitation, int listener)
+{
+    const struct ppi_card_text root = ppi_card_text(&invitation->card);
+    struct ppi_meeting meeting = {.whereabouts = root.whereabouts,
+                                  .who = root.who,
+                                  .pass.key = invitation->secret,
+                                  .deadline = ppi_deadline_in(tree->settings->bootstrap_timeout)};
+    if (status == PP_OK && invitation->card.port == 0)
+        status = ppi_fail(PP_ERR_BOOTSTRAP, "rank 0 could not listen; its own output says why");
+    if (status == PP_OK)
+        status = ppi_sign_label(&meeting.pass.key, "", 0, &meeting.pass.label);
+    if (status == PP_OK)
+        status = ppi_meet(tree, &meeting, listener);
+    else if (listener >= 0)
+        close(listener);
+    explicit_bzero(&meeting.pass, sizeof meeting.pass);
+    explicit_bzero(invitation, sizeof *invitation);
+    return status;
+}
+
+pp_status ppi_meet_by_courier(struct ppi_tree *tree, const struct ppi_courier *courier)
+{
+    void *session;
+    pp_status status = courier->open(tree->settings, &session, &tree->rank, &tree->size);
+    if (status != PP_OK)
+        return status;
+    tree->goodbye = courier->goodbye;
+    if (tree->size == 1) {
+        courier->close(session);
+        return PP_OK;
+    }
+    struct ppi_invitation invitation;
+    int listener;
+    status = write_invitation(tree->settings, tree->rank, tree->size, &invitation, &listener);
+    pp_status delivered = courier->deliver(session, &invitation);
+    courier->close(session);
+    return meet_by_invitation(tree, status == PP_OK ? delivered : status, &invitation, listener);
+}
+
+/* Every rank sees the same records, and so comes to the same verdict. */
+static pp_status check_claims(const struct ppi_invitation *everyones, int size)
+{
+    for (int i = 0; i < size; i++) {
+        if (everyones[i].version != everyones[0].version)
+            return ppi_fail(PP_ERR_BOOTSTRAP,
+                            "rank %d has wire version %u, but rank 0 has %u; run the same release "
+                            "of parcelport on every host",
+                            i, everyones[i].version, everyones[0].version);
+        if (everyones[i].rank != (uint32_t)i || everyones[i].size != (uint32_t)size)
+            return ppi_fail(PP_ERR_BOOTSTRAP,
+                            "record %d of the program's exchange is from rank %d of %d; give "
+                            "pp_start_with the ranks and the size that the exchange has",
+                            i, (int)everyones[i].rank, (int)everyones[i].size);
+    }
+    return PP_OK;
+}
+
+/* The one call of `exchange`. Nothing that fails on one rank alone may skip it. */
+pp_status ppi_meet_by_exchange(struct ppi_tree *tree, pp_exchange exchange, void *user)
+{
+    struct ppi_invitation invitation;
+    struct ppi_invitation *everyones = calloc((size_t)tree->size, sizeof invitation);
+    if (!everyones)
+        return ppi_out_of_memory("the program's exchange");
+    int listener;
+    pp_status status =
+        write_invitation(tree->settings, tree->rank, tree->size, &invitation, &listener);
+    pp_status exchanged = exchange(&invitation, everyones, sizeof invitation, user);
+    if (exchanged != PP_OK)
+        status = ppi_fail(PP_ERR_BOOTSTRAP, "the program's exchange failed on rank %d: %s",
+                          tree->rank, pp_strerror(exchanged));
+    if (status == PP_OK)
+        status = check_claims(everyones, tree->size);
+    invitation = everyones[0];
+    explicit_bzero(everyones, sizeof invitation);
+    free(everyones);
+    return meet_by_invitation(tree, status, &invitation, listener);
+}

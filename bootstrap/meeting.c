@@ -1,0 +1,67 @@
+/* Takes a rank through the meeting, to a tree that is whole and watched. */
+#include "bootstrap/meeting.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bootstrap/allgather.h"
+#include "bootstrap/watch.h"
+
+static pp_status share_cards(struct ppi_tree *tree, const struct ppi_card *mine, uint64_t deadline)
+{
+    size_t size = (size_t)tree->size;
+    struct ppi_card *by_rank = calloc(size, sizeof *mine), *by_place = calloc(size, sizeof *mine);
+    pp_status status = by_rank && by_place
+                           ? ppi_tree_allgather(tree, mine, by_rank, sizeof *mine, deadline)
+                           : ppi_out_of_memory("the job's addresses");
+    for (size_t i = 0; i < size && status == PP_OK; i++)
+        by_place[by_rank[i].place % size] = by_rank[i];
+    free(by_rank);
+    if (status == PP_OK)
+        tree->cards = by_place;
+    else
+        free(by_place);
+    return status;
+}
+
+pp_status ppi_meet(struct ppi_tree *tree, const struct ppi_meeting *meeting, int listener)
+{
+    struct ppi_card card;
+    pp_status status = listener >= 0 ? ppi_meeting_host(tree, meeting, listener, &card)
+                                     : ppi_meeting_attend(tree, meeting, &card);
+    if (status == PP_OK)
+        status = share_cards(tree, &card, meeting->deadline + PPI_TREE_GRACE);
+    if (status == PP_OK)
+        status = ppi_watch_start(tree);
+    return status == PP_OK ? PP_OK : ppi_tree_spread_failure(tree, status);
+}
+
+struct ppi_ranks_text ppi_missing_ranks_text(const bool *present, int size)
+{
+    char list[200] = "";
+    size_t at = 0;
+    int listed = 0, unlisted = 0;
+    for (int first = 0; first < size; first++) {
+        if (present[first])
+            continue;
+        int last = first;
+        while (last + 1 < size && !present[last + 1])
+            last++;
+        /* Short runs are spelled out. */
+        if (last - first < 3)
+            last = first;
+        bool fits = at + sizeof ", 16777215-16777215" <= sizeof list;
+        *(fits ? &listed : &unlisted) += last - first + 1;
+        if (fits)
+            at += (size_t)snprintf(list + at, sizeof list - at, "%s%d", at ? ", " : "", first);
+        if (fits && last > first)
+            at += (size_t)snprintf(list + at, sizeof list - at, "-%d", last);
+        first = last;
+    }
+    struct ppi_ranks_text out;
+    if (unlisted)
+        snprintf(out.text, sizeof out.text, "ranks %s and %d more", list, unlisted);
+    else
+        snprintf(out.text, sizeof out.text, "rank%s %s", listed > 1 ? "s" : "", list);
+    return out;
+}
