@@ -3,3 +3,5 @@ foreach(example hello wordcount)
     target_link_libraries(${example} PRIVATE parcelport)
     install(TARGETS ${example})
 endforeach()
+
+add_subdirectory(mpi)

@@ -1,0 +1,5 @@
+find_package(MPI COMPONENTS C QUIET)
+if(MPI_C_FOUND)
+    add_executable(with_mpi with_mpi.c)
+    target_link_libraries(with_mpi PRIVATE parcelport MPI::MPI_C)
+endif()
