@@ -1,5 +1,36 @@
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+
 add_unit_test(nodelist test_nodelist.c)
 add_unit_test(net test_net.c)
 
 add_executable(joiner joiner.c)
 target_link_libraries(joiner PRIVATE parcelport_internal)
+add_executable(greeter greeter.c)
+target_link_libraries(greeter PRIVATE parcelport)
+
+set(environment
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
+    JOINER=$<TARGET_FILE:joiner>
+    GREETER=$<TARGET_FILE:greeter>
+    PPRUN=$<TARGET_FILE:pprun>)
+find_package(MPI COMPONENTS C QUIET)
+if(MPI_C_FOUND)
+    add_executable(beside_mpi beside_mpi.c)
+    target_link_libraries(beside_mpi PRIVATE parcelport MPI::MPI_C)
+    list(APPEND environment WITH_MPI=$<TARGET_FILE:with_mpi> BESIDE_MPI=$<TARGET_FILE:beside_mpi>)
+endif()
+
+function(add_start_test name tests)
+    add_test(NAME start_${name} COMMAND Python3::Interpreter -B -m unittest -v bootstrap.${tests})
+    set_tests_properties(start_${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600 ${ARGN})
+endfunction()
+
+foreach(topic joining strangers abort adopting)
+    add_start_test(${topic} test_${topic})
+endforeach()
+# These mostly wait for other people's programs, or run the same code as the rest many times over.
+foreach(topic networks launchers slurm)
+    add_start_test(${topic} test_${topic} LABELS release-only)
+endforeach()
+add_start_test(sockets test_scale.Sockets LABELS release-only)
+add_start_test(scale test_scale.WholeJobs LABELS soak RUN_SERIAL ON)

@@ -1,6 +1,8 @@
 /* One rank of a job that does nothing but start, for the tests to drive. Its arguments are steps:
  *
  *   join       joins, checks an allgather, and prints "rank R of N token T"
+ *   adopt=R/N  the same as rank R of N, with the test as the exchange: prints "exchange HEX", and
+ *              reads everyone's records from stdin
  *   leave      leaves the job that was joined last
  *   cycle=N    joins and leaves N times, at this rank's own pace, and checks for leaks
  *   gather=N   checks an allgather of N bytes
@@ -89,6 +91,25 @@ static void join(struct process *process)
     gather(process, 48);
 }
 
+static pp_status exchange_through_test(const void *mine, void *everyones, size_t size, void *user)
+{
+    printf("exchange ");
+    for (size_t i = 0; i < size; i++)
+        printf("%02x", ((const uint8_t *)mine)[i]);
+    printf("\n");
+    fflush(stdout);
+    size_t ranks = *(const size_t *)user;
+    return fread(everyones, size, ranks, stdin) == ranks ? PP_OK : PP_ERR_PEER_LOST;
+}
+
+static void adopt(struct process *process, int rank, size_t size)
+{
+    check(ppi_bootstrap_adopt(&process->settings, &process->log, rank, (int)size,
+                              exchange_through_test, &size, &process->jobs[process->count++],
+                              &process->identity));
+    gather(process, 48);
+}
+
 static void leave(struct process *process)
 {
     require(process->count > 0, "no job to leave");
@@ -164,6 +185,9 @@ static void take_step(struct process *process, const char *step)
     long number = equals ? strtol(equals + 1, NULL, 10) : 0;
     if (strcmp(step, "join") == 0) {
         join(process);
+        print_identity(&process->identity);
+    } else if (strncmp(step, "adopt=", 6) == 0 && strchr(step, '/')) {
+        adopt(process, (int)number, strtoul(strchr(step, '/') + 1, NULL, 10));
         print_identity(&process->identity);
     } else if (strcmp(step, "leave") == 0) {
         leave(process);

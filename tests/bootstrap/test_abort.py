@@ -1,0 +1,71 @@
+"""An abort ends every rank with its code, with no launcher to help. Nothing else does."""
+
+import signal
+
+from .support import GREETER, JOINER, PPRUN, JobTest, by_hand
+
+
+class Abort(JobTest):
+    def start_waiting(self, size, aborter):
+        ranks = self.start_job(size, "join", "wait", f"{aborter}:abort=7")
+        for rank in ranks:
+            rank.expect("waiting")
+        return ranks
+
+    def assert_ended(self, ranks):
+        """By the abort: `finish` would close their stdin, and so let them go on."""
+        self.assertEqual([rank.process.wait(60) for rank in ranks], [7] * len(ranks))
+
+    def test_it_ends_ranks_that_compute(self):
+        for aborter, code in (0, 7), (11, 0):
+            with self.subTest(aborter=aborter):
+                ranks = self.start_job(12, "join", f"{aborter}:abort={code}", "compute")
+                self.assert_exits(ranks, code)
+                self.assertIn("aborting\n", ranks[aborter].output)
+
+    def test_it_ends_ranks_that_are_still_in_start_up(self):
+        self.assert_exits(self.start_job(12, "join", "5:abort=7", "gather=8"), 7)
+
+    def test_all_ranks_may_abort_at_once(self):
+        self.assert_exits(self.start_job(20, "join", "abort=7"), 7)
+
+    def test_it_gets_past_ranks_that_have_died(self):
+        ranks = self.start_waiting(24, aborter=23)
+        for rank in ranks[:12]:
+            rank.end()
+        ranks[23].tell()
+        self.assert_ended(ranks[12:])
+
+    def test_it_gets_past_a_rank_that_is_stopped_and_ends_it_later(self):
+        ranks = self.start_waiting(4, aborter=3)
+        ranks[0].process.send_signal(signal.SIGSTOP)
+        ranks[3].tell()
+        self.assert_ended(ranks[1:])
+        ranks[0].process.send_signal(signal.SIGCONT)
+        self.assert_ended(ranks[:1])
+
+    def test_a_neighbour_that_exits_leaves_or_is_killed_ends_nobody(self):
+        ranks = self.start_job(4, "join", "1:exit=3", "2:leave", "wait", "3:wait")
+        for rank in ranks[0], ranks[2], ranks[3]:
+            rank.expect("waiting")
+        self.assert_exits([ranks[1]], 3)
+        self.assert_exits([ranks[2]])
+        self.assertIsNone(ranks[0].process.poll())
+        ranks[0].end()
+        self.assert_exits([ranks[3]])
+
+    def test_pp_abort_by_hand(self):
+        root = self.new_root()
+        self.assert_exits([self.start([GREETER, "abort", "9"], by_hand(rank, 3, root))
+                           for rank in range(3)], 9)
+
+    def test_pp_abort_under_pprun(self):
+        for code in 9, 0:
+            self.assert_exits([self.start([PPRUN, "-n", "3", GREETER, "abort", str(code)])], code)
+
+    def test_under_pprun_it_works_before_any_start(self):
+        job = self.start([PPRUN, "-n", "1", JOINER, "abort=0", ":", "-n", "2", JOINER, "compute"])
+        self.assert_exits([job])
+
+    def test_a_job_of_one_exits_with_the_code(self):
+        self.assert_exits([self.start([GREETER, "abort", "9"])], 9)

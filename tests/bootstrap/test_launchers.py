@@ -1,0 +1,158 @@
+"""One program starts and aborts, unchanged, under Open MPI, MPICH and torchrun's variables."""
+
+import os
+
+from lab import wait_until
+
+from .support import GREETER, JOINER, PPRUN, LabTest
+
+MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]
+MPIEXEC = ["mpiexec.hydra"]
+
+
+class UnderMpi:
+    """For both launchers. `launcher` is the command, and `on_two_hosts` its options for that."""
+
+    def setUp(self):
+        super().setUp()
+        self.hosts = self.lab.add_cluster(2, sshd=True)
+
+    def launch(self, size, *command):
+        return self.launch_here(size, *self.on_two_hosts(size // 2), *command)
+
+    def launch_here(self, size, *command, env=None):
+        return self.start([*self.launcher, "-n", str(size), *command], env, self.hosts[0])
+
+    def test_a_job_runs_on_two_hosts_with_no_secret_file(self):
+        job = self.launch(12, GREETER)
+        self.assert_one_job([job], 12)
+        self.assertIn("rank 0 of 12 by self" + " shm" * 5 + " tcp" * 6, job.output)
+        self.assertFalse((self.lab.home / ".config/parcelport").exists())
+
+    def test_a_job_may_have_one_rank(self):
+        self.assert_one_job([self.launch_here(1, GREETER)])
+
+    def test_a_process_can_start_again_and_hold_several_ports(self):
+        job = self.launch(4, JOINER, "cycle=20", "join", "join")
+        self.assert_exits([job])
+        self.assertEqual(job.output.count("cycled 20"), 4)
+
+    def test_abort_ends_the_job_with_its_code(self):
+        for code in 7, 0:
+            self.assert_exits([self.launch(4, GREETER, "abort", str(code))], code)
+
+    def test_abort_works_before_any_start(self):
+        script = f'[ ${self.rank_variable} = 1 ] && exec "$0" abort=7; exec "$0" compute'
+        self.assert_exits([self.launch(2, "sh", "-c", script, JOINER)], 7)
+
+    def test_a_rank_that_never_starts_gives_a_timeout(self):
+        script = (f'[ ${self.rank_variable} = 1 ] && exec sleep 4; '
+                  'PP_BOOTSTRAP_TIMEOUT=2s exec "$0" join')
+        job = self.launch(2, "sh", "-c", script, JOINER)
+        self.assertNotEqual(job.finish(), 0)
+        self.assertIn(self.timeout_sentence, job.errors)
+
+    def test_pprun_inside_it_makes_a_job_of_its_own(self):
+        job = self.launch_here(1, PPRUN, "-n", "3", GREETER)
+        self.assert_one_job([job], 3)
+
+    def test_inside_pprun_it_makes_a_job_of_its_own(self):
+        job = self.start([PPRUN, "-n", "1", *self.launcher, "-n", "3", GREETER], host=self.hosts[0])
+        self.assert_one_job([job], 3)
+
+    def test_torchruns_variables_inside_it_win(self):
+        # The shell stands for torchrun: it has the outer variables, and its children have both.
+        script = ('for rank in 0 1 2; do RANK=$rank WORLD_SIZE=3 MASTER_ADDR=node1 '
+                  'MASTER_PORT=29500 "$0" & done; wait')
+        job = self.launch_here(1, "sh", "-c", script, GREETER)
+        self.assert_one_job([job], 3)
+
+    def test_variables_from_outside_it_lose(self):
+        job = self.launch_here(2, GREETER, env=torchrun(5, 9, "nowhere"))
+        self.assert_one_job([job], 2)
+
+
+class OpenMpi(UnderMpi, LabTest):
+    launcher = MPIRUN
+    rank_variable = "PMIX_RANK"
+    timeout_sentence = "rank 1 did not reach pp_start within 2s"
+
+    def on_two_hosts(self, each):
+        return ["-H", f"node1:{each},node2:{each}"]
+
+    def test_mpiexec_inside_it_wins(self):
+        self.assert_one_job([self.launch_here(1, *MPIEXEC, "-n", "3", GREETER)], 3)
+
+    def test_the_example_lends_mpis_allgather(self):
+        job = self.launch(4, os.environ["WITH_MPI"])
+        self.assert_exits([job])
+        self.assertEqual(job.output, "4 ranks passed on numbers that add up to 6\n")
+
+    def test_pp_start_works_before_and_after_mpi_init(self):
+        self.assert_one_job([self.launch(4, os.environ["BESIDE_MPI"])], 4)
+
+    def test_abort_after_pp_start_with_ends_the_mpi_job_with_its_code(self):
+        self.assert_exits([self.launch(4, os.environ["BESIDE_MPI"], "abort")], 7)
+
+    def test_the_variables_of_a_job_that_has_ended_are_named(self):
+        lines = self.hosts[0].run([*MPIRUN, "-n", "1", "env"]).stdout.splitlines()
+        stale = dict(line.split("=", 1) for line in lines if line.startswith("PMIX_"))
+        self.assert_fail([self.start([GREETER], stale, self.hosts[0])], "are left over")
+
+
+class Mpich(UnderMpi, LabTest):
+    launcher = MPIEXEC
+    rank_variable = "PMI_RANK"
+    timeout_sentence = "not every rank reached pp_start within 2s"
+
+    def on_two_hosts(self, each):
+        return ["-hosts", f"node1:{each},node2:{each}"]
+
+
+def torchrun(rank, size, address, port=29500):
+    return {"RANK": str(rank), "WORLD_SIZE": str(size), "MASTER_ADDR": address,
+            "MASTER_PORT": str(port)}
+
+
+class Torchrun(LabTest):
+    def setUp(self):
+        super().setUp()
+        self.hosts = [self.lab.add_host(f"node{n}", f"10.1.0.{n}/16", f"fd00::{n}/64")
+                      for n in (1, 2)]
+
+    def launch(self, *arguments, address="node1", port=29500):
+        return [self.start([GREETER, *arguments], torchrun(rank, 4, address, port),
+                           self.hosts[rank // 2]) for rank in range(4)]
+
+    def test_a_job_runs_though_the_store_has_the_master_port(self):
+        self.hosts[0].start_sshd("Port=29500")
+        for address in "node1", "10.1.0.1", "fd00::1":
+            self.assert_one_job(self.launch(address=address))
+
+    def test_jobs_whose_ports_collide_stay_apart(self):
+        self.variables = {"PP_PORT_RANGE": "50000-50007"}
+
+        def start(rank, port):
+            return self.start([JOINER, "join"], torchrun(rank, 2, "node1", port), self.hosts[rank])
+
+        ports = 29500, 29501, 29502
+        roots = [start(0, port) for port in ports]
+        wait_until(lambda: self.hosts[0].run(["ss", "-Htl"]).stdout.count("\n") == 6, "the roots")
+        for root, port in zip(roots, ports):
+            pair = [root, start(1, port)]
+            self.assert_one_job(pair)
+            self.assertEqual(*(rank.output.split()[-1] for rank in pair))
+
+    def test_abort_ends_every_rank(self):
+        self.assert_exits(self.launch("abort", "7"), 7)
+
+    def test_a_bad_rank_is_named(self):
+        self.assert_fail([self.start([GREETER], torchrun(4, 4, "node1"), self.hosts[0])],
+                         "RANK is '4', but must be a number from 0 to 3")
+
+    def test_incomplete_sets_of_variables_make_a_job_of_one(self):
+        for env in ({"RANK": "3", "WORLD_SIZE": "4"}, {"PMIX_RANK": "3", "PMIX_NAMESPACE": "old"},
+                    {"PMI_RANK": "3", "PMI_SIZE": "4", "PMI_FD": "1"},
+                    {"SLURM_PROCID": "0", "SLURM_NTASKS": "4", "SLURM_JOB_NODELIST": "node[1-2]"}):
+            with self.subTest(env=env):
+                self.assert_one_job([self.start([GREETER], env, self.hosts[0])])

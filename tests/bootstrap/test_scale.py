@@ -1,0 +1,58 @@
+"""Hundreds of ranks on 16 hosts. It prints the times, and checks what does not depend on them."""
+
+import time
+
+from .support import GREETER, JOINER, PPRUN, LabTest, file_limit
+
+HOSTS = 16
+
+
+class ScaleTest(LabTest):
+    def setUp(self):
+        super().setUp()
+        self.hosts = self.lab.add_cluster(HOSTS)
+
+    def segments_sent(self):
+        """TCP segments with new data, over all hosts."""
+        total = 0
+        for host in self.hosts:
+            with open(f"/proc/{host.pid}/net/netstat") as table:
+                names, values = table.readline().split(), table.readline().split()
+            total += int(values[names.index("TCPOrigDataSent")])
+        return total
+
+    def run_by_hand(self, size, *command):
+        """Returns the segments that it took."""
+        script = (f'pids=; for rank in $(seq $FIRST {HOSTS} $((PP_SIZE - 1))); do '
+                  'PP_RANK=$rank "$@" & pids="$pids $!"; done; '
+                  'for pid in $pids; do wait $pid || exit; done')
+        segments, began = self.segments_sent(), time.monotonic()
+        shells = [self.start(["sh", "-c", script, "sh", *command],
+                             {"FIRST": str(first), "PP_SIZE": str(size), "PP_ROOT": "node1:5000"},
+                             host)
+                  for first, host in enumerate(self.hosts)]
+        self.assert_one_job(shells, size)
+        seconds, segments = time.monotonic() - began, self.segments_sent() - segments
+        print(f"{size} ranks: {seconds:.2f} s, {segments} TCP segments", flush=True)
+        return segments
+
+
+class Sockets(ScaleTest):
+    def test_no_process_holds_a_socket_for_every_rank(self):
+        self.run_by_hand(250, *file_limit(48, 48), JOINER, "join")
+
+
+class WholeJobs(ScaleTest):
+    def test_a_whole_jobs_messages_grow_about_linearly(self):
+        small, large = (self.run_by_hand(size, *file_limit(128, 128), GREETER, "next")
+                        for size in (25, 250))
+        self.assertLess(large, 2 * 10 * small)
+
+    def test_pprun_starts_256_ranks_that_greet_a_neighbour(self):
+        for host in self.hosts:
+            host.start_sshd()
+        slots = ",".join(f"{host.name}:16" for host in self.hosts)
+        began = time.monotonic()
+        job = self.start([PPRUN, "-H", slots, GREETER, "next"], host=self.hosts[0])
+        self.assert_one_job([job], 256)
+        print(f"256 ranks by pprun: {time.monotonic() - began:.2f} s", flush=True)
