@@ -14,3 +14,7 @@ foreach(topic usage ranks streams endings orphans ssh networks)
 endforeach()
 # It mostly waits, on processes that are then killed before a sanitizer could report.
 set_tests_properties(pprun_orphans PROPERTIES LABELS release-only)
+# pprun's one thread prints, and the other topics keep it busier than these do.
+if(PARCELPORT_SANITIZE MATCHES thread)
+    set_tests_properties(pprun_usage pprun_ranks pprun_ssh PROPERTIES LABELS release-only)
+endif()

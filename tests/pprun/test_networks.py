@@ -103,8 +103,9 @@ class NetworkTest(LabTest):
         self.make_hosts(("eth0", "10.1.0.{}/24", "lan"))
         for host in self.hosts:
             host.nft(FIREWALL)
-            host.run(["sysctl", "net.ipv4.ip_local_port_range=32768 49999"])
-        self.assertRegex(self.error("-x", "PP_BOOTSTRAP_TIMEOUT=3s", MEET, status=1),
+            # So that no port is open by luck.
+            host.run(sh("echo 32768 49999 >/proc/sys/net/ipv4/ip_local_port_range"))
+        self.assertRegex(self.error("env", "PP_BOOTSTRAP_TIMEOUT=2s", MEET, status=1),
                          r"10\.1\.0\.1:\d+")
         for _ in range(2):
             self.assert_ranks_meet("-x", "PP_PORT_RANGE=50000-50019", MEET)

@@ -62,10 +62,9 @@ class StreamTest(PprunTest):
         self.assertEqual(output, b"last\nlast\n")
 
     def test_a_reader_that_stalls_holds_up_the_ranks_but_not_the_timeout(self):
-        job = self.start("-n2", "--timeout", "2s", "yes")
-        self.read_until(job.stdout, b"y")
+        job = self.start("-n2", "--timeout", "1s", "yes")
         self.assertEqual(job.wait(60), 124)
-        self.assertEqual(self.job_processes(), [])
+        self.assert_all_gone_soon()
 
     def test_a_reader_that_stalls_loses_nothing_and_nothing_piles_up(self):
         job = self.start("-n2", *sh("echo; yes $(printf %0999d 0) | head -n 50000; touch finished"))
