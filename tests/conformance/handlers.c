@@ -174,7 +174,6 @@ TEST(backlog_ends_at_max_backlog_and_is_free_again_once_sent, .ranks = UP_TO(2),
         ok(pp_quiesce(port));
         assert_int_equal(handled, rank == last ? shared[0] : 0);
         meet_making_progress();
-        meet();
     }
 }
 

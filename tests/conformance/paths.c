@@ -7,7 +7,6 @@ static void check_path(size_t size, bool as_chunk, enum path path)
 {
     const uint64_t pushed = counter("pushed_sent"), rendezvous = counter("rendezvous_sent");
     const uint64_t rma_bytes = counter("rma_bytes");
-    meet();
     if (rank == 0 && as_chunk)
         post_numbered(port, 1, 0, &size, 1);
     else if (rank == 0)
@@ -81,9 +80,11 @@ TEST(sender_stalls_until_credits_come_back_in_control_frames, .ranks = 2,
 
 /* ---- When parcels leave ---- */
 
-/* Rank 0 does not touch the library again until rank 1 has them all. */
+/* Rank 0 does not touch the library again until rank 1 has them all. The call that it made last
+ * may need rank 1's progress to return, even after rank 1 has handled them. */
 static void check_all_have_left(uint64_t parcels)
 {
+    meet_ranks(rank == 1 ? port : NULL);
     if (rank == 1)
         await(traffic->handled == parcels);
     meet();
@@ -174,15 +175,20 @@ TEST(rest_of_a_burst_leaves_by_flush_progress_wait_or_arm, .ranks = 2)
     check_all_have_left(50);
 }
 
-TEST(flush_waits_for_a_link_and_for_credits, .ranks = 3, .settings = SMALLEST_QUEUES)
+TEST(flush_waits_for_credits, .ranks = 2, .settings = SMALLEST_QUEUES)
 {
     start();
-    if (rank == 1) {
-        for (int i = 0; i < 1000; i++)
-            send_numbered(port, 2, 100);
-        ok(pp_flush(port));
-    }
-    if (rank == 2)
-        await(traffic->handled == 1000);
-    meet();
+    for (int i = 0; rank == 0 && i < 1000; i++)
+        send_numbered(port, 1, 100);
+    ok(pp_flush(port));
+    check_all_have_left(1000);
+}
+
+TEST(flush_waits_for_transfers, .ranks = 2)
+{
+    start();
+    for (size_t i = 0; rank == 0 && i < COUNT_OF(size_by_path); i++)
+        post_chunk(port, 1, size_by_path[i]);
+    ok(pp_flush(port));
+    check_all_have_left(COUNT_OF(size_by_path));
 }

@@ -128,13 +128,12 @@ void check_failure(pp_status status, pp_status expected, const char *words);
 
 /* A barrier outside the library: no rank makes progress in it. */
 #define meet() (HERE("meet"), meet_ranks(NULL))
-/* The same, but this rank makes progress while it waits. */
-#define meet_making_progress() (HERE("meet, making progress"), meet_ranks(port))
+/* The same, but each rank makes progress while it waits, and none leaves until all have stopped. */
+#define meet_making_progress() (HERE("meet, making progress"), meet_ranks(port), meet_ranks(NULL))
 void meet_ranks(pp_port *lane);
 
-/* To give something wrong the time to happen. No test may need these to be long enough. */
+/* To give something wrong the time to happen. No test may need it to be long enough. */
 void pause_ms(int milliseconds);
-void make_progress_for_ms(int milliseconds);
 
 /* ---- Odds and ends ---- */
 

@@ -38,7 +38,6 @@ void start_linked(void)
     ok(pp_quiesce(port));
     assert_int_equal(greetings, ranks);
     meet_making_progress();
-    meet();
 }
 
 void close_port(void)
@@ -123,12 +122,6 @@ void meet_ranks(pp_port *lane)
 void pause_ms(int milliseconds)
 {
     pause_us(milliseconds * 1000L);
-}
-
-void make_progress_for_ms(int milliseconds)
-{
-    for (double end = seconds_now() + milliseconds / 1e3; seconds_now() < end;)
-        pp_wait(port, 1);
 }
 
 /* ---- Odds and ends ---- */
