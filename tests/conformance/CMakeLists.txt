@@ -48,3 +48,8 @@ foreach(provider IN LISTS providers)
         endif()
     endforeach()
 endforeach()
+
+# Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
+if(huge IN_LIST release_topics)
+    set_property(TEST conformance.shm+no-cross-memory.huge APPEND PROPERTY LABELS soak)
+endif()

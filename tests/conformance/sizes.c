@@ -29,9 +29,13 @@ static void post_bare_chunk(pp_port *lane, int to, size_t size)
 static void pass_each_size_to_two_frames(void (*send)(pp_port *, int, size_t))
 {
     static size_t sizes[8 * KIB + 100];
-    for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        sizes[i] = i;
-    pass_sizes(send, sizes, COUNT_OF(sizes));
+    size_t count = 0;
+    for (size_t size = 0; size < COUNT_OF(sizes); size++) {
+        bool is_near_an_edge = (size + 128) % (4 * KIB) < 256;
+        if (is_near_an_edge || size % 100 < SCALED(100))
+            sizes[count++] = size;
+    }
+    pass_sizes(send, sizes, count);
 }
 
 /* A small parcel follows each large one, and would overtake it if it could. */
@@ -122,7 +126,7 @@ TEST(null_stands_for_no_bytes, .ranks = UP_TO(2))
 TEST(parcels_of_10000_chunks_arrive, .ranks = UP_TO(2))
 {
     static size_t sizes[10000];
-    const size_t limits[] = {1, 2, 64, 5000};
+    const size_t limits[] = {1, 2, 64, SCALED(5000)};
     traffic->then = add_up_chunks;
     start();
     for (size_t round = 0; rank == 0 && round < COUNT_OF(limits); round++) {
@@ -150,7 +154,7 @@ TEST(each_count_of_chunks_arrives_as_their_sizes_outgrow_a_frame, .ranks = UP_TO
 
 TEST(any_body_goes_with_any_chunks, .ranks = UP_TO(2))
 {
-    const size_t sizes[] = {0, 1, FRAME_BODY - 8, FRAME_BODY, 5000, MIB + 1};
+    const size_t sizes[] = {0, 1, FRAME_BODY - 8, FRAME_BODY, 5000, SCALED(MIB) + 1};
     const size_t count = COUNT_OF(sizes);
     start();
     for (size_t i = 0; rank == 0 && i < count * count * count; i++) {
@@ -165,9 +169,9 @@ TEST(two_ranks_send_each_other_64_mib_at_once, .ranks = UP_TO(2))
 {
     start();
     meet();
-    send_numbered(port, last - rank, 64 * MIB);
+    send_numbered(port, last - rank, SCALED(64 * MIB));
     await(traffic->handled == 1);
-    assert_int_equal(traffic->bytes, 64 * MIB);
+    assert_int_equal(traffic->bytes, SCALED(64 * MIB));
 }
 
 static void pass_random_parcels_among_all(void)

@@ -30,7 +30,7 @@
 #define GIB ((size_t)1 << 30)
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-/* How often to repeat something: sanitizers are slow, and need fewer rounds to see a fault. */
+/* How much to do: sanitizers are slow, and need less to see a fault. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SCALED(count) ((count) / 10)
 #else

@@ -38,8 +38,8 @@ static void run_as_job(void **state)
 static bool is_chosen(const struct test *test, const char *topic, const char *pattern)
 {
     char file[128];
-    snprintf(file, sizeof file, "*/%s.c", topic);
-    return fnmatch(file, test->file, 0) == 0 && fnmatch(pattern, test->name, 0) == 0 &&
+    snprintf(file, sizeof file, "%s.c", topic);
+    return fnmatch(file, basename(test->file), 0) == 0 && fnmatch(pattern, test->name, 0) == 0 &&
            (test->ranks <= 1 || !on_self());
 }
 
