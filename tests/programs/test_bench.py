@@ -6,16 +6,19 @@ import unittest
 from programs import SOURCE
 
 sys.path.append(str(SOURCE / 'tools/bench'))
-from results import OURS, Measurement, Row, Sample, Target, table  # noqa: E402
+from results import OURS, Measurement, Row, Sample, Target, table, wanting  # noqa: E402
 
 NEAR, FAR = 60e-9, 280e-9
 
 
-def cells(unit, target, *runs):
+def measured(row, *runs):
     """Each run is a contender, its microseconds, and the probes before and after it."""
-    row = Row('work', unit, {OURS: [], 'peer': []}, Target('peer', target))
-    text = table([Measurement(row, contender, Sample(microseconds / 1e6, before, after))
-                  for contender, microseconds, before, after in runs])
+    return [Measurement(row, contender, Sample(microseconds / 1e6, before, after))
+            for contender, microseconds, before, after in runs]
+
+
+def cells(unit, target, *runs):
+    text = table(measured(Row('work', unit, {OURS: [], 'peer': []}, Target('peer', target)), *runs))
     return [[cell.strip() for cell in line.split('|')[3:-1]] for line in text.splitlines()[2:]]
 
 
@@ -36,3 +39,11 @@ class Table(unittest.TestCase):
         self.assertEqual(cells('M/s', 50, *runs)[0][:5],
                          ['10.0', 'peer', '0.250', '40.0', '≥ 50, MISSED'])
         self.assertEqual(cells('M/s', 30, *runs)[0][4], '≥ 30, met')
+
+    def test_contender_runs_again_until_it_has_like_runs(self):
+        row = Row('work', 'µs', {OURS: [], 'peer': []})
+        runs = [(OURS, 1, NEAR, NEAR), (OURS, 1, NEAR, NEAR), ('peer', 1, NEAR, NEAR),
+                ('peer', 1, FAR, FAR), ('peer', 1, FAR, NEAR)]
+        self.assertEqual(wanting(row, [], 2), [OURS, 'peer'])
+        self.assertEqual(wanting(row, measured(row, *runs), 2), ['peer'])
+        self.assertEqual(wanting(row, measured(row, *runs, ('peer', 1, NEAR, NEAR)), 2), [])

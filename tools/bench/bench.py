@@ -11,10 +11,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from results import OURS, Measurement, Row, Sample, Target, table
+from results import OURS, Measurement, Row, Sample, Target, table, wanting
 
 MPI, FABRIC, MACHINE, FEW_RANKS = 'Open MPI', 'bare libfabric', 'bare machine', '2 ranks'
 KIB, MIB = 1 << 10, 1 << 20
+MOST_TRIES = 5  # For each run that is wanted, while the processors keep moving.
 Command = list[str]
 
 
@@ -149,13 +150,16 @@ def seconds_each(command: Command) -> float:
 
 def measure(rows: list[Row], rounds: int, build: Path) -> list[Measurement]:
     probe = Programs(build, 'shm').baseline('bare_machine', Work('cache_line', 8), 50_000)
-    measurements = []
+    measurements: list[Measurement] = []
     before = seconds_each(probe)
-    for number in range(rounds):
-        print(f'Round {number + 1} of {rounds}', file=sys.stderr)
+    for number in range(1, MOST_TRIES * rounds + 1):
+        rows = [row for row in rows if wanting(row, measurements, rounds)]
+        if not rows:
+            break
+        print(f'Round {number}: {len(rows)} rows', file=sys.stderr)
         for row in rows:
             # No contender always follows the same other one.
-            for contender in list(row.commands)[::-1 if number % 2 else 1]:
+            for contender in wanting(row, measurements, rounds)[::1 if number % 2 else -1]:
                 seconds = seconds_each(row.commands[contender])
                 after = seconds_each(probe)
                 measurements.append(Measurement(row, contender, Sample(seconds, before, after)))
@@ -166,7 +170,8 @@ def measure(rows: list[Row], rounds: int, build: Path) -> list[Measurement]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog='tools/dev bench', description=__doc__)
     parser.add_argument('--build', type=Path, default='build/release', help='the build folder')
-    parser.add_argument('--rounds', type=int, default=5, help='runs of each contender (5)')
+    parser.add_argument('--rounds', type=int, default=3,
+                        help='runs of each contender that must have seen one placement (3)')
     parser.add_argument('--only', default='', metavar='WORDS',
                         help='measure the rows that have all these words, such as "tcp latency"')
     parser.add_argument('--commands', action='store_true', help='print the commands, and run none')

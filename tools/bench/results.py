@@ -63,9 +63,11 @@ def placements(probes: list[float]) -> dict[float, float]:
     return {probe: median(group) for group in groups for probe in group}
 
 
-def figures_by_placement(row: Row, measurements: list[Measurement],
-                         placement_of: dict[float, float]) -> dict[float, dict[str, list[float]]]:
+def figures_by_placement(row: Row,
+                         measurements: list[Measurement]) -> dict[float, dict[str, list[float]]]:
     """Leaves out each run during which the processors moved."""
+    placement_of = placements([probe for each in measurements
+                               for probe in (each.sample.probe_before, each.sample.probe_after)])
     figures: dict[float, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for measurement in measurements:
         sample = measurement.sample
@@ -73,6 +75,16 @@ def figures_by_placement(row: Row, measurements: list[Measurement],
         if measurement.row is row and placement_of[sample.probe_after] == placement:
             figures[placement][measurement.contender].append(row.figure(sample.seconds))
     return figures
+
+
+def wanting(row: Row, measurements: list[Measurement], runs: int) -> list[str]:
+    """The contenders that lack runs, in the placement that lacks the fewest."""
+    def lacking(figures: dict[str, list[float]]) -> list[str]:
+        return [contender for contender in row.commands
+                for _ in range(len(figures[contender]), runs)]
+    fewest = min(map(lacking, figures_by_placement(row, measurements).values()), key=len,
+                 default=list(row.commands))
+    return list(dict.fromkeys(fewest))
 
 
 def number(value: float) -> str:
@@ -108,9 +120,7 @@ def markdown(lines: list[list[str]]) -> str:
 
 
 def table(measurements: list[Measurement]) -> str:
-    placement_of = placements([probe for each in measurements
-                               for probe in (each.sample.probe_before, each.sample.probe_after)])
     lines = [['Work', 'Unit', OURS, 'Peer', "Peer's", 'Ratio', 'Target', 'Line, ns', 'Runs']]
     for row in dict.fromkeys(each.row for each in measurements):
-        lines += lines_of(row, figures_by_placement(row, measurements, placement_of))
+        lines += lines_of(row, figures_by_placement(row, measurements))
     return markdown(lines)
