@@ -23,7 +23,8 @@ struct ppi_arrival {
     pp_placer placer; /* NULL unless it has chunks to place. */
     struct ppi_announcement announced;
     enum ppi_stage stage;
-    bool is_placed; /* The placer said yes, so the handler runs whatever happens. */
+    bool is_deferred; /* The placer said PP_AGAIN, and nothing else since. */
+    bool is_placed;   /* The placer said yes, so the handler runs whatever happens. */
 
     uint8_t *head;
     uint64_t head_filled; /* By pushing. */
@@ -36,6 +37,7 @@ struct ppi_arrival {
     /* fetch.c: what is not yet cut into stripes, and those that have not landed. */
     size_t next_part, end_part;
     uint64_t next_offset;
+    unsigned stripes_cut; /* From that part. */
     struct ppi_list stripes;
     unsigned stripe_count;
 

@@ -29,8 +29,10 @@ bool ppi_budget_admit(struct ppi_arrival *arrival)
     struct ppi_peer *peer = arrival->peer;
     pp_port *lane = peer->lane;
     bool has_turn = ppi_list_is_empty(&lane->starved) || lane->starved.next == &peer->starved_node;
-    bool fits = lane->budget_used == 0 || lane->budget_used + charge <= lane->job->receive_budget;
+    bool fits = lane->budget_used == lane->budget_deferred ||
+                lane->budget_used + charge <= lane->job->receive_budget;
     if (!has_turn || !fits) {
+        peer->wants_budget = true;
         if (!ppi_is_listed(&peer->starved_node))
             ppi_list_append(&lane->starved, &peer->starved_node);
         return false;
@@ -41,8 +43,19 @@ bool ppi_budget_admit(struct ppi_arrival *arrival)
     return true;
 }
 
+void ppi_budget_defer(struct ppi_arrival *arrival, bool is_deferred)
+{
+    if (arrival->is_deferred == is_deferred)
+        return;
+    pp_port *lane = arrival->peer->lane;
+    arrival->is_deferred = is_deferred;
+    lane->budget_deferred += is_deferred ? arrival->charge : -arrival->charge;
+    attend_oldest(lane);
+}
+
 void ppi_budget_release(struct ppi_arrival *arrival)
 {
+    ppi_budget_defer(arrival, false);
     if (arrival->charge == 0)
         return;
     pp_port *lane = arrival->peer->lane;

@@ -5,8 +5,10 @@
 #include "core/arrival.h"
 
 /* False if the arrival must wait; its peer is attended when its turn comes. Whatever its size, the
- * oldest is admitted once the budget is unused. */
+ * oldest is admitted once the budget holds nothing but what is deferred. */
 bool ppi_budget_admit(struct ppi_arrival *arrival);
+/* A placer that says PP_AGAIN may be waiting for another parcel, which must not wait in turn. */
+void ppi_budget_defer(struct ppi_arrival *arrival, bool is_deferred);
 void ppi_budget_release(struct ppi_arrival *arrival);
 /* The peer has nothing that waits any more. */
 void ppi_budget_withdraw(struct ppi_peer *peer);

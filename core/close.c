@@ -43,7 +43,7 @@ void ppi_job_cut_off(struct ppi_job *job)
     struct ppi_sentence sentence;
     ppi_save_error(&sentence);
 
-    job->phase = PPI_FAILED;
+    job->is_cut_off = true;
     for (int i = 0; i < job->lane_count; i++) {
         pp_port *lane = job->lanes[i];
         PPI_EACH (struct ppi_list, node, &lane->all_peers) {

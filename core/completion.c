@@ -2,6 +2,7 @@
 #include "core/completion.h"
 
 #include "core/error.h"
+#include "core/wait.h"
 
 struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done)
 {
@@ -48,4 +49,26 @@ void ppi_completions_run(pp_port *lane)
         completion.done.call(lane, completion.status, completion.done.user);
         lane->events++;
     }
+}
+
+static void store_result(pp_port *lane, pp_status status, void *result)
+{
+    (void)lane;
+    *(struct ppi_result *)result = (struct ppi_result){true, status};
+}
+
+pp_done ppi_result_done(struct ppi_result *result)
+{
+    return (pp_done){store_result, result};
+}
+
+static bool is_known(void *result)
+{
+    return ((struct ppi_result *)result)->is_known;
+}
+
+pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer)
+{
+    ppi_block(peer->lane, is_known, result);
+    return result->status == PP_OK ? PP_OK : ppi_transfer_fail(peer, result->status);
 }

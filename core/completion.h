@@ -20,6 +20,15 @@ void ppi_completion_queue(struct ppi_completion *completion, pp_status status);
 /* Runs those that are queued now; what they queue in turn waits for the next pass. */
 void ppi_completions_run(pp_port *lane);
 
+/* For a call that blocks until an operation of its own is done. It starts as zeros. */
+struct ppi_result {
+    bool is_known;
+    pp_status status;
+};
+
+pp_done ppi_result_done(struct ppi_result *result);
+pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer);
+
 /* Sets the sentence for a transfer to or from the peer that ended with this status. */
 pp_status ppi_transfer_fail(const struct ppi_peer *peer, pp_status status);
 

@@ -146,7 +146,7 @@ static uint64_t stripe_size_for(const struct ppi_peer *peer, uint64_t part_size)
     const struct ppi_rail *rail = peer->routes[0].rail;
     uint64_t ways = (uint64_t)peer->route_count * (rail->ops->read && rail->ops->write ? 2 : 1);
     ways = ppi_max(1, ppi_min(ways, part_size / rail->min_stripe));
-    return ppi_min(ppi_round_up((part_size + ways - 1) / ways, PPI_CACHE_LINE), rail->max_stripe);
+    return ppi_round_up(1 + ppi_min((part_size - 1) / ways, rail->max_stripe - 1), PPI_CACHE_LINE);
 }
 
 static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
@@ -159,7 +159,7 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
         .operation = {finish_read},
         .arrival = arrival,
         /* The first is read, so that a part of one stripe needs nothing more from the sender. */
-        .prefers_read = arrival->next_offset / usual % 2 == 0,
+        .prefers_read = arrival->stripes_cut++ % 2 == 0,
         .part = (uint32_t)arrival->next_part,
         .offset = arrival->next_offset,
         .size = ppi_min(usual, part_size - arrival->next_offset),
@@ -175,6 +175,7 @@ void ppi_fetch_begin(struct ppi_arrival *arrival, size_t first_part, size_t end_
     arrival->next_part = first_part;
     arrival->end_part = end_part;
     arrival->next_offset = 0;
+    arrival->stripes_cut = 0;
 }
 
 bool ppi_fetch_continue(struct ppi_arrival *arrival)

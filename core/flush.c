@@ -5,52 +5,46 @@
 #include "core/progress.h"
 #include "core/wait.h"
 
-/* A provider may accept a frame, and hold it until it is next polled because its socket is full.
- * Only an acknowledgement rules that out, once more is under way than any socket holds. */
-enum { SURELY_IN_THE_KERNEL = 16 * PPI_KIB };
-
 struct mark {
     struct ppi_peer *peer;
-    const uint32_t *position;
-    uint32_t goal;
+    uint32_t cost;
 };
 
-static bool is_reached(void *context)
+static bool has_left(const struct mark *mark)
 {
-    const struct mark *mark = context;
-    return mark->peer->failure != PP_OK || !ppi_is_before(*mark->position, mark->goal);
+    return !ppi_is_before(mark->peer->outbox.spent, mark->cost);
 }
 
-static pp_status await(struct ppi_peer *peer, const uint32_t *position, uint32_t goal)
+static bool has_left_or_never_will(void *context)
 {
-    struct mark mark = {peer, position, goal};
-    ppi_block(peer->lane, is_reached, &mark);
-    /* A peer that took it all and then left is no failure. */
-    return ppi_is_before(*position, goal) ? ppi_peer_fail(peer) : PP_OK;
+    const struct mark *mark = context;
+    return has_left(mark) || mark->peer->failure != PP_OK;
 }
 
 pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack)
 {
-    return await(peer, &peer->outbox.spent, peer->outbox.queued - slack);
+    struct mark mark = {peer, peer->outbox.queued - slack};
+    ppi_block(peer->lane, has_left_or_never_will, &mark);
+    return has_left(&mark) ? PP_OK : ppi_peer_fail(peer);
 }
 
-static bool may_be_held(const struct ppi_outbox *outbox)
-{
-    return outbox->unacknowledged_bytes > SURELY_IN_THE_KERNEL ||
-           !ppi_list_is_empty(&outbox->replay);
-}
-
-pp_status ppi_flush_frames(struct ppi_peer *peer)
+void ppi_flush_begin(struct ppi_peer *peer)
 {
     ppi_burst_seal(peer);
-    pp_status status = ppi_await_departure(peer, 0);
-    if (status != PP_OK || !may_be_held(&peer->outbox))
-        return status;
-    uint32_t sequence = peer->outbox.sequence;
-    ppi_outbox_add_control(peer, &(struct ppi_control){.kind = PPI_CONTROL_CONFIRM});
-    /* It has left; whether the peer lives to take it is not this wait's business. */
-    await(peer, &peer->outbox.acknowledged, sequence);
-    return PP_OK;
+    ppi_outbox_drain(peer);
+}
+
+static bool is_drained(void *context)
+{
+    const struct ppi_peer *peer = context;
+    return peer->outbox.drain == PPI_NOT_DRAINING || peer->failure != PP_OK;
+}
+
+pp_status ppi_flush_end(struct ppi_peer *peer)
+{
+    ppi_block(peer->lane, is_drained, peer);
+    /* A peer that took it all and then left is no failure. */
+    return has_left(&(struct mark){peer, peer->outbox.drain_to}) ? PP_OK : ppi_peer_fail(peer);
 }
 
 bool ppi_peer_is_flushed(const struct ppi_peer *peer)
@@ -67,7 +61,8 @@ static bool has_no_offers(void *peer)
 
 static pp_status flush_peer(struct ppi_peer *peer)
 {
-    pp_status status = ppi_flush_frames(peer);
+    ppi_flush_begin(peer);
+    pp_status status = ppi_flush_end(peer);
     if (has_no_offers(peer))
         return status;
     ppi_block(peer->lane, has_no_offers, peer);
@@ -86,7 +81,7 @@ pp_status pp_flush(pp_port *port)
         PPI_EACH (struct ppi_list, node, &port->all_peers) {
             struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
             if (ppi_peer_is_flushed(peer) &&
-                (peer->failure != PP_OK || !may_be_held(&peer->outbox)))
+                (peer->failure != PP_OK || !ppi_outbox_may_be_held(peer)))
                 continue;
             has_waited = true;
             pp_status outcome = flush_peer(peer);

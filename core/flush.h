@@ -8,9 +8,10 @@
  * handlers queue meanwhile is not waited for. Fails if the peer is lost. */
 pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack);
 
-/* Blocks until the parcels queued so far will arrive without more progress here, rendezvous apart.
- */
-pp_status ppi_flush_frames(struct ppi_peer *peer);
+/* The second blocks until the parcels queued before the first will arrive without more progress
+ * here, rendezvous apart. */
+void ppi_flush_begin(struct ppi_peer *peer);
+pp_status ppi_flush_end(struct ppi_peer *peer);
 
 /* Whether nothing for the peer is left here: no frame, and no rendezvous. */
 bool ppi_peer_is_flushed(const struct ppi_peer *peer);

@@ -23,6 +23,7 @@ struct ahead {
     uint64_t bytes;
     bool blocks_admission;
     bool blocks_placer;
+    bool has_deferred_head; /* One is enough: each takes the budget further past its bound. */
 };
 
 static void hold_credits(struct ppi_arrival *arrival, uint32_t credits)
@@ -134,6 +135,8 @@ static void admit(struct ppi_arrival *arrival, const struct ahead *ahead)
     }
     /* Not when it came, which may have been inside pp_start, before the program set a placer. */
     arrival->placer = announced->chunk_count > 0 ? arrival->action->placer : NULL;
+    if (arrival->placer && announced->head_address && ahead->has_deferred_head)
+        return;
     if (announced->offer && (!has_turn(ahead) || !ppi_budget_admit(arrival)))
         return;
 
@@ -188,6 +191,7 @@ static void ask_placer(struct ppi_arrival *arrival)
     void *context = NULL;
     pp_status answer =
         arrival->placer(lane, &arrival->parcel, arrival->chunks, &context, arrival->action->user);
+    ppi_budget_defer(arrival, answer == PP_AGAIN);
     if (answer == PP_AGAIN) {
         ppi_peer_stall(arrival->peer, ppi_now(lane) + PLACER_RETRY);
         return;
@@ -225,7 +229,7 @@ static void move_on_after_loss(struct ppi_arrival *arrival, const struct ahead *
     struct ppi_peer *peer = arrival->peer;
     bool is_here = !arrival->announced.offer && arrival != peer->receipt.pushing &&
                    peer->failure == PP_ERR_PEER_LOST;
-    bool is_wanted = peer->lane->job->phase != PPI_FAILED && !(is_ordered && peer->has_gap);
+    bool is_wanted = !peer->lane->job->is_cut_off && !(is_ordered && peer->has_gap);
     if (is_wanted && (is_here || arrival->stage == PPI_COMPLETE)) {
         move_on(arrival, ahead);
     } else if (ppi_fetch_abandon(arrival)) {
@@ -253,9 +257,11 @@ static void note_ahead(struct ahead *ahead, const struct ppi_arrival *arrival)
 {
     if (!arrival->announced.offer)
         return;
-    ahead->blocks_admission |= arrival->stage == PPI_ANNOUNCED;
+    ahead->blocks_admission |=
+        arrival->stage == PPI_ANNOUNCED && !(arrival->placer && ahead->has_deferred_head);
+    ahead->has_deferred_head |= arrival->is_deferred && arrival->charge > 0;
     /* One that waits for its placer may wait for long, and is no reason for others to. */
-    if (arrival->stage != PPI_UNPLACED) {
+    if (arrival->stage != PPI_UNPLACED && arrival->stage != PPI_ANNOUNCED) {
         ahead->transfers++;
         ahead->bytes += arrival->announced.payload_size;
     }
@@ -306,9 +312,10 @@ void ppi_inbox_advance(struct ppi_peer *peer)
 {
     /* A loss counts from when the links are closed: until then they may still write. */
     bool is_cut = ppi_routes_are_cut(peer);
-    if (is_cut)
-        ppi_budget_withdraw(peer);
+    peer->wants_budget = false;
     advance_unordered(peer, is_cut);
     if (peer->lane->job->phase != PPI_STARTING)
         advance_ordered(peer, is_cut);
+    if (!peer->wants_budget)
+        ppi_budget_withdraw(peer);
 }

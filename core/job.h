@@ -42,6 +42,7 @@ struct ppi_job {
     struct ppi_settings settings;
     struct ppi_log log;
     enum ppi_phase phase;
+    bool is_cut_off; /* It makes no more links, and handles no more parcels. */
     int rank, size;
     struct ppi_actions actions;
 
@@ -85,7 +86,7 @@ struct pp_port {
     uint64_t burst;     /* Rises with each pause. */
     uint64_t last_send; /* When the burst was last seen to go on. */
     uint64_t last_tick;
-    unsigned idle_passes, passes_to_tick;
+    unsigned reads_this_tick, passes_to_tick, idle_passes;
     bool changes_due; /* The next pass asks the rails about their links. */
     bool was_idle;    /* The last pp_wait ran out. */
     bool drives_all;  /* While it blocks, it makes progress on the other lanes too. */
@@ -95,9 +96,9 @@ struct pp_port {
     struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
 
     uint64_t backlog;
-    uint64_t budget_used;
-    struct ppi_list starved; /* Peers that wait for the budget, oldest first. */
-    struct ppi_list granted; /* Stripes that peers are to write. */
+    uint64_t budget_used, budget_deferred; /* The second is the part that waits for placers. */
+    struct ppi_list starved;               /* Peers that wait for the budget, oldest first. */
+    struct ppi_list granted;               /* Stripes that peers are to write. */
     uint32_t last_tag;
     unsigned operations; /* Posted to a rail, and not yet reported. */
 
@@ -114,7 +115,7 @@ struct pp_port {
 extern _Thread_local pp_port *ppi_running_lane;
 
 /* Each lane still needs its waiter. */
-pp_status ppi_job_create(const char *settings, struct ppi_job **job);
+pp_status ppi_job_create(const char *settings, struct ppi_job **created);
 /* Takes over one rail for each lane. A rank that lacks the provider gives NULLs. */
 void ppi_job_add_rails(struct ppi_job *job, struct ppi_rail *const *rails);
 /* With the rails and their directories in place, passes the registration barrier. */

@@ -65,10 +65,15 @@ static inline void *ppi_list_pop(struct ppi_list *list)
 
 static inline void ppi_list_append(struct ppi_list *list, struct ppi_list *node)
 {
-    node->next = list;
-    node->previous = list->previous;
-    list->previous->next = node;
+    struct ppi_list *last = list->previous;
+    *node = (struct ppi_list){.next = list, .previous = last};
+    last->next = node;
     list->previous = node;
+}
+
+static inline void ppi_list_prepend(struct ppi_list *list, struct ppi_list *node)
+{
+    ppi_list_append(list->next, node);
 }
 
 /* Harmless for a node that is on no list. */

@@ -6,6 +6,7 @@
 #include "core/keep.h"
 #include "core/progress.h"
 #include "core/send.h"
+#include "core/submit.h"
 #include "core/wait.h"
 
 struct ppi_mailing ppi_mail_begin(pp_port *lane)
@@ -28,10 +29,17 @@ pp_status ppi_mail_send(const struct ppi_mailing *mailing, int rank, const void 
     };
     struct ppi_peer *peer;
     pp_status status = ppi_reach(mailing->lane, rank, &peer);
+    struct ppi_result result = {0};
     if (status == PP_OK)
-        status = ppi_send_and_wait(peer, &letter);
-    /* This rank may leave the collective and compute, and the peer must not wait for that. */
-    return status == PP_OK ? ppi_flush_frames(peer) : status;
+        status = ppi_submit(peer, &letter, ppi_result_done(&result));
+    if (status != PP_OK)
+        return status;
+    /* Either rank may leave the collective and compute. So the letter must need no more progress
+     * here, and what handlers queue behind it must not be waited for. */
+    ppi_flush_begin(peer);
+    status = ppi_result_await(&result, peer);
+    pp_status flushed = ppi_flush_end(peer);
+    return status == PP_OK ? flushed : status;
 }
 
 void ppi_mail_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user)

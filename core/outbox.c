@@ -12,13 +12,14 @@ enum { FIRST_CREDIT = 1 };
 static void finish_send(struct ppi_operation *operation, bool succeeded)
 {
     /* A failure means that the link broke, which the rail reports too. */
-    (void)succeeded;
     struct ppi_frame *frame = PPI_OWNER(operation, struct ppi_frame, operation);
     struct ppi_peer *peer = frame->peer;
     frame->is_posted = false;
+    if (frame->kind == PPI_FRAME_PADDING)
+        peer->outbox.drain = succeeded ? PPI_NOT_DRAINING : PPI_DRAIN_WANTED;
     if (frame->is_done)
         ppi_frame_free(frame);
-    if (!ppi_list_is_empty(&peer->outbox.replay))
+    if (!succeeded || !ppi_list_is_empty(&peer->outbox.replay))
         ppi_peer_attend_outbox(peer);
 }
 
@@ -71,6 +72,7 @@ void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link)
     struct ppi_outbox *outbox = &peer->outbox;
     outbox->link = link;
     ppi_list_splice(&outbox->replay, &outbox->unacknowledged);
+    outbox->drained = outbox->acknowledged;
     /* The peer has not heard of our window yet, or our last word may be lost with the old link. */
     outbox->ack_due = true;
 }
@@ -109,7 +111,7 @@ static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
         return false;
     ppi_outbox_note_first_send(peer, frame->kind, frame->size);
     ppi_list_remove(&frame->node);
-    if (outbox->link->rail->ops->send_parts) {
+    if (outbox->link->rail->is_lossless) {
         ppi_frame_free(frame);
     } else {
         leave_backlog(frame);
@@ -129,6 +131,44 @@ static bool has_credit(struct ppi_peer *peer)
     return !lacks_credit;
 }
 
+bool ppi_outbox_may_be_held(const struct ppi_peer *peer)
+{
+    const struct ppi_outbox *outbox = &peer->outbox;
+    size_t never_held = peer->routes[0].rail->never_held;
+    return !ppi_list_is_empty(&outbox->replay) ||
+           (never_held > 0 && outbox->unacknowledged_bytes >= never_held &&
+            outbox->drained != outbox->sequence);
+}
+
+/* Padding that is too large to be held pushes out all before it. Waiting for an acknowledgement
+ * would not do: the peer may have left the library by now. */
+static bool drain_if_due(struct ppi_peer *peer)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    if (PPI_LIKELY(outbox->drain != PPI_DRAIN_WANTED) ||
+        ppi_is_before(outbox->spent, outbox->drain_to))
+        return true;
+    if (!ppi_outbox_may_be_held(peer)) {
+        outbox->drain = PPI_NOT_DRAINING;
+        return true;
+    }
+    size_t size = outbox->link->rail->never_held;
+    struct ppi_frame *padding = ppi_frame_new(peer, PPI_FRAME_PADDING, size);
+    if (!padding) {
+        ppi_peer_lose_for_memory(peer);
+        return false;
+    }
+    memset(padding->bytes, 0, size);
+    padding->size = (uint32_t)size;
+    bool is_sent = give_to_link(peer, padding, 0);
+    if (is_sent) {
+        outbox->drain = padding->is_posted ? PPI_DRAIN_POSTED : PPI_NOT_DRAINING;
+        outbox->drained = outbox->sequence;
+    }
+    ppi_frame_free(padding);
+    return is_sent;
+}
+
 void ppi_outbox_transmit(struct ppi_peer *peer)
 {
     struct ppi_outbox *outbox = &peer->outbox;
@@ -143,9 +183,18 @@ void ppi_outbox_transmit(struct ppi_peer *peer)
     PPI_EACH (struct ppi_frame, frame, &outbox->control)
         if (!send_new(peer, frame))
             return;
+    if (!drain_if_due(peer))
+        return;
     PPI_EACH (struct ppi_frame, frame, &outbox->parcels)
-        if (!has_credit(peer) || !send_new(peer, frame))
+        if (!has_credit(peer) || !send_new(peer, frame) || !drain_if_due(peer))
             return;
+}
+
+void ppi_outbox_drain(struct ppi_peer *peer)
+{
+    peer->outbox.drain = PPI_DRAIN_WANTED;
+    peer->outbox.drain_to = peer->outbox.queued;
+    ppi_outbox_transmit(peer);
 }
 
 void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame)

@@ -32,6 +32,10 @@ void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *con
 
 /* Sends all that can leave. */
 void ppi_outbox_transmit(struct ppi_peer *peer);
+/* Whether frames that have left may still need progress here to arrive. Not for a lost peer. */
+bool ppi_outbox_may_be_held(const struct ppi_peer *peer);
+/* Begins a drain of the frames queued so far. There is one at a time. */
+void ppi_outbox_drain(struct ppi_peer *peer);
 /* Sends a bare acknowledgement, if one is due and no frame has carried it. */
 void ppi_outbox_acknowledge(struct ppi_peer *peer);
 void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox);
@@ -65,7 +69,7 @@ static inline bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_k
                                          size_t back_size)
 {
     struct ppi_outbox *outbox = &peer->outbox;
-    if (!ppi_outbox_is_open(outbox) || !outbox->link->rail->ops->send_parts)
+    if (!ppi_outbox_is_open(outbox) || !outbox->link->rail->is_lossless)
         return false;
     ppi_news_fill_header(peer, front, kind, outbox->sequence);
     if (!outbox->link->rail->ops->send_parts(outbox->link, front, front_size, back, back_size))

@@ -17,8 +17,12 @@ struct ppi_burst {
     uint64_t count;          /* The record's. Adding to a whole word is faster. */
     const uint32_t *numbers; /* The peer's, for our actions. */
     struct ppi_frame *frame;
+    unsigned watched; /* How many more parcels compare the tick with the frame's. */
+    uint64_t tick;
     uint64_t number; /* The lane's burst in which a parcel last left at once. */
 };
+
+enum ppi_drain { PPI_NOT_DRAINING, PPI_DRAIN_WANTED, PPI_DRAIN_POSTED };
 
 /* outbox.c: whole frames, from when they are queued until they are acknowledged. */
 struct ppi_outbox {
@@ -29,6 +33,10 @@ struct ppi_outbox {
     uint64_t unacknowledged_bytes;
     /* The first three leave in this order. */
     struct ppi_list replay, control, parcels, unacknowledged;
+    /* A drain ends once the frames up to `drain_to`, a total cost, need no more progress here. */
+    enum ppi_drain drain;
+    uint32_t drain_to;
+    uint32_t drained; /* The sequence number that the last one reached. */
     bool lacks_credit;
     bool ack_due;
 };
@@ -75,7 +83,8 @@ struct ppi_peer {
 
     /* inbox.c: parcels that could not be handled straight from their frame. */
     struct ppi_list ordered, unordered;
-    bool has_gap; /* An ordered parcel will never come, so no later one may be handled. */
+    bool wants_budget; /* As its inbox was last gone through. */
+    bool has_gap;      /* An ordered parcel will never come, so no later one may be handled. */
 
     /* offer.c: our rendezvous, and the writes that the peer granted for them. */
     struct ppi_list offers, writes;

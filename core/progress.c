@@ -7,7 +7,7 @@
 #include "core/receive.h"
 #include "core/route.h"
 
-enum { BATCH = 32, PASSES_A_TICK = 16, IDLE_PASSES_A_LOOK = 2048 };
+enum { BATCH = 32, MOST_PASSES_A_TICK = 7, IDLE_PASSES_A_LOOK = 2048 };
 
 /* What tending a peer stirs up is left for the next round, so that a pass always ends. */
 static PPI_OUT_OF_LINE void tend(struct ppi_list *peers)
@@ -53,14 +53,16 @@ static bool poll_rail(pp_port *lane, struct ppi_rail *rail)
 
 /* Asking about links costs system calls. So ask when there is reason to, once a tick for a program
  * that is busy or seldom here, and more often for one that has nothing else to do. Even the tick
- * costs half a pass, so a program that comes several times a tick pays for it only now and then. */
+ * costs half a pass, so the more often a program has come within one, the more passes go without.
+ */
 static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
 {
     uint64_t tick = lane->waiter->ops->tick();
     bool has_ticked = tick != lane->last_tick;
     lane->last_tick = tick;
-    lane->passes_to_tick = has_ticked || lane->changes_due ? 0 : PASSES_A_TICK;
-    lane->idle_passes += PASSES_A_TICK;
+    lane->reads_this_tick = has_ticked ? 0 : lane->reads_this_tick + 1;
+    lane->passes_to_tick = (unsigned)ppi_min(lane->reads_this_tick / 32, MOST_PASSES_A_TICK);
+    lane->idle_passes += 1 + lane->passes_to_tick;
     if (!lane->changes_due && !has_ticked && lane->idle_passes < IDLE_PASSES_A_LOOK)
         return false;
     lane->changes_due = false;

@@ -60,8 +60,9 @@ struct ppi_event {
 enum ppi_change_kind {
     PPI_LINK_REQUESTED, /* By a rank that proved the job's token. Accept the link or close it. */
     PPI_LINK_UP,
-    PPI_LINK_DOWN, /* It broke or was turned down. Close it. pp_last_error says why. */
-    PPI_LINK_GONE, /* The same, and the peer is not there any more. */
+    PPI_LINK_DOWN,     /* It broke, or could not be made. Close it. pp_last_error says why. */
+    PPI_LINK_DECLINED, /* The same, because the peer turned it down. */
+    PPI_LINK_GONE,     /* The same, and there is no hope of another. */
 };
 
 struct ppi_change {
@@ -73,7 +74,7 @@ struct ppi_change {
 struct ppi_rail_ops {
     /* Whether that rank, at that address, can be reached at all. Safe from any thread. */
     bool (*reaches)(const struct ppi_rail *rail, int rank, const void *address);
-    /* PP_ERR_PEER_LOST if nobody is there. After any other failure the core tries again. */
+    /* PP_ERR_PEER_LOST if there is no hope. After any other failure the core tries again. */
     pp_status (*connect)(struct ppi_rail *rail, const void *address, const struct ppi_hello *hello,
                          struct ppi_link **link);
     void (*accept)(struct ppi_link *link);
@@ -86,8 +87,7 @@ struct ppi_rail_ops {
      * is a bare header, and is never posted. */
     enum ppi_outcome (*send)(struct ppi_link *link, const void *frame, size_t size,
                              struct ppi_operation *operation);
-    /* Only for a link that never breaks while its peer lives, and else NULL: nothing sent on such
-     * a link is kept for replay. Copies one frame from two parts; false if there is no room. */
+    /* Only on a lossless rail. Copies one frame from two parts; false if there is no room. */
     bool (*send_parts)(struct ppi_link *link, const void *front, size_t front_size,
                        const void *back, size_t back_size);
 
@@ -121,6 +121,12 @@ struct ppi_rail {
     size_t address_size;
 
     size_t piece_size; /* The most of a pushed head that one frame carries along. */
+    /* When its socket is full, a provider may report a send as done, and hold the bytes until it is
+     * next polled. It never holds a frame of this size, nor holds anything while less than this is
+     * unacknowledged. 0 if it holds nothing. */
+    size_t never_held;
+    /* Its links break only when the peer ends, so nothing sent on them is kept for replay. */
+    bool is_lossless;
     uint64_t rendezvous_threshold;
     uint64_t min_stripe, max_stripe;
 };

@@ -106,9 +106,6 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
             ppi_route_condemn(route, control->epoch);
         return route != NULL;
     }
-    case PPI_CONTROL_CONFIRM:
-        peer->outbox.ack_due = true;
-        return true;
     case PPI_CONTROL_GOODBYE:
         peer->got_goodbye = true;
         return true;
@@ -132,8 +129,10 @@ static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
     enum ppi_frame_kind kind = (enum ppi_frame_kind)(header->source_and_kind >> PPI_RANK_BITS);
     if (!ppi_outbox_take_news(peer, header))
         return false;
-    if (kind == PPI_FRAME_ACK)
+    if (kind == PPI_FRAME_ACK || kind == PPI_FRAME_PADDING) {
+        peer->outbox.ack_due |= kind == PPI_FRAME_PADDING;
         return true;
+    }
     if (PPI_UNLIKELY(header->sequence != receipt->expected)) {
         /* A replay of what we have. The sender must hear so, or it would keep it for ever. */
         peer->outbox.ack_due = true;

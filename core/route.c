@@ -116,7 +116,7 @@ static void close_link(struct ppi_route *route)
         return;
 
     ppi_fetch_forget_grants(route);
-    if (route->rail->ops->send_parts)
+    if (route->rail->is_lossless)
         ppi_peer_lose(peer,
                       ppi_fail(PP_ERR_PEER_LOST, "its %s link was closed", route->rail->provider));
     if (peer->failure != PP_OK)
@@ -268,7 +268,7 @@ void ppi_route_condemn(struct ppi_route *route, uint32_t epoch)
 static struct ppi_route *route_for(pp_port *lane, int rail_index, const struct ppi_hello *hello)
 {
     const struct ppi_job *job = lane->job;
-    if (job->phase == PPI_FAILED || hello->source >= (uint32_t)job->size ||
+    if (job->is_cut_off || hello->source >= (uint32_t)job->size ||
         hello->target != (uint32_t)job->rank || hello->lane != (uint32_t)lane->index)
         return NULL;
     struct ppi_peer *peer = ppi_peer_get(lane, (int)hello->source);
@@ -306,6 +306,11 @@ bool ppi_routes_follow_changes(pp_port *lane)
             } else if (change.kind == PPI_LINK_UP) {
                 come_up(route);
             } else {
+                /* However long it took to say so, it is there, and is likely making a link itself.
+                 */
+                if (change.kind == PPI_LINK_DECLINED && route->failures == 0 &&
+                    !any_link_up(route->peer))
+                    route->peer->unlinked_since = ppi_now(lane);
                 note_failure(route, change.kind == PPI_LINK_GONE);
                 close_link(route);
             }

@@ -10,7 +10,6 @@
 #include "core/route.h"
 #include "core/submit.h"
 #include "core/units.h"
-#include "core/wait.h"
 
 /* What the program may have waiting for one peer before pp_send blocks and pp_post says PP_AGAIN.
  */
@@ -96,32 +95,6 @@ static pp_status prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel, c
     return ppi_reach(lane, rank, peer);
 }
 
-struct result {
-    bool is_known;
-    pp_status status;
-};
-
-static void store_result(pp_port *lane, pp_status status, void *result)
-{
-    (void)lane;
-    *(struct result *)result = (struct result){true, status};
-}
-
-static bool is_known(void *result)
-{
-    return ((struct result *)result)->is_known;
-}
-
-pp_status ppi_send_and_wait(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
-{
-    struct result result = {0};
-    pp_status status = ppi_submit(peer, parcel, (pp_done){store_result, &result});
-    if (status != PP_OK)
-        return status;
-    ppi_block(peer->lane, is_known, &result);
-    return result.status == PP_OK ? PP_OK : ppi_transfer_fail(peer, result.status);
-}
-
 /* After a parcel was queued by copy, and could not leave. */
 static pp_status hold_back(struct ppi_peer *peer)
 {
@@ -155,7 +128,9 @@ static PPI_OUT_OF_LINE pp_status send_any(pp_port *lane, int rank, pp_action act
         return finish_send(peer, ppi_submit(peer, &parcel, (pp_done){0}));
 
     parcel.body_is_borrowed = true;
-    return ppi_send_and_wait(peer, &parcel);
+    struct ppi_result result = {0};
+    status = ppi_submit(peer, &parcel, ppi_result_done(&result));
+    return status == PP_OK ? ppi_result_await(&result, peer) : status;
 }
 
 static PPI_OUT_OF_LINE pp_status send_in_new_frame(struct ppi_peer *peer, pp_action action,

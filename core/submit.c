@@ -129,11 +129,12 @@ static void free_frames(struct ppi_list *frames)
 static pp_status push(struct ppi_peer *peer, struct ppi_head *head)
 {
     /* All the frames that it may need come first, because half a parcel cannot be taken back. */
-    size_t piece_size = ppi_min(peer->routes[0].rail->piece_size, head->left);
+    size_t piece_size = peer->routes[0].rail->piece_size;
     struct ppi_list frames;
     ppi_list_init(&frames);
     for (uint64_t covered = 0; covered < head->left; covered += piece_size) {
-        struct ppi_frame *frame = ppi_frame_new(peer, PPI_FRAME_PIECE, ANNOUNCED + piece_size);
+        size_t capacity = ANNOUNCED + ppi_min(piece_size, head->left - covered);
+        struct ppi_frame *frame = ppi_frame_new(peer, PPI_FRAME_PIECE, capacity);
         if (!frame) {
             free_frames(&frames);
             return ppi_out_of_memory("a copy of a parcel");
@@ -148,10 +149,10 @@ static pp_status push(struct ppi_peer *peer, struct ppi_head *head)
     append(frame, &head->announcement, sizeof head->announcement);
     while (head->left > 0) {
         frame = ppi_list_pop(&frames);
-        if (!push_piece(peer, frame, head, ppi_min(piece_size, head->left))) {
+        if (!push_piece(peer, frame, head, ppi_min(frame->capacity - ANNOUNCED, head->left))) {
             frame->kind = PPI_FRAME_PIECE;
             frame->size = sizeof(struct ppi_header);
-            ppi_list_append(&frames, &frame->node);
+            ppi_list_prepend(&frames, &frame->node);
         }
     }
     free_frames(&frames);

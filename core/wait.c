@@ -118,6 +118,7 @@ pp_status pp_wait(pp_port *port, int timeout_ms)
         .is_over = has_news,
         .context = port,
     };
+    port->passes_to_tick = 0;
     port->was_idle = !run(&wait);
     if (port->was_idle)
         return ppi_fail(PP_ERR_TIMEOUT, "pp_wait: nothing happened within %d ms", timeout_ms);

@@ -28,6 +28,7 @@ enum ppi_frame_kind {
     PPI_FRAME_CONTROL, /* struct ppi_control, one or more. Needs no credit. */
     PPI_FRAME_PARCELS, /* struct ppi_record, one or more. */
     PPI_FRAME_PIECE,   /* More bytes of the head that is being pushed. */
+    PPI_FRAME_PADDING, /* An ACK, and bytes to ignore. It asks for an acknowledgement. */
 };
 
 enum { PPI_RANK_BITS = 24 };
@@ -76,10 +77,10 @@ struct ppi_chunk_entry {
 static_assert(sizeof(struct ppi_chunk_entry) == 16, "wire format");
 
 enum ppi_control_kind {
-    PPI_CONTROL_GRANT,   /* Write a stripe of your offer here, on this link. */
-    PPI_CONTROL_FINISH,  /* I am done with your offer. */
-    PPI_CONTROL_CLOSED,  /* I have closed this link; close your end. */
-    PPI_CONTROL_CONFIRM, /* Acknowledge now. */
+    PPI_CONTROL_GRANT,  /* Write a stripe of your offer here, on this link. */
+    PPI_CONTROL_FINISH, /* I am done with your offer. */
+    PPI_CONTROL_CLOSED, /* I have closed this link; close your end. */
+
     PPI_CONTROL_GOODBYE, /* I will send no more parcels, and need none. */
 };
 

@@ -4,6 +4,7 @@ target_include_directories(parcelport_objects SYSTEM PRIVATE ${LIBFABRIC_INCLUDE
 
 target_sources(parcelport_objects PRIVATE
     proof.c
+    ring.c
     ofi/address.c
     ofi/library.c
     ofi/link.c

@@ -13,9 +13,14 @@ struct ppi_rail_config {
     int neighbours; /* The ranks that seem to share this rank's network namespace, itself too. */
 };
 
+/* Why a link failed, when it was the other end that had no descriptor for it. */
+#define PPI_PEER_HAS_NO_FILES                                                                    \
+    "it has too many open files; raise its hard limit (RLIMIT_NOFILE) with `ulimit -Hn`, or in " \
+    "limits.conf"
+
 /* An address that is all zeros belongs to a rank that lacks the provider. */
-pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **rail);
-pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **rail);
-pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **rail);
+pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
+pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
+pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
 
 #endif

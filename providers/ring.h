@@ -14,6 +14,8 @@
 /* The ready word: which line of the ring's whole history this is, then a kind, then a size. */
 enum { PPI_RING_WORD = 8, PPI_RING_SIZE_BITS = 20, PPI_RING_KIND_BITS = 4 };
 
+enum { PPI_RING_STREAM_FROM = 2 * PPI_KIB };
+
 /* Fills the end of the ring when an entry does not fit there. The user's kinds are above it. */
 enum { PPI_RING_SKIP = 0 };
 
@@ -22,6 +24,7 @@ struct ppi_ring {
     uint8_t *bytes;
     uint64_t size; /* A power of two, and at most 1 << PPI_RING_SIZE_BITS. */
     uint64_t position;
+    bool is_shared;             /* The writer's: the reader is in another process. */
     _Atomic uint64_t *consumed; /* Written by the reader. */
     uint64_t known_consumed;    /* As this end last read or wrote it. */
     uint64_t stale_until; /* The writer's: up to here, old payload may lie where a word goes. */
@@ -80,6 +83,10 @@ static inline void ppi_ring_publish(struct ppi_ring *ring, unsigned kind, uint64
                           memory_order_release);
 }
 
+/* For a long copy to another core. Taking lines back from the reader's cache is slow, above all
+ * from another die, so these stores go around the caches. */
+void ppi_ring_stream(void *to, const void *from, size_t size);
+
 /* Writes one entry from two parts, which together are at most a quarter of the ring. */
 static inline bool ppi_ring_write(struct ppi_ring *ring, unsigned kind, const void *front,
                                   size_t front_size, const void *back, size_t back_size)
@@ -93,7 +100,10 @@ static inline bool ppi_ring_write(struct ppi_ring *ring, unsigned kind, const vo
 
     /* The first line last, because the reader keeps pulling that one away. */
     uint8_t *place = ring->bytes + ppi_ring_offset(ring) + PPI_RING_WORD;
-    ppi_copy(place + front_size, back, back_size);
+    if (PPI_UNLIKELY(back_size >= PPI_RING_STREAM_FROM) && ring->is_shared)
+        ppi_ring_stream(place + front_size, back, back_size);
+    else
+        ppi_copy(place + front_size, back, back_size);
     ppi_copy(place, front, front_size);
     ppi_ring_publish(ring, kind, size);
     return true;

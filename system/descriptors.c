@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 enum { STEP = 256 };
@@ -48,6 +49,15 @@ bool ppi_descriptors_raise(int error)
                   raise_to(limit, limit.rlim_cur + STEP);
     errno = saved_errno;
     return raised;
+}
+
+int ppi_descriptors_spare(void)
+{
+    int fd;
+    do
+        fd = eventfd(0, EFD_CLOEXEC);
+    while (fd < 0 && ppi_descriptors_raise(errno));
+    return fd;
 }
 
 struct ppi_errno_text ppi_errno_text(int error)

@@ -13,6 +13,9 @@ void ppi_descriptors_reserve(size_t count);
  * the call can be made again. Keeps errno. */
 bool ppi_descriptors_raise(int error);
 
+/* A descriptor that only holds a place, or -1 if there is none to hold. */
+int ppi_descriptors_spare(void);
+
 struct ppi_errno_text {
     char text[160];
 };

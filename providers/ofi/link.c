@@ -2,14 +2,16 @@
  *
  * A caller connects to all of the peer's likely addresses at once, with one hello. The peer accepts
  * the first to arrive and turns the others down, so a dead address delays nothing. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "providers/ofi/ofi.h"
 
 /* What a rejection carries. One with nothing comes from a port where nobody listens. */
-enum rejection { NOT_NOW = 1, WRONG_PLACE = 2 };
+enum rejection { NOT_NOW = 1, WRONG_PLACE = 2, NO_FILES = 3 };
 
 /* An event, with room for what the peer sent along. */
 union event {
@@ -138,6 +140,7 @@ static void begin_attempt(struct ppi_ofi_attempt *attempt, const union ppi_endpo
         result = fi_connect(attempt->endpoint, address, request, sizeof *request);
     rail_of(link)->library.freeinfo(info);
     link->was_refused |= result == -FI_ECONNREFUSED;
+    link->we_lack_files |= result == -FI_EMFILE;
     if (result != 0)
         fail_attempt(attempt, result);
 }
@@ -191,9 +194,11 @@ static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union 
         reject(rail, event->entry.info, WRONG_PLACE);
         return NULL;
     }
-    struct ppi_ofi_link *link = create(rail, &request.hello, 1);
+    if (rail->spare_fd < 0)
+        rail->spare_fd = ppi_descriptors_spare();
+    struct ppi_ofi_link *link = rail->spare_fd < 0 ? NULL : create(rail, &request.hello, 1);
     if (!link) {
-        reject(rail, event->entry.info, NOT_NOW);
+        reject(rail, event->entry.info, rail->spare_fd < 0 ? NO_FILES : NOT_NOW);
         return NULL;
     }
     link->request = event->entry.info;
@@ -233,23 +238,46 @@ static void take_error(struct ppi_ofi_rail *rail)
     struct ppi_ofi_attempt *attempt = entry.fid->context;
     bool is_absent = entry.err == FI_ECONNREFUSED && data[0] != NOT_NOW;
     attempt->link->was_refused |= is_absent;
+    attempt->link->peer_lacks_files |= data[0] == NO_FILES;
+    attempt->link->was_declined |= data[0] == NOT_NOW;
     /* An address that nothing leads to says nothing either way. */
     attempt->link->may_be_there |=
         !is_absent && entry.err != FI_EHOSTUNREACH && entry.err != FI_ENETUNREACH;
     fail_attempt(attempt, entry.err);
 }
 
-static void describe_break(const struct ppi_ofi_link *link, struct ppi_change *change)
+static enum ppi_change_kind describe_break(const struct ppi_ofi_link *link)
 {
-    bool is_gone = !link->endpoint && link->was_refused && !link->may_be_there;
-    change->kind = is_gone ? PPI_LINK_GONE : PPI_LINK_DOWN;
-    if (is_gone)
+    const struct ppi_ofi_rail *rail = rail_of(link);
+    if (link->endpoint) {
+        ppi_set_error("%s: %s", link->destination, ppi_ofi_error_text(rail, link->error).text);
+        return PPI_LINK_DOWN;
+    }
+    if (link->we_lack_files) {
+        ppi_set_error("this rank cannot connect to it: %s", ppi_errno_text(EMFILE).text);
+    } else if (link->peer_lacks_files) {
+        ppi_set_error(PPI_PEER_HAS_NO_FILES);
+    } else if (link->was_refused && !link->may_be_there) {
         ppi_set_error("it is not listening at %s: its process has ended, or a firewall is in the "
                       "way (see PP_PORT_RANGE)",
                       link->destination);
-    else
-        ppi_set_error("%s: %s", link->destination,
-                      ppi_ofi_error_text(rail_of(link), link->error).text);
+    } else {
+        ppi_set_error("%s: %s", link->destination, ppi_ofi_error_text(rail, link->error).text);
+        return link->was_declined ? PPI_LINK_DECLINED : PPI_LINK_DOWN;
+    }
+    return PPI_LINK_GONE;
+}
+
+/* The provider accepts sockets in here, and only errno shows that it could not. */
+static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event *event)
+{
+    errno = 0;
+    ssize_t size = fi_eq_read(rail->events, kind, event, sizeof *event, 0);
+    if (errno == EMFILE && !ppi_descriptors_raise(errno) && rail->spare_fd >= 0) {
+        close(rail->spare_fd);
+        rail->spare_fd = -1;
+    }
+    return size;
 }
 
 bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
@@ -259,7 +287,7 @@ bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
     while (!link && ppi_list_is_empty(&rail->broken)) {
         union event event;
         uint32_t kind;
-        ssize_t size = fi_eq_read(rail->events, &kind, &event, sizeof event, 0);
+        ssize_t size = read_event(rail, &kind, &event);
         if (size == -FI_EAVAIL) {
             take_error(rail);
         } else if (size < (ssize_t)sizeof event.entry) {
@@ -276,7 +304,7 @@ bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
     }
     if (!link) {
         link = PPI_OWNER(rail->broken.next, struct ppi_ofi_link, broken_node);
-        describe_break(link, change);
+        change->kind = describe_break(link);
     }
     change->link = &link->link;
     change->hello = link->hello;

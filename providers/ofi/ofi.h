@@ -47,7 +47,9 @@ struct ppi_ofi_link {
     struct ppi_hello hello;
     struct fi_info *request; /* Until it is accepted. */
     bool is_caller;
-    bool was_refused, may_be_there; /* By any attempt. */
+    /* What any of the attempts found. */
+    bool was_refused, was_declined, may_be_there;
+    bool we_lack_files, peer_lacks_files;
     char destination[256];
     size_t attempt_count, attempts_left;
     struct ppi_ofi_attempt attempts[];
@@ -81,6 +83,7 @@ struct ppi_ofi_rail {
     struct fid_wait *wait_set; /* Only with the `net` provider. */
     struct fid_eq *events;
     struct fid_pep *listener;
+    int spare_fd; /* Given up for a moment, to tell a caller that there is none for it. */
     uint8_t *buffers;
     struct ppi_ofi_context receive_contexts[PPI_OFI_RECEIVES];
 
@@ -107,25 +110,25 @@ struct fi_info *ppi_ofi_info_for(const struct ppi_ofi_rail *rail, const union pp
 struct ppi_errno_text ppi_ofi_error_text(const struct ppi_ofi_rail *rail, int error);
 
 /* link.c */
-pp_status ppi_ofi_connect(struct ppi_rail *rail, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **link);
-void ppi_ofi_accept(struct ppi_link *link);
-void ppi_ofi_close(struct ppi_link *link);
-bool ppi_ofi_next_change(struct ppi_rail *rail, struct ppi_change *change);
+pp_status ppi_ofi_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
+                          struct ppi_link **made);
+void ppi_ofi_accept(struct ppi_link *accepted);
+void ppi_ofi_close(struct ppi_link *closed);
+bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change);
 void ppi_ofi_break(struct ppi_ofi_link *link, int error);
 /* Turns away the requests that are still queued, which would otherwise keep their sockets. */
 void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail);
 
 /* traffic.c */
-enum ppi_outcome ppi_ofi_send(struct ppi_link *link, const void *frame, size_t size,
+enum ppi_outcome ppi_ofi_send(struct ppi_link *base, const void *frame, size_t size,
                               struct ppi_operation *operation);
-pp_status ppi_ofi_expose(struct ppi_rail *rail, void *data, size_t size,
+pp_status ppi_ofi_expose(struct ppi_rail *base, void *data, size_t size,
                          struct ppi_exposure *exposure);
 void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_exposure *exposure);
-enum ppi_outcome ppi_ofi_write(struct ppi_link *link, const struct ppi_transfer *transfer,
+enum ppi_outcome ppi_ofi_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
-int ppi_ofi_poll(struct ppi_rail *rail, struct ppi_event *events, int most);
-void ppi_ofi_release(struct ppi_rail *rail);
-bool ppi_ofi_arm(struct ppi_rail *rail);
+int ppi_ofi_poll(struct ppi_rail *base, struct ppi_event *events, int most);
+void ppi_ofi_release(struct ppi_rail *base);
+bool ppi_ofi_arm(struct ppi_rail *base);
 
 #endif

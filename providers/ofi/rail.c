@@ -1,6 +1,7 @@
 /* Opens and frees a tcp rail: libfabric's objects, the receive buffers and the listener. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "providers/ofi/ofi.h"
@@ -41,6 +42,8 @@ static void destroy(struct ppi_rail *base)
     for (void *context; (context = ppi_list_pop(&rail->spare));)
         free(context);
     ppi_interfaces_free(&rail->interfaces);
+    if (rail->spare_fd >= 0)
+        close(rail->spare_fd);
     free(rail->buffers);
     free(rail);
 }
@@ -247,10 +250,13 @@ pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **o
         .provider = ppi_provider_names[PPI_TCP],
         .address = &rail->address,
         .piece_size = PPI_OFI_PIECE,
+        /* The provider stages up to 9,000 bytes, and the smallest socket takes more than this. */
+        .never_held = 16 * PPI_KIB,
         .rendezvous_threshold = 256 * PPI_KIB,
         .min_stripe = 512 * PPI_KIB,
         .max_stripe = 64 * PPI_MIB,
     };
+    rail->spare_fd = ppi_descriptors_spare();
     rail->token = config->token;
     rail->rank = (uint32_t)config->rank;
     rail->lane = (uint32_t)config->lane;

@@ -138,7 +138,7 @@ static const struct ppi_rail_ops ops = {
     .destroy = destroy,
 };
 
-pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **rail)
+pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
 {
     struct self *self = calloc(1, sizeof *self);
     if (!self)
@@ -148,11 +148,12 @@ pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **
         .ops = &ops,
         .provider = ppi_provider_names[PPI_SELF],
         .fd = -1,
+        .is_lossless = true,
         .piece_size = 16 * PPI_KIB,
         .rendezvous_threshold = 16 * PPI_KIB,
         .min_stripe = 4 * PPI_MIB,
         .max_stripe = 4 * PPI_MIB,
     };
-    *rail = &self->rail;
+    *opened = &self->rail;
     return PP_OK;
 }

@@ -12,7 +12,7 @@
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 
-enum { LEAST_RING = 8 * PPI_SHM_PIECE, MOST_RING = 1 << PPI_RING_SIZE_BITS, BATCH = 16 };
+enum { BATCH = 16 };
 
 struct answer {
     struct ppi_proof proof;
@@ -85,6 +85,8 @@ void ppi_shm_go_down(struct ppi_shm_link *link)
     if (link->state == PPI_SHM_DOWN)
         return;
     link->error = errno;
+    if (link->error == EMFILE)
+        ppi_shm_tell_no_files(link->socket);
     epoll_ctl(link->link.rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
     /* What the peer wrote before it ended is still to be read. */
     if (link->state == PPI_SHM_UP)
@@ -110,13 +112,15 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
     if (socket < 0 && errno == ECONNREFUSED)
         return ppi_fail(PP_ERR_PEER_LOST, "its process has ended, or has closed its port");
     if (socket < 0)
-        return ppi_fail(PP_ERR_PROVIDER, "shm cannot connect: %s", ppi_errno_text(errno).text);
+        return ppi_fail(errno == EMFILE ? PP_ERR_PEER_LOST : PP_ERR_PROVIDER,
+                        "this rank cannot connect to it: %s", ppi_errno_text(errno).text);
     struct ppi_shm_link *link = create(rail, socket, PPI_SHM_CALLING);
     if (!link)
         return ppi_out_of_memory("a link");
 
     link->hello = *hello;
-    if (!ppi_shm_tell(socket, &request, sizeof request, NULL, 0))
+    /* After EPIPE the answer, or the lack of one, is waiting to be read. */
+    if (!ppi_shm_tell(socket, &request, sizeof request, NULL, 0) && errno != EPIPE)
         ppi_shm_go_down(link);
     *made = &link->link;
     return PP_OK;
@@ -140,8 +144,10 @@ static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enu
     link->theirs = &ends[!role];
     link->reader = (struct ppi_ring){
         .bytes = rings + role * ring_size, .size = ring_size, .consumed = &link->ours->consumed};
-    link->writer = (struct ppi_ring){
-        .bytes = rings + !role * ring_size, .size = ring_size, .consumed = &link->theirs->consumed};
+    link->writer = (struct ppi_ring){.bytes = rings + !role * ring_size,
+                                     .size = ring_size,
+                                     .is_shared = true,
+                                     .consumed = &link->theirs->consumed};
     return true;
 }
 
@@ -150,13 +156,6 @@ static bool map_bell(struct ppi_shm_link *link, int fd, uint32_t bit)
     link->their_bit = bit % PPI_SHM_BITS;
     link->their_bell = ppi_shm_map(fd, PPI_SHM_PAGE);
     return link->their_bell != NULL;
-}
-
-static void close_keeping_errno(int fd)
-{
-    int error = errno;
-    close(fd);
-    errno = error;
 }
 
 static bool send_answer(struct ppi_shm_link *link)
@@ -169,7 +168,7 @@ static bool send_answer(struct ppi_shm_link *link)
     bool is_sent = ppi_proof_make(&rail->token, &link->hello, PPI_ANSWERER, &answer.proof) &&
                    map_rings(link, fds[0], rail->ring_size, PPI_ANSWERER) &&
                    ppi_shm_tell(link->socket, &answer, sizeof answer, fds, 2);
-    close_keeping_errno(fds[0]);
+    ppi_shm_give_up(fds[0]);
     return is_sent;
 }
 
@@ -199,7 +198,8 @@ static bool is_sound(const struct ppi_shm_link *link, const struct answer *answe
     uint32_t size = answer->ring_size;
     bool holds = ppi_proof_holds(&rail_of(link)->token, &link->hello, PPI_ANSWERER, &answer->proof);
     errno = EACCES;
-    return holds && size >= LEAST_RING && size <= MOST_RING && (size & (size - 1)) == 0;
+    return holds && size >= PPI_SHM_LEAST_RING && size <= PPI_SHM_MOST_RING &&
+           (size & (size - 1)) == 0;
 }
 
 static bool hear_answer(struct ppi_shm_link *link)
@@ -212,8 +212,8 @@ static bool hear_answer(struct ppi_shm_link *link)
                  map_bell(link, fds[1], answer.bit) &&
                  ppi_shm_tell(link->socket, &link->our_bit, sizeof link->our_bit,
                               &rail_of(link)->bell_fd, 1);
-    close_keeping_errno(fds[0]);
-    close_keeping_errno(fds[1]);
+    ppi_shm_give_up(fds[0]);
+    ppi_shm_give_up(fds[1]);
     if (is_up)
         come_up(link);
     return is_up;
@@ -226,7 +226,7 @@ static bool hear_bell(struct ppi_shm_link *link)
     if (!ppi_shm_hear(link->socket, &bit, sizeof bit, &fd, 1))
         return false;
     bool is_up = map_bell(link, fd, bit);
-    close_keeping_errno(fd);
+    ppi_shm_give_up(fd);
     if (is_up)
         come_up(link);
     return is_up;
@@ -248,9 +248,26 @@ static void listen_to(struct ppi_shm_link *link)
         ppi_shm_close(&link->link);
 }
 
+static void turn_away(struct ppi_shm_rail *rail)
+{
+    if (rail->spare_fd >= 0)
+        close(rail->spare_fd);
+    int socket = ppi_shm_pick_up(rail->listener);
+    if (socket >= 0) {
+        ppi_shm_tell_no_files(socket);
+        close(socket);
+    }
+    rail->spare_fd = ppi_descriptors_spare();
+}
+
 static void pick_up(struct ppi_shm_rail *rail)
 {
-    for (int i = 0, socket; i < BATCH && (socket = ppi_shm_pick_up(rail->listener)) >= 0; i++) {
+    for (int i = 0; i < BATCH; i++) {
+        int socket = ppi_shm_pick_up(rail->listener);
+        if (socket < 0 && errno == EMFILE)
+            turn_away(rail);
+        if (socket < 0)
+            return;
         struct ppi_shm_link *link = create(rail, socket, PPI_SHM_UNKNOWN);
         if (link)
             listen_to(link);
@@ -267,8 +284,14 @@ static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
         link->is_up_unreported = false;
     } else if (link->state == PPI_SHM_REQUESTED) {
         change->kind = PPI_LINK_REQUESTED;
+    } else if (link->error == EMFILE) {
+        change->kind = PPI_LINK_GONE;
+        ppi_set_error("this rank cannot make a link to it: %s", ppi_errno_text(EMFILE).text);
+    } else if (link->error == EREMOTEIO) {
+        change->kind = PPI_LINK_GONE;
+        ppi_set_error(PPI_PEER_HAS_NO_FILES);
     } else if (!was_up) {
-        change->kind = PPI_LINK_DOWN;
+        change->kind = link->error == ECONNRESET ? PPI_LINK_DECLINED : PPI_LINK_DOWN;
         ppi_set_error("an shm link could not be made: %s", ppi_errno_text(link->error).text);
     } else if (link->error == EPROTO) {
         change->kind = PPI_LINK_GONE;

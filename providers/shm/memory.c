@@ -8,6 +8,14 @@
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 
+int ppi_shm_give_up(int fd)
+{
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
 int ppi_shm_create(size_t size)
 {
     int fd;
@@ -15,13 +23,8 @@ int ppi_shm_create(size_t size)
         fd = memfd_create("parcelport", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     while (fd < 0 && ppi_descriptors_raise(errno));
     /* Sealed, so that no peer can shrink it under our mapping. */
-    if (fd >= 0 &&
-        (ftruncate(fd, (off_t)size) != 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0)) {
-        int error = errno;
-        close(fd);
-        errno = error;
-        return -1;
-    }
+    if (fd >= 0 && (ftruncate(fd, (off_t)size) != 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0))
+        return ppi_shm_give_up(fd);
     return fd;
 }
 

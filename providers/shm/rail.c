@@ -10,12 +10,12 @@
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 
-enum { ALL_RINGS = 8 * PPI_MIB, LEAST_RING = 64 * PPI_KIB, MOST_RING = 512 * PPI_KIB };
+enum { ALL_RINGS = 8 * PPI_MIB };
 
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 {
     (void)rail, (void)rank;
-    return ppi_shm_exists(address);
+    return ppi_shm_sees_sign(address);
 }
 
 static void destroy(struct ppi_rail *base)
@@ -26,7 +26,7 @@ static void destroy(struct ppi_rail *base)
         ppi_shm_close(&PPI_OWNER(node, struct ppi_shm_link, node)->link);
     if (rail->bell)
         munmap(rail->bell, PPI_SHM_PAGE);
-    const int fds[] = {rail->listener, rail->bell_fd, base->fd};
+    const int fds[] = {rail->listener, rail->sign, rail->spare_fd, rail->bell_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             close(fds[i]);
@@ -54,15 +54,15 @@ static const struct ppi_rail_ops ops = {
 /* The more neighbours, the smaller each ring, so that all-to-all traffic stays in bounds. */
 static uint64_t choose_ring_size(int neighbours)
 {
-    uint64_t size = MOST_RING;
-    while (size > LEAST_RING && size * (uint64_t)neighbours > ALL_RINGS)
+    uint64_t size = PPI_SHM_MOST_RING;
+    while (size > PPI_SHM_LEAST_RING && size * (uint64_t)neighbours > ALL_RINGS)
         size /= 2;
     return size;
 }
 
 static bool open_descriptors(struct ppi_shm_rail *rail)
 {
-    ppi_descriptors_reserve(3);
+    ppi_descriptors_reserve(4);
     if (getrandom(rail->name, sizeof rail->name, 0) != sizeof rail->name)
         return false;
     rail->rail.fd = epoll_create1(EPOLL_CLOEXEC);
@@ -72,7 +72,8 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
     rail->bell = rail->bell_fd < 0 ? NULL : ppi_shm_map(rail->bell_fd, PPI_SHM_PAGE);
     if (!rail->bell)
         return false;
-    rail->listener = ppi_shm_listen(rail->name);
+    rail->sign = ppi_shm_put_up_sign(rail->name);
+    rail->listener = rail->sign < 0 ? -1 : ppi_shm_listen(rail->name);
     return rail->listener >= 0 && epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, rail->listener,
                                             &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
@@ -88,12 +89,15 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
                  .fd = -1,
                  .address = rail->name,
                  .address_size = sizeof rail->name,
+                 .is_lossless = true,
                  .piece_size = PPI_SHM_PIECE,
                  .rendezvous_threshold = 128 * PPI_KIB,
                  .min_stripe = 32 * PPI_KIB,
                  .max_stripe = 2 * PPI_MIB},
         .listener = -1,
+        .sign = -1,
         .bell_fd = -1,
+        .spare_fd = ppi_descriptors_spare(),
         .ring_size = choose_ring_size(config->neighbours),
         .token = config->token,
     };

@@ -12,6 +12,7 @@
 #include "providers/ring.h"
 
 enum { PPI_SHM_PAGE = 4096, PPI_SHM_BITS = 64, PPI_SHM_PIECE = 8 * PPI_KIB };
+enum { PPI_SHM_LEAST_RING = 64 * PPI_KIB, PPI_SHM_MOST_RING = 512 * PPI_KIB };
 
 enum ppi_shm_entry_kind {
     PPI_SHM_FRAME = PPI_RING_SKIP + 1,
@@ -90,8 +91,9 @@ struct ppi_shm_rail {
     uint64_t last_key;
     uint32_t next_bit;
 
-    uint8_t name[16]; /* Random. Whoever finds a socket of this name is on this host. */
-    int listener, bell_fd;
+    uint8_t name[16]; /* Random. */
+    int listener, sign, bell_fd;
+    int spare_fd; /* Given up for a moment, to tell a caller that there is none for it. */
     uint64_t ring_size;
     struct ppi_token token;
 };
@@ -109,24 +111,30 @@ static inline struct ppi_shm_link *ppi_shm_link_of(const struct ppi_link *link)
 /* memory.c. `create` returns a descriptor; it and `map` set errno when they fail. */
 int ppi_shm_create(size_t size);
 void *ppi_shm_map(int fd, size_t size);
+/* Closes a descriptor without changing errno, and returns -1. */
+int ppi_shm_give_up(int fd);
 
 /* socket.c. Each returns -1 or false with errno set when it fails. */
 int ppi_shm_listen(const uint8_t name[16]);
-bool ppi_shm_exists(const uint8_t name[16]);
+/* A sign shows whoever can see it that the rail of this name is on their host. */
+int ppi_shm_put_up_sign(const uint8_t name[16]);
+bool ppi_shm_sees_sign(const uint8_t name[16]);
 int ppi_shm_dial(const uint8_t name[16]);
 int ppi_shm_pick_up(int listener);
 pid_t ppi_shm_pid_of(int socket);
 bool ppi_shm_has_hung_up(int socket, int timeout_ms);
 bool ppi_shm_tell(int socket, const void *message, size_t size, const int *fds, size_t fd_count);
+/* Makes the other end's next ppi_shm_hear fail with EREMOTEIO. */
+void ppi_shm_tell_no_files(int socket);
 /* Only a message of exactly this size with this many descriptors is taken. */
 bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_count);
 
 /* link.c */
-pp_status ppi_shm_connect(struct ppi_rail *rail, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **link);
-void ppi_shm_accept(struct ppi_link *link);
-void ppi_shm_close(struct ppi_link *link);
-bool ppi_shm_next_change(struct ppi_rail *rail, struct ppi_change *change);
+pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
+                          struct ppi_link **made);
+void ppi_shm_accept(struct ppi_link *accepted);
+void ppi_shm_close(struct ppi_link *closed);
+bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change);
 /* With errno as the reason. */
 void ppi_shm_go_down(struct ppi_shm_link *link);
 
@@ -138,14 +146,13 @@ enum ppi_outcome ppi_shm_send(struct ppi_link *link, const void *frame, size_t s
                               struct ppi_operation *operation);
 bool ppi_shm_send_parts(struct ppi_link *link, const void *front, size_t front_size,
                         const void *back, size_t back_size);
-int ppi_shm_poll(struct ppi_rail *rail, struct ppi_event *events, int most);
+int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void ppi_shm_release(struct ppi_rail *rail);
-bool ppi_shm_arm(struct ppi_rail *rail);
+bool ppi_shm_arm(struct ppi_rail *base);
 
 /* transfer.c */
-pp_status ppi_shm_expose(struct ppi_rail *rail, void *data, size_t size,
-                         struct ppi_exposure *exposure);
-void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_exposure *exposure);
+pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, struct ppi_exposure *made);
+void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_exposure *made);
 enum ppi_outcome ppi_shm_write(struct ppi_link *link, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
 enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *transfer,

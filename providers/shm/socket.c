@@ -9,7 +9,8 @@
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 
-enum { MOST_FDS = 2 };
+/* No other message has this size. */
+enum { MOST_FDS = 2, NO_FILES_SIZE = 2 };
 
 union control {
     char bytes[CMSG_SPACE(MOST_FDS * sizeof(int))];
@@ -31,55 +32,46 @@ static struct address address_of(const uint8_t name[16])
     return address;
 }
 
-static int open_socket(void)
+/* Binds or connects a new socket. Each type of socket has abstract names of its own. */
+static int open_socket(const uint8_t name[16], int type, bool is_owner)
 {
     int fd;
     do
-        fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     while (fd < 0 && ppi_descriptors_raise(errno));
-    return fd;
-}
-
-static int fail_with(int fd)
-{
-    int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
-}
-
-static int bind_name(const uint8_t name[16])
-{
-    struct address address = address_of(name);
-    int fd = open_socket();
-    if (fd >= 0 && bind(fd, (struct sockaddr *)&address.path, address.size) != 0)
-        return fail_with(fd);
-    return fd;
+    if (fd < 0)
+        return -1;
+    const struct address address = address_of(name);
+    const struct sockaddr *path = (const struct sockaddr *)&address.path;
+    int result = is_owner ? bind(fd, path, address.size) : connect(fd, path, address.size);
+    return result == 0 ? fd : ppi_shm_give_up(fd);
 }
 
 int ppi_shm_listen(const uint8_t name[16])
 {
-    int fd = bind_name(name);
-    return fd >= 0 && listen(fd, SOMAXCONN) != 0 ? fail_with(fd) : fd;
+    int fd = open_socket(name, SOCK_SEQPACKET, true);
+    return fd >= 0 && listen(fd, SOMAXCONN) != 0 ? ppi_shm_give_up(fd) : fd;
 }
 
-/* Trying to take the name proves that its owner is here, without disturbing it. If there is no
- * telling, say yes: the connect will then fail with the real reason. */
-bool ppi_shm_exists(const uint8_t name[16])
+int ppi_shm_put_up_sign(const uint8_t name[16])
 {
-    int fd = bind_name(name);
-    if (fd >= 0)
-        close(fd);
-    return fd < 0;
+    return open_socket(name, SOCK_DGRAM, true);
+}
+
+/* Connecting to a datagram socket does not disturb its owner. If there is no telling, say yes: the
+ * real connect will then fail with the reason. */
+bool ppi_shm_sees_sign(const uint8_t name[16])
+{
+    int fd = open_socket(name, SOCK_DGRAM, false);
+    if (fd < 0)
+        return errno != ECONNREFUSED;
+    close(fd);
+    return true;
 }
 
 int ppi_shm_dial(const uint8_t name[16])
 {
-    struct address address = address_of(name);
-    int fd = open_socket();
-    if (fd >= 0 && connect(fd, (struct sockaddr *)&address.path, address.size) != 0)
-        return fail_with(fd);
-    return fd;
+    return open_socket(name, SOCK_SEQPACKET, false);
 }
 
 int ppi_shm_pick_up(int listener)
@@ -122,6 +114,11 @@ bool ppi_shm_tell(int socket, const void *message, size_t size, const int *fds, 
     return sendmsg(socket, &header, MSG_NOSIGNAL) == (ssize_t)size;
 }
 
+void ppi_shm_tell_no_files(int socket)
+{
+    ppi_shm_tell(socket, "!", NO_FILES_SIZE, NULL, 0);
+}
+
 bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_count)
 {
     /* The kernel drops descriptors that do not fit, and they cannot be asked for again. */
@@ -135,7 +132,10 @@ bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_co
         .msg_control = control.bytes,
         .msg_controllen = sizeof control.bytes,
     };
-    ssize_t got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+    ssize_t got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+    /* A peer that closes with something unread causes this once, ahead of its last words. */
+    if (got < 0 && errno == ECONNRESET)
+        got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
     if (got < 0)
         return false;
 
@@ -153,6 +153,9 @@ bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_co
     }
     for (size_t i = 0; i < count; i++)
         close(came[i]);
-    errno = got == 0 ? ECONNRESET : header.msg_flags & MSG_CTRUNC ? EMFILE : EPROTO;
+    errno = got == 0                        ? ECONNRESET
+            : got == NO_FILES_SIZE          ? EREMOTEIO
+            : header.msg_flags & MSG_CTRUNC ? EMFILE
+                                            : EPROTO;
     return false;
 }

@@ -85,7 +85,7 @@ void ppi_shm_warm(struct ppi_shm_link *link)
     link->idle_polls = 0;
     /* At the front: the back is for the link that last had an entry. */
     ppi_list_remove(&link->poll_node);
-    ppi_list_append(ppi_shm_rail_of(link->link.rail)->hot.next, &link->poll_node);
+    ppi_list_prepend(&ppi_shm_rail_of(link->link.rail)->hot, &link->poll_node);
 }
 
 /* False if an entry came meanwhile. */

@@ -137,3 +137,44 @@ TEST(close_waits_for_a_parcel_that_wanders, .ranks = UP_TO(5))
     close_port();
     assert_int_equal(shared[0], hops);
 }
+
+/* ---- A collective never waits for a rank that has left it ---- */
+
+HANDLER(dawdle)
+{
+    pause_ms(5);
+}
+
+HANDLER(answer_at_length)
+{
+    for (int i = 0; i < 200; i++)
+        send_numbered(lane, parcel->source, 4000);
+}
+
+static void leave_barriers_and_stay_away(pp_handler in_barrier)
+{
+    pp_action prod = action_named("prod", in_barrier);
+    start_linked();
+    for (int round = 0; round < 10; round++) {
+        if (rank == 1)
+            ok(pp_send(port, 0, prod, NULL, 0));
+        ok(pp_flush(port));
+        meet();
+        if (rank == 0)
+            send_numbered(port, 1, 20000);
+        ok(pp_barrier(port));
+        meet();
+        ok(pp_quiesce(port));
+        meet();
+    }
+}
+
+TEST(barrier_needs_no_acknowledgement_from_a_rank_that_has_left, .ranks = 2)
+{
+    leave_barriers_and_stay_away(dawdle);
+}
+
+TEST(barrier_does_not_wait_for_what_its_handlers_send, .ranks = 2, .settings = "credit_window=256K")
+{
+    leave_barriers_and_stay_away(answer_at_length);
+}

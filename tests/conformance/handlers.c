@@ -185,3 +185,20 @@ TEST(max_backlog_does_not_bind_outside_callbacks, .ranks = UP_TO(2),
         send_random(port, last - rank);
     await(traffic->handled == SCALED(1000));
 }
+
+HANDLER(send_many_tiny_parcels)
+{
+    for (int i = 0; i < 20000; i++)
+        send_numbered(lane, last, 8);
+}
+
+TEST(backlog_of_tiny_parcels_is_as_small_without_coalescing, .ranks = UP_TO(2),
+     .settings = "coalesce=off max_backlog=1M")
+{
+    pp_action begin = action_named("begin", send_many_tiny_parcels);
+    start();
+    if (rank == 0)
+        ok(pp_send(port, 0, begin, NULL, 0));
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic->handled, rank == last ? 20000 : 0);
+}

@@ -114,6 +114,19 @@ TEST(first_parcel_after_a_pause_leaves_at_once, .ranks = 2)
     }
 }
 
+TEST(parcel_after_a_pause_takes_a_short_burst_with_it, .ranks = 2)
+{
+    start_linked();
+    for (int i = 0; rank == 0 && i < 4; i++)
+        send_numbered(port, 1, 8);
+    pause_ms(30);
+    if (rank == 0)
+        send_numbered(port, 1, 8);
+    else
+        await(traffic->handled == 5);
+    meet();
+}
+
 TEST(burst_shares_frames, .ranks = 2)
 {
     start_linked();

@@ -308,3 +308,33 @@ TEST(unordered_parcels_arrive_once_among_ordered_ones, .ranks = UP_TO(2),
         assert_int_equal(times_seen[i], 1);
     assert_int_equal(traffic->handled, rank == last ? sizeof times_seen : 0);
 }
+
+/* ---- The budget ---- */
+
+PLACER(wait_for_the_other_parcel)
+{
+    static char place[8];
+    asked++;
+    chunks[0].data = place;
+    return traffic->handled > 0 ? PP_OK : PP_AGAIN;
+}
+
+TEST(parcel_that_is_put_off_does_not_keep_the_budget_from_others, .ranks = 3,
+     .settings = "receive_budget=1M")
+{
+    static char body[MIB];
+    int handled = 0;
+    pp_action patient;
+    ok(pp_register(port, "patient", count_into, &handled, &patient));
+    ok(pp_set_placer(port, patient, wait_for_the_other_parcel));
+    start();
+    if (rank == 0)
+        ok(pp_post(port, 2, patient, body, sizeof body, &(pp_chunk){body, 8}, 1, (pp_done){0}));
+    if (rank == 2)
+        poll_until(asked > 0);
+    meet_making_progress();
+    if (rank == 1)
+        send_numbered(port, 2, 2 * MIB);
+    ok(pp_quiesce(port));
+    assert_int_equal(handled, rank == 2);
+}

@@ -32,6 +32,7 @@ static struct sim_link *create(struct sim_rail *rail, const struct ppi_hello *he
     link->link = (struct ppi_link){
         .rail = &rail->rail, .can_read = rail->network->can_read, .destination = "the simulator"};
     link->hello = *hello;
+    link->ending = PPI_LINK_DOWN;
     link->requested_at = link->up_at = link->down_at = PPI_NEVER;
     ppi_list_init(&link->leaving);
     ppi_list_init(&link->arriving);
@@ -80,7 +81,7 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     link->is_known = true;
     *made = &link->link;
     if (!target) {
-        link->is_gone = true;
+        link->ending = PPI_LINK_GONE;
         cut_end(link);
     } else if (target == rail) {
         link->other = link;
@@ -114,6 +115,8 @@ void sim_free_packets(struct ppi_list *packets)
 static void close_link(struct ppi_link *closed)
 {
     struct sim_link *link = sim_link_of(closed);
+    if (link->other && !link->link.route && !link->is_cut)
+        link->other->ending = PPI_LINK_DECLINED;
     sim_cut(link);
     if (link->other)
         link->other->other = NULL;
@@ -141,7 +144,7 @@ static bool next_change(struct ppi_rail *rail, struct ppi_change *change)
             return true;
         }
         if (link->is_known && is_due(&link->down_at)) {
-            change->kind = link->is_gone ? PPI_LINK_GONE : PPI_LINK_DOWN;
+            change->kind = link->ending;
             ppi_set_error("the simulator cut the link");
             return true;
         }
@@ -219,6 +222,7 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
         .ops = &ops,
         .provider = "sim",
         .piece_size = 5000,
+        .never_held = 5000,
         .rendezvous_threshold = 16 * PPI_KIB,
         .min_stripe = PPI_KIB,
         .max_stripe = 4 * PPI_KIB,

@@ -28,7 +28,7 @@ struct sim_link {
     bool is_known; /* To the core. */
     /* When each is to be reported, or PPI_NEVER. */
     uint64_t requested_at, up_at, down_at;
-    bool is_gone;
+    enum ppi_change_kind ending;
 };
 
 struct sim_rail {
@@ -64,9 +64,9 @@ enum ppi_outcome sim_write(struct ppi_link *link, const struct ppi_transfer *tra
                            struct ppi_operation *operation);
 enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *transfer,
                           struct ppi_operation *operation);
-pp_status sim_expose(struct ppi_rail *rail, void *data, size_t size, struct ppi_exposure *exposure);
-void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *exposure);
-int sim_poll(struct ppi_rail *rail, struct ppi_event *events, int most);
+pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, struct ppi_exposure *made);
+void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *made);
+int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void sim_release(struct ppi_rail *rail);
 
 #endif

@@ -166,6 +166,23 @@ TIMELINE(a_post_to_a_rank_that_ends_is_done_once_with_an_error)
     world_check(pp_barrier(job.ports[0]) == PP_ERR_PEER_LOST);
 }
 
+TIMELINE(a_rank_that_computes_for_long_and_then_connects_too_is_not_lost)
+{
+    pp_port *lanes[] = {pp_lane(job.ports[0], 1), pp_lane(job.ports[1], 1)};
+    world_ok(pp_post(lanes[1], 0, job.action, NULL, 0, NULL, 0, (pp_done){0}));
+    world_check(pp_wait(lanes[1], 60 * 1000) == PP_ERR_TIMEOUT);
+
+    /* Rank 0's own request wins, and is slower than its refusal of the other. */
+    job.network.most_delay = 10 * PPI_MILLISECOND;
+    world_ok(pp_post(lanes[0], 1, job.action, NULL, 0, NULL, 0, (pp_done){0}));
+    job.network.most_delay = 0;
+    for (int steps = 0; job.handled < 2; steps++) {
+        world_check(steps < MOST_STEPS);
+        pp_progress(lanes[steps % 2]);
+        world_spend(10 * PPI_MICROSECOND);
+    }
+}
+
 struct bad_frame {
     enum ppi_frame_kind kind;
     size_t size;
@@ -230,6 +247,7 @@ int main(void)
         cmocka_unit_test(a_parcel_that_is_lost_with_its_link_is_sent_again),
         cmocka_unit_test(a_rendezvous_that_is_cut_halfway_moves_only_the_rest_again),
         cmocka_unit_test(a_post_to_a_rank_that_ends_is_done_once_with_an_error),
+        cmocka_unit_test(a_rank_that_computes_for_long_and_then_connects_too_is_not_lost),
         cmocka_unit_test(a_malformed_frame_reaches_no_handler_and_ends_the_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -59,7 +59,7 @@ enum ppi_outcome sim_send(struct ppi_link *link, const void *frame, size_t size,
 {
     world_check(size <= PPI_FRAME_SIZE + link->rail->piece_size);
     return post(link, FRAME, &(struct ppi_transfer){.local = (void *)frame, .size = size},
-                world_chance(500) ? operation : NULL);
+                size >= link->rail->never_held || world_chance(500) ? operation : NULL);
 }
 
 enum ppi_outcome sim_write(struct ppi_link *link, const struct ppi_transfer *transfer,
@@ -117,7 +117,8 @@ static void note_repeat(const struct sim_rail *rail, const struct ppi_header *he
 {
     uint32_t source = header->source_and_kind & ((1U << PPI_RANK_BITS) - 1);
     uint32_t *next = &rail->network->rails[rail->rank][rail->lane][0]->next_sequence[source];
-    if (header->source_and_kind >> PPI_RANK_BITS == PPI_FRAME_ACK)
+    uint32_t kind = header->source_and_kind >> PPI_RANK_BITS;
+    if (kind == PPI_FRAME_ACK || kind == PPI_FRAME_PADDING)
         return;
     rail->network->frames_repeated += header->sequence < *next;
     *next = (uint32_t)ppi_max(*next, header->sequence + 1);

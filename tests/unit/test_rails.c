@@ -1,5 +1,6 @@
 /* Pairs of real shm and tcp rails, driven as the core would drive them. */
 #include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "providers/providers.h"
@@ -12,7 +13,7 @@ struct pair {
     struct ppi_rail *rails[2];
     struct ppi_link *links[2];
     bool is_up[2];
-    int end[2]; /* The change that ended the link, or 0. */
+    bool has_ended[2];
     int requests, frames, operations, landings;
 };
 
@@ -47,7 +48,7 @@ static void step(struct pair *pair, int side)
         } else if (change.kind == PPI_LINK_UP) {
             pair->is_up[side] = true;
         } else {
-            pair->end[side] = change.kind;
+            pair->has_ended[side] = true;
             close_link(pair, side);
         }
     }
@@ -79,7 +80,7 @@ static void call(struct pair *pair, uint8_t callers_token)
         rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello, &pair->links[CALLER]),
         PP_OK);
     pair->links[CALLER]->route = any_route;
-    run_until(pair, pair->end[CALLER] || (pair->is_up[CALLER] && pair->is_up[ANSWERER]));
+    run_until(pair, pair->has_ended[CALLER] || (pair->is_up[CALLER] && pair->is_up[ANSWERER]));
 }
 
 static int close_pair(void **state)
@@ -111,7 +112,7 @@ static void what_was_sent_before_a_close_still_arrives_and_then_the_end(void **s
                                                         sizeof(struct ppi_header), NULL),
                          PPI_COPIED);
     close_link(pair, CALLER);
-    run_until(pair, pair->end[ANSWERER] && pair->frames == 20);
+    run_until(pair, pair->has_ended[ANSWERER] && pair->frames == 20);
 }
 
 static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **state)
@@ -128,7 +129,7 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
                      PPI_POSTED);
 
     close_link(pair, ANSWERER);
-    run_until(pair, pair->end[CALLER] && pair->operations > 0);
+    run_until(pair, pair->has_ended[CALLER] && pair->operations > 0);
     for (int i = 0; i < 10; i++)
         step(pair, i % 2);
     assert_int_equal(pair->operations, 1);
@@ -137,6 +138,27 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
     target->ops->conceal(target, &exposure);
     free(from);
     free(to);
+}
+
+static void *ask_often(void *context)
+{
+    const struct ppi_rail *rail = context;
+    const uint64_t nobody[8] = {0};
+    for (int i = 0; i < 5000; i++)
+        if (rail->ops->reaches(rail, 1, nobody) || !rail->ops->reaches(rail, 0, rail->address))
+            return context;
+    return NULL;
+}
+
+static void ranks_that_ask_at_once_who_can_be_reached_get_the_truth(void **state)
+{
+    struct pair *pair = *state;
+    open_rail(pair, CALLER, 1);
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, ask_often, pair->rails[CALLER]), 0);
+    void *ours = ask_often(pair->rails[CALLER]), *theirs;
+    pthread_join(thread, &theirs);
+    assert_true(!ours && !theirs);
 }
 
 #define TEST(name, provider)                                           \
@@ -151,6 +173,7 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        ON_BOTH(ranks_that_ask_at_once_who_can_be_reached_get_the_truth),
         ON_BOTH(a_caller_with_another_token_is_turned_away),
         ON_BOTH(what_was_sent_before_a_close_still_arrives_and_then_the_end),
         ON_BOTH(after_a_close_a_write_is_reported_once_and_touches_nothing),
