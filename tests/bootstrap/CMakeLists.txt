@@ -13,10 +13,10 @@ set(environment
     JOINER=$<TARGET_FILE:joiner>
     GREETER=$<TARGET_FILE:greeter>
     PPRUN=$<TARGET_FILE:pprun>)
-find_package(MPI COMPONENTS C QUIET)
-if(MPI_C_FOUND)
+pkg_search_module(ANY_MPI QUIET IMPORTED_TARGET ompi-c mpich)
+if(ANY_MPI_FOUND)
     add_executable(beside_mpi beside_mpi.c)
-    target_link_libraries(beside_mpi PRIVATE parcelport MPI::MPI_C)
+    target_link_libraries(beside_mpi PRIVATE parcelport PkgConfig::ANY_MPI)
     list(APPEND environment WITH_MPI=$<TARGET_FILE:with_mpi> BESIDE_MPI=$<TARGET_FILE:beside_mpi>)
 endif()
 
