@@ -43,7 +43,7 @@ static uint64_t entries_offset(const struct ppi_announcement *announced)
     return ppi_round_up(announced->body_size, PPI_ALIGNMENT);
 }
 
-static uint64_t copies_offset(const struct ppi_announcement *announced)
+uint64_t ppi_copies_offset(const struct ppi_announcement *announced)
 {
     return entries_offset(announced) + announced->chunk_count * sizeof(struct ppi_chunk_entry);
 }
@@ -58,7 +58,7 @@ bool ppi_announcement_is_sound(const struct ppi_announcement *announced)
         return false;
     if (announced->chunk_count == 0)
         return announced->head_size == announced->body_size && announced->landing_size == 0;
-    return copies_offset(announced) <= announced->head_size;
+    return ppi_copies_offset(announced) <= announced->head_size;
 }
 
 const struct ppi_chunk_entry *ppi_arrival_entries(const struct ppi_arrival *arrival)
@@ -85,7 +85,7 @@ pp_status ppi_arrival_unpack(struct ppi_arrival *arrival)
     if (!arrival->chunks)
         return PP_ERR_MEMORY;
     const struct ppi_chunk_entry *entries = ppi_arrival_entries(arrival);
-    uint64_t in_head = announced->head_size - copies_offset(announced);
+    uint64_t in_head = announced->head_size - ppi_copies_offset(announced);
     uint64_t in_landing = announced->landing_size;
     for (size_t i = 0; i < announced->chunk_count; i++) {
         uint64_t *room = entries[i].address ? &in_landing : &in_head;
@@ -101,7 +101,7 @@ pp_status ppi_arrival_unpack(struct ppi_arrival *arrival)
 
 void ppi_arrival_place(struct ppi_arrival *arrival)
 {
-    uint64_t in_head = copies_offset(&arrival->announced), in_landing = 0;
+    uint64_t in_head = ppi_copies_offset(&arrival->announced), in_landing = 0;
     for (size_t i = 0; i < arrival->parcel.chunk_count; i++) {
         const struct ppi_chunk_entry *entry = &ppi_arrival_entries(arrival)[i];
         bool lands = entry->address && entry->size > 0;
@@ -110,19 +110,42 @@ void ppi_arrival_place(struct ppi_arrival *arrival)
     }
 }
 
-bool ppi_arrival_fill_placed(struct ppi_arrival *arrival)
+/* `bytes` are those of the head from `start` to `end`. */
+static void scatter(struct ppi_arrival *arrival, const uint8_t *bytes, uint64_t start, uint64_t end)
 {
-    uint64_t in_head = copies_offset(&arrival->announced);
+    for (; arrival->filling < arrival->parcel.chunk_count; arrival->filling++) {
+        const struct ppi_chunk_entry *entry = &ppi_arrival_entries(arrival)[arrival->filling];
+        if (entry->address)
+            continue;
+        uint64_t offset = arrival->filling_offset;
+        uint64_t from = ppi_max(start, offset), to = ppi_min(end, offset + entry->size);
+        if (from < to)
+            ppi_copy((uint8_t *)arrival->chunks[arrival->filling].data + (from - offset),
+                     bytes + (from - start), to - from);
+        if (to < offset + entry->size)
+            return;
+        arrival->filling_offset += room_for(entry);
+    }
+}
+
+bool ppi_arrival_take_places(struct ppi_arrival *arrival)
+{
     for (size_t i = 0; i < arrival->parcel.chunk_count; i++) {
-        const struct ppi_chunk_entry *entry = &ppi_arrival_entries(arrival)[i];
         pp_chunk *chunk = &arrival->chunks[i];
-        chunk->size = entry->size;
+        chunk->size = ppi_arrival_entries(arrival)[i].size;
         if (!chunk->data && chunk->size > 0)
             return false;
-        if (!entry->address) {
-            ppi_copy((void *)chunk->data, arrival->head + in_head, chunk->size);
-            in_head += room_for(entry);
-        }
     }
+    arrival->filling_offset = ppi_copies_offset(&arrival->announced);
+    scatter(arrival, arrival->head, 0, arrival->head_filled);
     return true;
+}
+
+void ppi_arrival_fill(struct ppi_arrival *arrival, const uint8_t *bytes, size_t size)
+{
+    if (arrival->is_placed && arrival->parcel.status == PP_OK)
+        scatter(arrival, bytes, arrival->head_filled, arrival->head_filled + size);
+    else
+        memcpy(arrival->head + arrival->head_filled, bytes, size);
+    arrival->head_filled += size;
 }

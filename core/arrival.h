@@ -7,7 +7,7 @@
 
 /* An arrival passes through these in order. */
 enum ppi_stage {
-    PPI_ANNOUNCED, /* Waits for the rest of a pushed head, and for the budget. */
+    PPI_ANNOUNCED, /* Waits for enough of a pushed head, and for the budget. */
     PPI_FETCHING_HEAD,
     PPI_UNPLACED, /* Waits for its placer. */
     PPI_FETCHING_CHUNKS,
@@ -27,8 +27,11 @@ struct ppi_arrival {
     bool is_placed;   /* The placer said yes, so the handler runs whatever happens. */
 
     uint8_t *head;
-    uint64_t head_filled; /* By pushing. */
+    uint64_t head_filled; /* How much of it has come. */
     pp_chunk *chunks;
+    /* The first placed chunk that is not filled from the head yet, and where it starts there. */
+    size_t filling;
+    uint64_t filling_offset;
     uint8_t *landing; /* For borrowed chunks that no placer placed. */
 
     uint32_t credits; /* Withheld from the peer. */
@@ -56,13 +59,19 @@ void ppi_arrival_free(struct ppi_arrival *arrival, struct ppi_pool *pool);
 /* Whether an announcement's sizes agree with each other. */
 bool ppi_announcement_is_sound(const struct ppi_announcement *announced);
 
-/* With the head here, sets the parcel's body and the sizes of its chunks. PP_ERR_MEMORY, or
- * PP_ERR_PROVIDER if the head contradicts the announcement. */
+/* Where the copied chunks start in the head, after the body and the list of chunks. */
+uint64_t ppi_copies_offset(const struct ppi_announcement *announced);
+
+/* With the head here up to that, sets the parcel's body and the sizes of its chunks. PP_ERR_MEMORY,
+ * or PP_ERR_PROVIDER if the head contradicts the announcement. */
 pp_status ppi_arrival_unpack(struct ppi_arrival *arrival);
 const struct ppi_chunk_entry *ppi_arrival_entries(const struct ppi_arrival *arrival);
 /* Points the chunks into the head and the landing. */
 void ppi_arrival_place(struct ppi_arrival *arrival);
-/* Copies the chunks in the head to where the placer put them. False if it left one out. */
-bool ppi_arrival_fill_placed(struct ppi_arrival *arrival);
+/* After a placer said yes: copies there what has come of the chunks in the head. False if the
+ * placer left one out. */
+bool ppi_arrival_take_places(struct ppi_arrival *arrival);
+/* Stores the next bytes of the head, which go straight to the chunks if those are placed. */
+void ppi_arrival_fill(struct ppi_arrival *arrival, const uint8_t *bytes, size_t size);
 
 #endif

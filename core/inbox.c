@@ -81,21 +81,47 @@ bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *act
     return true;
 }
 
-size_t ppi_inbox_take_pushed(struct ppi_peer *peer, const void *bytes, size_t size)
+/* How much of a pushed head must be here before its parcel can move on. A placer is asked as soon
+ * as it can be, which saves the chunks a copy. */
+static uint64_t enough_of(const struct ppi_arrival *arrival)
+{
+    const struct ppi_announcement *announced = &arrival->announced;
+    bool asks_early = arrival->action->placer && announced->chunk_count > 0 && !announced->offer;
+    return asks_early ? ppi_copies_offset(announced) : announced->head_size;
+}
+
+size_t ppi_inbox_take_pushed(struct ppi_peer *peer, const uint8_t *bytes, size_t size)
 {
     struct ppi_arrival *arrival = peer->receipt.pushing;
-    size = ppi_min(size, arrival->announced.head_size - arrival->head_filled);
-    memcpy(arrival->head + arrival->head_filled, bytes, size);
-    arrival->head_filled += size;
+    const uint64_t head_size = arrival->announced.head_size, enough = enough_of(arrival);
+    size = ppi_min(size, head_size - arrival->head_filled);
+    size_t first = 0;
+    if (arrival->head_filled < enough && enough < head_size &&
+        arrival->head_filled + size >= enough) {
+        first = enough - arrival->head_filled;
+        ppi_arrival_fill(arrival, bytes, first);
+        ppi_inbox_advance(peer);
+    }
+    ppi_arrival_fill(arrival, bytes + first, size - first);
 
     /* Until it is whole it leaves half the window open, or its own rest could never come. */
     uint32_t window = peer->receipt.window;
-    bool is_whole = arrival->head_filled == arrival->announced.head_size;
+    bool is_whole = arrival->head_filled == head_size;
     hold_credits(arrival, (uint32_t)ppi_min(arrival->head_filled / PPI_FRAME_SIZE + 1,
                                             is_whole ? window : window / 2));
     if (is_whole)
         peer->receipt.pushing = NULL;
     return size;
+}
+
+static bool is_being_pushed(const struct ppi_arrival *arrival)
+{
+    return arrival == arrival->peer->receipt.pushing;
+}
+
+static bool is_over(const struct ppi_arrival *arrival)
+{
+    return arrival->stage == PPI_COMPLETE && !is_being_pushed(arrival);
 }
 
 /* Tells the sender that its memory is free, and what became of it. */
@@ -126,7 +152,7 @@ static void admit(struct ppi_arrival *arrival, const struct ahead *ahead)
 {
     pp_port *lane = arrival->peer->lane;
     const struct ppi_announcement *announced = &arrival->announced;
-    if (arrival == arrival->peer->receipt.pushing)
+    if (is_being_pushed(arrival) && arrival->head_filled < enough_of(arrival))
         return;
     if (announced->offer && announced->payload_size > lane->job->settings.max_parcel_size &&
         arrival->action->id != PPI_MAIL) {
@@ -145,6 +171,7 @@ static void admit(struct ppi_arrival *arrival, const struct ahead *ahead)
         return;
     hold_credits(arrival, 0);
     arrival->head = ppi_budget_take(lane, announced->head_size);
+    arrival->head_filled = announced->head_size; /* By the next stage. */
     if (arrival->head)
         ppi_fetch_begin(arrival, 0, 1);
     else
@@ -200,7 +227,7 @@ static void ask_placer(struct ppi_arrival *arrival)
     arrival->parcel.context = context;
     if (!arrival->is_placed)
         complete(arrival, PP_ERR_REFUSED);
-    else if (!ppi_arrival_fill_placed(arrival))
+    else if (!ppi_arrival_take_places(arrival))
         complete(arrival, PP_ERR_ARGUMENT);
     else
         begin_chunks(arrival);
@@ -218,7 +245,8 @@ static void move_on(struct ppi_arrival *arrival, const struct ahead *ahead)
         place_in_own_memory(arrival);
     if (arrival->stage == PPI_UNPLACED && !ahead->blocks_placer)
         ask_placer(arrival);
-    if (arrival->stage == PPI_FETCHING_CHUNKS && ppi_fetch_continue(arrival))
+    if (arrival->stage == PPI_FETCHING_CHUNKS && !is_being_pushed(arrival) &&
+        ppi_fetch_continue(arrival))
         complete(arrival, PP_OK);
 }
 
@@ -227,13 +255,13 @@ static void move_on_after_loss(struct ppi_arrival *arrival, const struct ahead *
                                bool is_ordered)
 {
     struct ppi_peer *peer = arrival->peer;
-    bool is_here = !arrival->announced.offer && arrival != peer->receipt.pushing &&
-                   peer->failure == PP_ERR_PEER_LOST;
+    bool is_here =
+        !arrival->announced.offer && !is_being_pushed(arrival) && peer->failure == PP_ERR_PEER_LOST;
     bool is_wanted = !peer->lane->job->is_cut_off && !(is_ordered && peer->has_gap);
-    if (is_wanted && (is_here || arrival->stage == PPI_COMPLETE)) {
+    if (is_wanted && (is_here || is_over(arrival))) {
         move_on(arrival, ahead);
     } else if (ppi_fetch_abandon(arrival)) {
-        if (arrival == peer->receipt.pushing)
+        if (is_being_pushed(arrival))
             peer->receipt.pushing = NULL;
         complete(arrival, peer->failure);
         peer->has_gap |= is_ordered;
@@ -277,7 +305,7 @@ static void advance_unordered(struct ppi_peer *peer, bool is_cut)
             move_on_after_loss(arrival, &ahead, false);
         else
             move_on(arrival, &ahead);
-        if (arrival->stage == PPI_COMPLETE)
+        if (is_over(arrival))
             hand_over(arrival);
         else
             note_ahead(&ahead, arrival);
@@ -296,7 +324,7 @@ static void advance_ordered(struct ppi_peer *peer, bool is_cut)
         else
             move_on(arrival, &ahead);
 
-        if (arrival == first && arrival->stage == PPI_COMPLETE) {
+        if (arrival == first && is_over(arrival)) {
             hand_over(arrival);
             continue;
         }

@@ -29,8 +29,9 @@ bool ppi_inbox_add_run(struct ppi_peer *peer, struct ppi_record record, const vo
 bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *action,
                              const struct ppi_announcement *announced);
 
-/* Takes bytes for the head that is being pushed, and returns how many it wanted. */
-size_t ppi_inbox_take_pushed(struct ppi_peer *peer, const void *bytes, size_t size);
+/* Takes bytes for the head that is being pushed, and returns how many it wanted. May run
+ * callbacks. */
+size_t ppi_inbox_take_pushed(struct ppi_peer *peer, const uint8_t *bytes, size_t size);
 
 /* Moves every arrival on as far as it can, and runs the callbacks that are due. */
 void ppi_inbox_advance(struct ppi_peer *peer);
