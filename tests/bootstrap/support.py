@@ -108,6 +108,8 @@ class JobTest(unittest.TestCase):
         self.assert_exits(ranks, 1)
         for rank in ranks:
             self.assertRegex(rank.errors, pattern)
+            # Their reports end with the same exit code.
+            self.assertNotRegex(rank.errors, "Sanitizer|runtime error")
 
 
 class LabTest(JobTest):

@@ -42,6 +42,24 @@ class Sockets(ScaleTest):
         self.run_by_hand(250, *file_limit(48, 48), JOINER, "join")
 
 
+class OpenFiles(LabTest):
+    """Every rank greets every other, over more links than the limit has room for."""
+
+    def greet_all(self, provider, limit):
+        host = self.lab.add_host(provider)
+        return self.start([PPRUN, "-n", "16", "--provider", provider, *limit, GREETER], host=host)
+
+    def test_the_soft_limit_is_raised_for_links(self):
+        for provider in "shm", "tcp":
+            with self.subTest(provider=provider):
+                self.assert_one_job([self.greet_all(provider, file_limit(16))], 16)
+
+    def test_a_hard_limit_too_low_for_tcp_links_is_named(self):
+        self.variables = {"PP_CONNECT_TIMEOUT": "3s"}
+        self.assert_fail([self.greet_all("tcp", file_limit(28, 28))],
+                         r"the hard limit \(RLIMIT_NOFILE\) is 28")
+
+
 class WholeJobs(ScaleTest):
     def test_a_whole_jobs_messages_grow_about_linearly(self):
         small, large = (self.run_by_hand(size, *file_limit(128, 128), GREETER, "next")
