@@ -62,9 +62,13 @@ class OpenFiles(LabTest):
 
 class WholeJobs(ScaleTest):
     def test_a_whole_jobs_messages_grow_about_linearly(self):
+        # With packets this large, a message is about one segment however long its table is.
+        for side in self.lab.switch, *self.hosts:
+            lines = side.run(["ip", "-brief", "link", "show", "type", "veth"]).stdout.splitlines()
+            side.ip(*(f"link set {line.split('@')[0]} mtu 65535" for line in lines))
         small, large = (self.run_by_hand(size, *file_limit(128, 128), GREETER, "next")
                         for size in (25, 250))
-        self.assertLess(large, 2 * 10 * small)
+        self.assertLess(large, 1.4 * 10 * small)
 
     def test_pprun_starts_256_ranks_that_greet_a_neighbour(self):
         for host in self.hosts:
