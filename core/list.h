@@ -67,6 +67,8 @@ static inline void ppi_list_append(struct ppi_list *list, struct ppi_list *node)
 {
     struct ppi_list *last = list->previous;
     *node = (struct ppi_list){.next = list, .previous = last};
+    /* The analyser loses track of a list once a node has been unlinked through its neighbours. */
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference,clang-analyzer-unix.Malloc)
     last->next = node;
     list->previous = node;
 }

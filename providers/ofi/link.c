@@ -314,7 +314,10 @@ bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
 void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail)
 {
     /* Twice: one read accepts a socket, and the next finds its request. */
+    union event event;
+    uint32_t kind;
     for (int i = 0; i < 2; i++)
-        for (struct ppi_change change; ppi_ofi_next_change(&rail->rail, &change);)
-            ppi_ofi_close(change.link);
+        while (read_event(rail, &kind, &event) >= (ssize_t)sizeof event.entry)
+            if (kind == FI_CONNREQ)
+                reject(rail, event.entry.info, WRONG_PLACE);
 }
