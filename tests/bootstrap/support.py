@@ -94,7 +94,13 @@ class JobTest(unittest.TestCase):
                 for rank in (range(size) if ranks is None else ranks)]
 
     def assert_exits(self, ranks, code=0):
-        codes = [rank.finish() for rank in ranks]
+        try:
+            codes = [rank.finish() for rank in ranks]
+        except subprocess.TimeoutExpired:
+            for rank in ranks:
+                rank.process.kill()
+            self.fail("some never ended:\n" + "\n".join(
+                f"{rank.finish()}: {rank.output}{rank.errors}" for rank in ranks))
         self.assertEqual(codes, [code] * len(ranks), "".join(rank.errors for rank in ranks))
 
     def assert_one_job(self, processes, size=None):

@@ -130,7 +130,7 @@ class Torchrun(LabTest):
             self.assert_one_job(self.launch(address=address))
 
     def test_jobs_whose_ports_collide_stay_apart(self):
-        self.variables = {"PP_PORT_RANGE": "50000-50007"}
+        self.variables = {"PP_PORT_RANGE": "15000-15007"}
 
         def start(rank, port):
             return self.start([JOINER, "join"], torchrun(rank, 2, "node1", port), self.hosts[rank])

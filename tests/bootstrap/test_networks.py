@@ -9,7 +9,7 @@ from .support import GREETER, JOINER, PPRUN, LabTest, by_hand
 
 FIREWALL = """table inet wall { chain input { type filter hook input priority 0; policy drop;
     iif lo accept; ct state established,related accept;
-    tcp dport { 22, 50000-50099 } accept; }; }"""
+    tcp dport { 22, 15000-15099 } accept; }; }"""
 
 
 class Networks(LabTest):
@@ -95,7 +95,7 @@ class Networks(LabTest):
 
     def test_eight_jobs_start_at_once_on_one_host_and_again_straight_away(self):
         [host] = self.lab.add_cluster(1)
-        for env in {}, {}, {"PP_PORT_RANGE": "50000-50059"}, {"PP_PORT_RANGE": "50000-50059"}:
+        for env in {}, {}, {"PP_PORT_RANGE": "15000-15059"}, {"PP_PORT_RANGE": "15000-15059"}:
             jobs = [self.start([PPRUN, "-n", "4", GREETER], env, host) for _ in range(8)]
             for job in jobs:
                 self.assert_one_job([job], 4)
@@ -123,9 +123,9 @@ class Firewall(LabTest):
         return self.start([PPRUN, "-H", "node1:4,node2:4,node3:4", GREETER], env, self.hosts[0])
 
     def test_with_port_range_the_job_runs(self):
-        self.assert_one_job([self.pprun(PP_PORT_RANGE="50000-50099")], 12)
-        self.assert_one_job(self.start_on(self.hosts * 4, "node1:50000",
-                                          PP_PORT_RANGE="50000-50099"))
+        self.assert_one_job([self.pprun(PP_PORT_RANGE="15000-15099")], 12)
+        self.assert_one_job(self.start_on(self.hosts * 4, "node1:15000",
+                                          PP_PORT_RANGE="15000-15099"))
 
     def test_without_it_the_error_names_the_roots_host_and_port(self):
         ranks = self.start_on(self.hosts[:2], "node1:5000", PP_BOOTSTRAP_TIMEOUT="1s")
@@ -135,16 +135,16 @@ class Firewall(LabTest):
 
     def test_with_only_the_root_open_the_error_names_another_ranks_host_and_port(self):
         a, b, c = self.hosts
-        first = [self.start([JOINER, "join"], by_hand(rank, 11, "node1:50000"), b if rank else a)
+        first = [self.start([JOINER, "join"], by_hand(rank, 11, "node1:15000"), b if rank else a)
                  for rank in range(9)]
         # A rank listens just before it asks for its place.
         wait_until(lambda: b.run(["ss", "-Htlp"]).stdout.count("joiner") == 8, "eight ranks")
-        env = by_hand(9, 11, "node1:50000", PP_BOOTSTRAP_TIMEOUT="2s")
+        env = by_hand(9, 11, "node1:15000", PP_BOOTSTRAP_TIMEOUT="2s")
         self.assert_fail([self.start([JOINER, "join"], env, c)],
                          r"rank \d on node2 did not answer at 10\.1\.0\.2:\d+.*PP_PORT_RANGE")
         self.assert_exits(first, 1)
 
     def test_with_only_the_root_open_the_error_names_a_links_host_and_port(self):
-        ranks = self.start_on(self.hosts[:2], "node1:50000", PP_CONNECT_TIMEOUT="1s")
+        ranks = self.start_on(self.hosts[:2], "node1:15000", PP_CONNECT_TIMEOUT="1s")
         self.assert_exits(ranks, 1)
         self.assertRegex("".join(rank.errors for rank in ranks), r"10\.1\.0\.[12]:\d+")

@@ -54,10 +54,12 @@ class OpenFiles(LabTest):
             with self.subTest(provider=provider):
                 self.assert_one_job([self.greet_all(provider, file_limit(16))], 16)
 
-    def test_a_hard_limit_too_low_for_tcp_links_is_named(self):
+    def test_a_hard_limit_too_low_for_links_is_named(self):
         self.variables = {"PP_CONNECT_TIMEOUT": "3s"}
-        self.assert_fail([self.greet_all("tcp", file_limit(28, 28))],
-                         r"the hard limit \(RLIMIT_NOFILE\) is 28")
+        for provider in "shm", "tcp":
+            with self.subTest(provider=provider):
+                self.assert_fail([self.greet_all(provider, file_limit(28, 28))],
+                                 r"the hard limit \(RLIMIT_NOFILE\) is 28")
 
 
 class WholeJobs(ScaleTest):
