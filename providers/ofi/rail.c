@@ -225,13 +225,14 @@ static pp_status listen_for_links(struct ppi_ofi_rail *rail, const struct ppi_ra
     struct ppi_ip ip = ppi_tcp_address_choose(&rail->interfaces, &rail->address);
     rail->rail.address_size = ppi_tcp_address_size(&rail->address);
 
-    /* Neighbours start at different ports, so that few of them collide. */
+    /* Neighbours start at different ports, so that few of them collide. From the top, because a
+     * PP_ROOT inside the range is usually at its bottom, and a later start needs it again. */
     const struct ppi_port_range range = config->settings->port_range;
     unsigned count = range.last - range.first + 1U, start = rail->rank + rail->lane;
     int result = -FI_EADDRINUSE;
     for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++)
-        result = try_to_listen(
-            rail, ppi_endpoint_make(ip, (uint16_t)(range.first + (start + i) % count)));
+        result = try_to_listen(rail,
+                               ppi_endpoint_make(ip, (uint16_t)(range.last - (start + i) % count)));
     if (result == -FI_EADDRINUSE && range.first != 0)
         return ppi_fail(PP_ERR_PROVIDER,
                         "no port from %u to %u is free for the tcp provider; each "
