@@ -7,6 +7,7 @@ set(providers
     tcp)
 
 set(topics
+    breaks
     collectives
     errors
     handlers

@@ -2,7 +2,9 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "providers/ofi/address.h"
 #include "providers/providers.h"
 #include "tests/test.h"
 
@@ -73,7 +75,8 @@ static void step(struct pair *pair, int side)
 static void call(struct pair *pair, uint8_t callers_token)
 {
     open_rail(pair, CALLER, callers_token);
-    open_rail(pair, ANSWERER, 1);
+    if (!pair->rails[ANSWERER])
+        open_rail(pair, ANSWERER, 1);
     struct ppi_rail *rail = pair->rails[CALLER];
     const struct ppi_hello hello = {.source = CALLER, .target = ANSWERER, .epoch = 3};
     assert_int_equal(
@@ -140,6 +143,27 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
     free(to);
 }
 
+static void scans_requests_and_silence_at_the_port_delay_no_link(void **state)
+{
+    static const char *const words[] = {
+        "", "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n", "\3"};
+    struct pair *pair = *state;
+    open_rail(pair, ANSWERER, 1);
+    const struct ppi_tcp_address *address = pair->rails[ANSWERER]->address;
+    const union ppi_endpoint port = ppi_endpoint_make(ppi_ip_loopback(), address->port);
+    int strangers[3];
+    for (int i = 0; i < 3; i++) {
+        strangers[i] = socket(AF_INET, SOCK_STREAM, 0);
+        assert_int_equal(connect(strangers[i], &port.any, ppi_endpoint_size(&port)), 0);
+        assert_int_equal(write(strangers[i], words[i], strlen(words[i])), strlen(words[i]));
+    }
+    call(pair, 1);
+    assert_true(pair->is_up[CALLER]);
+    assert_int_equal(pair->requests, 1);
+    for (int i = 0; i < 3; i++)
+        close(strangers[i]);
+}
+
 static void *ask_often(void *context)
 {
     const struct ppi_rail *rail = context;
@@ -174,6 +198,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_BOTH(ranks_that_ask_at_once_who_can_be_reached_get_the_truth),
+        TEST(scans_requests_and_silence_at_the_port_delay_no_link, tcp),
         ON_BOTH(a_caller_with_another_token_is_turned_away),
         ON_BOTH(what_was_sent_before_a_close_still_arrives_and_then_the_end),
         ON_BOTH(after_a_close_a_write_is_reported_once_and_touches_nothing),
