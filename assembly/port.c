@@ -38,6 +38,7 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
     if (joined != PP_OK)
         return joined;
     job->bootstrap = bootstrap;
+    job->note_loss = ppi_bootstrap_note_loss;
     job->log.rank = identity->rank;
     pp_status status = ppi_exchange_addresses(job, bootstrap, identity);
     return status == PP_OK ? ppi_job_start(job, identity->rank, identity->size) : status;

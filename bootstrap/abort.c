@@ -1,5 +1,6 @@
 /* An abort floods the tree. Each rank answers in kind, and one that does not is bypassed: a job is
- * often aborted just because one of its ranks has died. */
+ * often aborted just because one of its ranks has died. Nobody exits before all have heard,
+ * or a rank that is farther away would see a lost peer first, and exit with a code of its own. */
 #include "bootstrap/abort.h"
 
 #include <stdio.h>
@@ -65,18 +66,49 @@ static bool is_untold(const struct ppi_tree *tree, size_t lifeline, uint32_t fro
            !tree->lifelines[lifeline].aborting;
 }
 
+static void listen_until(struct ppi_tree *tree, uint64_t deadline)
+{
+    struct pollfd fds[PPI_TREE_FDS];
+    uint64_t wake = ppi_earlier(deadline, ppi_tree_watch(tree, fds));
+    ppi_poll_until(fds, PPI_TREE_FDS, wake);
+    ppi_tree_serve(tree, fds);
+}
+
 static void await_answers(struct ppi_tree *tree, uint32_t from)
 {
     uint64_t deadline = ppi_deadline_in(ANSWER_TIME);
     for (size_t i = 0; i < PPI_TREE_LIFELINES; i++) {
+        const struct ppi_lifeline *lifeline = &tree->lifelines[i];
         uint32_t place;
-        while (is_untold(tree, i, from, &place) && !tree->lifelines[i].end &&
-               ppi_time_until(deadline) > 0) {
-            struct pollfd fds[PPI_TREE_FDS];
-            uint64_t wake = ppi_earlier(deadline, ppi_tree_watch(tree, fds));
-            ppi_poll_until(fds, PPI_TREE_FDS, wake);
-            ppi_tree_serve(tree, fds);
+        /* If the abort came past this neighbour, whoever stands in needs time for the others. */
+        while (ppi_tree_neighbour(tree, tree->place, i, &place) && !lifeline->aborting &&
+               (!lifeline->end || place == from) && ppi_time_until(deadline) > 0)
+            listen_until(tree, deadline);
+    }
+}
+
+static bool is_awaited(const struct ppi_lifeline *lifeline)
+{
+    return lifeline->aborting && !lifeline->all_told && !lifeline->end;
+}
+
+/* A neighbour is told that this side has heard once all the other neighbours have said so of
+ * theirs. That starts at the leaves, and needs no leader, so any number of ranks may abort. */
+static void await_all_told(struct ppi_tree *tree, uint64_t deadline)
+{
+    bool said[PPI_TREE_LIFELINES] = {false};
+    for (;;) {
+        size_t awaited = 0;
+        for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
+            awaited += is_awaited(&tree->lifelines[i]);
+        for (size_t i = 0; i < PPI_TREE_LIFELINES; i++) {
+            struct ppi_lifeline *lifeline = &tree->lifelines[i];
+            if (!said[i] && lifeline->channel.fd >= 0 && awaited == (is_awaited(lifeline) ? 1 : 0))
+                said[i] = ppi_channel_say(&lifeline->channel, PPI_BOOT_ALL_TOLD, NULL, 0);
         }
+        if (awaited == 0 || ppi_time_until(deadline) == 0)
+            return;
+        listen_until(tree, deadline);
     }
 }
 
@@ -95,10 +127,21 @@ void ppi_abort_obey(struct ppi_tree *tree)
         if (is_untold(tree, i, heard.from, &place))
             stand_in(tree, place, tree->place, deadline);
     }
+    await_all_told(tree, deadline);
     if (tree->goodbye)
         tree->goodbye();
     /* Not exit: other threads still run, in a program whose destructors may wait for its peers. */
     _exit(heard.exit_code);
+}
+
+void ppi_abort_obey_if_heard(struct ppi_tree *tree)
+{
+    /* A thread that obeys keeps the lock until the process ends. */
+    pthread_mutex_lock(&tree->lock);
+    ppi_tree_hear(tree);
+    if (tree->abort_heard)
+        ppi_abort_obey(tree);
+    pthread_mutex_unlock(&tree->lock);
 }
 
 void ppi_abort_job(struct ppi_tree *tree, int exit_code)

@@ -11,5 +11,7 @@ void ppi_abort_flush_output(void);
 _Noreturn void ppi_abort_job(struct ppi_tree *tree, int exit_code);
 /* With the lock held: passes on the abort that was heard, and exits. */
 _Noreturn void ppi_abort_obey(struct ppi_tree *tree);
+/* Takes the lock. Returns only if no abort has reached this rank. */
+void ppi_abort_obey_if_heard(struct ppi_tree *tree);
 
 #endif

@@ -1,6 +1,7 @@
 /* Joins a job: finds the launcher, brings the ranks to the meeting, and keeps the tree. */
 #include "bootstrap/bootstrap.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@ enum { OWN_DESCRIPTORS = PPI_TREE_FDS + PPI_DOOR_FDS + 32 };
 struct ppi_bootstrap {
     struct ppi_tree tree;
     bool under_pprun, adopted;
+    atomic_bool has_lost_a_peer;
 };
 
 pp_status ppi_bootstrap_check(const struct ppi_settings *settings)
@@ -123,26 +125,42 @@ pp_status ppi_bootstrap_allgather(struct ppi_bootstrap *bootstrap, const void *m
     return status;
 }
 
-/* pprun also ends ranks that have not joined, and tells an abort with code 0 from success. */
-static void tell_pprun(int exit_code)
+static void tell_pprun(const char *news)
 {
     const char *name = getenv("PP_LAUNCH_ABORT");
     int fd = name && *name ? ppi_socket(AF_UNIX, SOCK_DGRAM) : -1;
     if (fd < 0)
         return;
-    char code[16];
     struct sockaddr_un address;
     socklen_t size = ppi_abstract_address(name, &address);
-    int length = snprintf(code, sizeof code, "%d", exit_code);
-    sendto(fd, code, (size_t)length, MSG_NOSIGNAL, (const struct sockaddr *)&address, size);
+    sendto(fd, news, strlen(news), MSG_NOSIGNAL, (const struct sockaddr *)&address, size);
     close(fd);
+}
+
+/* pprun also ends ranks that have not joined, and tells an abort with code 0 from success. */
+static void ask_pprun_to_abort(int exit_code)
+{
+    char code[16];
+    snprintf(code, sizeof code, "%d", exit_code);
+    tell_pprun(code);
+}
+
+void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer)
+{
+    ppi_abort_obey_if_heard(&bootstrap->tree);
+    /* This rank may now fail before pprun sees the peer end, and must not get the blame. */
+    if (bootstrap->under_pprun && !atomic_exchange(&bootstrap->has_lost_a_peer, true)) {
+        char news[32];
+        snprintf(news, sizeof news, "lost %d %d", bootstrap->tree.rank, peer);
+        tell_pprun(news);
+    }
 }
 
 void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code)
 {
     ppi_abort_flush_output();
     if (bootstrap ? bootstrap->under_pprun : getenv("PP_RANK") != NULL) {
-        tell_pprun(exit_code);
+        ask_pprun_to_abort(exit_code);
     } else if (!bootstrap || bootstrap->adopted) {
         /* Before a start, only the launcher knows the others. And it would take the exit of a rank
          * that uses MPI for a crash, and report another code. */

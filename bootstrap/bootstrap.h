@@ -37,6 +37,10 @@ pp_status ppi_bootstrap_allgather(struct ppi_bootstrap *bootstrap, const void *m
 /* Ends every rank of the job. With NULL, before a job was joined, it does what it can. */
 _Noreturn void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code);
 
+/* For any thread, before the program learns that `peer` is lost. If the job is being aborted, the
+ * loss is a mere consequence, and this does not return. */
+void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer);
+
 /* Local, and accepts NULL. */
 void ppi_bootstrap_leave(struct ppi_bootstrap *bootstrap);
 

@@ -26,9 +26,10 @@ enum ppi_message_type {
     PPI_BOOT_ATTACHED, /* Empty. */
     PPI_BOOT_ABORT,    /* Answered in kind. Also sent on lifelines. */
     /* On lifelines. */
-    PPI_BOOT_GATHER,  /* Up: a uint32_t rank and its record, for each rank of a subtree. */
-    PPI_BOOT_TABLE,   /* Down: every record, in rank order. */
-    PPI_BOOT_FAILURE, /* Why start-up cannot go on, as text. */
+    PPI_BOOT_GATHER,   /* Up: a uint32_t rank and its record, for each rank of a subtree. */
+    PPI_BOOT_TABLE,    /* Down: every record, in rank order. */
+    PPI_BOOT_FAILURE,  /* Why start-up cannot go on, as text. */
+    PPI_BOOT_ALL_TOLD, /* Empty: every rank on the sender's side has heard the abort. */
 };
 
 struct ppi_message_header {

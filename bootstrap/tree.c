@@ -98,6 +98,8 @@ static void take_message(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
         if (!tree->abort_heard)
             tree->abort = abort;
         tree->abort_heard = lifeline->aborting = true;
+    } else if (message->type == PPI_BOOT_ALL_TOLD) {
+        lifeline->all_told = true;
     } else if (message->type != PPI_BOOT_FAILURE) {
         lifeline->end = EPROTO;
     } else if (!*tree->failure) {
@@ -119,6 +121,13 @@ static void hear(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
         else
             take_message(tree, lifeline, &message);
     }
+}
+
+void ppi_tree_hear(struct ppi_tree *tree)
+{
+    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
+        if (tree->lifelines[i].channel.fd >= 0)
+            hear(tree, &tree->lifelines[i]);
 }
 
 uint64_t ppi_tree_watch(const struct ppi_tree *tree, struct pollfd *fds)

@@ -16,6 +16,7 @@ struct ppi_lifeline {
     int rank;
     int end;                 /* 0, or the errno that ended it. That alone is no failure. */
     bool aborting;           /* The neighbour has sent an abort. */
+    bool all_told;           /* Every rank on that side has heard it. */
     struct ppi_message held; /* The neighbour's part in an allgather, until it is used. */
 };
 
@@ -55,6 +56,8 @@ pp_status ppi_tree_open_door(struct ppi_tree *tree, int listener);
 /* These two are as a door's, with PPI_TREE_FDS entries. */
 uint64_t ppi_tree_watch(const struct ppi_tree *tree, struct pollfd *fds);
 pp_status ppi_tree_serve(struct ppi_tree *tree, const struct pollfd *fds);
+/* Takes what has come in on the lifelines, without waiting. */
+void ppi_tree_hear(struct ppi_tree *tree);
 
 /* Fails if a neighbour has reported a failure or is gone. For those who still need them all. */
 pp_status ppi_tree_check(const struct ppi_tree *tree);

@@ -56,6 +56,8 @@ struct ppi_job {
     bool is_crowded; /* Ranks outnumber their cores, so spinning only keeps a peer from running. */
 
     struct ppi_bootstrap *bootstrap; /* Kept for the assembly. The core never looks inside. */
+    /* NULL, or called on a lane's thread before the program can learn of the loss. */
+    void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer);
 
     pp_port *lanes[PPI_MAX_LANES];
     int lane_count;

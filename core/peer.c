@@ -64,14 +64,18 @@ void ppi_peer_lose(struct ppi_peer *peer, pp_status failure)
     if (peer->failure != PP_OK)
         return;
     pp_port *lane = peer->lane;
+    const struct ppi_job *job = lane->job;
+    if (failure == PP_ERR_PEER_LOST && job->note_loss &&
+        (job->phase == PPI_STARTING || job->phase == PPI_RUNNING))
+        job->note_loss(job->bootstrap, peer->rank);
     ppi_peer_set_reason(peer);
     peer->failure = failure;
     peer->outbox.link = NULL;
     ppi_burst_discard(peer);
     if (!lane->first_lost)
         lane->first_lost = peer;
-    if (lane->job->phase == PPI_RUNNING)
-        ppi_log(&lane->job->log, PPI_LOG_INFO, "rank %d is lost: %s", peer->rank, pp_last_error());
+    if (job->phase == PPI_RUNNING)
+        ppi_log(&job->log, PPI_LOG_INFO, "rank %d is lost: %s", peer->rank, pp_last_error());
     ppi_peer_attend(peer);
 }
 

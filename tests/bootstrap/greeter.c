@@ -1,10 +1,12 @@
 /* A whole job, through the public API alone. Every rank sends a parcel to every rank, and prints
  * "rank R of N by" and the provider that reached each.
  *
- *   greeter next      only to the next rank
- *   greeter abort N   then the last rank aborts with code N, while the others are not in the
- * library
+ *   greeter next         only to the next rank
+ *   greeter abort N      then the last rank aborts with code N, while the others sleep
+ *   greeter interrupt N  the same, while the others pass one barrier after another
+ *   greeter desert N     as that, but the last rank merely exits
  */
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +28,18 @@ static void check(pp_status status)
     }
 }
 
+static void end_early(pp_port *port, const char *how, int code)
+{
+    bool is_last = pp_rank(port) == pp_size(port) - 1;
+    for (int i = 0; strcmp(how, "abort") != 0 && (!is_last || i < 20); i++)
+        check(pp_barrier(port));
+    if (is_last && strcmp(how, "desert") == 0)
+        _exit(code);
+    if (is_last)
+        pp_abort(port, code);
+    sleep(120);
+}
+
 int main(int argc, char **argv)
 {
     pp_port *port;
@@ -45,10 +59,8 @@ int main(int argc, char **argv)
         printf(" %s", pp_provider_name(port, to));
     printf("\n");
 
-    if (argc == 3 && rank == size - 1)
-        pp_abort(port, (int)strtol(argv[2], NULL, 10));
     if (argc == 3)
-        sleep(120);
+        end_early(port, argv[1], (int)strtol(argv[2], NULL, 10));
     check(pp_close(port));
     return heard == count && argc != 3 ? 0 : 2;
 }

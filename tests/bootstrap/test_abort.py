@@ -1,6 +1,7 @@
 """An abort ends every rank with its code, with no launcher to help. Nothing else does."""
 
 import signal
+import socket
 
 from .support import GREETER, JOINER, PPRUN, JobTest, by_hand
 
@@ -58,6 +59,23 @@ class Abort(JobTest):
         root = self.new_root()
         self.assert_exits([self.start([GREETER, "abort", "9"], by_hand(rank, 3, root))
                            for rank in range(3)], 9)
+
+    def test_ranks_that_communicate_exit_with_its_code_and_see_no_loss(self):
+        for _ in range(8):
+            root = self.new_root()
+            self.assert_exits([self.start([GREETER, "interrupt", "7"],
+                                          by_hand(rank, 20, root, PP_PROVIDER="shm"))
+                               for rank in range(20)], 7)
+
+    def test_pprun_is_told_of_each_ranks_first_loss(self):
+        pprun = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        pprun.bind("")
+        root, name = self.new_root(), pprun.getsockname()[1:].decode()
+        ranks = [self.start([GREETER, "desert", "3"], by_hand(rank, 2, root, PP_LAUNCH_ABORT=name))
+                 for rank in range(2)]
+        self.assert_fail(ranks[:1], "rank 1 is lost")
+        self.assertEqual(pprun.recv(100, socket.MSG_DONTWAIT), b"lost 0 1")
+        self.assertRaises(BlockingIOError, pprun.recv, 100, socket.MSG_DONTWAIT)
 
     def test_pp_abort_under_pprun(self):
         for code in 9, 0:

@@ -41,6 +41,10 @@ class UnderMpi:
         for code in 7, 0:
             self.assert_exits([self.launch(4, GREETER, "abort", str(code))], code)
 
+    def test_abort_keeps_its_code_while_the_ranks_communicate(self):
+        for _ in range(2):
+            self.assert_exits([self.launch(12, GREETER, "interrupt", "7")], 7)
+
     def test_abort_works_before_any_start(self):
         script = f'[ ${self.rank_variable} = 1 ] && exec "$0" abort=7; exec "$0" compute'
         self.assert_exits([self.launch(2, "sh", "-c", script, JOINER)], 7)
