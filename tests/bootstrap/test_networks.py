@@ -1,6 +1,7 @@
 """Whole jobs on networks as they really are, with no option set. They have more ranks than the
 root has children, so ranks must reach each other's addresses too, and not only the root's."""
 
+import sys
 import time
 
 from lab import wait_until
@@ -10,6 +11,22 @@ from .support import GREETER, JOINER, PPRUN, LabTest, by_hand
 FIREWALL = """table inet wall { chain input { type filter hook input priority 0; policy drop;
     iif lo accept; ct state established,related accept;
     tcp dport { 22, 15000-15099 } accept; }; }"""
+
+# Prints the first label of each name whose IPv4 address is asked for. It knows no name, and says so
+# unless that label starts with "slow".
+NAME_SERVER = r"""
+import socket
+server = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+server.bind(("127.0.0.1", 53))
+print("ready", flush=True)
+while True:
+    query, client = server.recvfrom(512)
+    label = query[13:13 + query[12]].decode()
+    if query.endswith(b"\0\1\0\1"):
+        print(label, flush=True)
+    if not label.startswith("slow"):
+        server.sendto(query[:2] + b"\x81\x83" + query[4:], client)
+"""
 
 
 class Networks(LabTest):
@@ -110,6 +127,27 @@ class Networks(LabTest):
         self.start([GREETER], by_hand(0, 2, "node1:5000"), a)
         rank = self.start([GREETER], by_hand(1, 2, "node1:5000", XDG_CONFIG_HOME="/run/config"), b)
         self.assert_fail([rank], "set PP_SECRET .* no shared home")
+
+
+class Names(LabTest):
+    def names_asked(self, root):
+        """By a rank that gives up after 1 s."""
+        host = self.lab.add_host("node1", "10.1.0.1/16")
+        server = self.start([sys.executable, "-c", NAME_SERVER], host=host)
+        server.expect("ready")
+        env = by_hand(1, 2, root, PP_BOOTSTRAP_TIMEOUT="1s", RES_OPTIONS="timeout:2 attempts:1")
+        self.assert_fail([self.start([JOINER, "join"], env, host)], "looking up its name")
+        host.run(["getent", "ahostsv4", "end.test."], check=False)
+        server.expect("end")
+        return server.output.split()[1:-1]
+
+    def test_a_name_with_several_ports_is_looked_up_once_a_round(self):
+        asked = self.names_asked("one.test.:5000,one.test.:5001,two.test.:5000,one.test.:5002")
+        self.assertEqual(asked[:2], ["one", "two"])
+        self.assertLessEqual(asked.count("one"), asked.count("two") + 1)
+
+    def test_no_look_up_starts_after_the_timeout(self):
+        self.assertEqual(self.names_asked("slow1.test.:5000,slow2.test.:5000"), ["slow1"])
 
 
 class Firewall(LabTest):
