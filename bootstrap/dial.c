@@ -300,11 +300,17 @@ static pp_status fail_unreached(const struct dialer *dialer)
     }
     if (ppi_time_until(dial->deadline) == 0)
         snprintf(within, sizeof within, " within %s", ppi_time_text(dial->timeout).text);
+    /* The root stops listening once its job is whole, since a later start may need the port. */
+    const char *advice =
+        dial->may_be_late ? "started, or raise PP_BOOTSTRAP_TIMEOUT. If it did, its job may have "
+                            "started without this process: look for a duplicate rank, or "
+                            "another secret or size"
+                          : "is running";
     return ppi_fail(PP_ERR_BOOTSTRAP,
                     "%s did not answer at %.250s%s (%s); check that it %s. Behind a firewall, set "
                     "PP_PORT_RANGE to ports that are open",
                     dial->who, dial->whereabouts, within, at > 0 ? tried + 2 : "no address",
-                    dial->may_be_late ? "started, or raise PP_BOOTSTRAP_TIMEOUT" : "is running");
+                    advice);
 }
 
 static pp_status run(struct dialer *dialer)

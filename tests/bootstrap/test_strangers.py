@@ -147,3 +147,14 @@ class Elsewhere(JobTest):
                                                       PP_BOOTSTRAP_TIMEOUT="3s"))
                  for rank in (1, 0)]
         self.assert_fail(ranks[1:], "rank 1 did not reach .* was turned away: its secret")
+
+    def test_a_duplicate_that_comes_after_the_start_is_told_what_may_have_happened(self):
+        root = self.new_root()
+        ranks = self.start_job(2, "join", "wait", "gather=8", root=root)
+        for rank in ranks:
+            rank.expect("waiting")
+        late = self.start_job(2, "join", root=root, ranks=[1], PP_BOOTSTRAP_TIMEOUT="1s")
+        self.assert_fail(late, "may have started without this process: look for a duplicate rank")
+        for rank in ranks:
+            rank.tell()
+        self.assert_one_job(ranks)
