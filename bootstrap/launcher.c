@@ -73,10 +73,21 @@ static bool has_torchrun(void)
            variable("MASTER_PORT");
 }
 
+/* The name of the variable that best lists the step's hosts. It may be unset. */
+static const char *slurm_list_name(void)
+{
+    static const char *const names[] = {"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST",
+                                        "SLURM_NODELIST"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (variable(names[i]))
+            return names[i];
+    return names[0];
+}
+
 static bool has_slurm(void)
 {
     uint64_t step;
-    return variable("SLURM_PROCID") && variable("SLURM_STEP_NODELIST") &&
+    return variable("SLURM_PROCID") && variable(slurm_list_name()) &&
            (variable_count("SLURM_STEP_ID", &step) || variable_count("SLURM_STEPID", &step)) &&
            step < SLURM_SPECIAL_STEPS;
 }
@@ -211,8 +222,7 @@ static pp_status read_slurm(const struct ppi_settings *settings, struct ppi_laun
     if (status == PP_OK)
         status = ppi_launcher_number("SLURM_PROCID", 0, launcher->size - 1, &launcher->rank);
     if (status == PP_OK)
-        status = ppi_nodelist_expand(variable_or("SLURM_STEP_NODELIST", ""), "SLURM_STEP_NODELIST",
-                                     &hosts);
+        status = ppi_nodelist_expand(variable_or(slurm_list_name(), ""), slurm_list_name(), &hosts);
     if (status != PP_OK)
         return status;
 

@@ -154,6 +154,14 @@ class Torchrun(LabTest):
         self.assert_fail([self.start([GREETER], torchrun(4, 4, "node1"), self.hosts[0])],
                          "RANK is '4', but must be a number from 0 to 3")
 
+    def test_a_slurm_step_with_no_list_of_its_own_uses_the_jobs(self):
+        for name in "SLURM_JOB_NODELIST", "SLURM_NODELIST":
+            step = {"SLURM_NTASKS": "2", "SLURM_STEP_ID": "0", name: "node[1-2]"}
+            with self.subTest(name=name):
+                ranks = [self.start([GREETER], {**step, "SLURM_PROCID": str(rank)}, host)
+                         for rank, host in enumerate(self.hosts)]
+                self.assert_one_job(ranks)
+
     def test_incomplete_sets_of_variables_make_a_job_of_one(self):
         for env in ({"RANK": "3", "WORLD_SIZE": "4"}, {"PMIX_RANK": "3", "PMIX_NAMESPACE": "old"},
                     {"PMI_RANK": "3", "PMI_SIZE": "4", "PMI_FD": "1"},
