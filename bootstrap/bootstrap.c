@@ -167,6 +167,8 @@ void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code)
         const struct ppi_courier *courier = courier_of(ppi_launcher_in_environment());
         if (courier)
             courier->abort(exit_code);
+        else if (bootstrap)
+            ask_pprun_to_abort(exit_code);
     }
     if (bootstrap)
         ppi_abort_job(&bootstrap->tree, exit_code);

@@ -1,7 +1,7 @@
 """Start-up through the program's own exchange, which these tests play. It runs in the lab because
 such ranks offer each other every address of their host."""
 
-from .support import JOINER, LabTest, by_hand
+from .support import JOINER, PPRUN, LabTest, by_hand
 
 
 class Adopting(LabTest):
@@ -31,6 +31,11 @@ class Adopting(LabTest):
 
     def test_abort_ends_ranks_that_compute(self):
         self.assert_exits(self.adopt(range(12), "11:abort=7", "compute"), 7)
+
+    def test_abort_has_pprun_end_the_processes_that_took_no_part(self):
+        job = self.start([PPRUN, "-n", "1", JOINER, "adopt=0/1", "abort=0", ":",
+                          "-n", "1", JOINER, "compute"], host=self.hosts[0])
+        self.assert_exits([job])
 
     def test_a_rank_that_fails_still_takes_part_in_the_exchange(self):
         # The one port of the range is taken.
