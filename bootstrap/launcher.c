@@ -58,13 +58,19 @@ static bool has_pmix(void)
     return has_server && variable("PMIX_RANK") && variable("PMIX_NAMESPACE");
 }
 
-/* A rank's own child inherits the variables, but seldom the socket. */
-static bool has_pmi(void)
+int ppi_launcher_pmi_socket(void)
 {
     uint64_t fd;
     struct stat about;
-    return variable("PMI_RANK") && variable("PMI_SIZE") && variable_count("PMI_FD", &fd) &&
-           fd <= INT32_MAX && fstat((int)fd, &about) == 0 && S_ISSOCK(about.st_mode);
+    bool is_socket = variable_count("PMI_FD", &fd) && fd <= INT32_MAX &&
+                     fstat((int)fd, &about) == 0 && S_ISSOCK(about.st_mode);
+    return is_socket ? (int)fd : -1;
+}
+
+/* A rank's own child inherits the variables, but seldom the socket. */
+static bool has_pmi(void)
+{
+    return variable("PMI_RANK") && variable("PMI_SIZE") && ppi_launcher_pmi_socket() >= 0;
 }
 
 static bool has_torchrun(void)

@@ -34,6 +34,9 @@ enum ppi_launcher_kind ppi_launcher_in_environment(void);
 pp_status ppi_launcher_find(const struct ppi_settings *settings, const struct ppi_log *log,
                             struct ppi_launcher *launcher);
 
+/* The socket that PMI_FD names, or -1. */
+int ppi_launcher_pmi_socket(void);
+
 /* Reads a variable that must be a number from `least` to `most`. */
 pp_status ppi_launcher_number(const char *name, int least, int most, int *number);
 

@@ -124,20 +124,10 @@ static void owe_goodbye(int fd)
     fcntl(fd, F_SETOWN, getpid());
 }
 
-static bool find_socket(int *fd)
-{
-    uint64_t number;
-    const char *text = getenv("PMI_FD");
-    if (!text || !ppi_parse_count(text, &number) || number > INT32_MAX)
-        return false;
-    *fd = (int)number;
-    return true;
-}
-
 __attribute__((destructor)) static void say_goodbye(void)
 {
-    struct session session = {.timeout = PPI_SECOND};
-    if (find_socket(&session.fd) && fcntl(session.fd, F_GETOWN) == getpid())
+    struct session session = {.fd = ppi_launcher_pmi_socket(), .timeout = PPI_SECOND};
+    if (session.fd >= 0 && fcntl(session.fd, F_GETOWN) == getpid())
         ask(&session, "cmd=finalize\n");
 }
 
@@ -153,9 +143,8 @@ static pp_status open_session(const struct ppi_settings *settings, void **opened
     if (!session)
         return ppi_out_of_memory("PMI");
     session->timeout = settings->bootstrap_timeout;
-    pp_status status = ppi_launcher_number("PMI_FD", 0, INT32_MAX, &session->fd);
-    if (status == PP_OK)
-        status = ppi_launcher_number("PMI_SIZE", 1, PPI_MAX_RANKS, size);
+    session->fd = ppi_launcher_pmi_socket();
+    pp_status status = ppi_launcher_number("PMI_SIZE", 1, PPI_MAX_RANKS, size);
     if (status == PP_OK)
         status = ppi_launcher_number("PMI_RANK", 0, *size - 1, rank);
     if (status == PP_OK && *size > 1) {
@@ -245,10 +234,9 @@ static void close_session(void *session)
 
 static void abort_job(int exit_code)
 {
-    struct session session = {.timeout = PPI_SECOND};
+    struct session session = {.fd = ppi_launcher_pmi_socket(), .timeout = PPI_SECOND};
     /* There is no answer. The wait keeps this process's exit from reaching the launcher first. */
-    if (find_socket(&session.fd) &&
-        (fcntl(session.fd, F_GETOWN) == getpid() || greet(&session) == PP_OK))
+    if (session.fd >= 0 && (fcntl(session.fd, F_GETOWN) == getpid() || greet(&session) == PP_OK))
         ask(&session, "cmd=abort exitcode=%d\n", exit_code);
 }
 
