@@ -16,6 +16,18 @@ def send_abort(text):
 """
 
 
+def in_turn(*scripts):
+    """A rank for each script. Each runs once pprun has reaped the rank before it."""
+    return python(SEND_ABORT + f"""rank = int(os.environ["PP_RANK"])
+def lose(): send_abort(b"lost %d 1" % rank)
+def die(number): os.kill(os.getpid(), number)
+import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+os.symlink(f"/proc/{{os.getpid()}}", f"rank{{rank}}")
+while not all(os.path.lexists(f"rank{{each}}") for each in range({len(scripts)})): time.sleep(0.002)
+while os.path.exists(f"rank{{rank - 1}}"): time.sleep(0.002)
+exec({scripts}[rank])""")
+
+
 def on_rank(rank, script, others="exec sleep 1000"):
     return sh(f"if [ $PP_RANK = {rank} ]; then {script}; else {others}; fi")
 
@@ -83,12 +95,36 @@ class OneHostFailureTest(PprunTest):
         said = self.error("-n40", "false", status=1)
         self.assertIn(said.count("exited with status 1"), range(1, 9))
 
-    def test_a_crash_is_the_first_failure_even_if_its_victim_is_heard_of_first(self):
-        done, failed, killed, aborted = 3, 12, 13, 14  # From protocol.h.
+    def assert_status(self, status, *scripts):
+        with self.subTest(scripts):
+            self.pprun(f"-n{len(scripts)}", *in_turn(*scripts), status=status)
+        for link in self.folder.glob("rank*"):
+            link.unlink()
+
+    def test_a_later_crash_does_not_replace_an_exit_or_a_pp_abort(self):
+        for crash in "die(signal.SIGABRT)", "die(signal.SIGSEGV)":
+            self.assert_status(3, "os._exit(3)", crash)
+            self.assert_status(7, "send_abort(b'7'); os._exit(7)", crash)
+
+    def test_a_rank_that_lost_a_peer_is_not_the_first_failure(self):
+        for victim in "os._exit(1)", "die(signal.SIGABRT)", "send_abort(b'9'); os._exit(9)":
+            self.assert_status(3, "lose(); lose(); " + victim, "os._exit(3)")
+        self.assert_status(134, "lose(); os._exit(1)", "die(signal.SIGABRT)")
+        self.assert_status(7, "lose(); os._exit(1)", "send_abort(b'7'); os._exit(7)")
+
+    def test_with_no_culprit_the_first_victim_ends_the_job(self):
+        self.assert_status(4, "lose(); os._exit(4)", "lose(); os._exit(5)", "time.sleep(1000)")
+
+    def test_losing_a_peer_is_no_failure(self):
+        self.assert_status(0, "lose(); send_abort(b'lost 9 0'); send_abort(b'lost'); lose()")
+
+    def test_news_from_other_hosts_is_weighed_alike(self):
+        done, failed, killed, aborted, lost_host, victim = 3, 12, 13, 14, 15, 16  # protocol.h
         daemon = self.write("daemon", "#!/bin/sh\ncat news", 0o755)
-        for first, second, status in [(failed, killed, 139), (aborted, killed, 139),
-                                      (failed, failed, 3), (failed, aborted, 3)]:
-            self.write("news", b"\npprun daemon, protocol 1\n" + struct.pack(
+        for first, second, status in [(failed, killed, 3), (aborted, killed, 3),
+                                      (failed, aborted, 3), (victim, victim, 3),
+                                      (victim, failed, 139), (victim, lost_host, 139)]:
+            self.write("news", b"\npprun daemon, protocol 2\n" + struct.pack(
                 "<12I", first, 0, 3, 0, second, 0, 139, 0, done, 0, 0, 0))
             self.pprun("--rsh", daemon, "-H", "far:2", "true", status=status)
 

@@ -14,10 +14,10 @@
 #include "system/descriptors.h"
 #include "tree.h"
 
-/* When a rank crashes, its peers may exit or abort so fast that their news arrives first. So after
- * such news, wait this long for a death, which is the likelier cause. It also lets rank 0 print the
- * usage text about which all the ranks are failing. */
+/* After an exit, this lets rank 0 print the usage text about which all the ranks are failing. */
 #define SETTLING_TIME (100 * PPI_MILLISECOND)
+/* A victim's news may overtake that of the peer that it lost. This is how long we wait for that. */
+#define CULPRIT_TIME PPI_SECOND
 
 /* When a thousand ranks fail alike, the first few say it all. */
 enum { MAX_REPORTS = 8 };
@@ -38,6 +38,7 @@ struct head {
 
     bool has_status;
     int status;
+    bool awaits_culprit; /* The status is a victim's, until settled_at. */
     bool aborted, must_end, ending;
     int reports;
     uint64_t settled_at, timeout_at;
@@ -69,21 +70,35 @@ static void report(struct head *head, const struct message *news)
         sink_say(head->notes, NOTE, 0, "%.*s", (int)news->size, news->data);
 }
 
+static void take_status(struct head *head, const struct message *news, bool from_victim)
+{
+    bool is_a_death = news->type == RANK_KILLED || news->type == HOST_FAILED;
+    head->has_status = true;
+    head->status = (int)news->value;
+    head->awaits_culprit = from_victim;
+    head->settled_at = is_a_death ? 0 : clock_now() + (from_victim ? CULPRIT_TIME : SETTLING_TIME);
+}
+
 static void on_bad_news(struct head *head, const struct message *news)
 {
+    bool from_victim = news->type == VICTIM_FAILED || news->type == VICTIM_ABORTED;
+    bool is_an_abort = news->type == ABORTED || news->type == VICTIM_ABORTED;
+    /* Ranks that hear of an abort exit with its code. */
+    bool is_an_echo =
+        head->aborted && news->type == RANK_FAILED && (int)news->value == head->status;
+    bool is_first = !head->has_status ||
+                    (head->awaits_culprit && head->settled_at && !from_victim && !is_an_echo);
     /* Once the job is ending or aborted, ranks fail because of that. */
-    if (head->ending ? news->type != HOST_FAILED : head->aborted && news->type == RANK_FAILED)
+    bool is_a_consequence =
+        head->ending ? news->type != HOST_FAILED
+                     : head->aborted && (news->type == RANK_FAILED || news->type == VICTIM_FAILED);
+    if (is_a_consequence && !is_first)
         return;
     report(head, news);
-    head->aborted |= news->type == ABORTED;
+    head->aborted |= is_an_abort;
     head->must_end |= head->aborted || !head->options->keep_going || !head->started;
-
-    bool is_a_death = news->type == RANK_KILLED || news->type == HOST_FAILED;
-    if (!head->has_status || (head->settled_at && is_a_death)) {
-        head->has_status = true;
-        head->status = (int)news->value;
-        head->settled_at = is_a_death ? 0 : clock_now() + SETTLING_TIME;
-    }
+    if (is_first)
+        take_status(head, news, from_victim);
     if (head->must_end && !head->settled_at)
         end_job(head, SIGTERM);
 }
@@ -117,6 +132,8 @@ static void on_message(void *context, const struct message *message)
     case RANK_KILLED:
     case ABORTED:
     case HOST_FAILED:
+    case VICTIM_FAILED:
+    case VICTIM_ABORTED:
         on_bad_news(head, message);
         break;
     default:

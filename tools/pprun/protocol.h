@@ -22,7 +22,7 @@
 
 /* Raise the number with any change to this file or to job_encode. */
 #define GREETING_START "\npprun daemon, protocol "
-#define GREETING GREETING_START "1\n"
+#define GREETING GREETING_START "2\n"
 /* On stderr, just before the greeting: the two streams may arrive in either order. */
 #define END_OF_LOGIN "\npprun daemon starts\n"
 
@@ -50,6 +50,9 @@ enum message_type {
     RANK_KILLED,
     ABORTED,
     HOST_FAILED,
+    /* From a victim: a rank that had lost a peer, and so probably failed because of that. */
+    VICTIM_FAILED,
+    VICTIM_ABORTED,
 
     MESSAGE_TYPES
 };

@@ -16,11 +16,12 @@
 #include "system/descriptors.h"
 
 /* Between batches the daemon reads its messages and sends its heartbeats. */
-enum { STARTS_IN_A_TURN = 16 };
+enum { STARTS_IN_A_TURN = 16, NOTICES_IN_A_TURN = 4096 };
 
 struct rank {
     pid_t pid; /* Also its process group. 0 once it is reaped. */
     int tripwire;
+    bool lost_a_peer;
     struct stream output, errors;
 };
 
@@ -128,14 +129,9 @@ static void drain(struct rank *rank)
     stream_drain(&rank->errors);
 }
 
-static void check_for_abort(void *context)
+static void report_abort(const struct ranks *ranks, pid_t caller, int code)
 {
-    struct ranks *ranks = context;
     const char *host = ranks->site->host->name;
-    pid_t caller;
-    int code;
-    if (!site_next_abort(ranks->site, &caller, &code))
-        return;
     struct rank *rank = find_rank(ranks, caller);
     /* The caller may be the child of a rank that is a script. */
     rank = rank ? rank : find_rank(ranks, getpgid(caller));
@@ -144,15 +140,28 @@ static void check_for_abort(void *context)
         return;
     }
     drain(rank);
-    sink_say(ranks->up, ABORTED, code, "rank %" PRIu32 " on %s called pp_abort with code %d",
-             rank->output.rank, host, code);
+    sink_say(ranks->up, rank->lost_a_peer ? VICTIM_ABORTED : ABORTED, code,
+             "rank %" PRIu32 " on %s called pp_abort with code %d", rank->output.rank, host, code);
+}
+
+static void take_notices(void *context)
+{
+    struct ranks *ranks = context;
+    struct notice notice;
+    for (int i = 0; i < NOTICES_IN_A_TURN && site_next_notice(ranks->site, &notice); i++) {
+        uint32_t local_rank = notice.rank - ranks->site->host->first_rank;
+        if (notice.kind == NOTICE_ABORT)
+            report_abort(ranks, notice.sender, notice.code);
+        else if (notice.kind == NOTICE_LOSS && local_rank < ranks->started)
+            ranks->list[local_rank].lost_a_peer = true;
+    }
 }
 
 void ranks_watch(struct ranks *ranks, struct poller *poller, bool has_credit)
 {
     if (ranks->done)
         return;
-    poller_watch(poller, ranks->site->abort_socket, POLLIN, check_for_abort, ranks);
+    poller_watch(poller, ranks->site->abort_socket, POLLIN, take_notices, ranks);
     input_writer_watch(&ranks->input, poller);
     for (uint32_t i = 0; has_credit && i < ranks->started; i++) {
         stream_watch(&ranks->list[i].output, poller);
@@ -165,18 +174,19 @@ void ranks_watch(struct ranks *ranks, struct poller *poller, bool has_credit)
         poller_wake_at(poller, clock_now());
 }
 
-static void report_failure(const struct ranks *ranks, uint32_t rank, int status)
+static void report_failure(const struct ranks *ranks, const struct rank *rank, int status)
 {
+    uint32_t number = rank->output.rank;
     const char *host = ranks->site->host->name;
     if (WIFEXITED(status)) {
-        sink_say(ranks->up, RANK_FAILED, WEXITSTATUS(status),
-                 "rank %" PRIu32 " on %s exited with status %d", rank, host, WEXITSTATUS(status));
+        sink_say(ranks->up, rank->lost_a_peer ? VICTIM_FAILED : RANK_FAILED, WEXITSTATUS(status),
+                 "rank %" PRIu32 " on %s exited with status %d", number, host, WEXITSTATUS(status));
         return;
     }
     char *signal = signal_text(WTERMSIG(status));
-    sink_say(ranks->up, RANK_KILLED, EXIT_SIGNAL_BASE + WTERMSIG(status),
-             "rank %" PRIu32 " on %s was killed by %s%s", rank, host, signal,
-             WCOREDUMP(status) ? ", and dumped core" : "");
+    sink_say(ranks->up, rank->lost_a_peer ? VICTIM_FAILED : RANK_KILLED,
+             EXIT_SIGNAL_BASE + WTERMSIG(status), "rank %" PRIu32 " on %s was killed by %s%s",
+             number, host, signal, WCOREDUMP(status) ? ", and dumped core" : "");
     free(signal);
 }
 
@@ -186,12 +196,12 @@ void ranks_reaped(struct ranks *ranks, pid_t pid, int status)
     if (!rank)
         return;
     /* What it did before it ended is told first. */
-    check_for_abort(ranks);
+    take_notices(ranks);
     drain(rank);
     rank->pid = 0;
     ranks->running--;
     if (status != 0 && !ranks->ending)
-        report_failure(ranks, rank->output.rank, status);
+        report_failure(ranks, rank, status);
 }
 
 static bool output_has_ended(const struct ranks *ranks)

@@ -189,9 +189,26 @@ void site_become_rank(const struct site *site, uint32_t local_rank, const int *s
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-bool site_next_abort(const struct site *site, pid_t *caller, int *code)
+static void parse_notice(char *text, struct notice *notice)
 {
-    char text[16] = "", *end;
+    char *end;
+    notice->code = (int)(strtol(text, &end, 10) & 0xff);
+    if (end != text && *end == '\0') {
+        notice->kind = NOTICE_ABORT;
+        return;
+    }
+    const char *word = strsep(&text, " "), *own = strsep(&text, " ");
+    uint64_t rank, peer;
+    if (text && strcmp(word, "lost") == 0 && ppi_parse_count(own, &rank) && rank < PPI_MAX_RANKS &&
+        ppi_parse_count(text, &peer)) {
+        notice->kind = NOTICE_LOSS;
+        notice->rank = (uint32_t)rank;
+    }
+}
+
+bool site_next_notice(const struct site *site, struct notice *notice)
+{
+    char text[32] = "";
     struct iovec part = {text, sizeof text - 1};
     /* With room for the credentials alone, descriptors that a sender attaches are dropped. */
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
@@ -199,17 +216,19 @@ bool site_next_abort(const struct site *site, pid_t *caller, int *code)
                               .msg_iovlen = 1,
                               .msg_control = control,
                               .msg_controllen = sizeof control};
-    if (recvmsg(site->abort_socket, &datagram, 0) <= 0)
+    if (recvmsg(site->abort_socket, &datagram, 0) < 0)
         return false;
+    *notice = (struct notice){.kind = NOTICE_JUNK};
     const struct cmsghdr *header = CMSG_FIRSTHDR(&datagram);
     if (!header || header->cmsg_type != SCM_CREDENTIALS)
-        return false;
+        return true;
     struct ucred sender;
     memcpy(&sender, CMSG_DATA(header), sizeof sender);
-    *caller = sender.pid;
-    *code = (int)(strtol(text, &end, 10) & 0xff);
+    notice->sender = sender.pid;
     /* Anyone on the host can send to an abstract socket. Root could kill the ranks anyway. */
-    return (sender.uid == getuid() || sender.uid == 0) && end != text && *end == '\0';
+    if (sender.uid == getuid() || sender.uid == 0)
+        parse_notice(text, notice);
+    return true;
 }
 
 void site_free(struct site *site)

@@ -26,8 +26,16 @@ int site_prepare(struct site *site, const struct job *job, struct ppi_port_range
 /* In a new child: takes `streams` as descriptors 0 to 2, and runs the rank's program. */
 _Noreturn void site_become_rank(const struct site *site, uint32_t local_rank, const int *streams);
 
-/* The next call of pp_abort that was made on this host, if there is one. */
-bool site_next_abort(const struct site *site, pid_t *caller, int *code);
+/* What the library in a rank sends to PP_LAUNCH_ABORT: `CODE`, or `lost RANK PEER`. */
+struct notice {
+    enum { NOTICE_JUNK, NOTICE_ABORT, NOTICE_LOSS } kind;
+    pid_t sender;
+    int code;      /* Of an abort. */
+    uint32_t rank; /* That lost a peer. */
+};
+
+/* False when none is waiting. */
+bool site_next_notice(const struct site *site, struct notice *notice);
 
 void site_free(struct site *site);
 
