@@ -152,6 +152,23 @@ class RemoteShellTest(PprunTest):
             self.assertEqual(self.finish(job, status).stderr, b"")
             self.assert_all_gone_soon()
 
+    def test_one_that_is_killed_is_a_lost_host_even_if_its_child_holds_the_pipes(self):
+        shell = self.shell('echo $$ >pid; sh -c "$2"; exit')
+        for number in signal.SIGKILL, signal.SIGTERM:
+            job = self.start("--rsh", shell, "-H", "a", *sh(AWAIT_GO))
+            self.read_until(job.stdout, b"ready\n")
+            os.kill(int((self.folder / "pid").read_text()), number)
+            self.assert_all_gone_soon()
+            self.assertRegex(self.finish(job, 1).stderr.decode(),
+                             f"lost host a: .* was killed by signal {number:d}")
+
+    def test_sigterm_for_the_whole_process_group_blames_no_host(self):
+        job = self.start("--rsh", self.shell('sh -c "$2"; exit'), "-H", "a", *sh(AWAIT_GO))
+        self.read_until(job.stdout, b"ready\n")
+        os.killpg(job.pid, signal.SIGTERM)
+        self.assertEqual(self.finish(job, 143).stderr, b"")
+        self.assert_all_gone_soon()
+
     def test_one_that_lingers_does_not_hold_up_the_end(self):
         shell = self.shell('sh -c "$2"; exec sleep 1000')
         self.assertEqual(self.output("--rsh", shell, "-H", "a", "echo"), b"\n")

@@ -144,6 +144,7 @@ static void on_message(void *context, const struct message *message)
 static void on_interrupt(struct head *head, int signal)
 {
     head->in_a_hurry = true;
+    head->tree.terminated |= signal == SIGTERM;
     if (!head->has_status)
         head->status = EXIT_SIGNAL_BASE + signal;
     head->has_status = true;

@@ -45,7 +45,7 @@ static _Noreturn void become_shell(const struct job *job, const struct host *hos
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* ssh stays in the terminal's process group, where it can ask for a password. But it must
      * outlive Ctrl-C and Ctrl-Z, to carry them to the ranks and their last words back. */
-    static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+    static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2};
     signals_reset();
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);

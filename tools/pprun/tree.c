@@ -175,6 +175,11 @@ static void take_messages(struct branch *branch)
     }
 }
 
+static bool shell_was_killed(const struct branch *branch)
+{
+    return !branch->shell.pid && WIFSIGNALED(branch->shell.status);
+}
+
 static void check_health(struct branch *branch)
 {
     struct channel *channel = &branch->channel;
@@ -187,7 +192,8 @@ static void check_health(struct branch *branch)
 
     if (channel->garbled) {
         give_up(branch, "something other than pprun wrote to its remote shell's stdout");
-    } else if (channel->in < 0) {
+    } else if (channel->in < 0 || shell_was_killed(branch)) {
+        /* A killed script's child may hold the pipes still. Closing them ends its daemon. */
         if (!branch->greeted)
             shell_keep_banner(&branch->shell, channel->received.data, channel->received.size);
         begin_closing(branch);
@@ -206,11 +212,11 @@ static char *describe_trouble(const struct branch *branch)
         return text_format("%s", branch->trouble);
     if (branch->hosts->local)
         return text_format("its daemon died");
-    if (branch->greeted)
-        return text_format("its daemon died, or the connection was cut");
     const char *shell = branch->tree->job->remote_shell;
     if (WIFSIGNALED(status))
         return text_format("%s was killed by signal %d", shell, WTERMSIG(status));
+    if (branch->greeted)
+        return text_format("its daemon died, or the connection was cut");
     if (WEXITSTATUS(status) == EXIT_NOT_FOUND)
         return text_format("%s exited with status %d; check that it exists, and that every host "
                            "has pprun at %s",
@@ -245,9 +251,11 @@ static void finish_closing(struct branch *branch)
     shell_listen(&branch->shell);
     char *said = shell_quotation(&branch->shell);
     shell_free(&branch->shell);
-    if (!branch->finished)
+    /* A SIGTERM for pprun's whole process group, as from timeout(1), takes the shells with it. */
+    bool expected = branch->tree->terminated && !branch->trouble;
+    if (!branch->finished && !expected)
         report_loss(branch, said);
-    else if (*said)
+    else if (branch->finished && *said)
         sink_say(branch->tree->up, NOTE, 0, "from %s:%s", branch->hosts->name, said);
     free(said);
 }

@@ -13,6 +13,7 @@ struct tree {
     uint64_t start_timeout;
     struct branch *branches;
     size_t count;
+    bool terminated; /* This process was sent SIGTERM. */
     bool ending;
 };
 
