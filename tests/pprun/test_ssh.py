@@ -169,6 +169,13 @@ class RemoteShellTest(PprunTest):
         self.assertEqual(self.finish(job, 143).stderr, b"")
         self.assert_all_gone_soon()
 
+    def test_a_relative_config_file_is_read_in_the_working_directory(self):
+        job = ["--rsh", self.shell('cd /; exec sh -c "$2"'), "-Ha", "-x", "PP_CONFIG_FILE=job.conf",
+               "printenv", "PP_ROOT"]
+        self.assertRegex(self.error(*job, status=1), "on a, .*job.conf")
+        self.write("job.conf", "port_range = 21300-21399\n")
+        self.assertRegex(self.output(*job), rb":213\d\d\n")
+
     def test_one_that_lingers_does_not_hold_up_the_end(self):
         shell = self.shell('sh -c "$2"; exec sleep 1000')
         self.assertEqual(self.output("--rsh", shell, "-H", "a", "echo"), b"\n")

@@ -73,8 +73,7 @@ static void prepare(struct daemon *daemon)
 {
     const struct host *host = &daemon->job.hosts.items[0];
     struct ppi_settings settings;
-    job_load_settings(&daemon->job, &settings);
-    int status = site_prepare(&daemon->site, &daemon->job, settings.port_range);
+    int status = site_prepare(&daemon->site, &daemon->job, &settings);
     const char *root = daemon->site.root;
     daemon->prepared = status == 0;
     if (daemon->prepared)

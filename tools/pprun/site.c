@@ -135,13 +135,16 @@ static bool enter_directory(const struct site *site)
                 site->job->directory, strerror(errno));
 }
 
-int site_prepare(struct site *site, const struct job *job, struct ppi_port_range ports)
+int site_prepare(struct site *site, const struct job *job, struct ppi_settings *settings)
 {
     const struct host *host = &job->hosts.items[0];
     *site = (struct site){.job = job, .host = host, .abort_socket = -1, .root_port = -1};
     site->programs = allocate(job->command_count, sizeof *site->programs);
-    if (!raise_file_limit(site) || !enter_directory(site) || !open_abort_socket(site) ||
-        (host->first_rank == 0 && !reserve_root(site, ports)))
+    ppi_settings_init(settings);
+    /* The directory comes first, because PP_CONFIG_FILE may be relative to it. */
+    if (!raise_file_limit(site) || !enter_directory(site) || !job_load_settings(job, settings) ||
+        !open_abort_socket(site) ||
+        (host->first_rank == 0 && !reserve_root(site, settings->port_range)))
         return EXIT_FAILURE;
 
     size_t last = job_command_of(job, host->first_rank + host->ranks - 1);

@@ -20,8 +20,8 @@ struct site {
 };
 
 /* For the job's first host. Returns 0, or an exit status with pp_last_error set. Free the site
- * either way. */
-int site_prepare(struct site *site, const struct job *job, struct ppi_port_range ports);
+ * and the settings, which it loads, either way. */
+int site_prepare(struct site *site, const struct job *job, struct ppi_settings *settings);
 
 /* In a new child: takes `streams` as descriptors 0 to 2, and runs the rank's program. */
 _Noreturn void site_become_rank(const struct site *site, uint32_t local_rank, const int *streams);
