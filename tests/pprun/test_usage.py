@@ -78,14 +78,15 @@ class PlacementTest(PprunTest):
     def test_bare_names_share_the_ranks_evenly(self):
         self.assertEqual(self.placed("-H", "a,b,c", "-n", "8"), "a*3 b*3 c*2")
 
-    def test_the_names_of_this_host_are_one_host(self):
-        self.assertEqual(self.placed("-H", f"localhost,far,{HOST},127.0.0.1"), "localhost*3 far*1")
+    def test_the_names_of_this_host_are_one_host_and_keep_their_spelling(self):
+        self.assertEqual(self.placed("-H", f"127.0.0.1,far,{HOST}:2,[::1],localhost"),
+                         f"127.0.0.1*1 {HOST}*2 ::1*1 localhost*1 far*1")
 
     def test_hostfiles_as_people_have_them(self):
         for text, placement in [
             ("a\nb\n", "a*1 b*1"),
             ("a slots=4\nb:2\n", "a*4 b*2"),
-            ("a\na\nb\nA\n", "a*3 b*1"),
+            ("a\na\nb\nA\n", "a*2 A*1 b*1"),
             ("a slots=2 max_slots=8\nb max-slots=3\n", "a*2 b*3"),
             ("a SLOTS = 2\nb : 3\n", "a*2 b*3"),
             ("ada@a:2\nbob@a\nada@example.org@b\n", "ada@a*2 bob@a*1 ada@example.org@b*1"),

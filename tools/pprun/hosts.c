@@ -80,11 +80,38 @@ static struct host *find_or_append(struct hosts *hosts, const char *name, bool l
     return &hosts->items[hosts->count++];
 }
 
+const char *host_spelling(const struct host *host, uint32_t slot)
+{
+    for (size_t i = host->spelling_count; i-- > 0;)
+        if (host->spellings[i].first_slot <= slot)
+            return host->spellings[i].name;
+    return host->name;
+}
+
+static void keep_spelling(struct host *host, const char *name)
+{
+    if (strcmp(name, host_spelling(host, host->slots)) == 0)
+        return;
+    host->spellings =
+        reallocate(host->spellings, host->spelling_count + 1, sizeof *host->spellings);
+    host->spellings[host->spelling_count++] =
+        (struct spelling){text_format("%s", name), host->slots};
+}
+
+static void host_free(struct host *host)
+{
+    for (size_t i = 0; i < host->spelling_count; i++)
+        free(host->spellings[i].name);
+    free(host->spellings);
+    free(host->name);
+}
+
 bool hosts_add(struct hosts *hosts, const char *name, uint32_t slots)
 {
     if (!host_name_is_safe(name))
         return fail("'%.*s' is not a host name, user@host or an IP address", MAX_NAME, name);
     struct host *host = find_or_append(hosts, name, is_this_host(name));
+    keep_spelling(host, name);
     hosts->counted |= slots > 0 || host->slots > 0;
     host->slots += slots ? slots : 1;
     if (host->slots > PPI_MAX_RANKS)
@@ -127,14 +154,14 @@ bool hosts_place(struct hosts *hosts, uint32_t size)
         placed += host->ranks;
     }
     while (hosts->count > used)
-        free(hosts->items[--hosts->count].name);
+        host_free(&hosts->items[--hosts->count]);
     return true;
 }
 
 void hosts_free(struct hosts *hosts)
 {
     for (size_t i = 0; i < hosts->count; i++)
-        free(hosts->items[i].name);
+        host_free(&hosts->items[i]);
     free(hosts->items);
     *hosts = (struct hosts){0};
 }

@@ -6,11 +6,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* How a list spelt a host's name, from one of its slots on. */
+struct spelling {
+    char *name;
+    uint32_t first_slot;
+};
+
 struct host {
     char *name; /* What the remote shell is given: `host` or `user@host`. */
     bool local; /* This very host, which needs no remote shell. */
     uint32_t slots;
     uint32_t first_rank, ranks;
+    struct spelling *spellings; /* Those that came after `name`. */
+    size_t spelling_count;
 };
 
 struct hosts {
@@ -30,6 +38,9 @@ void hosts_add_this_one(struct hosts *hosts);
 
 /* Whether a remote shell could take `name` for nothing but a host. */
 bool host_name_is_safe(const char *name);
+
+/* The name as it was written in the entry that gave this slot. */
+const char *host_spelling(const struct host *host, uint32_t slot);
 
 uint64_t hosts_slots(const struct hosts *hosts);
 /* Gives out `size` ranks, and drops the hosts that get none. */

@@ -38,7 +38,7 @@ static void print_placement(const struct hosts *hosts)
 {
     for (const struct host *host = hosts->items; host < hosts->items + hosts->count; host++)
         for (uint32_t i = 0; i < host->ranks; i++)
-            printf("%" PRIu32 " %s\n", host->first_rank + i, host->name);
+            printf("%" PRIu32 " %s\n", host->first_rank + i, host_spelling(host, i));
 }
 
 static int run(const struct options *options, struct job *job)
