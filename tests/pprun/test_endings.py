@@ -7,7 +7,7 @@ import struct
 from lab import require_root
 
 from .cluster import ClusterTest
-from .support import HOST, PprunTest, lines, python, sh
+from .support import HOST, PATIENCE, PprunTest, lines, python, sh
 
 SEND_ABORT = """import socket
 def send_abort(text):
@@ -127,6 +127,10 @@ class OneHostFailureTest(PprunTest):
             self.write("news", b"\npprun daemon, protocol 2\n" + struct.pack(
                 "<12I", first, 0, 3, 0, second, 0, 139, 0, done, 0, 0, 0))
             self.pprun("--rsh", daemon, "-H", "far:2", "true", status=status)
+
+    def test_a_timeout_holds_when_the_ranks_are_done_and_nobody_reads_their_output(self):
+        job = self.start("--timeout", "1s", "head", "-c", "200000", "/dev/zero")
+        self.assertEqual(job.wait(PATIENCE), 124)
 
     def test_a_timeout_that_is_not_reached_changes_nothing(self):
         self.assertEqual(self.output("--timeout", "1h", "echo"), b"\n")

@@ -198,7 +198,7 @@ static void check_deadlines(struct head *head)
     if (!deadline_passed(&head->timeout_at))
         return;
     head->in_a_hurry = true;
-    if (head->ending)
+    if (head->ending || head->must_end)
         return;
     sink_say(head->notes, NOTE, 0, "the job timed out after %s",
              ppi_time_text(head->options->timeout).text);
@@ -252,12 +252,16 @@ static void finish_printing(struct head *head)
         if (head->in_a_hurry && !give_up_at)
             give_up_at = clock_now() + GRACE;
         poller_wake_at(&head->poller, give_up_at);
+        if (!said_done)
+            poller_wake_at(&head->poller, head->timeout_at);
         wait_for_events(head);
 
         for (struct message message; channel_receive(&head->printer, &message);)
             on_bad_news(head, &message);
         if (head->printer.uncredited < unprinted)
             give_up_at = 0;
+        if (head->printer.uncredited > 0)
+            check_deadlines(head);
     }
 }
 
