@@ -176,6 +176,14 @@ class RemoteShellTest(PprunTest):
         self.write("job.conf", "port_range = 21300-21399\n")
         self.assertRegex(self.output(*job), rb":213\d\d\n")
 
+    def test_what_a_login_starts_outlives_the_job_and_what_a_rank_starts_does_not(self):
+        shell = self.shell('(until [ -e go ]; do sleep 0.01; done; touch spared) >&- 2>&- &\n'
+                           'exec sh -c "$2"')
+        self.output("--rsh", shell, "-H", "a", *sh("setsid sleep 1000 >&- 2>&- &"))
+        self.write("go", "")
+        self.assert_all_gone_soon()
+        self.assertTrue((self.folder / "spared").exists())
+
     def test_one_that_lingers_does_not_hold_up_the_end(self):
         shell = self.shell('sh -c "$2"; exec sleep 1000')
         self.assertEqual(self.output("--rsh", shell, "-H", "a", "echo"), b"\n")

@@ -49,13 +49,27 @@ void kill_descendants(void)
     }
 }
 
-static int wait_for_daemon(pid_t daemon, const sigset_t *signals)
+static int wait_for_child(pid_t child, const sigset_t *signals)
 {
     int status = 0, number;
-    while (waitpid(daemon, &status, WNOHANG) == 0)
+    while (waitpid(child, &status, WNOHANG) == 0)
         if (sigwait(signals, &number) == 0 && number != SIGCHLD)
-            kill(daemon, number);
+            kill(child, number);
     return WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+/* The child gets SIGTERM when we die. */
+static pid_t fork_dependant(void)
+{
+    pid_t parent = getpid(), child = fork();
+    if (child < 0)
+        die("start its daemon");
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+        if (getppid() != parent)
+            _exit(EXIT_FAILURE);
+    }
+    return child;
 }
 
 int keeper_run(int (*daemon)(void))
@@ -74,16 +88,19 @@ int keeper_run(int (*daemon)(void))
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGCHLD, SIG_DFL);
 
+    /* What a login script started in the background became ours by exec, but is not the job's. A
+     * new process has none of those children, and will adopt none of theirs. */
+    pid_t keeper = has_children() ? fork_dependant() : 0;
+    if (keeper)
+        return wait_for_child(keeper, &signals);
+
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    pid_t keeper = getpid(), child = fork();
-    if (child < 0)
-        die("start its daemon");
+    pid_t child = fork_dependant();
     if (child == 0) {
         prctl(PR_SET_CHILD_SUBREAPER, 1);
-        prctl(PR_SET_PDEATHSIG, SIGTERM);
-        return getppid() == keeper ? daemon() : EXIT_FAILURE;
+        return daemon();
     }
-    int status = wait_for_daemon(child, &signals);
+    int status = wait_for_child(child, &signals);
     kill_descendants();
     return status;
 }
