@@ -88,14 +88,12 @@ static bool open_abort_socket(struct site *site)
     char *noise = random_text(32);
     site->abort_name = text_format("pprun-%s", noise);
     free(noise);
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t length = strlen(site->abort_name);
-    memcpy(address.sun_path + 1, site->abort_name, length);
+    struct sockaddr_un address;
+    socklen_t size = ppi_abstract_address(site->abort_name, &address);
     site->abort_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (site->abort_socket < 0 ||
         setsockopt(site->abort_socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0 ||
-        bind(site->abort_socket, (struct sockaddr *)&address,
-             (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) != 0)
+        bind(site->abort_socket, (struct sockaddr *)&address, size) != 0)
         return fail("cannot open a socket for pp_abort: %s", strerror(errno));
     return true;
 }

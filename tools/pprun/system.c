@@ -10,9 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "bootstrap/deadline.h"
 #include "system/descriptors.h"
 
 void die(const char *what)
@@ -53,6 +53,7 @@ char *text_format(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
+/* Not ppi_random and ppi_hex, whose file would have every daemon load libcrypto. */
 char *random_text(size_t digits)
 {
     unsigned char noise[128];
@@ -136,9 +137,7 @@ char *signal_text(int signal)
 
 uint64_t clock_now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * PPI_SECOND + (uint64_t)time.tv_nsec;
+    return ppi_deadline_in(0);
 }
 
 const char *own_path(void)
