@@ -19,8 +19,8 @@ static void finish_send(struct ppi_operation *operation, bool succeeded)
         peer->outbox.drain = succeeded ? PPI_NOT_DRAINING : PPI_DRAIN_WANTED;
     if (frame->is_done)
         ppi_frame_free(frame);
-    if (!succeeded || !ppi_list_is_empty(&peer->outbox.replay))
-        ppi_peer_attend_outbox(peer);
+    /* A replay may have stopped at this frame, with others behind it. */
+    ppi_peer_attend_outbox(peer);
 }
 
 struct ppi_frame *ppi_frame_new(struct ppi_peer *peer, enum ppi_frame_kind kind, size_t capacity)
