@@ -58,8 +58,10 @@ class OpenFiles(LabTest):
         self.variables = {"PP_CONNECT_TIMEOUT": "3s"}
         for provider in "shm", "tcp":
             with self.subTest(provider=provider):
+                # The first to fail may be a rank that was turned away, and knows no number.
                 self.assert_fail([self.greet_all(provider, file_limit(28, 28))],
-                                 r"the hard limit \(RLIMIT_NOFILE\) is 28")
+                                 r"the hard limit \(RLIMIT_NOFILE\) is 28|"
+                                 r"too many open files; raise its hard limit \(RLIMIT_NOFILE\)")
 
 
 class WholeJobs(ScaleTest):
