@@ -172,7 +172,8 @@ class RemoteShellTest(PprunTest):
     def test_a_relative_config_file_is_read_in_the_working_directory(self):
         job = ["--rsh", self.shell('cd /; exec sh -c "$2"'), "-Ha", "-x", "PP_CONFIG_FILE=job.conf",
                "printenv", "PP_ROOT"]
-        self.assertRegex(self.error(*job, status=1), "on a, .*job.conf")
+        # Without the file the program still runs: a bad setting is for pp_open to refuse.
+        self.assertRegex(self.output(*job), rb":\d+\n")
         self.write("job.conf", "port_range = 21300-21399\n")
         self.assertRegex(self.output(*job), rb":213\d\d\n")
 

@@ -284,7 +284,6 @@ int head_run(const struct options *options, struct job *job)
     head.timeout_at = options->timeout ? clock_now() + options->timeout : 0;
 
     struct ppi_settings settings;
-    /* A fault is for the daemons to report: this host may run no rank, and lack the file. */
     job_load_settings(job, &settings);
     move_local_host_first(&job->hosts);
     ppi_descriptors_reserve(PRINTER_DESCRIPTORS + tree_descriptors(job->hosts.count));

@@ -46,7 +46,7 @@ bool is_launcher_variable(const char *variable)
     return strncmp(variable, "PP_LAUNCH_", 10) == 0;
 }
 
-bool job_load_settings(const struct job *job, struct ppi_settings *settings)
+void job_load_settings(const struct job *job, struct ppi_settings *settings)
 {
     for (size_t i = 0; i < job->variables.count; i++) {
         const char *variable = job->variables.items[i];
@@ -55,10 +55,8 @@ bool job_load_settings(const struct job *job, struct ppi_settings *settings)
             setenv(name, variable + strlen(name) + 1, true);
         free(name);
     }
-    if (ppi_settings_load(settings, "log=off") == PP_OK)
-        return true;
-    ppi_settings_init(settings);
-    return false;
+    if (ppi_settings_load(settings, "log=off") != PP_OK)
+        ppi_settings_init(settings);
 }
 
 static void put_text(struct buffer *out, const char *text)

@@ -35,10 +35,10 @@ const char *job_variable(const struct job *job, const char *name);
 /* Whether `variable`, NAME or NAME=VALUE, is one that a launcher sets for each rank or job. */
 bool is_launcher_variable(const char *variable);
 
-/* Reads the settings as a rank on this host will. Where they are wrong, it gives the defaults,
- * and fails with pp_last_error set. */
+/* Reads the settings as a rank on this host will. Where they are wrong, it gives the defaults:
+ * that is for the ranks to report, which may use a newer library, or none. */
 struct ppi_settings;
-bool job_load_settings(const struct job *job, struct ppi_settings *settings);
+void job_load_settings(const struct job *job, struct ppi_settings *settings);
 
 /* For the daemon on hosts[0], with the other `count - 1` hosts below it. */
 void job_encode(const struct job *job, const struct host *hosts, size_t count, struct buffer *out);

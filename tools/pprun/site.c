@@ -139,9 +139,11 @@ int site_prepare(struct site *site, const struct job *job, struct ppi_settings *
     *site = (struct site){.job = job, .host = host, .abort_socket = -1, .root_port = -1};
     site->programs = allocate(job->command_count, sizeof *site->programs);
     ppi_settings_init(settings);
-    /* The directory comes first, because PP_CONFIG_FILE may be relative to it. */
-    if (!raise_file_limit(site) || !enter_directory(site) || !job_load_settings(job, settings) ||
-        !open_abort_socket(site) ||
+    if (!raise_file_limit(site) || !enter_directory(site))
+        return EXIT_FAILURE;
+    /* Only now, because PP_CONFIG_FILE may be relative to the directory. */
+    job_load_settings(job, settings);
+    if (!open_abort_socket(site) ||
         (host->first_rank == 0 && !reserve_root(site, settings->port_range)))
         return EXIT_FAILURE;
 
