@@ -108,12 +108,26 @@ static void exchange_small_parcels(void)
     meet_making_progress();
 }
 
+/* How many frames a round holds at once depends on timing, but it is at most one a parcel. A
+ * handler that sends three times that many leaves the pools with more than any round can need. */
+HANDLER(fill_pools)
+{
+    static const char body[FRAME_BODY];
+    for (int i = 0; i < 200; i++) {
+        ok(pp_send(lane, rank, reply, body, sizeof body));
+        ok(pp_send(lane, last - rank, reply, body, sizeof body));
+    }
+}
+
 static void check_small_parcels(void)
 {
+    pp_action fill = action_named("fill", fill_pools);
     ask = action_named("ask", send_reply);
     ok(pp_register(port, "reply", count_into, &replies, &reply));
     start_linked();
     /* Pools may fill on first use. */
+    ok(pp_send(port, rank, fill, NULL, 0));
+    ok(pp_quiesce(port));
     exchange_small_parcels();
     assert_string_equal(first_call_in(exchange_small_parcels), "");
 }
