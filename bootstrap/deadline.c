@@ -3,12 +3,7 @@
 
 #include <assert.h>
 
-static uint64_t now(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * PPI_SECOND + (uint64_t)time.tv_nsec;
-}
+#include "system/clock.h"
 
 static struct timespec timespec_of(uint64_t nanoseconds)
 {
@@ -17,18 +12,18 @@ static struct timespec timespec_of(uint64_t nanoseconds)
 
 uint64_t ppi_deadline_in(uint64_t nanoseconds)
 {
-    return now(CLOCK_MONOTONIC) + nanoseconds;
+    return ppi_clock_read(CLOCK_MONOTONIC) + nanoseconds;
 }
 
 uint64_t ppi_time_until(uint64_t deadline)
 {
-    uint64_t present = now(CLOCK_MONOTONIC);
+    uint64_t present = ppi_clock_read(CLOCK_MONOTONIC);
     return deadline > present ? deadline - present : 0;
 }
 
 struct timespec ppi_wall_clock_at(uint64_t deadline)
 {
-    return timespec_of(now(CLOCK_REALTIME) + ppi_time_until(deadline));
+    return timespec_of(ppi_clock_read(CLOCK_REALTIME) + ppi_time_until(deadline));
 }
 
 void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline)

@@ -14,6 +14,7 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "core/units.h"
+#include "system/clock.h"
 #include "system/descriptors.h"
 
 struct waiter {
@@ -29,21 +30,14 @@ static struct waiter *waiter_of(const pp_port *lane)
     return (struct waiter *)lane->waiter;
 }
 
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * PPI_SECOND + (uint64_t)time.tv_nsec;
-}
-
 static uint64_t now(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    return ppi_clock_read(CLOCK_MONOTONIC);
 }
 
 static uint64_t tick(void)
 {
-    return read_clock(CLOCK_MONOTONIC_COARSE);
+    return ppi_clock_read(CLOCK_MONOTONIC_COARSE);
 }
 
 static struct timespec timespec_of(uint64_t time)

@@ -1,0 +1,16 @@
+/* The system's clocks, in nanoseconds. */
+#ifndef PPI_CLOCK_H
+#define PPI_CLOCK_H
+
+#include <time.h>
+
+#include "core/units.h"
+
+static inline uint64_t ppi_clock_read(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * PPI_SECOND + (uint64_t)time.tv_nsec;
+}
+
+#endif
