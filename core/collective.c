@@ -27,7 +27,8 @@ static pp_status add_from(const struct ppi_mailing *mailing, int rank, uint64_t 
     return status;
 }
 
-pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count)
+/* Replaces each value with its sum over all ranks. With none, it is a barrier. */
+static pp_status sum(pp_port *lane, uint64_t *values, size_t count)
 {
     if (lane->first_lost)
         return ppi_peer_fail(lane->first_lost);
@@ -59,7 +60,7 @@ pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count)
 pp_status pp_barrier(pp_port *port)
 {
     pp_status status = ppi_require_may_block(port, "pp_barrier");
-    return status == PP_OK ? ppi_sum(port, NULL, 0) : status;
+    return status == PP_OK ? sum(port, NULL, 0) : status;
 }
 
 /* A rank at rest can be stirred only by a parcel, which the counts reveal. */
@@ -100,7 +101,7 @@ static pp_status count_until_steady(struct ppi_job *job)
         };
         pp_status status = check_no_loss(job);
         if (status == PP_OK)
-            status = ppi_sum(job->lanes[0], totals, 2);
+            status = sum(job->lanes[0], totals, 2);
         if (status != PP_OK || (totals[SENT] == earlier && totals[HANDLED] == earlier))
             return status;
         earlier = totals[HANDLED];
