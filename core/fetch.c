@@ -89,13 +89,14 @@ void ppi_fetch_forget_grants(struct ppi_route *route)
 static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
 {
     struct ppi_peer *peer = route->peer;
-    pp_status status = route->rail->ops->expose(route->rail, to, stripe->size, &stripe->exposure);
+    pp_status status =
+        route->rail->ops->expose(route->rail, to, stripe->size, PP_WRITE, &stripe->exposure);
     if (status != PP_OK) {
         ppi_peer_lose(peer, status);
         return;
     }
     stripe->route = route;
-    stripe->tag = ++peer->lane->last_tag;
+    stripe->tag = ++peer->lane->last_tag << 1 | PPI_STRIPE_TAG;
     ppi_list_append(&peer->lane->granted, &stripe->granted_node);
     const struct ppi_control control = {
         .kind = PPI_CONTROL_GRANT,

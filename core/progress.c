@@ -30,9 +30,9 @@ static bool tend_if_any(struct ppi_list *peers)
 static void act_on(pp_port *lane, const struct ppi_event *event)
 {
     if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME)) {
-        ppi_receive(lane, event->frame, event->size_or_tag);
+        ppi_receive(lane, event->frame, event->size);
     } else if (event->kind == PPI_EVENT_LANDED) {
-        ppi_fetch_take_landed(lane, event->size_or_tag);
+        ppi_fetch_take_landed(lane, (uint32_t)event->tag);
     } else {
         lane->operations--;
         event->operation->finish(event->operation, event->kind == PPI_EVENT_DONE);

@@ -21,18 +21,20 @@ struct ppi_link {
     const char *destination; /* For errors, such as "10.0.0.2 port 4711". */
 };
 
-/* Memory that the ranks of the job may write. */
+/* Memory that the ranks of the job may read or write. */
 struct ppi_exposure {
-    uint64_t address, key; /* For the writer. */
+    uint64_t address, key; /* For the peer. */
     void *handle;
 };
 
-/* One write or read. The remote side of a read needs no exposure. */
+/* One write or read. */
 struct ppi_transfer {
     void *local;
     uint64_t size;
     uint64_t address, key;
-    uint32_t tag; /* Of a write: the target is given it once the last byte is in place. */
+    /* Of a write: the target is given it once the last byte is in place. If it is 0 the target is
+     * told nothing, and the write is not reported as done before the bytes are in place. */
+    uint64_t tag;
 };
 
 enum ppi_outcome {
@@ -50,9 +52,10 @@ enum ppi_event_kind {
 
 struct ppi_event {
     enum ppi_event_kind kind;
-    uint32_t size_or_tag;
+    uint32_t size; /* Of a frame. */
     union {
         const void *frame;
+        uint64_t tag;
         struct ppi_operation *operation;
     };
 };
@@ -91,15 +94,21 @@ struct ppi_rail_ops {
     bool (*send_parts)(struct ppi_link *link, const void *front, size_t front_size,
                        const void *back, size_t back_size);
 
-    pp_status (*expose)(struct ppi_rail *rail, void *data, size_t size,
+    /* `rights` are PP_READ and PP_WRITE. The size is not 0. */
+    pp_status (*expose)(struct ppi_rail *rail, void *data, size_t size, unsigned rights,
                         struct ppi_exposure *exposure);
     void (*conceal)(struct ppi_rail *rail, struct ppi_exposure *exposure);
-    /* Never PPI_COPIED. `read` is NULL if no link can read. `write` and the two above are NULL if
-     * every link always can. */
+    /* Never PPI_COPIED, but for a write with no `operation`: that has a tag and at most
+     * `inject_size` bytes, perhaps none, and is never posted. `write` and the two above are NULL if
+     * every link can always read. */
     enum ppi_outcome (*write)(struct ppi_link *link, const struct ppi_transfer *transfer,
                               struct ppi_operation *operation);
+    /* From any address, exposed or not. NULL if no link can do that. */
     enum ppi_outcome (*read)(struct ppi_link *link, const struct ppi_transfer *transfer,
                              struct ppi_operation *operation);
+    /* Only on a rail with `tag_bits`. */
+    enum ppi_outcome (*read_exposed)(struct ppi_link *link, const struct ppi_transfer *transfer,
+                                     struct ppi_operation *operation);
 
     /* Returns how many events it stored. If any, `release` follows; in between, the core may send
      * and connect, but closes no link. */
@@ -129,6 +138,12 @@ struct ppi_rail {
     bool is_lossless;
     uint64_t rendezvous_threshold;
     uint64_t min_stripe, max_stripe;
+
+    /* How wide a tag may be, on a rail where puts and gets go by RMA: there a link reports its tags
+     * in order, and can be closed alone. Elsewhere it is 0, and every write has a tag of 32 bits.
+     */
+    unsigned tag_bits;
+    size_t inject_size;
 };
 
 #endif

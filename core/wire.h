@@ -76,6 +76,9 @@ struct ppi_chunk_entry {
 };
 static_assert(sizeof(struct ppi_chunk_entry) == 16, "wire format");
 
+/* The lowest bit of a write's tag: set for a stripe of a rendezvous. */
+enum { PPI_STRIPE_TAG = 1 };
+
 enum ppi_control_kind {
     PPI_CONTROL_GRANT,  /* Write a stripe of your offer here, on this link. */
     PPI_CONTROL_FINISH, /* I am done with your offer. */

@@ -6,6 +6,7 @@
 
 #include "parcelport/collective.h"
 #include "parcelport/inspect.h"
+#include "parcelport/memory.h"
 #include "parcelport/parcel.h"
 #include "parcelport/port.h"
 #include "parcelport/progress.h"

@@ -59,7 +59,6 @@ struct ppi_ofi_rail {
     struct ppi_rail rail;
     struct fid_cq *completions;
     struct fid_ep *receives;
-    size_t inject_size;
 
     /* Read from the queue, and not yet reported. */
     struct fi_cq_data_entry entries[PPI_OFI_BATCH];
@@ -122,11 +121,13 @@ void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail);
 /* traffic.c */
 enum ppi_outcome ppi_ofi_send(struct ppi_link *base, const void *frame, size_t size,
                               struct ppi_operation *operation);
-pp_status ppi_ofi_expose(struct ppi_rail *base, void *data, size_t size,
+pp_status ppi_ofi_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                          struct ppi_exposure *exposure);
 void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_exposure *exposure);
 enum ppi_outcome ppi_ofi_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
+enum ppi_outcome ppi_ofi_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                              struct ppi_operation *operation);
 int ppi_ofi_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void ppi_ofi_release(struct ppi_rail *base);
 bool ppi_ofi_arm(struct ppi_rail *base);

@@ -58,6 +58,7 @@ static const struct ppi_rail_ops ops = {
     .expose = ppi_ofi_expose,
     .conceal = ppi_ofi_conceal,
     .write = ppi_ofi_write,
+    .read_exposed = ppi_ofi_read,
     .poll = ppi_ofi_poll,
     .release = ppi_ofi_release,
     .arm = ppi_ofi_arm,
@@ -138,7 +139,8 @@ static pp_status choose_provider(struct ppi_ofi_rail *rail)
                         "libfabric offers no tcp provider; it must be 1.17 or "
                         "later, and FI_PROVIDER, if it is set, must allow `net` or `tcp`");
     rail->is_net = strcmp(rail->info->fabric_attr->prov_name, "net") == 0;
-    rail->inject_size = rail->info->tx_attr->inject_size;
+    rail->rail.inject_size = rail->info->tx_attr->inject_size;
+    rail->rail.tag_bits = 8 * (unsigned)ppi_min(rail->info->domain_attr->cq_data_size, 8);
     return PP_OK;
 }
 

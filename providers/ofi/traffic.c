@@ -37,7 +37,7 @@ enum ppi_outcome ppi_ofi_send(struct ppi_link *base, const void *frame, size_t s
                               struct ppi_operation *operation)
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(base);
-    if (size <= ppi_ofi_rail_of(base->rail)->inject_size)
+    if (size <= base->rail->inject_size)
         return outcome_of(link, fi_inject(link->endpoint, frame, size, 0), NULL);
     struct ppi_ofi_context *context = take_context(link, operation);
     ssize_t result = context ? fi_send(link->endpoint, frame, size, NULL, 0, context) : -FI_EAGAIN;
@@ -48,23 +48,46 @@ enum ppi_outcome ppi_ofi_write(struct ppi_link *base, const struct ppi_transfer 
                                struct ppi_operation *operation)
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    if (!operation)
+        return outcome_of(link,
+                          fi_inject_writedata(link->endpoint, transfer->local, transfer->size,
+                                              transfer->tag, 0, transfer->address, transfer->key),
+                          NULL);
     struct ppi_ofi_context *context = take_context(link, operation);
-    ssize_t result = context
-                         ? fi_writedata(link->endpoint, transfer->local, transfer->size, NULL,
-                                        transfer->tag, 0, transfer->address, transfer->key, context)
-                         : -FI_EAGAIN;
+    const struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){transfer->local, transfer->size},
+        .iov_count = 1,
+        .rma_iov = &(struct fi_rma_iov){transfer->address, transfer->size, transfer->key},
+        .rma_iov_count = 1,
+        .context = context,
+        .data = transfer->tag,
+    };
+    uint64_t flags = FI_COMPLETION | (transfer->tag ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE);
+    return outcome_of(link, context ? fi_writemsg(link->endpoint, &message, flags) : -FI_EAGAIN,
+                      context);
+}
+
+enum ppi_outcome ppi_ofi_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                              struct ppi_operation *operation)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    struct ppi_ofi_context *context = take_context(link, operation);
+    ssize_t result = context ? fi_read(link->endpoint, transfer->local, transfer->size, NULL, 0,
+                                       transfer->address, transfer->key, context)
+                             : -FI_EAGAIN;
     return outcome_of(link, result, context);
 }
 
-pp_status ppi_ofi_expose(struct ppi_rail *base, void *data, size_t size,
+pp_status ppi_ofi_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                          struct ppi_exposure *exposure)
 {
     struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
     struct fid_mr *region;
-    int result =
-        fi_mr_reg(rail->domain, data, size, FI_REMOTE_WRITE, 0, ++rail->last_key, 0, &region, NULL);
+    uint64_t access =
+        (rights & PP_READ ? FI_REMOTE_READ : 0) | (rights & PP_WRITE ? FI_REMOTE_WRITE : 0);
+    int result = fi_mr_reg(rail->domain, data, size, access, 0, ++rail->last_key, 0, &region, NULL);
     if (result != 0)
-        return ppi_fail(PP_ERR_PROVIDER, "cannot register %zu bytes for a rendezvous: %s", size,
+        return ppi_fail(PP_ERR_PROVIDER, "cannot register %zu bytes: %s", size,
                         ppi_ofi_error_text(rail, result).text);
     /* No mr_mode was offered, so a remote address is an offset into the region. */
     *exposure = (struct ppi_exposure){0, fi_mr_key(region), region};
@@ -108,7 +131,7 @@ static int take_entry(struct ppi_ofi_rail *rail, const struct fi_cq_data_entry *
 {
     /* First, because a peer's write has no context of ours. */
     if (entry->flags & FI_REMOTE_WRITE) {
-        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .size_or_tag = (uint32_t)entry->data};
+        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data};
         return 1;
     }
     struct ppi_ofi_context *context = entry->op_context;

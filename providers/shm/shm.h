@@ -151,7 +151,8 @@ void ppi_shm_release(struct ppi_rail *rail);
 bool ppi_shm_arm(struct ppi_rail *base);
 
 /* transfer.c */
-pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, struct ppi_exposure *made);
+pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                         struct ppi_exposure *made);
 void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_exposure *made);
 enum ppi_outcome ppi_shm_write(struct ppi_link *link, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);

@@ -122,8 +122,8 @@ static bool take_entry(struct ppi_shm_rail *rail, const struct ppi_ring_entry *e
         return true;
     }
     if (entry->kind == PPI_SHM_LANDED && entry->size == sizeof(uint32_t)) {
-        *(*next)++ = (struct ppi_event){
-            .kind = PPI_EVENT_LANDED, .size_or_tag = *(const uint32_t *)(const void *)entry->bytes};
+        *(*next)++ = (struct ppi_event){.kind = PPI_EVENT_LANDED,
+                                        .tag = *(const uint32_t *)(const void *)entry->bytes};
         return true;
     }
     return entry->kind == PPI_SHM_BULK ? ppi_shm_take_bulk(rail, entry)

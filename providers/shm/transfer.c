@@ -19,8 +19,10 @@ struct exposure {
     uint64_t key, address, size;
 };
 
-pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, struct ppi_exposure *made)
+pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                         struct ppi_exposure *made)
 {
+    (void)rights;
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     struct exposure *exposure = malloc(sizeof *exposure);
     if (!exposure)
@@ -126,8 +128,8 @@ static bool run_write(struct ppi_shm_link *link, struct transfer *transfer)
             return false;
         advance(left, size);
     }
-    transfer->succeeded =
-        ppi_shm_write_entry(link, PPI_SHM_LANDED, &left->tag, sizeof left->tag, NULL, 0);
+    const uint32_t tag = (uint32_t)left->tag;
+    transfer->succeeded = ppi_shm_write_entry(link, PPI_SHM_LANDED, &tag, sizeof tag, NULL, 0);
     return transfer->succeeded;
 }
 

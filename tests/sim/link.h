@@ -64,7 +64,8 @@ enum ppi_outcome sim_write(struct ppi_link *link, const struct ppi_transfer *tra
                            struct ppi_operation *operation);
 enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *transfer,
                           struct ppi_operation *operation);
-pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, struct ppi_exposure *made);
+pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                     struct ppi_exposure *made);
 void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *made);
 int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void sim_release(struct ppi_rail *rail);

@@ -8,14 +8,17 @@
 struct exposure {
     struct ppi_list node;
     uint64_t key, size;
+    unsigned rights;
     uint8_t *data;
 };
 
-pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, struct ppi_exposure *made)
+pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                     struct ppi_exposure *made)
 {
     struct sim_rail *rail = sim_rail_of(base);
     struct exposure *exposure = sim_allocate(sizeof *exposure);
-    *exposure = (struct exposure){.key = ++rail->last_key, .size = size, .data = data};
+    *exposure =
+        (struct exposure){.key = ++rail->last_key, .size = size, .rights = rights, .data = data};
     ppi_list_append(&rail->exposures, &exposure->node);
     *made = (struct ppi_exposure){0, exposure->key, exposure};
     return PP_OK;
@@ -106,6 +109,7 @@ static void land(const struct sim_rail *rail, const struct packet *packet)
     const struct ppi_transfer *transfer = &packet->transfer;
     PPI_EACH (struct exposure, exposure, &rail->exposures)
         if (exposure->key == transfer->key) {
+            world_check(exposure->rights & PP_WRITE);
             world_check(transfer->address + transfer->size <= exposure->size);
             memcpy(exposure->data + transfer->address, packet->copy, transfer->size);
             return;
@@ -135,7 +139,7 @@ static struct ppi_event arrive(struct sim_link *link, struct packet *packet)
     }
     land(rail, packet);
     rail->network->late_writes += link->is_cut;
-    return (struct ppi_event){.kind = PPI_EVENT_LANDED, .size_or_tag = packet->transfer.tag};
+    return (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = packet->transfer.tag};
 }
 
 int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most)

@@ -126,7 +126,7 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
     uint8_t *from = memset(malloc(SIZE), 1, SIZE), *to = calloc(1, SIZE);
     struct ppi_rail *target = pair->rails[ANSWERER];
     struct ppi_exposure exposure;
-    assert_int_equal(target->ops->expose(target, to, SIZE, &exposure), PP_OK);
+    assert_int_equal(target->ops->expose(target, to, SIZE, PP_WRITE, &exposure), PP_OK);
     const struct ppi_transfer transfer = {from, SIZE, exposure.address, exposure.key, 7};
     assert_int_equal(pair->rails[CALLER]->ops->write(pair->links[CALLER], &transfer, any_operation),
                      PPI_POSTED);
