@@ -101,7 +101,7 @@ static pp_status greet(struct exchange *exchange)
 {
     struct ppi_job *job = exchange->job;
     const struct greeting mine = {PPI_WIRE_VERSION, (uint32_t)job->lane_count,
-                                  job->settings.providers, ppi_locality_here()};
+                                  job->settings.providers.ids, ppi_locality_here()};
     void *greetings;
     pp_status status = gather(exchange, &mine, sizeof mine, &greetings);
     exchange->greetings = greetings;
@@ -124,7 +124,7 @@ static pp_status open_rails(const struct exchange *exchange, enum ppi_provider_i
     struct ppi_job *job = exchange->job;
     struct ppi_rail *rails[PPI_MAX_LANES] = {0};
     struct ppi_rail_config config = exchange->config;
-    bool is_wanted = job->settings.providers & 1U << provider;
+    bool is_wanted = job->settings.providers.ids & 1U << provider;
     pp_status status = PP_OK;
     for (; is_wanted && config.lane < job->lane_count && status == PP_OK; config.lane++)
         status = openers[provider](&config, &rails[config.lane]);
@@ -205,7 +205,7 @@ static pp_status add_providers(const struct exchange *exchange)
         listed |= exchange->greetings[rank].providers;
 
     for (enum ppi_provider_id provider = PPI_SELF; provider < PPI_PROVIDER_COUNT; provider++) {
-        if (!(listed & 1U << provider))
+        if (!(listed & 1U << provider) || !openers[provider])
             continue;
         /* Self has no address. */
         pp_status status = provider == PPI_SELF ? open_rails(exchange, provider)

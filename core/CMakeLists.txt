@@ -22,6 +22,7 @@ target_sources(parcelport_objects PRIVATE
     peer.c
     pool.c
     progress.c
+    provider_list.c
     receive.c
     roster.c
     route.c

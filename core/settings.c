@@ -16,8 +16,6 @@
 #define MOST_BYTES (UINT64_C(1) << 60)
 #define MOST_TIME (PPI_SECOND * 3600 * 24 * 365)
 
-const char *const ppi_provider_names[] = {"self", "shm", "tcp", NULL};
-
 const struct ppi_setting ppi_setting_table[] = {
     {"rank", PPI_COUNT, FIELD(rank), NULL, 0, PPI_MAX_RANKS - 1,
      "This process's rank, when ranks are started by hand."},
@@ -30,8 +28,8 @@ const struct ppi_setting ppi_setting_table[] = {
     {"bootstrap_timeout", PPI_TIME, FIELD(bootstrap_timeout), "120s", PPI_MILLISECOND, MOST_TIME,
      "How long each step of `pp_start` waits for the other ranks."},
     {"provider", PPI_PROVIDERS, FIELD(providers), "auto", 0, 0,
-     "`auto` is shm within a host, else tcp. Or a list, such as `tcp` or `shm,tcp`: only what is "
-     "listed is used."},
+     "`auto` is shm within a host, else verbs, else tcp. Or a list, such as `verbs`, `shm,tcp` or "
+     "`shm,ofi:efa`: only what is listed is used."},
     {"port_range", PPI_PORTS, FIELD(port_range), "any", 0, 0,
      "`FIRST-LAST`, for firewalls. Covers every listening socket."},
     {"connect_timeout", PPI_TIME, FIELD(connect_timeout), "30s", PPI_MILLISECOND, MOST_TIME,
@@ -73,26 +71,6 @@ static bool parse_level(const char *text, enum ppi_log_level *level)
     return index >= 0;
 }
 
-/* A rank always reaches itself, so every list includes self. */
-static bool parse_providers(const char *text, unsigned *providers)
-{
-    if (strcasecmp(text, "auto") == 0) {
-        *providers = (1U << PPI_PROVIDER_COUNT) - 1;
-        return true;
-    }
-    *providers = 1U << PPI_SELF;
-    do {
-        text += strspn(text, " \t");
-        size_t length = strcspn(text, ", \t");
-        int id = index_of(ppi_provider_names, text, length);
-        if (id < 0)
-            return false;
-        *providers |= 1U << id;
-        text += length + strspn(text + length, " \t");
-    } while (*text++ == ',');
-    return text[-1] == '\0';
-}
-
 static bool parse_ports(const char *text, struct ppi_port_range *range)
 {
     *range = (struct ppi_port_range){0};
@@ -130,7 +108,7 @@ static const char *parse(const struct ppi_setting *row, const char *text, void *
     case PPI_LEVEL:
         return parse_level(text, field) ? NULL : "off, error, warn, info or debug";
     case PPI_PROVIDERS:
-        return parse_providers(text, field) ? NULL : "auto, or a list of shm, tcp and self";
+        return ppi_provider_list_parse(text, field);
     case PPI_PORTS:
         return parse_ports(text, field) ? NULL : "any, or ports such as 50000-50100";
     case PPI_TEXT:

@@ -7,6 +7,7 @@
 #include <parcelport.h>
 
 #include "core/log.h"
+#include "core/provider_list.h"
 
 /* Where a value came from. A later origin beats an earlier one. */
 enum ppi_origin { PPI_FROM_DEFAULT, PPI_FROM_FILE, PPI_FROM_ENVIRONMENT, PPI_FROM_PROGRAM };
@@ -15,12 +16,6 @@ enum ppi_origin { PPI_FROM_DEFAULT, PPI_FROM_FILE, PPI_FROM_ENVIRONMENT, PPI_FRO
 #define PPI_UNSET UINT64_MAX
 
 enum { PPI_MAX_RANKS = 1 << 24, PPI_MAX_LANES = 256, PPI_MAX_SETTINGS = 64 };
-
-/* In order of preference. A set of them is a mask of 1 << id. */
-enum ppi_provider_id { PPI_SELF, PPI_SHM, PPI_TCP, PPI_PROVIDER_COUNT };
-
-/* By id, then NULL. */
-extern const char *const ppi_provider_names[];
 
 struct ppi_port_range {
     uint16_t first, last; /* Both 0 for any port. */
@@ -32,7 +27,7 @@ struct ppi_settings {
     char *root, *secret;
     uint64_t bootstrap_timeout;
 
-    unsigned providers;
+    struct ppi_provider_list providers;
     struct ppi_port_range port_range;
     uint64_t connect_timeout;
 

@@ -149,12 +149,39 @@ static void lists_and_ranges_are_read(void **state)
 {
     (void)state;
     load("provider='TCP, shm' port_range=50000-50009");
-    assert_int_equal(settings.providers, 1 << PPI_SELF | 1 << PPI_SHM | 1 << PPI_TCP);
+    assert_int_equal(settings.providers.ids, 1 << PPI_SELF | 1 << PPI_SHM | 1 << PPI_TCP);
     assert_int_equal(settings.port_range.first, 50000);
     assert_int_equal(settings.port_range.last, 50009);
     load("provider=tcp port_range=80");
-    assert_int_equal(settings.providers, 1 << PPI_SELF | 1 << PPI_TCP);
+    assert_int_equal(settings.providers.ids, 1 << PPI_SELF | 1 << PPI_TCP);
     assert_int_equal(settings.port_range.last, 80);
+}
+
+static void a_libfabric_provider_is_named_after_ofi(void **state)
+{
+    (void)state;
+    load("provider=shm,OFI:TCP;ofi_rxm,verbs");
+    assert_int_equal(settings.providers.ids,
+                     1 << PPI_SELF | 1 << PPI_SHM | 1 << PPI_VERBS | 1 << PPI_OFI);
+    assert_string_equal(settings.providers.ofi_name, "tcp;ofi_rxm");
+    assert_string_equal(ppi_provider_list_text(&settings.providers).text,
+                        "shm,verbs,ofi:tcp;ofi_rxm");
+    write_file("provider = ofi:efa , ofi:efa # twice\n");
+    load(NULL);
+    assert_string_equal(ppi_provider_list_text(&settings.providers).text, "ofi:efa");
+    load("provider=auto");
+    assert_true(settings.providers.is_auto);
+    assert_false(settings.providers.ids & 1 << PPI_OFI);
+    assert_string_equal(settings.providers.ofi_name, "");
+
+    expect_refusal("provider=ofi", "a name after ofi:");
+    expect_refusal("provider=ofi:,tcp", "a name after ofi:");
+    expect_refusal("provider=ofi:tcp;", "a name after ofi:");
+    expect_refusal("provider=ofi:^tcp", "a name after ofi:");
+    expect_refusal("provider=ofi:a_name_of_thirty_two_characters_", "a name after ofi:");
+    expect_refusal("provider=ofi:efa,ofi:cxi", "at most one ofi:NAME");
+    expect_refusal("provider=efa", "ofi:NAME");
+    expect_refusal("provider=auto,tcp", "provider is");
 }
 
 static void an_unknown_key_suggests_the_nearest(void **state)
@@ -210,6 +237,7 @@ int main(void)
         TEST(a_bad_line_is_refused_with_its_number),
         TEST(a_bad_value_is_refused_with_what_was_expected),
         TEST(lists_and_ranges_are_read),
+        TEST(a_libfabric_provider_is_named_after_ofi),
         TEST(an_unknown_key_suggests_the_nearest),
         TEST(an_unknown_variable_is_only_a_warning),
         TEST(the_manual_lists_exactly_the_table),
