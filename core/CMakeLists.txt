@@ -7,6 +7,7 @@ target_sources(parcelport_objects PRIVATE
     collective.c
     completion.c
     deliver.c
+    errand.c
     error.c
     fetch.c
     flush.c
@@ -31,5 +32,6 @@ target_sources(parcelport_objects PRIVATE
     settings_load.c
     start.c
     submit.c
+    timer.c
     units.c
     wait.c)

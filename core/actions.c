@@ -7,6 +7,12 @@
 
 #include "core/error.h"
 #include "core/job.h"
+#include "core/mail.h"
+
+static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
+    /* A collective must not wait behind a transfer, which may be waiting for the collective. */
+    [PPI_MAIL] = {ppi_mail_on_arrival, .name = "mail", .unordered = true, .runs_in_start = true},
+};
 
 static int compare_names(const void *a, const void *b)
 {
@@ -31,15 +37,16 @@ static bool make_room(struct ppi_actions *actions)
     return true;
 }
 
-static pp_status add(struct ppi_actions *actions, const char *name, pp_handler handler, void *user)
+static pp_status add(struct ppi_actions *actions, struct ppi_action model)
 {
-    size_t name_size = strlen(name) + 1;
+    size_t name_size = strlen(model.name) + 1;
     struct ppi_action *action = make_room(actions) ? malloc(sizeof *action + name_size) : NULL;
     if (!action)
         return ppi_out_of_memory("an action");
-    *action = (struct ppi_action){.handler = handler, .user = user, .id = actions->count};
-    memcpy(action->name, name, name_size);
-    if (!tsearch(action->name, &actions->by_name, compare_names)) {
+    *action = model;
+    action->id = actions->count;
+    action->name = memcpy(action + 1, model.name, name_size);
+    if (action->id >= PPI_OWN_ACTIONS && !tsearch(action->name, &actions->by_name, compare_names)) {
         free(action);
         return ppi_out_of_memory("an action");
     }
@@ -47,22 +54,23 @@ static pp_status add(struct ppi_actions *actions, const char *name, pp_handler h
     return PP_OK;
 }
 
-pp_status ppi_actions_init(struct ppi_actions *actions, pp_handler on_mail)
+pp_status ppi_actions_init(struct ppi_actions *actions)
 {
     *actions = (struct ppi_actions){0};
-    pp_status status = add(actions, "", on_mail, NULL);
-    if (status != PP_OK)
-        return status;
-    /* A collective must not wait behind a transfer, which may be waiting for the collective. */
-    actions->by_id[PPI_MAIL]->unordered = true;
-    actions->by_number[actions->numbered++] = actions->by_id[PPI_MAIL];
+    for (pp_action id = 0; id < PPI_OWN_ACTIONS; id++) {
+        pp_status status = add(actions, own_actions[id]);
+        if (status != PP_OK)
+            return status;
+        actions->by_number[actions->numbered++] = actions->by_id[id];
+    }
     return PP_OK;
 }
 
 void ppi_actions_free(struct ppi_actions *actions)
 {
     for (uint32_t id = 0; id < actions->count; id++) {
-        tdelete(actions->by_id[id]->name, &actions->by_name, compare_names);
+        if (id >= PPI_OWN_ACTIONS)
+            tdelete(actions->by_id[id]->name, &actions->by_name, compare_names);
         free(actions->by_id[id]);
     }
     free(actions->by_id);
@@ -80,7 +88,7 @@ const uint32_t *ppi_actions_numbers(const struct ppi_actions *actions, int rank)
 
 pp_status ppi_actions_check(const struct ppi_actions *actions, pp_action action, const char *caller)
 {
-    if (action == PPI_MAIL || action >= actions->count)
+    if (action < PPI_OWN_ACTIONS || action >= actions->count)
         return ppi_fail(PP_ERR_ARGUMENT, "%s: action %u is not one that pp_register gave this port",
                         caller, action);
     return PP_OK;
@@ -101,11 +109,12 @@ pp_status pp_register(pp_port *port, const char *name, pp_handler handler, void 
     if (tfind(name, &actions->by_name, compare_names))
         return ppi_fail(PP_ERR_ARGUMENT, "pp_register: the action '%.200s' is registered already",
                         name);
-    if (actions->count > PPI_MAX_ACTIONS)
+    if (actions->count - PPI_OWN_ACTIONS >= PPI_MAX_ACTIONS)
         return ppi_fail(PP_ERR_LIMIT, "pp_register: a port has at most %d actions",
                         PPI_MAX_ACTIONS);
 
-    status = add(actions, name, handler, user);
+    status = add(actions, (struct ppi_action){handler, user, .name = name, .is_programs = true,
+                                              .is_awaited = true, .is_event = true});
     if (status == PP_OK)
         *action = actions->count - 1;
     return status;

@@ -8,8 +8,9 @@
 
 enum { PPI_MAX_ACTIONS = 1 << 20, PPI_MAX_NAME = 65535 };
 
-/* The library's own action, with this number on every rank, both locally and on the wire. */
-enum { PPI_MAIL = 0 };
+/* The library's own actions. Each has this number on every rank, both locally and on the wire, and
+ * a row in actions.c. */
+enum { PPI_MAIL, PPI_OWN_ACTIONS };
 #define PPI_NO_HANDLER UINT32_MAX
 
 struct ppi_action {
@@ -18,7 +19,11 @@ struct ppi_action {
     pp_placer placer;
     pp_action id;
     bool unordered;
-    char name[];
+    bool is_programs;   /* Its parcels show in the counters, and obey max_parcel_size. */
+    bool is_awaited;    /* Quiescence counts them. True of all that are the program's. */
+    bool is_event;      /* Handling one ends a pp_wait. Else its handler may add to lane->events. */
+    bool runs_in_start; /* Else they wait until pp_start is over. */
+    const char *name;
 };
 
 struct ppi_actions {
@@ -26,8 +31,8 @@ struct ppi_actions {
     uint32_t count, capacity;
     void *by_name; /* A tsearch tree. */
 
-    /* Those with a handler, by the number that they have on the wire: PPI_MAIL, and from pp_start
-     * on, the rest in the order of their names. */
+    /* Those with a handler, by the number that they have on the wire: the library's, and from
+     * pp_start on, the rest in the order of their names. */
     struct ppi_action **by_number;
     uint32_t numbered;
 
@@ -36,7 +41,7 @@ struct ppi_actions {
     uint32_t *set_of_rank; /* NULL if all ranks have the same set. */
 };
 
-pp_status ppi_actions_init(struct ppi_actions *actions, pp_handler on_mail);
+pp_status ppi_actions_init(struct ppi_actions *actions);
 void ppi_actions_free(struct ppi_actions *actions);
 
 /* What a rank calls our actions, by id. NULL until the job has agreed. */

@@ -1,5 +1,6 @@
 /* Ends a rank's part in the job: quiescence, goodbyes, and the end of whatever is left. */
 #include "core/collective.h"
+#include "core/errand.h"
 #include "core/error.h"
 #include "core/flush.h"
 #include "core/keep.h"
@@ -35,7 +36,7 @@ static bool has_parted_from_all(void *context)
 static bool has_nothing_left(const pp_port *lane)
 {
     return lane->operations == 0 && ppi_list_is_empty(&lane->completions) &&
-           ppi_list_is_empty(&lane->attention);
+           ppi_list_is_empty(&lane->attention) && !ppi_has_errands(lane);
 }
 
 void ppi_job_cut_off(struct ppi_job *job)

@@ -1,6 +1,7 @@
 /* pp_barrier and pp_quiesce, on a sum by recursive doubling. */
 #include "core/collective.h"
 
+#include "core/errand.h"
 #include "core/error.h"
 #include "core/flush.h"
 #include "core/inbox.h"
@@ -69,7 +70,7 @@ static bool is_at_rest(void *context)
     const struct ppi_job *job = context;
     for (int i = 0; i < job->lane_count; i++) {
         const pp_port *lane = job->lanes[i];
-        if (!ppi_list_is_empty(&lane->completions))
+        if (!ppi_list_is_empty(&lane->completions) || ppi_has_errands(lane))
             return false;
         PPI_EACH (struct ppi_list, node, &lane->all_peers) {
             const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
@@ -96,8 +97,9 @@ static pp_status count_until_steady(struct ppi_job *job)
     for (uint64_t earlier = UINT64_MAX;;) {
         ppi_block(job->lanes[0], is_at_rest, job);
         uint64_t totals[] = {
-            [SENT] = ppi_job_total(job, PPI_PARCELS_SENT),
-            [HANDLED] = ppi_job_total(job, PPI_PARCELS_HANDLED),
+            [SENT] = ppi_job_total(job, PPI_PARCELS_SENT) + ppi_job_total(job, PPI_OWN_SENT),
+            [HANDLED] =
+                ppi_job_total(job, PPI_PARCELS_HANDLED) + ppi_job_total(job, PPI_OWN_HANDLED),
         };
         pp_status status = check_no_loss(job);
         if (status == PP_OK)

@@ -26,7 +26,7 @@ static void run_handler(pp_port *lane, struct ppi_arrival *arrival)
     arrival->action->handler(lane, &arrival->parcel, arrival->action->user);
     lane->handling = NULL;
     lane->handling_arrival = NULL;
-    lane->events += arrival->action->id != PPI_MAIL;
+    lane->events += arrival->action->is_event;
 }
 
 void ppi_deliver_arrival(struct ppi_arrival *arrival)
@@ -40,5 +40,5 @@ void ppi_deliver_arrival(struct ppi_arrival *arrival)
     }
     if (is_whole || arrival->is_placed)
         run_handler(lane, arrival);
-    ppi_count(lane, PPI_PARCELS_HANDLED, arrival->action->id != PPI_MAIL);
+    ppi_count_handled(lane, arrival->action, 1);
 }

@@ -21,10 +21,9 @@ static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_actio
         handler(lane, &parcel, user);
     }
     lane->handling = NULL;
-    if (action->id != PPI_MAIL) {
-        ppi_count(lane, PPI_PARCELS_HANDLED, record.count);
+    ppi_count_handled(lane, action, record.count);
+    if (PPI_LIKELY(action->is_event))
         lane->events += record.count;
-    }
 }
 
 /* For a complete arrival. A failed one reaches its handler only if it was placed. */

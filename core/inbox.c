@@ -155,7 +155,7 @@ static void admit(struct ppi_arrival *arrival, const struct ahead *ahead)
     if (is_being_pushed(arrival) && arrival->head_filled < enough_of(arrival))
         return;
     if (announced->offer && announced->payload_size > lane->job->settings.max_parcel_size &&
-        arrival->action->id != PPI_MAIL) {
+        arrival->action->is_programs) {
         complete(arrival, PP_ERR_LIMIT);
         return;
     }

@@ -12,7 +12,7 @@ static inline bool ppi_inbox_is_empty(const struct ppi_peer *peer)
 /* A rank that has started may send to one that is still in pp_start, which runs no handler. */
 static inline bool ppi_is_too_early(const struct ppi_peer *peer, const struct ppi_action *action)
 {
-    return peer->lane->job->phase == PPI_STARTING && action->id != PPI_MAIL;
+    return peer->lane->job->phase == PPI_STARTING && !action->runs_in_start;
 }
 
 /* Whether a small parcel may be handled now, straight from its frame. */

@@ -68,7 +68,7 @@ pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value)
         return ppi_fail(PP_ERR_ARGUMENT,
                         "pp_counter needs a port, a name and a place for the value");
     for (int counter = 0; counter < PPI_COUNTERS; counter++)
-        if (strcmp(name, counter_names[counter]) == 0) {
+        if (counter_names[counter] && strcmp(name, counter_names[counter]) == 0) {
             *value = ppi_job_total(port->job, (enum ppi_counter)counter);
             return PP_OK;
         }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "core/mail.h"
 
 _Thread_local pp_port *ppi_running_lane;
 
@@ -24,6 +23,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_list_init(&lane->starved);
     ppi_list_init(&lane->granted);
     ppi_list_init(&lane->mail);
+    ppi_timers_init(&lane->timers);
     return lane;
 }
 
@@ -39,7 +39,7 @@ static pp_status fill(struct ppi_job *job, const char *settings)
         if (!job->lanes[job->lane_count])
             return ppi_out_of_memory("a lane");
     }
-    return ppi_actions_init(&job->actions, ppi_mail_on_arrival);
+    return ppi_actions_init(&job->actions);
 }
 
 pp_status ppi_job_create(const char *settings, struct ppi_job **created)

@@ -12,6 +12,7 @@
 #include "core/pool.h"
 #include "core/provider.h"
 #include "core/settings.h"
+#include "core/timer.h"
 #include "core/waiter.h"
 
 enum { PPI_MAX_RAILS = 8 };
@@ -21,6 +22,8 @@ enum ppi_phase { PPI_OPEN, PPI_STARTING, PPI_RUNNING, PPI_CLOSING, PPI_FAILED };
 enum ppi_counter {
     PPI_PARCELS_SENT,
     PPI_PARCELS_HANDLED,
+    PPI_OWN_SENT, /* These two are of the library's own parcels that quiescence waits for. */
+    PPI_OWN_HANDLED,
     PPI_FRAMES_SENT,
     PPI_CONTROL_FRAMES_SENT,
     PPI_PUSHED_SENT,
@@ -84,12 +87,14 @@ struct pp_port {
     struct ppi_list stalled;   /* Waits for room on a link, or for a time. */
     struct ppi_list all_peers;
     struct ppi_list completions;
+    struct ppi_errand *_Atomic errands;
 
     uint64_t burst;     /* Rises with each pause. */
     uint64_t last_send; /* When the burst was last seen to go on. */
     uint64_t last_tick;
     unsigned reads_this_tick, passes_to_tick, idle_passes;
     bool changes_due; /* The next pass asks the rails about their links. */
+    bool timers_due;  /* This pass looks at the timers. */
     bool was_idle;    /* The last pp_wait ran out. */
     bool drives_all;  /* While it blocks, it makes progress on the other lanes too. */
     int events;       /* In this pass. */
@@ -108,6 +113,7 @@ struct pp_port {
     uint64_t collectives; /* How many were begun. */
     struct ppi_peer *first_lost;
 
+    struct ppi_timers timers;
     struct ppi_pool pool;
     atomic_bool woken;
 };
@@ -142,6 +148,19 @@ static inline void ppi_count(pp_port *lane, enum ppi_counter counter, uint64_t m
     _Atomic uint64_t *value = &lane->counters[counter];
     atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + more,
                           memory_order_relaxed);
+}
+
+static inline void ppi_count_sent(pp_port *lane, const struct ppi_action *action)
+{
+    ppi_count(lane, action->is_programs ? PPI_PARCELS_SENT : PPI_OWN_SENT, action->is_awaited);
+}
+
+static inline void ppi_count_handled(pp_port *lane, const struct ppi_action *action, unsigned count)
+{
+    if (PPI_LIKELY(action->is_programs))
+        ppi_count(lane, PPI_PARCELS_HANDLED, count);
+    else if (action->is_awaited)
+        ppi_count(lane, PPI_OWN_HANDLED, count);
 }
 
 uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter);

@@ -3,6 +3,7 @@
 
 #include "core/burst.h"
 #include "core/completion.h"
+#include "core/errand.h"
 #include "core/fetch.h"
 #include "core/receive.h"
 #include "core/route.h"
@@ -67,6 +68,9 @@ static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
         return false;
     lane->changes_due = false;
     lane->idle_passes = 0;
+    /* Timers keep the same pace, so that an idle pass reads no clock for them. */
+    if (lane->timers.count > 0)
+        lane->timers_due = true;
     return ppi_routes_follow_changes(lane);
 }
 
@@ -92,6 +96,15 @@ static inline __attribute__((always_inline)) bool pass(pp_port *lane, pp_port **
     tend_if_any(&lane->stalled);
     for (struct ppi_rail *const *rail = lane->polled; *rail; rail++)
         is_busy |= poll_rail(lane, *rail);
+    /* After polling: what is here already has come in time. */
+    if (PPI_UNLIKELY(lane->timers_due)) {
+        lane->timers_due = false;
+        is_busy |= ppi_timers_run(lane, ppi_now(lane));
+    }
+    if (PPI_UNLIKELY(ppi_has_errands(lane))) {
+        ppi_errands_run(lane);
+        is_busy = true;
+    }
     if (PPI_UNLIKELY(!ppi_list_is_empty(&lane->completions))) {
         ppi_completions_run(lane);
         is_busy = true;

@@ -47,8 +47,9 @@ static struct ppi_action **sorted_by_name(const struct ppi_actions *actions)
     struct ppi_action **sorted = calloc(actions->count, sizeof(struct ppi_action *));
     if (!sorted)
         return NULL;
-    memcpy(sorted, actions->by_id + 1, (actions->count - 1) * sizeof(struct ppi_action *));
-    qsort(sorted, actions->count - 1, sizeof(struct ppi_action *), compare_by_name);
+    size_t count = actions->count - PPI_OWN_ACTIONS;
+    memcpy(sorted, actions->by_id + PPI_OWN_ACTIONS, count * sizeof(struct ppi_action *));
+    qsort(sorted, count, sizeof(struct ppi_action *), compare_by_name);
     return sorted;
 }
 
@@ -56,7 +57,7 @@ pp_status ppi_roster_of(struct ppi_actions *actions, struct ppi_roster *roster)
 {
     const struct header header = {1, 1};
     uint64_t set_size = 0;
-    for (uint32_t id = 1; id < actions->count; id++)
+    for (uint32_t id = PPI_OWN_ACTIONS; id < actions->count; id++)
         set_size += strlen(actions->by_id[id]->name) + 2;
     roster->size = sizeof header + sizeof set_size + set_size;
     roster->bytes = malloc(roster->size);
@@ -208,7 +209,7 @@ pp_status ppi_roster_extend(struct ppi_roster *roster, const void *next, size_t 
 /* Both lists are in order, so one walk matches them. */
 static void number_from(struct set set, struct ppi_action **ours, uint32_t *numbers)
 {
-    uint32_t number = PPI_MAIL + 1;
+    uint32_t number = PPI_OWN_ACTIONS;
     for (const char *entry = set.entries; entry + 1 < set.entries + set.size;) {
         const char *name = entry + 1;
         while (*ours && strcmp((*ours)->name, name) < 0)

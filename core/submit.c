@@ -35,7 +35,7 @@ static void hurry(struct ppi_peer *peer)
 
 static void count_sent(struct ppi_peer *peer, pp_action action)
 {
-    ppi_count(peer->lane, PPI_PARCELS_SENT, action != PPI_MAIL);
+    ppi_count_sent(peer->lane, peer->lane->job->actions.by_id[action]);
 }
 
 pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t number,
@@ -56,7 +56,7 @@ pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t num
         return ppi_out_of_memory("a frame");
     ppi_copy(place, body, size);
     count_sent(peer, action);
-    if (action != PPI_MAIL)
+    if (action >= PPI_OWN_ACTIONS)
         peer->burst.run = ppi_run_of(action, size);
     if (is_urgent)
         hurry(peer);

@@ -1,6 +1,7 @@
 /* Spins, then sleeps: for the calls that block, for pp_wait, and for a program's own event loop. */
 #include "core/wait.h"
 
+#include "core/errand.h"
 #include "core/error.h"
 #include "core/peer.h"
 #include "core/progress.h"
@@ -24,13 +25,15 @@ static bool arm(pp_port *lane, uint64_t *deadline)
 {
     /* Whatever ends the sleep, or prevents it, may be news of a link. */
     lane->changes_due = true;
-    if (!ppi_list_is_empty(&lane->attention) || !ppi_list_is_empty(&lane->completions))
+    if (!ppi_list_is_empty(&lane->attention) || !ppi_list_is_empty(&lane->completions) ||
+        ppi_has_errands(lane))
         return false;
     for (int i = 0; i < lane->job->rail_count; i++)
         if (lane->rails[i] && !lane->rails[i]->ops->arm(lane->rails[i]))
             return false;
     PPI_EACH (struct ppi_list, node, &lane->stalled)
         *deadline = ppi_min(*deadline, PPI_OWNER(node, struct ppi_peer, work_node)->wake_at);
+    *deadline = ppi_min(*deadline, ppi_timers_next(&lane->timers));
     return true;
 }
 
@@ -152,7 +155,7 @@ pp_status pp_arm(pp_port *port)
     bool may_sleep = arm(port, &deadline);
     if (may_sleep)
         status = port->waiter->ops->arm(port, deadline);
-    if (status == PP_OK && (!may_sleep || take_wake(port)))
+    if (status == PP_OK && (!may_sleep || take_wake(port) || ppi_has_errands(port)))
         return ppi_fail(PP_AGAIN, "pp_arm: the lane has work; make progress, then arm it again");
     return status;
 }

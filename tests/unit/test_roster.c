@@ -16,7 +16,7 @@ static void ignore(pp_port *port, const pp_parcel *parcel, void *user)
     (void)port, (void)parcel, (void)user;
 }
 
-/* Each letter is an action, with ids from 1 on. A capital is one that the rank only sends. */
+/* Each letter is an action, with ids in order. A capital is one that the rank only sends. */
 static struct rank rank_with(const char *letters)
 {
     struct rank rank;
@@ -64,12 +64,15 @@ static void each_rank_is_addressed_by_its_own_numbers(void **state)
     struct ppi_actions *actions = &root.job->actions;
     assert_int_equal(ppi_roster_apply(root.roster.bytes, root.roster.size, 4, actions), PP_OK);
 
-    const uint32_t none = PPI_NO_HANDLER;
-    const uint32_t expected[][4] = {
-        {none, 2, none, 1}, {none, 2, 1, none}, {none, 2, none, 1}, {none, none, none, none}};
-    for (int rank = 0; rank < 4; rank++)
-        assert_memory_equal(ppi_actions_numbers(actions, rank), expected[rank], sizeof *expected);
-    assert_string_equal(actions->by_number[2]->name, "c");
+    const uint32_t none = PPI_NO_HANDLER, first = PPI_OWN_ACTIONS, second = first + 1;
+    const uint32_t expected[][3] = {
+        {second, none, first}, {second, first, none}, {second, none, first}, {none, none, none}};
+    for (int rank = 0; rank < 4; rank++) {
+        const uint32_t *numbers = ppi_actions_numbers(actions, rank);
+        assert_int_equal(numbers[PPI_MAIL], none);
+        assert_memory_equal(numbers + PPI_OWN_ACTIONS, expected[rank], sizeof *expected);
+    }
+    assert_string_equal(actions->by_number[second]->name, "c");
     free_rank(root);
 }
 

@@ -1,0 +1,26 @@
+/* Errands: work that any thread leaves for a lane's next pass. */
+#ifndef PPI_ERRAND_H
+#define PPI_ERRAND_H
+
+#include "core/job.h"
+
+/* It lives inside its owner, who leaves it alone from when it is posted until it runs. */
+struct ppi_errand {
+    struct ppi_errand *next;
+    /* Runs inside a pass, so it may run callbacks. */
+    void (*run)(pp_port *lane, struct ppi_errand *errand);
+};
+
+/* Takes no lock, cannot fail, and wakes the lane. Errands run in the order of posting. */
+void ppi_errand_post(pp_port *lane, struct ppi_errand *errand);
+
+/* A lane with errands may not sleep, and is not at rest. Ask once wakes are forgotten. */
+static inline bool ppi_has_errands(const pp_port *lane)
+{
+    return atomic_load(&lane->errands) != NULL;
+}
+
+/* Runs those that are posted now; what they post in turn waits for the next pass. */
+void ppi_errands_run(pp_port *lane);
+
+#endif
