@@ -31,6 +31,7 @@ target_sources(parcelport_objects PRIVATE
     settings.c
     settings_load.c
     start.c
+    stripes.c
     submit.c
     timer.c
     units.c

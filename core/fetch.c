@@ -100,7 +100,7 @@ static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
     ppi_list_append(&peer->lane->granted, &stripe->granted_node);
     const struct ppi_control control = {
         .kind = PPI_CONTROL_GRANT,
-        .rail = route->rail_index,
+        .route = route->id,
         .epoch = route->epoch,
         .offer = stripe->arrival->announced.offer,
         .part = stripe->part,

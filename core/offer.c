@@ -155,7 +155,7 @@ static struct ppi_offer *find_unfinished(const struct ppi_peer *peer, uint32_t i
 bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant)
 {
     struct ppi_offer *offer = find_unfinished(peer, grant->offer);
-    struct ppi_route *route = ppi_route_find(peer, grant->rail);
+    struct ppi_route *route = ppi_route_find(peer, grant->route);
     if (!offer || !route || grant->part >= offer->part_count)
         return false;
     const pp_chunk *part = &offer->parts[grant->part];

@@ -57,7 +57,7 @@ struct ppi_route {
     struct ppi_peer *peer;
     struct ppi_rail *rail;
     struct ppi_link *link;
-    uint16_t rail_index;
+    uint16_t id; /* The same at both ends. */
     bool is_up;
     bool must_close;
     uint32_t epoch;

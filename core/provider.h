@@ -9,6 +9,7 @@
 
 #include "core/wire.h"
 
+struct ppi_device;
 struct ppi_route;
 struct ppi_operation;
 
@@ -124,6 +125,7 @@ struct ppi_rail_ops {
 struct ppi_rail {
     const struct ppi_rail_ops *ops;
     const char *provider;
+    const struct ppi_device *device; /* NULL if it has none. Set by the assembly. */
     int fd; /* -1 if only this lane can give it work. */
 
     const void *address;

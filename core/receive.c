@@ -101,7 +101,7 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
     case PPI_CONTROL_FINISH:
         return ppi_offer_take_finish(peer, control);
     case PPI_CONTROL_CLOSED: {
-        struct ppi_route *route = ppi_route_find(peer, control->rail);
+        struct ppi_route *route = ppi_route_find(peer, control->route);
         if (route)
             ppi_route_condemn(route, control->epoch);
         return route != NULL;

@@ -47,7 +47,7 @@ void ppi_routes_init(struct ppi_peer *peer)
     for (int i = 0; i < job->rail_count; i++)
         if (lane->rails[i] && strcmp(lane->rails[i]->provider, chosen->provider) == 0)
             peer->routes[peer->route_count++] =
-                (struct ppi_route){.peer = peer, .rail = lane->rails[i], .rail_index = (uint16_t)i};
+                (struct ppi_route){.peer = peer, .rail = lane->rails[i], .id = (uint16_t)i};
 
     uint64_t threshold = job->settings.rendezvous_threshold;
     peer->rendezvous_threshold =
@@ -60,7 +60,7 @@ void ppi_routes_init(struct ppi_peer *peer)
 struct ppi_route *ppi_route_find(struct ppi_peer *peer, unsigned rail_index)
 {
     for (int i = 0; i < peer->route_count; i++)
-        if (peer->routes[i].rail_index == rail_index)
+        if (peer->routes[i].id == rail_index)
             return &peer->routes[i];
     return NULL;
 }
@@ -100,7 +100,7 @@ static struct ppi_link *any_link_up(const struct ppi_peer *peer)
 void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch)
 {
     const struct ppi_control closed = {
-        .kind = PPI_CONTROL_CLOSED, .rail = route->rail_index, .epoch = epoch};
+        .kind = PPI_CONTROL_CLOSED, .route = route->id, .epoch = epoch};
     ppi_outbox_add_control(route->peer, &closed);
 }
 
@@ -157,7 +157,7 @@ static void connect_route(struct ppi_route *route)
     };
     struct ppi_link *link;
     pp_status status = route->rail->ops->connect(
-        route->rail, address_of(lane, peer->rank, route->rail_index), &hello, &link);
+        route->rail, address_of(lane, peer->rank, route->id), &hello, &link);
     if (status != PP_OK) {
         note_failure(route, status == PP_ERR_PEER_LOST);
         return;

@@ -89,7 +89,7 @@ enum ppi_control_kind {
 
 struct ppi_control {
     uint16_t kind;
-    uint16_t rail; /* With `epoch`, names a link. */
+    uint16_t route; /* With `epoch`, names a link. */
     uint32_t epoch;
     uint32_t offer;
     uint32_t status; /* Of a FINISH. The rest is for a GRANT. */

@@ -11,6 +11,7 @@ struct ppi_rail_config {
     struct ppi_token token;
     int rank, size, lane;
     int neighbours; /* The ranks that seem to share this rank's network namespace, itself too. */
+    const struct ppi_device *device; /* NULL for none. It outlives the rail. */
 };
 
 /* Why a link failed, when it was the other end that had no descriptor for it. */

@@ -234,7 +234,7 @@ static void a_malformed_frame_reaches_no_handler_and_ends_the_link(void **state)
         {PPI_FRAME_CONTROL, 56, .control = {.kind = 99}},
         {PPI_FRAME_CONTROL, 56, .control = {.kind = PPI_CONTROL_GRANT, .offer = 77, .size = 8}},
         {PPI_FRAME_CONTROL, 56, .control = {.kind = PPI_CONTROL_FINISH, .offer = 77}},
-        {PPI_FRAME_CONTROL, 56, .control = {.kind = PPI_CONTROL_CLOSED, .rail = 77}},
+        {PPI_FRAME_CONTROL, 56, .control = {.kind = PPI_CONTROL_CLOSED, .route = 77}},
     };
     for (bad_frame = frames; bad_frame < frames + sizeof frames / sizeof *frames; bad_frame++)
         play(receive_bad_frame);
