@@ -12,7 +12,6 @@ target_sources(parcelport_objects PRIVATE
     meeting.c
     meeting_attend.c
     meeting_host.c
-    net.c
     nodelist.c
     pmi.c
     root.c

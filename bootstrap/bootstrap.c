@@ -13,11 +13,11 @@
 #include "bootstrap/deadline.h"
 #include "bootstrap/invitation.h"
 #include "bootstrap/launcher.h"
-#include "bootstrap/net.h"
 #include "bootstrap/root.h"
 #include "bootstrap/watch.h"
 #include "bootstrap/whereabouts.h"
 #include "system/descriptors.h"
+#include "system/net.h"
 
 /* The lifelines, two doors and their guests, and what look-ups and libraries open for a moment. */
 enum { OWN_DESCRIPTORS = PPI_TREE_FDS + PPI_DOOR_FDS + 32 };

@@ -10,10 +10,10 @@
 #include <sys/socket.h>
 
 #include "bootstrap/deadline.h"
-#include "bootstrap/net.h"
 #include "bootstrap/whereabouts.h"
 #include "core/error.h"
 #include "system/descriptors.h"
+#include "system/net.h"
 
 /* An attempt's head start on the next one: before it has connected, and after. */
 #define HEAD_START (50 * PPI_MILLISECOND)

@@ -8,9 +8,9 @@
 
 #include "bootstrap/deadline.h"
 #include "bootstrap/meeting.h"
-#include "bootstrap/net.h"
 #include "bootstrap/whereabouts.h"
 #include "system/descriptors.h"
+#include "system/net.h"
 
 /* The root's port can be shared, for pprun's sake. A second root would then get half of the ranks,
  * so a name that only one socket can have keeps it out. Returns -1 with errno set, or that socket.

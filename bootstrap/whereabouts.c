@@ -7,8 +7,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "bootstrap/net.h"
 #include "core/units.h"
+#include "system/net.h"
 
 #define BLANKS " \t\r\n"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/net.h"
+#include "system/net.h"
 
 static void reserved_port_is_refused_to_all_but_the_root(void **state)
 {

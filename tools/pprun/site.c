@@ -11,8 +11,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "bootstrap/net.h"
 #include "system.h"
+#include "system/net.h"
 #include "tree.h"
 
 /* Returns 0, or an errno. */

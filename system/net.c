@@ -1,5 +1,5 @@
 /* Binds sockets to ports, within the range that a firewall allows. */
-#include "bootstrap/net.h"
+#include "system/net.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>

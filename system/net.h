@@ -1,4 +1,4 @@
-/* Sockets for start-up. All are non-blocking and close-on-exec. */
+/* Plain sockets. All are non-blocking and close-on-exec. */
 #ifndef PPI_NET_H
 #define PPI_NET_H
 
