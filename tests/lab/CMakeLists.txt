@@ -5,3 +5,32 @@ set_tests_properties(lab PROPERTIES
     ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     LABELS release-only
     TIMEOUT 300)
+
+# A boot of the Soft-RoCE guest is slow, so its tests share one: `guest`, or `guest.soak`.
+foreach(boot guest guest.soak)
+    add_custom_target(${boot})
+    set(list ${PROJECT_BINARY_DIR}/tests/${boot}.list)
+    file(GENERATE OUTPUT ${list} CONTENT "$<GENEX_EVAL:$<TARGET_PROPERTY:${boot},TESTS>>")
+    add_test(NAME ${boot} COMMAND Python3::Interpreter -B -m lab.guest --timeout 1500 --list ${list})
+    set_tests_properties(${boot} PROPERTIES
+        ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
+        LABELS release-only
+        PROCESSORS 2
+        TIMEOUT 1800)
+endforeach()
+set_property(TEST guest.soak APPEND PROPERTY LABELS soak)
+
+# add_guest_test(NAME [SOAK] COMMAND word...) joins a boot. Name a program as $<TARGET_FILE:target>.
+# The test must leave the network as it found it.
+function(add_guest_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 test SOAK "" COMMAND)
+    set(boot guest)
+    if(test_SOAK)
+        set(boot guest.soak)
+    endif()
+    list(JOIN test_COMMAND "\t" words)
+    set_property(TARGET ${boot} APPEND_STRING PROPERTY TESTS "${name}\t${words}\n")
+endfunction()
+
+add_guest_test(lab.devices COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_guest.sh devices)
+add_guest_test(lab.faults SOAK COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_guest.sh faults)
