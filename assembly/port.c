@@ -3,6 +3,7 @@
 
 #include "assembly/exchange.h"
 #include "core/error.h"
+#include "providers/choice.h"
 #include "system/waiter.h"
 
 pp_status pp_open(const char *settings, pp_port **port)
@@ -15,6 +16,8 @@ pp_status pp_open(const char *settings, pp_port **port)
     if (status != PP_OK)
         return status;
     status = ppi_bootstrap_check(&job->settings);
+    if (status == PP_OK)
+        status = ppi_choice_check(&job->settings, &job->numa_node);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
         status = ppi_waiter_open(&job->lanes[i]->waiter);
     if (status == PP_OK)

@@ -47,7 +47,7 @@ pp_status ppi_job_create(const char *settings, struct ppi_job **created)
     struct ppi_job *job = calloc(1, sizeof *job);
     if (!job)
         return ppi_out_of_memory("a port");
-    job->rank = job->size = -1;
+    job->rank = job->size = job->numa_node = -1;
     pthread_mutex_init(&job->kept_lock, NULL);
     ppi_list_init(&job->kept);
 

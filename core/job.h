@@ -56,6 +56,7 @@ struct ppi_job {
     uint32_t credit_window;  /* In frames. */
     uint64_t receive_budget; /* For each lane. */
     uint64_t start_deadline;
+    int numa_node;   /* For the lanes' memory. -1 leaves that to the system. */
     bool is_crowded; /* Ranks outnumber their cores, so spinning only keeps a peer from running. */
 
     struct ppi_bootstrap *bootstrap; /* Kept for the assembly. The core never looks inside. */

@@ -30,6 +30,10 @@ const struct ppi_setting ppi_setting_table[] = {
     {"provider", PPI_PROVIDERS, FIELD(providers), "auto", 0, 0,
      "`auto` is shm within a host, else verbs, else tcp. Or a list, such as `verbs`, `shm,tcp` or "
      "`shm,ofi:efa`: only what is listed is used."},
+    {"devices", PPI_TEXT, FIELD(devices), NULL, 0, 0,
+     "Interfaces, RDMA devices or subnets to use, such as `eth0,10.1.0.0/16`. `^name` excludes."},
+    {"target", PPI_TEXT, FIELD(target), NULL, 0, 0,
+     "`cpu:NUMA`, `gpu:ORDINAL` or `nic:NAME`: use the NICs nearest to it."},
     {"port_range", PPI_PORTS, FIELD(port_range), "any", 0, 0,
      "`FIRST-LAST`, for firewalls. Covers every listening socket."},
     {"connect_timeout", PPI_TIME, FIELD(connect_timeout), "30s", PPI_MILLISECOND, MOST_TIME,

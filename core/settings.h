@@ -28,6 +28,7 @@ struct ppi_settings {
     uint64_t bootstrap_timeout;
 
     struct ppi_provider_list providers;
+    char *devices, *target; /* providers/choice.h reads and checks them. */
     struct ppi_port_range port_range;
     uint64_t connect_timeout;
 

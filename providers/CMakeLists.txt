@@ -3,8 +3,11 @@ pkg_check_modules(LIBFABRIC REQUIRED libfabric>=1.17)
 target_include_directories(parcelport_objects SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIRS})
 
 target_sources(parcelport_objects PRIVATE
+    choice.c
     proof.c
+    ranking.c
     ring.c
+    wishes.c
     ofi/address.c
     ofi/library.c
     ofi/link.c

@@ -1,6 +1,18 @@
+# Only their headers: each library is loaded when a host needs it (see loader.h).
+pkg_check_modules(DISCOVERY REQUIRED hwloc>=2.1 libibverbs libmlx5 numa)
+target_include_directories(parcelport_objects SYSTEM PRIVATE ${DISCOVERY_INCLUDE_DIRS})
+
 target_sources(parcelport_objects PRIVATE
+    bond.c
     descriptors.c
+    devices.c
     interfaces.c
+    loader.c
     locality.c
+    numa.c
+    rdma.c
+    rdma_core.c
+    sysfs.c
+    topology.c
     net.c
     waiter.c)

@@ -95,6 +95,23 @@ struct ppi_address_text ppi_endpoint_text(const union ppi_endpoint *endpoint)
     return out;
 }
 
+struct ppi_address_text ppi_subnet_text(const struct ppi_interface *interface)
+{
+    struct ppi_address_text out;
+    snprintf(
+        out.text, sizeof out.text, "%.*s/%hhu", INET6_ADDRSTRLEN, ppi_ip_text(interface->ip).text,
+        (unsigned char)(interface->prefix - (ppi_ip_is_v4(interface->ip) ? V4_OFFSET * 8 : 0)));
+    return out;
+}
+
+bool ppi_subnet_has(const struct ppi_interface *subnet, struct ppi_ip ip)
+{
+    for (unsigned bit = 0; bit < subnet->prefix; bit++)
+        if ((subnet->ip.bytes[bit / 8] ^ ip.bytes[bit / 8]) & (0x80 >> bit % 8))
+            return false;
+    return ppi_ip_is_v4(subnet->ip) == ppi_ip_is_v4(ip);
+}
+
 static struct ppi_ip ip_of(const struct sockaddr *address)
 {
     union ppi_endpoint endpoint = {.any = *address};
@@ -102,7 +119,7 @@ static struct ppi_ip ip_of(const struct sockaddr *address)
     return ppi_endpoint_ip(&endpoint);
 }
 
-static bool is_container_bridge(const char *name)
+bool ppi_is_container_bridge(const char *name)
 {
     static const char *const prefixes[] = {"docker", "br-", "virbr", "podman", "lxcbr", "lxdbr"};
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
@@ -111,40 +128,48 @@ static bool is_container_bridge(const char *name)
     return false;
 }
 
-static enum promise promise_of(const struct ifaddrs *entry)
+bool ppi_interface_of(const struct ifaddrs *entry, struct ppi_interface *interface)
 {
-    if (!entry->ifa_addr || !entry->ifa_netmask || !(entry->ifa_flags & IFF_UP) ||
+    if (!entry->ifa_addr || !entry->ifa_netmask ||
         (entry->ifa_addr->sa_family != AF_INET && entry->ifa_addr->sa_family != AF_INET6))
-        return UNUSABLE;
-    struct ppi_ip ip = ip_of(entry->ifa_addr);
+        return false;
+    *interface = (struct ppi_interface){.ip = ip_of(entry->ifa_addr)};
+    snprintf(interface->name, sizeof interface->name, "%s", entry->ifa_name);
+    struct ppi_ip mask = ip_of(entry->ifa_netmask);
+    size_t first = ppi_ip_is_v4(interface->ip) ? V4_OFFSET : 0;
+    interface->prefix = (unsigned)first * 8;
+    for (size_t i = first; i < sizeof mask.bytes; i++)
+        interface->prefix += (unsigned)__builtin_popcount(mask.bytes[i]);
     /* A link-local address means nothing without the other host's name for the link. */
-    if (ppi_ip_is_loopback(ip) || (ip.bytes[0] == 0xfe && (ip.bytes[1] & 0xc0) == 0x80))
-        return UNUSABLE;
-    if (is_container_bridge(entry->ifa_name) || !(entry->ifa_flags & IFF_RUNNING))
-        return PRIVATE_TO_HOST;
-    return ppi_ip_is_v4(ip) ? PLAIN_V4 : PLAIN_V6;
+    return interface->ip.bytes[0] != 0xfe || (interface->ip.bytes[1] & 0xc0) != 0x80;
 }
 
-static struct ppi_interface interface_of(const struct ifaddrs *entry)
+static enum promise promise_of(const struct ifaddrs *entry, struct ppi_interface *interface)
 {
-    struct ppi_interface interface = {.ip = ip_of(entry->ifa_addr)};
-    snprintf(interface.name, sizeof interface.name, "%s", entry->ifa_name);
-    struct ppi_ip mask = ip_of(entry->ifa_netmask);
-    size_t first = ppi_ip_is_v4(interface.ip) ? V4_OFFSET : 0;
-    interface.prefix = (unsigned)first * 8;
-    for (size_t i = first; i < sizeof mask.bytes; i++)
-        interface.prefix += (unsigned)__builtin_popcount(mask.bytes[i]);
-    return interface;
+    if (!(entry->ifa_flags & IFF_UP) || !ppi_interface_of(entry, interface) ||
+        ppi_ip_is_loopback(interface->ip))
+        return UNUSABLE;
+    if (ppi_is_container_bridge(entry->ifa_name) || !(entry->ifa_flags & IFF_RUNNING))
+        return PRIVATE_TO_HOST;
+    return ppi_ip_is_v4(interface->ip) ? PLAIN_V4 : PLAIN_V6;
+}
+
+pp_status ppi_interface_entries(struct ifaddrs **entries)
+{
+    while (getifaddrs(entries) != 0)
+        if (!ppi_descriptors_raise(errno))
+            return ppi_fail(PP_ERR_BOOTSTRAP, "cannot list this host's network interfaces: %s",
+                            ppi_errno_text(errno).text);
+    return PP_OK;
 }
 
 pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces)
 {
     *interfaces = (struct ppi_interfaces){0};
     struct ifaddrs *entries;
-    while (getifaddrs(&entries) != 0)
-        if (!ppi_descriptors_raise(errno))
-            return ppi_fail(PP_ERR_BOOTSTRAP, "cannot list this host's network interfaces: %s",
-                            ppi_errno_text(errno).text);
+    pp_status status = ppi_interface_entries(&entries);
+    if (status != PP_OK)
+        return status;
 
     size_t most = 1;
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
@@ -152,8 +177,8 @@ pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces)
     interfaces->list = calloc(most, sizeof *interfaces->list);
     for (enum promise promise = PLAIN_V4; interfaces->list && promise < UNUSABLE; promise++)
         for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
-            if (promise_of(entry) == promise)
-                interfaces->list[interfaces->count++] = interface_of(entry);
+            if (promise_of(entry, &interfaces->list[interfaces->count]) == promise)
+                interfaces->count++;
     freeifaddrs(entries);
     return interfaces->list ? PP_OK : ppi_out_of_memory("this host's addresses");
 }

@@ -39,6 +39,15 @@ void ppi_interfaces_free(struct ppi_interfaces *interfaces);
 /* A connection to such an address stays on this host, whoever else has it too. */
 bool ppi_interfaces_have(const struct ppi_interfaces *interfaces, struct ppi_ip ip);
 
+/* getifaddrs, with a sentence if it fails. */
+struct ifaddrs;
+pp_status ppi_interface_entries(struct ifaddrs **entries);
+/* False if the entry has no IP address, or a link-local one. */
+bool ppi_interface_of(const struct ifaddrs *entry, struct ppi_interface *interface);
+/* By its name, such as docker0. */
+bool ppi_is_container_bridge(const char *name);
+bool ppi_subnet_has(const struct ppi_interface *subnet, struct ppi_ip ip);
+
 struct ppi_ip ppi_ip_loopback(void); /* 127.0.0.1 */
 bool ppi_ip_equal(struct ppi_ip a, struct ppi_ip b);
 bool ppi_ip_is_v4(struct ppi_ip ip);
@@ -55,6 +64,8 @@ struct ppi_address_text {
 };
 
 struct ppi_address_text ppi_ip_text(struct ppi_ip ip);
+/* "10.0.0.1/24". */
+struct ppi_address_text ppi_subnet_text(const struct ppi_interface *interface);
 /* "10.0.0.1:80" or "[fd00::1]:80". */
 struct ppi_address_text ppi_endpoint_text(const union ppi_endpoint *endpoint);
 

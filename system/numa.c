@@ -1,0 +1,93 @@
+/* Places memory through libnuma, which only a host with several nodes loads. */
+#include "system/numa.h"
+
+#include <limits.h>
+#include <numaif.h>
+#include <sched.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "system/loader.h"
+#include "system/sysfs.h"
+
+#define NODES "/sys/devices/system/node"
+
+enum { MOST_NODES = 1024, LONG_BITS = CHAR_BIT * sizeof(long) };
+
+/* Only its plain calls, because the numa_* ones print when they fail. */
+struct libnuma {
+    long (*mbind)(void *start, unsigned long size, int mode, const unsigned long *nodes,
+                  unsigned long limit, unsigned flags);
+    long (*get_mempolicy)(int *mode, unsigned long *nodes, unsigned long limit, void *address,
+                          unsigned flags);
+};
+
+static bool load(struct libnuma *library)
+{
+    const struct ppi_symbol symbols[] = {
+        {"mbind", &library->mbind}, {"get_mempolicy", &library->get_mempolicy}, {0}};
+    return !ppi_load_library("libnuma.so.1", symbols);
+}
+
+/* The list reads "0", "0-1" or "0,8". */
+static bool has_several_nodes(void)
+{
+    return strpbrk(ppi_sysfs_read(NODES "/online").text, "-,") != NULL;
+}
+
+int ppi_numa_usable(int node)
+{
+    struct libnuma library;
+    int policy;
+    if (node < 0 || node >= MOST_NODES || !has_several_nodes() || !load(&library) ||
+        library.get_mempolicy(&policy, NULL, 0, NULL, 0) != 0)
+        return -1;
+    return policy == MPOL_DEFAULT ? node : -1;
+}
+
+void ppi_numa_place(void *data, size_t size, int node)
+{
+    struct libnuma library;
+    if (node < 0 || node >= MOST_NODES || size == 0 || !load(&library))
+        return;
+    unsigned long nodes[MOST_NODES / LONG_BITS] = {0};
+    nodes[node / LONG_BITS] = 1UL << node % LONG_BITS;
+    size_t before = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    /* Preferred and not bound, so that a full node costs speed and not the process. */
+    library.mbind((char *)data - before, before + size, MPOL_PREFERRED, nodes, MOST_NODES + 1,
+                  MPOL_MF_MOVE);
+}
+
+/* Those of this thread's CPUs that are on the node. Returns how many it may use in all. */
+static int cpus_on(int node, cpu_set_t *on_node)
+{
+    cpu_set_t allowed;
+    CPU_ZERO(on_node);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return 0;
+    glob_t found = ppi_sysfs_glob(NODES "/node%d/cpu[0-9]*", node);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        CPU_SET(strtoul(basename(found.gl_pathv[i]) + strlen("cpu"), NULL, 10), on_node);
+    globfree(&found);
+    CPU_AND(on_node, on_node, &allowed);
+    return CPU_COUNT(&allowed);
+}
+
+int ppi_numa_node_here(void)
+{
+    unsigned cpu, node;
+    cpu_set_t on_node;
+    if (!has_several_nodes() || getcpu(&cpu, &node) != 0)
+        return -1;
+    int allowed = cpus_on((int)node, &on_node);
+    return allowed > 0 && CPU_COUNT(&on_node) == allowed ? (int)node : -1;
+}
+
+bool ppi_numa_bind_thread(int node)
+{
+    cpu_set_t on_node;
+    return node >= 0 && cpus_on(node, &on_node) > 0 && CPU_COUNT(&on_node) > 0 &&
+           sched_setaffinity(0, sizeof on_node, &on_node) == 0;
+}

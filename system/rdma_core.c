@@ -1,0 +1,120 @@
+/* Asks rdma-core about the RDMA ports that sysfs showed. */
+#include <errno.h>
+#include <infiniband/mlx5dv.h>
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "system/descriptors.h"
+#include "system/loader.h"
+#include "system/rdma.h"
+
+struct verbs {
+    struct ibv_device **(*get_device_list)(int *count);
+    void (*free_device_list)(struct ibv_device **list);
+    struct ibv_context *(*open_device)(struct ibv_device *device);
+    int (*close_device)(struct ibv_context *context);
+    int (*query_port)(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attributes);
+};
+
+static const char *load(struct verbs *verbs)
+{
+    const struct ppi_symbol symbols[] = {
+        {"ibv_get_device_list", &verbs->get_device_list},
+        {"ibv_free_device_list", &verbs->free_device_list},
+        {"ibv_open_device", &verbs->open_device},
+        {"ibv_close_device", &verbs->close_device},
+        {"ibv_query_port", &verbs->query_port},
+        {0},
+    };
+    return ppi_load_library("libibverbs.so.1", symbols);
+}
+
+static bool has_odp(struct ibv_context *context)
+{
+    /* ibv_query_device_ex is inline, and would need the library at link time. */
+    const struct verbs_context *extended = verbs_get_ctx(context);
+    struct ibv_device_attr_ex attributes = {0};
+    if (!extended ||
+        extended->sz < sizeof *extended - offsetof(struct verbs_context, query_device_ex) ||
+        !extended->query_device_ex ||
+        extended->query_device_ex(context, NULL, &attributes, sizeof attributes) != 0)
+        return false;
+    const uint64_t general = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT;
+    const uint32_t operations = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
+    return (attributes.odp_caps.general_caps & general) == general &&
+           (attributes.odp_caps.per_transport_caps.rc_odp_caps & operations) == operations;
+}
+
+/* How many ports the card's firmware aggregates. 0 if it does not say, which only mlx5 does. */
+static unsigned aggregated_ports(struct ibv_context *context)
+{
+    bool (*is_supported)(struct ibv_device *);
+    int (*query_device)(struct ibv_context *, struct mlx5dv_context *);
+    const struct ppi_symbol symbols[] = {
+        {"mlx5dv_is_supported", &is_supported}, {"mlx5dv_query_device", &query_device}, {0}};
+    struct mlx5dv_context answer = {.comp_mask = MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS};
+    if (ppi_load_library("libmlx5.so.1", symbols) || !is_supported(context->device) ||
+        query_device(context, &answer) != 0)
+        return 0;
+    return answer.comp_mask & MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS ? answer.num_lag_ports : 0;
+}
+
+/* A container or a virtual function sees no bond, and learns of one only from the card. */
+static void ask_about_bond(struct ibv_context *context, struct ppi_device *port)
+{
+    unsigned ports = aggregated_ports(context);
+    if (ports > 1 && !*port->bond.mode) {
+        port->spread = ports;
+        port->speed *= ports;
+    }
+}
+
+static void leave_out(struct ppi_device *port, const char *what, const char *why)
+{
+    snprintf(port->left_out, sizeof port->left_out, "%s: %.*s", what,
+             (int)(sizeof port->left_out - strlen(what) - 3), why);
+}
+
+static void ask(const struct verbs *verbs, struct ibv_device **list, struct ppi_device *port)
+{
+    while (list && *list && strcmp((*list)->name, port->domain) != 0)
+        list++;
+    if (!list || !*list) {
+        leave_out(port, "rdma-core does not list it",
+                  "it needs /dev/infiniband, and its driver from ibverbs-providers");
+        return;
+    }
+    struct ibv_context *context = verbs->open_device(*list);
+    if (!context) {
+        leave_out(port, "rdma-core cannot open it", ppi_errno_text(errno).text);
+        return;
+    }
+    struct ibv_port_attr attributes = {0};
+    if (verbs->query_port(context, (uint8_t)port->port, &attributes) == 0)
+        port->state = ppi_rdma_port_state(attributes.state);
+    port->has_odp = has_odp(context);
+    if (attributes.link_layer == IBV_LINK_LAYER_ETHERNET)
+        ask_about_bond(context, port);
+    verbs->close_device(context);
+}
+
+void ppi_rdma_core_ask(struct ppi_devices *devices)
+{
+    struct ppi_device *port = devices->list, *end = port + devices->count;
+    while (port < end && port->kind != PPI_RDMA_PORT)
+        port++;
+    if (port == end)
+        return;
+
+    struct verbs verbs;
+    const char *failure = load(&verbs);
+    struct ibv_device **list = failure ? NULL : verbs.get_device_list(NULL);
+    for (; port < end; port++)
+        if (port->kind == PPI_RDMA_PORT && failure)
+            leave_out(port, "it needs rdma-core", failure);
+        else if (port->kind == PPI_RDMA_PORT)
+            ask(&verbs, list, port);
+    if (list)
+        verbs.free_device_list(list);
+}

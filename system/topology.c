@@ -1,0 +1,192 @@
+/* Loads hwloc, and finds things in its tree. Its helpers are inline and would need the library at
+ * link time, so this walks the tree itself. */
+#include "system/topology.h"
+
+#include <hwloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "system/loader.h"
+
+struct ppi_topology {
+    hwloc_topology_t tree;
+
+    int (*init)(hwloc_topology_t *tree);
+    int (*set_flags)(hwloc_topology_t tree, unsigned long flags);
+    int (*set_components)(hwloc_topology_t tree, unsigned long flags, const char *name);
+    int (*set_io_types_filter)(hwloc_topology_t tree, enum hwloc_type_filter_e filter);
+    int (*load)(hwloc_topology_t tree);
+    void (*destroy)(hwloc_topology_t tree);
+    hwloc_obj_t (*get_obj_by_depth)(hwloc_topology_t tree, int depth, unsigned index);
+};
+
+static const char *load_library(struct ppi_topology *topology)
+{
+    const struct ppi_symbol symbols[] = {
+        {"hwloc_topology_init", &topology->init},
+        {"hwloc_topology_set_flags", &topology->set_flags},
+        {"hwloc_topology_set_components", &topology->set_components},
+        {"hwloc_topology_set_io_types_filter", &topology->set_io_types_filter},
+        {"hwloc_topology_load", &topology->load},
+        {"hwloc_topology_destroy", &topology->destroy},
+        {"hwloc_get_obj_by_depth", &topology->get_obj_by_depth},
+        {0},
+    };
+    return ppi_load_library("libhwloc.so.15", symbols);
+}
+
+static const char *load_tree(struct ppi_topology *topology)
+{
+    /* These would move the thread from CPU to CPU, start the GPUs' runtimes, or call X servers. */
+    static const char *const unwanted[] = {"x86",  "cuda",      "nvml", "opencl",
+                                           "rsmi", "levelzero", "gl"};
+    if (topology->init(&topology->tree) != 0)
+        return "it is out of memory";
+    for (size_t i = 0; i < sizeof unwanted / sizeof *unwanted; i++)
+        topology->set_components(topology->tree, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+                                 unwanted[i]);
+    topology->set_flags(topology->tree, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    topology->set_io_types_filter(topology->tree, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    return topology->load(topology->tree) == 0 ? NULL : "it cannot read this host's topology";
+}
+
+pp_status ppi_topology_load(struct ppi_topology **loaded)
+{
+    struct ppi_topology *topology = calloc(1, sizeof *topology);
+    if (!topology)
+        return ppi_out_of_memory("this host's topology");
+    const char *failure = load_library(topology);
+    if (!failure)
+        failure = load_tree(topology);
+    if (failure) {
+        ppi_topology_free(topology);
+        return ppi_fail(PP_ERR_CONFIG,
+                        "a target of cpu:NUMA or gpu:ORDINAL needs hwloc 2.1 or later (%s); "
+                        "nic:NAME works without it",
+                        failure);
+    }
+    *loaded = topology;
+    return PP_OK;
+}
+
+void ppi_topology_free(struct ppi_topology *topology)
+{
+    if (topology && topology->tree)
+        topology->destroy(topology->tree);
+    free(topology);
+}
+
+static ppi_place first_of(const struct ppi_topology *topology, int depth)
+{
+    return topology->get_obj_by_depth(topology->tree, depth, 0);
+}
+
+ppi_place ppi_topology_node(const struct ppi_topology *topology, unsigned node)
+{
+    ppi_place place = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE);
+    while (place && place->os_index != node)
+        place = place->next_cousin;
+    /* Memory hangs beside the tree, from the object whose CPUs it is local to. */
+    while (place && (place->type == HWLOC_OBJ_NUMANODE || place->type == HWLOC_OBJ_MEMCACHE))
+        place = place->parent;
+    return place;
+}
+
+unsigned ppi_topology_node_limit(const struct ppi_topology *topology)
+{
+    unsigned limit = 0;
+    for (ppi_place at = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE); at; at = at->next_cousin)
+        limit = at->os_index < limit ? limit : at->os_index + 1;
+    return limit;
+}
+
+/* By class and vendor, which leaves out the VGA chip of a server's management controller. */
+static bool is_gpu(ppi_place card)
+{
+    enum { DISPLAY = 0x03, ACCELERATOR = 0x12, NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086 };
+    const unsigned class = card->attr->pcidev.class_id >> 8, vendor = card->attr->pcidev.vendor_id;
+    return (class == DISPLAY || class == ACCELERATOR) &&
+           (vendor == NVIDIA || vendor == AMD ||
+            (vendor == INTEL && card->attr->pcidev.class_id == 0x0380));
+}
+
+struct pci_text {
+    char text[24];
+};
+
+static struct pci_text address_of(ppi_place card)
+{
+    struct pci_text out;
+    const struct hwloc_pcidev_attr_s *pci = &card->attr->pcidev;
+    snprintf(out.text, sizeof out.text, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev,
+             pci->func);
+    return out;
+}
+
+static ppi_place gpu_from(ppi_place card)
+{
+    while (card && !is_gpu(card))
+        card = card->next_cousin;
+    return card;
+}
+
+ppi_place ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal)
+{
+    const ppi_place first = gpu_from(first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE));
+    for (ppi_place gpu = first; gpu; gpu = gpu_from(gpu->next_cousin)) {
+        unsigned before = 0;
+        for (ppi_place other = first; other; other = gpu_from(other->next_cousin))
+            before += strcmp(address_of(other).text, address_of(gpu).text) < 0;
+        if (before == ordinal)
+            return gpu;
+    }
+    return NULL;
+}
+
+unsigned ppi_topology_gpu_count(const struct ppi_topology *topology)
+{
+    unsigned count = 0;
+    for (ppi_place at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at; at = at->next_cousin)
+        count += is_gpu(at);
+    return count;
+}
+
+ppi_place ppi_topology_device(const struct ppi_topology *topology, const struct ppi_device *device)
+{
+    for (ppi_place at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at; at = at->next_cousin)
+        if (strcmp(address_of(at).text, device->pci) == 0)
+            return at;
+    for (ppi_place at = first_of(topology, HWLOC_TYPE_DEPTH_OS_DEVICE); at; at = at->next_cousin)
+        if (at->name &&
+            (strcmp(at->name, device->domain) == 0 || strcmp(at->name, device->interface) == 0))
+            return at;
+    return NULL;
+}
+
+static bool contains(ppi_place whole, ppi_place part)
+{
+    while (part && part != whole)
+        part = part->parent;
+    return part != NULL;
+}
+
+unsigned ppi_place_distance(ppi_place from, ppi_place to)
+{
+    unsigned steps = 0;
+    for (; from && !contains(from, to); from = from->parent)
+        steps++;
+    return steps;
+}
+
+int ppi_place_node(ppi_place place)
+{
+    while (place && !place->memory_first_child)
+        place = place->parent;
+    if (!place || !place->parent)
+        return -1;
+    while (place->type != HWLOC_OBJ_NUMANODE && place->memory_first_child)
+        place = place->memory_first_child;
+    return (int)place->os_index;
+}
