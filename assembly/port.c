@@ -19,7 +19,7 @@ pp_status pp_open(const char *settings, pp_port **port)
     if (status == PP_OK)
         status = ppi_choice_check(&job->settings, &job->numa_node);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
-        status = ppi_waiter_open(&job->lanes[i]->waiter);
+        status = ppi_waiter_open(job->lanes[i]);
     if (status == PP_OK)
         *port = job->lanes[0];
     else

@@ -16,20 +16,24 @@ target_sources(parcelport_objects PRIVATE
     inspect.c
     job.c
     keep.c
+    lock.c
     log.c
     mail.c
+    mutex.c
     offer.c
     outbox.c
     peer.c
     pool.c
     progress.c
     provider_list.c
+    quiesce.c
     receive.c
     roster.c
     route.c
     send.c
     settings.c
     settings_load.c
+    sleep.c
     start.c
     stripes.c
     submit.c

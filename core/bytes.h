@@ -3,6 +3,7 @@
 #define PPI_BYTES_H
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define PPI_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -27,6 +28,15 @@ static inline uint64_t ppi_max(uint64_t a, uint64_t b)
 static inline uint64_t ppi_round_up(uint64_t size, uint64_t unit)
 {
     return (size + unit - 1) & ~(unit - 1);
+}
+
+/* Zeroed memory, for free(), that shares no cache line with any other: nor a pair of lines, which
+ * is what processors fetch. For whatever one lane writes often. */
+static inline void *ppi_allocate_apart(size_t size)
+{
+    const size_t pair = 2 * PPI_CACHE_LINE;
+    void *block = aligned_alloc(pair, ppi_round_up(size, pair));
+    return block ? memset(block, 0, size) : NULL;
 }
 
 /* For up to PPI_SHORT_COPY bytes: moves that may overlap cover each range of sizes. None is wider

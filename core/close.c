@@ -1,11 +1,11 @@
 /* Ends a rank's part in the job: quiescence, goodbyes, and the end of whatever is left. */
-#include "core/collective.h"
 #include "core/errand.h"
 #include "core/error.h"
 #include "core/flush.h"
 #include "core/keep.h"
 #include "core/outbox.h"
 #include "core/progress.h"
+#include "core/quiesce.h"
 #include "core/wait.h"
 
 /* A peer's goodbye proves that it has all it needs from us, which a completed send does not. */
@@ -67,10 +67,12 @@ pp_status ppi_job_close(struct ppi_job *job)
     if (job->phase == PPI_RUNNING) {
         status = ppi_quiesce(job);
         job->phase = PPI_CLOSING;
-        for (int i = 0; i < job->lane_count; i++)
-            job->lanes[i]->reachable = 0;
-        job->lanes[0]->drives_all = true;
-        ppi_block(job->lanes[0], has_parted_from_all, job);
+        /* No other thread is left, so from here on the lanes need no locks. */
+        for (int i = 0; i < job->lane_count; i++) {
+            job->lanes[i]->reachable = job->lanes[i]->reachable_alone = 0;
+            job->lanes[i]->is_shared = false;
+        }
+        ppi_block_driving(job->lanes[0], job->lanes, job->lane_count, has_parted_from_all, job);
         ppi_job_cut_off(job);
     }
     ppi_keep_drop_all(job);

@@ -1,10 +1,11 @@
-/* pp_barrier and pp_quiesce, on a sum by recursive doubling. */
+/* pp_barrier, on a sum by recursive doubling. */
 #include "core/collective.h"
 
 #include "core/errand.h"
 #include "core/error.h"
 #include "core/flush.h"
 #include "core/inbox.h"
+#include "core/lock.h"
 #include "core/mail.h"
 #include "core/progress.h"
 #include "core/wait.h"
@@ -28,8 +29,7 @@ static pp_status add_from(const struct ppi_mailing *mailing, int rank, uint64_t 
     return status;
 }
 
-/* Replaces each value with its sum over all ranks. With none, it is a barrier. */
-static pp_status sum(pp_port *lane, uint64_t *values, size_t count)
+pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count)
 {
     if (lane->first_lost)
         return ppi_peer_fail(lane->first_lost);
@@ -61,68 +61,8 @@ static pp_status sum(pp_port *lane, uint64_t *values, size_t count)
 pp_status pp_barrier(pp_port *port)
 {
     pp_status status = ppi_require_may_block(port, "pp_barrier");
-    return status == PP_OK ? sum(port, NULL, 0) : status;
-}
-
-/* A rank at rest can be stirred only by a parcel, which the counts reveal. */
-static bool is_at_rest(void *context)
-{
-    const struct ppi_job *job = context;
-    for (int i = 0; i < job->lane_count; i++) {
-        const pp_port *lane = job->lanes[i];
-        if (!ppi_list_is_empty(&lane->completions) || ppi_has_errands(lane))
-            return false;
-        PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-            const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
-            if (!ppi_peer_is_flushed(peer) || !ppi_inbox_is_empty(peer))
-                return false;
-        }
-    }
-    return true;
-}
-
-static pp_status check_no_loss(const struct ppi_job *job)
-{
-    for (int i = 0; i < job->lane_count; i++)
-        if (job->lanes[i]->first_lost)
-            return ppi_peer_fail(job->lanes[i]->first_lost);
-    return PP_OK;
-}
-
-/* The ranks count at different moments, so one count may balance by chance. Two that agree have a
- * moment between them at which nothing was under way. */
-static pp_status count_until_steady(struct ppi_job *job)
-{
-    enum { SENT, HANDLED };
-    for (uint64_t earlier = UINT64_MAX;;) {
-        ppi_block(job->lanes[0], is_at_rest, job);
-        uint64_t totals[] = {
-            [SENT] = ppi_job_total(job, PPI_PARCELS_SENT) + ppi_job_total(job, PPI_OWN_SENT),
-            [HANDLED] =
-                ppi_job_total(job, PPI_PARCELS_HANDLED) + ppi_job_total(job, PPI_OWN_HANDLED),
-        };
-        pp_status status = check_no_loss(job);
-        if (status == PP_OK)
-            status = sum(job->lanes[0], totals, 2);
-        if (status != PP_OK || (totals[SENT] == earlier && totals[HANDLED] == earlier))
-            return status;
-        earlier = totals[HANDLED];
-        /* Where a sum needs no letter, nothing above has made progress. */
-        for (int i = 0; i < job->lane_count; i++)
-            ppi_pass(job->lanes[i]);
-    }
-}
-
-pp_status ppi_quiesce(struct ppi_job *job)
-{
-    job->lanes[0]->drives_all = true;
-    pp_status status = count_until_steady(job);
-    job->lanes[0]->drives_all = false;
-    return status;
-}
-
-pp_status pp_quiesce(pp_port *port)
-{
-    pp_status status = ppi_require_may_block(port, "pp_quiesce");
-    return status == PP_OK ? ppi_quiesce(port->job) : status;
+    if (status != PP_OK)
+        return status;
+    ppi_lock(port);
+    return ppi_unlock_with(port, ppi_sum(port, NULL, 0));
 }

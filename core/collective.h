@@ -4,7 +4,7 @@
 
 #include "core/job.h"
 
-/* pp_quiesce, with the checks done. */
-pp_status ppi_quiesce(struct ppi_job *job);
+/* Replaces each value with its sum over all ranks. With none, it is a barrier. */
+pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count);
 
 #endif

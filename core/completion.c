@@ -2,6 +2,7 @@
 #include "core/completion.h"
 
 #include "core/error.h"
+#include "core/lock.h"
 #include "core/wait.h"
 
 struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done)
@@ -46,15 +47,18 @@ void ppi_completions_run(pp_port *lane)
         ppi_completion_free(queued);
         if (completion.status != PP_OK)
             ppi_transfer_fail(completion.peer, completion.status);
+        ppi_begin_callback(lane);
         completion.done.call(lane, completion.status, completion.done.user);
+        ppi_end_callback(lane);
         lane->events++;
     }
 }
 
 static void store_result(pp_port *lane, pp_status status, void *result)
 {
-    (void)lane;
+    ppi_lock(lane);
     *(struct ppi_result *)result = (struct ppi_result){true, status};
+    ppi_unlock(lane);
 }
 
 pp_done ppi_result_done(struct ppi_result *result)

@@ -23,7 +23,9 @@ static void run_handler(pp_port *lane, struct ppi_arrival *arrival)
 
     lane->handling = &arrival->parcel;
     lane->handling_arrival = arrival;
+    ppi_begin_action(lane, arrival->action);
     arrival->action->handler(lane, &arrival->parcel, arrival->action->user);
+    ppi_end_action(lane, arrival->action);
     lane->handling = NULL;
     lane->handling_arrival = NULL;
     lane->events += arrival->action->is_event;

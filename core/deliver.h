@@ -3,6 +3,20 @@
 #define PPI_DELIVER_H
 
 #include "core/arrival.h"
+#include "core/lock.h"
+
+/* Around an action's handler or placer. Those of the library's own actions keep the lock. */
+static inline void ppi_begin_action(pp_port *lane, const struct ppi_action *action)
+{
+    if (PPI_UNLIKELY(lane->is_shared) && action->id >= PPI_OWN_ACTIONS)
+        ppi_begin_callback(lane);
+}
+
+static inline void ppi_end_action(pp_port *lane, const struct ppi_action *action)
+{
+    if (PPI_UNLIKELY(lane->is_shared) && action->id >= PPI_OWN_ACTIONS)
+        ppi_end_callback(lane);
+}
 
 /* For each parcel of a record that was checked already, and whose bodies follow it. */
 static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_action *action,
@@ -16,10 +30,12 @@ static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_actio
     const size_t stride = ppi_stride(record.size);
 
     lane->handling = &parcel;
+    ppi_begin_action(lane, action);
     for (const uint8_t *end = bodies + stride * record.count; bodies < end; bodies += stride) {
         parcel.data = bodies;
         handler(lane, &parcel, user);
     }
+    ppi_end_action(lane, action);
     lane->handling = NULL;
     ppi_count_handled(lane, action, record.count);
     if (PPI_LIKELY(action->is_event))

@@ -9,7 +9,7 @@ void ppi_errand_post(pp_port *lane, struct ppi_errand *errand)
     while (!atomic_compare_exchange_weak(&lane->errands, &top, errand));
     /* Whoever posted the first has woken the lane. */
     if (!top)
-        lane->waiter->ops->wake(lane->waiter);
+        lane->waiter->ops->wake(lane->waiter, PPI_ALL_BELLS);
 }
 
 void ppi_errands_run(pp_port *lane)

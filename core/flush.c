@@ -2,6 +2,7 @@
 #include "core/flush.h"
 
 #include "core/burst.h"
+#include "core/lock.h"
 #include "core/progress.h"
 #include "core/wait.h"
 
@@ -74,6 +75,7 @@ pp_status pp_flush(pp_port *port)
     pp_status status = ppi_require_may_block(port, "pp_flush");
     if (status != PP_OK)
         return status;
+    ppi_lock(port);
     ppi_flush_bursts(port);
     /* Handlers run while it waits, and may send to a peer that it has passed already. */
     for (bool has_waited = true; has_waited;) {
@@ -88,5 +90,5 @@ pp_status pp_flush(pp_port *port)
             status = status == PP_OK ? outcome : status;
         }
     }
-    return status;
+    return ppi_unlock_with(port, status);
 }

@@ -216,8 +216,10 @@ static void ask_placer(struct ppi_arrival *arrival)
 {
     pp_port *lane = arrival->peer->lane;
     void *context = NULL;
+    ppi_begin_action(lane, arrival->action);
     pp_status answer =
         arrival->placer(lane, &arrival->parcel, arrival->chunks, &context, arrival->action->user);
+    ppi_end_action(lane, arrival->action);
     ppi_budget_defer(arrival, answer == PP_AGAIN);
     if (answer == PP_AGAIN) {
         ppi_peer_stall(arrival->peer, ppi_now(lane) + PLACER_RETRY);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/lock.h"
 #include "core/route.h"
 
 static const char *const counter_names[PPI_COUNTERS] = {
@@ -41,17 +42,26 @@ pp_port *pp_lane(pp_port *port, int index)
     return NULL;
 }
 
+static const char *provider_of(const pp_port *lane, int rank)
+{
+    const struct ppi_peer *peer = lane->peers[rank];
+    if (peer && peer->route_count > 0)
+        return peer->routes[0].rail->provider;
+    const struct ppi_rail *rail = ppi_route_choose(lane, rank);
+    return rail ? rail->provider : "none";
+}
+
 const char *pp_provider_name(const pp_port *port, int rank)
 {
     if (rank < 0 || rank >= pp_size(port)) {
         ppi_set_error("pp_provider_name: the port has not started, or has no rank %d", rank);
         return NULL;
     }
-    const struct ppi_peer *peer = port->peers[rank];
-    if (peer && peer->route_count > 0)
-        return peer->routes[0].rail->provider;
-    const struct ppi_rail *rail = ppi_route_choose(port, rank);
-    return rail ? rail->provider : "none";
+    pp_port *lane = port->job->lanes[port->index];
+    ppi_lock(lane);
+    const char *name = provider_of(lane, rank);
+    ppi_unlock_quietly(lane);
+    return name;
 }
 
 uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter)

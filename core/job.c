@@ -9,13 +9,12 @@ _Thread_local pp_port *ppi_running_lane;
 
 static pp_port *create_lane(struct ppi_job *job, int index)
 {
-    /* Two lines, because processors fetch them in pairs: lanes must not share one. */
-    const size_t alignment = 2 * PPI_CACHE_LINE;
-    pp_port *lane = aligned_alloc(alignment, ppi_round_up(sizeof *lane, alignment));
+    pp_port *lane = ppi_allocate_apart(sizeof *lane);
     if (!lane)
         return NULL;
     *lane = (pp_port){.job = job, .index = index, .burst = 1};
     lane->pool.large_limit = job->receive_budget;
+    ppi_mutex_init(&lane->mutex);
     ppi_list_init(&lane->attention);
     ppi_list_init(&lane->stalled);
     ppi_list_init(&lane->all_peers);
@@ -33,6 +32,7 @@ static pp_status fill(struct ppi_job *job, const char *settings)
     if (status != PP_OK)
         return status;
     job->log = (struct ppi_log){job->settings.log, -1};
+    job->is_multithreaded = job->settings.threads_are_multi;
     job->receive_budget = job->settings.receive_budget / job->settings.lanes;
     for (; job->lane_count < (int)job->settings.lanes; job->lane_count++) {
         job->lanes[job->lane_count] = create_lane(job, job->lane_count);
@@ -75,6 +75,7 @@ static void free_lane(pp_port *lane)
         if (lane->rails[i])
             lane->rails[i]->ops->destroy(lane->rails[i]);
     ppi_pool_empty(&lane->pool);
+    ppi_mutex_destroy(&lane->mutex);
     free(lane->peers);
     free(lane);
 }

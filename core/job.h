@@ -9,6 +9,7 @@
 
 #include "core/actions.h"
 #include "core/list.h"
+#include "core/mutex.h"
 #include "core/pool.h"
 #include "core/provider.h"
 #include "core/settings.h"
@@ -56,7 +57,8 @@ struct ppi_job {
     uint32_t credit_window;  /* In frames. */
     uint64_t receive_budget; /* For each lane. */
     uint64_t start_deadline;
-    int numa_node;   /* For the lanes' memory. -1 leaves that to the system. */
+    int numa_node;         /* For the lanes' memory. -1 leaves that to the system. */
+    bool is_multithreaded; /* Several threads may use one lane. */
     bool is_crowded; /* Ranks outnumber their cores, so spinning only keeps a peer from running. */
 
     struct ppi_bootstrap *bootstrap; /* Kept for the assembly. The core never looks inside. */
@@ -70,9 +72,20 @@ struct ppi_job {
     struct ppi_list kept;
 };
 
+/* sleep.c. The masks are of bells. */
+struct ppi_sleepers {
+    uint64_t unrung, taken;
+    int last_bell;         /* That the waiter has. */
+    int spinners;          /* Threads that wait on this lane alone, and are awake. */
+    bool have_news;        /* Something happened that one of them may be waiting for. */
+    uint64_t latest_alarm; /* Each of them wakes for the lane's timers by then. */
+};
+
 struct pp_port {
     /* The job's size while parcels may be sent and else 0, so that one test covers both. */
     unsigned reachable;
+    unsigned reachable_alone; /* The same, but 0 if the lane is shared. */
+    bool is_shared;           /* It has a lock: see lock.h. */
     uint32_t action_count;
     struct ppi_peer **peers; /* By rank. NULL until there is traffic. */
     _Atomic uint64_t counters[PPI_COUNTERS];
@@ -97,8 +110,15 @@ struct pp_port {
     bool changes_due; /* The next pass asks the rails about their links. */
     bool timers_due;  /* This pass looks at the timers. */
     bool was_idle;    /* The last pp_wait ran out. */
-    bool drives_all;  /* While it blocks, it makes progress on the other lanes too. */
     int events;       /* In this pass. */
+
+    struct ppi_mutex mutex;
+    struct ppi_sleepers sleepers;
+    atomic_bool is_polled;
+    uint64_t all_events;       /* Of every pass since it was shared. */
+    const void *driver_of_all; /* While this thread blocks here, it drives the other lanes too. */
+    _Atomic uint64_t wakes;
+    uint64_t wakes_seen; /* Unless it is multithreaded: then each seat has its own. */
 
     const pp_parcel *handling;
     struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
@@ -116,7 +136,6 @@ struct pp_port {
 
     struct ppi_timers timers;
     struct ppi_pool pool;
-    atomic_bool woken;
 };
 
 /* The lane on which this thread is making progress. While it is set, the program's code is running
@@ -143,7 +162,7 @@ pp_status ppi_require_no_callback(const char *caller);
 /* Running, and not inside a callback. */
 pp_status ppi_require_may_block(const pp_port *lane, const char *caller);
 
-/* Only the lane's thread writes a counter, so adding needs no locked instruction. */
+/* Only the holder of the lane's lock writes a counter, so adding needs no locked instruction. */
 static inline void ppi_count(pp_port *lane, enum ppi_counter counter, uint64_t more)
 {
     _Atomic uint64_t *value = &lane->counters[counter];
@@ -165,6 +184,11 @@ static inline void ppi_count_handled(pp_port *lane, const struct ppi_action *act
 }
 
 uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter);
+
+static inline bool ppi_has_locks(const struct ppi_job *job)
+{
+    return job->is_multithreaded || job->lane_count > 1;
+}
 
 static inline uint64_t ppi_now(const pp_port *lane)
 {

@@ -2,6 +2,7 @@
 #include "core/keep.h"
 
 #include "core/error.h"
+#include "core/lock.h"
 
 /* A small parcel lies in a frame, which the link needs back. */
 static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *parcel)
@@ -79,7 +80,9 @@ pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept
                         "pp_keep needs a port, a parcel and a place for the result");
     pp_port *lane = ppi_running_lane;
     if (lane && lane->job == port->job && lane->handling == parcel) {
+        ppi_lock(lane);
         struct ppi_arrival *arrival = ppi_keep_current(lane);
+        ppi_unlock(lane);
         if (!arrival)
             return ppi_out_of_memory("a kept parcel");
         *kept = &arrival->parcel;

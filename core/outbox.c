@@ -98,6 +98,7 @@ static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_
         ppi_peer_stall(peer, PPI_NEVER);
         return false;
     }
+    peer->lane->sleepers.have_news = true;
     frame->is_posted = outcome == PPI_POSTED;
     peer->lane->operations += frame->is_posted;
     ppi_news_was_sent(peer, header_of(frame));

@@ -5,6 +5,7 @@
 #include "core/completion.h"
 #include "core/errand.h"
 #include "core/fetch.h"
+#include "core/lock.h"
 #include "core/receive.h"
 #include "core/route.h"
 
@@ -119,9 +120,37 @@ static inline __attribute__((always_inline)) bool pass(pp_port *lane, pp_port **
     return is_busy;
 }
 
+void ppi_note_events_seen(pp_port *lane)
+{
+    struct ppi_seat *seat = lane->is_shared ? ppi_mutex_seat(&lane->mutex) : NULL;
+    if (seat)
+        seat->events_seen = lane->all_events;
+}
+
+static PPI_OUT_OF_LINE bool pass_shared(pp_port *lane, pp_port **running)
+{
+    if (ppi_is_polled(lane))
+        return false;
+    atomic_store_explicit(&lane->is_polled, true, memory_order_relaxed);
+    bool is_busy = pass(lane, running);
+    /* A thread that sent during a callback, and then found the lane polled, counts on this. */
+    if (!ppi_list_is_empty(&lane->attention))
+        ppi_flush_bursts(lane);
+    atomic_store_explicit(&lane->is_polled, false, memory_order_relaxed);
+
+    if (is_busy || lane->events > 0)
+        lane->sleepers.have_news = true;
+    if (lane->events > 0) {
+        lane->all_events += (uint64_t)lane->events;
+        ppi_note_events_seen(lane);
+    }
+    return is_busy;
+}
+
 bool ppi_pass(pp_port *lane)
 {
-    return pass(lane, find_running_lane());
+    pp_port **running = find_running_lane();
+    return PPI_UNLIKELY(lane->is_shared) ? pass_shared(lane, running) : pass(lane, running);
 }
 
 void ppi_flush_bursts(pp_port *lane)
@@ -131,11 +160,27 @@ void ppi_flush_bursts(pp_port *lane)
     lane->burst++;
 }
 
+static PPI_OUT_OF_LINE int progress_shared(pp_port *lane, pp_port **running)
+{
+    if (!lane || !lane->reachable || *running || !ppi_lock_unless_polled(lane))
+        return 0;
+    int events = 0;
+    if (ppi_is_polled(lane)) {
+        /* This thread's burst need not wait for another's callback. */
+        ppi_flush_bursts(lane);
+    } else {
+        pass_shared(lane, running);
+        events = lane->events;
+    }
+    ppi_unlock(lane);
+    return events;
+}
+
 int pp_progress(pp_port *port)
 {
     pp_port **running = find_running_lane();
-    if (PPI_UNLIKELY(!port || !port->reachable || *running))
-        return 0;
+    if (PPI_UNLIKELY(!port || !port->reachable_alone || *running))
+        return progress_shared(port, running);
     pass(port, running);
     return port->events;
 }

@@ -5,10 +5,14 @@
 #include "core/job.h"
 
 /* Runs callbacks, and leaves their number in lane->events. Returns whether anything happened, even
- * if the program saw none of it. Not from inside a callback. */
+ * if the program saw none of it. Not from inside a callback. It does nothing while another
+ * thread is in a pass. */
 bool ppi_pass(pp_port *lane);
 
 /* Sends what a burst has left in open frames. Runs no callback. */
 void ppi_flush_bursts(pp_port *lane);
+
+/* The program will look again at what it waits for, so no event so far need end its pp_wait. */
+void ppi_note_events_seen(pp_port *lane);
 
 #endif

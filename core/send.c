@@ -6,6 +6,7 @@
 #include "core/burst.h"
 #include "core/error.h"
 #include "core/flush.h"
+#include "core/lock.h"
 #include "core/progress.h"
 #include "core/route.h"
 #include "core/submit.h"
@@ -172,29 +173,91 @@ static PPI_OUT_OF_LINE pp_status copy_body(void *to, const void *from, size_t si
     return PP_OK;
 }
 
-/* Every call from here is a tail call, so that the fast path saves no register. */
-pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size)
+static inline bool is_small_for_known_peer(const pp_port *lane, unsigned reachable, int rank,
+                                           const void *data, size_t size)
 {
-    if (PPI_UNLIKELY(!port || (unsigned)rank >= port->reachable || !port->peers[rank] ||
-                     size > PPI_MAX_SMALL))
-        return send_any(port, rank, action, data, size);
-    if (PPI_UNLIKELY(!data) && size > 0)
-        return send_any(port, rank, action, data, size);
+    return PPI_LIKELY((unsigned)rank < reachable && lane->peers[rank] && size <= PPI_MAX_SMALL) &&
+           (PPI_LIKELY(data) || size == 0);
+}
 
-    /* A parcel like the last one has passed every check already. */
-    struct ppi_peer *peer = port->peers[rank];
-    struct ppi_burst *burst = &peer->burst;
-    if (PPI_UNLIKELY(burst->run != ppi_run_of(action, size) ||
-                     !ppi_burst_fits(burst, ppi_stride(size))))
-        return send_in_new_record(peer, action, data, size);
+/* A parcel like the last one has passed every check already. */
+static inline bool joins_run(const struct ppi_burst *burst, pp_action action, size_t size)
+{
+    return PPI_LIKELY(burst->run == ppi_run_of(action, size) &&
+                      ppi_burst_fits(burst, ppi_stride(size)));
+}
 
+/* Returns where the body goes. */
+static inline void *join_run(pp_port *lane, struct ppi_burst *burst, size_t size)
+{
     burst->record->count = (uint16_t)++burst->count;
-    ppi_count(port, PPI_PARCELS_SENT, 1);
-    void *place = ppi_burst_claim(burst, ppi_stride(size));
+    ppi_count(lane, PPI_PARCELS_SENT, 1);
+    return ppi_burst_claim(burst, ppi_stride(size));
+}
+
+static inline pp_status send_small(pp_port *lane, int rank, pp_action action, const void *data,
+                                   size_t size)
+{
+    struct ppi_peer *peer = lane->peers[rank];
+    if (!joins_run(&peer->burst, action, size))
+        return send_in_new_record(peer, action, data, size);
+    void *place = join_run(lane, &peer->burst, size);
     if (PPI_UNLIKELY(size > PPI_SHORT_COPY))
         return copy_body(place, data, size);
     ppi_copy_short(place, data, size);
     return PP_OK;
+}
+
+static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_action action,
+                                                const void *data, size_t size)
+{
+    if (!lane)
+        return ppi_fail_null_port("pp_send");
+    ppi_lock(lane);
+    return ppi_unlock_with(lane, is_small_for_known_peer(lane, lane->reachable, rank, data, size)
+                                     ? send_small(lane, rank, action, data, size)
+                                     : send_any(lane, rank, action, data, size));
+}
+
+/* The fast path of a shared lane. Joining a run leaves the sleepers nothing new to do. */
+static PPI_OUT_OF_LINE pp_status send_by_favour(pp_port *lane, int rank, pp_action action,
+                                                const void *data, size_t size)
+{
+    struct ppi_seat *seat = size <= PPI_SHORT_COPY ? ppi_mutex_enter(&lane->mutex) : NULL;
+    if (PPI_UNLIKELY(!seat))
+        return send_with_lock(lane, rank, action, data, size);
+    if (!is_small_for_known_peer(lane, lane->reachable, rank, data, size) ||
+        !joins_run(&lane->peers[rank]->burst, action, size)) {
+        ppi_mutex_leave(seat);
+        return send_with_lock(lane, rank, action, data, size);
+    }
+    ppi_copy_short(join_run(lane, &lane->peers[rank]->burst, size), data, size);
+    ppi_mutex_leave(seat);
+    return PP_OK;
+}
+
+/* Every call from here is a tail call, so that the fast path saves no register. */
+pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size)
+{
+    if (PPI_UNLIKELY(!port))
+        return send_with_lock(port, rank, action, data, size);
+    if (!is_small_for_known_peer(port, port->reachable_alone, rank, data, size))
+        return send_by_favour(port, rank, action, data, size);
+    return send_small(port, rank, action, data, size);
+}
+
+static pp_status post(pp_port *lane, int rank, struct ppi_outgoing *parcel, pp_done done)
+{
+    struct ppi_peer *peer;
+    pp_status status = prepare(lane, rank, parcel, "pp_post", &peer);
+    if (status != PP_OK)
+        return status;
+    if (!ppi_has_room_to_post(peer) && !ppi_running_lane) {
+        peer->awaits_room = true;
+        return ppi_fail(PP_AGAIN, "pp_post: too much is waiting for that rank; make progress, then "
+                                  "post again");
+    }
+    return ppi_submit(peer, parcel, done);
 }
 
 pp_status pp_post(pp_port *port, int rank, pp_action action, const void *data, size_t size,
@@ -207,14 +270,8 @@ pp_status pp_post(pp_port *port, int rank, pp_action action, const void *data, s
         .chunks = chunks,
         .chunk_count = chunk_count,
     };
-    struct ppi_peer *peer;
-    pp_status status = prepare(port, rank, &parcel, "pp_post", &peer);
-    if (status != PP_OK)
-        return status;
-    if (!ppi_has_room_to_post(peer) && !ppi_running_lane) {
-        peer->awaits_room = true;
-        return ppi_fail(PP_AGAIN, "pp_post: too much is waiting for that rank; make progress, then "
-                                  "post again");
-    }
-    return ppi_submit(peer, &parcel, done);
+    if (!port)
+        return ppi_fail_null_port("pp_post");
+    ppi_lock(port);
+    return ppi_unlock_with(port, post(port, rank, &parcel, done));
 }

@@ -41,6 +41,8 @@ const struct ppi_setting ppi_setting_table[] = {
      "of reach."},
     {"lanes", PPI_COUNT, FIELD(lanes), "1", 1, PPI_MAX_LANES,
      "Independent sets of links and queues, one for each thread. The same on every rank."},
+    {"threads", PPI_THREADS, FIELD(threads_are_multi), "single", 0, 0,
+     "`single`: one thread at a time uses a lane. `multi`: any number may."},
     {"coalesce", PPI_SWITCH, FIELD(coalesce), "on", 0, 0,
      "On: the parcels of a burst share frames. Off: every parcel leaves at once."},
     {"rendezvous_threshold", PPI_BYTES, FIELD(rendezvous_threshold), NULL, 0, MOST_BYTES,
@@ -73,6 +75,12 @@ static bool parse_level(const char *text, enum ppi_log_level *level)
     if (index >= 0)
         *level = (enum ppi_log_level)index;
     return index >= 0;
+}
+
+static bool parse_threads(const char *text, bool *are_multi)
+{
+    *are_multi = strcasecmp(text, "multi") == 0;
+    return *are_multi || strcasecmp(text, "single") == 0;
 }
 
 static bool parse_ports(const char *text, struct ppi_port_range *range)
@@ -109,6 +117,8 @@ static const char *parse(const struct ppi_setting *row, const char *text, void *
         return ppi_parse_time(text, field) ? NULL : "a time, such as 250us, 500ms, 30s or 2m";
     case PPI_SWITCH:
         return ppi_parse_switch(text, field) ? NULL : "on or off";
+    case PPI_THREADS:
+        return parse_threads(text, field) ? NULL : "single or multi";
     case PPI_LEVEL:
         return parse_level(text, field) ? NULL : "off, error, warn, info or debug";
     case PPI_PROVIDERS:

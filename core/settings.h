@@ -33,6 +33,7 @@ struct ppi_settings {
     uint64_t connect_timeout;
 
     uint64_t lanes;
+    bool threads_are_multi;
     bool coalesce;
     uint64_t rendezvous_threshold;
     uint64_t credit_window;
@@ -51,6 +52,7 @@ enum ppi_setting_type {
     PPI_SWITCH,
     PPI_TEXT,
     PPI_LEVEL,
+    PPI_THREADS,
     PPI_PROVIDERS,
     PPI_PORTS,
 };

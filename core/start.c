@@ -82,6 +82,8 @@ static void open_for_parcels(pp_port *lane)
 {
     const struct ppi_job *job = lane->job;
     lane->reachable = (unsigned)job->size;
+    lane->is_shared = ppi_has_locks(job);
+    lane->reachable_alone = lane->is_shared ? 0 : lane->reachable;
     lane->action_count = job->actions.count;
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);

@@ -4,10 +4,15 @@
 
 #include "core/job.h"
 
-/* Asked after every pass, so it may also start work. */
+/* Asked after every pass, on the waiting thread and with the lane's lock, so it may also start
+ * work. Only a change to that lane, or its bells, makes a sleeper ask again. */
 typedef bool (*ppi_condition)(void *context);
 
-/* Drives the lane, or all of them if lane->drives_all. Not from inside a callback. */
+/* Drives the lane, or all of them on the thread that is lane->driver_of_all. It is called and
+ * returns with the lane's lock, which it lets go meanwhile. Not from inside a callback. */
 void ppi_block(pp_port *lane, ppi_condition is_over, void *context);
+/* The same, driving `lanes` as well. They may include `lane`. */
+void ppi_block_driving(pp_port *lane, pp_port *const *lanes, int count, ppi_condition is_over,
+                       void *context);
 
 #endif

@@ -2,11 +2,25 @@
 #ifndef PPI_WAITER_H
 #define PPI_WAITER_H
 
+#include <stdbool.h>
+
 #include <parcelport.h>
+
+/* Each thread that sleeps on a lane has a bell to itself. A waiter starts with bell 0. */
+enum { PPI_NO_BELL = -1, PPI_DESCRIPTOR_BELL = 63 };
+#define PPI_ALL_BELLS UINT64_MAX
+
+/* What a sleeper listens to on one lane. */
+struct ppi_berth {
+    pp_port *lane;
+    int bell;
+    bool watches_rails;
+};
 
 /* An implementation's own waiter begins with this. */
 struct ppi_waiter {
     const struct ppi_waiter_ops *ops;
+    bool can_fence;
 };
 
 struct ppi_waiter_ops {
@@ -14,14 +28,19 @@ struct ppi_waiter_ops {
     /* A cheaper clock, of which only this is known: it changes every few milliseconds. */
     uint64_t (*tick)(void);
 
-    /* Until a rail of one of the lanes has work, a wake, or the deadline. May return sooner. */
-    void (*sleep)(pp_port *const *lanes, int count, uint64_t deadline);
-    /* Safe from any thread, and in a signal handler. */
-    void (*wake)(struct ppi_waiter *waiter);
+    /* Until a rail has work, a bell rings, or the deadline. May return sooner. Needs no lock. */
+    void (*sleep)(const struct ppi_berth *berths, int count, uint64_t deadline);
+    /* Rings those in the mask. Safe from any thread, and in a signal handler. */
+    void (*wake)(struct ppi_waiter *waiter, uint64_t bells);
+    /* They are added in order. False if there can be no more. */
+    bool (*add_bell)(struct ppi_waiter *waiter, int bell);
+    /* Only if `can_fence`. Has every thread of the process pass a full memory fence. */
+    void (*fence_all_threads)(void);
 
-    /* A descriptor that is readable when `sleep` would return, or -1 with an error set. */
+    /* A descriptor that is readable when `sleep` with PPI_DESCRIPTOR_BELL would return, or -1 with
+     * an error set. */
     int (*fd)(pp_port *lane);
-    /* Forgets earlier wakes, and sets the descriptor's deadline. */
+    /* Silences its bell, and sets the descriptor's deadline. */
     pp_status (*arm)(pp_port *lane, uint64_t deadline);
 
     void (*destroy)(struct ppi_waiter *waiter);

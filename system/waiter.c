@@ -1,12 +1,14 @@
-/* Sleeps on a lane's rails and an eventfd. The epoll set behind pp_fd is made only when asked for,
- * because each level of epoll adds to the latency of every frame on tcp. */
+/* Sleeps on a lane's rails and an eventfd for each bell. The epoll set behind pp_fd is made only
+ * when asked for, because each level of epoll adds to the latency of every frame on tcp. */
 #include "system/waiter.h"
 
 #include <errno.h>
+#include <linux/membarrier.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
@@ -19,8 +21,8 @@
 
 struct waiter {
     struct ppi_waiter waiter;
-    int wake_fd;
-    int epoll_fd, timer_fd; /* -1 until needed. */
+    atomic_int bells[PPI_DESCRIPTOR_BELL + 1]; /* -1 until needed. */
+    int epoll_fd, timer_fd;                    /* -1 until needed. */
     int rails_watched;
     uint64_t deadline; /* What the timer is set to. */
 };
@@ -45,36 +47,79 @@ static struct timespec timespec_of(uint64_t time)
     return (struct timespec){(time_t)(time / PPI_SECOND), (long)(time % PPI_SECOND)};
 }
 
-static void forget_wakes(const struct waiter *waiter)
+static void silence(int bell_fd)
 {
-    eventfd_read(waiter->wake_fd, &(eventfd_t){0});
+    eventfd_read(bell_fd, &(eventfd_t){0});
 }
 
-static void sleep_on(pp_port *const *lanes, int count, uint64_t deadline)
+static nfds_t list_descriptors(const struct ppi_berth *berths, int count, struct pollfd *fds)
 {
-    /* The lanes' wakes come first, in order. */
-    struct pollfd fds[PPI_MAX_LANES * (1 + PPI_MAX_RAILS)];
+    /* The bells come first, in order. */
     nfds_t used = 0;
-    for (int i = 0; i < count; i++)
-        fds[used++] = (struct pollfd){.fd = waiter_of(lanes[i])->wake_fd, .events = POLLIN};
-    for (int i = 0; i < count; i++)
-        for (int k = 0; k < lanes[i]->job->rail_count; k++)
-            if (lanes[i]->rails[k] && lanes[i]->rails[k]->fd >= 0)
-                fds[used++] = (struct pollfd){.fd = lanes[i]->rails[k]->fd, .events = POLLIN};
-
-    const struct timespec timeout = timespec_of(deadline - ppi_min(deadline, now()));
-    if (ppoll(fds, used, deadline == PPI_NEVER ? NULL : &timeout, NULL) <= 0)
-        return;
-    for (int i = 0; i < count; i++)
-        if (fds[i].revents)
-            forget_wakes(waiter_of(lanes[i]));
+    for (int i = 0; i < count; i++) {
+        int bell = berths[i].bell;
+        int fd = bell == PPI_NO_BELL ? -1 : waiter_of(berths[i].lane)->bells[bell];
+        fds[used++] = (struct pollfd){.fd = fd, .events = POLLIN};
+    }
+    for (int i = 0; i < count; i++) {
+        const pp_port *lane = berths[i].lane;
+        for (int k = 0; berths[i].watches_rails && k < lane->job->rail_count; k++)
+            if (lane->rails[k] && lane->rails[k]->fd >= 0)
+                fds[used++] = (struct pollfd){.fd = lane->rails[k]->fd, .events = POLLIN};
+    }
+    return used;
 }
 
-static void wake(struct ppi_waiter *waiter)
+static void sleep_on(const struct ppi_berth *berths, int count, uint64_t deadline)
+{
+    struct pollfd few[128];
+    const size_t most = (size_t)count * (size_t)(1 + berths[0].lane->job->rail_count);
+    struct pollfd *fds = most <= sizeof few / sizeof *few ? few : calloc(most, sizeof *fds);
+    if (!fds)
+        return;
+    const struct timespec timeout = timespec_of(deadline - ppi_min(deadline, now()));
+    if (ppoll(fds, list_descriptors(berths, count, fds), deadline == PPI_NEVER ? NULL : &timeout,
+              NULL) > 0)
+        for (int i = 0; i < count; i++)
+            if (fds[i].revents)
+                silence(fds[i].fd);
+    if (fds != few)
+        free(fds);
+}
+
+static void wake(struct ppi_waiter *waiter, uint64_t bells)
 {
     int saved_errno = errno;
-    eventfd_write(((struct waiter *)waiter)->wake_fd, 1);
+    for (; bells; bells &= bells - 1) {
+        int fd = ((struct waiter *)waiter)->bells[__builtin_ctzll(bells)];
+        if (fd >= 0)
+            eventfd_write(fd, 1);
+    }
     errno = saved_errno;
+}
+
+static bool add_bell(struct ppi_waiter *waiter, int bell)
+{
+    int fd;
+    do
+        fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    while (fd < 0 && ppi_descriptors_raise(errno));
+    ((struct waiter *)waiter)->bells[bell] = fd;
+    return fd >= 0;
+}
+
+static bool call_membarrier(int command)
+{
+    return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+static void fence_all_threads(void)
+{
+    if (call_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
+        return;
+    /* A filter that was installed since has refused it. No store stays unseen for this long. */
+    for (struct timespec left = timespec_of(10 * PPI_MILLISECOND); nanosleep(&left, &left) != 0;)
+        continue;
 }
 
 static bool watch(const struct waiter *waiter, int fd)
@@ -94,10 +139,13 @@ static void close_epoll(struct waiter *waiter)
 
 static bool open_epoll(struct waiter *waiter)
 {
+    const atomic_int *bell = &waiter->bells[PPI_DESCRIPTOR_BELL];
+    if (*bell < 0 && !add_bell(&waiter->waiter, PPI_DESCRIPTOR_BELL))
+        return false;
     ppi_descriptors_reserve(2);
     waiter->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     waiter->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (waiter->epoll_fd >= 0 && waiter->timer_fd >= 0 && watch(waiter, waiter->wake_fd) &&
+    if (waiter->epoll_fd >= 0 && waiter->timer_fd >= 0 && watch(waiter, *bell) &&
         watch(waiter, waiter->timer_fd))
         return true;
     int error = errno;
@@ -127,7 +175,7 @@ static pp_status arm(pp_port *lane, uint64_t deadline)
     struct waiter *waiter = waiter_of(lane);
     if (fd_of(lane) < 0)
         return PP_ERR_PROVIDER;
-    forget_wakes(waiter);
+    silence(waiter->bells[PPI_DESCRIPTOR_BELL]);
     /* Setting the timer also forgets that it has fired. A time of 0 would stop it. */
     const struct itimerspec when = {
         .it_value = timespec_of(deadline == PPI_NEVER ? 0 : ppi_max(deadline, 1))};
@@ -141,27 +189,38 @@ static void destroy(struct ppi_waiter *base)
 {
     struct waiter *waiter = (struct waiter *)base;
     close_epoll(waiter);
-    close(waiter->wake_fd);
+    for (int bell = 0; bell <= PPI_DESCRIPTOR_BELL; bell++)
+        if (waiter->bells[bell] >= 0)
+            close(waiter->bells[bell]);
     free(waiter);
 }
 
-static const struct ppi_waiter_ops ops = {now, tick, sleep_on, wake, fd_of, arm, destroy};
+static const struct ppi_waiter_ops ops = {
+    .now = now,
+    .tick = tick,
+    .sleep = sleep_on,
+    .wake = wake,
+    .add_bell = add_bell,
+    .fence_all_threads = fence_all_threads,
+    .fd = fd_of,
+    .arm = arm,
+    .destroy = destroy,
+};
 
-pp_status ppi_waiter_open(struct ppi_waiter **opened)
+pp_status ppi_waiter_open(pp_port *lane)
 {
-    int fd;
-    do
-        fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    while (fd < 0 && ppi_descriptors_raise(errno));
-    if (fd < 0)
-        return ppi_fail(PP_ERR_PROVIDER, "cannot make an eventfd: %s", ppi_errno_text(errno).text);
-    struct waiter *waiter = malloc(sizeof *waiter);
-    if (!waiter) {
-        close(fd);
+    struct waiter *waiter = ppi_allocate_apart(sizeof *waiter);
+    if (!waiter)
         return ppi_out_of_memory("a lane");
-    }
-    *waiter = (struct waiter){
-        .waiter = {&ops}, .wake_fd = fd, .epoll_fd = -1, .timer_fd = -1, .deadline = PPI_NEVER};
-    *opened = &waiter->waiter;
+    *waiter =
+        (struct waiter){.waiter = {&ops}, .epoll_fd = -1, .timer_fd = -1, .deadline = PPI_NEVER};
+    for (int bell = 0; bell <= PPI_DESCRIPTOR_BELL; bell++)
+        waiter->bells[bell] = -1;
+    lane->waiter = &waiter->waiter;
+    if (!add_bell(lane->waiter, 0))
+        return ppi_fail(PP_ERR_PROVIDER, "cannot make an eventfd: %s", ppi_errno_text(errno).text);
+    /* Registering may take milliseconds, which a port with no locks is spared. */
+    lane->waiter->can_fence =
+        ppi_has_locks(lane->job) && call_membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     return PP_OK;
 }

@@ -4,6 +4,6 @@
 
 #include "core/waiter.h"
 
-pp_status ppi_waiter_open(struct ppi_waiter **opened);
+pp_status ppi_waiter_open(pp_port *lane);
 
 #endif

@@ -15,7 +15,7 @@ struct waiter {
 };
 
 struct sleeper {
-    pp_port *const *lanes;
+    const struct ppi_berth *berths;
     int count;
     uint64_t deadline;
 };
@@ -37,7 +37,7 @@ static uint64_t wakes_at(void *context)
     const struct sleeper *sleeper = context;
     uint64_t time = sleeper->deadline;
     for (int i = 0; i < sleeper->count; i++) {
-        const pp_port *lane = sleeper->lanes[i];
+        const pp_port *lane = sleeper->berths[i].lane;
         if (((struct waiter *)lane->waiter)->is_woken)
             return 0;
         for (int k = 0; k < SIM_RAILS; k++)
@@ -46,15 +46,16 @@ static uint64_t wakes_at(void *context)
     return time;
 }
 
-static void sleep_on(pp_port *const *lanes, int count, uint64_t deadline)
+static void sleep_on(const struct ppi_berth *berths, int count, uint64_t deadline)
 {
-    world_wait(wakes_at, &(struct sleeper){lanes, count, deadline});
+    world_wait(wakes_at, &(struct sleeper){berths, count, deadline});
     for (int i = 0; i < count; i++)
-        ((struct waiter *)lanes[i]->waiter)->is_woken = false;
+        ((struct waiter *)berths[i].lane->waiter)->is_woken = false;
 }
 
-static void wake(struct ppi_waiter *waiter)
+static void wake(struct ppi_waiter *waiter, uint64_t bells)
 {
+    (void)bells;
     ((struct waiter *)waiter)->is_woken = true;
 }
 

@@ -1,0 +1,96 @@
+/* pp_quiesce: each rank comes to rest, and the job counts its parcels until two counts agree. */
+#include "core/quiesce.h"
+
+#include "core/collective.h"
+#include "core/errand.h"
+#include "core/flush.h"
+#include "core/inbox.h"
+#include "core/lock.h"
+#include "core/progress.h"
+#include "core/wait.h"
+
+enum { SENT, HANDLED, TOTALS };
+
+struct census {
+    uint64_t totals[TOTALS];
+    uint64_t events;
+};
+
+/* A lane at rest can be stirred only by a parcel, which the counts reveal, or by a callback on
+ * another lane. */
+static bool is_at_rest(void *context)
+{
+    const pp_port *lane = context;
+    if (ppi_is_polled(lane) || !ppi_list_is_empty(&lane->completions) || ppi_has_errands(lane))
+        return false;
+    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
+        const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+        if (!ppi_peer_is_flushed(peer) || !ppi_inbox_is_empty(peer))
+            return false;
+    }
+    return true;
+}
+
+static pp_status count_lane(pp_port *lane, struct census *census)
+{
+    const struct ppi_job *job = lane->job;
+    /* Where a sum needs no letter, nothing else would make progress. */
+    ppi_pass(lane);
+    ppi_block_driving(lane, job->lanes, job->lane_count, is_at_rest, lane);
+    ppi_note_events_seen(lane);
+    census->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
+    census->totals[HANDLED] +=
+        lane->counters[PPI_PARCELS_HANDLED] + lane->counters[PPI_OWN_HANDLED];
+    census->events += lane->all_events;
+    return lane->first_lost ? ppi_peer_fail(lane->first_lost) : PP_OK;
+}
+
+/* The lanes come to rest one after another. If nothing happened between two rounds of that, there
+ * was a moment at which all of them were at rest. */
+static pp_status count_rank(const struct ppi_job *job, struct census *census)
+{
+    for (struct census earlier = {.events = UINT64_MAX};; earlier = *census) {
+        *census = (struct census){0};
+        pp_status status = PP_OK;
+        for (int i = 0; i < job->lane_count; i++) {
+            ppi_lock(job->lanes[i]);
+            pp_status outcome = ppi_unlock_with(job->lanes[i], count_lane(job->lanes[i], census));
+            status = outcome == PP_OK ? status : outcome;
+        }
+        if (status != PP_OK || job->lane_count == 1 ||
+            memcmp(census, &earlier, sizeof earlier) == 0)
+            return status;
+    }
+}
+
+static pp_status count_job(const struct ppi_job *job, struct census *census)
+{
+    pp_status status = count_rank(job, census);
+    if (status != PP_OK)
+        return status;
+    pp_port *lane = job->lanes[0];
+    ppi_lock(lane);
+    lane->driver_of_all = ppi_this_thread();
+    status = ppi_sum(lane, census->totals, TOTALS);
+    lane->driver_of_all = NULL;
+    return ppi_unlock_with(lane, status);
+}
+
+/* The ranks count at different moments, so one count may balance by chance. Two that agree have a
+ * moment between them at which nothing was under way. */
+pp_status ppi_quiesce(struct ppi_job *job)
+{
+    struct census census;
+    for (uint64_t earlier = UINT64_MAX;; earlier = census.totals[HANDLED]) {
+        pp_status status = count_job(job, &census);
+        if (status != PP_OK ||
+            (census.totals[SENT] == earlier && census.totals[HANDLED] == earlier))
+            return status;
+    }
+}
+
+pp_status pp_quiesce(pp_port *port)
+{
+    pp_status status = ppi_require_may_block(port, "pp_quiesce");
+    return status == PP_OK ? ppi_quiesce(port->job) : status;
+}

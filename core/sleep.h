@@ -1,0 +1,19 @@
+/* The threads that sleep on a lane, and what a thread that is awake owes them. Each of these needs
+ * the lane's lock. */
+#ifndef PPI_SLEEP_H
+#define PPI_SLEEP_H
+
+#include "core/job.h"
+
+/* False if the lane has work. Otherwise fills the berth, and lowers `deadline` to the lane's next
+ * timer. The thread may then unlock quietly and sleep, and afterwards calls ppi_get_up. */
+bool ppi_lie_down(pp_port *lane, struct ppi_berth *berth, uint64_t *deadline);
+void ppi_get_up(const struct ppi_berth *berth);
+
+/* The same for the program's event loop, which never says that it got up. */
+bool ppi_lie_down_on_descriptor(pp_port *lane, uint64_t *deadline);
+
+/* Leaves the lane so that its sleepers miss nothing: armed again, or with their bells rung. */
+void ppi_sleepers_serve(pp_port *lane);
+
+#endif
