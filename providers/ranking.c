@@ -162,6 +162,17 @@ static void leave_out_container_bridges(struct ppi_devices *devices)
             leave_out(device, "it is a bridge for this host's containers");
 }
 
+/* Under a bond that the card does not aggregate, each member's RDMA device shows the bond's
+ * address, and the kernel binds that to the first. */
+static void leave_out_twins(struct ppi_devices *devices)
+{
+    EACH_DEVICE (device, devices)
+        for (const struct ppi_device *twin = devices->list; twin < device; twin++)
+            if (is_chosen(device) && is_chosen(twin) &&
+                strcmp(device->interface, twin->interface) == 0)
+                leave_out(device, "its address on %s leads to %s", twin->interface, twin->name);
+}
+
 static unsigned distance_of(const struct ppi_standpoint *standpoint,
                             const struct ppi_device *device, const struct ppi_devices *all)
 {
@@ -250,6 +261,7 @@ void ppi_rank_devices(const struct ppi_standpoint *standpoint, enum ppi_device_k
     devices->count = kept;
 
     leave_out_container_bridges(devices);
+    leave_out_twins(devices);
     if (standpoint->wishes.target != PPI_TARGET_AUTO)
         keep_nearest(devices);
     else if (standpoint->node >= 0 && !standpoint->pairs_by_name)

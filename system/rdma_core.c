@@ -46,7 +46,7 @@ static bool has_odp(struct ibv_context *context)
            (attributes.odp_caps.per_transport_caps.rc_odp_caps & operations) == operations;
 }
 
-/* How many ports the card's firmware aggregates. 0 if it does not say, which only mlx5 does. */
+/* How many ports the card's firmware can aggregate. 0 if it does not say, which only mlx5 does. */
 static unsigned aggregated_ports(struct ibv_context *context)
 {
     bool (*is_supported)(struct ibv_device *);
@@ -60,13 +60,16 @@ static unsigned aggregated_ports(struct ibv_context *context)
     return answer.comp_mask & MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS ? answer.num_lag_ports : 0;
 }
 
-/* A container or a virtual function sees no bond, and learns of one only from the card. */
+/* A card gives the same count whether or not its ports are bonded, so the count proves no bond. It
+ * limits one that sysfs shows. In a container sysfs shows none, and only the kernel's name for the
+ * device tells. */
 static void ask_about_bond(struct ibv_context *context, struct ppi_device *port)
 {
-    unsigned ports = aggregated_ports(context);
-    if (ports > 1 && !*port->bond.mode) {
+    bool is_hidden = !*port->bond.mode && strstr(port->domain, "_bond_");
+    unsigned ports = is_hidden || port->spread > 1 ? aggregated_ports(context) : 0;
+    if (ports > 0 && (is_hidden || ports < port->spread)) {
+        port->speed = port->speed / port->spread * ports;
         port->spread = ports;
-        port->speed *= ports;
     }
 }
 
@@ -94,8 +97,7 @@ static void ask(const struct verbs *verbs, struct ibv_device **list, struct ppi_
     if (verbs->query_port(context, (uint8_t)port->port, &attributes) == 0)
         port->state = ppi_rdma_port_state(attributes.state);
     port->has_odp = has_odp(context);
-    if (attributes.link_layer == IBV_LINK_LAYER_ETHERNET)
-        ask_about_bond(context, port);
+    ask_about_bond(context, port);
     verbs->close_device(context);
 }
 

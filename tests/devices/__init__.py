@@ -1,0 +1,1 @@
+"""Tests of the discovery and the choice of devices, of NUMA placement, and of ppinfo."""
