@@ -39,6 +39,12 @@ const struct ppi_setting ppi_setting_table[] = {
     {"connect_timeout", PPI_TIME, FIELD(connect_timeout), "30s", PPI_MILLISECOND, MOST_TIME,
      "How long a rank may stay out of reach before it is lost. A rank that is only busy is not out "
      "of reach."},
+    {"qps_per_cq", PPI_COUNT, FIELD(qps_per_cq), "64", 1, 1 << 16,
+     "How many verbs links share a completion queue, which is sized for them all. An error if the "
+     "device cannot hold that; the default shrinks to fit."},
+    {"host_odp", PPI_SWITCH, FIELD(host_odp), "off", 0, 0,
+     "On verbs, one on-demand-paging registration serves every transfer. Its key opens the whole "
+     "process to the job's ranks."},
     {"lanes", PPI_COUNT, FIELD(lanes), "1", 1, PPI_MAX_LANES,
      "Independent sets of links and queues, one for each thread. The same on every rank."},
     {"threads", PPI_THREADS, FIELD(threads_are_multi), "single", 0, 0,

@@ -31,6 +31,8 @@ struct ppi_settings {
     char *devices, *target; /* providers/choice.h reads and checks them. */
     struct ppi_port_range port_range;
     uint64_t connect_timeout;
+    uint64_t qps_per_cq;
+    bool host_odp;
 
     uint64_t lanes;
     bool threads_are_multi;

@@ -9,10 +9,15 @@ target_sources(parcelport_objects PRIVATE
     ring.c
     wishes.c
     ofi/address.c
+    ofi/buffers.c
+    ofi/domain.c
     ofi/library.c
     ofi/link.c
+    ofi/memory.c
+    ofi/queue.c
     ofi/rail.c
-    ofi/traffic.c
+    ofi/tcp.c
+    ofi/tcp_traffic.c
     self/self.c
     shm/link.c
     shm/memory.c

@@ -9,6 +9,7 @@ target_sources(parcelport_objects PRIVATE
     interfaces.c
     loader.c
     locality.c
+    locked_memory.c
     numa.c
     rdma.c
     rdma_core.c

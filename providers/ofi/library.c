@@ -1,14 +1,19 @@
-/* Loads libfabric, and undoes what its dependencies do to the program's signals. */
+/* Loads and starts libfabric, and undoes what its dependencies do to the program's signals. */
 #include "providers/ofi/library.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/error.h"
+#include "providers/ofi/domain.h"
 
 #define LIBRARY "libfabric.so.1"
+#define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
+#define ODP_VARIABLE "FI_VERBS_USE_ODP"
 
 /* libinfinipath catches these, and turns a crash into exit status 1. */
 static const int stolen_signals[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
@@ -49,12 +54,61 @@ static bool find(void *handle, const char *name, void *function)
     return symbol != NULL;
 }
 
-pp_status ppi_libfabric_load(struct ppi_libfabric *library)
+/* setenv may free the array that another thread's getenv is reading. This frees nothing, and
+ * `kept` holds the new array for good. Returns whether the variable was added. */
+static bool add_variable(const char *name, char *assignment, char ***kept)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    *kept = getenv(name) ? NULL : calloc(count + 2, sizeof *environ);
+    if (!*kept)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        (*kept)[i] = environ[i];
+    (*kept)[count] = assignment;
+    environ = *kept;
+    return true;
+}
+
+/* The environment is the only way to these two parameters, so it holds them while libfabric reads
+ * them. The user's own values stand. memory.c says why there is to be no cache. */
+static void start(const struct ppi_libfabric *library, bool wants_odp)
+{
+    static char no_cache[] = CACHE_VARIABLE "=0", use_odp[] = ODP_VARIABLE "=1";
+    static char **environments[2];
+    bool set_cache = add_variable(CACHE_VARIABLE, no_cache, &environments[0]);
+    bool set_odp = wants_odp && add_variable(ODP_VARIABLE, use_odp, &environments[1]);
+
+    /* 2.x starts verbs only when it is asked for. Asking for nothing is quick. */
+    struct fi_info *hints = library->dupinfo(NULL);
+    if (hints)
+        library->freeinfo(ppi_ofi_find_info(library, hints, wants_odp ? "verbs" : "nothing", NULL));
+    library->freeinfo(hints);
+
+    if (set_odp)
+        unsetenv(ODP_VARIABLE);
+    if (set_cache)
+        unsetenv(CACHE_VARIABLE);
+}
+
+static void start_once(const struct ppi_libfabric *library, bool wants_odp)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static bool has_started;
+    pthread_mutex_lock(&mutex);
+    if (!has_started)
+        start(library, wants_odp);
+    has_started = true;
+    pthread_mutex_unlock(&mutex);
+}
+
+pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings)
 {
     void *handle = open_library();
     if (!handle)
         return ppi_fail(PP_ERR_PROVIDER,
-                        "the tcp provider needs libfabric 1.17 or later (%s); "
+                        "every provider but shm needs libfabric 1.17 or later (%s); "
                         "install it, or add its folder to LD_LIBRARY_PATH",
                         dlerror());
     bool has_all = find(handle, "fi_getinfo", &library->getinfo) &&
@@ -63,5 +117,8 @@ pp_status ppi_libfabric_load(struct ppi_libfabric *library)
                    find(handle, "fi_fabric", &library->fabric) &&
                    find(handle, "fi_strerror", &library->strerror);
     dlclose(handle);
-    return has_all ? PP_OK : ppi_fail(PP_ERR_PROVIDER, LIBRARY " lacks libfabric's functions");
+    if (!has_all)
+        return ppi_fail(PP_ERR_PROVIDER, LIBRARY " lacks libfabric's functions");
+    start_once(library, settings->host_odp);
+    return PP_OK;
 }

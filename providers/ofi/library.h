@@ -8,7 +8,7 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
-#include <parcelport.h>
+#include "core/settings.h"
 
 /* The rest of libfabric's API is inline, and calls through its objects. */
 struct ppi_libfabric {
@@ -20,6 +20,7 @@ struct ppi_libfabric {
     const char *(*strerror)(int error);
 };
 
-pp_status ppi_libfabric_load(struct ppi_libfabric *library);
+/* libfabric reads its parameters once a process, so only the first call's `settings` count. */
+pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings);
 
 #endif

@@ -27,9 +27,11 @@ static struct ppi_ofi_rail *rail_of(const struct ppi_ofi_link *link)
 static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
                                    size_t attempt_count)
 {
-    struct ppi_ofi_link *link = calloc(1, sizeof *link + attempt_count * sizeof *link->attempts);
+    size_t size = rail->transport->link_size;
+    struct ppi_ofi_link *link = calloc(1, size + attempt_count * sizeof *link->attempts);
     if (!link)
         return NULL;
+    link->attempts = (void *)((char *)link + size);
     link->link = (struct ppi_link){.rail = &rail->rail, .destination = link->destination};
     link->hello = *hello;
     link->attempt_count = link->attempts_left = attempt_count;
@@ -51,7 +53,7 @@ static void end_attempt(struct ppi_ofi_attempt *attempt)
 static void reject(struct ppi_ofi_rail *rail, struct fi_info *request, enum rejection reason)
 {
     fi_reject(rail->listener, request->handle, &(uint8_t){(uint8_t)reason}, 1);
-    rail->library.freeinfo(request);
+    rail->domain.library.freeinfo(request);
 }
 
 void ppi_ofi_close(struct ppi_link *closed)
@@ -62,10 +64,7 @@ void ppi_ofi_close(struct ppi_link *closed)
         end_attempt(&link->attempts[i]);
     if (link->request)
         reject(rail, link->request, NOT_NOW);
-    /* libfabric promises no completion for these, so they are reported from here. */
-    PPI_EACH (struct ppi_ofi_context, context, &link->contexts)
-        context->link = NULL;
-    ppi_list_splice(&rail->orphaned, &link->contexts);
+    rail->transport->retire(link);
     ppi_list_remove(&link->broken_node);
     free(link);
 }
@@ -90,77 +89,56 @@ static void fail_attempt(struct ppi_ofi_attempt *attempt, int error)
         ppi_ofi_break(link, error);
 }
 
-/* Present only in a program that runs under LeakSanitizer. */
-// NOLINTBEGIN(bugprone-reserved-identifier)
-void __lsan_disable(void) __attribute__((weak, visibility("default")));
-void __lsan_enable(void) __attribute__((weak, visibility("default")));
-// NOLINTEND(bugprone-reserved-identifier)
-
-/* 1.17's `net` allocates a list entry of 24 bytes here, and nothing ever frees it. A program's own
- * leak reports should not be cluttered with that. */
-static int bind_completions(const struct ppi_ofi_rail *rail, struct fid_ep *endpoint)
-{
-    bool is_excused = rail->is_net && __lsan_disable && __lsan_enable;
-    if (is_excused)
-        __lsan_disable();
-    int result = fi_ep_bind(endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV);
-    if (is_excused)
-        __lsan_enable();
-    return result;
-}
-
 static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
 {
     struct ppi_ofi_rail *rail = rail_of(attempt->link);
     struct fid_ep *endpoint;
-    int result = fi_endpoint(rail->domain, info, &endpoint, attempt);
+    int result = fi_endpoint(rail->domain.handle, info, &endpoint, attempt);
     if (result != 0)
         return result;
     attempt->endpoint = endpoint;
     result = fi_ep_bind(endpoint, &rail->events->fid, 0);
-    if (result == 0)
-        result = bind_completions(rail, endpoint);
-    if (result == 0)
-        result = fi_ep_bind(endpoint, &rail->receives->fid, 0);
-    return result == 0 ? fi_enable(endpoint) : result;
+    return result == 0 ? rail->transport->equip(attempt->link, endpoint) : result;
 }
 
-static void begin_attempt(struct ppi_ofi_attempt *attempt, const union ppi_endpoint *address,
-                          const struct ppi_request *request)
+static void add_destination(struct ppi_ofi_link *link, const struct ppi_ofi_attempt *attempt)
+{
+    size_t used = strlen(link->destination);
+    snprintf(link->destination + used, sizeof link->destination - used, "%s%s", used ? " or " : "",
+             ppi_endpoint_text(&attempt->path.destination).text);
+}
+
+static void begin_attempt(struct ppi_ofi_attempt *attempt)
 {
     struct ppi_ofi_link *link = attempt->link;
-    size_t used = strlen(link->destination);
-    attempt->address = ppi_endpoint_text(address);
-    snprintf(link->destination + used, sizeof link->destination - used, "%s%s", used ? " or " : "",
-             attempt->address.text);
-
-    struct fi_info *info = ppi_ofi_info_for(rail_of(link), address, false);
+    struct ppi_request request = {.hello = link->hello};
+    struct fi_info *info =
+        ppi_proof_make(&rail_of(link)->token, &link->hello, PPI_CALLER, &request.proof)
+            ? ppi_ofi_info_for(rail_of(link), &attempt->path)
+            : NULL;
     int result = info ? open_endpoint(attempt, info) : -FI_ENOMEM;
     if (result == 0)
-        result = fi_connect(attempt->endpoint, address, request, sizeof *request);
-    rail_of(link)->library.freeinfo(info);
+        result =
+            fi_connect(attempt->endpoint, &attempt->path.destination, &request, sizeof request);
+    rail_of(link)->domain.library.freeinfo(info);
     link->was_refused |= result == -FI_ECONNREFUSED;
     link->we_lack_files |= result == -FI_EMFILE;
     if (result != 0)
         fail_attempt(attempt, result);
 }
 
-pp_status ppi_ofi_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made)
+pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
+                          const struct ppi_hello *hello, struct ppi_link **made)
 {
-    struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
-    union ppi_endpoint candidates[PPI_TCP_MOST_IPS];
-    size_t count = ppi_tcp_candidates(&rail->interfaces, address, candidates);
-    struct ppi_request request = {.hello = *hello};
-    struct ppi_ofi_link *link = ppi_proof_make(&rail->token, hello, PPI_CALLER, &request.proof)
-                                    ? create(rail, hello, count)
-                                    : NULL;
+    struct ppi_ofi_link *link = create(rail, hello, count);
     if (!link)
         return ppi_out_of_memory("a link");
     link->is_caller = true;
-    ppi_descriptors_reserve(count);
-    for (size_t i = 0; i < count; i++)
-        begin_attempt(&link->attempts[i], &candidates[i], &request);
+    for (size_t i = 0; i < count; i++) {
+        link->attempts[i].path = paths[i];
+        add_destination(link, &link->attempts[i]);
+        begin_attempt(&link->attempts[i]);
+    }
     *made = &link->link;
     return PP_OK;
 }
@@ -175,7 +153,7 @@ void ppi_ofi_accept(struct ppi_link *accepted)
                      : -FI_ENOMEM;
     if (result == 0) {
         result = fi_accept(attempt->endpoint, &proof, sizeof proof);
-        rail_of(link)->library.freeinfo(link->request);
+        rail_of(link)->domain.library.freeinfo(link->request);
         link->request = NULL;
     }
     if (result != 0)
@@ -202,8 +180,9 @@ static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union 
         return NULL;
     }
     link->request = event->entry.info;
-    link->attempts[0].address = ppi_endpoint_text(link->request->dest_addr);
-    snprintf(link->destination, sizeof link->destination, "%s", link->attempts[0].address.text);
+    memcpy(&link->attempts[0].path.destination, link->request->dest_addr,
+           ppi_min(link->request->dest_addrlen, sizeof(union ppi_endpoint)));
+    add_destination(link, &link->attempts[0]);
     return link;
 }
 
@@ -224,7 +203,8 @@ static struct ppi_ofi_link *take_connected(const union event *event, size_t data
         if (&link->attempts[i] != attempt)
             end_attempt(&link->attempts[i]);
     link->endpoint = attempt->endpoint;
-    snprintf(link->destination, sizeof link->destination, "%s", attempt->address.text);
+    link->destination[0] = '\0';
+    add_destination(link, attempt);
     return link;
 }
 
@@ -250,7 +230,8 @@ static enum ppi_change_kind describe_break(const struct ppi_ofi_link *link)
 {
     const struct ppi_ofi_rail *rail = rail_of(link);
     if (link->endpoint) {
-        ppi_set_error("%s: %s", link->destination, ppi_ofi_error_text(rail, link->error).text);
+        ppi_set_error("%s: %s", link->destination,
+                      ppi_ofi_error_text(&rail->domain, link->error).text);
         return PPI_LINK_DOWN;
     }
     if (link->we_lack_files) {
@@ -262,7 +243,8 @@ static enum ppi_change_kind describe_break(const struct ppi_ofi_link *link)
                       "way (see PP_PORT_RANGE)",
                       link->destination);
     } else {
-        ppi_set_error("%s: %s", link->destination, ppi_ofi_error_text(rail, link->error).text);
+        ppi_set_error("%s: %s", link->destination,
+                      ppi_ofi_error_text(&rail->domain, link->error).text);
         return link->was_declined ? PPI_LINK_DECLINED : PPI_LINK_DOWN;
     }
     return PPI_LINK_GONE;

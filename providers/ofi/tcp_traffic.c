@@ -1,0 +1,154 @@
+/* Sends, transfers and completions on tcp. */
+#include "providers/ofi/tcp.h"
+
+static struct ppi_ofi_context *take_context(struct ppi_ofi_link *link,
+                                            struct ppi_operation *operation)
+{
+    return ppi_ofi_context_take(&ppi_tcp_rail_of(link->link.rail)->queue, &link->contexts,
+                                &link->link, operation);
+}
+
+/* What a broken link refuses counts as sent and lost: the core sends it again on the next link. */
+static enum ppi_outcome outcome_of(struct ppi_ofi_link *link, ssize_t result,
+                                   struct ppi_ofi_context *context)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(link->link.rail);
+    if (PPI_UNLIKELY(result == -FI_EAGAIN)) {
+        if (context)
+            ppi_ofi_context_give(&rail->queue, context);
+        rail->had_no_room = true;
+        return PPI_NO_ROOM;
+    }
+    if (PPI_UNLIKELY(result != 0))
+        ppi_ofi_break(link, (int)result);
+    return context ? PPI_POSTED : PPI_COPIED;
+}
+
+enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t size,
+                              struct ppi_operation *operation)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    if (size <= base->rail->inject_size)
+        return outcome_of(link, fi_inject(link->endpoint, frame, size, 0), NULL);
+    struct ppi_ofi_context *context = take_context(link, operation);
+    ssize_t result =
+        context ? fi_send(link->endpoint, frame, size, NULL, 0, &context->posted) : -FI_EAGAIN;
+    return outcome_of(link, result, context);
+}
+
+enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                               struct ppi_operation *operation)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    if (!operation)
+        return outcome_of(link,
+                          fi_inject_writedata(link->endpoint, transfer->local, transfer->size,
+                                              transfer->tag, 0, transfer->address, transfer->key),
+                          NULL);
+    struct ppi_ofi_context *context = take_context(link, operation);
+    const struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){transfer->local, transfer->size},
+        .iov_count = 1,
+        .rma_iov = &(struct fi_rma_iov){transfer->address, transfer->size, transfer->key},
+        .rma_iov_count = 1,
+        .context = context ? &context->posted : NULL,
+        .data = transfer->tag,
+    };
+    uint64_t flags = FI_COMPLETION | (transfer->tag ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE);
+    return outcome_of(link, context ? fi_writemsg(link->endpoint, &message, flags) : -FI_EAGAIN,
+                      context);
+}
+
+enum ppi_outcome ppi_tcp_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                              struct ppi_operation *operation)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    struct ppi_ofi_context *context = take_context(link, operation);
+    ssize_t result = context ? fi_read(link->endpoint, transfer->local, transfer->size, NULL, 0,
+                                       transfer->address, transfer->key, &context->posted)
+                             : -FI_EAGAIN;
+    return outcome_of(link, result, context);
+}
+
+static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *entry,
+                      struct ppi_event *event)
+{
+    /* First, because a peer's write has no context of ours. */
+    if (entry->flags & FI_REMOTE_WRITE) {
+        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data};
+        return 1;
+    }
+    struct ppi_ofi_context *context = ppi_ofi_context_of(entry->op_context);
+    if (!context->is_receive)
+        return ppi_ofi_context_end(&rail->queue, context, PPI_EVENT_DONE, event);
+    *event =
+        (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
+    ppi_list_move(&rail->to_post, &context->node);
+    return 1;
+}
+
+/* Several errors at a time, as a link that breaks fails everything that it had queued. */
+static int take_errors(struct ppi_tcp_rail *rail, struct ppi_event *events, int most)
+{
+    int count = 0;
+    struct fi_cq_err_entry error;
+    while (count < most && ppi_ofi_queue_next_error(&rail->queue, &error)) {
+        if (!error.op_context || (error.flags & FI_REMOTE_WRITE))
+            continue;
+        struct ppi_ofi_context *context = ppi_ofi_context_of(error.op_context);
+        if (context->is_receive) {
+            ppi_list_move(&rail->to_post, &context->node);
+            continue;
+        }
+        if (context->link)
+            ppi_ofi_break(ppi_ofi_link_of(context->link), error.err);
+        count += ppi_ofi_context_end(&rail->queue, context, PPI_EVENT_FAILED, &events[count]);
+    }
+    return count;
+}
+
+int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    struct ppi_ofi_queue *queue = &rail->queue;
+    int count = 0;
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&queue->orphaned)))
+        count = ppi_ofi_queue_report_orphans(queue, events, most);
+    ppi_ofi_queue_fill(queue);
+    for (const struct fi_cq_data_entry *entry; count < most && (entry = ppi_ofi_queue_next(queue));)
+        count += take_entry(rail, entry, &events[count]);
+    if (PPI_UNLIKELY(queue->has_error))
+        count += take_errors(rail, &events[count], most - count);
+    if (count == 0)
+        ppi_tcp_release(base);
+    return count;
+}
+
+void ppi_tcp_release(struct ppi_rail *base)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    PPI_EACH (struct ppi_ofi_context, context, &rail->to_post)
+        if (fi_recv(rail->receives, context->buffer->bytes, rail->buffers.size, NULL,
+                    FI_ADDR_UNSPEC, &context->posted) == 0)
+            ppi_list_move(&rail->posted, &context->node);
+}
+
+static bool has_no_events(struct ppi_tcp_rail *rail)
+{
+    if (rail->wait_set)
+        return rail->wait_set->ops->wait(rail->wait_set, 0) == -FI_ETIMEDOUT;
+    return fi_trywait(rail->ofi.domain.fabric, &(struct fid *){&rail->ofi.events->fid}, 1) == 0;
+}
+
+bool ppi_tcp_arm(struct ppi_rail *base)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    bool had_no_room = rail->had_no_room;
+    rail->had_no_room = false;
+    if (had_no_room || !ppi_list_is_empty(&rail->ofi.broken) ||
+        !ppi_list_is_empty(&rail->queue.orphaned))
+        return false;
+    /* The completions last: they wake nobody, and asking for events may produce some. An event that
+     * reading them produces in turn makes the descriptor readable. */
+    return has_no_events(rail) && !ppi_ofi_queue_fill(&rail->queue);
+}
