@@ -3,6 +3,7 @@ target_sources(parcelport_objects PRIVATE
     arrival.c
     budget.c
     burst.c
+    butterfly.c
     close.c
     collective.c
     completion.c
@@ -20,14 +21,17 @@ target_sources(parcelport_objects PRIVATE
     log.c
     mail.c
     mutex.c
+    notice.c
     offer.c
     outbox.c
     peer.c
+    pipeline.c
     pool.c
     progress.c
     provider_list.c
     quiesce.c
     receive.c
+    reduce.c
     roster.c
     route.c
     send.c

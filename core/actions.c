@@ -11,7 +11,8 @@
 
 static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
     /* A collective must not wait behind a transfer, which may be waiting for the collective. */
-    [PPI_MAIL] = {ppi_mail_on_arrival, .name = "mail", .unordered = true, .runs_in_start = true},
+    [PPI_MAIL] = {ppi_mail_on_arrival, .name = "mail", .placer = ppi_mail_place, .unordered = true,
+                  .runs_in_start = true},
 };
 
 static int compare_names(const void *a, const void *b)

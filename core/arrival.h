@@ -15,7 +15,7 @@ enum ppi_stage {
 };
 
 struct ppi_arrival {
-    struct ppi_list node; /* In the peer's inbox, or in the lane's mail. */
+    struct ppi_list node; /* In the peer's inbox. */
     pp_parcel parcel;
     struct ppi_peer *peer;
     /* NULL for small parcels that had to wait: the head then holds their records. */

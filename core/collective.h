@@ -1,10 +1,12 @@
-/* Collectives that the core uses itself. */
+/* Collectives that the core uses itself. The caller holds the lane's lock. */
 #ifndef PPI_COLLECTIVE_H
 #define PPI_COLLECTIVE_H
 
 #include "core/job.h"
 
-/* Replaces each value with its sum over all ranks. With none, it is a barrier. */
+/* For quiescence: replaces each of a few values with its sum over all ranks. */
 pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count);
+/* In place of that, for a rank that knows of a loss: fails the sum on the other ranks. */
+void ppi_abstain(pp_port *lane, int lost);
 
 #endif

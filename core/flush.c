@@ -35,10 +35,9 @@ void ppi_flush_begin(struct ppi_peer *peer)
     ppi_outbox_drain(peer);
 }
 
-static bool is_drained(void *context)
+static bool is_drained(void *peer)
 {
-    const struct ppi_peer *peer = context;
-    return peer->outbox.drain == PPI_NOT_DRAINING || peer->failure != PP_OK;
+    return ppi_outbox_is_drained(peer);
 }
 
 pp_status ppi_flush_end(struct ppi_peer *peer)

@@ -10,6 +10,7 @@ static const char *const counter_names[PPI_COUNTERS] = {
     [PPI_FRAMES_SENT] = "frames_sent",   [PPI_CONTROL_FRAMES_SENT] = "control_frames_sent",
     [PPI_PUSHED_SENT] = "pushed_sent",   [PPI_RENDEZVOUS_SENT] = "rendezvous_sent",
     [PPI_RMA_BYTES] = "rma_bytes",       [PPI_CREDIT_STALLS] = "credit_stalls",
+    [PPI_LETTERS_SENT] = "letters_sent", [PPI_LETTER_BYTES] = "letter_bytes",
     [PPI_FAILOVERS] = "failovers",
 };
 

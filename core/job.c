@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/mail.h"
 
 _Thread_local pp_port *ppi_running_lane;
 
@@ -21,7 +22,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_list_init(&lane->completions);
     ppi_list_init(&lane->starved);
     ppi_list_init(&lane->granted);
-    ppi_list_init(&lane->mail);
+    ppi_list_init(&lane->mailbox.letters);
     ppi_timers_init(&lane->timers);
     return lane;
 }
@@ -74,6 +75,7 @@ static void free_lane(pp_port *lane)
     for (int i = 0; i < lane->job->rail_count; i++)
         if (lane->rails[i])
             lane->rails[i]->ops->destroy(lane->rails[i]);
+    ppi_mail_discard(lane);
     ppi_pool_empty(&lane->pool);
     ppi_mutex_destroy(&lane->mutex);
     free(lane->peers);

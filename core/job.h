@@ -9,6 +9,7 @@
 
 #include "core/actions.h"
 #include "core/list.h"
+#include "core/mailbox.h"
 #include "core/mutex.h"
 #include "core/pool.h"
 #include "core/provider.h"
@@ -30,6 +31,8 @@ enum ppi_counter {
     PPI_PUSHED_SENT,
     PPI_RENDEZVOUS_SENT,
     PPI_RMA_BYTES,
+    PPI_LETTERS_SENT,
+    PPI_LETTER_BYTES,
     PPI_CREDIT_STALLS,
     PPI_FAILOVERS,
     PPI_COUNTERS
@@ -130,8 +133,7 @@ struct pp_port {
     uint32_t last_tag;
     unsigned operations; /* Posted to a rail, and not yet reported. */
 
-    struct ppi_list mail;
-    uint64_t collectives; /* How many were begun. */
+    struct ppi_mailbox mailbox;
     struct ppi_peer *first_lost;
 
     struct ppi_timers timers;

@@ -1,27 +1,64 @@
-/* Mail: the library's own parcels, which the collectives send and wait for by tag. */
+/* Mail: the library's own parcels, called letters, which collectives send and wait for by tag. */
 #ifndef PPI_MAIL_H
 #define PPI_MAIL_H
 
-#include "core/arrival.h"
+#include "core/peer.h"
 
 /* One collective's mail, on one lane. */
 struct ppi_mailing {
     pp_port *lane;
-    uint64_t tag;
+    struct ppi_envelope envelope; /* For the letters that it sends. */
+};
+
+/* One that has come. */
+struct ppi_letter {
+    struct ppi_list node;
+    int source;
+    size_t size; /* Of the content. */
+    struct ppi_envelope envelope;
+    uint8_t content[];
 };
 
 /* Every rank begins the same collectives in the same order, so their tags agree. */
 struct ppi_mailing ppi_mail_begin(pp_port *lane);
 
-/* Both block. In one mailing, a rank sends at most one letter to another. */
+/* Both block, and leave nothing behind that the other rank needs: this one may go and compute. In
+ * one mailing, a rank sends at most one such letter to another. */
 pp_status ppi_mail_send(const struct ppi_mailing *mailing, int rank, const void *data, size_t size);
-pp_status ppi_mail_receive(const struct ppi_mailing *mailing, int rank,
-                           struct ppi_arrival **letter);
+pp_status ppi_mail_receive(const struct ppi_mailing *mailing, int rank, struct ppi_letter **letter);
 
 /* Aligned to 8 bytes, and valid until ppi_mail_release, which accepts NULL. */
-pp_chunk ppi_mail_content(const struct ppi_arrival *letter);
-void ppi_mail_release(const struct ppi_mailing *mailing, struct ppi_arrival *letter);
+pp_chunk ppi_mail_content(const struct ppi_letter *letter);
+void ppi_mail_release(const struct ppi_mailing *mailing, struct ppi_letter *letter);
+
+/* These two do not block. The first copies the data. The second borrows it, for as long as the
+ * letter counts as under way. */
+pp_status ppi_mail_post(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                        const void *data, size_t size);
+pp_status ppi_mail_post_segment(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                                pp_chunk segment);
+
+/* ---- Failures. Those that return one also name the mailbox's culprit. ---- */
+
+/* ppi_reach, for a rank that a collective needs. */
+pp_status ppi_mail_reach(pp_port *lane, int rank, struct ppi_peer **peer);
+/* Whether the peer will send no more letters, because it is lost or has closed its port. */
+bool ppi_mail_is_gone(const struct ppi_peer *peer);
+pp_status ppi_mail_fail_gone(const struct ppi_peer *peer);
+/* Whether a notice or a failed letter has put an end to the mailing, and if so, which. */
+bool ppi_mail_is_off(const struct ppi_mailing *mailing);
+pp_status ppi_mail_check(const struct ppi_mailing *mailing);
+pp_status ppi_mail_fail_for(pp_port *lane, int culprit);
+/* Gives up on the peer. */
+pp_status ppi_mail_fail_malformed(struct ppi_peer *peer);
+/* NULL if that rank has sent none. */
+const struct ppi_envelope *ppi_mail_notice_from(const pp_port *lane, int rank);
+
+/* ---- For the job ---- */
 
 void ppi_mail_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user);
+pp_status ppi_mail_place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks, void **context,
+                         void *user);
+void ppi_mail_discard(pp_port *lane);
 
 #endif

@@ -15,8 +15,10 @@ static void finish_send(struct ppi_operation *operation, bool succeeded)
     struct ppi_frame *frame = PPI_OWNER(operation, struct ppi_frame, operation);
     struct ppi_peer *peer = frame->peer;
     frame->is_posted = false;
-    if (frame->kind == PPI_FRAME_PADDING)
-        peer->outbox.drain = succeeded ? PPI_NOT_DRAINING : PPI_DRAIN_WANTED;
+    if (frame->kind == PPI_FRAME_PADDING) {
+        peer->outbox.paddings--;
+        peer->outbox.wants_drain |= !succeeded;
+    }
     if (frame->is_done)
         ppi_frame_free(frame);
     /* A replay may have stopped at this frame, with others behind it. */
@@ -146,11 +148,10 @@ bool ppi_outbox_may_be_held(const struct ppi_peer *peer)
 static bool drain_if_due(struct ppi_peer *peer)
 {
     struct ppi_outbox *outbox = &peer->outbox;
-    if (PPI_LIKELY(outbox->drain != PPI_DRAIN_WANTED) ||
-        ppi_is_before(outbox->spent, outbox->drain_to))
+    if (PPI_LIKELY(!outbox->wants_drain) || ppi_is_before(outbox->spent, outbox->drain_to))
         return true;
     if (!ppi_outbox_may_be_held(peer)) {
-        outbox->drain = PPI_NOT_DRAINING;
+        outbox->wants_drain = false;
         return true;
     }
     size_t size = outbox->link->rail->never_held;
@@ -163,7 +164,8 @@ static bool drain_if_due(struct ppi_peer *peer)
     padding->size = (uint32_t)size;
     bool is_sent = give_to_link(peer, padding, 0);
     if (is_sent) {
-        outbox->drain = padding->is_posted ? PPI_DRAIN_POSTED : PPI_NOT_DRAINING;
+        outbox->wants_drain = false;
+        outbox->paddings += padding->is_posted;
         outbox->drained = outbox->sequence;
     }
     ppi_frame_free(padding);
@@ -193,8 +195,16 @@ void ppi_outbox_transmit(struct ppi_peer *peer)
 
 void ppi_outbox_drain(struct ppi_peer *peer)
 {
-    peer->outbox.drain = PPI_DRAIN_WANTED;
+    peer->outbox.wants_drain = true;
     peer->outbox.drain_to = peer->outbox.queued;
+    ppi_outbox_transmit(peer);
+}
+
+void ppi_outbox_drain_control(struct ppi_peer *peer)
+{
+    if (!peer->outbox.wants_drain)
+        peer->outbox.drain_to = peer->outbox.spent;
+    peer->outbox.wants_drain = true;
     ppi_outbox_transmit(peer);
 }
 

@@ -34,8 +34,10 @@ void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *con
 void ppi_outbox_transmit(struct ppi_peer *peer);
 /* Whether frames that have left may still need progress here to arrive. Not for a lost peer. */
 bool ppi_outbox_may_be_held(const struct ppi_peer *peer);
-/* Begins a drain of the frames queued so far. There is one at a time. */
+/* Begins a drain of the frames queued so far, or extends the one that is under way. */
 void ppi_outbox_drain(struct ppi_peer *peer);
+/* The same for the control frames, without waiting for parcels that lack credit. */
+void ppi_outbox_drain_control(struct ppi_peer *peer);
 /* Sends a bare acknowledgement, if one is due and no frame has carried it. */
 void ppi_outbox_acknowledge(struct ppi_peer *peer);
 void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox);
@@ -44,6 +46,12 @@ static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
 {
     return outbox->queued == outbox->spent && ppi_list_is_empty(&outbox->control) &&
            ppi_list_is_empty(&outbox->replay);
+}
+
+/* Whether every drain has ended, or never will. */
+static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
+{
+    return (!peer->outbox.wants_drain && peer->outbox.paddings == 0) || peer->failure != PP_OK;
 }
 
 /* Whether a frame added now would leave now, room on the link permitting. */

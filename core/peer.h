@@ -22,8 +22,6 @@ struct ppi_burst {
     uint64_t number; /* The lane's burst in which a parcel last left at once. */
 };
 
-enum ppi_drain { PPI_NOT_DRAINING, PPI_DRAIN_WANTED, PPI_DRAIN_POSTED };
-
 /* outbox.c: whole frames, from when they are queued until they are acknowledged. */
 struct ppi_outbox {
     struct ppi_link *link; /* The one that carries frames, if any is up. */
@@ -34,7 +32,8 @@ struct ppi_outbox {
     /* The first three leave in this order. */
     struct ppi_list replay, control, parcels, unacknowledged;
     /* A drain ends once the frames up to `drain_to`, a total cost, need no more progress here. */
-    enum ppi_drain drain;
+    bool wants_drain;
+    unsigned paddings; /* Posted for drains, and not yet reported. */
     uint32_t drain_to;
     uint32_t drained; /* The sequence number that the last one reached. */
     bool lacks_credit;

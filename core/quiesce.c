@@ -14,6 +14,7 @@ enum { SENT, HANDLED, TOTALS };
 struct census {
     uint64_t totals[TOTALS];
     uint64_t events;
+    const struct ppi_peer *lost;
 };
 
 /* A lane at rest can be stirred only by a parcel, which the counts reveal, or by a callback on
@@ -42,6 +43,8 @@ static pp_status count_lane(pp_port *lane, struct census *census)
     census->totals[HANDLED] +=
         lane->counters[PPI_PARCELS_HANDLED] + lane->counters[PPI_OWN_HANDLED];
     census->events += lane->all_events;
+    if (lane->first_lost)
+        census->lost = lane->first_lost;
     return lane->first_lost ? ppi_peer_fail(lane->first_lost) : PP_OK;
 }
 
@@ -66,12 +69,13 @@ static pp_status count_rank(const struct ppi_job *job, struct census *census)
 static pp_status count_job(const struct ppi_job *job, struct census *census)
 {
     pp_status status = count_rank(job, census);
-    if (status != PP_OK)
-        return status;
     pp_port *lane = job->lanes[0];
     ppi_lock(lane);
     lane->driver_of_all = ppi_this_thread();
-    status = ppi_sum(lane, census->totals, TOTALS);
+    if (census->lost)
+        ppi_abstain(lane, census->lost->rank);
+    else
+        status = ppi_sum(lane, census->totals, TOTALS);
     lane->driver_of_all = NULL;
     return ppi_unlock_with(lane, status);
 }

@@ -34,7 +34,7 @@ static pp_status gather(const struct ppi_mailing *mailing, struct ppi_roster *ro
     const struct ppi_job *job = mailing->lane->job;
     pp_status status = PP_OK;
     for (int distance = 1; has_child_at(job, distance) && status == PP_OK; distance *= 2) {
-        struct ppi_arrival *letter = NULL;
+        struct ppi_letter *letter = NULL;
         status = ppi_mail_receive(mailing, job->rank + distance, &letter);
         if (status == PP_OK) {
             pp_chunk theirs = ppi_mail_content(letter);
@@ -64,7 +64,7 @@ static pp_status agree_on_actions(struct ppi_job *job)
     if (status == PP_OK)
         status = gather(&mailing, &roster);
 
-    struct ppi_arrival *letter = NULL;
+    struct ppi_letter *letter = NULL;
     int parent = job->rank - subtree_of(job);
     if (status == PP_OK && parent >= 0)
         status = ppi_mail_send(&mailing, parent, roster.bytes, roster.size);

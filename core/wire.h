@@ -79,6 +79,52 @@ static_assert(sizeof(struct ppi_chunk_entry) == 16, "wire format");
 /* The lowest bit of a write's tag: set for a stripe of a rendezvous. */
 enum { PPI_STRIPE_TAG = 1 };
 
+enum ppi_collective_kind {
+    PPI_BARRIER,
+    PPI_QUIESCENCE,
+    PPI_BROADCAST,
+    PPI_ALLGATHER,
+    PPI_ALLREDUCE,
+};
+
+/* The arguments of a collective, which every rank must give alike. What does not apply is 0. */
+struct ppi_terms {
+    uint64_t size; /* In bytes. Of an allgather, one rank's. */
+    uint32_t root;
+    uint16_t kind;
+    uint8_t type, op;
+};
+static_assert(sizeof(struct ppi_terms) == 16, "wire format");
+
+enum ppi_letter_kind {
+    PPI_LETTER_DATA,    /* The data follows in the body. */
+    PPI_LETTER_DISSENT, /* A struct ppi_dissent follows instead. */
+    PPI_LETTER_SEGMENT, /* Part of a large collective's data, as one chunk. */
+    PPI_LETTER_NOTICE,  /* The sender has given up this collective, and all later ones. */
+};
+
+/* Opens the body of each letter. */
+struct ppi_envelope {
+    uint32_t tag; /* Counts the lane's collectives. Wraps around. */
+    uint32_t kind;
+    union {
+        struct ppi_terms terms;
+        uint64_t segment; /* Counts those that the sender sends in this collective. */
+        struct {
+            uint32_t culprit;       /* The rank that is lost, or that failed first. */
+            uint32_t awaits_answer; /* The sender stays until it has the receiver's notice. */
+        };
+    };
+};
+static_assert(sizeof(struct ppi_envelope) == 24, "wire format");
+
+/* Two ranks whose terms differ. */
+struct ppi_dissent {
+    uint32_t ranks[2];
+    struct ppi_terms terms[2];
+};
+static_assert(sizeof(struct ppi_dissent) == 40, "wire format");
+
 enum ppi_control_kind {
     PPI_CONTROL_GRANT,  /* Write a stripe of your offer here, on this link. */
     PPI_CONTROL_FINISH, /* I am done with your offer. */

@@ -1,4 +1,13 @@
-/* Collectives: every rank calls them, in one order. They block, and run handlers. */
+/* Collectives. Every rank calls them on the same lane, in one order, with the same root, size, type
+ * and op. They block until every rank has called, and run handlers meanwhile, which must leave the
+ * collective's memory alone. That memory may have any size and alignment.
+ *
+ * If ranks disagree, all of them get an error that names two: PP_ERR_STATE if they called different
+ * functions, else PP_ERR_ARGUMENT. The next collective then works as usual. A call that is refused
+ * for its own arguments has not begun, so the other ranks go on waiting.
+ *
+ * Once a rank is lost, collectives give PP_ERR_PEER_LOST. After any failure, the memory that was to
+ * hold the result may hold part of it. */
 #ifndef PARCELPORT_COLLECTIVE_H
 #define PARCELPORT_COLLECTIVE_H
 
@@ -15,6 +24,26 @@ PP_API pp_status pp_barrier(pp_port *port);
  * done. It drives all lanes, and meanwhile other threads leave the port alone. It does not wait
  * for work that a handler kept or passed to another thread. */
 PP_API pp_status pp_quiesce(pp_port *port);
+
+/* Copies the root's `size` bytes to the same place on every other rank. The root's are only read.
+ */
+PP_API pp_status pp_broadcast(pp_port *port, int root, void *data, size_t size);
+
+/* Fills `everyones`, which holds pp_size times `size` bytes, with each rank's `mine` in the order
+ * of the ranks. `mine` may lie anywhere inside it. */
+PP_API pp_status pp_allgather(pp_port *port, const void *mine, void *everyones, size_t size);
+
+/* int64_t, uint64_t and double. */
+typedef enum pp_type { PP_INT64, PP_UINT64, PP_DOUBLE } pp_type;
+typedef enum pp_reduce_op { PP_SUM, PP_MIN, PP_MAX } pp_reduce_op;
+
+/* Replaces each of `count` values with its sum, minimum or maximum over all ranks.
+ *
+ * Every rank gets the same bits. Doubles are added in an order that depends only on `count` and the
+ * number of ranks, so every run gets them too, on any provider, if all ranks round alike. A NaN on
+ * any rank gives NaN, with any op, and -0.0 is less than 0.0. Sums of integers wrap around. */
+PP_API pp_status pp_allreduce(pp_port *port, void *values, size_t count, pp_type type,
+                              pp_reduce_op op);
 
 #ifdef __cplusplus
 }

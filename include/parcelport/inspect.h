@@ -21,6 +21,8 @@ PP_API const char *pp_provider_name(const pp_port *port, int rank);
  *   pushed_sent          parcels too large for a frame, sent without a rendezvous
  *   rendezvous_sent      parcels sent by rendezvous, the library's own included
  *   rma_bytes            moved by rendezvous, to this rank or from it
+ *   letters_sent         messages that collectives sent, pp_start included
+ *   letter_bytes         the data in those
  *   credit_stalls        times that frames had to wait for a credit
  *   failovers            times that traffic had to move from a broken link to another */
 PP_API pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value);

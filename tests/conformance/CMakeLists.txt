@@ -8,6 +8,7 @@ set(providers
 
 set(topics
     breaks
+    collective_data
     collectives
     errors
     handlers
@@ -33,7 +34,7 @@ set(sources ${topics} ${release_topics} harness/job harness/main harness/rank ha
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
 target_include_directories(conformance PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(conformance PRIVATE parcelport PkgConfig::CMOCKA Threads::Threads
+target_link_libraries(conformance PRIVATE parcelport PkgConfig::CMOCKA Threads::Threads m
                       ${CMAKE_DL_LIBS})
 
 foreach(provider IN LISTS providers)
