@@ -4,7 +4,15 @@
 #include "assembly/exchange.h"
 #include "core/error.h"
 #include "providers/choice.h"
+#include "system/numa.h"
 #include "system/waiter.h"
+
+static pp_status equip(pp_port *lane)
+{
+    lane->pool.place = ppi_numa_place;
+    lane->pool.node = lane->job->numa_node;
+    return ppi_waiter_open(lane);
+}
 
 pp_status pp_open(const char *settings, pp_port **port)
 {
@@ -19,7 +27,7 @@ pp_status pp_open(const char *settings, pp_port **port)
     if (status == PP_OK)
         status = ppi_choice_check(&job->settings, &job->numa_node);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
-        status = ppi_waiter_open(job->lanes[i]);
+        status = equip(job->lanes[i]);
     if (status == PP_OK)
         *port = job->lanes[0];
     else

@@ -60,7 +60,7 @@ static void *pop(struct ppi_pool *pool, unsigned bin)
     return spare;
 }
 
-static void *allocate(uint64_t rounded)
+static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
 {
     if (rounded < PPI_KIB)
         return malloc(rounded);
@@ -75,6 +75,8 @@ static void *allocate(uint64_t rounded)
     /* Faulting small pages in costs several times the copy that fills them. Only advice. */
     if (huge)
         madvise(block, rounded, MADV_HUGEPAGE);
+    if (pool->place)
+        pool->place(block, rounded, pool->node);
     return block;
 }
 
@@ -88,7 +90,7 @@ void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room)
     for (unsigned other = bin_of(LARGE); pool->large_bytes > room; other++)
         while (pool->spares[other] && pool->large_bytes > room)
             free(pop(pool, other));
-    return allocate(size_of(bin));
+    return allocate(pool, size_of(bin));
 }
 
 void *ppi_pool_take(struct ppi_pool *pool, uint64_t size)

@@ -11,6 +11,9 @@ struct ppi_pool {
     struct ppi_spare *spares[PPI_POOL_BINS];
     uint64_t small_bytes, large_bytes; /* Lying spare. */
     uint64_t large_limit;
+    /* NULL, or the system's way to put new blocks on NUMA node `node`. */
+    void (*place)(void *block, size_t size, int node);
+    int node;
 };
 
 /* What a block of this size really takes. */

@@ -1,6 +1,7 @@
 /* Places memory through libnuma, which only a host with several nodes loads. */
 #include "system/numa.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <numaif.h>
 #include <sched.h>
@@ -22,12 +23,18 @@ struct libnuma {
                   unsigned long limit, unsigned flags);
     long (*get_mempolicy)(int *mode, unsigned long *nodes, unsigned long limit, void *address,
                           unsigned flags);
+    long (*move_pages)(int pid, unsigned long count, void **pages, const int *nodes, int *found,
+                       int flags);
 };
 
 static bool load(struct libnuma *library)
 {
     const struct ppi_symbol symbols[] = {
-        {"mbind", &library->mbind}, {"get_mempolicy", &library->get_mempolicy}, {0}};
+        {"mbind", &library->mbind},
+        {"get_mempolicy", &library->get_mempolicy},
+        {"move_pages", &library->move_pages},
+        {0},
+    };
     return !ppi_load_library("libnuma.so.1", symbols);
 }
 
@@ -47,17 +54,41 @@ int ppi_numa_usable(int node)
     return policy == MPOL_DEFAULT ? node : -1;
 }
 
+/* Asking to move pages interrupts every CPU, even if none needs moving. So both ways look first. */
+static void set_policy(const struct libnuma *library, void *data, size_t size, int node)
+{
+    unsigned long nodes[MOST_NODES / LONG_BITS] = {0};
+    nodes[node / LONG_BITS] = 1UL << node % LONG_BITS;
+    /* Preferred and not bound, so that a full node costs speed and not the process. */
+    if (library->mbind(data, size, MPOL_PREFERRED, nodes, MOST_NODES + 1, MPOL_MF_STRICT) != 0 &&
+        errno == EIO)
+        library->mbind(data, size, MPOL_PREFERRED, nodes, MOST_NODES + 1, MPOL_MF_MOVE);
+}
+
+static void move_page(const struct libnuma *library, char *byte, int node)
+{
+    /* Only a page that was written exists. */
+    *(volatile char *)byte = *byte;
+    void *page = byte;
+    int found;
+    if (library->move_pages(0, 1, &page, NULL, &found, 0) == 0 && found != node)
+        library->move_pages(0, 1, &page, &node, &found, MPOL_MF_MOVE);
+}
+
 void ppi_numa_place(void *data, size_t size, int node)
 {
     struct libnuma library;
-    if (node < 0 || node >= MOST_NODES || size == 0 || !load(&library))
+    if (node < 0 || node >= MOST_NODES || !load(&library))
         return;
-    unsigned long nodes[MOST_NODES / LONG_BITS] = {0};
-    nodes[node / LONG_BITS] = 1UL << node % LONG_BITS;
-    size_t before = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-    /* Preferred and not bound, so that a full node costs speed and not the process. */
-    library.mbind((char *)data - before, before + size, MPOL_PREFERRED, nodes, MOST_NODES + 1,
-                  MPOL_MF_MOVE);
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    if ((uintptr_t)data % page == 0 && size >= page) {
+        set_policy(&library, data, size, node);
+        return;
+    }
+    /* A policy for each small block would cut the program's heap into more mappings than the kernel
+     * allows. */
+    for (size_t at = 0; at < size; at += page - ((uintptr_t)data + at) % page)
+        move_page(&library, (char *)data + at, node);
 }
 
 /* Those of this thread's CPUs that are on the node. Returns how many it may use in all. */

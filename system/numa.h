@@ -13,8 +13,9 @@ int ppi_numa_usable(int node);
  */
 int ppi_numa_node_here(void);
 
-/* Prefers `node` for every page that the range touches, and moves those that exist. Call it before
- * the memory is registered, which pins it. */
+/* Puts the range's pages on `node`. One that begins at a page gets a policy, and is not touched.
+ * Any other must be this thread's to write. Call it before the memory is registered, which pins it.
+ */
 void ppi_numa_place(void *data, size_t size, int node);
 /* Narrows this thread's CPUs to those of `node`. False, with no change, if it may use none. */
 bool ppi_numa_bind_thread(int node);
