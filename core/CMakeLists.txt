@@ -37,6 +37,7 @@ target_sources(parcelport_objects PRIVATE
     send.c
     settings.c
     settings_load.c
+    settings_text.c
     sleep.c
     start.c
     stripes.c

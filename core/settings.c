@@ -3,7 +3,6 @@
 
 #include <assert.h>
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -137,17 +136,6 @@ static const char *parse(const struct ppi_setting *row, const char *text, void *
     return NULL;
 }
 
-static struct ppi_text number_text(const struct ppi_setting *row, uint64_t value)
-{
-    if (row->type == PPI_BYTES)
-        return ppi_size_text(value);
-    if (row->type == PPI_TIME)
-        return ppi_time_text(value);
-    struct ppi_text out;
-    snprintf(out.text, sizeof out.text, "%" PRIu64, value);
-    return out;
-}
-
 static void *field_of(struct ppi_settings *settings, const struct ppi_setting *row)
 {
     return (char *)settings + row->offset;
@@ -245,7 +233,8 @@ pp_status ppi_settings_set(struct ppi_settings *settings, const char *key, const
                         expected);
     if (is_number(row) && (*(uint64_t *)field < row->least || *(uint64_t *)field > row->most))
         return ppi_fail(PP_ERR_CONFIG, "%s: %s is '%s', but must be from %s to %s", where, row->key,
-                        value, number_text(row, row->least).text, number_text(row, row->most).text);
+                        value, ppi_setting_number_text(row, row->least).text,
+                        ppi_setting_number_text(row, row->most).text);
     if (row->type == PPI_TEXT) {
         char *copy = strdup(value);
         if (!copy)

@@ -8,6 +8,7 @@
 
 #include "core/log.h"
 #include "core/provider_list.h"
+#include "core/units.h"
 
 /* Where a value came from. A later origin beats an earlier one. */
 enum ppi_origin { PPI_FROM_DEFAULT, PPI_FROM_FILE, PPI_FROM_ENVIRONMENT, PPI_FROM_PROGRAM };
@@ -83,6 +84,15 @@ pp_status ppi_settings_load(struct ppi_settings *settings, const char *text);
 const struct ppi_setting *ppi_setting_find(const char *key);
 /* The key that a mistyped one most likely meant, or NULL if none is close. */
 const char *ppi_setting_nearest(const char *key);
+
+struct ppi_setting_text {
+    char text[96];
+};
+
+/* The value as a user would write it, which may lie in `room`. NULL if it is unset. */
+const char *ppi_setting_text(const struct ppi_settings *settings, const struct ppi_setting *row,
+                             struct ppi_setting_text *room);
+struct ppi_text ppi_setting_number_text(const struct ppi_setting *row, uint64_t value);
 
 /* `where` opens the sentence of a failure, as in "job.conf, line 3". */
 pp_status ppi_settings_set(struct ppi_settings *settings, const char *key, const char *value,

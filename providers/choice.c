@@ -3,24 +3,12 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "core/error.h"
 #include "providers/ranking.h"
+#include "system/locality.h"
 #include "system/numa.h"
 #include "system/rdma.h"
-
-struct host_name {
-    char text[128];
-};
-
-/* Ranks on many hosts share the settings, so an error says which host they do not fit. */
-static struct host_name host_name(void)
-{
-    struct host_name out = {"this host"};
-    gethostname(out.text, sizeof out.text - 1);
-    return out;
-}
 
 /* Those with an address come first, in case there is no room for all. */
 static struct ppi_sentence devices_text(const struct ppi_devices *devices)
@@ -46,7 +34,7 @@ static pp_status require(const struct ppi_wish *wish, const char *setting,
         if (ppi_wish_matches(wish, &all->list[i], all))
             return PP_OK;
     return ppi_fail(PP_ERR_CONFIG, "%s asks for '%s', but %s has no %s; it has %s", setting,
-                    wish->text, host_name().text,
+                    wish->text, ppi_host_name().text,
                     wish->is_subnet ? "address there" : "such interface or RDMA device",
                     devices_text(all).text);
 }
@@ -83,9 +71,9 @@ static pp_status find_target(struct ppi_standpoint *standpoint)
     unsigned limit = (is_gpu ? ppi_topology_gpu_count : ppi_topology_node_limit)(topology);
     if (limit == 0)
         return ppi_fail(PP_ERR_CONFIG, "target is %s:%u, but %s has no %s", prefix, number,
-                        host_name().text, what);
+                        ppi_host_name().text, what);
     return ppi_fail(PP_ERR_CONFIG, "target is %s:%u, but %s has no such %s; its last is %s:%u",
-                    prefix, number, host_name().text, what, prefix, limit - 1);
+                    prefix, number, ppi_host_name().text, what, prefix, limit - 1);
 }
 
 /* Free the topology and the devices, whatever it returns. */
@@ -159,11 +147,11 @@ void ppi_choice_warn(const struct ppi_devices *devices, const struct ppi_log *lo
         if (device->is_missed)
             ppi_log(log, PPI_LOG_WARN,
                     "%s of %s is not used, because %s; if that is meant, add ^%s to PP_DEVICES",
-                    device->name, host_name().text, device->left_out, device->name);
+                    device->name, ppi_host_name().text, device->left_out, device->name);
         for (size_t j = 0; i < devices->chosen && j < device->bond.count; j++)
             if (!device->bond.members[j].is_up)
                 ppi_log(log, PPI_LOG_WARN, "%s of %s works without its member %s, which is down",
-                        device->name, host_name().text, device->bond.members[j].name);
+                        device->name, ppi_host_name().text, device->bond.members[j].name);
     }
 }
 

@@ -26,12 +26,17 @@ static uint64_t identify_kernel(void)
     return size > 0 ? hash_of(boot_id) : 0;
 }
 
+struct ppi_host_name ppi_host_name(void)
+{
+    struct ppi_host_name name = {""};
+    gethostname(name.text, sizeof name.text - 1);
+    return name;
+}
+
 static uint64_t identify_network(void)
 {
-    char name[256] = "";
     struct stat namespace;
-    gethostname(name, sizeof name - 1);
-    return hash_of(name) +
+    return hash_of(ppi_host_name().text) +
            (stat("/proc/thread-self/ns/net", &namespace) == 0 ? namespace.st_ino : 0);
 }
 

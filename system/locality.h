@@ -15,6 +15,12 @@ static_assert(sizeof(struct ppi_locality) == 48, "wire format");
 
 struct ppi_locality ppi_locality_here(void);
 
+struct ppi_host_name {
+    char text[72];
+};
+
+struct ppi_host_name ppi_host_name(void);
+
 /* Only a guess: cloned virtual machines can agree on everything here. */
 bool ppi_shares_network(const struct ppi_locality *a, const struct ppi_locality *b);
 bool ppi_shares_cpus(const struct ppi_locality *a, const struct ppi_locality *b);
