@@ -4,6 +4,7 @@ target_sources(parcelport_objects PRIVATE
     budget.c
     burst.c
     butterfly.c
+    call.c
     close.c
     collective.c
     completion.c
@@ -25,6 +26,7 @@ target_sources(parcelport_objects PRIVATE
     offer.c
     outbox.c
     peer.c
+    pending.c
     pipeline.c
     pool.c
     progress.c
@@ -32,6 +34,8 @@ target_sources(parcelport_objects PRIVATE
     quiesce.c
     receive.c
     reduce.c
+    relay.c
+    reply.c
     roster.c
     route.c
     send.c

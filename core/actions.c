@@ -8,11 +8,14 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "core/mail.h"
+#include "core/pending.h"
 
 static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
     /* A collective must not wait behind a transfer, which may be waiting for the collective. */
     [PPI_MAIL] = {ppi_mail_on_arrival, .name = "mail", .placer = ppi_mail_place, .unordered = true,
                   .runs_in_start = true},
+    /* A late one is no event. */
+    [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_programs = true, .is_awaited = true},
 };
 
 static int compare_names(const void *a, const void *b)

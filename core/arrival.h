@@ -3,6 +3,7 @@
 #ifndef PPI_ARRIVAL_H
 #define PPI_ARRIVAL_H
 
+#include "core/errand.h"
 #include "core/peer.h"
 
 /* An arrival passes through these in order. */
@@ -23,8 +24,9 @@ struct ppi_arrival {
     pp_placer placer; /* NULL unless it has chunks to place. */
     struct ppi_announcement announced;
     enum ppi_stage stage;
-    bool is_deferred; /* The placer said PP_AGAIN, and nothing else since. */
-    bool is_placed;   /* The placer said yes, so the handler runs whatever happens. */
+    bool is_deferred;     /* The placer said PP_AGAIN, and nothing else since. */
+    bool lets_replies_by; /* It was deferred at the front, and those behind it were moved. */
+    bool is_placed;       /* The placer said yes, so the handler runs whatever happens. */
 
     uint8_t *head;
     uint64_t head_filled; /* How much of it has come. */
@@ -45,7 +47,9 @@ struct ppi_arrival {
     unsigned stripe_count;
 
     /* keep.c, under the job's lock once it is kept. */
-    struct ppi_list kept_node;
+    struct ppi_arrival *next_kept;
+    pp_call_id unanswered;
+    struct ppi_errand refusal;
     unsigned holders;
     bool is_kept;
 };

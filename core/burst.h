@@ -48,17 +48,30 @@ static inline bool ppi_burst_is_over(const struct ppi_peer *peer)
     return peer->burst.number != peer->lane->burst;
 }
 
+/* One store, so that a copy of it need not wait for three. */
+static inline uint64_t ppi_record_word(struct ppi_record record)
+{
+    return record.action | (uint64_t)record.size << 32 | (uint64_t)record.count << 48;
+}
+
 /* Sends an urgent parcel without building its frame, if the link allows that. */
-static inline bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record,
-                                        const void *body)
+static inline __attribute__((always_inline)) bool ppi_burst_send_alone(struct ppi_peer *peer,
+                                                                       struct ppi_record record,
+                                                                       pp_call_id call,
+                                                                       const void *body)
 {
     struct {
         struct ppi_header header;
-        uint64_t record; /* One store, so that the copy need not wait for three. */
+        uint64_t record, call;
     } front;
-    front.record = record.action | (uint64_t)record.size << 32 | (uint64_t)record.count << 48;
+    front.record = ppi_record_word(record);
+    size_t front_size = sizeof front - sizeof call;
+    if (call) {
+        front.call = call;
+        front_size = sizeof front;
+    }
     if (peer->burst.frame ||
-        !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &front, sizeof front, body, record.size))
+        !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &front, front_size, body, record.size))
         return false;
     ppi_burst_left(peer);
     return true;

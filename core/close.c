@@ -4,6 +4,7 @@
 #include "core/flush.h"
 #include "core/keep.h"
 #include "core/outbox.h"
+#include "core/pending.h"
 #include "core/progress.h"
 #include "core/quiesce.h"
 #include "core/wait.h"
@@ -52,12 +53,18 @@ void ppi_job_cut_off(struct ppi_job *job)
             ppi_peer_lose(peer, ppi_fail(PP_ERR_CANCELED, "this rank has closed its port"));
             ppi_peer_attend(peer);
         }
-        /* No sleeping: with its links closed, a rail reports every operation when polled. */
-        while (!has_nothing_left(lane))
-            ppi_pass(lane);
-        PPI_EACH (struct ppi_list, node, &lane->all_peers)
-            ppi_peer_free(PPI_OWNER(node, struct ppi_peer, lane_node));
     }
+    /* No sleeping: with its links closed, a rail reports every operation when polled. A lane may
+     * leave errands for one that is done already. */
+    for (bool has_worked = true; has_worked;) {
+        has_worked = false;
+        for (int i = 0; i < job->lane_count; i++)
+            for (; !has_nothing_left(job->lanes[i]); has_worked = true)
+                ppi_pass(job->lanes[i]);
+    }
+    for (int i = 0; i < job->lane_count; i++)
+        PPI_EACH (struct ppi_list, node, &job->lanes[i]->all_peers)
+            ppi_peer_free(PPI_OWNER(node, struct ppi_peer, lane_node));
     ppi_restore_error(&sentence);
 }
 
@@ -71,6 +78,7 @@ pp_status ppi_job_close(struct ppi_job *job)
         for (int i = 0; i < job->lane_count; i++) {
             job->lanes[i]->reachable = job->lanes[i]->reachable_alone = 0;
             job->lanes[i]->is_shared = false;
+            ppi_calls_cancel_all(job->lanes[i]);
         }
         ppi_block_driving(job->lanes[0], job->lanes, job->lane_count, has_parted_from_all, job);
         ppi_job_cut_off(job);

@@ -2,14 +2,76 @@
 #include "core/deliver.h"
 
 #include "core/error.h"
+#include "core/keep.h"
+#include "core/pending.h"
+#include "core/reply.h"
+
+static inline void handle(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel,
+                          pp_call_id call)
+{
+    pp_port *lane = peer->lane;
+    lane->handling = parcel;
+    lane->handling_call = call;
+    ppi_begin_action(lane, action);
+    action->handler(lane, parcel, action->user);
+    ppi_end_action(lane, action);
+    lane->handling = NULL;
+    lane->events += action->is_event;
+    if (PPI_UNLIKELY(lane->handling_call)) {
+        lane->handling_call = 0;
+        ppi_refuse(peer, call, PP_ERR_REFUSED);
+    }
+}
+
+static inline void handle_small_call(struct ppi_peer *peer, const struct ppi_action *action,
+                                     size_t size, const uint8_t *content)
+{
+    pp_port *lane = peer->lane;
+    const pp_call_id *call = (const void *)content;
+    pp_parcel parcel = {PP_OK, peer->rank, action->id, call + 1, size, NULL, 0, NULL};
+    handle(peer, action, &parcel, *call);
+    /* It was kept, and this is the copy. */
+    if (PPI_UNLIKELY(lane->handling_arrival)) {
+        ppi_keep_drop(lane->job, lane->handling_arrival);
+        lane->handling_arrival = NULL;
+    }
+}
+
+void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, size_t size,
+                      const uint8_t *content)
+{
+    handle_small_call(peer, action, size, content);
+    ppi_count_handled(peer->lane, action, 1);
+}
+
+static const uint8_t *after(const uint8_t *at)
+{
+    struct ppi_record record = *(const struct ppi_record *)at;
+    return at + sizeof record + ppi_call_size(record) + record.count * ppi_stride(record.size);
+}
 
 static void deliver_records(struct ppi_arrival *arrival)
 {
     struct ppi_action *const *actions = arrival->peer->lane->job->actions.by_number;
-    for (const uint8_t *at = arrival->head; at < arrival->head + arrival->head_filled;) {
+    for (const uint8_t *at = arrival->head; at < arrival->head + arrival->head_filled;
+         at = after(at)) {
         struct ppi_record record = *(const struct ppi_record *)at;
-        ppi_deliver_run(arrival->peer, actions[record.action], record, at + sizeof record);
-        at += sizeof record + record.count * ppi_stride(record.size);
+        const struct ppi_action *action = actions[record.action & ~PPI_WITH_CALL];
+        if (record.action & PPI_WITH_CALL)
+            ppi_deliver_call(arrival->peer, action, record.size, at + sizeof record);
+        else
+            ppi_deliver_run(arrival->peer, action, record, at + sizeof record);
+    }
+}
+
+void ppi_deliver_replies(struct ppi_arrival *arrival)
+{
+    const struct ppi_action *reply = arrival->peer->lane->job->actions.by_id[PPI_REPLY];
+    for (const uint8_t *at = arrival->head; at < arrival->head + arrival->head_filled;
+         at = after(at)) {
+        struct ppi_record record = *(const struct ppi_record *)at;
+        if (record.action == (PPI_REPLY | PPI_WITH_CALL))
+            handle_small_call(arrival->peer, reply, record.size, at + sizeof record);
     }
 }
 
@@ -21,14 +83,9 @@ static void run_handler(pp_port *lane, struct ppi_arrival *arrival)
     else if (arrival->parcel.status != PP_OK)
         ppi_peer_fail(arrival->peer);
 
-    lane->handling = &arrival->parcel;
     lane->handling_arrival = arrival;
-    ppi_begin_action(lane, arrival->action);
-    arrival->action->handler(lane, &arrival->parcel, arrival->action->user);
-    ppi_end_action(lane, arrival->action);
-    lane->handling = NULL;
+    handle(arrival->peer, arrival->action, &arrival->parcel, arrival->announced.call);
     lane->handling_arrival = NULL;
-    lane->events += arrival->action->is_event;
 }
 
 void ppi_deliver_arrival(struct ppi_arrival *arrival)
@@ -42,5 +99,9 @@ void ppi_deliver_arrival(struct ppi_arrival *arrival)
     }
     if (is_whole || arrival->is_placed)
         run_handler(lane, arrival);
+    else if (arrival->action->id == PPI_REPLY)
+        ppi_call_miss_reply(arrival->peer, arrival->announced.call, arrival->parcel.status);
+    else if (arrival->announced.call)
+        ppi_refuse(arrival->peer, arrival->announced.call, arrival->parcel.status);
     ppi_count_handled(lane, arrival->action, 1);
 }

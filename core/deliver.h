@@ -42,6 +42,14 @@ static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_actio
         lane->events += record.count;
 }
 
+/* The same for a record with PPI_WITH_CALL, which the call's id and one body follow. */
+void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, size_t size,
+                      const uint8_t *content);
+
+/* Hands over the replies among small parcels that wait. They are left in place, to be counted and
+ * dropped as late in their turn. */
+void ppi_deliver_replies(struct ppi_arrival *arrival);
+
 /* For a complete arrival. A failed one reaches its handler only if it was placed. */
 void ppi_deliver_arrival(struct ppi_arrival *arrival);
 

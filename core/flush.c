@@ -2,6 +2,7 @@
 #include "core/flush.h"
 
 #include "core/burst.h"
+#include "core/errand.h"
 #include "core/lock.h"
 #include "core/progress.h"
 #include "core/wait.h"
@@ -75,6 +76,9 @@ pp_status pp_flush(pp_port *port)
     if (status != PP_OK)
         return status;
     ppi_lock(port);
+    /* Replies and refusals that other threads left. */
+    if (ppi_has_errands(port))
+        ppi_pass(port);
     ppi_flush_bursts(port);
     /* Handlers run while it waits, and may send to a peer that it has passed already. */
     for (bool has_waited = true; has_waited;) {

@@ -35,6 +35,7 @@ void ppi_head_init(struct ppi_head *head, const struct ppi_outgoing *parcel,
         .body_size = parcel->body_size,
         .head_size = head->left,
         .landing_size = landing_size,
+        .call = parcel->call,
         .chunk_count = (uint32_t)parcel->chunk_count,
     };
 }

@@ -15,6 +15,8 @@ struct ppi_outgoing {
     const pp_chunk *chunks;
     size_t chunk_count;
     uint64_t payload_size;
+    pp_call_id call;       /* Of a call or a reply, or else 0. */
+    bool is_accepted;      /* By another lane, so max_backlog no longer applies. */
     bool body_is_borrowed; /* The caller waits until a rendezvous is done with it. */
 };
 

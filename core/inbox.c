@@ -43,15 +43,16 @@ static struct ppi_arrival *add(struct ppi_peer *peer, const struct ppi_action *a
             return NULL;
         }
     }
+    bool is_unordered = action && (action->unordered || ppi_inbox_lets_reply_by(peer, action));
     if (arrival)
-        ppi_list_append(action && action->unordered ? &peer->unordered : &peer->ordered,
-                        &arrival->node);
+        ppi_list_append(is_unordered ? &peer->unordered : &peer->ordered, &arrival->node);
     return arrival;
 }
 
 bool ppi_inbox_add_run(struct ppi_peer *peer, struct ppi_record record, const void *bodies)
 {
-    size_t stride = ppi_stride(record.size), size = sizeof record + record.count * stride;
+    size_t stride = ppi_stride(record.size),
+           size = sizeof record + ppi_call_size(record) + record.count * stride;
     struct ppi_arrival *arrival = ppi_list_last(&peer->ordered);
     if (!arrival || arrival->action || arrival->head_filled + size > PPI_FRAME_SIZE) {
         arrival = add(peer, NULL, &(struct ppi_announcement){.head_size = PPI_FRAME_SIZE});
@@ -62,7 +63,7 @@ bool ppi_inbox_add_run(struct ppi_peer *peer, struct ppi_record record, const vo
     }
     uint8_t *place = arrival->head + arrival->head_filled;
     memcpy(place, &record, sizeof record);
-    memcpy(place + sizeof record, bodies, (record.count - 1U) * stride + record.size);
+    memcpy(place + sizeof record, bodies, size - sizeof record - stride + record.size);
     arrival->head_filled += size;
     return true;
 }
@@ -314,6 +315,19 @@ static void advance_unordered(struct ppi_peer *peer, bool is_cut)
     }
 }
 
+/* For those that came before the first parcel was put off. Later ones never queue behind it. */
+static void let_replies_by(struct ppi_peer *peer)
+{
+    PPI_EACH (struct ppi_arrival, arrival, &peer->ordered) {
+        if (!arrival->action) {
+            ppi_deliver_replies(arrival);
+        } else if (arrival->action->id == PPI_REPLY) {
+            ppi_list_move(&peer->unordered, &arrival->node);
+            ppi_peer_attend(peer);
+        }
+    }
+}
+
 static void advance_ordered(struct ppi_peer *peer, bool is_cut)
 {
     struct ahead ahead = {0};
@@ -329,6 +343,10 @@ static void advance_ordered(struct ppi_peer *peer, bool is_cut)
         if (arrival == first && is_over(arrival)) {
             hand_over(arrival);
             continue;
+        }
+        if (arrival == first && arrival->is_deferred && !arrival->lets_replies_by) {
+            arrival->lets_replies_by = true;
+            let_replies_by(peer);
         }
         /* Nothing takes the budget while it would have to wait for a parcel that has not begun. */
         if (is_cut || arrival->stage == PPI_ANNOUNCED ||

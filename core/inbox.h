@@ -23,6 +23,14 @@ static inline bool ppi_inbox_lets_through(const struct ppi_peer *peer,
            !ppi_is_too_early(peer, action);
 }
 
+/* A placer that puts its parcel off may be waiting for a reply, which must not wait in turn. */
+static inline bool ppi_inbox_lets_reply_by(const struct ppi_peer *peer,
+                                           const struct ppi_action *action)
+{
+    const struct ppi_arrival *first = ppi_list_first(&peer->ordered);
+    return action->id == PPI_REPLY && first && first->is_deferred;
+}
+
 /* Each returns false if memory has run out. */
 bool ppi_inbox_add_run(struct ppi_peer *peer, struct ppi_record record, const void *bodies);
 /* If the head is pushed, the arrival becomes peer->receipt.pushing. */

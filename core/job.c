@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/mail.h"
+#include "core/pending.h"
 
 _Thread_local pp_port *ppi_running_lane;
 
@@ -49,8 +50,7 @@ pp_status ppi_job_create(const char *settings, struct ppi_job **created)
     if (!job)
         return ppi_out_of_memory("a port");
     job->rank = job->size = job->numa_node = -1;
-    pthread_mutex_init(&job->kept_lock, NULL);
-    ppi_list_init(&job->kept);
+    pthread_mutex_init(&job->kept.lock, NULL);
 
     pp_status status = fill(job, settings);
     if (status == PP_OK)
@@ -76,6 +76,7 @@ static void free_lane(pp_port *lane)
         if (lane->rails[i])
             lane->rails[i]->ops->destroy(lane->rails[i]);
     ppi_mail_discard(lane);
+    ppi_calls_free(&lane->calls);
     ppi_pool_empty(&lane->pool);
     ppi_mutex_destroy(&lane->mutex);
     free(lane->peers);
@@ -88,7 +89,7 @@ void ppi_job_free(struct ppi_job *job)
         free_lane(job->lanes[i]);
     ppi_actions_free(&job->actions);
     ppi_settings_free(&job->settings);
-    pthread_mutex_destroy(&job->kept_lock);
+    pthread_mutex_destroy(&job->kept.lock);
     free(job);
 }
 

@@ -44,7 +44,21 @@ struct ppi_directory {
     size_t stride;
 };
 
-/* What the lanes share. While they run, they change only the list of kept parcels. */
+/* keep.c: the kept parcels, in a hash table by address. */
+struct ppi_kept {
+    pthread_mutex_t lock;
+    struct ppi_arrival **buckets;
+    size_t bucket_count, count;
+};
+
+/* pending.c: a lane's calls. */
+struct ppi_calls {
+    struct ppi_call **table, *spare;
+    uint32_t count, capacity;
+    uint32_t with_deadline;
+};
+
+/* What the lanes share. While they run, they change only the table of kept parcels. */
 struct ppi_job {
     struct ppi_settings settings;
     struct ppi_log log;
@@ -71,8 +85,7 @@ struct ppi_job {
     pp_port *lanes[PPI_MAX_LANES];
     int lane_count;
 
-    pthread_mutex_t kept_lock;
-    struct ppi_list kept;
+    struct ppi_kept kept;
 };
 
 /* sleep.c. The masks are of bells. */
@@ -125,6 +138,9 @@ struct pp_port {
 
     const pp_parcel *handling;
     struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
+    pp_call_id handling_call;             /* 0 unless it is a call, neither answered nor kept. */
+    struct ppi_calls calls;
+    _Atomic uint64_t relayed_bytes; /* Of replies that were left for other lanes to send. */
 
     uint64_t backlog;
     uint64_t budget_used, budget_deferred; /* The second is the part that waits for placers. */

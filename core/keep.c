@@ -1,8 +1,59 @@
-/* pp_keep and pp_release. A kept parcel leaves its lane, its credits and the budget behind. */
+/* pp_keep and pp_release. A kept parcel leaves its lane, its credits and the budget behind.
+ *
+ * Kept parcels are found by their address, so one that is not kept is an error and not a crash. */
 #include "core/keep.h"
+
+#include <stdlib.h>
 
 #include "core/error.h"
 #include "core/lock.h"
+#include "core/reply.h"
+
+enum { FEWEST_BUCKETS = 64 };
+
+static struct ppi_arrival **bucket_of(const struct ppi_kept *kept, const pp_parcel *parcel)
+{
+    uint64_t hash = (uintptr_t)parcel * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    return &kept->buckets[hash & (kept->bucket_count - 1)];
+}
+
+/* The pointer to its arrival, or NULL if it is not kept. */
+static struct ppi_arrival **find(const struct ppi_kept *kept, const pp_parcel *parcel)
+{
+    if (kept->count == 0)
+        return NULL;
+    struct ppi_arrival **link = bucket_of(kept, parcel);
+    while (*link && &(*link)->parcel != parcel)
+        link = &(*link)->next_kept;
+    return *link ? link : NULL;
+}
+
+static void link_in(struct ppi_kept *kept, struct ppi_arrival *arrival)
+{
+    struct ppi_arrival **bucket = bucket_of(kept, &arrival->parcel);
+    arrival->next_kept = *bucket;
+    *bucket = arrival;
+}
+
+static bool make_room(struct ppi_kept *kept)
+{
+    if (kept->count < kept->bucket_count)
+        return true;
+    size_t old_count = kept->bucket_count, new_count = ppi_max(FEWEST_BUCKETS, 2 * old_count);
+    struct ppi_arrival **old = kept->buckets;
+    struct ppi_arrival **buckets = calloc(new_count, sizeof(struct ppi_arrival *));
+    if (!buckets)
+        return false;
+    kept->buckets = buckets;
+    kept->bucket_count = new_count;
+    for (size_t i = 0; i < old_count; i++)
+        for (struct ppi_arrival *arrival = old[i], *next; arrival; arrival = next) {
+            next = arrival->next_kept;
+            link_in(kept, arrival);
+        }
+    free(old);
+    return true;
+}
 
 /* A small parcel lies in a frame, which the link needs back. */
 static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *parcel)
@@ -22,6 +73,25 @@ static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *par
     return copy;
 }
 
+/* Under the lock. */
+static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
+{
+    struct ppi_kept *kept = &lane->job->kept;
+    if (!make_room(kept))
+        return false;
+    link_in(kept, arrival);
+    kept->count++;
+    arrival->is_kept = true;
+    /* A call is answered once, so its handler must not make a second copy. */
+    if (lane->handling_call)
+        lane->handling_arrival = arrival;
+    arrival->unanswered = lane->handling_call;
+    lane->handling_call = 0;
+    /* The lane holds it too, as another thread may release it before the handler returns. */
+    arrival->holders = arrival == lane->handling_arrival;
+    return true;
+}
+
 struct ppi_arrival *ppi_keep_current(pp_port *lane)
 {
     struct ppi_arrival *arrival = lane->handling_arrival;
@@ -30,47 +100,88 @@ struct ppi_arrival *ppi_keep_current(pp_port *lane)
     if (!arrival)
         return NULL;
 
-    pthread_mutex_lock(&lane->job->kept_lock);
-    if (!arrival->is_kept) {
-        arrival->is_kept = true;
-        /* The lane holds it too, as another thread may release it before the handler returns. */
-        arrival->holders = arrival == lane->handling_arrival;
-        ppi_list_append(&lane->job->kept, &arrival->kept_node);
+    pthread_mutex_lock(&lane->job->kept.lock);
+    bool is_kept = arrival->is_kept || begin_keeping(lane, arrival);
+    arrival->holders += is_kept;
+    pthread_mutex_unlock(&lane->job->kept.lock);
+    if (!is_kept && arrival != lane->handling_arrival)
+        ppi_arrival_free(arrival, &lane->pool);
+    return is_kept ? arrival : NULL;
+}
+
+static void refuse_and_free(pp_port *lane, struct ppi_errand *refusal)
+{
+    struct ppi_arrival *arrival = PPI_OWNER(refusal, struct ppi_arrival, refusal);
+    ppi_refuse(arrival->peer, arrival->unanswered, PP_ERR_REFUSED);
+    ppi_arrival_free(arrival, &lane->pool);
+}
+
+static void release(struct ppi_job *job, const pp_parcel *parcel)
+{
+    pthread_mutex_lock(&job->kept.lock);
+    struct ppi_arrival **link = find(&job->kept, parcel);
+    struct ppi_arrival *last = link && --(*link)->holders == 0 ? *link : NULL;
+    if (last) {
+        *link = last->next_kept;
+        job->kept.count--;
     }
-    arrival->holders++;
-    pthread_mutex_unlock(&lane->job->kept_lock);
-    return arrival;
+    pthread_mutex_unlock(&job->kept.lock);
+
+    if (last && last->unanswered) {
+        last->refusal.run = refuse_and_free;
+        ppi_errand_post(last->peer->lane, &last->refusal);
+    } else if (last) {
+        ppi_arrival_free(last, NULL);
+    }
 }
 
 void ppi_keep_drop(struct ppi_job *job, struct ppi_arrival *arrival)
 {
-    pthread_mutex_lock(&job->kept_lock);
-    bool is_last = --arrival->holders == 0;
-    if (is_last)
-        ppi_list_remove(&arrival->kept_node);
-    pthread_mutex_unlock(&job->kept_lock);
-    if (is_last)
-        ppi_arrival_free(arrival, NULL);
+    release(job, &arrival->parcel);
 }
 
 void ppi_keep_drop_all(struct ppi_job *job)
 {
-    for (struct ppi_list *node; (node = ppi_list_pop(&job->kept));)
-        ppi_arrival_free(PPI_OWNER(node, struct ppi_arrival, kept_node), NULL);
+    struct ppi_kept *kept = &job->kept;
+    for (size_t i = 0; i < kept->bucket_count; i++)
+        for (struct ppi_arrival *arrival = kept->buckets[i], *next; arrival; arrival = next) {
+            next = arrival->next_kept;
+            ppi_arrival_free(arrival, NULL);
+        }
+    free(kept->buckets);
+    kept->buckets = NULL;
+    kept->count = kept->bucket_count = 0;
+}
+
+struct ppi_arrival *ppi_keep_take_call(struct ppi_job *job, const pp_parcel *request,
+                                       pp_call_id *call)
+{
+    pthread_mutex_lock(&job->kept.lock);
+    struct ppi_arrival **link = find(&job->kept, request);
+    struct ppi_arrival *arrival = link && (*link)->unanswered ? *link : NULL;
+    if (arrival) {
+        *call = arrival->unanswered;
+        arrival->unanswered = 0;
+    }
+    pthread_mutex_unlock(&job->kept.lock);
+    return arrival;
+}
+
+void ppi_keep_return_call(struct ppi_job *job, struct ppi_arrival *arrival, pp_call_id call)
+{
+    pthread_mutex_lock(&job->kept.lock);
+    arrival->unanswered = call;
+    pthread_mutex_unlock(&job->kept.lock);
 }
 
 static bool keep_again(struct ppi_job *job, const pp_parcel *parcel)
 {
-    bool found = false;
-    pthread_mutex_lock(&job->kept_lock);
-    for (struct ppi_list *node = job->kept.previous; node != &job->kept && !found;
-         node = node->previous) {
-        struct ppi_arrival *arrival = PPI_OWNER(node, struct ppi_arrival, kept_node);
-        found = &arrival->parcel == parcel;
-        arrival->holders += found;
-    }
-    pthread_mutex_unlock(&job->kept_lock);
-    return found;
+    pthread_mutex_lock(&job->kept.lock);
+    struct ppi_arrival **link = find(&job->kept, parcel);
+    if (link)
+        (*link)->holders++;
+    pthread_mutex_unlock(&job->kept.lock);
+    return link != NULL;
 }
 
 pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept)
@@ -99,5 +210,5 @@ pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept
 void pp_release(pp_port *port, const pp_parcel *kept)
 {
     if (port && kept)
-        ppi_keep_drop(port->job, PPI_OWNER(kept, struct ppi_arrival, parcel));
+        release(port->job, kept);
 }

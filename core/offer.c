@@ -18,6 +18,7 @@ struct ppi_offer {
     uint32_t id;
     unsigned writes; /* Granted, and not yet reported. */
     bool is_finished;
+    bool is_of_call; /* So a failure reaches `on_reply`. */
     pp_status status;
     size_t part_count;
     pp_chunk parts[]; /* The head, then the chunks. Empty where they are not offered. */
@@ -62,6 +63,7 @@ struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_head *head, bo
     /* 0 is no offer. */
     uint32_t id = peer->last_offer == UINT32_MAX ? 1 : peer->last_offer + 1;
     *offer = (struct ppi_offer){.peer = peer, .id = id, .part_count = part_count};
+    offer->is_of_call = parcel->call != 0;
     offer->parts[0] = (pp_chunk){0};
     if (head_is_fetched && !offer_head(offer, head)) {
         ppi_offer_free(offer);
@@ -112,7 +114,8 @@ static void retire_if_idle(struct ppi_offer *offer)
     pp_port *lane = peer->lane;
     if (offer->status == PP_OK) {
         ppi_count(lane, PPI_RMA_BYTES, offer->offered_bytes);
-    } else if (!offer->completion && offer->status != PP_ERR_REFUSED && peer->failure == PP_OK) {
+    } else if (!offer->completion && !offer->is_of_call && offer->status != PP_ERR_REFUSED &&
+               peer->failure == PP_OK) {
         ppi_transfer_fail(peer, offer->status);
         ppi_log(&lane->job->log, PPI_LOG_ERROR, "%s", pp_last_error());
     }

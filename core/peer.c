@@ -8,6 +8,7 @@
 #include "core/inbox.h"
 #include "core/offer.h"
 #include "core/outbox.h"
+#include "core/pending.h"
 #include "core/route.h"
 #include "core/send.h"
 #include "core/units.h"
@@ -31,6 +32,7 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     ppi_list_init(&peer->starved_node);
     ppi_list_init(&peer->ordered);
     ppi_list_init(&peer->unordered);
+    ppi_list_init(&peer->calls);
     ppi_list_init(&peer->offers);
     ppi_list_init(&peer->writes);
     ppi_list_append(&lane->all_peers, &peer->lane_node);
@@ -107,6 +109,8 @@ void ppi_peer_tend(struct ppi_peer *peer)
         ppi_routes_tend(peer);
         ppi_offers_tend(peer);
         ppi_inbox_advance(peer);
+        if (ppi_routes_are_cut(peer))
+            ppi_calls_fail_lost(peer);
     }
     ppi_outbox_transmit(peer);
     ppi_burst_flush(peer);

@@ -85,6 +85,8 @@ struct ppi_peer {
     bool wants_budget; /* As its inbox was last gone through. */
     bool has_gap;      /* An ordered parcel will never come, so no later one may be handled. */
 
+    struct ppi_list calls; /* pending.c: ours to it. */
+
     /* offer.c: our rendezvous, and the writes that the peer granted for them. */
     struct ppi_list offers, writes;
     uint32_t last_offer;

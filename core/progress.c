@@ -64,6 +64,9 @@ static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
     lane->last_tick = tick;
     lane->reads_this_tick = has_ticked ? 0 : lane->reads_this_tick + 1;
     lane->passes_to_tick = (unsigned)ppi_min(lane->reads_this_tick / 32, MOST_PASSES_A_TICK);
+    /* A program that stops coming often must not see a deadline several passes late. */
+    if (lane->calls.with_deadline > 0)
+        lane->passes_to_tick = 0;
     lane->idle_passes += 1 + lane->passes_to_tick;
     if (!lane->changes_due && !has_ticked && lane->idle_passes < IDLE_PASSES_A_LOOK)
         return false;

@@ -6,6 +6,7 @@
 #include "core/inbox.h"
 #include "core/offer.h"
 #include "core/outbox.h"
+#include "core/pending.h"
 #include "core/route.h"
 
 /* The rest of a frame. The functions that read one return false if it is malformed. */
@@ -47,6 +48,23 @@ static bool read_run(struct ppi_peer *peer, const struct ppi_action *action,
     return true;
 }
 
+static bool read_call(struct ppi_peer *peer, struct ppi_record record, struct reader *reader)
+{
+    const struct ppi_actions *actions = &peer->lane->job->actions;
+    uint32_t number = record.action - PPI_WITH_CALL;
+    size_t size = sizeof(pp_call_id) + ppi_stride(record.size);
+    if (number >= actions->numbered || record.count != 1 || size > PPI_MAX_SMALL ||
+        sizeof(pp_call_id) + record.size > left(reader))
+        return false;
+    const struct ppi_action *action = actions->by_number[number];
+    if (PPI_LIKELY(ppi_inbox_lets_through(peer, action)) || ppi_inbox_lets_reply_by(peer, action))
+        ppi_deliver_call(peer, action, record.size, reader->at);
+    else if (!ppi_inbox_add_run(peer, record, reader->at))
+        ppi_peer_lose_for_memory(peer);
+    skip_padded(reader, size);
+    return true;
+}
+
 static void read_pushed(struct ppi_peer *peer, struct reader *reader)
 {
     if (peer->receipt.pushing)
@@ -68,18 +86,23 @@ read_announcement(struct ppi_peer *peer, const struct ppi_action *action, struct
     return true;
 }
 
-static bool read_parcels(struct ppi_peer *peer, struct reader *reader)
+static bool read_record(struct ppi_peer *peer, struct ppi_record record, struct reader *reader)
 {
     const struct ppi_actions *actions = &peer->lane->job->actions;
+    if (record.action >= actions->numbered)
+        return read_call(peer, record, reader);
+    const struct ppi_action *action = actions->by_number[record.action];
+    return record.count ? read_run(peer, action, record, reader)
+                        : read_announcement(peer, action, reader);
+}
+
+static bool read_parcels(struct ppi_peer *peer, struct reader *reader)
+{
     if (peer->receipt.pushing)
         return false;
     while (left(reader) > 0 && peer->failure == PP_OK) {
         struct ppi_record record;
-        if (!read_into(reader, &record, sizeof record) || record.action >= actions->numbered)
-            return false;
-        const struct ppi_action *action = actions->by_number[record.action];
-        if (!(record.count ? read_run(peer, action, record, reader)
-                           : read_announcement(peer, action, reader)))
+        if (!read_into(reader, &record, sizeof record) || !read_record(peer, record, reader))
             return false;
     }
     return true;
@@ -109,6 +132,8 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
     case PPI_CONTROL_GOODBYE:
         peer->got_goodbye = true;
         return true;
+    case PPI_CONTROL_REFUSAL:
+        return ppi_call_take_refusal(peer, control);
     default:
         return false;
     }

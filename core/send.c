@@ -41,7 +41,7 @@ pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
     return peer->failure == PP_OK ? PP_OK : ppi_peer_fail(peer);
 }
 
-static pp_status measure(struct ppi_outgoing *parcel, uint64_t limit, const char *caller)
+pp_status ppi_send_measure(struct ppi_outgoing *parcel, uint64_t limit, const char *caller)
 {
     if (!parcel->body && parcel->body_size > 0)
         return ppi_fail(PP_ERR_ARGUMENT, "%s: data is NULL, but its size is %zu", caller,
@@ -71,9 +71,8 @@ static pp_status measure(struct ppi_outgoing *parcel, uint64_t limit, const char
     return PP_OK;
 }
 
-/* Checks a call, finds its peer, and completes the description of its parcel. */
-static pp_status prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel, const char *caller,
-                         struct ppi_peer **peer)
+pp_status ppi_send_prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel, const char *caller,
+                           struct ppi_peer **peer)
 {
     pp_status status = ppi_require_phase(lane, PPI_RUNNING, caller);
     if (status != PP_OK)
@@ -84,7 +83,7 @@ static pp_status prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel, c
                         caller, rank, job->size - 1);
     status = ppi_actions_check(&job->actions, parcel->action, caller);
     if (status == PP_OK)
-        status = measure(parcel, job->settings.max_parcel_size, caller);
+        status = ppi_send_measure(parcel, job->settings.max_parcel_size, caller);
     if (status != PP_OK)
         return status;
     parcel->number = ppi_actions_numbers(&job->actions, rank)[parcel->action];
@@ -117,21 +116,31 @@ static pp_status finish_send(struct ppi_peer *peer, pp_status status)
     return PPI_UNLIKELY(is_stuck) ? hold_back(peer) : PP_OK;
 }
 
+pp_status ppi_send_begin(struct ppi_peer *peer, struct ppi_outgoing *parcel,
+                         struct ppi_result *result)
+{
+    parcel->body_is_borrowed = !ppi_goes_in_record(peer, parcel) &&
+                               ppi_is_fetched(peer, parcel->body_size) && !ppi_running_lane;
+    return ppi_submit(peer, parcel,
+                      parcel->body_is_borrowed ? ppi_result_done(result) : (pp_done){0});
+}
+
+pp_status ppi_send_end(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
+                       struct ppi_result *result)
+{
+    return parcel->body_is_borrowed ? ppi_result_await(result, peer) : finish_send(peer, PP_OK);
+}
+
 static PPI_OUT_OF_LINE pp_status send_any(pp_port *lane, int rank, pp_action action,
                                           const void *data, size_t size)
 {
     struct ppi_outgoing parcel = {.action = action, .body = data, .body_size = size};
     struct ppi_peer *peer;
-    pp_status status = prepare(lane, rank, &parcel, "pp_send", &peer);
-    if (status != PP_OK)
-        return status;
-    if (ppi_is_small(peer, size) || !ppi_is_fetched(peer, size) || ppi_running_lane)
-        return finish_send(peer, ppi_submit(peer, &parcel, (pp_done){0}));
-
-    parcel.body_is_borrowed = true;
+    pp_status status = ppi_send_prepare(lane, rank, &parcel, "pp_send", &peer);
     struct ppi_result result = {0};
-    status = ppi_submit(peer, &parcel, ppi_result_done(&result));
-    return status == PP_OK ? ppi_result_await(&result, peer) : status;
+    if (status == PP_OK)
+        status = ppi_send_begin(peer, &parcel, &result);
+    return status == PP_OK ? ppi_send_end(peer, &parcel, &result) : status;
 }
 
 static PPI_OUT_OF_LINE pp_status send_in_new_frame(struct ppi_peer *peer, pp_action action,
@@ -140,7 +149,7 @@ static PPI_OUT_OF_LINE pp_status send_in_new_frame(struct ppi_peer *peer, pp_act
     /* The commonest case of all that ppi_submit_small covers, and the one that latency depends on.
      */
     if (ppi_burst_is_over(peer) &&
-        ppi_burst_send_alone(peer, (struct ppi_record){number, (uint16_t)size, 1}, data)) {
+        ppi_burst_send_alone(peer, (struct ppi_record){number, (uint16_t)size, 1}, 0, data)) {
         ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
         return PP_OK;
     }
@@ -246,16 +255,14 @@ pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, s
     return send_small(port, rank, action, data, size);
 }
 
-static pp_status post(pp_port *lane, int rank, struct ppi_outgoing *parcel, pp_done done)
+pp_status ppi_post(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done,
+                   const char *caller)
 {
-    struct ppi_peer *peer;
-    pp_status status = prepare(lane, rank, parcel, "pp_post", &peer);
-    if (status != PP_OK)
-        return status;
     if (!ppi_has_room_to_post(peer) && !ppi_running_lane) {
         peer->awaits_room = true;
-        return ppi_fail(PP_AGAIN, "pp_post: too much is waiting for that rank; make progress, then "
-                                  "post again");
+        return ppi_fail(PP_AGAIN,
+                        "%s: too much is waiting for that rank; make progress, then post again",
+                        caller);
     }
     return ppi_submit(peer, parcel, done);
 }
@@ -273,5 +280,9 @@ pp_status pp_post(pp_port *port, int rank, pp_action action, const void *data, s
     if (!port)
         return ppi_fail_null_port("pp_post");
     ppi_lock(port);
-    return ppi_unlock_with(port, post(port, rank, &parcel, done));
+    struct ppi_peer *peer;
+    pp_status status = ppi_send_prepare(port, rank, &parcel, "pp_post", &peer);
+    if (status == PP_OK)
+        status = ppi_post(peer, &parcel, done, "pp_post");
+    return ppi_unlock_with(port, status);
 }

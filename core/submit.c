@@ -38,29 +38,40 @@ static void count_sent(struct ppi_peer *peer, pp_action action)
     ppi_count_sent(peer->lane, peer->lane->job->actions.by_id[action]);
 }
 
-pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t number,
-                           const void *body, size_t size)
+static inline __attribute__((always_inline)) pp_status
+submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
 {
-    const struct ppi_record record = {number, (uint16_t)size, 1};
+    const size_t size = parcel->body_size;
+    const struct ppi_record record = {parcel->number | (parcel->call ? PPI_WITH_CALL : 0),
+                                      (uint16_t)size, 1};
+    const size_t call_size = parcel->call ? sizeof parcel->call : 0;
     bool is_urgent = ppi_burst_is_urgent(peer, size);
-    if (is_urgent && ppi_burst_send_alone(peer, record, body)) {
-        count_sent(peer, action);
+    if (is_urgent && ppi_burst_send_alone(peer, record, parcel->call, parcel->body)) {
+        count_sent(peer, parcel->action);
         return PP_OK;
     }
 
-    pp_status status = check_backlog(peer, size);
+    pp_status status = parcel->is_accepted ? PP_OK : check_backlog(peer, size);
     if (status != PP_OK)
         return status;
-    void *place = ppi_burst_add_record(peer, record, ppi_stride(size));
+    uint8_t *place = ppi_burst_add_record(peer, record, call_size + ppi_stride(size));
     if (!place)
         return ppi_out_of_memory("a frame");
-    ppi_copy(place, body, size);
-    count_sent(peer, action);
-    if (action >= PPI_OWN_ACTIONS)
-        peer->burst.run = ppi_run_of(action, size);
+    ppi_copy(place + call_size, parcel->body, size);
+    count_sent(peer, parcel->action);
+    if (parcel->call)
+        memcpy(place, &parcel->call, sizeof parcel->call);
+    else if (parcel->action >= PPI_OWN_ACTIONS)
+        peer->burst.run = ppi_run_of(parcel->action, size);
     if (is_urgent)
         hurry(peer);
     return PP_OK;
+}
+
+pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t number,
+                           const void *body, size_t size)
+{
+    return submit_small(peer, &(struct ppi_outgoing){action, number, body, .body_size = size});
 }
 
 static bool fits_in_frame(uint64_t head_size)
@@ -166,7 +177,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
 {
     struct ppi_head head;
     ppi_head_init(&head, parcel, peer->rendezvous_threshold);
-    pp_status status = check_backlog(peer, head.left);
+    pp_status status = parcel->is_accepted ? PP_OK : check_backlog(peer, head.left);
     if (status != PP_OK)
         return status;
 
@@ -197,10 +208,8 @@ pp_status ppi_submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, p
     if (done.call && !completion)
         return ppi_out_of_memory("a completion");
 
-    bool is_small = parcel->chunk_count == 0 && ppi_is_small(peer, parcel->body_size);
-    pp_status status = is_small ? ppi_submit_small(peer, parcel->action, parcel->number,
-                                                   parcel->body, parcel->body_size)
-                                : announce(peer, parcel, completion);
+    bool is_small = ppi_goes_in_record(peer, parcel);
+    pp_status status = is_small ? submit_small(peer, parcel) : announce(peer, parcel, completion);
     if (status != PP_OK)
         ppi_completion_free(completion);
     else if (is_small)

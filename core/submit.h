@@ -10,6 +10,19 @@ static inline bool ppi_is_small(const struct ppi_peer *peer, size_t size)
     return size <= PPI_MAX_SMALL && size < peer->rendezvous_threshold;
 }
 
+/* The same for a call or a reply, whose id takes room in the frame too. */
+static inline bool ppi_is_small_call(const struct ppi_peer *peer, size_t size)
+{
+    return size <= PPI_MAX_SMALL - sizeof(pp_call_id) && size < peer->rendezvous_threshold;
+}
+
+static inline bool ppi_goes_in_record(const struct ppi_peer *peer,
+                                      const struct ppi_outgoing *parcel)
+{
+    return parcel->chunk_count == 0 && (parcel->call ? ppi_is_small_call(peer, parcel->body_size)
+                                                     : ppi_is_small(peer, parcel->body_size));
+}
+
 /* Whether the head of a parcel that is not small goes by rendezvous, rather than being pushed. */
 bool ppi_is_fetched(const struct ppi_peer *peer, uint64_t head_size);
 

@@ -50,6 +50,9 @@ struct ppi_record {
 };
 static_assert(sizeof(struct ppi_record) == 8, "wire format");
 
+/* Added to a record's action for a call or a reply. The call's id follows, and then one body. */
+#define PPI_WITH_CALL (UINT32_C(1) << 31)
+
 enum {
     PPI_FRAME_ROOM = PPI_FRAME_SIZE - sizeof(struct ppi_header),
     PPI_MAX_SMALL = PPI_FRAME_ROOM - sizeof(struct ppi_record),
@@ -65,10 +68,11 @@ struct ppi_announcement {
     uint64_t head_size;
     uint64_t head_address; /* At the source, or 0 if the head is pushed. */
     uint64_t landing_size; /* The borrowed chunks, each padded to a cache line. */
+    uint64_t call;         /* Of a call or a reply, or else 0. */
     uint32_t chunk_count;
     uint32_t offer; /* Names the rendezvous, or is 0 if there is none. */
 };
-static_assert(sizeof(struct ppi_announcement) == 48, "wire format");
+static_assert(sizeof(struct ppi_announcement) == 56, "wire format");
 
 struct ppi_chunk_entry {
     uint64_t size;
@@ -131,6 +135,7 @@ enum ppi_control_kind {
     PPI_CONTROL_CLOSED, /* I have closed this link; close your end. */
 
     PPI_CONTROL_GOODBYE, /* I will send no more parcels, and need none. */
+    PPI_CONTROL_REFUSAL, /* Your call gets no reply. Its id is in `key`. */
 };
 
 struct ppi_control {
@@ -138,7 +143,7 @@ struct ppi_control {
     uint16_t route; /* With `epoch`, names a link. */
     uint32_t epoch;
     uint32_t offer;
-    uint32_t status; /* Of a FINISH. The rest is for a GRANT. */
+    uint32_t status; /* Of a FINISH or a REFUSAL. The rest is for a GRANT. */
     uint32_t part;   /* 0 for the head, and 1 + i for chunk i. */
     uint32_t tag;
     uint64_t offset, size;
@@ -150,6 +155,12 @@ static_assert(sizeof(struct ppi_control) == 56, "wire format");
 static inline size_t ppi_stride(size_t body_size)
 {
     return ppi_round_up(body_size + (body_size == 0), PPI_ALIGNMENT);
+}
+
+/* What comes between a record and its bodies. */
+static inline size_t ppi_call_size(struct ppi_record record)
+{
+    return record.action & PPI_WITH_CALL ? sizeof(uint64_t) : 0;
 }
 
 /* The credits that a frame costs: one, and more for a pushed piece that it carries. */

@@ -4,6 +4,7 @@
 #ifndef PARCELPORT_H
 #define PARCELPORT_H
 
+#include "parcelport/call.h"
 #include "parcelport/collective.h"
 #include "parcelport/inspect.h"
 #include "parcelport/memory.h"

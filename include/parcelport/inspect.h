@@ -14,7 +14,7 @@ PP_API const char *pp_provider_name(const pp_port *port, int rank);
 
 /* This rank's total over all lanes since pp_open. Safe from any thread.
  *
- *   parcels_sent         accepted by pp_send and pp_post
+ *   parcels_sent         accepted by pp_send and pp_post; calls and replies count too
  *   parcels_handled      given to a handler, or refused
  *   frames_sent          that carried or announced parcels, the library's own included
  *   control_frames_sent  that carried only acknowledgements, credits or rendezvous steps

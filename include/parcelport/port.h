@@ -25,7 +25,7 @@ typedef struct pp_chunk {
 /* The library allocates it, so it may grow at the end. Ranks are never reused, and a later opt-in
  * may bring sources beyond pp_size. */
 typedef struct pp_parcel {
-    pp_status status; /* Always PP_OK, except for a placed parcel whose transfer broke. */
+    pp_status status; /* Always PP_OK, except for a reply or a placed parcel that failed. */
     int source;
     pp_action action;
     const void *data; /* The body, aligned to 8 bytes. */

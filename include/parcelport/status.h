@@ -25,7 +25,7 @@ typedef enum pp_status {
     PP_ERR_PROVIDER = 8,  /* The fabric or the system under it failed. */
     PP_ERR_NO_ACTION = 9, /* The destination has no handler of that name. */
     PP_ERR_ACCESS = 10,   /* Outside a region, against its rights, or after its withdrawal. */
-    PP_ERR_REFUSED = 11,  /* The destination declined the parcel. */
+    PP_ERR_REFUSED = 11,  /* The destination declined the parcel, or left a call unanswered. */
     PP_ERR_TIMEOUT = 12,
     PP_ERR_CANCELED = 13,
     PP_ERR_PEER_LOST = 14 /* A rank that the operation needs has ended, or cannot be reached. */
