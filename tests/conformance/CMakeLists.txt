@@ -8,9 +8,11 @@ set(providers
 
 set(topics
     breaks
+    calls
     collective_data
     collectives
     errors
+    failed_calls
     handlers
     keeping
     lanes
@@ -30,7 +32,8 @@ if(NOT PARCELPORT_SANITIZE)
         resources)
 endif()
 
-set(sources ${topics} ${release_topics} harness/job harness/main harness/rank harness/traffic)
+set(sources ${topics} ${release_topics} harness/asking harness/job harness/main harness/rank
+    harness/traffic)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
 target_include_directories(conformance PRIVATE ${PROJECT_SOURCE_DIR})
