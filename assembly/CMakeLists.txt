@@ -1,3 +1,4 @@
 target_sources(parcelport_objects PRIVATE
     exchange.c
+    pollers.c
     port.c)

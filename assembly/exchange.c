@@ -112,7 +112,9 @@ static pp_status greet(struct exchange *exchange)
     for (int rank = 0; rank < exchange->config.size; rank++) {
         const struct ppi_locality *theirs = &exchange->greetings[rank].locality;
         exchange->config.neighbours += ppi_shares_network(&mine.locality, theirs);
-        rivals += ppi_shares_cpus(&mine.locality, theirs) ? mine.lanes : 0;
+        rivals += ppi_shares_cpus(&mine.locality, theirs)
+                      ? mine.lanes + (unsigned)job->settings.progress_threads
+                      : 0;
     }
     job->is_crowded = rivals > ppi_cpu_count(&mine.locality);
     return check_greetings(exchange);

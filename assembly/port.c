@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "assembly/exchange.h"
+#include "assembly/pollers.h"
 #include "core/error.h"
 #include "providers/choice.h"
 #include "system/numa.h"
@@ -52,7 +53,16 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
     job->note_loss = ppi_bootstrap_note_loss;
     job->log.rank = identity->rank;
     pp_status status = ppi_exchange_addresses(job, bootstrap, identity);
-    return status == PP_OK ? ppi_job_start(job, identity->rank, identity->size) : status;
+    if (status == PP_OK)
+        status = ppi_job_start(job, identity->rank, identity->size);
+    if (status != PP_OK)
+        return status;
+    status = ppi_pollers_start(job);
+    if (status != PP_OK) {
+        job->phase = PPI_FAILED;
+        ppi_job_cut_off(job);
+    }
+    return status;
 }
 
 pp_status pp_start(pp_port *port)
@@ -95,6 +105,7 @@ pp_status pp_close(pp_port *port)
     if (status != PP_OK)
         return status;
     struct ppi_job *job = port->job;
+    ppi_pollers_stop(job);
     status = ppi_job_close(job);
     ppi_bootstrap_leave(job->bootstrap);
     for (int i = 0; i < job->rail_count; i++)

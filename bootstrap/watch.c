@@ -1,14 +1,14 @@
-/* The library's one thread. It sleeps on the lifelines, so a rank that computes still hears. */
+/* A thread that sleeps on the lifelines, so that a rank that computes still hears. */
 #include "bootstrap/watch.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "bootstrap/abort.h"
 #include "bootstrap/deadline.h"
 #include "system/descriptors.h"
+#include "system/thread.h"
 
 static pp_status serve(struct ppi_tree *tree, const struct pollfd *fds)
 {
@@ -45,24 +45,14 @@ static void *keep_watch(void *argument)
     return NULL;
 }
 
-static int create_thread(struct ppi_tree *tree)
-{
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    int error = pthread_create(&tree->thread, NULL, keep_watch, tree);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    if (!error)
-        pthread_setname_np(tree->thread, "pp-lifelines");
-    return error;
-}
-
 pp_status ppi_watch_start(struct ppi_tree *tree)
 {
     do
         tree->stop_fd = eventfd(0, EFD_CLOEXEC);
     while (tree->stop_fd < 0 && ppi_descriptors_raise(errno));
-    int error = tree->stop_fd < 0 ? errno : create_thread(tree);
+    int error = tree->stop_fd < 0
+                    ? errno
+                    : ppi_thread_start(&tree->thread, "pp-lifelines", keep_watch, tree);
     if (!error)
         return PP_OK;
     if (tree->stop_fd >= 0)

@@ -18,6 +18,7 @@ target_sources(parcelport_objects PRIVATE
     inspect.c
     job.c
     keep.c
+    listen.c
     lock.c
     log.c
     mail.c

@@ -16,9 +16,9 @@ enum { PPI_MAIL, PPI_REPLY, PPI_OWN_ACTIONS };
 struct ppi_action {
     pp_handler handler;
     void *user;
-    pp_placer placer;
+    _Atomic(pp_placer) placer; /* Atomic, as the program may set it while other threads poll. */
     pp_action id;
-    bool unordered;
+    _Atomic bool unordered;
     bool is_programs;   /* Its parcels show in the counters, and obey max_parcel_size. */
     bool is_awaited;    /* Quiescence counts them. True of all that are the program's. */
     bool is_event;      /* Handling one ends a pp_wait. Else its handler may add to lane->events. */

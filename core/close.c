@@ -40,11 +40,21 @@ static bool has_nothing_left(const pp_port *lane)
            ppi_list_is_empty(&lane->attention) && !ppi_has_errands(lane);
 }
 
+/* No other thread is left, so from here on the lanes need no locks. */
+static void shut_lanes(struct ppi_job *job)
+{
+    for (int i = 0; i < job->lane_count; i++) {
+        job->lanes[i]->reachable = job->lanes[i]->reachable_alone = 0;
+        job->lanes[i]->is_shared = false;
+    }
+}
+
 void ppi_job_cut_off(struct ppi_job *job)
 {
     struct ppi_sentence sentence;
     ppi_save_error(&sentence);
 
+    shut_lanes(job);
     job->is_cut_off = true;
     for (int i = 0; i < job->lane_count; i++) {
         pp_port *lane = job->lanes[i];
@@ -74,12 +84,9 @@ pp_status ppi_job_close(struct ppi_job *job)
     if (job->phase == PPI_RUNNING) {
         status = ppi_quiesce(job);
         job->phase = PPI_CLOSING;
-        /* No other thread is left, so from here on the lanes need no locks. */
-        for (int i = 0; i < job->lane_count; i++) {
-            job->lanes[i]->reachable = job->lanes[i]->reachable_alone = 0;
-            job->lanes[i]->is_shared = false;
+        shut_lanes(job);
+        for (int i = 0; i < job->lane_count; i++)
             ppi_calls_cancel_all(job->lanes[i]);
-        }
         ppi_block_driving(job->lanes[0], job->lanes, job->lane_count, has_parted_from_all, job);
         ppi_job_cut_off(job);
     }

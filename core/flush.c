@@ -4,6 +4,7 @@
 #include "core/burst.h"
 #include "core/errand.h"
 #include "core/lock.h"
+#include "core/offer.h"
 #include "core/progress.h"
 #include "core/wait.h"
 
@@ -32,20 +33,29 @@ pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack)
 
 void ppi_flush_begin(struct ppi_peer *peer)
 {
+    peer->outbox.drains += ppi_outbox_is_drained(peer);
     ppi_burst_seal(peer);
     ppi_outbox_drain(peer);
 }
 
-static bool is_drained(void *peer)
+/* A place in a series of drains or offers, which other threads may go on adding to. */
+struct turn {
+    struct ppi_peer *peer;
+    uint32_t number;
+};
+
+static bool is_drained(void *context)
 {
-    return ppi_outbox_is_drained(peer);
+    const struct turn *turn = context;
+    return ppi_outbox_is_drained(turn->peer) || turn->peer->outbox.drains != turn->number;
 }
 
 pp_status ppi_flush_end(struct ppi_peer *peer)
 {
-    ppi_block(peer->lane, is_drained, peer);
+    const struct mark mark = {peer, peer->outbox.drain_to};
+    ppi_block(peer->lane, is_drained, &(struct turn){peer, peer->outbox.drains});
     /* A peer that took it all and then left is no failure. */
-    return has_left(&(struct mark){peer, peer->outbox.drain_to}) ? PP_OK : ppi_peer_fail(peer);
+    return has_left(&mark) ? PP_OK : ppi_peer_fail(peer);
 }
 
 bool ppi_peer_is_flushed(const struct ppi_peer *peer)
@@ -55,18 +65,20 @@ bool ppi_peer_is_flushed(const struct ppi_peer *peer)
             (!peer->burst.frame && peer->outbox.queued == peer->outbox.spent));
 }
 
-static bool has_no_offers(void *peer)
+static bool offers_are_over(void *context)
 {
-    return ppi_list_is_empty(&((struct ppi_peer *)peer)->offers);
+    const struct turn *turn = context;
+    return ppi_offers_are_over(turn->peer, turn->number);
 }
 
 static pp_status flush_peer(struct ppi_peer *peer)
 {
+    struct turn offers = {peer, peer->last_offer};
     ppi_flush_begin(peer);
     pp_status status = ppi_flush_end(peer);
-    if (has_no_offers(peer))
+    if (offers_are_over(&offers))
         return status;
-    ppi_block(peer->lane, has_no_offers, peer);
+    ppi_block(peer->lane, offers_are_over, &offers);
     return peer->failure == PP_OK ? status : ppi_peer_fail(peer);
 }
 
@@ -80,7 +92,9 @@ pp_status pp_flush(pp_port *port)
     if (ppi_has_errands(port))
         ppi_pass(port);
     ppi_flush_bursts(port);
-    /* Handlers run while it waits, and may send to a peer that it has passed already. */
+    /* Handlers run while it waits, and may send to a peer that it has passed already. So may
+     * other threads, but those might never stop: once one has been here, this round is the last. */
+    const unsigned handovers = port->mutex.handovers;
     for (bool has_waited = true; has_waited;) {
         has_waited = false;
         PPI_EACH (struct ppi_list, node, &port->all_peers) {
@@ -92,6 +106,8 @@ pp_status pp_flush(pp_port *port)
             pp_status outcome = flush_peer(peer);
             status = status == PP_OK ? outcome : status;
         }
+        if (port->job->is_multithreaded && port->mutex.handovers != handovers)
+            break;
     }
     return ppi_unlock_with(port, status);
 }

@@ -34,7 +34,7 @@ static pp_status fill(struct ppi_job *job, const char *settings)
     if (status != PP_OK)
         return status;
     job->log = (struct ppi_log){job->settings.log, -1};
-    job->is_multithreaded = job->settings.threads_are_multi;
+    job->is_multithreaded = job->settings.threads_are_multi || job->settings.progress_threads > 0;
     job->receive_budget = job->settings.receive_budget / job->settings.lanes;
     for (; job->lane_count < (int)job->settings.lanes; job->lane_count++) {
         job->lanes[job->lane_count] = create_lane(job, job->lane_count);

@@ -78,7 +78,9 @@ struct ppi_job {
     bool is_multithreaded; /* Several threads may use one lane. */
     bool is_crowded; /* Ranks outnumber their cores, so spinning only keeps a peer from running. */
 
-    struct ppi_bootstrap *bootstrap; /* Kept for the assembly. The core never looks inside. */
+    /* Kept for the assembly. The core never looks inside. */
+    struct ppi_bootstrap *bootstrap;
+    struct ppi_pollers *pollers;
     /* NULL, or called on a lane's thread before the program can learn of the loss. */
     void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer);
 

@@ -74,9 +74,12 @@ static bool has_ended_favour(struct ppi_mutex *mutex, const struct ppi_waiter *w
 static void take_over(struct ppi_mutex *mutex, const struct ppi_waiter *waiter)
 {
     mutex->entered = NULL;
-    mutex->streak = mutex->last_thread == ppi_this_thread() ? mutex->streak + 1 : 0;
-    mutex->last_thread = ppi_this_thread();
-    if (mutex->streak < mutex->streak_for_favour || !waiter->can_fence)
+    if (mutex->last_thread != ppi_this_thread()) {
+        mutex->last_thread = ppi_this_thread();
+        mutex->handovers++;
+        mutex->streak = 0;
+    }
+    if (++mutex->streak < mutex->streak_for_favour || !waiter->can_fence)
         return;
     mutex->streak = 0;
     /* Release: other threads read the seat, to learn that it is not theirs. */

@@ -19,7 +19,7 @@ struct ppi_seat {
     atomic_bool is_inside;
     struct ppi_seat *next;
 
-    /* wait.c: how many of the lane's the thread has been told of. */
+    /* listen.c: how many of the lane's the thread has been told of. */
     uint64_t events_seen, wakes_seen;
     bool has_listened;
 };
@@ -33,6 +33,7 @@ struct ppi_mutex {
     pthread_mutex_t plain;    /* It guards the rest. */
     struct ppi_seat *leaving; /* Lost the favour, and may still be inside. */
     const void *last_thread;
+    unsigned handovers; /* From one thread to another. */
     unsigned streak, streak_for_favour;
 };
 

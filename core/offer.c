@@ -146,6 +146,12 @@ static void finish_write(struct ppi_operation *operation, bool succeeded)
     end_write(write);
 }
 
+bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last)
+{
+    const struct ppi_offer *oldest = ppi_list_first(&peer->offers);
+    return !oldest || ppi_is_before(last, oldest->id);
+}
+
 /* The receiver takes offers roughly in order, so the one it names is near the front. */
 static struct ppi_offer *find_unfinished(const struct ppi_peer *peer, uint32_t id)
 {

@@ -15,6 +15,9 @@ void ppi_offer_free(struct ppi_offer *offer);
 /* For one that was. The completion may be NULL. */
 void ppi_offer_open(struct ppi_offer *offer, struct ppi_completion *completion);
 
+/* Whether none is left of those that were opened while `last` was the peer's last, or before. */
+bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last);
+
 /* Both return false if the control makes no sense. */
 bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant);
 bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *finish);

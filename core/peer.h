@@ -35,6 +35,7 @@ struct ppi_outbox {
     bool wants_drain;
     unsigned paddings; /* Posted for drains, and not yet reported. */
     uint32_t drain_to;
+    uint32_t drains;  /* Rises when one begins after all others have ended. */
     uint32_t drained; /* The sequence number that the last one reached. */
     bool lacks_credit;
     bool ack_due;

@@ -48,6 +48,12 @@ const struct ppi_setting ppi_setting_table[] = {
      "Independent sets of links and queues, one for each thread. The same on every rank."},
     {"threads", PPI_THREADS, FIELD(threads_are_multi), "single", 0, 0,
      "`single`: one thread at a time uses a lane. `multi`: any number may."},
+    {"progress_threads", PPI_COUNT, FIELD(progress_threads), "0", 0, PPI_MAX_LANES,
+     "Threads that make progress and run callbacks, so that the program need not. Any implies "
+     "`threads=multi`."},
+    {"poller_per_device", PPI_SWITCH, FIELD(poller_per_device), "on", 0, 0,
+     "On: each device in use has a progress thread of its own, on its NUMA node, even if that "
+     "takes more than `progress_threads`. Off: any thread serves all devices."},
     {"coalesce", PPI_SWITCH, FIELD(coalesce), "on", 0, 0,
      "On: the parcels of a burst share frames. Off: every parcel leaves at once."},
     {"rendezvous_threshold", PPI_BYTES, FIELD(rendezvous_threshold), NULL, 0, MOST_BYTES,

@@ -37,6 +37,8 @@ struct ppi_settings {
 
     uint64_t lanes;
     bool threads_are_multi;
+    uint64_t progress_threads;
+    bool poller_per_device;
     bool coalesce;
     uint64_t rendezvous_threshold;
     uint64_t credit_window;

@@ -91,7 +91,7 @@ bool ppi_lie_down(pp_port *lane, struct ppi_berth *berth, uint64_t *deadline)
     if (!add_sleeper(lane, mask_of(bell), deadline))
         return false;
     sleepers->taken |= mask_of(bell);
-    *berth = (struct ppi_berth){lane, bell, .watches_rails = !ppi_is_polled(lane)};
+    *berth = (struct ppi_berth){lane, bell, .is_deaf = ppi_is_polled(lane)};
     return true;
 }
 

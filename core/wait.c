@@ -1,10 +1,8 @@
-/* Spins, then sleeps: for the calls that block, for pp_wait, and for a program's own event loop. */
+/* Spins, then sleeps: for the calls that block, for pp_wait, and for progress threads. */
 #include "core/wait.h"
 
 #include <sched.h>
 
-#include "core/errand.h"
-#include "core/error.h"
 #include "core/lock.h"
 #include "core/progress.h"
 #include "core/units.h"
@@ -12,11 +10,14 @@
 /* Long enough to outlast a peer's own wake-up, or two ranks would take turns to fall asleep. */
 #define SPIN (200 * PPI_MICROSECOND)
 enum { PASSES_A_CLOCK_READ = 32 };
+/* How long a spinner stands back for another thread's burst: at first, and at most in one go. */
+enum { SHORTEST_GAP = 256, LONGEST_GAP = 32 * PPI_MICROSECOND };
 
 struct wait {
     pp_port *lane;
     pp_port *const *others; /* Driven too. They may include the lane. */
     int other_count;
+    const bool *watches;
     uint64_t timeout;
     bool may_spin;
     ppi_condition is_over;
@@ -52,6 +53,8 @@ static void try_to_sleep(const struct wait *wait, uint64_t deadline)
         else
             ppi_unlock(other);
     }
+    for (int i = 0; i < count; i++)
+        berths[i].watches = wait->watches;
     if (may_sleep)
         wait->lane->waiter->ops->sleep(berths, count, deadline);
 
@@ -65,11 +68,34 @@ static void try_to_sleep(const struct wait *wait, uint64_t deadline)
     count_spinner(wait, 1);
 }
 
+static uint64_t parcels_sent(const pp_port *lane)
+{
+    return atomic_load_explicit(&lane->counters[PPI_PARCELS_SENT], memory_order_relaxed);
+}
+
+/* Every pass ends a burst. So passes between another thread's sends would give each parcel a frame,
+ * and on tcp a system call. */
+static void let_burst_grow(pp_port *lane)
+{
+    uint64_t sent = parcels_sent(lane), time = ppi_now(lane);
+    ppi_unlock(lane);
+    for (uint64_t gap = SHORTEST_GAP; gap <= LONGEST_GAP; gap *= 2) {
+        unsigned steps = 0;
+        for (time += gap; ppi_now(lane) < time;)
+            ppi_back_off(&steps);
+        if (parcels_sent(lane) == sent)
+            break;
+        sent = parcels_sent(lane);
+    }
+    ppi_lock(lane);
+}
+
 /* Lets other threads at the lane, and meanwhile drives the other lanes. */
 static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait)
 {
     pp_port *lane = wait->lane;
     const bool has_company = lane->sleepers.spinners > 1 || ppi_is_polled(lane);
+    const uint64_t sent = parcels_sent(lane);
     bool is_busy = false;
     ppi_unlock(lane);
     if (has_company)
@@ -83,6 +109,8 @@ static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait)
         ppi_unlock(other);
     }
     ppi_lock_last(lane);
+    if (parcels_sent(lane) != sent && wait->may_spin && !has_company)
+        let_burst_grow(lane);
     return is_busy;
 }
 
@@ -125,12 +153,10 @@ static bool run(const struct wait *wait)
     return is_over;
 }
 
-void ppi_block_driving(pp_port *lane, pp_port *const *lanes, int count, ppi_condition is_over,
-                       void *context)
+static struct wait endless(pp_port *lane, pp_port *const *lanes, int count, ppi_condition is_over,
+                           void *context)
 {
-    if (is_over(context))
-        return;
-    const struct wait wait = {
+    return (struct wait){
         .lane = lane,
         .others = lanes,
         .other_count = count == 1 && lanes[0] == lane ? 0 : count,
@@ -139,6 +165,14 @@ void ppi_block_driving(pp_port *lane, pp_port *const *lanes, int count, ppi_cond
         .is_over = is_over,
         .context = context,
     };
+}
+
+void ppi_block_driving(pp_port *lane, pp_port *const *lanes, int count, ppi_condition is_over,
+                       void *context)
+{
+    if (is_over(context))
+        return;
+    const struct wait wait = endless(lane, lanes, count, is_over, context);
     run(&wait);
     ppi_note_events_seen(lane);
 }
@@ -150,126 +184,29 @@ void ppi_block(pp_port *lane, ppi_condition is_over, void *context)
     ppi_block_driving(lane, job->lanes, count, is_over, context);
 }
 
-/* What a thread has been told of. A program tests a condition and then waits, so an event that
- * another thread handled in between must still end that wait. */
-struct listener {
-    pp_port *lane;
-    uint64_t *events_seen; /* NULL unless the lane is shared. */
-    uint64_t *wakes_seen;
-};
-
-static bool find_listener(pp_port *lane, struct listener *listener)
+bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition is_over,
+                  void *context)
 {
-    *listener = (struct listener){lane, NULL, &lane->wakes_seen};
-    if (!lane->is_shared)
-        return true;
-    struct ppi_seat *seat = ppi_mutex_seat(&lane->mutex);
-    if (!seat)
-        return false;
-    listener->events_seen = &seat->events_seen;
-    if (lane->job->is_multithreaded)
-        listener->wakes_seen = &seat->wakes_seen;
-    else if (!seat->has_listened)
-        seat->events_seen = lane->all_events;
-    seat->has_listened = true;
-    return true;
-}
-
-static bool catch_up(uint64_t *seen, uint64_t total)
-{
-    bool was_behind = *seen != total;
-    *seen = total;
-    return was_behind;
-}
-
-static bool take_news(const struct listener *listener)
-{
-    const pp_port *lane = listener->lane;
-    bool has_news = listener->events_seen && catch_up(listener->events_seen, lane->all_events);
-    return catch_up(listener->wakes_seen, atomic_load(&lane->wakes)) || has_news;
-}
-
-static bool has_news(void *context)
-{
-    const struct listener *listener = context;
-    return take_news(listener) || (!ppi_is_polled(listener->lane) && listener->lane->events > 0);
-}
-
-static pp_status wait_for_news(pp_port *lane, int timeout_ms)
-{
-    struct listener listener;
-    if (!find_listener(lane, &listener))
-        return ppi_out_of_memory("a thread's place at a lane");
-    const struct wait wait = {
+    return run(&(struct wait){
         .lane = lane,
-        .timeout = timeout_ms < 0 ? PPI_NEVER : (uint64_t)timeout_ms * PPI_MILLISECOND,
-        /* A program that idles in many short waits must not pay for a spin in each. */
-        .may_spin = !lane->job->is_crowded && !lane->was_idle,
-        .is_over = has_news,
-        .context = &listener,
-    };
-    lane->passes_to_tick = 0;
-    lane->was_idle = !run(&wait);
-    if (lane->was_idle)
-        return ppi_fail(PP_ERR_TIMEOUT, "pp_wait: nothing happened within %d ms", timeout_ms);
-    return PP_OK;
+        .timeout = timeout,
+        .may_spin = may_spin && !lane->job->is_crowded,
+        .is_over = is_over,
+        .context = context,
+    });
 }
 
-pp_status pp_wait(pp_port *port, int timeout_ms)
+static bool must_stop(void *duty)
 {
-    pp_status status = ppi_require_may_block(port, "pp_wait");
-    if (status != PP_OK)
-        return status;
-    if (timeout_ms < -1)
-        return ppi_fail(PP_ERR_ARGUMENT, "pp_wait: the timeout is %d; use -1 for none", timeout_ms);
-    ppi_lock_last(port);
-    return ppi_unlock_with(port, wait_for_news(port, timeout_ms));
+    return atomic_load(((const struct ppi_duty *)duty)->must_stop);
 }
 
-void pp_wake(pp_port *port)
+void ppi_do_duty(const struct ppi_duty *duty)
 {
-    if (!port)
-        return;
-    /* The count first: whoever silences a bell looks at the count afterwards. */
-    atomic_fetch_add(&port->wakes, 1);
-    port->waiter->ops->wake(port->waiter, PPI_ALL_BELLS);
-}
-
-int pp_fd(pp_port *port)
-{
-    if (!port) {
-        ppi_fail_null_port("pp_fd");
-        return -1;
-    }
-    ppi_lock(port);
-    int fd = port->waiter->ops->fd(port);
-    ppi_unlock_quietly(port);
-    return fd;
-}
-
-static pp_status arm_descriptor(pp_port *lane)
-{
-    struct listener listener;
-    if (!find_listener(lane, &listener))
-        return ppi_out_of_memory("a thread's place at a lane");
-    ppi_flush_bursts(lane);
-    uint64_t deadline = PPI_NEVER;
-    bool may_sleep = ppi_lie_down_on_descriptor(lane, &deadline);
-    pp_status status = may_sleep ? lane->waiter->ops->arm(lane, deadline) : PP_OK;
-    if (status == PP_OK && (!may_sleep || ppi_has_errands(lane) || take_news(&listener)))
-        return ppi_fail(PP_AGAIN, "pp_arm: the lane has work; make progress, then arm it again");
-    return status;
-}
-
-pp_status pp_arm(pp_port *port)
-{
-    pp_status status = ppi_require_may_block(port, "pp_arm");
-    if (status != PP_OK)
-        return status;
-    ppi_lock(port);
-    status = arm_descriptor(port);
-    if (status != PP_OK)
-        return ppi_unlock_with(port, status);
-    ppi_unlock_quietly(port);
-    return PP_OK;
+    pp_port *lane = duty->lanes[0];
+    struct wait wait = endless(lane, duty->lanes, duty->lane_count, must_stop, (void *)duty);
+    wait.watches = duty->watches;
+    ppi_lock(lane);
+    run(&wait);
+    ppi_unlock(lane);
 }

@@ -15,4 +15,19 @@ void ppi_block(pp_port *lane, ppi_condition is_over, void *context);
 void ppi_block_driving(pp_port *lane, pp_port *const *lanes, int count, ppi_condition is_over,
                        void *context);
 
+/* Drives one lane, with its lock, for one pass at least. False if the time ran out. */
+bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition is_over,
+                  void *context);
+
+/* What a progress thread is to do. */
+struct ppi_duty {
+    pp_port *const *lanes;
+    int lane_count;
+    const bool *watches; /* The rails that wake it, by index. Other threads must watch the rest. */
+    const atomic_bool *must_stop; /* Whoever sets it rings the lanes' bells. */
+};
+
+/* Called with no lock. */
+void ppi_do_duty(const struct ppi_duty *duty);
+
 #endif

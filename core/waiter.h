@@ -14,7 +14,8 @@ enum { PPI_NO_BELL = -1, PPI_DESCRIPTOR_BELL = 63 };
 struct ppi_berth {
     pp_port *lane;
     int bell;
-    bool watches_rails;
+    bool is_deaf;        /* To the rails. */
+    const bool *watches; /* Which rails, by index. NULL for all. */
 };
 
 /* An implementation's own waiter begins with this. */

@@ -14,6 +14,7 @@ target_sources(parcelport_objects PRIVATE
     rdma.c
     rdma_core.c
     sysfs.c
+    thread.c
     topology.c
     net.c
     waiter.c)

@@ -21,8 +21,10 @@ set(topics
     placers
     posting
     progress
+    progress_threads
     registration
-    sizes)
+    sizes
+    threads)
 
 # These measure memory and time, which sanitizers distort, and replace malloc, as sanitizers do.
 if(NOT PARCELPORT_SANITIZE)

@@ -1,0 +1,136 @@
+/* Shares out the devices and the lanes among the progress threads, and runs them. */
+#include "assembly/pollers.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#include "core/error.h"
+#include "core/wait.h"
+#include "system/descriptors.h"
+#include "system/devices.h"
+#include "system/numa.h"
+#include "system/thread.h"
+
+struct poller {
+    pthread_t thread;
+    const struct ppi_device *device; /* NULL if it is for all of them. */
+    bool watches[PPI_MAX_RAILS];
+    struct ppi_duty duty;
+};
+
+struct ppi_pollers {
+    atomic_bool must_stop;
+    int count;
+    struct poller list[];
+};
+
+/* A fault in a callback must reach the program's handler, as it would on any other thread. */
+static void allow_faults(void)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigaddset(&set, faults[i]);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static void *run(void *argument)
+{
+    const struct poller *poller = argument;
+    allow_faults();
+    if (poller->device)
+        ppi_numa_bind_thread(poller->device->numa_node);
+    ppi_do_duty(&poller->duty);
+    return NULL;
+}
+
+static const struct ppi_device *device_of(const struct ppi_job *job, int index)
+{
+    const struct ppi_rail *rail = job->lanes[0]->rails[index];
+    return rail ? rail->device : NULL;
+}
+
+/* Returns how many groups the pollers form: one for each device, or else one whose device is NULL.
+ */
+static int list_groups(const struct ppi_job *job, const struct ppi_device **devices)
+{
+    int count = 0;
+    devices[0] = NULL;
+    for (int i = 0; i < job->rail_count && job->settings.poller_per_device; i++)
+        if (device_of(job, i))
+            devices[count++] = device_of(job, i);
+    return count > 0 ? count : 1;
+}
+
+/* The members of a group split the lanes, and share them only if there are too few. */
+static void assign_lanes(struct ppi_job *job, struct ppi_duty *duty, int member, int members)
+{
+    const int first = member * job->lane_count / members;
+    const int end = (member + 1) * job->lane_count / members;
+    duty->lanes = &job->lanes[first];
+    duty->lane_count = end > first ? end - first : 1;
+}
+
+/* Rails that have no device go to the first group. */
+static void assign_rails(const struct ppi_job *job, struct poller *poller, bool is_first_group)
+{
+    for (int i = 0; i < job->rail_count; i++)
+        poller->watches[i] = device_of(job, i) == poller->device || !poller->device ||
+                             (!device_of(job, i) && is_first_group);
+    poller->duty.watches = poller->watches;
+}
+
+static int launch(struct poller *poller)
+{
+    char name[PPI_DEVICE_NAME_SIZE + 8];
+    snprintf(name, sizeof name, "pp-%s", poller->device ? poller->device->name : "progress");
+    return ppi_thread_start(&poller->thread, name, run, poller);
+}
+
+pp_status ppi_pollers_start(struct ppi_job *job)
+{
+    if (job->settings.progress_threads == 0)
+        return PP_OK;
+    const struct ppi_device *devices[PPI_MAX_RAILS];
+    const int groups = list_groups(job, devices);
+    const int count = (int)ppi_max(job->settings.progress_threads, (uint64_t)groups);
+    struct ppi_pollers *pollers =
+        ppi_allocate_apart(sizeof *pollers + (size_t)count * sizeof *pollers->list);
+    if (!pollers)
+        return ppi_out_of_memory("the progress threads");
+    job->pollers = pollers;
+
+    for (int i = 0; i < count; i++) {
+        const int group = i % groups;
+        struct poller *poller = &pollers->list[i];
+        poller->device = devices[group];
+        poller->duty.must_stop = &pollers->must_stop;
+        assign_lanes(job, &poller->duty, i / groups, (count - 1 - group) / groups + 1);
+        assign_rails(job, poller, group == 0);
+        int error = launch(poller);
+        if (error) {
+            ppi_pollers_stop(job);
+            return ppi_fail(PP_ERR_LIMIT,
+                            "cannot start progress thread %d of %d: %s; lower progress_threads, or "
+                            "raise the limit on threads or memory",
+                            i + 1, count, ppi_errno_text(error).text);
+        }
+        pollers->count++;
+    }
+    return PP_OK;
+}
+
+void ppi_pollers_stop(struct ppi_job *job)
+{
+    struct ppi_pollers *pollers = job->pollers;
+    if (!pollers)
+        return;
+    atomic_store(&pollers->must_stop, true);
+    for (int i = 0; i < job->lane_count; i++)
+        job->lanes[i]->waiter->ops->wake(job->lanes[i]->waiter, PPI_ALL_BELLS);
+    for (int i = 0; i < pollers->count; i++)
+        pthread_join(pollers->list[i].thread, NULL);
+    free(pollers);
+    job->pollers = NULL;
+}
