@@ -4,6 +4,7 @@
  * they alternate, so that the cores at both ends copy at once. */
 #include "core/fetch.h"
 
+#include "core/budget.h"
 #include "core/outbox.h"
 #include "core/units.h"
 
@@ -47,6 +48,7 @@ static void end_stripe(struct stripe *stripe, bool has_landed)
     stripe->route = NULL;
     if (has_landed) {
         ppi_count(peer->lane, PPI_RMA_BYTES, stripe->size);
+        ppi_budget_note_progress(stripe->arrival);
         free_stripe(stripe);
     }
     ppi_peer_attend(peer);

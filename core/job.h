@@ -51,6 +51,15 @@ struct ppi_kept {
     size_t bucket_count, count;
 };
 
+/* budget.c: a lane's share of `receive_budget`. */
+struct ppi_budget {
+    uint64_t used;
+    uint64_t under_way; /* The part that waits for no placer, and for no peer that is set aside. */
+    struct ppi_list starved; /* Peers that wait for it, oldest first. */
+    struct ppi_timer timer;
+    unsigned quiet_looks, peers_set_aside;
+};
+
 /* pending.c: a lane's calls. */
 struct ppi_calls {
     struct ppi_call **table, *spare;
@@ -145,9 +154,8 @@ struct pp_port {
     _Atomic uint64_t relayed_bytes; /* Of replies that were left for other lanes to send. */
 
     uint64_t backlog;
-    uint64_t budget_used, budget_deferred; /* The second is the part that waits for placers. */
-    struct ppi_list starved;               /* Peers that wait for the budget, oldest first. */
-    struct ppi_list granted;               /* Stripes that peers are to write. */
+    struct ppi_budget budget;
+    struct ppi_list granted; /* Stripes that peers are to write. */
     uint32_t last_tag;
     unsigned operations; /* Posted to a rail, and not yet reported. */
 

@@ -86,6 +86,11 @@ struct ppi_peer {
     bool wants_budget; /* As its inbox was last gone through. */
     bool has_gap;      /* An ordered parcel will never come, so no later one may be handled. */
 
+    /* budget.c: its charges that wait for no placer. They came to a standstill if it is set aside,
+     * and it then gets no more until they are through. */
+    uint64_t charge_under_way;
+    bool is_set_aside;
+
     struct ppi_list calls; /* pending.c: ours to it. */
 
     /* offer.c: our rendezvous, and the writes that the peer granted for them. */

@@ -106,7 +106,7 @@ void rank_close(pp_port *port)
     struct ppi_job *job = port->job;
     world_ok(ppi_job_close(job));
     for (int i = 0; i < job->lane_count; i++)
-        world_check(job->lanes[i]->backlog == 0 && job->lanes[i]->budget_used == 0);
+        world_check(job->lanes[i]->backlog == 0 && job->lanes[i]->budget.used == 0);
     ppi_job_free(job);
 }
 
