@@ -32,6 +32,7 @@ static void every_parcel_is_handled_once_and_in_order_through_delays_and_cuts(vo
     assert_true(seen.pushed > 0 && seen.rendezvous > 0 && seen.credit_stalls > 0);
     assert_true(seen.failovers > 0 && seen.frames_lost > 0 && seen.frames_repeated > 0);
     assert_true(seen.late_writes > 0);
+    assert_true(seen.replies > 0 && seen.refusals > 0 && seen.timeouts > 0 && seen.cancels > 0);
 }
 
 static uint64_t fingerprint_of(uint64_t seed)

@@ -1,5 +1,6 @@
 /* Each lane of each rank sends numbered parcels of every shape, and handlers send more. A ledger
- * outside the ranks checks that each is handled once, in order, intact, on its own lane. */
+ * outside the ranks checks that each is handled once, in order, intact, on its own lane. Some are
+ * calls, and each of those must end once, in a way that was open to it. */
 #include "tests/sim/workload.h"
 
 #include <stdio.h>
@@ -19,12 +20,21 @@ enum {
     MOST_NUMBERS = 2048
 };
 enum kind { PLAIN, PLACED, UNORDERED, KINDS };
+enum fate { NO_CALL, ANSWERED, REFUSED };
 
 /* Opens every body. The bytes after it, and the chunks, follow from it. */
 struct label {
     uint32_t number;
-    uint16_t lane, hops;
+    uint8_t lane, hops;
+    uint16_t fate;
     uint64_t total_size;
+};
+
+struct call {
+    struct coverage *coverage;
+    uint32_t number;
+    uint8_t fate, times_ended;
+    bool has_deadline, is_canceled;
 };
 
 /* From one lane of one rank to another rank. */
@@ -32,6 +42,7 @@ struct stream {
     uint32_t sent, next_ordered;
     bool is_unordered[MOST_NUMBERS];
     uint8_t round[MOST_NUMBERS], times_handled[MOST_NUMBERS];
+    struct call calls[MOST_NUMBERS];
 };
 
 struct rank {
@@ -109,7 +120,50 @@ static void on_done(pp_port *lane, pp_status status, void *loan)
     take_back(loan);
 }
 
-static pp_status post(struct rank *rank, pp_port *lane, int to, pp_action action, pp_chunk body)
+static void on_reply(pp_port *lane, const pp_parcel *reply, void *user)
+{
+    (void)lane;
+    struct call *call = user;
+    world_check(call->times_ended++ == 0);
+    world_check((reply->status == PP_ERR_CANCELED) == call->is_canceled);
+    if (reply->status == PP_ERR_CANCELED) {
+        call->coverage->cancels++;
+    } else if (reply->status == PP_ERR_TIMEOUT) {
+        world_check(call->has_deadline);
+        call->coverage->timeouts++;
+    } else if (reply->status == PP_ERR_REFUSED) {
+        world_check(call->fate == REFUSED);
+        call->coverage->refusals++;
+    } else {
+        world_ok(reply->status);
+        const struct label *label = reply->data;
+        world_check(call->fate == ANSWERED && label->number == call->number &&
+                    label->total_size == reply->size);
+        check_part(label, 0, (pp_chunk){reply->data, reply->size}, sizeof *label);
+        call->coverage->replies++;
+    }
+}
+
+static int timeout_of(const struct call *call)
+{
+    return call->has_deadline ? (int)world_random(3) : -1;
+}
+
+static pp_status call_and_perhaps_cancel(pp_port *lane, int to, pp_action action, pp_chunk body,
+                                         struct call *call)
+{
+    pp_call_id id;
+    pp_status status =
+        pp_call(lane, to, action, body.data, body.size, timeout_of(call), on_reply, call, &id);
+    if (status != PP_OK || !world_chance(100))
+        return status;
+    call->is_canceled = call->times_ended == 0;
+    return pp_cancel(lane, id);
+}
+
+/* `call` is NULL for a plain parcel. */
+static pp_status post(struct rank *rank, pp_port *lane, int to, pp_action action, pp_chunk body,
+                      struct call *call)
 {
     struct label *label = (void *)body.data;
     struct loan *loan = sim_allocate(sizeof *loan);
@@ -120,8 +174,11 @@ static pp_status post(struct rank *rank, pp_port *lane, int to, pp_action action
         label->total_size += size;
     }
     rank->posts_pending++;
-    pp_status status = pp_post(lane, to, action, body.data, body.size, loan->chunks, loan->count,
-                               (pp_done){on_done, loan});
+    const pp_done done = {on_done, loan};
+    pp_status status =
+        call ? pp_post_call(lane, to, action, body.data, body.size, loan->chunks, loan->count, done,
+                            timeout_of(call), on_reply, call, NULL)
+             : pp_post(lane, to, action, body.data, body.size, loan->chunks, loan->count, done);
     if (status != PP_OK)
         take_back(loan);
     return status;
@@ -133,16 +190,22 @@ static pp_status send_one(struct rank *rank, int lane_index, unsigned hops, int 
     enum kind kind = world_chance(600) ? PLAIN : (enum kind)world_random(KINDS);
     struct stream *stream = &rank->run->streams[rank->rank][to][lane_index];
     size_t size = sizeof(struct label) + random_size();
-    const struct label label = {stream->sent++, (uint16_t)lane_index, (uint16_t)hops, size};
+    const uint8_t fate = world_chance(800) ? NO_CALL : world_chance(800) ? ANSWERED : REFUSED;
+    const struct label label = {stream->sent++, (uint8_t)lane_index, (uint8_t)hops, fate, size};
     world_check(label.number < MOST_NUMBERS);
     stream->is_unordered[label.number] = kind == UNORDERED;
     stream->round[label.number] = (uint8_t)round;
+    struct call *call = &stream->calls[label.number];
+    *call =
+        (struct call){rank->run->coverage, label.number, fate, .has_deadline = world_chance(300)};
 
     const pp_chunk body = {memcpy(make_part(&label, 0, size), &label, sizeof label), size};
     pp_port *lane = pp_lane(rank->port, lane_index);
+    const pp_action action = rank->actions[kind];
     pp_status status = world_chance(kind == PLACED ? 900 : 300)
-                           ? post(rank, lane, to, rank->actions[kind], body)
-                           : pp_send(lane, to, rank->actions[kind], body.data, size);
+                           ? post(rank, lane, to, action, body, fate == NO_CALL ? NULL : call)
+                       : fate == NO_CALL ? pp_send(lane, to, action, body.data, size)
+                                         : call_and_perhaps_cancel(lane, to, action, body, call);
     stream->sent -= status == PP_AGAIN;
     spoil_and_free(body);
     return status;
@@ -157,6 +220,24 @@ static void enter_in_ledger(struct stream *stream, uint32_t number)
     while (stream->is_unordered[stream->next_ordered])
         stream->next_ordered++;
     world_check(number == stream->next_ordered++);
+}
+
+/* Perhaps with the kept request, and perhaps by the other lane. */
+static void meet_fate(struct rank *rank, const pp_parcel *request)
+{
+    struct label label = *(const struct label *)request->data;
+    pp_port *lane = pp_lane(rank->port, world_chance(200) ? 1 - label.lane : label.lane);
+    const pp_parcel *kept = NULL;
+    if (world_chance(300))
+        world_ok(pp_keep(lane, request, &kept));
+    if (label.fate == ANSWERED) {
+        label.total_size = sizeof label + random_size();
+        const pp_chunk reply = {
+            memcpy(make_part(&label, 0, label.total_size), &label, sizeof label), label.total_size};
+        world_ok(pp_reply(lane, kept ? kept : request, reply.data, reply.size));
+        spoil_and_free(reply);
+    }
+    pp_release(lane, kept);
 }
 
 static void on_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
@@ -181,6 +262,8 @@ static void on_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
     }
     world_check(total_size == label->total_size);
 
+    if (label->fate != NO_CALL)
+        meet_fate(rank, parcel);
     while (label->hops < MOST_HOPS && world_chance(400))
         world_ok(send_one(rank, label->lane, label->hops + 1U, stream->round[label->number]));
     rank->in_callback[label->lane] = false;
@@ -240,7 +323,10 @@ static void check_round_is_over(const struct run *run, int round)
                              *end = stream + sizeof run->streams / sizeof *stream;
          stream < end; stream++)
         for (uint32_t number = 0; number < stream->sent; number++)
-            world_check(stream->round[number] > round || stream->times_handled[number] == 1);
+            world_check(
+                stream->round[number] > round ||
+                (stream->times_handled[number] == 1 &&
+                 stream->calls[number].times_ended == (stream->calls[number].fate != NO_CALL)));
 }
 
 static void register_actions(struct rank *rank)

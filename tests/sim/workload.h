@@ -8,6 +8,7 @@
 struct coverage {
     uint64_t parcels, pushed, rendezvous, credit_stalls, failovers;
     uint64_t frames_lost, frames_repeated, late_writes;
+    uint64_t replies, refusals, timeouts, cancels;
 };
 
 /* Adds to `coverage`. Returns NULL, or what went wrong. */
