@@ -10,6 +10,7 @@ set(topics
     breaks
     calls
     collective_data
+    collective_faults
     collectives
     errors
     failed_calls

@@ -62,6 +62,44 @@ TEST(flood_of_large_parcels_keeps_the_receiver_within_its_budget, .ranks = 16,
     }
 }
 
+static pp_action nap;
+
+HANDLER(nap_again)
+{
+    pause_ms(1);
+    if (shared[0] == 0)
+        ok(pp_send(lane, rank, nap, NULL, 0));
+}
+
+static void run_large_collectives_past_a_slow_rank(void)
+{
+    const size_t size = 48 * MIB;
+    uint8_t *data = memset(allocate(size), 1, size);
+    nap = action_named("nap", nap_again);
+    start_linked();
+    const size_t before = peak_memory();
+    if (rank == 1)
+        ok(pp_send(port, rank, nap, NULL, 0));
+    ok(pp_broadcast(port, 0, data, size));
+    ok(pp_allgather(port, data, data, size / 3));
+    ok(pp_allreduce(port, data, size / 8, PP_UINT64, PP_SUM));
+    shared[0] = 1;
+    assert_in_range(peak_memory() - before, 0, 12 * MIB);
+    assert_int_equal(data[size - 1], 3);
+    free(data);
+}
+
+TEST(large_collectives_need_little_memory_of_their_own, .ranks = 3)
+{
+    run_large_collectives_past_a_slow_rank();
+}
+
+TEST(large_collectives_need_little_memory_even_if_all_is_pushed, .ranks = 3,
+     .settings = "rendezvous_threshold=1G")
+{
+    run_large_collectives_past_a_slow_rank();
+}
+
 HANDLER(keep_and_release)
 {
     const pp_parcel *kept;
