@@ -1,6 +1,7 @@
 target_sources(parcelport_objects PRIVATE
     actions.c
     arrival.c
+    blame.c
     budget.c
     burst.c
     butterfly.c
@@ -39,6 +40,7 @@ target_sources(parcelport_objects PRIVATE
     reply.c
     roster.c
     route.c
+    segments.c
     send.c
     settings.c
     settings_load.c

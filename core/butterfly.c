@@ -4,6 +4,7 @@
  * still meet and can compare their terms, and no rank gets more than one collective ahead. */
 #include "core/butterfly.h"
 
+#include "core/blame.h"
 #include "core/reduce.h"
 
 /* Doubling needs a power of two of seats. The first few hold two ranks each, and the even one

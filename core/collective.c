@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/blame.h"
 #include "core/butterfly.h"
 #include "core/error.h"
 #include "core/lock.h"
@@ -68,13 +69,21 @@ static void give_up(const struct ppi_mailing *mailing, struct ppi_pipeline *pipe
 {
     struct ppi_sentence sentence;
     ppi_save_error(&sentence);
-    ppi_give_notice(mailing, pipeline && pipeline->received < pipeline->to_receive);
+    ppi_give_notice(mailing, pipeline && pipeline->received < pipeline->plan.to_receive);
     if (pipeline)
         ppi_pipeline_abandon(pipeline);
     ppi_restore_error(&sentence);
 }
 
-static pp_status run_pipelined(struct ppi_mailing *mailing, void *data, struct ppi_dissent *dissent)
+static pp_status run_small(struct ppi_mailing *mailing, void *data, struct ppi_dissent *dissent)
+{
+    pp_status status = ppi_butterfly(mailing, data, dissent);
+    if (status != PP_OK)
+        give_up(mailing, NULL);
+    return status;
+}
+
+static pp_status run_large(struct ppi_mailing *mailing, void *data, struct ppi_dissent *dissent)
 {
     struct ppi_pipeline pipeline;
     pp_status status = ppi_pipeline_open(&pipeline, mailing, data);
@@ -101,10 +110,12 @@ static pp_status take_part(pp_port *lane, struct ppi_terms terms, void *data)
     struct ppi_dissent dissent = {0};
     pp_status status =
         lane->first_lost ? ppi_mail_fail_gone(lane->first_lost) : ppi_mail_check(&mailing);
-    if (status == PP_OK && ppi_is_pipelined(&terms, lane->job->size))
-        status = run_pipelined(&mailing, data, &dissent);
-    else if (status != PP_OK || (status = ppi_butterfly(&mailing, data, &dissent)) != PP_OK)
+    if (status != PP_OK)
         give_up(&mailing, NULL);
+    else if (ppi_is_segmented(&terms, lane->job->size))
+        status = run_large(&mailing, data, &dissent);
+    else
+        status = run_small(&mailing, data, &dissent);
     return status == PP_OK && ppi_is_dissent(&dissent) ? fail_for_dissent(&dissent) : status;
 }
 

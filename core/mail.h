@@ -38,27 +38,12 @@ pp_status ppi_mail_post(struct ppi_peer *peer, const struct ppi_envelope *envelo
 pp_status ppi_mail_post_segment(struct ppi_peer *peer, const struct ppi_envelope *envelope,
                                 pp_chunk segment);
 
-/* ---- Failures. Those that return one also name the mailbox's culprit. ---- */
-
-/* ppi_reach, for a rank that a collective needs. */
-pp_status ppi_mail_reach(pp_port *lane, int rank, struct ppi_peer **peer);
-/* Whether the peer will send no more letters, because it is lost or has closed its port. */
-bool ppi_mail_is_gone(const struct ppi_peer *peer);
-pp_status ppi_mail_fail_gone(const struct ppi_peer *peer);
-/* Whether a notice or a failed letter has put an end to the mailing, and if so, which. */
-bool ppi_mail_is_off(const struct ppi_mailing *mailing);
-pp_status ppi_mail_check(const struct ppi_mailing *mailing);
-pp_status ppi_mail_fail_for(pp_port *lane, int culprit);
-/* Gives up on the peer. */
-pp_status ppi_mail_fail_malformed(struct ppi_peer *peer);
-/* NULL if that rank has sent none. */
-const struct ppi_envelope *ppi_mail_notice_from(const pp_port *lane, int rank);
-
-/* ---- For the job ---- */
-
+/* The handler and the placer of the action PPI_MAIL. */
 void ppi_mail_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user);
 pp_status ppi_mail_place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks, void **context,
                          void *user);
+
+/* Frees the letters that nobody asked for. */
 void ppi_mail_discard(pp_port *lane);
 
 #endif

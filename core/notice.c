@@ -2,6 +2,7 @@
  * its turn, so the news also reaches ranks that have no link to the one that is lost. */
 #include "core/notice.h"
 
+#include "core/blame.h"
 #include "core/butterfly.h"
 #include "core/outbox.h"
 #include "core/send.h"

@@ -30,18 +30,28 @@ static double sum_of_doubles(double a, double b)
     return isnan(sum) ? (double)NAN : sum;
 }
 
+union number {
+    double value;
+    uint64_t bits;
+};
+
+/* The bits of `a` if it is to be kept, and else zeros. No branch, as that would be a coin's toss.
+ */
+static uint64_t bits_if(bool is_kept, double a)
+{
+    return (union number){a}.bits & -(uint64_t)is_kept;
+}
+
+/* Where the two are equal both are kept, which gives a zero the sign that either has. */
 static double min_of_doubles(double a, double b)
 {
-    if (isunordered(a, b))
-        return (double)NAN;
-    return a < b || (a == b && signbit(a)) ? a : b;
+    const union number min = {.bits = bits_if(a <= b, a) | bits_if(b <= a, b)};
+    return isunordered(a, b) ? (double)NAN : min.value;
 }
 
 static double max_of_doubles(double a, double b)
 {
-    if (isunordered(a, b))
-        return (double)NAN;
-    return a > b || (a == b && signbit(b)) ? a : b;
+    return isunordered(a, b) ? (double)NAN : -min_of_doubles(-a, -b);
 }
 
 /* A loop for each function, so that the compiler can inline and vectorise it. */

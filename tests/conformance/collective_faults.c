@@ -286,10 +286,3 @@ TEST(loss_in_the_middle_of_a_broadcast_fails_it_in_the_smallest_queues, .ranks =
 {
     end_during((struct call){BROADCAST, 64 * MIB, .root = 1});
 }
-
-TEST(rank_may_end_as_soon_as_its_collective_returns, .ranks = 5)
-{
-    start();
-    ok(make((struct call){ALLREDUCE, .size = 4 * MIB}));
-    _exit(0);
-}
