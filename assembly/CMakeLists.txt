@@ -1,4 +1,6 @@
 target_sources(parcelport_objects PRIVATE
     exchange.c
     pollers.c
-    port.c)
+    port.c
+    rails.c
+    roll.c)

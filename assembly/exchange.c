@@ -5,10 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/route.h"
-#include "core/units.h"
-#include "providers/providers.h"
+#include "assembly/rails.h"
+#include "assembly/roll.h"
 #include "system/locality.h"
 
 struct greeting {
@@ -19,64 +17,17 @@ struct greeting {
 };
 static_assert(sizeof(struct greeting) == 64, "wire format, the same in every version");
 
-/* How a step went on one rank, and a number of which everyone learns the largest. */
-struct vote {
-    uint32_t status, number;
-};
+enum { MOST_ADDRESS_SIZE = 4096 };
 
 struct exchange {
     struct ppi_job *job;
-    struct ppi_bootstrap *bootstrap;
+    struct ppi_roll roll;
     struct ppi_rail_config config;
     struct greeting *greetings;
-    struct vote *votes;
+    struct ppi_directory *directories[PPI_PROVIDER_COUNT]; /* NULL if nobody lists it. */
+    struct ppi_sentence lacks[PPI_PROVIDER_COUNT];         /* Why this rank has no such rail. */
+    int unreached;                                         /* By this rank, so far; or -1. */
 };
-
-static pp_status (*const openers[PPI_PROVIDER_COUNT])(const struct ppi_rail_config *,
-                                                      struct ppi_rail **) = {
-    [PPI_SELF] = ppi_self_open,
-    [PPI_SHM] = ppi_shm_open,
-    [PPI_TCP] = ppi_tcp_open,
-};
-
-/* `*everyones` is to be freed, whatever it returns. */
-static pp_status gather(const struct exchange *exchange, const void *mine, size_t size,
-                        void **everyones)
-{
-    *everyones = calloc((size_t)exchange->config.size, size);
-    if (!*everyones)
-        return ppi_out_of_memory("the ranks' addresses");
-    return ppi_bootstrap_allgather(exchange->bootstrap, mine, *everyones, size);
-}
-
-static pp_status share_failure(const struct exchange *exchange, int rank, pp_status ours)
-{
-    char mine[PPI_SENTENCE_SIZE / 2] = "";
-    if (ours != PP_OK)
-        snprintf(mine, sizeof mine, "%s", pp_last_error());
-    void *sentences;
-    pp_status status = gather(exchange, mine, sizeof mine, &sentences);
-    if (ours != PP_OK)
-        status = ppi_fail(ours, "%s", mine);
-    else if (status == PP_OK)
-        status = ppi_fail(PP_ERR_BOOTSTRAP, "rank %d could not start: %.*s", rank, (int)sizeof mine,
-                          (char *)sentences + (size_t)rank * sizeof mine);
-    free(sentences);
-    return status;
-}
-
-static pp_status vote(const struct exchange *exchange, pp_status ours, uint32_t *number)
-{
-    const struct vote mine = {ours, *number};
-    pp_status status =
-        ppi_bootstrap_allgather(exchange->bootstrap, &mine, exchange->votes, sizeof mine);
-    for (int rank = 0; rank < exchange->config.size && status == PP_OK; rank++) {
-        if (exchange->votes[rank].status != PP_OK)
-            return share_failure(exchange, rank, ours);
-        *number = (uint32_t)ppi_max(*number, exchange->votes[rank].number);
-    }
-    return status;
-}
 
 static pp_status check_greetings(const struct exchange *exchange)
 {
@@ -103,7 +54,7 @@ static pp_status greet(struct exchange *exchange)
     const struct greeting mine = {PPI_WIRE_VERSION, (uint32_t)job->lane_count,
                                   job->settings.providers.ids, ppi_locality_here()};
     void *greetings;
-    pp_status status = gather(exchange, &mine, sizeof mine, &greetings);
+    pp_status status = ppi_roll_gather(&exchange->roll, &mine, sizeof mine, &greetings);
     exchange->greetings = greetings;
     if (status != PP_OK)
         return status;
@@ -120,106 +71,187 @@ static pp_status greet(struct exchange *exchange)
     return check_greetings(exchange);
 }
 
-/* Adds a rail to every lane, which is NULL where it is not wanted or could not be opened. */
-static pp_status open_rails(const struct exchange *exchange, enum ppi_provider_id provider)
+/* Every entry gets room for the most rails and the longest address that any rank has. */
+static pp_status agree_on_measures(const struct exchange *exchange, struct ppi_directory *directory,
+                                   pp_status opened)
 {
-    struct ppi_job *job = exchange->job;
-    struct ppi_rail *rails[PPI_MAX_LANES] = {0};
-    struct ppi_rail_config config = exchange->config;
-    bool is_wanted = job->settings.providers.ids & 1U << provider;
-    pp_status status = PP_OK;
-    for (; is_wanted && config.lane < job->lane_count && status == PP_OK; config.lane++)
-        status = openers[provider](&config, &rails[config.lane]);
-    ppi_job_add_rails(job, rails);
-    return status;
-}
-
-static pp_status add_provider(const struct exchange *exchange, enum ppi_provider_id provider)
-{
-    struct ppi_job *job = exchange->job;
-    const int index = job->rail_count;
-    pp_status status = open_rails(exchange, provider);
-    const struct ppi_rail *first = job->lanes[0]->rails[index];
-    uint32_t stride = first ? (uint32_t)ppi_round_up(first->address_size, PPI_ALIGNMENT) : 0;
-    status = vote(exchange, status, &stride);
+    const struct ppi_job *job = exchange->job;
+    uint64_t address_size = 0;
+    for (int lane = 0; lane < job->lane_count; lane++)
+        for (int i = directory->first_rail; i < job->rail_count; i++)
+            address_size = ppi_max(address_size, job->lanes[lane]->rails[i]->address_size);
+    uint32_t both = (uint32_t)address_size << 8 | (uint32_t)directory->rail_count;
+    pp_status status = ppi_roll_vote(&exchange->roll, opened, &both);
     if (status != PP_OK)
         return status;
+    directory->address_size = ppi_round_up(both >> 8, PPI_ALIGNMENT);
+    for (int rank = 0; rank < exchange->config.size; rank++)
+        directory->rail_room =
+            ppi_max(directory->rail_room, exchange->roll.votes[rank].number & UINT8_MAX);
+    if (directory->address_size > MOST_ADDRESS_SIZE || directory->rail_room > PPI_MAX_NICS)
+        return ppi_fail(PP_ERR_BOOTSTRAP, "another rank has more addresses than there can be");
+    return PP_OK;
+}
 
-    uint8_t *mine = calloc((size_t)job->lane_count, stride);
+static pp_status fill_directory(const struct exchange *exchange, enum ppi_provider_id provider)
+{
+    const struct ppi_job *job = exchange->job;
+    struct ppi_directory *directory = exchange->directories[provider];
+    directory->nic_room = provider == PPI_TCP || provider == PPI_VERBS ? directory->rail_room : 0;
+    const size_t size = ppi_directory_entry_size(directory, job->lane_count);
+    uint8_t *mine = calloc(1, size);
     if (!mine)
         return ppi_out_of_memory("the ranks' addresses");
-    for (int i = 0; first && i < job->lane_count; i++) {
-        const struct ppi_rail *rail = job->lanes[i]->rails[index];
-        memcpy(mine + (size_t)i * stride, rail->address, ppi_min(rail->address_size, stride));
-    }
-    void *addresses;
-    status = gather(exchange, mine, (size_t)job->lane_count * stride, &addresses);
-    job->directories[index] = (struct ppi_directory){addresses, stride};
+    ppi_rails_describe(job, provider, directory, mine);
+    void *entries;
+    pp_status status = ppi_roll_gather(&exchange->roll, mine, size, &entries);
+    directory->entries = entries;
     free(mine);
+    for (int rank = 0; rank < exchange->config.size && status == PP_OK; rank++)
+        if (!ppi_card_is_sound(ppi_directory_card(directory, job->lane_count, rank), directory))
+            status = ppi_fail(PP_ERR_BOOTSTRAP, "rank %d sent a malformed list of devices", rank);
     return status;
 }
 
-/* Returns one more than a rank that this one cannot reach, or 0. */
-static uint32_t find_unreached(const struct exchange *exchange)
+static int find_unreached(const struct exchange *exchange)
 {
-    const pp_port *lane = exchange->job->lanes[0];
-    for (int rank = 0; rank < exchange->config.size; rank++) {
+    const struct ppi_job *job = exchange->job;
+    /* Those before the last one found were reached already. */
+    for (int rank = exchange->unreached; rank >= 0 && rank < exchange->config.size; rank++) {
         /* The last provider first, because asking shm takes system calls. */
-        int index = exchange->job->rail_count - 1;
-        while (index >= 0 && !ppi_rail_reaches(lane, index, rank))
+        int index = job->directory_count - 1;
+        while (index >= 0 && !ppi_directory_reaches(job->lanes[0], &job->directories[index], rank))
             index--;
         if (index < 0)
-            return (uint32_t)rank + 1;
+            return rank;
     }
-    return 0;
+    return -1;
 }
 
-static struct ppi_text providers_text(uint64_t providers)
+/* Afterwards, each rank's vote is one more than a rank that it cannot reach, or 0. */
+static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id provider,
+                              uint32_t *most_unreached)
 {
-    struct ppi_text out = {"self"};
-    for (size_t id = PPI_SELF + 1, used = 0; id < PPI_PROVIDER_COUNT; id++)
-        if (providers & 1U << id)
-            used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%s",
-                                     used ? "," : "", ppi_provider_names[id]);
+    struct ppi_job *job = exchange->job;
+    struct ppi_directory *directory = &job->directories[job->directory_count++];
+    exchange->directories[provider] = directory;
+    pp_status status =
+        ppi_rails_open(job, provider, &exchange->config, directory, &exchange->lacks[provider]);
+    /* Self has no address. */
+    if (provider != PPI_SELF) {
+        status = agree_on_measures(exchange, directory, status);
+        if (status != PP_OK || directory->rail_room == 0)
+            return status;
+        status = fill_directory(exchange, provider);
+        if (status != PP_OK)
+            return status;
+    }
+    exchange->unreached = find_unreached(exchange);
+    *most_unreached = (uint32_t)(exchange->unreached + 1);
+    return ppi_roll_vote(&exchange->roll, status, most_unreached);
+}
+
+/* What a rank has to say of itself when no provider joins it to another. */
+struct excuse {
+    int32_t unreached;
+    char providers[sizeof(struct ppi_provider_text)];
+    char lack[240];
+};
+
+static pp_status fail_unreached(const struct exchange *exchange)
+{
+    const struct ppi_settings *settings = &exchange->job->settings;
+    struct excuse mine = {.unreached = exchange->unreached};
+    strcpy(mine.providers, ppi_provider_list_text(&settings->providers).text);
+    if (ppi_affinity_kind(settings->peer_affinity) != PPI_PAIR_ANY)
+        snprintf(mine.lack, sizeof mine.lack, ", peer_affinity=%.100s", settings->peer_affinity);
+    for (int provider = 0; provider < PPI_PROVIDER_COUNT && !*mine.lack; provider++)
+        if (exchange->lacks[provider].text[0] != '\0')
+            snprintf(mine.lack, sizeof mine.lack, ", but for %s %.200s",
+                     ppi_provider_names[provider], exchange->lacks[provider].text);
+
+    void *gathered;
+    pp_status status = ppi_roll_gather(&exchange->roll, &mine, sizeof mine, &gathered);
+    const struct excuse *all = gathered;
+    int from = 0;
+    while (status == PP_OK && from + 1 < exchange->config.size && all[from].unreached < 0)
+        from++;
+    if (status == PP_OK) {
+        const unsigned to = (unsigned)all[from].unreached % (unsigned)exchange->config.size;
+        const int list = sizeof mine.providers, lack = sizeof mine.lack;
+        status = ppi_fail(PP_ERR_PROVIDER,
+                          "no provider joins rank %d (provider=%.*s%.*s) and rank %u "
+                          "(provider=%.*s%.*s); shm works only within a host, and the others "
+                          "between two ranks that list them and have devices that pair up",
+                          from, list, all[from].providers, lack, all[from].lack, to, list,
+                          all[to].providers, lack, all[to].lack);
+    }
+    free(gathered);
+    return status;
+}
+
+/* Why verbs does not join this rank to the one that it has not reached. */
+static struct ppi_sentence no_rdma_text(const struct exchange *exchange)
+{
+    const struct ppi_job *job = exchange->job;
+    const struct ppi_directory *verbs = exchange->directories[PPI_VERBS];
+    const int rank = exchange->unreached;
+    struct ppi_sentence out;
+    if (verbs->rail_count == 0)
+        snprintf(out.text, sizeof out.text, "rank %d cannot use verbs: %.300s", job->rank,
+                 exchange->lacks[PPI_VERBS].text);
+    else if (ppi_directory_card(verbs, job->lane_count, rank)->nic_count == 0)
+        snprintf(out.text, sizeof out.text,
+                 "rank %d has no RDMA device, or its settings leave verbs out", rank);
+    else
+        snprintf(out.text, sizeof out.text, "no RDMA device of rank %d pairs with one of rank %d",
+                 job->rank, rank);
     return out;
 }
 
-/* From the last vote. */
-static pp_status fail_unreached(const struct exchange *exchange)
+/* Before tcp is opened. Gives `warning` to one rank of the job: one that lacks RDMA itself if there
+ * is any, since only that knows why. */
+static pp_status allow_fallback(const struct exchange *exchange, struct ppi_sentence *warning)
 {
-    uint32_t from = 0;
-    while (exchange->votes[from].number == 0)
-        from++;
-    uint32_t to = (exchange->votes[from].number - 1) % (uint32_t)exchange->config.size;
-    return ppi_fail(
-        PP_ERR_PROVIDER,
-        "no provider joins rank %u (provider=%s) and rank %u "
-        "(provider=%s); shm works only within a host, and tcp between any two ranks that "
-        "list it",
-        from, providers_text(exchange->greetings[from].providers).text, to,
-        providers_text(exchange->greetings[to].providers).text);
+    const struct ppi_settings *settings = &exchange->job->settings;
+    const bool falls_back = settings->providers.is_auto && exchange->unreached >= 0;
+    pp_status status = PP_OK;
+    if (falls_back && !settings->tcp_fallback)
+        status = ppi_fail(PP_ERR_PROVIDER,
+                          "there is no RDMA path to rank %d, and tcp_fallback is off: %s",
+                          exchange->unreached, no_rdma_text(exchange).text);
+    uint32_t claim = 0;
+    if (falls_back && !settings->disable_verbs && settings->log >= PPI_LOG_WARN)
+        claim = exchange->directories[PPI_VERBS]->rail_count == 0 ? 2 : 1;
+    status = ppi_roll_vote(&exchange->roll, status, &claim);
+    if (status == PP_OK && claim > 0 &&
+        ppi_roll_first_with(&exchange->roll, claim) == exchange->job->rank)
+        *warning = no_rdma_text(exchange);
+    return status;
 }
 
-static pp_status add_providers(const struct exchange *exchange)
+static pp_status add_providers(struct exchange *exchange)
 {
-    uint64_t listed = 0;
+    uint64_t listed = 1U << PPI_SELF;
     for (int rank = 0; rank < exchange->config.size; rank++)
         listed |= exchange->greetings[rank].providers;
 
-    for (enum ppi_provider_id provider = PPI_SELF; provider < PPI_PROVIDER_COUNT; provider++) {
-        if (!(listed & 1U << provider) || !openers[provider])
-            continue;
-        /* Self has no address. */
-        pp_status status = provider == PPI_SELF ? open_rails(exchange, provider)
-                                                : add_provider(exchange, provider);
-        if (status != PP_OK && provider != PPI_SELF)
-            return status;
-        uint32_t unreached = find_unreached(exchange);
-        status = vote(exchange, status, &unreached);
-        if (status != PP_OK || unreached == 0)
-            return status;
+    struct ppi_sentence warning = {""};
+    uint32_t unreached = 1;
+    pp_status status = PP_OK;
+    for (enum ppi_provider_id id = 0; id < PPI_PROVIDER_COUNT && unreached && !status; id++) {
+        if (id == PPI_TCP && exchange->directories[PPI_VERBS])
+            status = allow_fallback(exchange, &warning);
+        if (status == PP_OK && listed & 1U << id)
+            status = add_provider(exchange, id, &unreached);
     }
-    return fail_unreached(exchange);
+    if (status == PP_OK && unreached)
+        return fail_unreached(exchange);
+    if (status == PP_OK && warning.text[0] != '\0')
+        ppi_log(&exchange->job->log, PPI_LOG_WARN,
+                "falling back to tcp, because %s; if that is meant, set PP_DISABLE_VERBS=on",
+                warning.text);
+    return status;
 }
 
 pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *bootstrap,
@@ -227,18 +259,31 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
 {
     struct exchange exchange = {
         .job = job,
-        .bootstrap = bootstrap,
+        .roll = {bootstrap, identity->size,
+                 calloc((size_t)identity->size, sizeof(struct ppi_vote))},
         .config = {.settings = &job->settings, .rank = identity->rank, .size = identity->size},
-        .votes = calloc((size_t)identity->size, sizeof(struct vote)),
     };
     static_assert(sizeof exchange.config.token == sizeof identity->token, "one token");
     memcpy(&exchange.config.token, identity->token, sizeof identity->token);
+    job->rank = identity->rank;
 
     pp_status status =
-        exchange.votes ? greet(&exchange) : ppi_out_of_memory("the ranks' addresses");
+        exchange.roll.votes ? greet(&exchange) : ppi_out_of_memory("the ranks' addresses");
     if (status == PP_OK)
         status = add_providers(&exchange);
     free(exchange.greetings);
-    free(exchange.votes);
+    free(exchange.roll.votes);
     return status;
+}
+
+void ppi_exchange_free_job(struct ppi_job *job)
+{
+    /* A rail refers to its device, so the job goes first. */
+    struct ppi_directory directories[PPI_PROVIDER_COUNT];
+    memcpy(directories, job->directories, sizeof directories);
+    ppi_job_free(job);
+    for (int i = 0; i < PPI_PROVIDER_COUNT; i++) {
+        free(directories[i].entries);
+        free(directories[i].devices);
+    }
 }

@@ -1,8 +1,7 @@
 /* Puts the core, the providers and the bootstrap together, for a port's life cycle. */
-#include <stdlib.h>
-
 #include "assembly/exchange.h"
 #include "assembly/pollers.h"
+#include "assembly/rails.h"
 #include "core/error.h"
 #include "providers/choice.h"
 #include "system/numa.h"
@@ -27,6 +26,8 @@ pp_status pp_open(const char *settings, pp_port **port)
     status = ppi_bootstrap_check(&job->settings);
     if (status == PP_OK)
         status = ppi_choice_check(&job->settings, &job->numa_node);
+    if (status == PP_OK)
+        status = ppi_rails_check(&job->settings);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
         status = equip(job->lanes[i]);
     if (status == PP_OK)
@@ -108,9 +109,7 @@ pp_status pp_close(pp_port *port)
     ppi_pollers_stop(job);
     status = ppi_job_close(job);
     ppi_bootstrap_leave(job->bootstrap);
-    for (int i = 0; i < job->rail_count; i++)
-        free((void *)job->directories[i].addresses);
-    ppi_job_free(job);
+    ppi_exchange_free_job(job);
     return status;
 }
 

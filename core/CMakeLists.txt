@@ -1,5 +1,6 @@
 target_sources(parcelport_objects PRIVATE
     actions.c
+    affinity.c
     arrival.c
     blame.c
     budget.c
@@ -10,6 +11,7 @@ target_sources(parcelport_objects PRIVATE
     collective.c
     completion.c
     deliver.c
+    directory.c
     errand.c
     error.c
     fetch.c
@@ -27,7 +29,9 @@ target_sources(parcelport_objects PRIVATE
     notice.c
     offer.c
     outbox.c
+    pairing.c
     peer.c
+    plan.c
     pending.c
     pipeline.c
     pool.c
@@ -40,6 +44,7 @@ target_sources(parcelport_objects PRIVATE
     reply.c
     roster.c
     route.c
+    search.c
     segments.c
     send.c
     settings.c

@@ -4,7 +4,7 @@
 #define PPI_ARRIVAL_H
 
 #include "core/errand.h"
-#include "core/peer.h"
+#include "core/stripes.h"
 
 /* An arrival passes through these in order. */
 enum ppi_stage {
@@ -42,6 +42,7 @@ struct ppi_arrival {
     /* fetch.c: what is not yet cut into stripes, and those that have not landed. */
     size_t next_part, end_part;
     uint64_t next_offset;
+    struct ppi_striping striping;
     unsigned stripes_cut; /* From that part. */
     struct ppi_list stripes;
     unsigned stripe_count;

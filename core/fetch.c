@@ -1,4 +1,4 @@
-/* Moves a rendezvous in stripes, over all the links that are up.
+/* Moves a rendezvous in stripes, as the stripe plan cuts them.
  *
  * A stripe is granted to the sender, who writes it, or is read from here. Where a link can do both
  * they alternate, so that the cores at both ends copy at once. */
@@ -8,17 +8,19 @@
 #include "core/outbox.h"
 #include "core/units.h"
 
-enum { MOST_STRIPES = 32 };
+/* How many stripes of one parcel are under way at most: this many, or so many for each route. */
+enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 4 };
 
 struct stripe {
     struct ppi_list node; /* On its arrival's list. */
     struct ppi_list granted_node;
     struct ppi_operation operation;
     struct ppi_arrival *arrival;
-    struct ppi_route *route; /* NULL while it is not under way. */
+    struct ppi_stripe plan;
     bool prefers_read;
+    bool awaits_room; /* It has a route, but is not posted. */
     uint32_t part, tag;
-    uint64_t offset, size;
+    uint64_t offset;
     struct ppi_exposure exposure;
 };
 
@@ -45,13 +47,12 @@ static void free_stripe(struct stripe *stripe)
 static void end_stripe(struct stripe *stripe, bool has_landed)
 {
     struct ppi_peer *peer = stripe->arrival->peer;
-    stripe->route = NULL;
+    ppi_stripe_end(&stripe->plan, has_landed);
     if (has_landed) {
-        ppi_count(peer->lane, PPI_RMA_BYTES, stripe->size);
+        ppi_count(peer->lane, PPI_RMA_BYTES, stripe->plan.size);
         ppi_budget_note_progress(stripe->arrival);
         free_stripe(stripe);
     }
-    ppi_peer_attend(peer);
 }
 
 static void finish_read(struct ppi_operation *operation, bool succeeded)
@@ -61,7 +62,7 @@ static void finish_read(struct ppi_operation *operation, bool succeeded)
 
 static void end_grant(struct stripe *stripe, bool has_landed)
 {
-    struct ppi_rail *rail = stripe->route->rail;
+    struct ppi_rail *rail = stripe->plan.route->rail;
     rail->ops->conceal(rail, &stripe->exposure);
     ppi_list_remove(&stripe->granted_node);
     end_stripe(stripe, has_landed);
@@ -83,7 +84,7 @@ void ppi_fetch_forget_grants(struct ppi_route *route)
 {
     PPI_EACH (struct ppi_list, node, &route->peer->lane->granted) {
         struct stripe *stripe = PPI_OWNER(node, struct stripe, granted_node);
-        if (stripe->route == route)
+        if (stripe->plan.route == route)
             end_grant(stripe, false);
     }
 }
@@ -92,12 +93,12 @@ static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
 {
     struct ppi_peer *peer = route->peer;
     pp_status status =
-        route->rail->ops->expose(route->rail, to, stripe->size, PP_WRITE, &stripe->exposure);
+        route->rail->ops->expose(route->rail, to, stripe->plan.size, PP_WRITE, &stripe->exposure);
     if (status != PP_OK) {
         ppi_peer_lose(peer, status);
+        ppi_stripe_end(&stripe->plan, false);
         return;
     }
-    stripe->route = route;
     stripe->tag = ++peer->lane->last_tag << 1 | PPI_STRIPE_TAG;
     ppi_list_append(&peer->lane->granted, &stripe->granted_node);
     const struct ppi_control control = {
@@ -108,69 +109,68 @@ static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
         .part = stripe->part,
         .tag = stripe->tag,
         .offset = stripe->offset,
-        .size = stripe->size,
+        .size = stripe->plan.size,
         .address = stripe->exposure.address,
         .key = stripe->exposure.key,
     };
     ppi_outbox_add_control(peer, &control);
 }
 
-static void start_stripe(struct stripe *stripe, struct ppi_route *route)
+static void start_stripe(struct stripe *stripe)
 {
+    struct ppi_route *route = stripe->plan.route;
     struct ppi_transfer transfer = part_of(stripe->arrival, stripe->part);
     transfer.local = (uint8_t *)transfer.local + stripe->offset;
     transfer.address += stripe->offset;
-    transfer.size = stripe->size;
+    transfer.size = stripe->plan.size;
 
     const struct ppi_rail_ops *ops = route->rail->ops;
     if (!route->link->can_read || (!stripe->prefers_read && ops->write)) {
         grant(stripe, route, transfer.local);
     } else if (ops->read(route->link, &transfer, &stripe->operation) == PPI_NO_ROOM) {
+        stripe->awaits_room = true;
         ppi_peer_stall(route->peer, PPI_NEVER);
     } else {
-        stripe->route = route;
         route->peer->lane->operations++;
     }
 }
 
-static struct ppi_route *next_route(struct ppi_peer *peer)
-{
-    for (int i = 0; i < peer->route_count && peer->failure == PP_OK; i++) {
-        struct ppi_route *route = &peer->routes[peer->turn++ % (unsigned)peer->route_count];
-        if (route->is_up && !route->must_close)
-            return route;
-    }
-    return NULL;
-}
-
-/* An equal share for each link and direction, within the rail's bounds. */
-static uint64_t stripe_size_for(const struct ppi_peer *peer, uint64_t part_size)
-{
-    const struct ppi_rail *rail = peer->routes[0].rail;
-    uint64_t ways = (uint64_t)peer->route_count * (rail->ops->read && rail->ops->write ? 2 : 1);
-    ways = ppi_max(1, ppi_min(ways, part_size / rail->min_stripe));
-    return ppi_round_up(1 + ppi_min((part_size - 1) / ways, rail->max_stripe - 1), PPI_CACHE_LINE);
-}
-
+/* False if no route takes one now. */
 static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
 {
-    struct stripe *stripe = ppi_pool_take(&arrival->peer->lane->pool, sizeof *stripe);
-    if (!stripe)
+    struct ppi_peer *peer = arrival->peer;
+    struct ppi_stripe plan;
+    arrival->striping.size = part_size;
+    if (!ppi_stripe_begin(peer, &arrival->striping, part_size - arrival->next_offset, &plan))
         return false;
-    uint64_t usual = stripe_size_for(arrival->peer, part_size);
+    struct stripe *stripe = ppi_pool_take(&peer->lane->pool, sizeof *stripe);
+    if (!stripe) {
+        ppi_stripe_end(&plan, false);
+        ppi_peer_lose_for_memory(peer);
+        return false;
+    }
     *stripe = (struct stripe){
         .operation = {finish_read},
         .arrival = arrival,
+        .plan = plan,
         /* The first is read, so that a part of one stripe needs nothing more from the sender. */
         .prefers_read = arrival->stripes_cut++ % 2 == 0,
         .part = (uint32_t)arrival->next_part,
         .offset = arrival->next_offset,
-        .size = ppi_min(usual, part_size - arrival->next_offset),
     };
-    arrival->next_offset += stripe->size;
+    arrival->next_offset += plan.size;
     arrival->stripe_count++;
     ppi_list_append(&arrival->stripes, &stripe->node);
+    start_stripe(stripe);
     return true;
+}
+
+/* One that waited for room is planned anew, since its link may have closed meanwhile. */
+static void withdraw_if_waiting(struct stripe *stripe)
+{
+    if (stripe->awaits_room)
+        ppi_stripe_end(&stripe->plan, false);
+    stripe->awaits_room = false;
 }
 
 void ppi_fetch_begin(struct ppi_arrival *arrival, size_t first_part, size_t end_part)
@@ -179,31 +179,41 @@ void ppi_fetch_begin(struct ppi_arrival *arrival, size_t first_part, size_t end_
     arrival->end_part = end_part;
     arrival->next_offset = 0;
     arrival->stripes_cut = 0;
+    arrival->striping = (struct ppi_striping){.direction = PPI_INBOUND};
 }
 
 bool ppi_fetch_continue(struct ppi_arrival *arrival)
 {
-    while (arrival->next_part < arrival->end_part && arrival->stripe_count < MOST_STRIPES) {
-        uint64_t part_size = part_of(arrival, arrival->next_part).size;
-        if (arrival->next_offset == part_size) {
-            ppi_fetch_begin(arrival, arrival->next_part + 1, arrival->end_part);
-        } else if (!cut_stripe(arrival, part_size)) {
-            ppi_peer_lose_for_memory(arrival->peer);
-            return false;
-        }
-    }
+    struct ppi_peer *peer = arrival->peer;
     PPI_EACH (struct stripe, stripe, &arrival->stripes) {
-        struct ppi_route *route = stripe->route ? NULL : next_route(arrival->peer);
-        if (route)
-            start_stripe(stripe, route);
+        if (stripe->awaits_room && stripe->plan.route->is_up) {
+            stripe->awaits_room = false;
+            start_stripe(stripe);
+            continue;
+        }
+        withdraw_if_waiting(stripe);
+        /* A buffer of its own: the part that it was cut from may be a thing of the past. */
+        struct ppi_striping alone = {.size = stripe->plan.size, .direction = PPI_INBOUND};
+        if (!stripe->plan.route && ppi_stripe_repeat(peer, &alone, &stripe->plan))
+            start_stripe(stripe);
+    }
+    const uint64_t most = ppi_max(MOST_STRIPES, STRIPES_A_ROUTE * (uint64_t)peer->route_count);
+    while (arrival->next_part < arrival->end_part) {
+        uint64_t part_size = part_of(arrival, arrival->next_part).size;
+        if (arrival->next_offset == part_size)
+            ppi_fetch_begin(arrival, arrival->next_part + 1, arrival->end_part);
+        else if (arrival->stripe_count >= most || !cut_stripe(arrival, part_size))
+            return false;
     }
     return arrival->stripe_count == 0;
 }
 
 bool ppi_fetch_abandon(struct ppi_arrival *arrival)
 {
-    PPI_EACH (struct stripe, stripe, &arrival->stripes)
-        if (!stripe->route)
+    PPI_EACH (struct stripe, stripe, &arrival->stripes) {
+        withdraw_if_waiting(stripe);
+        if (!stripe->plan.route)
             free_stripe(stripe);
+    }
     return arrival->stripe_count == 0;
 }

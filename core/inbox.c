@@ -15,6 +15,8 @@
 /* Two rendezvous at once hide the round trip between them. Beyond these bounds, more would only
  * spread a stream over buffers that are not in the cache. */
 enum { FEWEST_AT_ONCE = 2, MOST_AT_ONCE = 16, ENOUGH_BYTES = 2 * PPI_MIB };
+/* Several NIC pairs need more: the fast ones work ahead while a parcel waits for a slow one. */
+enum { PIPELINE = 4 };
 #define PLACER_RETRY (2 * PPI_MILLISECOND)
 
 /* What lies ahead of an arrival in its list. */
@@ -142,11 +144,13 @@ static void complete(struct ppi_arrival *arrival, pp_status status)
     ppi_outbox_transmit(arrival->peer);
 }
 
-static bool has_turn(const struct ahead *ahead)
+static bool has_turn(const struct ppi_peer *peer, const struct ahead *ahead)
 {
+    const uint64_t pairs = (uint64_t)peer->pair_count;
     return !ahead->blocks_admission &&
            (ahead->transfers < FEWEST_AT_ONCE ||
-            (ahead->transfers < MOST_AT_ONCE && ahead->bytes < ENOUGH_BYTES));
+            (ahead->transfers < MOST_AT_ONCE * pairs &&
+             ahead->bytes < ENOUGH_BYTES * (pairs > 1 ? PIPELINE * pairs : 1)));
 }
 
 static void admit(struct ppi_arrival *arrival, const struct ahead *ahead)
@@ -164,7 +168,7 @@ static void admit(struct ppi_arrival *arrival, const struct ahead *ahead)
     arrival->placer = announced->chunk_count > 0 ? arrival->action->placer : NULL;
     if (arrival->placer && announced->head_address && ahead->has_deferred_head)
         return;
-    if (announced->offer && (!has_turn(ahead) || !ppi_budget_admit(arrival)))
+    if (announced->offer && (!has_turn(arrival->peer, ahead) || !ppi_budget_admit(arrival)))
         return;
 
     arrival->stage = PPI_FETCHING_HEAD;

@@ -11,6 +11,7 @@ static const char *const counter_names[PPI_COUNTERS] = {
     [PPI_PUSHED_SENT] = "pushed_sent",   [PPI_RENDEZVOUS_SENT] = "rendezvous_sent",
     [PPI_RMA_BYTES] = "rma_bytes",       [PPI_CREDIT_STALLS] = "credit_stalls",
     [PPI_LETTERS_SENT] = "letters_sent", [PPI_LETTER_BYTES] = "letter_bytes",
+    [PPI_STRIPES] = "stripes",           [PPI_LINKS] = "links",
     [PPI_FAILOVERS] = "failovers",
 };
 
@@ -48,7 +49,7 @@ static const char *provider_of(const pp_port *lane, int rank)
     const struct ppi_peer *peer = lane->peers[rank];
     if (peer && peer->route_count > 0)
         return peer->routes[0].rail->provider;
-    const struct ppi_rail *rail = ppi_route_choose(lane, rank);
+    const struct ppi_rail *rail = ppi_first_rail_to(lane, rank);
     return rail ? rail->provider : "none";
 }
 
@@ -73,6 +74,24 @@ uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter)
     return total;
 }
 
+/* False if no rail is on that device. */
+static bool count_on_device(const struct ppi_job *job, const char *name, uint64_t *bytes)
+{
+    bool is_known = false;
+    *bytes = 0;
+    for (const struct ppi_directory *directory = job->directories;
+         directory < job->directories + job->directory_count; directory++)
+        for (int i = 0; directory->nic_room > 0 && i < directory->rail_count; i++) {
+            const struct ppi_card *card = ppi_directory_card(directory, job->lane_count, job->rank);
+            if (*name == '\0' || strcmp(card->nics[i].name, name) != 0)
+                continue;
+            is_known = true;
+            for (int lane = 0; lane < job->lane_count; lane++)
+                *bytes += job->lanes[lane]->rails[directory->first_rail + i]->rma_bytes;
+        }
+    return is_known;
+}
+
 pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value)
 {
     if (!port || !name || !value)
@@ -83,6 +102,13 @@ pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value)
             *value = ppi_job_total(port->job, (enum ppi_counter)counter);
             return PP_OK;
         }
+    static const char by_device[] = "rma_bytes:";
+    if (strncmp(name, by_device, strlen(by_device)) == 0) {
+        const char *device = name + strlen(by_device);
+        if (has_started(port) && count_on_device(port->job, device, value))
+            return PP_OK;
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_counter: this rank has no rail on '%.200s'", device);
+    }
     return ppi_fail(PP_ERR_ARGUMENT,
                     "pp_counter: there is no counter '%.200s'; "
                     "<parcelport/inspect.h> lists them",

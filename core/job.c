@@ -74,8 +74,7 @@ static void free_lane(pp_port *lane)
     if (lane->waiter)
         lane->waiter->ops->destroy(lane->waiter);
     for (int i = 0; i < lane->job->rail_count; i++)
-        if (lane->rails[i])
-            lane->rails[i]->ops->destroy(lane->rails[i]);
+        lane->rails[i]->ops->destroy(lane->rails[i]);
     ppi_mail_discard(lane);
     ppi_calls_free(&lane->calls);
     ppi_pool_empty(&lane->pool);

@@ -8,6 +8,7 @@
 #include <parcelport.h>
 
 #include "core/actions.h"
+#include "core/directory.h"
 #include "core/list.h"
 #include "core/mailbox.h"
 #include "core/mutex.h"
@@ -17,7 +18,8 @@
 #include "core/timer.h"
 #include "core/waiter.h"
 
-enum { PPI_MAX_RAILS = 8 };
+/* Only verbs and tcp have more than one. */
+enum { PPI_MAX_RAILS = PPI_PROVIDER_COUNT + 2 * (PPI_MAX_NICS - 1) };
 
 enum ppi_phase { PPI_OPEN, PPI_STARTING, PPI_RUNNING, PPI_CLOSING, PPI_FAILED };
 
@@ -33,15 +35,11 @@ enum ppi_counter {
     PPI_RMA_BYTES,
     PPI_LETTERS_SENT,
     PPI_LETTER_BYTES,
+    PPI_STRIPES,
+    PPI_LINKS,
     PPI_CREDIT_STALLS,
     PPI_FAILOVERS,
     PPI_COUNTERS
-};
-
-/* Everyone's addresses for the rail of one index: by rank, then by lane. Not the core's to free. */
-struct ppi_directory {
-    const uint8_t *addresses;
-    size_t stride;
 };
 
 /* keep.c: the kept parcels, in a hash table by address. */
@@ -76,9 +74,9 @@ struct ppi_job {
     int rank, size;
     struct ppi_actions actions;
 
-    /* In order of preference. An index means the same on every rank. */
-    struct ppi_directory directories[PPI_MAX_RAILS];
-    int rail_count;
+    struct ppi_directory directories[PPI_PROVIDER_COUNT]; /* In order of preference. */
+    int directory_count;
+    int rail_count; /* Of each lane. */
 
     uint32_t credit_window;  /* In frames. */
     uint64_t receive_budget; /* For each lane. */
@@ -119,8 +117,6 @@ struct pp_port {
 
     struct ppi_job *job;
     struct ppi_waiter *waiter;
-    struct ppi_rail *rails[PPI_MAX_RAILS];      /* NULL where this rank lacks the provider. */
-    struct ppi_rail *polled[PPI_MAX_RAILS + 1]; /* Those that have had a link, and then NULL. */
     int index;
 
     /* A peer is on at most one of these. Each pass of progress tends both. */
@@ -162,6 +158,13 @@ struct pp_port {
     struct ppi_mailbox mailbox;
     struct ppi_peer *first_lost;
 
+    /* polling.h. Both end with NULL. */
+    struct ppi_rail *polled[PPI_MAX_RAILS + 1];
+    struct ppi_rail *linked[PPI_MAX_RAILS + 1]; /* Those that have had a link. */
+    int next_linked;
+    struct ppi_rail *rails[PPI_MAX_RAILS];
+    const struct ppi_rail *proven_rail; /* Where the last search among several pairs ended. */
+
     struct ppi_timers timers;
     struct ppi_pool pool;
 };
@@ -172,7 +175,7 @@ extern _Thread_local pp_port *ppi_running_lane;
 
 /* Each lane still needs its waiter. */
 pp_status ppi_job_create(const char *settings, struct ppi_job **created);
-/* Takes over one rail for each lane. A rank that lacks the provider gives NULLs. */
+/* Takes over one rail for each lane. */
 void ppi_job_add_rails(struct ppi_job *job, struct ppi_rail *const *rails);
 /* With the rails and their directories in place, passes the registration barrier. */
 pp_status ppi_job_start(struct ppi_job *job, int rank, int size);
@@ -196,6 +199,12 @@ static inline void ppi_count(pp_port *lane, enum ppi_counter counter, uint64_t m
     _Atomic uint64_t *value = &lane->counters[counter];
     atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + more,
                           memory_order_relaxed);
+}
+
+static inline void ppi_count_on_rail(struct ppi_rail *rail, uint64_t bytes)
+{
+    uint64_t before = atomic_load_explicit(&rail->rma_bytes, memory_order_relaxed);
+    atomic_store_explicit(&rail->rma_bytes, before + bytes, memory_order_relaxed);
 }
 
 static inline void ppi_count_sent(pp_port *lane, const struct ppi_action *action)

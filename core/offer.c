@@ -5,6 +5,7 @@
 #include "core/offer.h"
 
 #include "core/error.h"
+#include "core/polling.h"
 #include "core/route.h"
 #include "core/units.h"
 
@@ -141,7 +142,9 @@ static void finish_write(struct ppi_operation *operation, bool succeeded)
 {
     struct write *write = PPI_OWNER(operation, struct write, operation);
     /* Closing the link is what tells the receiver to grant the stripe again. */
-    if (!succeeded)
+    if (succeeded)
+        ppi_count_on_rail(write->route->rail, write->transfer.size);
+    else
         ppi_route_condemn(write->route, write->epoch);
     end_write(write);
 }
@@ -217,13 +220,14 @@ static void start_write(struct ppi_peer *peer, struct write *write)
         ppi_list_remove(&write->node);
         end_write(write);
     } else if (!route->is_up) {
-        return; /* The grant overtook the news that the link is up. */
+        peer->lane->changes_due = true; /* The grant overtook the news that the link is up. */
     } else if (route->rail->ops->write(route->link, &write->transfer, &write->operation) ==
                PPI_NO_ROOM) {
         ppi_peer_stall(peer, PPI_NEVER);
     } else {
         ppi_list_remove(&write->node);
         peer->lane->operations++;
+        ppi_poll_often(peer->lane, route->rail);
     }
 }
 

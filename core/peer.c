@@ -10,6 +10,7 @@
 #include "core/outbox.h"
 #include "core/pending.h"
 #include "core/route.h"
+#include "core/search.h"
 #include "core/send.h"
 #include "core/units.h"
 
@@ -18,9 +19,8 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     if (lane->peers[rank])
         return lane->peers[rank];
 
-    size_t size =
-        sizeof(struct ppi_peer) + (size_t)lane->job->rail_count * sizeof(struct ppi_route);
-    struct ppi_peer *peer = aligned_alloc(PPI_CACHE_LINE, ppi_round_up(size, PPI_CACHE_LINE));
+    struct ppi_peer *peer =
+        aligned_alloc(PPI_CACHE_LINE, ppi_round_up(sizeof *peer, PPI_CACHE_LINE));
     if (!peer)
         return NULL;
     *peer = (struct ppi_peer){.lane = lane, .rank = rank, .wake_at = PPI_NEVER};
@@ -39,6 +39,7 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     lane->peers[rank] = peer;
 
     ppi_routes_init(peer);
+    ppi_search_init(peer);
     ppi_peer_attend(peer);
     return peer;
 }
@@ -50,6 +51,8 @@ void ppi_peer_free(struct ppi_peer *peer)
     ppi_list_remove(&peer->lane_node);
     peer->lane->peers[peer->rank] = NULL;
     free(peer->reason);
+    free(peer->routes);
+    free(peer->pairs);
     free(peer);
 }
 

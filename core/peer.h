@@ -3,6 +3,7 @@
 #define PPI_PEER_H
 
 #include "core/job.h"
+#include "core/plan.h"
 
 /* Something posted to a rail. The thing itself holds one. */
 struct ppi_operation {
@@ -52,17 +53,52 @@ struct ppi_receipt {
     struct ppi_arrival *pushing; /* Whose head the next piece belongs to. */
 };
 
-/* route.c: one rail's way to the peer, which has one link at a time. */
+/* route.c: one way to the peer over a pair of NICs, which has one link at a time. */
 struct ppi_route {
     struct ppi_peer *peer;
+    struct ppi_pair *pair;
     struct ppi_rail *rail;
     struct ppi_link *link;
     uint16_t id; /* The same at both ends. */
     bool is_up;
     bool must_close;
+    bool has_been_up;
+    bool is_callers, is_search; /* How its link was begun. */
     uint32_t epoch;
     unsigned failures; /* In a row. */
     uint64_t retry_at;
+    uint64_t first_tried; /* Or PPI_NEVER. */
+};
+
+/* directory.c: one of our rails, and one of the peer's. */
+struct ppi_pair {
+    struct ppi_route *routes;
+    int route_count;
+    const void *address;
+    const struct ppi_nic *ours, *theirs; /* NULL if the provider has no devices. */
+    bool is_spare;
+
+    /* stripes.c */
+    int turn;
+    struct ppi_gauge gauges[2]; /* By direction. */
+};
+
+/* search.c: how it goes while no link is up. */
+struct ppi_search {
+    uint64_t deadline;  /* PPI_NEVER while one is. */
+    uint64_t widens_at; /* Until then, only the likeliest pair is tried. */
+    const struct ppi_pair *likeliest;
+    uint64_t failed_pairs; /* A mask. */
+    bool was_refused;      /* On some pair, nobody listens. */
+    struct ppi_timer timer;
+};
+
+/* stripes.c */
+struct ppi_spreading {
+    enum ppi_affinity affinity;
+    int most_pairs; /* For one buffer. */
+    unsigned turn;
+    unsigned under_way;
 };
 
 struct ppi_peer {
@@ -100,10 +136,11 @@ struct ppi_peer {
     uint64_t offered_copies; /* Bytes. */
 
     uint64_t rendezvous_threshold;
-    uint64_t unlinked_since; /* PPI_NEVER while a link is up. */
-    unsigned turn;           /* Which route takes the next stripe. */
-    int route_count;
-    struct ppi_route routes[];
+    struct ppi_search search;
+    struct ppi_spreading spreading;
+    struct ppi_pair *pairs;
+    struct ppi_route *routes; /* By id. Those of a pair lie together. */
+    int pair_count, route_count;
 };
 
 /* Makes the peer and begins to connect, on first use. NULL if memory has run out. */

@@ -6,6 +6,7 @@
 #include "core/errand.h"
 #include "core/fetch.h"
 #include "core/lock.h"
+#include "core/polling.h"
 #include "core/receive.h"
 #include "core/route.h"
 
@@ -53,6 +54,26 @@ static bool poll_rail(pp_port *lane, struct ppi_rail *rail)
     return true;
 }
 
+/* The next in turn, or all if passes are too rare for that, or a sleep may have ended for one. */
+static bool poll_idle_rails(pp_port *lane, bool wants_all)
+{
+    bool is_busy = false;
+    if (wants_all || !lane->linked[lane->next_linked])
+        lane->next_linked = 0;
+    for (struct ppi_rail *rail; (rail = lane->linked[lane->next_linked]);) {
+        lane->next_linked++;
+        if (rail->carries_frames || ppi_rails_have(lane->polled, rail))
+            continue;
+        if (poll_rail(lane, rail)) {
+            ppi_poll_often(lane, rail);
+            is_busy = true;
+        }
+        if (!wants_all)
+            break;
+    }
+    return is_busy;
+}
+
 /* Asking about links costs system calls. So ask when there is reason to, once a tick for a program
  * that is busy or seldom here, and more often for one that has nothing else to do. Even the tick
  * costs half a pass, so the more often a program has come within one, the more passes go without.
@@ -68,14 +89,17 @@ static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
     if (lane->calls.with_deadline > 0)
         lane->passes_to_tick = 0;
     lane->idle_passes += 1 + lane->passes_to_tick;
+    if (has_ticked)
+        ppi_poll_only_frames(lane);
+    bool is_busy = poll_idle_rails(lane, lane->changes_due || lane->passes_to_tick == 0);
     if (!lane->changes_due && !has_ticked && lane->idle_passes < IDLE_PASSES_A_LOOK)
-        return false;
+        return is_busy;
     lane->changes_due = false;
     lane->idle_passes = 0;
     /* Timers keep the same pace, so that an idle pass reads no clock for them. */
     if (lane->timers.count > 0)
         lane->timers_due = true;
-    return ppi_routes_follow_changes(lane);
+    return ppi_routes_follow_changes(lane) || is_busy;
 }
 
 /* In a shared library that takes a call, which the compiler would repeat for each use. */

@@ -81,6 +81,9 @@ struct ppi_rail_ops {
     /* PP_ERR_PEER_LOST if there is no hope. After any other failure the core tries again. */
     pp_status (*connect)(struct ppi_rail *rail, const void *address, const struct ppi_hello *hello,
                          struct ppi_link **link);
+    /* Of a link that `connect` is making: whether the peer's host has answered, so that only the
+     * rank itself is awaited. May be slow. NULL if silence soon ends the attempt anyway. */
+    bool (*host_has_answered)(const struct ppi_link *link);
     void (*accept)(struct ppi_link *link);
     /* On return, nothing on this link touches memory any more, and no change is reported for it. */
     void (*close)(struct ppi_link *link);
@@ -126,7 +129,7 @@ struct ppi_rail {
     const struct ppi_rail_ops *ops;
     const char *provider;
     const struct ppi_device *device; /* NULL if it has none. Set by the assembly. */
-    int fd; /* -1 if only this lane can give it work. */
+    int fd;                          /* -1 if only this lane can give it work. */
 
     const void *address;
     size_t address_size;
@@ -146,6 +149,10 @@ struct ppi_rail {
      */
     unsigned tag_bits;
     size_t inject_size;
+
+    /* The core's. They start out as zeros. */
+    bool carries_frames;
+    _Atomic uint64_t rma_bytes;
 };
 
 #endif

@@ -1,4 +1,4 @@
-/* Makes links on first use, settles connects that cross, and makes a broken link again.
+/* Makes a route's link when asked, settles connects that cross, and closes a link that broke.
  *
  * Each link on a route has a higher epoch than the last, and a request is accepted only if it
  * raises the epoch. The lower rank uses the odd ones, so of two that cross, its own wins. */
@@ -7,89 +7,53 @@
 #include "core/error.h"
 #include "core/fetch.h"
 #include "core/outbox.h"
+#include "core/polling.h"
+#include "core/search.h"
 #include "core/units.h"
 
 #define FIRST_RETRY (2 * PPI_MILLISECOND)
 enum { MOST_DOUBLINGS = 8 };
 
-static const void *address_of(const pp_port *lane, int rank, int rail_index)
+struct ppi_route *ppi_route_find(struct ppi_peer *peer, unsigned id)
 {
-    const struct ppi_directory *directory = &lane->job->directories[rail_index];
-    size_t place = (size_t)rank * (size_t)lane->job->lane_count + (size_t)lane->index;
-    return directory->addresses ? directory->addresses + place * directory->stride : NULL;
+    return id < (unsigned)peer->route_count ? &peer->routes[id] : NULL;
 }
 
-bool ppi_rail_reaches(const pp_port *lane, int rail_index, int rank)
-{
-    const struct ppi_rail *rail = lane->rails[rail_index];
-    return rail && rail->ops->reaches(rail, rank, address_of(lane, rank, rail_index));
-}
-
-const struct ppi_rail *ppi_route_choose(const pp_port *lane, int rank)
-{
-    for (int i = 0; i < lane->job->rail_count; i++)
-        if (ppi_rail_reaches(lane, i, rank))
-            return lane->rails[i];
-    return NULL;
-}
-
-void ppi_routes_init(struct ppi_peer *peer)
-{
-    const pp_port *lane = peer->lane;
-    const struct ppi_job *job = lane->job;
-    const struct ppi_rail *chosen = ppi_route_choose(lane, peer->rank);
-    if (!chosen) {
-        ppi_peer_lose(peer, ppi_fail(PP_ERR_PEER_LOST,
-                                     "it has ended, or no provider of this rank reaches it; check "
-                                     "the setting `provider` on both"));
-        return;
-    }
-    for (int i = 0; i < job->rail_count; i++)
-        if (lane->rails[i] && strcmp(lane->rails[i]->provider, chosen->provider) == 0)
-            peer->routes[peer->route_count++] =
-                (struct ppi_route){.peer = peer, .rail = lane->rails[i], .id = (uint16_t)i};
-
-    uint64_t threshold = job->settings.rendezvous_threshold;
-    peer->rendezvous_threshold =
-        threshold == PPI_UNSET ? chosen->rendezvous_threshold : ppi_max(threshold, 1);
-    peer->unlinked_since = ppi_now(lane);
-    ppi_log(&job->log, PPI_LOG_INFO, "lane %d reaches rank %d by %s", lane->index, peer->rank,
-            chosen->provider);
-}
-
-struct ppi_route *ppi_route_find(struct ppi_peer *peer, unsigned rail_index)
-{
-    for (int i = 0; i < peer->route_count; i++)
-        if (peer->routes[i].id == rail_index)
-            return &peer->routes[i];
-    return NULL;
-}
-
-static void adopt_link(struct ppi_route *route, struct ppi_link *link, uint32_t epoch)
+static void adopt_link(struct ppi_route *route, struct ppi_link *link,
+                       const struct ppi_hello *hello, bool is_callers)
 {
     link->route = route;
     route->link = link;
-    route->epoch = epoch;
+    route->epoch = hello->epoch;
+    route->is_callers = is_callers;
+    route->is_search = hello->is_search;
     pp_port *lane = route->peer->lane;
     lane->changes_due = true;
-    struct ppi_rail **polled = lane->polled;
-    while (*polled && *polled != route->rail)
-        polled++;
-    *polled = route->rail;
+    ppi_rails_add(lane->linked, route->rail);
+}
+
+static void carry_frames(struct ppi_peer *peer, struct ppi_link *link)
+{
+    ppi_outbox_use_link(peer, link);
+    if (!link)
+        return;
+    link->rail->carries_frames = true;
+    ppi_poll_often(peer->lane, link->rail);
 }
 
 static void come_up(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
-    route->is_up = true;
+    route->is_up = route->has_been_up = true;
     route->failures = 0;
-    peer->unlinked_since = PPI_NEVER;
+    ppi_count(peer->lane, PPI_LINKS, 1);
+    ppi_search_end(route);
     if (!peer->outbox.link && peer->failure == PP_OK)
-        ppi_outbox_use_link(peer, route->link);
+        carry_frames(peer, route->link);
     ppi_peer_attend(peer);
 }
 
-static struct ppi_link *any_link_up(const struct ppi_peer *peer)
+struct ppi_link *ppi_any_link_up(const struct ppi_peer *peer)
 {
     for (int i = 0; i < peer->route_count; i++)
         if (peer->routes[i].is_up)
@@ -123,108 +87,53 @@ static void close_link(struct ppi_route *route)
         return;
     ppi_route_report_closed(route, route->epoch);
     if (carried_frames) {
-        ppi_outbox_use_link(peer, any_link_up(peer));
+        carry_frames(peer, ppi_any_link_up(peer));
         ppi_count(peer->lane, PPI_FAILOVERS, !peer->said_goodbye);
     }
-    if (!any_link_up(peer))
-        peer->unlinked_since = ppi_now(peer->lane);
+    if (!ppi_any_link_up(peer))
+        ppi_search_resume(peer);
 }
 
 /* pp_last_error says what happened. */
-static void note_failure(struct ppi_route *route, bool peer_is_gone)
+static void note_failure(struct ppi_route *route, enum ppi_change_kind kind)
 {
-    struct ppi_peer *peer = route->peer;
-    ppi_log(&peer->lane->job->log, PPI_LOG_DEBUG, "link to rank %d: %s", peer->rank,
+    const pp_port *lane = route->peer->lane;
+    ppi_log(&lane->job->log, PPI_LOG_DEBUG, "link to rank %d: %s", route->peer->rank,
             pp_last_error());
-    if (peer_is_gone)
-        ppi_peer_lose(peer, PP_ERR_PEER_LOST);
-    else
-        ppi_peer_set_reason(peer);
-    route->retry_at =
-        ppi_now(peer->lane) + (FIRST_RETRY << ppi_min(route->failures++, MOST_DOUBLINGS));
+    ppi_search_note_failure(route, kind);
+    /* Another pair was quicker, which says nothing against this one. */
+    if (kind == PPI_LINK_DECLINED && route->is_search) {
+        route->first_tried = PPI_NEVER;
+        return;
+    }
+    route->retry_at = ppi_now(lane) + (FIRST_RETRY << ppi_min(route->failures++, MOST_DOUBLINGS));
 }
 
-static void connect_route(struct ppi_route *route)
+void ppi_route_connect(struct ppi_route *route, bool is_search)
 {
     const struct ppi_peer *peer = route->peer;
     const pp_port *lane = peer->lane;
+    if (route->link || ppi_now(lane) < route->retry_at)
+        return;
+    route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
     uint32_t odd = lane->job->rank < peer->rank;
     const struct ppi_hello hello = {
         .source = (uint32_t)lane->job->rank,
         .target = (uint32_t)peer->rank,
-        .lane = (uint32_t)lane->index,
+        .lane = (uint8_t)lane->index,
+        .is_search = is_search,
+        .route = route->id,
         .epoch = (route->epoch | 1) + 1 + odd,
     };
     struct ppi_link *link;
-    pp_status status = route->rail->ops->connect(
-        route->rail, address_of(lane, peer->rank, route->id), &hello, &link);
+    pp_status status = route->rail->ops->connect(route->rail, route->pair->address, &hello, &link);
     if (status != PP_OK) {
-        note_failure(route, status == PP_ERR_PEER_LOST);
+        note_failure(route, status == PP_ERR_PEER_LOST ? PPI_LINK_GONE : PPI_LINK_DOWN);
         return;
     }
-    adopt_link(route, link, hello.epoch);
+    adopt_link(route, link, &hello, true);
     if (link->is_up)
         come_up(route);
-}
-
-void ppi_routes_connect(struct ppi_peer *peer)
-{
-    /* After both goodbyes, a link that breaks is the peer leaving. */
-    if (peer->got_goodbye && peer->said_goodbye)
-        return;
-    for (int i = 0; i < peer->route_count && peer->failure == PP_OK; i++) {
-        struct ppi_route *route = &peer->routes[i];
-        if (!route->link && ppi_now(peer->lane) >= route->retry_at)
-            connect_route(route);
-        if (!route->link)
-            ppi_peer_stall(peer, route->retry_at);
-    }
-}
-
-static const struct ppi_link *any_link_pending(const struct ppi_peer *peer)
-{
-    for (int i = 0; i < peer->route_count; i++)
-        if (peer->routes[i].link && !peer->routes[i].is_up)
-            return peer->routes[i].link;
-    return NULL;
-}
-
-static void enforce_connect_timeout(struct ppi_peer *peer)
-{
-    const struct ppi_job *job = peer->lane->job;
-    const struct ppi_link *pending = any_link_pending(peer);
-    /* A running rank may compute for hours before it accepts. At start and close, none does. */
-    if (peer->unlinked_since == PPI_NEVER || (pending && job->phase == PPI_RUNNING))
-        return;
-    uint64_t deadline = peer->unlinked_since + job->settings.connect_timeout;
-    if (ppi_now(peer->lane) < deadline) {
-        ppi_peer_stall(peer, deadline);
-        return;
-    }
-    if (pending)
-        ppi_set_error("no answer from %s", pending->destination);
-    else
-        ppi_set_error("%s", peer->reason ? peer->reason : "no link");
-    ppi_peer_lose(peer,
-                  ppi_fail(PP_ERR_PEER_LOST,
-                           "it could not be reached within %s (%s); check the network, and "
-                           "set PP_PORT_RANGE if there is a firewall",
-                           ppi_time_text(job->settings.connect_timeout).text, pp_last_error()));
-}
-
-static void enforce_start_deadline(struct ppi_peer *peer)
-{
-    const struct ppi_job *job = peer->lane->job;
-    if (ppi_now(peer->lane) < job->start_deadline) {
-        ppi_peer_stall(peer, job->start_deadline);
-        return;
-    }
-    const struct ppi_link *pending = any_link_pending(peer);
-    ppi_peer_lose(peer, ppi_fail(PP_ERR_BOOTSTRAP,
-                                 "it did not answer%s%s within %s; check that it is running and "
-                                 "reachable, or raise PP_BOOTSTRAP_TIMEOUT",
-                                 pending ? " at " : "", pending ? pending->destination : "",
-                                 ppi_time_text(job->settings.bootstrap_timeout).text));
 }
 
 static void close_condemned(struct ppi_peer *peer)
@@ -239,11 +148,7 @@ void ppi_routes_tend(struct ppi_peer *peer)
     struct ppi_sentence sentence;
     ppi_save_error(&sentence);
     close_condemned(peer);
-    ppi_routes_connect(peer);
-    if (peer->failure == PP_OK)
-        enforce_connect_timeout(peer);
-    if (peer->failure == PP_OK && peer->lane->job->phase == PPI_STARTING)
-        enforce_start_deadline(peer);
+    ppi_search_tend(peer);
     if (peer->failure != PP_OK) {
         close_condemned(peer);
         ppi_outbox_discard(peer);
@@ -253,7 +158,7 @@ void ppi_routes_tend(struct ppi_peer *peer)
 
 bool ppi_routes_are_cut(const struct ppi_peer *peer)
 {
-    return peer->failure != PP_OK && !any_link_up(peer);
+    return peer->failure != PP_OK && !ppi_any_link_up(peer);
 }
 
 void ppi_route_condemn(struct ppi_route *route, uint32_t epoch)
@@ -264,8 +169,19 @@ void ppi_route_condemn(struct ppi_route *route, uint32_t epoch)
     }
 }
 
+static bool has_other_link(const struct ppi_route *route)
+{
+    const struct ppi_peer *peer = route->peer;
+    for (const struct ppi_route *other = peer->routes; other < peer->routes + peer->route_count;
+         other++)
+        if (other != route && other->link && (other->is_up || !other->is_callers))
+            return true;
+    return false;
+}
+
 /* The route that a request is for, or NULL if it is to be turned down. */
-static struct ppi_route *route_for(pp_port *lane, int rail_index, const struct ppi_hello *hello)
+static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
+                                   const struct ppi_hello *hello)
 {
     const struct ppi_job *job = lane->job;
     if (job->is_cut_off || hello->source >= (uint32_t)job->size ||
@@ -274,21 +190,23 @@ static struct ppi_route *route_for(pp_port *lane, int rail_index, const struct p
     struct ppi_peer *peer = ppi_peer_get(lane, (int)hello->source);
     if (!peer || peer->failure != PP_OK)
         return NULL;
-    struct ppi_route *route = ppi_route_find(peer, (unsigned)rail_index);
-    return route && hello->epoch > route->epoch ? route : NULL;
+    struct ppi_route *route = ppi_route_find(peer, hello->route);
+    if (!route || route->rail != rail || hello->epoch <= route->epoch)
+        return NULL;
+    return hello->is_search && has_other_link(route) ? NULL : route;
 }
 
-static void answer_request(pp_port *lane, int rail_index, const struct ppi_change *request)
+static void answer_request(pp_port *lane, const struct ppi_change *request)
 {
     const struct ppi_rail_ops *ops = request->link->rail->ops;
-    struct ppi_route *route = route_for(lane, rail_index, &request->hello);
+    struct ppi_route *route = route_for(lane, request->link->rail, &request->hello);
     if (!route) {
         ops->close(request->link);
         return;
     }
     if (route->link)
         close_link(route);
-    adopt_link(route, request->link, request->hello.epoch);
+    adopt_link(route, request->link, &request->hello, false);
     ops->accept(request->link);
 }
 
@@ -299,19 +217,14 @@ bool ppi_routes_follow_changes(pp_port *lane)
     bool any = false;
     for (int i = 0; i < lane->job->rail_count; i++) {
         struct ppi_rail *rail = lane->rails[i];
-        for (struct ppi_change change; rail && rail->ops->next_change(rail, &change); any = true) {
+        for (struct ppi_change change; rail->ops->next_change(rail, &change); any = true) {
             struct ppi_route *route = change.link->route;
             if (change.kind == PPI_LINK_REQUESTED) {
-                answer_request(lane, i, &change);
+                answer_request(lane, &change);
             } else if (change.kind == PPI_LINK_UP) {
                 come_up(route);
             } else {
-                /* However long it took to say so, it is there, and is likely making a link itself.
-                 */
-                if (change.kind == PPI_LINK_DECLINED && route->failures == 0 &&
-                    !any_link_up(route->peer))
-                    route->peer->unlinked_since = ppi_now(lane);
-                note_failure(route, change.kind == PPI_LINK_GONE);
+                note_failure(route, change.kind);
                 close_link(route);
             }
         }

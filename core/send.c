@@ -8,7 +8,7 @@
 #include "core/flush.h"
 #include "core/lock.h"
 #include "core/progress.h"
-#include "core/route.h"
+#include "core/search.h"
 #include "core/submit.h"
 #include "core/units.h"
 
@@ -35,7 +35,7 @@ pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
         peer = ppi_peer_get(lane, rank);
         if (!peer)
             return ppi_out_of_memory("a peer");
-        ppi_routes_connect(peer);
+        ppi_search_begin(peer);
     }
     *reached = peer;
     return peer->failure == PP_OK ? PP_OK : ppi_peer_fail(peer);

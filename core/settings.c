@@ -9,6 +9,7 @@
 #include <strings.h>
 
 #include "core/error.h"
+#include "core/pairing.h"
 #include "core/units.h"
 
 #define FIELD(name) offsetof(struct ppi_settings, name)
@@ -44,6 +45,24 @@ const struct ppi_setting ppi_setting_table[] = {
     {"host_odp", PPI_SWITCH, FIELD(host_odp), "off", 0, 0,
      "On verbs, one on-demand-paging registration serves every transfer. Its key opens the whole "
      "process to the job's ranks."},
+    {"tcp_fallback", PPI_SWITCH, FIELD(tcp_fallback), "on", 0, 0,
+     "Off: `auto` fails at start where two hosts have no RDMA path. On: it warns once, and uses "
+     "tcp."},
+    {"disable_verbs", PPI_SWITCH, FIELD(disable_verbs), "off", 0, 0,
+     "On: `auto` ignores RDMA devices, and so does not warn that there are none."},
+    {"peer_affinity", PPI_TEXT, FIELD(peer_affinity), "any", 0, 0,
+     "Which NICs pair up: `any`, `match_name`, or `groups:` and lists of devices that do not "
+     "overlap."},
+    {"max_nics_per_buffer", PPI_COUNT, FIELD(max_nics_per_buffer), NULL, 1, UINT32_MAX,
+     "The most NICs that one buffer is striped over. Unset, there is no limit."},
+    {"tcp_streams", PPI_COUNT, FIELD(tcp_streams), "1", 1, PPI_MAX_LINKS,
+     "Links for bulk data on each pair of tcp NICs."},
+    {"qps_per_peer", PPI_COUNT, FIELD(qps_per_peer), "4", 1, PPI_MAX_LINKS,
+     "Links for bulk data on each pair of RDMA NICs."},
+    {"min_stripe_size", PPI_BYTES, FIELD(min_stripe_size), "512K", 1, MOST_BYTES,
+     "No stripe is smaller. A smaller transfer is one stripe."},
+    {"max_chunk_size", PPI_BYTES, FIELD(max_chunk_size), "64M", 1, MOST_BYTES,
+     "The largest stripe on tcp. It beats `min_stripe_size`."},
     {"lanes", PPI_COUNT, FIELD(lanes), "1", 1, PPI_MAX_LANES,
      "Independent sets of links and queues, one for each thread. The same on every rank."},
     {"threads", PPI_THREADS, FIELD(threads_are_multi), "single", 0, 0,

@@ -32,6 +32,12 @@ struct ppi_settings {
     char *devices, *target; /* providers/choice.h reads and checks them. */
     struct ppi_port_range port_range;
     uint64_t connect_timeout;
+    bool tcp_fallback, disable_verbs;
+
+    char *peer_affinity; /* NULL is `any`. */
+    uint64_t max_nics_per_buffer;
+    uint64_t tcp_streams, qps_per_peer;
+    uint64_t min_stripe_size, max_chunk_size;
     uint64_t qps_per_cq;
     bool host_odp;
 

@@ -22,7 +22,7 @@ static bool arm(pp_port *lane, uint64_t *deadline)
         ppi_has_errands(lane))
         return false;
     for (int i = 0; i < lane->job->rail_count; i++)
-        if (lane->rails[i] && !lane->rails[i]->ops->arm(lane->rails[i]))
+        if (!lane->rails[i]->ops->arm(lane->rails[i]))
             return false;
     PPI_EACH (struct ppi_list, node, &lane->stalled)
         *deadline = ppi_min(*deadline, PPI_OWNER(node, struct ppi_peer, work_node)->wake_at);

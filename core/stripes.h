@@ -31,4 +31,8 @@ bool ppi_stripe_repeat(struct ppi_peer *peer, struct ppi_striping *striping,
 /* Once for each that was begun, even if it was never posted. Has the peer tended. */
 void ppi_stripe_end(struct ppi_stripe *stripe, bool has_landed);
 
+/* Connects every pair, the spare ones too, as bulk data would. For those who would see which work.
+ */
+void ppi_stripes_try_every_pair(struct ppi_peer *peer);
+
 #endif

@@ -18,7 +18,9 @@ enum { PPI_FRAME_SIZE = 4096, PPI_ALIGNMENT = 8 };
 /* Presented by whoever makes a link. */
 struct ppi_hello {
     uint32_t source, target;
-    uint32_t lane;
+    uint8_t lane;
+    uint8_t is_search; /* It is not wanted if the target has a link to the source already. */
+    uint16_t route;
     uint32_t epoch; /* Rises with each link on a route. Odd when the lower rank made it. */
 };
 static_assert(sizeof(struct ppi_hello) == 16, "wire format");

@@ -17,4 +17,5 @@ target_sources(parcelport_objects PRIVATE
     thread.c
     topology.c
     net.c
+    routing.c
     waiter.c)

@@ -64,7 +64,7 @@ static nfds_t list_descriptors(const struct ppi_berth *berths, int count, struct
     for (int i = 0; i < count; i++) {
         const pp_port *lane = berths[i].lane;
         for (int k = 0; !berths[i].is_deaf && k < lane->job->rail_count; k++)
-            if (lane->rails[k] && lane->rails[k]->fd >= 0 &&
+            if (lane->rails[k]->fd >= 0 &&
                 (!berths[i].watches || berths[i].watches[k]))
                 fds[used++] = (struct pollfd){.fd = lane->rails[k]->fd, .events = POLLIN};
     }
@@ -162,7 +162,7 @@ static int fd_of(pp_port *lane)
     /* The program may ask before pp_start has made the rails. */
     while (is_ready && waiter->rails_watched < lane->job->rail_count) {
         const struct ppi_rail *rail = lane->rails[waiter->rails_watched];
-        is_ready = !rail || rail->fd < 0 || watch(waiter, rail->fd);
+        is_ready = rail->fd < 0 || watch(waiter, rail->fd);
         waiter->rails_watched += is_ready;
     }
     if (is_ready)

@@ -23,6 +23,10 @@ PP_API const char *pp_provider_name(const pp_port *port, int rank);
  *   rma_bytes            moved by rendezvous, to this rank or from it
  *   letters_sent         messages that collectives sent, pp_start included
  *   letter_bytes         the data in those
+ *   rma_bytes:DEVICE     moved in stripes on one device, such as eth0, if this rank uses it
+ *   stripes              that this rank cut transfers into: those that it receives by rendezvous,
+ *                        and its own puts and gets
+ *   links                that have come up, whichever end made them
  *   credit_stalls        times that frames had to wait for a credit
  *   failovers            times that traffic had to move from a broken link to another */
 PP_API pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value);

@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#include "system/routing.h"
+
 size_t ppi_tcp_address_size(const struct ppi_tcp_address *address)
 {
     return offsetof(struct ppi_tcp_address, ips) + address->count * sizeof(struct ppi_ip);
@@ -36,18 +38,10 @@ struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
     return uses_v6 ? any_v6 : has_v4 ? any_v4 : ppi_ip_loopback();
 }
 
-static bool is_in_subnet(const struct ppi_interface *interface, struct ppi_ip ip)
-{
-    for (unsigned bit = 0; bit < interface->prefix; bit++)
-        if ((interface->ip.bytes[bit / 8] ^ ip.bytes[bit / 8]) & (0x80 >> bit % 8))
-            return false;
-    return true;
-}
-
 static bool is_on_link(const struct ppi_interfaces *ours, struct ppi_ip ip)
 {
     for (size_t i = 0; i < ours->count; i++)
-        if (is_in_subnet(&ours->list[i], ip))
+        if (ppi_subnet_has(&ours->list[i], ip))
             return true;
     return false;
 }
@@ -57,18 +51,34 @@ size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tc
 {
     /* One that we have too, as every docker0 does, leads only back to this host. */
     size_t count = 0, offered = theirs->count < PPI_TCP_MOST_IPS ? theirs->count : PPI_TCP_MOST_IPS;
-    bool has_v4 = offered == 0;
     for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
         for (size_t i = 0; i < offered; i++) {
             struct ppi_ip ip = theirs->ips[i];
-            has_v4 |= ppi_ip_is_v4(ip);
             if (!ppi_interfaces_have(ours, ip) && is_on_link(ours, ip) == wants_on_link)
                 candidates[count++] = ppi_endpoint_make(ip, theirs->port);
         }
     /* If that is true of them all, it is this host. */
-    const struct ppi_ip loopback_v6 = {{[15] = 1}};
     if (count == 0)
         candidates[count++] =
-            ppi_endpoint_make(has_v4 ? ppi_ip_loopback() : loopback_v6, theirs->port);
+            ppi_endpoint_make(offered > 0 ? theirs->ips[0] : ppi_ip_loopback(), theirs->port);
     return count;
+}
+
+/* A source is named only where it changes the way out, as rules by source address make it do for
+ * NICs that share a subnet or a router. Elsewhere the kernel's choice is the one known to work. */
+union ppi_endpoint ppi_tcp_source(const struct ppi_device *device, struct ppi_ip destination)
+{
+    const unsigned index = if_nametoindex(device->interface);
+    const union ppi_endpoint none = {0};
+    if (index == 0 || ppi_interface_towards(destination, NULL) == index)
+        return none;
+    for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
+        for (size_t i = 0; i < device->address_count; i++) {
+            const struct ppi_interface *ours = &device->addresses[i];
+            if (ppi_ip_is_v4(ours->ip) == ppi_ip_is_v4(destination) &&
+                ppi_subnet_has(ours, destination) == wants_on_link &&
+                ppi_interface_towards(destination, &ours->ip) == index)
+                return ppi_endpoint_make(ours->ip, 0);
+        }
+    return none;
 }

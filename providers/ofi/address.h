@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <stddef.h>
 
-#include "system/interfaces.h"
+#include "system/devices.h"
 
 enum { PPI_TCP_MOST_IPS = 16 };
 
@@ -26,5 +26,8 @@ struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
 /* Returns how many it stored, the likeliest first. */
 size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tcp_address *theirs,
                           union ppi_endpoint candidates[PPI_TCP_MOST_IPS]);
+
+/* What to bind to, so that a connection leaves by that device. All zeros: nothing. */
+union ppi_endpoint ppi_tcp_source(const struct ppi_device *device, struct ppi_ip destination);
 
 #endif

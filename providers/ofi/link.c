@@ -50,9 +50,15 @@ static void end_attempt(struct ppi_ofi_attempt *attempt)
     attempt->endpoint = NULL;
 }
 
-static void reject(struct ppi_ofi_rail *rail, struct fi_info *request, enum rejection reason)
+static struct fid_pep *listener_of(const union event *request)
 {
-    fi_reject(rail->listener, request->handle, &(uint8_t){(uint8_t)reason}, 1);
+    return (struct fid_pep *)request->entry.fid;
+}
+
+static void reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
+                   enum rejection reason)
+{
+    fi_reject(listener, request->handle, &(uint8_t){(uint8_t)reason}, 1);
     rail->domain.library.freeinfo(request);
 }
 
@@ -63,7 +69,7 @@ void ppi_ofi_close(struct ppi_link *closed)
     for (size_t i = 0; i < link->attempt_count; i++)
         end_attempt(&link->attempts[i]);
     if (link->request)
-        reject(rail, link->request, NOT_NOW);
+        reject(rail, link->listener, link->request, NOT_NOW);
     rail->transport->retire(link);
     ppi_list_remove(&link->broken_node);
     free(link);
@@ -169,17 +175,19 @@ static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union 
         memcpy(&request, event->entry.data, sizeof request);
     if (request.hello.target != rail->rank || request.hello.lane != rail->lane ||
         !ppi_proof_holds(&rail->token, &request.hello, PPI_CALLER, &request.proof)) {
-        reject(rail, event->entry.info, WRONG_PLACE);
+        reject(rail, listener_of(event), event->entry.info, WRONG_PLACE);
         return NULL;
     }
     if (rail->spare_fd < 0)
         rail->spare_fd = ppi_descriptors_spare();
     struct ppi_ofi_link *link = rail->spare_fd < 0 ? NULL : create(rail, &request.hello, 1);
     if (!link) {
-        reject(rail, event->entry.info, rail->spare_fd < 0 ? NO_FILES : NOT_NOW);
+        reject(rail, listener_of(event), event->entry.info,
+               rail->spare_fd < 0 ? NO_FILES : NOT_NOW);
         return NULL;
     }
     link->request = event->entry.info;
+    link->listener = listener_of(event);
     memcpy(&link->attempts[0].path.destination, link->request->dest_addr,
            ppi_min(link->request->dest_addrlen, sizeof(union ppi_endpoint)));
     add_destination(link, &link->attempts[0]);
@@ -301,5 +309,5 @@ void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail)
     for (int i = 0; i < 2; i++)
         while (read_event(rail, &kind, &event) >= (ssize_t)sizeof event.entry)
             if (kind == FI_CONNREQ)
-                reject(rail, event.entry.info, WRONG_PLACE);
+                reject(rail, listener_of(&event), event.entry.info, WRONG_PLACE);
 }

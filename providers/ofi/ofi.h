@@ -9,7 +9,7 @@
 #include "providers/ofi/memory.h"
 #include "providers/ofi/queue.h"
 #include "providers/providers.h"
-#include "system/interfaces.h"
+#include "system/devices.h"
 
 /* A source that is all zeros leaves the choice to the kernel. */
 struct ppi_ofi_path {
@@ -32,7 +32,8 @@ struct ppi_ofi_link {
     int error;
 
     struct ppi_hello hello;
-    struct fi_info *request; /* Until it is accepted. */
+    struct fi_info *request;  /* Until it is accepted. */
+    struct fid_pep *listener; /* That it came by. */
     bool is_caller;
     /* What any of the attempts found. */
     bool was_refused, was_declined, may_be_there;
@@ -60,7 +61,8 @@ struct ppi_ofi_rail {
 
     struct ppi_ofi_domain domain;
     struct fid_eq *events;
-    struct fid_pep *listener;
+    struct fid_pep *listeners[PPI_DEVICE_ADDRESSES];
+    size_t listener_count;
     int spare_fd; /* Given up for a moment, to tell a caller that there is none for it. */
 
     struct ppi_token token;
@@ -82,6 +84,7 @@ void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport
                        const struct ppi_rail_config *config);
 /* Closes the listener and the event queue, but not the domain. */
 void ppi_ofi_rail_close(struct ppi_ofi_rail *rail);
+/* Once for each address. */
 pp_status ppi_ofi_listen(struct ppi_ofi_rail *rail, struct ppi_ip ip, struct ppi_port_range range,
                          uint16_t *port);
 /* A copy of the rail's info with those addresses, or NULL without memory. One may be all zeros. */

@@ -18,9 +18,10 @@ void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport
 
 void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
 {
-    if (rail->listener)
+    if (rail->listener_count > 0)
         ppi_ofi_drop_requests(rail);
-    ppi_ofi_close_object(rail->listener);
+    for (size_t i = 0; i < rail->listener_count; i++)
+        ppi_ofi_close_object(rail->listeners[i]);
     ppi_ofi_close_object(rail->events);
     if (rail->spare_fd >= 0)
         close(rail->spare_fd);
@@ -73,7 +74,7 @@ static int try_to_listen(struct ppi_ofi_rail *rail, union ppi_endpoint address, 
         fi_close(&listener->fid);
         return result;
     }
-    rail->listener = listener;
+    rail->listeners[rail->listener_count++] = listener;
     *port = ppi_endpoint_port(&address);
     return 0;
 }

@@ -3,7 +3,7 @@
 
 #include "core/error.h"
 #include "providers/ofi/tcp.h"
-#include "system/devices.h"
+#include "system/routing.h"
 
 enum { QUEUE_SIZE = 1024, RECEIVES = 32, PIECE = 64 * PPI_KIB, OWN_DESCRIPTORS = 16 };
 
@@ -23,10 +23,23 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     union ppi_endpoint candidates[PPI_TCP_MOST_IPS];
     struct ppi_ofi_path paths[PPI_TCP_MOST_IPS];
     size_t count = ppi_tcp_candidates(&rail->interfaces, address, candidates);
-    for (size_t i = 0; i < count; i++)
-        paths[i] = (struct ppi_ofi_path){.destination = candidates[i]};
     ppi_descriptors_reserve(count);
+    for (size_t i = 0; i < count; i++) {
+        paths[i] = (struct ppi_ofi_path){.destination = candidates[i]};
+        if (base->device)
+            paths[i].source = ppi_tcp_source(base->device, ppi_endpoint_ip(&candidates[i]));
+    }
     return ppi_ofi_connect(&rail->ofi, paths, count, hello, made);
+}
+
+/* The peer's kernel completes the handshake, however busy the rank is. */
+static bool host_has_answered(const struct ppi_link *base)
+{
+    const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    for (size_t i = 0; i < link->attempt_count; i++)
+        if (link->attempts[i].endpoint && ppi_is_connected_to(&link->attempts[i].path.destination))
+            return true;
+    return false;
 }
 
 /* Present only in a program that runs under LeakSanitizer. */
@@ -88,6 +101,7 @@ static void destroy(struct ppi_rail *base)
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
+    .host_has_answered = host_has_answered,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
     .next_change = ppi_ofi_next_change,
@@ -178,16 +192,31 @@ static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_
     return PP_OK;
 }
 
+/* On its device's own addresses, so that the rails of a lane can share one port of a narrow range.
+ * An address that cannot be had, such as one of IPv6 that is still tentative, is not offered. */
+static pp_status listen_on_device(struct ppi_tcp_rail *rail, const struct ppi_device *device,
+                                  struct ppi_port_range range)
+{
+    struct ppi_tcp_address *address = &rail->address;
+    pp_status status = PP_OK;
+    for (size_t i = 0; i < device->address_count && address->count < PPI_TCP_MOST_IPS; i++) {
+        status = ppi_ofi_listen(&rail->ofi, device->addresses[i].ip, range, &address->port);
+        if (status != PP_OK)
+            continue;
+        address->ips[address->count++] = device->addresses[i].ip;
+        range = (struct ppi_port_range){address->port, address->port};
+    }
+    return address->count > 0 ? ppi_interfaces_list(&rail->interfaces) : status;
+}
+
 static pp_status listen_for_links(struct ppi_tcp_rail *rail, const struct ppi_rail_config *config)
 {
-    /* A job on one host has no reason to be open to the network. */
+    const struct ppi_port_range range = config->settings->port_range;
     pp_status status =
-        config->neighbours == config->size ? PP_OK : ppi_interfaces_list(&rail->interfaces);
-    if (status != PP_OK)
-        return status;
-    struct ppi_ip ip = ppi_tcp_address_choose(&rail->interfaces, &rail->address);
+        config->device ? listen_on_device(rail, config->device, range)
+                       : ppi_ofi_listen(&rail->ofi, ppi_ip_loopback(), range, &rail->address.port);
     rail->ofi.rail.address_size = ppi_tcp_address_size(&rail->address);
-    return ppi_ofi_listen(&rail->ofi, ip, config->settings->port_range, &rail->address.port);
+    return status;
 }
 
 pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **opened)

@@ -74,12 +74,14 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 static pp_status connect_link(struct ppi_rail *base, const void *address,
                               const struct ppi_hello *hello, struct ppi_link **made)
 {
-    (void)address;
     struct sim_rail *rail = sim_rail_of(base);
-    struct sim_rail *target = rail->network->rails[hello->target][rail->lane][rail->index];
+    const uint8_t index = *(const uint8_t *)address;
+    struct sim_rail *target = rail->network->rails[hello->target][rail->lane][index];
     struct sim_link *link = create(rail, hello);
     link->is_known = true;
     *made = &link->link;
+    if (target != rail && rail->network->islands & (1U << index | 1U << rail->index))
+        return PP_OK;
     if (!target) {
         link->ending = PPI_LINK_GONE;
         cut_end(link);
@@ -94,6 +96,11 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     if (world_chance(5 * rail->network->cuts))
         sim_cut(link);
     return PP_OK;
+}
+
+static bool host_has_answered(const struct ppi_link *link)
+{
+    return sim_link_of(link)->other != NULL;
 }
 
 static void accept_link(struct ppi_link *accepted)
@@ -200,6 +207,7 @@ static void destroy(struct ppi_rail *base)
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
+    .host_has_answered = host_has_answered,
     .accept = accept_link,
     .close = close_link,
     .next_change = next_change,

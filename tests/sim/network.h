@@ -4,15 +4,20 @@
 
 #include "core/provider.h"
 
-enum { SIM_MOST_RANKS = 16, SIM_LANES = 2, SIM_RAILS = 2 };
+enum { SIM_MOST_RANKS = 16, SIM_LANES = 2, SIM_RAILS = 3 };
 
 struct network {
     uint64_t most_delay;
     unsigned cuts;     /* For each thousand packets. */
     unsigned no_rooms; /* For each thousand posts. */
     bool can_read;
+    int rail_counts[SIM_MOST_RANKS]; /* 0 is 2. */
+    uint8_t links;                   /* Of each pair. 0 is 1. */
+    uint8_t most_nics;               /* For one buffer. 0 is no limit. */
+    unsigned islands;                /* A mask of the rails that lead nowhere. */
 
     struct sim_rail *rails[SIM_MOST_RANKS][SIM_LANES][SIM_RAILS];
+    uint8_t entries[SIM_MOST_RANKS * 512]; /* The directory, which all ranks share. */
     uint64_t frames_lost, frames_repeated, late_writes;
 };
 

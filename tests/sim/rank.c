@@ -40,7 +40,7 @@ static uint64_t wakes_at(void *context)
         const pp_port *lane = sleeper->berths[i].lane;
         if (((struct waiter *)lane->waiter)->is_woken)
             return 0;
-        for (int k = 0; k < SIM_RAILS; k++)
+        for (int k = 0; k < lane->job->rail_count; k++)
             time = ppi_min(time, network_next_time(lane->rails[k]));
     }
     return time;
@@ -73,6 +73,39 @@ void rank_expect_ok(pp_status status, const char *call)
         world_fail("%s: %s: %s", call, pp_strerror(status), pp_last_error());
 }
 
+static int rail_count_of(const struct network *network, int rank)
+{
+    return network->rail_counts[rank] ? network->rail_counts[rank] : 2;
+}
+
+/* A rail's address is its index. */
+static void describe(const struct network *network, int rank, const struct ppi_directory *directory)
+{
+    uint8_t *entry = (uint8_t *)ppi_directory_card(directory, SIM_LANES, rank);
+    struct ppi_card *card = (struct ppi_card *)entry;
+    card->nic_count = (uint8_t)rail_count_of(network, rank);
+    card->links = network->links;
+    card->most_nics = network->most_nics ? network->most_nics : PPI_MAX_PAIRS;
+    for (int index = 0; index < card->nic_count; index++) {
+        snprintf(card->nics[index].name, sizeof card->nics[index].name, "sim%d", index);
+        for (int lane = 0; lane < SIM_LANES; lane++)
+            entry[ppi_directory_address_offset(directory, lane, index)] = (uint8_t)index;
+    }
+}
+
+static void fill_directory(struct network *network, int rank, struct ppi_job *job)
+{
+    struct ppi_directory *directory = &job->directories[job->directory_count++];
+    *directory = (struct ppi_directory){.entries = network->entries,
+                                        .nic_room = SIM_RAILS,
+                                        .rail_room = SIM_RAILS,
+                                        .address_size = PPI_ALIGNMENT,
+                                        .rail_count = job->rail_count};
+    if (SIM_MOST_RANKS * ppi_directory_entry_size(directory, SIM_LANES) > sizeof network->entries)
+        abort();
+    describe(network, rank, directory);
+}
+
 pp_port *rank_open(struct network *network, int rank, const char *settings)
 {
     char text[256];
@@ -87,12 +120,13 @@ pp_port *rank_open(struct network *network, int rank, const char *settings)
         job->lanes[lane]->waiter = sim_allocate(sizeof(struct waiter));
         job->lanes[lane]->waiter->ops = &ops;
     }
-    for (int index = 0; index < SIM_RAILS; index++) {
+    for (int index = 0; index < rail_count_of(network, rank); index++) {
         struct ppi_rail *rails[SIM_LANES];
         for (int lane = 0; lane < SIM_LANES; lane++)
             rails[lane] = network_open_rail(network, rank, lane, index);
         ppi_job_add_rails(job, rails);
     }
+    fill_directory(network, rank, job);
     return job->lanes[0];
 }
 

@@ -4,7 +4,7 @@
 
 #include "tests/sim/network.h"
 
-/* Like pp_open, with SIM_LANES lanes of SIM_RAILS rails. Open all ranks before any starts. */
+/* Like pp_open, with SIM_LANES lanes. Open all ranks before any starts. */
 pp_port *rank_open(struct network *network, int rank, const char *settings);
 void rank_start(pp_port *port, int rank, int size);
 void rank_close(pp_port *port);

@@ -54,7 +54,7 @@ static void settle(void)
 
 static void cut_all_rails(void)
 {
-    for (int index = 0; index < SIM_RAILS; index++)
+    for (int index = 0; index < job.ports[0]->job->rail_count; index++)
         network_cut_rail(&job.network, 0, 0, index);
 }
 
@@ -196,6 +196,9 @@ struct bad_frame {
     };
 };
 
+/* The number of the one action that is registered. */
+enum { ACTION = PPI_OWN_ACTIONS };
+
 static const struct bad_frame *bad_frame;
 
 static void receive_bad_frame(void)
@@ -219,16 +222,17 @@ static void a_malformed_frame_reaches_no_handler_and_ends_the_link(void **state)
     static const struct bad_frame frames[] = {
         {.kind = 9},
         {PPI_FRAME_PIECE, 8, .record = {0}},
-        {PPI_FRAME_PARCELS, 4, .record = {1, 0, 1}},
-        {PPI_FRAME_PARCELS, 16, .record = {2, 8, 1}},
-        {PPI_FRAME_PARCELS, 16, .record = {1, 9, 1}},
-        {PPI_FRAME_PARCELS, 16, .record = {1, 8, 2}},
-        {PPI_FRAME_PARCELS, 16, .record = {1, 0, 60000}},
-        {PPI_FRAME_PARCELS, 16, .record = {1, 0, 0}},
-        {PPI_FRAME_PARCELS, 56, .record = {1, 0, 0}, .announced = {.body_size = 9, .head_size = 8}},
-        {PPI_FRAME_PARCELS, 56, .record = {1, 0, 0}, .announced = {.chunk_count = 1}},
-        {PPI_FRAME_PARCELS, 56, .record = {1, 0, 0}, .announced = {.head_address = 8}},
-        {PPI_FRAME_PARCELS, 72, .record = {1, 0, 0},
+        {PPI_FRAME_PARCELS, 4, .record = {ACTION, 0, 1}},
+        {PPI_FRAME_PARCELS, 16, .record = {ACTION + 1, 8, 1}},
+        {PPI_FRAME_PARCELS, 16, .record = {ACTION, 9, 1}},
+        {PPI_FRAME_PARCELS, 16, .record = {ACTION, 8, 2}},
+        {PPI_FRAME_PARCELS, 16, .record = {ACTION, 0, 60000}},
+        {PPI_FRAME_PARCELS, 16, .record = {ACTION, 0, 0}},
+        {PPI_FRAME_PARCELS, 56, .record = {ACTION, 0, 0},
+         .announced = {.body_size = 9, .head_size = 8}},
+        {PPI_FRAME_PARCELS, 56, .record = {ACTION, 0, 0}, .announced = {.chunk_count = 1}},
+        {PPI_FRAME_PARCELS, 56, .record = {ACTION, 0, 0}, .announced = {.head_address = 8}},
+        {PPI_FRAME_PARCELS, 72, .record = {ACTION, 0, 0},
          .announced = {.head_size = 16, .chunk_count = 1}, .entry = {.size = UINT64_MAX}},
         {PPI_FRAME_CONTROL, 8, .control = {.kind = PPI_CONTROL_GOODBYE}},
         {PPI_FRAME_CONTROL, 56, .control = {.kind = 99}},

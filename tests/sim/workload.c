@@ -397,7 +397,12 @@ const char *workload_run(uint64_t seed, struct coverage *coverage)
     run->network.cuts = cuts[world_random(4)];
     run->network.no_rooms = world_chance(500) ? 100 : 0;
     run->network.can_read = world_chance(500);
+    run->network.links = (uint8_t)(1 + world_random(3));
+    run->network.most_nics = (uint8_t)world_random(3);
+    run->network.islands = world_chance(250) ? 1U << world_random(2) : 0;
     for (int i = 0; i < run->size; i++) {
+        const unsigned fewest = run->network.islands ? 2 : 1;
+        run->network.rail_counts[i] = (int)(fewest + world_random(SIM_RAILS + 1 - fewest));
         char settings[200];
         choose_settings(settings, sizeof settings);
         run->ranks[i] = (struct rank){run, rank_open(&run->network, i, settings), .rank = i};

@@ -26,7 +26,7 @@ static void open_rail(struct pair *pair, int side, uint8_t token)
 {
     struct ppi_settings settings;
     ppi_settings_init(&settings);
-    const struct ppi_rail_config config = {{&settings, {{token}}, side, .size = 2, .neighbours = 2}settings, {{token}}, side, .size = 2, .neighbours = 2};
+    const struct ppi_rail_config config = {&settings, {{token}}, side, .size = 2, .neighbours = 2};
     if (pair->open(&config, &pair->rails[side]) != PP_OK)
         fail_msg("%s", pp_last_error());
 }

@@ -1,0 +1,22 @@
+/* This rank's rails of one provider, and what it tells the other ranks about them. */
+#ifndef PPI_RAILS_H
+#define PPI_RAILS_H
+
+#include "core/error.h"
+#include "core/job.h"
+#include "providers/providers.h"
+
+/* Gives each lane a rail for each chosen device, and fills in this rank's part of the directory.
+ * If that makes none, `lack` says why. It fails only where no other provider should stand in. */
+pp_status ppi_rails_open(struct ppi_job *job, enum ppi_provider_id provider,
+                         const struct ppi_rail_config *config, struct ppi_directory *directory,
+                         struct ppi_sentence *lack);
+
+/* Writes this rank's entry, into zeros, once the directory has its measures. */
+void ppi_rails_describe(const struct ppi_job *job, enum ppi_provider_id provider,
+                        const struct ppi_directory *directory, uint8_t *entry);
+
+/* For pp_open: refuses a bad `peer_affinity`, and a group of which this host has no device. */
+pp_status ppi_rails_check(const struct ppi_settings *settings);
+
+#endif

@@ -1,0 +1,53 @@
+/* Gathers and votes, so that all ranks take the same steps, and fail at the same one. */
+#include "assembly/roll.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/bytes.h"
+#include "core/error.h"
+
+pp_status ppi_roll_gather(const struct ppi_roll *roll, const void *mine, size_t size,
+                          void **everyones)
+{
+    *everyones = calloc((size_t)roll->size, size);
+    if (!*everyones)
+        return ppi_out_of_memory("the ranks' addresses");
+    return ppi_bootstrap_allgather(roll->bootstrap, mine, *everyones, size);
+}
+
+static pp_status share_failure(const struct ppi_roll *roll, int rank, pp_status ours)
+{
+    char mine[PPI_SENTENCE_SIZE / 2] = "";
+    if (ours != PP_OK)
+        snprintf(mine, sizeof mine, "%s", pp_last_error());
+    void *sentences;
+    pp_status status = ppi_roll_gather(roll, mine, sizeof mine, &sentences);
+    if (ours != PP_OK)
+        status = ppi_fail(ours, "%s", mine);
+    else if (status == PP_OK)
+        status = ppi_fail(PP_ERR_BOOTSTRAP, "rank %d could not start: %.*s", rank, (int)sizeof mine,
+                          (char *)sentences + (size_t)rank * sizeof mine);
+    free(sentences);
+    return status;
+}
+
+pp_status ppi_roll_vote(const struct ppi_roll *roll, pp_status ours, uint32_t *number)
+{
+    const struct ppi_vote mine = {ours, *number};
+    pp_status status = ppi_bootstrap_allgather(roll->bootstrap, &mine, roll->votes, sizeof mine);
+    for (int rank = 0; rank < roll->size && status == PP_OK; rank++) {
+        if (roll->votes[rank].status != PP_OK)
+            return share_failure(roll, rank, ours);
+        *number = (uint32_t)ppi_max(*number, roll->votes[rank].number);
+    }
+    return status;
+}
+
+int ppi_roll_first_with(const struct ppi_roll *roll, uint32_t number)
+{
+    int rank = 0;
+    while (roll->votes[rank].number != number)
+        rank++;
+    return rank;
+}

@@ -1,0 +1,174 @@
+/* Finds the pairs that lead to a rank. Both ends read the same two cards, so they number the routes
+ * alike without a word. */
+#include "core/directory.h"
+
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/route.h"
+
+/* The pairs of one provider, with this rank's NIC first in each. */
+struct way {
+    const struct ppi_directory *directory;
+    const struct ppi_card *ours, *theirs; /* NULL if the provider has no devices. */
+    struct ppi_match matches[PPI_MAX_PAIRS];
+    int count;
+};
+
+size_t ppi_directory_address_offset(const struct ppi_directory *directory, int lane, int rail)
+{
+    return sizeof(struct ppi_card) + directory->nic_room * sizeof(struct ppi_nic) +
+           ((size_t)lane * directory->rail_room + (size_t)rail) * directory->address_size;
+}
+
+size_t ppi_directory_entry_size(const struct ppi_directory *directory, int lanes)
+{
+    return ppi_directory_address_offset(directory, lanes, 0);
+}
+
+const struct ppi_card *ppi_directory_card(const struct ppi_directory *directory, int lanes,
+                                          int rank)
+{
+    size_t offset = (size_t)rank * ppi_directory_entry_size(directory, lanes);
+    return (const struct ppi_card *)(directory->entries + offset);
+}
+
+static bool nic_is_sound(const struct ppi_nic *nic)
+{
+    bool is_sound = nic->subnet_count <= PPI_NIC_SUBNETS && memchr(nic->name, 0, sizeof nic->name);
+    for (int i = 0; i < PPI_NIC_SUBNETS; i++)
+        is_sound &= nic->subnets[i].prefix <= 8 * sizeof nic->subnets[i].address;
+    return is_sound;
+}
+
+bool ppi_card_is_sound(const struct ppi_card *card, const struct ppi_directory *directory)
+{
+    if (card->nic_count > ppi_min(directory->rail_room, PPI_MAX_NICS) ||
+        card->affinity > PPI_PAIR_IN_GROUPS || card->most_nics == 0)
+        return false;
+    for (size_t i = 0; i < directory->nic_room; i++)
+        if (!nic_is_sound(&card->nics[i]))
+            return false;
+    return true;
+}
+
+static struct ppi_rail *rail_of(const pp_port *lane, const struct way *way, int pair)
+{
+    return lane->rails[way->directory->first_rail + way->matches[pair].nics[0]];
+}
+
+static const void *address_of(const pp_port *lane, const struct way *way, int rank, int pair)
+{
+    const struct ppi_directory *directory = way->directory;
+    if (!directory->entries)
+        return NULL;
+    return (const uint8_t *)ppi_directory_card(directory, lane->job->lane_count, rank) +
+           ppi_directory_address_offset(directory, lane->index, way->matches[pair].nics[1]);
+}
+
+static void pair_up(const struct ppi_job *job, int rank, struct way *way)
+{
+    way->ours = ppi_directory_card(way->directory, job->lane_count, job->rank);
+    way->theirs = ppi_directory_card(way->directory, job->lane_count, rank);
+    if (job->rank < rank) {
+        way->count = ppi_pair_nics(way->ours, way->theirs, way->matches);
+        return;
+    }
+    way->count = ppi_pair_nics(way->theirs, way->ours, way->matches);
+    for (struct ppi_match *match = way->matches; match < way->matches + way->count; match++) {
+        uint8_t ours = match->nics[1];
+        match->nics[1] = match->nics[0];
+        match->nics[0] = ours;
+    }
+}
+
+static bool find_way(const pp_port *lane, const struct ppi_directory *directory, int rank,
+                     struct way *way)
+{
+    *way = (struct way){directory, .matches = {{.links = 1}}, .count = directory->rail_count};
+    if (directory->nic_room > 0)
+        pair_up(lane->job, rank, way);
+    if (way->count == 0)
+        return false;
+    const struct ppi_rail *rail = rail_of(lane, way, 0);
+    return rail->ops->reaches(rail, rank, address_of(lane, way, rank, 0));
+}
+
+static bool find_best_way(const pp_port *lane, int rank, struct way *way)
+{
+    for (int i = 0; i < lane->job->directory_count; i++)
+        if (find_way(lane, &lane->job->directories[i], rank, way))
+            return true;
+    return false;
+}
+
+bool ppi_directory_reaches(const pp_port *lane, const struct ppi_directory *directory, int rank)
+{
+    struct way way;
+    return find_way(lane, directory, rank, &way);
+}
+
+const struct ppi_rail *ppi_first_rail_to(const pp_port *lane, int rank)
+{
+    struct way way;
+    return find_best_way(lane, rank, &way) ? rail_of(lane, &way, 0) : NULL;
+}
+
+static void add_pair(struct ppi_peer *peer, const struct way *way)
+{
+    const int index = peer->pair_count++;
+    const struct ppi_match *match = &way->matches[index];
+    struct ppi_pair *pair = &peer->pairs[index];
+    *pair = (struct ppi_pair){
+        .routes = &peer->routes[peer->route_count],
+        .route_count = match->links,
+        .address = address_of(peer->lane, way, peer->rank, index),
+        .ours = way->ours ? &way->ours->nics[match->nics[0]] : NULL,
+        .theirs = way->theirs ? &way->theirs->nics[match->nics[1]] : NULL,
+        .is_spare = match->is_spare,
+    };
+    for (int i = 0; i < pair->route_count; i++)
+        pair->routes[i] = (struct ppi_route){.peer = peer,
+                                             .pair = pair,
+                                             .rail = rail_of(peer->lane, way, index),
+                                             .id = (uint16_t)peer->route_count++,
+                                             .first_tried = PPI_NEVER};
+    if (pair->ours && pair->ours->name[0] != '\0')
+        ppi_log(&peer->lane->job->log, PPI_LOG_DEBUG, "%s pairs with %s of rank %d%s",
+                pair->ours->name, pair->theirs->name, peer->rank,
+                pair->is_spare ? ", as a spare" : "");
+}
+
+void ppi_routes_init(struct ppi_peer *peer)
+{
+    const pp_port *lane = peer->lane;
+    struct way way;
+    if (!find_best_way(lane, peer->rank, &way)) {
+        ppi_peer_lose(peer, ppi_fail(PP_ERR_PEER_LOST,
+                                     "it has ended, or no provider of this rank reaches it; check "
+                                     "the setting `provider` on both"));
+        return;
+    }
+    size_t route_count = way.matches[0].links;
+    for (int i = 1; i < way.count; i++)
+        route_count += way.matches[i].links;
+    peer->pairs = malloc((size_t)way.count * sizeof *peer->pairs);
+    peer->routes = malloc(route_count * sizeof *peer->routes);
+    if (!peer->pairs || !peer->routes) {
+        ppi_peer_lose_for_memory(peer);
+        return;
+    }
+    for (int i = 0; i < way.count; i++)
+        add_pair(peer, &way);
+    if (way.ours) {
+        peer->spreading.affinity = (enum ppi_affinity)way.ours->affinity;
+        peer->spreading.most_pairs = (int)ppi_min(way.ours->most_nics, way.theirs->most_nics);
+    }
+
+    const struct ppi_rail *rail = rail_of(lane, &way, 0);
+    uint64_t threshold = lane->job->settings.rendezvous_threshold;
+    peer->rendezvous_threshold =
+        threshold == PPI_UNSET ? rail->rendezvous_threshold : ppi_max(threshold, 1);
+    ppi_log(&lane->job->log, PPI_LOG_INFO, "lane %d reaches rank %d by %s", lane->index, peer->rank,
+            rail->provider);
+}

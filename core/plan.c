@@ -1,0 +1,158 @@
+/* Gives each stripe to the pair that would finish it first, by the speed that it has shown: the
+ * speed that a NIC reports says nothing of a shaper, a router or other traffic.
+ *
+ * Only a little work is handed out ahead, so a wrong guess costs little, and is soon corrected. */
+#include "core/plan.h"
+
+#include "core/bytes.h"
+#include "core/pairing.h"
+#include "core/units.h"
+
+/* A pair has two slices of time under way: it works on one while the next is asked for. */
+#define LEAST_SLICE (5 * PPI_MILLISECOND)
+#define MOST_SLICE (100 * PPI_MILLISECOND)
+/* How much of its working time a pair's speed is taken over. */
+#define MEMORY (100 * PPI_MILLISECOND)
+/* How many of the smallest stripes pass a pair over before it is first measured anew. */
+enum { PATIENCE = 16, MOST_RETRIALS = 16 };
+
+static uint64_t least_of(const struct ppi_cut *cut)
+{
+    return ppi_min(cut->least, cut->most);
+}
+
+static uint64_t whole_lines(uint64_t size)
+{
+    return size - size % PPI_CACHE_LINE;
+}
+
+/* Brings a size within the bounds, and leaves no rest that would be too small. */
+static uint64_t fit(const struct ppi_cut *cut, uint64_t left, uint64_t size)
+{
+    const uint64_t least = least_of(cut);
+    size = ppi_min(ppi_max(whole_lines(size), least), cut->most);
+    if (size + least <= left)
+        return size;
+    if (left <= cut->most)
+        return left;
+    return left >= 2 * least ? left - least : cut->most;
+}
+
+static uint64_t equal_share(const struct ppi_cut *cut)
+{
+    uint64_t wanted = (uint64_t)(cut->links + cut->pairs - 1) / cut->pairs * cut->pairs;
+    return cut->size / ppi_max(1, ppi_min(wanted, cut->size / least_of(cut)));
+}
+
+uint64_t ppi_plan_even(const struct ppi_cut *cut, uint64_t left)
+{
+    return fit(cut, left, equal_share(cut));
+}
+
+/* Speeds are in bytes a nanosecond. */
+struct speeds {
+    double of[PPI_MAX_PAIRS];
+    double total, slice;
+};
+
+static bool is_measured(const struct ppi_gauge *gauge)
+{
+    return gauge->bytes > 0;
+}
+
+/* A pair that is not measured counts as the fastest, so that it gets the chance to be. */
+static void estimate(const struct ppi_cut *cut, struct ppi_gauge *const *gauges, int count,
+                     struct speeds *speeds)
+{
+    double fastest = 0;
+    uint64_t slice = LEAST_SLICE;
+    for (int i = 0; i < count; i++) {
+        speeds->of[i] = (double)gauges[i]->bytes / (double)ppi_max(gauges[i]->time, 1);
+        fastest = speeds->of[i] > fastest ? speeds->of[i] : fastest;
+        /* Or the slowest would never be the first to finish. */
+        if (is_measured(gauges[i]) && (double)least_of(cut) > speeds->of[i] * (double)slice)
+            slice = (double)least_of(cut) > speeds->of[i] * MOST_SLICE
+                        ? MOST_SLICE
+                        : (uint64_t)((double)least_of(cut) / speeds->of[i]);
+    }
+    speeds->slice = (double)slice;
+    speeds->total = 0;
+    for (int i = 0; i < count; i++) {
+        if (!is_measured(gauges[i]))
+            speeds->of[i] = fastest > 0 ? fastest : 1;
+        speeds->total += speeds->of[i];
+    }
+}
+
+int ppi_plan_next(const struct ppi_cut *cut, uint64_t left, struct ppi_gauge *const *gauges,
+                  int count, uint64_t *size)
+{
+    struct speeds speeds;
+    estimate(cut, gauges, count, &speeds);
+    const uint64_t smallest = fit(cut, left, 0), short_queue = 2 * least_of(cut) * cut->links;
+    double soonest = 0, work = (double)left;
+    int best = -1;
+    for (int i = 0; i < count; i++) {
+        work += (double)gauges[i]->queued;
+        double finish = (double)(gauges[i]->queued + smallest) / speeds.of[i];
+        if ((is_measured(gauges[i]) || gauges[i]->queued < short_queue) &&
+            (best < 0 || finish < soonest)) {
+            soonest = finish;
+            best = i;
+        }
+    }
+    *size = smallest;
+    if (best < 0 || !is_measured(gauges[best]))
+        return best;
+
+    const double queued = (double)gauges[best]->queued, slice = speeds.of[best] * speeds.slice;
+    if (gauges[best]->queued >= short_queue && queued >= 2 * slice)
+        return -1;
+    /* No more than lets all of them finish together. */
+    double share = work * speeds.of[best] / speeds.total - queued;
+    if (share > slice / cut->links)
+        share = slice / cut->links;
+    if (share > 0)
+        *size = fit(cut, left, ppi_min((uint64_t)share, equal_share(cut)));
+    return best;
+}
+
+/* A pair that seemed slow only because a rank paused would never be used again. One that is slow
+ * indeed costs time whenever it is tried, so each retrial waits twice as long. */
+static void pass_over(const struct ppi_cut *cut, struct ppi_gauge *gauge, uint64_t size)
+{
+    gauge->passed_over += size;
+    if ((gauge->passed_over >> gauge->retrials) / PATIENCE < least_of(cut))
+        return;
+    gauge->bytes = gauge->time = 0;
+    gauge->retrials += gauge->retrials < MOST_RETRIALS;
+}
+
+void ppi_plan_note_begun(const struct ppi_cut *cut, struct ppi_gauge *const *gauges, int count,
+                         int taker, uint64_t size, uint64_t now)
+{
+    for (int i = 0; i < count; i++)
+        if (i != taker && gauges[i]->queued == 0 && is_measured(gauges[i]))
+            pass_over(cut, gauges[i], size);
+    struct ppi_gauge *gauge = gauges[taker];
+    if (gauge->queued == 0)
+        gauge->since = now;
+    gauge->queued += size;
+    gauge->passed_over = 0;
+    if (is_measured(gauge))
+        gauge->retrials = 0;
+}
+
+void ppi_plan_note_ended(struct ppi_gauge *gauge, uint64_t size, bool has_landed, uint64_t now)
+{
+    gauge->queued -= size;
+    if (!has_landed)
+        return;
+    if (gauge->time > MEMORY) {
+        gauge->bytes = (uint64_t)((double)gauge->bytes * MEMORY / (double)gauge->time);
+        gauge->time = MEMORY;
+    }
+    gauge->bytes += size;
+    gauge->time += now - gauge->since;
+    gauge->since = now;
+}
