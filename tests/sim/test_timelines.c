@@ -198,6 +198,7 @@ struct bad_frame {
 
 /* The number of the one action that is registered. */
 enum { ACTION = PPI_OWN_ACTIONS };
+enum { ANNOUNCING = sizeof(struct ppi_record) + sizeof(struct ppi_announcement) };
 
 static const struct bad_frame *bad_frame;
 
@@ -228,11 +229,11 @@ static void a_malformed_frame_reaches_no_handler_and_ends_the_link(void **state)
         {PPI_FRAME_PARCELS, 16, .record = {ACTION, 8, 2}},
         {PPI_FRAME_PARCELS, 16, .record = {ACTION, 0, 60000}},
         {PPI_FRAME_PARCELS, 16, .record = {ACTION, 0, 0}},
-        {PPI_FRAME_PARCELS, 56, .record = {ACTION, 0, 0},
+        {PPI_FRAME_PARCELS, ANNOUNCING, .record = {ACTION, 0, 0},
          .announced = {.body_size = 9, .head_size = 8}},
-        {PPI_FRAME_PARCELS, 56, .record = {ACTION, 0, 0}, .announced = {.chunk_count = 1}},
-        {PPI_FRAME_PARCELS, 56, .record = {ACTION, 0, 0}, .announced = {.head_address = 8}},
-        {PPI_FRAME_PARCELS, 72, .record = {ACTION, 0, 0},
+        {PPI_FRAME_PARCELS, ANNOUNCING, .record = {ACTION, 0, 0}, .announced = {.chunk_count = 1}},
+        {PPI_FRAME_PARCELS, ANNOUNCING, .record = {ACTION, 0, 0}, .announced = {.head_address = 8}},
+        {PPI_FRAME_PARCELS, ANNOUNCING + sizeof(struct ppi_chunk_entry), .record = {ACTION, 0, 0},
          .announced = {.head_size = 16, .chunk_count = 1}, .entry = {.size = UINT64_MAX}},
         {PPI_FRAME_CONTROL, 8, .control = {.kind = PPI_CONTROL_GOODBYE}},
         {PPI_FRAME_CONTROL, 56, .control = {.kind = 99}},
