@@ -13,7 +13,10 @@ enum { FEWEST_BUCKETS = 64 };
 
 static struct ppi_arrival **bucket_of(const struct ppi_kept *kept, const pp_parcel *parcel)
 {
-    uint64_t hash = (uintptr_t)parcel * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    /* Only the megabytes are scattered. Parcels that were kept one after another then have buckets
+     * side by side, which the cache likes, and are too large to share one. */
+    uintptr_t address = (uintptr_t)parcel;
+    uint64_t hash = address / 256 + (address / PPI_MIB * UINT64_C(0x9e3779b97f4a7c15) >> 32);
     return &kept->buckets[hash & (kept->bucket_count - 1)];
 }
 
