@@ -32,6 +32,7 @@ if(NOT PARCELPORT_SANITIZE)
     set(release_topics
         fast_path
         huge
+        many_calls
         resources)
 endif()
 

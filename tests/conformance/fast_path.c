@@ -86,7 +86,7 @@ TEST(watch_sees_allocations_and_locks, .ranks = 1)
     assert_non_null(strstr(first_call_in(take_a_lock), "pthread_mutex_lock from"));
 }
 
-static pp_action ask, reply;
+static pp_action ask, reply, answer;
 static int replies, done;
 
 HANDLER(send_reply)
@@ -94,13 +94,20 @@ HANDLER(send_reply)
     ok(pp_send(lane, parcel->source, reply, parcel->data, parcel->size));
 }
 
-/* Single parcels and bursts, sent and posted, from the program and from handlers. */
+HANDLER(answer_call)
+{
+    ok(pp_reply(lane, parcel, parcel->data, parcel->size));
+}
+
+/* Single parcels and bursts, sent, posted and called, from the program and from handlers. */
 static void exchange_small_parcels(void)
 {
     static const char body[FRAME_BODY];
     for (int round = 0; rank == 0 && round < 1000; round++) {
-        const int burst = round % 2 ? 1 : 64, expected = replies + burst + 1;
+        const int burst = round % 2 ? 1 : 64, expected = replies + burst + 2;
         ok(pp_post(port, last, ask, body, 8, &(pp_chunk){body, 100}, 1, counting(&done)));
+        ok(pp_call(port, last, answer, body, 8, round % 3 ? -1 : 600000, count_into, &replies,
+                   NULL));
         for (int i = 0; i < burst; i++)
             ok(pp_send(port, last, ask, body, burst > 1 ? 8 : (size_t)round * 4));
         await(replies == expected);
@@ -123,6 +130,7 @@ static void check_small_parcels(void)
 {
     pp_action fill = action_named("fill", fill_pools);
     ask = action_named("ask", send_reply);
+    answer = action_named("answer", answer_call);
     ok(pp_register(port, "reply", count_into, &replies, &reply));
     start_linked();
     /* Pools may fill on first use. */
