@@ -2,9 +2,11 @@
 #include "assembly/exchange.h"
 #include "assembly/pollers.h"
 #include "assembly/rails.h"
+#include "bootstrap/secret.h"
 #include "core/error.h"
 #include "providers/choice.h"
 #include "system/numa.h"
+#include "system/pages.h"
 #include "system/waiter.h"
 
 static pp_status equip(pp_port *lane)
@@ -23,7 +25,10 @@ pp_status pp_open(const char *settings, pp_port **port)
     pp_status status = ppi_job_create(settings, &job);
     if (status != PP_OK)
         return status;
+    job->heap.pages.ops = &ppi_memfd_pages;
     status = ppi_bootstrap_check(&job->settings);
+    if (status == PP_OK)
+        status = ppi_random(&job->regions.last_id, sizeof job->regions.last_id);
     if (status == PP_OK)
         status = ppi_choice_check(&job->settings, &job->numa_node);
     if (status == PP_OK)

@@ -27,6 +27,19 @@ target_sources(parcelport_objects PRIVATE
     mail.c
     mutex.c
     notice.c
+    memory/access.c
+    memory/api.c
+    memory/attachment.c
+    memory/copy.c
+    memory/guest.c
+    memory/heap.c
+    memory/region.c
+    memory/request.c
+    memory/revoke.c
+    memory/rma.c
+    memory/serve.c
+    memory/slots.c
+    memory/steps.c
     offer.c
     outbox.c
     pairing.c
@@ -54,6 +67,7 @@ target_sources(parcelport_objects PRIVATE
     start.c
     stripes.c
     submit.c
+    table.c
     timer.c
     units.c
     wait.c)

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "core/mail.h"
+#include "core/memory/serve.h"
 #include "core/pending.h"
 
 static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
@@ -16,6 +17,7 @@ static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
                   .runs_in_start = true},
     /* A late one is no event. */
     [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_programs = true, .is_awaited = true},
+    [PPI_REQUEST] = {ppi_serve, .name = "request", .unordered = true, .is_awaited = true},
 };
 
 static int compare_names(const void *a, const void *b)

@@ -10,7 +10,7 @@ enum { PPI_MAX_ACTIONS = 1 << 20, PPI_MAX_NAME = 65535 };
 
 /* The library's own actions. Each has this number on every rank, both locally and on the wire, and
  * a row in actions.c. */
-enum { PPI_MAIL, PPI_REPLY, PPI_OWN_ACTIONS };
+enum { PPI_MAIL, PPI_REPLY, PPI_REQUEST, PPI_OWN_ACTIONS };
 #define PPI_NO_HANDLER UINT32_MAX
 
 struct ppi_action {

@@ -37,7 +37,8 @@ static bool has_parted_from_all(void *context)
 static bool has_nothing_left(const pp_port *lane)
 {
     return lane->operations == 0 && ppi_list_is_empty(&lane->completions) &&
-           ppi_list_is_empty(&lane->attention) && !ppi_has_errands(lane);
+           ppi_list_is_empty(&lane->attention) && !ppi_has_errands(lane) &&
+           ppi_list_is_empty(&lane->memory.revocations);
 }
 
 /* No other thread is left, so from here on the lanes need no locks. */

@@ -31,10 +31,15 @@ pp_status ppi_transfer_fail(const struct ppi_peer *peer, pp_status status)
 {
     if (status == peer->failure)
         return ppi_peer_fail(peer);
+    if (status == PP_ERR_ACCESS)
+        return ppi_fail(status,
+                        "rank %d has no such region; it was revoked, or the pp_remote is of "
+                        "another job",
+                        peer->rank);
     const char *reason = status == PP_ERR_LIMIT    ? "it is over that rank's max_parcel_size"
                          : status == PP_ERR_MEMORY ? "that rank has no memory for it"
                                                    : "its placer declined it";
-    return ppi_fail(status, "rank %d did not take a parcel: %s", peer->rank, reason);
+    return ppi_fail(status, "rank %d did not take a transfer: %s", peer->rank, reason);
 }
 
 void ppi_completions_run(pp_port *lane)
@@ -71,8 +76,13 @@ static bool is_known(void *result)
     return ((struct ppi_result *)result)->is_known;
 }
 
+void ppi_result_block(struct ppi_result *result, pp_port *lane)
+{
+    ppi_block(lane, is_known, result);
+}
+
 pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer)
 {
-    ppi_block(peer->lane, is_known, result);
+    ppi_result_block(result, peer->lane);
     return result->status == PP_OK ? PP_OK : ppi_transfer_fail(peer, result->status);
 }

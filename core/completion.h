@@ -27,6 +27,8 @@ struct ppi_result {
 };
 
 pp_done ppi_result_done(struct ppi_result *result);
+void ppi_result_block(struct ppi_result *result, pp_port *lane);
+/* The same, and returns its status with a sentence. */
 pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer);
 
 /* Sets the sentence for a transfer to or from the peer that ended with this status. */

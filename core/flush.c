@@ -4,6 +4,7 @@
 #include "core/burst.h"
 #include "core/errand.h"
 #include "core/lock.h"
+#include "core/memory/access.h"
 #include "core/offer.h"
 #include "core/progress.h"
 #include "core/wait.h"
@@ -38,7 +39,7 @@ void ppi_flush_begin(struct ppi_peer *peer)
     ppi_outbox_drain(peer);
 }
 
-/* A place in a series of drains or offers, which other threads may go on adding to. */
+/* A place in a series of drains, offers or accesses, which other threads may go on adding to. */
 struct turn {
     struct ppi_peer *peer;
     uint32_t number;
@@ -61,6 +62,7 @@ pp_status ppi_flush_end(struct ppi_peer *peer)
 bool ppi_peer_is_flushed(const struct ppi_peer *peer)
 {
     return ppi_list_is_empty(&peer->offers) &&
+           ppi_accesses_have_left(peer, peer->memory.last_access) &&
            (peer->failure != PP_OK ||
             (!peer->burst.frame && peer->outbox.queued == peer->outbox.spent));
 }
@@ -71,8 +73,21 @@ static bool offers_are_over(void *context)
     return ppi_offers_are_over(turn->peer, turn->number);
 }
 
+static bool accesses_have_left(void *context)
+{
+    const struct turn *turn = context;
+    return ppi_accesses_have_left(turn->peer, turn->number);
+}
+
 static pp_status flush_peer(struct ppi_peer *peer)
 {
+    /* These first, as they may turn into frames. */
+    struct turn accesses = {peer, peer->memory.last_access};
+    if (!accesses_have_left(&accesses)) {
+        ppi_block(peer->lane, accesses_have_left, &accesses);
+        if (peer->failure != PP_OK)
+            return ppi_peer_fail(peer);
+    }
     struct turn offers = {peer, peer->last_offer};
     ppi_flush_begin(peer);
     pp_status status = ppi_flush_end(peer);

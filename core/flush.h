@@ -13,7 +13,7 @@ pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack);
 void ppi_flush_begin(struct ppi_peer *peer);
 pp_status ppi_flush_end(struct ppi_peer *peer);
 
-/* Whether nothing for the peer is left here: no frame, and no rendezvous. */
+/* Whether nothing for the peer is left here: no frame, rendezvous or unsent access. */
 bool ppi_peer_is_flushed(const struct ppi_peer *peer);
 
 #endif

@@ -6,12 +6,22 @@
 #include "core/route.h"
 
 static const char *const counter_names[PPI_COUNTERS] = {
-    [PPI_PARCELS_SENT] = "parcels_sent", [PPI_PARCELS_HANDLED] = "parcels_handled",
-    [PPI_FRAMES_SENT] = "frames_sent",   [PPI_CONTROL_FRAMES_SENT] = "control_frames_sent",
-    [PPI_PUSHED_SENT] = "pushed_sent",   [PPI_RENDEZVOUS_SENT] = "rendezvous_sent",
-    [PPI_RMA_BYTES] = "rma_bytes",       [PPI_CREDIT_STALLS] = "credit_stalls",
-    [PPI_LETTERS_SENT] = "letters_sent", [PPI_LETTER_BYTES] = "letter_bytes",
-    [PPI_STRIPES] = "stripes",           [PPI_LINKS] = "links",
+    [PPI_PARCELS_SENT] = "parcels_sent",
+    [PPI_PARCELS_HANDLED] = "parcels_handled",
+    [PPI_FRAMES_SENT] = "frames_sent",
+    [PPI_CONTROL_FRAMES_SENT] = "control_frames_sent",
+    [PPI_PUSHED_SENT] = "pushed_sent",
+    [PPI_RENDEZVOUS_SENT] = "rendezvous_sent",
+    [PPI_RMA_BYTES] = "rma_bytes",
+    [PPI_CREDIT_STALLS] = "credit_stalls",
+    [PPI_LETTERS_SENT] = "letters_sent",
+    [PPI_LETTER_BYTES] = "letter_bytes",
+    [PPI_STRIPES] = "stripes",
+    [PPI_LINKS] = "links",
+    [PPI_COPIED_BYTES] = "copied_bytes",
+    [PPI_SIGNALS_IN_CQ_DATA] = "signals_in_cq_data",
+    [PPI_SIGNALS_IN_FRAMES] = "signals_in_frames",
+    [PPI_SIGNALS_FOLLOWING] = "signals_following",
     [PPI_FAILOVERS] = "failovers",
 };
 

@@ -6,6 +6,8 @@
 #include "core/budget.h"
 #include "core/error.h"
 #include "core/mail.h"
+#include "core/memory/region.h"
+#include "core/memory/revoke.h"
 #include "core/pending.h"
 
 _Thread_local pp_port *ppi_running_lane;
@@ -26,6 +28,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_list_init(&lane->granted);
     ppi_list_init(&lane->mailbox.letters);
     ppi_timers_init(&lane->timers);
+    ppi_revocations_init(lane);
     return lane;
 }
 
@@ -52,6 +55,8 @@ pp_status ppi_job_create(const char *settings, struct ppi_job **created)
         return ppi_out_of_memory("a port");
     job->rank = job->size = job->numa_node = -1;
     pthread_mutex_init(&job->kept.lock, NULL);
+    pthread_mutex_init(&job->regions.lock, NULL);
+    ppi_heap_init(&job->heap);
 
     pp_status status = fill(job, settings);
     if (status == PP_OK)
@@ -85,8 +90,10 @@ static void free_lane(pp_port *lane)
 
 void ppi_job_free(struct ppi_job *job)
 {
+    ppi_regions_free(job);
     for (int i = 0; i < job->lane_count; i++)
         free_lane(job->lanes[i]);
+    ppi_heap_free(&job->heap);
     ppi_actions_free(&job->actions);
     ppi_settings_free(&job->settings);
     pthread_mutex_destroy(&job->kept.lock);

@@ -11,6 +11,8 @@
 #include "core/directory.h"
 #include "core/list.h"
 #include "core/mailbox.h"
+#include "core/memory/heap.h"
+#include "core/memory/state.h"
 #include "core/mutex.h"
 #include "core/pool.h"
 #include "core/provider.h"
@@ -33,6 +35,10 @@ enum ppi_counter {
     PPI_PUSHED_SENT,
     PPI_RENDEZVOUS_SENT,
     PPI_RMA_BYTES,
+    PPI_COPIED_BYTES,
+    PPI_SIGNALS_IN_CQ_DATA,
+    PPI_SIGNALS_IN_FRAMES,
+    PPI_SIGNALS_FOLLOWING,
     PPI_LETTERS_SENT,
     PPI_LETTER_BYTES,
     PPI_STRIPES,
@@ -65,7 +71,7 @@ struct ppi_calls {
     uint32_t with_deadline;
 };
 
-/* What the lanes share. While they run, they change only the table of kept parcels. */
+/* What the lanes share. While they run, they change only what has a lock of its own. */
 struct ppi_job {
     struct ppi_settings settings;
     struct ppi_log log;
@@ -95,6 +101,8 @@ struct ppi_job {
     int lane_count;
 
     struct ppi_kept kept;
+    struct ppi_regions regions;
+    struct ppi_heap heap;
 };
 
 /* sleep.c. The masks are of bells. */
@@ -165,6 +173,7 @@ struct pp_port {
     struct ppi_rail *rails[PPI_MAX_RAILS];
     const struct ppi_rail *proven_rail; /* Where the last search among several pairs ended. */
 
+    struct ppi_lane_memory memory;
     struct ppi_timers timers;
     struct ppi_pool pool;
 };

@@ -219,22 +219,29 @@ void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame)
     ppi_outbox_transmit(peer);
 }
 
-void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *control)
+void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)
 {
     if (peer->failure != PP_OK)
-        return;
+        return NULL;
     struct ppi_frame *frame = ppi_list_last(&peer->outbox.control);
-    if (!frame || frame->size + sizeof *control > frame->capacity) {
+    if (!frame || frame->size + size > frame->capacity) {
         frame = ppi_frame_new(peer, PPI_FRAME_CONTROL, PPI_FRAME_SIZE);
         if (!frame) {
             ppi_peer_lose_for_memory(peer);
-            return;
+            return NULL;
         }
         ppi_list_append(&peer->outbox.control, &frame->node);
     }
-    memcpy(frame->bytes + frame->size, control, sizeof *control);
-    frame->size += (uint32_t)sizeof *control;
+    frame->size += (uint32_t)size;
     ppi_peer_attend_outbox(peer);
+    return frame->bytes + frame->size - size;
+}
+
+void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *control)
+{
+    struct ppi_control *place = ppi_outbox_claim_control(peer, sizeof *control);
+    if (place)
+        *place = *control;
 }
 
 void ppi_outbox_acknowledge(struct ppi_peer *peer)

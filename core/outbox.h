@@ -29,6 +29,8 @@ void ppi_outbox_discard(struct ppi_peer *peer);
 void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame);
 /* It leaves when the peer is next tended, ahead of any parcels that wait for credit. */
 void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *control);
+/* The same for a step of another size, which the caller writes. NULL if the peer is lost. */
+void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size);
 
 /* Sends all that can leave. */
 void ppi_outbox_transmit(struct ppi_peer *peer);
@@ -52,6 +54,13 @@ static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
 static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
 {
     return (!peer->outbox.wants_drain && peer->outbox.paddings == 0) || peer->failure != PP_OK;
+}
+
+/* Whether so many frames wait that a sender should. */
+enum { PPI_SLACK_FRAMES = 16 };
+static inline bool ppi_outbox_is_backed_up(const struct ppi_outbox *outbox)
+{
+    return outbox->queued - outbox->spent > PPI_SLACK_FRAMES;
 }
 
 /* Whether a frame added now would leave now, room on the link permitting. */

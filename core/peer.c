@@ -6,6 +6,9 @@
 #include "core/burst.h"
 #include "core/error.h"
 #include "core/inbox.h"
+#include "core/memory/access.h"
+#include "core/memory/attachment.h"
+#include "core/memory/guest.h"
 #include "core/offer.h"
 #include "core/outbox.h"
 #include "core/pending.h"
@@ -35,6 +38,7 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     ppi_list_init(&peer->calls);
     ppi_list_init(&peer->offers);
     ppi_list_init(&peer->writes);
+    ppi_accesses_init(peer);
     ppi_list_append(&lane->all_peers, &peer->lane_node);
     lane->peers[rank] = peer;
 
@@ -47,6 +51,8 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
 void ppi_peer_free(struct ppi_peer *peer)
 {
     assert(ppi_list_is_empty(&peer->offers) && ppi_inbox_is_empty(peer));
+    ppi_attachments_free(peer);
+    ppi_guests_free(peer);
     ppi_list_remove(&peer->work_node);
     ppi_list_remove(&peer->lane_node);
     peer->lane->peers[peer->rank] = NULL;
@@ -111,11 +117,14 @@ void ppi_peer_tend(struct ppi_peer *peer)
         /* Links first: a buffer is given back only once no link can touch it. */
         ppi_routes_tend(peer);
         ppi_offers_tend(peer);
+        ppi_accesses_tend(peer);
         ppi_inbox_advance(peer);
         if (ppi_routes_are_cut(peer))
             ppi_calls_fail_lost(peer);
     }
     ppi_outbox_transmit(peer);
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&peer->memory.waiting) || peer->memory.awaits_room))
+        ppi_accesses_start(peer);
     ppi_burst_flush(peer);
     ppi_outbox_acknowledge(peer);
 

@@ -67,6 +67,7 @@ struct ppi_route {
     uint32_t epoch;
     unsigned failures; /* In a row. */
     uint64_t retry_at;
+    struct ppi_tally tally;
     uint64_t first_tried; /* Or PPI_NEVER. */
 };
 
@@ -134,6 +135,8 @@ struct ppi_peer {
     uint32_t last_offer;
     unsigned offer_count;
     uint64_t offered_copies; /* Bytes. */
+
+    struct ppi_peer_memory memory;
 
     uint64_t rendezvous_threshold;
     struct ppi_search search;

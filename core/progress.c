@@ -6,6 +6,7 @@
 #include "core/errand.h"
 #include "core/fetch.h"
 #include "core/lock.h"
+#include "core/memory/slots.h"
 #include "core/polling.h"
 #include "core/receive.h"
 #include "core/route.h"
@@ -30,12 +31,15 @@ static bool tend_if_any(struct ppi_list *peers)
     return true;
 }
 
-static void act_on(pp_port *lane, const struct ppi_event *event)
+static void act_on(pp_port *lane, const struct ppi_rail *rail, const struct ppi_event *event)
 {
     if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME)) {
         ppi_receive(lane, event->frame, event->size);
     } else if (event->kind == PPI_EVENT_LANDED) {
-        ppi_fetch_take_landed(lane, (uint32_t)event->tag);
+        if (event->tag & PPI_STRIPE_TAG)
+            ppi_fetch_take_landed(lane, (uint32_t)event->tag);
+        else
+            ppi_slots_take_signal(lane, rail, event->tag);
     } else {
         lane->operations--;
         event->operation->finish(event->operation, event->kind == PPI_EVENT_DONE);
@@ -46,10 +50,12 @@ static bool poll_rail(pp_port *lane, struct ppi_rail *rail)
 {
     struct ppi_event events[BATCH];
     int count = rail->ops->poll(rail, events, BATCH);
-    if (count == 0)
+    if (count == 0) {
+        rail->empty_polls++;
         return false;
+    }
     for (int i = 0; i < count; i++)
-        act_on(lane, &events[i]);
+        act_on(lane, rail, &events[i]);
     rail->ops->release(rail);
     return true;
 }

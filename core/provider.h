@@ -124,6 +124,28 @@ struct ppi_rail_ops {
     void (*destroy)(struct ppi_rail *rail);
 };
 
+/* What a rail adds whose peers are on this host. Their processors touch our memory themselves. */
+struct ppi_neighbourly_ops {
+    /* Lets the peer map a file, which is the same one every time. False if it cannot. */
+    bool (*share)(struct ppi_link *link, int fd);
+    /* A part of the file that the peer has shared, or NULL. */
+    void *(*map)(struct ppi_link *link, uint64_t offset, size_t size);
+    void (*unmap)(void *data, size_t size);
+
+    /* These two go around each use of the peer's memory. `enter` is false if the link is closed, or
+     * if the peer has barred it more often than this. */
+    bool (*enter)(struct ppi_link *link, uint32_t bars);
+    void (*leave)(struct ppi_link *link);
+    /* In between, copies at once to or from any address of the peer's. False if it is not allowed.
+     */
+    bool (*copy)(struct ppi_link *link, const struct ppi_transfer *transfer, bool is_write);
+
+    /* Keeps the peer out until it knows of this. It may be inside already: `has_left` tells, from
+     * the mark that this returns. */
+    uint32_t (*bar)(struct ppi_link *link);
+    bool (*has_left)(struct ppi_link *link, uint32_t mark);
+};
+
 /* One provider on one device, for one lane. A provider's own rail begins with this. */
 struct ppi_rail {
     const struct ppi_rail_ops *ops;
@@ -149,10 +171,12 @@ struct ppi_rail {
      */
     unsigned tag_bits;
     size_t inject_size;
+    const struct ppi_neighbourly_ops *neighbourly; /* Or NULL. */
 
     /* The core's. They start out as zeros. */
     bool carries_frames;
     _Atomic uint64_t rma_bytes;
+    uint32_t empty_polls;
 };
 
 #endif

@@ -22,11 +22,12 @@ struct census {
 static bool is_at_rest(void *context)
 {
     const pp_port *lane = context;
-    if (ppi_is_polled(lane) || !ppi_list_is_empty(&lane->completions) || ppi_has_errands(lane))
+    if (ppi_is_polled(lane) || !ppi_list_is_empty(&lane->completions) || ppi_has_errands(lane) ||
+        !ppi_list_is_empty(&lane->memory.revocations))
         return false;
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
-        if (!ppi_peer_is_flushed(peer) || !ppi_inbox_is_empty(peer))
+        if (!ppi_peer_is_flushed(peer) || !ppi_inbox_is_empty(peer) || peer->memory.pending > 0)
             return false;
     }
     return true;

@@ -4,6 +4,7 @@
 #include "core/deliver.h"
 #include "core/error.h"
 #include "core/inbox.h"
+#include "core/memory/steps.h"
 #include "core/offer.h"
 #include "core/outbox.h"
 #include "core/pending.h"
@@ -139,10 +140,20 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
     }
 }
 
+static bool read_control(struct ppi_peer *peer, struct reader *reader)
+{
+    struct ppi_control control;
+    if (left(reader) < sizeof control.kind || *(const uint16_t *)reader->at < PPI_CONTROL_ANSWER)
+        return read_into(reader, &control, sizeof control) && obey(peer, &control);
+    size_t size = ppi_step_take(peer, reader->at, left(reader));
+    reader->at += size;
+    return size > 0;
+}
+
 static PPI_OUT_OF_LINE bool read_controls(struct ppi_peer *peer, struct reader *reader)
 {
-    for (struct ppi_control control; left(reader) > 0;)
-        if (!read_into(reader, &control, sizeof control) || !obey(peer, &control))
+    while (left(reader) > 0)
+        if (!read_control(peer, reader))
             return false;
     return true;
 }

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/fetch.h"
+#include "core/memory/slots.h"
 #include "core/outbox.h"
 #include "core/polling.h"
 #include "core/search.h"
@@ -74,6 +75,7 @@ static void close_link(struct ppi_route *route)
     bool was_up = route->is_up, carried_frames = peer->outbox.link == route->link;
     route->rail->ops->close(route->link);
     route->link = NULL;
+    ppi_tally_close(route);
     route->is_up = route->must_close = false;
     ppi_peer_attend(peer);
     if (!was_up)

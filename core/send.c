@@ -14,18 +14,14 @@
 
 /* What the program may have waiting for one peer before pp_send blocks and pp_post says PP_AGAIN.
  */
-enum { SLACK_FRAMES = 16, MOST_OFFERS = 256, MOST_OFFERED_COPIES = 16 * PPI_MIB };
-
-static bool is_past_slack(const struct ppi_peer *peer)
-{
-    return peer->outbox.queued - peer->outbox.spent > SLACK_FRAMES;
-}
+enum { MOST_OFFERS = 256, MOST_OFFERED_COPIES = 16 * PPI_MIB };
 
 bool ppi_has_room_to_post(const struct ppi_peer *peer)
 {
     /* A lost peer has room in this sense: posting again returns an answer. */
-    return peer->failure != PP_OK || (!is_past_slack(peer) && peer->offer_count < MOST_OFFERS &&
-                                      peer->offered_copies < MOST_OFFERED_COPIES);
+    return peer->failure != PP_OK ||
+           (!ppi_outbox_is_backed_up(&peer->outbox) && peer->offer_count < MOST_OFFERS &&
+            peer->offered_copies < MOST_OFFERED_COPIES);
 }
 
 pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
@@ -100,8 +96,8 @@ static pp_status hold_back(struct ppi_peer *peer)
 {
     if (ppi_running_lane)
         return PP_OK;
-    if (is_past_slack(peer))
-        return ppi_await_departure(peer, SLACK_FRAMES / 2);
+    if (ppi_outbox_is_backed_up(&peer->outbox))
+        return ppi_await_departure(peer, PPI_SLACK_FRAMES / 2);
     /* The link or the credit may be here already, unseen by a program that only sends. */
     ppi_pass(peer->lane);
     return PP_OK;

@@ -15,7 +15,7 @@ enum {
     LONG_SPAN = PPI_FRAME_SIZE / 2,
 };
 
-static pp_status check_backlog(const struct ppi_peer *peer, uint64_t more)
+pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more)
 {
     const pp_port *lane = peer->lane;
     uint64_t limit = lane->job->settings.max_backlog;
@@ -51,7 +51,7 @@ submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
         return PP_OK;
     }
 
-    pp_status status = parcel->is_accepted ? PP_OK : check_backlog(peer, size);
+    pp_status status = parcel->is_accepted ? PP_OK : ppi_check_backlog(peer, size);
     if (status != PP_OK)
         return status;
     uint8_t *place = ppi_burst_add_record(peer, record, call_size + ppi_stride(size));
@@ -177,7 +177,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
 {
     struct ppi_head head;
     ppi_head_init(&head, parcel, peer->rendezvous_threshold);
-    pp_status status = parcel->is_accepted ? PP_OK : check_backlog(peer, head.left);
+    pp_status status = parcel->is_accepted ? PP_OK : ppi_check_backlog(peer, head.left);
     if (status != PP_OK)
         return status;
 

@@ -26,6 +26,9 @@ static inline bool ppi_goes_in_record(const struct ppi_peer *peer,
 /* Whether the head of a parcel that is not small goes by rendezvous, rather than being pushed. */
 bool ppi_is_fetched(const struct ppi_peer *peer, uint64_t head_size);
 
+/* Whether a callback may queue this many more bytes. Outside one, it always may. */
+pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more);
+
 pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t number,
                            const void *body, size_t size);
 

@@ -138,6 +138,16 @@ enum ppi_control_kind {
 
     PPI_CONTROL_GOODBYE, /* I will send no more parcels, and need none. */
     PPI_CONTROL_REFUSAL, /* Your call gets no reply. Its id is in `key`. */
+
+    /* For one-sided access, with the layouts of core/memory/wire.h. */
+    PPI_CONTROL_ANSWER = 16,
+    PPI_CONTROL_COMPLAINT,
+    PPI_CONTROL_ATTACH,   /* How may I reach this region on this link? */
+    PPI_CONTROL_ATTACHED, /* Like this. */
+    PPI_CONTROL_REVOKE,   /* Stop using this region. */
+    PPI_CONTROL_DETACHED, /* I have. */
+    PPI_CONTROL_TAKEN,    /* This link has brought me so many signals. */
+    PPI_CONTROL_SETTLED,  /* The same, and it is closed. */
 };
 
 struct ppi_control {

@@ -20,7 +20,7 @@ target_sources(parcelport_objects PRIVATE
     ofi/tcp_traffic.c
     self/self.c
     shm/link.c
-    shm/memory.c
+    shm/neighbour.c
     shm/rail.c
     shm/socket.c
     shm/traffic.c

@@ -9,6 +9,7 @@ target_sources(parcelport_objects PRIVATE
     interfaces.c
     loader.c
     locality.c
+    memfd.c
     locked_memory.c
     numa.c
     rdma.c
@@ -17,5 +18,6 @@ target_sources(parcelport_objects PRIVATE
     thread.c
     topology.c
     net.c
+    pages.c
     routing.c
     waiter.c)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 enum { STEP = 256 };
 
@@ -49,6 +50,14 @@ bool ppi_descriptors_raise(int error)
                   raise_to(limit, limit.rlim_cur + STEP);
     errno = saved_errno;
     return raised;
+}
+
+int ppi_give_up(int fd)
+{
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
 }
 
 int ppi_descriptors_spare(void)

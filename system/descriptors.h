@@ -16,6 +16,9 @@ bool ppi_descriptors_raise(int error);
 /* A descriptor that only holds a place, or -1 if there is none to hold. */
 int ppi_descriptors_spare(void);
 
+/* Closes a descriptor without changing errno, and returns -1. */
+int ppi_give_up(int fd);
+
 struct ppi_errno_text {
     char text[160];
 };

@@ -20,7 +20,12 @@ PP_API const char *pp_provider_name(const pp_port *port, int rank);
  *   control_frames_sent  that carried only acknowledgements, credits or rendezvous steps
  *   pushed_sent          parcels too large for a frame, sent without a rendezvous
  *   rendezvous_sent      parcels sent by rendezvous, the library's own included
- *   rma_bytes            moved by rendezvous, to this rank or from it
+ *   rma_bytes            moved by rendezvous, to this rank or from it, and by its puts and gets
+ *                        that went by RMA or cross-memory attach
+ *   copied_bytes         that its accesses moved by a plain copy or atomic, in memory mapped here
+ *   signals_in_cq_data   sent as the remote CQ data of a write
+ *   signals_in_frames    sent in one frame with all their bytes
+ *   signals_following    sent in a frame after their bytes
  *   letters_sent         messages that collectives sent, pp_start included
  *   letter_bytes         the data in those
  *   rma_bytes:DEVICE     moved in stripes on one device, such as eth0, if this rank uses it

@@ -44,6 +44,7 @@ static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum p
         .state = state,
         .socket = socket,
         .pid = pid,
+        .their_file = -1,
     };
     ppi_list_init(&link->poll_node);
     ppi_list_init(&link->busy_node);
@@ -63,6 +64,8 @@ void ppi_shm_close(struct ppi_link *closed)
     }
     if (link->their_bell)
         munmap(link->their_bell, PPI_SHM_PAGE);
+    if (link->their_file >= 0)
+        close(link->their_file);
     /* Explicitly, because a child of fork may keep the socket open. */
     epoll_ctl(closed->rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
     close(link->socket);
@@ -135,7 +138,7 @@ static size_t mapping_size_for(uint64_t ring_size)
 static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enum ppi_role role)
 {
     link->mapping_size = mapping_size_for(ring_size);
-    link->mapping = ppi_shm_map(fd, link->mapping_size);
+    link->mapping = ppi_memfd_map(fd, 0, link->mapping_size);
     if (!link->mapping)
         return false;
     struct ppi_shm_end *ends = link->mapping;
@@ -154,7 +157,7 @@ static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enu
 static bool map_bell(struct ppi_shm_link *link, int fd, uint32_t bit)
 {
     link->their_bit = bit % PPI_SHM_BITS;
-    link->their_bell = ppi_shm_map(fd, PPI_SHM_PAGE);
+    link->their_bell = ppi_memfd_map(fd, 0, PPI_SHM_PAGE);
     return link->their_bell != NULL;
 }
 
@@ -162,13 +165,13 @@ static bool send_answer(struct ppi_shm_link *link)
 {
     const struct ppi_shm_rail *rail = rail_of(link);
     struct answer answer = {.ring_size = (uint32_t)rail->ring_size, .bit = link->our_bit};
-    const int fds[] = {ppi_shm_create(mapping_size_for(rail->ring_size)), rail->bell_fd};
+    const int fds[] = {ppi_memfd_create(mapping_size_for(rail->ring_size)), rail->bell_fd};
     if (fds[0] < 0)
         return false;
     bool is_sent = ppi_proof_make(&rail->token, &link->hello, PPI_ANSWERER, &answer.proof) &&
                    map_rings(link, fds[0], rail->ring_size, PPI_ANSWERER) &&
                    ppi_shm_tell(link->socket, &answer, sizeof answer, fds, 2);
-    ppi_shm_give_up(fds[0]);
+    ppi_give_up(fds[0]);
     return is_sent;
 }
 
@@ -212,8 +215,8 @@ static bool hear_answer(struct ppi_shm_link *link)
                  map_bell(link, fds[1], answer.bit) &&
                  ppi_shm_tell(link->socket, &link->our_bit, sizeof link->our_bit,
                               &rail_of(link)->bell_fd, 1);
-    ppi_shm_give_up(fds[0]);
-    ppi_shm_give_up(fds[1]);
+    ppi_give_up(fds[0]);
+    ppi_give_up(fds[1]);
     if (is_up)
         come_up(link);
     return is_up;
@@ -226,7 +229,7 @@ static bool hear_bell(struct ppi_shm_link *link)
     if (!ppi_shm_hear(link->socket, &bit, sizeof bit, &fd, 1))
         return false;
     bool is_up = map_bell(link, fd, bit);
-    ppi_shm_give_up(fd);
+    ppi_give_up(fd);
     if (is_up)
         come_up(link);
     return is_up;
@@ -234,12 +237,11 @@ static bool hear_bell(struct ppi_shm_link *link)
 
 static void listen_to(struct ppi_shm_link *link)
 {
-    char knock;
     bool is_well = link->state == PPI_SHM_UNKNOWN   ? hear_request(link)
                    : link->state == PPI_SHM_CALLING ? hear_answer(link)
                    : link->state == PPI_SHM_ANSWERED
                        ? hear_bell(link)
-                       : ppi_shm_hear(link->socket, &knock, 1, NULL, 0);
+                       : ppi_shm_hear_knock(link->socket, &link->their_file);
     if (is_well || errno == EAGAIN)
         return;
     if (link->link.route)

@@ -68,8 +68,8 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
     rail->rail.fd = epoll_create1(EPOLL_CLOEXEC);
     if (rail->rail.fd < 0)
         return false;
-    rail->bell_fd = ppi_shm_create(PPI_SHM_PAGE);
-    rail->bell = rail->bell_fd < 0 ? NULL : ppi_shm_map(rail->bell_fd, PPI_SHM_PAGE);
+    rail->bell_fd = ppi_memfd_create(PPI_SHM_PAGE);
+    rail->bell = rail->bell_fd < 0 ? NULL : ppi_memfd_map(rail->bell_fd, 0, PPI_SHM_PAGE);
     if (!rail->bell)
         return false;
     rail->sign = ppi_shm_put_up_sign(rail->name);
@@ -90,6 +90,7 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
                  .address = rail->name,
                  .address_size = sizeof rail->name,
                  .is_lossless = true,
+                 .neighbourly = &ppi_shm_neighbourly,
                  .piece_size = PPI_SHM_PIECE,
                  .rendezvous_threshold = 128 * PPI_KIB,
                  .min_stripe = 32 * PPI_KIB,

@@ -10,6 +10,7 @@
 #include "core/list.h"
 #include "providers/providers.h"
 #include "providers/ring.h"
+#include "system/memfd.h"
 
 enum { PPI_SHM_PAGE = 4096, PPI_SHM_BITS = 64, PPI_SHM_PIECE = 8 * PPI_KIB };
 enum { PPI_SHM_LEAST_RING = 64 * PPI_KIB, PPI_SHM_MOST_RING = 512 * PPI_KIB };
@@ -37,7 +38,9 @@ struct ppi_shm_end {
     _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t is_cold; /* Not polling: ring the bell. */
     _Atomic uint32_t awaits_room;                          /* Asleep until its ring has room. */
     _Atomic uint32_t is_closed;
-    _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t is_copying; /* To or from the other's memory. */
+    _Atomic uint32_t bars;
+    /* Rises on entering the other's memory and on leaving it, so it is odd in between. */
+    _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t crossings;
 };
 static_assert(2 * sizeof(struct ppi_shm_end) <= PPI_SHM_PAGE, "the ends share the first page");
 
@@ -63,8 +66,10 @@ struct ppi_shm_link {
     struct ppi_list busy_node; /* While it has transfers. */
     struct ppi_list transfers;
     struct ppi_list
-        full_node;  /* From when a write found no room, until a sleeper was told of some. */
-    bool can_write; /* Directly. */
+        full_node;   /* From when a write found no room, until a sleeper was told of some. */
+    bool can_write;  /* Directly. */
+    bool has_shared; /* Our file of pp_alloc memory. */
+    int their_file;  /* Or -1. */
 
     struct ppi_list node, changed_node;
     enum ppi_shm_state state;
@@ -108,12 +113,6 @@ static inline struct ppi_shm_link *ppi_shm_link_of(const struct ppi_link *link)
     return (struct ppi_shm_link *)link;
 }
 
-/* memory.c. `create` returns a descriptor; it and `map` set errno when they fail. */
-int ppi_shm_create(size_t size);
-void *ppi_shm_map(int fd, size_t size);
-/* Closes a descriptor without changing errno, and returns -1. */
-int ppi_shm_give_up(int fd);
-
 /* socket.c. Each returns -1 or false with errno set when it fails. */
 int ppi_shm_listen(const uint8_t name[16]);
 /* A sign shows whoever can see it that the rail of this name is on their host. */
@@ -128,6 +127,8 @@ bool ppi_shm_tell(int socket, const void *message, size_t size, const int *fds, 
 void ppi_shm_tell_no_files(int socket);
 /* Only a message of exactly this size with this many descriptors is taken. */
 bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_count);
+/* Takes one byte, and stores the descriptor that it carries, if any. */
+bool ppi_shm_hear_knock(int socket, int *fd);
 
 /* link.c */
 pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
@@ -164,5 +165,19 @@ int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, i
 bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry);
 /* Fails the link's transfers, and returns once the peer cannot touch our memory either. */
 void ppi_shm_stop_transfers(struct ppi_shm_link *link);
+
+/* neighbour.c */
+extern const struct ppi_neighbourly_ops ppi_shm_neighbourly;
+/* Enters, copies by cross-memory attach and leaves. `left` becomes what could not be copied. */
+bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write);
+/* Returns once the peer has left our memory for good. */
+void ppi_shm_shut_out(struct ppi_shm_link *link);
+
+static inline void ppi_shm_advance(struct ppi_transfer *left, size_t size)
+{
+    left->local = (uint8_t *)left->local + size;
+    left->address += size;
+    left->size -= size;
+}
 
 #endif

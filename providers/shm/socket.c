@@ -44,13 +44,13 @@ static int open_socket(const uint8_t name[16], int type, bool is_owner)
     const struct address address = address_of(name);
     const struct sockaddr *path = (const struct sockaddr *)&address.path;
     int result = is_owner ? bind(fd, path, address.size) : connect(fd, path, address.size);
-    return result == 0 ? fd : ppi_shm_give_up(fd);
+    return result == 0 ? fd : ppi_give_up(fd);
 }
 
 int ppi_shm_listen(const uint8_t name[16])
 {
     int fd = open_socket(name, SOCK_SEQPACKET, true);
-    return fd >= 0 && listen(fd, SOMAXCONN) != 0 ? ppi_shm_give_up(fd) : fd;
+    return fd >= 0 && listen(fd, SOMAXCONN) != 0 ? ppi_give_up(fd) : fd;
 }
 
 int ppi_shm_put_up_sign(const uint8_t name[16])
@@ -119,11 +119,15 @@ void ppi_shm_tell_no_files(int socket)
     ppi_shm_tell(socket, "!", NO_FILES_SIZE, NULL, 0);
 }
 
-bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_count)
+struct heard {
+    ssize_t size;
+    int flags;
+    size_t fd_count;
+    int fds[MOST_FDS];
+};
+
+static bool receive(int socket, void *message, size_t size, struct heard *heard)
 {
-    /* The kernel drops descriptors that do not fit, and they cannot be asked for again. */
-    if (fd_count > 0)
-        ppi_descriptors_reserve(fd_count);
     union control control;
     struct iovec part = {message, size};
     struct msghdr header = {
@@ -139,23 +143,51 @@ bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_co
     if (got < 0)
         return false;
 
-    int came[MOST_FDS];
-    size_t count = 0;
+    *heard = (struct heard){.size = got, .flags = header.msg_flags};
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
     if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-        count = ppi_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof *came, MOST_FDS);
-        memcpy(came, CMSG_DATA(rights), count * sizeof *came);
+        heard->fd_count = ppi_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), MOST_FDS);
+        memcpy(heard->fds, CMSG_DATA(rights), heard->fd_count * sizeof(int));
     }
-    if ((size_t)got == size && count == fd_count &&
-        !(header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
-        ppi_copy(fds, came, count * sizeof *came);
-        return true;
-    }
-    for (size_t i = 0; i < count; i++)
-        close(came[i]);
-    errno = got == 0                        ? ECONNRESET
-            : got == NO_FILES_SIZE          ? EREMOTEIO
-            : header.msg_flags & MSG_CTRUNC ? EMFILE
-                                            : EPROTO;
+    return true;
+}
+
+static bool refuse(const struct heard *heard)
+{
+    for (size_t i = 0; i < heard->fd_count; i++)
+        close(heard->fds[i]);
+    errno = heard->size == 0               ? ECONNRESET
+            : heard->size == NO_FILES_SIZE ? EREMOTEIO
+            : heard->flags & MSG_CTRUNC    ? EMFILE
+                                           : EPROTO;
     return false;
+}
+
+bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_count)
+{
+    /* The kernel drops descriptors that do not fit, and they cannot be asked for again. */
+    if (fd_count > 0)
+        ppi_descriptors_reserve(fd_count);
+    struct heard heard;
+    if (!receive(socket, message, size, &heard))
+        return false;
+    if ((size_t)heard.size != size || heard.fd_count != fd_count ||
+        heard.flags & (MSG_TRUNC | MSG_CTRUNC))
+        return refuse(&heard);
+    for (size_t i = 0; i < fd_count; i++)
+        fds[i] = heard.fds[i];
+    return true;
+}
+
+/* A descriptor that does not fit is no loss: the memory is then reached in another way. */
+bool ppi_shm_hear_knock(int socket, int *fd)
+{
+    struct heard heard;
+    if (!receive(socket, &(char){0}, 1, &heard))
+        return false;
+    if (heard.size != 1 || heard.fd_count > (*fd < 0 ? 1U : 0U))
+        return refuse(&heard);
+    if (heard.fd_count > 0)
+        *fd = heard.fds[0];
+    return true;
 }

@@ -1,7 +1,6 @@
 /* Rendezvous within a host: one copy by cross-memory attach, or two through the ring where the
  * system forbids that. Which applies is learnt by trying. */
 #include <stdlib.h>
-#include <sys/uio.h>
 
 #include "core/error.h"
 #include "providers/shm/shm.h"
@@ -88,45 +87,18 @@ enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *
     return post(ppi_shm_link_of(link), transfer, operation, false);
 }
 
-static void advance(struct ppi_transfer *left, size_t size)
-{
-    left->local = (uint8_t *)left->local + size;
-    left->address += size;
-    left->size -= size;
-}
-
-static bool copy_directly(struct ppi_shm_link *link, struct transfer *transfer)
-{
-    /* We say so and then look; a peer that closes does the same the other way round. And once the
-     * peer has died, its pid may be another's. */
-    atomic_store(&link->ours->is_copying, 1);
-    bool may_copy = !atomic_load(&link->theirs->is_closed) && !ppi_shm_has_hung_up(link->socket, 0);
-    while (may_copy && transfer->left.size > 0) {
-        const struct iovec local = {transfer->left.local, transfer->left.size};
-        const struct iovec remote = {(void *)(uintptr_t)transfer->left.address,
-                                     transfer->left.size};
-        ssize_t copied = transfer->is_write ? process_vm_writev(link->pid, &local, 1, &remote, 1, 0)
-                                            : process_vm_readv(link->pid, &local, 1, &remote, 1, 0);
-        may_copy = copied > 0;
-        if (may_copy)
-            advance(&transfer->left, (size_t)copied);
-    }
-    atomic_store(&link->ours->is_copying, 0);
-    return may_copy;
-}
-
 /* Returns whether it is over. */
 static bool run_write(struct ppi_shm_link *link, struct transfer *transfer)
 {
     struct ppi_transfer *left = &transfer->left;
     if (link->can_write && left->size > 0)
-        link->can_write = copy_directly(link, transfer);
+        link->can_write = ppi_shm_copy_directly(link, left, true);
     while (left->size > 0) {
         const struct ppi_shm_bulk bulk = {left->key, left->address};
         size_t size = ppi_min(left->size, PPI_SHM_PIECE);
         if (!ppi_shm_write_entry(link, PPI_SHM_BULK, &bulk, sizeof bulk, left->local, size))
             return false;
-        advance(left, size);
+        ppi_shm_advance(left, size);
     }
     const uint32_t tag = (uint32_t)left->tag;
     transfer->succeeded = ppi_shm_write_entry(link, PPI_SHM_LANDED, &tag, sizeof tag, NULL, 0);
@@ -135,7 +107,8 @@ static bool run_write(struct ppi_shm_link *link, struct transfer *transfer)
 
 static bool run_read(struct ppi_shm_link *link, struct transfer *transfer)
 {
-    transfer->succeeded = link->link.can_read && copy_directly(link, transfer);
+    transfer->succeeded =
+        link->link.can_read && ppi_shm_copy_directly(link, &transfer->left, false);
     link->link.can_read = transfer->succeeded;
     return true;
 }
@@ -167,7 +140,5 @@ int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, i
 void ppi_shm_stop_transfers(struct ppi_shm_link *link)
 {
     ppi_list_splice(&ppi_shm_rail_of(link->link.rail)->finished, &link->transfers);
-    atomic_store(&link->ours->is_closed, 1);
-    while (atomic_load(&link->theirs->is_copying) && !ppi_shm_has_hung_up(link->socket, 1))
-        continue;
+    ppi_shm_shut_out(link);
 }

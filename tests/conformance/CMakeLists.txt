@@ -7,6 +7,8 @@ set(providers
     tcp)
 
 set(topics
+    accesses
+    atomics
     breaks
     calls
     collective_data
@@ -23,7 +25,10 @@ set(topics
     posting
     progress
     progress_threads
+    regions
     registration
+    revoking
+    signals
     sizes
     threads)
 
@@ -36,7 +41,7 @@ if(NOT PARCELPORT_SANITIZE)
         resources)
 endif()
 
-set(sources ${topics} ${release_topics} harness/asking harness/job harness/main harness/rank
+set(sources ${topics} ${release_topics} harness/asking harness/job harness/main harness/rank harness/region
     harness/traffic)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})

@@ -1,0 +1,265 @@
+/* Takes an access through its parts. Each way has a file: request.c, copy.c and rma.c. */
+#include "core/memory/access.h"
+
+#include "core/error.h"
+#include "core/memory/attachment.h"
+#include "core/memory/copy.h"
+#include "core/memory/request.h"
+#include "core/memory/rma.h"
+#include "core/route.h"
+#include "core/submit.h"
+
+enum { MOST_PENDING = 1024 };
+
+void ppi_accesses_init(struct ppi_peer *peer)
+{
+    ppi_list_init(&peer->memory.waiting);
+    ppi_list_init(&peer->memory.attaching);
+    ppi_list_init(&peer->memory.asked);
+    ppi_list_init(&peer->memory.moving);
+}
+
+bool ppi_has_room_to_access(const struct ppi_peer *peer)
+{
+    return peer->memory.pending < MOST_PENDING;
+}
+
+static bool has_any_up_to(const struct ppi_list *accesses, uint32_t number)
+{
+    PPI_EACH (struct ppi_access, access, accesses)
+        if (!ppi_is_before(number, access->number))
+            return true;
+    return false;
+}
+
+bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number)
+{
+    PPI_EACH (struct ppi_part, part, &peer->memory.moving)
+        if (!part->access->is_lingering && !ppi_is_before(number, part->access->number))
+            return false;
+    return !has_any_up_to(&peer->memory.waiting, number) &&
+           !has_any_up_to(&peer->memory.attaching, number);
+}
+
+struct ppi_range ppi_access_next(const struct ppi_access *access)
+{
+    const struct ppi_part *again = ppi_list_first(&access->again);
+    return again ? again->range
+                 : (struct ppi_range){access->cut, access->intent.size - access->cut};
+}
+
+bool ppi_access_would_end(const struct ppi_access *access, uint64_t size)
+{
+    bool is_only_range =
+        ppi_list_is_empty(&access->again) ||
+        (access->again.next == access->again.previous && access->cut == access->intent.size);
+    return access->owes_last && access->moving == 0 && is_only_range &&
+           size == ppi_access_next(access).size;
+}
+
+void ppi_access_consume(struct ppi_access *access, uint64_t size, bool is_last)
+{
+    access->owes_last &= !is_last;
+    struct ppi_part *again = ppi_list_first(&access->again);
+    if (!again) {
+        access->cut += size;
+        return;
+    }
+    again->range = (struct ppi_range){again->range.start + size, again->range.size - size};
+    if (again->range.size == 0)
+        ppi_part_free(ppi_list_pop(&access->again));
+}
+
+struct ppi_part *ppi_part_new(struct ppi_access *access, uint64_t size, bool is_last)
+{
+    struct ppi_part *part = ppi_pool_take(&access->peer->lane->pool, sizeof *part);
+    if (part)
+        *part = (struct ppi_part){
+            .access = access, .range = {ppi_access_next(access).start, size}, .is_last = is_last};
+    else
+        access->status = PP_ERR_MEMORY;
+    return part;
+}
+
+void ppi_part_free(struct ppi_part *part)
+{
+    ppi_pool_give(&part->access->peer->lane->pool, part, sizeof *part);
+}
+
+void ppi_part_note_start(struct ppi_part *part, struct ppi_list *list)
+{
+    ppi_access_consume(part->access, part->range.size, part->is_last);
+    part->access->under_way++;
+    ppi_list_append(list, &part->node);
+}
+
+static bool has_part_to_start(const struct ppi_access *access)
+{
+    return access->status == PP_OK &&
+           (ppi_access_next(access).size > 0 || (access->owes_last && access->moving == 0));
+}
+
+static void free_access(struct ppi_access *access)
+{
+    pp_port *lane = access->peer->lane;
+    for (struct ppi_part *part; (part = ppi_list_pop(&access->again));)
+        ppi_part_free(part);
+    if (access->attachment)
+        ppi_attachment_drop(access->attachment);
+    lane->backlog -= access->is_backlog ? sizeof *access : 0;
+    ppi_pool_give(&lane->pool, access, sizeof *access);
+}
+
+static void finish_if_idle(struct ppi_access *access)
+{
+    if (access->under_way > 0)
+        return;
+    struct ppi_peer *peer = access->peer;
+    if (access->status != PP_OK && !access->completion && peer->failure == PP_OK)
+        ppi_request_complain(peer, access->status);
+    ppi_completion_queue(access->completion, access->status);
+    ppi_list_remove(&access->node);
+    peer->memory.pending -= !access->is_lingering;
+    free_access(access);
+    if (peer->memory.awaits_room)
+        ppi_peer_attend_outbox(peer);
+}
+
+void ppi_part_end(struct ppi_part *part, pp_status status)
+{
+    struct ppi_access *access = part->access;
+    struct ppi_peer *peer = access->peer;
+    access->under_way--;
+    ppi_list_remove(&part->node);
+    if (status == PP_AGAIN) {
+        access->owes_last |= part->is_last;
+        peer->memory.pending += access->is_lingering;
+        access->is_lingering = false;
+    } else if (access->status == PP_OK) {
+        access->status = status;
+    }
+    if (status == PP_AGAIN && part->range.size > 0)
+        ppi_list_append(&access->again, &part->node);
+    else
+        ppi_part_free(part);
+
+    if (!has_part_to_start(access)) {
+        finish_if_idle(access);
+        return;
+    }
+    if (!ppi_is_listed(&access->node))
+        ppi_list_prepend(&peer->memory.waiting, &access->node);
+    ppi_peer_attend_outbox(peer);
+}
+
+static enum ppi_attempt start_part(struct ppi_access *access)
+{
+    const struct ppi_peer *peer = access->peer;
+    const struct ppi_attachment *attachment = access->attachment;
+    if (peer->failure != PP_OK || (attachment && attachment->is_revoked)) {
+        access->status = peer->failure == PP_OK ? PP_ERR_ACCESS : peer->failure;
+        return PPI_GO_ON;
+    }
+    bool has_bytes = ppi_access_next(access).size > 0;
+    if (peer->rank == peer->lane->job->rank && has_bytes)
+        return ppi_copy_start_here(access);
+    if (!attachment || attachment->needs_requests)
+        return ppi_request_start(access);
+    if (!peer->routes[0].rail->neighbourly)
+        return ppi_rma_start(access);
+    return has_bytes ? ppi_copy_start(access) : ppi_request_start(access);
+}
+
+/* False if it is held up, and stays where it is. */
+static bool start(struct ppi_access *access)
+{
+    while (has_part_to_start(access)) {
+        enum ppi_attempt attempt = start_part(access);
+        if (attempt == PPI_HELD_UP)
+            return false;
+        if (attempt == PPI_ATTACHING) {
+            ppi_list_move(&access->peer->memory.attaching, &access->node);
+            return true;
+        }
+    }
+    ppi_list_remove(&access->node);
+    finish_if_idle(access);
+    return true;
+}
+
+void ppi_accesses_start(struct ppi_peer *peer)
+{
+    struct ppi_access *first;
+    while ((first = ppi_list_first(&peer->memory.waiting)) && start(first))
+        continue;
+    if (peer->memory.awaits_room && ppi_has_room_to_access(peer)) {
+        peer->memory.awaits_room = false;
+        peer->lane->events++;
+    }
+}
+
+void ppi_accesses_tend(struct ppi_peer *peer)
+{
+    if (!ppi_routes_are_cut(peer))
+        return;
+    struct ppi_peer_memory *memory = &peer->memory;
+    PPI_EACH (struct ppi_part, part, &memory->asked)
+        ppi_part_end(part, peer->failure);
+    ppi_rma_abandon(peer);
+    ppi_list_splice(&memory->waiting, &memory->attaching);
+    ppi_accesses_start(peer);
+}
+
+static void set_up(struct ppi_access *access, struct ppi_peer *peer,
+                   const struct ppi_intent *intent)
+{
+    /* Field by field, so that the room for a copy is not cleared. */
+    access->peer = peer;
+    access->intent = *intent;
+    access->completion = NULL;
+    access->attachment = NULL;
+    access->status = PP_OK;
+    access->number = ++peer->memory.last_access;
+    access->cut = access->under_way = access->moving = 0;
+    access->owes_last = intent->verb == PPI_PUT_SIGNAL || intent->size == 0;
+    access->is_lingering = false;
+    access->is_backlog = ppi_running_lane != NULL;
+    access->striping = (struct ppi_striping){
+        .size = intent->size, .direction = intent->verb == PPI_GET ? PPI_INBOUND : PPI_OUTBOUND};
+    ppi_list_init(&access->node);
+    ppi_list_init(&access->again);
+    if (ppi_is_put(intent->verb) && intent->size <= PPI_COPIED_PUT) {
+        ppi_copy(access->copy, intent->local, intent->size);
+        access->intent.local = access->copy;
+    }
+    peer->lane->backlog += access->is_backlog ? sizeof *access : 0;
+}
+
+pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_intent *intent,
+                           bool needs_attachment, pp_done done)
+{
+    pp_status status = ppi_check_backlog(peer, sizeof(struct ppi_access));
+    if (status != PP_OK)
+        return status;
+    struct ppi_access *access = ppi_pool_take(&peer->lane->pool, sizeof *access);
+    if (!access)
+        return ppi_out_of_memory("an access");
+    set_up(access, peer, intent);
+    if (needs_attachment)
+        status = ppi_attachment_hold(peer, intent->region, &access->attachment);
+    if (status == PP_OK && done.call && !(access->completion = ppi_completion_new(peer, done)))
+        status = ppi_out_of_memory("a completion");
+    if (status != PP_OK) {
+        free_access(access);
+        return status;
+    }
+
+    /* It does not overtake those that wait for room, or they might never get any. */
+    struct ppi_list *waiting = &peer->memory.waiting;
+    bool is_first = ppi_list_is_empty(waiting);
+    peer->memory.pending++;
+    ppi_list_append(waiting, &access->node);
+    if (is_first)
+        start(access);
+    return PP_OK;
+}

@@ -1,0 +1,101 @@
+/* An access: a put, a get or an atomic, from when it is accepted until its last part is over. */
+#ifndef PPI_ACCESS_H
+#define PPI_ACCESS_H
+
+#include "core/completion.h"
+#include "core/memory/remote.h"
+#include "core/memory/serve.h"
+#include "core/stripes.h"
+
+enum { PPI_COPIED_PUT = 64 };
+
+/* An access as the program gave it, checked against its pp_remote. */
+struct ppi_intent {
+    enum ppi_verb verb;
+    uint64_t region, offset, size;
+    uint8_t *local; /* An atomic's `previous`. */
+    uint64_t value, expected;
+};
+
+/* Of an access's bytes. */
+struct ppi_range {
+    uint64_t start, size;
+};
+
+struct ppi_access {
+    struct ppi_list node; /* While it has a part to start. */
+    struct ppi_peer *peer;
+    struct ppi_intent intent;
+    struct ppi_completion *completion;
+    struct ppi_attachment *attachment; /* NULL if it goes by requests, or to this rank. */
+    pp_status status;
+    uint32_t number;
+
+    uint64_t cut;          /* The bytes before this are in parts. */
+    struct ppi_list again; /* Parts that a link lost. */
+    unsigned under_way;
+    unsigned moving; /* Those on a link. Requests need no waiting for, as they keep their order. */
+    bool owes_last;  /* The part with the signal, or the only one of an empty access. */
+    /* Nobody waits for it. It is kept only in case its link breaks before the peer has it. */
+    bool is_lingering;
+    bool is_backlog;
+    struct ppi_striping striping;
+    uint8_t copy[PPI_COPIED_PUT];
+};
+
+/* A range that is under way, as a request or on a link. */
+struct ppi_part {
+    struct ppi_list node;
+    struct ppi_access *access;
+    struct ppi_range range;
+    bool is_last;
+
+    /* rma.c */
+    struct ppi_operation operation;
+    struct ppi_stripe stripe;
+    struct ppi_route *route;
+    uint32_t epoch, signal_number;
+    bool is_posted, has_landed;
+};
+
+/* What came of an attempt to start a part. */
+enum ppi_attempt {
+    PPI_GO_ON,     /* It was started, or the access has failed or found another way. */
+    PPI_HELD_UP,   /* The peer is tended when that may have changed. */
+    PPI_ATTACHING, /* The owner has been asked. */
+};
+
+/* Never blocks. After a failure `done` never runs. */
+pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_intent *intent,
+                           bool needs_attachment, pp_done done);
+
+void ppi_accesses_init(struct ppi_peer *peer);
+/* Whether an access from outside a callback would be accepted. */
+bool ppi_has_room_to_access(const struct ppi_peer *peer);
+/* Whether none up to this number needs more from this lane than to read the peer's answer. */
+bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number);
+
+/* Starts the parts that waited for room. */
+void ppi_accesses_start(struct ppi_peer *peer);
+/* Fails them all, once a lost peer's links are closed. */
+void ppi_accesses_tend(struct ppi_peer *peer);
+
+/* ---- For the ways that an access can go ---- */
+
+/* The bytes to start next. Empty if only the last part is owed. */
+struct ppi_range ppi_access_next(const struct ppi_access *access);
+/* Whether a part of this many of them would be the last: no other is left, or moving. */
+bool ppi_access_would_end(const struct ppi_access *access, uint64_t size);
+/* That many of them were started. */
+void ppi_access_consume(struct ppi_access *access, uint64_t size, bool is_last);
+
+/* For that many of the next bytes. If memory has run out it fails the access, and is NULL. */
+struct ppi_part *ppi_part_new(struct ppi_access *access, uint64_t size, bool is_last);
+/* For one that could not be started. */
+void ppi_part_free(struct ppi_part *part);
+/* It was started, and waits on that list. */
+void ppi_part_note_start(struct ppi_part *part, struct ppi_list *list);
+/* PP_AGAIN has it started again. */
+void ppi_part_end(struct ppi_part *part, pp_status status);
+
+#endif

@@ -1,0 +1,161 @@
+/* pp_put, pp_get, pp_put_signal and pp_atomic: the checks, and which way an access goes. */
+#include <inttypes.h>
+
+#include "core/directory.h"
+#include "core/error.h"
+#include "core/lock.h"
+#include "core/memory/request.h"
+#include "core/memory/rma.h"
+#include "core/send.h"
+
+static bool is_allowed(const struct ppi_remote *remote, const struct ppi_intent *intent)
+{
+    bool is_atomic = ppi_is_atomic(intent->verb);
+    unsigned needs = ppi_rights_for(intent->verb, is_atomic && intent->local) |
+                     (intent->verb == PPI_PUT_SIGNAL ? PPI_TAKES_SIGNALS : 0U);
+    return ppi_is_within(intent->offset, intent->size, remote->size) &&
+           (needs & ~(unsigned)remote->traits) == 0 &&
+           (is_atomic ? (remote->misalignment + intent->offset) % sizeof(uint64_t) == 0
+                      : intent->local || intent->size == 0);
+}
+
+static pp_status explain(const struct ppi_remote *remote, const struct ppi_intent *intent,
+                         const char *caller)
+{
+    bool is_atomic = ppi_is_atomic(intent->verb);
+    unsigned missing =
+        ppi_rights_for(intent->verb, is_atomic && intent->local) & ~(unsigned)remote->traits;
+    if (!ppi_is_within(intent->offset, intent->size, remote->size))
+        return ppi_fail(PP_ERR_ACCESS,
+                        "%s: %" PRIu64 " bytes at offset %" PRIu64 " are outside rank %u's region "
+                        "of %" PRIu64 " bytes",
+                        caller, intent->size, intent->offset, remote->rank, remote->size);
+    if (missing)
+        return ppi_fail(PP_ERR_ACCESS, "%s: rank %u exposed that region without %s", caller,
+                        remote->rank, missing & PP_WRITE ? "PP_WRITE" : "PP_READ");
+    if (is_atomic)
+        return ppi_fail(PP_ERR_ARGUMENT,
+                        "%s: the word at offset %" PRIu64 " is not aligned to 8 bytes", caller,
+                        intent->offset);
+    if (!intent->local && intent->size > 0)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: data is NULL, but its size is %" PRIu64, caller,
+                        intent->size);
+    return ppi_fail(PP_ERR_ACCESS, "%s: rank %u exposed that region with no on_signal", caller,
+                    remote->rank);
+}
+
+/* A small access is cheaper as a request, which shares a frame and needs no round trip first. */
+static bool needs_attachment(const struct ppi_peer *peer, const struct ppi_remote *remote,
+                             const struct ppi_intent *intent)
+{
+    const struct ppi_rail *rail = peer->routes[0].rail;
+    bool is_large = intent->size > PPI_MAX_REQUESTED;
+    if (peer->rank == peer->lane->job->rank || remote->size == 0)
+        return false;
+    if (!rail->neighbourly)
+        return rail->tag_bits > 0 && (is_large || ppi_signal_fits(rail, intent));
+    /* A tiny signal and its bytes cross in one cache line, where a copy would make it two. */
+    return is_large || (remote->traits & PPI_IS_SHARED &&
+                        intent->size > (intent->verb == PPI_PUT_SIGNAL ? PPI_TINY_PUT : 0));
+}
+
+static pp_status begin(pp_port *lane, const struct ppi_remote *remote,
+                       const struct ppi_intent *intent, pp_done done, const char *caller)
+{
+    struct ppi_peer *peer;
+    pp_status status = ppi_reach(lane, (int)remote->rank, &peer);
+    if (status != PP_OK)
+        return status;
+    bool attaches = needs_attachment(peer, remote, intent);
+    if (!done.call && !attaches && intent->size <= PPI_MAX_REQUESTED &&
+        peer->rank != lane->job->rank && ppi_list_is_empty(&peer->memory.waiting) &&
+        ppi_request_try_unanswered(peer, intent))
+        return PP_OK;
+    if (!ppi_has_room_to_access(peer) && !ppi_running_lane) {
+        peer->memory.awaits_room = true;
+        return ppi_fail(PP_AGAIN,
+                        "%s: too much is waiting for that rank; make progress, then try again",
+                        caller);
+    }
+    return ppi_access_begin(peer, intent, attaches, done);
+}
+
+static PPI_OUT_OF_LINE pp_status check_and_begin(pp_port *lane, const pp_remote *given,
+                                                 struct ppi_intent *intent, pp_done done,
+                                                 const char *caller)
+{
+    pp_status status = ppi_require_phase(lane, PPI_RUNNING, caller);
+    if (status != PP_OK)
+        return status;
+    if (!given)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: the pp_remote is NULL", caller);
+    struct ppi_remote remote;
+    if (!ppi_remote_read(given, &remote) || remote.rank >= (uint32_t)lane->job->size)
+        return ppi_fail(PP_ERR_ACCESS, "%s: the pp_remote is damaged, or is of another job",
+                        caller);
+    if (!is_allowed(&remote, intent))
+        return explain(&remote, intent, caller);
+    intent->region = remote.region;
+    ppi_lock(lane);
+    return ppi_unlock_with(lane, begin(lane, &remote, intent, done, caller));
+}
+
+pp_status pp_put(pp_port *port, const pp_remote *to, uint64_t offset, const void *data, size_t size,
+                 pp_done done)
+{
+    struct ppi_intent intent = {PPI_PUT, .offset = offset, .size = size, .local = (void *)data};
+    return check_and_begin(port, to, &intent, done, "pp_put");
+}
+
+pp_status pp_get(pp_port *port, const pp_remote *from, uint64_t offset, void *data, size_t size,
+                 pp_done done)
+{
+    struct ppi_intent intent = {PPI_GET, .offset = offset, .size = size, .local = data};
+    return check_and_begin(port, from, &intent, done, "pp_get");
+}
+
+/* The case that latency within a host depends on. False if it is any other. */
+static inline bool signal_at_once(pp_port *lane, const pp_remote *to, struct ppi_intent intent)
+{
+    struct ppi_remote remote;
+    if (!ppi_remote_read(to, &remote) || remote.rank >= lane->reachable ||
+        !is_allowed(&remote, &intent))
+        return false;
+    intent.region = remote.region;
+    ppi_lock(lane);
+    struct ppi_peer *peer = lane->peers[remote.rank];
+    bool is_sent = peer && ppi_request_send_alone(peer, &intent);
+    ppi_unlock(lane);
+    return is_sent;
+}
+
+pp_status pp_put_signal(pp_port *port, const pp_remote *to, uint64_t offset, const void *data,
+                        size_t size, uint64_t value, pp_done done)
+{
+    const struct ppi_intent intent = {PPI_PUT_SIGNAL, 0, offset, size, (void *)data, value, 0};
+    if (port && to && !done.call && size <= PPI_TINY_PUT && signal_at_once(port, to, intent))
+        return PP_OK;
+    struct ppi_intent copy = intent;
+    return check_and_begin(port, to, &copy, done, "pp_put_signal");
+}
+
+int pp_signal_bits(const pp_port *port, int rank)
+{
+    if (rank < 0 || rank >= pp_size(port)) {
+        ppi_set_error("pp_signal_bits: the port has not started, or has no rank %d", rank);
+        return -1;
+    }
+    const struct ppi_rail *rail = ppi_first_rail_to(port, rank);
+    /* Where there are no tags, the value has a whole word in a frame. */
+    return rail && rail->tag_bits > 0 ? (int)ppi_signal_bits_of(rail) : 64;
+}
+
+pp_status pp_atomic(pp_port *port, const pp_remote *at, uint64_t offset, pp_atomic_op op,
+                    uint64_t operand, uint64_t expected, uint64_t *previous, pp_done done)
+{
+    if ((unsigned)op > PP_ATOMIC_COMPARE_SWAP)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_atomic: there is no operation %d", (int)op);
+    struct ppi_intent intent = {(enum ppi_verb)op, 0,       offset,  sizeof(uint64_t),
+                                (void *)previous,  operand, expected};
+    return check_and_begin(port, at, &intent, done, "pp_atomic");
+}

@@ -1,0 +1,145 @@
+/* Attaches to a region on first use, and lets go of it when the owner revokes it. */
+#include "core/memory/attachment.h"
+
+#include <stdlib.h>
+
+#include "core/completion.h"
+#include "core/error.h"
+#include "core/memory/steps.h"
+#include "core/outbox.h"
+#include "core/route.h"
+
+static struct ppi_attachment *add(struct ppi_peer *peer, uint64_t region)
+{
+    struct ppi_attachment *attachment =
+        calloc(1, sizeof *attachment + (size_t)peer->route_count * sizeof(struct ppi_ticket));
+    if (!attachment)
+        return NULL;
+    attachment->entry.key = region;
+    attachment->peer = peer;
+    if (ppi_table_add(&peer->memory.attachments, &attachment->entry))
+        return attachment;
+    free(attachment);
+    return NULL;
+}
+
+pp_status ppi_attachment_hold(struct ppi_peer *peer, uint64_t region, struct ppi_attachment **held)
+{
+    struct ppi_attachment *attachment = ppi_table_find(&peer->memory.attachments, region);
+    if (!attachment && !(attachment = add(peer, region)))
+        return ppi_out_of_memory("an access");
+    if (attachment->is_revoked)
+        return ppi_transfer_fail(peer, PP_ERR_ACCESS);
+    attachment->holders++;
+    *held = attachment;
+    return PP_OK;
+}
+
+static void free_attachment(void *item, void *context)
+{
+    (void)context;
+    struct ppi_attachment *attachment = item;
+    struct ppi_peer *peer = attachment->peer;
+    if (attachment->mapping)
+        peer->routes[0].rail->neighbourly->unmap(attachment->mapping, attachment->mapping_size);
+    ppi_table_remove(&peer->memory.attachments, &attachment->entry);
+    free(attachment);
+}
+
+static void say_detached(struct ppi_route *route, uint64_t region)
+{
+    const struct ppi_region_step detached = ppi_step_about(PPI_CONTROL_DETACHED, route, region);
+    ppi_step_send(route->peer, &detached);
+}
+
+static void detach_if_due(struct ppi_attachment *attachment)
+{
+    if (!attachment->is_revoked || attachment->holders > 0)
+        return;
+    if (attachment->owes_detached)
+        say_detached(attachment->owes_detached, attachment->entry.key);
+    free_attachment(attachment, NULL);
+}
+
+void ppi_attachment_drop(struct ppi_attachment *attachment)
+{
+    attachment->holders--;
+    detach_if_due(attachment);
+}
+
+const struct ppi_ticket *ppi_attachment_ticket(struct ppi_attachment *attachment,
+                                               struct ppi_route *route)
+{
+    struct ppi_ticket *ticket = &attachment->tickets[route - route->peer->routes];
+    if (PPI_LIKELY(ticket->epoch == route->epoch))
+        return ticket;
+    if (ticket->asked_epoch != route->epoch) {
+        ticket->asked_epoch = route->epoch;
+        const struct ppi_region_step attach =
+            ppi_step_about(PPI_CONTROL_ATTACH, route, attachment->entry.key);
+        ppi_step_send(route->peer, &attach);
+        ppi_outbox_transmit(route->peer);
+    }
+    return NULL;
+}
+
+static void look_again(struct ppi_peer *peer)
+{
+    ppi_list_splice(&peer->memory.waiting, &peer->memory.attaching);
+    ppi_peer_attend_outbox(peer);
+}
+
+static void take_ticket(struct ppi_attachment *attachment, struct ppi_route *route,
+                        const struct ppi_region_step *answer)
+{
+    struct ppi_ticket *ticket = &attachment->tickets[route - route->peer->routes];
+    *ticket = (struct ppi_ticket){answer->epoch, ticket->asked_epoch, answer->number,
+                                  answer->address, answer->key};
+    if (answer->way != PPI_BY_MAPPING || attachment->mapping)
+        return;
+    attachment->mapping_size = answer->size;
+    attachment->mapping = route->rail->neighbourly->map(route->link, answer->key, answer->size);
+}
+
+bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region_step *answer)
+{
+    bool is_neighbourly = answer->way == PPI_BY_COPY || answer->way == PPI_BY_MAPPING;
+    if (answer->way > PPI_NO_LINK || (is_neighbourly && !(route->rail->neighbourly && route->link)))
+        return false;
+    struct ppi_attachment *attachment =
+        ppi_table_find(&route->peer->memory.attachments, answer->region);
+    if (!attachment)
+        return true;
+    look_again(route->peer);
+    if (answer->way == PPI_NO_LINK) {
+        ppi_route_condemn(route, answer->epoch);
+    } else if (answer->way == PPI_BY_REQUESTS) {
+        attachment->needs_requests = true;
+    } else if (answer->way == PPI_NO_REGION) {
+        attachment->is_revoked = true;
+        detach_if_due(attachment);
+    } else {
+        take_ticket(attachment, route, answer);
+    }
+    return true;
+}
+
+void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region_step *revoke)
+{
+    struct ppi_peer *peer = route->peer;
+    peer->memory.revocations_heard++;
+    look_again(peer);
+    struct ppi_attachment *attachment = ppi_table_find(&peer->memory.attachments, revoke->region);
+    if (!attachment) {
+        say_detached(route, revoke->region);
+        return;
+    }
+    attachment->is_revoked = true;
+    attachment->owes_detached = route;
+    detach_if_due(attachment);
+}
+
+void ppi_attachments_free(struct ppi_peer *peer)
+{
+    ppi_table_empty(&peer->memory.attachments, free_attachment, NULL);
+}

@@ -1,0 +1,81 @@
+/* Plain copies and atomics on memory that is mapped here, and cross-memory attach for the rest. */
+#include "core/memory/copy.h"
+
+#include "core/memory/attachment.h"
+#include "core/memory/region.h"
+#include "core/memory/request.h"
+
+/* A revocation may have to wait for one such copy. */
+enum { MOST_AT_ONCE = 64 * PPI_MIB };
+
+static void carry_out(struct ppi_access *access, uint8_t *region, struct ppi_range range)
+{
+    const struct ppi_intent *intent = &access->intent;
+    uint8_t *there = region + intent->offset + range.start;
+    if (ppi_is_atomic(intent->verb)) {
+        uint64_t previous = ppi_apply_atomic(there, intent->verb, intent->value, intent->expected);
+        if (intent->local)
+            memcpy(intent->local, &previous, sizeof previous);
+    } else if (intent->verb == PPI_GET) {
+        memmove(intent->local + range.start, there, range.size);
+    } else {
+        memmove(there, intent->local + range.start, range.size);
+    }
+    ppi_count(access->peer->lane, PPI_COPIED_BYTES, range.size);
+    ppi_access_consume(access, range.size, false);
+}
+
+enum ppi_attempt ppi_copy_start_here(struct ppi_access *access)
+{
+    struct ppi_view *view;
+    access->status = ppi_view_get(access->peer->lane, access->intent.region, &view);
+    if (access->status == PP_OK)
+        carry_out(access, view->region->data, ppi_access_next(access));
+    return PPI_GO_ON;
+}
+
+static void copy_across(struct ppi_access *access, struct ppi_link *link,
+                        const struct ppi_ticket *ticket, struct ppi_range range)
+{
+    const struct ppi_intent *intent = &access->intent;
+    const struct ppi_transfer transfer = {
+        .local = intent->local + range.start,
+        .size = range.size,
+        .address = ticket->address + intent->offset + range.start,
+    };
+    if (!link->rail->neighbourly->copy(link, &transfer, intent->verb != PPI_GET)) {
+        access->attachment->needs_requests = true;
+        return;
+    }
+    ppi_count(access->peer->lane, PPI_RMA_BYTES, range.size);
+    ppi_access_consume(access, range.size, false);
+}
+
+enum ppi_attempt ppi_copy_start(struct ppi_access *access)
+{
+    struct ppi_peer *peer = access->peer;
+    struct ppi_attachment *attachment = access->attachment;
+    const struct ppi_intent *intent = &access->intent;
+    struct ppi_link *link = peer->outbox.link;
+    if (!link)
+        return PPI_HELD_UP;
+    const struct ppi_ticket *ticket = ppi_attachment_ticket(attachment, link->route);
+    if (!ticket)
+        return PPI_ATTACHING;
+    bool is_mapped = attachment->mapping &&
+                     ppi_is_within(intent->offset, intent->size, attachment->mapping_size);
+    if (!is_mapped && intent->size <= PPI_MAX_REQUESTED)
+        return ppi_request_start(access);
+
+    const struct ppi_neighbourly_ops *ops = link->rail->neighbourly;
+    if (!ops->enter(link, peer->memory.revocations_heard))
+        return PPI_HELD_UP;
+    struct ppi_range range = ppi_access_next(access);
+    range.size = ppi_min(range.size, MOST_AT_ONCE);
+    if (is_mapped)
+        carry_out(access, attachment->mapping, range);
+    else
+        copy_across(access, link, ticket, range);
+    ops->leave(link);
+    return PPI_GO_ON;
+}

@@ -1,0 +1,31 @@
+/* The blocks that pp_alloc gave out. All of it is safe from any thread. */
+#ifndef PPI_HEAP_H
+#define PPI_HEAP_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "core/pages.h"
+
+struct ppi_block {
+    struct ppi_span span;
+    unsigned holders;     /* The program, and whoever else must keep it mapped. */
+    atomic_bool is_freed; /* By the program. */
+};
+
+struct ppi_heap {
+    pthread_mutex_t lock;
+    struct ppi_pages pages;
+    void *blocks; /* A tsearch tree, by address. */
+};
+
+void ppi_heap_init(struct ppi_heap *heap);
+void ppi_heap_free(struct ppi_heap *heap);
+
+/* The block that all of a range lies in, or NULL. It stays mapped until it is dropped. */
+struct ppi_block *ppi_heap_hold(struct ppi_heap *heap, const void *data, size_t size);
+/* Accepts NULL. */
+void ppi_heap_drop(struct ppi_heap *heap, struct ppi_block *block);
+
+#endif

@@ -1,0 +1,170 @@
+/* pp_expose. It only makes a record: a rail registers the memory when a peer first needs that. */
+#include "core/memory/region.h"
+
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/memory/wire.h"
+
+struct exposure {
+    struct ppi_list node;
+    struct ppi_rail *rail;
+    struct ppi_exposure made;
+};
+
+static pp_status check_exposing(const void *data, size_t size, unsigned rights,
+                                const pp_remote *remote)
+{
+    if (!remote)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_expose needs a place for the pp_remote");
+    if (!data && size > 0)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_expose: data is NULL, but its size is %zu", size);
+    if (size > PPI_MAX_REGION || size > UINTPTR_MAX - (uintptr_t)data)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_expose: %zu bytes at %p pass the end of memory", size,
+                        data);
+    if (rights & ~(unsigned)(PP_READ | PP_WRITE))
+        return ppi_fail(PP_ERR_ARGUMENT,
+                        "pp_expose: the rights %#x have bits other than PP_READ and PP_WRITE",
+                        rights);
+    return PP_OK;
+}
+
+pp_status pp_expose(pp_port *port, void *data, size_t size, unsigned rights,
+                    pp_signal_handler on_signal, void *user, pp_remote *remote)
+{
+    pp_status status = ppi_require_phase(port, PPI_RUNNING, "pp_expose");
+    if (status == PP_OK)
+        status = check_exposing(data, size, rights, remote);
+    if (status != PP_OK)
+        return status;
+    struct ppi_job *job = port->job;
+    struct ppi_region *region = malloc(sizeof *region);
+    if (!region)
+        return ppi_out_of_memory("a region");
+    *region = (struct ppi_region){.data = data,
+                                  .size = size,
+                                  .rights = rights,
+                                  .on_signal = on_signal,
+                                  .user = user,
+                                  .block = ppi_heap_hold(&job->heap, data, size)};
+    ppi_list_init(&region->views);
+    struct ppi_remote fields = {
+        .size = size,
+        .rank = (uint32_t)job->rank,
+        .traits = (uint16_t)(rights | (on_signal ? PPI_TAKES_SIGNALS : 0U) |
+                             (ppi_region_is_shared(region) ? PPI_IS_SHARED : 0U)),
+        .misalignment = (uintptr_t)data % sizeof(uint64_t),
+    };
+
+    pthread_mutex_lock(&job->regions.lock);
+    fields.region = region->entry.key = ++job->regions.last_id;
+    bool is_added = ppi_table_add(&job->regions.by_id, &region->entry);
+    pthread_mutex_unlock(&job->regions.lock);
+    if (!is_added) {
+        ppi_region_free(job, region);
+        return ppi_out_of_memory("a region");
+    }
+    ppi_remote_write(remote, &fields);
+    return PP_OK;
+}
+
+struct ppi_region *ppi_region_take(struct ppi_job *job, uint64_t id)
+{
+    pthread_mutex_lock(&job->regions.lock);
+    struct ppi_region *region = ppi_table_find(&job->regions.by_id, id);
+    if (region)
+        ppi_table_remove(&job->regions.by_id, &region->entry);
+    pthread_mutex_unlock(&job->regions.lock);
+    return region;
+}
+
+void ppi_region_free(struct ppi_job *job, struct ppi_region *region)
+{
+    ppi_heap_drop(&job->heap, region->block);
+    free(region);
+}
+
+static void dispose_of_view(void *view, void *context)
+{
+    (void)context;
+    ppi_view_free(view);
+}
+
+static void dispose_of_region(void *region, void *job)
+{
+    ppi_region_free(job, ppi_region_take(job, ((struct ppi_entry *)region)->key));
+}
+
+void ppi_regions_free(struct ppi_job *job)
+{
+    for (int i = 0; i < job->lane_count; i++) {
+        ppi_table_empty(&job->lanes[i]->memory.views, dispose_of_view, NULL);
+        free(job->lanes[i]->memory.slots.all);
+    }
+    ppi_table_empty(&job->regions.by_id, dispose_of_region, job);
+    pthread_mutex_destroy(&job->regions.lock);
+}
+
+static pp_status add_view(pp_port *lane, struct ppi_region *region, struct ppi_view **made)
+{
+    struct ppi_view *view = malloc(sizeof *view);
+    if (view)
+        *view = (struct ppi_view){.entry.key = region->entry.key, .region = region, .lane = lane};
+    if (!view || !ppi_table_add(&lane->memory.views, &view->entry)) {
+        free(view);
+        return PP_ERR_MEMORY;
+    }
+    ppi_list_init(&view->guests);
+    ppi_list_init(&view->exposures);
+    ppi_list_append(&region->views, &view->region_node);
+    *made = view;
+    return PP_OK;
+}
+
+pp_status ppi_view_make(pp_port *lane, uint64_t id, struct ppi_view **view)
+{
+    struct ppi_regions *regions = &lane->job->regions;
+    pthread_mutex_lock(&regions->lock);
+    struct ppi_region *region = ppi_table_find(&regions->by_id, id);
+    pp_status status = region ? add_view(lane, region, view) : PP_ERR_ACCESS;
+    pthread_mutex_unlock(&regions->lock);
+    return status;
+}
+
+void ppi_view_free(struct ppi_view *view)
+{
+    assert(ppi_list_is_empty(&view->guests));
+    for (struct exposure *exposure; (exposure = ppi_list_pop(&view->exposures));) {
+        exposure->rail->ops->conceal(exposure->rail, &exposure->made);
+        free(exposure);
+    }
+    ppi_table_remove(&view->lane->memory.views, &view->entry);
+    ppi_list_remove(&view->region_node);
+    free(view);
+}
+
+const struct ppi_exposure *ppi_view_expose(struct ppi_view *view, struct ppi_rail *rail)
+{
+    PPI_EACH (struct exposure, exposure, &view->exposures)
+        if (exposure->rail == rail)
+            return &exposure->made;
+    struct exposure *exposure = malloc(sizeof *exposure);
+    if (!exposure)
+        return NULL;
+
+    const struct ppi_region *region = view->region;
+    struct ppi_sentence sentence;
+    ppi_save_error(&sentence);
+    if (rail->ops->expose(rail, region->data, region->size, region->rights, &exposure->made) ==
+        PP_OK) {
+        exposure->rail = rail;
+        ppi_list_append(&view->exposures, &exposure->node);
+    } else {
+        ppi_log(&view->lane->job->log, PPI_LOG_INFO, "accesses to a region go in frames: %s",
+                pp_last_error());
+        free(exposure);
+        exposure = NULL;
+    }
+    ppi_restore_error(&sentence);
+    return exposure ? &exposure->made : NULL;
+}

@@ -1,0 +1,60 @@
+/* What a pp_remote says. Its checksum finds damage; the owner decides whether the region exists. */
+#ifndef PPI_REMOTE_H
+#define PPI_REMOTE_H
+
+#include <parcelport.h>
+
+#include "core/wire.h"
+
+/* Beside PP_READ and PP_WRITE. */
+enum { PPI_TAKES_SIGNALS = 4, PPI_IS_SHARED = 8 };
+
+/* The rest of a pp_remote is zeros. */
+struct ppi_remote {
+    /* Each rank counts up from a random number, so that another job's regions are not found. */
+    uint64_t region;
+    uint64_t size;
+    uint32_t rank;
+    uint16_t traits;
+    uint16_t misalignment; /* Of its first byte, from 8. */
+    uint64_t checksum;
+};
+static_assert(sizeof(struct ppi_remote) == 32, "wire format");
+
+enum { PPI_REMOTE_WORDS = sizeof(struct ppi_remote) / sizeof(uint64_t) };
+
+/* Each step is one to one, so a change in any single word always shows. */
+static inline uint64_t ppi_remote_checksum(const pp_remote *remote)
+{
+    const uint64_t *words = remote->opaque, odd = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t a = words[0] * odd, b = (words[1] + 1) * (odd << 2 | 1), c = words[2] * (odd << 4 | 1);
+    return a ^ (b << 21 | b >> 43) ^ (c << 42 | c >> 22);
+}
+
+static inline void ppi_remote_write(pp_remote *remote, const struct ppi_remote *fields)
+{
+    *remote = (pp_remote){{0}};
+    memcpy(remote, fields, sizeof *fields);
+    remote->opaque[PPI_REMOTE_WORDS - 1] = ppi_remote_checksum(remote);
+}
+
+/* False if it is damaged. */
+static inline bool ppi_remote_read(const pp_remote *remote, struct ppi_remote *fields)
+{
+    /* In vectors, and with no branch, because every access pays for this. */
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+    const pair *rest = (const pair *)&remote->opaque[PPI_REMOTE_WORDS];
+    pair any = {0};
+#pragma GCC unroll 16
+    for (size_t i = 0; i < (sizeof *remote - sizeof *fields) / sizeof any; i++)
+        any |= rest[i];
+    memcpy(fields, remote, sizeof *fields);
+    return (any[0] | any[1] | (fields->checksum ^ ppi_remote_checksum(remote))) == 0;
+}
+
+static inline bool ppi_is_within(uint64_t offset, uint64_t size, uint64_t whole)
+{
+    return offset <= whole && size <= whole - offset;
+}
+
+#endif

@@ -1,0 +1,119 @@
+/* Sends requests as parcels of the library's own, which gives them bursts, credits and replay.
+ * Answers come as control steps, so no parcel that is stuck here can hold one up. */
+#include "core/memory/request.h"
+
+#include "core/error.h"
+
+/* Bounds the answers that the owner may have to hold: about 1 MiB. */
+enum { MOST_ASKED = 256 };
+
+static bool reads(const struct ppi_intent *intent)
+{
+    return intent->verb == PPI_GET || (ppi_is_atomic(intent->verb) && intent->local);
+}
+
+static bool has_room(const struct ppi_peer *peer)
+{
+    return !ppi_outbox_is_backed_up(&peer->outbox) && peer->memory.asked_count < MOST_ASKED;
+}
+
+/* False if memory has run out. */
+static bool send_range(struct ppi_peer *peer, const struct ppi_intent *intent,
+                       struct ppi_range range, bool is_last, bool wants_answer)
+{
+    const enum ppi_verb verb = intent->verb == PPI_PUT_SIGNAL && !is_last ? PPI_PUT : intent->verb;
+    const struct ppi_request_front front = {
+        .region = intent->region,
+        .offset_and_verb = (intent->offset + range.start) << PPI_OFFSET_SHIFT | verb |
+                           (ppi_is_atomic(verb) && intent->local ? PPI_FETCHES : 0U) |
+                           (wants_answer ? PPI_WANTS_ANSWER : 0U),
+        .value = verb == PPI_GET ? range.size : intent->value,
+    };
+    const pp_chunk back = ppi_is_put(verb)  ? (pp_chunk){intent->local + range.start, range.size}
+                          : verb == PPI_GET ? (pp_chunk){0}
+                                            : (pp_chunk){&intent->expected, sizeof(uint64_t)};
+    const size_t size = sizeof front + back.size;
+
+    /* A signal says that work can begin, and its sender may well compute next. */
+    bool is_urgent = verb == PPI_PUT_SIGNAL || ppi_burst_is_urgent(peer, size);
+    uint8_t *place = ppi_burst_add_record(peer, (struct ppi_record){PPI_REQUEST, (uint16_t)size, 1},
+                                          ppi_stride(size));
+    if (!place)
+        return false;
+    memcpy(place, &front, sizeof front);
+    ppi_copy(place + sizeof front, back.data, back.size);
+    ppi_count(peer->lane, PPI_OWN_SENT, 1);
+    if (verb == PPI_PUT_SIGNAL)
+        ppi_count(peer->lane,
+                  range.size == intent->size ? PPI_SIGNALS_IN_FRAMES : PPI_SIGNALS_FOLLOWING, 1);
+    if (is_urgent) {
+        ppi_burst_flush(peer);
+        ppi_burst_left(peer);
+    }
+    return true;
+}
+
+bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_intent *intent)
+{
+    return !reads(intent) && has_room(peer) &&
+           send_range(peer, intent, (struct ppi_range){0, intent->size}, true, false);
+}
+
+enum ppi_attempt ppi_request_start(struct ppi_access *access)
+{
+    struct ppi_peer *peer = access->peer;
+    if (!has_room(peer))
+        return PPI_HELD_UP;
+    struct ppi_range range = ppi_access_next(access);
+    range.size = ppi_min(range.size, PPI_MAX_REQUESTED);
+    bool is_last = ppi_access_would_end(access, range.size);
+    bool wants_answer = access->completion || reads(&access->intent);
+    struct ppi_part *part = ppi_part_new(access, range.size, is_last);
+    if (!part)
+        return PPI_GO_ON;
+
+    if (!send_range(peer, &access->intent, range, is_last, wants_answer)) {
+        access->status = PP_ERR_MEMORY;
+    } else if (!wants_answer) {
+        ppi_access_consume(access, range.size, is_last);
+    } else {
+        peer->memory.asked_count++;
+        ppi_part_note_start(part, &peer->memory.asked);
+        return PPI_GO_ON;
+    }
+    ppi_part_free(part);
+    return PPI_GO_ON;
+}
+
+void ppi_request_complain(const struct ppi_peer *peer, pp_status status)
+{
+    struct ppi_sentence sentence;
+    ppi_save_error(&sentence);
+    ppi_transfer_fail(peer, status);
+    ppi_log(&peer->lane->job->log, PPI_LOG_ERROR, "an access with no `done` failed: %s",
+            pp_last_error());
+    ppi_restore_error(&sentence);
+}
+
+bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer)
+{
+    const pp_status status = (pp_status)answer->status;
+    if (status != PP_OK && status != PP_ERR_ACCESS && status != PP_ERR_MEMORY)
+        return false;
+    if (answer->kind == PPI_CONTROL_COMPLAINT) {
+        ppi_request_complain(peer, status);
+        return true;
+    }
+    struct ppi_part *part = ppi_list_first(&peer->memory.asked);
+    if (!part)
+        return false;
+    const struct ppi_intent *intent = &part->access->intent;
+    if (answer->size != (status == PP_OK && reads(intent) ? part->range.size : 0))
+        return false;
+    if (answer->size > 0)
+        ppi_copy(intent->local + part->range.start, answer + 1, answer->size);
+    if (peer->memory.asked_count-- == MOST_ASKED)
+        ppi_peer_attend_outbox(peer);
+    ppi_part_end(part, status);
+    return true;
+}

@@ -1,0 +1,47 @@
+/* Accesses that travel in frames, for the owner to carry out. */
+#ifndef PPI_REQUEST_H
+#define PPI_REQUEST_H
+
+#include "core/burst.h"
+#include "core/memory/access.h"
+
+/* The most bytes that go with ppi_request_send_alone. */
+enum { PPI_TINY_PUT = 8 };
+
+enum ppi_attempt ppi_request_start(struct ppi_access *access);
+
+/* For a whole access that fits one request, and that nobody waits for. False if it was not sent. */
+bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_intent *intent);
+
+/* What was read follows the answer. False if it makes no sense. */
+bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer);
+
+/* Logs the failure of an access that has no `done` to be told. */
+void ppi_request_complain(const struct ppi_peer *peer, pp_status status);
+
+/* For a signal that nobody waits for, with at most PPI_TINY_PUT bytes. It builds no frame, so it is
+ * false unless the link allows that. */
+static inline bool ppi_request_send_alone(struct ppi_peer *peer, const struct ppi_intent *intent)
+{
+    struct {
+        struct ppi_header header;
+        uint64_t record;
+    } front;
+    struct {
+        struct ppi_request_front front;
+        uint8_t bytes[PPI_TINY_PUT];
+    } body;
+    const size_t size = sizeof body.front + ppi_min(intent->size, PPI_TINY_PUT);
+    front.record = ppi_record_word((struct ppi_record){PPI_REQUEST, (uint16_t)size, 1});
+    body.front = (struct ppi_request_front){
+        intent->region, intent->offset << PPI_OFFSET_SHIFT | PPI_PUT_SIGNAL, intent->value};
+    ppi_copy_short(body.bytes, intent->local, size - sizeof body.front);
+    if (peer->burst.frame ||
+        !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &front, sizeof front, &body, size))
+        return false;
+    ppi_count(peer->lane, PPI_OWN_SENT, 1);
+    ppi_count(peer->lane, PPI_SIGNALS_IN_FRAMES, 1);
+    return true;
+}
+
+#endif

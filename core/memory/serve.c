@@ -1,0 +1,113 @@
+/* Checks a request against the region itself, carries it out straight from its frame, and answers.
+ */
+#include "core/memory/serve.h"
+
+#include "core/error.h"
+#include "core/memory/region.h"
+#include "core/outbox.h"
+
+struct request {
+    const struct ppi_request_front *front;
+    enum ppi_verb verb;
+    unsigned flags;
+    uint64_t offset, size;
+};
+
+uint64_t ppi_apply_atomic(void *word, enum ppi_verb verb, uint64_t operand, uint64_t expected)
+{
+    _Atomic uint64_t *target = word;
+    if (verb == PPI_ADD)
+        return atomic_fetch_add(target, operand);
+    if (verb == PPI_SWAP)
+        return atomic_exchange(target, operand);
+    atomic_compare_exchange_strong(target, &expected, operand);
+    return expected;
+}
+
+/* False if it is malformed. */
+static bool read_request(const pp_parcel *parcel, struct request *request)
+{
+    const struct ppi_request_front *front = parcel->data;
+    if (parcel->size < sizeof *front)
+        return false;
+    *request = (struct request){
+        .front = front,
+        .verb = front->offset_and_verb & PPI_VERB_MASK,
+        .flags = front->offset_and_verb & (PPI_FETCHES | PPI_WANTS_ANSWER),
+        .offset = front->offset_and_verb >> PPI_OFFSET_SHIFT,
+        .size = parcel->size - sizeof *front,
+    };
+    if (PPI_LIKELY(ppi_is_put(request->verb)))
+        return true;
+    if (request->verb != PPI_GET)
+        return ppi_is_atomic(request->verb) && request->size == sizeof(uint64_t);
+    request->size = front->value;
+    return request->size <= PPI_MAX_REQUESTED;
+}
+
+static bool is_allowed(const struct ppi_region *region, const struct request *request)
+{
+    if (!ppi_is_within(request->offset, request->size, region->size) ||
+        ppi_rights_for(request->verb, request->flags & PPI_FETCHES) & ~region->rights)
+        return false;
+    if (request->verb == PPI_PUT_SIGNAL)
+        return region->on_signal != NULL;
+    return !ppi_is_atomic(request->verb) ||
+           ((uintptr_t)region->data + request->offset) % sizeof(uint64_t) == 0;
+}
+
+static PPI_OUT_OF_LINE void answer(struct ppi_peer *peer, unsigned flags, pp_status status,
+                                   const void *bytes, size_t size)
+{
+    size_t whole = sizeof(struct ppi_answer) + ppi_round_up(size, PPI_ALIGNMENT);
+    struct ppi_answer *step = ppi_outbox_claim_control(peer, whole);
+    if (!step)
+        return;
+    memset((uint8_t *)step + whole - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
+    *step = (struct ppi_answer){
+        .kind = flags & PPI_WANTS_ANSWER ? PPI_CONTROL_ANSWER : PPI_CONTROL_COMPLAINT,
+        .status = (uint16_t)status,
+        .size = (uint32_t)size,
+    };
+    ppi_copy(step + 1, bytes, size);
+}
+
+static void carry_out(struct ppi_peer *peer, const struct ppi_region *region,
+                      const struct request *request)
+{
+    const struct ppi_request_front *front = request->front;
+    uint8_t *place = request->size > 0 ? region->data + request->offset : NULL;
+    uint64_t previous;
+    pp_chunk result = {0};
+    if (request->verb == PPI_GET) {
+        result = (pp_chunk){place, request->size};
+    } else if (ppi_is_atomic(request->verb)) {
+        previous =
+            ppi_apply_atomic(place, request->verb, front->value, *(const uint64_t *)(front + 1));
+        result = (pp_chunk){&previous, request->flags & PPI_FETCHES ? sizeof previous : 0};
+    } else {
+        ppi_copy(place, front + 1, request->size);
+    }
+    /* Before the answer, which would stand in the way of whatever the callback sends. */
+    if (request->verb == PPI_PUT_SIGNAL)
+        ppi_region_signal(region, peer, front->value);
+    if (request->flags & PPI_WANTS_ANSWER)
+        answer(peer, request->flags, PP_OK, result.data, result.size);
+}
+
+void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user)
+{
+    (void)user;
+    struct ppi_peer *peer = lane->peers[parcel->source];
+    struct request request;
+    if (PPI_UNLIKELY(!read_request(parcel, &request))) {
+        ppi_peer_lose(peer, ppi_fail(PP_ERR_PROVIDER, "it sent a malformed access"));
+        return;
+    }
+    struct ppi_view *view;
+    pp_status status = ppi_view_get(lane, request.front->region, &view);
+    if (PPI_LIKELY(status == PP_OK && is_allowed(view->region, &request)))
+        carry_out(peer, view->region, &request);
+    else
+        answer(peer, request.flags, status == PP_OK ? PP_ERR_ACCESS : status, NULL, 0);
+}

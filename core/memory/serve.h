@@ -1,0 +1,33 @@
+/* The owner's half of an access that came as a request. */
+#ifndef PPI_SERVE_H
+#define PPI_SERVE_H
+
+#include <parcelport.h>
+
+#include "core/memory/wire.h"
+
+/* The handler of PPI_REQUEST. */
+void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user);
+
+static inline bool ppi_is_atomic(enum ppi_verb verb)
+{
+    return verb <= PPI_COMPARE_SWAP;
+}
+
+static inline bool ppi_is_put(enum ppi_verb verb)
+{
+    return verb == PPI_PUT || verb == PPI_PUT_SIGNAL;
+}
+
+static inline unsigned ppi_rights_for(enum ppi_verb verb, bool fetches)
+{
+    if (verb == PPI_GET)
+        return PP_READ;
+    return fetches || verb == PPI_COMPARE_SWAP ? PP_READ | PP_WRITE : PP_WRITE;
+}
+
+/* Always on a processor, never a NIC, so that all atomics on a word exclude each other. Returns
+ * what the word was. */
+uint64_t ppi_apply_atomic(void *word, enum ppi_verb verb, uint64_t operand, uint64_t expected);
+
+#endif

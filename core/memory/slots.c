@@ -1,0 +1,126 @@
+/* Turns tags into signals, and counts them for each link so that none is lost or repeated. */
+#include "core/memory/slots.h"
+
+#include <stdlib.h>
+
+#include "core/memory/steps.h"
+
+struct ppi_slot {
+    struct ppi_view *view; /* NULL while it is not in use. */
+    struct ppi_route *route;
+    uint32_t epoch;
+    uint32_t next;
+    /* A rail may report a tag after its link was closed, so the slot rests until none is left. */
+    const struct ppi_rail *rail;
+    uint32_t empty_polls;
+};
+
+static bool is_live(const struct ppi_slot *slot)
+{
+    return slot->view && slot->route->link && slot->route->epoch == slot->epoch;
+}
+
+static uint32_t pop(struct ppi_slots *slots, uint32_t *first, uint32_t limit)
+{
+    uint32_t number = *first;
+    if (number == 0 || number >= limit)
+        return 0;
+    *first = slots->all[number].next;
+    return number;
+}
+
+static bool has_rested(const struct ppi_slots *slots)
+{
+    if (slots->first_resting == 0)
+        return false;
+    const struct ppi_slot *slot = &slots->all[slots->first_resting];
+    return slot->rail->empty_polls - slot->empty_polls > 1;
+}
+
+static uint32_t add(struct ppi_slots *slots, uint32_t limit)
+{
+    uint32_t number = slots->used + 1;
+    if (number >= limit)
+        return 0;
+    if (number >= slots->capacity) {
+        uint32_t capacity = slots->capacity ? 2 * slots->capacity : 16;
+        struct ppi_slot *all = reallocarray(slots->all, capacity, sizeof *all);
+        if (!all)
+            return 0;
+        slots->all = all;
+        slots->capacity = capacity;
+    }
+    return slots->used = number;
+}
+
+static uint32_t slot_limit(const struct ppi_rail *rail)
+{
+    return 1U << (ppi_value_shift(rail->tag_bits) - PPI_SLOT_SHIFT);
+}
+
+uint32_t ppi_slot_take(struct ppi_view *view, struct ppi_route *route)
+{
+    struct ppi_slots *slots = &view->lane->memory.slots;
+    const uint32_t limit = slot_limit(route->rail);
+    uint32_t number = pop(slots, &slots->first_free, limit);
+    if (number == 0 && has_rested(slots))
+        number = pop(slots, &slots->first_resting, limit);
+    if (number == 0)
+        number = add(slots, limit);
+    if (number != 0)
+        slots->all[number] = (struct ppi_slot){view, route, route->epoch, .rail = route->rail};
+    return number;
+}
+
+void ppi_slot_give(pp_port *lane, uint32_t number)
+{
+    if (number == 0)
+        return;
+    struct ppi_slots *slots = &lane->memory.slots;
+    struct ppi_slot *slot = &slots->all[number];
+    if (is_live(slot)) {
+        slot->next = slots->first_free;
+        slots->first_free = number;
+    } else {
+        slot->empty_polls = slot->rail->empty_polls;
+        *(slots->first_resting ? &slots->all[slots->last_resting].next : &slots->first_resting) =
+            number;
+        slots->last_resting = number;
+    }
+    slot->view = NULL;
+}
+
+void ppi_slots_take_signal(pp_port *lane, const struct ppi_rail *rail, uint64_t tag)
+{
+    const struct ppi_slots *slots = &lane->memory.slots;
+    uint32_t number = (uint32_t)(tag >> PPI_SLOT_SHIFT) & (slot_limit(rail) - 1);
+    /* One from a closed link is not counted, so its sender repeats it. */
+    if (number == 0 || number > slots->used || !is_live(&slots->all[number]))
+        return;
+    const struct ppi_view *view = slots->all[number].view;
+    struct ppi_route *route = slots->all[number].route;
+    route->tally.taken++;
+    ppi_region_signal(view->region, route->peer, tag >> ppi_value_shift(rail->tag_bits));
+    ppi_count(lane, PPI_OWN_HANDLED, 1);
+    if (tag & PPI_ANSWER_NOW || view->is_closing)
+        ppi_tally_report(route);
+}
+
+static void report(struct ppi_route *route, enum ppi_control_kind kind)
+{
+    struct ppi_region_step step = ppi_step_about(kind, route, 0);
+    step.number = route->tally.taken;
+    ppi_step_send(route->peer, &step);
+}
+
+void ppi_tally_report(struct ppi_route *route)
+{
+    report(route, PPI_CONTROL_TAKEN);
+}
+
+void ppi_tally_close(struct ppi_route *route)
+{
+    if (route->tally.has_guests)
+        report(route, PPI_CONTROL_SETTLED);
+    route->tally = (struct ppi_tally){.settled_epoch = route->tally.settled_epoch};
+}

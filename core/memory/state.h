@@ -1,0 +1,54 @@
+/* What one-sided memory keeps in the job, a lane, a peer and a route. */
+#ifndef PPI_MEMORY_STATE_H
+#define PPI_MEMORY_STATE_H
+
+#include <pthread.h>
+
+#include "core/list.h"
+#include "core/table.h"
+#include "core/timer.h"
+
+/* region.c. A lane takes the lock only the first time that it meets a region. */
+struct ppi_regions {
+    pthread_mutex_t lock;
+    struct ppi_table by_id;
+    uint64_t last_id; /* The assembly starts it at random. */
+};
+
+/* slots.c. Slot 0 is none. */
+struct ppi_slots {
+    struct ppi_slot *all;
+    uint32_t used, capacity;
+    uint32_t first_free, first_resting, last_resting;
+};
+
+struct ppi_lane_memory {
+    struct ppi_table views;
+    struct ppi_slots slots;
+    struct ppi_list revocations;
+    struct ppi_timer revoking;
+};
+
+struct ppi_peer_memory {
+    /* Our accesses to its regions. */
+    struct ppi_list waiting;   /* Have a part to start. */
+    struct ppi_list attaching; /* The same, once the owner has said how. */
+    struct ppi_list asked;     /* Parts that wait for an answer, in order. */
+    struct ppi_list moving;    /* Parts that were posted to a link. */
+    unsigned pending, asked_count, stripes;
+    bool awaits_room; /* One was turned down. */
+    uint32_t last_access, revocations_heard;
+    struct ppi_table attachments;
+
+    struct ppi_table guests; /* Its attachments to ours. */
+};
+
+/* Signals that went as tags on the route's present link. It starts as zeros. */
+struct ppi_tally {
+    uint32_t sent, answered;
+    uint32_t taken;
+    bool has_guests;
+    uint32_t settled_epoch; /* Up to this one, the peer has said what it took. */
+};
+
+#endif

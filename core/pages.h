@@ -1,0 +1,30 @@
+/* What the core asks of the system for pp_alloc: pages that other processes can map. */
+#ifndef PPI_PAGES_H
+#define PPI_PAGES_H
+
+#include <parcelport.h>
+
+/* The offset of pages that only this process can map. */
+#define PPI_PRIVATE UINT64_MAX
+
+struct ppi_span {
+    uint8_t *data;
+    size_t size;
+    uint64_t offset; /* In the file. None is used twice, so a peer's old mapping reaches nothing. */
+};
+
+/* One file for all of a port's pages. It starts as zeros, and one thread at a time uses it. */
+struct ppi_pages {
+    const struct ppi_pages_ops *ops;
+    int fd;
+    uint64_t end; /* 0 while there is no file. */
+};
+
+struct ppi_pages_ops {
+    /* At least `size` bytes of zeros. */
+    pp_status (*take)(struct ppi_pages *pages, size_t size, struct ppi_span *span);
+    void (*give)(struct ppi_pages *pages, const struct ppi_span *span);
+    void (*close)(struct ppi_pages *pages);
+};
+
+#endif

@@ -1,0 +1,38 @@
+/* Hash tables whose nodes live inside their items. The keys count up, so they are their own hash.
+ */
+#ifndef PPI_TABLE_H
+#define PPI_TABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* An item begins with this. */
+struct ppi_entry {
+    struct ppi_entry *next;
+    uint64_t key;
+};
+
+/* Starts as zeros. */
+struct ppi_table {
+    struct ppi_entry **buckets;
+    uint32_t bucket_count, count;
+};
+
+static inline void *ppi_table_find(const struct ppi_table *table, uint64_t key)
+{
+    struct ppi_entry *entry =
+        table->buckets ? table->buckets[key & (table->bucket_count - 1)] : NULL;
+    while (entry && entry->key != key)
+        entry = entry->next;
+    return entry;
+}
+
+/* False if memory has run out. */
+bool ppi_table_add(struct ppi_table *table, struct ppi_entry *entry);
+void ppi_table_remove(struct ppi_table *table, const struct ppi_entry *entry);
+/* Gives each item to `dispose`, which must remove it, and then frees the table. */
+void ppi_table_empty(struct ppi_table *table, void (*dispose)(void *item, void *context),
+                     void *context);
+
+#endif

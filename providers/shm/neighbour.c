@@ -1,0 +1,114 @@
+/* Touching a peer's memory directly, and keeping it out of ours.
+ *
+ * The one who enters says so and then looks; the one who bars or closes does the same the other way
+ * round. So at least one of them sees the other. */
+#include <sys/uio.h>
+
+#include "providers/shm/shm.h"
+#include "system/descriptors.h"
+
+static uint32_t next_crossing(const struct ppi_shm_link *link)
+{
+    return atomic_load_explicit(&link->ours->crossings, memory_order_relaxed) + 1;
+}
+
+static void leave(struct ppi_link *base)
+{
+    const struct ppi_shm_link *link = ppi_shm_link_of(base);
+    /* Release: whoever sees that we have left sees all that we wrote. */
+    atomic_store_explicit(&link->ours->crossings, next_crossing(link), memory_order_release);
+}
+
+/* Whatever it returns, `leave` follows. */
+static bool try_to_enter(const struct ppi_shm_link *link)
+{
+    atomic_store(&link->ours->crossings, next_crossing(link));
+    return !atomic_load(&link->theirs->is_closed);
+}
+
+static bool enter(struct ppi_link *base, uint32_t bars)
+{
+    const struct ppi_shm_link *link = ppi_shm_link_of(base);
+    if (try_to_enter(link) && atomic_load(&link->theirs->bars) == bars)
+        return true;
+    leave(base);
+    return false;
+}
+
+static uint32_t bar(struct ppi_link *base)
+{
+    const struct ppi_shm_link *link = ppi_shm_link_of(base);
+    atomic_fetch_add(&link->ours->bars, 1);
+    return atomic_load(&link->theirs->crossings);
+}
+
+static bool has_left_within(const struct ppi_shm_link *link, uint32_t mark, int timeout_ms)
+{
+    return mark % 2 == 0 || atomic_load(&link->theirs->crossings) != mark ||
+           ppi_shm_has_hung_up(link->socket, timeout_ms);
+}
+
+static bool has_left(struct ppi_link *link, uint32_t mark)
+{
+    return has_left_within(ppi_shm_link_of(link), mark, 0);
+}
+
+void ppi_shm_shut_out(struct ppi_shm_link *link)
+{
+    atomic_store(&link->ours->is_closed, 1);
+    for (uint32_t mark = atomic_load(&link->theirs->crossings); !has_left_within(link, mark, 1);)
+        continue;
+}
+
+static bool copy_across(const struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
+{
+    /* Once the peer has died, its pid may be another's. */
+    if (link->pid == 0 || ppi_shm_has_hung_up(link->socket, 0))
+        return false;
+    while (left->size > 0) {
+        const struct iovec local = {left->local, left->size};
+        const struct iovec remote = {(void *)(uintptr_t)left->address, left->size};
+        ssize_t copied = is_write ? process_vm_writev(link->pid, &local, 1, &remote, 1, 0)
+                                  : process_vm_readv(link->pid, &local, 1, &remote, 1, 0);
+        if (copied <= 0)
+            return false;
+        ppi_shm_advance(left, (size_t)copied);
+    }
+    return true;
+}
+
+static bool copy(struct ppi_link *link, const struct ppi_transfer *transfer, bool is_write)
+{
+    struct ppi_transfer left = *transfer;
+    return copy_across(ppi_shm_link_of(link), &left, is_write);
+}
+
+bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
+{
+    bool is_copied = try_to_enter(link) && copy_across(link, left, is_write);
+    leave(&link->link);
+    return is_copied;
+}
+
+static bool share(struct ppi_link *base, int fd)
+{
+    struct ppi_shm_link *link = ppi_shm_link_of(base);
+    if (!link->has_shared)
+        link->has_shared = ppi_shm_tell(link->socket, "", 1, &fd, 1);
+    return link->has_shared;
+}
+
+static void *map(struct ppi_link *base, uint64_t offset, size_t size)
+{
+    /* The file was sent before the frame that speaks of it, so it is in the socket by now. */
+    struct ppi_shm_link *link = ppi_shm_link_of(base);
+    if (link->their_file < 0)
+        ppi_descriptors_reserve(1);
+    while (link->their_file < 0 && ppi_shm_hear_knock(link->socket, &link->their_file))
+        continue;
+    return link->their_file < 0 ? NULL : ppi_memfd_map(link->their_file, offset, size);
+}
+
+const struct ppi_neighbourly_ops ppi_shm_neighbourly = {
+    share, map, ppi_memfd_unmap, enter, leave, copy, bar, has_left,
+};

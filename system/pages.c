@@ -1,0 +1,72 @@
+/* Pages of one sparse memfd, so that any number of allocations costs one descriptor. */
+#include "system/pages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "core/bytes.h"
+#include "core/error.h"
+#include "system/descriptors.h"
+#include "system/memfd.h"
+
+/* The kernel promises shared memory without looking, and would kill the process later. */
+static bool could_ever_fit(size_t size)
+{
+    struct sysinfo host;
+    return sysinfo(&host) != 0 || size / host.mem_unit <= host.totalram + host.totalswap;
+}
+
+static bool extend(struct ppi_pages *pages, size_t size)
+{
+    /* Passing this limit would raise SIGXFSZ. */
+    struct rlimit limit;
+    uint64_t end = pages->end + size;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || end > ppi_min(limit.rlim_cur, INT64_MAX))
+        return false;
+    if (pages->end == 0)
+        pages->fd = ppi_memfd_create(size);
+    if (pages->end == 0 ? pages->fd < 0 : ftruncate(pages->fd, (off_t)end) != 0)
+        return false;
+    pages->end = end;
+    return true;
+}
+
+static pp_status take(struct ppi_pages *pages, size_t size, struct ppi_span *span)
+{
+    if (!could_ever_fit(size))
+        return ppi_fail(PP_ERR_MEMORY, "pp_alloc: %zu bytes are more than this host has", size);
+    size = ppi_round_up(ppi_max(size, 1), (uint64_t)sysconf(_SC_PAGESIZE));
+    /* Without the file it is ordinary memory, which works too, if more slowly. */
+    uint64_t offset = pages->end;
+    bool is_shared = extend(pages, size);
+    const int access = PROT_READ | PROT_WRITE;
+    void *data = is_shared ? mmap(NULL, size, access, MAP_SHARED, pages->fd, (off_t)offset)
+                           : mmap(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return ppi_fail(PP_ERR_MEMORY,
+                        "pp_alloc cannot map %zu bytes: %s; each allocation is one mapping, so "
+                        "check vm.max_map_count and `ulimit -v`",
+                        size, ppi_errno_text(errno).text);
+    *span = (struct ppi_span){data, size, is_shared ? offset : PPI_PRIVATE};
+    return PP_OK;
+}
+
+static void give(struct ppi_pages *pages, const struct ppi_span *span)
+{
+    munmap(span->data, span->size);
+    if (span->offset != PPI_PRIVATE)
+        fallocate(pages->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)span->offset,
+                  (off_t)span->size);
+}
+
+static void close_file(struct ppi_pages *pages)
+{
+    if (pages->end > 0)
+        close(pages->fd);
+}
+
+const struct ppi_pages_ops ppi_memfd_pages = {take, give, close_file};
