@@ -4,7 +4,7 @@ target_link_libraries(simulator PUBLIC parcelport_internal)
 add_unit_test(sim_timelines test_timelines.c)
 target_link_libraries(test_sim_timelines PRIVATE simulator)
 
-add_executable(test_sim_seeds test_seeds.c workload.c)
+add_executable(test_sim_seeds test_seeds.c collectives.c workload.c)
 target_link_libraries(test_sim_seeds PRIVATE simulator PkgConfig::CMOCKA)
 
 if(PARCELPORT_SANITIZE)

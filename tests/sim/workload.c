@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "core/units.h"
+#include "tests/sim/collectives.h"
 #include "tests/sim/link.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
@@ -59,6 +60,7 @@ struct run {
     struct network network;
     struct coverage *coverage;
     int size;
+    uint64_t collectives[ROUNDS][SIM_LANES];
     struct rank ranks[MOST_RANKS];
     struct stream streams[MOST_RANKS][MOST_RANKS][SIM_LANES];
 };
@@ -296,7 +298,7 @@ static void work_on_lane(struct rank *rank, int index)
         if (world_chance(200))
             world_sleep(world_random(200 * PPI_MICROSECOND));
     }
-    world_ok(pp_barrier(lane));
+    run_collective(lane, rank->run->collectives[rank->round][index]);
 
     /* Another rank may need this lane to move, until pp_quiesce takes over. */
     rank->lanes_sending--;
@@ -393,6 +395,8 @@ const char *workload_run(uint64_t seed, struct coverage *coverage)
     struct run *run = sim_allocate(sizeof *run);
     run->coverage = coverage;
     run->size = 1 + (int)world_random(MOST_RANKS);
+    for (int i = 0; i < ROUNDS * SIM_LANES; i++)
+        run->collectives[i / SIM_LANES][i % SIM_LANES] = world_random(UINT32_MAX);
     run->network.most_delay = PPI_MICROSECOND << world_random(10);
     run->network.cuts = cuts[world_random(4)];
     run->network.no_rooms = world_chance(500) ? 100 : 0;

@@ -1,0 +1,44 @@
+/* One collective of each kind, small or large, while the workload's links are delayed and cut. */
+#include "tests/sim/collectives.h"
+
+#include <stdlib.h>
+
+#include "tests/sim/link.h"
+#include "tests/sim/rank.h"
+#include "tests/sim/world.h"
+
+static uint64_t value_at(int rank, size_t index)
+{
+    return (index << 8) + (uint64_t)rank;
+}
+
+void run_collective(pp_port *lane, uint64_t choice)
+{
+    enum { BARRIER, BROADCAST, ALLGATHER, ALLREDUCE, KINDS };
+    const int rank = pp_rank(lane), ranks = pp_size(lane);
+    /* Values for each rank. Over 1,024, they go in segments. */
+    const size_t each = choice / KINDS % 1500, count = each * (size_t)ranks;
+    const int kind = (int)(choice % KINDS), root = (int)(each % (size_t)ranks);
+    if (kind == BARRIER) {
+        world_ok(pp_barrier(lane));
+        return;
+    }
+
+    uint64_t *values = sim_allocate(count * sizeof *values + 1);
+    for (size_t i = 0; i < count; i++)
+        values[i] = value_at(rank, i);
+    if (kind == BROADCAST)
+        world_ok(pp_broadcast(lane, root, values, count * sizeof *values));
+    else if (kind == ALLGATHER)
+        world_ok(pp_allgather(lane, values + (size_t)rank * each, values, each * sizeof *values));
+    else
+        world_ok(pp_allreduce(lane, values, count, PP_UINT64, PP_SUM));
+
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t sum = (uint64_t)ranks * (value_at(0, i) + value_at(ranks - 1, i)) / 2;
+        world_check(
+            values[i] ==
+            (kind == ALLREDUCE ? sum : value_at(kind == BROADCAST ? root : (int)(i / each), i)));
+    }
+    free(values);
+}
