@@ -1,11 +1,13 @@
-"""The arithmetic of `tools/dev bench`, on made-up samples."""
+"""`tools/dev bench`: its arithmetic on made-up samples, and that what it would run does run."""
 
 import sys
+import time
 import unittest
 
-from programs import SOURCE
+from programs import BUILD, SOURCE
 
 sys.path.append(str(SOURCE / 'tools/bench'))
+from bench import Programs, Work, plan, seconds_each  # noqa: E402
 from results import OURS, Measurement, Row, Sample, Target, table, wanting  # noqa: E402
 
 NEAR, FAR = 60e-9, 280e-9
@@ -47,3 +49,25 @@ class Table(unittest.TestCase):
         self.assertEqual(wanting(row, [], 2), [OURS, 'peer'])
         self.assertEqual(wanting(row, measured(row, *runs), 2), ['peer'])
         self.assertEqual(wanting(row, measured(row, *runs, ('peer', 1, NEAR, NEAR)), 2), [])
+
+
+class Contenders(unittest.TestCase):
+    def check_runs(self, command, messages):
+        with self.subTest(' '.join(command)):
+            start = time.monotonic()
+            seconds = seconds_each(command)
+            self.assertTrue(0 < seconds * messages < time.monotonic() - start)
+
+    def test_each_ppperf_command_of_the_plan_runs_on_shm(self):
+        commands = {tuple(command) for row in plan(BUILD) for command in row.commands.values()
+                    if str(BUILD / 'bin/ppperf') in command and 'shm' in command}
+        self.assertGreater(len(commands), 10)
+        for command in sorted(commands):
+            self.check_runs([*command, '-n', '3', '-w', '0'], 3)
+
+    def test_peers_report_sound_times(self):
+        programs = Programs(BUILD, 'shm')
+        for size in 8, 100_000:
+            self.check_runs(programs.baseline('ucx', Work('signal', size), 20), 2 * 20)
+        for work in Work('barrier', 0), Work('allreduce', 800), Work('broadcast', 1 << 20):
+            self.check_runs(programs.mpi(work, 20), 20)

@@ -1,6 +1,7 @@
 """ppperf's output and options. How fast it finds the library is the benchmarks' business."""
 
 import csv
+import re
 import subprocess
 import time
 
@@ -10,23 +11,48 @@ PPPERF = BIN / 'ppperf'
 COLUMNS = ['iterations', '50.0_percentile_lat', 'avg_lat', 'overall_lat',
            'avg_bw', 'overall_bw', 'avg_mr', 'overall_mr']
 
+# For each test: the messages that an iteration counts as, and sizes to try.
+SIZES = 8, 1 << 20
+TESTS = {
+    **dict.fromkeys(['am_lat', 'call_lat', 'signal_lat', 'put_lat'], (2, SIZES)),
+    **dict.fromkeys(['am_bw', 'put_bw', 'get', 'get_bw'], (1, SIZES)),
+    **dict.fromkeys(['broadcast', 'allgather', 'allreduce'], (1, SIZES)),
+    'fadd': (1, [8]),
+    'barrier': (1, [0]),
+}
+
 
 class Output(ProgramTest):
-    def final_line(self, *options, provider='shm'):
-        output = self.output_of(*pprun(2, provider), PPPERF, '-f', '-v', *options)
+    def final_line(self, *options, provider='shm', ranks=2):
+        output = self.output_of(*pprun(ranks, provider), PPPERF, '-f', '-v', *options)
         heading, line = csv.reader(output.splitlines())
         self.assertEqual(heading, COLUMNS)
         return dict(zip(COLUMNS, map(float, line), strict=True))
 
     def test_columns_agree_with_each_other_and_with_the_clock(self):
         for provider in PROVIDERS:
-            for test, trips in ('am_lat', 2), ('am_bw', 1):
-                for size in 8, 1 << 20:
-                    with self.subTest(provider=provider, test=test, size=size):
-                        start = time.monotonic()
-                        line = self.final_line('-t', test, '-s', str(size), '-n', '50',
-                                               provider=provider)
-                        self.check_line(line, size, trips, time.monotonic() - start)
+            for test, (trips, sizes) in TESTS.items():
+                for size in sizes:
+                    self.check_run(f'-t {test}', size, trips, provider=provider)
+
+    def test_memory_from_pp_alloc_and_thread_modes(self):
+        for test in 'signal_lat', 'put_lat', 'get_bw', 'fadd', 'am_lat':
+            self.check_run(f'-t {test} -m alloc', 8, TESTS[test][0])
+        for mode in 'single', 'serialized', 'multi':
+            self.check_run(f'-t am_bw -m host -M {mode}', 8, 1)
+
+    def test_collectives_take_any_number_of_ranks(self):
+        for ranks in 1, 3:
+            for test in 'broadcast', 'allgather', 'allreduce':
+                self.check_run(f'-t {test}', 40_000, 1, ranks=ranks)
+        self.assertIn('barrier, 0 bytes, 3 ranks, on shm',
+                      self.output_of(*pprun(3), PPPERF, '-t', 'barrier', '-n', '5'))
+
+    def check_run(self, options, size, trips, **job):
+        with self.subTest(options, size=size, **job):
+            start = time.monotonic()
+            line = self.final_line(*options.split(), '-s', str(size), '-n', '50', **job)
+            self.check_line(line, size, trips, time.monotonic() - start)
 
     def check_line(self, line, size, trips, seconds):
         rate, latency = line['overall_mr'], line['overall_lat']
@@ -47,6 +73,12 @@ class Output(ProgramTest):
             with self.subTest(options):
                 line = self.final_line('-t', 'am_bw', '-n', '100', *options.split())
                 self.assertEqual(line['iterations'], 100)
+        for options in ('put_bw -s 0', 'put_bw -W 7 -O 3 -w 0', 'get_bw -s 300K -O 1',
+                        'get_bw -O 1000 -W 33', 'signal_lat -s 0', 'call_lat -s 0',
+                        'put_lat -s 1 -w 300'):
+            with self.subTest(options):
+                self.assertEqual(self.final_line('-n', '100', '-t', *options.split())['iterations'],
+                                 100)
 
     def test_table_names_the_test_and_ends_with_a_final_line(self):
         lines = self.output_of(*pprun(2), PPPERF, '-t', 'am_lat', '-n', '20').splitlines()
@@ -69,7 +101,9 @@ class Output(ProgramTest):
 class Usage(ProgramTest):
     def test_help_lists_the_tests(self):
         for option in '-h', '--help':
-            self.assertRegex(self.output_of(PPPERF, option), r'(?s)^usage:.*am_lat.*am_bw')
+            text = self.output_of(PPPERF, option)
+            self.assertRegex(text, '^usage:')
+            self.assertCountEqual(re.findall(r'^  (\w+) ', text, re.MULTILINE), TESTS)
 
     def test_bad_options_are_refused_with_the_reason(self):
         for options, reason in {
@@ -86,7 +120,14 @@ class Usage(ProgramTest):
             '-t am_bw -s 1.5K': "-s takes a whole number, not '1.5K'",
             '-t am_bw -w 99999999999999999999': 'too large',
             '-t am_bw -s 17179869184G': 'too large',
-            '-t am_lat -W 64': 'am_lat has one parcel in flight',
+            '-t am_lat -W 64': 'am_lat has one operation in flight',
+            '-t get -O 2': 'get has one operation in flight',
+            '-t fadd -s 4': 'for fadd, -s must be 8',
+            '-t put_lat -s 0': 'for put_lat, -s must be at least 1',
+            '-t barrier -s 8': 'for barrier, -s must be 0',
+            '-t allreduce -s 12': 'for allreduce, -s must be a multiple of 8',
+            '-t get -m cuda': "-m takes host or alloc, not 'cuda'",
+            '-t get -M many': "-M takes single, serialized or multi, not 'many'",
         }.items():
             with self.subTest(options):
                 self.assert_fails(2, reason, PPPERF, *options.split())

@@ -14,8 +14,11 @@ from pathlib import Path
 from results import OURS, Measurement, Row, Sample, Target, table, wanting
 
 MPI, FABRIC, MACHINE, FEW_RANKS = 'Open MPI', 'bare libfabric', 'bare machine', '2 ranks'
+UCX, PARCELS, SINGLE = 'UCX', 'am_lat', 'threads=single'
 KIB, MIB = 1 << 10, 1 << 20
 MOST_TRIES = 5  # For each run that is wanted, while the processors keep moving.
+# The other kinds of work have ppperf's names.
+PPPERF_TESTS = {'latency': 'am_lat', 'stream': 'am_bw', 'signal': 'signal_lat', 'call': 'call_lat'}
 Command = list[str]
 
 
@@ -41,7 +44,7 @@ class Programs:
 
     def ppperf(self, work: Work, count: int, *pprun_options: str) -> Command:
         return self.pprun(2, '--bind', 'core', *pprun_options, str(self.build / 'bin/ppperf'),
-                          '-t', 'am_lat' if work.kind == 'latency' else 'am_bw', '-f', '-v',
+                          '-t', PPPERF_TESTS.get(work.kind, work.kind), '-f', '-v',
                           '-s', str(work.size), '-n', str(count), '-w', str(count // 10),
                           '-W', str(work.window))
 
@@ -61,8 +64,7 @@ class Programs:
                           *self.baseline('empty_progress', Work('progress', 0), count))
 
 
-def plan(build: Path) -> list[Row]:
-    """Each count makes its run last a few tenths of a second."""
+def parcel_rows(build: Path) -> list[Row]:
     small, medium = Work('latency', 8), Work('latency', 64 * KIB)
     windows, stream, large = Work('stream', 8, 64), Work('stream', 8), Work('stream', MIB)
     uncoalesced = ('-x', 'PP_COALESCE=off')
@@ -134,6 +136,58 @@ def plan(build: Path) -> list[Row]:
     ]
 
 
+def rows_against_parcels(ours: Programs, trips: int, parcels: int) -> list[Row]:
+    """What signals, calls and locks cost, beside plain parcels."""
+    signal, stream = Work('signal', 8), Work('stream', 8)
+    plain = ours.ppperf(Work('latency', 8), trips)
+    return [
+        Row(f'{ours.provider}, 8 B signal_lat', 'µs', {
+            OURS: ours.ppperf(signal, trips),
+            PARCELS: plain,
+        }, Target(PARCELS, 1.1)),
+        Row(f'{ours.provider}, 8 B signal_lat, pp_alloc', 'µs', {
+            OURS: [*ours.ppperf(signal, trips), '-m', 'alloc'],
+            PARCELS: plain,
+        }, Target(PARCELS, 1.1)),
+        Row(f'{ours.provider}, 8 B call_lat', 'µs', {
+            OURS: ours.ppperf(Work('call', 8), trips),
+            PARCELS: plain,
+        }, Target(PARCELS, 1.15)),
+        Row(f'{ours.provider}, 8 B rate, threads=multi', 'M/s', {
+            OURS: [*ours.ppperf(stream, parcels), '-M', 'multi'],
+            SINGLE: [*ours.ppperf(stream, parcels), '-M', 'single'],
+        }, Target(SINGLE, 0.7)),
+    ]
+
+
+def collective_rows(ours: Programs, small: int, large: int) -> list[Row]:
+    return [
+        Row(f'{ours.provider}, collective: {name}', 'µs', {
+            OURS: ours.ppperf(work, count),
+            MPI: ours.mpi(work, count),
+        }) for name, work, count in (('barrier', Work('barrier', 0), small),
+                                     ('8 B allreduce', Work('allreduce', 8), small),
+                                     ('16 MiB allreduce', Work('allreduce', 16 * MIB), large),
+                                     ('16 MiB broadcast', Work('broadcast', 16 * MIB), 2 * large))]
+
+
+def plan(build: Path) -> list[Row]:
+    """Each count makes its run last a few tenths of a second."""
+    shm, tcp = Programs(build, 'shm'), Programs(build, 'tcp')
+    signal = Work('signal', 8)
+    return [
+        *parcel_rows(build),
+        *rows_against_parcels(shm, trips=1_000_000, parcels=40_000_000),
+        *rows_against_parcels(tcp, trips=20_000, parcels=20_000_000),
+        Row('tcp, 8 B signal_lat, beside UCX', 'µs', {
+            OURS: tcp.ppperf(signal, 20_000),
+            UCX: tcp.baseline('ucx', signal, 10_000),
+        }, Target(UCX, 0.6)),
+        *collective_rows(shm, small=1_000_000, large=100),
+        *collective_rows(tcp, small=20_000, large=30),
+    ]
+
+
 def seconds_each(command: Command) -> float:
     """Runs ppperf, which prints CSV, or another program, which prints the seconds alone."""
     # Debian's libfabric would otherwise leave a file behind after a crash.
@@ -172,12 +226,14 @@ def main() -> None:
     parser.add_argument('--build', type=Path, default='build/release', help='the build folder')
     parser.add_argument('--rounds', type=int, default=3,
                         help='runs of each contender that must have seen one placement (3)')
-    parser.add_argument('--only', default='', metavar='WORDS',
-                        help='measure the rows that have all these words, such as "tcp latency"')
+    parser.add_argument('--only', action='append', metavar='WORDS',
+                        help='measure the rows that have all these words, such as "tcp latency"; '
+                             'repeat it for more')
     parser.add_argument('--commands', action='store_true', help='print the commands, and run none')
     options = parser.parse_args()
+    choices = [words.split() for words in options.only or ['']]
     rows = [row for row in plan(options.build)
-            if all(word in row.name for word in options.only.split())]
+            if any(all(word in row.name for word in words) for words in choices)]
     if not rows or options.rounds < 1:
         parser.error('that leaves nothing to measure')
 

@@ -1,4 +1,6 @@
-/* ppperf's two workloads on MPI, between two ranks. */
+/* ppperf's parcel tests and collectives on MPI, between two ranks. */
+#include <string.h>
+
 #include <mpi.h>
 
 #include "workload.h"
@@ -46,10 +48,32 @@ static void stream(long count)
     }
 }
 
+static void barrier(long count)
+{
+    while (count-- > 0)
+        MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void broadcast(long count)
+{
+    while (count-- > 0)
+        MPI_Bcast(work.incoming, (int)work.size, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
+static void allreduce(long count)
+{
+    /* Zeros, as in ppperf: they stay the same however often they are summed. */
+    memset(work.incoming, 0, work.size);
+    while (count-- > 0)
+        MPI_Allreduce(MPI_IN_PLACE, work.incoming, (int)(work.size / sizeof(double)), MPI_DOUBLE,
+                      MPI_SUM, MPI_COMM_WORLD);
+}
+
 int main(int argc, char **argv)
 {
     static const struct workload workloads[] = {
-        {"latency", ping_pong, 2}, {"stream", stream, 1}, {0}};
+        {"latency", ping_pong, 2},   {"stream", stream, 1},       {"barrier", barrier, 1},
+        {"broadcast", broadcast, 1}, {"allreduce", allreduce, 1}, {0}};
     int rank;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

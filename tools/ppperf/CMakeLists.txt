@@ -1,3 +1,4 @@
-add_executable(ppperf main.c meter.c options.c parcels.c report.c run.c)
+add_executable(ppperf calls.c collectives.c main.c meter.c one_sided.c options.c
+               parcels.c report.c run.c)
 target_link_libraries(ppperf PRIVATE parcelport)
 install(TARGETS ppperf)

@@ -1,4 +1,4 @@
-/* ppperf: measures latency, bandwidth and parcel rate between two ranks. */
+/* ppperf: measures the latency, bandwidth and rate of each kind of operation. */
 #include <stdio.h>
 
 #include "options.h"

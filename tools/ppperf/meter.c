@@ -44,7 +44,7 @@ static double mean_seconds(struct moment from, struct moment to)
 
 static void report(struct meter *meter, enum stage stage)
 {
-    const double parcels_each = meter->options->test->ping_pong ? 2 : 1;
+    const double parcels_each = meter->options->test->pace == PING_PONG ? 2 : 1;
     const struct figures figures = {
         .iterations = meter->sampled.iterations,
         .median = median_seconds(meter) / parcels_each,
@@ -66,8 +66,12 @@ static void record(struct meter *meter, uint64_t iterations)
 
 void meter_start(struct meter *meter, const struct options *options, enum meter_mode mode)
 {
-    /* The clock costs as much as ten streamed parcels, so a stream reads it every 256 KiB or so. */
-    uint64_t stride = options->test->ping_pong ? 1 : 1 + (256 << 10) / (options->size + 24);
+    /* The clock costs as much as ten streamed parcels, so a stream reads it every 256 KiB or so.
+     * Only a ping-pong has a trip to hide it behind. */
+    const enum pace pace = options->test->pace;
+    uint64_t stride = 1 + (256 << 10) / (options->size + 24);
+    if (pace != STREAM)
+        stride = pace == PING_PONG ? 1 : least_of(stride, 16);
     *meter = (struct meter){
         .options = options,
         .shows_progress = mode == METER_REPORTING && !options->final_only,

@@ -14,25 +14,31 @@
 #define UNSET UINT64_MAX
 #define MOST (UINT64_C(1) << 60)
 
-static const struct test *const tests[] = {&am_lat, &am_bw, NULL};
+static const struct test *const tests[] = {
+    &am_lat, &am_bw, &call_lat, &signal_lat, &put_lat,   &put_bw,    &get,
+    &get_bw, &fadd,  &barrier,  &broadcast,  &allgather, &allreduce, NULL};
 
 static void print_help(void)
 {
-    puts("usage: pprun -n 2 ppperf -t TEST [OPTION...]\n\nTests:");
+    puts("usage: pprun -n 2 ppperf -t TEST [OPTION...]\n\nTests (collectives take any number of "
+         "ranks):");
     for (const struct test *const *test = tests; *test; test++)
-        printf("  %-10s%s\n", (*test)->name, (*test)->summary);
-    puts("\nOptions:\n"
-         "  -t TEST   The test to run\n"
-         "  -s SIZE   Bytes in a parcel (8)\n"
-         "  -n COUNT  Iterations (1000000)\n"
-         "  -w COUNT  Iterations before the clock starts (a tenth of -n, up to 10000)\n"
-         "  -O COUNT  In a stream, the most large parcels posted and not yet done (32)\n"
-         "  -W COUNT  In a stream, wait for an acknowledgement after this many parcels (0: never)\n"
-         "  -f        Print only the final figures, without a line each second\n"
-         "  -v        Print CSV\n"
-         "  -h        Print this help\n\n"
-         "Numbers may end in K, M or G. These and MB are binary: 1M is 1048576.\n"
-         "Settings come from the environment, as in `pprun -x PP_COALESCE=off`.");
+        printf("  %-12s%s\n", (*test)->name, (*test)->summary);
+    puts(
+        "\nOptions:\n"
+        "  -t TEST   The test to run\n"
+        "  -s SIZE   Bytes in a message (8)\n"
+        "  -n COUNT  Iterations (1000000)\n"
+        "  -w COUNT  Iterations before the clock starts (a tenth of -n, up to 10000)\n"
+        "  -O COUNT  In a stream, the most transfers begun and not yet done (32)\n"
+        "  -W COUNT  In a stream, wait for an acknowledgement after this many messages (0: never)\n"
+        "  -m TYPE   The buffers' memory: host, from malloc, or alloc, from pp_alloc (host)\n"
+        "  -M MODE   The setting `threads`: single, serialized (the same) or multi\n"
+        "  -f        Print only the final figures, without a line each second\n"
+        "  -v        Print CSV\n"
+        "  -h        Print this help\n\n"
+        "Numbers may end in K, M or G. These and MB are binary: 1M is 1048576.\n"
+        "Settings come from the environment, as in `pprun -x PP_COALESCE=off`.");
 }
 
 /* Returns false. */
@@ -74,6 +80,21 @@ static bool parse_test(const char *name, const struct test **found)
     return refuse("there is no test '%s'", name);
 }
 
+static bool parse_memory(const char *name, enum memory *memory)
+{
+    *memory = strcmp(name, "alloc") == 0 ? MEMORY_ALLOC : MEMORY_HOST;
+    return *memory == MEMORY_ALLOC || strcmp(name, "host") == 0 ||
+           refuse("-m takes host or alloc, not '%s'", name);
+}
+
+static bool parse_thread_mode(const char *name, const char **settings)
+{
+    const bool is_multi = strcmp(name, "multi") == 0;
+    *settings = is_multi ? "threads=multi" : "threads=single";
+    return is_multi || strcmp(name, "single") == 0 || strcmp(name, "serialized") == 0 ||
+           refuse("-M takes single, serialized or multi, not '%s'", name);
+}
+
 /* `letter` is from getopt, and `word` is the argument that it finished last. */
 static bool apply(int letter, const char *word, struct options *options)
 {
@@ -90,6 +111,10 @@ static bool apply(int letter, const char *word, struct options *options)
         return parse_number(letter, optarg, 1, &options->outstanding);
     case 'W':
         return parse_number(letter, optarg, 0, &options->window);
+    case 'm':
+        return parse_memory(optarg, &options->memory);
+    case 'M':
+        return parse_thread_mode(optarg, &options->settings);
     case 'f':
         options->final_only = true;
         return true;
@@ -108,13 +133,18 @@ static bool apply(int letter, const char *word, struct options *options)
 /* Checks the options against each other, and fills in those that were left out. */
 static bool settle(struct options *options)
 {
-    if (!options->test)
+    const struct test *test = options->test;
+    if (!test)
         return refuse("choose a test with -t");
-    if (options->test->ping_pong && (options->window > 1 || options->outstanding > 1))
-        return refuse("%s has one parcel in flight, so -O and -W cannot be over 1",
-                      options->test->name);
+    if (test->pace != STREAM && (options->window > 1 || options->outstanding > 1))
+        return refuse("%s has one operation in flight, so -O and -W cannot be over 1", test->name);
+    if (options->size == UNSET)
+        options->size = test == &barrier ? 0 : 8;
+    const char *wanted = test->objects_to ? test->objects_to(options->size) : NULL;
+    if (wanted)
+        return refuse("for %s, -s must be %s", test->name, wanted);
     if (options->outstanding == 0)
-        options->outstanding = 32;
+        options->outstanding = test->pace == ONE_AT_A_TIME ? 1 : 32;
     if (options->warm_up == UNSET)
         options->warm_up = least_of(options->iterations / 10, 10000);
     return true;
@@ -123,9 +153,9 @@ static bool settle(struct options *options)
 enum verdict parse_options(int argc, char **argv, struct options *options)
 {
     static const struct option long_options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    *options = (struct options){.size = 8, .iterations = 1000000, .warm_up = UNSET};
+    *options = (struct options){.size = UNSET, .iterations = 1000000, .warm_up = UNSET};
     int letter;
-    while ((letter = getopt_long(argc, argv, ":t:s:n:w:O:W:fvh", long_options, NULL)) != -1) {
+    while ((letter = getopt_long(argc, argv, ":t:s:n:w:O:W:m:M:fvh", long_options, NULL)) != -1) {
         if (letter == 'h') {
             print_help();
             return OPTIONS_HELPED;

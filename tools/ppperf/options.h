@@ -5,12 +5,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum memory { MEMORY_HOST, MEMORY_ALLOC };
+
 struct options {
     const struct test *test;
     uint64_t size;
     uint64_t iterations, warm_up;
-    uint64_t outstanding; /* Posts whose `done` has not run. */
-    uint64_t window;      /* Parcels between acknowledgements, or 0 for one stream. */
+    uint64_t outstanding; /* Operations whose `done` has not run. */
+    uint64_t window;      /* Iterations between acknowledgements, or 0 for one stream. */
+    enum memory memory;
+    const char *settings; /* For pp_open. */
     bool final_only, csv;
 };
 

@@ -18,7 +18,7 @@ static void on_payload(pp_port *port, const pp_parcel *parcel, void *user)
         run_fail(run, "a parcel is too large; give both ranks the same -s");
     if (parcel->size > 0)
         memcpy(run->incoming, parcel->data, parcel->size);
-    run->arrivals++;
+    tally_add(&run->arrivals);
 }
 
 static pp_status place(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks, void **context,
@@ -32,32 +32,18 @@ static pp_status place(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks,
     return PP_OK;
 }
 
-static void on_done(pp_port *port, pp_status status, void *user)
-{
-    (void)port;
-    struct run *run = user;
-    run_check(run, status);
-    run->outstanding--;
-}
-
 static void prepare(struct run *run)
 {
-    run_check(run, pp_register(run->port, "payload", on_payload, run, &run->payload));
-    run_check(run, pp_set_placer(run->port, run->payload, place));
+    run_check(run, pp_register(run->port, "payload", on_payload, run, &run->action));
+    run_check(run, pp_set_placer(run->port, run->action, place));
 }
 
 static void post_payload(struct run *run)
 {
     const pp_chunk chunk = {run->outgoing, run->options->size};
-    const pp_done done = {on_done, run};
-    while (run->outstanding >= run->options->outstanding)
-        pp_progress(run->port);
-    run->outstanding++;
-    pp_status status;
-    while ((status = pp_post(run->port, run->peer, run->payload, NULL, 0, &chunk, 1, done)) ==
-           PP_AGAIN)
-        pp_progress(run->port);
-    run_check(run, status);
+    const pp_done done = run_next_done(run);
+    while (run_retries(run, pp_post(run->port, run->peer, run->action, NULL, 0, &chunk, 1, done)))
+        continue;
 }
 
 static inline void send_payloads(struct run *run, uint64_t count)
@@ -65,7 +51,7 @@ static inline void send_payloads(struct run *run, uint64_t count)
     const size_t size = run->options->size;
     if (size <= MOST_SENT)
         while (count-- > 0)
-            run_check(run, pp_send(run->port, run->peer, run->payload, run->outgoing, size));
+            run_check(run, pp_send(run->port, run->peer, run->action, run->outgoing, size));
     else
         while (count-- > 0)
             post_payload(run);
@@ -73,14 +59,7 @@ static inline void send_payloads(struct run *run, uint64_t count)
 
 static void acknowledge(struct run *run)
 {
-    run_check(run, pp_send(run->port, run->peer, run->payload, NULL, 0));
-}
-
-static inline void await(struct run *run, uint64_t count)
-{
-    while (run->arrivals < count)
-        pp_progress(run->port);
-    run->arrivals -= count;
+    run_check(run, pp_send(run->port, run->peer, run->action, NULL, 0));
 }
 
 /* ---- am_lat ---- */
@@ -91,14 +70,14 @@ static void ping(struct run *run, uint64_t iterations, struct meter *meter)
         send_payloads(run, 1);
         /* Here the clock is read while the parcel travels, and adds nothing to the trip. */
         meter_mark(meter, done);
-        await(run, 1);
+        run_await_arrivals(run, 1);
     }
 }
 
 static void pong(struct run *run, uint64_t iterations)
 {
     for (uint64_t done = 0; done < iterations; done++) {
-        await(run, 1);
+        run_await_arrivals(run, 1);
         send_payloads(run, 1);
     }
 }
@@ -106,7 +85,7 @@ static void pong(struct run *run, uint64_t iterations)
 const struct test am_lat = {
     .name = "am_lat",
     .summary = "Parcel latency: half of a round trip",
-    .ping_pong = true,
+    .pace = PING_PONG,
     .prepare = prepare,
     .lead = ping,
     .follow = pong,
@@ -114,16 +93,10 @@ const struct test am_lat = {
 
 /* ---- am_bw ---- */
 
-/* How many parcels go before the next acknowledgement. */
-static uint64_t next_window(const struct run *run, uint64_t left)
-{
-    return run->options->window ? least_of(run->options->window, left) : left;
-}
-
 static void stream(struct run *run, uint64_t iterations, struct meter *meter)
 {
     for (uint64_t sent = 0; sent < iterations;) {
-        const uint64_t window_end = sent + next_window(run, iterations - sent);
+        const uint64_t window_end = sent + run_next_window(run, iterations - sent);
         while (sent < window_end) {
             uint64_t burst = least_of(meter->stride, window_end - sent);
             meter_mark(meter, sent);
@@ -131,15 +104,15 @@ static void stream(struct run *run, uint64_t iterations, struct meter *meter)
             sent += burst;
         }
         /* So the clock stops only when the receiver has handled the last parcel. */
-        await(run, 1);
+        run_await_arrivals(run, 1);
     }
 }
 
 static void drain(struct run *run, uint64_t iterations)
 {
     for (uint64_t left = iterations; left > 0;) {
-        const uint64_t window = next_window(run, left);
-        await(run, window);
+        const uint64_t window = run_next_window(run, left);
+        run_await_arrivals(run, window);
         acknowledge(run);
         left -= window;
     }
@@ -148,6 +121,7 @@ static void drain(struct run *run, uint64_t iterations)
 const struct test am_bw = {
     .name = "am_bw",
     .summary = "Parcel bandwidth and rate: a stream in one direction",
+    .pace = STREAM,
     .prepare = prepare,
     .lead = stream,
     .follow = drain,

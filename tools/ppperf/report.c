@@ -10,20 +10,22 @@
     "+--------------+--------------+----------+---------+---------+----------+----------+" \
     "-----------+-----------+\n"
 
-void report_heading(const struct options *options, const char *provider)
+void report_heading(const struct options *options, const char *provider, int ranks)
 {
     if (options->csv) {
         puts("iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,"
              "overall_mr");
         return;
     }
-    char title[128];
-    snprintf(title, sizeof title, "parcelport %s: %s, %" PRIu64 " bytes, on %s", pp_version(),
-             options->test->name, options->size, provider);
+    char job[32] = "", title[128];
+    if (options->test->is_collective)
+        snprintf(job, sizeof job, ", %d rank%s", ranks, ranks == 1 ? "" : "s");
+    snprintf(title, sizeof title, "parcelport %s: %s, %" PRIu64 " bytes%s, on %s", pp_version(),
+             options->test->name, options->size, job, provider);
     printf(RULE "| %-104s |\n" RULE, title);
     printf("|              |              |       %s (usec)        |   bandwidth (MB/s)  |"
            "  message rate (msg/s) |\n" RULE,
-           options->test->ping_pong ? " latency" : "overhead");
+           options->test->pace == STREAM ? "overhead" : " latency");
     printf("|    %5s     | # iterations | 50.0%%ile | average | overall |  average |  overall |"
            "  average  |  overall  |\n" RULE,
            options->final_only ? "Test" : "Stage");

@@ -6,7 +6,7 @@
 
 enum stage { STAGE_PROGRESS, STAGE_FINAL };
 
-/* Times are in seconds for each parcel. */
+/* Times are in seconds for each message or operation. */
 struct figures {
     uint64_t iterations;
     double median;
@@ -14,7 +14,7 @@ struct figures {
     double overall; /* Since the start. */
 };
 
-void report_heading(const struct options *options, const char *provider);
+void report_heading(const struct options *options, const char *provider, int ranks);
 void report_line(const struct options *options, enum stage stage, const struct figures *figures);
 
 #endif
