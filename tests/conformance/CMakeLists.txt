@@ -15,6 +15,7 @@ set(topics
     collective_faults
     collectives
     errors
+    event_loop
     failed_calls
     handlers
     keeping
@@ -66,4 +67,14 @@ endforeach()
 # Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
 if(huge IN_LIST release_topics)
     set_property(TEST conformance.shm+no-cross-memory.huge APPEND PROPERTY LABELS soak)
+endif()
+
+# The event loop's full million rounds take up to a minute on each provider.
+if(NOT PARCELPORT_SANITIZE)
+    foreach(provider self shm tcp)
+        set(name conformance.${provider}.event_loop_million)
+        add_test(NAME ${name} COMMAND conformance ${provider} event_loop "*other_threads*")
+        set_tests_properties(${name} PROPERTIES
+            ENVIRONMENT EVENT_LOOP_ROUNDS=1000000 LABELS "soak;release-only" TIMEOUT 900)
+    endforeach()
 endif()
