@@ -18,6 +18,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     if (!lane)
         return NULL;
     *lane = (pp_port){.job = job, .index = index, .burst = 1};
+    lane->pool.keeps_apart = job->settings.lanes > 1;
     lane->pool.large_limit = job->receive_budget;
     ppi_mutex_init(&lane->mutex);
     ppi_list_init(&lane->attention);

@@ -22,8 +22,7 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     if (lane->peers[rank])
         return lane->peers[rank];
 
-    struct ppi_peer *peer =
-        aligned_alloc(PPI_CACHE_LINE, ppi_round_up(sizeof *peer, PPI_CACHE_LINE));
+    struct ppi_peer *peer = ppi_allocate_apart(sizeof *peer);
     if (!peer)
         return NULL;
     *peer = (struct ppi_peer){.lane = lane, .rank = rank, .wake_at = PPI_NEVER};

@@ -214,7 +214,7 @@ pp_status ppi_calls_grow(pp_port *lane)
     if (calls->count == 1U << PPI_CALL_INDEX_BITS)
         return ppi_fail(PP_ERR_LIMIT, "a lane has at most %u calls outstanding; wait for replies",
                         calls->count);
-    struct ppi_call *call = make_room(calls) ? malloc(sizeof *call) : NULL;
+    struct ppi_call *call = make_room(calls) ? ppi_pool_take(&lane->pool, sizeof *call) : NULL;
     if (!call)
         return ppi_out_of_memory("a call");
     *call = (struct ppi_call){.id = id_before_first_use(lane, calls->count),

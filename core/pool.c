@@ -62,7 +62,9 @@ static void *pop(struct ppi_pool *pool, unsigned bin)
 
 static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
 {
-    if (rounded < PPI_KIB)
+    if (pool->keeps_apart && rounded < LARGE)
+        rounded = ppi_round_up(rounded, PPI_CACHE_LINE);
+    else if (rounded < PPI_KIB)
         return malloc(rounded);
     bool huge = rounded >= 2 * HUGE_PAGE;
     void *block;
@@ -75,7 +77,7 @@ static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
     /* Faulting small pages in costs several times the copy that fills them. Only advice. */
     if (huge)
         madvise(block, rounded, MADV_HUGEPAGE);
-    if (pool->place)
+    if (pool->place && rounded >= PPI_KIB)
         pool->place(block, rounded, pool->node);
     return block;
 }

@@ -2,6 +2,7 @@
 #ifndef PPI_POOL_H
 #define PPI_POOL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,6 +12,7 @@ struct ppi_pool {
     struct ppi_spare *spares[PPI_POOL_BINS];
     uint64_t small_bytes, large_bytes; /* Lying spare. */
     uint64_t large_limit;
+    bool keeps_apart; /* There are other lanes, so even a small block takes whole cache lines. */
     /* NULL, or the system's way to put new blocks on NUMA node `node`. */
     void (*place)(void *block, size_t size, int node);
     int node;

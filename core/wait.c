@@ -10,8 +10,8 @@
 /* Long enough to outlast a peer's own wake-up, or two ranks would take turns to fall asleep. */
 #define SPIN (200 * PPI_MICROSECOND)
 enum { PASSES_A_CLOCK_READ = 32 };
-/* How long a spinner stands back for another thread's burst: at first, and at most in one go. */
-enum { SHORTEST_GAP = 256, LONGEST_GAP = 32 * PPI_MICROSECOND };
+/* How long a waiter stands back for another thread's burst: at first, and at most in one go. */
+enum { SHORTEST_GAP = PPI_MICROSECOND, LONGEST_GAP = 32 * PPI_MICROSECOND };
 
 struct wait {
     pp_port *lane;
@@ -90,12 +90,33 @@ static void let_burst_grow(pp_port *lane)
     ppi_lock(lane);
 }
 
+/* The lane as a waiter last saw it, when it had an event or had stood back. */
+struct mark {
+    uint64_t sent;
+    unsigned handovers;
+};
+
+static struct mark mark_of(const pp_port *lane)
+{
+    return (struct mark){parcels_sent(lane), lane->mutex.handovers};
+}
+
+/* One parcel is no burst: its sender may be waiting for the answer. */
+static void mind_bursts(pp_port *lane, struct mark *mark)
+{
+    const bool is_burst =
+        parcels_sent(lane) - mark->sent > 1 && lane->mutex.handovers != mark->handovers;
+    if (is_burst)
+        let_burst_grow(lane);
+    if (is_burst || lane->events > 0)
+        *mark = mark_of(lane);
+}
+
 /* Lets other threads at the lane, and meanwhile drives the other lanes. */
-static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait)
+static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait, struct mark *mark)
 {
     pp_port *lane = wait->lane;
     const bool has_company = lane->sleepers.spinners > 1 || ppi_is_polled(lane);
-    const uint64_t sent = parcels_sent(lane);
     bool is_busy = false;
     ppi_unlock(lane);
     if (has_company)
@@ -109,8 +130,7 @@ static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait)
         ppi_unlock(other);
     }
     ppi_lock_last(lane);
-    if (parcels_sent(lane) != sent && wait->may_spin && !has_company)
-        let_burst_grow(lane);
+    mind_bursts(lane, mark);
     return is_busy;
 }
 
@@ -119,10 +139,11 @@ static bool drive(const struct wait *wait)
 {
     pp_port *lane = wait->lane;
     uint64_t deadline = 0, spin_until = 0, tick = lane->last_tick;
+    struct mark mark = mark_of(lane);
     bool was_busy = true, is_spinning = wait->may_spin && wait->timeout > 0;
     for (unsigned passes = 1;; passes++) {
         bool is_busy =
-            (wait->other_count > 0 || (lane->is_shared && passes > 1)) && step_aside(wait);
+            (wait->other_count > 0 || (lane->is_shared && passes > 1)) && step_aside(wait, &mark);
         is_busy |= ppi_pass(lane);
         if (wait->is_over(wait->context))
             return true;

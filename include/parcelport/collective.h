@@ -21,8 +21,8 @@ extern "C" {
 PP_API pp_status pp_barrier(pp_port *port);
 
 /* Returns once every parcel and transfer so far, and every one that their callbacks caused, is
- * done. It drives all lanes, and meanwhile other threads leave the port alone. It does not wait
- * for work that a handler kept or passed to another thread. */
+ * done. It drives all lanes, and meanwhile other threads send only from callbacks. It does not
+ * wait for work that a handler kept or passed to another thread. */
 PP_API pp_status pp_quiesce(pp_port *port);
 
 /* Copies the root's `size` bytes to the same place on every other rank. The root's are only read.

@@ -45,7 +45,7 @@ PP_API pp_status pp_post(pp_port *port, int rank, pp_action action, const void *
 typedef pp_status (*pp_placer)(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks,
                                void **context, void *user);
 
-/* This and pp_set_unordered cover all lanes: call them while no other thread makes progress. */
+/* This and pp_set_unordered cover all lanes. Call them before such a parcel can arrive. */
 PP_API pp_status pp_set_placer(pp_port *port, pp_action action, pp_placer placer);
 
 /* Lets parcels of this action overtake, and be overtaken by, transfers still under way. Before

@@ -35,10 +35,10 @@ typedef struct pp_parcel {
     void *context; /* What the placer left for the handler, else NULL. */
 } pp_parcel;
 
-/* Callbacks run only inside pp_progress, pp_wait and the calls that block: one at a time on a
- * lane, never nested. `port` is that lane. They may send and post. Their thread may not block:
- * pp_progress does nothing there, and pp_wait, pp_flush, pp_close and the collectives return
- * PP_ERR_STATE. */
+/* Callbacks run only inside pp_progress, pp_wait and the calls that block, or on a progress thread:
+ * one at a time on a lane, never nested. `port` is that lane. They may send and post, on any lane.
+ * Their thread may not block: pp_progress does nothing there, and pp_wait, pp_flush, pp_close and
+ * the collectives return PP_ERR_STATE. */
 typedef void (*pp_handler)(pp_port *port, const pp_parcel *parcel, void *user);
 
 /* `settings` is NULL or "key=value key=value". It beats PP_KEY in the environment, which beats
@@ -50,8 +50,9 @@ PP_API pp_status pp_open(const char *settings, pp_port **port);
 PP_API pp_status pp_register(pp_port *port, const char *name, pp_handler handler, void *user,
                              pp_action *action);
 
-/* Exchanges addresses, then passes the registration barrier. Runs no handler. With no launcher at
- * all, the job is this one process. After a failure, the port can only be closed. */
+/* Exchanges addresses, then passes the registration barrier. Runs no handler, but starts the
+ * progress threads, which may run one at once. With no launcher at all, the job is this one
+ * process. After a failure, the port can only be closed. */
 PP_API pp_status pp_start(pp_port *port);
 
 /* The same, for a program that already has a job (MPI, say) and lends its allgather, which is
@@ -65,7 +66,8 @@ PP_API int pp_rank(const pp_port *port);
 PP_API int pp_size(const pp_port *port);
 
 /* With `lanes=N`, N handles that share no lock; lane 0 is the port itself. What is sent on lane k
- * arrives on lane k. One thread at a time uses a lane. NULL if there is no such lane. */
+ * arrives on lane k. One thread at a time uses a lane, unless `threads=multi` or there are
+ * progress threads. NULL if there is no such lane. */
 PP_API pp_port *pp_lane(pp_port *port, int index);
 PP_API int pp_lane_count(const pp_port *port);
 

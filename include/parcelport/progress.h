@@ -9,21 +9,25 @@ extern "C" {
 #endif
 
 /* Returns how many events it handled. An event is a handler or a `done` that ran, a parcel that a
- * placer refused, or room for a pp_post that had returned PP_AGAIN. Never blocks. */
+ * placer refused, or room for a pp_post that had returned PP_AGAIN. Never blocks: if another
+ * thread is polling the lane, it returns 0 at once. */
 PP_API int pp_progress(pp_port *port);
 
-/* Spins briefly, then sleeps. PP_OK once it handled an event or was woken, else PP_ERR_TIMEOUT. */
+/* Spins briefly, then sleeps. PP_OK once it handled an event or was woken, else PP_ERR_TIMEOUT.
+ * An event that another thread handled counts too, even one from just before the call. So a loop
+ * that tests a condition and then waits misses nothing. */
 PP_API pp_status pp_wait(pp_port *port, int timeout_ms);
 
-/* Blocks until this lane holds nothing unsent. */
+/* Blocks until this lane holds nothing unsent, but for what other threads send meanwhile. */
 PP_API pp_status pp_flush(pp_port *port);
 
-/* Ends the lane's pp_wait, or else its next one. Safe from any thread, and in a signal handler. */
+/* Ends the lane's pp_wait, or else its next one; with `threads=multi`, every thread's. Safe from
+ * any thread, and in a signal handler. */
 PP_API void pp_wake(pp_port *port);
 
 /* For poll and epoll. Sleep on the descriptor only after pp_arm returned PP_OK; on PP_AGAIN, make
- * progress first. It also becomes readable for the library's timers and for pp_wake. The lane owns
- * it: do not read it or close it. */
+ * progress first. It also becomes readable for deadlines, pp_wake, and other threads' sends and
+ * events. One thread at a time sleeps on it. The lane owns it: do not read it or close it. */
 PP_API int pp_fd(pp_port *port);
 PP_API pp_status pp_arm(pp_port *port);
 

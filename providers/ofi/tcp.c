@@ -221,7 +221,7 @@ static pp_status listen_for_links(struct ppi_tcp_rail *rail, const struct ppi_ra
 
 pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
 {
-    struct ppi_tcp_rail *rail = calloc(1, sizeof *rail);
+    struct ppi_tcp_rail *rail = ppi_allocate_apart(sizeof *rail);
     if (!rail)
         return ppi_out_of_memory("a rail");
     rail->ofi.rail = (struct ppi_rail){

@@ -140,7 +140,7 @@ static const struct ppi_rail_ops ops = {
 
 pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
 {
-    struct self *self = calloc(1, sizeof *self);
+    struct self *self = ppi_allocate_apart(sizeof *self);
     if (!self)
         return ppi_out_of_memory("a rail");
     self->rank = config->rank;

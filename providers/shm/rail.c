@@ -80,7 +80,7 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
 
 pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
 {
-    struct ppi_shm_rail *rail = malloc(sizeof *rail);
+    struct ppi_shm_rail *rail = ppi_allocate_apart(sizeof *rail);
     if (!rail)
         return ppi_out_of_memory("a rail");
     *rail = (struct ppi_shm_rail){

@@ -51,7 +51,8 @@ static void *take_turns(void *unused)
         const long before = turns;
         favoured_turns += port->mutex.entered != NULL;
         /* So that the favour keeps changing hands, also while its holder is inside. */
-        port->mutex.streak_for_favour = port->mutex.entered ? port->mutex.streak_for_favour : 2;
+        if (!port->mutex.entered)
+            port->mutex.streak_for_favour = 2;
         if (i % 1000 == 0)
             sched_yield();
         turns = before + 1;
@@ -211,6 +212,37 @@ static void callback_keeps_visitors_off_its_lane_and_may_visit_another(void **st
     assert_int_equal(handled, 1);
 }
 
+/* ---- Memory ---- */
+
+static void check_apart(const void *a, const void *b)
+{
+    assert_int_equal((uintptr_t)a % PPI_CACHE_LINE, 0);
+    assert_int_equal((uintptr_t)b % PPI_CACHE_LINE, 0);
+    assert_ptr_not_equal(a, b);
+}
+
+/* Whatever begins a line shares none with the block before it. One thread makes it all here, so
+ * the allocator has no reason of its own to keep it apart. */
+static void lanes_share_no_cache_line(void **state)
+{
+    (void)state;
+    start("lanes=2", send_again);
+    must_stop = true;
+    pp_port *other = pp_lane(port, 1);
+    assert_int_equal(pp_send(port, 0, action, NULL, 0), PP_OK);
+    assert_int_equal(pp_send(other, 0, action, NULL, 0), PP_OK);
+    check_apart(port, other);
+    check_apart(port->waiter, other->waiter);
+    check_apart(port->rails[0], other->rails[0]);
+    check_apart(port->peers[0], other->peers[0]);
+    for (size_t size = 8; size < 2000; size += 24) {
+        void *mine = ppi_pool_take(&port->pool, size), *theirs = ppi_pool_take(&other->pool, size);
+        check_apart(mine, theirs);
+        free(mine);
+        free(theirs);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -222,6 +254,7 @@ int main(void)
         cmocka_unit_test_teardown(visitor_wakes_a_sleeper_for_the_work_that_it_leaves, close_port),
         cmocka_unit_test_teardown(callback_keeps_visitors_off_its_lane_and_may_visit_another,
                                   close_port),
+        cmocka_unit_test_teardown(lanes_share_no_cache_line, close_port),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
