@@ -36,6 +36,7 @@ static struct sim_link *create(struct sim_rail *rail, const struct ppi_hello *he
     link->requested_at = link->up_at = link->down_at = PPI_NEVER;
     ppi_list_init(&link->leaving);
     ppi_list_init(&link->arriving);
+    ppi_list_init(&link->unanswered);
     ppi_list_append(&rail->links, &link->node);
     return link;
 }
@@ -128,6 +129,7 @@ static void close_link(struct ppi_link *closed)
     if (link->other)
         link->other->other = NULL;
     ppi_list_splice(&sim_rail_of(closed->rail)->failed, &link->leaving);
+    ppi_list_splice(&sim_rail_of(closed->rail)->failed, &link->unanswered);
     sim_free_packets(&link->arriving);
     ppi_list_remove(&link->node);
     free(link);
@@ -186,7 +188,7 @@ static bool arm(struct ppi_rail *base)
     struct sim_rail *rail = sim_rail_of(base);
     bool had_no_room = rail->had_no_room;
     rail->had_no_room = false;
-    return !had_no_room && ppi_list_is_empty(&rail->failed);
+    return !had_no_room && ppi_list_is_empty(&rail->failed) && ppi_list_is_empty(&rail->landed);
 }
 
 static void destroy(struct ppi_rail *base)
@@ -200,6 +202,7 @@ static void destroy(struct ppi_rail *base)
     PPI_EACH (struct packet, packet, &rail->failed)
         world_check(!packet->operation);
     sim_free_packets(&rail->failed);
+    sim_free_packets(&rail->landed);
     rail->network->rails[rail->rank][rail->lane][rail->index] = NULL;
     free(rail);
 }
@@ -216,11 +219,28 @@ static const struct ppi_rail_ops ops = {
     .conceal = sim_conceal,
     .write = sim_write,
     .read = sim_read,
+    .read_exposed = sim_read_exposed,
     .poll = sim_poll,
     .release = sim_release,
     .arm = arm,
     .destroy = destroy,
 };
+
+void network_shape_at_random(struct network *network, int ranks)
+{
+    static const unsigned cuts[] = {0, 2, 10, 40};
+    network->most_delay = PPI_MICROSECOND << world_random(10);
+    network->cuts = cuts[world_random(4)];
+    network->no_rooms = world_chance(500) ? 100 : 0;
+    network->can_read = world_chance(500);
+    network->tag_bits = world_chance(150) ? 0 : 32U << world_random(2);
+    network->links = (uint8_t)(1 + world_random(3));
+    network->most_nics = (uint8_t)world_random(3);
+    network->islands = world_chance(250) ? 1U << world_random(2) : 0;
+    const unsigned fewest = network->islands ? 2 : 1;
+    for (int i = 0; i < ranks; i++)
+        network->rail_counts[i] = (int)(fewest + world_random(SIM_RAILS + 1 - fewest));
+}
 
 struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, int index)
 {
@@ -234,6 +254,8 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
         .rendezvous_threshold = 16 * PPI_KIB,
         .min_stripe = PPI_KIB,
         .max_stripe = 4 * PPI_KIB,
+        .tag_bits = network->tag_bits,
+        .inject_size = 32,
     };
     rail->network = network;
     rail->rank = rank;
@@ -242,6 +264,7 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
     ppi_list_init(&rail->links);
     ppi_list_init(&rail->exposures);
     ppi_list_init(&rail->failed);
+    ppi_list_init(&rail->landed);
     ppi_list_init(&rail->delivered);
     network->rails[rank][lane][index] = rail;
     return &rail->rail;

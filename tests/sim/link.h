@@ -5,7 +5,8 @@
 #include "core/list.h"
 #include "tests/sim/network.h"
 
-enum packet_kind { FRAME, WRITE, READ };
+/* A reply answers a write with no tag, or a read of exposed memory. */
+enum packet_kind { FRAME, WRITE, READ, READ_EXPOSED, REPLY };
 
 /* Waits at its sender, where it still refers to the sender's memory, then travels as a copy. */
 struct packet {
@@ -24,6 +25,7 @@ struct sim_link {
     struct sim_link *other; /* NULL once that end is closed. */
     struct ppi_hello hello;
     struct ppi_list leaving, arriving;
+    struct ppi_list unanswered; /* Packets that have left, and wait for a reply. */
     bool is_cut;
     bool is_known; /* To the core. */
     /* When each is to be reported, or PPI_NEVER. */
@@ -37,6 +39,7 @@ struct sim_rail {
     int rank, lane, index;
     struct ppi_list links, exposures;
     struct ppi_list failed, delivered; /* Packets. */
+    struct ppi_list landed; /* Writes whose tags are still to be reported, even after a close. */
     uint64_t last_key;
     bool had_no_room;
     uint32_t next_sequence[SIM_MOST_RANKS]; /* The furthest sent here from each rank. */
@@ -64,6 +67,8 @@ enum ppi_outcome sim_write(struct ppi_link *link, const struct ppi_transfer *tra
                            struct ppi_operation *operation);
 enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *transfer,
                           struct ppi_operation *operation);
+enum ppi_outcome sim_read_exposed(struct ppi_link *link, const struct ppi_transfer *transfer,
+                                  struct ppi_operation *operation);
 pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                      struct ppi_exposure *made);
 void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *made);

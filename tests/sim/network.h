@@ -11,6 +11,7 @@ struct network {
     unsigned cuts;     /* For each thousand packets. */
     unsigned no_rooms; /* For each thousand posts. */
     bool can_read;
+    unsigned tag_bits;
     int rail_counts[SIM_MOST_RANKS]; /* 0 is 2. */
     uint8_t links;                   /* Of each pair. 0 is 1. */
     uint8_t most_nics;               /* For one buffer. 0 is no limit. */
@@ -20,6 +21,9 @@ struct network {
     uint8_t entries[SIM_MOST_RANKS * 512]; /* The directory, which all ranks share. */
     uint64_t frames_lost, frames_repeated, late_writes;
 };
+
+/* Chooses its faults and its rails from the seed. */
+void network_shape_at_random(struct network *network, int ranks);
 
 struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, int index);
 /* When the rail next has something to do, or PPI_NEVER. */

@@ -33,8 +33,8 @@ void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *made)
 
 static void take_copy(struct packet *packet)
 {
-    packet->copy = sim_allocate(packet->transfer.size);
-    memcpy(packet->copy, packet->transfer.local, packet->transfer.size);
+    packet->copy = sim_allocate(packet->transfer.size + 1);
+    ppi_copy(packet->copy, packet->transfer.local, packet->transfer.size);
 }
 
 /* Only the first packet's time is looked at, so a link keeps its order. */
@@ -77,6 +77,12 @@ enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *tran
     return post(link, READ, transfer, operation);
 }
 
+enum ppi_outcome sim_read_exposed(struct ppi_link *link, const struct ppi_transfer *transfer,
+                                  struct ppi_operation *operation)
+{
+    return post(link, READ_EXPOSED, transfer, operation);
+}
+
 static struct packet *take_due(struct ppi_list *packets)
 {
     const struct packet *first = ppi_list_first(packets);
@@ -93,7 +99,7 @@ static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
     if (is_read && !link->is_cut)
         memcpy(packet->transfer.local, (void *)(uintptr_t)packet->transfer.address,
                packet->transfer.size);
-    else if (!is_read && !packet->copy)
+    else if (packet->kind <= WRITE && !packet->copy)
         take_copy(packet);
 
     packet->operation = NULL;
@@ -104,17 +110,17 @@ static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
     return link->is_cut && (is_read || world_chance(500)) ? PPI_EVENT_FAILED : PPI_EVENT_DONE;
 }
 
-static void land(const struct sim_rail *rail, const struct packet *packet)
+static uint8_t *exposed_for(const struct sim_rail *rail, const struct ppi_transfer *transfer,
+                            unsigned right)
 {
-    const struct ppi_transfer *transfer = &packet->transfer;
     PPI_EACH (struct exposure, exposure, &rail->exposures)
         if (exposure->key == transfer->key) {
-            world_check(exposure->rights & PP_WRITE);
+            world_check(exposure->rights & right);
+            world_check(transfer->address < exposure->size);
             world_check(transfer->address + transfer->size <= exposure->size);
-            memcpy(exposure->data + transfer->address, packet->copy, transfer->size);
-            return;
+            return exposure->data + transfer->address;
         }
-    world_fail("a write arrived for memory that is no longer exposed");
+    world_fail("a transfer arrived for memory that is no longer exposed");
 }
 
 static void note_repeat(const struct sim_rail *rail, const struct ppi_header *header)
@@ -128,18 +134,64 @@ static void note_repeat(const struct sim_rail *rail, const struct ppi_header *he
     *next = (uint32_t)ppi_max(*next, header->sequence + 1);
 }
 
-static struct ppi_event arrive(struct sim_link *link, struct packet *packet)
+static void reply(struct sim_link *link, struct packet *packet)
 {
     struct sim_rail *rail = sim_rail_of(link->link.rail);
-    ppi_list_append(&rail->delivered, &packet->node);
-    if (packet->kind == FRAME) {
-        note_repeat(rail, (const void *)packet->copy);
-        return (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)packet->transfer.size,
-                                  .frame = packet->copy};
+    packet->kind = REPLY;
+    packet->time = sim_later(rail->network);
+    ppi_list_append(link->is_cut ? &rail->failed : &link->other->arriving, &packet->node);
+}
+
+static struct ppi_event take_reply(struct sim_link *link, const struct packet *answer)
+{
+    struct packet *asked = ppi_list_pop(&link->unanswered);
+    if (asked->kind == READ_EXPOSED)
+        memcpy(asked->transfer.local, answer->copy, asked->transfer.size);
+    const struct ppi_event event = {PPI_EVENT_DONE, .operation = asked->operation};
+    free(asked);
+    return event;
+}
+
+/* Returns how many events it stored. */
+static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event *event)
+{
+    struct sim_rail *rail = sim_rail_of(link->link.rail);
+    const struct ppi_transfer *transfer = &packet->transfer;
+    if (packet->kind == READ_EXPOSED) {
+        packet->copy = memcpy(sim_allocate(transfer->size), exposed_for(rail, transfer, PP_READ),
+                              transfer->size);
+        reply(link, packet);
+        return 0;
     }
-    land(rail, packet);
-    rail->network->late_writes += link->is_cut;
-    return (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = packet->transfer.tag};
+    if (packet->kind == WRITE) {
+        memcpy(exposed_for(rail, transfer, PP_WRITE), packet->copy, transfer->size);
+        rail->network->late_writes += link->is_cut;
+        if (transfer->tag)
+            ppi_list_append(&rail->landed, &packet->node);
+        else
+            reply(link, packet);
+        return 0;
+    }
+    ppi_list_append(&rail->delivered, &packet->node);
+    if (packet->kind == REPLY) {
+        *event = take_reply(link, packet);
+    } else {
+        note_repeat(rail, (const void *)packet->copy);
+        *event =
+            (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)transfer->size, .frame = packet->copy};
+    }
+    return 1;
+}
+
+/* Moves the operation to a packet that stays behind, if only a reply can end it. */
+static void await_reply_if_due(struct sim_link *link, struct packet *packet)
+{
+    if (packet->kind != READ_EXPOSED && (packet->kind != WRITE || packet->transfer.tag))
+        return;
+    struct packet *asked = sim_allocate(sizeof *asked);
+    *asked = *packet;
+    packet->operation = NULL;
+    ppi_list_append(&link->unanswered, &asked->node);
 }
 
 int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most)
@@ -147,15 +199,20 @@ int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     struct sim_rail *rail = sim_rail_of(base);
     int count = 0;
     struct packet *packet;
+    while (count < most && (packet = ppi_list_pop(&rail->landed))) {
+        events[count++] = (struct ppi_event){PPI_EVENT_LANDED, .tag = packet->transfer.tag};
+        ppi_list_append(&rail->delivered, &packet->node);
+    }
     PPI_EACH (struct sim_link, link, &rail->links) {
         while (link->is_known && count < most && (packet = take_due(&link->leaving))) {
+            await_reply_if_due(link, packet);
             struct ppi_operation *operation = packet->operation;
             enum ppi_event_kind kind = leave(link, packet);
             if (operation)
                 events[count++] = (struct ppi_event){kind, .operation = operation};
         }
         while (link->is_known && count < most && (packet = take_due(&link->arriving)))
-            events[count++] = arrive(link, packet);
+            count += arrive(link, packet, &events[count]);
     }
     while (count < most && (packet = ppi_list_pop(&rail->failed))) {
         if (packet->operation)

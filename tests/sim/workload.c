@@ -390,23 +390,14 @@ static void choose_settings(char *text, size_t size)
 
 const char *workload_run(uint64_t seed, struct coverage *coverage)
 {
-    static const unsigned cuts[] = {0, 2, 10, 40};
     world_begin(seed);
     struct run *run = sim_allocate(sizeof *run);
     run->coverage = coverage;
     run->size = 1 + (int)world_random(MOST_RANKS);
     for (int i = 0; i < ROUNDS * SIM_LANES; i++)
         run->collectives[i / SIM_LANES][i % SIM_LANES] = world_random(UINT32_MAX);
-    run->network.most_delay = PPI_MICROSECOND << world_random(10);
-    run->network.cuts = cuts[world_random(4)];
-    run->network.no_rooms = world_chance(500) ? 100 : 0;
-    run->network.can_read = world_chance(500);
-    run->network.links = (uint8_t)(1 + world_random(3));
-    run->network.most_nics = (uint8_t)world_random(3);
-    run->network.islands = world_chance(250) ? 1U << world_random(2) : 0;
+    network_shape_at_random(&run->network, run->size);
     for (int i = 0; i < run->size; i++) {
-        const unsigned fewest = run->network.islands ? 2 : 1;
-        run->network.rail_counts[i] = (int)(fewest + world_random(SIM_RAILS + 1 - fewest));
         char settings[200];
         choose_settings(settings, sizeof settings);
         run->ranks[i] = (struct rank){run, rank_open(&run->network, i, settings), .rank = i};

@@ -1,0 +1,315 @@
+/* One-sided access from a seed, while links are cut, ranks are busy and regions are revoked. The
+ * checks look straight into the owner's memory. `test_sim_regions FIRST COUNT` replays any seed. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/units.h"
+#include "tests/sim/link.h"
+#include "tests/sim/rank.h"
+#include "tests/sim/world.h"
+#include "tests/test.h"
+
+enum { MOST_RANKS = 4, ROUNDS = 2, ACCESSES = 60, CELLS = 3, CELL_SIZE = 14000, MANY_SEEDS = 100 };
+enum { WRITERS = MOST_RANKS * SIM_LANES, REVOKED = 0xee };
+
+/* Each lane of each rank has cells of its own in every region, and one access a cell at a time. */
+struct memory {
+    uint64_t word;
+    uint8_t cells[WRITERS][CELLS][CELL_SIZE];
+};
+
+struct cell {
+    struct owner *owner;
+    uint8_t *bytes;
+    size_t size; /* So many of them are `fill`, once the last put is done. */
+    uint8_t fill;
+    uint8_t *local; /* While an access is under way. */
+    uint64_t signal;
+    bool is_signalled, owes_signal;
+    bool is_spoiled; /* A revocation overtook a put. */
+};
+
+/* One rank's region in one round, and the ledger of it. */
+struct owner {
+    struct memory memory;
+    pp_remote remote;
+    bool is_revoking, is_revoked;
+    struct cell cells[WRITERS][CELLS];
+    uint64_t adds, final_word;
+    unsigned bare_signals, bare_signals_heard; /* Those with no bytes and no `done`. */
+};
+
+struct rank {
+    pp_port *port;
+    int rank, round, lanes_busy;
+};
+
+static struct {
+    struct network network;
+    int size, lanes_working[ROUNDS];
+    struct rank ranks[MOST_RANKS];
+    struct owner owners[ROUNDS][MOST_RANKS];
+} run;
+
+static struct {
+    uint64_t in_cq_data, following, refusals, failovers, late_writes;
+} seen;
+
+static void check_filled(const uint8_t *bytes, size_t size, uint8_t fill)
+{
+    world_check(size == 0 || (bytes[0] == fill && memcmp(bytes, bytes + 1, size - 1) == 0));
+}
+
+static void check_cell(const struct cell *cell)
+{
+    if (!cell->owner->is_revoked && !cell->is_spoiled)
+        check_filled(cell->bytes, cell->size, cell->fill);
+}
+
+/* The value's low bits name the cell, and are all ones for a bare signal. */
+static void on_signal(pp_port *lane, int source, uint64_t value, void *user)
+{
+    struct owner *owner = user;
+    world_check(!owner->is_revoked);
+    if (value % 4 == CELLS) {
+        owner->bare_signals_heard++;
+        return;
+    }
+    struct cell *cell = &owner->cells[source * SIM_LANES + (lane != pp_lane(lane, 0))][value % 4];
+    world_check(cell->owes_signal && !cell->is_signalled && value == cell->signal);
+    cell->is_signalled = true;
+    check_cell(cell);
+}
+
+/* Returns whether the access succeeded. */
+static bool end_access(struct cell *cell, pp_status status)
+{
+    world_check(status == PP_OK || (status == PP_ERR_ACCESS && cell->owner->is_revoking));
+    seen.refusals += status != PP_OK;
+    free(memset(cell->local, 0xdd, CELL_SIZE));
+    cell->local = NULL;
+    return status == PP_OK;
+}
+
+static void end_put(pp_port *lane, pp_status status, void *user)
+{
+    (void)lane;
+    struct cell *cell = user;
+    cell->is_spoiled |= !end_access(cell, status);
+    world_check(cell->is_signalled == (cell->owes_signal && status == PP_OK));
+    cell->is_signalled = cell->owes_signal = false;
+    check_cell(cell);
+}
+
+static void end_get(pp_port *lane, pp_status status, void *user)
+{
+    (void)lane;
+    struct cell *cell = user;
+    if (status == PP_OK && !cell->is_spoiled)
+        check_filled(cell->local, cell->size, cell->fill);
+    end_access(cell, status);
+}
+
+static void end_add(pp_port *lane, pp_status status, void *user)
+{
+    (void)lane;
+    struct cell *cell = user;
+    cell->owner->adds += end_access(cell, status);
+}
+
+static uint64_t random_signal(unsigned low_bits)
+{
+    return world_random(UINT64_C(1) << 14) << (world_chance(700) ? 2 : 50) | low_bits;
+}
+
+static void begin_access(pp_port *lane, struct cell *cell, unsigned index)
+{
+    struct owner *owner = cell->owner;
+    const pp_remote *remote = &owner->remote;
+    const uint64_t offset = (uint64_t)(cell->bytes - (uint8_t *)&owner->memory);
+    const uint64_t kind = world_random(6);
+    pp_done done = {kind == 0 ? end_add : kind == 1 ? end_get : end_put, cell};
+    check_cell(cell);
+    cell->local = sim_allocate(CELL_SIZE);
+
+    pp_status status;
+    if (kind == 0) {
+        status = pp_atomic(lane, remote, 0, PP_ATOMIC_ADD, 1, 0, (void *)cell->local, done);
+    } else if (kind == 1) {
+        status = pp_get(lane, remote, offset, cell->local, cell->size, done);
+    } else {
+        cell->size = world_random(world_chance(500) ? 100 : CELL_SIZE);
+        memset(cell->local, ++cell->fill, cell->size);
+        cell->owes_signal = kind > 2;
+        cell->signal = random_signal(index);
+        status = cell->owes_signal ? pp_put_signal(lane, remote, offset, cell->local, cell->size,
+                                                   cell->signal, done)
+                                   : pp_put(lane, remote, offset, cell->local, cell->size, done);
+    }
+    if (status != PP_OK)
+        done.call(lane, status, cell);
+}
+
+static void send_bare_signals(pp_port *lane, struct owner *owner)
+{
+    for (uint64_t left = world_random(100); left > 0; left--) {
+        pp_status status =
+            pp_put_signal(lane, &owner->remote, 0, NULL, 0, random_signal(CELLS), (pp_done){0});
+        world_check(status == PP_OK || (status == PP_ERR_ACCESS && owner->is_revoking));
+        owner->bare_signals += status == PP_OK;
+    }
+}
+
+static void on_revoked(pp_port *lane, pp_status status, void *user)
+{
+    (void)lane;
+    struct owner *owner = user;
+    world_ok(status);
+    owner->is_revoked = true;
+    owner->final_word = owner->memory.word;
+    memset(&owner->memory, REVOKED, sizeof owner->memory);
+}
+
+static void revoke_own(pp_port *lane, struct owner *owner)
+{
+    if (owner->is_revoking)
+        return;
+    owner->is_revoking = true;
+    world_ok(pp_revoke(lane, &owner->remote, (pp_done){on_revoked, owner}));
+}
+
+static void work_on_lane(struct rank *rank, int index)
+{
+    pp_port *lane = pp_lane(rank->port, index);
+    struct owner *owners = run.owners[rank->round];
+    for (int i = 0; i < ACCESSES; i++) {
+        struct owner *owner = &owners[world_random((uint64_t)run.size)];
+        const unsigned which = (unsigned)world_random(CELLS);
+        struct cell *cell = &owner->cells[rank->rank * SIM_LANES + index][which];
+        while (cell->local)
+            world_ok(pp_wait(lane, -1));
+        begin_access(lane, cell, which);
+        if (world_chance(20))
+            send_bare_signals(lane, owner);
+        if (world_chance(30))
+            world_ok(pp_flush(lane));
+        if (world_chance(4))
+            revoke_own(lane, &owners[rank->rank]);
+        /* Now and then for longer than a revocation waits. */
+        if (world_chance(200))
+            world_sleep(world_random(world_chance(30) ? PPI_SECOND : 200 * PPI_MICROSECOND));
+    }
+
+    /* Other ranks need this lane to move, until pp_quiesce takes over. */
+    if (--run.lanes_working[rank->round] == 0)
+        for (int i = 0; i < run.size * SIM_LANES; i++)
+            pp_wake(pp_lane(run.ranks[i / SIM_LANES].port, i % SIM_LANES));
+    while (run.lanes_working[rank->round] > 0)
+        world_ok(pp_wait(lane, -1));
+    rank->lanes_busy--;
+}
+
+static void work_on_second_lane(void *rank)
+{
+    work_on_lane(rank, 1);
+}
+
+static uint64_t when_lanes_are_done(void *rank)
+{
+    return ((struct rank *)rank)->lanes_busy ? PPI_NEVER : 0;
+}
+
+static void expose(pp_port *port, struct owner *owner)
+{
+    for (int i = 0; i < WRITERS * CELLS; i++)
+        owner->cells[i / CELLS][i % CELLS] =
+            (struct cell){owner, owner->memory.cells[i / CELLS][i % CELLS], .size = CELL_SIZE};
+    world_ok(pp_expose(port, &owner->memory, sizeof owner->memory, PP_READ | PP_WRITE, on_signal,
+                       owner, &owner->remote));
+}
+
+static void check_ledger(const struct owner *owner)
+{
+    for (int i = 0; i < WRITERS * CELLS; i++) {
+        world_check(!owner->cells[i / CELLS][i % CELLS].local);
+        check_cell(&owner->cells[i / CELLS][i % CELLS]);
+    }
+    world_check(owner->is_revoked == owner->is_revoking);
+    world_check(owner->adds == (owner->is_revoked ? owner->final_word : owner->memory.word));
+    world_check(owner->is_revoked ? owner->bare_signals_heard <= owner->bare_signals
+                                  : owner->bare_signals_heard == owner->bare_signals);
+    if (owner->is_revoked)
+        check_filled((const uint8_t *)&owner->memory, sizeof owner->memory, REVOKED);
+}
+
+static void run_rank(void *argument)
+{
+    struct rank *rank = argument;
+    rank_start(rank->port, rank->rank, run.size);
+    for (; rank->round < ROUNDS; rank->round++) {
+        struct owner *mine = &run.owners[rank->round][rank->rank];
+        expose(rank->port, mine);
+        world_ok(pp_quiesce(rank->port));
+        rank->lanes_busy = SIM_LANES;
+        world_spawn(work_on_second_lane, rank);
+        work_on_lane(rank, 0);
+        world_wait(when_lanes_are_done, rank);
+        world_ok(pp_quiesce(rank->port));
+        check_ledger(mine);
+        if (world_chance(500))
+            revoke_own(rank->port, mine);
+    }
+    seen.in_cq_data += rank_counter(rank->port, "signals_in_cq_data");
+    seen.following += rank_counter(rank->port, "signals_following");
+    seen.failovers += rank_counter(rank->port, "failovers");
+    rank_close(rank->port);
+    for (int round = 0; round < ROUNDS; round++)
+        check_ledger(&run.owners[round][rank->rank]);
+}
+
+static const char *run_seed(uint64_t seed)
+{
+    world_begin(seed);
+    memset(&run, 0, sizeof run);
+    run.size = 1 + (int)world_random(MOST_RANKS);
+    network_shape_at_random(&run.network, run.size);
+    for (int round = 0; round < ROUNDS; round++)
+        run.lanes_working[round] = run.size * SIM_LANES;
+    for (int i = 0; i < run.size; i++) {
+        /* Quietly, because a bare signal that is refused is logged. */
+        const char *settings = world_chance(500) ? "log=off" : "log=off credit_window=4K";
+        run.ranks[i] = (struct rank){rank_open(&run.network, i, settings), .rank = i};
+        world_spawn(run_rank, &run.ranks[i]);
+    }
+    const char *failure = world_run();
+    seen.late_writes += run.network.late_writes;
+    return failure;
+}
+
+static uint64_t first_seed = 1, seed_count = MANY_SEEDS;
+
+static void every_access_takes_effect_once_and_none_after_a_revocation(void **state)
+{
+    (void)state;
+    for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {
+        const char *failure = run_seed(seed);
+        if (failure)
+            fail_msg("seed %" PRIu64 ": %s", seed, failure);
+    }
+    if (seed_count < MANY_SEEDS)
+        return;
+    assert_true(seen.in_cq_data > 0 && seen.following > 0 && seen.refusals > 0);
+    assert_true(seen.failovers > 0 && seen.late_writes > 0);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 3) {
+        first_seed = strtoull(argv[1], NULL, 10);
+        seed_count = strtoull(argv[2], NULL, 10);
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_access_takes_effect_once_and_none_after_a_revocation),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
