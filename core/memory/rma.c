@@ -171,5 +171,9 @@ enum ppi_attempt ppi_rma_start(struct ppi_access *access)
     enum ppi_attempt attempt = start_on(access, stripe.route, stripe.size, &stripe);
     if (stripe.route)
         ppi_stripe_end(&stripe, false);
+    /* The next stripes will need the other links, so one round trip may as well do for all. */
+    for (int i = 0; attempt == PPI_ATTACHING && i < peer->route_count; i++)
+        if (peer->routes[i].is_up)
+            ppi_attachment_ticket(access->attachment, &peer->routes[i]);
     return attempt;
 }

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "harness/harness.h"
+#include "harness/region.h"
 
 /* The library's own sockets are close-on-exec, which tells libfabric's apart. */
 static int reset_connections(void)
@@ -37,6 +37,47 @@ TEST(nothing_is_lost_or_repeated_when_connections_are_reset, .ranks = UP_TO(3))
     meet_making_progress();
     assert_int_equal(shared[0] > 0, strcmp(provider, "tcp") == 0);
     assert_int_equal(shared[1] > 0, shared[0] > 0);
+}
+
+enum { SLOTS = SCALED(600), SLOT_SIZE = 20000 };
+static struct region region;
+static uint8_t times_signalled[SLOTS];
+
+static size_t size_in_slot(uint64_t slot)
+{
+    return slot % 3 ? 8 : SLOT_SIZE;
+}
+
+SIGNAL(check_slot)
+{
+    value &= UINT32_MAX;
+    check_pattern(region.data + (value + 1) * SLOT_SIZE, size_in_slot(value), value);
+    times_signalled[value]++;
+}
+
+TEST(signals_and_atomics_take_effect_once_when_connections_are_reset, .ranks = UP_TO(2))
+{
+    start_linked();
+    open_region(&region, FROM_MALLOC, (SLOTS + 1) * SLOT_SIZE, PP_WRITE, check_slot, NULL);
+    const pp_remote *other = &region.of[last - rank];
+    uint8_t *local = allocate(SLOTS * SLOT_SIZE);
+    int done = 0;
+    for (uint64_t slot = 0; slot < SLOTS; slot++) {
+        uint8_t *bytes = local + slot * SLOT_SIZE;
+        fill_pattern(bytes, size_in_slot(slot), slot);
+        ok(pp_put_signal(port, other, (slot + 1) * SLOT_SIZE, bytes, size_in_slot(slot),
+                         slot % 5 ? slot : slot | UINT64_C(1) << 63, NO_DONE));
+        ok(pp_atomic(port, other, 0, PP_ATOMIC_ADD, 1, 0, NULL, counting(&done)));
+        if (random_below(20) == 0)
+            reset_connections();
+        await(done + 10 > (int)slot);
+    }
+    ok(pp_quiesce(port));
+    assert_int_equal(*(uint64_t *)(void *)region.data, SLOTS);
+    for (int slot = 0; slot < SLOTS; slot++)
+        assert_int_equal(times_signalled[slot], 1);
+    free(local);
+    close_region(&region);
 }
 
 static int failures;
