@@ -16,6 +16,18 @@ target_sources(parcelport_objects PRIVATE
     ofi/memory.c
     ofi/queue.c
     ofi/rail.c
+    ofi/rdm/audit.c
+    ofi/rdm/choice.c
+    ofi/rdm/endpoint.c
+    ofi/rdm/exposure.c
+    ofi/rdm/handshake.c
+    ofi/rdm/link.c
+    ofi/rdm/rail.c
+    ofi/rdm/receive.c
+    ofi/rdm/send.c
+    ofi/rdm/side.c
+    ofi/rdm/sleep.c
+    ofi/signals.c
     ofi/tcp.c
     ofi/tcp_traffic.c
     self/self.c

@@ -20,7 +20,8 @@ struct ppi_request {
 };
 static_assert(sizeof(struct ppi_request) == 32, "wire format");
 
-enum ppi_role { PPI_CALLER, PPI_ANSWERER };
+/* The last is for each message, on a provider that takes messages from anyone. */
+enum ppi_role { PPI_CALLER, PPI_ANSWERER, PPI_SENDER };
 
 /* False if libcrypto failed. */
 bool ppi_proof_make(const struct ppi_token *token, const struct ppi_hello *hello,

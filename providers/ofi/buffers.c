@@ -63,6 +63,14 @@ int ppi_ofi_buffers_add(struct ppi_ofi_buffers *pool, size_t count)
     return 0;
 }
 
+void ppi_ofi_buffers_deregister(struct ppi_ofi_buffers *pool)
+{
+    for (struct ppi_ofi_slab *slab = pool->slabs; slab; slab = slab->next) {
+        ppi_ofi_close_object(slab->registration);
+        slab->registration = NULL;
+    }
+}
+
 void ppi_ofi_buffers_free(struct ppi_ofi_buffers *pool)
 {
     for (struct ppi_ofi_slab *slab; (slab = pool->slabs);) {

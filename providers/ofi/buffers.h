@@ -25,6 +25,8 @@ void ppi_ofi_buffers_init(struct ppi_ofi_buffers *pool, struct ppi_ofi_domain *d
                           int numa_node);
 /* Adds so many spare ones, or returns the error of ppi_ofi_register. */
 int ppi_ofi_buffers_add(struct ppi_ofi_buffers *pool, size_t count);
+/* Ahead of freeing them, where memory is bound to an endpoint that is about to be closed. */
+void ppi_ofi_buffers_deregister(struct ppi_ofi_buffers *pool);
 /* None may still be posted. Harmless for a pool that is only zeroed. */
 void ppi_ofi_buffers_free(struct ppi_ofi_buffers *pool);
 

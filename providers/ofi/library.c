@@ -3,46 +3,24 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "core/error.h"
 #include "providers/ofi/domain.h"
+#include "providers/ofi/signals.h"
 
 #define LIBRARY "libfabric.so.1"
 #define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
 #define ODP_VARIABLE "FI_VERBS_USE_ODP"
 
-/* libinfinipath catches these, and turns a crash into exit status 1. */
-static const int stolen_signals[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
-enum { STOLEN_COUNT = sizeof stolen_signals / sizeof *stolen_signals };
-
-static bool is_in_library(const struct sigaction *action, const char *name)
-{
-    void *handler;
-    Dl_info found;
-    memcpy(&handler, &action->sa_sigaction, sizeof handler);
-    return dladdr(handler, &found) && strstr(found.dli_fname, name);
-}
-
 /* It is never unloaded: its providers do not survive that. */
 static void *open_library(void)
 {
-    struct sigaction before[STOLEN_COUNT];
-    for (int i = 0; i < STOLEN_COUNT; i++)
-        sigaction(stolen_signals[i], NULL, &before[i]);
+    const struct ppi_signals signals = ppi_signals_save();
     void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-
-    /* Only what was really taken, as another thread may be setting a handler of its own. */
-    for (int i = 0; i < STOLEN_COUNT && handle; i++) {
-        struct sigaction after;
-        sigaction(stolen_signals[i], NULL, &after);
-        if (after.sa_handler != before[i].sa_handler &&
-            (is_in_library(&after, "infinipath") || is_in_library(&after, "psm")))
-            sigaction(stolen_signals[i], &before[i], NULL);
-    }
+    ppi_signals_take_back(&signals);
     return handle;
 }
 

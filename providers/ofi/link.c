@@ -247,9 +247,7 @@ static enum ppi_change_kind describe_break(const struct ppi_ofi_link *link)
     } else if (link->peer_lacks_files) {
         ppi_set_error(PPI_PEER_HAS_NO_FILES);
     } else if (link->was_refused && !link->may_be_there) {
-        ppi_set_error("it is not listening at %s: its process has ended, or a firewall is in the "
-                      "way (see PP_PORT_RANGE)",
-                      link->destination);
+        ppi_set_error(PPI_PEER_IS_NOT_LISTENING, link->destination);
     } else {
         ppi_set_error("%s: %s", link->destination,
                       ppi_ofi_error_text(&rail->domain, link->error).text);

@@ -16,6 +16,9 @@ struct ppi_ofi_context {
     struct ppi_link *link;           /* NULL if it has none, or once that is closed. */
     struct ppi_operation *operation; /* NULL if it has none, or once that was reported. */
     bool is_receive, is_orphan;
+    /* Only for reliable datagrams, which may complete in any order. */
+    bool is_write, is_over, has_failed;
+    uint32_t size; /* Of what was received. */
     /* Either may be NULL. They are let go with the context. */
     struct ppi_ofi_buffer *buffer;
     struct fid_mr *registration;

@@ -1,0 +1,104 @@
+/* Finds what a provider does not report: messages that were lost, and a peer out of its reach.
+ *
+ * rxm replaces a broken connection in silence, and what was in it is gone. That shows as a hole
+ * once a later message arrives. So a sender that falls silent marks how far it got, and a receiver
+ * that is short of the mark asks for a later message. A link that is only slow has no hole. */
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+#include "system/clock.h"
+
+/* In audits without a message. A completion may be overtaken by later ones, but not for long. */
+enum { LAST_MESSAGES = 2, HOLE = 20 };
+
+void ppi_rdm_take_note(struct ppi_rdm_link *link, struct ppi_rdm_note note)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(link->link.rail);
+    if (note.kind == PPI_RDM_RING) {
+        rail->was_active = true;
+        return;
+    }
+    ppi_rdm_enlist(&rail->watched, &link->watched_node);
+    if (note.kind == PPI_RDM_MARK) {
+        link->peer_marked = note.sequence;
+        link->answers += link->is_asking;
+        link->is_asking = false;
+    } else {
+        link->is_asked = true;
+    }
+}
+
+static void mark(struct ppi_rdm_link *link)
+{
+    if (link->is_asked && link->sent > 0 && link->send_count == 0)
+        ppi_rdm_owe_probe(link);
+    if (ppi_rdm_tell(link, PPI_RDM_MARK)) {
+        link->marked = link->sent;
+        link->is_asked = false;
+    }
+}
+
+/* Only answers count, because a rank that is busy is not out of reach. */
+static bool is_out_of_reach(const struct ppi_rdm_rail *rail, const struct ppi_rdm_link *link)
+{
+    return link->state == PPI_RDM_GREETING &&
+           link->answers > HOLE + rail->settings->connect_timeout / PPI_RDM_AUDIT;
+}
+
+/* Returns whether it needs another audit. */
+static bool audit_live_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
+{
+    const bool has_hole = !ppi_list_is_empty(&link->early);
+    if (has_hole && link->quiet_audits >= HOLE) {
+        ppi_set_error("%s lost a message", rail->provider);
+        ppi_rdm_end(link, PPI_LINK_DOWN);
+        return true;
+    }
+    if (is_out_of_reach(rail, link)) {
+        ppi_set_error(
+            "it answers at %s, but nothing got through on %s within %s; check the fabric, "
+            "and the setting `devices`",
+            link->destination, rail->provider, ppi_time_text(rail->settings->connect_timeout).text);
+        ppi_rdm_end(link, PPI_LINK_GONE);
+        return false;
+    }
+    if (link->is_asked || (link->sent != link->marked && link->sent == link->sent_before))
+        mark(link);
+    link->sent_before = link->sent;
+    const bool is_short =
+        link->state == PPI_RDM_GREETING || ppi_is_before(link->expected, link->peer_marked);
+    if (is_short && !has_hole && !link->is_asking && link->quiet_audits > 0)
+        link->is_asking = ppi_rdm_tell(link, PPI_RDM_ASK);
+    return has_hole || is_short || link->is_asked || link->sent != link->marked;
+}
+
+static bool audit(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
+{
+    link->quiet_audits = link->expected == link->expected_before ? link->quiet_audits + 1 : 0;
+    link->expected_before = link->expected;
+    if (link->state == PPI_RDM_GREETING || link->state == PPI_RDM_UP)
+        return audit_live_link(rail, link);
+    if (link->state == PPI_RDM_ENDING && link->quiet_audits >= LAST_MESSAGES) {
+        link->state = PPI_RDM_ENDED;
+        ppi_rdm_report(link, PPI_LINK_DOWN);
+    }
+    return link->state == PPI_RDM_ENDING;
+}
+
+void ppi_rdm_audit_if_due(struct ppi_rdm_rail *rail)
+{
+    /* Silence means nothing unless the rail was polled. */
+    if (ppi_list_is_empty(&rail->watched) || !rail->was_polled)
+        return;
+    const uint64_t now = ppi_clock_read(CLOCK_MONOTONIC);
+    if (now < rail->audit_due)
+        return;
+    rail->audit_due = now + PPI_RDM_AUDIT;
+    rail->was_polled = false;
+    PPI_EACH (struct ppi_list, node, &rail->watched) {
+        struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, watched_node);
+        if (!audit(rail, link)) {
+            link->quiet_audits = 0;
+            ppi_list_remove(node);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+/* Finds the provider that the user named, and the best of its domains. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+
+#define UNUSABLE SIZE_MAX
+
+/* It asks for little, and offers every mode that the rail obeys. */
+static struct fi_info *list_offers(const struct ppi_libfabric *library, const char *name)
+{
+    struct fi_info *hints = library->dupinfo(NULL), *offers = NULL;
+    if (!hints)
+        return NULL;
+    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_WRITE | FI_REMOTE_WRITE;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->ep_attr->type = FI_EP_RDM;
+    /* This also leaves out the fabric `efa-direct`, which has no flow control. */
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode = PPI_OFI_MR_MODES;
+    hints->fabric_attr->prov_name = (char *)name;
+    /* To a caller older than 1.18, efa only emulates RMA. */
+    if (library->getinfo(FI_VERSION(1, 18), NULL, NULL, 0, hints, &offers) == -FI_ENOSYS)
+        library->getinfo(PPI_OFI_VERSION, NULL, NULL, 0, hints, &offers);
+    hints->fabric_attr->prov_name = NULL;
+    library->freeinfo(hints);
+    return offers;
+}
+
+static bool is_named(const struct fi_info *offer, const char *name)
+{
+    return strcasecmp(offer->fabric_attr->prov_name, name) == 0;
+}
+
+/* The lower the better. Among equals, libfabric's own order decides. */
+static size_t cost_of(const struct ppi_rdm_rail *rail, const struct fi_info *offer,
+                      bool is_on_one_host)
+{
+    if (!is_named(offer, rail->address.provider))
+        return UNUSABLE;
+    const union ppi_endpoint *source = ppi_rdm_source_ip(offer);
+    if (!source)
+        return 0;
+    const struct ppi_ip ip = ppi_endpoint_ip(source);
+    /* Both ends need the same family. */
+    const size_t family_cost = ppi_ip_is_v4(ip) ? 0 : rail->interfaces.count + 2;
+    if (is_on_one_host)
+        return family_cost + !ppi_ip_is_loopback(ip);
+    for (size_t i = 0; i < rail->interfaces.count; i++)
+        if (ppi_ip_equal(rail->interfaces.list[i].ip, ip))
+            return family_cost + i;
+    return UNUSABLE;
+}
+
+static pp_status fail_unknown(const struct ppi_rdm_rail *rail)
+{
+    char names[PPI_SENTENCE_SIZE / 4] = "";
+    bool is_listed = false;
+    struct fi_info *offers = list_offers(&rail->domain.library, NULL);
+    for (const struct fi_info *offer = offers; offer; offer = offer->next) {
+        const char *name = offer->fabric_attr->prov_name;
+        const struct fi_info *first = offers;
+        while (!is_named(first, name))
+            first = first->next;
+        size_t used = strlen(names);
+        if (first == offer)
+            snprintf(names + used, sizeof names - used, "%sofi:%s", used ? ", " : "", name);
+        is_listed |= is_named(offer, rail->address.provider);
+    }
+    rail->domain.library.freeinfo(offers);
+    if (is_listed)
+        return ppi_fail(PP_ERR_PROVIDER, "%s has no device here that another host could reach",
+                        rail->provider);
+    return ppi_fail(
+        PP_ERR_PROVIDER,
+        "libfabric has no provider '%s' with reliable datagrams and RMA on this host; it "
+        "has %s%s",
+        rail->address.provider, *names ? names : "none",
+        getenv("FI_PROVIDER") ? " (FI_PROVIDER is set, and hides the rest)" : "");
+}
+
+pp_status ppi_rdm_choose(struct ppi_rdm_rail *rail, bool is_on_one_host)
+{
+    struct fi_info *offers = list_offers(&rail->domain.library, rail->address.provider);
+    const struct fi_info *best = NULL;
+    size_t least = UNUSABLE;
+    for (const struct fi_info *offer = offers; offer; offer = offer->next) {
+        size_t cost = cost_of(rail, offer, is_on_one_host);
+        if (cost < least) {
+            least = cost;
+            best = offer;
+        }
+    }
+    rail->offer = best ? rail->domain.library.dupinfo(best) : NULL;
+    rail->domain.library.freeinfo(offers);
+    if (least == UNUSABLE)
+        return fail_unknown(rail);
+    return rail->offer ? PP_OK : ppi_out_of_memory("libfabric's attributes");
+}

@@ -1,0 +1,150 @@
+/* Opens and closes a rail's libfabric objects. They are closed while the rail lives on when that is
+ * the only way to stop a transfer. */
+#include <sys/epoll.h>
+
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+#include "providers/ofi/signals.h"
+
+static int open_queue(struct ppi_rdm_rail *rail, enum fi_wait_obj wait)
+{
+    /* Room for all that the endpoint lets us post, as some providers cannot tell an overrun. */
+    const size_t size = rail->offer->tx_attr->size + rail->offer->rx_attr->size;
+    int result = ppi_ofi_queue_open(&rail->queue, &rail->domain, size, wait);
+    if (result != 0)
+        rail->queue.handle = NULL;
+    return result;
+}
+
+static int open_completions(struct ppi_rdm_rail *rail)
+{
+    /* The descriptor of 1.17's `net` stays readable for ever, and rxd resends only when polled. */
+    bool may_wait = !ppi_rdm_is(rail, "net") && !strstr(rail->address.provider, "ofi_rxd");
+    int fd;
+    if (may_wait && open_queue(rail, FI_WAIT_FD) == 0) {
+        if (fi_control(&rail->queue.handle->fid, FI_GETWAIT, &fd) == 0 &&
+            ppi_rdm_watch(rail, EPOLL_CTL_ADD, fd, EPOLLIN, NULL)) {
+            rail->wait_fd = fd;
+            return 0;
+        }
+        ppi_ofi_queue_close(&rail->queue);
+    }
+    return open_queue(rail, FI_WAIT_NONE);
+}
+
+static int enable_endpoint(struct ppi_rdm_rail *rail)
+{
+    struct fid_ep *endpoint;
+    int result = fi_endpoint(rail->domain.handle, rail->domain.info, &endpoint, NULL);
+    if (result != 0)
+        return result;
+    result = fi_ep_bind(endpoint, &rail->addresses->fid, 0);
+    if (result == 0)
+        result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
+    if (result == 0)
+        result = fi_enable(endpoint);
+    memset(rail->card.name, 0, sizeof rail->card.name);
+    if (result == 0)
+        result = fi_getname(&endpoint->fid, rail->card.name, &(size_t){sizeof rail->card.name - 1});
+    if (result == 0)
+        rail->domain.endpoint = endpoint;
+    else
+        fi_close(&endpoint->fid);
+    return result;
+}
+
+/* A provider whose address is an IP's listens on a port, which a firewall has to let through. */
+static int enable_within_port_range(struct ppi_rdm_rail *rail)
+{
+    const struct ppi_port_range range = rail->settings->port_range;
+    union ppi_endpoint *source = ppi_rdm_source_ip(rail->domain.info);
+    if (!source || range.first == 0)
+        return enable_endpoint(rail);
+    unsigned count = range.last - range.first + 1U;
+    int result = -FI_EADDRINUSE;
+    for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++) {
+        /* The port is at the same place in both families. */
+        source->v4.sin_port = htons((uint16_t)(range.last - (rail->rank + rail->lane + i) % count));
+        result = enable_endpoint(rail);
+    }
+    return result;
+}
+
+static pp_status open_objects(struct ppi_rdm_rail *rail)
+{
+    struct fi_av_attr vector = {.type = rail->offer->domain_attr->av_type};
+    int result = fi_av_open(rail->domain.handle, &vector, &rail->addresses, NULL);
+    if (result == 0)
+        result = open_completions(rail);
+    if (result == 0)
+        result = enable_within_port_range(rail);
+    pp_status status = ppi_ofi_check(&rail->domain, result, "open an endpoint");
+    if (result == -FI_EADDRINUSE)
+        ppi_set_error(
+            "%s; each lane of each rank on a host needs two ports, so widen PP_PORT_RANGE",
+            pp_last_error());
+    if (result == -FI_EINVAL && ppi_rdm_is(rail, "verbs;ofi_rxm"))
+        ppi_set_error(
+            "%s; if the device's queues are small, set FI_UNIVERSE_SIZE to the job's size",
+            pp_last_error());
+    return status;
+}
+
+pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail)
+{
+    if (rail->domain.endpoint)
+        return PP_OK;
+    rail->domain.info = rail->domain.library.dupinfo(rail->offer);
+    if (!rail->domain.info)
+        return ppi_out_of_memory("libfabric's attributes");
+    ppi_ofi_buffers_init(&rail->buffers, &rail->domain,
+                         ppi_round_up(rail->message_size, PPI_CACHE_LINE), rail->numa_node);
+    /* shm catches signals with its first endpoint. */
+    const struct ppi_signals signals = ppi_signals_save();
+    pp_status status = ppi_ofi_domain_open(&rail->domain);
+    if (status == PP_OK)
+        status = open_objects(rail);
+    ppi_signals_take_back(&signals);
+    if (status == PP_OK)
+        status = ppi_rdm_add_receives(rail);
+    if (status != PP_OK) {
+        ppi_rdm_close_endpoint(rail);
+        return status;
+    }
+    rail->openings++;
+    rail->card.needs_ringing = rail->wait_fd < 0;
+    return PP_OK;
+}
+
+static void end_registrations(struct ppi_rdm_rail *rail)
+{
+    PPI_EACH (struct ppi_list, node, &rail->links)
+        ppi_rdm_fail_posts(PPI_OWNER(node, struct ppi_rdm_link, rail_node));
+    ppi_rdm_revoke_exposures(rail);
+    ppi_ofi_buffers_deregister(&rail->buffers);
+}
+
+void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
+{
+    if (!rail->domain.info)
+        return;
+    if (rail->wait_fd >= 0)
+        ppi_rdm_watch(rail, EPOLL_CTL_DEL, rail->wait_fd, 0, NULL);
+    /* Memory that is bound to the endpoint must go before it. Elsewhere a transfer may be using
+     * its registration until the endpoint is closed. */
+    if (rail->offer->domain_attr->mr_mode & FI_MR_ENDPOINT)
+        end_registrations(rail);
+    ppi_ofi_close_object(rail->domain.endpoint);
+    end_registrations(rail);
+
+    ppi_rdm_drop_receives(rail);
+    ppi_ofi_queue_close(&rail->queue);
+    ppi_ofi_buffers_free(&rail->buffers);
+    ppi_ofi_close_object(rail->addresses);
+    ppi_ofi_domain_close(&rail->domain);
+    rail->domain =
+        (struct ppi_ofi_domain){.library = rail->domain.library, .last_key = rail->domain.last_key};
+    rail->addresses = NULL;
+    rail->wait_fd = -1;
+    rail->posts_pending = 0;
+}

@@ -1,0 +1,49 @@
+/* Memory that peers may write. The rail keeps a list, because it may have to close its endpoint
+ * before the core lets go. */
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+
+struct region {
+    struct ppi_list node;
+    struct fid_mr *registration; /* NULL once it is revoked. */
+};
+
+pp_status ppi_rdm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                         struct ppi_exposure *exposure)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    struct region *region = malloc(sizeof *region);
+    pp_status status = region ? ppi_rdm_open_endpoint(rail) : ppi_out_of_memory("a registration");
+    if (status == PP_OK)
+        status = ppi_ofi_expose(&rail->domain, data, size, rights, exposure);
+    if (status != PP_OK) {
+        free(region);
+        return status;
+    }
+    region->registration = exposure->handle;
+    exposure->handle = region;
+    ppi_list_append(&rail->exposures, &region->node);
+    return PP_OK;
+}
+
+static void revoke_region(struct region *region)
+{
+    ppi_ofi_close_object(region->registration);
+    region->registration = NULL;
+    ppi_list_remove(&region->node);
+}
+
+void ppi_rdm_conceal(struct ppi_rail *base, struct ppi_exposure *exposure)
+{
+    (void)base;
+    revoke_region(exposure->handle);
+    free(exposure->handle);
+}
+
+void ppi_rdm_revoke_exposures(struct ppi_rdm_rail *rail)
+{
+    PPI_EACH (struct region, region, &rail->exposures)
+        revoke_region(region);
+}

@@ -1,0 +1,157 @@
+/* A link's life, and what the core is told of it. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+
+uint64_t ppi_rdm_cookie(const struct ppi_rdm_rail *rail, const struct ppi_hello *hello)
+{
+    struct ppi_proof proof;
+    uint64_t cookie = 0;
+    if (ppi_proof_make(&rail->token, hello, PPI_SENDER, &proof))
+        memcpy(&cookie, proof.bytes, sizeof cookie);
+    return cookie;
+}
+
+struct ppi_rdm_contact *ppi_rdm_contact_of(const struct ppi_rdm_link *link)
+{
+    const uint32_t rank = link->is_caller ? link->hello.target : link->hello.source;
+    return ppi_rdm_rail_of(link->link.rail)->contacts[rank];
+}
+
+struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct ppi_hello *hello,
+                                      bool is_caller)
+{
+    struct ppi_rdm_contact **contact = &rail->contacts[is_caller ? hello->target : hello->source];
+    if (!*contact)
+        *contact = calloc(1, sizeof **contact);
+    const uint64_t cookie = ppi_rdm_cookie(rail, hello);
+    struct ppi_rdm_link *link = *contact && cookie ? malloc(sizeof *link) : NULL;
+    if (!link)
+        return NULL;
+    *link = (struct ppi_rdm_link){
+        .link = {.rail = &rail->rail, .destination = link->destination},
+        .cookie = cookie,
+        .state = is_caller ? PPI_RDM_CALLING : PPI_RDM_REQUESTED,
+        .hello = *hello,
+        .is_caller = is_caller,
+        .next_of_contact = (*contact)->links,
+    };
+    (*contact)->links = link;
+    struct ppi_list *lists[] = {&link->sends,      &link->writes,      &link->landed,
+                                &link->early,      &link->sides,       &link->watched_node,
+                                &link->owing_node, &link->changed_node};
+    for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
+        ppi_list_init(lists[i]);
+    ppi_list_append(&rail->links, &link->rail_node);
+    return link;
+}
+
+void ppi_rdm_report(struct ppi_rdm_link *link, enum ppi_change_kind change)
+{
+    link->change = change;
+    ppi_rdm_enlist(&ppi_rdm_rail_of(link->link.rail)->changed, &link->changed_node);
+}
+
+void ppi_rdm_come_up_if_greeted(struct ppi_rdm_link *link)
+{
+    if (link->state != PPI_RDM_GREETING || link->sent == 0 || link->expected == 0)
+        return;
+    link->state = PPI_RDM_UP;
+    link->was_up = true;
+    ppi_rdm_report(link, PPI_LINK_UP);
+}
+
+static void hang_up_all(struct ppi_rdm_link *link)
+{
+    PPI_EACH (struct ppi_rdm_side, side, &link->sides)
+        ppi_rdm_hang_up(ppi_rdm_rail_of(link->link.rail), side);
+}
+
+void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(link->link.rail);
+    if (link->state >= PPI_RDM_ENDING)
+        return;
+    snprintf(link->reason, sizeof link->reason, "%s", pp_last_error());
+    hang_up_all(link);
+    ppi_list_remove(&link->owing_node);
+    /* A socket's end can overtake the peer's last messages, so the audit reports it later. */
+    if (link->state == PPI_RDM_UP && change == PPI_LINK_DOWN) {
+        link->state = PPI_RDM_ENDING;
+        link->quiet_audits = 0;
+        ppi_rdm_enlist(&rail->watched, &link->watched_node);
+    } else {
+        link->state = PPI_RDM_ENDED;
+        ppi_rdm_report(link, change);
+    }
+}
+
+/* An exposure does not tell which peer may write to it. A message that never came may have taken a
+ * posted receive with it. */
+static bool may_hold_memory(const struct ppi_rdm_rail *rail, const struct ppi_rdm_link *link)
+{
+    return !ppi_list_is_empty(&link->sends) || !ppi_list_is_empty(&link->writes) ||
+           (link->was_up &&
+            (!ppi_list_is_empty(&rail->exposures) || !ppi_list_is_empty(&link->early)));
+}
+
+/* The one portable way to stop a transfer. The core makes the other links again, and replays. */
+static void cut_all_links(struct ppi_rdm_rail *rail)
+{
+    struct ppi_sentence sentence;
+    ppi_save_error(&sentence);
+    ppi_rdm_close_endpoint(rail);
+    ppi_set_error("the endpoint was closed, to stop a transfer");
+    PPI_EACH (struct ppi_list, node, &rail->links) {
+        struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, rail_node);
+        /* A request has not been given the endpoint's name yet. */
+        if (link->state == PPI_RDM_REQUESTED)
+            continue;
+        ppi_rdm_end(link, PPI_LINK_DOWN);
+        link->was_up = false;
+    }
+    ppi_restore_error(&sentence);
+}
+
+void ppi_rdm_close(struct ppi_link *closed)
+{
+    struct ppi_rdm_link *link = ppi_rdm_link_of(closed);
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(closed->rail);
+    if (link->state == PPI_RDM_REQUESTED)
+        ppi_rdm_refuse(link->side, PPI_RDM_NOT_NOW);
+    if (may_hold_memory(rail, link))
+        cut_all_links(rail);
+    hang_up_all(link);
+    ppi_rdm_fail_posts(link);
+    ppi_list_splice(&rail->to_post, &link->early);
+
+    struct ppi_rdm_link **place = &ppi_rdm_contact_of(link)->links;
+    while (*place != link)
+        place = &(*place)->next_of_contact;
+    *place = link->next_of_contact;
+    ppi_list_remove(&link->rail_node);
+    ppi_list_remove(&link->watched_node);
+    ppi_list_remove(&link->owing_node);
+    ppi_list_remove(&link->changed_node);
+    free(link);
+}
+
+bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    /* Only once all are reported, so that nothing happens to a request before the core sees it. */
+    if (ppi_list_is_empty(&rail->changed)) {
+        ppi_rdm_serve_sides(rail);
+        ppi_rdm_audit_if_due(rail);
+    }
+    struct ppi_list *node = ppi_list_pop(&rail->changed);
+    if (!node)
+        return false;
+    struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, changed_node);
+    *change = (struct ppi_change){link->change, &link->link, link->hello};
+    if (link->state == PPI_RDM_ENDED)
+        ppi_set_error("%s", link->reason);
+    return true;
+}

@@ -1,0 +1,150 @@
+/* Opens and frees an `ofi:NAME` rail. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+
+enum { OWN_DESCRIPTORS = 16, LEAST_MESSAGE_LIMIT = 8 * PPI_KIB };
+
+static bool reaches(const struct ppi_rail *base, int rank, const void *address)
+{
+    (void)rank;
+    const struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    const struct ppi_rdm_address *ours = &rail->address, *theirs = address;
+    if (memcmp(ours->provider, theirs->provider, sizeof ours->provider) != 0)
+        return false;
+    /* Within a process, shm borrows the peer's mapping, and crashes once the peer has closed. */
+    return !ppi_rdm_is(rail, "shm") || (ppi_shares_network(&ours->locality, &theirs->locality) &&
+                                        ours->process != theirs->process);
+}
+
+static void destroy(struct ppi_rail *base)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    PPI_EACH (struct ppi_rdm_side, side, &rail->strangers)
+        ppi_rdm_hang_up(rail, side);
+    /* Only requests that the core never heard of are left. */
+    while (!ppi_list_is_empty(&rail->changed))
+        ppi_rdm_close(&PPI_OWNER(rail->changed.next, struct ppi_rdm_link, changed_node)->link);
+    ppi_rdm_close_endpoint(rail);
+    if (rail->offer)
+        rail->domain.library.freeinfo(rail->offer);
+    const int fds[] = {rail->listener, rail->spare_fd, rail->timer_fd, base->fd};
+    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    for (uint32_t rank = 0; rail->contacts && rank < rail->size; rank++)
+        free(rail->contacts[rank]);
+    free(rail->contacts);
+    ppi_interfaces_free(&rail->interfaces);
+    free(rail);
+}
+
+static const struct ppi_rail_ops ops = {
+    .reaches = reaches,
+    .connect = ppi_rdm_connect,
+    .accept = ppi_rdm_accept,
+    .close = ppi_rdm_close,
+    .next_change = ppi_rdm_next_change,
+    .send = ppi_rdm_send,
+    .expose = ppi_rdm_expose,
+    .conceal = ppi_rdm_conceal,
+    .write = ppi_rdm_write,
+    .poll = ppi_rdm_poll,
+    .release = ppi_rdm_release,
+    .arm = ppi_rdm_arm,
+    .destroy = destroy,
+};
+
+static pp_status set_sizes(struct ppi_rdm_rail *rail)
+{
+    const size_t limit = rail->offer->ep_attr->max_msg_size;
+    if (limit < LEAST_MESSAGE_LIMIT)
+        return ppi_fail(PP_ERR_PROVIDER,
+                        "%s carries messages of %zu bytes, and parcelport needs %d", rail->provider,
+                        limit, LEAST_MESSAGE_LIMIT);
+    rail->message_size = ppi_min(limit, PPI_RDM_MESSAGE_SIZE);
+    size_t largest_frame = rail->message_size - sizeof(struct ppi_rdm_envelope);
+    largest_frame -= largest_frame % PPI_ALIGNMENT;
+    rail->inject_size = rail->offer->tx_attr->inject_size;
+    rail->rail.piece_size = largest_frame - PPI_FRAME_SIZE;
+    /* The tcp providers stage up to 9,000 bytes. shm leaves what it cannot inject with the sender.
+     */
+    rail->rail.never_held =
+        ppi_rdm_is(rail, "shm")
+            ? ppi_min(largest_frame, rail->inject_size - sizeof(struct ppi_rdm_envelope))
+            : largest_frame;
+    rail->rail.rendezvous_threshold = 64 * PPI_KIB;
+    rail->rail.max_stripe = ppi_min(64 * PPI_MIB, limit - limit % PPI_CACHE_LINE);
+    rail->rail.min_stripe = ppi_min(512 * PPI_KIB, rail->rail.max_stripe);
+    return PP_OK;
+}
+
+static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config)
+{
+    *rail = (struct ppi_rdm_rail){
+        .rail = {.ops = &ops, .provider = rail->provider, .fd = -1, .address = &rail->address},
+        .contacts = calloc((size_t)config->size, sizeof(struct ppi_rdm_contact *)),
+        .rank = (uint32_t)config->rank,
+        .size = (uint32_t)config->size,
+        .lane = (uint32_t)config->lane,
+        .wait_fd = -1,
+        .timer_fd = -1,
+        .timer_due = PPI_NEVER,
+        .listener = -1,
+        .spare_fd = ppi_descriptors_spare(),
+        .numa_node = -1,
+        .settings = config->settings,
+        .token = config->token,
+        .address = {.locality = ppi_locality_here(), .process = (uint64_t)getpid()},
+    };
+    memcpy(rail->address.provider, config->settings->providers.ofi_name, PPI_OFI_NAME_SIZE);
+    snprintf(rail->provider, sizeof rail->provider, "ofi:%s", config->settings->providers.ofi_name);
+    /* Keys start where a stranger cannot guess. */
+    rail->domain.last_key =
+        (uint32_t)ppi_rdm_cookie(rail, &(struct ppi_hello){rail->rank, rail->rank, rail->lane, 0});
+    struct ppi_list *lists[] = {&rail->to_post,  &rail->posted,    &rail->arrived,  &rail->lent,
+                                &rail->finished, &rail->links,     &rail->watched,  &rail->owing,
+                                &rail->changed,  &rail->exposures, &rail->strangers};
+    for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
+        ppi_list_init(lists[i]);
+}
+
+static pp_status open_parts(struct ppi_rdm_rail *rail, bool is_on_one_host)
+{
+    pp_status status = ppi_libfabric_load(&rail->domain.library, rail->settings);
+    /* A job on one host has no reason to be open to the network. */
+    if (status == PP_OK && !is_on_one_host)
+        status = ppi_interfaces_list(&rail->interfaces);
+    if (status == PP_OK)
+        status = ppi_rdm_choose(rail, is_on_one_host);
+    if (status == PP_OK)
+        status = set_sizes(rail);
+    if (status == PP_OK)
+        status = ppi_rdm_open_waits(rail);
+    if (status == PP_OK)
+        status = ppi_rdm_listen(rail);
+    if (status == PP_OK)
+        status = ppi_rdm_open_endpoint(rail);
+    return status;
+}
+
+pp_status ppi_rdm_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+{
+    struct ppi_rdm_rail *rail = malloc(sizeof *rail);
+    if (!rail)
+        return ppi_out_of_memory("a rail");
+    init(rail, config);
+    /* A side socket for each link, and the provider may open another out of our sight. */
+    ppi_descriptors_reserve(OWN_DESCRIPTORS + 2 * (size_t)config->size * config->settings->lanes);
+    pp_status status = rail->contacts ? open_parts(rail, config->neighbours == config->size)
+                                      : ppi_out_of_memory("a rail");
+    if (status != PP_OK) {
+        destroy(&rail->rail);
+        return status;
+    }
+    *opened = &rail->rail;
+    return PP_OK;
+}

@@ -1,0 +1,247 @@
+/* The types of `ofi:NAME`: any libfabric provider, on one FI_EP_RDM endpoint for each rail.
+ *
+ * Such an endpoint has no connections. It turns no stranger away, does not tell that a peer has
+ * ended, may lose messages in silence, and may have no descriptor to sleep on. So a link here is a
+ * numbered stream of messages, and beside it a plain socket that does all of that. */
+#ifndef PPI_RDM_H
+#define PPI_RDM_H
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_rma.h>
+
+#include "core/list.h"
+#include "core/units.h"
+#include "providers/ofi/memory.h"
+#include "providers/ofi/queue.h"
+#include "providers/ofi/rdm/wire.h"
+#include "providers/providers.h"
+
+enum {
+    PPI_RDM_PIECE = 8 * PPI_KIB,
+    /* Within rxm's eager limit, so that a message needs nothing more from its sender. */
+    PPI_RDM_MESSAGE_SIZE = sizeof(struct ppi_rdm_envelope) + PPI_FRAME_SIZE + PPI_RDM_PIECE,
+    PPI_RDM_BUFFERS = 32, /* That are added at a time. */
+};
+
+/* How often links that have something unsettled are looked at. */
+#define PPI_RDM_AUDIT (10 * PPI_MILLISECOND)
+/* A sender rings after a pause this long. Within it, a sleeper still takes its shortest naps. */
+#define PPI_RDM_PAUSE (200 * PPI_MICROSECOND)
+
+/* One side socket. A caller has one for each address that it tries, until one is answered. */
+struct ppi_rdm_side {
+    struct ppi_list node;
+    struct ppi_rdm_link *link; /* NULL until a caller has proved itself. */
+    int fd;
+    enum { PPI_RDM_DIALING, PPI_RDM_AWAITING_CARD, PPI_RDM_OPEN } state;
+    struct ppi_address_text address;
+    size_t got;
+    union {
+        struct ppi_rdm_card card;
+        struct ppi_rdm_note notes[16];
+    } input;
+};
+
+struct ppi_rdm_link {
+    struct ppi_link link;
+    struct ppi_rdm_side *side; /* NULL until the cards are exchanged, and once it has closed. */
+    fi_addr_t peer;
+    uint64_t cookie;
+    uint32_t sent, expected;
+    struct ppi_list sends; /* Posted, in order. */
+    unsigned send_count;
+    struct ppi_list writes; /* Posted, or failed. */
+    struct ppi_list landed; /* Writes that the peer is still to be told of. */
+    struct ppi_list early;  /* Received ahead of `expected`. */
+    bool owes_probe;
+    bool needs_ringing;
+    uint64_t last_post;
+
+    enum {
+        PPI_RDM_CALLING,   /* No card has come. */
+        PPI_RDM_REQUESTED, /* The core is to accept it. */
+        PPI_RDM_GREETING,  /* The first messages are under way. */
+        PPI_RDM_UP,
+        PPI_RDM_ENDING, /* Broken, but its last messages may still arrive. */
+        PPI_RDM_ENDED,
+    } state;
+    struct ppi_hello hello;
+    bool is_caller;
+    bool was_up; /* On the endpoint that is open now. */
+    struct ppi_rdm_link *next_of_contact;
+    struct ppi_list sides;
+    struct ppi_list rail_node, watched_node, owing_node, changed_node;
+
+    /* For the audit. */
+    uint32_t marked, peer_marked, sent_before, expected_before;
+    unsigned quiet_audits;
+    uint64_t answers; /* That the peer gave while its first message would not come. */
+    bool is_asking, is_asked;
+
+    /* What any of a caller's sockets found. */
+    bool was_refused, was_declined, may_be_there;
+    enum ppi_change_kind change;
+    char destination[256], reason[384];
+};
+
+/* What is known of one rank, beyond the life of a link. */
+struct ppi_rdm_contact {
+    struct ppi_rdm_link *links;
+    uint64_t opening; /* Of the endpoint whose address vector has `name` as `address`. */
+    fi_addr_t address;
+    char name[sizeof((struct ppi_rdm_card *)NULL)->name];
+};
+
+struct ppi_rdm_rail {
+    struct ppi_rail rail;
+    /* These three are closed, with the endpoint, from when links are cut until one is needed. */
+    struct ppi_ofi_domain domain;
+    struct ppi_ofi_queue queue;
+    struct ppi_ofi_buffers buffers;
+    struct ppi_rdm_contact **contacts; /* By rank. */
+    uint32_t rank, size, lane;
+    size_t inject_size, message_size;
+
+    /* Contexts: of receives, through their round, and of operations that are to be reported. */
+    struct ppi_list to_post, posted, arrived, lent;
+    struct ppi_list finished;
+
+    struct ppi_list links, watched, owing, changed;
+    struct ppi_list exposures;
+    size_t posts_pending;
+
+    /* For sleeping. */
+    int wait_fd, timer_fd; /* The first is -1 if the provider has none. */
+    bool was_active, had_no_room, was_polled;
+    uint64_t last_active, timer_due, audit_due;
+
+    int listener, spare_fd;
+    struct ppi_list strangers;
+    size_t stranger_count;
+    uint64_t hang_ups;
+    struct ppi_interfaces interfaces;
+
+    struct fi_info *offer;
+    struct fid_av *addresses;
+    uint64_t openings;
+    int numa_node;
+    struct ppi_rdm_card card;
+
+    const struct ppi_settings *settings;
+    struct ppi_token token;
+    struct ppi_rdm_address address;
+    char provider[sizeof "ofi:" + PPI_OFI_NAME_SIZE];
+};
+
+static inline struct ppi_rdm_rail *ppi_rdm_rail_of(const struct ppi_rail *rail)
+{
+    return (struct ppi_rdm_rail *)rail;
+}
+
+static inline struct ppi_rdm_link *ppi_rdm_link_of(const struct ppi_link *link)
+{
+    return (struct ppi_rdm_link *)link;
+}
+
+static inline bool ppi_rdm_is(const struct ppi_rdm_rail *rail, const char *provider)
+{
+    return strcmp(rail->address.provider, provider) == 0;
+}
+
+static inline struct ppi_rdm_envelope *ppi_rdm_envelope_of(const struct ppi_ofi_context *context)
+{
+    return (struct ppi_rdm_envelope *)context->buffer->bytes;
+}
+
+/* NULL if the provider's addresses are of another kind. */
+static inline union ppi_endpoint *ppi_rdm_source_ip(const struct fi_info *info)
+{
+    bool is_ip = info->addr_format == FI_SOCKADDR_IN || info->addr_format == FI_SOCKADDR_IN6;
+    return is_ip ? info->src_addr : NULL;
+}
+
+static inline void ppi_rdm_enlist(struct ppi_list *list, struct ppi_list *node)
+{
+    if (!ppi_is_listed(node))
+        ppi_list_append(list, node);
+}
+
+/* choice.c. Sets `rail->offer`. */
+pp_status ppi_rdm_choose(struct ppi_rdm_rail *rail, bool is_on_one_host);
+
+/* endpoint.c. Opening does nothing if it is open. Closing stops every transfer, and fails what the
+ * links have posted. */
+pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail);
+void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
+
+/* exposure.c */
+pp_status ppi_rdm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                         struct ppi_exposure *exposure);
+void ppi_rdm_conceal(struct ppi_rail *base, struct ppi_exposure *exposure);
+/* Ends the registrations. The core conceals the exposures later. */
+void ppi_rdm_revoke_exposures(struct ppi_rdm_rail *rail);
+
+/* side.c */
+pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail);
+/* Returns 0 or an errno. */
+int ppi_rdm_dial(struct ppi_rdm_link *link, const union ppi_endpoint *address);
+/* False if the socket has no room, or is closed. */
+bool ppi_rdm_tell(struct ppi_rdm_link *link, enum ppi_rdm_note_kind kind);
+void ppi_rdm_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side);
+void ppi_rdm_serve_sides(struct ppi_rdm_rail *rail);
+
+/* handshake.c */
+pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
+                          struct ppi_link **made);
+void ppi_rdm_accept(struct ppi_link *accepted);
+void ppi_rdm_refuse(struct ppi_rdm_side *side, enum ppi_rdm_verdict verdict);
+/* Each of these may hang up. `error` is an errno. */
+void ppi_rdm_take_dialed(struct ppi_rdm_side *side);
+void ppi_rdm_take_card(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side);
+void ppi_rdm_take_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side, int error);
+
+/* link.c. A cookie is 0 if libcrypto failed. */
+uint64_t ppi_rdm_cookie(const struct ppi_rdm_rail *rail, const struct ppi_hello *hello);
+struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct ppi_hello *hello,
+                                      bool is_caller);
+struct ppi_rdm_contact *ppi_rdm_contact_of(const struct ppi_rdm_link *link);
+void ppi_rdm_report(struct ppi_rdm_link *link, enum ppi_change_kind change);
+/* pp_last_error says why. `change` is one of the three that end a link. */
+void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change);
+void ppi_rdm_come_up_if_greeted(struct ppi_rdm_link *link);
+void ppi_rdm_close(struct ppi_link *closed);
+bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change);
+
+/* audit.c */
+void ppi_rdm_take_note(struct ppi_rdm_link *link, struct ppi_rdm_note note);
+void ppi_rdm_audit_if_due(struct ppi_rdm_rail *rail);
+
+/* send.c */
+enum ppi_outcome ppi_rdm_send(struct ppi_link *base, const void *frame, size_t size,
+                              struct ppi_operation *operation);
+enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                               struct ppi_operation *operation);
+void ppi_rdm_owe_probe(struct ppi_rdm_link *link);
+void ppi_rdm_send_owed(struct ppi_rdm_rail *rail);
+/* `error` is 0 or libfabric's. */
+void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context, int error);
+/* Fails what the link has posted, which libfabric must be done with. */
+void ppi_rdm_fail_posts(struct ppi_rdm_link *link);
+
+/* receive.c. Gathering reads the queue, and returns whether there was anything in it. */
+bool ppi_rdm_gather(struct ppi_rdm_rail *rail);
+int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most);
+pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail);
+void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail);
+void ppi_rdm_post_receives(struct ppi_rdm_rail *rail);
+void ppi_rdm_release(struct ppi_rail *base);
+
+/* sleep.c */
+pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail);
+/* `owner` is a side, the address of `rail->listener`, or NULL for what only wakes a sleeper. */
+bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
+                   void *owner);
+void ppi_rdm_ring_after_pause(struct ppi_rdm_link *link, uint64_t began);
+bool ppi_rdm_arm(struct ppi_rail *base);
+
+#endif

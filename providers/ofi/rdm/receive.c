@@ -1,0 +1,203 @@
+/* Reads the completion queue, puts each link's messages in order, and reports to the core. */
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+
+enum { RECEIVES = 2 * PPI_RDM_BUFFERS };
+
+static enum ppi_rdm_message_kind kind_of(const struct ppi_ofi_context *context)
+{
+    return (enum ppi_rdm_message_kind)(ppi_rdm_envelope_of(context)->source_and_kind >>
+                                       PPI_RANK_BITS);
+}
+
+/* NULL for a stranger's message, or one of a link that is no more. */
+static struct ppi_rdm_link *find_link(const struct ppi_rdm_rail *rail,
+                                      const struct ppi_rdm_envelope *envelope)
+{
+    const uint32_t source = envelope->source_and_kind & ((1U << PPI_RANK_BITS) - 1);
+    const struct ppi_rdm_contact *contact = source < rail->size ? rail->contacts[source] : NULL;
+    for (struct ppi_rdm_link *link = contact ? contact->links : NULL; link;
+         link = link->next_of_contact)
+        if (link->cookie == envelope->cookie && link->state >= PPI_RDM_GREETING)
+            return link;
+    return NULL;
+}
+
+static void take_in_order(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link,
+                          struct ppi_ofi_context *context)
+{
+    const bool is_for_core =
+        kind_of(context) == PPI_RDM_FRAME ||
+        (kind_of(context) == PPI_RDM_LANDED && context->size == sizeof(uint64_t));
+    ppi_list_move(is_for_core ? &rail->arrived : &rail->to_post, &context->node);
+    link->expected++;
+    if (PPI_UNLIKELY(link->state == PPI_RDM_GREETING)) {
+        if (link->sent == 0)
+            ppi_rdm_owe_probe(link);
+        ppi_rdm_come_up_if_greeted(link);
+    }
+}
+
+static struct ppi_ofi_context *find_next(const struct ppi_rdm_link *link)
+{
+    PPI_EACH (struct ppi_ofi_context, context, &link->early)
+        if (ppi_rdm_envelope_of(context)->sequence == link->expected)
+            return context;
+    return NULL;
+}
+
+static void take_message(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context, size_t size)
+{
+    const bool is_whole = size >= sizeof(struct ppi_rdm_envelope) && size <= rail->message_size;
+    struct ppi_rdm_link *link = is_whole ? find_link(rail, ppi_rdm_envelope_of(context)) : NULL;
+    if (!link || ppi_is_before(ppi_rdm_envelope_of(context)->sequence, link->expected)) {
+        ppi_list_move(&rail->to_post, &context->node);
+        return;
+    }
+    context->size = (uint32_t)(size - sizeof(struct ppi_rdm_envelope));
+    if (PPI_UNLIKELY(ppi_rdm_envelope_of(context)->sequence != link->expected)) {
+        if (ppi_list_is_empty(&link->early))
+            link->quiet_audits = 0;
+        ppi_list_move(&link->early, &context->node);
+        ppi_rdm_enlist(&rail->watched, &link->watched_node);
+        return;
+    }
+    for (; context; context = find_next(link))
+        take_in_order(rail, link, context);
+}
+
+static bool has_posted(const struct ppi_list *contexts, const void *posted)
+{
+    PPI_EACH (struct ppi_ofi_context, context, contexts)
+        if (posted == &context->posted && !context->is_over)
+            return true;
+    return false;
+}
+
+/* An error may name no context, or for an inject one of the provider's own. The audit finds what
+ * such an error stands for. */
+static bool is_ours(const struct ppi_rdm_rail *rail, const void *posted)
+{
+    PPI_EACH (struct ppi_list, node, &rail->links) {
+        const struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, rail_node);
+        if (has_posted(&link->sends, posted) || has_posted(&link->writes, posted))
+            return true;
+    }
+    return has_posted(&rail->posted, posted);
+}
+
+static void take_entry(struct ppi_rdm_rail *rail, void *posted, size_t size, int error)
+{
+    struct ppi_ofi_context *context = ppi_ofi_context_of(posted);
+    if (context->is_receive)
+        take_message(rail, context, size);
+    else
+        ppi_rdm_take_completion(rail, context, error);
+}
+
+static PPI_OUT_OF_LINE void take_errors(struct ppi_rdm_rail *rail)
+{
+    for (struct fi_cq_err_entry entry; ppi_ofi_queue_next_error(&rail->queue, &entry);)
+        if (is_ours(rail, entry.op_context))
+            take_entry(rail, entry.op_context, 0, entry.err ? abs(entry.err) : FI_EIO);
+}
+
+bool ppi_rdm_gather(struct ppi_rdm_rail *rail)
+{
+    rail->was_polled = true;
+    if (PPI_UNLIKELY(!rail->domain.endpoint))
+        return false;
+    const bool has_any = ppi_ofi_queue_fill(&rail->queue);
+    for (const struct fi_cq_data_entry *entry; (entry = ppi_ofi_queue_next(&rail->queue));)
+        if (entry->op_context)
+            take_entry(rail, entry->op_context, entry->len, 0);
+    if (PPI_UNLIKELY(rail->queue.has_error))
+        take_errors(rail);
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&rail->owing)))
+        ppi_rdm_send_owed(rail);
+    rail->was_active |= has_any;
+    return has_any;
+}
+
+static struct ppi_event event_of_message(const struct ppi_ofi_context *context)
+{
+    if (PPI_LIKELY(kind_of(context) == PPI_RDM_FRAME))
+        return (struct ppi_event){PPI_EVENT_FRAME, context->size,
+                                  .frame = ppi_rdm_envelope_of(context) + 1};
+    struct ppi_event event = {.kind = PPI_EVENT_LANDED};
+    memcpy(&event.tag, ppi_rdm_envelope_of(context) + 1, sizeof event.tag);
+    return event;
+}
+
+int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    ppi_rdm_gather(rail);
+    int count = 0;
+    struct ppi_ofi_context *context;
+    while (count < most && (context = ppi_list_pop(&rail->finished))) {
+        events[count++] =
+            (struct ppi_event){context->has_failed ? PPI_EVENT_FAILED : PPI_EVENT_DONE,
+                               .operation = context->operation};
+        if (rail->queue.handle)
+            ppi_ofi_context_give(&rail->queue, context);
+        else
+            free(context);
+    }
+    while (count < most && (context = ppi_list_pop(&rail->arrived))) {
+        events[count++] = event_of_message(context);
+        ppi_list_append(&rail->lent, &context->node);
+    }
+    if (count == 0)
+        ppi_rdm_post_receives(rail);
+    return count;
+}
+
+pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail)
+{
+    /* And the first for sending, so that there is always one to wait for. */
+    const size_t count = RECEIVES + PPI_RDM_BUFFERS;
+    int result = ppi_ofi_buffers_add(&rail->buffers, count);
+    if (result != 0)
+        return ppi_ofi_fail_to_register(&rail->domain, count * rail->buffers.size, result);
+    for (int i = 0; i < RECEIVES; i++) {
+        struct ppi_ofi_context *context =
+            ppi_ofi_context_take(&rail->queue, &rail->to_post, NULL, NULL);
+        if (!context)
+            return ppi_out_of_memory("receives");
+        context->is_receive = true;
+        context->buffer = ppi_ofi_buffer_take(&rail->buffers);
+    }
+    ppi_rdm_post_receives(rail);
+    return PP_OK;
+}
+
+/* What has arrived is not acknowledged yet, so it will come again. */
+void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail)
+{
+    PPI_EACH (struct ppi_list, node, &rail->links)
+        ppi_list_splice(&rail->to_post, &PPI_OWNER(node, struct ppi_rdm_link, rail_node)->early);
+    ppi_list_splice(&rail->to_post, &rail->posted);
+    ppi_list_splice(&rail->to_post, &rail->arrived);
+    PPI_EACH (struct ppi_ofi_context, context, &rail->to_post)
+        ppi_ofi_context_give(&rail->queue, context);
+}
+
+void ppi_rdm_post_receives(struct ppi_rdm_rail *rail)
+{
+    PPI_EACH (struct ppi_ofi_context, context, &rail->to_post) {
+        if (fi_recv(rail->domain.endpoint, ppi_rdm_envelope_of(context), rail->message_size,
+                    context->buffer->descriptor, FI_ADDR_UNSPEC, &context->posted) != 0)
+            return;
+        ppi_list_move(&rail->posted, &context->node);
+    }
+}
+
+void ppi_rdm_release(struct ppi_rail *base)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    ppi_list_splice(&rail->to_post, &rail->lent);
+    ppi_rdm_post_receives(rail);
+}

@@ -1,0 +1,258 @@
+/* Sends frames and writes, and follows them until they complete.
+ *
+ * A frame is copied behind its envelope, so one iov and one registration are enough. A write has no
+ * CQ data and no order with sends: its tag follows as a message, once it is known to be in place.
+ */
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+#include "system/clock.h"
+
+/* Some providers take sends to a stalled peer without end. */
+enum { MOST_SENDS = PPI_RDM_BUFFERS };
+
+static struct ppi_rdm_rail *rail_of(const struct ppi_rdm_link *link)
+{
+    return ppi_rdm_rail_of(link->link.rail);
+}
+
+/* The provider's failures are not the calling program's, so its sentence is kept. */
+static PPI_OUT_OF_LINE void end_for(struct ppi_rdm_link *link, int error, const char *what)
+{
+    struct ppi_sentence sentence;
+    ppi_save_error(&sentence);
+    ppi_ofi_check(&rail_of(link)->domain, error, what);
+    /* On a new link these would only come again. */
+    bool is_final = error == -FI_EMSGSIZE || error == -FI_EINVAL || error == -FI_EBADFLAGS ||
+                    error == -FI_ENOSYS || error == -FI_EOPNOTSUPP;
+    ppi_rdm_end(link, is_final ? PPI_LINK_GONE : PPI_LINK_DOWN);
+    ppi_restore_error(&sentence);
+}
+
+/* With a buffer, at the end of `list`. NULL without memory: those that are posted will come back.
+ */
+static struct ppi_ofi_context *take_context(struct ppi_rdm_link *link, struct ppi_list *list,
+                                            struct ppi_operation *operation)
+{
+    struct ppi_rdm_rail *rail = rail_of(link);
+    if (PPI_UNLIKELY(ppi_list_is_empty(&rail->buffers.spare)) &&
+        ppi_ofi_buffers_add(&rail->buffers, PPI_RDM_BUFFERS) != 0)
+        return NULL;
+    struct ppi_ofi_context *context =
+        ppi_ofi_context_take(&rail->queue, list, &link->link, operation);
+    if (context) {
+        context->buffer = ppi_ofi_buffer_take(&rail->buffers);
+        context->is_write = context->is_over = context->has_failed = false;
+    }
+    return context;
+}
+
+/* What is to be reported keeps no buffer, as it may outlive the endpoint. */
+static void finish(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context)
+{
+    if (!context->operation) {
+        ppi_ofi_context_give(&rail->queue, context);
+        return;
+    }
+    ppi_ofi_buffer_give(context->buffer);
+    context->buffer = NULL;
+    ppi_list_move(&rail->finished, &context->node);
+}
+
+static uint64_t begin_post(const struct ppi_rdm_link *link)
+{
+    return link->needs_ringing ? ppi_clock_read(CLOCK_MONOTONIC) : 0;
+}
+
+static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, const char *what)
+{
+    if (PPI_UNLIKELY(result != 0)) {
+        if (result != -FI_EAGAIN)
+            end_for(link, (int)result, what);
+        return false;
+    }
+    rail_of(link)->was_active = true;
+    if (link->needs_ringing)
+        ppi_rdm_ring_after_pause(link, began);
+    return true;
+}
+
+/* `size` bytes are in place behind the envelope. */
+static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_kind kind,
+                         size_t size)
+{
+    struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
+    struct ppi_rdm_rail *rail = rail_of(link);
+    *ppi_rdm_envelope_of(context) = (struct ppi_rdm_envelope){
+        link->cookie, rail->rank | (uint32_t)kind << PPI_RANK_BITS, link->sent};
+    const bool is_injected =
+        sizeof(struct ppi_rdm_envelope) + size <= rail->inject_size && size < rail->rail.never_held;
+    size += sizeof(struct ppi_rdm_envelope);
+    const uint64_t began = begin_post(link);
+    ssize_t result =
+        is_injected
+            ? fi_inject(rail->domain.endpoint, ppi_rdm_envelope_of(context), size, link->peer)
+            : fi_send(rail->domain.endpoint, ppi_rdm_envelope_of(context), size,
+                      context->buffer->descriptor, link->peer, &context->posted);
+    if (!end_post(link, result, began, "send"))
+        return false;
+    link->sent++;
+    ppi_rdm_enlist(&rail->watched, &link->watched_node);
+    if (is_injected) {
+        finish(rail, context);
+    } else {
+        context->is_write = context->is_over = false;
+        ppi_list_move(&link->sends, &context->node);
+        link->send_count++;
+        rail->posts_pending++;
+    }
+    return true;
+}
+
+/* A link that has ended has no room either, until the core has heard of it. */
+static enum ppi_outcome no_room(const struct ppi_rdm_link *link, struct ppi_ofi_context *unposted)
+{
+    if (unposted)
+        ppi_ofi_context_give(&rail_of(link)->queue, unposted);
+    rail_of(link)->had_no_room = true;
+    return PPI_NO_ROOM;
+}
+
+enum ppi_outcome ppi_rdm_send(struct ppi_link *base, const void *frame, size_t size,
+                              struct ppi_operation *operation)
+{
+    struct ppi_rdm_link *link = ppi_rdm_link_of(base);
+    /* The core pushes out what may be held with such a frame, and must hear when it has left. */
+    const bool is_awaited = size >= base->rail->never_held;
+    struct ppi_ofi_context *context =
+        link->state == PPI_RDM_UP && link->send_count < MOST_SENDS
+            ? take_context(link, &link->sends, is_awaited ? operation : NULL)
+            : NULL;
+    if (PPI_UNLIKELY(!context))
+        return no_room(link, context);
+    memcpy(ppi_rdm_envelope_of(context) + 1, frame, size);
+    if (PPI_UNLIKELY(!post_message(context, PPI_RDM_FRAME, size)))
+        return no_room(link, context);
+    return is_awaited ? PPI_POSTED : PPI_COPIED;
+}
+
+static bool register_source(struct ppi_ofi_context *context, const struct ppi_transfer *transfer)
+{
+    struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
+    struct ppi_rdm_rail *rail = rail_of(link);
+    int result = ppi_ofi_needs_descriptors(&rail->domain)
+                     ? ppi_ofi_register(&rail->domain, transfer->local, transfer->size, FI_WRITE,
+                                        &context->registration)
+                     : 0;
+    /* Where locked memory is short, the writes under way will give some back. */
+    if (result != 0 && rail->posts_pending == 0) {
+        ppi_ofi_fail_to_register(&rail->domain, transfer->size, result);
+        ppi_rdm_end(link, PPI_LINK_GONE);
+    }
+    return result == 0;
+}
+
+static void release_source(struct ppi_ofi_context *context)
+{
+    ppi_ofi_close_object(context->registration);
+    context->registration = NULL;
+}
+
+enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                               struct ppi_operation *operation)
+{
+    struct ppi_rdm_link *link = ppi_rdm_link_of(base);
+    struct ppi_rdm_rail *rail = rail_of(link);
+    struct ppi_ofi_context *context =
+        link->state == PPI_RDM_UP ? take_context(link, &link->writes, operation) : NULL;
+    if (!context || !register_source(context, transfer))
+        return no_room(link, context);
+    const struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){transfer->local, transfer->size},
+        .desc = &(void *){context->registration ? fi_mr_desc(context->registration) : NULL},
+        .iov_count = 1,
+        .addr = link->peer,
+        .rma_iov = &(struct fi_rma_iov){transfer->address, transfer->size, transfer->key},
+        .rma_iov_count = 1,
+        .context = &context->posted,
+    };
+    const uint64_t began = begin_post(link);
+    if (!end_post(
+            link,
+            fi_writemsg(rail->domain.endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
+            began, "write"))
+        return no_room(link, context);
+    memcpy(ppi_rdm_envelope_of(context) + 1, &transfer->tag, sizeof transfer->tag);
+    context->is_write = true;
+    rail->posts_pending++;
+    return PPI_POSTED;
+}
+
+static void owe(struct ppi_rdm_link *link)
+{
+    if (link->state < PPI_RDM_ENDING)
+        ppi_rdm_enlist(&rail_of(link)->owing, &link->owing_node);
+}
+
+void ppi_rdm_owe_probe(struct ppi_rdm_link *link)
+{
+    link->owes_probe = true;
+    owe(link);
+}
+
+static bool send_owed_by(struct ppi_rdm_link *link)
+{
+    PPI_EACH (struct ppi_ofi_context, context, &link->landed)
+        if (!post_message(context, PPI_RDM_LANDED, sizeof(uint64_t)))
+            return false;
+    if (!link->owes_probe)
+        return true;
+    struct ppi_ofi_context *context = take_context(link, &link->sends, NULL);
+    link->owes_probe = !context || !post_message(context, PPI_RDM_PROBE, 0);
+    if (link->owes_probe)
+        no_room(link, context);
+    ppi_rdm_come_up_if_greeted(link);
+    return !link->owes_probe;
+}
+
+void ppi_rdm_send_owed(struct ppi_rdm_rail *rail)
+{
+    PPI_EACH (struct ppi_list, node, &rail->owing)
+        if (send_owed_by(PPI_OWNER(node, struct ppi_rdm_link, owing_node)))
+            ppi_list_remove(node);
+}
+
+void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context, int error)
+{
+    struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
+    const bool is_write = context->is_write;
+    context->is_over = true;
+    context->has_failed = error != 0;
+    rail->posts_pending--;
+    release_source(context);
+    if (error != 0)
+        end_for(link, error, is_write ? "complete a write" : "complete a send");
+    /* A failed write waits for the close: reporting it would hasten that. */
+    if (is_write && error == 0) {
+        ppi_list_move(&link->landed, &context->node);
+        owe(link);
+    }
+    /* In order, so that a frame that is reported has taken all before it along. */
+    PPI_EACH (struct ppi_ofi_context, first, &link->sends) {
+        if (!first->is_over)
+            break;
+        link->send_count--;
+        finish(rail, first);
+    }
+}
+
+void ppi_rdm_fail_posts(struct ppi_rdm_link *link)
+{
+    ppi_list_splice(&link->sends, &link->writes);
+    ppi_list_splice(&link->sends, &link->landed);
+    PPI_EACH (struct ppi_ofi_context, context, &link->sends) {
+        release_source(context);
+        context->has_failed = true;
+        finish(rail_of(link), context);
+    }
+    link->send_count = 0;
+}

@@ -1,0 +1,96 @@
+/* Lets a lane sleep on a rail, even where the provider has no descriptor.
+ *
+ * There a sleeper takes naps, each a quarter as long as it has been idle, and a sender rings its
+ * side socket with the first message after a pause. So a message is found either by a ring, or by a
+ * short nap. Naps also cover room that comes without a completion. */
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include "core/error.h"
+#include "providers/ofi/rdm/rdm.h"
+#include "system/clock.h"
+
+#define LONGEST_NAP PPI_SECOND
+#define LONGEST_NAP_WITH_WORK (4 * PPI_MILLISECOND)
+
+bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
+                   void *owner)
+{
+    return epoll_ctl(rail->rail.fd, operation, fd, &(struct epoll_event){events, {owner}}) == 0;
+}
+
+pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail)
+{
+    rail->rail.fd = epoll_create1(EPOLL_CLOEXEC);
+    if (rail->rail.fd >= 0)
+        rail->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (rail->timer_fd < 0 || !ppi_rdm_watch(rail, EPOLL_CTL_ADD, rail->timer_fd, EPOLLIN, NULL))
+        return ppi_fail(PP_ERR_PROVIDER, "cannot make a descriptor to sleep on: %s",
+                        ppi_errno_text(errno).text);
+    return PP_OK;
+}
+
+/* From before the last post to after this one, in case this thread lost the processor between. */
+void ppi_rdm_ring_after_pause(struct ppi_rdm_link *link, uint64_t began)
+{
+    if (ppi_clock_read(CLOCK_MONOTONIC) - link->last_post > PPI_RDM_PAUSE)
+        ppi_rdm_tell(link, PPI_RDM_RING);
+    link->last_post = began;
+}
+
+static uint64_t end_of_nap(const struct ppi_rdm_rail *rail, uint64_t now)
+{
+    const bool must_poll = rail->wait_fd < 0 && !ppi_list_is_empty(&rail->links);
+    const bool has_work =
+        rail->had_no_room || !ppi_list_is_empty(&rail->owing) ||
+        (must_poll && (rail->posts_pending > 0 || !ppi_list_is_empty(&rail->exposures)));
+    if (!must_poll && !has_work)
+        return PPI_NEVER;
+    const uint64_t idle = ppi_max(now - rail->last_active, PPI_RDM_PAUSE);
+    return now + ppi_min(idle / 4, has_work ? LONGEST_NAP_WITH_WORK : LONGEST_NAP);
+}
+
+/* Setting it also forgets that it has fired. A time of 0 stops it. */
+static void set_timer(struct ppi_rdm_rail *rail, uint64_t due)
+{
+    const uint64_t time = due == PPI_NEVER ? 0 : due;
+    const struct itimerspec when = {
+        .it_value = {(time_t)(time / PPI_SECOND), (long)(time % PPI_SECOND)}};
+    timerfd_settime(rail->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+    rail->timer_due = due;
+}
+
+static bool is_idle(struct ppi_rdm_rail *rail)
+{
+    ppi_rdm_post_receives(rail);
+    if (rail->wait_fd >= 0 &&
+        fi_trywait(rail->domain.fabric, &(struct fid *){&rail->queue.handle->fid}, 1) ==
+            -FI_EAGAIN) {
+        /* The core does not poll a rail that has never had a link. */
+        ppi_rdm_gather(rail);
+        return false;
+    }
+    return !ppi_rdm_gather(rail) && ppi_list_is_empty(&rail->arrived) &&
+           ppi_list_is_empty(&rail->finished) && ppi_list_is_empty(&rail->changed);
+}
+
+bool ppi_rdm_arm(struct ppi_rail *base)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    if (!is_idle(rail))
+        return false;
+    const uint64_t now = ppi_clock_read(CLOCK_MONOTONIC);
+    /* A completion that the core never hears of may have made the room that it waits for. */
+    const bool may_have_room = rail->had_no_room && rail->was_active;
+    if (rail->was_active)
+        rail->last_active = now;
+    uint64_t due = end_of_nap(rail, now);
+    if (!ppi_list_is_empty(&rail->watched))
+        due = ppi_min(due, ppi_max(rail->audit_due, now));
+    rail->was_active = rail->had_no_room = false;
+    /* Never later while it runs: the core may arm twice, and try to send only once. */
+    if (due < rail->timer_due || rail->timer_due <= now)
+        set_timer(rail, due);
+    return !may_have_room;
+}

@@ -1,0 +1,17 @@
+/* Gives the program back the signals that libfabric and its dependencies catch. */
+#ifndef PPI_OFI_SIGNALS_H
+#define PPI_OFI_SIGNALS_H
+
+#include <signal.h>
+
+enum { PPI_STOLEN_SIGNALS = 6 };
+
+struct ppi_signals {
+    struct sigaction actions[PPI_STOLEN_SIGNALS];
+};
+
+/* Before and after a call that may install handlers. */
+struct ppi_signals ppi_signals_save(void);
+void ppi_signals_take_back(const struct ppi_signals *saved);
+
+#endif
