@@ -1,0 +1,21 @@
+/* A stand-in for libfabric.so.1, with two providers that are as demanding as hardware's.
+ *
+ * Both run on the real library's `tcp;ofi_rxm`. They need FI_CONTEXT2 and write on it, take one
+ * iov and no CQ data, let sends overtake writes, and give completions in reverse. Whatever breaks
+ * the man pages' rules ends the process.
+ *
+ *   strict-efa   FI_MR_LOCAL, VIRT_ADDR and PROV_KEY. Messages of 9,000 bytes. No wait descriptor.
+ *   strict-cxi   FI_MR_ENDPOINT, offsets, and the caller's keys of 32 bits. Messages of 1 MiB. */
+#ifndef TESTS_STRICT_H
+#define TESTS_STRICT_H
+
+#include <stdatomic.h>
+
+/* Each counts down. A test finds them with dlsym, as "strict_faults". */
+struct strict_faults {
+    atomic_long sends_to_lose; /* In silence. */
+    atomic_long writes_to_fail;
+    atomic_long registrations_to_refuse;
+};
+
+#endif

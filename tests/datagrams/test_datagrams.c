@@ -1,0 +1,189 @@
+/* What only `ofi:NAME` has to cope with. These are jobs of the conformance suite's kind, and run on
+ * the providers of strict.h. */
+#include <dlfcn.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "strict.h"
+#include "tests/conformance/harness/harness.h"
+
+static struct strict_faults *faults(void)
+{
+    struct strict_faults *found =
+        dlsym(dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD), "strict_faults");
+    assert_non_null(found);
+    return found;
+}
+
+static void open_again_with(const char *settings)
+{
+    close_port();
+    ok(pp_open(settings, &port));
+}
+
+/* ---- Names ---- */
+
+TEST(unknown_name_gets_a_list_of_what_libfabric_has, .ranks = 2, .settings = "provider=ofi:pigeon")
+{
+    fails(PP_ERR_PROVIDER, "no provider 'pigeon'", pp_start(port));
+    assert_non_null(strstr(pp_last_error(), "ofi:shm"));
+    assert_non_null(strstr(pp_last_error(), "ofi:tcp;ofi_rxm"));
+}
+
+TEST(ranks_with_different_names_have_no_provider_in_common, .ranks = 2)
+{
+    open_again_with(rank == 0 ? "provider=ofi:strict-efa" : "provider=ofi:strict-cxi");
+    fails(PP_ERR_PROVIDER, "no provider joins", pp_start(port));
+}
+
+/* ---- Faults of the fabric ---- */
+
+static void lose_the_first_of(int parcels)
+{
+    start_linked();
+    if (rank == 0) {
+        faults()->sends_to_lose = 1;
+        for (int i = 0; i < parcels; i++)
+            send_numbered(port, 1, 100);
+    }
+    /* Both sleep, and send nothing more. */
+    await(traffic->handled == (rank == 0 ? 0 : (uint64_t)parcels));
+    if (rank == 1)
+        send_numbered(port, 0, 8);
+    else
+        await(traffic->handled == 1);
+    assert_true(counter("failovers") > 0);
+}
+
+TEST(lost_message_is_found_by_those_after_it, .ranks = 2, .settings = "coalesce=off")
+{
+    lose_the_first_of(100);
+}
+
+TEST(lost_message_is_found_with_none_after_it, .ranks = 2)
+{
+    lose_the_first_of(1);
+}
+
+TEST(link_is_made_though_its_first_message_is_lost, .ranks = 2)
+{
+    faults()->sends_to_lose = 1;
+    start_linked();
+    assert_int_equal(faults()->sends_to_lose, 0);
+}
+
+TEST(fabric_that_carries_nothing_is_named, .ranks = 2, .settings = "connect_timeout=300ms")
+{
+    faults()->sends_to_lose = 1000000;
+    assert_int_not_equal(pp_start(port), PP_OK);
+    shared[0] += strstr(pp_last_error(), provider) || strstr(pp_last_error(), "connect") ||
+                 strstr(pp_last_error(), "could not be reached");
+    close_port();
+    meet();
+    assert_true(shared[0] > 0);
+}
+
+TEST(running_rank_that_the_fabric_does_not_reach_is_lost, .ranks = 4,
+     .settings = "connect_timeout=1s")
+{
+    /* Start-up makes no link between these two. */
+    start();
+    meet_making_progress();
+    if (rank == 1) {
+        faults()->sends_to_lose = 1000000;
+        send_numbered(port, 2, 8);
+        pp_status status = pp_flush(port);
+        assert_int_equal(status, PP_ERR_PEER_LOST);
+        assert_non_null(strstr(pp_last_error(), "nothing got through"));
+    }
+    meet_making_progress();
+    _exit(0);
+}
+
+TEST(failed_writes_are_repeated_and_other_links_lose_nothing, .ranks = 3)
+{
+    start_linked();
+    faults()->writes_to_fail = rank == 0 ? 3 : 0;
+    for (int i = 0; i < 30; i++)
+        post_chunk(port, (rank + 1 + i % 2) % ranks, size_by_path[i % 3]);
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic->handled, 30);
+    assert_int_equal(faults()->writes_to_fail, 0);
+}
+
+TEST(refused_registration_fails_the_start_with_its_size, .ranks = 2,
+     .settings = "provider=ofi:strict-efa")
+{
+    faults()->registrations_to_refuse = 1;
+    fails(PP_ERR_PROVIDER, "cannot register", pp_start(port));
+}
+
+/* ---- Sockets ---- */
+
+/* Stores the ports that this process listens on, and returns how many. */
+static size_t find_listeners(uint16_t *ports, size_t most)
+{
+    size_t count = 0;
+    for (int fd = 0; fd < 256 && count < most; fd++) {
+        int listens = 0;
+        struct sockaddr_in address = {0};
+        if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) == 0 &&
+            listens && getsockname(fd, (void *)&address, &(socklen_t){sizeof address}) == 0 &&
+            address.sin_family == AF_INET) {
+            assert_int_equal(ntohl(address.sin_addr.s_addr), INADDR_LOOPBACK);
+            ports[count++] = ntohs(address.sin_port);
+        }
+    }
+    return count;
+}
+
+/* With no root, which would listen too. */
+static void start_alone(void)
+{
+    register_numbered();
+    ok(pp_start_with(port, rank, ranks, exchange_outside, NULL));
+}
+
+TEST(port_range_covers_the_side_socket_and_the_providers_own, .ranks = 2,
+     .settings = "port_range=23400-23499")
+{
+    uint16_t ports[8] = {0};
+    start_alone();
+    size_t count = find_listeners(ports, COUNT_OF(ports));
+    assert_in_range(count, 2, COUNT_OF(ports));
+    for (size_t i = 0; i < count; i++)
+        assert_in_range(ports[i], 23400, 23499);
+}
+
+static int call_and_say(uint16_t number, size_t size)
+{
+    const struct sockaddr_in address = {AF_INET, htons(number), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    const uint8_t zeros[256] = {0};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(connect(fd, (const void *)&address, sizeof address), 0);
+    assert_int_equal(write(fd, zeros, size), size);
+    return fd;
+}
+
+static bool is_hung_up(int fd)
+{
+    return poll(&(struct pollfd){fd, POLLRDHUP, 0}, 1, 0) == 1;
+}
+
+TEST(side_socket_turns_strangers_away_and_keeps_few_that_dawdle, .ranks = 2)
+{
+    uint16_t ports[1] = {0};
+    start_alone();
+    /* The side socket is opened first. Zeros are a hello for rank 0, with no proof. */
+    assert_int_equal(find_listeners(ports, 1), 1);
+    int without_proof = call_and_say(ports[0], 256), first_dawdler = call_and_say(ports[0], 1);
+    poll_until(is_hung_up(without_proof));
+    for (int i = 0; i < 80; i++)
+        call_and_say(ports[0], 1);
+    poll_until(is_hung_up(first_dawdler));
+    send_numbered(port, 1 - rank, size_by_path[2]);
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic->handled, 1);
+    assert_int_equal(counter("failovers"), 0);
+}
