@@ -13,6 +13,7 @@
 
 #define LIBRARY "libfabric.so.1"
 #define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
+#define RECEIVES_VARIABLE "FI_OFI_RXM_MSG_RX_SIZE"
 #define ODP_VARIABLE "FI_VERBS_USE_ODP"
 
 /* It is never unloaded: its providers do not survive that. */
@@ -49,14 +50,19 @@ static bool add_variable(const char *name, char *assignment, char ***kept)
     return true;
 }
 
-/* The environment is the only way to these two parameters, so it holds them while libfabric reads
+/* The environment is the only way to these parameters, so it holds them while libfabric reads
  * them. The user's own values stand. memory.c says why there is to be no cache. */
-static void start(const struct ppi_libfabric *library, bool wants_odp)
+static void start(const struct ppi_libfabric *library, const struct ppi_settings *settings)
 {
+    const bool wants_odp = settings->host_odp;
     static char no_cache[] = CACHE_VARIABLE "=0", use_odp[] = ODP_VARIABLE "=1";
-    static char **environments[2];
+    static char **environments[3];
     bool set_cache = add_variable(CACHE_VARIABLE, no_cache, &environments[0]);
     bool set_odp = wants_odp && add_variable(ODP_VARIABLE, use_odp, &environments[1]);
+    /* On tcp, rxm would post 64 MiB of receives for each endpoint. */
+    static char few_receives[] = RECEIVES_VARIABLE "=128";
+    bool set_receives = strstr(settings->providers.ofi_name, "ofi_rxm") &&
+                        add_variable(RECEIVES_VARIABLE, few_receives, &environments[2]);
 
     /* 2.x starts verbs only when it is asked for. Asking for nothing is quick. */
     struct fi_info *hints = library->dupinfo(NULL);
@@ -64,19 +70,21 @@ static void start(const struct ppi_libfabric *library, bool wants_odp)
         library->freeinfo(ppi_ofi_find_info(library, hints, wants_odp ? "verbs" : "nothing", NULL));
     library->freeinfo(hints);
 
+    if (set_receives)
+        unsetenv(RECEIVES_VARIABLE);
     if (set_odp)
         unsetenv(ODP_VARIABLE);
     if (set_cache)
         unsetenv(CACHE_VARIABLE);
 }
 
-static void start_once(const struct ppi_libfabric *library, bool wants_odp)
+static void start_once(const struct ppi_libfabric *library, const struct ppi_settings *settings)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static bool has_started;
     pthread_mutex_lock(&mutex);
     if (!has_started)
-        start(library, wants_odp);
+        start(library, settings);
     has_started = true;
     pthread_mutex_unlock(&mutex);
 }
@@ -97,6 +105,6 @@ pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_set
     dlclose(handle);
     if (!has_all)
         return ppi_fail(PP_ERR_PROVIDER, LIBRARY " lacks libfabric's functions");
-    start_once(library, settings->host_odp);
+    start_once(library, settings);
     return PP_OK;
 }

@@ -42,13 +42,21 @@ if(NOT PARCELPORT_SANITIZE)
         resources)
 endif()
 
-set(sources ${topics} ${release_topics} harness/asking harness/job harness/main harness/rank harness/region
-    harness/traffic)
+add_library(harness OBJECT
+    harness/asking.c
+    harness/job.c
+    harness/libfabric.c
+    harness/main.c
+    harness/rank.c
+    harness/region.c
+    harness/traffic.c)
+target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(harness PUBLIC parcelport PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
+
+set(sources ${topics} ${release_topics})
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
-target_include_directories(conformance PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(conformance PRIVATE parcelport PkgConfig::CMOCKA Threads::Threads m
-                      ${CMAKE_DL_LIBS})
+target_link_libraries(conformance PRIVATE harness m)
 
 foreach(provider IN LISTS providers)
     foreach(topic IN LISTS topics release_topics)

@@ -15,12 +15,12 @@
 #include "strict.h"
 
 #define EXPORTED __attribute__((visibility("default")))
-#define REQUIRE(rule)                                           \
-    do {                                                        \
-        if (!(rule)) {                                          \
+#define REQUIRE(rule)                                             \
+    do {                                                          \
+        if (!(rule)) {                                            \
             fputs("strict: this must hold: " #rule "\n", stderr); \
-            abort();                                            \
-        }                                                       \
+            abort();                                              \
+        }                                                         \
     } while (0)
 
 struct profile {

@@ -128,7 +128,8 @@ static size_t find_listeners(uint16_t *ports, size_t most)
     for (int fd = 0; fd < 256 && count < most; fd++) {
         int listens = 0;
         struct sockaddr_in address = {0};
-        if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) == 0 &&
+        if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) ==
+                0 &&
             listens && getsockname(fd, (void *)&address, &(socklen_t){sizeof address}) == 0 &&
             address.sin_family == AF_INET) {
             assert_int_equal(ntohl(address.sin_addr.s_addr), INADDR_LOOPBACK);
@@ -158,7 +159,8 @@ TEST(port_range_covers_the_side_socket_and_the_providers_own, .ranks = 2,
 
 static int call_and_say(uint16_t number, size_t size)
 {
-    const struct sockaddr_in address = {AF_INET, htons(number), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    const struct sockaddr_in address = {AF_INET, htons(number),
+                                        .sin_addr = {htonl(INADDR_LOOPBACK)}};
     const uint8_t zeros[256] = {0};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     assert_int_equal(connect(fd, (const void *)&address, sizeof address), 0);

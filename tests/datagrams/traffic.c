@@ -205,7 +205,8 @@ static void let_writes_go(struct state *state)
     PPI_EACH (struct held_write, held, &state->held_writes) {
         if (++held->reads < READS_TO_HOLD_A_WRITE || state->failed_context)
             continue;
-        REQUIRE(may_use(state, held->descriptor, held->local.iov_base, held->local.iov_len, FI_WRITE));
+        REQUIRE(
+            may_use(state, held->descriptor, held->local.iov_base, held->local.iov_len, FI_WRITE));
         if (is_due(&strict_faults.writes_to_fail))
             state->failed_context = held->message.context;
         else if (state->real_endpoint.rma->writemsg(state->endpoint, &held->message,

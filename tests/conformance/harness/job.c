@@ -54,6 +54,7 @@ static _Noreturn void be_rank(const struct test *test, int output, int root_port
     ok(pp_open(test->settings, &port));
     test->body();
     close_port();
+    assert_int_equal(remove_shared_files(getpid()), 0);
     HERE("exit");
     exit(0);
 }
@@ -88,13 +89,17 @@ void load_provider(void)
 {
     char settings[2][128];
     int root_port, reservation = reserve_port(&root_port);
+    /* libfabric's shm does not join two ranks of one process. */
+    const char *other = strcmp(provider, "ofi:shm") == 0 ? "provider=tcp" : "";
     for (int i = 0; i < 2; i++)
-        snprintf(settings[i], sizeof settings[i], "rank=%d size=2 root=127.0.0.1:%d secret=test-%d",
-                 i, root_port, getpid());
+        snprintf(settings[i], sizeof settings[i],
+                 "rank=%d size=2 root=127.0.0.1:%d secret=test-%d %s", i, root_port, getpid(),
+                 other);
     pthread_t second = spawn(start_and_close, settings[1]);
     start_and_close(settings[0]);
     join(second);
     close(reservation);
+    check_libfabric_version();
 }
 
 static const char *judge(const struct test *test, int index, int status, int output)
@@ -120,6 +125,7 @@ static const char *watch(const struct test *test, struct process *processes)
         for (int i = 0, status; i < ranks; i++) {
             if (!processes[i].pid || waitpid(processes[i].pid, &status, WNOHANG) <= 0)
                 continue;
+            remove_shared_files(processes[i].pid);
             processes[i].pid = 0;
             running--;
             const char *reason = judge(test, i, status, processes[i].output);
@@ -169,8 +175,10 @@ const char *run_job(const struct test *test, int size)
         close(processes[i].output);
     }
     for (int i = 0; i < size; i++)
-        if (processes[i].pid > 0 && kill(processes[i].pid, SIGKILL) == 0)
+        if (processes[i].pid > 0 && kill(processes[i].pid, SIGKILL) == 0) {
             waitpid(processes[i].pid, NULL, 0);
+            remove_shared_files(processes[i].pid);
+        }
     close(reservation);
     munmap(board, sizeof *board);
     board = NULL;

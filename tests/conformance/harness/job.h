@@ -17,6 +17,11 @@ extern struct board *board;
 
 /* libfabric takes a third of a second to load. Ranks that are forked after this do not pay that. */
 void load_provider(void);
+/* Prints which libfabric is loaded, and exits unless its major version is EXPECTED_LIBFABRIC, if
+ * that variable is set. */
+void check_libfabric_version(void);
+/* Removes the files in /dev/shm that libfabric's shm made for that process, and counts them. */
+size_t remove_shared_files(pid_t pid);
 
 /* Remembers how signals are handled, before cmocka takes some. The ranks get that back. */
 void remember_signals(void);
