@@ -35,7 +35,7 @@ TEST(nothing_is_lost_or_repeated_when_connections_are_reset, .ranks = UP_TO(3))
     shared[0] += resets;
     shared[1] += (long)counter("failovers");
     meet_making_progress();
-    assert_int_equal(shared[0] > 0, strcmp(provider, "tcp") == 0);
+    assert_int_equal(shared[0] > 0, strcmp(provider, "self") != 0 && !strstr(provider, "shm"));
     assert_int_equal(shared[1] > 0, shared[0] > 0);
 }
 
@@ -101,6 +101,9 @@ TEST(rank_that_ends_fails_what_needs_it_but_its_last_parcels_are_handled, .ranks
         send_numbered(port, 0, 8);
     if (rank == 1)
         ok(pp_flush(port));
+    /* A rank that ends with bytes unread resets its socket, and 2.x then reads no more from it. */
+    if (rank == 0 && libfabric_major >= 2 && strstr(provider, "tcp"))
+        await(traffic->handled == 10);
     meet();
     if (rank == 1)
         _exit(0);
@@ -112,4 +115,41 @@ TEST(rank_that_ends_fails_what_needs_it_but_its_last_parcels_are_handled, .ranks
     fails(PP_ERR_PEER_LOST, "rank 1", pp_close(port));
     port = NULL;
     assert_int_equal(failures, 1);
+}
+
+static int ends;
+
+DONE(count_any_end)
+{
+    assert_true(status == PP_OK || status == PP_ERR_PEER_LOST);
+    ends++;
+}
+
+/* Rank 1 ends with transfers under way both from it and to it. */
+TEST(other_ranks_lose_nothing_when_one_ends_amid_transfers, .ranks = 3)
+{
+    static char bytes[2 * MIB];
+    const int each = SCALED(100);
+    int handled = 0;
+    pp_action bulk;
+    ok(pp_register(port, "bulk", count_into, &handled, &bulk));
+    start_linked();
+    for (int i = 0; i < 16; i++) {
+        const int to = rank == 1 ? i % 2 * 2 : 1;
+        pp_status status = pp_post(port, to, bulk, NULL, 0, &(pp_chunk){bytes, sizeof bytes}, 1,
+                                   (pp_done){count_any_end, NULL});
+        ends -= status == PP_OK;
+    }
+    meet();
+    if (rank == 1) {
+        poll_until(handled > 0);
+        _exit(0);
+    }
+    for (int i = 0; i < each; i++)
+        post_chunk(port, 2 - rank, size_by_path[i % 3]);
+    await(ends == 0 && traffic->handled == (uint64_t)each && traffic->done == traffic->posted);
+    shared[0]++;
+    poll_until(shared[0] == 2);
+    fails(PP_ERR_PEER_LOST, "rank 1", pp_close(port));
+    port = NULL;
 }

@@ -212,5 +212,6 @@ TEST(nothing_leaks_over_200_opens_and_closes, .ranks = UP_TO(2))
 
     /* The heap's own figure includes libc's caches, and the 32 bytes that libfabric 1.17 loses with
      * each endpoint: about 20 KiB here. It is LeakSanitizer that sees a single byte of ours. */
-    assert_in_range(heap_in_use(), 0, heap + 48 * KIB);
+    const size_t names = strcmp(provider, "ofi:shm") == 0 ? 200 * 288 : 0; /* Kept until exit. */
+    assert_in_range(heap_in_use(), 0, heap + names + 48 * KIB);
 }

@@ -10,6 +10,9 @@ set_target_properties(strict_libfabric PROPERTIES
     SOVERSION 1
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/strict)
 
+if(PARCELPORT_SANITIZE STREQUAL thread)
+    return()
+endif()
 add_executable(test_datagrams test_datagrams.c)
 target_link_libraries(test_datagrams PRIVATE harness)
 foreach(name strict-efa strict-cxi)

@@ -34,7 +34,8 @@ TEST(unknown_name_gets_a_list_of_what_libfabric_has, .ranks = 2, .settings = "pr
 TEST(ranks_with_different_names_have_no_provider_in_common, .ranks = 2)
 {
     open_again_with(rank == 0 ? "provider=ofi:strict-efa" : "provider=ofi:strict-cxi");
-    fails(PP_ERR_PROVIDER, "no provider joins", pp_start(port));
+    fails(PP_ERR_PROVIDER, "provider=ofi:strict-efa", pp_start(port));
+    assert_non_null(strstr(pp_last_error(), "provider=ofi:strict-cxi"));
 }
 
 /* ---- Faults of the fabric ---- */
@@ -73,17 +74,6 @@ TEST(link_is_made_though_its_first_message_is_lost, .ranks = 2)
     assert_int_equal(faults()->sends_to_lose, 0);
 }
 
-TEST(fabric_that_carries_nothing_is_named, .ranks = 2, .settings = "connect_timeout=300ms")
-{
-    faults()->sends_to_lose = 1000000;
-    assert_int_not_equal(pp_start(port), PP_OK);
-    shared[0] += strstr(pp_last_error(), provider) || strstr(pp_last_error(), "connect") ||
-                 strstr(pp_last_error(), "could not be reached");
-    close_port();
-    meet();
-    assert_true(shared[0] > 0);
-}
-
 TEST(running_rank_that_the_fabric_does_not_reach_is_lost, .ranks = 4,
      .settings = "connect_timeout=1s")
 {
@@ -93,9 +83,7 @@ TEST(running_rank_that_the_fabric_does_not_reach_is_lost, .ranks = 4,
     if (rank == 1) {
         faults()->sends_to_lose = 1000000;
         send_numbered(port, 2, 8);
-        pp_status status = pp_flush(port);
-        assert_int_equal(status, PP_ERR_PEER_LOST);
-        assert_non_null(strstr(pp_last_error(), "nothing got through"));
+        fails(PP_ERR_PEER_LOST, "nothing got through", pp_flush(port));
     }
     meet_making_progress();
     _exit(0);

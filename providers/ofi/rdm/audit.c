@@ -40,7 +40,7 @@ static void mark(struct ppi_rdm_link *link)
 /* Only answers count, because a rank that is busy is not out of reach. */
 static bool is_out_of_reach(const struct ppi_rdm_rail *rail, const struct ppi_rdm_link *link)
 {
-    return link->state == PPI_RDM_GREETING &&
+    return link->state == PPI_RDM_GREETING && link->is_caller &&
            link->answers > HOLE + rail->settings->connect_timeout / PPI_RDM_AUDIT;
 }
 

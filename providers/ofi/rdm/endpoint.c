@@ -16,20 +16,12 @@ static int open_queue(struct ppi_rdm_rail *rail, enum fi_wait_obj wait)
     return result;
 }
 
-static int open_completions(struct ppi_rdm_rail *rail)
+static int open_completions(struct ppi_rdm_rail *rail, bool *has_wait)
 {
     /* The descriptor of 1.17's `net` stays readable for ever, and rxd resends only when polled. */
     bool may_wait = !ppi_rdm_is(rail, "net") && !strstr(rail->address.provider, "ofi_rxd");
-    int fd;
-    if (may_wait && open_queue(rail, FI_WAIT_FD) == 0) {
-        if (fi_control(&rail->queue.handle->fid, FI_GETWAIT, &fd) == 0 &&
-            ppi_rdm_watch(rail, EPOLL_CTL_ADD, fd, EPOLLIN, NULL)) {
-            rail->wait_fd = fd;
-            return 0;
-        }
-        ppi_ofi_queue_close(&rail->queue);
-    }
-    return open_queue(rail, FI_WAIT_NONE);
+    *has_wait = may_wait && open_queue(rail, FI_WAIT_FD) == 0;
+    return *has_wait ? 0 : open_queue(rail, FI_WAIT_NONE);
 }
 
 static int enable_endpoint(struct ppi_rdm_rail *rail)
@@ -73,11 +65,14 @@ static int enable_within_port_range(struct ppi_rdm_rail *rail)
 static pp_status open_objects(struct ppi_rdm_rail *rail)
 {
     struct fi_av_attr vector = {.type = rail->offer->domain_attr->av_type};
+    bool has_wait = false;
     int result = fi_av_open(rail->domain.handle, &vector, &rail->addresses, NULL);
     if (result == 0)
-        result = open_completions(rail);
+        result = open_completions(rail, &has_wait);
     if (result == 0)
         result = enable_within_port_range(rail);
+    if (result == 0 && has_wait)
+        ppi_rdm_use_queues_descriptor(rail);
     pp_status status = ppi_ofi_check(&rail->domain, result, "open an endpoint");
     if (result == -FI_EADDRINUSE)
         ppi_set_error(

@@ -121,6 +121,14 @@ pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const stru
     return PP_OK;
 }
 
+bool ppi_rdm_host_has_answered(const struct ppi_link *link)
+{
+    PPI_EACH (struct ppi_rdm_side, side, &ppi_rdm_link_of(link)->sides)
+        if (side->state != PPI_RDM_DIALING)
+            return true;
+    return false;
+}
+
 void ppi_rdm_take_dialed(struct ppi_rdm_side *side)
 {
     struct ppi_rdm_rail *rail = rail_of(side->link);

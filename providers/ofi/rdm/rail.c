@@ -45,6 +45,7 @@ static void destroy(struct ppi_rail *base)
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = ppi_rdm_connect,
+    .host_has_answered = ppi_rdm_host_has_answered,
     .accept = ppi_rdm_accept,
     .close = ppi_rdm_close,
     .next_change = ppi_rdm_next_change,
@@ -103,8 +104,8 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
     memcpy(rail->address.provider, config->settings->providers.ofi_name, PPI_OFI_NAME_SIZE);
     snprintf(rail->provider, sizeof rail->provider, "ofi:%s", config->settings->providers.ofi_name);
     /* Keys start where a stranger cannot guess. */
-    rail->domain.last_key =
-        (uint32_t)ppi_rdm_cookie(rail, &(struct ppi_hello){rail->rank, rail->rank, rail->lane, 0});
+    const struct ppi_hello own = {.source = rail->rank, .lane = (uint8_t)rail->lane};
+    rail->domain.last_key = (uint32_t)ppi_rdm_cookie(rail, &own);
     struct ppi_list *lists[] = {&rail->to_post,  &rail->posted,    &rail->arrived,  &rail->lent,
                                 &rail->finished, &rail->links,     &rail->watched,  &rail->owing,
                                 &rail->changed,  &rail->exposures, &rail->strangers};
@@ -133,7 +134,7 @@ static pp_status open_parts(struct ppi_rdm_rail *rail, bool is_on_one_host)
 
 pp_status ppi_rdm_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
 {
-    struct ppi_rdm_rail *rail = malloc(sizeof *rail);
+    struct ppi_rdm_rail *rail = ppi_allocate_apart(sizeof *rail);
     if (!rail)
         return ppi_out_of_memory("a rail");
     init(rail, config);

@@ -193,6 +193,7 @@ void ppi_rdm_serve_sides(struct ppi_rdm_rail *rail);
 /* handshake.c */
 pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
                           struct ppi_link **made);
+bool ppi_rdm_host_has_answered(const struct ppi_link *link);
 void ppi_rdm_accept(struct ppi_link *accepted);
 void ppi_rdm_refuse(struct ppi_rdm_side *side, enum ppi_rdm_verdict verdict);
 /* Each of these may hang up. `error` is an errno. */
@@ -241,6 +242,8 @@ pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail);
 /* `owner` is a side, the address of `rail->listener`, or NULL for what only wakes a sleeper. */
 bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
                    void *owner);
+/* Sets `wait_fd`, if the open endpoint has one that will do. */
+void ppi_rdm_use_queues_descriptor(struct ppi_rdm_rail *rail);
 void ppi_rdm_ring_after_pause(struct ppi_rdm_link *link, uint64_t began);
 bool ppi_rdm_arm(struct ppi_rail *base);
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "providers/ofi/rdm/rdm.h"
@@ -13,6 +14,8 @@
 
 #define LONGEST_NAP PPI_SECOND
 #define LONGEST_NAP_WITH_WORK (4 * PPI_MILLISECOND)
+
+enum { EPOLL_SETS_ABOVE = 3 }; /* The rail's, pp_fd, and the program's own. */
 
 bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
                    void *owner)
@@ -29,6 +32,29 @@ pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail)
         return ppi_fail(PP_ERR_PROVIDER, "cannot make a descriptor to sleep on: %s",
                         ppi_errno_text(errno).text);
     return PP_OK;
+}
+
+/* Whether `fd` has room for those sets above it. */
+static bool can_nest(int fd)
+{
+    int sets[EPOLL_SETS_ABOVE], count = 0;
+    bool fits = true;
+    while (fits && count < EPOLL_SETS_ABOVE && (sets[count] = epoll_create1(EPOLL_CLOEXEC)) >= 0) {
+        fits = epoll_ctl(sets[count], EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {0}}) == 0;
+        fd = sets[count++];
+    }
+    for (int i = 0; i < count; i++)
+        close(sets[i]);
+    return fits && count == EPOLL_SETS_ABOVE;
+}
+
+/* Linux nests five epoll sets, and 2.x's rxm takes three of them on tcp. */
+void ppi_rdm_use_queues_descriptor(struct ppi_rdm_rail *rail)
+{
+    int fd;
+    if (fi_control(&rail->queue.handle->fid, FI_GETWAIT, &fd) == 0 && can_nest(fd) &&
+        ppi_rdm_watch(rail, EPOLL_CTL_ADD, fd, EPOLLIN, NULL))
+        rail->wait_fd = fd;
 }
 
 /* From before the last post to after this one, in case this thread lost the processor between. */

@@ -82,6 +82,7 @@ void add_test(struct test *test);
 extern pp_port *port;
 extern int rank, ranks, last;
 extern const char *provider;
+extern unsigned libfabric_major; /* 0 if it is not loaded. */
 
 /* Registers an action on `port`. */
 pp_action action_named(const char *name, pp_handler handler);

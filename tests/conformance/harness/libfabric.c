@@ -5,6 +5,8 @@
 
 #include "job.h"
 
+unsigned libfabric_major;
+
 void check_libfabric_version(void)
 {
     void *library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD);
@@ -12,11 +14,12 @@ void check_libfabric_version(void)
     if (library)
         memcpy(&get_version, &(void *){dlsym(library, "fi_version")}, sizeof get_version);
     const uint32_t version = get_version ? get_version() : 0;
+    libfabric_major = version >> 16;
     if (version != 0)
-        printf("This is libfabric %u.%u.\n", version >> 16, version & 0xffff);
+        printf("This is libfabric %u.%u.\n", libfabric_major, version & 0xffff);
 
     const char *expected = getenv("EXPECTED_LIBFABRIC");
-    if (expected && strtoul(expected, NULL, 10) != version >> 16) {
+    if (expected && strtoul(expected, NULL, 10) != libfabric_major) {
         fprintf(stderr, "conformance: the job did not run on libfabric %s\n", expected);
         exit(1);
     }

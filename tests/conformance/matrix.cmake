@@ -1,0 +1,80 @@
+# Which topics run on which provider, and with which libfabric. CI runs them all on the main
+# providers and a short set on the others, whose remaining topics have the label `soak`.
+
+set(PARCELPORT_LIBFABRIC2 "" CACHE PATH "A folder with a libfabric.so.1 of 2.x, to test on as well")
+
+set(all_topics ${topics} ${release_topics})
+set(short_topics breaks paths posting progress)
+
+# add_conformance(NAME PROVIDER [TOPICS topic...] [SOAK_TOPICS topic...] [ENVIRONMENT NAME=VALUE...])
+function(add_conformance name provider)
+    cmake_parse_arguments(PARSE_ARGV 2 run "" "" "TOPICS;SOAK_TOPICS;ENVIRONMENT")
+    set(chosen ${run_TOPICS} ${run_SOAK_TOPICS})
+    list(REMOVE_DUPLICATES chosen)
+    foreach(topic IN LISTS chosen)
+        set(test conformance.${name}.${topic})
+        add_test(NAME ${test} COMMAND conformance ${provider} ${topic})
+        set_tests_properties(${test} PROPERTIES TIMEOUT 900 ENVIRONMENT "${run_ENVIRONMENT}")
+        if(NOT topic IN_LIST run_TOPICS)
+            set_property(TEST ${test} APPEND PROPERTY LABELS soak)
+        endif()
+        if(topic IN_LIST release_topics)
+            set_property(TEST ${test} APPEND PROPERTY LABELS release-only)
+        endif()
+        if(topic STREQUAL huge)
+            set_tests_properties(${test} PROPERTIES RESOURCE_LOCK memory)
+        endif()
+    endforeach()
+endfunction()
+
+# ---- The main providers ----
+
+foreach(provider self shm tcp)
+    add_conformance(${provider} ${provider} TOPICS ${all_topics})
+endforeach()
+# Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
+set(all_but_huge ${all_topics})
+list(REMOVE_ITEM all_but_huge huge)
+add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${all_but_huge}
+                SOAK_TOPICS ${all_topics})
+
+# The event loop's full million rounds take up to a minute on each provider.
+if(NOT PARCELPORT_SANITIZE)
+    foreach(provider self shm tcp)
+        set(name conformance.${provider}.event_loop_million)
+        add_test(NAME ${name} COMMAND conformance ${provider} event_loop "*other_threads*")
+        set_tests_properties(${name} PROPERTIES
+            ENVIRONMENT EVENT_LOOP_ROUNDS=1000000 LABELS "soak;release-only" TIMEOUT 900)
+    endforeach()
+endif()
+
+# ---- The others ----
+
+if(PARCELPORT_SANITIZE STREQUAL thread)
+    return() # A rail shares nothing between threads, whichever it is.
+endif()
+set(extent TOPICS ${short_topics} SOAK_TOPICS ${all_topics})
+if(PARCELPORT_SANITIZE)
+    set(extent SOAK_TOPICS ${short_topics})
+endif()
+
+set(tcp_rxm "ofi:tcp$<SEMICOLON>ofi_rxm")
+add_conformance(ofi:tcp-rxm ${tcp_rxm} ${extent})
+add_conformance(ofi:shm ofi:shm ${extent})
+
+# These stand in for hardware: see tests/datagrams/strict.h.
+foreach(provider ofi:strict-efa ofi:strict-cxi)
+    add_conformance(${provider} ${provider} TOPICS breaks paths SOAK_TOPICS ${short_topics} sizes
+                    ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:strict_libfabric>)
+endforeach()
+
+# libfabric is loaded at run time, so one build serves both versions. The suite checks which it got.
+set(on_libfabric2 LD_LIBRARY_PATH=${PARCELPORT_LIBFABRIC2} EXPECTED_LIBFABRIC=2)
+if(PARCELPORT_LIBFABRIC2)
+    add_conformance(libfabric2.tcp tcp ${extent} ENVIRONMENT ${on_libfabric2})
+    add_conformance(libfabric2.ofi:tcp-rxm ${tcp_rxm} ${extent} ENVIRONMENT ${on_libfabric2})
+    add_conformance(libfabric2.ofi:shm ofi:shm ${extent} ENVIRONMENT ${on_libfabric2})
+else()
+    add_test(NAME conformance.libfabric2 COMMAND sh -c "echo 'Set PARCELPORT_LIBFABRIC2.'; exit 77")
+    set_tests_properties(conformance.libfabric2 PROPERTIES SKIP_RETURN_CODE 77)
+endif()
