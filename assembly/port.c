@@ -31,6 +31,7 @@ pp_status pp_open(const char *settings, pp_port **port)
         status = ppi_random(&job->regions.last_id, sizeof job->regions.last_id);
     if (status == PP_OK)
         status = ppi_choice_check(&job->settings, &job->numa_node);
+    ppi_heap_prefer_node(&job->heap, job->numa_node);
     if (status == PP_OK)
         status = ppi_rails_check(&job->settings);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
@@ -59,6 +60,7 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
     job->note_loss = ppi_bootstrap_note_loss;
     job->log.rank = identity->rank;
     pp_status status = ppi_exchange_addresses(job, bootstrap, identity);
+    ppi_heap_prefer_node(&job->heap, ppi_rails_node(job));
     if (status == PP_OK)
         status = ppi_job_start(job, identity->rank, identity->size);
     if (status != PP_OK)

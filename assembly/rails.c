@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "providers/choice.h"
+#include "system/numa.h"
 
 static pp_status (*const openers[PPI_PROVIDER_COUNT])(const struct ppi_rail_config *,
                                                       struct ppi_rail **) = {
@@ -42,6 +43,8 @@ static pp_status open_on(struct opening *opening, const struct ppi_device *devic
     struct ppi_job *job = opening->job;
     struct ppi_rail *rails[PPI_MAX_LANES];
     opening->config.device = device;
+    opening->config.numa_node =
+        device && device->numa_node >= 0 ? ppi_numa_usable(device->numa_node) : job->numa_node;
     if (!openers[opening->provider])
         return ppi_fail(PP_ERR_PROVIDER, "this build lacks the provider");
     for (int lane = 0; lane < job->lane_count; lane++) {
@@ -69,6 +72,7 @@ static pp_status open_on_chosen(struct opening *opening, struct ppi_devices *dev
         status = opening->directory->rail_count < PPI_MAX_NICS
                      ? open_on(opening, device)
                      : ppi_fail(PP_ERR_LIMIT, "a provider has at most %d rails", PPI_MAX_NICS);
+        device->is_missed = status != PP_OK;
         if (status != PP_OK)
             snprintf(device->left_out, sizeof device->left_out, "%s", pp_last_error());
     }
@@ -102,6 +106,7 @@ static pp_status open_on_devices(struct opening *opening)
     if (status != PP_OK)
         return status;
     opening->directory->devices = devices.list;
+    opening->directory->device_count = devices.count;
     /* With no RDMA device left, the warning about the fallback says all this. */
     if (devices.chosen > 0 || is_tcp)
         ppi_choice_warn(&devices, &opening->job->log);
@@ -143,6 +148,20 @@ pp_status ppi_rails_open(struct ppi_job *job, enum ppi_provider_id provider,
     if (provider == PPI_TCP && config->neighbours < config->size)
         return open_on_devices(&opening);
     return open_on(&opening, NULL);
+}
+
+int ppi_rails_node(const struct ppi_job *job)
+{
+    int node = -1;
+    for (int i = 0; i < job->rail_count; i++) {
+        const struct ppi_device *device = job->lanes[0]->rails[i]->device;
+        if (!device || device->numa_node < 0)
+            continue;
+        if (node >= 0 && device->numa_node != node)
+            return job->numa_node;
+        node = device->numa_node;
+    }
+    return node >= 0 ? ppi_numa_usable(node) : job->numa_node;
 }
 
 static void describe_device(const struct ppi_device *device, const char *affinity,

@@ -12,6 +12,9 @@ pp_status ppi_rails_open(struct ppi_job *job, enum ppi_provider_id provider,
                          const struct ppi_rail_config *config, struct ppi_directory *directory,
                          struct ppi_sentence *lack);
 
+/* The NUMA node that all this rank's NICs are on, or else the lanes' own. */
+int ppi_rails_node(const struct ppi_job *job);
+
 /* Writes this rank's entry, into zeros, once the directory has its measures. */
 void ppi_rails_describe(const struct ppi_job *job, enum ppi_provider_id provider,
                         const struct ppi_directory *directory, uint8_t *entry);

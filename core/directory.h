@@ -16,6 +16,7 @@ struct ppi_directory {
     size_t rail_room, address_size;
     int first_rail, rail_count; /* This rank's, among a lane's rails. */
     struct ppi_device *devices; /* Kept for the assembly. */
+    size_t device_count;
 };
 
 size_t ppi_directory_entry_size(const struct ppi_directory *directory, int lanes);

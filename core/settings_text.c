@@ -36,7 +36,7 @@ const char *ppi_setting_text(const struct ppi_settings *settings, const struct p
     case PPI_THREADS:
         return *(const bool *)field ? "multi" : "single";
     case PPI_TEXT:
-        return *(char *const *)field;
+        return *(char *const *)field ? *(char *const *)field : row->fallback;
     case PPI_LEVEL:
         return ppi_log_level_names[*(const enum ppi_log_level *)field];
     case PPI_PROVIDERS:

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/affinity.h"
 #include "core/error.h"
 #include "providers/ranking.h"
 #include "system/locality.h"
@@ -80,7 +81,9 @@ static pp_status find_target(struct ppi_standpoint *standpoint)
 static pp_status survey(const struct ppi_settings *settings, struct ppi_standpoint *standpoint,
                         struct ppi_devices *all)
 {
-    *standpoint = (struct ppi_standpoint){.node = ppi_numa_node_here()};
+    *standpoint = (struct ppi_standpoint){
+        .node = ppi_numa_node_here(),
+        .pairs_by_name = ppi_affinity_kind(settings->peer_affinity) != PPI_PAIR_ANY};
     *all = (struct ppi_devices){0};
     const struct ppi_wishes *wishes = &standpoint->wishes;
     pp_status status = ppi_wishes_parse(settings->devices, settings->target, &standpoint->wishes);
@@ -128,6 +131,9 @@ pp_status ppi_choice_check(const struct ppi_settings *settings, int *node)
 pp_status ppi_choose_devices(const struct ppi_settings *settings, enum ppi_device_kind kind,
                              struct ppi_devices *devices)
 {
+    *devices = (struct ppi_devices){0};
+    if (kind == PPI_RDMA_PORT && !ppi_host_has_rdma())
+        return PP_OK;
     struct ppi_standpoint standpoint;
     pp_status status = survey(settings, &standpoint, devices);
     if (status == PP_OK && kind == PPI_RDMA_PORT)

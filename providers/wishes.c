@@ -137,7 +137,7 @@ pp_status ppi_wishes_parse(const char *devices, const char *target, struct ppi_w
 
 static bool is_called(const struct ppi_wish *wish, const char *name)
 {
-    return *name && fnmatch(wish->text, name, 0) == 0;
+    return *name && (strcmp(wish->text, name) == 0 || fnmatch(wish->text, name, 0) == 0);
 }
 
 /* "mlx5_0" is all of a device's ports, and "mlx5_0:1" is one, even if it is the only one. */

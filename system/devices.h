@@ -8,7 +8,7 @@ enum {
     PPI_DEVICE_NAME_SIZE = 72, /* The kernel's 64 for an RDMA device, and a port's number. */
     PPI_DEVICE_ADDRESSES = 16,
     PPI_BOND_MEMBERS = 8,
-    PPI_REASON_SIZE = 160,
+    PPI_REASON_SIZE = 400,
 };
 
 enum ppi_device_kind { PPI_INTERFACE, PPI_RDMA_PORT };

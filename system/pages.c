@@ -12,6 +12,7 @@
 #include "core/error.h"
 #include "system/descriptors.h"
 #include "system/memfd.h"
+#include "system/numa.h"
 
 /* The kernel promises shared memory without looking, and would kill the process later. */
 static bool could_ever_fit(size_t size)
@@ -51,6 +52,7 @@ static pp_status take(struct ppi_pages *pages, size_t size, struct ppi_span *spa
                         "pp_alloc cannot map %zu bytes: %s; each allocation is one mapping, so "
                         "check vm.max_map_count and `ulimit -v`",
                         size, ppi_errno_text(errno).text);
+    ppi_numa_place(data, size, pages->numa_node);
     *span = (struct ppi_span){data, size, is_shared ? offset : PPI_PRIVATE};
     return PP_OK;
 }

@@ -138,6 +138,14 @@ static pp_status add_device(struct ppi_devices *devices, const char *name)
     return status;
 }
 
+bool ppi_host_has_rdma(void)
+{
+    glob_t found = ppi_sysfs_glob(PPI_SYS_RDMA "/*");
+    bool has_some = found.gl_pathc > 0;
+    globfree(&found);
+    return has_some;
+}
+
 pp_status ppi_rdma_add_ports(struct ppi_devices *devices)
 {
     pp_status status = PP_OK;

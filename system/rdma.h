@@ -4,6 +4,8 @@
 
 #include "system/devices.h"
 
+bool ppi_host_has_rdma(void);
+
 /* From sysfs. `devices` has the interfaces already, from which the ports get their addresses. */
 pp_status ppi_rdma_add_ports(struct ppi_devices *devices);
 

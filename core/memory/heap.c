@@ -44,6 +44,13 @@ void ppi_heap_free(struct ppi_heap *heap)
     pthread_mutex_destroy(&heap->lock);
 }
 
+void ppi_heap_prefer_node(struct ppi_heap *heap, int numa_node)
+{
+    pthread_mutex_lock(&heap->lock);
+    heap->pages.numa_node = numa_node;
+    pthread_mutex_unlock(&heap->lock);
+}
+
 struct ppi_block *ppi_heap_hold(struct ppi_heap *heap, const void *data, size_t size)
 {
     pthread_mutex_lock(&heap->lock);

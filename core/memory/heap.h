@@ -22,6 +22,8 @@ struct ppi_heap {
 
 void ppi_heap_init(struct ppi_heap *heap);
 void ppi_heap_free(struct ppi_heap *heap);
+/* For later allocations. */
+void ppi_heap_prefer_node(struct ppi_heap *heap, int numa_node);
 
 /* The block that all of a range lies in, or NULL. It stays mapped until it is dropped. */
 struct ppi_block *ppi_heap_hold(struct ppi_heap *heap, const void *data, size_t size);

@@ -19,7 +19,7 @@ void ppi_ofi_buffers_init(struct ppi_ofi_buffers *pool, struct ppi_ofi_domain *d
                           int numa_node)
 {
     *pool = (struct ppi_ofi_buffers){
-        .domain = domain, .size = size, .numa_node = ppi_numa_usable(numa_node)};
+        .domain = domain, .size = size, .numa_node = numa_node};
     ppi_list_init(&pool->spare);
 }
 

@@ -177,7 +177,7 @@ static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_
 {
     /* Each holds a frame, and the piece that it may carry. */
     ppi_ofi_buffers_init(&rail->buffers, &rail->ofi.domain, PPI_FRAME_SIZE + PIECE,
-                         config->device ? config->device->numa_node : -1);
+                         config->numa_node);
     if (ppi_ofi_buffers_add(&rail->buffers, RECEIVES) != 0)
         return ppi_out_of_memory("receive buffers");
     for (size_t i = 0; i < RECEIVES; i++) {

@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
+#include "system/numa.h"
 
 enum { BATCH = 16 };
 
@@ -147,6 +148,8 @@ static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enu
     link->theirs = &ends[!role];
     link->reader = (struct ppi_ring){
         .bytes = rings + role * ring_size, .size = ring_size, .consumed = &link->ours->consumed};
+    /* Each end places the ring that it polls. */
+    ppi_numa_place(link->reader.bytes, ring_size, rail_of(link)->numa_node);
     link->writer = (struct ppi_ring){.bytes = rings + !role * ring_size,
                                      .size = ring_size,
                                      .is_shared = true,

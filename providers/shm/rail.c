@@ -100,6 +100,7 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
         .bell_fd = -1,
         .spare_fd = ppi_descriptors_spare(),
         .ring_size = choose_ring_size(config->neighbours),
+        .numa_node = config->numa_node,
         .token = config->token,
     };
     struct ppi_list *lists[] = {&rail->hot,   &rail->busy,    &rail->full,     &rail->finished,

@@ -95,6 +95,7 @@ struct ppi_shm_rail {
     struct ppi_list links, changed, exposures;
     uint64_t last_key;
     uint32_t next_bit;
+    int numa_node;
 
     uint8_t name[16]; /* Random. */
     int listener, sign, bell_fd;
