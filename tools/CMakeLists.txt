@@ -1,5 +1,6 @@
 add_subdirectory(pprun)
 add_subdirectory(ppperf)
+add_subdirectory(ppinfo)
 if(BUILD_TESTING AND NOT PARCELPORT_SANITIZE)
     add_subdirectory(bench)
 endif()

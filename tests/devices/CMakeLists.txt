@@ -3,8 +3,33 @@ find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 add_custom_command(OUTPUT paired.xml shared.xml clustered.xml
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/topology.py .
     DEPENDS topology.py)
-add_custom_target(topologies DEPENDS paired.xml)
+add_custom_target(topologies ALL DEPENDS paired.xml)
 
 add_unit_test(choice test_choice.c)
 add_dependencies(test_choice topologies)
 target_compile_definitions(test_choice PRIVATE TOPOLOGIES="${CMAKE_CURRENT_BINARY_DIR}")
+
+foreach(library ibverbs mlx5)
+    add_library(mock_${library} MODULE rdma_core_mock.c)
+    set_target_properties(mock_${library} PROPERTIES
+        OUTPUT_NAME ${library} SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY mock)
+    target_include_directories(mock_${library} SYSTEM PRIVATE ${DISCOVERY_INCLUDE_DIRS})
+endforeach()
+
+foreach(topic discovery traffic ppinfo check)
+    add_test(NAME devices.${topic} COMMAND Python3::Interpreter -B -m unittest -v devices.test_${topic})
+    set_tests_properties(devices.${topic} PROPERTIES
+        ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;BUILD_DIR=${PROJECT_BINARY_DIR}"
+        TIMEOUT 600)
+endforeach()
+# Sanitizers see the same code in the others. None of it has a second thread.
+set_tests_properties(devices.traffic PROPERTIES LABELS release-only)
+if(PARCELPORT_SANITIZE MATCHES thread)
+    set_tests_properties(devices.discovery devices.ppinfo devices.check PROPERTIES
+        LABELS release-only)
+endif()
+
+add_executable(placement placement.c)
+target_link_libraries(placement PRIVATE parcelport)
+set(in_guest ${CMAKE_CURRENT_SOURCE_DIR}/test_guest.sh ${PROJECT_BINARY_DIR})
+add_guest_test(devices.bond SOAK COMMAND ${in_guest} bond)

@@ -78,11 +78,14 @@ class Host(Namespaces):
         self.ip(*(f"address add {address} dev {name}" + " nodad" * (":" in address)
                   for address in addresses), f"link set {name} up")
         if network is not None:
-            self._wait_for_link(name)
+            self.wait_for_carrier(name)
             self._lab.publish_names()
 
-    def _wait_for_link(self, name: str) -> None:
-        for side, device in (self, name), (self._lab.switch, self._ports[name]):
+    def wait_for_carrier(self, name: str) -> None:
+        ends: list[tuple[Namespaces, str]] = [(self, name)]
+        if name in self._ports:
+            ends.append((self._lab.switch, self._ports[name]))
+        for side, device in ends:
             wait_until(lambda: "state UP" in side.run(["ip", "link", "show", device]).stdout,
                        f"{name} of {self.name} to come up")
 

@@ -66,6 +66,7 @@ class Installation(ProgramTest):
         self.check_wordcount(self.prefix / 'bin/wordcount')
         self.assertIn('from rank 0', self.output_of(self.prefix / 'bin/hello'))
         self.assertIn('usage:', self.output_of(self.prefix / 'bin/ppperf', '--help'))
+        self.assertIn('PROVIDER', self.output_of(self.prefix / 'bin/ppinfo'))
 
     def test_examples_build_with_pkg_config_alone(self):
         flags = self.shared_flags()

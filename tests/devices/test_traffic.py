@@ -1,0 +1,75 @@
+"""Which interfaces carry a job's bytes, by `devices` and `target`."""
+
+from lab import Lab
+
+from .support import PPPERF, TOPOLOGIES, LabTest
+
+RAILS = 6
+STREAM = [PPPERF, "-t", "am_bw", "-s", "4M", "-n", "8", "-w", "0", "-f"]
+MEGABYTE = 1 << 20
+
+
+class Traffic(LabTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.hosts = cls.make_hosts(cls.enterClassContext(Lab()), 2, RAILS)
+
+    def bytes_carried(self):
+        lines = self.hosts[0].run(["cat", "/proc/net/dev"]).stdout.splitlines()[2:]
+        rows = [line.replace(":", " ").split() for line in lines]
+        return {row[0]: int(row[1]) + int(row[9]) for row in rows}
+
+    def assert_carried_by(self, expected, shape="paired", **variables):
+        """Returns what the ranks wrote to stderr."""
+        before = self.bytes_carried()
+        ranks = self.run_job(self.hosts, STREAM, HWLOC_XMLFILE=f"{TOPOLOGIES}/{shape}.xml",
+                             **variables)
+        self.assertEqual([rank.returncode for rank in ranks], [0, 0], ranks)
+        carried = {name: count - before[name] for name, count in self.bytes_carried().items()}
+        # The others see the start-up, and the neighbours' chatter.
+        self.assertEqual({name for name, count in carried.items() if count > MEGABYTE // 8},
+                         set(expected.split()), carried)
+        return "".join(rank.stderr for rank in ranks)
+
+    def test_devices_takes_names_and_subnets(self):
+        self.assertEqual(self.assert_carried_by("eth1 eth3", PP_DEVICES="eth1,10.4.0.0/16"), "")
+
+    def test_devices_excludes(self):
+        self.assert_carried_by("eth0 eth2", PP_DEVICES="^admin,^eth1,^10.4.0.0/14,^docker0")
+
+    def test_a_nic_target_pins_one(self):
+        self.assert_carried_by("eth2", PP_TARGET="nic:eth2")
+
+    def test_a_gpu_target_takes_the_nics_on_its_switch(self):
+        self.assert_carried_by("eth2 eth3", shape="shared", PP_TARGET="gpu:3")
+
+    def test_a_cpu_target_takes_the_nics_of_its_node(self):
+        self.assert_carried_by("eth4 eth5", PP_TARGET="cpu:1")
+
+    def test_a_port_that_is_down_is_a_warning(self):
+        self.hosts[1].ip("link set eth1 down")
+        self.addCleanup(self.hosts[1].wait_for_carrier, "eth1")
+        self.addCleanup(self.hosts[1].ip, "link set eth1 up")
+        warnings = self.assert_carried_by("eth0", PP_DEVICES="eth0,eth1").splitlines()
+        self.assertEqual(len(warnings), 1, warnings)
+        self.assertIn("eth1 of node2 is not used, because it is down", warnings[0])
+
+    def test_what_the_host_lacks_fails_in_pp_open_with_what_it_has(self):
+        has = "it has lo (127.0.0.1/8), admin (10.99.0.1/24), eth0 (10.1.0.1/24), eth1"
+        for variables, words in [
+                ({"PP_DEVICES": "eth0,eth9"}, f"'eth9', but node1 has no such interface or RDMA "
+                                              f"device; {has}"),
+                ({"PP_DEVICES": "192.168.0.0/16"}, f"has no address there; {has}"),
+                ({"PP_DEVICES": "eth0 eth1"}, "only commas"),
+                ({"PP_TARGET": "nic:mlx5_0"}, has),
+                ({"PP_TARGET": "nic:eth0", "PP_DEVICES": "^eth0"}, "devices leaves that out"),
+                ({"PP_TARGET": "gpu:8"}, "has no such GPU; its last is gpu:7"),
+                ({"PP_TARGET": "cpu:2"}, "has no such NUMA node; its last is cpu:1"),
+                ({"PP_TARGET": "socket:0"}, "cpu:NUMA")]:
+            with self.subTest(variables):
+                # Its peer never starts, so a failure later than pp_open would wait for it.
+                result = self.hosts[0].run(STREAM, check=False, env={
+                    "PP_RANK": "0", "PP_SIZE": "2", "PP_ROOT": "10.99.0.1:4000",
+                    "HWLOC_XMLFILE": f"{TOPOLOGIES}/paired.xml", **variables})
+                self.assertIn(words, result.stderr)
+                self.assertEqual(result.returncode, 1)

@@ -1,0 +1,14 @@
+/* The host's devices, as a table or as JSON. */
+#ifndef PPINFO_DEVICES_H
+#define PPINFO_DEVICES_H
+
+#include "json.h"
+#include "system/devices.h"
+
+void print_devices(const struct ppi_devices *devices);
+void write_devices(const struct ppi_devices *devices, struct json *json);
+
+/* As the array "addresses". */
+void write_addresses(const struct ppi_device *device, struct json *json);
+
+#endif

@@ -1,0 +1,57 @@
+/* Asks libfabric for its providers that have reliable datagrams and RMA. */
+#include "fabrics.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "providers/ofi/domain.h"
+#include "system/loader.h"
+
+static void add(struct fabrics *fabrics, const char *name)
+{
+    for (size_t i = 0; i < fabrics->count; i++)
+        if (strcmp(fabrics->names[i], name) == 0)
+            return;
+    if (fabrics->count < MOST_FABRICS && strlen(name) < sizeof *fabrics->names)
+        memcpy(fabrics->names[fabrics->count++], name, strlen(name) + 1);
+}
+
+void find_fabrics(const struct ppi_settings *settings, struct fabrics *fabrics)
+{
+    struct ppi_libfabric library;
+    uint32_t (*version)(void);
+    if (ppi_libfabric_load(&library, settings) != PP_OK ||
+        ppi_load_library("libfabric.so.1", (struct ppi_symbol[]){{"fi_version", &version}, {0}}))
+        return;
+    snprintf(fabrics->version, sizeof fabrics->version, "%u.%u", FI_MAJOR(version()),
+             FI_MINOR(version()));
+    struct fi_info *list;
+    if (library.getinfo(PPI_OFI_VERSION, NULL, NULL, 0, NULL, &list) != 0)
+        return;
+    for (const struct fi_info *info = list; info; info = info->next)
+        if (info->ep_attr->type == FI_EP_RDM && info->caps & FI_MSG && info->caps & FI_RMA)
+            add(fabrics, info->fabric_attr->prov_name);
+    library.freeinfo(list);
+}
+
+void print_fabrics(const struct fabrics *fabrics)
+{
+    if (!*fabrics->version)
+        return;
+    printf("libfabric %s has these for ofi:NAME:%s", fabrics->version,
+           fabrics->count ? "" : " none");
+    for (size_t i = 0; i < fabrics->count; i++)
+        printf("%s %s", i > 0 ? "," : "", fabrics->names[i]);
+    putchar('\n');
+}
+
+void write_fabrics(const struct fabrics *fabrics, struct json *json)
+{
+    json_open(json, "libfabric", '{');
+    json_text(json, "version", fabrics->version);
+    json_open(json, "providers", '[');
+    for (size_t i = 0; i < fabrics->count; i++)
+        json_text(json, NULL, fabrics->names[i]);
+    json_close(json, ']');
+    json_close(json, '}');
+}

@@ -1,0 +1,158 @@
+/* Shows the findings: a matrix for each rail, and a line for each failure. */
+#include "matrix.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "ppinfo.h"
+#include "table.h"
+
+/* Past this many, the columns are headed by numbers. */
+enum { MOST_NAMED_COLUMNS = 8 };
+
+enum cell { UNTRIED, PASSED, FAILED };
+
+struct label {
+    char text[sizeof(struct ppi_host_name) + sizeof " rank 2147483647"];
+};
+
+static struct label label_of(const struct findings *findings, uint32_t rank)
+{
+    struct label out;
+    if (findings->is_one_host)
+        snprintf(out.text, sizeof out.text, "%s rank %u", findings->sites[rank].host.text, rank);
+    else
+        snprintf(out.text, sizeof out.text, "%s", findings->sites[rank].host.text);
+    return out;
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+static size_t place_of(const struct findings *findings, uint32_t rank)
+{
+    const int *found =
+        bsearch(&rank, findings->ranks, findings->rank_count, sizeof(int), compare_ranks);
+    return found ? (size_t)(found - findings->ranks) : 0;
+}
+
+static int compare_rails(const struct rail_name *a, const struct rail_name *b)
+{
+    int order = strcmp(a->provider, b->provider);
+    return order != 0 ? order : strverscmp(a->device, b->device);
+}
+
+static enum cell *cells_of(const struct findings *findings, const struct rail_name *rail)
+{
+    const size_t size = findings->rank_count;
+    enum cell *cells = allocate(size * size, sizeof *cells);
+    for (size_t i = 0; i < findings->result_count; i++) {
+        const struct result *result = &findings->results[i];
+        if (compare_rails(&result->rail, rail) != 0)
+            continue;
+        const size_t row = place_of(findings, result->from),
+                     column = place_of(findings, result->to);
+        /* A port that is down fails its whole row. */
+        for (size_t k = 0; k < size; k++)
+            if (row == column ? k != row : k == column)
+                cells[row * size + k] =
+                    *result->failure || cells[row * size + k] == FAILED ? FAILED : PASSED;
+    }
+    return cells;
+}
+
+static void print_matrix(const struct findings *findings, const struct rail_name *rail)
+{
+    static const char *const words[] = {[UNTRIED] = "-", [PASSED] = "ok", [FAILED] = "FAIL"};
+    const size_t size = findings->rank_count;
+    const bool is_numbered = size > MOST_NAMED_COLUMNS;
+    enum cell *cells = cells_of(findings, rail);
+    struct table table = {.columns = 1 + size};
+    table_add(&table, "%s%s%s", rail->provider, *rail->device ? " " : "", rail->device);
+    for (size_t column = 0; column < size; column++)
+        if (is_numbered)
+            table_add(&table, "%zu", column + 1);
+        else
+            table_add(&table, "%s", label_of(findings, (uint32_t)findings->ranks[column]).text);
+    for (size_t row = 0; row < size; row++) {
+        table_add(&table, is_numbered ? "%zu " : "", row + 1);
+        table_extend(&table, "%s", label_of(findings, (uint32_t)findings->ranks[row]).text);
+        for (size_t column = 0; column < size; column++)
+            table_add(&table, "%s", words[cells[row * size + column]]);
+    }
+    table_print(&table);
+    putchar('\n');
+    free(cells);
+}
+
+/* In name order. NULL after the last, and `previous` is NULL before the first. */
+static const struct rail_name *next_rail(const struct findings *findings,
+                                         const struct rail_name *previous)
+{
+    const struct rail_name *next = NULL;
+    for (size_t i = 0; i < findings->result_count; i++) {
+        const struct rail_name *rail = &findings->results[i].rail;
+        if ((!previous || compare_rails(rail, previous) > 0) &&
+            (!next || compare_rails(rail, next) < 0))
+            next = rail;
+    }
+    return next;
+}
+
+void print_findings(const struct findings *findings)
+{
+    for (const struct rail_name *rail = NULL; (rail = next_rail(findings, rail));)
+        print_matrix(findings, rail);
+    struct table table = table_with_heads("PROVIDER FROM TO FAILURE");
+    for (size_t i = 0; i < findings->result_count; i++) {
+        const struct result *result = &findings->results[i];
+        if (!*result->failure)
+            continue;
+        table_add(&table, "%s", result->rail.provider);
+        table_add(&table, "%s %s", label_of(findings, result->from).text, result->rail.device);
+        table_add(&table, result->to == result->from ? "any" : "%s %s",
+                  label_of(findings, result->to).text, result->their_device);
+        table_add(&table, "%s", result->failure);
+    }
+    if (findings->failures > 0) {
+        table_print(&table);
+        printf("\n%zu of %zu checks failed\n", findings->failures, findings->result_count);
+    } else {
+        table_free(&table);
+        printf("All %zu checks passed\n", findings->result_count);
+    }
+}
+
+static void write_end(const struct findings *findings, const char *key, uint32_t rank,
+                      const char *device, struct json *json)
+{
+    json_open(json, key, '{');
+    json_text(json, "host", findings->sites[rank].host.text);
+    json_number(json, "rank", rank);
+    json_text(json, "device", device);
+    json_close(json, '}');
+}
+
+void write_findings(const struct findings *findings)
+{
+    struct json json = begin_report();
+    json_bool(&json, "ok", findings->failures == 0);
+    json_open(&json, "checks", '[');
+    for (size_t i = 0; i < findings->result_count; i++) {
+        const struct result *result = &findings->results[i];
+        json_open(&json, NULL, '{');
+        json_text(&json, "provider", result->rail.provider);
+        write_end(findings, "from", result->from, result->rail.device, &json);
+        if (result->to == result->from)
+            json_text(&json, "to", NULL);
+        else
+            write_end(findings, "to", result->to, result->their_device, &json);
+        json_bool(&json, "ok", !*result->failure);
+        json_text(&json, "reason", result->failure);
+        json_close(&json, '}');
+    }
+    json_close(&json, ']');
+    json_close(&json, '}');
+}
