@@ -47,7 +47,7 @@ struct ppi_arrival {
     struct ppi_list stripes;
     unsigned stripe_count;
 
-    /* keep.c, under the job's lock once it is kept. */
+    /* keep.c, under its table's lock once it is kept. */
     struct ppi_arrival *next_kept;
     pp_call_id unanswered;
     struct ppi_errand refusal;

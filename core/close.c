@@ -2,7 +2,6 @@
 #include "core/errand.h"
 #include "core/error.h"
 #include "core/flush.h"
-#include "core/keep.h"
 #include "core/outbox.h"
 #include "core/pending.h"
 #include "core/progress.h"
@@ -91,6 +90,5 @@ pp_status ppi_job_close(struct ppi_job *job)
         ppi_block_driving(job->lanes[0], job->lanes, job->lane_count, has_parted_from_all, job);
         ppi_job_cut_off(job);
     }
-    ppi_keep_drop_all(job);
     return status;
 }

@@ -32,7 +32,7 @@ static inline void handle_small_call(struct ppi_peer *peer, const struct ppi_act
     handle(peer, action, &parcel, *call);
     /* It was kept, and this is the copy. */
     if (PPI_UNLIKELY(lane->handling_arrival)) {
-        ppi_keep_drop(lane->job, lane->handling_arrival);
+        ppi_keep_drop(lane, &lane->handling_arrival->parcel);
         lane->handling_arrival = NULL;
     }
 }

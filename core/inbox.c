@@ -283,7 +283,7 @@ static void hand_over(struct ppi_arrival *arrival)
     hold_credits(arrival, 0);
     ppi_budget_release(arrival);
     if (arrival->is_kept)
-        ppi_keep_drop(peer->lane->job, arrival);
+        ppi_keep_drop(peer->lane, &arrival->parcel);
     else
         ppi_arrival_free(arrival, &peer->lane->pool);
 }

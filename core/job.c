@@ -5,6 +5,7 @@
 
 #include "core/budget.h"
 #include "core/error.h"
+#include "core/keep.h"
 #include "core/mail.h"
 #include "core/memory/region.h"
 #include "core/memory/revoke.h"
@@ -21,6 +22,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     lane->pool.keeps_apart = job->settings.lanes > 1;
     lane->pool.large_limit = job->receive_budget;
     ppi_mutex_init(&lane->mutex);
+    pthread_mutex_init(&lane->kept.lock, NULL);
     ppi_list_init(&lane->attention);
     ppi_list_init(&lane->stalled);
     ppi_list_init(&lane->all_peers);
@@ -55,7 +57,6 @@ pp_status ppi_job_create(const char *settings, struct ppi_job **created)
     if (!job)
         return ppi_out_of_memory("a port");
     job->rank = job->size = job->numa_node = -1;
-    pthread_mutex_init(&job->kept.lock, NULL);
     pthread_mutex_init(&job->regions.lock, NULL);
     ppi_heap_init(&job->heap);
 
@@ -82,6 +83,7 @@ static void free_lane(pp_port *lane)
     for (int i = 0; i < lane->job->rail_count; i++)
         lane->rails[i]->ops->destroy(lane->rails[i]);
     ppi_mail_discard(lane);
+    ppi_kept_free(&lane->kept);
     ppi_calls_free(&lane->calls);
     ppi_pool_empty(&lane->pool);
     ppi_mutex_destroy(&lane->mutex);
@@ -97,7 +99,6 @@ void ppi_job_free(struct ppi_job *job)
     ppi_heap_free(&job->heap);
     ppi_actions_free(&job->actions);
     ppi_settings_free(&job->settings);
-    pthread_mutex_destroy(&job->kept.lock);
     free(job);
 }
 

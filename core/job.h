@@ -48,7 +48,7 @@ enum ppi_counter {
     PPI_COUNTERS
 };
 
-/* keep.c: the kept parcels, in a hash table by address. */
+/* keep.c: a lane's kept parcels, in a hash table by address. */
 struct ppi_kept {
     pthread_mutex_t lock;
     struct ppi_arrival **buckets;
@@ -100,7 +100,6 @@ struct ppi_job {
     pp_port *lanes[PPI_MAX_LANES];
     int lane_count;
 
-    struct ppi_kept kept;
     struct ppi_regions regions;
     struct ppi_heap heap;
 };
@@ -154,6 +153,7 @@ struct pp_port {
     const pp_parcel *handling;
     struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
     pp_call_id handling_call;             /* 0 unless it is a call, neither answered nor kept. */
+    struct ppi_kept kept;
     struct ppi_calls calls;
     _Atomic uint64_t relayed_bytes; /* Of replies that were left for other lanes to send. */
 

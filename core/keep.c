@@ -1,6 +1,8 @@
 /* pp_keep and pp_release. A kept parcel leaves its lane, its credits and the budget behind.
  *
- * Kept parcels are found by their address, so one that is not kept is an error and not a crash. */
+ * Kept parcels are found by their address, so one that is not kept is an error and not a crash.
+ * Each lane has its own table, whose lock another thread takes only for a parcel of that lane, or
+ * on its way to one. */
 #include "core/keep.h"
 
 #include <stdlib.h>
@@ -29,6 +31,22 @@ static struct ppi_arrival **find(const struct ppi_kept *kept, const pp_parcel *p
     while (*link && &(*link)->parcel != parcel)
         link = &(*link)->next_kept;
     return *link ? link : NULL;
+}
+
+/* Looks in the lane's own table first. Returns the table that has it, locked, or NULL. */
+static struct ppi_kept *find_and_lock(pp_port *lane, const pp_parcel *parcel,
+                                      struct ppi_arrival ***link)
+{
+    const struct ppi_job *job = lane->job;
+    for (int i = 0; i < job->lane_count; i++) {
+        struct ppi_kept *kept = &job->lanes[(lane->index + i) % job->lane_count]->kept;
+        pthread_mutex_lock(&kept->lock);
+        *link = find(kept, parcel);
+        if (*link)
+            return kept;
+        pthread_mutex_unlock(&kept->lock);
+    }
+    return NULL;
 }
 
 static void link_in(struct ppi_kept *kept, struct ppi_arrival *arrival)
@@ -79,7 +97,7 @@ static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *par
 /* Under the lock. */
 static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
 {
-    struct ppi_kept *kept = &lane->job->kept;
+    struct ppi_kept *kept = &lane->kept;
     if (!make_room(kept))
         return false;
     link_in(kept, arrival);
@@ -95,7 +113,8 @@ static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
     return true;
 }
 
-struct ppi_arrival *ppi_keep_current(pp_port *lane)
+/* NULL if memory has run out. */
+static struct ppi_arrival *keep_current(pp_port *lane)
 {
     struct ppi_arrival *arrival = lane->handling_arrival;
     if (!arrival)
@@ -103,10 +122,10 @@ struct ppi_arrival *ppi_keep_current(pp_port *lane)
     if (!arrival)
         return NULL;
 
-    pthread_mutex_lock(&lane->job->kept.lock);
+    pthread_mutex_lock(&lane->kept.lock);
     bool is_kept = arrival->is_kept || begin_keeping(lane, arrival);
     arrival->holders += is_kept;
-    pthread_mutex_unlock(&lane->job->kept.lock);
+    pthread_mutex_unlock(&lane->kept.lock);
     if (!is_kept && arrival != lane->handling_arrival)
         ppi_arrival_free(arrival, &lane->pool);
     return is_kept ? arrival : NULL;
@@ -119,16 +138,18 @@ static void refuse_and_free(pp_port *lane, struct ppi_errand *refusal)
     ppi_arrival_free(arrival, &lane->pool);
 }
 
-static void release(struct ppi_job *job, const pp_parcel *parcel)
+void ppi_keep_drop(pp_port *lane, const pp_parcel *parcel)
 {
-    pthread_mutex_lock(&job->kept.lock);
-    struct ppi_arrival **link = find(&job->kept, parcel);
-    struct ppi_arrival *last = link && --(*link)->holders == 0 ? *link : NULL;
+    struct ppi_arrival **link;
+    struct ppi_kept *kept = find_and_lock(lane, parcel, &link);
+    if (!kept)
+        return;
+    struct ppi_arrival *last = --(*link)->holders == 0 ? *link : NULL;
     if (last) {
         *link = last->next_kept;
-        job->kept.count--;
+        kept->count--;
     }
-    pthread_mutex_unlock(&job->kept.lock);
+    pthread_mutex_unlock(&kept->lock);
 
     if (last && last->unanswered) {
         last->refusal.run = refuse_and_free;
@@ -138,53 +159,47 @@ static void release(struct ppi_job *job, const pp_parcel *parcel)
     }
 }
 
-void ppi_keep_drop(struct ppi_job *job, struct ppi_arrival *arrival)
+void ppi_kept_free(struct ppi_kept *kept)
 {
-    release(job, &arrival->parcel);
-}
-
-void ppi_keep_drop_all(struct ppi_job *job)
-{
-    struct ppi_kept *kept = &job->kept;
     for (size_t i = 0; i < kept->bucket_count; i++)
         for (struct ppi_arrival *arrival = kept->buckets[i], *next; arrival; arrival = next) {
             next = arrival->next_kept;
             ppi_arrival_free(arrival, NULL);
         }
     free(kept->buckets);
-    kept->buckets = NULL;
-    kept->count = kept->bucket_count = 0;
+    pthread_mutex_destroy(&kept->lock);
 }
 
-struct ppi_arrival *ppi_keep_take_call(struct ppi_job *job, const pp_parcel *request,
-                                       pp_call_id *call)
+struct ppi_arrival *ppi_keep_take_call(pp_port *lane, const pp_parcel *request, pp_call_id *call)
 {
-    pthread_mutex_lock(&job->kept.lock);
-    struct ppi_arrival **link = find(&job->kept, request);
-    struct ppi_arrival *arrival = link && (*link)->unanswered ? *link : NULL;
-    if (arrival) {
-        *call = arrival->unanswered;
-        arrival->unanswered = 0;
-    }
-    pthread_mutex_unlock(&job->kept.lock);
-    return arrival;
+    struct ppi_arrival **link;
+    struct ppi_kept *kept = find_and_lock(lane, request, &link);
+    if (!kept)
+        return NULL;
+    struct ppi_arrival *arrival = *link;
+    *call = arrival->unanswered;
+    arrival->unanswered = 0;
+    pthread_mutex_unlock(&kept->lock);
+    return *call ? arrival : NULL;
 }
 
-void ppi_keep_return_call(struct ppi_job *job, struct ppi_arrival *arrival, pp_call_id call)
+void ppi_keep_return_call(struct ppi_arrival *arrival, pp_call_id call)
 {
-    pthread_mutex_lock(&job->kept.lock);
+    struct ppi_kept *kept = &arrival->peer->lane->kept;
+    pthread_mutex_lock(&kept->lock);
     arrival->unanswered = call;
-    pthread_mutex_unlock(&job->kept.lock);
+    pthread_mutex_unlock(&kept->lock);
 }
 
-static bool keep_again(struct ppi_job *job, const pp_parcel *parcel)
+static bool keep_again(pp_port *lane, const pp_parcel *parcel)
 {
-    pthread_mutex_lock(&job->kept.lock);
-    struct ppi_arrival **link = find(&job->kept, parcel);
-    if (link)
-        (*link)->holders++;
-    pthread_mutex_unlock(&job->kept.lock);
-    return link != NULL;
+    struct ppi_arrival **link;
+    struct ppi_kept *kept = find_and_lock(lane, parcel, &link);
+    if (!kept)
+        return false;
+    (*link)->holders++;
+    pthread_mutex_unlock(&kept->lock);
+    return true;
 }
 
 pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept)
@@ -195,14 +210,14 @@ pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept
     pp_port *lane = ppi_running_lane;
     if (lane && lane->job == port->job && lane->handling == parcel) {
         ppi_lock(lane);
-        struct ppi_arrival *arrival = ppi_keep_current(lane);
+        struct ppi_arrival *arrival = keep_current(lane);
         ppi_unlock(lane);
         if (!arrival)
             return ppi_out_of_memory("a kept parcel");
         *kept = &arrival->parcel;
         return PP_OK;
     }
-    if (!keep_again(port->job, parcel))
+    if (!keep_again(port, parcel))
         return ppi_fail(PP_ERR_STATE,
                         "pp_keep: that parcel is neither being handled on this thread "
                         "nor kept already; keep it from its handler");
@@ -213,5 +228,5 @@ pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept
 void pp_release(pp_port *port, const pp_parcel *kept)
 {
     if (port && kept)
-        release(port->job, kept);
+        ppi_keep_drop(port, kept);
 }

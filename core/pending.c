@@ -184,8 +184,10 @@ static pp_status cancel_by_id(pp_port *lane, pp_call_id id)
 
 pp_status pp_cancel(pp_port *port, pp_call_id id)
 {
+    if (!port)
+        return ppi_fail_null_port("pp_cancel");
     /* A callback that pp_close runs may cancel other calls. */
-    bool is_closing = port && port->job->phase == PPI_CLOSING;
+    bool is_closing = port->job->phase == PPI_CLOSING;
     pp_status status = is_closing ? PP_OK : ppi_require_phase(port, PPI_RUNNING, "pp_cancel");
     if (status != PP_OK)
         return status;

@@ -36,7 +36,7 @@ static pp_status take_claim(pp_port *lane, const pp_parcel *request, const char 
         /* The handler may have kept it. */
         request = running->handling_arrival ? &running->handling_arrival->parcel : NULL;
     }
-    claim->kept = ppi_keep_take_call(lane->job, request, &claim->call);
+    claim->kept = ppi_keep_take_call(lane, request, &claim->call);
     if (!claim->kept)
         return ppi_fail(PP_ERR_STATE,
                         "%s: that parcel is no call, was answered already, or is neither being "
@@ -49,7 +49,7 @@ static pp_status take_claim(pp_port *lane, const pp_parcel *request, const char 
 static void return_claim(const struct claim *claim)
 {
     if (claim->kept)
-        ppi_keep_return_call(claim->peer->lane->job, claim->kept, claim->call);
+        ppi_keep_return_call(claim->kept, claim->call);
     else
         claim->peer->lane->handling_call = claim->call;
 }

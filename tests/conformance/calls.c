@@ -111,7 +111,7 @@ HANDLER(keep_reply)
 
 TEST(posted_calls_and_replies_carry_chunks_and_a_reply_may_be_kept, .ranks = UP_TO(2))
 {
-    const pp_parcel *kept[3] = {NULL};
+    static const pp_parcel *kept[3];
     pp_action action = action_named("chunks", post_chunks_back);
     fill_pattern();
     start();
@@ -238,7 +238,7 @@ PLACER(wait_for_six_replies)
 /* Three replies queue while a transfer is still ahead of that parcel, and three come afterwards. */
 TEST(replies_do_not_wait_for_a_parcel_that_is_put_off, .ranks = UP_TO(2))
 {
-    struct outcome outcomes[6];
+    static struct outcome outcomes[6];
     pp_action patient;
     ok(pp_register(port, "patient", count_into, &replies, &patient));
     ok(pp_set_placer(port, patient, wait_for_six_replies));
@@ -279,7 +279,7 @@ DONE(count_on_lane_0)
 
 TEST(reply_on_another_lane_reaches_the_lane_that_called, .ranks = UP_TO(2), .settings = "lanes=2")
 {
-    struct outcome outcomes[6];
+    static struct outcome outcomes[6];
     pp_port *other = pp_lane(port, 1);
     register_callees();
     start();

@@ -165,13 +165,13 @@ TEST(one_progress_after_a_pause_sees_the_deadline_but_prefers_a_reply, .ranks = 
 }
 
 TEST(call_to_a_rank_that_makes_no_progress_returns_by_its_deadline, .ranks = 2,
-     .settings = SMALLEST_QUEUES " max_backlog=32M")
+     .settings = SMALLEST_QUEUES " max_backlog=3M")
 {
     const int small = 40, large = 4;
     register_callees();
     start_linked();
     for (int i = 0; rank == 0 && i < small + large; i++)
-        ask(port, 1, hold, (uint64_t)i, i < small ? 4000 : 20 * MIB, 1, &outcomes[i]);
+        ask(port, 1, hold, (uint64_t)i, i < small ? 4000 : 2 * MIB, 1, &outcomes[i]);
     if (rank == 0)
         await(ended == small + large);
     meet();
