@@ -4,4 +4,8 @@ foreach(example hello partitioned tasks wordcount)
     install(TARGETS ${example})
 endforeach()
 
+add_executable(kvstore kvstore/client.c kvstore/main.c kvstore/server.c)
+target_link_libraries(kvstore PRIVATE parcelport)
+install(TARGETS kvstore)
+
 add_subdirectory(mpi)

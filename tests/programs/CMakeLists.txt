@@ -12,6 +12,7 @@ function(add_program_test name)
 endfunction()
 
 add_program_test(hello)
+add_program_test(kvstore)
 add_program_test(partitioned)
 add_program_test(tasks)
 add_program_test(wordcount)
