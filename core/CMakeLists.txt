@@ -64,6 +64,7 @@ target_sources(parcelport_objects PRIVATE
     settings_load.c
     settings_text.c
     sleep.c
+    stages.c
     start.c
     stripes.c
     submit.c
