@@ -30,6 +30,12 @@ target_sources(parcelport_objects PRIVATE
     ofi/signals.c
     ofi/tcp.c
     ofi/tcp_traffic.c
+    ofi/verbs/memory.c
+    ofi/verbs/progress.c
+    ofi/verbs/queues.c
+    ofi/verbs/rail.c
+    ofi/verbs/tickets.c
+    ofi/verbs/traffic.c
     self/self.c
     shm/link.c
     shm/neighbour.c

@@ -29,6 +29,8 @@ struct ppi_rail_config {
 pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
 pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
 pp_status ppi_rdm_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
+/* Needs a device. */
+pp_status ppi_verbs_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
 pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
 
 #endif

@@ -1,7 +1,6 @@
 /* Reads and raises RLIMIT_MEMLOCK. */
 #include "system/locked_memory.h"
 
-#include <errno.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,12 +41,10 @@ uint64_t ppi_locked_memory_limit(void)
     return limit.rlim_cur;
 }
 
-struct ppi_errno_text ppi_locked_memory_text(int error)
+struct ppi_errno_text ppi_locked_memory_advice(void)
 {
     struct ppi_errno_text out = {""};
-    /* The kernel says EPERM if the limit is 0. */
-    uint64_t limit =
-        abs(error) == ENOMEM || abs(error) == EPERM ? ppi_locked_memory_limit() : UINT64_MAX;
+    uint64_t limit = ppi_locked_memory_limit();
     if (limit != UINT64_MAX)
         snprintf(out.text, sizeof out.text,
                  "; the limit on locked memory (RLIMIT_MEMLOCK) is %llu KiB, so raise it with "

@@ -11,7 +11,7 @@
 bool ppi_locked_memory_raise(void);
 /* In bytes. UINT64_MAX if there is none, or this process is exempt. */
 uint64_t ppi_locked_memory_limit(void);
-/* To end a sentence about `error`, an errno of either sign. Empty unless the limit may be why. */
-struct ppi_errno_text ppi_locked_memory_text(int error);
+/* To end the sentence of a failure that the limit may have caused. Empty if there is no limit. */
+struct ppi_errno_text ppi_locked_memory_advice(void);
 
 #endif

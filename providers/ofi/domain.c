@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "system/locked_memory.h"
 
 /* Hints can silently select a layered provider, so compare the name that comes back. */
 struct fi_info *ppi_ofi_find_info(const struct ppi_libfabric *library, struct fi_info *hints,
@@ -51,10 +52,17 @@ void ppi_ofi_domain_close(struct ppi_ofi_domain *domain)
 struct ppi_errno_text ppi_ofi_error_text(const struct ppi_ofi_domain *domain, int error)
 {
     error = abs(error);
-    if (error < FI_ERRNO_OFFSET)
-        return ppi_errno_text(error);
+    /* Only a provider that needs the pages to exist pins them. The kernel says EPERM if the limit
+     * is 0. */
+    bool pins = domain->info && (domain->info->domain_attr->mr_mode & FI_MR_ALLOCATED);
+    bool may_be_limit = pins && (error == FI_ENOMEM || error == FI_EPERM);
     struct ppi_errno_text out;
-    snprintf(out.text, sizeof out.text, "%s", domain->library.strerror(error));
+    snprintf(out.text, sizeof out.text, "%s",
+             error < FI_ERRNO_OFFSET ? ppi_errno_text(error).text
+                                     : domain->library.strerror(error));
+    size_t used = strlen(out.text);
+    snprintf(out.text + used, sizeof out.text - used, "%s",
+             may_be_limit ? ppi_locked_memory_advice().text : "");
     return out;
 }
 

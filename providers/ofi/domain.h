@@ -33,7 +33,7 @@ void ppi_ofi_domain_close(struct ppi_ofi_domain *domain);
 /* Any of libfabric's objects, or NULL. */
 void ppi_ofi_close_object(void *object);
 
-/* `error` is one of libfabric's, of either sign. */
+/* `error` is one of libfabric's, of either sign. The text names a limit that may be the cause. */
 struct ppi_errno_text ppi_ofi_error_text(const struct ppi_ofi_domain *domain, int error);
 /* PP_OK if `result` is 0. Otherwise the sentence says that the provider cannot do `what`. */
 pp_status ppi_ofi_check(const struct ppi_ofi_domain *domain, int result, const char *what);

@@ -13,6 +13,8 @@
 /* What a rejection carries. One with nothing comes from a port where nobody listens. */
 enum rejection { NOT_NOW = 1, WRONG_PLACE = 2, NO_FILES = 3 };
 
+enum { IB_NO_LISTENER = 8 }; /* InfiniBand's "invalid service ID". */
+
 /* An event, with room for what the peer sent along. */
 union event {
     struct fi_eq_cm_entry entry;
@@ -224,7 +226,11 @@ static void take_error(struct ppi_ofi_rail *rail)
         entry.fid->fclass != FI_CLASS_EP)
         return;
     struct ppi_ofi_attempt *attempt = entry.fid->context;
-    bool is_absent = entry.err == FI_ECONNREFUSED && data[0] != NOT_NOW;
+    /* Verbs also refuses for a peer that closed a link before it was up, but with another reason,
+     * which libfabric negates. */
+    bool was_abandoned =
+        data[0] == 0 && entry.prov_errno < 0 && entry.prov_errno != -IB_NO_LISTENER;
+    bool is_absent = entry.err == FI_ECONNREFUSED && data[0] != NOT_NOW && !was_abandoned;
     attempt->link->was_refused |= is_absent;
     attempt->link->peer_lacks_files |= data[0] == NO_FILES;
     attempt->link->was_declined |= data[0] == NOT_NOW;

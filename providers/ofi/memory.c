@@ -41,12 +41,8 @@ int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t siz
 
 pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int error)
 {
-    /* Only a provider that needs the pages to exist pins them. */
-    bool pins = domain->info->domain_attr->mr_mode & FI_MR_ALLOCATED;
-    struct ppi_errno_text why = pins ? ppi_locked_memory_text(error) : (struct ppi_errno_text){""};
-    return ppi_fail(PP_ERR_PROVIDER, "cannot register %zu bytes with %s: %s%s", size,
-                    domain->info->domain_attr->name, ppi_ofi_error_text(domain, error).text,
-                    why.text);
+    return ppi_fail(PP_ERR_PROVIDER, "cannot register %zu bytes with %s: %s", size,
+                    domain->info->domain_attr->name, ppi_ofi_error_text(domain, error).text);
 }
 
 pp_status ppi_ofi_expose(struct ppi_ofi_domain *domain, void *data, size_t size, unsigned rights,

@@ -19,7 +19,7 @@ static inline bool ppi_ofi_needs_descriptors(const struct ppi_ofi_domain *domain
  * memory is unmapped, and before the domain's endpoint is closed. Its key dies with it. */
 int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t size, uint64_t access,
                      struct fid_mr **registration);
-/* The sentence for such an error. It names the limit on locked memory, if that may be the cause. */
+/* The sentence for such an error. */
 pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int error);
 
 /* As in struct ppi_rail_ops. The exposure's handle is the registration. */

@@ -43,6 +43,7 @@ struct ppi_ofi_context *ppi_ofi_context_take(struct ppi_ofi_queue *queue, struct
     context->link = link;
     context->operation = operation;
     context->is_receive = context->is_orphan = false;
+    context->copy_to.iov_len = 0;
     ppi_list_append(list, &context->node);
     return context;
 }
@@ -100,7 +101,7 @@ int ppi_ofi_queue_report_orphans(struct ppi_ofi_queue *queue, struct ppi_event *
 /* Only once, because on tcp each read is a system call. */
 bool ppi_ofi_queue_fill(struct ppi_ofi_queue *queue)
 {
-    if (queue->next_entry < queue->entry_count || queue->has_error)
+    if (ppi_ofi_queue_has_entries(queue))
         return true;
     ssize_t count = fi_cq_read(queue->handle, queue->entries, PPI_OFI_BATCH);
     queue->next_entry = 0;
@@ -108,7 +109,7 @@ bool ppi_ofi_queue_fill(struct ppi_ofi_queue *queue)
     queue->has_error = count == -FI_EAVAIL;
     if (count == -FI_EAGAIN)
         reuse_retired(queue);
-    return queue->entry_count > 0 || queue->has_error;
+    return ppi_ofi_queue_has_entries(queue);
 }
 
 bool ppi_ofi_queue_next_error(struct ppi_ofi_queue *queue, struct fi_cq_err_entry *error)

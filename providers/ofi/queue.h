@@ -22,6 +22,7 @@ struct ppi_ofi_context {
     /* Either may be NULL. They are let go with the context. */
     struct ppi_ofi_buffer *buffer;
     struct fid_mr *registration;
+    struct iovec copy_to; /* Where the bytes belong, of a read into `buffer`. */
 };
 
 struct ppi_ofi_queue {
@@ -63,6 +64,11 @@ int ppi_ofi_queue_report_orphans(struct ppi_ofi_queue *queue, struct ppi_event *
 bool ppi_ofi_queue_fill(struct ppi_ofi_queue *queue);
 /* Takes the next error, once `has_error` is set. False if there is none left. */
 bool ppi_ofi_queue_next_error(struct ppi_ofi_queue *queue, struct fi_cq_err_entry *error);
+
+static inline bool ppi_ofi_queue_has_entries(const struct ppi_ofi_queue *queue)
+{
+    return queue->next_entry < queue->entry_count || queue->has_error;
+}
 
 /* NULL if all that were read have been taken. */
 static inline const struct fi_cq_data_entry *ppi_ofi_queue_next(struct ppi_ofi_queue *queue)

@@ -1,0 +1,131 @@
+/* Decides how the device gets at memory: by a registration that exists already, by one made for a
+ * transfer, or through staging buffers. Those always work, whatever the limit on locked memory. */
+#include <infiniband/verbs.h>
+
+#include "core/error.h"
+#include "providers/ofi/verbs/verbs.h"
+#include "system/devices.h"
+#include "system/locked_memory.h"
+
+enum {
+    STAGING_SLAB = 16,
+    MOST_EXTRA_RECEIVES = 32 * PPI_MIB / PPI_VERBS_BUFFER,
+    /* Registering takes tens of microseconds, in which this much can be copied. */
+    MOST_STAGED = 64 * PPI_KIB,
+    MOST_ADVISED = 1024 * PPI_MIB,
+    /* For the buffers of each kind, the completion queue and a stripe, leaving room for more. */
+    SHARES = 8,
+};
+
+/* How libfabric's verbs provider begins a registration, from 1.17 to 2.6. It has no call that gives
+ * advice, nor one that hands out what ibv_advise_mr needs. */
+struct verbs_registration {
+    struct fid_mr registration;
+    struct ibv_mr *region;
+};
+
+static struct ibv_mr *region_of(const struct ppi_verbs_rail *rail, struct fid_mr *registration)
+{
+    uint32_t version = rail->ofi.domain.info->fabric_attr->prov_version;
+    return version < FI_VERSION(207, 0) ? ((struct verbs_registration *)registration)->region
+                                        : NULL;
+}
+
+/* So that the device need not stop for a page fault in the middle of a write. Only advice. */
+static void advise_write(const struct ppi_verbs_rail *rail, void *data, size_t size)
+{
+    const struct ibv_mr *region = region_of(rail, rail->whole_process);
+    for (size_t done = 0; region && done < size; done += MOST_ADVISED) {
+        struct ibv_sge range = {(uintptr_t)data + done,
+                                (uint32_t)ppi_min(size - done, MOST_ADVISED), region->lkey};
+        ibv_advise_mr(region->pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, 0, &range, 1);
+    }
+}
+
+/* All of the address space, from 0, is how verbs asks for implicit on-demand paging. */
+static void register_whole_process(struct ppi_verbs_rail *rail,
+                                   const struct ppi_rail_config *config)
+{
+    const char *why = "it has no on-demand paging";
+    if (config->device->has_odp) {
+        if (ppi_ofi_register(&rail->ofi.domain, NULL, SIZE_MAX,
+                             FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE,
+                             &rail->whole_process) == 0)
+            return;
+        why = "libfabric refused (if the program starts it first, set FI_VERBS_USE_ODP=1)";
+    }
+    if (config->lane == 0)
+        ppi_log(&(struct ppi_log){config->settings->log, config->rank}, PPI_LOG_WARN,
+                "host_odp=on has no effect on %s: %s; each buffer is registered instead",
+                config->device->name, why);
+}
+
+pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config)
+{
+    struct ppi_ofi_domain *domain = &rail->ofi.domain;
+    rail->locked_share = ppi_locked_memory_limit() / SHARES / config->settings->lanes;
+    rail->extra_staging = rail->locked_share / PPI_VERBS_BUFFER;
+    rail->extra_receives = ppi_min(rail->extra_staging, MOST_EXTRA_RECEIVES);
+    rail->ofi.rail.max_stripe =
+        ppi_min(rail->ofi.rail.max_stripe, ppi_round_up(rail->locked_share + 1, PPI_VERBS_BUFFER));
+    if (config->settings->host_odp)
+        register_whole_process(rail, config);
+
+    int node = config->device->numa_node;
+    ppi_ofi_buffers_init(&rail->receive_buffers, domain, PPI_VERBS_BUFFER, node);
+    ppi_ofi_buffers_init(&rail->staging_buffers, domain, PPI_VERBS_BUFFER, node);
+    /* With one link's receives, so that a limit that is too low for anything shows at once. */
+    size_t count = STAGING_SLAB;
+    int result = ppi_ofi_buffers_add(&rail->staging_buffers, count);
+    if (result == 0)
+        result = ppi_ofi_buffers_add(&rail->receive_buffers, count = PPI_VERBS_FIRST_RECEIVES);
+    return result == 0 ? PP_OK : ppi_ofi_fail_to_register(domain, count * PPI_VERBS_BUFFER, result);
+}
+
+void ppi_verbs_close_memory(struct ppi_verbs_rail *rail)
+{
+    ppi_ofi_buffers_free(&rail->receive_buffers);
+    ppi_ofi_buffers_free(&rail->staging_buffers);
+    ppi_ofi_close_object(rail->whole_process);
+}
+
+struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail)
+{
+    struct ppi_ofi_buffers *pool = &rail->staging_buffers;
+    if (PPI_UNLIKELY(ppi_list_is_empty(&pool->spare)) && rail->extra_staging >= STAGING_SLAB) {
+        /* A failure counts too, or each frame that waits would try again. */
+        rail->extra_staging = ppi_ofi_buffers_add(pool, STAGING_SLAB) == 0
+                                  ? rail->extra_staging - STAGING_SLAB
+                                  : rail->extra_staging / 2;
+    }
+    return ppi_ofi_buffer_take(pool);
+}
+
+void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
+                         bool is_read, struct fid_mr **registration)
+{
+    if (!is_read && transfer->size <= rail->ofi.rail.inject_size)
+        return NULL;
+    if (rail->whole_process && transfer->size > PPI_VERBS_BUFFER) {
+        if (is_read)
+            advise_write(rail, transfer->local, transfer->size);
+        return fi_mr_desc(rail->whole_process);
+    }
+    if (transfer->size <= MOST_STAGED ||
+        ppi_ofi_register(&rail->ofi.domain, transfer->local, transfer->size,
+                         is_read ? FI_READ : FI_WRITE, registration) != 0)
+        return NULL;
+    return fi_mr_desc(*registration);
+}
+
+pp_status ppi_verbs_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                           struct ppi_exposure *exposure)
+{
+    struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
+    if (!rail->whole_process)
+        return ppi_ofi_expose(&rail->ofi.domain, data, size, rights, exposure);
+    if (rights & PP_WRITE)
+        advise_write(rail, data, size);
+    *exposure = (struct ppi_exposure){(uintptr_t)data, fi_mr_key(rail->whole_process), NULL};
+    return PP_OK;
+}

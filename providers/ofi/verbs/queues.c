@@ -1,0 +1,127 @@
+/* Shares completion queues among links. Verbs cannot recover from one that overruns, so each has
+ * room for all that its links can have posted, and a link that finds them all taken gets a new one.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "providers/ofi/verbs/verbs.h"
+
+enum {
+    ENTRIES_A_LINK = 2 * PPI_VERBS_DEPTH,
+    ENTRY_SIZE = 64, /* On most devices. It is locked memory. */
+    DESCRIPTORS_A_QUEUE = 3,
+};
+
+/* The rail's descriptor is an epoll set of all its queues'. */
+static int watch(const struct ppi_verbs_rail *rail, struct fid *queue)
+{
+    int fd, result = fi_control(queue, FI_GETWAIT, &fd);
+    if (result == 0 && epoll_ctl(rail->ofi.rail.fd, EPOLL_CTL_ADD, fd,
+                                 &(struct epoll_event){.events = EPOLLIN}) != 0)
+        return -errno;
+    return result;
+}
+
+static int add_queue(struct ppi_verbs_rail *rail)
+{
+    struct ppi_verbs_queue *queue = calloc(1, sizeof *queue);
+    if (!queue)
+        return -FI_ENOMEM;
+    ppi_descriptors_reserve(DESCRIPTORS_A_QUEUE);
+    int result = ppi_ofi_queue_open(&queue->queue, &rail->ofi.domain,
+                                    (size_t)rail->links_a_queue * ENTRIES_A_LINK, FI_WAIT_FD);
+    if (result == 0)
+        result = watch(rail, &queue->queue.handle->fid);
+    if (result != 0) {
+        ppi_ofi_queue_close(&queue->queue);
+        free(queue);
+        return result;
+    }
+    ppi_list_append(&rail->queues, &queue->node);
+    return 0;
+}
+
+/* libfabric does not tell how many entries the device allows, so this finds out. */
+static pp_status add_first_queue(struct ppi_verbs_rail *rail, const struct ppi_settings *settings)
+{
+    bool may_shrink = ppi_settings_origin(settings, "qps_per_cq") == PPI_FROM_DEFAULT;
+    uint64_t affordable = rail->locked_share / ((uint64_t)ENTRIES_A_LINK * ENTRY_SIZE);
+    rail->links_a_queue = (unsigned)(may_shrink ? ppi_min(settings->qps_per_cq, 1 + affordable)
+                                                : settings->qps_per_cq);
+    int result;
+    while ((result = add_queue(rail)) != 0 && may_shrink && rail->links_a_queue > 1)
+        rail->links_a_queue /= 2;
+    if (result == 0 || may_shrink)
+        return ppi_ofi_check(&rail->ofi.domain, result, "open a completion queue");
+    return ppi_fail(PP_ERR_CONFIG,
+                    "qps_per_cq=%u needs a completion queue of %u entries, which %s cannot hold "
+                    "(%s); lower it, or leave it unset",
+                    rail->links_a_queue, rail->links_a_queue * ENTRIES_A_LINK,
+                    rail->ofi.domain.info->domain_attr->name,
+                    ppi_ofi_error_text(&rail->ofi.domain, result).text);
+}
+
+pp_status ppi_verbs_open_queues(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config)
+{
+    const struct ppi_ofi_domain *domain = &rail->ofi.domain;
+    rail->ofi.rail.fd = epoll_create1(EPOLL_CLOEXEC);
+    int result = rail->ofi.rail.fd < 0
+                     ? -errno
+                     : fi_eq_open(domain->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_FD},
+                                  &rail->ofi.events, NULL);
+    if (result == 0)
+        result = watch(rail, &rail->ofi.events->fid);
+    return result == 0 ? add_first_queue(rail, config->settings)
+                       : ppi_ofi_check(domain, result, "open an event queue");
+}
+
+void ppi_verbs_close_queues(struct ppi_verbs_rail *rail)
+{
+    for (struct ppi_verbs_queue *queue; (queue = ppi_list_pop(&rail->queues));) {
+        ppi_ofi_queue_close(&queue->queue);
+        free(queue);
+    }
+    if (rail->ofi.rail.fd >= 0)
+        close(rail->ofi.rail.fd);
+}
+
+static int join_queue(struct ppi_verbs_rail *rail, struct ppi_verbs_link *link)
+{
+    struct ppi_verbs_queue *queue = ppi_list_first(&rail->queues);
+    while (queue && queue->link_count == rail->links_a_queue)
+        queue = ppi_list_after(&rail->queues, queue);
+    int result = queue ? 0 : add_queue(rail);
+    if (result != 0)
+        return result;
+    link->queue = queue ? queue : ppi_list_last(&rail->queues);
+    link->queue->link_count++;
+    ppi_list_init(&link->due_node);
+    return 0;
+}
+
+int ppi_verbs_equip(struct ppi_ofi_link *base, struct fid_ep *endpoint)
+{
+    struct ppi_verbs_link *link = ppi_verbs_link_of(&base->link);
+    int result = join_queue(ppi_verbs_rail_of(base->link.rail), link);
+    if (result == 0)
+        result = fi_ep_bind(endpoint, &link->queue->queue.handle->fid, FI_TRANSMIT | FI_RECV);
+    if (result == 0)
+        result = fi_enable(endpoint);
+    return result == 0 ? ppi_verbs_post_first_receives(link, endpoint) : result;
+}
+
+void ppi_verbs_retire(struct ppi_ofi_link *base)
+{
+    struct ppi_verbs_link *link = ppi_verbs_link_of(&base->link);
+    struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base->link.rail);
+    if (!link->queue)
+        return;
+    ppi_ofi_queue_adopt(&link->queue->queue, &base->contexts);
+    ppi_list_remove(&link->due_node);
+    link->queue->link_count--;
+    rail->extra_receives += link->receives - ppi_min(link->receives, PPI_VERBS_FIRST_RECEIVES);
+    rail->may_have_room |= rail->had_no_room;
+}

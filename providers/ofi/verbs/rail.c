@@ -1,0 +1,137 @@
+/* Opens and frees a verbs rail, on one port of an RDMA device. */
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "providers/ofi/verbs/verbs.h"
+#include "system/devices.h"
+#include "system/locked_memory.h"
+
+enum {
+    /* Leaves room for the header and the announcement before it. */
+    PIECE = PPI_VERBS_BUFFER - 2 * PPI_CACHE_LINE,
+    OWN_DESCRIPTORS = 16,
+};
+
+static bool reaches(const struct ppi_rail *base, int rank, const void *address)
+{
+    (void)rank;
+    const struct ppi_verbs_address *theirs = address;
+    return theirs->port != 0 &&
+           ppi_ip_is_v4(theirs->ip) == ppi_ip_is_v4(ppi_verbs_rail_of(base)->address.ip);
+}
+
+/* The source address is what ties the queue pair to this rail's device. */
+static pp_status connect_link(struct ppi_rail *base, const void *address,
+                              const struct ppi_hello *hello, struct ppi_link **made)
+{
+    struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
+    const struct ppi_verbs_address *theirs = address;
+    const struct ppi_ofi_path path = {.source = ppi_endpoint_make(rail->address.ip, 0),
+                                      .destination = ppi_endpoint_make(theirs->ip, theirs->port)};
+    return ppi_ofi_connect(&rail->ofi, &path, 1, hello, made);
+}
+
+static void destroy(struct ppi_rail *base)
+{
+    struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
+    ppi_ofi_rail_close(&rail->ofi);
+    ppi_verbs_close_queues(rail);
+    ppi_verbs_close_memory(rail);
+    ppi_ofi_domain_close(&rail->ofi.domain);
+    free(rail);
+}
+
+static const struct ppi_rail_ops ops = {
+    .reaches = reaches,
+    .connect = connect_link,
+    .accept = ppi_ofi_accept,
+    .close = ppi_ofi_close,
+    .next_change = ppi_ofi_next_change,
+    .send = ppi_verbs_send,
+    .expose = ppi_verbs_expose,
+    .conceal = ppi_ofi_conceal,
+    .write = ppi_verbs_write,
+    .read_exposed = ppi_verbs_read,
+    .poll = ppi_verbs_poll,
+    .release = ppi_verbs_release,
+    .arm = ppi_verbs_arm,
+    .destroy = destroy,
+};
+
+static const struct ppi_ofi_transport transport = {sizeof(struct ppi_verbs_link), ppi_verbs_equip,
+                                                   ppi_verbs_retire};
+
+static pp_status find_device(struct ppi_verbs_rail *rail, const struct ppi_device *device)
+{
+    struct ppi_ofi_domain *domain = &rail->ofi.domain;
+    struct fi_info *hints = domain->library.dupinfo(NULL);
+    if (!hints)
+        return ppi_out_of_memory("libfabric's hints");
+    hints->caps = FI_MSG | FI_RMA;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+    hints->addr_format = ppi_ip_is_v4(rail->address.ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+    hints->ep_attr->type = FI_EP_MSG;
+    hints->tx_attr->size = hints->rx_attr->size = PPI_VERBS_DEPTH;
+    hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = 1;
+    hints->domain_attr->name = (char *)device->domain;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->mr_mode = PPI_OFI_MR_MODES;
+    hints->domain_attr->cq_data_size = sizeof(uint32_t);
+    const struct ppi_address_text source = ppi_ip_text(rail->address.ip);
+    domain->info = ppi_ofi_find_info(&domain->library, hints, "verbs", source.text);
+    hints->domain_attr->name = NULL;
+    domain->library.freeinfo(hints);
+    if (!domain->info)
+        return ppi_fail(PP_ERR_PROVIDER,
+                        "libfabric's verbs provider does not offer %s at %s; check `fi_info -p "
+                        "verbs`, FI_PROVIDER, and access to /dev/infiniband%s",
+                        device->name, source.text, ppi_locked_memory_advice().text);
+    rail->ofi.rail.inject_size = domain->info->tx_attr->inject_size;
+    return PP_OK;
+}
+
+pp_status ppi_verbs_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+{
+    struct ppi_verbs_rail *rail = calloc(1, sizeof *rail);
+    if (!rail)
+        return ppi_out_of_memory("a rail");
+    rail->ofi.rail = (struct ppi_rail){
+        .ops = &ops,
+        .provider = ppi_provider_names[PPI_VERBS],
+        .fd = -1,
+        .address = &rail->address,
+        .address_size = sizeof rail->address,
+        .piece_size = PIECE,
+        /* A rendezvous registers memory at both ends, which costs as much as copying this. */
+        .rendezvous_threshold = 256 * PPI_KIB,
+        .min_stripe = 512 * PPI_KIB,
+        .max_stripe = 64 * PPI_MIB,
+        .tag_bits = 32,
+    };
+    ppi_ofi_rail_init(&rail->ofi, &transport, config);
+    ppi_list_init(&rail->queues);
+    ppi_list_init(&rail->to_post);
+    ppi_list_init(&rail->due);
+    rail->address.ip = config->device->addresses[0].ip;
+
+    ppi_descriptors_reserve(OWN_DESCRIPTORS);
+    /* Before libfabric looks at the devices, for which it makes a queue pair on each. */
+    ppi_locked_memory_raise();
+    pp_status status = ppi_libfabric_load(&rail->ofi.domain.library, config->settings);
+    if (status == PP_OK)
+        status = find_device(rail, config->device);
+    if (status == PP_OK)
+        status = ppi_ofi_domain_open(&rail->ofi.domain);
+    if (status == PP_OK)
+        status = ppi_verbs_open_memory(rail, config);
+    if (status == PP_OK)
+        status = ppi_verbs_open_queues(rail, config);
+    if (status == PP_OK)
+        status = ppi_ofi_listen(&rail->ofi, rail->address.ip, config->settings->port_range,
+                                &rail->address.port);
+    if (status == PP_OK)
+        *opened = &rail->ofi.rail;
+    else
+        destroy(&rail->ofi.rail);
+    return status;
+}

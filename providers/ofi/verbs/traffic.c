@@ -1,0 +1,203 @@
+/* Posts sends, writes and reads.
+ *
+ * A frame is copied: into the work request if it fits, else into a staging buffer. A transfer goes
+ * in pieces if it is staged, or larger than the device allows. A queue pair completes its work in
+ * order and fails all that follows a failure, so the last piece speaks for them all. */
+#include "providers/ofi/verbs/verbs.h"
+
+static struct ppi_verbs_rail *rail_of(const struct ppi_verbs_link *link)
+{
+    return ppi_verbs_rail_of(link->ofi.link.rail);
+}
+
+static enum ppi_outcome no_room(const struct ppi_verbs_link *link)
+{
+    rail_of(link)->had_no_room = true;
+    return PPI_NO_ROOM;
+}
+
+/* Without memory the link breaks, since nothing would tell when there is some again. */
+static struct ppi_ofi_context *take_context(struct ppi_verbs_link *link,
+                                            struct ppi_operation *operation)
+{
+    struct ppi_ofi_context *context =
+        ppi_ofi_context_take(&link->queue->queue, &link->ofi.contexts, &link->ofi.link, operation);
+    if (PPI_UNLIKELY(!context))
+        ppi_ofi_break(&link->ofi, FI_ENOMEM);
+    return context;
+}
+
+/* Room was counted here, so even -FI_EAGAIN means a broken link. What that refuses counts as sent
+ * and lost, and its context is ended when the link is closed. */
+static void note_post(struct ppi_verbs_link *link, ssize_t result)
+{
+    link->posted++;
+    if (PPI_UNLIKELY(result != 0))
+        ppi_ofi_break(&link->ofi, (int)result);
+}
+
+/* Takes what one more work request needs, or nothing. */
+static bool reserve(struct ppi_verbs_link *link, bool needs_ticket, bool needs_buffer,
+                    struct ppi_ofi_buffer **buffer)
+{
+    *buffer = NULL;
+    if (link->posted == PPI_VERBS_DEPTH || ppi_is_listed(&link->ofi.broken_node) ||
+        (needs_buffer && !(*buffer = ppi_verbs_take_staging(rail_of(link)))))
+        return false;
+    if (!needs_ticket || ppi_verbs_take_ticket(link))
+        return true;
+    if (*buffer)
+        ppi_ofi_buffer_give(*buffer);
+    return false;
+}
+
+static void post_send(struct ppi_verbs_link *link, const void *bytes, size_t size,
+                      struct ppi_ofi_buffer *buffer)
+{
+    struct ppi_ofi_context *context = take_context(link, NULL);
+    if (PPI_UNLIKELY(!context)) {
+        if (buffer)
+            ppi_ofi_buffer_give(buffer);
+        return;
+    }
+    context->buffer = buffer;
+    const struct fi_msg message = {
+        .msg_iov =
+            &(struct iovec){buffer ? memcpy(buffer->bytes, bytes, size) : (void *)bytes, size},
+        .desc = buffer ? &buffer->descriptor : NULL,
+        .iov_count = 1,
+        .context = &context->posted,
+        .data = ppi_verbs_give_word(link),
+    };
+    uint64_t flags = FI_COMPLETION | FI_REMOTE_CQ_DATA | (buffer ? 0 : FI_INJECT);
+    note_post(link, fi_sendmsg(link->ofi.endpoint, &message, flags));
+}
+
+enum ppi_outcome ppi_verbs_send(struct ppi_link *base, const void *frame, size_t size,
+                                struct ppi_operation *operation)
+{
+    (void)operation;
+    struct ppi_verbs_link *link = ppi_verbs_link_of(base);
+    struct ppi_ofi_buffer *buffer;
+    if (PPI_UNLIKELY(link->transfer.last ||
+                     !reserve(link, true, size > base->rail->inject_size, &buffer)))
+        return no_room(link);
+    post_send(link, frame, size, buffer);
+    return PPI_COPIED;
+}
+
+/* With no descriptor and no buffer, the bytes go in the work request. */
+static void post_piece(struct ppi_verbs_link *link, struct ppi_ofi_context *context, size_t size)
+{
+    struct ppi_verbs_transfer *transfer = &link->transfer;
+    struct ppi_transfer *left = &transfer->left;
+    struct ppi_ofi_buffer *buffer = context->buffer;
+    if (buffer && transfer->is_read)
+        context->copy_to = (struct iovec){left->local, size};
+    else if (buffer)
+        memcpy(buffer->bytes, left->local, size);
+
+    void *descriptor = buffer ? buffer->descriptor : transfer->descriptor;
+    const struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){buffer ? buffer->bytes : left->local, size},
+        .desc = descriptor ? &descriptor : NULL,
+        .iov_count = 1,
+        .rma_iov = &(struct fi_rma_iov){left->address, size, left->key},
+        .rma_iov_count = 1,
+        .context = &context->posted,
+        .data = left->tag,
+    };
+    uint64_t flags = FI_COMPLETION | (descriptor ? 0 : FI_INJECT);
+    if (transfer->is_read) {
+        note_post(link, fi_readmsg(link->ofi.endpoint, &message, flags));
+    } else {
+        flags |= left->tag && size == left->size ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE;
+        note_post(link, fi_writemsg(link->ofi.endpoint, &message, flags));
+    }
+}
+
+static bool post_next_piece(struct ppi_verbs_link *link)
+{
+    const struct ppi_ofi_rail *rail = &rail_of(link)->ofi;
+    struct ppi_verbs_transfer *transfer = &link->transfer;
+    struct ppi_transfer *left = &transfer->left;
+    size_t size =
+        ppi_min(left->size,
+                transfer->descriptor ? rail->domain.info->ep_attr->max_msg_size : PPI_VERBS_BUFFER);
+    bool is_last = size == left->size;
+    bool is_staged = !transfer->descriptor && (transfer->is_read || size > rail->rail.inject_size);
+    struct ppi_ofi_buffer *buffer;
+    if (!reserve(link, is_last && left->tag && !transfer->is_read, is_staged, &buffer))
+        return false;
+    struct ppi_ofi_context *context = is_last ? transfer->last : take_context(link, NULL);
+    if (!context) {
+        if (buffer)
+            ppi_ofi_buffer_give(buffer);
+        return false;
+    }
+    context->buffer = buffer;
+    post_piece(link, context, size);
+    if (is_last) {
+        transfer->last = NULL;
+    } else {
+        left->local = (uint8_t *)left->local + size;
+        left->address += size;
+        left->size -= size;
+    }
+    return true;
+}
+
+static bool continue_transfer(struct ppi_verbs_link *link)
+{
+    while (link->transfer.last && post_next_piece(link))
+        continue;
+    return !link->transfer.last;
+}
+
+static enum ppi_outcome begin_transfer(struct ppi_verbs_link *link,
+                                       const struct ppi_transfer *whole,
+                                       struct ppi_operation *operation, bool is_read)
+{
+    struct ppi_verbs_rail *rail = rail_of(link);
+    struct ppi_ofi_context *last = link->transfer.last ? NULL : take_context(link, operation);
+    if (!last)
+        return no_room(link);
+    link->transfer = (struct ppi_verbs_transfer){
+        .last = last,
+        .left = *whole,
+        .descriptor = ppi_verbs_describe(rail, whole, is_read, &last->registration),
+        .is_read = is_read,
+    };
+    if (continue_transfer(link))
+        return operation ? PPI_POSTED : PPI_COPIED;
+    if (operation) {
+        ppi_list_move(&rail->due, &link->due_node);
+        return PPI_POSTED;
+    }
+    /* Its bytes are not ours to keep. It is one piece, so none of it was posted. */
+    link->transfer.last = NULL;
+    ppi_ofi_context_give(&link->queue->queue, last);
+    return no_room(link);
+}
+
+enum ppi_outcome ppi_verbs_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                 struct ppi_operation *operation)
+{
+    return begin_transfer(ppi_verbs_link_of(base), transfer, operation, false);
+}
+
+enum ppi_outcome ppi_verbs_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                struct ppi_operation *operation)
+{
+    return begin_transfer(ppi_verbs_link_of(base), transfer, operation, true);
+}
+
+bool ppi_verbs_tend(struct ppi_verbs_link *link)
+{
+    if (PPI_UNLIKELY(!link->ofi.endpoint))
+        return false;
+    /* First, or a long transfer would keep the peer waiting for its tickets. */
+    if (link->posted < PPI_VERBS_DEPTH && ppi_verbs_take_ticket_for_word(link))
+        post_send(link, "", 0, NULL);
+    return continue_transfer(link);
+}

@@ -1,0 +1,124 @@
+/* The verbs provider's own types. A link is one queue pair, with receives of its own. */
+#ifndef PPI_VERBS_H
+#define PPI_VERBS_H
+
+#include "providers/ofi/ofi.h"
+
+enum {
+    PPI_VERBS_BUFFER = 8 * PPI_KIB,
+    /* The most that a link has posted, of receives and of everything else alike. */
+    PPI_VERBS_DEPTH = 256,
+    PPI_VERBS_FIRST_RECEIVES = 8,
+};
+
+struct ppi_verbs_address {
+    uint16_t port;
+    struct ppi_ip ip;
+};
+static_assert(sizeof(struct ppi_verbs_address) == 18, "wire format");
+
+/* A completion queue with room for all that `qps_per_cq` links can have posted. */
+struct ppi_verbs_queue {
+    struct ppi_list node;
+    struct ppi_ofi_queue queue;
+    unsigned link_count;
+};
+
+/* A read or write that is not posted in full yet. Nothing else on its link may overtake it. */
+struct ppi_verbs_transfer {
+    struct ppi_ofi_context *last; /* For its last piece. NULL if there is no such transfer. */
+    struct ppi_transfer left;
+    void *descriptor; /* NULL if its bytes go through staging buffers. */
+    bool is_read;
+};
+
+struct ppi_verbs_link {
+    struct ppi_ofi_link ofi;
+    struct ppi_verbs_queue *queue; /* NULL until it has an endpoint. */
+    struct ppi_list due_node;
+    unsigned posted; /* Sends, writes and reads. */
+    struct ppi_verbs_transfer transfer;
+
+    /* tickets.c */
+    unsigned tickets;  /* Receives of the peer's that we may use. */
+    unsigned receives; /* Ours in all. */
+    unsigned owed;     /* Those of them that are posted, and that the peer has no ticket for. */
+    bool wants_more, peer_wants_more;
+};
+
+struct ppi_verbs_rail {
+    struct ppi_ofi_rail ofi;
+    struct ppi_list queues;
+    unsigned links_a_queue;
+
+    struct ppi_list to_post; /* Receives. */
+    struct ppi_list due;     /* Links that may have something to post. */
+    /* Whether something found no room, and whether there has been a completion since. */
+    bool had_no_room, may_have_room;
+
+    struct ppi_ofi_buffers receive_buffers, staging_buffers;
+    size_t extra_receives, extra_staging; /* How many more may be made, beyond the least. */
+
+    /* memory.c */
+    uint64_t locked_share; /* Of the limit on locked memory, for each use that can do with less. */
+    struct fid_mr *whole_process; /* With on-demand paging. */
+
+    struct ppi_verbs_address address;
+};
+
+static inline struct ppi_verbs_rail *ppi_verbs_rail_of(const struct ppi_rail *rail)
+{
+    return (struct ppi_verbs_rail *)rail;
+}
+
+static inline struct ppi_verbs_link *ppi_verbs_link_of(const struct ppi_link *link)
+{
+    return (struct ppi_verbs_link *)link;
+}
+
+/* queues.c */
+pp_status ppi_verbs_open_queues(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config);
+void ppi_verbs_close_queues(struct ppi_verbs_rail *rail);
+int ppi_verbs_equip(struct ppi_ofi_link *base, struct fid_ep *endpoint);
+void ppi_verbs_retire(struct ppi_ofi_link *base);
+
+/* progress.c */
+int ppi_verbs_poll(struct ppi_rail *base, struct ppi_event *events, int most);
+void ppi_verbs_release(struct ppi_rail *base);
+bool ppi_verbs_arm(struct ppi_rail *base);
+
+/* tickets.c. The first returns libfabric's error. */
+int ppi_verbs_post_first_receives(struct ppi_verbs_link *link, struct fid_ep *endpoint);
+void ppi_verbs_post_again(struct ppi_verbs_link *link, struct ppi_ofi_context *receive);
+/* Spends one, if one is free for a frame or a tag. */
+bool ppi_verbs_take_ticket(struct ppi_verbs_link *link);
+/* Adds the receives that the peer asked for. Spends a ticket and returns true if it is time for a
+ * send that carries nothing but the word below. */
+bool ppi_verbs_take_ticket_for_word(struct ppi_verbs_link *link);
+/* What travels as the CQ data of every send. */
+uint32_t ppi_verbs_give_word(struct ppi_verbs_link *link);
+void ppi_verbs_take_word(struct ppi_verbs_link *link, uint32_t word);
+
+/* traffic.c */
+enum ppi_outcome ppi_verbs_send(struct ppi_link *base, const void *frame, size_t size,
+                                struct ppi_operation *operation);
+enum ppi_outcome ppi_verbs_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                 struct ppi_operation *operation);
+enum ppi_outcome ppi_verbs_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                struct ppi_operation *operation);
+/* Posts what the link has waiting. False if some of a transfer is still left. */
+bool ppi_verbs_tend(struct ppi_verbs_link *link);
+
+/* memory.c */
+pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config);
+void ppi_verbs_close_memory(struct ppi_verbs_rail *rail);
+/* NULL if none is spare, and no more can be made. */
+struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail);
+/* A descriptor for the local side of a transfer, or NULL if it is to be staged. A registration
+ * that was made for it is left in `*registration`. */
+void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
+                         bool is_read, struct fid_mr **registration);
+pp_status ppi_verbs_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                           struct ppi_exposure *exposure);
+
+#endif
