@@ -303,7 +303,8 @@ TEST(reply_on_another_lane_reaches_the_lane_that_called, .ranks = UP_TO(2), .set
     }
 }
 
-enum { EACH = SCALED(2000), CALLERS = 2 };
+enum { MOST_EACH = 2000, CALLERS = 2 };
+#define EACH SCALED(MOST_EACH)
 
 THREAD(call_and_cancel)
 {
@@ -332,7 +333,7 @@ THREAD(answer_or_release)
 TEST(threads_call_cancel_reply_and_release_at_once, .ranks = UP_TO(2),
      .settings = "lanes=2 threads=multi")
 {
-    static struct outcome outcomes[CALLERS][EACH];
+    static struct outcome outcomes[CALLERS][MOST_EACH];
     pthread_t threads[CALLERS + 1];
     int count = 0;
     register_callees();

@@ -1,9 +1,10 @@
 /* A kept parcel outlives its handler, until it is released. */
 #include "harness/harness.h"
 
-enum { MANY = SCALED(2000) };
+enum { MOST = 2000 };
+#define MANY SCALED(MOST)
 
-static const pp_parcel *_Atomic kept[MANY];
+static const pp_parcel *_Atomic kept[MOST];
 
 HANDLER(keep_it)
 {

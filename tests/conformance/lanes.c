@@ -49,7 +49,7 @@ TEST(parcel_arrives_on_its_own_lane_while_the_others_stand_still, .ranks = UP_TO
     }
 }
 
-enum { ROUNDS = SCALED(500) };
+#define ROUNDS SCALED(500)
 
 THREAD(exchange_with_all)
 {

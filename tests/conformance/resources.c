@@ -33,7 +33,7 @@ HANDLER(dawdle)
 /* Each sender sends more than the limit, so that no rank could hold what one of them sends. */
 TEST(flood_of_small_parcels_keeps_every_rank_under_64_mib, .ranks = UP_TO(16))
 {
-    const uint64_t size = 500, each = 80 * MIB / size;
+    const uint64_t size = 500, each = (is_small ? MIB / 2 : 80 * MIB) / size;
     parcels_between_pauses = 10000;
     traffic->then = dawdle;
     start();
@@ -53,11 +53,11 @@ TEST(flood_of_large_parcels_keeps_the_receiver_within_its_budget, .ranks = 16,
     traffic->then = dawdle;
     start_linked();
     const size_t before = peak_memory();
-    for (int i = 0; rank > 0 && i < 6; i++)
+    for (int i = 0; rank > 0 && i < SCALED(6); i++)
         post_chunk(port, 0, 6 * MIB);
     ok(pp_quiesce(port));
     if (rank == 0) {
-        assert_int_equal(traffic->handled, 15 * 6);
+        assert_int_equal(traffic->handled, 15 * SCALED(6));
         assert_in_range(peak_memory() - before, 6 * MIB, 24 * MIB + slack);
     }
 }
@@ -112,7 +112,7 @@ TEST(released_parcels_give_their_memory_back, .ranks = UP_TO(2))
     traffic->then = keep_and_release;
     start();
     for (size_t path = 0; rank == 0 && path < COUNT_OF(size_by_path); path++)
-        for (size_t sent = 0; sent < 100 * MIB; sent += size_by_path[path] + 64) {
+        for (size_t sent = 0; sent < (is_small ? 3 : 100) * MIB; sent += size_by_path[path] + 64) {
             send_numbered(port, last, size_by_path[path]);
             if (ranks == 1)
                 pp_progress(port);
@@ -128,7 +128,7 @@ TEST(idle_wait_uses_under_1_percent_of_a_core, .ranks = UP_TO(3))
     start_linked();
     const uint64_t before = processor_microseconds();
     fails(PP_ERR_TIMEOUT, "", pp_wait(port, 1000));
-    assert_in_range(processor_microseconds() - before, 0, 10000);
+    assert_in_range(processor_microseconds() - before, 0, SLOWED(10000));
     meet();
 }
 
@@ -143,7 +143,7 @@ TEST(calls_that_block_sleep_too, .ranks = 4, .settings = SMALLEST_QUEUES)
     for (int i = 0; rank == 2 && i < 10; i++)
         send_numbered(port, 0, FRAME_BODY);
     ok(pp_quiesce(port));
-    assert_in_range(processor_microseconds() - before, 0, 100000);
+    assert_in_range(processor_microseconds() - before, 0, is_small ? 500000 : 100000);
 }
 
 static void use_two_cores(void)
@@ -160,11 +160,11 @@ TEST(eight_ranks_on_two_cores_pass_1000_barriers_in_3_seconds, .ranks = 8)
     use_two_cores();
     start();
     const uint64_t before = processor_microseconds();
-    for (int i = 0; i < 1000; i++)
+    for (int i = 0; i < SCALED(1000); i++)
         ok(pp_barrier(port));
     shared[0] += (long)(processor_microseconds() - before);
     meet_making_progress();
-    assert_in_range(shared[0] / 2, 1, 3000000);
+    assert_in_range(shared[0] / 2, 1, SLOWED(SCALED(3000000)));
 }
 
 /* ---- What belongs to the program ---- */

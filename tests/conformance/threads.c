@@ -26,7 +26,8 @@ TEST(threads_is_single_or_multi, .ranks = 1)
 
 /* ---- Many senders ---- */
 
-enum { SENDERS = 4, EACH = SCALED(20000) };
+enum { SENDERS = 4 };
+#define EACH SCALED(20000)
 
 struct stamp {
     uint32_t sender, number;
@@ -213,7 +214,8 @@ TEST(long_handler_does_not_hold_up_another_threads_parcels, .ranks = 2, .setting
 
 /* ---- Many waiters ---- */
 
-enum { WAITERS = 3, ROUNDS = SCALED(1000) };
+enum { WAITERS = 3 };
+#define ROUNDS SCALED(1000)
 static atomic_int arrivals, wakes;
 
 /* The last to see a round begins the next: by a parcel, or by pp_wake. */
@@ -335,7 +337,8 @@ TEST(idle_waiters_do_not_keep_each_other_awake, .ranks = UP_TO(2), .settings = M
 
 /* ---- Across lanes ---- */
 
-enum { TOKENS = 8, HOPS = SCALED(1000) };
+enum { TOKENS = 8 };
+#define HOPS SCALED(1000)
 
 static pp_port *other_lane(const pp_port *lane)
 {

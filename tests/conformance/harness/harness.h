@@ -30,12 +30,12 @@
 #define GIB ((size_t)1 << 30)
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-/* How much to do: sanitizers are slow, and need less to see a fault. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SCALED(count) ((count) / 10)
-#else
-#define SCALED(count) (count)
-#endif
+/* How much to do: sanitizers and emulators are slow, and need less to see a fault. It is no
+ * constant, so give an array the full count. */
+#define SCALED(count) (is_scaled ? ((count) + 9) / 10 : (count))
+/* A bound on processor time, which an emulator needs more of. */
+#define SLOWED(time) ((time) * (is_small ? 50 : 1))
+extern bool is_scaled, is_small;
 
 enum { MAX_RANKS = 16, MAX_LANES = 4, FRAME_BODY = 4072 };
 
@@ -48,8 +48,9 @@ struct test {
     void (*body)(void);
     int ranks;            /* A plain number over 1 leaves the test out on self. */
     const char *settings; /* For pp_open. */
+    const char *provider; /* The only one that has this test, or NULL. */
     int exit_code;        /* That every rank must end with. */
-    size_t memory;        /* That must be free, or the test is skipped. */
+    size_t memory;        /* That must be free, or the test is skipped. Not with `small`. */
     struct test *next;
 };
 

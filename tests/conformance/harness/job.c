@@ -18,6 +18,7 @@ struct process {
 };
 
 struct board *board;
+const char *devices;
 static struct sigaction first_actions[NSIG];
 
 void remember_signals(void)
@@ -35,6 +36,16 @@ static void set_variable(const char *name, const char *prefix, int number)
     setenv(name, value, 1);
 }
 
+static void take_a_device(void)
+{
+    const char *name = devices;
+    for (int i = 0; i < rank; i++)
+        name = strchr(name, ',') ? strchr(name, ',') + 1 : devices;
+    char value[64];
+    snprintf(value, sizeof value, "%.*s", (int)strcspn(name, ","), name);
+    setenv("PP_DEVICES", value, 1);
+}
+
 static _Noreturn void be_rank(const struct test *test, int output, int root_port)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -50,6 +61,8 @@ static _Noreturn void be_rank(const struct test *test, int output, int root_port
     set_variable("PP_SIZE", "", ranks);
     set_variable("PP_ROOT", "127.0.0.1:", root_port);
     set_variable("PP_SECRET", "conformance-", getppid());
+    if (devices)
+        take_a_device();
 
     ok(pp_open(test->settings, &port));
     test->body();
@@ -87,10 +100,12 @@ THREAD(start_and_close)
 /* A job of one needs no provider, so this is a job of two threads. */
 void load_provider(void)
 {
-    char settings[2][128];
+    char settings[2][192];
     int root_port, reservation = reserve_port(&root_port);
-    /* libfabric's shm does not join two ranks of one process. */
-    const char *other = strcmp(provider, "ofi:shm") == 0 ? "provider=tcp" : "";
+    /* libfabric's shm does not join two ranks of one process, and an RDMA device that was open
+     * before a fork is of no use after it. */
+    const char *other =
+        strcmp(provider, "ofi:shm") == 0 || strstr(provider, "verbs") ? "provider=tcp" : "";
     for (int i = 0; i < 2; i++)
         snprintf(settings[i], sizeof settings[i],
                  "rank=%d size=2 root=127.0.0.1:%d secret=test-%d %s", i, root_port, getpid(),

@@ -14,6 +14,8 @@ struct board {
 };
 
 extern struct board *board;
+/* Names with commas between them, which the ranks take in turn. NULL lets each use them all. */
+extern const char *devices;
 
 /* libfabric takes a third of a second to load. Ranks that are forked after this do not pay that. */
 void load_provider(void);

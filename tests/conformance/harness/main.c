@@ -11,6 +11,13 @@
 static struct test *tests, **end_of_tests = &tests;
 static size_t test_count;
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+bool is_scaled = true;
+#else
+bool is_scaled;
+#endif
+bool is_small;
+
 void add_test(struct test *test)
 {
     *end_of_tests = test;
@@ -26,7 +33,7 @@ static bool on_self(void)
 static void run_as_job(void **state)
 {
     const struct test *test = *state;
-    if (test->memory > kernel_figure("/proc/meminfo", "MemAvailable:")) {
+    if (!is_small && test->memory > kernel_figure("/proc/meminfo", "MemAvailable:")) {
         print_message("This test needs %zu MiB of free memory.\n", test->memory / MIB);
         skip();
     }
@@ -40,7 +47,8 @@ static bool is_chosen(const struct test *test, const char *topic, const char *pa
     char file[128];
     snprintf(file, sizeof file, "%s.c", topic);
     return fnmatch(file, basename(test->file), 0) == 0 && fnmatch(pattern, test->name, 0) == 0 &&
-           (test->ranks <= 1 || !on_self());
+           (test->ranks <= 1 || !on_self()) &&
+           (!test->provider || strcmp(test->provider, provider) == 0);
 }
 
 /* As container runtimes do. Every rank inherits it. */
@@ -58,19 +66,37 @@ static bool deny_cross_memory_attach(void)
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
+static bool take_condition(const char *condition)
+{
+    if (strcmp(condition, "no-cross-memory") == 0) {
+        if (deny_cross_memory_attach())
+            return true;
+        perror("conformance: cannot install a seccomp filter");
+        exit(1);
+    }
+    if (strcmp(condition, "small") == 0) {
+        is_small = is_scaled = true;
+        return true;
+    }
+    devices = strncmp(condition, "on=", 3) == 0 ? condition + 3 : NULL;
+    return devices && *devices;
+}
+
 int main(int argc, char **argv)
 {
-    char *condition = argc > 1 ? argv[1] : NULL;
-    provider = strsep(&condition, "+");
-    if (!provider || argc > 4 || (condition && strcmp(condition, "no-cross-memory") != 0)) {
-        fputs("usage: conformance PROVIDER[+no-cross-memory] [TOPIC [TEST]]\n"
-              "TOPIC and TEST may hold wildcards.\n",
+    char *conditions = argc > 1 ? argv[1] : NULL;
+    provider = strsep(&conditions, "+");
+    bool is_sound = provider && argc <= 4;
+    while (is_sound && conditions)
+        is_sound = take_condition(strsep(&conditions, "+"));
+    if (!is_sound) {
+        fputs("usage: conformance PROVIDER[+CONDITION]... [TOPIC [TEST]]\n"
+              "TOPIC and TEST may hold wildcards. The conditions are:\n"
+              "  no-cross-memory  Cross-memory attach is denied.\n"
+              "  small            Sizes and counts are cut to suit an emulator.\n"
+              "  on=DEVICE,...    Each rank has one of these devices, in turn.\n",
               stderr);
         return 2;
-    }
-    if (condition && !deny_cross_memory_attach()) {
-        perror("conformance: cannot install a seccomp filter");
-        return 1;
     }
     setenv("PP_PROVIDER", provider, 1);
     if (!on_self())
