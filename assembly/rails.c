@@ -11,6 +11,7 @@ static pp_status (*const openers[PPI_PROVIDER_COUNT])(const struct ppi_rail_conf
     [PPI_SELF] = ppi_self_open,
     [PPI_SHM] = ppi_shm_open,
     [PPI_OFI] = ppi_rdm_open,
+    [PPI_VERBS] = ppi_verbs_open,
     [PPI_TCP] = ppi_tcp_open,
 };
 
@@ -45,8 +46,7 @@ static pp_status open_on(struct opening *opening, const struct ppi_device *devic
     opening->config.device = device;
     opening->config.numa_node =
         device && device->numa_node >= 0 ? ppi_numa_usable(device->numa_node) : job->numa_node;
-    if (!openers[opening->provider])
-        return ppi_fail(PP_ERR_PROVIDER, "this build lacks the provider");
+    opening->config.heap = &job->heap;
     for (int lane = 0; lane < job->lane_count; lane++) {
         opening->config.lane = lane;
         pp_status status = openers[opening->provider](&opening->config, &rails[lane]);

@@ -94,6 +94,13 @@ static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
     struct ppi_peer *peer = route->peer;
     pp_status status =
         route->rail->ops->expose(route->rail, to, stripe->plan.size, PP_WRITE, &stripe->exposure);
+    /* Transfers under way may hold all the memory that can be locked. */
+    if (status != PP_OK &&
+        (peer->lane->operations > 0 || !ppi_list_is_empty(&peer->lane->granted))) {
+        stripe->awaits_room = true;
+        ppi_peer_stall(peer, ppi_now(peer->lane) + PPI_MILLISECOND);
+        return;
+    }
     if (status != PP_OK) {
         ppi_peer_lose(peer, status);
         ppi_stripe_end(&stripe->plan, false);

@@ -9,6 +9,7 @@ target_sources(parcelport_objects PRIVATE
     ring.c
     wishes.c
     ofi/address.c
+    ofi/blocks.c
     ofi/buffers.c
     ofi/domain.c
     ofi/library.c

@@ -7,8 +7,7 @@
 #include "core/error.h"
 #include "core/job.h"
 
-/* Spans that overlap are equal, so a byte finds its block. */
-static int compare_spans(const void *first, const void *second)
+int ppi_compare_spans(const void *first, const void *second)
 {
     const struct ppi_span *a = first, *b = second;
     uintptr_t from_a = (uintptr_t)a->data, from_b = (uintptr_t)b->data;
@@ -18,13 +17,13 @@ static int compare_spans(const void *first, const void *second)
 static struct ppi_block *find(struct ppi_heap *heap, const void *byte)
 {
     const struct ppi_span sought = {.data = (uint8_t *)byte, .size = 1};
-    struct ppi_block **found = tfind(&sought, &heap->blocks, compare_spans);
+    struct ppi_block **found = tfind(&sought, &heap->blocks, ppi_compare_spans);
     return found && !(*found)->is_freed ? *found : NULL;
 }
 
 static void discard(struct ppi_heap *heap, struct ppi_block *block)
 {
-    tdelete(block, &heap->blocks, compare_spans);
+    tdelete(block, &heap->blocks, ppi_compare_spans);
     heap->pages.ops->give(&heap->pages, &block->span);
     free(block);
 }
@@ -82,7 +81,7 @@ static pp_status add(struct ppi_heap *heap, size_t size, void **data)
     struct ppi_block *block = malloc(sizeof *block);
     if (block)
         *block = (struct ppi_block){.span = span, .holders = 1};
-    if (!block || !tsearch(block, &heap->blocks, compare_spans)) {
+    if (!block || !tsearch(block, &heap->blocks, ppi_compare_spans)) {
         free(block);
         heap->pages.ops->give(&heap->pages, &span);
         return ppi_out_of_memory("an allocation");
@@ -111,8 +110,10 @@ void pp_free(pp_port *port, void *data)
     pthread_mutex_lock(&heap->lock);
     struct ppi_block *block = find(heap, data);
     bool is_ours = block && block->span.data == data;
-    if (is_ours)
+    if (is_ours) {
         block->is_freed = true;
+        heap->frees++;
+    }
     pthread_mutex_unlock(&heap->lock);
     if (is_ours)
         ppi_heap_drop(heap, block);

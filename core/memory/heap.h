@@ -17,8 +17,12 @@ struct ppi_block {
 struct ppi_heap {
     pthread_mutex_t lock;
     struct ppi_pages pages;
-    void *blocks; /* A tsearch tree, by address. */
+    void *blocks;           /* A tsearch tree, by address. */
+    _Atomic uint64_t frees; /* Tells holders when to look at their blocks. */
 };
+
+/* For tsearch. Spans that overlap are equal, so a byte finds its block. */
+int ppi_compare_spans(const void *first, const void *second);
 
 void ppi_heap_init(struct ppi_heap *heap);
 void ppi_heap_free(struct ppi_heap *heap);

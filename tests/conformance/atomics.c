@@ -30,7 +30,7 @@ TEST(each_atomic_does_what_it_says, .ranks = UP_TO(2))
     }
 }
 
-enum { DRAWS = SCALED(20000) };
+#define DRAWS SCALED(20000)
 
 static atomic_bool is_over;
 
@@ -98,12 +98,12 @@ TEST(atomics_exclude_each_other_across_providers, .ranks = 3)
 
 TEST(compare_swap_makes_a_lock, .ranks = UP_TO(3))
 {
-    enum { TURNS = SCALED(200) };
+    const int turns = SCALED(200);
     start();
     struct region region;
     open_region(&region, FROM_PP_ALLOC, 16, PP_READ | PP_WRITE, NULL, NULL);
     const pp_remote *home = &region.of[0];
-    for (int i = 0; i < TURNS; i++) {
+    for (int i = 0; i < turns; i++) {
         uint64_t holder, count;
         do
             ok(atomic_now(home, 0, PP_ATOMIC_COMPARE_SWAP, (uint64_t)rank + 1, 0, &holder));
@@ -115,7 +115,7 @@ TEST(compare_swap_makes_a_lock, .ranks = UP_TO(3))
         assert_int_equal(holder, rank + 1);
     }
     ok(pp_barrier(port));
-    assert_int_equal(*word_of(&region, 1), rank == 0 ? ranks * TURNS : 0);
+    assert_int_equal(*word_of(&region, 1), rank == 0 ? ranks * turns : 0);
     close_region(&region);
 }
 

@@ -84,8 +84,9 @@ TEST(counters_show_how_a_signal_went, .ranks = UP_TO(2))
     close_region(&region);
 }
 
-enum { FLOOD = SCALED(20000) };
-static uint8_t times_signalled[MAX_RANKS][FLOOD];
+enum { FULL_FLOOD = 20000 };
+#define FLOOD SCALED(FULL_FLOOD)
+static uint8_t times_signalled[MAX_RANKS][FULL_FLOOD];
 
 SIGNAL(enter_in_ledger)
 {

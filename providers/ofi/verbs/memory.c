@@ -13,7 +13,8 @@ enum {
     /* Registering takes tens of microseconds, in which this much can be copied. */
     MOST_STAGED = 64 * PPI_KIB,
     MOST_ADVISED = 1024 * PPI_MIB,
-    /* For the buffers of each kind, the completion queue and a stripe, leaving room for more. */
+    /* For the buffers of each kind, the completion queue, blocks and a stripe, leaving room for
+       more. */
     SHARES = 8,
 };
 
@@ -71,9 +72,9 @@ pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_ra
     if (config->settings->host_odp)
         register_whole_process(rail, config);
 
-    int node = config->device->numa_node;
-    ppi_ofi_buffers_init(&rail->receive_buffers, domain, PPI_VERBS_BUFFER, node);
-    ppi_ofi_buffers_init(&rail->staging_buffers, domain, PPI_VERBS_BUFFER, node);
+    ppi_ofi_blocks_init(&rail->blocks, domain, config->heap, rail->locked_share);
+    ppi_ofi_buffers_init(&rail->receive_buffers, domain, PPI_VERBS_BUFFER, config->numa_node);
+    ppi_ofi_buffers_init(&rail->staging_buffers, domain, PPI_VERBS_BUFFER, config->numa_node);
     /* With one link's receives, so that a limit that is too low for anything shows at once. */
     size_t count = STAGING_SLAB;
     int result = ppi_ofi_buffers_add(&rail->staging_buffers, count);
@@ -86,6 +87,7 @@ void ppi_verbs_close_memory(struct ppi_verbs_rail *rail)
 {
     ppi_ofi_buffers_free(&rail->receive_buffers);
     ppi_ofi_buffers_free(&rail->staging_buffers);
+    ppi_ofi_blocks_free(&rail->blocks);
     ppi_ofi_close_object(rail->whole_process);
 }
 
@@ -104,13 +106,16 @@ struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail)
 void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
                          bool is_read, struct fid_mr **registration)
 {
-    if (!is_read && transfer->size <= rail->ofi.rail.inject_size)
+    if (transfer->size <= PPI_VERBS_BUFFER)
         return NULL;
-    if (rail->whole_process && transfer->size > PPI_VERBS_BUFFER) {
+    if (rail->whole_process) {
         if (is_read)
             advise_write(rail, transfer->local, transfer->size);
         return fi_mr_desc(rail->whole_process);
     }
+    void *descriptor = ppi_ofi_blocks_describe(&rail->blocks, transfer->local, transfer->size);
+    if (descriptor)
+        return descriptor;
     if (transfer->size <= MOST_STAGED ||
         ppi_ofi_register(&rail->ofi.domain, transfer->local, transfer->size,
                          is_read ? FI_READ : FI_WRITE, registration) != 0)

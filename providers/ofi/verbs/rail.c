@@ -31,6 +31,13 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     return ppi_ofi_connect(&rail->ofi, &path, 1, hello, made);
 }
 
+/* This is called now and then even on an idle rail. */
+static bool next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    ppi_ofi_blocks_sweep(&ppi_verbs_rail_of(base)->blocks);
+    return ppi_ofi_next_change(base, change);
+}
+
 static void destroy(struct ppi_rail *base)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
@@ -46,7 +53,7 @@ static const struct ppi_rail_ops ops = {
     .connect = connect_link,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
-    .next_change = ppi_ofi_next_change,
+    .next_change = next_change,
     .send = ppi_verbs_send,
     .expose = ppi_verbs_expose,
     .conceal = ppi_ofi_conceal,
@@ -92,7 +99,7 @@ static pp_status find_device(struct ppi_verbs_rail *rail, const struct ppi_devic
 
 pp_status ppi_verbs_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
 {
-    struct ppi_verbs_rail *rail = calloc(1, sizeof *rail);
+    struct ppi_verbs_rail *rail = ppi_allocate_apart(sizeof *rail);
     if (!rail)
         return ppi_out_of_memory("a rail");
     rail->ofi.rail = (struct ppi_rail){

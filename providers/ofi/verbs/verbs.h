@@ -2,6 +2,7 @@
 #ifndef PPI_VERBS_H
 #define PPI_VERBS_H
 
+#include "providers/ofi/blocks.h"
 #include "providers/ofi/ofi.h"
 
 enum {
@@ -61,6 +62,7 @@ struct ppi_verbs_rail {
 
     /* memory.c */
     uint64_t locked_share; /* Of the limit on locked memory, for each use that can do with less. */
+    struct ppi_ofi_blocks blocks;
     struct fid_mr *whole_process; /* With on-demand paging. */
 
     struct ppi_verbs_address address;
