@@ -62,9 +62,10 @@ TEST(nothing_is_lost_or_repeated_when_connections_are_reset, .ranks = UP_TO(3))
     assert_int_equal(shared[1] > 0, shared[0] > 0);
 }
 
-enum { SLOTS = SCALED(600), SLOT_SIZE = 20000 };
+enum { MOST_SLOTS = 600, SLOT_SIZE = 20000 };
+#define SLOTS SCALED(MOST_SLOTS)
 static struct region region;
-static uint8_t times_signalled[SLOTS];
+static uint8_t times_signalled[MOST_SLOTS];
 
 static size_t size_in_slot(uint64_t slot)
 {

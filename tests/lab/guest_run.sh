@@ -49,9 +49,12 @@ for stream in 1 2; do
     cat "/run/lab/$stream" >"$(port $stream)" &
 done
 
-# Whatever the script leaves running ends with its pid namespace.
+# Whatever the script leaves running ends with its pid namespace. libfabric searches the kernel's
+# symbols for GPU support as it starts, which takes seconds under emulation.
 status=0
-prlimit --memlock=unlimited unshare --pid --fork --mount-proc /bin/sh "$script" \
+# shellcheck disable=SC2016
+prlimit --memlock=unlimited unshare --pid --fork --mount-proc \
+    sh -c 'mount --bind /dev/null /proc/kallsyms && exec sh "$0"' "$script" \
     </dev/null >/run/lab/1 2>/run/lab/2 || status=$?
 wait
 echo $status >"$(port 3)"
