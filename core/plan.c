@@ -21,6 +21,11 @@ static uint64_t least_of(const struct ppi_cut *cut)
     return ppi_min(cut->least, cut->most);
 }
 
+static uint64_t short_queue(const struct ppi_cut *cut)
+{
+    return 2 * least_of(cut) * cut->links;
+}
+
 static uint64_t whole_lines(uint64_t size)
 {
     return size - size % PPI_CACHE_LINE;
@@ -84,36 +89,45 @@ static void estimate(const struct ppi_cut *cut, struct ppi_gauge *const *gauges,
     }
 }
 
+/* Until it is measured, a pair gets a short queue; or one stripe, if it was slow before. */
+static bool has_enough_for_trial(const struct ppi_cut *cut, const struct ppi_gauge *gauge)
+{
+    return !is_measured(gauge) && gauge->queued >= (gauge->retrials > 0 ? 1 : short_queue(cut));
+}
+
+/* The pair's share is what lets all of them finish together. It goes in equal stripes. */
+static uint64_t part_of_share(const struct ppi_cut *cut, double share, double slice)
+{
+    const uint64_t bytes = share > 0 ? (uint64_t)share : 0;
+    const uint64_t usual = ppi_max((uint64_t)slice / cut->links, least_of(cut));
+    const uint64_t stripes = ppi_max(bytes / usual, 1);
+    return ppi_min(bytes / stripes, equal_share(cut));
+}
+
 int ppi_plan_next(const struct ppi_cut *cut, uint64_t left, struct ppi_gauge *const *gauges,
                   int count, uint64_t *size)
 {
     struct speeds speeds;
     estimate(cut, gauges, count, &speeds);
-    const uint64_t smallest = fit(cut, left, 0), short_queue = 2 * least_of(cut) * cut->links;
+    *size = fit(cut, left, 0);
     double soonest = 0, work = (double)left;
     int best = -1;
     for (int i = 0; i < count; i++) {
         work += (double)gauges[i]->queued;
-        double finish = (double)(gauges[i]->queued + smallest) / speeds.of[i];
-        if ((is_measured(gauges[i]) || gauges[i]->queued < short_queue) &&
-            (best < 0 || finish < soonest)) {
+        double finish = (double)(gauges[i]->queued + *size) / speeds.of[i];
+        if (!has_enough_for_trial(cut, gauges[i]) && (best < 0 || finish < soonest)) {
             soonest = finish;
             best = i;
         }
     }
-    *size = smallest;
     if (best < 0 || !is_measured(gauges[best]))
         return best;
 
     const double queued = (double)gauges[best]->queued, slice = speeds.of[best] * speeds.slice;
-    if (gauges[best]->queued >= short_queue && queued >= 2 * slice)
+    if (gauges[best]->queued >= short_queue(cut) && queued >= 2 * slice)
         return -1;
-    /* No more than lets all of them finish together. */
-    double share = work * speeds.of[best] / speeds.total - queued;
-    if (share > slice / cut->links)
-        share = slice / cut->links;
-    if (share > 0)
-        *size = fit(cut, left, ppi_min((uint64_t)share, equal_share(cut)));
+    const double share = work * speeds.of[best] / speeds.total - queued;
+    *size = fit(cut, left, part_of_share(cut, share, slice));
     return best;
 }
 

@@ -96,6 +96,18 @@ class Host(Namespaces):
     def mend(self, interface: str = "eth0") -> None:
         self._lab.reconnect(self._ports[interface])
 
+    def shape(self, interface: str, megabits: int) -> None:
+        """Limits what it sends there. The bucket holds 2 ms, and at least one packet of 64 KiB."""
+        burst = max(megabits * 250, 80_000)
+        self.run(["tc", "qdisc", "replace", "dev", interface, "root", "tbf",
+                  "rate", f"{megabits}mbit", "burst", str(burst), "latency", "50ms"])
+
+    def bytes_sent(self) -> dict[str, int]:
+        """By interface, as the kernel counts them."""
+        lines = Path(f"/proc/{self.pid}/net/dev").read_text().splitlines()[2:]
+        return {name.strip(): int(counts.split()[8])
+                for name, counts in (line.split(":") for line in lines)}
+
     def set_etc_hosts(self, text: str) -> None:
         """Replaces the usual one, which has each host's name at its first address."""
         self.lists_every_host = False

@@ -1,0 +1,156 @@
+"""Measures several tcp rails against one, beside UCX, on two lab hosts with shaped links.
+
+It needs root, because every job runs in the lab, where no packet can leave the machine.
+"""
+
+import argparse
+import itertools
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from results import OURS, markdown
+
+sys.path.append(str(Path(__file__).resolve().parents[2]))
+from tests.lab import Host, Lab, wait_until  # noqa: E402
+
+UCX = 'UCX'
+MIB = 1 << 20
+# In Mbit/s. Two cores fill four of the fast ones with room to spare.
+SPEEDS = {'eth0': 1000, 'eth1': 1000, 'eth2': 1000, 'eth3': 1000, 'eth4': 250}
+ONE, TWO, FOUR = ('eth0',), ('eth0', 'eth1'), ('eth0', 'eth1', 'eth2', 'eth3')
+SLOW, UNEQUAL = ('eth4',), ('eth0', 'eth4')
+STREAM_SIZES = [MIB, 16 * MIB]
+STREAM_SECONDS = 1
+ROUND_TRIPS = 10_000
+Devices = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Work:
+    test: str  # As ppperf names it.
+    size: int
+    count: int
+    devices: Devices
+
+    def options(self) -> list[str]:
+        return ['-s', str(self.size), '-n', str(self.count), '-w', str(max(1, self.count // 8)),
+                '-f', '-v']
+
+
+class Bench:
+    """Two hosts, joined by a network for each of SPEEDS. Each runs its rank on a core of its own."""
+
+    def __init__(self, lab: Lab, build: Path) -> None:
+        self.build = build
+        self.hosts = [lab.add_host(f'node{n}') for n in (1, 2)]
+        self.ports = itertools.count(5000)
+        for n, host in enumerate(self.hosts, 1):
+            for index, (name, speed) in enumerate(SPEEDS.items()):
+                host.add_interface(name, f'10.{index}.0.{n}/24', network=name)
+                host.shape(name, speed)
+
+    def start(self, rank: int, command: list[str], env: dict[str, str]) -> subprocess.Popen[str]:
+        cores = sorted(os.sched_getaffinity(0))
+        return self.hosts[rank].popen(
+            ['timeout', '60', 'taskset', '-c', str(cores[rank % len(cores)]), *command], env=env,
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    def ours(self, work: Work) -> float:
+        env = {'PP_SIZE': '2', 'PP_ROOT': f'10.0.0.1:{next(self.ports)}', 'PP_SECRET': 'bench',
+               'PP_PROVIDER': 'tcp', 'PP_DEVICES': ','.join(work.devices)}
+        command = [str(self.build / 'bin/ppperf'), '-t', work.test, *work.options()]
+        return figure_of(work, [self.start(rank, command, env | {'PP_RANK': str(rank)})
+                                for rank in (0, 1)])
+
+    def ucx(self, work: Work) -> float:
+        rails = str(len(work.devices))
+        env = {'UCX_TLS': 'tcp', 'UCX_NET_DEVICES': ','.join(work.devices),
+               'UCX_MAX_RNDV_RAILS': rails, **UCX_EXTRA}
+        port = str(next(self.ports))
+        server = self.start(1, ['ucx_perftest', '-p', port], env)
+        wait_until(lambda: is_listening(self.hosts[1], port), 'ucx_perftest to listen')
+        client = ['ucx_perftest', '10.0.0.2', '-p', port, '-t', f'ucp_{work.test}', *work.options()]
+        return figure_of(work, [self.start(0, client, env), server])
+
+UCX_EXTRA = {}
+
+def is_listening(host: Host, port: str) -> bool:
+    return bool(host.run(['ss', '-Htln', 'sport', '=', port]).stdout)
+
+
+def figure_of(work: Work, ranks: list[subprocess.Popen[str]]) -> float:
+    """Mbit/s of a stream, or the median microseconds one way. Both programs print the same CSV."""
+    outputs = [rank.communicate()[0] for rank in ranks]
+    if any(rank.returncode != 0 for rank in ranks):
+        sys.exit(f'rails: {work} failed:\n' + ''.join(outputs))
+    cells = [line for line in outputs[0].splitlines() if line.strip()[:1].isdigit()][-1].split(',')
+    return float(cells[1]) if work.test == 'am_lat' else float(cells[5]) * MIB * 8 / 1e6
+
+
+def stream(size: int, devices: Devices) -> Work:
+    total = sum(SPEEDS[name] for name in devices) * 1_000_000 // 8 * STREAM_SECONDS
+    return Work('am_bw', size, max(2, total // size), devices)
+
+
+def cells(figure: float, ratio: float, unit: str) -> list[str]:
+    return [f'{figure:.2f} {unit}' if figure < 100 else f'{figure:,.0f} {unit}', f'{ratio:.2f}']
+
+
+def verdict(target: str, is_met: bool) -> str:
+    return f'{target}, {"met" if is_met else "MISSED"}'
+
+
+def measure(bench: Bench, runs: int) -> str:
+    contenders: dict[str, Callable[[Work], float]] = {OURS: bench.ours, UCX: bench.ucx}
+    lines = [['Work', 'Rails', OURS, 'Ratio', 'Target', UCX, 'Ratio']]
+    # Shaped links hardly vary, and a lone rail gives the same at any size.
+    alone = {(name, devices): run(stream(MIB, devices))
+             for name, run in contenders.items() for devices in (ONE, SLOW)}
+    for devices, label in (ONE, '1 Gbit/s'), (SLOW, '250 Mbit/s'):
+        lines.append(['1 MiB stream', label, f'{alone[OURS, devices]:,.0f} Mbit/s', '', '',
+                      f'{alone[UCX, devices]:,.0f} Mbit/s', ''])
+    for size in STREAM_SIZES:
+        for label, devices, bases, target in (
+                ('2 of 1 Gbit/s, to one', TWO, [ONE], 1.9),
+                ('4 of 1 Gbit/s, to one', FOUR, [ONE], 3.6),
+                ('1 Gbit/s and 250 Mbit/s, to their sum', UNEQUAL, [ONE, SLOW], 0.9)):
+            rates = {name: run(stream(size, devices)) for name, run in contenders.items()}
+            ratios = {name: rates[name] / sum(alone[name, base] for base in bases) for name in rates}
+            lines.append([f'{size // MIB} MiB stream', label,
+                          *cells(rates[OURS], ratios[OURS], 'Mbit/s'),
+                          verdict(f'≥ {target}', ratios[OURS] >= target),
+                          *cells(rates[UCX], ratios[UCX], 'Mbit/s')])
+
+    # The processors move, and latency follows. So each ratio is of two runs in a row.
+    latencies = {}
+    for name, run in contenders.items():
+        pairs = [[run(Work('am_lat', 8, ROUND_TRIPS, devices)) for devices in (ONE, FOUR)]
+                 for _ in range(runs)]
+        latencies[name] = (median(four for _, four in pairs),
+                           median(four / one for one, four in pairs))
+    lines.append(['8 B latency', '4, to one', *cells(*latencies[OURS], 'µs'),
+                  verdict('< 1.1', latencies[OURS][1] < 1.1), *cells(*latencies[UCX], 'µs')])
+    return markdown(lines)
+
+
+def table(build: Path, runs: int) -> str:
+    with Lab() as lab:
+        return measure(Bench(lab, build.resolve()), runs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--build', type=Path, default=Path('build/release'),
+                        help='a build with the target `benchmarks` (default: %(default)s)')
+    parser.add_argument('--runs', type=int, default=7, help='of each latency; medians are shown')
+    options = parser.parse_args()
+    print(table(options.build, options.runs))
+
+
+if __name__ == '__main__':
+    main()
