@@ -164,8 +164,7 @@ int ppi_rails_node(const struct ppi_job *job)
     return node >= 0 ? ppi_numa_usable(node) : job->numa_node;
 }
 
-static void describe_device(const struct ppi_device *device, const char *affinity,
-                            struct ppi_nic *nic)
+void ppi_nic_describe(const struct ppi_device *device, const char *affinity, struct ppi_nic *nic)
 {
     memcpy(nic->name, device->name, strnlen(device->name, sizeof nic->name - 1));
     nic->group = (uint8_t)ppi_affinity_group_of(affinity, device->name);
@@ -191,7 +190,7 @@ void ppi_rails_describe(const struct ppi_job *job, enum ppi_provider_id provider
         const struct ppi_device *device = job->lanes[0]->rails[directory->first_rail + i]->device;
         if (device) {
             card->affinity = (uint8_t)ppi_affinity_kind(settings->peer_affinity);
-            describe_device(device, settings->peer_affinity, &card->nics[i]);
+            ppi_nic_describe(device, settings->peer_affinity, &card->nics[i]);
         }
         for (int lane = 0; lane < job->lane_count; lane++) {
             const struct ppi_rail *rail = job->lanes[lane]->rails[directory->first_rail + i];

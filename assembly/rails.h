@@ -19,6 +19,9 @@ int ppi_rails_node(const struct ppi_job *job);
 void ppi_rails_describe(const struct ppi_job *job, enum ppi_provider_id provider,
                         const struct ppi_directory *directory, uint8_t *entry);
 
+/* One NIC of a card, into zeros. `affinity` is the setting `peer_affinity`. */
+void ppi_nic_describe(const struct ppi_device *device, const char *affinity, struct ppi_nic *nic);
+
 /* For pp_open: refuses a bad `peer_affinity`, and a group of which this host has no device. */
 pp_status ppi_rails_check(const struct ppi_settings *settings);
 

@@ -103,7 +103,7 @@ static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
     }
     if (status != PP_OK) {
         ppi_peer_lose(peer, status);
-        ppi_stripe_end(&stripe->plan, false);
+        ppi_stripe_withdraw(&stripe->plan);
         return;
     }
     stripe->tag = ++peer->lane->last_tag << 1 | PPI_STRIPE_TAG;
@@ -152,7 +152,7 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
         return false;
     struct stripe *stripe = ppi_pool_take(&peer->lane->pool, sizeof *stripe);
     if (!stripe) {
-        ppi_stripe_end(&plan, false);
+        ppi_stripe_withdraw(&plan);
         ppi_peer_lose_for_memory(peer);
         return false;
     }
@@ -176,7 +176,7 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
 static void withdraw_if_waiting(struct stripe *stripe)
 {
     if (stripe->awaits_room)
-        ppi_stripe_end(&stripe->plan, false);
+        ppi_stripe_withdraw(&stripe->plan);
     stripe->awaits_room = false;
 }
 

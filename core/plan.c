@@ -13,8 +13,8 @@
 #define MOST_SLICE (100 * PPI_MILLISECOND)
 /* How much of its working time a pair's speed is taken over. */
 #define MEMORY (100 * PPI_MILLISECOND)
-/* How many of the smallest stripes pass a pair over before it is first measured anew. */
-enum { PATIENCE = 16, MOST_RETRIALS = 16 };
+/* How many rounds of stripes pass a pair over before it is first measured anew. */
+enum { PATIENCE = 8, MOST_RETRIALS = 16 };
 
 static uint64_t least_of(const struct ppi_cut *cut)
 {
@@ -95,17 +95,24 @@ static bool has_enough_for_trial(const struct ppi_cut *cut, const struct ppi_gau
     return !is_measured(gauge) && gauge->queued >= (gauge->retrials > 0 ? 1 : short_queue(cut));
 }
 
+/* Part of what is under way has arrived by now, unless the pair has stalled. */
+static double backlog_of(const struct ppi_gauge *gauge, double speed, uint64_t now)
+{
+    const double arrived = speed * (double)(now - gauge->since), half = (double)gauge->queued / 2;
+    return (double)gauge->queued - (arrived < half ? arrived : half);
+}
+
 /* The pair's share is what lets all of them finish together. It goes in equal stripes. */
-static uint64_t part_of_share(const struct ppi_cut *cut, double share, double slice)
+static uint64_t part_of_share(const struct ppi_cut *cut, double share, uint64_t slice)
 {
     const uint64_t bytes = share > 0 ? (uint64_t)share : 0;
-    const uint64_t usual = ppi_max((uint64_t)slice / cut->links, least_of(cut));
+    const uint64_t usual = ppi_max(slice / cut->links, least_of(cut));
     const uint64_t stripes = ppi_max(bytes / usual, 1);
     return ppi_min(bytes / stripes, equal_share(cut));
 }
 
 int ppi_plan_next(const struct ppi_cut *cut, uint64_t left, struct ppi_gauge *const *gauges,
-                  int count, uint64_t *size)
+                  int count, uint64_t now, uint64_t *size)
 {
     struct speeds speeds;
     estimate(cut, gauges, count, &speeds);
@@ -113,7 +120,7 @@ int ppi_plan_next(const struct ppi_cut *cut, uint64_t left, struct ppi_gauge *co
     double soonest = 0, work = (double)left;
     int best = -1;
     for (int i = 0; i < count; i++) {
-        work += (double)gauges[i]->queued;
+        work += backlog_of(gauges[i], speeds.of[i], now);
         double finish = (double)(gauges[i]->queued + *size) / speeds.of[i];
         if (!has_enough_for_trial(cut, gauges[i]) && (best < 0 || finish < soonest)) {
             soonest = finish;
@@ -123,31 +130,32 @@ int ppi_plan_next(const struct ppi_cut *cut, uint64_t left, struct ppi_gauge *co
     if (best < 0 || !is_measured(gauges[best]))
         return best;
 
-    const double queued = (double)gauges[best]->queued, slice = speeds.of[best] * speeds.slice;
-    if (gauges[best]->queued >= short_queue(cut) && queued >= 2 * slice)
+    /* Trust grows with what it has moved, or the first to be measured would take everything. */
+    const uint64_t slice = ppi_min((uint64_t)(speeds.of[best] * speeds.slice), gauges[best]->bytes);
+    if (gauges[best]->queued >= ppi_max(short_queue(cut), 2 * slice))
         return -1;
-    const double share = work * speeds.of[best] / speeds.total - queued;
+    const double share =
+        work * speeds.of[best] / speeds.total - backlog_of(gauges[best], speeds.of[best], now);
     *size = fit(cut, left, part_of_share(cut, share, slice));
     return best;
 }
 
 /* A pair that seemed slow only because a rank paused would never be used again. One that is slow
  * indeed costs time whenever it is tried, so each retrial waits twice as long. */
-static void pass_over(const struct ppi_cut *cut, struct ppi_gauge *gauge, uint64_t size)
+static void pass_over(struct ppi_gauge *gauge, int pairs)
 {
-    gauge->passed_over += size;
-    if ((gauge->passed_over >> gauge->retrials) / PATIENCE < least_of(cut))
+    if (++gauge->passed_over >> gauge->retrials < PATIENCE * (unsigned)pairs)
         return;
     gauge->bytes = gauge->time = 0;
     gauge->retrials += gauge->retrials < MOST_RETRIALS;
 }
 
-void ppi_plan_note_begun(const struct ppi_cut *cut, struct ppi_gauge *const *gauges, int count,
-                         int taker, uint64_t size, uint64_t now)
+void ppi_plan_note_begun(struct ppi_gauge *const *gauges, int count, int taker, uint64_t size,
+                         uint64_t now)
 {
     for (int i = 0; i < count; i++)
         if (i != taker && gauges[i]->queued == 0 && is_measured(gauges[i]))
-            pass_over(cut, gauges[i], size);
+            pass_over(gauges[i], count);
     struct ppi_gauge *gauge = gauges[taker];
     if (gauge->queued == 0)
         gauge->since = now;

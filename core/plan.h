@@ -21,17 +21,17 @@ struct ppi_gauge {
     uint64_t queued;      /* Bytes under way. */
     uint64_t since;       /* When a stripe last ended, or it last began to work. */
     uint64_t bytes, time; /* What it has moved lately, and how long it worked for that. */
-    uint64_t passed_over; /* Bytes that others took while it was idle. */
+    unsigned passed_over; /* Stripes that others took while it was idle. */
     unsigned retrials;    /* How often in a row it was measured anew for that. */
 };
 
 /* Returns which of the pairs takes the next stripe, and stores its size; or -1 if they have enough
  * to do until a stripe ends. Of equals, the earlier is taken. */
 int ppi_plan_next(const struct ppi_cut *cut, uint64_t left, struct ppi_gauge *const *gauges,
-                  int count, uint64_t *size);
+                  int count, uint64_t now, uint64_t *size);
 
-void ppi_plan_note_begun(const struct ppi_cut *cut, struct ppi_gauge *const *gauges, int count,
-                         int taker, uint64_t size, uint64_t now);
+void ppi_plan_note_begun(struct ppi_gauge *const *gauges, int count, int taker, uint64_t size,
+                         uint64_t now);
 void ppi_plan_note_ended(struct ppi_gauge *gauge, uint64_t size, bool has_landed, uint64_t now);
 
 #endif

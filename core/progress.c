@@ -12,6 +12,8 @@
 #include "core/route.h"
 
 enum { BATCH = 32, MOST_PASSES_A_TICK = 7, IDLE_PASSES_A_LOOK = 2048 };
+/* Up to this many looks in a tick, passes are so slow that a few more polls do not show. */
+enum { FEW_READS = 128 };
 
 /* What tending a peer stirs up is left for the next round, so that a pass always ends. */
 static PPI_OUT_OF_LINE void tend(struct ppi_list *peers)
@@ -60,7 +62,8 @@ static bool poll_rail(pp_port *lane, struct ppi_rail *rail)
     return true;
 }
 
-/* The next in turn, or all if passes are too rare for that, or a sleep may have ended for one. */
+/* The next in turn, or all. A put or a get moves only while its target polls, and gives it no
+ * event, so a rail that seems idle may have work. */
 static bool poll_idle_rails(pp_port *lane, bool wants_all)
 {
     bool is_busy = false;
@@ -97,7 +100,10 @@ static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
     lane->idle_passes += 1 + lane->passes_to_tick;
     if (has_ticked)
         ppi_poll_only_frames(lane);
-    bool is_busy = poll_idle_rails(lane, lane->changes_due || lane->passes_to_tick == 0);
+    const bool wants_all = lane->changes_due || lane->reads_this_tick < FEW_READS;
+    bool is_busy = (wants_all || lane->passes_to_tick > 0 ||
+                    lane->reads_this_tick % (1 + MOST_PASSES_A_TICK) == 0) &&
+                   poll_idle_rails(lane, wants_all);
     if (!lane->changes_due && !has_ticked && lane->idle_passes < IDLE_PASSES_A_LOOK)
         return is_busy;
     lane->changes_due = false;

@@ -142,12 +142,12 @@ static struct ppi_route *choose_by_speed(struct ppi_peer *peer, const struct ppi
         }
     }
     uint64_t planned;
-    int taker = ppi_plan_next(cut, left, gauges, count, &planned);
+    int taker = ppi_plan_next(cut, left, gauges, count, now, &planned);
     struct ppi_route *route = taker < 0 ? NULL : next_link(pairs[taker], now);
     if (!route)
         return NULL;
     *size = *size ? *size : planned;
-    ppi_plan_note_begun(cut, gauges, count, taker, *size, now);
+    ppi_plan_note_begun(gauges, count, taker, *size, now);
     peer->spreading.turn++;
     return route;
 }
@@ -193,20 +193,33 @@ bool ppi_stripe_repeat(struct ppi_peer *peer, struct ppi_striping *striping,
     return begin(peer, striping, stripe->size, stripe->size, stripe);
 }
 
+static void take_off_route(struct ppi_stripe *stripe, bool has_landed)
+{
+    struct ppi_peer *peer = stripe->route->peer;
+    if (peer->pair_count > 1)
+        ppi_plan_note_ended(&stripe->route->pair->gauges[stripe->direction], stripe->size,
+                            has_landed, ppi_now(peer->lane));
+    peer->spreading.under_way--;
+    stripe->route = NULL;
+}
+
 void ppi_stripe_end(struct ppi_stripe *stripe, bool has_landed)
 {
     struct ppi_route *route = stripe->route;
-    struct ppi_peer *peer = route->peer;
-    if (peer->pair_count > 1)
-        ppi_plan_note_ended(&route->pair->gauges[stripe->direction], stripe->size, has_landed,
-                            ppi_now(peer->lane));
     if (has_landed) {
-        ppi_count(peer->lane, PPI_STRIPES, 1);
+        ppi_count(route->peer->lane, PPI_STRIPES, 1);
         ppi_count_on_rail(route->rail, stripe->size);
     }
-    peer->spreading.under_way--;
-    stripe->route = NULL;
-    ppi_peer_attend(peer);
+    take_off_route(stripe, has_landed);
+    ppi_peer_attend(route->peer);
+}
+
+void ppi_stripe_withdraw(struct ppi_stripe *stripe)
+{
+    /* Its link keeps its turn. */
+    struct ppi_pair *pair = stripe->route->pair;
+    pair->turn = (int)(stripe->route - pair->routes);
+    take_off_route(stripe, false);
 }
 
 void ppi_stripes_try_every_pair(struct ppi_peer *peer)

@@ -28,8 +28,10 @@ bool ppi_stripe_begin(struct ppi_peer *peer, struct ppi_striping *striping, uint
 /* The same for a stripe that ended without landing, which keeps its size. */
 bool ppi_stripe_repeat(struct ppi_peer *peer, struct ppi_striping *striping,
                        struct ppi_stripe *stripe);
-/* Once for each that was begun, even if it was never posted. Has the peer tended. */
+/* One of these two follows each that was begun. The first has the peer tended. The second is for a
+ * stripe that could not be posted, and so gives no reason to try again at once. */
 void ppi_stripe_end(struct ppi_stripe *stripe, bool has_landed);
+void ppi_stripe_withdraw(struct ppi_stripe *stripe);
 
 /* Connects every pair, the spare ones too, as bulk data would. For those who would see which work.
  */

@@ -170,7 +170,7 @@ enum ppi_attempt ppi_rma_start(struct ppi_access *access)
         return PPI_HELD_UP;
     enum ppi_attempt attempt = start_on(access, stripe.route, stripe.size, &stripe);
     if (stripe.route)
-        ppi_stripe_end(&stripe, false);
+        ppi_stripe_withdraw(&stripe);
     /* The next stripes will need the other links, so one round trip may as well do for all. */
     for (int i = 0; attempt == PPI_ATTACHING && i < peer->route_count; i++)
         if (peer->routes[i].is_up)

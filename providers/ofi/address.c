@@ -64,8 +64,9 @@ size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tc
     return count;
 }
 
-/* A source is named only where it changes the way out, as rules by source address make it do for
- * NICs that share a subnet or a router. Elsewhere the kernel's choice is the one known to work. */
+/* Where the kernel would take this device anyway, its own choice of source is the one known to
+ * work. Else a source brings the answers to this device, and with rules by source address also
+ * sends from it. Through a router, only such rules make it safe. */
 union ppi_endpoint ppi_tcp_source(const struct ppi_device *device, struct ppi_ip destination)
 {
     const unsigned index = if_nametoindex(device->interface);
@@ -77,7 +78,7 @@ union ppi_endpoint ppi_tcp_source(const struct ppi_device *device, struct ppi_ip
             const struct ppi_interface *ours = &device->addresses[i];
             if (ppi_ip_is_v4(ours->ip) == ppi_ip_is_v4(destination) &&
                 ppi_subnet_has(ours, destination) == wants_on_link &&
-                ppi_interface_towards(destination, &ours->ip) == index)
+                (wants_on_link || ppi_interface_towards(destination, &ours->ip) == index))
                 return ppi_endpoint_make(ours->ip, 0);
         }
     return none;

@@ -102,10 +102,15 @@ class Host(Namespaces):
         self.run(["tc", "qdisc", "replace", "dev", interface, "root", "tbf",
                   "rate", f"{megabits}mbit", "burst", str(burst), "latency", "50ms"])
 
+    def bytes_received(self) -> dict[str, int]:
+        return self._count_by_interface(0)
+
     def bytes_sent(self) -> dict[str, int]:
-        """By interface, as the kernel counts them."""
+        return self._count_by_interface(8)
+
+    def _count_by_interface(self, column: int) -> dict[str, int]:
         lines = Path(f"/proc/{self.pid}/net/dev").read_text().splitlines()[2:]
-        return {name.strip(): int(counts.split()[8])
+        return {name.strip(): int(counts.split()[column])
                 for name, counts in (line.split(":") for line in lines)}
 
     def set_etc_hosts(self, text: str) -> None:

@@ -70,14 +70,13 @@ class Bench:
     def ucx(self, work: Work) -> float:
         rails = str(len(work.devices))
         env = {'UCX_TLS': 'tcp', 'UCX_NET_DEVICES': ','.join(work.devices),
-               'UCX_MAX_RNDV_RAILS': rails, **UCX_EXTRA}
+               'UCX_MAX_RNDV_RAILS': rails}
         port = str(next(self.ports))
         server = self.start(1, ['ucx_perftest', '-p', port], env)
         wait_until(lambda: is_listening(self.hosts[1], port), 'ucx_perftest to listen')
         client = ['ucx_perftest', '10.0.0.2', '-p', port, '-t', f'ucp_{work.test}', *work.options()]
         return figure_of(work, [self.start(0, client, env), server])
 
-UCX_EXTRA = {}
 
 def is_listening(host: Host, port: str) -> bool:
     return bool(host.run(['ss', '-Htln', 'sport', '=', port]).stdout)

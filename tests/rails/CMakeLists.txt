@@ -1,0 +1,25 @@
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+
+add_unit_test(plan test_plan.c)
+add_unit_test(pairing test_pairing.c)
+add_dependencies(test_pairing topologies)
+target_compile_definitions(test_pairing PRIVATE TOPOLOGIES="${PROJECT_BINARY_DIR}/tests/devices")
+
+add_executable(mover mover.c)
+target_link_libraries(mover PRIVATE parcelport)
+
+# These tests build on those of start-up.
+set(environment
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
+    MOVER=$<TARGET_FILE:mover>
+    JOINER=$<TARGET_FILE:joiner>
+    GREETER=$<TARGET_FILE:greeter>
+    PPRUN=$<TARGET_FILE:pprun>)
+function(add_rails_test name)
+    add_test(NAME rails.${name} COMMAND Python3::Interpreter -B -m unittest -v rails.test_${name})
+    set_tests_properties(rails.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600 ${ARGN})
+endfunction()
+
+add_rails_test(networks)
+add_rails_test(striping LABELS release-only)
+add_rails_test(fallback LABELS release-only)
