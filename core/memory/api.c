@@ -114,29 +114,30 @@ pp_status pp_get(pp_port *port, const pp_remote *from, uint64_t offset, void *da
     return check_and_begin(port, from, &intent, done, "pp_get");
 }
 
-/* The case that latency within a host depends on. False if it is any other. */
-static inline bool signal_at_once(pp_port *lane, const pp_remote *to, struct ppi_intent intent)
+static PPI_OUT_OF_LINE pp_status put_any_signal(pp_port *lane, const pp_remote *to, uint64_t offset,
+                                                const void *data, size_t size, uint64_t value,
+                                                pp_done done)
 {
-    struct ppi_remote remote;
-    if (!ppi_remote_read(to, &remote) || remote.rank >= lane->reachable ||
-        !is_allowed(&remote, &intent))
-        return false;
-    intent.region = remote.region;
-    ppi_lock(lane);
-    struct ppi_peer *peer = lane->peers[remote.rank];
-    bool is_sent = peer && ppi_request_send_alone(peer, &intent);
-    ppi_unlock(lane);
-    return is_sent;
+    struct ppi_intent intent = {PPI_PUT_SIGNAL, 0, offset, size, (void *)data, value, 0};
+    return check_and_begin(lane, to, &intent, done, "pp_put_signal");
 }
 
+/* The case that latency within a host depends on comes first, and reads straight down. */
 pp_status pp_put_signal(pp_port *port, const pp_remote *to, uint64_t offset, const void *data,
                         size_t size, uint64_t value, pp_done done)
 {
-    const struct ppi_intent intent = {PPI_PUT_SIGNAL, 0, offset, size, (void *)data, value, 0};
-    if (port && to && !done.call && size <= PPI_TINY_PUT && signal_at_once(port, to, intent))
-        return PP_OK;
-    struct ppi_intent copy = intent;
-    return check_and_begin(port, to, &copy, done, "pp_put_signal");
+    const unsigned needs = PP_WRITE | PPI_TAKES_SIGNALS;
+    struct ppi_remote remote;
+    if (PPI_UNLIKELY(!port || !to || !data || done.call || size > PPI_TINY_PUT ||
+                     !ppi_remote_read(to, &remote) || remote.rank >= port->reachable ||
+                     (remote.traits & needs) != needs || !ppi_is_within(offset, size, remote.size)))
+        return put_any_signal(port, to, offset, data, size, value, done);
+
+    ppi_lock(port);
+    struct ppi_peer *peer = port->peers[remote.rank];
+    bool is_sent = peer && ppi_request_send_alone(peer, remote.region, offset, data, size, value);
+    ppi_unlock(port);
+    return PPI_LIKELY(is_sent) ? PP_OK : put_any_signal(port, to, offset, data, size, value, done);
 }
 
 int pp_signal_bits(const pp_port *port, int rank)

@@ -22,6 +22,7 @@ struct ppi_region {
 struct ppi_view {
     struct ppi_entry entry;
     const struct ppi_region *region;
+    uint64_t open_to_signals; /* The region's size while it takes them, and else 0. */
     pp_port *lane;
     struct ppi_list region_node;
     struct ppi_list guests, exposures;
@@ -52,12 +53,11 @@ static inline pp_status ppi_view_get(pp_port *lane, uint64_t id, struct ppi_view
     return (*view)->is_closing ? PP_ERR_ACCESS : PP_OK;
 }
 
-static inline void ppi_region_signal(const struct ppi_region *region, const struct ppi_peer *source,
+static inline void ppi_region_signal(const struct ppi_region *region, pp_port *lane, int source,
                                      uint64_t value)
 {
-    pp_port *lane = source->lane;
     ppi_begin_callback(lane);
-    region->on_signal(lane, source->rank, value, region->user);
+    region->on_signal(lane, source, value, region->user);
     ppi_end_callback(lane);
     lane->events++;
 }

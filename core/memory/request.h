@@ -21,23 +21,24 @@ void ppi_request_complain(const struct ppi_peer *peer, pp_status status);
 
 /* For a signal that nobody waits for, with at most PPI_TINY_PUT bytes. It builds no frame, so it is
  * false unless the link allows that. */
-static inline bool ppi_request_send_alone(struct ppi_peer *peer, const struct ppi_intent *intent)
+static inline bool ppi_request_send_alone(struct ppi_peer *peer, uint64_t region, uint64_t offset,
+                                          const void *data, size_t size, uint64_t value)
 {
     struct {
         struct ppi_header header;
         uint64_t record;
-    } front;
-    struct {
-        struct ppi_request_front front;
+        struct ppi_request_front request;
         uint8_t bytes[PPI_TINY_PUT];
-    } body;
-    const size_t size = sizeof body.front + ppi_min(intent->size, PPI_TINY_PUT);
-    front.record = ppi_record_word((struct ppi_record){PPI_REQUEST, (uint16_t)size, 1});
-    body.front = (struct ppi_request_front){
-        intent->region, intent->offset << PPI_OFFSET_SHIFT | PPI_PUT_SIGNAL, intent->value};
-    ppi_copy_short(body.bytes, intent->local, size - sizeof body.front);
-    if (peer->burst.frame ||
-        !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &front, sizeof front, &body, size))
+    } frame;
+    const size_t body_size = sizeof frame.request + size;
+    frame.record = ppi_record_word((struct ppi_record){PPI_REQUEST, (uint16_t)body_size, 1});
+    frame.request =
+        (struct ppi_request_front){region, offset << PPI_OFFSET_SHIFT | PPI_PUT_SIGNAL, value};
+    ppi_copy_short(frame.bytes, data, size);
+    /* In two parts, which are both short enough to be copied without a call. */
+    const size_t front_size = sizeof frame.header + sizeof frame.record;
+    if (peer->burst.frame || !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &frame, front_size,
+                                                    &frame.request, body_size))
         return false;
     ppi_count(peer->lane, PPI_OWN_SENT, 1);
     ppi_count(peer->lane, PPI_SIGNALS_IN_FRAMES, 1);

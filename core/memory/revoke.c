@@ -26,6 +26,7 @@ static void close_view(struct ppi_view *view, uint64_t now)
 {
     if (!view->is_closing) {
         view->is_closing = true;
+        view->open_to_signals = 0;
         view->closing_since = now;
         ppi_guests_dismiss(view);
     }

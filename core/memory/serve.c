@@ -90,14 +90,13 @@ static void carry_out(struct ppi_peer *peer, const struct ppi_region *region,
     }
     /* Before the answer, which would stand in the way of whatever the callback sends. */
     if (request->verb == PPI_PUT_SIGNAL)
-        ppi_region_signal(region, peer, front->value);
+        ppi_region_signal(region, peer->lane, peer->rank, front->value);
     if (request->flags & PPI_WANTS_ANSWER)
         answer(peer, request->flags, PP_OK, result.data, result.size);
 }
 
-void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user)
+static PPI_OUT_OF_LINE void serve_any(pp_port *lane, const pp_parcel *parcel)
 {
-    (void)user;
     struct ppi_peer *peer = lane->peers[parcel->source];
     struct request request;
     if (PPI_UNLIKELY(!read_request(parcel, &request))) {
@@ -110,4 +109,24 @@ void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user)
         carry_out(peer, view->region, &request);
     else
         answer(peer, request.flags, status == PP_OK ? PP_ERR_ACCESS : status, NULL, 0);
+}
+
+/* The counterpart of ppi_request_send_alone comes first, for a word. */
+void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user)
+{
+    (void)user;
+    const struct ppi_request_front *front = parcel->data;
+    const size_t size = sizeof(uint64_t);
+    const struct ppi_view *view =
+        parcel->size == sizeof *front + size &&
+                front->offset_and_verb % (1 << PPI_OFFSET_SHIFT) == PPI_PUT_SIGNAL
+            ? ppi_table_find(&lane->memory.views, front->region)
+            : NULL;
+    const uint64_t offset = view ? front->offset_and_verb >> PPI_OFFSET_SHIFT : 0;
+    if (PPI_UNLIKELY(!view || offset + size > view->open_to_signals)) {
+        serve_any(lane, parcel);
+        return;
+    }
+    memcpy(view->region->data + offset, front + 1, size);
+    ppi_region_signal(view->region, lane, parcel->source, front->value);
 }

@@ -100,7 +100,8 @@ void ppi_slots_take_signal(pp_port *lane, const struct ppi_rail *rail, uint64_t 
     const struct ppi_view *view = slots->all[number].view;
     struct ppi_route *route = slots->all[number].route;
     route->tally.taken++;
-    ppi_region_signal(view->region, route->peer, tag >> ppi_value_shift(rail->tag_bits));
+    ppi_region_signal(view->region, lane, route->peer->rank,
+                      tag >> ppi_value_shift(rail->tag_bits));
     ppi_count(lane, PPI_OWN_HANDLED, 1);
     if (tag & PPI_ANSWER_NOW || view->is_closing)
         ppi_tally_report(route);
