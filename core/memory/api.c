@@ -4,6 +4,7 @@
 #include "core/directory.h"
 #include "core/error.h"
 #include "core/lock.h"
+#include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
 #include "core/send.h"
@@ -67,6 +68,8 @@ static pp_status begin(pp_port *lane, const struct ppi_remote *remote,
     if (status != PP_OK)
         return status;
     bool attaches = needs_attachment(peer, remote, intent);
+    if (attaches && remote->traits & PPI_IS_SHARED && ppi_copy_at_once(peer, intent, done))
+        return PP_OK;
     if (!done.call && !attaches && intent->size <= PPI_MAX_REQUESTED &&
         peer->rank != lane->job->rank && ppi_list_is_empty(&peer->memory.waiting) &&
         ppi_request_try_unanswered(peer, intent))

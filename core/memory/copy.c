@@ -8,9 +8,9 @@
 /* A revocation may have to wait for one such copy. */
 enum { MOST_AT_ONCE = 64 * PPI_MIB };
 
-static void carry_out(struct ppi_access *access, uint8_t *region, struct ppi_range range)
+static void apply(pp_port *lane, const struct ppi_intent *intent, uint8_t *region,
+                  struct ppi_range range)
 {
-    const struct ppi_intent *intent = &access->intent;
     uint8_t *there = region + intent->offset + range.start;
     if (ppi_is_atomic(intent->verb)) {
         uint64_t previous = ppi_apply_atomic(there, intent->verb, intent->value, intent->expected);
@@ -21,7 +21,38 @@ static void carry_out(struct ppi_access *access, uint8_t *region, struct ppi_ran
     } else {
         memmove(there, intent->local + range.start, range.size);
     }
-    ppi_count(access->peer->lane, PPI_COPIED_BYTES, range.size);
+    ppi_count(lane, PPI_COPIED_BYTES, range.size);
+}
+
+static bool is_mapped(const struct ppi_attachment *attachment, const struct ppi_intent *intent)
+{
+    return attachment->mapping &&
+           ppi_is_within(intent->offset, intent->size, attachment->mapping_size);
+}
+
+bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp_done done)
+{
+    const struct ppi_attachment *attachment =
+        ppi_table_find(&peer->memory.attachments, intent->region);
+    struct ppi_link *link = peer->outbox.link;
+    if (!attachment || !is_mapped(attachment, intent) || attachment->is_revoked || !link ||
+        intent->verb == PPI_PUT_SIGNAL || intent->size > MOST_AT_ONCE)
+        return false;
+    struct ppi_completion *completion = done.call ? ppi_completion_new(peer, done) : NULL;
+    const struct ppi_neighbourly_ops *ops = link->rail->neighbourly;
+    if ((done.call && !completion) || !ops->enter(link, peer->memory.revocations_heard)) {
+        ppi_completion_free(completion);
+        return false;
+    }
+    apply(peer->lane, intent, attachment->mapping, (struct ppi_range){0, intent->size});
+    ops->leave(link);
+    ppi_completion_queue(completion, PP_OK);
+    return true;
+}
+
+static void carry_out(struct ppi_access *access, uint8_t *region, struct ppi_range range)
+{
+    apply(access->peer->lane, &access->intent, region, range);
     ppi_access_consume(access, range.size, false);
 }
 
@@ -62,9 +93,7 @@ enum ppi_attempt ppi_copy_start(struct ppi_access *access)
     const struct ppi_ticket *ticket = ppi_attachment_ticket(attachment, link->route);
     if (!ticket)
         return PPI_ATTACHING;
-    bool is_mapped = attachment->mapping &&
-                     ppi_is_within(intent->offset, intent->size, attachment->mapping_size);
-    if (!is_mapped && intent->size <= PPI_MAX_REQUESTED)
+    if (!is_mapped(attachment, intent) && intent->size <= PPI_MAX_REQUESTED)
         return ppi_request_start(access);
 
     const struct ppi_neighbourly_ops *ops = link->rail->neighbourly;
@@ -72,7 +101,7 @@ enum ppi_attempt ppi_copy_start(struct ppi_access *access)
         return PPI_HELD_UP;
     struct ppi_range range = ppi_access_next(access);
     range.size = ppi_min(range.size, MOST_AT_ONCE);
-    if (is_mapped)
+    if (is_mapped(attachment, intent))
         carry_out(access, attachment->mapping, range);
     else
         copy_across(access, link, ticket, range);

@@ -4,6 +4,10 @@
 
 #include "core/memory/access.h"
 
+/* Carries out a whole access that has bytes, and queues its `done`, if the region is mapped here
+ * and nothing is in the way. */
+bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp_done done);
+
 /* Both are for an access that has bytes left. The first is for a rank on this host, and the second
  * for this very rank. */
 enum ppi_attempt ppi_copy_start(struct ppi_access *access);
