@@ -47,8 +47,7 @@ static void *run(void *argument)
 
 static const struct ppi_device *device_of(const struct ppi_job *job, int index)
 {
-    const struct ppi_rail *rail = job->lanes[0]->rails[index];
-    return rail ? rail->device : NULL;
+    return job->lanes[0]->rails[index]->device;
 }
 
 /* Returns how many groups the pollers form: one for each device, or else one whose device is NULL.

@@ -21,8 +21,12 @@ static PPI_OUT_OF_LINE void tend(struct ppi_list *peers)
     struct ppi_list due;
     ppi_list_init(&due);
     ppi_list_splice(&due, peers);
-    for (struct ppi_list *node; (node = ppi_list_pop(&due));)
-        ppi_peer_tend(PPI_OWNER(node, struct ppi_peer, work_node));
+    for (struct ppi_list *node; (node = ppi_list_pop(&due));) {
+        struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, work_node);
+        ppi_peer_tend(peer);
+        /* The end of a stall makes no pass busy, but another thread may be waiting for it. */
+        peer->lane->sleepers.have_news |= !ppi_is_listed(node);
+    }
 }
 
 static bool tend_if_any(struct ppi_list *peers)

@@ -64,8 +64,7 @@ static nfds_t list_descriptors(const struct ppi_berth *berths, int count, struct
     for (int i = 0; i < count; i++) {
         const pp_port *lane = berths[i].lane;
         for (int k = 0; !berths[i].is_deaf && k < lane->job->rail_count; k++)
-            if (lane->rails[k]->fd >= 0 &&
-                (!berths[i].watches || berths[i].watches[k]))
+            if (lane->rails[k]->fd >= 0 && (!berths[i].watches || berths[i].watches[k]))
                 fds[used++] = (struct pollfd){.fd = lane->rails[k]->fd, .events = POLLIN};
     }
     return used;

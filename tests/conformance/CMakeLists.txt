@@ -25,7 +25,8 @@ set(topics
     revoking
     signals
     sizes
-    threads)
+    threads
+    threads_together)
 
 # These measure memory and time, which sanitizers distort, and replace malloc, as sanitizers do.
 if(NOT PARCELPORT_SANITIZE)

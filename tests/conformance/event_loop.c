@@ -140,6 +140,7 @@ static void run_loop(struct helper *peer, long rounds, enum cause last_cause)
         else if (!peer || cause != PARCEL)
             ask(&thread_helper, cause);
         sleep_until(epoll, round);
+        renew_deadline();
     }
     ask(&thread_helper, NO_MORE);
     if (peer)

@@ -16,7 +16,7 @@ foreach(library ibverbs mlx5)
     target_include_directories(mock_${library} SYSTEM PRIVATE ${DISCOVERY_INCLUDE_DIRS})
 endforeach()
 
-foreach(topic discovery traffic ppinfo check)
+foreach(topic discovery traffic ppinfo check pollers)
     add_test(NAME devices.${topic} COMMAND Python3::Interpreter -B -m unittest -v devices.test_${topic})
     set_tests_properties(devices.${topic} PROPERTIES
         ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;BUILD_DIR=${PROJECT_BINARY_DIR}"
@@ -29,6 +29,8 @@ if(PARCELPORT_SANITIZE MATCHES thread)
         LABELS release-only)
 endif()
 
+add_executable(computer computer.c)
+target_link_libraries(computer PRIVATE parcelport)
 add_executable(placement placement.c)
 target_link_libraries(placement PRIVATE parcelport)
 set(in_guest ${CMAKE_CURRENT_SOURCE_DIR}/test_guest.sh ${PROJECT_BINARY_DIR})

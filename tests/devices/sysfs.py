@@ -63,6 +63,10 @@ class Sysfs:
             self._stack(name, on)
         return folder
 
+    def put_on_card(self, name, card):
+        """For an interface that the lab has made already."""
+        self._add("net", name, card, speed=100000, dev_port=0)
+
     def _stack(self, upper, lower):
         link(self._net(upper) / f"lower_{lower}", self._net(lower))
         link(self._net(lower) / f"upper_{upper}", self._net(upper))

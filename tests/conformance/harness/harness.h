@@ -134,6 +134,9 @@ void check_failure(pp_status status, pp_status expected, const char *words);
 #define meet_making_progress() (HERE("meet, making progress"), meet_ranks(port), meet_ranks(NULL))
 void meet_ranks(pp_port *lane);
 
+/* For a long test: it has not hung so far, so its time starts anew. */
+void renew_deadline(void);
+
 /* To give something wrong the time to happen. No test may need it to be long enough. */
 void pause_ms(int milliseconds);
 

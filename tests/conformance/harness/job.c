@@ -147,6 +147,8 @@ static const char *watch(const struct test *test, struct process *processes)
             if (reason)
                 return reason;
         }
+        if (atomic_exchange(&board->is_getting_on, false))
+            deadline = seconds_now() + DEADLINE_SECONDS;
         if (seconds_now() > deadline)
             return "the job hangs";
     }

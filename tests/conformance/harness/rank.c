@@ -119,6 +119,11 @@ void meet_ranks(pp_port *lane)
                 pause_us(100);
 }
 
+void renew_deadline(void)
+{
+    board->is_getting_on = true;
+}
+
 void pause_ms(int milliseconds)
 {
     pause_us(milliseconds * 1000L);
