@@ -15,6 +15,7 @@ set(topics
     keeping
     lanes
     life_cycle
+    mixed
     paths
     placers
     posting
@@ -39,6 +40,7 @@ endif()
 
 add_library(harness OBJECT
     harness/asking.c
+    harness/connections.c
     harness/job.c
     harness/libfabric.c
     harness/main.c

@@ -1,46 +1,7 @@
 /* Connections that break under a living peer, and peers that end without closing. */
-#include <fcntl.h>
-#include <rdma/rdma_user_cm.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "harness/region.h"
-
-/* The library's own sockets are close-on-exec, which tells libfabric's apart. */
-static int reset_socket(int fd)
-{
-    struct sockaddr_storage peer = {0};
-    return fcntl(fd, F_GETFD) == 0 &&
-           getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
-           peer.ss_family == AF_INET && shutdown(fd, SHUT_RDWR) == 0;
-}
-
-/* What rdma_disconnect does. The kernel numbers connections from 0, and obeys only for those that
- * belong to this descriptor. */
-static int reset_queue_pairs(int fd)
-{
-    struct stat file, manager;
-    if (fstat(fd, &file) != 0 || !S_ISCHR(file.st_mode) ||
-        stat("/dev/infiniband/rdma_cm", &manager) != 0 || file.st_rdev != manager.st_rdev)
-        return 0;
-    struct {
-        struct rdma_ucm_cmd_hdr header;
-        struct rdma_ucm_disconnect body;
-    } command = {.header = {RDMA_USER_CM_CMD_DISCONNECT, .in = sizeof command.body}};
-    int count = 0;
-    for (; command.body.id < 256; command.body.id++)
-        count += write(fd, &command, sizeof command) > 0;
-    return count;
-}
-
-static int reset_connections(void)
-{
-    int count = 0;
-    for (int fd = STDERR_FILENO + 1; fd < 256; fd++)
-        count += strstr(provider, "verbs") ? reset_queue_pairs(fd) : reset_socket(fd);
-    return count;
-}
 
 TEST(nothing_is_lost_or_repeated_when_connections_are_reset, .ranks = UP_TO(3))
 {

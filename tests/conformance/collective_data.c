@@ -100,6 +100,8 @@ static void try_shares_up_to(size_t largest)
 {
     static const size_t shares[] = {0,       1,           13,    FRAME_BODY - 24, FRAME_BODY,
                                     8 * KIB, 8 * KIB + 1, 70001, 400 * KIB + 3,   1700 * KIB + 1};
+    if (is_small)
+        largest = 256 * KIB / (size_t)(ranks * ranks) + 9 * KIB;
     start();
     for (unsigned i = 0; i < COUNT_OF(shares) && shares[i] <= largest; i++) {
         if (random_below(8) == 0)

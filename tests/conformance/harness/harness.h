@@ -148,6 +148,9 @@ extern atomic_long *shared;
 /* A pp_exchange through the harness's shared memory. */
 pp_status exchange_outside(const void *mine, void *everyones, size_t size, void *user);
 
+/* Breaks the connections that libfabric has in this process, and returns how many. */
+int reset_connections(void);
+
 pthread_t spawn(void *(*function)(void *), void *argument);
 void join(pthread_t thread);
 void *allocate(size_t size);
