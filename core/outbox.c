@@ -225,7 +225,9 @@ void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)
         return NULL;
     struct ppi_frame *frame = ppi_list_last(&peer->outbox.control);
     if (!frame || frame->size + size > frame->capacity) {
-        frame = ppi_frame_new(peer, PPI_FRAME_CONTROL, PPI_FRAME_SIZE);
+        /* The answers to a large get come in runs, and on tcp each frame is a system call. */
+        const size_t room = size > PPI_FRAME_SIZE / 2 ? peer->routes[0].rail->piece_size : 0;
+        frame = ppi_frame_new(peer, PPI_FRAME_CONTROL, ppi_max(room, PPI_FRAME_SIZE));
         if (!frame) {
             ppi_peer_lose_for_memory(peer);
             return NULL;
