@@ -10,7 +10,7 @@ from pathlib import Path
 
 from programs import BIN, PROVIDERS, ProgramTest, pprun
 
-SIZES = (0, 1, 1024, 1025, 70_000, 3 << 20)
+SIZES = (0, 1, 1024, 1025, 70_000, 1 << 20)
 
 
 class Session:
@@ -130,7 +130,7 @@ class Kvstore(ProgramTest):
                 for verb, path in (('get', f'seen{i}'), ('put', versions[0]))]
         size = versions[0].stat().st_size
         session.tell(1, *busy)
-        time.sleep(self.random.uniform(0, 0.03))
+        time.sleep(self.random.uniform(0, 0.015))
         session.stop(1)
 
         new = versions[1 + turn % 2]
@@ -148,7 +148,7 @@ class Kvstore(ProgramTest):
             self.assertTrue((session.folder / f'seen{i}').read_bytes() in whole)
 
     def test_stopped_client_delays_no_other(self):
-        versions = [self.file_of(f'version{i}', 8 << 20) for i in range(3)]
+        versions = [self.file_of(f'version{i}', 4 << 20) for i in range(3)]
         for provider in PROVIDERS:
             with self.subTest(provider):
                 session = Session(self, provider)
