@@ -1,6 +1,7 @@
 /* Forks the ranks of a test, watches them, and reports what went wrong. */
 #include "job.h"
 
+#include <dlfcn.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -97,15 +98,30 @@ THREAD(start_and_close)
     return NULL;
 }
 
+/* Starting libfabric opens the RDMA devices, which are of no use after a fork. Listing them opens
+ * none, and loads their drivers. */
+static void load_without_starting(void)
+{
+    setenv("IPATH_NO_BACKTRACE", "1", 1); /* Or one of libfabric's dependencies takes signals. */
+    void *library = dlopen("libfabric.so.1", RTLD_NOW);
+    void *symbol = library ? dlsym(library, "ibv_get_device_list") : NULL;
+    void *(*list_devices)(int *count);
+    memcpy(&list_devices, &symbol, sizeof symbol);
+    if (symbol)
+        list_devices(NULL);
+}
+
 /* A job of one needs no provider, so this is a job of two threads. */
 void load_provider(void)
 {
+    if (access("/dev/infiniband", F_OK) == 0 && strstr(provider, "verbs")) {
+        load_without_starting();
+        return;
+    }
     char settings[2][192];
     int root_port, reservation = reserve_port(&root_port);
-    /* libfabric's shm does not join two ranks of one process, and an RDMA device that was open
-     * before a fork is of no use after it. */
-    const char *other =
-        strcmp(provider, "ofi:shm") == 0 || strstr(provider, "verbs") ? "provider=tcp" : "";
+    /* libfabric's shm does not join two ranks of one process. */
+    const char *other = strcmp(provider, "ofi:shm") == 0 ? "provider=tcp" : "";
     for (int i = 0; i < 2; i++)
         snprintf(settings[i], sizeof settings[i],
                  "rank=%d size=2 root=127.0.0.1:%d secret=test-%d %s", i, root_port, getpid(),
