@@ -16,6 +16,7 @@ target_sources(parcelport_objects PRIVATE
     error.c
     fetch.c
     flush.c
+    grant.c
     head.c
     inbox.c
     inspect.c

@@ -5,6 +5,7 @@
 #include "core/fetch.h"
 
 #include "core/budget.h"
+#include "core/grant.h"
 #include "core/outbox.h"
 #include "core/units.h"
 
@@ -13,15 +14,14 @@ enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 4 };
 
 struct stripe {
     struct ppi_list node; /* On its arrival's list. */
-    struct ppi_list granted_node;
+    struct ppi_grant grant;
     struct ppi_operation operation;
     struct ppi_arrival *arrival;
     struct ppi_stripe plan;
     bool prefers_read;
     bool awaits_room; /* It has a route, but is not posted. */
-    uint32_t part, tag;
+    uint32_t part;
     uint64_t offset;
-    struct ppi_exposure exposure;
 };
 
 /* Where a part goes, and where it lies at the sender. Empty if it came with the head. */
@@ -60,40 +60,15 @@ static void finish_read(struct ppi_operation *operation, bool succeeded)
     end_stripe(PPI_OWNER(operation, struct stripe, operation), succeeded);
 }
 
-static void end_grant(struct stripe *stripe, bool has_landed)
+static void end_grant(struct ppi_grant *grant, bool has_landed)
 {
-    struct ppi_rail *rail = stripe->plan.route->rail;
-    rail->ops->conceal(rail, &stripe->exposure);
-    ppi_list_remove(&stripe->granted_node);
-    end_stripe(stripe, has_landed);
-}
-
-/* A tag that is not found belongs to a link that was closed since: that stripe comes again. */
-void ppi_fetch_take_landed(pp_port *lane, uint32_t tag)
-{
-    PPI_EACH (struct ppi_list, node, &lane->granted) {
-        struct stripe *stripe = PPI_OWNER(node, struct stripe, granted_node);
-        if (stripe->tag == tag) {
-            end_grant(stripe, true);
-            return;
-        }
-    }
-}
-
-void ppi_fetch_forget_grants(struct ppi_route *route)
-{
-    PPI_EACH (struct ppi_list, node, &route->peer->lane->granted) {
-        struct stripe *stripe = PPI_OWNER(node, struct stripe, granted_node);
-        if (stripe->plan.route == route)
-            end_grant(stripe, false);
-    }
+    end_stripe(PPI_OWNER(grant, struct stripe, grant), has_landed);
 }
 
 static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
 {
     struct ppi_peer *peer = route->peer;
-    pp_status status =
-        route->rail->ops->expose(route->rail, to, stripe->plan.size, PP_WRITE, &stripe->exposure);
+    pp_status status = ppi_grant_open(&stripe->grant, route, to, stripe->plan.size);
     /* Transfers under way may hold all the memory that can be locked. */
     if (status != PP_OK &&
         (peer->lane->operations > 0 || !ppi_list_is_empty(&peer->lane->granted))) {
@@ -106,19 +81,17 @@ static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
         ppi_stripe_withdraw(&stripe->plan);
         return;
     }
-    stripe->tag = ++peer->lane->last_tag << 1 | PPI_STRIPE_TAG;
-    ppi_list_append(&peer->lane->granted, &stripe->granted_node);
     const struct ppi_control control = {
         .kind = PPI_CONTROL_GRANT,
         .route = route->id,
         .epoch = route->epoch,
         .offer = stripe->arrival->announced.offer,
         .part = stripe->part,
-        .tag = stripe->tag,
+        .tag = stripe->grant.tag,
         .offset = stripe->offset,
         .size = stripe->plan.size,
-        .address = stripe->exposure.address,
-        .key = stripe->exposure.key,
+        .address = stripe->grant.exposure.address,
+        .key = stripe->grant.exposure.key,
     };
     ppi_outbox_add_control(peer, &control);
 }
@@ -157,6 +130,7 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
         return false;
     }
     *stripe = (struct stripe){
+        .grant.end = end_grant,
         .operation = {finish_read},
         .arrival = arrival,
         .plan = plan,

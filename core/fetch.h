@@ -11,8 +11,4 @@ bool ppi_fetch_continue(struct ppi_arrival *arrival);
 /* With the peer's links closed. Returns whether no read is left to be reported. */
 bool ppi_fetch_abandon(struct ppi_arrival *arrival);
 
-void ppi_fetch_take_landed(pp_port *lane, uint32_t tag);
-/* The route's link was closed, so what was granted on it will not come. */
-void ppi_fetch_forget_grants(struct ppi_route *route);
-
 #endif

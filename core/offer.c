@@ -1,11 +1,9 @@
 /* Writes the stripes that the receiver grants, and hands the memory back when it has them all.
- *
- * The receiver leads, because only it knows what has landed. If a link breaks, it grants those
- * stripes again on another; the sender never repeats a write by itself. */
+ * The receiver leads, because only it knows what has landed. */
 #include "core/offer.h"
 
 #include "core/error.h"
-#include "core/polling.h"
+#include "core/grant.h"
 #include "core/route.h"
 #include "core/units.h"
 
@@ -23,15 +21,6 @@ struct ppi_offer {
     pp_status status;
     size_t part_count;
     pp_chunk parts[]; /* The head, then the chunks. Empty where they are not offered. */
-};
-
-struct write {
-    struct ppi_list node; /* On the peer's list until it is posted. */
-    struct ppi_operation operation;
-    struct ppi_offer *offer;
-    struct ppi_route *route;
-    uint32_t epoch;
-    struct ppi_transfer transfer;
 };
 
 static size_t size_with_parts(size_t part_count)
@@ -130,23 +119,11 @@ static void retire_if_idle(struct ppi_offer *offer)
         ppi_peer_attend_outbox(peer);
 }
 
-static void end_write(struct write *write)
+static void end_write(void *context)
 {
-    struct ppi_offer *offer = write->offer;
-    ppi_pool_give(&offer->peer->lane->pool, write, sizeof *write);
+    struct ppi_offer *offer = context;
     offer->writes--;
     retire_if_idle(offer);
-}
-
-static void finish_write(struct ppi_operation *operation, bool succeeded)
-{
-    struct write *write = PPI_OWNER(operation, struct write, operation);
-    /* Closing the link is what tells the receiver to grant the stripe again. */
-    if (succeeded)
-        ppi_count_on_rail(write->route->rail, write->transfer.size);
-    else
-        ppi_route_condemn(write->route, write->epoch);
-    end_write(write);
 }
 
 bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last)
@@ -174,22 +151,9 @@ bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant
     if (grant->offset >= part->size || grant->size > part->size - grant->offset)
         return false;
 
-    struct write *write = ppi_pool_take(&peer->lane->pool, sizeof *write);
-    if (!write) {
-        ppi_peer_lose_for_memory(peer);
-        return true;
-    }
-    *write = (struct write){
-        .operation = {finish_write},
-        .offer = offer,
-        .route = route,
-        .epoch = grant->epoch,
-        .transfer = {(uint8_t *)part->data + grant->offset, grant->size, grant->address, grant->key,
-                     grant->tag},
-    };
-    offer->writes++;
-    ppi_list_append(&peer->writes, &write->node);
-    ppi_peer_attend(peer);
+    const struct ppi_transfer transfer = {(uint8_t *)part->data + grant->offset, grant->size,
+                                          grant->address, grant->key, grant->tag};
+    offer->writes += ppi_write_queue(route, grant->epoch, &transfer, end_write, offer);
     return true;
 }
 
@@ -211,32 +175,9 @@ bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *cont
     return true;
 }
 
-static void start_write(struct ppi_peer *peer, struct write *write)
-{
-    struct ppi_route *route = write->route;
-    if (!route->link || route->epoch != write->epoch) {
-        /* The link may have died here before it came up, which the receiver cannot know. */
-        ppi_route_report_closed(route, write->epoch);
-        ppi_list_remove(&write->node);
-        end_write(write);
-    } else if (!route->is_up) {
-        peer->lane->changes_due = true; /* The grant overtook the news that the link is up. */
-    } else if (route->rail->ops->write(route->link, &write->transfer, &write->operation) ==
-               PPI_NO_ROOM) {
-        ppi_peer_stall(peer, PPI_NEVER);
-    } else {
-        ppi_list_remove(&write->node);
-        peer->lane->operations++;
-        ppi_poll_often(peer->lane, route->rail);
-    }
-}
-
 void ppi_offers_tend(struct ppi_peer *peer)
 {
-    bool is_lost = ppi_routes_are_cut(peer);
-    PPI_EACH (struct write, write, &peer->writes)
-        start_write(peer, write);
-    if (!is_lost)
+    if (!ppi_routes_are_cut(peer))
         return;
     PPI_EACH (struct ppi_offer, offer, &peer->offers)
         if (!offer->is_finished)

@@ -22,7 +22,7 @@ bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last);
 bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant);
 bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *finish);
 
-/* Starts the writes that were granted, and fails the offers to a lost peer. */
+/* Fails the offers to a lost peer. */
 void ppi_offers_tend(struct ppi_peer *peer);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "core/burst.h"
 #include "core/error.h"
+#include "core/grant.h"
 #include "core/inbox.h"
 #include "core/memory/access.h"
 #include "core/memory/attachment.h"
@@ -115,6 +116,7 @@ void ppi_peer_tend(struct ppi_peer *peer)
         peer->wake_at = PPI_NEVER;
         /* Links first: a buffer is given back only once no link can touch it. */
         ppi_routes_tend(peer);
+        ppi_writes_tend(peer);
         ppi_offers_tend(peer);
         ppi_accesses_tend(peer);
         ppi_inbox_advance(peer);

@@ -4,7 +4,7 @@
 #include "core/burst.h"
 #include "core/completion.h"
 #include "core/errand.h"
-#include "core/fetch.h"
+#include "core/grant.h"
 #include "core/lock.h"
 #include "core/memory/slots.h"
 #include "core/polling.h"
@@ -43,7 +43,7 @@ static void act_on(pp_port *lane, const struct ppi_rail *rail, const struct ppi_
         ppi_receive(lane, event->frame, event->size);
     } else if (event->kind == PPI_EVENT_LANDED) {
         if (event->tag & PPI_STRIPE_TAG)
-            ppi_fetch_take_landed(lane, (uint32_t)event->tag);
+            ppi_grants_take_landed(lane, (uint32_t)event->tag);
         else
             ppi_slots_take_signal(lane, rail, event->tag);
     } else {

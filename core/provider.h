@@ -110,7 +110,7 @@ struct ppi_rail_ops {
     /* From any address, exposed or not. NULL if no link can do that. */
     enum ppi_outcome (*read)(struct ppi_link *link, const struct ppi_transfer *transfer,
                              struct ppi_operation *operation);
-    /* Only on a rail with `tag_bits`. */
+    /* Only on a rail with `tag_bits`. Where it is NULL, a get has the owner write. */
     enum ppi_outcome (*read_exposed)(struct ppi_link *link, const struct ppi_transfer *transfer,
                                      struct ppi_operation *operation);
 

@@ -5,7 +5,7 @@
 #include "core/route.h"
 
 #include "core/error.h"
-#include "core/fetch.h"
+#include "core/grant.h"
 #include "core/memory/slots.h"
 #include "core/outbox.h"
 #include "core/polling.h"
@@ -81,7 +81,7 @@ static void close_link(struct ppi_route *route)
     if (!was_up)
         return;
 
-    ppi_fetch_forget_grants(route);
+    ppi_grants_forget(route);
     if (route->rail->is_lossless)
         ppi_peer_lose(peer,
                       ppi_fail(PP_ERR_PEER_LOST, "its %s link was closed", route->rail->provider));

@@ -146,6 +146,7 @@ enum ppi_control_kind {
     PPI_CONTROL_ATTACHED, /* Like this. */
     PPI_CONTROL_REVOKE,   /* Stop using this region. */
     PPI_CONTROL_DETACHED, /* I have. */
+    PPI_CONTROL_GET,      /* Write this range of it to me, on this link. */
     PPI_CONTROL_TAKEN,    /* This link has brought me so many signals. */
     PPI_CONTROL_SETTLED,  /* The same, and it is closed. */
 };

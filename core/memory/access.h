@@ -3,6 +3,7 @@
 #define PPI_ACCESS_H
 
 #include "core/completion.h"
+#include "core/grant.h"
 #include "core/memory/remote.h"
 #include "core/memory/serve.h"
 #include "core/stripes.h"
@@ -52,6 +53,7 @@ struct ppi_part {
 
     /* rma.c */
     struct ppi_operation operation;
+    struct ppi_grant grant;
     struct ppi_stripe stripe;
     struct ppi_route *route;
     uint32_t epoch, signal_number;

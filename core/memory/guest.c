@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "core/grant.h"
 #include "core/memory/revoke.h"
 #include "core/memory/slots.h"
 #include "core/memory/steps.h"
@@ -114,6 +115,24 @@ void ppi_guest_take_attach(struct ppi_route *route, const struct ppi_region_step
     else if (route->rail->tag_bits > 0)
         admit_by_rma(guest, route, &answer);
     ppi_step_send(route->peer, &answer);
+}
+
+/* The write needs no watching: the guest stays until it has landed, or its link is closed here. */
+bool ppi_guest_take_get(struct ppi_route *route, const struct ppi_region_step *get)
+{
+    const struct guest *guest = ppi_table_find(&route->peer->memory.guests, get->region);
+    if (!guest || guest->admissions[route - route->peer->routes].epoch != get->epoch ||
+        get->epoch == 0) {
+        ppi_route_report_closed(route, get->epoch);
+        return true;
+    }
+    const struct ppi_region *region = guest->view->region;
+    if (!(region->rights & PP_READ) || !ppi_is_within(get->offset, get->size, region->size))
+        return false;
+    const struct ppi_transfer transfer = {region->data + get->offset, get->size, get->address,
+                                          get->key, get->number};
+    ppi_write_queue(route, get->epoch, &transfer, NULL, NULL);
+    return true;
 }
 
 void ppi_guest_take_detached(struct ppi_peer *peer, const struct ppi_region_step *detached)

@@ -6,6 +6,8 @@
 #include "core/memory/wire.h"
 
 void ppi_guest_take_attach(struct ppi_route *route, const struct ppi_region_step *attach);
+/* False if it makes no sense. */
+bool ppi_guest_take_get(struct ppi_route *route, const struct ppi_region_step *get);
 void ppi_guest_take_detached(struct ppi_peer *peer, const struct ppi_region_step *detached);
 
 /* Tells every guest that the region is being revoked. */

@@ -7,6 +7,7 @@
 
 #include "core/memory/attachment.h"
 #include "core/memory/request.h"
+#include "core/memory/steps.h"
 #include "core/route.h"
 
 /* Signals take no credits, so this bounds them. Every so many ask for the owner's count. */
@@ -81,6 +82,12 @@ static uint64_t tag_for(const struct ppi_part *part, const struct ppi_ticket *ti
            ticket->slot << PPI_SLOT_SHIFT | (asks ? PPI_ANSWER_NOW : 0U);
 }
 
+static void note_start(struct ppi_part *part)
+{
+    ppi_part_note_start(part, &part->access->peer->memory.moving);
+    part->access->moving++;
+}
+
 /* False if the link has no room. */
 static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
 {
@@ -108,8 +115,7 @@ static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
     struct ppi_peer *peer = access->peer;
     part->is_posted = outcome == PPI_POSTED;
     peer->lane->operations += part->is_posted;
-    ppi_part_note_start(part, &peer->memory.moving);
-    access->moving++;
+    note_start(part);
     if (part->is_last) {
         route->tally.sent++;
         ppi_count(peer->lane, PPI_OWN_SENT, 1);
@@ -117,6 +123,33 @@ static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
     }
     access->is_lingering = lingers;
     peer->memory.pending -= lingers;
+    return true;
+}
+
+static void end_grant(struct ppi_grant *grant, bool has_landed)
+{
+    finish_transfer(&PPI_OWNER(grant, struct ppi_part, grant)->operation, has_landed);
+}
+
+/* Has the owner write what a get wants. False if the memory for that cannot be exposed. */
+static bool grant(struct ppi_part *part)
+{
+    const struct ppi_intent *intent = &part->access->intent;
+    struct ppi_route *route = part->route;
+    part->grant.end = end_grant;
+    if (ppi_grant_open(&part->grant, route, intent->local + part->range.start, part->range.size) !=
+        PP_OK)
+        return false;
+    struct ppi_region_step get = ppi_step_about(PPI_CONTROL_GET, route, intent->region);
+    get.offset = intent->offset + part->range.start;
+    get.size = part->range.size;
+    get.address = part->grant.exposure.address;
+    get.key = part->grant.exposure.key;
+    get.number = part->grant.tag;
+    part->is_posted = true;
+    note_start(part);
+    ppi_step_send(route->peer, &get);
+    ppi_outbox_transmit(route->peer);
     return true;
 }
 
@@ -141,7 +174,13 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
     part->route = route;
     part->epoch = route->epoch;
     part->signal_number = route->tally.sent;
-    if (!post(part, ticket)) {
+    if (access->intent.verb == PPI_GET && !route->rail->ops->read_exposed) {
+        if (!grant(part)) {
+            ppi_part_free(part);
+            access->attachment->needs_requests = true;
+            return PPI_GO_ON;
+        }
+    } else if (!post(part, ticket)) {
         ppi_part_free(part);
         ppi_peer_stall(access->peer, PPI_NEVER);
         return PPI_HELD_UP;

@@ -32,6 +32,8 @@ static bool obey(struct ppi_peer *peer, const struct ppi_region_step *step)
     case PPI_CONTROL_DETACHED:
         ppi_guest_take_detached(peer, step);
         return true;
+    case PPI_CONTROL_GET:
+        return ppi_guest_take_get(route, step);
     case PPI_CONTROL_TAKEN:
     case PPI_CONTROL_SETTLED:
         return ppi_rma_take_tally(route, step);

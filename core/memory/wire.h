@@ -46,11 +46,11 @@ struct ppi_region_step {
     uint16_t route; /* With `epoch`, names a link. */
     uint32_t epoch;
     uint32_t way;
-    uint32_t number; /* An ATTACHED's slot for signals, or 0. A TAKEN's count of them. */
-    uint64_t region, size;
+    uint32_t number; /* An ATTACHED's slot for signals, or 0. A TAKEN's count. A GET's tag. */
+    uint64_t region, offset, size;
     uint64_t address, key;
 };
-static_assert(sizeof(struct ppi_region_step) == 48, "wire format");
+static_assert(sizeof(struct ppi_region_step) == 56, "wire format");
 
 /* A signal as the tag of a write, from the lowest bit: no PPI_STRIPE_TAG, this flag, a slot that
  * names the source, the region and the link, and then the value. */

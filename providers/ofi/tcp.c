@@ -109,7 +109,8 @@ static const struct ppi_rail_ops ops = {
     .expose = expose,
     .conceal = ppi_ofi_conceal,
     .write = ppi_tcp_write,
-    .read_exposed = ppi_tcp_read,
+    /* No read: it is half as fast as a write, and 1.17 frees one twice if its link closes midway.
+     */
     .poll = ppi_tcp_poll,
     .release = ppi_tcp_release,
     .arm = ppi_tcp_arm,

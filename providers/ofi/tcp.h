@@ -31,8 +31,6 @@ enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t s
                               struct ppi_operation *operation);
 enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
-enum ppi_outcome ppi_tcp_read(struct ppi_link *base, const struct ppi_transfer *transfer,
-                              struct ppi_operation *operation);
 int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void ppi_tcp_release(struct ppi_rail *base);
 bool ppi_tcp_arm(struct ppi_rail *base);

@@ -59,17 +59,6 @@ enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer 
                       context);
 }
 
-enum ppi_outcome ppi_tcp_read(struct ppi_link *base, const struct ppi_transfer *transfer,
-                              struct ppi_operation *operation)
-{
-    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
-    struct ppi_ofi_context *context = take_context(link, operation);
-    ssize_t result = context ? fi_read(link->endpoint, transfer->local, transfer->size, NULL, 0,
-                                       transfer->address, transfer->key, &context->posted)
-                             : -FI_EAGAIN;
-    return outcome_of(link, result, context);
-}
-
 static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *entry,
                       struct ppi_event *event)
 {

@@ -247,7 +247,7 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
     struct sim_rail *rail = sim_allocate(sizeof *rail);
     /* Small, so that short parcels take every path. */
     rail->rail = (struct ppi_rail){
-        .ops = &ops,
+        .ops = &rail->ops,
         .provider = "sim",
         .piece_size = 5000,
         .never_held = 5000,
@@ -257,6 +257,9 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
         .tag_bits = network->tag_bits,
         .inject_size = 32,
     };
+    rail->ops = ops;
+    if (!network->can_read)
+        rail->ops.read_exposed = NULL;
     rail->network = network;
     rail->rank = rank;
     rail->lane = lane;

@@ -35,6 +35,7 @@ struct sim_link {
 
 struct sim_rail {
     struct ppi_rail rail;
+    struct ppi_rail_ops ops;
     struct network *network;
     int rank, lane, index;
     struct ppi_list links, exposures;
