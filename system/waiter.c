@@ -213,7 +213,7 @@ pp_status ppi_waiter_open(pp_port *lane)
     if (!waiter)
         return ppi_out_of_memory("a lane");
     *waiter =
-        (struct waiter){.waiter = {&ops}, .epoll_fd = -1, .timer_fd = -1, .deadline = PPI_NEVER};
+        (struct waiter){.waiter.ops = &ops, .epoll_fd = -1, .timer_fd = -1, .deadline = PPI_NEVER};
     for (int bell = 0; bell <= PPI_DESCRIPTOR_BELL; bell++)
         waiter->bells[bell] = -1;
     lane->waiter = &waiter->waiter;
