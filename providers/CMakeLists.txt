@@ -7,6 +7,7 @@ target_sources(parcelport_objects PRIVATE
     proof.c
     ranking.c
     ring.c
+    screening.c
     wishes.c
     ofi/address.c
     ofi/blocks.c

@@ -7,6 +7,7 @@
 #include "core/affinity.h"
 #include "core/error.h"
 #include "providers/ranking.h"
+#include "providers/screening.h"
 #include "system/locality.h"
 #include "system/numa.h"
 #include "system/rdma.h"
@@ -21,9 +22,11 @@ static struct ppi_sentence devices_text(const struct ppi_devices *devices)
             const struct ppi_device *device = &devices->list[i];
             if ((device->address_count > 0) != wants_address)
                 continue;
-            used += (size_t)snprintf(out.text + used, sizeof out.text - used,
-                                     wants_address ? "%s%s (%s)" : "%s%s%.0s", used ? ", " : "",
-                                     device->name, ppi_subnet_text(&device->addresses[0]).text);
+            char address[sizeof(struct ppi_address_text) + sizeof " ()"] = "";
+            if (wants_address)
+                snprintf(address, sizeof address, " (%s)", ppi_subnet_text(device->addresses).text);
+            used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%s%s",
+                                     used ? ", " : "", device->name, address);
         }
     return out;
 }

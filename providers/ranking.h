@@ -17,7 +17,4 @@ struct ppi_standpoint {
 void ppi_rank_devices(const struct ppi_standpoint *standpoint, enum ppi_device_kind kind,
                       struct ppi_devices *devices);
 
-/* Whether `devices` lets the NIC of a nic target be used at all. */
-bool ppi_pinned_nic_is_allowed(const struct ppi_wishes *wishes, const struct ppi_devices *all);
-
 #endif

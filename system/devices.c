@@ -2,6 +2,8 @@
 #include "system/devices.h"
 
 #include <ifaddrs.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,6 +36,14 @@ struct ppi_device *ppi_devices_find(const struct ppi_devices *devices, enum ppi_
         if (devices->list[i].kind == kind && strcmp(devices->list[i].name, name) == 0)
             return &devices->list[i];
     return NULL;
+}
+
+void ppi_leave_out(struct ppi_device *device, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(device->left_out, sizeof device->left_out, format, arguments);
+    va_end(arguments);
 }
 
 void ppi_devices_free(struct ppi_devices *devices)

@@ -60,6 +60,18 @@ struct ppi_devices {
     size_t chosen; /* After a choice, this many at the front are to be used. */
 };
 
+#define PPI_EACH_DEVICE(device, devices)                 \
+    for (struct ppi_device * (device) = (devices)->list; \
+         (device) < (devices)->list + (devices)->count; (device)++)
+
+static inline bool ppi_is_chosen(const struct ppi_device *device)
+{
+    return !*device->left_out;
+}
+
+void ppi_leave_out(struct ppi_device *device, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 /* Every device, whatever its state. It loads no library: system/rdma.h asks rdma-core. After
  * a failure there is nothing to free. */
 pp_status ppi_devices_list(struct ppi_devices *devices);

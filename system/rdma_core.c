@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <infiniband/mlx5dv.h>
 #include <infiniband/verbs.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "system/descriptors.h"
@@ -73,24 +72,18 @@ static void ask_about_bond(struct ibv_context *context, struct ppi_device *port)
     }
 }
 
-static void leave_out(struct ppi_device *port, const char *what, const char *why)
-{
-    snprintf(port->left_out, sizeof port->left_out, "%s: %.*s", what,
-             (int)(sizeof port->left_out - strlen(what) - 3), why);
-}
-
 static void ask(const struct verbs *verbs, struct ibv_device **list, struct ppi_device *port)
 {
     while (list && *list && strcmp((*list)->name, port->domain) != 0)
         list++;
     if (!list || !*list) {
-        leave_out(port, "rdma-core does not list it",
-                  "it needs /dev/infiniband, and its driver from ibverbs-providers");
+        ppi_leave_out(port, "rdma-core does not list it: it needs /dev/infiniband, and its driver "
+                            "from ibverbs-providers");
         return;
     }
     struct ibv_context *context = verbs->open_device(*list);
     if (!context) {
-        leave_out(port, "rdma-core cannot open it", ppi_errno_text(errno).text);
+        ppi_leave_out(port, "rdma-core cannot open it: %s", ppi_errno_text(errno).text);
         return;
     }
     struct ibv_port_attr attributes = {0};
@@ -114,7 +107,7 @@ void ppi_rdma_core_ask(struct ppi_devices *devices)
     struct ibv_device **list = failure ? NULL : verbs.get_device_list(NULL);
     for (; port < end; port++)
         if (port->kind == PPI_RDMA_PORT && failure)
-            leave_out(port, "it needs rdma-core", failure);
+            ppi_leave_out(port, "it needs rdma-core: %s", failure);
         else if (port->kind == PPI_RDMA_PORT)
             ask(&verbs, list, port);
     if (list)

@@ -25,7 +25,7 @@ static int number_in(const struct ibv_device *device, const char *file)
     return (int)strtol(text, NULL, 10);
 }
 
-struct ibv_device **ibv_get_device_list(int *count)
+struct ibv_device **ibv_get_device_list(int *num_devices)
 {
     static struct ibv_device devices[MOST_DEVICES], *list[MOST_DEVICES + 1];
     glob_t found = {0};
@@ -35,8 +35,8 @@ struct ibv_device **ibv_get_device_list(int *count)
         snprintf(devices[i].name, sizeof devices[i].name, "%s", basename(found.gl_pathv[i]));
         list[i] = &devices[i];
     }
-    if (count)
-        *count = (int)found.gl_pathc;
+    if (num_devices)
+        *num_devices = (int)found.gl_pathc;
     globfree(&found);
     return list;
 }
@@ -75,12 +75,12 @@ int ibv_close_device(struct ibv_context *context)
     return 0;
 }
 
-int ibv_query_port(struct ibv_context *context, uint8_t port,
-                   struct _compat_ibv_port_attr *attributes)
+int ibv_query_port(struct ibv_context *context, uint8_t port_num,
+                   struct _compat_ibv_port_attr *port_attr)
 {
     char file[32];
-    snprintf(file, sizeof file, "ports/%u/state", port);
-    ((struct ibv_port_attr *)attributes)->state =
+    snprintf(file, sizeof file, "ports/%u/state", port_num);
+    ((struct ibv_port_attr *)port_attr)->state =
         (enum ibv_port_state)number_in(context->device, file);
     return 0;
 }
@@ -90,9 +90,9 @@ bool mlx5dv_is_supported(struct ibv_device *device)
     return number_in(device, "mock/lag_ports") > 0;
 }
 
-int mlx5dv_query_device(struct ibv_context *context, struct mlx5dv_context *answer)
+int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs_out)
 {
-    answer->comp_mask &= MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS;
-    answer->num_lag_ports = (uint8_t)number_in(context->device, "mock/lag_ports");
+    attrs_out->comp_mask &= MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS;
+    attrs_out->num_lag_ports = (uint8_t)number_in(ctx_in->device, "mock/lag_ports");
     return 0;
 }

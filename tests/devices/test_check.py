@@ -79,7 +79,7 @@ class Check(LabTest):
         self.assertEqual(self.failures(), {("node2", "eth0", None): "it is down"})
 
     def test_on_one_host_the_ranks_try_each_other(self):
-        for provider in "shm", "tcp":
+        for provider in "shm", "tcp", "ofi:tcp;ofi_rxm":
             with self.subTest(provider):
                 report = json.loads(self.hosts[0].run(
                     [PPRUN, "-n3", "--provider", provider, PPINFO, "--check", "--json"]).stdout)

@@ -49,8 +49,7 @@ static void note_unopened(struct provider *provider, const struct ppi_directory 
     for (size_t i = 0; i < provider->rails.chosen; i++) {
         struct ppi_device *rail = &provider->rails.list[i];
         const struct ppi_device *same = ppi_devices_find(&tried, rail->kind, rail->name);
-        snprintf(rail->left_out, sizeof rail->left_out, "%s",
-                 same ? same->left_out : "its provider is not used");
+        ppi_leave_out(rail, "%s", same ? same->left_out : "its provider is not used");
     }
 }
 
@@ -59,8 +58,10 @@ static pp_status try_provider(struct ppi_job *job, enum ppi_provider_id id,
 {
     const struct ppi_settings *settings = &job->settings;
     const char *ofi_name = *settings->providers.ofi_name ? settings->providers.ofi_name : "NAME";
-    snprintf(provider->name, sizeof provider->name, id == PPI_OFI ? "%s:%s" : "%s%.0s",
-             ppi_provider_names[id], ofi_name);
+    if (id == PPI_OFI)
+        snprintf(provider->name, sizeof provider->name, "ofi:%s", ofi_name);
+    else
+        snprintf(provider->name, sizeof provider->name, "%s", ppi_provider_names[id]);
 
     const struct ppi_rail_config config = {.settings = settings, .size = 2, .neighbours = 1};
     struct ppi_directory *directory = &job->directories[job->directory_count++];

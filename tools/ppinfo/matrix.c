@@ -77,8 +77,11 @@ static void print_matrix(const struct findings *findings, const struct rail_name
         else
             table_add(&table, "%s", label_of(findings, (uint32_t)findings->ranks[column]).text);
     for (size_t row = 0; row < size; row++) {
-        table_add(&table, is_numbered ? "%zu " : "", row + 1);
-        table_extend(&table, "%s", label_of(findings, (uint32_t)findings->ranks[row]).text);
+        const struct label label = label_of(findings, (uint32_t)findings->ranks[row]);
+        if (is_numbered)
+            table_add(&table, "%zu %s", row + 1, label.text);
+        else
+            table_add(&table, "%s", label.text);
         for (size_t column = 0; column < size; column++)
             table_add(&table, "%s", words[cells[row * size + column]]);
     }
@@ -87,24 +90,23 @@ static void print_matrix(const struct findings *findings, const struct rail_name
     free(cells);
 }
 
-/* In name order. NULL after the last, and `previous` is NULL before the first. */
-static const struct rail_name *next_rail(const struct findings *findings,
-                                         const struct rail_name *previous)
+/* Moves on to the next in name order, if there is one. An empty name comes before the first. */
+static bool advance(const struct findings *findings, struct rail_name *rail)
 {
-    const struct rail_name *next = NULL;
+    const struct rail_name previous = *rail;
+    bool has_next = false;
     for (size_t i = 0; i < findings->result_count; i++) {
-        const struct rail_name *rail = &findings->results[i].rail;
-        if ((!previous || compare_rails(rail, previous) > 0) &&
-            (!next || compare_rails(rail, next) < 0))
-            next = rail;
+        const struct rail_name *other = &findings->results[i].rail;
+        if (compare_rails(other, &previous) > 0 && (!has_next || compare_rails(other, rail) < 0)) {
+            *rail = *other;
+            has_next = true;
+        }
     }
-    return next;
+    return has_next;
 }
 
-void print_findings(const struct findings *findings)
+static void print_failures(const struct findings *findings)
 {
-    for (const struct rail_name *rail = NULL; (rail = next_rail(findings, rail));)
-        print_matrix(findings, rail);
     struct table table = table_with_heads("PROVIDER FROM TO FAILURE");
     for (size_t i = 0; i < findings->result_count; i++) {
         const struct result *result = &findings->results[i];
@@ -116,13 +118,18 @@ void print_findings(const struct findings *findings)
                   label_of(findings, result->to).text, result->their_device);
         table_add(&table, "%s", result->failure);
     }
-    if (findings->failures > 0) {
-        table_print(&table);
-        printf("\n%zu of %zu checks failed\n", findings->failures, findings->result_count);
-    } else {
-        table_free(&table);
+    table_print(&table);
+    printf("\n%zu of %zu checks failed\n", findings->failures, findings->result_count);
+}
+
+void print_findings(const struct findings *findings)
+{
+    for (struct rail_name rail = {"", ""}; advance(findings, &rail);)
+        print_matrix(findings, &rail);
+    if (findings->failures > 0)
+        print_failures(findings);
+    else
         printf("All %zu checks passed\n", findings->result_count);
-    }
 }
 
 static void write_end(const struct findings *findings, const char *key, uint32_t rank,

@@ -65,11 +65,6 @@ void table_print(struct table *table)
             printf("%-*s  ", widths[i % table->columns], cell);
     }
     free(widths);
-    table_free(table);
-}
-
-void table_free(struct table *table)
-{
     for (size_t i = 0; i < table->count; i++)
         free(table->cells[i]);
     free(table->cells);

@@ -20,6 +20,5 @@ void table_extend(struct table *table, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* Prints it and frees it. An empty cell shows as a dash. */
 void table_print(struct table *table);
-void table_free(struct table *table);
 
 #endif

@@ -41,6 +41,7 @@ static void adopt(struct trial *trial, struct ppi_link *link)
 {
     trial->link = link;
     trial->is_up = link->is_up;
+    /* A provider never looks at this, and the core never sees the link. */
     link->route = (struct ppi_route *)trial;
 }
 
