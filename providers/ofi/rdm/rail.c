@@ -96,7 +96,7 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
         .timer_due = PPI_NEVER,
         .listener = -1,
         .spare_fd = ppi_descriptors_spare(),
-        .numa_node = -1,
+        .numa_node = config->numa_node,
         .settings = config->settings,
         .token = config->token,
         .address = {.locality = ppi_locality_here(), .process = (uint64_t)getpid()},
