@@ -40,6 +40,18 @@ class Sysfs:
         write(folder, numa_node=node)
         return folder
 
+    def two_nodes(self):
+        """Node 0 has every CPU, so any process that runs there is bound to it."""
+        nodes = self.host.folder / "node"
+        write(nodes, online="0-1")
+        for cpu in range(os.cpu_count()):
+            write(nodes / f"node0/cpu{cpu}")
+        self.host.run(["mount", "--bind", nodes, "/sys/devices/system/node"])
+
+    def put_on_card(self, name, card):
+        """For an interface that the lab has made."""
+        self._add("net", name, card, speed=100000)
+
     def _add(self, kind, name, card, **files):
         folder = (card or self.root / "devices/virtual") / kind / name
         write(folder, **files)

@@ -57,11 +57,16 @@ ppinfo)
 ^All 4 checks passed" "$bin/pprun" -n 2 --provider verbs "$bin/ppinfo" --check --timeout 60s
     ;;
 broken-rail)
+    check_across() {
+        "$bin/pprun" --provider verbs -n 1 env PP_DEVICES=rxe0 "$bin/ppinfo" --check "$@" : \
+            -n 1 env PP_DEVICES=rxe1 "$bin/ppinfo" --check "$@"
+    }
+    expect "^All 2 checks passed" check_across --timeout 60s
     trap 'ip link set sw1 master switch; ip neighbour flush all' EXIT
     ip link set sw1 nomaster
     expect "^2 of 2 checks failed
-^exit status 1" "$bin/pprun" --provider verbs -n 1 env PP_DEVICES=rxe0 "$bin/ppinfo" --check : \
-        -n 1 env PP_DEVICES=rxe1 "$bin/ppinfo" --check
+rank 0 rxe0 .* rank 1 rxe1 .*10.77.1.1
+^exit status 1" check_across
     ;;
 bond)
     trap 'rdma link delete rxe9; printf "link delete %s\n" bond9 m0 m1 | ip -batch -' EXIT

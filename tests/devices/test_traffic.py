@@ -1,18 +1,21 @@
 """Which interfaces carry a job's bytes, by `devices` and `target`."""
 
-from lab import Lab
+import os
+from pathlib import Path
+
+from lab import Host, Lab
 
 from .support import PPPERF, TOPOLOGIES, LabTest
+from .sysfs import Sysfs
 
 RAILS = 6
 STREAM = [PPPERF, "-t", "am_bw", "-s", "4M", "-n", "8", "-w", "0", "-f"]
 MEGABYTE = 1 << 20
+NODE_0 = Path("/sys/devices/system/node/node0")
 
 
-class Traffic(LabTest):
-    @classmethod
-    def setUpClass(cls):
-        cls.hosts = cls.make_hosts(cls.enterClassContext(Lab()), 2, RAILS)
+class TrafficTest(LabTest):
+    hosts: list[Host]
 
     def bytes_carried(self):
         lines = self.hosts[0].run(["cat", "/proc/net/dev"]).stdout.splitlines()[2:]
@@ -30,6 +33,35 @@ class Traffic(LabTest):
         self.assertEqual({name for name, count in carried.items() if count > MEGABYTE // 8},
                          set(expected.split()), carried)
         return "".join(rank.stderr for rank in ranks)
+
+
+class Bound(TrafficTest):
+    def test_a_bound_rank_keeps_to_the_nics_of_its_node(self):
+        # Where the machine has several nodes for real, the ranks must run on the first.
+        self.addCleanup(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [int(path.name[3:]) for path in NODE_0.glob("cpu[0-9]*")])
+        self.hosts = self.make_hosts(self.new_lab(), 2, 0)
+        for n, host in enumerate(self.hosts, 1):
+            # Each NIC of a subnet answers for its own address, and sends what comes from it.
+            host.run(["sh", "-c", "cd /proc/sys/net/ipv4/conf/all && echo 1 >arp_ignore && "
+                                  "echo 2 >arp_announce"])
+            for nic in range(4):
+                host.add_interface(f"eth{nic}", f"10.1.{nic}.{n}/16")
+                host.ip(f"route add 10.1.0.0/16 dev eth{nic} table 1{nic}",
+                        f"rule add from 10.1.{nic}.{n} table 1{nic}")
+            sysfs = Sysfs(host)
+            sysfs.two_nodes()
+            for nic in range(4):
+                sysfs.put_on_card(f"eth{nic}", sysfs.card(f"0000:1{nic}:00.0", node=nic % 2))
+        self.assert_carried_by("eth0 eth2", PP_DEVICES="^admin")
+        self.assert_carried_by("eth0 eth1 eth2 eth3", PP_DEVICES="^admin",
+                               PP_PEER_AFFINITY="match_name")
+
+
+class Chosen(TrafficTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.hosts = cls.make_hosts(cls.enterClassContext(Lab()), 2, RAILS)
 
     def test_devices_takes_names_and_subnets(self):
         self.assertEqual(self.assert_carried_by("eth1 eth3", PP_DEVICES="eth1,10.4.0.0/16"), "")

@@ -56,7 +56,7 @@ static void close_link(struct trial *trial)
 /* The largest that the rail carries, so that it finds a switch with too small an MTU. */
 static size_t frame_size(const struct trial *trial)
 {
-    return PPI_FRAME_SIZE + trial->rail->piece_size;
+    return ppi_max(PPI_FRAME_SIZE, sizeof(struct ppi_header) + trial->rail->piece_size);
 }
 
 static uint8_t byte_at(const struct trial *trial, size_t offset)
