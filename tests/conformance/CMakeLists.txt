@@ -50,7 +50,8 @@ add_library(harness OBJECT
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(harness PUBLIC parcelport PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
-set(sources ${topics} ${release_topics})
+# Only the provider of that name has this one.
+set(sources ${topics} ${release_topics} verbs)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
 target_link_libraries(conformance PRIVATE harness m)
