@@ -48,10 +48,6 @@ class Sysfs:
             write(nodes / f"node0/cpu{cpu}")
         self.host.run(["mount", "--bind", nodes, "/sys/devices/system/node"])
 
-    def put_on_card(self, name, card):
-        """For an interface that the lab has made."""
-        self._add("net", name, card, speed=100000)
-
     def _add(self, kind, name, card, **files):
         folder = (card or self.root / "devices/virtual") / kind / name
         write(folder, **files)

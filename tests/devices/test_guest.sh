@@ -1,5 +1,5 @@
 #!/bin/sh
-# usage, in the guest: test_guest.sh BUILD numa|ppinfo|broken-rail|bond
+# usage, in the guest: test_guest.sh BUILD numa|more-numa|ppinfo|broken-rail|bond
 # What needs two NUMA nodes, real RDMA devices, or the real bonding driver.
 set -eu
 bin=$1/bin placement=$1/tests/bin/placement
@@ -38,13 +38,22 @@ case $2 in
 numa)
     expect "$(all_on 1)" on_cpu 0 -x PP_TARGET=cpu:1 "$placement"
     expect "$(all_on 0)" on_cpu 0 -x PP_TARGET=cpu:1 "$placement" denied
-    expect "$(all_on 0)" on_cpu 1 -x PP_TARGET=cpu:1 numactl --membind=0 "$placement"
     unshare --mount "$0" "$1" numa-of-card
     ;;
 numa-of-card)
     give_eth0_a_card
     expect "^received=1 frame=0 large=0 pp_alloc=1\$" \
         on_cpu 0 --provider verbs -x PP_DEVICES=rxe0 "$placement"
+    ;;
+more-numa)
+    expect "$(all_on 0)" on_cpu 1 -x PP_TARGET=cpu:1 numactl --membind=0 "$placement"
+    for provider in tcp 'ofi:tcp;ofi_rxm'; do
+        expect "$(all_on 1)" on_cpu 0 --provider "$provider" -x PP_TARGET=cpu:1 "$placement"
+    done
+    unshare --mount "$0" "$1" numa-of-target
+    ;;
+numa-of-target)
+    give_eth0_a_card
     expect "$(all_on 1)" on_cpu 0 -x PP_TARGET=nic:rxe0 "$placement"
     ;;
 ppinfo)

@@ -18,9 +18,8 @@ class TrafficTest(LabTest):
     hosts: list[Host]
 
     def bytes_carried(self):
-        lines = self.hosts[0].run(["cat", "/proc/net/dev"]).stdout.splitlines()[2:]
-        rows = [line.replace(":", " ").split() for line in lines]
-        return {row[0]: int(row[1]) + int(row[9]) for row in rows}
+        sent, received = self.hosts[0].bytes_sent(), self.hosts[0].bytes_received()
+        return {name: sent[name] + received[name] for name in sent}
 
     def assert_carried_by(self, expected, shape="paired", **variables):
         """Returns what the ranks wrote to stderr."""
