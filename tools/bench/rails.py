@@ -27,6 +27,12 @@ SLOW, UNEQUAL = ('eth4',), ('eth0', 'eth4')
 STREAM_SIZES = [MIB, 16 * MIB]
 STREAM_SECONDS = 1
 ROUND_TRIPS = 10_000
+# UCX pairs interfaces in the order in which sysfs lists them, which differs between namespaces.
+# Unless the hosts agree on it, UCX crosses its rails, and uses only some of them.
+LIST_IN_ONE_ORDER = """set -e
+mount -t tmpfs tmpfs /sys/class/net
+ln -s /sys/devices/virtual/net/* /sys/class/net
+"""
 Devices = tuple[str, ...]
 
 
@@ -53,6 +59,7 @@ class Bench:
             for index, (name, speed) in enumerate(SPEEDS.items()):
                 host.add_interface(name, f'10.{index}.0.{n}/24', network=name)
                 host.shape(name, speed)
+            host.run(['sh', '-c', LIST_IN_ONE_ORDER])
 
     def start(self, rank: int, command: list[str], env: dict[str, str]) -> subprocess.Popen[str]:
         cores = sorted(os.sched_getaffinity(0))
