@@ -11,6 +11,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import rails
 from results import OURS, Measurement, Row, Sample, Target, table, wanting
 
 MPI, FABRIC, MACHINE, FEW_RANKS = 'Open MPI', 'bare libfabric', 'bare machine', '2 ranks'
@@ -228,20 +229,24 @@ def main() -> None:
                         help='runs of each contender that must have seen one placement (3)')
     parser.add_argument('--only', action='append', metavar='WORDS',
                         help='measure the rows that have all these words, such as "tcp latency"; '
-                             'repeat it for more')
+                             'repeat it for more. "rails" is the table of several rails')
     parser.add_argument('--commands', action='store_true', help='print the commands, and run none')
     options = parser.parse_args()
     choices = [words.split() for words in options.only or ['']]
     rows = [row for row in plan(options.build)
             if any(all(word in row.name for word in words) for words in choices)]
-    if not rows or options.rounds < 1:
+    wants_rails = any(words in ([], ['rails']) for words in choices)
+    if not (rows or wants_rails) or options.rounds < 1:
         parser.error('that leaves nothing to measure')
 
     if options.commands:
         for row in rows:
             print(f'# {row.name}', *map(shlex.join, row.commands.values()), sep='\n')
-    else:
-        print(table(measure(rows, options.rounds, options.build)))
+        return
+    if rows:
+        print(table(measure(rows, options.rounds, options.build)), end='\n\n', flush=True)
+    if wants_rails:
+        print(rails.report(options.build, options.rounds))
 
 
 if __name__ == '__main__':

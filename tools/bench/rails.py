@@ -3,7 +3,6 @@
 It needs root, because every job runs in the lab, where no packet can leave the machine.
 """
 
-import argparse
 import itertools
 import os
 import subprocess
@@ -27,6 +26,7 @@ SLOW, UNEQUAL = ('eth4',), ('eth0', 'eth4')
 STREAM_SIZES = [MIB, 16 * MIB]
 STREAM_SECONDS = 1
 ROUND_TRIPS = 10_000
+LATENCIES_A_ROUND = 3
 # UCX pairs interfaces in the order in which sysfs lists them, which differs between namespaces.
 # Unless the hosts agree on it, UCX crosses its rails, and uses only some of them.
 LIST_IN_ONE_ORDER = """set -e
@@ -144,19 +144,8 @@ def measure(bench: Bench, runs: int) -> str:
     return markdown(lines)
 
 
-def table(build: Path, runs: int) -> str:
+def report(build: Path, rounds: int) -> str:
+    if os.geteuid() != 0:
+        return 'Rails were not measured: the lab needs root, to make namespaces.'
     with Lab() as lab:
-        return measure(Bench(lab, build.resolve()), runs)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--build', type=Path, default=Path('build/release'),
-                        help='a build with the target `benchmarks` (default: %(default)s)')
-    parser.add_argument('--runs', type=int, default=7, help='of each latency; medians are shown')
-    options = parser.parse_args()
-    print(table(options.build, options.runs))
-
-
-if __name__ == '__main__':
-    main()
+        return measure(Bench(lab, build.resolve()), LATENCIES_A_ROUND * rounds)
