@@ -75,7 +75,7 @@ static bool poll_idle_rails(pp_port *lane, bool wants_all)
         lane->next_linked = 0;
     for (struct ppi_rail *rail; (rail = lane->linked[lane->next_linked]);) {
         lane->next_linked++;
-        if (rail->carries_frames || ppi_rails_have(lane->polled, rail))
+        if (rail->carries_frames || rail->was_silent || ppi_rails_have(lane->polled, rail))
             continue;
         if (poll_rail(lane, rail)) {
             ppi_poll_often(lane, rail);

@@ -30,6 +30,7 @@ static void adopt_link(struct ppi_route *route, struct ppi_link *link,
     route->is_search = hello->is_search;
     pp_port *lane = route->peer->lane;
     lane->changes_due = true;
+    route->rail->was_silent = false;
     ppi_rails_add(lane->linked, route->rail);
 }
 
@@ -219,6 +220,10 @@ bool ppi_routes_follow_changes(pp_port *lane)
     bool any = false;
     for (int i = 0; i < lane->job->rail_count; i++) {
         struct ppi_rail *rail = lane->rails[i];
+        if (rail->was_silent) {
+            rail->was_silent = false;
+            continue;
+        }
         for (struct ppi_change change; rail->ops->next_change(rail, &change); any = true) {
             struct ppi_route *route = change.link->route;
             if (change.kind == PPI_LINK_REQUESTED) {

@@ -101,6 +101,8 @@ void ppi_get_up(const struct ppi_berth *berth)
     lane->sleepers.taken &= ~mask_of(berth->bell);
     lane->sleepers.unrung &= ~mask_of(berth->bell);
     lane->changes_due = true;
+    for (uint64_t silent = berth->silent; silent; silent &= silent - 1)
+        lane->rails[__builtin_ctzll(silent)]->was_silent = true;
 }
 
 bool ppi_lie_down_on_descriptor(pp_port *lane, uint64_t *deadline)

@@ -16,6 +16,7 @@ struct ppi_berth {
     int bell;
     bool is_deaf;        /* To the rails. */
     const bool *watches; /* Which rails, by index. NULL for all. */
+    uint64_t silent;     /* A sleep may set the bit of each rail that it watched in vain. */
 };
 
 /* An implementation's own waiter begins with this. */
@@ -30,7 +31,7 @@ struct ppi_waiter_ops {
     uint64_t (*tick)(void);
 
     /* Until a rail has work, a bell rings, or the deadline. May return sooner. Needs no lock. */
-    void (*sleep)(const struct ppi_berth *berths, int count, uint64_t deadline);
+    void (*sleep)(struct ppi_berth *berths, int count, uint64_t deadline);
     /* Rings those in the mask. Safe from any thread, and in a signal handler. */
     void (*wake)(struct ppi_waiter *waiter, uint64_t bells);
     /* They are added in order. False if there can be no more. */

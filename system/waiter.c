@@ -52,6 +52,12 @@ static void silence(int bell_fd)
     eventfd_read(bell_fd, &(eventfd_t){0});
 }
 
+static bool is_watched(const struct ppi_berth *berth, int rail)
+{
+    return !berth->is_deaf && berth->lane->rails[rail]->fd >= 0 &&
+           (!berth->watches || berth->watches[rail]);
+}
+
 static nfds_t list_descriptors(const struct ppi_berth *berths, int count, struct pollfd *fds)
 {
     /* The bells come first, in order. */
@@ -63,14 +69,26 @@ static nfds_t list_descriptors(const struct ppi_berth *berths, int count, struct
     }
     for (int i = 0; i < count; i++) {
         const pp_port *lane = berths[i].lane;
-        for (int k = 0; !berths[i].is_deaf && k < lane->job->rail_count; k++)
-            if (lane->rails[k]->fd >= 0 && (!berths[i].watches || berths[i].watches[k]))
+        for (int k = 0; k < lane->job->rail_count; k++)
+            if (is_watched(&berths[i], k))
                 fds[used++] = (struct pollfd){.fd = lane->rails[k]->fd, .events = POLLIN};
     }
     return used;
 }
 
-static void sleep_on(const struct ppi_berth *berths, int count, uint64_t deadline)
+static void take_answers(struct ppi_berth *berths, int count, const struct pollfd *fds)
+{
+    const struct pollfd *rail = fds + count;
+    for (int i = 0; i < count; i++) {
+        if (fds[i].revents)
+            silence(fds[i].fd);
+        for (int k = 0; k < berths[i].lane->job->rail_count; k++)
+            if (is_watched(&berths[i], k) && !rail++->revents && k < 64)
+                berths[i].silent |= UINT64_C(1) << k;
+    }
+}
+
+static void sleep_on(struct ppi_berth *berths, int count, uint64_t deadline)
 {
     struct pollfd few[128];
     const size_t most = (size_t)count * (size_t)(1 + berths[0].lane->job->rail_count);
@@ -80,9 +98,7 @@ static void sleep_on(const struct ppi_berth *berths, int count, uint64_t deadlin
     const struct timespec timeout = timespec_of(deadline - ppi_min(deadline, now()));
     if (ppoll(fds, list_descriptors(berths, count, fds), deadline == PPI_NEVER ? NULL : &timeout,
               NULL) > 0)
-        for (int i = 0; i < count; i++)
-            if (fds[i].revents)
-                silence(fds[i].fd);
+        take_answers(berths, count, fds);
     if (fds != few)
         free(fds);
 }

@@ -23,3 +23,8 @@ endfunction()
 add_rails_test(networks)
 add_rails_test(striping LABELS release-only)
 add_rails_test(fallback LABELS release-only)
+
+foreach(topic striping fallback)
+    add_guest_test(rails.${topic}
+        COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_verbs.sh ${PROJECT_BINARY_DIR} ${topic})
+endforeach()

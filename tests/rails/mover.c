@@ -2,8 +2,9 @@
  *
  *   parcel=SIZE, put=SIZE, get=SIZE, signal=SIZE   one transfer, awaited at both ends
  *   lane=N                                         later parcels go on that lane
+ *   links=N                                        waits until so many have come up
  *   pause                                          says "paused", and waits for a line of input
- *   show=COUNTER                                   prints it, or with `provider` the last rank's
+ *   show=COUNTER                                   prints it; `provider:RANK` is one too
  *   try                                            rank 0 sends until it fails, then once more
  *
  * Sizes are in KiB. */
@@ -127,12 +128,20 @@ static void move_one_sided(const char *verb, size_t size)
 static void show(const char *name)
 {
     uint64_t value;
-    if (strcmp(name, "provider") == 0) {
-        printf("provider %s\n", pp_provider_name(run.port, run.is_last ? 0 : run.last));
+    if (strncmp(name, "provider:", strlen("provider:")) == 0) {
+        int rank = (int)strtol(strchr(name, ':') + 1, NULL, 10);
+        printf("%s %s\n", name, pp_provider_name(run.port, rank));
         return;
     }
     check(pp_counter(run.port, name, &value));
     printf("%s %" PRIu64 "\n", name, value);
+}
+
+static void await_links(uint64_t count)
+{
+    for (uint64_t links = 0; links < count; pp_wait(run.port, 1))
+        check(pp_counter(run.port, "links", &links));
+    check(pp_barrier(run.port));
 }
 
 static void try_to_send(void)
@@ -152,6 +161,8 @@ static void take_step(char *step)
         move_parcel(number << 10);
     } else if (strcmp(name, "lane") == 0) {
         run.lane = pp_lane(run.port, (int)number);
+    } else if (strcmp(name, "links") == 0) {
+        await_links(number);
     } else if (strcmp(name, "pause") == 0) {
         check(pp_flush(run.port));
         puts("paused");

@@ -9,14 +9,14 @@ class Fallback(RailsTest):
         self.a, self.b = self.add_hosts(1)
 
     def test_the_job_gets_one_warning_with_the_reason(self):
-        outcome = self.move([self.a, self.a, self.b, self.b], "show=provider", provider="auto")
-        self.assertEqual(outcome.shown[0]["provider"], "tcp")
+        outcome = self.move([self.a, self.a, self.b, self.b], "show=provider:0", provider="auto")
+        self.assertEqual(outcome.shown[-1]["provider:0"], "tcp")
         self.assertRegex(outcome.errors, r"\A.*falling back to tcp.* no (usable )?RDMA device.*\n\Z")
 
     def test_whoever_asked_for_tcp_gets_none(self):
         for settings in {"provider": "auto", "disable_verbs": "on"}, {"provider": "verbs,tcp"}:
-            outcome = self.move([self.a, self.b], "show=provider", **settings)
-            self.assertEqual((outcome.shown[0]["provider"], outcome.errors), ("tcp", ""))
+            outcome = self.move([self.a, self.b], "show=provider:0", **settings)
+            self.assertEqual((outcome.shown[-1]["provider:0"], outcome.errors), ("tcp", ""))
 
     def test_a_job_on_one_host_needs_no_fallback_and_no_libfabric(self):
         ranks = self.launch([self.a] * 2, "pause", provider="auto", tcp_fallback="off")

@@ -27,7 +27,7 @@ class FourRails(RailsTest):
         small = self.move(self.hosts, "parcel=1", "parcel=600", "show=links", tcp_streams=3)
         # A search that is slow to be answered may be won by another pair, as the first comes up.
         self.assertLessEqual(max(small.counts("links")), 2)
-        large = self.move(self.hosts, LARGE, "show=links", tcp_streams=3)
+        large = self.move(self.hosts, LARGE, "links=12", "show=links", tcp_streams=3)
         self.assertEqual(large.counts("links"), [12, 12])
 
     def test_max_nics_per_buffer(self):
@@ -62,14 +62,13 @@ class OneRail(RailsTest):
                 (MIB, {"max_chunk_size": "64K"}, 16, 1),
                 (8 * MIB, {"tcp_streams": 4}, 4, 4),
                 (8 * MIB, {"each": [{"tcp_streams": 4}, {}]}, 4, 4),
-                (8 * MIB, {"tcp_streams": 4, "min_stripe_size": "4M"}, 2, None),
+                (8 * MIB, {"tcp_streams": 4, "min_stripe_size": "4M"}, 2, 4),
                 (1000, {"tcp_streams": 4}, 1, 1)):
             with self.subTest(size=size, **settings):
-                outcome = self.move(hosts, f"parcel={size}", "show=stripes", "show=links",
-                                    **settings)
+                outcome = self.move(hosts, f"parcel={size}", f"links={links}", "show=stripes",
+                                    "show=links", **settings)
                 self.assertEqual(outcome.counts("stripes"), [0, stripes])
-                if links:
-                    self.assertEqual(outcome.counts("links"), [links] * 2)
+                self.assertEqual(outcome.counts("links"), [links] * 2)
 
     def test_each_stream_is_a_socket_that_carries_its_share(self):
         hosts = self.add_hosts(1)

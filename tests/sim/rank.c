@@ -46,7 +46,7 @@ static uint64_t wakes_at(void *context)
     return time;
 }
 
-static void sleep_on(const struct ppi_berth *berths, int count, uint64_t deadline)
+static void sleep_on(struct ppi_berth *berths, int count, uint64_t deadline)
 {
     world_wait(wakes_at, &(struct sleeper){berths, count, deadline});
     for (int i = 0; i < count; i++)
