@@ -162,7 +162,8 @@ static pp_status fail_unreached(const struct exchange *exchange)
 {
     const struct ppi_settings *settings = &exchange->job->settings;
     struct excuse mine = {.unreached = exchange->unreached};
-    strcpy(mine.providers, ppi_provider_list_text(&settings->providers).text);
+    snprintf(mine.providers, sizeof mine.providers, "%s",
+             ppi_provider_list_text(&settings->providers).text);
     if (ppi_affinity_kind(settings->peer_affinity) != PPI_PAIR_ANY)
         snprintf(mine.lack, sizeof mine.lack, ", peer_affinity=%.100s", settings->peer_affinity);
     for (int provider = 0; provider < PPI_PROVIDER_COUNT && !*mine.lack; provider++)

@@ -8,11 +8,8 @@
 
 static pp_status (*const openers[PPI_PROVIDER_COUNT])(const struct ppi_rail_config *,
                                                       struct ppi_rail **) = {
-    [PPI_SELF] = ppi_self_open,
-    [PPI_SHM] = ppi_shm_open,
-    [PPI_OFI] = ppi_rdm_open,
-    [PPI_VERBS] = ppi_verbs_open,
-    [PPI_TCP] = ppi_tcp_open,
+    [PPI_SELF] = ppi_self_open,   [PPI_SHM] = ppi_shm_open, [PPI_OFI] = ppi_rdm_open,
+    [PPI_VERBS] = ppi_verbs_open, [PPI_TCP] = ppi_tcp_open,
 };
 
 struct opening {

@@ -88,10 +88,12 @@ static bool find_way(const pp_port *lane, const struct ppi_directory *directory,
     *way = (struct way){directory, .matches = {{.links = 1}}, .count = directory->rail_count};
     if (directory->nic_room > 0)
         pair_up(lane->job, rank, way);
-    if (way->count == 0)
-        return false;
-    const struct ppi_rail *rail = rail_of(lane, way, 0);
-    return rail->ops->reaches(rail, rank, address_of(lane, way, rank, 0));
+    for (int pair = 0; pair < way->count; pair++) {
+        const struct ppi_rail *rail = rail_of(lane, way, pair);
+        if (rail->ops->reaches(rail, rank, address_of(lane, way, rank, pair)))
+            return true;
+    }
+    return false;
 }
 
 static bool find_best_way(const pp_port *lane, int rank, struct way *way)

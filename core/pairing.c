@@ -166,7 +166,7 @@ static uint64_t place_in_line(const struct ppi_nic *const *nics, int count, uint
 {
     uint64_t uses = 0, group_uses = 0, names_before = 0;
     for (int i = 0; i < count; i++) {
-        bool is_chosen = chosen >> i & 1;
+        bool is_chosen = nics[i] && chosen >> i & 1;
         uses += is_chosen && nics[i] == nic;
         group_uses += is_chosen && nics[i]->group == nic->group;
         names_before += nics[i] && strverscmp(nics[i]->name, nic->name) < 0;

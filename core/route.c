@@ -29,6 +29,7 @@ static void adopt_link(struct ppi_route *route, struct ppi_link *link,
     route->is_callers = is_callers;
     route->is_search = hello->is_search;
     pp_port *lane = route->peer->lane;
+    route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
     lane->changes_due = true;
     route->rail->was_silent = false;
     ppi_rails_add(lane->linked, route->rail);
@@ -109,6 +110,7 @@ static void note_failure(struct ppi_route *route, enum ppi_change_kind kind)
         route->first_tried = PPI_NEVER;
         return;
     }
+    route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
     route->retry_at = ppi_now(lane) + (FIRST_RETRY << ppi_min(route->failures++, MOST_DOUBLINGS));
 }
 
@@ -118,7 +120,6 @@ void ppi_route_connect(struct ppi_route *route, bool is_search)
     const pp_port *lane = peer->lane;
     if (route->link || ppi_now(lane) < route->retry_at)
         return;
-    route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
     uint32_t odd = lane->job->rank < peer->rank;
     const struct ppi_hello hello = {
         .source = (uint32_t)lane->job->rank,

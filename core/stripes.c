@@ -44,6 +44,9 @@ static void connect_if_due(struct ppi_route *route, uint64_t now)
     ppi_save_error(&sentence);
     ppi_route_connect(route, false);
     ppi_restore_error(&sentence);
+    /* A transfer that counted on it must choose again. */
+    if (!route->link)
+        ppi_peer_attend(route->peer);
 }
 
 /* Keeps the buffer on the pairs that it began with, while any of them is of use. */

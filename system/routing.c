@@ -47,7 +47,9 @@ static unsigned interface_in(const struct message *answer, size_t size)
 unsigned ppi_interface_towards(struct ppi_ip destination, const struct ppi_ip *source)
 {
     struct message message = {
-        .header = {offsetof(struct message, attributes), RTM_GETROUTE, NLM_F_REQUEST},
+        .header = {.nlmsg_len = offsetof(struct message, attributes),
+                   .nlmsg_type = RTM_GETROUTE,
+                   .nlmsg_flags = NLM_F_REQUEST},
         .route.rtm_family = ppi_ip_is_v4(destination) ? AF_INET : AF_INET6,
     };
     message.route.rtm_dst_len = add_address(&message, RTA_DST, destination);

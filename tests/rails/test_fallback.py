@@ -11,7 +11,8 @@ class Fallback(RailsTest):
     def test_the_job_gets_one_warning_with_the_reason(self):
         outcome = self.move([self.a, self.a, self.b, self.b], "show=provider:0", provider="auto")
         self.assertEqual(outcome.shown[-1]["provider:0"], "tcp")
-        self.assertRegex(outcome.errors, r"\A.*falling back to tcp.* no (usable )?RDMA device.*\n\Z")
+        self.assertRegex(outcome.errors,
+                         r"\A.*falling back to tcp.* no (usable )?RDMA device.*\n\Z")
 
     def test_whoever_asked_for_tcp_gets_none(self):
         for settings in {"provider": "auto", "disable_verbs": "on"}, {"provider": "verbs,tcp"}:

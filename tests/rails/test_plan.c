@@ -104,7 +104,8 @@ static double move(struct wires *wires, uint64_t size)
             left -= stripe;
             continue;
         }
-        assert_true(flying > 0);
+        if (flying == 0)
+            return 0; /* It is stuck. */
         struct flight *first = flights;
         for (struct flight *other = flights; other < flights + flying; other++)
             first = other->ends_at < first->ends_at ? other : first;

@@ -183,6 +183,53 @@ TIMELINE(a_rank_that_computes_for_long_and_then_connects_too_is_not_lost)
     }
 }
 
+static void move_large(void)
+{
+    const int dones = job.dones;
+    post_large();
+    run_until(job.dones > dones);
+}
+
+TIMELINE(a_rail_gets_a_link_only_for_bulk_data_and_is_seldom_polled_once_that_is_over)
+{
+    struct ppi_rail *const *rails = job.ports[0]->rails;
+    world_check(rank_counter(job.ports[0], "links") == 1 && rails[1]->empty_polls == 0);
+    move_large();
+    world_check(rank_counter(job.ports[0], "rma_bytes:sim1") > 0);
+    settle();
+    rails[0]->empty_polls = rails[1]->empty_polls = 0;
+    for (int i = 0; i < 50000; i++)
+        pp_progress(job.ports[0]);
+    world_check(rails[1]->empty_polls > 0 && rails[1]->empty_polls < rails[0]->empty_polls / 6);
+}
+
+TIMELINE(a_rail_that_was_cut_is_used_again)
+{
+    move_large();
+    network_cut_rail(&job.network, 0, 0, 1);
+    settle();
+    const uint64_t before = rank_counter(job.ports[0], "rma_bytes:sim1");
+    move_large();
+    move_large();
+    world_check(rank_counter(job.ports[0], "rma_bytes:sim1") > before);
+    world_check(rank_counter(job.ports[0], "failovers") == 0);
+}
+
+TIMELINE(a_search_passes_a_dead_rail_by_and_makes_one_link)
+{
+    job.network.islands = 1U << 0;
+    pp_port *lanes[] = {pp_lane(job.ports[0], 1), pp_lane(job.ports[1], 1)};
+    const uint64_t start = world_now();
+    world_ok(pp_post(lanes[0], 1, job.action, NULL, 0, NULL, 0, (pp_done){0}));
+    for (int steps = 0; job.handled == 0; steps++) {
+        pp_progress(lanes[steps % 2]);
+        world_spend(10 * PPI_MICROSECOND);
+        world_check(world_now() - start < 50 * PPI_MILLISECOND);
+    }
+    world_check(rank_counter(job.ports[0], "links") == 2);
+    world_check(lanes[0]->proven_rail == lanes[0]->rails[1]);
+}
+
 struct bad_frame {
     enum ppi_frame_kind kind;
     size_t size;
@@ -253,6 +300,10 @@ int main(void)
         cmocka_unit_test(a_rendezvous_that_is_cut_halfway_moves_only_the_rest_again),
         cmocka_unit_test(a_post_to_a_rank_that_ends_is_done_once_with_an_error),
         cmocka_unit_test(a_rank_that_computes_for_long_and_then_connects_too_is_not_lost),
+        cmocka_unit_test(
+            a_rail_gets_a_link_only_for_bulk_data_and_is_seldom_polled_once_that_is_over),
+        cmocka_unit_test(a_rail_that_was_cut_is_used_again),
+        cmocka_unit_test(a_search_passes_a_dead_rail_by_and_makes_one_link),
         cmocka_unit_test(a_malformed_frame_reaches_no_handler_and_ends_the_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

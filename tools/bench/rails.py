@@ -21,8 +21,9 @@ UCX = 'UCX'
 MIB = 1 << 20
 # In Mbit/s. Two cores fill four of the fast ones with room to spare.
 SPEEDS = {'eth0': 1000, 'eth1': 1000, 'eth2': 1000, 'eth3': 1000, 'eth4': 250}
-ONE, TWO, FOUR = ('eth0',), ('eth0', 'eth1'), ('eth0', 'eth1', 'eth2', 'eth3')
-SLOW, UNEQUAL = ('eth4',), ('eth0', 'eth4')
+Devices = tuple[str, ...]
+ONE, TWO, FOUR, SLOW, UNEQUAL = (tuple(names.split()) for names in (
+    'eth0', 'eth0 eth1', 'eth0 eth1 eth2 eth3', 'eth4', 'eth0 eth4'))
 STREAM_SIZES = [MIB, 16 * MIB]
 STREAM_SECONDS = 1
 ROUND_TRIPS = 10_000
@@ -33,7 +34,6 @@ LIST_IN_ONE_ORDER = """set -e
 mount -t tmpfs tmpfs /sys/class/net
 ln -s /sys/devices/virtual/net/* /sys/class/net
 """
-Devices = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Work:
 
 
 class Bench:
-    """Two hosts, joined by a network for each of SPEEDS. Each runs its rank on a core of its own."""
+    """Two hosts, joined by a network for each of SPEEDS. Each rank has a core of its own."""
 
     def __init__(self, lab: Lab, build: Path) -> None:
         self.build = build
@@ -126,7 +126,8 @@ def measure(bench: Bench, runs: int) -> str:
                 ('4 of 1 Gbit/s, to one', FOUR, [ONE], 3.6),
                 ('1 Gbit/s and 250 Mbit/s, to their sum', UNEQUAL, [ONE, SLOW], 0.9)):
             rates = {name: run(stream(size, devices)) for name, run in contenders.items()}
-            ratios = {name: rates[name] / sum(alone[name, base] for base in bases) for name in rates}
+            ratios = {name: rates[name] / sum(alone[name, base] for base in bases)
+                      for name in rates}
             lines.append([f'{size // MIB} MiB stream', label,
                           *cells(rates[OURS], ratios[OURS], 'Mbit/s'),
                           verdict(f'≥ {target}', ratios[OURS] >= target),
