@@ -24,6 +24,12 @@ add_rails_test(networks)
 add_rails_test(striping LABELS release-only)
 add_rails_test(fallback LABELS release-only)
 
+# Every kind of operation over several links, with resets.
+add_test(NAME rails.streams COMMAND conformance tcp mixed)
+set_tests_properties(rails.streams PROPERTIES
+    ENVIRONMENT "PP_TCP_STREAMS=3;PP_MIN_STRIPE_SIZE=32K"
+    TIMEOUT 600)
+
 foreach(topic striping fallback)
     add_guest_test(rails.${topic}
         COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_verbs.sh ${PROJECT_BINARY_DIR} ${topic})

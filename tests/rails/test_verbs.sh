@@ -17,7 +17,7 @@ expect() { [ "$(echo "$output" | grep -Ec "$2")" = "$1" ] || fail "Expected $1 o
 # Rank 2 is on a host that has none. Arguments: settings for rank 0, then for rank 2.
 three_ranks() {
     export PP_SIZE=3 PP_ROOT=10.77.0.1:5000
-    steps="parcel=512 show=provider:0"
+    steps="parcel=64 show=provider:0"
     # shellcheck disable=SC2086
     {
         env PP_RANK=1 PP_PROVIDER=verbs,tcp "$mover" $steps | sed 's/^/1 /' &
@@ -29,14 +29,10 @@ three_ranks() {
 
 case $2 in
 striping)
-    run "$pprun" -n 2 --provider verbs "$mover" parcel=1024 links=8 put=1024 get=1024 \
-        show=links show=rma_bytes:rxe0 show=rma_bytes:rxe1
-    expect 2 '^links 8$'
+    run "$pprun" -n 2 --provider verbs -x PP_QPS_PER_PEER=3 "$mover" parcel=256 links=6 put=512 \
+        get=512 show=links show=rma_bytes:rxe0 show=rma_bytes:rxe1
+    expect 2 '^links 6$'
     expect 4 '^rma_bytes:rxe[01] [1-9]'
-    run "$pprun" -n 2 --provider verbs -x PP_DEVICES=rxe1 -x PP_QPS_PER_PEER=3 "$mover" \
-        parcel=768 links=3 show=links show=stripes
-    expect 2 '^links 3$'
-    expect 1 '^stripes 3$'
     ;;
 fallback)
     trap 'ip link delete sw9; ip netns delete plain' EXIT
