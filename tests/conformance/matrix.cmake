@@ -33,12 +33,13 @@ foreach(provider self shm tcp)
     add_conformance(${provider} ${provider} TOPICS ${all_topics})
 endforeach()
 # Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
-set(all_but_huge ${all_topics})
-list(REMOVE_ITEM all_but_huge huge)
-add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${all_but_huge}
+# Nor do the topics on threads depend on how large parcels move.
+set(most_topics ${all_topics})
+list(REMOVE_ITEM most_topics event_loop huge progress_threads threads)
+add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${most_topics}
                 SOAK_TOPICS ${all_topics})
 
-# The event loop's full million rounds take up to a minute on each provider.
+# The event loop's full million rounds take about a minute of processor time on each provider.
 if(NOT PARCELPORT_SANITIZE)
     foreach(provider self shm tcp)
         set(name conformance.${provider}.event_loop_million)
