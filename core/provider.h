@@ -170,7 +170,6 @@ struct ppi_rail {
      * in order, and can be closed alone. Elsewhere it is 0, and every write has a tag of 32 bits.
      */
     unsigned tag_bits;
-    bool lacks_safe_reads; /* Closing a link during `read_exposed` would do harm. */
     size_t inject_size;
     const struct ppi_neighbourly_ops *neighbourly; /* Or NULL. */
 

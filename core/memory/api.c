@@ -51,8 +51,7 @@ static bool needs_attachment(const struct ppi_peer *peer, const struct ppi_remot
 {
     const struct ppi_rail *rail = peer->routes[0].rail;
     bool is_large = intent->size > PPI_MAX_REQUESTED;
-    if (peer->rank == peer->lane->job->rank || remote->size == 0 ||
-        (intent->verb == PPI_GET && rail->lacks_safe_reads))
+    if (peer->rank == peer->lane->job->rank || remote->size == 0)
         return false;
     if (!rail->neighbourly)
         return rail->tag_bits > 0 && (is_large || ppi_signal_fits(rail, intent));

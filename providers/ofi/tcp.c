@@ -137,9 +137,6 @@ static pp_status choose_provider(struct ppi_tcp_rail *rail)
                         "libfabric offers no tcp provider; it must be 1.17 or "
                         "later, and FI_PROVIDER, if it is set, must allow `net` or `tcp`");
     rail->is_net = strcmp(domain->info->fabric_attr->prov_name, "net") == 0;
-    /* libfabric 1.17, whose providers have version 117, frees a read twice if its endpoint is
-     * closed while the bytes are coming. */
-    rail->ofi.rail.lacks_safe_reads = FI_MAJOR(domain->info->fabric_attr->prov_version) < 118;
     rail->ofi.rail.inject_size = domain->info->tx_attr->inject_size;
     rail->ofi.rail.tag_bits = 8 * (unsigned)ppi_min(domain->info->domain_attr->cq_data_size, 8);
     return PP_OK;
