@@ -38,6 +38,20 @@ class Networks(RailsTest):
         both = self.shape(a, "eth0", "eth1")
         self.assertEqual(self.move([a, b], LARGE).busy(), both)
 
+    def test_hosts_whose_only_addresses_are_on_lo(self):
+        hosts = [self.lab.add_host(f"node{n}") for n in (1, 2)]
+        for n, host in enumerate(hosts, 1):
+            host.add_interface("eth0")
+            host.ip(f"address add 10.9.0.{n}/32 dev lo", f"route add 10.9.0.{3 - n} dev eth0")
+            host.addresses.append(f"10.9.0.{n}")
+        self.assertEqual(self.move(hosts, f"parcel={MIB}").busy(), {"eth0"})
+
+    def test_a_host_with_both_families_reaches_one_with_ipv6_alone(self):
+        a = self.lab.add_host("node1", "fd00::1/64", "10.1.0.1/24")
+        b = self.lab.add_host("node2", "fd00::2/64")
+        outcome = self.move([a, a, b], f"parcel={MIB}", root="[fd00::1]:5000")
+        self.assertEqual(outcome.busy(), {"eth0"})
+
     def test_pairs_that_lead_nowhere_are_left_out(self):
         hosts = a, b = self.add_hosts(4)
         self.shape(a, "eth1", "eth3")

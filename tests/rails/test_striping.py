@@ -33,8 +33,8 @@ class FourRails(RailsTest):
     def test_max_nics_per_buffer(self):
         for affinity, expected in (("match_name", {"eth0", "eth1"}),
                                    ("groups:eth0,eth1|eth2,eth3", {"eth0", "eth2"})):
-            outcome = self.move(self.hosts, f"parcel={4 * MIB}", peer_affinity=affinity,
-                                max_nics_per_buffer=2)
+            outcome = self.move(self.hosts, f"parcel={MIB}", "links=2", f"parcel={4 * MIB}",
+                                peer_affinity=affinity, max_nics_per_buffer=2)
             self.assertEqual(outcome.busy(), expected)
         # The sender's own limit holds, although the receiver cuts the stripes.
         one = {"each": [{"max_nics_per_buffer": 1}, {}]}
