@@ -3,9 +3,16 @@
 
 #include <string.h>
 
-static bool is_loopback(const struct ppi_device *device)
+/* A routed host may keep its own address on lo, which is then all that is kept of that. */
+static bool reaches_other_hosts(struct ppi_device *device)
 {
-    return device->address_count > 0 && ppi_ip_is_loopback(device->addresses[0].ip);
+    size_t kept = 0;
+    for (size_t i = 0; i < device->address_count; i++)
+        if (!ppi_ip_is_loopback(device->addresses[i].ip))
+            device->addresses[kept++] = device->addresses[i];
+    if (kept > 0)
+        device->address_count = kept;
+    return kept == device->address_count;
 }
 
 /* The item that asks for it, or NULL. */
@@ -114,7 +121,7 @@ void ppi_screen_device(const struct ppi_wishes *wishes, struct ppi_device *devic
         ppi_leave_out(device, "`devices` has ^%s", excluder->text);
     } else if (!asker && !wishes->takes_all) {
         ppi_leave_out(device, "`devices` does not list it");
-    } else if (is_loopback(device) && !is_named) {
+    } else if (!reaches_other_hosts(device) && !is_named) {
         ppi_leave_out(device, "it reaches only this host");
     } else {
         if (!wishes->takes_all)
