@@ -17,7 +17,7 @@ struct ppi_span {
 struct ppi_pages {
     const struct ppi_pages_ops *ops;
     int fd;
-    uint64_t end; /* 0 while there is no file. */
+    uint64_t end;  /* 0 while there is no file. */
     int numa_node; /* For new pages, or -1. */
 };
 

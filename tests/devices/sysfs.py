@@ -80,9 +80,12 @@ class Sysfs:
         link(self._net(lower) / f"upper_{upper}", self._net(upper))
 
     def bond(self, name, *addresses, mode, members):
-        """`members` gives each one's state: active, backup or down."""
+        """`members` gives each one's state: active, backup or down. The lab may have made it."""
         speed = 100000 * list(members.values()).count("active")
-        folder = self.interface(name, *addresses, speed=speed)
+        if name not in self.host.bytes_sent():
+            folder = self.interface(name, *addresses, speed=speed)
+        else:
+            folder = self._add("net", name, None, speed=speed)
         write(folder / "bonding", mode=f"{mode} {MODES[mode]}", slaves=" ".join(members))
         for member, state in members.items():
             self._stack(name, member)

@@ -1,5 +1,7 @@
 """What the settings of striping do to the bytes on each interface, and to the counters."""
 
+from devices.sysfs import Sysfs
+
 from .support import MIB, RailsTest
 
 ALL = {"eth0", "eth1", "eth2", "eth3"}
@@ -114,3 +116,15 @@ class Affinity(RailsTest):
                                 ("groups:left,same|same", "names same twice"),
                                 ("groups:left|absent", "no device of group 2")):
             self.assert_fail(self.launch(self.hosts[:1], peer_affinity=value), sentence)
+
+
+class Bond(RailsTest):
+    def test_a_bond_at_either_end_gets_a_link_for_each_port_that_it_spreads_over(self):
+        hosts = self.add_hosts(1)
+        sysfs = Sysfs(hosts[1])
+        members = {"m0": "active", "m1": "active", "m2": "active", "m3": "backup"}
+        for name in members:
+            sysfs.interface(name)
+        sysfs.bond("eth0", mode="802.3ad", members=members)
+        outcome = self.move(hosts, LARGE, "links=3", "show=links")
+        self.assertEqual(outcome.counts("links"), [3, 3])
