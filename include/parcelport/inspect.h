@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-/* What carries parcels to that rank: "self", "shm" or "tcp". Later providers bring other names.
+/* What carries parcels to that rank: "self", "shm", "tcp", "verbs" or "ofi:NAME".
  * NULL before pp_start, and for a rank outside the job. */
 PP_API const char *pp_provider_name(const pp_port *port, int rank);
 

@@ -89,7 +89,7 @@ TEST(running_rank_that_the_fabric_does_not_reach_is_lost, .ranks = 4,
     _exit(0);
 }
 
-TEST(failed_writes_are_repeated_and_other_links_lose_nothing, .ranks = 3)
+TEST(failed_writes_are_repeated_and_other_links_lose_nothing, .ranks = 6)
 {
     start_linked();
     faults()->writes_to_fail = rank == 0 ? 3 : 0;

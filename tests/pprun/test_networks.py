@@ -71,6 +71,20 @@ class NetworkTest(LabTest):
         self.hosts[1].set_etc_hosts("127.0.0.1 localhost\n127.0.1.1 b\n")
         self.assert_ranks_meet()
 
+    def test_a_libfabric_provider_obeys_devices_and_port_range(self):
+        self.make_hosts(("eth0", "10.9.0.{}/24", None), ("eth1", "10.1.0.{}/24", "lan"))
+        for host in self.hosts:
+            host.nft(FIREWALL)
+        output = self.output("--provider", "shm,ofi:tcp;ofi_rxm", MEET,
+                             env={"PP_PORT_RANGE": "50000-50019", "PP_DEVICES": "eth1"})
+        self.assertEqual(lines(output.replace(b"ofi:tcp;ofi_rxm", b"rxm")),
+                         ["0 self shm rxm rxm", "1 shm self rxm rxm",
+                          "2 rxm rxm self shm", "3 rxm rxm shm self"])
+
+    def test_libfabrics_shm_joins_no_two_hosts(self):
+        self.make_hosts(("eth0", "10.1.0.{}/24", "lan"))
+        self.assertIn("no provider joins", self.error("--provider", "ofi:shm", MEET, status=1))
+
     def test_ipv6_only(self):
         self.make_hosts(("eth0", "fd00::{}/64", "lan"))
         self.assert_ranks_meet()

@@ -35,9 +35,10 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
         result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
     if (result == 0)
         result = fi_enable(endpoint);
-    memset(rail->card.name, 0, sizeof rail->card.name);
+    memset(rail->badge.name, 0, sizeof rail->badge.name);
     if (result == 0)
-        result = fi_getname(&endpoint->fid, rail->card.name, &(size_t){sizeof rail->card.name - 1});
+        result =
+            fi_getname(&endpoint->fid, rail->badge.name, &(size_t){sizeof rail->badge.name - 1});
     if (result == 0)
         rail->domain.endpoint = endpoint;
     else
@@ -107,7 +108,7 @@ pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail)
         return status;
     }
     rail->openings++;
-    rail->card.needs_ringing = rail->wait_fd < 0;
+    rail->badge.needs_ringing = rail->wait_fd < 0;
     return PP_OK;
 }
 

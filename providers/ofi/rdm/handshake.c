@@ -1,4 +1,4 @@
-/* Makes a link: the ends exchange cards on a side socket, and then a first message on the fabric.
+/* Makes a link: the ends exchange badges on a side socket, and then a first message on the fabric.
  *
  * A caller dials all of the peer's likely addresses at once, with one hello. The peer accepts the
  * first to arrive and turns the others down, so a dead address delays nothing. */
@@ -15,22 +15,22 @@ static struct ppi_rdm_rail *rail_of(const struct ppi_rdm_link *link)
 }
 
 /* A new socket has room for it. Returns 0 or an errno. */
-static int send_card(const struct ppi_rdm_side *side)
+static int send_badge(const struct ppi_rdm_side *side)
 {
     const struct ppi_rdm_link *link = side->link;
-    struct ppi_rdm_card card = rail_of(link)->card;
-    card.request.hello = link->hello;
+    struct ppi_rdm_badge badge = rail_of(link)->badge;
+    badge.request.hello = link->hello;
     if (!ppi_proof_make(&rail_of(link)->token, &link->hello,
-                        link->is_caller ? PPI_CALLER : PPI_ANSWERER, &card.request.proof))
+                        link->is_caller ? PPI_CALLER : PPI_ANSWERER, &badge.request.proof))
         return ENOMEM;
-    ssize_t size = send(side->fd, &card, sizeof card, MSG_NOSIGNAL);
-    return size == sizeof card ? 0 : size < 0 ? errno : ENOBUFS;
+    ssize_t size = send(side->fd, &badge, sizeof badge, MSG_NOSIGNAL);
+    return size == sizeof badge ? 0 : size < 0 ? errno : ENOBUFS;
 }
 
 void ppi_rdm_refuse(struct ppi_rdm_side *side, enum ppi_rdm_verdict verdict)
 {
-    const struct ppi_rdm_card card = {.verdict = verdict};
-    send(side->fd, &card, sizeof card, MSG_NOSIGNAL);
+    const struct ppi_rdm_badge badge = {.verdict = verdict};
+    send(side->fd, &badge, sizeof badge, MSG_NOSIGNAL);
 }
 
 /* Nothing is ever taken out of the address vector: that cancels nothing, and some providers go on
@@ -39,12 +39,12 @@ static void begin_greeting(struct ppi_rdm_link *link)
 {
     struct ppi_rdm_rail *rail = rail_of(link);
     struct ppi_rdm_contact *contact = ppi_rdm_contact_of(link);
-    struct ppi_rdm_card *card = &link->side->input.card;
-    card->name[sizeof card->name - 1] = '\0';
+    struct ppi_rdm_badge *badge = &link->side->input.badge;
+    badge->name[sizeof badge->name - 1] = '\0';
     if (contact->opening != rail->openings ||
-        memcmp(contact->name, card->name, sizeof card->name) != 0) {
+        memcmp(contact->name, badge->name, sizeof badge->name) != 0) {
         contact->opening = 0;
-        int result = fi_av_insert(rail->addresses, card->name, 1, &contact->address, 0, NULL);
+        int result = fi_av_insert(rail->addresses, badge->name, 1, &contact->address, 0, NULL);
         if (result != 1) {
             ppi_ofi_check(&rail->domain, result < 0 ? result : FI_EADDRNOTAVAIL,
                           "take its address");
@@ -52,10 +52,10 @@ static void begin_greeting(struct ppi_rdm_link *link)
             return;
         }
         contact->opening = rail->openings;
-        memcpy(contact->name, card->name, sizeof card->name);
+        memcpy(contact->name, badge->name, sizeof badge->name);
     }
     link->peer = contact->address;
-    link->needs_ringing = card->needs_ringing;
+    link->needs_ringing = badge->needs_ringing;
     link->state = PPI_RDM_GREETING;
     ppi_rdm_enlist(&rail->watched, &link->watched_node);
     /* The caller goes first, as a provider may make a connection of its own for it. */
@@ -132,9 +132,9 @@ bool ppi_rdm_host_has_answered(const struct ppi_link *link)
 void ppi_rdm_take_dialed(struct ppi_rdm_side *side)
 {
     struct ppi_rdm_rail *rail = rail_of(side->link);
-    side->state = PPI_RDM_AWAITING_CARD;
+    side->state = PPI_RDM_AWAITING_BADGE;
     /* If the connect failed, sending tells why. */
-    int error = send_card(side);
+    int error = send_badge(side);
     if (error == 0 && !ppi_rdm_watch(rail, EPOLL_CTL_MOD, side->fd, EPOLLIN, side))
         error = errno;
     if (error != 0)
@@ -144,14 +144,14 @@ void ppi_rdm_take_dialed(struct ppi_rdm_side *side)
 static void take_answer(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
 {
     struct ppi_rdm_link *link = side->link;
-    const struct ppi_rdm_card *card = &side->input.card;
-    if (card->verdict == PPI_RDM_NO_FILES) {
+    const struct ppi_rdm_badge *badge = &side->input.badge;
+    if (badge->verdict == PPI_RDM_NO_FILES) {
         ppi_set_error(PPI_PEER_HAS_NO_FILES);
         ppi_rdm_end(link, PPI_LINK_GONE);
-    } else if (card->verdict == PPI_RDM_NOT_NOW) {
+    } else if (badge->verdict == PPI_RDM_NOT_NOW) {
         link->was_declined = true;
         ppi_rdm_take_hang_up(rail, side, EAGAIN);
-    } else if (!ppi_proof_holds(&rail->token, &link->hello, PPI_ANSWERER, &card->request.proof)) {
+    } else if (!ppi_proof_holds(&rail->token, &link->hello, PPI_ANSWERER, &badge->request.proof)) {
         ppi_rdm_take_hang_up(rail, side, ECONNREFUSED);
     } else {
         PPI_EACH (struct ppi_rdm_side, other, &link->sides)
@@ -177,7 +177,7 @@ static enum ppi_rdm_verdict judge(struct ppi_rdm_rail *rail, const struct ppi_re
 
 static void take_request(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
 {
-    const struct ppi_request *request = &side->input.card.request;
+    const struct ppi_request *request = &side->input.badge.request;
     enum ppi_rdm_verdict verdict = judge(rail, request);
     struct ppi_rdm_link *link =
         verdict == PPI_RDM_WELCOME ? ppi_rdm_link_new(rail, &request->hello, false) : NULL;
@@ -202,14 +202,14 @@ void ppi_rdm_accept(struct ppi_link *accepted)
         return;
     }
     begin_greeting(link);
-    int error = link->side ? send_card(link->side) : 0;
+    int error = link->side ? send_badge(link->side) : 0;
     if (error != 0)
         ppi_rdm_take_hang_up(rail, link->side, error);
 }
 
 /* ---- Either ---- */
 
-void ppi_rdm_take_card(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
+void ppi_rdm_take_badge(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
 {
     if (side->link)
         take_answer(rail, side);

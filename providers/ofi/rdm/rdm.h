@@ -33,18 +33,18 @@ struct ppi_rdm_side {
     struct ppi_list node;
     struct ppi_rdm_link *link; /* NULL until a caller has proved itself. */
     int fd;
-    enum { PPI_RDM_DIALING, PPI_RDM_AWAITING_CARD, PPI_RDM_OPEN } state;
+    enum { PPI_RDM_DIALING, PPI_RDM_AWAITING_BADGE, PPI_RDM_OPEN } state;
     struct ppi_address_text address;
     size_t got;
     union {
-        struct ppi_rdm_card card;
+        struct ppi_rdm_badge badge;
         struct ppi_rdm_note notes[16];
     } input;
 };
 
 struct ppi_rdm_link {
     struct ppi_link link;
-    struct ppi_rdm_side *side; /* NULL until the cards are exchanged, and once it has closed. */
+    struct ppi_rdm_side *side; /* NULL until the badges are exchanged, and once it has closed. */
     fi_addr_t peer;
     uint64_t cookie;
     uint32_t sent, expected;
@@ -58,7 +58,7 @@ struct ppi_rdm_link {
     uint64_t last_post;
 
     enum {
-        PPI_RDM_CALLING,   /* No card has come. */
+        PPI_RDM_CALLING,   /* No badge has come. */
         PPI_RDM_REQUESTED, /* The core is to accept it. */
         PPI_RDM_GREETING,  /* The first messages are under way. */
         PPI_RDM_UP,
@@ -89,7 +89,7 @@ struct ppi_rdm_contact {
     struct ppi_rdm_link *links;
     uint64_t opening; /* Of the endpoint whose address vector has `name` as `address`. */
     fi_addr_t address;
-    char name[sizeof((struct ppi_rdm_card *)NULL)->name];
+    char name[sizeof((struct ppi_rdm_badge *)NULL)->name];
 };
 
 struct ppi_rdm_rail {
@@ -125,7 +125,7 @@ struct ppi_rdm_rail {
     struct fid_av *addresses;
     uint64_t openings;
     int numa_node;
-    struct ppi_rdm_card card;
+    struct ppi_rdm_badge badge;
 
     const struct ppi_settings *settings;
     struct ppi_token token;
@@ -198,7 +198,7 @@ void ppi_rdm_accept(struct ppi_link *accepted);
 void ppi_rdm_refuse(struct ppi_rdm_side *side, enum ppi_rdm_verdict verdict);
 /* Each of these may hang up. `error` is an errno. */
 void ppi_rdm_take_dialed(struct ppi_rdm_side *side);
-void ppi_rdm_take_card(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side);
+void ppi_rdm_take_badge(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side);
 void ppi_rdm_take_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side, int error);
 
 /* link.c. A cookie is 0 if libcrypto failed. */

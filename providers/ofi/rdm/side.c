@@ -97,7 +97,7 @@ static void read_notes(struct ppi_rdm_side *side)
 static void read_side(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
 {
     const bool is_open = side->state == PPI_RDM_OPEN;
-    const size_t room = is_open ? sizeof side->input.notes : sizeof side->input.card;
+    const size_t room = is_open ? sizeof side->input.notes : sizeof side->input.badge;
     ssize_t size = recv(side->fd, (char *)&side->input + side->got, room - side->got, 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
@@ -110,7 +110,7 @@ static void read_side(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
         read_notes(side);
     } else if (side->got == room) {
         side->got = 0;
-        ppi_rdm_take_card(rail, side);
+        ppi_rdm_take_badge(rail, side);
     }
 }
 
@@ -145,7 +145,7 @@ static bool answer_call(struct ppi_rdm_rail *rail)
     /* A rank of ours that is dropped here calls again. */
     if (rail->stranger_count++ == MOST_STRANGERS)
         ppi_rdm_hang_up(rail, ppi_list_first(&rail->strangers));
-    side->state = PPI_RDM_AWAITING_CARD;
+    side->state = PPI_RDM_AWAITING_BADGE;
     ppi_list_append(&rail->strangers, &side->node);
     read_side(rail, side);
     return true;

@@ -20,13 +20,13 @@ static_assert(offsetof(struct ppi_rdm_address, listener) == 88, "wire format");
 enum ppi_rdm_verdict { PPI_RDM_WELCOME, PPI_RDM_NOT_NOW, PPI_RDM_WRONG_PLACE, PPI_RDM_NO_FILES };
 
 /* The first thing on a side socket, from the caller and then from the answerer. */
-struct ppi_rdm_card {
+struct ppi_rdm_badge {
     struct ppi_request request;
     uint32_t verdict;
     uint32_t needs_ringing; /* A message does not wake this rank. */
     char name[128];         /* From fi_getname, and then at least one zero. */
 };
-static_assert(sizeof(struct ppi_rdm_card) == 168, "wire format");
+static_assert(sizeof(struct ppi_rdm_badge) == 168, "wire format");
 
 enum ppi_rdm_note_kind {
     PPI_RDM_RING, /* Wake up: a message is on its way. */
@@ -34,7 +34,7 @@ enum ppi_rdm_note_kind {
     PPI_RDM_ASK,  /* Some have not come. Send a probe, and mark again. */
 };
 
-/* All that follows the cards. */
+/* All that follows the badges. */
 struct ppi_rdm_note {
     uint32_t kind, sequence;
 };
