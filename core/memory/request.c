@@ -22,11 +22,12 @@ static bool send_range(struct ppi_peer *peer, const struct ppi_intent *intent,
                        struct ppi_range range, bool is_last, bool wants_answer)
 {
     const enum ppi_verb verb = intent->verb == PPI_PUT_SIGNAL && !is_last ? PPI_PUT : intent->verb;
+    const bool is_quiet = !wants_answer && range.start + range.size < intent->size;
     const struct ppi_request_front front = {
         .region = intent->region,
         .offset_and_verb = (intent->offset + range.start) << PPI_OFFSET_SHIFT | verb |
                            (ppi_is_atomic(verb) && intent->local ? PPI_FETCHES : 0U) |
-                           (wants_answer ? PPI_WANTS_ANSWER : 0U),
+                           (wants_answer ? PPI_WANTS_ANSWER : 0U) | (is_quiet ? PPI_IS_QUIET : 0U),
         .value = verb == PPI_GET ? range.size : intent->value,
     };
     const pp_chunk back = ppi_is_put(verb)  ? (pp_chunk){intent->local + range.start, range.size}

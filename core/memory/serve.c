@@ -33,7 +33,7 @@ static bool read_request(const pp_parcel *parcel, struct request *request)
     *request = (struct request){
         .front = front,
         .verb = front->offset_and_verb & PPI_VERB_MASK,
-        .flags = front->offset_and_verb & (PPI_FETCHES | PPI_WANTS_ANSWER),
+        .flags = front->offset_and_verb & (PPI_FETCHES | PPI_WANTS_ANSWER | PPI_IS_QUIET),
         .offset = front->offset_and_verb >> PPI_OFFSET_SHIFT,
         .size = parcel->size - sizeof *front,
     };
@@ -107,7 +107,7 @@ static PPI_OUT_OF_LINE void serve_any(pp_port *lane, const pp_parcel *parcel)
     pp_status status = ppi_view_get(lane, request.front->region, &view);
     if (PPI_LIKELY(status == PP_OK && is_allowed(view->region, &request)))
         carry_out(peer, view->region, &request);
-    else
+    else if (status == PP_ERR_MEMORY || !(request.flags & PPI_IS_QUIET))
         answer(peer, request.flags, status == PP_OK ? PP_ERR_ACCESS : status, NULL, 0);
 }
 

@@ -7,7 +7,13 @@
 /* The atomics are in the order of pp_atomic_op. */
 enum ppi_verb { PPI_ADD, PPI_SWAP, PPI_COMPARE_SWAP, PPI_PUT, PPI_PUT_SIGNAL, PPI_GET };
 
-enum { PPI_VERB_MASK = 7, PPI_FETCHES = 8, PPI_WANTS_ANSWER = 16, PPI_OFFSET_SHIFT = 5 };
+enum {
+    PPI_VERB_MASK = 7,
+    PPI_FETCHES = 8,
+    PPI_WANTS_ANSWER = 16,
+    PPI_IS_QUIET = 32, /* Refuse it in silence: the access's last request will be refused too. */
+    PPI_OFFSET_SHIFT = 6,
+};
 #define PPI_MAX_REGION (UINT64_MAX >> PPI_OFFSET_SHIFT)
 
 /* An access that the owner carries out: the body of a parcel to PPI_REQUEST. A put's bytes follow.

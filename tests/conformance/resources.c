@@ -55,6 +55,9 @@ TEST(flood_of_large_parcels_keeps_the_receiver_within_its_budget, .ranks = 16,
     const size_t before = peak_memory();
     for (int i = 0; rank > 0 && i < SCALED(6); i++)
         post_chunk(port, 0, 6 * MIB);
+    /* A sender that is still filling its parcels looks stopped, and others would pass the budget.
+     */
+    meet();
     ok(pp_quiesce(port));
     if (rank == 0) {
         assert_int_equal(traffic->handled, 15 * SCALED(6));
