@@ -43,8 +43,9 @@ static bool is_named(const struct fi_info *offer, const char *name)
 static size_t cost_of(const struct fi_info *offer, const struct ppi_devices *devices)
 {
     const union ppi_endpoint *source = ppi_rdm_source_ip(offer);
+    /* verbs offers each port by its GID too, which `devices` could not tell apart. */
     if (!source)
-        return 0;
+        return offer->addr_format == FI_SOCKADDR_IB ? UNUSABLE : 0;
     const struct ppi_ip ip = ppi_endpoint_ip(source);
     /* Both ends need the same family. */
     const size_t family_cost = ppi_ip_is_v4(ip) ? 0 : UNUSABLE / 2;
