@@ -100,8 +100,8 @@ static void try_shares_up_to(size_t largest)
 {
     static const size_t shares[] = {0,       1,           13,    FRAME_BODY - 24, FRAME_BODY,
                                     8 * KIB, 8 * KIB + 1, 70001, 400 * KIB + 3,   1700 * KIB + 1};
-    if (is_small)
-        largest = 256 * KIB / (size_t)(ranks * ranks) + 9 * KIB;
+    if (is_scaled)
+        largest = (is_small ? 256 * KIB : 4 * MIB) / (size_t)(ranks * ranks) + 9 * KIB;
     start();
     for (unsigned i = 0; i < COUNT_OF(shares) && shares[i] <= largest; i++) {
         if (random_below(8) == 0)
@@ -178,7 +178,7 @@ TEST(roots_data_may_be_read_only, .ranks = UP_TO(3))
 TEST(collectives_mix_with_parcels_and_leave_nothing_behind, .ranks = 4)
 {
     start();
-    for (int round = 0; round < 3; round++) {
+    for (int round = 0; round < SCALED(3); round++) {
         for (int i = 0; i < 10; i++)
             send_random(port, (int)random_below((size_t)ranks));
         broadcast(round, 1200 * KIB);

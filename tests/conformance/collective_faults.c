@@ -130,7 +130,7 @@ static void disagree(void)
         {{ALLREDUCE, 8, .op = PP_MIN}, {ALLREDUCE, 8, .op = PP_MAX}, "PP_INT64 and PP_MAX"},
     };
     start();
-    for (int odd_rank = 0; odd_rank < ranks; odd_rank++)
+    for (int odd_rank = 0; odd_rank < ranks; odd_rank += is_scaled ? 3 : 1)
         for (size_t i = 0; i < COUNT_OF(cases); i++) {
             const bool is_same_kind = cases[i].usual.kind == cases[i].odd.kind;
             fails(is_same_kind ? PP_ERR_ARGUMENT : PP_ERR_STATE, cases[i].words,
@@ -201,7 +201,7 @@ TEST(receiver_that_leaves_has_told_the_sender_even_on_a_full_link, .ranks = 2,
     pump = action_named("pump", send_ballast);
     ballast = action_named("ballast", take_ballast);
     start_linked();
-    for (int round = 0; round < 5; round++) {
+    for (int round = 0; round < SCALED(5); round++) {
         pumps_left = 100;
         if (rank == 1)
             ok(pp_send(port, rank, pump, NULL, 0));
