@@ -117,34 +117,40 @@ static bool is_finished(const struct ppi_pipeline *pipeline)
 }
 
 /* A neighbour that ends after it has done its part is no failure. */
-static const struct ppi_peer *missed_neighbour(const struct ppi_pipeline *pipeline)
+static bool misses_left(const struct ppi_pipeline *pipeline)
 {
-    if (pipeline->received < pipeline->plan.to_receive && ppi_mail_is_gone(pipeline->left))
-        return pipeline->left;
-    const bool has_more = pipeline->sent < pipeline->plan.to_send ||
-                          ppi_is_before(pipeline->right->outbox.spent, pipeline->last_cost);
-    return has_more && ppi_mail_is_gone(pipeline->right) ? pipeline->right : NULL;
+    return pipeline->received < pipeline->plan.to_receive && ppi_mail_is_gone(pipeline->left);
+}
+
+static bool misses_right(const struct ppi_pipeline *pipeline)
+{
+    return ppi_mail_is_gone(pipeline->right) &&
+           (pipeline->sent < pipeline->plan.to_send ||
+            ppi_is_before(pipeline->right->outbox.spent, pipeline->last_cost));
 }
 
 static bool has_news(void *context)
 {
     const struct ppi_pipeline *pipeline = context;
-    return may_send(pipeline) || is_finished(pipeline) || missed_neighbour(pipeline) ||
-           ppi_mail_is_off(pipeline->mailing);
+    return may_send(pipeline) || is_finished(pipeline) || misses_left(pipeline) ||
+           misses_right(pipeline) || ppi_mail_is_off(pipeline->mailing);
 }
 
 pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline)
 {
     pipeline->last_cost = pipeline->right->outbox.spent;
-    for (;;) {
+    pp_status status = PP_OK;
+    while (status == PP_OK) {
         ppi_block(pipeline->mailing->lane, has_news, pipeline);
-        const struct ppi_peer *missed = missed_neighbour(pipeline);
-        pp_status status = missed ? ppi_mail_fail_gone(missed) : ppi_mail_check(pipeline->mailing);
-        if (status == PP_OK && may_send(pipeline))
-            status = send_next(pipeline);
+        status = ppi_mail_check(pipeline->mailing);
+        if (status == PP_OK && (misses_left(pipeline) || misses_right(pipeline)))
+            return ppi_mail_fail_gone(misses_left(pipeline) ? pipeline->left : pipeline->right);
         if (status != PP_OK || is_finished(pipeline))
-            return status;
+            break;
+        if (may_send(pipeline))
+            status = send_next(pipeline);
     }
+    return status;
 }
 
 static bool has_mail_in_transit(const struct ppi_peer *peer)

@@ -39,6 +39,17 @@ list(REMOVE_ITEM most_topics event_loop huge progress_threads threads)
 add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${most_topics}
                 SOAK_TOPICS ${all_topics})
 
+# These start many ranks, which sanitizers make slow. `mixed` has the collectives meet threads.
+foreach(topic collective_data collective_faults)
+    if(PARCELPORT_SANITIZE STREQUAL thread)
+        set_property(TEST conformance.shm.${topic} conformance.tcp.${topic}
+                     APPEND PROPERTY LABELS soak)
+    endif()
+    if(PARCELPORT_SANITIZE)
+        set_property(TEST conformance.shm+no-cross-memory.${topic} APPEND PROPERTY LABELS soak)
+    endif()
+endforeach()
+
 # The event loop's full million rounds take about a minute of processor time on each provider.
 if(NOT PARCELPORT_SANITIZE)
     foreach(provider self shm tcp)

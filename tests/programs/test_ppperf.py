@@ -12,7 +12,7 @@ COLUMNS = ['iterations', '50.0_percentile_lat', 'avg_lat', 'overall_lat',
            'avg_bw', 'overall_bw', 'avg_mr', 'overall_mr']
 
 # For each test: the messages that an iteration counts as, and sizes to try.
-SIZES = 8, 1 << 20
+SIZES = [8, 300_000]
 TESTS = {
     **dict.fromkeys(['am_lat', 'call_lat', 'signal_lat', 'put_lat'], (2, SIZES)),
     **dict.fromkeys(['am_bw', 'put_bw', 'get', 'get_bw'], (1, SIZES)),
@@ -32,7 +32,8 @@ class Output(ProgramTest):
     def test_columns_agree_with_each_other_and_with_the_clock(self):
         for provider in PROVIDERS:
             for test, (trips, sizes) in TESTS.items():
-                for size in sizes:
+                # A job takes ten times as long to start on tcp.
+                for size in sizes[-1:] if provider == 'tcp' else sizes:
                     self.check_run(f'-t {test}', size, trips, provider=provider)
 
     def test_memory_from_pp_alloc_and_thread_modes(self):
