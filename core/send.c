@@ -181,8 +181,8 @@ static PPI_OUT_OF_LINE pp_status copy_body(void *to, const void *from, size_t si
 static inline bool is_small_for_known_peer(const pp_port *lane, unsigned reachable, int rank,
                                            const void *data, size_t size)
 {
-    return PPI_LIKELY((unsigned)rank < reachable && lane->peers[rank] && size <= PPI_MAX_SMALL) &&
-           (PPI_LIKELY(data) || size == 0);
+    return PPI_LIKELY((unsigned)rank < reachable && lane->peers[rank] && size <= PPI_MAX_SMALL &&
+                      data);
 }
 
 /* A parcel like the last one has passed every check already. */
@@ -218,6 +218,9 @@ static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_acti
 {
     if (!lane)
         return ppi_fail_null_port("pp_send");
+    /* Here, because allowing NULL for no bytes would cost the fast path a jump. */
+    if (size == 0)
+        data = "";
     ppi_lock(lane);
     return ppi_unlock_with(lane, is_small_for_known_peer(lane, lane->reachable, rank, data, size)
                                      ? send_small(lane, rank, action, data, size)
