@@ -26,7 +26,7 @@ HANDLER(check_echo)
 /* Each size alone, which may leave at once, and then twice in a burst. */
 static void echo_sizes(size_t from, size_t to)
 {
-    for (size_t size = from; size <= to; size++)
+    for (size_t size = from; size <= to; size += is_small ? 7 : 1)
         for (int burst = 1; burst <= 2; burst++) {
             const int expected = replies + burst;
             for (int i = 0; i < burst; i++)
@@ -45,7 +45,7 @@ static void check_all_sizes(void)
         return;
     echo_sizes(0, 70);
     echo_sizes(FRAME_BODY - 70, FRAME_BODY + 30);
-    for (size_t size = 8 * KIB; size <= 2 * MIB; size *= 4)
+    for (size_t size = 8 * KIB; size <= (is_small ? 128 * KIB : 2 * MIB); size *= 4)
         echo_sizes(size - 1, size);
 }
 
