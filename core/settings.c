@@ -27,6 +27,9 @@ const struct ppi_setting ppi_setting_table[] = {
      "What the ranks prove to each other. It never travels."},
     {"bootstrap_timeout", PPI_TIME, FIELD(bootstrap_timeout), "120s", PPI_MILLISECOND, MOST_TIME,
      "How long each step of `pp_start` waits for the other ranks."},
+    {"peer_timeout", PPI_TIME, FIELD(peer_timeout), "10s", PPI_MILLISECOND, MOST_TIME,
+     "How long a host may be out of reach before its ranks are lost. A rank that computes or is "
+     "stopped is never lost."},
     {"provider", PPI_PROVIDERS, FIELD(providers), "auto", 0, 0,
      "`auto` is shm within a host, else verbs, else tcp. Or a list, such as `verbs`, `shm,tcp` or "
      "`shm,ofi:efa`: only what is listed is used."},

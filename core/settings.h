@@ -26,7 +26,7 @@ struct ppi_port_range {
 struct ppi_settings {
     uint64_t rank, size;
     char *root, *secret;
-    uint64_t bootstrap_timeout;
+    uint64_t bootstrap_timeout, peer_timeout;
 
     struct ppi_provider_list providers;
     char *devices, *target; /* providers/choice.h reads and checks them. */
