@@ -12,17 +12,19 @@ target_link_libraries(mover PRIVATE parcelport)
 set(environment
     PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     MOVER=$<TARGET_FILE:mover>
+    PPPERF=$<TARGET_FILE:ppperf>
     JOINER=$<TARGET_FILE:joiner>
     GREETER=$<TARGET_FILE:greeter>
     PPRUN=$<TARGET_FILE:pprun>)
-function(add_rails_test name)
-    add_test(NAME rails.${name} COMMAND Python3::Interpreter -B -m unittest -v rails.test_${name})
+function(add_rails_test name tests)
+    add_test(NAME rails.${name} COMMAND Python3::Interpreter -B -m unittest -v rails.${tests})
     set_tests_properties(rails.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600 ${ARGN})
 endfunction()
 
-add_rails_test(networks)
-add_rails_test(striping LABELS release-only)
-add_rails_test(fallback LABELS release-only)
+add_rails_test(mixed test_networks.Mixed)
+foreach(topic networks.Networks networks.ConnectTimeout striping fallback)
+    add_rails_test(${topic} test_${topic} LABELS release-only)
+endforeach()
 
 # Every kind of operation over several links, with resets.
 add_test(NAME rails.streams COMMAND conformance tcp mixed)

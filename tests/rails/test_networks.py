@@ -1,5 +1,6 @@
 """Several NICs on networks as they really are, with no option set."""
 
+import os
 import time
 
 from .support import MIB, RailsTest
@@ -103,6 +104,19 @@ class Networks(RailsTest):
         for rank in ranks:
             rank.tell()
         self.assert_exits(ranks)
+
+
+class Mixed(RailsTest):
+    def test_unlike_hosts_exchange_large_data_in_all_directions_at_once(self):
+        hosts = a, b, c = self.add_hosts(2, count=3)
+        for n, host in (1, a), (2, b):
+            host.add_interface("eth2", f"10.2.0.{n}/24", f"fd00::{n}/64", network="n2")
+        b.cut("eth1")
+        command = [os.environ["PPPERF"], "-t", "allgather", "-s", "2M", "-n", "4", "-f"]
+        self.assert_exits(self.start_on([*hosts, a], "10.0.0.1:5000", command, PP_TCP_STREAMS="2",
+                                        PP_MIN_STRIPE_SIZE="64K", PP_PROGRESS_THREADS="1"))
+        self.assertGreater(b.bytes_received()["eth2"], 2**16)
+        self.assertGreater(c.bytes_sent()["eth1"], 2**16)
 
 
 class ConnectTimeout(RailsTest):
