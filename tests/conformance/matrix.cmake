@@ -39,6 +39,12 @@ list(REMOVE_ITEM most_topics event_loop huge progress_threads threads)
 add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${most_topics}
                 SOAK_TOPICS ${all_topics})
 
+# Verbs, in the guest. Each rank has a device of its own, so that all traffic crosses the switch.
+add_guest_test(conformance.verbs COMMAND $<TARGET_FILE:conformance> verbs+small+on=rxe0,rxe1)
+add_guest_test(conformance.verbs.two_rails.breaks
+               COMMAND $<TARGET_FILE:conformance> verbs+small breaks)
+add_guest_test(conformance.verbs.two_rails SOAK COMMAND $<TARGET_FILE:conformance> verbs+small)
+
 # These start many ranks, which sanitizers make slow. `mixed` has the collectives meet threads.
 foreach(topic collective_data collective_faults)
     if(PARCELPORT_SANITIZE STREQUAL thread)

@@ -114,14 +114,15 @@ static void load_without_starting(void)
 /* A job of one needs no provider, so this is a job of two threads. */
 void load_provider(void)
 {
-    if (access("/dev/infiniband", F_OK) == 0 && strstr(provider, "verbs")) {
+    const bool is_rdma = strstr(provider, "verbs");
+    if (is_rdma)
         load_without_starting();
-        return;
-    }
     char settings[2][192];
     int root_port, reservation = reserve_port(&root_port);
     /* libfabric's shm does not join two ranks of one process. */
-    const char *other = strcmp(provider, "ofi:shm") == 0 ? "provider=tcp" : "";
+    const char *other = strcmp(provider, "ofi:shm") == 0 ? "provider=tcp"
+                        : is_rdma                        ? "provider=shm"
+                                                         : "";
     for (int i = 0; i < 2; i++)
         snprintf(settings[i], sizeof settings[i],
                  "rank=%d size=2 root=127.0.0.1:%d secret=test-%d %s", i, root_port, getpid(),
