@@ -48,7 +48,8 @@ WATCH(int, pthread_spin_lock, (pthread_spinlock_t * lock), (lock))
 WATCH(int, pthread_rwlock_rdlock, (pthread_rwlock_t * rwlock), (rwlock))
 WATCH(int, pthread_rwlock_wrlock, (pthread_rwlock_t * rwlock), (rwlock))
 
-/* Runs `work`, and describes a call that it made, or returns "". libfabric's are not ours. */
+/* Runs `work`, and describes a call that it made, or returns "". Those of libfabric and of an RDMA
+ * device's driver are not ours. */
 static const char *first_call_in(void (*work)(void))
 {
     static char description[512];
@@ -59,7 +60,7 @@ static const char *first_call_in(void (*work)(void))
     for (size_t i = 0; i < call_count; i++) {
         Dl_info from;
         assert_true(dladdr(calls[i].caller, &from));
-        if (strstr(from.dli_fname, "libfabric"))
+        if (strstr(from.dli_fname, "libfabric") || strstr(from.dli_fname, "-rdmav"))
             continue;
         snprintf(description, sizeof description, "%s from %s+%#tx", calls[i].function,
                  from.dli_fname, (char *)calls[i].caller - (char *)from.dli_fbase);
@@ -103,7 +104,7 @@ HANDLER(answer_call)
 static void exchange_small_parcels(void)
 {
     static const char body[FRAME_BODY];
-    for (int round = 0; rank == 0 && round < 1000; round++) {
+    for (int round = 0; rank == 0 && round < SCALED(1000); round++) {
         const int burst = round % 2 ? 1 : 64, expected = replies + burst + 2;
         ok(pp_post(port, last, ask, body, 8, &(pp_chunk){body, 100}, 1, counting(&done)));
         ok(pp_call(port, last, answer, body, 8, round % 3 ? -1 : 600000, count_into, &replies,

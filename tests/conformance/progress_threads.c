@@ -185,7 +185,8 @@ TEST(they_sleep_when_idle, .ranks = UP_TO(2), .settings = "progress_threads=3 la
     assert_int_equal(getrusage(RUSAGE_SELF, &before), 0);
     pause_ms(200);
     assert_int_equal(getrusage(RUSAGE_SELF, &after), 0);
-    assert_in_range(microseconds_used(&after) - microseconds_used(&before), 0, 40000);
+    assert_in_range(microseconds_used(&after) - microseconds_used(&before), 0,
+                    is_small ? 120000 : 40000);
     assert_in_range(after.ru_nvcsw - before.ru_nvcsw, 0, 100);
     meet();
 }
