@@ -78,7 +78,7 @@ static void *map_pattern(void *at, uint64_t seed)
 }
 
 /* A key is dead once its pages are no longer pinned. */
-static void move_through_new_mappings_at_the_same_addresses(void)
+static void move_through_new_mappings_at_the_same_addresses(bool protects_source)
 {
     start_linked();
     const size_t before = pinned();
@@ -88,7 +88,7 @@ static void move_through_new_mappings_at_the_same_addresses(void)
         pp_remote remote = {0};
         if (rank == 0)
             ok(pp_expose(port, data, LARGE, PP_WRITE, NULL, NULL, &remote));
-        else
+        else if (protects_source)
             assert_int_equal(mprotect(data, LARGE, PROT_READ), 0);
         ok(pp_broadcast(port, 0, &remote, sizeof remote));
         if (rank == 1)
@@ -105,7 +105,7 @@ static void move_through_new_mappings_at_the_same_addresses(void)
 
 VERBS_TEST(keys_die_and_new_mappings_are_what_moves, .settings = "min_stripe_size=1M")
 {
-    move_through_new_mappings_at_the_same_addresses();
+    move_through_new_mappings_at_the_same_addresses(true);
 }
 
 VERBS_TEST(keys_die_though_the_program_started_libfabric_with_its_cache,
@@ -115,7 +115,8 @@ VERBS_TEST(keys_die_though_the_program_started_libfabric_with_its_cache,
     void *symbol = dlsym(dlopen("libfabric.so.1", RTLD_NOW), "fi_getparams");
     memcpy(&get_parameters, &symbol, sizeof symbol);
     assert_int_equal(get_parameters(&(void *){0}, &(int){0}), 0);
-    move_through_new_mappings_at_the_same_addresses();
+    /* It would ask to write a read-only source, which would be staged instead. */
+    move_through_new_mappings_at_the_same_addresses(false);
 }
 
 VERBS_TEST(block_of_pp_alloc_stays_registered_until_it_is_freed, .settings = "qps_per_peer=1")
@@ -161,7 +162,7 @@ VERBS_TEST(transfers_far_above_a_low_limit_on_locked_memory_work, .settings = "q
     start_linked();
     post_chunk(port, 1 - rank, SIZE);
     ok(pp_quiesce(port));
-    assert_int_equal(traffic->bytes, SIZE);
+    assert_int_equal(traffic->handled, 1);
 
     struct region region;
     open_region(&region, FROM_MALLOC, rank == 0 ? SIZE : 8, PP_READ | PP_WRITE, NULL, NULL);
