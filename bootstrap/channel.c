@@ -6,13 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "bootstrap/deadline.h"
+#include "system/children.h"
 
 struct ppi_channel ppi_channel_open(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    ppi_keep_from_children(fd);
     return (struct ppi_channel){.fd = fd};
 }
 
@@ -26,9 +27,9 @@ struct ppi_channel ppi_channel_take(struct ppi_channel *channel)
 void ppi_channel_close(struct ppi_channel *channel)
 {
     if (channel->fd >= 0) {
-        /* A forked child may hold a copy, which would hide the close from the other end. */
+        /* A child that has yet to exec holds a copy, which would hide the close from the other end. */
         shutdown(channel->fd, SHUT_WR);
-        close(channel->fd);
+        ppi_close_kept(channel->fd);
     }
     free(channel->body);
     *channel = PPI_NO_CHANNEL;

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "bootstrap/deadline.h"
 #include "core/error.h"
+#include "system/children.h"
 #include "system/descriptors.h"
 
 /* For a guest who said hello. One who loses its place all the same calls again. */
@@ -21,6 +21,7 @@ void ppi_door_open(struct ppi_door *door, int listener, const struct ppi_pass *p
 {
     *door = (struct ppi_door){
         .open = true, .listener = listener, .pass = *pass, .handler = handler, .user = user};
+    ppi_keep_from_children(listener);
     for (size_t i = 0; i < PPI_DOOR_GUESTS; i++)
         door->guests[i].channel = PPI_NO_CHANNEL;
 }
@@ -29,9 +30,9 @@ void ppi_door_close(struct ppi_door *door)
 {
     if (!door->open)
         return;
-    /* Stops the listening even if a forked child holds a copy. */
+    /* Stops the listening even if a child that has yet to exec holds a copy. */
     shutdown(door->listener, SHUT_RD);
-    close(door->listener);
+    ppi_close_kept(door->listener);
     for (size_t i = 0; i < PPI_DOOR_GUESTS; i++)
         ppi_channel_close(&door->guests[i].channel);
     explicit_bzero(door, sizeof *door);

@@ -4,6 +4,7 @@ target_include_directories(parcelport_objects SYSTEM PRIVATE ${DISCOVERY_INCLUDE
 
 target_sources(parcelport_objects PRIVATE
     bond.c
+    children.c
     descriptors.c
     devices.c
     interfaces.c

@@ -1,0 +1,46 @@
+/* A handler of fork takes no argument, so this is one record for the whole process. */
+#include "system/children.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <unistd.h>
+
+/* Linux's usual ceiling on descriptors. Only the pages that are used take memory. */
+enum { MOST_DESCRIPTORS = 1 << 20, WORD_BITS = 64 };
+
+static _Atomic uint64_t kept[MOST_DESCRIPTORS / WORD_BITS];
+static atomic_int words_used;
+
+static void close_all_in_child(void)
+{
+    for (int word = 0; word < words_used; word++)
+        for (uint64_t bits = atomic_exchange(&kept[word], 0); bits; bits &= bits - 1)
+            close(word * WORD_BITS + __builtin_ctzll(bits));
+}
+
+static void hook_fork(void)
+{
+    pthread_atfork(NULL, NULL, close_all_in_child);
+}
+
+void ppi_keep_from_children(int fd)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, hook_fork);
+    if (fd >= MOST_DESCRIPTORS)
+        return;
+    const int word = fd / WORD_BITS;
+    for (int used = words_used; used <= word;)
+        if (atomic_compare_exchange_weak(&words_used, &used, word + 1))
+            break;
+    kept[word] |= UINT64_C(1) << fd % WORD_BITS;
+}
+
+void ppi_close_kept(int fd)
+{
+    /* First, because another thread may get the number as soon as it is closed. */
+    if (fd < MOST_DESCRIPTORS)
+        kept[fd / WORD_BITS] &= ~(UINT64_C(1) << fd % WORD_BITS);
+    close(fd);
+}

@@ -1,0 +1,11 @@
+/* Descriptors that a child of fork must not hold. Close-on-exec does nothing about a child that
+ * runs on, whose copy of a socket would hide its parent's death from the other end. */
+#ifndef PPI_CHILDREN_H
+#define PPI_CHILDREN_H
+
+/* From now on, fork closes it in the child. */
+void ppi_keep_from_children(int fd);
+/* The only way to close such a descriptor. */
+void ppi_close_kept(int fd);
+
+#endif
