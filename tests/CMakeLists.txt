@@ -11,6 +11,7 @@ function(add_unit_test name)
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
+add_subdirectory(allocator)
 add_subdirectory(lab)
 add_subdirectory(unit)
 add_subdirectory(sim)

@@ -1,0 +1,5 @@
+add_library(allocator STATIC allocator.c)
+target_include_directories(allocator PUBLIC ${PROJECT_SOURCE_DIR})
+foreach(name malloc calloc aligned_alloc posix_memalign realloc reallocarray strdup tsearch free)
+    target_link_options(allocator INTERFACE LINKER:--wrap=${name})
+endforeach()
