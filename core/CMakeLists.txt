@@ -43,6 +43,7 @@ target_sources(parcelport_objects PRIVATE
     memory/steps.c
     offer.c
     outbox.c
+    packed.c
     pairing.c
     peer.c
     plan.c
