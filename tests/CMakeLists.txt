@@ -12,7 +12,14 @@ function(add_unit_test name)
 endfunction()
 
 add_subdirectory(allocator)
+# Diverts the calls of these functions to the test's own: see wrap.h.
+function(wrap_functions target scope)
+    list(TRANSFORM ARGN PREPEND LINKER:--wrap=)
+    target_link_options(${target} ${scope} ${ARGN})
+endfunction()
+
 add_subdirectory(lab)
+add_subdirectory(allocations)
 add_subdirectory(unit)
 add_subdirectory(sim)
 add_subdirectory(conformance)
