@@ -4,6 +4,7 @@
 #include "assembly/rails.h"
 #include "bootstrap/secret.h"
 #include "core/error.h"
+#include "core/loss.h"
 #include "providers/choice.h"
 #include "system/numa.h"
 #include "system/pages.h"
@@ -59,7 +60,9 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
     job->bootstrap = bootstrap;
     job->note_loss = ppi_bootstrap_note_loss;
     job->log.rank = identity->rank;
-    pp_status status = ppi_exchange_addresses(job, bootstrap, identity);
+    pp_status status = ppi_losses_open(job, identity->rank, identity->size);
+    if (status == PP_OK)
+        status = ppi_exchange_addresses(job, bootstrap, identity);
     ppi_heap_prefer_node(&job->heap, ppi_rails_node(job));
     if (status == PP_OK)
         status = ppi_job_start(job, identity->rank, identity->size);

@@ -25,6 +25,7 @@ target_sources(parcelport_objects PRIVATE
     listen.c
     lock.c
     log.c
+    loss.c
     mail.c
     mutex.c
     notice.c
@@ -70,6 +71,7 @@ target_sources(parcelport_objects PRIVATE
     start.c
     stripes.c
     submit.c
+    survivors.c
     table.c
     timer.c
     units.c

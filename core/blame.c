@@ -65,7 +65,8 @@ static const struct ppi_envelope *notice_for(const struct ppi_mailing *mailing)
 
 bool ppi_mail_is_off(const struct ppi_mailing *mailing)
 {
-    return mailing->lane->mailbox.refuser || notice_for(mailing);
+    const struct ppi_mailbox *mailbox = &mailing->lane->mailbox;
+    return mailbox->refuser || mailbox->is_hopeless || notice_for(mailing);
 }
 
 pp_status ppi_mail_check(const struct ppi_mailing *mailing)
@@ -74,6 +75,8 @@ pp_status ppi_mail_check(const struct ppi_mailing *mailing)
     const struct ppi_envelope *notice = notice_for(mailing);
     if (notice)
         return ppi_mail_fail_for(mailing->lane, (int)notice->culprit);
+    if (mailbox->is_hopeless)
+        return ppi_mail_fail_gone(mailing->lane->first_lost);
     if (!mailbox->refuser)
         return PP_OK;
     mailbox->culprit = mailbox->refuser->rank;

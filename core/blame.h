@@ -9,7 +9,7 @@ pp_status ppi_mail_reach(pp_port *lane, int rank, struct ppi_peer **peer);
 /* Whether the peer will send no more letters, because it is lost or has closed its port. */
 bool ppi_mail_is_gone(const struct ppi_peer *peer);
 pp_status ppi_mail_fail_gone(const struct ppi_peer *peer);
-/* Whether a notice or a failed letter has put an end to the mailing, and if so, which. */
+/* Whether a notice, a loss or a failed letter has put an end to the mailing, and if so, which. */
 bool ppi_mail_is_off(const struct ppi_mailing *mailing);
 pp_status ppi_mail_check(const struct ppi_mailing *mailing);
 /* For a failure that this rank has only heard of, or has reported before. */

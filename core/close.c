@@ -6,6 +6,7 @@
 #include "core/pending.h"
 #include "core/progress.h"
 #include "core/quiesce.h"
+#include "core/survivors.h"
 #include "core/wait.h"
 
 /* A peer's goodbye proves that it has all it needs from us, which a completed send does not. */
@@ -78,11 +79,22 @@ void ppi_job_cut_off(struct ppi_job *job)
     ppi_restore_error(&sentence);
 }
 
+static void quiesce_among_survivors(struct ppi_job *job)
+{
+    struct ppi_sentence sentence;
+    ppi_save_error(&sentence);
+    ppi_survivors_quiesce(job);
+    ppi_restore_error(&sentence);
+}
+
 pp_status ppi_job_close(struct ppi_job *job)
 {
     pp_status status = PP_OK;
     if (job->phase == PPI_RUNNING) {
         status = ppi_quiesce(job);
+        /* Ranks that disagree on the collective have all been told so, and will not come. */
+        if (status != PP_OK && status != PP_ERR_STATE)
+            quiesce_among_survivors(job);
         job->phase = PPI_CLOSING;
         shut_lanes(job);
         for (int i = 0; i < job->lane_count; i++)

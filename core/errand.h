@@ -4,13 +4,6 @@
 
 #include "core/job.h"
 
-/* It lives inside its owner, who leaves it alone from when it is posted until it runs. */
-struct ppi_errand {
-    struct ppi_errand *next;
-    /* Runs inside a pass, so it may run callbacks. */
-    void (*run)(pp_port *lane, struct ppi_errand *errand);
-};
-
 /* Takes no lock, cannot fail, and wakes the lane. Errands run in the order of posting. */
 void ppi_errand_post(pp_port *lane, struct ppi_errand *errand);
 

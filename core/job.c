@@ -6,6 +6,7 @@
 #include "core/budget.h"
 #include "core/error.h"
 #include "core/keep.h"
+#include "core/loss.h"
 #include "core/mail.h"
 #include "core/memory/region.h"
 #include "core/memory/revoke.h"
@@ -32,6 +33,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_list_init(&lane->mailbox.letters);
     ppi_timers_init(&lane->timers);
     ppi_revocations_init(lane);
+    ppi_mourning_init(lane);
     return lane;
 }
 
@@ -58,6 +60,7 @@ pp_status ppi_job_create(const char *settings, struct ppi_job **created)
         return ppi_out_of_memory("a port");
     job->rank = job->size = job->numa_node = -1;
     pthread_mutex_init(&job->regions.lock, NULL);
+    pthread_mutex_init(&job->losses.lock, NULL);
     ppi_heap_init(&job->heap);
 
     pp_status status = fill(job, settings);
@@ -97,6 +100,8 @@ void ppi_job_free(struct ppi_job *job)
     for (int i = 0; i < job->lane_count; i++)
         free_lane(job->lanes[i]);
     ppi_heap_free(&job->heap);
+    ppi_losses_free(job);
+    pthread_mutex_destroy(&job->losses.lock);
     ppi_actions_free(&job->actions);
     ppi_settings_free(&job->settings);
     free(job);

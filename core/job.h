@@ -71,6 +71,34 @@ struct ppi_calls {
     uint32_t with_deadline;
 };
 
+/* errand.h. It lives inside its owner, who leaves it alone from when it is posted until it runs. */
+struct ppi_errand {
+    struct ppi_errand *next;
+    /* Runs inside a pass, so it may run callbacks. */
+    void (*run)(pp_port *lane, struct ppi_errand *errand);
+};
+
+/* loss.c: the ranks that are gone. */
+struct ppi_losses {
+    pthread_mutex_t lock;
+    struct ppi_loss *all;
+    int rank, size;
+    _Atomic uint32_t gone, lost;
+    /* Under lane 0's lock. */
+    uint32_t told;
+    pp_loss_handler handler;
+    void *user;
+    bool is_leaving; /* This rank is in survivors.c, which others may have finished already. */
+};
+
+/* loss.c: how far a lane has followed them. */
+struct ppi_mourning {
+    _Atomic uint32_t applied;
+    atomic_bool is_prompted;
+    struct ppi_errand errand;
+    struct ppi_timer timer;
+};
+
 /* What the lanes share. While they run, they change only what has a lock of its own. */
 struct ppi_job {
     struct ppi_settings settings;
@@ -100,6 +128,7 @@ struct ppi_job {
     pp_port *lanes[PPI_MAX_LANES];
     int lane_count;
 
+    struct ppi_losses losses;
     struct ppi_regions regions;
     struct ppi_heap heap;
 };
@@ -165,6 +194,7 @@ struct pp_port {
 
     struct ppi_mailbox mailbox;
     struct ppi_peer *first_lost;
+    struct ppi_mourning mourning;
 
     /* polling.h. Both end with NULL. */
     struct ppi_rail *polled[PPI_MAX_RAILS + 1];

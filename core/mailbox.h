@@ -25,6 +25,7 @@ struct ppi_mailbox {
     pp_status refusal;
 
     bool has_given_up; /* On this lane's collectives, for good. */
+    bool is_hopeless;  /* A rank was lost a while ago, so nothing is to be waited for. */
     int culprit;       /* The rank that the latest failure is blamed on. */
 };
 

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/grant.h"
 #include "core/inbox.h"
+#include "core/loss.h"
 #include "core/memory/access.h"
 #include "core/memory/attachment.h"
 #include "core/memory/guest.h"
@@ -70,15 +71,10 @@ void ppi_peer_set_reason(struct ppi_peer *peer)
     peer->reason = strdup(pp_last_error());
 }
 
-void ppi_peer_lose(struct ppi_peer *peer, pp_status failure)
+static void give_up_on(struct ppi_peer *peer, pp_status failure)
 {
-    if (peer->failure != PP_OK)
-        return;
     pp_port *lane = peer->lane;
     const struct ppi_job *job = lane->job;
-    if (failure == PP_ERR_PEER_LOST && job->note_loss &&
-        (job->phase == PPI_STARTING || job->phase == PPI_RUNNING))
-        job->note_loss(job->bootstrap, peer->rank);
     ppi_peer_set_reason(peer);
     peer->failure = failure;
     peer->outbox.link = NULL;
@@ -88,6 +84,43 @@ void ppi_peer_lose(struct ppi_peer *peer, pp_status failure)
     if (job->phase == PPI_RUNNING)
         ppi_log(&job->log, PPI_LOG_INFO, "rank %d is lost: %s", peer->rank, pp_last_error());
     ppi_peer_attend(peer);
+}
+
+static bool has_ever_answered(const struct ppi_peer *peer)
+{
+    for (int i = 0; i < peer->route_count; i++)
+        if (peer->routes[i].has_been_up)
+            return true;
+    return false;
+}
+
+/* What one lane has lost is lost to all of them. */
+static void spread_loss(const struct ppi_peer *peer, pp_status failure)
+{
+    struct ppi_job *job = peer->lane->job;
+    if (job->losses.is_leaving && (peer->got_goodbye || !has_ever_answered(peer))) {
+        ppi_job_learn_of_absence(job, peer->rank, pp_last_error());
+        return;
+    }
+    if (failure == PP_ERR_PEER_LOST && job->note_loss)
+        job->note_loss(job->bootstrap, peer->rank);
+    ppi_job_learn_of_loss(job, peer->rank, pp_last_error());
+}
+
+void ppi_peer_lose(struct ppi_peer *peer, pp_status failure)
+{
+    if (peer->failure != PP_OK)
+        return;
+    const struct ppi_job *job = peer->lane->job;
+    if ((job->phase == PPI_STARTING || job->phase == PPI_RUNNING) && peer->rank != job->rank)
+        spread_loss(peer, failure);
+    give_up_on(peer, failure);
+}
+
+void ppi_peer_lose_as_told(struct ppi_peer *peer)
+{
+    if (peer->failure == PP_OK)
+        give_up_on(peer, PP_ERR_PEER_LOST);
 }
 
 void ppi_peer_lose_for_memory(struct ppi_peer *peer)

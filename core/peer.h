@@ -102,6 +102,19 @@ struct ppi_spreading {
     unsigned under_way;
 };
 
+/* Traffic, in credits and in whatever else can cause a callback. The sums wrap around. */
+struct ppi_count {
+    uint32_t tree, round; /* That it belongs to. No tree is 0. */
+    uint32_t sent, received;
+};
+
+/* survivors.c */
+struct ppi_census {
+    uint32_t sent, received; /* What causes callbacks and costs no credit: refusals and tags. */
+    uint32_t told;           /* Of how many ranks that are gone. */
+    struct ppi_count count, recount; /* The latest of each from it. */
+};
+
 struct ppi_peer {
     struct ppi_burst burst;
     struct ppi_outbox outbox;
@@ -137,6 +150,7 @@ struct ppi_peer {
     uint64_t offered_copies; /* Bytes. */
 
     struct ppi_peer_memory memory;
+    struct ppi_census census;
 
     uint64_t rendezvous_threshold;
     struct ppi_search search;
@@ -154,6 +168,8 @@ void ppi_peer_free(struct ppi_peer *peer);
 /* Gives up on a peer for good, with pp_last_error as the reason. Its work fails when it is next
  * tended, so this is safe anywhere. */
 void ppi_peer_lose(struct ppi_peer *peer, pp_status failure);
+/* The same for a rank that the job has lost already. */
+void ppi_peer_lose_as_told(struct ppi_peer *peer);
 void ppi_peer_lose_for_memory(struct ppi_peer *peer);
 void ppi_peer_set_reason(struct ppi_peer *peer);
 /* Sets the sentence for a lost peer, and returns its failure. */
@@ -173,6 +189,19 @@ static inline void ppi_peer_attend(struct ppi_peer *peer)
 {
     peer->needs_tending = true;
     ppi_peer_attend_outbox(peer);
+}
+
+/* For something that quiescence must wait for, and that travels outside the frames of parcels. */
+static inline void ppi_peer_count_sent(struct ppi_peer *peer)
+{
+    ppi_count(peer->lane, PPI_OWN_SENT, 1);
+    peer->census.sent++;
+}
+
+static inline void ppi_peer_count_handled(struct ppi_peer *peer)
+{
+    ppi_count(peer->lane, PPI_OWN_HANDLED, 1);
+    peer->census.received++;
 }
 
 /* Has it tended on every pass, and wakes a sleeper for that by `time`, which may be PPI_NEVER. */

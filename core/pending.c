@@ -106,7 +106,7 @@ bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refu
         explain(call, "was refused there: %s", reason_for(status));
         fail(peer->lane, call, status);
     }
-    ppi_count(peer->lane, PPI_OWN_HANDLED, 1);
+    ppi_peer_count_handled(peer);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "core/flush.h"
 #include "core/inbox.h"
 #include "core/lock.h"
+#include "core/loss.h"
 #include "core/progress.h"
 #include "core/wait.h"
 
@@ -14,6 +15,7 @@ enum { SENT, HANDLED, TOTALS };
 struct census {
     uint64_t totals[TOTALS];
     uint64_t events;
+    struct ppi_count with_survivors;
     const struct ppi_peer *lost;
 };
 
@@ -23,7 +25,7 @@ static bool is_at_rest(void *context)
 {
     const pp_port *lane = context;
     if (ppi_is_polled(lane) || !ppi_list_is_empty(&lane->completions) || ppi_has_errands(lane) ||
-        !ppi_list_is_empty(&lane->memory.revocations))
+        ppi_is_mourning(lane) || !ppi_list_is_empty(&lane->memory.revocations))
         return false;
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
@@ -33,12 +35,30 @@ static bool is_at_rest(void *context)
     return true;
 }
 
-static pp_status count_lane(pp_port *lane, struct census *census)
+/* After a loss pp_quiesce has failed, however much is still under way. */
+static bool is_at_rest_or_off(void *context)
+{
+    const pp_port *lane = context;
+    return (lane->mailbox.is_hopeless && !lane->job->losses.is_leaving) || is_at_rest(context);
+}
+
+static void count_with_survivors(const pp_port *lane, struct ppi_count *count)
+{
+    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
+        const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+        if (peer->failure != PP_OK)
+            continue;
+        count->sent += peer->outbox.spent + peer->census.sent;
+        count->received += peer->receipt.received + peer->census.received;
+    }
+}
+
+static void count_lane(pp_port *lane, struct census *census)
 {
     const struct ppi_job *job = lane->job;
     /* Where a sum needs no letter, nothing else would make progress. */
     ppi_pass(lane);
-    ppi_block_driving(lane, job->lanes, job->lane_count, is_at_rest, lane);
+    ppi_block_driving(lane, job->lanes, job->lane_count, is_at_rest_or_off, lane);
     ppi_note_events_seen(lane);
     census->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
     census->totals[HANDLED] +=
@@ -46,37 +66,44 @@ static pp_status count_lane(pp_port *lane, struct census *census)
     census->events += lane->all_events;
     if (lane->first_lost)
         census->lost = lane->first_lost;
-    return lane->first_lost ? ppi_peer_fail(lane->first_lost) : PP_OK;
+    if (job->losses.is_leaving)
+        count_with_survivors(lane, &census->with_survivors);
 }
 
 /* The lanes come to rest one after another. If nothing happened between two rounds of that, there
  * was a moment at which all of them were at rest. */
-static pp_status count_rank(const struct ppi_job *job, struct census *census)
+static void count_rank(const struct ppi_job *job, struct census *census)
 {
     for (struct census earlier = {.events = UINT64_MAX};; earlier = *census) {
         *census = (struct census){0};
-        pp_status status = PP_OK;
         for (int i = 0; i < job->lane_count; i++) {
             ppi_lock(job->lanes[i]);
-            pp_status outcome = ppi_unlock_with(job->lanes[i], count_lane(job->lanes[i], census));
-            status = outcome == PP_OK ? status : outcome;
+            count_lane(job->lanes[i], census);
+            ppi_unlock(job->lanes[i]);
         }
-        if (status != PP_OK || job->lane_count == 1 ||
+        if ((census->lost && !job->losses.is_leaving) || job->lane_count == 1 ||
             memcmp(census, &earlier, sizeof earlier) == 0)
-            return status;
+            return;
     }
+}
+
+struct ppi_count ppi_count_at_rest(const struct ppi_job *job)
+{
+    struct census census;
+    count_rank(job, &census);
+    return census.with_survivors;
 }
 
 static pp_status count_job(const struct ppi_job *job, struct census *census)
 {
-    pp_status status = count_rank(job, census);
+    count_rank(job, census);
     pp_port *lane = job->lanes[0];
     ppi_lock(lane);
     lane->driver_of_all = ppi_this_thread();
     if (census->lost)
         ppi_abstain(lane, census->lost->rank);
-    else
-        status = ppi_sum(lane, census->totals, TOTALS);
+    pp_status status =
+        census->lost ? ppi_peer_fail(census->lost) : ppi_sum(lane, census->totals, TOTALS);
     lane->driver_of_all = NULL;
     return ppi_unlock_with(lane, status);
 }

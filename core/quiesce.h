@@ -2,9 +2,12 @@
 #ifndef PPI_QUIESCE_H
 #define PPI_QUIESCE_H
 
-#include "core/job.h"
+#include "core/peer.h"
 
 /* pp_quiesce, with the checks done. Called with no lock. */
 pp_status ppi_quiesce(struct ppi_job *job);
+
+/* Waits until all lanes are at rest, and counts their traffic with the ranks that are not lost. */
+struct ppi_count ppi_count_at_rest(const struct ppi_job *job);
 
 #endif

@@ -9,6 +9,7 @@
 #include "core/outbox.h"
 #include "core/pending.h"
 #include "core/route.h"
+#include "core/survivors.h"
 
 /* The rest of a frame. The functions that read one return false if it is malformed. */
 struct reader {
@@ -133,6 +134,10 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
     case PPI_CONTROL_GOODBYE:
         peer->got_goodbye = true;
         return true;
+    case PPI_CONTROL_GONE:
+    case PPI_CONTROL_COUNT:
+    case PPI_CONTROL_RECOUNT:
+        return ppi_survivors_take_step(peer, control);
     case PPI_CONTROL_REFUSAL:
         return ppi_call_take_refusal(peer, control);
     default:

@@ -13,7 +13,7 @@ void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status)
         return;
     ppi_outbox_add_control(
         peer, &(struct ppi_control){.kind = PPI_CONTROL_REFUSAL, .status = status, .key = call});
-    ppi_count(peer->lane, PPI_OWN_SENT, 1);
+    ppi_peer_count_sent(peer);
 }
 
 /* The right to answer a call, which one reply takes from its request. */

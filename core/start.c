@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/loss.h"
 #include "core/mail.h"
 #include "core/progress.h"
 #include "core/roster.h"
@@ -84,6 +85,8 @@ static void open_for_parcels(pp_port *lane)
     lane->reachable = (unsigned)job->size;
     lane->is_shared = ppi_has_locks(job);
     lane->reachable_alone = lane->is_shared ? 0 : lane->reachable;
+    if (ppi_gone_count(job) > 0)
+        ppi_mourning_prompt(lane);
     lane->action_count = job->actions.count;
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
@@ -100,6 +103,8 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
     job->size = size;
     job->credit_window = choose_window(job);
     job->start_deadline = ppi_now(job->lanes[0]) + job->settings.bootstrap_timeout;
+    if (ppi_losses_open(job, rank, size) != PP_OK)
+        return PP_ERR_MEMORY;
     for (int i = 0; i < job->lane_count; i++) {
         job->lanes[i]->peers = calloc((size_t)size, sizeof(struct ppi_peer *));
         if (!job->lanes[i]->peers)

@@ -139,6 +139,11 @@ enum ppi_control_kind {
     PPI_CONTROL_GOODBYE, /* I will send no more parcels, and need none. */
     PPI_CONTROL_REFUSAL, /* Your call gets no reply. Its id is in `key`. */
 
+    /* For survivors.c. `epoch` is how many ranks are gone, and `tag` the round. */
+    PPI_CONTROL_GONE = 12, /* The rank in `offer` is. With a `status`, it is lost. */
+    PPI_CONTROL_COUNT,     /* My subtree has sent `offset` and received `size`. */
+    PPI_CONTROL_RECOUNT,   /* Count again. */
+
     /* For one-sided access, with the layouts of core/memory/wire.h. */
     PPI_CONTROL_ANSWER = 16,
     PPI_CONTROL_COMPLAINT,

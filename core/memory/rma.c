@@ -29,7 +29,7 @@ static void end_if_known(struct ppi_part *part)
     if (part->has_landed)
         ppi_count(peer->lane, PPI_RMA_BYTES, part->range.size);
     else if (part->is_last)
-        ppi_count(peer->lane, PPI_OWN_HANDLED, 1); /* So that quiescence does not wait for it. */
+        ppi_peer_count_handled(peer); /* So that quiescence does not wait for it. */
     ppi_part_end(part, part->has_landed ? PP_OK : is_cut ? peer->failure : PP_AGAIN);
 }
 
@@ -118,7 +118,7 @@ static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
     note_start(part);
     if (part->is_last) {
         route->tally.sent++;
-        ppi_count(peer->lane, PPI_OWN_SENT, 1);
+        ppi_peer_count_sent(peer);
         ppi_count(peer->lane, PPI_SIGNALS_IN_CQ_DATA, 1);
     }
     access->is_lingering = lingers;

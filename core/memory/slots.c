@@ -102,7 +102,7 @@ void ppi_slots_take_signal(pp_port *lane, const struct ppi_rail *rail, uint64_t 
     route->tally.taken++;
     ppi_region_signal(view->region, lane, route->peer->rank,
                       tag >> ppi_value_shift(rail->tag_bits));
-    ppi_count(lane, PPI_OWN_HANDLED, 1);
+    ppi_peer_count_handled(route->peer);
     if (tag & PPI_ANSWER_NOW || view->is_closing)
         ppi_tally_report(route);
 }

@@ -71,9 +71,18 @@ PP_API int pp_size(const pp_port *port);
 PP_API pp_port *pp_lane(pp_port *port, int index);
 PP_API int pp_lane_count(const pp_port *port);
 
-/* Collective once started, local before. Quiesces, then frees the port with all its lanes and kept
- * parcels, whatever it returns; only inside a callback does it refuse and free nothing. The
- * program's other threads must be done with the port. Accepts NULL. */
+/* A callback, in which pp_last_error says what became of the rank. */
+typedef void (*pp_loss_handler)(pp_port *port, int rank, void *user);
+/* The handler runs once for each lost rank, on lane 0, even for one that was lost before it was
+ * set. From then on whatever needs that rank, collectives included, gets PP_ERR_PEER_LOST on every
+ * lane. The other ranks can still reach each other. NULL sets none. */
+PP_API void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user);
+
+/* Collective once started, local before. Quiesces among the ranks still alive, and cancels
+ * unanswered calls. Then it frees the port with all its lanes, kept parcels, regions and pp_alloc
+ * memory, whatever it returns: PP_ERR_PEER_LOST says only that a rank was missing. Inside a
+ * callback it refuses, and frees nothing. The program's other threads must be done with the port.
+ * Accepts NULL. */
 PP_API pp_status pp_close(pp_port *port);
 
 /* Ends every rank of the job, with this exit code. Does not return. */

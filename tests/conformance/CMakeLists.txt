@@ -15,6 +15,7 @@ set(topics
     keeping
     lanes
     life_cycle
+    losses
     mixed
     paths
     placers

@@ -1,0 +1,29 @@
+/* Ranks that are lost to the whole of this rank: on every lane, and in the program's eyes. */
+#ifndef PPI_LOSS_H
+#define PPI_LOSS_H
+
+#include "core/job.h"
+
+/* Makes room to record every rank, so that learning of a loss cannot fail. Harmless to repeat. */
+pp_status ppi_losses_open(struct ppi_job *job, int rank, int size);
+void ppi_losses_free(struct ppi_job *job);
+
+/* Every lane then loses that peer, and the program is told once. If it is this very rank, the
+ * others have given up on it, and so are all lost. Safe from any thread, and harmless to repeat. */
+void ppi_job_learn_of_loss(struct ppi_job *job, int rank, const char *reason);
+/* The same, but the program is not told: the rank may well have closed its port in good order. */
+void ppi_job_learn_of_absence(struct ppi_job *job, int rank, const char *reason);
+
+/* How many ranks are lost or absent. Each keeps its place among them. */
+uint32_t ppi_gone_count(const struct ppi_job *job);
+int ppi_gone_rank(const struct ppi_job *job, uint32_t place);
+bool ppi_is_gone(const struct ppi_job *job, int rank);
+bool ppi_is_only_absent(const struct ppi_job *job, int rank);
+
+void ppi_mourning_init(pp_port *lane);
+/* Whether the lane has yet to act on a loss. */
+bool ppi_is_mourning(const pp_port *lane);
+/* Has the lane's next pass do so. Safe from any thread. */
+void ppi_mourning_prompt(pp_port *lane);
+
+#endif

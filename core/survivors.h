@@ -1,0 +1,14 @@
+/* Quiescence among the ranks that are left, for pp_close. */
+#ifndef PPI_SURVIVORS_H
+#define PPI_SURVIVORS_H
+
+#include "core/peer.h"
+
+/* Returns once the survivors have handled all that they sent each other, whoever is lost meanwhile.
+ * Goodbyes must follow, since they are what tells the others. */
+void ppi_survivors_quiesce(struct ppi_job *job);
+
+/* A GONE, a COUNT or a RECOUNT. False if it makes no sense. */
+bool ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step);
+
+#endif
