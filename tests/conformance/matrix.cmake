@@ -86,12 +86,24 @@ foreach(provider ofi:strict-efa ofi:strict-cxi)
                     ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:strict_libfabric>)
 endforeach()
 
+# add_guest_conformance(NAME PROVIDER [NAME=VALUE...]). Emulation is slow, so the short set is less.
+function(add_guest_conformance name provider)
+    set(command env ${ARGN} $<TARGET_FILE:conformance> ${provider}+small+on=rxe0,rxe1)
+    add_guest_test(conformance.${name}.paths COMMAND ${command} paths)
+    add_guest_test(conformance.${name} SOAK COMMAND ${command})
+endfunction()
+
+set(verbs_rxm "ofi:verbs$<SEMICOLON>ofi_rxm")
+add_guest_conformance(ofi:verbs-rxm ${verbs_rxm})
+
 # libfabric is loaded at run time, so one build serves both versions. The suite checks which it got.
 set(on_libfabric2 LD_LIBRARY_PATH=${PARCELPORT_LIBFABRIC2} EXPECTED_LIBFABRIC=2)
 if(PARCELPORT_LIBFABRIC2)
     add_conformance(libfabric2.tcp tcp ${extent} ENVIRONMENT ${on_libfabric2})
     add_conformance(libfabric2.ofi:tcp-rxm ${tcp_rxm} ${extent} ENVIRONMENT ${on_libfabric2})
     add_conformance(libfabric2.ofi:shm ofi:shm ${extent} ENVIRONMENT ${on_libfabric2})
+    add_guest_conformance(libfabric2.verbs verbs ${on_libfabric2})
+    add_guest_conformance(libfabric2.ofi:verbs-rxm ${verbs_rxm} ${on_libfabric2})
 else()
     add_test(NAME conformance.libfabric2 COMMAND sh -c "echo 'Set PARCELPORT_LIBFABRIC2.'; exit 77")
     set_tests_properties(conformance.libfabric2 PROPERTIES SKIP_RETURN_CODE 77)
