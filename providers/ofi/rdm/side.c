@@ -128,7 +128,7 @@ static bool make_room(struct ppi_rdm_rail *rail)
     }
     if (rail->stranger_count == 0)
         return false;
-    ppi_rdm_hang_up(rail, ppi_list_first(&rail->strangers));
+    ppi_rdm_hang_up(rail, ppi_list_pop(&rail->strangers));
     return true;
 }
 
@@ -144,7 +144,7 @@ static bool answer_call(struct ppi_rdm_rail *rail)
         return false;
     /* A rank of ours that is dropped here calls again. */
     if (rail->stranger_count++ == MOST_STRANGERS)
-        ppi_rdm_hang_up(rail, ppi_list_first(&rail->strangers));
+        ppi_rdm_hang_up(rail, ppi_list_pop(&rail->strangers));
     side->state = PPI_RDM_AWAITING_BADGE;
     ppi_list_append(&rail->strangers, &side->node);
     read_side(rail, side);
