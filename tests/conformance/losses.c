@@ -71,13 +71,25 @@ static void close_as_survivor(void)
     assert_int_equal(shared[HOPS_MADE], (ranks - __builtin_popcount(victims)) * CHAINS * HOPS);
 }
 
-/* From another thread, so that it ends wherever it happens to be. */
+static atomic_bool must_end;
+
+static void end_if_due(void)
+{
+    if (must_end)
+        _exit(0);
+}
+
+/* From another thread, so that it ends wherever it happens to be. But not inside libfabric's shm,
+ * where it might hold a lock of its peers'. */
 THREAD(end_once_busy)
 {
     while (shared[VICTIM_IS_BUSY] < ranks)
         pause_ms(1);
     usleep((useconds_t)(seconds_now() * 1e6) % 3000);
-    _exit(0);
+    must_end = true;
+    if (strcmp(provider, "ofi:shm") != 0)
+        end_if_due();
+    return NULL;
 }
 
 static int pending;
@@ -126,6 +138,7 @@ static void lose_amid_transfers(int victim, enum memory memory)
     for (int turn = 0; losses == 0; turn++) {
         start_any(rank == victim ? (rank + 1 + turn % last) % ranks : victim, &region, local);
         pp_progress(port);
+        end_if_due();
         await(pending < 4 || losses > 0);
     }
     await(pending == 0);
@@ -155,8 +168,10 @@ static void lose_amid_collectives(int victim, size_t count)
     if (rank == victim)
         spawn(end_once_busy, NULL);
     pp_status status;
-    while ((status = pp_allreduce(port, values, count, PP_UINT64, PP_SUM)) == PP_OK)
+    while ((status = pp_allreduce(port, values, count, PP_UINT64, PP_SUM)) == PP_OK) {
         shared[VICTIM_IS_BUSY]++;
+        end_if_due();
+    }
     assert_int_equal(status, PP_ERR_PEER_LOST);
     free(values);
     close_as_survivor();
