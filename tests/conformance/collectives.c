@@ -48,7 +48,7 @@ TEST(barrier_runs_handlers_while_it_waits, .ranks = 2)
 TEST(rank_that_leaves_a_collective_owes_the_others_nothing, .ranks = 6)
 {
     start();
-    for (int round = 0; round < 20; round++) {
+    for (int round = 0; round < (is_small ? 4 : 20); round++) {
         ok(pp_barrier(port));
         meet();
         for (int i = 0; i < 20; i++)

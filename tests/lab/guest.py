@@ -27,6 +27,12 @@ from pathlib import Path
 
 from .guest_image import GuestError, find_or_build
 
+# What is slow to emulate is left out: copies by the byte, deep page tables, and the kernel's
+# defences. With fixed addresses, QEMU translates a library once for all processes.
+CPU = "max,-erms,-la57,-smap,-pku"
+NO_HARDENING = ("mitigations=off init_on_alloc=0 hardened_usercopy=off apparmor=0 audit=0 "
+                "randomize_kstack_offset=off norandmaps cryptomgr.notests")
+
 # For a list of tests: all run, whatever became of those before.
 CHECK = """\
 check() {
@@ -53,10 +59,10 @@ def _qemu_command(image: Path, job: Path) -> list[str]:
     command = [
         # It must not outlive a test that was killed.
         "setpriv", "--pdeathsig", "KILL",
-        "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2,sockets=2", "-m", "3G",
+        "qemu-system-x86_64", "-accel", "tcg", "-cpu", CPU, "-smp", "2,sockets=2", "-m", "3G",
         "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
         "-kernel", f"{image}/kernel", "-initrd", f"{image}/initramfs",
-        "-append", f"console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests job={job}/boot",
+        "-append", f"console=ttyS0 quiet panic=-1 {NO_HARDENING} job={job}/boot",
         "-serial", f"file:{job}/console", "-device", "virtio-serial",
         "-virtfs", "local,path=/,readonly=on,mount_tag=host,security_model=none,multidevs=remap"]
     for node in 0, 1:

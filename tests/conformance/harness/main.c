@@ -76,6 +76,7 @@ static bool take_condition(const char *condition)
     }
     if (strcmp(condition, "small") == 0) {
         is_small = is_scaled = true;
+        size_by_path[2] = 320 * KIB + 3;
         return true;
     }
     devices = strncmp(condition, "on=", 3) == 0 ? condition + 3 : NULL;

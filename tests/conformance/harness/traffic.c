@@ -3,7 +3,7 @@
 
 pp_action numbered;
 struct traffic traffic[MAX_LANES];
-const size_t size_by_path[3] = {100, 6000, 2 * MIB + 3};
+size_t size_by_path[3] = {100, 6000, 2 * MIB + 3};
 
 static struct traffic *traffic_of(pp_port *lane)
 {
@@ -193,7 +193,8 @@ void post_chunk(pp_port *lane, int to, size_t size)
 static size_t random_size(void)
 {
     size_t dice = random_below(100);
-    return random_below(dice < 70 ? 64 : dice < 90 ? 6 * KIB : dice < 99 ? 80 * KIB : MIB);
+    size_t medium = is_small ? 20 * KIB : 80 * KIB, large = is_small ? 400 * KIB : MIB;
+    return random_below(dice < 70 ? 64 : dice < 90 ? 6 * KIB : dice < 99 ? medium : large);
 }
 
 void send_random(pp_port *lane, int to)

@@ -16,7 +16,7 @@ extern pp_action numbered;
 extern struct traffic traffic[MAX_LANES];
 
 /* On any provider but self, these go in a frame, are pushed, and go by rendezvous. */
-extern const size_t size_by_path[3];
+extern size_t size_by_path[3];
 
 void register_numbered(void);
 
