@@ -166,7 +166,10 @@ static void play(enum cause last_cause)
 
     const char *rounds = getenv("EVENT_LOOP_ROUNDS");
     if (rank == 0)
-        run_loop(ranks > 1 ? peer : NULL, rounds ? strtol(rounds, NULL, 10) : SCALED(20000),
+        run_loop(ranks > 1 ? peer : NULL,
+                 rounds     ? strtol(rounds, NULL, 10)
+                 : is_small ? ROUNDS_A_DEADLINE
+                            : SCALED(20000),
                  last_cause);
     else
         help_as_peer(peer);

@@ -48,8 +48,8 @@ WATCH(int, pthread_spin_lock, (pthread_spinlock_t * lock), (lock))
 WATCH(int, pthread_rwlock_rdlock, (pthread_rwlock_t * rwlock), (rwlock))
 WATCH(int, pthread_rwlock_wrlock, (pthread_rwlock_t * rwlock), (rwlock))
 
-/* Runs `work`, and describes a call that it made, or returns "". Those of libfabric and of an RDMA
- * device's driver are not ours. */
+/* Runs `work`, and describes a call that it made, or returns "". Those of libfabric and of
+ * rdma-core are not ours. */
 static const char *first_call_in(void (*work)(void))
 {
     static char description[512];
@@ -60,7 +60,7 @@ static const char *first_call_in(void (*work)(void))
     for (size_t i = 0; i < call_count; i++) {
         Dl_info from;
         assert_true(dladdr(calls[i].caller, &from));
-        if (strstr(from.dli_fname, "libfabric") || strstr(from.dli_fname, "-rdmav"))
+        if (strstr(from.dli_fname, "libfabric") || strstr(basename(from.dli_fname), "rdma"))
             continue;
         snprintf(description, sizeof description, "%s from %s+%#tx", calls[i].function,
                  from.dli_fname, (char *)calls[i].caller - (char *)from.dli_fbase);

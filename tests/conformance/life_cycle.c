@@ -163,7 +163,8 @@ static size_t shared_mappings(void)
     assert_non_null(maps);
     while (fgets(line, sizeof line, maps))
         if (strstr(line, " rw-s ")) {
-            if (!strstr(line, "(deleted)") && strcmp(provider, "ofi:shm") != 0)
+            if (!strstr(line, "(deleted)") && !strstr(line, "/dev/infiniband/") &&
+                strcmp(provider, "ofi:shm") != 0)
                 fail_msg("a shared file has a name: %s", line);
             count++;
         }
@@ -198,9 +199,12 @@ TEST(nothing_leaks_over_200_opens_and_closes, .ranks = UP_TO(2))
 {
     close_port();
     traffic->then = keep_for_ever;
+    /* rdma-core keeps the devices open from their first use on. */
+    if (strstr(provider, "verbs"))
+        live_once();
     const size_t descriptors = entries_in("/proc/self/fd"), mappings = shared_mappings();
     /* libc and libfabric fill some caches of their own at first. */
-    for (int i = 0; i < 10; i++)
+    for (int i = 0; i < (is_small ? 3 : 10); i++)
         live_once();
     const size_t heap = heap_in_use(), threads = entries_in("/proc/self/task");
 

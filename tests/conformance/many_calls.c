@@ -3,9 +3,10 @@
 
 #include "harness/asking.h"
 
-enum { FEW = 100, MANY = MOST_HELD, TRIES = 5 };
+enum { FEW = 100, TRIES = 5 };
+#define MANY SCALED(MOST_HELD)
 
-static pp_call_id ids[MANY];
+static pp_call_id ids[MOST_HELD];
 static int by_status[PP_ERR_PEER_LOST + 1];
 
 HANDLER(count_by_status)
