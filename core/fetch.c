@@ -10,7 +10,7 @@
 #include "core/units.h"
 
 /* How many stripes of one parcel are under way at most: this many, or so many for each route. */
-enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 4 };
+enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 10 };
 
 struct stripe {
     struct ppi_list node; /* On its arrival's list. */

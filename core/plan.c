@@ -8,7 +8,9 @@
 #include "core/pairing.h"
 #include "core/units.h"
 
-/* A pair has two slices of time under way: it works on one while the next is asked for. */
+/* A stripe takes about a slice of time. A pair has two under way, so that it works on one while the
+ * next is asked for; and enough to outlast a rank that the scheduler has put aside. */
+#define LEAST_AHEAD (40 * PPI_MILLISECOND)
 #define LEAST_SLICE (5 * PPI_MILLISECOND)
 #define MOST_SLICE (100 * PPI_MILLISECOND)
 /* How much of its working time a pair's speed is taken over. */
@@ -131,8 +133,10 @@ int ppi_plan_next(const struct ppi_cut *cut, uint64_t left, struct ppi_gauge *co
         return best;
 
     /* Trust grows with what it has moved, or the first to be measured would take everything. */
-    const uint64_t slice = ppi_min((uint64_t)(speeds.of[best] * speeds.slice), gauges[best]->bytes);
-    if (gauges[best]->queued >= ppi_max(short_queue(cut), 2 * slice))
+    const uint64_t trusted = gauges[best]->bytes;
+    const uint64_t slice = ppi_min((uint64_t)(speeds.of[best] * speeds.slice), trusted);
+    const uint64_t ahead = ppi_min((uint64_t)(speeds.of[best] * LEAST_AHEAD), 2 * trusted);
+    if (gauges[best]->queued >= ppi_max(short_queue(cut), ppi_max(2 * slice, ahead)))
         return -1;
     const double share =
         work * speeds.of[best] / speeds.total - backlog_of(gauges[best], speeds.of[best], now);
