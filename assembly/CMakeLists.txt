@@ -1,5 +1,6 @@
 target_sources(parcelport_objects PRIVATE
     exchange.c
+    gap.c
     pollers.c
     port.c
     rails.c

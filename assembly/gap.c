@@ -1,0 +1,82 @@
+/* Tells the user why ranks fall back to tcp, or cannot be joined at all. */
+#include "assembly/gap.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* What a rank has to say of itself when no provider joins it to another. */
+struct excuse {
+    int32_t unreached;
+    char providers[sizeof(struct ppi_provider_text)];
+    char lack[240];
+};
+
+pp_status ppi_gap_fail(const struct ppi_gap *gap)
+{
+    const struct ppi_settings *settings = &gap->job->settings;
+    struct excuse mine = {.unreached = gap->unreached};
+    snprintf(mine.providers, sizeof mine.providers, "%s",
+             ppi_provider_list_text(&settings->providers).text);
+    if (ppi_affinity_kind(settings->peer_affinity) != PPI_PAIR_ANY)
+        snprintf(mine.lack, sizeof mine.lack, ", peer_affinity=%.100s", settings->peer_affinity);
+    for (int provider = 0; provider < PPI_PROVIDER_COUNT && !*mine.lack; provider++)
+        if (gap->lacks[provider].text[0] != '\0')
+            snprintf(mine.lack, sizeof mine.lack, ", but for %s %.200s",
+                     ppi_provider_names[provider], gap->lacks[provider].text);
+
+    void *gathered;
+    pp_status status = ppi_roll_gather(gap->roll, &mine, sizeof mine, &gathered);
+    const struct excuse *all = gathered;
+    int from = 0;
+    while (status == PP_OK && from + 1 < gap->roll->size && all[from].unreached < 0)
+        from++;
+    if (status == PP_OK) {
+        const unsigned to = (unsigned)all[from].unreached % (unsigned)gap->roll->size;
+        const int list = sizeof mine.providers, lack = sizeof mine.lack;
+        status = ppi_fail(PP_ERR_PROVIDER,
+                          "no provider joins rank %d (provider=%.*s%.*s) and rank %u "
+                          "(provider=%.*s%.*s); shm works only within a host, and the others "
+                          "between two ranks that list them and have devices that pair up",
+                          from, list, all[from].providers, lack, all[from].lack, to, list,
+                          all[to].providers, lack, all[to].lack);
+    }
+    free(gathered);
+    return status;
+}
+
+/* Why verbs does not join this rank to the one that it has not reached. */
+static struct ppi_sentence no_rdma_text(const struct ppi_gap *gap)
+{
+    const struct ppi_job *job = gap->job;
+    const struct ppi_directory *verbs = gap->verbs;
+    const int rank = gap->unreached;
+    struct ppi_sentence out;
+    if (verbs->rail_count == 0)
+        snprintf(out.text, sizeof out.text, "rank %d cannot use verbs: %.300s", job->rank,
+                 gap->lacks[PPI_VERBS].text);
+    else if (ppi_directory_card(verbs, job->lane_count, rank)->nic_count == 0)
+        snprintf(out.text, sizeof out.text,
+                 "rank %d has no RDMA device, or its settings leave verbs out", rank);
+    else
+        snprintf(out.text, sizeof out.text, "no RDMA device of rank %d pairs with one of rank %d",
+                 job->rank, rank);
+    return out;
+}
+
+pp_status ppi_gap_allow_fallback(const struct ppi_gap *gap, struct ppi_sentence *warning)
+{
+    const struct ppi_settings *settings = &gap->job->settings;
+    const bool falls_back = settings->providers.is_auto && gap->unreached >= 0;
+    pp_status status = PP_OK;
+    if (falls_back && !settings->tcp_fallback)
+        status = ppi_fail(PP_ERR_PROVIDER,
+                          "there is no RDMA path to rank %d, and tcp_fallback is off: %s",
+                          gap->unreached, no_rdma_text(gap).text);
+    uint32_t claim = 0;
+    if (falls_back && !settings->disable_verbs && settings->log >= PPI_LOG_WARN)
+        claim = gap->verbs->rail_count == 0 ? 2 : 1;
+    status = ppi_roll_vote(gap->roll, status, &claim);
+    if (status == PP_OK && claim > 0 && ppi_roll_first_with(gap->roll, claim) == gap->job->rank)
+        *warning = no_rdma_text(gap);
+    return status;
+}
