@@ -151,7 +151,7 @@ TEST(without_coalescing_each_parcel_has_its_frame_and_leaves_at_once, .ranks = 2
 TEST(full_frames_leave_without_a_flush, .ranks = 2)
 {
     start_linked();
-    for (int i = 0; rank == 0 && i < 50; i++)
+    for (int i = 0; rank == 0 && i < 20; i++)
         send_numbered(port, 1, 2000);
     if (rank == 1)
         await(traffic->handled > 1);

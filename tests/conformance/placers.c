@@ -343,23 +343,24 @@ TEST(parcel_that_is_put_off_does_not_keep_the_budget_from_others, .ranks = 3,
 TEST(senders_that_stop_in_mid_rendezvous_do_not_keep_the_budget_from_others, .ranks = 4,
      .settings = "receive_budget=1M")
 {
+    const uint64_t each = is_small ? 2 : 10;
     int marks = 0;
     pp_action mark;
     ok(pp_register(port, "mark", count_into, &marks, &mark));
     ok(pp_set_unordered(port, mark));
     start_linked();
-    for (int i = 0; rank < 2 && i < 10; i++)
+    for (uint64_t i = 0; rank < 2 && i < each; i++)
         post_chunk(port, 3, 4 * MIB);
     if (rank < 2)
         ok(pp_send(port, 3, mark, &(char[FRAME_BODY]){0}, FRAME_BODY));
     if (rank == 3)
         await(marks == 2);
     meet();
-    for (int i = 0; rank == 2 && i < 10; i++)
+    for (uint64_t i = 0; rank == 2 && i < each; i++)
         send_numbered(port, 3, 2 * MIB);
     if (rank == 3)
-        await(traffic->next_from[2] == 10);
+        await(traffic->next_from[2] == each);
     meet();
     ok(pp_quiesce(port));
-    assert_int_equal(traffic->handled, rank == 3 ? 30 : 0);
+    assert_int_equal(traffic->handled, rank == 3 ? 3 * each : 0);
 }

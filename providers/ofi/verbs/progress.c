@@ -13,7 +13,8 @@ static int take_receive(struct ppi_verbs_rail *rail, struct ppi_ofi_context *con
         return 1;
     }
     if (context->link && (entry->flags & FI_REMOTE_CQ_DATA))
-        ppi_verbs_take_word(ppi_verbs_link_of(context->link), (uint32_t)entry->data);
+        ppi_verbs_take_word(ppi_verbs_link_of(context->link), (uint32_t)entry->data,
+                            entry->len > 0);
     *event =
         (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
     return entry->len > 0;

@@ -5,11 +5,15 @@
  * Tickets come back in the CQ data of the peer's sends, or of an empty one. The last ticket is kept
  * for such a send, so two ends can never both wait for the other's.
  *
- * A link starts with few receives, and doubles them when its peer has had to wait. */
+ * A link starts with few receives, since most carry only stripes. It gets more with its first
+ * frame, and doubles them when its peer has had to wait. */
 #include "providers/ofi/verbs/verbs.h"
 
 /* The word holds the tickets that it returns, and this. */
 #define WANTS_MORE (UINT32_C(1) << 31)
+
+/* With these, a burst of frames need not wait for a peer that is busy. */
+enum { RECEIVES_FOR_FRAMES = 32 };
 
 static int post(struct ppi_verbs_link *link, struct fid_ep *endpoint,
                 struct ppi_ofi_context *receive)
@@ -69,7 +73,8 @@ static void grow(struct ppi_verbs_link *link)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(link->ofi.link.rail);
     unsigned before = link->receives;
-    size_t count = ppi_min(ppi_min(before, PPI_VERBS_DEPTH - before), rail->extra_receives);
+    uint64_t wanted = ppi_min(ppi_max(2 * (uint64_t)before, RECEIVES_FOR_FRAMES), PPI_VERBS_DEPTH);
+    size_t count = ppi_min(wanted - before, rail->extra_receives);
     add_receives(link, link->ofi.endpoint, (unsigned)count);
     rail->extra_receives -= link->receives - before;
     link->peer_wants_more = false;
@@ -104,10 +109,11 @@ uint32_t ppi_verbs_give_word(struct ppi_verbs_link *link)
     return word;
 }
 
-void ppi_verbs_take_word(struct ppi_verbs_link *link, uint32_t word)
+void ppi_verbs_take_word(struct ppi_verbs_link *link, uint32_t word, bool with_frame)
 {
     uint32_t returned = word & ~WANTS_MORE;
-    link->peer_wants_more |= (word & WANTS_MORE) != 0;
+    link->peer_wants_more |= (word & WANTS_MORE) || (with_frame && !link->has_had_frame);
+    link->has_had_frame |= with_frame;
     if (PPI_UNLIKELY(returned > PPI_VERBS_DEPTH - link->tickets))
         ppi_ofi_break(&link->ofi, EPROTO);
     else

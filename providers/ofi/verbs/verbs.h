@@ -44,7 +44,7 @@ struct ppi_verbs_link {
     unsigned tickets;  /* Receives of the peer's that we may use. */
     unsigned receives; /* Ours in all. */
     unsigned owed;     /* Those of them that are posted, and that the peer has no ticket for. */
-    bool wants_more, peer_wants_more;
+    bool wants_more, peer_wants_more, has_had_frame;
 };
 
 struct ppi_verbs_rail {
@@ -99,7 +99,7 @@ bool ppi_verbs_take_ticket(struct ppi_verbs_link *link);
 bool ppi_verbs_take_ticket_for_word(struct ppi_verbs_link *link);
 /* What travels as the CQ data of every send. */
 uint32_t ppi_verbs_give_word(struct ppi_verbs_link *link);
-void ppi_verbs_take_word(struct ppi_verbs_link *link, uint32_t word);
+void ppi_verbs_take_word(struct ppi_verbs_link *link, uint32_t word, bool with_frame);
 
 /* traffic.c */
 enum ppi_outcome ppi_verbs_send(struct ppi_link *base, const void *frame, size_t size,
