@@ -7,6 +7,7 @@ target_sources(parcelport_objects PRIVATE
     children.c
     descriptors.c
     devices.c
+    flow.c
     interfaces.c
     loader.c
     locality.c
@@ -19,6 +20,7 @@ target_sources(parcelport_objects PRIVATE
     thread.c
     topology.c
     net.c
+    netlink.c
     pages.c
     routing.c
     waiter.c)

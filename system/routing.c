@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
+
+#include "system/netlink.h"
 
 struct message {
     struct nlmsghdr header;
@@ -26,24 +27,6 @@ static uint8_t add_address(struct message *message, unsigned short type, struct 
     return (uint8_t)(8 * size);
 }
 
-static unsigned interface_in(const struct message *answer, size_t size)
-{
-    if (answer->header.nlmsg_type != RTM_NEWROUTE)
-        return 0;
-    struct rtattr attribute;
-    unsigned index;
-    for (size_t at = offsetof(struct message, attributes); at + RTA_LENGTH(sizeof index) <= size;
-         at += RTA_ALIGN(attribute.rta_len)) {
-        memcpy(&attribute, (const char *)answer + at, sizeof attribute);
-        memcpy(&index, (const char *)answer + at + RTA_LENGTH(0), sizeof index);
-        if (attribute.rta_type == RTA_OIF)
-            return index;
-        if (attribute.rta_len == 0)
-            break;
-    }
-    return 0;
-}
-
 unsigned ppi_interface_towards(struct ppi_ip destination, const struct ppi_ip *source)
 {
     struct message message = {
@@ -56,15 +39,12 @@ unsigned ppi_interface_towards(struct ppi_ip destination, const struct ppi_ip *s
     if (source)
         message.route.rtm_src_len = add_address(&message, RTA_SRC, *source);
 
-    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
-    if (fd < 0)
-        return 0;
-    /* The kernel has answered by the time the send returns. */
-    ssize_t size = send(fd, &message, message.header.nlmsg_len, 0);
-    if (size > 0)
-        size = recv(fd, &message, sizeof message, 0);
-    close(fd);
-    return size > 0 ? interface_in(&message, (size_t)size) : 0;
+    const size_t size = ppi_netlink_ask(NETLINK_ROUTE, &message.header, sizeof message);
+    unsigned index = 0;
+    if (message.header.nlmsg_type == RTM_NEWROUTE)
+        ppi_netlink_find(&message, size, offsetof(struct message, attributes), RTA_OIF, &index,
+                         sizeof index);
+    return index;
 }
 
 static bool has_peer(int fd, const union ppi_endpoint *endpoint)
