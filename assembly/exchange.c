@@ -135,6 +135,9 @@ static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id pr
         exchange->gap.verbs = directory;
     pp_status status =
         ppi_rails_open(job, provider, &exchange->config, directory, &exchange->gap.lacks[provider]);
+    /* A job that can do without a provider does not fail for the lack of it. */
+    if (*most_unreached == 0 && status != PP_ERR_MEMORY)
+        status = PP_OK;
     /* Self has no address. */
     if (provider != PPI_SELF) {
         status = agree_on_measures(exchange, directory, status);
@@ -147,6 +150,17 @@ static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id pr
     exchange->gap.unreached = find_unreached(exchange);
     *most_unreached = (uint32_t)(exchange->gap.unreached + 1);
     return ppi_roll_vote(&exchange->roll, status, most_unreached);
+}
+
+/* Where verbs was the last provider that the job needed, tcp waits behind it for an outage. */
+static pp_status add_fallback(struct exchange *exchange)
+{
+    const struct ppi_job *job = exchange->job;
+    if (exchange->gap.verbs != &job->directories[job->directory_count - 1])
+        return PP_OK;
+    uint32_t is_wanted = job->settings.tcp_fallback && job->settings.providers.ids & 1U << PPI_TCP;
+    pp_status status = ppi_roll_vote(&exchange->roll, PP_OK, &is_wanted);
+    return status == PP_OK && is_wanted ? add_provider(exchange, PPI_TCP, &(uint32_t){0}) : status;
 }
 
 static pp_status add_providers(struct exchange *exchange)
@@ -166,6 +180,8 @@ static pp_status add_providers(struct exchange *exchange)
     }
     if (status == PP_OK && unreached)
         return ppi_gap_fail(&exchange->gap);
+    if (status == PP_OK)
+        status = add_fallback(exchange);
     if (status == PP_OK && warning.text[0] != '\0')
         ppi_log(&exchange->job->log, PPI_LOG_WARN,
                 "falling back to tcp, because %s; if that is meant, set PP_DISABLE_VERBS=on",

@@ -180,6 +180,7 @@ void ppi_rails_describe(const struct ppi_job *job, enum ppi_provider_id provider
     struct ppi_card *card = (struct ppi_card *)entry;
     card->nic_count = (uint8_t)directory->rail_count;
     card->links = (uint8_t)(provider == PPI_TCP ? settings->tcp_streams : settings->qps_per_peer);
+    card->is_fallback = provider == PPI_TCP && settings->tcp_fallback;
     card->most_nics = ppi_target_pins_a_nic(settings)
                           ? PPI_MAX_PAIRS
                           : (uint8_t)ppi_min(settings->max_nics_per_buffer, PPI_MAX_PAIRS);

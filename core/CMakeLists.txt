@@ -51,6 +51,7 @@ target_sources(parcelport_objects PRIVATE
     pending.c
     pipeline.c
     pool.c
+    probe.c
     progress.c
     provider_list.c
     quiesce.c
@@ -75,4 +76,5 @@ target_sources(parcelport_objects PRIVATE
     table.c
     timer.c
     units.c
-    wait.c)
+    wait.c
+    watch.c)

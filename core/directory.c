@@ -116,11 +116,30 @@ const struct ppi_rail *ppi_first_rail_to(const pp_port *lane, int rank)
     return find_best_way(lane, rank, &way) ? rail_of(lane, &way, 0) : NULL;
 }
 
-static void add_pair(struct ppi_peer *peer, const struct way *way)
+/* Leaves it with no pairs if there is none. */
+static void find_fallback(const pp_port *lane, int rank, const struct way *best, struct way *way)
 {
-    const int index = peer->pair_count++;
+    const struct ppi_directory *last = &lane->job->directories[lane->job->directory_count - 1];
+    if (best->ours && best->directory != last && find_way(lane, last, rank, way) && way->ours &&
+        way->ours->is_fallback && way->theirs->is_fallback)
+        way->count = (int)ppi_min((size_t)way->count, (size_t)(PPI_MAX_PAIRS - best->count));
+    else
+        way->count = 0;
+}
+
+static size_t count_routes(const struct way *way)
+{
+    size_t count = 0;
+    for (int i = 0; i < way->count; i++)
+        count += way->matches[i].links;
+    return count;
+}
+
+static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallback)
+{
+    struct ppi_pair *pair = &peer->pairs[peer->pair_count + peer->fallback_count];
+    const int index = is_fallback ? peer->fallback_count++ : peer->pair_count++;
     const struct ppi_match *match = &way->matches[index];
-    struct ppi_pair *pair = &peer->pairs[index];
     *pair = (struct ppi_pair){
         .routes = &peer->routes[peer->route_count],
         .route_count = match->links,
@@ -128,6 +147,7 @@ static void add_pair(struct ppi_peer *peer, const struct way *way)
         .ours = way->ours ? &way->ours->nics[match->nics[0]] : NULL,
         .theirs = way->theirs ? &way->theirs->nics[match->nics[1]] : NULL,
         .is_spare = match->is_spare,
+        .is_fallback = is_fallback,
     };
     for (int i = 0; i < pair->route_count; i++)
         pair->routes[i] = (struct ppi_route){.peer = peer,
@@ -138,7 +158,7 @@ static void add_pair(struct ppi_peer *peer, const struct way *way)
     if (pair->ours && pair->ours->name[0] != '\0')
         ppi_log(&peer->lane->job->log, PPI_LOG_DEBUG, "%s pairs with %s of rank %d%s",
                 pair->ours->name, pair->theirs->name, peer->rank,
-                pair->is_spare ? ", as a spare" : "");
+                pair->is_spare || is_fallback ? ", as a spare" : "");
 }
 
 void ppi_routes_init(struct ppi_peer *peer)
@@ -151,17 +171,18 @@ void ppi_routes_init(struct ppi_peer *peer)
                                      "the setting `provider` on both"));
         return;
     }
-    size_t route_count = way.matches[0].links;
-    for (int i = 1; i < way.count; i++)
-        route_count += way.matches[i].links;
-    peer->pairs = malloc((size_t)way.count * sizeof *peer->pairs);
-    peer->routes = malloc(route_count * sizeof *peer->routes);
+    struct way fallback;
+    find_fallback(lane, peer->rank, &way, &fallback);
+    peer->pairs = calloc((size_t)way.count + (size_t)fallback.count, sizeof *peer->pairs);
+    peer->routes = calloc(count_routes(&way) + count_routes(&fallback), sizeof *peer->routes);
     if (!peer->pairs || !peer->routes) {
         ppi_peer_lose_for_memory(peer);
         return;
     }
     for (int i = 0; i < way.count; i++)
-        add_pair(peer, &way);
+        add_pair(peer, &way, false);
+    for (int i = 0; i < fallback.count; i++)
+        add_pair(peer, &fallback, true);
     if (way.ours) {
         peer->spreading.affinity = (enum ppi_affinity)way.ours->affinity;
         peer->spreading.most_pairs = (int)ppi_min(way.ours->most_nics, way.theirs->most_nics);

@@ -8,6 +8,7 @@
 #include "core/grant.h"
 #include "core/outbox.h"
 #include "core/units.h"
+#include "core/watch.h"
 
 /* How many stripes of one parcel are under way at most: this many, or so many for each route. */
 enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 10 };
@@ -105,6 +106,7 @@ static void start_stripe(struct stripe *stripe)
     transfer.size = stripe->plan.size;
 
     const struct ppi_rail_ops *ops = route->rail->ops;
+    ppi_watch(route);
     if (!route->link->can_read || (!stripe->prefers_read && ops->write)) {
         grant(stripe, route, transfer.local);
     } else if (ops->read(route->link, &transfer, &stripe->operation) == PPI_NO_ROOM) {

@@ -3,6 +3,7 @@
 
 #include "core/polling.h"
 #include "core/route.h"
+#include "core/watch.h"
 
 struct write {
     struct ppi_list node; /* On the peer's list until it is posted. */
@@ -87,6 +88,7 @@ bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_t
 static void start_write(struct ppi_peer *peer, struct write *write)
 {
     struct ppi_route *route = write->route;
+    ppi_watch(route);
     if (!route->link || route->epoch != write->epoch) {
         /* The link may have died here before it came up, which the receiver cannot know. */
         ppi_route_report_closed(route, write->epoch);

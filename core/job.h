@@ -104,6 +104,7 @@ struct ppi_job {
     struct ppi_settings settings;
     struct ppi_log log;
     enum ppi_phase phase;
+    atomic_bool has_warned_of_fallback;
     bool is_cut_off; /* It makes no more links, and handles no more parcels. */
     int rank, size;
     struct ppi_actions actions;

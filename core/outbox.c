@@ -5,6 +5,7 @@
 #include "core/outbox.h"
 
 #include "core/units.h"
+#include "core/watch.h"
 
 /* What a peer may send before it has heard from us. */
 enum { FIRST_CREDIT = 1 };
@@ -97,6 +98,7 @@ static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_
     enum ppi_outcome outcome =
         link->rail->ops->send(link, frame->bytes, frame->size, &frame->operation);
     if (outcome == PPI_NO_ROOM) {
+        ppi_watch(link->route);
         ppi_peer_stall(peer, PPI_NEVER);
         return false;
     }
@@ -117,6 +119,7 @@ static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
     if (outbox->link->rail->is_lossless) {
         ppi_frame_free(frame);
     } else {
+        ppi_watch(outbox->link->route);
         leave_backlog(frame);
         ppi_list_append(&outbox->unacknowledged, &frame->node);
         outbox->unacknowledged_bytes += frame->size;
@@ -137,7 +140,7 @@ static bool has_credit(struct ppi_peer *peer)
 bool ppi_outbox_may_be_held(const struct ppi_peer *peer)
 {
     const struct ppi_outbox *outbox = &peer->outbox;
-    size_t never_held = peer->routes[0].rail->never_held;
+    size_t never_held = (outbox->link ? outbox->link->rail : peer->routes[0].rail)->never_held;
     return !ppi_list_is_empty(&outbox->replay) ||
            (never_held > 0 && outbox->unacknowledged_bytes >= never_held &&
             outbox->drained != outbox->sequence);
@@ -164,6 +167,7 @@ static bool drain_if_due(struct ppi_peer *peer)
     padding->size = (uint32_t)size;
     bool is_sent = give_to_link(peer, padding, 0);
     if (is_sent) {
+        ppi_watch(outbox->link->route);
         outbox->wants_drain = false;
         outbox->paddings += padding->is_posted;
         outbox->drained = outbox->sequence;
@@ -181,6 +185,7 @@ void ppi_outbox_transmit(struct ppi_peer *peer)
         /* Its send on the old link must be reported first. */
         if (frame->is_posted || !give_to_link(peer, frame, header_of(frame)->sequence))
             return;
+        ppi_watch(outbox->link->route);
         ppi_list_move(&outbox->unacknowledged, &frame->node);
     }
     PPI_EACH (struct ppi_frame, frame, &outbox->control)
@@ -253,6 +258,7 @@ void ppi_outbox_acknowledge(struct ppi_peer *peer)
         return;
     struct ppi_header header;
     ppi_news_fill_header(peer, &header, PPI_FRAME_ACK, 0);
+    ppi_watch(link->route);
     if (link->rail->ops->send(link, &header, sizeof header, NULL) == PPI_NO_ROOM) {
         ppi_peer_stall(peer, PPI_NEVER);
         return;

@@ -35,9 +35,10 @@ static_assert(sizeof(struct ppi_nic) == 104, "wire format");
 struct ppi_card {
     uint8_t nic_count; /* 0 if it lacks the provider. */
     uint8_t affinity;
-    uint8_t links;     /* That it wants for each pair. */
-    uint8_t most_nics; /* For one buffer. */
-    uint8_t unused[4];
+    uint8_t links;       /* That it wants for each pair. */
+    uint8_t most_nics;   /* For one buffer. */
+    uint8_t is_fallback; /* It may stand in for a better provider whose links fail. */
+    uint8_t unused[3];
     struct ppi_nic nics[]; /* The best first. */
 };
 static_assert(sizeof(struct ppi_card) == 8, "wire format");

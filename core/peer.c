@@ -18,6 +18,7 @@
 #include "core/search.h"
 #include "core/send.h"
 #include "core/units.h"
+#include "core/watch.h"
 
 struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
 {
@@ -44,6 +45,7 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     lane->peers[rank] = peer;
 
     ppi_routes_init(peer);
+    ppi_watch_init(peer);
     ppi_search_init(peer);
     ppi_peer_attend(peer);
     return peer;
@@ -56,6 +58,7 @@ void ppi_peer_free(struct ppi_peer *peer)
     ppi_guests_free(peer);
     ppi_list_remove(&peer->work_node);
     ppi_list_remove(&peer->lane_node);
+    ppi_timer_cancel(peer->lane, &peer->watch.timer);
     peer->lane->peers[peer->rank] = NULL;
     free(peer->reason);
     free(peer->routes);

@@ -53,6 +53,26 @@ struct ppi_receipt {
     struct ppi_arrival *pushing; /* Whose head the next piece belongs to. */
 };
 
+/* watch.c and probe.c: whether a route's link still carries what it is given. */
+struct ppi_vigil {
+    bool is_used;  /* It was given something that no probe has followed yet. */
+    bool is_asked; /* It has yet to come up, or to bring an echo. */
+    bool owes_probe, is_worried, owes_echo;
+    uint16_t serial, their_serial; /* Of the last probe each way. */
+    unsigned quiet_looks;
+    unsigned strikes; /* Those of them by which the peer had answered on another link. */
+    uint64_t moved;
+};
+
+/* watch.c */
+struct ppi_watch {
+    struct ppi_timer timer;
+    bool is_kept;
+    bool was_ever_answered;
+    bool was_answered;     /* Since its last look. */
+    uint32_t acknowledged; /* At its last look. */
+};
+
 /* route.c: one way to the peer over a pair of NICs, which has one link at a time. */
 struct ppi_route {
     struct ppi_peer *peer;
@@ -68,6 +88,7 @@ struct ppi_route {
     unsigned failures; /* In a row. */
     uint64_t retry_at;
     struct ppi_tally tally;
+    struct ppi_vigil vigil;
     uint64_t first_tried; /* Or PPI_NEVER. */
 };
 
@@ -78,6 +99,8 @@ struct ppi_pair {
     const void *address;
     const struct ppi_nic *ours, *theirs; /* NULL if the provider has no devices. */
     bool is_spare;
+    bool is_fallback;  /* It is of a lesser provider, and is used while no other has a link. */
+    bool has_answered; /* watch.c */
 
     /* stripes.c */
     int turn;
@@ -88,6 +111,7 @@ struct ppi_pair {
 struct ppi_search {
     uint64_t deadline;  /* PPI_NEVER while one is. */
     uint64_t widens_at; /* Until then, only the likeliest pair is tried. */
+    uint64_t falls_back_at;
     const struct ppi_pair *likeliest;
     uint64_t failed_pairs; /* A mask. */
     bool was_refused;      /* On some pair, nobody listens. */
@@ -154,10 +178,12 @@ struct ppi_peer {
 
     uint64_t rendezvous_threshold;
     struct ppi_search search;
+    struct ppi_watch watch;
     struct ppi_spreading spreading;
     struct ppi_pair *pairs;
     struct ppi_route *routes; /* By id. Those of a pair lie together. */
     int pair_count, route_count;
+    int fallback_count; /* Pairs that follow the `pair_count` others. */
 };
 
 /* Makes the peer and begins to connect, on first use. NULL if memory has run out. */

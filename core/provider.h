@@ -75,6 +75,14 @@ struct ppi_change {
     struct ppi_hello hello; /* Of a request. */
 };
 
+/* What the peer's host has acknowledged of a link's bytes. It does so however busy the rank is. */
+enum ppi_pulse {
+    PPI_PULSE_UNKNOWN,
+    PPI_PULSE_CLEAR,   /* All, and no operation is posted. */
+    PPI_PULSE_HELD,    /* All that has left. The rest waits for the rank. */
+    PPI_PULSE_AWAITED, /* Not all that has left. */
+};
+
 struct ppi_rail_ops {
     /* Whether that rank, at that address, can be reached at all. Safe from any thread. */
     bool (*reaches)(const struct ppi_rail *rail, int rank, const void *address);
@@ -84,6 +92,9 @@ struct ppi_rail_ops {
     /* Of a link that `connect` is making: whether the peer's host has answered, so that only the
      * rank itself is awaited. May be slow. NULL if silence soon ends the attempt anyway. */
     bool (*host_has_answered)(const struct ppi_link *link);
+    /* Of a link that is up. Unless it is unknown, stores a count that changes as long as bytes get
+     * through, however slowly. May cost system calls. May be NULL. */
+    enum ppi_pulse (*pulse)(struct ppi_link *link, uint64_t *moved);
     void (*accept)(struct ppi_link *link);
     /* On return, nothing on this link touches memory any more, and no change is reported for it. */
     void (*close)(struct ppi_link *link);

@@ -8,6 +8,7 @@
 #include "core/offer.h"
 #include "core/outbox.h"
 #include "core/pending.h"
+#include "core/probe.h"
 #include "core/route.h"
 #include "core/survivors.h"
 
@@ -163,6 +164,15 @@ static PPI_OUT_OF_LINE bool read_controls(struct ppi_peer *peer, struct reader *
     return true;
 }
 
+static PPI_OUT_OF_LINE bool read_unnumbered(struct ppi_peer *peer, enum ppi_frame_kind kind,
+                                            const struct ppi_header *header)
+{
+    if (kind == PPI_FRAME_PROBE || kind == PPI_FRAME_ECHO)
+        return ppi_probe_take(peer, kind, header->sequence);
+    peer->outbox.ack_due |= kind == PPI_FRAME_PADDING;
+    return kind <= PPI_FRAME_PADDING;
+}
+
 static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
                        struct reader *reader)
 {
@@ -170,10 +180,8 @@ static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
     enum ppi_frame_kind kind = (enum ppi_frame_kind)(header->source_and_kind >> PPI_RANK_BITS);
     if (!ppi_outbox_take_news(peer, header))
         return false;
-    if (kind == PPI_FRAME_ACK || kind == PPI_FRAME_PADDING) {
-        peer->outbox.ack_due |= kind == PPI_FRAME_PADDING;
-        return true;
-    }
+    if (kind == PPI_FRAME_ACK || kind >= PPI_FRAME_PADDING)
+        return read_unnumbered(peer, kind, header);
     if (PPI_UNLIKELY(header->sequence != receipt->expected)) {
         /* A replay of what we have. The sender must hear so, or it would keep it for ever. */
         peer->outbox.ack_due = true;

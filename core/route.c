@@ -9,11 +9,13 @@
 #include "core/memory/slots.h"
 #include "core/outbox.h"
 #include "core/polling.h"
+#include "core/probe.h"
 #include "core/search.h"
 #include "core/units.h"
+#include "core/watch.h"
 
 #define FIRST_RETRY (2 * PPI_MILLISECOND)
-enum { MOST_DOUBLINGS = 8 };
+enum { MOST_DOUBLINGS = 8, FAR_BEHIND = 4 };
 
 struct ppi_route *ppi_route_find(struct ppi_peer *peer, unsigned id)
 {
@@ -33,6 +35,20 @@ static void adopt_link(struct ppi_route *route, struct ppi_link *link,
     lane->changes_due = true;
     route->rail->was_silent = false;
     ppi_rails_add(lane->linked, route->rail);
+    ppi_watch_new_link(route);
+}
+
+/* The fallback may also win a race to a peer that was computing, which is worth no word. */
+static void warn_if_falling_back(const struct ppi_peer *peer)
+{
+    struct ppi_job *job = peer->lane->job;
+    const struct ppi_link *link = peer->outbox.link;
+    if (link && link->route->pair->is_fallback && peer->routes[0].failures > 0 &&
+        !peer->said_goodbye && !atomic_exchange(&job->has_warned_of_fallback, true))
+        ppi_log(&job->log, PPI_LOG_WARN,
+                "falling back to %s while no %s link to rank %d works (%s); check that network",
+                link->rail->provider, peer->routes[0].rail->provider, peer->rank,
+                peer->reason ? peer->reason : "no answer");
 }
 
 static void carry_frames(struct ppi_peer *peer, struct ppi_link *link)
@@ -42,6 +58,19 @@ static void carry_frames(struct ppi_peer *peer, struct ppi_link *link)
         return;
     link->rail->carries_frames = true;
     ppi_poll_often(peer->lane, link->rail);
+    warn_if_falling_back(peer);
+}
+
+void ppi_route_note_answer(struct ppi_route *route)
+{
+    struct ppi_peer *peer = route->peer;
+    const struct ppi_link *carrier = peer->outbox.link;
+    ppi_watch_note_answer(route);
+    if (peer->failure != PP_OK ||
+        (carrier && (!carrier->route->pair->is_fallback || route->pair->is_fallback)))
+        return;
+    carry_frames(peer, route->link);
+    ppi_peer_attend(peer);
 }
 
 static void come_up(struct ppi_route *route)
@@ -51,8 +80,7 @@ static void come_up(struct ppi_route *route)
     route->failures = 0;
     ppi_count(peer->lane, PPI_LINKS, 1);
     ppi_search_end(route);
-    if (!peer->outbox.link && peer->failure == PP_OK)
-        carry_frames(peer, route->link);
+    ppi_route_note_answer(route);
     ppi_peer_attend(peer);
 }
 
@@ -62,6 +90,18 @@ struct ppi_link *ppi_any_link_up(const struct ppi_peer *peer)
         if (peer->routes[i].is_up)
             return peer->routes[i].link;
     return NULL;
+}
+
+/* The first that is not in doubt. Those of the fallback come last. */
+static struct ppi_link *successor_of(const struct ppi_route *closed)
+{
+    const struct ppi_peer *peer = closed->peer;
+    for (const struct ppi_route *route = peer->routes; route < peer->routes + peer->route_count;
+         route++)
+        if (route->is_up && !route->must_close && route->vigil.strikes == 0 &&
+            !(route->pair == closed->pair && route->vigil.is_asked))
+            return route->link;
+    return ppi_any_link_up(peer);
 }
 
 void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch)
@@ -90,10 +130,9 @@ static void close_link(struct ppi_route *route)
     if (peer->failure != PP_OK)
         return;
     ppi_route_report_closed(route, route->epoch);
-    if (carried_frames) {
-        carry_frames(peer, ppi_any_link_up(peer));
-        ppi_count(peer->lane, PPI_FAILOVERS, !peer->said_goodbye);
-    }
+    ppi_count(peer->lane, PPI_FAILOVERS, !peer->said_goodbye);
+    if (carried_frames)
+        carry_frames(peer, successor_of(route));
     if (!ppi_any_link_up(peer))
         ppi_search_resume(peer);
 }
@@ -112,6 +151,7 @@ static void note_failure(struct ppi_route *route, enum ppi_change_kind kind)
     }
     route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
     route->retry_at = ppi_now(lane) + (FIRST_RETRY << ppi_min(route->failures++, MOST_DOUBLINGS));
+    warn_if_falling_back(route->peer);
 }
 
 void ppi_route_connect(struct ppi_route *route, bool is_search)
@@ -153,6 +193,8 @@ void ppi_routes_tend(struct ppi_peer *peer)
     ppi_save_error(&sentence);
     close_condemned(peer);
     ppi_search_tend(peer);
+    if (peer->watch.is_kept && peer->failure == PP_OK)
+        ppi_probes_tend(peer);
     if (peer->failure != PP_OK) {
         close_condemned(peer);
         ppi_outbox_discard(peer);
@@ -171,6 +213,15 @@ void ppi_route_condemn(struct ppi_route *route, uint32_t epoch)
         route->must_close = true;
         ppi_peer_attend(route->peer);
     }
+}
+
+void ppi_route_give_up(struct ppi_route *route)
+{
+    note_failure(route, PPI_LINK_DOWN);
+    /* The peer's end may be up, though ours never was. */
+    if (!route->is_up && route->vigil.strikes > 0)
+        ppi_route_report_closed(route, route->epoch);
+    ppi_route_condemn(route, route->epoch);
 }
 
 static bool has_other_link(const struct ppi_route *route)
@@ -195,8 +246,14 @@ static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
     if (!peer || peer->failure != PP_OK)
         return NULL;
     struct ppi_route *route = ppi_route_find(peer, hello->route);
-    if (!route || route->rail != rail || hello->epoch <= route->epoch)
+    if (!route || route->rail != rail)
         return NULL;
+    if (hello->epoch <= route->epoch) {
+        /* Attempts that it never saw have left the peer far behind, so ours is quicker. */
+        if (hello->epoch + FAR_BEHIND < route->epoch)
+            ppi_route_connect(route, false);
+        return NULL;
+    }
     return hello->is_search && has_other_link(route) ? NULL : route;
 }
 

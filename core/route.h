@@ -8,6 +8,8 @@
 void ppi_routes_tend(struct ppi_peer *peer);
 /* Connects, if the route has no link and is due. Closes nothing, so it is safe anywhere. */
 void ppi_route_connect(struct ppi_route *route, bool is_search);
+/* The peer's lane has answered on this link, which takes the frames if it is the better one. */
+void ppi_route_note_answer(struct ppi_route *route);
 /* One of the peer's links that is up, or NULL. */
 struct ppi_link *ppi_any_link_up(const struct ppi_peer *peer);
 
@@ -18,6 +20,8 @@ bool ppi_routes_are_cut(const struct ppi_peer *peer);
 struct ppi_route *ppi_route_find(struct ppi_peer *peer, unsigned id);
 /* Has the link of this epoch closed, if the route still has it. */
 void ppi_route_condemn(struct ppi_route *route, uint32_t epoch);
+/* The same for its present link, as one that failed. pp_last_error says why. */
+void ppi_route_give_up(struct ppi_route *route);
 /* Tells the peer that our end of the link of this epoch is closed. */
 void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch);
 

@@ -16,6 +16,14 @@ static void wake(pp_port *lane, struct ppi_timer *timer)
     ppi_peer_attend(PPI_OWNER(timer, struct ppi_peer, search.timer));
 }
 
+/* A peer that has been reached before is in an outage, which may last as long as `peer_timeout`. */
+static uint64_t patience_of(const struct ppi_peer *peer)
+{
+    const struct ppi_settings *settings = &peer->lane->job->settings;
+    return ppi_max(settings->connect_timeout,
+                   peer->watch.was_ever_answered ? settings->peer_timeout : 0);
+}
+
 void ppi_search_init(struct ppi_peer *peer)
 {
     struct ppi_search *search = &peer->search;
@@ -23,6 +31,7 @@ void ppi_search_init(struct ppi_peer *peer)
     *search = (struct ppi_search){
         .deadline = now + peer->lane->job->settings.connect_timeout,
         .widens_at = now + HEAD_START,
+        .falls_back_at = now + peer->lane->job->settings.rail_timeout,
         .likeliest = peer->pairs,
     };
     ppi_timer_init(&search->timer, wake);
@@ -34,15 +43,15 @@ void ppi_search_init(struct ppi_peer *peer)
 
 void ppi_search_resume(struct ppi_peer *peer)
 {
-    peer->search.deadline = ppi_now(peer->lane) + peer->lane->job->settings.connect_timeout;
-    peer->search.widens_at = 0;
+    peer->search.deadline = ppi_now(peer->lane) + patience_of(peer);
+    peer->search.widens_at = peer->search.falls_back_at = 0;
     peer->search.failed_pairs = 0;
 }
 
 void ppi_search_end(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
-    if (peer->search.deadline != PPI_NEVER && peer->pair_count > 1)
+    if (peer->search.deadline != PPI_NEVER && peer->pair_count > 1 && !route->pair->is_fallback)
         peer->lane->proven_rail = route->rail;
     peer->search.deadline = PPI_NEVER;
     peer->search.was_refused = false;
@@ -55,7 +64,7 @@ static void note_decline(struct ppi_route *route)
     const uint64_t now = ppi_now(peer->lane);
     /* However long it took to say so, it is there, and is likely making a link itself. */
     if (route->failures == 0)
-        peer->search.deadline = now + peer->lane->job->settings.connect_timeout;
+        peer->search.deadline = now + patience_of(peer);
     peer->search.widens_at = now + HEAD_START;
     peer->search.was_refused = false;
 }
@@ -65,6 +74,9 @@ void ppi_search_note_failure(struct ppi_route *route, enum ppi_change_kind kind)
     struct ppi_peer *peer = route->peer;
     struct ppi_search *search = &peer->search;
     const bool is_gone = kind == PPI_LINK_GONE, is_searching = search->deadline != PPI_NEVER;
+    /* A firewall may be set for the main provider alone, so the fallback's failure says nothing. */
+    if (route->pair->is_fallback && !route->has_been_up)
+        return;
     if (is_gone && (route->is_up || (is_searching && peer->pair_count == 1))) {
         ppi_peer_lose(peer, PP_ERR_PEER_LOST);
         return;
@@ -79,7 +91,7 @@ void ppi_search_note_failure(struct ppi_route *route, enum ppi_change_kind kind)
         return;
     }
     search->widens_at = 0;
-    search->failed_pairs |= UINT64_C(1) << (route->pair - peer->pairs);
+    search->failed_pairs |= (uint64_t)!route->pair->is_fallback << (route->pair - peer->pairs);
     search->was_refused |= is_gone;
     if (is_gone && route->has_been_up)
         search->deadline = ppi_min(search->deadline, ppi_now(peer->lane) + GRACE);
@@ -99,11 +111,12 @@ static void connect_pairs(struct ppi_peer *peer)
     /* After both goodbyes, a link that breaks is the peer leaving. */
     if ((peer->got_goodbye && peer->said_goodbye) || has_accepted_a_link(peer))
         return;
-    for (int i = 0; i < peer->pair_count && peer->failure == PP_OK; i++) {
+    for (int i = 0; i < peer->pair_count + peer->fallback_count && peer->failure == PP_OK; i++) {
         struct ppi_route *route = peer->pairs[i].routes;
         const bool is_likeliest = route->pair == search->likeliest;
-        if (!is_likeliest && ppi_now(peer->lane) < search->widens_at) {
-            ppi_peer_stall(peer, search->widens_at);
+        const uint64_t start = route->pair->is_fallback ? search->falls_back_at : search->widens_at;
+        if (!is_likeliest && ppi_now(peer->lane) < start) {
+            ppi_peer_stall(peer, start);
             continue;
         }
         /* Only a first try may be turned down: the link that the peer has may be a dead one. */
@@ -144,7 +157,7 @@ static void enforce_connect_timeout(struct ppi_peer *peer)
     const struct ppi_link *pending = find_pending(peer, &is_answered);
     /* A running rank may compute for hours before it accepts. At start and close, none does. */
     if (is_answered && job->phase == PPI_RUNNING) {
-        search->deadline = ppi_now(peer->lane) + job->settings.connect_timeout;
+        search->deadline = ppi_now(peer->lane) + patience_of(peer);
         return;
     }
     if (search->was_refused) {
@@ -156,11 +169,10 @@ static void enforce_connect_timeout(struct ppi_peer *peer)
         ppi_set_error("no answer from %s", pending->destination);
     else
         ppi_set_error("%s", peer->reason ? peer->reason : "no link");
-    ppi_peer_lose(peer,
-                  ppi_fail(PP_ERR_PEER_LOST,
-                           "it could not be reached within %s (%s); check the network, and "
-                           "set PP_PORT_RANGE if there is a firewall",
-                           ppi_time_text(job->settings.connect_timeout).text, pp_last_error()));
+    ppi_peer_lose(peer, ppi_fail(PP_ERR_PEER_LOST,
+                                 "it could not be reached within %s (%s); check the network, and "
+                                 "set PP_PORT_RANGE if there is a firewall",
+                                 ppi_time_text(patience_of(peer)).text, pp_last_error()));
 }
 
 static void enforce_start_deadline(struct ppi_peer *peer)

@@ -42,6 +42,9 @@ const struct ppi_setting ppi_setting_table[] = {
     {"connect_timeout", PPI_TIME, FIELD(connect_timeout), "30s", PPI_MILLISECOND, MOST_TIME,
      "How long a rank may stay out of reach before it is lost. A rank that is only busy is not out "
      "of reach."},
+    {"rail_timeout", PPI_TIME, FIELD(rail_timeout), "500ms", 10 * PPI_MILLISECOND, MOST_TIME,
+     "How long a link may be silent, while the peer answers on another rail, before it is given "
+     "up."},
     {"qps_per_cq", PPI_COUNT, FIELD(qps_per_cq), "64", 1, 1 << 16,
      "How many verbs links share a completion queue, which is sized for them all. An error if the "
      "device cannot hold that; the default shrinks to fit."},
@@ -50,7 +53,7 @@ const struct ppi_setting ppi_setting_table[] = {
      "process to the job's ranks."},
     {"tcp_fallback", PPI_SWITCH, FIELD(tcp_fallback), "on", 0, 0,
      "Off: `auto` fails at start where two hosts have no RDMA path. On: it warns once, and uses "
-     "tcp."},
+     "tcp. tcp also stands in while all verbs links to a rank are down."},
     {"disable_verbs", PPI_SWITCH, FIELD(disable_verbs), "off", 0, 0,
      "On: `auto` ignores RDMA devices, and so does not warn that there are none."},
     {"peer_affinity", PPI_TEXT, FIELD(peer_affinity), "any", 0, 0,

@@ -31,7 +31,7 @@ struct ppi_settings {
     struct ppi_provider_list providers;
     char *devices, *target; /* providers/choice.h reads and checks them. */
     struct ppi_port_range port_range;
-    uint64_t connect_timeout;
+    uint64_t connect_timeout, rail_timeout;
     bool tcp_fallback, disable_verbs;
 
     char *peer_affinity; /* NULL is `any`. */

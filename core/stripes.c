@@ -155,26 +155,34 @@ static struct ppi_route *choose_by_speed(struct ppi_peer *peer, const struct ppi
     return route;
 }
 
+/* Whether the peer's stripes go by speed. In a fallback they keep to the pair that has the frames.
+ */
+static bool is_gauged(const struct ppi_pair *pair)
+{
+    return pair->routes->peer->pair_count > 1 && !pair->is_fallback;
+}
+
 /* `size` is 0 if it is yet to be chosen. */
 static bool begin(struct ppi_peer *peer, struct ppi_striping *striping, uint64_t left,
                   uint64_t size, struct ppi_stripe *stripe)
 {
     if (peer->failure != PP_OK || !peer->outbox.link)
         return false;
+    struct ppi_pair *carrier = peer->outbox.link->route->pair;
     const uint64_t now = peer->route_count > 1 ? ppi_now(peer->lane) : 0;
-    if (peer->pair_count > 1)
+    if (is_gauged(carrier))
         choose_pairs(peer, striping, now);
     else
-        striping->pairs = 1;
+        striping->pairs = UINT64_C(1) << (carrier - peer->pairs);
     if (!striping->pairs)
         return false;
     const struct ppi_cut cut = cut_for(peer, striping);
-    if (peer->route_count > 1)
+    if (peer->route_count > 1 && !carrier->is_fallback)
         make_links(peer, striping, &cut, now);
 
-    struct ppi_route *route = peer->pair_count > 1
+    struct ppi_route *route = is_gauged(carrier)
                                   ? choose_by_speed(peer, striping, &cut, left, now, &size)
-                                  : next_link(peer->pairs, now);
+                                  : next_link(carrier, now);
     if (!route)
         return false;
     *stripe =
@@ -199,7 +207,7 @@ bool ppi_stripe_repeat(struct ppi_peer *peer, struct ppi_striping *striping,
 static void take_off_route(struct ppi_stripe *stripe, bool has_landed)
 {
     struct ppi_peer *peer = stripe->route->peer;
-    if (peer->pair_count > 1)
+    if (is_gauged(stripe->route->pair))
         ppi_plan_note_ended(&stripe->route->pair->gauges[stripe->direction], stripe->size,
                             has_landed, ppi_now(peer->lane));
     peer->spreading.under_way--;

@@ -31,7 +31,13 @@ enum ppi_frame_kind {
     PPI_FRAME_PARCELS, /* struct ppi_record, one or more. */
     PPI_FRAME_PIECE,   /* More bytes of the head that is being pushed. */
     PPI_FRAME_PADDING, /* An ACK, and bytes to ignore. It asks for an acknowledgement. */
+    PPI_FRAME_PROBE,   /* An ACK that asks for an echo on the same link. */
+    PPI_FRAME_ECHO,
 };
+
+/* What those two have for a sequence number: the route, this flag, and a serial of 16 bits. */
+enum { PPI_PROBE_ROUTE_SHIFT = 20 };
+#define PPI_PROBE_IS_WORRIED (UINT32_C(1) << 16) /* A link is silent: probe all of yours. */
 
 enum { PPI_RANK_BITS = 24 };
 

@@ -9,6 +9,7 @@
 #include "core/memory/request.h"
 #include "core/memory/steps.h"
 #include "core/route.h"
+#include "core/watch.h"
 
 /* Signals take no credits, so this bounds them. Every so many ask for the owner's count. */
 enum { MOST_UNANSWERED = 64, SIGNALS_AN_ANSWER = MOST_UNANSWERED / 2 };
@@ -105,6 +106,7 @@ static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
         .key = ticket->key,
         .tag = part->is_last ? tag_for(part, ticket, !lingers) : 0,
     };
+    ppi_watch(route);
     enum ppi_outcome outcome =
         intent->verb == PPI_GET
             ? rail->ops->read_exposed(route->link, &transfer, &part->operation)

@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "providers/ofi/tcp.h"
+#include "system/flow.h"
 #include "system/routing.h"
 
 enum { QUEUE_SIZE = 1024, RECEIVES = 32, PIECE = 64 * PPI_KIB, OWN_DESCRIPTORS = 16 };
@@ -40,6 +41,21 @@ static bool host_has_answered(const struct ppi_link *base)
         if (link->attempts[i].endpoint && ppi_is_connected_to(&link->attempts[i].path.destination))
             return true;
     return false;
+}
+
+static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
+{
+    const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    union ppi_endpoint ours, theirs;
+    struct ppi_flow flow;
+    if (fi_getname(&link->endpoint->fid, &ours, &(size_t){sizeof ours}) != 0 ||
+        fi_getpeer(link->endpoint, &theirs, &(size_t){sizeof theirs}) != 0 ||
+        !ppi_flow_read(&ours, &theirs, &flow))
+        return PPI_PULSE_UNKNOWN;
+    *moved = flow.bytes_moved;
+    if (flow.awaits_answer)
+        return PPI_PULSE_AWAITED;
+    return flow.is_empty && ppi_list_is_empty(&link->contexts) ? PPI_PULSE_CLEAR : PPI_PULSE_HELD;
 }
 
 /* Present only in a program that runs under LeakSanitizer. */
@@ -102,6 +118,7 @@ static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
     .host_has_answered = host_has_answered,
+    .pulse = pulse,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
     .next_change = ppi_ofi_next_change,

@@ -76,7 +76,8 @@ def _qemu_command(image: Path, job: Path) -> list[str]:
 
 def _write_job(image: Path, job: Path, script: str) -> None:
     # ofi_rxm sizes its completion queue by this, and its default is more than Soft-RoCE can hold.
-    variables = {"FI_UNIVERSE_SIZE": "64", **os.environ}
+    # Under emulation, a healthy link may stand still for longer than the default allows.
+    variables = {"FI_UNIVERSE_SIZE": "64", "PP_RAIL_TIMEOUT": "20s", **os.environ}
     exports = "".join(f"export {name}={shlex.quote(value)}\n"
                       for name, value in variables.items() if name.isidentifier())
     (job / "script").write_text(f"{exports}cd {shlex.quote(os.getcwd())} || exit\n{script}")

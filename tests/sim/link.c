@@ -41,6 +41,38 @@ static struct sim_link *create(struct sim_rail *rail, const struct ppi_hello *he
     return link;
 }
 
+static bool is_blocked(const struct network *network, int from, int from_index, int to,
+                       int to_index)
+{
+    return from != to && (network->mute[from] >> from_index | network->deaf[to] >> to_index) & 1;
+}
+
+static bool is_deaf(const struct sim_link *link)
+{
+    const struct sim_rail *rail = sim_rail_of(link->link.rail);
+    return is_blocked(rail->network, link->far_rank, link->far_index, rail->rank, rail->index);
+}
+
+bool sim_can_receive(const struct sim_link *link)
+{
+    const struct packet *first = ppi_list_first(&link->arriving);
+    return first && (first->is_at_host || !is_deaf(link));
+}
+
+/* Acknowledgements need the other way, so one that is blocked stops both. */
+static bool is_silent(const struct sim_link *link)
+{
+    const struct sim_rail *rail = sim_rail_of(link->link.rail);
+    return is_deaf(link) ||
+           is_blocked(rail->network, rail->rank, rail->index, link->far_rank, link->far_index);
+}
+
+/* A request comes only after a handshake, which needs both ways. */
+static bool hears_no_changes(const struct sim_link *link)
+{
+    return link->is_known ? is_deaf(link) : is_silent(link);
+}
+
 static void cut_end(struct sim_link *link)
 {
     if (link && !link->is_cut) {
@@ -80,6 +112,8 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     struct sim_rail *target = rail->network->rails[hello->target][rail->lane][index];
     struct sim_link *link = create(rail, hello);
     link->is_known = true;
+    link->far_rank = (int)hello->target;
+    link->far_index = index;
     *made = &link->link;
     if (target != rail && rail->network->islands & (1U << index | 1U << rail->index))
         return PP_OK;
@@ -92,6 +126,8 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     } else {
         link->other = create(target, hello);
         link->other->other = link;
+        link->other->far_rank = rail->rank;
+        link->other->far_index = rail->index;
         link->other->requested_at = sim_later(rail->network);
     }
     if (world_chance(5 * rail->network->cuts))
@@ -101,7 +137,26 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
 
 static bool host_has_answered(const struct ppi_link *link)
 {
-    return sim_link_of(link)->other != NULL;
+    return sim_link_of(link)->other != NULL && !is_silent(sim_link_of(link));
+}
+
+static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
+{
+    const struct sim_link *link = sim_link_of(base);
+    if (network_of(link)->lacks_pulse)
+        return PPI_PULSE_UNKNOWN;
+    if (is_silent(link) || link->is_cut)
+        return PPI_PULSE_AWAITED;
+    *moved = link->packets_left;
+    if (!ppi_list_is_empty(&link->leaving))
+        return PPI_PULSE_AWAITED;
+    /* The peer's host has it all, so a later silence holds none of it up. */
+    PPI_EACH (struct packet, packet, &link->other->arriving) {
+        if (packet->time > world_now())
+            return PPI_PULSE_AWAITED;
+        packet->is_at_host = true;
+    }
+    return ppi_list_is_empty(&link->unanswered) ? PPI_PULSE_CLEAR : PPI_PULSE_HELD;
 }
 
 static void accept_link(struct ppi_link *accepted)
@@ -146,6 +201,8 @@ static bool is_due(uint64_t *time)
 static bool next_change(struct ppi_rail *rail, struct ppi_change *change)
 {
     PPI_EACH (struct sim_link, link, &sim_rail_of(rail)->links) {
+        if (hears_no_changes(link))
+            continue;
         *change = (struct ppi_change){.link = &link->link, .hello = link->hello};
         if (is_due(&link->requested_at)) {
             change->kind = PPI_LINK_REQUESTED;
@@ -175,10 +232,15 @@ uint64_t network_next_time(const struct ppi_rail *rail)
 {
     uint64_t time = PPI_NEVER;
     PPI_EACH (struct sim_link, link, &sim_rail_of(rail)->links) {
+        if (link->is_known)
+            time = ppi_min(time, time_of_first(&link->leaving));
+        if (link->is_known && sim_can_receive(link))
+            time = ppi_min(time, time_of_first(&link->arriving));
+        if (hears_no_changes(link))
+            continue;
         time = ppi_min(time, link->requested_at);
         if (link->is_known)
-            time = ppi_min(ppi_min(time, ppi_min(link->up_at, link->down_at)),
-                           ppi_min(time_of_first(&link->leaving), time_of_first(&link->arriving)));
+            time = ppi_min(time, ppi_min(link->up_at, link->down_at));
     }
     return time;
 }
@@ -211,6 +273,7 @@ static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
     .host_has_answered = host_has_answered,
+    .pulse = pulse,
     .accept = accept_link,
     .close = close_link,
     .next_change = next_change,

@@ -16,6 +16,7 @@ struct packet {
     struct ppi_transfer transfer;
     struct ppi_operation *operation;
     uint8_t *copy;
+    bool is_at_host;
 };
 
 /* One end of a link. */
@@ -24,6 +25,8 @@ struct sim_link {
     struct ppi_link link;
     struct sim_link *other; /* NULL once that end is closed. */
     struct ppi_hello hello;
+    int far_rank, far_index;
+    uint64_t packets_left;
     struct ppi_list leaving, arriving;
     struct ppi_list unanswered; /* Packets that have left, and wait for a reply. */
     bool is_cut;
@@ -58,6 +61,8 @@ static inline struct sim_link *sim_link_of(const struct ppi_link *link)
 
 void *sim_allocate(size_t size);
 uint64_t sim_later(const struct network *network);
+/* Whether a packet is on its way to this end, and no silence holds it up. */
+bool sim_can_receive(const struct sim_link *link);
 void sim_cut(struct sim_link *link);
 void sim_free_packets(struct ppi_list *packets);
 

@@ -16,6 +16,10 @@ struct network {
     uint8_t links;                   /* Of each pair. 0 is 1. */
     uint8_t most_nics;               /* For one buffer. 0 is no limit. */
     unsigned islands;                /* A mask of the rails that lead nowhere. */
+    /* Masks of each rank's rails on which nothing gets out, or in, and no error says so. What was
+     * held up goes on once they are cleared, as it does on TCP. */
+    unsigned mute[SIM_MOST_RANKS], deaf[SIM_MOST_RANKS];
+    bool lacks_pulse;
 
     struct sim_rail *rails[SIM_MOST_RANKS][SIM_LANES][SIM_RAILS];
     uint8_t entries[SIM_MOST_RANKS * 512]; /* The directory, which all ranks share. */

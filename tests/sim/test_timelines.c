@@ -212,7 +212,7 @@ TIMELINE(a_rail_that_was_cut_is_used_again)
     move_large();
     move_large();
     world_check(rank_counter(job.ports[0], "rma_bytes:sim1") > before);
-    world_check(rank_counter(job.ports[0], "failovers") == 0);
+    world_check(rank_counter(job.ports[0], "failovers") == 1);
 }
 
 TIMELINE(a_search_passes_a_dead_rail_by_and_makes_one_link)

@@ -95,6 +95,7 @@ static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
     struct sim_rail *rail = sim_rail_of(link->link.rail);
     if (world_chance(rail->network->cuts))
         sim_cut(link);
+    link->packets_left++;
     bool is_read = packet->kind == READ;
     if (is_read && !link->is_cut)
         memcpy(packet->transfer.local, (void *)(uintptr_t)packet->transfer.address,
@@ -128,7 +129,7 @@ static void note_repeat(const struct sim_rail *rail, const struct ppi_header *he
     uint32_t source = header->source_and_kind & ((1U << PPI_RANK_BITS) - 1);
     uint32_t *next = &rail->network->rails[rail->rank][rail->lane][0]->next_sequence[source];
     uint32_t kind = header->source_and_kind >> PPI_RANK_BITS;
-    if (kind == PPI_FRAME_ACK || kind == PPI_FRAME_PADDING)
+    if (kind == PPI_FRAME_ACK || kind >= PPI_FRAME_PADDING)
         return;
     rail->network->frames_repeated += header->sequence < *next;
     *next = (uint32_t)ppi_max(*next, header->sequence + 1);
@@ -211,7 +212,8 @@ int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most)
             if (operation)
                 events[count++] = (struct ppi_event){kind, .operation = operation};
         }
-        while (link->is_known && count < most && (packet = take_due(&link->arriving)))
+        while (link->is_known && count < most && sim_can_receive(link) &&
+               (packet = take_due(&link->arriving)))
             count += arrive(link, packet, &events[count]);
     }
     while (count < most && (packet = ppi_list_pop(&rail->failed))) {

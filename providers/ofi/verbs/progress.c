@@ -32,6 +32,7 @@ static int take_entry(struct ppi_verbs_rail *rail, struct ppi_ofi_queue *queue,
     if (!link)
         return ppi_ofi_context_end(queue, context, PPI_EVENT_FAILED, event);
     link->posted--;
+    link->completions++;
     if (context->copy_to.iov_len > 0)
         memcpy(context->copy_to.iov_base, context->buffer->bytes, context->copy_to.iov_len);
     return ppi_ofi_context_end(queue, context, PPI_EVENT_DONE, event);

@@ -31,6 +31,16 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     return ppi_ofi_connect(&rail->ofi, &path, 1, hello, made);
 }
 
+/* The peer's device acknowledges each work request, which then completes. */
+static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
+{
+    const struct ppi_verbs_link *link = ppi_verbs_link_of(base);
+    *moved = link->completions;
+    if (link->posted > 0)
+        return PPI_PULSE_AWAITED;
+    return link->transfer.last || link->tickets <= 1 ? PPI_PULSE_HELD : PPI_PULSE_CLEAR;
+}
+
 /* This is called now and then even on an idle rail. */
 static bool next_change(struct ppi_rail *base, struct ppi_change *change)
 {
@@ -51,6 +61,7 @@ static void destroy(struct ppi_rail *base)
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
+    .pulse = pulse,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
     .next_change = next_change,

@@ -1,9 +1,12 @@
 /* Posts sends, writes and reads.
  *
  * A frame is copied: into the work request if it fits, else into a staging buffer. A transfer goes
- * in pieces if it is staged, or larger than the device allows. A queue pair completes its work in
+ * in pieces if it is staged, or large. A queue pair completes its work in
  * order and fails all that follows a failure, so the last piece speaks for them all. */
 #include "providers/ofi/verbs/verbs.h"
+
+/* Completions are the only sign that a crowded link is alive, so they must keep coming. */
+#define LARGEST_PIECE PPI_MIB
 
 static struct ppi_verbs_rail *rail_of(const struct ppi_verbs_link *link)
 {
@@ -121,9 +124,8 @@ static bool post_next_piece(struct ppi_verbs_link *link)
     const struct ppi_ofi_rail *rail = &rail_of(link)->ofi;
     struct ppi_verbs_transfer *transfer = &link->transfer;
     struct ppi_transfer *left = &transfer->left;
-    size_t size =
-        ppi_min(left->size,
-                transfer->descriptor ? rail->domain.info->ep_attr->max_msg_size : PPI_VERBS_BUFFER);
+    const size_t most = ppi_min(rail->domain.info->ep_attr->max_msg_size, LARGEST_PIECE);
+    size_t size = ppi_min(left->size, transfer->descriptor ? most : PPI_VERBS_BUFFER);
     bool is_last = size == left->size;
     bool is_staged = !transfer->descriptor && (transfer->is_read || size > rail->rail.inject_size);
     struct ppi_ofi_buffer *buffer;

@@ -37,7 +37,8 @@ struct ppi_verbs_link {
     struct ppi_ofi_link ofi;
     struct ppi_verbs_queue *queue; /* NULL until it has an endpoint. */
     struct ppi_list due_node;
-    unsigned posted; /* Sends, writes and reads. */
+    unsigned posted;      /* Sends, writes and reads. */
+    unsigned completions; /* Of those. Wraps around. */
     struct ppi_verbs_transfer transfer;
 
     /* tickets.c */
