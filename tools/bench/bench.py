@@ -11,6 +11,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import failover
 import rails
 from results import OURS, Measurement, Row, Sample, Target, table, wanting
 
@@ -229,14 +230,15 @@ def main() -> None:
                         help='runs of each contender that must have seen one placement (3)')
     parser.add_argument('--only', action='append', metavar='WORDS',
                         help='measure the rows that have all these words, such as "tcp latency"; '
-                             'repeat it for more. "rails" is the table of several rails')
+                             'repeat it for more. "rails" and "failover" are tables of their own')
     parser.add_argument('--commands', action='store_true', help='print the commands, and run none')
     options = parser.parse_args()
     choices = [words.split() for words in options.only or ['']]
     rows = [row for row in plan(options.build)
             if any(all(word in row.name for word in words) for words in choices)]
-    wants_rails = any(words in ([], ['rails']) for words in choices)
-    if not (rows or wants_rails) or options.rounds < 1:
+    reports = [report for name, report in (('rails', rails.report), ('failover', failover.report))
+               if any(words in ([], [name]) for words in choices)]
+    if not (rows or reports) or options.rounds < 1:
         parser.error('that leaves nothing to measure')
 
     if options.commands:
@@ -245,8 +247,8 @@ def main() -> None:
         return
     if rows:
         print(table(measure(rows, options.rounds, options.build)), end='\n\n', flush=True)
-    if wants_rails:
-        print(rails.report(options.build, options.rounds))
+    for report in reports:
+        print(report(options.build, options.rounds), end='\n\n', flush=True)
 
 
 if __name__ == '__main__':
