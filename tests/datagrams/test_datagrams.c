@@ -177,3 +177,16 @@ TEST(side_socket_turns_strangers_away_and_keeps_few_that_dawdle, .ranks = 2)
     assert_int_equal(traffic->handled, 1);
     assert_int_equal(counter("failovers"), 0);
 }
+
+TEST(forked_child_does_not_hide_its_parents_end, .ranks = 2)
+{
+    start_linked();
+    if (rank == 1 && fork() == 0)
+        for (int i = 0; i < 120000 && shared[0] == 0; i++)
+            pause_ms(1);
+    if (rank == 1)
+        _exit(0);
+    fails(PP_ERR_PEER_LOST, "rank 1", pp_close(port));
+    port = NULL;
+    shared[0] = 1;
+}

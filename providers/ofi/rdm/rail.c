@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "providers/ofi/rdm/rdm.h"
+#include "system/children.h"
 
 enum { OWN_DESCRIPTORS = 16, LEAST_MESSAGE_LIMIT = 8 * PPI_KIB };
 
@@ -31,7 +32,9 @@ static void destroy(struct ppi_rail *base)
     ppi_rdm_close_endpoint(rail);
     if (rail->offer)
         rail->domain.library.freeinfo(rail->offer);
-    const int fds[] = {rail->listener, rail->spare_fd, rail->timer_fd, base->fd};
+    if (rail->listener >= 0)
+        ppi_close_kept(rail->listener);
+    const int fds[] = {rail->spare_fd, rail->timer_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             close(fds[i]);
