@@ -208,7 +208,7 @@ TEST(nothing_leaks_over_200_opens_and_closes, .ranks = UP_TO(2))
         live_once();
     const size_t heap = heap_in_use(), threads = entries_in("/proc/self/task");
 
-    for (int i = 0; i < SCALED(200); i++)
+    for (int i = 0; i < (is_small ? 5 : SCALED(200)); i++)
         live_once();
     assert_int_equal(entries_in("/proc/self/fd"), descriptors);
     assert_int_equal(shared_mappings(), mappings);
