@@ -27,6 +27,7 @@ target_sources(parcelport_objects PRIVATE
     log.c
     loss.c
     mail.c
+    mourning.c
     mutex.c
     notice.c
     memory/access.c

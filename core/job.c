@@ -10,6 +10,7 @@
 #include "core/mail.h"
 #include "core/memory/region.h"
 #include "core/memory/revoke.h"
+#include "core/mourning.h"
 #include "core/pending.h"
 
 _Thread_local pp_port *ppi_running_lane;

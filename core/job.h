@@ -91,9 +91,12 @@ struct ppi_losses {
     bool is_leaving; /* This rank is in survivors.c, which others may have finished already. */
 };
 
-/* loss.c: how far a lane has followed them. */
+/* mourning.c: how far a lane has followed them. */
 struct ppi_mourning {
-    _Atomic uint32_t applied;
+    _Atomic uint32_t doomed;
+    uint32_t applied, batch_end;
+    uint64_t since; /* When the lane began on the batch. */
+    unsigned looks;
     atomic_bool is_prompted;
     struct ppi_errand errand;
     struct ppi_timer timer;

@@ -1,32 +1,12 @@
-/* Records losses for the job, has each lane act on them, and then tells the program. */
+/* The job's record of the ranks that are gone. */
 #include "core/loss.h"
 
 #include <stdlib.h>
 
-#include "core/errand.h"
 #include "core/error.h"
-#include "core/lock.h"
-#include "core/peer.h"
-#include "core/units.h"
-
-/* The news can overtake a rank's last parcels, so its links get this long to end by themselves. */
-#define LAST_WORDS (200 * PPI_MILLISECOND)
-/* A collective under way may have all that it needs from the rank, and gets this long to finish. */
-#define LAST_COLLECTIVE (600 * PPI_MILLISECOND)
-#define RETRY PPI_MILLISECOND
+#include "core/mourning.h"
 
 enum fate { PRESENT, ABSENT, LOST };
-
-/* By place in the order of going, but for the last two. */
-struct ppi_loss {
-    int rank;
-    uint64_t time;
-    char *reason;
-    int lost_rank;        /* By place in the order of being lost. */
-    _Atomic uint8_t fate; /* By rank. */
-};
-
-/* ---- The job's record ---- */
 
 pp_status ppi_losses_open(struct ppi_job *job, int rank, int size)
 {
@@ -111,129 +91,4 @@ bool ppi_is_gone(const struct ppi_job *job, int rank)
 bool ppi_is_only_absent(const struct ppi_job *job, int rank)
 {
     return job->losses.all[rank].fate == ABSENT;
-}
-
-/* ---- Each lane's part ---- */
-
-static bool has_link(const struct ppi_peer *peer)
-{
-    for (int i = 0; i < peer->route_count; i++)
-        if (peer->routes[i].link)
-            return true;
-    return false;
-}
-
-/* Returns whether the lane has lost every rank that is gone. Runs no callback. */
-static bool lose_peers(pp_port *lane, uint64_t now)
-{
-    const struct ppi_losses *losses = &lane->job->losses;
-    for (; lane->mourning.applied < losses->gone; lane->mourning.applied++) {
-        const struct ppi_loss *loss = &losses->all[lane->mourning.applied];
-        struct ppi_peer *peer = ppi_peer_get(lane, loss->rank);
-        if (!peer || (peer->failure == PP_OK && has_link(peer) && now < loss->time + LAST_WORDS))
-            return false;
-        ppi_set_error("%s", loss->reason ? loss->reason : "its process has ended");
-        ppi_peer_lose_as_told(peer);
-    }
-    return true;
-}
-
-/* Nobody need be making progress on the other lanes. */
-static bool have_all_lanes_lost(pp_port *lane, uint32_t count, uint64_t now)
-{
-    bool all = true;
-    for (int i = 1; i < lane->job->lane_count; i++) {
-        pp_port *other = lane->job->lanes[i];
-        if (other->mourning.applied < count && ppi_try_visit(other)) {
-            lose_peers(other, now);
-            ppi_end_visit(other);
-        }
-        all &= other->mourning.applied >= count;
-    }
-    return all && lane->mourning.applied >= count;
-}
-
-static bool owes_news(const pp_port *lane)
-{
-    const struct ppi_losses *losses = &lane->job->losses;
-    return lane->index == 0 && losses->handler && losses->told < losses->lost &&
-           lane->job->phase != PPI_STARTING;
-}
-
-static void tell_program(pp_port *lane, uint64_t now)
-{
-    struct ppi_losses *losses = &lane->job->losses;
-    /* In this order, because a rank is gone before it is lost. */
-    const uint32_t lost = losses->lost, gone = losses->gone;
-    if (!have_all_lanes_lost(lane, gone, now))
-        return;
-    while (owes_news(lane) && losses->told < lost) {
-        const int rank = losses->all[losses->told++].lost_rank;
-        const pp_loss_handler handler = losses->handler;
-        void *const user = losses->user;
-        ppi_peer_fail(lane->peers[rank]);
-        ppi_begin_callback(lane);
-        handler(lane, rank, user);
-        ppi_end_callback(lane);
-        lane->events++;
-    }
-}
-
-bool ppi_is_mourning(const pp_port *lane)
-{
-    return !lane->job->is_cut_off &&
-           (lane->mourning.applied < lane->job->losses.gone || owes_news(lane));
-}
-
-static void mourn(pp_port *lane, struct ppi_timer *timer)
-{
-    const struct ppi_losses *losses = &lane->job->losses;
-    if (lane->job->is_cut_off || losses->gone == 0)
-        return;
-    const uint64_t now = ppi_now(lane), last_collective = losses->all[0].time + LAST_COLLECTIVE;
-    struct ppi_sentence sentence;
-    ppi_save_error(&sentence);
-    lose_peers(lane, now);
-    if (owes_news(lane))
-        tell_program(lane, now);
-    ppi_restore_error(&sentence);
-
-    lane->mailbox.is_hopeless = lane->first_lost && now >= last_collective;
-    if (ppi_is_mourning(lane))
-        ppi_timer_set(lane, timer, now + RETRY);
-    else if (!lane->mailbox.is_hopeless)
-        ppi_timer_set(lane, timer, last_collective);
-}
-
-static void take_prompt(pp_port *lane, struct ppi_errand *errand)
-{
-    (void)errand;
-    lane->mourning.is_prompted = false;
-    mourn(lane, &lane->mourning.timer);
-}
-
-void ppi_mourning_init(pp_port *lane)
-{
-    lane->mourning.errand.run = take_prompt;
-    ppi_timer_init(&lane->mourning.timer, mourn);
-}
-
-void ppi_mourning_prompt(pp_port *lane)
-{
-    if (!atomic_exchange(&lane->mourning.is_prompted, true))
-        ppi_errand_post(lane, &lane->mourning.errand);
-}
-
-void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user)
-{
-    if (!port)
-        return;
-    struct ppi_job *job = port->job;
-    pp_port *lane = job->lanes[0];
-    ppi_lock(lane);
-    job->losses.handler = handler;
-    job->losses.user = user;
-    if (owes_news(lane))
-        ppi_mourning_prompt(lane);
-    ppi_unlock(lane);
 }

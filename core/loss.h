@@ -4,6 +4,15 @@
 
 #include "core/job.h"
 
+/* By place in the order of going, but for the last two. */
+struct ppi_loss {
+    int rank;
+    uint64_t time;
+    char *reason;
+    int lost_rank;        /* By place in the order of being lost. */
+    _Atomic uint8_t fate; /* By rank. */
+};
+
 /* Makes room to record every rank, so that learning of a loss cannot fail. Harmless to repeat. */
 pp_status ppi_losses_open(struct ppi_job *job, int rank, int size);
 void ppi_losses_free(struct ppi_job *job);
@@ -19,11 +28,5 @@ uint32_t ppi_gone_count(const struct ppi_job *job);
 int ppi_gone_rank(const struct ppi_job *job, uint32_t place);
 bool ppi_is_gone(const struct ppi_job *job, int rank);
 bool ppi_is_only_absent(const struct ppi_job *job, int rank);
-
-void ppi_mourning_init(pp_port *lane);
-/* Whether the lane has yet to act on a loss. */
-bool ppi_is_mourning(const pp_port *lane);
-/* Has the lane's next pass do so. Safe from any thread. */
-void ppi_mourning_prompt(pp_port *lane);
 
 #endif

@@ -68,7 +68,7 @@ void ppi_peer_free(struct ppi_peer *peer)
 
 void ppi_peer_set_reason(struct ppi_peer *peer)
 {
-    if (peer->failure != PP_OK)
+    if (peer->failure != PP_OK || peer->is_doomed)
         return;
     free(peer->reason);
     peer->reason = strdup(pp_last_error());
@@ -133,8 +133,9 @@ void ppi_peer_lose_for_memory(struct ppi_peer *peer)
 
 pp_status ppi_peer_fail(const struct ppi_peer *peer)
 {
-    return ppi_fail(peer->failure, "rank %d is lost: %s", peer->rank,
-                    peer->reason ? peer->reason : pp_strerror(peer->failure));
+    const pp_status failure = peer->failure == PP_OK ? PP_ERR_PEER_LOST : peer->failure;
+    return ppi_fail(failure, "rank %d is lost: %s", peer->rank,
+                    peer->reason ? peer->reason : pp_strerror(failure));
 }
 
 void ppi_peer_stall(struct ppi_peer *peer, uint64_t time)

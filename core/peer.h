@@ -146,7 +146,9 @@ struct ppi_peer {
     pp_port *lane;
     int rank;
 
-    pp_status failure;  /* Why it is lost, if it is. */
+    pp_status failure; /* Why it is lost, if it is. */
+    bool is_doomed;    /* It will be: see mourning.c. */
+    uint32_t polls_at_doom;
     bool needs_tending; /* Beyond its outbox: a route, a transfer or a time. */
     bool awaits_room;   /* A pp_post was turned down. */
 

@@ -6,7 +6,7 @@
 #include "core/flush.h"
 #include "core/inbox.h"
 #include "core/lock.h"
-#include "core/loss.h"
+#include "core/mourning.h"
 #include "core/progress.h"
 #include "core/wait.h"
 

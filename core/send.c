@@ -34,7 +34,7 @@ pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
         ppi_search_begin(peer);
     }
     *reached = peer;
-    return peer->failure == PP_OK ? PP_OK : ppi_peer_fail(peer);
+    return peer->failure == PP_OK && !peer->is_doomed ? PP_OK : ppi_peer_fail(peer);
 }
 
 pp_status ppi_send_measure(struct ppi_outgoing *parcel, uint64_t limit, const char *caller)
@@ -160,7 +160,8 @@ static PPI_OUT_OF_LINE pp_status send_in_new_record(struct ppi_peer *peer, pp_ac
     struct ppi_burst *burst = &peer->burst;
     uint32_t number = action < lane->action_count ? burst->numbers[action] : PPI_NO_HANDLER;
     if (PPI_UNLIKELY(number == PPI_NO_HANDLER || !ppi_is_small(peer, size) ||
-                     size > lane->job->settings.max_parcel_size || peer->failure != PP_OK))
+                     size > lane->job->settings.max_parcel_size || peer->failure != PP_OK ||
+                     peer->is_doomed))
         return send_any(lane, peer->rank, action, data, size);
     if (!ppi_burst_fits(burst, sizeof(struct ppi_record) + ppi_stride(size)))
         return send_in_new_frame(peer, action, number, data, size);

@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/loss.h"
 #include "core/mail.h"
+#include "core/mourning.h"
 #include "core/progress.h"
 #include "core/roster.h"
 

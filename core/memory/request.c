@@ -99,7 +99,7 @@ void ppi_request_complain(const struct ppi_peer *peer, pp_status status)
 bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer)
 {
     const pp_status status = (pp_status)answer->status;
-    if (status != PP_OK && status != PP_ERR_ACCESS && status != PP_ERR_MEMORY)
+    if (status != PP_OK && status != PP_ERR_ACCESS)
         return false;
     if (answer->kind == PPI_CONTROL_COMPLAINT) {
         ppi_request_complain(peer, status);

@@ -107,8 +107,10 @@ static PPI_OUT_OF_LINE void serve_any(pp_port *lane, const pp_parcel *parcel)
     pp_status status = ppi_view_get(lane, request.front->region, &view);
     if (PPI_LIKELY(status == PP_OK && is_allowed(view->region, &request)))
         carry_out(peer, view->region, &request);
-    else if (status == PP_ERR_MEMORY || !(request.flags & PPI_IS_QUIET))
-        answer(peer, request.flags, status == PP_OK ? PP_ERR_ACCESS : status, NULL, 0);
+    else if (status == PP_ERR_MEMORY) /* A later part might succeed, and signal over a hole. */
+        ppi_peer_lose_for_memory(peer);
+    else if (!(request.flags & PPI_IS_QUIET))
+        answer(peer, request.flags, PP_ERR_ACCESS, NULL, 0);
 }
 
 /* The counterpart of ppi_request_send_alone comes first, for a word. */

@@ -9,7 +9,7 @@ enum { HOPS = 20, CHAINS = 10 };
 enum { HOPS_MADE, VICTIM_IS_BUSY };
 
 static unsigned victims; /* A mask. */
-static int times_lost[MAX_RANKS], losses;
+static int times_lost[MAX_RANKS], losses, pending;
 static pp_action hop, sink;
 
 static bool is_victim(int other)
@@ -30,6 +30,7 @@ static void note_loss(pp_port *lane, int lost, void *user)
     assert_ptr_equal(lane, port);
     assert_ptr_equal(user, &losses);
     assert_true(is_victim(lost));
+    assert_int_equal(pending, 0);
     assert_non_null(strstr(pp_last_error(), "is lost"));
     assert_int_equal(times_lost[lost]++, 0);
     losses++;
@@ -92,8 +93,6 @@ THREAD(end_once_busy)
     return NULL;
 }
 
-static int pending;
-
 DONE(end_operation)
 {
     assert_true(status == PP_OK || status == PP_ERR_PEER_LOST);
@@ -141,7 +140,6 @@ static void lose_amid_transfers(int victim, enum memory memory)
         end_if_due();
         await(pending < 4 || losses > 0);
     }
-    await(pending == 0);
     fails(PP_ERR_PEER_LOST, "is lost", pp_quiesce(port));
     ok(pp_withdraw(port, &region.of[rank]));
     free_region(&region);
@@ -241,7 +239,25 @@ TEST(handler_that_is_set_late_hears_of_earlier_losses, .ranks = 2)
     close_as_survivor();
 }
 
-TEST(ranks_that_close_in_good_order_are_not_lost, .ranks = 6)
+TEST(lane_that_nobody_drives_keeps_the_last_parcels, .ranks = 2, .settings = "lanes=2")
+{
+    begin(1U << 1);
+    pp_port *other = pp_lane(port, 1);
+    send_numbered(other, 1 - rank, 8);
+    ok(pp_quiesce(port));
+    meet_making_progress();
+    for (int i = 0; rank == 1 && i < 10; i++)
+        send_numbered(other, 0, 8);
+    ok(pp_flush(other));
+    if (rank == 1)
+        _exit(0);
+    fails(PP_ERR_PEER_LOST, "rank 1", pp_barrier(port));
+    await(losses == 1);
+    await_on(other, traffic[1].handled == 11);
+    close_as_survivor();
+}
+
+TEST(ranks_that_close_in_good_order_are_not_lost, .ranks = UP_TO(6))
 {
     begin(0);
     for (int other = 0; other < ranks; other += 2)
