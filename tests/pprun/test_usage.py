@@ -131,6 +131,14 @@ class PlacementTest(PprunTest):
         for content, cause in ("# none\n", "names no host"), ("a\n".encode("utf-16"), "UTF-16"):
             self.assertIn(cause, self.error("--hostfile", self.write("hosts", content), "true"))
 
+    def test_a_line_may_be_long_but_not_a_name_or_a_file(self):
+        name, blanks = "n" * 255, " " * 2**21
+        hosts = self.write("hosts", f"{name}{blanks}slots=2 #{blanks}\n")
+        self.assertEqual(self.placed("--hostfile", hosts), f"{name}*2")
+        self.assertIn("at most 255", self.error("-H", name + "n", "true"))
+        self.assertIn("is over 64M", self.error("--hostfile", "/dev/zero", "true"))
+        self.assertIn("16777216", self.error("-n", "16777217", "true"))
+
     def test_a_host_name_never_becomes_an_option_or_shell_code(self):
         shell = self.write("shell", "#!/bin/sh\ntouch called\n", 0o755)
         for name in ["-oProxyCommand=x", "-v", "ada@-v", "-v@a", "a;b", "$(b)", "`b`", "a|b", "a'b",

@@ -129,6 +129,21 @@ static void a_bad_line_is_refused_with_its_number(void **state)
     expect_refusal(NULL, "Is a directory");
 }
 
+static void a_line_may_fill_the_largest_file_and_a_larger_is_refused(void **state)
+{
+    (void)state;
+    enum { MIB = 1 << 20 };
+    static char text[MIB + 1] = "secret=";
+    memset(text + 7, 's', sizeof text - 7);
+    write_bytes(text, MIB);
+    load(NULL);
+    assert_int_equal(strlen(settings.secret), MIB - 7);
+    write_bytes(text, MIB + 1);
+    expect_refusal(NULL, "is over 1M");
+    setenv("PP_CONFIG_FILE", "/dev/zero", 1);
+    expect_refusal(NULL, "is over 1M");
+}
+
 static void a_bad_value_is_refused_with_what_was_expected(void **state)
 {
     (void)state;
@@ -235,6 +250,7 @@ int main(void)
         TEST(the_program_beats_the_environment_which_beats_the_file),
         TEST(a_file_is_read_however_it_was_saved),
         TEST(a_bad_line_is_refused_with_its_number),
+        TEST(a_line_may_fill_the_largest_file_and_a_larger_is_refused),
         TEST(a_bad_value_is_refused_with_what_was_expected),
         TEST(lists_and_ranges_are_read),
         TEST(a_libfabric_provider_is_named_after_ofi),

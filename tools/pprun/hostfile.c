@@ -55,10 +55,11 @@ static void close_up(char *line)
         bool joins_next = in[blanks] == '=' || (in[blanks] == ':' && in[blanks + 1] != ':');
         bool joins_last = out > line && (out[-1] == '=' ||
                                          (out[-1] == ':' && (out - 1 == line || out[-2] != ':')));
-        if (blanks && (joins_next || joins_last))
-            in += blanks;
-        else
+        if (blanks == 0)
             *out++ = *in++;
+        else if (!joins_next && !joins_last)
+            *out++ = ' ';
+        in += blanks;
     }
     *out = '\0';
 }

@@ -108,8 +108,10 @@ static void host_free(struct host *host)
 
 bool hosts_add(struct hosts *hosts, const char *name, uint32_t slots)
 {
+    if (strlen(name) > MAX_NAME)
+        return fail("'%.40s...' is not a host name: one has at most %d bytes", name, MAX_NAME);
     if (!host_name_is_safe(name))
-        return fail("'%.*s' is not a host name, user@host or an IP address", MAX_NAME, name);
+        return fail("'%s' is not a host name, user@host or an IP address", name);
     struct host *host = find_or_append(hosts, name, is_this_host(name));
     keep_spelling(host, name);
     hosts->counted |= slots > 0 || host->slots > 0;
