@@ -12,6 +12,7 @@ target_sources(parcelport_objects PRIVATE
     ofi/address.c
     ofi/blocks.c
     ofi/buffers.c
+    ofi/descriptors.c
     ofi/domain.c
     ofi/library.c
     ofi/link.c

@@ -37,10 +37,15 @@ void ppi_keep_from_children(int fd)
     kept[word] |= UINT64_C(1) << fd % WORD_BITS;
 }
 
+void ppi_release_kept(int fd)
+{
+    if (fd < MOST_DESCRIPTORS)
+        kept[fd / WORD_BITS] &= ~(UINT64_C(1) << fd % WORD_BITS);
+}
+
 void ppi_close_kept(int fd)
 {
     /* First, because another thread may get the number as soon as it is closed. */
-    if (fd < MOST_DESCRIPTORS)
-        kept[fd / WORD_BITS] &= ~(UINT64_C(1) << fd % WORD_BITS);
+    ppi_release_kept(fd);
     close(fd);
 }

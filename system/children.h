@@ -7,5 +7,7 @@
 void ppi_keep_from_children(int fd);
 /* The only way to close such a descriptor. */
 void ppi_close_kept(int fd);
+/* But for one that a library is about to close. */
+void ppi_release_kept(int fd);
 
 #endif

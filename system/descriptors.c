@@ -5,12 +5,13 @@
 #include <errno.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { STEP = 256 };
+enum { STEP = 256, MOST_TRIED = 1 << 20 };
 
 static bool raise_to(struct rlimit limit, rlim_t wanted)
 {
@@ -50,6 +51,31 @@ bool ppi_descriptors_raise(int error)
                   raise_to(limit, limit.rlim_cur + STEP);
     errno = saved_errno;
     return raised;
+}
+
+/* With no /proc, or no descriptor left to read it with. */
+static int try_every_number(bool (*passes)(int fd, const void *wanted), const void *wanted)
+{
+    const long limit = sysconf(_SC_OPEN_MAX);
+    for (int fd = 0; fd < limit && fd < MOST_TRIED; fd++)
+        if (passes(fd, wanted))
+            return fd;
+    return -1;
+}
+
+int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void *wanted)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return try_every_number(passes, wanted);
+    int found = -1;
+    for (const struct dirent *entry; found < 0 && (entry = readdir(folder));) {
+        const int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && passes(fd, wanted))
+            found = fd;
+    }
+    closedir(folder);
+    return found;
 }
 
 int ppi_give_up(int fd)

@@ -13,6 +13,10 @@ void ppi_descriptors_reserve(size_t count);
  * the call can be made again. Keeps errno. */
 bool ppi_descriptors_raise(int error);
 
+/* The first of this process's descriptors that passes the test, or -1. For one that was opened out
+ * of our sight. The test may be given a number that is not open. */
+int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void *wanted);
+
 /* A descriptor that only holds a place, or -1 if there is none to hold. */
 int ppi_descriptors_spare(void);
 

@@ -1,10 +1,7 @@
-/* Asks the kernel about routes, through netlink, and about sockets that libfabric keeps to itself.
- */
+/* Asks the kernel about routes, through netlink. */
 #include "system/routing.h"
 
-#include <dirent.h>
 #include <linux/rtnetlink.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -45,26 +42,4 @@ unsigned ppi_interface_towards(struct ppi_ip destination, const struct ppi_ip *s
         ppi_netlink_find(&message, size, offsetof(struct message, attributes), RTA_OIF, &index,
                          sizeof index);
     return index;
-}
-
-static bool has_peer(int fd, const union ppi_endpoint *endpoint)
-{
-    union ppi_endpoint peer = {0};
-    return getpeername(fd, &peer.any, &(socklen_t){sizeof peer}) == 0 &&
-           peer.any.sa_family == endpoint->any.sa_family &&
-           ppi_endpoint_port(&peer) == ppi_endpoint_port(endpoint) &&
-           ppi_ip_equal(ppi_endpoint_ip(&peer), ppi_endpoint_ip(endpoint));
-}
-
-bool ppi_is_connected_to(const union ppi_endpoint *endpoint)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
-        return true;
-    bool is_connected = false;
-    for (const struct dirent *entry; !is_connected && (entry = readdir(folder));)
-        is_connected =
-            entry->d_name[0] != '.' && has_peer((int)strtol(entry->d_name, NULL, 10), endpoint);
-    closedir(folder);
-    return is_connected;
 }

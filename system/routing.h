@@ -8,8 +8,4 @@
  * not say. `source` is NULL for a socket that is not bound. */
 unsigned ppi_interface_towards(struct ppi_ip destination, const struct ppi_ip *source);
 
-/* Whether a socket of this process has completed the TCP handshake with that endpoint. True also if
- * that cannot be found out. It looks at every descriptor, so it is slow. */
-bool ppi_is_connected_to(const union ppi_endpoint *endpoint);
-
 #endif

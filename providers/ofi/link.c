@@ -38,7 +38,7 @@ static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_h
     link->hello = *hello;
     link->attempt_count = link->attempts_left = attempt_count;
     for (size_t i = 0; i < attempt_count; i++)
-        link->attempts[i].link = link;
+        link->attempts[i] = (struct ppi_ofi_attempt){.link = link, .socket = -1};
     ppi_list_init(&link->contexts);
     ppi_list_init(&link->broken_node);
     return link;
@@ -47,9 +47,15 @@ static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_h
 /* Closing an endpoint also takes its events off the queue. */
 static void end_attempt(struct ppi_ofi_attempt *attempt)
 {
-    if (attempt->endpoint)
-        fi_close(&attempt->endpoint->fid);
+    ppi_ofi_close_claimed(attempt->endpoint, attempt->socket);
     attempt->endpoint = NULL;
+    attempt->socket = -1;
+}
+
+static void claim_socket(struct ppi_ofi_attempt *attempt)
+{
+    if (rail_of(attempt->link)->transport->has_sockets)
+        attempt->socket = ppi_ofi_claim_socket(&attempt->endpoint->fid, &attempt->path.destination);
 }
 
 static struct fid_pep *listener_of(const union event *request)
@@ -131,7 +137,9 @@ static void begin_attempt(struct ppi_ofi_attempt *attempt)
     rail_of(link)->domain.library.freeinfo(info);
     link->was_refused |= result == -FI_ECONNREFUSED;
     link->we_lack_files |= result == -FI_EMFILE;
-    if (result != 0)
+    if (result == 0)
+        claim_socket(attempt);
+    else
         fail_attempt(attempt, result);
 }
 
@@ -164,7 +172,9 @@ void ppi_ofi_accept(struct ppi_link *accepted)
         rail_of(link)->domain.library.freeinfo(link->request);
         link->request = NULL;
     }
-    if (result != 0)
+    if (result == 0)
+        claim_socket(attempt);
+    else
         fail_attempt(attempt, result);
 }
 

@@ -28,8 +28,8 @@ int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t siz
     int result;
     /* Keys of our own fit 32 bits everywhere, so they wrap around, perhaps onto one in use. */
     do
-        result = fi_mr_reg(domain->handle, data, size, access, 0, ++domain->last_key, flags, &made,
-                           NULL);
+        result = fi_mr_reg(domain->handle, data, size, access, 0,
+                           ++domain->last_key ^ domain->key_mask, flags, &made, NULL);
     while ((result == -FI_ENOKEY && !(info->domain_attr->mr_mode & FI_MR_PROV_KEY)) ||
            (result == -FI_ENOMEM && ppi_locked_memory_raise()));
     if (result == 0 && (info->domain_attr->mr_mode & FI_MR_ENDPOINT))

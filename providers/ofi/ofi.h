@@ -6,6 +6,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 
+#include "providers/ofi/descriptors.h"
 #include "providers/ofi/memory.h"
 #include "providers/ofi/queue.h"
 #include "providers/providers.h"
@@ -21,6 +22,7 @@ struct ppi_ofi_attempt {
     struct ppi_ofi_link *link;
     struct fid_ep *endpoint;
     struct ppi_ofi_path path;
+    int socket; /* The endpoint's, on tcp. Otherwise -1. */
 };
 
 /* A transport's own link begins with this. */
@@ -51,6 +53,7 @@ struct ppi_ofi_transport {
     int (*equip)(struct ppi_ofi_link *link, struct fid_ep *endpoint);
     /* Its endpoints are closed, and it is about to be freed. It may never have been equipped. */
     void (*retire)(struct ppi_ofi_link *link);
+    bool has_sockets;
 };
 
 /* A transport's own rail begins with this. */
@@ -63,6 +66,7 @@ struct ppi_ofi_rail {
     struct fid_eq *events;
     struct fid_pep *listeners[PPI_DEVICE_ADDRESSES];
     size_t listener_count;
+    int listener_sockets[PPI_DEVICE_ADDRESSES], manager_fd; /* Claimed, or -1. */
     int spare_fd; /* Given up for a moment, to tell a caller that there is none for it. */
 
     struct ppi_token token;

@@ -1,4 +1,5 @@
 /* The part of a rail that tcp and verbs share: who it is, and where it listens. */
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@ void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport
                        const struct ppi_rail_config *config)
 {
     rail->transport = transport;
+    rail->manager_fd = -1;
     rail->spare_fd = ppi_descriptors_spare();
     rail->token = config->token;
     rail->rank = (uint32_t)config->rank;
@@ -21,8 +23,8 @@ void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
     if (rail->listener_count > 0)
         ppi_ofi_drop_requests(rail);
     for (size_t i = 0; i < rail->listener_count; i++)
-        ppi_ofi_close_object(rail->listeners[i]);
-    ppi_ofi_close_object(rail->events);
+        ppi_ofi_close_claimed(rail->listeners[i], rail->listener_sockets[i]);
+    ppi_ofi_close_claimed(rail->events, rail->manager_fd);
     if (rail->spare_fd >= 0)
         close(rail->spare_fd);
 }
@@ -61,7 +63,11 @@ static int try_to_listen(struct ppi_ofi_rail *rail, union ppi_endpoint address, 
     if (!info)
         return -FI_ENOMEM;
     struct fid_pep *listener;
+    errno = 0;
     int result = fi_passive_ep(rail->domain.fabric, info, &listener, NULL);
+    /* It says FI_EIO for any socket that it cannot make. */
+    if (result == -FI_EIO && errno == EMFILE)
+        result = -FI_EMFILE;
     rail->domain.library.freeinfo(info);
     if (result != 0)
         return result;
@@ -74,6 +80,8 @@ static int try_to_listen(struct ppi_ofi_rail *rail, union ppi_endpoint address, 
         fi_close(&listener->fid);
         return result;
     }
+    rail->listener_sockets[rail->listener_count] =
+        rail->transport->has_sockets ? ppi_ofi_claim_socket(&listener->fid, NULL) : -1;
     rail->listeners[rail->listener_count++] = listener;
     *port = ppi_endpoint_port(&address);
     return 0;

@@ -4,7 +4,6 @@
 #include "core/error.h"
 #include "providers/ofi/tcp.h"
 #include "system/flow.h"
-#include "system/routing.h"
 
 enum { QUEUE_SIZE = 1024, RECEIVES = 32, PIECE = 64 * PPI_KIB, OWN_DESCRIPTORS = 16 };
 
@@ -37,8 +36,9 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
 static bool host_has_answered(const struct ppi_link *base)
 {
     const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    union ppi_endpoint peer;
     for (size_t i = 0; i < link->attempt_count; i++)
-        if (link->attempts[i].endpoint && ppi_is_connected_to(&link->attempts[i].path.destination))
+        if (getpeername(link->attempts[i].socket, &peer.any, &(socklen_t){sizeof peer}) == 0)
             return true;
     return false;
 }
@@ -91,7 +91,8 @@ static void retire(struct ppi_ofi_link *link)
     ppi_ofi_queue_adopt(&ppi_tcp_rail_of(link->link.rail)->queue, &link->contexts);
 }
 
-static const struct ppi_ofi_transport transport = {sizeof(struct ppi_ofi_link), equip, retire};
+static const struct ppi_ofi_transport transport = {sizeof(struct ppi_ofi_link), equip, retire,
+                                                   .has_sockets = true};
 
 static pp_status expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                         struct ppi_exposure *exposure)
@@ -145,7 +146,7 @@ static pp_status choose_provider(struct ppi_tcp_rail *rail)
     hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    hints->domain_attr->cq_data_size = sizeof(uint32_t);
+    hints->domain_attr->cq_data_size = sizeof rail->cookie;
     for (size_t i = 0; i < sizeof provider_names / sizeof *provider_names && !domain->info; i++)
         domain->info = ppi_ofi_find_info(&domain->library, hints, provider_names[i], "127.0.0.1");
     domain->library.freeinfo(hints);
@@ -237,6 +238,18 @@ static pp_status listen_for_links(struct ppi_tcp_rail *rail, const struct ppi_ra
     return status;
 }
 
+/* libfabric takes what an answerer sends before we have seen its proof. So a frame needs a cookie
+ * that only the job knows, and a key is too long to guess. */
+static pp_status derive_secrets(struct ppi_tcp_rail *rail)
+{
+    struct ppi_proof proof;
+    if (!ppi_proof_make(&rail->ofi.token, &(struct ppi_hello){0}, PPI_SENDER, &proof))
+        return ppi_out_of_memory("a proof of the job's token");
+    memcpy(&rail->cookie, proof.bytes, sizeof rail->cookie);
+    memcpy(&rail->ofi.domain.key_mask, proof.bytes + sizeof rail->cookie, sizeof(uint64_t));
+    return PP_OK;
+}
+
 pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
 {
     struct ppi_tcp_rail *rail = ppi_allocate_apart(sizeof *rail);
@@ -260,6 +273,8 @@ pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **o
     /* libfabric accepts out of our sight, so make room for a link to every rank on every lane. */
     ppi_descriptors_reserve(OWN_DESCRIPTORS + (size_t)config->size * config->settings->lanes);
     pp_status status = ppi_libfabric_load(&rail->ofi.domain.library, config->settings);
+    if (status == PP_OK)
+        status = derive_secrets(rail);
     if (status == PP_OK)
         status = choose_provider(rail);
     if (status == PP_OK)

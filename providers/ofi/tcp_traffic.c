@@ -28,11 +28,13 @@ enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t s
                               struct ppi_operation *operation)
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    const uint64_t cookie = ppi_tcp_rail_of(base->rail)->cookie;
     if (size <= base->rail->inject_size)
-        return outcome_of(link, fi_inject(link->endpoint, frame, size, 0), NULL);
+        return outcome_of(link, fi_injectdata(link->endpoint, frame, size, cookie, 0), NULL);
     struct ppi_ofi_context *context = take_context(link, operation);
     ssize_t result =
-        context ? fi_send(link->endpoint, frame, size, NULL, 0, &context->posted) : -FI_EAGAIN;
+        context ? fi_senddata(link->endpoint, frame, size, NULL, cookie, 0, &context->posted)
+                : -FI_EAGAIN;
     return outcome_of(link, result, context);
 }
 
@@ -40,10 +42,11 @@ enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer 
                                struct ppi_operation *operation)
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    const uint64_t data = transfer->tag ^ ppi_tcp_rail_of(base->rail)->cookie;
     if (!operation)
         return outcome_of(link,
-                          fi_inject_writedata(link->endpoint, transfer->local, transfer->size,
-                                              transfer->tag, 0, transfer->address, transfer->key),
+                          fi_inject_writedata(link->endpoint, transfer->local, transfer->size, data,
+                                              0, transfer->address, transfer->key),
                           NULL);
     struct ppi_ofi_context *context = take_context(link, operation);
     const struct fi_msg_rma message = {
@@ -52,7 +55,7 @@ enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer 
         .rma_iov = &(struct fi_rma_iov){transfer->address, transfer->size, transfer->key},
         .rma_iov_count = 1,
         .context = context ? &context->posted : NULL,
-        .data = transfer->tag,
+        .data = data,
     };
     uint64_t flags = FI_COMPLETION | (transfer->tag ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE);
     return outcome_of(link, context ? fi_writemsg(link->endpoint, &message, flags) : -FI_EAGAIN,
@@ -64,7 +67,7 @@ static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *
 {
     /* First, because a peer's write has no context of ours. */
     if (entry->flags & FI_REMOTE_WRITE) {
-        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data};
+        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data ^ rail->cookie};
         return 1;
     }
     struct ppi_ofi_context *context = ppi_ofi_context_of(entry->op_context);
@@ -73,7 +76,7 @@ static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *
     *event =
         (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
     ppi_list_move(&rail->to_post, &context->node);
-    return 1;
+    return entry->data == rail->cookie;
 }
 
 /* Several errors at a time, as a link that breaks fails everything that it had queued. */

@@ -10,10 +10,11 @@
 
 #include "core/error.h"
 #include "providers/shm/shm.h"
+#include "system/children.h"
 #include "system/descriptors.h"
 #include "system/numa.h"
 
-enum { BATCH = 16 };
+enum { BATCH = 16, MOST_STRANGERS = 64 };
 
 struct answer {
     struct ppi_proof proof;
@@ -37,6 +38,7 @@ static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum p
         close(socket);
         return NULL;
     }
+    ppi_keep_from_children(socket);
     pid_t pid = ppi_shm_pid_of(socket);
     *link = (struct ppi_shm_link){
         .link = {.rail = &rail->rail, .can_read = pid > 0, .destination = "its shm socket"},
@@ -67,9 +69,9 @@ void ppi_shm_close(struct ppi_link *closed)
         munmap(link->their_bell, PPI_SHM_PAGE);
     if (link->their_file >= 0)
         close(link->their_file);
-    /* Explicitly, because a child of fork may keep the socket open. */
+    /* Explicitly, because a child that is being started has the socket until it execs. */
     epoll_ctl(closed->rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
-    close(link->socket);
+    ppi_close_kept(link->socket);
     ppi_list_remove(&link->poll_node);
     ppi_list_remove(&link->busy_node);
     ppi_list_remove(&link->full_node);
@@ -265,6 +267,19 @@ static void turn_away(struct ppi_shm_rail *rail)
     rail->spare_fd = ppi_descriptors_spare();
 }
 
+/* The oldest go first. A rank of ours that is dropped here calls again. */
+static void drop_strangers(struct ppi_shm_rail *rail)
+{
+    size_t count = 0;
+    PPI_EACH (struct ppi_list, node, &rail->links)
+        count += PPI_OWNER(node, struct ppi_shm_link, node)->state == PPI_SHM_UNKNOWN;
+    PPI_EACH (struct ppi_list, node, &rail->links) {
+        struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
+        if (link->state == PPI_SHM_UNKNOWN && count-- > MOST_STRANGERS)
+            ppi_shm_close(&link->link);
+    }
+}
+
 static void pick_up(struct ppi_shm_rail *rail)
 {
     for (int i = 0; i < BATCH; i++) {
@@ -327,10 +342,16 @@ bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change)
         return true;
     struct epoll_event events[BATCH];
     int count = epoll_wait(base->fd, events, BATCH, 0);
+    bool has_callers = false;
     for (int i = 0; i < count; i++)
         if (events[i].data.ptr)
             listen_to(events[i].data.ptr);
         else
-            pick_up(rail);
+            has_callers = true;
+    /* Last, because it may close links that have events. */
+    if (has_callers) {
+        pick_up(rail);
+        drop_strangers(rail);
+    }
     return take_change(rail, change);
 }

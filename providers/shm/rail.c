@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "providers/shm/shm.h"
+#include "system/children.h"
 #include "system/descriptors.h"
 
 enum { ALL_RINGS = 8 * PPI_MIB };
@@ -29,7 +30,7 @@ static void destroy(struct ppi_rail *base)
     const int fds[] = {rail->listener, rail->sign, rail->spare_fd, rail->bell_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
-            close(fds[i]);
+            ppi_close_kept(fds[i]);
     free(rail);
 }
 
@@ -74,8 +75,12 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
         return false;
     rail->sign = ppi_shm_put_up_sign(rail->name);
     rail->listener = rail->sign < 0 ? -1 : ppi_shm_listen(rail->name);
-    return rail->listener >= 0 && epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, rail->listener,
-                                            &(struct epoll_event){.events = EPOLLIN}) == 0;
+    if (rail->listener < 0)
+        return false;
+    ppi_keep_from_children(rail->sign);
+    ppi_keep_from_children(rail->listener);
+    return epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, rail->listener,
+                     &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
 pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened)

@@ -72,8 +72,10 @@ pp_status ppi_verbs_open_queues(struct ppi_verbs_rail *rail, const struct ppi_ra
                      ? -errno
                      : fi_eq_open(domain->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_FD},
                                   &rail->ofi.events, NULL);
-    if (result == 0)
+    if (result == 0) {
+        rail->ofi.manager_fd = ppi_ofi_claim_manager(&rail->ofi.events->fid);
         result = watch(rail, &rail->ofi.events->fid);
+    }
     return result == 0 ? add_first_queue(rail, config->settings)
                        : ppi_ofi_check(domain, result, "open an event queue");
 }

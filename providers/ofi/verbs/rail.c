@@ -77,7 +77,7 @@ static const struct ppi_rail_ops ops = {
 };
 
 static const struct ppi_ofi_transport transport = {sizeof(struct ppi_verbs_link), ppi_verbs_equip,
-                                                   ppi_verbs_retire};
+                                                   ppi_verbs_retire, .has_sockets = false};
 
 static pp_status find_device(struct ppi_verbs_rail *rail, const struct ppi_device *device)
 {

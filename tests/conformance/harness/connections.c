@@ -7,13 +7,20 @@
 
 #include "harness.h"
 
-/* The library's own sockets are close-on-exec, which tells libfabric's apart. */
+/* On tcp the library gives them a timeout, which its own have not. Under `ofi:NAME` it does not see
+ * them, so they are not close-on-exec. */
+static bool is_libfabrics(int fd)
+{
+    struct timeval timeout = {0};
+    getsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, &(socklen_t){sizeof timeout});
+    return timeout.tv_usec > 0 || fcntl(fd, F_GETFD) == 0;
+}
+
 static int reset_socket(int fd)
 {
     struct sockaddr_storage peer = {0};
-    return fcntl(fd, F_GETFD) == 0 &&
-           getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
-           peer.ss_family == AF_INET && shutdown(fd, SHUT_RDWR) == 0;
+    return getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.ss_family == AF_INET && is_libfabrics(fd) && shutdown(fd, SHUT_RDWR) == 0;
 }
 
 /* What rdma_disconnect does. The kernel numbers connections from 0, and obeys only for those that

@@ -1,0 +1,101 @@
+/* Finds libfabric's descriptors among the process's, by what each is connected to. */
+#include "providers/ofi/descriptors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <rdma/fi_cm.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include "providers/ofi/domain.h"
+#include "system/children.h"
+
+struct ends {
+    union ppi_endpoint ours;
+    const union ppi_endpoint *theirs;
+};
+
+static bool is_same(const union ppi_endpoint *one, const union ppi_endpoint *other)
+{
+    return one->any.sa_family == other->any.sa_family &&
+           ppi_endpoint_port(one) == ppi_endpoint_port(other) &&
+           ppi_ip_equal(ppi_endpoint_ip(one), ppi_endpoint_ip(other));
+}
+
+static bool has_ends(int fd, const void *wanted)
+{
+    const struct ends *ends = wanted;
+    union ppi_endpoint found = {0};
+    if (getsockname(fd, &found.any, &(socklen_t){sizeof found}) != 0 ||
+        !is_same(&found, &ends->ours))
+        return false;
+    int listens = 0;
+    if (!ends->theirs)
+        return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) ==
+                   0 &&
+               listens;
+    /* Unlike getpeername, this answers during the handshake too. */
+    socklen_t size = ppi_endpoint_size(&ends->ours);
+    return getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &found, &size) == 0 &&
+           is_same(&found, ends->theirs);
+}
+
+static int claim(int fd)
+{
+    if (fd >= 0) {
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        ppi_keep_from_children(fd);
+    }
+    return fd;
+}
+
+int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer)
+{
+    struct ends ends = {.theirs = peer};
+    if (fi_getname(object, &ends.ours, &(size_t){sizeof ends.ours}) != 0)
+        return -1;
+    const int fd = ppi_descriptors_find(has_ends, &ends);
+    /* libfabric reads a caller's connect data from a socket that still blocks, so whoever announced
+     * some and sent none would stop this rank for good. A listener's sockets inherit this. */
+    if (fd >= 0)
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 1},
+                   sizeof(struct timeval));
+    return claim(fd);
+}
+
+struct manager {
+    dev_t device;
+    int set; /* The event queue's descriptor is an epoll set. */
+};
+
+static bool is_manager(int fd, const void *wanted)
+{
+    const struct manager *manager = wanted;
+    struct stat file;
+    struct epoll_event nothing = {0};
+    if (fstat(fd, &file) != 0 || !S_ISCHR(file.st_mode) || file.st_rdev != manager->device)
+        return false;
+    /* A set tells what it holds only by refusing to take it again. */
+    if (epoll_ctl(manager->set, EPOLL_CTL_ADD, fd, &nothing) != 0)
+        return errno == EEXIST;
+    epoll_ctl(manager->set, EPOLL_CTL_DEL, fd, NULL);
+    return false;
+}
+
+int ppi_ofi_claim_manager(struct fid *events)
+{
+    struct stat file;
+    struct manager manager;
+    if (stat("/dev/infiniband/rdma_cm", &file) != 0 ||
+        fi_control(events, FI_GETWAIT, &manager.set) != 0)
+        return -1;
+    manager.device = file.st_rdev;
+    return claim(ppi_descriptors_find(is_manager, &manager));
+}
+
+void ppi_ofi_close_claimed(void *object, int fd)
+{
+    if (object && fd >= 0)
+        ppi_release_kept(fd);
+    ppi_ofi_close_object(object);
+}
