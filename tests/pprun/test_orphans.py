@@ -21,8 +21,8 @@ wait"""
 
 
 class OrphanTest(PprunTest):
-    def start_stubborn(self, script=STUBBORN):
-        job = self.start("-n2", *sh(script))
+    def start_stubborn(self, script=STUBBORN, env=None):
+        job = self.start("-n2", *sh(script), env=env)
         self.read_until(job.stdout, b"ready\n", 2)
         return job
 
@@ -89,6 +89,6 @@ class OrphanOverSshTest(ClusterTest, OrphanTest):
         self.assertIn("lost host node2", self.assert_ends(job, 1))
 
     def test_after_the_network_goes_silent(self):
-        job = self.start_stubborn()
+        job = self.start_stubborn(env={"PP_PEER_TIMEOUT": "1s"})
         self.nodes[1].cut()
         self.assertIn("lost host node2: it has stopped answering", self.assert_ends(job, 1))

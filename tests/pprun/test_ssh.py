@@ -96,7 +96,7 @@ class SshTest(ClusterTest):
         self.assertEqual(self.finish(job, 1).stdout, b"node2\n")
 
     def test_a_job_that_is_quiet_or_suspended_or_unread_is_not_taken_for_lost(self):
-        hosts = ["-H", "node1,node2"]
+        hosts = ["-H", "node1,node2", "-x", "PP_PEER_TIMEOUT=2s"]
         quiet, suspended = (self.start(*hosts, *sh(AWAIT_GO)) for _ in range(2))
         unread = self.start(*hosts, *sh("echo ready; yes | head -c 9000000"))
         for job in quiet, suspended:

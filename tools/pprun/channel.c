@@ -10,6 +10,8 @@
 
 #include "system.h"
 
+enum { SPARE_BEATS = 3 };
+
 void channel_open(struct channel *channel, int in, int out)
 {
     *channel = (struct channel){.in = in, .out = out};
@@ -144,9 +146,11 @@ void channel_beat(struct channel *channel)
         channel_send(channel, &(struct message){.type = HEARTBEAT});
 }
 
-bool channel_is_silent(const struct channel *channel)
+bool channel_is_silent(const struct channel *channel, uint64_t peer_timeout)
 {
-    return channel->silent_beats >= SILENT_BEATS;
+    /* TCP doubles its pause after each try, so ssh may stay silent for twice as long as the outage.
+     * The beats on either side of it add a little. */
+    return channel->silent_beats >= SPARE_BEATS + 2 * peer_timeout / HEARTBEAT_INTERVAL;
 }
 
 void sink_say(struct sink sink, enum message_type type, int value, const char *format, ...)

@@ -12,7 +12,7 @@ struct channel {
     bool garbled;
     size_t uncredited; /* Bytes of OUTPUT sent, less the CREDIT received. */
     uint64_t next_beat;
-    int silent_beats;
+    uint64_t silent_beats;
 };
 
 /* Takes over both descriptors. */
@@ -36,7 +36,8 @@ bool channel_has_credit(const struct channel *channel);
 
 /* Sends a heartbeat if one is due; the first call starts them. */
 void channel_beat(struct channel *channel);
-bool channel_is_silent(const struct channel *channel);
+/* Whether its silence is more than an outage of `peer_timeout` could explain. */
+bool channel_is_silent(const struct channel *channel, uint64_t peer_timeout);
 
 /* Delivers a message whose data is a sentence. */
 void sink_say(struct sink sink, enum message_type type, int value, const char *format, ...)

@@ -15,7 +15,10 @@
 #include "system.h"
 #include "tree.h"
 
+#define FIRST_PEER_TIMEOUT (10 * PPI_SECOND)
+
 struct daemon {
+    uint64_t peer_timeout;
     struct channel parent;
     struct sink up;
     struct poller poller;
@@ -32,6 +35,8 @@ struct daemon {
 static void greet(struct daemon *daemon)
 {
     fputs(END_OF_LOGIN, stderr);
+    /* Until the job, and with it the setting, has come. */
+    daemon->peer_timeout = FIRST_PEER_TIMEOUT;
     channel_open(&daemon->parent, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3),
                  fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
     dup2(STDERR_FILENO, STDIN_FILENO);
@@ -46,7 +51,7 @@ static bool parent_is_gone(struct daemon *daemon)
     channel_beat(parent);
     if (daemon->parent_may_be_silent)
         parent->silent_beats = 0;
-    if (parent->in >= 0 && !channel_is_silent(parent))
+    if (parent->in >= 0 && !channel_is_silent(parent, daemon->peer_timeout))
         return false;
     channel_close(parent);
     return true;
@@ -84,7 +89,8 @@ static void prepare(struct daemon *daemon)
     ranks_init(&daemon->ranks, &daemon->site, daemon->up);
     /* After entering the working directory, to which --rsh may be relative. */
     size_t first_below = daemon->prepared ? 1 : daemon->job.hosts.count;
-    tree_start(&daemon->tree, &daemon->job, first_below, settings.bootstrap_timeout, daemon->up);
+    tree_start(&daemon->tree, &daemon->job, first_below, &settings, daemon->up);
+    daemon->peer_timeout = settings.peer_timeout;
     daemon->parent_may_be_silent = host->local;
     ppi_settings_free(&settings);
 }

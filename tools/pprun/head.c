@@ -288,7 +288,7 @@ int head_run(const struct options *options, struct job *job)
     move_local_host_first(&job->hosts);
     ppi_descriptors_reserve(PRINTER_DESCRIPTORS + tree_descriptors(job->hosts.count));
     struct printer *printer = printer_open(&head.printer, options->label);
-    tree_start(&head.tree, job, 0, settings.bootstrap_timeout, (struct sink){on_message, &head});
+    tree_start(&head.tree, job, 0, &settings, (struct sink){on_message, &head});
     ppi_settings_free(&settings);
     /* Only now, so that no fork happens beside a second thread. */
     printer_start(printer);

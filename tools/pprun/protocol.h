@@ -79,9 +79,6 @@ enum {
     OUTPUT_WINDOW = 256 << 10,
     /* How many remote shells one process starts. */
     FAN_OUT = 32,
-    /* A peer is lost when this many of our heartbeats went by with no word from it. With GRACE,
-     * that keeps the promise that nothing outlives a cut connection by 10 s. */
-    SILENT_BEATS = 7,
 };
 
 #define HEARTBEAT_INTERVAL PPI_SECOND

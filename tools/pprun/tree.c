@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "core/settings.h"
 #include "shell.h"
 #include "system.h"
 #include "system/descriptors.h"
@@ -53,10 +54,13 @@ static void start_branch(struct tree *tree, const struct host *hosts, size_t cou
              ppi_errno_text(errno).text);
 }
 
-void tree_start(struct tree *tree, const struct job *job, size_t first, uint64_t start_timeout,
-                struct sink up)
+void tree_start(struct tree *tree, const struct job *job, size_t first,
+                const struct ppi_settings *settings, struct sink up)
 {
-    *tree = (struct tree){.job = job, .up = up, .start_timeout = start_timeout};
+    *tree = (struct tree){.job = job,
+                          .up = up,
+                          .start_timeout = settings->bootstrap_timeout,
+                          .peer_timeout = settings->peer_timeout};
     tree->branches = allocate(FAN_OUT + 1, sizeof *tree->branches);
     const struct host *next = job->hosts.items + first;
     size_t left = job->hosts.count - first;
@@ -197,7 +201,7 @@ static void check_health(struct branch *branch)
         if (!branch->greeted)
             shell_keep_banner(&branch->shell, channel->received.data, channel->received.size);
         begin_closing(branch);
-    } else if (channel_is_silent(channel)) {
+    } else if (channel_is_silent(channel, branch->tree->peer_timeout)) {
         give_up(branch, "it has stopped answering");
     } else if (deadline_passed(&branch->deadline)) {
         give_up(branch, "it was not ready in time; check that you can log in there without a "

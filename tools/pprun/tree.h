@@ -10,7 +10,7 @@
 struct tree {
     const struct job *job;
     struct sink up;
-    uint64_t start_timeout;
+    uint64_t start_timeout, peer_timeout;
     struct branch *branches;
     size_t count;
     bool terminated; /* This process was sent SIGTERM. */
@@ -21,9 +21,9 @@ struct tree {
 size_t tree_descriptors(size_t hosts);
 
 /* For the job's hosts from index `first` on, of which only the first may be local. Each has
- * `start_timeout` to get ready. What they send to the head goes to `up`. */
-void tree_start(struct tree *tree, const struct job *job, size_t first, uint64_t start_timeout,
-                struct sink up);
+ * `bootstrap_timeout` to get ready. What they send to the head goes to `up`. */
+void tree_start(struct tree *tree, const struct job *job, size_t first,
+                const struct ppi_settings *settings, struct sink up);
 /* A message from the head, for every daemon that it concerns. */
 void tree_send(struct tree *tree, const struct message *message);
 
