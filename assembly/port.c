@@ -50,6 +50,31 @@ static pp_status check_may_start(const pp_port *port, const char *caller)
     return status == PP_OK ? ppi_require_no_callback(caller) : status;
 }
 
+static void learn_of_loss(void *job, int rank, const char *reason)
+{
+    ppi_job_learn_of_loss(job, rank, reason);
+}
+
+static pp_status get_running(struct ppi_job *job, const struct ppi_identity *identity)
+{
+    pp_status status = ppi_losses_open(job, identity->rank, identity->size);
+    if (status == PP_OK)
+        status = ppi_exchange_addresses(job, job->bootstrap, identity);
+    if (status != PP_OK)
+        return status;
+    ppi_heap_prefer_node(&job->heap, ppi_rails_node(job));
+    ppi_bootstrap_guard(job->bootstrap, learn_of_loss, job);
+    status = ppi_job_start(job, identity->rank, identity->size);
+    if (status != PP_OK)
+        return status;
+    status = ppi_pollers_start(job);
+    if (status != PP_OK) {
+        job->phase = PPI_FAILED;
+        ppi_job_cut_off(job);
+    }
+    return status;
+}
+
 /* `joined` is how joining the job went. */
 static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstrap *bootstrap,
                        const struct ppi_identity *identity)
@@ -59,20 +84,11 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
         return joined;
     job->bootstrap = bootstrap;
     job->note_loss = ppi_bootstrap_note_loss;
+    job->doubt = ppi_bootstrap_doubt;
     job->log.rank = identity->rank;
-    pp_status status = ppi_losses_open(job, identity->rank, identity->size);
-    if (status == PP_OK)
-        status = ppi_exchange_addresses(job, bootstrap, identity);
-    ppi_heap_prefer_node(&job->heap, ppi_rails_node(job));
-    if (status == PP_OK)
-        status = ppi_job_start(job, identity->rank, identity->size);
+    pp_status status = get_running(job, identity);
     if (status != PP_OK)
-        return status;
-    status = ppi_pollers_start(job);
-    if (status != PP_OK) {
-        job->phase = PPI_FAILED;
-        ppi_job_cut_off(job);
-    }
+        ppi_bootstrap_give_up(bootstrap);
     return status;
 }
 
@@ -118,8 +134,11 @@ pp_status pp_close(pp_port *port)
     struct ppi_job *job = port->job;
     ppi_pollers_stop(job);
     status = ppi_job_close(job);
-    ppi_bootstrap_leave(job->bootstrap);
+    /* Leaving waits for the others, who may be waiting to find this rank's rails gone. */
+    struct ppi_bootstrap *bootstrap = job->bootstrap;
+    ppi_bootstrap_mute(bootstrap);
     ppi_exchange_free_job(job);
+    ppi_bootstrap_leave(bootstrap);
     return status;
 }
 

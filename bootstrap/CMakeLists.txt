@@ -2,20 +2,29 @@ target_sources(parcelport_objects PRIVATE
     abort.c
     allgather.c
     ancestors.c
+    atlas.c
     bootstrap.c
     channel.c
     deadline.c
     dial.c
     door.c
+    guard.c
+    handshake.c
     invitation.c
+    knock.c
     launcher.c
     meeting.c
     meeting_attend.c
     meeting_host.c
+    mend.c
+    news.c
     nodelist.c
+    outage.c
+    parting.c
     pmi.c
     root.c
     secret.c
+    shape.c
     tree.c
     watch.c
     whereabouts.c)

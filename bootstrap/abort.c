@@ -8,6 +8,7 @@
 
 #include "bootstrap/deadline.h"
 #include "bootstrap/dial.h"
+#include "bootstrap/news.h"
 #include "bootstrap/whereabouts.h"
 
 #define ANSWER_TIME PPI_SECOND
@@ -33,12 +34,15 @@ void ppi_abort_flush_output(void)
 static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_abort abort,
                  uint64_t deadline)
 {
-    const struct ppi_card_text text = ppi_card_text(&tree->cards[place]);
+    if (ppi_is_lost(tree, place))
+        return false;
+    const struct ppi_card card = ppi_atlas_card(&tree->atlas, place);
+    const struct ppi_card_text text = ppi_card_text(&card);
     struct ppi_dial dial = {.who = text.who,
                             .whereabouts = text.whereabouts,
                             .deadline = ppi_earlier(deadline, ppi_deadline_in(ANSWER_TIME))};
     struct ppi_connection connection;
-    if (ppi_tree_pass(tree, tree->cards[place].rank, &dial.pass) != PP_OK ||
+    if (ppi_tree_pass(tree, card.rank, &dial.pass) != PP_OK ||
         ppi_dial(&dial, &connection) != PP_OK)
         return false;
     pp_status status = ppi_dial_ask(&dial, &connection.channel, PPI_BOOT_ABORT, &abort,
@@ -122,9 +126,11 @@ void ppi_abort_obey(struct ppi_tree *tree)
             ppi_channel_say(&tree->lifelines[i].channel, PPI_BOOT_ABORT, &onward, sizeof onward);
     await_answers(tree, heard.from);
 
-    for (size_t i = 0; i < PPI_TREE_LIFELINES && tree->cards; i++) {
+    for (size_t i = 0; i < PPI_TREE_LIFELINES && tree->guard.fates; i++) {
         uint32_t place;
-        if (is_untold(tree, i, heard.from, &place))
+        /* A lifeline may have broken with the neighbour none the worse. */
+        if (is_untold(tree, i, heard.from, &place) &&
+            !(tree->lifelines[i].end && tell(tree, place, onward, deadline)))
             stand_in(tree, place, tree->place, deadline);
     }
     await_all_told(tree, deadline);

@@ -11,6 +11,7 @@
 #include "bootstrap/abort.h"
 #include "bootstrap/allgather.h"
 #include "bootstrap/deadline.h"
+#include "bootstrap/guard.h"
 #include "bootstrap/invitation.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/root.h"
@@ -26,6 +27,8 @@ struct ppi_bootstrap {
     struct ppi_tree tree;
     bool under_pprun, adopted;
     atomic_bool has_lost_a_peer;
+    ppi_loss_reporter report; /* Under the tree's lock. */
+    void *context;
 };
 
 pp_status ppi_bootstrap_check(const struct ppi_settings *settings)
@@ -145,15 +148,70 @@ static void ask_pprun_to_abort(int exit_code)
     tell_pprun(code);
 }
 
-void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer)
+/* This rank may now fail before pprun sees the peer end, and must not get the blame. */
+static void tell_pprun_of_loss(struct ppi_bootstrap *bootstrap, int peer)
 {
-    ppi_abort_obey_if_heard(&bootstrap->tree);
-    /* This rank may now fail before pprun sees the peer end, and must not get the blame. */
     if (bootstrap->under_pprun && !atomic_exchange(&bootstrap->has_lost_a_peer, true)) {
         char news[32];
         snprintf(news, sizeof news, "lost %d %d", bootstrap->tree.rank, peer);
         tell_pprun(news);
     }
+}
+
+static void report_loss(void *context, int peer, const char *reason)
+{
+    struct ppi_bootstrap *bootstrap = context;
+    if (!bootstrap->report)
+        return;
+    tell_pprun_of_loss(bootstrap, peer);
+    bootstrap->report(bootstrap->context, peer, reason);
+}
+
+void ppi_bootstrap_guard(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report, void *context)
+{
+    struct ppi_tree *tree = &bootstrap->tree;
+    pthread_mutex_lock(&tree->lock);
+    bootstrap->report = report;
+    bootstrap->context = context;
+    ppi_guard_begin(tree, report_loss, bootstrap);
+    pthread_mutex_unlock(&tree->lock);
+    ppi_watch_wake(tree);
+}
+
+void ppi_bootstrap_mute(struct ppi_bootstrap *bootstrap)
+{
+    if (!bootstrap)
+        return;
+    pthread_mutex_lock(&bootstrap->tree.lock);
+    bootstrap->report = NULL;
+    pthread_mutex_unlock(&bootstrap->tree.lock);
+}
+
+void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap)
+{
+    pthread_mutex_lock(&bootstrap->tree.lock);
+    ppi_guard_give_up(&bootstrap->tree);
+    pthread_mutex_unlock(&bootstrap->tree.lock);
+}
+
+static void doubt(struct ppi_tree *tree, int peer, bool is_lost_to_a_lane)
+{
+    pthread_mutex_lock(&tree->lock);
+    ppi_guard_doubt(tree, peer, is_lost_to_a_lane);
+    pthread_mutex_unlock(&tree->lock);
+    ppi_watch_wake(tree);
+}
+
+void ppi_bootstrap_doubt(struct ppi_bootstrap *bootstrap, int peer)
+{
+    doubt(&bootstrap->tree, peer, false);
+}
+
+void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer)
+{
+    ppi_abort_obey_if_heard(&bootstrap->tree);
+    tell_pprun_of_loss(bootstrap, peer);
+    doubt(&bootstrap->tree, peer, true);
 }
 
 void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code)

@@ -21,7 +21,7 @@ struct ppi_identity {
 pp_status ppi_bootstrap_check(const struct ppi_settings *settings);
 
 /* Finds the launcher and joins its job; with none, the job is this one process. `settings` and
- * `log` outlive the bootstrap. */
+ * `log` outlive the last allgather. */
 pp_status ppi_bootstrap_join(const struct ppi_settings *settings, const struct ppi_log *log,
                              struct ppi_bootstrap **bootstrap, struct ppi_identity *identity);
 
@@ -37,11 +37,23 @@ pp_status ppi_bootstrap_allgather(struct ppi_bootstrap *bootstrap, const void *m
 /* Ends every rank of the job. With NULL, before a job was joined, it does what it can. */
 _Noreturn void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code);
 
-/* For any thread, before the program learns that `peer` is lost. If the job is being aborted, the
+/* After the last allgather. From now on `report` hears once of each rank that is lost, on the
+ * thread that watches the lifelines. It must not call back. */
+void ppi_bootstrap_guard(struct ppi_bootstrap *bootstrap,
+                         void (*report)(void *context, int rank, const char *reason),
+                         void *context);
+/* Once this returns, there are no more reports. Accepts NULL. */
+void ppi_bootstrap_mute(struct ppi_bootstrap *bootstrap);
+/* pp_start has failed with this thread's last error, so this rank is lost to the others. */
+void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap);
+
+/* For any thread: finds out, in the background, whether `peer` has ended or is out of reach. */
+void ppi_bootstrap_doubt(struct ppi_bootstrap *bootstrap, int peer);
+/* The same, before the program learns that `peer` is lost. If the job is being aborted, the
  * loss is a mere consequence, and this does not return. */
 void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer);
 
-/* Local, and accepts NULL. */
+/* If the job is guarded, waits until every rank has called it or is lost. Accepts NULL. */
 void ppi_bootstrap_leave(struct ppi_bootstrap *bootstrap);
 
 #endif

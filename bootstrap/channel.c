@@ -2,9 +2,12 @@
 #include "bootstrap/channel.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "bootstrap/deadline.h"
@@ -27,12 +30,30 @@ struct ppi_channel ppi_channel_take(struct ppi_channel *channel)
 void ppi_channel_close(struct ppi_channel *channel)
 {
     if (channel->fd >= 0) {
-        /* A child that has yet to exec holds a copy, which would hide the close from the other end. */
+        /* A child that has yet to exec holds a copy, which would hide the close from the other end.
+         */
         shutdown(channel->fd, SHUT_WR);
         ppi_close_kept(channel->fd);
     }
     free(channel->body);
     *channel = PPI_NO_CHANNEL;
+}
+
+void ppi_channel_keep_alive(struct ppi_channel *channel, uint64_t interval, uint64_t patience)
+{
+    const int seconds = (int)(interval / PPI_SECOND);
+    const int milliseconds = (int)ppi_earlier(patience / PPI_MILLISECOND, INT_MAX);
+    setsockopt(channel->fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
+    setsockopt(channel->fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
+    /* Unlike a count of probes, this also holds while bytes await their acknowledgement. */
+    setsockopt(channel->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+    setsockopt(channel->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+}
+
+bool ppi_channel_has_unsent_bytes(const struct ppi_channel *channel)
+{
+    int unsent = 0;
+    return ioctl(channel->fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0;
 }
 
 /* Reads on until `into` is full. It holds the message's bytes from offset `start`. */

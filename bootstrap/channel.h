@@ -31,6 +31,12 @@ struct ppi_channel ppi_channel_take(struct ppi_channel *channel);
 /* Accepts one that is closed. */
 void ppi_channel_close(struct ppi_channel *channel);
 
+/* Has the kernel ask the other kernel for a sign of life after each `interval` of silence, in whole
+ * seconds, and end the channel after `patience` without one. Neither process need run for that,
+ * unless there is more to send than the other end has room for. */
+void ppi_channel_keep_alive(struct ppi_channel *channel, uint64_t interval, uint64_t patience);
+bool ppi_channel_has_unsent_bytes(const struct ppi_channel *channel);
+
 /* Never waits. At the end errno says why: EPROTO for a message over `most` bytes, or ENOMEM. */
 enum ppi_reading ppi_channel_read(struct ppi_channel *channel, size_t most,
                                   struct ppi_message *message);

@@ -26,6 +26,12 @@ struct timespec ppi_wall_clock_at(uint64_t deadline)
     return timespec_of(ppi_clock_read(CLOCK_REALTIME) + ppi_time_until(deadline));
 }
 
+void ppi_poll_all_until(struct pollfd *fds, size_t count, uint64_t deadline)
+{
+    const struct timespec left = timespec_of(ppi_time_until(deadline));
+    ppoll(fds, count, deadline == PPI_NEVER ? NULL : &left, NULL);
+}
+
 void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline)
 {
     /* The kernel refuses more entries than the limit on open files, even unused ones. */
@@ -36,8 +42,7 @@ void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline)
         if (fds[i].fd >= 0)
             used[used_count++] = (struct pollfd){.fd = fds[i].fd, .events = fds[i].events};
 
-    const struct timespec left = timespec_of(ppi_time_until(deadline));
-    ppoll(used, used_count, deadline == PPI_NEVER ? NULL : &left, NULL);
+    ppi_poll_all_until(used, used_count, deadline);
     for (size_t i = 0, next = 0; i < count; i++)
         fds[i].revents = (short)(fds[i].fd >= 0 ? used[next++].revents : 0);
 }

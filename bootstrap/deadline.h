@@ -18,6 +18,8 @@ struct timespec ppi_wall_clock_at(uint64_t deadline);
 
 /* A signal ends it early with no event set, so callers loop on their own condition. */
 void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline);
+/* The same for any number, of which all are open. */
+void ppi_poll_all_until(struct pollfd *fds, size_t count, uint64_t deadline);
 
 static inline uint64_t ppi_earlier(uint64_t a, uint64_t b)
 {

@@ -1,4 +1,4 @@
-/* The calling side of the handshake. Addresses are tried in order and overlap, so one that swallows
+/* Calls a listener, and waits. Addresses are tried in order and overlap, so one that swallows
  * packets costs a moment, not a timeout. */
 #include "bootstrap/dial.h"
 
@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 
 #include "bootstrap/deadline.h"
+#include "bootstrap/handshake.h"
 #include "bootstrap/whereabouts.h"
 #include "core/error.h"
 #include "system/descriptors.h"
@@ -29,11 +30,11 @@ enum { MAX_ATTEMPTS = PPI_POLL_MAX };
 /* One address, and how far we are with it. */
 struct attempt {
     union ppi_endpoint to;
-    enum { WAITING, CONNECTING, SAID_HELLO, PROVED, GIVEN_UP } stage;
+    enum { WAITING, CONNECTING, GREETING, GIVEN_UP } stage;
     uint64_t due; /* When to start it, or to give up connecting. */
     struct ppi_channel channel;
-    struct ppi_nonce nonces[2]; /* Ours, then the listener's. */
-    int error;                  /* Its last. EPROTO: somebody else answered. */
+    struct ppi_handshake handshake;
+    int error; /* Its last. EPROTO: somebody else answered. */
 };
 
 struct dialer {
@@ -150,16 +151,13 @@ static pp_status start_attempt(struct dialer *dialer, struct attempt *attempt)
 
 static pp_status say_hello(struct dialer *dialer, struct attempt *attempt)
 {
-    struct ppi_boot_hello hello = {.version = PPI_WIRE_VERSION, .label = dialer->dial->pass.label};
-    pp_status status = ppi_random(&hello.nonce, sizeof hello.nonce);
-    attempt->nonces[0] = hello.nonce;
-    attempt->stage = SAID_HELLO;
+    pp_status status =
+        ppi_handshake_begin(&attempt->handshake, &attempt->channel, &dialer->dial->pass);
+    attempt->stage = GREETING;
     attempt->error = ETIME;
     dialer->next_start = ppi_deadline_in(CONNECTED_HEAD_START);
-    /* If the connect failed, so does this, with its error. */
-    if (status == PP_OK &&
-        !ppi_channel_say(&attempt->channel, PPI_BOOT_HELLO, &hello, sizeof hello))
-        end_attempt(dialer, attempt, errno);
+    if (attempt->handshake.error)
+        end_attempt(dialer, attempt, attempt->handshake.error);
     return status;
 }
 
@@ -173,21 +171,13 @@ static void take_refusal(struct dialer *dialer, struct attempt *attempt, const c
         dialer->deadline = ppi_earlier(dialer->deadline, ppi_deadline_in(SECOND_OPINION));
 }
 
-static pp_status check_welcome(struct dialer *dialer, struct attempt *attempt,
-                               const struct ppi_welcome *welcome)
+static void take_connection(struct dialer *dialer, struct attempt *attempt)
 {
-    struct ppi_key expected;
-    pp_status status = ppi_sign(&dialer->dial->pass.key, "listener", attempt->nonces,
-                                sizeof attempt->nonces, &expected);
-    if (status != PP_OK || !ppi_key_equal(&expected, &welcome->proof)) {
-        end_attempt(dialer, attempt, EPROTO);
-        return status;
-    }
     union ppi_endpoint near = {0};
     getsockname(attempt->channel.fd, &near.any, &(socklen_t){sizeof near});
-    *dialer->connection = (struct ppi_connection){ppi_channel_take(&attempt->channel),
-                                                  ppi_endpoint_ip(&near), welcome->loopback_only};
-    return PP_OK;
+    *dialer->connection =
+        (struct ppi_connection){ppi_channel_take(&attempt->channel), ppi_endpoint_ip(&near),
+                                attempt->handshake.loopback_only};
 }
 
 static pp_status hear(struct dialer *dialer, struct attempt *attempt)
@@ -199,27 +189,15 @@ static pp_status hear(struct dialer *dialer, struct attempt *attempt)
     if (reading != PPI_READ_MESSAGE)
         return PP_OK;
 
-    pp_status status = PP_OK;
-    struct ppi_welcome welcome;
-    if (attempt->stage == SAID_HELLO &&
-        ppi_message_is(&message, PPI_BOOT_CHALLENGE, &attempt->nonces[1],
-                       sizeof *attempt->nonces)) {
-        struct ppi_key proof;
-        attempt->stage = PROVED;
-        status = ppi_sign(&dialer->dial->pass.key, "caller", attempt->nonces,
-                          sizeof attempt->nonces, &proof);
-        if (status == PP_OK &&
-            !ppi_channel_say(&attempt->channel, PPI_BOOT_PROOF, &proof, sizeof proof))
-            end_attempt(dialer, attempt, errno);
-    } else if (attempt->stage == PROVED &&
-               ppi_message_is(&message, PPI_BOOT_WELCOME, &welcome, sizeof welcome)) {
-        status = check_welcome(dialer, attempt, &welcome);
-    } else if (message.type == PPI_BOOT_REFUSAL) {
+    struct ppi_handshake *handshake = &attempt->handshake;
+    pp_status status =
+        ppi_handshake_take(handshake, &attempt->channel, &dialer->dial->pass, &message);
+    if (message.type == PPI_BOOT_REFUSAL)
         take_refusal(dialer, attempt, ppi_message_text(&message));
-    } else {
-        /* This includes our own hello: TCP can connect a socket to itself. */
-        end_attempt(dialer, attempt, EPROTO);
-    }
+    else if (handshake->error)
+        end_attempt(dialer, attempt, handshake->error);
+    else if (handshake->stage == PPI_WELCOMED)
+        take_connection(dialer, attempt);
     ppi_message_free(&message);
     return status;
 }

@@ -5,22 +5,17 @@
 #include <stdlib.h>
 
 #include "bootstrap/allgather.h"
+#include "bootstrap/guard.h"
 #include "bootstrap/watch.h"
 
 static pp_status share_cards(struct ppi_tree *tree, const struct ppi_card *mine, uint64_t deadline)
 {
-    size_t size = (size_t)tree->size;
-    struct ppi_card *by_rank = calloc(size, sizeof *mine), *by_place = calloc(size, sizeof *mine);
-    pp_status status = by_rank && by_place
-                           ? ppi_tree_allgather(tree, mine, by_rank, sizeof *mine, deadline)
-                           : ppi_out_of_memory("the job's addresses");
-    for (size_t i = 0; i < size && status == PP_OK; i++)
-        by_place[by_rank[i].place % size] = by_rank[i];
-    free(by_rank);
+    struct ppi_card *cards = calloc((size_t)tree->size, sizeof *mine);
+    pp_status status = cards ? ppi_tree_allgather(tree, mine, cards, sizeof *mine, deadline)
+                             : ppi_out_of_memory("the job's addresses");
     if (status == PP_OK)
-        tree->cards = by_place;
-    else
-        free(by_place);
+        status = ppi_guard_prepare(tree, cards);
+    free(cards);
     return status;
 }
 

@@ -30,6 +30,12 @@ enum ppi_message_type {
     PPI_BOOT_TABLE,    /* Down: every record, in rank order. */
     PPI_BOOT_FAILURE,  /* Why start-up cannot go on, as text. */
     PPI_BOOT_ALL_TOLD, /* Empty: every rank on the sender's side has heard the abort. */
+    /* Once the addresses are exchanged. */
+    PPI_BOOT_JOIN,  /* A request for a lifeline: a struct ppi_attach. Answered by ATTACHED. */
+    PPI_BOOT_NEWS,  /* A struct ppi_news for each of some lost ranks. */
+    PPI_BOOT_HEARD, /* Empty: answers NEWS. */
+    PPI_BOOT_DONE,  /* Up: the sender's side has closed. A uint32_t, the losses that it knows of. */
+    PPI_BOOT_OVER,  /* Empty: every rank has closed, or is lost. */
 };
 
 struct ppi_message_header {
@@ -83,6 +89,23 @@ struct ppi_attach {
     uint32_t rank, place;
 };
 static_assert(sizeof(struct ppi_attach) == 8, "wire format");
+
+enum ppi_fate {
+    PPI_ALIVE,
+    PPI_DISPUTED, /* Alive, for all that the lifelines know, but lost to a lane. Never sent. */
+    /* The rest are lost. */
+    PPI_ENDED,
+    PPI_GAVE_UP,  /* Its pp_start failed. */
+    PPI_VANISHED, /* With every rank of its host. */
+    PPI_CUT_OFF,  /* From the sender's host, which the others take to have vanished. */
+    PPI_SHUNNING, /* It has lost this rank. Never sent. */
+};
+
+struct ppi_news {
+    uint32_t place;
+    uint32_t fate;
+};
+static_assert(sizeof(struct ppi_news) == 8, "wire format");
 
 struct ppi_abort {
     int32_t exit_code;

@@ -5,26 +5,34 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "bootstrap/knock.h"
+#include "bootstrap/mend.h"
+#include "bootstrap/news.h"
+#include "bootstrap/parting.h"
 #include "system/descriptors.h"
 
 void ppi_tree_init(struct ppi_tree *tree, const struct ppi_settings *settings, int rank, int size)
 {
-    *tree = (struct ppi_tree){.settings = settings, .rank = rank, .size = size, .stop_fd = -1};
+    *tree = (struct ppi_tree){.settings = settings, .rank = rank, .size = size, .wake_fd = -1};
     pthread_mutex_init(&tree->lock, NULL);
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
-        tree->lifelines[i].channel = PPI_NO_CHANNEL;
+    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++)
+        tree->lifelines[i] = (struct ppi_lifeline){.channel = PPI_NO_CHANNEL, .place = PPI_NOWHERE};
 }
 
 void ppi_tree_free(struct ppi_tree *tree)
 {
     ppi_door_close(&tree->door);
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++) {
+    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++) {
         ppi_channel_close(&tree->lifelines[i].channel);
+        ppi_knock_end(tree->lifelines[i].knock);
         ppi_message_free(&tree->lifelines[i].held);
     }
-    free(tree->cards);
+    ppi_atlas_free(&tree->atlas);
+    free(tree->guard.fates);
+    free(tree->guard.losses);
     pthread_mutex_destroy(&tree->lock);
     explicit_bzero(&tree->key, sizeof tree->key);
 }
@@ -68,6 +76,8 @@ static void take_request(void *user, struct ppi_guest *guest, const struct ppi_m
     struct ppi_attach child;
     if (ppi_message_is(request, PPI_BOOT_ATTACH, &child, sizeof child)) {
         attach_child(tree, guest, child);
+    } else if (ppi_message_is(request, PPI_BOOT_JOIN, &child, sizeof child)) {
+        ppi_mend_accept(tree, &guest->channel, child.place);
     } else if (ppi_message_is(request, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort)) {
         tree->abort_heard = true;
         ppi_channel_say(&guest->channel, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort);
@@ -85,6 +95,24 @@ pp_status ppi_tree_open_door(struct ppi_tree *tree, int listener)
     return status;
 }
 
+void ppi_tree_pass_on_failure(struct ppi_tree *tree)
+{
+    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++)
+        if (ppi_lifeline_is_up(&tree->lifelines[i]))
+            ppi_channel_say(&tree->lifelines[i].channel, PPI_BOOT_FAILURE, tree->failure,
+                            strlen(tree->failure));
+}
+
+static void take_failure(struct ppi_tree *tree, const char *sentence)
+{
+    if (*tree->failure || !*sentence)
+        return;
+    snprintf(tree->failure, sizeof tree->failure, "%s", sentence);
+    /* Until then, the next allgather fails, and does it. */
+    if (tree->guard.stage != PPI_NOT_GUARDING)
+        ppi_tree_pass_on_failure(tree);
+}
+
 static void take_message(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
                          struct ppi_message *message)
 {
@@ -100,10 +128,11 @@ static void take_message(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
         tree->abort_heard = lifeline->aborting = true;
     } else if (message->type == PPI_BOOT_ALL_TOLD) {
         lifeline->all_told = true;
-    } else if (message->type != PPI_BOOT_FAILURE) {
+    } else if (message->type == PPI_BOOT_FAILURE) {
+        take_failure(tree, ppi_message_text(message));
+    } else if (!ppi_news_take(tree, lifeline, message) &&
+               !ppi_parting_take(tree, lifeline, message)) {
         lifeline->end = EPROTO;
-    } else if (!*tree->failure) {
-        snprintf(tree->failure, sizeof tree->failure, "%s", ppi_message_text(message));
     }
     ppi_message_free(message);
 }
@@ -125,7 +154,7 @@ static void hear(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 
 void ppi_tree_hear(struct ppi_tree *tree)
 {
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
+    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++)
         if (tree->lifelines[i].channel.fd >= 0)
             hear(tree, &tree->lifelines[i]);
 }
@@ -167,9 +196,16 @@ pp_status ppi_tree_check(const struct ppi_tree *tree)
 pp_status ppi_tree_spread_failure(struct ppi_tree *tree, pp_status status)
 {
     snprintf(tree->failure, sizeof tree->failure, "%s", pp_last_error());
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
-        if (tree->lifelines[i].channel.fd >= 0)
-            ppi_channel_say(&tree->lifelines[i].channel, PPI_BOOT_FAILURE, tree->failure,
-                            strlen(tree->failure));
+    ppi_tree_pass_on_failure(tree);
     return status;
+}
+
+void ppi_lifeline_say(struct ppi_lifeline *lifeline, enum ppi_message_type type, const void *body,
+                      size_t size)
+{
+    if (!ppi_lifeline_is_up(lifeline))
+        return;
+    /* Reading finds the end, after whatever the neighbour had to say. */
+    if (!ppi_channel_say(&lifeline->channel, type, body, size))
+        shutdown(lifeline->channel.fd, SHUT_RDWR);
 }

@@ -4,20 +4,60 @@
 
 #include <pthread.h>
 
+#include "bootstrap/atlas.h"
 #include "bootstrap/door.h"
+#include "bootstrap/knock.h"
 #include "core/error.h"
 
 /* A rank's lifelines are the one to its parent, then one to each child. */
 enum { PPI_TREE_FANOUT = 8, PPI_TREE_LIFELINES = 1 + PPI_TREE_FANOUT, PPI_TREE_PARENT = 0 };
 enum { PPI_TREE_FDS = PPI_TREE_LIFELINES + PPI_DOOR_FDS };
 
+/* Then come those that mend the tree, which a rank needs at most 65 of, and a few that are
+ * wanted for a moment. */
+enum { PPI_ALL_LIFELINES = PPI_TREE_LIFELINES + 64 + 32 };
+
+#define PPI_NOWHERE UINT32_MAX
+
 struct ppi_lifeline {
-    struct ppi_channel channel; /* Stays open until the tree is freed: the thread may poll it. */
+    struct ppi_channel channel; /* Once there is a thread, only that closes it: it may poll it. */
     int rank;
     int end;                 /* 0, or the errno that ended it. That alone is no failure. */
     bool aborting;           /* The neighbour has sent an abort. */
     bool all_told;           /* Every rank on that side has heard it. */
     struct ppi_message held; /* The neighbour's part in an allgather, until it is used. */
+
+    /* The rest is for guarding. */
+    uint32_t place;          /* Of the far end. PPI_NOWHERE if this lifeline is spare. */
+    bool is_taut;            /* It ends after a short silence. */
+    bool is_needed;          /* It is an edge of the tree, as mended. */
+    uint64_t wanted_until;   /* 0 unless this end has another reason for it. */
+    struct ppi_knock *knock; /* While it is being made. */
+    enum ppi_answer answer;  /* To that, so far. */
+    uint64_t up_since;       /* Or since when the knock has been connected. */
+    uint32_t told;           /* How many of the losses were sent. */
+    uint32_t unheard;        /* Messages of news that await their answers. */
+    uint64_t late_at;
+    /* Each is 0, or one more than the number of losses at that time. */
+    uint32_t bypassed, said_done, heard_done;
+};
+
+typedef void (*ppi_loss_reporter)(void *context, int rank, const char *reason);
+
+/* What a rank knows of the others' fates, from the address exchange to the end of pp_close. */
+struct ppi_guard {
+    enum { PPI_NOT_GUARDING, PPI_GUARDING, PPI_PARTING, PPI_OVER } stage;
+    uint64_t peer_timeout, keepalive;
+    uint8_t *fates;   /* By place. */
+    uint32_t *losses; /* Their places, in the order of hearing. */
+    uint32_t lost, reported, disputed;
+    uint32_t mended; /* How many of them the tree's shape allows for. */
+    ppi_loss_reporter report;
+    void *context;
+
+    uint64_t now;         /* By a clock that stands still while this process is stopped. */
+    uint64_t alone_since; /* 0, or since when other hosts were sought and none reached. */
+    uint64_t parts_at;    /* Without waiting any longer for the others. */
 };
 
 /* Ranks take their places in the order in which they arrive, breadth first, so a parent is always
@@ -27,9 +67,10 @@ struct ppi_tree {
     int rank, size;
     uint32_t place;
     struct ppi_key key; /* The job's. Fresh for each start, and never sent. */
-    struct ppi_lifeline lifelines[PPI_TREE_LIFELINES];
+    struct ppi_lifeline lifelines[PPI_ALL_LIFELINES];
     struct ppi_door door;
-    struct ppi_card *cards; /* By place, to reach past a neighbour that is gone. NULL at first. */
+    struct ppi_atlas atlas; /* Empty until the end of the meeting. */
+    struct ppi_guard guard;
     char failure[PPI_SENTENCE_SIZE]; /* Empty, or why there can be no more allgathers. */
     bool abort_heard;
     struct ppi_abort abort;
@@ -37,7 +78,7 @@ struct ppi_tree {
 
     pthread_mutex_t lock; /* Guards all of the above, once the thread runs. */
     pthread_t thread;
-    int stop_fd; /* -1 while there is no thread. */
+    int wake_fd; /* -1 while there is no thread. */
 };
 
 void ppi_tree_init(struct ppi_tree *tree, const struct ppi_settings *settings, int rank, int size);
@@ -61,7 +102,25 @@ void ppi_tree_hear(struct ppi_tree *tree);
 
 /* Fails if a neighbour has reported a failure or is gone. For those who still need them all. */
 pp_status ppi_tree_check(const struct ppi_tree *tree);
+/* Sends the tree's failure to every neighbour. */
+void ppi_tree_pass_on_failure(struct ppi_tree *tree);
 /* Passes this thread's last error on to every neighbour, and returns `status`. */
 pp_status ppi_tree_spread_failure(struct ppi_tree *tree, pp_status status);
+
+static inline bool ppi_lifeline_is_up(const struct ppi_lifeline *lifeline)
+{
+    return lifeline->channel.fd >= 0 && !lifeline->end;
+}
+
+static inline bool ppi_lifeline_is_remote(const struct ppi_tree *tree,
+                                          const struct ppi_lifeline *lifeline)
+{
+    return lifeline->place != PPI_NOWHERE &&
+           !ppi_atlas_are_together(&tree->atlas, tree->place, lifeline->place);
+}
+
+/* Sends a small message, or else ends the lifeline. */
+void ppi_lifeline_say(struct ppi_lifeline *lifeline, enum ppi_message_type type, const void *body,
+                      size_t size);
 
 #endif

@@ -7,8 +7,12 @@
 
 #include "bootstrap/abort.h"
 #include "bootstrap/deadline.h"
+#include "bootstrap/guard.h"
+#include "bootstrap/parting.h"
 #include "system/descriptors.h"
 #include "system/thread.h"
+
+#define LATEST_WAKE (250 * PPI_MILLISECOND)
 
 static pp_status serve(struct ppi_tree *tree, const struct pollfd *fds)
 {
@@ -29,45 +33,78 @@ pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_door *other, uint64_t 
     return status == PP_OK && other ? ppi_door_serve(other, fds + PPI_TREE_FDS) : status;
 }
 
+/* A process that was stopped has seen nothing meanwhile, so that time counts against nobody. */
+static uint64_t time_overslept(uint64_t alarm)
+{
+    const uint64_t present = ppi_deadline_in(0);
+    return alarm < present && present - alarm > LATEST_WAKE ? present - alarm : 0;
+}
+
 static void *keep_watch(void *argument)
 {
     struct ppi_tree *tree = argument;
-    struct pollfd fds[PPI_TREE_FDS + 1] = {[PPI_TREE_FDS] = {tree->stop_fd, POLLIN, 0}};
-    while (!fds[PPI_TREE_FDS].revents) {
+    struct pollfd fds[1 + PPI_TREE_FDS + PPI_GUARD_FDS] = {{tree->wake_fd, POLLIN, 0}};
+    uint64_t alarm = PPI_NEVER, stood_still = 0;
+    pthread_mutex_lock(&tree->lock);
+    while (tree->guard.stage != PPI_OVER) {
+        stood_still += time_overslept(alarm);
+        tree->guard.now = ppi_deadline_in(0) - stood_still;
         /* An allgather may have served what woke us, so look again under the lock. A door that
          * fails rests and tries again by itself. */
-        pthread_mutex_lock(&tree->lock);
+        ppi_tree_hear(tree);
         ppi_tree_wait(tree, NULL, 0);
-        uint64_t wake = ppi_tree_watch(tree, fds);
+        size_t count = 1;
+        const uint64_t due = ppi_guard_tend(tree, fds, &count);
+        if (tree->guard.stage == PPI_OVER)
+            break;
+
+        struct pollfd of_tree[PPI_TREE_FDS];
+        alarm =
+            ppi_earlier(ppi_tree_watch(tree, of_tree), due == PPI_NEVER ? due : due + stood_still);
+        for (size_t i = 0; i < PPI_TREE_FDS; i++)
+            if (of_tree[i].fd >= 0)
+                fds[count++] = of_tree[i];
         pthread_mutex_unlock(&tree->lock);
-        ppi_poll_until(fds, PPI_TREE_FDS + 1, wake);
+        ppi_poll_all_until(fds, count, alarm);
+        eventfd_read(tree->wake_fd, &(eventfd_t){0});
+        pthread_mutex_lock(&tree->lock);
     }
+    pthread_mutex_unlock(&tree->lock);
     return NULL;
 }
 
 pp_status ppi_watch_start(struct ppi_tree *tree)
 {
     do
-        tree->stop_fd = eventfd(0, EFD_CLOEXEC);
-    while (tree->stop_fd < 0 && ppi_descriptors_raise(errno));
-    int error = tree->stop_fd < 0
+        tree->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    while (tree->wake_fd < 0 && ppi_descriptors_raise(errno));
+    int error = tree->wake_fd < 0
                     ? errno
                     : ppi_thread_start(&tree->thread, "pp-lifelines", keep_watch, tree);
     if (!error)
         return PP_OK;
-    if (tree->stop_fd >= 0)
-        close(tree->stop_fd);
-    tree->stop_fd = -1;
+    if (tree->wake_fd >= 0)
+        close(tree->wake_fd);
+    tree->wake_fd = -1;
     return ppi_fail(PP_ERR_BOOTSTRAP, "rank %d cannot start the thread that watches the job: %s",
                     tree->rank, ppi_errno_text(error).text);
 }
 
+void ppi_watch_wake(struct ppi_tree *tree)
+{
+    if (tree->wake_fd >= 0)
+        eventfd_write(tree->wake_fd, 1);
+}
+
 void ppi_watch_stop(struct ppi_tree *tree)
 {
-    if (tree->stop_fd < 0)
+    if (tree->wake_fd < 0)
         return;
-    eventfd_write(tree->stop_fd, 1);
+    pthread_mutex_lock(&tree->lock);
+    ppi_parting_begin(tree);
+    pthread_mutex_unlock(&tree->lock);
+    ppi_watch_wake(tree);
     pthread_join(tree->thread, NULL);
-    close(tree->stop_fd);
-    tree->stop_fd = -1;
+    close(tree->wake_fd);
+    tree->wake_fd = -1;
 }

@@ -9,7 +9,9 @@
 pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_door *other, uint64_t deadline);
 
 pp_status ppi_watch_start(struct ppi_tree *tree);
-/* Does nothing if it was never started. */
+/* Has the thread look again, after a change to the tree. */
+void ppi_watch_wake(struct ppi_tree *tree);
+/* If it guards the job, waits until every rank has come as far. Does nothing with no thread. */
 void ppi_watch_stop(struct ppi_tree *tree);
 
 #endif

@@ -128,6 +128,8 @@ struct ppi_job {
     struct ppi_pollers *pollers;
     /* NULL, or called on a lane's thread before the program can learn of the loss. */
     void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer);
+    /* NULL, or has the lifelines find out whether a peer that has stalled is lost. */
+    void (*doubt)(struct ppi_bootstrap *bootstrap, int peer);
 
     pp_port *lanes[PPI_MAX_LANES];
     int lane_count;

@@ -190,11 +190,12 @@ static void look_at_routes(struct ppi_peer *peer)
 {
     struct ppi_watch *watch = &peer->watch;
     const bool was_acknowledged = watch->acknowledged != peer->outbox.acknowledged;
-    bool has_suspect = false, has_attempt = false;
+    bool has_suspect = false, has_attempt = false, has_stalled = false;
     for (struct ppi_route *route = peer->routes; route < peer->routes + peer->route_count;
          route++) {
         if (!route->link || route->must_close)
             continue;
+        has_stalled |= route->vigil.is_asked && route->vigil.quiet_looks >= LOOKS_A_TIMEOUT;
         if (route->vigil.is_asked && route->is_up) {
             has_suspect |= look_at_asked(route);
         } else if (route->vigil.is_asked) {
@@ -206,6 +207,9 @@ static void look_at_routes(struct ppi_peer *peer)
             look_at_used(route, was_acknowledged);
         }
     }
+    const struct ppi_job *job = peer->lane->job;
+    if (has_stalled && !watch->was_answered && job->doubt)
+        job->doubt(job->bootstrap, peer->rank);
     if (has_suspect)
         call_witnesses(peer);
     /* A goodbye is the one thing that its sender may not stay to watch. */

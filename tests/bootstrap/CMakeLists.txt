@@ -7,11 +7,14 @@ add_executable(joiner joiner.c)
 target_link_libraries(joiner PRIVATE parcelport_internal)
 add_executable(greeter greeter.c)
 target_link_libraries(greeter PRIVATE parcelport)
+add_executable(mourner mourner.c)
+target_link_libraries(mourner PRIVATE parcelport)
 
 set(environment
     PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     JOINER=$<TARGET_FILE:joiner>
     GREETER=$<TARGET_FILE:greeter>
+    MOURNER=$<TARGET_FILE:mourner>
     PPRUN=$<TARGET_FILE:pprun>)
 pkg_search_module(ANY_MPI QUIET IMPORTED_TARGET ompi-c mpich)
 if(ANY_MPI_FOUND)
@@ -25,13 +28,15 @@ function(add_start_test name tests)
     set_tests_properties(start_${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600 ${ARGN})
 endfunction()
 
-foreach(topic joining strangers abort adopting)
+foreach(topic joining strangers abort adopting losses)
     add_start_test(${topic} test_${topic})
 endforeach()
 # These mostly wait for other people's programs, or run the same code as the rest many times over.
 foreach(topic networks launchers slurm)
     add_start_test(${topic} test_${topic} LABELS release-only)
 endforeach()
+add_start_test(outages test_outages.Outages LABELS release-only)
+add_start_test(rare_outages test_outages.Rare LABELS soak)
 add_start_test(sockets test_scale.Sockets LABELS release-only)
 add_start_test(open_files test_scale.OpenFiles LABELS release-only)
 add_start_test(scale test_scale.WholeJobs LABELS soak RUN_SERIAL ON)

@@ -1,6 +1,7 @@
 /* One rank of a job that does nothing but start, for the tests to drive. Its arguments are steps:
  *
  *   join       joins, checks an allgather, and prints "rank R of N token T"
+ *   meet       joins, and does no more
  *   adopt=R/N  the same as rank R of N, with the test as the exchange: prints "exchange HEX", and
  *              reads everyone's records from stdin
  *   leave      leaves the job that was joined last
@@ -80,7 +81,7 @@ static void gather(struct process *process, size_t size)
     require(intact, "a record is wrong");
 }
 
-static void join(struct process *process)
+static void meet(struct process *process)
 {
     require(process->count < MAX_JOBS, "too many jobs");
     struct ppi_identity before = process->identity;
@@ -88,6 +89,11 @@ static void join(struct process *process)
                              &process->identity));
     require(memcmp(before.token, process->identity.token, sizeof before.token) != 0,
             "the token is not fresh");
+}
+
+static void join(struct process *process)
+{
+    meet(process);
     gather(process, 48);
 }
 
@@ -186,6 +192,8 @@ static void take_step(struct process *process, const char *step)
     if (strcmp(step, "join") == 0) {
         join(process);
         print_identity(&process->identity);
+    } else if (strcmp(step, "meet") == 0) {
+        meet(process);
     } else if (strncmp(step, "adopt=", 6) == 0 && strchr(step, '/')) {
         adopt(process, (int)number, strtoul(strchr(step, '/') + 1, NULL, 10));
         print_identity(&process->identity);

@@ -51,6 +51,11 @@ class Rank:
     def tell(self, data=b"\n"):
         self.process.stdin.write(data)
 
+    def let_go(self):
+        """It waits no more."""
+        self.process.stdin.close()
+        self.process.stdin = None
+
     def finish(self):
         if not self.process.stdout.closed:
             output, errors = self.process.communicate(timeout=PATIENCE)

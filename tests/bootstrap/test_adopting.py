@@ -1,17 +1,18 @@
 """Start-up through the program's own exchange, which these tests play. It runs in the lab because
 such ranks offer each other every address of their host."""
 
+from .mourning import MOURNER, Mourning
 from .support import JOINER, PPRUN, LabTest, by_hand
 
 
-class Adopting(LabTest):
+class Adopting(LabTest, Mourning):
     def setUp(self):
         super().setUp()
         self.hosts = self.lab.add_cluster(2)
 
-    def adopt(self, claims, *steps, env=None, tamper=lambda records: None):
+    def adopt(self, claims, *steps, env=None, program=JOINER, tamper=lambda records: None):
         """Starts a rank for each claim, and carries one exchange."""
-        ranks = [self.start([JOINER, f"adopt={claim}/{len(claims)}", *steps], env,
+        ranks = [self.start([program, f"adopt={claim}/{len(claims)}", *steps], env,
                             self.hosts[index % 2]) for index, claim in enumerate(claims)]
         records = [bytearray.fromhex(rank.expect("exchange")) for rank in ranks]
         self.assertEqual(len(set(map(len, records))), 1)
@@ -31,6 +32,12 @@ class Adopting(LabTest):
 
     def test_abort_ends_ranks_that_compute(self):
         self.assert_exits(self.adopt(range(12), "11:abort=7", "compute"), 7)
+
+    def test_every_survivor_hears_of_a_death(self):
+        ranks = self.adopt(range(4), "wait", "hear=1", program=MOURNER)
+        self.await_all(ranks)
+        ranks[0].end()
+        self.assert_lost(ranks[1:], [0])
 
     def test_abort_has_pprun_end_the_processes_that_took_no_part(self):
         job = self.start([PPRUN, "-n", "1", JOINER, "adopt=0/1", "abort=0", ":",

@@ -1,9 +1,11 @@
 """One program starts and aborts, unchanged, under Open MPI, MPICH and torchrun's variables."""
 
 import os
+import re
 
 from lab import wait_until
 
+from .mourning import MOURNER
 from .support import GREETER, JOINER, PPRUN, LabTest
 
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]
@@ -44,6 +46,15 @@ class UnderMpi:
     def test_abort_keeps_its_code_while_the_ranks_communicate(self):
         for _ in range(2):
             self.assert_exits([self.launch(12, GREETER, "interrupt", "7")], 7)
+
+    def test_every_survivor_hears_of_a_death(self):
+        # The launcher would end the job, so the shells stay until all survivors have written.
+        heard = self.lab.folder / "heard"
+        script = (f'"$0" greet=0 0:greeted=4 0:die hear=1 >>{heard}; '
+                  f'until [ $(grep -c closed: {heard}) = 3 ]; do sleep 0.1; done')
+        job = self.launch(4, "sh", "-c", script, MOURNER)
+        job.finish()
+        self.assertEqual(re.findall(r"^lost (\d+)", heard.read_text(), re.M), ["0"] * 3, job.errors)
 
     def test_abort_works_before_any_start(self):
         script = f'[ ${self.rank_variable} = 1 ] && exec "$0" abort=7; exec "$0" compute'

@@ -15,6 +15,7 @@ pkg_check_modules(BENCH_UCX IMPORTED_TARGET ucx)
 
 add_benchmark(bare_machine)
 add_benchmark(bare_libfabric PkgConfig::BENCH_FABRIC)
+add_benchmark(bereaved parcelport)
 add_benchmark(empty_progress parcelport)
 add_benchmark(ring parcelport)
 if(BENCH_UCX_FOUND)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import failover
+import losses
 import rails
 from results import OURS, Measurement, Row, Sample, Target, table, wanting
 
@@ -230,13 +231,15 @@ def main() -> None:
                         help='runs of each contender that must have seen one placement (3)')
     parser.add_argument('--only', action='append', metavar='WORDS',
                         help='measure the rows that have all these words, such as "tcp latency"; '
-                             'repeat it for more. "rails" and "failover" are tables of their own')
+                             'repeat it for more. "rails", "failover" and "losses" are tables of '
+                             'their own')
     parser.add_argument('--commands', action='store_true', help='print the commands, and run none')
     options = parser.parse_args()
     choices = [words.split() for words in options.only or ['']]
     rows = [row for row in plan(options.build)
             if any(all(word in row.name for word in words) for words in choices)]
-    reports = [report for name, report in (('rails', rails.report), ('failover', failover.report))
+    tables = {'rails': rails.report, 'failover': failover.report, 'losses': losses.report}
+    reports = [report for name, report in tables.items()
                if any(words in ([], [name]) for words in choices)]
     if not (rows or reports) or options.rounds < 1:
         parser.error('that leaves nothing to measure')

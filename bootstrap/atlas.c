@@ -1,0 +1,98 @@
+/* Ranks that offer the same addresses are on one host. */
+#include "bootstrap/atlas.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct ppi_ip));
+}
+
+/* Each rank puts first the address that it has seen work, so order says nothing of the host. */
+static int compare_hosts(const struct ppi_card *a, const struct ppi_card *b)
+{
+    if (a->address_count != b->address_count)
+        return a->address_count - b->address_count;
+    struct ppi_ip sorted[2][PPI_CARD_ADDRESSES];
+    const size_t count = a->address_count, size = count * sizeof(struct ppi_ip);
+    qsort(memcpy(sorted[0], a->addresses, size), count, sizeof **sorted, compare_addresses);
+    qsort(memcpy(sorted[1], b->addresses, size), count, sizeof **sorted, compare_addresses);
+    return memcmp(sorted[0], sorted[1], size);
+}
+
+/* A host's latest rank comes first: the root, unlike the others, has seen no address work. */
+static int compare_cards(const void *one, const void *other)
+{
+    const struct ppi_card *a = one, *b = other;
+    const int order = compare_hosts(a, b);
+    return order ? order : (a->place < b->place) - (a->place > b->place);
+}
+
+static bool opens_host(const struct ppi_card *cards, size_t index)
+{
+    return index == 0 || compare_hosts(&cards[index - 1], &cards[index]) != 0;
+}
+
+static pp_status fill(struct ppi_atlas *atlas, struct ppi_card *cards, size_t count)
+{
+    for (size_t rank = 0; rank < count; rank++) {
+        const struct ppi_card *card = &cards[rank];
+        if (card->rank != rank || card->place >= count || atlas->by_place[card->place].port ||
+            card->port == 0 || card->address_count == 0 || card->address_count > PPI_CARD_ADDRESSES)
+            return ppi_fail(PP_ERR_BOOTSTRAP, "rank %zu sent a malformed address", rank);
+        atlas->by_place[card->place] = (struct ppi_seat){card->rank, 0, card->port};
+        atlas->place_of_rank[rank] = card->place;
+    }
+    qsort(cards, count, sizeof *cards, compare_cards);
+    uint32_t hosts = 0;
+    for (size_t i = 0; i < count; i++) {
+        hosts += opens_host(cards, i);
+        atlas->by_place[cards[i].place].host = hosts - 1;
+    }
+    atlas->hosts = calloc(hosts, sizeof *cards);
+    if (!atlas->hosts)
+        return ppi_out_of_memory("the job's addresses");
+    for (size_t i = count; i-- > 0;)
+        atlas->hosts[atlas->by_place[cards[i].place].host] = cards[i];
+    return PP_OK;
+}
+
+pp_status ppi_atlas_make(struct ppi_atlas *atlas, struct ppi_card *cards, size_t count)
+{
+    *atlas = (struct ppi_atlas){.by_place = calloc(count, sizeof *atlas->by_place),
+                                .place_of_rank = calloc(count, sizeof *atlas->place_of_rank)};
+    pp_status status = atlas->by_place && atlas->place_of_rank
+                           ? fill(atlas, cards, count)
+                           : ppi_out_of_memory("the job's addresses");
+    if (status != PP_OK)
+        ppi_atlas_free(atlas);
+    return status;
+}
+
+void ppi_atlas_free(struct ppi_atlas *atlas)
+{
+    free(atlas->by_place);
+    free(atlas->place_of_rank);
+    free(atlas->hosts);
+    *atlas = (struct ppi_atlas){0};
+}
+
+struct ppi_card ppi_atlas_card(const struct ppi_atlas *atlas, uint32_t place)
+{
+    const struct ppi_seat *seat = &atlas->by_place[place];
+    struct ppi_card card = atlas->hosts[seat->host];
+    card.rank = seat->rank;
+    card.place = place;
+    card.port = seat->port;
+    return card;
+}
+
+bool ppi_atlas_are_together(const struct ppi_atlas *atlas, uint32_t place, uint32_t other)
+{
+    const uint32_t host = atlas->by_place[other].host;
+    return host == atlas->by_place[place].host ||
+           ppi_ip_is_loopback(atlas->hosts[host].addresses[0]);
+}

@@ -1,0 +1,28 @@
+/* Where every rank listens, in 16 bytes a rank: a host's addresses are kept once. */
+#ifndef PPI_ATLAS_H
+#define PPI_ATLAS_H
+
+#include "bootstrap/messages.h"
+
+struct ppi_seat {
+    uint32_t rank;
+    uint32_t host; /* The same number on every rank. */
+    uint16_t port;
+};
+
+/* All zeros is an atlas with nobody in it. */
+struct ppi_atlas {
+    struct ppi_seat *by_place;
+    uint32_t *place_of_rank;
+    struct ppi_card *hosts; /* The card of one rank of each. */
+};
+
+/* Reorders `cards`, of which each rank has sent one. */
+pp_status ppi_atlas_make(struct ppi_atlas *atlas, struct ppi_card *cards, size_t count);
+void ppi_atlas_free(struct ppi_atlas *atlas);
+
+struct ppi_card ppi_atlas_card(const struct ppi_atlas *atlas, uint32_t place);
+/* Whether no network lies between the two. */
+bool ppi_atlas_are_together(const struct ppi_atlas *atlas, uint32_t place, uint32_t other);
+
+#endif

@@ -1,0 +1,135 @@
+/* One rank of a job that reports losses, for the tests to drive. It prints "rank R of N" once it
+ * has started, "lost L: REASON" for each loss, and "closed: STATUS" after pp_close. Its arguments
+ * are steps, and "R:step" is for rank R alone:
+ *
+ *   adopt=R/N  as the first: starts with the test as its exchange, as the joiner does
+ *   hear=N     makes progress until it has heard of N losses in all
+ *   barrier    passes a barrier
+ *   greet=R    sends rank R a parcel, and does not wait for it
+ *   greeted=N  makes progress until N such parcels have come
+ *   wait       prints "waiting", and reads a line, with no call of the library
+ *   fork       leaves a child that sleeps until stdin ends
+ *   reset      resets every TCP connection that it has
+ *   die        kills itself
+ *   abort=N    aborts the job */
+#include <netinet/in.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <parcelport.h>
+
+enum { MOST_DESCRIPTORS = 256 };
+
+static pp_port *port;
+static pp_action greeting;
+static long greetings, losses;
+
+static void check(pp_status status)
+{
+    if (status != PP_OK) {
+        fprintf(stderr, "mourner: %s\n", pp_last_error());
+        pp_close(port);
+        exit(1);
+    }
+}
+
+static void on_greeting(pp_port *lane, const pp_parcel *parcel, void *user)
+{
+    (void)lane, (void)parcel, (void)user;
+    greetings++;
+}
+
+static void on_loss(pp_port *lane, int rank, void *user)
+{
+    (void)lane, (void)user;
+    printf("lost %d: %s\n", rank, pp_last_error());
+    losses++;
+}
+
+static pp_status exchange_through_test(const void *mine, void *everyones, size_t size, void *user)
+{
+    printf("exchange ");
+    for (size_t i = 0; i < size; i++)
+        printf("%02x", ((const unsigned char *)mine)[i]);
+    printf("\n");
+    const size_t ranks = *(const size_t *)user;
+    return fread(everyones, size, ranks, stdin) == ranks ? PP_OK : PP_ERR_PEER_LOST;
+}
+
+static void reset_connections(void)
+{
+    for (int fd = 3; fd < MOST_DESCRIPTORS; fd++) {
+        struct sockaddr_storage peer = {0};
+        if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
+            peer.ss_family != AF_UNIX)
+            shutdown(fd, SHUT_RDWR);
+    }
+}
+
+static void take_step(const char *step)
+{
+    const char *equals = strchr(step, '=');
+    const int number = equals ? (int)strtol(equals + 1, NULL, 10) : 0;
+    if (strncmp(step, "hear=", 5) == 0) {
+        while (losses < number)
+            pp_wait(port, -1);
+    } else if (strcmp(step, "barrier") == 0) {
+        check(pp_barrier(port));
+    } else if (strncmp(step, "greet=", 6) == 0) {
+        check(pp_send(port, number, greeting, "", 0));
+    } else if (strncmp(step, "greeted=", 8) == 0) {
+        while (greetings < number)
+            pp_wait(port, -1);
+    } else if (strcmp(step, "wait") == 0) {
+        puts("waiting");
+        getchar();
+    } else if (strcmp(step, "fork") == 0) {
+        if (fork() == 0)
+            _exit(poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, -1) != 1);
+    } else if (strcmp(step, "reset") == 0) {
+        reset_connections();
+    } else if (strcmp(step, "die") == 0) {
+        raise(SIGKILL);
+    } else if (strncmp(step, "abort=", 6) == 0) {
+        pp_abort(port, number);
+    } else if (strncmp(step, "adopt=", 6) != 0) {
+        fprintf(stderr, "mourner: no step is called %s\n", step);
+        exit(2);
+    }
+}
+
+static pp_status start(const char *first_step)
+{
+    if (!first_step || strncmp(first_step, "adopt=", 6) != 0)
+        return pp_start(port);
+    char *slash;
+    const long rank = strtol(first_step + 6, &slash, 10);
+    size_t size = strtoul(slash + 1, NULL, 10);
+    return pp_start_with(port, (int)rank, (int)size, exchange_through_test, &size);
+}
+
+int main(int argc, char **argv)
+{
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    check(pp_open(NULL, &port));
+    check(pp_register(port, "greeting", on_greeting, NULL, &greeting));
+    pp_on_peer_lost(port, on_loss, NULL);
+    check(start(argv[1]));
+    printf("rank %d of %d\n", pp_rank(port), pp_size(port));
+    for (int i = 1; i < argc; i++) {
+        char *step;
+        const long rank = strtol(argv[i], &step, 10);
+        if (*step != ':')
+            take_step(argv[i]);
+        else if (rank == pp_rank(port))
+            take_step(step + 1);
+    }
+    const pp_status closed = pp_close(port);
+    printf("closed: %s\n", pp_strerror(closed));
+    return 0;
+}

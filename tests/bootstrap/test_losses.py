@@ -1,0 +1,101 @@
+"""Every survivor hears once of each rank that dies, whether or not the two ever talked."""
+
+import re
+import signal
+
+from .mourning import MOURNER, Mourning
+from .support import JOINER, PPRUN, by_hand
+
+
+class Deaths(Mourning):
+    """Rank 0 is at the top of the tree. The others take their places as they arrive."""
+
+    def mourn(self, size, *steps, **more):
+        root = self.new_root()
+        return [self.start([MOURNER, "barrier", *steps], by_hand(rank, size, root, **more))
+                for rank in range(size)]
+
+    def kill_and_hear(self, size, dead, **more):
+        ranks = self.mourn(size, "wait", f"hear={len(dead)}", **more)
+        self.await_all(ranks)
+        # Stopped first, so that none of them passes on news of another.
+        for number in signal.SIGSTOP, signal.SIGKILL:
+            for rank in dead:
+                ranks[rank].process.send_signal(number)
+        survivors = [each for rank, each in enumerate(ranks) if rank not in dead]
+        self.assert_lost(survivors, dead)
+
+    def test_of_any_rank(self):
+        for dead in 0, 11:
+            with self.subTest(dead=dead):
+                self.kill_and_hear(12, [dead])
+
+    def test_on_tcp(self):
+        self.kill_and_hear(4, [3], PP_PROVIDER="tcp")
+
+    def test_of_all_but_a_few_at_once(self):
+        self.kill_and_hear(24, [rank for rank in range(24) if rank not in (5, 17, 23)])
+
+    def test_of_one_after_another(self):
+        steps = [step for rank in range(9) for step in (f"{rank}:die", f"hear={rank + 1}")]
+        ranks = self.mourn(12, "wait", *steps)
+        self.await_all(ranks)
+        for rank in ranks:
+            rank.tell()
+        self.assert_lost(ranks[9:], range(9))
+
+    def test_a_child_of_fork_hides_no_death(self):
+        ranks = self.mourn(12, "7:fork", "wait", "hear=1")
+        self.await_all(ranks)
+        ranks.pop(7).process.kill()
+        self.assert_lost(ranks, [7])
+
+    def test_news_goes_around_a_rank_that_is_stopped(self):
+        # Rank 1 has no lifeline but to rank 0, and no link to rank 3, which rank 2 finds gone.
+        root = self.new_root()
+        ranks = [self.start([MOURNER, "wait", "2:greet=3", "hear=1"], by_hand(rank, 4, root))
+                 for rank in range(4)]
+        self.await_all(ranks)
+        ranks[0].process.send_signal(signal.SIGSTOP)
+        ranks.pop().end()
+        for rank in ranks:
+            rank.tell()
+        ranks[1].expect("lost 3")
+        ranks[0].process.send_signal(signal.SIGCONT)
+        self.assert_lost(ranks, [3])
+
+    def test_a_lifeline_that_is_reset_is_made_again(self):
+        ranks = self.mourn(12, "reset", "barrier", "reset", "wait", "hear=1")
+        self.await_all(ranks)
+        ranks.pop(4).end()
+        self.assert_lost(ranks, [4])
+
+    def test_ranks_that_close_are_not_lost(self):
+        self.assert_lost(self.mourn(20), [])
+
+    def test_ranks_that_are_closing_go_on_hearing(self):
+        ranks = self.mourn(12, "greet=9", "9:greeted=12", "9:wait")
+        ranks[9].expect("waiting")
+        ranks.pop(9).end()
+        self.assert_lost(ranks, [9])
+
+    def test_an_abort_still_ends_the_survivors(self):
+        ranks = self.mourn(12, "wait", "0:die", "hear=1", "11:abort=7", "hear=12")
+        self.await_all(ranks)
+        for rank in ranks:
+            rank.tell()
+        self.assert_exits(ranks[1:], 7)
+
+    def test_under_pprun_the_status_is_the_first_failures(self):
+        job = self.start([PPRUN, "--keep-going", "-n", "12", MOURNER, "greet=0",
+                          "0:greeted=12", "0:die", "hear=1"])
+        self.assert_exits([job], 128 + signal.SIGKILL)
+        self.assertEqual(re.findall(r"^lost (\d+)", job.output, re.M), ["0"] * 11)
+        self.assertEqual(job.output.count("closed:"), 11)
+
+    def test_a_death_in_the_address_exchange_is_named_on_every_rank(self):
+        root = self.new_root()
+        deserter = self.start([JOINER, "meet", "exit=3"], by_hand(7, 12, root))
+        ranks = [self.start([MOURNER], by_hand(rank, 12, root)) for rank in range(12) if rank != 7]
+        self.assert_exits([deserter], 3)
+        self.assert_fail(ranks, "rank 7 ")
