@@ -40,7 +40,7 @@ class OneHostTest(PprunTest):
 class NetworkTest(LabTest):
     """pprun starts on host a, with two ranks there and two on b."""
 
-    options = ["-H", "a:2,b:2"]
+    options = ["-H", "a:2,b:2", "-x", "PP_DISABLE_VERBS=on"]
 
     def make_hosts(self, *interfaces):
         """Each interface is a name, an address with {} for the host's number, and a network."""
