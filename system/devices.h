@@ -46,6 +46,7 @@ struct ppi_device {
     struct ppi_bond bond;
     unsigned spread; /* How many ports its links are spread over: 1 but for some bonds. */
     bool has_odp;    /* On-demand paging of the whole address space, for all that a link does. */
+    unsigned most_completions; /* That one queue can hold. 0 if unknown. */
 
     /* The rest is filled in by the choice: see providers/choice.h. */
     unsigned distance, preference;  /* From the target, and its place in `devices`. */

@@ -13,6 +13,7 @@ struct verbs {
     void (*free_device_list)(struct ibv_device **list);
     struct ibv_context *(*open_device)(struct ibv_device *device);
     int (*close_device)(struct ibv_context *context);
+    int (*query_device)(struct ibv_context *, struct ibv_device_attr *);
     int (*query_port)(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attributes);
 };
 
@@ -23,6 +24,7 @@ static const char *load(struct verbs *verbs)
         {"ibv_free_device_list", &verbs->free_device_list},
         {"ibv_open_device", &verbs->open_device},
         {"ibv_close_device", &verbs->close_device},
+        {"ibv_query_device", &verbs->query_device},
         {"ibv_query_port", &verbs->query_port},
         {0},
     };
@@ -89,6 +91,9 @@ static void ask(const struct verbs *verbs, struct ibv_device **list, struct ppi_
     struct ibv_port_attr attributes = {0};
     if (verbs->query_port(context, (uint8_t)port->port, &attributes) == 0)
         port->state = ppi_rdma_port_state(attributes.state);
+    struct ibv_device_attr limits;
+    if (verbs->query_device(context, &limits) == 0)
+        port->most_completions = (unsigned)limits.max_cqe;
     port->has_odp = has_odp(context);
     ask_about_bond(context, port);
     verbs->close_device(context);

@@ -44,24 +44,23 @@ static int add_queue(struct ppi_verbs_rail *rail)
     return 0;
 }
 
-/* libfabric does not tell how many entries the device allows, so this finds out. */
-static pp_status add_first_queue(struct ppi_verbs_rail *rail, const struct ppi_settings *settings)
+/* The size is settled beforehand, because libfabric leaks descriptors when a queue is refused. */
+static pp_status add_first_queue(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config)
 {
-    bool may_shrink = ppi_settings_origin(settings, "qps_per_cq") == PPI_FROM_DEFAULT;
-    uint64_t affordable = rail->locked_share / ((uint64_t)ENTRIES_A_LINK * ENTRY_SIZE);
-    rail->links_a_queue = (unsigned)(may_shrink ? ppi_min(settings->qps_per_cq, 1 + affordable)
-                                                : settings->qps_per_cq);
-    int result;
-    while ((result = add_queue(rail)) != 0 && may_shrink && rail->links_a_queue > 1)
-        rail->links_a_queue /= 2;
-    if (result == 0 || may_shrink)
-        return ppi_ofi_check(&rail->ofi.domain, result, "open a completion queue");
-    return ppi_fail(PP_ERR_CONFIG,
-                    "qps_per_cq=%u needs a completion queue of %u entries, which %s cannot hold "
-                    "(%s); lower it, or leave it unset",
-                    rail->links_a_queue, rail->links_a_queue * ENTRIES_A_LINK,
-                    rail->ofi.domain.info->domain_attr->name,
-                    ppi_ofi_error_text(&rail->ofi.domain, result).text);
+    const struct ppi_device *device = config->device;
+    uint64_t links = config->settings->qps_per_cq;
+    uint64_t most = device->most_completions ? device->most_completions / ENTRIES_A_LINK : links;
+    uint64_t affordable = 1 + rail->locked_share / ((uint64_t)ENTRIES_A_LINK * ENTRY_SIZE);
+    if (ppi_settings_origin(config->settings, "qps_per_cq") == PPI_FROM_DEFAULT)
+        links = ppi_max(1, ppi_min(links, ppi_min(most, affordable)));
+    else if (links > most)
+        return ppi_fail(PP_ERR_CONFIG,
+                        "qps_per_cq=%u needs a completion queue of %u entries, and %s allows %u; "
+                        "lower it to %u, or leave it unset",
+                        (unsigned)links, (unsigned)links * ENTRIES_A_LINK, device->name,
+                        device->most_completions, (unsigned)most);
+    rail->links_a_queue = (unsigned)links;
+    return ppi_ofi_check(&rail->ofi.domain, add_queue(rail), "open a completion queue");
 }
 
 pp_status ppi_verbs_open_queues(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config)
@@ -76,7 +75,7 @@ pp_status ppi_verbs_open_queues(struct ppi_verbs_rail *rail, const struct ppi_ra
         rail->ofi.manager_fd = ppi_ofi_claim_manager(&rail->ofi.events->fid);
         result = watch(rail, &rail->ofi.events->fid);
     }
-    return result == 0 ? add_first_queue(rail, config->settings)
+    return result == 0 ? add_first_queue(rail, config)
                        : ppi_ofi_check(domain, result, "open an event queue");
 }
 
