@@ -14,6 +14,7 @@
 #define LIBRARY "libfabric.so.1"
 #define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
 #define RECEIVES_VARIABLE "FI_OFI_RXM_MSG_RX_SIZE"
+#define SHARING_VARIABLE "FI_OFI_RXM_USE_SRX"
 #define ODP_VARIABLE "FI_VERBS_USE_ODP"
 
 /* It is never unloaded: its providers do not survive that. */
@@ -78,6 +79,16 @@ static void start(const struct ppi_libfabric *library, const struct ppi_settings
         unsetenv(CACHE_VARIABLE);
 }
 
+/* Unless its receives are shared, rxm posts them again to a connection that it has just closed, and
+ * crashes. It reads this whenever it opens anything, so the variable stays. */
+static void share_rxm_receives(void)
+{
+    static char share[] = SHARING_VARIABLE "=1";
+    static char **environment;
+    if (!getenv(SHARING_VARIABLE))
+        add_variable(SHARING_VARIABLE, share, &environment);
+}
+
 static void start_once(const struct ppi_libfabric *library, const struct ppi_settings *settings)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -86,6 +97,8 @@ static void start_once(const struct ppi_libfabric *library, const struct ppi_set
     if (!has_started)
         start(library, settings);
     has_started = true;
+    if (strcmp(settings->providers.ofi_name, "verbs;ofi_rxm") == 0)
+        share_rxm_receives();
     pthread_mutex_unlock(&mutex);
 }
 
