@@ -108,6 +108,7 @@ static void retire_if_idle(struct ppi_offer *offer)
                peer->failure == PP_OK) {
         ppi_transfer_fail(peer, offer->status);
         ppi_log(&lane->job->log, PPI_LOG_ERROR, "%s", pp_last_error());
+        ppi_peer_lose_if_short(peer, offer->status);
     }
     ppi_completion_queue(offer->completion, offer->status);
     lane->backlog -= offer->backlog;

@@ -86,13 +86,14 @@ enum ppi_attempt ppi_request_start(struct ppi_access *access)
     return PPI_GO_ON;
 }
 
-void ppi_request_complain(const struct ppi_peer *peer, pp_status status)
+void ppi_request_complain(struct ppi_peer *peer, pp_status status)
 {
     struct ppi_sentence sentence;
     ppi_save_error(&sentence);
     ppi_transfer_fail(peer, status);
     ppi_log(&peer->lane->job->log, PPI_LOG_ERROR, "an access with no `done` failed: %s",
             pp_last_error());
+    ppi_peer_lose_if_short(peer, status);
     ppi_restore_error(&sentence);
 }
 

@@ -17,7 +17,7 @@ bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_intent *
 bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer);
 
 /* Logs the failure of an access that has no `done` to be told. */
-void ppi_request_complain(const struct ppi_peer *peer, pp_status status);
+void ppi_request_complain(struct ppi_peer *peer, pp_status status);
 
 /* For a signal that nobody waits for, with at most PPI_TINY_PUT bytes. It builds no frame, so it is
  * false unless the link allows that. */
