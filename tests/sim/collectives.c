@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "tests/sim/link.h"
-#include "tests/sim/rank.h"
+#include "tests/sim/heap.h"
+#include "tests/sim/mishaps.h"
 #include "tests/sim/world.h"
 
 static uint64_t value_at(int rank, size_t index)
@@ -20,21 +20,23 @@ void run_collective(pp_port *lane, uint64_t choice)
     const size_t each = choice / KINDS % 1500, count = each * (size_t)ranks;
     const int kind = (int)(choice % KINDS), root = (int)(each % (size_t)ranks);
     if (kind == BARRIER) {
-        world_ok(pp_barrier(lane));
+        succeeded(rank, ANY_RANK, pp_barrier(lane));
         return;
     }
 
     uint64_t *values = sim_allocate(count * sizeof *values + 1);
     for (size_t i = 0; i < count; i++)
         values[i] = value_at(rank, i);
+    pp_status status;
     if (kind == BROADCAST)
-        world_ok(pp_broadcast(lane, root, values, count * sizeof *values));
+        status = pp_broadcast(lane, root, values, count * sizeof *values);
     else if (kind == ALLGATHER)
-        world_ok(pp_allgather(lane, values + (size_t)rank * each, values, each * sizeof *values));
+        status = pp_allgather(lane, values + (size_t)rank * each, values, each * sizeof *values);
     else
-        world_ok(pp_allreduce(lane, values, count, PP_UINT64, PP_SUM));
+        status = pp_allreduce(lane, values, count, PP_UINT64, PP_SUM);
 
-    for (size_t i = 0; i < count; i++) {
+    succeeded(rank, ANY_RANK, status);
+    for (size_t i = 0; i < count && status == PP_OK; i++) {
         const uint64_t sum = (uint64_t)ranks * (value_at(0, i) + value_at(ranks - 1, i)) / 2;
         world_check(
             values[i] ==

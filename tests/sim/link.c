@@ -7,18 +7,11 @@
 #include "core/units.h"
 #include "tests/sim/world.h"
 
-void *sim_allocate(size_t size)
-{
-    void *block = calloc(1, size);
-    if (!block)
-        abort();
-    return block;
-}
-
 uint64_t sim_later(const struct network *network)
 {
     /* Now and then much later, so that one link overtakes another. */
-    return world_now() + world_random(network->most_delay * (world_chance(20) ? 30 : 1) + 1);
+    return world_now() + network->latency +
+           world_random(network->most_delay * (world_chance(20) ? 30 : 1) + 1);
 }
 
 static struct network *network_of(const struct sim_link *link)
@@ -32,6 +25,8 @@ static struct sim_link *create(struct sim_rail *rail, const struct ppi_hello *he
     link->link = (struct ppi_link){
         .rail = &rail->rail, .can_read = rail->network->can_read, .destination = "the simulator"};
     link->hello = *hello;
+    /* Some are slow throughout, so that all which they carry is overtaken. */
+    link->lag = world_chance(200) ? world_random(10 * rail->network->most_delay + 1) : 0;
     link->ending = PPI_LINK_DOWN;
     link->requested_at = link->up_at = link->down_at = PPI_NEVER;
     ppi_list_init(&link->leaving);
@@ -98,6 +93,35 @@ void network_cut_rail(struct network *network, int rank, int lane, int index)
     }
 }
 
+static void sever(struct sim_link *link, bool is_silent, bool is_reset)
+{
+    const bool was_cut = link->is_cut;
+    cut_end(link);
+    if (is_silent && !was_cut)
+        link->down_at = PPI_NEVER;
+    link->ending = is_reset ? PPI_LINK_DOWN : PPI_LINK_GONE;
+    if (world_chance(300))
+        sim_free_packets(&link->arriving);
+}
+
+void network_kill(struct network *network, int rank)
+{
+    network->is_dead[rank] = true;
+    const bool is_silent = network->has_vanished[rank] = world_chance(300);
+    const bool is_reset = world_chance(500);
+    for (int i = 0; i < SIM_LANES * SIM_RAILS; i++) {
+        const struct sim_rail *rail = network->rails[rank][i / SIM_RAILS][i % SIM_RAILS];
+        if (!rail)
+            continue;
+        PPI_EACH (struct sim_link, link, &rail->links) {
+            if (!link->other || link->hello.source == link->hello.target)
+                continue;
+            sever(link, is_silent, is_reset);
+            sever(link->other, is_silent, is_reset);
+        }
+    }
+}
+
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 {
     (void)rail, (void)rank, (void)address;
@@ -110,6 +134,8 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     struct sim_rail *rail = sim_rail_of(base);
     const uint8_t index = *(const uint8_t *)address;
     struct sim_rail *target = rail->network->rails[hello->target][rail->lane][index];
+    if (heap_refuses())
+        return ppi_out_of_memory("a link");
     struct sim_link *link = create(rail, hello);
     link->is_known = true;
     link->far_rank = (int)hello->target;
@@ -117,7 +143,12 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     *made = &link->link;
     if (target != rail && rail->network->islands & (1U << index | 1U << rail->index))
         return PP_OK;
-    if (!target) {
+    const struct network *network = rail->network;
+    const bool is_other = hello->source != hello->target;
+    if (is_other && (network->has_vanished[hello->source] || network->has_vanished[hello->target]))
+        return PP_OK;
+    if (!target ||
+        (is_other && (network->is_dead[hello->source] || network->is_dead[hello->target]))) {
         link->ending = PPI_LINK_GONE;
         cut_end(link);
     } else if (target == rail) {
@@ -293,6 +324,7 @@ void network_shape_at_random(struct network *network, int ranks)
 {
     static const unsigned cuts[] = {0, 2, 10, 40};
     network->most_delay = PPI_MICROSECOND << world_random(10);
+    world_wake_late(network->most_delay * 4 >> world_random(5));
     network->cuts = cuts[world_random(4)];
     network->no_rooms = world_chance(500) ? 100 : 0;
     network->can_read = world_chance(500);

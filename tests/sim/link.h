@@ -3,6 +3,7 @@
 #define SIM_LINK_H
 
 #include "core/list.h"
+#include "tests/sim/heap.h"
 #include "tests/sim/network.h"
 
 /* A reply answers a write with no tag, or a read of exposed memory. */
@@ -12,7 +13,7 @@ enum packet_kind { FRAME, WRITE, READ, READ_EXPOSED, REPLY };
 struct packet {
     struct ppi_list node;
     enum packet_kind kind;
-    uint64_t time;
+    uint64_t time, serial;
     struct ppi_transfer transfer;
     struct ppi_operation *operation;
     uint8_t *copy;
@@ -27,6 +28,7 @@ struct sim_link {
     struct ppi_hello hello;
     int far_rank, far_index;
     uint64_t packets_left;
+    uint64_t lag; /* Added to the trip of whatever leaves here. */
     struct ppi_list leaving, arriving;
     struct ppi_list unanswered; /* Packets that have left, and wait for a reply. */
     bool is_cut;
@@ -44,9 +46,10 @@ struct sim_rail {
     struct ppi_list links, exposures;
     struct ppi_list failed, delivered; /* Packets. */
     struct ppi_list landed; /* Writes whose tags are still to be reported, even after a close. */
-    uint64_t last_key;
+    uint64_t last_key, packets_posted, bytes_posted;
     bool had_no_room;
     uint32_t next_sequence[SIM_MOST_RANKS]; /* The furthest sent here from each rank. */
+    uint64_t last_serial[SIM_MOST_RANKS];
 };
 
 static inline struct sim_rail *sim_rail_of(const struct ppi_rail *rail)
@@ -59,7 +62,6 @@ static inline struct sim_link *sim_link_of(const struct ppi_link *link)
     return PPI_OWNER(link, struct sim_link, link);
 }
 
-void *sim_allocate(size_t size);
 uint64_t sim_later(const struct network *network);
 /* Whether a packet is on its way to this end, and no silence holds it up. */
 bool sim_can_receive(const struct sim_link *link);

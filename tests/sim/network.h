@@ -4,12 +4,16 @@
 
 #include "core/provider.h"
 
+#ifdef SIM_AT_SCALE
+enum { SIM_MOST_RANKS = 10000, SIM_LANES = 1, SIM_RAILS = 3 };
+#else
 enum { SIM_MOST_RANKS = 16, SIM_LANES = 2, SIM_RAILS = 3 };
+#endif
 
 struct network {
-    uint64_t most_delay;
-    unsigned cuts;     /* For each thousand packets. */
-    unsigned no_rooms; /* For each thousand posts. */
+    uint64_t latency, most_delay; /* Of a trip: the part that is fixed, and what may be added. */
+    unsigned cuts;                /* For each thousand packets. */
+    unsigned no_rooms;            /* For each thousand posts. */
     bool can_read;
     unsigned tag_bits;
     int rail_counts[SIM_MOST_RANKS]; /* 0 is 2. */
@@ -20,10 +24,13 @@ struct network {
      * held up goes on once they are cleared, as it does on TCP. */
     unsigned mute[SIM_MOST_RANKS], deaf[SIM_MOST_RANKS];
     bool lacks_pulse;
+    bool is_dead[SIM_MOST_RANKS];
+    bool has_vanished[SIM_MOST_RANKS]; /* Its host went with it, so nothing answers for it. */
 
     struct sim_rail *rails[SIM_MOST_RANKS][SIM_LANES][SIM_RAILS];
     uint8_t entries[SIM_MOST_RANKS * 512]; /* The directory, which all ranks share. */
     uint64_t frames_lost, frames_repeated, late_writes;
+    uint64_t packets, frames_overtaken; /* By a later packet, on another link. */
 };
 
 /* Chooses its faults and its rails from the seed. */
@@ -35,5 +42,7 @@ uint64_t network_next_time(const struct ppi_rail *rail);
 
 /* Cuts each link of that lane and rail, so that all which is on its way is lost. */
 void network_cut_rail(struct network *network, int rank, int lane, int index);
+/* Nothing leaves that rank or reaches it any more. */
+void network_kill(struct network *network, int rank);
 
 #endif

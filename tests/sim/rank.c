@@ -4,14 +4,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/job.h"
+#include "core/loss.h"
+#include "core/peer.h"
 #include "core/units.h"
+#include "system/pages.h"
 #include "tests/sim/link.h"
 #include "tests/sim/world.h"
 
 struct waiter {
     struct ppi_waiter waiter;
     bool is_woken;
+    uint64_t deadline; /* Of its descriptor. */
 };
 
 struct sleeper {
@@ -59,13 +62,33 @@ static void wake(struct ppi_waiter *waiter, uint64_t bells)
     ((struct waiter *)waiter)->is_woken = true;
 }
 
+static pp_status arm(pp_port *lane, uint64_t deadline)
+{
+    struct waiter *waiter = (struct waiter *)lane->waiter;
+    waiter->is_woken = false;
+    waiter->deadline = deadline;
+    return PP_OK;
+}
+
+pp_status rank_wait(pp_port *lane)
+{
+    if (world_chance(500))
+        return pp_wait(lane, -1);
+    const pp_status status = pp_arm(lane);
+    if (status == PP_OK)
+        world_wait(wakes_at, &(struct sleeper){&(struct ppi_berth){.lane = lane}, 1,
+                                               ((struct waiter *)lane->waiter)->deadline});
+    pp_progress(lane);
+    return status == PP_AGAIN ? PP_OK : status;
+}
+
 static void destroy(struct ppi_waiter *waiter)
 {
     free(waiter);
 }
 
 static const struct ppi_waiter_ops ops = {
-    .now = now, .tick = tick, .sleep = sleep_on, .wake = wake, .destroy = destroy};
+    .now = now, .tick = tick, .sleep = sleep_on, .wake = wake, .arm = arm, .destroy = destroy};
 
 void rank_expect_ok(pp_status status, const char *call)
 {
@@ -116,6 +139,7 @@ pp_port *rank_open(struct network *network, int rank, const char *settings)
         abort();
     }
     job->is_crowded = true;
+    job->heap.pages.ops = &ppi_memfd_pages;
     for (int lane = 0; lane < SIM_LANES; lane++) {
         job->lanes[lane]->waiter = sim_allocate(sizeof(struct waiter));
         job->lanes[lane]->waiter->ops = &ops;
@@ -137,8 +161,24 @@ void rank_start(pp_port *port, int rank, int size)
 
 void rank_close(pp_port *port)
 {
+    world_ok(ppi_job_close(port->job));
+    rank_free(port);
+}
+
+bool rank_has_given_up_on(const pp_port *port, int other)
+{
+    const struct ppi_job *job = port->job;
+    for (int i = 0; i < job->lane_count; i++) {
+        const struct ppi_peer *peer = job->lanes[i]->peers ? job->lanes[i]->peers[other] : NULL;
+        if (peer && peer->failure == PP_ERR_MEMORY)
+            return true;
+    }
+    return ppi_is_gone(job, other);
+}
+
+void rank_free(pp_port *port)
+{
     struct ppi_job *job = port->job;
-    world_ok(ppi_job_close(job));
     for (int i = 0; i < job->lane_count; i++)
         world_check(job->lanes[i]->backlog == 0 && job->lanes[i]->budget.used == 0);
     ppi_job_free(job);

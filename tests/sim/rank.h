@@ -8,6 +8,12 @@
 pp_port *rank_open(struct network *network, int rank, const char *settings);
 void rank_start(pp_port *port, int rank, int size);
 void rank_close(pp_port *port);
+/* For a port that is closed, or never started. */
+void rank_free(pp_port *port);
+bool rank_has_given_up_on(const pp_port *port, int other);
+
+/* Until the lane has had an event or is woken: in pp_wait, or as an event loop does. */
+pp_status rank_wait(pp_port *lane);
 
 uint64_t rank_counter(const pp_port *port, const char *name);
 

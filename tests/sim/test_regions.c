@@ -1,15 +1,15 @@
-/* One-sided access from a seed, while links are cut, ranks are busy and regions are revoked. The
- * checks look straight into the owner's memory. `test_sim_regions FIRST COUNT` replays any seed. */
-#include <inttypes.h>
+/* One-sided access from a seed, while links are cut, ranks are busy or die, and regions are
+ * revoked. The checks look straight into the owner's memory. */
 #include <stdlib.h>
 
 #include "core/units.h"
-#include "tests/sim/link.h"
+#include "tests/sim/heap.h"
+#include "tests/sim/mishaps.h"
 #include "tests/sim/rank.h"
+#include "tests/sim/seeds.h"
 #include "tests/sim/world.h"
-#include "tests/test.h"
 
-enum { MOST_RANKS = 4, ROUNDS = 2, ACCESSES = 60, CELLS = 3, CELL_SIZE = 14000, MANY_SEEDS = 100 };
+enum { MOST_RANKS = 4, ROUNDS = 2, ACCESSES = 60, CELLS = 3, CELL_SIZE = 14000 };
 enum { WRITERS = MOST_RANKS * SIM_LANES, REVOKED = 0xee };
 
 /* Each lane of each rank has cells of its own in every region, and one access a cell at a time. */
@@ -26,27 +26,31 @@ struct cell {
     uint8_t *local; /* While an access is under way. */
     uint64_t signal;
     bool is_signalled, owes_signal;
-    bool is_spoiled; /* A revocation overtook a put. */
+    bool is_spoiled; /* A put failed, so some of it may have landed, or may yet. */
+    int writer;
 };
 
 /* One rank's region in one round, and the ledger of it. */
 struct owner {
-    struct memory memory;
+    struct memory *memory; /* Its own, or from pp_alloc. */
+    struct memory own;
     pp_remote remote;
-    bool is_revoking, is_revoked;
+    int rank;
+    bool is_exposed, is_revoking, is_revoked;
     struct cell cells[WRITERS][CELLS];
-    uint64_t adds, final_word;
+    uint64_t adds, adds_in_doubt, final_word;
+    bool was_previous[WRITERS * ACCESSES];     /* No two adds may find the same value. */
     unsigned bare_signals, bare_signals_heard; /* Those with no bytes and no `done`. */
 };
 
 struct rank {
     pp_port *port;
-    int rank, round, lanes_busy;
+    int rank, round, lanes_working, lanes_busy;
 };
 
 static struct {
     struct network network;
-    int size, lanes_working[ROUNDS];
+    int size;
     struct rank ranks[MOST_RANKS];
     struct owner owners[ROUNDS][MOST_RANKS];
 } run;
@@ -62,7 +66,7 @@ static void check_filled(const uint8_t *bytes, size_t size, uint8_t fill)
 
 static void check_cell(const struct cell *cell)
 {
-    if (!cell->owner->is_revoked && !cell->is_spoiled)
+    if (cell->owner->is_exposed && !cell->owner->is_revoked && !cell->is_spoiled)
         check_filled(cell->bytes, cell->size, cell->fill);
 }
 
@@ -76,27 +80,39 @@ static void on_signal(pp_port *lane, int source, uint64_t value, void *user)
         return;
     }
     struct cell *cell = &owner->cells[source * SIM_LANES + (lane != pp_lane(lane, 0))][value % 4];
+    if (cell->is_spoiled)
+        return;
     world_check(cell->owes_signal && !cell->is_signalled && value == cell->signal);
     cell->is_signalled = true;
     check_cell(cell);
 }
 
+static bool went_well(int writer, const struct owner *owner, pp_status status)
+{
+    if (status != PP_ERR_ACCESS)
+        return succeeded(writer, owner->rank, status);
+    world_check(owner->is_revoking);
+    seen.refusals++;
+    return false;
+}
+
 /* Returns whether the access succeeded. */
 static bool end_access(struct cell *cell, pp_status status)
 {
-    world_check(status == PP_OK || (status == PP_ERR_ACCESS && cell->owner->is_revoking));
-    seen.refusals += status != PP_OK;
-    free(memset(cell->local, 0xdd, CELL_SIZE));
+    world_check(cell->local);
+    explicit_bzero(cell->local, CELL_SIZE);
+    free(cell->local);
     cell->local = NULL;
-    return status == PP_OK;
+    return went_well(cell->writer, cell->owner, status);
 }
 
 static void end_put(pp_port *lane, pp_status status, void *user)
 {
     (void)lane;
     struct cell *cell = user;
+    if (!cell->is_spoiled && (status == PP_OK || status == PP_ERR_ACCESS))
+        world_check(cell->is_signalled == (cell->owes_signal && status == PP_OK));
     cell->is_spoiled |= !end_access(cell, status);
-    world_check(cell->is_signalled == (cell->owes_signal && status == PP_OK));
     cell->is_signalled = cell->owes_signal = false;
     check_cell(cell);
 }
@@ -114,7 +130,15 @@ static void end_add(pp_port *lane, pp_status status, void *user)
 {
     (void)lane;
     struct cell *cell = user;
-    cell->owner->adds += end_access(cell, status);
+    struct owner *owner = cell->owner;
+    const uint64_t previous = *(uint64_t *)cell->local;
+    if (end_access(cell, status)) {
+        world_check(previous < sizeof owner->was_previous && !owner->was_previous[previous]);
+        owner->was_previous[previous] = true;
+        owner->adds++;
+    } else {
+        owner->adds_in_doubt += status != PP_ERR_ACCESS;
+    }
 }
 
 static uint64_t random_signal(unsigned low_bits)
@@ -126,7 +150,7 @@ static void begin_access(pp_port *lane, struct cell *cell, unsigned index)
 {
     struct owner *owner = cell->owner;
     const pp_remote *remote = &owner->remote;
-    const uint64_t offset = (uint64_t)(cell->bytes - (uint8_t *)&owner->memory);
+    const uint64_t offset = (uint64_t)(cell->bytes - (uint8_t *)owner->memory);
     const uint64_t kind = world_random(6);
     pp_done done = {kind == 0 ? end_add : kind == 1 ? end_get : end_put, cell};
     check_cell(cell);
@@ -155,8 +179,7 @@ static void send_bare_signals(pp_port *lane, struct owner *owner)
     for (uint64_t left = world_random(100); left > 0; left--) {
         pp_status status =
             pp_put_signal(lane, &owner->remote, 0, NULL, 0, random_signal(CELLS), (pp_done){0});
-        world_check(status == PP_OK || (status == PP_ERR_ACCESS && owner->is_revoking));
-        owner->bare_signals += status == PP_OK;
+        owner->bare_signals += went_well(pp_rank(lane), owner, status);
     }
 }
 
@@ -166,16 +189,21 @@ static void on_revoked(pp_port *lane, pp_status status, void *user)
     struct owner *owner = user;
     world_ok(status);
     owner->is_revoked = true;
-    owner->final_word = owner->memory.word;
-    memset(&owner->memory, REVOKED, sizeof owner->memory);
+    owner->final_word = owner->memory->word;
+    memset(owner->memory, REVOKED, sizeof *owner->memory);
 }
 
 static void revoke_own(pp_port *lane, struct owner *owner)
 {
-    if (owner->is_revoking)
+    if (owner->is_revoking || !owner->is_exposed)
         return;
     owner->is_revoking = true;
-    world_ok(pp_revoke(lane, &owner->remote, (pp_done){on_revoked, owner}));
+    const bool waits = world_chance(300);
+    const pp_status status = waits ? pp_withdraw(lane, &owner->remote)
+                                   : pp_revoke(lane, &owner->remote, (pp_done){on_revoked, owner});
+    owner->is_revoking = succeeded(owner->rank, owner->rank, status);
+    if (waits && status == PP_OK)
+        on_revoked(lane, status, owner);
 }
 
 static void work_on_lane(struct rank *rank, int index)
@@ -187,12 +215,14 @@ static void work_on_lane(struct rank *rank, int index)
         const unsigned which = (unsigned)world_random(CELLS);
         struct cell *cell = &owner->cells[rank->rank * SIM_LANES + index][which];
         while (cell->local)
-            world_ok(pp_wait(lane, -1));
+            succeeded(rank->rank, rank->rank, rank_wait(lane));
+        if (!owner->is_exposed)
+            continue;
         begin_access(lane, cell, which);
         if (world_chance(20))
             send_bare_signals(lane, owner);
         if (world_chance(30))
-            world_ok(pp_flush(lane));
+            succeeded(rank->rank, ANY_RANK, pp_flush(lane));
         if (world_chance(4))
             revoke_own(lane, &owners[rank->rank]);
         /* Now and then for longer than a revocation waits. */
@@ -201,11 +231,10 @@ static void work_on_lane(struct rank *rank, int index)
     }
 
     /* Other ranks need this lane to move, until pp_quiesce takes over. */
-    if (--run.lanes_working[rank->round] == 0)
-        for (int i = 0; i < run.size * SIM_LANES; i++)
-            pp_wake(pp_lane(run.ranks[i / SIM_LANES].port, i % SIM_LANES));
-    while (run.lanes_working[rank->round] > 0)
-        world_ok(pp_wait(lane, -1));
+    rank->lanes_working--;
+    pp_wake(pp_lane(rank->port, 1 - index));
+    while (rank->lanes_working > 0)
+        succeeded(rank->rank, rank->rank, rank_wait(lane));
     rank->lanes_busy--;
 }
 
@@ -219,66 +248,93 @@ static uint64_t when_lanes_are_done(void *rank)
     return ((struct rank *)rank)->lanes_busy ? PPI_NEVER : 0;
 }
 
-static void expose(pp_port *port, struct owner *owner)
+static void expose(const struct rank *rank, struct owner *owner)
 {
+    void *memory = &owner->own;
+    if (world_chance(200) &&
+        !succeeded(rank->rank, rank->rank, pp_alloc(rank->port, sizeof owner->own, &memory)))
+        return;
+    owner->rank = rank->rank;
+    owner->memory = memory;
     for (int i = 0; i < WRITERS * CELLS; i++)
         owner->cells[i / CELLS][i % CELLS] =
-            (struct cell){owner, owner->memory.cells[i / CELLS][i % CELLS], .size = CELL_SIZE};
-    world_ok(pp_expose(port, &owner->memory, sizeof owner->memory, PP_READ | PP_WRITE, on_signal,
-                       owner, &owner->remote));
+            (struct cell){owner, owner->memory->cells[i / CELLS][i % CELLS], .size = CELL_SIZE,
+                          .writer = i / CELLS / SIM_LANES};
+    owner->is_exposed = succeeded(rank->rank, rank->rank,
+                                  pp_expose(rank->port, memory, sizeof owner->own,
+                                            PP_READ | PP_WRITE, on_signal, owner, &owner->remote));
 }
 
-static void check_ledger(const struct owner *owner)
+/* Whatever has happened, nothing takes effect twice, or after a revocation. */
+static void check_ledger(const struct owner *owner, bool is_quiescent)
 {
+    if (!owner->is_exposed)
+        return;
+    const uint64_t word = owner->is_revoked ? owner->final_word : owner->memory->word;
+    world_check(word >= owner->adds && owner->bare_signals_heard <= owner->bare_signals);
+    if (owner->is_revoked)
+        check_filled((const uint8_t *)owner->memory, sizeof *owner->memory, REVOKED);
+    if (!is_quiescent)
+        return;
     for (int i = 0; i < WRITERS * CELLS; i++) {
         world_check(!owner->cells[i / CELLS][i % CELLS].local);
         check_cell(&owner->cells[i / CELLS][i % CELLS]);
     }
     world_check(owner->is_revoked == owner->is_revoking);
-    world_check(owner->adds == (owner->is_revoked ? owner->final_word : owner->memory.word));
-    world_check(owner->is_revoked ? owner->bare_signals_heard <= owner->bare_signals
-                                  : owner->bare_signals_heard == owner->bare_signals);
-    if (owner->is_revoked)
-        check_filled((const uint8_t *)&owner->memory, sizeof owner->memory, REVOKED);
+    world_check(word <= owner->adds + owner->adds_in_doubt);
+    world_check(owner->is_revoked || owner->bare_signals_heard == owner->bare_signals);
+}
+
+/* Each of the rank's accesses and revocations has ended. */
+static void check_closed(int rank)
+{
+    for (int i = 0; i < ROUNDS * run.size; i++) {
+        const struct owner *owner = &run.owners[i % ROUNDS][i / ROUNDS];
+        for (int k = 0; k < SIM_LANES * CELLS; k++)
+            world_check(!owner->cells[rank * SIM_LANES + k / CELLS][k % CELLS].local);
+        world_check(i / ROUNDS != rank || owner->is_revoked == owner->is_revoking);
+    }
 }
 
 static void run_rank(void *argument)
 {
     struct rank *rank = argument;
-    rank_start(rank->port, rank->rank, run.size);
+    if (!mishaps_start(rank->rank, PP_OK))
+        return;
     for (; rank->round < ROUNDS; rank->round++) {
         struct owner *mine = &run.owners[rank->round][rank->rank];
-        expose(rank->port, mine);
-        world_ok(pp_quiesce(rank->port));
-        rank->lanes_busy = SIM_LANES;
+        expose(rank, mine);
+        succeeded(rank->rank, ANY_RANK, pp_quiesce(rank->port));
+        rank->lanes_working = rank->lanes_busy = SIM_LANES;
         world_spawn(work_on_second_lane, rank);
         work_on_lane(rank, 0);
         world_wait(when_lanes_are_done, rank);
-        world_ok(pp_quiesce(rank->port));
-        check_ledger(mine);
+        check_ledger(mine, succeeded(rank->rank, ANY_RANK, pp_quiesce(rank->port)));
         if (world_chance(500))
             revoke_own(rank->port, mine);
     }
     seen.in_cq_data += rank_counter(rank->port, "signals_in_cq_data");
     seen.following += rank_counter(rank->port, "signals_following");
     seen.failovers += rank_counter(rank->port, "failovers");
-    rank_close(rank->port);
-    for (int round = 0; round < ROUNDS; round++)
-        check_ledger(&run.owners[round][rank->rank]);
+    mishaps_close(rank->rank);
+    /* pp_close has freed what came from pp_alloc. */
+    for (int round = 0; round < ROUNDS; round++) {
+        struct owner *mine = &run.owners[round][rank->rank];
+        mine->is_exposed &= mine->memory == &mine->own;
+        check_ledger(mine, false);
+    }
+    check_closed(rank->rank);
 }
 
-static const char *run_seed(uint64_t seed)
+static const char *run_seed(void)
 {
-    world_begin(seed);
     memset(&run, 0, sizeof run);
     run.size = 1 + (int)world_random(MOST_RANKS);
-    network_shape_at_random(&run.network, run.size);
-    for (int round = 0; round < ROUNDS; round++)
-        run.lanes_working[round] = run.size * SIM_LANES;
+    mishaps_begin(&run.network, run.size);
     for (int i = 0; i < run.size; i++) {
         /* Quietly, because a bare signal that is refused is logged. */
         const char *settings = world_chance(500) ? "log=off" : "log=off credit_window=4K";
-        run.ranks[i] = (struct rank){rank_open(&run.network, i, settings), .rank = i};
+        run.ranks[i] = (struct rank){mishaps_open(i, settings), .rank = i};
         world_spawn(run_rank, &run.ranks[i]);
     }
     const char *failure = world_run();
@@ -286,30 +342,14 @@ static const char *run_seed(uint64_t seed)
     return failure;
 }
 
-static uint64_t first_seed = 1, seed_count = MANY_SEEDS;
-
-static void every_access_takes_effect_once_and_none_after_a_revocation(void **state)
+static void check_coverage(void)
 {
-    (void)state;
-    for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {
-        const char *failure = run_seed(seed);
-        if (failure)
-            fail_msg("seed %" PRIu64 ": %s", seed, failure);
-    }
-    if (seed_count < MANY_SEEDS)
-        return;
     assert_true(seen.in_cq_data > 0 && seen.following > 0 && seen.refusals > 0);
     assert_true(seen.failovers > 0 && seen.late_writes > 0);
+    mishaps_check_coverage();
 }
 
 int main(int argc, char **argv)
 {
-    if (argc == 3) {
-        first_seed = strtoull(argv[1], NULL, 10);
-        seed_count = strtoull(argv[2], NULL, 10);
-    }
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_access_takes_effect_once_and_none_after_a_revocation),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return seeds_main(argc, argv, run_seed, check_coverage);
 }

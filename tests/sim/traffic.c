@@ -2,6 +2,7 @@
  * which the core gave back too early shows up as wrong bytes, or to the sanitizer. */
 #include <stdlib.h>
 
+#include "core/error.h"
 #include "tests/sim/link.h"
 #include "tests/sim/world.h"
 
@@ -16,6 +17,8 @@ pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned ri
                      struct ppi_exposure *made)
 {
     struct sim_rail *rail = sim_rail_of(base);
+    if (heap_refuses())
+        return ppi_out_of_memory("a key");
     struct exposure *exposure = sim_allocate(sizeof *exposure);
     *exposure =
         (struct exposure){.key = ++rail->last_key, .size = size, .rights = rights, .data = data};
@@ -48,9 +51,12 @@ static enum ppi_outcome post(struct ppi_link *link, enum packet_kind kind,
     }
     struct packet *packet = sim_allocate(sizeof *packet);
     *packet = (struct packet){.kind = kind,
-                              .time = sim_later(rail->network),
+                              .time = sim_later(rail->network) - rail->network->latency,
+                              .serial = ++rail->network->packets,
                               .transfer = *transfer,
                               .operation = operation};
+    rail->packets_posted++;
+    rail->bytes_posted += transfer->size;
     if (!operation)
         take_copy(packet);
     ppi_list_append(&sim_link_of(link)->leaving, &packet->node);
@@ -104,7 +110,7 @@ static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
         take_copy(packet);
 
     packet->operation = NULL;
-    packet->time = sim_later(rail->network);
+    packet->time = sim_later(rail->network) + link->lag;
     rail->network->frames_lost += link->is_cut && packet->kind == FRAME;
     ppi_list_append(link->is_cut || is_read ? &rail->failed : &link->other->arriving,
                     &packet->node);
@@ -135,6 +141,15 @@ static void note_repeat(const struct sim_rail *rail, const struct ppi_header *he
     *next = (uint32_t)ppi_max(*next, header->sequence + 1);
 }
 
+static void note_order(const struct sim_link *link, const struct packet *packet)
+{
+    const struct sim_rail *rail = sim_rail_of(link->link.rail);
+    uint64_t *last = &rail->network->rails[rail->rank][rail->lane][0]->last_serial[link->far_rank];
+    rail->network->frames_overtaken += packet->kind == FRAME && packet->serial < *last;
+    if (packet->kind != REPLY)
+        *last = ppi_max(*last, packet->serial);
+}
+
 static void reply(struct sim_link *link, struct packet *packet)
 {
     struct sim_rail *rail = sim_rail_of(link->link.rail);
@@ -158,6 +173,7 @@ static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event
 {
     struct sim_rail *rail = sim_rail_of(link->link.rail);
     const struct ppi_transfer *transfer = &packet->transfer;
+    note_order(link, packet);
     if (packet->kind == READ_EXPOSED) {
         packet->copy = memcpy(sim_allocate(transfer->size), exposed_for(rail, transfer, PP_READ),
                               transfer->size);

@@ -1,29 +1,35 @@
-/* The scheduler: picks any fiber that is ready, and moves the clock on when none is. */
+/* The scheduler: runs the fibers that are ready in any order, and moves the clock on when none is.
+ */
 #include "tests/sim/world.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/bytes.h"
 #include "core/list.h"
 #include "core/units.h"
 #include "tests/sim/fiber.h"
+#include "tests/sim/heap.h"
 
 /* Far beyond any scenario, so reaching either is a livelock. */
 #define END_OF_TIME (3600 * PPI_SECOND)
-enum { MOST_TURNS = 20 * 1000 * 1000 };
+enum { MOST_SWEEPS = 2 * 1000 * 1000 };
 
 struct task {
     struct ppi_list node;
     struct fiber *fiber;
     uint64_t (*ready_at)(void *context); /* NULL before its first turn. */
     void *context;
+    uint64_t time; /* What `ready_at` last said. */
+    struct account *account;
 };
 
 static struct {
-    uint64_t random, now;
+    uint64_t random, now, lateness;
     struct ppi_list tasks;
     struct task *running;
+    bool is_in_step;
     char failure[1024];
 } world;
 
@@ -32,7 +38,19 @@ void world_begin(uint64_t seed)
     world.random = seed * UINT64_C(0xd1342543de82ef95);
     world.now = PPI_SECOND;
     world.failure[0] = '\0';
+    world.is_in_step = false;
+    world.lateness = 0;
     ppi_list_init(&world.tasks);
+}
+
+void world_wake_late(uint64_t most)
+{
+    world.lateness = most;
+}
+
+void world_keep_in_step(void)
+{
+    world.is_in_step = true;
 }
 
 /* SplitMix64. */
@@ -56,7 +74,7 @@ uint64_t world_now(void)
 
 void world_spend(uint64_t time)
 {
-    world.now += time;
+    world.now += world.is_in_step ? 0 : time;
     if (world.now > END_OF_TIME)
         world_fail("livelock: an hour has passed");
 }
@@ -68,10 +86,10 @@ uint64_t world_fingerprint(void)
 
 void world_spawn(void (*run)(void *argument), void *argument)
 {
-    struct task *task = calloc(1, sizeof *task);
-    if (!task)
-        abort();
+    struct task *task = sim_allocate(sizeof *task);
+    task->account = heap_charge(NULL);
     task->fiber = fiber_new(run, argument);
+    heap_charge(task->account);
     ppi_list_append(&world.tasks, &task->node);
 }
 
@@ -102,34 +120,58 @@ void world_fail(const char *format, ...)
     abort();
 }
 
-/* NULL if none is ready; the clock then stands at the next time that one is. */
-static struct task *pick(void)
+/* Asks each fiber when it is ready, and moves the clock on if none is. */
+static void survey(void)
 {
-    struct task *picked = NULL;
-    uint64_t ready = 0, next = PPI_NEVER;
+    uint64_t next = PPI_NEVER;
     PPI_EACH (struct task, task, &world.tasks) {
-        uint64_t time = task->ready_at ? task->ready_at(task->context) : 0;
-        if (time <= world.now && world_random(++ready) == 0)
-            picked = task;
-        next = time < next ? time : next;
+        task->time = task->ready_at ? task->ready_at(task->context) : 0;
+        next = ppi_min(next, task->time);
     }
-    if (!picked)
-        world.now = next;
-    return picked;
+    if (next > world.now)
+        world.now = next == PPI_NEVER ? next : next + world_random(world.lateness + 1);
+}
+
+static void give_turn(struct task *task)
+{
+    world.running = task;
+    heap_charge(task->account);
+    const bool goes_on = fiber_resume(task->fiber);
+    task->account = heap_charge(NULL);
+    if (!goes_on) {
+        ppi_list_remove(&task->node);
+        free(task);
+    }
+}
+
+/* Some wait for a later sweep, or move to the back, so that any order can come about. */
+static void sweep(void)
+{
+    struct ppi_list surveyed;
+    ppi_list_init(&surveyed);
+    ppi_list_splice(&surveyed, &world.tasks);
+    for (struct task *task; !world.failure[0] && (task = ppi_list_pop(&surveyed));) {
+        const bool is_ready = task->time <= world.now;
+        if (is_ready && !world.is_in_step && world_chance(400)) {
+            ppi_list_append(world_chance(600) ? &surveyed : &world.tasks, &task->node);
+            continue;
+        }
+        ppi_list_append(&world.tasks, &task->node);
+        if (is_ready)
+            give_turn(task);
+    }
 }
 
 const char *world_run(void)
 {
-    for (unsigned turns = 0; !ppi_list_is_empty(&world.tasks); turns++) {
-        struct task *task = world.running = pick();
+    heap_charge(NULL);
+    for (unsigned sweeps = 0; !ppi_list_is_empty(&world.tasks); sweeps++) {
+        survey();
         if (world.now == PPI_NEVER)
             return "deadlock: every fiber sleeps, and nothing will wake one";
-        if (turns == MOST_TURNS)
+        if (sweeps == MOST_SWEEPS)
             return "livelock: the fibers keep taking turns";
-        if (task && !fiber_resume(task->fiber)) {
-            ppi_list_remove(&task->node);
-            free(task);
-        }
+        sweep();
         if (world.failure[0])
             return world.failure;
     }

@@ -7,6 +7,10 @@
 #include <stdint.h>
 
 void world_begin(uint64_t seed);
+/* Sleepers oversleep by up to so long, and may then find several things waiting. */
+void world_wake_late(uint64_t most);
+/* For thousands of fibers: all that are ready run in turn, and what they do takes no time. */
+void world_keep_in_step(void);
 /* Runs fibers until all have ended. Returns NULL, or what went wrong. */
 const char *world_run(void);
 

@@ -1,0 +1,248 @@
+/* Kills ranks and stands in for the lifelines, which tell each rank in its own time. */
+#include "tests/sim/mishaps.h"
+
+#include "core/loss.h"
+#include "core/units.h"
+#include "tests/sim/heap.h"
+#include "tests/sim/rank.h"
+#include "tests/sim/world.h"
+#include "tests/test.h"
+
+/* When a victim's fuse is lit. */
+enum moment { NEVER, IN_START, IN_WORK, IN_CLOSE, AFTER_A_DEATH, MOMENTS };
+
+struct rank {
+    pp_port *port; /* NULL once it is closed. */
+    struct account account;
+    enum moment fatal, now;
+    bool is_told[SIM_MOST_RANKS], has_heard[SIM_MOST_RANKS];
+};
+
+static struct {
+    struct network *network;
+    int size;
+    bool has_deaths, is_split;
+    struct rank ranks[SIM_MOST_RANKS];
+} job;
+
+static struct {
+    unsigned deaths[MOMENTS], deaths_of_rank_0, failed_allocations, memory_errors, splits, silences;
+} seen;
+
+static int number_of(const struct rank *rank)
+{
+    return (int)(rank - job.ranks);
+}
+
+bool mishaps_is_dead(int rank)
+{
+    return job.network->is_dead[rank];
+}
+
+static bool are_parted(int rank, int other)
+{
+    if (other == ANY_RANK)
+        return job.has_deaths;
+    return rank != other && (mishaps_is_dead(rank) || mishaps_is_dead(other));
+}
+
+static unsigned failed_allocations(void)
+{
+    unsigned count = 0;
+    for (int i = 0; i < job.size; i++)
+        count += job.ranks[i].account.failures;
+    return count;
+}
+
+static void sleep_a_while(void)
+{
+    world_sleep(world_random(1 + (job.network->most_delay << world_random(10))));
+}
+
+/* `told` is a place in some rank's `is_told`. */
+static void pass_the_news(void *told)
+{
+    struct rank *rank = job.ranks + ((char *)told - (char *)job.ranks) / (ptrdiff_t)sizeof *rank;
+    heap_charge(&rank->account);
+    if (world_chance(300))
+        world_sleep(world_random(world_chance(800) ? PPI_SECOND : 10 * PPI_SECOND));
+    else
+        sleep_a_while();
+    if (rank->port)
+        ppi_job_learn_of_loss(rank->port->job, (int)((bool *)told - rank->is_told), "it died");
+    *(bool *)told = true;
+}
+
+static void light_fuse(struct rank *rank, enum moment moment);
+
+static void end_rank(struct rank *victim)
+{
+    const int number = number_of(victim);
+    if (mishaps_is_dead(number))
+        return;
+    job.has_deaths = true;
+    network_kill(job.network, number);
+    for (int i = 0; i < job.size; i++) {
+        if (i == number)
+            continue;
+        world_spawn(pass_the_news, &job.ranks[i].is_told[number]);
+        world_spawn(pass_the_news, &victim->is_told[i]);
+        light_fuse(&job.ranks[i], AFTER_A_DEATH);
+    }
+}
+
+static void burn_fuse(void *argument)
+{
+    struct rank *victim = argument;
+    sleep_a_while();
+    seen.deaths[victim->now] += victim->port != NULL;
+    seen.deaths_of_rank_0 += victim == job.ranks;
+    end_rank(victim);
+}
+
+/* For longer or shorter than `rail_timeout`, and never as long as `peer_timeout`. */
+static void silence_rails(void *rank)
+{
+    unsigned *const masks[] = {&job.network->mute[number_of(rank)],
+                               &job.network->deaf[number_of(rank)]};
+    sleep_a_while();
+    const unsigned rails = 1 + (unsigned)world_random((1U << SIM_RAILS) - 1);
+    *masks[world_random(2)] = rails;
+    *masks[world_random(2)] = rails;
+    world_sleep(world_random(2 * PPI_SECOND));
+    *masks[0] = *masks[1] = 0;
+    seen.silences++;
+}
+
+static void light_fuse(struct rank *rank, enum moment moment)
+{
+    if (moment != AFTER_A_DEATH)
+        rank->now = moment;
+    if (moment != AFTER_A_DEATH && world_chance(15))
+        world_spawn(silence_rails, rank);
+    if (rank->fatal != moment)
+        return;
+    rank->fatal = NEVER;
+    world_spawn(burn_fuse, rank);
+}
+
+void mishaps_begin(struct network *network, int size)
+{
+    memset(&job, 0, sizeof job);
+    job.network = network;
+    job.size = size;
+    network_shape_at_random(network, size);
+    const uint64_t kind = world_random(10);
+    for (int victims = 1 + world_chance(400) + world_chance(200); victims > 0; victims--) {
+        struct rank *rank = &job.ranks[world_random((uint64_t)size)];
+        if (kind < 4) {
+            rank->fatal = (enum moment)(IN_START + world_random(victims == 1 ? 3 : 4));
+        } else if (kind < 7) {
+            rank->account.fails_in = 1 + (unsigned)world_random(32U << world_random(6));
+            rank->account.fails_next = world_chance(500) ? 0 : 800;
+        }
+    }
+}
+
+static void on_loss(pp_port *lane, int other, void *user)
+{
+    struct rank *rank = user;
+    world_check(lane == rank->port && other != number_of(rank) && !rank->has_heard[other]);
+    rank->has_heard[other] = true;
+    if (are_parted(number_of(rank), other))
+        return;
+    if (failed_allocations() == 0)
+        world_fail("rank %d lost rank %d, which lives: %s", number_of(rank), other,
+                   pp_last_error());
+    job.is_split = true;
+}
+
+bool mishaps_has_heard(int rank, int other)
+{
+    return job.ranks[rank].has_heard[other];
+}
+
+bool mishaps_have_split_the_job(void)
+{
+    for (int i = 0; i < job.size && !job.is_split && failed_allocations() > 0; i++) {
+        const pp_port *port = job.ranks[i].port;
+        for (int other = 0; port && other < job.size; other++)
+            job.is_split |= !are_parted(i, other) && rank_has_given_up_on(port, other);
+    }
+    return job.is_split;
+}
+
+pp_port *mishaps_open(int number, const char *settings)
+{
+    struct rank *rank = &job.ranks[number];
+    const unsigned fails_in = rank->account.fails_in;
+    rank->account.fails_in = 0;
+    heap_charge(&rank->account);
+    rank->port = rank_open(job.network, number, settings);
+    world_ok(ppi_losses_open(rank->port->job, number, job.size));
+    pp_on_peer_lost(rank->port, on_loss, rank);
+    rank->account.fails_in = fails_in;
+    return rank->port;
+}
+
+bool mishaps_judge(int rank, int other, pp_status status, const char *call)
+{
+    const bool is_loss = status == PP_ERR_PEER_LOST;
+    seen.memory_errors += status == PP_ERR_MEMORY;
+    if (status == PP_OK || (is_loss && are_parted(rank, other)) ||
+        (failed_allocations() > 0 && (is_loss || status == PP_ERR_MEMORY)))
+        return status == PP_OK;
+    world_fail("rank %d: %s: %s: %s", rank, call, pp_strerror(status), pp_last_error());
+}
+
+static void free_rank(struct rank *rank)
+{
+    pp_port *port = rank->port;
+    rank->port = NULL;
+    rank_free(port);
+    if (rank->account.bytes != 0)
+        world_fail("rank %d has leaked %zu bytes", number_of(rank), rank->account.bytes);
+    seen.failed_allocations += rank->account.failures;
+}
+
+bool mishaps_start(int number, pp_status prepared)
+{
+    struct rank *rank = &job.ranks[number];
+    light_fuse(rank, IN_START);
+    pp_status status = prepared;
+    if (status == PP_OK)
+        status = ppi_job_start(rank->port->job, number, job.size);
+    if (succeeded(number, ANY_RANK, status == PP_ERR_BOOTSTRAP ? PP_ERR_PEER_LOST : status)) {
+        light_fuse(rank, IN_WORK);
+        return true;
+    }
+    /* To the others, a rank that fails to start is lost. */
+    free_rank(rank);
+    end_rank(rank);
+    return false;
+}
+
+bool mishaps_close(int number)
+{
+    struct rank *rank = &job.ranks[number];
+    bool was_told[SIM_MOST_RANKS];
+    memcpy(was_told, rank->is_told, sizeof was_told);
+    light_fuse(rank, IN_CLOSE);
+    const bool is_whole = succeeded(number, ANY_RANK, ppi_job_close(rank->port->job));
+    for (int i = 0; i < job.size; i++)
+        world_check(!was_told[i] || rank->has_heard[i]);
+    job.is_split |= !is_whole && rank->account.failures > 0;
+    const bool is_split = mishaps_have_split_the_job();
+    seen.splits += is_split;
+    free_rank(rank);
+    return !mishaps_is_dead(number) && (is_whole || !is_split);
+}
+
+void mishaps_check_coverage(void)
+{
+    print_message("Deaths: %u in start-up, %u at work, %u in pp_close. Failed allocations: %u\n",
+                  seen.deaths[IN_START], seen.deaths[IN_WORK], seen.deaths[IN_CLOSE],
+                  seen.failed_allocations);
+    assert_true(seen.deaths[IN_START] && seen.deaths[IN_WORK] && seen.deaths[IN_CLOSE]);
+    assert_true(seen.deaths_of_rank_0 && seen.memory_errors && seen.splits && seen.silences);
+}

@@ -1,0 +1,128 @@
+/* Bounded memory: senders flood a rank that stops, and holds parcels up. Nobody's heap may grow
+ * past what the settings allow, which is a small part of the flood. */
+#include "core/units.h"
+#include "tests/sim/heap.h"
+#include "tests/sim/rank.h"
+#include "tests/sim/seeds.h"
+#include "tests/sim/world.h"
+
+enum { MOST_RANKS = 4, WINDOW = 16 * PPI_KIB, BUDGET = 64 * PPI_KIB, LARGEST = 40 * PPI_KIB };
+enum { FLOOD = 2 * PPI_MIB, MOST_PARCELS = 5000, PLUGS = 2 };
+/* Beyond what a rank holds after start-up: the budget, and for each peer its window and the frames
+ * that wait for it. Twice that, for rounding and for what the pool keeps. */
+#define BOUND(peers) (2 * (BUDGET + (size_t)(peers) * (WINDOW + 16 * PPI_FRAME_SIZE + LARGEST)))
+
+static struct {
+    struct network network;
+    int size;
+    struct account accounts[MOST_RANKS];
+    pp_port *ports[MOST_RANKS];
+    uint64_t sent, handled, plugged_until[MOST_RANKS];
+} run;
+
+static const uint8_t payload[LARGEST];
+static uint64_t credit_stalls;
+
+static void on_parcel(pp_port *port, const pp_parcel *parcel, void *user)
+{
+    (void)port, (void)user;
+    world_ok(parcel->status);
+    run.handled++;
+}
+
+/* Everything from that sender queues behind a plug. */
+static pp_status place_plug(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks,
+                            void **context, void *user)
+{
+    (void)port, (void)context, (void)user;
+    static uint8_t place;
+    uint64_t *until = &run.plugged_until[parcel->source];
+    if (*until == 0)
+        *until = world_now() + 1000 * run.network.most_delay;
+    if (world_now() < *until)
+        return PP_AGAIN;
+    *until = 0;
+    chunks[0].data = &place;
+    return PP_OK;
+}
+
+static void post(pp_port *port, pp_action action, size_t size)
+{
+    const pp_chunk chunk = {payload, size};
+    pp_status status;
+    while ((status = pp_post(port, 0, action, NULL, 0, &chunk, 1, (pp_done){0})) == PP_AGAIN)
+        world_ok(rank_wait(port));
+    world_ok(status);
+}
+
+static void flood(pp_port *port, pp_action action, pp_action plug)
+{
+    const size_t sizes[] = {1 + world_random(1U << world_random(13)), 1 + world_random(LARGEST)};
+    const unsigned posts = world_chance(500) ? 0 : 500, large = 500 * (unsigned)world_random(3);
+    for (int i = 0; i < PLUGS; i++) {
+        post(port, plug, 1);
+        run.sent++;
+        for (size_t bytes = 0, count = 0; bytes < FLOOD / PLUGS && count < MOST_PARCELS; count++) {
+            const size_t size = sizes[world_chance(large)];
+            if (world_chance(posts))
+                post(port, action, size);
+            else
+                world_ok(pp_send(port, 0, action, payload, size));
+            run.sent++;
+            bytes += size;
+        }
+    }
+}
+
+static void run_rank(void *argument)
+{
+    const int rank = (int)((pp_port **)argument - run.ports);
+    pp_port *port = run.ports[rank];
+    pp_action action, plug;
+    world_ok(pp_register(port, "action", on_parcel, NULL, &action));
+    world_ok(pp_register(port, "plug", on_parcel, NULL, &plug));
+    world_ok(pp_set_placer(port, plug, place_plug));
+    rank_start(port, rank, run.size);
+    world_ok(pp_barrier(port));
+    const struct account *account = &run.accounts[rank];
+    const size_t at_start = account->bytes;
+
+    if (rank == 0)
+        world_sleep(world_random(PPI_SECOND));
+    else
+        flood(port, action, plug);
+    world_ok(pp_quiesce(port));
+    const size_t growth = account->peak - at_start, bound = BOUND(rank == 0 ? run.size - 1 : 1);
+    if (growth > bound)
+        world_fail("rank %d's memory grew by %zu bytes, past %zu", rank, growth, bound);
+    world_check(run.handled == run.sent);
+    credit_stalls += rank_counter(port, "credit_stalls");
+    rank_close(port);
+    world_check(account->bytes == 0);
+}
+
+static const char *run_seed(void)
+{
+    memset(&run, 0, sizeof run);
+    run.size = 2 + (int)world_random(MOST_RANKS - 1);
+    network_shape_at_random(&run.network, run.size);
+    char settings[100];
+    snprintf(settings, sizeof settings, "credit_window=%d receive_budget=%d", WINDOW,
+             SIM_LANES * BUDGET);
+    for (int i = 0; i < run.size; i++) {
+        heap_charge(&run.accounts[i]);
+        run.ports[i] = rank_open(&run.network, i, settings);
+        world_spawn(run_rank, &run.ports[i]);
+    }
+    return world_run();
+}
+
+static void check_coverage(void)
+{
+    assert_true(credit_stalls > 0);
+}
+
+int main(int argc, char **argv)
+{
+    return seeds_main(argc, argv, run_seed, check_coverage);
+}
