@@ -16,8 +16,6 @@ struct greeting {
 };
 static_assert(sizeof(struct greeting) == 64, "wire format, the same in every version");
 
-enum { MOST_ADDRESS_SIZE = 4096 };
-
 struct exchange {
     struct ppi_job *job;
     struct ppi_roll roll;
@@ -85,7 +83,7 @@ static pp_status agree_on_measures(const struct exchange *exchange, struct ppi_d
     for (int rank = 0; rank < exchange->config.size; rank++)
         directory->rail_room =
             ppi_max(directory->rail_room, exchange->roll.votes[rank].number & UINT8_MAX);
-    if (directory->address_size > MOST_ADDRESS_SIZE || directory->rail_room > PPI_MAX_NICS)
+    if (directory->address_size > PPI_MOST_ADDRESS_SIZE || directory->rail_room > PPI_MAX_NICS)
         return ppi_fail(PP_ERR_BOOTSTRAP, "another rank has more addresses than there can be");
     return PP_OK;
 }
@@ -102,11 +100,14 @@ static pp_status fill_directory(const struct exchange *exchange, enum ppi_provid
     ppi_rails_describe(job, provider, directory, mine);
     void *entries;
     pp_status status = ppi_roll_gather(&exchange->roll, mine, size, &entries);
-    directory->entries = entries;
-    free(mine);
+    directory->card = (struct ppi_card *)mine;
     for (int rank = 0; rank < exchange->config.size && status == PP_OK; rank++)
-        if (!ppi_card_is_sound(ppi_directory_card(directory, job->lane_count, rank), directory))
+        if (!ppi_card_is_sound((const void *)((uint8_t *)entries + (size_t)rank * size), directory))
             status = ppi_fail(PP_ERR_BOOTSTRAP, "rank %d sent a malformed list of devices", rank);
+    if (status == PP_OK &&
+        !ppi_pack(&directory->entries, entries, (size_t)exchange->config.size, size))
+        status = ppi_out_of_memory("the ranks' addresses");
+    free(entries);
     return status;
 }
 
@@ -219,7 +220,8 @@ void ppi_exchange_free_job(struct ppi_job *job)
     memcpy(directories, job->directories, sizeof directories);
     ppi_job_free(job);
     for (int i = 0; i < PPI_PROVIDER_COUNT; i++) {
-        free(directories[i].entries);
+        ppi_packed_free(&directories[i].entries);
+        free(directories[i].card);
         free(directories[i].devices);
     }
 }

@@ -54,7 +54,7 @@ static struct ppi_sentence no_rdma_text(const struct ppi_gap *gap)
     if (verbs->rail_count == 0)
         snprintf(out.text, sizeof out.text, "rank %d cannot use verbs: %.300s", job->rank,
                  gap->lacks[PPI_VERBS].text);
-    else if (ppi_directory_card(verbs, job->lane_count, rank)->nic_count == 0)
+    else if (ppi_directory_nic_count(verbs, rank) == 0)
         snprintf(out.text, sizeof out.text,
                  "rank %d has no RDMA device, or its settings leave verbs out", rank);
     else

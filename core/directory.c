@@ -13,6 +13,8 @@ struct way {
     const struct ppi_card *ours, *theirs; /* NULL if the provider has no devices. */
     struct ppi_match matches[PPI_MAX_PAIRS];
     int count;
+    _Alignas(PPI_ALIGNMENT) uint8_t
+        their_card[sizeof(struct ppi_card) + PPI_MAX_NICS * sizeof(struct ppi_nic)];
 };
 
 size_t ppi_directory_address_offset(const struct ppi_directory *directory, int lane, int rail)
@@ -26,11 +28,11 @@ size_t ppi_directory_entry_size(const struct ppi_directory *directory, int lanes
     return ppi_directory_address_offset(directory, lanes, 0);
 }
 
-const struct ppi_card *ppi_directory_card(const struct ppi_directory *directory, int lanes,
-                                          int rank)
+int ppi_directory_nic_count(const struct ppi_directory *directory, int rank)
 {
-    size_t offset = (size_t)rank * ppi_directory_entry_size(directory, lanes);
-    return (const struct ppi_card *)(directory->entries + offset);
+    struct ppi_card card;
+    ppi_unpack(&directory->entries, (size_t)rank, 0, sizeof card, &card);
+    return card.nic_count;
 }
 
 static bool nic_is_sound(const struct ppi_nic *nic)
@@ -57,19 +59,25 @@ static struct ppi_rail *rail_of(const pp_port *lane, const struct way *way, int 
     return lane->rails[way->directory->first_rail + way->matches[pair].nics[0]];
 }
 
-static const void *address_of(const pp_port *lane, const struct way *way, int rank, int pair)
+/* Returns `room`, or NULL if the provider has no addresses. */
+static const void *read_address(const pp_port *lane, const struct way *way, int rank, int pair,
+                                void *room)
 {
     const struct ppi_directory *directory = way->directory;
-    if (!directory->entries)
+    if (!directory->card)
         return NULL;
-    return (const uint8_t *)ppi_directory_card(directory, lane->job->lane_count, rank) +
-           ppi_directory_address_offset(directory, lane->index, way->matches[pair].nics[1]);
+    ppi_unpack(&directory->entries, (size_t)rank,
+               ppi_directory_address_offset(directory, lane->index, way->matches[pair].nics[1]),
+               directory->address_size, room);
+    return room;
 }
 
 static void pair_up(const struct ppi_job *job, int rank, struct way *way)
 {
-    way->ours = ppi_directory_card(way->directory, job->lane_count, job->rank);
-    way->theirs = ppi_directory_card(way->directory, job->lane_count, rank);
+    ppi_unpack(&way->directory->entries, (size_t)rank, 0,
+               ppi_directory_address_offset(way->directory, 0, 0), way->their_card);
+    way->ours = way->directory->card;
+    way->theirs = (const struct ppi_card *)way->their_card;
     if (job->rank < rank) {
         way->count = ppi_pair_nics(way->ours, way->theirs, way->matches);
         return;
@@ -90,7 +98,8 @@ static bool find_way(const pp_port *lane, const struct ppi_directory *directory,
         pair_up(lane->job, rank, way);
     for (int pair = 0; pair < way->count; pair++) {
         const struct ppi_rail *rail = rail_of(lane, way, pair);
-        if (rail->ops->reaches(rail, rank, address_of(lane, way, rank, pair)))
+        _Alignas(PPI_ALIGNMENT) uint8_t address[PPI_MOST_ADDRESS_SIZE];
+        if (rail->ops->reaches(rail, rank, read_address(lane, way, rank, pair, address)))
             return true;
     }
     return false;
@@ -135,7 +144,13 @@ static size_t count_routes(const struct way *way)
     return count;
 }
 
-static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallback)
+/* Each pair has its own copy of the peer's NIC and address, after all the pairs. */
+static size_t size_of_copies(const struct way *way, int pairs)
+{
+    return pairs ? (size_t)pairs * (sizeof(struct ppi_nic) + way->directory->address_size) : 0;
+}
+
+static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallback, uint8_t *copy)
 {
     struct ppi_pair *pair = &peer->pairs[peer->pair_count + peer->fallback_count];
     const int index = is_fallback ? peer->fallback_count++ : peer->pair_count++;
@@ -143,9 +158,11 @@ static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallb
     *pair = (struct ppi_pair){
         .routes = &peer->routes[peer->route_count],
         .route_count = match->links,
-        .address = address_of(peer->lane, way, peer->rank, index),
+        .address = read_address(peer->lane, way, peer->rank, index, copy + sizeof(struct ppi_nic)),
         .ours = way->ours ? &way->ours->nics[match->nics[0]] : NULL,
-        .theirs = way->theirs ? &way->theirs->nics[match->nics[1]] : NULL,
+        .theirs = way->theirs
+                      ? memcpy(copy, &way->theirs->nics[match->nics[1]], sizeof(struct ppi_nic))
+                      : NULL,
         .is_spare = match->is_spare,
         .is_fallback = is_fallback,
     };
@@ -173,16 +190,19 @@ void ppi_routes_init(struct ppi_peer *peer)
     }
     struct way fallback;
     find_fallback(lane, peer->rank, &way, &fallback);
-    peer->pairs = calloc((size_t)way.count + (size_t)fallback.count, sizeof *peer->pairs);
+    const size_t pairs_size = ((size_t)way.count + (size_t)fallback.count) * sizeof *peer->pairs;
+    const size_t first_copies = size_of_copies(&way, way.count);
+    peer->pairs = calloc(1, pairs_size + first_copies + size_of_copies(&fallback, fallback.count));
     peer->routes = calloc(count_routes(&way) + count_routes(&fallback), sizeof *peer->routes);
     if (!peer->pairs || !peer->routes) {
         ppi_peer_lose_for_memory(peer);
         return;
     }
+    uint8_t *copies = (uint8_t *)peer->pairs + pairs_size;
     for (int i = 0; i < way.count; i++)
-        add_pair(peer, &way, false);
+        add_pair(peer, &way, false, copies + size_of_copies(&way, i));
     for (int i = 0; i < fallback.count; i++)
-        add_pair(peer, &fallback, true);
+        add_pair(peer, &fallback, true, copies + first_copies + size_of_copies(&fallback, i));
     if (way.ours) {
         peer->spreading.affinity = (enum ppi_affinity)way.ours->affinity;
         peer->spreading.most_pairs = (int)ppi_min(way.ours->most_nics, way.theirs->most_nics);

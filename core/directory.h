@@ -4,15 +4,19 @@
 
 #include <parcelport.h>
 
+#include "core/packed.h"
 #include "core/pairing.h"
 
 struct ppi_peer;
 
+enum { PPI_MOST_ADDRESS_SIZE = 4096 };
+
 /* Each rank has an entry: its card, with `nic_room` NICs, then for each lane and each of
  * `rail_room` rails an address. Nothing here is the core's to free. */
 struct ppi_directory {
-    uint8_t *entries; /* NULL for a provider that has no addresses. */
-    size_t nic_room;  /* 0 for a provider that has no devices, and so one rail. */
+    struct ppi_packed entries;
+    struct ppi_card *card; /* This rank's. NULL for a provider that has no addresses. */
+    size_t nic_room;       /* 0 for a provider that has no devices, and so one rail. */
     size_t rail_room, address_size;
     int first_rail, rail_count; /* This rank's, among a lane's rails. */
     struct ppi_device *devices; /* Kept for the assembly. */
@@ -22,8 +26,7 @@ struct ppi_directory {
 size_t ppi_directory_entry_size(const struct ppi_directory *directory, int lanes);
 /* Where in an entry that lane's rail has its address. */
 size_t ppi_directory_address_offset(const struct ppi_directory *directory, int lane, int rail);
-const struct ppi_card *ppi_directory_card(const struct ppi_directory *directory, int lanes,
-                                          int rank);
+int ppi_directory_nic_count(const struct ppi_directory *directory, int rank);
 /* Whether a card that came from another rank is safe to read. */
 bool ppi_card_is_sound(const struct ppi_card *card, const struct ppi_directory *directory);
 
@@ -31,7 +34,8 @@ bool ppi_directory_reaches(const pp_port *lane, const struct ppi_directory *dire
 /* A rail of the most preferred provider that reaches a rank, or NULL. */
 const struct ppi_rail *ppi_first_rail_to(const pp_port *lane, int rank);
 
-/* Gives a new peer its pairs and routes on that provider, or loses it. Makes no link. */
+/* Gives a new peer its pairs and routes on that provider, or loses it. Makes no link. What the
+ * pairs point to is freed with them. */
 void ppi_routes_init(struct ppi_peer *peer);
 
 #endif

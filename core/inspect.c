@@ -92,8 +92,7 @@ static bool count_on_device(const struct ppi_job *job, const char *name, uint64_
     for (const struct ppi_directory *directory = job->directories;
          directory < job->directories + job->directory_count; directory++)
         for (int i = 0; directory->nic_room > 0 && i < directory->rail_count; i++) {
-            const struct ppi_card *card = ppi_directory_card(directory, job->lane_count, job->rank);
-            if (*name == '\0' || strcmp(card->nics[i].name, name) != 0)
+            if (*name == '\0' || strcmp(directory->card->nics[i].name, name) != 0)
                 continue;
             is_known = true;
             for (int lane = 0; lane < job->lane_count; lane++)

@@ -231,12 +231,12 @@ static void make_fallback(struct ppi_job *job, int rank)
 {
     struct ppi_directory *first = job->directories, *last = first + job->directory_count++;
     first->rail_count = FALLBACK;
-    ((struct ppi_card *)ppi_directory_card(first, SIM_LANES, rank))->nic_count = FALLBACK;
+    first->card->nic_count = FALLBACK;
     *last = *first;
-    last->entries = run.fallback_entries;
+    rank_share_entries(last, run.fallback_entries, rank);
     last->first_rail = FALLBACK;
     last->rail_count = 1;
-    struct ppi_card *card = (struct ppi_card *)ppi_directory_card(last, SIM_LANES, rank);
+    struct ppi_card *card = last->card;
     *card = (struct ppi_card){.nic_count = 1, .links = 1, .most_nics = 1, .is_fallback = true};
     strcpy(card->nics[0].name, "fallback");
     for (int lane = 0; lane < SIM_LANES; lane++)

@@ -9,6 +9,7 @@ enum { SIM_MOST_RANKS = 10000, SIM_LANES = 1, SIM_RAILS = 3 };
 #else
 enum { SIM_MOST_RANKS = 16, SIM_LANES = 2, SIM_RAILS = 3 };
 #endif
+enum { SIM_ENTRY_ROOM = 512 };
 
 struct network {
     uint64_t latency, most_delay; /* Of a trip: the part that is fixed, and what may be added. */
@@ -28,7 +29,7 @@ struct network {
     bool has_vanished[SIM_MOST_RANKS]; /* Its host went with it, so nothing answers for it. */
 
     struct sim_rail *rails[SIM_MOST_RANKS][SIM_LANES][SIM_RAILS];
-    uint8_t entries[SIM_MOST_RANKS * 512]; /* The directory, which all ranks share. */
+    uint8_t entries[SIM_MOST_RANKS * SIM_ENTRY_ROOM]; /* The directory, which all ranks share. */
     uint64_t frames_lost, frames_repeated, late_writes;
     uint64_t packets, frames_overtaken; /* By a later packet, on another link. */
 };

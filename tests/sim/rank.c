@@ -104,8 +104,8 @@ static int rail_count_of(const struct network *network, int rank)
 /* A rail's address is its index. */
 static void describe(const struct network *network, int rank, const struct ppi_directory *directory)
 {
-    uint8_t *entry = (uint8_t *)ppi_directory_card(directory, SIM_LANES, rank);
-    struct ppi_card *card = (struct ppi_card *)entry;
+    struct ppi_card *card = directory->card;
+    uint8_t *entry = (uint8_t *)card;
     card->nic_count = (uint8_t)rail_count_of(network, rank);
     card->links = network->links;
     card->most_nics = network->most_nics ? network->most_nics : PPI_MAX_PAIRS;
@@ -116,16 +116,26 @@ static void describe(const struct network *network, int rank, const struct ppi_d
     }
 }
 
+void rank_share_entries(struct ppi_directory *directory, uint8_t *entries, int rank)
+{
+    static uint32_t every_place[SIM_ENTRY_ROOM];
+    const size_t size = ppi_directory_entry_size(directory, SIM_LANES);
+    for (uint32_t place = 0; place < size; place++)
+        every_place[place] = place;
+    directory->entries = (struct ppi_packed){every_place, size, entries, entries};
+    directory->card = (struct ppi_card *)(entries + (size_t)rank * size);
+}
+
 static void fill_directory(struct network *network, int rank, struct ppi_job *job)
 {
     struct ppi_directory *directory = &job->directories[job->directory_count++];
-    *directory = (struct ppi_directory){.entries = network->entries,
-                                        .nic_room = SIM_RAILS,
+    *directory = (struct ppi_directory){.nic_room = SIM_RAILS,
                                         .rail_room = SIM_RAILS,
                                         .address_size = PPI_ALIGNMENT,
                                         .rail_count = job->rail_count};
     if (SIM_MOST_RANKS * ppi_directory_entry_size(directory, SIM_LANES) > sizeof network->entries)
         abort();
+    rank_share_entries(directory, network->entries, rank);
     describe(network, rank, directory);
 }
 

@@ -45,6 +45,7 @@ static void add_trials_with(struct round *round, int rank)
 {
     struct ppi_peer peer = {.lane = round->lane, .rank = rank};
     ppi_routes_init(&peer);
+    const size_t first = round->count;
     round->trials =
         resize(round->trials, round->count + (size_t)peer.pair_count, sizeof(struct trial));
     for (const struct ppi_pair *pair = peer.pairs; pair < peer.pairs + peer.pair_count; pair++)
@@ -58,7 +59,10 @@ static void add_trials_with(struct round *round, int rank)
                 .our_device = pair->ours ? pair->ours->name : "",
                 .their_device = pair->theirs ? pair->theirs->name : "",
             };
-    free(peer.pairs);
+    if (round->count > first)
+        round->trials[first].pairs = peer.pairs;
+    else
+        free(peer.pairs);
     free(peer.routes);
 }
 
@@ -219,6 +223,8 @@ int check_rails(struct ppi_job *job, const struct options *options)
     };
     int exit_status = conclude(&check, run(&check, &identity), options);
     free(check.roll.votes);
+    for (size_t i = 0; i < check.round.count; i++)
+        free(check.round.trials[i].pairs);
     free(check.round.trials);
     free(check.results);
     free(check.findings.ranks);

@@ -16,6 +16,7 @@ struct trial {
     int rank;
     uint16_t route; /* The same at both ends. */
     const char *our_device, *their_device;
+    struct ppi_pair *pairs; /* Which those point into. One trial for each rank has them. */
 
     /* Of the last round. */
     char failure[TRIAL_REASON_SIZE]; /* Empty if it passed. Only the caller can tell. */
