@@ -5,11 +5,13 @@ target_link_libraries(simulator PUBLIC allocator parcelport_internal PkgConfig::
 add_unit_test(sim_timelines test_timelines.c)
 target_link_libraries(test_sim_timelines PRIVATE simulator)
 
-add_executable(test_sim_seeds test_seeds.c collectives.c labels.c ledger.c parcels.c)
-add_executable(test_sim_regions test_regions.c)
-add_executable(test_sim_floods test_floods.c)
+add_library(sim_seeds OBJECT test_seeds.c collectives.c labels.c ledger.c parcels.c)
+add_library(sim_regions OBJECT test_regions.c)
+add_library(sim_floods OBJECT test_floods.c)
 foreach(workload seeds regions floods)
-    target_link_libraries(test_sim_${workload} PRIVATE simulator)
+    target_link_libraries(sim_${workload} PUBLIC simulator)
+    add_executable(test_sim_${workload})
+    target_link_libraries(test_sim_${workload} PRIVATE sim_${workload})
 endforeach()
 
 add_executable(test_sim_scale test_scale.c ${world})
@@ -34,3 +36,7 @@ add_seeds(floods 10 200 1000)
 
 add_test(NAME sim.scale COMMAND test_sim_scale)
 set_tests_properties(sim.scale PROPERTIES LABELS release-only TIMEOUT 900)
+
+if(NOT PARCELPORT_SANITIZE)
+    include(mutations.cmake)
+endif()

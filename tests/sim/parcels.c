@@ -10,7 +10,7 @@
 #include "tests/sim/world.h"
 #include "tests/test.h"
 
-enum { MOST_HOPS = 2 };
+enum { MOST_HOPS = 2, LONGEST_CHAIN = 40 };
 
 /* The chunks of a post, until they are handed back. */
 struct loan {
@@ -120,14 +120,17 @@ static bool send_one(struct party *party, int lane_index, unsigned hops, int rou
 {
     pp_port *lane = pp_lane(party->port, lane_index);
     const int to = (int)world_random((uint64_t)pp_size(lane));
-    const enum kind kind = world_chance(600) ? PLAIN : (enum kind)world_random(KINDS);
+    const enum kind kind =
+        party->makes_chains || world_chance(600) ? PLAIN : (enum kind)world_random(KINDS);
     const bool is_post = world_chance(kind == PLACED ? 900 : 300);
     const bool is_known_lost = mishaps_has_heard(party->rank, to);
     struct line *line = ledger_add(party->rank, to, lane_index, round);
     const struct payload payload =
         labels_make((struct label){line->number, (uint16_t)lane_index, (uint16_t)hops, 0},
                     is_post ? world_random(MOST_CHUNKS + 1) : 0);
-    line->fate = world_chance(800) ? NO_CALL : world_chance(800) ? ANSWERED : REFUSED;
+    line->fate = party->makes_chains || world_chance(800) ? NO_CALL
+                 : world_chance(800)                      ? ANSWERED
+                                                          : REFUSED;
     line->awaits_reply = line->fate != NO_CALL;
     line->has_deadline = world_chance(300);
     line->is_unordered = kind == UNORDERED;
@@ -209,6 +212,18 @@ static void answer_or_shelve(struct party *party, pp_port *lane, const pp_parcel
     pp_release(lane, kept);
 }
 
+static unsigned count_offspring(const struct party *party, const struct label *label)
+{
+    if (party->makes_chains)
+        return label->hops < LONGEST_CHAIN && label->number < LONGEST_CHAIN
+                   ? world_chance(850) + world_chance(150)
+                   : 0;
+    unsigned count = 0;
+    while (label->hops < MOST_HOPS && world_chance(400))
+        count++;
+    return count;
+}
+
 static void on_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     struct party *party = user;
@@ -221,7 +236,7 @@ static void on_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
         world_check(label->lane == index && !line->is_dropped);
         ledger_handle(line, index);
         answer_or_shelve(party, lane, parcel);
-        while (label->hops < MOST_HOPS && world_chance(400))
+        for (unsigned i = count_offspring(party, label); i > 0; i--)
             world_check(send_one(party, index, label->hops + 1U, line->round));
     } else {
         world_check(parcel->context);

@@ -17,6 +17,8 @@ struct shelf {
 struct party {
     pp_port *port;
     int rank;
+    /* Few parcels, each of which leads to about one more. A count is then apt to miss one. */
+    bool makes_chains;
     pp_action actions[KINDS];
     unsigned loans, placements; /* That have not ended. */
     bool in_callback[SIM_LANES];

@@ -33,7 +33,7 @@ static void work_on_lane(struct rank *rank, int index)
     struct party *party = &rank->party;
     pp_port *lane = pp_lane(party->port, index);
     party->shelves[index].takes_calls = true;
-    for (int i = 0; i < SENDS; i++) {
+    for (int left = party->makes_chains ? world_chance(300) : SENDS; left > 0; left--) {
         while (!parcels_send(party, index, rank->round))
             succeeded(party->rank, party->rank, rank_wait(lane));
         if (world_chance(100))
@@ -47,7 +47,8 @@ static void work_on_lane(struct rank *rank, int index)
     }
     party->shelves[index].takes_calls = false;
     parcels_clear_shelf(party, index);
-    run_collective(lane, run.collectives[rank->round][index]);
+    if (!party->makes_chains)
+        run_collective(lane, run.collectives[rank->round][index]);
 
     /* Another rank may need this lane to move, until pp_quiesce takes over. */
     rank->lanes_sending--;
@@ -118,12 +119,14 @@ static const char *run_seed(void)
     const int size = 1 + (int)world_random(MOST_RANKS);
     for (int i = 0; i < ROUNDS * SIM_LANES; i++)
         run.collectives[i / SIM_LANES][i % SIM_LANES] = world_random(UINT32_MAX);
+    const bool makes_chains = world_chance(400);
     ledger_begin();
     mishaps_begin(&run.network, size);
     for (int i = 0; i < size; i++) {
         char settings[200];
         choose_settings(settings, sizeof settings);
-        run.ranks[i].party = (struct party){mishaps_open(i, settings), .rank = i};
+        run.ranks[i].party =
+            (struct party){mishaps_open(i, settings), .rank = i, .makes_chains = makes_chains};
         world_spawn(run_rank, &run.ranks[i]);
     }
 

@@ -1,0 +1,44 @@
+# Shows that the simulator finds bugs. Each test breaks one rule in a copy of a file of the core,
+# which the linker then prefers to the library's, and passes only if a seed catches it.
+
+function(add_mutation name workload source right wrong)
+    set(original ${PROJECT_SOURCE_DIR}/core/${source})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+    file(READ ${original} text)
+    string(FIND "${text}" "${right}" first)
+    string(FIND "${text}" "${right}" last REVERSE)
+    if(first EQUAL -1 OR NOT first EQUAL last)
+        set(complaint "core/${source} no longer has the code that '${name}' breaks, exactly once")
+        message(WARNING "${complaint}")
+        add_test(NAME sim.finds.${name} COMMAND ${CMAKE_COMMAND} -E echo "${complaint}")
+    else()
+        string(REPLACE "${right}" "${wrong}" text "${text}")
+        file(CONFIGURE OUTPUT ${name}.c CONTENT "${text}" @ONLY)
+        add_executable(mutant_${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+        target_link_libraries(mutant_${name} PRIVATE sim_${workload})
+        add_test(NAME sim.finds.${name} COMMAND mutant_${name} 1 20000)
+    endif()
+    set_tests_properties(sim.finds.${name} PROPERTIES
+        PASS_REGULAR_EXPRESSION "seed [0-9]+: " TIMEOUT 900)
+endfunction()
+
+add_mutation(duplicates_handled seeds receive.c
+    "return ppi_is_before(header->sequence, receipt->expected);"
+    "return kind != PPI_FRAME_PARCELS || read_parcels(peer, reader);")
+
+add_mutation(credits_never_returned seeds inbox.c
+    "ppi_hold_credits(arrival, 0);"
+    "")
+
+add_mutation(credits_returned_early floods inbox.c
+    "ppi_hold_credits(arrival, 1);\n    }"
+    "}")
+
+add_mutation(quiescence_after_one_count seeds quiesce.c
+    "census.totals[SENT] == earlier && census.totals[HANDLED] == earlier"
+    "(void)earlier, census.totals[SENT] == census.totals[HANDLED]")
+
+add_mutation(survivors_leave_after_one_count seeds survivors.c
+    "tree->round > 0 && count.sent == earlier->received &&\n        count.received == earlier->received"
+    "count.sent == count.received")
+set_tests_properties(sim.finds.survivors_leave_after_one_count PROPERTIES LABELS soak)
