@@ -79,12 +79,13 @@ void ppi_job_cut_off(struct ppi_job *job)
     ppi_restore_error(&sentence);
 }
 
-static void quiesce_among_survivors(struct ppi_job *job)
+static bool quiesce_among_survivors(struct ppi_job *job)
 {
     struct ppi_sentence sentence;
     ppi_save_error(&sentence);
-    ppi_survivors_quiesce(job);
+    const bool is_over = ppi_survivors_quiesce(job);
     ppi_restore_error(&sentence);
+    return is_over;
 }
 
 pp_status ppi_job_close(struct ppi_job *job)
@@ -93,13 +94,14 @@ pp_status ppi_job_close(struct ppi_job *job)
     if (job->phase == PPI_RUNNING) {
         status = ppi_quiesce(job);
         /* Ranks that disagree on the collective have all been told so, and will not come. */
-        if (status != PP_OK && status != PP_ERR_STATE)
-            quiesce_among_survivors(job);
+        const bool says_goodbye =
+            status == PP_OK || status == PP_ERR_STATE || quiesce_among_survivors(job);
         job->phase = PPI_CLOSING;
         shut_lanes(job);
         for (int i = 0; i < job->lane_count; i++)
             ppi_calls_cancel_all(job->lanes[i]);
-        ppi_block_driving(job->lanes[0], job->lanes, job->lane_count, has_parted_from_all, job);
+        if (says_goodbye)
+            ppi_block_driving(job->lanes[0], job->lanes, job->lane_count, has_parted_from_all, job);
         ppi_job_cut_off(job);
     }
     return status;

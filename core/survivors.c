@@ -165,7 +165,7 @@ static bool run_round(struct tree *tree, struct ppi_count count, struct ppi_coun
     return false;
 }
 
-void ppi_survivors_quiesce(struct ppi_job *job)
+bool ppi_survivors_quiesce(struct ppi_job *job)
 {
     struct tree tree = {job->lanes[0], .gone = UINT32_MAX};
     struct ppi_count earlier = {0};
@@ -174,7 +174,11 @@ void ppi_survivors_quiesce(struct ppi_job *job)
         const uint32_t gone = ppi_gone_count(job);
         const struct ppi_count count = ppi_count_at_rest(job);
         ppi_lock(tree.lane);
-        has_ended = (gone != tree.gone && !plant(&tree, gone)) || run_round(&tree, count, &earlier);
+        const bool has_tree = gone == tree.gone || plant(&tree, gone);
+        has_ended = has_tree && run_round(&tree, count, &earlier);
         ppi_unlock(tree.lane);
+        if (!has_tree)
+            return false;
     }
+    return true;
 }

@@ -5,8 +5,9 @@
 #include "core/peer.h"
 
 /* Returns once the survivors have handled all that they sent each other, whoever is lost meanwhile.
- * Goodbyes must follow, since they are what tells the others. */
-void ppi_survivors_quiesce(struct ppi_job *job);
+ * Goodbyes must follow, since they are what tells the others. False if memory ran out first: this
+ * rank must then leave with none, so that the others go on without it. */
+bool ppi_survivors_quiesce(struct ppi_job *job);
 
 /* A GONE, a COUNT or a RECOUNT. False if it makes no sense. */
 bool ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step);
