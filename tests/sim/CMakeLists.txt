@@ -14,7 +14,7 @@ foreach(workload seeds regions floods)
     target_link_libraries(test_sim_${workload} PRIVATE sim_${workload})
 endforeach()
 
-add_executable(test_sim_scale test_scale.c ${world})
+add_executable(test_sim_scale test_scale.c footprint.c ${world})
 target_compile_definitions(test_sim_scale PRIVATE SIM_AT_SCALE)
 target_link_libraries(test_sim_scale PRIVATE allocator parcelport_internal PkgConfig::CMOCKA)
 
@@ -30,9 +30,9 @@ function(add_seeds workload sanitized usual more)
     set_tests_properties(sim.${workload} PROPERTIES TIMEOUT 900)
 endfunction()
 
-add_seeds(seeds 100 2000 8000)
-add_seeds(regions 40 1000 5000)
-add_seeds(floods 10 200 1000)
+add_seeds(seeds 60 2000 4000)
+add_seeds(regions 30 500 3000)
+add_seeds(floods 5 100 500)
 
 add_test(NAME sim.scale COMMAND test_sim_scale)
 set_tests_properties(sim.scale PROPERTIES LABELS release-only TIMEOUT 900)

@@ -6,6 +6,7 @@
 
 #include "core/job.h"
 #include "core/units.h"
+#include "tests/sim/footprint.h"
 #include "tests/sim/link.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
@@ -15,7 +16,7 @@
 /* Each stage has this long to itself, so that its acknowledgements count as its own. */
 #define SLOT (100 * PPI_MILLISECOND)
 
-enum { FEWEST_RANKS = 100, MOST_BYTES_A_PEER = 256 };
+enum { FEWEST_RANKS = 100, MOST_BYTES_A_PEER = 256, NICS = 8 };
 enum stage { START, FIRST_BARRIER, BARRIER, QUIESCENCE, STAGES };
 enum measure { ROUNDS, MESSAGES, BYTES, LINKS, MEASURES };
 
@@ -157,8 +158,12 @@ static void an_unconnected_peer_costs_at_most_256_bytes(void **state)
     const size_t few = measure_at(FEWEST_RANKS, true).leaf_bytes;
     const size_t many = measure_at(10 * FEWEST_RANKS, true).leaf_bytes;
     const size_t each = (many - few) / (9 * FEWEST_RANKS);
-    print_message("An unconnected peer costs the core %zu bytes\n", each);
-    assert_in_range(each, 1, MOST_BYTES_A_PEER);
+    const size_t directories = footprint_of_directories(SIM_MOST_RANKS, NICS);
+    print_message("An unconnected peer, in bytes: %zu in the core, %zu in the directories of %d "
+                  "NICs\n",
+                  each, directories, NICS);
+    assert_true(each > 0 && directories > 0);
+    assert_in_range(each + directories, 0, MOST_BYTES_A_PEER);
 }
 
 int main(int argc, char **argv)

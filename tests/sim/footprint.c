@@ -1,0 +1,73 @@
+/* Makes up a cluster's entries in their real formats, and weighs what the real code keeps. */
+#include "tests/sim/footprint.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "assembly/rails.h"
+#include "providers/ofi/address.h"
+#include "tests/sim/heap.h"
+#include "tests/sim/world.h"
+
+enum { SHM_NAME_SIZE = 16, IPV4_PREFIX = 96 };
+
+static struct ppi_ip ip_of(int rank, int nic)
+{
+    return (struct ppi_ip){
+        {[10] = 0xff, 0xff, 10, (uint8_t)nic, (uint8_t)(rank >> 8), (uint8_t)rank}};
+}
+
+static size_t weigh_packed(const void *entries, int ranks, size_t size)
+{
+    struct account account = {0};
+    struct ppi_packed packed;
+    heap_charge(&account);
+    if (!ppi_pack(&packed, entries, (size_t)ranks, size))
+        abort();
+    heap_charge(NULL);
+    const size_t bytes = account.bytes;
+    ppi_packed_free(&packed);
+    return bytes;
+}
+
+static size_t weigh_shm(int ranks)
+{
+    uint8_t *names = sim_allocate((size_t)ranks * SHM_NAME_SIZE);
+    for (int i = 0; i < ranks * SHM_NAME_SIZE; i++)
+        names[i] = (uint8_t)world_random(256);
+    const size_t bytes = weigh_packed(names, ranks, SHM_NAME_SIZE);
+    free(names);
+    return bytes;
+}
+
+/* A verbs address is a port and an IP too. */
+static size_t weigh_network(int ranks, int nics)
+{
+    struct ppi_tcp_address address = {.count = 1};
+    const struct ppi_directory directory = {
+        .nic_room = (size_t)nics,
+        .rail_room = (size_t)nics,
+        .address_size = ppi_round_up(ppi_tcp_address_size(&address), PPI_ALIGNMENT)};
+    const size_t size = ppi_directory_entry_size(&directory, 1);
+    uint8_t *entries = sim_allocate((size_t)ranks * size);
+    for (int i = 0; i < ranks * nics; i++) {
+        const int rank = i / nics, nic = i % nics;
+        uint8_t *entry = entries + (size_t)rank * size;
+        struct ppi_device device = {.address_count = 1, .spread = 1};
+        snprintf(device.name, sizeof device.name, "mlx5_%d", nic);
+        device.addresses[0].ip = address.ips[0] = ip_of(rank, nic);
+        device.addresses[0].prefix = IPV4_PREFIX + 16;
+        ppi_nic_describe(&device, NULL, &((struct ppi_card *)entry)->nics[nic]);
+        address.port = (uint16_t)world_random(UINT16_MAX);
+        memcpy(entry + ppi_directory_address_offset(&directory, 0, nic), &address,
+               ppi_tcp_address_size(&address));
+    }
+    const size_t bytes = weigh_packed(entries, ranks, size);
+    free(entries);
+    return bytes;
+}
+
+size_t footprint_of_directories(int ranks, int nics)
+{
+    return (weigh_shm(ranks) + 2 * weigh_network(ranks, nics)) / (size_t)ranks;
+}
