@@ -75,6 +75,13 @@ int ibv_close_device(struct ibv_context *context)
     return 0;
 }
 
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+    (void)context;
+    *device_attr = (struct ibv_device_attr){.max_cqe = (1 << 22) - 1};
+    return 0;
+}
+
 int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                    struct _compat_ibv_port_attr *port_attr)
 {
