@@ -22,6 +22,7 @@ target_sources(parcelport_objects PRIVATE
     outage.c
     parting.c
     pmi.c
+    pprun.c
     root.c
     secret.c
     shape.c

@@ -52,6 +52,7 @@ static pp_status fill(struct ppi_atlas *atlas, struct ppi_card *cards, size_t co
         hosts += opens_host(cards, i);
         atlas->by_place[cards[i].place].host = hosts - 1;
     }
+    atlas->host_count = hosts;
     atlas->hosts = calloc(hosts, sizeof *cards);
     if (!atlas->hosts)
         return ppi_out_of_memory("the job's addresses");

@@ -14,6 +14,7 @@ struct ppi_seat {
 struct ppi_atlas {
     struct ppi_seat *by_place;
     uint32_t *place_of_rank;
+    uint32_t host_count;
     struct ppi_card *hosts; /* The card of one rank of each. */
 };
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "bootstrap/abort.h"
@@ -14,11 +13,11 @@
 #include "bootstrap/guard.h"
 #include "bootstrap/invitation.h"
 #include "bootstrap/launcher.h"
+#include "bootstrap/pprun.h"
 #include "bootstrap/root.h"
 #include "bootstrap/watch.h"
 #include "bootstrap/whereabouts.h"
 #include "system/descriptors.h"
-#include "system/net.h"
 
 /* The lifelines, two doors and their guests, and what look-ups and libraries open for a moment. */
 enum { OWN_DESCRIPTORS = PPI_TREE_FDS + PPI_DOOR_FDS + 32 };
@@ -95,6 +94,8 @@ pp_status ppi_bootstrap_join(const struct ppi_settings *settings, const struct p
     (*bootstrap)->under_pprun = launcher.kind == PPI_BY_SETTINGS &&
                                 ppi_settings_origin(settings, "rank") == PPI_FROM_ENVIRONMENT;
 
+    if ((*bootstrap)->under_pprun && launcher.size > 1)
+        ppi_inquiry_begin(&(*bootstrap)->tree.inquiry);
     const struct ppi_courier *courier = courier_of(launcher.kind);
     if (courier)
         status = ppi_meet_by_courier(&(*bootstrap)->tree, courier);
@@ -128,24 +129,12 @@ pp_status ppi_bootstrap_allgather(struct ppi_bootstrap *bootstrap, const void *m
     return status;
 }
 
-static void tell_pprun(const char *news)
-{
-    const char *name = getenv("PP_LAUNCH_ABORT");
-    int fd = name && *name ? ppi_socket(AF_UNIX, SOCK_DGRAM) : -1;
-    if (fd < 0)
-        return;
-    struct sockaddr_un address;
-    socklen_t size = ppi_abstract_address(name, &address);
-    sendto(fd, news, strlen(news), MSG_NOSIGNAL, (const struct sockaddr *)&address, size);
-    close(fd);
-}
-
 /* pprun also ends ranks that have not joined, and tells an abort with code 0 from success. */
 static void ask_pprun_to_abort(int exit_code)
 {
     char code[16];
     snprintf(code, sizeof code, "%d", exit_code);
-    tell_pprun(code);
+    ppi_pprun_tell(code);
 }
 
 /* This rank may now fail before pprun sees the peer end, and must not get the blame. */
@@ -154,7 +143,7 @@ static void tell_pprun_of_loss(struct ppi_bootstrap *bootstrap, int peer)
     if (bootstrap->under_pprun && !atomic_exchange(&bootstrap->has_lost_a_peer, true)) {
         char news[32];
         snprintf(news, sizeof news, "lost %d %d", bootstrap->tree.rank, peer);
-        tell_pprun(news);
+        ppi_pprun_tell(news);
     }
 }
 

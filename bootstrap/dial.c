@@ -216,6 +216,8 @@ static pp_status wait_and_advance(struct dialer *dialer)
 {
     struct pollfd fds[MAX_ATTEMPTS];
     uint64_t wake = ppi_earlier(dialer->deadline, dialer->next_lookup);
+    if (dialer->dial->inquiry)
+        wake = ppi_earlier(wake, ppi_inquiry_due(dialer->dial->inquiry));
     struct attempt *next = next_attempt(dialer);
     if (next) {
         uint64_t start = next->due > dialer->next_start ? next->due : dialer->next_start;
@@ -307,7 +309,10 @@ static pp_status run(struct dialer *dialer)
                                     : fail_unreached(dialer);
         if (ppi_time_until(dialer->next_lookup) == 0)
             look_up_names(dialer);
-        status = wait_and_advance(dialer);
+        if (dialer->dial->inquiry)
+            status = ppi_inquiry_check(dialer->dial->inquiry);
+        if (status == PP_OK)
+            status = wait_and_advance(dialer);
     }
     return status;
 }

@@ -3,6 +3,7 @@
 #define PPI_DIAL_H
 
 #include "bootstrap/channel.h"
+#include "bootstrap/pprun.h"
 
 struct ppi_dial {
     const char *who; /* For errors: "rank 0". */
@@ -11,6 +12,7 @@ struct ppi_dial {
     bool may_be_late; /* Else it is known to have listened, and a closed port is final. */
     uint64_t timeout; /* For errors. */
     uint64_t deadline;
+    struct ppi_inquiry *inquiry; /* NULL, or what may end the wait early. */
 };
 
 struct ppi_connection {

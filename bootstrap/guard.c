@@ -3,6 +3,7 @@
 #include "bootstrap/guard.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #include "bootstrap/deadline.h"
 #include "bootstrap/knock.h"
@@ -33,6 +34,9 @@ pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_card *cards)
         tree->lifelines[i].is_needed = ppi_tree_neighbour(tree, tree->place, i, &place);
         tree->lifelines[i].place = tree->lifelines[i].is_needed ? place : PPI_NOWHERE;
     }
+    /* Not every launcher shows beforehand that a job is on one host. */
+    if (tree->atlas.host_count == 1)
+        setsockopt(tree->door.listener, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo");
     /* The kernel counts in whole seconds. */
     guard->peer_timeout = tree->settings->peer_timeout;
     const uint64_t seconds = guard->peer_timeout / PROBES_IN_A_TIMEOUT / PPI_SECOND;

@@ -26,6 +26,7 @@ pp_status ppi_meet(struct ppi_tree *tree, const struct ppi_meeting *meeting, int
                                      : ppi_meeting_attend(tree, meeting, &card);
     if (status == PP_OK)
         status = share_cards(tree, &card, meeting->deadline + PPI_TREE_GRACE);
+    ppi_inquiry_end(&tree->inquiry);
     if (status == PP_OK)
         status = ppi_watch_start(tree);
     return status == PP_OK ? PP_OK : ppi_tree_spread_failure(tree, status);

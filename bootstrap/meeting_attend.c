@@ -17,6 +17,7 @@ static pp_status call_root(struct ppi_tree *tree, const struct ppi_meeting *meet
                             .whereabouts = meeting->whereabouts,
                             .pass = meeting->pass,
                             .may_be_late = meeting->root_may_be_late,
+                            .inquiry = &tree->inquiry,
                             .timeout = tree->settings->bootstrap_timeout};
     struct ppi_connection root;
     pp_status status;

@@ -30,6 +30,7 @@ void ppi_tree_free(struct ppi_tree *tree)
         ppi_knock_end(tree->lifelines[i].knock);
         ppi_message_free(&tree->lifelines[i].held);
     }
+    ppi_inquiry_end(&tree->inquiry);
     ppi_atlas_free(&tree->atlas);
     free(tree->guard.fates);
     free(tree->guard.losses);

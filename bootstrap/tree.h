@@ -7,6 +7,7 @@
 #include "bootstrap/atlas.h"
 #include "bootstrap/door.h"
 #include "bootstrap/knock.h"
+#include "bootstrap/pprun.h"
 #include "core/error.h"
 
 /* A rank's lifelines are the one to its parent, then one to each child. */
@@ -69,7 +70,8 @@ struct ppi_tree {
     struct ppi_key key; /* The job's. Fresh for each start, and never sent. */
     struct ppi_lifeline lifelines[PPI_ALL_LIFELINES];
     struct ppi_door door;
-    struct ppi_atlas atlas; /* Empty until the end of the meeting. */
+    struct ppi_inquiry inquiry; /* Until the end of the meeting. */
+    struct ppi_atlas atlas;     /* Empty until the end of the meeting. */
     struct ppi_guard guard;
     char failure[PPI_SENTENCE_SIZE]; /* Empty, or why there can be no more allgathers. */
     bool abort_heard;

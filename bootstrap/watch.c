@@ -26,10 +26,13 @@ pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_door *other, uint64_t 
 {
     struct pollfd fds[PPI_TREE_FDS + PPI_DOOR_FDS];
     deadline = ppi_earlier(deadline, ppi_tree_watch(tree, fds));
+    deadline = ppi_earlier(deadline, ppi_inquiry_due(&tree->inquiry));
     if (other)
         deadline = ppi_earlier(deadline, ppi_door_watch(other, fds + PPI_TREE_FDS));
     ppi_poll_until(fds, PPI_TREE_FDS + (other ? PPI_DOOR_FDS : 0), deadline);
     pp_status status = serve(tree, fds);
+    if (status == PP_OK && !*tree->failure)
+        status = ppi_inquiry_check(&tree->inquiry);
     return status == PP_OK && other ? ppi_door_serve(other, fds + PPI_TREE_FDS) : status;
 }
 

@@ -3,7 +3,7 @@
 import signal
 import socket
 
-from .support import GREETER, JOINER, PPRUN, JobTest, by_hand
+from .support import GREETER, JOINER, PATIENCE, PPRUN, JobTest, by_hand
 
 
 class Abort(JobTest):
@@ -73,9 +73,13 @@ class Abort(JobTest):
         root, name = self.new_root(), pprun.getsockname()[1:].decode()
         ranks = [self.start([GREETER, "desert", "3"], by_hand(rank, 2, root, PP_LAUNCH_ABORT=name))
                  for rank in range(2)]
+        pprun.settimeout(PATIENCE)
+        while (news := pprun.recv(100)) == b"failure?":
+            continue
+        self.assertEqual(news, b"lost 0 1")
         self.assert_fail(ranks[:1], "rank 1 is lost")
-        self.assertEqual(pprun.recv(100, socket.MSG_DONTWAIT), b"lost 0 1")
-        self.assertRaises(BlockingIOError, pprun.recv, 100, socket.MSG_DONTWAIT)
+        pprun.setblocking(False)
+        self.assertRaises(BlockingIOError, pprun.recv, 100)
 
     def test_pp_abort_under_pprun(self):
         for code in 9, 0:

@@ -39,6 +39,15 @@ class Adopting(LabTest, Mourning):
         ranks[0].end()
         self.assert_lost(ranks[1:], [0])
 
+    def test_a_job_on_one_host_listens_on_loopback_alone(self):
+        self.hosts[1] = self.hosts[0]
+        ranks = self.adopt(range(3), "wait", "hear=1", program=MOURNER)
+        self.await_all(ranks)
+        self.assertEqual(self.hosts[0].run(["ss", "-Htln"]).stdout.count("%lo:"), 3)
+        self.assertEqual(self.hosts[0].run(["ss", "-Htln"]).stdout.count("LISTEN"), 3)
+        ranks[0].end()
+        self.assert_lost(ranks[1:], [0])
+
     def test_abort_has_pprun_end_the_processes_that_took_no_part(self):
         job = self.start([PPRUN, "-n", "1", JOINER, "adopt=0/1", "abort=0", ":",
                           "-n", "1", JOINER, "compute"], host=self.hosts[0])

@@ -99,3 +99,12 @@ class Deaths(Mourning):
         ranks = [self.start([MOURNER], by_hand(rank, 12, root)) for rank in range(12) if rank != 7]
         self.assert_exits([deserter], 3)
         self.assert_fail(ranks, "rank 7 ")
+
+    def test_under_pprun_so_is_one_that_never_joined(self):
+        for dead in 0, 2:
+            with self.subTest(dead=dead):
+                script = f'[ $PP_RANK = {dead} ] && kill -KILL $$; exec "$0"'
+                job = self.start([PPRUN, "--keep-going", "-n", "4", "sh", "-c", script, MOURNER])
+                self.assert_exits([job], 128 + signal.SIGKILL)
+                said = re.findall(rf"mourner: .*rank {dead} on .* was killed", job.errors)
+                self.assertEqual(len(said), 3, job.errors)

@@ -124,7 +124,7 @@ class OneHostFailureTest(PprunTest):
         for first, second, status in [(failed, killed, 3), (aborted, killed, 3),
                                       (failed, aborted, 3), (victim, victim, 3),
                                       (victim, failed, 139), (victim, lost_host, 139)]:
-            self.write("news", b"\npprun daemon, protocol 2\n" + struct.pack(
+            self.write("news", b"\npprun daemon, protocol 3\n" + struct.pack(
                 "<12I", first, 0, 3, 0, second, 0, 139, 0, done, 0, 0, 0))
             self.pprun("--rsh", daemon, "-H", "far:2", "true", status=status)
 

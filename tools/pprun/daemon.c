@@ -105,6 +105,10 @@ static void obey(struct daemon *daemon, const struct message *message)
         if (daemon->prepared)
             ranks_start(&daemon->ranks);
         break;
+    case FIRST_FAILURE:
+        free(daemon->site.failure);
+        daemon->site.failure = text_copy(message->data, message->size);
+        break;
     case INPUT:
         input_writer_take(&daemon->ranks.input, message);
         break;

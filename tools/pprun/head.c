@@ -99,6 +99,9 @@ static void on_bad_news(struct head *head, const struct message *news)
     head->must_end |= head->aborted || !head->options->keep_going || !head->started;
     if (is_first)
         take_status(head, news, from_victim);
+    if (is_first && !head->must_end)
+        tree_send(&head->tree,
+                  &(struct message){.type = FIRST_FAILURE, .data = news->data, .size = news->size});
     if (head->must_end && !head->settled_at)
         end_job(head, SIGTERM);
 }

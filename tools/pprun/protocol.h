@@ -22,7 +22,7 @@
 
 /* Raise the number with any change to this file or to job_encode. */
 #define GREETING_START "\npprun daemon, protocol "
-#define GREETING GREETING_START "2\n"
+#define GREETING GREETING_START "3\n"
 /* On stderr, just before the greeting: the two streams may arrive in either order. */
 #define END_OF_LOGIN "\npprun daemon starts\n"
 
@@ -53,6 +53,9 @@ enum message_type {
     /* From a victim: a rank that had lost a peer, and so probably failed because of that. */
     VICTIM_FAILED,
     VICTIM_ABORTED,
+
+    /* From the head, if the job keeps going. data: its first failure, for ranks in pp_start. */
+    FIRST_FAILURE,
 
     MESSAGE_TYPES
 };

@@ -215,7 +215,10 @@ bool site_next_notice(const struct site *site, struct notice *notice)
     struct iovec part = {text, sizeof text - 1};
     /* With room for the credentials alone, descriptors that a sender attaches are dropped. */
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
-    struct msghdr datagram = {.msg_iov = &part,
+    struct sockaddr_un from;
+    struct msghdr datagram = {.msg_name = &from,
+                              .msg_namelen = sizeof from,
+                              .msg_iov = &part,
                               .msg_iovlen = 1,
                               .msg_control = control,
                               .msg_controllen = sizeof control};
@@ -229,8 +232,12 @@ bool site_next_notice(const struct site *site, struct notice *notice)
     memcpy(&sender, CMSG_DATA(header), sizeof sender);
     notice->sender = sender.pid;
     /* Anyone on the host can send to an abstract socket. Root could kill the ranks anyway. */
-    if (sender.uid == getuid() || sender.uid == 0)
-        parse_notice(text, notice);
+    if (sender.uid != getuid() && sender.uid != 0)
+        return true;
+    if (site->failure && strcmp(text, "failure?") == 0)
+        sendto(site->abort_socket, site->failure, strlen(site->failure), MSG_NOSIGNAL,
+               (const struct sockaddr *)&from, datagram.msg_namelen);
+    parse_notice(text, notice);
     return true;
 }
 
@@ -244,4 +251,5 @@ void site_free(struct site *site)
     close_fd(&site->root_port);
     free(site->abort_name);
     free(site->root);
+    free(site->failure);
 }

@@ -17,6 +17,7 @@ struct site {
     char *abort_name;
     int root_port; /* On rank 0's host, held for the life of the job. */
     char *root;    /* PP_ROOT: made on that host, and sent to the others. */
+    char *failure; /* NULL, or the job's first. */
 };
 
 /* For the job's first host. Returns 0, or an exit status with pp_last_error set. Free the site
@@ -34,7 +35,7 @@ struct notice {
     uint32_t rank; /* That lost a peer. */
 };
 
-/* False when none is waiting. */
+/* False when none is waiting. Itself answers `failure?`, once there is one. */
 bool site_next_notice(const struct site *site, struct notice *notice);
 
 void site_free(struct site *site);

@@ -1,0 +1,80 @@
+/* The library's side of PP_LAUNCH_ABORT. tools/pprun/site.h has the other. */
+#include "bootstrap/pprun.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "bootstrap/channel.h"
+#include "bootstrap/deadline.h"
+#include "core/error.h"
+#include "system/descriptors.h"
+#include "system/net.h"
+
+#define INTERVAL (200 * PPI_MILLISECOND)
+
+/* Connected, so that only the daemon can answer. Returns -1 if there is none. */
+static int open_socket(void)
+{
+    const char *name = getenv("PP_LAUNCH_ABORT");
+    int fd = name && *name ? ppi_socket(AF_UNIX, SOCK_DGRAM) : -1;
+    if (fd < 0)
+        return -1;
+    struct sockaddr_un address;
+    const socklen_t size = ppi_abstract_address(name, &address);
+    /* Given the family alone, the kernel chooses a name. */
+    if (bind(fd, (const struct sockaddr *)&address, sizeof address.sun_family) != 0 ||
+        connect(fd, (const struct sockaddr *)&address, size) != 0)
+        return ppi_give_up(fd);
+    return fd;
+}
+
+/* The daemon's queue holds some ten datagrams, and all ranks of its host may speak at once. */
+static void send_by(int fd, const char *text, uint64_t deadline)
+{
+    while (send(fd, text, strlen(text), MSG_NOSIGNAL) < 0 && errno == EAGAIN &&
+           ppi_time_until(deadline) > 0)
+        ppi_poll_until(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, deadline);
+}
+
+void ppi_pprun_tell(const char *news)
+{
+    int fd = open_socket();
+    if (fd < 0)
+        return;
+    send_by(fd, news, ppi_deadline_in(INTERVAL));
+    close(fd);
+}
+
+void ppi_inquiry_begin(struct ppi_inquiry *inquiry)
+{
+    inquiry->fd = open_socket();
+    inquiry->due = inquiry->fd < 0 ? 0 : ppi_deadline_in(INTERVAL);
+}
+
+pp_status ppi_inquiry_check(struct ppi_inquiry *inquiry)
+{
+    if (!inquiry->due || ppi_time_until(inquiry->due) > 0)
+        return PP_OK;
+    char answer[256] = "";
+    if (recv(inquiry->fd, answer, sizeof answer - 1, 0) > 0)
+        return ppi_fail(PP_ERR_BOOTSTRAP, "the job cannot start: %s",
+                        ppi_message_text(&(struct ppi_message){.body = answer}));
+    send_by(inquiry->fd, "failure?", ppi_deadline_in(INTERVAL / 10));
+    inquiry->due = ppi_deadline_in(INTERVAL);
+    return PP_OK;
+}
+
+uint64_t ppi_inquiry_due(const struct ppi_inquiry *inquiry)
+{
+    return inquiry->due ? inquiry->due : PPI_NEVER;
+}
+
+void ppi_inquiry_end(struct ppi_inquiry *inquiry)
+{
+    if (inquiry->due)
+        close(inquiry->fd);
+    inquiry->due = 0;
+}
