@@ -5,6 +5,7 @@ set(topics
     atomics
     breaks
     calls
+    children
     collective_data
     collective_faults
     collectives
@@ -27,6 +28,7 @@ set(topics
     revoking
     signals
     sizes
+    surroundings
     threads
     threads_together)
 
@@ -35,6 +37,7 @@ if(NOT PARCELPORT_SANITIZE)
     set(release_topics
         fast_path
         huge
+        limits
         many_calls
         resources)
 endif()
@@ -45,14 +48,15 @@ add_library(harness OBJECT
     harness/job.c
     harness/libfabric.c
     harness/main.c
+    harness/medley.c
     harness/rank.c
     harness/region.c
     harness/traffic.c)
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(harness PUBLIC parcelport PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
-# Only the provider of that name has this one.
-set(sources ${topics} ${release_topics} verbs)
+# Only some providers have the last three.
+set(sources ${topics} ${release_topics} descriptors strangers verbs)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
 target_link_libraries(conformance PRIVATE harness m)

@@ -32,10 +32,16 @@ endfunction()
 foreach(provider self shm tcp)
     add_conformance(${provider} ${provider} TOPICS ${all_topics})
 endforeach()
+foreach(provider shm tcp)
+    add_conformance(${provider} ${provider} TOPICS strangers)
+    if(NOT PARCELPORT_SANITIZE STREQUAL thread)
+        add_conformance(${provider} ${provider} TOPICS descriptors)
+    endif()
+endforeach()
 # Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
 # Nor do the topics on threads depend on how large parcels move.
 set(most_topics ${all_topics})
-list(REMOVE_ITEM most_topics event_loop huge progress_threads threads)
+list(REMOVE_ITEM most_topics children event_loop huge limits progress_threads surroundings threads)
 add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${most_topics}
                 SOAK_TOPICS ${all_topics})
 
@@ -55,6 +61,11 @@ foreach(topic collective_data collective_faults)
         set_property(TEST conformance.shm+no-cross-memory.${topic} APPEND PROPERTY LABELS soak)
     endif()
 endforeach()
+
+# It is about processes and not threads, and copies much.
+if(PARCELPORT_SANITIZE STREQUAL thread)
+    set_property(TEST conformance.shm.surroundings APPEND PROPERTY LABELS soak)
+endif()
 
 # The event loop's full million rounds take about a minute of processor time on each provider.
 if(NOT PARCELPORT_SANITIZE)
@@ -100,6 +111,7 @@ add_guest_conformance(ofi:verbs-rxm ${verbs_rxm})
 set(on_libfabric2 LD_LIBRARY_PATH=${PARCELPORT_LIBFABRIC2} EXPECTED_LIBFABRIC=2)
 if(PARCELPORT_LIBFABRIC2)
     add_conformance(libfabric2.tcp tcp ${extent} ENVIRONMENT ${on_libfabric2})
+    add_conformance(libfabric2.tcp tcp TOPICS strangers ENVIRONMENT ${on_libfabric2})
     add_conformance(libfabric2.ofi:tcp-rxm ${tcp_rxm} ${extent} ENVIRONMENT ${on_libfabric2})
     add_conformance(libfabric2.ofi:shm ofi:shm ${extent} ENVIRONMENT ${on_libfabric2})
     add_guest_conformance(libfabric2.verbs verbs ${on_libfabric2})

@@ -147,7 +147,6 @@ VERBS_TEST(block_of_pp_alloc_stays_registered_until_it_is_freed, .settings = "qp
 
 static void become_a_user_with(rlim_t limit)
 {
-    enum { NOBODY = 65534 };
     /* The library is to raise the soft one. */
     assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){0, limit}), 0);
     if (geteuid() == 0)

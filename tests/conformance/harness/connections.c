@@ -9,7 +9,7 @@
 
 /* On tcp the library gives them a timeout, which its own have not. Under `ofi:NAME` it does not see
  * them, so they are not close-on-exec. */
-static bool is_libfabrics(int fd)
+bool is_libfabrics(int fd)
 {
     struct timeval timeout = {0};
     getsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, &(socklen_t){sizeof timeout});

@@ -51,6 +51,7 @@ struct test {
     const char *provider; /* The only one that has this test, or NULL. */
     int exit_code;        /* That every rank must end with. */
     size_t memory;        /* That must be free, or the test is skipped. Not with `small`. */
+    bool needs_root;      /* Or the test is skipped. */
     struct test *next;
 };
 
@@ -92,6 +93,8 @@ void start(void);
 /* The same, and then makes every link, so that what follows waits for no connection. */
 void start_linked(void);
 void close_port(void);
+/* The same, in a job that has lost a rank. */
+void close_after_loss(void);
 
 uint64_t counter(const char *name);
 /* A handler that adds 1 to the int that is its `user`. */
@@ -150,6 +153,15 @@ pp_status exchange_outside(const void *mine, void *everyones, size_t size, void 
 
 /* Breaks the connections that libfabric has in this process, and returns how many. */
 int reset_connections(void);
+/* Of a TCP socket. */
+bool is_libfabrics(int fd);
+
+/* By seccomp, as container runtimes do. Children inherit it. */
+bool deny_cross_memory_attach(void);
+
+enum { NOBODY = 65534 };
+/* For good, and in that user's group too. */
+void become_user(unsigned user);
 
 pthread_t spawn(void *(*function)(void *), void *argument);
 void join(pthread_t thread);

@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "job.h"
 
@@ -37,6 +38,10 @@ static void run_as_job(void **state)
         print_message("This test needs %zu MiB of free memory.\n", test->memory / MIB);
         skip();
     }
+    if (test->needs_root && geteuid() != 0) {
+        print_message("This test needs root.\n");
+        skip();
+    }
     const char *reason = run_job(test, on_self() ? 1 : abs(test->ranks));
     if (reason)
         fail_msg("%s", reason);
@@ -51,8 +56,7 @@ static bool is_chosen(const struct test *test, const char *topic, const char *pa
            (!test->provider || strcmp(test->provider, provider) == 0);
 }
 
-/* As container runtimes do. Every rank inherits it. */
-static bool deny_cross_memory_attach(void)
+bool deny_cross_memory_attach(void)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),

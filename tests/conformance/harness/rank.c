@@ -1,5 +1,9 @@
 /* The helpers of harness.h, which run in a rank. */
+#include <grp.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "job.h"
 
@@ -46,6 +50,13 @@ void close_port(void)
     port = NULL;
     for (int i = 0; i < MAX_LANES; i++)
         assert_int_equal(traffic[i].done, traffic[i].posted);
+}
+
+void close_after_loss(void)
+{
+    const pp_status status = pp_close(port);
+    assert_true(status == PP_OK || status == PP_ERR_PEER_LOST);
+    port = NULL;
 }
 
 uint64_t counter(const char *name)
@@ -139,6 +150,14 @@ pp_status exchange_outside(const void *mine, void *everyones, size_t size, UNUSE
     memcpy(everyones, board->exchange, size * (size_t)ranks);
     meet();
     return PP_OK;
+}
+
+void become_user(unsigned user)
+{
+    assert_true(setgroups(0, NULL) == 0 && setgid(user) == 0 && setuid(user) == 0);
+    /* The change has cleared both. */
+    prctl(PR_SET_DUMPABLE, 1);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 pthread_t spawn(void *(*function)(void *), void *argument)
