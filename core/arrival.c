@@ -52,7 +52,12 @@ bool ppi_announcement_is_sound(const struct ppi_announcement *announced)
 {
     if (announced->payload_size > ABSURD_SIZE || announced->head_size > ABSURD_SIZE ||
         announced->landing_size > ABSURD_SIZE || announced->chunk_count > PPI_MAX_CHUNKS ||
-        announced->body_size > announced->head_size)
+        announced->body_size > ppi_min(announced->head_size, announced->payload_size))
+        return false;
+    /* Limits are on the payload, so the memory that it needs may be only a little more. */
+    const uint64_t most_overhead =
+        PPI_ALIGNMENT + announced->chunk_count * (sizeof(struct ppi_chunk_entry) + PPI_CACHE_LINE);
+    if (announced->head_size + announced->landing_size > announced->payload_size + most_overhead)
         return false;
     if ((announced->offer != 0) != (announced->head_address != 0 || announced->landing_size > 0))
         return false;
@@ -87,10 +92,12 @@ pp_status ppi_arrival_unpack(struct ppi_arrival *arrival)
     const struct ppi_chunk_entry *entries = ppi_arrival_entries(arrival);
     uint64_t in_head = announced->head_size - ppi_copies_offset(announced);
     uint64_t in_landing = announced->landing_size;
+    uint64_t in_payload = announced->payload_size - announced->body_size;
     for (size_t i = 0; i < announced->chunk_count; i++) {
         uint64_t *room = entries[i].address ? &in_landing : &in_head;
-        if (entries[i].size > *room || room_for(&entries[i]) > *room)
+        if (entries[i].size > in_payload || room_for(&entries[i]) > *room)
             return PP_ERR_PROVIDER;
+        in_payload -= entries[i].size;
         *room -= room_for(&entries[i]);
         arrival->chunks[i] = (pp_chunk){NULL, entries[i].size};
     }
