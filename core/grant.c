@@ -70,6 +70,11 @@ static void finish_write(struct ppi_operation *operation, bool succeeded)
     end_write(write);
 }
 
+bool ppi_write_is_sound(const struct ppi_route *route, const struct ppi_transfer *transfer)
+{
+    return route->rail->ops->write && transfer->size > 0 && transfer->tag & PPI_STRIPE_TAG;
+}
+
 bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_transfer *transfer,
                      void (*end)(void *context), void *context)
 {

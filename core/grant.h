@@ -20,6 +20,8 @@ void ppi_grants_take_landed(pp_port *lane, uint32_t tag);
 /* The route's link was closed, so what was granted on it will not come. */
 void ppi_grants_forget(struct ppi_route *route);
 
+/* Whether a rail can be given the write that a peer has asked for. */
+bool ppi_write_is_sound(const struct ppi_route *route, const struct ppi_transfer *transfer);
 /* Writes on the link of that epoch, if the route still has it. `end` may be NULL, and is called
  * once the memory is free. If memory has run out it loses the peer, and is false. */
 bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_transfer *transfer,

@@ -154,6 +154,8 @@ bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant
 
     const struct ppi_transfer transfer = {(uint8_t *)part->data + grant->offset, grant->size,
                                           grant->address, grant->key, grant->tag};
+    if (!ppi_write_is_sound(route, &transfer))
+        return false;
     offer->writes += ppi_write_queue(route, grant->epoch, &transfer, end_write, offer);
     return true;
 }

@@ -131,6 +131,8 @@ bool ppi_guest_take_get(struct ppi_route *route, const struct ppi_region_step *g
         return false;
     const struct ppi_transfer transfer = {region->data + get->offset, get->size, get->address,
                                           get->key, get->number};
+    if (!ppi_write_is_sound(route, &transfer))
+        return false;
     ppi_write_queue(route, get->epoch, &transfer, NULL, NULL);
     return true;
 }
