@@ -106,6 +106,8 @@ bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region
     bool is_neighbourly = answer->way == PPI_BY_COPY || answer->way == PPI_BY_MAPPING;
     if (answer->way > PPI_NO_LINK || (is_neighbourly && !(route->rail->neighbourly && route->link)))
         return false;
+    if (answer->number >= ppi_slot_limit(route->rail->tag_bits))
+        return false;
     struct ppi_attachment *attachment =
         ppi_table_find(&route->peer->memory.attachments, answer->region);
     if (!attachment)

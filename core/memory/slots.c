@@ -53,15 +53,10 @@ static uint32_t add(struct ppi_slots *slots, uint32_t limit)
     return slots->used = number;
 }
 
-static uint32_t slot_limit(const struct ppi_rail *rail)
-{
-    return 1U << (ppi_value_shift(rail->tag_bits) - PPI_SLOT_SHIFT);
-}
-
 uint32_t ppi_slot_take(struct ppi_view *view, struct ppi_route *route)
 {
     struct ppi_slots *slots = &view->lane->memory.slots;
-    const uint32_t limit = slot_limit(route->rail);
+    const uint32_t limit = ppi_slot_limit(route->rail->tag_bits);
     uint32_t number = pop(slots, &slots->first_free, limit);
     if (number == 0 && has_rested(slots))
         number = pop(slots, &slots->first_resting, limit);
@@ -93,7 +88,7 @@ void ppi_slot_give(pp_port *lane, uint32_t number)
 void ppi_slots_take_signal(pp_port *lane, const struct ppi_rail *rail, uint64_t tag)
 {
     const struct ppi_slots *slots = &lane->memory.slots;
-    uint32_t number = (uint32_t)(tag >> PPI_SLOT_SHIFT) & (slot_limit(rail) - 1);
+    uint32_t number = (uint32_t)(tag >> PPI_SLOT_SHIFT) & (ppi_slot_limit(rail->tag_bits) - 1);
     /* One from a closed link is not counted, so its sender repeats it. */
     if (number == 0 || number > slots->used || !is_live(&slots->all[number]))
         return;

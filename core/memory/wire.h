@@ -67,4 +67,9 @@ static inline unsigned ppi_value_shift(unsigned tag_bits)
     return tag_bits < 64 ? 16 : 20;
 }
 
+static inline uint32_t ppi_slot_limit(unsigned tag_bits)
+{
+    return 1U << (ppi_value_shift(tag_bits) - PPI_SLOT_SHIFT);
+}
+
 #endif
