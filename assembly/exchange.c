@@ -195,7 +195,7 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
 {
     struct exchange exchange = {
         .job = job,
-        .roll = {bootstrap, identity->size,
+        .roll = {bootstrap, identity->rank, identity->size,
                  calloc((size_t)identity->size, sizeof(struct ppi_vote))},
         .config = {.settings = &job->settings, .rank = identity->rank, .size = identity->size},
         .gap = {.job = job, .roll = &exchange.roll},

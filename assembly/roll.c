@@ -7,13 +7,26 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+/* This rank's own record comes back from its parent too, and sizes and indexes follow from it. */
+static pp_status allgather(const struct ppi_roll *roll, const void *mine, void *everyones,
+                           size_t size)
+{
+    pp_status status = ppi_bootstrap_allgather(roll->bootstrap, mine, everyones, size);
+    if (status == PP_OK && memcmp((char *)everyones + (size_t)roll->rank * size, mine, size) != 0)
+        return ppi_fail(PP_ERR_BOOTSTRAP,
+                        "a start-up record of rank %d came back changed; run the same release of "
+                        "parcelport on every host",
+                        roll->rank);
+    return status;
+}
+
 pp_status ppi_roll_gather(const struct ppi_roll *roll, const void *mine, size_t size,
                           void **everyones)
 {
     *everyones = calloc((size_t)roll->size, size);
     if (!*everyones)
         return ppi_out_of_memory("the ranks' addresses");
-    return ppi_bootstrap_allgather(roll->bootstrap, mine, *everyones, size);
+    return allgather(roll, mine, *everyones, size);
 }
 
 static pp_status share_failure(const struct ppi_roll *roll, int rank, pp_status ours)
@@ -35,7 +48,7 @@ static pp_status share_failure(const struct ppi_roll *roll, int rank, pp_status 
 pp_status ppi_roll_vote(const struct ppi_roll *roll, pp_status ours, uint32_t *number)
 {
     const struct ppi_vote mine = {ours, *number};
-    pp_status status = ppi_bootstrap_allgather(roll->bootstrap, &mine, roll->votes, sizeof mine);
+    pp_status status = allgather(roll, &mine, roll->votes, sizeof mine);
     for (int rank = 0; rank < roll->size && status == PP_OK; rank++) {
         if (roll->votes[rank].status != PP_OK)
             return share_failure(roll, rank, ours);

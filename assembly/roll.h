@@ -11,7 +11,7 @@ struct ppi_vote {
 
 struct ppi_roll {
     struct ppi_bootstrap *bootstrap;
-    int size;
+    int rank, size;
     struct ppi_vote *votes; /* The last one of each rank. */
 };
 
