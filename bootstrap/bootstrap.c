@@ -110,7 +110,7 @@ pp_status ppi_bootstrap_adopt(const struct ppi_settings *settings, const struct 
 {
     *bootstrap = create(settings, rank, size);
     if (!*bootstrap)
-        return ppi_out_of_memory("start-up");
+        return ppi_decline_exchange(rank, size, exchange, user);
     (*bootstrap)->adopted = true;
     pp_status status = size > 1 ? ppi_meet_by_exchange(&(*bootstrap)->tree, exchange, user) : PP_OK;
     return finish(bootstrap, status, "the program's exchange", log, identity);

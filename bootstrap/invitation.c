@@ -9,6 +9,8 @@
 #include "bootstrap/meeting.h"
 #include "bootstrap/whereabouts.h"
 
+enum { FEW_RANKS = 64 }; /* Whose invitations fit on any stack. */
+
 /* Whatever it returns, there is an invitation to deliver, for the others wait for one. */
 static pp_status write_invitation(const struct ppi_settings *settings, int rank, int size,
                                   struct ppi_invitation *invitation, int *listener)
@@ -74,6 +76,8 @@ static pp_status check_claims(const struct ppi_invitation *everyones, int size)
                             "rank %d has wire version %u, but rank 0 has %u; run the same release "
                             "of parcelport on every host",
                             i, everyones[i].version, everyones[0].version);
+        if (everyones[i].size == 0)
+            return ppi_fail(PP_ERR_BOOTSTRAP, "rank %d could not start: it is out of memory", i);
         if (everyones[i].rank != (uint32_t)i || everyones[i].size != (uint32_t)size)
             return ppi_fail(PP_ERR_BOOTSTRAP,
                             "record %d of the program's exchange is from rank %d of %d; give "
@@ -83,13 +87,27 @@ static pp_status check_claims(const struct ppi_invitation *everyones, int size)
     return PP_OK;
 }
 
+pp_status ppi_decline_exchange(int rank, int size, pp_exchange exchange, void *user)
+{
+    const struct ppi_invitation regrets = {.version = PPI_WIRE_VERSION, .rank = (uint32_t)rank};
+    struct ppi_invitation few[FEW_RANKS];
+    struct ppi_invitation *everyones = size <= FEW_RANKS ? few : calloc((size_t)size, sizeof *few);
+    if (everyones && size > 1) {
+        exchange(&regrets, everyones, sizeof regrets, user);
+        explicit_bzero(everyones, sizeof *everyones);
+    }
+    if (everyones != few)
+        free(everyones);
+    return ppi_out_of_memory("start-up");
+}
+
 /* The one call of `exchange`. Nothing that fails on one rank alone may skip it. */
 pp_status ppi_meet_by_exchange(struct ppi_tree *tree, pp_exchange exchange, void *user)
 {
     struct ppi_invitation invitation;
     struct ppi_invitation *everyones = calloc((size_t)tree->size, sizeof invitation);
     if (!everyones)
-        return ppi_out_of_memory("the program's exchange");
+        return ppi_decline_exchange(tree->rank, tree->size, exchange, user);
     int listener;
     pp_status status =
         write_invitation(tree->settings, tree->rank, tree->size, &invitation, &listener);

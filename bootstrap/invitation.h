@@ -8,7 +8,7 @@
 /* Its size and first word are the same in every version. */
 struct ppi_invitation {
     uint32_t version;
-    uint32_t rank, size; /* As the sender has them. */
+    uint32_t rank, size; /* As the sender has them. The size is 0 if it is out of memory. */
     struct ppi_key secret;
     struct ppi_card card; /* Its port is 0 if rank 0 could not listen. */
 };
@@ -32,5 +32,7 @@ extern const struct ppi_courier ppi_pmix_courier, ppi_pmi_courier;
 /* Also sets the tree's rank and size. */
 pp_status ppi_meet_by_courier(struct ppi_tree *tree, const struct ppi_courier *courier);
 pp_status ppi_meet_by_exchange(struct ppi_tree *tree, pp_exchange exchange, void *user);
+/* For a rank that is out of memory: tells the others so, if there is room for their records. */
+pp_status ppi_decline_exchange(int rank, int size, pp_exchange exchange, void *user);
 
 #endif
