@@ -304,9 +304,10 @@ static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
         link->is_up_unreported = false;
     } else if (link->state == PPI_SHM_REQUESTED) {
         change->kind = PPI_LINK_REQUESTED;
-    } else if (link->error == EMFILE) {
+    } else if (link->error == EMFILE || (link->error == ENOMEM && link->mapping)) {
+        /* With the rings mapped, the other end may be up already, and would allow no second try. */
         change->kind = PPI_LINK_GONE;
-        ppi_set_error("this rank cannot make a link to it: %s", ppi_errno_text(EMFILE).text);
+        ppi_set_error("this rank cannot make a link to it: %s", ppi_errno_text(link->error).text);
     } else if (link->error == EREMOTEIO) {
         change->kind = PPI_LINK_GONE;
         ppi_set_error(PPI_PEER_HAS_NO_FILES);
