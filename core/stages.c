@@ -80,6 +80,9 @@ static void admit(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)
 
 static void unpack(struct ppi_arrival *arrival)
 {
+    /* It was malformed, and waits for the peer's links to close. */
+    if (arrival->chunks)
+        return;
     pp_status status = ppi_arrival_unpack(arrival);
     if (status == PP_OK)
         arrival->stage = PPI_UNPLACED;
