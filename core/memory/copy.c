@@ -24,10 +24,13 @@ static void apply(pp_port *lane, const struct ppi_intent *intent, uint8_t *regio
     ppi_count(lane, PPI_COPIED_BYTES, range.size);
 }
 
+/* The owner said where the mapping starts, and on some processors a misaligned atomic traps. */
 static bool is_mapped(const struct ppi_attachment *attachment, const struct ppi_intent *intent)
 {
     return attachment->mapping &&
-           ppi_is_within(intent->offset, intent->size, attachment->mapping_size);
+           ppi_is_within(intent->offset, intent->size, attachment->mapping_size) &&
+           (!ppi_is_atomic(intent->verb) ||
+            ((uintptr_t)attachment->mapping + intent->offset) % sizeof(uint64_t) == 0);
 }
 
 bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp_done done)
