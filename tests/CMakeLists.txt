@@ -11,7 +11,6 @@ function(add_unit_test name)
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
-add_subdirectory(allocator)
 # Diverts the calls of these functions to the test's own: see wrap.h.
 function(wrap_functions target scope)
     list(TRANSFORM ARGN PREPEND LINKER:--wrap=)
@@ -19,6 +18,7 @@ function(wrap_functions target scope)
 endfunction()
 
 add_subdirectory(lab)
+add_subdirectory(allocator)
 add_subdirectory(allocations)
 add_subdirectory(unit)
 add_subdirectory(sim)

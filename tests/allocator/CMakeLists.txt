@@ -1,5 +1,4 @@
 add_library(allocator STATIC allocator.c)
 target_include_directories(allocator PUBLIC ${PROJECT_SOURCE_DIR})
-foreach(name malloc calloc aligned_alloc posix_memalign realloc reallocarray strdup tsearch free)
-    target_link_options(allocator INTERFACE LINKER:--wrap=${name})
-endforeach()
+wrap_functions(allocator INTERFACE malloc calloc aligned_alloc posix_memalign realloc reallocarray
+               strdup tsearch free)

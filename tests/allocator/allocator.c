@@ -4,7 +4,20 @@
 #include <errno.h>
 #include <search.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "tests/wrap.h"
+
+WRAP(malloc);
+WRAP(calloc);
+WRAP(aligned_alloc);
+WRAP(posix_memalign);
+WRAP(realloc);
+WRAP(reallocarray);
+WRAP(strdup);
+WRAP(tsearch);
+WRAP(free);
 
 struct allocator_watch allocator_watch;
 
@@ -42,59 +55,51 @@ static void *given(void *block)
     return block;
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
-#define WRAP(type, name, ...)        \
-    type __real_##name(__VA_ARGS__); \
-    type __wrap_##name(__VA_ARGS__); \
-    type __wrap_##name(__VA_ARGS__)
-
-WRAP(void *, malloc, size_t size)
+void *wrapped_malloc(size_t size)
 {
-    return is_refused() ? NULL : taken(__real_malloc(size), size);
+    return is_refused() ? NULL : taken(real_malloc(size), size);
 }
 
-WRAP(void *, calloc, size_t count, size_t size)
+void *wrapped_calloc(size_t count, size_t size)
 {
-    return is_refused() ? NULL : taken(__real_calloc(count, size), count * size);
+    return is_refused() ? NULL : taken(real_calloc(count, size), count * size);
 }
 
-WRAP(void *, aligned_alloc, size_t alignment, size_t size)
+void *wrapped_aligned_alloc(size_t alignment, size_t size)
 {
-    return is_refused() ? NULL : taken(__real_aligned_alloc(alignment, size), size);
+    return is_refused() ? NULL : taken(real_aligned_alloc(alignment, size), size);
 }
 
-WRAP(int, posix_memalign, void **block, size_t alignment, size_t size)
+int wrapped_posix_memalign(void **block, size_t alignment, size_t size)
 {
-    const int error = is_refused() ? ENOMEM : __real_posix_memalign(block, alignment, size);
+    const int error = is_refused() ? ENOMEM : real_posix_memalign(block, alignment, size);
     if (!error)
         taken(*block, size);
     return error;
 }
 
-WRAP(void *, realloc, void *block, size_t size)
+void *wrapped_realloc(void *block, size_t size)
 {
-    return is_refused() ? NULL : taken(__real_realloc(given(block), size), size);
+    return is_refused() ? NULL : taken(real_realloc(given(block), size), size);
 }
 
-WRAP(void *, reallocarray, void *block, size_t count, size_t size)
+void *wrapped_reallocarray(void *block, size_t count, size_t size)
 {
-    return is_refused() ? NULL
-                        : taken(__real_reallocarray(given(block), count, size), count * size);
+    return is_refused() ? NULL : taken(real_reallocarray(given(block), count, size), count * size);
 }
 
-WRAP(char *, strdup, const char *text)
+char *wrapped_strdup(const char *text)
 {
-    return is_refused() ? NULL : taken(__real_strdup(text), strlen(text) + 1);
+    return is_refused() ? NULL : taken(real_strdup(text), strlen(text) + 1);
 }
 
 /* Its nodes are libc's, so they can be refused but not seen. */
-WRAP(void *, tsearch, const void *key, void **root, int (*compare)(const void *, const void *))
+void *wrapped_tsearch(const void *key, void **root, int (*compare)(const void *, const void *))
 {
-    return !tfind(key, root, compare) && is_refused() ? NULL : __real_tsearch(key, root, compare);
+    return !tfind(key, root, compare) && is_refused() ? NULL : real_tsearch(key, root, compare);
 }
 
-WRAP(void, free, void *block)
+void wrapped_free(void *block)
 {
-    __real_free(given(block));
+    real_free(given(block));
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
