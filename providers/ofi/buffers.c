@@ -18,8 +18,7 @@ struct ppi_ofi_slab {
 void ppi_ofi_buffers_init(struct ppi_ofi_buffers *pool, struct ppi_ofi_domain *domain, size_t size,
                           int numa_node)
 {
-    *pool = (struct ppi_ofi_buffers){
-        .domain = domain, .size = size, .numa_node = numa_node};
+    *pool = (struct ppi_ofi_buffers){.domain = domain, .size = size, .numa_node = numa_node};
     ppi_list_init(&pool->spare);
 }
 

@@ -11,7 +11,7 @@ struct ppi_tcp_rail {
     struct fid_ep *receives;
     struct ppi_ofi_queue queue;
     struct ppi_list to_post, posted; /* Receives. */
-    uint64_t cookie;                 /* The CQ data of every frame, and mixed into that of a write. */
+    uint64_t cookie; /* The CQ data of every frame, and mixed into that of a write. */
     bool had_no_room;
 
     bool is_net;               /* 1.17's provider, which has quirks. */
