@@ -46,7 +46,7 @@ TEST(flood_of_small_parcels_keeps_every_rank_under_64_mib, .ranks = UP_TO(16))
 }
 
 TEST(flood_of_large_parcels_keeps_the_receiver_within_its_budget, .ranks = 16,
-     .settings = "receive_budget=24M")
+     .settings = "receive_budget=24M qps_per_peer=1") /* Each queue pair takes memory too. */
 {
     const size_t slack = 8 * MIB; /* For the links' own buffers. */
     parcels_between_pauses = 1;
