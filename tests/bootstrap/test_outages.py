@@ -77,18 +77,6 @@ class Outages(ThreeHosts):
         self.send_signal(ranks[:1], signal.SIGCONT)
         self.assert_a_death_is_the_only_loss(ranks)
 
-    def test_of_two_hosts_that_cannot_reach_only_each_other_one_is_lost_to_all(self):
-        # No lifeline joins them until a parcel stalls.
-        ranks = self.mourn("1s", "3:greet=5", "hear=2")
-        self.hosts[2].nft("table ip cut { chain input { type filter hook input priority 0; "
-                          "ip saddr 10.1.0.2 drop; }; }")
-        for rank in ranks:
-            rank.let_go()
-        self.assert_exits(ranks)
-        lost = [set(re.findall(r"^lost (\d)", rank.output, re.M)) for rank in ranks]
-        self.assertEqual(lost[0], lost[1])
-        self.assertIn(lost[0], [set("23"), set("45"), set("2345")])
-
     def test_a_death_in_the_registration_barrier_is_named_on_every_rank(self):
         self.add_rail()
         self.hosts[0].cut("eth1")
@@ -112,6 +100,18 @@ class Outages(ThreeHosts):
 
 
 class Rare(ThreeHosts):
+    def test_of_two_hosts_that_cannot_reach_only_each_other_one_is_lost_to_all(self):
+        # No lifeline joins them until a parcel stalls.
+        ranks = self.mourn("1s", "3:greet=5", "hear=2")
+        self.hosts[2].nft("table ip cut { chain input { type filter hook input priority 0; "
+                          "ip saddr 10.1.0.2 drop; }; }")
+        for rank in ranks:
+            rank.let_go()
+        self.assert_exits(ranks)
+        lost = [set(re.findall(r"^lost (\d)", rank.output, re.M)) for rank in ranks]
+        self.assertEqual(lost[0], lost[1])
+        self.assertIn(lost[0], [set("23"), set("45"), set("2345")])
+
     def test_a_host_that_slept_through_its_loss_disturbs_nobody(self):
         ranks = self.mourn("1s", "hear=2", "wait", "4:hear=4", "5:hear=4", "4:abort=7")
         self.send_signal(ranks[4:], signal.SIGSTOP)
