@@ -49,15 +49,13 @@ static pp_status fill(struct ppi_atlas *atlas, struct ppi_card *cards, size_t co
     qsort(cards, count, sizeof *cards, compare_cards);
     uint32_t hosts = 0;
     for (size_t i = 0; i < count; i++) {
-        hosts += opens_host(cards, i);
+        if (opens_host(cards, i))
+            cards[hosts++] = cards[i];
         atlas->by_place[cards[i].place].host = hosts - 1;
     }
     atlas->host_count = hosts;
-    atlas->hosts = calloc(hosts, sizeof *cards);
-    if (!atlas->hosts)
+    if (!ppi_pack(&atlas->hosts, cards, hosts, sizeof *cards))
         return ppi_out_of_memory("the job's addresses");
-    for (size_t i = count; i-- > 0;)
-        atlas->hosts[atlas->by_place[cards[i].place].host] = cards[i];
     return PP_OK;
 }
 
@@ -77,14 +75,15 @@ void ppi_atlas_free(struct ppi_atlas *atlas)
 {
     free(atlas->by_place);
     free(atlas->place_of_rank);
-    free(atlas->hosts);
+    ppi_packed_free(&atlas->hosts);
     *atlas = (struct ppi_atlas){0};
 }
 
 struct ppi_card ppi_atlas_card(const struct ppi_atlas *atlas, uint32_t place)
 {
     const struct ppi_seat *seat = &atlas->by_place[place];
-    struct ppi_card card = atlas->hosts[seat->host];
+    struct ppi_card card;
+    ppi_unpack(&atlas->hosts, seat->host, 0, sizeof card, &card);
     card.rank = seat->rank;
     card.place = place;
     card.port = seat->port;
@@ -95,5 +94,5 @@ bool ppi_atlas_are_together(const struct ppi_atlas *atlas, uint32_t place, uint3
 {
     const uint32_t host = atlas->by_place[other].host;
     return host == atlas->by_place[place].host ||
-           ppi_ip_is_loopback(atlas->hosts[host].addresses[0]);
+           ppi_ip_is_loopback(ppi_atlas_card(atlas, other).addresses[0]);
 }

@@ -3,6 +3,7 @@
 #define PPI_ATLAS_H
 
 #include "bootstrap/messages.h"
+#include "core/packed.h"
 
 struct ppi_seat {
     uint32_t rank;
@@ -15,10 +16,10 @@ struct ppi_atlas {
     struct ppi_seat *by_place;
     uint32_t *place_of_rank;
     uint32_t host_count;
-    struct ppi_card *hosts; /* The card of one rank of each. */
+    struct ppi_packed hosts; /* The card of one rank of each. */
 };
 
-/* Reorders `cards`, of which each rank has sent one. */
+/* Spoils `cards`, of which each rank has sent one. */
 pp_status ppi_atlas_make(struct ppi_atlas *atlas, struct ppi_card *cards, size_t count);
 void ppi_atlas_free(struct ppi_atlas *atlas);
 

@@ -11,7 +11,7 @@
 
 enum { SHM_NAME_SIZE = 16, IPV4_PREFIX = 96 };
 
-static struct ppi_ip ip_of(int rank, int nic)
+struct ppi_ip footprint_ip(int rank, int nic)
 {
     return (struct ppi_ip){
         {[10] = 0xff, 0xff, 10, (uint8_t)nic, (uint8_t)(rank >> 8), (uint8_t)rank}};
@@ -55,7 +55,7 @@ static size_t weigh_network(int ranks, int nics)
         uint8_t *entry = entries + (size_t)rank * size;
         struct ppi_device device = {.address_count = 1, .spread = 1};
         snprintf(device.name, sizeof device.name, "mlx5_%d", nic);
-        device.addresses[0].ip = address.ips[0] = ip_of(rank, nic);
+        device.addresses[0].ip = address.ips[0] = footprint_ip(rank, nic);
         device.addresses[0].prefix = IPV4_PREFIX + 16;
         ppi_nic_describe(&device, NULL, &((struct ppi_card *)entry)->nics[nic]);
         address.port = (uint16_t)world_random(UINT16_MAX);

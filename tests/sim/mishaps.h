@@ -13,11 +13,11 @@ enum { ANY_RANK = -1 };
 /* Shapes the network too. */
 void mishaps_begin(struct network *network, int size);
 /* A fiber that is spawned next belongs to that rank. */
-pp_port *mishaps_open(int rank, const char *settings);
+pp_port *mishaps_open(int number, const char *settings);
 /* `prepared` is how registering went. False if the rank has failed, and is closed. */
-bool mishaps_start(int rank, pp_status prepared);
+bool mishaps_start(int number, pp_status prepared);
 /* Checks that nothing is left. Returns whether all between the living must have been delivered. */
-bool mishaps_close(int rank);
+bool mishaps_close(int number);
 
 bool mishaps_is_dead(int rank);
 /* Whether a rank has given up on another that is alive, which a lack of memory can cause. */

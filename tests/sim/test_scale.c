@@ -159,11 +159,11 @@ static void an_unconnected_peer_costs_at_most_256_bytes(void **state)
     const size_t many = measure_at(10 * FEWEST_RANKS, true).leaf_bytes;
     const size_t each = (many - few) / (9 * FEWEST_RANKS);
     const size_t directories = footprint_of_directories(SIM_MOST_RANKS, NICS);
-    print_message("An unconnected peer, in bytes: %zu in the core, %zu in the directories of %d "
-                  "NICs\n",
-                  each, directories, NICS);
-    assert_true(each > 0 && directories > 0);
-    assert_in_range(each + directories, 0, MOST_BYTES_A_PEER);
+    const size_t bootstrap = footprint_of_bootstrap(SIM_MOST_RANKS, NICS);
+    print_message("An unconnected peer, in bytes: core %zu, directories %zu, bootstrap %zu\n", each,
+                  directories, bootstrap);
+    assert_true(each > 0 && directories > 0 && bootstrap > 0);
+    assert_in_range(each + directories + bootstrap, 0, MOST_BYTES_A_PEER);
 }
 
 int main(int argc, char **argv)
