@@ -114,7 +114,8 @@ struct ppi_search {
     uint64_t falls_back_at;
     const struct ppi_pair *likeliest;
     uint64_t failed_pairs; /* A mask. */
-    bool was_refused;      /* On some pair, nobody listens. */
+    bool is_last_try;
+    bool was_refused; /* On some pair, nobody listens. */
     struct ppi_timer timer;
 };
 

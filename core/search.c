@@ -54,7 +54,7 @@ void ppi_search_end(struct ppi_route *route)
     if (peer->search.deadline != PPI_NEVER && peer->pair_count > 1 && !route->pair->is_fallback)
         peer->lane->proven_rail = route->rail;
     peer->search.deadline = PPI_NEVER;
-    peer->search.was_refused = false;
+    peer->search.was_refused = peer->search.is_last_try = false;
     ppi_timer_cancel(peer->lane, &peer->search.timer);
 }
 
@@ -192,6 +192,17 @@ static void enforce_start_deadline(struct ppi_peer *peer)
                                  ppi_time_text(job->settings.bootstrap_timeout).text));
 }
 
+/* This rank may have computed through the whole wait, and tried only one pair, once. */
+static void begin_last_try(struct ppi_peer *peer)
+{
+    struct ppi_search *search = &peer->search;
+    search->is_last_try = true;
+    search->deadline = ppi_now(peer->lane) + ppi_min(GRACE, patience_of(peer));
+    search->widens_at = search->falls_back_at = 0;
+    for (int i = 0; i < peer->pair_count + peer->fallback_count; i++)
+        peer->pairs[i].routes->retry_at = 0;
+}
+
 static void go_on(struct ppi_peer *peer)
 {
     struct ppi_search *search = &peer->search;
@@ -200,6 +211,8 @@ static void go_on(struct ppi_peer *peer)
         ppi_peer_lose(peer, PP_ERR_PEER_LOST);
         return;
     }
+    if (ppi_now(peer->lane) >= search->deadline && !search->was_refused && !search->is_last_try)
+        begin_last_try(peer);
     connect_pairs(peer);
     if (peer->failure == PP_OK && ppi_now(peer->lane) >= search->deadline)
         enforce_connect_timeout(peer);

@@ -30,9 +30,11 @@ static struct {
     struct ledger *ledgers[2];
     unsigned traffic;
     uint64_t computing; /* For so long, rank 1 is to stay out of the library. */
+    uint64_t leeway;    /* By so much, a silence may come later than within a round. */
     uint64_t longest_round;
     unsigned silenced;
-    bool is_over;
+    pp_action action;
+    bool was_greeted, is_over;
 } run;
 
 void ledger_fail(const char *what, const char *why)
@@ -84,7 +86,7 @@ static void silence(unsigned rails)
 
 static void silence_soon(void *rails)
 {
-    world_sleep(world_random(PPI_MILLISECOND));
+    world_sleep(world_random(PPI_MILLISECOND + run.leeway));
     silence((unsigned)(uintptr_t)rails);
 }
 
@@ -169,11 +171,28 @@ static void the_peer_computes(void)
 static void a_rail_fails_while_the_peer_computes(void)
 {
     const uint64_t computing = (1 + world_random(5)) * PPI_SECOND;
+    /* Its host has taken all that was sent, so what is lost then is the credit for more. */
+    run.traffic = world_chance(500) ? BURST : run.traffic;
     play_rounds(2);
-    run.computing = computing;
+    run.computing = run.leeway = computing;
     pp_wake(run.ports[1]);
     play_into_silence(1U << world_random(2));
     world_check(run.longest_round < computing + PPI_SECOND);
+}
+
+/* On a lane that has no link yet, and whose first choice of rail is dead. */
+static void the_sender_computes_through_its_search(void)
+{
+    pp_port *lanes[] = {pp_lane(run.ports[0], 1), pp_lane(run.ports[1], 1)};
+    silence(1);
+    world_ok(pp_post(lanes[0], 1, run.action, NULL, 0, NULL, 0, (pp_done){0}));
+    pp_progress(lanes[0]);
+    world_sleep(60 * PPI_SECOND);
+    for (int pass = 0; !run.was_greeted; pass++) {
+        world_check(!lanes[0]->first_lost);
+        pp_wait(lanes[pass % 2], 1);
+    }
+    silence(0);
 }
 
 static void the_rails_fail_down_to_the_fallback(void)
@@ -199,13 +218,21 @@ static void a_rail_fails_at_the_end(void)
     world_spawn(silence_soon, (void *)(uintptr_t)(1U << world_random(2)));
 }
 
+static void on_greeting(pp_port *port, const pp_parcel *parcel, void *user)
+{
+    (void)port, (void)parcel, (void)user;
+    run.was_greeted = true;
+}
+
 static void serve(void)
 {
     while (!run.is_over) {
         pp_wake(run.ports[0]);
-        world_sleep(run.computing);
-        run.computing = 0;
         world_ok(pp_wait(run.ports[1], -1));
+        const uint64_t computing = run.computing;
+        run.computing = 0;
+        if (computing > 0)
+            world_sleep(computing);
     }
 }
 
@@ -213,6 +240,7 @@ static void run_rank(void *port)
 {
     const int rank = port == run.ports[1];
     run.ledgers[rank] = ledger_open(port, LARGE);
+    world_ok(pp_register(port, "greeting", on_greeting, NULL, &run.action));
     rank_start(port, rank, 2);
     ledger_join(run.ledgers[rank]);
     if (rank == 0) {
@@ -303,6 +331,8 @@ int main(int argc, char **argv)
         SCENE("a_peer_that_computes_costs_no_link", the_peer_computes, 2, .seed_share = 4),
         SCENE("a_rail_that_fails_meanwhile_is_found_once_the_peer_is_back",
               a_rail_fails_while_the_peer_computes, 2, .seed_share = 2),
+        SCENE("a_rank_that_computes_while_it_connects_loses_no_peer",
+              the_sender_computes_through_its_search, 2, .seed_share = 20),
         SCENE("the_fallback_is_used_only_while_no_other_rail_works",
               the_rails_fail_down_to_the_fallback, SIM_RAILS, .has_fallback = true,
               .settings = "log=error", .seed_share = 4),
