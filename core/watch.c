@@ -132,11 +132,9 @@ static bool look_at_asked(struct ppi_route *route)
     const bool is_long = vigil->quiet_looks >= LONG_PATIENCE * LOOKS_A_TIMEOUT;
     const bool is_outvoted = vigil->strikes >= STRIKES && vigil->quiet_looks >= LOOKS_A_TIMEOUT &&
                              (is_long || !route->pair->has_answered);
-    /* TCP would take ever longer to notice the end of an outage, and a new link does not. And a
-     * peer that has left answers nowhere, which only a search can tell. */
-    const bool is_better_remade =
-        is_long &&
-        (peer->said_goodbye || (pulse == PPI_PULSE_AWAITED && route->rail->ops->host_has_answered));
+    /* TCP takes ever longer to notice the end of an outage, and a queue pair may never. A peer that
+     * has left answers nowhere, which only a search can tell. */
+    const bool is_better_remade = is_long && (pulse == PPI_PULSE_AWAITED || peer->said_goodbye);
     if (is_outvoted || is_better_remade)
         give_up_with_siblings(route);
     return true;
