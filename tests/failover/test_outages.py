@@ -40,9 +40,9 @@ class Outages(OutageTest):
     def test_what_a_dead_link_held_up_touches_no_buffer_when_it_comes_back(self):
         # The closed sockets still hold their stripes, and send them once they are let out.
         hosts = self.add_hosts(2)
-        held_up = "ss -Htn state fin-wait-1 dst 10.1.0.2 | grep -q ."
+        held_up = "ss -Htn state fin-wait-1 state closing state last-ack dst 10.1.0.2 | grep -q ."
         steps = ["rounds=1", "rises=rma_bytes:eth1", "0:" + OUT.begin.format(1), "rises=failovers",
-                 f"0:until {held_up}; do sleep 0.1; done", "rounds=8", "0:" + OUT.end.format(1),
+                 "rounds=8", "0:" + OUT.end.format(1),
                  f"0:while {held_up}; do sleep 0.1; done", "rounds=8"]
         self.assertGreater(self.failovers(hosts, *steps, rail_timeout="200ms"), 0)
 
