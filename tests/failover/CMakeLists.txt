@@ -20,3 +20,9 @@ add_test(NAME failover.flaps COMMAND ${unittest} failover.test_outages.Soak)
 set_tests_properties(failover.outages failover.flaps PROPERTIES
     ENVIRONMENT "${environment}" LABELS release-only TIMEOUT 900)
 set_property(TEST failover.flaps APPEND PROPERTY LABELS soak)
+
+set(script sh ${CMAKE_CURRENT_SOURCE_DIR}/test_guest.sh ${PROJECT_BINARY_DIR})
+add_guest_test(failover.verbs COMMAND ${script} verbs)
+add_guest_test(failover.bond-tcp COMMAND ${script} bond-tcp)
+add_guest_test(failover.bond-verbs COMMAND ${script} bond-verbs)
+add_guest_test(failover.no-fallback SOAK COMMAND ${script} no-fallback)
