@@ -29,7 +29,9 @@ three_ranks() {
 
 case $2 in
 striping)
-    run "$pprun" -n 2 --provider verbs -x PP_QPS_PER_PEER=3 "$mover" parcel=256 links=6 put=512 \
+    # A link that was turned down is tried again only by the next transfer.
+    run "$pprun" --timeout 5m -n 2 --provider verbs -x PP_QPS_PER_PEER=3 "$mover" \
+        parcel=256 parcel=256 parcel=256 parcel=256 links=6 put=512 \
         get=512 show=links show=rma_bytes:rxe0 show=rma_bytes:rxe1
     expect 2 '^links 6$'
     expect 4 '^rma_bytes:rxe[01] [1-9]'
