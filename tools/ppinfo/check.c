@@ -217,7 +217,7 @@ int check_rails(struct ppi_job *job, const struct options *options)
     job->log.rank = identity.rank;
     struct check check = {
         .job = job,
-        .roll = {job->bootstrap, identity.size,
+        .roll = {job->bootstrap, identity.rank, identity.size,
                  allocate((size_t)identity.size, sizeof(struct ppi_vote))},
         .round = {.lane = job->lanes[0], .timeout = options->timeout},
     };
