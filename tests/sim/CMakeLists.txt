@@ -20,6 +20,10 @@ target_link_libraries(test_sim_scale PRIVATE allocator parcelport_internal PkgCo
 
 # Counts of seeds: under a sanitizer, in CI, and more in soak.
 function(add_seeds workload sanitized usual more)
+    # With one thread, ThreadSanitizer has little to find here, and is slow about it.
+    if(PARCELPORT_SANITIZE MATCHES thread)
+        set(sanitized 2)
+    endif()
     if(PARCELPORT_SANITIZE)
         add_test(NAME sim.${workload} COMMAND test_sim_${workload} 1 ${sanitized})
     else()
