@@ -100,7 +100,8 @@ class Networks(RailsTest):
         ranks = self.launch([host, host], LARGE, "pause", root="127.0.0.1:5000")
         for rank in ranks:
             rank.expect("paused")
-        self.assertRegex(host.run(["ss", "-Htln"]).stdout, r"\A(.* 127\.0\.0\.1:\d+ .*\n){2,}\Z")
+        self.assertRegex(host.run(["ss", "-Htln"]).stdout,
+                         r"\A(.* 127\.0\.0\.1(%lo)?:\d+ .*\n){2,}\Z")
         for rank in ranks:
             rank.tell()
         self.assert_exits(ranks)
