@@ -15,7 +15,7 @@ foreach(boot guest guest.soak)
     set_tests_properties(${boot} PROPERTIES
         ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
         LABELS release-only
-        PROCESSORS 2
+        RUN_SERIAL ON
         TIMEOUT 1800)
 endforeach()
 set_property(TEST guest.soak APPEND PROPERTY LABELS soak)
