@@ -1,5 +1,5 @@
-# Only libfabric's headers: the library itself is loaded when a job needs it (see ofi/library.h).
-pkg_check_modules(LIBFABRIC REQUIRED libfabric>=1.17)
+# Only their headers: each library is loaded when a job needs it (see ofi/library.h).
+pkg_check_modules(LIBFABRIC REQUIRED libfabric>=1.17 librdmacm)
 target_include_directories(parcelport_objects SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIRS})
 
 target_sources(parcelport_objects PRIVATE
@@ -37,6 +37,7 @@ target_sources(parcelport_objects PRIVATE
     ofi/verbs/progress.c
     ofi/verbs/queues.c
     ofi/verbs/rail.c
+    ofi/verbs/resolver.c
     ofi/verbs/tickets.c
     ofi/verbs/traffic.c
     self/self.c

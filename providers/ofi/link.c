@@ -143,6 +143,12 @@ static void begin_attempt(struct ppi_ofi_attempt *attempt)
         fail_attempt(attempt, result);
 }
 
+void ppi_ofi_begin_attempts(struct ppi_ofi_link *link)
+{
+    for (size_t i = 0; i < link->attempt_count; i++)
+        begin_attempt(&link->attempts[i]);
+}
+
 pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
                           const struct ppi_hello *hello, struct ppi_link **made)
 {
@@ -153,8 +159,8 @@ pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *
     for (size_t i = 0; i < count; i++) {
         link->attempts[i].path = paths[i];
         add_destination(link, &link->attempts[i]);
-        begin_attempt(&link->attempts[i]);
     }
+    rail->transport->dial(link);
     *made = &link->link;
     return PP_OK;
 }

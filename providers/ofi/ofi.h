@@ -48,6 +48,8 @@ struct ppi_ofi_link {
 /* Where tcp and verbs differ in making a link. */
 struct ppi_ofi_transport {
     size_t link_size;
+    /* Begins the attempts of a caller's link, now or later. */
+    void (*dial)(struct ppi_ofi_link *link);
     /* Gives a new endpoint its completion queue and receives, and enables it. Returns libfabric's
      * error. */
     int (*equip)(struct ppi_ofi_link *link, struct fid_ep *endpoint);
@@ -97,6 +99,7 @@ struct fi_info *ppi_ofi_info_for(const struct ppi_ofi_rail *rail, const struct p
 /* link.c */
 pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
                           const struct ppi_hello *hello, struct ppi_link **made);
+void ppi_ofi_begin_attempts(struct ppi_ofi_link *link);
 void ppi_ofi_accept(struct ppi_link *accepted);
 void ppi_ofi_close(struct ppi_link *closed);
 bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change);

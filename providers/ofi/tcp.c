@@ -91,8 +91,8 @@ static void retire(struct ppi_ofi_link *link)
     ppi_ofi_queue_adopt(&ppi_tcp_rail_of(link->link.rail)->queue, &link->contexts);
 }
 
-static const struct ppi_ofi_transport transport = {sizeof(struct ppi_ofi_link), equip, retire,
-                                                   .has_sockets = true};
+static const struct ppi_ofi_transport transport = {
+    sizeof(struct ppi_ofi_link), ppi_ofi_begin_attempts, equip, retire, .has_sockets = true};
 
 static pp_status expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                         struct ppi_exposure *exposure)

@@ -60,7 +60,7 @@ verbs)
     plug_in eth2 sw2 | add_devices
     export PP_PEER_AFFINITY='groups:rxe0,rxe1|rxe2,rxe3'
     output=$(run verbs,tcp rxe0,rxe2 rxe1,rxe3 rounds=1 rises=rma_bytes:rxe0 \
-        '0:ip link set sw0 nomaster' rises=failovers rounds=1 rises=rma_bytes:rxe2 \
+        '0:ip link set sw0 nomaster; ip neighbour flush dev eth0' rises=failovers rounds=1 rises=rma_bytes:rxe2 \
         '0:ip link set sw2 nomaster' rises=failovers rounds=2 \
         '0:ip link set sw0 master switch' rises=rma_bytes:rxe0 2>&1) || output="failed: $output"
     echo "$output"

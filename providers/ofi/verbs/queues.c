@@ -118,6 +118,7 @@ void ppi_verbs_retire(struct ppi_ofi_link *base)
 {
     struct ppi_verbs_link *link = ppi_verbs_link_of(&base->link);
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base->link.rail);
+    ppi_verbs_stop_resolving(link);
     if (!link->queue)
         return;
     ppi_ofi_queue_adopt(&link->queue->queue, &base->contexts);

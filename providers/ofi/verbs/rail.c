@@ -45,6 +45,7 @@ static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
 static bool next_change(struct ppi_rail *base, struct ppi_change *change)
 {
     ppi_ofi_blocks_sweep(&ppi_verbs_rail_of(base)->blocks);
+    ppi_verbs_connect_resolved(ppi_verbs_rail_of(base));
     return ppi_ofi_next_change(base, change);
 }
 
@@ -52,6 +53,7 @@ static void destroy(struct ppi_rail *base)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     ppi_ofi_rail_close(&rail->ofi);
+    ppi_verbs_close_resolver(rail);
     ppi_verbs_close_queues(rail);
     ppi_verbs_close_memory(rail);
     ppi_ofi_domain_close(&rail->ofi.domain);
@@ -76,8 +78,9 @@ static const struct ppi_rail_ops ops = {
     .destroy = destroy,
 };
 
-static const struct ppi_ofi_transport transport = {sizeof(struct ppi_verbs_link), ppi_verbs_equip,
-                                                   ppi_verbs_retire, .has_sockets = false};
+static const struct ppi_ofi_transport transport = {sizeof(struct ppi_verbs_link), ppi_verbs_resolve,
+                                                   ppi_verbs_equip, ppi_verbs_retire,
+                                                   .has_sockets = false};
 
 static pp_status find_device(struct ppi_verbs_rail *rail, const struct ppi_device *device)
 {
@@ -144,6 +147,8 @@ pp_status ppi_verbs_open(const struct ppi_rail_config *config, struct ppi_rail *
         status = ppi_verbs_open_memory(rail, config);
     if (status == PP_OK)
         status = ppi_verbs_open_queues(rail, config);
+    if (status == PP_OK)
+        status = ppi_verbs_open_resolver(rail);
     if (status == PP_OK)
         status = ppi_ofi_listen(&rail->ofi, rail->address.ip, config->settings->port_range,
                                 &rail->address.port);

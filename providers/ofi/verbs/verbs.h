@@ -2,6 +2,8 @@
 #ifndef PPI_VERBS_H
 #define PPI_VERBS_H
 
+#include <rdma/rdma_cma.h>
+
 #include "providers/ofi/blocks.h"
 #include "providers/ofi/ofi.h"
 
@@ -36,6 +38,7 @@ struct ppi_verbs_transfer {
 struct ppi_verbs_link {
     struct ppi_ofi_link ofi;
     struct ppi_verbs_queue *queue; /* NULL until it has an endpoint. */
+    struct rdma_cm_id *resolving;  /* Or NULL. */
     struct ppi_list due_node;
     unsigned posted;      /* Sends, writes and reads. */
     unsigned completions; /* Of those. Wraps around. */
@@ -48,8 +51,22 @@ struct ppi_verbs_link {
     bool wants_more, peer_wants_more, has_had_frame;
 };
 
+struct ppi_verbs_resolver {
+    struct rdma_event_channel *channel;
+    unsigned under_way;
+
+    __typeof__(rdma_create_event_channel) *create_channel;
+    __typeof__(rdma_destroy_event_channel) *destroy_channel;
+    __typeof__(rdma_create_id) *create_id;
+    __typeof__(rdma_destroy_id) *destroy_id;
+    __typeof__(rdma_resolve_addr) *resolve;
+    __typeof__(rdma_get_cm_event) *get_event;
+    __typeof__(rdma_ack_cm_event) *ack_event;
+};
+
 struct ppi_verbs_rail {
     struct ppi_ofi_rail ofi;
+    struct ppi_verbs_resolver resolver;
     struct ppi_list queues;
     unsigned links_a_queue;
 
@@ -84,6 +101,14 @@ pp_status ppi_verbs_open_queues(struct ppi_verbs_rail *rail, const struct ppi_ra
 void ppi_verbs_close_queues(struct ppi_verbs_rail *rail);
 int ppi_verbs_equip(struct ppi_ofi_link *base, struct fid_ep *endpoint);
 void ppi_verbs_retire(struct ppi_ofi_link *base);
+
+/* resolver.c. It is opened after the queues. */
+pp_status ppi_verbs_open_resolver(struct ppi_verbs_rail *rail);
+void ppi_verbs_close_resolver(struct ppi_verbs_rail *rail);
+void ppi_verbs_resolve(struct ppi_ofi_link *base);
+void ppi_verbs_stop_resolving(struct ppi_verbs_link *link);
+/* Goes on with each link whose answer has come. */
+void ppi_verbs_connect_resolved(struct ppi_verbs_rail *rail);
 
 /* progress.c */
 int ppi_verbs_poll(struct ppi_rail *base, struct ppi_event *events, int most);
