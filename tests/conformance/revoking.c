@@ -39,13 +39,19 @@ THREAD(write_until_refused)
     struct stream stream = {.lane = argument};
     const pp_remote *to = &region.of[last];
     const pp_done done = {end_access, &stream};
+    /* Each lane has a share, or the owner's threads would race. */
+    const size_t share = SIZE / MAX_LANES;
+    size_t at = 0;
+    while (pp_lane(port, (int)(at / share)) != stream.lane)
+        at += share;
     while (!stream.is_refused) {
-        const size_t size = random_below(4) ? 8 + random_below(100) : SIZE - random_below(SIZE / 2);
+        const size_t size =
+            random_below(4) ? 8 + random_below(100) : share - random_below(share / 2);
         const size_t way = random_below(3);
         pp_status status =
-            way == 0   ? pp_put(stream.lane, to, 0, local, size, done)
-            : way == 1 ? pp_atomic(stream.lane, to, 0, PP_ATOMIC_ADD, 1, 0, NULL, done)
-                       : pp_put_signal(stream.lane, to, 0, local, size, random_below(2) << 63,
+            way == 0   ? pp_put(stream.lane, to, at, local, size, done)
+            : way == 1 ? pp_atomic(stream.lane, to, at, PP_ATOMIC_ADD, 1, 0, NULL, done)
+                       : pp_put_signal(stream.lane, to, at, local, size, random_below(2) << 63,
                                        (pp_done){end_signal, &stream});
         assert_true(status == PP_OK || status == PP_ERR_ACCESS);
         stream.is_refused |= status != PP_OK;
