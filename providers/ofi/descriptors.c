@@ -63,6 +63,24 @@ int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer)
     return claim(fd);
 }
 
+/* Never passes, so that every descriptor is tried. */
+static bool hang_up_if_at(int fd, const void *listener)
+{
+    union ppi_endpoint found = {0};
+    if (getsockname(fd, &found.any, &(socklen_t){sizeof found}) == 0 && is_same(&found, listener))
+        shutdown(fd, SHUT_RDWR);
+    return false;
+}
+
+void ppi_ofi_hang_up_on_callers(int listener)
+{
+    union ppi_endpoint ours = {0};
+    if (listener < 0 || getsockname(listener, &ours.any, &(socklen_t){sizeof ours}) != 0)
+        return;
+    shutdown(listener, SHUT_RDWR);
+    ppi_descriptors_find(hang_up_if_at, &ours);
+}
+
 struct manager {
     dev_t device;
     int set; /* The event queue's descriptor is an epoll set. */

@@ -14,6 +14,10 @@ int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer);
 /* Of the RDMA connection manager behind an event queue. All the queue's links end with it. */
 int ppi_ofi_claim_manager(struct fid *events);
 
+/* Stops a listener's socket, or -1, and ends what it has accepted. libfabric tells of a caller only
+ * once it has spoken, and would keep a silent one's socket and memory for ever. */
+void ppi_ofi_hang_up_on_callers(int listener);
+
 /* Closes one of libfabric's objects, or NULL, and with it the descriptor that was claimed, or -1.
  */
 void ppi_ofi_close_claimed(void *object, int fd);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "providers/ofi/leaks.h"
 #include "providers/ofi/ofi.h"
 
 /* What a rejection carries. One with nothing comes from a port where nobody listens. */
@@ -175,8 +176,12 @@ void ppi_ofi_accept(struct ppi_link *accepted)
                      : -FI_ENOMEM;
     if (result == 0) {
         result = fi_accept(attempt->endpoint, &proof, sizeof proof);
-        rail_of(link)->domain.library.freeinfo(link->request);
-        link->request = NULL;
+        /* After a failure tcp frees the request only when it is rejected, which closing does. On
+         * verbs it belongs to the endpoint by now. */
+        if (result == 0 || !rail_of(link)->transport->has_sockets) {
+            rail_of(link)->domain.library.freeinfo(link->request);
+            link->request = NULL;
+        }
     }
     if (result == 0)
         claim_socket(attempt);
@@ -281,8 +286,9 @@ static enum ppi_change_kind describe_break(const struct ppi_ofi_link *link)
 /* The provider accepts sockets in here, and only errno shows that it could not. */
 static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event *event)
 {
-    errno = 0;
+    ppi_ofi_excuse_leaks();
     ssize_t size = fi_eq_read(rail->events, kind, event, sizeof *event, 0);
+    ppi_ofi_mind_leaks();
     if (errno == EMFILE && !ppi_descriptors_raise(errno) && rail->spare_fd >= 0) {
         close(rail->spare_fd);
         rail->spare_fd = -1;
@@ -323,11 +329,13 @@ bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
 
 void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail)
 {
-    /* Twice: one read accepts a socket, and the next finds its request. */
+    /* Several times, as one read need not get to every socket. */
     union event event;
     uint32_t kind;
-    for (int i = 0; i < 2; i++)
-        while (read_event(rail, &kind, &event) >= (ssize_t)sizeof event.entry)
-            if (kind == FI_CONNREQ)
-                reject(rail, listener_of(&event), event.entry.info, WRONG_PLACE);
+    for (int quiet_reads = 0; quiet_reads < 3;) {
+        if (read_event(rail, &kind, &event) < (ssize_t)sizeof event.entry)
+            quiet_reads++;
+        else if (kind == FI_CONNREQ)
+            reject(rail, listener_of(&event), event.entry.info, WRONG_PLACE);
+    }
 }

@@ -1,6 +1,8 @@
 /* Reads completions in batches, and sees to it that each operation is reported exactly once. */
 #include "providers/ofi/queue.h"
 
+#include "providers/ofi/leaks.h"
+
 #include <stdlib.h>
 
 int ppi_ofi_queue_open(struct ppi_ofi_queue *queue, const struct ppi_ofi_domain *domain,
@@ -103,7 +105,9 @@ bool ppi_ofi_queue_fill(struct ppi_ofi_queue *queue)
 {
     if (ppi_ofi_queue_has_entries(queue))
         return true;
+    ppi_ofi_excuse_leaks();
     ssize_t count = fi_cq_read(queue->handle, queue->entries, PPI_OFI_BATCH);
+    ppi_ofi_mind_leaks();
     queue->next_entry = 0;
     queue->entry_count = count > 0 ? (int)count : 0;
     queue->has_error = count == -FI_EAVAIL;

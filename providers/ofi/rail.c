@@ -20,6 +20,8 @@ void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport
 
 void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
 {
+    for (size_t i = 0; i < rail->listener_count; i++)
+        ppi_ofi_hang_up_on_callers(rail->listener_sockets[i]);
     if (rail->listener_count > 0)
         ppi_ofi_drop_requests(rail);
     for (size_t i = 0; i < rail->listener_count; i++)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "providers/ofi/leaks.h"
 #include "providers/ofi/tcp.h"
 #include "system/flow.h"
 
@@ -58,22 +59,11 @@ static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
     return flow.is_empty && ppi_list_is_empty(&link->contexts) ? PPI_PULSE_CLEAR : PPI_PULSE_HELD;
 }
 
-/* Present only in a program that runs under LeakSanitizer. */
-// NOLINTBEGIN(bugprone-reserved-identifier)
-void __lsan_disable(void) __attribute__((weak, visibility("default")));
-void __lsan_enable(void) __attribute__((weak, visibility("default")));
-// NOLINTEND(bugprone-reserved-identifier)
-
-/* 1.17's `net` allocates a list entry of 24 bytes here, and nothing ever frees it. A program's own
- * leak reports should not be cluttered with that. */
 static int bind_completions(const struct ppi_tcp_rail *rail, struct fid_ep *endpoint)
 {
-    bool is_excused = rail->is_net && __lsan_disable && __lsan_enable;
-    if (is_excused)
-        __lsan_disable();
+    ppi_ofi_excuse_leaks();
     int result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
-    if (is_excused)
-        __lsan_enable();
+    ppi_ofi_mind_leaks();
     return result;
 }
 

@@ -1,4 +1,5 @@
 /* Sends, transfers and completions on tcp. */
+#include "providers/ofi/leaks.h"
 #include "providers/ofi/tcp.h"
 
 static struct ppi_ofi_context *take_context(struct ppi_ofi_link *link,
@@ -127,9 +128,12 @@ void ppi_tcp_release(struct ppi_rail *base)
 
 static bool has_no_events(struct ppi_tcp_rail *rail)
 {
-    if (rail->wait_set)
-        return rail->wait_set->ops->wait(rail->wait_set, 0) == -FI_ETIMEDOUT;
-    return fi_trywait(rail->ofi.domain.fabric, &(struct fid *){&rail->ofi.events->fid}, 1) == 0;
+    ppi_ofi_excuse_leaks();
+    bool has_none = rail->wait_set ? rail->wait_set->ops->wait(rail->wait_set, 0) == -FI_ETIMEDOUT
+                                   : fi_trywait(rail->ofi.domain.fabric,
+                                                &(struct fid *){&rail->ofi.events->fid}, 1) == 0;
+    ppi_ofi_mind_leaks();
+    return has_none;
 }
 
 bool ppi_tcp_arm(struct ppi_rail *base)
