@@ -2,6 +2,9 @@ find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 add_unit_test(silence test_silence.c ledger.c)
 target_link_libraries(test_silence PRIVATE simulator)
+if(PARCELPORT_SANITIZE STREQUAL thread)
+    set_tests_properties(silence PROPERTIES LABELS release-only) # It has one thread.
+endif()
 
 add_executable(outage outage.c ledger.c)
 target_link_libraries(outage PRIVATE parcelport)
