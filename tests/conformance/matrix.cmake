@@ -42,6 +42,9 @@ endforeach()
 # Nor do the topics on threads depend on how large parcels move.
 set(most_topics ${all_topics})
 list(REMOVE_ITEM most_topics children event_loop huge limits progress_threads surroundings threads)
+if(PARCELPORT_SANITIZE STREQUAL thread)
+    set(most_topics mixed threads_together)
+endif()
 add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${most_topics}
                 SOAK_TOPICS ${all_topics})
 

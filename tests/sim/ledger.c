@@ -64,6 +64,13 @@ void ledger_handle(struct line *line, int lane)
     stream->next_ordered = line->number + 1;
 }
 
+/* A call that has ended early does not hear that its target had no memory for it. */
+static bool may_be_void(const struct line *line)
+{
+    return line->is_void ||
+           ((line->has_deadline || line->is_canceled) && mishaps_has_lacked_memory(line->target));
+}
+
 void ledger_check_delivered(int round)
 {
     for (const struct stream *stream = streams; stream < streams + STREAMS; stream++)
@@ -71,7 +78,7 @@ void ledger_check_delivered(int round)
             if (line->round > round || mishaps_is_dead(line->source) ||
                 mishaps_is_dead(line->target))
                 continue;
-            expect(line->is_handled || line->is_void, line, "is not handled at quiescence");
+            expect(line->is_handled || may_be_void(line), line, "is not handled at quiescence");
             expect(!line->awaits_reply, line, "is a call that has not ended at quiescence");
         }
 }
@@ -84,7 +91,8 @@ void ledger_check_closed(int rank)
                 expect(!line->awaits_reply, line, "is a call that never ended");
             if (line->target == rank && line->number < stream->next_ordered &&
                 !mishaps_have_split_the_job())
-                expect(line->is_handled || line->is_unordered || line->is_dropped || line->is_void,
+                expect(line->is_handled || line->is_unordered || line->is_dropped ||
+                           may_be_void(line),
                        line, "was skipped");
         }
 }

@@ -39,6 +39,11 @@ bool mishaps_is_dead(int rank)
     return job.network->is_dead[rank];
 }
 
+bool mishaps_has_lacked_memory(int rank)
+{
+    return job.ranks[rank].account.failures > 0;
+}
+
 static bool are_parted(int rank, int other)
 {
     if (other == ANY_RANK)

@@ -20,6 +20,7 @@ bool mishaps_start(int number, pp_status prepared);
 bool mishaps_close(int number);
 
 bool mishaps_is_dead(int rank);
+bool mishaps_has_lacked_memory(int rank);
 /* Whether a rank has given up on another that is alive, which a lack of memory can cause. */
 bool mishaps_have_split_the_job(void);
 

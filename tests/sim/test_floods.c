@@ -9,8 +9,10 @@
 enum { MOST_RANKS = 4, WINDOW = 16 * PPI_KIB, BUDGET = 64 * PPI_KIB, LARGEST = 40 * PPI_KIB };
 enum { FLOOD = 2 * PPI_MIB, MOST_PARCELS = 5000, PLUGS = 2 };
 /* Beyond what a rank holds after start-up: the budget, and for each peer its window and the frames
- * that wait for it. Twice that, for rounding and for what the pool keeps. */
-#define BOUND(peers) (2 * (BUDGET + (size_t)(peers) * (WINDOW + 16 * PPI_FRAME_SIZE + LARGEST)))
+ * that wait for it. Twice that, for rounding and for what the pool keeps. A window can also
+ * hold the announcements of 256 rendezvous, each of which takes a record here. */
+enum { A_PEER = 2 * (WINDOW + 16 * PPI_FRAME_SIZE + LARGEST) + 256 * 384 };
+#define BOUND(peers) (2 * BUDGET + (size_t)(peers)*A_PEER)
 
 static struct {
     struct network network;
