@@ -87,7 +87,9 @@ static void run_large_collectives_past_a_slow_rank(void)
     ok(pp_allgather(port, data, data, size / 3));
     ok(pp_allreduce(port, data, size / 8, PP_UINT64, PP_SUM));
     shared[0] = 1;
-    assert_in_range(peak_memory() - before, 0, 12 * MIB);
+    /* On verbs, rxm takes a pool of 17 MiB when it first needs a buffer. */
+    const size_t providers_own = strcmp(provider, "ofi:verbs;ofi_rxm") == 0 ? 18 * MIB : 0;
+    assert_in_range(peak_memory() - before, 0, 12 * MIB + providers_own);
     assert_int_equal(data[size - 1], 3);
     free(data);
 }

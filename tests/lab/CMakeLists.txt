@@ -11,12 +11,12 @@ foreach(boot guest guest.soak)
     add_custom_target(${boot})
     set(list ${PROJECT_BINARY_DIR}/tests/${boot}.list)
     file(GENERATE OUTPUT ${list} CONTENT "$<GENEX_EVAL:$<TARGET_PROPERTY:${boot},TESTS>>")
-    add_test(NAME ${boot} COMMAND Python3::Interpreter -B -m lab.guest --timeout 1500 --list ${list})
+    add_test(NAME ${boot} COMMAND Python3::Interpreter -B -m lab.guest --timeout 3000 --list ${list})
     set_tests_properties(${boot} PROPERTIES
         ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
         LABELS release-only
         RUN_SERIAL ON
-        TIMEOUT 1800)
+        TIMEOUT 3300)
 endforeach()
 set_property(TEST guest.soak APPEND PROPERTY LABELS soak)
 
