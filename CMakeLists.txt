@@ -2,15 +2,19 @@ cmake_minimum_required(VERSION 3.21)
 project(parcelport VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "A messaging runtime on libfabric: named actions and parcels")
 
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+# A project that includes this one shares its cache, so our entries there start with PARCELPORT_.
+option(PARCELPORT_PMIX "Start under PMIx launchers, if PMIx's headers are found" ON)
 option(PARCELPORT_WERROR "Treat the compiler's warnings as errors" OFF)
 set(PARCELPORT_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
+if(PROJECT_IS_TOP_LEVEL)
+    option(BUILD_TESTING "Build the tests" ON)
+else()
+    set(BUILD_TESTING OFF) # For our folders alone.
+endif()
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
-
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
+include(cmake/dependencies.cmake)
 
 include(cmake/library.cmake)
 add_subdirectory(core)
@@ -18,10 +22,13 @@ add_subdirectory(system)
 add_subdirectory(providers)
 add_subdirectory(bootstrap)
 add_subdirectory(assembly)
+add_subdirectory(tools)
 include(cmake/install.cmake)
 
-add_subdirectory(tools)
-add_subdirectory(examples)
+if(PROJECT_IS_TOP_LEVEL)
+    add_subdirectory(examples)
+    include(cmake/package.cmake)
+endif()
 if(BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)

@@ -1,12 +1,28 @@
-# Installs the libraries, the headers and the pkg-config file. Each tool installs itself.
+# Installs the libraries, the headers, the manual, and the files by which pkg-config and CMake find
+# them. Each tool installs itself. No file names the prefix, so an installation can be moved.
 
-install(TARGETS parcelport parcelport_static)
+include(CMakePackageConfigHelpers)
+
+install(TARGETS parcelport parcelport_static EXPORT parcelport
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 
-# Relative to the .pc file, so that it is right for any --prefix and after a move.
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-get_property(private_libs GLOBAL PROPERTY PARCELPORT_PRIVATE_LIBS)
-list(JOIN private_libs " " private_libs)
+list(JOIN dependency_flags " " pc_private_libs)
 configure_file(cmake/parcelport.pc.in parcelport.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/parcelport.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/parcelport)
+set(version_file ${PROJECT_BINARY_DIR}/parcelport-config-version.cmake)
+# The major version is the soname's.
+write_basic_package_version_file(${version_file} COMPATIBILITY SameMajorVersion)
+install(EXPORT parcelport NAMESPACE parcelport:: FILE parcelport-targets.cmake
+        DESTINATION ${config_folder})
+install(FILES cmake/parcelport-config.cmake ${version_file} DESTINATION ${config_folder})
+
+# Laid out as in the source, so that the links between them hold.
+if(PROJECT_IS_TOP_LEVEL)
+    install(FILES LICENSE README.md TYPE DOC)
+    install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
+endif()

@@ -1,3 +1,6 @@
+# package.cmake leaves this component out: names such as `hello` are not ours to take in /usr/bin.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME examples)
+
 foreach(example hello partitioned tasks wordcount)
     add_executable(${example} ${example}/${example}.c)
     target_link_libraries(${example} PRIVATE parcelport)

@@ -1,7 +1,3 @@
-# Only their headers: each library is loaded when a job needs it (see ofi/library.h).
-pkg_check_modules(LIBFABRIC REQUIRED libfabric>=1.17 librdmacm)
-target_include_directories(parcelport_objects SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIRS})
-
 target_sources(parcelport_objects PRIVATE
     choice.c
     proof.c

@@ -1,7 +1,3 @@
-# Only their headers: each library is loaded when a host needs it (see loader.h).
-pkg_check_modules(DISCOVERY REQUIRED hwloc>=2.1 libibverbs libmlx5 numa)
-target_include_directories(parcelport_objects SYSTEM PRIVATE ${DISCOVERY_INCLUDE_DIRS})
-
 target_sources(parcelport_objects PRIVATE
     bond.c
     children.c

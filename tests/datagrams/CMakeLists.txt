@@ -1,9 +1,9 @@
 # The stand-in for libfabric (see strict.h) has a folder of its own, for LD_LIBRARY_PATH.
 add_library(strict_libfabric SHARED objects.c traffic.c)
 target_include_directories(strict_libfabric PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(strict_libfabric SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIRS})
+target_include_directories(strict_libfabric SYSTEM PRIVATE ${loaded_headers})
 target_compile_definitions(strict_libfabric PRIVATE
-    REAL_LIBFABRIC="${LIBFABRIC_LIBDIR}/libfabric.so.1")
+    REAL_LIBFABRIC="${PARCELPORT_FABRIC_LIBDIR}/libfabric.so.1")
 target_link_libraries(strict_libfabric PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(strict_libfabric PROPERTIES
     OUTPUT_NAME fabric

@@ -13,7 +13,7 @@ foreach(library ibverbs mlx5)
     add_library(mock_${library} MODULE rdma_core_mock.c)
     set_target_properties(mock_${library} PROPERTIES
         OUTPUT_NAME ${library} SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY mock)
-    target_include_directories(mock_${library} SYSTEM PRIVATE ${DISCOVERY_INCLUDE_DIRS})
+    target_include_directories(mock_${library} SYSTEM PRIVATE ${loaded_headers})
 endforeach()
 
 foreach(topic discovery traffic ppinfo check pollers)

@@ -1,5 +1,5 @@
 add_executable(ppinfo
     check.c devices.c fabrics.c host.c json.c main.c matrix.c settings.c table.c trial.c)
-target_include_directories(ppinfo SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIRS})
+target_include_directories(ppinfo SYSTEM PRIVATE ${loaded_headers})
 target_link_libraries(ppinfo PRIVATE parcelport_internal)
 install(TARGETS ppinfo)

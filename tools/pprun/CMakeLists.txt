@@ -1,5 +1,3 @@
-pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
-
 # All but main, so that tests can link it too.
 add_library(pprun_parts STATIC
     allocation.c
@@ -22,10 +20,12 @@ add_library(pprun_parts STATIC
     stream.c
     system.c
     tree.c)
-target_link_libraries(pprun_parts PUBLIC parcelport_internal PkgConfig::HWLOC Threads::Threads)
+target_link_libraries(pprun_parts PUBLIC
+    parcelport_internal PkgConfig::PARCELPORT_HWLOC Threads::Threads)
 
 add_executable(pprun main.c)
 target_link_libraries(pprun PRIVATE pprun_parts)
 # It starts once on every host, so it loads none of the library's dependencies that it doesn't use.
 target_link_options(pprun PRIVATE LINKER:--as-needed)
-install(TARGETS pprun)
+add_executable(parcelport::pprun ALIAS pprun)
+install(TARGETS pprun EXPORT parcelport)
