@@ -11,4 +11,5 @@ add_executable(kvstore kvstore/client.c kvstore/main.c kvstore/server.c)
 target_link_libraries(kvstore PRIVATE parcelport)
 install(TARGETS kvstore)
 
+add_subdirectory(futures)
 add_subdirectory(mpi)

@@ -11,6 +11,7 @@ function(add_program_test name)
         TIMEOUT 600)
 endfunction()
 
+add_program_test(futures)
 add_program_test(hello)
 add_program_test(kvstore)
 add_program_test(partitioned)
