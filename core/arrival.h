@@ -48,7 +48,7 @@ struct ppi_arrival {
     unsigned stripe_count;
 
     /* keep.c, under its table's lock once it is kept. */
-    struct ppi_arrival *next_kept;
+    struct ppi_entry entry;
     pp_call_id unanswered;
     struct ppi_errand refusal;
     unsigned holders;

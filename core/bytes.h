@@ -30,6 +30,12 @@ static inline uint64_t ppi_round_up(uint64_t size, uint64_t unit)
     return (size + unit - 1) & ~(unit - 1);
 }
 
+/* A Fibonacci hash: numbers that are close together give results that are far apart. */
+static inline uint32_t ppi_scatter(uint64_t number)
+{
+    return (uint32_t)(number * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
 /* Zeroed memory, for free(), that shares no cache line with any other: nor a pair of lines, which
  * is what processors fetch. For whatever one lane writes often. */
 static inline void *ppi_allocate_apart(size_t size)

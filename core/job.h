@@ -17,6 +17,7 @@
 #include "core/pool.h"
 #include "core/provider.h"
 #include "core/settings.h"
+#include "core/table.h"
 #include "core/timer.h"
 #include "core/waiter.h"
 
@@ -48,11 +49,10 @@ enum ppi_counter {
     PPI_COUNTERS
 };
 
-/* keep.c: a lane's kept parcels, in a hash table by address. */
+/* keep.c: a lane's kept parcels, by address. */
 struct ppi_kept {
     pthread_mutex_t lock;
-    struct ppi_arrival **buckets;
-    size_t bucket_count, count;
+    struct ppi_table table;
 };
 
 /* budget.c: a lane's share of `receive_budget`. */

@@ -5,75 +5,36 @@
  * on its way to one. */
 #include "core/keep.h"
 
-#include <stdlib.h>
-
 #include "core/error.h"
 #include "core/lock.h"
 #include "core/reply.h"
 
-enum { FEWEST_BUCKETS = 64 };
+enum { SPACING = 256, BUCKET_BITS = 27 };
+static_assert(sizeof(struct ppi_arrival) >= SPACING, "no two arrivals have one key");
 
-static struct ppi_arrival **bucket_of(const struct ppi_kept *kept, const pp_parcel *parcel)
+/* Only the megabytes are scattered. Parcels that were kept one after another then have buckets side
+ * by side, which the cache likes. */
+static uint64_t key_of(const pp_parcel *parcel)
 {
-    /* Only the megabytes are scattered. Parcels that were kept one after another then have buckets
-     * side by side, which the cache likes, and are too large to share one. */
-    uintptr_t address = (uintptr_t)parcel;
-    uint64_t hash = address / 256 + (address / PPI_MIB * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-    return &kept->buckets[hash & (kept->bucket_count - 1)];
+    const uint64_t address = (uintptr_t)parcel, megabyte = address / PPI_MIB;
+    return megabyte << BUCKET_BITS |
+           (address / SPACING + ppi_scatter(megabyte)) % (UINT64_C(1) << BUCKET_BITS);
 }
 
-/* The pointer to its arrival, or NULL if it is not kept. */
-static struct ppi_arrival **find(const struct ppi_kept *kept, const pp_parcel *parcel)
-{
-    if (kept->count == 0)
-        return NULL;
-    struct ppi_arrival **link = bucket_of(kept, parcel);
-    while (*link && &(*link)->parcel != parcel)
-        link = &(*link)->next_kept;
-    return *link ? link : NULL;
-}
-
-/* Looks in the lane's own table first. Returns the table that has it, locked, or NULL. */
-static struct ppi_kept *find_and_lock(pp_port *lane, const pp_parcel *parcel,
-                                      struct ppi_arrival ***link)
+/* Looks in the lane's own table first. If it finds the parcel, *kept is its table, and locked. */
+static struct ppi_arrival *find_and_lock(pp_port *lane, const pp_parcel *parcel,
+                                         struct ppi_kept **kept)
 {
     const struct ppi_job *job = lane->job;
     for (int i = 0; i < job->lane_count; i++) {
-        struct ppi_kept *kept = &job->lanes[(lane->index + i) % job->lane_count]->kept;
-        pthread_mutex_lock(&kept->lock);
-        *link = find(kept, parcel);
-        if (*link)
-            return kept;
-        pthread_mutex_unlock(&kept->lock);
+        *kept = &job->lanes[(lane->index + i) % job->lane_count]->kept;
+        pthread_mutex_lock(&(*kept)->lock);
+        struct ppi_entry *entry = ppi_table_find(&(*kept)->table, key_of(parcel));
+        if (entry && &PPI_OWNER(entry, struct ppi_arrival, entry)->parcel == parcel)
+            return PPI_OWNER(entry, struct ppi_arrival, entry);
+        pthread_mutex_unlock(&(*kept)->lock);
     }
     return NULL;
-}
-
-static void link_in(struct ppi_kept *kept, struct ppi_arrival *arrival)
-{
-    struct ppi_arrival **bucket = bucket_of(kept, &arrival->parcel);
-    arrival->next_kept = *bucket;
-    *bucket = arrival;
-}
-
-static bool make_room(struct ppi_kept *kept)
-{
-    if (kept->count < kept->bucket_count)
-        return true;
-    size_t old_count = kept->bucket_count, new_count = ppi_max(FEWEST_BUCKETS, 2 * old_count);
-    struct ppi_arrival **old = kept->buckets;
-    struct ppi_arrival **buckets = calloc(new_count, sizeof(struct ppi_arrival *));
-    if (!buckets)
-        return false;
-    kept->buckets = buckets;
-    kept->bucket_count = new_count;
-    for (size_t i = 0; i < old_count; i++)
-        for (struct ppi_arrival *arrival = old[i], *next; arrival; arrival = next) {
-            next = arrival->next_kept;
-            link_in(kept, arrival);
-        }
-    free(old);
-    return true;
 }
 
 /* A small parcel lies in a frame, which the link needs back. */
@@ -97,11 +58,9 @@ static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *par
 /* Under the lock. */
 static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
 {
-    struct ppi_kept *kept = &lane->kept;
-    if (!make_room(kept))
+    arrival->entry.key = key_of(&arrival->parcel);
+    if (!ppi_table_add(&lane->kept.table, &arrival->entry))
         return false;
-    link_in(kept, arrival);
-    kept->count++;
     arrival->is_kept = true;
     /* A call is answered once, so its handler must not make a second copy. */
     if (lane->handling_call)
@@ -140,15 +99,13 @@ static void refuse_and_free(pp_port *lane, struct ppi_errand *refusal)
 
 void ppi_keep_drop(pp_port *lane, const pp_parcel *parcel)
 {
-    struct ppi_arrival **link;
-    struct ppi_kept *kept = find_and_lock(lane, parcel, &link);
-    if (!kept)
+    struct ppi_kept *kept;
+    struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
+    if (!arrival)
         return;
-    struct ppi_arrival *last = --(*link)->holders == 0 ? *link : NULL;
-    if (last) {
-        *link = last->next_kept;
-        kept->count--;
-    }
+    struct ppi_arrival *last = --arrival->holders == 0 ? arrival : NULL;
+    if (last)
+        ppi_table_remove(&kept->table, &last->entry);
     pthread_mutex_unlock(&kept->lock);
 
     if (last && last->unanswered) {
@@ -159,24 +116,24 @@ void ppi_keep_drop(pp_port *lane, const pp_parcel *parcel)
     }
 }
 
+static void dispose(void *entry, void *table)
+{
+    ppi_table_remove(table, entry);
+    ppi_arrival_free(PPI_OWNER(entry, struct ppi_arrival, entry), NULL);
+}
+
 void ppi_kept_free(struct ppi_kept *kept)
 {
-    for (size_t i = 0; i < kept->bucket_count; i++)
-        for (struct ppi_arrival *arrival = kept->buckets[i], *next; arrival; arrival = next) {
-            next = arrival->next_kept;
-            ppi_arrival_free(arrival, NULL);
-        }
-    free(kept->buckets);
+    ppi_table_empty(&kept->table, dispose, &kept->table);
     pthread_mutex_destroy(&kept->lock);
 }
 
 struct ppi_arrival *ppi_keep_take_call(pp_port *lane, const pp_parcel *request, pp_call_id *call)
 {
-    struct ppi_arrival **link;
-    struct ppi_kept *kept = find_and_lock(lane, request, &link);
-    if (!kept)
+    struct ppi_kept *kept;
+    struct ppi_arrival *arrival = find_and_lock(lane, request, &kept);
+    if (!arrival)
         return NULL;
-    struct ppi_arrival *arrival = *link;
     *call = arrival->unanswered;
     arrival->unanswered = 0;
     pthread_mutex_unlock(&kept->lock);
@@ -193,11 +150,11 @@ void ppi_keep_return_call(struct ppi_arrival *arrival, pp_call_id call)
 
 static bool keep_again(pp_port *lane, const pp_parcel *parcel)
 {
-    struct ppi_arrival **link;
-    struct ppi_kept *kept = find_and_lock(lane, parcel, &link);
-    if (!kept)
+    struct ppi_kept *kept;
+    struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
+    if (!arrival)
         return false;
-    (*link)->holders++;
+    arrival->holders++;
     pthread_mutex_unlock(&kept->lock);
     return true;
 }

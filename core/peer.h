@@ -128,7 +128,7 @@ struct ppi_spreading {
 };
 
 /* Traffic, in credits and in whatever else can cause a callback. The sums wrap around. */
-struct ppi_count {
+struct ppi_balance {
     uint32_t tree, round; /* That it belongs to. No tree is 0. */
     uint32_t sent, received;
 };
@@ -137,7 +137,7 @@ struct ppi_count {
 struct ppi_census {
     uint32_t sent, received; /* What causes callbacks and costs no credit: refusals and tags. */
     uint32_t told;           /* Of how many ranks that are gone. */
-    struct ppi_count count, recount; /* The latest of each from it. */
+    struct ppi_balance count, recount; /* The latest of each from it. */
 };
 
 struct ppi_peer {

@@ -101,7 +101,7 @@ bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refu
     pp_status status = (pp_status)refusal->status;
     if (!reason_for(status))
         return false;
-    struct ppi_call *call = settle_if_pending(peer->lane, peer->rank, refusal->key);
+    struct ppi_call *call = settle_if_pending(peer->lane, peer->rank, refusal->call);
     if (call) {
         explain(call, "was refused there: %s", reason_for(status));
         fail(peer->lane, call, status);

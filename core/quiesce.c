@@ -15,7 +15,7 @@ enum { SENT, HANDLED, TOTALS };
 struct census {
     uint64_t totals[TOTALS];
     uint64_t events;
-    struct ppi_count with_survivors;
+    struct ppi_balance with_survivors;
     const struct ppi_peer *lost;
 };
 
@@ -42,7 +42,7 @@ static bool is_at_rest_or_off(void *context)
     return (lane->mailbox.is_hopeless && !lane->job->losses.is_leaving) || is_at_rest(context);
 }
 
-static void count_with_survivors(const pp_port *lane, struct ppi_count *count)
+static void count_with_survivors(const pp_port *lane, struct ppi_balance *count)
 {
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
@@ -87,7 +87,7 @@ static void count_rank(const struct ppi_job *job, struct census *census)
     }
 }
 
-struct ppi_count ppi_count_at_rest(const struct ppi_job *job)
+struct ppi_balance ppi_count_at_rest(const struct ppi_job *job)
 {
     struct census census;
     count_rank(job, &census);

@@ -12,7 +12,7 @@ void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status)
     if (peer->failure != PP_OK)
         return;
     ppi_outbox_add_control(
-        peer, &(struct ppi_control){.kind = PPI_CONTROL_REFUSAL, .status = status, .key = call});
+        peer, &(struct ppi_control){.kind = PPI_CONTROL_REFUSAL, .status = status, .call = call});
     ppi_peer_count_sent(peer);
 }
 

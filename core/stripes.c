@@ -62,10 +62,9 @@ static void choose_pairs(struct ppi_peer *peer, struct ppi_striping *striping, u
     if (spreading->most_pairs >= peer->pair_count) {
         striping->pairs = usable;
     } else if (!(striping->pairs &= usable)) {
-        /* The high bits of a Fibonacci hash are random enough. */
-        uint64_t draw = (now + spreading->turn) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+        const uint32_t draw = ppi_scatter(now + spreading->turn);
         striping->pairs = ppi_pairs_for_buffer(nics, peer->pair_count, spreading->affinity,
-                                               spreading->most_pairs, (uint32_t)draw);
+                                               spreading->most_pairs, draw);
     }
 }
 

@@ -30,16 +30,15 @@ bool ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *st
     struct ppi_job *job = peer->lane->job;
     if (step->kind != PPI_CONTROL_GONE) {
         *(step->kind == PPI_CONTROL_COUNT ? &peer->census.count : &peer->census.recount) =
-            (struct ppi_count){step->epoch + 1, step->tag, (uint32_t)step->offset,
-                               (uint32_t)step->size};
+            (struct ppi_balance){step->ranks_gone + 1, step->round, step->sent, step->received};
         return true;
     }
-    if (step->offer >= (uint32_t)job->size || step->offer == (uint32_t)job->rank)
+    if (step->rank >= (uint32_t)job->size || step->rank == (uint32_t)job->rank)
         return false;
     if (step->status == PP_OK)
-        ppi_job_learn_of_absence(job, (int)step->offer, "another rank could not reach it");
+        ppi_job_learn_of_absence(job, (int)step->rank, "another rank could not reach it");
     else
-        ppi_job_learn_of_loss(job, (int)step->offer, "another rank has lost it");
+        ppi_job_learn_of_loss(job, (int)step->rank, "another rank has lost it");
     return true;
 }
 
@@ -53,7 +52,7 @@ static struct ppi_peer *greet(const struct tree *tree, int rank)
         const int gone = ppi_gone_rank(job, peer->census.told);
         const struct ppi_control step = {
             .kind = PPI_CONTROL_GONE,
-            .offer = (uint32_t)gone,
+            .rank = (uint32_t)gone,
             .status = ppi_is_only_absent(job, gone) ? PP_OK : PP_ERR_PEER_LOST,
         };
         ppi_outbox_add_control(peer, &step);
@@ -100,7 +99,7 @@ static bool is_off(const struct tree *tree)
     return is_over(tree) || ppi_gone_count(tree->lane->job) != tree->gone;
 }
 
-static bool is_current(const struct tree *tree, const struct ppi_count *count)
+static bool is_current(const struct tree *tree, const struct ppi_balance *count)
 {
     return count->tree == tree->gone + 1 && count->round == tree->round;
 }
@@ -121,18 +120,18 @@ static bool has_parent_answered(void *context)
 }
 
 static void send_count(const struct tree *tree, struct ppi_peer *peer, enum ppi_control_kind kind,
-                       const struct ppi_count *count)
+                       const struct ppi_balance *count)
 {
     const struct ppi_control step = {.kind = (uint16_t)kind,
-                                     .epoch = tree->gone,
-                                     .tag = tree->round,
-                                     .offset = count->sent,
-                                     .size = count->received};
+                                     .ranks_gone = tree->gone,
+                                     .round = tree->round,
+                                     .sent = count->sent,
+                                     .received = count->received};
     ppi_outbox_add_control(peer, &step);
 }
 
 /* Adds the subtree's count to this rank's. False if the round was broken off. */
-static bool gather(struct tree *tree, struct ppi_count *count)
+static bool gather(struct tree *tree, struct ppi_balance *count)
 {
     pp_port *lane = tree->lane;
     const struct ppi_job *job = lane->job;
@@ -151,7 +150,7 @@ static bool gather(struct tree *tree, struct ppi_count *count)
 }
 
 /* Returns whether all is over. `earlier` is the last round's count. */
-static bool run_round(struct tree *tree, struct ppi_count count, struct ppi_count *earlier)
+static bool run_round(struct tree *tree, struct ppi_balance count, struct ppi_balance *earlier)
 {
     if (!gather(tree, &count))
         return is_over(tree);
@@ -168,11 +167,11 @@ static bool run_round(struct tree *tree, struct ppi_count count, struct ppi_coun
 bool ppi_survivors_quiesce(struct ppi_job *job)
 {
     struct tree tree = {job->lanes[0], .gone = UINT32_MAX};
-    struct ppi_count earlier = {0};
+    struct ppi_balance earlier = {0};
     job->losses.is_leaving = true;
     for (bool has_ended = false; !has_ended;) {
         const uint32_t gone = ppi_gone_count(job);
-        const struct ppi_count count = ppi_count_at_rest(job);
+        const struct ppi_balance count = ppi_count_at_rest(job);
         ppi_lock(tree.lane);
         const bool has_tree = gone == tree.gone || plant(&tree, gone);
         has_ended = has_tree && run_round(&tree, count, &earlier);

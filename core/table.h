@@ -1,4 +1,4 @@
-/* Hash tables whose nodes live inside their items. The keys count up, so they are their own hash.
+/* Hash tables whose nodes live inside their items. A key is its own hash.
  */
 #ifndef PPI_TABLE_H
 #define PPI_TABLE_H
@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* An item begins with this. */
+/* What the functions here call an item is this, so most items begin with it. */
 struct ppi_entry {
     struct ppi_entry *next;
     uint64_t key;

@@ -143,11 +143,11 @@ enum ppi_control_kind {
     PPI_CONTROL_CLOSED, /* I have closed this link; close your end. */
 
     PPI_CONTROL_GOODBYE, /* I will send no more parcels, and need none. */
-    PPI_CONTROL_REFUSAL, /* Your call gets no reply. Its id is in `key`. */
+    PPI_CONTROL_REFUSAL, /* Your call gets no reply. */
 
-    /* For survivors.c. `epoch` is how many ranks are gone, and `tag` the round. */
-    PPI_CONTROL_GONE = 12, /* The rank in `offer` is. With a `status`, it is lost. */
-    PPI_CONTROL_COUNT,     /* My subtree has sent `offset` and received `size`. */
+    /* For survivors.c. */
+    PPI_CONTROL_GONE = 12, /* This rank is gone. With a status, it is lost. */
+    PPI_CONTROL_COUNT,     /* My subtree has sent and received this much. */
     PPI_CONTROL_RECOUNT,   /* Count again. */
 
     /* For one-sided access, with the layouts of core/memory/wire.h. */
@@ -162,16 +162,32 @@ enum ppi_control_kind {
     PPI_CONTROL_SETTLED,  /* The same, and it is closed. */
 };
 
+/* The members of a union are equally large, so that no byte travels that was never set. */
 struct ppi_control {
     uint16_t kind;
     uint16_t route; /* With `epoch`, names a link. */
     uint32_t epoch;
-    uint32_t offer;
-    uint32_t status; /* Of a FINISH or a REFUSAL. The rest is for a GRANT. */
-    uint32_t part;   /* 0 for the head, and 1 + i for chunk i. */
-    uint32_t tag;
-    uint64_t offset, size;
-    uint64_t address, key;
+    union {
+        uint32_t offer;
+        uint32_t rank; /* Of a GONE. */
+    };
+    uint32_t status; /* Of a FINISH, a REFUSAL or a GONE. */
+    union {
+        struct {           /* Of a GRANT. */
+            uint32_t part; /* 0 for the head, and 1 + i for chunk i. */
+            uint32_t tag;
+            uint64_t offset;
+        };
+        struct { /* Of a COUNT or a RECOUNT. */
+            uint32_t ranks_gone, round;
+            uint32_t sent, received;
+        };
+    };
+    uint64_t size, address; /* Of a GRANT. */
+    union {
+        uint64_t key;  /* Of a GRANT. */
+        uint64_t call; /* Of a REFUSAL. */
+    };
 };
 static_assert(sizeof(struct ppi_control) == 56, "wire format");
 

@@ -181,7 +181,7 @@ static void parcels(void)
     call(PPI_REPLY, FIRST_CALL);
     ANNOUNCE(PPI_REPLY, SMALL, SMALL, SMALL, .call = FIRST_CALL + 1);
     zeros(SMALL);
-    CONTROL(PPI_CONTROL_REFUSAL, .status = PP_ERR_REFUSED, .key = FIRST_CALL + 2);
+    CONTROL(PPI_CONTROL_REFUSAL, .status = PP_ERR_REFUSED, .call = FIRST_CALL + 2);
     cue(PAUSE, 100);
     end("calls", 3);
 }
@@ -276,9 +276,9 @@ static void collectives(void)
     end("close", 1);
 
     on(LIKE_TCP);
-    CONTROL(PPI_CONTROL_COUNT, .offset = 1, .size = 1);
-    CONTROL(PPI_CONTROL_RECOUNT, .offset = 1, .size = 1);
-    CONTROL(PPI_CONTROL_GONE, .offer = 1, .status = PP_ERR_PEER_LOST);
+    CONTROL(PPI_CONTROL_COUNT, .sent = 1, .received = 1);
+    CONTROL(PPI_CONTROL_RECOUNT, .sent = 1, .received = 1);
+    CONTROL(PPI_CONTROL_GONE, .rank = 1, .status = PP_ERR_PEER_LOST);
     cue(PAUSE, 100);
     end("survivors", REFUSED);
 }
