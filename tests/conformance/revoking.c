@@ -150,7 +150,7 @@ static void attach_on(pp_port *lane)
 static void check_refused_on(pp_port *lane)
 {
     int refusals = 0;
-    struct outcome outcomes[2];
+    struct outcome outcomes[2] = {0};
     if (rank == 0) {
         /* Before it makes progress, so it has not heard of the revocation. */
         refusals += pp_put(lane, &region.of[last], 0, local, SIZE, noting(&outcomes[0])) != PP_OK;
@@ -202,7 +202,7 @@ TEST(rank_that_stops_in_the_middle_of_a_put_does_not_hold_up_a_withdrawal, .rank
     open_region(&region, FROM_MALLOC, size, PP_WRITE, NULL, NULL);
     attach_on(port);
     uint8_t *bytes = memset(allocate(size), 1, size);
-    struct outcome outcome;
+    struct outcome outcome = {0};
     if (rank == 0)
         ok(pp_put(port, &region.of[1], 0, bytes, size, noting(&outcome)));
     meet();

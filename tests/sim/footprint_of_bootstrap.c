@@ -22,7 +22,7 @@ size_t footprint_of_bootstrap(int ranks, int nics)
     struct account account = {0};
     struct ppi_tree tree;
     heap_charge(&account);
-    if (ppi_atlas_make(&tree.atlas, cards, (size_t)ranks) != PP_OK)
+    if (ranks < 1 || ppi_atlas_make(&tree.atlas, cards, (size_t)ranks) != PP_OK)
         abort();
     heap_charge(NULL);
     const size_t each = account.bytes / (size_t)ranks;
