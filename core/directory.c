@@ -192,8 +192,8 @@ void ppi_routes_init(struct ppi_peer *peer)
     find_fallback(lane, peer->rank, &way, &fallback);
     const size_t pairs_size = ((size_t)way.count + (size_t)fallback.count) * sizeof *peer->pairs;
     const size_t first_copies = size_of_copies(&way, way.count);
+    // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a way has at least one pair.
     peer->pairs = calloc(1, pairs_size + first_copies + size_of_copies(&fallback, fallback.count));
-    // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a way has at least one route.
     peer->routes = calloc(count_routes(&way) + count_routes(&fallback), sizeof *peer->routes);
     if (!peer->pairs || !peer->routes) {
         ppi_peer_lose_for_memory(peer);
