@@ -70,6 +70,7 @@ class Output(ProgramTest):
 
     def test_windows_warm_up_and_sizes_at_their_edges(self):
         for options in ('-s 0', '-s 4072 -W 1', '-s 4073 -W 64 -w 0', '-s 300K -O 1 -w 7',
+                        '-s 64K --read --offsets 1,4095', '-s 1M -m alloc --offsets 16,0',
                         '-W 1000', '-s 64k -O 1000 -W 33'):
             with self.subTest(options):
                 line = self.final_line('-t', 'am_bw', '-n', '100', *options.split())

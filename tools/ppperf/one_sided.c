@@ -1,8 +1,6 @@
 /* The one-sided tests. Each rank exposes its `incoming`, and the other writes or reads that. */
 #include "run.h"
 
-enum { CACHE_LINE = 64 };
-
 /* ---- What they share ---- */
 
 static void on_finished(pp_port *port, const pp_parcel *parcel, void *user)
@@ -23,8 +21,7 @@ static void on_signal(pp_port *port, int source, uint64_t stamp, void *user)
     struct run *run = user;
     const volatile uint8_t *bytes = (const uint8_t *)run->incoming;
     const size_t size = run->options->size;
-    for (size_t at = 0; at + 1 < size; at += CACHE_LINE)
-        (void)bytes[at];
+    read_lines(run->incoming, size);
     if (size > 0 && bytes[size - 1] != stamp)
         run_fail(run, "a signal came without its bytes; give both ranks the same -s");
     tally_add(&run->arrivals);

@@ -14,6 +14,8 @@
 #define UNSET UINT64_MAX
 #define MOST (UINT64_C(1) << 60)
 
+enum { OPTION_READ = 256, OPTION_OFFSETS };
+
 static const struct test *const tests[] = {
     &am_lat, &am_bw, &call_lat, &signal_lat, &put_lat,   &put_bw,    &get,
     &get_bw, &fadd,  &barrier,  &broadcast,  &allgather, &allreduce, NULL};
@@ -34,6 +36,8 @@ static void print_help(void)
         "  -W COUNT  In a stream, wait for an acknowledgement after this many messages (0: never)\n"
         "  -m TYPE   The buffers' memory: host, from malloc, or alloc, from pp_alloc (host)\n"
         "  -M MODE   The setting `threads`: single, serialized (the same) or multi\n"
+        "  --read    In am_lat and am_bw, the receiver reads every cache line of each payload\n"
+        "  --offsets SEND,RECEIVE  Bytes from a page boundary to each buffer (0,0)\n"
         "  -f        Print only the final figures, without a line each second\n"
         "  -v        Print CSV\n"
         "  -h        Print this help\n\n"
@@ -95,6 +99,16 @@ static bool parse_thread_mode(const char *name, const char **settings)
            refuse("-M takes single, serialized or multi, not '%s'", name);
 }
 
+static bool parse_offsets(const char *text, struct options *options)
+{
+    char *comma, *end = NULL;
+    options->send_offset = strtoull(text, &comma, 10);
+    if (isdigit((unsigned char)*text) && *comma == ',' && isdigit((unsigned char)comma[1]))
+        options->receive_offset = strtoull(comma + 1, &end, 10);
+    return (end && !*end && options->send_offset < PAGE && options->receive_offset < PAGE) ||
+           refuse("--offsets takes SEND,RECEIVE, each below 4096, not '%s'", text);
+}
+
 /* `letter` is from getopt, and `word` is the argument that it finished last. */
 static bool apply(int letter, const char *word, struct options *options)
 {
@@ -115,6 +129,11 @@ static bool apply(int letter, const char *word, struct options *options)
         return parse_memory(optarg, &options->memory);
     case 'M':
         return parse_thread_mode(optarg, &options->settings);
+    case OPTION_READ:
+        options->reads = true;
+        return true;
+    case OPTION_OFFSETS:
+        return parse_offsets(optarg, options);
     case 'f':
         options->final_only = true;
         return true;
@@ -122,7 +141,7 @@ static bool apply(int letter, const char *word, struct options *options)
         options->csv = true;
         return true;
     case ':':
-        return refuse("-%c needs a value", optopt);
+        return refuse("%s needs a value", word);
     default:
         if (optopt == 0 || optopt == 'h')
             return refuse("there is no option %s", word);
@@ -138,6 +157,8 @@ static bool settle(struct options *options)
         return refuse("choose a test with -t");
     if (test->pace != STREAM && (options->window > 1 || options->outstanding > 1))
         return refuse("%s has one operation in flight, so -O and -W cannot be over 1", test->name);
+    if (options->reads && test != &am_lat && test != &am_bw)
+        return refuse("--read is for am_lat and am_bw");
     if (options->size == UNSET)
         options->size = test == &barrier ? 0 : 8;
     const char *wanted = test->objects_to ? test->objects_to(options->size) : NULL;
@@ -152,7 +173,11 @@ static bool settle(struct options *options)
 
 enum verdict parse_options(int argc, char **argv, struct options *options)
 {
-    static const struct option long_options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option long_options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"read", no_argument, NULL, OPTION_READ},
+        {"offsets", required_argument, NULL, OPTION_OFFSETS},
+        {0}};
     *options = (struct options){.size = UNSET, .iterations = 1000000, .warm_up = UNSET};
     int letter;
     while ((letter = getopt_long(argc, argv, ":t:s:n:w:O:W:m:M:fvh", long_options, NULL)) != -1) {

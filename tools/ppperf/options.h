@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { PAGE = 4096 };
+
 enum memory { MEMORY_HOST, MEMORY_ALLOC };
 
 struct options {
@@ -14,7 +16,9 @@ struct options {
     uint64_t outstanding; /* Operations whose `done` has not run. */
     uint64_t window;      /* Iterations between acknowledgements, or 0 for one stream. */
     enum memory memory;
-    const char *settings; /* For pp_open. */
+    const char *settings;                 /* For pp_open. */
+    uint64_t send_offset, receive_offset; /* Of the buffers, from a page boundary. */
+    bool reads;                           /* The receiver reads every cache line. */
     bool final_only, csv;
 };
 

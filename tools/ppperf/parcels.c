@@ -21,6 +21,14 @@ static void on_payload(pp_port *port, const pp_parcel *parcel, void *user)
     tally_add(&run->arrivals);
 }
 
+/* A body was read by the copy. */
+static void on_payload_to_read(pp_port *port, const pp_parcel *parcel, void *user)
+{
+    if (parcel->status == PP_OK && parcel->chunk_count > 0)
+        read_lines(parcel->chunks[0].data, parcel->chunks[0].size);
+    on_payload(port, parcel, user);
+}
+
 static pp_status place(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks, void **context,
                        void *user)
 {
@@ -34,7 +42,9 @@ static pp_status place(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks,
 
 static void prepare(struct run *run)
 {
-    run_check(run, pp_register(run->port, "payload", on_payload, run, &run->action));
+    run_check(run, pp_register(run->port, "payload",
+                               run->options->reads ? on_payload_to_read : on_payload, run,
+                               &run->action));
     run_check(run, pp_set_placer(run->port, run->action, place));
 }
 

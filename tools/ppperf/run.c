@@ -31,19 +31,19 @@ pp_done run_next_done(struct run *run)
 }
 
 /* It is written to, since untouched pages all share one page of zeros. */
-static char *new_buffer(const struct run *run, size_t count)
+static char *new_buffer(const struct run *run, size_t count, size_t offset)
 {
     void *buffer = NULL;
     size_t size;
     if (__builtin_mul_overflow(run->options->size, count, &size) || size > PTRDIFF_MAX)
         buffer = NULL;
     else if (run->options->memory == MEMORY_ALLOC)
-        run_check(run, pp_alloc(run->port, size > 0 ? size : 1, &buffer));
+        run_check(run, pp_alloc(run->port, size + offset + 1, &buffer));
     else
-        buffer = aligned_alloc(4096, (size / 4096 + 1) * 4096);
+        buffer = aligned_alloc(PAGE, (size / PAGE + 2) * PAGE);
     if (!buffer)
         run_fail(run, "there is no memory for buffers of that size; lower -s");
-    return memset(buffer, 0, size);
+    return memset((char *)buffer + offset, 0, size);
 }
 
 static void lead(struct run *run)
@@ -69,8 +69,8 @@ static void take_part(struct run *run)
     const struct test *test = run->options->test;
     const int rank = pp_rank(run->port), size = pp_size(run->port);
     run->peer = size - 1 - rank;
-    run->outgoing = new_buffer(run, 1);
-    run->incoming = new_buffer(run, test->gathers ? (size_t)size : 1);
+    run->outgoing = new_buffer(run, 1, run->options->send_offset);
+    run->incoming = new_buffer(run, test->gathers ? (size_t)size : 1, run->options->receive_offset);
     if (test->set_up)
         test->set_up(run);
     run_check(run, pp_barrier(run->port));
@@ -95,9 +95,9 @@ int run_test(const struct options *options)
     pp_status closed = pp_close(run.port);
     run.port = NULL;
     run_check(&run, closed);
-    if (options->memory == MEMORY_HOST) {
-        free(run.outgoing);
-        free(run.incoming);
+    if (fits && options->memory == MEMORY_HOST) {
+        free(run.outgoing - options->send_offset);
+        free(run.incoming - options->receive_offset);
     }
     return fits ? 0 : 2;
 }

@@ -98,6 +98,16 @@ static inline void run_await_arrivals(struct run *run, uint64_t count)
 /* For one more operation. Waits until that makes no more of them outstanding than -O allows. */
 pp_done run_next_done(struct run *run);
 
+/* Loads a byte of every cache line, and the last byte, since the first need not start a line. */
+static inline void read_lines(const void *data, size_t size)
+{
+    const volatile uint8_t *bytes = data;
+    for (size_t at = 0; at < size; at += 64)
+        (void)bytes[at];
+    if (size > 0)
+        (void)bytes[size - 1];
+}
+
 static inline uint64_t least_of(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
