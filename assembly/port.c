@@ -2,12 +2,12 @@
 #include "assembly/exchange.h"
 #include "assembly/pollers.h"
 #include "assembly/rails.h"
-#include "bootstrap/secret.h"
 #include "core/error.h"
 #include "core/loss.h"
 #include "providers/choice.h"
 #include "system/numa.h"
 #include "system/pages.h"
+#include "system/random.h"
 #include "system/waiter.h"
 
 static pp_status equip(pp_port *lane)

@@ -40,7 +40,7 @@ static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_abort a
     const struct ppi_card_text text = ppi_card_text(&card);
     struct ppi_dial dial = {.who = text.who,
                             .whereabouts = text.whereabouts,
-                            .deadline = ppi_earlier(deadline, ppi_deadline_in(ANSWER_TIME))};
+                            .deadline = ppi_min(deadline, ppi_deadline_in(ANSWER_TIME))};
     struct ppi_connection connection;
     if (ppi_tree_pass(tree, card.rank, &dial.pass) != PP_OK ||
         ppi_dial(&dial, &connection) != PP_OK)
@@ -73,7 +73,7 @@ static bool is_untold(const struct ppi_tree *tree, size_t lifeline, uint32_t fro
 static void listen_until(struct ppi_tree *tree, uint64_t deadline)
 {
     struct pollfd fds[PPI_TREE_FDS];
-    uint64_t wake = ppi_earlier(deadline, ppi_tree_watch(tree, fds));
+    uint64_t wake = ppi_min(deadline, ppi_tree_watch(tree, fds));
     ppi_poll_until(fds, PPI_TREE_FDS, wake);
     ppi_tree_serve(tree, fds);
 }

@@ -16,7 +16,7 @@ static size_t subtree_size(const struct ppi_tree *tree, uint32_t place)
     uint64_t count = 1, size = (uint64_t)tree->size;
     for (uint64_t first = place * PPI_TREE_FANOUT + 1, width = PPI_TREE_FANOUT; first < size;
          first = first * PPI_TREE_FANOUT + 1, width *= PPI_TREE_FANOUT)
-        count += ppi_earlier(width, size - first);
+        count += ppi_min(width, size - first);
     return count;
 }
 

@@ -18,6 +18,7 @@
 #include "bootstrap/watch.h"
 #include "bootstrap/whereabouts.h"
 #include "system/descriptors.h"
+#include "system/random.h"
 
 /* The lifelines, two doors and their guests, and what look-ups and libraries open for a moment. */
 enum { OWN_DESCRIPTORS = PPI_TREE_FDS + PPI_DOOR_FDS + 32 };

@@ -42,7 +42,7 @@ void ppi_channel_close(struct ppi_channel *channel)
 void ppi_channel_keep_alive(struct ppi_channel *channel, uint64_t interval, uint64_t patience)
 {
     const int seconds = (int)(interval / PPI_SECOND);
-    const int milliseconds = (int)ppi_earlier(patience / PPI_MILLISECOND, INT_MAX);
+    const int milliseconds = (int)ppi_min(patience / PPI_MILLISECOND, INT_MAX);
     setsockopt(channel->fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
     setsockopt(channel->fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
     /* Unlike a count of probes, this also holds while bytes await their acknowledgement. */
@@ -128,7 +128,7 @@ bool ppi_channel_send(struct ppi_channel *channel, enum ppi_message_type type, c
             ((errno != EAGAIN && errno != EINTR) || !wait_for(channel, POLLOUT, deadline)))
             return false;
         for (size_t i = 0; i < 2 && sent > 0; i++) {
-            size_t step = (size_t)sent < parts[i].iov_len ? (size_t)sent : parts[i].iov_len;
+            size_t step = ppi_min((size_t)sent, parts[i].iov_len);
             parts[i] = (struct iovec){(char *)parts[i].iov_base + step, parts[i].iov_len - step};
             sent -= (ssize_t)step;
         }

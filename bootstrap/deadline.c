@@ -3,32 +3,25 @@
 
 #include <assert.h>
 
-#include "system/clock.h"
-
-static struct timespec timespec_of(uint64_t nanoseconds)
-{
-    return (struct timespec){(time_t)(nanoseconds / PPI_SECOND), (long)(nanoseconds % PPI_SECOND)};
-}
-
 uint64_t ppi_deadline_in(uint64_t nanoseconds)
 {
-    return ppi_clock_read(CLOCK_MONOTONIC) + nanoseconds;
+    return ppi_clock_now() + nanoseconds;
 }
 
 uint64_t ppi_time_until(uint64_t deadline)
 {
-    uint64_t present = ppi_clock_read(CLOCK_MONOTONIC);
+    uint64_t present = ppi_clock_now();
     return deadline > present ? deadline - present : 0;
 }
 
 struct timespec ppi_wall_clock_at(uint64_t deadline)
 {
-    return timespec_of(ppi_clock_read(CLOCK_REALTIME) + ppi_time_until(deadline));
+    return ppi_timespec(ppi_clock_read(CLOCK_REALTIME) + ppi_time_until(deadline));
 }
 
 void ppi_poll_all_until(struct pollfd *fds, size_t count, uint64_t deadline)
 {
-    const struct timespec left = timespec_of(ppi_time_until(deadline));
+    const struct timespec left = ppi_timespec(ppi_time_until(deadline));
     ppoll(fds, count, deadline == PPI_NEVER ? NULL : &left, NULL);
 }
 

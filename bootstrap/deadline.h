@@ -3,9 +3,9 @@
 #define PPI_DEADLINE_H
 
 #include <poll.h>
-#include <time.h>
 
-#include "core/units.h"
+#include "core/bytes.h"
+#include "system/clock.h"
 
 enum { PPI_POLL_MAX = 64 };
 
@@ -20,10 +20,5 @@ struct timespec ppi_wall_clock_at(uint64_t deadline);
 void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline);
 /* The same for any number, of which all are open. */
 void ppi_poll_all_until(struct pollfd *fds, size_t count, uint64_t deadline);
-
-static inline uint64_t ppi_earlier(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 #endif

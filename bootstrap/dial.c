@@ -68,7 +68,7 @@ static void add_attempt(struct dialer *dialer, union ppi_endpoint to)
 
 static uint64_t pause_length(const struct dialer *dialer)
 {
-    return ppi_earlier(PPI_MILLISECOND + (ppi_deadline_in(0) - dialer->began) / 8, LONGEST_PAUSE);
+    return ppi_min(PPI_MILLISECOND + (ppi_clock_now() - dialer->began) / 8, LONGEST_PAUSE);
 }
 
 /* Whether an entry of `list` that starts before `end` has this host. */
@@ -96,7 +96,7 @@ static void look_up(struct dialer *dialer, const char *host)
             continue;
         for (const struct addrinfo *entry = found; entry; entry = entry->ai_next) {
             union ppi_endpoint to = {0};
-            memcpy(&to, entry->ai_addr, ppi_earlier(entry->ai_addrlen, sizeof to));
+            memcpy(&to, entry->ai_addr, ppi_min(entry->ai_addrlen, sizeof to));
             *(entry->ai_family == AF_INET ? &to.v4.sin_port : &to.v6.sin6_port) = htons(spot.port);
             add_attempt(dialer, to);
         }
@@ -144,8 +144,9 @@ static pp_status start_attempt(struct dialer *dialer, struct attempt *attempt)
     attempt->stage = CONNECTING;
     attempt->due = ppi_deadline_in(CONNECT_TIME);
     dialer->next_start = ppi_deadline_in(HEAD_START);
-    if (connect(fd, &attempt->to.any, ppi_endpoint_size(&attempt->to)) != 0 && errno != EINPROGRESS)
-        end_attempt(dialer, attempt, errno);
+    const int error = ppi_connect(fd, &attempt->to);
+    if (error)
+        end_attempt(dialer, attempt, error);
     return PP_OK;
 }
 
@@ -168,13 +169,12 @@ static void take_refusal(struct dialer *dialer, struct attempt *attempt, const c
     attempt->stage = GIVEN_UP;
     /* On this host, another job may well have the port that ours has on the root's. */
     if (!dialer->has_remote || !ppi_ip_is_loopback(ppi_endpoint_ip(&attempt->to)))
-        dialer->deadline = ppi_earlier(dialer->deadline, ppi_deadline_in(SECOND_OPINION));
+        dialer->deadline = ppi_min(dialer->deadline, ppi_deadline_in(SECOND_OPINION));
 }
 
 static void take_connection(struct dialer *dialer, struct attempt *attempt)
 {
-    union ppi_endpoint near = {0};
-    getsockname(attempt->channel.fd, &near.any, &(socklen_t){sizeof near});
+    const union ppi_endpoint near = ppi_bound_to(attempt->channel.fd);
     *dialer->connection =
         (struct ppi_connection){ppi_channel_take(&attempt->channel), ppi_endpoint_ip(&near),
                                 attempt->handshake.loopback_only};
@@ -215,15 +215,15 @@ static struct attempt *next_attempt(struct dialer *dialer)
 static pp_status wait_and_advance(struct dialer *dialer)
 {
     struct pollfd fds[MAX_ATTEMPTS];
-    uint64_t wake = ppi_earlier(dialer->deadline, dialer->next_lookup);
+    uint64_t wake = ppi_min(dialer->deadline, dialer->next_lookup);
     if (dialer->dial->inquiry)
-        wake = ppi_earlier(wake, ppi_inquiry_due(dialer->dial->inquiry));
+        wake = ppi_min(wake, ppi_inquiry_due(dialer->dial->inquiry));
     struct attempt *next = next_attempt(dialer);
     if (next) {
-        uint64_t start = next->due > dialer->next_start ? next->due : dialer->next_start;
+        uint64_t start = ppi_max(next->due, dialer->next_start);
         if (ppi_time_until(start) == 0)
             return start_attempt(dialer, next);
-        wake = ppi_earlier(wake, start);
+        wake = ppi_min(wake, start);
     }
     for (size_t i = 0; i < dialer->count; i++) {
         const struct attempt *attempt = &dialer->attempts[i];
@@ -231,7 +231,7 @@ static pp_status wait_and_advance(struct dialer *dialer)
         fds[i] =
             (struct pollfd){.fd = attempt->channel.fd, .events = connecting ? POLLOUT : POLLIN};
         if (connecting)
-            wake = ppi_earlier(wake, attempt->due);
+            wake = ppi_min(wake, attempt->due);
     }
     ppi_poll_until(fds, dialer->count, wake);
 
@@ -321,7 +321,7 @@ pp_status ppi_dial(const struct ppi_dial *dial, struct ppi_connection *connectio
 {
     connection->channel = PPI_NO_CHANNEL;
     struct dialer dialer = {.dial = dial,
-                            .began = ppi_deadline_in(0),
+                            .began = ppi_clock_now(),
                             .deadline = dial->deadline,
                             .connection = connection};
     pp_status status = ppi_whereabouts_on_loopback(dial->whereabouts)

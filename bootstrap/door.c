@@ -11,6 +11,8 @@
 #include "core/error.h"
 #include "system/children.h"
 #include "system/descriptors.h"
+#include "system/net.h"
+#include "system/random.h"
 
 /* For a guest who said hello. One who loses its place all the same calls again. */
 #define HANDSHAKE_TIME (2 * PPI_SECOND)
@@ -80,8 +82,7 @@ static bool challenge(struct ppi_door *door, struct ppi_guest *guest,
 
 static bool is_loopback_only(int listener)
 {
-    union ppi_endpoint at = {0};
-    getsockname(listener, &at.any, &(socklen_t){sizeof at});
+    const union ppi_endpoint at = ppi_bound_to(listener);
     return ppi_ip_is_loopback(ppi_endpoint_ip(&at));
 }
 
@@ -150,7 +151,7 @@ uint64_t ppi_door_watch(const struct ppi_door *door, struct pollfd *fds)
         fds[1 + i].fd = door->guests[i].channel.fd;
 
     uint64_t room = free_from(&door->guests[next_seat(door)]);
-    uint64_t resume = room > door->rest_until ? room : door->rest_until;
+    uint64_t resume = ppi_max(room, door->rest_until);
     if (ppi_time_until(resume) > 0)
         return resume;
     fds[0].fd = door->listener;
@@ -184,7 +185,7 @@ static pp_status admit(struct ppi_door *door)
     struct ppi_guest *guest = &door->guests[next_seat(door)];
     ppi_channel_close(&guest->channel);
     *guest = (struct ppi_guest){.channel = ppi_channel_open(fd),
-                                .safe_until = ppi_deadline_in(0),
+                                .safe_until = ppi_clock_now(),
                                 .ip = ppi_endpoint_ip(&from)};
     hear(door, guest);
     return PP_OK;

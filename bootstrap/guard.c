@@ -40,7 +40,7 @@ pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_card *cards)
     /* The kernel counts in whole seconds. */
     guard->peer_timeout = tree->settings->peer_timeout;
     const uint64_t seconds = guard->peer_timeout / PROBES_IN_A_TIMEOUT / PPI_SECOND;
-    guard->keepalive = ppi_earlier(seconds ? seconds : 1, LONGEST_KEEPALIVE_SECONDS) * PPI_SECOND;
+    guard->keepalive = ppi_min(ppi_max(seconds, 1), LONGEST_KEEPALIVE_SECONDS) * PPI_SECOND;
     /* An allgather cannot change lifelines, so for now each has to outlast an outage, and a pause
      * between TCP's tries that may be as long. */
     for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
@@ -171,11 +171,11 @@ static uint64_t watch(struct ppi_tree *tree, struct ppi_lifeline *lifeline, bool
     }
     uint64_t due = is_passing ? lifeline->wanted_until : PPI_NEVER;
     if (may_be_late(tree, lifeline))
-        due = ppi_earlier(due, lifeline->late_at);
+        due = ppi_min(due, lifeline->late_at);
     if (lifeline->knock)
-        return ppi_earlier(due, ppi_knock_watch(lifeline->knock, fds, count));
+        return ppi_min(due, ppi_knock_watch(lifeline->knock, fds, count));
     if (!ppi_lifeline_is_up(lifeline) || !lifeline->is_taut)
-        due = ppi_earlier(due, now + RETRY);
+        due = ppi_min(due, now + RETRY);
     if (ppi_lifeline_is_up(lifeline) && lifeline >= &tree->lifelines[PPI_TREE_LIFELINES])
         fds[(*count)++] = (struct pollfd){.fd = lifeline->channel.fd, .events = POLLIN};
     return due;
@@ -206,8 +206,8 @@ uint64_t ppi_guard_tend(struct ppi_tree *tree, struct pollfd *fds, size_t *count
     const bool any_in_doubt = ppi_outages_judge(tree);
     for (struct ppi_lifeline *each = first; each < end; each++)
         if (each->place != PPI_NOWHERE)
-            due = ppi_earlier(due, watch(tree, each, any_in_doubt, fds, count));
+            due = ppi_min(due, watch(tree, each, any_in_doubt, fds, count));
     if (has_changed || guard->reported < guard->lost)
         return guard->now;
-    return any_in_doubt ? ppi_earlier(due, guard->now + RETRY) : due;
+    return any_in_doubt ? ppi_min(due, guard->now + RETRY) : due;
 }

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "system/random.h"
+
 pp_status ppi_handshake_begin(struct ppi_handshake *handshake, struct ppi_channel *channel,
                               const struct ppi_pass *pass)
 {

@@ -8,6 +8,7 @@
 #include "bootstrap/deadline.h"
 #include "bootstrap/meeting.h"
 #include "bootstrap/whereabouts.h"
+#include "system/random.h"
 
 enum { FEW_RANKS = 64 }; /* Whose invitations fit on any stack. */
 

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #include "bootstrap/deadline.h"
 #include "system/net.h"
@@ -71,9 +70,9 @@ static void hang_up(struct ppi_knock *knock, struct ppi_knock_address *address, 
 {
     ppi_channel_close(&address->channel);
     address->stage = error == ECONNREFUSED || error == EPROTO ? PPI_CLOSED : PPI_RESTING;
-    address->due = now + ppi_earlier(PPI_MILLISECOND + (now - knock->began) / 4, LONGEST_PAUSE);
+    address->due = now + ppi_min(PPI_MILLISECOND + (now - knock->began) / 4, LONGEST_PAUSE);
     if (address->stage == PPI_CLOSED && address->is_credible)
-        knock->refused_at = ppi_earlier(knock->refused_at, now);
+        knock->refused_at = ppi_min(knock->refused_at, now);
 }
 
 static void connect_to(struct ppi_knock *knock, struct ppi_knock_address *address, uint64_t now)
@@ -89,8 +88,9 @@ static void connect_to(struct ppi_knock *knock, struct ppi_knock_address *addres
     address->channel = ppi_channel_open(fd);
     address->stage = PPI_CONNECTING;
     address->due = now + CONNECT_TIME;
-    if (connect(fd, &address->to.any, ppi_endpoint_size(&address->to)) != 0 && errno != EINPROGRESS)
-        hang_up(knock, address, errno, now);
+    const int error = ppi_connect(fd, &address->to);
+    if (error)
+        hang_up(knock, address, error, now);
 }
 
 static void greet(struct ppi_knock *knock, struct ppi_knock_address *address, uint64_t now)
@@ -189,7 +189,7 @@ uint64_t ppi_knock_watch(const struct ppi_knock *knock, struct pollfd *fds, size
             fds[(*count)++] = (struct pollfd){.fd = address->channel.fd,
                                               .events = is_connected(address) ? POLLIN : POLLOUT};
         if (address->stage == PPI_RESTING || address->stage == PPI_CONNECTING)
-            wake = ppi_earlier(wake, address->due);
+            wake = ppi_min(wake, address->due);
     }
     return wake;
 }

@@ -11,6 +11,7 @@
 #include "bootstrap/nodelist.h"
 #include "core/error.h"
 #include "core/units.h"
+#include "system/hash.h"
 
 /* With no port to be told, the root takes the first free one of a few that all ranks can work out.
  * They lie below the ports that the kernel hands out, and below Kubernetes' node ports. */
@@ -145,15 +146,6 @@ static pp_status read_settings(const struct ppi_settings *settings, struct ppi_l
     return PP_OK;
 }
 
-/* FNV-1a. */
-static uint32_t hash(const char *text)
-{
-    uint32_t value = 2166136261U;
-    for (; *text; text++)
-        value = (value ^ (uint8_t)*text) * 16777619U;
-    return value;
-}
-
 static void derive_root(const struct ppi_settings *settings, const char *host, int taken_port,
                         struct ppi_launcher *launcher)
 {
@@ -162,7 +154,8 @@ static void derive_root(const struct ppi_settings *settings, const char *host, i
     struct ppi_port_range range = settings->port_range;
     if (range.first == 0)
         range = (struct ppi_port_range){FIRST_DERIVED_PORT, LAST_DERIVED_PORT};
-    uint32_t width = range.last - range.first + 1U, start = hash(launcher->job) % width;
+    const uint32_t width = range.last - range.first + 1U;
+    const uint32_t start = (uint32_t)(ppi_hash(launcher->job) % width);
     bool bare_v6 = strchr(host, ':') && *host != '[';
     size_t at = 0;
     for (uint32_t i = 0; i < DERIVED_PORTS && i < width; i++) {

@@ -3,11 +3,12 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 
 #include "bootstrap/deadline.h"
 #include "bootstrap/watch.h"
 #include "bootstrap/whereabouts.h"
+#include "system/net.h"
+#include "system/random.h"
 
 struct host {
     struct ppi_tree *tree;
@@ -81,8 +82,7 @@ static pp_status await_everyone(struct host *host, const struct ppi_meeting *mee
 static pp_status open_own_door(struct host *host, struct ppi_card *card)
 {
     struct ppi_tree *tree = host->tree;
-    union ppi_endpoint at = {0};
-    getsockname(host->door.listener, &at.any, &(socklen_t){sizeof at});
+    const union ppi_endpoint at = ppi_bound_to(host->door.listener);
     bool loopback_only = ppi_ip_is_loopback(ppi_endpoint_ip(&at));
     int listener;
     pp_status status = ppi_random(&host->salt, sizeof host->salt);

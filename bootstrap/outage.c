@@ -2,9 +2,10 @@
  * none does, it is this host that is cut off, and it must blame nobody when it returns. */
 #include "bootstrap/outage.h"
 
-#include "bootstrap/deadline.h"
 #include "bootstrap/mend.h"
 #include "bootstrap/news.h"
+#include "core/bytes.h"
+#include "core/units.h"
 
 /* Of two hosts that cannot reach each other, one waits this much longer, and is the one lost. */
 #define DEFERENCE (500 * PPI_MILLISECOND)
@@ -27,7 +28,7 @@ static uint64_t in_touch_since(const struct ppi_tree *tree)
     uint64_t since = PPI_NEVER;
     for (size_t i = 0; i < PPI_ALL_LIFELINES; i++)
         if (is_in_touch(tree, &tree->lifelines[i]))
-            since = ppi_earlier(since, tree->lifelines[i].up_since);
+            since = ppi_min(since, tree->lifelines[i].up_since);
     return since;
 }
 
@@ -51,8 +52,7 @@ static bool has_vanished(const struct ppi_tree *tree, const struct ppi_lifeline 
     const uint64_t deference =
         seats[tree->place].host > seats[lifeline->place].host ? DEFERENCE : 0;
     return guard->now >= silent + guard->peer_timeout + deference &&
-           guard->now >=
-               (in_touch > silent ? in_touch : silent) + 2 * guard->keepalive + PPI_ANSWER_TIME;
+           guard->now >= ppi_max(in_touch, silent) + 2 * guard->keepalive + PPI_ANSWER_TIME;
 }
 
 bool ppi_outages_judge(struct ppi_tree *tree)

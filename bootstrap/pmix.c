@@ -2,7 +2,6 @@
  * them started this process, so no other job pays for it or needs it installed. */
 #include "bootstrap/invitation.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -15,6 +14,7 @@
 
 #include "bootstrap/deadline.h"
 #include "bootstrap/meeting.h"
+#include "system/loader.h"
 
 #define LIBRARY "libpmix.so.2"
 #define INVITATION_KEY "parcelport.invitation"
@@ -142,14 +142,7 @@ static pp_status fail(const struct session *session, const char *action, pmix_st
                     action, session->error_string(status));
 }
 
-static bool find(void *library, const char *name, void *function)
-{
-    void *address = dlsym(library, name);
-    memcpy(function, &address, sizeof address);
-    return address != NULL;
-}
-
-/* The library's one process-wide variable: the process, if any, in which it holds a reference on
+/* The process, if any, in which this library holds a reference on
  * PMIx. PMIx has one connection for a whole process, and a server that sees it closed and made
  * again can lose the next fence. So the first start keeps it open until the process exits. */
 static _Atomic pid_t holder;
@@ -160,8 +153,7 @@ static void say_goodbye(void)
     if (!atomic_compare_exchange_strong(&holder, &(pid_t){getpid()}, 0))
         return;
     __typeof__(PMIx_Finalize) *finalize;
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
-    if (library && find(library, "PMIx_Finalize", &finalize))
+    if (!ppi_load_library(LIBRARY, (struct ppi_symbol[]){{"PMIx_Finalize", &finalize}, {0}}))
         finalize(NULL, 0);
 }
 
@@ -180,24 +172,27 @@ static pmix_status_t take_reference(struct session *session)
     return status;
 }
 
-/* It is never unloaded: it leaves handlers for the process's exit. */
 static pp_status connect_to_server(struct session *session)
 {
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NODELETE);
-    if (!library)
-        library = dlopen(PPI_PMIX_FOLDER "/" LIBRARY, RTLD_NOW | RTLD_NODELETE);
-    if (!library || !find(library, "PMIx_Init", &session->init) ||
-        !find(library, "PMIx_Finalize", &session->finalize) ||
-        !find(library, "PMIx_Abort", &session->abort) ||
-        !find(library, "PMIx_Put", &session->put) ||
-        !find(library, "PMIx_Commit", &session->commit) ||
-        !find(library, "PMIx_Fence_nb", &session->fence_nb) ||
-        !find(library, "PMIx_Get_nb", &session->get_nb) ||
-        !find(library, "PMIx_Error_string", &session->error_string))
+    const struct ppi_symbol symbols[] = {
+        {"PMIx_Init", &session->init},
+        {"PMIx_Finalize", &session->finalize},
+        {"PMIx_Abort", &session->abort},
+        {"PMIx_Put", &session->put},
+        {"PMIx_Commit", &session->commit},
+        {"PMIx_Fence_nb", &session->fence_nb},
+        {"PMIx_Get_nb", &session->get_nb},
+        {"PMIx_Error_string", &session->error_string},
+        {0},
+    };
+    const char *failure = ppi_load_library(LIBRARY, symbols);
+    if (failure)
+        failure = ppi_load_library(PPI_PMIX_FOLDER "/" LIBRARY, symbols);
+    if (failure)
         return ppi_fail(PP_ERR_BOOTSTRAP,
                         "this process was started through PMIx, but cannot load it: %s; put the "
                         "launcher's " LIBRARY " on LD_LIBRARY_PATH",
-                        dlerror());
+                        failure);
     pmix_status_t status = take_reference(session);
     return status == PMIX_SUCCESS ? PP_OK : fail(session, "reach the launcher", status);
 }

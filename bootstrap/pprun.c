@@ -27,7 +27,7 @@ static int open_socket(void)
     /* Given the family alone, the kernel chooses a name. */
     if (bind(fd, (const struct sockaddr *)&address, sizeof address.sun_family) != 0 ||
         connect(fd, (const struct sockaddr *)&address, size) != 0)
-        return ppi_give_up(fd);
+        return ppi_discard(fd);
     return fd;
 }
 

@@ -24,10 +24,7 @@ static int claim_port(uint16_t port)
     int claim = ppi_socket(AF_UNIX, SOCK_STREAM);
     if (claim < 0 || bind(claim, (const struct sockaddr *)&address, size) == 0)
         return claim;
-    int error = errno;
-    close(claim);
-    errno = error;
-    return -1;
+    return ppi_discard(claim);
 }
 
 static pp_status host_at_root(struct ppi_tree *tree, const struct ppi_meeting *meeting,

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,19 +18,11 @@
 
 #include "core/error.h"
 #include "system/descriptors.h"
+#include "system/random.h"
 
 #define ADVICE "set PP_SECRET to the same text on every rank"
 
 enum { MAX_PURPOSE = 16, MAX_SIGNED = 256, MAX_SECRET = 4096 };
-
-pp_status ppi_random(void *bytes, size_t size)
-{
-    while (getrandom(bytes, size, 0) != (ssize_t)size)
-        if (errno != EINTR)
-            return ppi_fail(PP_ERR_BOOTSTRAP, "cannot get random bytes from the kernel: %s",
-                            ppi_errno_text(errno).text);
-    return PP_OK;
-}
 
 static pp_status hmac(const void *key, size_t key_size, const void *data, size_t size,
                       struct ppi_key *out)

@@ -21,8 +21,6 @@ struct ppi_pass {
 /* The `secret` setting, or else the user's secret file, which is made on first use. */
 pp_status ppi_secret_load(const struct ppi_settings *settings, struct ppi_key *secret);
 
-pp_status ppi_random(void *bytes, size_t size);
-
 /* HMAC-SHA256 of `purpose` and at most 256 bytes of data. Each use has its own purpose, so that
  * no result can stand in for another. */
 pp_status ppi_sign(const struct ppi_key *key, const char *purpose, const void *data, size_t size,

@@ -9,6 +9,7 @@
 #include "bootstrap/deadline.h"
 #include "bootstrap/guard.h"
 #include "bootstrap/parting.h"
+#include "system/alarm.h"
 #include "system/descriptors.h"
 #include "system/thread.h"
 
@@ -25,10 +26,10 @@ static pp_status serve(struct ppi_tree *tree, const struct pollfd *fds)
 pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_door *other, uint64_t deadline)
 {
     struct pollfd fds[PPI_TREE_FDS + PPI_DOOR_FDS];
-    deadline = ppi_earlier(deadline, ppi_tree_watch(tree, fds));
-    deadline = ppi_earlier(deadline, ppi_inquiry_due(&tree->inquiry));
+    deadline = ppi_min(deadline, ppi_tree_watch(tree, fds));
+    deadline = ppi_min(deadline, ppi_inquiry_due(&tree->inquiry));
     if (other)
-        deadline = ppi_earlier(deadline, ppi_door_watch(other, fds + PPI_TREE_FDS));
+        deadline = ppi_min(deadline, ppi_door_watch(other, fds + PPI_TREE_FDS));
     ppi_poll_until(fds, PPI_TREE_FDS + (other ? PPI_DOOR_FDS : 0), deadline);
     pp_status status = serve(tree, fds);
     if (status == PP_OK && !*tree->failure)
@@ -39,7 +40,7 @@ pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_door *other, uint64_t 
 /* A process that was stopped has seen nothing meanwhile, so that time counts against nobody. */
 static uint64_t time_overslept(uint64_t alarm)
 {
-    const uint64_t present = ppi_deadline_in(0);
+    const uint64_t present = ppi_clock_now();
     return alarm < present && present - alarm > LATEST_WAKE ? present - alarm : 0;
 }
 
@@ -51,7 +52,7 @@ static void *keep_watch(void *argument)
     pthread_mutex_lock(&tree->lock);
     while (tree->guard.stage != PPI_OVER) {
         stood_still += time_overslept(alarm);
-        tree->guard.now = ppi_deadline_in(0) - stood_still;
+        tree->guard.now = ppi_clock_now() - stood_still;
         /* An allgather may have served what woke us, so look again under the lock. A door that
          * fails rests and tries again by itself. */
         ppi_tree_hear(tree);
@@ -62,8 +63,7 @@ static void *keep_watch(void *argument)
             break;
 
         struct pollfd of_tree[PPI_TREE_FDS];
-        alarm =
-            ppi_earlier(ppi_tree_watch(tree, of_tree), due == PPI_NEVER ? due : due + stood_still);
+        alarm = ppi_min(ppi_tree_watch(tree, of_tree), due == PPI_NEVER ? due : due + stood_still);
         for (size_t i = 0; i < PPI_TREE_FDS; i++)
             if (of_tree[i].fd >= 0)
                 fds[count++] = of_tree[i];
@@ -78,9 +78,7 @@ static void *keep_watch(void *argument)
 
 pp_status ppi_watch_start(struct ppi_tree *tree)
 {
-    do
-        tree->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    while (tree->wake_fd < 0 && ppi_descriptors_raise(errno));
+    tree->wake_fd = ppi_eventfd();
     int error = tree->wake_fd < 0
                     ? errno
                     : ppi_thread_start(&tree->thread, "pp-lifelines", keep_watch, tree);

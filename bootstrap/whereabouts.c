@@ -1,7 +1,6 @@
 /* Reads lists of host:port, and makes the cards from which ranks learn each other's. */
 #include "bootstrap/whereabouts.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -11,18 +10,6 @@
 #include "system/net.h"
 
 #define BLANKS " \t\r\n"
-
-static bool parse_literal(const char *host, struct ppi_ip *ip)
-{
-    union ppi_endpoint v4 = {.v4.sin_family = AF_INET};
-    if (strcasecmp(host, "localhost") == 0)
-        *ip = ppi_ip_loopback();
-    else if (inet_pton(AF_INET, host, &v4.v4.sin_addr) == 1)
-        *ip = ppi_endpoint_ip(&v4);
-    else
-        return inet_pton(AF_INET6, host, ip->bytes) == 1;
-    return true;
-}
 
 bool ppi_spot_next(const char **list, struct ppi_spot *spot)
 {
@@ -45,7 +32,8 @@ bool ppi_spot_next(const char **list, struct ppi_spot *spot)
     if (port == 0 || port > UINT16_MAX || (*at != ',' && *at != '\0'))
         return false;
     spot->port = (uint16_t)port;
-    spot->literal = parse_literal(spot->host, &spot->ip);
+    spot->literal = ppi_ip_parse(
+        strcasecmp(spot->host, "localhost") == 0 ? "127.0.0.1" : spot->host, &spot->ip);
     *list = at + (*at == ',');
     return true;
 }

@@ -67,8 +67,8 @@ static pp_status find_target(struct ppi_standpoint *standpoint)
     const struct ppi_topology *topology = standpoint->topology;
     const unsigned number = standpoint->wishes.number;
     const bool is_gpu = standpoint->wishes.target == PPI_TARGET_GPU;
-    standpoint->place = (is_gpu ? ppi_topology_gpu : ppi_topology_node)(topology, number);
-    if (standpoint->place)
+    standpoint->point = (is_gpu ? ppi_topology_gpu : ppi_topology_node)(topology, number);
+    if (standpoint->point)
         return PP_OK;
 
     const char *prefix = is_gpu ? "gpu" : "cpu", *what = is_gpu ? "GPU" : "NUMA node";
@@ -105,7 +105,7 @@ static int node_of_target(const struct ppi_standpoint *standpoint, const struct 
     case PPI_TARGET_CPU:
         return (int)standpoint->wishes.number;
     case PPI_TARGET_GPU:
-        return ppi_place_node(standpoint->place);
+        return ppi_point_node(standpoint->point);
     case PPI_TARGET_NIC:
         return ppi_pinned_nic(&standpoint->wishes, all)->numa_node;
     case PPI_TARGET_AUTO:

@@ -39,8 +39,8 @@ static unsigned distance_of(const struct ppi_standpoint *standpoint,
                             const struct ppi_device *device, const struct ppi_devices *all)
 {
     const struct ppi_wishes *wishes = &standpoint->wishes;
-    if (standpoint->place)
-        return ppi_place_distance(standpoint->place,
+    if (standpoint->point)
+        return ppi_point_distance(standpoint->point,
                                   ppi_topology_device(standpoint->topology, device));
     int node = standpoint->node;
     if (wishes->target == PPI_TARGET_NIC) {

@@ -7,7 +7,7 @@
 
 struct ppi_standpoint {
     struct ppi_wishes wishes;
-    ppi_place place; /* Of a cpu or gpu target. NULL for any other, as is the topology. */
+    ppi_point point; /* Of a cpu or gpu target. NULL for any other, as is the topology. */
     struct ppi_topology *topology;
     int node;           /* The NUMA node that the rank is bound to, or -1. */
     bool pairs_by_name; /* So the rank needs the NICs that its peers have, near or far. */

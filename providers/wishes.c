@@ -1,7 +1,6 @@
 /* Parses the settings `devices` and `target`, and matches their items with devices. */
 #include "providers/wishes.h"
 
-#include <arpa/inet.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,16 +19,11 @@ static bool parse_subnet(const char *text, struct ppi_interface *subnet)
     char address[PPI_DEVICE_NAME_SIZE];
     size_t length = strcspn(text, "/");
     snprintf(address, sizeof address, "%.*s", (int)length, text);
-    union ppi_endpoint endpoint = {.v4.sin_family = AF_INET};
-    if (inet_pton(AF_INET, address, &endpoint.v4.sin_addr) != 1) {
-        endpoint.v6.sin6_family = AF_INET6;
-        if (inet_pton(AF_INET6, address, &endpoint.v6.sin6_addr) != 1)
-            return false;
-    }
-    uint64_t width = endpoint.any.sa_family == AF_INET ? V4_BITS : IP_BITS, bits = width;
+    if (!ppi_ip_parse(address, &subnet->ip))
+        return false;
+    uint64_t width = strchr(address, ':') ? IP_BITS : V4_BITS, bits = width;
     if (text[length] && (!ppi_parse_count(text + length + 1, &bits) || bits > width))
         return false;
-    subnet->ip = ppi_endpoint_ip(&endpoint);
     subnet->prefix = (unsigned)(IP_BITS - width + bits);
     return true;
 }

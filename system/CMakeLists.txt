@@ -1,22 +1,25 @@
 target_sources(parcelport_objects PRIVATE
+    alarm.c
     bond.c
     children.c
     descriptors.c
     devices.c
     flow.c
     interfaces.c
+    ip.c
     loader.c
     locality.c
-    memfd.c
     locked_memory.c
+    memfd.c
+    net.c
+    netlink.c
     numa.c
+    pages.c
+    random.c
     rdma.c
     rdma_core.c
+    routing.c
     sysfs.c
     thread.c
     topology.c
-    net.c
-    netlink.c
-    pages.c
-    routing.c
     waiter.c)

@@ -13,4 +13,15 @@ static inline uint64_t ppi_clock_read(clockid_t clock)
     return (uint64_t)time.tv_sec * PPI_SECOND + (uint64_t)time.tv_nsec;
 }
 
+/* The clock of every deadline. */
+static inline uint64_t ppi_clock_now(void)
+{
+    return ppi_clock_read(CLOCK_MONOTONIC);
+}
+
+static inline struct timespec ppi_timespec(uint64_t time)
+{
+    return (struct timespec){(time_t)(time / PPI_SECOND), (long)(time % PPI_SECOND)};
+}
+
 #endif

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -78,21 +77,12 @@ int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void 
     return found;
 }
 
-int ppi_give_up(int fd)
+int ppi_discard(int fd)
 {
     int error = errno;
     close(fd);
     errno = error;
     return -1;
-}
-
-int ppi_descriptors_spare(void)
-{
-    int fd;
-    do
-        fd = eventfd(0, EFD_CLOEXEC);
-    while (fd < 0 && ppi_descriptors_raise(errno));
-    return fd;
 }
 
 struct ppi_errno_text ppi_errno_text(int error)

@@ -1,4 +1,5 @@
-/* The limit on open files: raised as needed, and named when it is in the way. */
+/* This process's descriptors, and their limit: raised as needed, and named when it is in the way.
+ */
 #ifndef PPI_DESCRIPTORS_H
 #define PPI_DESCRIPTORS_H
 
@@ -17,11 +18,8 @@ bool ppi_descriptors_raise(int error);
  * of our sight. The test may be given a number that is not open. */
 int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void *wanted);
 
-/* A descriptor that only holds a place, or -1 if there is none to hold. */
-int ppi_descriptors_spare(void);
-
 /* Closes a descriptor without changing errno, and returns -1. */
-int ppi_give_up(int fd);
+int ppi_discard(int fd);
 
 struct ppi_errno_text {
     char text[160];

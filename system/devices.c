@@ -12,6 +12,13 @@
 #include "system/rdma.h"
 #include "system/sysfs.h"
 
+void ppi_set_name(char *array, size_t size, const char *name)
+{
+    size_t length = strnlen(name, size - 1);
+    memcpy(array, name, length);
+    array[length] = '\0';
+}
+
 struct ppi_device *ppi_devices_add(struct ppi_devices *devices, enum ppi_device_kind kind,
                                    const char *name)
 {

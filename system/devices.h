@@ -70,6 +70,10 @@ static inline bool ppi_is_chosen(const struct ppi_device *device)
     return !*device->left_out;
 }
 
+/* Copies a name into an array, cut to fit. */
+#define PPI_SET_NAME(array, name) ppi_set_name(array, sizeof(array), name)
+void ppi_set_name(char *array, size_t size, const char *name);
+
 void ppi_leave_out(struct ppi_device *device, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

@@ -1,7 +1,6 @@
-/* Lists this host's addresses, and converts between the forms that an address takes. */
+/* Lists this host's addresses, with their subnets. */
 #include "system/interfaces.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
 #include <stdio.h>
@@ -11,96 +10,16 @@
 #include "core/error.h"
 #include "system/descriptors.h"
 
-enum { V4_OFFSET = 12 };
-
-static const struct ppi_ip v4_prefix = {{[10] = 0xff, [11] = 0xff}};
-
 /* Only an order in which to try them: what connects decides. */
 enum promise { PLAIN_V4, PLAIN_V6, PRIVATE_TO_HOST, UNUSABLE };
-
-struct ppi_ip ppi_ip_loopback(void)
-{
-    return (struct ppi_ip){{[10] = 0xff, 0xff, 127, 0, 0, 1}};
-}
-
-bool ppi_ip_equal(struct ppi_ip a, struct ppi_ip b)
-{
-    return memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;
-}
-
-bool ppi_ip_is_v4(struct ppi_ip ip)
-{
-    return memcmp(ip.bytes, v4_prefix.bytes, V4_OFFSET) == 0;
-}
-
-bool ppi_ip_is_loopback(struct ppi_ip ip)
-{
-    return ppi_ip_is_v4(ip) ? ip.bytes[V4_OFFSET] == 127
-                            : ppi_ip_equal(ip, (struct ppi_ip){{[15] = 1}});
-}
-
-union ppi_endpoint ppi_endpoint_make(struct ppi_ip ip, uint16_t port)
-{
-    union ppi_endpoint endpoint;
-    memset(&endpoint, 0, sizeof endpoint);
-    if (ppi_ip_is_v4(ip)) {
-        endpoint.v4.sin_family = AF_INET;
-        endpoint.v4.sin_port = htons(port);
-        memcpy(&endpoint.v4.sin_addr, ip.bytes + V4_OFFSET, sizeof endpoint.v4.sin_addr);
-    } else {
-        endpoint.v6.sin6_family = AF_INET6;
-        endpoint.v6.sin6_port = htons(port);
-        memcpy(&endpoint.v6.sin6_addr, ip.bytes, sizeof ip.bytes);
-    }
-    return endpoint;
-}
-
-struct ppi_ip ppi_endpoint_ip(const union ppi_endpoint *endpoint)
-{
-    struct ppi_ip ip = v4_prefix;
-    if (endpoint->any.sa_family == AF_INET)
-        memcpy(ip.bytes + V4_OFFSET, &endpoint->v4.sin_addr, sizeof endpoint->v4.sin_addr);
-    else
-        memcpy(ip.bytes, &endpoint->v6.sin6_addr, sizeof ip.bytes);
-    return ip;
-}
-
-uint16_t ppi_endpoint_port(const union ppi_endpoint *endpoint)
-{
-    return ntohs(endpoint->any.sa_family == AF_INET ? endpoint->v4.sin_port
-                                                    : endpoint->v6.sin6_port);
-}
-
-socklen_t ppi_endpoint_size(const union ppi_endpoint *endpoint)
-{
-    return endpoint->any.sa_family == AF_INET ? sizeof endpoint->v4 : sizeof endpoint->v6;
-}
-
-struct ppi_address_text ppi_ip_text(struct ppi_ip ip)
-{
-    struct ppi_address_text out;
-    if (ppi_ip_is_v4(ip))
-        inet_ntop(AF_INET, ip.bytes + V4_OFFSET, out.text, sizeof out.text);
-    else
-        inet_ntop(AF_INET6, ip.bytes, out.text, sizeof out.text);
-    return out;
-}
-
-struct ppi_address_text ppi_endpoint_text(const union ppi_endpoint *endpoint)
-{
-    struct ppi_address_text out;
-    struct ppi_ip ip = ppi_endpoint_ip(endpoint);
-    snprintf(out.text, sizeof out.text, ppi_ip_is_v4(ip) ? "%.*s:%u" : "[%.*s]:%u",
-             INET6_ADDRSTRLEN, ppi_ip_text(ip).text, ppi_endpoint_port(endpoint));
-    return out;
-}
 
 struct ppi_address_text ppi_subnet_text(const struct ppi_interface *interface)
 {
     struct ppi_address_text out;
-    snprintf(
-        out.text, sizeof out.text, "%.*s/%hhu", INET6_ADDRSTRLEN, ppi_ip_text(interface->ip).text,
-        (unsigned char)(interface->prefix - (ppi_ip_is_v4(interface->ip) ? V4_OFFSET * 8 : 0)));
+    snprintf(out.text, sizeof out.text, "%.*s/%hhu", INET6_ADDRSTRLEN,
+             ppi_ip_text(interface->ip).text,
+             (unsigned char)(interface->prefix -
+                             (ppi_ip_is_v4(interface->ip) ? PPI_IP_V4_OFFSET * 8 : 0)));
     return out;
 }
 
@@ -136,7 +55,7 @@ bool ppi_interface_of(const struct ifaddrs *entry, struct ppi_interface *interfa
     *interface = (struct ppi_interface){.ip = ip_of(entry->ifa_addr)};
     snprintf(interface->name, sizeof interface->name, "%s", entry->ifa_name);
     struct ppi_ip mask = ip_of(entry->ifa_netmask);
-    size_t first = ppi_ip_is_v4(interface->ip) ? V4_OFFSET : 0;
+    size_t first = ppi_ip_is_v4(interface->ip) ? PPI_IP_V4_OFFSET : 0;
     interface->prefix = (unsigned)first * 8;
     for (size_t i = first; i < sizeof mask.bytes; i++)
         interface->prefix += (unsigned)__builtin_popcount(mask.bytes[i]);

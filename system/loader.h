@@ -8,7 +8,7 @@ struct ppi_symbol {
 };
 
 /* `symbols` ends with a NULL name. Returns NULL, or what went wrong, which lasts until this thread
- * next loads something. The library is never unloaded. */
+ * next loads something. The library is never unloaded: not every one survives that. */
 const char *ppi_load_library(const char *soname, const struct ppi_symbol *symbols);
 
 #endif

@@ -1,30 +1,12 @@
 /* Reads a process's locality from /proc and the scheduler. */
 #include "system/locality.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* FNV-1a. */
-static uint64_t hash_of(const char *text)
-{
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *text; text++)
-        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
-static uint64_t identify_kernel(void)
-{
-    char boot_id[64] = "";
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    ssize_t size = read(fd, boot_id, sizeof boot_id - 1);
-    close(fd);
-    return size > 0 ? hash_of(boot_id) : 0;
-}
+#include "system/hash.h"
+#include "system/sysfs.h"
 
 struct ppi_host_name ppi_host_name(void)
 {
@@ -33,10 +15,15 @@ struct ppi_host_name ppi_host_name(void)
     return name;
 }
 
+static uint64_t identify_kernel(void)
+{
+    return ppi_hash(ppi_sysfs_read("/proc/sys/kernel/random/boot_id").text);
+}
+
 static uint64_t identify_network(void)
 {
     struct stat namespace;
-    return hash_of(ppi_host_name().text) +
+    return ppi_hash(ppi_host_name().text) +
            (stat("/proc/thread-self/ns/net", &namespace) == 0 ? namespace.st_ino : 0);
 }
 

@@ -17,7 +17,7 @@ int ppi_memfd_create(size_t size)
     while (fd < 0 && ppi_descriptors_raise(errno));
     /* Sealed, so that no peer can shrink it under our mapping. */
     if (fd >= 0 && (ftruncate(fd, (off_t)size) != 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0))
-        return ppi_give_up(fd);
+        return ppi_discard(fd);
     return fd;
 }
 

@@ -1,4 +1,4 @@
-/* Binds sockets to ports, within the range that a firewall allows. */
+/* Opens sockets, and binds them to ports within the range that a firewall allows. */
 #include "system/net.h"
 
 #include <errno.h>
@@ -21,6 +21,18 @@ int ppi_socket(int family, int type)
         fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
+}
+
+int ppi_connect(int fd, const union ppi_endpoint *to)
+{
+    return connect(fd, &to->any, ppi_endpoint_size(to)) == 0 || errno == EINPROGRESS ? 0 : errno;
+}
+
+union ppi_endpoint ppi_bound_to(int fd)
+{
+    union ppi_endpoint at = {0};
+    getsockname(fd, &at.any, &(socklen_t){sizeof at});
+    return at;
 }
 
 static bool set_option(int fd, int level, int option, int value)
@@ -58,12 +70,7 @@ static int open_port(const struct ppi_ip *ip, uint16_t port, enum use use)
         at.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
         fd = ppi_socket(AF_INET, SOCK_STREAM);
     }
-    if (fd < 0 || take_port(fd, &at, use))
-        return fd;
-    int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
+    return fd < 0 || take_port(fd, &at, use) ? fd : ppi_discard(fd);
 }
 
 static pp_status open_in_range(const struct ppi_ip *ip, struct ppi_port_range range, enum use use,
@@ -84,9 +91,7 @@ static pp_status open_in_range(const struct ppi_ip *ip, struct ppi_port_range ra
         return ppi_fail(PP_ERR_BOOTSTRAP, "cannot take a TCP port on %s: %s",
                         ip ? ppi_ip_text(*ip).text : "this host", ppi_errno_text(errno).text);
 
-    union ppi_endpoint bound = {0};
-    socklen_t size = sizeof bound;
-    getsockname(*fd, &bound.any, &size);
+    const union ppi_endpoint bound = ppi_bound_to(*fd);
     *port = ppi_endpoint_port(&bound);
     return PP_OK;
 }

@@ -10,6 +10,12 @@
 /* Returns -1, with errno set, only once the limit on open files can be raised no further. */
 int ppi_socket(int family, int type);
 
+/* Begins to connect, and does not wait. Returns 0, or an errno. */
+int ppi_connect(int fd, const union ppi_endpoint *to);
+
+/* This end's address. All zeros if it has none. */
+union ppi_endpoint ppi_bound_to(int fd);
+
 /* In the three below, `ip` is the one address to use, or NULL for all, IPv4 and IPv6 alike. */
 
 /* Listens on a free port of `range`. */

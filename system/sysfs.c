@@ -21,13 +21,6 @@
     vsnprintf(path, sizeof(path), format, arguments); \
     va_end(arguments)
 
-void ppi_set_name(char *array, size_t size, const char *name)
-{
-    size_t length = strnlen(name, size - 1);
-    memcpy(array, name, length);
-    array[length] = '\0';
-}
-
 struct ppi_sysfs_text ppi_sysfs_read(const char *format, ...)
 {
     FORMAT_PATH(path, format);

@@ -78,32 +78,32 @@ void ppi_topology_free(struct ppi_topology *topology)
     free(topology);
 }
 
-static ppi_place first_of(const struct ppi_topology *topology, int depth)
+static ppi_point first_of(const struct ppi_topology *topology, int depth)
 {
     return topology->get_obj_by_depth(topology->tree, depth, 0);
 }
 
-ppi_place ppi_topology_node(const struct ppi_topology *topology, unsigned node)
+ppi_point ppi_topology_node(const struct ppi_topology *topology, unsigned node)
 {
-    ppi_place place = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE);
-    while (place && place->os_index != node)
-        place = place->next_cousin;
+    ppi_point point = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE);
+    while (point && point->os_index != node)
+        point = point->next_cousin;
     /* Memory hangs beside the tree, from the object whose CPUs it is local to. */
-    while (place && (place->type == HWLOC_OBJ_NUMANODE || place->type == HWLOC_OBJ_MEMCACHE))
-        place = place->parent;
-    return place;
+    while (point && (point->type == HWLOC_OBJ_NUMANODE || point->type == HWLOC_OBJ_MEMCACHE))
+        point = point->parent;
+    return point;
 }
 
 unsigned ppi_topology_node_limit(const struct ppi_topology *topology)
 {
     unsigned limit = 0;
-    for (ppi_place at = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE); at; at = at->next_cousin)
+    for (ppi_point at = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE); at; at = at->next_cousin)
         limit = at->os_index < limit ? limit : at->os_index + 1;
     return limit;
 }
 
 /* By class and vendor, which leaves out the VGA chip of a server's management controller. */
-static bool is_gpu(ppi_place card)
+static bool is_gpu(ppi_point card)
 {
     enum { DISPLAY = 0x03, ACCELERATOR = 0x12, NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086 };
     const unsigned class = card->attr->pcidev.class_id >> 8, vendor = card->attr->pcidev.vendor_id;
@@ -116,7 +116,7 @@ struct pci_text {
     char text[24];
 };
 
-static struct pci_text address_of(ppi_place card)
+static struct pci_text address_of(ppi_point card)
 {
     struct pci_text out;
     const struct hwloc_pcidev_attr_s *pci = &card->attr->pcidev;
@@ -125,19 +125,19 @@ static struct pci_text address_of(ppi_place card)
     return out;
 }
 
-static ppi_place gpu_from(ppi_place card)
+static ppi_point gpu_from(ppi_point card)
 {
     while (card && !is_gpu(card))
         card = card->next_cousin;
     return card;
 }
 
-ppi_place ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal)
+ppi_point ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal)
 {
-    const ppi_place first = gpu_from(first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE));
-    for (ppi_place gpu = first; gpu; gpu = gpu_from(gpu->next_cousin)) {
+    const ppi_point first = gpu_from(first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE));
+    for (ppi_point gpu = first; gpu; gpu = gpu_from(gpu->next_cousin)) {
         unsigned before = 0;
-        for (ppi_place other = first; other; other = gpu_from(other->next_cousin))
+        for (ppi_point other = first; other; other = gpu_from(other->next_cousin))
             before += strcmp(address_of(other).text, address_of(gpu).text) < 0;
         if (before == ordinal)
             return gpu;
@@ -148,31 +148,31 @@ ppi_place ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal
 unsigned ppi_topology_gpu_count(const struct ppi_topology *topology)
 {
     unsigned count = 0;
-    for (ppi_place at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at; at = at->next_cousin)
+    for (ppi_point at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at; at = at->next_cousin)
         count += is_gpu(at);
     return count;
 }
 
-ppi_place ppi_topology_device(const struct ppi_topology *topology, const struct ppi_device *device)
+ppi_point ppi_topology_device(const struct ppi_topology *topology, const struct ppi_device *device)
 {
-    for (ppi_place at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at; at = at->next_cousin)
+    for (ppi_point at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at; at = at->next_cousin)
         if (strcmp(address_of(at).text, device->pci) == 0)
             return at;
-    for (ppi_place at = first_of(topology, HWLOC_TYPE_DEPTH_OS_DEVICE); at; at = at->next_cousin)
+    for (ppi_point at = first_of(topology, HWLOC_TYPE_DEPTH_OS_DEVICE); at; at = at->next_cousin)
         if (at->name &&
             (strcmp(at->name, device->domain) == 0 || strcmp(at->name, device->interface) == 0))
             return at;
     return NULL;
 }
 
-static bool contains(ppi_place whole, ppi_place part)
+static bool contains(ppi_point whole, ppi_point part)
 {
     while (part && part != whole)
         part = part->parent;
     return part != NULL;
 }
 
-unsigned ppi_place_distance(ppi_place from, ppi_place to)
+unsigned ppi_point_distance(ppi_point from, ppi_point to)
 {
     unsigned steps = 0;
     for (; from && !contains(from, to); from = from->parent)
@@ -180,13 +180,13 @@ unsigned ppi_place_distance(ppi_place from, ppi_place to)
     return steps;
 }
 
-int ppi_place_node(ppi_place place)
+int ppi_point_node(ppi_point point)
 {
-    while (place && !place->memory_first_child)
-        place = place->parent;
-    if (!place || !place->parent)
+    while (point && !point->memory_first_child)
+        point = point->parent;
+    if (!point || !point->parent)
         return -1;
-    while (place->type != HWLOC_OBJ_NUMANODE && place->memory_first_child)
-        place = place->memory_first_child;
-    return (int)place->os_index;
+    while (point->type != HWLOC_OBJ_NUMANODE && point->memory_first_child)
+        point = point->memory_first_child;
+    return (int)point->os_index;
 }

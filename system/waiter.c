@@ -9,13 +9,13 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
-#include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "core/error.h"
 #include "core/job.h"
 #include "core/units.h"
+#include "system/alarm.h"
 #include "system/clock.h"
 #include "system/descriptors.h"
 
@@ -32,19 +32,9 @@ static struct waiter *waiter_of(const pp_port *lane)
     return (struct waiter *)lane->waiter;
 }
 
-static uint64_t now(void)
-{
-    return ppi_clock_read(CLOCK_MONOTONIC);
-}
-
 static uint64_t tick(void)
 {
     return ppi_clock_read(CLOCK_MONOTONIC_COARSE);
-}
-
-static struct timespec timespec_of(uint64_t time)
-{
-    return (struct timespec){(time_t)(time / PPI_SECOND), (long)(time % PPI_SECOND)};
 }
 
 static void silence(int bell_fd)
@@ -95,7 +85,7 @@ static void sleep_on(struct ppi_berth *berths, int count, uint64_t deadline)
     struct pollfd *fds = most <= sizeof few / sizeof *few ? few : calloc(most, sizeof *fds);
     if (!fds)
         return;
-    const struct timespec timeout = timespec_of(deadline - ppi_min(deadline, now()));
+    const struct timespec timeout = ppi_timespec(deadline - ppi_min(deadline, ppi_clock_now()));
     if (ppoll(fds, list_descriptors(berths, count, fds), deadline == PPI_NEVER ? NULL : &timeout,
               NULL) > 0)
         take_answers(berths, count, fds);
@@ -116,10 +106,7 @@ static void wake(struct ppi_waiter *waiter, uint64_t bells)
 
 static bool add_bell(struct ppi_waiter *waiter, int bell)
 {
-    int fd;
-    do
-        fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    while (fd < 0 && ppi_descriptors_raise(errno));
+    const int fd = ppi_eventfd();
     ((struct waiter *)waiter)->bells[bell] = fd;
     return fd >= 0;
 }
@@ -134,7 +121,7 @@ static void fence_all_threads(void)
     if (call_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
         return;
     /* A filter that was installed since has refused it. No store stays unseen for this long. */
-    for (struct timespec left = timespec_of(10 * PPI_MILLISECOND); nanosleep(&left, &left) != 0;)
+    for (struct timespec left = ppi_timespec(10 * PPI_MILLISECOND); nanosleep(&left, &left) != 0;)
         continue;
 }
 
@@ -158,9 +145,9 @@ static bool open_epoll(struct waiter *waiter)
     const atomic_int *bell = &waiter->bells[PPI_DESCRIPTOR_BELL];
     if (*bell < 0 && !add_bell(&waiter->waiter, PPI_DESCRIPTOR_BELL))
         return false;
-    ppi_descriptors_reserve(2);
+    ppi_descriptors_reserve(1);
     waiter->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    waiter->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    waiter->timer_fd = ppi_timerfd();
     if (waiter->epoll_fd >= 0 && waiter->timer_fd >= 0 && watch(waiter, *bell) &&
         watch(waiter, waiter->timer_fd))
         return true;
@@ -192,11 +179,8 @@ static pp_status arm(pp_port *lane, uint64_t deadline)
     if (fd_of(lane) < 0)
         return PP_ERR_PROVIDER;
     silence(waiter->bells[PPI_DESCRIPTOR_BELL]);
-    /* Setting the timer also forgets that it has fired. A time of 0 would stop it. */
-    const struct itimerspec when = {
-        .it_value = timespec_of(deadline == PPI_NEVER ? 0 : ppi_max(deadline, 1))};
     if (deadline != waiter->deadline)
-        timerfd_settime(waiter->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+        ppi_timerfd_set(waiter->timer_fd, deadline);
     waiter->deadline = deadline;
     return PP_OK;
 }
@@ -212,7 +196,7 @@ static void destroy(struct ppi_waiter *base)
 }
 
 static const struct ppi_waiter_ops ops = {
-    .now = now,
+    .now = ppi_clock_now,
     .tick = tick,
     .sleep = sleep_on,
     .wake = wake,

@@ -2,9 +2,9 @@
  * that could be right. The one that answers with the job's proof is the one that works. */
 #include "providers/ofi/address.h"
 
-#include <stdio.h>
-
+#include "core/bytes.h"
 #include "system/routing.h"
+#include "system/sysfs.h"
 
 size_t ppi_tcp_address_size(const struct ppi_tcp_address *address)
 {
@@ -14,11 +14,7 @@ size_t ppi_tcp_address_size(const struct ppi_tcp_address *address)
 /* libfabric makes the socket, so the system's default decides. */
 static bool ipv6_socket_takes_ipv4(void)
 {
-    FILE *file = fopen("/proc/sys/net/ipv6/bindv6only", "re");
-    bool takes = !file || fgetc(file) != '1';
-    if (file)
-        fclose(file);
-    return takes;
+    return ppi_sysfs_number("/proc/sys/net/ipv6/bindv6only") != 1;
 }
 
 struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
@@ -50,7 +46,7 @@ size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tc
                           union ppi_endpoint candidates[PPI_TCP_MOST_IPS])
 {
     /* One that we have too, as every docker0 does, leads only back to this host. */
-    size_t count = 0, offered = theirs->count < PPI_TCP_MOST_IPS ? theirs->count : PPI_TCP_MOST_IPS;
+    size_t count = 0, offered = ppi_min(theirs->count, PPI_TCP_MOST_IPS);
     for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
         for (size_t i = 0; i < offered; i++) {
             struct ppi_ip ip = theirs->ips[i];

@@ -1,7 +1,6 @@
 /* Loads and starts libfabric, and undoes what its dependencies do to the program's signals. */
 #include "providers/ofi/library.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,29 +9,12 @@
 #include "core/error.h"
 #include "providers/ofi/domain.h"
 #include "providers/ofi/signals.h"
+#include "system/loader.h"
 
-#define LIBRARY "libfabric.so.1"
 #define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
 #define RECEIVES_VARIABLE "FI_OFI_RXM_MSG_RX_SIZE"
 #define SHARING_VARIABLE "FI_OFI_RXM_USE_SRX"
 #define ODP_VARIABLE "FI_VERBS_USE_ODP"
-
-/* It is never unloaded: its providers do not survive that. */
-static void *open_library(void)
-{
-    const struct ppi_signals signals = ppi_signals_save();
-    void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    ppi_signals_take_back(&signals);
-    return handle;
-}
-
-/* ISO C has no cast from dlsym's result to a function pointer. */
-static bool find(void *handle, const char *name, void *function)
-{
-    void *symbol = dlsym(handle, name);
-    memcpy(function, &symbol, sizeof symbol);
-    return symbol != NULL;
-}
 
 /* setenv may free the array that another thread's getenv is reading. This frees nothing, and
  * `kept` holds the new array for good. Returns whether the variable was added. */
@@ -104,20 +86,20 @@ static void start_once(const struct ppi_libfabric *library, const struct ppi_set
 
 pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings)
 {
-    void *handle = open_library();
-    if (!handle)
-        return ppi_fail(PP_ERR_PROVIDER,
-                        "every provider but shm needs libfabric 1.17 or later (%s); "
-                        "install it, or add its folder to LD_LIBRARY_PATH",
-                        dlerror());
-    bool has_all = find(handle, "fi_getinfo", &library->getinfo) &&
-                   find(handle, "fi_dupinfo", &library->dupinfo) &&
-                   find(handle, "fi_freeinfo", &library->freeinfo) &&
-                   find(handle, "fi_fabric", &library->fabric) &&
-                   find(handle, "fi_strerror", &library->strerror);
-    dlclose(handle);
-    if (!has_all)
-        return ppi_fail(PP_ERR_PROVIDER, LIBRARY " lacks libfabric's functions");
+    const struct ppi_symbol symbols[] = {
+        {"fi_getinfo", &library->getinfo},   {"fi_dupinfo", &library->dupinfo},
+        {"fi_freeinfo", &library->freeinfo}, {"fi_fabric", &library->fabric},
+        {"fi_strerror", &library->strerror}, {0},
+    };
+    const struct ppi_signals signals = ppi_signals_save();
+    const char *failure = ppi_load_library(PPI_LIBFABRIC, symbols);
+    if (failure)
+        ppi_set_error("every provider but shm needs libfabric 1.17 or later (%s); install it, or "
+                      "add its folder to LD_LIBRARY_PATH",
+                      failure);
+    ppi_signals_take_back(&signals);
+    if (failure)
+        return PP_ERR_PROVIDER;
     start_once(library, settings);
     return PP_OK;
 }

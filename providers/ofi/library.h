@@ -10,6 +10,8 @@
 
 #include "core/settings.h"
 
+#define PPI_LIBFABRIC "libfabric.so.1"
+
 /* The rest of libfabric's API is inline, and calls through its objects. */
 struct ppi_libfabric {
     int (*getinfo)(uint32_t version, const char *node, const char *service, uint64_t flags,

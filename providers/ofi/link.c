@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/ofi.h"
+#include "system/alarm.h"
 
 /* What a rejection carries. One with nothing comes from a port where nobody listens. */
 enum rejection { NOT_NOW = 1, WRONG_PLACE = 2, NO_FILES = 3 };
@@ -202,7 +203,7 @@ static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union 
         return NULL;
     }
     if (rail->spare_fd < 0)
-        rail->spare_fd = ppi_descriptors_spare();
+        rail->spare_fd = ppi_eventfd();
     struct ppi_ofi_link *link = rail->spare_fd < 0 ? NULL : create(rail, &request.hello, 1);
     if (!link) {
         reject(rail, listener_of(event), event->entry.info,

@@ -5,13 +5,14 @@
 
 #include "core/error.h"
 #include "providers/ofi/ofi.h"
+#include "system/alarm.h"
 
 void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport *transport,
                        const struct ppi_rail_config *config)
 {
     rail->transport = transport;
     rail->manager_fd = -1;
-    rail->spare_fd = ppi_descriptors_spare();
+    rail->spare_fd = ppi_eventfd();
     rail->token = config->token;
     rail->rank = (uint32_t)config->rank;
     rail->lane = (uint32_t)config->lane;

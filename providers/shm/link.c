@@ -10,6 +10,7 @@
 
 #include "core/error.h"
 #include "providers/shm/shm.h"
+#include "system/alarm.h"
 #include "system/children.h"
 #include "system/descriptors.h"
 #include "system/numa.h"
@@ -176,7 +177,7 @@ static bool send_answer(struct ppi_shm_link *link)
     bool is_sent = ppi_proof_make(&rail->token, &link->hello, PPI_ANSWERER, &answer.proof) &&
                    map_rings(link, fds[0], rail->ring_size, PPI_ANSWERER) &&
                    ppi_shm_tell(link->socket, &answer, sizeof answer, fds, 2);
-    ppi_give_up(fds[0]);
+    ppi_discard(fds[0]);
     return is_sent;
 }
 
@@ -220,8 +221,8 @@ static bool hear_answer(struct ppi_shm_link *link)
                  map_bell(link, fds[1], answer.bit) &&
                  ppi_shm_tell(link->socket, &link->our_bit, sizeof link->our_bit,
                               &rail_of(link)->bell_fd, 1);
-    ppi_give_up(fds[0]);
-    ppi_give_up(fds[1]);
+    ppi_discard(fds[0]);
+    ppi_discard(fds[1]);
     if (is_up)
         come_up(link);
     return is_up;
@@ -234,7 +235,7 @@ static bool hear_bell(struct ppi_shm_link *link)
     if (!ppi_shm_hear(link->socket, &bit, sizeof bit, &fd, 1))
         return false;
     bool is_up = map_bell(link, fd, bit);
-    ppi_give_up(fd);
+    ppi_discard(fd);
     if (is_up)
         come_up(link);
     return is_up;
@@ -264,7 +265,7 @@ static void turn_away(struct ppi_shm_rail *rail)
         ppi_shm_tell_no_files(socket);
         close(socket);
     }
-    rail->spare_fd = ppi_descriptors_spare();
+    rail->spare_fd = ppi_eventfd();
 }
 
 /* The oldest go first. A rank of ours that is dropped here calls again. */

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "providers/shm/shm.h"
+#include "system/alarm.h"
 #include "system/children.h"
 #include "system/descriptors.h"
 
@@ -103,7 +104,7 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
         .listener = -1,
         .sign = -1,
         .bell_fd = -1,
-        .spare_fd = ppi_descriptors_spare(),
+        .spare_fd = ppi_eventfd(),
         .ring_size = choose_ring_size(config->neighbours),
         .numa_node = config->numa_node,
         .token = config->token,

@@ -44,13 +44,13 @@ static int open_socket(const uint8_t name[16], int type, bool is_owner)
     const struct address address = address_of(name);
     const struct sockaddr *path = (const struct sockaddr *)&address.path;
     int result = is_owner ? bind(fd, path, address.size) : connect(fd, path, address.size);
-    return result == 0 ? fd : ppi_give_up(fd);
+    return result == 0 ? fd : ppi_discard(fd);
 }
 
 int ppi_shm_listen(const uint8_t name[16])
 {
     int fd = open_socket(name, SOCK_SEQPACKET, true);
-    return fd >= 0 && listen(fd, SOMAXCONN) != 0 ? ppi_give_up(fd) : fd;
+    return fd >= 0 && listen(fd, SOMAXCONN) != 0 ? ppi_discard(fd) : fd;
 }
 
 int ppi_shm_put_up_sign(const uint8_t name[16])

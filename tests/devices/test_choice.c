@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "providers/ranking.h"
-#include "system/sysfs.h"
 #include "tests/test.h"
 
 enum { NICS = 8, UNBOUND = -1 };
@@ -86,12 +85,12 @@ static const char *choose(enum ppi_device_kind kind, const char *devices, const 
 {
     const struct ppi_wishes *wishes = &standpoint.wishes;
     assert_int_equal(ppi_wishes_parse(devices, target, &standpoint.wishes), PP_OK);
-    standpoint.place = NULL;
+    standpoint.point = NULL;
     if (wishes->target == PPI_TARGET_GPU || wishes->target == PPI_TARGET_CPU) {
-        standpoint.place = (wishes->target == PPI_TARGET_GPU
+        standpoint.point = (wishes->target == PPI_TARGET_GPU
                                 ? ppi_topology_gpu
                                 : ppi_topology_node)(standpoint.topology, wishes->number);
-        assert_non_null(standpoint.place);
+        assert_non_null(standpoint.point);
     }
     ppi_devices_free(&result);
     for (size_t i = 0; i < host.count; i++)
@@ -130,7 +129,7 @@ static void each_gpu_gets_the_nic_on_its_switch(void **state)
         snprintf(interface, sizeof interface, "eth%u", n);
         RDMA(NULL, target, rdma);
         TCP(NULL, target, interface);
-        assert_int_equal(ppi_place_node(standpoint.place), n >= NICS / 2);
+        assert_int_equal(ppi_point_node(standpoint.point), n >= NICS / 2);
     }
     REASON("eth0", "eth7 is nearer to `target`");
 }

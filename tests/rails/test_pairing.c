@@ -5,7 +5,6 @@
 
 #include "assembly/rails.h"
 #include "providers/ranking.h"
-#include "system/sysfs.h"
 #include "tests/test.h"
 
 static struct ppi_card *cards[2];
@@ -199,7 +198,7 @@ static void give_gpu_host(int side, const char *target, const char *affinity)
     assert_int_equal(ppi_topology_load(&standpoint.topology), PP_OK);
     assert_int_equal(ppi_wishes_parse(NULL, target, &standpoint.wishes), PP_OK);
     if (target)
-        standpoint.place = (*target == 'g' ? ppi_topology_gpu : ppi_topology_node)(
+        standpoint.point = (*target == 'g' ? ppi_topology_gpu : ppi_topology_node)(
             standpoint.topology, standpoint.wishes.number);
     ppi_rank_devices(&standpoint, PPI_INTERFACE, &devices);
     ppi_topology_free(standpoint.topology);

@@ -8,7 +8,7 @@
 #include "core/error.h"
 #include "matrix.h"
 #include "ppinfo.h"
-#include "system/sysfs.h"
+#include "system/devices.h"
 
 struct check {
     struct ppi_job *job;

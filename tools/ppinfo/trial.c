@@ -217,9 +217,9 @@ void run_round(const struct round *round)
             call(round, trial);
     }
     /* Time counts from the last trial that passed, so that a large job needs no more of it. */
-    uint64_t deadline = ppi_clock_read(CLOCK_MONOTONIC) + round->timeout;
+    uint64_t deadline = ppi_clock_now() + round->timeout;
     size_t passed = 0;
-    for (bool is_over = false; !is_over && ppi_clock_read(CLOCK_MONOTONIC) < deadline;) {
+    for (bool is_over = false; !is_over && ppi_clock_now() < deadline;) {
         drive_rails(round);
         const size_t passed_before = passed;
         passed = 0;
@@ -231,7 +231,7 @@ void run_round(const struct round *round)
             is_over &= trial->step == STEP_DONE && !trial->frame;
         }
         if (passed > passed_before)
-            deadline = ppi_clock_read(CLOCK_MONOTONIC) + round->timeout;
+            deadline = ppi_clock_now() + round->timeout;
     }
     for (struct trial *trial = round->trials; trial < end; trial++)
         if (trial->step != STEP_DONE)

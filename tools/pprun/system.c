@@ -137,7 +137,7 @@ char *signal_text(int signal)
 
 uint64_t clock_now(void)
 {
-    return ppi_deadline_in(0);
+    return ppi_clock_now();
 }
 
 const char *own_path(void)

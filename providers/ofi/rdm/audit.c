@@ -89,7 +89,7 @@ void ppi_rdm_audit_if_due(struct ppi_rdm_rail *rail)
     /* Silence means nothing unless the rail was polled. */
     if (ppi_list_is_empty(&rail->watched) || !rail->was_polled)
         return;
-    const uint64_t now = ppi_clock_read(CLOCK_MONOTONIC);
+    const uint64_t now = ppi_clock_now();
     if (now < rail->audit_due)
         return;
     rail->audit_due = now + PPI_RDM_AUDIT;

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "providers/ofi/rdm/rdm.h"
+#include "system/alarm.h"
 
 static struct ppi_rdm_rail *rail_of(const struct ppi_rdm_link *link)
 {
@@ -171,7 +172,7 @@ static enum ppi_rdm_verdict judge(struct ppi_rdm_rail *rail, const struct ppi_re
         !ppi_proof_holds(&rail->token, hello, PPI_CALLER, &request->proof))
         return PPI_RDM_WRONG_PLACE;
     if (rail->spare_fd < 0)
-        rail->spare_fd = ppi_descriptors_spare();
+        rail->spare_fd = ppi_eventfd();
     return rail->spare_fd < 0 ? PPI_RDM_NO_FILES : PPI_RDM_WELCOME;
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "providers/ofi/rdm/rdm.h"
+#include "system/alarm.h"
 #include "system/children.h"
 
 enum { OWN_DESCRIPTORS = 16, LEAST_MESSAGE_LIMIT = 8 * PPI_KIB };
@@ -98,7 +99,7 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
         .timer_fd = -1,
         .timer_due = PPI_NEVER,
         .listener = -1,
-        .spare_fd = ppi_descriptors_spare(),
+        .spare_fd = ppi_eventfd(),
         .numa_node = config->numa_node,
         .settings = config->settings,
         .token = config->token,

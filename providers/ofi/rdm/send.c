@@ -60,7 +60,7 @@ static void finish(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context)
 
 static uint64_t begin_post(const struct ppi_rdm_link *link)
 {
-    return link->needs_ringing ? ppi_clock_read(CLOCK_MONOTONIC) : 0;
+    return link->needs_ringing ? ppi_clock_now() : 0;
 }
 
 static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, const char *what)

@@ -49,8 +49,8 @@ int ppi_rdm_dial(struct ppi_rdm_link *link, const union ppi_endpoint *address)
     int fd = ppi_socket(address->any.sa_family, SOCK_STREAM);
     if (fd < 0)
         return errno;
-    if (connect(fd, &address->any, ppi_endpoint_size(address)) != 0 && errno != EINPROGRESS) {
-        int error = errno;
+    const int error = ppi_connect(fd, address);
+    if (error) {
         close(fd);
         return error;
     }

@@ -5,11 +5,11 @@
  * short nap. Naps also cover room that comes without a completion. */
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "core/error.h"
 #include "providers/ofi/rdm/rdm.h"
+#include "system/alarm.h"
 #include "system/clock.h"
 
 #define LONGEST_NAP PPI_SECOND
@@ -27,7 +27,7 @@ pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail)
 {
     rail->rail.fd = epoll_create1(EPOLL_CLOEXEC);
     if (rail->rail.fd >= 0)
-        rail->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        rail->timer_fd = ppi_timerfd();
     if (rail->timer_fd < 0 || !ppi_rdm_watch(rail, EPOLL_CTL_ADD, rail->timer_fd, EPOLLIN, NULL))
         return ppi_fail(PP_ERR_PROVIDER, "cannot make a descriptor to sleep on: %s",
                         ppi_errno_text(errno).text);
@@ -60,7 +60,7 @@ void ppi_rdm_use_queues_descriptor(struct ppi_rdm_rail *rail)
 /* From before the last post to after this one, in case this thread lost the processor between. */
 void ppi_rdm_ring_after_pause(struct ppi_rdm_link *link, uint64_t began)
 {
-    if (ppi_clock_read(CLOCK_MONOTONIC) - link->last_post > PPI_RDM_PAUSE)
+    if (ppi_clock_now() - link->last_post > PPI_RDM_PAUSE)
         ppi_rdm_tell(link, PPI_RDM_RING);
     link->last_post = began;
 }
@@ -75,16 +75,6 @@ static uint64_t end_of_nap(const struct ppi_rdm_rail *rail, uint64_t now)
         return PPI_NEVER;
     const uint64_t idle = ppi_max(now - rail->last_active, PPI_RDM_PAUSE);
     return now + ppi_min(idle / 4, has_work ? LONGEST_NAP_WITH_WORK : LONGEST_NAP);
-}
-
-/* Setting it also forgets that it has fired. A time of 0 stops it. */
-static void set_timer(struct ppi_rdm_rail *rail, uint64_t due)
-{
-    const uint64_t time = due == PPI_NEVER ? 0 : due;
-    const struct itimerspec when = {
-        .it_value = {(time_t)(time / PPI_SECOND), (long)(time % PPI_SECOND)}};
-    timerfd_settime(rail->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
-    rail->timer_due = due;
 }
 
 static bool is_idle(struct ppi_rdm_rail *rail)
@@ -106,7 +96,7 @@ bool ppi_rdm_arm(struct ppi_rail *base)
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     if (!is_idle(rail))
         return false;
-    const uint64_t now = ppi_clock_read(CLOCK_MONOTONIC);
+    const uint64_t now = ppi_clock_now();
     /* A completion that the core never hears of may have made the room that it waits for. */
     const bool may_have_room = rail->had_no_room && rail->was_active;
     if (rail->was_active)
@@ -116,7 +106,9 @@ bool ppi_rdm_arm(struct ppi_rail *base)
         due = ppi_min(due, ppi_max(rail->audit_due, now));
     rail->was_active = rail->had_no_room = false;
     /* Never later while it runs: the core may arm twice, and try to send only once. */
-    if (due < rail->timer_due || rail->timer_due <= now)
-        set_timer(rail, due);
+    if (due < rail->timer_due || rail->timer_due <= now) {
+        ppi_timerfd_set(rail->timer_fd, due);
+        rail->timer_due = due;
+    }
     return !may_have_room;
 }

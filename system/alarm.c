@@ -1,0 +1,36 @@
+/* Makes eventfds and timerfds, and raises the limit on open files if that is in the way. */
+#include "system/alarm.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include "core/bytes.h"
+#include "system/clock.h"
+#include "system/descriptors.h"
+
+int ppi_eventfd(void)
+{
+    int fd;
+    do
+        fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    while (fd < 0 && ppi_descriptors_raise(errno));
+    return fd;
+}
+
+int ppi_timerfd(void)
+{
+    int fd;
+    do
+        fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    while (fd < 0 && ppi_descriptors_raise(errno));
+    return fd;
+}
+
+void ppi_timerfd_set(int fd, uint64_t deadline)
+{
+    /* To the kernel, a time of 0 means never. */
+    const struct itimerspec when = {
+        .it_value = ppi_timespec(deadline == PPI_NEVER ? 0 : ppi_max(deadline, 1))};
+    timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL);
+}

@@ -1,0 +1,16 @@
+/* A hash that every host works out alike. It keeps no secret. */
+#ifndef PPI_HASH_H
+#define PPI_HASH_H
+
+#include <stdint.h>
+
+/* FNV-1a. */
+static inline uint64_t ppi_hash(const char *text)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++)
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+#endif

@@ -1,0 +1,92 @@
+/* Converts between the forms that an address takes. */
+#include "system/ip.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct ppi_ip v4_prefix = {{[10] = 0xff, [11] = 0xff}};
+
+struct ppi_ip ppi_ip_loopback(void)
+{
+    return (struct ppi_ip){{[10] = 0xff, 0xff, 127, 0, 0, 1}};
+}
+
+bool ppi_ip_parse(const char *text, struct ppi_ip *ip)
+{
+    *ip = v4_prefix;
+    return inet_pton(AF_INET, text, ip->bytes + PPI_IP_V4_OFFSET) == 1 ||
+           inet_pton(AF_INET6, text, ip->bytes) == 1;
+}
+
+bool ppi_ip_equal(struct ppi_ip a, struct ppi_ip b)
+{
+    return memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;
+}
+
+bool ppi_ip_is_v4(struct ppi_ip ip)
+{
+    return memcmp(ip.bytes, v4_prefix.bytes, PPI_IP_V4_OFFSET) == 0;
+}
+
+bool ppi_ip_is_loopback(struct ppi_ip ip)
+{
+    return ppi_ip_is_v4(ip) ? ip.bytes[PPI_IP_V4_OFFSET] == 127
+                            : ppi_ip_equal(ip, (struct ppi_ip){{[15] = 1}});
+}
+
+union ppi_endpoint ppi_endpoint_make(struct ppi_ip ip, uint16_t port)
+{
+    union ppi_endpoint endpoint;
+    memset(&endpoint, 0, sizeof endpoint);
+    if (ppi_ip_is_v4(ip)) {
+        endpoint.v4.sin_family = AF_INET;
+        endpoint.v4.sin_port = htons(port);
+        memcpy(&endpoint.v4.sin_addr, ip.bytes + PPI_IP_V4_OFFSET, sizeof endpoint.v4.sin_addr);
+    } else {
+        endpoint.v6.sin6_family = AF_INET6;
+        endpoint.v6.sin6_port = htons(port);
+        memcpy(&endpoint.v6.sin6_addr, ip.bytes, sizeof ip.bytes);
+    }
+    return endpoint;
+}
+
+struct ppi_ip ppi_endpoint_ip(const union ppi_endpoint *endpoint)
+{
+    struct ppi_ip ip = v4_prefix;
+    if (endpoint->any.sa_family == AF_INET)
+        memcpy(ip.bytes + PPI_IP_V4_OFFSET, &endpoint->v4.sin_addr, sizeof endpoint->v4.sin_addr);
+    else
+        memcpy(ip.bytes, &endpoint->v6.sin6_addr, sizeof ip.bytes);
+    return ip;
+}
+
+uint16_t ppi_endpoint_port(const union ppi_endpoint *endpoint)
+{
+    return ntohs(endpoint->any.sa_family == AF_INET ? endpoint->v4.sin_port
+                                                    : endpoint->v6.sin6_port);
+}
+
+socklen_t ppi_endpoint_size(const union ppi_endpoint *endpoint)
+{
+    return endpoint->any.sa_family == AF_INET ? sizeof endpoint->v4 : sizeof endpoint->v6;
+}
+
+struct ppi_address_text ppi_ip_text(struct ppi_ip ip)
+{
+    struct ppi_address_text out;
+    if (ppi_ip_is_v4(ip))
+        inet_ntop(AF_INET, ip.bytes + PPI_IP_V4_OFFSET, out.text, sizeof out.text);
+    else
+        inet_ntop(AF_INET6, ip.bytes, out.text, sizeof out.text);
+    return out;
+}
+
+struct ppi_address_text ppi_endpoint_text(const union ppi_endpoint *endpoint)
+{
+    struct ppi_address_text out;
+    struct ppi_ip ip = ppi_endpoint_ip(endpoint);
+    snprintf(out.text, sizeof out.text, ppi_ip_is_v4(ip) ? "%.*s:%u" : "[%.*s]:%u",
+             INET6_ADDRSTRLEN, ppi_ip_text(ip).text, ppi_endpoint_port(endpoint));
+    return out;
+}

@@ -1,0 +1,43 @@
+/* IP addresses of either family, with and without a port. */
+#ifndef PPI_IP_H
+#define PPI_IP_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+
+enum { PPI_IP_V4_OFFSET = 12 };
+
+/* In network order, with IPv4 as ::ffff:a.b.c.d, so that it can travel as it is. */
+struct ppi_ip {
+    uint8_t bytes[16];
+};
+
+/* An address and a port, as the socket calls take them. */
+union ppi_endpoint {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct ppi_ip ppi_ip_loopback(void); /* 127.0.0.1 */
+/* False unless all of the text is an IPv4 or IPv6 address. */
+bool ppi_ip_parse(const char *text, struct ppi_ip *ip);
+bool ppi_ip_equal(struct ppi_ip a, struct ppi_ip b);
+bool ppi_ip_is_v4(struct ppi_ip ip);
+bool ppi_ip_is_loopback(struct ppi_ip ip);
+
+union ppi_endpoint ppi_endpoint_make(struct ppi_ip ip, uint16_t port);
+struct ppi_ip ppi_endpoint_ip(const union ppi_endpoint *endpoint);
+uint16_t ppi_endpoint_port(const union ppi_endpoint *endpoint);
+socklen_t ppi_endpoint_size(const union ppi_endpoint *endpoint);
+
+/* Returned by value, so that `ppi_ip_text(ip).text` can be an argument of printf. */
+struct ppi_address_text {
+    char text[INET6_ADDRSTRLEN + sizeof "[]:65535"];
+};
+
+struct ppi_address_text ppi_ip_text(struct ppi_ip ip);
+/* "10.0.0.1:80" or "[fd00::1]:80". */
+struct ppi_address_text ppi_endpoint_text(const union ppi_endpoint *endpoint);
+
+#endif
