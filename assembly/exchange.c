@@ -8,13 +8,13 @@
 #include "assembly/rails.h"
 #include "system/locality.h"
 
+/* Ranks of another wire version did not get past the meeting. */
 struct greeting {
-    uint32_t wire_version;
     uint32_t lanes;
-    uint64_t providers;
+    uint32_t providers;
     struct ppi_locality locality;
 };
-static_assert(sizeof(struct greeting) == 64, "wire format, the same in every version");
+static_assert(sizeof(struct greeting) == 56, "wire format");
 
 struct exchange {
     struct ppi_job *job;
@@ -24,16 +24,11 @@ struct exchange {
     struct ppi_gap gap;
 };
 
-static pp_status check_greetings(const struct exchange *exchange)
+static pp_status check_lanes(const struct exchange *exchange)
 {
     const struct greeting *first = &exchange->greetings[0];
     for (int rank = 1; rank < exchange->config.size; rank++) {
         const struct greeting *other = &exchange->greetings[rank];
-        if (other->wire_version != first->wire_version)
-            return ppi_fail(PP_ERR_BOOTSTRAP,
-                            "rank %d has wire version %u, and rank 0 has %u; run "
-                            "the same release of parcelport on every host",
-                            rank, other->wire_version, first->wire_version);
         if (other->lanes != first->lanes)
             return ppi_fail(PP_ERR_CONFIG,
                             "rank %d has lanes=%u, and rank 0 has lanes=%u; every "
@@ -46,8 +41,8 @@ static pp_status check_greetings(const struct exchange *exchange)
 static pp_status greet(struct exchange *exchange)
 {
     struct ppi_job *job = exchange->job;
-    const struct greeting mine = {PPI_WIRE_VERSION, (uint32_t)job->lane_count,
-                                  job->settings.providers.ids, ppi_locality_here()};
+    const struct greeting mine = {(uint32_t)job->lane_count, job->settings.providers.ids,
+                                  ppi_locality_here()};
     void *greetings;
     pp_status status = ppi_roll_gather(&exchange->roll, &mine, sizeof mine, &greetings);
     exchange->greetings = greetings;
@@ -63,7 +58,7 @@ static pp_status greet(struct exchange *exchange)
                       : 0;
     }
     job->is_crowded = rivals > ppi_cpu_count(&mine.locality);
-    return check_greetings(exchange);
+    return check_lanes(exchange);
 }
 
 /* Every entry gets room for the most rails and the longest address that any rank has. */
@@ -166,7 +161,7 @@ static pp_status add_fallback(struct exchange *exchange)
 
 static pp_status add_providers(struct exchange *exchange)
 {
-    uint64_t listed = 1U << PPI_SELF;
+    uint32_t listed = 1U << PPI_SELF;
     for (int rank = 0; rank < exchange->config.size; rank++)
         listed |= exchange->greetings[rank].providers;
 

@@ -13,6 +13,7 @@ target_sources(parcelport_objects PRIVATE
     invitation.c
     knock.c
     launcher.c
+    listing.c
     meeting.c
     meeting_attend.c
     meeting_host.c
@@ -27,7 +28,7 @@ target_sources(parcelport_objects PRIVATE
     secret.c
     shape.c
     tree.c
-    watch.c
+    watcher.c
     whereabouts.c)
 
 if(with_pmix)

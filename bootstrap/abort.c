@@ -8,8 +8,8 @@
 
 #include "bootstrap/deadline.h"
 #include "bootstrap/dial.h"
+#include "bootstrap/listing.h"
 #include "bootstrap/news.h"
-#include "bootstrap/whereabouts.h"
 
 #define ANSWER_TIME PPI_SECOND
 #define ABORT_TIME (8 * PPI_SECOND)
@@ -31,18 +31,18 @@ void ppi_abort_flush_output(void)
     flush_if_ready(stderr);
 }
 
-static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_abort abort,
+static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_boot_abort abort,
                  uint64_t deadline)
 {
     if (ppi_is_lost(tree, place))
         return false;
-    const struct ppi_card card = ppi_atlas_card(&tree->atlas, place);
-    const struct ppi_card_text text = ppi_card_text(&card);
+    const struct ppi_listing listing = ppi_atlas_listing(&tree->atlas, place);
+    const struct ppi_listing_text text = ppi_listing_text(&listing);
     struct ppi_dial dial = {.who = text.who,
                             .whereabouts = text.whereabouts,
                             .deadline = ppi_min(deadline, ppi_deadline_in(ANSWER_TIME))};
     struct ppi_connection connection;
-    if (ppi_tree_pass(tree, card.rank, &dial.pass) != PP_OK ||
+    if (ppi_tree_pass(tree, listing.rank, &dial.pass) != PP_OK ||
         ppi_dial(&dial, &connection) != PP_OK)
         return false;
     pp_status status = ppi_dial_ask(&dial, &connection.channel, PPI_BOOT_ABORT, &abort,
@@ -54,7 +54,7 @@ static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_abort a
 /* Does the part of the rank at `silent`, which would have heard from the one at `from`. */
 static void stand_in(const struct ppi_tree *tree, uint32_t silent, uint32_t from, uint64_t deadline)
 {
-    const struct ppi_abort abort = {tree->abort.exit_code, silent};
+    const struct ppi_boot_abort abort = {tree->abort.exit_code, silent};
     for (size_t i = 0; i < PPI_TREE_LIFELINES && ppi_time_until(deadline) > 0; i++) {
         uint32_t next;
         if (ppi_tree_neighbour(tree, silent, i, &next) && next != from &&
@@ -118,7 +118,7 @@ static void await_all_told(struct ppi_tree *tree, uint64_t deadline)
 
 void ppi_abort_obey(struct ppi_tree *tree)
 {
-    const struct ppi_abort heard = tree->abort, onward = {heard.exit_code, tree->place};
+    const struct ppi_boot_abort heard = tree->abort, onward = {heard.exit_code, tree->place};
     uint64_t deadline = ppi_deadline_in(ABORT_TIME);
     ppi_abort_flush_output();
     for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
@@ -157,6 +157,6 @@ void ppi_abort_job(struct ppi_tree *tree, int exit_code)
     if (pthread_mutex_timedlock(&tree->lock, &limit) != 0)
         _exit(exit_code);
     tree->abort_heard = true;
-    tree->abort = (struct ppi_abort){exit_code, tree->place};
+    tree->abort = (struct ppi_boot_abort){exit_code, tree->place};
     ppi_abort_obey(tree);
 }

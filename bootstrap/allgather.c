@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "bootstrap/deadline.h"
-#include "bootstrap/watch.h"
+#include "bootstrap/watcher.h"
 
 /* Each level waits this much longer than the one whose message it waits for. */
 #define LEVEL_GRACE (250 * PPI_MILLISECOND)

@@ -12,11 +12,11 @@ static int compare_addresses(const void *a, const void *b)
 }
 
 /* Each rank puts first the address that it has seen work, so order says nothing of the host. */
-static int compare_hosts(const struct ppi_card *a, const struct ppi_card *b)
+static int compare_hosts(const struct ppi_listing *a, const struct ppi_listing *b)
 {
     if (a->address_count != b->address_count)
         return a->address_count - b->address_count;
-    struct ppi_ip sorted[2][PPI_CARD_ADDRESSES];
+    struct ppi_ip sorted[2][PPI_LISTING_ADDRESSES];
     const size_t count = a->address_count, size = count * sizeof(struct ppi_ip);
     qsort(memcpy(sorted[0], a->addresses, size), count, sizeof **sorted, compare_addresses);
     qsort(memcpy(sorted[1], b->addresses, size), count, sizeof **sorted, compare_addresses);
@@ -24,47 +24,48 @@ static int compare_hosts(const struct ppi_card *a, const struct ppi_card *b)
 }
 
 /* A host's latest rank comes first: the root, unlike the others, has seen no address work. */
-static int compare_cards(const void *one, const void *other)
+static int compare_listings(const void *one, const void *other)
 {
-    const struct ppi_card *a = one, *b = other;
+    const struct ppi_listing *a = one, *b = other;
     const int order = compare_hosts(a, b);
     return order ? order : (a->place < b->place) - (a->place > b->place);
 }
 
-static bool opens_host(const struct ppi_card *cards, size_t index)
+static bool opens_host(const struct ppi_listing *listings, size_t index)
 {
-    return index == 0 || compare_hosts(&cards[index - 1], &cards[index]) != 0;
+    return index == 0 || compare_hosts(&listings[index - 1], &listings[index]) != 0;
 }
 
-static pp_status fill(struct ppi_atlas *atlas, struct ppi_card *cards, size_t count)
+static pp_status fill(struct ppi_atlas *atlas, struct ppi_listing *listings, size_t count)
 {
     for (size_t rank = 0; rank < count; rank++) {
-        const struct ppi_card *card = &cards[rank];
-        if (card->rank != rank || card->place >= count || atlas->by_place[card->place].port ||
-            card->port == 0 || card->address_count == 0 || card->address_count > PPI_CARD_ADDRESSES)
+        const struct ppi_listing *listing = &listings[rank];
+        if (listing->rank != rank || listing->place >= count ||
+            atlas->by_place[listing->place].port || listing->port == 0 ||
+            listing->address_count == 0 || listing->address_count > PPI_LISTING_ADDRESSES)
             return ppi_fail(PP_ERR_BOOTSTRAP, "rank %zu sent a malformed address", rank);
-        atlas->by_place[card->place] = (struct ppi_seat){card->rank, 0, card->port};
-        atlas->place_of_rank[rank] = card->place;
+        atlas->by_place[listing->place] = (struct ppi_atlas_entry){listing->rank, 0, listing->port};
+        atlas->place_of_rank[rank] = listing->place;
     }
-    qsort(cards, count, sizeof *cards, compare_cards);
+    qsort(listings, count, sizeof *listings, compare_listings);
     uint32_t hosts = 0;
     for (size_t i = 0; i < count; i++) {
-        if (opens_host(cards, i))
-            cards[hosts++] = cards[i];
-        atlas->by_place[cards[i].place].host = hosts - 1;
+        if (opens_host(listings, i))
+            listings[hosts++] = listings[i];
+        atlas->by_place[listings[i].place].host = hosts - 1;
     }
     atlas->host_count = hosts;
-    if (!ppi_pack(&atlas->hosts, cards, hosts, sizeof *cards))
+    if (!ppi_pack(&atlas->hosts, listings, hosts, sizeof *listings))
         return ppi_out_of_memory("the job's addresses");
     return PP_OK;
 }
 
-pp_status ppi_atlas_make(struct ppi_atlas *atlas, struct ppi_card *cards, size_t count)
+pp_status ppi_atlas_make(struct ppi_atlas *atlas, struct ppi_listing *listings, size_t count)
 {
     *atlas = (struct ppi_atlas){.by_place = calloc(count, sizeof *atlas->by_place),
                                 .place_of_rank = calloc(count, sizeof *atlas->place_of_rank)};
     pp_status status = atlas->by_place && atlas->place_of_rank
-                           ? fill(atlas, cards, count)
+                           ? fill(atlas, listings, count)
                            : ppi_out_of_memory("the job's addresses");
     if (status != PP_OK)
         ppi_atlas_free(atlas);
@@ -79,20 +80,20 @@ void ppi_atlas_free(struct ppi_atlas *atlas)
     *atlas = (struct ppi_atlas){0};
 }
 
-struct ppi_card ppi_atlas_card(const struct ppi_atlas *atlas, uint32_t place)
+struct ppi_listing ppi_atlas_listing(const struct ppi_atlas *atlas, uint32_t place)
 {
-    const struct ppi_seat *seat = &atlas->by_place[place];
-    struct ppi_card card;
-    ppi_unpack(&atlas->hosts, seat->host, 0, sizeof card, &card);
-    card.rank = seat->rank;
-    card.place = place;
-    card.port = seat->port;
-    return card;
+    const struct ppi_atlas_entry *entry = &atlas->by_place[place];
+    struct ppi_listing listing;
+    ppi_unpack(&atlas->hosts, entry->host, 0, sizeof listing, &listing);
+    listing.rank = entry->rank;
+    listing.place = place;
+    listing.port = entry->port;
+    return listing;
 }
 
 bool ppi_atlas_are_together(const struct ppi_atlas *atlas, uint32_t place, uint32_t other)
 {
     const uint32_t host = atlas->by_place[other].host;
     return host == atlas->by_place[place].host ||
-           ppi_ip_is_loopback(ppi_atlas_card(atlas, other).addresses[0]);
+           ppi_ip_is_loopback(ppi_atlas_listing(atlas, other).addresses[0]);
 }

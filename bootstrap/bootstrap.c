@@ -15,12 +15,12 @@
 #include "bootstrap/launcher.h"
 #include "bootstrap/pprun.h"
 #include "bootstrap/root.h"
-#include "bootstrap/watch.h"
+#include "bootstrap/watcher.h"
 #include "bootstrap/whereabouts.h"
 #include "system/descriptors.h"
 #include "system/random.h"
 
-/* The lifelines, two doors and their guests, and what look-ups and libraries open for a moment. */
+/* The lifelines, two doors and their callers, and what look-ups and libraries open for a moment. */
 enum { OWN_DESCRIPTORS = PPI_TREE_FDS + PPI_DOOR_FDS + 32 };
 
 struct ppi_bootstrap {
@@ -51,7 +51,7 @@ static pp_status identify(struct ppi_tree *tree, struct ppi_identity *identity)
     *identity = (struct ppi_identity){.rank = tree->rank, .size = tree->size};
     if (tree->size == 1)
         return ppi_random(identity->token, sizeof identity->token);
-    /* Links show the token to whoever answers, so it must not give away the key. */
+    /* Derived, so that nothing made from the token can stand in for a proof of the key. */
     struct ppi_key token = {0};
     pp_status status = ppi_sign(&tree->key, "token", "", 0, &token);
     memcpy(identity->token, token.bytes, sizeof identity->token);
@@ -165,7 +165,7 @@ void ppi_bootstrap_guard(struct ppi_bootstrap *bootstrap, ppi_loss_reporter repo
     bootstrap->context = context;
     ppi_guard_begin(tree, report_loss, bootstrap);
     pthread_mutex_unlock(&tree->lock);
-    ppi_watch_wake(tree);
+    ppi_watcher_wake(tree);
 }
 
 void ppi_bootstrap_mute(struct ppi_bootstrap *bootstrap)
@@ -189,7 +189,7 @@ static void doubt(struct ppi_tree *tree, int peer, bool is_lost_to_a_lane)
     pthread_mutex_lock(&tree->lock);
     ppi_guard_doubt(tree, peer, is_lost_to_a_lane);
     pthread_mutex_unlock(&tree->lock);
-    ppi_watch_wake(tree);
+    ppi_watcher_wake(tree);
 }
 
 void ppi_bootstrap_doubt(struct ppi_bootstrap *bootstrap, int peer)
@@ -227,7 +227,7 @@ void ppi_bootstrap_leave(struct ppi_bootstrap *bootstrap)
 {
     if (!bootstrap)
         return;
-    ppi_watch_stop(&bootstrap->tree);
+    ppi_watcher_stop(&bootstrap->tree);
     ppi_tree_free(&bootstrap->tree);
     free(bootstrap);
 }

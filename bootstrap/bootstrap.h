@@ -7,7 +7,7 @@
 #include "core/log.h"
 #include "core/settings.h"
 
-/* What every link of a job presents when it connects. Fresh for each pp_start. */
+/* What both ends of every link prove when it is made. Fresh for each pp_start. */
 enum { PPI_BOOTSTRAP_TOKEN_SIZE = 16 };
 
 struct ppi_bootstrap;

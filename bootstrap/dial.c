@@ -49,8 +49,9 @@ struct dialer {
     struct ppi_connection *connection;
 };
 
-static void add_attempt(struct dialer *dialer, union ppi_endpoint to)
+static void add_attempt(void *user, union ppi_endpoint to)
 {
+    struct dialer *dialer = user;
     /* Every host may have the same docker0. Our own addresses lead here, so they are all one. */
     struct ppi_ip ip = ppi_endpoint_ip(&to);
     if (ppi_interfaces_have(&dialer->interfaces, ip)) {
@@ -71,49 +72,11 @@ static uint64_t pause_length(const struct dialer *dialer)
     return ppi_min(PPI_MILLISECOND + (ppi_clock_now() - dialer->began) / 8, LONGEST_PAUSE);
 }
 
-/* Whether an entry of `list` that starts before `end` has this host. */
-static bool is_named_before(const char *list, const char *end, const char *host)
-{
-    struct ppi_spot spot;
-    while (list != end && ppi_spot_next(&list, &spot))
-        if (strcmp(spot.host, host) == 0)
-            return true;
-    return false;
-}
-
-/* One look-up serves every port that is listed for the host. */
-static void look_up(struct dialer *dialer, const char *host)
-{
-    struct addrinfo *found;
-    int error = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (error) {
-        dialer->lookup_error = error;
-        return;
-    }
-    struct ppi_spot spot;
-    for (const char *list = dialer->dial->whereabouts; ppi_spot_next(&list, &spot);) {
-        if (strcmp(spot.host, host) != 0)
-            continue;
-        for (const struct addrinfo *entry = found; entry; entry = entry->ai_next) {
-            union ppi_endpoint to = {0};
-            memcpy(&to, entry->ai_addr, ppi_min(entry->ai_addrlen, sizeof to));
-            *(entry->ai_family == AF_INET ? &to.v4.sin_port : &to.v6.sin6_port) = htons(spot.port);
-            add_attempt(dialer, to);
-        }
-    }
-    freeaddrinfo(found);
-}
-
 /* Again and again, for a name may appear or change while its host starts. */
 static void look_up_names(struct dialer *dialer)
 {
-    const char *all = dialer->dial->whereabouts;
-    struct ppi_spot spot;
-    dialer->lookup_error = 0;
-    for (const char *entry = all, *rest = all;
-         ppi_time_until(dialer->deadline) > 0 && ppi_spot_next(&rest, &spot); entry = rest)
-        if (!spot.literal && !is_named_before(all, entry, spot.host))
-            look_up(dialer, spot.host);
+    dialer->lookup_error =
+        ppi_whereabouts_look_up(dialer->dial->whereabouts, dialer->deadline, add_attempt, dialer);
     dialer->next_lookup = ppi_deadline_in(LONGEST_PAUSE + pause_length(dialer));
 }
 

@@ -18,10 +18,10 @@
 
 enum { PROBES_IN_A_TIMEOUT = 10, LONGEST_KEEPALIVE_SECONDS = 60 };
 
-pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_card *cards)
+pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_listing *listings)
 {
     struct ppi_guard *guard = &tree->guard;
-    pp_status status = ppi_atlas_make(&tree->atlas, cards, (size_t)tree->size);
+    pp_status status = ppi_atlas_make(&tree->atlas, listings, (size_t)tree->size);
     if (status != PP_OK)
         return status;
     guard->losses = calloc((size_t)tree->size, sizeof *guard->losses);
@@ -66,7 +66,7 @@ void ppi_guard_give_up(struct ppi_tree *tree)
     if (!tree->guard.fates)
         return;
     ppi_tree_spread_failure(tree, PP_ERR_BOOTSTRAP);
-    const struct ppi_news news = {tree->place, PPI_GAVE_UP};
+    const struct ppi_boot_news news = {tree->place, PPI_GAVE_UP};
     for (size_t i = 0; i < PPI_ALL_LIFELINES; i++) {
         struct ppi_lifeline *lifeline = &tree->lifelines[i];
         if (!ppi_lifeline_is_up(lifeline) || ppi_is_lost(tree, lifeline->place))
@@ -94,13 +94,13 @@ void ppi_guard_doubt(struct ppi_tree *tree, int rank, bool is_lost_to_a_lane)
 
 static void begin_knock(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 {
-    const struct ppi_card card = ppi_atlas_card(&tree->atlas, lifeline->place);
-    const struct ppi_attach caller = {(uint32_t)tree->rank, tree->place};
+    const struct ppi_listing listing = ppi_atlas_listing(&tree->atlas, lifeline->place);
+    const struct ppi_boot_attach caller = {(uint32_t)tree->rank, tree->place};
     struct ppi_pass pass;
     ppi_lifeline_close(lifeline);
-    if (ppi_tree_pass(tree, card.rank, &pass) == PP_OK)
+    if (ppi_tree_pass(tree, listing.rank, &pass) == PP_OK)
         lifeline->knock = ppi_knock_begin(
-            &card, &pass, caller,
+            &listing, &pass, caller,
             ppi_lifeline_is_remote(tree, lifeline) ? tree->guard.keepalive : 0, tree->guard.now);
     lifeline->answer = PPI_UNREACHED;
     lifeline->late_at = tree->guard.now + PPI_ANSWER_TIME;
@@ -184,7 +184,7 @@ static uint64_t watch(struct ppi_tree *tree, struct ppi_lifeline *lifeline, bool
 uint64_t ppi_guard_tend(struct ppi_tree *tree, struct pollfd *fds, size_t *count)
 {
     struct ppi_guard *guard = &tree->guard;
-    if (!guard->fates || (guard->stage != PPI_GUARDING && guard->stage != PPI_PARTING))
+    if (!guard->fates || !ppi_tree_is_guarded(tree))
         return PPI_NEVER;
     struct ppi_lifeline *const first = tree->lifelines, *const end = first + PPI_ALL_LIFELINES;
     ppi_mend_shape(tree);

@@ -4,10 +4,10 @@
 
 #include "bootstrap/tree.h"
 
-enum { PPI_GUARD_FDS = PPI_ALL_LIFELINES * PPI_CARD_ADDRESSES };
+enum { PPI_GUARD_FDS = PPI_ALL_LIFELINES * PPI_LISTING_ADDRESSES };
 
-/* At the end of the meeting, with each rank's card, which it reorders. */
-pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_card *cards);
+/* At the end of the meeting, with each rank's listing, which it reorders. */
+pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_listing *listings);
 /* After the last allgather, since from now on lifelines are replaced. */
 void ppi_guard_begin(struct ppi_tree *tree, ppi_loss_reporter report, void *context);
 /* Tells the others that this rank is lost, and why: this thread's last error. */

@@ -20,7 +20,7 @@ pp_status ppi_handshake_take(struct ppi_handshake *handshake, struct ppi_channel
                              const struct ppi_pass *pass, const struct ppi_message *message)
 {
     struct ppi_nonce *nonces = handshake->nonces;
-    struct ppi_welcome welcome;
+    struct ppi_boot_welcome welcome;
     struct ppi_key proof;
     pp_status status = PP_OK;
     if (handshake->stage == PPI_SAID_HELLO &&

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "bootstrap/deadline.h"
+#include "bootstrap/listing.h"
 #include "bootstrap/meeting.h"
-#include "bootstrap/whereabouts.h"
 #include "system/random.h"
 
 enum { FEW_RANKS = 64 }; /* Whose invitations fit on any stack. */
@@ -23,7 +23,7 @@ static pp_status write_invitation(const struct ppi_settings *settings, int rank,
         rank == 0 ? ppi_random(&invitation->secret, sizeof invitation->secret) : PP_OK;
     if (status == PP_OK && rank == 0)
         status =
-            ppi_card_listen(settings, 0, ppi_ip_loopback(), false, listener, &invitation->card);
+            ppi_listing_open(settings, 0, ppi_ip_loopback(), false, listener, &invitation->listing);
     return status;
 }
 
@@ -31,12 +31,12 @@ static pp_status write_invitation(const struct ppi_settings *settings, int rank,
 static pp_status meet_by_invitation(struct ppi_tree *tree, pp_status status,
                                     struct ppi_invitation *invitation, int listener)
 {
-    const struct ppi_card_text root = ppi_card_text(&invitation->card);
+    const struct ppi_listing_text root = ppi_listing_text(&invitation->listing);
     struct ppi_meeting meeting = {.whereabouts = root.whereabouts,
                                   .who = root.who,
                                   .pass.key = invitation->secret,
                                   .deadline = ppi_deadline_in(tree->settings->bootstrap_timeout)};
-    if (status == PP_OK && invitation->card.port == 0)
+    if (status == PP_OK && invitation->listing.port == 0)
         status = ppi_fail(PP_ERR_BOOTSTRAP, "rank 0 could not listen; its own output says why");
     if (status == PP_OK)
         status = ppi_sign_label(&meeting.pass.key, "", 0, &meeting.pass.label);

@@ -10,7 +10,7 @@ struct ppi_invitation {
     uint32_t version;
     uint32_t rank, size; /* As the sender has them. The size is 0 if it is out of memory. */
     struct ppi_key secret;
-    struct ppi_card card; /* Its port is 0 if rank 0 could not listen. */
+    struct ppi_listing listing; /* Its port is 0 if rank 0 could not listen. */
 };
 static_assert(sizeof(struct ppi_invitation) == 300, "wire format");
 

@@ -20,38 +20,39 @@ static void add_address(struct ppi_knock *knock, struct ppi_ip ip, uint16_t port
         .to = ppi_endpoint_make(ip, port), .is_credible = is_credible, .channel = PPI_NO_CHANNEL};
 }
 
-static bool add_remote_addresses(struct ppi_knock *knock, const struct ppi_card *card)
+static bool add_remote_addresses(struct ppi_knock *knock, const struct ppi_listing *listing)
 {
     struct ppi_interfaces ours;
     if (ppi_interfaces_list(&ours) != PP_OK)
         return false;
-    for (size_t i = 0; i < card->address_count; i++) {
+    for (size_t i = 0; i < listing->address_count; i++) {
         bool is_credible = i == 0;
         for (size_t j = 0; j < ours.count; j++)
             is_credible |= !ppi_is_container_bridge(ours.list[j].name) &&
-                           ppi_subnet_has(&ours.list[j], card->addresses[i]);
+                           ppi_subnet_has(&ours.list[j], listing->addresses[i]);
         /* Every host may have the same docker0. */
-        if (!ppi_interfaces_have(&ours, card->addresses[i]))
-            add_address(knock, card->addresses[i], card->port, is_credible);
+        if (!ppi_interfaces_have(&ours, listing->addresses[i]))
+            add_address(knock, listing->addresses[i], listing->port, is_credible);
     }
     ppi_interfaces_free(&ours);
     return true;
 }
 
-struct ppi_knock *ppi_knock_begin(const struct ppi_card *card, const struct ppi_pass *pass,
-                                  struct ppi_attach caller, uint64_t keepalive, uint64_t now)
+struct ppi_knock *ppi_knock_begin(const struct ppi_listing *listing, const struct ppi_pass *pass,
+                                  struct ppi_boot_attach caller, uint64_t keepalive, uint64_t now)
 {
     struct ppi_knock *knock = malloc(sizeof *knock);
     if (!knock)
         return NULL;
     *knock = (struct ppi_knock){*pass, caller, keepalive, now, now, PPI_NEVER, .count = 0};
-    if (keepalive && !add_remote_addresses(knock, card)) {
+    if (keepalive && !add_remote_addresses(knock, listing)) {
         ppi_knock_end(knock);
         return NULL;
     }
-    const struct ppi_ip first = card->addresses[0];
+    const struct ppi_ip first = listing->addresses[0];
     if (knock->count == 0)
-        add_address(knock, ppi_ip_is_loopback(first) ? first : ppi_ip_loopback(), card->port, true);
+        add_address(knock, ppi_ip_is_loopback(first) ? first : ppi_ip_loopback(), listing->port,
+                    true);
     return knock;
 }
 
@@ -149,8 +150,8 @@ static bool is_connected(const struct ppi_knock_address *address)
     return address->stage == PPI_GREETING || address->stage == PPI_JOINING;
 }
 
-enum ppi_answer ppi_knock_advance(struct ppi_knock *knock, uint64_t now,
-                                  struct ppi_channel *channel)
+enum ppi_knock_answer ppi_knock_advance(struct ppi_knock *knock, uint64_t now,
+                                        struct ppi_channel *channel)
 {
     bool any_connected = false, all_closed = true;
     for (size_t i = 0; i < knock->count; i++) {

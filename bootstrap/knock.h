@@ -9,7 +9,7 @@
 
 struct ppi_knock {
     struct ppi_pass pass;
-    struct ppi_attach caller;
+    struct ppi_boot_attach caller;
     uint64_t keepalive; /* 0 within a host. */
     uint64_t began;
     uint64_t last_contact; /* With the rank's kernel. `began` if there was none. */
@@ -22,10 +22,10 @@ struct ppi_knock {
         uint64_t due;     /* When to connect, or to give that up. */
         struct ppi_channel channel;
         struct ppi_handshake handshake;
-    } addresses[PPI_CARD_ADDRESSES];
+    } addresses[PPI_LISTING_ADDRESSES];
 };
 
-enum ppi_answer {
+enum ppi_knock_answer {
     PPI_UNREACHED,
     PPI_UNANSWERED, /* Its kernel has taken the connection. */
     PPI_ANSWERED,
@@ -33,14 +33,14 @@ enum ppi_answer {
 };
 
 /* NULL if memory is short. */
-struct ppi_knock *ppi_knock_begin(const struct ppi_card *card, const struct ppi_pass *pass,
-                                  struct ppi_attach caller, uint64_t keepalive, uint64_t now);
+struct ppi_knock *ppi_knock_begin(const struct ppi_listing *listing, const struct ppi_pass *pass,
+                                  struct ppi_boot_attach caller, uint64_t keepalive, uint64_t now);
 /* Accepts NULL. */
 void ppi_knock_end(struct ppi_knock *knock);
 
 /* With PPI_ANSWERED, gives the lifeline's channel. */
-enum ppi_answer ppi_knock_advance(struct ppi_knock *knock, uint64_t now,
-                                  struct ppi_channel *channel);
+enum ppi_knock_answer ppi_knock_advance(struct ppi_knock *knock, uint64_t now,
+                                        struct ppi_channel *channel);
 /* Adds what to poll at `fds[*count]`, and returns the time by which to advance in any case. */
 uint64_t ppi_knock_watch(const struct ppi_knock *knock, struct pollfd *fds, size_t *count);
 /* Whether the rank may be about to accept it. */

@@ -6,29 +6,30 @@
 
 #include "bootstrap/allgather.h"
 #include "bootstrap/guard.h"
-#include "bootstrap/watch.h"
+#include "bootstrap/watcher.h"
 
-static pp_status share_cards(struct ppi_tree *tree, const struct ppi_card *mine, uint64_t deadline)
+static pp_status share_listings(struct ppi_tree *tree, const struct ppi_listing *mine,
+                                uint64_t deadline)
 {
-    struct ppi_card *cards = calloc((size_t)tree->size, sizeof *mine);
-    pp_status status = cards ? ppi_tree_allgather(tree, mine, cards, sizeof *mine, deadline)
-                             : ppi_out_of_memory("the job's addresses");
+    struct ppi_listing *listings = calloc((size_t)tree->size, sizeof *mine);
+    pp_status status = listings ? ppi_tree_allgather(tree, mine, listings, sizeof *mine, deadline)
+                                : ppi_out_of_memory("the job's addresses");
     if (status == PP_OK)
-        status = ppi_guard_prepare(tree, cards);
-    free(cards);
+        status = ppi_guard_prepare(tree, listings);
+    free(listings);
     return status;
 }
 
 pp_status ppi_meet(struct ppi_tree *tree, const struct ppi_meeting *meeting, int listener)
 {
-    struct ppi_card card;
-    pp_status status = listener >= 0 ? ppi_meeting_host(tree, meeting, listener, &card)
-                                     : ppi_meeting_attend(tree, meeting, &card);
+    struct ppi_listing listing;
+    pp_status status = listener >= 0 ? ppi_meeting_host(tree, meeting, listener, &listing)
+                                     : ppi_meeting_attend(tree, meeting, &listing);
     if (status == PP_OK)
-        status = share_cards(tree, &card, meeting->deadline + PPI_TREE_GRACE);
+        status = share_listings(tree, &listing, meeting->deadline + PPI_TREE_GRACE);
     ppi_inquiry_end(&tree->inquiry);
     if (status == PP_OK)
-        status = ppi_watch_start(tree);
+        status = ppi_watcher_start(tree);
     return status == PP_OK ? PP_OK : ppi_tree_spread_failure(tree, status);
 }
 

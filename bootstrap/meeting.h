@@ -16,14 +16,14 @@ struct ppi_meeting {
 pp_status ppi_meet(struct ppi_tree *tree, const struct ppi_meeting *meeting, int listener);
 
 /* Its two sides. Each returns with this rank's lifelines attached and its door open, and gives its
- * card. */
+ * listing. */
 
 /* For the root, which is nearly always rank 0. Takes over `listener`, and closes it before any
  * rank can finish: so a rank that is early for the next start is never taken for a duplicate. */
 pp_status ppi_meeting_host(struct ppi_tree *tree, const struct ppi_meeting *meeting, int listener,
-                           struct ppi_card *card);
+                           struct ppi_listing *listing);
 pp_status ppi_meeting_attend(struct ppi_tree *tree, const struct ppi_meeting *meeting,
-                             struct ppi_card *card);
+                             struct ppi_listing *listing);
 
 /* Names the ranks that are not present: "rank 3", or "ranks 1-4, 9". */
 struct ppi_ranks_text {

@@ -6,12 +6,12 @@
 #include "bootstrap/allgather.h"
 #include "bootstrap/deadline.h"
 #include "bootstrap/dial.h"
-#include "bootstrap/watch.h"
-#include "bootstrap/whereabouts.h"
+#include "bootstrap/listing.h"
+#include "bootstrap/watcher.h"
 
 /* This rank listens only once the root does, and so cannot take the root's port. */
 static pp_status call_root(struct ppi_tree *tree, const struct ppi_meeting *meeting, int *listener,
-                           struct ppi_card *card, struct ppi_place *place)
+                           struct ppi_listing *listing, struct ppi_boot_place *place)
 {
     struct ppi_dial dial = {.who = meeting->who,
                             .whereabouts = meeting->whereabouts,
@@ -25,12 +25,12 @@ static pp_status call_root(struct ppi_tree *tree, const struct ppi_meeting *meet
         dial.deadline = meeting->deadline;
         status = ppi_dial(&dial, &root);
         if (status == PP_OK && *listener < 0)
-            status = ppi_card_listen(tree->settings, tree->rank, root.near, root.loopback_only,
-                                     listener, card);
+            status = ppi_listing_open(tree->settings, tree->rank, root.near, root.loopback_only,
+                                      listener, listing);
         if (status != PP_OK)
             break;
-        const struct ppi_arrival arrival = {(uint64_t)tree->size, ppi_time_until(dial.deadline),
-                                            *card};
+        const struct ppi_boot_arrival arrival = {(uint64_t)tree->size,
+                                                 ppi_time_until(dial.deadline), *listing};
         dial.deadline += PPI_TREE_GRACE;
         status = ppi_dial_ask(&dial, &root.channel, PPI_BOOT_ARRIVAL, &arrival, sizeof arrival,
                               PPI_BOOT_PLACE, place, sizeof *place);
@@ -42,11 +42,11 @@ static pp_status call_root(struct ppi_tree *tree, const struct ppi_meeting *meet
     return status;
 }
 
-static pp_status call_parent(struct ppi_tree *tree, const struct ppi_card *parent,
+static pp_status call_parent(struct ppi_tree *tree, const struct ppi_listing *parent,
                              uint64_t deadline)
 {
-    const struct ppi_card_text text = ppi_card_text(parent);
-    const struct ppi_attach attach = {(uint32_t)tree->rank, tree->place};
+    const struct ppi_listing_text text = ppi_listing_text(parent);
+    const struct ppi_boot_attach attach = {(uint32_t)tree->rank, tree->place};
     struct ppi_dial dial = {.who = text.who,
                             .whereabouts = text.whereabouts,
                             .timeout = tree->settings->bootstrap_timeout,
@@ -65,7 +65,7 @@ static pp_status call_parent(struct ppi_tree *tree, const struct ppi_card *paren
     return status;
 }
 
-static pp_status await_children(struct ppi_tree *tree, const struct ppi_card *card,
+static pp_status await_children(struct ppi_tree *tree, const struct ppi_listing *listing,
                                 uint64_t deadline)
 {
     pp_status status = PP_OK;
@@ -78,7 +78,8 @@ static pp_status await_children(struct ppi_tree *tree, const struct ppi_card *ca
                                 "a rank did not reach %s at %s within %s; its own output should "
                                 "say why. Behind a firewall, set PP_PORT_RANGE to ports that are "
                                 "open",
-                                ppi_card_text(card).who, ppi_card_text(card).whereabouts,
+                                ppi_listing_text(listing).who,
+                                ppi_listing_text(listing).whereabouts,
                                 ppi_time_text(tree->settings->bootstrap_timeout).text);
             status = ppi_tree_wait(tree, NULL, deadline);
             if (status == PP_OK)
@@ -89,11 +90,11 @@ static pp_status await_children(struct ppi_tree *tree, const struct ppi_card *ca
 }
 
 pp_status ppi_meeting_attend(struct ppi_tree *tree, const struct ppi_meeting *meeting,
-                             struct ppi_card *card)
+                             struct ppi_listing *listing)
 {
     int listener = -1;
-    struct ppi_place place = {0};
-    pp_status status = call_root(tree, meeting, &listener, card, &place);
+    struct ppi_boot_place place = {0};
+    pp_status status = call_root(tree, meeting, &listener, listing, &place);
     if (status == PP_OK && (place.place == 0 || place.place >= (uint32_t)tree->size))
         status = ppi_fail(PP_ERR_BOOTSTRAP, "%s gave this rank place %u, in a job of %d",
                           meeting->who, place.place, tree->size);
@@ -104,11 +105,11 @@ pp_status ppi_meeting_attend(struct ppi_tree *tree, const struct ppi_meeting *me
             close(listener);
         return status;
     }
-    tree->place = card->place = place.place;
+    tree->place = listing->place = place.place;
     tree->lifelines[PPI_TREE_PARENT].rank = (int)place.parent.rank;
     status = ppi_tree_open_door(tree, listener);
     if (status == PP_OK && place.place > PPI_TREE_FANOUT)
         status = call_parent(tree, &place.parent, meeting->deadline);
-    return status == PP_OK ? await_children(tree, card, meeting->deadline + PPI_TREE_GRACE)
+    return status == PP_OK ? await_children(tree, listing, meeting->deadline + PPI_TREE_GRACE)
                            : status;
 }

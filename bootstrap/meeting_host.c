@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "bootstrap/deadline.h"
-#include "bootstrap/watch.h"
-#include "bootstrap/whereabouts.h"
+#include "bootstrap/listing.h"
+#include "bootstrap/watcher.h"
 #include "system/net.h"
 #include "system/random.h"
 
@@ -14,45 +14,47 @@ struct host {
     struct ppi_tree *tree;
     struct ppi_door door;
     struct ppi_nonce salt;
-    struct ppi_card *cards; /* By place. */
-    bool *present;          /* By rank. */
+    struct ppi_listing *listings; /* By place. */
+    bool *present;                /* By rank. */
     uint32_t arrived;
     uint64_t deadline;
 };
 
-static void give_place(struct host *host, struct ppi_guest *guest, const struct ppi_card *card)
+static void give_place(struct host *host, struct ppi_door_caller *caller,
+                       const struct ppi_listing *listing)
 {
     uint32_t place = host->arrived, parent;
     ppi_tree_neighbour(host->tree, place, PPI_TREE_PARENT, &parent);
-    const struct ppi_place answer = {place, host->salt, host->cards[parent]};
-    if (!ppi_channel_say(&guest->channel, PPI_BOOT_PLACE, &answer, sizeof answer))
+    const struct ppi_boot_place answer = {place, host->salt, host->listings[parent]};
+    if (!ppi_channel_say(&caller->channel, PPI_BOOT_PLACE, &answer, sizeof answer))
         return;
     host->arrived++;
-    host->cards[place] = *card;
-    host->present[card->rank] = true;
+    host->listings[place] = *listing;
+    host->present[listing->rank] = true;
     if (parent == 0) {
-        host->tree->lifelines[place].channel = ppi_channel_take(&guest->channel);
-        host->tree->lifelines[place].rank = (int)card->rank;
+        host->tree->lifelines[place].channel = ppi_channel_take(&caller->channel);
+        host->tree->lifelines[place].rank = (int)listing->rank;
     }
 }
 
-static void take_arrival(void *user, struct ppi_guest *guest, const struct ppi_message *request)
+static void take_arrival(void *user, struct ppi_door_caller *caller,
+                         const struct ppi_message *request)
 {
     struct host *host = user;
-    struct ppi_arrival arrival;
+    struct ppi_boot_arrival arrival;
     if (!ppi_message_is(request, PPI_BOOT_ARRIVAL, &arrival, sizeof arrival))
         return;
-    if (arrival.size != (uint64_t)host->tree->size || arrival.card.rank >= arrival.size) {
-        ppi_door_refuse(&host->door, guest,
+    if (arrival.size != (uint64_t)host->tree->size || arrival.listing.rank >= arrival.size) {
+        ppi_door_refuse(&host->door, caller,
                         "it is rank %u of a job of size %" PRIu64 ", but this job's size is %d",
-                        arrival.card.rank, arrival.size, host->tree->size);
-    } else if (host->present[arrival.card.rank]) {
-        ppi_door_refuse(&host->door, guest,
+                        arrival.listing.rank, arrival.size, host->tree->size);
+    } else if (host->present[arrival.listing.rank]) {
+        ppi_door_refuse(&host->door, caller,
                         "it is a duplicate: rank %u has joined already; give each process its "
                         "own rank",
-                        arrival.card.rank);
+                        arrival.listing.rank);
     } else {
-        give_place(host, guest, &arrival.card);
+        give_place(host, caller, &arrival.listing);
         /* Only the root knows who is missing, so it must give up no later than anyone else. */
         if (arrival.patience < ppi_time_until(host->deadline))
             host->deadline = ppi_deadline_in(arrival.patience);
@@ -79,7 +81,7 @@ static pp_status await_everyone(struct host *host, const struct ppi_meeting *mee
     return status;
 }
 
-static pp_status open_own_door(struct host *host, struct ppi_card *card)
+static pp_status open_own_door(struct host *host, struct ppi_listing *listing)
 {
     struct ppi_tree *tree = host->tree;
     const union ppi_endpoint at = ppi_bound_to(host->door.listener);
@@ -89,30 +91,30 @@ static pp_status open_own_door(struct host *host, struct ppi_card *card)
     if (status == PP_OK)
         status = ppi_sign(&host->door.pass.key, "job", &host->salt, sizeof host->salt, &tree->key);
     if (status == PP_OK)
-        status = ppi_card_listen(tree->settings, tree->rank,
-                                 loopback_only ? ppi_endpoint_ip(&at) : ppi_ip_loopback(),
-                                 loopback_only, &listener, card);
+        status = ppi_listing_open(tree->settings, tree->rank,
+                                  loopback_only ? ppi_endpoint_ip(&at) : ppi_ip_loopback(),
+                                  loopback_only, &listener, listing);
     return status == PP_OK ? ppi_tree_open_door(tree, listener) : status;
 }
 
 pp_status ppi_meeting_host(struct ppi_tree *tree, const struct ppi_meeting *meeting, int listener,
-                           struct ppi_card *card)
+                           struct ppi_listing *listing)
 {
     struct host host = {.tree = tree,
-                        .cards = calloc((size_t)tree->size, sizeof *host.cards),
+                        .listings = calloc((size_t)tree->size, sizeof *host.listings),
                         .present = calloc((size_t)tree->size, sizeof *host.present),
                         .arrived = 1,
                         .deadline = meeting->deadline};
     ppi_door_open(&host.door, listener, &meeting->pass, take_arrival, &host);
-    pp_status status = host.cards && host.present ? open_own_door(&host, card)
-                                                  : ppi_out_of_memory("the job's addresses");
+    pp_status status = host.listings && host.present ? open_own_door(&host, listing)
+                                                     : ppi_out_of_memory("the job's addresses");
     if (status == PP_OK) {
-        host.cards[0] = *card;
+        host.listings[0] = *listing;
         host.present[tree->rank] = true;
         status = await_everyone(&host, meeting);
     }
     ppi_door_close(&host.door);
-    free(host.cards);
+    free(host.listings);
     free(host.present);
     return status;
 }

@@ -149,8 +149,8 @@ void ppi_mend_adopt(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
 /* A caller that gets no answer tries again. */
 void ppi_mend_accept(struct ppi_tree *tree, struct ppi_channel *channel, uint32_t place)
 {
-    const bool is_guarding = tree->guard.stage == PPI_GUARDING || tree->guard.stage == PPI_PARTING;
-    if (!is_guarding || tree->abort_heard || place >= (uint32_t)tree->size || place == tree->place)
+    if (!ppi_tree_is_guarded(tree) || tree->abort_heard || place >= (uint32_t)tree->size ||
+        place == tree->place)
         return;
     if (ppi_is_lost(tree, place)) {
         ppi_channel_say(channel, PPI_BOOT_ATTACHED, NULL, 0);

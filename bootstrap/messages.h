@@ -22,7 +22,7 @@ enum ppi_message_type {
     /* Then one request, and its answer. */
     PPI_BOOT_ARRIVAL,
     PPI_BOOT_PLACE,
-    PPI_BOOT_ATTACH,   /* A struct ppi_attach. */
+    PPI_BOOT_ATTACH,   /* A struct ppi_boot_attach. */
     PPI_BOOT_ATTACHED, /* Empty. */
     PPI_BOOT_ABORT,    /* Answered in kind. Also sent on lifelines. */
     /* On lifelines. */
@@ -31,8 +31,8 @@ enum ppi_message_type {
     PPI_BOOT_FAILURE,  /* Why start-up cannot go on, as text. */
     PPI_BOOT_ALL_TOLD, /* Empty: every rank on the sender's side has heard the abort. */
     /* Once the addresses are exchanged. */
-    PPI_BOOT_JOIN,  /* A request for a lifeline: a struct ppi_attach. Answered by ATTACHED. */
-    PPI_BOOT_NEWS,  /* A struct ppi_news for each of some lost ranks. */
+    PPI_BOOT_JOIN,  /* A request for a lifeline: a struct ppi_boot_attach. Answered by ATTACHED. */
+    PPI_BOOT_NEWS,  /* A struct ppi_boot_news for each of some lost ranks. */
     PPI_BOOT_HEARD, /* Empty: answers NEWS. */
     PPI_BOOT_DONE,  /* Up: the sender's side has closed. A uint32_t, the losses that it knows of. */
     PPI_BOOT_OVER,  /* Empty: every rank has closed, or is lost. */
@@ -52,43 +52,43 @@ struct ppi_boot_hello {
 };
 static_assert(sizeof(struct ppi_boot_hello) == 32, "wire format");
 
-struct ppi_welcome {
+struct ppi_boot_welcome {
     struct ppi_key proof;
     uint32_t loopback_only; /* The listener is on loopback alone, so the job is on one host. */
 };
-static_assert(sizeof(struct ppi_welcome) == 36, "wire format");
+static_assert(sizeof(struct ppi_boot_welcome) == 36, "wire format");
 
-enum { PPI_CARD_ADDRESSES = 11 };
+enum { PPI_LISTING_ADDRESSES = 11 };
 
-/* Where a rank listens. */
-struct ppi_card {
+/* Where a rank listens. The atlas has every rank's. */
+struct ppi_listing {
     uint32_t rank;
     uint32_t place; /* In the tree. */
     uint16_t port;
     uint16_t address_count;
     char host[68]; /* For error messages alone. */
-    struct ppi_ip addresses[PPI_CARD_ADDRESSES];
+    struct ppi_ip addresses[PPI_LISTING_ADDRESSES];
 };
-static_assert(sizeof(struct ppi_card) == 256, "wire format");
+static_assert(sizeof(struct ppi_listing) == 256, "wire format");
 
-struct ppi_arrival {
+struct ppi_boot_arrival {
     uint64_t size;
     uint64_t patience; /* How much longer the caller will wait, in nanoseconds. */
-    struct ppi_card card;
+    struct ppi_listing listing;
 };
-static_assert(sizeof(struct ppi_arrival) == 272, "wire format");
+static_assert(sizeof(struct ppi_boot_arrival) == 272, "wire format");
 
-struct ppi_place {
+struct ppi_boot_place {
     uint32_t place;
     struct ppi_nonce salt; /* With the secret, it gives the job's key. */
-    struct ppi_card parent;
+    struct ppi_listing parent;
 };
-static_assert(sizeof(struct ppi_place) == 276, "wire format");
+static_assert(sizeof(struct ppi_boot_place) == 276, "wire format");
 
-struct ppi_attach {
+struct ppi_boot_attach {
     uint32_t rank, place;
 };
-static_assert(sizeof(struct ppi_attach) == 8, "wire format");
+static_assert(sizeof(struct ppi_boot_attach) == 8, "wire format");
 
 enum ppi_fate {
     PPI_ALIVE,
@@ -101,16 +101,16 @@ enum ppi_fate {
     PPI_SHUNNING, /* It has lost this rank. Never sent. */
 };
 
-struct ppi_news {
+struct ppi_boot_news {
     uint32_t place;
     uint32_t fate;
 };
-static_assert(sizeof(struct ppi_news) == 8, "wire format");
+static_assert(sizeof(struct ppi_boot_news) == 8, "wire format");
 
-struct ppi_abort {
+struct ppi_boot_abort {
     int32_t exit_code;
     uint32_t from; /* The place of the receiver's neighbour whose side of the tree is seen to. */
 };
-static_assert(sizeof(struct ppi_abort) == 8, "wire format");
+static_assert(sizeof(struct ppi_boot_abort) == 8, "wire format");
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "core/units.h"
 
-enum { NEWS_IN_A_MESSAGE = PPI_SMALL_MESSAGE / sizeof(struct ppi_news) };
+enum { NEWS_IN_A_MESSAGE = PPI_SMALL_MESSAGE / sizeof(struct ppi_boot_news) };
 
 static void lose(struct ppi_tree *tree, uint32_t place, enum ppi_fate fate)
 {
@@ -50,7 +50,7 @@ bool ppi_news_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
         lifeline->unheard -= lifeline->unheard > 0;
         return true;
     }
-    struct ppi_news news;
+    struct ppi_boot_news news;
     if (message->type != PPI_BOOT_NEWS || message->size % sizeof news != 0)
         return false;
     /* This early it comes behind a failure, which ends the start anyway. */
@@ -71,11 +71,11 @@ void ppi_news_tell(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 {
     const struct ppi_guard *guard = &tree->guard;
     while (ppi_lifeline_is_up(lifeline) && lifeline->told < guard->lost) {
-        struct ppi_news news[NEWS_IN_A_MESSAGE];
+        struct ppi_boot_news news[NEWS_IN_A_MESSAGE];
         size_t count = 0;
         while (count < NEWS_IN_A_MESSAGE && lifeline->told < guard->lost) {
             const uint32_t place = guard->losses[lifeline->told++];
-            news[count++] = (struct ppi_news){place, guard->fates[place]};
+            news[count++] = (struct ppi_boot_news){place, guard->fates[place]};
         }
         if (lifeline->unheard++ == 0)
             lifeline->late_at = guard->now + PPI_ANSWER_TIME;
@@ -86,30 +86,30 @@ void ppi_news_tell(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 void ppi_news_dismiss(const struct ppi_tree *tree, struct ppi_channel *channel, uint32_t place)
 {
     /* A rank that is itself the one left behind says so, and blames nobody. */
-    struct ppi_news news = {place, tree->guard.fates[place]};
+    struct ppi_boot_news news = {place, tree->guard.fates[place]};
     if (news.fate == PPI_CUT_OFF)
-        news = (struct ppi_news){tree->place, PPI_VANISHED};
+        news = (struct ppi_boot_news){tree->place, PPI_VANISHED};
     else if (news.fate == PPI_SHUNNING)
-        news = (struct ppi_news){tree->place, PPI_ENDED};
+        news = (struct ppi_boot_news){tree->place, PPI_ENDED};
     ppi_channel_say(channel, PPI_BOOT_NEWS, &news, sizeof news);
 }
 
 static struct ppi_sentence reason_for(const struct ppi_tree *tree, uint32_t place)
 {
-    const struct ppi_card card = ppi_atlas_card(&tree->atlas, place);
-    const int host_size = sizeof card.host;
+    const struct ppi_listing listing = ppi_atlas_listing(&tree->atlas, place);
+    const int host_size = sizeof listing.host;
     const enum ppi_fate fate = tree->guard.fates[place];
     struct ppi_sentence out;
     if (fate == PPI_VANISHED)
         snprintf(out.text, sizeof out.text,
                  "its host, %.*s, was out of reach for %s; to ride out longer outages, raise "
                  "PP_PEER_TIMEOUT",
-                 host_size, card.host, ppi_time_text(tree->guard.peer_timeout).text);
+                 host_size, listing.host, ppi_time_text(tree->guard.peer_timeout).text);
     else if (fate == PPI_CUT_OFF)
         snprintf(out.text, sizeof out.text,
                  "this host was cut off from the job's others, such as %.*s, for %s; to ride out "
                  "longer outages, raise PP_PEER_TIMEOUT",
-                 host_size, card.host, ppi_time_text(tree->guard.peer_timeout).text);
+                 host_size, listing.host, ppi_time_text(tree->guard.peer_timeout).text);
     else if (fate == PPI_SHUNNING)
         snprintf(out.text, sizeof out.text,
                  "the job has gone on without this rank, whose port refused a connection");
@@ -117,7 +117,8 @@ static struct ppi_sentence reason_for(const struct ppi_tree *tree, uint32_t plac
         snprintf(out.text, sizeof out.text, "its pp_start failed%s%.400s",
                  *tree->failure ? ": " : "", tree->failure);
     else
-        snprintf(out.text, sizeof out.text, "its process on %.*s has ended", host_size, card.host);
+        snprintf(out.text, sizeof out.text, "its process on %.*s has ended", host_size,
+                 listing.host);
     return out;
 }
 

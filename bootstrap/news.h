@@ -1,6 +1,6 @@
 /* Which ranks are lost. Each lifeline carries all that either end knows, and a loss is final. */
-#ifndef PPI_NEWS_H
-#define PPI_NEWS_H
+#ifndef PPI_BOOTSTRAP_NEWS_H
+#define PPI_BOOTSTRAP_NEWS_H
 
 #include "bootstrap/tree.h"
 

@@ -47,10 +47,10 @@ static bool has_vanished(const struct ppi_tree *tree, const struct ppi_lifeline 
                          uint64_t in_touch)
 {
     const struct ppi_guard *guard = &tree->guard;
-    const struct ppi_seat *seats = tree->atlas.by_place;
+    const struct ppi_atlas_entry *entries = tree->atlas.by_place;
     const uint64_t silent = lifeline->knock->last_contact;
     const uint64_t deference =
-        seats[tree->place].host > seats[lifeline->place].host ? DEFERENCE : 0;
+        entries[tree->place].host > entries[lifeline->place].host ? DEFERENCE : 0;
     return guard->now >= silent + guard->peer_timeout + deference &&
            guard->now >= ppi_max(in_touch, silent) + 2 * guard->keepalive + PPI_ANSWER_TIME;
 }

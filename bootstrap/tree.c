@@ -55,33 +55,35 @@ pp_status ppi_tree_pass(const struct ppi_tree *tree, uint32_t rank, struct ppi_p
     return ppi_sign_label(&tree->key, &rank, sizeof rank, &pass->label);
 }
 
-static void attach_child(struct ppi_tree *tree, struct ppi_guest *guest, struct ppi_attach child)
+static void attach_child(struct ppi_tree *tree, struct ppi_door_caller *caller,
+                         struct ppi_boot_attach child)
 {
     for (size_t i = 1; i < PPI_TREE_LIFELINES; i++) {
         struct ppi_lifeline *lifeline = &tree->lifelines[i];
         uint32_t place;
         if (ppi_tree_neighbour(tree, tree->place, i, &place) && place == child.place &&
             lifeline->channel.fd < 0) {
-            ppi_channel_say(&guest->channel, PPI_BOOT_ATTACHED, NULL, 0);
-            lifeline->channel = ppi_channel_take(&guest->channel);
+            ppi_channel_say(&caller->channel, PPI_BOOT_ATTACHED, NULL, 0);
+            lifeline->channel = ppi_channel_take(&caller->channel);
             lifeline->rank = (int)child.rank;
             return;
         }
     }
-    ppi_door_refuse(&tree->door, guest, "rank %d has no place %u free", tree->rank, child.place);
+    ppi_door_refuse(&tree->door, caller, "rank %d has no place %u free", tree->rank, child.place);
 }
 
-static void take_request(void *user, struct ppi_guest *guest, const struct ppi_message *request)
+static void take_request(void *user, struct ppi_door_caller *caller,
+                         const struct ppi_message *request)
 {
     struct ppi_tree *tree = user;
-    struct ppi_attach child;
+    struct ppi_boot_attach child;
     if (ppi_message_is(request, PPI_BOOT_ATTACH, &child, sizeof child)) {
-        attach_child(tree, guest, child);
+        attach_child(tree, caller, child);
     } else if (ppi_message_is(request, PPI_BOOT_JOIN, &child, sizeof child)) {
-        ppi_mend_accept(tree, &guest->channel, child.place);
+        ppi_mend_accept(tree, &caller->channel, child.place);
     } else if (ppi_message_is(request, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort)) {
         tree->abort_heard = true;
-        ppi_channel_say(&guest->channel, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort);
+        ppi_channel_say(&caller->channel, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort);
     }
 }
 
@@ -118,7 +120,7 @@ static void take_message(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
                          struct ppi_message *message)
 {
     bool from_parent = lifeline == &tree->lifelines[PPI_TREE_PARENT];
-    struct ppi_abort abort;
+    struct ppi_boot_abort abort;
     if (message->type == (from_parent ? PPI_BOOT_TABLE : PPI_BOOT_GATHER) && !lifeline->held.type) {
         lifeline->held = *message;
         return;

@@ -29,15 +29,15 @@ struct ppi_lifeline {
     struct ppi_message held; /* The neighbour's part in an allgather, until it is used. */
 
     /* The rest is for guarding. */
-    uint32_t place;          /* Of the far end. PPI_NOWHERE if this lifeline is spare. */
-    bool is_taut;            /* It ends after a short silence. */
-    bool is_needed;          /* It is an edge of the tree, as mended. */
-    uint64_t wanted_until;   /* 0 unless this end has another reason for it. */
-    struct ppi_knock *knock; /* While it is being made. */
-    enum ppi_answer answer;  /* To that, so far. */
-    uint64_t up_since;       /* Or since when the knock has been connected. */
-    uint32_t told;           /* How many of the losses were sent. */
-    uint32_t unheard;        /* Messages of news that await their answers. */
+    uint32_t place;               /* Of the far end. PPI_NOWHERE if this lifeline is spare. */
+    bool is_taut;                 /* It ends after a short silence. */
+    bool is_needed;               /* It is an edge of the tree, as mended. */
+    uint64_t wanted_until;        /* 0 unless this end has another reason for it. */
+    struct ppi_knock *knock;      /* While it is being made. */
+    enum ppi_knock_answer answer; /* To that, so far. */
+    uint64_t up_since;            /* Or since when the knock has been connected. */
+    uint32_t told;                /* How many of the losses were sent. */
+    uint32_t unheard;             /* Messages of news that await their answers. */
     uint64_t late_at;
     /* Each is 0, or one more than the number of losses at that time. */
     uint32_t bypassed, said_done, heard_done;
@@ -75,7 +75,7 @@ struct ppi_tree {
     struct ppi_guard guard;
     char failure[PPI_SENTENCE_SIZE]; /* Empty, or why there can be no more allgathers. */
     bool abort_heard;
-    struct ppi_abort abort;
+    struct ppi_boot_abort abort;
     void (*goodbye)(void); /* NULL, or an abort's last act. */
 
     pthread_mutex_t lock; /* Guards all of the above, once the thread runs. */
@@ -108,6 +108,11 @@ pp_status ppi_tree_check(const struct ppi_tree *tree);
 void ppi_tree_pass_on_failure(struct ppi_tree *tree);
 /* Passes this thread's last error on to every neighbour, and returns `status`. */
 pp_status ppi_tree_spread_failure(struct ppi_tree *tree, pp_status status);
+
+static inline bool ppi_tree_is_guarded(const struct ppi_tree *tree)
+{
+    return tree->guard.stage == PPI_GUARDING || tree->guard.stage == PPI_PARTING;
+}
 
 static inline bool ppi_lifeline_is_up(const struct ppi_lifeline *lifeline)
 {

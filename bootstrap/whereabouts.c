@@ -1,13 +1,11 @@
-/* Reads lists of host:port, and makes the cards from which ranks learn each other's. */
+/* Reads lists of host:port, and looks up their names. */
 #include "bootstrap/whereabouts.h"
 
-#include <stdio.h>
+#include <netdb.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
-#include "core/units.h"
-#include "system/net.h"
+#include "bootstrap/deadline.h"
 
 #define BLANKS " \t\r\n"
 
@@ -56,43 +54,49 @@ bool ppi_whereabouts_on_loopback(const char *list)
     return true;
 }
 
-struct ppi_card_text ppi_card_text(const struct ppi_card *card)
+/* Whether an entry of `list` that starts before `end` has this host. */
+static bool is_named_before(const char *list, const char *end, const char *host)
 {
-    struct ppi_card_text out = {0};
-    snprintf(out.who, sizeof out.who, "rank %u on %.*s", card->rank, (int)sizeof card->host,
-             card->host);
-    for (size_t i = 0, at = 0; i < card->address_count && i < PPI_CARD_ADDRESSES; i++) {
-        union ppi_endpoint endpoint = ppi_endpoint_make(card->addresses[i], card->port);
-        at += (size_t)snprintf(out.whereabouts + at, sizeof out.whereabouts - at, "%s%s",
-                               i > 0 ? "," : "", ppi_endpoint_text(&endpoint).text);
+    struct ppi_spot spot;
+    while (list != end && ppi_spot_next(&list, &spot))
+        if (strcmp(spot.host, host) == 0)
+            return true;
+    return false;
+}
+
+/* One look-up serves every port that is listed for the host. */
+static int look_up(const char *list, const char *host,
+                   void (*found)(void *user, union ppi_endpoint address), void *user)
+{
+    struct addrinfo *entries;
+    int error = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &entries);
+    if (error)
+        return error;
+    for (struct ppi_spot spot; ppi_spot_next(&list, &spot);) {
+        if (strcmp(spot.host, host) != 0)
+            continue;
+        for (const struct addrinfo *entry = entries; entry; entry = entry->ai_next) {
+            union ppi_endpoint to = {0};
+            memcpy(&to, entry->ai_addr, ppi_min(entry->ai_addrlen, sizeof to));
+            *(entry->ai_family == AF_INET ? &to.v4.sin_port : &to.v6.sin6_port) = htons(spot.port);
+            found(user, to);
+        }
     }
-    return out;
+    freeaddrinfo(entries);
+    return 0;
 }
 
-static pp_status list_addresses(struct ppi_ip near, struct ppi_card *card)
+int ppi_whereabouts_look_up(const char *list, uint64_t deadline,
+                            void (*found)(void *user, union ppi_endpoint address), void *user)
 {
-    struct ppi_interfaces interfaces;
-    pp_status status = ppi_interfaces_list(&interfaces);
-    if (status != PP_OK)
-        return status;
-    if (ppi_interfaces_have(&interfaces, near))
-        card->addresses[card->address_count++] = near;
-    for (size_t i = 0; i < interfaces.count && card->address_count < PPI_CARD_ADDRESSES; i++)
-        if (!ppi_ip_equal(interfaces.list[i].ip, near))
-            card->addresses[card->address_count++] = interfaces.list[i].ip;
-    ppi_interfaces_free(&interfaces);
-    return PP_OK;
-}
-
-pp_status ppi_card_listen(const struct ppi_settings *settings, int rank, struct ppi_ip near,
-                          bool loopback_only, int *listener, struct ppi_card *card)
-{
-    *card = (struct ppi_card){.rank = (uint32_t)rank};
-    gethostname(card->host, sizeof card->host - 1);
-    pp_status status = loopback_only ? PP_OK : list_addresses(near, card);
-    if (status != PP_OK)
-        return status;
-    if (card->address_count == 0)
-        card->addresses[card->address_count++] = near;
-    return ppi_listen(loopback_only ? &near : NULL, settings->port_range, listener, &card->port);
+    int last_error = 0;
+    struct ppi_spot spot;
+    for (const char *entry = list, *rest = list;
+         ppi_time_until(deadline) > 0 && ppi_spot_next(&rest, &spot); entry = rest) {
+        if (spot.literal || is_named_before(list, entry, spot.host))
+            continue;
+        const int error = look_up(list, spot.host, found, user);
+        last_error = error ? error : last_error;
+    }
+    return last_error;
 }

@@ -2,7 +2,9 @@
 #ifndef PPI_WHEREABOUTS_H
 #define PPI_WHEREABOUTS_H
 
-#include "bootstrap/messages.h"
+#include <stdint.h>
+
+#include "system/ip.h"
 
 /* One entry of the list. */
 struct ppi_spot {
@@ -18,16 +20,9 @@ bool ppi_spot_next(const char **list, struct ppi_spot *spot);
 bool ppi_whereabouts_valid(const char *list);
 bool ppi_whereabouts_on_loopback(const char *list);
 
-struct ppi_card_text {
-    char who[128]; /* "rank 3 on node7" */
-    char whereabouts[PPI_CARD_ADDRESSES * sizeof(struct ppi_address_text)];
-};
-
-struct ppi_card_text ppi_card_text(const struct ppi_card *card);
-
-/* Opens a listener for this rank, and describes it. With `loopback_only` it is at `near`.
- * Otherwise `near`, an address of this host that is known to work or else loopback, comes first. */
-pp_status ppi_card_listen(const struct ppi_settings *settings, int rank, struct ppi_ip near,
-                          bool loopback_only, int *listener, struct ppi_card *card);
+/* Calls `found` with each address of each entry that is a name. May block for seconds, but begins
+ * no look-up after the deadline. Returns 0, or an error of getaddrinfo. */
+int ppi_whereabouts_look_up(const char *list, uint64_t deadline,
+                            void (*found)(void *user, union ppi_endpoint address), void *user);
 
 #endif

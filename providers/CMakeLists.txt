@@ -1,9 +1,9 @@
 target_sources(parcelport_objects PRIVATE
     choice.c
     proof.c
-    ranking.c
     ring.c
     screening.c
+    sifting.c
     wishes.c
     ofi/address.c
     ofi/blocks.c

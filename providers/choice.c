@@ -6,8 +6,8 @@
 
 #include "core/affinity.h"
 #include "core/error.h"
-#include "providers/ranking.h"
 #include "providers/screening.h"
+#include "providers/sifting.h"
 #include "system/locality.h"
 #include "system/numa.h"
 #include "system/rdma.h"
@@ -142,7 +142,7 @@ pp_status ppi_choose_devices(const struct ppi_settings *settings, enum ppi_devic
     if (status == PP_OK && kind == PPI_RDMA_PORT)
         ppi_rdma_core_ask(devices);
     if (status == PP_OK)
-        ppi_rank_devices(&standpoint, kind, devices);
+        ppi_sift_devices(&standpoint, kind, devices);
     else
         ppi_devices_free(devices);
     ppi_topology_free(standpoint.topology);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/ranking.h"
+#include "providers/sifting.h"
 #include "tests/test.h"
 
 enum { NICS = 8, UNBOUND = -1 };
@@ -95,7 +95,7 @@ static const char *choose(enum ppi_device_kind kind, const char *devices, const 
     ppi_devices_free(&result);
     for (size_t i = 0; i < host.count; i++)
         *ppi_devices_add(&result, kind, "") = host.list[i];
-    ppi_rank_devices(&standpoint, kind, &result);
+    ppi_sift_devices(&standpoint, kind, &result);
 
     static char names[512];
     names[0] = names[1] = '\0';

@@ -55,7 +55,7 @@ static void record(const void *mine, size_t size)
         if (is_spoilt)
             draft.bytes[draft.size - size + offsetof(struct ppi_vote, number)]--;
         else if (recording.table == 1 && recording.are_apart)
-            draft.bytes[draft.size - size + 16] += (uint8_t)rank; /* Its kernel. */
+            draft.bytes[draft.size - size + 8] += (uint8_t)rank; /* Its kernel. */
     }
     input = (struct input){draft.bytes + start, draft.size - start};
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "assembly/rails.h"
-#include "providers/ranking.h"
+#include "providers/sifting.h"
 #include "tests/test.h"
 
 static struct ppi_card *cards[2];
@@ -200,7 +200,7 @@ static void give_gpu_host(int side, const char *target, const char *affinity)
     if (target)
         standpoint.point = (*target == 'g' ? ppi_topology_gpu : ppi_topology_node)(
             standpoint.topology, standpoint.wishes.number);
-    ppi_rank_devices(&standpoint, PPI_INTERFACE, &devices);
+    ppi_sift_devices(&standpoint, PPI_INTERFACE, &devices);
     ppi_topology_free(standpoint.topology);
     make_card(side, &devices, affinity);
 }

@@ -14,7 +14,7 @@ foreach(workload seeds regions floods)
     target_link_libraries(test_sim_${workload} PRIVATE sim_${workload})
 endforeach()
 
-add_executable(test_sim_scale test_scale.c footprint.c footprint_of_bootstrap.c ${world})
+add_executable(test_sim_scale test_scale.c footprint.c ${world})
 target_compile_definitions(test_sim_scale PRIVATE SIM_AT_SCALE)
 target_link_libraries(test_sim_scale PRIVATE allocator parcelport_internal PkgConfig::CMOCKA)
 

@@ -5,13 +5,14 @@
 #include <stdlib.h>
 
 #include "assembly/rails.h"
+#include "bootstrap/tree.h"
 #include "providers/ofi/address.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/world.h"
 
 enum { SHM_NAME_SIZE = 16, IPV4_PREFIX = 96 };
 
-struct ppi_ip footprint_ip(int rank, int nic)
+static struct ppi_ip ip_of(int rank, int nic)
 {
     return (struct ppi_ip){
         {[10] = 0xff, 0xff, 10, (uint8_t)nic, (uint8_t)(rank >> 8), (uint8_t)rank}};
@@ -55,7 +56,7 @@ static size_t weigh_network(int ranks, int nics)
         uint8_t *entry = entries + (size_t)rank * size;
         struct ppi_device device = {.address_count = 1, .spread = 1};
         snprintf(device.name, sizeof device.name, "mlx5_%d", nic);
-        device.addresses[0].ip = address.ips[0] = footprint_ip(rank, nic);
+        device.addresses[0].ip = address.ips[0] = ip_of(rank, nic);
         device.addresses[0].prefix = IPV4_PREFIX + 16;
         ppi_nic_describe(&device, NULL, &((struct ppi_card *)entry)->nics[nic]);
         address.port = (uint16_t)world_random(UINT16_MAX);
@@ -70,4 +71,28 @@ static size_t weigh_network(int ranks, int nics)
 size_t footprint_of_directories(int ranks, int nics)
 {
     return (weigh_shm(ranks) + 2 * weigh_network(ranks, nics)) / (size_t)ranks;
+}
+
+size_t footprint_of_bootstrap(int ranks, int nics)
+{
+    assert(ranks > 0);
+    struct ppi_listing *listings = sim_allocate((size_t)ranks * sizeof *listings);
+    for (uint32_t rank = 0; rank < (uint32_t)ranks; rank++) {
+        struct ppi_listing *listing = &listings[rank];
+        *listing = (struct ppi_listing){rank, rank, (uint16_t)(1 + world_random(UINT16_MAX)),
+                                        .address_count = (uint16_t)nics};
+        snprintf(listing->host, sizeof listing->host, "node%05u.cluster.example", rank);
+        for (int nic = 0; nic < nics; nic++)
+            listing->addresses[nic] = ip_of((int)rank, nic);
+    }
+    struct account account = {0};
+    struct ppi_tree tree;
+    heap_charge(&account);
+    if (ranks < 1 || ppi_atlas_make(&tree.atlas, listings, (size_t)ranks) != PP_OK)
+        abort();
+    heap_charge(NULL);
+    const size_t each = account.bytes / (size_t)ranks;
+    ppi_atlas_free(&tree.atlas);
+    free(listings);
+    return each + sizeof *tree.guard.fates + sizeof *tree.guard.losses;
 }

@@ -4,13 +4,9 @@
 
 #include <stddef.h>
 
-#include "system/interfaces.h"
-
 /* In bytes a rank, for ranks that each have a host of their own, with so many NICs on IPv4. Each
  * NIC has a verbs rail, and a tcp rail behind it. */
 size_t footprint_of_directories(int ranks, int nics);
 size_t footprint_of_bootstrap(int ranks, int nics);
-
-struct ppi_ip footprint_ip(int rank, int nic);
 
 #endif

@@ -1,5 +1,5 @@
 /* Leaves out the devices that are unwanted, broken or far away, and puts the rest in order. */
-#include "providers/ranking.h"
+#include "providers/sifting.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -108,7 +108,7 @@ static int compare(const void *first, const void *second)
     return strverscmp(a->name, b->name);
 }
 
-void ppi_rank_devices(const struct ppi_standpoint *standpoint, enum ppi_device_kind kind,
+void ppi_sift_devices(const struct ppi_standpoint *standpoint, enum ppi_device_kind kind,
                       struct ppi_devices *devices)
 {
     PPI_EACH_DEVICE (device, devices)

@@ -1,17 +1,17 @@
 /* Waiting on the lifelines: in start-up's own calls, and on a thread between and after them. An
  * abort that either one hears ends the process. */
-#ifndef PPI_WATCH_H
-#define PPI_WATCH_H
+#ifndef PPI_WATCHER_H
+#define PPI_WATCHER_H
 
 #include "bootstrap/tree.h"
 
 /* With the lock held: waits for one event, and serves it. `other` is NULL, or a second door. */
 pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_door *other, uint64_t deadline);
 
-pp_status ppi_watch_start(struct ppi_tree *tree);
+pp_status ppi_watcher_start(struct ppi_tree *tree);
 /* Has the thread look again, after a change to the tree. */
-void ppi_watch_wake(struct ppi_tree *tree);
+void ppi_watcher_wake(struct ppi_tree *tree);
 /* If it guards the job, waits until every rank has come as far. Does nothing with no thread. */
-void ppi_watch_stop(struct ppi_tree *tree);
+void ppi_watcher_stop(struct ppi_tree *tree);
 
 #endif

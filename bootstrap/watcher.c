@@ -1,5 +1,5 @@
 /* A thread that sleeps on the lifelines, so that a rank that computes still hears. */
-#include "bootstrap/watch.h"
+#include "bootstrap/watcher.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -76,7 +76,7 @@ static void *keep_watch(void *argument)
     return NULL;
 }
 
-pp_status ppi_watch_start(struct ppi_tree *tree)
+pp_status ppi_watcher_start(struct ppi_tree *tree)
 {
     tree->wake_fd = ppi_eventfd();
     int error = tree->wake_fd < 0
@@ -91,20 +91,20 @@ pp_status ppi_watch_start(struct ppi_tree *tree)
                     tree->rank, ppi_errno_text(error).text);
 }
 
-void ppi_watch_wake(struct ppi_tree *tree)
+void ppi_watcher_wake(struct ppi_tree *tree)
 {
     if (tree->wake_fd >= 0)
         eventfd_write(tree->wake_fd, 1);
 }
 
-void ppi_watch_stop(struct ppi_tree *tree)
+void ppi_watcher_stop(struct ppi_tree *tree)
 {
     if (tree->wake_fd < 0)
         return;
     pthread_mutex_lock(&tree->lock);
     ppi_parting_begin(tree);
     pthread_mutex_unlock(&tree->lock);
-    ppi_watch_wake(tree);
+    ppi_watcher_wake(tree);
     pthread_join(tree->thread, NULL);
     close(tree->wake_fd);
     tree->wake_fd = -1;

@@ -1,6 +1,6 @@
 /* The choice of NICs itself: a pure function of the host's devices and the rank's wishes. */
-#ifndef PPI_RANKING_H
-#define PPI_RANKING_H
+#ifndef PPI_SIFTING_H
+#define PPI_SIFTING_H
 
 #include "providers/wishes.h"
 #include "system/topology.h"
@@ -14,7 +14,7 @@ struct ppi_standpoint {
 };
 
 /* Takes all the host's devices, and leaves those of one kind, as ppi_choose_devices promises. */
-void ppi_rank_devices(const struct ppi_standpoint *standpoint, enum ppi_device_kind kind,
+void ppi_sift_devices(const struct ppi_standpoint *standpoint, enum ppi_device_kind kind,
                       struct ppi_devices *devices);
 
 #endif
