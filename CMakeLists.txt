@@ -27,6 +27,7 @@ include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
     add_subdirectory(examples)
+    include(cmake/man.cmake)
     include(cmake/package.cmake)
 endif()
 if(BUILD_TESTING)

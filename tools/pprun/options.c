@@ -14,7 +14,7 @@ const char options_help[] =
     "Usage: pprun [OPTION]... PROGRAM [ARG]... [: -n N PROGRAM [ARG]...]...\n"
     "Starts the ranks of a job, on this host or on several, and watches them.\n"
     "\n"
-    "  -n N                     how many ranks; by default, one for each slot\n"
+    "  -n N, -np N              how many ranks; by default, one for each slot\n"
     "  -H HOST[:SLOTS],...      the hosts; by default those of the Slurm or PBS\n"
     "                           allocation, or else this one\n"
     "  --hostfile FILE          hosts, one a line: HOST, HOST:SLOTS or HOST slots=SLOTS\n"
@@ -29,7 +29,7 @@ const char options_help[] =
     "  -h, --help, --version\n"
     "\n"
     "The exit status is that of the first rank to fail (128 + N for signal N),\n"
-    "124 after --timeout, or 2 for bad usage.\n";
+    "124 after --timeout, or 2 for bad usage. `man pprun` has the rest.\n";
 
 struct parser {
     char **next;
