@@ -2,12 +2,8 @@
  * and op. They block until every rank has called, and run handlers meanwhile, which must leave the
  * collective's memory alone. That memory may have any size and alignment.
  *
- * If ranks disagree, all of them get an error that names two: PP_ERR_STATE if they called different
- * functions, else PP_ERR_ARGUMENT. The next collective then works as usual. A call that is refused
- * for its own arguments has not begun, so the other ranks go on waiting.
- *
- * Once a rank is lost, collectives give PP_ERR_PEER_LOST. After any failure, the memory that was to
- * hold the result may hold part of it. */
+ * If ranks disagree, all of them get an error that names two. Once a rank is lost, collectives give
+ * PP_ERR_PEER_LOST. The manual's collectives.md says what holds after each failure. */
 #ifndef PARCELPORT_COLLECTIVE_H
 #define PARCELPORT_COLLECTIVE_H
 
@@ -25,8 +21,7 @@ PP_API pp_status pp_barrier(pp_port *port);
  * wait for work that a handler kept or passed to another thread. */
 PP_API pp_status pp_quiesce(pp_port *port);
 
-/* Copies the root's `size` bytes to the same place on every other rank. The root's are only read.
- */
+/* Copies the root's `size` bytes to `data` on every other rank. The root's are only read. */
 PP_API pp_status pp_broadcast(pp_port *port, int root, void *data, size_t size);
 
 /* Fills `everyones`, which holds pp_size times `size` bytes, with each rank's `mine` in the order

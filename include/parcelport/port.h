@@ -11,7 +11,8 @@
 extern "C" {
 #endif
 
-/* One rank's end of a job, or one lane of it. A process may hold several. */
+/* One rank's end of a job, or one lane of it. A process may hold several.
+ * The manual's api.md says which thread may make each call. */
 typedef struct pp_port pp_port;
 
 /* Local to this process, and valid from pp_register on. */
@@ -37,8 +38,8 @@ typedef struct pp_parcel {
 
 /* Callbacks run only inside pp_progress, pp_wait and the calls that block, or on a progress thread:
  * one at a time on a lane, never nested. `port` is that lane. They may send and post, on any lane.
- * Their thread may not block: pp_progress does nothing there, and pp_wait, pp_flush, pp_close and
- * the collectives return PP_ERR_STATE. */
+ * Their thread may not block: pp_progress does nothing there, and pp_wait, pp_arm, pp_flush,
+ * pp_withdraw, pp_start, pp_close and the collectives return PP_ERR_STATE. */
 typedef void (*pp_handler)(pp_port *port, const pp_parcel *parcel, void *user);
 
 /* `settings` is NULL or "key=value key=value". It beats PP_KEY in the environment, which beats
@@ -57,7 +58,8 @@ PP_API pp_status pp_start(pp_port *port);
 
 /* The same, for a program that already has a job (MPI, say) and lends its allgather, which is
  * trusted with the secret. Launcher variables are ignored. `exchange` runs only inside this call,
- * on this thread, as often and with the same sizes on every rank, even one that fails. */
+ * on this thread, as often and with the same sizes on every rank, even one that fails. The one
+ * exception is a rank of a job of more than 64 that has no memory left for `everyones`. */
 typedef pp_status (*pp_exchange)(const void *mine, void *everyones, size_t size, void *user);
 PP_API pp_status pp_start_with(pp_port *port, int rank, int size, pp_exchange exchange, void *user);
 
@@ -85,7 +87,7 @@ PP_API void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user);
  * Accepts NULL. */
 PP_API pp_status pp_close(pp_port *port);
 
-/* Ends every rank of the job, with this exit code. Does not return. */
+/* Ends every rank of the job, with this exit code. Does not return. The port may be NULL. */
 PP_API void pp_abort(pp_port *port, int exit_code);
 
 #ifdef __cplusplus

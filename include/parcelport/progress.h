@@ -8,8 +8,8 @@
 extern "C" {
 #endif
 
-/* Returns how many events it handled. An event is a handler or a `done` that ran, a parcel that a
- * placer refused, or room for a pp_post that had returned PP_AGAIN. Never blocks: if another
+/* Returns how many events it handled. An event is any callback that ran but a placer, a parcel
+ * that a placer refused, or room for a call that had returned PP_AGAIN. Never blocks: if another
  * thread is polling the lane, it returns 0 at once. */
 PP_API int pp_progress(pp_port *port);
 
@@ -27,7 +27,8 @@ PP_API void pp_wake(pp_port *port);
 
 /* For poll and epoll. Sleep on the descriptor only after pp_arm returned PP_OK; on PP_AGAIN, make
  * progress first. It also becomes readable for deadlines, pp_wake, and other threads' sends and
- * events. One thread at a time sleeps on it. The lane owns it: do not read it or close it. */
+ * events. One thread at a time sleeps on it. The lane owns it: do not read it or close it.
+ * pp_fd returns -1 if it cannot make one. */
 PP_API int pp_fd(pp_port *port);
 PP_API pp_status pp_arm(pp_port *port);
 
