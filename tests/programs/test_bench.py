@@ -3,71 +3,151 @@
 import sys
 import time
 import unittest
+from dataclasses import replace
 
-from programs import BUILD, SOURCE
+from programs import BUILD, SOURCE, ProgramTest
 
 sys.path.append(str(SOURCE / 'tools/bench'))
-from bench import Programs, Work, plan, seconds_each  # noqa: E402
-from results import OURS, Measurement, Row, Sample, Target, table, wanting  # noqa: E402
+import results  # noqa: E402
+import sweep  # noqa: E402
+from contenders import NEWEST_UCX, OURS, PROVIDERS, Contender, Field  # noqa: E402
+from placement import Placed, placements  # noqa: E402
+from record import Record  # noqa: E402
+from rows import Case, Entry, Row, other_rows, target_rows  # noqa: E402
+from running import Failure, Running, Sample  # noqa: E402
+from turns import Effort, Turns, measure  # noqa: E402
 
 NEAR, FAR = 60e-9, 280e-9
 
 
-def measured(row, *runs):
-    """Each run is a contender, its microseconds, and the probes before and after it."""
-    return [Measurement(row, contender, Sample(microseconds / 1e6, before, after))
-            for contender, microseconds, before, after in runs]
+def entry(name, size=8, command=('true',), is_tuned=False):
+    return Entry(Contender(name, 'shm', 'tuned' * is_tuned, command, is_tuned),
+                 Case('latency', size))
 
 
-def cells(unit, target, *runs):
-    text = table(measured(Row('work', unit, {OURS: [], 'peer': []}, Target('peer', target)), *runs))
-    return [[cell.strip() for cell in line.split('|')[3:-1]] for line in text.splitlines()[2:]]
+US, UCX, MPICH, TUNED = entry(OURS), entry('UCX'), entry('MPICH'), entry('UCX', is_tuned=True)
 
 
-class Table(unittest.TestCase):
-    def test_each_placement_has_its_own_medians(self):
-        found = cells('µs', 1,
-                      (OURS, 1, NEAR, NEAR), (OURS, 2, NEAR * 1.2, NEAR), (OURS, 9, NEAR, NEAR),
-                      ('peer', 4, NEAR, NEAR), (OURS, 12, FAR, FAR), ('peer', 8, FAR, FAR))
-        self.assertEqual(found, [['2.00', 'peer', '4.00', '0.500', '≤ 1, met', '60', '3, 1'],
-                                 ['12.0', 'peer', '8.00', '1.50', '≤ 1, MISSED', '280', '1, 1']])
+def recorded(*runs):
+    """Each run is an entry, its microseconds, and perhaps the probes before and after it."""
+    record = Record()
+    for each, microseconds, *probes in runs:
+        record.samples.setdefault(each.key, []).append(
+            Sample(microseconds / 1e6, *(probes or (NEAR, NEAR))))
+    return record
 
-    def test_runs_that_moved_or_have_no_like_are_not_compared(self):
-        found = cells('µs', 1, (OURS, 1, NEAR, NEAR), ('peer', 4, FAR, FAR), ('peer', 4, NEAR, FAR))
-        self.assertEqual(found, [['', 'peer', '', '', 'no like runs', '', '0']])
+
+def compared(unit, target, peers, *runs, **options):
+    return results.comparison(Row('work', unit, US, peers, target),
+                              Placed(recorded(*runs), **options))
+
+
+class Tables(ProgramTest):
+    def test_ratio_is_of_medians_and_to_the_best_peer(self):
+        cells = compared('µs', 0.7, [UCX, MPICH], (US, 1), (US, 2), (US, 9), (UCX, 8), (MPICH, 4))
+        self.assertEqual([cells[OURS], cells['Best peer'], cells['Ratio'], cells['Target']],
+                         ['2.00', '4.00, MPICH', '0.500', '≤ 0.7, met'])
 
     def test_target_for_a_rate_is_a_least_ratio(self):
-        runs = (OURS, 0.1, NEAR, NEAR), ('peer', 4, NEAR, NEAR)
-        self.assertEqual(cells('M/s', 50, *runs)[0][:5],
-                         ['10.0', 'peer', '0.250', '40.0', '≥ 50, MISSED'])
-        self.assertEqual(cells('M/s', 30, *runs)[0][4], '≥ 30, met')
+        runs = (US, 0.1), (UCX, 4), (MPICH, 5)
+        cells = compared('M/s', 50, [UCX, MPICH], *runs)
+        self.assertEqual([cells['Best peer'], cells['Target']], ['0.250, UCX', '≥ 50, MISSED'])
+        self.assertEqual(compared('M/s', 30, [UCX, MPICH], *runs)['Target'], '≥ 30, met')
 
-    def test_contender_runs_again_until_it_has_like_runs(self):
-        row = Row('work', 'µs', {OURS: [], 'peer': []})
-        runs = [(OURS, 1, NEAR, NEAR), (OURS, 1, NEAR, NEAR), ('peer', 1, NEAR, NEAR),
-                ('peer', 1, FAR, FAR), ('peer', 1, FAR, NEAR)]
-        self.assertEqual(wanting(row, [], 2), [OURS, 'peer'])
-        self.assertEqual(wanting(row, measured(row, *runs), 2), ['peer'])
-        self.assertEqual(wanting(row, measured(row, *runs, ('peer', 1, NEAR, NEAR)), 2), [])
+    def test_tuned_peer_has_a_verdict_of_its_own(self):
+        cells = compared('µs', 0.7, [UCX, TUNED], (US, 2), (UCX, 4), (TUNED, 1))
+        self.assertEqual([cells['Target'], cells['To a tuned peer']],
+                         ['≤ 0.7, met', '2.00, MISSED'])
+
+    def test_each_placement_has_its_own_medians(self):
+        runs = (US, 1), (US, 1), (UCX, 4), (US, 12, FAR, FAR), (UCX, 8, FAR, FAR * 1.2)
+        for preferred, expected in ((None, ['0.250', '60', '1.50 at 280']),
+                                    (300e-9, ['1.50', '280', '0.250 at 60'])):
+            cells = compared('µs', 1, [UCX], *runs, preferred=preferred)
+            self.assertEqual([cells['Ratio'], cells['Line, ns'], cells['Elsewhere']], expected)
+
+    def test_no_ratio_unless_every_peer_has_a_like_run(self):
+        cells = compared('µs', 1, [UCX, MPICH], (US, 1), (MPICH, 9), (UCX, 4, FAR, FAR),
+                         (UCX, 4, NEAR, FAR))
+        self.assertEqual(cells['Best peer'], 'no like runs')
+        self.assertNotIn('Ratio', cells)
+
+    def test_stray_probe_does_not_split_a_placement(self):
+        found = placements([150, 250, 260, 270, 280, 290, 60, 70])
+        self.assertEqual([found[probe] for probe in (250, 290, 150, 60)], [270, 270, 150, 70])
+
+    def test_row_runs_again_until_it_has_like_runs(self):
+        row, effort = Row('work', 'µs', US, [UCX]), Effort(1, 1, 1, 0)
+        runs = [(US, 1), (US, 1), (UCX, 1, FAR, FAR), (UCX, 1, FAR, NEAR)]
+        self.assertEqual(Turns(effort, recorded(*runs)).wanting([row], 1), [row])
+        self.assertEqual(Turns(effort, recorded(*runs, (UCX, 1))).wanting([row], 1), [])
+
+    def test_later_saved_file_overrides(self):
+        first = recorded((US, 1), (UCX, 2))
+        first.failures[MPICH.key] = 'it ended'
+        first.save(self.folder / 'first')
+        recorded((US, 3), (MPICH, 4)).save(self.folder / 'second')
+        record = Record()
+        for name in 'first', 'second':
+            record.load(self.folder / name)
+        self.assertEqual(record, recorded((US, 3), (UCX, 2), (MPICH, 4)))
+
+
+class Cliffs(unittest.TestCase):
+    def report(self, times):
+        """Takes our time and the peer's, by size."""
+        rows = [Row('', 'µs', entry(OURS, size), [entry('UCX', size)]) for size in times]
+        record = recorded(*(run for row, pair in zip(rows, times.values())
+                            for run in zip(row.entries(), pair)))
+        line = sweep.report(rows, Placed(record)).splitlines()[2]
+        return [cell.strip() for cell in line.split('|')[3:5]]
+
+    def test_size_that_is_slower_than_the_peer_or_than_its_double_is_named(self):
+        self.assertEqual(self.report({1024: (1, 1), 2048: (2.4, 2), 4073: (6, 9), 8192: (4, 9)}),
+                         ['MISSED: 2 KiB (1.20)', 'MISSED: 4073 B (1.50)'])
+
+    def test_smooth_curve_shows_its_worst_size(self):
+        self.assertEqual(self.report({1: (1.05, 1), 2: (1, 2), 4: (2, 3)}),
+                         ['met, at worst 1 B (1.05)', 'met, at worst 1 B (1.05)'])
 
 
 class Contenders(unittest.TestCase):
-    def check_runs(self, command, messages):
-        with self.subTest(' '.join(command)):
+    def test_every_contender_does_its_work_in_a_sound_time(self):
+        for provider in PROVIDERS:
+            cases = {}
+            for row in target_rows(Field(BUILD, provider)) + other_rows(Field(BUILD, provider)):
+                for each in row.entries():
+                    contender, case = each.contender, each.case
+                    if contender.name != NEWEST_UCX and not contender.is_tuned:
+                        cases.setdefault(contender, set()).add(
+                            replace(case, size=min(case.size, 300_000)))
+            for contender, work in cases.items():
+                with self.subTest(str(contender)):
+                    self.check(contender, work)
+
+    def check(self, contender, cases):
+        running = Running(contender.command, patience=120)
+        for case in cases:
             start = time.monotonic()
-            seconds = seconds_each(command)
-            self.assertTrue(0 < seconds * messages < time.monotonic() - start)
+            sample, = running.measure(str(case), 1, 1)
+            self.assertLess(sample.seconds, time.monotonic() - start)
+        running.close()
 
-    def test_each_ppperf_command_of_the_plan_runs_on_shm(self):
-        commands = {tuple(command) for row in plan(BUILD) for command in row.commands.values()
-                    if str(BUILD / 'bin/ppperf') in command and 'shm' in command}
-        self.assertGreater(len(commands), 10)
-        for command in sorted(commands):
-            self.check_runs([*command, '-n', '3', '-w', '0'], 3)
+    def test_table_outlasts_peers_that_fail_or_are_absent(self):
+        steady = 'sh', '-c', 'echo 1.0; while read case; do echo 6e-8 2e-6 6e-8; done'
+        row = Row('work', 'µs', entry(OURS, command=steady), [
+            entry('UCX', command=steady), entry(NEWEST_UCX, command=()),
+            entry('MPICH', command=('sh', '-c', 'echo 1.0; echo no memory >&2'))], 1)
+        record = Record()
+        measure([row], Effort(1, 1, 1, 0), 2, record)
+        text = results.ratios([row], Placed(record))
+        for words in '2.00, UCX', '≤ 1, met', 'newest UCX is absent', 'it ended: no memory':
+            self.assertIn(words, text)
+        self.assertRegex(results.everyone([row], Placed(record)), r'2.00 +\| absent +\| failed')
 
-    def test_peers_report_sound_times(self):
-        programs = Programs(BUILD, 'shm')
-        for size in 8, 100_000:
-            self.check_runs(programs.baseline('ucx', Work('signal', size), 20), 2 * 20)
-        for work in Work('barrier', 0), Work('allreduce', 800), Work('broadcast', 1 << 20):
-            self.check_runs(programs.mpi(work, 20), 20)
+    def test_contender_that_hangs_or_is_misused_says_so(self):
+        with self.assertRaisesRegex(Failure, 'no answer'):
+            Running(('sleep', '1000'), patience=0.01)
+        for case, words in ('juggle 8 0 0 0', 'no such workload'), ('latency 8 0 0 4096', 'range'):
+            with self.assertRaisesRegex(Failure, words):
+                Running((str(BUILD / 'bench/bare_machine'),), patience=120).measure(case, 1, 1)

@@ -1,8 +1,6 @@
 /* libfabric's tcp on loopback with no runtime on top: the floor for anything built on it. */
-#include <poll.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
@@ -11,6 +9,8 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
+#include "basics.h"
+#include "pair.h"
 #include "workload.h"
 
 enum { FRAME = 4096, RECEIVES = 128, WRITES_IN_FLIGHT = 16 };
@@ -46,6 +46,7 @@ static void make_progress(void)
     for (long i = 0; i < count; i++)
         if (entries[i].flags & FI_RECV) {
             received++;
+            memcpy(work.incoming, entries[i].op_context, entries[i].len);
             post_receive(entries[i].op_context);
         } else {
             written++;
@@ -119,7 +120,7 @@ static struct fi_info *find_tcp(void)
     return found;
 }
 
-static void connect_to_peer(int side)
+static void connect_to_peer(void)
 {
     static char frames[RECEIVES][FRAME];
     struct fi_info *info = find_tcp();
@@ -137,37 +138,33 @@ static void connect_to_peer(int side)
     check(fi_ep_bind(endpoint, &addresses->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(endpoint, &queue->fid, FI_SEND | FI_RECV), "fi_ep_bind");
     check(fi_enable(endpoint), "fi_enable");
-    check(fi_mr_reg(domain, work.incoming, work.size, FI_REMOTE_WRITE, 0, 1, 0, &region, NULL),
-          "fi_mr_reg");
+    check(
+        fi_mr_reg(domain, incoming_memory(), LARGEST_SIZE, FI_REMOTE_WRITE, 0, 1, 0, &region, NULL),
+        "fi_mr_reg");
     for (int i = 0; i < RECEIVES; i++)
         post_receive(frames[i]);
 
     struct card mine = {.key = fi_mr_key(region)};
     if (info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
-        mine.address = (uintptr_t)work.incoming;
+        mine.address = (uintptr_t)incoming_memory();
     check(fi_getname(&endpoint->fid, mine.name, &(size_t){sizeof mine.name}), "fi_getname");
-    must(write(side, &mine, sizeof mine), "write");
-    must(read(side, &theirs, sizeof theirs), "read");
+    theirs = *(const struct card *)pair_swap(&mine, sizeof mine);
     check(fi_av_insert(addresses, theirs.name, 1, &peer, 0, NULL), "fi_av_insert");
     fi_freeinfo(info);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     static const struct workload workloads[] = {
-        {"latency", ping_pong, 2}, {"stream", write_stream, 1}, {0}};
-    choose_work(argc, argv, workloads);
-    int sides[2];
-    must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sides), "socketpair");
-    fork_pair();
-    const int side = sides[work.leads];
-    close(sides[!work.leads]);
-    connect_to_peer(side);
-    measure();
-
-    /* The last message is the follower's, and may need progress until the leader has it. */
-    while (!work.leads && poll(&(struct pollfd){side, POLLIN, 0}, 1, 0) == 0)
-        make_progress();
-    close(side);
-    return join_pair();
+        {"latency", ping_pong, PING_PONG, .delivers = true},
+        {"stream", write_stream, ONE_AT_A_TIME, .delivers = true},
+        {0},
+    };
+    char version[64];
+    snprintf(version, sizeof version, "libfabric %u.%u", FI_MAJOR(fi_version()),
+             FI_MINOR(fi_version()));
+    pair_fork();
+    connect_to_peer();
+    serve(version, workloads, make_progress);
+    return pair_join();
 }

@@ -2,38 +2,17 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdalign.h>
-#include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/uio.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
+#include "basics.h"
+#include "pair.h"
 #include "workload.h"
 
 static int peer, connection;
-
-/* ---- Shared memory ---- */
-
-/* Far enough apart that the processor does not fetch one with the other. */
-static struct {
-    alignas(256) atomic_long value;
-} * lines;
-
-static void bounce_cache_line(long count)
-{
-    static long turn;
-    atomic_long *mine = &lines[work.leads].value, *theirs = &lines[!work.leads].value;
-    while (count-- > 0) {
-        turn++;
-        if (work.leads)
-            atomic_store_explicit(mine, turn, memory_order_release);
-        while (atomic_load_explicit(theirs, memory_order_acquire) != turn)
-            continue;
-        if (!work.leads)
-            atomic_store_explicit(mine, turn, memory_order_release);
-    }
-}
 
 /* ---- A socket on loopback ---- */
 
@@ -61,8 +40,11 @@ static void socket_stream(long count)
 {
     for (long window; count > 0; count -= window) {
         window = next_window(count);
-        for (long i = 0; i < window; i++)
+        for (long i = 0; i < window; i++) {
             transfer(work.leads, work.size);
+            if (!work.leads)
+                use_payload();
+        }
         transfer(!work.leads, 1);
     }
 }
@@ -75,8 +57,8 @@ static void fork_connected_pair(void)
     must(bind(listener, (struct sockaddr *)&address, size), "bind");
     must(listen(listener, 1), "listen");
     must(getsockname(listener, (struct sockaddr *)&address, &size), "getsockname");
-    peer = fork_pair();
-    if (work.leads) {
+    peer = pair_fork();
+    if (pair_leads()) {
         connection = (int)must(accept(listener, NULL, NULL), "accept");
     } else {
         connection = (int)must(socket(AF_INET, SOCK_STREAM, 0), "socket");
@@ -89,29 +71,33 @@ static void fork_connected_pair(void)
 
 static void read_other_process(long count)
 {
-    /* After the fork, the buffers have the same addresses in both. */
-    const struct iovec to = {work.incoming, work.size}, from = {work.outgoing, work.size};
-    transfer(!work.leads, 1);
-    while (work.leads && count-- > 0)
+    const struct iovec to = {work.incoming, work.size},
+                       from = {*(char *const *)pair_swap(&work.outgoing, sizeof work.outgoing),
+                               work.size};
+    while (!work.leads && count-- > 0) {
         must(process_vm_readv(peer, &to, 1, &from, 1, 0), "process_vm_readv");
-    transfer(work.leads, 1);
+        use_payload();
+    }
+    pair_meet(0, NULL);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     static const struct workload workloads[] = {
-        {"cache_line", bounce_cache_line, 2},
-        {"cross_memory", read_other_process, 1},
-        {"latency", socket_ping_pong, 2},
-        {"stream", socket_stream, 1},
+        {"cache_line", pair_bounce_line, .pace = PING_PONG},
+        {"cross_memory", read_other_process, ONE_AT_A_TIME, .delivers = true},
+        {"cross_memory_read", read_other_process, ONE_AT_A_TIME, .delivers = true, .reads = true},
+        {"latency", socket_ping_pong, PING_PONG, .delivers = true},
+        {"stream", socket_stream, ONE_AT_A_TIME, .delivers = true},
+        {"stream_read", socket_stream, ONE_AT_A_TIME, .delivers = true, .reads = true},
         {0},
     };
-    choose_work(argc, argv, workloads);
-    lines =
-        mmap(NULL, 2 * sizeof *lines, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (lines == MAP_FAILED)
-        die("mmap", strerror(errno));
+    struct utsname system;
+    char version[sizeof system];
+    must(uname(&system), "uname");
+    snprintf(version, sizeof version, "%s %.*s", system.sysname,
+             (int)strspn(system.release, "0123456789."), system.release);
     fork_connected_pair();
-    measure();
-    return join_pair();
+    serve(version, workloads, NULL);
+    return pair_join();
 }

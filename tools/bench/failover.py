@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from results import markdown
+from results import markdown, verdict
+from running import Failure
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 from tests.failover.faults import FAULTS  # noqa: E402
@@ -26,7 +27,7 @@ def longest_round(build: Path, hosts: list[Host], devices: str, steps: list[str]
                         stderr=subprocess.STDOUT, text=True) for rank, host in enumerate(hosts)]
     outputs = [rank.communicate()[0] for rank in ranks]
     if any(rank.returncode != 0 for rank in ranks):
-        sys.exit('failover: a job failed:\n' + ''.join(outputs))
+        raise Failure('a job failed: ' + ''.join(outputs))
     return int(outputs[0].split()[-1])
 
 
@@ -35,7 +36,7 @@ def measure(build: Path, hosts: list[Host], rounds: int) -> str:
     for name, fault in FAULTS.items():
         stall = longest_round(build, hosts, 'eth0,eth1', (fault.steps(0) + fault.steps(1)) * rounds)
         lines.append([f'A rail {name}', '2', f'{stall} ms',
-                      f'< {TARGET_MS} ms, {"met" if stall < TARGET_MS else "MISSED"}'])
+                      f'< {TARGET_MS} ms, {verdict(stall < TARGET_MS)}'])
     begin, end = (command.format(0) for command in FAULTS['drops both ways'])
     stall = longest_round(build, hosts, 'eth0',
                           ['rounds=3', f'0:{begin}; sleep {OUTAGE_SECONDS}; {end}'])

@@ -1,11 +1,12 @@
 """Measures how long it takes until every survivor's handler has heard of a rank's death."""
 
 import subprocess
-import sys
 from pathlib import Path
 from statistics import median
 
-from results import OURS, markdown, number
+from contenders import OURS
+from results import markdown, number, verdict
+from running import Failure
 
 RANKS = 64
 TARGET_MS = 1000
@@ -18,13 +19,12 @@ def milliseconds_to_hear(build: Path) -> float:
     died, heard = ([float(time) for event, time in events if event == kind]
                    for kind in ('died', 'heard'))
     if len(died) != 1 or len(heard) != RANKS - 1:
-        sys.exit(f'losses: {len(heard)} of {RANKS - 1} survivors heard:\n{job.stderr}')
+        raise Failure(f'{len(heard)} of {RANKS - 1} survivors heard: {job.stderr}')
     return (max(heard) - died[0]) * 1e3
 
 
 def report(build: Path, rounds: int) -> str:
     times = [milliseconds_to_hear(build) for _ in range(rounds)]
-    verdict = 'met' if max(times) < TARGET_MS else 'MISSED'
     return markdown([['Work', 'Unit', OURS, 'Slowest', 'Target'],
                      [f'All of {RANKS} ranks hear of a death', 'ms', number(median(times)),
-                      number(max(times)), f'< {TARGET_MS}, {verdict}']])
+                      number(max(times)), f'< {TARGET_MS}, {verdict(max(times) < TARGET_MS)}']])

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from results import OURS, markdown
+from contenders import OURS, UCX
+from results import markdown, verdict
+from rows import MIB
+from running import Failure
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 from tests.lab import Host, Lab, wait_until  # noqa: E402
 
-UCX = 'UCX'
-MIB = 1 << 20
 # In Mbit/s. Two cores fill four of the fast ones with room to spare.
 SPEEDS = {'eth0': 1000, 'eth1': 1000, 'eth2': 1000, 'eth3': 1000, 'eth4': 250}
 Devices = tuple[str, ...]
@@ -93,7 +94,7 @@ def figure_of(work: Work, ranks: list[subprocess.Popen[str]]) -> float:
     """Mbit/s of a stream, or the median microseconds one way. Both programs print the same CSV."""
     outputs = [rank.communicate()[0] for rank in ranks]
     if any(rank.returncode != 0 for rank in ranks):
-        sys.exit(f'rails: {work} failed:\n' + ''.join(outputs))
+        raise Failure(f'{work} failed: ' + ''.join(outputs))
     cells = [line for line in outputs[0].splitlines() if line.strip()[:1].isdigit()][-1].split(',')
     return float(cells[1]) if work.test == 'am_lat' else float(cells[5]) * MIB * 8 / 1e6
 
@@ -105,10 +106,6 @@ def stream(size: int, devices: Devices) -> Work:
 
 def cells(figure: float, ratio: float, unit: str) -> list[str]:
     return [f'{figure:.2f} {unit}' if figure < 100 else f'{figure:,.0f} {unit}', f'{ratio:.2f}']
-
-
-def verdict(target: str, is_met: bool) -> str:
-    return f'{target}, {"met" if is_met else "MISSED"}'
 
 
 def measure(bench: Bench, runs: int) -> str:
@@ -130,7 +127,7 @@ def measure(bench: Bench, runs: int) -> str:
                       for name in rates}
             lines.append([f'{size // MIB} MiB stream', label,
                           *cells(rates[OURS], ratios[OURS], 'Mbit/s'),
-                          verdict(f'≥ {target}', ratios[OURS] >= target),
+                          f'≥ {target}, {verdict(ratios[OURS] >= target)}',
                           *cells(rates[UCX], ratios[UCX], 'Mbit/s')])
 
     # The processors move, and latency follows. So each ratio is of two runs in a row.
@@ -141,7 +138,7 @@ def measure(bench: Bench, runs: int) -> str:
         latencies[name] = (median(four for _, four in pairs),
                            median(four / one for one, four in pairs))
     lines.append(['8 B latency', '4, to one', *cells(*latencies[OURS], 'µs'),
-                  verdict('< 1.1', latencies[OURS][1] < 1.1), *cells(*latencies[UCX], 'µs')])
+                  f'< 1.1, {verdict(latencies[OURS][1] < 1.1)}', *cells(*latencies[UCX], 'µs')])
     return markdown(lines)
 
 

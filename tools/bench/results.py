@@ -1,126 +1,119 @@
-"""Turns samples into a table of medians and ratios, comparing like only with like.
+"""Turns placed runs into tables of medians, ratios and verdicts."""
 
-A virtual machine's processors move. Between near ones a cache line travels several times as fast
-as between far ones, and every figure follows. So a probe times a cache line before and after each
-run, and runs are compared only if all their probes saw the same placement.
-"""
+from typing import Optional
 
-from collections import defaultdict
-from dataclasses import dataclass
-from statistics import median
-from typing import Iterator, Optional
-
-OURS = 'parcelport'
-
-# A probe that is this much slower than the fastest of a placement saw another placement.
-PLACEMENT_SPREAD = 1.8
-
-TIME_UNITS = {'µs': 1e6, 'ns': 1e9}
-RATE_UNITS = {'M/s': 1e-6, 'MiB/s': 1}  # A row in MiB/s has messages of 1 MiB.
-
-
-@dataclass(frozen=True)
-class Target:
-    """The most that our time, or the least that our rate, may be of a peer's."""
-    peer: str
-    ratio: float
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    name: str
-    unit: str
-    commands: dict[str, list[str]]  # By contender.
-    target: Optional[Target] = None
-
-    def figure(self, seconds: float) -> float:
-        if self.unit in TIME_UNITS:
-            return seconds * TIME_UNITS[self.unit]
-        return RATE_UNITS[self.unit] / seconds
-
-
-@dataclass(frozen=True)
-class Sample:
-    seconds: float
-    probe_before: float
-    probe_after: float
-
-
-@dataclass(frozen=True)
-class Measurement:
-    row: Row
-    contender: str
-    sample: Sample
-
-
-def placements(probes: list[float]) -> dict[float, float]:
-    """Maps each probe to the median of those that saw the same placement."""
-    groups: list[list[float]] = []
-    for probe in sorted(probes):
-        if not groups or probe > groups[-1][0] * PLACEMENT_SPREAD:
-            groups.append([])
-        groups[-1].append(probe)
-    return {probe: median(group) for group in groups for probe in group}
-
-
-def figures_by_placement(row: Row,
-                         measurements: list[Measurement]) -> dict[float, dict[str, list[float]]]:
-    """Leaves out each run during which the processors moved."""
-    placement_of = placements([probe for each in measurements
-                               for probe in (each.sample.probe_before, each.sample.probe_after)])
-    figures: dict[float, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for measurement in measurements:
-        sample = measurement.sample
-        placement = placement_of[sample.probe_before]
-        if measurement.row is row and placement_of[sample.probe_after] == placement:
-            figures[placement][measurement.contender].append(row.figure(sample.seconds))
-    return figures
-
-
-def wanting(row: Row, measurements: list[Measurement], runs: int) -> list[str]:
-    """The contenders that lack runs, in the placement that lacks the fewest."""
-    def lacking(figures: dict[str, list[float]]) -> list[str]:
-        return [contender for contender in row.commands
-                for _ in range(len(figures[contender]), runs)]
-    fewest = min(map(lacking, figures_by_placement(row, measurements).values()), key=len,
-                 default=list(row.commands))
-    return list(dict.fromkeys(fewest))
+from contenders import FLOORS, OURS, PEERS
+from placement import Placed
+from rows import TIME_UNITS, Entry, Row
+from turns import ABSENT
 
 
 def number(value: float) -> str:
-    return f'{value:,.0f}' if value >= 100 else f'{value:#.3g}'
-
-
-def verdict(row: Row, peer: str, ratio: float) -> str:
-    if not row.target or row.target.peer != peer:
-        return ''
-    if row.unit in TIME_UNITS:
-        return f'≤ {row.target.ratio:g}, {"met" if ratio <= row.target.ratio else "MISSED"}'
-    return f'≥ {row.target.ratio:g}, {"met" if ratio >= row.target.ratio else "MISSED"}'
-
-
-def lines_of(row: Row, figures: dict[float, dict[str, list[float]]]) -> Iterator[list[str]]:
-    for peer in (contender for contender in row.commands if contender != OURS):
-        shared = [placement for placement in sorted(figures)
-                  if figures[placement][OURS] and figures[placement][peer]]
-        if not shared:
-            yield [row.name, row.unit, '', peer, '', '', 'no like runs', '', '0']
-        for placement in shared:
-            ours, theirs = figures[placement][OURS], figures[placement][peer]
-            ratio = median(ours) / median(theirs)
-            yield [row.name, row.unit, number(median(ours)), peer, number(median(theirs)),
-                   number(ratio), verdict(row, peer, ratio), f'{placement * 1e9:.0f}',
-                   f'{len(ours)}, {len(theirs)}']
+    return f'{value:,.0f}' if value >= 99.95 else f'{value:#.3g}'
 
 
 def markdown(lines: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*lines)]
+    lines = [[' '.join(cell.replace('|', r'\|').split()) for cell in line] for line in lines]
+    widths = [max(3, *map(len, column)) for column in zip(*lines)]
     ruled = [lines[0], ['-' * width for width in widths], *lines[1:]]
     return '\n'.join('| ' + ' | '.join(map(str.ljust, line, widths)) + ' |' for line in ruled)
 
 
-def table(measurements: list[Measurement]) -> str:
-    lines = [['Work', 'Unit', OURS, 'Peer', "Peer's", 'Ratio', 'Target', 'Line, ns', 'Runs']]
-    for row in dict.fromkeys(each.row for each in measurements):
-        lines += lines_of(row, figures_by_placement(row, measurements))
-    return markdown(lines)
+def verdict(is_met: bool) -> str:
+    return 'met' if is_met else 'MISSED'
+
+
+def nanoseconds(placement: float) -> str:
+    return f'{placement * 1e9:.0f}'
+
+
+def at_defaults(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not entry.contender.is_tuned]
+
+
+def ratio_to_best(row: Row, peers: list[Entry], placed: Placed, at: float) -> Optional[float]:
+    ours, best = placed.seconds(row.ours, at), placed.best(peers, at)
+    return row.figure(ours) / row.figure(best[0]) if ours and best else None
+
+
+def judged(row: Row, ratio: float) -> str:
+    if row.target is None:
+        return ''
+    return verdict(ratio <= row.target if row.unit in TIME_UNITS else ratio >= row.target)
+
+
+def why_not(entries: list[Entry], placed: Placed) -> str:
+    reasons = {placed.record.failures.get(entry.key) for entry in entries}
+    return 'no like runs' if None in reasons else ABSENT if reasons == {ABSENT} else 'failed'
+
+
+def comparison(row: Row, placed: Placed) -> dict[str, str]:
+    cells = {'Work': row.name, 'Unit': row.unit}
+    at, *elsewhere = placed.shared(row) or [0]
+    peers = at_defaults(row.peers)
+    ours, best = placed.seconds(row.ours, at), placed.best(peers, at)
+    cells[OURS] = number(row.figure(ours)) if ours else why_not([row.ours], placed)
+    if not (ours and best):
+        return cells | {'Best peer': '' if best else why_not(peers, placed)}
+
+    name = best[1].contender.name
+    ratio = row.figure(ours) / row.figure(best[0])
+    cells['Best peer'] = number(row.figure(best[0])) + ('' if name == OURS else f', {name}')
+    cells['Ratio'] = number(ratio)
+    if row.target is not None:
+        sign = '≤' if row.unit in TIME_UNITS else '≥'
+        cells['Target'] = f'{sign} {row.target:g}, {judged(row, ratio)}'
+    tuned = placed.best(row.peers, at)
+    if tuned and tuned != best:
+        ratio = row.figure(ours) / row.figure(tuned[0])
+        cells['To a tuned peer'] = ', '.join(filter(None, (number(ratio), judged(row, ratio))))
+    cells['Line, ns'] = nanoseconds(at)
+    cells['Elsewhere'] = ', '.join(
+        f'{number(other)} at {nanoseconds(at)}' for at in sorted(elsewhere)
+        if (other := ratio_to_best(row, peers, placed, at)))
+    return cells
+
+
+def without_empty_columns(headings: list[str], lines: list[dict[str, str]]) -> str:
+    headings = [heading for heading in headings if any(line.get(heading) for line in lines)]
+    return markdown([headings, *([line.get(heading, '') for heading in headings]
+                                 for line in lines)])
+
+
+def failures(rows: list[Row], placed: Placed) -> str:
+    """A list to go under a table, with one line for each contender and reason."""
+    lines = dict.fromkeys(
+        f'- {entry.contender.name} is absent.' if reason == ABSENT else
+        f"- `{entry.contender}` failed, and is left out: `{reason.replace('`', chr(39))}`"
+        for row in rows for entry in row.entries()
+        if (reason := placed.record.failures.get(entry.key)))
+    return '\n\n' + '\n'.join(lines) if lines else ''
+
+
+def ratios(rows: list[Row], placed: Placed) -> str:
+    headings = ['Work', 'Unit', OURS, 'Best peer', 'Ratio', 'Target', 'To a tuned peer',
+                'Line, ns', 'Elsewhere']
+    return (without_empty_columns(headings, [comparison(row, placed) for row in rows])
+            + failures(rows, placed))
+
+
+def figures_of(row: Row, placed: Placed) -> dict[str, str]:
+    at = (placed.shared(row) or [0])[0]
+
+    def figure(entries: list[Entry]) -> str:
+        best = placed.best(entries, at)
+        return number(row.figure(best[0])) if best else why_not(entries, placed)
+
+    cells = {'Work': row.name, 'Unit': row.unit}
+    for name in dict.fromkeys(entry.contender.name for entry in row.entries()):
+        entries = [entry for entry in row.entries() if entry.contender.name == name]
+        plain, tuned = figure(at_defaults(entries)), figure(entries)
+        cells[name] = plain if tuned == plain or not tuned[0].isdigit() else f'{plain} ({tuned})'
+    return cells
+
+
+def everyone(rows: list[Row], placed: Placed) -> str:
+    """Each contender's best figure, and in brackets a better one that tuning gave."""
+    return without_empty_columns(
+        ['Work', 'Unit', OURS, *PEERS, *FLOORS],
+        [figures_of(row, placed) for row in rows if row.peers[0].contender.name in PEERS])

@@ -1,119 +1,165 @@
-/* The command line, the pair of processes and the clock of a benchmark program. */
+/* Reads cases, times them, and checks that their payloads arrived. */
 #include "workload.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "basics.h"
+#include "pair.h"
+
+enum { MOST_RUNS = 1000 };
 
 struct work work;
 
-void die(const char *what, const char *why)
-{
-    fprintf(stderr, "%s: %s: %s\n", program_invocation_short_name, what, why);
-    exit(1);
-}
+struct request {
+    char workload[32]; /* Empty at the end of the input. */
+    long size, window, send_offset, receive_offset, runs, microseconds;
+};
 
-long must(long result, const char *what)
+static long next_number(long otherwise, long most)
 {
-    if (result < 0)
-        die(what, strerror(errno));
-    return result;
-}
-
-static long number_in(const char *text, long least)
-{
+    const char *text = strtok(NULL, " \t\r\n");
+    if (!text)
+        return otherwise;
     char *end;
     long number = strtol(text, &end, 10);
-    if (end == text || *end || number < least)
-        die(text, "not a whole number, or too small");
+    if (*end || number < 0 || number > most)
+        die(text, "not a whole number, or out of range");
     return number;
 }
 
-static char *new_buffer(void)
+static struct request read_request(void)
 {
-    char *buffer = aligned_alloc(4096, (work.size / 4096 + 1) * 4096);
-    if (!buffer)
+    struct request request = {0};
+    char line[256];
+    const char *name = NULL;
+    while (!name && fgets(line, sizeof line, stdin))
+        name = strtok(line, " \t\r\n");
+    if (!name)
+        return request;
+    snprintf(request.workload, sizeof request.workload, "%s", name);
+    request.size = next_number(8, LARGEST_SIZE);
+    request.window = next_number(0, 1 << 30);
+    request.send_offset = next_number(0, PAGE - 1);
+    request.receive_offset = next_number(0, PAGE - 1);
+    request.runs = next_number(5, MOST_RUNS);
+    request.microseconds = next_number(3000, 100000000);
+    return request;
+}
+
+static const struct workload *find_workload(const struct workload *workloads, const char *name)
+{
+    for (; workloads->name; workloads++)
+        if (strcmp(workloads->name, name) == 0)
+            return workloads;
+    die(name, "no such workload");
+}
+
+static char *buffer_in(char **memory)
+{
+    if (!*memory)
+        *memory = aligned_alloc(PAGE, LARGEST_SIZE + PAGE);
+    if (!*memory)
         die("aligned_alloc", strerror(errno));
-    return buffer;
+    return *memory;
 }
 
-void choose_work(int argc, char **argv, const struct workload *workloads)
+char *incoming_memory(void)
 {
-    if (argc != 5)
-        die("usage", "WORKLOAD SIZE COUNT WINDOW");
-    while (workloads->name && strcmp(workloads->name, argv[1]) != 0)
-        workloads++;
-    if (!workloads->name)
-        die(argv[1], "no such workload");
-    work.workload = workloads;
-    work.size = (size_t)number_in(argv[2], 0);
-    work.count = number_in(argv[3], 1);
-    work.window = number_in(argv[4], 0);
-    work.outgoing = new_buffer();
-    work.incoming = new_buffer();
+    static char *memory;
+    return buffer_in(&memory);
 }
 
-/* To the first or the second of those that it may use, as pprun and mpirun would. */
-static void bind_to_processor(int index)
+static void prepare(const struct request *request, const struct workload *workload)
 {
-    cpu_set_t allowed, chosen;
-    must(sched_getaffinity(0, sizeof allowed, &allowed), "sched_getaffinity");
-    if (CPU_COUNT(&allowed) < 2)
-        die("cannot bind", "the benchmark needs two processors");
-    size_t cpu = 0;
-    while (!CPU_ISSET(cpu, &allowed) || index-- > 0)
-        cpu++;
-    CPU_ZERO(&chosen);
-    CPU_SET(cpu, &chosen);
-    must(sched_setaffinity(0, sizeof chosen, &chosen), "sched_setaffinity");
+    static char *outgoing_memory;
+    work.size = (size_t)request->size;
+    work.window = request->window;
+    work.reads = workload->reads;
+    work.outgoing = memset(buffer_in(&outgoing_memory) + request->send_offset, 1, work.size);
+    work.incoming = memset(incoming_memory() + request->receive_offset, 0, work.size);
 }
 
-int fork_pair(void)
+/* The least of a few, because an interruption only ever adds. */
+static double probe_placement(void)
 {
-    pid_t child = (pid_t)must(fork(), "fork");
-    work.leads = child > 0;
+    enum { TRIES = 3, TRIPS = 64 };
+    double least = 1;
+    for (int i = 0; i < TRIES; i++) {
+        const double start = seconds_now();
+        pair_bounce_line(TRIPS);
+        const double each = (seconds_now() - start) / TRIPS / 2;
+        least = each < least ? each : least;
+    }
+    return least;
+}
+
+static double time_one_iteration(const struct workload *workload, long count,
+                                 void (*make_progress)(void))
+{
+    const double start = seconds_now();
+    workload->run(count);
+    const double seconds = seconds_now() - start;
+    pair_meet(0, make_progress);
+    return seconds / (double)count;
+}
+
+/* Runs grow until they are a quarter as long as wanted. The count follows the fastest iterations so
+ * far, so that neither making a connection nor an interruption leaves it too low. */
+static long warm_up(const struct workload *workload, double wanted, void (*make_progress)(void))
+{
+    double least = time_one_iteration(workload, 1, make_progress);
+    long count = 1;
+    /* Where one message takes that long, it is the message that does. */
+    bool is_warm = work.size >= 4 << 20 && least >= wanted;
+    while (!pair_meet(is_warm, NULL)) {
+        count *= 4;
+        const double each = time_one_iteration(workload, count, make_progress);
+        least = each < least ? each : least;
+        is_warm = least * (double)count >= wanted / 4;
+    }
+    return pair_meet((long)(wanted / least) + 2, NULL);
+}
+
+static void measure(const struct request *request, const struct workload *workload,
+                    void (*make_progress)(void))
+{
+    static double probes[MOST_RUNS + 1], times[MOST_RUNS];
+    const long count = warm_up(workload, (double)request->microseconds / 1e6, make_progress);
+    probes[0] = probe_placement();
+    for (long i = 0; i < request->runs; i++) {
+        times[i] = time_one_iteration(workload, count, make_progress);
+        probes[i + 1] = probe_placement();
+    }
+    if (!work.leads && workload->delivers && memcmp(work.incoming, work.outgoing, work.size) != 0)
+        die(workload->name, "the payload is not in the receiver's buffer");
+    pair_meet(0, NULL);
     if (!work.leads)
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-    bind_to_processor(work.leads ? 0 : 1);
-    return work.leads ? child : getppid();
+        return;
+    for (long i = 0; i < request->runs; i++)
+        printf("%.3g %.4g ", probes[i], workload->pace == PING_PONG ? times[i] / 2 : times[i]);
+    printf("%.3g\n", probes[request->runs]);
 }
 
-int join_pair(void)
+void serve(const char *version, const struct workload *workloads, void (*make_progress)(void))
 {
-    int status = 0;
+    work.leads = pair_leads();
     if (work.leads)
-        must(wait(&status), "wait");
-    return status != 0;
-}
+        puts(version);
+    for (;;) {
+        fflush(stdout);
+        struct request request = work.leads ? read_request() : (struct request){0};
+        const struct request *theirs = pair_swap(&request, sizeof request);
+        if (!work.leads)
+            request = *theirs;
+        if (!request.workload[0])
+            return;
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-void measure(void)
-{
-    /* Only now, after any fork, so that each process has pages of its own. */
-    memset(work.outgoing, 1, work.size);
-    memset(work.incoming, 2, work.size);
-    work.workload->run(work.count / 10 + 1);
-    double start = seconds_now();
-    work.workload->run(work.count);
-    double seconds = seconds_now() - start;
-    if (work.leads)
-        printf("%g\n", seconds / (double)work.count / work.workload->messages_each);
-}
-
-long next_window(long left)
-{
-    return work.window > 0 && work.window < left ? work.window : left;
+        const struct workload *workload = find_workload(workloads, request.workload);
+        prepare(&request, workload);
+        pair_meet(0, NULL);
+        measure(&request, workload, make_progress);
+    }
 }

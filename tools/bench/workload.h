@@ -1,43 +1,79 @@
-/* What the benchmark programs share. Each is run as `PROGRAM WORKLOAD SIZE COUNT WINDOW`, and
- * prints the seconds that one message took. A window of 0 means one stream, as for ppperf. */
+/* What the contenders' programs share: one clock, one pair of buffers, and one way to be asked.
+ *
+ * A program is two processes. It prints its library's version, and then takes cases from its
+ * standard input, one a line, sleeping in between:
+ *
+ *     WORKLOAD SIZE [WINDOW [SEND_OFFSET RECEIVE_OFFSET [RUNS [MICROSECONDS]]]]
+ *
+ * The offsets are those of the buffers in their pages. It warms up, and then makes that many runs
+ * of about that length. It prints one line of times in seconds: a cache line's between the two
+ * processors, one message's in the first run, a cache line's again, and so on. */
 #ifndef BENCH_WORKLOAD_H
 #define BENCH_WORKLOAD_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { PAGE = 4096, CACHE_LINE = 64, LARGEST_SIZE = 64 << 20 };
+/* The most sends or receives that a stream has begun and not finished. */
+enum { MOST_OUTSTANDING = 64 };
+
+enum pace {
+    PING_PONG,     /* An iteration is a round trip, and half of it is reported. */
+    ONE_AT_A_TIME, /* An iteration is one operation, or one message of a stream. */
+
+};
+
 struct workload {
     const char *name;
     void (*run)(long count);
-    int messages_each; /* 2 where an iteration is a round trip. */
+    enum pace pace;
+    bool delivers; /* Afterwards the follower's `incoming` must hold the leader's `outgoing`. */
+    bool reads;    /* See use_payload. */
 };
 
 struct work {
-    const struct workload *workload;
     size_t size;
-    long count, window;
+    long window; /* A stream waits for an answer after this many messages. 0 means at its end. */
     char *outgoing, *incoming;
     bool leads; /* This process sends first, and prints. */
+    bool reads;
 };
 
 extern struct work work;
 
-/* `workloads` ends with a NULL name. Exits after bad usage. */
-void choose_work(int argc, char **argv, const struct workload *workloads);
+/* From malloc. With offsets of 0, `work.incoming` is this. */
+char *incoming_memory(void);
 
-/* Becomes two processes, each bound to a processor of its own. Returns the other's id. */
-int fork_pair(void);
-/* Ends the pair, with a failure if either has failed. */
-int join_pair(void);
+/* Runs cases until the input ends. `workloads` ends with a NULL name. `make_progress` may be NULL;
+ * it is called while a process that has finished waits for the other. */
+void serve(const char *version, const struct workload *workloads, void (*make_progress)(void));
 
-/* Warms up with a tenth of the count, then times the whole and prints. */
-void measure(void);
+/* How many of the `left` messages go before the next answer. */
+static inline long next_window(long left)
+{
+    return work.window > 0 && work.window < left ? work.window : left;
+}
 
-/* How many of the `left` messages go before the next acknowledgement. */
-long next_window(long left);
+/* A receiver calls it for each payload of a stream. */
+static inline void use_payload(void)
+{
+    if (!work.reads)
+        return;
+    const volatile char *bytes = work.incoming;
+    for (size_t at = 0, size = work.size; at < size; at += CACHE_LINE)
+        (void)bytes[at];
+}
 
-_Noreturn void die(const char *what, const char *why);
-/* Returns `result`, unless it is negative: then it dies with errno. */
-long must(long result, const char *what);
+/* Watches the last byte of a put. Where the peer writes it directly, progress would only delay the
+ * news, so the caller says how often to look in between. */
+static inline void await_stamp(const volatile char *last, char stamp, int looks,
+                               void (*make_progress)(void))
+{
+    for (;; make_progress())
+        for (int i = 0; i < looks; i++)
+            if (*last == stamp)
+                return;
+}
 
 #endif

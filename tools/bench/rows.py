@@ -1,0 +1,135 @@
+"""What is compared with what: the rows of the tables, and their targets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Optional
+
+from contenders import FABRIC, MACHINE, Contender, Field
+
+KIB, MIB = 1 << 10, 1 << 20
+TIME_UNITS = {'ms': 1e3, 'µs': 1e6, 'ns': 1e9}
+
+
+@dataclass(frozen=True)
+class Case:
+    """As workload.h describes it."""
+    workload: str
+    size: int = 8
+    window: int = 0
+    offsets: tuple[int, int] = (0, 0)
+
+    def __str__(self) -> str:
+        return ' '.join(map(str, (self.workload, self.size, self.window, *self.offsets)))
+
+
+@dataclass(frozen=True)
+class Entry:
+    contender: Contender
+    case: Case
+
+    @cached_property
+    def key(self) -> str:
+        return f'{self.contender}: {self.case}'
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    name: str
+    unit: str
+    ours: Entry
+    peers: list[Entry]
+    # The most that our time, or the least that our rate, may be of the best peer's.
+    target: Optional[float] = None
+    floors: tuple[Entry, ...] = ()
+
+    def entries(self) -> list[Entry]:
+        return [self.ours, *self.peers, *self.floors]
+
+    def figure(self, seconds: float) -> float:
+        if self.unit in TIME_UNITS:
+            return seconds * TIME_UNITS[self.unit]
+        return (1e-6 if self.unit == 'M/s' else self.ours.case.size / MIB) / seconds
+
+
+def entries(contenders: Iterable[Contender], case: Case) -> list[Entry]:
+    return [Entry(contender, case) for contender in contenders]
+
+
+def peers_for(field: Field, case: Case) -> list[Entry]:
+    """Each peer in every way that might be its fastest."""
+    peers = field.ucxs('tag') + field.mpis()
+    if not case.workload.startswith('put'):
+        peers += field.ucxs('am')
+    if case.workload.startswith('stream'):
+        peers += field.mpis('bench/{} blocking')
+    if case.size > 4 * KIB:
+        peers += field.tuned_peers()
+    return entries(peers, case)
+
+
+def target_rows(field: Field) -> list[Row]:
+    is_shm = field.provider == 'shm'
+    machine, fabric = field.bare(MACHINE), field.bare(FABRIC)
+
+    def row(name: str, unit: str, case: Case, targets: tuple[float, float],
+            limit: Optional[str] = None) -> Row:
+        """`limit` is the bare machine's workload on shm. On tcp it does the same as the rest."""
+        floors = [] if is_shm else [Entry(machine, case)]
+        if is_shm and limit:
+            floors = [Entry(machine, replace(case, workload=limit))]
+        if not is_shm and case in (small, large):
+            floors.append(Entry(fabric, case))
+        return Row(f'{field.provider}, {name}', unit, Entry(field.ours(), case),
+                   peers_for(field, case), targets[not is_shm], tuple(floors))
+
+    small, large, put = Case('latency'), Case('stream', MIB), Case('put')
+    latency = row('8 B latency', 'µs', small, (0.85, 1.05), 'cache_line')
+    on_fabric = Row('tcp, 8 B latency, to bare libfabric', 'µs', latency.ours,
+                    [Entry(fabric, small)], 1.05)
+    return [
+        latency,
+        *([] if is_shm else [on_fabric]),
+        row('64 KiB latency', 'µs', Case('latency', 64 * KIB), (0.7, 0.7)),
+        row('8 B rate, windows of 64', 'M/s', Case('stream', window=64), (6, 15)),
+        row('8 B rate, streamed', 'M/s', Case('stream'), (8, 250)),
+        replace(row('8 B rate, coalesce=off', 'M/s', Case('stream'), (2, 0.95)),
+                ours=Entry(field.ours('PP_COALESCE=off'), Case('stream'))),
+        row('1 MiB stream', 'MiB/s', large, (1.5, 1.05), 'cross_memory'),
+        row('1 MiB stream, every line read', 'MiB/s', Case('stream_read', MIB), (1.1, 1),
+            'cross_memory_read'),
+        Row(f'{field.provider}, 8 B put with signal', 'µs', Entry(field.ours(), put),
+            peers_for(field, put) + peers_for(field, Case('put_own')), 1.2 if is_shm else 0.5),
+    ]
+
+
+def other_rows(field: Field) -> list[Row]:
+    ours = field.ours()
+
+    def row(name: str, case: Case, peers: list[Entry], target: Optional[float] = None) -> Row:
+        return Row(f'{field.provider}, {name}', 'µs', Entry(ours, case), peers, target)
+
+    put, own, stream = Case('put'), Case('put_own'), Case('stream')
+    parcels = [Entry(ours, Case('latency'))]
+    return [
+        row('8 B put with signal, all on malloc', put, peers_for(field, put)),
+        row('8 B put with signal, all on own memory', own, peers_for(field, own)),
+        row('8 B put with signal, to a parcel', put, parcels, 1.1),
+        row('8 B put with signal on pp_alloc, to a parcel', own, parcels, 1.1),
+        row('8 B call, to a parcel', Case('call'), parcels, 1.15),
+        Row(f'{field.provider}, 8 B rate with threads=multi, to single', 'M/s',
+            Entry(field.ours('PP_THREADS=multi'), stream), [Entry(ours, stream)], 0.7),
+        *(row(f'collective: {name}', case, entries(field.mpis(), case)) for name, case in (
+            ('barrier', Case('barrier', 0)),
+            ('8 B allreduce', Case('allreduce')),
+            ('16 MiB allreduce', Case('allreduce', 16 * MIB)),
+            ('16 MiB broadcast', Case('broadcast', 16 * MIB)))),
+    ]
+
+
+def idle_rows(field: Field) -> list[Row]:
+    nothing = Case('progress', 0)
+    many = replace(field.contender(field.ours().name, field.pprun(64), 'bench/ours', ()),
+                   setup='64 ranks')
+    return [Row(f'{field.provider}, empty pp_progress of 64 ranks, to 2', 'ns',
+                Entry(many, nothing), [Entry(field.ours(), nothing)], 1.1)]
