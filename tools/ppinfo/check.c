@@ -7,6 +7,7 @@
 #include "assembly/roll.h"
 #include "core/error.h"
 #include "matrix.h"
+#include "memory.h"
 #include "ppinfo.h"
 #include "system/devices.h"
 

@@ -6,6 +6,7 @@
 #include "assembly/rails.h"
 #include "devices.h"
 #include "fabrics.h"
+#include "memory.h"
 #include "ppinfo.h"
 #include "providers/choice.h"
 #include "system/locality.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ppinfo.h"
+#include "memory.h"
 
 struct table table_with_heads(const char *heads)
 {

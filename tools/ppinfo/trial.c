@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "ppinfo.h"
+#include "core/job.h"
+#include "memory.h"
 #include "system/clock.h"
 
 enum { MOST_EVENTS = 16, NAP_MS = 5 };

@@ -1,0 +1,21 @@
+/* The command line. */
+#ifndef PPINFO_OPTIONS_H
+#define PPINFO_OPTIONS_H
+
+#include <stdbool.h>
+
+#include <parcelport.h>
+
+enum mode { SHOW_HOST, SHOW_SETTINGS, CHECK_RAILS };
+
+struct options {
+    enum mode mode;
+    bool json, wants_help, wants_version;
+    uint64_t timeout; /* Of the check. */
+};
+
+extern const char options_help[];
+
+pp_status parse_options(int argc, char **argv, struct options *options);
+
+#endif
