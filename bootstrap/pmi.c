@@ -15,6 +15,7 @@
 #include "bootstrap/launcher.h"
 #include "core/error.h"
 #include "system/descriptors.h"
+#include "system/random.h"
 
 enum { MAX_LINE = 2048, MAX_NAME = 256, HEX_SIZE = 2 * sizeof(struct ppi_invitation) + 1 };
 

@@ -57,12 +57,6 @@ bool ppi_key_equal(const struct ppi_key *a, const struct ppi_key *b)
     return CRYPTO_memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
-void ppi_hex(const void *bytes, size_t size, char *text)
-{
-    for (size_t i = 0; i < size; i++)
-        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
-}
-
 static pp_status key_from_text(const char *text, size_t length, struct ppi_key *secret)
 {
     static const char salt[] = "parcelport secret";

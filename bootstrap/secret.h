@@ -31,7 +31,4 @@ pp_status ppi_sign_label(const struct ppi_key *key, const void *data, size_t siz
 /* Takes the same time wherever they differ. */
 bool ppi_key_equal(const struct ppi_key *a, const struct ppi_key *b);
 
-/* Writes 2 * size digits and a NUL. */
-void ppi_hex(const void *bytes, size_t size, char *text);
-
 #endif

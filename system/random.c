@@ -2,6 +2,7 @@
 #include "system/random.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/random.h>
 
 #include "core/error.h"
@@ -14,4 +15,10 @@ pp_status ppi_random(void *bytes, size_t size)
             return ppi_fail(PP_ERR_BOOTSTRAP, "cannot get random bytes from the kernel: %s",
                             ppi_errno_text(errno).text);
     return PP_OK;
+}
+
+void ppi_hex(const void *bytes, size_t size, char *text)
+{
+    for (size_t i = 0; i < size; i++)
+        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
 }

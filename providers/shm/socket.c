@@ -1,13 +1,13 @@
 /* Unix sockets in the abstract namespace, and messages that carry descriptors. */
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
+#include "system/net.h"
+#include "system/random.h"
 
 /* No other message has this size. */
 enum { MOST_FDS = 2, NO_FILES_SIZE = 2 };
@@ -17,33 +17,18 @@ union control {
     size_t alignment;
 };
 
-struct address {
-    struct sockaddr_un path;
-    socklen_t size;
-};
-
-static struct address address_of(const uint8_t name[16])
-{
-    struct address address = {.path.sun_family = AF_UNIX};
-    char *at = stpcpy(address.path.sun_path + 1, "parcelport-");
-    for (int i = 0; i < 16; i++)
-        at += snprintf(at, 3, "%02x", name[i]);
-    address.size = (socklen_t)(at - (char *)&address.path);
-    return address;
-}
-
 /* Binds or connects a new socket. Each type of socket has abstract names of its own. */
 static int open_socket(const uint8_t name[16], int type, bool is_owner)
 {
-    int fd;
-    do
-        fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    while (fd < 0 && ppi_descriptors_raise(errno));
+    char text[sizeof "parcelport-" + 32] = "parcelport-";
+    ppi_hex(name, 16, text + strlen(text));
+    struct sockaddr_un address;
+    const socklen_t size = ppi_abstract_address(text, &address);
+    const int fd = ppi_socket(AF_UNIX, type);
     if (fd < 0)
         return -1;
-    const struct address address = address_of(name);
-    const struct sockaddr *path = (const struct sockaddr *)&address.path;
-    int result = is_owner ? bind(fd, path, address.size) : connect(fd, path, address.size);
+    const struct sockaddr *path = (const struct sockaddr *)&address;
+    int result = is_owner ? bind(fd, path, size) : connect(fd, path, size);
     return result == 0 ? fd : ppi_discard(fd);
 }
 
