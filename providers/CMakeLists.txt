@@ -10,6 +10,8 @@ target_sources(parcelport_objects PRIVATE
     ofi/buffers.c
     ofi/descriptors.c
     ofi/domain.c
+    ofi/events.c
+    ofi/findings.c
     ofi/library.c
     ofi/link.c
     ofi/memory.c
@@ -21,6 +23,7 @@ target_sources(parcelport_objects PRIVATE
     ofi/rdm/exposure.c
     ofi/rdm/handshake.c
     ofi/rdm/link.c
+    ofi/rdm/offers.c
     ofi/rdm/rail.c
     ofi/rdm/receive.c
     ofi/rdm/send.c

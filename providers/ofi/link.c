@@ -2,26 +2,11 @@
  *
  * A caller connects to all of the peer's likely addresses at once, with one hello. The peer accepts
  * the first to arrive and turns the others down, so a dead address delays nothing. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "core/error.h"
-#include "providers/ofi/leaks.h"
 #include "providers/ofi/ofi.h"
-#include "system/alarm.h"
-
-/* What a rejection carries. One with nothing comes from a port where nobody listens. */
-enum rejection { NOT_NOW = 1, WRONG_PLACE = 2, NO_FILES = 3 };
-
-enum { IB_NO_LISTENER = 8 }; /* InfiniBand's "invalid service ID". */
-
-/* An event, with room for what the peer sent along. */
-union event {
-    struct fi_eq_cm_entry entry;
-    uint8_t bytes[sizeof(struct fi_eq_cm_entry) + 256];
-};
 
 static struct ppi_ofi_rail *rail_of(const struct ppi_ofi_link *link)
 {
@@ -60,13 +45,8 @@ static void claim_socket(struct ppi_ofi_attempt *attempt)
         attempt->socket = ppi_ofi_claim_socket(&attempt->endpoint->fid, &attempt->path.destination);
 }
 
-static struct fid_pep *listener_of(const union event *request)
-{
-    return (struct fid_pep *)request->entry.fid;
-}
-
-static void reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
-                   enum rejection reason)
+void ppi_ofi_reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
+                    enum ppi_ofi_rejection reason)
 {
     fi_reject(listener, request->handle, &(uint8_t){(uint8_t)reason}, 1);
     rail->domain.library.freeinfo(request);
@@ -79,7 +59,7 @@ void ppi_ofi_close(struct ppi_link *closed)
     for (size_t i = 0; i < link->attempt_count; i++)
         end_attempt(&link->attempts[i]);
     if (link->request)
-        reject(rail, link->listener, link->request, NOT_NOW);
+        ppi_ofi_reject(rail, link->listener, link->request, PPI_OFI_NOT_NOW);
     rail->transport->retire(link);
     ppi_list_remove(&link->broken_node);
     free(link);
@@ -93,7 +73,7 @@ void ppi_ofi_break(struct ppi_ofi_link *link, int error)
     ppi_list_append(&rail_of(link)->broken, &link->broken_node);
 }
 
-static void fail_attempt(struct ppi_ofi_attempt *attempt, int error)
+void ppi_ofi_fail_attempt(struct ppi_ofi_attempt *attempt, int error)
 {
     struct ppi_ofi_link *link = attempt->link;
     if (link->endpoint) {
@@ -137,12 +117,12 @@ static void begin_attempt(struct ppi_ofi_attempt *attempt)
         result =
             fi_connect(attempt->endpoint, &attempt->path.destination, &request, sizeof request);
     rail_of(link)->domain.library.freeinfo(info);
-    link->was_refused |= result == -FI_ECONNREFUSED;
-    link->we_lack_files |= result == -FI_EMFILE;
+    link->findings.was_refused |= result == -FI_ECONNREFUSED;
+    link->findings.we_lack_files |= result == -FI_EMFILE;
     if (result == 0)
         claim_socket(attempt);
     else
-        fail_attempt(attempt, result);
+        ppi_ofi_fail_attempt(attempt, result);
 }
 
 void ppi_ofi_begin_attempts(struct ppi_ofi_link *link)
@@ -187,156 +167,30 @@ void ppi_ofi_accept(struct ppi_link *accepted)
     if (result == 0)
         claim_socket(attempt);
     else
-        fail_attempt(attempt, result);
+        ppi_ofi_fail_attempt(attempt, result);
 }
 
-/* A stranger is turned away here, before it can send a frame or touch memory. */
-static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union event *event,
-                                         size_t data_size)
+struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
+                                      struct fid_pep *listener, struct fi_info *request)
 {
-    struct ppi_request request = {0};
-    if (data_size >= sizeof request)
-        memcpy(&request, event->entry.data, sizeof request);
-    if (request.hello.target != rail->rank || request.hello.lane != rail->lane ||
-        !ppi_proof_holds(&rail->token, &request.hello, PPI_CALLER, &request.proof)) {
-        reject(rail, listener_of(event), event->entry.info, WRONG_PLACE);
+    struct ppi_ofi_link *link = create(rail, hello, 1);
+    if (!link)
         return NULL;
-    }
-    if (rail->spare_fd < 0)
-        rail->spare_fd = ppi_eventfd();
-    struct ppi_ofi_link *link = rail->spare_fd < 0 ? NULL : create(rail, &request.hello, 1);
-    if (!link) {
-        reject(rail, listener_of(event), event->entry.info,
-               rail->spare_fd < 0 ? NO_FILES : NOT_NOW);
-        return NULL;
-    }
-    link->request = event->entry.info;
-    link->listener = listener_of(event);
-    memcpy(&link->attempts[0].path.destination, link->request->dest_addr,
-           ppi_min(link->request->dest_addrlen, sizeof(union ppi_endpoint)));
+    link->request = request;
+    link->listener = listener;
+    memcpy(&link->attempts[0].path.destination, request->dest_addr,
+           ppi_min(request->dest_addrlen, sizeof(union ppi_endpoint)));
     add_destination(link, &link->attempts[0]);
     return link;
 }
 
-static struct ppi_ofi_link *take_connected(const union event *event, size_t data_size)
+void ppi_ofi_settle_on(const struct ppi_ofi_attempt *attempt)
 {
-    struct ppi_ofi_attempt *attempt = event->entry.fid->context;
     struct ppi_ofi_link *link = attempt->link;
-    struct ppi_proof proof = {0};
-    if (data_size >= sizeof proof)
-        memcpy(&proof, event->entry.data, sizeof proof);
-    if (link->is_caller &&
-        !ppi_proof_holds(&rail_of(link)->token, &link->hello, PPI_ANSWERER, &proof)) {
-        link->was_refused = true;
-        fail_attempt(attempt, FI_EACCES);
-        return NULL;
-    }
     for (size_t i = 0; i < link->attempt_count; i++)
         if (&link->attempts[i] != attempt)
             end_attempt(&link->attempts[i]);
     link->endpoint = attempt->endpoint;
     link->destination[0] = '\0';
     add_destination(link, attempt);
-    return link;
-}
-
-static void take_error(struct ppi_ofi_rail *rail)
-{
-    uint8_t data[256] = {0};
-    struct fi_eq_err_entry entry = {.err_data = data, .err_data_size = sizeof data};
-    if (fi_eq_readerr(rail->events, &entry, 0) < 0 || !entry.fid ||
-        entry.fid->fclass != FI_CLASS_EP)
-        return;
-    struct ppi_ofi_attempt *attempt = entry.fid->context;
-    /* Verbs also refuses for a peer that closed a link before it was up, but with another reason,
-     * which libfabric negates. */
-    bool was_abandoned =
-        data[0] == 0 && entry.prov_errno < 0 && entry.prov_errno != -IB_NO_LISTENER;
-    bool is_absent = entry.err == FI_ECONNREFUSED && data[0] != NOT_NOW && !was_abandoned;
-    attempt->link->was_refused |= is_absent;
-    attempt->link->peer_lacks_files |= data[0] == NO_FILES;
-    attempt->link->was_declined |= data[0] == NOT_NOW;
-    /* An address that nothing leads to says nothing either way. */
-    attempt->link->may_be_there |=
-        !is_absent && entry.err != FI_EHOSTUNREACH && entry.err != FI_ENETUNREACH;
-    fail_attempt(attempt, entry.err);
-}
-
-static enum ppi_change_kind describe_break(const struct ppi_ofi_link *link)
-{
-    const struct ppi_ofi_rail *rail = rail_of(link);
-    if (link->endpoint) {
-        ppi_set_error("%s: %s", link->destination,
-                      ppi_ofi_error_text(&rail->domain, link->error).text);
-        return PPI_LINK_DOWN;
-    }
-    if (link->we_lack_files) {
-        ppi_set_error("this rank cannot connect to it: %s", ppi_errno_text(EMFILE).text);
-    } else if (link->peer_lacks_files) {
-        ppi_set_error(PPI_PEER_HAS_NO_FILES);
-    } else if (link->was_refused && !link->may_be_there) {
-        ppi_set_error(PPI_PEER_IS_NOT_LISTENING, link->destination);
-    } else {
-        ppi_set_error("%s: %s", link->destination,
-                      ppi_ofi_error_text(&rail->domain, link->error).text);
-        return link->was_declined ? PPI_LINK_DECLINED : PPI_LINK_DOWN;
-    }
-    return PPI_LINK_GONE;
-}
-
-/* The provider accepts sockets in here, and only errno shows that it could not. */
-static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event *event)
-{
-    ppi_ofi_excuse_leaks();
-    ssize_t size = fi_eq_read(rail->events, kind, event, sizeof *event, 0);
-    ppi_ofi_mind_leaks();
-    if (errno == EMFILE && !ppi_descriptors_raise(errno) && rail->spare_fd >= 0) {
-        close(rail->spare_fd);
-        rail->spare_fd = -1;
-    }
-    return size;
-}
-
-bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
-{
-    struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
-    struct ppi_ofi_link *link = NULL;
-    while (!link && ppi_list_is_empty(&rail->broken)) {
-        union event event;
-        uint32_t kind;
-        ssize_t size = read_event(rail, &kind, &event);
-        if (size == -FI_EAVAIL) {
-            take_error(rail);
-        } else if (size < (ssize_t)sizeof event.entry) {
-            return false;
-        } else if (kind == FI_CONNREQ) {
-            change->kind = PPI_LINK_REQUESTED;
-            link = take_request(rail, &event, (size_t)size - sizeof event.entry);
-        } else if (kind == FI_CONNECTED) {
-            change->kind = PPI_LINK_UP;
-            link = take_connected(&event, (size_t)size - sizeof event.entry);
-        } else if (kind == FI_SHUTDOWN) {
-            fail_attempt(event.entry.fid->context, FI_ECONNRESET);
-        }
-    }
-    if (!link) {
-        link = PPI_OWNER(rail->broken.next, struct ppi_ofi_link, broken_node);
-        change->kind = describe_break(link);
-    }
-    change->link = &link->link;
-    change->hello = link->hello;
-    return true;
-}
-
-void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail)
-{
-    /* Several times, as one read need not get to every socket. */
-    union event event;
-    uint32_t kind;
-    for (int quiet_reads = 0; quiet_reads < 3;) {
-        if (read_event(rail, &kind, &event) < (ssize_t)sizeof event.entry)
-            quiet_reads++;
-        else if (kind == FI_CONNREQ)
-            reject(rail, listener_of(&event), event.entry.info, WRONG_PLACE);
-    }
 }

@@ -7,10 +7,14 @@
 #include <rdma/fi_rma.h>
 
 #include "providers/ofi/descriptors.h"
+#include "providers/ofi/findings.h"
 #include "providers/ofi/memory.h"
 #include "providers/ofi/queue.h"
 #include "providers/providers.h"
 #include "system/devices.h"
+
+/* What a rejection carries. One with nothing comes from a port where nobody listens. */
+enum ppi_ofi_rejection { PPI_OFI_NOT_NOW = 1, PPI_OFI_WRONG_PLACE = 2, PPI_OFI_NO_FILES = 3 };
 
 /* A source that is all zeros leaves the choice to the kernel. */
 struct ppi_ofi_path {
@@ -37,9 +41,7 @@ struct ppi_ofi_link {
     struct fi_info *request;  /* Until it is accepted. */
     struct fid_pep *listener; /* That it came by. */
     bool is_caller;
-    /* What any of the attempts found. */
-    bool was_refused, was_declined, may_be_there;
-    bool we_lack_files, peer_lacks_files;
+    struct ppi_ofi_findings findings;
     char destination[256];
     size_t attempt_count, attempts_left;
     struct ppi_ofi_attempt *attempts;
@@ -102,8 +104,20 @@ pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *
 void ppi_ofi_begin_attempts(struct ppi_ofi_link *link);
 void ppi_ofi_accept(struct ppi_link *accepted);
 void ppi_ofi_close(struct ppi_link *closed);
-bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change);
 void ppi_ofi_break(struct ppi_ofi_link *link, int error);
+/* For a caller that has proved itself. Takes over `request`, unless it returns NULL. */
+struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
+                                      struct fid_pep *listener, struct fi_info *request);
+/* Frees `request`. */
+void ppi_ofi_reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
+                    enum ppi_ofi_rejection reason);
+/* It has connected, so the link's other attempts end. */
+void ppi_ofi_settle_on(const struct ppi_ofi_attempt *attempt);
+/* Breaks the link, unless other attempts are still under way. */
+void ppi_ofi_fail_attempt(struct ppi_ofi_attempt *attempt, int error);
+
+/* events.c */
+bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change);
 /* Turns away the requests that are still queued, which would otherwise keep their sockets. */
 void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail);
 

@@ -128,6 +128,12 @@ class Host(LabTest):
         self.assertRegex(text, r"\ntcp eth1 +yes, at 10.2.0.1 fd00::1\n")
         self.assertRegex(text, r"\ntcp eth2 +no: it is down\n")
 
+    def test_it_lists_the_very_names_that_a_job_would_suggest(self):
+        report = self.report(self.host, PP_PROVIDER="ofi:nothing")
+        suggested = by_name(report["providers"])["ofi:nothing"]["reason"].split("it has ")[1]
+        self.assertEqual(suggested.split(", "),
+                         [f"ofi:{name}" for name in report["libfabric"]["providers"]])
+
     def test_a_rail_that_does_not_open_is_not_promised(self):
         report = self.report(self.host, FI_PROVIDER="shm", PP_DISABLE_VERBS="on")
         providers = by_name(report["providers"])

@@ -1,20 +1,11 @@
-/* Asks libfabric for its providers that have reliable datagrams and RMA. */
+/* Shows libfabric's version, and the providers that a job would accept. */
 #include "fabrics.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "providers/ofi/domain.h"
+#include "providers/ofi/rdm/offers.h"
 #include "system/loader.h"
-
-static void add(struct fabrics *fabrics, const char *name)
-{
-    for (size_t i = 0; i < fabrics->count; i++)
-        if (strcmp(fabrics->names[i], name) == 0)
-            return;
-    if (fabrics->count < MOST_FABRICS && strlen(name) < sizeof *fabrics->names)
-        memcpy(fabrics->names[fabrics->count++], name, strlen(name) + 1);
-}
 
 void find_fabrics(const struct ppi_settings *settings, struct fabrics *fabrics)
 {
@@ -25,13 +16,14 @@ void find_fabrics(const struct ppi_settings *settings, struct fabrics *fabrics)
         return;
     snprintf(fabrics->version, sizeof fabrics->version, "%u.%u", FI_MAJOR(version()),
              FI_MINOR(version()));
-    struct fi_info *list;
-    if (library.getinfo(PPI_OFI_VERSION, NULL, NULL, 0, NULL, &list) != 0)
-        return;
-    for (const struct fi_info *info = list; info; info = info->next)
-        if (info->ep_attr->type == FI_EP_RDM && info->caps & FI_MSG && info->caps & FI_RMA)
-            add(fabrics, info->fabric_attr->prov_name);
-    library.freeinfo(list);
+    struct fi_info *offers = ppi_rdm_list_offers(&library, NULL);
+    for (const struct fi_info *offer = offers; offer; offer = offer->next) {
+        const char *name = offer->fabric_attr->prov_name;
+        if (ppi_rdm_is_first_offer(offers, offer) && fabrics->count < MOST_FABRICS &&
+            strlen(name) < sizeof *fabrics->names)
+            memcpy(fabrics->names[fabrics->count++], name, strlen(name) + 1);
+    }
+    library.freeinfo(offers);
 }
 
 void print_fabrics(const struct fabrics *fabrics)

@@ -5,33 +5,10 @@
 
 #include "core/error.h"
 #include "providers/choice.h"
+#include "providers/ofi/rdm/offers.h"
 #include "providers/ofi/rdm/rdm.h"
 
 #define UNUSABLE SIZE_MAX
-
-/* It asks for little, and offers every mode that the rail obeys. */
-static struct fi_info *list_offers(const struct ppi_libfabric *library, const char *name)
-{
-    struct fi_info *hints = library->dupinfo(NULL), *offers = NULL;
-    if (!hints)
-        return NULL;
-    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_WRITE | FI_REMOTE_WRITE;
-    hints->mode = FI_CONTEXT | FI_CONTEXT2;
-    hints->ep_attr->type = FI_EP_RDM;
-    /* This also leaves out the fabric `efa-direct`, which has no flow control. */
-    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
-    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->domain_attr->mr_mode = PPI_OFI_MR_MODES;
-    hints->fabric_attr->prov_name = (char *)name;
-    /* To a caller older than 1.18, efa only emulates RMA. */
-    if (library->getinfo(FI_VERSION(1, 18), NULL, NULL, 0, hints, &offers) == -FI_ENOSYS)
-        library->getinfo(PPI_OFI_VERSION, NULL, NULL, 0, hints, &offers);
-    hints->fabric_attr->prov_name = NULL;
-    library->freeinfo(hints);
-    return offers;
-}
 
 static bool is_named(const struct fi_info *offer, const char *name)
 {
@@ -62,14 +39,11 @@ static pp_status fail_unknown(const struct ppi_rdm_rail *rail)
 {
     char names[PPI_SENTENCE_SIZE / 4] = "";
     bool is_listed = false;
-    struct fi_info *offers = list_offers(&rail->domain.library, NULL);
+    struct fi_info *offers = ppi_rdm_list_offers(&rail->domain.library, NULL);
     for (const struct fi_info *offer = offers; offer; offer = offer->next) {
         const char *name = offer->fabric_attr->prov_name;
-        const struct fi_info *first = offers;
-        while (!is_named(first, name))
-            first = first->next;
         size_t used = strlen(names);
-        if (first == offer)
+        if (ppi_rdm_is_first_offer(offers, offer))
             snprintf(names + used, sizeof names - used, "%sofi:%s", used ? ", " : "", name);
         is_listed |= is_named(offer, rail->address.provider);
     }
@@ -89,7 +63,7 @@ static pp_status fail_unknown(const struct ppi_rdm_rail *rail)
 
 static pp_status choose_among(struct ppi_rdm_rail *rail, const struct ppi_devices *devices)
 {
-    struct fi_info *offers = list_offers(&rail->domain.library, rail->address.provider);
+    struct fi_info *offers = ppi_rdm_list_offers(&rail->domain.library, rail->address.provider);
     const struct fi_info *best = NULL;
     size_t least = UNUSABLE;
     for (const struct fi_info *offer = offers; offer; offer = offer->next) {

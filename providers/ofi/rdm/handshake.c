@@ -73,27 +73,11 @@ static void open_side(struct ppi_rdm_side *side)
 
 /* ---- The caller ---- */
 
-static void note_failed_call(struct ppi_rdm_link *link, int error)
-{
-    link->was_refused |= error == ECONNREFUSED;
-    /* An address that nothing leads to says nothing either way. */
-    link->may_be_there |= error != ECONNREFUSED && error != EHOSTUNREACH && error != ENETUNREACH;
-}
-
 static void end_if_no_call_is_left(struct ppi_rdm_link *link, int error)
 {
-    if (!ppi_list_is_empty(&link->sides))
-        return;
-    if (link->was_refused && !link->may_be_there) {
-        ppi_set_error(PPI_PEER_IS_NOT_LISTENING, link->destination);
-        ppi_rdm_end(link, PPI_LINK_GONE);
-    } else if (error == EMFILE) {
-        ppi_set_error("this rank cannot connect to it: %s", ppi_errno_text(error).text);
-        ppi_rdm_end(link, PPI_LINK_GONE);
-    } else {
-        ppi_set_error("%s: %s", link->destination, ppi_errno_text(error).text);
-        ppi_rdm_end(link, link->was_declined ? PPI_LINK_DECLINED : PPI_LINK_DOWN);
-    }
+    if (ppi_list_is_empty(&link->sides))
+        ppi_rdm_end(
+            link, ppi_ofi_conclude(&link->findings, link->destination, ppi_errno_text(error).text));
 }
 
 pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
@@ -115,7 +99,7 @@ pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const stru
         snprintf(link->destination + used, sizeof link->destination - used, "%s%s",
                  used ? " or " : "", ppi_endpoint_text(&candidates[i]).text);
         if ((error = ppi_rdm_dial(link, &candidates[i])) != 0)
-            note_failed_call(link, error);
+            ppi_ofi_note_failure(&link->findings, error);
     }
     end_if_no_call_is_left(link, error);
     *made = &link->link;
@@ -150,7 +134,7 @@ static void take_answer(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
         ppi_set_error(PPI_PEER_HAS_NO_FILES);
         ppi_rdm_end(link, PPI_LINK_GONE);
     } else if (badge->verdict == PPI_RDM_NOT_NOW) {
-        link->was_declined = true;
+        link->findings.was_declined = true;
         ppi_rdm_take_hang_up(rail, side, EAGAIN);
     } else if (!ppi_proof_holds(&rail->token, &link->hello, PPI_ANSWERER, &badge->request.proof)) {
         ppi_rdm_take_hang_up(rail, side, ECONNREFUSED);
@@ -223,7 +207,7 @@ void ppi_rdm_take_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side, 
     struct ppi_rdm_link *link = side->link;
     ppi_rdm_hang_up(rail, side);
     if (link && link->state == PPI_RDM_CALLING) {
-        note_failed_call(link, error);
+        ppi_ofi_note_failure(&link->findings, error);
         end_if_no_call_is_left(link, error);
     } else if (link) {
         ppi_set_error("%s: %s", link->destination, ppi_errno_text(error).text);

@@ -11,6 +11,7 @@
 
 #include "core/list.h"
 #include "core/units.h"
+#include "providers/ofi/findings.h"
 #include "providers/ofi/memory.h"
 #include "providers/ofi/queue.h"
 #include "providers/ofi/rdm/wire.h"
@@ -78,8 +79,7 @@ struct ppi_rdm_link {
     uint64_t answers; /* That the peer gave while its first message would not come. */
     bool is_asking, is_asked;
 
-    /* What any of a caller's sockets found. */
-    bool was_refused, was_declined, may_be_there;
+    struct ppi_ofi_findings findings;
     enum ppi_change_kind change;
     char destination[256], reason[384];
 };

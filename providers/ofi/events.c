@@ -1,0 +1,148 @@
+/* Turns what a rail's event queue says of connections into changes for the core. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "providers/ofi/leaks.h"
+#include "providers/ofi/ofi.h"
+#include "system/alarm.h"
+
+enum { IB_NO_LISTENER = 8 }; /* InfiniBand's "invalid service ID". */
+
+/* An event, with room for what the peer sent along. */
+union event {
+    struct fi_eq_cm_entry entry;
+    uint8_t bytes[sizeof(struct fi_eq_cm_entry) + 256];
+};
+
+static struct fid_pep *listener_of(const union event *request)
+{
+    return (struct fid_pep *)request->entry.fid;
+}
+
+/* A stranger is turned away here, before it can send a frame or touch memory. */
+static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union event *event,
+                                         size_t data_size)
+{
+    struct ppi_request request = {0};
+    if (data_size >= sizeof request)
+        memcpy(&request, event->entry.data, sizeof request);
+    if (request.hello.target != rail->rank || request.hello.lane != rail->lane ||
+        !ppi_proof_holds(&rail->token, &request.hello, PPI_CALLER, &request.proof)) {
+        ppi_ofi_reject(rail, listener_of(event), event->entry.info, PPI_OFI_WRONG_PLACE);
+        return NULL;
+    }
+    if (rail->spare_fd < 0)
+        rail->spare_fd = ppi_eventfd();
+    struct ppi_ofi_link *link =
+        rail->spare_fd < 0
+            ? NULL
+            : ppi_ofi_link_for(rail, &request.hello, listener_of(event), event->entry.info);
+    if (!link)
+        ppi_ofi_reject(rail, listener_of(event), event->entry.info,
+                       rail->spare_fd < 0 ? PPI_OFI_NO_FILES : PPI_OFI_NOT_NOW);
+    return link;
+}
+
+static struct ppi_ofi_link *take_connected(const struct ppi_ofi_rail *rail,
+                                           const union event *event, size_t data_size)
+{
+    struct ppi_ofi_attempt *attempt = event->entry.fid->context;
+    struct ppi_ofi_link *link = attempt->link;
+    struct ppi_proof proof = {0};
+    if (data_size >= sizeof proof)
+        memcpy(&proof, event->entry.data, sizeof proof);
+    if (link->is_caller && !ppi_proof_holds(&rail->token, &link->hello, PPI_ANSWERER, &proof)) {
+        link->findings.was_refused = true;
+        ppi_ofi_fail_attempt(attempt, FI_EACCES);
+        return NULL;
+    }
+    ppi_ofi_settle_on(attempt);
+    return link;
+}
+
+static void take_error(struct ppi_ofi_rail *rail)
+{
+    uint8_t data[256] = {0};
+    struct fi_eq_err_entry entry = {.err_data = data, .err_data_size = sizeof data};
+    if (fi_eq_readerr(rail->events, &entry, 0) < 0 || !entry.fid ||
+        entry.fid->fclass != FI_CLASS_EP)
+        return;
+    struct ppi_ofi_attempt *attempt = entry.fid->context;
+    /* Verbs also refuses for a peer that closed a link before it was up, but with another reason,
+     * which libfabric negates. */
+    bool was_abandoned =
+        data[0] == 0 && entry.prov_errno < 0 && entry.prov_errno != -IB_NO_LISTENER;
+    struct ppi_ofi_findings *findings = &attempt->link->findings;
+    findings->peer_lacks_files |= data[0] == PPI_OFI_NO_FILES;
+    findings->was_declined |= data[0] == PPI_OFI_NOT_NOW;
+    const bool is_there =
+        entry.err == FI_ECONNREFUSED && (data[0] == PPI_OFI_NOT_NOW || was_abandoned);
+    ppi_ofi_note_failure(findings, is_there ? EAGAIN : entry.err);
+    ppi_ofi_fail_attempt(attempt, entry.err);
+}
+
+static enum ppi_change_kind describe_break(const struct ppi_ofi_rail *rail,
+                                           const struct ppi_ofi_link *link)
+{
+    /* What was found on the way says nothing of a link that came up. */
+    const struct ppi_ofi_findings none = {0};
+    return ppi_ofi_conclude(link->endpoint ? &none : &link->findings, link->destination,
+                            ppi_ofi_error_text(&rail->domain, link->error).text);
+}
+
+/* The provider accepts sockets in here, and only errno shows that it could not. */
+static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event *event)
+{
+    ppi_ofi_excuse_leaks();
+    ssize_t size = fi_eq_read(rail->events, kind, event, sizeof *event, 0);
+    ppi_ofi_mind_leaks();
+    if (errno == EMFILE && !ppi_descriptors_raise(errno) && rail->spare_fd >= 0) {
+        close(rail->spare_fd);
+        rail->spare_fd = -1;
+    }
+    return size;
+}
+
+bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
+    struct ppi_ofi_link *link = NULL;
+    while (!link && ppi_list_is_empty(&rail->broken)) {
+        union event event;
+        uint32_t kind;
+        ssize_t size = read_event(rail, &kind, &event);
+        if (size == -FI_EAVAIL) {
+            take_error(rail);
+        } else if (size < (ssize_t)sizeof event.entry) {
+            return false;
+        } else if (kind == FI_CONNREQ) {
+            change->kind = PPI_LINK_REQUESTED;
+            link = take_request(rail, &event, (size_t)size - sizeof event.entry);
+        } else if (kind == FI_CONNECTED) {
+            change->kind = PPI_LINK_UP;
+            link = take_connected(rail, &event, (size_t)size - sizeof event.entry);
+        } else if (kind == FI_SHUTDOWN) {
+            ppi_ofi_fail_attempt(event.entry.fid->context, FI_ECONNRESET);
+        }
+    }
+    if (!link) {
+        link = PPI_OWNER(rail->broken.next, struct ppi_ofi_link, broken_node);
+        change->kind = describe_break(rail, link);
+    }
+    change->link = &link->link;
+    change->hello = link->hello;
+    return true;
+}
+
+void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail)
+{
+    /* Several times, as one read need not get to every socket. */
+    union event event;
+    uint32_t kind;
+    for (int quiet_reads = 0; quiet_reads < 3;) {
+        if (read_event(rail, &kind, &event) < (ssize_t)sizeof event.entry)
+            quiet_reads++;
+        else if (kind == FI_CONNREQ)
+            ppi_ofi_reject(rail, listener_of(&event), event.entry.info, PPI_OFI_WRONG_PLACE);
+    }
+}
