@@ -21,11 +21,6 @@ struct ppi_rail_config {
     "it has too many open files; raise its hard limit (RLIMIT_NOFILE) with `ulimit -Hn`, or in " \
     "limits.conf"
 
-/* The same, when its port refused. Takes the address. */
-#define PPI_PEER_IS_NOT_LISTENING                                                         \
-    "it is not listening at %s: its process has ended, or a firewall is in the way (see " \
-    "PP_PORT_RANGE)"
-
 /* An address that is all zeros belongs to a rank that lacks the provider. */
 pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
 pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened);

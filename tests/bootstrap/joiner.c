@@ -29,6 +29,7 @@
 
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/secret.h"
+#include "system/random.h"
 
 enum { MAX_JOBS = 8, SPIN_SECONDS = 120 };
 
