@@ -1,3 +1,4 @@
+add_subdirectory(json)
 add_subdirectory(pprun)
 add_subdirectory(ppperf)
 add_subdirectory(ppinfo)

@@ -2,6 +2,7 @@
 #include "json.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 static void begin_value(struct json *json, const char *key)
@@ -78,6 +79,15 @@ void json_number(struct json *json, const char *key, int64_t number)
         fputs("null", stdout);
     else
         printf("%" PRId64, number);
+}
+
+void json_real(struct json *json, const char *key, double number)
+{
+    begin_value(json, key);
+    if (isfinite(number))
+        printf("%.7g", number);
+    else
+        fputs("null", stdout);
 }
 
 void json_bool(struct json *json, const char *key, bool value)

@@ -1,6 +1,6 @@
 /* Writes JSON to standard output, as one line, so that pprun keeps each rank's apart. */
-#ifndef PPINFO_JSON_H
-#define PPINFO_JSON_H
+#ifndef TOOLS_JSON_H
+#define TOOLS_JSON_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -18,6 +18,8 @@ void json_close(struct json *json, char bracket);
 void json_text(struct json *json, const char *key, const char *text);
 /* A negative one gives null. */
 void json_number(struct json *json, const char *key, int64_t number);
+/* One that is not finite gives null. */
+void json_real(struct json *json, const char *key, double number);
 void json_bool(struct json *json, const char *key, bool value);
 
 #endif
