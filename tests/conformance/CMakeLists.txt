@@ -17,7 +17,9 @@ set(topics
     lanes
     life_cycle
     losses
+    many_senders
     mixed
+    overtaking
     paths
     placers
     posting

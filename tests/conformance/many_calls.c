@@ -1,7 +1,6 @@
 /* A call costs the same however many are outstanding. Time is counted as the processor's. */
-#include <time.h>
-
 #include "harness/asking.h"
+#include "system/clock.h"
 
 enum { FEW = 100, TRIES = 5 };
 #define MANY SCALED(MOST_HELD)
@@ -17,9 +16,7 @@ HANDLER(count_by_status)
 
 static uint64_t processor_nanoseconds(void)
 {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+    return ppi_clock_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
 /* Most deadlines are in no order, from minutes to days, and some run out at once. */

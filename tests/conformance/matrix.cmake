@@ -41,7 +41,8 @@ endforeach()
 # Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
 # Nor do the topics on threads depend on how large parcels move.
 set(most_topics ${all_topics})
-list(REMOVE_ITEM most_topics children event_loop huge limits progress_threads surroundings threads)
+list(REMOVE_ITEM most_topics children event_loop huge limits many_senders progress_threads
+     surroundings threads)
 if(PARCELPORT_SANITIZE STREQUAL thread)
     set(most_topics mixed threads_together)
 endif()

@@ -2,9 +2,9 @@
  * the processor's, which other programs on the machine do not add to. */
 #include <sched.h>
 #include <signal.h>
-#include <time.h>
 
 #include "harness/harness.h"
+#include "system/clock.h"
 
 static size_t peak_memory(void)
 {
@@ -13,9 +13,7 @@ static size_t peak_memory(void)
 
 static uint64_t processor_microseconds(void)
 {
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+    return ppi_clock_read(CLOCK_PROCESS_CPUTIME_ID) / PPI_MICROSECOND;
 }
 
 /* ---- Memory ---- */

@@ -6,13 +6,7 @@
 
 #include <parcelport.h>
 
-static void check(pp_status status)
-{
-    if (status == PP_OK)
-        return;
-    fprintf(stderr, "%s\n", pp_last_error());
-    exit(1);
-}
+#include "../program.h"
 
 static void on_parcel(pp_port *port, const pp_parcel *parcel, void *arrived)
 {

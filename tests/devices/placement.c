@@ -12,15 +12,9 @@
 
 #include <parcelport.h>
 
-enum { SMALL = 3000, LARGE = 1 << 20 };
+#include "../program.h"
 
-static void check(pp_status status)
-{
-    if (status != PP_OK) {
-        fprintf(stderr, "placement: %s\n", pp_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
+enum { SMALL = 3000, LARGE = 1 << 20 };
 
 /* move_pages stays allowed when it only asks, which is when its fourth argument is NULL. */
 static void deny_placing(void)

@@ -10,13 +10,7 @@
 
 #include <parcelport.h>
 
-static void check(pp_status status)
-{
-    if (status == PP_OK)
-        return;
-    fprintf(stderr, "meet: %s\n", pp_last_error());
-    exit(EXIT_FAILURE);
-}
+#include "../program.h"
 
 static void on_greeting(pp_port *port, const pp_parcel *parcel, void *greetings)
 {

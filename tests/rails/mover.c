@@ -16,6 +16,8 @@
 
 #include <parcelport.h>
 
+#include "../program.h"
+
 static struct {
     pp_port *port, *lane;
     pp_action action;
@@ -25,14 +27,6 @@ static struct {
     size_t size;
     int awaited;
 } run;
-
-static void check(pp_status status)
-{
-    if (status == PP_OK)
-        return;
-    fprintf(stderr, "mover: %s: %s\n", pp_strerror(status), pp_last_error());
-    exit(1);
-}
 
 static uint32_t word_at(size_t index)
 {

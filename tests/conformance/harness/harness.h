@@ -39,6 +39,7 @@ extern bool is_scaled, is_small;
 
 enum { MAX_RANKS = 16, MAX_LANES = 4, FRAME_BODY = 4072 };
 
+#define MULTI "threads=multi"
 #define SMALLEST_QUEUES "credit_window=4K receive_budget=4K"
 
 /* ---- Declaring tests and callbacks ---- */
@@ -165,6 +166,8 @@ void become_user(unsigned user);
 
 pthread_t spawn(void *(*function)(void *), void *argument);
 void join(pthread_t thread);
+/* Runs up to 100 to their ends. The argument of each is its index. */
+void run_threads(void *(*function)(void *), size_t count);
 void *allocate(size_t size);
 /* Below `limit`. The same on every run, and different on each rank. */
 size_t random_below(size_t limit);

@@ -172,6 +172,16 @@ void join(pthread_t thread)
     assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
+void run_threads(void *(*function)(void *), size_t count)
+{
+    pthread_t threads[100];
+    assert_in_range(count, 0, COUNT_OF(threads));
+    for (size_t i = 0; i < count; i++)
+        threads[i] = spawn(function, (void *)i);
+    for (size_t i = 0; i < count; i++)
+        join(threads[i]);
+}
+
 void *allocate(size_t size)
 {
     void *block = malloc(size > 0 ? size : 1);

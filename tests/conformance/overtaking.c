@@ -1,0 +1,141 @@
+/* What need not wait for a transfer that is held up: unordered parcels, and other senders'. */
+#include "harness/harness.h"
+
+/* ---- Unordered actions ---- */
+
+static char landing[4 * MIB];
+static const char bytes[sizeof landing];
+static int small_handled, large_handled;
+static bool has_room;
+
+PLACER(place_if_there_is_room)
+{
+    chunks[0].data = landing;
+    return has_room ? PP_OK : PP_AGAIN;
+}
+
+enum when { BEFORE_START, AFTER_START };
+
+/* A large parcel is held up by its placer, and a small one follows it. */
+static void overtake(bool large_is_unordered, enum when when)
+{
+    pp_action small, large;
+    ok(pp_register(port, "large", count_into, &large_handled, &large));
+    ok(pp_register(port, "small", count_into, &small_handled, &small));
+    ok(pp_set_placer(port, large, place_if_there_is_room));
+    pp_action unordered = large_is_unordered ? large : small;
+    /* Before the start, one rank's word holds for the job; afterwards, the receiver's counts. */
+    if (when == BEFORE_START && rank == 0)
+        ok(pp_set_unordered(port, unordered));
+    start_linked();
+    if (when == AFTER_START && rank == last)
+        ok(pp_set_unordered(port, unordered));
+
+    if (rank == 0) {
+        ok(pp_post(port, last, large, NULL, 0, &(pp_chunk){bytes, sizeof bytes}, 1, (pp_done){0}));
+        ok(pp_send(port, last, small, NULL, 0));
+    }
+    if (rank == last) {
+        await(small_handled == 1);
+        assert_int_equal(large_handled, 0);
+        has_room = true;
+        await(large_handled == 1);
+    }
+}
+
+TEST(unordered_parcel_overtakes_a_transfer, .ranks = UP_TO(2))
+{
+    overtake(false, BEFORE_START);
+}
+
+TEST(unordered_transfer_is_overtaken, .ranks = UP_TO(2))
+{
+    overtake(true, BEFORE_START);
+}
+
+TEST(receiver_may_make_an_action_unordered_after_the_start, .ranks = UP_TO(2))
+{
+    overtake(false, AFTER_START);
+}
+
+static char times_seen[1000];
+
+HANDLER(note_index)
+{
+    times_seen[*(const size_t *)parcel->data]++;
+}
+
+TEST(unordered_parcels_arrive_once_among_ordered_ones, .ranks = UP_TO(2),
+     .settings = "receive_budget=1M")
+{
+    static size_t body[MIB / 8];
+    pp_action note = action_named("note", note_index);
+    ok(pp_set_unordered(port, note));
+    start();
+    for (body[0] = 0; rank == 0 && body[0] < sizeof times_seen; body[0]++) {
+        ok(pp_send(port, last, note, body, body[0] % 20 ? 8U << body[0] % 12 : sizeof body));
+        send_random(port, last);
+    }
+    ok(pp_quiesce(port));
+    for (size_t i = 0; rank == last && i < sizeof times_seen; i++)
+        assert_int_equal(times_seen[i], 1);
+    assert_int_equal(traffic->handled, rank == last ? sizeof times_seen : 0);
+}
+
+/* ---- The budget ---- */
+
+static int asked;
+
+PLACER(wait_for_the_other_parcel)
+{
+    static char place[8];
+    asked++;
+    chunks[0].data = place;
+    return traffic->handled > 0 ? PP_OK : PP_AGAIN;
+}
+
+TEST(parcel_that_is_put_off_does_not_keep_the_budget_from_others, .ranks = 3,
+     .settings = "receive_budget=1M")
+{
+    static char body[MIB];
+    int handled = 0;
+    pp_action patient;
+    ok(pp_register(port, "patient", count_into, &handled, &patient));
+    ok(pp_set_placer(port, patient, wait_for_the_other_parcel));
+    start();
+    if (rank == 0)
+        ok(pp_post(port, 2, patient, body, sizeof body, &(pp_chunk){body, 8}, 1, (pp_done){0}));
+    if (rank == 2)
+        poll_until(asked > 0);
+    meet_making_progress();
+    if (rank == 1)
+        send_numbered(port, 2, 2 * MIB);
+    ok(pp_quiesce(port));
+    assert_int_equal(handled, rank == 2);
+}
+
+/* Ranks 0 and 1 stop with more under way than the whole budget, and more announced. */
+TEST(senders_that_stop_in_mid_rendezvous_do_not_keep_the_budget_from_others, .ranks = 4,
+     .settings = "receive_budget=1M")
+{
+    const uint64_t each = is_small ? 2 : 10;
+    int marks = 0;
+    pp_action mark;
+    ok(pp_register(port, "mark", count_into, &marks, &mark));
+    ok(pp_set_unordered(port, mark));
+    start_linked();
+    for (uint64_t i = 0; rank < 2 && i < each; i++)
+        post_chunk(port, 3, 4 * MIB);
+    if (rank < 2)
+        ok(pp_send(port, 3, mark, &(char[FRAME_BODY]){0}, FRAME_BODY));
+    if (rank == 3)
+        await(marks == 2);
+    meet();
+    for (uint64_t i = 0; rank == 2 && i < each; i++)
+        send_numbered(port, 3, 2 * MIB);
+    if (rank == 3)
+        await(traffic->next_from[2] == each);
+    meet();
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic->handled, rank == 3 ? 3 * each : 0);
+}
