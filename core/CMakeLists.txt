@@ -25,6 +25,7 @@ target_sources(parcelport_objects PRIVATE
     listen.c
     lock.c
     log.c
+    long_copy.c
     loss.c
     mail.c
     mourning.c
@@ -55,6 +56,7 @@ target_sources(parcelport_objects PRIVATE
     probe.c
     progress.c
     provider_list.c
+    push.c
     quiesce.c
     receive.c
     reduce.c

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "core/long_copy.h"
+
 /* Far above any max_parcel_size, and low enough that no sum of sizes overflows. */
 #define ABSURD_SIZE (UINT64_C(1) << 61)
 
@@ -127,8 +129,8 @@ static void scatter(struct ppi_arrival *arrival, const uint8_t *bytes, uint64_t 
         uint64_t offset = arrival->filling_offset;
         uint64_t from = ppi_max(start, offset), to = ppi_min(end, offset + entry->size);
         if (from < to)
-            ppi_copy((uint8_t *)arrival->chunks[arrival->filling].data + (from - offset),
-                     bytes + (from - start), to - from);
+            ppi_copy_long((uint8_t *)arrival->chunks[arrival->filling].data + (from - offset),
+                          bytes + (from - start), to - from);
         if (to < offset + entry->size)
             return;
         arrival->filling_offset += room_for(entry);
@@ -153,6 +155,6 @@ void ppi_arrival_fill(struct ppi_arrival *arrival, const uint8_t *bytes, size_t 
     if (arrival->is_placed && arrival->parcel.status == PP_OK)
         scatter(arrival, bytes, arrival->head_filled, arrival->head_filled + size);
     else
-        memcpy(arrival->head + arrival->head_filled, bytes, size);
+        ppi_copy_long(arrival->head + arrival->head_filled, bytes, size);
     arrival->head_filled += size;
 }

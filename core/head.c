@@ -1,6 +1,8 @@
 /* Decides which chunks are copied into a head, and walks its bytes. */
 #include "core/head.h"
 
+#include "core/long_copy.h"
+
 static const uint8_t zeros[PPI_ALIGNMENT];
 
 static size_t padding_after(size_t size)
@@ -80,7 +82,7 @@ void ppi_head_read(struct ppi_head *head, void *to, size_t size)
 {
     for (size_t done = 0, part; done < size; done += part) {
         part = ppi_min(ppi_head_peek(head), size - done);
-        ppi_copy((uint8_t *)to + done, head->span, part);
+        ppi_copy_long((uint8_t *)to + done, head->span, part);
         ppi_head_skip(head, part);
     }
 }

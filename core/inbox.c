@@ -68,6 +68,9 @@ size_t ppi_inbox_take_pushed(struct ppi_peer *peer, const uint8_t *bytes, size_t
     if (arrival->head_filled < enough && enough < head_size &&
         arrival->head_filled + size >= enough) {
         first = enough - arrival->head_filled;
+        /* These may be in the sender's cache, and can travel while the placer is asked. */
+        for (size_t at = first; at < ppi_min(size, PPI_KIB); at += PPI_CACHE_LINE)
+            __builtin_prefetch(bytes + at);
         ppi_arrival_fill(arrival, bytes, first);
         ppi_inbox_advance(peer);
     }

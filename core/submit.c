@@ -6,14 +6,8 @@
 #include "core/burst.h"
 #include "core/error.h"
 #include "core/offer.h"
+#include "core/push.h"
 #include "core/units.h"
-
-enum {
-    ANNOUNCED =
-        sizeof(struct ppi_header) + sizeof(struct ppi_record) + sizeof(struct ppi_announcement),
-    /* A span this long is sent from where it lies, on a link that allows that. */
-    LONG_SPAN = PPI_FRAME_SIZE / 2,
-};
 
 pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more)
 {
@@ -76,7 +70,7 @@ pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t num
 
 static bool fits_in_frame(uint64_t head_size)
 {
-    return ANNOUNCED + head_size <= PPI_FRAME_SIZE;
+    return PPI_BEFORE_HEAD + head_size <= PPI_FRAME_SIZE;
 }
 
 bool ppi_is_fetched(const struct ppi_peer *peer, uint64_t head_size)
@@ -103,74 +97,6 @@ static pp_status announce_in_burst(struct ppi_peer *peer, struct ppi_head *head)
     return PP_OK;
 }
 
-static void append(struct ppi_frame *frame, const void *bytes, size_t size)
-{
-    memcpy(frame->bytes + frame->size, bytes, size);
-    frame->size += (uint32_t)size;
-}
-
-static void append_head(struct ppi_frame *frame, struct ppi_head *head, size_t size)
-{
-    ppi_head_read(head, frame->bytes + frame->size, size);
-    frame->size += (uint32_t)size;
-}
-
-/* Sends up to `room` more bytes of the head. Returns whether the outbox took the frame for it. */
-static bool push_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct ppi_head *head,
-                       size_t room)
-{
-    size_t span;
-    for (; (span = ppi_min(ppi_head_peek(head), room)) < LONG_SPAN && span < room; room -= span)
-        append_head(frame, head, span);
-    if (ppi_outbox_send_parts(peer, frame->kind, frame->bytes, frame->size, head->span, span)) {
-        ppi_head_skip(head, span);
-        return false;
-    }
-    append_head(frame, head, room);
-    ppi_outbox_add(peer, frame);
-    return true;
-}
-
-static void free_frames(struct ppi_list *frames)
-{
-    for (struct ppi_frame *frame; (frame = ppi_list_pop(frames));)
-        ppi_frame_free(frame);
-}
-
-static pp_status push(struct ppi_peer *peer, struct ppi_head *head)
-{
-    /* All the frames that it may need come first, because half a parcel cannot be taken back. */
-    size_t piece_size = peer->routes[0].rail->piece_size;
-    struct ppi_list frames;
-    ppi_list_init(&frames);
-    for (uint64_t covered = 0; covered < head->left; covered += piece_size) {
-        size_t capacity = ANNOUNCED + ppi_min(piece_size, head->left - covered);
-        struct ppi_frame *frame = ppi_frame_new(peer, PPI_FRAME_PIECE, capacity);
-        if (!frame) {
-            free_frames(&frames);
-            return ppi_out_of_memory("a copy of a parcel");
-        }
-        ppi_list_append(&frames, &frame->node);
-    }
-
-    ppi_burst_seal(peer);
-    struct ppi_frame *frame = ppi_list_first(&frames);
-    frame->kind = PPI_FRAME_PARCELS;
-    append(frame, &(struct ppi_record){.action = head->parcel->number}, sizeof(struct ppi_record));
-    append(frame, &head->announcement, sizeof head->announcement);
-    while (head->left > 0) {
-        frame = ppi_list_pop(&frames);
-        if (!push_piece(peer, frame, head, ppi_min(frame->capacity - ANNOUNCED, head->left))) {
-            frame->kind = PPI_FRAME_PIECE;
-            frame->size = sizeof(struct ppi_header);
-            ppi_list_prepend(&frames, &frame->node);
-        }
-    }
-    free_frames(&frames);
-    ppi_count(peer->lane, PPI_PUSHED_SENT, head->announcement.offer == 0);
-    return PP_OK;
-}
-
 /* Takes over the completion if it succeeds. */
 static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
                           struct ppi_completion *completion)
@@ -188,8 +114,8 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
         if (!offer)
             return ppi_out_of_memory("a copy of a parcel");
     }
-    status =
-        is_fetched || fits_in_frame(head.left) ? announce_in_burst(peer, &head) : push(peer, &head);
+    status = is_fetched || fits_in_frame(head.left) ? announce_in_burst(peer, &head)
+                                                    : ppi_push(peer, &head);
     if (status != PP_OK) {
         ppi_offer_free(offer);
         return status;

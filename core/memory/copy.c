@@ -1,12 +1,23 @@
 /* Plain copies and atomics on memory that is mapped here, and cross-memory attach for the rest. */
 #include "core/memory/copy.h"
 
+#include "core/long_copy.h"
 #include "core/memory/attachment.h"
 #include "core/memory/region.h"
 #include "core/memory/request.h"
 
 /* A revocation may have to wait for one such copy. */
 enum { MOST_AT_ONCE = 64 * PPI_MIB };
+
+/* A rank that reaches its own region may name memory that overlaps. */
+static void move(uint8_t *to, const uint8_t *from, size_t size)
+{
+    const uintptr_t distance = (uintptr_t)to - (uintptr_t)from;
+    if (size >= PPI_LONG_COPY && ppi_min(distance, -distance) >= size)
+        ppi_copy_long(to, from, size);
+    else
+        memmove(to, from, size);
+}
 
 static void apply(pp_port *lane, const struct ppi_intent *intent, uint8_t *region,
                   struct ppi_range range)
@@ -17,9 +28,9 @@ static void apply(pp_port *lane, const struct ppi_intent *intent, uint8_t *regio
         if (intent->local)
             memcpy(intent->local, &previous, sizeof previous);
     } else if (intent->verb == PPI_GET) {
-        memmove(intent->local + range.start, there, range.size);
+        move(intent->local + range.start, there, range.size);
     } else {
-        memmove(there, intent->local + range.start, range.size);
+        move(there, intent->local + range.start, range.size);
     }
     ppi_count(lane, PPI_COPIED_BYTES, range.size);
 }

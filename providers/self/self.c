@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/long_copy.h"
 #include "providers/providers.h"
 #include "providers/ring.h"
 
@@ -81,7 +82,7 @@ static enum ppi_outcome read_memory(struct ppi_link *link, const struct ppi_tran
         self->was_full = true;
         return PPI_NO_ROOM;
     }
-    memcpy(transfer->local, (const void *)(uintptr_t)transfer->address, transfer->size);
+    ppi_copy_long(transfer->local, (const void *)(uintptr_t)transfer->address, transfer->size);
     self->reads[self->read_count++] = operation;
     return PPI_POSTED;
 }

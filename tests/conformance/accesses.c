@@ -49,6 +49,18 @@ TEST(put_and_get_work_with_the_smallest_queues, .ranks = UP_TO(2),
     put_and_get_every_size(FROM_MALLOC);
 }
 
+TEST(put_within_its_own_region_may_overlap, .ranks = UP_TO(1))
+{
+    struct region region;
+    const size_t size = 20000, shift = 16;
+    start();
+    open_region(&region, FROM_MALLOC, size + shift, PP_READ | PP_WRITE, NULL, NULL);
+    fill_pattern(region.data, size, 1);
+    ok(put_now(&region.of[rank], shift, region.data, size));
+    check_pattern(region.data + shift, size, 1);
+    close_region(&region);
+}
+
 TEST(empty_region_takes_empty_accesses, .ranks = UP_TO(2))
 {
     start();

@@ -1,0 +1,85 @@
+/* Cuts a head into pieces. Each is copied straight to a link that allows it, else into a frame. */
+#include "core/push.h"
+
+#include "core/burst.h"
+#include "core/error.h"
+
+/* A span this long is sent from where it lies. */
+enum { LONG_SPAN = PPI_FRAME_SIZE / 2 };
+
+static void append(struct ppi_frame *frame, const void *bytes, size_t size)
+{
+    memcpy(frame->bytes + frame->size, bytes, size);
+    frame->size += (uint32_t)size;
+}
+
+static void append_head(struct ppi_frame *frame, struct ppi_head *head, size_t size)
+{
+    ppi_head_read(head, frame->bytes + frame->size, size);
+    frame->size += (uint32_t)size;
+}
+
+/* Sends up to `room` more bytes of the head. Returns whether the outbox took the frame for it. */
+static bool push_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct ppi_head *head,
+                       size_t room)
+{
+    size_t span;
+    for (; (span = ppi_min(ppi_head_peek(head), room)) < LONG_SPAN && span < room; room -= span)
+        append_head(frame, head, span);
+    if (ppi_outbox_send_parts(peer, frame->kind, frame->bytes, frame->size, head->span, span)) {
+        ppi_head_skip(head, span);
+        return false;
+    }
+    append_head(frame, head, room);
+    ppi_outbox_add(peer, frame);
+    return true;
+}
+
+static void free_frames(struct ppi_list *frames)
+{
+    for (struct ppi_frame *frame; (frame = ppi_list_pop(frames));)
+        ppi_frame_free(frame);
+}
+
+/* The same for all, so that the receiver copies one while the next is written. A power of two and
+ * its list of chunks would otherwise end in a piece of 16 bytes. */
+static size_t choose_piece_size(const struct ppi_peer *peer, uint64_t head_size)
+{
+    const size_t most = peer->routes[0].rail->piece_size;
+    const uint64_t count = (head_size + most - 1) / most;
+    return ppi_min(most, ppi_round_up((head_size + count - 1) / count, PPI_ALIGNMENT));
+}
+
+pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head)
+{
+    /* All the frames that it may need come first, because half a parcel cannot be taken back. */
+    const size_t piece_size = choose_piece_size(peer, head->left);
+    struct ppi_list frames;
+    ppi_list_init(&frames);
+    for (uint64_t covered = 0; covered < head->left; covered += piece_size) {
+        struct ppi_frame *frame =
+            ppi_frame_new(peer, PPI_FRAME_PIECE, PPI_BEFORE_HEAD + piece_size);
+        if (!frame) {
+            free_frames(&frames);
+            return ppi_out_of_memory("a copy of a parcel");
+        }
+        ppi_list_append(&frames, &frame->node);
+    }
+
+    ppi_burst_seal(peer);
+    struct ppi_frame *frame = ppi_list_first(&frames);
+    frame->kind = PPI_FRAME_PARCELS;
+    append(frame, &(struct ppi_record){.action = head->parcel->number}, sizeof(struct ppi_record));
+    append(frame, &head->announcement, sizeof head->announcement);
+    while (head->left > 0) {
+        frame = ppi_list_pop(&frames);
+        if (!push_piece(peer, frame, head, ppi_min(piece_size, head->left))) {
+            frame->kind = PPI_FRAME_PIECE;
+            frame->size = sizeof(struct ppi_header);
+            ppi_list_prepend(&frames, &frame->node);
+        }
+    }
+    free_frames(&frames);
+    ppi_count(peer->lane, PPI_PUSHED_SENT, head->announcement.offer == 0);
+    return PP_OK;
+}
