@@ -1,7 +1,7 @@
 /* Moves a rendezvous in stripes, as the stripe plan cuts them.
  *
  * A stripe is granted to the sender, who writes it, or is read from here. Where a link can do both
- * they alternate, so that the cores at both ends copy at once. */
+ * they alternate, so that the cores at both ends copy at once, unless the link prefers writes. */
 #include "core/fetch.h"
 
 #include "core/budget.h"
@@ -117,6 +117,11 @@ static void start_stripe(struct stripe *stripe)
     }
 }
 
+static bool prefers_write(const struct ppi_route *route)
+{
+    return route->rail->ops->prefers_write && route->rail->ops->prefers_write(route->link);
+}
+
 /* False if no route takes one now. */
 static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
 {
@@ -131,13 +136,14 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
         ppi_peer_lose_for_memory(peer);
         return false;
     }
+    const bool is_our_turn = arrival->stripes_cut++ % 2 == 0;
     *stripe = (struct stripe){
         .grant.end = end_grant,
         .operation = {finish_read},
         .arrival = arrival,
         .plan = plan,
-        /* The first is read, so that a part of one stripe needs nothing more from the sender. */
-        .prefers_read = arrival->stripes_cut++ % 2 == 0,
+        /* A part of one stripe is read, so that it needs nothing more from the sender. */
+        .prefers_read = plan.size == part_size || (is_our_turn && !prefers_write(plan.route)),
         .part = (uint32_t)arrival->next_part,
         .offset = arrival->next_offset,
     };

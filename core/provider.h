@@ -121,6 +121,9 @@ struct ppi_rail_ops {
     /* From any address, exposed or not. NULL if no link can do that. */
     enum ppi_outcome (*read)(struct ppi_link *link, const struct ppi_transfer *transfer,
                              struct ppi_operation *operation);
+    /* Where a link can do both: whether the peer's writing all of a large transfer is faster at
+     * present than our reading half of it. May be NULL. */
+    bool (*prefers_write)(const struct ppi_link *link);
     /* Only on a rail with `tag_bits`. Where it is NULL, a get has the owner write. */
     enum ppi_outcome (*read_exposed)(struct ppi_link *link, const struct ppi_transfer *transfer,
                                      struct ppi_operation *operation);

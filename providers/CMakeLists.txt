@@ -1,5 +1,6 @@
 target_sources(parcelport_objects PRIVATE
     choice.c
+    contest.c
     proof.c
     ring.c
     screening.c

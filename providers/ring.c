@@ -1,26 +1,38 @@
-/* Copies into a ring with non-temporal stores, where the processor has them. */
+/* Long copies into a ring that another processor reads.
+ *
+ * Ordinary stores take each line back from the reader's cache. That is the fastest way where the
+ * two share a cache, and takes three times as long as going through memory where they do not. */
 #include "providers/ring.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
+#include "core/long_copy.h"
+#include "system/clock.h"
 
-void ppi_ring_stream(void *to, const void *from, size_t size)
+/* The reader then has to fetch the bytes from memory. */
+#define HANDICAP 1.3
+
+static void copy(const struct ppi_ring *ring, void *to, const void *from, size_t size)
 {
-    /* Whole lines only: part of one would have to be read from memory first. */
-    uint8_t *out = to;
-    const uint8_t *in = from;
-    size_t start = ppi_min(size, -(uintptr_t)to % PPI_CACHE_LINE);
-    size_t end = size - (size - start) % PPI_CACHE_LINE;
-    memcpy(out, in, start);
-    memcpy(out + end, in + end, size - end);
-    for (size_t at = start; at < end; at += sizeof(__m128i))
-        _mm_stream_si128((void *)(out + at), _mm_loadu_si128((const void *)(in + at)));
-    /* A release store does not order these. */
-    _mm_sfence();
+    if (ppi_contest_picks_rival(&ring->stores))
+        ppi_copy_past_caches(to, from, size);
+    else
+        ppi_copy_long(to, from, size);
 }
-#else
-void ppi_ring_stream(void *to, const void *from, size_t size)
+
+static uint64_t time_copy(const struct ppi_ring *ring, void *to, const void *from, size_t size)
 {
-    memcpy(to, from, size);
+    const uint64_t start = ppi_clock_now();
+    copy(ring, to, from, size);
+    /* Or the stores that are still queued would cost nothing. */
+    __sync_synchronize();
+    return ppi_clock_now() - start;
 }
-#endif
+
+void ppi_ring_stream(struct ppi_ring *ring, void *to, const void *from, size_t size)
+{
+    uint64_t time = 0;
+    if (ppi_contest_is_timed(&ring->stores))
+        time = time_copy(ring, to, from, size);
+    else
+        copy(ring, to, from, size);
+    ppi_contest_note(&ring->stores, size, time, HANDICAP);
+}

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 
 #include "core/bytes.h"
+#include "providers/contest.h"
 
 /* The ready word: which line of the ring's whole history this is, then a kind, then a size. */
 enum { PPI_RING_WORD = 8, PPI_RING_SIZE_BITS = 20, PPI_RING_KIND_BITS = 4 };
@@ -28,6 +29,7 @@ struct ppi_ring {
     _Atomic uint64_t *consumed; /* Written by the reader. */
     uint64_t known_consumed;    /* As this end last read or wrote it. */
     uint64_t stale_until; /* The writer's: up to here, old payload may lie where a word goes. */
+    struct ppi_contest stores; /* The writer's: ordinary ones, or their rival past the caches. */
 };
 
 struct ppi_ring_entry {
@@ -83,9 +85,8 @@ static inline void ppi_ring_publish(struct ppi_ring *ring, unsigned kind, uint64
                           memory_order_release);
 }
 
-/* For a long copy to another core. Taking lines back from the reader's cache is slow, above all
- * from another die, so these stores go around the caches. */
-void ppi_ring_stream(void *to, const void *from, size_t size);
+/* For a long copy into a shared ring. */
+void ppi_ring_stream(struct ppi_ring *ring, void *to, const void *from, size_t size);
 
 /* Writes one entry from two parts, which together are at most a quarter of the ring. */
 static inline bool ppi_ring_write(struct ppi_ring *ring, unsigned kind, const void *front,
@@ -101,7 +102,7 @@ static inline bool ppi_ring_write(struct ppi_ring *ring, unsigned kind, const vo
     /* The first line last, because the reader keeps pulling that one away. */
     uint8_t *place = ring->bytes + ppi_ring_offset(ring) + PPI_RING_WORD;
     if (PPI_UNLIKELY(back_size >= PPI_RING_STREAM_FROM) && ring->is_shared)
-        ppi_ring_stream(place + front_size, back, back_size);
+        ppi_ring_stream(ring, place + front_size, back, back_size);
     else
         ppi_copy(place + front_size, back, back_size);
     ppi_copy(place, front, front_size);

@@ -4,8 +4,12 @@
  * round. So at least one of them sees the other. */
 #include <sys/uio.h>
 
+#include "core/long_copy.h"
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
+
+/* Below the size for which malloc maps fresh pages. */
+enum { DETOUR = 96 * PPI_KIB };
 
 static uint32_t next_crossing(const struct ppi_shm_link *link)
 {
@@ -60,21 +64,50 @@ void ppi_shm_shut_out(struct ppi_shm_link *link)
         continue;
 }
 
-static bool copy_across(const struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
+static bool attach(pid_t pid, struct ppi_transfer *left, bool is_write)
 {
-    /* Once the peer has died, its pid may be another's. */
-    if (link->pid == 0 || ppi_shm_has_hung_up(link->socket, 0))
-        return false;
     while (left->size > 0) {
         const struct iovec local = {left->local, left->size};
         const struct iovec remote = {(void *)(uintptr_t)left->address, left->size};
-        ssize_t copied = is_write ? process_vm_writev(link->pid, &local, 1, &remote, 1, 0)
-                                  : process_vm_readv(link->pid, &local, 1, &remote, 1, 0);
+        ssize_t copied = is_write ? process_vm_writev(pid, &local, 1, &remote, 1, 0)
+                                  : process_vm_readv(pid, &local, 1, &remote, 1, 0);
         if (copied <= 0)
             return false;
         ppi_shm_advance(left, (size_t)copied);
     }
     return true;
+}
+
+/* By way of `spare`, at the peer's own page offset. The second copy stays in the cache. */
+static bool attach_by_detour(pid_t pid, struct ppi_transfer *left, bool is_write, uint8_t *spare)
+{
+    uint8_t *stop = spare + (left->address - (uintptr_t)spare) % PPI_SHM_PAGE;
+    while (left->size > 0) {
+        const size_t size = ppi_min(left->size, DETOUR);
+        if (is_write)
+            ppi_copy_long(stop, left->local, size);
+        if (!attach(pid, &(struct ppi_transfer){stop, size, .address = left->address}, is_write))
+            return false;
+        if (!is_write)
+            ppi_copy_long(left->local, stop, size);
+        ppi_shm_advance(left, size);
+    }
+    return true;
+}
+
+static bool copy_across(const struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
+{
+    /* Once the peer has died, its pid may be another's. */
+    if (link->pid == 0 || ppi_shm_has_hung_up(link->socket, 0))
+        return false;
+    const uintptr_t ours = (uintptr_t)left->local, theirs = left->address;
+    const bool would_crawl =
+        is_write ? ppi_copy_would_crawl(theirs, ours) : ppi_copy_would_crawl(ours, theirs);
+    uint8_t *spare = would_crawl ? malloc(PPI_SHM_PAGE + DETOUR) : NULL;
+    const bool is_copied = spare ? attach_by_detour(link->pid, left, is_write, spare)
+                                 : attach(link->pid, left, is_write);
+    free(spare);
+    return is_copied;
 }
 
 static bool copy(struct ppi_link *link, const struct ppi_transfer *transfer, bool is_write)

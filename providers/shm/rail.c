@@ -47,6 +47,7 @@ static const struct ppi_rail_ops ops = {
     .conceal = ppi_shm_conceal,
     .write = ppi_shm_write,
     .read = ppi_shm_read,
+    .prefers_write = ppi_shm_prefers_write,
     .poll = ppi_shm_poll,
     .release = ppi_shm_release,
     .arm = ppi_shm_arm,

@@ -1,14 +1,24 @@
-/* Rendezvous within a host: one copy by cross-memory attach, or two through the ring where the
- * system forbids that. Which applies is learnt by trying. */
+/* Rendezvous within a host: one copy by cross-memory attach, or two through the ring.
+ *
+ * The ring is the only way where the system forbids the other. It is also the faster between
+ * processors that share a cache, and to a buffer that lies in a distant processor's cache. */
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/long_copy.h"
 #include "providers/shm/shm.h"
+#include "system/clock.h"
+
+/* How much faster the ring must be for the writer. It has to take the half that the peer would
+ * have read too, and where it goes through memory the peer is the slower of the two. */
+#define HANDICAP 1.5
+#define HANDICAP_PAST_CACHES 2.5
 
 struct transfer {
     struct ppi_list node;
     struct ppi_transfer left; /* What is still to be copied. */
     struct ppi_operation *operation;
+    uint64_t size, time; /* The whole, and how long it has been copied for. */
     bool is_write;
     bool succeeded;
 };
@@ -53,7 +63,7 @@ bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *e
             continue;
         if (size > exposure->size || bulk.address - exposure->address > exposure->size - size)
             return false;
-        memcpy((void *)(uintptr_t)bulk.address, entry->bytes + sizeof bulk, size);
+        ppi_copy_long((void *)(uintptr_t)bulk.address, entry->bytes + sizeof bulk, size);
         return true;
     }
     return false;
@@ -69,7 +79,8 @@ static enum ppi_outcome post(struct ppi_shm_link *link, const struct ppi_transfe
         rail->was_short_of_memory = true;
         return PPI_NO_ROOM;
     }
-    *transfer = (struct transfer){.left = *wanted, .operation = operation, .is_write = is_write};
+    *transfer = (struct transfer){
+        .left = *wanted, .operation = operation, .size = wanted->size, .is_write = is_write};
     ppi_list_append(&link->transfers, &transfer->node);
     ppi_list_move(&rail->busy, &link->busy_node);
     return PPI_POSTED;
@@ -87,21 +98,53 @@ enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *
     return post(ppi_shm_link_of(link), transfer, operation, false);
 }
 
+/* Until the ring is full. */
+static void write_through_ring(struct ppi_shm_link *link, struct ppi_transfer *left)
+{
+    while (left->size > 0) {
+        const struct ppi_shm_bulk bulk = {left->key, left->address};
+        const size_t size = ppi_min(left->size, PPI_SHM_PIECE);
+        if (!ppi_shm_write_entry(link, PPI_SHM_BULK, &bulk, sizeof bulk, left->local, size))
+            return;
+        ppi_shm_advance(left, size);
+    }
+}
+
+static void write_bytes(struct ppi_shm_link *link, struct transfer *transfer)
+{
+    struct ppi_transfer *left = &transfer->left;
+    const uint64_t size = left->size, start = ppi_clock_now();
+    if (link->can_write && size > 0 && !ppi_contest_picks_rival(&link->writes))
+        link->can_write = ppi_shm_copy_directly(link, left, true);
+    write_through_ring(link, left);
+    /* Waiting for room says nothing about the way. */
+    if (left->size < size)
+        transfer->time += ppi_clock_now() - start;
+}
+
+static void score_write(struct ppi_shm_link *link, const struct transfer *transfer)
+{
+    ppi_contest_note(&link->writes, transfer->size, transfer->time,
+                     link->writer.stores.rival_leads ? HANDICAP_PAST_CACHES : HANDICAP);
+    const bool writes_all = link->writes.rival_leads;
+    if (atomic_load_explicit(&link->ours->writes_all, memory_order_relaxed) != writes_all)
+        atomic_store_explicit(&link->ours->writes_all, writes_all, memory_order_relaxed);
+}
+
+bool ppi_shm_prefers_write(const struct ppi_link *link)
+{
+    return atomic_load_explicit(&ppi_shm_link_of(link)->theirs->writes_all, memory_order_relaxed);
+}
+
 /* Returns whether it is over. */
 static bool run_write(struct ppi_shm_link *link, struct transfer *transfer)
 {
-    struct ppi_transfer *left = &transfer->left;
-    if (link->can_write && left->size > 0)
-        link->can_write = ppi_shm_copy_directly(link, left, true);
-    while (left->size > 0) {
-        const struct ppi_shm_bulk bulk = {left->key, left->address};
-        size_t size = ppi_min(left->size, PPI_SHM_PIECE);
-        if (!ppi_shm_write_entry(link, PPI_SHM_BULK, &bulk, sizeof bulk, left->local, size))
-            return false;
-        ppi_shm_advance(left, size);
-    }
-    const uint32_t tag = (uint32_t)left->tag;
-    transfer->succeeded = ppi_shm_write_entry(link, PPI_SHM_LANDED, &tag, sizeof tag, NULL, 0);
+    write_bytes(link, transfer);
+    const uint32_t tag = (uint32_t)transfer->left.tag;
+    transfer->succeeded = transfer->left.size == 0 &&
+                          ppi_shm_write_entry(link, PPI_SHM_LANDED, &tag, sizeof tag, NULL, 0);
+    if (transfer->succeeded)
+        score_write(link, transfer);
     return transfer->succeeded;
 }
 

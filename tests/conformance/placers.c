@@ -1,5 +1,5 @@
 /* Placers choose where chunks land, may put a parcel off, and may refuse it. */
-#include "harness/harness.h"
+#include "harness/region.h"
 
 static int asked, accepted;
 static bool has_room = true;
@@ -64,6 +64,44 @@ TEST(chunks_land_where_the_placer_says_on_each_path, .ranks = UP_TO(2))
     ok(pp_quiesce(port));
     assert_int_equal(traffic->handled, rank == last ? 9 : 0);
     assert_int_equal(asked, traffic->handled);
+}
+
+static uint8_t *told;
+
+PLACER(place_where_told)
+{
+    chunks[0].data = told;
+    return PP_OK;
+}
+
+/* On shm, that distance decides how bytes are copied; and so many transfers try every way. */
+TEST(chunks_land_at_any_distance_from_their_page_offset, .ranks = UP_TO(2))
+{
+    const size_t distances[] = {0, 1, 16, 31, 32, 4095}, sizes[] = {9001, 300 * KIB + 1};
+    const size_t page = 4 * KIB, room = 312 * KIB;
+    uint8_t *from = aligned_alloc(page, room), *to = aligned_alloc(page, room);
+    int handled = 0, done = 0;
+    pp_action action;
+    ok(pp_register(port, "placed", count_into, &handled, &action));
+    ok(pp_set_placer(port, action, place_where_told));
+    start();
+    for (int i = 0; i < 48; i++) {
+        const pp_chunk chunk = {from + i, sizes[i % 2]};
+        fill_pattern(from + i, chunk.size, (uint64_t)i);
+        told = (uint8_t *)memset(to, 0, room) + i + distances[i / 2 % 6];
+        meet();
+        if (rank == 0)
+            ok(pp_post(port, last, action, NULL, 0, &chunk, 1, counting(&done)));
+        ok(pp_quiesce(port));
+        if (rank == last) {
+            check_zeros(to, (size_t)(told - to));
+            check_pattern(told, chunk.size, (uint64_t)i);
+            check_zeros(told + chunk.size, page);
+        }
+    }
+    assert_int_equal(handled + done, ranks == 1 ? 96 : 48);
+    free(from);
+    free(to);
 }
 
 TEST(placer_places_10000_chunks, .ranks = UP_TO(2))

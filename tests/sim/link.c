@@ -300,6 +300,12 @@ static void destroy(struct ppi_rail *base)
     free(rail);
 }
 
+static bool prefers_write(const struct ppi_link *link)
+{
+    (void)link;
+    return world_chance(200);
+}
+
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
@@ -313,6 +319,7 @@ static const struct ppi_rail_ops ops = {
     .conceal = sim_conceal,
     .write = sim_write,
     .read = sim_read,
+    .prefers_write = prefers_write,
     .read_exposed = sim_read_exposed,
     .poll = sim_poll,
     .release = sim_release,

@@ -69,25 +69,9 @@ static void an_entry_that_runs_past_the_end_is_refused(void **state)
     assert_false(ppi_ring_read(&reader, &(struct ppi_ring_entry){0}));
 }
 
-static void a_streamed_copy_is_exact_at_any_alignment(void **state)
-{
-    (void)state;
-    uint8_t from[SIZE];
-    for (size_t i = 0; i < SIZE; i++)
-        from[i] = (uint8_t)(i % 251 + 1);
-    for (size_t offset = 1; offset <= PPI_CACHE_LINE; offset++)
-        for (size_t size = 0; size < 200; size++) {
-            memset(bytes, 0, sizeof bytes);
-            ppi_ring_stream(bytes + offset, from + 3, size);
-            assert_memory_equal(bytes + offset, from + 3, size);
-            assert_true(bytes[offset - 1] == 0 && bytes[offset + size] == 0);
-        }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_streamed_copy_is_exact_at_any_alignment),
         cmocka_unit_test_setup(a_full_ring_refuses_and_loses_nothing, reset),
         cmocka_unit_test_setup(old_payload_never_passes_for_an_entry, reset),
         cmocka_unit_test_setup(an_entry_that_runs_past_the_end_is_refused, reset),
