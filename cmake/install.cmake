@@ -23,6 +23,6 @@ install(FILES cmake/parcelport-config.cmake ${version_file} DESTINATION ${config
 
 # Laid out as in the source, so that the links between them hold.
 if(PROJECT_IS_TOP_LEVEL)
-    install(FILES LICENSE README.md TYPE DOC)
+    install(FILES CONTRIBUTING.md LICENSE README.md TYPE DOC)
     install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 endif()

@@ -112,11 +112,12 @@ Numbers squares(std::uint64_t first, std::size_t length)
 
 void ask_every_rank(pp_port *port, pp_action action, std::size_t length)
 {
-    const auto first = 1 + static_cast<std::uint64_t>(pp_rank(port) * pp_size(port)) * length;
-    std::vector<std::future<Sum>> sums;
-    for (int rank = 0; rank < pp_size(port); rank++)
-        sums.push_back(
-            async_sum(port, rank, action, squares(first + sums.size() * length, length)));
+    std::vector<std::future<Sum>> sums(static_cast<std::size_t>(pp_size(port)));
+    const auto first = 1 + static_cast<std::size_t>(pp_rank(port)) * sums.size() * length;
+    for (std::size_t rank = 0; rank < sums.size(); rank++) {
+        Numbers numbers = squares(first + rank * length, length);
+        sums[rank] = async_sum(port, static_cast<int>(rank), action, std::move(numbers));
+    }
 
     for (std::size_t rank = 0; rank < sums.size(); rank++) {
         const Sum sum = sums[rank].get();

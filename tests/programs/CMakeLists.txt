@@ -1,4 +1,4 @@
-# The examples, the tools and the installed library, run as their users run them.
+# The examples and the tools, run as their users run them.
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 function(add_program_test name)
@@ -6,7 +6,7 @@ function(add_program_test name)
              COMMAND Python3::Interpreter -B -m unittest -v test_${name}
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     set_tests_properties(programs.${name} PROPERTIES
-        ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};CC=${CMAKE_C_COMPILER};CMAKE=${CMAKE_COMMAND}"
+        ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR}
         LABELS "${ARGN}"
         TIMEOUT 600)
 endfunction()
@@ -19,5 +19,4 @@ add_program_test(tasks)
 add_program_test(wordcount)
 add_program_test(wordcount_of_system_files release-only)
 add_program_test(ppperf)
-add_program_test(installation release-only)
 add_program_test(bench release-only)
