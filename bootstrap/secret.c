@@ -108,7 +108,7 @@ static pp_status create_file(const char *path)
     int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return fail_on_file("create", path);
-    bool written = write(fd, text, sizeof text) == sizeof text;
+    bool written = ppi_file_may_hold(sizeof text) && write(fd, text, sizeof text) == sizeof text;
     if (close(fd) != 0 || !written ||
         (link(draft, path) != 0 && errno != EEXIST &&
          renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) != 0 && errno != EEXIST))

@@ -77,6 +77,15 @@ int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void 
     return found;
 }
 
+bool ppi_file_may_hold(uint64_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur && size <= INT64_MAX)
+        return true;
+    errno = EFBIG;
+    return false;
+}
+
 int ppi_discard(int fd)
 {
     int error = errno;
@@ -95,6 +104,12 @@ struct ppi_errno_text ppi_errno_text(int error)
                  "too many open files: the hard limit (RLIMIT_NOFILE) is %ju; raise it with "
                  "`ulimit -Hn`, or in limits.conf",
                  (uintmax_t)limit.rlim_max);
+    else if (error == EFBIG && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+             limit.rlim_cur != RLIM_INFINITY)
+        snprintf(out.text, sizeof out.text,
+                 "the limit on file size (RLIMIT_FSIZE) is %ju bytes, and holds for shared memory "
+                 "too; raise it with `ulimit -f`",
+                 (uintmax_t)limit.rlim_cur);
     else
         snprintf(out.text, sizeof out.text, "%s", strerror_r(error, buffer, sizeof buffer));
     return out;

@@ -1,10 +1,11 @@
-/* This process's descriptors, and their limit: raised as needed, and named when it is in the way.
- */
+/* This process's descriptors, and the limits on its files: raised as needed, and named when they
+ * are in the way. */
 #ifndef PPI_DESCRIPTORS_H
 #define PPI_DESCRIPTORS_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Raises the soft limit, as far as the hard one allows, so that `count` more descriptors fit. For
  * code that opens them out of our sight, as libfabric does. */
@@ -18,6 +19,10 @@ bool ppi_descriptors_raise(int error);
  * of our sight. The test may be given a number that is not open. */
 int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void *wanted);
 
+/* Ask before making any file longer, even a memfd: passing RLIMIT_FSIZE raises SIGXFSZ, which ends
+ * the process. If not, errno is EFBIG. */
+bool ppi_file_may_hold(uint64_t size);
+
 /* Closes a descriptor without changing errno, and returns -1. */
 int ppi_discard(int fd);
 
@@ -25,7 +30,7 @@ struct ppi_errno_text {
     char text[160];
 };
 
-/* Like strerror, but for EMFILE it names the limit and how to raise it. */
+/* Like strerror, but for EMFILE and EFBIG it names the limit and how to raise it. */
 struct ppi_errno_text ppi_errno_text(int error);
 
 #endif

@@ -11,6 +11,8 @@
 
 int ppi_memfd_create(size_t size)
 {
+    if (!ppi_file_may_hold(size))
+        return -1;
     int fd;
     do
         fd = memfd_create("parcelport", MFD_CLOEXEC | MFD_ALLOW_SEALING);

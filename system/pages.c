@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -23,10 +22,8 @@ static bool could_ever_fit(size_t size)
 
 static bool extend(struct ppi_pages *pages, size_t size)
 {
-    /* Passing this limit would raise SIGXFSZ. */
-    struct rlimit limit;
     uint64_t end = pages->end + size;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || end > ppi_min(limit.rlim_cur, INT64_MAX))
+    if (!ppi_file_may_hold(end))
         return false;
     if (pages->end == 0)
         pages->fd = ppi_memfd_create(size);

@@ -167,15 +167,23 @@ static bool map_bell(struct ppi_shm_link *link, int fd, uint32_t bit)
     return link->their_bell != NULL;
 }
 
+static uint64_t largest_allowed(uint64_t ring_size)
+{
+    while (ring_size > PPI_SHM_LEAST_RING && !ppi_file_may_hold(mapping_size_for(ring_size)))
+        ring_size /= 2;
+    return ring_size;
+}
+
 static bool send_answer(struct ppi_shm_link *link)
 {
     const struct ppi_shm_rail *rail = rail_of(link);
-    struct answer answer = {.ring_size = (uint32_t)rail->ring_size, .bit = link->our_bit};
-    const int fds[] = {ppi_memfd_create(mapping_size_for(rail->ring_size)), rail->bell_fd};
+    struct answer answer = {.ring_size = (uint32_t)largest_allowed(rail->ring_size),
+                            .bit = link->our_bit};
+    const int fds[] = {ppi_memfd_create(mapping_size_for(answer.ring_size)), rail->bell_fd};
     if (fds[0] < 0)
         return false;
     bool is_sent = ppi_proof_make(&rail->token, &link->hello, PPI_ANSWERER, &answer.proof) &&
-                   map_rings(link, fds[0], rail->ring_size, PPI_ANSWERER) &&
+                   map_rings(link, fds[0], answer.ring_size, PPI_ANSWERER) &&
                    ppi_shm_tell(link->socket, &answer, sizeof answer, fds, 2);
     ppi_discard(fds[0]);
     return is_sent;
@@ -305,7 +313,8 @@ static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
         link->is_up_unreported = false;
     } else if (link->state == PPI_SHM_REQUESTED) {
         change->kind = PPI_LINK_REQUESTED;
-    } else if (link->error == EMFILE || (link->error == ENOMEM && link->mapping)) {
+    } else if (link->error == EMFILE || link->error == EFBIG ||
+               (link->error == ENOMEM && link->mapping)) {
         /* With the rings mapped, the other end may be up already, and would allow no second try. */
         change->kind = PPI_LINK_GONE;
         ppi_set_error("this rank cannot make a link to it: %s", ppi_errno_text(link->error).text);

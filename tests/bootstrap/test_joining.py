@@ -4,7 +4,7 @@ import os
 import signal
 from pathlib import Path
 
-from .support import JOINER, PPRUN, JobTest, by_hand, file_limit
+from .support import GREETER, JOINER, PPRUN, JobTest, by_hand, file_limit
 
 
 class Joining(JobTest):
@@ -115,6 +115,25 @@ class OpenFiles(JobTest):
         first = self.start([*file_limit(10, 10), JOINER, "join"], by_hand(0, 9, root))
         self.start_job(9, "join", root=root, ranks=range(1, 9))
         self.assert_fail([first], r"the hard limit \(RLIMIT_NOFILE\) is 10")
+
+
+class FileSizeLimit(JobTest):
+    """Passing it raises SIGXFSZ, and it holds for a memfd too."""
+
+    def start_under(self, limit, **more):
+        root = self.new_root()
+        return [self.start(["prlimit", f"--fsize={limit}", GREETER], by_hand(rank, 2, root, **more))
+                for rank in range(2)]
+
+    def test_rings_shrink_to_fit(self):
+        self.assert_one_job(self.start_under(200_000, PP_PROVIDER="shm"))
+
+    def test_one_that_leaves_no_room_for_rings_is_named(self):
+        for limit in 1000, 100_000:
+            self.assert_fail(self.start_under(limit, PP_PROVIDER="shm"), f"FSIZE. is {limit} bytes")
+
+    def test_one_that_leaves_no_room_for_the_secret_is_named(self):
+        self.assert_fail(self.start_under(0), "secret file .*FSIZE. is 0 bytes")
 
 
 class SecretFile(JobTest):
