@@ -62,8 +62,11 @@ class Package(ConsumerTest):
         self.assertEqual(depends - used, set())
 
     def test_host_that_built_it_meets_its_dependencies(self):
-        unused = 'Etc::SourceList', 'Etc::SourceParts', 'Cache::pkgcache', 'Cache::srcpkgcache'
-        plan = self.output_of('apt-get', *(f'-oDir::{each}={os.devnull}' for each in unused),
+        # With no sources it knows only what is installed. It writes a cache even to simulate.
+        (self.folder / 'sources.list').touch()
+        plan = self.output_of('apt-get', f'-oDir::Etc::SourceList={self.folder}/sources.list',
+                              f'-oDir::Etc::SourceParts={self.folder}',
+                              f'-oDir::Cache={self.folder}',
                               '--simulate', '--reinstall', 'install', self.deb)
         self.assertRegex(plan, r'Inst parcelport\b')
         self.assertNotIn('Remv', plan)
