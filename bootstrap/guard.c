@@ -41,8 +41,8 @@ pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_listing *listings)
     guard->peer_timeout = tree->settings->peer_timeout;
     const uint64_t seconds = guard->peer_timeout / PROBES_IN_A_TIMEOUT / PPI_SECOND;
     guard->keepalive = ppi_min(ppi_max(seconds, 1), LONGEST_KEEPALIVE_SECONDS) * PPI_SECOND;
-    /* An allgather cannot change lifelines, so for now each has to outlast an outage, and a pause
-     * between TCP's tries that may be as long. */
+    /* An allgather cannot change lifelines, so until the last one each has to outlast an outage,
+     * and a pause between TCP's tries that may be as long. */
     for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
         if (ppi_lifeline_is_remote(tree, &tree->lifelines[i]))
             ppi_channel_keep_alive(&tree->lifelines[i].channel, guard->keepalive,

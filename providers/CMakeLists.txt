@@ -41,6 +41,7 @@ target_sources(parcelport_objects PRIVATE
     ofi/verbs/tickets.c
     ofi/verbs/traffic.c
     self/self.c
+    shm/handshake.c
     shm/link.c
     shm/neighbour.c
     shm/rail.c

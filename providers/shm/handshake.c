@@ -1,0 +1,120 @@
+/* The caller sends a request. The answerer sends its proof, the rings and its bell. The caller
+ * sends its own bell. So neither gives memory to anyone who has not proved the job's token. */
+#include "providers/shm/handshake.h"
+
+#include <errno.h>
+
+#include "system/descriptors.h"
+#include "system/numa.h"
+
+struct answer {
+    struct ppi_proof proof;
+    uint32_t ring_size;
+    uint32_t bit;
+};
+static_assert(sizeof(struct answer) == 24, "wire format");
+
+static size_t mapping_size_for(uint64_t ring_size)
+{
+    return PPI_SHM_PAGE + 2 * ring_size;
+}
+
+/* The first page holds both ends. Then come the ring that the caller reads, and the answerer's. */
+static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enum ppi_role role)
+{
+    link->mapping_size = mapping_size_for(ring_size);
+    link->mapping = ppi_memfd_map(fd, 0, link->mapping_size);
+    if (!link->mapping)
+        return false;
+    struct ppi_shm_end *ends = link->mapping;
+    uint8_t *rings = (uint8_t *)link->mapping + PPI_SHM_PAGE;
+    link->ours = &ends[role];
+    link->theirs = &ends[!role];
+    link->reader = (struct ppi_ring){
+        .bytes = rings + role * ring_size, .size = ring_size, .consumed = &link->ours->consumed};
+    /* Each end places the ring that it polls. */
+    ppi_numa_place(link->reader.bytes, ring_size, ppi_shm_rail_of(link->link.rail)->numa_node);
+    link->writer = (struct ppi_ring){.bytes = rings + !role * ring_size,
+                                     .size = ring_size,
+                                     .is_shared = true,
+                                     .consumed = &link->theirs->consumed};
+    return true;
+}
+
+static bool map_bell(struct ppi_shm_link *link, int fd, uint32_t bit)
+{
+    link->their_bit = bit % PPI_SHM_BITS;
+    link->their_bell = ppi_memfd_map(fd, 0, PPI_SHM_PAGE);
+    return link->their_bell != NULL;
+}
+
+static uint64_t largest_allowed(uint64_t ring_size)
+{
+    while (ring_size > PPI_SHM_LEAST_RING && !ppi_file_may_hold(mapping_size_for(ring_size)))
+        ring_size /= 2;
+    return ring_size;
+}
+
+bool ppi_shm_send_answer(struct ppi_shm_link *link)
+{
+    const struct ppi_shm_rail *rail = ppi_shm_rail_of(link->link.rail);
+    struct answer answer = {.ring_size = (uint32_t)largest_allowed(rail->ring_size),
+                            .bit = link->our_bit};
+    const int fds[] = {ppi_memfd_create(mapping_size_for(answer.ring_size)), rail->bell_fd};
+    if (fds[0] < 0)
+        return false;
+    bool is_sent = ppi_proof_make(&rail->token, &link->hello, PPI_ANSWERER, &answer.proof) &&
+                   map_rings(link, fds[0], answer.ring_size, PPI_ANSWERER) &&
+                   ppi_shm_tell(link->socket, &answer, sizeof answer, fds, 2);
+    ppi_discard(fds[0]);
+    return is_sent;
+}
+
+bool ppi_shm_hear_request(struct ppi_shm_link *link)
+{
+    struct ppi_request request;
+    if (!ppi_shm_hear(link->socket, &request, sizeof request, NULL, 0))
+        return false;
+    errno = EACCES;
+    if (!ppi_proof_holds(&ppi_shm_rail_of(link->link.rail)->token, &request.hello, PPI_CALLER,
+                         &request.proof))
+        return false;
+    link->hello = request.hello;
+    return true;
+}
+
+static bool is_sound(const struct ppi_shm_link *link, const struct answer *answer)
+{
+    uint32_t size = answer->ring_size;
+    bool holds = ppi_proof_holds(&ppi_shm_rail_of(link->link.rail)->token, &link->hello,
+                                 PPI_ANSWERER, &answer->proof);
+    errno = EACCES;
+    return holds && size >= PPI_SHM_LEAST_RING && size <= PPI_SHM_MOST_RING &&
+           (size & (size - 1)) == 0;
+}
+
+bool ppi_shm_hear_answer(struct ppi_shm_link *link)
+{
+    struct answer answer;
+    int fds[2];
+    if (!ppi_shm_hear(link->socket, &answer, sizeof answer, fds, 2))
+        return false;
+    bool is_up = is_sound(link, &answer) && map_rings(link, fds[0], answer.ring_size, PPI_CALLER) &&
+                 map_bell(link, fds[1], answer.bit) &&
+                 ppi_shm_tell(link->socket, &link->our_bit, sizeof link->our_bit,
+                              &ppi_shm_rail_of(link->link.rail)->bell_fd, 1);
+    ppi_discard(fds[0]);
+    ppi_discard(fds[1]);
+    return is_up;
+}
+
+bool ppi_shm_hear_bell(struct ppi_shm_link *link)
+{
+    uint32_t bit;
+    int fd;
+    if (!ppi_shm_hear(link->socket, &bit, sizeof bit, &fd, 1))
+        return false;
+    bool is_up = map_bell(link, fd, bit);
+    ppi_discard(fd);
+    return is_up;
+}
