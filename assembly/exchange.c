@@ -179,7 +179,7 @@ static pp_status add_providers(struct exchange *exchange)
     if (status == PP_OK)
         status = add_fallback(exchange);
     if (status == PP_OK && warning.text[0] != '\0')
-        ppi_log(&exchange->job->log, PPI_LOG_WARN,
+        ppi_log(&exchange->job->log, PP_LOG_WARN,
                 "falling back to tcp, because %s; if that is meant, set PP_DISABLE_VERBS=on",
                 warning.text);
     return status;

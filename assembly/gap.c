@@ -73,7 +73,7 @@ pp_status ppi_gap_allow_fallback(const struct ppi_gap *gap, struct ppi_sentence 
                           "there is no RDMA path to rank %d, and tcp_fallback is off: %s",
                           gap->unreached, no_rdma_text(gap).text);
     uint32_t claim = 0;
-    if (falls_back && !settings->disable_verbs && settings->log >= PPI_LOG_WARN)
+    if (falls_back && !settings->disable_verbs && settings->log >= PP_LOG_WARN)
         claim = gap->verbs->rail_count == 0 ? 2 : 1;
     status = ppi_roll_vote(gap->roll, status, &claim);
     if (status == PP_OK && claim > 0 && ppi_roll_first_with(gap->roll, claim) == gap->job->rank)

@@ -2,6 +2,7 @@
 #include "assembly/exchange.h"
 #include "assembly/pollers.h"
 #include "assembly/rails.h"
+#include "core/counters.h"
 #include "core/error.h"
 #include "core/loss.h"
 #include "providers/choice.h"
@@ -17,7 +18,7 @@ static pp_status equip(pp_port *lane)
     return ppi_waiter_open(lane);
 }
 
-pp_status pp_open(const char *settings, pp_port **port)
+pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *user, pp_port **port)
 {
     if (!port)
         return ppi_fail(PP_ERR_ARGUMENT, "pp_open needs a place for the port");
@@ -26,6 +27,9 @@ pp_status pp_open(const char *settings, pp_port **port)
     pp_status status = ppi_job_create(settings, &job);
     if (status != PP_OK)
         return status;
+    job->log.handler = handler;
+    job->log.user = user;
+    ppi_settings_warn_of_unknown(&job->log);
     job->heap.pages.ops = &ppi_memfd_pages;
     status = ppi_bootstrap_check(&job->settings);
     if (status == PP_OK)
@@ -42,6 +46,11 @@ pp_status pp_open(const char *settings, pp_port **port)
     else
         ppi_job_free(job);
     return status;
+}
+
+pp_status pp_open(const char *settings, pp_port **port)
+{
+    return pp_open_with_log(settings, NULL, NULL, port);
 }
 
 static pp_status check_may_start(const pp_port *port, const char *caller)
@@ -134,6 +143,8 @@ pp_status pp_close(pp_port *port)
     struct ppi_job *job = port->job;
     ppi_pollers_stop(job);
     status = ppi_job_close(job);
+    if (job->settings.stats && job->phase == PPI_CLOSING)
+        ppi_counters_log(job);
     /* Leaving waits for the others, who may be waiting to find this rank's rails gone. */
     struct ppi_bootstrap *bootstrap = job->bootstrap;
     ppi_bootstrap_mute(bootstrap);

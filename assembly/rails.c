@@ -44,6 +44,7 @@ static pp_status open_on(struct opening *opening, const struct ppi_device *devic
     opening->config.numa_node =
         device && device->numa_node >= 0 ? ppi_numa_usable(device->numa_node) : job->numa_node;
     opening->config.heap = &job->heap;
+    opening->config.log = &job->log;
     for (int lane = 0; lane < job->lane_count; lane++) {
         opening->config.lane = lane;
         pp_status status = openers[opening->provider](&opening->config, &rails[lane]);
@@ -77,7 +78,7 @@ static pp_status open_on_chosen(struct opening *opening, struct ppi_devices *dev
         return status;
     for (size_t i = 0; i < devices->chosen; i++)
         if (devices->list[i].left_out[0] != '\0')
-            ppi_log(log, PPI_LOG_WARN, "%s is not used: %s", devices->list[i].name,
+            ppi_log(log, PP_LOG_WARN, "%s is not used: %s", devices->list[i].name,
                     devices->list[i].left_out);
     return PP_OK;
 }

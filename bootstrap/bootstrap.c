@@ -64,7 +64,7 @@ static pp_status finish(struct ppi_bootstrap **bootstrap, pp_status status, cons
     if (status == PP_OK)
         status = identify(&(*bootstrap)->tree, identity);
     if (status == PP_OK) {
-        ppi_log(log, PPI_LOG_INFO, "rank %d of %d, by %s", identity->rank, identity->size, how);
+        ppi_log(log, PP_LOG_INFO, "rank %d of %d, by %s", identity->rank, identity->size, how);
         return PP_OK;
     }
     ppi_bootstrap_leave(*bootstrap);

@@ -245,10 +245,10 @@ static void warn_of_lost_launcher(const struct ppi_settings *settings, const str
 {
     uint64_t size;
     if (variable_count("PMI_SIZE", &size) && size > 1)
-        ppi_log(log, PPI_LOG_WARN,
+        ppi_log(log, PP_LOG_WARN,
                 "PMI_SIZE is set, but PMI_FD is not an open socket, so this is a job of one");
     else if (settings->root)
-        ppi_log(log, PPI_LOG_WARN,
+        ppi_log(log, PP_LOG_WARN,
                 "PP_ROOT is set, but PP_RANK and PP_SIZE are not, so this is a job of one");
 }
 

@@ -10,6 +10,7 @@ target_sources(parcelport_objects PRIVATE
     close.c
     collective.c
     completion.c
+    counters.c
     deliver.c
     directory.c
     errand.c
@@ -22,6 +23,7 @@ target_sources(parcelport_objects PRIVATE
     inspect.c
     job.c
     keep.c
+    line.c
     listen.c
     lock.c
     log.c
@@ -29,6 +31,7 @@ target_sources(parcelport_objects PRIVATE
     loss.c
     mail.c
     mourning.c
+    muffle.c
     mutex.c
     notice.c
     memory/access.c

@@ -43,7 +43,7 @@ static pp_status fill(struct ppi_job *job, const char *settings)
     pp_status status = ppi_settings_load(&job->settings, settings);
     if (status != PP_OK)
         return status;
-    job->log = (struct ppi_log){job->settings.log, -1};
+    job->log = (struct ppi_log){.level = job->settings.log, .rank = -1};
     job->is_multithreaded = job->settings.threads_are_multi || job->settings.progress_threads > 0;
     job->receive_budget = job->settings.receive_budget / job->settings.lanes;
     for (; job->lane_count < (int)job->settings.lanes; job->lane_count++) {
@@ -105,6 +105,7 @@ void ppi_job_free(struct ppi_job *job)
     pthread_mutex_destroy(&job->losses.lock);
     ppi_actions_free(&job->actions);
     ppi_settings_free(&job->settings);
+    free(job->rail_names);
     free(job);
 }
 

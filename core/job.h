@@ -32,6 +32,7 @@ enum ppi_counter {
     PPI_OWN_SENT, /* These two are of the library's own parcels that quiescence waits for. */
     PPI_OWN_HANDLED,
     PPI_FRAMES_SENT,
+    PPI_EXTRA_COST, /* What those cost beyond one credit each. */
     PPI_CONTROL_FRAMES_SENT,
     PPI_PUSHED_SENT,
     PPI_RENDEZVOUS_SENT,
@@ -137,6 +138,8 @@ struct ppi_job {
     struct ppi_losses losses;
     struct ppi_regions regions;
     struct ppi_heap heap;
+
+    struct ppi_rail_names *rail_names; /* counters.c. By rail. */
 };
 
 /* sleep.c. The masks are of bells. */
@@ -239,17 +242,20 @@ pp_status ppi_require_no_callback(const char *caller);
 pp_status ppi_require_may_block(const pp_port *lane, const char *caller);
 
 /* Only the holder of the lane's lock writes a counter, so adding needs no locked instruction. */
-static inline void ppi_count(pp_port *lane, enum ppi_counter counter, uint64_t more)
+static inline void ppi_add_to_counter(_Atomic uint64_t *value, uint64_t more)
 {
-    _Atomic uint64_t *value = &lane->counters[counter];
     atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + more,
                           memory_order_relaxed);
 }
 
+static inline void ppi_count(pp_port *lane, enum ppi_counter counter, uint64_t more)
+{
+    ppi_add_to_counter(&lane->counters[counter], more);
+}
+
 static inline void ppi_count_on_rail(struct ppi_rail *rail, uint64_t bytes)
 {
-    uint64_t before = atomic_load_explicit(&rail->rma_bytes, memory_order_relaxed);
-    atomic_store_explicit(&rail->rma_bytes, before + bytes, memory_order_relaxed);
+    ppi_add_to_counter(&rail->rma_bytes, bytes);
 }
 
 static inline void ppi_count_sent(pp_port *lane, const struct ppi_action *action)

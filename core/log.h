@@ -1,18 +1,25 @@
-/* Lines for stderr, at the level that the `log` setting asks for. */
+/* Lines for stderr or the program's handler, at the level that the `log` setting asks for. */
 #ifndef PPI_LOG_H
 #define PPI_LOG_H
 
-enum ppi_log_level { PPI_LOG_OFF, PPI_LOG_ERROR, PPI_LOG_WARN, PPI_LOG_INFO, PPI_LOG_DEBUG };
+#include <parcelport.h>
+
+#include "core/line.h"
 
 /* By level, then NULL. */
 extern const char *const ppi_log_level_names[];
 
 struct ppi_log {
-    enum ppi_log_level level;
-    int rank; /* -1 while unknown. */
+    pp_log_level level;
+    int rank;               /* -1 while unknown. */
+    pp_log_handler handler; /* NULL for stderr. */
+    void *user;
 };
 
-void ppi_log(const struct ppi_log *log, enum ppi_log_level level, const char *format, ...)
+/* Both leave errno and pp_last_error as they were. */
+void ppi_log(const struct ppi_log *log, pp_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));
+/* Whatever the level is set to. */
+void ppi_log_stats(const struct ppi_log *log, const struct ppi_line *line);
 
 #endif

@@ -107,7 +107,7 @@ static void retire_if_idle(struct ppi_offer *offer)
     } else if (!offer->completion && !offer->is_of_call && offer->status != PP_ERR_REFUSED &&
                peer->failure == PP_OK) {
         ppi_transfer_fail(peer, offer->status);
-        ppi_log(&lane->job->log, PPI_LOG_ERROR, "%s", pp_last_error());
+        ppi_log(&lane->job->log, PP_LOG_ERROR, "%s", pp_last_error());
         ppi_peer_lose_if_short(peer, offer->status);
     }
     ppi_completion_queue(offer->completion, offer->status);

@@ -74,9 +74,15 @@ static inline void ppi_outbox_note_first_send(struct ppi_peer *peer, enum ppi_fr
                                               size_t size)
 {
     peer->outbox.sequence++;
-    if (kind != PPI_FRAME_CONTROL)
-        peer->outbox.spent += ppi_cost(size);
-    ppi_count(peer->lane, kind == PPI_FRAME_CONTROL ? PPI_CONTROL_FRAMES_SENT : PPI_FRAMES_SENT, 1);
+    if (kind == PPI_FRAME_CONTROL) {
+        ppi_count(peer->lane, PPI_CONTROL_FRAMES_SENT, 1);
+        return;
+    }
+    peer->outbox.spent += ppi_cost(size);
+    ppi_count(peer->lane, PPI_FRAMES_SENT, 1);
+    ppi_add_to_counter(&peer->outbox.link->rail->frame_bytes, size);
+    if (PPI_UNLIKELY(size > PPI_FRAME_SIZE))
+        ppi_count(peer->lane, PPI_EXTRA_COST, ppi_cost(size) - 1);
 }
 
 /* Sends a frame that was never built, if the link allows that and nothing is ahead of it. `front`

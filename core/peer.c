@@ -85,7 +85,7 @@ static void give_up_on(struct ppi_peer *peer, pp_status failure)
     if (!lane->first_lost)
         lane->first_lost = peer;
     if (job->phase == PPI_RUNNING)
-        ppi_log(&job->log, PPI_LOG_INFO, "rank %d is lost: %s", peer->rank, pp_last_error());
+        ppi_log(&job->log, PP_LOG_INFO, "rank %d is lost: %s", peer->rank, pp_last_error());
     ppi_peer_attend(peer);
 }
 

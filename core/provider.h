@@ -190,7 +190,7 @@ struct ppi_rail {
     /* The core's. They start out as zeros. */
     bool carries_frames;
     bool was_silent; /* In the last sleep, so the next look at the links may pass it by. */
-    _Atomic uint64_t rma_bytes;
+    _Atomic uint64_t frame_bytes, rma_bytes;
     uint32_t empty_polls;
 };
 

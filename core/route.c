@@ -45,7 +45,7 @@ static void warn_if_falling_back(const struct ppi_peer *peer)
     const struct ppi_link *link = peer->outbox.link;
     if (link && link->route->pair->is_fallback && peer->routes[0].failures > 0 &&
         !peer->said_goodbye && !atomic_exchange(&job->has_warned_of_fallback, true))
-        ppi_log(&job->log, PPI_LOG_WARN,
+        ppi_log(&job->log, PP_LOG_WARN,
                 "falling back to %s while no %s link to rank %d works (%s); check that network",
                 link->rail->provider, peer->routes[0].rail->provider, peer->rank,
                 peer->reason ? peer->reason : "no answer");
@@ -141,7 +141,7 @@ static void close_link(struct ppi_route *route)
 static void note_failure(struct ppi_route *route, enum ppi_change_kind kind)
 {
     const pp_port *lane = route->peer->lane;
-    ppi_log(&lane->job->log, PPI_LOG_DEBUG, "link to rank %d: %s", route->peer->rank,
+    ppi_log(&lane->job->log, PP_LOG_DEBUG, "link to rank %d: %s", route->peer->rank,
             pp_last_error());
     ppi_search_note_failure(route, kind);
     /* Another pair was quicker, which says nothing against this one. */

@@ -93,6 +93,8 @@ const struct ppi_setting ppi_setting_table[] = {
      "What the callbacks of a lane may queue. Past it, their sends get `PP_ERR_LIMIT`."},
     {"log", PPI_LEVEL, FIELD(log), "warn", 0, 0,
      "What goes to stderr: `off`, `error`, `warn`, `info` or `debug`."},
+    {"stats", PPI_SWITCH, FIELD(stats), "off", 0, 0,
+     "On: `pp_close` writes this rank's counters to stderr, whatever `log` says."},
     {0},
 };
 static_assert(sizeof ppi_setting_table / sizeof *ppi_setting_table <= PPI_MAX_SETTINGS, "origins");
@@ -105,11 +107,11 @@ static int index_of(const char *const *names, const char *word, size_t length)
     return -1;
 }
 
-static bool parse_level(const char *text, enum ppi_log_level *level)
+static bool parse_level(const char *text, pp_log_level *level)
 {
     int index = index_of(ppi_log_level_names, text, strlen(text));
     if (index >= 0)
-        *level = (enum ppi_log_level)index;
+        *level = (pp_log_level)index;
     return index >= 0;
 }
 

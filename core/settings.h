@@ -51,7 +51,8 @@ struct ppi_settings {
     uint64_t receive_budget;
     uint64_t max_parcel_size, max_backlog;
 
-    enum ppi_log_level log;
+    pp_log_level log;
+    bool stats;
 
     enum ppi_origin origins[PPI_MAX_SETTINGS]; /* By row. */
 };
@@ -87,6 +88,8 @@ void ppi_settings_free(struct ppi_settings *settings);
 /* The defaults, then PP_CONFIG_FILE, the environment and `text`, which may be NULL. After a
  * failure there is nothing to free. */
 pp_status ppi_settings_load(struct ppi_settings *settings, const char *text);
+/* Of each PP_ variable that is no setting. */
+void ppi_settings_warn_of_unknown(const struct ppi_log *log);
 
 /* Keys match in any case. NULL if there is none such. */
 const struct ppi_setting *ppi_setting_find(const char *key);

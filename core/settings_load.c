@@ -177,9 +177,8 @@ static pp_status load_environment(struct ppi_settings *settings)
 }
 
 /* Only a warning, because the environment is shared with other programs and other versions. */
-static void warn_of_unknown_variables(const struct ppi_settings *settings)
+void ppi_settings_warn_of_unknown(const struct ppi_log *log)
 {
-    const struct ppi_log log = {settings->log, -1};
     for (char **variable = environ; variable && *variable; variable++) {
         char key[MAX_KEY];
         if (!split_variable(*variable, key) || ppi_setting_find(key) ||
@@ -190,7 +189,7 @@ static void warn_of_unknown_variables(const struct ppi_settings *settings)
         char hint[2 * MAX_KEY] = "";
         if (nearest)
             snprintf(hint, sizeof hint, "; did you mean the setting '%s'?", nearest);
-        ppi_log(&log, PPI_LOG_WARN, "PP_%s is not a setting, and is ignored%s", key, hint);
+        ppi_log(log, PP_LOG_WARN, "PP_%s is not a setting, and is ignored%s", key, hint);
     }
 }
 
@@ -223,9 +222,7 @@ pp_status ppi_settings_load(struct ppi_settings *settings, const char *text)
         status =
             ppi_fail(PP_ERR_CONFIG, "rank is %" PRIu64 ", but must be less than size, %" PRIu64,
                      settings->rank, settings->size);
-    if (status == PP_OK)
-        warn_of_unknown_variables(settings);
-    else
+    if (status != PP_OK)
         ppi_settings_free(settings);
     return status;
 }

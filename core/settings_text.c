@@ -38,7 +38,7 @@ const char *ppi_setting_text(const struct ppi_settings *settings, const struct p
     case PPI_TEXT:
         return *(char *const *)field ? *(char *const *)field : row->fallback;
     case PPI_LEVEL:
-        return ppi_log_level_names[*(const enum ppi_log_level *)field];
+        return ppi_log_level_names[*(const pp_log_level *)field];
     case PPI_PROVIDERS:
         if (providers->is_auto)
             return "auto";

@@ -1,6 +1,7 @@
 /* The registration barrier: rosters go up a binomial tree, and the job's own comes down. */
 #include <stdlib.h>
 
+#include "core/counters.h"
 #include "core/error.h"
 #include "core/loss.h"
 #include "core/mail.h"
@@ -104,7 +105,7 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
     job->size = size;
     job->credit_window = choose_window(job);
     job->start_deadline = ppi_now(job->lanes[0]) + job->settings.bootstrap_timeout;
-    if (ppi_losses_open(job, rank, size) != PP_OK)
+    if (ppi_losses_open(job, rank, size) != PP_OK || ppi_counters_name_rails(job) != PP_OK)
         return PP_ERR_MEMORY;
     for (int i = 0; i < job->lane_count; i++) {
         job->lanes[i]->peers = calloc((size_t)size, sizeof(struct ppi_peer *));

@@ -88,7 +88,7 @@ static void give_up(struct ppi_route *route)
     struct ppi_peer *peer = route->peer;
     ppi_set_error("no answer from %s", route->link->destination);
     if (route->is_up)
-        ppi_log(&peer->lane->job->log, PPI_LOG_INFO, "giving up a link to rank %d on %s: %s",
+        ppi_log(&peer->lane->job->log, PP_LOG_INFO, "giving up a link to rank %d on %s: %s",
                 peer->rank, route->pair->ours->name, pp_last_error());
     ppi_route_give_up(route);
 }

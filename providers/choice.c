@@ -154,12 +154,12 @@ void ppi_choice_warn(const struct ppi_devices *devices, const struct ppi_log *lo
     for (size_t i = 0; i < devices->count; i++) {
         const struct ppi_device *device = &devices->list[i];
         if (device->is_missed)
-            ppi_log(log, PPI_LOG_WARN,
+            ppi_log(log, PP_LOG_WARN,
                     "%s of %s is not used, because %s; if that is meant, add ^%s to PP_DEVICES",
                     device->name, ppi_host_name().text, device->left_out, device->name);
         for (size_t j = 0; i < devices->chosen && j < device->bond.count; j++)
             if (!device->bond.members[j].is_up)
-                ppi_log(log, PPI_LOG_WARN, "%s of %s works without its member %s, which is down",
+                ppi_log(log, PP_LOG_WARN, "%s of %s works without its member %s, which is down",
                         device->name, ppi_host_name().text, device->bond.members[j].name);
     }
 }

@@ -12,6 +12,7 @@ struct ppi_rail_config {
     int rank, size, lane;
     int neighbours; /* The ranks that seem to share this rank's network namespace, itself too. */
     struct ppi_heap *heap;
+    const struct ppi_log *log;
     const struct ppi_device *device; /* NULL for none. It outlives the rail. */
     int numa_node;                   /* For its buffers and rings, or -1: see system/numa.h. */
 };

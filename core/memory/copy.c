@@ -93,6 +93,7 @@ static void copy_across(struct ppi_access *access, struct ppi_link *link,
         return;
     }
     ppi_count(access->peer->lane, PPI_RMA_BYTES, range.size);
+    ppi_count_on_rail(link->rail, range.size);
     ppi_access_consume(access, range.size, false);
 }
 

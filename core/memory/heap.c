@@ -118,6 +118,6 @@ void pp_free(pp_port *port, void *data)
     if (is_ours)
         ppi_heap_drop(heap, block);
     else
-        ppi_log(&port->job->log, PPI_LOG_ERROR,
+        ppi_log(&port->job->log, PP_LOG_ERROR,
                 "pp_free: %p is not from this port's pp_alloc, or was freed already", data);
 }

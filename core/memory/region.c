@@ -161,7 +161,7 @@ const struct ppi_exposure *ppi_view_expose(struct ppi_view *view, struct ppi_rai
         exposure->rail = rail;
         ppi_list_append(&view->exposures, &exposure->node);
     } else {
-        ppi_log(&view->lane->job->log, PPI_LOG_INFO, "accesses to a region go in frames: %s",
+        ppi_log(&view->lane->job->log, PP_LOG_INFO, "accesses to a region go in frames: %s",
                 pp_last_error());
         free(exposure);
         exposure = NULL;

@@ -91,7 +91,7 @@ void ppi_request_complain(struct ppi_peer *peer, pp_status status)
     struct ppi_sentence sentence;
     ppi_save_error(&sentence);
     ppi_transfer_fail(peer, status);
-    ppi_log(&peer->lane->job->log, PPI_LOG_ERROR, "an access with no `done` failed: %s",
+    ppi_log(&peer->lane->job->log, PP_LOG_ERROR, "an access with no `done` failed: %s",
             pp_last_error());
     ppi_peer_lose_if_short(peer, status);
     ppi_restore_error(&sentence);

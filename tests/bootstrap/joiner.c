@@ -230,7 +230,7 @@ int main(int argc, char **argv)
     static struct process process;
     check(ppi_settings_load(&process.settings, NULL));
     check(ppi_bootstrap_check(&process.settings));
-    process.log = (struct ppi_log){process.settings.log, -1};
+    process.log = (struct ppi_log){.level = process.settings.log, .rank = -1};
     for (int i = 1; i < argc; i++) {
         char *step;
         long rank = strtol(argv[i], &step, 10);

@@ -145,8 +145,8 @@ static void write_json(const struct host *host)
 int show_host(struct ppi_job *job, const struct options *options)
 {
     /* The report has all that the warnings would say. */
-    if (job->log.level == PPI_LOG_WARN)
-        job->log.level = PPI_LOG_ERROR;
+    if (job->log.level == PP_LOG_WARN)
+        job->log.level = PP_LOG_ERROR;
     struct host *host = allocate(1, sizeof *host);
     pp_status status = ppi_devices_list(&host->devices);
     for (enum ppi_provider_id id = 0; id < PPI_PROVIDER_COUNT && status == PP_OK; id++)

@@ -56,7 +56,7 @@ static void register_whole_process(struct ppi_verbs_rail *rail,
         why = "libfabric refused (if the program starts it first, set FI_VERBS_USE_ODP=1)";
     }
     if (config->lane == 0)
-        ppi_log(&(struct ppi_log){config->settings->log, config->rank}, PPI_LOG_WARN,
+        ppi_log(config->log, PP_LOG_WARN,
                 "host_odp=on has no effect on %s: %s; each buffer is registered instead",
                 config->device->name, why);
 }
