@@ -5,7 +5,10 @@
 #include "core/counters.h"
 #include "core/error.h"
 #include "core/loss.h"
+#include "core/trace.h"
 #include "providers/choice.h"
+#include "system/clock.h"
+#include "system/locality.h"
 #include "system/numa.h"
 #include "system/pages.h"
 #include "system/random.h"
@@ -39,6 +42,8 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
     ppi_heap_prefer_node(&job->heap, job->numa_node);
     if (status == PP_OK)
         status = ppi_rails_check(&job->settings);
+    if (status == PP_OK && job->settings.trace && *job->settings.trace)
+        status = ppi_trace_file_prepare(job->settings.trace, &job->log, &job->trace_file);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
         status = equip(job->lanes[i]);
     if (status == PP_OK)
@@ -64,9 +69,20 @@ static void learn_of_loss(void *job, int rank, const char *reason)
     ppi_job_learn_of_loss(job, rank, reason);
 }
 
+static pp_status begin_trace(struct ppi_job *job, const struct ppi_identity *identity)
+{
+    const struct ppi_host_name host = ppi_host_name();
+    const struct ppi_trace_origin origin = {
+        identity->rank, identity->size, host.text,
+        (int64_t)(ppi_clock_read(CLOCK_REALTIME) - ppi_now(job->lanes[0]))};
+    return ppi_trace_begin(job, &origin);
+}
+
 static pp_status get_running(struct ppi_job *job, const struct ppi_identity *identity)
 {
     pp_status status = ppi_losses_open(job, identity->rank, identity->size);
+    if (status == PP_OK && job->trace_file)
+        status = begin_trace(job, identity);
     if (status == PP_OK)
         status = ppi_exchange_addresses(job, job->bootstrap, identity);
     if (status != PP_OK)
@@ -155,5 +171,7 @@ pp_status pp_close(pp_port *port)
 
 void pp_abort(pp_port *port, int exit_code)
 {
+    if (port)
+        ppi_trace_write(port->job);
     ppi_bootstrap_abort(port ? port->job->bootstrap : NULL, exit_code);
 }

@@ -15,6 +15,7 @@ target_sources(parcelport_objects PRIVATE
     directory.c
     errand.c
     error.c
+    explain.c
     fetch.c
     flush.c
     grant.c
@@ -22,6 +23,7 @@ target_sources(parcelport_objects PRIVATE
     inbox.c
     inspect.c
     job.c
+    json.c
     keep.c
     line.c
     listen.c
@@ -74,6 +76,7 @@ target_sources(parcelport_objects PRIVATE
     settings_load.c
     settings_text.c
     sleep.c
+    slices.c
     stages.c
     start.c
     stripes.c
@@ -81,6 +84,8 @@ target_sources(parcelport_objects PRIVATE
     survivors.c
     table.c
     timer.c
+    trace.c
+    trace_file.c
     units.c
     wait.c
     watch.c)

@@ -24,6 +24,7 @@ struct ppi_action {
     bool is_event;      /* Handling one ends a pp_wait. Else its handler may add to lane->events. */
     bool runs_in_start; /* Else they wait until pp_start is over. */
     const char *name;
+    pp_handler traced_handler; /* The real one, while `handler` is trace.c's. */
 };
 
 struct ppi_actions {

@@ -53,6 +53,8 @@ struct ppi_arrival {
     struct ppi_errand refusal;
     unsigned holders;
     bool is_kept;
+
+    uint64_t arrow; /* trace.c */
 };
 
 /* NULL if memory has run out. */

@@ -53,7 +53,8 @@ static bool has_room_or_has_ended(void *context)
 
 static void await_room(struct ppi_peer *peer, pp_call_id call)
 {
-    ppi_block(peer->lane, has_room_or_has_ended, &(struct waiting){peer, call});
+    ppi_block(peer->lane, (struct ppi_cause){"pp_call", peer}, has_room_or_has_ended,
+              &(struct waiting){peer, call});
 }
 
 /* Each call that runs out leaves its copy behind. A peer that stays stopped must not gather them

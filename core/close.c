@@ -46,6 +46,7 @@ static void shut_lanes(struct ppi_job *job)
 {
     for (int i = 0; i < job->lane_count; i++) {
         job->lanes[i]->reachable = job->lanes[i]->reachable_alone = 0;
+        job->lanes[i]->action_count = 0;
         job->lanes[i]->is_shared = false;
     }
 }
@@ -92,6 +93,7 @@ pp_status ppi_job_close(struct ppi_job *job)
 {
     pp_status status = PP_OK;
     if (job->phase == PPI_RUNNING) {
+        job->is_in_close = true;
         status = ppi_quiesce(job);
         /* Ranks that disagree on the collective have all been told so, and will not come. */
         const bool says_goodbye =
@@ -101,7 +103,8 @@ pp_status ppi_job_close(struct ppi_job *job)
         for (int i = 0; i < job->lane_count; i++)
             ppi_calls_cancel_all(job->lanes[i]);
         if (says_goodbye)
-            ppi_block_driving(job->lanes[0], job->lanes, job->lane_count, has_parted_from_all, job);
+            ppi_block_driving_all(job->lanes[0], (struct ppi_cause){"pp_close", NULL},
+                                  has_parted_from_all, job);
         ppi_job_cut_off(job);
     }
     return status;

@@ -102,7 +102,8 @@ static pp_status run_large(struct ppi_mailing *mailing, void *data, struct ppi_d
 
 static pp_status take_part(pp_port *lane, struct ppi_terms terms, void *data)
 {
-    struct ppi_mailing mailing = ppi_mail_begin(lane);
+    struct ppi_mailing mailing = ppi_mail_begin(
+        lane, terms.kind == PPI_QUIESCENCE ? ppi_quiescer(lane->job) : kind_names[terms.kind]);
     mailing.envelope.terms = terms;
     /* Until a failure names another. */
     lane->mailbox.culprit = lane->job->rank;
@@ -146,7 +147,7 @@ void ppi_abstain(pp_port *lane, int lost)
 {
     if (lane->mailbox.has_given_up || lane->mailbox.is_in_use)
         return;
-    const struct ppi_mailing mailing = ppi_mail_begin(lane);
+    const struct ppi_mailing mailing = ppi_mail_begin(lane, ppi_quiescer(lane->job));
     lane->mailbox.culprit = lost;
     give_up(&mailing, NULL);
 }

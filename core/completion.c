@@ -3,7 +3,6 @@
 
 #include "core/error.h"
 #include "core/lock.h"
-#include "core/wait.h"
 
 struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done)
 {
@@ -76,13 +75,13 @@ static bool is_known(void *result)
     return ((struct ppi_result *)result)->is_known;
 }
 
-void ppi_result_block(struct ppi_result *result, pp_port *lane)
+void ppi_result_block(struct ppi_result *result, pp_port *lane, struct ppi_cause cause)
 {
-    ppi_block(lane, is_known, result);
+    ppi_block(lane, cause, is_known, result);
 }
 
-pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer)
+pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer, const char *caller)
 {
-    ppi_result_block(result, peer->lane);
+    ppi_result_block(result, peer->lane, (struct ppi_cause){caller, peer});
     return result->status == PP_OK ? PP_OK : ppi_transfer_fail(peer, result->status);
 }

@@ -3,6 +3,7 @@
 #define PPI_COMPLETION_H
 
 #include "core/peer.h"
+#include "core/wait.h"
 
 struct ppi_completion {
     struct ppi_list node;
@@ -27,9 +28,9 @@ struct ppi_result {
 };
 
 pp_done ppi_result_done(struct ppi_result *result);
-void ppi_result_block(struct ppi_result *result, pp_port *lane);
+void ppi_result_block(struct ppi_result *result, pp_port *lane, struct ppi_cause cause);
 /* The same, and returns its status with a sentence. */
-pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer);
+pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer, const char *caller);
 
 /* Sets the sentence for a transfer to or from the peer that ended with this status. */
 pp_status ppi_transfer_fail(const struct ppi_peer *peer, pp_status status);

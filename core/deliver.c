@@ -5,6 +5,7 @@
 #include "core/keep.h"
 #include "core/pending.h"
 #include "core/reply.h"
+#include "core/trace.h"
 
 static inline void handle(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel,
                           pp_call_id call)
@@ -97,6 +98,8 @@ void ppi_deliver_arrival(struct ppi_arrival *arrival)
             deliver_records(arrival);
         return;
     }
+    if (!is_whole && !arrival->is_placed && lane->trace)
+        ppi_trace_dropped(arrival);
     if (is_whole || arrival->is_placed)
         run_handler(lane, arrival);
     else if (arrival->action->id == PPI_REPLY)

@@ -25,10 +25,10 @@ static bool has_left_or_never_will(void *context)
     return has_left(mark) || mark->peer->failure != PP_OK;
 }
 
-pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack)
+pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller)
 {
     struct mark mark = {peer, peer->outbox.queued - slack};
-    ppi_block(peer->lane, has_left_or_never_will, &mark);
+    ppi_block(peer->lane, (struct ppi_cause){caller, peer}, has_left_or_never_will, &mark);
     return has_left(&mark) ? PP_OK : ppi_peer_fail(peer);
 }
 
@@ -45,6 +45,11 @@ struct turn {
     uint32_t number;
 };
 
+static void await(struct ppi_peer *peer, ppi_condition is_over, struct turn *turn)
+{
+    ppi_block(peer->lane, (struct ppi_cause){"pp_flush", peer}, is_over, turn);
+}
+
 static bool is_drained(void *context)
 {
     const struct turn *turn = context;
@@ -54,7 +59,7 @@ static bool is_drained(void *context)
 pp_status ppi_flush_end(struct ppi_peer *peer)
 {
     const struct mark mark = {peer, peer->outbox.drain_to};
-    ppi_block(peer->lane, is_drained, &(struct turn){peer, peer->outbox.drains});
+    await(peer, is_drained, &(struct turn){peer, peer->outbox.drains});
     /* A peer that took it all and then left is no failure. */
     return has_left(&mark) ? PP_OK : ppi_peer_fail(peer);
 }
@@ -84,7 +89,7 @@ static pp_status flush_peer(struct ppi_peer *peer)
     /* These first, as they may turn into frames. */
     struct turn accesses = {peer, peer->memory.last_access};
     if (!accesses_have_left(&accesses)) {
-        ppi_block(peer->lane, accesses_have_left, &accesses);
+        await(peer, accesses_have_left, &accesses);
         if (peer->failure != PP_OK)
             return ppi_peer_fail(peer);
     }
@@ -93,7 +98,7 @@ static pp_status flush_peer(struct ppi_peer *peer)
     pp_status status = ppi_flush_end(peer);
     if (offers_are_over(&offers))
         return status;
-    ppi_block(peer->lane, offers_are_over, &offers);
+    await(peer, offers_are_over, &offers);
     return peer->failure == PP_OK ? status : ppi_peer_fail(peer);
 }
 

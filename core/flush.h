@@ -6,7 +6,7 @@
 
 /* Blocks until all but `slack` credits' worth of the frames queued so far are on a link. What
  * handlers queue meanwhile is not waited for. Fails if the peer is lost. */
-pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack);
+pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller);
 
 /* The second blocks until the parcels queued before the first will arrive without more progress
  * here, rendezvous apart. */

@@ -8,6 +8,7 @@
 #include "core/keep.h"
 #include "core/route.h"
 #include "core/stages.h"
+#include "core/trace.h"
 
 static struct ppi_arrival *add(struct ppi_peer *peer, const struct ppi_action *action,
                                const struct ppi_announcement *announced)
@@ -51,6 +52,8 @@ bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *act
     struct ppi_arrival *arrival = add(peer, action, announced);
     if (!arrival)
         return false;
+    if (PPI_UNLIKELY(peer->lane->trace))
+        ppi_trace_announced(arrival);
     /* A rendezvous holds a credit only while it waits for its turn. */
     if (announced->head_address)
         ppi_hold_credits(arrival, 1);

@@ -12,6 +12,7 @@
 #include "core/memory/revoke.h"
 #include "core/mourning.h"
 #include "core/pending.h"
+#include "core/trace.h"
 
 _Thread_local pp_port *ppi_running_lane;
 
@@ -97,6 +98,7 @@ static void free_lane(pp_port *lane)
 
 void ppi_job_free(struct ppi_job *job)
 {
+    ppi_trace_free(job);
     ppi_regions_free(job);
     for (int i = 0; i < job->lane_count; i++)
         free_lane(job->lanes[i]);

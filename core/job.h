@@ -109,7 +109,8 @@ struct ppi_job {
     struct ppi_log log;
     enum ppi_phase phase;
     atomic_bool has_warned_of_fallback;
-    bool is_cut_off; /* It makes no more links, and handles no more parcels. */
+    bool is_in_close; /* From when pp_close is called, which is before the phase says so. */
+    bool is_cut_off;  /* It makes no more links, and handles no more parcels. */
     int rank, size;
     struct ppi_actions actions;
 
@@ -139,7 +140,9 @@ struct ppi_job {
     struct ppi_regions regions;
     struct ppi_heap heap;
 
-    struct ppi_rail_names *rail_names; /* counters.c. By rail. */
+    struct ppi_rail_names *rail_names;        /* counters.c. By rail. */
+    struct ppi_trace_file *trace_file;        /* NULL unless `trace` is set. */
+    void (*tell_of_waits)(const char *lines); /* explain.c */
 };
 
 /* sleep.c. The masks are of bells. */
@@ -156,8 +159,8 @@ struct pp_port {
     unsigned reachable;
     unsigned reachable_alone; /* The same, but 0 if the lane is shared. */
     bool is_shared;           /* It has a lock: see lock.h. */
-    uint32_t action_count;
-    struct ppi_peer **peers; /* By rank. NULL until there is traffic. */
+    uint32_t action_count;    /* Or 0, so that nothing is sent by a fast path: see trace.h. */
+    struct ppi_peer **peers;  /* By rank. NULL until there is traffic. */
     _Atomic uint64_t counters[PPI_COUNTERS];
 
     struct ppi_job *job;
@@ -211,6 +214,11 @@ struct pp_port {
     int next_linked;
     struct ppi_rail *rails[PPI_MAX_RAILS];
     const struct ppi_rail *proven_rail; /* Where the last search among several pairs ended. */
+
+    struct ppi_trace *trace; /* NULL unless it is traced. */
+    struct ppi_wait *waits;  /* wait.c: of the threads that wait on it. */
+    bool is_driven_along;    /* This pass is by one that waits on another lane. */
+    struct ppi_timer explanation;
 
     struct ppi_lane_memory memory;
     struct ppi_timers timers;
@@ -272,6 +280,11 @@ static inline void ppi_count_handled(pp_port *lane, const struct ppi_action *act
 }
 
 uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter);
+
+static inline const char *ppi_quiescer(const struct ppi_job *job)
+{
+    return job->is_in_close ? "pp_close" : "pp_quiesce";
+}
 
 static inline bool ppi_has_locks(const struct ppi_job *job)
 {

@@ -9,12 +9,14 @@
 #include "core/outbox.h"
 #include "core/progress.h"
 #include "core/submit.h"
+#include "core/trace.h"
 #include "core/wait.h"
 
 /* ---- Sending ---- */
 
-struct ppi_mailing ppi_mail_begin(pp_port *lane)
+struct ppi_mailing ppi_mail_begin(pp_port *lane, const char *caller)
 {
+    lane->mailbox.caller = caller;
     ppi_flush_bursts(lane);
     return (struct ppi_mailing){lane, {.tag = lane->mailbox.next_tag++}};
 }
@@ -44,7 +46,10 @@ static pp_status submit(struct ppi_peer *peer, const void *body, size_t size, pp
     };
     pp_status status;
     if (letter.chunk_count == 0 && size <= PPI_MAX_SMALL) {
+        const uint64_t began = peer->lane->trace ? ppi_now(peer->lane) : 0;
         status = ppi_submit_small(peer, PPI_MAIL, PPI_MAIL, body, size);
+        if (began && status == PP_OK)
+            ppi_trace_sent(peer, &letter, false, began);
     } else {
         status = ppi_submit(peer, &letter, (pp_done){on_done, peer});
         peer->lane->mailbox.under_way += status == PP_OK;
@@ -104,7 +109,8 @@ pp_status ppi_mail_send(const struct ppi_mailing *mailing, int rank, const void 
     if (status != PP_OK)
         return status;
     if (!is_sent(exchange.peer))
-        ppi_block(mailing->lane, is_sent_or_off, &exchange);
+        ppi_block(mailing->lane, ppi_mail_cause(mailing->lane, exchange.peer), is_sent_or_off,
+                  &exchange);
     status = ppi_mail_check(mailing);
     if (status == PP_OK && exchange.peer->failure != PP_OK && ppi_flush_end(exchange.peer) != PP_OK)
         return ppi_mail_fail_gone(exchange.peer);
@@ -182,7 +188,8 @@ pp_status ppi_mail_receive(const struct ppi_mailing *mailing, int rank, struct p
     pp_status status = exchange.peer ? PP_OK : ppi_mail_reach(mailing->lane, rank, &exchange.peer);
     if (status != PP_OK)
         return status;
-    ppi_block(mailing->lane, has_come_or_never_will, &exchange);
+    ppi_block(mailing->lane, ppi_mail_cause(mailing->lane, exchange.peer), has_come_or_never_will,
+              &exchange);
     status = ppi_mail_check(mailing);
     if (status != PP_OK)
         return status;

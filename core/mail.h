@@ -3,6 +3,7 @@
 #define PPI_MAIL_H
 
 #include "core/peer.h"
+#include "core/wait.h"
 
 /* One collective's mail, on one lane. */
 struct ppi_mailing {
@@ -20,7 +21,13 @@ struct ppi_letter {
 };
 
 /* Every rank begins the same collectives in the same order, so their tags agree. */
-struct ppi_mailing ppi_mail_begin(pp_port *lane);
+struct ppi_mailing ppi_mail_begin(pp_port *lane, const char *caller);
+
+/* Of a wait for this peer, in the lane's latest collective. */
+static inline struct ppi_cause ppi_mail_cause(const pp_port *lane, const struct ppi_peer *peer)
+{
+    return (struct ppi_cause){lane->mailbox.caller, peer};
+}
 
 /* Both block, and leave nothing behind that the other rank needs: this one may go and compute. In
  * one mailing, a rank sends at most one such letter to another. */

@@ -18,7 +18,8 @@ struct ppi_mailbox {
     struct ppi_list letters; /* That came before they were asked for, and all notices. */
     struct ppi_addressee *addressee;
     uint32_t next_tag;
-    bool is_in_use; /* A thread is in a collective on this lane. */
+    bool is_in_use;     /* A thread is in a collective on this lane. */
+    const char *caller; /* What the program called for the latest. */
 
     unsigned under_way;       /* Letters too large for a frame that are not done with yet. */
     struct ppi_peer *refuser; /* The first peer that one of them failed to reach, and why. */

@@ -59,5 +59,5 @@ void ppi_give_notice(const struct ppi_mailing *mailing, bool awaits_left)
     int partners[PPI_MOST_PARTNERS];
     for (int i = ppi_butterfly_partners(lane->job, partners); i-- > 0;)
         notify(&told, lane, partners[i], &notice);
-    ppi_block(lane, all_know, &told);
+    ppi_block(lane, ppi_mail_cause(lane, NULL), all_know, &told);
 }

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/lock.h"
+#include "core/trace.h"
 #include "core/units.h"
 
 static_assert(PPI_MAX_LANES <= 1 << (PPI_CALL_USE_SHIFT - PPI_CALL_INDEX_BITS), "an id has a lane");
@@ -60,7 +61,11 @@ static void fail(pp_port *lane, struct ppi_call *call, pp_status status)
 {
     pp_parcel nothing = {.status = status, .source = call->peer->rank};
     lane->handling = &nothing;
+    if (lane->trace)
+        ppi_trace_failed_call(call, status);
     finish(lane, call, &nothing);
+    if (lane->trace)
+        ppi_trace_end(lane);
     lane->handling = NULL;
 }
 
@@ -94,6 +99,11 @@ static const char *reason_for(pp_status status)
     default:
         return NULL;
     }
+}
+
+bool ppi_is_refusal(pp_status status)
+{
+    return reason_for(status) != NULL;
 }
 
 bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal)

@@ -65,6 +65,9 @@ static inline struct ppi_call *ppi_call_find(const pp_port *lane, pp_call_id id)
 /* The handler of PPI_REPLY. */
 void ppi_call_on_reply(pp_port *lane, const pp_parcel *reply, void *user);
 
+/* Whether a call that fails so has had an answer from its peer. */
+bool ppi_is_refusal(pp_status status);
+
 /* These run callbacks. The first is for a refusal, and returns false if that makes no sense. */
 bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal);
 void ppi_call_miss_reply(struct ppi_peer *peer, pp_call_id id, pp_status status);

@@ -136,12 +136,18 @@ static bool has_news(void *context)
            misses_right(pipeline) || ppi_mail_is_off(pipeline->mailing);
 }
 
+static struct ppi_cause cause_of(const struct ppi_pipeline *pipeline)
+{
+    const bool has_all = pipeline->received == pipeline->plan.to_receive;
+    return ppi_mail_cause(pipeline->mailing->lane, has_all ? pipeline->right : pipeline->left);
+}
+
 pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline)
 {
     pipeline->last_cost = pipeline->right->outbox.spent;
     pp_status status = PP_OK;
     while (status == PP_OK) {
-        ppi_block(pipeline->mailing->lane, has_news, pipeline);
+        ppi_block(pipeline->mailing->lane, cause_of(pipeline), has_news, pipeline);
         status = ppi_mail_check(pipeline->mailing);
         if (status == PP_OK && (misses_left(pipeline) || misses_right(pipeline)))
             return ppi_mail_fail_gone(misses_left(pipeline) ? pipeline->left : pipeline->right);
@@ -175,7 +181,7 @@ static bool is_still(void *context)
 
 void ppi_pipeline_abandon(struct ppi_pipeline *pipeline)
 {
-    ppi_block(pipeline->mailing->lane, is_still, pipeline);
+    ppi_block(pipeline->mailing->lane, cause_of(pipeline), is_still, pipeline);
 }
 
 void ppi_pipeline_close(struct ppi_pipeline *pipeline)

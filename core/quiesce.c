@@ -58,7 +58,8 @@ static void count_lane(pp_port *lane, struct census *census)
     const struct ppi_job *job = lane->job;
     /* Where a sum needs no letter, nothing else would make progress. */
     ppi_pass(lane);
-    ppi_block_driving(lane, job->lanes, job->lane_count, is_at_rest_or_off, lane);
+    ppi_block_driving_all(lane, (struct ppi_cause){ppi_quiescer(job), NULL}, is_at_rest_or_off,
+                          lane);
     ppi_note_events_seen(lane);
     census->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
     census->totals[HANDLED] +=

@@ -6,11 +6,14 @@
 #include "core/lock.h"
 #include "core/relay.h"
 #include "core/send.h"
+#include "core/trace.h"
 
 void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status)
 {
     if (peer->failure != PP_OK)
         return;
+    if (PPI_UNLIKELY(peer->lane->trace))
+        ppi_trace_refusal(peer, call, status);
     ppi_outbox_add_control(
         peer, &(struct ppi_control){.kind = PPI_CONTROL_REFUSAL, .status = status, .call = call});
     ppi_peer_count_sent(peer);
@@ -92,7 +95,7 @@ pp_status pp_reply(pp_port *port, const pp_parcel *request, const void *data, si
     if (PPI_UNLIKELY(!port))
         return ppi_fail_null_port("pp_reply");
     ppi_lock(port);
-    if (PPI_LIKELY(port->handling == request && port->handling_call && port->reachable) &&
+    if (PPI_LIKELY(port->handling == request && port->handling_call && port->action_count) &&
         ppi_send_call_alone(port->peers[request->source], PPI_REPLY, port->handling_call, data,
                             size)) {
         port->handling_call = 0;

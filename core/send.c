@@ -92,24 +92,24 @@ pp_status ppi_send_prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel,
 }
 
 /* After a parcel was queued by copy, and could not leave. */
-static pp_status hold_back(struct ppi_peer *peer)
+static pp_status hold_back(struct ppi_peer *peer, const char *caller)
 {
     if (ppi_running_lane)
         return PP_OK;
     if (ppi_outbox_is_backed_up(&peer->outbox))
-        return ppi_await_departure(peer, PPI_SLACK_FRAMES / 2);
+        return ppi_await_departure(peer, PPI_SLACK_FRAMES / 2, caller);
     /* The link or the credit may be here already, unseen by a program that only sends. */
     ppi_pass(peer->lane);
     return PP_OK;
 }
 
-static pp_status finish_send(struct ppi_peer *peer, pp_status status)
+static pp_status finish_send(struct ppi_peer *peer, pp_status status, const char *caller)
 {
     if (status != PP_OK)
         return status;
     bool is_stuck = peer->outbox.queued != peer->outbox.spent ||
                     (peer->burst.frame && !ppi_outbox_is_open(&peer->outbox));
-    return PPI_UNLIKELY(is_stuck) ? hold_back(peer) : PP_OK;
+    return PPI_UNLIKELY(is_stuck) ? hold_back(peer, caller) : PP_OK;
 }
 
 pp_status ppi_send_begin(struct ppi_peer *peer, struct ppi_outgoing *parcel,
@@ -124,7 +124,11 @@ pp_status ppi_send_begin(struct ppi_peer *peer, struct ppi_outgoing *parcel,
 pp_status ppi_send_end(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
                        struct ppi_result *result)
 {
-    return parcel->body_is_borrowed ? ppi_result_await(result, peer) : finish_send(peer, PP_OK);
+    const char *caller = !parcel->call                 ? "pp_send"
+                         : parcel->action == PPI_REPLY ? "pp_reply"
+                                                       : "pp_call";
+    return parcel->body_is_borrowed ? ppi_result_await(result, peer, caller)
+                                    : finish_send(peer, PP_OK, caller);
 }
 
 static PPI_OUT_OF_LINE pp_status send_any(pp_port *lane, int rank, pp_action action,
@@ -149,7 +153,7 @@ static PPI_OUT_OF_LINE pp_status send_in_new_frame(struct ppi_peer *peer, pp_act
         ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
         return PP_OK;
     }
-    return finish_send(peer, ppi_submit_small(peer, action, number, data, size));
+    return finish_send(peer, ppi_submit_small(peer, action, number, data, size), "pp_send");
 }
 
 /* A small parcel that cannot join the last record of an open frame. */

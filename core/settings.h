@@ -53,6 +53,7 @@ struct ppi_settings {
 
     pp_log_level log;
     bool stats;
+    char *trace;
 
     enum ppi_origin origins[PPI_MAX_SETTINGS]; /* By row. */
 };

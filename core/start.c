@@ -61,7 +61,7 @@ static pp_status spread(const struct ppi_mailing *mailing, pp_chunk roster)
 
 static pp_status agree_on_actions(struct ppi_job *job)
 {
-    const struct ppi_mailing mailing = ppi_mail_begin(job->lanes[0]);
+    const struct ppi_mailing mailing = ppi_mail_begin(job->lanes[0], "pp_start");
     struct ppi_roster roster;
     pp_status status = ppi_roster_of(&job->actions, &roster);
     if (status == PP_OK)
@@ -89,7 +89,7 @@ static void open_for_parcels(pp_port *lane)
     lane->reachable_alone = lane->is_shared ? 0 : lane->reachable;
     if (ppi_gone_count(job) > 0)
         ppi_mourning_prompt(lane);
-    lane->action_count = job->actions.count;
+    lane->action_count = lane->trace ? 0 : job->actions.count;
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
         peer->burst.numbers = ppi_actions_numbers(&job->actions, peer->rank);

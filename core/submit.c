@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/offer.h"
 #include "core/push.h"
+#include "core/trace.h"
 #include "core/units.h"
 
 pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more)
@@ -128,7 +129,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
     return PP_OK;
 }
 
-pp_status ppi_submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done)
+static pp_status submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done)
 {
     struct ppi_completion *completion = done.call ? ppi_completion_new(peer, done) : NULL;
     if (done.call && !completion)
@@ -141,4 +142,20 @@ pp_status ppi_submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, p
     else if (is_small)
         ppi_completion_queue(completion, PP_OK);
     return status;
+}
+
+static PPI_OUT_OF_LINE pp_status submit_traced(struct ppi_peer *peer,
+                                               const struct ppi_outgoing *parcel, pp_done done)
+{
+    const uint64_t began = ppi_now(peer->lane);
+    pp_status status = submit(peer, parcel, done);
+    if (status == PP_OK)
+        ppi_trace_sent(peer, parcel, !ppi_goes_in_record(peer, parcel), began);
+    return status;
+}
+
+pp_status ppi_submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done)
+{
+    return PPI_UNLIKELY(peer->lane->trace) ? submit_traced(peer, parcel, done)
+                                           : submit(peer, parcel, done);
 }

@@ -134,8 +134,7 @@ static void send_count(const struct tree *tree, struct ppi_peer *peer, enum ppi_
 static bool gather(struct tree *tree, struct ppi_balance *count)
 {
     pp_port *lane = tree->lane;
-    const struct ppi_job *job = lane->job;
-    ppi_block_driving(lane, job->lanes, job->lane_count, have_children_counted, tree);
+    ppi_block_driving_all(lane, (struct ppi_cause){"pp_close", NULL}, have_children_counted, tree);
     if (is_off(tree))
         return false;
     for (int i = 0; i < tree->child_count; i++) {
@@ -145,7 +144,8 @@ static bool gather(struct tree *tree, struct ppi_balance *count)
     if (!tree->parent)
         return true;
     send_count(tree, tree->parent, PPI_CONTROL_COUNT, count);
-    ppi_block_driving(lane, job->lanes, job->lane_count, has_parent_answered, tree);
+    ppi_block_driving_all(lane, (struct ppi_cause){"pp_close", tree->parent}, has_parent_answered,
+                          tree);
     return !is_off(tree);
 }
 

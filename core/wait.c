@@ -5,6 +5,7 @@
 
 #include "core/lock.h"
 #include "core/progress.h"
+#include "core/trace.h"
 #include "core/units.h"
 
 /* Long enough to outlast a peer's own wake-up, or two ranks would take turns to fall asleep. */
@@ -14,6 +15,7 @@ enum { PASSES_A_CLOCK_READ = 32 };
 enum { SHORTEST_GAP = PPI_MICROSECOND, LONGEST_GAP = 32 * PPI_MICROSECOND };
 
 struct wait {
+    struct ppi_wait listed;
     pp_port *lane;
     pp_port *const *others; /* Driven too. They may include the lane. */
     int other_count;
@@ -112,6 +114,16 @@ static void mind_bursts(pp_port *lane, struct mark *mark)
         *mark = mark_of(lane);
 }
 
+static bool drive_along(pp_port *lane)
+{
+    if (ppi_is_polled(lane))
+        return false;
+    lane->is_driven_along = true;
+    const bool is_busy = ppi_pass(lane);
+    lane->is_driven_along = false;
+    return is_busy;
+}
+
 /* Lets other threads at the lane, and meanwhile drives the other lanes. */
 static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait, struct mark *mark)
 {
@@ -126,7 +138,7 @@ static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait, struct mark *mar
         if (other == lane)
             continue;
         ppi_lock_last(other);
-        is_busy |= ppi_pass(other);
+        is_busy |= drive_along(other);
         ppi_unlock(other);
     }
     ppi_lock_last(lane);
@@ -166,11 +178,17 @@ static bool drive(const struct wait *wait)
     }
 }
 
-static bool run(const struct wait *wait)
+static bool run(struct wait *wait)
 {
+    struct ppi_wait **link = &wait->lane->waits;
+    wait->listed.next = *link;
+    *link = &wait->listed;
     count_spinner(wait, 1);
     bool is_over = drive(wait);
     count_spinner(wait, -1);
+    while (*link != &wait->listed)
+        link = &(*link)->next;
+    *link = wait->listed.next;
     return is_over;
 }
 
@@ -188,27 +206,39 @@ static struct wait endless(pp_port *lane, pp_port *const *lanes, int count, ppi_
     };
 }
 
-void ppi_block_driving(pp_port *lane, pp_port *const *lanes, int count, ppi_condition is_over,
-                       void *context)
+static void block(pp_port *lane, bool drives_all, struct ppi_cause cause, ppi_condition is_over,
+                  void *context)
 {
     if (is_over(context))
         return;
-    const struct wait wait = endless(lane, lanes, count, is_over, context);
+    const struct ppi_job *job = lane->job;
+    struct wait wait =
+        endless(lane, job->lanes, drives_all ? job->lane_count : 0, is_over, context);
+    wait.listed.cause = cause;
+    if (PPI_UNLIKELY(lane->trace))
+        ppi_trace_wait(lane, cause.caller);
     run(&wait);
+    if (PPI_UNLIKELY(lane->trace))
+        ppi_trace_end(lane);
     ppi_note_events_seen(lane);
 }
 
-void ppi_block(pp_port *lane, ppi_condition is_over, void *context)
+void ppi_block(pp_port *lane, struct ppi_cause cause, ppi_condition is_over, void *context)
 {
-    const struct ppi_job *job = lane->job;
-    const int count = lane->driver_of_all == ppi_this_thread() ? job->lane_count : 0;
-    ppi_block_driving(lane, job->lanes, count, is_over, context);
+    block(lane, lane->driver_of_all == ppi_this_thread(), cause, is_over, context);
+}
+
+void ppi_block_driving_all(pp_port *lane, struct ppi_cause cause, ppi_condition is_over,
+                           void *context)
+{
+    block(lane, true, cause, is_over, context);
 }
 
 bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition is_over,
                   void *context)
 {
     return run(&(struct wait){
+        .listed.cause.caller = "pp_wait",
         .lane = lane,
         .timeout = timeout,
         .may_spin = may_spin && !lane->job->is_crowded,

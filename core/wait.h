@@ -8,14 +8,26 @@
  * work. Only a change to that lane, or its bells, makes a sleeper ask again. */
 typedef bool (*ppi_condition)(void *context);
 
+/* Why a thread waits, for a trace and for a job that seems stuck. */
+struct ppi_cause {
+    const char *caller; /* The function that the program called. NULL on a progress thread. */
+    const struct ppi_peer *peer; /* NULL if it waits for no one peer. */
+};
+
+/* On its lane's list, for as long as it lasts. */
+struct ppi_wait {
+    struct ppi_wait *next;
+    struct ppi_cause cause;
+};
+
 /* Drives the lane, or all of them on the thread that is lane->driver_of_all. It is called and
  * returns with the lane's lock, which it lets go meanwhile. Not from inside a callback. */
-void ppi_block(pp_port *lane, ppi_condition is_over, void *context);
-/* The same, driving `lanes` as well. They may include `lane`. */
-void ppi_block_driving(pp_port *lane, pp_port *const *lanes, int count, ppi_condition is_over,
-                       void *context);
+void ppi_block(pp_port *lane, struct ppi_cause cause, ppi_condition is_over, void *context);
+/* The same, driving all the lanes on any thread. */
+void ppi_block_driving_all(pp_port *lane, struct ppi_cause cause, ppi_condition is_over,
+                           void *context);
 
-/* Drives one lane, with its lock, for one pass at least. False if the time ran out. */
+/* For pp_wait. Drives one lane, with its lock, for one pass at least. False if the time ran out. */
 bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition is_over,
                   void *context);
 

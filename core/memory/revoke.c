@@ -130,6 +130,6 @@ pp_status pp_withdraw(pp_port *port, const pp_remote *remote)
     ppi_lock(port);
     status = begin(port, remote, ppi_result_done(&result), "pp_withdraw");
     if (status == PP_OK)
-        ppi_result_block(&result, port);
+        ppi_result_block(&result, port, (struct ppi_cause){"pp_withdraw", NULL});
     return ppi_unlock_with(port, status);
 }
