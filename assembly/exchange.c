@@ -2,6 +2,7 @@
  * a job on one host never loads libfabric. */
 #include "assembly/exchange.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "assembly/gap.h"
@@ -131,6 +132,8 @@ static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id pr
         exchange->gap.verbs = directory;
     pp_status status =
         ppi_rails_open(job, provider, &exchange->config, directory, &exchange->gap.lacks[provider]);
+    snprintf(directory->lack, sizeof directory->lack, "%.*s", (int)sizeof directory->lack - 1,
+             status == PP_OK ? exchange->gap.lacks[provider].text : pp_last_error());
     /* A job that can do without a provider does not fail for the lack of it. */
     if (*most_unreached == 0 && status != PP_ERR_MEMORY)
         status = PP_OK;

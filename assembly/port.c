@@ -2,8 +2,10 @@
 #include "assembly/exchange.h"
 #include "assembly/pollers.h"
 #include "assembly/rails.h"
+#include "bootstrap/pprun.h"
 #include "core/counters.h"
 #include "core/error.h"
+#include "core/explain.h"
 #include "core/loss.h"
 #include "core/trace.h"
 #include "providers/choice.h"
@@ -46,11 +48,13 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
         status = ppi_trace_file_prepare(job->settings.trace, &job->log, &job->trace_file);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
         status = equip(job->lanes[i]);
-    if (status == PP_OK)
-        *port = job->lanes[0];
-    else
+    if (status != PP_OK) {
         ppi_job_free(job);
-    return status;
+        return status;
+    }
+    *port = job->lanes[0];
+    ppi_pprun_note_opened();
+    return PP_OK;
 }
 
 pp_status pp_open(const char *settings, pp_port **port)
@@ -89,6 +93,8 @@ static pp_status get_running(struct ppi_job *job, const struct ppi_identity *ide
         return status;
     ppi_heap_prefer_node(&job->heap, ppi_rails_node(job));
     ppi_bootstrap_guard(job->bootstrap, learn_of_loss, job);
+    ppi_pprun_note_running();
+    ppi_explain_at(job, ppi_pprun_deadline(), ppi_pprun_note_waits);
     status = ppi_job_start(job, identity->rank, identity->size);
     if (status != PP_OK)
         return status;
@@ -100,21 +106,30 @@ static pp_status get_running(struct ppi_job *job, const struct ppi_identity *ide
     return status;
 }
 
+static pp_status fail_to_start(pp_status status)
+{
+    struct ppi_line state = {0};
+    ppi_line_add(&state, "could not start: %s", pp_last_error());
+    ppi_pprun_note_state(state.text);
+    return status;
+}
+
 /* `joined` is how joining the job went. */
 static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstrap *bootstrap,
                        const struct ppi_identity *identity)
 {
     job->phase = PPI_FAILED;
     if (joined != PP_OK)
-        return joined;
+        return fail_to_start(joined);
     job->bootstrap = bootstrap;
     job->note_loss = ppi_bootstrap_note_loss;
     job->doubt = ppi_bootstrap_doubt;
     job->log.rank = identity->rank;
     pp_status status = get_running(job, identity);
-    if (status != PP_OK)
-        ppi_bootstrap_give_up(bootstrap);
-    return status;
+    if (status == PP_OK)
+        return PP_OK;
+    ppi_bootstrap_give_up(bootstrap);
+    return fail_to_start(status);
 }
 
 pp_status pp_start(pp_port *port)
@@ -125,6 +140,7 @@ pp_status pp_start(pp_port *port)
     struct ppi_job *job = port->job;
     struct ppi_bootstrap *bootstrap = NULL;
     struct ppi_identity identity;
+    ppi_pprun_note_start(NULL);
     status = ppi_bootstrap_join(&job->settings, &job->log, &bootstrap, &identity);
     return start(job, status, bootstrap, &identity);
 }
@@ -144,6 +160,7 @@ pp_status pp_start_with(pp_port *port, int rank, int size, pp_exchange exchange,
     struct ppi_job *job = port->job;
     struct ppi_bootstrap *bootstrap = NULL;
     struct ppi_identity identity;
+    ppi_pprun_note_start(NULL);
     status = ppi_bootstrap_adopt(&job->settings, &job->log, rank, size, exchange, user, &bootstrap,
                                  &identity);
     return start(job, status, bootstrap, &identity);
@@ -159,13 +176,18 @@ pp_status pp_close(pp_port *port)
     struct ppi_job *job = port->job;
     ppi_pollers_stop(job);
     status = ppi_job_close(job);
-    if (job->settings.stats && job->phase == PPI_CLOSING)
+    const bool has_run = job->phase == PPI_CLOSING;
+    if (has_run && job->settings.stats)
         ppi_counters_log(job);
+    if (has_run)
+        ppi_pprun_note_state("waits in pp_close for the other ranks to leave it");
     /* Leaving waits for the others, who may be waiting to find this rank's rails gone. */
     struct ppi_bootstrap *bootstrap = job->bootstrap;
     ppi_bootstrap_mute(bootstrap);
     ppi_exchange_free_job(job);
     ppi_bootstrap_leave(bootstrap);
+    if (has_run)
+        ppi_pprun_note_state("has closed its port");
     return status;
 }
 

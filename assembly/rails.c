@@ -137,7 +137,7 @@ pp_status ppi_rails_open(struct ppi_job *job, enum ppi_provider_id provider,
                          struct ppi_sentence *lack)
 {
     struct opening opening = {job, provider, *config, directory, lack};
-    *directory = (struct ppi_directory){.first_rail = job->rail_count};
+    *directory = (struct ppi_directory){.provider = provider, .first_rail = job->rail_count};
     if (!(job->settings.providers.ids & 1U << provider))
         return PP_OK;
     if (provider == PPI_VERBS)

@@ -2,6 +2,7 @@
 #include "bootstrap/allgather.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,6 +49,10 @@ static pp_status fail_late(const struct ppi_tree *tree, const struct ppi_lifelin
 static pp_status await(struct ppi_tree *tree, const struct ppi_lifeline *lifeline, size_t size,
                        uint64_t deadline)
 {
+    char who[32];
+    snprintf(who, sizeof who, "rank %d", lifeline->rank);
+    if (!lifeline->held.type)
+        ppi_pprun_note_start(who);
     while (!lifeline->held.type) {
         pp_status status = ppi_tree_check(tree);
         if (status == PP_OK && ppi_time_until(deadline) == 0)
@@ -146,5 +151,6 @@ pp_status ppi_tree_allgather(struct ppi_tree *tree, const void *mine, void *ever
         if (tree->lifelines[i].channel.fd >= 0)
             status =
                 pass_on(tree, &tree->lifelines[i], PPI_BOOT_TABLE, everyones, table_size, deadline);
+    ppi_pprun_note_start(NULL);
     return status;
 }

@@ -19,6 +19,7 @@ static pp_status call_root(struct ppi_tree *tree, const struct ppi_meeting *meet
                             .may_be_late = meeting->root_may_be_late,
                             .inquiry = &tree->inquiry,
                             .timeout = tree->settings->bootstrap_timeout};
+    ppi_pprun_note_start(dial.who);
     struct ppi_connection root;
     pp_status status;
     do {
@@ -51,6 +52,7 @@ static pp_status call_parent(struct ppi_tree *tree, const struct ppi_listing *pa
                             .whereabouts = text.whereabouts,
                             .timeout = tree->settings->bootstrap_timeout,
                             .deadline = deadline};
+    ppi_pprun_note_start(dial.who);
     struct ppi_connection connection = {.channel = PPI_NO_CHANNEL};
     pp_status status = ppi_tree_pass(tree, parent->rank, &dial.pass);
     if (status != PP_OK)
@@ -70,6 +72,7 @@ static pp_status await_children(struct ppi_tree *tree, const struct ppi_listing 
 {
     pp_status status = PP_OK;
     uint32_t child;
+    ppi_pprun_note_start("ranks that have yet to join");
     for (size_t i = 1; i < PPI_TREE_LIFELINES && ppi_tree_neighbour(tree, tree->place, i, &child);
          i++) {
         while (status == PP_OK && tree->lifelines[i].channel.fd < 0) {

@@ -65,7 +65,10 @@ static pp_status await_everyone(struct host *host, const struct ppi_meeting *mee
 {
     struct ppi_tree *tree = host->tree;
     pp_status status = PP_OK;
-    while (status == PP_OK && host->arrived < (uint32_t)tree->size) {
+    for (uint32_t told = 0; status == PP_OK && host->arrived < (uint32_t)tree->size;) {
+        if (told != host->arrived && ppi_pprun_deadline() != PPI_NEVER)
+            ppi_pprun_note_start(ppi_missing_ranks_text(host->present, tree->size).text);
+        told = host->arrived;
         if (ppi_time_until(host->deadline) == 0)
             return ppi_fail(
                 PP_ERR_BOOTSTRAP,

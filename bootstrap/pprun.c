@@ -1,7 +1,8 @@
-/* The library's side of PP_LAUNCH_ABORT. tools/pprun/site.h has the other. */
+/* The library's side of PP_LAUNCH_SOCKET. tools/pprun/notice.h has the other. */
 #include "bootstrap/pprun.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -10,6 +11,7 @@
 #include "bootstrap/channel.h"
 #include "bootstrap/deadline.h"
 #include "core/error.h"
+#include "core/explain.h"
 #include "system/descriptors.h"
 #include "system/net.h"
 
@@ -18,7 +20,7 @@
 /* Connected, so that only the daemon can answer. Returns -1 if there is none. */
 static int open_socket(void)
 {
-    const char *name = getenv("PP_LAUNCH_ABORT");
+    const char *name = getenv("PP_LAUNCH_SOCKET");
     int fd = name && *name ? ppi_socket(AF_UNIX, SOCK_DGRAM) : -1;
     if (fd < 0)
         return -1;
@@ -46,6 +48,51 @@ void ppi_pprun_tell(const char *news)
         return;
     send_by(fd, news, ppi_deadline_in(INTERVAL));
     close(fd);
+}
+
+uint64_t ppi_pprun_deadline(void)
+{
+    const char *text = getenv("PP_LAUNCH_DEADLINE");
+    uint64_t deadline;
+    return text && getenv("PP_RANK") && ppi_parse_count(text, &deadline) ? deadline : PPI_NEVER;
+}
+
+/* The rank is pprun's, whatever the program calls itself. */
+static void tell_if_timed(const char *word, const char *text)
+{
+    if (ppi_pprun_deadline() == PPI_NEVER)
+        return;
+    char news[PPI_EXPLANATION_SIZE + 32];
+    snprintf(news, sizeof news, "%s %.8s %s", word, getenv("PP_RANK"), text);
+    ppi_pprun_tell(news);
+}
+
+void ppi_pprun_note_opened(void)
+{
+    tell_if_timed("opened", "");
+}
+
+void ppi_pprun_note_running(void)
+{
+    tell_if_timed("running", "");
+}
+
+void ppi_pprun_note_state(const char *text)
+{
+    tell_if_timed("state", text);
+}
+
+void ppi_pprun_note_start(const char *awaited)
+{
+    struct ppi_line line = {0};
+    ppi_line_add(&line, "%s%s", awaited ? "waits in pp_start for " : "is in pp_start",
+                 awaited ? awaited : "");
+    ppi_pprun_note_state(line.text);
+}
+
+void ppi_pprun_note_waits(const char *lines)
+{
+    tell_if_timed("waits", lines);
 }
 
 void ppi_inquiry_begin(struct ppi_inquiry *inquiry)

@@ -6,6 +6,18 @@
 
 void ppi_pprun_tell(const char *news);
 
+/* When --timeout ends the job, or PPI_NEVER. */
+uint64_t ppi_pprun_deadline(void);
+/* So that pprun can then say what this rank is doing. With no deadline they do nothing. A text goes
+ * on from the rank's name, as in "has closed its port". */
+void ppi_pprun_note_opened(void);
+void ppi_pprun_note_state(const char *text);
+/* The state of being in pp_start. `awaited` is NULL, or whom it waits for. */
+void ppi_pprun_note_start(const char *awaited);
+/* From now on the rank has no state, and its lanes tell of their waits at the deadline. */
+void ppi_pprun_note_running(void);
+void ppi_pprun_note_waits(const char *lines);
+
 /* Asks now and then whether a rank has failed. With --keep-going that ends nobody, and one that has
  * not joined the tree is missed by no lifeline. All zeros asks nothing. */
 struct ppi_inquiry {

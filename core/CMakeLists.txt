@@ -63,6 +63,7 @@ target_sources(parcelport_objects PRIVATE
     provider_list.c
     push.c
     quiesce.c
+    rationale.c
     receive.c
     reduce.c
     relay.c

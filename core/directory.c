@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/rationale.h"
 #include "core/route.h"
 
 /* The pairs of one provider, with this rank's NIC first in each. */
@@ -172,10 +173,6 @@ static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallb
                                              .rail = rail_of(peer->lane, way, index),
                                              .id = (uint16_t)peer->route_count++,
                                              .first_tried = PPI_NEVER};
-    if (pair->ours && pair->ours->name[0] != '\0')
-        ppi_log(&peer->lane->job->log, PP_LOG_DEBUG, "%s pairs with %s of rank %d%s",
-                pair->ours->name, pair->theirs->name, peer->rank,
-                pair->is_spare || is_fallback ? ", as a spare" : "");
 }
 
 void ppi_routes_init(struct ppi_peer *peer)
@@ -213,6 +210,5 @@ void ppi_routes_init(struct ppi_peer *peer)
     uint64_t threshold = lane->job->settings.rendezvous_threshold;
     peer->rendezvous_threshold =
         threshold == PPI_UNSET ? rail->rendezvous_threshold : ppi_max(threshold, 1);
-    ppi_log(&lane->job->log, PP_LOG_INFO, "lane %d reaches rank %d by %s", lane->index, peer->rank,
-            rail->provider);
+    ppi_log_rationale(peer, way.directory);
 }

@@ -6,6 +6,7 @@
 
 #include "core/packed.h"
 #include "core/pairing.h"
+#include "core/provider_list.h"
 
 struct ppi_peer;
 
@@ -14,6 +15,8 @@ enum { PPI_MOST_ADDRESS_SIZE = 4096 };
 /* Each rank has an entry: its card, with `nic_room` NICs, then for each lane and each of
  * `rail_room` rails an address. Nothing here is the core's to free. */
 struct ppi_directory {
+    enum ppi_provider_id provider;
+    char lack[160]; /* Why this rank has no rail of it, if that is so. */
     struct ppi_packed entries;
     struct ppi_card *card; /* This rank's. NULL for a provider that has no addresses. */
     size_t nic_room;       /* 0 for a provider that has no devices, and so one rail. */

@@ -9,6 +9,7 @@
 #include "core/wait.h"
 
 enum { MOST_PEERS = 8 };
+static_assert((2 + MOST_PEERS) * (PPI_SENTENCE_SIZE + 64) <= PPI_EXPLANATION_SIZE, "all lines fit");
 
 static const char *plural(uint64_t count)
 {
@@ -95,7 +96,7 @@ static struct ppi_line needs_from(const struct ppi_peer *peer)
 static void explain(pp_port *lane, struct ppi_timer *timer)
 {
     (void)timer;
-    char lines[(2 + MOST_PEERS) * (PPI_SENTENCE_SIZE + 64)];
+    char lines[PPI_EXPLANATION_SIZE];
     struct ppi_line waits = {0};
     add_waits(&waits, lane);
     char *end = stpcpy(lines, waits.text);

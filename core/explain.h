@@ -5,6 +5,8 @@
 
 #include "core/job.h"
 
+enum { PPI_EXPLANATION_SIZE = 12 * PPI_SENTENCE_SIZE };
+
 /* Before ppi_job_start. `tell` runs once for each lane, with its lock. It gets lines, the first of
  * which goes on from the rank's name, as in "waits in pp_barrier for rank 2". */
 void ppi_explain_at(struct ppi_job *job, uint64_t time, void (*tell)(const char *lines));

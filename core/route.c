@@ -58,6 +58,11 @@ static void carry_frames(struct ppi_peer *peer, struct ppi_link *link)
         return;
     link->rail->carries_frames = true;
     ppi_poll_often(peer->lane, link->rail);
+    const struct ppi_nic *nic = link->route->pair->ours;
+    if (nic && nic->name[0] != '\0')
+        ppi_log(&peer->lane->job->log, PP_LOG_INFO,
+                "lane %d sends its frames for rank %d on %s, the first that %s", peer->lane->index,
+                peer->rank, nic->name, peer->outbox.sequence > 0 ? "still works" : "answered");
     warn_if_falling_back(peer);
 }
 

@@ -157,6 +157,8 @@ void ppi_choice_warn(const struct ppi_devices *devices, const struct ppi_log *lo
             ppi_log(log, PP_LOG_WARN,
                     "%s of %s is not used, because %s; if that is meant, add ^%s to PP_DEVICES",
                     device->name, ppi_host_name().text, device->left_out, device->name);
+        else if (!ppi_is_chosen(device))
+            ppi_log(log, PP_LOG_INFO, "%s is not used, because %s", device->name, device->left_out);
         for (size_t j = 0; i < devices->chosen && j < device->bond.count; j++)
             if (!device->bond.members[j].is_up)
                 ppi_log(log, PP_LOG_WARN, "%s of %s works without its member %s, which is down",

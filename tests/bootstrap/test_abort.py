@@ -71,7 +71,7 @@ class Abort(JobTest):
         pprun = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         pprun.bind("")
         root, name = self.new_root(), pprun.getsockname()[1:].decode()
-        ranks = [self.start([GREETER, "desert", "3"], by_hand(rank, 2, root, PP_LAUNCH_ABORT=name))
+        ranks = [self.start([GREETER, "desert", "3"], by_hand(rank, 2, root, PP_LAUNCH_SOCKET=name))
                  for rank in range(2)]
         pprun.settimeout(PATIENCE)
         while (news := pprun.recv(100)) == b"failure?":

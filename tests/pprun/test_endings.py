@@ -12,7 +12,7 @@ from .support import HOST, PATIENCE, PprunTest, lines, python, sh
 SEND_ABORT = """import socket
 def send_abort(text):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-        sender.sendto(text, "\\0" + os.environ["PP_LAUNCH_ABORT"])
+        sender.sendto(text, "\\0" + os.environ["PP_LAUNCH_SOCKET"])
 """
 
 
@@ -72,8 +72,8 @@ class FailureTest(PprunTest):
                 said, f"pprun: rank 2 on {self.last_host} called pp_abort with code {status}\n")
 
     def test_a_timeout_exits_with_124(self):
-        self.assertEqual(self.error("-n2", "--timeout", "300ms", "sleep", "1000", status=124),
-                         "pprun: the job timed out after 300ms\n")
+        said = self.error("-n2", "--timeout", "300ms", "sleep", "1000", status=124)
+        self.assertEqual(said.splitlines()[0], "pprun: the job timed out after 300ms")
         self.assert_all_gone_soon()
 
     def test_signals_reach_every_rank_once(self):
@@ -119,12 +119,12 @@ class OneHostFailureTest(PprunTest):
         self.assert_status(0, "lose(); send_abort(b'lost 9 0'); send_abort(b'lost'); lose()")
 
     def test_news_from_other_hosts_is_weighed_alike(self):
-        done, failed, killed, aborted, lost_host, victim = 3, 12, 13, 14, 15, 16  # protocol.h
+        done, failed, killed, aborted, lost_host, victim = 3, 16, 17, 18, 19, 20  # protocol.h
         daemon = self.write("daemon", "#!/bin/sh\ncat news", 0o755)
         for first, second, status in [(failed, killed, 3), (aborted, killed, 3),
                                       (failed, aborted, 3), (victim, victim, 3),
                                       (victim, failed, 139), (victim, lost_host, 139)]:
-            self.write("news", b"\npprun daemon, protocol 3\n" + struct.pack(
+            self.write("news", b"\npprun daemon, protocol 4\n" + struct.pack(
                 "<12I", first, 0, 3, 0, second, 0, 139, 0, done, 0, 0, 0))
             self.pprun("--rsh", daemon, "-H", "far:2", "true", status=status)
 

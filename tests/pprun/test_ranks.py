@@ -47,7 +47,7 @@ class SurroundingsTest(PprunTest):
 
     def test_an_outer_job_misleads_nothing(self):
         outer = {"PP_RANK": "7", "PP_SIZE": "8", "PP_LOCAL_RANK": "7", "PP_ROOT": "outer:1",
-                 "PP_SECRET": "outer", "PP_LAUNCH_ABORT": "outer", "PP_LAUNCH_MORE": "outer"}
+                 "PP_SECRET": "outer", "PP_LAUNCH_SOCKET": "outer", "PP_LAUNCH_MORE": "outer"}
         seen = lines(self.output("-n", "2", *sh("env | grep ^PP_"), env=outer))
         self.assertEqual([line for line in seen if "outer" in line or line.endswith("RANK=7")], [])
         self.assertEqual(seen.count("PP_SIZE=2"), 2)

@@ -132,7 +132,7 @@ class RemoteShellTest(PprunTest):
             ("echo This account is closed", "exited with status 0\n    This account is closed"),
             ("kill -KILL $$", "killed by signal 9"),
             ("printf '\\npprun daemon, protocol 0\\n'; cat", "another version of pprun"),
-            ("printf '\\npprun daemon, protocol 3\\nYou have new mail.'; cat", "other than pprun"),
+            ("printf '\\npprun daemon, protocol 4\\nYou have new mail.'; cat", "other than pprun"),
         ]:
             self.assertIn(cause, self.error("--rsh", self.shell(script), "-Ha", "true", status=1))
         self.assertIn("not found", self.error("--rsh", "no-such-shell", "-Ha", "true", status=1))

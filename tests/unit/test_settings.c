@@ -59,6 +59,7 @@ static const char *log_of_load(const char *text)
     int saved = dup(STDERR_FILENO), capture = memfd_create("stderr", 0);
     dup2(capture, STDERR_FILENO);
     load(text);
+    ppi_settings_warn_of_unknown(&(struct ppi_log){.level = settings.log, .rank = -1});
     dup2(saved, STDERR_FILENO);
     memset(log, 0, sizeof log);
     assert_true(pread(capture, log, sizeof log - 1, 0) >= 0);

@@ -1,5 +1,6 @@
 # All but main, so that tests can link it too.
 add_library(pprun_parts STATIC
+    alignment.c
     allocation.c
     binding.c
     buffer.c
@@ -11,10 +12,13 @@ add_library(pprun_parts STATIC
     input.c
     job.c
     keeper.c
+    merge.c
+    notice.c
     options.c
     poller.c
     printer.c
     ranks.c
+    roll_call.c
     shell.c
     site.c
     stream.c

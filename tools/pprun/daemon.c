@@ -95,6 +95,14 @@ static void prepare(struct daemon *daemon)
     ppi_settings_free(&settings);
 }
 
+static uint64_t deadline_of(const struct message *time_left)
+{
+    char *digits = text_copy(time_left->data, time_left->size);
+    const uint64_t deadline = clock_now() + strtoull(digits, NULL, 10);
+    free(digits);
+    return deadline;
+}
+
 static void obey(struct daemon *daemon, const struct message *message)
 {
     int signal = (int)message->value;
@@ -108,6 +116,12 @@ static void obey(struct daemon *daemon, const struct message *message)
     case FIRST_FAILURE:
         free(daemon->site.failure);
         daemon->site.failure = text_copy(message->data, message->size);
+        break;
+    case TIME_LEFT:
+        daemon->site.deadline = deadline_of(message);
+        break;
+    case ROLL_CALL:
+        roll_call_begin(&daemon->ranks.roll_call);
         break;
     case INPUT:
         input_writer_take(&daemon->ranks.input, message);
@@ -166,6 +180,7 @@ static void serve(struct daemon *daemon)
         if (parent_is_gone(daemon))
             end_unasked(daemon);
         ranks_advance(&daemon->ranks);
+        roll_call_advance(&daemon->ranks.roll_call, daemon->ranks.done);
         tree_advance(&daemon->tree, channel_has_credit(&daemon->parent));
         if (daemon->ranks.done && tree_is_done(&daemon->tree))
             return;

@@ -1,12 +1,14 @@
 /* The head's event loop, and what each failure, signal and timeout means for the job. */
 #include "head.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "bootstrap/deadline.h"
 #include "core/settings.h"
 #include "input.h"
 #include "printer.h"
@@ -42,7 +44,10 @@ struct head {
     bool aborted, must_end, ending;
     int reports;
     uint64_t settled_at, timeout_at;
-    bool in_a_hurry; /* Output that nobody reads is no reason to stay. */
+    bool calls_roll;
+    size_t hosts_called;
+    struct strings ended_hosts; /* A sentence on each, in case there is a roll call. */
+    bool in_a_hurry;            /* Output that nobody reads is no reason to stay. */
 };
 
 static void to_tree(void *context, const struct message *message)
@@ -112,9 +117,21 @@ static void on_ready(struct head *head, const struct message *ready)
         head->root = text_copy(ready->data, ready->size);
     if (++head->hosts_ready != head->job->hosts.count || !head->root || head->ending)
         return;
+    if (head->timeout_at)
+        sink_say(head->input.down, TIME_LEFT, 0, "%" PRIu64, ppi_time_until(head->timeout_at));
     tree_send(&head->tree,
               &(struct message){.type = START, .data = head->root, .size = strlen(head->root)});
     head->started = true;
+}
+
+static void on_roll_called(struct head *head, const struct message *message)
+{
+    if (message->size > 0 && !head->calls_roll)
+        strings_add(&head->ended_hosts, text_copy(message->data, message->size));
+    else if (message->size > 0 && !head->ending)
+        sink_say(head->notes, NOTE, 0, "%.*s", (int)message->size, message->data);
+    if (++head->hosts_called == head->job->hosts.count && head->calls_roll && !head->ending)
+        end_job(head, SIGTERM);
 }
 
 static void on_message(void *context, const struct message *message)
@@ -127,6 +144,9 @@ static void on_message(void *context, const struct message *message)
     case OUTPUT:
     case NOTE:
         channel_send(&head->printer, message);
+        break;
+    case ROLL_CALLED:
+        on_roll_called(head, message);
         break;
     case INPUT_WANTED:
         head->input.wanted = true;
@@ -194,6 +214,22 @@ static int open_signals(void)
                                       under_nohup ? 0 : SIGHUP, 0});
 }
 
+/* The job ends only afterwards, or the ranks would be waiting for the dead. */
+static void begin_roll_call(struct head *head)
+{
+    sink_say(head->notes, NOTE, 0, "the job timed out after %s",
+             ppi_time_text(head->options->timeout).text);
+    if (!head->started || tree_is_done(&head->tree)) {
+        end_job(head, SIGTERM);
+        return;
+    }
+    for (size_t i = 0; i < head->ended_hosts.count; i++)
+        sink_say(head->notes, NOTE, 0, "%s", head->ended_hosts.items[i]);
+    tree_send(&head->tree, &(struct message){.type = ROLL_CALL});
+    head->calls_roll = true;
+    head->settled_at = clock_now() + 2 * ROLL_CALL_TIME;
+}
+
 static void check_deadlines(struct head *head)
 {
     if (deadline_passed(&head->settled_at) && head->must_end)
@@ -203,12 +239,12 @@ static void check_deadlines(struct head *head)
     head->in_a_hurry = true;
     if (head->ending || head->must_end)
         return;
-    sink_say(head->notes, NOTE, 0, "the job timed out after %s",
-             ppi_time_text(head->options->timeout).text);
     /* Even after a failure that --keep-going let pass: the job did not finish. */
     head->has_status = true;
     head->status = EXIT_TIMEOUT;
-    end_job(head, SIGTERM);
+    head->awaits_culprit = false;
+    head->must_end = true;
+    begin_roll_call(head);
 }
 
 static void wait_for_events(struct head *head)
@@ -305,6 +341,7 @@ int head_run(const struct options *options, struct job *job)
     tree_free(&head.tree);
     channel_close(&head.printer);
     poller_free(&head.poller);
+    strings_free(&head.ended_hosts);
     free(head.root);
     return head.status;
 }

@@ -9,6 +9,7 @@
 #include "daemon.h"
 #include "head.h"
 #include "keeper.h"
+#include "merge.h"
 #include "protocol.h"
 #include "system.h"
 
@@ -43,17 +44,22 @@ static void print_placement(const struct hosts *hosts)
 
 static int run(const struct options *options, struct job *job)
 {
+    bool is_done = true;
     if (options->help)
         fputs(options_help, stdout);
     else if (options->version)
         printf("pprun (parcelport) %s\n", pp_version());
+    else if (options->trace_to_merge)
+        is_done = merge_trace(options->trace_to_merge);
     else if (options->dry_run)
         print_placement(&job->hosts);
     else
         return head_run(options, job);
-    if (fflush(stdout) != 0)
+    if (fflush(stdout) != 0 || ferror(stdout))
         die("write to stdout");
-    return EXIT_SUCCESS;
+    if (!is_done)
+        fprintf(stderr, "pprun: %s\n", pp_last_error());
+    return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)

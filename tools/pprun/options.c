@@ -23,9 +23,11 @@ const char options_help[] =
     "  --bind core|numa|none    by default, a core for each rank if there are enough\n"
     "  --rsh COMMAND            run as COMMAND HOST SHELL-COMMAND; by default, ssh\n"
     "  --label                  starts each line of output with [RANK]\n"
-    "  --timeout TIME           ends the job after TIME, such as 30s or 5m\n"
+    "  --timeout TIME           after TIME, such as 30s or 5m, says what each rank is\n"
+    "                           waiting for, and ends the job\n"
     "  --keep-going             lets the other ranks run on when one fails\n"
     "  --dry-run                prints RANK HOST lines, and starts nothing\n"
+    "  --merge-trace FOLDER     prints the files of PP_TRACE as one, and starts nothing\n"
     "  -h, --help, --version\n"
     "\n"
     "The exit status is that of the first rank to fail (128 + N for signal N),\n"
@@ -111,6 +113,12 @@ static bool set_timeout(struct parser *parser, const char *value)
            fail("--timeout must be a time, such as 500ms, 30s or 5m, not '%s'", value);
 }
 
+static bool set_trace_to_merge(struct parser *parser, const char *value)
+{
+    parser->options->trace_to_merge = value;
+    return true;
+}
+
 /* Not getopt_long: it reads mpirun's -np as -n p, and its abbreviations would turn ambiguous as
  * options are added. */
 static const struct option {
@@ -127,6 +135,7 @@ static const struct option {
     {"--bind", set_binding, 0},
     {"--rsh", set_remote_shell, 0},
     {"--timeout", set_timeout, 0},
+    {"--merge-trace", set_trace_to_merge, 0},
     {"--label", NULL, offsetof(struct options, label)},
     {"--keep-going", NULL, offsetof(struct options, keep_going)},
     {"--dry-run", NULL, offsetof(struct options, dry_run)},
@@ -189,6 +198,9 @@ static bool parse_command(struct parser *parser)
             return false;
         if (parser->options->help || parser->options->version)
             return true;
+        if (parser->options->trace_to_merge)
+            return !*parser->next ||
+                   fail("--merge-trace starts nothing, so '%s' cannot follow it", *parser->next);
     }
     struct strings *arguments = &parser->command->arguments;
     while (*parser->next && !starts_next_command(parser->next))
@@ -231,7 +243,7 @@ bool options_parse(char **arguments, struct options *options, struct job *job)
     do {
         if (!parse_command(&parser))
             return false;
-        if (options->help || options->version)
+        if (options->help || options->version || options->trace_to_merge)
             return true;
     } while (*parser.next++);
 

@@ -8,12 +8,13 @@
 struct options {
     bool label, keep_going, dry_run, help, version;
     uint64_t timeout; /* 0 for none. */
+    const char *trace_to_merge;
 };
 
 extern const char options_help[];
 
-/* Fills in both, with the ranks placed, unless `help` or `version` comes back set. A failure sets
- * pp_last_error. Free the job either way. */
+/* Fills in both, with the ranks placed, unless `help`, `version` or `trace_to_merge` is set. A
+ * failure sets pp_last_error. Free the job either way. */
 bool options_parse(char **arguments, struct options *options, struct job *job);
 
 #endif

@@ -22,7 +22,7 @@
 
 /* Raise the number with any change to this file or to job_encode. */
 #define GREETING_START "\npprun daemon, protocol "
-#define GREETING GREETING_START "3\n"
+#define GREETING GREETING_START "4\n"
 /* On stderr, just before the greeting: the two streams may arrive in either order. */
 #define END_OF_LOGIN "\npprun daemon starts\n"
 
@@ -38,12 +38,19 @@ enum message_type {
     INPUT,  /* data: for rank 0's stdin; none at its end. One for each INPUT_WANTED. */
     SIGNAL, /* value: a signal for every rank. */
     END,    /* value: the same, with SIGKILL to follow after GRACE. */
+    /* If the job keeps going. data: its first failure, for ranks in pp_start. */
+    FIRST_FAILURE,
+    TIME_LEFT, /* Before START. data: nanoseconds until --timeout, in decimal. */
+    ROLL_CALL, /* That time has come: say what each rank is doing, within ROLL_CALL_TIME. */
 
     /* To the head. */
     READY,  /* data: PP_ROOT, from rank 0's host. */
     OUTPUT, /* rank; value: STDOUT_FILENO or STDERR_FILENO; data. */
     INPUT_WANTED,
     NOTE, /* data: a sentence for the user. */
+    /* Once from each host: after its notes for a ROLL_CALL, or when its ranks are done.
+     * data: then, a sentence in place of those notes. */
+    ROLL_CALLED,
 
     /* Bad news for the head. value: an exit status for pprun; data: a sentence. */
     RANK_FAILED,
@@ -53,9 +60,6 @@ enum message_type {
     /* From a victim: a rank that had lost a peer, and so probably failed because of that. */
     VICTIM_FAILED,
     VICTIM_ABORTED,
-
-    /* From the head, if the job keeps going. data: its first failure, for ranks in pp_start. */
-    FIRST_FAILURE,
 
     MESSAGE_TYPES
 };
@@ -85,6 +89,7 @@ enum {
 };
 
 #define HEARTBEAT_INTERVAL PPI_SECOND
+#define ROLL_CALL_TIME (500 * PPI_MILLISECOND)
 #define GRACE (2 * PPI_SECOND)
 
 /* pprun's own exit statuses, which are those of the shell and of timeout(1). */

@@ -28,6 +28,7 @@ struct rank {
 void ranks_init(struct ranks *ranks, const struct site *site, struct sink up)
 {
     *ranks = (struct ranks){.site = site, .up = up, .input = {.up = up, .fd = -1}};
+    roll_call_init(&ranks->roll_call, site->host, up);
 }
 
 void ranks_start(struct ranks *ranks)
@@ -83,6 +84,7 @@ static bool start_rank(struct ranks *ranks)
         setpgid(pid, pid);
         rank->pid = pid;
         ranks->running++;
+        roll_call_note_process(&ranks->roll_call, local_rank, pid);
     } else {
         sink_say(ranks->up, HOST_FAILED, EXIT_FAILURE, "cannot start rank %" PRIu32 " on %s: %s",
                  number, ranks->site->host->name, ppi_errno_text(errno).text);
@@ -147,13 +149,15 @@ static void report_abort(const struct ranks *ranks, pid_t caller, int code)
 static void take_notices(void *context)
 {
     struct ranks *ranks = context;
-    struct notice notice;
-    for (int i = 0; i < NOTICES_IN_A_TURN && site_next_notice(ranks->site, &notice); i++) {
+    struct notice notice = {0};
+    for (int i = 0; i < NOTICES_IN_A_TURN && notice_receive(ranks->site, &notice); i++) {
         uint32_t local_rank = notice.rank - ranks->site->host->first_rank;
         if (notice.kind == NOTICE_ABORT)
             report_abort(ranks, notice.sender, notice.code);
         else if (notice.kind == NOTICE_LOSS && local_rank < ranks->started)
             ranks->list[local_rank].lost_a_peer = true;
+        else if (notice.kind >= NOTICE_OPENED)
+            roll_call_take(&ranks->roll_call, &notice);
     }
 }
 
@@ -161,7 +165,8 @@ void ranks_watch(struct ranks *ranks, struct poller *poller, bool has_credit)
 {
     if (ranks->done)
         return;
-    poller_watch(poller, ranks->site->abort_socket, POLLIN, take_notices, ranks);
+    poller_watch(poller, ranks->site->notice_socket, POLLIN, take_notices, ranks);
+    roll_call_watch(&ranks->roll_call, poller);
     input_writer_watch(&ranks->input, poller);
     for (uint32_t i = 0; has_credit && i < ranks->started; i++) {
         stream_watch(&ranks->list[i].output, poller);
@@ -200,6 +205,7 @@ void ranks_reaped(struct ranks *ranks, pid_t pid, int status)
     drain(rank);
     rank->pid = 0;
     ranks->running--;
+    roll_call_note_process(&ranks->roll_call, (uint32_t)(rank - ranks->list), 0);
     if (status != 0 && !ranks->ending)
         report_failure(ranks, rank, status);
 }
@@ -252,5 +258,6 @@ void ranks_advance(struct ranks *ranks)
 
 void ranks_free(struct ranks *ranks)
 {
+    roll_call_free(&ranks->roll_call);
     free(ranks->list);
 }

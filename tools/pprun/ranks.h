@@ -3,7 +3,7 @@
 #define PPRUN_RANKS_H
 
 #include "input.h"
-#include "site.h"
+#include "roll_call.h"
 
 struct ranks {
     const struct site *site;
@@ -11,6 +11,7 @@ struct ranks {
     struct rank *list;
     uint32_t wanted, started, running;
     struct input_writer input;
+    struct roll_call roll_call;
     bool ending, killed, done;
     uint64_t deadline;      /* For the ranks to end, or for what they left to finish writing. */
     uint64_t blocked_since; /* When their output last ran out of credit, if it still has none. */

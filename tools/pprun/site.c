@@ -1,4 +1,4 @@
-/* Prepares a host: directory, programs, limits, rank 0's port, and the socket for pp_abort. */
+/* Prepares a host: directory, programs, limits, rank 0's port, and the socket for notices. */
 #include "site.h"
 
 #include <errno.h>
@@ -83,18 +83,18 @@ static bool raise_file_limit(struct site *site)
 }
 
 /* Abstract, so that no kill can leave a file behind. */
-static bool open_abort_socket(struct site *site)
+static bool open_notice_socket(struct site *site)
 {
     char *noise = random_text(32);
-    site->abort_name = text_format("pprun-%s", noise);
+    site->notice_address = text_format("pprun-%s", noise);
     free(noise);
     struct sockaddr_un address;
-    socklen_t size = ppi_abstract_address(site->abort_name, &address);
-    site->abort_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (site->abort_socket < 0 ||
-        setsockopt(site->abort_socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0 ||
-        bind(site->abort_socket, (struct sockaddr *)&address, size) != 0)
-        return fail("cannot open a socket for pp_abort: %s", strerror(errno));
+    socklen_t size = ppi_abstract_address(site->notice_address, &address);
+    site->notice_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (site->notice_socket < 0 ||
+        setsockopt(site->notice_socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0 ||
+        bind(site->notice_socket, (struct sockaddr *)&address, size) != 0)
+        return fail("cannot open a socket for the ranks' notices: %s", strerror(errno));
     return true;
 }
 
@@ -136,14 +136,14 @@ static bool enter_directory(const struct site *site)
 int site_prepare(struct site *site, const struct job *job, struct ppi_settings *settings)
 {
     const struct host *host = &job->hosts.items[0];
-    *site = (struct site){.job = job, .host = host, .abort_socket = -1, .root_port = -1};
+    *site = (struct site){.job = job, .host = host, .notice_socket = -1, .root_port = -1};
     site->programs = allocate(job->command_count, sizeof *site->programs);
     ppi_settings_init(settings);
     if (!raise_file_limit(site) || !enter_directory(site))
         return EXIT_FAILURE;
     /* Only now, because PP_CONFIG_FILE may be relative to the directory. */
     job_load_settings(job, settings);
-    if (!open_abort_socket(site) ||
+    if (!open_notice_socket(site) ||
         (host->first_rank == 0 && !reserve_root(site, settings->port_range)))
         return EXIT_FAILURE;
 
@@ -170,7 +170,9 @@ static void set_variables(const struct site *site, uint32_t local_rank)
     putenv(text_format("PP_LOCAL_RANK=%" PRIu32, local_rank));
     setenv("PP_ROOT", site->root, true);
     setenv("PP_SECRET", job->secret, true);
-    setenv("PP_LAUNCH_ABORT", site->abort_name, true);
+    setenv("PP_LAUNCH_SOCKET", site->notice_address, true);
+    if (site->deadline)
+        putenv(text_format("PP_LAUNCH_DEADLINE=%" PRIu64, site->deadline));
 }
 
 void site_become_rank(const struct site *site, uint32_t local_rank, const int *streams)
@@ -192,64 +194,15 @@ void site_become_rank(const struct site *site, uint32_t local_rank, const int *s
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-static void parse_notice(char *text, struct notice *notice)
-{
-    char *end;
-    notice->code = (int)(strtol(text, &end, 10) & 0xff);
-    if (end != text && *end == '\0') {
-        notice->kind = NOTICE_ABORT;
-        return;
-    }
-    const char *word = strsep(&text, " "), *own = strsep(&text, " ");
-    uint64_t rank, peer;
-    if (text && strcmp(word, "lost") == 0 && ppi_parse_count(own, &rank) && rank < PPI_MAX_RANKS &&
-        ppi_parse_count(text, &peer)) {
-        notice->kind = NOTICE_LOSS;
-        notice->rank = (uint32_t)rank;
-    }
-}
-
-bool site_next_notice(const struct site *site, struct notice *notice)
-{
-    char text[32] = "";
-    struct iovec part = {text, sizeof text - 1};
-    /* With room for the credentials alone, descriptors that a sender attaches are dropped. */
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
-    struct sockaddr_un from;
-    struct msghdr datagram = {.msg_name = &from,
-                              .msg_namelen = sizeof from,
-                              .msg_iov = &part,
-                              .msg_iovlen = 1,
-                              .msg_control = control,
-                              .msg_controllen = sizeof control};
-    if (recvmsg(site->abort_socket, &datagram, 0) < 0)
-        return false;
-    *notice = (struct notice){.kind = NOTICE_JUNK};
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&datagram);
-    if (!header || header->cmsg_type != SCM_CREDENTIALS)
-        return true;
-    struct ucred sender;
-    memcpy(&sender, CMSG_DATA(header), sizeof sender);
-    notice->sender = sender.pid;
-    /* Anyone on the host can send to an abstract socket. Root could kill the ranks anyway. */
-    if (sender.uid != getuid() && sender.uid != 0)
-        return true;
-    if (site->failure && strcmp(text, "failure?") == 0)
-        sendto(site->abort_socket, site->failure, strlen(site->failure), MSG_NOSIGNAL,
-               (const struct sockaddr *)&from, datagram.msg_namelen);
-    parse_notice(text, notice);
-    return true;
-}
-
 void site_free(struct site *site)
 {
     for (size_t i = 0; i < site->job->command_count; i++)
         free(site->programs[i]);
     free(site->programs);
     cpu_plan_free(&site->cpus);
-    close_fd(&site->abort_socket);
+    close_fd(&site->notice_socket);
     close_fd(&site->root_port);
-    free(site->abort_name);
+    free(site->notice_address);
     free(site->root);
     free(site->failure);
 }

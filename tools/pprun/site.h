@@ -13,11 +13,12 @@ struct site {
     char **programs; /* The path for each of the job's commands that runs here. */
     struct cpu_plan cpus;
     struct rlimit file_limit; /* As it was before we raised it. */
-    int abort_socket;
-    char *abort_name;
-    int root_port; /* On rank 0's host, held for the life of the job. */
-    char *root;    /* PP_ROOT: made on that host, and sent to the others. */
-    char *failure; /* NULL, or the job's first. */
+    int notice_socket;
+    char *notice_address;
+    int root_port;     /* On rank 0's host, held for the life of the job. */
+    char *root;        /* PP_ROOT: made on that host, and sent to the others. */
+    uint64_t deadline; /* Of --timeout, or 0. */
+    char *failure;     /* NULL, or the job's first. */
 };
 
 /* For the job's first host. Returns 0, or an exit status with pp_last_error set. Free the site
@@ -26,17 +27,6 @@ int site_prepare(struct site *site, const struct job *job, struct ppi_settings *
 
 /* In a new child: takes `streams` as descriptors 0 to 2, and runs the rank's program. */
 _Noreturn void site_become_rank(const struct site *site, uint32_t local_rank, const int *streams);
-
-/* What the library in a rank sends to PP_LAUNCH_ABORT: `CODE`, or `lost RANK PEER`. */
-struct notice {
-    enum { NOTICE_JUNK, NOTICE_ABORT, NOTICE_LOSS } kind;
-    pid_t sender;
-    int code;      /* Of an abort. */
-    uint32_t rank; /* That lost a peer. */
-};
-
-/* False when none is waiting. Itself answers `failure?`, once there is one. */
-bool site_next_notice(const struct site *site, struct notice *notice);
 
 void site_free(struct site *site);
 

@@ -1,0 +1,43 @@
+/* What the library in a rank sends to the socket PP_LAUNCH_SOCKET, a datagram at a time.
+ * bootstrap/pprun.h has the other side.
+ *
+ *   CODE               it has called pp_abort
+ *   lost RANK PEER     it has lost a peer
+ *   failure?           is answered with the job's first failure, once there is one
+ *
+ * These come only if PP_LAUNCH_DEADLINE gives the time of --timeout, in nanoseconds of
+ * CLOCK_MONOTONIC. A TEXT goes on from the rank's name.
+ *
+ *   opened RANK        it has a port
+ *   state RANK TEXT    is true until it says otherwise
+ *   running RANK       from the deadline on, each lane that makes progress will send:
+ *   waits RANK TEXT    in one or more lines */
+#ifndef PPRUN_NOTICE_H
+#define PPRUN_NOTICE_H
+
+#include "site.h"
+
+enum notice_kind {
+    NOTICE_JUNK,
+    NOTICE_ABORT,
+    NOTICE_LOSS,
+    NOTICE_OPENED,
+    NOTICE_STATE,
+    NOTICE_RUNNING,
+    NOTICE_WAITS,
+    NOTICE_KINDS
+};
+
+struct notice {
+    enum notice_kind kind;
+    pid_t sender;
+    int code;         /* Of an abort. */
+    uint32_t rank;    /* Of the others. */
+    const char *text; /* What follows the rank, within `datagram`. */
+    char datagram[16 << 10];
+};
+
+/* False when none is waiting. Itself answers `failure?`. */
+bool notice_receive(const struct site *site, struct notice *notice);
+
+#endif
