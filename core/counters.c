@@ -143,8 +143,9 @@ pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value)
     if (!port || !name || !value)
         return ppi_fail(PP_ERR_ARGUMENT,
                         "pp_counter needs a port, a name and a place for the value");
-    for (int index = 0; name_at(port->job, index); index++)
-        if (strcmp(name, name_at(port->job, index)) == 0) {
+    const char *known;
+    for (int index = 0; (known = name_at(port->job, index)); index++)
+        if (strcmp(name, known) == 0) {
             *value = value_at(port->job, index);
             return PP_OK;
         }
@@ -156,9 +157,10 @@ pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value)
 void ppi_counters_log(const struct ppi_job *job)
 {
     struct ppi_line line = {0};
-    for (int index = 0; name_at(job, index); index++) {
+    const char *name;
+    for (int index = 0; (name = name_at(job, index)); index++) {
         const uint64_t value = value_at(job, index);
-        ppi_line_add(&line, "%s%s=%" PRIu64, line.length ? " " : "", name_at(job, index), value);
+        ppi_line_add(&line, "%s%s=%" PRIu64, line.length ? " " : "", name, value);
         if (index < ROWS && rows[index].derive == frame_capacity)
             ppi_line_add(&line, " frame_fill=%.1f%%",
                          value ? 100 * (double)frame_bytes(job) / (double)value : 0);
