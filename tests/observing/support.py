@@ -38,8 +38,8 @@ class Trace:
 
     def _take(self, event, stack):
         if event["ph"] == "B":
-            stack.append(SimpleNamespace(name=event["name"], category=event["cat"], time=event["ts"],
-                                         rank=event["pid"], args=event["args"]))
+            stack.append(SimpleNamespace(name=event["name"], category=event["cat"],
+                                         time=event["ts"], rank=event["pid"], args=event["args"]))
             self.slices.append(stack[-1])
         elif event["ph"] == "E":
             stack.pop()
@@ -72,8 +72,9 @@ class ObservingTest(PprunTest):
         """Each send has an arrow, and its two ends tell of the same parcel."""
         self.assertEqual((trace.dropped, trace.unended, trace.open), ([], {}, []))
         for start, end in trace.arrows:
-            self.assertEqual((start.rank, start.args["to"], start.args["lane"], start.args["bytes"]),
-                             (end.args["from"], end.rank, end.args["lane"], end.args["bytes"]))
+            self.assertEqual(
+                (start.rank, start.args["to"], start.args["lane"], start.args["bytes"]),
+                (end.args["from"], end.rank, end.args["lane"], end.args["bytes"]))
             action = start.name.partition(" ")[2]
             if action in ("reply", "refusal"):
                 self.assertRegex(end.name, "^on_reply ")
@@ -84,7 +85,8 @@ class ObservingTest(PprunTest):
         """Each job is pprun's arguments, and a pattern for each line after the first. A loaded
         machine may not get the ranks stuck in time, so a job that says otherwise gets longer."""
         for timeout in ("1s", "5s", "25s"):
-            started = [(job, self.start("--timeout", timeout, "--bind=none", *job[0])) for job in jobs]
+            started = [(job, self.start("--timeout", timeout, "--bind=none", *job[0]))
+                       for job in jobs]
             jobs = []
             for job, process in started:
                 said = os.fsdecode(self.finish(process, 124).stderr)

@@ -45,7 +45,8 @@ class Counters(ObservingTest):
         output, errors = self.observe("send=3x8", "counters", stats="on")
         listed = dict(re.findall(r"^0 (\S+)=(\d+)$", output, re.M))
         self.assertEqual(listed["parcels_sent"], "3")
-        self.assertEqual(list(listed), [name for name in stats_of(errors)[0] if name != "frame_fill"])
+        self.assertEqual(list(listed),
+                         [name for name in stats_of(errors)[0] if name != "frame_fill"])
         documented = re.findall(r"^ \*   (\S+)  ", HEADER.read_text(), re.M)
         self.assertCountEqual(listed, {name.replace("RAIL", rail)
                                        for name in documented for rail in ("self", "shm")})

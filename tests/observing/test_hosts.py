@@ -31,7 +31,8 @@ class Hosts(LabTest, ObservingTest):
             self.assertIn(f"parcelport[0]: info: {line}", said)
         stats = stats_of(said)[0]
         self.assertGreater(min(stats["rma_bytes:eth0"], stats["rma_bytes:eth1"]), 0)
-        self.assertEqual(stats["frame_bytes:eth0"] + stats["frame_bytes:eth1"], stats["frame_bytes"])
+        self.assertEqual(stats["frame_bytes:eth0"] + stats["frame_bytes:eth1"],
+                         stats["frame_bytes"])
         trace = self.merged()
         self.assertEqual(trace.processes, {0: "rank 0 on node1", 1: "rank 1 on node2"})
         self.assert_arrows_are_right(trace)

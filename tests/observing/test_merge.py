@@ -14,8 +14,10 @@ class Merging(ObservingTest):
         """One whose wall clock is off by so much, and whose own clock runs at that rate."""
         text = self.path(rank).read_text()
         first = float(re.search(r'"ts":([\d.]+)', text)[1])
-        text = re.sub(r'(?<="ts":)[\d.]+', lambda old: f"{first + (float(old[0]) - first) * rate:.3f}", text)
-        text = re.sub(r'(?<="wall_clock":")\d+', lambda old: str(int(old[0]) + seconds * 10**9), text)
+        text = re.sub(r'(?<="ts":)[\d.]+',
+                      lambda old: f"{first + (float(old[0]) - first) * rate:.3f}", text)
+        text = re.sub(r'(?<="wall_clock":")\d+',
+                      lambda old: str(int(old[0]) + seconds * 10**9), text)
         self.path(rank).write_text(text.replace('"host":"', f'"host":"{rank}.'))
 
     def flights(self):
@@ -66,7 +68,8 @@ class Merging(ObservingTest):
         self.assertRegex(result.stderr, b"leaving out 1 of the files.*\n.*only 2 of the 3 ranks")
 
     def test_bad_input_is_refused_with_the_reason(self):
-        self.assertIn("cannot read trace: No such file", self.error("--merge-trace=trace", status=1))
+        self.assertIn("cannot read trace: No such file",
+                      self.error("--merge-trace=trace", status=1))
         (self.folder / "trace").mkdir()
         self.assertIn("trace has no rank-N.json", self.error("--merge-trace=trace", status=1))
         for text in ("", "[]\n", '{"traceEvents":[\n{"ph":"M"}\n'):

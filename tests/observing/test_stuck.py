@@ -31,7 +31,8 @@ class Stuck(ObservingTest):
     def test_traffic_names_the_peer_and_what_it_owes(self):
         self.assert_stuck(
             job(("outside", OUTSIDE),
-                ("flood", "waits in pp_send for rank 0", needs(r"(credit|room on the link) for \d+ frames")),
+                ("flood", "waits in pp_send for rank 0",
+                 needs(r"(credit|room on the link) for \d+ frames")),
                 ("large", "waits in pp_send for rank 0", needs("the rendezvous of 1 parcel")),
                 ("wait", "waits in pp_wait"),
                 ("calls", "waits in pp_wait", needs(r"the answers to 3 calls \(first 'no\?te'\)"))),
@@ -71,9 +72,11 @@ class Stuck(ObservingTest):
                 ("threads", *["waits in (pp_barrier for rank 0 on lane 0|pp_wait on lane 1)"] * 2),
                 options=lanes),
             job(("outside", OUTSIDE),
-                ("threads", "waits(?=.*pp_wait)(?=.*pp_barrier for rank 0) in .*, and on another thread in .*"),
+                ("threads", "waits(?=.*pp_wait)(?=.*pp_barrier for rank 0) in .*, "
+                            "and on another thread in .*"),
                 options=["-x", "PP_THREADS=multi"]))
 
     def test_a_rank_behind_a_script_is_heard(self):
         self.assert_stuck((["-n2", "sh", "-c", '"$0" stopped barrier; true', STUCK],
-                           ["rank 0 on .* is stopped, .*", "rank 1 on .* waits in pp_barrier for rank 0"]))
+                           ["rank 0 on .* is stopped, .*",
+                            "rank 1 on .* waits in pp_barrier for rank 0"]))

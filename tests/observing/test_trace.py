@@ -64,7 +64,8 @@ class Tracing(ObservingTest):
         self.assert_arrows_are_right(trace)
 
     def test_a_rank_may_be_traced_alone(self):
-        self.observe("mixed", through=["sh", "-c", '[ $PP_RANK = 0 ] || export PP_TRACE=trace; "$@"', "-"])
+        script = '[ $PP_RANK = 0 ] || export PP_TRACE=trace; "$@"'
+        self.observe("mixed", through=["sh", "-c", script, "-"])
         self.assertEqual(os.listdir(self.folder / "trace"), ["rank-1.json"])
         self.assertEqual(self.own_file(1).names("handler").count("plain"), 5 * 18)
 
