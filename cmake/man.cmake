@@ -27,4 +27,4 @@ function(add_man_pages)
     install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endfunction()
 
-add_man_pages(pprun ppinfo)
+add_man_pages(pprun ppperf ppinfo)

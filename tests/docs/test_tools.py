@@ -5,7 +5,7 @@ import unittest
 
 from manual import BUILD, output_of, page
 
-TOOLS = ('pprun', 'ppinfo')
+TOOLS = ('pprun', 'ppperf', 'ppinfo')
 OPTION = r'(?<![\w-])--?[A-Za-z0-9][\w-]*'
 
 

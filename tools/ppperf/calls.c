@@ -1,48 +1,67 @@
 /* call_lat: rank 0 calls, and rank 1 replies from its handler with as many bytes. */
 #include <string.h>
 
-#include "run.h"
+#include "buffers.h"
 
 /* As in am_lat, every payload ends in the receiver's own buffer. */
+static inline void take_payload(struct run *run, const pp_parcel *parcel, uint64_t number)
+{
+    if (!run_check(run, parcel->status))
+        return;
+    if (parcel->size != run->size)
+        run_fail(run, "a parcel from rank %d has the wrong size", parcel->source);
+    else if (run->options->verifies)
+        verify_bytes(run, number, 0, parcel->data, parcel->size);
+    else if (parcel->size > 0)
+        memcpy(run->incoming, parcel->data, parcel->size);
+}
+
+/* Requests have the even numbers, and replies the odd. */
+static void on_request(pp_port *port, const pp_parcel *parcel, void *user)
+{
+    struct run *run = user;
+    const uint64_t number = 2 * run->received++;
+    take_payload(run, parcel, number);
+    tally_add(&run->arrivals);
+    run_check(run,
+              pp_reply(port, parcel, run->outgoing + source_offset(run, number + 1), run->size));
+}
+
 static void on_reply(pp_port *port, const pp_parcel *parcel, void *user)
 {
     (void)port;
     struct run *run = user;
-    run_check(run, parcel->status);
-    if (parcel->size != run->options->size)
-        run_fail(run, "a call has another size; give both ranks the same -s");
-    if (parcel->size > 0)
-        memcpy(run->incoming, parcel->data, parcel->size);
-    tally_add(&run->arrivals);
-}
-
-static void on_request(pp_port *port, const pp_parcel *parcel, void *user)
-{
-    struct run *run = user;
-    on_reply(port, parcel, run);
-    run_check(run, pp_reply(port, parcel, run->outgoing, run->options->size));
+    take_payload(run, parcel, 2 * run->sent - 1);
+    tally_add(&run->completions);
 }
 
 static void prepare(struct run *run)
 {
-    run_check(run, pp_register(run->port, "request", on_request, run, &run->action));
+    run_register(run, "request", on_request, &run->action);
 }
 
-static void call(struct run *run, uint64_t iterations, struct meter *meter)
+static void call(struct run *run, uint64_t iterations)
 {
-    for (uint64_t done = 0; done < iterations; done++) {
-        run_check(run, pp_call(run->port, run->peer, run->action, run->outgoing, run->options->size,
-                               -1, on_reply, run, NULL));
-        meter_mark(meter, done);
-        run_await_arrivals(run, 1);
+    for (uint64_t done = 0; done < iterations && run_goes_on(run); done++) {
+        const char *request = run->outgoing + source_offset(run, 2 * run->sent++);
+        run_check(run, pp_call(run->port, run->peer, run->action, request, run->size, -1, on_reply,
+                               run, NULL));
+        meter_mark(run->meter, done);
+        run_await(run, &run->completions, 1, 0);
     }
+}
+
+static void answer(struct run *run, uint64_t iterations)
+{
+    run_await_arrivals(run, iterations);
 }
 
 const struct test call_lat = {
     .name = "call_lat",
     .summary = "Call latency: half of the time from pp_call to the reply",
     .pace = PING_PONG,
+    .heeds = HEEDS_WAITING | HEEDS_PAYLOAD,
     .prepare = prepare,
     .lead = call,
-    .follow = run_await_arrivals,
+    .follow = answer,
 };

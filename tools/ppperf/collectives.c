@@ -1,50 +1,79 @@
 /* The tests of collectives: each iteration is one call on every rank, and rank 0 times them. */
-#include "run.h"
+#include <string.h>
 
-static inline void repeat(struct run *run, uint64_t iterations, struct meter *meter,
-                          pp_status (*call)(const struct run *run))
-{
-    for (uint64_t done = 0; done < iterations; done++) {
-        if (meter)
-            meter_mark(meter, done);
-        run_check(run, call(run));
-    }
-}
+#include "buffers.h"
 
-static pp_status call_barrier(const struct run *run)
+/* With --verify, these make each call's input, and check its output. */
+
+static pp_status call_barrier(struct run *run)
 {
     return pp_barrier(run->port);
 }
 
-static pp_status call_broadcast(const struct run *run)
+static pp_status call_broadcast(struct run *run)
 {
-    return pp_broadcast(run->port, 0, run->incoming, run->options->size);
+    const uint64_t number = run->sent++;
+    if (run->meter)
+        return pp_broadcast(run->port, 0, run->outgoing + source_offset(run, number), run->size);
+    const pp_status status = pp_broadcast(run->port, 0, run->incoming, run->size);
+    if (status == PP_OK && run->options->verifies)
+        verify_bytes(run, number, 0, run->incoming, run->size);
+    return status;
 }
 
-static pp_status call_allgather(const struct run *run)
+/* A rank's share has the number of the call, plus the rank. */
+static pp_status call_allgather(struct run *run)
 {
-    return pp_allgather(run->port, run->outgoing, run->incoming, run->options->size);
+    if (!run->options->verifies)
+        return pp_allgather(run->port, run->outgoing, run->incoming, run->size);
+    const uint64_t number = run->sent++;
+    const char *mine = run->outgoing + source_offset(run, number + (uint64_t)pp_rank(run->port));
+    const pp_status status = pp_allgather(run->port, mine, run->incoming, run->size);
+    for (size_t rank = 0; status == PP_OK && rank < (size_t)pp_size(run->port); rank++)
+        verify_bytes(run, number + rank, 0, run->incoming + rank * run->size, run->size);
+    return status;
 }
 
-static pp_status call_allreduce(const struct run *run)
+/* Whole numbers add up exactly in any order. The buffer may have any alignment. */
+static pp_status call_allreduce(struct run *run)
 {
-    return pp_allreduce(run->port, run->incoming, run->options->size / sizeof(double), PP_DOUBLE,
-                        PP_SUM);
+    const size_t count = run->size / sizeof(double);
+    if (!run->options->verifies)
+        return pp_allreduce(run->port, run->incoming, count, PP_DOUBLE, PP_SUM);
+
+    const uint8_t *noise = (uint8_t *)run->outgoing + source_offset(run, run->sent++);
+    const double ranks = pp_size(run->port), weight = pp_rank(run->port) + 1;
+    for (size_t i = 0; i < count; i++)
+        memcpy(run->incoming + i * sizeof(double), &(double){noise[i] * weight}, sizeof(double));
+    const pp_status status = pp_allreduce(run->port, run->incoming, count, PP_DOUBLE, PP_SUM);
+    for (size_t i = 0; status == PP_OK && i < count; i++) {
+        const double expected = noise[i] * ranks * (ranks + 1) / 2;
+        double sum;
+        memcpy(&sum, run->incoming + i * sizeof sum, sizeof sum);
+        if (sum != expected)
+            run_fail(run, "--verify: sum %zu is %.17g, not %.17g", i, sum, expected);
+    }
+    return status;
 }
 
-static void lead(struct run *run, uint64_t iterations, struct meter *meter)
+/* A rank whose check failed goes on, since the others are in the next call already. */
+static void repeat(struct run *run, uint64_t iterations)
 {
     const struct test *test = run->options->test;
-    repeat(run, iterations, meter,
-           test == &barrier     ? call_barrier
-           : test == &broadcast ? call_broadcast
-           : test == &allgather ? call_allgather
-                                : call_allreduce);
-}
-
-static void follow(struct run *run, uint64_t iterations)
-{
-    lead(run, iterations, NULL);
+    pp_status (*const call)(struct run *) = test == &barrier     ? call_barrier
+                                            : test == &broadcast ? call_broadcast
+                                            : test == &allgather ? call_allgather
+                                                                 : call_allreduce;
+    const size_t shares = test->gathers ? (size_t)pp_size(run->port) : 1;
+    const bool receives = test != &broadcast || !run->meter;
+    const size_t read_size = run->options->reads && receives ? shares * run->size : 0;
+    for (uint64_t done = 0; done < iterations; done++) {
+        if (run->meter)
+            meter_mark(run->meter, done);
+        if (!run_check(run, call(run)))
+            return;
+        read_lines(run->incoming, read_size);
+    }
 }
 
 static const char *any_data(uint64_t size)
@@ -57,11 +86,14 @@ static const char *part_of_a_double(uint64_t size)
     return size % sizeof(double) == 0 ? NULL : "a multiple of 8";
 }
 
-#define COLLECTIVE .pace = ONE_AT_A_TIME, .is_collective = true, .lead = lead, .follow = follow
+#define COLLECTIVE(also_heeds)                                                           \
+    .pace = ONE_AT_A_TIME, .heeds = HEEDS_SLEEP | (also_heeds), .takes_any_ranks = true, \
+    .lead = repeat, .follow = repeat
 
-const struct test barrier = {"barrier", "One pp_barrier", COLLECTIVE, .objects_to = any_data};
-const struct test broadcast = {"broadcast", "One pp_broadcast from rank 0", COLLECTIVE};
+const struct test barrier = {"barrier", "One pp_barrier", COLLECTIVE(0), .objects_to = any_data};
+const struct test broadcast = {"broadcast", "One pp_broadcast from rank 0",
+                               COLLECTIVE(HEEDS_PAYLOAD)};
 const struct test allgather = {"allgather", "One pp_allgather of -s bytes from each rank",
-                               COLLECTIVE, .gathers = true};
+                               COLLECTIVE(HEEDS_PAYLOAD), .gathers = true};
 const struct test allreduce = {"allreduce", "One pp_allreduce: a sum of -s bytes of doubles",
-                               COLLECTIVE, .objects_to = part_of_a_double};
+                               COLLECTIVE(HEEDS_PAYLOAD), .objects_to = part_of_a_double};

@@ -1,10 +1,8 @@
 /* Turns readings of the clock into the figures of a line. */
 #include "meter.h"
 
+#include <string.h>
 #include <time.h>
-
-#include "report.h"
-#include "run.h"
 
 #define SECOND UINT64_C(1000000000)
 
@@ -28,34 +26,60 @@ static double middle_of(unsigned bucket)
     return (bucket - (shift << METER_STEP_BITS) + 0.5) * (double)(UINT64_C(1) << shift);
 }
 
-static double median_seconds(const struct meter *meter)
+/* The least time that the percentile of the histogram's `count` iterations kept within. */
+static double percentile_seconds(const struct meter *meter, uint64_t count)
 {
+    const double wanted = meter->report->step->options.percentile / 100 * (double)count;
     unsigned bucket = 0;
-    for (uint64_t seen = meter->histogram[0]; 2 * seen < meter->sampled.iterations;)
+    for (uint64_t seen = meter->histogram[0]; seen == 0 || ((double)seen < wanted && seen < count);)
         seen += meter->histogram[++bucket];
-    return middle_of(bucket) * 1e-12;
+    return middle_of(bucket) * 1e-12 / meter->trips;
 }
 
-static double mean_seconds(struct moment from, struct moment to)
+static double mean_seconds(const struct meter *meter, struct moment since)
 {
-    return (double)(to.nanoseconds - from.nanoseconds) * 1e-9 /
-           (double)(to.iterations - from.iterations);
+    return (double)(meter->sampled.nanoseconds - since.nanoseconds) * 1e-9 /
+           (double)(meter->sampled.iterations - since.iterations) / meter->trips;
 }
 
-static void report(struct meter *meter, enum stage stage)
+static struct figures figures_of(const struct meter *meter)
 {
-    const double parcels_each = meter->options->test->pace == PING_PONG ? 2 : 1;
-    const struct figures figures = {
+    const double average = mean_seconds(meter, meter->reported);
+    const double overall = mean_seconds(meter, meter->start);
+    return (struct figures){
         .iterations = meter->sampled.iterations,
-        .median = median_seconds(meter) / parcels_each,
-        .average = mean_seconds(meter->reported, meter->sampled) / parcels_each,
-        .overall = mean_seconds(meter->start, meter->sampled) / parcels_each,
+        .percentile = percentile_seconds(meter, meter->sampled.iterations),
+        .average = average,
+        .overall = overall,
+        .average_rate = 1 / average,
+        .overall_rate = 1 / overall,
     };
-    report_line(meter->options, stage, &figures);
-    meter->reported = meter->sampled;
 }
 
-static void record(struct meter *meter, uint64_t iterations)
+void meter_init(struct meter *meter, const struct report *report, size_t thread, unsigned trips)
+{
+    /* The clock costs as much as ten streamed parcels, so a stream reads it every 256 KiB or so.
+     * Only a ping-pong has a trip to hide it behind. */
+    const struct options *options = &report->step->options;
+    meter->stride = 1 + (256 << 10) / (options->size + options->header + 24);
+    if (options->test->pace != STREAM)
+        meter->stride = trips > 1 ? 1 : least_of(meter->stride, 16);
+    meter->report = report;
+    meter->thread = thread;
+    meter->trips = trips;
+    meter_start(meter);
+    meter->shows_progress = false;
+}
+
+void meter_start(struct meter *meter)
+{
+    const struct command *command = meter->report->plan->command;
+    meter->shows_progress = !command->is_given['f'] && command->format != FORMAT_JSON;
+    memset(meter->histogram, 0, sizeof meter->histogram);
+    meter->start = meter->reported = meter->sampled = moment_after(0);
+}
+
+void meter_stop(struct meter *meter, uint64_t iterations)
 {
     struct moment now = moment_after(iterations);
     uint64_t count = iterations - meter->sampled.iterations;
@@ -64,31 +88,34 @@ static void record(struct meter *meter, uint64_t iterations)
     meter->sampled = now;
 }
 
-void meter_start(struct meter *meter, const struct options *options, enum meter_mode mode)
-{
-    /* The clock costs as much as ten streamed parcels, so a stream reads it every 256 KiB or so.
-     * Only a ping-pong has a trip to hide it behind. */
-    const enum pace pace = options->test->pace;
-    uint64_t stride = 1 + (256 << 10) / (options->size + 24);
-    if (pace != STREAM)
-        stride = pace == PING_PONG ? 1 : least_of(stride, 16);
-    *meter = (struct meter){
-        .options = options,
-        .shows_progress = mode == METER_REPORTING && !options->final_only,
-        .stride = stride,
-    };
-    meter->start = meter->reported = meter->sampled = moment_after(0);
-}
-
 void meter_sample(struct meter *meter, uint64_t iterations)
 {
-    record(meter, iterations);
-    if (meter->shows_progress && meter->sampled.nanoseconds - meter->reported.nanoseconds >= SECOND)
-        report(meter, STAGE_PROGRESS);
+    meter_stop(meter, iterations);
+    if (!meter->shows_progress || meter->sampled.nanoseconds - meter->reported.nanoseconds < SECOND)
+        return;
+    const struct figures figures = figures_of(meter);
+    report_progress(meter->report, meter->thread, &figures);
+    meter->reported = meter->sampled;
 }
 
-void meter_finish(struct meter *meter, uint64_t iterations)
+struct figures meters_sum_up(struct meter *meters, size_t count)
 {
-    record(meter, iterations);
-    report(meter, STAGE_FINAL);
+    struct figures sum = figures_of(meters);
+    if (count == 1)
+        return sum;
+    uint64_t first = meters->start.nanoseconds, last = meters->sampled.nanoseconds;
+    for (const struct meter *meter = meters + 1; meter < meters + count; meter++) {
+        for (size_t i = 0; i < METER_BUCKETS; i++)
+            meters->histogram[i] += meter->histogram[i];
+        sum.overall += mean_seconds(meter, meter->start);
+        first = least_of(first, meter->start.nanoseconds);
+        last = last > meter->sampled.nanoseconds ? last : meter->sampled.nanoseconds;
+    }
+    /* Adding the threads' rates would flatter threads that took turns on one core. */
+    const uint64_t iterations = sum.iterations * count;
+    sum.percentile = percentile_seconds(meters, iterations);
+    sum.average = sum.overall /= (double)count;
+    sum.average_rate = sum.overall_rate =
+        (double)iterations * meters->trips / ((double)(last - first) * 1e-9);
+    return sum;
 }

@@ -1,27 +1,30 @@
-/* Times a test's iterations, at a cost that the test cannot see. */
+/* Times one thread's iterations, at a cost that the test cannot see. */
 #ifndef PPPERF_METER_H
 #define PPPERF_METER_H
 
-#include "options.h"
+#include "report.h"
 
 /* Each power of two has this many buckets, so a percentile is right to 0.2%. */
 enum { METER_STEP_BITS = 8, METER_BUCKETS = 64 << METER_STEP_BITS };
-
-enum meter_mode { METER_SILENT, METER_REPORTING };
 
 struct moment {
     uint64_t nanoseconds, iterations;
 };
 
 struct meter {
-    const struct options *options;
-    bool shows_progress;
     uint64_t stride; /* Iterations between two readings of the clock. */
-    struct moment start, reported, sampled;
+    struct moment sampled, reported, start;
+    const struct report *report;
+    size_t thread;
+    unsigned trips; /* Messages that an iteration counts as. */
+    bool shows_progress;
     uint64_t histogram[METER_BUCKETS]; /* Iterations, by the picoseconds that each took. */
 };
 
-void meter_start(struct meter *meter, const struct options *options, enum meter_mode mode);
+/* Starts the clock for the warm-up, in which it prints nothing. */
+void meter_init(struct meter *meter, const struct report *report, size_t thread, unsigned trips);
+/* Starts it again, for the measurement. */
+void meter_start(struct meter *meter);
 
 /* Reads the clock, and prints a line if a second has passed since the last. */
 void meter_sample(struct meter *meter, uint64_t iterations);
@@ -33,7 +36,9 @@ static inline void meter_mark(struct meter *meter, uint64_t iterations)
         meter_sample(meter, iterations);
 }
 
-/* Stops the clock, and prints the final line. */
-void meter_finish(struct meter *meter, uint64_t iterations);
+void meter_stop(struct meter *meter, uint64_t iterations);
+
+/* The final figures of stopped meters, one for each thread. It adds the rest to the first. */
+struct figures meters_sum_up(struct meter *meters, size_t count);
 
 #endif

@@ -1,196 +1,266 @@
-/* Parses and checks the command line. */
+/* Reads the value of each option of a test. */
 #include "options.h"
 
 #include <ctype.h>
-#include <getopt.h>
-#include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "run.h"
+#include "message.h"
 
-#define UNSET UINT64_MAX
-#define MOST (UINT64_C(1) << 60)
-
-enum { OPTION_READ = 256, OPTION_OFFSETS };
-
-static const struct test *const tests[] = {
-    &am_lat, &am_bw, &call_lat, &signal_lat, &put_lat,   &put_bw,    &get,
-    &get_bw, &fadd,  &barrier,  &broadcast,  &allgather, &allreduce, NULL};
-
-static void print_help(void)
+void options_init(struct options *options)
 {
-    puts("usage: pprun -n 2 ppperf -t TEST [OPTION...]\n\nTests (collectives take any number of "
-         "ranks):");
-    for (const struct test *const *test = tests; *test; test++)
-        printf("  %-12s%s\n", (*test)->name, (*test)->summary);
-    puts(
-        "\nOptions:\n"
-        "  -t TEST   The test to run\n"
-        "  -s SIZE   Bytes in a message (8)\n"
-        "  -n COUNT  Iterations (1000000)\n"
-        "  -w COUNT  Iterations before the clock starts (a tenth of -n, up to 10000)\n"
-        "  -O COUNT  In a stream, the most transfers begun and not yet done (32)\n"
-        "  -W COUNT  In a stream, wait for an acknowledgement after this many messages (0: never)\n"
-        "  -m TYPE   The buffers' memory: host, from malloc, or alloc, from pp_alloc (host)\n"
-        "  -M MODE   The setting `threads`: single, serialized (the same) or multi\n"
-        "  --read    In am_lat and am_bw, the receiver reads every cache line of each payload\n"
-        "  --offsets SEND,RECEIVE  Bytes from a page boundary to each buffer (0,0)\n"
-        "  -f        Print only the final figures, without a line each second\n"
-        "  -v        Print CSV\n"
-        "  -h        Print this help\n\n"
-        "Numbers may end in K, M or G. These and MB are binary: 1M is 1048576.\n"
-        "Settings come from the environment, as in `pprun -x PP_COALESCE=off`.");
+    *options = (struct options){
+        .size = 8, .pieces = {8}, .piece_count = 1, .threads = 1, .percentile = 50};
 }
 
-/* Returns false. */
-__attribute__((format(printf, 1, 2))) static bool refuse(const char *format, ...)
+/* Whether the first `length` bytes of `text` are one of `words`, which have blanks between. */
+static bool starts_as_one_of(const char *text, size_t length, const char *words)
 {
-    char reason[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "ppperf: %s; see ppperf --help\n", reason);
+    for (const char *word = words; *word; word += strspn(word, " ")) {
+        const size_t word_length = strcspn(word, " ");
+        if (word_length == length && strncmp(word, text, length) == 0)
+            return true;
+        word += word_length;
+    }
     return false;
 }
 
-static bool parse_number(int letter, const char *text, uint64_t least, uint64_t *number)
+static bool is_one_of(const char *text, const char *words)
 {
-    static const char units[] = "KMG";
-    char *end;
-    uint64_t value = strtoull(text, &end, 10);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
-    if (!isdigit((unsigned char)*text) || end[unit != NULL] != '\0')
-        return refuse("-%c takes a whole number, not '%s'", letter, text);
-    if (value > MOST >> shift)
-        return refuse("-%c %s is too large", letter, text);
-    if (value < least)
-        return refuse("-%c must be at least %" PRIu64, letter, least);
-    *number = value << shift;
-    return true;
+    return starts_as_one_of(text, strlen(text), words);
 }
 
-static bool parse_test(const char *name, const struct test **found)
+static bool parse_pieces(const char *text, struct options *options)
 {
-    for (const struct test *const *test = tests; *test; test++)
-        if (strcmp((*test)->name, name) == 0) {
-            *found = *test;
+    uint64_t piece, count;
+    if (scan_pair(text, ':', &piece, &count)) {
+        if (count == 0 || count > MOST_PIECES)
+            return refuse("-s takes from 1 to %d pieces, not '%.80s'", MOST_PIECES, text);
+        for (size_t i = 0; i < count; i++)
+            options->pieces[i] = piece;
+    } else {
+        count = 0;
+        const char *at = text;
+        do {
+            if (count == MOST_PIECES)
+                return refuse("-s takes at most %d pieces", MOST_PIECES);
+            if (!scan_number(&at, &options->pieces[count++]) || (*at && *at != ','))
+                return refuse("-s takes a size such as 8, 64K, 16,48 or 1024:16, not '%.80s'",
+                              text);
+        } while (*at++);
+    }
+    options->piece_count = count;
+    options->size = 0;
+    for (size_t i = 0; i < count; i++)
+        options->size += options->pieces[i];
+    return options->size <= MOST || refuse("-s %.80s is too large", text);
+}
+
+/* Reads `A` or `A,B`, in which each is `no` or `yes`. `answers[RECEIVE]` is left alone without B.
+ */
+static bool scan_sides(const char *text, const char *no, const char *yes, bool answers[SIDES])
+{
+    for (enum side side = SEND; side < SIDES; side++) {
+        const size_t length = strcspn(text, ",");
+        answers[side] = starts_as_one_of(text, length, yes);
+        if (!answers[side] && !starts_as_one_of(text, length, no))
+            return false;
+        if (!text[length])
             return true;
-        }
-    return refuse("there is no test '%s'", name);
-}
-
-static bool parse_memory(const char *name, enum memory *memory)
-{
-    *memory = strcmp(name, "alloc") == 0 ? MEMORY_ALLOC : MEMORY_HOST;
-    return *memory == MEMORY_ALLOC || strcmp(name, "host") == 0 ||
-           refuse("-m takes host or alloc, not '%s'", name);
-}
-
-static bool parse_thread_mode(const char *name, const char **settings)
-{
-    const bool is_multi = strcmp(name, "multi") == 0;
-    *settings = is_multi ? "threads=multi" : "threads=single";
-    return is_multi || strcmp(name, "single") == 0 || strcmp(name, "serialized") == 0 ||
-           refuse("-M takes single, serialized or multi, not '%s'", name);
-}
-
-static bool parse_offsets(const char *text, struct options *options)
-{
-    char *comma, *end = NULL;
-    options->send_offset = strtoull(text, &comma, 10);
-    if (isdigit((unsigned char)*text) && *comma == ',' && isdigit((unsigned char)comma[1]))
-        options->receive_offset = strtoull(comma + 1, &end, 10);
-    return (end && !*end && options->send_offset < PAGE && options->receive_offset < PAGE) ||
-           refuse("--offsets takes SEND,RECEIVE, each below 4096, not '%s'", text);
-}
-
-/* `letter` is from getopt, and `word` is the argument that it finished last. */
-static bool apply(int letter, const char *word, struct options *options)
-{
-    switch (letter) {
-    case 't':
-        return parse_test(optarg, &options->test);
-    case 's':
-        return parse_number(letter, optarg, 0, &options->size);
-    case 'n':
-        return parse_number(letter, optarg, 1, &options->iterations);
-    case 'w':
-        return parse_number(letter, optarg, 0, &options->warm_up);
-    case 'O':
-        return parse_number(letter, optarg, 1, &options->outstanding);
-    case 'W':
-        return parse_number(letter, optarg, 0, &options->window);
-    case 'm':
-        return parse_memory(optarg, &options->memory);
-    case 'M':
-        return parse_thread_mode(optarg, &options->settings);
-    case OPTION_READ:
-        options->reads = true;
-        return true;
-    case OPTION_OFFSETS:
-        return parse_offsets(optarg, options);
-    case 'f':
-        options->final_only = true;
-        return true;
-    case 'v':
-        options->csv = true;
-        return true;
-    case ':':
-        return refuse("%s needs a value", word);
-    default:
-        if (optopt == 0 || optopt == 'h')
-            return refuse("there is no option %s", word);
-        return refuse("there is no option -%c", optopt);
+        text += length + 1;
     }
+    return false;
 }
 
-/* Checks the options against each other, and fills in those that were left out. */
-static bool settle(struct options *options)
+static bool parse_layout(const char *text, struct options *options)
 {
-    const struct test *test = options->test;
-    if (!test)
-        return refuse("choose a test with -t");
-    if (test->pace != STREAM && (options->window > 1 || options->outstanding > 1))
-        return refuse("%s has one operation in flight, so -O and -W cannot be over 1", test->name);
-    if (options->reads && test != &am_lat && test != &am_bw)
-        return refuse("--read is for am_lat and am_bw");
-    if (options->size == UNSET)
-        options->size = test == &barrier ? 0 : 8;
-    const char *wanted = test->objects_to ? test->objects_to(options->size) : NULL;
-    if (wanted)
-        return refuse("for %s, -s must be %s", test->name, wanted);
-    if (options->outstanding == 0)
-        options->outstanding = test->pace == ONE_AT_A_TIME ? 1 : 32;
-    if (options->warm_up == UNSET)
-        options->warm_up = least_of(options->iterations / 10, 10000);
+    bool *is_packed = options->is_packed;
+    is_packed[SEND] = false;
+    is_packed[RECEIVE] = true;
+    if (is_one_of(text, "short bcopy"))
+        options->sending = SEND_BODY;
+    else if (is_one_of(text, "zcopy shortiov"))
+        options->sending = SEND_CHUNKS;
+    else if (scan_sides(text, "iov", "contig", is_packed))
+        options->sending = is_packed[SEND] && is_packed[RECEIVE] ? SEND_WHOLE : SEND_CHUNKS;
+    else
+        return refuse("-D takes short, bcopy, zcopy, shortiov, or one or two of iov and contig, "
+                      "not '%.80s'",
+                      text);
     return true;
 }
 
-enum verdict parse_options(int argc, char **argv, struct options *options)
+static bool parse_memory(const char *text, struct options *options)
 {
-    static const struct option long_options[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"read", no_argument, NULL, OPTION_READ},
-        {"offsets", required_argument, NULL, OPTION_OFFSETS},
-        {0}};
-    *options = (struct options){.size = UNSET, .iterations = 1000000, .warm_up = UNSET};
-    int letter;
-    while ((letter = getopt_long(argc, argv, ":t:s:n:w:O:W:m:M:fvh", long_options, NULL)) != -1) {
-        if (letter == 'h') {
-            print_help();
-            return OPTIONS_HELPED;
-        }
-        if (!apply(letter, argv[optind - 1], options))
-            return OPTIONS_BAD;
+    bool is_alloc[SIDES] = {false, false};
+    if (!scan_sides(text, "host", "alloc", is_alloc))
+        return refuse("-m takes host or alloc, not '%.80s': parcelport moves only host memory",
+                      text);
+    options->memory[SEND] = is_alloc[SEND] ? MEMORY_ALLOC : MEMORY_HOST;
+    options->memory[RECEIVE] =
+        is_alloc[strchr(text, ',') ? RECEIVE : SEND] ? MEMORY_ALLOC : MEMORY_HOST;
+    return true;
+}
+
+/* It becomes part of pp_open's settings, on the server too, where it must stay one value. */
+static bool parse_setting(const struct syntax *option, const char *text, char value[NAME_SIZE])
+{
+    bool is_plain = *text && strlen(text) < NAME_SIZE;
+    for (const char *at = text; *at; at++)
+        is_plain &= isgraph((unsigned char)*at) && !strchr("=#'\"", *at);
+    if (is_plain)
+        snprintf(value, NAME_SIZE, "%s", text);
+    return is_plain || refuse("%s takes a name, or several with commas between, not '%.80s'",
+                              option->name, text);
+}
+
+static const char *provider_for(const char *transport)
+{
+    if (is_one_of(transport, "posix sysv cma knem xpmem mm sm"))
+        return "shm";
+    if (is_one_of(transport, "ib rc rc_verbs rc_mlx5 rc_v rc_x dc dc_mlx5 dc_x "
+                             "ud ud_verbs ud_mlx5 ud_v ud_x"))
+        return "verbs";
+    return is_one_of(transport, "srd") ? "ofi:efa" : transport;
+}
+
+static bool parse_percentile(const char *text, double *percentile)
+{
+    char *end;
+    *percentile = strtod(text, &end);
+    return (end > text && !*end && !text[strspn(text, "0123456789.")] && *percentile <= 100) ||
+           refuse("-R takes a number from 0 to 100, not '%.80s'", text);
+}
+
+static bool parse_sweep(const char *text, struct options *options)
+{
+    options->sweeps = true;
+    options->sweep_from = options->sweep_to = 0;
+    return !text ||
+           (scan_pair(text, ':', &options->sweep_from, &options->sweep_to) &&
+            options->sweep_from <= options->sweep_to && options->sweep_to > 0 &&
+            options->sweep_to <= MOST) ||
+           refuse("--sweep takes two sizes, the smaller first, as in 8:1M, not '%.80s'", text);
+}
+
+static bool parse_offsets(const char *text, uint64_t offset[SIDES])
+{
+    return (scan_pair(text, ',', &offset[SEND], &offset[RECEIVE]) && offset[SEND] < PAGE &&
+            offset[RECEIVE] < PAGE) ||
+           refuse("--offsets takes two numbers below %d, as in 0,16, not '%.80s'", PAGE, text);
+}
+
+static bool parse_mode(const struct syntax *option, const char *text, struct options *options)
+{
+    switch (option->code) {
+    case 'r':
+        options->receiving = is_one_of(text, "recv") ? RECEIVE_PLACED : RECEIVE_IN_PLACE;
+        return is_one_of(text, "recv recv_data") ||
+               refuse("-r takes recv or recv_data, not '%.80s'", text);
+    case 'M':
+        options->is_multi = is_one_of(text, "multi");
+        return is_one_of(text, "single serialized multi") ||
+               refuse("-M takes single, serialized or multi, not '%.80s'", text);
+    case 'E':
+        options->sleeps = is_one_of(text, "sleep");
+        return is_one_of(text, "poll sleep") || refuse("-E takes poll or sleep, not '%.80s'", text);
+    default:
+        return is_one_of(text, "thread thread_spinlock thread_mutex") ||
+               refuse("-A takes thread, thread_spinlock or thread_mutex, not '%.80s': parcelport "
+                      "installs no signal handler",
+                      text);
     }
-    if (optind < argc) {
-        refuse("unexpected argument '%s'", argv[optind]);
-        return OPTIONS_BAD;
+}
+
+static bool parse_value(const struct syntax *option, const char *text, struct options *options)
+{
+    switch (option->code) {
+    case 't':
+        options->test = find_test(text, &options->alias);
+        return options->test || refuse("there is no test '%.80s'", text);
+    case 's':
+        return parse_pieces(text, options);
+    case 'n':
+        return parse_number(option, text, 1, MOST, &options->iterations);
+    case 'w':
+        return parse_number(option, text, 0, MOST, &options->warm_up);
+    case 'O':
+        return parse_number(option, text, 0, MOST, &options->outstanding);
+    case 'W':
+        return parse_number(option, text, 0, MOST, &options->window);
+    case 'H':
+        return parse_number(option, text, 0, MOST, &options->header);
+    case 'i':
+        return parse_number(option, text, 0, MOST, &options->stride);
+    case 'T':
+        return parse_number(option, text, 1, MOST_THREADS, &options->threads);
+    case 'D':
+        return parse_layout(text, options);
+    case 'm':
+        return parse_memory(text, options);
+    case 'x':
+        return parse_setting(option, provider_for(text), options->provider);
+    case 'd':
+        /* UCX's shared memory and loopback have a device each. */
+        *options->devices = '\0';
+        return is_one_of(text, "memory memory0 self") ||
+               parse_setting(option, text, options->devices);
+    case 'R':
+        return parse_percentile(text, &options->percentile);
+    case OPTION_OFFSETS:
+        return parse_offsets(text, options->offset);
+    default:
+        return parse_mode(option, text, options);
     }
-    return settle(options) ? OPTIONS_RUN : OPTIONS_BAD;
+}
+
+/* The rest, such as -B, are looked up in `is_given`. */
+static void set_switch(int code, struct options *options)
+{
+    if (code == 'U' || code == 'y')
+        options->receiving = RECEIVE_COPIED;
+    if (code == 'z')
+        options->memory[SEND] = options->memory[RECEIVE] = MEMORY_ALLOC;
+    options->verifies |= code == 'V' || code == OPTION_VERIFY;
+    options->reads |= code == OPTION_READ;
+    options->is_quiet |= code == 'q';
+}
+
+bool options_take(const struct syntax *option, const char *value, void *user)
+{
+    struct options *options = user;
+    if (!option)
+        return refuse("'%.80s' is neither an option nor the value of one", value);
+    if (option->scope == OF_COMMAND)
+        return refuse("%s belongs on the command line", option->name);
+    if (option->scope == UNSUPPORTED)
+        return refuse("%s is not supported: %s", option->name, option->help);
+    options->is_given[option->code] = true;
+    if (option->code == OPTION_SWEEP)
+        return parse_sweep(value, options);
+    if (option->value)
+        return parse_value(option, value, options);
+    set_switch(option->code, options);
+    return true;
+}
+
+bool options_parse(const char *text, struct options *options)
+{
+    options_init(options);
+    char *copy = strdup(text), *rest;
+    char **words = calloc(strlen(text) / 2 + 3, sizeof *words);
+    bool is_read = copy && words;
+    if (is_read) {
+        int count = 0;
+        words[count++] = "ppperf";
+        for (char *word = strtok_r(copy, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+            words[count++] = word;
+        is_read = read_options(count, words, options_take, options);
+    } else {
+        refuse("out of memory");
+    }
+    free(words);
+    free(copy);
+    return is_read;
 }

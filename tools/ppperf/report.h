@@ -1,20 +1,33 @@
-/* Prints results in ucx_perftest's eight columns, as a table or as CSV. */
+/* Prints results in ucx_perftest's eight columns: as a table, as CSV or as JSON. */
 #ifndef PPPERF_REPORT_H
 #define PPPERF_REPORT_H
 
-#include "options.h"
+#include "plan.h"
 
-enum stage { STAGE_PROGRESS, STAGE_FINAL };
+struct report {
+    const struct plan *plan; /* NULL where no figures are printed. */
+    bool describes;          /* It prints the box that says what the test is. */
 
-/* Times are in seconds for each message or operation. */
-struct figures {
-    uint64_t iterations;
-    double median;
-    double average; /* Since the line before. */
-    double overall; /* Since the start. */
+    const struct step *step; /* The one under way. */
+    char provider[64];
+    int ranks;
+    bool has_heading;
+    double percentile; /* The one that the heading names. */
 };
 
-void report_heading(const struct options *options, const char *provider, int ranks);
-void report_line(const struct options *options, enum stage stage, const struct figures *figures);
+/* Times are in seconds for each message or operation. "Average" is since the line before, and
+ * "overall" since the start. */
+struct figures {
+    uint64_t iterations;
+    double percentile, average, overall;
+    double average_rate, overall_rate;
+};
+
+/* Once the ranks have met, before the clock starts. */
+void report_start(struct report *report, const char *provider, int ranks);
+/* From any thread. */
+void report_progress(const struct report *report, size_t thread, const struct figures *figures);
+void report_final(const struct report *report, const struct figures *figures);
+void report_failure(const struct report *report, const char *reason);
 
 #endif

@@ -1,0 +1,23 @@
+/* A batch file: on each line, a name and then options. */
+#ifndef PPPERF_BATCH_H
+#define PPPERF_BATCH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct batch {
+    const char *path;
+    char *text; /* The lines point into it. */
+    struct line {
+        size_t number;
+        const char *name;
+        const char *options; /* With nothing but spaces between them. */
+    } * lines;
+    size_t count;
+};
+
+/* Refuses a file that cannot be read, is not text or has no tests. Either way, free the batch. */
+bool batch_read(const char *path, struct batch *batch);
+void batch_free(struct batch *batch);
+
+#endif

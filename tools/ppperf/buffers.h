@@ -1,0 +1,40 @@
+/* A run's buffers, and the bytes that --verify expects in them.
+ *
+ * Without --verify, `outgoing` holds one message, and `incoming` one for each rank that sends.
+ * With it, `outgoing` is the same noise on every rank, and each message is cut from it at another
+ * page. So messages differ, and yet no byte is written while a transfer may be reading it.
+ * `incoming` then has room for several of them, so that each can be checked before the next lands
+ * in its place. */
+#ifndef PPPERF_BUFFERS_H
+#define PPPERF_BUFFERS_H
+
+#include "run.h"
+
+enum { VERIFY_SLOTS = 4, VERIFY_PAGES = 61 };
+
+/* Fails the run if there is no memory. What came from pp_alloc goes with the port. */
+void buffers_allocate(struct run *run, size_t ranks);
+void buffers_free(struct run *run);
+
+static inline size_t slot_count(const struct run *run)
+{
+    return run->options->verifies ? VERIFY_SLOTS : 1;
+}
+
+static inline size_t outgoing_size(const struct run *run)
+{
+    return run->layouts[SEND].extent + (run->options->verifies ? VERIFY_PAGES * PAGE : 0);
+}
+
+/* Where in `outgoing` the message with this number starts. */
+static inline size_t source_offset(const struct run *run, uint64_t number)
+{
+    return run->options->verifies ? number % VERIFY_PAGES * PAGE : 0;
+}
+
+/* Fails the run unless `found` is what that message has at `offset`. */
+void verify_bytes(struct run *run, uint64_t number, size_t offset, const void *found, size_t size);
+/* `what` names the word, as in "the word that was fetched". */
+void verify_word(struct run *run, const char *what, uint64_t found, uint64_t expected);
+
+#endif

@@ -1,0 +1,35 @@
+/* Who the ranks are, and how they come together for each test. */
+#ifndef PPPERF_JOB_H
+#define PPPERF_JOB_H
+
+#include <parcelport.h>
+
+#include "channel.h"
+#include "options.h"
+
+enum job_kind {
+    JOB_LAUNCHED,
+    JOB_ALONE,  /* One rank, whatever launcher there may be. */
+    JOB_PAIRED, /* Two, with a channel between them: a client as rank 0, and a server. */
+};
+
+struct job {
+    enum job_kind kind;
+    int rank, size;
+    struct channel *channel;
+};
+
+/* Finds this process's place under a launcher. With none, the size is 1. */
+bool job_find(const struct options *options, struct job *job);
+
+/* A plain port has the test's lanes, and none of its other settings. */
+enum port_kind { PORT_FOR_TEST, PORT_PLAIN };
+
+/* Whether the two kinds differ. */
+bool has_own_settings(const struct options *options);
+
+pp_status job_open(const struct job *job, const struct options *options, enum port_kind kind,
+                   pp_port **port);
+pp_status job_start(const struct job *job, pp_port *port);
+
+#endif

@@ -1,0 +1,37 @@
+/* The tests that a command asks for: the product of its batch files, and of the sizes of a sweep.
+ */
+#ifndef PPPERF_PLAN_H
+#define PPPERF_PLAN_H
+
+#include "batch.h"
+#include "command.h"
+
+struct plan {
+    const struct command *command;
+    struct batch batches[MOST_BATCHES];
+    size_t batch_count;
+    bool sweeps; /* In at least one test. */
+};
+
+/* One test, or one thing that is wrong. */
+struct step {
+    const char *place;               /* "sizes:3, tests:1", or "" with no batch files. */
+    const char *names[MOST_BATCHES]; /* One from each file. NULL where a bad line is in another. */
+    const char *problem;             /* If it is not NULL, what follows is of no use. */
+    const char *text;
+    struct options options; /* What `text` says, settled. */
+    uint64_t position;      /* Ranks that have come as far in the same plan agree on it. */
+};
+
+/* Returns whether to go on. */
+typedef bool step_taker(const struct step *step, void *user);
+
+/* Either way, the plan must be freed. */
+bool plan_read(const struct command *command, struct plan *plan);
+void plan_free(struct plan *plan);
+
+/* Gives `take` each bad line, once, and then the tests that the other lines make. A plan can be
+ * followed once. */
+void plan_follow(struct plan *plan, step_taker *take, void *user);
+
+#endif

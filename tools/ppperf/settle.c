@@ -1,0 +1,112 @@
+/* Checks options against each other and against the test, and fills in the defaults. */
+#include "settle.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "layout.h"
+#include "message.h"
+
+static bool check_layout(const struct options *options)
+{
+    if (header_within_size(options) > options->pieces[0])
+        return refuse("for %s, -s includes the header, so -H cannot be over %" PRIu64,
+                      options->test->name, options->pieces[0]);
+    if (options->stride == 0 || options->piece_count == 1)
+        return true;
+    for (size_t i = 0; i < options->piece_count; i++)
+        if (options->pieces[i] > options->stride)
+            return refuse("a piece of %" PRIu64 " bytes does not fit the stride of -i %" PRIu64,
+                          options->pieces[i], options->stride);
+    return true;
+}
+
+/* A sweep has many sizes to get through, so each moves about a gigabyte at most. */
+static uint64_t default_iterations(const struct options *options)
+{
+    if (!options->sweeps)
+        return 1000000;
+    const uint64_t fitting = (UINT64_C(1) << 30) / (options->size > 0 ? options->size : 1);
+    return fitting < 10 ? 10 : least_of(fitting, 100000);
+}
+
+bool settle(struct options *options)
+{
+    const struct test *test = options->test;
+    if (!test)
+        return refuse("choose a test with -t");
+    if (test == &barrier && !options->is_given['s'])
+        options->size = options->pieces[0] = 0;
+    const char *wanted = test->objects_to ? test->objects_to(options->size) : NULL;
+    if (wanted)
+        return refuse("for %s, -s must be %s", test->name, wanted);
+    if (test->objects_to == other_than_a_word && options->offset[RECEIVE] % sizeof(uint64_t) != 0)
+        return refuse("for %s, the second of --offsets must be a multiple of 8", test->name);
+    if (test->heeds & HEEDS_LAYOUT && !check_layout(options))
+        return false;
+
+    if (!options->is_given['n'])
+        options->iterations = default_iterations(options);
+    if (!options->is_given['w'])
+        options->warm_up = least_of(options->iterations / 10, 10000);
+    /* With more ranks than cores, polling would keep the awaited rank from running. */
+    if (!options->is_given['E'])
+        options->sleeps = test->takes_any_ranks;
+    /* -O 0 asks for the default, and -O 1 says what a test that does not heed it does anyway. */
+    const bool heeds_outstanding = test->heeds & HEEDS_OUTSTANDING;
+    options->is_given['O'] = options->outstanding > (heeds_outstanding ? 0 : 1);
+    if (!heeds_outstanding || !options->is_given['O'])
+        options->outstanding = test->pace == ONE_AT_A_TIME && !test->gathers ? 1 : 32;
+    return true;
+}
+
+/* ---- Notes ---- */
+
+static void note_if(bool is_idle, const char *option, const struct options *options)
+{
+    if (is_idle)
+        note("%s has no effect on %s", option, options->test->name);
+}
+
+static void note_unused_layout(const struct options *options)
+{
+    const bool *is_given = options->is_given;
+    if (options->piece_count > 1)
+        note("%s sends the pieces of -s as one", options->test->name);
+    note_if(options->header > 0, "-H", options);
+    note_if(options->stride > 0, "-i", options);
+    for (const char *letter = "DrUy"; *letter; letter++)
+        note_if(is_given[(int)*letter], (char[]){'-', *letter, '\0'}, options);
+}
+
+static void note_layout(const struct options *options)
+{
+    struct layout layout;
+    lay_out(options, SEND, &layout);
+    if (options->stride > 0 && layout.chunk_count < 2)
+        note("-i has no effect on a message that is sent in one piece");
+    if (options->is_given['O'] && options->test->heeds & HEEDS_OUTSTANDING &&
+        layout.chunk_count == 0)
+        note("-O has no effect on parcels without chunks, which are done when sent; try -W");
+}
+
+void print_notes(const struct options *options)
+{
+    if (options->is_quiet)
+        return;
+    const struct test *test = options->test;
+    const struct alias *alias = options->alias;
+    if (alias && alias->lacking)
+        note("parcelport has no %s, so %s runs %s", alias->lacking, alias->name, test->name);
+    for (const struct syntax *row = all_options; row->code; row++)
+        if (row->scope == ALWAYS_SO && options->is_given[row->code])
+            note("%s changes nothing: %s", row->name, row->help);
+
+    (test->heeds & HEEDS_LAYOUT ? note_layout : note_unused_layout)(options);
+    note_if(options->window > 1 && test->pace != STREAM, "-W", options);
+    note_if(options->is_given['O'] && !(test->heeds & HEEDS_OUTSTANDING), "-O", options);
+    note_if(options->is_given['E'] && !(test->heeds & (options->sleeps ? HEEDS_SLEEP : HEEDS_POLL)),
+            options->sleeps ? "-E sleep" : "-E poll", options);
+    note_if(options->reads && !(test->heeds & HEEDS_READ), "--read", options);
+    note_if(options->verifies && !(test->heeds & HEEDS_VERIFY), "--verify", options);
+}

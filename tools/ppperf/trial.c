@@ -1,0 +1,218 @@
+/* Each test has a port of its own, since tests differ in their settings.
+ *
+ * A rank that fails keeps to the same steps as the others, and sends them its reason before it
+ * closes. pp_close delivers that, so when it returns, every rank knows how the test went. */
+#include "trial.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "buffers.h"
+#include "crew.h"
+
+struct trial {
+    const struct job *job;
+    const struct options *options;
+    pp_port *port;
+    pp_action failure;
+    struct crew crew;
+    struct meter *meters; /* On rank 0. */
+    struct layout layouts[SIDES];
+    bool is_out_of_step;
+};
+
+static void on_failure(pp_port *port, const pp_parcel *parcel, void *user)
+{
+    (void)port;
+    struct trial *trial = user;
+    char who[32], reason[2 * REASON_SIZE];
+    if (trial->job->kind == JOB_PAIRED)
+        snprintf(who, sizeof who, "the %s", parcel->source == 0 ? "client" : "server");
+    else
+        snprintf(who, sizeof who, "rank %d", parcel->source);
+    snprintf(reason, sizeof reason, "on %s: %.*s", who, (int)parcel->size,
+             (const char *)parcel->data);
+    crew_stop(&trial->crew, reason, true);
+}
+
+static void on_peer_lost(pp_port *port, int rank, void *user)
+{
+    (void)port, (void)rank;
+    crew_stop(user, pp_last_error(), false);
+}
+
+static bool hire_crew(struct trial *trial)
+{
+    const struct job *job = trial->job;
+    const struct options *options = trial->options;
+    struct crew *crew = &trial->crew;
+    crew->runs = aligned_alloc(alignof(struct run), options->threads * sizeof *crew->runs);
+    trial->meters = job->rank == 0 ? calloc(options->threads, sizeof *trial->meters) : NULL;
+    if (!crew->runs || (job->rank == 0 && !trial->meters))
+        return false;
+    for (enum side side = SEND; side < SIDES; side++)
+        lay_out(options, side, &trial->layouts[side]);
+    for (; crew->count < options->threads; crew->count++)
+        crew->runs[crew->count] = (struct run){
+            .state = options->sleeps ? RUN_SLEEPS : RUN_POLLS,
+            .peer = job->size - 1 - job->rank,
+            .size = trial->layouts[SEND].body_size,
+            .is_alone = job->size == 1,
+            .meter = trial->meters ? &trial->meters[crew->count] : NULL,
+            .options = options,
+            .layouts = trial->layouts,
+            .crew = crew,
+            .index = crew->count,
+        };
+    return true;
+}
+
+static void give_out_lanes(struct trial *trial)
+{
+    for (size_t i = 0; i < trial->crew.count; i++)
+        trial->crew.runs[i].port = trial->port ? pp_lane(trial->port, (int)i) : NULL;
+}
+
+static pp_status close_port(struct trial *trial)
+{
+    const pp_status status = pp_close(trial->port);
+    trial->port = NULL;
+    give_out_lanes(trial);
+    if (status != PP_OK)
+        crew_stop(&trial->crew, pp_last_error(), false);
+    return status;
+}
+
+static bool open_port(struct trial *trial, enum port_kind kind)
+{
+    return run_check(trial->crew.runs, job_open(trial->job, trial->options, kind, &trial->port));
+}
+
+/* Closes it after a failure. */
+static bool start_port(struct trial *trial)
+{
+    struct run *first = trial->crew.runs;
+    give_out_lanes(trial);
+    run_check(first, pp_register(trial->port, "failure", on_failure, trial, &trial->failure));
+    pp_on_peer_lost(trial->port, on_peer_lost, &trial->crew);
+    for (struct run *run = first; run < first + trial->crew.count; run++) {
+        run_register_nudge(run);
+        if (trial->options->test->prepare)
+            trial->options->test->prepare(run);
+    }
+    if (run_check(first, job_start(trial->job, trial->port)))
+        return true;
+    close_port(trial);
+    return false;
+}
+
+/* Where the test's settings fail, a plain port stands in: it shows that the job is still there,
+ * and carries the reason. Every rank makes as many starts, whether or not its first port opened. */
+static bool join(struct trial *trial)
+{
+    if (!open_port(trial, PORT_FOR_TEST) && !open_port(trial, PORT_PLAIN))
+        return false;
+    return start_port(trial) ||
+           (has_own_settings(trial->options) && open_port(trial, PORT_PLAIN) && start_port(trial));
+}
+
+/* Of all that would leave a rank waiting or overrun its buffer, if the ranks differed in it. */
+static uint64_t fingerprint(const struct trial *trial, uint64_t position)
+{
+    const struct options *options = trial->options;
+    const struct layout *layout = &trial->layouts[SEND];
+    const uint64_t prime = UINT64_C(0x100000001b3);
+    const uint64_t facts[] = {position,          options->iterations, options->warm_up,
+                              options->window,   options->verifies,   options->sweep_to,
+                              layout->body_size, layout->chunk_count};
+    uint64_t hash = 1;
+    for (const char *letter = options->test->name; *letter; letter++)
+        hash = (hash ^ (uint8_t)*letter) * prime;
+    for (size_t i = 0; i < sizeof facts / sizeof *facts; i++)
+        hash = (hash ^ facts[i]) * prime;
+    for (size_t i = 0; i < layout->chunk_count; i++)
+        hash = ((hash ^ layout->chunks[i].offset) * prime ^ layout->chunks[i].size) * prime;
+    return hash;
+}
+
+/* A barrier, which says whether all ranks are well and about to run the same test. */
+static bool all_are_ready(struct trial *trial, uint64_t position)
+{
+    struct run *first = trial->crew.runs;
+    const uint64_t mine = fingerprint(trial, position);
+    uint64_t most[] = {mine, ~mine, !run_goes_on(first)};
+    if (!run_check(first, pp_allreduce(trial->port, most, 3, PP_UINT64, PP_MAX)))
+        return false;
+    trial->is_out_of_step = most[0] != ~most[1];
+    if (trial->is_out_of_step)
+        run_fail(first,
+                 "the ranks differ in their tests; give all the same options and batch files");
+    return !trial->is_out_of_step && !most[2];
+}
+
+static void take_part(struct trial *trial, struct report *report)
+{
+    const struct test *test = trial->options->test;
+    struct run *const first = trial->crew.runs, *const end = first + trial->crew.count;
+    /* A server has no plan, and is never out of step. */
+    const uint64_t position = trial->job->kind == JOB_LAUNCHED ? report->step->position : 0;
+    for (struct run *run = first; run < end && run_goes_on(run); run++)
+        buffers_allocate(run, (size_t)trial->job->size);
+    if (!all_are_ready(trial, position))
+        return;
+    for (struct run *run = first; run < end && test->set_up; run++)
+        test->set_up(run);
+    report_start(report, pp_provider_name(trial->port, first->peer), trial->job->size);
+    if (all_are_ready(trial, position))
+        crew_work(&trial->crew, report);
+}
+
+static void tell_of_failure(struct trial *trial)
+{
+    struct crew *crew = &trial->crew;
+    pthread_mutex_lock(&crew->lock);
+    const bool is_news = *crew->reason && !crew->is_hearsay;
+    pthread_mutex_unlock(&crew->lock);
+    for (int rank = 0; is_news && rank < trial->job->size; rank++) {
+        const pp_status status =
+            pp_send(trial->port, rank, trial->failure, crew->reason, strlen(crew->reason));
+        if (status != PP_OK && status != PP_ERR_PEER_LOST) {
+            complain("", crew->reason);
+            pp_abort(trial->port, EXIT_FAILED);
+        }
+    }
+}
+
+static enum outcome attempt(struct trial *trial, struct report *report)
+{
+    if (!hire_crew(trial)) {
+        crew_stop(&trial->crew, "out of memory", false);
+        return TRIAL_BROKEN;
+    }
+    if (!join(trial))
+        return TRIAL_BROKEN;
+    take_part(trial, report);
+    tell_of_failure(trial);
+    if (close_port(trial) != PP_OK || trial->is_out_of_step)
+        return TRIAL_BROKEN;
+    return *trial->crew.reason ? TRIAL_FAILED : TRIAL_PASSED;
+}
+
+enum outcome run_trial(const struct job *job, struct report *report)
+{
+    struct trial trial = {
+        .job = job, .options = &report->step->options, .crew.lock = PTHREAD_MUTEX_INITIALIZER};
+    const enum outcome outcome = attempt(&trial, report);
+    if (outcome != TRIAL_PASSED) {
+        refuse("%s", trial.crew.reason);
+    } else if (trial.meters) {
+        const struct figures figures = meters_sum_up(trial.meters, trial.crew.count);
+        report_final(report, &figures);
+    }
+    for (size_t i = 0; i < trial.crew.count; i++)
+        buffers_free(&trial.crew.runs[i]);
+    free(trial.crew.runs);
+    free(trial.meters);
+    return outcome;
+}
