@@ -1,4 +1,5 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 # Test programs stay out of bin/, which holds what users run.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
@@ -9,6 +10,23 @@ function(add_unit_test name)
     target_link_libraries(test_${name} PRIVATE parcelport_internal PkgConfig::CMOCKA)
     add_test(NAME ${name} COMMAND test_${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+# A module or a class of Python's unittest in this folder, as one ctest test. It gets the variables
+# in the caller's `environment`. Further arguments are its properties.
+function(add_python_test name tests)
+    set(variables BUILD_DIR=${PROJECT_BINARY_DIR})
+    set(start_in ${CMAKE_CURRENT_SOURCE_DIR})
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/__init__.py)
+        cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME package)
+        string(PREPEND tests ${package}.)
+        list(APPEND variables PYTHONPATH=${PROJECT_SOURCE_DIR}/tests)
+        set(start_in ${CMAKE_CURRENT_BINARY_DIR})
+    endif()
+    list(APPEND variables ${environment})
+    add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${tests}
+             WORKING_DIRECTORY ${start_in})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${variables}" TIMEOUT 600 ${ARGN})
 endfunction()
 
 # Diverts the calls of these functions to the test's own: see wrap.h.

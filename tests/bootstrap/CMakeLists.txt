@@ -1,5 +1,3 @@
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
-
 add_unit_test(nodelist test_nodelist.c)
 add_unit_test(net test_net.c)
 
@@ -11,7 +9,6 @@ add_executable(mourner mourner.c)
 target_link_libraries(mourner PRIVATE parcelport)
 
 set(environment
-    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     JOINER=$<TARGET_FILE:joiner>
     GREETER=$<TARGET_FILE:greeter>
     MOURNER=$<TARGET_FILE:mourner>
@@ -23,20 +20,15 @@ if(ANY_MPI_FOUND)
     list(APPEND environment WITH_MPI=$<TARGET_FILE:with_mpi> BESIDE_MPI=$<TARGET_FILE:beside_mpi>)
 endif()
 
-function(add_start_test name tests)
-    add_test(NAME start_${name} COMMAND Python3::Interpreter -B -m unittest -v bootstrap.${tests})
-    set_tests_properties(start_${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600 ${ARGN})
-endfunction()
-
 foreach(topic joining strangers abort adopting losses)
-    add_start_test(${topic} test_${topic})
+    add_python_test(start_${topic} test_${topic})
 endforeach()
 # These mostly wait for other people's programs, or run the same code as the rest many times over.
 foreach(topic networks launchers slurm)
-    add_start_test(${topic} test_${topic} LABELS release-only)
+    add_python_test(start_${topic} test_${topic} LABELS release-only)
 endforeach()
-add_start_test(outages test_outages.Outages LABELS release-only)
-add_start_test(rare_outages test_outages.Rare LABELS soak)
-add_start_test(sockets test_scale.Sockets LABELS release-only)
-add_start_test(open_files test_scale.OpenFiles LABELS release-only)
-add_start_test(scale test_scale.WholeJobs LABELS soak RUN_SERIAL ON)
+add_python_test(start_outages test_outages.Outages LABELS release-only)
+add_python_test(start_rare_outages test_outages.Rare LABELS soak)
+add_python_test(start_sockets test_scale.Sockets LABELS release-only)
+add_python_test(start_open_files test_scale.OpenFiles LABELS release-only)
+add_python_test(start_scale test_scale.WholeJobs LABELS soak RUN_SERIAL ON)

@@ -1,5 +1,3 @@
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
-
 add_custom_command(OUTPUT paired.xml shared.xml clustered.xml
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/topology.py .
     DEPENDS topology.py)
@@ -17,10 +15,7 @@ foreach(library ibverbs mlx5)
 endforeach()
 
 foreach(topic discovery traffic ppinfo check pollers)
-    add_test(NAME devices.${topic} COMMAND Python3::Interpreter -B -m unittest -v devices.test_${topic})
-    set_tests_properties(devices.${topic} PROPERTIES
-        ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;BUILD_DIR=${PROJECT_BINARY_DIR}"
-        TIMEOUT 600)
+    add_python_test(devices.${topic} test_${topic})
 endforeach()
 # Sanitizers see the same code in the others. None of it has a second thread.
 set_tests_properties(devices.traffic PROPERTIES LABELS release-only)

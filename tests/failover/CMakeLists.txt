@@ -1,5 +1,3 @@
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
-
 add_unit_test(silence test_silence.c ledger.c)
 target_link_libraries(test_silence PRIVATE simulator)
 if(PARCELPORT_SANITIZE STREQUAL thread)
@@ -11,17 +9,13 @@ target_link_libraries(outage PRIVATE parcelport)
 
 # These tests build on those of rails.
 set(environment
-    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     OUTAGE=$<TARGET_FILE:outage>
     MOVER=$<TARGET_FILE:mover>
     JOINER=$<TARGET_FILE:joiner>
     GREETER=$<TARGET_FILE:greeter>
     PPRUN=$<TARGET_FILE:pprun>)
-set(unittest Python3::Interpreter -B -m unittest -v)
-add_test(NAME failover.outages COMMAND ${unittest} failover.test_outages.Outages)
-add_test(NAME failover.flaps COMMAND ${unittest} failover.test_outages.Soak)
-set_tests_properties(failover.outages failover.flaps PROPERTIES
-    ENVIRONMENT "${environment}" LABELS release-only TIMEOUT 900)
+add_python_test(failover.outages test_outages.Outages LABELS release-only TIMEOUT 900)
+add_python_test(failover.flaps test_outages.Soak LABELS release-only TIMEOUT 900)
 set_property(TEST failover.flaps APPEND PROPERTY LABELS soak)
 
 set(script sh ${CMAKE_CURRENT_SOURCE_DIR}/test_guest.sh ${PROJECT_BINARY_DIR})

@@ -1,16 +1,12 @@
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
-
 add_unit_test(pprun_protocol test_protocol.c)
 target_link_libraries(test_pprun_protocol PRIVATE pprun_parts)
 
 add_executable(meet meet.c)
 target_link_libraries(meet PRIVATE parcelport)
 
-set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/tests PPRUN=$<TARGET_FILE:pprun>
-    MEET=$<TARGET_FILE:meet>)
+set(environment PPRUN=$<TARGET_FILE:pprun> MEET=$<TARGET_FILE:meet>)
 foreach(topic usage ranks streams endings orphans ssh networks)
-    add_test(NAME pprun_${topic} COMMAND Python3::Interpreter -B -m unittest -v pprun.test_${topic})
-    set_tests_properties(pprun_${topic} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+    add_python_test(pprun_${topic} test_${topic})
 endforeach()
 # It mostly waits, on processes that are then killed before a sanitizer could report.
 set_tests_properties(pprun_orphans PROPERTIES LABELS release-only)

@@ -1,14 +1,7 @@
 # The examples and the tools, run as their users run them.
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-
 function(add_program_test name)
-    add_test(NAME programs.${name}
-             COMMAND Python3::Interpreter -B -m unittest -v test_${name}
-             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-    set_tests_properties(programs.${name} PROPERTIES
-        ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR}
-        LABELS "${ARGN}"
-        TIMEOUT 600)
+    add_python_test(programs.${name} test_${name})
+    set_property(TEST programs.${name} PROPERTY LABELS ${ARGN})
 endfunction()
 
 add_program_test(futures)

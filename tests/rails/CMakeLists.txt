@@ -1,5 +1,3 @@
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
-
 add_unit_test(plan test_plan.c)
 add_unit_test(pairing test_pairing.c)
 add_dependencies(test_pairing topologies)
@@ -10,20 +8,14 @@ target_link_libraries(mover PRIVATE parcelport)
 
 # These tests build on those of start-up.
 set(environment
-    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     MOVER=$<TARGET_FILE:mover>
     PPPERF=$<TARGET_FILE:ppperf>
     JOINER=$<TARGET_FILE:joiner>
     GREETER=$<TARGET_FILE:greeter>
     PPRUN=$<TARGET_FILE:pprun>)
-function(add_rails_test name tests)
-    add_test(NAME rails.${name} COMMAND Python3::Interpreter -B -m unittest -v rails.${tests})
-    set_tests_properties(rails.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600 ${ARGN})
-endfunction()
-
-add_rails_test(mixed test_networks.Mixed)
+add_python_test(rails.mixed test_networks.Mixed)
 foreach(topic networks.Networks networks.ConnectTimeout striping fallback)
-    add_rails_test(${topic} test_${topic} LABELS release-only)
+    add_python_test(rails.${topic} test_${topic} LABELS release-only)
 endforeach()
 
 # Every kind of operation over several links, with resets.
