@@ -18,6 +18,7 @@ BELOW = {
     "assembly": ["providers", "bootstrap", "system", "core"],
     "tools/ppinfo": ["assembly", "providers", "bootstrap", "system", "core"],
     "tools/pprun": ["bootstrap", "system", "core"],
+    "tools/json": ["core"],
     "tools/ppperf": [],
     "examples": [],
 }

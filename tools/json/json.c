@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "core/json.h"
+
 static void begin_value(struct json *json, const char *key)
 {
     if (json->needs_comma)
@@ -30,25 +32,6 @@ void json_close(struct json *json, char bracket)
         putchar('\n');
 }
 
-/* Of the character at `text`, or 0 if it is malformed, overlong, a surrogate or too large. */
-static int utf8_length(const unsigned char *text)
-{
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (*text < 0x80)
-        return 1;
-    if (*text < 0xc0 || *text >= 0xf8)
-        return 0;
-    int length = *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
-    uint32_t code = *text & 0x7fU >> length;
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length
-                                                                                         : 0;
-}
-
 void json_text(struct json *json, const char *key, const char *text)
 {
     begin_value(json, key);
@@ -57,18 +40,8 @@ void json_text(struct json *json, const char *key, const char *text)
         return;
     }
     putchar('"');
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        int length = utf8_length(at);
-        if (length == 0)
-            fputs("\\ufffd", stdout);
-        else if (*at < ' ')
-            printf("\\u%04x", *at);
-        else if (*at == '"' || *at == '\\')
-            printf("\\%c", *at);
-        else
-            fwrite(at, 1, (size_t)length, stdout);
-        at += length > 0 ? length : 1;
-    }
+    for (char escaped[PPI_JSON_GROWTH]; *text;)
+        fwrite(escaped, 1, (size_t)(ppi_json_escape(escaped, &text) - escaped), stdout);
     putchar('"');
 }
 
