@@ -61,7 +61,7 @@ static uint64_t rail_total(const struct ppi_job *job, int index, int kind)
 
 /* ---- Those that follow from others, so that sending need not count them ---- */
 
-static uint64_t framed_sent(const struct ppi_job *job)
+static uint64_t inline_sent(const struct ppi_job *job)
 {
     const uint64_t large =
         ppi_job_total(job, PPI_PUSHED_SENT) + ppi_job_total(job, PPI_RENDEZVOUS_SENT);
@@ -97,7 +97,7 @@ static const struct row {
     {.name = "parcels_handled", PPI_PARCELS_HANDLED},
     {.name = "letters_sent", PPI_LETTERS_SENT},
     {.name = "letter_bytes", PPI_LETTER_BYTES, .ends_line = true},
-    {.name = "framed_sent", .derive = framed_sent},
+    {.name = "inline_sent", .derive = inline_sent},
     {.name = "pushed_sent", PPI_PUSHED_SENT},
     {.name = "rendezvous_sent", PPI_RENDEZVOUS_SENT, .ends_line = true},
     {.name = "frames_sent", PPI_FRAMES_SENT},

@@ -19,7 +19,7 @@ PP_API const char *pp_provider_name(const pp_port *port, int rank);
  *   letters_sent         the library's own parcels, which collectives and pp_start send
  *   letter_bytes         the data in those
  *
- *   framed_sent          parcels and letters that went whole in a frame
+ *   inline_sent          parcels and letters that went whole in a frame
  *   pushed_sent          those too large for one, sent without a rendezvous
  *   rendezvous_sent      those sent by rendezvous
  *

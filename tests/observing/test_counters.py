@@ -23,7 +23,7 @@ class Counters(ObservingTest):
                                rendezvous_threshold="64K")
             for rank in stats.values():
                 self.assertEqual((rank["parcels_sent"], rank["parcels_handled"]), (15, 15))
-                self.assertEqual([rank["framed_sent"] - rank["letters_sent"], rank["pushed_sent"],
+                self.assertEqual([rank["inline_sent"] - rank["letters_sent"], rank["pushed_sent"],
                                   rank["rendezvous_sent"]], [7, 5, 3])
                 self.assertEqual(rank[f"frame_bytes:{provider}"], rank["frame_bytes"])
                 self.assertIn(rank["frame_bytes"], range(50000, 60000))
