@@ -37,7 +37,8 @@ class CommandLineTest(PprunTest):
 
     def test_help_and_version_need_no_program(self):
         self.assertIn(b"--keep-going", self.output("--help"))
-        self.assertRegex(self.output("--version"), rb"^pprun \(parcelport\) \d+\.\d+\.\d+\n$")
+        for option in "-V", "--version":
+            self.assertRegex(self.output(option), rb"^pprun \(parcelport\) \d+\.\d+\.\d+\n$")
 
     def test_values_may_be_attached_and_np_is_understood(self):
         for arguments in ["-n2"], ["-np", "2"], ["-n", "2", "--bind=none", "--"]:

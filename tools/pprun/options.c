@@ -28,7 +28,8 @@ const char options_help[] =
     "  --keep-going             lets the other ranks run on when one fails\n"
     "  --dry-run                prints RANK HOST lines, and starts nothing\n"
     "  --merge-trace FOLDER     prints the files of PP_TRACE as one, and starts nothing\n"
-    "  -h, --help, --version\n"
+    "  -h, --help               prints this help\n"
+    "  -V, --version            prints the version\n"
     "\n"
     "The exit status is that of the first rank to fail (128 + N for signal N),\n"
     "124 after --timeout, or 2 for bad usage. `man pprun` has the rest.\n";
@@ -141,6 +142,7 @@ static const struct option {
     {"--dry-run", NULL, offsetof(struct options, dry_run)},
     {"-h", NULL, offsetof(struct options, help)},
     {"--help", NULL, offsetof(struct options, help)},
+    {"-V", NULL, offsetof(struct options, version)},
     {"--version", NULL, offsetof(struct options, version)},
 };
 
