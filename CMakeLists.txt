@@ -6,15 +6,11 @@ project(parcelport VERSION 0.1.0 LANGUAGES C
 option(PARCELPORT_PMIX "Start under PMIx launchers, if PMIx's headers are found" ON)
 option(PARCELPORT_WERROR "Treat the compiler's warnings as errors" OFF)
 set(PARCELPORT_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
-if(PROJECT_IS_TOP_LEVEL)
-    option(BUILD_TESTING "Build the tests" ON)
-else()
-    set(BUILD_TESTING OFF) # For our folders alone.
-endif()
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/testing.cmake)
 
 include(cmake/library.cmake)
 add_subdirectory(core)

@@ -1,6 +1,3 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
-
 # Test programs stay out of bin/, which holds what users run.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 

@@ -114,19 +114,19 @@ class FetchContent(ConsumerTest):
         self.assertEqual((result.returncode, result.stderr), (0, ''))
         self.assert_no_variable_leaked(self.folder / 'build')
 
-    def test_source_configures_with_neither_a_cpp_compiler_nor_pmix(self):
+    def test_source_configures_with_no_cpp_compiler_pmix_or_cmocka(self):
         modules = self.folder / 'modules'
         modules.mkdir()
         search = self.output_of('pkg-config', '--variable=pc_path', 'pkg-config').strip()
         for folder in [*search.split(':'), *os.environ.get('PKG_CONFIG_PATH', '').split(':')]:
             for module in Path(folder).glob('*.pc'):
-                if 'pmix' not in module.name:
+                if not re.search('pmix|cmocka', module.name):
                     shutil.copy(module, modules)
         environment = os.environ | self.no_cpp | {'PKG_CONFIG_LIBDIR': str(modules),
                                                   'PKG_CONFIG_PATH': ''}
-        result = run(CMAKE, '-G', 'Ninja', '-S', SOURCE, '-B', self.folder / 'build',
-                     '-DBUILD_TESTING=OFF', env=environment)
+        result = run(CMAKE, '-G', 'Ninja', '-S', SOURCE, '-B', self.folder / 'build', env=environment)
         self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertIn('tests need cmocka', result.stdout)
         targets = self.output_of('ninja', '-C', self.folder / 'build', '-t', 'targets', 'all')
         self.assertIn('pmix_absent.c', targets)
         self.assertIn('bin/wordcount', targets)
