@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "providers/ofi/rdm/rdm.h"
 
-struct region {
+struct exposed {
     struct ppi_list node;
     struct fid_mr *registration; /* NULL once it is revoked. */
 };
@@ -14,36 +14,36 @@ pp_status ppi_rdm_expose(struct ppi_rail *base, void *data, size_t size, unsigne
                          struct ppi_exposure *exposure)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
-    struct region *region = malloc(sizeof *region);
-    pp_status status = region ? ppi_rdm_open_endpoint(rail) : ppi_out_of_memory("a registration");
+    struct exposed *exposed = malloc(sizeof *exposed);
+    pp_status status = exposed ? ppi_rdm_open_endpoint(rail) : ppi_out_of_memory("a registration");
     if (status == PP_OK)
         status = ppi_ofi_expose(&rail->domain, data, size, rights, exposure);
     if (status != PP_OK) {
-        free(region);
+        free(exposed);
         return status;
     }
-    region->registration = exposure->handle;
-    exposure->handle = region;
-    ppi_list_append(&rail->exposures, &region->node);
+    exposed->registration = exposure->handle;
+    exposure->handle = exposed;
+    ppi_list_append(&rail->exposures, &exposed->node);
     return PP_OK;
 }
 
-static void revoke_region(struct region *region)
+static void end_registration(struct exposed *exposed)
 {
-    ppi_ofi_close_object(region->registration);
-    region->registration = NULL;
-    ppi_list_remove(&region->node);
+    ppi_ofi_close_object(exposed->registration);
+    exposed->registration = NULL;
+    ppi_list_remove(&exposed->node);
 }
 
 void ppi_rdm_conceal(struct ppi_rail *base, struct ppi_exposure *exposure)
 {
     (void)base;
-    revoke_region(exposure->handle);
+    end_registration(exposure->handle);
     free(exposure->handle);
 }
 
 void ppi_rdm_revoke_exposures(struct ppi_rdm_rail *rail)
 {
-    PPI_EACH (struct region, region, &rail->exposures)
-        revoke_region(region);
+    PPI_EACH (struct exposed, exposed, &rail->exposures)
+        end_registration(exposed);
 }
