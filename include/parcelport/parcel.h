@@ -18,8 +18,8 @@ extern "C" {
  * leaves when its frame is full, or by the next pp_flush, pp_progress, pp_wait, pp_arm or
  * collective. Once five parcels are waiting, only those calls end a burst: time does not.
  *
- * Any send, flush or transfer may need the peer to make progress: quiesce before blocking
- * elsewhere, in MPI for instance. */
+ * Without progress threads, any send, flush or transfer may need the peer to make progress: quiesce
+ * before blocking elsewhere, in MPI for instance. */
 PP_API pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size);
 
 /* A function that takes a pp_done never blocks. Outside a callback it may return PP_AGAIN; inside
