@@ -81,7 +81,7 @@ class Package(ConsumerTest):
     def test_it_has_the_tools_with_their_pages_and_no_examples_program(self):
         tools = ['ppinfo', 'ppperf', 'pprun']
         self.assertCountEqual(os.listdir(self.prefix / 'bin'), tools)
-        for tool in 'ppinfo', 'pprun':
+        for tool in tools:
             page = gzip.decompress((self.prefix / f'share/man/man1/{tool}.1.gz').read_bytes())
             self.assertIn(b'.TH', page)
         self.assertIn('Apache', (self.prefix / 'share/doc/parcelport/copyright').read_text())

@@ -49,7 +49,7 @@ class Installation(ConsumerTest):
         self.assertIn('PROVIDER', self.output_of(self.prefix / 'bin/ppinfo'))
 
     def test_manual_and_licence_are_installed(self):
-        for name in ('man/man1/pprun.1', 'man/man1/ppinfo.1',
+        for name in ('man/man1/pprun.1', 'man/man1/ppperf.1', 'man/man1/ppinfo.1',
                      'doc/parcelport/LICENSE', 'doc/parcelport/README.md',
                      'doc/parcelport/docs/api.md', 'doc/parcelport/examples/hello/hello.c'):
             self.assertGreater((self.prefix / 'share' / name).stat().st_size, 0)
