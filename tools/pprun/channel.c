@@ -135,7 +135,7 @@ bool channel_has_credit(const struct channel *channel)
 
 void channel_beat(struct channel *channel)
 {
-    uint64_t now = clock_now();
+    uint64_t now = ppi_clock_now();
     if (now < channel->next_beat)
         return;
     /* Beats are counted, not seconds, so that time for which we were stopped is not held against

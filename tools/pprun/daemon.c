@@ -98,7 +98,7 @@ static void prepare(struct daemon *daemon)
 static uint64_t deadline_of(const struct message *time_left)
 {
     char *digits = text_copy(time_left->data, time_left->size);
-    const uint64_t deadline = clock_now() + strtoull(digits, NULL, 10);
+    const uint64_t deadline = ppi_clock_now() + strtoull(digits, NULL, 10);
     free(digits);
     return deadline;
 }

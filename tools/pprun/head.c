@@ -81,7 +81,8 @@ static void take_status(struct head *head, const struct message *news, bool from
     head->has_status = true;
     head->status = (int)news->value;
     head->awaits_culprit = from_victim;
-    head->settled_at = is_a_death ? 0 : clock_now() + (from_victim ? CULPRIT_TIME : SETTLING_TIME);
+    head->settled_at =
+        is_a_death ? 0 : ppi_clock_now() + (from_victim ? CULPRIT_TIME : SETTLING_TIME);
 }
 
 static void on_bad_news(struct head *head, const struct message *news)
@@ -227,7 +228,7 @@ static void begin_roll_call(struct head *head)
         sink_say(head->notes, NOTE, 0, "%s", head->ended_hosts.items[i]);
     tree_send(&head->tree, &(struct message){.type = ROLL_CALL});
     head->calls_roll = true;
-    head->settled_at = clock_now() + 2 * ROLL_CALL_TIME;
+    head->settled_at = ppi_clock_now() + 2 * ROLL_CALL_TIME;
 }
 
 static void check_deadlines(struct head *head)
@@ -289,7 +290,7 @@ static void finish_printing(struct head *head)
             said_done = true;
         }
         if (head->in_a_hurry && !give_up_at)
-            give_up_at = clock_now() + GRACE;
+            give_up_at = ppi_clock_now() + GRACE;
         poller_wake_at(&head->poller, give_up_at);
         if (!said_done)
             poller_wake_at(&head->poller, head->timeout_at);
@@ -320,7 +321,7 @@ int head_run(const struct options *options, struct job *job)
     struct head head = {.options = options, .job = job, .signals = open_signals()};
     head.notes = channel_sink(&head.printer);
     head.input.down = (struct sink){to_tree, &head.tree};
-    head.timeout_at = options->timeout ? clock_now() + options->timeout : 0;
+    head.timeout_at = options->timeout ? ppi_clock_now() + options->timeout : 0;
 
     struct ppi_settings settings;
     job_load_settings(job, &settings);

@@ -32,7 +32,7 @@ static void on_readable(void *context)
 void input_reader_watch(struct input_reader *reader, struct poller *poller)
 {
     if (reader->wanted && in_background())
-        poller_wake_at(poller, clock_now() + FOREGROUND_CHECK_INTERVAL);
+        poller_wake_at(poller, ppi_clock_now() + FOREGROUND_CHECK_INTERVAL);
     else if (reader->wanted)
         poller_watch(poller, STDIN_FILENO, POLLIN, on_readable, reader);
 }

@@ -42,7 +42,7 @@ void kill_descendants(void)
 {
     /* Each round makes the next generation our children. The deadline is for a process that is
      * stuck in the kernel, or that has become another user's. */
-    uint64_t deadline = clock_now() + GRACE;
+    uint64_t deadline = ppi_clock_now() + GRACE;
     while (has_children() && !deadline_passed(&deadline)) {
         kill_children();
         nanosleep(&(struct timespec){.tv_nsec = PPI_MILLISECOND}, NULL);

@@ -11,7 +11,7 @@
 #include "system.h"
 
 const char options_help[] =
-    "Usage: pprun [OPTION]... PROGRAM [ARG]... [: -n N PROGRAM [ARG]...]...\n"
+    "usage: pprun [OPTION]... PROGRAM [ARG]... [: -n N PROGRAM [ARG]...]...\n"
     "Starts the ranks of a job, on this host or on several, and watches them.\n"
     "\n"
     "  -n N, -np N              how many ranks; by default, one for each slot\n"
@@ -253,7 +253,7 @@ bool options_parse(char **arguments, struct options *options, struct job *job)
         return false;
     job->one_host = job->hosts.count == 1;
     job->terminal = isatty(STDOUT_FILENO);
-    job->secret = random_text(64);
+    job->secret = random_text(32);
     /* As the user typed it: the path behind an automounted link may be this host's alone. */
     job->directory = get_current_dir_name();
     return job->directory || fail("cannot tell the working directory: %s", strerror(errno));

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "bootstrap/deadline.h"
 #include "system.h"
 
 void poller_watch(struct poller *poller, int fd, short events, void (*ready)(void *context),
@@ -28,9 +29,7 @@ void poller_wake_at(struct poller *poller, uint64_t deadline)
 
 void poller_wait(struct poller *poller)
 {
-    uint64_t now = clock_now();
-    uint64_t left = poller->wake_at > now ? poller->wake_at - now : 0;
-    struct timespec timeout = {(time_t)(left / PPI_SECOND), (long)(left % PPI_SECOND)};
+    const struct timespec timeout = ppi_timespec(ppi_time_until(poller->wake_at));
     int ready = ppoll(poller->fds, poller->count, poller->wake_at ? &timeout : NULL, NULL);
     if (ready < 0 && errno != EINTR)
         die("poll");
@@ -49,7 +48,7 @@ void poller_free(struct poller *poller)
 
 bool deadline_passed(uint64_t *deadline)
 {
-    if (!*deadline || clock_now() < *deadline)
+    if (!*deadline || ppi_clock_now() < *deadline)
         return false;
     *deadline = 0;
     return true;

@@ -112,7 +112,7 @@ void ranks_end(struct ranks *ranks, int signal)
     ranks->ending = true;
     ranks->killed = signal == SIGKILL;
     ranks->wanted = ranks->started;
-    ranks->deadline = clock_now() + GRACE;
+    ranks->deadline = ppi_clock_now() + GRACE;
     ranks_signal(ranks, signal);
     ranks_signal(ranks, SIGCONT);
 }
@@ -172,11 +172,11 @@ void ranks_watch(struct ranks *ranks, struct poller *poller, bool has_credit)
         stream_watch(&ranks->list[i].output, poller);
         stream_watch(&ranks->list[i].errors, poller);
     }
-    ranks->blocked_since = has_credit || ranks->ending ? 0 : clock_now();
+    ranks->blocked_since = has_credit || ranks->ending ? 0 : ppi_clock_now();
     if (!ranks->blocked_since)
         poller_wake_at(poller, ranks->deadline);
     if (ranks->started < ranks->wanted)
-        poller_wake_at(poller, clock_now());
+        poller_wake_at(poller, ppi_clock_now());
 }
 
 static void report_failure(const struct ranks *ranks, const struct rank *rank, int status)
@@ -245,9 +245,9 @@ void ranks_advance(struct ranks *ranks)
     /* A rank's children, such as the tee of `> >(tee log)`, get GRACE to finish writing. Time in
      * which we kept them waiting does not count. */
     if (ranks->deadline && ranks->blocked_since && !ranks->ending)
-        ranks->deadline += clock_now() - ranks->blocked_since;
+        ranks->deadline += ppi_clock_now() - ranks->blocked_since;
     if (ranks->running == 0 && !ranks->deadline)
-        ranks->deadline = clock_now() + GRACE;
+        ranks->deadline = ppi_clock_now() + GRACE;
 
     bool late = deadline_passed(&ranks->deadline);
     if (late && ranks->running > 0 && !ranks->killed)

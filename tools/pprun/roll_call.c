@@ -63,8 +63,8 @@ void roll_call_begin(struct roll_call *call)
 {
     if (call->is_over)
         return;
-    call->earliest = clock_now() + SHORTEST_CALL;
-    call->latest = clock_now() + ROLL_CALL_TIME;
+    call->earliest = ppi_clock_now() + SHORTEST_CALL;
+    call->latest = ppi_clock_now() + ROLL_CALL_TIME;
 }
 
 void roll_call_watch(const struct roll_call *call, struct poller *poller)

@@ -85,7 +85,7 @@ static bool raise_file_limit(struct site *site)
 /* Abstract, so that no kill can leave a file behind. */
 static bool open_notice_socket(struct site *site)
 {
-    char *noise = random_text(32);
+    char *noise = random_text(16);
     site->notice_address = text_format("pprun-%s", noise);
     free(noise);
     struct sockaddr_un address;

@@ -68,7 +68,7 @@ static size_t read_some(struct stream *stream)
     else if (text->size > MAX_LINE)
         send_first(stream, text->size);
     if (stream->prompts && text->size > 0 && !stream->prompt_at)
-        stream->prompt_at = clock_now() + PROMPT_DELAY;
+        stream->prompt_at = ppi_clock_now() + PROMPT_DELAY;
     return (size_t)count;
 }
 

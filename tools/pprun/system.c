@@ -1,6 +1,7 @@
 /* Thin covers for system calls. */
 #include "system.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,8 +13,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "bootstrap/deadline.h"
 #include "system/descriptors.h"
+#include "system/random.h"
 
 void die(const char *what)
 {
@@ -53,15 +54,14 @@ char *text_format(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
-/* Not ppi_random and ppi_hex, whose file would have every daemon load libcrypto. */
-char *random_text(size_t digits)
+char *random_text(size_t size)
 {
-    unsigned char noise[128];
-    if (getentropy(noise, digits) != 0)
+    unsigned char noise[32];
+    assert(size <= sizeof noise);
+    if (ppi_random(noise, size) != PP_OK)
         die("get random bytes");
-    char *text = allocate(digits + 1, 1);
-    for (size_t i = 0; i < digits; i++)
-        text[i] = "0123456789abcdef"[noise[i] % 16];
+    char *text = allocate(2 * size + 1, 1);
+    ppi_hex(noise, size, text);
     return text;
 }
 
@@ -133,11 +133,6 @@ char *signal_text(int signal)
     if (!names[signal])
         return text_format("signal %d (%s)", signal, strsignal(signal));
     return text_format("signal %d (%s, %s)", signal, names[signal], strsignal(signal));
-}
-
-uint64_t clock_now(void)
-{
-    return ppi_clock_now();
 }
 
 const char *own_path(void)

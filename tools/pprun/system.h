@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 #include "core/error.h"
-#include "core/units.h"
+#include "system/clock.h"
 
 /* Sets what pp_last_error returns, and yields false. */
 #define fail(...) (ppi_set_error(__VA_ARGS__), false)
@@ -24,8 +24,8 @@ void *reallocate(void *array, size_t count, size_t size);
 char *text_copy(const char *text, size_t length);
 char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* `digits` random hexadecimal digits, at most 128. */
-char *random_text(size_t digits);
+/* At most 32 random bytes, in hexadecimal. */
+char *random_text(size_t size);
 
 /* Both ends close on exec. */
 bool open_pipe(int *read_end, int *write_end);
@@ -41,8 +41,6 @@ int signals_next(int fd, pid_t *sender);
 void signals_reset(void);
 /* "signal 11 (SIGSEGV, Segmentation fault)". */
 char *signal_text(int signal);
-
-uint64_t clock_now(void);
 
 /* Where this program is, which is also where it is looked for on other hosts. */
 const char *own_path(void);

@@ -46,7 +46,7 @@ static void start_branch(struct tree *tree, const struct host *hosts, size_t cou
     *branch = (struct branch){.tree = tree,
                               .hosts = hosts,
                               .host_count = count,
-                              .deadline = clock_now() + tree->start_timeout};
+                              .deadline = ppi_clock_now() + tree->start_timeout};
     if (shell_start(&branch->shell, tree->job, hosts, &branch->channel))
         return;
     branch->state = CLOSED;
@@ -79,7 +79,7 @@ void tree_start(struct tree *tree, const struct job *job, size_t first,
 static void begin_closing(struct branch *branch)
 {
     branch->state = CLOSING;
-    branch->deadline = clock_now() + GRACE;
+    branch->deadline = ppi_clock_now() + GRACE;
     channel_close(&branch->channel);
 }
 
@@ -124,7 +124,7 @@ void tree_watch(struct tree *tree, struct poller *poller)
     for (struct branch *branch = tree->branches; branch < tree->branches + tree->count; branch++) {
         channel_watch(&branch->channel, poller);
         poller_watch(poller, branch->shell.errors, POLLIN, on_shell_errors, &branch->shell);
-        poller_wake_at(poller, branch->state == CLOSING && !branch->shell.pid ? clock_now()
+        poller_wake_at(poller, branch->state == CLOSING && !branch->shell.pid ? ppi_clock_now()
                                                                               : branch->deadline);
     }
 }
