@@ -34,6 +34,8 @@ add_fuzz_target(exchange 10000
                       ppi_rdm_open ppi_verbs_open ppi_tcp_open)
 add_fuzz_target(roster 20000)
 add_fuzz_target(daemon 20000 LINKS pprun_parts WRAPS shell_start)
+add_fuzz_target(notices 10000 LINKS pprun_parts WRAPS recvmsg)
+add_fuzz_target(merge 10000 LINKS pprun_parts WRAPS scandir fopen)
 add_fuzz_target(settings 10000)
 add_fuzz_target(hostfile 20000 LINKS pprun_parts)
 add_fuzz_target(batch 5000 LINKS ppperf_parts)

@@ -153,6 +153,15 @@ void fuzz_seeds(void)
     put_message(DONE, 0, NULL, 0);
     seed("whole_job", 3);
 
+    put_job(255);
+    put_text(GREETING);
+    put_message(READY, 0, "", 0);
+    put_message(NOTE, 0, "rank 1 on b waits in pp_wait", 28);
+    put_message(ROLL_CALLED, 0, NULL, 0);
+    put_message(ROLL_CALLED, 0, "every rank on c has ended", 25);
+    put_message(DONE, 0, NULL, 0);
+    seed("roll_call", 4);
+
     /* In each of these, the one message is the news that the host is lost. */
     put_job(255);
     put_text(GREETING_START "0\n");

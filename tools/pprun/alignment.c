@@ -7,6 +7,8 @@
 
 /* A viewer may round a time by a nanosecond. */
 enum { SHORTEST_FLIGHT = 10 };
+/* Jumps add up, and those of a damaged file would overflow. */
+#define LAST_TIME (ALIGNMENT_MOST_SHIFT + 2 * ALIGNMENT_MOST_TIME)
 
 /* Between two clocks. */
 struct arrow {
@@ -92,7 +94,8 @@ static void take_next(const struct alignment *alignment, struct clock *clock)
     struct arrow *arrow = clock->next;
     const int64_t planned = alignment_map(alignment, arrow->to, arrow->received);
     const int64_t earliest = alignment_map(alignment, arrow->from, arrow->sent) + SHORTEST_FLIGHT;
-    arrow->shift = (planned > earliest ? planned : earliest) - arrow->received;
+    const int64_t time = planned > earliest ? planned : earliest;
+    arrow->shift = (time < LAST_TIME ? time : LAST_TIME) - arrow->received;
     clock->next++;
 }
 

@@ -7,6 +7,10 @@
 
 #include "buffer.h"
 
+/* Beyond any real ones, and so small that no sum overflows. Neither is ever negative. */
+#define ALIGNMENT_MOST_TIME (INT64_C(1) << 60)
+#define ALIGNMENT_MOST_SHIFT (INT64_C(1) << 62)
+
 /* Times are in nanoseconds, on the clock that goes with them. Clocks are numbered from 0. */
 struct arrow_end {
     uint64_t id;

@@ -16,8 +16,6 @@
 
 /* Ranks on one host see the wall clock equally far from their own, to within this. */
 #define SAME_CLOCK ((int64_t)PPI_MILLISECOND)
-/* Beyond any real time, and so small that no sum overflows. */
-#define ABSURD_TIME (INT64_C(1) << 62)
 
 /* One rank's file. */
 struct part {
@@ -52,7 +50,7 @@ static bool parse_event(const char *line, struct event *event)
 {
     static const char opening[] = ",{\"ph\":\"", key[] = ",\"ts\":";
     int64_t whole, fraction;
-    const char *point = read_field(line, key, ABSURD_TIME / 4000, &whole);
+    const char *point = read_field(line, key, ALIGNMENT_MOST_TIME / 1000 - 1, &whole);
     const char *rest = point && *point == '.' ? read_field(point, ".", 999, &fraction) : NULL;
     if (!rest || strncmp(line, opening, strlen(opening)) != 0 || !strstr(rest, "}\n"))
         return false;
@@ -65,7 +63,7 @@ static bool parse_heading(struct part *part)
 {
     static const char key[] = "\",\"host\":\"";
     const char *at = read_field(part->heading, "\"ranks\":", INT32_MAX, &part->ranks);
-    at = read_field(at, "\"wall_clock\":\"", ABSURD_TIME, &part->wall_clock);
+    at = read_field(at, "\"wall_clock\":\"", ALIGNMENT_MOST_SHIFT, &part->wall_clock);
     const char *end = at && strncmp(at, key, strlen(key)) == 0 ? strstr(at, ",\"name\":") : NULL;
     if (!end || !strstr(end, "}\n"))
         return false;
