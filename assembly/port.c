@@ -44,7 +44,7 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
     ppi_heap_prefer_node(&job->heap, job->numa_node);
     if (status == PP_OK)
         status = ppi_rails_check(&job->settings);
-    if (status == PP_OK && job->settings.trace && *job->settings.trace)
+    if (status == PP_OK)
         status = ppi_trace_file_prepare(job->settings.trace, &job->log, &job->trace_file);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
         status = equip(job->lanes[i]);

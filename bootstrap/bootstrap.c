@@ -64,7 +64,10 @@ static pp_status finish(struct ppi_bootstrap **bootstrap, pp_status status, cons
     if (status == PP_OK)
         status = identify(&(*bootstrap)->tree, identity);
     if (status == PP_OK) {
-        ppi_log(log, PP_LOG_INFO, "rank %d of %d, by %s", identity->rank, identity->size, how);
+        struct ppi_log ranks_log = *log;
+        ranks_log.rank = identity->rank;
+        ppi_log(&ranks_log, PP_LOG_INFO, "rank %d of %d, by %s", identity->rank, identity->size,
+                how);
         return PP_OK;
     }
     ppi_bootstrap_leave(*bootstrap);

@@ -13,8 +13,8 @@
 
 static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
     /* A collective must not wait behind a transfer, which may be waiting for the collective. */
-    [PPI_MAIL] = {ppi_mail_on_arrival, .name = "mail", .placer = ppi_mail_place, .unordered = true,
-                  .runs_in_start = true},
+    [PPI_MAIL] = {ppi_mail_on_arrival, .name = "letter", .placer = ppi_mail_place,
+                  .unordered = true, .runs_in_start = true},
     /* A late one is no event. */
     [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_programs = true, .is_awaited = true},
     [PPI_REQUEST] = {ppi_serve, .name = "request", .unordered = true, .is_awaited = true},

@@ -16,29 +16,37 @@ static void add_pairs(struct ppi_line *line, const struct ppi_peer *peer)
     ppi_line_add(line, ")");
 }
 
-static const struct ppi_directory *directory_of(const struct ppi_job *job, enum ppi_provider_id id)
+static void add_why_not(struct ppi_line *line, const struct ppi_peer *peer,
+                        const struct ppi_directory *directory)
 {
-    for (int i = 0; i < job->directory_count; i++)
-        if (job->directories[i].provider == id)
-            return &job->directories[i];
-    return NULL;
-}
-
-static void add_why_not(struct ppi_line *line, const struct ppi_peer *peer, enum ppi_provider_id id)
-{
-    const struct ppi_job *job = peer->lane->job;
-    const struct ppi_directory *directory = directory_of(job, id);
-    const char *name = ppi_provider_names[id];
-    if (!directory || !(job->settings.providers.ids & 1U << id))
-        ppi_line_add(line, "the setting `provider` leaves out %s", name);
-    else if (directory->rail_count == 0)
+    const char *name = ppi_provider_names[directory->provider];
+    if (directory->rail_count == 0)
         ppi_line_add(line, "this rank cannot use %s (%s)", name, directory->lack);
     else if (ppi_directory_nic_count(directory, peer->rank) == 0)
         ppi_line_add(line, "that rank does not use %s", name);
-    else if (id == PPI_SHM)
+    else if (directory->provider == PPI_SHM)
         ppi_line_add(line, "it is on another host, or in a container that shm cannot enter");
     else
         ppi_line_add(line, "no %s device here pairs with one there", name);
+}
+
+static void add_why_none_better(struct ppi_line *line, const struct ppi_peer *peer,
+                                const struct ppi_directory *chosen)
+{
+    const struct ppi_job *job = peer->lane->job;
+    const struct ppi_provider_list *allowed = &job->settings.providers;
+    const char *joint = "";
+    for (const struct ppi_directory *better = job->directories; better < chosen; better++)
+        if (better->provider != PPI_SELF && allowed->ids & 1U << better->provider) {
+            ppi_line_add(line, "%s", joint);
+            add_why_not(line, peer, better);
+            joint = ", and ";
+        }
+    /* `ofi:NAME` is never chosen unasked, so leaving it out is no reason. */
+    const unsigned better_ids = ((1U << chosen->provider) - 1) & ~(1U << PPI_OFI);
+    if (better_ids & ~allowed->ids)
+        ppi_line_add(line, "%sthe setting `provider` is %s", joint,
+                     ppi_provider_list_text(allowed).text);
 }
 
 void ppi_log_rationale(const struct ppi_peer *peer, const struct ppi_directory *chosen)
@@ -53,12 +61,7 @@ void ppi_log_rationale(const struct ppi_peer *peer, const struct ppi_directory *
     ppi_line_add(&line, ", because ");
     if (chosen->provider <= PPI_SHM)
         ppi_line_add(&line, "it is %s", peer->rank == job->rank ? "this rank" : "on this host");
-    for (enum ppi_provider_id id = PPI_SHM; id < chosen->provider; id++) {
-        /* It is never chosen unasked. */
-        if (id == PPI_OFI && !(job->settings.providers.ids & 1U << id))
-            continue;
-        ppi_line_add(&line, "%s", id == PPI_SHM ? "" : ", and ");
-        add_why_not(&line, peer, id);
-    }
+    else
+        add_why_none_better(&line, peer, chosen);
     ppi_log(&job->log, PP_LOG_INFO, "%s", line.text);
 }

@@ -95,9 +95,9 @@ const struct ppi_setting ppi_setting_table[] = {
      "What goes to stderr: `off`, `error`, `warn`, `info` or `debug`."},
     {"stats", PPI_SWITCH, FIELD(stats), "off", 0, 0,
      "On: `pp_close` writes this rank's counters to stderr, whatever `log` says."},
-    {"trace", PPI_TEXT, FIELD(trace), NULL, 0, 0,
+    {"trace", PPI_TEXT, FIELD(trace), "off", 0, 0,
      "A folder, in which each rank writes what it sends and handles as `rank-N.json`, for "
-     "Perfetto. Unset, there is no trace."},
+     "Perfetto."},
     {0},
 };
 static_assert(sizeof ppi_setting_table / sizeof *ppi_setting_table <= PPI_MAX_SETTINGS, "origins");

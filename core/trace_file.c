@@ -15,6 +15,7 @@
 
 #include "core/json.h"
 #include "core/muffle.h"
+#include "core/units.h"
 
 enum { ENDING_SIZE = sizeof PPI_TRACE_ENDING - 1 };
 
@@ -61,6 +62,14 @@ static bool takes_files(const char *folder)
 pp_status ppi_trace_file_prepare(const char *folder, const struct ppi_log *log,
                                  struct ppi_trace_file **file)
 {
+    /* Beside PP_STATS=on, nobody means a folder by such a word. */
+    bool is_on = false;
+    if (!folder || !*folder || ppi_parse_switch(folder, &is_on))
+        return is_on ? ppi_fail(PP_ERR_CONFIG,
+                                "trace (PP_TRACE) is '%s', but must be off or a folder, such as "
+                                "'trace' or './%s'",
+                                folder, folder)
+                     : PP_OK;
     const int fd = make_folders(folder) && takes_files(folder)
                        ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)
                        : -1;

@@ -27,7 +27,8 @@ struct ppi_trace_origin {
     int64_t wall_clock;
 };
 
-/* Makes the folder, and proves that files can be made there. `folder` and `log` outlive it. */
+/* Makes the folder, and proves that files can be made there. `folder` is the setting's value, and
+ * `file` is left alone if that is unset or off. `folder` and `log` outlive it. */
 pp_status ppi_trace_file_prepare(const char *folder, const struct ppi_log *log,
                                  struct ppi_trace_file **file);
 

@@ -14,8 +14,7 @@ class Log(ObservingTest):
                       "host\n", self.observe(log="info")[1])
         self.assertIn("parcelport[0]: info: lane 0 reaches rank 0 by self, because it is this "
                       "rank\n", self.observe("send=1x8", ranks=1, log="info")[1])
-        self.assertIn("lane 0 reaches rank 1 by tcp, because the setting `provider` leaves out "
-                      "shm, and the setting `provider` leaves out verbs\n",
+        self.assertIn("lane 0 reaches rank 1 by tcp, because the setting `provider` is tcp\n",
                       self.observe(log="info", provider="tcp")[1])
 
     def test_it_says_when_the_choice_was_the_peers(self):
@@ -23,13 +22,14 @@ class Log(ObservingTest):
                           "-n1", "env", "PP_PROVIDER=tcp", OBSERVED, status=0)
         self.assertIn("reaches rank 1 by tcp, because that rank does not use shm, and this rank "
                       "cannot use verbs (it has disable_verbs=on)\n", said)
+        self.assertIn("reaches rank 0 by tcp, because the setting `provider` is tcp\n", said)
 
     def test_each_ports_handler_gets_its_lines_from_open_to_close_and_stderr_none(self):
         output, errors = self.observe("handler", "send=1x8", log="info", stats="on", mistake=1)
         self.assertEqual(errors, "")
         for line in [f"first {WARN} -1 PP_MISTAKE is not a setting",
                      f"second {WARN} -1 PP_MISTAKE is not a setting",
-                     "rank 1 of 2, by ",
+                     f"first {INFO} 1 rank 1 of 2, by ",
                      f"first {INFO} 1 lane 0 reaches rank 0 by shm",
                      f"first {INFO} 0 parcels_sent=1 "]:
             self.assertIn(line, output)

@@ -33,9 +33,11 @@ class Tracing(ObservingTest):
                 self.assertEqual({end.args.get("status") for _, end in trace.arrows},
                                  {None, "refused by the destination"})
                 self.assertIn("pp_quiesce", trace.names("wait"))
+                self.assertEqual(set(trace.names("letter")),
+                                 {"send letter", "letter"} if ranks > 1 else set())
 
     def conform(self, *test):
-        """Runs a test of the conformance suite with a trace and stats, which must not fail it."""
+        """Runs a test of the conformance suite with a trace, which must not fail it."""
         env = os.environ | {"PP_TRACE": str(self.folder / "trace")}
         result = subprocess.run([CONFORMANCE, *test], env=env, capture_output=True, text=True)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
@@ -95,6 +97,13 @@ class Tracing(ObservingTest):
         job.terminate()
         self.finish(job, 143)
         self.assertEqual([each.name for each in self.own_file(1).open], ["pp_barrier"])
+
+    def test_on_and_off_are_not_taken_for_folders(self):
+        for word in ("off", "0", ""):
+            self.observe(ranks=1, trace=word)
+        output, _ = self.observe(ranks=1, trace="on", status=1)
+        self.assertIn("is 'on', but must be off or a folder", output)
+        self.assertEqual(os.listdir(self.folder), [])
 
     def test_a_folder_that_takes_no_file_fails_pp_open(self):
         self.write("file", "")
