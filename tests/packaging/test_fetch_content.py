@@ -124,7 +124,8 @@ class FetchContent(ConsumerTest):
                     shutil.copy(module, modules)
         environment = os.environ | self.no_cpp | {'PKG_CONFIG_LIBDIR': str(modules),
                                                   'PKG_CONFIG_PATH': ''}
-        result = run(CMAKE, '-G', 'Ninja', '-S', SOURCE, '-B', self.folder / 'build', env=environment)
+        result = run(CMAKE, '-G', 'Ninja', '-S', SOURCE, '-B', self.folder / 'build',
+                     env=environment)
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertIn('tests need cmocka', result.stdout)
         targets = self.output_of('ninja', '-C', self.folder / 'build', '-t', 'targets', 'all')
