@@ -167,7 +167,8 @@ static void parcels(void)
 
     on(LIKE_TCP);
     cue(DEED, POST_LARGE);
-    CONTROL(PPI_CONTROL_GRANT, 0, FIRST_EPOCH, 1, .part = 1, .tag = 3, .size = LARGE);
+    CONTROL(PPI_CONTROL_GRANT, .epoch = FIRST_EPOCH, .offer = 1, .part = 1, .tag = 3,
+            .size = LARGE);
     CONTROL(PPI_CONTROL_FINISH, .offer = 1);
     CONTROL(PPI_CONTROL_CLOSED, .epoch = FIRST_EPOCH);
     end("offer", 1);
@@ -302,12 +303,12 @@ static void lies(void)
 
     on(LIKE_TCP);
     cue(DEED, POST_LARGE);
-    CONTROL(PPI_CONTROL_GRANT, 0, FIRST_EPOCH, 1, .part = 1, .tag = 3);
+    CONTROL(PPI_CONTROL_GRANT, .epoch = FIRST_EPOCH, .offer = 1, .part = 1, .tag = 3);
     end("grant_of_nothing", REFUSED);
 
     on(LIKE_SHM);
     cue(DEED, POST_LARGE);
-    CONTROL(PPI_CONTROL_GRANT, 0, FIRST_EPOCH, 1, .part = 1, .size = LARGE);
+    CONTROL(PPI_CONTROL_GRANT, .epoch = FIRST_EPOCH, .offer = 1, .part = 1, .size = LARGE);
     end("grant_with_no_tag", REFUSED);
 
     on(LIKE_TCP);
