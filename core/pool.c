@@ -18,6 +18,7 @@ enum {
     SMALLEST = 64,
     LARGE = 128 * PPI_KIB,
     SMALL_LIMIT = 16 * PPI_MIB,
+    SMALL_HOARD = 2 * PPI_MIB,
     PAGE = 4 * PPI_KIB,
     HUGE_PAGE = 2 * PPI_MIB,
 };
@@ -60,6 +61,13 @@ static void *pop(struct ppi_pool *pool, unsigned bin)
     return spare;
 }
 
+static void free_bins_below(struct ppi_pool *pool, unsigned end)
+{
+    for (unsigned bin = 0; bin < end; bin++)
+        while (pool->spares[bin])
+            free(pop(pool, bin));
+}
+
 static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
 {
     if (pool->keeps_apart && rounded < LARGE)
@@ -89,6 +97,10 @@ void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room)
     unsigned bin = bin_of(size);
     if (pool->spares[bin])
         return pop(pool, bin);
+    /* Traffic has moved on to another size. Otherwise memory would be the sum of each size's peak.
+     * All go, since malloc can only join neighbours. */
+    if (pool->small_bytes > SMALL_HOARD)
+        free_bins_below(pool, bin_of(LARGE));
     for (unsigned other = bin_of(LARGE); pool->large_bytes > room; other++)
         while (pool->spares[other] && pool->large_bytes > room)
             free(pop(pool, other));
@@ -121,7 +133,5 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size)
 
 void ppi_pool_empty(struct ppi_pool *pool)
 {
-    for (unsigned bin = 0; bin < PPI_POOL_BINS; bin++)
-        while (pool->spares[bin])
-            free(pop(pool, bin));
+    free_bins_below(pool, PPI_POOL_BINS);
 }

@@ -12,6 +12,7 @@
 #include "system/children.h"
 #include "system/descriptors.h"
 
+/* What a rank maps for its neighbours, with two rings to each. */
 enum { ALL_RINGS = 8 * PPI_MIB };
 
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
@@ -58,7 +59,7 @@ static const struct ppi_rail_ops ops = {
 static uint64_t choose_ring_size(int neighbours)
 {
     uint64_t size = PPI_SHM_MOST_RING;
-    while (size > PPI_SHM_LEAST_RING && size * (uint64_t)neighbours > ALL_RINGS)
+    while (size > PPI_SHM_LEAST_RING && 2 * size * (uint64_t)neighbours > ALL_RINGS)
         size /= 2;
     return size;
 }

@@ -45,12 +45,29 @@ static void large_spares_stay_within_their_limit_and_make_way(void **state)
     assert_null(ppi_pool_take(&pool, UINT64_MAX));
 }
 
+static void many_small_spares_make_way_for_another_size_and_a_few_stay(void **state)
+{
+    (void)state;
+    enum { FEW = 100, MANY = 1000, SIZE = 4096 };
+    struct ppi_pool pool = {0};
+    for (size_t count = FEW, other = 2 * SIZE; count <= MANY; count *= 10, other *= 2) {
+        void *blocks[MANY];
+        for (size_t i = 0; i < count; i++)
+            blocks[i] = ppi_pool_take(&pool, SIZE);
+        for (size_t i = 0; i < count; i++)
+            ppi_pool_give(&pool, blocks[i], SIZE);
+        free(ppi_pool_take(&pool, other));
+        assert_int_equal(pool.small_bytes, count == FEW ? FEW * SIZE : 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_block_wastes_an_eighth_at_most),
         cmocka_unit_test(a_block_is_used_again_for_a_similar_size),
         cmocka_unit_test(large_spares_stay_within_their_limit_and_make_way),
+        cmocka_unit_test(many_small_spares_make_way_for_another_size_and_a_few_stay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
