@@ -1,7 +1,7 @@
 # package.cmake leaves this component out: names such as `hello` are not ours to take in /usr/bin.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME examples)
 
-foreach(example hello partitioned tasks wordcount)
+foreach(example hello partitioned tasks updates wordcount)
     add_executable(${example} ${example}/${example}.c)
     target_link_libraries(${example} PRIVATE parcelport)
     install(TARGETS ${example})

@@ -1,33 +1,28 @@
-/* Counts the words of files across the ranks of a job: `pprun -n 4 wordcount FILE...`.
+/* Counts the words of files across the ranks of a job: `pprun -n 4 wordcount [--time] FILE...`.
  *
  * Each rank reads its share of the files, and sends every word to the rank that owns it. When all
  * are counted, rank 0 gathers the tables and prints `COUNT WORD` lines, by falling count and then
- * by word. A word is a run of ASCII letters, in lower case. */
+ * by word. A word is a run of ASCII letters, in lower case. `--time` prints the seconds that
+ * counting took on stderr. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include <parcelport.h>
 
-/* ---- Failing, and growing ---- */
+/* ---- Failing, timing and growing ---- */
 
-static pp_port *port;
+static _Noreturn void die(const char *what, const char *why);
 
-/* The other ranks would wait for this one, so end them too. */
-static _Noreturn void die(const char *what, const char *why)
+static double seconds(void)
 {
-    fprintf(stderr, "wordcount: %s: %s\n", what, why);
-    if (port)
-        pp_abort(port, 1);
-    exit(1);
-}
-
-static void check(pp_status status)
-{
-    if (status != PP_OK)
-        die(pp_strerror(status), pp_last_error());
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 struct buffer {
@@ -50,9 +45,13 @@ static void *extend(struct buffer *buffer, size_t size)
 
 /* ---- The words that this rank owns ---- */
 
+/* A word ends with at least one null byte, up to a multiple of this. So nearly all are of one size,
+ * and neither hashing nor sending takes a branch that the processor cannot foresee. */
+enum { WORD_UNIT = 16 };
+
 struct entry {
-    uint64_t count, length;
-    char word[]; /* Then at least one null byte, up to a multiple of 8. */
+    uint64_t count, size;
+    char word[];
 };
 
 /* The entries lie end to end and hold no pointer, so that they can travel as they are. */
@@ -62,36 +61,33 @@ struct table {
     size_t slot_count, entry_count;
 };
 
-static size_t entry_size(size_t length)
-{
-    return sizeof(struct entry) + length / 8 * 8 + 8;
-}
-
 static struct entry *entry_in(const struct table *table, size_t slot)
 {
     return (struct entry *)(table->entries.data + slot - 1);
 }
 
-/* FNV-1a, then mixed. The high half picks the owner and the low half the slot, so that the words
- * of one owner still spread over all its slots. */
-static uint64_t hash(const char *word, size_t length)
+/* The high half picks the owner and the low half the slot, so that the words of one owner still
+ * spread over all its slots. */
+static uint64_t hash(const char *word, size_t size)
 {
-    const uint64_t prime = 0x100000001b3, golden_ratio = 0x9e3779b97f4a7c15;
-    uint64_t value = 0xcbf29ce484222325;
-    for (size_t i = 0; i < length; i++)
-        value = (value ^ (unsigned char)word[i]) * prime;
-    return (value ^ value >> 32) * golden_ratio;
+    uint64_t value = 0, letters;
+    for (size_t at = 0; at < size; at += sizeof letters) {
+        memcpy(&letters, word + at, sizeof letters);
+        value = (value ^ letters) * 0x9e3779b97f4a7c15;
+        value ^= value >> 32;
+    }
+    return value;
 }
 
 /* The word's slot, or the empty one where it belongs. */
-static size_t *find_slot(const struct table *table, const char *word, size_t length)
+static size_t *find_slot(const struct table *table, const char *word, size_t size)
 {
-    for (uint64_t i = hash(word, length);; i++) {
+    for (uint64_t i = hash(word, size);; i++) {
         size_t *slot = &table->slots[i & (table->slot_count - 1)];
         if (*slot == 0)
             return slot;
         const struct entry *entry = entry_in(table, *slot);
-        if (entry->length == length && memcmp(entry->word, word, length) == 0)
+        if (entry->size == size && memcmp(entry->word, word, size) == 0)
             return slot;
     }
 }
@@ -105,41 +101,45 @@ static void double_slots(struct table *table)
         die("cannot grow the table", strerror(errno));
     for (size_t slot = 1; slot <= table->entries.size;) {
         const struct entry *entry = entry_in(table, slot);
-        *find_slot(table, entry->word, entry->length) = slot;
-        slot += entry_size(entry->length);
+        *find_slot(table, entry->word, entry->size) = slot;
+        slot += sizeof *entry + entry->size;
     }
 }
 
-static void on_word(pp_port *lane, const pp_parcel *parcel, void *user)
+static void count_word(struct table *table, const char *word, size_t size)
 {
-    (void)lane;
-    struct table *table = user;
     if (table->entry_count >= table->slot_count / 2)
         double_slots(table);
-    size_t *slot = find_slot(table, parcel->data, parcel->size);
+    size_t *slot = find_slot(table, word, size);
     if (*slot == 0) {
         *slot = table->entries.size + 1;
-        size_t size = entry_size(parcel->size);
-        struct entry *entry = memset(extend(&table->entries, size), 0, size);
-        entry->length = parcel->size;
-        memcpy(entry->word, parcel->data, parcel->size);
+        struct entry *entry = extend(&table->entries, sizeof *entry + size);
+        *entry = (struct entry){.size = size};
+        memcpy(entry->word, word, size);
         table->entry_count++;
     }
     entry_in(table, *slot)->count++;
 }
 
-/* ---- Reading files ---- */
+/* ---- Reading files, and printing counts ---- */
 
-static void send_word(struct buffer *word, pp_action count)
+static void send_word(const char *word, size_t size);
+
+static int owner_of(const char *word, size_t size, int ranks)
+{
+    return (int)((hash(word, size) >> 32) * (uint64_t)ranks >> 32);
+}
+
+static void end_word(struct buffer *word)
 {
     if (word->size == 0)
         return;
-    uint64_t owner = (hash(word->data, word->size) >> 32) * (uint64_t)pp_size(port) >> 32;
-    check(pp_send(port, (int)owner, count, word->data, word->size));
+    memset(extend(word, WORD_UNIT), 0, WORD_UNIT);
+    send_word(word->data, word->size - word->size % WORD_UNIT);
     word->size = 0;
 }
 
-static void send_words_of(const char *path, pp_action count)
+static void send_words_of(const char *path)
 {
     FILE *file = fopen(path, "rb");
     if (!file)
@@ -155,45 +155,28 @@ static void send_words_of(const char *path, pp_action count)
             if (lower >= 'a' && lower <= 'z')
                 *(char *)extend(&word, 1) = lower;
             else
-                send_word(&word, count);
+                end_word(&word);
         }
     }
-    send_word(&word, count);
+    end_word(&word);
     free(word.data);
     fclose(file);
 }
-
-/* ---- Gathering the tables on rank 0 ---- */
 
 struct line {
     uint64_t count;
     const char *word;
 };
 
-/* A payload of `rendezvous_threshold` or more is not copied on its way: RMA moves it. A small table
- * is padded with zeros to go that way too, since that is what this program is here to show. */
-#define SETTINGS "rendezvous_threshold=4096"
-
-static void send_table(struct buffer *entries, pp_action gather)
+static void add_lines(struct buffer *lines, const char *entries, size_t size)
 {
-    while (entries->size < 4096)
-        *(struct entry *)extend(entries, sizeof(struct entry)) = (struct entry){0};
-    check(pp_send(port, 0, gather, entries->data, entries->size));
-}
-
-/* Keeping the parcel saves a copy of the words. pp_close releases it. */
-static void on_table(pp_port *lane, const pp_parcel *parcel, void *user)
-{
-    struct buffer *lines = user;
-    const pp_parcel *kept;
-    check(pp_keep(lane, parcel, &kept));
-    for (size_t at = 0; at < kept->size;) {
-        const struct entry *entry = (const void *)((const char *)kept->data + at);
+    for (size_t at = 0; at < size;) {
+        const struct entry *entry = (const void *)(entries + at);
         if (entry->count == 0)
             break;
         struct line *line = extend(lines, sizeof *line);
         *line = (struct line){entry->count, entry->word};
-        at += entry_size(entry->length);
+        at += sizeof *entry + entry->size;
     }
 }
 
@@ -216,25 +199,83 @@ static void print_sorted(struct line *lines, size_t count)
         die("cannot write the counts", strerror(errno));
 }
 
+/* ---- The job ---- */
+
+static pp_port *port;
+static int ranks;
+static pp_action counting;
+
+/* The other ranks would wait for this one, so end them too. */
+static _Noreturn void die(const char *what, const char *why)
+{
+    fprintf(stderr, "wordcount: %s: %s\n", what, why);
+    if (port)
+        pp_abort(port, 1);
+    exit(1);
+}
+
+static void check(pp_status status)
+{
+    if (status != PP_OK)
+        die(pp_strerror(status), pp_last_error());
+}
+
+static void send_word(const char *word, size_t size)
+{
+    check(pp_send(port, owner_of(word, size, ranks), counting, word, size));
+}
+
+static void on_word(pp_port *lane, const pp_parcel *parcel, void *user)
+{
+    (void)lane;
+    count_word(user, parcel->data, parcel->size);
+}
+
+/* A payload of `rendezvous_threshold` or more is not copied on its way: RMA moves it. A small table
+ * is padded with zeros to go that way too, since that is what this program is here to show. */
+#define SETTINGS "rendezvous_threshold=4096"
+
+static void send_table(struct buffer *entries, pp_action gather)
+{
+    while (entries->size < 4096)
+        *(struct entry *)extend(entries, sizeof(struct entry)) = (struct entry){0};
+    check(pp_send(port, 0, gather, entries->data, entries->size));
+}
+
+/* Keeping the parcel saves a copy of the words. pp_close releases it. */
+static void on_table(pp_port *lane, const pp_parcel *parcel, void *lines)
+{
+    const pp_parcel *kept;
+    check(pp_keep(lane, parcel, &kept));
+    add_lines(lines, kept->data, kept->size);
+}
+
 int main(int argc, char **argv)
 {
-    if (argc < 2) {
-        fputs("usage: pprun -n RANKS wordcount FILE...\n", stderr);
+    const bool is_timed = argc > 1 && strcmp(argv[1], "--time") == 0;
+    const int first_file = is_timed ? 2 : 1;
+    if (argc <= first_file) {
+        fputs("usage: pprun -n RANKS wordcount [--time] FILE...\n", stderr);
         return 2;
     }
-    struct table table = {0};
+    struct table owned = {0};
     struct buffer lines = {0};
-    pp_action count, gather;
+    pp_action gather;
     check(pp_open(SETTINGS, &port));
-    check(pp_register(port, "count", on_word, &table, &count));
+    check(pp_register(port, "count", on_word, &owned, &counting));
     check(pp_register(port, "gather", on_table, &lines, &gather));
     check(pp_start(port));
+    const int rank = pp_rank(port);
+    ranks = pp_size(port);
 
-    for (int i = 1 + pp_rank(port); i < argc; i += pp_size(port))
-        send_words_of(argv[i], count);
+    const double start = seconds();
+    for (int i = first_file + rank; i < argc; i += ranks)
+        send_words_of(argv[i]);
     check(pp_quiesce(port));
+    if (is_timed && rank == 0)
+        fprintf(stderr, "%.6f seconds\n", seconds() - start);
 
-    send_table(&table.entries, gather);
+    send_table(&owned.entries, gather);
     check(pp_quiesce(port));
     if (lines.size > 0)
         print_sorted((struct line *)lines.data, lines.size / sizeof(struct line));
@@ -243,7 +284,7 @@ int main(int argc, char **argv)
     port = NULL;
     check(closed);
     free(lines.data);
-    free(table.entries.data);
-    free(table.slots);
+    free(owned.entries.data);
+    free(owned.slots);
     return 0;
 }

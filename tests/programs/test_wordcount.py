@@ -2,7 +2,7 @@
 
 import random
 
-from programs import BIN, PROVIDERS, ProgramTest, count_with_coreutils, pprun
+from programs import BIN, PROVIDERS, ProgramTest, count_with_coreutils, pprun, run
 
 WORDCOUNT = BIN / 'wordcount'
 
@@ -70,6 +70,11 @@ class Wordcount(ProgramTest):
             for text in b'short', random.Random(1).randbytes(100_000):
                 self.assert_fails(1, 'cannot write the counts: No space left on device',
                                   WORDCOUNT, *self.files(text), stdout=full)
+
+    def test_time_goes_to_stderr_once(self):
+        result = run(*pprun(2), WORDCOUNT, '--time', *self.files(b'word'))
+        self.assertEqual(result.stdout, '1 word\n')
+        self.assertRegex(result.stderr, r'\A\d+\.\d+ seconds\n\Z')
 
     def test_no_file_is_bad_usage(self):
         self.assert_fails(2, 'usage:', WORDCOUNT)
