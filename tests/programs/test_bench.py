@@ -3,18 +3,22 @@
 import sys
 import time
 import unittest
+from contextlib import closing
 from dataclasses import replace
 
 from programs import BUILD, SOURCE, ProgramTest
 
 sys.path.append(str(SOURCE / 'tools/bench'))
+import memory  # noqa: E402
+import page  # noqa: E402
 import results  # noqa: E402
 import sweep  # noqa: E402
 from contenders import NEWEST_UCX, OURS, PROVIDERS, Contender, Field  # noqa: E402
 from placement import Placed, placements  # noqa: E402
+from real_work import Jobs, real_work_rows  # noqa: E402
 from record import Record  # noqa: E402
 from rows import Case, Entry, Row, other_rows, target_rows  # noqa: E402
-from running import Failure, Running, Sample  # noqa: E402
+from running import Failure, Running, Sample, run_once  # noqa: E402
 from turns import Effort, Turns, measure  # noqa: E402
 
 NEAR, FAR = 60e-9, 280e-9
@@ -51,13 +55,13 @@ class Tables(ProgramTest):
     def test_target_for_a_rate_is_a_least_ratio(self):
         runs = (US, 0.1), (UCX, 4), (MPICH, 5)
         cells = compared('M/s', 50, [UCX, MPICH], *runs)
-        self.assertEqual([cells['Best peer'], cells['Target']], ['0.250, UCX', '≥ 50, MISSED'])
+        self.assertEqual([cells['Best peer'], cells['Target']], ['0.250, UCX', '≥ 50, short'])
         self.assertEqual(compared('M/s', 30, [UCX, MPICH], *runs)['Target'], '≥ 30, met')
 
     def test_tuned_peer_has_a_verdict_of_its_own(self):
         cells = compared('µs', 0.7, [UCX, TUNED], (US, 2), (UCX, 4), (TUNED, 1))
         self.assertEqual([cells['Target'], cells['To a tuned peer']],
-                         ['≤ 0.7, met', '2.00, MISSED'])
+                         ['≤ 0.7, met', '2.00, short'])
 
     def test_each_placement_has_its_own_medians(self):
         runs = (US, 1), (US, 1), (UCX, 4), (US, 12, FAR, FAR), (UCX, 8, FAR, FAR * 1.2)
@@ -92,6 +96,25 @@ class Tables(ProgramTest):
             record.load(self.folder / name)
         self.assertEqual(record, recorded((US, 3), (UCX, 2), (MPICH, 4)))
 
+    def test_headline_has_the_providers_side_by_side(self):
+        rows = [Row(name, 'µs', US, [UCX])
+                for name in ('shm, 8 B latency', 'shm, 64 KiB latency', 'tcp, 8 B latency')]
+        path = self.folder / 'page.md'
+        path.write_text('a\n<!-- headline -->\nold\n<!-- end -->\nz\n')
+        table = results.headline(rows, Placed(recorded((US, 1), (UCX, 2))))
+        page.replace_tables(path, {'headline': table})
+        self.assertEqual(path.read_text(), """a\n<!-- headline -->\n
+| Work | shm | Best peer on shm | tcp | Best peer on tcp |
+| --- | --- | --- | --- | --- |
+| 8 B latency, µs | 1.00 | 2.00, UCX | 1.00 | 2.00, UCX |
+\n<!-- end -->\nz\n""")
+        with self.assertRaisesRegex(ValueError, 'no <!-- other -->'):
+            page.replace_tables(path, {'other': table})
+
+    def test_growth_is_from_the_shorter_stages(self):
+        self.assertEqual(memory.cells([(9, 10240), (2, 20480), (21, 33792), (1, 40960)]),
+                         ['20.0', '33.0, short', '1.65, short', '2.00', '10.5, met'])
+
 
 class Cliffs(unittest.TestCase):
     def report(self, times):
@@ -104,7 +127,7 @@ class Cliffs(unittest.TestCase):
 
     def test_size_that_is_slower_than_the_peer_or_than_its_double_is_named(self):
         self.assertEqual(self.report({1024: (1, 1), 2048: (2.4, 2), 4073: (6, 9), 8192: (4, 9)}),
-                         ['MISSED: 2 KiB (1.20)', 'MISSED: 4073 B (1.50)'])
+                         ['short: 2 KiB (1.20)', 'short: 4073 B (1.50)'])
 
     def test_smooth_curve_shows_its_worst_size(self):
         self.assertEqual(self.report({1: (1.05, 1), 2: (1, 2), 4: (2, 3)}),
@@ -132,6 +155,20 @@ class Contenders(unittest.TestCase):
             sample, = running.measure(str(case), 1, 1)
             self.assertLess(sample.seconds, time.monotonic() - start)
         running.close()
+
+    def test_examples_and_their_mpi_versions_agree_and_a_wrong_answer_shows(self):
+        for row in real_work_rows(Field(BUILD, 'shm')):
+            case = str(replace(row.ours.case, size=20_000))
+            for each in row.ours, row.peers[0]:
+                with self.subTest(each.key), closing(Jobs(each.contender)) as jobs:
+                    self.assertGreater(jobs.time_one_item(case).seconds, 0)
+            with closing(Jobs(replace(row.ours.contender, command=('echo',)))) as jobs:
+                self.assertRaisesRegex(Failure, 'answer is not', jobs.time_one_item, case)
+
+    def test_all_to_all_gives_a_time_and_a_peak_for_each_stage(self):
+        command = *Field(BUILD, 'shm').pprun(3), str(BUILD / 'bench/all_to_all')
+        output, _ = run_once((*command, '64', '100', '262144', '2'), patience=120)
+        self.assertRegex(output, r'\A([\d.e-]+ [1-9]\d{3,}\n){2}\Z')
 
     def test_table_outlasts_peers_that_fail_or_are_absent(self):
         steady = 'sh', '-c', 'echo 1.0; while read case; do echo 6e-8 2e-6 6e-8; done'

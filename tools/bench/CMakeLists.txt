@@ -1,7 +1,7 @@
 # What bench.py runs. None of it is installed.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 add_custom_target(benchmarks)
-add_dependencies(benchmarks ppperf pprun)
+add_dependencies(benchmarks ppperf pprun updates wordcount)
 
 add_library(bench_common STATIC basics.c pair.c workload.c)
 
@@ -16,6 +16,7 @@ pkg_check_modules(BENCH_open_mpi IMPORTED_TARGET ompi-c)
 pkg_check_modules(BENCH_mpich IMPORTED_TARGET mpich)
 pkg_check_modules(BENCH_UCX IMPORTED_TARGET ucx)
 
+add_benchmark(all_to_all all_to_all.c parcelport)
 add_benchmark(bare_machine bare_machine.c)
 add_benchmark(bare_libfabric bare_libfabric.c PkgConfig::BENCH_FABRIC)
 add_benchmark(bereaved bereaved.c parcelport)
@@ -24,9 +25,23 @@ add_benchmark(ring ring.c parcelport)
 if(BENCH_UCX_FOUND)
     add_benchmark(ucx ucx.c PkgConfig::BENCH_UCX)
 endif()
+
+# An example's MPI version includes all of it that sends nothing, so that both do the same work.
+foreach(example updates wordcount)
+    set(source ${PROJECT_SOURCE_DIR}/examples/${example}/${example}.c)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+    file(READ ${source} text)
+    string(REGEX REPLACE "#include <parcelport.h>|/\\* ---- The job ---- .*" "" text "${text}")
+    file(CONFIGURE OUTPUT ${example}_work.inc CONTENT "@text@" @ONLY)
+endforeach()
+include_directories(${CMAKE_CURRENT_BINARY_DIR})
+
 foreach(mpi open_mpi mpich)
     if(BENCH_${mpi}_FOUND)
         add_benchmark(${mpi} mpi.c PkgConfig::BENCH_${mpi})
+        foreach(example updates wordcount)
+            add_benchmark(${mpi}_${example} "mpi_${example}.c;mpi_exchange.c" PkgConfig::BENCH_${mpi})
+        endforeach()
     endif()
 endforeach()
 if(BENCH_open_mpi_FOUND)

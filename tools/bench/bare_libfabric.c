@@ -46,7 +46,7 @@ static void make_progress(void)
     for (long i = 0; i < count; i++)
         if (entries[i].flags & FI_RECV) {
             received++;
-            memcpy(work.incoming, entries[i].op_context, entries[i].len);
+            take_payload(entries[i].op_context, entries[i].len);
             post_receive(entries[i].op_context);
         } else {
             written++;

@@ -1,7 +1,6 @@
 """Runs parcelport and its peers in turn on the same work, and prints medians and ratios."""
 
 import argparse
-import os
 import re
 import shlex
 import subprocess
@@ -12,19 +11,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import failover
+import hardware
 import losses
+import memory
+import page
+import plots
 import rails
 import results
+import scale
 import sweep
 from contenders import PROVIDERS, Field
 from placement import Placed
+from real_work import Jobs, real_work_rows
 from record import Record
 from rows import Row, idle_rows, other_rows, target_rows
 from running import Failure
 from turns import Effort, measure
 
+CHECKOUT = Path(__file__).resolve().parents[2]
 CAREFUL = Effort(turns=5, runs=5, microseconds=3000, spare_seconds=3)
-QUICK = Effort(turns=1, runs=3, microseconds=800, spare_seconds=8, doubtful=sweep.doubtful)
+QUICK = Effort(turns=1, runs=3, microseconds=800, spare_seconds=6, doubtful=sweep.doubtful)
 
 
 @dataclass(frozen=True)
@@ -33,17 +39,22 @@ class Part:
     table: str
     rows: Callable[[Field], list[Row]]
     effort: Effort
+    most_rounds: int = sys.maxsize
 
 
 PARTS = [
     Part('targets', target_rows, CAREFUL),
     Part('more', other_rows, CAREFUL),
-    Part('more', idle_rows, Effort(turns=3, runs=5, microseconds=1000, spare_seconds=0.3)),
+    # 64 ranks take seconds to start.
+    Part('more', idle_rows, Effort(turns=20, runs=5, microseconds=1000, spare_seconds=2), 1),
     Part('sweep', sweep.sweep_rows, QUICK),
+    Part('examples', real_work_rows,
+         Effort(turns=2, runs=1, microseconds=0, spare_seconds=2, start=Jobs)),
 ]
 # Tables that have their own way of measuring.
 REPORTS: dict[str, Callable[[Path, int], str]] = {
-    'rails': rails.report, 'failover': failover.report, 'losses': losses.report}
+    'alltoall': memory.report, 'rails': rails.report, 'failover': failover.report,
+    'losses': losses.report, 'scale': scale.report}
 
 
 def parse_options() -> argparse.Namespace:
@@ -61,6 +72,9 @@ def parse_options() -> argparse.Namespace:
                              'rather than the commonest')
     parser.add_argument('--from', dest='saved', type=Path, nargs='+', metavar='FILE',
                         help='measure nothing, and use saved samples; a later file overrides')
+    parser.add_argument('--write', type=Path, nargs='?', const=CHECKOUT, metavar='CHECKOUT',
+                        help='put the tables in docs/performance.md, the plots beside it, and the '
+                             'headline figures in README.md')
     parser.add_argument('--commands', action='store_true', help='print the commands, and run none')
     parser.add_argument('--build', type=Path, default='build/release', help='the build folder')
     parser.add_argument('--newest-ucx', type=Path, metavar='FOLDER',
@@ -81,7 +95,8 @@ def is_chosen(name: str, options: argparse.Namespace) -> bool:
 
 def chosen_rows(options: argparse.Namespace) -> list[tuple[Part, list[Row]]]:
     least, most = options.sizes
-    groups = [(part, [row for row in part.rows(Field(options.build, provider, options.newest_ucx))
+    groups = [(part, [row for row
+                      in part.rows(Field(options.build, provider, options.newest_ucx, part.table))
                       if is_chosen(f'{part.table} {row.name}', options)
                       and (part.table != 'sweep' or least <= row.ours.case.size <= most)])
               for part in PARTS for provider in PROVIDERS]
@@ -96,14 +111,9 @@ def print_commands(rows: list[Row]) -> None:
                 print(f'echo {entry.case} | {shlex.join(entry.contender.command)}')
 
 
-def hardware() -> str:
-    model = re.search(r'^model name\s*: (.*)', Path('/proc/cpuinfo').read_text(), re.MULTILINE)
-    return f'{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}'
-
-
 def measure_all(groups: list[tuple[Part, list[Row]]], reports: list[str],
                 options: argparse.Namespace) -> Record:
-    record = Record(hardware=hardware())
+    record = Record(hardware=hardware.describe(options.build))
     path = options.build / 'bench/samples' / time.strftime('%Y%m%d-%H%M%S.json')
     start = time.monotonic()
 
@@ -113,7 +123,7 @@ def measure_all(groups: list[tuple[Part, list[Row]]], reports: list[str],
 
     print(f'Saving the samples in {path}', file=sys.stderr)
     for part, rows in groups:
-        measure(rows, part.effort, options.rounds, record, options.line)
+        measure(rows, part.effort, min(options.rounds, part.most_rounds), record, options.line)
         done(f'{part.table}, {rows[0].ours.contender.provider}')
     for name in reports:
         try:
@@ -136,12 +146,22 @@ def load_all(paths: list[Path]) -> Record:
 
 def tables(rows_of: dict[str, list[Row]], reports: list[str], placed: Placed) -> dict[str, str]:
     record = placed.record
-    found = {'hardware': f'{record.hardware}; {", ".join(sorted(record.versions.values()))}.'}
+    found = {'hardware': ', '.join([record.hardware, *sorted(record.versions.values())]) + '.'}
     for name, rows in rows_of.items():
         found[name] = (sweep.report if name == 'sweep' else results.ratios)(rows, placed)
         if name == 'targets':
             found['everyone'] = results.everyone(rows, placed)
     return found | {name: record.reports[name] for name in reports if name in record.reports}
+
+
+def write(checkout: Path, found: dict[str, str], rows_of: dict[str, list[Row]],
+          placed: Placed) -> None:
+    page.replace_tables(checkout / 'docs/performance.md', found)
+    if 'targets' in rows_of:
+        page.replace_tables(checkout / 'README.md',
+                            {'headline': results.headline(rows_of['targets'], placed)})
+    if 'sweep' in rows_of:
+        plots.draw(rows_of['sweep'], placed, checkout / 'docs')
 
 
 def main() -> None:
@@ -160,8 +180,14 @@ def main() -> None:
     for part, rows in groups:
         if any(row.ours.key in record.samples or row.ours.key in record.failures for row in rows):
             rows_of.setdefault(part.table, []).extend(rows)
-    for name, text in tables(rows_of, reports, placed).items():
+    found = tables(rows_of, reports, placed)
+    for name, text in found.items():
         print(f'## {name}\n\n{text}\n')
+    if options.write:
+        try:
+            write(options.write, found, rows_of, placed)
+        except (OSError, ValueError, subprocess.CalledProcessError) as error:
+            sys.exit(f'bench: cannot write the page and its plots: {error}')
 
 
 if __name__ == '__main__':

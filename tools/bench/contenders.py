@@ -21,6 +21,8 @@ class Contender:
     setup: str  # What tells it from the others of its name.
     command: Command  # Empty if it is absent.
     is_tuned: bool = False
+    build: Path = Path()
+    table: str = ''
 
     def __str__(self) -> str:
         return ', '.join(filter(None, (self.provider, self.name, self.setup)))
@@ -32,6 +34,7 @@ class Field:
     build: Path
     provider: str
     newest_ucx: Optional[Path] = None  # The folder with its libucp.so.0.
+    table: str = ''  # Tables share no runs, since theirs differ in length and are minutes apart.
 
     def contender(self, name: str, launcher: Command, program: str, settings: Command,
                   transport: Command = ()) -> Contender:
@@ -41,7 +44,8 @@ class Field:
         is_present = (self.build / path).exists() and (name != NEWEST_UCX or self.newest_ucx)
         command = 'env', *transport, *settings, *launcher, str(self.build / path), *arguments
         return Contender(name, self.provider, setup, command if is_present else (),
-                         is_tuned=name in PEERS and bool(settings))
+                         is_tuned=name in PEERS and bool(settings), build=self.build,
+                         table=self.table)
 
     def pprun(self, ranks: int) -> Command:
         return (str(self.build / 'bin/pprun'), '-n', str(ranks), '--provider', self.provider,

@@ -1,6 +1,5 @@
 /* The workloads on parcelport, with the calls that ppperf makes. */
 #include <stdio.h>
-#include <string.h>
 
 #include <parcelport.h>
 
@@ -50,11 +49,11 @@ static void await_arrivals(long count)
 static void on_payload(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)lane, (void)user;
-    check(parcel->status);
-    if (parcel->size > 0)
-        memcpy(work.incoming, parcel->data, parcel->size);
-    use_payload();
     arrivals++;
+    if (parcel->status == PP_OK)
+        take_payload(parcel->data, parcel->size);
+    else
+        check(parcel->status);
 }
 
 static pp_status place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks, void **context,

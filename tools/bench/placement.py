@@ -47,7 +47,8 @@ class Placed:
                                   for sample in samples for probe in sample[1:])
         self.placements = list(dict.fromkeys(placement_of.values()))
         if preferred and self.placements:
-            nearest = min(self.placements[:3], key=lambda at: max(at / preferred, preferred / at))
+            _, nearest = min((max(at / preferred, preferred / at), at)
+                             for at in self.placements[:3])
             self.placements.sort(key=lambda at: at != nearest)
         self.runs: dict[tuple[str, float], list[float]] = defaultdict(list)
         for key, samples in record.samples.items():
@@ -75,4 +76,4 @@ class Placed:
     def best(self, entries: Iterable[Entry], placement: float) -> Optional[tuple[float, Entry]]:
         timed = [(seconds, entry) for entry in entries
                  if (seconds := self.seconds(entry, placement))]
-        return min(timed, key=lambda pair: pair[0], default=None)
+        return min(timed, key=lambda pair: pair[0]) if timed else None

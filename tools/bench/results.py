@@ -7,6 +7,8 @@ from placement import Placed
 from rows import TIME_UNITS, Entry, Row
 from turns import ABSENT
 
+HEADLINES = '8 B latency', '8 B rate, streamed', '8 B rate, coalesce=off', '1 MiB stream'
+
 
 def number(value: float) -> str:
     return f'{value:,.0f}' if value >= 99.95 else f'{value:#.3g}'
@@ -20,7 +22,7 @@ def markdown(lines: list[list[str]]) -> str:
 
 
 def verdict(is_met: bool) -> str:
-    return 'met' if is_met else 'MISSED'
+    return 'met' if is_met else 'short'
 
 
 def nanoseconds(placement: float) -> str:
@@ -95,6 +97,19 @@ def ratios(rows: list[Row], placed: Placed) -> str:
                 'Line, ns', 'Elsewhere']
     return (without_empty_columns(headings, [comparison(row, placed) for row in rows])
             + failures(rows, placed))
+
+
+def headline(rows: list[Row], placed: Placed) -> str:
+    """A few of the targets, with the providers side by side."""
+    lines: dict[str, dict[str, str]] = {}
+    for row in rows:
+        provider, work = row.name.split(', ', 1)
+        if work in HEADLINES:
+            cells = comparison(row, placed)
+            lines.setdefault(work, {'Work': f'{work}, {row.unit}'}).update(
+                {provider: cells[OURS], f'Best peer on {provider}': cells['Best peer']})
+    headings = dict.fromkeys(heading for line in lines.values() for heading in line)
+    return without_empty_columns(list(headings), list(lines.values()))
 
 
 def figures_of(row: Row, placed: Placed) -> dict[str, str]:

@@ -30,7 +30,7 @@ class Entry:
 
     @cached_property
     def key(self) -> str:
-        return f'{self.contender}: {self.case}'
+        return f'{self.contender.table}: {self.contender}: {self.case}'
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import select
 import subprocess
 import tempfile
 import time
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 Command = tuple[str, ...]
 # Debian's libfabric would otherwise leave a file behind after a crash.
@@ -39,21 +39,35 @@ def end(process: subprocess.Popen[bytes]) -> None:
             return
 
 
-def run_once(command: Command, patience: float = 60) -> tuple[str, str]:
-    """What a program that is no contender wrote to its standard output and error."""
-    try:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                                   stderr=subprocess.PIPE, env=ENVIRONMENT)
-        output, errors = (text.decode(errors='replace')
-                          for text in process.communicate(timeout=patience))
-    except OSError as error:
-        raise Failure(str(error)) from error
-    except subprocess.TimeoutExpired as error:
+def text_of(file: IO[bytes]) -> str:
+    """It leaves the file's position alone, which a running program shares."""
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode(errors='replace')
+
+
+def run_once(command: Command, patience: float = 2 * PATIENCE_SECONDS) -> tuple[str, str]:
+    """The output and errors of a program that prints its result when its work is done.
+
+    Soon after that it is ended, because MPICH on UCX's tcp often hangs in MPI_Finalize.
+    """
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        try:
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output,
+                                       stderr=errors, env=ENVIRONMENT)
+        except OSError as error:
+            raise Failure(str(error)) from error
+        ending = os.pidfd_open(process.pid)
+        deadline, printed = time.monotonic() + patience, ''
+        while not select.select([ending], [], [], 0.5)[0] and time.monotonic() < deadline:
+            before, printed = printed, text_of(output)
+            if printed and printed == before:
+                break
+        os.close(ending)
+        status, printed, said = process.poll(), text_of(output), text_of(errors)
         end(process)
-        raise Failure(f'no end after {patience:g} s') from error
-    if process.returncode != 0:
-        raise Failure(first_words(errors) or f'exit status {process.returncode}')
-    return output, errors
+    if status or not printed:
+        raise Failure(first_words(said) or ('it printed nothing' if not status else
+                                            f'exit status {status}'))
+    return printed, said
 
 
 class Running:
@@ -75,8 +89,7 @@ class Running:
 
     def failure(self, reason: str) -> Failure:
         end(self.process)
-        self.errors.seek(0)
-        said = first_words(self.errors.read().decode(errors='replace'))
+        said = first_words(text_of(self.errors))
         self.close()
         return Failure(f'{reason}: {said}' if said else reason)
 
@@ -105,7 +118,7 @@ class Running:
     def close(self) -> None:
         self.input.close()
         try:
-            self.process.wait(3)
+            self.process.wait(1)
         except subprocess.TimeoutExpired:
             end(self.process)
         self.output.close()

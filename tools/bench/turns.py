@@ -60,7 +60,8 @@ class Turns:
             samples = self.running[contender].measure(str(entry.case), runs, microseconds)
             record.samples.setdefault(entry.key, []).extend(samples)
         except Failure as failure:
-            self.running.pop(contender, None)
+            if contender in self.running:
+                self.running.pop(contender).close()
             self.failures[contender] += 1
             record.failures[entry.key] = str(failure)
 

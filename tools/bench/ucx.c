@@ -98,11 +98,9 @@ static ucs_status_t on_message(void *user, const void *header, size_t header_siz
             on_fetched(NULL, UCS_PTR_STATUS(request), size, NULL);
         return UCS_INPROGRESS;
     }
-    if (size > 0) {
-        memcpy(work.incoming, data, size);
-        use_payload();
-    }
     arrivals++;
+    if (size > 0)
+        take_payload(data, size);
     return UCS_OK;
 }
 

@@ -72,6 +72,13 @@ char *incoming_memory(void)
     return buffer_in(&memory);
 }
 
+void take_any_payload(const void *data, size_t size)
+{
+    if (size > 0)
+        memcpy(work.incoming, data, size);
+    use_payload();
+}
+
 static void prepare(const struct request *request, const struct workload *workload)
 {
     static char *outgoing_memory;

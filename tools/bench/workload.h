@@ -13,6 +13,8 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <string.h>
 
 enum { PAGE = 4096, CACHE_LINE = 64, LARGEST_SIZE = 64 << 20 };
 /* The most sends or receives that a stream has begun and not finished. */
@@ -21,7 +23,6 @@ enum { MOST_OUTSTANDING = 64 };
 enum pace {
     PING_PONG,     /* An iteration is a round trip, and half of it is reported. */
     ONE_AT_A_TIME, /* An iteration is one operation, or one message of a stream. */
-
 };
 
 struct workload {
@@ -63,6 +64,18 @@ static inline void use_payload(void)
     const volatile char *bytes = work.incoming;
     for (size_t at = 0, size = work.size; at < size; at += CACHE_LINE)
         (void)bytes[at];
+}
+
+void take_any_payload(const void *data, size_t size);
+
+/* For a handler: copies to `incoming`, and uses it. A program that sends words knows their size,
+ * and a call to memcpy would take longer than all that the fastest contenders do for one. */
+static inline void take_payload(const void *data, size_t size)
+{
+    if (size == sizeof(uint64_t))
+        memcpy(work.incoming, data, sizeof(uint64_t));
+    else
+        take_any_payload(data, size);
 }
 
 /* Watches the last byte of a put. Where the peer writes it directly, progress would only delay the
