@@ -111,8 +111,9 @@ def cells(figure: float, ratio: float, unit: str) -> list[str]:
 def measure(bench: Bench, runs: int) -> str:
     contenders: dict[str, Callable[[Work], float]] = {OURS: bench.ours, UCX: bench.ucx}
     lines = [['Work', 'Rails', OURS, 'Ratio', 'Target', UCX, 'Ratio']]
-    # Shaped links hardly vary, and a lone rail gives the same at any size.
-    alone = {(name, devices): run(stream(MIB, devices))
+    # A lone rail gives the same at any size. A stall can only lower it, which would flatter every
+    # ratio, so the better of two runs counts.
+    alone = {(name, devices): max(run(stream(MIB, devices)) for _ in range(2))
              for name, run in contenders.items() for devices in (ONE, SLOW)}
     for devices, label in (ONE, '1 Gbit/s'), (SLOW, '250 Mbit/s'):
         lines.append(['1 MiB stream', label, f'{alone[OURS, devices]:,.0f} Mbit/s', '', '',
