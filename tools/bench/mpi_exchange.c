@@ -12,22 +12,42 @@
 
 enum { DEPTH = 8 };
 
-struct ring {
-    MPI_Request requests[DEPTH];
-    unsigned next;
-    char buffers[DEPTH][EXCHANGE_LARGEST];
+struct slot {
+    MPI_Request request;
+    struct slot *next; /* Linked, since clang-tidy 14 crashes on a request at a variable index. */
+    char buffer[EXCHANGE_LARGEST];
 };
 
 struct exchange exchange;
-static struct ring receives, *sends;
+static struct slot *receiving; /* The oldest receive. */
+static struct slot **filling;  /* By rank, the slot that has its batch. */
 static void (*deliver)(const char *items, size_t size);
 static int my_rank, ranks, ranks_finished;
 
+static void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        die("calloc", "no memory");
+    return memory;
+}
+
+/* It lasts until the process ends. */
+static struct slot *new_ring(void)
+{
+    struct slot *slots = allocate(DEPTH, sizeof *slots);
+    for (int i = 0; i < DEPTH; i++) {
+        slots[i].request = MPI_REQUEST_NULL;
+        slots[i].next = &slots[(i + 1) % DEPTH];
+    }
+    return slots;
+}
+
 static void post_receive(void)
 {
-    MPI_Irecv(receives.buffers[receives.next], EXCHANGE_LARGEST, MPI_BYTE, MPI_ANY_SOURCE, 0,
-              MPI_COMM_WORLD, &receives.requests[receives.next]);
-    receives.next = (receives.next + 1) % DEPTH;
+    MPI_Irecv(receiving->buffer, EXCHANGE_LARGEST, MPI_BYTE, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD,
+              &receiving->request);
+    receiving = receiving->next;
 }
 
 static void deliver_arrivals(void)
@@ -35,23 +55,25 @@ static void deliver_arrivals(void)
     for (;;) {
         int has_arrived, size;
         MPI_Status status;
-        MPI_Test(&receives.requests[receives.next], &has_arrived, &status);
+        MPI_Test(&receiving->request, &has_arrived, &status);
         if (!has_arrived)
             return;
         MPI_Get_count(&status, MPI_BYTE, &size);
         ranks_finished += size == 0;
-        deliver(receives.buffers[receives.next], (size_t)size);
+        deliver(receiving->buffer, (size_t)size);
         post_receive();
     }
 }
 
-/* The rank that must take the message may itself be waiting for this one. */
-static void finish_send(MPI_Request *request)
+/* The rank that must take that slot's last message may itself be waiting for this one. */
+static void take_next_slot(int rank)
 {
+    struct slot *slot = filling[rank] = filling[rank]->next;
     for (int is_sent = 0; !is_sent;) {
         deliver_arrivals();
-        MPI_Test(request, &is_sent, MPI_STATUS_IGNORE);
+        MPI_Test(&slot->request, &is_sent, MPI_STATUS_IGNORE);
     }
+    exchange.batches[rank] = (struct batch){slot->buffer, 0};
 }
 
 void exchange_open(const char *batch_size, void (*on_items)(const char *items, size_t size))
@@ -63,15 +85,13 @@ void exchange_open(const char *batch_size, void (*on_items)(const char *items, s
     deliver = on_items;
     MPI_Comm_rank(MPI_COMM_WORLD, &my_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    sends = calloc((size_t)ranks, sizeof *sends);
-    exchange.batches = calloc((size_t)ranks, sizeof *exchange.batches);
-    if (!sends || !exchange.batches)
-        die("calloc", "no memory");
+    filling = allocate((size_t)ranks, sizeof(struct slot *));
+    exchange.batches = allocate((size_t)ranks, sizeof *exchange.batches);
     for (int rank = 0; rank < ranks; rank++) {
-        exchange.batches[rank].data = sends[rank].buffers[0];
-        for (int i = 0; i < DEPTH; i++)
-            sends[rank].requests[i] = MPI_REQUEST_NULL;
+        filling[rank] = new_ring();
+        exchange.batches[rank].data = filling[rank]->buffer;
     }
+    receiving = new_ring();
     for (int i = 0; i < DEPTH; i++)
         post_receive();
     MPI_Barrier(MPI_COMM_WORLD);
@@ -79,7 +99,6 @@ void exchange_open(const char *batch_size, void (*on_items)(const char *items, s
 
 void exchange_flush(int rank)
 {
-    struct ring *ring = &sends[rank];
     struct batch *batch = &exchange.batches[rank];
     if (rank == my_rank) {
         deliver(batch->data, batch->size);
@@ -87,10 +106,8 @@ void exchange_flush(int rank)
         return;
     }
     MPI_Isend(batch->data, (int)batch->size, MPI_BYTE, rank, 0, MPI_COMM_WORLD,
-              &ring->requests[ring->next]);
-    ring->next = (ring->next + 1) % DEPTH;
-    finish_send(&ring->requests[ring->next]);
-    *batch = (struct batch){ring->buffers[ring->next], 0};
+              &filling[rank]->request);
+    take_next_slot(rank);
 }
 
 void exchange_close(void)
@@ -103,17 +120,14 @@ void exchange_close(void)
     }
     while (ranks_finished < ranks - 1)
         deliver_arrivals();
-    for (int i = 0; i < DEPTH; i++) {
-        for (int rank = 0; rank < ranks; rank++)
-            finish_send(&sends[rank].requests[i]);
-    }
-    for (int i = 0; i < DEPTH; i++) {
-        MPI_Cancel(&receives.requests[i]);
-        MPI_Wait(&receives.requests[i], MPI_STATUS_IGNORE);
+    for (int rank = 0; rank < ranks; rank++)
+        for (int i = 0; i < DEPTH; i++)
+            take_next_slot(rank);
+    for (int i = 0; i < DEPTH; i++, receiving = receiving->next) {
+        MPI_Cancel(&receiving->request);
+        MPI_Wait(&receiving->request, MPI_STATUS_IGNORE);
     }
     MPI_Barrier(MPI_COMM_WORLD);
-    free(exchange.batches);
-    free(sends);
 }
 
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */

@@ -19,8 +19,9 @@ struct exchange {
 
 extern struct exchange exchange;
 
-/* All ranks call it, and return together. `deliver` gets the items of each message that arrives. */
-void exchange_open(const char *batch_size, void (*deliver)(const char *items, size_t size));
+/* All ranks call it, and return together. `on_items` gets the items of each message that arrives.
+ */
+void exchange_open(const char *batch_size, void (*on_items)(const char *items, size_t size));
 /* Sends the rank's batch, and delivers what has arrived. This rank's own never meets MPI. */
 void exchange_flush(int rank);
 /* Returns once every item of every rank has been delivered. */
