@@ -30,5 +30,5 @@ function(add_wrapped_ppperf name)
 endfunction()
 
 add_wrapped_ppperf(ppperf_faulty pp_open pp_send pp_post pp_call pp_put pp_put_signal pp_get
-                   pp_atomic pp_broadcast pp_allgather pp_allreduce)
+                   pp_atomic pp_broadcast pp_allgather pp_allreduce poll)
 add_wrapped_ppperf(ppperf_watched pp_open pp_alloc pp_register pp_send pp_post pp_get pp_wait)

@@ -1,5 +1,7 @@
 /* Spoils one operation in each of ppperf's tests, as a faulty library would: the seventh of a port.
- * Where bytes are sent, it changes the one in the middle. */
+ * Where bytes are sent, it changes the one in the middle. It also cuts short ppperf's waits for
+ * a message, so that a test of a silent peer need not sit them out. */
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +20,7 @@ WRAP(pp_atomic);
 WRAP(pp_broadcast);
 WRAP(pp_allgather);
 WRAP(pp_allreduce);
+WRAP(poll);
 
 static unsigned operations;
 
@@ -124,4 +127,10 @@ pp_status wrapped_pp_allreduce(pp_port *port, void *values, size_t count, pp_typ
 {
     const pp_status status = real_pp_allreduce(port, values, count, type, op);
     return spoil_result(port, status, values, type == PP_DOUBLE ? count * sizeof(double) : 0);
+}
+
+/* A stranger's few seconds stay as they are, and so does a wait with no limit. */
+int wrapped_poll(struct pollfd *fds, nfds_t count, int milliseconds)
+{
+    return real_poll(fds, count, milliseconds > 10000 && getenv("IMPATIENT") ? 1 : milliseconds);
 }

@@ -105,6 +105,14 @@ class Objections(PpperfTest):
             self.assertIn(f'ppperf: note: {words}', line)
         self.results(list(notes), *command, '-q')
 
+    def test_choices_made_for_ucx_give_a_note_unless_they_are_made_again(self):
+        command = [PPPERF, '-l', '-n', '1', '-t', 'get']
+        environment = os.environ | {'UCX_TLS': 'tcp', 'UCX_NET_DEVICES': 'lo'}
+        self.assertEqual(run(*command, env=environment).stderr.splitlines(), [
+            'ppperf: note: UCX_TLS has no effect; use -x or PP_PROVIDER',
+            'ppperf: note: UCX_NET_DEVICES has no effect; use -d or PP_DEVICES'])
+        self.output_of(*command, '-x', 'self', env=environment | {'PP_DEVICES': 'lo'})
+
     def test_bad_options_of_a_test(self):
         reasons = {
             '-n 1': 'choose a test with -t',
@@ -189,3 +197,10 @@ class Objections(PpperfTest):
                      '-n', '1', PPPERF, '-t', 'am_lat', '-n', '6')
         self.assertEqual((result.returncode, result.stdout), (1, ''))
         self.assertIn('the ranks differ in their tests', result.stderr)
+
+    def test_rank_does_not_wait_for_one_that_refused_its_test(self):
+        good, bad = ([PPPERF, '-t', 'fadd', '-n', '5', '-s', size] for size in '84')
+        for first, second in (good, bad), (bad, good):
+            result = run(*pprun(1), *first, ':', '-n', '1', *second)
+            self.assertIn(result.returncode, (1, 2))
+            self.assertRegex(result.stderr, '-s must be 8|the ranks differ in their tests')

@@ -5,7 +5,7 @@ import socket
 import struct
 import subprocess
 
-from ppperf import PPPERF, PpperfTest
+from ppperf import FAULTY, PPPERF, PpperfTest
 from programs import run
 
 HERE = '127.0.0.1'
@@ -20,11 +20,11 @@ HELLO = message('H', 'ppperf 1')
 
 
 class ServerTest(PpperfTest):
-    def start(self, *options, **variables):
+    def start(self, *options, program=PPPERF, **variables):
         # A home that is no folder can hold no file for a secret.
         home = str(self.write('home', ''))
         environment = os.environ | {'HOME': home, 'XDG_CONFIG_HOME': home} | variables
-        process = subprocess.Popen([PPPERF, *options], stdin=subprocess.DEVNULL, text=True,
+        process = subprocess.Popen([program, *options], stdin=subprocess.DEVNULL, text=True,
                                    stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment)
         self.addCleanup(process.__exit__, None, None, None)
         self.addCleanup(process.kill)
@@ -131,7 +131,17 @@ class Trouble(ServerTest):
         self.connect().sendall(message('H', 'ppperf 0'))
         self.connect()
         self.finish(self.start_client('-t', 'fadd', '-n', '5'))
-        self.finish(server, 0, 'the client sent no greeting')
+        self.finish(server, 0, 'the client does not answer')
+
+    def test_peer_that_falls_silent_is_given_up(self):
+        for sent in HELLO, HELLO + message('T', '-t fadd')[:-1], HELLO + message('T', '-t fadd'):
+            with self.subTest(sent):
+                server = self.start_server(program=FAULTY, IMPATIENT='1')
+                self.connect().sendall(sent)
+                self.finish(server, 1, 'the client does not answer')
+        self.reserve_port().listen()
+        client = self.start_client('-t', 'fadd', program=FAULTY, IMPATIENT='1')
+        self.finish(client, 1, 'the server does not answer')
 
     def test_server_checks_what_a_client_sends(self):
         for sent, status, reason in (

@@ -41,6 +41,11 @@ class Verify(PpperfTest):
         self.check_all_fail([line for line in with_data(8) if 'broadcast' not in line], 0,
                             FAULTY, '-l')
 
+    def test_failed_check_ends_a_run_that_would_go_on_for_ever(self):
+        tests = 'am_bw', 'put_bw', 'broadcast', 'allreduce', 'alltoall'
+        self.check_all_fail([f'-t {test} -n 1000G -w 0 -E sleep' for test in tests], 0,
+                            *pprun(2), FAULTY)
+
     def test_without_it_nobody_looks(self):
         rows = self.results(['-t am_bw', '-t put_bw'], FAULTY, '-l', '-n', '12',
                             env=os.environ | {'FAULTY_RANK': '0'})

@@ -12,6 +12,14 @@ static bool fits_memory(double bytes)
     return bytes <= (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
 }
 
+static size_t ranks_on_this_host(const pp_port *port)
+{
+    size_t count = 0;
+    for (int rank = 0; rank < pp_size(port); rank++)
+        count += rank == pp_rank(port) || strcmp(pp_provider_name(port, rank), "shm") == 0;
+    return count;
+}
+
 /* It is written to, since untouched pages all share one page of zeros. */
 static char *new_buffer(struct run *run, enum side side, size_t size)
 {
@@ -37,12 +45,14 @@ static void fill_with_noise(char *bytes, size_t size)
     }
 }
 
-void buffers_allocate(struct run *run, size_t ranks)
+void buffers_allocate(struct run *run)
 {
+    const size_t ranks = (size_t)pp_size(run->port);
     const size_t slots = slot_count(run) * (run->options->test->gathers ? ranks : 1);
     const size_t extent = run->layouts[RECEIVE].extent;
+    const size_t runs = run->crew->count * ranks_on_this_host(run->port);
     const double bytes =
-        ((double)outgoing_size(run) + (double)slots * (double)extent) * (double)run->crew->count;
+        ((double)outgoing_size(run) + (double)slots * (double)extent) * (double)runs;
     if (!fits_memory(bytes)) {
         run_fail(run, "buffers of %.0f MiB are more than this host's memory; lower -s",
                  bytes / (1 << 20));

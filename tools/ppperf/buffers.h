@@ -13,7 +13,7 @@
 enum { VERIFY_SLOTS = 4, VERIFY_PAGES = 61 };
 
 /* Fails the run if there is no memory. What came from pp_alloc goes with the port. */
-void buffers_allocate(struct run *run, size_t ranks);
+void buffers_allocate(struct run *run);
 void buffers_free(struct run *run);
 
 static inline size_t slot_count(const struct run *run)

@@ -3,18 +3,21 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
+#include "clock.h"
 #include "message.h"
 
 #define GREETING "ppperf 1"
 
 enum { HEADER_SIZE = 5, MOST_MESSAGE_SIZE = 1 << 20 };
 
-/* A client outwaits a stranger that holds up its server. */
-enum { SERVER_GREETING_SECONDS = 3, CLIENT_GREETING_SECONDS = 10 };
+/* For a whole message, so that a trickle of bytes gains no time. A stranger holds up the server for
+ * less, so that a client behind it is still waiting. */
+enum { MESSAGE_SECONDS = 30, STRANGER_SECONDS = 3 };
 
 bool channel_check(const struct channel *channel)
 {
@@ -26,8 +29,9 @@ bool channel_check(const struct channel *channel)
         return refuse("the %s closed the connection", channel->other);
     case EPROTO:
         return refuse("the %s is not ppperf, or is another version of it", channel->other);
-    case EAGAIN:
-        return refuse("the %s sent no greeting; it may not be ppperf", channel->other);
+    case ETIME:
+        return refuse("the %s does not answer; it may be stopped, or not be ppperf",
+                      channel->other);
     default:
         return refuse("lost the connection to the %s: %s", channel->other,
                       strerror(channel->error));
@@ -44,12 +48,29 @@ static bool fail_with(struct channel *channel, int error)
     return false;
 }
 
+static void allow(struct channel *channel, unsigned seconds)
+{
+    channel->deadline = nanoseconds_now() + seconds * SECOND;
+}
+
+/* After a send or a receive that failed. Returns whether to try it again. */
+static bool await_socket(struct channel *channel, short events)
+{
+    if (errno != EAGAIN)
+        return fail_with(channel, errno);
+    const uint64_t now = nanoseconds_now();
+    const int milliseconds =
+        now < channel->deadline ? (int)((channel->deadline - now) / 1000000) : 0;
+    return poll(&(struct pollfd){channel->fd, events, 0}, 1, milliseconds) != 0 ||
+           fail_with(channel, ETIME);
+}
+
 static bool send_bytes(struct channel *channel, const char *bytes, size_t size, int flags)
 {
     while (size > 0 && !channel->error) {
-        const ssize_t sent = send(channel->fd, bytes, size, flags | MSG_NOSIGNAL);
-        if (sent < 0 && errno != EINTR)
-            return fail_with(channel, errno);
+        const ssize_t sent = send(channel->fd, bytes, size, flags | MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent < 0 && !await_socket(channel, POLLOUT))
+            return false;
         if (sent > 0)
             bytes += sent, size -= (size_t)sent;
     }
@@ -59,9 +80,11 @@ static bool send_bytes(struct channel *channel, const char *bytes, size_t size, 
 static bool receive_bytes(struct channel *channel, char *bytes, size_t size)
 {
     while (size > 0 && !channel->error) {
-        const ssize_t got = recv(channel->fd, bytes, size, 0);
-        if (got == 0 || (got < 0 && errno != EINTR))
-            return fail_with(channel, got == 0 ? EPIPE : errno);
+        const ssize_t got = recv(channel->fd, bytes, size, MSG_DONTWAIT);
+        if (got == 0)
+            return fail_with(channel, EPIPE);
+        if (got < 0 && !await_socket(channel, POLLIN))
+            return false;
         if (got > 0)
             bytes += got, size -= (size_t)got;
     }
@@ -73,6 +96,7 @@ static bool send_message(struct channel *channel, enum message_kind kind, const 
 {
     if (size > MOST_MESSAGE_SIZE)
         return fail_with(channel, EMSGSIZE);
+    allow(channel, MESSAGE_SECONDS);
     char header[HEADER_SIZE] = {(char)kind};
     memcpy(header + 1, &(uint32_t){htonl((uint32_t)size)}, sizeof(uint32_t));
     return send_bytes(channel, header, sizeof header, size > 0 ? MSG_MORE : 0) &&
@@ -83,6 +107,7 @@ static bool receive_header(struct channel *channel, enum message_kind *kind, siz
 {
     char header[HEADER_SIZE] = {0};
     uint32_t size_on_wire;
+    allow(channel, channel->is_stranger ? STRANGER_SECONDS : MESSAGE_SECONDS);
     if (!receive_bytes(channel, header, sizeof header))
         return false;
     memcpy(&size_on_wire, header + 1, sizeof size_on_wire);
@@ -130,21 +155,13 @@ bool channel_swap(struct channel *channel, const void *mine, void *theirs, size_
            receive_bytes(channel, theirs, size);
 }
 
-static void limit_receives(const struct channel *channel, time_t seconds)
-{
-    const struct timeval limit = {.tv_sec = seconds};
-    setsockopt(channel->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-}
-
 bool channel_greet(struct channel *channel)
 {
-    const bool is_server = strcmp(channel->other, "client") == 0;
-    limit_receives(channel, is_server ? SERVER_GREETING_SECONDS : CLIENT_GREETING_SECONDS);
     char *theirs = channel_send(channel, MESSAGE_HELLO, GREETING)
                        ? channel_expect(channel, MESSAGE_HELLO)
                        : NULL;
     const bool matches = theirs && (strcmp(theirs, GREETING) == 0 || fail_with(channel, EPROTO));
     free(theirs);
-    limit_receives(channel, 0);
+    channel->is_stranger = false;
     return matches;
 }

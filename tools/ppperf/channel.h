@@ -1,14 +1,18 @@
-/* The TCP connection between a client and its server. No payload goes over it. */
+/* The TCP connection between a client and its server. No payload goes over it, and no call waits
+ * for ever. */
 #ifndef PPPERF_CHANNEL_H
 #define PPPERF_CHANNEL_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct channel {
     int fd;
     const char *other; /* "client" or "server". */
     int error;         /* Once it is not 0, every call fails. */
+    bool is_stranger;  /* It has called the server, and has yet to greet it. */
+    uint64_t deadline; /* Of the message under way. */
 };
 
 enum message_kind {
@@ -29,7 +33,7 @@ char *channel_expect(struct channel *channel, enum message_kind kind);
 /* Each side sends as many bytes, and gets the other's. */
 bool channel_swap(struct channel *channel, const void *mine, void *theirs, size_t size);
 
-/* Makes sure that the other side is a ppperf that speaks as this one does, and soon. */
+/* Makes sure that the other side is a ppperf that speaks as this one does. */
 bool channel_greet(struct channel *channel);
 
 /* Refuses, with what became of the channel, if it is broken. */

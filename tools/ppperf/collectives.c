@@ -56,7 +56,17 @@ static pp_status call_allreduce(struct run *run)
     return status;
 }
 
-/* A rank whose check failed goes on, since the others are in the next call already. */
+/* A rank whose check failed goes on, since the others are in the next call already. Every so many
+ * calls they ask each other. */
+enum { CALLS_BETWEEN_QUESTIONS = 256 };
+
+static bool all_go_on(struct run *run)
+{
+    uint64_t has_stopped = !run_goes_on(run);
+    return run_check(run, pp_allreduce(run->port, &has_stopped, 1, PP_UINT64, PP_MAX)) &&
+           !has_stopped;
+}
+
 static void repeat(struct run *run, uint64_t iterations)
 {
     const struct test *test = run->options->test;
@@ -73,6 +83,8 @@ static void repeat(struct run *run, uint64_t iterations)
         if (!run_check(run, call(run)))
             return;
         read_lines(run->incoming, read_size);
+        if (run->options->verifies && (done + 1) % CALLS_BETWEEN_QUESTIONS == 0 && !all_go_on(run))
+            break;
     }
 }
 

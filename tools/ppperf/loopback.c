@@ -35,8 +35,8 @@ enum outcome run_in_loopback(struct report *report)
         return TRIAL_BROKEN;
     }
     struct report silence = {.step = report->step};
-    struct end client = {0, {fds[0], "server", 0}, report, TRIAL_BROKEN};
-    struct end server = {1, {fds[1], "client", 0}, &silence, TRIAL_BROKEN};
+    struct end client = {0, {.fd = fds[0], .other = "server"}, report, TRIAL_BROKEN};
+    struct end server = {1, {.fd = fds[1], .other = "client"}, &silence, TRIAL_BROKEN};
     pthread_t thread;
     const int error = pthread_create(&thread, NULL, take_end, &server);
     if (error) {

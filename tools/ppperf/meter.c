@@ -2,15 +2,16 @@
 #include "meter.h"
 
 #include <string.h>
-#include <time.h>
 
-#define SECOND UINT64_C(1000000000)
+#include "clock.h"
+
+/* A reading costs some 30 ns, and only a ping-pong has a trip to hide it behind. A stream's span is
+ * long enough to take in its waits for room. */
+enum { OPERATION_SPAN = 3000, STREAM_SPAN = 50000 };
 
 static struct moment moment_after(uint64_t iterations)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (struct moment){(uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec, iterations};
+    return (struct moment){nanoseconds_now(), iterations};
 }
 
 /* The value's exponent, then its leading bits, as in a floating-point number. */
@@ -58,12 +59,9 @@ static struct figures figures_of(const struct meter *meter)
 
 void meter_init(struct meter *meter, const struct report *report, size_t thread, unsigned trips)
 {
-    /* The clock costs as much as ten streamed parcels, so a stream reads it every 256 KiB or so.
-     * Only a ping-pong has a trip to hide it behind. */
-    const struct options *options = &report->step->options;
-    meter->stride = 1 + (256 << 10) / (options->size + options->header + 24);
-    if (options->test->pace != STREAM)
-        meter->stride = trips > 1 ? 1 : least_of(meter->stride, 16);
+    const bool is_stream = report->step->options.test->pace == STREAM;
+    meter->span = is_stream ? STREAM_SPAN : trips > 1 ? 0 : OPERATION_SPAN;
+    meter->stride = 1;
     meter->report = report;
     meter->thread = thread;
     meter->trips = trips;
@@ -90,7 +88,14 @@ void meter_stop(struct meter *meter, uint64_t iterations)
 
 void meter_sample(struct meter *meter, uint64_t iterations)
 {
+    const uint64_t before = meter->sampled.nanoseconds;
     meter_stop(meter, iterations);
+    const uint64_t elapsed = meter->sampled.nanoseconds - before;
+    if (elapsed < meter->span)
+        meter->stride *= 2;
+    else if (elapsed > 2 * meter->span)
+        meter->stride -= meter->stride / 2;
+
     if (!meter->shows_progress || meter->sampled.nanoseconds - meter->reported.nanoseconds < SECOND)
         return;
     const struct figures figures = figures_of(meter);

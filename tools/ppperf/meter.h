@@ -13,6 +13,7 @@ struct moment {
 
 struct meter {
     uint64_t stride; /* Iterations between two readings of the clock. */
+    uint64_t span;   /* The nanoseconds that a stride is adjusted to last, or up to twice that. */
     struct moment sampled, reported, start;
     const struct report *report;
     size_t thread;

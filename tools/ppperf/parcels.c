@@ -163,8 +163,8 @@ static void stream(struct run *run, uint64_t iterations)
     for (uint64_t sent = 0; sent < iterations && run_goes_on(run);) {
         const uint64_t window = run_next_window(run, iterations - sent), end = sent + window;
         while (sent < end && run_goes_on(run)) {
-            const uint64_t burst = least_of(run->meter->stride, end - sent);
             meter_mark(run->meter, sent);
+            const uint64_t burst = least_of(run->meter->stride, end - sent);
             send_payloads(run, burst);
             sent += burst;
         }

@@ -37,13 +37,15 @@ static void fail_step(struct session *session, enum exit_status status, bool is_
 
 static bool refuse_step(struct session *session)
 {
-    fail_step(session, EXIT_BAD_USAGE, true);
-    if (session->job->channel) {
+    const struct job *job = session->job;
+    const bool is_unanimous = job->kind != JOB_LAUNCHED || all_ranks_refuse(job);
+    fail_step(session, EXIT_BAD_USAGE, is_unanimous);
+    if (job->channel) {
         const char *place = session->report.step->place;
         refuse("%s%s%s", place, *place ? ": " : "", refusal());
-        channel_send(session->job->channel, MESSAGE_PROBLEM, refusal());
+        channel_send(job->channel, MESSAGE_PROBLEM, refusal());
     }
-    return true;
+    return is_unanimous;
 }
 
 static enum outcome run_with_server(struct session *session)

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "layout.h"
 #include "message.h"
@@ -21,13 +22,11 @@ static bool check_layout(const struct options *options)
     return true;
 }
 
-/* A sweep has many sizes to get through, so each moves about a gigabyte at most. */
-static uint64_t default_iterations(const struct options *options)
+/* For the warm-up, which prints nothing, and for a sweep, which has many sizes to get through. */
+static uint64_t iterations_in_a_gibibyte(const struct options *options, uint64_t most)
 {
-    if (!options->sweeps)
-        return 1000000;
     const uint64_t fitting = (UINT64_C(1) << 30) / (options->size > 0 ? options->size : 1);
-    return fitting < 10 ? 10 : least_of(fitting, 100000);
+    return fitting < 10 ? 10 : least_of(fitting, most);
 }
 
 bool settle(struct options *options)
@@ -46,9 +45,10 @@ bool settle(struct options *options)
         return false;
 
     if (!options->is_given['n'])
-        options->iterations = default_iterations(options);
+        options->iterations = options->sweeps ? iterations_in_a_gibibyte(options, 100000) : 1000000;
     if (!options->is_given['w'])
-        options->warm_up = least_of(options->iterations / 10, 10000);
+        options->warm_up =
+            least_of(options->iterations / 10, iterations_in_a_gibibyte(options, 10000));
     /* With more ranks than cores, polling would keep the awaited rank from running. */
     if (!options->is_given['E'])
         options->sleeps = test->takes_any_ranks;
@@ -90,6 +90,14 @@ static void note_layout(const struct options *options)
         note("-O has no effect on parcels without chunks, which are done when sent; try -W");
 }
 
+/* A script that chose UCX's path this way would otherwise measure another, and not know. */
+static void note_variable(const char *theirs, const char *ours, char letter,
+                          const struct options *options)
+{
+    if (getenv(theirs) && !getenv(ours) && !options->is_given[(int)letter])
+        note("%s has no effect; use -%c or %s", theirs, letter, ours);
+}
+
 void print_notes(const struct options *options)
 {
     if (options->is_quiet)
@@ -101,6 +109,9 @@ void print_notes(const struct options *options)
     for (const struct syntax *row = all_options; row->code; row++)
         if (row->scope == ALWAYS_SO && options->is_given[row->code])
             note("%s changes nothing: %s", row->name, row->help);
+
+    note_variable("UCX_TLS", "PP_PROVIDER", 'x', options);
+    note_variable("UCX_NET_DEVICES", "PP_DEVICES", 'd', options);
 
     (test->heeds & HEEDS_LAYOUT ? note_layout : note_unused_layout)(options);
     note_if(options->window > 1 && test->pace != STREAM, "-W", options);

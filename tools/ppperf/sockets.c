@@ -18,16 +18,6 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-/* A host that has gone sends no reset. This notices within 20 seconds. */
-static void tune(int fd)
-{
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 5);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
-    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 20000);
-}
-
 /* With no host, the addresses to listen on. */
 static struct addrinfo *resolve(const struct command *command)
 {
@@ -86,7 +76,7 @@ bool call_server(const struct command *command, struct channel *channel)
     if (fd < 0)
         return refuse("cannot connect to %.255s, port %" PRIu64 ": %s; start `ppperf` there first",
                       command->host, command->port, strerror(error));
-    tune(fd);
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     *channel = (struct channel){.fd = fd, .other = "server"};
     if (channel_greet(channel))
         return true;
@@ -132,8 +122,8 @@ static bool accept_client(int listener, bool is_quiet, struct channel *channel)
         if (fd < 0)
             return refuse("cannot accept a connection: %s", strerror(errno));
         const struct endpoint caller = endpoint_of(fd, true);
-        tune(fd);
-        *channel = (struct channel){.fd = fd, .other = "client"};
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        *channel = (struct channel){.fd = fd, .other = "client", .is_stranger = true};
         if (channel_greet(channel)) {
             printf("Accepted connection from %s:%s\n", caller.host, caller.port);
             return true;

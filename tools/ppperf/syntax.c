@@ -18,7 +18,7 @@ const struct syntax all_options[] = {
      "Bytes in a message (8). 16,48 is two pieces, and 1024:16 is 16 of 1024"},
     {'n', OF_A_TEST, "-n", "COUNT", "Iterations (1000000; fewer in a sweep)"},
     {'w', OF_A_TEST, "-w", "COUNT",
-     "Iterations before the clock starts (a tenth of -n, up to 10000)"},
+     "Iterations before the clock starts (a tenth of -n, up to 10000 or 1 GiB)"},
     {'O', OF_A_TEST, "-O", "COUNT",
      "The most transfers begun and not yet done (32 in a stream, else 1)"},
     {'W', OF_A_TEST, "-W", "COUNT",

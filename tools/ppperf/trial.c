@@ -158,7 +158,7 @@ static void take_part(struct trial *trial, struct report *report)
     /* A server has no plan, and is never out of step. */
     const uint64_t position = trial->job->kind == JOB_LAUNCHED ? report->step->position : 0;
     for (struct run *run = first; run < end && run_goes_on(run); run++)
-        buffers_allocate(run, (size_t)trial->job->size);
+        buffers_allocate(run);
     if (!all_are_ready(trial, position))
         return;
     for (struct run *run = first; run < end && test->set_up; run++)
@@ -184,6 +184,7 @@ static void tell_of_failure(struct trial *trial)
     }
 }
 
+/* With no report, the ranks only meet. */
 static enum outcome attempt(struct trial *trial, struct report *report)
 {
     if (!hire_crew(trial)) {
@@ -192,11 +193,22 @@ static enum outcome attempt(struct trial *trial, struct report *report)
     }
     if (!join(trial))
         return TRIAL_BROKEN;
-    take_part(trial, report);
+    if (report)
+        take_part(trial, report);
+    else
+        all_are_ready(trial, UINT64_MAX);
     tell_of_failure(trial);
     if (close_port(trial) != PP_OK || trial->is_out_of_step)
         return TRIAL_BROKEN;
     return *trial->crew.reason ? TRIAL_FAILED : TRIAL_PASSED;
+}
+
+static void free_trial(struct trial *trial)
+{
+    for (size_t i = 0; i < trial->crew.count; i++)
+        buffers_free(&trial->crew.runs[i]);
+    free(trial->crew.runs);
+    free(trial->meters);
 }
 
 enum outcome run_trial(const struct job *job, struct report *report)
@@ -210,9 +222,18 @@ enum outcome run_trial(const struct job *job, struct report *report)
         const struct figures figures = meters_sum_up(trial.meters, trial.crew.count);
         report_final(report, &figures);
     }
-    for (size_t i = 0; i < trial.crew.count; i++)
-        buffers_free(&trial.crew.runs[i]);
-    free(trial.crew.runs);
-    free(trial.meters);
+    free_trial(&trial);
     return outcome;
+}
+
+bool all_ranks_refuse(const struct job *job)
+{
+    struct options options;
+    options_init(&options);
+    options.test = &barrier;
+    options.is_quiet = true;
+    struct trial trial = {.job = job, .options = &options, .crew.lock = PTHREAD_MUTEX_INITIALIZER};
+    const enum outcome outcome = attempt(&trial, NULL);
+    free_trial(&trial);
+    return outcome == TRIAL_PASSED;
 }

@@ -14,4 +14,7 @@ enum outcome {
 /* Runs the report's step, and prints its figures if it passes. If not, `refusal` says why. */
 enum outcome run_trial(const struct job *job, struct report *report);
 
+/* In place of a test that this rank refuses. A rank that was given another would wait for it. */
+bool all_ranks_refuse(const struct job *job);
+
 #endif
