@@ -9,7 +9,7 @@ static inline void take_payload(struct run *run, const pp_parcel *parcel, uint64
     if (!run_check(run, parcel->status))
         return;
     if (parcel->size != run->size)
-        run_fail(run, "a parcel from rank %d has the wrong size", parcel->source);
+        run_fail_for_size(run, parcel);
     else if (run->options->verifies)
         verify_bytes(run, number, 0, parcel->data, parcel->size);
     else if (parcel->size > 0)

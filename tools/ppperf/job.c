@@ -97,7 +97,7 @@ bool job_find(const struct options *options, struct job *job)
         job->rank = pp_rank(port);
         job->size = pp_size(port);
     } else {
-        refuse("%s", pp_last_error());
+        keep_reason("%s", pp_last_error());
     }
     pp_close(port);
     return status == PP_OK;

@@ -31,7 +31,7 @@ enum outcome run_in_loopback(struct report *report)
 
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0) {
-        refuse("cannot make a pair of sockets: %s", strerror(errno));
+        keep_reason("cannot make a pair of sockets: %s", strerror(errno));
         return TRIAL_BROKEN;
     }
     struct report silence = {.step = report->step};
@@ -42,7 +42,7 @@ enum outcome run_in_loopback(struct report *report)
     if (error) {
         close(fds[0]);
         close(fds[1]);
-        refuse("cannot start a thread: %s", strerror(error));
+        keep_reason("cannot start a thread: %s", strerror(error));
         return TRIAL_BROKEN;
     }
     take_end(&client);

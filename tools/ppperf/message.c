@@ -8,7 +8,7 @@
 
 static _Thread_local char last_reason[REASON_SIZE];
 
-bool refuse(const char *format, ...)
+void keep_reason(const char *format, ...)
 {
     char reason[REASON_SIZE];
     va_list arguments;
@@ -16,7 +16,6 @@ bool refuse(const char *format, ...)
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
     memcpy(last_reason, reason, strlen(reason) + 1);
-    return false;
 }
 
 const char *refusal(void)

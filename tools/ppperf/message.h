@@ -9,8 +9,10 @@ enum exit_status { EXIT_PASSED, EXIT_FAILED, EXIT_BAD_USAGE };
 
 enum { REASON_SIZE = 1024 };
 
-/* Keeps the reason for whoever reports it, and returns false. An argument may be `refusal()`. */
-__attribute__((format(printf, 1, 2))) bool refuse(const char *format, ...);
+/* For whoever reports it. An argument may be `refusal()`. */
+__attribute__((format(printf, 1, 2))) void keep_reason(const char *format, ...);
+/* The same, as a value. It is a macro so that the analyser can see that the value is false. */
+#define refuse(...) (keep_reason(__VA_ARGS__), false)
 /* This thread's last reason. */
 const char *refusal(void);
 

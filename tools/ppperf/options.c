@@ -258,7 +258,7 @@ bool options_parse(const char *text, struct options *options)
             words[count++] = word;
         is_read = read_options(count, words, options_take, options);
     } else {
-        refuse("out of memory");
+        keep_reason("out of memory");
     }
     free(words);
     free(copy);

@@ -15,6 +15,8 @@ static void on_plain_payload(pp_port *port, const pp_parcel *parcel, void *user)
     struct run *run = user;
     if (parcel->status != PP_OK)
         run_fail(run, "%s", pp_last_error());
+    else if (parcel->size != run->size)
+        run_fail_for_size(run, parcel);
     else if (parcel->size > 0)
         memcpy(run->incoming, parcel->data, parcel->size);
     tally_add(&run->arrivals);
@@ -33,7 +35,7 @@ static bool has_layout(const pp_parcel *parcel, const pp_chunk *chunks, struct r
     for (size_t i = 0; matches && i < layout->chunk_count; i++)
         matches = chunks[i].size == layout->chunks[i].size;
     if (!matches)
-        run_fail(run, "a parcel from rank %d has the wrong size", parcel->source);
+        run_fail_for_size(run, parcel);
     return matches;
 }
 

@@ -99,7 +99,7 @@ static bool take_text(struct walk *walk, const char *text)
     if (!options->sweeps)
         return settle(options) ? take_step(walk, text) : take_refusal(walk);
     if (options->is_given['s'] && (options->sweep_to > 0 || options->piece_count > 1)) {
-        refuse("with --sweep, -s can only be one size, in place of FROM:TO");
+        keep_reason("with --sweep, -s can only be one size, in place of FROM:TO");
         return take_refusal(walk);
     }
     return sweep(walk, text);

@@ -29,6 +29,11 @@ void run_fail(struct run *run, const char *format, ...)
     crew_stop(run->crew, reason, false);
 }
 
+void run_fail_for_size(struct run *run, const pp_parcel *parcel)
+{
+    run_fail(run, "a parcel from rank %d has the wrong size", parcel->source);
+}
+
 static void on_done(pp_port *port, pp_status status, void *user)
 {
     (void)port;

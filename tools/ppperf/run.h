@@ -63,6 +63,7 @@ struct crew {
 
 /* Stops the crew. Safe in a callback. */
 __attribute__((cold, format(printf, 2, 3))) void run_fail(struct run *run, const char *format, ...);
+__attribute__((cold)) void run_fail_for_size(struct run *run, const pp_parcel *parcel);
 void crew_stop(struct crew *crew, const char *reason, bool is_hearsay);
 
 static inline bool run_goes_on(const struct run *run)

@@ -71,13 +71,13 @@ static bool serve_message(struct server *server, enum message_kind kind, const c
     case MESSAGE_TEST:
         return serve_test(server, text);
     case MESSAGE_PROBLEM:
-        refuse("on the client: %s", text);
+        keep_reason("on the client: %s", text);
         report_refusal(server, EXIT_BAD_USAGE);
         return true;
     case MESSAGE_BYE:
         return false;
     default:
-        refuse("the client sent a message out of turn");
+        keep_reason("the client sent a message out of turn");
         report_refusal(server, EXIT_FAILED);
         return false;
     }

@@ -42,7 +42,7 @@ static bool refuse_step(struct session *session)
     fail_step(session, EXIT_BAD_USAGE, is_unanimous);
     if (job->channel) {
         const char *place = session->report.step->place;
-        refuse("%s%s%s", place, *place ? ": " : "", refusal());
+        keep_reason("%s%s%s", place, *place ? ": " : "", refusal());
         channel_send(job->channel, MESSAGE_PROBLEM, refusal());
     }
     return is_unanimous;
@@ -56,7 +56,7 @@ static enum outcome run_with_server(struct session *session)
                           : NULL;
     enum outcome outcome = objection ? TRIAL_FAILED : TRIAL_BROKEN;
     if (objection && *objection)
-        refuse("on the server: %s", objection);
+        keep_reason("on the server: %s", objection);
     else if (objection)
         outcome = run_trial(session->job, &session->report);
     free(objection);
@@ -70,7 +70,7 @@ static bool take_step(const struct step *step, void *user)
     const struct job *job = session->job;
     session->report.step = step;
     if (step->problem)
-        refuse("%s", step->problem);
+        keep_reason("%s", step->problem);
     if (step->problem || !suits_job(&step->options, job))
         return refuse_step(session);
     if (job->rank == 0)

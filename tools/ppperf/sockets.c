@@ -33,8 +33,9 @@ static struct addrinfo *resolve(const struct command *command)
     struct addrinfo *found;
     const int error = getaddrinfo(command->host, port, &hints, &found);
     if (error)
-        refuse("cannot find the %saddress of '%.255s': %s", command->is_given['6'] ? "IPv6 " : "",
-               command->host ? command->host : "this host", gai_strerror(error));
+        keep_reason("cannot find the %saddress of '%.255s': %s",
+                    command->is_given['6'] ? "IPv6 " : "",
+                    command->host ? command->host : "this host", gai_strerror(error));
     return error ? NULL : found;
 }
 

@@ -217,7 +217,7 @@ enum outcome run_trial(const struct job *job, struct report *report)
         .job = job, .options = &report->step->options, .crew.lock = PTHREAD_MUTEX_INITIALIZER};
     const enum outcome outcome = attempt(&trial, report);
     if (outcome != TRIAL_PASSED) {
-        refuse("%s", trial.crew.reason);
+        keep_reason("%s", trial.crew.reason);
     } else if (trial.meters) {
         const struct figures figures = meters_sum_up(trial.meters, trial.crew.count);
         report_final(report, &figures);
