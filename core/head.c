@@ -10,14 +10,25 @@ static size_t padding_after(size_t size)
     return ppi_round_up(size, PPI_ALIGNMENT) - size;
 }
 
+/* Whether a head with copies of all chunks would reach the threshold. It would then be fetched, and
+ * the chunks copied twice more than if they were borrowed. */
+static bool is_large(const struct ppi_outgoing *parcel, uint64_t rendezvous_threshold)
+{
+    uint64_t size = ppi_round_up(parcel->body_size, PPI_ALIGNMENT);
+    for (size_t i = 0; i < parcel->chunk_count && size < rendezvous_threshold; i++)
+        size +=
+            sizeof(struct ppi_chunk_entry) + ppi_round_up(parcel->chunks[i].size, PPI_ALIGNMENT);
+    return size >= rendezvous_threshold;
+}
+
 void ppi_head_init(struct ppi_head *head, const struct ppi_outgoing *parcel,
                    uint64_t rendezvous_threshold)
 {
     /* A transfer for each tiny chunk would cost far more than copying them. */
-    bool is_large = parcel->payload_size >= rendezvous_threshold;
+    const uint64_t least_borrowed = ppi_min(rendezvous_threshold, PPI_FRAME_SIZE);
     *head = (struct ppi_head){
         .parcel = parcel,
-        .borrow_from = is_large ? ppi_min(rendezvous_threshold, PPI_FRAME_SIZE) : UINT64_MAX,
+        .borrow_from = is_large(parcel, rendezvous_threshold) ? least_borrowed : UINT64_MAX,
         .span = parcel->body,
         .span_size = parcel->body_size,
         .padding = parcel->chunk_count ? padding_after(parcel->body_size) : 0,

@@ -35,6 +35,7 @@ TEST(paths_change_at_the_frames_edge_and_at_the_threshold, .ranks = 2,
     check_path(FRAME_BODY + 1, false, PUSHED);
     check_path(19999, false, PUSHED);
     check_path(20000 - 32, true, PUSHED); /* The list of chunks counts as payload too. */
+    check_path(19999, true, RENDEZVOUS);  /* And then only the chunk is fetched. */
     check_path(20000, false, RENDEZVOUS);
     check_path(20000, true, RENDEZVOUS);
 }
