@@ -27,6 +27,7 @@ target_sources(parcelport_objects PRIVATE
     keep.c
     line.c
     listen.c
+    loan.c
     lock.c
     log.c
     long_copy.c

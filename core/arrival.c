@@ -97,10 +97,13 @@ pp_status ppi_arrival_unpack(struct ppi_arrival *arrival)
     uint64_t in_payload = announced->payload_size - announced->body_size;
     for (size_t i = 0; i < announced->chunk_count; i++) {
         uint64_t *room = entries[i].address ? &in_landing : &in_head;
-        if (entries[i].size > in_payload || room_for(&entries[i]) > *room)
+        /* A head ends with its last chunk, unpadded. */
+        const bool ends_head = !entries[i].address && i + 1 == announced->chunk_count;
+        const uint64_t taken = ends_head ? entries[i].size : room_for(&entries[i]);
+        if (entries[i].size > in_payload || taken > *room)
             return PP_ERR_PROVIDER;
         in_payload -= entries[i].size;
-        *room -= room_for(&entries[i]);
+        *room -= taken;
         arrival->chunks[i] = (pp_chunk){NULL, entries[i].size};
     }
     arrival->parcel.chunks = arrival->chunks;

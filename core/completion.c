@@ -8,7 +8,7 @@ struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done)
 {
     struct ppi_completion *completion = ppi_pool_take(&peer->lane->pool, sizeof *completion);
     if (completion)
-        *completion = (struct ppi_completion){.done = done, .peer = peer};
+        *completion = (struct ppi_completion){.done = done, .peer = peer, .holders = 1};
     return completion;
 }
 
@@ -20,7 +20,7 @@ void ppi_completion_free(struct ppi_completion *completion)
 
 void ppi_completion_queue(struct ppi_completion *completion, pp_status status)
 {
-    if (!completion)
+    if (!completion || --completion->holders > 0)
         return;
     completion->status = status;
     ppi_list_append(&completion->peer->lane->completions, &completion->node);

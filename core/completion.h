@@ -10,11 +10,12 @@ struct ppi_completion {
     pp_done done;
     struct ppi_peer *peer;
     pp_status status;
+    unsigned holders; /* Its maker, and any loans. */
 };
 
 /* Made before the operation is accepted, so that finishing cannot fail. NULL without memory. */
 struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done);
-/* These two accept NULL. */
+/* These two accept NULL. It is queued only once each holder has asked for that. */
 void ppi_completion_free(struct ppi_completion *completion);
 void ppi_completion_queue(struct ppi_completion *completion, pp_status status);
 

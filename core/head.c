@@ -41,7 +41,7 @@ void ppi_head_init(struct ppi_head *head, const struct ppi_outgoing *parcel,
         if (size >= head->borrow_from)
             landing_size += ppi_round_up(size, PPI_CACHE_LINE);
         else
-            head->left += size + padding_after(size);
+            head->left += size + (i + 1 < parcel->chunk_count ? padding_after(size) : 0);
     }
     head->announcement = (struct ppi_announcement){
         .payload_size = parcel->payload_size,

@@ -38,6 +38,11 @@ void ppi_head_init(struct ppi_head *head, const struct ppi_outgoing *parcel,
 
 /* How many bytes lie together at head->span. Not 0 while any are left. */
 size_t ppi_head_peek(struct ppi_head *head);
+/* Whether those are a chunk's, and so stay where they are until `done`. */
+static inline bool ppi_head_is_in_chunk(const struct ppi_head *head)
+{
+    return head->chunks_read > 0;
+}
 /* At most what ppi_head_peek returned. */
 void ppi_head_skip(struct ppi_head *head, size_t size);
 /* At most head->left. */

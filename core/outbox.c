@@ -4,6 +4,7 @@
  * the peer may see a frame twice, but never sees a gap. */
 #include "core/outbox.h"
 
+#include "core/loan.h"
 #include "core/units.h"
 #include "core/watch.h"
 
@@ -51,8 +52,11 @@ void ppi_frame_free(struct ppi_frame *frame)
 {
     leave_backlog(frame);
     frame->is_done = true;
-    if (!frame->is_posted)
-        ppi_pool_give(&frame->peer->lane->pool, frame, sizeof *frame + frame->capacity);
+    if (frame->is_posted)
+        return;
+    if (frame->loan)
+        ppi_loan_close(frame->loan);
+    ppi_pool_give(&frame->peer->lane->pool, frame, sizeof *frame + frame->capacity);
 }
 
 static struct ppi_header *header_of(struct ppi_frame *frame)
@@ -68,6 +72,7 @@ void ppi_outbox_init(struct ppi_peer *peer)
     ppi_list_init(&outbox->control);
     ppi_list_init(&outbox->parcels);
     ppi_list_init(&outbox->unacknowledged);
+    ppi_list_init(&outbox->loans);
 }
 
 void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link)
@@ -95,8 +100,11 @@ static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_
 {
     struct ppi_link *link = peer->outbox.link;
     ppi_news_fill_header(peer, header_of(frame), frame->kind, sequence);
-    enum ppi_outcome outcome =
-        link->rail->ops->send(link, frame->bytes, frame->size, &frame->operation);
+    const struct ppi_rail_ops *ops = link->rail->ops;
+    const struct ppi_loan *loan = frame->loan;
+    enum ppi_outcome outcome = loan ? ops->post_parts(link, frame->bytes, frame->size - loan->size,
+                                                      loan->bytes, loan->size, &frame->operation)
+                                    : ops->send(link, frame->bytes, frame->size, &frame->operation);
     if (outcome == PPI_NO_ROOM) {
         ppi_watch(link->route);
         ppi_peer_stall(peer, PPI_NEVER);

@@ -8,7 +8,8 @@ struct ppi_frame {
     struct ppi_list node;
     struct ppi_operation operation;
     struct ppi_peer *peer;
-    uint32_t capacity, size; /* Both count the header. */
+    struct ppi_loan *loan;   /* Or NULL. */
+    uint32_t capacity, size; /* Both count the header, and a loan. */
     enum ppi_frame_kind kind;
     bool is_posted;  /* A rail is reading it. */
     bool is_backlog; /* A callback queued it, and it has not left. */

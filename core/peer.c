@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/grant.h"
 #include "core/inbox.h"
+#include "core/loan.h"
 #include "core/loss.h"
 #include "core/memory/access.h"
 #include "core/memory/attachment.h"
@@ -167,6 +168,8 @@ void ppi_peer_tend(struct ppi_peer *peer)
             ppi_calls_fail_lost(peer);
     }
     ppi_outbox_transmit(peer);
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&peer->outbox.loans)))
+        ppi_loans_tend(peer);
     if (PPI_UNLIKELY(!ppi_list_is_empty(&peer->memory.waiting) || peer->memory.awaits_room))
         ppi_accesses_start(peer);
     ppi_burst_flush(peer);

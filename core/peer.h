@@ -32,6 +32,7 @@ struct ppi_outbox {
     uint64_t unacknowledged_bytes;
     /* The first three leave in this order. */
     struct ppi_list replay, control, parcels, unacknowledged;
+    struct ppi_list loans;
     /* A drain ends once the frames up to `drain_to`, a total cost, need no more progress here. */
     bool wants_drain;
     unsigned paddings; /* Posted for drains, and not yet reported. */

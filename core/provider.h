@@ -108,6 +108,10 @@ struct ppi_rail_ops {
     /* Only on a lossless rail. Copies one frame from two parts; false if there is no room. */
     bool (*send_parts)(struct ppi_link *link, const void *front, size_t front_size,
                        const void *back, size_t back_size);
+    /* `send` for a frame in two parts. Never PPI_COPIED. NULL where it would save no copy. */
+    enum ppi_outcome (*post_parts)(struct ppi_link *link, const void *front, size_t front_size,
+                                   const void *back, size_t back_size,
+                                   struct ppi_operation *operation);
 
     /* `rights` are PP_READ and PP_WRITE. The size is not 0. */
     pp_status (*expose)(struct ppi_rail *rail, void *data, size_t size, unsigned rights,

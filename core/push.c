@@ -3,6 +3,7 @@
 
 #include "core/burst.h"
 #include "core/error.h"
+#include "core/loan.h"
 
 /* A span this long is sent from where it lies. */
 enum { LONG_SPAN = PPI_FRAME_SIZE / 2 };
@@ -21,7 +22,7 @@ static void append_head(struct ppi_frame *frame, struct ppi_head *head, size_t s
 
 /* Sends up to `room` more bytes of the head. Returns whether the outbox took the frame for it. */
 static bool push_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct ppi_head *head,
-                       size_t room)
+                       size_t room, struct ppi_completion *completion)
 {
     size_t span;
     for (; (span = ppi_min(ppi_head_peek(head), room)) < LONG_SPAN && span < room; room -= span)
@@ -30,7 +31,11 @@ static bool push_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct pp
         ppi_head_skip(head, span);
         return false;
     }
-    append_head(frame, head, room);
+    if (span == room && span >= LONG_SPAN && ppi_head_is_in_chunk(head) &&
+        ppi_loan_open(frame, head->span, span, completion))
+        ppi_head_skip(head, span);
+    else
+        append_head(frame, head, room);
     ppi_outbox_add(peer, frame);
     return true;
 }
@@ -46,11 +51,13 @@ static void free_frames(struct ppi_list *frames)
 static size_t choose_piece_size(const struct ppi_peer *peer, uint64_t head_size)
 {
     const size_t most = peer->routes[0].rail->piece_size;
+    if (head_size <= most)
+        return head_size;
     const uint64_t count = (head_size + most - 1) / most;
     return ppi_min(most, ppi_round_up((head_size + count - 1) / count, PPI_ALIGNMENT));
 }
 
-pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head)
+pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head, struct ppi_completion *completion)
 {
     /* All the frames that it may need come first, because half a parcel cannot be taken back. */
     const size_t piece_size = choose_piece_size(peer, head->left);
@@ -73,7 +80,7 @@ pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head)
     append(frame, &head->announcement, sizeof head->announcement);
     while (head->left > 0) {
         frame = ppi_list_pop(&frames);
-        if (!push_piece(peer, frame, head, ppi_min(piece_size, head->left))) {
+        if (!push_piece(peer, frame, head, ppi_min(piece_size, head->left), completion)) {
             frame->kind = PPI_FRAME_PIECE;
             frame->size = sizeof(struct ppi_header);
             ppi_list_prepend(&frames, &frame->node);

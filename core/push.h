@@ -2,8 +2,8 @@
 #ifndef PPI_PUSH_H
 #define PPI_PUSH_H
 
+#include "core/completion.h"
 #include "core/head.h"
-#include "core/peer.h"
 
 /* What comes before a head in a frame that it opens. */
 enum {
@@ -11,7 +11,8 @@ enum {
         sizeof(struct ppi_header) + sizeof(struct ppi_record) + sizeof(struct ppi_announcement)
 };
 
-/* Announces the parcel and reads all of its head. After a failure nothing was sent. */
-pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head);
+/* Announces the parcel and reads all of its head, but for what it takes on loan if it is given a
+ * completion to hold back. After a failure nothing was sent. */
+pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head, struct ppi_completion *completion);
 
 #endif

@@ -29,7 +29,8 @@ static bool is_at_rest(void *context)
         return false;
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
-        if (!ppi_peer_is_flushed(peer) || !ppi_inbox_is_empty(peer) || peer->memory.pending > 0)
+        if (!ppi_peer_is_flushed(peer) || !ppi_inbox_is_empty(peer) || peer->memory.pending > 0 ||
+            !ppi_list_is_empty(&peer->outbox.loans))
             return false;
     }
     return true;

@@ -116,7 +116,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
             return ppi_out_of_memory("a copy of a parcel");
     }
     status = is_fetched || fits_in_frame(head.left) ? announce_in_burst(peer, &head)
-                                                    : ppi_push(peer, &head);
+                                                    : ppi_push(peer, &head, offer ? NULL : completion);
     if (status != PP_OK) {
         ppi_offer_free(offer);
         return status;

@@ -6,7 +6,9 @@
 #include "providers/ofi/tcp.h"
 #include "system/flow.h"
 
-enum { QUEUE_SIZE = 1024, RECEIVES = 32, PIECE = 64 * PPI_KIB, OWN_DESCRIPTORS = 16 };
+enum { QUEUE_SIZE = 1024, OWN_DESCRIPTORS = 16 };
+/* Each piece is a system call, so a chunk of 64 KiB should need only one, with its body. */
+enum { PIECE = 65 * PPI_KIB };
 
 /* 1.17's `net` became 2.x's `tcp`. 1.17's own `tcp` is a third slower. */
 static const char *const provider_names[] = {"net", "tcp"};
@@ -114,6 +116,7 @@ static const struct ppi_rail_ops ops = {
     .close = ppi_ofi_close,
     .next_change = ppi_ofi_next_change,
     .send = ppi_tcp_send,
+    .post_parts = ppi_tcp_post_parts,
     .expose = expose,
     .conceal = ppi_ofi_conceal,
     .write = ppi_tcp_write,
@@ -187,9 +190,9 @@ static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_
     /* Each holds a frame, and the piece that it may carry. */
     ppi_ofi_buffers_init(&rail->buffers, &rail->ofi.domain, PPI_FRAME_SIZE + PIECE,
                          config->numa_node);
-    if (ppi_ofi_buffers_add(&rail->buffers, RECEIVES) != 0)
+    if (ppi_ofi_buffers_add(&rail->buffers, PPI_TCP_RECEIVES) != 0)
         return ppi_out_of_memory("receive buffers");
-    for (size_t i = 0; i < RECEIVES; i++) {
+    for (size_t i = 0; i < PPI_TCP_RECEIVES; i++) {
         struct ppi_ofi_context *context =
             ppi_ofi_context_take(&rail->queue, &rail->to_post, NULL, NULL);
         if (!context)
@@ -197,6 +200,7 @@ static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_
         context->is_receive = true;
         context->buffer = ppi_ofi_buffer_take(&rail->buffers);
     }
+    rail->wanted_count = PPI_TCP_RECEIVES;
     ppi_tcp_release(&rail->ofi.rail);
     return PP_OK;
 }

@@ -6,11 +6,14 @@
 #include "providers/ofi/address.h"
 #include "providers/ofi/ofi.h"
 
+enum { PPI_TCP_RECEIVES = 32 };
+
 struct ppi_tcp_rail {
     struct ppi_ofi_rail ofi;
     struct fid_ep *receives;
     struct ppi_ofi_queue queue;
     struct ppi_list to_post, posted; /* Receives. */
+    unsigned posted_count, wanted_count;
     uint64_t cookie; /* The CQ data of every frame, and mixed into that of a write. */
     bool had_no_room;
 
@@ -30,6 +33,9 @@ static inline struct ppi_tcp_rail *ppi_tcp_rail_of(const struct ppi_rail *rail)
 /* tcp_traffic.c */
 enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t size,
                               struct ppi_operation *operation);
+enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, size_t front_size,
+                                    const void *back, size_t back_size,
+                                    struct ppi_operation *operation);
 enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
 int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most);

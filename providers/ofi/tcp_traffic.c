@@ -39,6 +39,24 @@ enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t s
     return outcome_of(link, result, context);
 }
 
+enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, size_t front_size,
+                                    const void *back, size_t back_size,
+                                    struct ppi_operation *operation)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    struct ppi_ofi_context *context = take_context(link, operation);
+    const struct iovec parts[] = {{(void *)front, front_size}, {(void *)back, back_size}};
+    const struct fi_msg message = {
+        .msg_iov = parts,
+        .iov_count = sizeof parts / sizeof *parts,
+        .context = context ? &context->posted : NULL,
+        .data = ppi_tcp_rail_of(base->rail)->cookie,
+    };
+    const uint64_t flags = FI_COMPLETION | FI_REMOTE_CQ_DATA;
+    return outcome_of(link, context ? fi_sendmsg(link->endpoint, &message, flags) : -FI_EAGAIN,
+                      context);
+}
+
 enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation)
 {
@@ -63,6 +81,21 @@ enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer 
                       context);
 }
 
+/* Receives are filled in turn, and all of them together outgrow the processor's cache. So fewer are
+ * posted while frames are long, and the one that was used last is posted first. */
+static void take_back_receive(struct ppi_tcp_rail *rail, struct ppi_ofi_context *context,
+                              size_t filled)
+{
+    enum { LONG_FRAME = 8 * PPI_KIB, FEWEST_RECEIVES = 3 };
+    ppi_list_remove(&context->node);
+    ppi_list_prepend(&rail->to_post, &context->node);
+    rail->posted_count--;
+    if (filled >= LONG_FRAME)
+        rail->wanted_count -= rail->wanted_count > FEWEST_RECEIVES;
+    else
+        rail->wanted_count += rail->wanted_count < PPI_TCP_RECEIVES;
+}
+
 static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *entry,
                       struct ppi_event *event)
 {
@@ -76,7 +109,7 @@ static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *
         return ppi_ofi_context_end(&rail->queue, context, PPI_EVENT_DONE, event);
     *event =
         (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
-    ppi_list_move(&rail->to_post, &context->node);
+    take_back_receive(rail, context, entry->len);
     return entry->data == rail->cookie;
 }
 
@@ -90,7 +123,7 @@ static int take_errors(struct ppi_tcp_rail *rail, struct ppi_event *events, int 
             continue;
         struct ppi_ofi_context *context = ppi_ofi_context_of(error.op_context);
         if (context->is_receive) {
-            ppi_list_move(&rail->to_post, &context->node);
+            take_back_receive(rail, context, 0);
             continue;
         }
         if (context->link)
@@ -120,10 +153,13 @@ int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
 void ppi_tcp_release(struct ppi_rail *base)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
-    PPI_EACH (struct ppi_ofi_context, context, &rail->to_post)
+    for (; rail->posted_count < rail->wanted_count; rail->posted_count++) {
+        struct ppi_ofi_context *context = ppi_list_first(&rail->to_post);
         if (fi_recv(rail->receives, context->buffer->bytes, rail->buffers.size, NULL,
-                    FI_ADDR_UNSPEC, &context->posted) == 0)
-            ppi_list_move(&rail->posted, &context->node);
+                    FI_ADDR_UNSPEC, &context->posted) != 0)
+            return;
+        ppi_list_move(&rail->posted, &context->node);
+    }
 }
 
 static bool has_no_events(struct ppi_tcp_rail *rail)

@@ -315,6 +315,7 @@ static const struct ppi_rail_ops ops = {
     .close = close_link,
     .next_change = next_change,
     .send = sim_send,
+    .post_parts = sim_post_parts,
     .expose = sim_expose,
     .conceal = sim_conceal,
     .write = sim_write,

@@ -15,6 +15,7 @@ struct packet {
     enum packet_kind kind;
     uint64_t time, serial;
     struct ppi_transfer transfer;
+    pp_chunk back; /* The last bytes of the transfer, if they lie elsewhere. */
     struct ppi_operation *operation;
     uint8_t *copy;
     bool is_at_host;
@@ -71,6 +72,9 @@ void sim_free_packets(struct ppi_list *packets);
 /* traffic.c */
 enum ppi_outcome sim_send(struct ppi_link *link, const void *frame, size_t size,
                           struct ppi_operation *operation);
+enum ppi_outcome sim_post_parts(struct ppi_link *link, const void *front, size_t front_size,
+                                const void *back, size_t back_size,
+                                struct ppi_operation *operation);
 enum ppi_outcome sim_write(struct ppi_link *link, const struct ppi_transfer *transfer,
                            struct ppi_operation *operation);
 enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *transfer,

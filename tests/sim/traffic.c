@@ -37,7 +37,9 @@ void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *made)
 static void take_copy(struct packet *packet)
 {
     packet->copy = sim_allocate(packet->transfer.size + 1);
-    ppi_copy(packet->copy, packet->transfer.local, packet->transfer.size);
+    const size_t front_size = packet->transfer.size - packet->back.size;
+    ppi_copy(packet->copy, packet->transfer.local, front_size);
+    ppi_copy(packet->copy + front_size, packet->back.data, packet->back.size);
 }
 
 /* Only the first packet's time is looked at, so a link keeps its order. */
@@ -69,6 +71,18 @@ enum ppi_outcome sim_send(struct ppi_link *link, const void *frame, size_t size,
     world_check(size <= PPI_FRAME_SIZE + link->rail->piece_size);
     return post(link, FRAME, &(struct ppi_transfer){.local = (void *)frame, .size = size},
                 size >= link->rail->never_held || world_chance(500) ? operation : NULL);
+}
+
+enum ppi_outcome sim_post_parts(struct ppi_link *link, const void *front, size_t front_size,
+                                const void *back, size_t back_size, struct ppi_operation *operation)
+{
+    const struct ppi_transfer whole = {.local = (void *)front, .size = front_size + back_size};
+    world_check(whole.size <= PPI_FRAME_SIZE + link->rail->piece_size);
+    if (post(link, FRAME, &whole, operation) == PPI_NO_ROOM)
+        return PPI_NO_ROOM;
+    struct packet *packet = ppi_list_last(&sim_link_of(link)->leaving);
+    packet->back = (pp_chunk){back, back_size};
+    return PPI_POSTED;
 }
 
 enum ppi_outcome sim_write(struct ppi_link *link, const struct ppi_transfer *transfer,
