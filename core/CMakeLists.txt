@@ -77,6 +77,7 @@ target_sources(parcelport_objects PRIVATE
     settings.c
     settings_load.c
     settings_text.c
+    shortcut.c
     sleep.c
     slices.c
     stages.c

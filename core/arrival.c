@@ -40,16 +40,6 @@ void ppi_arrival_free(struct ppi_arrival *arrival, struct ppi_pool *pool)
     give(pool, arrival, sizeof *arrival);
 }
 
-static uint64_t entries_offset(const struct ppi_announcement *announced)
-{
-    return ppi_round_up(announced->body_size, PPI_ALIGNMENT);
-}
-
-uint64_t ppi_copies_offset(const struct ppi_announcement *announced)
-{
-    return entries_offset(announced) + announced->chunk_count * sizeof(struct ppi_chunk_entry);
-}
-
 bool ppi_announcement_is_sound(const struct ppi_announcement *announced)
 {
     if (announced->payload_size > ABSURD_SIZE || announced->head_size > ABSURD_SIZE ||
@@ -70,7 +60,7 @@ bool ppi_announcement_is_sound(const struct ppi_announcement *announced)
 
 const struct ppi_chunk_entry *ppi_arrival_entries(const struct ppi_arrival *arrival)
 {
-    return (const void *)(arrival->head + entries_offset(&arrival->announced));
+    return (const void *)(arrival->head + ppi_entries_offset(&arrival->announced));
 }
 
 /* The room that a chunk takes, in the landing if it is borrowed and else in the head. */

@@ -66,8 +66,17 @@ void ppi_arrival_free(struct ppi_arrival *arrival, struct ppi_pool *pool);
 /* Whether an announcement's sizes agree with each other. */
 bool ppi_announcement_is_sound(const struct ppi_announcement *announced);
 
-/* Where the copied chunks start in the head, after the body and the list of chunks. */
-uint64_t ppi_copies_offset(const struct ppi_announcement *announced);
+/* Where the list of chunks starts in the head, after the body. */
+static inline uint64_t ppi_entries_offset(const struct ppi_announcement *announced)
+{
+    return ppi_round_up(announced->body_size, PPI_ALIGNMENT);
+}
+
+/* Where the copied chunks start, after that list. */
+static inline uint64_t ppi_copies_offset(const struct ppi_announcement *announced)
+{
+    return ppi_entries_offset(announced) + announced->chunk_count * sizeof(struct ppi_chunk_entry);
+}
 
 /* With the head here up to that, sets the parcel's body and the sizes of its chunks. PP_ERR_MEMORY,
  * or PP_ERR_PROVIDER if the head contradicts the announcement. */

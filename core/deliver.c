@@ -76,14 +76,25 @@ void ppi_deliver_replies(struct ppi_arrival *arrival)
     }
 }
 
+static void explain_status(const struct ppi_peer *peer, const struct ppi_action *action,
+                           pp_status status)
+{
+    if (status == PP_ERR_ARGUMENT)
+        ppi_set_error("the placer of '%.200s' left a chunk from rank %d with no place",
+                      action->name, peer->rank);
+    else if (status != PP_OK)
+        ppi_peer_fail(peer);
+}
+
+void ppi_deliver_placed(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel)
+{
+    explain_status(peer, action, parcel->status);
+    handle(peer, action, parcel, 0);
+}
+
 static void run_handler(pp_port *lane, struct ppi_arrival *arrival)
 {
-    if (arrival->parcel.status == PP_ERR_ARGUMENT)
-        ppi_set_error("the placer of '%.200s' left a chunk from rank %d with no place",
-                      arrival->action->name, arrival->parcel.source);
-    else if (arrival->parcel.status != PP_OK)
-        ppi_peer_fail(arrival->peer);
-
+    explain_status(arrival->peer, arrival->action, arrival->parcel.status);
     lane->handling_arrival = arrival;
     handle(arrival->peer, arrival->action, &arrival->parcel, arrival->announced.call);
     lane->handling_arrival = NULL;

@@ -18,6 +18,21 @@ static inline void ppi_end_action(pp_port *lane, const struct ppi_action *action
         ppi_end_callback(lane);
 }
 
+/* Stores the placer's context in the parcel. */
+static inline pp_status ppi_ask_placer(pp_port *lane, const struct ppi_action *action,
+                                       pp_placer placer, pp_parcel *parcel, pp_chunk *chunks)
+{
+    void *context = NULL;
+    ppi_begin_action(lane, action);
+    const pp_status answer = placer(lane, parcel, chunks, &context, action->user);
+    ppi_end_action(lane, action);
+    if (answer == PP_OK)
+        parcel->context = context;
+    /* The program may be waiting to see a parcel refused, which no handler will show it. */
+    lane->events += answer != PP_OK && answer != PP_AGAIN;
+    return answer;
+}
+
 /* For each parcel of a record that was checked already, and whose bodies follow it. */
 static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_action *action,
                                    struct ppi_record record, const uint8_t *bodies)
@@ -45,6 +60,9 @@ static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_actio
 /* The same for a record with PPI_WITH_CALL, which the call's id and one body follow. */
 void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, size_t size,
                       const uint8_t *content);
+
+/* For a parcel that is no call, whose body lies in its frame, and whose placer said yes. */
+void ppi_deliver_placed(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel);
 
 /* Hands over the replies among small parcels that wait. They are left in place, to be counted and
  * dropped as late in their turn. */

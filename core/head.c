@@ -26,13 +26,13 @@ void ppi_head_init(struct ppi_head *head, const struct ppi_outgoing *parcel,
 {
     /* A transfer for each tiny chunk would cost far more than copying them. */
     const uint64_t least_borrowed = ppi_min(rendezvous_threshold, PPI_FRAME_SIZE);
-    *head = (struct ppi_head){
-        .parcel = parcel,
-        .borrow_from = is_large(parcel, rendezvous_threshold) ? least_borrowed : UINT64_MAX,
-        .span = parcel->body,
-        .span_size = parcel->body_size,
-        .padding = parcel->chunk_count ? padding_after(parcel->body_size) : 0,
-    };
+    /* One field at a time, or the compiler clears it all first, and slowly. */
+    head->parcel = parcel;
+    head->borrow_from = is_large(parcel, rendezvous_threshold) ? least_borrowed : UINT64_MAX;
+    head->span = parcel->body;
+    head->span_size = parcel->body_size;
+    head->padding = parcel->chunk_count ? padding_after(parcel->body_size) : 0;
+    head->entries_read = head->chunks_read = 0;
 
     uint64_t landing_size = 0;
     head->left = head->span_size + head->padding + parcel->chunk_count * sizeof head->entry;

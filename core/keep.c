@@ -37,20 +37,25 @@ static struct ppi_arrival *find_and_lock(pp_port *lane, const pp_parcel *parcel,
     return NULL;
 }
 
-/* A small parcel lies in a frame, which the link needs back. */
+/* A small body lies in a frame, which the link needs back. Any chunks with it are placed. */
 static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *parcel)
 {
-    const struct ppi_announcement sizes = {.head_size = parcel->size};
+    const struct ppi_announcement sizes = {.head_size = parcel->size,
+                                           .chunk_count = (uint32_t)parcel->chunk_count};
+    const size_t list_size = parcel->chunk_count * sizeof(pp_chunk);
     struct ppi_arrival *copy = ppi_arrival_new(lane->peers[parcel->source], NULL, &sizes);
     if (!copy)
         return NULL;
     copy->head = ppi_pool_take(&lane->pool, parcel->size);
-    if (!copy->head) {
+    copy->chunks = list_size > 0 ? ppi_pool_take(&lane->pool, list_size) : NULL;
+    if (!copy->head || (list_size > 0 && !copy->chunks)) {
         ppi_arrival_free(copy, &lane->pool);
         return NULL;
     }
     ppi_copy(copy->head, parcel->data, parcel->size);
+    ppi_copy(copy->chunks, parcel->chunks, list_size);
     copy->parcel = *parcel;
+    copy->parcel.chunks = copy->chunks;
     copy->parcel.data = copy->head;
     return copy;
 }

@@ -101,7 +101,8 @@ static bool have_all_lanes_doomed(const struct ppi_job *job, uint32_t count)
 static bool has_callbacks_left(const struct ppi_peer *peer)
 {
     return !ppi_routes_are_cut(peer) || !ppi_list_is_empty(&peer->offers) ||
-           !ppi_list_is_empty(&peer->outbox.loans) || !ppi_list_is_empty(&peer->calls) || peer->memory.pending > 0 ||
+           !ppi_list_is_empty(&peer->outbox.loans) || !ppi_list_is_empty(&peer->calls) ||
+           peer->memory.pending > 0 ||
            (!ppi_inbox_is_empty(peer) && peer->lane->mourning.looks < MOST_LOOKS);
 }
 

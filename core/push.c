@@ -57,7 +57,36 @@ static size_t choose_piece_size(const struct ppi_peer *peer, uint64_t head_size)
     return ppi_min(most, ppi_round_up((head_size + count - 1) / count, PPI_ALIGNMENT));
 }
 
-pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head, struct ppi_completion *completion)
+/* The commonest head of all is one piece: a long body, or a short one and a single copied chunk.
+ * Where the link copies frames, none has to be built for it. */
+static bool push_whole(struct ppi_peer *peer, const struct ppi_head *head)
+{
+    enum { SHORT_BODY = 256 };
+    struct {
+        struct ppi_header header;
+        uint64_t record;
+        struct ppi_announcement announcement;
+        uint8_t start[SHORT_BODY + sizeof(struct ppi_chunk_entry)];
+    } front;
+    const struct ppi_outgoing *parcel = head->parcel;
+    const struct ppi_rail *rail = peer->routes[0].rail;
+    if (!rail->is_lossless || head->left > rail->piece_size || head->announcement.offer ||
+        parcel->chunk_count > (parcel->body_size <= SHORT_BODY))
+        return false;
+
+    const pp_chunk back =
+        parcel->chunk_count ? parcel->chunks[0] : (pp_chunk){parcel->body, parcel->body_size};
+    const size_t start_size = head->left - back.size;
+    front.record = ppi_record_word((struct ppi_record){.action = parcel->number});
+    front.announcement = head->announcement;
+    struct ppi_head reader = *head;
+    ppi_head_read(&reader, front.start, start_size);
+    return ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &front, PPI_BEFORE_HEAD + start_size,
+                                 back.data, back.size);
+}
+
+static pp_status push_pieces(struct ppi_peer *peer, struct ppi_head *head,
+                             struct ppi_completion *completion)
 {
     /* All the frames that it may need come first, because half a parcel cannot be taken back. */
     const size_t piece_size = choose_piece_size(peer, head->left);
@@ -73,7 +102,6 @@ pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head, struct ppi_comp
         ppi_list_append(&frames, &frame->node);
     }
 
-    ppi_burst_seal(peer);
     struct ppi_frame *frame = ppi_list_first(&frames);
     frame->kind = PPI_FRAME_PARCELS;
     append(frame, &(struct ppi_record){.action = head->parcel->number}, sizeof(struct ppi_record));
@@ -87,6 +115,11 @@ pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head, struct ppi_comp
         }
     }
     free_frames(&frames);
-    ppi_count(peer->lane, PPI_PUSHED_SENT, head->announcement.offer == 0);
     return PP_OK;
+}
+
+pp_status ppi_push(struct ppi_peer *peer, struct ppi_head *head, struct ppi_completion *completion)
+{
+    ppi_burst_seal(peer);
+    return push_whole(peer, head) ? PP_OK : push_pieces(peer, head, completion);
 }

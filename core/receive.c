@@ -10,6 +10,7 @@
 #include "core/pending.h"
 #include "core/probe.h"
 #include "core/route.h"
+#include "core/shortcut.h"
 #include "core/survivors.h"
 
 /* The rest of a frame. The functions that read one return false if it is malformed. */
@@ -82,7 +83,10 @@ read_announcement(struct ppi_peer *peer, const struct ppi_action *action, struct
     struct ppi_announcement announced;
     if (!read_into(reader, &announced, sizeof announced) || !ppi_announcement_is_sound(&announced))
         return false;
-    if (ppi_inbox_add_announced(peer, action, &announced))
+    if (announced.head_size <= left(reader) &&
+        ppi_shortcut_take(peer, action, &announced, reader->at))
+        skip_padded(reader, announced.head_size);
+    else if (ppi_inbox_add_announced(peer, action, &announced))
         read_pushed(peer, reader);
     else
         ppi_peer_lose_for_memory(peer);

@@ -118,26 +118,20 @@ static void place_in_own_memory(struct ppi_arrival *arrival)
 static void ask_placer(struct ppi_arrival *arrival)
 {
     pp_port *lane = arrival->peer->lane;
-    void *context = NULL;
-    ppi_begin_action(lane, arrival->action);
-    pp_status answer =
-        arrival->placer(lane, &arrival->parcel, arrival->chunks, &context, arrival->action->user);
-    ppi_end_action(lane, arrival->action);
+    const pp_status answer =
+        ppi_ask_placer(lane, arrival->action, arrival->placer, &arrival->parcel, arrival->chunks);
     ppi_budget_defer(arrival, answer == PP_AGAIN);
     if (answer == PP_AGAIN) {
         ppi_peer_stall(arrival->peer, ppi_now(lane) + PLACER_RETRY);
         return;
     }
     arrival->is_placed = answer == PP_OK;
-    arrival->parcel.context = context;
     if (!arrival->is_placed)
         complete(arrival, PP_ERR_REFUSED);
     else if (!ppi_arrival_take_places(arrival))
         complete(arrival, PP_ERR_ARGUMENT);
     else
         begin_chunks(arrival);
-    /* The program may be waiting to see a parcel refused, which no handler will show it. */
-    lane->events += !arrival->is_placed;
 }
 
 void ppi_move_on(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)

@@ -115,13 +115,15 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
         if (!offer)
             return ppi_out_of_memory("a copy of a parcel");
     }
-    status = is_fetched || fits_in_frame(head.left) ? announce_in_burst(peer, &head)
-                                                    : ppi_push(peer, &head, offer ? NULL : completion);
+    const bool is_inline = fits_in_frame(head.left);
+    status = is_fetched || is_inline ? announce_in_burst(peer, &head)
+                                     : ppi_push(peer, &head, offer ? NULL : completion);
     if (status != PP_OK) {
         ppi_offer_free(offer);
         return status;
     }
     count_sent(peer, parcel->action);
+    ppi_count(peer->lane, PPI_PUSHED_SENT, !offer && !is_inline);
     if (offer)
         ppi_offer_open(offer, completion);
     else

@@ -68,8 +68,9 @@ enum {
 };
 
 /* Describes a parcel that has chunks, or is too large for a record. Its head is the body, a struct
- * ppi_chunk_entry for each chunk, and the chunks that were copied, each padded to PPI_ALIGNMENT. A
- * pushed head follows here, and goes on in PPI_FRAME_PIECE frames where this frame ends. */
+ * ppi_chunk_entry for each chunk, and the chunks that were copied. Each but the parcel's last chunk
+ * is padded to PPI_ALIGNMENT. A pushed head follows here, and goes on in PPI_FRAME_PIECE frames
+ * where this frame ends. */
 struct ppi_announcement {
     uint64_t payload_size; /* The body and all chunks. */
     uint64_t body_size;

@@ -49,6 +49,20 @@ TEST(threshold_of_4k_leaves_frames_and_rendezvous_alone, .ranks = 2,
     check_path(4 * KIB, true, RENDEZVOUS);
 }
 
+TEST(chunk_of_an_odd_size_needs_no_frame_for_its_padding, .ranks = 2)
+{
+    start_linked();
+    const uint64_t before = counter("frames_sent");
+    if (rank == 0) {
+        post_chunk(port, 1, 5001);
+        ok(pp_flush(port));
+        assert_int_equal(counter("frames_sent") - before, 1);
+    } else {
+        await(traffic->handled == 1);
+    }
+    meet_making_progress();
+}
+
 TEST(counters_count_the_programs_parcels, .ranks = UP_TO(2))
 {
     assert_int_equal(counter("parcels_sent"), 0);

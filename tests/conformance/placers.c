@@ -242,6 +242,35 @@ TEST(refused_parcel_is_dropped_and_the_next_arrives, .ranks = UP_TO(2))
     assert_int_equal(counter("parcels_handled"), ranks + 2 * asked);
 }
 
+PLACER(place_only_the_first)
+{
+    static char first[1];
+    chunks[0].data = first;
+    return PP_OK;
+}
+
+HANDLER(count_failure)
+{
+    assert_int_equal(parcel->status, PP_ERR_ARGUMENT);
+    assert_non_null(strstr(pp_last_error(), "the placer of 'careless' left a chunk"));
+    ++*(int *)user;
+}
+
+TEST(chunk_left_with_no_place_fails_its_parcel, .ranks = UP_TO(2))
+{
+    int failures = 0, status = -1;
+    pp_action careless;
+    ok(pp_register(port, "careless", count_failure, &failures, &careless));
+    ok(pp_set_placer(port, careless, place_only_the_first));
+    start();
+    for (size_t i = 0; rank == 0 && i < COUNT_OF(size_by_path); i++) {
+        const pp_chunk chunks[] = {{bytes, 1}, {bytes, size_by_path[i]}};
+        ok(pp_post(port, last, careless, NULL, 0, chunks, 2, (pp_done){note_status, &status}));
+    }
+    ok(pp_quiesce(port));
+    assert_int_equal(failures, rank == last ? COUNT_OF(size_by_path) : 0);
+}
+
 PLACER(answer_and_refuse)
 {
     fails(PP_ERR_STATE, "", pp_flush(lane));

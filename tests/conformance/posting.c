@@ -14,6 +14,19 @@ TEST(done_runs_once_on_each_path, .ranks = UP_TO(2))
     assert_int_equal(traffic->done, rank == 0 ? 2 * COUNT_OF(size_by_path) : 0);
 }
 
+/* The chunk is poisoned at `done`, before the receiver looks. */
+TEST(done_of_a_pushed_chunk_does_not_wait_for_an_acknowledgement, .ranks = 2)
+{
+    start_linked();
+    if (rank == 0) {
+        post_chunk(port, 1, size_by_path[1]);
+        await(traffic->done == 1);
+    }
+    meet();
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic->handled, rank);
+}
+
 TEST(done_has_run_when_close_returns, .ranks = UP_TO(2))
 {
     start();

@@ -42,3 +42,7 @@ add_mutation(survivors_leave_after_one_count seeds survivors.c
     "tree->round > 0 && count.sent == earlier->received &&\n        count.received == earlier->received"
     "count.sent == count.received")
 set_tests_properties(sim.finds.survivors_leave_after_one_count PROPERTIES LABELS soak)
+
+add_mutation(loan_closed_without_a_copy seeds loan.c
+    "ppi_copy_long(frame->bytes + frame->size - loan->size, loan->bytes, loan->size);"
+    "")
