@@ -12,3 +12,7 @@ foreach(topic counters log trace merge stuck hosts)
     add_python_test(observing.${topic} test_${topic})
 endforeach()
 set_tests_properties(observing.hosts PROPERTIES LABELS release-only)
+# The merge has one thread.
+if(PARCELPORT_SANITIZE MATCHES thread)
+    set_tests_properties(observing.merge PROPERTIES LABELS release-only)
+endif()

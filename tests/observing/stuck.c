@@ -93,7 +93,10 @@ int main(int argc, char **argv)
         return 0;
 
     pp_port *port;
-    check(pp_open(IS("helped") ? "progress_threads=1" : NULL, &port));
+    const char *settings = IS("helped")      ? "progress_threads=1"
+                           : IS("impatient") ? "bootstrap_timeout=10ms"
+                                             : NULL;
+    check(pp_open(settings, &port));
     check(pp_register(port, "no\nte", on_note, NULL, &note));
     if (IS("opened"))
         sleep_for_ever();
@@ -101,8 +104,10 @@ int main(int argc, char **argv)
         sleep_for_ever();
     if (IS("stopped"))
         raise(SIGSTOP);
-    if (IS("closed"))
+    if (IS("closed")) {
         check(pp_close(port));
+        sleep_for_ever();
+    }
     block(port);
     make_progress(port);
     sleep_for_ever();

@@ -59,8 +59,7 @@ class Stuck(ObservingTest):
                                ("exit", "has ended"))
         self.assert_stuck(
             ([*arguments, ":", "-n1", "sleep", "1000"], [*lines, f"rank 4 on .* {UNLINKED}"]),
-            job(("wait", "could not start: rank 1 did not reach .*"), ("exit", "has ended"),
-                options=["-x", "PP_BOOTSTRAP_TIMEOUT=10ms"]),
+            job(("impatient", "could not start: rank 1 did not reach .*"), ("exit", "has ended")),
             (["-n3", "sleep", "1000"], [f"each of ranks 0-2 on .* {UNLINKED}"]))
 
     def test_each_lane_and_thread_is_named(self):

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections import Counter
+from contextlib import suppress
 
 from lab import require_root, wait_until
 
@@ -92,11 +93,15 @@ class Tracing(ObservingTest):
 
     def test_a_rank_that_waits_writes_what_it_holds(self):
         job = self.start("-n2", STUCK, "outside", "barrier", env={"PP_TRACE": "trace"})
-        path = self.folder / "trace/rank-1.json"
-        wait_until(lambda: path.exists() and b"pp_barrier" in path.read_bytes(), "the slice")
+
+        def shows_the_wait():
+            # The file may be missing yet, or in the middle of a write.
+            with suppress(FileNotFoundError, ValueError):
+                return [each.name for each in self.own_file(1).open] == ["pp_barrier"]
+
+        wait_until(shows_the_wait, "an open slice for pp_barrier")
         job.terminate()
         self.finish(job, 143)
-        self.assertEqual([each.name for each in self.own_file(1).open], ["pp_barrier"])
 
     def test_on_and_off_are_not_taken_for_folders(self):
         for word in ("off", "0", ""):

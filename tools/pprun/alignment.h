@@ -30,8 +30,8 @@ void alignment_add_end(struct alignment *alignment, struct arrow_end end);
 
 /* Once all are added. It moves no time back, and keeps the order of those on one clock. */
 void alignment_solve(struct alignment *alignment);
-/* Until then, by the first guess. */
-int64_t alignment_map(const struct alignment *alignment, uint32_t clock, int64_t time);
+/* A time on the clock of that number. Until then, by the first guess. */
+int64_t alignment_map(const struct alignment *alignment, uint32_t number, int64_t time);
 
 void alignment_free(struct alignment *alignment);
 
