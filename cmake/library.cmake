@@ -11,7 +11,10 @@ set_target_properties(parcelport_objects PROPERTIES
 target_include_directories(parcelport_objects PRIVATE ${PROJECT_SOURCE_DIR} include)
 target_include_directories(parcelport_objects SYSTEM PRIVATE ${loaded_headers})
 target_compile_definitions(parcelport_objects PRIVATE PPI_VERSION="${PROJECT_VERSION}")
-target_compile_options(parcelport_objects PRIVATE -fno-semantic-interposition)
+# A small parcel costs a few dozen instructions. So it shows when a call takes a detour, when a
+# function lies across a cache line, or when fields that were just stored are loaded as one vector.
+target_compile_options(parcelport_objects PRIVATE
+    -fno-semantic-interposition -fno-plt -falign-functions=64 -fno-tree-slp-vectorize)
 target_link_libraries(parcelport_objects PRIVATE parcelport_dependencies)
 
 add_library(parcelport SHARED $<TARGET_OBJECTS:parcelport_objects>)

@@ -1,4 +1,7 @@
-/* Opens and seals the frame that a burst fills, and tells a pause from a burst. */
+/* Opens and seals the frames that a burst fills, and tells a pause from a burst.
+ *
+ * Each frame of a burst is twice as long as the last, up to a limit. So the receiver soon has work,
+ * while a long burst pays for few frames. */
 #include "core/burst.h"
 
 #include "core/units.h"
@@ -10,58 +13,192 @@
  * look at it, and any later one belongs to the burst however late it is. */
 enum { WATCHED_PARCELS = 4 };
 
+/* So many of the longest frames fit the credit window, which is what bounds their memory. */
+enum { FRAMES_A_WINDOW = 8 };
+
+/* Where the link copies each frame, more than this is dearer to copy twice than to send alone. */
+enum { MOST_COPIED_TWICE = 3 * PPI_KIB };
+
+void ppi_burst_init(struct ppi_peer *peer)
+{
+    const struct ppi_job *job = peer->lane->job;
+    struct ppi_burst *burst = &peer->burst;
+    burst->run = &peer->lane->runs[peer->rank];
+    burst->numbers = ppi_actions_numbers(&job->actions, peer->rank);
+    burst->coalesces = job->settings.coalesce;
+    burst->longest = PPI_FRAME_SIZE;
+    if (peer->route_count == 0)
+        return;
+    const struct ppi_rail *rail = peer->routes[0].rail;
+    const uint64_t share = (uint64_t)(job->credit_window / FRAMES_A_WINDOW) * PPI_FRAME_SIZE;
+    burst->longest = (uint32_t)ppi_max(PPI_FRAME_SIZE, ppi_min(rail->piece_size, share));
+    burst->most_shared = (uint32_t)ppi_min((burst->longest - sizeof(struct ppi_front)) / 2,
+                                           rail->is_lossless ? MOST_COPIED_TWICE : PPI_MAX_SMALL);
+    burst->small_below = ppi_min(ppi_min(PPI_MAX_SMALL, job->settings.max_parcel_size) + 1,
+                                 peer->rendezvous_threshold);
+}
+
+/* ---- Pauses ---- */
+
+static bool has_ticked(const struct ppi_peer *peer)
+{
+    return peer->lane->waiter->ops->tick() != peer->burst.tick;
+}
+
 static bool has_paused(struct ppi_peer *peer)
 {
     pp_port *lane = peer->lane;
     if (peer->burst.frame)
-        return peer->burst.watched > 0 && lane->waiter->ops->tick() != peer->burst.tick;
+        return peer->burst.watched > 0 && has_ticked(peer);
     uint64_t earlier = lane->last_send;
-    lane->last_send = ppi_now(lane);
+    lane->last_send = lane->waiter->ops->glance();
     return lane->last_send - earlier > PAUSE;
 }
 
 bool ppi_burst_is_urgent(struct ppi_peer *peer, size_t content)
 {
-    pp_port *lane = peer->lane;
-    if (!lane->job->settings.coalesce || content > PPI_MAX_SMALL / 2 ||
+    if (!peer->burst.coalesces || content > peer->burst.most_shared ||
         (!peer->burst.frame && ppi_burst_is_over(peer)))
         return true;
     if (!has_paused(peer))
         return false;
-    lane->burst++;
+    peer->lane->burst++;
     return true;
 }
 
-void ppi_burst_left(struct ppi_peer *peer)
+bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record, pp_call_id call,
+                          const void *body)
 {
-    pp_port *lane = peer->lane;
-    if (!lane->job->settings.coalesce)
-        return;
-    /* The time is the lane's, or sending to many peers in turn would seem a pause to each. */
-    lane->last_send = ppi_now(lane);
-    peer->burst.number = lane->burst;
+    struct {
+        struct ppi_front front;
+        pp_call_id call;
+    } start;
+    start.front.record = ppi_record_word(record);
+    start.call = call;
+    if (peer->burst.frame ||
+        !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &start,
+                               sizeof start.front + ppi_call_size(record), body, record.size))
+        return false;
+    ppi_burst_left(peer);
+    return true;
+}
+
+/* ---- Runs ---- */
+
+static size_t room_left(const struct ppi_burst *burst)
+{
+    return (uintptr_t)burst->end - (uintptr_t)burst->run->cursor;
+}
+
+/* The count is written only now, which spares each parcel that joins a store. */
+void ppi_burst_end_run(struct ppi_burst *burst)
+{
+    struct ppi_run *run = burst->run;
+    struct ppi_record *record = burst->record;
+    const uint32_t size = record ? (uint32_t)(run->cursor - (uint8_t *)(record + 1)) : 0;
+    if (size > run->stride)
+        record->count = (uint16_t)(size / run->stride);
+    burst->record = NULL;
+    run->join_below = NULL;
+}
+
+/* To pp_send's fast path a watched frame seems full, which brings the next parcel here. */
+static void open_run(struct ppi_burst *burst)
+{
+    uint8_t *bodies = (uint8_t *)(burst->record + 1);
+    const size_t most = ppi_min((size_t)(burst->end - bodies), PPI_MAX_SMALL);
+    burst->run->join_below = burst->watched > 0 ? NULL : bodies + most - burst->run->stride + 1;
+}
+
+void ppi_burst_begin_run(struct ppi_burst *burst, pp_action action, size_t size)
+{
+    struct ppi_run *run = burst->run;
+    run->action = action;
+    run->size = size;
+    run->stride = (uint32_t)ppi_stride(size);
+    burst->record = (struct ppi_record *)(run->cursor - run->stride) - 1;
+    open_run(burst);
+}
+
+static void *put_record(struct ppi_run *run, struct ppi_record record, size_t content)
+{
+    const uint64_t word = ppi_record_word(record);
+    uint8_t *place = run->cursor + sizeof word;
+    memcpy(run->cursor, &word, sizeof word);
+    run->cursor = place + content;
+    return place;
+}
+
+/* The few bodies that join while it is watched cannot make a run too long, if they are short. */
+static PPI_OUT_OF_LINE void *try_join_watched(struct ppi_peer *peer, pp_action action, size_t size)
+{
+    struct ppi_burst *burst = &peer->burst;
+    struct ppi_run *run = burst->run;
+    if (!burst->record || run->action != action || run->size != size || size > PPI_SHORT_COPY ||
+        has_ticked(peer))
+        return NULL;
+    burst->watched--;
+    open_run(burst);
+    return ppi_run_join(run);
+}
+
+void *ppi_burst_try_place(struct ppi_peer *peer, pp_action action, uint32_t number, size_t size)
+{
+    struct ppi_burst *burst = &peer->burst;
+    const size_t stride = ppi_stride(size);
+    if (PPI_UNLIKELY(room_left(burst) < sizeof(struct ppi_record) + stride))
+        return NULL;
+    if (PPI_UNLIKELY(burst->watched > 0))
+        return try_join_watched(peer, action, size);
+    ppi_burst_end_run(burst);
+    void *place = put_record(burst->run, (struct ppi_record){number, (uint16_t)size, 1}, stride);
+    ppi_burst_begin_run(burst, action, size);
+    return place;
+}
+
+/* ---- Frames ---- */
+
+static size_t filled(const struct ppi_burst *burst)
+{
+    return (size_t)(burst->run->cursor - burst->frame->bytes);
+}
+
+/* Where the link copies frames, the open one need not pass through the outbox. */
+static bool send_copy(struct ppi_peer *peer)
+{
+    struct ppi_header header;
+    ppi_burst_end_run(&peer->burst);
+    peer->lane->sleepers.have_news = true;
+    return ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &header, sizeof header,
+                                 peer->burst.frame->bytes + sizeof header,
+                                 filled(&peer->burst) - sizeof header);
 }
 
 static struct ppi_frame *take_frame(struct ppi_burst *burst)
 {
     struct ppi_frame *frame = burst->frame;
-    frame->size = (uint32_t)(burst->cursor - frame->bytes);
+    ppi_burst_end_run(burst);
+    frame->size = (uint32_t)filled(burst);
     burst->frame = NULL;
-    burst->cursor = burst->end = NULL;
+    burst->run->cursor = burst->end = NULL;
     return frame;
 }
 
 void ppi_burst_seal(struct ppi_peer *peer)
 {
-    if (peer->burst.frame)
+    if (!peer->burst.frame)
+        return;
+    if (send_copy(peer))
+        ppi_burst_discard(peer);
+    else
         ppi_outbox_add(peer, take_frame(&peer->burst));
 }
 
 void ppi_burst_flush(struct ppi_peer *peer)
 {
     /* Even with coalesce=off, a callback's backlog shares frames: it could not leave anyway. */
-    if (peer->burst.frame && (ppi_outbox_is_open(&peer->outbox) ||
-                              (!peer->lane->job->settings.coalesce && !ppi_running_lane)))
+    if (peer->burst.frame &&
+        (ppi_outbox_is_open(&peer->outbox) || (!peer->burst.coalesces && !ppi_running_lane)))
         ppi_burst_seal(peer);
 }
 
@@ -71,35 +208,53 @@ void ppi_burst_discard(struct ppi_peer *peer)
         ppi_frame_free(take_frame(&peer->burst));
 }
 
-static bool open_frame(struct ppi_peer *peer)
+static void start_filling(struct ppi_burst *burst)
+{
+    burst->run->cursor = burst->frame->bytes + sizeof(struct ppi_header);
+    burst->end = burst->frame->bytes + burst->frame->capacity;
+}
+
+static bool open_frame(struct ppi_peer *peer, size_t capacity)
 {
     struct ppi_burst *burst = &peer->burst;
-    burst->watched = burst->frame ? 0 : WATCHED_PARCELS;
-    burst->tick = peer->lane->waiter->ops->tick();
-    ppi_burst_seal(peer);
-    burst->frame = ppi_frame_new(peer, PPI_FRAME_PARCELS, PPI_FRAME_SIZE);
+    burst->frame = ppi_frame_new(peer, PPI_FRAME_PARCELS, capacity);
     if (!burst->frame)
         return false;
-    burst->cursor = burst->frame->bytes + burst->frame->size;
+    start_filling(burst);
     ppi_peer_attend_outbox(peer);
     return true;
 }
 
-static uint8_t *end_of_frame(const struct ppi_burst *burst)
+static bool open_first_frame(struct ppi_peer *peer)
 {
-    return burst->frame->bytes + PPI_FRAME_SIZE;
+    peer->burst.watched = WATCHED_PARCELS;
+    peer->burst.tick = peer->lane->waiter->ops->tick();
+    return open_frame(peer, PPI_FRAME_SIZE);
+}
+
+static bool open_next_frame(struct ppi_peer *peer)
+{
+    struct ppi_burst *burst = &peer->burst;
+    const uint32_t capacity = burst->frame->capacity;
+    burst->watched = 0;
+    if (capacity == burst->longest && send_copy(peer)) {
+        start_filling(burst);
+        return true;
+    }
+    ppi_burst_seal(peer);
+    return open_frame(peer, ppi_min(2 * (uint64_t)capacity, burst->longest));
 }
 
 void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size_t content)
 {
     struct ppi_burst *burst = &peer->burst;
-    if (burst->frame && (size_t)(end_of_frame(burst) - burst->cursor) >= sizeof record + content)
-        burst->watched -= burst->watched > 0;
-    else if (!open_frame(peer))
+    const size_t size = sizeof record + content;
+    ppi_burst_end_run(burst);
+    burst->watched -= burst->watched > 0;
+    if (room_left(burst) < size && !(burst->frame ? open_next_frame(peer) : open_first_frame(peer)))
         return NULL;
-    ppi_burst_begin_record(burst, record, PPI_NO_RUN);
-    void *place = ppi_burst_claim(burst, content);
-    /* To pp_send's fast path a watched frame seems full, which brings the next parcel here. */
-    burst->end = burst->watched ? burst->cursor : end_of_frame(burst);
+    uint8_t *place = put_record(burst->run, record, content);
+    /* The padding travels too, and must not carry old contents of the heap. */
+    memset(place + content - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
     return place;
 }

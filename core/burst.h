@@ -4,43 +4,24 @@
 
 #include "core/outbox.h"
 
-/* A run that no parcel can join. No action has this id. */
-#define PPI_NO_RUN UINT64_MAX
+/* Once the peer has its routes. */
+void ppi_burst_init(struct ppi_peer *peer);
 
-static inline uint64_t ppi_run_of(pp_action action, size_t size)
-{
-    return (uint64_t)action << 32 | size;
-}
-
-static inline bool ppi_burst_fits(const struct ppi_burst *burst, size_t size)
-{
-    return (uintptr_t)burst->end - (uintptr_t)burst->cursor >= size;
-}
-
-/* Returns where the padded `size` bytes go. They must fit. */
-static inline void *ppi_burst_claim(struct ppi_burst *burst, size_t size)
-{
-    uint8_t *place = burst->cursor;
-    burst->cursor += size;
-    /* The padding travels too, and must not carry old contents of the heap. */
-    memset(place + size - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
-    return place;
-}
-
-static inline void ppi_burst_begin_record(struct ppi_burst *burst, struct ppi_record record,
-                                          uint64_t run)
-{
-    burst->record = (struct ppi_record *)burst->cursor;
-    *burst->record = record;
-    burst->cursor += sizeof record;
-    burst->run = run;
-    burst->count = record.count;
-}
+/* ---- A parcel that leaves at once ---- */
 
 /* Whether a record with this much content should leave now, not wait for more. If so, call
  * ppi_burst_left once it has. */
 bool ppi_burst_is_urgent(struct ppi_peer *peer, size_t content);
-void ppi_burst_left(struct ppi_peer *peer);
+
+static inline void ppi_burst_left(struct ppi_peer *peer)
+{
+    pp_port *lane = peer->lane;
+    if (!peer->burst.coalesces)
+        return;
+    peer->burst.number = lane->burst;
+    /* The time is the lane's, or sending to many peers in turn would seem a pause to each. */
+    lane->last_send = lane->waiter->ops->glance();
+}
 
 /* Whether the lane has made progress, or was seen to pause, since a parcel last left at once. */
 static inline bool ppi_burst_is_over(const struct ppi_peer *peer)
@@ -48,38 +29,63 @@ static inline bool ppi_burst_is_over(const struct ppi_peer *peer)
     return peer->burst.number != peer->lane->burst;
 }
 
-/* One store, so that a copy of it need not wait for three. */
-static inline uint64_t ppi_record_word(struct ppi_record record)
+/* What a frame of one record begins with. */
+struct ppi_front {
+    struct ppi_header header;
+    uint64_t record;
+};
+enum { PPI_SLOT_ROOM = PPI_SLOT_SIZE - sizeof(struct ppi_front) };
+
+/* Where up to PPI_SLOT_ROOM bytes of a record's content can be written, in the very memory that the
+ * peer polls. NULL if the link has no such place, or if anything has to leave first. */
+static inline void *ppi_burst_slot(const struct ppi_peer *peer)
 {
-    return record.action | (uint64_t)record.size << 32 | (uint64_t)record.count << 48;
+    const struct ppi_outbox *outbox = &peer->outbox;
+    struct ppi_front *front =
+        PPI_LIKELY(!peer->burst.frame && ppi_outbox_is_open(outbox)) ? outbox->link->slot : NULL;
+    return PPI_LIKELY(front) ? front + 1 : NULL;
 }
 
-/* Sends an urgent parcel without building its frame, if the link allows that. */
-static inline __attribute__((always_inline)) bool ppi_burst_send_alone(struct ppi_peer *peer,
-                                                                       struct ppi_record record,
-                                                                       pp_call_id call,
-                                                                       const void *body)
+/* Sends the `size` bytes that were written there. */
+static inline void ppi_burst_send_slot(struct ppi_peer *peer, struct ppi_record record,
+                                       void *content, size_t size)
 {
-    struct {
-        struct ppi_header header;
-        uint64_t record, call;
-    } front;
-    front.record = ppi_record_word(record);
-    size_t front_size = sizeof front - sizeof call;
-    if (call) {
-        front.call = call;
-        front_size = sizeof front;
-    }
-    if (peer->burst.frame ||
-        !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &front, front_size, body, record.size))
-        return false;
-    ppi_burst_left(peer);
-    return true;
+    struct ppi_front *front = (struct ppi_front *)content - 1;
+    front->record = ppi_record_word(record);
+    ppi_outbox_send_slot(peer, &front->header, sizeof *front + size);
 }
 
-/* Adds a record that no other joins, and returns where its content goes. NULL if memory has run
- * out. `content` is a multiple of PPI_ALIGNMENT. */
+/* Sends an urgent parcel of any small size without building its frame, if the link allows that. */
+bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record, pp_call_id call,
+                          const void *body);
+
+/* ---- Parcels that share a frame ---- */
+
+/* Adds a record, and returns where its content goes. NULL if memory has run out. `content` is a
+ * multiple of PPI_ALIGNMENT. */
 void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size_t content);
+/* Lets parcels of the same action and size join the record that was just added. */
+void ppi_burst_begin_run(struct ppi_burst *burst, pp_action action, size_t size);
+void ppi_burst_end_run(struct ppi_burst *burst);
+
+/* A parcel like the last one has passed every check already. */
+static inline bool ppi_run_takes(const struct ppi_run *run, pp_action action, size_t size)
+{
+    return PPI_LIKELY((uintptr_t)run->cursor < (uintptr_t)run->join_below &&
+                      run->action == action && run->size == size);
+}
+
+/* Returns where the body and its padding go. */
+static inline void *ppi_run_join(struct ppi_run *run)
+{
+    uint8_t *place = run->cursor;
+    run->cursor += run->stride;
+    return place;
+}
+
+/* The same for any small parcel of the program's, if the open frame has room and there was no
+ * pause. Else NULL. */
+void *ppi_burst_try_place(struct ppi_peer *peer, pp_action action, uint32_t number, size_t size);
 
 /* Passes the open frame, if there is one, to the outbox. */
 void ppi_burst_seal(struct ppi_peer *peer);

@@ -11,6 +11,8 @@
 
 /* Keeps a rarer case from costing the common one registers. */
 #define PPI_OUT_OF_LINE __attribute__((noinline))
+/* For a step of a path that latency depends on, which the compiler would find too long. */
+#define PPI_IN_LINE inline __attribute__((always_inline))
 
 enum { PPI_KIB = 1 << 10, PPI_MIB = 1 << 20, PPI_CACHE_LINE = 64, PPI_SHORT_COPY = 32 };
 
@@ -45,6 +47,17 @@ static inline void *ppi_allocate_apart(size_t size)
     return block ? memset(block, 0, size) : NULL;
 }
 
+/* Starts to take a cache line from whoever reads it, for a store that is about to come. */
+static inline void ppi_prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__
+    /* The builtin asks only to read, unless the build is for one kind of processor. */
+    __asm__ volatile("prefetchw (%0)" : : "r"(line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 /* For up to PPI_SHORT_COPY bytes: moves that may overlap cover each range of sizes. None is wider
  * than 8 bytes, as a load that spans two recent stores has to wait for both. */
 static inline void ppi_copy_short(void *to, const void *from, size_t size)
@@ -66,6 +79,17 @@ static inline void ppi_copy_short(void *to, const void *from, size_t size)
         out[size / 2] = in[size / 2];
         out[size - 1] = in[size - 1];
     }
+}
+
+/* The same, and clears what is left of the last 8 bytes; or 8 bytes, if there are none. */
+static inline void ppi_copy_padded(void *to, const void *from, size_t size)
+{
+    if (PPI_LIKELY(size == 8)) {
+        memcpy(to, from, 8);
+        return;
+    }
+    memset((uint8_t *)to + ((size - (size > 0)) & ~(size_t)7), 0, 8);
+    ppi_copy_short(to, from, size);
 }
 
 /* memcpy that is quick for a few bytes, and accepts NULL for none. */

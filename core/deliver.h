@@ -34,8 +34,8 @@ static inline pp_status ppi_ask_placer(pp_port *lane, const struct ppi_action *a
 }
 
 /* For each parcel of a record that was checked already, and whose bodies follow it. */
-static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_action *action,
-                                   struct ppi_record record, const uint8_t *bodies)
+static PPI_IN_LINE void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_action *action,
+                                        struct ppi_record record, const uint8_t *bodies)
 {
     pp_port *lane = peer->lane;
     /* Every field is named, or the compiler may clear it all first, and slowly. */
@@ -46,8 +46,9 @@ static inline void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_actio
 
     lane->handling = &parcel;
     ppi_begin_action(lane, action);
-    for (const uint8_t *end = bodies + stride * record.count; bodies < end; bodies += stride) {
-        parcel.data = bodies;
+    handler(lane, &parcel, user);
+    for (unsigned left = record.count; --left > 0;) {
+        parcel.data = bodies += stride;
         handler(lane, &parcel, user);
     }
     ppi_end_action(lane, action);

@@ -92,6 +92,7 @@ static void free_lane(pp_port *lane)
     ppi_calls_free(&lane->calls);
     ppi_pool_empty(&lane->pool);
     ppi_mutex_destroy(&lane->mutex);
+    free(lane->runs);
     free(lane->peers);
     free(lane);
 }

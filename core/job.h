@@ -154,12 +154,24 @@ struct ppi_sleepers {
     uint64_t latest_alarm; /* Each of them wakes for the lane's timers by then. */
 };
 
+/* burst.c: the end of the frame that is being filled for a rank. A run is its last record, while
+ * more bodies of that action and size may join it. This is not in the peer, because each pointer
+ * that pp_send follows costs it a third more. */
+struct ppi_run {
+    uint8_t *cursor;
+    uint8_t *join_below; /* A body may join while the cursor is. NULL if none may unchecked. */
+    size_t size;
+    uint32_t stride;
+    pp_action action;
+};
+
 struct pp_port {
     /* The job's size while parcels may be sent and else 0, so that one test covers both. */
     unsigned reachable;
     unsigned reachable_alone; /* The same, but 0 if the lane is shared. */
     bool is_shared;           /* It has a lock: see lock.h. */
     uint32_t action_count;    /* Or 0, so that nothing is sent by a fast path: see trace.h. */
+    struct ppi_run *runs;     /* By rank. */
     struct ppi_peer **peers;  /* By rank. NULL until there is traffic. */
     _Atomic uint64_t counters[PPI_COUNTERS];
 
@@ -175,7 +187,7 @@ struct pp_port {
     struct ppi_errand *_Atomic errands;
 
     uint64_t burst;     /* Rises with each pause. */
-    uint64_t last_send; /* When the burst was last seen to go on. */
+    uint64_t last_send; /* When the burst was last seen to go on, by the waiter's glance. */
     uint64_t last_tick;
     unsigned reads_this_tick, passes_to_tick, idle_passes;
     bool changes_due; /* The next pass asks the rails about their links. */

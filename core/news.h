@@ -16,11 +16,14 @@ static inline uint32_t ppi_credit_to_grant(const struct ppi_peer *peer)
 static inline bool ppi_news_is_owed(const struct ppi_peer *peer)
 {
     const struct ppi_receipt *receipt = &peer->receipt;
-    uint32_t window = receipt->window;
-    uint32_t open = window > receipt->held ? window - receipt->held : 0;
     /* A quarter: the sender never runs dry while we keep up, and most frames need no answer. */
-    return ppi_credit_to_grant(peer) - receipt->granted > open / 4 ||
-           receipt->expected - receipt->acknowledged > window / 4;
+    const uint32_t window = receipt->window;
+    if (receipt->expected - receipt->acknowledged > window / 4)
+        return true;
+    if (PPI_LIKELY(receipt->held == 0))
+        return ppi_is_before(receipt->granted + window / 4, receipt->received + window);
+    const uint32_t open = window > receipt->held ? window - receipt->held : 0;
+    return ppi_credit_to_grant(peer) - receipt->granted > open / 4;
 }
 
 static inline void ppi_news_fill_header(const struct ppi_peer *peer, struct ppi_header *header,

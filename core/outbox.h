@@ -104,6 +104,21 @@ static inline bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_k
     return true;
 }
 
+/* Sends a frame of parcels that was built in the link's slot, all but its header. The outbox must
+ * be open. */
+static inline void ppi_outbox_send_slot(struct ppi_peer *peer, struct ppi_header *slot, size_t size)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    /* Not read back from the slot, which the peer may write too. */
+    struct ppi_header header;
+    ppi_news_fill_header(peer, &header, PPI_FRAME_PARCELS, outbox->sequence);
+    *slot = header;
+    outbox->link->rail->ops->send_slot(outbox->link, size);
+    outbox->queued++;
+    ppi_news_was_sent(peer, &header);
+    ppi_outbox_note_first_send(peer, PPI_FRAME_PARCELS, size);
+}
+
 /* Takes the acknowledgement and the credit in a header from the peer. False if they are absurd. */
 static inline bool ppi_outbox_take_news(struct ppi_peer *peer, const struct ppi_header *header)
 {
@@ -115,7 +130,7 @@ static inline bool ppi_outbox_take_news(struct ppi_peer *peer, const struct ppi_
         outbox->credit = header->credit;
     if (ppi_is_before(outbox->acknowledged, header->ack))
         outbox->acknowledged = header->ack;
-    if (outbox->unacknowledged_bytes > 0)
+    if (PPI_UNLIKELY(outbox->unacknowledged_bytes > 0))
         ppi_outbox_free_acknowledged(outbox);
     if (PPI_UNLIKELY(outbox->queued != outbox->spent || peer->burst.frame))
         ppi_peer_attend_outbox(peer);

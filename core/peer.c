@@ -30,7 +30,6 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     if (!peer)
         return NULL;
     *peer = (struct ppi_peer){.lane = lane, .rank = rank, .wake_at = PPI_NEVER};
-    peer->burst.numbers = ppi_actions_numbers(&lane->job->actions, rank);
     peer->receipt.our_rank = (uint32_t)lane->job->rank;
     peer->receipt.window = lane->job->credit_window;
     ppi_outbox_init(peer);
@@ -46,6 +45,7 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     lane->peers[rank] = peer;
 
     ppi_routes_init(peer);
+    ppi_burst_init(peer);
     ppi_watch_init(peer);
     ppi_search_init(peer);
     ppi_peer_attend(peer);

@@ -12,15 +12,20 @@ struct ppi_operation {
 
 /* burst.c: the frame that is being filled. */
 struct ppi_burst {
-    uint8_t *cursor, *end; /* Both NULL while there is none. */
-    uint64_t run;          /* The action and size of the last record, if more may join it. */
-    struct ppi_record *record;
-    uint64_t count;          /* The record's. Adding to a whole word is faster. */
-    const uint32_t *numbers; /* The peer's, for our actions. */
-    struct ppi_frame *frame;
-    unsigned watched; /* How many more parcels compare the tick with the frame's. */
+    struct ppi_frame *frame;   /* If it is NULL, so are the pointers into it. */
+    uint8_t *end;              /* Of its room. */
+    struct ppi_run *run;       /* The lane's, for this rank. */
+    struct ppi_record *record; /* The run's. NULL if there is none. */
+    unsigned watched;          /* How many more parcels compare the tick with the first frame's. */
     uint64_t tick;
     uint64_t number; /* The lane's burst in which a parcel last left at once. */
+
+    /* These do not change while the job runs. */
+    const uint32_t *numbers; /* The peer's, for our actions. */
+    size_t small_below;      /* A program's body goes in a record if it is shorter. */
+    uint32_t most_shared;    /* A record with more content does not wait for others. */
+    uint32_t longest;        /* Of its frames. */
+    bool coalesces;
 };
 
 /* outbox.c: whole frames, from when they are queued until they are acknowledged. */

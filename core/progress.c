@@ -37,11 +37,10 @@ static bool tend_if_any(struct ppi_list *peers)
     return true;
 }
 
-static void act_on(pp_port *lane, const struct ppi_rail *rail, const struct ppi_event *event)
+static PPI_OUT_OF_LINE void take_report(pp_port *lane, const struct ppi_rail *rail,
+                                        const struct ppi_event *event)
 {
-    if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME)) {
-        ppi_receive(lane, event->frame, event->size);
-    } else if (event->kind == PPI_EVENT_LANDED) {
+    if (event->kind == PPI_EVENT_LANDED) {
         if (event->tag & PPI_STRIPE_TAG)
             ppi_grants_take_landed(lane, (uint32_t)event->tag);
         else
@@ -52,18 +51,28 @@ static void act_on(pp_port *lane, const struct ppi_rail *rail, const struct ppi_
     }
 }
 
-static bool poll_rail(pp_port *lane, struct ppi_rail *rail)
+static PPI_IN_LINE bool poll_rail(pp_port *lane, struct ppi_rail *rail)
 {
     struct ppi_event events[BATCH];
-    int count = rail->ops->poll(rail, events, BATCH);
+    const int count = rail->ops->poll(rail, events, BATCH);
     if (count == 0) {
         rail->empty_polls++;
         return false;
     }
-    for (int i = 0; i < count; i++)
-        act_on(lane, rail, &events[i]);
+    const struct ppi_event *event = events;
+    do {
+        if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME))
+            ppi_receive(lane, event->frame, event->size);
+        else
+            take_report(lane, rail, event);
+    } while (++event < events + count);
     rail->ops->release(rail);
     return true;
+}
+
+static PPI_OUT_OF_LINE bool poll_idle_rail(pp_port *lane, struct ppi_rail *rail)
+{
+    return poll_rail(lane, rail);
 }
 
 /* The next in turn, or all. A put or a get moves only while its target polls, and gives it no
@@ -77,7 +86,7 @@ static bool poll_idle_rails(pp_port *lane, bool wants_all)
         lane->next_linked++;
         if (rail->carries_frames || rail->was_silent || ppi_rails_have(lane->polled, rail))
             continue;
-        if (poll_rail(lane, rail)) {
+        if (poll_idle_rail(lane, rail)) {
             ppi_poll_often(lane, rail);
             is_busy = true;
         }
@@ -126,7 +135,7 @@ static pp_port **find_running_lane(void)
     return running;
 }
 
-static inline __attribute__((always_inline)) bool pass(pp_port *lane, pp_port **running)
+static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
 {
     *running = lane;
     lane->events = 0;

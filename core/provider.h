@@ -13,6 +13,9 @@ struct ppi_device;
 struct ppi_route;
 struct ppi_operation;
 
+/* A slot is the place of a link's next frame, in the very cache line that the peer polls. */
+enum { PPI_SLOT_SIZE = 56 };
+
 /* A provider's own link begins with this. */
 struct ppi_link {
     struct ppi_rail *rail;
@@ -20,6 +23,7 @@ struct ppi_link {
     bool is_up;              /* Set by `connect` alone, for a link that needs no handshake. */
     bool can_read;           /* May turn false, along with a failed read. */
     const char *destination; /* For errors, such as "10.0.0.2 port 4711". */
+    void *slot; /* NULL, or where the next frame may be built for `send_slot`. Aligned to 8. */
 };
 
 /* Memory that the ranks of the job may read or write. */
@@ -112,6 +116,8 @@ struct ppi_rail_ops {
     enum ppi_outcome (*post_parts)(struct ppi_link *link, const void *front, size_t front_size,
                                    const void *back, size_t back_size,
                                    struct ppi_operation *operation);
+    /* Only on a lossless rail whose links have slots. The frame has at most PPI_SLOT_SIZE bytes. */
+    void (*send_slot)(struct ppi_link *link, size_t size);
 
     /* `rights` are PP_READ and PP_WRITE. The size is not 0. */
     pp_status (*expose)(struct ppi_rail *rail, void *data, size_t size, unsigned rights,
@@ -174,7 +180,7 @@ struct ppi_rail {
     const void *address;
     size_t address_size;
 
-    size_t piece_size; /* The most of a pushed head that one frame carries along. */
+    size_t piece_size; /* The most of a pushed head that one frame carries, and of a burst. */
     /* When its socket is full, a provider may report a send as done, and hold the bytes until it is
      * next polled. It never holds a frame of this size, nor holds anything while less than this is
      * unacknowledged. 0 if it holds nothing. */

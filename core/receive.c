@@ -206,7 +206,13 @@ static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
     return is_sound;
 }
 
-void ppi_receive(pp_port *lane, const void *frame, size_t size)
+static inline void tell_news_if_due(struct ppi_peer *peer)
+{
+    if (PPI_UNLIKELY(peer->outbox.ack_due || ppi_news_is_owed(peer)))
+        ppi_peer_attend_outbox(peer);
+}
+
+static PPI_OUT_OF_LINE void receive_any(pp_port *lane, const void *frame, size_t size)
 {
     struct reader reader = {frame, (const uint8_t *)frame + size};
     struct ppi_header header;
@@ -217,8 +223,79 @@ void ppi_receive(pp_port *lane, const void *frame, size_t size)
     if (!peer || peer->failure != PP_OK)
         return;
 
-    if (!read_frame(peer, &header, &reader))
+    if (read_frame(peer, &header, &reader))
+        tell_news_if_due(peer);
+    else
         ppi_peer_lose(peer, ppi_fail(PP_ERR_PROVIDER, "it sent a malformed frame"));
-    else if (peer->outbox.ack_due || ppi_news_is_owed(peer))
-        ppi_peer_attend_outbox(peer);
+}
+
+/* ---- A frame of one small parcel, which latency depends on, reads straight down ---- */
+
+/* The source of a frame of parcels that comes in its turn, with nothing waiting ahead of it, while
+ * handlers may run. Else NULL. */
+static inline struct ppi_peer *source_in_turn(const pp_port *lane, const struct ppi_header *header)
+{
+    /* Any other kind leaves a number beyond the ranks. */
+    const uint32_t source = header->source_and_kind ^ (uint32_t)PPI_FRAME_PARCELS << PPI_RANK_BITS;
+    struct ppi_peer *peer = PPI_LIKELY(source < lane->reachable) ? lane->peers[source] : NULL;
+    return PPI_LIKELY(peer && peer->failure == PP_OK &&
+                      header->sequence == peer->receipt.expected &&
+                      ppi_is_before(peer->receipt.received, peer->receipt.granted) &&
+                      !peer->receipt.pushing && ppi_list_is_empty(&peer->ordered))
+               ? peer
+               : NULL;
+}
+
+/* Whether content of this size, with some or none of its padding, is just what is `left`. */
+static inline bool ends_frame(size_t size, size_t left)
+{
+    return PPI_LIKELY(left - size < PPI_ALIGNMENT && left <= PPI_MAX_SMALL);
+}
+
+static inline void finish_frame(struct ppi_peer *peer)
+{
+    peer->receipt.received++;
+    tell_news_if_due(peer);
+}
+
+static PPI_OUT_OF_LINE void receive_parcel(struct ppi_peer *peer, const struct ppi_action *action,
+                                           size_t size, const uint8_t *body)
+{
+    ppi_deliver_run(peer, action, (struct ppi_record){.size = (uint16_t)size, .count = 1}, body);
+    finish_frame(peer);
+}
+
+static PPI_OUT_OF_LINE void receive_call(struct ppi_peer *peer, const struct ppi_action *action,
+                                         size_t size, const uint8_t *content)
+{
+    ppi_deliver_call(peer, action, size, content);
+    finish_frame(peer);
+}
+
+void ppi_receive(pp_port *lane, const void *frame, size_t size)
+{
+    const struct ppi_header *header = frame;
+    const size_t front_size = sizeof *header + sizeof(struct ppi_record);
+    struct ppi_peer *peer = PPI_LIKELY(size >= front_size) ? source_in_turn(lane, header) : NULL;
+    if (PPI_UNLIKELY(!peer || peer->outbox.unacknowledged_bytes > 0)) {
+        receive_any(lane, frame, size);
+        return;
+    }
+    /* Read once, since a neighbour could change it after the checks. */
+    const struct ppi_record record = ppi_record_of(*(const volatile uint64_t *)(header + 1));
+    const struct ppi_actions *actions = &lane->job->actions;
+    const uint32_t number = record.action & ~PPI_WITH_CALL;
+    if (PPI_UNLIKELY(record.count != 1 || number >= actions->numbered ||
+                     !ends_frame(ppi_call_size(record) + record.size, size - front_size) ||
+                     !ppi_outbox_take_news(peer, header))) {
+        receive_any(lane, frame, size);
+        return;
+    }
+
+    const uint8_t *content = (const uint8_t *)frame + front_size;
+    peer->receipt.expected++;
+    if (PPI_UNLIKELY(record.action & PPI_WITH_CALL))
+        receive_call(peer, actions->by_number[number], record.size, content);
+    else
+        receive_parcel(peer, actions->by_number[number], record.size, content);
 }

@@ -143,79 +143,82 @@ static PPI_OUT_OF_LINE pp_status send_any(pp_port *lane, int rank, pp_action act
     return status == PP_OK ? ppi_send_end(peer, &parcel, &result) : status;
 }
 
-static PPI_OUT_OF_LINE pp_status send_in_new_frame(struct ppi_peer *peer, pp_action action,
-                                                   uint32_t number, const void *data, size_t size)
+/* ---- pp_send. Each step ends in a tail call, so that the fast ones save no register. ---- */
+
+static PPI_OUT_OF_LINE pp_status fill_long(uint8_t *place, const void *data, size_t size)
 {
-    /* The commonest case of all that ppi_submit_small covers, and the one that latency depends on.
-     */
-    if (ppi_burst_is_over(peer) &&
-        ppi_burst_send_alone(peer, (struct ppi_record){number, (uint16_t)size, 1}, 0, data)) {
-        ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
-        return PP_OK;
-    }
+    memset(place + ppi_stride(size) - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
+    memcpy(place, data, size);
+    return PP_OK;
+}
+
+/* Puts a body in its place in the open frame. */
+static inline pp_status fill(pp_port *lane, void *place, const void *data, size_t size)
+{
+    ppi_count(lane, PPI_PARCELS_SENT, 1);
+    if (PPI_UNLIKELY(size > PPI_SHORT_COPY))
+        return fill_long(place, data, size);
+    ppi_copy_padded(place, data, size);
+    return PP_OK;
+}
+
+static PPI_OUT_OF_LINE pp_status submit_small(struct ppi_peer *peer, pp_action action,
+                                              uint32_t number, const void *data, size_t size)
+{
     return finish_send(peer, ppi_submit_small(peer, action, number, data, size), "pp_send");
 }
 
-/* A small parcel that cannot join the last record of an open frame. */
-static PPI_OUT_OF_LINE pp_status send_in_new_record(struct ppi_peer *peer, pp_action action,
-                                                    const void *data, size_t size)
+/* After a pause, where there is no slot or the parcel is too long for one. */
+static PPI_OUT_OF_LINE pp_status send_alone(struct ppi_peer *peer, pp_action action,
+                                            uint32_t number, const void *data, size_t size)
 {
-    pp_port *lane = peer->lane;
-    struct ppi_burst *burst = &peer->burst;
-    uint32_t number = action < lane->action_count ? burst->numbers[action] : PPI_NO_HANDLER;
-    if (PPI_UNLIKELY(number == PPI_NO_HANDLER || !ppi_is_small(peer, size) ||
-                     size > lane->job->settings.max_parcel_size || peer->failure != PP_OK ||
-                     peer->is_doomed))
-        return send_any(lane, peer->rank, action, data, size);
-    if (!ppi_burst_fits(burst, sizeof(struct ppi_record) + ppi_stride(size)))
-        return send_in_new_frame(peer, action, number, data, size);
-
-    ppi_burst_begin_record(burst, (struct ppi_record){number, (uint16_t)size, 1},
-                           ppi_run_of(action, size));
-    ppi_copy(ppi_burst_claim(burst, ppi_stride(size)), data, size);
-    ppi_count(lane, PPI_PARCELS_SENT, 1);
+    if (!ppi_burst_send_alone(peer, (struct ppi_record){number, (uint16_t)size, 1}, 0, data))
+        return submit_small(peer, action, number, data, size);
+    ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
     return PP_OK;
 }
 
-static PPI_OUT_OF_LINE pp_status copy_body(void *to, const void *from, size_t size)
+static PPI_OUT_OF_LINE pp_status send_in_open_frame(struct ppi_peer *peer, pp_action action,
+                                                    uint32_t number, const void *data, size_t size)
 {
-    memcpy(to, from, size);
-    return PP_OK;
+    void *place = ppi_burst_try_place(peer, action, number, size);
+    return place ? fill(peer->lane, place, data, size)
+                 : submit_small(peer, action, number, data, size);
 }
 
-static inline bool is_small_for_known_peer(const pp_port *lane, unsigned reachable, int rank,
-                                           const void *data, size_t size)
-{
-    return PPI_LIKELY((unsigned)rank < reachable && lane->peers[rank] && size <= PPI_MAX_SMALL &&
-                      data);
-}
-
-/* A parcel like the last one has passed every check already. */
-static inline bool joins_run(const struct ppi_burst *burst, pp_action action, size_t size)
-{
-    return PPI_LIKELY(burst->run == ppi_run_of(action, size) &&
-                      ppi_burst_fits(burst, ppi_stride(size)));
-}
-
-/* Returns where the body goes. */
-static inline void *join_run(pp_port *lane, struct ppi_burst *burst, size_t size)
-{
-    burst->record->count = (uint16_t)++burst->count;
-    ppi_count(lane, PPI_PARCELS_SENT, 1);
-    return ppi_burst_claim(burst, ppi_stride(size));
-}
-
-static inline pp_status send_small(pp_port *lane, int rank, pp_action action, const void *data,
-                                   size_t size)
+/* A parcel that cannot just join a run. The case that latency depends on reads straight down. */
+static PPI_OUT_OF_LINE pp_status send_checked(pp_port *lane, int rank, pp_action action,
+                                              const void *data, size_t size)
 {
     struct ppi_peer *peer = lane->peers[rank];
-    if (!joins_run(&peer->burst, action, size))
-        return send_in_new_record(peer, action, data, size);
-    void *place = join_run(lane, &peer->burst, size);
-    if (PPI_UNLIKELY(size > PPI_SHORT_COPY))
-        return copy_body(place, data, size);
-    ppi_copy_short(place, data, size);
+    const uint32_t number = PPI_LIKELY(peer && action < lane->action_count)
+                                ? peer->burst.numbers[action]
+                                : PPI_NO_HANDLER;
+    if (PPI_UNLIKELY(number == PPI_NO_HANDLER || size >= peer->burst.small_below ||
+                     peer->failure != PP_OK || peer->is_doomed))
+        return send_any(lane, rank, action, data, size);
+    if (PPI_UNLIKELY(peer->burst.frame))
+        return send_in_open_frame(peer, action, number, data, size);
+    if (PPI_UNLIKELY(!ppi_burst_is_over(peer)))
+        return submit_small(peer, action, number, data, size);
+    void *slot = size <= PPI_SLOT_ROOM ? ppi_burst_slot(peer) : NULL;
+    if (PPI_UNLIKELY(!slot))
+        return send_alone(peer, action, number, data, size);
+
+    ppi_copy_padded(slot, data, size);
+    ppi_burst_send_slot(peer, (struct ppi_record){number, (uint16_t)size, 1}, slot, size);
+    ppi_count(lane, PPI_PARCELS_SENT, 1);
+    ppi_burst_left(peer);
     return PP_OK;
+}
+
+/* To a rank of the running job, from data that is not NULL. */
+static inline pp_status join_or_send(pp_port *lane, int rank, pp_action action, const void *data,
+                                     size_t size)
+{
+    struct ppi_run *run = &lane->runs[(unsigned)rank];
+    return ppi_run_takes(run, action, size) ? fill(lane, ppi_run_join(run), data, size)
+                                            : send_checked(lane, rank, action, data, size);
 }
 
 static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_action action,
@@ -227,8 +230,8 @@ static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_acti
     if (size == 0)
         data = "";
     ppi_lock(lane);
-    return ppi_unlock_with(lane, is_small_for_known_peer(lane, lane->reachable, rank, data, size)
-                                     ? send_small(lane, rank, action, data, size)
+    return ppi_unlock_with(lane, (unsigned)rank < lane->reachable && data
+                                     ? join_or_send(lane, rank, action, data, size)
                                      : send_any(lane, rank, action, data, size));
 }
 
@@ -236,28 +239,31 @@ static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_acti
 static PPI_OUT_OF_LINE pp_status send_by_favour(pp_port *lane, int rank, pp_action action,
                                                 const void *data, size_t size)
 {
-    struct ppi_seat *seat = size <= PPI_SHORT_COPY ? ppi_mutex_enter(&lane->mutex) : NULL;
+    if (PPI_UNLIKELY((unsigned)rank >= lane->reachable || !data || size > PPI_SHORT_COPY))
+        return send_with_lock(lane, rank, action, data, size);
+    struct ppi_run *run = &lane->runs[(unsigned)rank];
+    struct ppi_seat *seat = ppi_mutex_enter(&lane->mutex);
     if (PPI_UNLIKELY(!seat))
         return send_with_lock(lane, rank, action, data, size);
-    if (!is_small_for_known_peer(lane, lane->reachable, rank, data, size) ||
-        !joins_run(&lane->peers[rank]->burst, action, size)) {
+    if (!ppi_run_takes(run, action, size)) {
         ppi_mutex_leave(seat);
         return send_with_lock(lane, rank, action, data, size);
     }
-    ppi_copy_short(join_run(lane, &lane->peers[rank]->burst, size), data, size);
+    fill(lane, ppi_run_join(run), data, size);
     ppi_mutex_leave(seat);
     return PP_OK;
 }
 
-/* Every call from here is a tail call, so that the fast path saves no register. */
 pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size)
 {
-    if (PPI_UNLIKELY(!port))
+    if (PPI_UNLIKELY(!port || !data))
         return send_with_lock(port, rank, action, data, size);
-    if (!is_small_for_known_peer(port, port->reachable_alone, rank, data, size))
+    if (PPI_UNLIKELY((unsigned)rank >= port->reachable_alone))
         return send_by_favour(port, rank, action, data, size);
-    return send_small(port, rank, action, data, size);
+    return join_or_send(port, rank, action, data, size);
 }
+
+/* ---- pp_post ---- */
 
 pp_status ppi_post(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done,
                    const char *caller)

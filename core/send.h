@@ -30,16 +30,23 @@ pp_status ppi_post(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_
                    const char *caller);
 
 /* Sends a call or a reply if it is sound and small, and can leave at once. */
-static inline bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t number, pp_call_id call,
-                                       const void *data, size_t size)
+static PPI_IN_LINE bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t number, pp_call_id call,
+                                            const void *data, size_t size)
 {
-    pp_port *lane = peer->lane;
     const struct ppi_record record = {number | PPI_WITH_CALL, (uint16_t)size, 1};
-    if (PPI_UNLIKELY(!ppi_is_small_call(peer, size) || size > lane->job->settings.max_parcel_size ||
-                     (!data && size > 0) || !ppi_burst_is_over(peer)) ||
-        !ppi_burst_send_alone(peer, record, call, data))
+    if (PPI_UNLIKELY(size >= peer->burst.small_below || (!data && size > 0) ||
+                     !ppi_burst_is_over(peer)))
         return false;
-    ppi_count(lane, PPI_PARCELS_SENT, 1);
+    pp_call_id *slot = size <= PPI_SLOT_ROOM - sizeof call ? ppi_burst_slot(peer) : NULL;
+    if (PPI_LIKELY(slot)) {
+        slot[0] = call;
+        ppi_copy_padded(&slot[1], data, size);
+        ppi_burst_send_slot(peer, record, slot, sizeof call + size);
+        ppi_burst_left(peer);
+    } else if (!ppi_is_small_call(peer, size) || !ppi_burst_send_alone(peer, record, call, data)) {
+        return false;
+    }
+    ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
     return true;
 }
 

@@ -109,7 +109,8 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
         return PP_ERR_MEMORY;
     for (int i = 0; i < job->lane_count; i++) {
         job->lanes[i]->peers = calloc((size_t)size, sizeof(struct ppi_peer *));
-        if (!job->lanes[i]->peers)
+        job->lanes[i]->runs = ppi_allocate_apart((size_t)size * sizeof(struct ppi_run));
+        if (!job->lanes[i]->peers || !job->lanes[i]->runs)
             return ppi_out_of_memory("the table of peers");
     }
 

@@ -57,7 +57,7 @@ submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
     if (parcel->call)
         memcpy(place, &parcel->call, sizeof parcel->call);
     else if (parcel->action >= PPI_OWN_ACTIONS)
-        peer->burst.run = ppi_run_of(parcel->action, size);
+        ppi_burst_begin_run(&peer->burst, parcel->action, size);
     if (is_urgent)
         hurry(peer);
     return PP_OK;

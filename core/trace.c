@@ -121,7 +121,7 @@ void ppi_trace_sent(struct ppi_peer *peer, const struct ppi_outgoing *parcel, bo
                                    .sends = true, peer->rank, parcel->payload_size});
     ppi_slice_end(&lane->trace->slices, ended);
     /* Or the next parcel could join this one's record, on the fast path. */
-    peer->burst.run = PPI_NO_RUN;
+    ppi_burst_end_run(&peer->burst);
 }
 
 void ppi_trace_refusal(struct ppi_peer *peer, pp_call_id call, pp_status status)

@@ -29,6 +29,8 @@ struct ppi_waiter_ops {
     uint64_t (*now)(void);
     /* A cheaper clock, of which only this is known: it changes every few milliseconds. */
     uint64_t (*tick)(void);
+    /* Nearly as cheap, for short spans. It may run at half or twice the speed of `now`, or jump. */
+    uint64_t (*glance)(void);
 
     /* Until a rail has work, a bell rings, or the deadline. May return sooner. Needs no lock. */
     void (*sleep)(struct ppi_berth *berths, int count, uint64_t deadline);

@@ -198,6 +198,17 @@ static inline size_t ppi_stride(size_t body_size)
     return ppi_round_up(body_size + (body_size == 0), PPI_ALIGNMENT);
 }
 
+/* A record as one word, which takes one store or one load. */
+static inline uint64_t ppi_record_word(struct ppi_record record)
+{
+    return record.action | (uint64_t)record.size << 32 | (uint64_t)record.count << 48;
+}
+
+static inline struct ppi_record ppi_record_of(uint64_t word)
+{
+    return (struct ppi_record){(uint32_t)word, (uint16_t)(word >> 32), (uint16_t)(word >> 48)};
+}
+
 /* What comes between a record and its bodies. */
 static inline size_t ppi_call_size(struct ppi_record record)
 {

@@ -32,6 +32,16 @@ static struct waiter *waiter_of(const pp_port *lane)
     return (struct waiter *)lane->waiter;
 }
 
+static uint64_t glance(void)
+{
+#ifdef __x86_64__
+    /* It counts at the processor's nominal speed, which is 1 to 4 GHz. */
+    return __builtin_ia32_rdtsc() / 2;
+#else
+    return ppi_clock_read(CLOCK_MONOTONIC);
+#endif
+}
+
 static uint64_t tick(void)
 {
     return ppi_clock_read(CLOCK_MONOTONIC_COARSE);
@@ -198,6 +208,7 @@ static void destroy(struct ppi_waiter *base)
 static const struct ppi_waiter_ops ops = {
     .now = ppi_clock_now,
     .tick = tick,
+    .glance = glance,
     .sleep = sleep_on,
     .wake = wake,
     .add_bell = add_bell,

@@ -44,6 +44,7 @@ static const struct ppi_rail_ops ops = {
     .next_change = ppi_shm_next_change,
     .send = ppi_shm_send,
     .send_parts = ppi_shm_send_parts,
+    .send_slot = ppi_shm_send_slot,
     .expose = ppi_shm_expose,
     .conceal = ppi_shm_conceal,
     .write = ppi_shm_write,

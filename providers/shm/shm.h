@@ -60,6 +60,8 @@ struct ppi_shm_link {
     struct ppi_shm_end *ours, *theirs;
     struct ppi_list poll_node; /* On the rail's hot list, or the cold one of its bit. */
     unsigned idle_polls;
+    uint64_t written_at_poll; /* The writer's position when entries last came. */
+    bool is_answered_at_once; /* It had moved on by the time that those before were released. */
 
     struct ppi_shm_bell *their_bell;
     uint32_t our_bit, their_bit;
@@ -89,8 +91,10 @@ struct ppi_shm_rail {
     struct ppi_shm_bell *bell;
     struct ppi_list hot; /* The link that last had an entry comes last. */
     struct ppi_list busy, full;
-    struct ppi_list finished; /* Transfers to report. */
+    struct ppi_list finished;     /* Transfers to report. */
+    struct ppi_shm_link *drained; /* The last one, from a poll until its release. */
     bool is_armed;
+    bool has_space_to_free; /* In the ring of some hot link. */
     bool was_short_of_memory;
 
     struct ppi_list cold[PPI_SHM_BITS];
@@ -150,8 +154,9 @@ enum ppi_outcome ppi_shm_send(struct ppi_link *link, const void *frame, size_t s
                               struct ppi_operation *operation);
 bool ppi_shm_send_parts(struct ppi_link *link, const void *front, size_t front_size,
                         const void *back, size_t back_size);
+void ppi_shm_send_slot(struct ppi_link *base, size_t size);
 int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most);
-void ppi_shm_release(struct ppi_rail *rail);
+void ppi_shm_release(struct ppi_rail *base);
 bool ppi_shm_arm(struct ppi_rail *base);
 
 /* transfer.c */

@@ -2,12 +2,18 @@
  *
  * A rail polls only its hot links. One that stays idle turns cold, and its writer then rings the
  * rail's bell, so a poll costs the same however many peers there are. Before it sleeps a rail turns
- * all links cold, and the first writer to ring knocks on the socket as well. */
+ * all links cold, and the first writer to ring knocks on the socket as well.
+ *
+ * What a short entry costs is its cache lines' moving between two processors. So each end asks for
+ * the lines that it will probably need next, early and several at once. */
 #include <errno.h>
 
 #include "providers/shm/shm.h"
 
 enum { POLLS_UNTIL_COLD = 4096 };
+
+/* In bytes. A processor has only so many lines on their way at once. */
+enum { MOST_AHEAD = PPI_KIB, AHEAD_OF_SLOTS = 5 * PPI_CACHE_LINE };
 
 /* Each use has one side store and then load, and the other do the same the other way round. With
  * this between, at least one of them sees the other's store. */
@@ -43,6 +49,14 @@ static PPI_OUT_OF_LINE void ring_bell(struct ppi_shm_link *link)
     knock_if(link, &link->their_bell->is_asleep);
 }
 
+static inline void finish_write(struct ppi_shm_link *link)
+{
+    link->link.slot = ppi_ring_slot(&link->writer);
+    full_fence(); /* Pairs with the one in cool(). */
+    if (PPI_UNLIKELY(is_set(&link->theirs->is_cold)))
+        ring_bell(link);
+}
+
 bool ppi_shm_write_entry(struct ppi_shm_link *link, enum ppi_shm_entry_kind kind, const void *front,
                          size_t front_size, const void *back, size_t back_size)
 {
@@ -50,10 +64,21 @@ bool ppi_shm_write_entry(struct ppi_shm_link *link, enum ppi_shm_entry_kind kind
         ppi_list_move(&ppi_shm_rail_of(link->link.rail)->full, &link->full_node);
         return false;
     }
-    full_fence();
-    if (PPI_UNLIKELY(is_set(&link->theirs->is_cold)))
-        ring_bell(link);
+    finish_write(link);
     return true;
+}
+
+void ppi_shm_send_slot(struct ppi_link *base, size_t size)
+{
+    static_assert((int)PPI_SLOT_SIZE == PPI_RING_LINE, "a slot is one line");
+    struct ppi_shm_link *link = ppi_shm_link_of(base);
+    if (size > PPI_SLOT_SIZE) /* Knowing this, the compiler leaves out the sums on it. */
+        __builtin_unreachable();
+    ppi_ring_publish(&link->writer, PPI_SHM_FRAME, size);
+    /* All of them each time, since a reader that has caught up takes them back. Not the very next:
+     * it looks at that one before it handles this. */
+    ppi_ring_claim(&link->writer, PPI_CACHE_LINE, AHEAD_OF_SLOTS);
+    finish_write(link);
 }
 
 bool ppi_shm_send_parts(struct ppi_link *link, const void *front, size_t front_size,
@@ -67,11 +92,7 @@ enum ppi_outcome ppi_shm_send(struct ppi_link *link, const void *frame, size_t s
                               struct ppi_operation *operation)
 {
     (void)operation;
-    size_t first_line = ppi_min(size, PPI_CACHE_LINE - PPI_RING_WORD);
-    return ppi_shm_send_parts(link, frame, first_line, (const uint8_t *)frame + first_line,
-                              size - first_line)
-               ? PPI_COPIED
-               : PPI_NO_ROOM;
+    return ppi_shm_send_parts(link, NULL, 0, frame, size) ? PPI_COPIED : PPI_NO_ROOM;
 }
 
 static struct ppi_shm_link *link_at(struct ppi_list *poll_node)
@@ -113,21 +134,46 @@ static bool has_entries(const struct ppi_shm_link *link)
     return !ppi_ring_is_empty(&link->reader) && link->error != EPROTO;
 }
 
-/* False if the entry makes no sense. */
-static bool take_entry(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry,
-                       struct ppi_event **next)
+/* For an entry that is no frame. Returns where the next event goes, or NULL if it makes no sense.
+ */
+static struct ppi_event *take_other(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry,
+                                    struct ppi_event *next)
 {
-    if (PPI_LIKELY(entry->kind == PPI_SHM_FRAME)) {
-        *(*next)++ = (struct ppi_event){PPI_EVENT_FRAME, entry->size, .frame = entry->bytes};
-        return true;
-    }
     if (entry->kind == PPI_SHM_LANDED && entry->size == sizeof(uint32_t)) {
-        *(*next)++ = (struct ppi_event){.kind = PPI_EVENT_LANDED,
-                                        .tag = *(const uint32_t *)(const void *)entry->bytes};
-        return true;
+        *next = (struct ppi_event){.kind = PPI_EVENT_LANDED,
+                                   .tag = *(const uint32_t *)(const void *)entry->bytes};
+        return next + 1;
     }
-    return entry->kind == PPI_SHM_BULK ? ppi_shm_take_bulk(rail, entry)
-                                       : entry->kind == PPI_RING_SKIP;
+    const bool is_sound =
+        entry->kind == PPI_SHM_BULK ? ppi_shm_take_bulk(rail, entry) : entry->kind == PPI_RING_SKIP;
+    return is_sound ? next : NULL;
+}
+
+/* Guesses that this turn will be like the last: what comes next takes `span` too, and the answer
+ * is as long as the last one. */
+static inline void note_drained(struct ppi_shm_rail *rail, struct ppi_shm_link *link, uint64_t span)
+{
+    const struct ppi_ring *reader = &link->reader, *writer = &link->writer;
+    /* The peer keeps pulling the first line back, so it is asked for just before it is written:
+     * here if a handler does that, and else on release. */
+    if (link->is_answered_at_once)
+        ppi_ring_claim(writer, 0, PPI_CACHE_LINE);
+    ppi_ring_claim(writer, PPI_CACHE_LINE,
+                   ppi_min(writer->position - link->written_at_poll, MOST_AHEAD));
+    /* The line that will be looked at between the next entry and its handler. */
+    __builtin_prefetch(ppi_ring_word(reader, reader->position + span));
+
+    link->written_at_poll = writer->position;
+    link->idle_polls = 0;
+    rail->drained = link;
+    if (PPI_UNLIKELY(ppi_ring_has_space_to_free(reader)))
+        rail->has_space_to_free = true;
+}
+
+static void fetch_start(const struct ppi_ring_entry *entry)
+{
+    for (size_t at = PPI_RING_LINE; at < ppi_min(entry->size, MOST_AHEAD); at += PPI_CACHE_LINE)
+        __builtin_prefetch(entry->bytes + at);
 }
 
 /* At most a quarter of the ring, so that the writer has room while this is handled. */
@@ -136,17 +182,23 @@ static struct ppi_event *drain(struct ppi_shm_rail *rail, struct ppi_shm_link *l
 {
     struct ppi_ring *ring = &link->reader;
     const uint64_t stop = ring->position + ring->size / 4;
+    struct ppi_ring_entry entry;
     do {
-        struct ppi_ring_entry entry;
-        if (PPI_UNLIKELY(!ppi_ring_read(ring, &entry) || !take_entry(rail, &entry, &next))) {
+        const bool is_within = ppi_ring_read(ring, &entry);
+        if (PPI_LIKELY(is_within && entry.kind == PPI_SHM_FRAME)) {
+            fetch_start(&entry);
+            *next++ = (struct ppi_event){PPI_EVENT_FRAME, entry.size, .frame = entry.bytes};
+            continue;
+        }
+        struct ppi_event *after = is_within ? take_other(rail, &entry, next) : NULL;
+        if (!after) {
             errno = EPROTO;
             ppi_shm_go_down(link);
             break;
         }
+        next = after;
     } while (next < end && ring->position < stop && !ppi_ring_is_empty(ring));
-    link->idle_polls = 0;
-    /* The line that will be looked at between the next entry and its handler. */
-    __builtin_prefetch(ppi_ring_word(ring, ring->position + PPI_CACHE_LINE));
+    note_drained(rail, link, ppi_ring_span(entry.size));
     return next;
 }
 
@@ -184,12 +236,27 @@ static PPI_OUT_OF_LINE int poll_everything(struct ppi_shm_rail *rail, struct ppi
     return (int)(next - events);
 }
 
-static PPI_OUT_OF_LINE int poll_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
-                                    struct ppi_event *events, int most)
+static PPI_OUT_OF_LINE int poll_any_entries(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
+                                            struct ppi_event *events, int most)
 {
-    int count = (int)(drain(rail, link, events, events + most) - events);
-    if (PPI_UNLIKELY(count == 0))
+    const int count = (int)(drain(rail, link, events, events + most) - events);
+    if (count == 0)
         ppi_shm_release(&rail->rail);
+    return count;
+}
+
+/* Takes the frames of one line each that come next, which needs the fewest checks. */
+static inline int poll_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
+                           struct ppi_event *events, int most)
+{
+    struct ppi_ring *ring = &link->reader;
+    int count = 0;
+    for (struct ppi_ring_entry entry;
+         count < most && ppi_ring_read_line(ring, PPI_SHM_FRAME, &entry);)
+        events[count++] = (struct ppi_event){PPI_EVENT_FRAME, entry.size, .frame = entry.bytes};
+    if (PPI_UNLIKELY(count == 0))
+        return poll_any_entries(rail, link, events, most);
+    note_drained(rail, link, PPI_CACHE_LINE);
     return count;
 }
 
@@ -206,15 +273,30 @@ int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     return has_entries(link) ? poll_one(rail, link, events, most) : 0;
 }
 
-void ppi_shm_release(struct ppi_rail *rail)
+static PPI_OUT_OF_LINE void free_space(struct ppi_shm_rail *rail)
 {
-    PPI_EACH (struct ppi_list, node, &ppi_shm_rail_of(rail)->hot) {
+    rail->has_space_to_free = false;
+    PPI_EACH (struct ppi_list, node, &rail->hot) {
         struct ppi_shm_link *link = link_at(node);
         if (ppi_ring_free_space(&link->reader)) {
-            full_fence();
+            full_fence(); /* Pairs with the one in arm_for_room(). */
             knock_if(link, &link->theirs->awaits_room);
         }
     }
+}
+
+void ppi_shm_release(struct ppi_rail *base)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    struct ppi_shm_link *link = rail->drained;
+    rail->drained = NULL;
+    if (PPI_LIKELY(link)) {
+        link->is_answered_at_once = link->writer.position != link->written_at_poll;
+        if (!link->is_answered_at_once)
+            ppi_ring_claim(&link->writer, 0, PPI_CACHE_LINE);
+    }
+    if (PPI_UNLIKELY(rail->has_space_to_free))
+        free_space(rail);
 }
 
 /* Waits for room for the largest entry, which the reader is sure to make once it has caught up. */

@@ -151,6 +151,16 @@ TEST(burst_shares_frames, .ranks = 2)
     check_all_have_left(10000);
 }
 
+TEST(long_burst_has_longer_frames, .ranks = 2)
+{
+    enum { PARCELS = 50000 };
+    start_linked();
+    const uint64_t frames = frames_for_a_burst(PARCELS);
+    if (rank == 0)
+        assert_in_range(frames, 2, PARCELS / (FRAME_BODY / 8) * 3 / 4);
+    check_all_have_left(PARCELS);
+}
+
 TEST(without_coalescing_each_parcel_has_its_frame_and_leaves_at_once, .ranks = 2,
      .settings = "coalesce=off")
 {

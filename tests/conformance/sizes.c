@@ -202,6 +202,32 @@ TEST(random_parcels_keep_their_order_without_coalescing, .ranks = UP_TO(4),
     pass_random_parcels_among_all();
 }
 
+/* Runs of each size about a cache line's, which end anywhere in their frames. */
+static void send_runs_of_short_parcels(void)
+{
+    uint64_t sent = 0;
+    start_linked();
+    for (size_t size = 0; size <= 72; size++)
+        for (size_t left = size % 8 == 1 ? 2500 : size % 7 + 1; left > 0; left--, sent++)
+            if (rank == 0)
+                send_numbered(port, last, size);
+    if (rank == last) {
+        pause_ms(5);
+        await(traffic->handled == sent);
+    }
+}
+
+TEST(runs_of_short_parcels_arrive_whole, .ranks = UP_TO(2))
+{
+    send_runs_of_short_parcels();
+}
+
+TEST(short_parcels_that_leave_alone_may_fill_the_link, .ranks = UP_TO(2),
+     .settings = "coalesce=off credit_window=256M")
+{
+    send_runs_of_short_parcels();
+}
+
 TEST(random_parcels_keep_their_order_between_ranks_set_up_differently, .ranks = 4)
 {
     const char *settings[] = {SMALLEST_QUEUES, "rendezvous_threshold=0 coalesce=off",

@@ -149,8 +149,12 @@ static void destroy(struct ppi_waiter *waiter)
 
 static struct ppi_job *start(enum rail_kind kind)
 {
-    static const struct ppi_waiter_ops ops = {
-        .now = now, .tick = tick, .sleep = sleep_on, .wake = wake, .destroy = destroy};
+    static const struct ppi_waiter_ops ops = {.now = now,
+                                              .tick = tick,
+                                              .glance = now,
+                                              .sleep = sleep_on,
+                                              .wake = wake,
+                                              .destroy = destroy};
     char settings[128];
     snprintf(settings, sizeof settings,
              "log=off credit_window=32K receive_budget=32K max_parcel_size=%d", MAX_PARCEL_SIZE);

@@ -87,8 +87,13 @@ static void destroy(struct ppi_waiter *waiter)
     free(waiter);
 }
 
-static const struct ppi_waiter_ops ops = {
-    .now = now, .tick = tick, .sleep = sleep_on, .wake = wake, .arm = arm, .destroy = destroy};
+static const struct ppi_waiter_ops ops = {.now = now,
+                                          .tick = tick,
+                                          .glance = now,
+                                          .sleep = sleep_on,
+                                          .wake = wake,
+                                          .arm = arm,
+                                          .destroy = destroy};
 
 void rank_expect_ok(pp_status status, const char *call)
 {

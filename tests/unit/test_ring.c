@@ -42,6 +42,52 @@ static void a_full_ring_refuses_and_loses_nothing(void **state)
     assert_true(ppi_ring_has_room(&writer, SIZE / 4));
 }
 
+static void two_parts_make_one_entry_wherever_they_meet(void **state)
+{
+    (void)state;
+    uint8_t content[3 * PPI_CACHE_LINE];
+    for (size_t size = 0; size <= sizeof content; size++) {
+        for (size_t front = 0; front <= size; front++) {
+            for (size_t i = 0; i < size; i++)
+                content[i] = (uint8_t)(i + size + front);
+            assert_true(
+                ppi_ring_write(&writer, DATA, content, front, content + front, size - front));
+            expect_entry(content, size);
+        }
+    }
+}
+
+static void slots_run_out_with_the_room_and_come_back(void **state)
+{
+    (void)state;
+    for (int lap = 0; lap < 3; lap++) {
+        uint64_t written = 0;
+        for (uint64_t *slot; (slot = ppi_ring_slot(&writer)); written++) {
+            *slot = written;
+            ppi_ring_publish(&writer, DATA, sizeof *slot);
+        }
+        assert_in_range(written, SIZE * 7 / 8 / PPI_CACHE_LINE, SIZE / PPI_CACHE_LINE - 1);
+        for (uint64_t i = 0; i < written; i++)
+            expect_entry(&i, sizeof i);
+    }
+}
+
+static void only_one_line_of_the_kind_is_read_as_a_line(void **state)
+{
+    (void)state;
+    const uint8_t content[PPI_RING_LINE + 1] = {0};
+    struct ppi_ring_entry entry;
+    assert_false(ppi_ring_read_line(&reader, DATA, &entry));
+    assert_true(ppi_ring_write(&writer, DATA, NULL, 0, content, PPI_RING_LINE));
+    assert_true(ppi_ring_write(&writer, DATA, NULL, 0, content, sizeof content));
+    assert_false(ppi_ring_read_line(&reader, DATA + 1, &entry));
+    assert_false(ppi_ring_read_line(&reader, DATA - 1, &entry));
+    assert_true(ppi_ring_read_line(&reader, DATA, &entry));
+    assert_int_equal(entry.size, PPI_RING_LINE);
+    assert_false(ppi_ring_read_line(&reader, DATA, &entry));
+    expect_entry(content, sizeof content);
+}
+
 /* Each line of payload opens with the very word that would mark it ready some laps later. */
 static void old_payload_never_passes_for_an_entry(void **state)
 {
@@ -73,6 +119,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_full_ring_refuses_and_loses_nothing, reset),
+        cmocka_unit_test_setup(two_parts_make_one_entry_wherever_they_meet, reset),
+        cmocka_unit_test_setup(slots_run_out_with_the_room_and_come_back, reset),
+        cmocka_unit_test_setup(only_one_line_of_the_kind_is_read_as_a_line, reset),
         cmocka_unit_test_setup(old_payload_never_passes_for_an_entry, reset),
         cmocka_unit_test_setup(an_entry_that_runs_past_the_end_is_refused, reset),
     };
