@@ -9,7 +9,8 @@ from .support import PPPERF, TOPOLOGIES, LabTest
 from .sysfs import Sysfs
 
 RAILS = 6
-STREAM = [PPPERF, "-t", "am_bw", "-s", "4M", "-n", "8", "-w", "0", "-f"]
+# A pair that is up takes the work while the others connect, which can last for 32 MiB.
+STREAM = [PPPERF, "-t", "am_bw", "-s", "4M", "-n", "64", "-w", "0", "-f"]
 MEGABYTE = 1 << 20
 NODE_0 = Path("/sys/devices/system/node/node0")
 
