@@ -201,7 +201,7 @@ static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_
         context->buffer = ppi_ofi_buffer_take(&rail->buffers);
     }
     rail->wanted_count = PPI_TCP_RECEIVES;
-    ppi_tcp_release(&rail->ofi.rail);
+    ppi_tcp_post_receives(rail);
     return PP_OK;
 }
 

@@ -39,6 +39,7 @@ enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, si
 enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
 int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most);
+void ppi_tcp_post_receives(struct ppi_tcp_rail *rail);
 void ppi_tcp_release(struct ppi_rail *base);
 bool ppi_tcp_arm(struct ppi_rail *base);
 

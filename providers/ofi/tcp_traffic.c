@@ -133,6 +133,17 @@ static int take_errors(struct ppi_tcp_rail *rail, struct ppi_event *events, int 
     return count;
 }
 
+void ppi_tcp_post_receives(struct ppi_tcp_rail *rail)
+{
+    for (; rail->posted_count < rail->wanted_count; rail->posted_count++) {
+        struct ppi_ofi_context *context = ppi_list_first(&rail->to_post);
+        if (fi_recv(rail->receives, context->buffer->bytes, rail->buffers.size, NULL,
+                    FI_ADDR_UNSPEC, &context->posted) != 0)
+            return;
+        ppi_list_move(&rail->posted, &context->node);
+    }
+}
+
 int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
@@ -146,20 +157,16 @@ int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     if (PPI_UNLIKELY(queue->has_error))
         count += take_errors(rail, &events[count], most - count);
     if (count == 0)
-        ppi_tcp_release(base);
+        ppi_tcp_post_receives(rail);
     return count;
 }
 
+/* While there are enough, they wait for the next empty poll, and not the answer for them. */
 void ppi_tcp_release(struct ppi_rail *base)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
-    for (; rail->posted_count < rail->wanted_count; rail->posted_count++) {
-        struct ppi_ofi_context *context = ppi_list_first(&rail->to_post);
-        if (fi_recv(rail->receives, context->buffer->bytes, rail->buffers.size, NULL,
-                    FI_ADDR_UNSPEC, &context->posted) != 0)
-            return;
-        ppi_list_move(&rail->posted, &context->node);
-    }
+    if (rail->posted_count < PPI_TCP_RECEIVES - 2)
+        ppi_tcp_post_receives(rail);
 }
 
 static bool has_no_events(struct ppi_tcp_rail *rail)
