@@ -114,6 +114,7 @@ static pp_status add_view(pp_port *lane, struct ppi_region *region, struct ppi_v
         free(view);
         return PP_ERR_MEMORY;
     }
+    view->data = region->data;
     view->open_to_signals = region->on_signal && region->rights & PP_WRITE ? region->size : 0;
     ppi_list_init(&view->guests);
     ppi_list_init(&view->exposures);

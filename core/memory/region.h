@@ -23,6 +23,7 @@ struct ppi_view {
     struct ppi_entry entry;
     const struct ppi_region *region;
     uint64_t open_to_signals; /* The region's size while it takes them, and else 0. */
+    uint8_t *data;            /* The region's, to have it at hand. */
     pp_port *lane;
     struct ppi_list region_node;
     struct ppi_list guests, exposures;

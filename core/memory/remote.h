@@ -48,7 +48,14 @@ static inline bool ppi_remote_read(const pp_remote *remote, struct ppi_remote *f
 #pragma GCC unroll 16
     for (size_t i = 0; i < (sizeof *remote - sizeof *fields) / sizeof any; i++)
         any |= rest[i];
-    memcpy(fields, remote, sizeof *fields);
+    /* Word by word, which keeps them in registers. */
+    const uint64_t *words = remote->opaque;
+    *fields = (struct ppi_remote){words[0],
+                                  words[1],
+                                  (uint32_t)words[2],
+                                  (uint16_t)(words[2] >> 32),
+                                  (uint16_t)(words[2] >> 48),
+                                  words[3]};
     return (any[0] | any[1] | (fields->checksum ^ ppi_remote_checksum(remote))) == 0;
 }
 

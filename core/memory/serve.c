@@ -129,6 +129,6 @@ void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user)
         serve_any(lane, parcel);
         return;
     }
-    memcpy(view->region->data + offset, front + 1, size);
+    memcpy(view->data + offset, front + 1, size);
     ppi_region_signal(view->region, lane, parcel->source, front->value);
 }

@@ -61,7 +61,6 @@ struct ppi_shm_link {
     struct ppi_list poll_node; /* On the rail's hot list, or the cold one of its bit. */
     unsigned idle_polls;
     uint64_t written_at_poll; /* The writer's position when entries last came. */
-    bool is_answered_at_once; /* It had moved on by the time that those before were released. */
 
     struct ppi_shm_bell *their_bell;
     uint32_t our_bit, their_bit;

@@ -154,12 +154,9 @@ static struct ppi_event *take_other(struct ppi_shm_rail *rail, const struct ppi_
 static inline void note_drained(struct ppi_shm_rail *rail, struct ppi_shm_link *link, uint64_t span)
 {
     const struct ppi_ring *reader = &link->reader, *writer = &link->writer;
-    /* The peer keeps pulling the first line back, so it is asked for just before it is written:
-     * here if a handler does that, and else on release. */
-    if (link->is_answered_at_once)
-        ppi_ring_claim(writer, 0, PPI_CACHE_LINE);
-    ppi_ring_claim(writer, PPI_CACHE_LINE,
-                   ppi_min(writer->position - link->written_at_poll, MOST_AHEAD));
+    const uint64_t last_answer = writer->position - link->written_at_poll;
+    ppi_ring_claim(writer, 0, PPI_CACHE_LINE);
+    ppi_ring_claim(writer, PPI_CACHE_LINE, ppi_min(last_answer, MOST_AHEAD));
     /* The line that will be looked at between the next entry and its handler. */
     __builtin_prefetch(ppi_ring_word(reader, reader->position + span));
 
@@ -290,11 +287,10 @@ void ppi_shm_release(struct ppi_rail *base)
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     struct ppi_shm_link *link = rail->drained;
     rail->drained = NULL;
-    if (PPI_LIKELY(link)) {
-        link->is_answered_at_once = link->writer.position != link->written_at_poll;
-        if (!link->is_answered_at_once)
-            ppi_ring_claim(&link->writer, 0, PPI_CACHE_LINE);
-    }
+    /* No handler has answered, so the program may be about to. A peer that is near has pulled the
+     * line back by now. */
+    if (link && link->writer.position == link->written_at_poll)
+        ppi_ring_claim(&link->writer, 0, PPI_CACHE_LINE);
     if (PPI_UNLIKELY(rail->has_space_to_free))
         free_space(rail);
 }
