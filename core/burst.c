@@ -1,7 +1,7 @@
 /* Opens and seals the frames that a burst fills, and tells a pause from a burst.
  *
- * Each frame of a burst is twice as long as the last, up to a limit. So the receiver soon has work,
- * while a long burst pays for few frames. */
+ * Each frame of a burst is twice as long as the last, up to a limit. So a short burst takes little
+ * memory, and a long one pays for few frames. */
 #include "core/burst.h"
 
 #include "core/units.h"

@@ -161,11 +161,11 @@ int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     return count;
 }
 
-/* While there are enough, they wait for the next empty poll, and not the answer for them. */
+/* One or two receives can wait for the next empty poll, so that they do not delay an answer. */
 void ppi_tcp_release(struct ppi_rail *base)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
-    if (rail->posted_count < PPI_TCP_RECEIVES - 2)
+    if (rail->posted_count + 2 < PPI_TCP_RECEIVES)
         ppi_tcp_post_receives(rail);
 }
 

@@ -52,7 +52,7 @@ static PPI_OUT_OF_LINE void ring_bell(struct ppi_shm_link *link)
 static inline void finish_write(struct ppi_shm_link *link)
 {
     link->link.slot = ppi_ring_slot(&link->writer);
-    full_fence(); /* Pairs with the one in cool(). */
+    full_fence(); /* We see the flag, or cool() sees the entry. */
     if (PPI_UNLIKELY(is_set(&link->theirs->is_cold)))
         ring_bell(link);
 }
@@ -113,7 +113,7 @@ void ppi_shm_warm(struct ppi_shm_link *link)
 static bool cool(struct ppi_shm_rail *rail, struct ppi_shm_link *link)
 {
     set(&link->ours->is_cold, true);
-    full_fence();
+    full_fence(); /* We see the entry, or finish_write() sees the flag. */
     if (!ppi_ring_is_empty(&link->reader)) {
         set(&link->ours->is_cold, false);
         return false;
@@ -134,8 +134,7 @@ static bool has_entries(const struct ppi_shm_link *link)
     return !ppi_ring_is_empty(&link->reader) && link->error != EPROTO;
 }
 
-/* For an entry that is no frame. Returns where the next event goes, or NULL if it makes no sense.
- */
+/* For an entry that is no frame. Returns where the next event goes, or NULL if it is malformed. */
 static struct ppi_event *take_other(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry,
                                     struct ppi_event *next)
 {
@@ -276,7 +275,7 @@ static PPI_OUT_OF_LINE void free_space(struct ppi_shm_rail *rail)
     PPI_EACH (struct ppi_list, node, &rail->hot) {
         struct ppi_shm_link *link = link_at(node);
         if (ppi_ring_free_space(&link->reader)) {
-            full_fence(); /* Pairs with the one in arm_for_room(). */
+            full_fence(); /* We see the flag, or arm_for_room() sees the room. */
             knock_if(link, &link->theirs->awaits_room);
         }
     }
@@ -299,7 +298,7 @@ void ppi_shm_release(struct ppi_rail *base)
 static bool arm_for_room(struct ppi_shm_link *link)
 {
     set(&link->ours->awaits_room, true);
-    full_fence();
+    full_fence(); /* We see the room, or free_space() sees the flag. */
     if (!ppi_ring_has_room(&link->writer, link->writer.size / 4))
         return true;
     ppi_list_remove(&link->full_node);
