@@ -132,9 +132,10 @@ static void close_link(struct ppi_route *route)
     if (route->rail->is_lossless)
         ppi_peer_lose(peer,
                       ppi_fail(PP_ERR_PEER_LOST, "its %s link was closed", route->rail->provider));
+    /* This may lose the peer too, for want of memory. */
+    ppi_route_report_closed(route, route->epoch);
     if (peer->failure != PP_OK)
         return;
-    ppi_route_report_closed(route, route->epoch);
     ppi_count(peer->lane, PPI_FAILOVERS, !peer->said_goodbye);
     if (carried_frames)
         carry_frames(peer, successor_of(route));
