@@ -33,7 +33,7 @@ void ppi_burst_init(struct ppi_peer *peer)
     const uint64_t share = (uint64_t)(job->credit_window / FRAMES_A_WINDOW) * PPI_FRAME_SIZE;
     burst->longest = (uint32_t)ppi_max(PPI_FRAME_SIZE, ppi_min(rail->piece_size, share));
     burst->most_shared = (uint32_t)ppi_min((burst->longest - sizeof(struct ppi_front)) / 2,
-                                           rail->is_lossless ? MOST_COPIED_TWICE : PPI_MAX_SMALL);
+                                           rail->is_lossless ? MOST_COPIED_TWICE : UINT32_MAX);
     burst->small_below = ppi_min(ppi_min(PPI_MAX_SMALL, job->settings.max_parcel_size) + 1,
                                  peer->rendezvous_threshold);
 }
@@ -225,14 +225,21 @@ static bool open_frame(struct ppi_peer *peer, size_t capacity)
     return true;
 }
 
-static bool open_first_frame(struct ppi_peer *peer)
+/* With room for two records of this size, if one would not fit. */
+static size_t capacity_for(const struct ppi_burst *burst, size_t wanted, size_t size)
+{
+    const size_t header = sizeof(struct ppi_header);
+    return ppi_min(header + size > wanted ? header + 2 * size : wanted, burst->longest);
+}
+
+static bool open_first_frame(struct ppi_peer *peer, size_t size)
 {
     peer->burst.watched = WATCHED_PARCELS;
     peer->burst.tick = peer->lane->waiter->ops->tick();
-    return open_frame(peer, PPI_FRAME_SIZE);
+    return open_frame(peer, capacity_for(&peer->burst, PPI_FRAME_SIZE, size));
 }
 
-static bool open_next_frame(struct ppi_peer *peer)
+static bool open_next_frame(struct ppi_peer *peer, size_t size)
 {
     struct ppi_burst *burst = &peer->burst;
     const uint32_t capacity = burst->frame->capacity;
@@ -242,7 +249,7 @@ static bool open_next_frame(struct ppi_peer *peer)
         return true;
     }
     ppi_burst_seal(peer);
-    return open_frame(peer, ppi_min(2 * (uint64_t)capacity, burst->longest));
+    return open_frame(peer, capacity_for(burst, 2 * (size_t)capacity, size));
 }
 
 void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size_t content)
@@ -251,7 +258,8 @@ void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size
     const size_t size = sizeof record + content;
     ppi_burst_end_run(burst);
     burst->watched -= burst->watched > 0;
-    if (room_left(burst) < size && !(burst->frame ? open_next_frame(peer) : open_first_frame(peer)))
+    if (room_left(burst) < size &&
+        !(burst->frame ? open_next_frame(peer, size) : open_first_frame(peer, size)))
         return NULL;
     uint8_t *place = put_record(burst->run, record, content);
     /* The padding travels too, and must not carry old contents of the heap. */

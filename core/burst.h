@@ -62,7 +62,7 @@ bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record, pp_ca
 /* ---- Parcels that share a frame ---- */
 
 /* Adds a record, and returns where its content goes. NULL if memory has run out. `content` is a
- * multiple of PPI_ALIGNMENT. */
+ * multiple of PPI_ALIGNMENT, and at most PPI_MAX_SMALL or the burst's `most_shared`. */
 void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size_t content);
 /* Lets parcels of the same action and size join the record that was just added. */
 void ppi_burst_begin_run(struct ppi_burst *burst, pp_action action, size_t size);

@@ -80,13 +80,21 @@ bool ppi_is_fetched(const struct ppi_peer *peer, uint64_t head_size)
            (peer->rendezvous_threshold <= PPI_FRAME_SIZE && !fits_in_frame(head_size));
 }
 
-/* For a head that fits beside its announcement, or has been read already for a rendezvous. */
-static pp_status announce_in_burst(struct ppi_peer *peer, struct ppi_head *head)
+static size_t pushed_size(const struct ppi_head *head)
+{
+    return head->announcement.head_address ? 0 : head->left;
+}
+
+/* Of a record that announces a head, and holds all of it that is not fetched. */
+static size_t content_size(const struct ppi_head *head)
+{
+    return sizeof head->announcement + ppi_round_up(pushed_size(head), PPI_ALIGNMENT);
+}
+
+static pp_status announce_in_burst(struct ppi_peer *peer, struct ppi_head *head, bool is_urgent)
 {
     const struct ppi_announcement *announcement = &head->announcement;
-    size_t pushed = announcement->head_address ? 0 : head->left;
-    size_t content = sizeof *announcement + ppi_round_up(pushed, PPI_ALIGNMENT);
-    bool is_urgent = announcement->offer || ppi_burst_is_urgent(peer, content);
+    const size_t pushed = pushed_size(head), content = content_size(head);
     uint8_t *place =
         ppi_burst_add_record(peer, (struct ppi_record){.action = head->parcel->number}, content);
     if (!place)
@@ -96,6 +104,22 @@ static pp_status announce_in_burst(struct ppi_peer *peer, struct ppi_head *head)
     if (is_urgent)
         hurry(peer);
     return PP_OK;
+}
+
+/* A head that is too long for a frame of the usual size still shares a burst's, if two would fit.
+ */
+static pp_status send_head(struct ppi_peer *peer, struct ppi_head *head,
+                           struct ppi_completion *completion)
+{
+    const size_t content = content_size(head);
+    const bool has_offer = head->announcement.offer != 0;
+    const bool is_urgent = has_offer || ppi_burst_is_urgent(peer, content);
+    if (!is_urgent || fits_in_frame(pushed_size(head)))
+        return announce_in_burst(peer, head, is_urgent);
+    const pp_status status = ppi_push(peer, head, has_offer ? NULL : completion);
+    if (content <= peer->burst.most_shared)
+        ppi_burst_left(peer);
+    return status;
 }
 
 /* Takes over the completion if it succeeds. */
@@ -116,8 +140,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
             return ppi_out_of_memory("a copy of a parcel");
     }
     const bool is_inline = fits_in_frame(head.left);
-    status = is_fetched || is_inline ? announce_in_burst(peer, &head)
-                                     : ppi_push(peer, &head, offer ? NULL : completion);
+    status = send_head(peer, &head, completion);
     if (status != PP_OK) {
         ppi_offer_free(offer);
         return status;
