@@ -46,6 +46,7 @@ struct ppi_arrival {
     unsigned stripes_cut; /* From that part. */
     struct ppi_list stripes;
     unsigned stripe_count;
+    struct ppi_fetch_time fetch; /* It has no bytes until the first stripe is cut. */
 
     /* keep.c, under its table's lock once it is kept. */
     struct ppi_entry entry;

@@ -117,9 +117,23 @@ static void start_stripe(struct stripe *stripe)
     }
 }
 
-static bool prefers_write(const struct ppi_route *route)
+static void count_into_fetch(struct ppi_fetch_time *fetch, const struct ppi_stripe *plan)
 {
-    return route->rail->ops->prefers_write && route->rail->ops->prefers_write(route->link);
+    const struct ppi_route *route = plan->route;
+    const struct ppi_rail_ops *ops = route->rail->ops;
+    if (fetch->bytes == 0 && ops->prefers_write) {
+        fetch->began = ppi_now(route->peer->lane);
+        fetch->prefers_write = ops->prefers_write(route->link);
+    }
+    fetch->bytes += plan->size;
+}
+
+static void end_fetch(struct ppi_arrival *arrival)
+{
+    struct ppi_link *link = arrival->peer->outbox.link;
+    if (link && link->rail->ops->note_fetch)
+        link->rail->ops->note_fetch(link, &arrival->fetch, ppi_now(arrival->peer->lane));
+    arrival->fetch.bytes = 0;
 }
 
 /* False if no route takes one now. */
@@ -136,6 +150,7 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
         ppi_peer_lose_for_memory(peer);
         return false;
     }
+    count_into_fetch(&arrival->fetch, &plan);
     const bool is_our_turn = arrival->stripes_cut++ % 2 == 0;
     *stripe = (struct stripe){
         .grant.end = end_grant,
@@ -143,7 +158,7 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
         .arrival = arrival,
         .plan = plan,
         /* A part of one stripe is read, so that it needs nothing more from the sender. */
-        .prefers_read = plan.size == part_size || (is_our_turn && !prefers_write(plan.route)),
+        .prefers_read = plan.size == part_size || (is_our_turn && !arrival->fetch.prefers_write),
         .part = (uint32_t)arrival->next_part,
         .offset = arrival->next_offset,
     };
@@ -194,6 +209,8 @@ bool ppi_fetch_continue(struct ppi_arrival *arrival)
         else if (arrival->stripe_count >= most || !cut_stripe(arrival, part_size))
             return false;
     }
+    if (arrival->stripe_count == 0 && arrival->fetch.bytes > 0)
+        end_fetch(arrival);
     return arrival->stripe_count == 0;
 }
 

@@ -42,6 +42,12 @@ struct ppi_transfer {
     uint64_t tag;
 };
 
+/* The fetch of a parcel's head or chunks, for a link that chooses its way by timing them. */
+struct ppi_fetch_time {
+    uint64_t began, bytes;
+    bool prefers_write; /* As the link said when it began. */
+};
+
 enum ppi_outcome {
     PPI_COPIED,  /* Done with already; no event follows. */
     PPI_POSTED,  /* One event follows, even if the link breaks or is closed. */
@@ -134,6 +140,8 @@ struct ppi_rail_ops {
     /* Where a link can do both: whether the peer's writing all of a large transfer is faster at
      * present than our reading half of it. May be NULL. */
     bool (*prefers_write)(const struct ppi_link *link);
+    /* Follows each fetch that has landed. May be NULL. */
+    void (*note_fetch)(struct ppi_link *link, const struct ppi_fetch_time *fetch, uint64_t now);
     /* Only on a rail with `tag_bits`. Where it is NULL, a get has the owner write. */
     enum ppi_outcome (*read_exposed)(struct ppi_link *link, const struct ppi_transfer *transfer,
                                      struct ppi_operation *operation);

@@ -15,6 +15,7 @@ struct ppi_contest {
     unsigned wins;   /* The leader's, in a row. */
     bool rival_leads;
     uint64_t time[2], bytes[2]; /* Of the usual way, and of its rival. */
+    double winning_cost;        /* The leader's time for a byte, in the last contest. */
 };
 
 /* These two are about the next copy. */
@@ -32,5 +33,9 @@ static inline bool ppi_contest_is_timed(const struct ppi_contest *contest)
 /* Follows each copy. `time` is ignored unless it was timed. The rival must be `handicap`
  * times as fast to win, since it makes work for the other processor. */
 void ppi_contest_note(struct ppi_contest *contest, uint64_t bytes, uint64_t time, double handicap);
+
+/* The same, with no handicap, where every copy is timed anyway. It also calls the next contest
+ * early if the leader's speed has changed. */
+void ppi_contest_watch(struct ppi_contest *contest, uint64_t bytes, uint64_t time);
 
 #endif

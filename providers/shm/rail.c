@@ -50,6 +50,7 @@ static const struct ppi_rail_ops ops = {
     .write = ppi_shm_write,
     .read = ppi_shm_read,
     .prefers_write = ppi_shm_prefers_write,
+    .note_fetch = ppi_shm_note_fetch,
     .poll = ppi_shm_poll,
     .release = ppi_shm_release,
     .arm = ppi_shm_arm,

@@ -39,7 +39,7 @@ struct ppi_shm_end {
     _Atomic uint32_t awaits_room;                          /* Asleep until its ring has room. */
     _Atomic uint32_t is_closed;
     _Atomic uint32_t bars;
-    _Atomic uint32_t writes_all; /* Of a rendezvous, if the other end would let it. */
+    _Atomic uint32_t wants_ring; /* For what the other end writes of a rendezvous. */
     /* Rises on entering the other's memory and on leaving it, so it is odd in between. */
     _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t crossings;
 };
@@ -69,10 +69,11 @@ struct ppi_shm_link {
     struct ppi_list transfers;
     struct ppi_list
         full_node; /* From when a write found no room, until a sleeper was told of some. */
-    struct ppi_contest writes; /* Direct ones, or their rival through the ring. */
-    bool can_write;            /* Directly. */
-    bool has_shared;           /* Our file of pp_alloc memory. */
-    int their_file;            /* Or -1. */
+    struct ppi_contest fetches; /* Half copied by each end, or their rival: all through the ring. */
+    uint64_t last_fetch_ended;
+    bool can_write;  /* Directly. */
+    bool has_shared; /* Our file of pp_alloc memory. */
+    int their_file;  /* Or -1. */
 
     struct ppi_list node, changed_node;
     enum ppi_shm_state state;
@@ -167,6 +168,7 @@ enum ppi_outcome ppi_shm_write(struct ppi_link *link, const struct ppi_transfer 
 enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *transfer,
                               struct ppi_operation *operation);
 bool ppi_shm_prefers_write(const struct ppi_link *link);
+void ppi_shm_note_fetch(struct ppi_link *base, const struct ppi_fetch_time *fetch, uint64_t now);
 /* Copies for the busy links, and reports the transfers that have ended. */
 int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, int most);
 /* False if the entry is outside what was exposed. */

@@ -1,24 +1,18 @@
 /* Rendezvous within a host: one copy by cross-memory attach, or two through the ring.
  *
  * The ring is the only way where the system forbids the other. It is also the faster between
- * processors that share a cache, and to a buffer that lies in a distant processor's cache. */
+ * processors that share a cache, and for a distant receiver that reads what it gets. Only the
+ * receiver sees the whole cost of either way, so it chooses. */
 #include <stdlib.h>
 
 #include "core/error.h"
 #include "core/long_copy.h"
 #include "providers/shm/shm.h"
-#include "system/clock.h"
-
-/* How much faster the ring must be for the writer. It has to take the half that the peer would
- * have read too, and where it goes through memory the peer is the slower of the two. */
-#define HANDICAP 1.5
-#define HANDICAP_PAST_CACHES 2.5
 
 struct transfer {
     struct ppi_list node;
     struct ppi_transfer left; /* What is still to be copied. */
     struct ppi_operation *operation;
-    uint64_t size, time; /* The whole, and how long it has been copied for. */
     bool is_write;
     bool succeeded;
 };
@@ -79,8 +73,7 @@ static enum ppi_outcome post(struct ppi_shm_link *link, const struct ppi_transfe
         rail->was_short_of_memory = true;
         return PPI_NO_ROOM;
     }
-    *transfer = (struct transfer){
-        .left = *wanted, .operation = operation, .size = wanted->size, .is_write = is_write};
+    *transfer = (struct transfer){.left = *wanted, .operation = operation, .is_write = is_write};
     ppi_list_append(&link->transfers, &transfer->node);
     ppi_list_move(&rail->busy, &link->busy_node);
     return PPI_POSTED;
@@ -110,41 +103,40 @@ static void write_through_ring(struct ppi_shm_link *link, struct ppi_transfer *l
     }
 }
 
-static void write_bytes(struct ppi_shm_link *link, struct transfer *transfer)
+static bool wants_ring(struct ppi_shm_end *end)
 {
-    struct ppi_transfer *left = &transfer->left;
-    const uint64_t size = left->size, start = ppi_clock_now();
-    if (link->can_write && size > 0 && !ppi_contest_picks_rival(&link->writes))
-        link->can_write = ppi_shm_copy_directly(link, left, true);
-    write_through_ring(link, left);
-    /* Waiting for room says nothing about the way. */
-    if (left->size < size)
-        transfer->time += ppi_clock_now() - start;
-}
-
-static void score_write(struct ppi_shm_link *link, const struct transfer *transfer)
-{
-    ppi_contest_note(&link->writes, transfer->size, transfer->time,
-                     link->writer.stores.rival_leads ? HANDICAP_PAST_CACHES : HANDICAP);
-    const bool writes_all = link->writes.rival_leads;
-    if (atomic_load_explicit(&link->ours->writes_all, memory_order_relaxed) != writes_all)
-        atomic_store_explicit(&link->ours->writes_all, writes_all, memory_order_relaxed);
+    return atomic_load_explicit(&end->wants_ring, memory_order_relaxed);
 }
 
 bool ppi_shm_prefers_write(const struct ppi_link *link)
 {
-    return atomic_load_explicit(&ppi_shm_link_of(link)->theirs->writes_all, memory_order_relaxed);
+    return ppi_contest_picks_rival(&ppi_shm_link_of(link)->fetches);
+}
+
+/* In a stream a fetch is charged from the end of the last, which takes in that one's handler. */
+void ppi_shm_note_fetch(struct ppi_link *base, const struct ppi_fetch_time *fetch, uint64_t now)
+{
+    struct ppi_shm_link *link = ppi_shm_link_of(base);
+    const uint64_t time = now - ppi_max(fetch->began, link->last_fetch_ended);
+    link->last_fetch_ended = now;
+    if (fetch->prefers_write != ppi_shm_prefers_write(base))
+        return; /* It began in the heat before. */
+    ppi_contest_watch(&link->fetches, fetch->bytes, time);
+    if (wants_ring(link->ours) != ppi_shm_prefers_write(base))
+        atomic_store_explicit(&link->ours->wants_ring, ppi_shm_prefers_write(base),
+                              memory_order_relaxed);
 }
 
 /* Returns whether it is over. */
 static bool run_write(struct ppi_shm_link *link, struct transfer *transfer)
 {
-    write_bytes(link, transfer);
-    const uint32_t tag = (uint32_t)transfer->left.tag;
-    transfer->succeeded = transfer->left.size == 0 &&
-                          ppi_shm_write_entry(link, PPI_SHM_LANDED, &tag, sizeof tag, NULL, 0);
-    if (transfer->succeeded)
-        score_write(link, transfer);
+    struct ppi_transfer *left = &transfer->left;
+    if (link->can_write && left->size > 0 && !wants_ring(link->theirs))
+        link->can_write = ppi_shm_copy_directly(link, left, true);
+    write_through_ring(link, left);
+    const uint32_t tag = (uint32_t)left->tag;
+    transfer->succeeded =
+        left->size == 0 && ppi_shm_write_entry(link, PPI_SHM_LANDED, &tag, sizeof tag, NULL, 0);
     return transfer->succeeded;
 }
 

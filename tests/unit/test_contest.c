@@ -73,6 +73,29 @@ static void copies_are_compared_by_the_byte(void **state)
     assert_true(contest.rival_leads);
 }
 
+static unsigned watch(struct ppi_contest *contest, unsigned count, uint64_t usual, uint64_t rival)
+{
+    unsigned by_rival = 0;
+    for (unsigned i = 0; i < count; i++) {
+        const bool is_rival = ppi_contest_picks_rival(contest);
+        by_rival += is_rival;
+        ppi_contest_watch(contest, SIZE, is_rival ? rival : usual);
+    }
+    return by_rival;
+}
+
+static void a_watched_leader_is_challenged_soon_after_its_speed_changes(void **state)
+{
+    (void)state;
+    struct ppi_contest contest = {0};
+    assert_in_range(watch(&contest, 100000, 70, 85), 100, 500);
+    watch(&contest, 100, 180, 110);
+    assert_true(contest.rival_leads);
+    assert_in_range(watch(&contest, 100000, 180, 110), 99500, 99900);
+    watch(&contest, 100, 70, 85);
+    assert_false(contest.rival_leads);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -82,6 +105,7 @@ int main(void)
         cmocka_unit_test(a_fluke_is_soon_put_right),
         cmocka_unit_test(a_way_that_is_slow_only_at_first_keeps_the_lead),
         cmocka_unit_test(copies_are_compared_by_the_byte),
+        cmocka_unit_test(a_watched_leader_is_challenged_soon_after_its_speed_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
