@@ -12,7 +12,7 @@
 #include "core/watch.h"
 
 /* Signals take no credits, so this bounds them. Every so many ask for the owner's count. */
-enum { MOST_UNANSWERED = 64, SIGNALS_AN_ANSWER = MOST_UNANSWERED / 2 };
+enum { MOST_UNANSWERED = 128, SIGNALS_AN_ANSWER = MOST_UNANSWERED * 3 / 4 };
 enum { MOST_STRIPES = 64 };
 
 static void end_if_known(struct ppi_part *part)
