@@ -141,12 +141,16 @@ static void check_small_parcels(void)
     assert_string_equal(first_call_in(exchange_small_parcels), "");
 }
 
-TEST(small_parcels_need_no_allocation_and_no_lock, .ranks = UP_TO(2))
+/* In a window this small no frame grows, so fill_pools leaves the size that a round needs. */
+#define PLAIN_FRAMES "credit_window=32K"
+
+TEST(small_parcels_need_no_allocation_and_no_lock, .ranks = UP_TO(2), .settings = PLAIN_FRAMES)
 {
     check_small_parcels();
 }
 
-TEST(small_parcels_need_no_lock_beside_other_lanes, .ranks = UP_TO(2), .settings = "lanes=2")
+TEST(small_parcels_need_no_lock_beside_other_lanes, .ranks = UP_TO(2),
+     .settings = PLAIN_FRAMES " lanes=2")
 {
     check_small_parcels();
 }
