@@ -2,6 +2,7 @@ target_sources(parcelport_objects PRIVATE
     actions.c
     affinity.c
     arrival.c
+    backpressure.c
     blame.c
     budget.c
     burst.c

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/backpressure.h"
 #include "core/budget.h"
 #include "core/error.h"
 #include "core/keep.h"
@@ -30,6 +31,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_list_init(&lane->stalled);
     ppi_list_init(&lane->all_peers);
     ppi_list_init(&lane->completions);
+    ppi_backpressure_init(&lane->backpressure);
     ppi_budget_init(&lane->budget);
     ppi_list_init(&lane->granted);
     ppi_list_init(&lane->mailbox.letters);

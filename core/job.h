@@ -65,6 +65,13 @@ struct ppi_budget {
     unsigned quiet_looks, peers_set_aside;
 };
 
+/* backpressure.c: a send that is held back. */
+struct ppi_backpressure {
+    const struct ppi_peer *cause; /* Or NULL. */
+    struct ppi_list spared;       /* Other peers, whose open frames the passes have left alone. */
+    struct ppi_timer timer;
+};
+
 /* pending.c: a lane's calls. */
 struct ppi_calls {
     struct ppi_call **table, *spare;
@@ -212,6 +219,7 @@ struct pp_port {
 
     uint64_t backlog;
     struct ppi_budget budget;
+    struct ppi_backpressure backpressure;
     struct ppi_list granted; /* Stripes that peers are to write. */
     uint32_t last_tag;
     unsigned operations; /* Posted to a rail, and not yet reported. */

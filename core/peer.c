@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/backpressure.h"
 #include "core/burst.h"
 #include "core/error.h"
 #include "core/grant.h"
@@ -172,7 +173,8 @@ void ppi_peer_tend(struct ppi_peer *peer)
         ppi_loans_tend(peer);
     if (PPI_UNLIKELY(!ppi_list_is_empty(&peer->memory.waiting) || peer->memory.awaits_room))
         ppi_accesses_start(peer);
-    ppi_burst_flush(peer);
+    if (peer->burst.frame && !ppi_backpressure_spares(peer))
+        ppi_burst_flush(peer);
     ppi_outbox_acknowledge(peer);
 
     if (PPI_UNLIKELY(peer->awaits_room) && ppi_has_room_to_post(peer)) {

@@ -3,11 +3,10 @@
 
 #include <inttypes.h>
 
+#include "core/backpressure.h"
 #include "core/burst.h"
 #include "core/error.h"
-#include "core/flush.h"
 #include "core/lock.h"
-#include "core/progress.h"
 #include "core/search.h"
 #include "core/submit.h"
 #include "core/units.h"
@@ -91,25 +90,13 @@ pp_status ppi_send_prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel,
     return ppi_reach(lane, rank, peer);
 }
 
-/* After a parcel was queued by copy, and could not leave. */
-static pp_status hold_back(struct ppi_peer *peer, const char *caller)
-{
-    if (ppi_running_lane)
-        return PP_OK;
-    if (ppi_outbox_is_backed_up(&peer->outbox))
-        return ppi_await_departure(peer, PPI_SLACK_FRAMES / 2, caller);
-    /* The link or the credit may be here already, unseen by a program that only sends. */
-    ppi_pass(peer->lane);
-    return PP_OK;
-}
-
 static pp_status finish_send(struct ppi_peer *peer, pp_status status, const char *caller)
 {
     if (status != PP_OK)
         return status;
     bool is_stuck = peer->outbox.queued != peer->outbox.spent ||
                     (peer->burst.frame && !ppi_outbox_is_open(&peer->outbox));
-    return PPI_UNLIKELY(is_stuck) ? hold_back(peer, caller) : PP_OK;
+    return PPI_UNLIKELY(is_stuck) ? ppi_hold_back(peer, caller) : PP_OK;
 }
 
 pp_status ppi_send_begin(struct ppi_peer *peer, struct ppi_outgoing *parcel,

@@ -226,6 +226,44 @@ TEST(rest_of_a_burst_leaves_by_flush_progress_wait_or_arm, .ranks = 2)
     check_all_have_left(50);
 }
 
+/* Rank 3 has no link to rank 0, and makes no progress. So each parcel to it is held back. */
+TEST(burst_outlasts_sends_that_another_rank_holds_back, .ranks = 4)
+{
+    enum { FIRST_PARCELS = 200, ROUNDS = 12 };
+    start();
+    if (rank == 0) {
+        send_numbered(port, 1, 8);
+        await(traffic->handled == 1);
+    } else if (rank == 1) {
+        await(traffic->handled == 1);
+        send_numbered(port, 0, 8);
+    }
+    meet_making_progress();
+    for (int i = 0; rank == 0 && i < FIRST_PARCELS; i++)
+        send_numbered(port, 1, 8);
+    const uint64_t before = counter("frames_sent");
+    for (int round = 0; rank == 0 && round < ROUNDS; round++) {
+        send_numbered(port, 3, FRAME_BODY);
+        send_numbered(port, 1, 8);
+    }
+    assert_in_range(counter("frames_sent") - before, 0, ROUNDS / 2);
+    meet();
+}
+
+TEST(burst_leaves_while_a_send_to_another_rank_blocks, .ranks = 3, .settings = "credit_window=64K")
+{
+    enum { PARCELS = 100 };
+    start_linked();
+    for (int i = 0; rank == 0 && i < 2 * PARCELS; i++)
+        send_numbered(port, i < PARCELS ? 1 : 2, i < PARCELS ? 8 : FRAME_BODY);
+    if (rank == 1) {
+        await(traffic->handled == PARCELS);
+        shared[0] = 1;
+    }
+    while (rank == 2 && shared[0] == 0)
+        pause_ms(1);
+}
+
 TEST(flush_waits_for_credits, .ranks = 2, .settings = SMALLEST_QUEUES)
 {
     start();
