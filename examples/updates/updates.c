@@ -65,9 +65,23 @@ static int owner_of(uint64_t update)
     return (int)((update >> 32) * (uint64_t)ranks >> 32);
 }
 
+/* An update waits behind so many others while its word is fetched, so that their cache misses
+ * overlap. GUPS allows 1,024. An update of 0 changes nothing. */
+enum { LOOK_AHEAD = 32 };
+
 static void apply(uint64_t update)
 {
-    table[update & (table_size - 1)] ^= update;
+    static uint64_t waiting[LOOK_AHEAD], count;
+    const uint64_t oldest = waiting[count % LOOK_AHEAD];
+    waiting[count++ % LOOK_AHEAD] = update;
+    __builtin_prefetch(&table[update & (table_size - 1)]);
+    table[oldest & (table_size - 1)] ^= oldest;
+}
+
+static void apply_waiting(void)
+{
+    for (int i = 0; i < LOOK_AHEAD; i++)
+        apply(0);
 }
 
 /* Each word has a weight of its own, so that an update in the wrong place shows. */
@@ -137,6 +151,7 @@ int main(int argc, char **argv)
         check(pp_send(port, owner_of(update), updating, &update, sizeof update));
     }
     check(pp_quiesce(port));
+    apply_waiting();
     const double elapsed = seconds() - start;
 
     uint64_t sum = checksum();

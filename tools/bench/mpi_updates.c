@@ -36,6 +36,7 @@ int main(int argc, char **argv)
         exchange_send(owner_of(update), &update, sizeof update);
     }
     exchange_close();
+    apply_waiting();
     const double elapsed = seconds() - start;
 
     uint64_t mine = checksum(), sum;

@@ -11,21 +11,22 @@ from contenders import MACHINE, Contender, Field
 from rows import Case, Entry, Row, entries
 from running import Command, Failure, Running, Sample, run_once
 
-TABLE_BITS = 22  # 32 MiB a rank, which is more than its share of a cache.
+TABLE_BITS = 24  # 128 MiB a rank. As in GUPS, little of it fits a cache.
 VOCABULARY = 50_000
 WORDS_A_FILE = 250_000
 # In bytes. The least is the most that Open MPI sends on shm with no rendezvous.
 BATCH_SIZES = {'shm': (4000, 32768), 'tcp': (32768,)}
+# Plain MPI would take a minute for the whole on tcp, so both sides get one such share of it.
+PLAIN_SHARES = {'shm': 4, 'tcp': 200}
 LEVEL = 0.95  # Two runs of one program differ by as much.
 
 
 def real_work_rows(field: Field) -> list[Row]:
     """A case's size is the items of both ranks together."""
     rows = []
-    for name, program, items in (('wordcount', 'bin/wordcount --time', 2_000_000),
-                                 ('updates', 'bin/updates', 8_000_000)):
-        # With a system call for each item, the whole would take a minute.
-        few, all_items = Case(name, items if field.provider == 'shm' else 80_000), Case(name, items)
+    for name, program, items in (('wordcount', 'bin/wordcount --time', 8_000_000),
+                                 ('updates', 'bin/updates', 16_000_000)):
+        few, all_items = Case(name, items // PLAIN_SHARES[field.provider]), Case(name, items)
         ours = field.ours(program=program)
         aggregated = [peer for size in BATCH_SIZES[field.provider]
                       for peer in field.mpis(f'bench/{{}}_{name} {size}')]

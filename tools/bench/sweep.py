@@ -10,8 +10,8 @@ from results import failures, markdown, number, verdict
 from rows import KIB, MIB, Case, Entry, Row, entries
 
 TOLERANCE = 1.1
-# The first size of each of our protocols.
-THRESHOLDS = {'shm': [4073, 8 * KIB + 1, 128 * KIB], 'tcp': [4073, 64 * KIB + 1, 256 * KIB]}
+# The first size that is pushed, that is pushed in two pieces, and that goes by rendezvous.
+THRESHOLDS = {'shm': [4073, 15345, 128 * KIB], 'tcp': [4073, 66545, 256 * KIB]}
 # Of the source and the destination in their pages. The second is the worst for a copy on some
 # processors, where each load then waits for an earlier store that seems to have its address.
 ALIGNMENTS = (0, 0), (0, 16), (3, 2049)
