@@ -117,6 +117,9 @@ bool ppi_shm_prefers_write(const struct ppi_link *link)
 void ppi_shm_note_fetch(struct ppi_link *base, const struct ppi_fetch_time *fetch, uint64_t now)
 {
     struct ppi_shm_link *link = ppi_shm_link_of(base);
+    /* Through a short ring the two ends take many turns, which is slow where ranks share cores. */
+    if (link->reader.size < PPI_SHM_MOST_RING / 2)
+        return;
     const uint64_t time = now - ppi_max(fetch->began, link->last_fetch_ended);
     link->last_fetch_ended = now;
     if (fetch->prefers_write != ppi_shm_prefers_write(base))
