@@ -3,7 +3,6 @@
 import sys
 import time
 import unittest
-from contextlib import closing
 from dataclasses import replace
 
 from programs import BUILD, SOURCE, ProgramTest
@@ -18,7 +17,7 @@ from placement import Placed, placements  # noqa: E402
 from real_work import Jobs, real_work_rows  # noqa: E402
 from record import Record  # noqa: E402
 from rows import Case, Entry, Row, other_rows, target_rows  # noqa: E402
-from running import Failure, Running, Sample, run_once  # noqa: E402
+from running import UNPLACED, Failure, Running, Sample, run_once  # noqa: E402
 from turns import Effort, Turns, measure  # noqa: E402
 
 NEAR, FAR = 60e-9, 280e-9
@@ -75,6 +74,11 @@ class Tables(ProgramTest):
                          (UCX, 4, NEAR, FAR))
         self.assertEqual(cells['Best peer'], 'no like runs')
         self.assertNotIn('Ratio', cells)
+
+    def test_runs_with_no_probes_are_all_compared(self):
+        runs = (US, 1), (US, 2), (US, 3), (UCX, 4)
+        cells = compared('µs', 1, [UCX], *((*run, UNPLACED, UNPLACED) for run in runs), (MPICH, 1))
+        self.assertEqual([cells['Ratio'], cells['Line, ns']], ['0.500', ''])
 
     def test_stray_probe_does_not_split_a_placement(self):
         found = placements([150, 250, 260, 270, 280, 290, 60, 70])
@@ -160,10 +164,10 @@ class Contenders(unittest.TestCase):
         for row in real_work_rows(Field(BUILD, 'shm')):
             case = str(replace(row.ours.case, size=20_000))
             for each in row.ours, row.peers[0]:
-                with self.subTest(each.key), closing(Jobs(each.contender)) as jobs:
-                    self.assertGreater(jobs.time_one_item(case).seconds, 0)
-            with closing(Jobs(replace(row.ours.contender, command=('echo',)))) as jobs:
-                self.assertRaisesRegex(Failure, 'answer is not', jobs.time_one_item, case)
+                with self.subTest(each.key):
+                    self.assertGreater(Jobs(each.contender).time_one_item(case).seconds, 0)
+            wrong = Jobs(replace(row.ours.contender, command=('echo',)))
+            self.assertRaisesRegex(Failure, 'answer is not', wrong.time_one_item, case)
 
     def test_all_to_all_gives_a_time_and_a_peak_for_each_stage(self):
         command = *Field(BUILD, 'shm').pprun(3), str(BUILD / 'bench/all_to_all')

@@ -29,10 +29,12 @@ static void on_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
     bytes_received += parcel->size;
 }
 
-/* Not getrusage, whose figure includes the launcher's from before the exec. */
+/* Not getrusage, whose figure includes the launcher's from before the exec. The kernel sums its
+ * counts lazily, so this one can fall a little. */
 static double peak_resident_kib(void)
 {
     static const char label[] = "VmHWM:";
+    static double highest;
     char line[256];
     double kib = 0;
     FILE *status = fopen("/proc/self/status", "r");
@@ -42,7 +44,8 @@ static double peak_resident_kib(void)
     if (!status || kib == 0)
         die("/proc/self/status", "it has no VmHWM");
     fclose(status);
-    return kib;
+    highest = kib > highest ? kib : highest;
+    return highest;
 }
 
 static void send_to_all(size_t size)

@@ -13,6 +13,7 @@ from typing import Optional
 
 from record import Record
 from rows import Entry, Row
+from running import UNPLACED
 
 # A probe within this factor of a placement's saw that placement.
 SPREAD = 1.35
@@ -44,8 +45,9 @@ class Placed:
     def __init__(self, record: Record, preferred: Optional[float] = None) -> None:
         self.record = record
         placement_of = placements(probe for samples in record.samples.values()
-                                  for sample in samples for probe in sample[1:])
+                                  for sample in samples for probe in sample[1:] if probe)
         self.placements = list(dict.fromkeys(placement_of.values()))
+        placement_of[UNPLACED] = UNPLACED
         if preferred and self.placements:
             _, nearest = min((max(at / preferred, preferred / at), at)
                              for at in self.placements[:3])
@@ -70,7 +72,7 @@ class Placed:
     def shared(self, row: Row) -> list[float]:
         """The placements in which every rival ran, and not just by a stray chance."""
         fewest = {at: min((self.count(entry, at) for entry in self.rivals(row)), default=0)
-                  for at in self.placements}
+                  for at in (*self.placements, UNPLACED)}
         return [at for at, count in fewest.items() if count and 5 * count >= max(fewest.values())]
 
     def best(self, entries: Iterable[Entry], placement: float) -> Optional[tuple[float, Entry]]:

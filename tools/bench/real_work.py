@@ -7,9 +7,9 @@ import re
 import string
 from pathlib import Path
 
-from contenders import MACHINE, Contender, Field
+from contenders import Contender, Field
 from rows import Case, Entry, Row, entries
-from running import Command, Failure, Running, Sample, run_once
+from running import Command, Failure, Sample, run_once
 
 TABLE_BITS = 24  # 128 MiB a rank. As in GUPS, little of it fits a cache.
 VOCABULARY = 50_000
@@ -65,27 +65,21 @@ class Jobs:
 
     def __init__(self, contender: Contender) -> None:
         self.contender, self.folder = contender, contender.build / 'bench'
-        self.machine = Running(Field(contender.build, contender.provider).bare(MACHINE).command)
-
-    def probe(self) -> float:
-        return self.machine.measure('cache_line 0 0 0 0', 1, 1)[0].probe_after
 
     def time_one_item(self, case: str) -> Sample:
         workload, items = case.split()[:2]
         command = self.contender.command + arguments(self.folder, workload, int(items))
-        before = self.probe()
         answer, errors = run_once(command)
-        after = self.probe()
         expected, giver = self.answers.setdefault(case, (answer, self.contender))
         if answer != expected:
             raise Failure(f'its answer is not that of {giver}')
         seconds = re.search(r'^([\d.]+) seconds$', errors, re.MULTILINE)
         if not seconds:
             raise Failure('it printed no time')
-        return Sample(float(seconds[1]) / int(items), before, after)
+        return Sample(float(seconds[1]) / int(items))
 
     def measure(self, case: str, runs: int, microseconds: int) -> list[Sample]:
         return [self.time_one_item(case) for _ in range(runs)]
 
     def close(self) -> None:
-        self.machine.close()
+        """Every job has ended already."""

@@ -5,6 +5,7 @@ from typing import Optional
 from contenders import FLOORS, OURS, PEERS
 from placement import Placed
 from rows import TIME_UNITS, Entry, Row
+from running import UNPLACED
 from turns import ABSENT
 
 HEADLINES = '8 B latency', '8 B rate, streamed', '8 B rate, coalesce=off', '1 MiB stream'
@@ -51,7 +52,7 @@ def why_not(entries: list[Entry], placed: Placed) -> str:
 
 def comparison(row: Row, placed: Placed) -> dict[str, str]:
     cells = {'Work': row.name, 'Unit': row.unit}
-    at, *elsewhere = placed.shared(row) or [0]
+    at, *elsewhere = placed.shared(row) or [UNPLACED]
     peers = at_defaults(row.peers)
     ours, best = placed.seconds(row.ours, at), placed.best(peers, at)
     cells[OURS] = number(row.figure(ours)) if ours else why_not([row.ours], placed)
@@ -69,7 +70,7 @@ def comparison(row: Row, placed: Placed) -> dict[str, str]:
     if tuned and tuned != best:
         ratio = row.figure(ours) / row.figure(tuned[0])
         cells['To a tuned peer'] = ', '.join(filter(None, (number(ratio), judged(row, ratio))))
-    cells['Line, ns'] = nanoseconds(at)
+    cells['Line, ns'] = '' if at == UNPLACED else nanoseconds(at)
     cells['Elsewhere'] = ', '.join(
         f'{number(other)} at {nanoseconds(at)}' for at in sorted(elsewhere)
         if (other := ratio_to_best(row, peers, placed, at)))
@@ -113,7 +114,7 @@ def headline(rows: list[Row], placed: Placed) -> str:
 
 
 def figures_of(row: Row, placed: Placed) -> dict[str, str]:
-    at = (placed.shared(row) or [0])[0]
+    at = (placed.shared(row) or [UNPLACED])[0]
 
     def figure(entries: list[Entry]) -> str:
         best = placed.best(entries, at)

@@ -12,6 +12,8 @@ Command = tuple[str, ...]
 # Debian's libfabric would otherwise leave a file behind after a crash.
 ENVIRONMENT = os.environ | {'IPATH_NO_BACKTRACE': '1'}
 PATIENCE_SECONDS = 15.0
+# For a probe: the run was so long that the processors may have moved any number of times.
+UNPLACED = 0.0
 
 
 class Failure(Exception):
@@ -21,8 +23,8 @@ class Failure(Exception):
 class Sample(NamedTuple):
     seconds: float
     # The seconds that a cache line took between the processors.
-    probe_before: float
-    probe_after: float
+    probe_before: float = UNPLACED
+    probe_after: float = UNPLACED
 
 
 def first_words(errors: str) -> str:
