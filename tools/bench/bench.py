@@ -49,7 +49,7 @@ PARTS = [
     Part('more', idle_rows, Effort(turns=20, runs=5, microseconds=1000, spare_seconds=2), 1),
     Part('sweep', sweep.sweep_rows, QUICK),
     Part('examples', real_work_rows,
-         Effort(turns=3, runs=1, microseconds=0, spare_seconds=0, start=Jobs)),
+         Effort(turns=2, runs=1, microseconds=0, spare_seconds=0, start=Jobs)),
 ]
 # Tables that have their own way of measuring.
 REPORTS: dict[str, Callable[[Path, int], str]] = {

@@ -74,6 +74,12 @@ static inline void take_payload(const void *data, size_t size)
 {
     if (size == sizeof(uint64_t))
         memcpy(work.incoming, data, sizeof(uint64_t));
+    else if (size == sizeof(uint32_t))
+        memcpy(work.incoming, data, sizeof(uint32_t));
+    else if (size == sizeof(uint16_t))
+        memcpy(work.incoming, data, sizeof(uint16_t));
+    else if (size == sizeof(uint8_t))
+        memcpy(work.incoming, data, sizeof(uint8_t));
     else
         take_any_payload(data, size);
 }
