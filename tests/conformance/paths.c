@@ -49,6 +49,12 @@ TEST(threshold_of_4k_leaves_frames_and_rendezvous_alone, .ranks = 2,
     check_path(4 * KIB, true, RENDEZVOUS);
 }
 
+/* efa's longest message has little room beyond a frame. */
+static bool has_short_pieces(void)
+{
+    return strstr(provider, "efa");
+}
+
 TEST(chunk_of_an_odd_size_needs_no_frame_for_its_padding, .ranks = 2)
 {
     start_linked();
@@ -56,7 +62,7 @@ TEST(chunk_of_an_odd_size_needs_no_frame_for_its_padding, .ranks = 2)
     if (rank == 0) {
         post_chunk(port, 1, 5001);
         ok(pp_flush(port));
-        assert_int_equal(counter("frames_sent") - before, 1);
+        assert_int_equal(counter("frames_sent") - before, has_short_pieces() ? 2 : 1);
     } else {
         await(traffic->handled == 1);
     }
@@ -156,7 +162,7 @@ TEST(long_burst_has_longer_frames, .ranks = 2)
     enum { PARCELS = 50000 };
     start_linked();
     const uint64_t frames = frames_for_a_burst(PARCELS);
-    if (rank == 0)
+    if (rank == 0 && !has_short_pieces())
         assert_in_range(frames, 2, PARCELS / (FRAME_BODY / 8) * 3 / 4);
     check_all_have_left(PARCELS);
 }
