@@ -4,7 +4,7 @@
 #define PPI_GAP_H
 
 #include "assembly/roll.h"
-#include "core/error.h"
+#include "core/base/error.h"
 #include "core/job.h"
 
 struct ppi_gap {

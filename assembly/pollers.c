@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "core/error.h"
-#include "core/wait.h"
+#include "core/base/error.h"
+#include "core/threads/wait.h"
 #include "system/descriptors.h"
 #include "system/devices.h"
 #include "system/numa.h"

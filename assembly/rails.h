@@ -2,7 +2,7 @@
 #ifndef PPI_RAILS_H
 #define PPI_RAILS_H
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "core/job.h"
 #include "providers/providers.h"
 

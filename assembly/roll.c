@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/bytes.h"
-#include "core/error.h"
+#include "core/base/bytes.h"
+#include "core/base/error.h"
 
 /* This rank's own record comes back from its parent too, and sizes and indexes follow from it. */
 static pp_status allgather(const struct ppi_roll *roll, const void *mine, void *everyones,

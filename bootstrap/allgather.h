@@ -3,7 +3,7 @@
 #define PPI_ALLGATHER_H
 
 #include "bootstrap/tree.h"
-#include "core/units.h"
+#include "core/base/units.h"
 
 /* A rank that only waits for others waits this much longer than they do, and so hears from the one
  * that knows who is missing. */

@@ -3,7 +3,7 @@
 #define PPI_ATLAS_H
 
 #include "bootstrap/messages.h"
-#include "core/packed.h"
+#include "core/base/packed.h"
 
 struct ppi_atlas_entry {
     uint32_t rank;

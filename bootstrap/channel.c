@@ -16,7 +16,7 @@
 struct ppi_channel ppi_channel_open(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    ppi_keep_from_children(fd);
+    ppi_hide_from_children(fd);
     return (struct ppi_channel){.fd = fd};
 }
 
@@ -33,7 +33,7 @@ void ppi_channel_close(struct ppi_channel *channel)
         /* A child that has yet to exec holds a copy, which would hide the close from the other end.
          */
         shutdown(channel->fd, SHUT_WR);
-        ppi_close_kept(channel->fd);
+        ppi_close_hidden(channel->fd);
     }
     free(channel->body);
     *channel = PPI_NO_CHANNEL;

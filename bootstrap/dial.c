@@ -12,7 +12,7 @@
 #include "bootstrap/deadline.h"
 #include "bootstrap/handshake.h"
 #include "bootstrap/whereabouts.h"
-#include "core/error.h"
+#include "core/base/error.h"
 #include "system/descriptors.h"
 #include "system/net.h"
 

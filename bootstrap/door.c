@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "bootstrap/deadline.h"
-#include "core/error.h"
+#include "core/base/error.h"
 #include "system/children.h"
 #include "system/descriptors.h"
 #include "system/net.h"
@@ -23,7 +23,7 @@ void ppi_door_open(struct ppi_door *door, int listener, const struct ppi_pass *p
 {
     *door = (struct ppi_door){
         .open = true, .listener = listener, .pass = *pass, .handler = handler, .user = user};
-    ppi_keep_from_children(listener);
+    ppi_hide_from_children(listener);
     for (size_t i = 0; i < PPI_DOOR_CALLERS; i++)
         door->callers[i].channel = PPI_NO_CHANNEL;
 }
@@ -34,7 +34,7 @@ void ppi_door_close(struct ppi_door *door)
         return;
     /* Stops the listening even if a child that has yet to exec holds a copy. */
     shutdown(door->listener, SHUT_RD);
-    ppi_close_kept(door->listener);
+    ppi_close_hidden(door->listener);
     for (size_t i = 0; i < PPI_DOOR_CALLERS; i++)
         ppi_channel_close(&door->callers[i].channel);
     explicit_bzero(door, sizeof *door);

@@ -9,8 +9,8 @@
 
 #include "bootstrap/ancestors.h"
 #include "bootstrap/nodelist.h"
-#include "core/error.h"
-#include "core/units.h"
+#include "core/base/error.h"
+#include "core/base/units.h"
 #include "system/hash.h"
 
 /* With no port to be told, the root takes the first free one of a few that all ranks can work out.

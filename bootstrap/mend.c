@@ -7,7 +7,7 @@
 #include "bootstrap/knock.h"
 #include "bootstrap/news.h"
 #include "bootstrap/shape.h"
-#include "core/units.h"
+#include "core/base/units.h"
 
 /* Each reason for a lifeline has room that the lesser ones cannot take. */
 enum { FOR_DOUBTS = 12, FOR_BYPASSES = FOR_DOUBTS + 12, WITNESSES = 8 };

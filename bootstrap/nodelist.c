@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/settings.h"
+#include "core/base/error.h"
+#include "core/settings/settings.h"
 
 #define SEPARATORS ", \t\r\n"
 

@@ -4,8 +4,8 @@
 
 #include "bootstrap/mend.h"
 #include "bootstrap/news.h"
-#include "core/bytes.h"
-#include "core/units.h"
+#include "core/base/bytes.h"
+#include "core/base/units.h"
 
 /* Of two hosts that cannot reach each other, one waits this much longer, and is the one lost. */
 #define DEFERENCE (500 * PPI_MILLISECOND)

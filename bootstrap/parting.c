@@ -4,7 +4,7 @@
 
 #include "bootstrap/mend.h"
 #include "bootstrap/shape.h"
-#include "core/units.h"
+#include "core/base/units.h"
 
 /* A rank that only this one has lost may never close, and is not waited for longer than this. */
 #define DISPUTE_TIME (2 * PPI_SECOND)

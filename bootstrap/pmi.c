@@ -13,7 +13,7 @@
 
 #include "bootstrap/deadline.h"
 #include "bootstrap/launcher.h"
-#include "core/error.h"
+#include "core/base/error.h"
 #include "system/descriptors.h"
 #include "system/random.h"
 

@@ -10,8 +10,8 @@
 
 #include "bootstrap/channel.h"
 #include "bootstrap/deadline.h"
-#include "core/error.h"
-#include "core/explain.h"
+#include "core/base/error.h"
+#include "core/observing/explain.h"
 #include "system/descriptors.h"
 #include "system/net.h"
 

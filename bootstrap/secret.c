@@ -16,7 +16,7 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "system/descriptors.h"
 #include "system/random.h"
 

@@ -8,7 +8,7 @@
 #include "bootstrap/door.h"
 #include "bootstrap/knock.h"
 #include "bootstrap/pprun.h"
-#include "core/error.h"
+#include "core/base/error.h"
 
 /* A rank's lifelines are the one to its parent, then one to each child. */
 enum { PPI_TREE_FANOUT = 8, PPI_TREE_LIFELINES = 1 + PPI_TREE_FANOUT, PPI_TREE_PARENT = 0 };

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
+#include "core/calls/pending.h"
+#include "core/collectives/mail.h"
 #include "core/job.h"
-#include "core/mail.h"
 #include "core/memory/serve.h"
-#include "core/pending.h"
 
 static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
     /* A collective must not wait behind a transfer, which may be waiting for the collective. */

@@ -1,13 +1,13 @@
 /* Ends a rank's part in the job: quiescence, goodbyes, and the end of whatever is left. */
-#include "core/errand.h"
-#include "core/error.h"
-#include "core/flush.h"
-#include "core/outbox.h"
-#include "core/pending.h"
+#include "core/base/error.h"
+#include "core/calls/pending.h"
+#include "core/frames/flush.h"
+#include "core/frames/outbox.h"
+#include "core/losses/survivors.h"
 #include "core/progress.h"
 #include "core/quiesce.h"
-#include "core/survivors.h"
-#include "core/wait.h"
+#include "core/threads/errand.h"
+#include "core/threads/wait.h"
 
 /* A peer's goodbye proves that it has all it needs from us, which a completed send does not. */
 static bool has_parted_from(struct ppi_peer *peer)

@@ -1,7 +1,7 @@
 /* Answers the program's questions about a port. */
-#include "core/error.h"
-#include "core/lock.h"
-#include "core/route.h"
+#include "core/base/error.h"
+#include "core/routes/route.h"
+#include "core/threads/lock.h"
 
 static bool has_started(const pp_port *port)
 {

@@ -3,17 +3,17 @@
 
 #include <stdlib.h>
 
-#include "core/backpressure.h"
-#include "core/budget.h"
-#include "core/error.h"
-#include "core/keep.h"
-#include "core/loss.h"
-#include "core/mail.h"
+#include "core/base/error.h"
+#include "core/calls/pending.h"
+#include "core/collectives/mail.h"
+#include "core/frames/backpressure.h"
+#include "core/losses/loss.h"
+#include "core/losses/mourning.h"
 #include "core/memory/region.h"
 #include "core/memory/revoke.h"
-#include "core/mourning.h"
-#include "core/pending.h"
-#include "core/trace.h"
+#include "core/observing/trace.h"
+#include "core/parcels/keep.h"
+#include "core/rendezvous/budget.h"
 
 _Thread_local pp_port *ppi_running_lane;
 

@@ -8,17 +8,17 @@
 #include <parcelport.h>
 
 #include "core/actions.h"
-#include "core/directory.h"
-#include "core/list.h"
-#include "core/mailbox.h"
+#include "core/base/list.h"
+#include "core/base/pool.h"
+#include "core/base/table.h"
+#include "core/base/timer.h"
+#include "core/collectives/mailbox.h"
 #include "core/memory/heap.h"
 #include "core/memory/state.h"
-#include "core/mutex.h"
-#include "core/pool.h"
 #include "core/provider.h"
-#include "core/settings.h"
-#include "core/table.h"
-#include "core/timer.h"
+#include "core/routes/directory.h"
+#include "core/settings/settings.h"
+#include "core/threads/mutex.h"
 #include "core/waiter.h"
 
 /* Only verbs and tcp have more than one. */

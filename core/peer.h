@@ -3,7 +3,7 @@
 #define PPI_PEER_H
 
 #include "core/job.h"
-#include "core/plan.h"
+#include "core/routes/plan.h"
 
 /* Something posted to a rail. The thing itself holds one. */
 struct ppi_operation {

@@ -1,15 +1,15 @@
 /* pp_progress. Its cost depends on the peers that have work, never on how many there are. */
 #include "core/progress.h"
 
-#include "core/burst.h"
-#include "core/completion.h"
-#include "core/errand.h"
-#include "core/grant.h"
-#include "core/lock.h"
+#include "core/frames/burst.h"
+#include "core/frames/receive.h"
 #include "core/memory/slots.h"
-#include "core/polling.h"
-#include "core/receive.h"
-#include "core/route.h"
+#include "core/parcels/completion.h"
+#include "core/rendezvous/grant.h"
+#include "core/routes/polling.h"
+#include "core/routes/route.h"
+#include "core/threads/errand.h"
+#include "core/threads/lock.h"
 
 enum { BATCH = 32, MOST_PASSES_A_TICK = 7, IDLE_PASSES_A_LOOK = 2048 };
 /* Up to this many looks in a tick, passes are so slow that a few more polls do not show. */

@@ -1,14 +1,14 @@
 /* pp_quiesce: each rank comes to rest, and the job counts its parcels until two counts agree. */
 #include "core/quiesce.h"
 
-#include "core/collective.h"
-#include "core/errand.h"
-#include "core/flush.h"
-#include "core/inbox.h"
-#include "core/lock.h"
-#include "core/mourning.h"
+#include "core/collectives/collective.h"
+#include "core/frames/flush.h"
+#include "core/losses/mourning.h"
+#include "core/parcels/inbox.h"
 #include "core/progress.h"
-#include "core/wait.h"
+#include "core/threads/errand.h"
+#include "core/threads/lock.h"
+#include "core/threads/wait.h"
 
 enum { SENT, HANDLED, TOTALS };
 

@@ -1,11 +1,11 @@
 /* The registration barrier: rosters go up a binomial tree, and the job's own comes down. */
 #include <stdlib.h>
 
-#include "core/counters.h"
-#include "core/error.h"
-#include "core/loss.h"
-#include "core/mail.h"
-#include "core/mourning.h"
+#include "core/base/error.h"
+#include "core/collectives/mail.h"
+#include "core/losses/loss.h"
+#include "core/losses/mourning.h"
+#include "core/observing/counters.h"
 #include "core/progress.h"
 #include "core/roster.h"
 

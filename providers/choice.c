@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/affinity.h"
-#include "core/error.h"
+#include "core/base/error.h"
+#include "core/settings/affinity.h"
 #include "providers/screening.h"
 #include "providers/sifting.h"
 #include "system/locality.h"

@@ -3,7 +3,7 @@
 #define PPI_PROVIDERS_H
 
 #include "core/provider.h"
-#include "core/settings.h"
+#include "core/settings/settings.h"
 #include "providers/proof.h"
 
 struct ppi_rail_config {

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "core/error.h"
-#include "core/units.h"
+#include "core/base/error.h"
+#include "core/base/units.h"
 
 #define BLANKS " \t"
 

@@ -9,13 +9,13 @@
 /* Linux's usual ceiling on descriptors. Only the pages that are used take memory. */
 enum { MOST_DESCRIPTORS = 1 << 20, WORD_BITS = 64 };
 
-static _Atomic uint64_t kept[MOST_DESCRIPTORS / WORD_BITS];
+static _Atomic uint64_t hidden[MOST_DESCRIPTORS / WORD_BITS];
 static atomic_int words_used;
 
 static void close_all_in_child(void)
 {
     for (int word = 0; word < words_used; word++)
-        for (uint64_t bits = atomic_exchange(&kept[word], 0); bits; bits &= bits - 1)
+        for (uint64_t bits = atomic_exchange(&hidden[word], 0); bits; bits &= bits - 1)
             close(word * WORD_BITS + __builtin_ctzll(bits));
 }
 
@@ -24,7 +24,7 @@ static void hook_fork(void)
     pthread_atfork(NULL, NULL, close_all_in_child);
 }
 
-void ppi_keep_from_children(int fd)
+void ppi_hide_from_children(int fd)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, hook_fork);
@@ -34,18 +34,18 @@ void ppi_keep_from_children(int fd)
     for (int used = words_used; used <= word;)
         if (atomic_compare_exchange_weak(&words_used, &used, word + 1))
             break;
-    kept[word] |= UINT64_C(1) << fd % WORD_BITS;
+    hidden[word] |= UINT64_C(1) << fd % WORD_BITS;
 }
 
-void ppi_release_kept(int fd)
+void ppi_forget_hidden(int fd)
 {
     if (fd < MOST_DESCRIPTORS)
-        kept[fd / WORD_BITS] &= ~(UINT64_C(1) << fd % WORD_BITS);
+        hidden[fd / WORD_BITS] &= ~(UINT64_C(1) << fd % WORD_BITS);
 }
 
-void ppi_close_kept(int fd)
+void ppi_close_hidden(int fd)
 {
     /* First, because another thread may get the number as soon as it is closed. */
-    ppi_release_kept(fd);
+    ppi_forget_hidden(fd);
     close(fd);
 }

@@ -4,10 +4,10 @@
 #define PPI_CHILDREN_H
 
 /* From now on, fork closes it in the child. */
-void ppi_keep_from_children(int fd);
+void ppi_hide_from_children(int fd);
 /* The only way to close such a descriptor. */
-void ppi_close_kept(int fd);
+void ppi_close_hidden(int fd);
 /* But for one that a library is about to close. */
-void ppi_release_kept(int fd);
+void ppi_forget_hidden(int fd);
 
 #endif

@@ -12,9 +12,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
+#include "core/base/units.h"
 #include "core/job.h"
-#include "core/units.h"
 #include "system/alarm.h"
 #include "system/clock.h"
 #include "system/descriptors.h"

@@ -1,13 +1,13 @@
 /* Takes an access through its parts. Each way has a file: request.c, copy.c and rma.c. */
 #include "core/memory/access.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "core/memory/attachment.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
-#include "core/route.h"
-#include "core/submit.h"
+#include "core/parcels/submit.h"
+#include "core/routes/route.h"
 
 enum { MOST_PENDING = 1024 };
 

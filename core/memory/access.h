@@ -2,11 +2,11 @@
 #ifndef PPI_ACCESS_H
 #define PPI_ACCESS_H
 
-#include "core/completion.h"
-#include "core/grant.h"
 #include "core/memory/remote.h"
 #include "core/memory/serve.h"
-#include "core/stripes.h"
+#include "core/parcels/completion.h"
+#include "core/rendezvous/grant.h"
+#include "core/routes/stripes.h"
 
 enum { PPI_COPIED_PUT = 64 };
 

@@ -1,13 +1,13 @@
 /* pp_put, pp_get, pp_put_signal and pp_atomic: the checks, and which way an access goes. */
 #include <inttypes.h>
 
-#include "core/directory.h"
-#include "core/error.h"
-#include "core/lock.h"
+#include "core/base/error.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
-#include "core/send.h"
+#include "core/parcels/send.h"
+#include "core/routes/directory.h"
+#include "core/threads/lock.h"
 
 static bool is_allowed(const struct ppi_remote *remote, const struct ppi_intent *intent)
 {

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "core/completion.h"
-#include "core/error.h"
+#include "core/base/error.h"
+#include "core/frames/outbox.h"
 #include "core/memory/steps.h"
-#include "core/outbox.h"
-#include "core/route.h"
+#include "core/parcels/completion.h"
+#include "core/routes/route.h"
 
 static struct ppi_attachment *add(struct ppi_peer *peer, uint64_t region)
 {

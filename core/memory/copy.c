@@ -1,7 +1,7 @@
 /* Plain copies and atomics on memory that is mapped here, and cross-memory attach for the rest. */
 #include "core/memory/copy.h"
 
-#include "core/long_copy.h"
+#include "core/base/long_copy.h"
 #include "core/memory/attachment.h"
 #include "core/memory/region.h"
 #include "core/memory/request.h"

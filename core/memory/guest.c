@@ -8,12 +8,12 @@
 
 #include <stdlib.h>
 
-#include "core/grant.h"
+#include "core/frames/outbox.h"
 #include "core/memory/revoke.h"
 #include "core/memory/slots.h"
 #include "core/memory/steps.h"
-#include "core/outbox.h"
-#include "core/route.h"
+#include "core/rendezvous/grant.h"
+#include "core/routes/route.h"
 
 struct admission {
     uint32_t epoch; /* Of the link that has a key, or 0. */

@@ -4,7 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "core/job.h"
 
 int ppi_compare_spans(const void *first, const void *second)

@@ -2,9 +2,9 @@
 #ifndef PPI_REGION_H
 #define PPI_REGION_H
 
-#include "core/lock.h"
 #include "core/memory/remote.h"
 #include "core/peer.h"
+#include "core/threads/lock.h"
 
 /* Nothing in it changes while it is in the job's table, but for its list of views. */
 struct ppi_region {

@@ -2,7 +2,7 @@
  * Answers come as control steps, so no parcel that is stuck here can hold one up. */
 #include "core/memory/request.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 /* Bounds the answers that the owner may have to hold: about 1 MiB. */
 enum { MOST_ASKED = 256 };

@@ -6,11 +6,11 @@
 
 #include <stdlib.h>
 
-#include "core/completion.h"
-#include "core/error.h"
-#include "core/lock.h"
+#include "core/base/error.h"
+#include "core/base/units.h"
 #include "core/memory/guest.h"
-#include "core/units.h"
+#include "core/parcels/completion.h"
+#include "core/threads/lock.h"
 
 /* How long a guest has to answer. Closing its links loses nothing, but costs a new connect. */
 #define GRACE (200 * PPI_MILLISECOND)

@@ -8,8 +8,8 @@
 #include "core/memory/attachment.h"
 #include "core/memory/request.h"
 #include "core/memory/steps.h"
-#include "core/route.h"
-#include "core/watch.h"
+#include "core/routes/route.h"
+#include "core/routes/watch.h"
 
 /* Signals take no credits, so this bounds them. Every so many ask for the owner's count. */
 enum { MOST_UNANSWERED = 128, SIGNALS_AN_ANSWER = MOST_UNANSWERED * 3 / 4 };

@@ -2,9 +2,9 @@
  */
 #include "core/memory/serve.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
+#include "core/frames/outbox.h"
 #include "core/memory/region.h"
-#include "core/outbox.h"
 
 struct request {
     const struct ppi_request_front *front;

@@ -4,9 +4,9 @@
 
 #include <pthread.h>
 
-#include "core/list.h"
-#include "core/table.h"
-#include "core/timer.h"
+#include "core/base/list.h"
+#include "core/base/table.h"
+#include "core/base/timer.h"
 
 /* region.c. A lane takes the lock only the first time that it meets a region. */
 struct ppi_regions {

@@ -1,12 +1,12 @@
 /* Gives each control step of one-sided access to the file whose business it is. */
 #include "core/memory/steps.h"
 
+#include "core/frames/outbox.h"
 #include "core/memory/attachment.h"
 #include "core/memory/guest.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
-#include "core/outbox.h"
-#include "core/route.h"
+#include "core/routes/route.h"
 
 void ppi_step_send(struct ppi_peer *peer, const struct ppi_region_step *step)
 {

@@ -3,7 +3,7 @@
 #ifndef PPI_OFI_BLOCKS_H
 #define PPI_OFI_BLOCKS_H
 
-#include "core/list.h"
+#include "core/base/list.h"
 #include "core/memory/heap.h"
 #include "providers/ofi/domain.h"
 

@@ -44,7 +44,7 @@ static int claim(int fd)
 {
     if (fd >= 0) {
         fcntl(fd, F_SETFD, FD_CLOEXEC);
-        ppi_keep_from_children(fd);
+        ppi_hide_from_children(fd);
     }
     return fd;
 }
@@ -114,6 +114,6 @@ int ppi_ofi_claim_manager(struct fid *events)
 void ppi_ofi_close_claimed(void *object, int fd)
 {
     if (object && fd >= 0)
-        ppi_release_kept(fd);
+        ppi_forget_hidden(fd);
     ppi_ofi_close_object(object);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/domain.h"
 #include "providers/ofi/signals.h"
 #include "system/loader.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/ofi.h"
 
 static struct ppi_ofi_rail *rail_of(const struct ppi_ofi_link *link)

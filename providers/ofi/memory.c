@@ -2,7 +2,7 @@
  * and still name the old pages after munmap. */
 #include "providers/ofi/memory.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "system/locked_memory.h"
 
 /* ppi_libfabric_load turns the cache off, unless the program had started libfabric already. Then

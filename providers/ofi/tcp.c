@@ -1,7 +1,7 @@
 /* Opens and frees a tcp rail, and equips its links. */
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/tcp.h"
 #include "system/flow.h"

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/shm/handshake.h"
 #include "system/alarm.h"
 #include "system/children.h"
@@ -28,7 +28,7 @@ static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum p
         close(socket);
         return NULL;
     }
-    ppi_keep_from_children(socket);
+    ppi_hide_from_children(socket);
     pid_t pid = ppi_shm_pid_of(socket);
     *link = (struct ppi_shm_link){
         .link = {.rail = &rail->rail, .can_read = pid > 0, .destination = "its shm socket"},
@@ -61,7 +61,7 @@ void ppi_shm_close(struct ppi_link *closed)
         close(link->their_file);
     /* Explicitly, because a child that is being started has the socket until it execs. */
     epoll_ctl(closed->rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
-    ppi_close_kept(link->socket);
+    ppi_close_hidden(link->socket);
     ppi_list_remove(&link->poll_node);
     ppi_list_remove(&link->busy_node);
     ppi_list_remove(&link->full_node);

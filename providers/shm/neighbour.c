@@ -4,7 +4,7 @@
  * round. So at least one of them sees the other. */
 #include <sys/uio.h>
 
-#include "core/long_copy.h"
+#include "core/base/long_copy.h"
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 

@@ -6,7 +6,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/shm/shm.h"
 #include "system/alarm.h"
 #include "system/children.h"
@@ -32,7 +32,7 @@ static void destroy(struct ppi_rail *base)
     const int fds[] = {rail->listener, rail->sign, rail->spare_fd, rail->bell_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
-            ppi_close_kept(fds[i]);
+            ppi_close_hidden(fds[i]);
     free(rail);
 }
 
@@ -82,8 +82,8 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
     rail->listener = rail->sign < 0 ? -1 : ppi_shm_listen(rail->name);
     if (rail->listener < 0)
         return false;
-    ppi_keep_from_children(rail->sign);
-    ppi_keep_from_children(rail->listener);
+    ppi_hide_from_children(rail->sign);
+    ppi_hide_from_children(rail->listener);
     return epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, rail->listener,
                      &(struct epoll_event){.events = EPOLLIN}) == 0;
 }

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "core/list.h"
+#include "core/base/list.h"
 #include "providers/providers.h"
 #include "providers/ring.h"
 #include "system/memfd.h"

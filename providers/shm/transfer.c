@@ -5,8 +5,8 @@
  * receiver sees the whole cost of either way, so it chooses. */
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/long_copy.h"
+#include "core/base/error.h"
+#include "core/base/long_copy.h"
 #include "providers/shm/shm.h"
 
 struct transfer {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "core/base/units.h"
 #include "core/job.h"
-#include "core/units.h"
 #include "ledger.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "core/error.h"
-#include "core/units.h"
+#include "core/base/error.h"
+#include "core/base/units.h"
 #include "tests/wrap.h"
 
 enum { PASSES_A_CUE = 3, LARGEST_BLOCK = PPI_MIB, MOST_VAIN_SLEEPS = 100, AMPLE_CREDIT = 64 };

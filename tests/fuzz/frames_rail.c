@@ -1,7 +1,7 @@
 /* A rail that brings what the script says. It holds the core to provider.h, and touches every byte
  * that a real one would. */
-#include "core/error.h"
-#include "core/grant.h"
+#include "core/base/error.h"
+#include "core/rendezvous/grant.h"
 #include "tests/fuzz/frames.h"
 
 struct item {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/bytes.h"
-#include "core/settings.h"
+#include "core/base/bytes.h"
+#include "core/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/pprun/hosts.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bootstrap/nodelist.h"
-#include "core/settings.h"
+#include "core/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/wrap.h"
 

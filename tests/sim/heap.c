@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "core/bytes.h"
-#include "core/table.h"
+#include "core/base/bytes.h"
+#include "core/base/table.h"
 #include "tests/allocator/allocator.h"
 #include "tests/sim/world.h"
 

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/units.h"
+#include "core/base/error.h"
+#include "core/base/units.h"
 #include "tests/sim/world.h"
 
 uint64_t sim_later(const struct network *network)

@@ -2,7 +2,7 @@
 #ifndef SIM_LINK_H
 #define SIM_LINK_H
 
-#include "core/list.h"
+#include "core/base/list.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/network.h"
 

@@ -1,8 +1,8 @@
 /* Kills ranks and stands in for the lifelines, which tell each rank in its own time. */
 #include "tests/sim/mishaps.h"
 
-#include "core/loss.h"
-#include "core/units.h"
+#include "core/base/units.h"
+#include "core/losses/loss.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"

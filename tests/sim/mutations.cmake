@@ -22,15 +22,15 @@ function(add_mutation name workload source right wrong)
         PASS_REGULAR_EXPRESSION "seed [0-9]+: " TIMEOUT 900)
 endfunction()
 
-add_mutation(duplicates_handled seeds receive.c
+add_mutation(duplicates_handled seeds frames/receive.c
     "return ppi_is_before(header->sequence, receipt->expected);"
     "return kind != PPI_FRAME_PARCELS || read_parcels(peer, reader);")
 
-add_mutation(credits_never_returned seeds inbox.c
+add_mutation(credits_never_returned seeds parcels/inbox.c
     "ppi_hold_credits(arrival, 0);"
     "")
 
-add_mutation(credits_returned_early floods inbox.c
+add_mutation(credits_returned_early floods parcels/inbox.c
     "ppi_hold_credits(arrival, 1);\n    }"
     "}")
 
@@ -38,11 +38,11 @@ add_mutation(quiescence_after_one_count seeds quiesce.c
     "census.totals[SENT] == earlier && census.totals[HANDLED] == earlier"
     "(void)earlier, census.totals[SENT] == census.totals[HANDLED]")
 
-add_mutation(survivors_leave_after_one_count seeds survivors.c
+add_mutation(survivors_leave_after_one_count seeds losses/survivors.c
     "tree->round > 0 && count.sent == earlier->received &&\n        count.received == earlier->received"
     "count.sent == count.received")
 set_tests_properties(sim.finds.survivors_leave_after_one_count PROPERTIES LABELS soak)
 
-add_mutation(loan_closed_without_a_copy seeds loan.c
+add_mutation(loan_closed_without_a_copy seeds parcels/loan.c
     "ppi_copy_long(frame->bytes + frame->size - loan->size, loan->bytes, loan->size);"
     "")

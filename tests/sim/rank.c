@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/loss.h"
+#include "core/base/units.h"
+#include "core/losses/loss.h"
 #include "core/peer.h"
-#include "core/units.h"
 #include "system/pages.h"
 #include "tests/sim/link.h"
 #include "tests/sim/world.h"

@@ -2,7 +2,7 @@
 #ifndef SIM_RANK_H
 #define SIM_RANK_H
 
-#include "core/directory.h"
+#include "core/routes/directory.h"
 #include "tests/sim/network.h"
 
 /* Like pp_open, with SIM_LANES lanes. Open all ranks before any starts. */

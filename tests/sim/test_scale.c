@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+#include "core/base/units.h"
 #include "core/job.h"
-#include "core/units.h"
 #include "tests/sim/footprint.h"
 #include "tests/sim/link.h"
 #include "tests/sim/rank.h"

@@ -1,8 +1,8 @@
 /* Single faults at chosen moments, between two ranks that are stepped by hand. */
 
+#include "core/base/units.h"
+#include "core/frames/receive.h"
 #include "core/peer.h"
-#include "core/receive.h"
-#include "core/units.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
 #include "tests/test.h"

@@ -2,7 +2,7 @@
  * which the core gave back too early shows up as wrong bytes, or to the sanitizer. */
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "tests/sim/link.h"
 #include "tests/sim/world.h"
 

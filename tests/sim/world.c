@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/bytes.h"
-#include "core/list.h"
-#include "core/units.h"
+#include "core/base/bytes.h"
+#include "core/base/list.h"
+#include "core/base/units.h"
 #include "tests/sim/fiber.h"
 #include "tests/sim/heap.h"
 

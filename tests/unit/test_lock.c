@@ -2,8 +2,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "core/lock.h"
-#include "core/timer.h"
+#include "core/base/timer.h"
+#include "core/threads/lock.h"
 #include "tests/test.h"
 
 enum { THREADS = 3, TURNS = 30000 };

@@ -1,8 +1,8 @@
 /* A lane's timers, against a plain array of deadlines. */
 #include <stdlib.h>
 
+#include "core/base/units.h"
 #include "core/job.h"
-#include "core/units.h"
 #include "tests/test.h"
 
 enum { ALARMS = 200, ROUNDS = 20000 };

@@ -5,7 +5,7 @@
 
 #include "assembly/exchange.h"
 #include "assembly/roll.h"
-#include "core/error.h"
+#include "core/base/error.h"
 #include "matrix.h"
 #include "memory.h"
 #include "ppinfo.h"

@@ -4,8 +4,8 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/units.h"
+#include "core/base/error.h"
+#include "core/base/units.h"
 
 const char options_help[] =
     "usage: ppinfo [--settings] [--json]\n"

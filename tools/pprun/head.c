@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "bootstrap/deadline.h"
-#include "core/settings.h"
+#include "core/settings/settings.h"
 #include "input.h"
 #include "printer.h"
 #include "system.h"

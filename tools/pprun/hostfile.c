@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "buffer.h"
-#include "core/settings.h"
+#include "core/settings/settings.h"
 #include "system.h"
 
 #define BLANKS " \t\v\f"

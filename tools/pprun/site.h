@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "binding.h"
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 struct site {
     const struct job *job;

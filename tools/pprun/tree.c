@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 #include "shell.h"
 #include "system.h"
 #include "system/descriptors.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/choice.h"
 #include "providers/ofi/rdm/offers.h"
 #include "providers/ofi/rdm/rdm.h"

@@ -2,7 +2,7 @@
  * the only way to stop a transfer. */
 #include <sys/epoll.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "providers/ofi/signals.h"
 

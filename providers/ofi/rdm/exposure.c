@@ -2,7 +2,7 @@
  * before the core lets go. */
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 
 struct exposed {

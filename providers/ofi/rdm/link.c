@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 
 uint64_t ppi_rdm_cookie(const struct ppi_rdm_rail *rail, const struct ppi_hello *hello)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/alarm.h"
 #include "system/children.h"
@@ -34,7 +34,7 @@ static void destroy(struct ppi_rail *base)
     if (rail->offer)
         rail->domain.library.freeinfo(rail->offer);
     if (rail->listener >= 0)
-        ppi_close_kept(rail->listener);
+        ppi_close_hidden(rail->listener);
     const int fds[] = {rail->spare_fd, rail->timer_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)

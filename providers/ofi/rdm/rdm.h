@@ -9,8 +9,8 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 
-#include "core/list.h"
-#include "core/units.h"
+#include "core/base/list.h"
+#include "core/base/units.h"
 #include "providers/ofi/findings.h"
 #include "providers/ofi/memory.h"
 #include "providers/ofi/queue.h"

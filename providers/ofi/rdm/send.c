@@ -3,7 +3,7 @@
  * A frame is copied behind its envelope, so one iov and one registration are enough. A write has no
  * CQ data and no order with sends: its tag follows as a message, once it is known to be in place.
  */
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/clock.h"
 

@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/children.h"
 #include "system/net.h"
@@ -20,7 +20,7 @@ pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail)
         offsetof(struct ppi_rdm_address, listener) + ppi_tcp_address_size(address);
     if (ppi_listen(&ip, rail->settings->port_range, &rail->listener, &address->port) != PP_OK)
         return ppi_fail(PP_ERR_PROVIDER, "%s cannot listen: %s", rail->provider, pp_last_error());
-    ppi_keep_from_children(rail->listener);
+    ppi_hide_from_children(rail->listener);
     if (!ppi_rdm_watch(rail, EPOLL_CTL_ADD, rail->listener, EPOLLIN, &rail->listener))
         return ppi_fail(PP_ERR_PROVIDER, "cannot watch a socket: %s", ppi_errno_text(errno).text);
     return PP_OK;
@@ -37,7 +37,7 @@ static struct ppi_rdm_side *adopt(const struct ppi_rdm_rail *rail, int fd, uint3
         errno = ENOMEM;
         return NULL;
     }
-    ppi_keep_from_children(fd);
+    ppi_hide_from_children(fd);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     side->fd = fd;
     side->address = ppi_endpoint_text(address);
@@ -71,7 +71,7 @@ void ppi_rdm_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
         side->link->side = NULL;
     /* Closing alone would not do that while a child that is being spawned has the socket too. */
     ppi_rdm_watch(rail, EPOLL_CTL_DEL, side->fd, 0, NULL);
-    ppi_close_kept(side->fd);
+    ppi_close_hidden(side->fd);
     ppi_list_remove(&side->node);
     free(side);
     rail->hang_ups++;

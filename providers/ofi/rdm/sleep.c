@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/alarm.h"
 #include "system/clock.h"

@@ -2,7 +2,7 @@
  * transfer, or through staging buffers. Those always work, whatever the limit on locked memory. */
 #include <infiniband/verbs.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/devices.h"
 #include "system/locked_memory.h"

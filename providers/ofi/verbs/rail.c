@@ -1,7 +1,7 @@
 /* Opens and frees a verbs rail, on one port of an RDMA device. */
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/devices.h"
 #include "system/locked_memory.h"

@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/children.h"
 #include "system/loader.h"
@@ -32,7 +32,7 @@ pp_status ppi_verbs_open_resolver(struct ppi_verbs_rail *rail)
         return ppi_fail(PP_ERR_PROVIDER, "verbs needs rdma-core's librdmacm: %s", failure);
     resolver->channel = resolver->create_channel();
     if (resolver->channel)
-        ppi_keep_from_children(resolver->channel->fd);
+        ppi_hide_from_children(resolver->channel->fd);
     if (!resolver->channel || fcntl(resolver->channel->fd, F_SETFL, O_NONBLOCK) != 0 ||
         epoll_ctl(rail->ofi.rail.fd, EPOLL_CTL_ADD, resolver->channel->fd,
                   &(struct epoll_event){.events = EPOLLIN}) != 0)
@@ -44,7 +44,7 @@ void ppi_verbs_close_resolver(struct ppi_verbs_rail *rail)
 {
     if (!rail->resolver.channel)
         return;
-    ppi_release_kept(rail->resolver.channel->fd);
+    ppi_forget_hidden(rail->resolver.channel->fd);
     rail->resolver.destroy_channel(rail->resolver.channel);
 }
 

@@ -1,0 +1,175 @@
+/* pp_call and pp_post_call: sends the request, and waits no longer than its deadline. */
+#include "core/base/error.h"
+#include "core/calls/pending.h"
+#include "core/parcels/send.h"
+#include "core/threads/lock.h"
+#include "core/threads/wait.h"
+
+struct request {
+    struct ppi_outgoing parcel;
+    int timeout_ms;
+    pp_handler on_reply;
+    void *user;
+    pp_call_id *id;
+};
+
+/* Checks the request, finds its peer, and gives it its id. */
+static pp_status prepare(pp_port *lane, int rank, struct request *request, const char *caller,
+                         struct ppi_peer **peer)
+{
+    if (!request->on_reply)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: on_reply is NULL; to want no reply, send a parcel",
+                        caller);
+    if (request->timeout_ms < -1)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: the timeout is %d; use -1 for none", caller,
+                        request->timeout_ms);
+    pp_status status = ppi_send_prepare(lane, rank, &request->parcel, caller, peer);
+    if (status == PP_OK)
+        status = ppi_calls_grow(lane);
+    if (status == PP_OK)
+        request->parcel.call = ppi_call_next_id(lane);
+    return status;
+}
+
+static struct ppi_call *open_call(struct ppi_peer *peer, const struct request *request)
+{
+    if (request->id)
+        *request->id = request->parcel.call;
+    return ppi_call_open(peer, request->parcel.action, request->timeout_ms, request->on_reply,
+                         request->user);
+}
+
+struct waiting {
+    struct ppi_peer *peer;
+    pp_call_id call;
+};
+
+static bool has_room_or_has_ended(void *context)
+{
+    const struct waiting *waiting = context;
+    return ppi_has_room_to_post(waiting->peer) ||
+           !ppi_call_find(waiting->peer->lane, waiting->call);
+}
+
+static void await_room(struct ppi_peer *peer, pp_call_id call)
+{
+    ppi_block(peer->lane, (struct ppi_cause){"pp_call", peer}, has_room_or_has_ended,
+              &(struct waiting){peer, call});
+}
+
+/* Each call that runs out leaves its copy behind. A peer that stays stopped must not gather them
+ * without end, so past max_backlog a request waits here, and may run out without being sent. */
+static void call_when_there_is_room(struct ppi_peer *peer, const struct request *request)
+{
+    struct ppi_call *call = open_call(peer, request);
+    await_room(peer, call->id);
+    if (ppi_call_find(peer->lane, request->parcel.call) && peer->failure == PP_OK &&
+        ppi_submit(peer, &request->parcel, (pp_done){0}) != PP_OK)
+        ppi_peer_lose_for_memory(peer);
+}
+
+static bool is_past_backlog(const struct ppi_peer *peer)
+{
+    uint64_t frames = peer->outbox.queued - peer->outbox.spent;
+    return frames * PPI_FRAME_SIZE + peer->offered_copies > peer->lane->job->settings.max_backlog;
+}
+
+/* Borrowed memory cannot be taken back from a stopped peer, so the request is copied. */
+static pp_status call_until_deadline(struct ppi_peer *peer, const struct request *request)
+{
+    if (!ppi_has_room_to_post(peer) && is_past_backlog(peer)) {
+        call_when_there_is_room(peer, request);
+        return PP_OK;
+    }
+    pp_status status = ppi_submit(peer, &request->parcel, (pp_done){0});
+    if (status != PP_OK)
+        return status;
+    open_call(peer, request);
+    if (!ppi_has_room_to_post(peer))
+        await_room(peer, request->parcel.call);
+    else
+        ppi_send_end(peer, &request->parcel, NULL);
+    return PP_OK;
+}
+
+static PPI_OUT_OF_LINE pp_status call_any(pp_port *lane, int rank, struct request *request)
+{
+    struct ppi_peer *peer;
+    pp_status status = prepare(lane, rank, request, "pp_call", &peer);
+    if (status != PP_OK)
+        return status;
+    if (request->timeout_ms >= 0 && !ppi_running_lane)
+        return call_until_deadline(peer, request);
+
+    struct ppi_result result = {0};
+    status = ppi_send_begin(peer, &request->parcel, &result);
+    if (status != PP_OK)
+        return status;
+    open_call(peer, request);
+    /* Whatever goes wrong from here on, `on_reply` hears of it. */
+    ppi_send_end(peer, &request->parcel, &result);
+    return PP_OK;
+}
+
+/* Sends a small request that may leave at once, which is the case that latency depends on. */
+static inline struct ppi_peer *send_alone(pp_port *lane, int rank, pp_action action,
+                                          const void *data, size_t size)
+{
+    if (PPI_UNLIKELY((unsigned)rank >= lane->reachable || action >= lane->action_count ||
+                     !lane->peers[rank] || !lane->calls.spare))
+        return NULL;
+    struct ppi_peer *peer = lane->peers[rank];
+    uint32_t number = peer->burst.numbers[action];
+    return number != PPI_NO_HANDLER &&
+                   ppi_send_call_alone(peer, number, ppi_call_next_id(lane), data, size)
+               ? peer
+               : NULL;
+}
+
+pp_status pp_call(pp_port *port, int rank, pp_action action, const void *data, size_t size,
+                  int timeout_ms, pp_handler on_reply, void *user, pp_call_id *id)
+{
+    if (PPI_UNLIKELY(!port))
+        return ppi_fail_null_port("pp_call");
+    ppi_lock(port);
+    struct ppi_peer *peer =
+        on_reply && timeout_ms >= -1 ? send_alone(port, rank, action, data, size) : NULL;
+    if (PPI_UNLIKELY(!peer)) {
+        const struct ppi_outgoing parcel = {.action = action, .body = data, .body_size = size};
+        struct request request = {parcel, timeout_ms, on_reply, user, id};
+        return ppi_unlock_with(port, call_any(port, rank, &request));
+    }
+    const struct ppi_call *call = ppi_call_open(peer, action, timeout_ms, on_reply, user);
+    if (id)
+        *id = call->id;
+    return ppi_unlock_with(port, PP_OK);
+}
+
+static pp_status post_call(pp_port *lane, int rank, struct request *request, pp_done done)
+{
+    struct ppi_peer *peer;
+    pp_status status = prepare(lane, rank, request, "pp_post_call", &peer);
+    if (status == PP_OK)
+        status = ppi_post(peer, &request->parcel, done, "pp_post_call");
+    if (status == PP_OK)
+        open_call(peer, request);
+    return status;
+}
+
+pp_status pp_post_call(pp_port *port, int rank, pp_action action, const void *data, size_t size,
+                       const pp_chunk *chunks, size_t chunk_count, pp_done done, int timeout_ms,
+                       pp_handler on_reply, void *user, pp_call_id *id)
+{
+    if (!port)
+        return ppi_fail_null_port("pp_post_call");
+    const struct ppi_outgoing parcel = {
+        .action = action,
+        .body = data,
+        .body_size = size,
+        .chunks = chunks,
+        .chunk_count = chunk_count,
+    };
+    struct request request = {parcel, timeout_ms, on_reply, user, id};
+    ppi_lock(port);
+    return ppi_unlock_with(port, post_call(port, rank, &request, done));
+}

@@ -1,0 +1,245 @@
+/* Keeps a lane's table of calls, and ends each in one of its ways. */
+#include "core/calls/pending.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/base/units.h"
+#include "core/observing/trace.h"
+#include "core/threads/lock.h"
+
+static_assert(PPI_MAX_LANES <= 1 << (PPI_CALL_USE_SHIFT - PPI_CALL_INDEX_BITS), "an id has a lane");
+
+void ppi_call_set_deadline(struct ppi_call *call)
+{
+    pp_port *lane = call->peer->lane;
+    ppi_timer_set(lane, &call->deadline,
+                  ppi_now(lane) + (uint64_t)call->timeout_ms * PPI_MILLISECOND);
+    lane->calls.with_deadline++;
+    lane->passes_to_tick = 0;
+}
+
+/* From here on nothing finds it, so nothing else can end it. */
+static inline void settle(pp_port *lane, struct ppi_call *call)
+{
+    ppi_list_remove(&call->node);
+    if (call->timeout_ms >= 0) {
+        ppi_timer_cancel(lane, &call->deadline);
+        lane->calls.with_deadline--;
+    }
+}
+
+/* `reply` is what the lane is handling. */
+static inline void finish(pp_port *lane, struct ppi_call *call, pp_parcel *reply)
+{
+    /* A place that has run out of ids is not used again. */
+    if (PPI_LIKELY(call->id >> PPI_CALL_USE_SHIFT < UINT32_MAX)) {
+        call->next_spare = lane->calls.spare;
+        lane->calls.spare = call;
+    }
+    reply->action = call->action;
+    lane->events++;
+    const pp_handler on_reply = call->on_reply;
+    void *const user = call->user;
+    ppi_begin_callback(lane);
+    on_reply(lane, reply, user);
+    ppi_end_callback(lane);
+}
+
+static const char *name_of(const struct ppi_call *call)
+{
+    return call->peer->lane->job->actions.by_id[call->action]->name;
+}
+
+#define explain(call, format, ...)                                                              \
+    ppi_set_error("the call of '%.200s' on rank %d " format, name_of(call), (call)->peer->rank, \
+                  __VA_ARGS__)
+
+/* For one that is settled, with its sentence set. */
+static void fail(pp_port *lane, struct ppi_call *call, pp_status status)
+{
+    pp_parcel nothing = {.status = status, .source = call->peer->rank};
+    lane->handling = &nothing;
+    if (lane->trace)
+        ppi_trace_failed_call(call, status);
+    finish(lane, call, &nothing);
+    if (lane->trace)
+        ppi_trace_end(lane);
+    lane->handling = NULL;
+}
+
+static struct ppi_call *settle_if_pending(pp_port *lane, int rank, pp_call_id id)
+{
+    struct ppi_call *call = ppi_call_find(lane, id);
+    if (!call || call->peer->rank != rank)
+        return NULL;
+    settle(lane, call);
+    return call;
+}
+
+void ppi_call_on_reply(pp_port *lane, const pp_parcel *reply, void *user)
+{
+    (void)user;
+    struct ppi_call *call = settle_if_pending(lane, reply->source, lane->handling_call);
+    lane->handling_call = 0;
+    if (call)
+        finish(lane, call, (pp_parcel *)reply);
+}
+
+static const char *reason_for(pp_status status)
+{
+    switch (status) {
+    case PP_ERR_REFUSED:
+        return "its placer declined it, or it was dropped without a reply";
+    case PP_ERR_LIMIT:
+        return "it is over max_parcel_size; raise that setting";
+    case PP_ERR_MEMORY:
+        return "there was no memory for it";
+    default:
+        return NULL;
+    }
+}
+
+bool ppi_is_refusal(pp_status status)
+{
+    return reason_for(status) != NULL;
+}
+
+bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal)
+{
+    pp_status status = (pp_status)refusal->status;
+    if (!reason_for(status))
+        return false;
+    struct ppi_call *call = settle_if_pending(peer->lane, peer->rank, refusal->call);
+    if (call) {
+        explain(call, "was refused there: %s", reason_for(status));
+        fail(peer->lane, call, status);
+    }
+    ppi_peer_count_handled(peer);
+    return true;
+}
+
+void ppi_call_miss_reply(struct ppi_peer *peer, pp_call_id id, pp_status status)
+{
+    /* Any other status is that of a lost peer, whose calls all fail together. */
+    struct ppi_call *call =
+        reason_for(status) ? settle_if_pending(peer->lane, peer->rank, id) : NULL;
+    if (call) {
+        explain(call, "had a reply that this rank could not take: %s", reason_for(status));
+        fail(peer->lane, call, status);
+    }
+}
+
+void ppi_calls_fail_lost(struct ppi_peer *peer)
+{
+    for (struct ppi_call *call; (call = ppi_list_first(&peer->calls));) {
+        settle(peer->lane, call);
+        fail(peer->lane, call, ppi_peer_fail(peer));
+    }
+}
+
+static void time_out(pp_port *lane, struct ppi_timer *deadline)
+{
+    struct ppi_call *call = PPI_OWNER(deadline, struct ppi_call, deadline);
+    settle(lane, call);
+    explain(call, "had no reply within %d ms; its handler may still run", call->timeout_ms);
+    fail(lane, call, PP_ERR_TIMEOUT);
+}
+
+static void report_cancel(pp_port *lane, struct ppi_errand *cancel)
+{
+    struct ppi_call *call = PPI_OWNER(cancel, struct ppi_call, cancel);
+    explain(call, "was canceled%s", lane->job->phase == PPI_CLOSING ? ", as the port closes" : "");
+    fail(lane, call, PP_ERR_CANCELED);
+}
+
+static void cancel(pp_port *lane, struct ppi_call *call)
+{
+    settle(lane, call);
+    ppi_errand_post(lane, &call->cancel);
+}
+
+void ppi_calls_cancel_all(pp_port *lane)
+{
+    PPI_EACH (struct ppi_list, node, &lane->all_peers)
+        PPI_EACH (struct ppi_call, call, &PPI_OWNER(node, struct ppi_peer, lane_node)->calls)
+            cancel(lane, call);
+}
+
+static pp_call_id id_before_first_use(const pp_port *lane, uint32_t index)
+{
+    return (pp_call_id)lane->index << PPI_CALL_INDEX_BITS | index;
+}
+
+static bool was_given(const pp_port *lane, pp_call_id id)
+{
+    uint32_t index = id & ((1U << PPI_CALL_INDEX_BITS) - 1);
+    return index < lane->calls.count && (uint32_t)id == id_before_first_use(lane, index) &&
+           id >> PPI_CALL_USE_SHIFT > 0 && id <= lane->calls.table[index]->id;
+}
+
+static pp_status cancel_by_id(pp_port *lane, pp_call_id id)
+{
+    struct ppi_call *call = ppi_call_find(lane, id);
+    if (call)
+        cancel(lane, call);
+    else if (!was_given(lane, id))
+        return ppi_fail(PP_ERR_ARGUMENT,
+                        "pp_cancel: lane %d has made no call with the id %#" PRIx64
+                        "; cancel a call on the lane that made it",
+                        lane->index, id);
+    return PP_OK;
+}
+
+pp_status pp_cancel(pp_port *port, pp_call_id id)
+{
+    if (!port)
+        return ppi_fail_null_port("pp_cancel");
+    /* A callback that pp_close runs may cancel other calls. */
+    bool is_closing = port->job->phase == PPI_CLOSING;
+    pp_status status = is_closing ? PP_OK : ppi_require_phase(port, PPI_RUNNING, "pp_cancel");
+    if (status != PP_OK)
+        return status;
+    ppi_lock(port);
+    return ppi_unlock_with(port, cancel_by_id(port, id));
+}
+
+static bool make_room(struct ppi_calls *calls)
+{
+    if (calls->count < calls->capacity)
+        return true;
+    uint32_t capacity = calls->capacity ? 2 * calls->capacity : 64;
+    struct ppi_call **table = reallocarray(calls->table, capacity, sizeof(struct ppi_call *));
+    if (!table)
+        return false;
+    calls->table = table;
+    calls->capacity = capacity;
+    return true;
+}
+
+pp_status ppi_calls_grow(pp_port *lane)
+{
+    struct ppi_calls *calls = &lane->calls;
+    if (calls->spare)
+        return PP_OK;
+    if (calls->count == 1U << PPI_CALL_INDEX_BITS)
+        return ppi_fail(PP_ERR_LIMIT, "a lane has at most %u calls outstanding; wait for replies",
+                        calls->count);
+    struct ppi_call *call = make_room(calls) ? ppi_pool_take(&lane->pool, sizeof *call) : NULL;
+    if (!call)
+        return ppi_out_of_memory("a call");
+    *call = (struct ppi_call){.id = id_before_first_use(lane, calls->count),
+                              .cancel.run = report_cancel};
+    ppi_list_init(&call->node);
+    ppi_timer_init(&call->deadline, time_out);
+    calls->table[calls->count++] = calls->spare = call;
+    return PP_OK;
+}
+
+void ppi_calls_free(struct ppi_calls *calls)
+{
+    for (uint32_t index = 0; index < calls->count; index++)
+        free(calls->table[index]);
+    free(calls->table);
+}

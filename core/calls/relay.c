@@ -1,0 +1,96 @@
+/* Passes a reply to the lane of its request, and its `done` back.
+ *
+ * What is sent on a lane arrives on that lane, and the caller may be making progress on no other
+ * than its own. Nothing here waits, because one thread may be driving both lanes. */
+#include "core/calls/relay.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/base/units.h"
+#include "core/calls/reply.h"
+#include "core/parcels/submit.h"
+#include "core/threads/errand.h"
+#include "core/threads/lock.h"
+
+struct relay {
+    struct ppi_errand errand;
+    pp_port *from;
+    struct ppi_peer *peer;
+    struct ppi_outgoing reply;
+    pp_done done;
+    pp_status status;
+    pp_chunk chunks[]; /* And then the body. */
+};
+
+static size_t size_for(const struct ppi_outgoing *reply)
+{
+    return sizeof(struct relay) + reply->chunk_count * sizeof(pp_chunk) + reply->body_size;
+}
+
+static void run_done(pp_port *lane, struct ppi_errand *errand)
+{
+    struct relay *relay = PPI_OWNER(errand, struct relay, errand);
+    if (relay->status != PP_OK)
+        ppi_set_error("a reply did not reach rank %d: %s", relay->peer->rank,
+                      pp_strerror(relay->status));
+    lane->events++;
+    ppi_begin_callback(lane);
+    relay->done.call(lane, relay->status, relay->done.user);
+    ppi_end_callback(lane);
+    free(relay);
+}
+
+static void end(pp_port *lane, pp_status status, void *context)
+{
+    (void)lane;
+    struct relay *relay = context;
+    atomic_fetch_sub(&relay->from->relayed_bytes, size_for(&relay->reply));
+    if (!relay->done.call) {
+        free(relay);
+        return;
+    }
+    relay->status = status;
+    relay->errand.run = run_done;
+    ppi_errand_post(relay->from, &relay->errand);
+}
+
+static void send_reply(pp_port *lane, struct ppi_errand *errand)
+{
+    struct relay *relay = PPI_OWNER(errand, struct relay, errand);
+    pp_status status = relay->peer->failure;
+    if (status == PP_OK)
+        status = ppi_submit(relay->peer, &relay->reply, (pp_done){end, relay});
+    if (status != PP_OK) {
+        ppi_refuse(relay->peer, relay->reply.call, PP_ERR_MEMORY);
+        end(lane, status, relay);
+    }
+}
+
+pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgoing *reply,
+                    pp_done done)
+{
+    uint64_t size = size_for(reply), limit = lane->job->settings.max_backlog;
+    uint64_t waiting = atomic_load(&lane->relayed_bytes);
+    if (ppi_running_lane && waiting + size > limit)
+        return ppi_fail(PP_ERR_LIMIT,
+                        "%" PRIu64 " bytes of replies wait for other lanes, and %" PRIu64
+                        " more would pass max_backlog (%s); reply from outside callbacks, or "
+                        "raise it",
+                        waiting, size, ppi_size_text(limit).text);
+    struct relay *relay = malloc(size);
+    if (!relay)
+        return ppi_out_of_memory("a copy of a reply");
+
+    *relay = (struct relay){{.run = send_reply}, lane, peer, *reply, done, PP_OK};
+    ppi_copy(relay->chunks, reply->chunks, reply->chunk_count * sizeof(pp_chunk));
+    ppi_copy(relay->chunks + reply->chunk_count, reply->body, reply->body_size);
+    relay->reply.chunks = relay->chunks;
+    relay->reply.body = relay->chunks + reply->chunk_count;
+    relay->reply.body_is_borrowed = reply->chunk_count == 0;
+    relay->reply.is_accepted = true;
+    atomic_fetch_add(&lane->relayed_bytes, size);
+    ppi_errand_post(peer->lane, &relay->errand);
+    return PP_OK;
+}

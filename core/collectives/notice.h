@@ -1,0 +1,11 @@
+/* How a rank leaves a collective that cannot finish, without leaving others to wait for it. */
+#ifndef PPI_NOTICE_H
+#define PPI_NOTICE_H
+
+#include "core/collectives/mail.h"
+
+/* Gives up the mailing's collective and all later ones on its lane, for the mailbox's culprit.
+ * `awaits_left` if the caller will stay for the notice of the rank to its left. Blocks. */
+void ppi_give_notice(const struct ppi_mailing *mailing, bool awaits_left);
+
+#endif

@@ -1,0 +1,25 @@
+/* Lines for stderr or the program's handler, at the level that the `log` setting asks for. */
+#ifndef PPI_LOG_H
+#define PPI_LOG_H
+
+#include <parcelport.h>
+
+#include "core/observing/line.h"
+
+/* By level, then NULL. */
+extern const char *const ppi_log_level_names[];
+
+struct ppi_log {
+    pp_log_level level;
+    int rank;               /* -1 while unknown. */
+    pp_log_handler handler; /* NULL for stderr. */
+    void *user;
+};
+
+/* Both leave errno and pp_last_error as they were. */
+void ppi_log(const struct ppi_log *log, pp_log_level level, const char *format, ...)
+    __attribute__((format(printf, 3, 4), cold));
+/* Whatever the level is set to. */
+void ppi_log_stats(const struct ppi_log *log, const struct ppi_line *line);
+
+#endif

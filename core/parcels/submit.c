@@ -1,0 +1,186 @@
+/* The three paths of a parcel: in a frame, pushed in pieces, or offered for a rendezvous. */
+#include "core/parcels/submit.h"
+
+#include <inttypes.h>
+
+#include "core/base/error.h"
+#include "core/base/units.h"
+#include "core/frames/burst.h"
+#include "core/observing/trace.h"
+#include "core/parcels/push.h"
+#include "core/rendezvous/offer.h"
+
+pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more)
+{
+    const pp_port *lane = peer->lane;
+    uint64_t limit = lane->job->settings.max_backlog;
+    if (lane->backlog + more <= limit || !ppi_running_lane)
+        return PP_OK;
+    return ppi_fail(PP_ERR_LIMIT,
+                    "callbacks have queued %" PRIu64 " bytes, and %" PRIu64 " more for rank %d "
+                    "would pass max_backlog (%s); send from outside callbacks, or raise it",
+                    lane->backlog, more, peer->rank, ppi_size_text(limit).text);
+}
+
+static void hurry(struct ppi_peer *peer)
+{
+    ppi_burst_flush(peer);
+    ppi_burst_left(peer);
+}
+
+static void count_sent(struct ppi_peer *peer, pp_action action)
+{
+    ppi_count_sent(peer->lane, peer->lane->job->actions.by_id[action]);
+}
+
+static inline __attribute__((always_inline)) pp_status
+submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
+{
+    const size_t size = parcel->body_size;
+    const struct ppi_record record = {parcel->number | (parcel->call ? PPI_WITH_CALL : 0),
+                                      (uint16_t)size, 1};
+    const size_t call_size = parcel->call ? sizeof parcel->call : 0;
+    bool is_urgent = ppi_burst_is_urgent(peer, size);
+    if (is_urgent && ppi_burst_send_alone(peer, record, parcel->call, parcel->body)) {
+        count_sent(peer, parcel->action);
+        return PP_OK;
+    }
+
+    pp_status status = parcel->is_accepted ? PP_OK : ppi_check_backlog(peer, size);
+    if (status != PP_OK)
+        return status;
+    uint8_t *place = ppi_burst_add_record(peer, record, call_size + ppi_stride(size));
+    if (!place)
+        return ppi_out_of_memory("a frame");
+    ppi_copy(place + call_size, parcel->body, size);
+    count_sent(peer, parcel->action);
+    if (parcel->call)
+        memcpy(place, &parcel->call, sizeof parcel->call);
+    else if (parcel->action >= PPI_OWN_ACTIONS)
+        ppi_burst_begin_run(&peer->burst, parcel->action, size);
+    if (is_urgent)
+        hurry(peer);
+    return PP_OK;
+}
+
+pp_status ppi_submit_small(struct ppi_peer *peer, pp_action action, uint32_t number,
+                           const void *body, size_t size)
+{
+    return submit_small(peer, &(struct ppi_outgoing){action, number, body, .body_size = size});
+}
+
+static bool fits_in_frame(uint64_t head_size)
+{
+    return PPI_BEFORE_HEAD + head_size <= PPI_FRAME_SIZE;
+}
+
+bool ppi_is_fetched(const struct ppi_peer *peer, uint64_t head_size)
+{
+    return head_size >= peer->rendezvous_threshold ||
+           (peer->rendezvous_threshold <= PPI_FRAME_SIZE && !fits_in_frame(head_size));
+}
+
+static size_t pushed_size(const struct ppi_head *head)
+{
+    return head->announcement.head_address ? 0 : head->left;
+}
+
+/* Of a record that announces a head, and holds all of it that is not fetched. */
+static size_t content_size(const struct ppi_head *head)
+{
+    return sizeof head->announcement + ppi_round_up(pushed_size(head), PPI_ALIGNMENT);
+}
+
+static pp_status announce_in_burst(struct ppi_peer *peer, struct ppi_head *head, bool is_urgent)
+{
+    const struct ppi_announcement *announcement = &head->announcement;
+    const size_t pushed = pushed_size(head), content = content_size(head);
+    uint8_t *place =
+        ppi_burst_add_record(peer, (struct ppi_record){.action = head->parcel->number}, content);
+    if (!place)
+        return ppi_out_of_memory("a frame");
+    memcpy(place, announcement, sizeof *announcement);
+    ppi_head_read(head, place + sizeof *announcement, pushed);
+    if (is_urgent)
+        hurry(peer);
+    return PP_OK;
+}
+
+/* A head that is too long for a frame of the usual size still shares a burst's, if two would fit.
+ */
+static pp_status send_head(struct ppi_peer *peer, struct ppi_head *head,
+                           struct ppi_completion *completion)
+{
+    const size_t content = content_size(head);
+    const bool has_offer = head->announcement.offer != 0;
+    const bool is_urgent = has_offer || ppi_burst_is_urgent(peer, content);
+    if (!is_urgent || fits_in_frame(pushed_size(head)))
+        return announce_in_burst(peer, head, is_urgent);
+    const pp_status status = ppi_push(peer, head, has_offer ? NULL : completion);
+    if (content <= peer->burst.most_shared)
+        ppi_burst_left(peer);
+    return status;
+}
+
+/* Takes over the completion if it succeeds. */
+static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
+                          struct ppi_completion *completion)
+{
+    struct ppi_head head;
+    ppi_head_init(&head, parcel, peer->rendezvous_threshold);
+    pp_status status = parcel->is_accepted ? PP_OK : ppi_check_backlog(peer, head.left);
+    if (status != PP_OK)
+        return status;
+
+    bool is_fetched = ppi_is_fetched(peer, head.left);
+    struct ppi_offer *offer = NULL;
+    if (is_fetched || head.announcement.landing_size > 0) {
+        offer = ppi_offer_new(peer, &head, is_fetched);
+        if (!offer)
+            return ppi_out_of_memory("a copy of a parcel");
+    }
+    const bool is_inline = fits_in_frame(head.left);
+    status = send_head(peer, &head, completion);
+    if (status != PP_OK) {
+        ppi_offer_free(offer);
+        return status;
+    }
+    count_sent(peer, parcel->action);
+    ppi_count(peer->lane, PPI_PUSHED_SENT, !offer && !is_inline);
+    if (offer)
+        ppi_offer_open(offer, completion);
+    else
+        ppi_completion_queue(completion, PP_OK);
+    return PP_OK;
+}
+
+static pp_status submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done)
+{
+    struct ppi_completion *completion = done.call ? ppi_completion_new(peer, done) : NULL;
+    if (done.call && !completion)
+        return ppi_out_of_memory("a completion");
+
+    bool is_small = ppi_goes_in_record(peer, parcel);
+    pp_status status = is_small ? submit_small(peer, parcel) : announce(peer, parcel, completion);
+    if (status != PP_OK)
+        ppi_completion_free(completion);
+    else if (is_small)
+        ppi_completion_queue(completion, PP_OK);
+    return status;
+}
+
+static PPI_OUT_OF_LINE pp_status submit_traced(struct ppi_peer *peer,
+                                               const struct ppi_outgoing *parcel, pp_done done)
+{
+    const uint64_t began = ppi_now(peer->lane);
+    pp_status status = submit(peer, parcel, done);
+    if (status == PP_OK)
+        ppi_trace_sent(peer, parcel, !ppi_goes_in_record(peer, parcel), began);
+    return status;
+}
+
+pp_status ppi_submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done)
+{
+    return PPI_UNLIKELY(peer->lane->trace) ? submit_traced(peer, parcel, done)
+                                           : submit(peer, parcel, done);
+}

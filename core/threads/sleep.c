@@ -1,0 +1,111 @@
+/* Keeps any number of sleepers on one lane from missing a wake-up.
+ *
+ * Each has a bell of its own, so none can take another's wake-up. A thread that uses the lane
+ * meanwhile undoes their arming, and so arms it again when it leaves. It rings only if something
+ * happened, or two idle threads would keep each other awake. */
+#include "core/threads/sleep.h"
+
+#include "core/base/units.h"
+#include "core/peer.h"
+#include "core/threads/errand.h"
+#include "core/threads/lock.h"
+
+/* How often a thread looks for itself if there is no bell left for it. */
+#define NAP PPI_MILLISECOND
+
+/* False if the lane has work. Otherwise lowers `deadline` to its next timer. */
+static bool arm(pp_port *lane, uint64_t *deadline)
+{
+    /* Whatever ends the sleep, or prevents it, may be news of a link. */
+    lane->changes_due = true;
+    if (!ppi_list_is_empty(&lane->attention) || !ppi_list_is_empty(&lane->completions) ||
+        ppi_has_errands(lane))
+        return false;
+    for (int i = 0; i < lane->job->rail_count; i++)
+        if (!lane->rails[i]->ops->arm(lane->rails[i]))
+            return false;
+    PPI_EACH (struct ppi_list, node, &lane->stalled)
+        *deadline = ppi_min(*deadline, PPI_OWNER(node, struct ppi_peer, work_node)->wake_at);
+    *deadline = ppi_min(*deadline, ppi_timers_next(&lane->timers));
+    return true;
+}
+
+static void ring(pp_port *lane)
+{
+    struct ppi_sleepers *sleepers = &lane->sleepers;
+    if (sleepers->unrung)
+        lane->waiter->ops->wake(lane->waiter, sleepers->unrung);
+    sleepers->unrung = 0;
+    sleepers->have_news = false;
+}
+
+void ppi_sleepers_serve(pp_port *lane)
+{
+    const struct ppi_sleepers *sleepers = &lane->sleepers;
+    /* A thread that polls or spins comes here itself when it stops. */
+    if (ppi_is_polled(lane) || (sleepers->spinners > 0 && !sleepers->have_news))
+        return;
+    uint64_t deadline = PPI_NEVER;
+    if (sleepers->have_news || !arm(lane, &deadline) || deadline < sleepers->latest_alarm)
+        ring(lane);
+}
+
+static bool add_sleeper(pp_port *lane, uint64_t bell, uint64_t *deadline)
+{
+    struct ppi_sleepers *sleepers = &lane->sleepers;
+    uint64_t alarm = PPI_NEVER;
+    sleepers->unrung &= ~bell;
+    if (ppi_is_polled(lane)) {
+        /* The rails cannot be armed in the middle of a pass. Its end will ring. */
+        sleepers->have_news = true;
+    } else {
+        if (sleepers->have_news)
+            ring(lane);
+        if (!arm(lane, &alarm))
+            return false;
+    }
+    sleepers->latest_alarm = sleepers->unrung ? ppi_max(sleepers->latest_alarm, alarm) : alarm;
+    sleepers->unrung |= bell;
+    *deadline = ppi_min(*deadline, alarm);
+    return true;
+}
+
+static uint64_t mask_of(int bell)
+{
+    return bell == PPI_NO_BELL ? 0 : UINT64_C(1) << bell;
+}
+
+bool ppi_lie_down(pp_port *lane, struct ppi_berth *berth, uint64_t *deadline)
+{
+    struct ppi_sleepers *sleepers = &lane->sleepers;
+    int bell = __builtin_ctzll(~sleepers->taken);
+    if (bell > sleepers->last_bell) {
+        if (bell != PPI_DESCRIPTOR_BELL && lane->waiter->ops->add_bell(lane->waiter, bell)) {
+            /* A pp_wake may just have missed the new bell, so the thread must look once more. */
+            sleepers->last_bell = bell;
+            return false;
+        }
+        bell = PPI_NO_BELL;
+        *deadline = ppi_min(*deadline, ppi_now(lane) + NAP);
+    }
+    if (!add_sleeper(lane, mask_of(bell), deadline))
+        return false;
+    sleepers->taken |= mask_of(bell);
+    *berth = (struct ppi_berth){lane, bell, .is_deaf = ppi_is_polled(lane)};
+    return true;
+}
+
+void ppi_get_up(const struct ppi_berth *berth)
+{
+    pp_port *lane = berth->lane;
+    lane->sleepers.taken &= ~mask_of(berth->bell);
+    lane->sleepers.unrung &= ~mask_of(berth->bell);
+    lane->changes_due = true;
+    for (uint64_t silent = berth->silent; silent; silent &= silent - 1)
+        lane->rails[__builtin_ctzll(silent)]->was_silent = true;
+}
+
+bool ppi_lie_down_on_descriptor(pp_port *lane, uint64_t *deadline)
+{
+    return add_sleeper(lane, mask_of(PPI_DESCRIPTOR_BELL), deadline);
+}
