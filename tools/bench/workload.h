@@ -69,17 +69,13 @@ static inline void use_payload(void)
 void take_any_payload(const void *data, size_t size);
 
 /* For a handler: copies to `incoming`, and uses it. A program that sends words knows their size,
- * and a call to memcpy would take longer than all that the fastest contenders do for one. */
+ * and a call to memcpy would take longer than all that the fastest contenders do for one. Less than
+ * a word is copied as a whole one, or the sweep would take this choice for a cliff. It lies in a
+ * library's receive buffer, which is longer. */
 static inline void take_payload(const void *data, size_t size)
 {
-    if (size == sizeof(uint64_t))
+    if (work.size <= sizeof(uint64_t))
         memcpy(work.incoming, data, sizeof(uint64_t));
-    else if (size == sizeof(uint32_t))
-        memcpy(work.incoming, data, sizeof(uint32_t));
-    else if (size == sizeof(uint16_t))
-        memcpy(work.incoming, data, sizeof(uint16_t));
-    else if (size == sizeof(uint8_t))
-        memcpy(work.incoming, data, sizeof(uint8_t));
     else
         take_any_payload(data, size);
 }
