@@ -19,7 +19,7 @@ bool pair_leads(void);
 /* Trades up to PAIR_MOST_SWAPPED bytes, asleep until the other process calls too. Returns the
  * other's bytes, which last until the next call. */
 enum { PAIR_MOST_SWAPPED = 4096 };
-const void *pair_swap(const void *mine, size_t size);
+const void *pair_swap(const void *data, size_t size);
 
 /* Spins until both have come, calling `meanwhile` unless it is NULL. Returns the leader's value. */
 long pair_meet(long value, void (*meanwhile)(void));
