@@ -114,9 +114,10 @@ TEST(parcel_that_is_put_off_does_not_keep_the_budget_from_others, .ranks = 3,
     assert_int_equal(handled, rank == 2);
 }
 
-/* Ranks 0 and 1 stop with more under way than the whole budget, and more announced. */
+/* Ranks 0 and 1 stop with more under way than the whole budget, and more announced. Their marks
+ * must leave with no progress, which would move the transfers on. */
 TEST(senders_that_stop_in_mid_rendezvous_do_not_keep_the_budget_from_others, .ranks = 4,
-     .settings = "receive_budget=1M")
+     .settings = "receive_budget=1M coalesce=off")
 {
     const uint64_t each = is_small ? 2 : 10;
     int marks = 0;
@@ -127,7 +128,7 @@ TEST(senders_that_stop_in_mid_rendezvous_do_not_keep_the_budget_from_others, .ra
     for (uint64_t i = 0; rank < 2 && i < each; i++)
         post_chunk(port, 3, 4 * MIB);
     if (rank < 2)
-        ok(pp_send(port, 3, mark, &(char[FRAME_BODY]){0}, FRAME_BODY));
+        ok(pp_send(port, 3, mark, NULL, 0));
     if (rank == 3)
         await(marks == 2);
     meet();
