@@ -2,7 +2,8 @@
  *
  * 1.17's `net` loses 24 bytes when an endpoint is bound to a queue. And any call that makes
  * progress may accept a caller, whose 40 bytes are lost if it hangs up unheard while errno is
- * EAGAIN. */
+ * EAGAIN. Under rxm, a send or a close may do so too, and a request that it has not answered when
+ * the endpoint closes is lost with its attributes. */
 #ifndef PPI_OFI_LEAKS_H
 #define PPI_OFI_LEAKS_H
 

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "core/base/error.h"
+#include "providers/ofi/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "providers/ofi/signals.h"
 
@@ -130,7 +131,9 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
      * its registration until the endpoint is closed. */
     if (rail->offer->domain_attr->mr_mode & FI_MR_ENDPOINT)
         end_registrations(rail);
+    ppi_ofi_excuse_leaks();
     ppi_ofi_close_object(rail->domain.endpoint);
+    ppi_ofi_mind_leaks();
     end_registrations(rail);
 
     ppi_rdm_drop_receives(rail);

@@ -4,6 +4,7 @@
  * CQ data and no order with sends: its tag follows as a message, once it is known to be in place.
  */
 #include "core/base/error.h"
+#include "providers/ofi/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/clock.h"
 
@@ -60,11 +61,13 @@ static void finish(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context)
 
 static uint64_t begin_post(const struct ppi_rdm_link *link)
 {
+    ppi_ofi_excuse_leaks();
     return link->needs_ringing ? ppi_clock_now() : 0;
 }
 
 static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, const char *what)
 {
+    ppi_ofi_mind_leaks();
     if (PPI_UNLIKELY(result != 0)) {
         if (result != -FI_EAGAIN)
             end_for(link, (int)result, what);

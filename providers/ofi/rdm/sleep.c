@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
+#include "providers/ofi/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/alarm.h"
 #include "system/clock.h"
@@ -77,12 +78,18 @@ static uint64_t end_of_nap(const struct ppi_rdm_rail *rail, uint64_t now)
     return now + ppi_min(idle / 4, has_work ? LONGEST_NAP_WITH_WORK : LONGEST_NAP);
 }
 
+static bool has_news(struct ppi_rdm_rail *rail)
+{
+    ppi_ofi_excuse_leaks();
+    int result = fi_trywait(rail->domain.fabric, &(struct fid *){&rail->queue.handle->fid}, 1);
+    ppi_ofi_mind_leaks();
+    return result == -FI_EAGAIN;
+}
+
 static bool is_idle(struct ppi_rdm_rail *rail)
 {
     ppi_rdm_post_receives(rail);
-    if (rail->wait_fd >= 0 &&
-        fi_trywait(rail->domain.fabric, &(struct fid *){&rail->queue.handle->fid}, 1) ==
-            -FI_EAGAIN) {
+    if (rail->wait_fd >= 0 && has_news(rail)) {
         /* The core does not poll a rail that has never had a link. */
         ppi_rdm_gather(rail);
         return false;
