@@ -122,6 +122,8 @@ class FileSizeLimit(JobTest):
 
     def start_under(self, limit, **more):
         root = self.new_root()
+        # Given a folder, ThreadSanitizer writes a file there before main.
+        more["TMPDIR"] = str(self.home / "absent")
         return [self.start(["prlimit", f"--fsize={limit}", GREETER], by_hand(rank, 2, root, **more))
                 for rank in range(2)]
 
