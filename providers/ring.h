@@ -18,7 +18,7 @@ enum { PPI_RING_WORD = 8, PPI_RING_SIZE_BITS = 20, PPI_RING_KIND_BITS = 4 };
 /* The bytes that share the word's line. */
 enum { PPI_RING_LINE = PPI_CACHE_LINE - PPI_RING_WORD };
 
-enum { PPI_RING_STREAM_FROM = 4 * PPI_KIB };
+enum { PPI_RING_STREAM_FROM = 3 * PPI_KIB };
 
 /* Fills the end of the ring when an entry does not fit there. The user's kinds are above it. */
 enum { PPI_RING_SKIP = 0 };
