@@ -232,10 +232,24 @@ TEST(rest_of_a_burst_leaves_by_flush_progress_wait_or_arm, .ranks = 2)
     check_all_have_left(50);
 }
 
+/* Returns the count of frames, once ten parcels in a row have not changed it. */
+static uint64_t stream_until_parcels_wait(int to)
+{
+    for (int tries = 0; tries < 1000; tries++) {
+        const uint64_t frames = counter("frames_sent");
+        for (int i = 0; i < 10; i++)
+            send_numbered(port, to, 8);
+        if (counter("frames_sent") == frames)
+            return frames;
+    }
+    fail_msg("no burst began");
+    return 0;
+}
+
 /* Rank 3 has no link to rank 0, and makes no progress. So each parcel to it is held back. */
 TEST(burst_outlasts_sends_that_another_rank_holds_back, .ranks = 4)
 {
-    enum { FIRST_PARCELS = 200, ROUNDS = 12 };
+    enum { ROUNDS = 12 };
     start();
     if (rank == 0) {
         send_numbered(port, 1, 8);
@@ -245,14 +259,15 @@ TEST(burst_outlasts_sends_that_another_rank_holds_back, .ranks = 4)
         send_numbered(port, 0, 8);
     }
     meet_making_progress();
-    for (int i = 0; rank == 0 && i < FIRST_PARCELS; i++)
-        send_numbered(port, 1, 8);
-    const uint64_t before = counter("frames_sent");
+    int cut_short = 0;
     for (int round = 0; rank == 0 && round < ROUNDS; round++) {
+        const uint64_t before = stream_until_parcels_wait(1);
+        const double began = seconds_now();
         send_numbered(port, 3, FRAME_BODY);
-        send_numbered(port, 1, 8);
+        /* A send that lasts for 10 ms, by a clock that ticks, rightly ends the burst. */
+        cut_short += seconds_now() - began < 0.005 && counter("frames_sent") > before;
     }
-    assert_in_range(counter("frames_sent") - before, 0, ROUNDS / 2);
+    assert_in_range(cut_short, 0, 1); /* A late credit may let older frames go. */
     meet();
 }
 
