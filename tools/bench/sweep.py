@@ -63,9 +63,14 @@ class Comparison:
     runs: int
 
 
+def best_sampled(row: Row, placed: Placed) -> list[float]:
+    """The placement with most of our runs. The largest sizes have few, and one may stall."""
+    return sorted(placed.shared(row), key=lambda at: -placed.count(row.ours, at))[:1]
+
+
 def with_peers(curve: list[Row], placed: Placed) -> Iterator[Comparison]:
     for row in curve:
-        for at in placed.shared(row)[:1]:
+        for at in best_sampled(row, placed):
             ours, best = placed.seconds(row.ours, at), placed.best(row.peers, at)
             if ours and best:
                 yield Comparison(row, row, ours / best[0], placed.count(row.ours, at))
@@ -76,7 +81,7 @@ def with_doubles(curve: list[Row], placed: Placed) -> Iterator[Comparison]:
         # A size just past a threshold has no exact double, and takes one that is a little smaller.
         doubles = [other for other in curve if other.ours.case.size >= 1.99 * row.ours.case.size]
         for double in doubles[:1]:
-            for at in placed.shared(Row('', '', row.ours, [double.ours]))[:1]:
+            for at in best_sampled(Row('', '', row.ours, [double.ours]), placed):
                 ours, theirs = placed.seconds(row.ours, at), placed.seconds(double.ours, at)
                 if ours and theirs:
                     yield Comparison(row, double, ours / theirs, placed.count(row.ours, at))
