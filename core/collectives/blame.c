@@ -13,7 +13,8 @@ bool ppi_mail_is_gone(const struct ppi_peer *peer)
 pp_status ppi_mail_fail_gone(const struct ppi_peer *peer)
 {
     peer->lane->mailbox.culprit = peer->rank;
-    if (peer->failure != PP_OK)
+    /* A peer that is only doomed has not failed yet, but has said no goodbye either. */
+    if (peer->failure != PP_OK || !peer->got_goodbye)
         return ppi_peer_fail(peer);
     return ppi_fail(PP_ERR_PEER_LOST,
                     "rank %d closed its port while this rank was in a collective; every rank must "

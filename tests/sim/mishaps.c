@@ -1,6 +1,8 @@
 /* Kills ranks and stands in for the lifelines, which tell each rank in its own time. */
 #include "tests/sim/mishaps.h"
 
+#include <stdio.h>
+
 #include "core/base/units.h"
 #include "core/losses/loss.h"
 #include "tests/sim/heap.h"
@@ -190,10 +192,23 @@ pp_port *mishaps_open(int number, const char *settings)
     return rank->port;
 }
 
+/* A rank that died at work must not be said to have closed its port. */
+static bool error_claims_a_false_close(void)
+{
+    char words[64];
+    for (int i = 0; i < job.size; i++) {
+        snprintf(words, sizeof words, "rank %d closed its port while", i);
+        if (job.ranks[i].port && job.ranks[i].now != IN_CLOSE && strstr(pp_last_error(), words))
+            return true;
+    }
+    return false;
+}
+
 bool mishaps_judge(int rank, int other, pp_status status, const char *call)
 {
     const bool is_loss = status == PP_ERR_PEER_LOST;
     seen.memory_errors += status == PP_ERR_MEMORY;
+    world_check(!is_loss || !error_claims_a_false_close());
     if (status == PP_OK || (is_loss && are_parted(rank, other)) ||
         (failed_allocations() > 0 && (is_loss || status == PP_ERR_MEMORY)))
         return status == PP_OK;
