@@ -132,7 +132,10 @@ class FileSizeLimit(JobTest):
 
     def test_one_that_leaves_no_room_for_rings_is_named(self):
         for limit in 1000, 100_000:
-            self.assert_fail(self.start_under(limit, PP_PROVIDER="shm"), f"FSIZE. is {limit} bytes")
+            ranks, cause = self.start_under(limit, PP_PROVIDER="shm"), f"FSIZE. is {limit} bytes"
+            # The first to make a ring may have ended before the other tries.
+            self.assert_fail(ranks, f"{cause}|rank . is lost")
+            self.assertRegex("".join(rank.errors for rank in ranks), cause)
 
     def test_one_that_leaves_no_room_for_the_secret_is_named(self):
         self.assert_fail(self.start_under(0), "secret file .*FSIZE. is 0 bytes")
