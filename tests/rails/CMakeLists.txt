@@ -24,6 +24,20 @@ set_tests_properties(rails.streams PROPERTIES
     ENVIRONMENT "PP_TCP_STREAMS=3;PP_MIN_STRIPE_SIZE=32K"
     TIMEOUT 600)
 
+add_executable(test_ports test_ports.c)
+target_link_libraries(test_ports PRIVATE harness)
+function(add_ports_test name provider)
+    add_test(NAME rails.ports.${name} COMMAND test_ports ${provider})
+    set_tests_properties(rails.ports.${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 300)
+endfunction()
+add_ports_test(tcp tcp)
+add_ports_test(ofi:tcp-rxm "ofi:tcp$<SEMICOLON>ofi_rxm")
+if(PARCELPORT_LIBFABRIC2)
+    set(on_libfabric2 LD_LIBRARY_PATH=${PARCELPORT_LIBFABRIC2} EXPECTED_LIBFABRIC=2)
+    add_ports_test(libfabric2.tcp tcp ${on_libfabric2})
+    add_ports_test(libfabric2.ofi:tcp-rxm "ofi:tcp$<SEMICOLON>ofi_rxm" ${on_libfabric2})
+endif()
+
 foreach(topic striping fallback)
     add_guest_test(rails.${topic}
         COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_verbs.sh ${PROJECT_BINARY_DIR} ${topic})

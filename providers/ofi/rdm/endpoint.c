@@ -47,19 +47,33 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
     return result;
 }
 
+/* A queue serves one attempt: rxm's goes on waiting for the parts of an endpoint that is closed. */
+static int enable_with_queue(struct ppi_rdm_rail *rail)
+{
+    bool has_wait = false;
+    int result = open_completions(rail, &has_wait);
+    if (result == 0)
+        result = enable_endpoint(rail);
+    if (result != 0)
+        ppi_ofi_queue_close(&rail->queue);
+    else if (has_wait)
+        ppi_rdm_use_queues_descriptor(rail);
+    return result;
+}
+
 /* A provider whose address is an IP's listens on a port, which a firewall has to let through. */
 static int enable_within_port_range(struct ppi_rdm_rail *rail)
 {
     const struct ppi_port_range range = rail->settings->port_range;
     union ppi_endpoint *source = ppi_rdm_source_ip(rail->domain.info);
     if (!source || range.first == 0)
-        return enable_endpoint(rail);
+        return enable_with_queue(rail);
     unsigned count = range.last - range.first + 1U;
     int result = -FI_EADDRINUSE;
     for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++) {
         /* The port is at the same place in both families. */
         source->v4.sin_port = htons((uint16_t)(range.last - (rail->rank + rail->lane + i) % count));
-        result = enable_endpoint(rail);
+        result = enable_with_queue(rail);
     }
     return result;
 }
@@ -67,14 +81,9 @@ static int enable_within_port_range(struct ppi_rdm_rail *rail)
 static pp_status open_objects(struct ppi_rdm_rail *rail)
 {
     struct fi_av_attr vector = {.type = rail->offer->domain_attr->av_type};
-    bool has_wait = false;
     int result = fi_av_open(rail->domain.handle, &vector, &rail->addresses, NULL);
     if (result == 0)
-        result = open_completions(rail, &has_wait);
-    if (result == 0)
         result = enable_within_port_range(rail);
-    if (result == 0 && has_wait)
-        ppi_rdm_use_queues_descriptor(rail);
     pp_status status = ppi_ofi_check(&rail->domain, result, "open an endpoint");
     if (result == -FI_EADDRINUSE)
         ppi_set_error(
