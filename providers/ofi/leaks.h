@@ -13,6 +13,7 @@
 // NOLINTBEGIN(bugprone-reserved-identifier)
 void __lsan_disable(void) __attribute__((weak, visibility("default")));
 void __lsan_enable(void) __attribute__((weak, visibility("default")));
+void __lsan_ignore_object(const void *p) __attribute__((weak, visibility("default")));
 // NOLINTEND(bugprone-reserved-identifier)
 
 /* These two go around such a call. The first clears errno. */
@@ -27,6 +28,13 @@ static inline void ppi_ofi_mind_leaks(void)
 {
     if (__lsan_disable && __lsan_enable)
         __lsan_enable();
+}
+
+/* For an object that cannot be closed. What it is bound to then stays open too. */
+static inline void ppi_ofi_abandon(const void *object)
+{
+    if (__lsan_ignore_object)
+        __lsan_ignore_object(object);
 }
 
 #endif

@@ -25,6 +25,13 @@ static int open_completions(struct ppi_rdm_rail *rail, bool *has_wait)
     return *has_wait ? 0 : open_queue(rail, FI_WAIT_NONE);
 }
 
+/* From libfabric 2.0, a failed fi_enable of rxm's frees what fi_close would free again. */
+static bool can_close_after_failed_enable(const struct ppi_rdm_rail *rail)
+{
+    return !strstr(rail->address.provider, "ofi_rxm") ||
+           FI_MAJOR(rail->offer->fabric_attr->prov_version) < 200;
+}
+
 static int enable_endpoint(struct ppi_rdm_rail *rail)
 {
     struct fid_ep *endpoint;
@@ -34,8 +41,13 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
     result = fi_ep_bind(endpoint, &rail->addresses->fid, 0);
     if (result == 0)
         result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
-    if (result == 0)
+    if (result == 0) {
         result = fi_enable(endpoint);
+        if (result != 0 && !can_close_after_failed_enable(rail)) {
+            ppi_ofi_abandon(endpoint);
+            return result;
+        }
+    }
     memset(rail->badge.name, 0, sizeof rail->badge.name);
     if (result == 0)
         result =
@@ -47,43 +59,50 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
     return result;
 }
 
-/* A queue serves one attempt: rxm's goes on waiting for the parts of an endpoint that is closed. */
-static int enable_with_queue(struct ppi_rdm_rail *rail)
+static void close_queue_and_addresses(struct ppi_rdm_rail *rail)
 {
+    ppi_ofi_queue_close(&rail->queue);
+    ppi_ofi_close_object(rail->addresses);
+    rail->addresses = NULL;
+}
+
+/* A queue and an address vector serve one attempt: rxm's go on using an endpoint that failed. */
+static int try_to_open(struct ppi_rdm_rail *rail)
+{
+    struct fi_av_attr vector = {.type = rail->offer->domain_attr->av_type};
     bool has_wait = false;
-    int result = open_completions(rail, &has_wait);
+    int result = fi_av_open(rail->domain.handle, &vector, &rail->addresses, NULL);
+    if (result == 0)
+        result = open_completions(rail, &has_wait);
     if (result == 0)
         result = enable_endpoint(rail);
     if (result != 0)
-        ppi_ofi_queue_close(&rail->queue);
+        close_queue_and_addresses(rail);
     else if (has_wait)
         ppi_rdm_use_queues_descriptor(rail);
     return result;
 }
 
 /* A provider whose address is an IP's listens on a port, which a firewall has to let through. */
-static int enable_within_port_range(struct ppi_rdm_rail *rail)
+static int open_within_port_range(struct ppi_rdm_rail *rail)
 {
     const struct ppi_port_range range = rail->settings->port_range;
     union ppi_endpoint *source = ppi_rdm_source_ip(rail->domain.info);
     if (!source || range.first == 0)
-        return enable_with_queue(rail);
+        return try_to_open(rail);
     unsigned count = range.last - range.first + 1U;
     int result = -FI_EADDRINUSE;
     for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++) {
         /* The port is at the same place in both families. */
         source->v4.sin_port = htons((uint16_t)(range.last - (rail->rank + rail->lane + i) % count));
-        result = enable_with_queue(rail);
+        result = try_to_open(rail);
     }
     return result;
 }
 
 static pp_status open_objects(struct ppi_rdm_rail *rail)
 {
-    struct fi_av_attr vector = {.type = rail->offer->domain_attr->av_type};
-    int result = fi_av_open(rail->domain.handle, &vector, &rail->addresses, NULL);
-    if (result == 0)
-        result = enable_within_port_range(rail);
+    const int result = open_within_port_range(rail);
     pp_status status = ppi_ofi_check(&rail->domain, result, "open an endpoint");
     if (result == -FI_EADDRINUSE)
         ppi_set_error(
@@ -146,13 +165,11 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
     end_registrations(rail);
 
     ppi_rdm_drop_receives(rail);
-    ppi_ofi_queue_close(&rail->queue);
+    close_queue_and_addresses(rail);
     ppi_ofi_buffers_free(&rail->buffers);
-    ppi_ofi_close_object(rail->addresses);
     ppi_ofi_domain_close(&rail->domain);
     rail->domain =
         (struct ppi_ofi_domain){.library = rail->domain.library, .last_key = rail->domain.last_key};
-    rail->addresses = NULL;
     rail->wait_fd = -1;
     rail->posts_pending = 0;
 }
