@@ -97,7 +97,7 @@ static inline void ppi_ring_publish(struct ppi_ring *ring, unsigned kind, uint64
     /* Old payload could pass for the next entry's word. Clearing it every time would take that
      * line away from the reader, who is about to look at it. */
     if (PPI_UNLIKELY(ppi_ring_is_ready(atomic_load_explicit(next, memory_order_relaxed), end)))
-        atomic_store_explicit(next, 0, memory_order_relaxed);
+        atomic_store_explicit(next, ~ppi_ring_stamp(end), memory_order_relaxed);
     /* Release: a reader that sees the word must see the entry, and the clearing. */
     atomic_store_explicit(word, ppi_ring_stamp(start) | (uint64_t)kind << PPI_RING_SIZE_BITS | size,
                           memory_order_release);

@@ -107,6 +107,18 @@ static void old_payload_never_passes_for_an_entry(void **state)
     }
 }
 
+/* After 64 TiB, where the word that marks an entry ready is 0. */
+static void zeros_pass_for_no_entry_where_the_stamp_wraps(void **state)
+{
+    (void)state;
+    consumed = writer.position = reader.position = (UINT64_C(1) << 46) - 2 * (size_t)PPI_CACHE_LINE;
+    for (uint64_t i = 0; i < 3; i++) {
+        assert_true(ppi_ring_write(&writer, DATA, &i, sizeof i, NULL, 0));
+        expect_entry(&i, sizeof i);
+        assert_true(ppi_ring_is_empty(&reader));
+    }
+}
+
 static void an_entry_that_runs_past_the_end_is_refused(void **state)
 {
     (void)state;
@@ -123,6 +135,7 @@ int main(void)
         cmocka_unit_test_setup(slots_run_out_with_the_room_and_come_back, reset),
         cmocka_unit_test_setup(only_one_line_of_the_kind_is_read_as_a_line, reset),
         cmocka_unit_test_setup(old_payload_never_passes_for_an_entry, reset),
+        cmocka_unit_test_setup(zeros_pass_for_no_entry_where_the_stamp_wraps, reset),
         cmocka_unit_test_setup(an_entry_that_runs_past_the_end_is_refused, reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
