@@ -52,8 +52,8 @@ struct ppi_arrival {
     struct ppi_entry entry;
     pp_call_id unanswered;
     struct ppi_errand refusal;
-    unsigned holders;
-    bool is_kept;
+    unsigned keeps; /* The program's. */
+    bool is_kept, is_held_by_lane;
 
     uint64_t arrow; /* trace.c */
 };

@@ -33,7 +33,7 @@ static inline void handle_small_call(struct ppi_peer *peer, const struct ppi_act
     handle(peer, action, &parcel, *call);
     /* It was kept, and this is the copy. */
     if (PPI_UNLIKELY(lane->handling_arrival)) {
-        ppi_keep_drop(lane, &lane->handling_arrival->parcel);
+        ppi_keep_end_handling(lane->handling_arrival);
         lane->handling_arrival = NULL;
     }
 }

@@ -97,7 +97,7 @@ static void hand_over(struct ppi_arrival *arrival)
     ppi_hold_credits(arrival, 0);
     ppi_budget_release(arrival);
     if (arrival->is_kept)
-        ppi_keep_drop(peer->lane, &arrival->parcel);
+        ppi_keep_end_handling(arrival);
     else
         ppi_arrival_free(arrival, &peer->lane->pool);
 }

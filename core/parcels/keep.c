@@ -73,7 +73,7 @@ static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
     arrival->unanswered = lane->handling_call;
     lane->handling_call = 0;
     /* The lane holds it too, as another thread may release it before the handler returns. */
-    arrival->holders = arrival == lane->handling_arrival;
+    arrival->is_held_by_lane = arrival == lane->handling_arrival;
     return true;
 }
 
@@ -88,7 +88,7 @@ static struct ppi_arrival *keep_current(pp_port *lane)
 
     pthread_mutex_lock(&lane->kept.lock);
     bool is_kept = arrival->is_kept || begin_keeping(lane, arrival);
-    arrival->holders += is_kept;
+    arrival->keeps += is_kept;
     pthread_mutex_unlock(&lane->kept.lock);
     if (!is_kept && arrival != lane->handling_arrival)
         ppi_arrival_free(arrival, &lane->pool);
@@ -102,13 +102,20 @@ static void refuse_and_free(pp_port *lane, struct ppi_errand *refusal)
     ppi_arrival_free(arrival, &lane->pool);
 }
 
-void ppi_keep_drop(pp_port *lane, const pp_parcel *parcel)
+enum holder { PROGRAM, LANE };
+
+/* The last to let go refuses a call that is unanswered. */
+static void let_go(pp_port *lane, const pp_parcel *parcel, enum holder holder)
 {
     struct ppi_kept *kept;
     struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
     if (!arrival)
         return;
-    struct ppi_arrival *last = --arrival->holders == 0 ? arrival : NULL;
+    if (holder == LANE)
+        arrival->is_held_by_lane = false;
+    else if (arrival->keeps > 0)
+        arrival->keeps--;
+    struct ppi_arrival *last = arrival->keeps == 0 && !arrival->is_held_by_lane ? arrival : NULL;
     if (last)
         ppi_table_remove(&kept->table, &last->entry);
     pthread_mutex_unlock(&kept->lock);
@@ -119,6 +126,11 @@ void ppi_keep_drop(pp_port *lane, const pp_parcel *parcel)
     } else if (last) {
         ppi_arrival_free(last, NULL);
     }
+}
+
+void ppi_keep_end_handling(struct ppi_arrival *arrival)
+{
+    let_go(arrival->peer->lane, &arrival->parcel, LANE);
 }
 
 static void dispose(void *entry, void *table)
@@ -159,7 +171,7 @@ static bool keep_again(pp_port *lane, const pp_parcel *parcel)
     struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
     if (!arrival)
         return false;
-    arrival->holders++;
+    arrival->keeps++;
     pthread_mutex_unlock(&kept->lock);
     return true;
 }
@@ -190,5 +202,5 @@ pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept
 void pp_release(pp_port *port, const pp_parcel *kept)
 {
     if (port && kept)
-        ppi_keep_drop(port, kept);
+        let_go(port, kept, PROGRAM);
 }

@@ -4,8 +4,8 @@
 
 #include "core/parcels/arrival.h"
 
-/* pp_release. The last one refuses a call that is unanswered. Safe from any thread. */
-void ppi_keep_drop(pp_port *lane, const pp_parcel *parcel);
+/* Ends the lane's own hold on a parcel that its handler kept, which may free it. */
+void ppi_keep_end_handling(struct ppi_arrival *arrival);
 /* With the parcels that are still in it. */
 void ppi_kept_free(struct ppi_kept *kept);
 

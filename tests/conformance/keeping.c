@@ -94,6 +94,20 @@ TEST(parcel_released_early_lives_until_its_handler_returns, .ranks = UP_TO(2))
     start_and_pass_many(release_at_once);
 }
 
+HANDLER(release_twice)
+{
+    const pp_parcel *copy;
+    ok(pp_keep(lane, parcel, &copy));
+    pp_release(lane, copy);
+    pp_release(lane, copy);
+    check_numbered(parcel, traffic->handled - 1);
+}
+
+TEST(release_too_many_takes_no_parcel_from_its_handler, .ranks = UP_TO(2))
+{
+    start_and_pass_many(release_twice);
+}
+
 HANDLER(keep_in_place)
 {
     keep_it(lane, parcel, user);
