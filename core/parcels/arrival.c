@@ -96,6 +96,8 @@ pp_status ppi_arrival_unpack(struct ppi_arrival *arrival)
         *room -= taken;
         arrival->chunks[i] = (pp_chunk){NULL, entries[i].size};
     }
+    if (in_payload != 0)
+        return PP_ERR_PROVIDER;
     arrival->parcel.chunks = arrival->chunks;
     arrival->parcel.chunk_count = announced->chunk_count;
     return PP_OK;
