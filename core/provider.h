@@ -1,7 +1,7 @@
 /* What the core asks of a provider.
  *
  * A provider never calls the core: it reports when it is polled. One thread at a time uses a rail,
- * and no operation blocks. */
+ * and no operation blocks, but that `close` waits until the peer can touch no more memory. */
 #ifndef PPI_PROVIDER_H
 #define PPI_PROVIDER_H
 

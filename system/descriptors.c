@@ -42,11 +42,18 @@ void ppi_descriptors_reserve(size_t count)
         raise_to(limit, count_open(limit.rlim_cur) + count);
 }
 
+/* The limit also bounds the descriptors that all of a user's processes have sent, and nobody has
+ * received yet. */
+static bool is_the_limit(int error)
+{
+    return error == EMFILE || error == ETOOMANYREFS;
+}
+
 bool ppi_descriptors_raise(int error)
 {
     int saved_errno = errno;
     struct rlimit limit;
-    bool raised = error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+    bool raised = is_the_limit(error) && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
                   raise_to(limit, limit.rlim_cur + STEP);
     errno = saved_errno;
     return raised;
@@ -99,7 +106,7 @@ struct ppi_errno_text ppi_errno_text(int error)
     struct ppi_errno_text out;
     struct rlimit limit;
     char buffer[sizeof out.text];
-    if (error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+    if (is_the_limit(error) && getrlimit(RLIMIT_NOFILE, &limit) == 0)
         snprintf(out.text, sizeof out.text,
                  "too many open files: the hard limit (RLIMIT_NOFILE) is %ju; raise it with "
                  "`ulimit -Hn`, or in limits.conf",

@@ -30,7 +30,7 @@ struct ppi_errno_text {
     char text[160];
 };
 
-/* Like strerror, but for EMFILE and EFBIG it names the limit and how to raise it. */
+/* Like strerror, but where a limit on files is the cause, it names that and how to raise it. */
 struct ppi_errno_text ppi_errno_text(int error);
 
 #endif

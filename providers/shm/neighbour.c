@@ -2,9 +2,11 @@
  *
  * The one who enters says so and then looks; the one who bars or closes does the same the other way
  * round. So at least one of them sees the other. */
+#include <errno.h>
 #include <sys/uio.h>
 
 #include "core/base/long_copy.h"
+#include "core/observing/log.h"
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 
@@ -95,6 +97,18 @@ static bool attach_by_detour(pid_t pid, struct ppi_transfer *left, bool is_write
     return true;
 }
 
+/* Once for a lane. Nothing else would explain the lower speed. */
+static void tell_of_failed_copy(const struct ppi_shm_link *link, int error)
+{
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(link->link.rail);
+    if (rail->has_told_of_failed_copy || error == ESRCH)
+        return;
+    rail->has_told_of_failed_copy = true;
+    ppi_log(rail->log, PP_LOG_INFO,
+            "cross-memory attach to process %d failed (%s), so large payloads go through the ring",
+            (int)link->pid, ppi_errno_text(error).text);
+}
+
 static bool copy_across(const struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
 {
     /* Once the peer has died, its pid may be another's. */
@@ -106,6 +120,8 @@ static bool copy_across(const struct ppi_shm_link *link, struct ppi_transfer *le
     uint8_t *spare = would_crawl ? malloc(PPI_SHM_PAGE + DETOUR) : NULL;
     const bool is_copied = spare ? attach_by_detour(link->pid, left, is_write, spare)
                                  : attach(link->pid, left, is_write);
+    if (!is_copied)
+        tell_of_failed_copy(link, errno);
     free(spare);
     return is_copied;
 }

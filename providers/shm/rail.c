@@ -12,7 +12,7 @@
 #include "system/children.h"
 #include "system/descriptors.h"
 
-/* What a rank maps for its neighbours, with two rings to each. */
+/* What a lane maps for its neighbours, with two rings to each. */
 enum { ALL_RINGS = 8 * PPI_MIB };
 
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
@@ -112,6 +112,7 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
         .ring_size = choose_ring_size(config->neighbours),
         .numa_node = config->numa_node,
         .token = config->token,
+        .log = config->log,
     };
     struct ppi_list *lists[] = {&rail->hot,   &rail->busy,    &rail->full,     &rail->finished,
                                 &rail->links, &rail->changed, &rail->exposures};

@@ -108,6 +108,8 @@ struct ppi_shm_rail {
     int spare_fd; /* Given up for a moment, to tell a caller that there is none for it. */
     uint64_t ring_size;
     struct ppi_token token;
+    const struct ppi_log *log;
+    bool has_told_of_failed_copy;
 };
 
 static inline struct ppi_shm_rail *ppi_shm_rail_of(const struct ppi_rail *rail)

@@ -96,7 +96,11 @@ bool ppi_shm_tell(int socket, const void *message, size_t size, const int *fds, 
         rights->cmsg_len = CMSG_LEN(fd_count * sizeof *fds);
         memcpy(CMSG_DATA(rights), fds, fd_count * sizeof *fds);
     }
-    return sendmsg(socket, &header, MSG_NOSIGNAL) == (ssize_t)size;
+    ssize_t sent;
+    do
+        sent = sendmsg(socket, &header, MSG_NOSIGNAL);
+    while (sent < 0 && ppi_descriptors_raise(errno));
+    return sent == (ssize_t)size;
 }
 
 void ppi_shm_tell_no_files(int socket)

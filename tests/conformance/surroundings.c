@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <sys/time.h>
 #include <sys/uio.h>
@@ -30,6 +32,46 @@ TEST(seccomp_may_deny_cross_memory_attach_to_one_rank_and_midway, .ranks = 3, .p
     if (rank == 1)
         assert_true(deny_cross_memory_attach());
     play_medley(NULL);
+}
+
+static void count_failed_copies(UNUSED pp_log_level level, UNUSED int source, const char *line,
+                                UNUSED void *user)
+{
+    shared[rank] += strstr(line, "cross-memory attach") && strstr(line, strerror(EPERM));
+}
+
+TEST(log_tells_once_that_cross_memory_attach_is_denied, .ranks = 2, .provider = "shm")
+{
+    close_port();
+    assert_true(deny_cross_memory_attach());
+    ok(pp_open_with_log("log=info", count_failed_copies, NULL, &port));
+    start_for_medley();
+    play_medley(NULL);
+    assert_int_equal(shared[rank], 1);
+}
+
+/* Linux counts them against the sender's soft limit, whichever of the user's processes sent them.
+ */
+TEST(descriptors_that_wait_in_other_sockets_stop_no_link, .ranks = 2, .provider = "shm")
+{
+    enum { LIMIT = 64 };
+    close_port();
+    if (geteuid() == 0)
+        become_user(NOBODY);
+    int pair[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair), 0);
+    union {
+        struct cmsghdr rights;
+        char bytes[CMSG_SPACE(sizeof(int[2 * LIMIT]))];
+    } control = {{CMSG_LEN(sizeof(int[2 * LIMIT])), SOL_SOCKET, SCM_RIGHTS}};
+    for (size_t i = 0; i < 2 * LIMIT; i++)
+        memcpy(CMSG_DATA(&control.rights) + i * sizeof(int), &(int){STDERR_FILENO}, sizeof(int));
+    const struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof control};
+    assert_int_equal(sendmsg(pair[0], &message, 0), 0);
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, limit.rlim_max}), 0);
+    run_whole_job();
 }
 
 TEST(ranks_of_different_users_need_no_cross_memory_attach, .ranks = 3, .provider = "shm",
