@@ -1,6 +1,12 @@
 /* Words the choice that directory.c has made. */
 #include "core/observing/rationale.h"
 
+/* tcp within a host has no device. */
+static const char *name_of(const struct ppi_nic *nic)
+{
+    return nic->name[0] != '\0' ? nic->name : "loopback";
+}
+
 static void add_pairs(struct ppi_line *line, const struct ppi_peer *peer)
 {
     const struct ppi_pair *first = peer->pairs;
@@ -8,8 +14,8 @@ static void add_pairs(struct ppi_line *line, const struct ppi_peer *peer)
         return;
     for (const struct ppi_pair *pair = first;
          pair < first + peer->pair_count + peer->fallback_count; pair++)
-        ppi_line_add(line, "%s%s to %s%s", pair == first ? " (" : ", ", pair->ours->name,
-                     pair->theirs->name,
+        ppi_line_add(line, "%s%s to %s%s", pair == first ? " (" : ", ", name_of(pair->ours),
+                     name_of(pair->theirs),
                      pair->is_fallback ? " as a fallback"
                      : pair->is_spare  ? " as a spare"
                                        : "");
