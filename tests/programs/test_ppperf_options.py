@@ -88,13 +88,15 @@ class Objections(PpperfTest):
             '-t am_lat -W 64': '-W has no effect on am_lat',
             '-t am_lat -O 2': '-O has no effect on am_lat',
             '-t am_bw -O 2': '-O has no effect on parcels without chunks',
+            '-t am_bw -U': '-U and -y have no effect on parcels without chunks',
             '-t am_bw -i 64': '-i has no effect on a message that is sent in one piece',
             '-t get -s 8,8': 'get sends the pieces of -s as one',
             **{f'-t get -{option}': f'-{option[0]} has no effect on get'
                for option in ('H 8', 'i 8', 'D zcopy', 'r recv', 'U')},
             '-t put_lat -E sleep': '-E sleep has no effect on put_lat',
             '-t barrier -E poll': '-E poll has no effect on barrier',
-            '-t put_bw --read': '--read has no effect on put_bw',
+            **{f'-t {test} --read': f'--read has no effect on {test}'
+               for test in ('put_bw', 'call_lat', 'signal_lat')},
             '-t barrier -V': '--verify has no effect on barrier',
             **{f'-t am_lat -{letter}': f'-{letter} changes nothing' for letter in 'CIe'},
         }

@@ -166,7 +166,7 @@ static void rally_signals(struct run *run, uint64_t iterations)
 }
 
 const struct test signal_lat = {"signal_lat", "Latency of pp_put_signal: half of a round trip",
-                                RALLIES(rally_signals), .heeds = HEEDS_WAITING | HEEDS_PAYLOAD,
+                                RALLIES(rally_signals), .heeds = HEEDS_WAITING | HEEDS_VERIFY,
                                 .set_up = expose_for_signals};
 
 /* ---- add_lat ---- */

@@ -88,6 +88,8 @@ static void note_layout(const struct options *options)
     if (options->is_given['O'] && options->test->heeds & HEEDS_OUTSTANDING &&
         layout.chunk_count == 0)
         note("-O has no effect on parcels without chunks, which are done when sent; try -W");
+    if ((options->is_given['U'] || options->is_given['y']) && layout.chunk_count == 0)
+        note("-U and -y have no effect on parcels without chunks, which need no placer");
 }
 
 /* A script that chose UCX's path this way would otherwise measure another, and not know. */
