@@ -1,9 +1,12 @@
 """`tools/dev bench`: its arithmetic on made-up samples, and that what it would run does run."""
 
+import subprocess
 import sys
+import tempfile
 import time
 import unittest
 from dataclasses import replace
+from pathlib import Path
 
 from programs import BUILD, SOURCE, ProgramTest
 
@@ -136,6 +139,34 @@ class Cliffs(unittest.TestCase):
     def test_smooth_curve_shows_its_worst_size(self):
         self.assertEqual(self.report({1: (1.05, 1), 2: (1, 2), 4: (2, 3)}),
                          ['met, at worst 1 B (1.05)', 'met, at worst 1 B (1.05)'])
+
+
+class Writing(unittest.TestCase):
+    PAGE = '<!-- hardware -->\n<!-- end -->\n<!-- rails -->\nold\n<!-- end -->\n'
+
+    def setUp(self):
+        self.checkout = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.page = self.checkout / 'docs/performance.md'
+        self.page.parent.mkdir()
+        self.page.write_text(self.PAGE)
+
+    def refusal(self, *options):
+        result = subprocess.run([sys.executable, '-B', Path(page.__file__).with_name('bench.py'),
+                                 '--build', BUILD, '--write', self.checkout, *options],
+                                capture_output=True, text=True)
+        self.assertEqual(result.returncode, 1)
+        return result.stderr
+
+    def test_part_of_a_table_does_not_replace_the_whole(self):
+        self.assertIn('rows of targets', self.refusal('--only', 'targets tcp latency'))
+        self.assertIn('rows of sweep', self.refusal('--only', 'sweep', '--sizes', '1', '8'))
+        self.assertEqual(self.page.read_text(), self.PAGE)
+
+    def test_report_that_failed_keeps_its_old_table(self):
+        saved = self.checkout / 'saved.json'
+        Record(reports={'rails': 'It failed.'}).save(saved)
+        self.assertIn('old tables: rails', self.refusal('--only', 'rails', '--from', saved))
+        self.assertIn('\nold\n', self.page.read_text())
 
 
 class Contenders(unittest.TestCase):

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,7 @@ from running import Failure
 from turns import Effort, measure
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+ALL_SIZES = 0, sys.maxsize
 CAREFUL = Effort(turns=5, runs=5, microseconds=3000, spare_seconds=3)
 QUICK = Effort(turns=1, runs=3, microseconds=800, spare_seconds=6, doubtful=sweep.doubtful)
 
@@ -64,7 +66,7 @@ def parse_options() -> argparse.Namespace:
                         help='the rows that have all these words, such as "targets tcp latency"; '
                              f'repeat it for more. The tables are: {names}')
     parser.add_argument('--sizes', type=int, nargs=2, metavar=('LEAST', 'MOST'),
-                        default=(0, sys.maxsize), help='the bytes in a message of the sweep')
+                        default=ALL_SIZES, help='the bytes in a message of the sweep')
     parser.add_argument('--rounds', type=int, default=3,
                         help='how often each program is started afresh (3)')
     parser.add_argument('--line', type=float, metavar='NS',
@@ -101,6 +103,15 @@ def chosen_rows(options: argparse.Namespace) -> list[tuple[Part, list[Row]]]:
                       and (part.table != 'sweep' or least <= row.ours.case.size <= most)])
               for part in PARTS for provider in PROVIDERS]
     return [(part, rows) for part, rows in groups if rows]
+
+
+def tables_cut_short(groups: list[tuple[Part, list[Row]]],
+                     options: argparse.Namespace) -> list[str]:
+    """Those of which the options choose some rows, and not all."""
+    everything = argparse.Namespace(**vars(options) | {'only': None, 'sizes': ALL_SIZES})
+    chosen, whole = (Counter(part.table for part, rows in each for _ in rows)
+                     for each in (groups, chosen_rows(everything)))
+    return [table for table, count in chosen.items() if count < whole[table]]
 
 
 def print_commands(rows: list[Row]) -> None:
@@ -156,12 +167,17 @@ def tables(rows_of: dict[str, list[Row]], reports: list[str], placed: Placed) ->
 
 def write(checkout: Path, found: dict[str, str], rows_of: dict[str, list[Row]],
           placed: Placed) -> None:
-    page.replace_tables(checkout / 'docs/performance.md', found)
+    # In place of its table, a report that failed has a sentence.
+    failed = [name for name in found if name in REPORTS and not found[name].startswith('|')]
+    page.replace_tables(checkout / 'docs/performance.md',
+                        {name: text for name, text in found.items() if name not in failed})
     if 'targets' in rows_of:
         page.replace_tables(checkout / 'README.md',
                             {'headline': results.headline(rows_of['targets'], placed)})
     if 'sweep' in rows_of:
         plots.draw(rows_of['sweep'], placed, checkout / 'docs')
+    if failed:
+        sys.exit(f'bench: these were not measured, and keep their old tables: {", ".join(failed)}')
 
 
 def main() -> None:
@@ -170,6 +186,8 @@ def main() -> None:
     reports = [name for name in REPORTS if is_chosen(name, options)]
     if not (groups or reports):
         sys.exit('bench: that leaves nothing to measure; --commands shows the rows')
+    if options.write and (cut := tables_cut_short(groups, options)):
+        sys.exit(f'bench: --write replaces whole tables, and that leaves out rows of {cut[0]}')
     if options.commands:
         print_commands([row for _, rows in groups for row in rows])
         return

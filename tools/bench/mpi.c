@@ -1,5 +1,6 @@
-/* The workloads on any MPI: `mpi [blocking]`. A stream keeps many requests open, or with `blocking`
- * uses MPI_Send and MPI_Recv. */
+/* The workloads on any MPI: `mpi [blocking]`. A stream keeps many requests open, and a put waits
+ * only for its buffer. With `blocking`, a stream uses MPI_Send and MPI_Recv, and a put waits until
+ * it has landed. */
 #include <stdio.h>
 #include <string.h>
 
@@ -123,7 +124,7 @@ static void put_ping_pong(long count, struct window *window)
             await_stamp(last, stamp, window->looks, make_progress);
         work.outgoing[size - 1] = stamp;
         MPI_Put(work.outgoing, size, MPI_BYTE, peer, 0, size, MPI_BYTE, window->handle);
-        MPI_Win_flush(peer, window->handle);
+        (is_blocking ? MPI_Win_flush : MPI_Win_flush_local)(peer, window->handle);
         if (work.leads)
             await_stamp(last, stamp, window->looks, make_progress);
     }

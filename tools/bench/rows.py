@@ -61,7 +61,7 @@ def peers_for(field: Field, case: Case) -> list[Entry]:
     peers = field.ucxs('tag') + field.mpis()
     if not case.workload.startswith('put'):
         peers += field.ucxs('am')
-    if case.workload.startswith('stream'):
+    if case.workload.startswith(('stream', 'put')):
         peers += field.mpis('bench/{} blocking')
     if case.size > 4 * KIB:
         peers += field.tuned_peers()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from contenders import Field
 from placement import Placed
 from results import failures, markdown, number, verdict
-from rows import KIB, MIB, Case, Entry, Row, entries
+from rows import KIB, MIB, Case, Entry, Row, peers_for
 
 TOLERANCE = 1.1
 # The first size that is pushed, that is pushed in two pieces, and that goes by rendezvous.
@@ -32,13 +32,16 @@ def sizes(provider: str) -> list[int]:
 
 
 def sweep_rows(field: Field) -> list[Row]:
-    ours, peers, active = field.ours(), field.ucxs('tag') + field.mpis(), field.ucxs('am')
+    def peers(case: Case) -> list[Entry]:
+        """Larger active messages take the same rendezvous as tagged ones."""
+        left_out = field.tuned_peers() + (field.ucxs('am') if case.size > 256 * KIB else [])
+        return [entry for entry in peers_for(field, case) if entry.contender not in left_out]
+
     cases = [Case(workload, size, offsets=offsets) for workload in UNITS for offsets in ALIGNMENTS
              for size in sizes(field.provider)]
-    # Larger active messages take the same rendezvous as tagged ones.
     return [Row(f'{field.provider}, sweep of {case.workload}, offsets {offsets_text(case)}, '
-                f'{size_text(case.size)}', UNITS[case.workload], Entry(ours, case),
-                entries(peers + (active if case.size <= 256 * KIB else []), case))
+                f'{size_text(case.size)}', UNITS[case.workload], Entry(field.ours(), case),
+                peers(case))
             for case in cases]
 
 
