@@ -61,8 +61,10 @@ class UnderMpi:
         self.assert_exits([self.launch(2, "sh", "-c", script, JOINER)], 7)
 
     def test_a_rank_that_never_starts_gives_a_timeout(self):
-        script = (f'[ ${self.rank_variable} = 1 ] && exec sleep 4; '
-                  'PP_BOOTSTRAP_TIMEOUT=2s exec "$0" join')
+        over = self.lab.folder / "over"
+        script = (f'if [ ${self.rank_variable} = 1 ]; then '
+                  f'until [ -e {over} ]; do sleep 0.1; done; exit; fi; '
+                  f'PP_BOOTSTRAP_TIMEOUT=2s "$0" join; status=$?; : >{over}; exit $status')
         job = self.launch(2, "sh", "-c", script, JOINER)
         self.assertNotEqual(job.finish(), 0)
         self.assertIn(self.timeout_sentence, job.errors)

@@ -157,8 +157,9 @@ class Firewall(LabTest):
         for host in self.hosts:
             host.nft(FIREWALL)
 
-    def pprun(self, **env):
-        return self.start([PPRUN, "-H", "node1:4,node2:4,node3:4", GREETER], env, self.hosts[0])
+    def pprun(self, *before, **env):
+        return self.start([PPRUN, "-H", "node1:4,node2:4,node3:4", *before, GREETER], env,
+                          self.hosts[0])
 
     def test_with_port_range_the_job_runs(self):
         self.assert_one_job([self.pprun(PP_PORT_RANGE="15000-15099")], 12)
@@ -168,15 +169,17 @@ class Firewall(LabTest):
     def test_without_it_the_error_names_the_roots_host_and_port(self):
         ranks = self.start_on(self.hosts[:2], "node1:5000", PP_BOOTSTRAP_TIMEOUT="1s")
         self.assert_fail(ranks, "node1:5000 .*PP_PORT_RANGE")
-        self.assert_fail([self.pprun(PP_BOOTSTRAP_TIMEOUT="2s")],
+        # For the ranks alone: pprun would bound its logins by it too.
+        self.assert_fail([self.pprun("env", "PP_BOOTSTRAP_TIMEOUT=2s")],
                          r"(node1|10\.1\.0\.1):\d+.*PP_PORT_RANGE")
 
     def test_with_only_the_root_open_the_error_names_another_ranks_host_and_port(self):
         a, b, c = self.hosts
         first = [self.start([JOINER, "join"], by_hand(rank, 11, "node1:15000"), b if rank else a)
                  for rank in range(9)]
-        # A rank listens just before it asks for its place.
+        # A rank listens, asks for its place, and only then sleeps.
         wait_until(lambda: b.run(["ss", "-Htlp"]).stdout.count("joiner") == 8, "eight ranks")
+        wait_until(lambda: all(each.state == "S" for each in b.processes()), "them to ask")
         env = by_hand(9, 11, "node1:15000", PP_BOOTSTRAP_TIMEOUT="2s")
         self.assert_fail([self.start([JOINER, "join"], env, c)],
                          r"rank \d on node2 did not answer at 10\.1\.0\.2:\d+.*PP_PORT_RANGE")

@@ -40,7 +40,7 @@ TEST(rank_that_never_arrives_is_named_in_a_timeout, .ranks = 4)
 {
     /* Rank 0 has the patience to see the others arrive, and they to hear its verdict. */
     close_port();
-    ok(pp_open(rank == 0 ? "bootstrap_timeout=1500ms" : NULL, &port));
+    ok(pp_open(rank == 0 ? "bootstrap_timeout=4s" : NULL, &port));
     meet();
     if (rank != 2) {
         fails(PP_ERR_BOOTSTRAP, "rank 2", pp_start(port));

@@ -113,6 +113,7 @@ static void start_any(int to, const struct region *region, uint8_t *local)
     const pp_remote *remote = &region->of[to];
     const pp_done done = {end_operation, NULL};
     const size_t size = random_below(2) ? 8 : LARGE, kind = random_below(6);
+    pending++; /* First, because it may end before its call returns. */
     pp_status status = kind == 0
                            ? pp_post(port, to, sink, NULL, 0, &(pp_chunk){local, size}, 1, done)
                        : kind == 1 ? pp_call(port, to, sink, local, 8, -1, end_call, NULL, NULL)
@@ -121,7 +122,7 @@ static void start_any(int to, const struct region *region, uint8_t *local)
                        : kind == 4 ? pp_put_signal(port, remote, 0, local, size, 1, done)
                                    : pp_atomic(port, remote, 0, PP_ATOMIC_ADD, 1, 0, NULL, done);
     assert_true(status == PP_OK || status == PP_ERR_PEER_LOST);
-    pending += status == PP_OK;
+    pending -= status != PP_OK;
 }
 
 /* The victim writes to the others as much as they write to it. */

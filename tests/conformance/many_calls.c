@@ -90,14 +90,21 @@ static uint64_t cost_in_batches(int batch, int total)
     return (processor_nanoseconds() - before) / (uint64_t)total;
 }
 
-static uint64_t least_cost_of_few(void)
+/* The tries lie apart, so that one busy moment of the machine's does not cover them all. */
+static uint64_t least_cost(int batch, int total)
 {
     uint64_t least = UINT64_MAX;
     for (int i = 0; i < TRIES; i++) {
-        const uint64_t cost = cost_in_batches(FEW, 100 * FEW);
+        pause_ms(50);
+        const uint64_t cost = cost_in_batches(batch, total);
         least = cost < least ? cost : least;
     }
     return least;
+}
+
+static uint64_t least_cost_of_few(void)
+{
+    return least_cost(FEW, 100 * FEW);
 }
 
 TEST(call_costs_no_more_beside_100000_others, .ranks = 1)
@@ -116,5 +123,5 @@ TEST(ending_100000_calls_takes_no_search, .ranks = 1)
     register_callees();
     start();
     const uint64_t among_few = least_cost_of_few();
-    assert_in_range(cost_in_batches(MANY, MANY), 1, 20 * among_few);
+    assert_in_range(least_cost(MANY, MANY), 1, 20 * among_few);
 }

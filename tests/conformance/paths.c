@@ -169,15 +169,25 @@ TEST(long_burst_has_longer_frames, .ranks = 2)
 
 TEST(burst_of_pushed_parcels_shares_frames_on_tcp, .ranks = 2)
 {
+    static const char bytes[4100 + 5000];
+    static int handled;
+    pp_action plain;
+    ok(pp_register(port, "plain", count_into, &handled, &plain));
     start_linked();
-    const uint64_t frames = counter("frames_sent"), pushed = counter("pushed_sent");
     for (size_t i = 0; rank == 0 && i < 1000; i++)
         send_numbered(port, 1, 4100 + i * i % 5000);
+    ok(pp_flush(port));
+    check_all_have_left(1000);
+
+    /* Under a sanitizer, filling a numbered parcel can take long enough to pass for a pause. */
+    const uint64_t frames = counter("frames_sent"), pushed = counter("pushed_sent");
+    for (size_t i = 0; rank == 0 && i < 1000; i++)
+        ok(pp_send(port, 1, plain, bytes, 4100 + i * i % 5000));
     ok(pp_flush(port));
     assert_int_equal(counter("pushed_sent") - pushed, rank == 0 ? 1000 : 0);
     if (strcmp(pp_provider_name(port, 1 - rank), "tcp") == 0)
         assert_in_range(counter("frames_sent") - frames, 0, 900);
-    check_all_have_left(1000);
+    await(rank == 0 || handled == 1000);
 }
 
 TEST(without_coalescing_each_parcel_has_its_frame_and_leaves_at_once, .ranks = 2,

@@ -49,12 +49,24 @@ TEST(flood_of_small_parcels_keeps_every_rank_under_64_mib, .ranks = UP_TO(16))
     assert_in_range(peak_memory(), 0, 64 * MIB + rxm_pools(2));
 }
 
+static double last_handled_at;
+static size_t standstills;
+
+/* After each 200 ms in which its holders stand still, one parcel may pass the budget. */
+HANDLER(dawdle_and_count_standstills)
+{
+    if (last_handled_at > 0)
+        standstills += (size_t)((seconds_now() - last_handled_at) / 0.2);
+    dawdle(lane, parcel, user);
+    last_handled_at = seconds_now();
+}
+
 TEST(flood_of_large_parcels_keeps_the_receiver_within_its_budget, .ranks = 16,
      .settings = "receive_budget=24M qps_per_peer=1") /* Each queue pair takes memory too. */
 {
     const size_t slack = 8 * MIB; /* For the links' own buffers. */
     parcels_between_pauses = 1;
-    traffic->then = dawdle;
+    traffic->then = dawdle_and_count_standstills;
     start_linked();
     const size_t before = peak_memory();
     for (int i = 0; rank > 0 && i < SCALED(6); i++)
@@ -62,10 +74,11 @@ TEST(flood_of_large_parcels_keeps_the_receiver_within_its_budget, .ranks = 16,
     /* A sender that is still filling its parcels looks stopped, and others would pass the budget.
      */
     meet();
+    last_handled_at = seconds_now();
     ok(pp_quiesce(port));
     if (rank == 0) {
         assert_int_equal(traffic->handled, 15 * SCALED(6));
-        assert_in_range(peak_memory() - before, 6 * MIB, 24 * MIB + slack);
+        assert_in_range(peak_memory() - before, 6 * MIB, (24 + 6 * standstills) * MIB + slack);
     }
 }
 

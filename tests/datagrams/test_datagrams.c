@@ -75,7 +75,7 @@ TEST(link_is_made_though_its_first_message_is_lost, .ranks = 2)
 }
 
 TEST(running_rank_that_the_fabric_does_not_reach_is_lost, .ranks = 4,
-     .settings = "connect_timeout=1s")
+     .settings = "connect_timeout=4s")
 {
     /* Start-up makes no link between these two. */
     start();

@@ -18,8 +18,8 @@ BOOT_MODULES = ["drivers/virtio", "drivers/char/virtio_console.ko", "net/9p", "f
 OTHER_MODULES = ["drivers/infiniband/core", "drivers/infiniband/sw/rxe", "drivers/net/bonding",
                  "drivers/net/dummy.ko", "drivers/net/veth.ko", "net/802", "net/8021q",
                  "net/bridge/bridge.ko", "net/llc", "net/netfilter", "net/sched", "net/tls",
-                 "net/ipv4/udp_tunnel.ko", "net/ipv6/ip6_udp_tunnel.ko", "fs/configfs",
-                 "crypto/crc32*", "lib/libcrc32c.ko"]
+                 "net/ipv4/inet_diag.ko", "net/ipv4/tcp_diag.ko", "net/ipv4/udp_tunnel.ko",
+                 "net/ipv6/ip6_udp_tunnel.ko", "fs/configfs", "crypto/crc32*", "lib/libcrc32c.ko"]
 
 
 class GuestError(Exception):

@@ -44,7 +44,17 @@ class Process(NamedTuple):
 
     pid: int
     parent: int
+    name: str  # The kernel's, which outlasts the arguments.
+    state: str
     arguments: list[str]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Process":
+        """From its folder in /proc."""
+        front, _, back = os.fsdecode((folder / "stat").read_bytes()).rpartition(")")
+        state, parent = back.split()[:2]
+        arguments = os.fsdecode((folder / "cmdline").read_bytes()).rstrip("\0").split("\0")
+        return cls(int(folder.name), int(parent), front.partition("(")[2], state, arguments)
 
 
 class Host(Namespaces):
@@ -144,8 +154,5 @@ class Host(Namespaces):
             with contextlib.suppress(OSError):
                 if os.readlink(folder / "ns/pid") != namespace or int(folder.name) == self.pid:
                     continue
-                state, parent = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:2]
-                arguments = os.fsdecode((folder / "cmdline").read_bytes()).rstrip("\0").split("\0")
-                if state != b"Z":
-                    found.append(Process(int(folder.name), int(parent), arguments))
-        return found
+                found.append(Process.read(folder))
+        return [process for process in found if process.state not in "ZX"]

@@ -14,7 +14,7 @@ class LabTest(PprunTest):
 
     def job_processes(self):
         return [process for host in self.lab.hosts for process in host.processes()
-                if not process.arguments[0].startswith("sshd:")]
+                if not process.name.startswith("sshd")]
 
 
 class ClusterTest(LabTest):

@@ -6,11 +6,12 @@ import select
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 import uuid
 from pathlib import Path
 
-from lab import Process, wait_until
+from lab import Process
 
 PPRUN = os.environ["PPRUN"]
 HOST = os.uname().nodename
@@ -99,12 +100,11 @@ class PprunTest(unittest.TestCase):
         for folder in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 if self.mark.encode() in (folder / "environ").read_bytes():
-                    parent = (folder / "stat").read_bytes().rpartition(b")")[2].split()[1]
-                    arguments = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")[:-1]
-                    found.append(Process(int(folder.name), int(parent), arguments))
+                    found.append(Process.read(folder))
         return found
 
     def assert_all_gone_soon(self):
-        with contextlib.suppress(AssertionError):
-            wait_until(lambda: not self.job_processes(), "the job to go", timeout=10)
-        self.assertEqual(self.job_processes(), [])
+        deadline = time.monotonic() + 10
+        while (left := self.job_processes()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self.assertEqual(left, [])

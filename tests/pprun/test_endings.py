@@ -49,7 +49,7 @@ class FailureTest(PprunTest):
         self.assertEqual(self.output("-n3", *on_rank(0, "touch early", later)), b"done\ndone\n")
 
     def test_the_others_get_sigterm_and_time_for_last_words(self):
-        tidy = "trap 'echo tidied; exit 9' TERM; touch up; sleep 1000 & wait"
+        tidy = "trap 'echo tidied; exit 9' TERM; : >up; sleep 1000 & wait"
         fails = "until [ -e up ]; do sleep 0.01; done; exit 7"
         result = self.pprun("-n2", *on_rank(1, fails, tidy), status=7)
         self.assertEqual((result.stdout, len(lines(result.stderr))), (b"tidied\n", 1))

@@ -182,8 +182,8 @@ class RemoteShellTest(PprunTest):
                            'exec sh -c "$2"')
         self.output("--rsh", shell, "-H", "a", *sh("setsid sleep 1000 >&- 2>&- &"))
         self.write("go", "")
+        wait_until((self.folder / "spared").exists, "what the login started")
         self.assert_all_gone_soon()
-        self.assertTrue((self.folder / "spared").exists())
 
     def test_one_that_lingers_does_not_hold_up_the_end(self):
         shell = self.shell('sh -c "$2"; exec sleep 1000')

@@ -121,8 +121,7 @@ class TerminalTest(PprunTest):
         return then and self.read_until(self.terminal, then, count)
 
     def states_of(self, program):
-        return {Path(f"/proc/{each.pid}/stat").read_text().split()[2]
-                for each in self.job_processes() if each.arguments[:1] == [program]}
+        return {each.state for each in self.job_processes() if each.arguments[0] == program}
 
     def test_a_prompt_shows_before_its_answer_is_typed(self):
         self.write("ask", 'printf "name? "; read name; echo "hello $name"', 0o755)
@@ -137,7 +136,7 @@ class TerminalTest(PprunTest):
     def test_typing_does_not_stop_a_job_in_the_background(self):
         self.write("await", "echo up; until [ -e go ]; do sleep 0.01; done", 0o755)
         self.type(b"pprun ./await &\n", then=b"up\r\n")
-        self.type(b"sleep 0.3\ntouch go; wait %1; echo status $?\n", then=b"status 0")
+        self.type(b"sleep 0.3\n: >go; wait $!; echo status $?\n", then=b"status 0")
 
     def test_ctrl_z_stops_the_ranks_and_fg_resumes_them(self):
         self.type(b"pprun -n2 sh -c 'echo up; exec sleep 100'\n", then=b"up\r\n", count=2)

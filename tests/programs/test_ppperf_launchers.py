@@ -7,7 +7,8 @@ from ppperf import PPPERF, PpperfTest
 
 class Launchers(PpperfTest):
     def test_batch_runs_under_mpi_launchers(self):
-        environment = os.environ | {'OMPI_ALLOW_RUN_AS_ROOT': '1',
+        # Two of Open MPI's launchers that share a TMPDIR remove each other's folder.
+        environment = os.environ | {'TMPDIR': str(self.folder), 'OMPI_ALLOW_RUN_AS_ROOT': '1',
                                     'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': '1'}
         for launcher in ['mpirun.openmpi', '--oversubscribe'], ['mpiexec.mpich']:
             with self.subTest(launcher):

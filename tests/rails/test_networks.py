@@ -22,7 +22,8 @@ class Networks(RailsTest):
                             network=f"n{index % 2}")
         # Or any interface would answer for all of them.
         b.run(["sysctl", "net.ipv4.conf.all.arp_ignore=1", "net.ipv4.conf.all.rp_filter=0"])
-        outcome = self.move([a, b], LARGE, LARGE, port_range="15000-15002", min_stripe_size="128K")
+        outcome = self.move([a, b], LARGE, "links=10", LARGE, LARGE, port_range="15000-15002",
+                            min_stripe_size="128K")
         self.assertEqual(sum(mib > 0.1 for mib in outcome.received.values()), 10, outcome)
 
     def test_nics_behind_a_router_leave_by_their_own_rules(self):
