@@ -11,7 +11,8 @@ class Deaths(Mourning):
     """Rank 0 is at the top of the tree. The others take their places as they arrive."""
 
     def mourn(self, size, *steps, **more):
-        root = self.new_root()
+        # So that news which waited for this timeout would never come.
+        root, more = self.new_root(), {"PP_PEER_TIMEOUT": "1h", **more}
         return [self.start([MOURNER, "barrier", *steps], by_hand(rank, size, root, **more))
                 for rank in range(size)]
 

@@ -71,11 +71,11 @@ if(PARCELPORT_SANITIZE STREQUAL thread)
     set_property(TEST conformance.shm.surroundings APPEND PROPERTY LABELS soak)
 endif()
 
-# The event loop's full million rounds take about a minute of processor time on each provider.
+# The event loop's full million rounds take about two minutes of processor time on each provider.
 if(NOT PARCELPORT_SANITIZE)
     foreach(provider self shm tcp)
         set(name conformance.${provider}.event_loop_million)
-        add_test(NAME ${name} COMMAND conformance ${provider} event_loop "*other_threads*")
+        add_test(NAME ${name} COMMAND conformance ${provider} event_loop "loop_wakes_*")
         set_tests_properties(${name} PROPERTIES
             ENVIRONMENT EVENT_LOOP_ROUNDS=1000000 LABELS "soak;release-only" TIMEOUT 900)
     endforeach()

@@ -99,9 +99,18 @@ class OddFileTest(PprunTest):
         self.assertEqual(len(self.output("head", "-c3000000", "/dev/zero", through=unblock)),
                          3_000_000)
 
-    def test_a_line_past_the_limit_is_cut_but_not_lost(self):
-        output = self.output("-n1", "true", ":", "-n1", "head", "-c70000000", "/dev/zero")
-        self.assertEqual((len(output), output.count(0)), (70_000_000, 70_000_000))
+    def test_a_line_is_whole_up_to_the_limit_and_then_cut_but_not_lost(self):
+        def until(name):
+            return f"until [ -e {name} ]; do sleep 0.01; done"
+
+        job = self.start("-n1", *sh(f"{until('long')}; echo other"), ":", "-n1",
+                         *sh(f"head -c15M /dev/zero; : >long; {until('longer')}; "
+                             f"head -c55M /dev/zero; {until('seen')}"))
+        self.assertEqual(job.stdout.read(6), b"other\n")
+        self.write("longer", "")
+        self.read_until(job.stdout, b"\0")
+        self.write("seen", "")
+        self.assertTrue(self.finish(job).stdout == bytes((70 << 20) - 1))
 
 
 class TerminalTest(PprunTest):

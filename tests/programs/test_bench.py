@@ -49,6 +49,10 @@ def compared(unit, target, peers, *runs, **options):
 
 
 class Tables(ProgramTest):
+    def test_ratio_that_just_misses_is_not_rounded_onto_its_target(self):
+        cells = compared('µs', 1.05, [UCX], (US, 1.052), (UCX, 1))
+        self.assertEqual((cells['Ratio'], cells['Target']), ('1.052', '≤ 1.05, short'))
+
     def test_ratio_is_of_medians_and_to_the_best_peer(self):
         cells = compared('µs', 0.7, [UCX, MPICH], (US, 1), (US, 2), (US, 9), (UCX, 8), (MPICH, 4))
         self.assertEqual([cells[OURS], cells['Best peer'], cells['Ratio'], cells['Target']],

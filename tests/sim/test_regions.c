@@ -36,7 +36,7 @@ struct owner {
     struct memory own;
     pp_remote remote;
     int rank;
-    bool is_exposed, is_revoking, is_revoked;
+    bool is_exposed, is_revoking, is_revoked, is_freed;
     struct cell cells[WRITERS][CELLS];
     uint64_t adds, adds_in_doubt, final_word;
     bool was_previous[WRITERS * ACCESSES];     /* No two adds may find the same value. */
@@ -56,7 +56,7 @@ static struct {
 } run;
 
 static struct {
-    uint64_t in_cq_data, following, refusals, failovers, late_writes;
+    uint64_t in_cq_data, following, refusals, failovers, late_writes, frees;
 } seen;
 
 static void check_filled(const uint8_t *bytes, size_t size, uint8_t fill)
@@ -64,9 +64,15 @@ static void check_filled(const uint8_t *bytes, size_t size, uint8_t fill)
     world_check(size == 0 || (bytes[0] == fill && memcmp(bytes, bytes + 1, size - 1) == 0));
 }
 
+/* Memory that is freed while it is exposed lasts until its region is revoked. */
+static bool has_memory(const struct owner *owner)
+{
+    return owner->is_exposed && !(owner->is_freed && owner->is_revoking);
+}
+
 static void check_cell(const struct cell *cell)
 {
-    if (cell->owner->is_exposed && !cell->owner->is_revoked && !cell->is_spoiled)
+    if (has_memory(cell->owner) && !cell->owner->is_revoked && !cell->is_spoiled)
         check_filled(cell->bytes, cell->size, cell->fill);
 }
 
@@ -189,6 +195,8 @@ static void on_revoked(pp_port *lane, pp_status status, void *user)
     struct owner *owner = user;
     world_ok(status);
     owner->is_revoked = true;
+    if (!has_memory(owner))
+        return;
     owner->final_word = owner->memory->word;
     memset(owner->memory, REVOKED, sizeof *owner->memory);
 }
@@ -204,6 +212,15 @@ static void revoke_own(pp_port *lane, struct owner *owner)
     owner->is_revoking = succeeded(owner->rank, owner->rank, status);
     if (waits && status == PP_OK)
         on_revoked(lane, status, owner);
+}
+
+static void free_own(pp_port *lane, struct owner *owner)
+{
+    if (!owner->is_exposed || owner->memory == &owner->own || owner->is_freed)
+        return;
+    owner->is_freed = true;
+    seen.frees++;
+    pp_free(lane, owner->memory);
 }
 
 static void work_on_lane(struct rank *rank, int index)
@@ -225,6 +242,8 @@ static void work_on_lane(struct rank *rank, int index)
             succeeded(rank->rank, ANY_RANK, pp_flush(lane));
         if (world_chance(4))
             revoke_own(lane, &owners[rank->rank]);
+        if (world_chance(8))
+            free_own(lane, &owners[rank->rank]);
         /* Now and then for longer than a revocation waits. */
         if (world_chance(200))
             world_sleep(world_random(world_chance(30) ? PPI_SECOND : 200 * PPI_MICROSECOND));
@@ -268,7 +287,7 @@ static void expose(const struct rank *rank, struct owner *owner)
 /* Whatever has happened, nothing takes effect twice, or after a revocation. */
 static void check_ledger(const struct owner *owner, bool is_quiescent)
 {
-    if (!owner->is_exposed)
+    if (!has_memory(owner))
         return;
     const uint64_t word = owner->is_revoked ? owner->final_word : owner->memory->word;
     world_check(word >= owner->adds && owner->bare_signals_heard <= owner->bare_signals);
@@ -345,7 +364,7 @@ static const char *run_seed(void)
 static void check_coverage(void)
 {
     assert_true(seen.in_cq_data > 0 && seen.following > 0 && seen.refusals > 0);
-    assert_true(seen.failovers > 0 && seen.late_writes > 0);
+    assert_true(seen.failovers > 0 && seen.late_writes > 0 && seen.frees > 0);
     mishaps_check_coverage();
 }
 

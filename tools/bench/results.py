@@ -45,6 +45,12 @@ def judged(row: Row, ratio: float) -> str:
     return verdict(ratio <= row.target if row.unit in TIME_UNITS else ratio >= row.target)
 
 
+def ratio_text(row: Row, ratio: float) -> str:
+    """With another digit where the rounded figure would get the other verdict."""
+    is_clear = judged(row, float(number(ratio).replace(',', ''))) == judged(row, ratio)
+    return number(ratio) if is_clear else f'{ratio:#.4g}'
+
+
 def why_not(entries: list[Entry], placed: Placed) -> str:
     reasons = {placed.record.failures.get(entry.key) for entry in entries}
     return 'no like runs' if None in reasons else ABSENT if reasons == {ABSENT} else 'failed'
@@ -62,14 +68,15 @@ def comparison(row: Row, placed: Placed) -> dict[str, str]:
     name = best[1].contender.name
     ratio = row.figure(ours) / row.figure(best[0])
     cells['Best peer'] = number(row.figure(best[0])) + ('' if name == OURS else f', {name}')
-    cells['Ratio'] = number(ratio)
+    cells['Ratio'] = ratio_text(row, ratio)
     if row.target is not None:
         sign = '≤' if row.unit in TIME_UNITS else '≥'
         cells['Target'] = f'{sign} {row.target:g}, {judged(row, ratio)}'
     tuned = placed.best(row.peers, at)
     if tuned and tuned != best:
         ratio = row.figure(ours) / row.figure(tuned[0])
-        cells['To a tuned peer'] = ', '.join(filter(None, (number(ratio), judged(row, ratio))))
+        cells['To a tuned peer'] = ', '.join(filter(None, (ratio_text(row, ratio),
+                                                           judged(row, ratio))))
     cells['Line, ns'] = '' if at == UNPLACED else nanoseconds(at)
     cells['Elsewhere'] = ', '.join(
         f'{number(other)} at {nanoseconds(at)}' for at in sorted(elsewhere)
