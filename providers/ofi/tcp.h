@@ -14,7 +14,8 @@ struct ppi_tcp_rail {
     struct ppi_ofi_queue queue;
     struct ppi_list to_post, posted; /* Receives. */
     unsigned posted_count, wanted_count;
-    uint64_t cookie; /* The CQ data of every frame, and mixed into that of a write. */
+    unsigned idle_polls; /* Since a receive last ended. */
+    uint64_t cookie;     /* The CQ data of every frame, and mixed into that of a write. */
     bool had_no_room;
 
     bool is_net;               /* 1.17's provider, which has quirks. */

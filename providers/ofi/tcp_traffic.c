@@ -2,6 +2,8 @@
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/tcp.h"
 
+enum { LONG_IDLE = 512 }; /* Polls with no frame. */
+
 static struct ppi_ofi_context *take_context(struct ppi_ofi_link *link,
                                             struct ppi_operation *operation)
 {
@@ -90,6 +92,7 @@ static void take_back_receive(struct ppi_tcp_rail *rail, struct ppi_ofi_context 
     ppi_list_remove(&context->node);
     ppi_list_prepend(&rail->to_post, &context->node);
     rail->posted_count--;
+    rail->idle_polls = 0;
     if (filled >= LONG_FRAME)
         rail->wanted_count -= rail->wanted_count > FEWEST_RECEIVES;
     else
@@ -144,6 +147,15 @@ void ppi_tcp_post_receives(struct ppi_tcp_rail *rail)
     }
 }
 
+/* A frame has its receive from its first byte on, so senders that stop midway may hold the few that
+ * are posted. Returns whether there are more to post. */
+static bool want_all_receives(struct ppi_tcp_rail *rail)
+{
+    const bool had_fewer = rail->wanted_count < PPI_TCP_RECEIVES;
+    rail->wanted_count = PPI_TCP_RECEIVES;
+    return had_fewer;
+}
+
 int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
@@ -156,6 +168,8 @@ int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
         count += take_entry(rail, entry, &events[count]);
     if (PPI_UNLIKELY(queue->has_error))
         count += take_errors(rail, &events[count], most - count);
+    if (PPI_UNLIKELY(++rail->idle_polls == LONG_IDLE))
+        want_all_receives(rail);
     if (count == 0)
         ppi_tcp_post_receives(rail);
     return count;
@@ -184,7 +198,7 @@ bool ppi_tcp_arm(struct ppi_rail *base)
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
     bool had_no_room = rail->had_no_room;
     rail->had_no_room = false;
-    if (had_no_room || !ppi_list_is_empty(&rail->ofi.broken) ||
+    if (had_no_room || want_all_receives(rail) || !ppi_list_is_empty(&rail->ofi.broken) ||
         !ppi_list_is_empty(&rail->queue.orphaned))
         return false;
     /* The completions last: they wake nobody, and asking for events may produce some. An event that

@@ -140,3 +140,46 @@ TEST(senders_that_stop_in_mid_rendezvous_do_not_keep_the_budget_from_others, .ra
     ok(pp_quiesce(port));
     assert_int_equal(traffic->handled, rank == 3 ? 3 * each : 0);
 }
+
+/* libfabric gives a frame one of the rail's receives from its first byte to its last. */
+static void hear_past_senders_that_stop_in_the_middle_of_frames(bool sleeps)
+{
+    static int handled;
+    pp_action ballast;
+    ok(pp_register(port, "ballast", count_into, &handled, &ballast));
+    start_linked();
+    /* More than a socket holds, and then no progress. */
+    for (int i = 0; rank > 1 && i < 300; i++)
+        if (pp_post(port, 0, ballast, NULL, 0, &(pp_chunk){bytes, 60 * KIB}, 1, (pp_done){0}) !=
+            PP_OK)
+            break;
+    meet();
+    for (int before = -1; rank == 0 && handled != before;) {
+        before = handled;
+        for (int i = 0; i < 100; i++)
+            pp_progress(port);
+    }
+    meet();
+    if (rank == 1) {
+        send_numbered(port, 0, 8);
+        ok(pp_flush(port));
+    }
+    while (HERE("wait for rank 1's parcel"), rank == 0 && traffic->handled == 0)
+        if (sleeps)
+            ok(pp_wait(port, -1));
+        else
+            pp_progress(port);
+    meet();
+}
+
+TEST(rank_that_sleeps_hears_past_senders_that_stop_in_mid_frame, .ranks = 6, .provider = "tcp",
+     .settings = "credit_window=64M")
+{
+    hear_past_senders_that_stop_in_the_middle_of_frames(true);
+}
+
+TEST(rank_that_polls_hears_past_senders_that_stop_in_mid_frame, .ranks = 6, .provider = "tcp",
+     .settings = "credit_window=64M")
+{
+    hear_past_senders_that_stop_in_the_middle_of_frames(false);
+}
