@@ -112,7 +112,7 @@ static pp_status count_job(const struct ppi_job *job, struct census *census)
 
 /* The ranks count at different moments, so one count may balance by chance. Two that agree have a
  * moment between them at which nothing was under way. */
-pp_status ppi_quiesce(struct ppi_job *job)
+static pp_status count_until_agreed(const struct ppi_job *job)
 {
     struct census census;
     for (uint64_t earlier = UINT64_MAX;; earlier = census.totals[HANDLED]) {
@@ -121,6 +121,19 @@ pp_status ppi_quiesce(struct ppi_job *job)
             (census.totals[SENT] == earlier && census.totals[HANDLED] == earlier))
             return status;
     }
+}
+
+pp_status ppi_quiesce(struct ppi_job *job)
+{
+    pp_port *lane = job->lanes[0];
+    ppi_lock(lane);
+    pp_status status = ppi_unlock_with(lane, ppi_collective_enter(lane, ppi_quiescer(job)));
+    if (status != PP_OK)
+        return status;
+    status = count_until_agreed(job);
+    ppi_lock(lane);
+    ppi_collective_leave(lane);
+    return ppi_unlock_with(lane, status);
 }
 
 pp_status pp_quiesce(pp_port *port)

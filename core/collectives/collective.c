@@ -122,18 +122,24 @@ static pp_status take_part(pp_port *lane, struct ppi_terms terms, void *data)
 
 static pp_status run(pp_port *lane, struct ppi_terms terms, void *data)
 {
-    struct ppi_mailbox *mailbox = &lane->mailbox;
-    if (mailbox->is_in_use)
+    return lane->mailbox.has_given_up ? ppi_mail_fail_for(lane, lane->mailbox.culprit)
+                                      : take_part(lane, terms, data);
+}
+
+pp_status ppi_collective_enter(pp_port *lane, const char *caller)
+{
+    if (lane->mailbox.is_in_use)
         return ppi_fail(PP_ERR_STATE,
                         "%s: another thread is in a collective on this lane; call one at a time, "
                         "or use a lane each",
-                        kind_names[terms.kind]);
-    if (mailbox->has_given_up)
-        return ppi_mail_fail_for(lane, mailbox->culprit);
-    mailbox->is_in_use = true;
-    pp_status status = take_part(lane, terms, data);
-    mailbox->is_in_use = false;
-    return status;
+                        caller);
+    lane->mailbox.is_in_use = true;
+    return PP_OK;
+}
+
+void ppi_collective_leave(pp_port *lane)
+{
+    lane->mailbox.is_in_use = false;
 }
 
 pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count)
@@ -145,7 +151,7 @@ pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count)
 
 void ppi_abstain(pp_port *lane, int lost)
 {
-    if (lane->mailbox.has_given_up || lane->mailbox.is_in_use)
+    if (lane->mailbox.has_given_up)
         return;
     const struct ppi_mailing mailing = ppi_mail_begin(lane, ppi_quiescer(lane->job));
     lane->mailbox.culprit = lost;
@@ -157,7 +163,12 @@ void ppi_abstain(pp_port *lane, int lost)
 static pp_status lock_and_run(pp_port *lane, struct ppi_terms terms, void *data)
 {
     ppi_lock(lane);
-    return ppi_unlock_with(lane, run(lane, terms, data));
+    pp_status status = ppi_collective_enter(lane, kind_names[terms.kind]);
+    if (status == PP_OK) {
+        status = run(lane, terms, data);
+        ppi_collective_leave(lane);
+    }
+    return ppi_unlock_with(lane, status);
 }
 
 /* That `data` can be `count` things of `size` bytes. */

@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/collectives/blame.h"
+#include "core/collectives/notice.h"
 #include "core/frames/flush.h"
 #include "core/frames/outbox.h"
 #include "core/observing/trace.h"
@@ -148,6 +149,8 @@ static void hold(struct ppi_peer *peer, const pp_parcel *parcel)
     *letter = (struct ppi_letter){.source = peer->rank, .size = size, .envelope = *envelope};
     ppi_copy(letter->content, envelope + 1, size);
     ppi_list_append(&lane->mailbox.letters, &letter->node);
+    if (envelope->kind == PPI_LETTER_NOTICE)
+        ppi_answer_notice(peer, envelope);
 }
 
 void ppi_mail_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user)

@@ -61,3 +61,16 @@ void ppi_give_notice(const struct ppi_mailing *mailing, bool awaits_left)
         notify(&told, lane, partners[i], &notice);
     ppi_block(lane, ppi_mail_cause(lane, NULL), all_know, &told);
 }
+
+/* With that notice at hand, the collective would fail before it sent a segment. The program may
+ * well not call it, having heard of the loss. */
+void ppi_answer_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs)
+{
+    pp_port *lane = peer->lane;
+    if (!theirs->awaits_answer || ppi_is_before(theirs->tag, lane->mailbox.next_tag) ||
+        peer->said_goodbye)
+        return;
+    struct ppi_envelope answer = *theirs;
+    answer.awaits_answer = false;
+    notify(&(struct neighbours){0}, lane, peer->rank, &answer);
+}

@@ -108,6 +108,39 @@ TEST(lane_takes_one_collective_at_a_time, .ranks = 2, .settings = "threads=multi
     check_that_collectives_work();
 }
 
+THREAD(enter_quiescence)
+{
+    ok(pp_quiesce(port));
+    return NULL;
+}
+
+HANDLER(note_entry)
+{
+    shared[0] = 1;
+}
+
+/* It waits for a transfer that rank 1 has yet to fetch, and so has not begun to sum. */
+TEST(quiescence_is_one_collective_from_start_to_end, .ranks = 2, .settings = "threads=multi")
+{
+    const pp_action entered = action_named("entered", note_entry);
+    start_linked();
+    if (rank == 0) {
+        post_chunk(port, 1, size_by_path[2]);
+        ok(pp_send(port, 0, entered, NULL, 0));
+        pthread_t other = spawn(enter_quiescence, NULL);
+        while (HERE("wait for the other thread"), !shared[0])
+            pause_ms(1);
+        fails(PP_ERR_STATE, "another thread", pp_quiesce(port));
+        fails(PP_ERR_STATE, "another thread", pp_barrier(port));
+        meet();
+        join(other);
+    } else {
+        meet();
+        ok(pp_quiesce(port));
+    }
+    check_that_collectives_work();
+}
+
 /* ---- Ranks that disagree ---- */
 
 static void disagree(void)
@@ -285,4 +318,39 @@ TEST(loss_in_the_middle_of_a_broadcast_fails_it_in_the_smallest_queues, .ranks =
      .settings = SMALLEST_QUEUES " rendezvous_threshold=1G")
 {
     end_during((struct call){BROADCAST, 64 * MIB, .root = 1});
+}
+
+static void note_loss(UNUSED pp_port *lane, UNUSED int lost, void *has_heard)
+{
+    *(bool *)has_heard = true;
+}
+
+static void end_while_rank_0_stays_out(pp_port *lane)
+{
+    static double values[MIB / sizeof(double)];
+    static bool has_heard;
+    pp_on_peer_lost(port, note_loss, &has_heard);
+    start();
+    meet_making_progress();
+    if (rank == VICTIM)
+        _exit(0);
+    if (rank == 1) {
+        fails(PP_ERR_PEER_LOST, "rank 2",
+              pp_allreduce(lane, values, COUNT_OF(values), PP_DOUBLE, PP_SUM));
+        send_numbered(port, 0, 8);
+    }
+    await(has_heard && (rank == 1 || lane != port || traffic->handled == 1));
+    fails(PP_ERR_PEER_LOST, "rank 2", pp_close(port));
+    port = NULL;
+}
+
+TEST(large_collective_fails_though_a_survivor_never_calls_it, .ranks = 3)
+{
+    end_while_rank_0_stays_out(port);
+}
+
+TEST(large_collective_on_another_lane_fails_though_a_survivor_just_closes, .ranks = 3,
+     .settings = "lanes=2")
+{
+    end_while_rank_0_stays_out(pp_lane(port, 1));
 }
