@@ -175,6 +175,7 @@ struct ppi_peer {
     bool is_set_aside;
 
     struct ppi_list calls; /* pending.c: ours to it. */
+    unsigned cancels_due; /* Calls that have left that list, and whose `on_reply` has yet to run. */
 
     /* offer.c: our rendezvous, and the writes that the peer granted for them. */
     struct ppi_list offers, writes;

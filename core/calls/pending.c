@@ -150,6 +150,7 @@ static void time_out(pp_port *lane, struct ppi_timer *deadline)
 static void report_cancel(pp_port *lane, struct ppi_errand *cancel)
 {
     struct ppi_call *call = PPI_OWNER(cancel, struct ppi_call, cancel);
+    call->peer->cancels_due--;
     explain(call, "was canceled%s", lane->job->phase == PPI_CLOSING ? ", as the port closes" : "");
     fail(lane, call, PP_ERR_CANCELED);
 }
@@ -157,6 +158,7 @@ static void report_cancel(pp_port *lane, struct ppi_errand *cancel)
 static void cancel(pp_port *lane, struct ppi_call *call)
 {
     settle(lane, call);
+    call->peer->cancels_due++;
     ppi_errand_post(lane, &call->cancel);
 }
 

@@ -79,7 +79,7 @@ static PPI_OUT_OF_LINE pp_status reply_any(pp_port *lane, const pp_parcel *reque
     reply->call = claim.call;
     if (peer->lane != lane)
         status = ppi_relay(lane, peer, reply, done ? *done : (pp_done){0});
-    else if (peer->failure != PP_OK)
+    else if (peer->failure != PP_OK || peer->is_doomed)
         status = ppi_peer_fail(peer);
     else
         status = done ? ppi_post(peer, reply, *done, caller) : ppi_send_begin(peer, reply, &result);

@@ -102,7 +102,7 @@ static bool has_callbacks_left(const struct ppi_peer *peer)
 {
     return !ppi_routes_are_cut(peer) || !ppi_list_is_empty(&peer->offers) ||
            !ppi_list_is_empty(&peer->outbox.loans) || !ppi_list_is_empty(&peer->calls) ||
-           peer->memory.pending > 0 ||
+           peer->cancels_due > 0 || peer->memory.pending > 0 ||
            (!ppi_inbox_is_empty(peer) && peer->lane->mourning.looks < MOST_LOOKS);
 }
 

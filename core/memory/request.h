@@ -25,7 +25,7 @@ static inline bool ppi_request_send_alone(struct ppi_peer *peer, uint64_t region
                                           const void *data, size_t size, uint64_t value)
 {
     struct ppi_request_front *front = ppi_burst_slot(peer);
-    if (PPI_UNLIKELY(!front))
+    if (PPI_UNLIKELY(!front || peer->is_doomed))
         return false;
     *front = (struct ppi_request_front){region, offset << PPI_OFFSET_SHIFT | PPI_PUT_SIGNAL, value};
     ppi_copy_padded(front + 1, data, size);

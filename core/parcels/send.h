@@ -34,7 +34,7 @@ static PPI_IN_LINE bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t numb
                                             const void *data, size_t size)
 {
     const struct ppi_record record = {number | PPI_WITH_CALL, (uint16_t)size, 1};
-    if (PPI_UNLIKELY(size >= peer->burst.small_below || (!data && size > 0) ||
+    if (PPI_UNLIKELY(size >= peer->burst.small_below || (!data && size > 0) || peer->is_doomed ||
                      !ppi_burst_is_over(peer)))
         return false;
     pp_call_id *slot = size <= PPI_SLOT_ROOM - sizeof call ? ppi_burst_slot(peer) : NULL;

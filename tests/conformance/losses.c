@@ -240,6 +240,55 @@ TEST(handler_that_is_set_late_hears_of_earlier_losses, .ranks = 2)
     close_as_survivor();
 }
 
+HANDLER(take_reply)
+{
+    pending--;
+}
+
+TEST(lane_that_nobody_drives_refuses_small_calls_and_signals, .ranks = 2, .settings = "lanes=2")
+{
+    begin(1U << 1);
+    pp_port *other = pp_lane(port, 1);
+    struct region region;
+    open_region(&region, FROM_MALLOC, KIB, PP_WRITE, ignore_signal, NULL);
+    pending++;
+    ok(pp_call(other, 1 - rank, sink, NULL, 0, -1, take_reply, NULL, NULL));
+    ok(pp_quiesce(port));
+    meet_making_progress();
+    if (rank == 1)
+        _exit(0);
+    await(losses == 1);
+    fails(PP_ERR_PEER_LOST, "rank 1", pp_put_signal(other, &region.of[1], 0, "", 1, 0, NO_DONE));
+    fails(PP_ERR_PEER_LOST, "rank 1", pp_call(other, 1, sink, NULL, 0, -1, take_reply, NULL, NULL));
+    close_as_survivor();
+    free_region(&region);
+}
+
+static pp_call_id siblings[2];
+
+HANDLER(cancel_sibling)
+{
+    if (--pending == 0)
+        return;
+    for (int i = 0; i < 2; i++)
+        ok(pp_cancel(lane, siblings[i]));
+    /* So that the time for the news comes before the next pass. */
+    pause_ms(20);
+}
+
+TEST(call_that_is_canceled_amid_a_loss_ends_before_the_news, .ranks = 2)
+{
+    begin(1U << 1);
+    meet_making_progress();
+    for (; rank == 0 && pending < 2; pending++)
+        ok(pp_call(port, 1, sink, NULL, 0, -1, cancel_sibling, NULL, &siblings[pending]));
+    meet();
+    if (rank == 1)
+        _exit(0);
+    await(losses == 1);
+    close_as_survivor();
+}
+
 TEST(lane_that_nobody_drives_keeps_the_last_parcels, .ranks = 2, .settings = "lanes=2")
 {
     begin(1U << 1);
