@@ -99,6 +99,12 @@ static bool has_part_to_start(const struct ppi_access *access)
            (ppi_access_next(access).size > 0 || (access->owes_last && access->moving == 0));
 }
 
+void ppi_access_leave_backlog(struct ppi_access *access)
+{
+    access->peer->lane->backlog -= access->is_backlog ? sizeof *access : 0;
+    access->is_backlog = false;
+}
+
 static void free_access(struct ppi_access *access)
 {
     pp_port *lane = access->peer->lane;
@@ -106,7 +112,7 @@ static void free_access(struct ppi_access *access)
         ppi_part_free(part);
     if (access->attachment)
         ppi_attachment_drop(access->attachment);
-    lane->backlog -= access->is_backlog ? sizeof *access : 0;
+    ppi_access_leave_backlog(access);
     ppi_pool_give(&lane->pool, access, sizeof *access);
 }
 

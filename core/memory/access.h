@@ -71,6 +71,9 @@ enum ppi_attempt {
 pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_intent *intent,
                            bool needs_attachment, pp_done done);
 
+/* It no longer counts towards `max_backlog`. */
+void ppi_access_leave_backlog(struct ppi_access *access);
+
 void ppi_accesses_init(struct ppi_peer *peer);
 /* Whether an access from outside a callback would be accepted. */
 bool ppi_has_room_to_access(const struct ppi_peer *peer);

@@ -125,6 +125,9 @@ static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
     }
     access->is_lingering = lingers;
     peer->memory.pending -= lingers;
+    /* Nothing asks for the answer that ends it, and MOST_UNANSWERED bounds such accesses. */
+    if (lingers)
+        ppi_access_leave_backlog(access);
     return true;
 }
 

@@ -175,3 +175,28 @@ TEST(signal_runs_on_the_senders_lane, .ranks = UP_TO(2), .settings = "lanes=4")
     for (int i = 0; i < MAX_LANES; i++)
         assert_int_equal(by_lane[i], 3);
 }
+
+enum { RALLY = 200 };
+static struct region rallied;
+static uint64_t strokes;
+
+SIGNAL(strike_back)
+{
+    strokes = value;
+    if (value < RALLY)
+        ok(pp_put_signal(lane, &rallied.of[source], 0, "", 1, value + 1, NO_DONE));
+}
+
+TEST(signals_that_have_left_take_nothing_of_the_backlog, .ranks = 2, .settings = "max_backlog=4K")
+{
+    start_linked();
+    open_region(&rallied, FROM_MALLOC, KIB, PP_WRITE, strike_back, NULL);
+    ok(signal_now(&rallied.of[1 - rank], 0, "", 1, RALLY));
+    ok(pp_quiesce(port));
+    strokes = 0;
+    meet();
+    if (rank == 0)
+        ok(pp_put_signal(port, &rallied.of[1], 0, "", 1, 1, NO_DONE));
+    close_region(&rallied);
+    assert_in_range(strokes, RALLY - 1, RALLY);
+}
