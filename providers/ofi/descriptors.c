@@ -72,13 +72,18 @@ static bool hang_up_if_at(int fd, const void *listener)
     return false;
 }
 
+void ppi_ofi_hang_up_at(const union ppi_endpoint *address)
+{
+    ppi_descriptors_find(hang_up_if_at, address);
+}
+
 void ppi_ofi_hang_up_on_callers(int listener)
 {
     union ppi_endpoint ours = {0};
     if (listener < 0 || getsockname(listener, &ours.any, &(socklen_t){sizeof ours}) != 0)
         return;
     shutdown(listener, SHUT_RDWR);
-    ppi_descriptors_find(hang_up_if_at, &ours);
+    ppi_ofi_hang_up_at(&ours);
 }
 
 struct manager {

@@ -17,6 +17,8 @@ int ppi_ofi_claim_manager(struct fid *events);
 /* Stops a listener's socket, or -1, and ends what it has accepted. libfabric tells of a caller only
  * once it has spoken, and would keep a silent one's socket and memory for ever. */
 void ppi_ofi_hang_up_on_callers(int listener);
+/* The same for a listener that is known only by its address. */
+void ppi_ofi_hang_up_at(const union ppi_endpoint *address);
 
 /* Closes one of libfabric's objects, or NULL, and with it the descriptor that was claimed, or -1.
  */

@@ -43,8 +43,10 @@ void ppi_ofi_close_object(void *object)
 
 void ppi_ofi_domain_close(struct ppi_ofi_domain *domain)
 {
-    ppi_ofi_close_object(domain->handle);
-    ppi_ofi_close_object(domain->fabric);
+    if (!domain->is_held_open) {
+        ppi_ofi_close_object(domain->handle);
+        ppi_ofi_close_object(domain->fabric);
+    }
     if (domain->info)
         domain->library.freeinfo(domain->info);
 }

@@ -20,6 +20,7 @@ struct ppi_ofi_domain {
     struct fid_ep *endpoint; /* The owner's, under FI_MR_ENDPOINT: memory is bound to it. */
     uint32_t last_key;
     uint64_t key_mask; /* Where keys have 64 bits, the owner's secret that is mixed into each. */
+    bool is_held_open; /* By an endpoint that cannot be closed. */
 };
 
 /* The first that the provider of exactly that name offers, or NULL. `source` is a numeric address

@@ -103,6 +103,17 @@ static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event
     return size;
 }
 
+/* When rdma_connect fails, 1.17 has the read fail, and does not say for which link. Returns whether
+ * any was broken. */
+static bool break_calls_after(struct ppi_ofi_rail *rail, ssize_t result)
+{
+    if (result >= 0 || result == -FI_EAGAIN || result == -FI_EINTR || rail->transport->has_sockets)
+        return false;
+    PPI_EACH (struct ppi_list, node, &rail->calling)
+        ppi_ofi_break(PPI_OWNER(node, struct ppi_ofi_link, calling_node), (int)result);
+    return !ppi_list_is_empty(&rail->calling);
+}
+
 bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
 {
     struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
@@ -114,7 +125,8 @@ bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
         if (size == -FI_EAVAIL) {
             take_error(rail);
         } else if (size < (ssize_t)sizeof event.entry) {
-            return false;
+            if (!break_calls_after(rail, size))
+                return false;
         } else if (kind == FI_CONNREQ) {
             change->kind = PPI_LINK_REQUESTED;
             link = take_request(rail, &event, (size_t)size - sizeof event.entry);

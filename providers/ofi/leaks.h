@@ -30,7 +30,7 @@ static inline void ppi_ofi_mind_leaks(void)
         __lsan_enable();
 }
 
-/* For an object that cannot be closed. What it is bound to then stays open too. */
+/* For an object that cannot be closed, and all that it points to. */
 static inline void ppi_ofi_abandon(const void *object)
 {
     if (__lsan_ignore_object)

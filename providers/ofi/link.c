@@ -28,6 +28,7 @@ static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_h
         link->attempts[i] = (struct ppi_ofi_attempt){.link = link, .socket = -1};
     ppi_list_init(&link->contexts);
     ppi_list_init(&link->broken_node);
+    ppi_list_init(&link->calling_node);
     return link;
 }
 
@@ -62,6 +63,7 @@ void ppi_ofi_close(struct ppi_link *closed)
         ppi_ofi_reject(rail, link->listener, link->request, PPI_OFI_NOT_NOW);
     rail->transport->retire(link);
     ppi_list_remove(&link->broken_node);
+    ppi_list_remove(&link->calling_node);
     free(link);
 }
 
@@ -138,6 +140,7 @@ pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *
     if (!link)
         return ppi_out_of_memory("a link");
     link->is_caller = true;
+    ppi_list_append(&rail->calling, &link->calling_node);
     for (size_t i = 0; i < count; i++) {
         link->attempts[i].path = paths[i];
         add_destination(link, &link->attempts[i]);
@@ -155,19 +158,16 @@ void ppi_ofi_accept(struct ppi_link *accepted)
     int result = ppi_proof_make(&rail_of(link)->token, &link->hello, PPI_ANSWERER, &proof)
                      ? open_endpoint(attempt, link->request)
                      : -FI_ENOMEM;
-    if (result == 0) {
-        result = fi_accept(attempt->endpoint, &proof, sizeof proof);
-        /* After a failure tcp frees the request only when it is rejected, which closing does. On
-         * verbs it belongs to the endpoint by now. */
-        if (result == 0 || !rail_of(link)->transport->has_sockets) {
-            rail_of(link)->domain.library.freeinfo(link->request);
-            link->request = NULL;
-        }
-    }
     if (result == 0)
-        claim_socket(attempt);
-    else
+        result = fi_accept(attempt->endpoint, &proof, sizeof proof);
+    /* After a failure the request is freed only when it is rejected, which closing does. */
+    if (result != 0) {
         ppi_ofi_fail_attempt(attempt, result);
+        return;
+    }
+    rail_of(link)->domain.library.freeinfo(link->request);
+    link->request = NULL;
+    claim_socket(attempt);
 }
 
 struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
@@ -190,6 +190,7 @@ void ppi_ofi_settle_on(const struct ppi_ofi_attempt *attempt)
     for (size_t i = 0; i < link->attempt_count; i++)
         if (&link->attempts[i] != attempt)
             end_attempt(&link->attempts[i]);
+    ppi_list_remove(&link->calling_node);
     link->endpoint = attempt->endpoint;
     link->destination[0] = '\0';
     add_destination(link, attempt);

@@ -34,7 +34,7 @@ struct ppi_ofi_link {
     struct ppi_link link;
     struct fid_ep *endpoint; /* Of the attempt that succeeded. */
     struct ppi_list contexts;
-    struct ppi_list broken_node;
+    struct ppi_list broken_node, calling_node;
     int error;
 
     struct ppi_hello hello;
@@ -64,7 +64,8 @@ struct ppi_ofi_transport {
 struct ppi_ofi_rail {
     struct ppi_rail rail;
     const struct ppi_ofi_transport *transport;
-    struct ppi_list broken; /* Links, to be reported. */
+    struct ppi_list broken;  /* Links, to be reported. */
+    struct ppi_list calling; /* Links that this end is making. */
 
     struct ppi_ofi_domain domain;
     struct fid_eq *events;

@@ -1,6 +1,8 @@
 /* What only an RDMA device has: receives that can run dry, pinned memory and completion queues. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <glob.h>
+#include <rdma/rdma_cma.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -255,4 +257,36 @@ VERBS_TEST(host_odp_warns_and_falls_back_without_on_demand_paging, .settings = "
     assert_non_null(strstr(text, "host_odp=on has no effect on rxe"));
     post_chunk(port, 1 - rank, LARGE / 2);
     await(traffic->handled == 1);
+}
+
+/* ---- Connects ---- */
+
+static int connects_to_fail;
+
+/* Takes the place of librdmacm's, for libfabric. */
+__attribute__((visibility("default"))) int rdma_connect(struct rdma_cm_id *id,
+                                                        struct rdma_conn_param *conn_param)
+{
+    if (connects_to_fail > 0) {
+        connects_to_fail--;
+        errno = ENOMEM;
+        return -1;
+    }
+    __typeof__(rdma_connect) *real;
+    void *symbol = dlsym(dlopen("librdmacm.so.1", RTLD_NOW), "rdma_connect");
+    memcpy(&real, &symbol, sizeof symbol);
+    return real(id, conn_param);
+}
+
+VERBS_TEST(connect_that_the_kernel_turns_down_is_tried_again, .settings = "lanes=2")
+{
+    start();
+    meet_making_progress();
+    connects_to_fail = rank == 0 ? 3 : 0;
+    pp_port *unlinked = pp_lane(port, 1);
+    if (rank == 0)
+        send_numbered(unlinked, 1, 8);
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic[1].handled, rank);
+    assert_int_equal(connects_to_fail, 0);
 }

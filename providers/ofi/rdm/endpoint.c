@@ -32,6 +32,15 @@ static bool can_close_after_failed_enable(const struct ppi_rdm_rail *rail)
            FI_MAJOR(rail->offer->fabric_attr->prov_version) < 200;
 }
 
+/* What it is bound to stays open with it: rxm would free some of that though it is in use. */
+static void abandon(struct ppi_rdm_rail *rail, const struct fid_ep *endpoint)
+{
+    ppi_ofi_abandon(endpoint);
+    rail->queue.handle = NULL;
+    rail->addresses = NULL;
+    rail->domain.is_held_open = true;
+}
+
 static int enable_endpoint(struct ppi_rdm_rail *rail)
 {
     struct fid_ep *endpoint;
@@ -44,7 +53,7 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
     if (result == 0) {
         result = fi_enable(endpoint);
         if (result != 0 && !can_close_after_failed_enable(rail)) {
-            ppi_ofi_abandon(endpoint);
+            abandon(rail, endpoint);
             return result;
         }
     }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/base/error.h"
+#include "providers/ofi/descriptors.h"
 #include "providers/ofi/rdm/rdm.h"
 
 uint64_t ppi_rdm_cookie(const struct ppi_rdm_rail *rail, const struct ppi_hello *hello)
@@ -97,11 +98,22 @@ static bool may_hold_memory(const struct ppi_rdm_rail *rail, const struct ppi_rd
             (!ppi_list_is_empty(&rail->exposures) || !ppi_list_is_empty(&link->early)));
 }
 
+/* A connect that is half accepted outlives the endpoint. Its caller would go on waiting for it, as
+ * within `port_range` the next endpoint has the same name. */
+static void hang_up_on_callers(const struct ppi_rdm_rail *rail)
+{
+    union ppi_endpoint ours;
+    memcpy(&ours, rail->badge.name, sizeof ours);
+    if (rail->domain.endpoint && ppi_rdm_is(rail, "tcp;ofi_rxm"))
+        ppi_ofi_hang_up_at(&ours);
+}
+
 /* The one portable way to stop a transfer. The core makes the other links again, and replays. */
 static void cut_all_links(struct ppi_rdm_rail *rail)
 {
     struct ppi_sentence sentence;
     ppi_save_error(&sentence);
+    hang_up_on_callers(rail);
     ppi_rdm_close_endpoint(rail);
     ppi_set_error("the endpoint was closed, to stop a transfer");
     PPI_EACH (struct ppi_list, node, &rail->links) {
