@@ -1,5 +1,9 @@
 # Run by cpack on the files that it is about to pack, to bring them in line with Debian's policy.
 
+if(NOT CPACK_GENERATOR STREQUAL "DEB")
+    return()
+endif()
+
 set(share ${CPACK_TEMPORARY_DIRECTORY}${CPACK_PACKAGING_INSTALL_PREFIX}/share)
 
 file(RENAME ${share}/doc/parcelport/LICENSE ${share}/doc/parcelport/copyright)

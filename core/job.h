@@ -114,7 +114,7 @@ struct ppi_mourning {
 struct ppi_job {
     struct ppi_settings settings;
     struct ppi_log log;
-    enum ppi_phase phase;
+    _Atomic enum ppi_phase phase; /* Any thread may read counters, even during pp_start. */
     atomic_bool has_warned_of_fallback;
     bool is_in_close; /* From when pp_close is called, which is before the phase says so. */
     bool is_cut_off;  /* It makes no more links, and handles no more parcels. */

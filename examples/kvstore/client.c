@@ -174,5 +174,5 @@ void run_script(pp_port *port, const char *path)
     fclose(script);
 
     check(pp_send(port, SERVER, actions[LEAVE], NULL, 0));
-    check(pp_quiesce(port));
+    check_among_survivors(pp_quiesce(port));
 }

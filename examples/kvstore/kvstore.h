@@ -42,10 +42,13 @@ extern pp_action actions[VERBS];
 extern const pp_handler server_handlers[VERBS];
 
 void serve(pp_port *port);
+void free_table(void);
 void run_script(pp_port *port, const char *path);
 
 /* Both end the job. */
 _Noreturn void die(const char *what, const char *why);
 void check(pp_status status);
+/* The store outlives a client that is lost. */
+void check_among_survivors(pp_status status);
 
 #endif

@@ -32,6 +32,12 @@ void check(pp_status status)
         die(pp_strerror(status), pp_last_error());
 }
 
+void check_among_survivors(pp_status status)
+{
+    if (status != PP_ERR_PEER_LOST)
+        check(status);
+}
+
 int main(int argc, char **argv)
 {
     check(pp_open(NULL, &port));
@@ -49,6 +55,8 @@ int main(int argc, char **argv)
 
     pp_port *closing = port;
     port = NULL;
-    check(pp_close(closing));
+    check_among_survivors(pp_close(closing));
+    /* Only now: after a loss, callbacks may run until the port is closed. */
+    free_table();
     return 0;
 }

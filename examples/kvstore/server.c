@@ -1,5 +1,8 @@
 /* The server: one thread in an epoll loop. It never waits for a client, so one that has stopped
  * delays no other. SIGUSR1 makes it print what it holds. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for tdestroy. */
+#endif
 #include <errno.h>
 #include <inttypes.h>
 #include <search.h>
@@ -30,6 +33,7 @@ struct item {
 
 static void *table;
 static uint64_t values_held, bytes_held;
+static bool *is_gone; /* By rank. */
 static int clients_gone;
 
 static void *allocate(size_t size)
@@ -95,11 +99,9 @@ static void free_item(void *context)
 /* From a callback, so it never blocks. A client that is lost needs no reply. */
 static void reply(pp_port *port, const pp_parcel *request, const struct item *item)
 {
-    pp_status status = item && item->has_value
-                           ? pp_reply(port, request, &item->value, used_size(&item->value))
-                           : pp_reply(port, request, NULL, 0);
-    if (status != PP_ERR_PEER_LOST)
-        check(status);
+    check_among_survivors(item && item->has_value
+                              ? pp_reply(port, request, &item->value, used_size(&item->value))
+                              : pp_reply(port, request, NULL, 0));
 }
 
 static void store(pp_port *port, const pp_parcel *request, void *bulk)
@@ -191,10 +193,19 @@ static void on_delete(pp_port *port, const pp_parcel *request, void *user)
     free_item(item);
 }
 
+/* A client may be lost after it has said that it leaves. */
+static void on_gone(pp_port *port, int rank, void *user)
+{
+    (void)user;
+    if (!is_gone)
+        is_gone = allocate((size_t)pp_size(port) * sizeof *is_gone);
+    clients_gone += !is_gone[rank];
+    is_gone[rank] = true;
+}
+
 static void on_leave(pp_port *port, const pp_parcel *parcel, void *user)
 {
-    (void)port, (void)parcel, (void)user;
-    clients_gone++;
+    on_gone(port, parcel->source, user);
 }
 
 const pp_handler server_handlers[VERBS] = {on_put, on_get, on_await, on_delete, on_leave};
@@ -221,6 +232,7 @@ void serve(pp_port *port)
     const int epoll = epoll_create1(0), signals = signalfd(-1, &wanted, 0);
     watch(epoll, pp_fd(port));
     watch(epoll, signals);
+    pp_on_peer_lost(port, on_gone, NULL);
 
     for (pp_progress(port); clients_gone < pp_size(port) - 1; pp_progress(port)) {
         /* With work waiting it does not sleep, but still looks at the other descriptor. */
@@ -237,7 +249,12 @@ void serve(pp_port *port)
     close(epoll);
 
     /* An upload may outlast its client's deadline. pp_close frees the values and the requests. */
-    check(pp_quiesce(port));
+    check_among_survivors(pp_quiesce(port));
     report();
+}
+
+void free_table(void)
+{
     tdestroy(table, free_item);
+    free(is_gone);
 }

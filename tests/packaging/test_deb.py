@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import tarfile
 import tempfile
 import unittest
 from pathlib import Path
@@ -91,3 +92,14 @@ class Package(ConsumerTest):
         self.assertEqual({' '.join(line.split()[:2]) for line in listing},
                          {f'{mode} root/root' for mode in
                           ('drwxr-xr-x', '-rwxr-xr-x', '-rw-r--r--', 'lrwxrwxrwx')})
+
+
+class Source(ConsumerTest):
+    def test_its_archive_has_the_sources_and_no_build(self):
+        subprocess.run([CPACK, '--config', 'CPackSourceConfig.cmake', '-B', self.folder], cwd=BUILD,
+                       check=True)
+        (archive,) = self.folder.glob('*.tar.gz')
+        with tarfile.open(archive) as opened:
+            tops = {name.split('/')[1] for name in opened.getnames() if '/' in name}
+        self.assertLessEqual({'CMakeLists.txt', 'LICENSE', 'core'}, tops)
+        self.assertFalse({'build', '.git'} & tops)

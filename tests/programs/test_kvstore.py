@@ -16,7 +16,7 @@ SIZES = (0, 1, 1024, 1025, 70_000, 1 << 20)
 class Session:
     """A running store whose two clients read their scripts from pipes."""
 
-    def __init__(self, test, provider):
+    def __init__(self, test, provider, *options):
         self.folder = test.folder / provider
         self.folder.mkdir()
         paths = [self.folder / f'script{rank}' for rank in (1, 2)]
@@ -25,7 +25,8 @@ class Session:
         # For reading too, so that opening does not wait for a client that may never come.
         self.scripts = {rank: os.open(path, os.O_RDWR) for rank, path in enumerate(paths, 1)}
         noting_pid = ['sh', '-c', 'echo $$ > pid$PP_RANK; exec "$@"', 'sh']
-        self.job = subprocess.Popen([*pprun(3, provider), *noting_pid, BIN / 'kvstore', *paths],
+        self.job = subprocess.Popen([*pprun(3, provider), *options, *noting_pid, BIN / 'kvstore',
+                                     *paths],
                                     cwd=self.folder, stdin=subprocess.DEVNULL,
                                     stdout=subprocess.PIPE, text=True)
         self.lines = {0: [], 1: [], 2: []}
@@ -158,6 +159,17 @@ class Kvstore(ProgramTest):
                 for turn in range(5):
                     self.check_stop(session, versions, turn)
                 self.assertEqual(session.finish(), 0)
+
+    def test_store_outlives_a_client_and_ends_with_the_last(self):
+        source = self.file_of('source', 100_000)
+        session = Session(self, 'shm', '--keep-going')
+        session.tell(1, 'timeout -1', f'put key {source}')
+        session.hear(1)
+        os.kill(session.pid(1), signal.SIGKILL)
+        session.tell(2, 'timeout -1', 'get key copy')
+        self.assertEqual(session.hear(2), 'get key: 100000 bytes')
+        self.assertEqual(session.finish(), 128 + signal.SIGKILL)
+        self.assertEqual(session.hear(0), 'holds 1 values, 100000 bytes')
 
     def test_mistakes_are_reported(self):
         self.assert_fails(1, 'usage', BIN / 'kvstore')
