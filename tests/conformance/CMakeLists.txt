@@ -62,5 +62,6 @@ set(sources ${topics} ${release_topics} descriptors strangers verbs)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
 target_link_libraries(conformance PRIVATE harness m)
+target_link_options(conformance PRIVATE LINKER:--export-dynamic-symbol=rdma_connect)
 
 include(matrix.cmake)

@@ -57,6 +57,7 @@ trap 'restore 2>/dev/null || true' EXIT
 
 case $2 in
 verbs)
+    # The flush makes the kernel look for the peer again, on the dead link.
     plug_in eth2 sw2 | add_devices
     export PP_PEER_AFFINITY='groups:rxe0,rxe1|rxe2,rxe3'
     output=$(run verbs,tcp rxe0,rxe2 rxe1,rxe3 rounds=1 rises=rma_bytes:rxe0 \
