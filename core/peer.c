@@ -70,7 +70,7 @@ void ppi_peer_free(struct ppi_peer *peer)
 
 void ppi_peer_set_reason(struct ppi_peer *peer)
 {
-    if (peer->failure != PP_OK || peer->is_doomed)
+    if (ppi_peer_is_off(peer))
         return;
     free(peer->reason);
     peer->reason = strdup(pp_last_error());

@@ -246,4 +246,10 @@ static inline void ppi_peer_count_handled(struct ppi_peer *peer)
 /* Has it tended on every pass, and wakes a sleeper for that by `time`, which may be PPI_NEVER. */
 void ppi_peer_stall(struct ppi_peer *peer, uint64_t time);
 
+/* Whether the peer takes no new work: it is lost, or is about to be. */
+static inline bool ppi_peer_is_off(const struct ppi_peer *peer)
+{
+    return peer->failure != PP_OK || peer->is_doomed;
+}
+
 #endif

@@ -59,9 +59,9 @@ static void end(pp_port *lane, pp_status status, void *context)
 static void send_reply(pp_port *lane, struct ppi_errand *errand)
 {
     struct relay *relay = PPI_OWNER(errand, struct relay, errand);
-    pp_status status = relay->peer->failure;
-    if (status == PP_OK)
-        status = ppi_submit(relay->peer, &relay->reply, (pp_done){end, relay});
+    const pp_status status = ppi_peer_is_off(relay->peer)
+                                 ? ppi_peer_fail(relay->peer)
+                                 : ppi_submit(relay->peer, &relay->reply, (pp_done){end, relay});
     if (status != PP_OK) {
         ppi_refuse(relay->peer, relay->reply.call, PP_ERR_MEMORY);
         end(lane, status, relay);

@@ -77,10 +77,12 @@ static PPI_OUT_OF_LINE pp_status reply_any(pp_port *lane, const pp_parcel *reque
     struct ppi_result result = {0};
     reply->action = reply->number = PPI_REPLY;
     reply->call = claim.call;
-    if (peer->lane != lane)
+    /* The same rank as this lane knows it, since the request's lane is not locked. */
+    const struct ppi_peer *here = lane->peers[peer->rank];
+    if (here && ppi_peer_is_off(here))
+        status = ppi_peer_fail(here);
+    else if (peer->lane != lane)
         status = ppi_relay(lane, peer, reply, done ? *done : (pp_done){0});
-    else if (peer->failure != PP_OK || peer->is_doomed)
-        status = ppi_peer_fail(peer);
     else
         status = done ? ppi_post(peer, reply, *done, caller) : ppi_send_begin(peer, reply, &result);
     if (status != PP_OK)

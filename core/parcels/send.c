@@ -33,7 +33,7 @@ pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
         ppi_search_begin(peer);
     }
     *reached = peer;
-    return peer->failure == PP_OK && !peer->is_doomed ? PP_OK : ppi_peer_fail(peer);
+    return ppi_peer_is_off(peer) ? ppi_peer_fail(peer) : PP_OK;
 }
 
 pp_status ppi_send_measure(struct ppi_outgoing *parcel, uint64_t limit, const char *caller)
@@ -182,7 +182,7 @@ static PPI_OUT_OF_LINE pp_status send_checked(pp_port *lane, int rank, pp_action
                                 ? peer->burst.numbers[action]
                                 : PPI_NO_HANDLER;
     if (PPI_UNLIKELY(number == PPI_NO_HANDLER || size >= peer->burst.small_below ||
-                     peer->failure != PP_OK || peer->is_doomed))
+                     ppi_peer_is_off(peer)))
         return send_any(lane, rank, action, data, size);
     if (PPI_UNLIKELY(peer->burst.frame))
         return send_in_open_frame(peer, action, number, data, size);

@@ -46,7 +46,9 @@ submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
         return PP_OK;
     }
 
-    pp_status status = parcel->is_accepted ? PP_OK : ppi_check_backlog(peer, size);
+    /* A letter that answers another is sent inside a pass, but is none of the program's. */
+    const bool is_exempt = parcel->is_accepted || parcel->action == PPI_MAIL;
+    pp_status status = is_exempt ? PP_OK : ppi_check_backlog(peer, size);
     if (status != PP_OK)
         return status;
     uint8_t *place = ppi_burst_add_record(peer, record, call_size + ppi_stride(size));

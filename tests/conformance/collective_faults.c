@@ -320,8 +320,9 @@ TEST(loss_in_the_middle_of_a_broadcast_fails_it_in_the_smallest_queues, .ranks =
     end_during((struct call){BROADCAST, 64 * MIB, .root = 1});
 }
 
-static void note_loss(UNUSED pp_port *lane, UNUSED int lost, void *has_heard)
+static void note_loss(UNUSED pp_port *lane, int lost, void *has_heard)
 {
+    assert_int_equal(lost, VICTIM);
     *(bool *)has_heard = true;
 }
 
@@ -344,7 +345,8 @@ static void end_while_rank_0_stays_out(pp_port *lane)
     port = NULL;
 }
 
-TEST(large_collective_fails_though_a_survivor_never_calls_it, .ranks = 3)
+TEST(large_collective_fails_though_a_survivor_never_calls_it, .ranks = 3,
+     .settings = "max_backlog=0")
 {
     end_while_rank_0_stays_out(port);
 }

@@ -121,7 +121,7 @@ static void start_any(int to, const struct region *region, uint8_t *local)
                        : kind == 3 ? pp_get(port, remote, 0, local + LARGE, size, done)
                        : kind == 4 ? pp_put_signal(port, remote, 0, local, size, 1, done)
                                    : pp_atomic(port, remote, 0, PP_ATOMIC_ADD, 1, 0, NULL, done);
-    assert_true(status == PP_OK || status == PP_ERR_PEER_LOST);
+    assert_true(status == PP_OK || status == PP_AGAIN || status == PP_ERR_PEER_LOST);
     pending -= status != PP_OK;
 }
 
@@ -240,26 +240,37 @@ TEST(handler_that_is_set_late_hears_of_earlier_losses, .ranks = 2)
     close_as_survivor();
 }
 
-HANDLER(take_reply)
+static const pp_parcel *request;
+
+HANDLER(keep_request)
 {
-    pending--;
+    ok(pp_keep(lane, parcel, &request));
 }
 
-TEST(lane_that_nobody_drives_refuses_small_calls_and_signals, .ranks = 2, .settings = "lanes=2")
+HANDLER(ignore_reply)
 {
+}
+
+TEST(lane_that_nobody_drives_refuses_small_calls_replies_and_signals, .ranks = 2,
+     .settings = "lanes=2")
+{
+    const pp_action kept = action_named("kept", keep_request);
     begin(1U << 1);
     pp_port *other = pp_lane(port, 1);
     struct region region;
     open_region(&region, FROM_MALLOC, KIB, PP_WRITE, ignore_signal, NULL);
-    pending++;
-    ok(pp_call(other, 1 - rank, sink, NULL, 0, -1, take_reply, NULL, NULL));
+    /* Rank 0's is refused, which leaves it a place for the next. */
+    ok(pp_call(other, 1 - rank, rank == 1 ? kept : sink, NULL, 0, -1, ignore_reply, NULL, NULL));
     ok(pp_quiesce(port));
     meet_making_progress();
     if (rank == 1)
         _exit(0);
     await(losses == 1);
     fails(PP_ERR_PEER_LOST, "rank 1", pp_put_signal(other, &region.of[1], 0, "", 1, 0, NO_DONE));
-    fails(PP_ERR_PEER_LOST, "rank 1", pp_call(other, 1, sink, NULL, 0, -1, take_reply, NULL, NULL));
+    fails(PP_ERR_PEER_LOST, "rank 1",
+          pp_call(other, 1, sink, NULL, 0, -1, ignore_reply, NULL, NULL));
+    fails(PP_ERR_PEER_LOST, "rank 1", pp_reply(port, request, NULL, 0));
+    fails(PP_ERR_PEER_LOST, "rank 1", pp_reply(other, request, NULL, 0));
     close_as_survivor();
     free_region(&region);
 }
