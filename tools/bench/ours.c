@@ -241,6 +241,7 @@ int main(void)
 {
     static const struct workload workloads[] = {
         {"latency", ping_pong, PING_PONG, .delivers = true},
+        {"echo", ping_pong, PING_PONG, .delivers = true, .echoes = true},
         {"stream", stream, ONE_AT_A_TIME, .delivers = true},
         {"stream_read", stream, ONE_AT_A_TIME, .delivers = true, .reads = true},
         {"call", call, PING_PONG, .delivers = true},

@@ -109,9 +109,10 @@ def other_rows(field: Field) -> list[Row]:
     def row(name: str, case: Case, peers: list[Entry], target: Optional[float] = None) -> Row:
         return Row(f'{field.provider}, {name}', 'µs', Entry(ours, case), peers, target)
 
-    put, own, stream = Case('put'), Case('put_own'), Case('stream')
+    put, own, stream, echo = Case('put'), Case('put_own'), Case('stream'), Case('echo', 64 * KIB)
     parcels = [Entry(ours, Case('latency'))]
     return [
+        row('64 KiB latency, echoed', echo, peers_for(field, echo)),
         row('8 B put with signal, all on malloc', put, peers_for(field, put)),
         row('8 B put with signal, all on own memory', own, peers_for(field, own)),
         row('8 B put with signal, to a parcel', put, parcels, 1.1),

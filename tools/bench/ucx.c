@@ -249,6 +249,7 @@ int main(int argc, char **argv)
 {
     static const struct workload workloads[] = {
         {"latency", ping_pong, PING_PONG, .delivers = true},
+        {"echo", ping_pong, PING_PONG, .delivers = true, .echoes = true},
         {"stream", stream, ONE_AT_A_TIME, .delivers = true},
         {"stream_read", stream, ONE_AT_A_TIME, .delivers = true, .reads = true},
         {"put", put_to_malloc, .pace = PING_PONG},

@@ -12,6 +12,7 @@
 enum { MOST_RUNS = 1000 };
 
 struct work work;
+static char *payload; /* What the leader begins with. */
 
 struct request {
     char workload[32]; /* Empty at the end of the input. */
@@ -85,8 +86,10 @@ static void prepare(const struct request *request, const struct workload *worklo
     work.size = (size_t)request->size;
     work.window = request->window;
     work.reads = workload->reads;
-    work.outgoing = memset(buffer_in(&outgoing_memory) + request->send_offset, 1, work.size);
-    work.incoming = memset(incoming_memory() + request->receive_offset, 0, work.size);
+    payload = memset(buffer_in(&outgoing_memory) + request->send_offset, 1, work.size);
+    work.incoming = memset(incoming_memory() + request->receive_offset,
+                           workload->echoes && work.leads, work.size);
+    work.outgoing = workload->echoes ? work.incoming : payload;
 }
 
 /* The least of a few, because an interruption only ever adds. */
@@ -140,7 +143,7 @@ static void measure(const struct request *request, const struct workload *worklo
         times[i] = time_one_iteration(workload, count, make_progress);
         probes[i + 1] = probe_placement();
     }
-    if (!work.leads && workload->delivers && memcmp(work.incoming, work.outgoing, work.size) != 0)
+    if (!work.leads && workload->delivers && memcmp(work.incoming, payload, work.size) != 0)
         die(workload->name, "the payload is not in the receiver's buffer");
     pair_meet(0, NULL);
     if (!work.leads)

@@ -29,8 +29,9 @@ struct workload {
     const char *name;
     void (*run)(long count);
     enum pace pace;
-    bool delivers; /* Afterwards the follower's `incoming` must hold the leader's `outgoing`. */
+    bool delivers; /* Afterwards the follower's `incoming` must hold what the leader sent. */
     bool reads;    /* See use_payload. */
+    bool echoes;   /* Each sends what it last received, so no cache has the bytes already. */
 };
 
 struct work {
