@@ -59,13 +59,14 @@ case $2 in
 verbs)
     # The flush makes the kernel look for the peer again, on the dead link.
     plug_in eth2 sw2 | add_devices
-    export PP_PEER_AFFINITY='groups:rxe0,rxe1|rxe2,rxe3'
+    export PP_PEER_AFFINITY='groups:rxe0,rxe1|rxe2,rxe3' PP_LOG=info
     output=$(run verbs,tcp rxe0,rxe2 rxe1,rxe3 rounds=1 rises=rma_bytes:rxe0 \
         '0:ip link set sw0 nomaster; ip neighbour flush dev eth0' rises=failovers rounds=1 rises=rma_bytes:rxe2 \
         '0:ip link set sw2 nomaster' rises=failovers rounds=2 \
         '0:ip link set sw0 master switch' rises=rma_bytes:rxe0 2>&1) || output="failed: $output"
     echo "$output"
     case $output in failed:*) exit 1 ;; esac
+    echo "$output" | grep -q 'rxe2 to rxe3, loopback to loopback as a fallback'
     echo "$output" | grep -q 'falling back to tcp while no verbs link'
     ;;
 no-fallback)
