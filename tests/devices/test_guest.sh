@@ -34,6 +34,11 @@ give_eth0_a_card() {
     ln -s /run/card/0000:3b:00.0 /sys/devices/virtual/net/eth0/device
 }
 
+# The bonding driver looks at its members only every 100 ms.
+await_member() {
+    until [ "$(cat "/sys/class/net/$1/bonding_slave/mii_status")" = "$2" ]; do sleep 0.1; done
+}
+
 case $2 in
 numa)
     expect "$(all_on 1)" on_cpu 0 -x PP_TARGET=cpu:1 "$placement"
@@ -88,8 +93,12 @@ address add 10.78.0.1/24 dev bond9
 END
     rdma link add rxe9 type rxe netdev bond9
     line='^rxe9 +rdma +up .* 10.78.0.1/24 on bond9; balance-xor bond of m0 .active., m1'
+    await_member m0 up
+    await_member m1 up
     expect "$line .active.; spreads over 2 ports" "$bin/ppinfo"
     ip link set m1 down
-    expect "$line .down.; spreads over 1 port" "$bin/ppinfo"
+    await_member m1 down
+    expect "$line .down.; spreads over 1 port
+^bond0 .*; balance-rr bond of nothing\$" "$bin/ppinfo"
     ;;
 esac

@@ -22,11 +22,12 @@ static void add_details(struct table *table, const struct ppi_device *device)
     if (*device->master)
         table_extend(table, "; member of %s", device->master);
     if (*device->bond.mode)
-        table_extend(table, "; %s bond of", device->bond.mode);
+        table_extend(table, "; %s bond of%s", device->bond.mode,
+                     device->bond.count > 0 ? "" : " nothing");
     for (size_t i = 0; i < device->bond.count; i++)
         table_extend(table, "%s %s (%s)", i > 0 ? "," : "", device->bond.members[i].name,
                      state_of(&device->bond.members[i]));
-    if (*device->bond.mode || device->spread > 1)
+    if (device->bond.count > 0 || device->spread > 1)
         table_extend(table, "; spreads over %u port%s", device->spread,
                      device->spread > 1 ? "s" : "");
     if (device->has_odp)
