@@ -1,5 +1,6 @@
 """ppperf as a server and its client, and each with a stand-in for the other."""
 
+import errno
 import os
 import socket
 import struct
@@ -17,6 +18,16 @@ def message(kind, text=''):
 
 
 HELLO = message('H', 'ppperf 1')
+
+
+def send_last(connection, data):
+    connection.sendall(data)
+    try:
+        connection.shutdown(socket.SHUT_WR)
+    except OSError as error:
+        # The other side may have read enough already, and have reset the connection.
+        if error.errno != errno.ENOTCONN:
+            raise
 
 
 class ServerTest(PpperfTest):
@@ -153,9 +164,7 @@ class Trouble(ServerTest):
         ):
             with self.subTest(sent):
                 server = self.start_server()
-                connection = self.connect()
-                connection.sendall(HELLO + sent)
-                connection.shutdown(socket.SHUT_WR)
+                send_last(self.connect(), HELLO + sent)
                 self.finish(server, status, reason)
 
     def test_client_checks_what_a_server_sends(self):
@@ -167,8 +176,7 @@ class Trouble(ServerTest):
             with self.subTest(sent):
                 client = self.start_client('-t', 'fadd')
                 with listener.accept()[0] as connection:
-                    connection.sendall(sent)
-                    connection.shutdown(socket.SHUT_WR)
+                    send_last(connection, sent)
                     self.finish(client, 1, reason)
 
     def test_port_that_is_taken_or_has_no_server(self):
