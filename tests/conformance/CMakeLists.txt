@@ -62,6 +62,7 @@ set(sources ${topics} ${release_topics} descriptors strangers verbs)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
 target_link_libraries(conformance PRIVATE harness m)
-target_link_options(conformance PRIVATE LINKER:--export-dynamic-symbol=rdma_connect)
+target_link_options(conformance PRIVATE
+    LINKER:--export-dynamic-symbol=rdma_connect,--export-dynamic-symbol=rdma_accept)
 
 include(matrix.cmake)

@@ -54,6 +54,10 @@ add_guest_test(conformance.verbs COMMAND $<TARGET_FILE:conformance> verbs+small+
 add_guest_test(conformance.verbs.two_rails.breaks
                COMMAND $<TARGET_FILE:conformance> verbs+small breaks)
 add_guest_test(conformance.verbs.two_rails SOAK COMMAND $<TARGET_FILE:conformance> verbs+small)
+# The shared boots are release-only, so this has one of its own.
+if(PARCELPORT_SANITIZE MATCHES address)
+    add_guest_boot(conformance.verbs soak $<TARGET_FILE:conformance> verbs+small+on=rxe0,rxe1)
+endif()
 
 # These start many ranks, which sanitizers make slow. `mixed` has the collectives meet threads.
 foreach(topic collective_data collective_faults)

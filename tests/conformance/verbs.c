@@ -113,10 +113,14 @@ VERBS_TEST(keys_die_and_new_mappings_are_what_moves, .settings = "min_stripe_siz
 VERBS_TEST(keys_die_though_the_program_started_libfabric_with_its_cache,
            .settings = "min_stripe_size=1M")
 {
+    void *library = dlopen("libfabric.so.1", RTLD_NOW), *parameters;
+    void *getter = dlsym(library, "fi_getparams"), *freer = dlsym(library, "fi_freeparams");
     int (*get_parameters)(void **parameters, int *count);
-    void *symbol = dlsym(dlopen("libfabric.so.1", RTLD_NOW), "fi_getparams");
-    memcpy(&get_parameters, &symbol, sizeof symbol);
-    assert_int_equal(get_parameters(&(void *){0}, &(int){0}), 0);
+    void (*free_parameters)(void *parameters);
+    memcpy(&get_parameters, &getter, sizeof getter);
+    memcpy(&free_parameters, &freer, sizeof freer);
+    assert_int_equal(get_parameters(&parameters, &(int){0}), 0);
+    free_parameters(parameters);
     /* It would ask to write a read-only source, which would be staged instead. */
     move_through_new_mappings_at_the_same_addresses(false);
 }
@@ -261,32 +265,56 @@ VERBS_TEST(host_odp_warns_and_falls_back_without_on_demand_paging, .settings = "
 
 /* ---- Connects ---- */
 
-static int connects_to_fail;
+static int connects_to_fail, accepts_to_fail;
 
-/* Takes the place of librdmacm's, for libfabric. */
-__attribute__((visibility("default"))) int rdma_connect(struct rdma_cm_id *id,
-                                                        struct rdma_conn_param *conn_param)
+static int call_or_fail(const char *name, int *to_fail, struct rdma_cm_id *id,
+                        struct rdma_conn_param *conn_param)
 {
-    if (connects_to_fail > 0) {
-        connects_to_fail--;
+    if (*to_fail > 0) {
+        --*to_fail;
         errno = ENOMEM;
         return -1;
     }
     __typeof__(rdma_connect) *real;
-    void *symbol = dlsym(dlopen("librdmacm.so.1", RTLD_NOW), "rdma_connect");
+    void *symbol = dlsym(dlopen("librdmacm.so.1", RTLD_NOW), name);
     memcpy(&real, &symbol, sizeof symbol);
     return real(id, conn_param);
 }
 
-VERBS_TEST(connect_that_the_kernel_turns_down_is_tried_again, .settings = "lanes=2")
+/* These two take the place of librdmacm's, for libfabric. */
+__attribute__((visibility("default"))) int rdma_connect(struct rdma_cm_id *id,
+                                                        struct rdma_conn_param *conn_param)
+{
+    return call_or_fail("rdma_connect", &connects_to_fail, id, conn_param);
+}
+
+__attribute__((visibility("default"))) int rdma_accept(struct rdma_cm_id *id,
+                                                       struct rdma_conn_param *conn_param)
+{
+    return call_or_fail("rdma_accept", &accepts_to_fail, id, conn_param);
+}
+
+static void link_despite_failures(int failing_rank, int *to_fail, int count)
 {
     start();
     meet_making_progress();
-    connects_to_fail = rank == 0 ? 3 : 0;
+    *to_fail = rank == failing_rank ? count : 0;
+    meet();
     pp_port *unlinked = pp_lane(port, 1);
     if (rank == 0)
         send_numbered(unlinked, 1, 8);
     ok(pp_quiesce(port));
     assert_int_equal(traffic[1].handled, rank);
-    assert_int_equal(connects_to_fail, 0);
+    assert_int_equal(*to_fail, 0);
+}
+
+VERBS_TEST(connect_that_the_kernel_turns_down_is_tried_again, .settings = "lanes=2")
+{
+    link_despite_failures(0, &connects_to_fail, 3);
+}
+
+/* Only one, since either rank may make the next call. */
+VERBS_TEST(link_is_made_though_the_kernel_turns_down_an_accept, .settings = "lanes=2")
+{
+    link_despite_failures(1, &accepts_to_fail, 1);
 }

@@ -1,16 +1,21 @@
 add_python_test(lab test_lab LABELS release-only)
 
-# A boot of the Soft-RoCE guest is slow, so its tests share one: `guest`, or `guest.soak`.
+# add_guest_boot(NAME LABEL argument...) is a test that boots the Soft-RoCE guest, with lab.guest.
+function(add_guest_boot name label)
+    add_test(NAME ${name} COMMAND Python3::Interpreter -B -m lab.guest --timeout 3000 ${ARGN})
+    set_tests_properties(${name} PROPERTIES
+        ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
+        LABELS ${label}
+        RUN_SERIAL ON
+        TIMEOUT 3300)
+endfunction()
+
+# A boot is slow, so the guest's tests share one: `guest`, or `guest.soak`.
 foreach(boot guest guest.soak)
     add_custom_target(${boot})
     set(list ${PROJECT_BINARY_DIR}/tests/${boot}.list)
     file(GENERATE OUTPUT ${list} CONTENT "$<GENEX_EVAL:$<TARGET_PROPERTY:${boot},TESTS>>")
-    add_test(NAME ${boot} COMMAND Python3::Interpreter -B -m lab.guest --timeout 3000 --list ${list})
-    set_tests_properties(${boot} PROPERTIES
-        ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
-        LABELS release-only
-        RUN_SERIAL ON
-        TIMEOUT 3300)
+    add_guest_boot(${boot} release-only --list ${list})
 endforeach()
 set_property(TEST guest.soak APPEND PROPERTY LABELS soak)
 

@@ -104,11 +104,17 @@ static void load_without_starting(void)
 {
     setenv("IPATH_NO_BACKTRACE", "1", 1); /* Or one of libfabric's dependencies takes signals. */
     void *library = dlopen("libfabric.so.1", RTLD_NOW);
-    void *symbol = library ? dlsym(library, "ibv_get_device_list") : NULL;
+    void *lister = library ? dlsym(library, "ibv_get_device_list") : NULL;
+    if (!lister)
+        return;
+    void *freer = dlsym(library, "ibv_free_device_list");
     void *(*list_devices)(int *count);
-    memcpy(&list_devices, &symbol, sizeof symbol);
-    if (symbol)
-        list_devices(NULL);
+    void (*free_list)(void *list);
+    memcpy(&list_devices, &lister, sizeof lister);
+    memcpy(&free_list, &freer, sizeof freer);
+    void *list = list_devices(NULL);
+    if (list)
+        free_list(list);
 }
 
 /* A job of one needs no provider, so this is a job of two threads. */
