@@ -65,6 +65,7 @@ static pp_status open_on_chosen(struct opening *opening, struct ppi_devices *dev
 {
     const struct ppi_log *log = &opening->job->log;
     pp_status status = PP_OK;
+    opening->config.device_count = ppi_min(devices->chosen, PPI_MAX_NICS);
     for (size_t i = 0; i < devices->chosen && status != PP_ERR_MEMORY; i++) {
         struct ppi_device *device = &devices->list[i];
         status = opening->directory->rail_count < PPI_MAX_NICS

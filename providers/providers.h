@@ -14,6 +14,7 @@ struct ppi_rail_config {
     struct ppi_heap *heap;
     const struct ppi_log *log;
     const struct ppi_device *device; /* NULL for none. It outlives the rail. */
+    size_t device_count;             /* Of those chosen, if it has one. Each gets a rail a lane. */
     int numa_node;                   /* For its buffers and rings, or -1: see system/numa.h. */
 };
 

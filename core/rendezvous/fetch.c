@@ -12,6 +12,8 @@
 
 /* How many stripes of one parcel are under way at most: this many, or so many for each route. */
 enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 10 };
+/* A stripe that cannot be exposed is halved, down to this. */
+enum { LEAST_GRANT = 4 * PPI_KIB };
 
 struct stripe {
     struct ppi_list node; /* On its arrival's list. */
@@ -23,6 +25,7 @@ struct stripe {
     bool awaits_room; /* It has a route, but is not posted. */
     uint32_t part;
     uint64_t offset;
+    uint64_t gives_up_at; /* 0, unless not even its first bytes could be exposed. */
 };
 
 /* Where a part goes, and where it lies at the sender. Empty if it came with the head. */
@@ -66,22 +69,69 @@ static void end_grant(struct ppi_grant *grant, bool has_landed)
     end_stripe(PPI_OWNER(grant, struct stripe, grant), has_landed);
 }
 
-static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
+static void add_stripe(struct stripe *stripe, struct ppi_arrival *arrival, struct ppi_stripe plan,
+                       uint32_t part, uint64_t offset)
+{
+    *stripe = (struct stripe){
+        .grant.end = end_grant,
+        .operation = {finish_read},
+        .arrival = arrival,
+        .plan = plan,
+        .part = part,
+        .offset = offset,
+    };
+    arrival->stripe_count++;
+    ppi_list_append(&arrival->stripes, &stripe->node);
+}
+
+/* Opens a grant for as much of the stripe as can be exposed, and makes the rest a new stripe. */
+static bool open_shorter_grant(struct stripe *stripe, struct ppi_route *route, void *to)
+{
+    struct ppi_pool *pool = &route->peer->lane->pool;
+    struct stripe *rest = ppi_pool_take(pool, sizeof *rest);
+    for (uint64_t size = stripe->plan.size; rest && size > LEAST_GRANT;) {
+        size = ppi_round_up(size / 2, PPI_CACHE_LINE);
+        if (ppi_grant_open(&stripe->grant, route, to, size) != PP_OK)
+            continue;
+        add_stripe(rest, stripe->arrival, ppi_stripe_split(&stripe->plan, size), stripe->part,
+                   stripe->offset + size);
+        return true;
+    }
+    ppi_pool_give(pool, rest, sizeof *rest);
+    return false;
+}
+
+/* Locked memory may be short. The lane's own transfers are sure to give some back, and those of
+ * other lanes may. Without a grant, the stripe is left waiting, or its peer is lost. */
+static bool open_grant(struct stripe *stripe, struct ppi_route *route, void *to)
 {
     struct ppi_peer *peer = route->peer;
-    pp_status status = ppi_grant_open(&stripe->grant, route, to, stripe->plan.size);
-    /* Transfers under way may hold all the memory that can be locked. */
-    if (status != PP_OK &&
-        (peer->lane->operations > 0 || !ppi_list_is_empty(&peer->lane->granted))) {
-        stripe->awaits_room = true;
-        ppi_peer_stall(peer, ppi_now(peer->lane) + PPI_MILLISECOND);
-        return;
+    const pp_port *lane = peer->lane;
+    const bool is_alone = lane->operations == 0 && ppi_list_is_empty(&lane->granted);
+    const pp_status status = ppi_grant_open(&stripe->grant, route, to, stripe->plan.size);
+    if (status == PP_OK || (is_alone && open_shorter_grant(stripe, route, to))) {
+        stripe->gives_up_at = 0;
+        return true;
     }
-    if (status != PP_OK) {
+    const uint64_t now = ppi_now(lane);
+    if (!is_alone) {
+        stripe->gives_up_at = 0;
+    } else if (stripe->gives_up_at == 0) {
+        stripe->gives_up_at = now + lane->job->settings.peer_timeout;
+    } else if (now >= stripe->gives_up_at) {
         ppi_peer_lose(peer, status);
         ppi_stripe_withdraw(&stripe->plan);
-        return;
+        return false;
     }
+    stripe->awaits_room = true;
+    ppi_peer_stall(peer, now + PPI_MILLISECOND);
+    return false;
+}
+
+static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
+{
+    if (!open_grant(stripe, route, to))
+        return;
     const struct ppi_control control = {
         .kind = PPI_CONTROL_GRANT,
         .route = route->id,
@@ -94,7 +144,7 @@ static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
         .address = stripe->grant.exposure.address,
         .key = stripe->grant.exposure.key,
     };
-    ppi_outbox_add_control(peer, &control);
+    ppi_outbox_add_control(route->peer, &control);
 }
 
 static void start_stripe(struct stripe *stripe)
@@ -152,19 +202,10 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
     }
     count_into_fetch(&arrival->fetch, &plan);
     const bool is_our_turn = arrival->stripes_cut++ % 2 == 0;
-    *stripe = (struct stripe){
-        .grant.end = end_grant,
-        .operation = {finish_read},
-        .arrival = arrival,
-        .plan = plan,
-        /* A part of one stripe is read, so that it needs nothing more from the sender. */
-        .prefers_read = plan.size == part_size || (is_our_turn && !arrival->fetch.prefers_write),
-        .part = (uint32_t)arrival->next_part,
-        .offset = arrival->next_offset,
-    };
+    add_stripe(stripe, arrival, plan, (uint32_t)arrival->next_part, arrival->next_offset);
+    /* A part of one stripe is read, so that it needs nothing more from the sender. */
+    stripe->prefers_read = plan.size == part_size || (is_our_turn && !arrival->fetch.prefers_write);
     arrival->next_offset += plan.size;
-    arrival->stripe_count++;
-    ppi_list_append(&arrival->stripes, &stripe->node);
     start_stripe(stripe);
     return true;
 }

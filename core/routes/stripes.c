@@ -232,6 +232,16 @@ void ppi_stripe_withdraw(struct ppi_stripe *stripe)
     take_off_route(stripe, false);
 }
 
+struct ppi_stripe ppi_stripe_split(struct ppi_stripe *stripe, uint64_t size)
+{
+    const struct ppi_stripe rest = {NULL, stripe->size - size, stripe->direction};
+    struct ppi_pair *pair = stripe->route->pair;
+    if (is_gauged(pair))
+        ppi_plan_note_ended(&pair->gauges[rest.direction], rest.size, false, 0);
+    stripe->size = size;
+    return rest;
+}
+
 void ppi_stripes_try_every_pair(struct ppi_peer *peer)
 {
     for (int i = 0; i < peer->pair_count && peer->failure == PP_OK; i++)

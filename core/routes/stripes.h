@@ -32,6 +32,8 @@ bool ppi_stripe_repeat(struct ppi_peer *peer, struct ppi_striping *striping,
  * stripe that could not be posted, and so gives no reason to try again at once. */
 void ppi_stripe_end(struct ppi_stripe *stripe, bool has_landed);
 void ppi_stripe_withdraw(struct ppi_stripe *stripe);
+/* Keeps the first `size` bytes of one that was begun, and returns the rest, which is not. */
+struct ppi_stripe ppi_stripe_split(struct ppi_stripe *stripe, uint64_t size);
 
 /* Connects every pair, the spare ones too, as bulk data would. For those who would see which work.
  */

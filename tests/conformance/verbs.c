@@ -200,6 +200,75 @@ VERBS_TEST(local_side_that_cannot_be_registered_is_staged, .settings = "qps_per_
     close_region(&region);
 }
 
+VERBS_TEST(rails_share_the_limit_on_locked_memory, .settings = "devices=rxe0,rxe1 qps_per_peer=1")
+{
+    enum { SHARE = LARGE / 8 / 2 };
+    become_a_user_with(LARGE);
+    start_linked();
+    post_chunk(port, 1 - rank, LARGE);
+    ok(pp_quiesce(port));
+    assert_true(counter("stripes") >= LARGE / (SHARE + 8 * KIB));
+}
+
+static void start_linked_as_a_user(void)
+{
+    become_a_user_with(8 * MIB);
+    start_linked();
+}
+
+/* Rank 1 has only that much left when a large parcel is announced to it. */
+static void announce_to_a_rank_with(size_t room)
+{
+    meet_making_progress();
+    const rlim_t limit = pinned() + room;
+    if (rank == 1)
+        assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}), 0);
+    meet();
+    if (rank == 0) {
+        post_chunk(port, 1, LARGE / 2);
+        ok(pp_progress(port));
+    }
+}
+
+VERBS_TEST(stripes_shrink_to_the_locked_memory_that_is_left, .settings = "qps_per_peer=1")
+{
+    start_linked_as_a_user();
+    announce_to_a_rank_with(48 * KIB);
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic->handled, rank);
+}
+
+VERBS_TEST(rendezvous_waits_for_locked_memory_to_be_given_back,
+           .settings = "qps_per_peer=1 peer_timeout=100s")
+{
+    struct region region;
+    start_linked_as_a_user();
+    open_region(&region, FROM_MALLOC, 48 * KIB, PP_WRITE, NULL, NULL);
+    if (rank == 0)
+        ok(put_now(&region.of[1], 0, region.data, region.size));
+    announce_to_a_rank_with(0);
+    for (int i = 0; i < 100; i++) {
+        ok(pp_progress(port));
+        pause_ms(1);
+    }
+    assert_int_equal(traffic->handled, 0);
+    ok(pp_withdraw(port, &region.of[rank]));
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic->handled, rank);
+    free_region(&region);
+}
+
+VERBS_TEST(rendezvous_that_never_finds_locked_memory_names_the_limit,
+           .settings = "qps_per_peer=1 peer_timeout=4s")
+{
+    start_linked_as_a_user();
+    announce_to_a_rank_with(0);
+    if (rank == 1)
+        fails(PP_ERR_PROVIDER, "(RLIMIT_MEMLOCK) is", pp_quiesce(port));
+    meet();
+    _exit(0);
+}
+
 VERBS_TEST(limit_on_locked_memory_that_is_too_low_is_named, .settings = "")
 {
     become_a_user_with(64 * KIB);

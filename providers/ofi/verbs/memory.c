@@ -64,7 +64,8 @@ static void register_whole_process(struct ppi_verbs_rail *rail,
 pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config)
 {
     struct ppi_ofi_domain *domain = &rail->ofi.domain;
-    rail->locked_share = ppi_locked_memory_limit() / SHARES / config->settings->lanes;
+    const uint64_t rails_in_process = config->device_count * config->settings->lanes;
+    rail->locked_share = ppi_locked_memory_limit() / SHARES / rails_in_process;
     rail->extra_staging = rail->locked_share / PPI_VERBS_BUFFER;
     rail->extra_receives = ppi_min(rail->extra_staging, MOST_EXTRA_RECEIVES);
     rail->ofi.rail.max_stripe =
