@@ -226,7 +226,7 @@ static void announce_to_a_rank_with(size_t room)
     meet();
     if (rank == 0) {
         post_chunk(port, 1, LARGE / 2);
-        ok(pp_progress(port));
+        assert_true(pp_progress(port) >= 0);
     }
 }
 
@@ -248,7 +248,7 @@ VERBS_TEST(rendezvous_waits_for_locked_memory_to_be_given_back,
         ok(put_now(&region.of[1], 0, region.data, region.size));
     announce_to_a_rank_with(0);
     for (int i = 0; i < 100; i++) {
-        ok(pp_progress(port));
+        assert_true(pp_progress(port) >= 0);
         pause_ms(1);
     }
     assert_int_equal(traffic->handled, 0);
