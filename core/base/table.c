@@ -1,45 +1,53 @@
-/* Grows a table by doubling, so that a chain holds one entry on average. */
+/* Linear hashing: a table grows by one bucket at a time, so that a chain holds one entry on average
+ * and no addition has to move all the entries. */
 #include "core/base/table.h"
 
 #include <stdlib.h>
 
 enum { FEWEST_BUCKETS = 8, MOST_BUCKETS = 1 << 30 };
 
-static struct ppi_entry **bucket_of(const struct ppi_table *table, uint64_t key)
-{
-    return &table->buckets[key & (table->bucket_count - 1)];
-}
-
 static void chain(struct ppi_table *table, struct ppi_entry *entry)
 {
-    struct ppi_entry **bucket = bucket_of(table, entry->key);
+    struct ppi_entry **bucket = ppi_table_bucket(table, entry->key);
     entry->next = *bucket;
     *bucket = entry;
 }
 
-/* Without memory the chains only get longer. */
-static void grow(struct ppi_table *table)
+static bool double_capacity(struct ppi_table *table)
 {
-    const struct ppi_table old = *table;
-    uint32_t count = old.buckets ? 2 * old.bucket_count : FEWEST_BUCKETS;
-    struct ppi_entry **buckets = calloc(count, sizeof(struct ppi_entry *));
+    struct ppi_entry **buckets =
+        reallocarray(table->buckets, 2 * (size_t)table->capacity, sizeof(struct ppi_entry *));
     if (!buckets)
+        return false;
+    table->buckets = buckets;
+    table->capacity *= 2;
+    return true;
+}
+
+/* Without memory the chains only get longer. */
+static void split_bucket(struct ppi_table *table)
+{
+    if (table->bucket_count == table->capacity && !double_capacity(table))
         return;
-    *table = (struct ppi_table){buckets, count, old.count};
-    for (uint32_t i = 0; old.buckets && i < old.bucket_count; i++)
-        for (struct ppi_entry *entry = old.buckets[i], *next; entry; entry = next) {
-            next = entry->next;
-            chain(table, entry);
-        }
-    free(old.buckets);
+    struct ppi_entry **split = &table->buckets[table->bucket_count - table->capacity / 2];
+    struct ppi_entry *entry = *split;
+    *split = table->buckets[table->bucket_count++] = NULL;
+    for (struct ppi_entry *next; entry; entry = next) {
+        next = entry->next;
+        chain(table, entry);
+    }
 }
 
 bool ppi_table_add(struct ppi_table *table, struct ppi_entry *entry)
 {
+    if (!table->buckets) {
+        table->buckets = calloc(FEWEST_BUCKETS, sizeof(struct ppi_entry *));
+        if (!table->buckets)
+            return false;
+        table->bucket_count = table->capacity = FEWEST_BUCKETS;
+    }
     if (table->count >= table->bucket_count && table->bucket_count < MOST_BUCKETS)
-        grow(table);
-    if (!table->buckets)
-        return false;
+        split_bucket(table);
     chain(table, entry);
     table->count++;
     return true;
@@ -47,7 +55,7 @@ bool ppi_table_add(struct ppi_table *table, struct ppi_entry *entry)
 
 void ppi_table_remove(struct ppi_table *table, const struct ppi_entry *entry)
 {
-    struct ppi_entry **place = bucket_of(table, entry->key);
+    struct ppi_entry **place = ppi_table_bucket(table, entry->key);
     while (*place != entry)
         place = &(*place)->next;
     *place = entry->next;

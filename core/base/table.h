@@ -17,12 +17,19 @@ struct ppi_entry {
 struct ppi_table {
     struct ppi_entry **buckets;
     uint32_t bucket_count, count;
+    uint32_t capacity; /* Of `buckets`: a power of two, and at most twice `bucket_count`. */
 };
+
+/* A bucket that is not in use yet has its entries in the one that it will be split from. */
+static inline struct ppi_entry **ppi_table_bucket(const struct ppi_table *table, uint64_t key)
+{
+    const uint32_t index = (uint32_t)key & (table->capacity - 1);
+    return &table->buckets[index < table->bucket_count ? index : index - table->capacity / 2];
+}
 
 static inline void *ppi_table_find(const struct ppi_table *table, uint64_t key)
 {
-    struct ppi_entry *entry =
-        table->buckets ? table->buckets[key & (table->bucket_count - 1)] : NULL;
+    struct ppi_entry *entry = table->buckets ? *ppi_table_bucket(table, key) : NULL;
     while (entry && entry->key != key)
         entry = entry->next;
     return entry;
