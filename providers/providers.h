@@ -23,6 +23,13 @@ struct ppi_rail_config {
     "it has too many open files; raise its hard limit (RLIMIT_NOFILE) with `ulimit -Hn`, or in " \
     "limits.conf"
 
+static inline void ppi_transfer_advance(struct ppi_transfer *left, size_t size)
+{
+    left->local = (uint8_t *)left->local + size;
+    left->address += size;
+    left->size -= size;
+}
+
 /* An address that is all zeros belongs to a rank that lacks the provider. */
 pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
 pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened);

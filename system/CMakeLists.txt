@@ -18,6 +18,7 @@ target_sources(parcelport_objects PRIVATE
     random.c
     rdma.c
     rdma_core.c
+    releaser.c
     routing.c
     sysfs.c
     thread.c

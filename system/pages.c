@@ -2,7 +2,6 @@
 #include "system/pages.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include "system/descriptors.h"
 #include "system/memfd.h"
 #include "system/numa.h"
+#include "system/releaser.h"
 
 /* The kernel promises shared memory without looking, and would kill the process later. */
 static bool could_ever_fit(size_t size)
@@ -56,14 +56,14 @@ static pp_status take(struct ppi_pages *pages, size_t size, struct ppi_span *spa
 
 static void give(struct ppi_pages *pages, const struct ppi_span *span)
 {
-    munmap(span->data, span->size);
-    if (span->offset != PPI_PRIVATE)
-        fallocate(pages->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)span->offset,
-                  (off_t)span->size);
+    const enum ppi_release_kind kind =
+        span->offset == PPI_PRIVATE ? PPI_RELEASE_MAPPING : PPI_RELEASE_FILE;
+    ppi_release(&pages->releaser, &(struct ppi_release){kind, *span, pages->fd});
 }
 
 static void close_file(struct ppi_pages *pages)
 {
+    ppi_releaser_wait(&pages->releaser);
     if (pages->end > 0)
         close(pages->fd);
 }

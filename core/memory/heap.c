@@ -31,6 +31,8 @@ static void discard(struct ppi_heap *heap, struct ppi_block *block)
 void ppi_heap_init(struct ppi_heap *heap)
 {
     pthread_mutex_init(&heap->lock, NULL);
+    pthread_mutex_init(&heap->pages.releaser.lock, NULL);
+    ppi_list_init(&heap->pages.releaser.queue);
 }
 
 void ppi_heap_free(struct ppi_heap *heap)
@@ -40,6 +42,7 @@ void ppi_heap_free(struct ppi_heap *heap)
         discard(heap, *(struct ppi_block **)heap->blocks);
     if (heap->pages.ops)
         heap->pages.ops->close(&heap->pages);
+    pthread_mutex_destroy(&heap->pages.releaser.lock);
     pthread_mutex_destroy(&heap->lock);
 }
 

@@ -8,14 +8,19 @@
 
 enum { RING_SIZE = 128 * PPI_KIB, FRAME = PPI_RING_SKIP + 1, MOST_READS = 16 };
 
+struct read {
+    struct ppi_transfer left; /* What is still to be copied. */
+    struct ppi_operation *operation;
+};
+
 struct self {
     struct ppi_rail rail;
     struct ppi_link link;
     int rank;
     struct ppi_ring writer, reader;
     _Atomic uint64_t consumed;
-    struct ppi_operation *reads[MOST_READS]; /* Done, and not yet reported. */
-    int read_count;
+    struct read reads[MOST_READS]; /* A queue of those that are not yet reported. */
+    unsigned first_read, read_count;
     bool was_full;
 };
 
@@ -82,9 +87,30 @@ static enum ppi_outcome read_memory(struct ppi_link *link, const struct ppi_tran
         self->was_full = true;
         return PPI_NO_ROOM;
     }
-    ppi_copy_long(transfer->local, (const void *)(uintptr_t)transfer->address, transfer->size);
-    self->reads[self->read_count++] = operation;
+    self->reads[(self->first_read + self->read_count++) % MOST_READS] =
+        (struct read){*transfer, operation};
     return PPI_POSTED;
+}
+
+/* Copies one slice, and reports the reads that have ended. Those of a closed link fail. */
+static int run_reads(struct self *self, struct ppi_event *events, int most)
+{
+    const bool is_open = self->reader.bytes != NULL;
+    int count = 0;
+    for (size_t allowance = PPI_COPY_SLICE; count < most && self->read_count > 0;) {
+        struct read *read = &self->reads[self->first_read];
+        const size_t size = is_open ? ppi_min(read->left.size, allowance) : 0;
+        ppi_copy_long(read->left.local, (const void *)(uintptr_t)read->left.address, size);
+        ppi_transfer_advance(&read->left, size);
+        allowance -= size;
+        if (is_open && read->left.size > 0)
+            break;
+        events[count++] = (struct ppi_event){is_open ? PPI_EVENT_DONE : PPI_EVENT_FAILED,
+                                             .operation = read->operation};
+        self->first_read = (self->first_read + 1) % MOST_READS;
+        self->read_count--;
+    }
+    return count;
 }
 
 static bool has_frames(const struct self *self)
@@ -95,10 +121,7 @@ static bool has_frames(const struct self *self)
 static int poll_rail(struct ppi_rail *rail, struct ppi_event *events, int most)
 {
     struct self *self = self_of(rail);
-    int count = 0;
-    while (count < most && self->read_count > 0)
-        events[count++] =
-            (struct ppi_event){PPI_EVENT_DONE, .operation = self->reads[--self->read_count]};
+    int count = self->read_count > 0 ? run_reads(self, events, most) : 0;
     for (struct ppi_ring_entry entry; count < most && has_frames(self);)
         if (ppi_ring_read(&self->reader, &entry) && entry.kind == FRAME)
             events[count++] = (struct ppi_event){PPI_EVENT_FRAME, entry.size, .frame = entry.bytes};

@@ -75,7 +75,7 @@ static bool attach(pid_t pid, struct ppi_transfer *left, bool is_write)
                                   : process_vm_readv(pid, &local, 1, &remote, 1, 0);
         if (copied <= 0)
             return false;
-        ppi_shm_advance(left, (size_t)copied);
+        ppi_transfer_advance(left, (size_t)copied);
     }
     return true;
 }
@@ -92,7 +92,7 @@ static bool attach_by_detour(pid_t pid, struct ppi_transfer *left, bool is_write
             return false;
         if (!is_write)
             ppi_copy_long(left->local, stop, size);
-        ppi_shm_advance(left, size);
+        ppi_transfer_advance(left, size);
     }
     return true;
 }

@@ -67,6 +67,7 @@ struct ppi_shm_link {
 
     struct ppi_list busy_node; /* While it has transfers. */
     struct ppi_list transfers;
+    bool transfer_awaits_room; /* The first of them found the ring full. */
     struct ppi_list
         full_node; /* From when a write found no room, until a sleeper was told of some. */
     struct ppi_contest fetches; /* Half copied by each end, or their rival: all through the ring. */
@@ -184,12 +185,5 @@ extern const struct ppi_neighbourly_ops ppi_shm_neighbourly;
 bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write);
 /* Returns once the peer has left our memory for good. */
 void ppi_shm_shut_out(struct ppi_shm_link *link);
-
-static inline void ppi_shm_advance(struct ppi_transfer *left, size_t size)
-{
-    left->local = (uint8_t *)left->local + size;
-    left->address += size;
-    left->size -= size;
-}
 
 #endif

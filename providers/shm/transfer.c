@@ -91,16 +91,17 @@ enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *
     return post(ppi_shm_link_of(link), transfer, operation, false);
 }
 
-/* Until the ring is full. */
-static void write_through_ring(struct ppi_shm_link *link, struct ppi_transfer *left)
+/* False if the ring is full. */
+static bool write_through_ring(struct ppi_shm_link *link, struct ppi_transfer *left)
 {
     while (left->size > 0) {
         const struct ppi_shm_bulk bulk = {left->key, left->address};
         const size_t size = ppi_min(left->size, PPI_SHM_PIECE);
         if (!ppi_shm_write_entry(link, PPI_SHM_BULK, &bulk, sizeof bulk, left->local, size))
-            return;
-        ppi_shm_advance(left, size);
+            return false;
+        ppi_transfer_advance(left, size);
     }
+    return true;
 }
 
 static bool wants_ring(struct ppi_shm_end *end)
@@ -130,41 +131,63 @@ void ppi_shm_note_fetch(struct ppi_link *base, const struct ppi_fetch_time *fetc
                               memory_order_relaxed);
 }
 
-/* Returns whether it is over. */
-static bool run_write(struct ppi_shm_link *link, struct transfer *transfer)
+/* This and run_read copy from `slice`, and return whether the transfer is over. */
+static bool run_write(struct ppi_shm_link *link, struct transfer *transfer,
+                      struct ppi_transfer *slice)
 {
-    struct ppi_transfer *left = &transfer->left;
-    if (link->can_write && left->size > 0 && !wants_ring(link->theirs))
-        link->can_write = ppi_shm_copy_directly(link, left, true);
-    write_through_ring(link, left);
-    const uint32_t tag = (uint32_t)left->tag;
-    transfer->succeeded =
-        left->size == 0 && ppi_shm_write_entry(link, PPI_SHM_LANDED, &tag, sizeof tag, NULL, 0);
+    const bool is_last = slice->size == transfer->left.size;
+    if (link->can_write && slice->size > 0 && !wants_ring(link->theirs))
+        link->can_write = ppi_shm_copy_directly(link, slice, true);
+    const uint32_t tag = (uint32_t)slice->tag;
+    link->transfer_awaits_room =
+        !write_through_ring(link, slice) ||
+        (is_last && !ppi_shm_write_entry(link, PPI_SHM_LANDED, &tag, sizeof tag, NULL, 0));
+    transfer->succeeded = is_last && !link->transfer_awaits_room;
     return transfer->succeeded;
 }
 
-static bool run_read(struct ppi_shm_link *link, struct transfer *transfer)
+static bool run_read(struct ppi_shm_link *link, struct transfer *transfer,
+                     struct ppi_transfer *slice)
 {
-    transfer->succeeded =
-        link->link.can_read && ppi_shm_copy_directly(link, &transfer->left, false);
-    link->link.can_read = transfer->succeeded;
-    return true;
+    const bool is_last = slice->size == transfer->left.size;
+    link->link.can_read = link->link.can_read && ppi_shm_copy_directly(link, slice, false);
+    transfer->succeeded = is_last && link->link.can_read;
+    return is_last || !link->link.can_read;
 }
 
-/* One transfer a link, so that frames get their turn between long copies. */
-static void run_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link)
+/* One transfer a link, so that frames get their turn between long copies. Returns the bytes that it
+ * copied. */
+static size_t run_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link, size_t allowance)
 {
     struct transfer *transfer = ppi_list_first(&link->transfers);
-    if (transfer->is_write ? run_write(link, transfer) : run_read(link, transfer))
+    struct ppi_transfer slice = transfer->left;
+    slice.size = ppi_min(slice.size, allowance);
+    if (transfer->is_write ? run_write(link, transfer, &slice) : run_read(link, transfer, &slice))
         ppi_list_move(&rail->finished, &transfer->node);
-    if (ppi_list_is_empty(&link->transfers))
-        ppi_list_remove(&link->busy_node);
+    const size_t copied = slice.address - transfer->left.address;
+    ppi_transfer_advance(&transfer->left, copied);
+    return copied;
+}
+
+/* The links share one slice, and the next poll starts with those that got none of it. */
+static void run_busy_links(struct ppi_shm_rail *rail)
+{
+    struct ppi_list unserved;
+    ppi_list_init(&unserved);
+    ppi_list_splice(&unserved, &rail->busy);
+    size_t allowance = PPI_COPY_SLICE;
+    for (struct ppi_list *node; allowance > 0 && (node = ppi_list_pop(&unserved));) {
+        struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, busy_node);
+        allowance -= run_one(rail, link, allowance);
+        if (!ppi_list_is_empty(&link->transfers))
+            ppi_list_append(&rail->busy, node);
+    }
+    ppi_list_splice(&rail->busy, &unserved);
 }
 
 int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, int most)
 {
-    PPI_EACH (struct ppi_list, node, &rail->busy)
-        run_one(rail, PPI_OWNER(node, struct ppi_shm_link, busy_node));
+    run_busy_links(rail);
     int count = 0;
     for (struct transfer *transfer; count < most && (transfer = ppi_list_pop(&rail->finished));) {
         events[count++] =

@@ -41,7 +41,8 @@ if(NOT PARCELPORT_SANITIZE)
         huge
         limits
         many_calls
-        resources)
+        resources
+        short_calls)
 endif()
 
 add_library(harness OBJECT

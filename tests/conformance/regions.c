@@ -231,7 +231,10 @@ TEST(pp_alloc_gives_zeros_and_pp_free_takes_them_back, .ranks = 1)
     memset(large, 1, 16 * MIB);
     size_t before = kernel_figure("/proc/self/status", "RssShmem:");
     pp_free(port, large);
-    assert_true(kernel_figure("/proc/self/status", "RssShmem:") + 15 * MIB < before);
+    /* With no call of the library's. */
+    while (HERE("await the release"),
+           kernel_figure("/proc/self/status", "RssShmem:") + 15 * MIB > before)
+        pause_ms(1);
     close_port();
     assert_int_equal(msync(blocks[0], 1, MS_ASYNC), -1);
 }
