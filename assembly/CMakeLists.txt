@@ -1,4 +1,5 @@
 target_sources(parcelport_objects PRIVATE
+    background.c
     exchange.c
     gap.c
     pollers.c

@@ -1,7 +1,6 @@
 /* Shares out the devices and the lanes among the progress threads, and runs them. */
 #include "assembly/pollers.h"
 
-#include <signal.h>
 #include <stdio.h>
 
 #include "core/base/error.h"
@@ -24,21 +23,10 @@ struct ppi_pollers {
     struct poller list[];
 };
 
-/* A fault in a callback must reach the program's handler, as it would on any other thread. */
-static void allow_faults(void)
-{
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigaddset(&set, faults[i]);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
-}
-
 static void *run(void *argument)
 {
     const struct poller *poller = argument;
-    allow_faults();
+    ppi_thread_allow_faults();
     if (poller->device)
         ppi_numa_bind_thread(poller->device->numa_node);
     ppi_do_duty(&poller->duty);

@@ -1,4 +1,5 @@
 /* Puts the core, the providers and the bootstrap together, for a port's life cycle. */
+#include "assembly/background.h"
 #include "assembly/exchange.h"
 #include "assembly/pollers.h"
 #include "assembly/rails.h"
@@ -98,8 +99,11 @@ static pp_status get_running(struct ppi_job *job, const struct ppi_identity *ide
     status = ppi_job_start(job, identity->rank, identity->size);
     if (status != PP_OK)
         return status;
-    status = ppi_pollers_start(job);
+    status = ppi_background_thread_start(job);
+    if (status == PP_OK)
+        status = ppi_pollers_start(job);
     if (status != PP_OK) {
+        ppi_background_thread_stop(job);
         job->phase = PPI_FAILED;
         ppi_job_cut_off(job);
     }
@@ -175,6 +179,7 @@ pp_status pp_close(pp_port *port)
         return status;
     struct ppi_job *job = port->job;
     ppi_pollers_stop(job);
+    ppi_background_thread_stop(job);
     status = ppi_job_close(job);
     const bool has_run = job->phase == PPI_CLOSING;
     if (has_run && job->settings.stats)

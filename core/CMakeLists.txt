@@ -8,6 +8,8 @@ target_sources(parcelport_objects PRIVATE
     quiesce.c
     roster.c
     start.c
+    background/background.c
+    background/postponed.c
     base/error.c
     base/long_copy.c
     base/packed.c
@@ -27,6 +29,7 @@ target_sources(parcelport_objects PRIVATE
     collectives/pipeline.c
     collectives/reduce.c
     collectives/segments.c
+    frames/activity.c
     frames/backpressure.c
     frames/burst.c
     frames/flush.c

@@ -1,4 +1,5 @@
 /* Ends a rank's part in the job: quiescence, goodbyes, and the end of whatever is left. */
+#include "core/background/postponed.h"
 #include "core/base/error.h"
 #include "core/calls/pending.h"
 #include "core/frames/flush.h"
@@ -38,7 +39,7 @@ static bool has_nothing_left(const pp_port *lane)
 {
     return lane->operations == 0 && ppi_list_is_empty(&lane->completions) &&
            ppi_list_is_empty(&lane->attention) && !ppi_has_errands(lane) &&
-           ppi_list_is_empty(&lane->memory.revocations);
+           !ppi_has_postponed(lane) && ppi_list_is_empty(&lane->memory.revocations);
 }
 
 /* No other thread is left, so from here on the lanes need no locks. */

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/background/postponed.h"
 #include "core/base/error.h"
 #include "core/calls/pending.h"
 #include "core/collectives/mail.h"
@@ -30,6 +31,8 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_list_init(&lane->attention);
     ppi_list_init(&lane->stalled);
     ppi_list_init(&lane->all_peers);
+    ppi_list_init(&lane->active);
+    ppi_postponed_init(lane);
     ppi_list_init(&lane->completions);
     ppi_backpressure_init(&lane->backpressure);
     ppi_budget_init(&lane->budget);

@@ -8,6 +8,7 @@
 #include <parcelport.h>
 
 #include "core/actions.h"
+#include "core/background/state.h"
 #include "core/base/list.h"
 #include "core/base/pool.h"
 #include "core/base/table.h"
@@ -84,6 +85,7 @@ struct ppi_errand {
     struct ppi_errand *next;
     /* Runs inside a pass, so it may run callbacks. */
     void (*run)(pp_port *lane, struct ppi_errand *errand);
+    bool only_sends;
 };
 
 /* loss.c: the ranks that are gone. */
@@ -135,6 +137,7 @@ struct ppi_job {
     /* Kept for the assembly. The core never looks inside. */
     struct ppi_bootstrap *bootstrap;
     struct ppi_pollers *pollers;
+    struct ppi_background_thread *background_thread;
     /* NULL, or called on a lane's thread before the program can learn of the loss. */
     void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer);
     /* NULL, or has the lifelines find out whether a peer that has stalled is lost. */
@@ -176,7 +179,7 @@ struct pp_port {
     /* The job's size while parcels may be sent and else 0, so that one test covers both. */
     unsigned reachable;
     unsigned reachable_alone; /* The same, but 0 if the lane is shared. */
-    bool is_shared;           /* It has a lock: see lock.h. */
+    bool is_shared;           /* Several threads of the program may take its lock: see lock.h. */
     uint32_t action_count;    /* Or 0, so that nothing is sent by a fast path: see trace.h. */
     struct ppi_run *runs;     /* By rank. */
     struct ppi_peer **peers;  /* By rank. NULL until there is traffic. */
@@ -190,11 +193,13 @@ struct pp_port {
     struct ppi_list attention; /* Has work to do now. */
     struct ppi_list stalled;   /* Waits for room on a link, or for a time. */
     struct ppi_list all_peers;
+    struct ppi_list active; /* activity.h */
     struct ppi_list completions;
     struct ppi_errand *_Atomic errands;
 
     uint64_t burst;     /* Rises with each pause. */
     uint64_t last_send; /* When the burst was last seen to go on, by the waiter's glance. */
+    uint64_t passes;    /* Of the program's threads. */
     uint64_t last_tick;
     unsigned reads_this_tick, passes_to_tick, idle_passes;
     bool changes_due; /* The next pass asks the rails about their links. */
@@ -240,6 +245,7 @@ struct pp_port {
     bool is_driven_along;    /* This pass is by one that waits on another lane. */
     struct ppi_timer explanation;
 
+    struct ppi_background background;
     struct ppi_lane_memory memory;
     struct ppi_timers timers;
     struct ppi_pool pool;
@@ -304,11 +310,6 @@ uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter);
 static inline const char *ppi_quiescer(const struct ppi_job *job)
 {
     return job->is_in_close ? "pp_close" : "pp_quiesce";
-}
-
-static inline bool ppi_has_locks(const struct ppi_job *job)
-{
-    return job->is_multithreaded || job->lane_count > 1;
 }
 
 static inline uint64_t ppi_now(const pp_port *lane)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/background/postponed.h"
 #include "core/base/error.h"
 #include "core/base/units.h"
 #include "core/calls/pending.h"
@@ -36,6 +37,8 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     ppi_outbox_init(peer);
     ppi_list_init(&peer->work_node);
     ppi_list_init(&peer->starved_node);
+    ppi_list_init(&peer->active_node);
+    ppi_list_init(&peer->postponed_node);
     ppi_list_init(&peer->ordered);
     ppi_list_init(&peer->unordered);
     ppi_list_init(&peer->calls);
@@ -60,6 +63,7 @@ void ppi_peer_free(struct ppi_peer *peer)
     ppi_guests_free(peer);
     ppi_list_remove(&peer->work_node);
     ppi_list_remove(&peer->lane_node);
+    ppi_list_remove(&peer->active_node);
     ppi_timer_cancel(peer->lane, &peer->watch.timer);
     peer->lane->peers[peer->rank] = NULL;
     free(peer->reason);
@@ -81,6 +85,13 @@ static void give_up_on(struct ppi_peer *peer, pp_status failure)
     pp_port *lane = peer->lane;
     const struct ppi_job *job = lane->job;
     ppi_peer_set_reason(peer);
+    /* Its last parcels are still to be handled. The job has recorded the loss, so the lane comes
+     * here again after the program's next pass has read them. */
+    if (failure == PP_ERR_PEER_LOST && peer->postponed_inputs > 0 && job->phase == PPI_RUNNING &&
+        ppi_is_gone(job, peer->rank)) {
+        peer->is_doomed = true;
+        return;
+    }
     peer->failure = failure;
     peer->outbox.link = NULL;
     ppi_burst_discard(peer);
@@ -154,6 +165,13 @@ void ppi_peer_stall(struct ppi_peer *peer, uint64_t time)
         ppi_list_append(&peer->lane->stalled, &peer->work_node);
 }
 
+static void run_callbacks(struct ppi_peer *peer)
+{
+    ppi_inbox_advance(peer);
+    if (ppi_routes_are_cut(peer))
+        ppi_calls_fail_lost(peer);
+}
+
 void ppi_peer_tend(struct ppi_peer *peer)
 {
     if (peer->needs_tending) {
@@ -164,9 +182,10 @@ void ppi_peer_tend(struct ppi_peer *peer)
         ppi_writes_tend(peer);
         ppi_offers_tend(peer);
         ppi_accesses_tend(peer);
-        ppi_inbox_advance(peer);
-        if (ppi_routes_are_cut(peer))
-            ppi_calls_fail_lost(peer);
+        if (peer->lane->background.postpones)
+            ppi_postpone_tending(peer);
+        else
+            run_callbacks(peer);
     }
     ppi_outbox_transmit(peer);
     if (PPI_UNLIKELY(!ppi_list_is_empty(&peer->outbox.loans)))

@@ -38,12 +38,9 @@ struct ppi_outbox {
     /* The first three leave in this order. */
     struct ppi_list replay, control, parcels, unacknowledged;
     struct ppi_list loans;
-    /* A drain ends once the frames up to `drain_to`, a total cost, need no more progress here. */
-    bool wants_drain;
-    unsigned paddings; /* Posted for drains, and not yet reported. */
+    bool is_draining; /* The frames up to `drain_to`, a total cost, have yet to leave. */
     uint32_t drain_to;
-    uint32_t drains;  /* Rises when one begins after all others have ended. */
-    uint32_t drained; /* The sequence number that the last one reached. */
+    uint32_t flush_to; /* flush.c: the sequence number after the last request for an ack. */
     bool lacks_credit;
     bool ack_due;
 };
@@ -53,6 +50,7 @@ struct ppi_receipt {
     uint32_t our_rank, window; /* Copies, to have them at hand. */
     uint32_t expected;
     uint32_t received;           /* The total cost. */
+    uint32_t postponed;          /* The cost of the frames that follow those, and are unread. */
     uint32_t held;               /* Credits withheld for parcels that are not handled yet. */
     uint32_t acknowledged;       /* `expected`, as the peer last heard it. */
     uint32_t granted;            /* The credit that it last heard. */
@@ -159,7 +157,8 @@ struct ppi_peer {
     bool needs_tending; /* Beyond its outbox: a route, a transfer or a time. */
     bool awaits_room;   /* A pp_post was turned down. */
 
-    struct ppi_list work_node, lane_node, starved_node;
+    struct ppi_list work_node, lane_node, starved_node, active_node, postponed_node;
+    unsigned postponed_inputs;
     uint64_t wake_at; /* While it is stalled. */
     char *reason;     /* For the loss, or for the last failure to connect. */
     bool got_goodbye, said_goodbye;
@@ -214,7 +213,7 @@ void ppi_peer_set_reason(struct ppi_peer *peer);
 /* Sets the sentence for a lost peer, and returns its failure. */
 pp_status ppi_peer_fail(const struct ppi_peer *peer);
 
-/* Does whatever the peer has waiting. May run callbacks. */
+/* Does whatever the peer has waiting. May run callbacks, but not on the background thread. */
 void ppi_peer_tend(struct ppi_peer *peer);
 
 /* Has the peer's outbox tended before the lane next sleeps. */

@@ -1,7 +1,8 @@
 /* pp_progress. Its cost depends on the peers that have work, never on how many there are. */
 #include "core/progress.h"
 
-#include "core/frames/burst.h"
+#include "core/background/postponed.h"
+#include "core/frames/activity.h"
 #include "core/frames/receive.h"
 #include "core/memory/slots.h"
 #include "core/parcels/completion.h"
@@ -102,6 +103,10 @@ static bool poll_idle_rails(pp_port *lane, bool wants_all)
  */
 static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
 {
+    /* The background thread has set `changes_due`, so this comes before the rails are polled. */
+    bool is_busy = ppi_has_postponed(lane);
+    if (PPI_UNLIKELY(is_busy))
+        ppi_postponed_run(lane);
     uint64_t tick = lane->waiter->ops->tick();
     bool has_ticked = tick != lane->last_tick;
     lane->last_tick = tick;
@@ -114,9 +119,9 @@ static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
     if (has_ticked)
         ppi_poll_only_frames(lane);
     const bool wants_all = lane->changes_due || lane->reads_this_tick < FEW_READS;
-    bool is_busy = (wants_all || lane->passes_to_tick > 0 ||
-                    lane->reads_this_tick % (1 + MOST_PASSES_A_TICK) == 0) &&
-                   poll_idle_rails(lane, wants_all);
+    is_busy |= (wants_all || lane->passes_to_tick > 0 ||
+                lane->reads_this_tick % (1 + MOST_PASSES_A_TICK) == 0) &&
+               poll_idle_rails(lane, wants_all);
     if (!lane->changes_due && !has_ticked && lane->idle_passes < IDLE_PASSES_A_LOOK)
         return is_busy;
     lane->changes_due = false;
@@ -138,6 +143,8 @@ static pp_port **find_running_lane(void)
 static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
 {
     *running = lane;
+    atomic_store_explicit(&lane->is_polled, true, memory_order_relaxed);
+    lane->passes++;
     lane->events = 0;
     lane->burst++;
 
@@ -168,7 +175,53 @@ static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
         lane->idle_passes = 0;
         lane->burst++;
     }
+    atomic_store_explicit(&lane->is_polled, false, memory_order_relaxed);
     *running = NULL;
+    return is_busy;
+}
+
+/* It counts no empty poll: those tell the program's passes that they have seen all of a rail's
+ * events, which may now lie postponed. */
+static bool poll_without_callbacks(pp_port *lane, struct ppi_rail *rail)
+{
+    struct ppi_event events[BATCH];
+    const int count = rail->ops->poll(rail, events, BATCH);
+    for (const struct ppi_event *event = events; event < events + count; event++) {
+        if (event->kind == PPI_EVENT_FRAME)
+            ppi_receive_without_callbacks(lane, event->frame, event->size);
+        else
+            take_report(lane, rail, event);
+    }
+    if (count > 0)
+        rail->ops->release(rail);
+    return count > 0;
+}
+
+bool ppi_pass_without_callbacks(pp_port *lane)
+{
+    const int events = lane->events;
+    ppi_running_lane = lane;
+    lane->background.postpones = true;
+    lane->events = 0;
+    lane->burst++;
+
+    bool is_busy = tend_if_any(&lane->attention);
+    for (int i = 0; i < lane->job->rail_count; i++)
+        lane->rails[i]->was_silent = false;
+    is_busy |= ppi_routes_follow_changes(lane);
+    tend_if_any(&lane->stalled);
+    for (struct ppi_rail *const *rail = lane->linked; *rail; rail++)
+        is_busy |= poll_without_callbacks(lane, *rail);
+    is_busy |= ppi_timers_run(lane, ppi_now(lane));
+    ppi_errands_run(lane);
+    is_busy |= tend_if_any(&lane->attention);
+
+    /* They tell of room for a call that had returned PP_AGAIN. */
+    lane->background.events += lane->events;
+    lane->events = events;
+    lane->changes_due = true;
+    lane->background.postpones = false;
+    ppi_running_lane = NULL;
     return is_busy;
 }
 
@@ -183,12 +236,10 @@ static PPI_OUT_OF_LINE bool pass_shared(pp_port *lane, pp_port **running)
 {
     if (ppi_is_polled(lane))
         return false;
-    atomic_store_explicit(&lane->is_polled, true, memory_order_relaxed);
     bool is_busy = pass(lane, running);
     /* A thread that sent during a callback, and then found the lane polled, counts on this. */
     if (!ppi_list_is_empty(&lane->attention))
         ppi_flush_bursts(lane);
-    atomic_store_explicit(&lane->is_polled, false, memory_order_relaxed);
 
     if (is_busy || lane->events > 0)
         lane->sleepers.have_news = true;
@@ -203,13 +254,6 @@ bool ppi_pass(pp_port *lane)
 {
     pp_port **running = find_running_lane();
     return PPI_UNLIKELY(lane->is_shared) ? pass_shared(lane, running) : pass(lane, running);
-}
-
-void ppi_flush_bursts(pp_port *lane)
-{
-    PPI_EACH (struct ppi_list, node, &lane->attention)
-        ppi_burst_flush(PPI_OWNER(node, struct ppi_peer, work_node));
-    lane->burst++;
 }
 
 static PPI_OUT_OF_LINE int progress_shared(pp_port *lane, pp_port **running)
@@ -233,6 +277,10 @@ int pp_progress(pp_port *port)
     pp_port **running = find_running_lane();
     if (PPI_UNLIKELY(!port || !port->reachable_alone || *running))
         return progress_shared(port, running);
+    if (PPI_UNLIKELY(!ppi_mutex_enter_sole(&port->mutex)))
+        ppi_lock_plainly(port);
     pass(port, running);
-    return port->events;
+    const int events = port->events;
+    ppi_mutex_leave(&port->mutex.sole);
+    return events;
 }

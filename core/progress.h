@@ -9,8 +9,8 @@
  * thread is in a pass. */
 bool ppi_pass(pp_port *lane);
 
-/* Sends what a burst has left in open frames. Runs no callback. */
-void ppi_flush_bursts(pp_port *lane);
+/* The same, but it postpones whatever may run a callback, and no pass is under way. */
+bool ppi_pass_without_callbacks(pp_port *lane);
 
 /* The program will look again at what it waits for, so no event so far need end its pp_wait. */
 void ppi_note_events_seen(pp_port *lane);

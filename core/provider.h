@@ -189,10 +189,6 @@ struct ppi_rail {
     size_t address_size;
 
     size_t piece_size; /* The most of a pushed head that one frame carries, and of a burst. */
-    /* When its socket is full, a provider may report a send as done, and hold the bytes until it is
-     * next polled. It never holds a frame of this size, nor holds anything while less than this is
-     * unacknowledged. 0 if it holds nothing. */
-    size_t never_held;
     /* Its links break only when the peer ends, so nothing sent on them is kept for replay. */
     bool is_lossless;
     uint64_t rendezvous_threshold;

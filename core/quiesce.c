@@ -1,6 +1,7 @@
 /* pp_quiesce: each rank comes to rest, and the job counts its parcels until two counts agree. */
 #include "core/quiesce.h"
 
+#include "core/background/postponed.h"
 #include "core/collectives/collective.h"
 #include "core/frames/flush.h"
 #include "core/losses/mourning.h"
@@ -25,7 +26,8 @@ static bool is_at_rest(void *context)
 {
     const pp_port *lane = context;
     if (ppi_is_polled(lane) || !ppi_list_is_empty(&lane->completions) || ppi_has_errands(lane) ||
-        ppi_is_mourning(lane) || !ppi_list_is_empty(&lane->memory.revocations))
+        ppi_has_postponed(lane) || ppi_is_mourning(lane) ||
+        !ppi_list_is_empty(&lane->memory.revocations))
         return false;
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);

@@ -84,8 +84,9 @@ static pp_status agree_on_actions(struct ppi_job *job)
 static void open_for_parcels(pp_port *lane)
 {
     const struct ppi_job *job = lane->job;
+    ppi_mutex_reset(&lane->mutex);
     lane->reachable = (unsigned)job->size;
-    lane->is_shared = ppi_has_locks(job);
+    lane->is_shared = job->is_multithreaded || job->lane_count > 1;
     lane->reachable_alone = lane->is_shared ? 0 : lane->reachable;
     if (ppi_gone_count(job) > 0)
         ppi_mourning_prompt(lane);

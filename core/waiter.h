@@ -41,6 +41,10 @@ struct ppi_waiter_ops {
     /* Only if `can_fence`. Has every thread of the process pass a full memory fence. */
     void (*fence_all_threads)(void);
 
+    /* Has the background thread check the lane at this time, which replaces any earlier one and may
+     * be PPI_NEVER. Safe from any thread. Called only once that thread has checked the lane. */
+    void (*set_alarm)(struct ppi_waiter *waiter, uint64_t time);
+
     /* A descriptor that is readable when `sleep` with PPI_DESCRIPTOR_BELL would return, or -1 with
      * an error set. */
     int (*fd)(pp_port *lane);

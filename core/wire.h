@@ -11,7 +11,7 @@
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is little-endian");
 
 /* Ranks with different versions refuse each other at start-up. */
-enum { PPI_WIRE_VERSION = 1 };
+enum { PPI_WIRE_VERSION = 2 };
 
 enum { PPI_FRAME_SIZE = 4096, PPI_ALIGNMENT = 8 };
 
@@ -30,7 +30,6 @@ enum ppi_frame_kind {
     PPI_FRAME_CONTROL, /* struct ppi_control, one or more. Needs no credit. */
     PPI_FRAME_PARCELS, /* struct ppi_record, one or more. */
     PPI_FRAME_PIECE,   /* More bytes of the head that is being pushed. */
-    PPI_FRAME_PADDING, /* An ACK, and bytes to ignore. It asks for an acknowledgement. */
     PPI_FRAME_PROBE,   /* An ACK that asks for an echo on the same link. */
     PPI_FRAME_ECHO,
 };
@@ -143,8 +142,9 @@ enum ppi_control_kind {
     PPI_CONTROL_FINISH, /* I am done with your offer. */
     PPI_CONTROL_CLOSED, /* I have closed this link; close your end. */
 
-    PPI_CONTROL_GOODBYE, /* I will send no more parcels, and need none. */
-    PPI_CONTROL_REFUSAL, /* Your call gets no reply. */
+    PPI_CONTROL_GOODBYE,     /* I will send no more parcels, and need none. */
+    PPI_CONTROL_REFUSAL,     /* Your call gets no reply. */
+    PPI_CONTROL_ACK_REQUEST, /* Acknowledge this frame at once. */
 
     /* For survivors.c. */
     PPI_CONTROL_GONE = 12, /* This rank is gone. With a status, it is lost. */

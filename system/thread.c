@@ -1,8 +1,13 @@
 /* A thread inherits its mask of signals, which leaves no moment at which it could take one. */
 #include "system/thread.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/base/units.h"
 
 int ppi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
@@ -17,4 +22,31 @@ int ppi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
     snprintf(short_name, sizeof short_name, "%s", name);
     pthread_setname_np(*thread, short_name);
     return 0;
+}
+
+void ppi_thread_allow_faults(void)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigaddset(&set, faults[i]);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+void ppi_thread_ask_for_short_slices(void)
+{
+    /* The first version of the kernel's struct sched_attr, which older C libraries lack. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = 100 * PPI_MICROSECOND;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }

@@ -22,7 +22,7 @@
 struct waiter {
     struct ppi_waiter waiter;
     atomic_int bells[PPI_DESCRIPTOR_BELL + 1]; /* -1 until needed. */
-    int epoll_fd, timer_fd;                    /* -1 until needed. */
+    int epoll_fd, timer_fd, alarm_fd;          /* -1 until needed. */
     int rails_watched;
     uint64_t deadline; /* What the timer is set to. */
 };
@@ -135,6 +135,27 @@ static void fence_all_threads(void)
         continue;
 }
 
+bool ppi_waiter_add_alarm(pp_port *lane)
+{
+    waiter_of(lane)->alarm_fd = ppi_timerfd();
+    return waiter_of(lane)->alarm_fd >= 0;
+}
+
+int ppi_waiter_alarm(const pp_port *lane)
+{
+    return waiter_of(lane)->alarm_fd;
+}
+
+void ppi_waiter_clear_alarm(const pp_port *lane)
+{
+    silence(waiter_of(lane)->alarm_fd);
+}
+
+static void set_alarm(struct ppi_waiter *waiter, uint64_t time)
+{
+    ppi_timerfd_set(((struct waiter *)waiter)->alarm_fd, time);
+}
+
 static bool watch(const struct waiter *waiter, int fd)
 {
     return epoll_ctl(waiter->epoll_fd, EPOLL_CTL_ADD, fd,
@@ -199,6 +220,8 @@ static void destroy(struct ppi_waiter *base)
 {
     struct waiter *waiter = (struct waiter *)base;
     close_epoll(waiter);
+    if (waiter->alarm_fd >= 0)
+        close(waiter->alarm_fd);
     for (int bell = 0; bell <= PPI_DESCRIPTOR_BELL; bell++)
         if (waiter->bells[bell] >= 0)
             close(waiter->bells[bell]);
@@ -213,6 +236,7 @@ static const struct ppi_waiter_ops ops = {
     .wake = wake,
     .add_bell = add_bell,
     .fence_all_threads = fence_all_threads,
+    .set_alarm = set_alarm,
     .fd = fd_of,
     .arm = arm,
     .destroy = destroy,
@@ -223,15 +247,13 @@ pp_status ppi_waiter_open(pp_port *lane)
     struct waiter *waiter = ppi_allocate_apart(sizeof *waiter);
     if (!waiter)
         return ppi_out_of_memory("a lane");
-    *waiter =
-        (struct waiter){.waiter.ops = &ops, .epoll_fd = -1, .timer_fd = -1, .deadline = PPI_NEVER};
+    *waiter = (struct waiter){
+        .waiter.ops = &ops, .epoll_fd = -1, .timer_fd = -1, .alarm_fd = -1, .deadline = PPI_NEVER};
     for (int bell = 0; bell <= PPI_DESCRIPTOR_BELL; bell++)
         waiter->bells[bell] = -1;
     lane->waiter = &waiter->waiter;
     if (!add_bell(lane->waiter, 0))
         return ppi_fail(PP_ERR_PROVIDER, "cannot make an eventfd: %s", ppi_errno_text(errno).text);
-    /* Registering may take milliseconds, which a port with no locks is spared. */
-    lane->waiter->can_fence =
-        ppi_has_locks(lane->job) && call_membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    lane->waiter->can_fence = call_membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     return PP_OK;
 }

@@ -15,6 +15,7 @@ static_assert(PPI_TIMER_SLOTS == 1 << DIGIT_BITS, "a slot for each digit");
 void ppi_timers_init(struct ppi_timers *timers)
 {
     *timers = (struct ppi_timers){0};
+    ppi_list_init(&timers->overdue);
     for (unsigned slot = 0; slot < PPI_TIMER_LEVELS * PPI_TIMER_SLOTS; slot++)
         ppi_list_init(&timers->slots[slot]);
 }
@@ -98,6 +99,13 @@ bool ppi_timers_run(pp_port *lane, uint64_t now)
     struct ppi_list due;
     ppi_list_init(&due);
     collect(&lane->timers, now >> STEP_BITS, &due);
+    if (lane->background.postpones) {
+        PPI_EACH (struct ppi_timer, timer, &due)
+            if (!timer->runs_in_background)
+                ppi_list_move(&lane->timers.overdue, &timer->node);
+    } else {
+        ppi_list_splice(&due, &lane->timers.overdue);
+    }
     bool fires = !ppi_list_is_empty(&due);
     for (struct ppi_timer *timer; (timer = ppi_list_pop(&due));) {
         lane->timers.count--;

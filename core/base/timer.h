@@ -14,6 +14,7 @@ struct ppi_timer {
     void (*fire)(pp_port *lane, struct ppi_timer *timer);
     uint64_t step;
     unsigned slot;
+    bool runs_in_background; /* It runs no callback, and traffic depends on it. */
 };
 
 enum { PPI_TIMER_LEVELS = 8, PPI_TIMER_SLOTS = 64 };
@@ -22,6 +23,7 @@ struct ppi_timers {
     size_t count;
     uint64_t step; /* How far time has been followed. */
     uint64_t occupied[PPI_TIMER_LEVELS];
+    struct ppi_list overdue; /* The background thread has left them for the program. */
     struct ppi_list slots[PPI_TIMER_LEVELS * PPI_TIMER_SLOTS];
 };
 
@@ -30,6 +32,7 @@ static inline void ppi_timer_init(struct ppi_timer *timer,
 {
     ppi_list_init(&timer->node);
     timer->fire = fire;
+    timer->runs_in_background = false;
 }
 
 static inline bool ppi_timer_is_set(const struct ppi_timer *timer)
@@ -43,9 +46,11 @@ void ppi_timer_set(pp_port *lane, struct ppi_timer *timer, uint64_t time);
 void ppi_timer_cancel(pp_port *lane, struct ppi_timer *timer);
 
 void ppi_timers_init(struct ppi_timers *timers);
-/* When ppi_timers_run next has work, which may be before any timer is due. Or PPI_NEVER. */
+/* When ppi_timers_run next has work, which may be before any timer is due. Or PPI_NEVER. Those
+ * that are overdue do not count. */
 uint64_t ppi_timers_next(const struct ppi_timers *timers);
-/* Returns whether any fired. One that they set for the past waits for the next run. */
+/* Returns whether any fired. One that they set for the past waits for the next run. In a pass
+ * without callbacks, those that do not run there become overdue. */
 bool ppi_timers_run(pp_port *lane, uint64_t now);
 
 #endif

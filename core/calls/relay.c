@@ -91,6 +91,6 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
     relay->reply.body_is_borrowed = reply->chunk_count == 0;
     relay->reply.is_accepted = true;
     atomic_fetch_add(&lane->relayed_bytes, size);
-    ppi_errand_post(peer->lane, &relay->errand);
+    ppi_errand_post_send(peer->lane, &relay->errand);
     return PP_OK;
 }

@@ -4,12 +4,12 @@
 #include "core/base/error.h"
 #include "core/collectives/blame.h"
 #include "core/collectives/notice.h"
+#include "core/frames/activity.h"
 #include "core/frames/flush.h"
 #include "core/frames/outbox.h"
 #include "core/observing/trace.h"
 #include "core/parcels/inbox.h"
 #include "core/parcels/submit.h"
-#include "core/progress.h"
 #include "core/threads/lock.h"
 #include "core/threads/wait.h"
 
@@ -157,9 +157,6 @@ void ppi_mail_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)user;
     struct ppi_peer *peer = lane->peers[parcel->source];
-    /* Its sender waits for the FINISH, and this rank may be about to leave the library. */
-    if (lane->handling_arrival && lane->handling_arrival->announced.offer)
-        ppi_outbox_drain_control(peer);
     if (parcel->chunk_count > 0)
         lane->mailbox.addressee->take(lane->mailbox.addressee, parcel);
     else

@@ -11,7 +11,7 @@
 #include "core/progress.h"
 
 /* The peer that we wait for may itself be waiting for a rank whose parcels are in such a frame. */
-#define PATIENCE (10 * PPI_MILLISECOND)
+#define PATIENCE PPI_MILLISECOND
 
 static void stop_sparing(pp_port *lane, struct ppi_timer *timer)
 {

@@ -5,6 +5,7 @@
 #include "core/frames/burst.h"
 
 #include "core/base/units.h"
+#include "core/frames/activity.h"
 
 /* Ten times what a send costs on tcp, so that sending at once takes a tenth of the time at most. */
 #define PAUSE (50 * PPI_MICROSECOND)
@@ -222,6 +223,7 @@ static bool open_frame(struct ppi_peer *peer, size_t capacity)
         return false;
     start_filling(burst);
     ppi_peer_attend_outbox(peer);
+    ppi_note_activity(peer);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "core/frames/outbox.h"
 
 #include "core/base/units.h"
+#include "core/frames/activity.h"
 #include "core/parcels/loan.h"
 #include "core/routes/watch.h"
 
@@ -14,13 +15,10 @@ enum { FIRST_CREDIT = 1 };
 static void finish_send(struct ppi_operation *operation, bool succeeded)
 {
     /* A failure means that the link broke, which the rail reports too. */
+    (void)succeeded;
     struct ppi_frame *frame = PPI_OWNER(operation, struct ppi_frame, operation);
     struct ppi_peer *peer = frame->peer;
     frame->is_posted = false;
-    if (frame->kind == PPI_FRAME_PADDING) {
-        peer->outbox.paddings--;
-        peer->outbox.wants_drain |= !succeeded;
-    }
     if (frame->is_done)
         ppi_frame_free(frame);
     /* A replay may have stopped at this frame, with others behind it. */
@@ -80,7 +78,6 @@ void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link)
     struct ppi_outbox *outbox = &peer->outbox;
     outbox->link = link;
     ppi_list_splice(&outbox->replay, &outbox->unacknowledged);
-    outbox->drained = outbox->acknowledged;
     /* The peer has not heard of our window yet, or our last word may be lost with the old link. */
     outbox->ack_due = true;
 }
@@ -145,45 +142,6 @@ static bool has_credit(struct ppi_peer *peer)
     return !lacks_credit;
 }
 
-bool ppi_outbox_may_be_held(const struct ppi_peer *peer)
-{
-    const struct ppi_outbox *outbox = &peer->outbox;
-    size_t never_held = (outbox->link ? outbox->link->rail : peer->routes[0].rail)->never_held;
-    return !ppi_list_is_empty(&outbox->replay) ||
-           (never_held > 0 && outbox->unacknowledged_bytes >= never_held &&
-            outbox->drained != outbox->sequence);
-}
-
-/* Padding that is too large to be held pushes out all before it. Waiting for an acknowledgement
- * would not do: the peer may have left the library by now. */
-static bool drain_if_due(struct ppi_peer *peer)
-{
-    struct ppi_outbox *outbox = &peer->outbox;
-    if (PPI_LIKELY(!outbox->wants_drain) || ppi_is_before(outbox->spent, outbox->drain_to))
-        return true;
-    if (!ppi_outbox_may_be_held(peer)) {
-        outbox->wants_drain = false;
-        return true;
-    }
-    size_t size = outbox->link->rail->never_held;
-    struct ppi_frame *padding = ppi_frame_new(peer, PPI_FRAME_PADDING, size);
-    if (!padding) {
-        ppi_peer_lose_for_memory(peer);
-        return false;
-    }
-    memset(padding->bytes, 0, size);
-    padding->size = (uint32_t)size;
-    bool is_sent = give_to_link(peer, padding, 0);
-    if (is_sent) {
-        ppi_watch(outbox->link->route);
-        outbox->wants_drain = false;
-        outbox->paddings += padding->is_posted;
-        outbox->drained = outbox->sequence;
-    }
-    ppi_frame_free(padding);
-    return is_sent;
-}
-
 void ppi_outbox_transmit(struct ppi_peer *peer)
 {
     struct ppi_outbox *outbox = &peer->outbox;
@@ -199,25 +157,16 @@ void ppi_outbox_transmit(struct ppi_peer *peer)
     PPI_EACH (struct ppi_frame, frame, &outbox->control)
         if (!send_new(peer, frame))
             return;
-    if (!drain_if_due(peer))
-        return;
     PPI_EACH (struct ppi_frame, frame, &outbox->parcels)
-        if (!has_credit(peer) || !send_new(peer, frame) || !drain_if_due(peer))
-            return;
+        if (!has_credit(peer) || !send_new(peer, frame))
+            break;
+    outbox->is_draining &= ppi_is_before(outbox->spent, outbox->drain_to);
 }
 
 void ppi_outbox_drain(struct ppi_peer *peer)
 {
-    peer->outbox.wants_drain = true;
+    peer->outbox.is_draining = true;
     peer->outbox.drain_to = peer->outbox.queued;
-    ppi_outbox_transmit(peer);
-}
-
-void ppi_outbox_drain_control(struct ppi_peer *peer)
-{
-    if (!peer->outbox.wants_drain)
-        peer->outbox.drain_to = peer->outbox.spent;
-    peer->outbox.wants_drain = true;
     ppi_outbox_transmit(peer);
 }
 
@@ -229,6 +178,7 @@ void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame)
     }
     peer->outbox.queued += ppi_cost(frame->size);
     ppi_list_append(&peer->outbox.parcels, &frame->node);
+    ppi_note_activity(peer);
     ppi_outbox_transmit(peer);
 }
 

@@ -35,12 +35,9 @@ void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size);
 
 /* Sends all that can leave. */
 void ppi_outbox_transmit(struct ppi_peer *peer);
-/* Whether frames that have left may still need progress here to arrive. Not for a lost peer. */
-bool ppi_outbox_may_be_held(const struct ppi_peer *peer);
-/* Begins a drain of the frames queued so far, or extends the one that is under way. */
+/* Begins a drain, which lasts until the frames queued so far have left, or extends the one that is
+ * under way. */
 void ppi_outbox_drain(struct ppi_peer *peer);
-/* The same for the control frames, without waiting for parcels that lack credit. */
-void ppi_outbox_drain_control(struct ppi_peer *peer);
 /* Sends a bare acknowledgement, if one is due and no frame has carried it. */
 void ppi_outbox_acknowledge(struct ppi_peer *peer);
 void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox);
@@ -54,7 +51,7 @@ static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
 /* Whether every drain has ended, or never will. */
 static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
 {
-    return (!peer->outbox.wants_drain && peer->outbox.paddings == 0) || peer->failure != PP_OK;
+    return !peer->outbox.is_draining || peer->failure != PP_OK;
 }
 
 /* Whether so many frames wait that a sender should. */

@@ -1,6 +1,7 @@
 /* Takes a frame apart: drops a duplicate, handles what can be handled in place, queues the rest. */
 #include "core/frames/receive.h"
 
+#include "core/background/postponed.h"
 #include "core/base/error.h"
 #include "core/calls/pending.h"
 #include "core/frames/outbox.h"
@@ -136,6 +137,9 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
             ppi_route_condemn(route, control->epoch);
         return route != NULL;
     }
+    case PPI_CONTROL_ACK_REQUEST:
+        peer->outbox.ack_due = true;
+        return true;
     case PPI_CONTROL_GOODBYE:
         peer->got_goodbye = true;
         return true;
@@ -160,11 +164,53 @@ static bool read_control(struct ppi_peer *peer, struct reader *reader)
     return size > 0;
 }
 
+static void fail_malformed(struct ppi_peer *peer)
+{
+    ppi_peer_lose(peer, ppi_fail(PP_ERR_PROVIDER, "it sent a malformed frame"));
+}
+
+/* These steps run no callback and depend on no earlier parcel, and our own sends wait for them. */
+static bool is_taken_in_background(const struct reader *reader)
+{
+    switch (left(reader) < sizeof(uint16_t) ? UINT16_MAX : *(const uint16_t *)reader->at) {
+    case PPI_CONTROL_GRANT:
+    case PPI_CONTROL_FINISH:
+    case PPI_CONTROL_CLOSED:
+    case PPI_CONTROL_ACK_REQUEST:
+    case PPI_CONTROL_ANSWER:
+    case PPI_CONTROL_COMPLAINT:
+    case PPI_CONTROL_ATTACHED:
+    case PPI_CONTROL_REVOKE:
+    case PPI_CONTROL_TAKEN:
+    case PPI_CONTROL_SETTLED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void resume_control(struct ppi_peer *peer, const void *step, size_t size)
+{
+    struct reader reader = {step, (const uint8_t *)step + size};
+    if (peer->failure == PP_OK && !read_control(peer, &reader))
+        fail_malformed(peer);
+}
+
+/* Only an answer has another size than this, and none is postponed. */
+static bool postpone_control(struct ppi_peer *peer, struct reader *reader)
+{
+    struct ppi_control step;
+    return read_into(reader, &step, sizeof step) &&
+           ppi_postpone(peer, resume_control, &step, sizeof step);
+}
+
 static PPI_OUT_OF_LINE bool read_controls(struct ppi_peer *peer, struct reader *reader)
 {
-    while (left(reader) > 0)
-        if (!read_control(peer, reader))
+    while (left(reader) > 0) {
+        const bool must_wait = peer->lane->background.postpones && !is_taken_in_background(reader);
+        if (!(must_wait ? postpone_control(peer, reader) : read_control(peer, reader)))
             return false;
+    }
     return true;
 }
 
@@ -173,8 +219,56 @@ static PPI_OUT_OF_LINE bool read_unnumbered(struct ppi_peer *peer, enum ppi_fram
 {
     if (kind == PPI_FRAME_PROBE || kind == PPI_FRAME_ECHO)
         return ppi_probe_take(peer, kind, header->sequence);
-    peer->outbox.ack_due |= kind == PPI_FRAME_PADDING;
-    return kind <= PPI_FRAME_PADDING;
+    return kind == PPI_FRAME_ACK;
+}
+
+static inline void tell_news_if_due(struct ppi_peer *peer)
+{
+    if (PPI_UNLIKELY(peer->outbox.ack_due || ppi_news_is_owed(peer)))
+        ppi_peer_attend_outbox(peer);
+}
+
+/* For a frame that costs credit. */
+static bool read_payload(struct ppi_peer *peer, enum ppi_frame_kind kind, struct reader *reader)
+{
+    const uint32_t cost = ppi_cost(sizeof(struct ppi_header) + left(reader));
+    const bool is_sound =
+        kind == PPI_FRAME_PARCELS ? read_parcels(peer, reader) : read_piece(peer, reader);
+    /* Only now, or a handler's reply would return credits that the rest of the frame still needs.
+     */
+    peer->receipt.received += cost;
+    return is_sound;
+}
+
+static void resume_payload(struct ppi_peer *peer, enum ppi_frame_kind kind, const uint8_t *bytes,
+                           size_t size)
+{
+    peer->receipt.postponed -= ppi_cost(sizeof(struct ppi_header) + size);
+    if (peer->failure != PP_OK)
+        return;
+    if (read_payload(peer, kind, &(struct reader){bytes, bytes + size}))
+        tell_news_if_due(peer);
+    else
+        fail_malformed(peer);
+}
+
+static void resume_parcels(struct ppi_peer *peer, const void *bytes, size_t size)
+{
+    resume_payload(peer, PPI_FRAME_PARCELS, bytes, size);
+}
+
+static void resume_piece(struct ppi_peer *peer, const void *bytes, size_t size)
+{
+    resume_payload(peer, PPI_FRAME_PIECE, bytes, size);
+}
+
+/* The frame is acknowledged from now on, but its credits return only once it has been read. */
+static void postpone_payload(struct ppi_peer *peer, enum ppi_frame_kind kind,
+                             const struct reader *reader)
+{
+    if (ppi_postpone(peer, kind == PPI_FRAME_PARCELS ? resume_parcels : resume_piece, reader->at,
+                     left(reader)))
+        peer->receipt.postponed += ppi_cost(sizeof(struct ppi_header) + left(reader));
 }
 
 static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
@@ -184,7 +278,7 @@ static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
     enum ppi_frame_kind kind = (enum ppi_frame_kind)(header->source_and_kind >> PPI_RANK_BITS);
     if (!ppi_outbox_take_news(peer, header))
         return false;
-    if (kind == PPI_FRAME_ACK || kind >= PPI_FRAME_PADDING)
+    if (kind == PPI_FRAME_ACK || kind >= PPI_FRAME_PROBE)
         return read_unnumbered(peer, kind, header);
     if (PPI_UNLIKELY(header->sequence != receipt->expected)) {
         /* A replay of what we have. The sender must hear so, or it would keep it for ever. */
@@ -195,21 +289,12 @@ static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
     receipt->expected++;
     if (kind == PPI_FRAME_CONTROL)
         return read_controls(peer, reader);
-    if (!ppi_is_before(receipt->received, receipt->granted))
+    if (!ppi_is_before(receipt->received + receipt->postponed, receipt->granted))
         return false;
-    uint32_t cost = ppi_cost(sizeof *header + left(reader));
-    bool is_sound = kind == PPI_FRAME_PARCELS ? read_parcels(peer, reader)
-                                              : kind == PPI_FRAME_PIECE && read_piece(peer, reader);
-    /* Only now, or a handler's reply would return credits that the rest of the frame still needs.
-     */
-    receipt->received += cost;
-    return is_sound;
-}
-
-static inline void tell_news_if_due(struct ppi_peer *peer)
-{
-    if (PPI_UNLIKELY(peer->outbox.ack_due || ppi_news_is_owed(peer)))
-        ppi_peer_attend_outbox(peer);
+    if (!peer->lane->background.postpones)
+        return read_payload(peer, kind, reader);
+    postpone_payload(peer, kind, reader);
+    return true;
 }
 
 static PPI_OUT_OF_LINE void receive_any(pp_port *lane, const void *frame, size_t size)
@@ -226,7 +311,12 @@ static PPI_OUT_OF_LINE void receive_any(pp_port *lane, const void *frame, size_t
     if (read_frame(peer, &header, &reader))
         tell_news_if_due(peer);
     else
-        ppi_peer_lose(peer, ppi_fail(PP_ERR_PROVIDER, "it sent a malformed frame"));
+        fail_malformed(peer);
+}
+
+void ppi_receive_without_callbacks(pp_port *lane, const void *frame, size_t size)
+{
+    receive_any(lane, frame, size);
 }
 
 /* ---- A frame of one small parcel, which latency depends on, reads straight down ---- */

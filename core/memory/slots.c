@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/background/postponed.h"
 #include "core/memory/steps.h"
 
 struct ppi_slot {
@@ -85,6 +86,70 @@ void ppi_slot_give(pp_port *lane, uint32_t number)
     slot->view = NULL;
 }
 
+static void report(struct ppi_route *route, enum ppi_control_kind kind, uint32_t epoch)
+{
+    struct ppi_region_step step = ppi_step_about(kind, route, 0);
+    step.epoch = epoch;
+    step.number = route->tally.taken;
+    ppi_step_send(route->peer, &step);
+}
+
+void ppi_tally_report(struct ppi_route *route)
+{
+    if (route->tally.unsettled_epoch == 0)
+        report(route, PPI_CONTROL_TAKEN, route->epoch);
+}
+
+/* Gives the final count of a link that is closed, once its last signal has been handled. */
+static void settle_if_due(struct ppi_route *route)
+{
+    struct ppi_tally *tally = &route->tally;
+    if (tally->unsettled_epoch == 0 || tally->postponed > 0)
+        return;
+    report(route, PPI_CONTROL_SETTLED, tally->unsettled_epoch);
+    tally->taken = tally->unsettled_epoch = 0;
+}
+
+void ppi_tally_close(struct ppi_route *route)
+{
+    struct ppi_tally *tally = &route->tally;
+    if (tally->has_guests)
+        tally->unsettled_epoch = route->epoch;
+    tally->has_guests = false;
+    tally->sent = tally->answered = 0;
+    settle_if_due(route);
+}
+
+static void deliver(const struct ppi_slot *slot, uint64_t tag)
+{
+    const struct ppi_view *view = slot->view;
+    struct ppi_route *route = slot->route;
+    route->tally.taken++;
+    ppi_region_signal(view->region, view->lane, route->peer->rank,
+                      tag >> ppi_value_shift(route->rail->tag_bits));
+    ppi_peer_count_handled(route->peer);
+    if (tag & PPI_ANSWER_NOW || view->is_closing)
+        ppi_tally_report(route);
+}
+
+struct postponed_signal {
+    struct ppi_route *route;
+    uint32_t epoch, number;
+    uint64_t tag;
+};
+
+static void resume_signal(struct ppi_peer *peer, const void *bytes, size_t size)
+{
+    (void)size;
+    const struct postponed_signal *signal = bytes;
+    const struct ppi_slot *slot = &peer->lane->memory.slots.all[signal->number];
+    /* A revocation may have freed the slot meanwhile. */
+    if (slot->view && slot->route == signal->route && slot->epoch == signal->epoch)
+        deliver(slot, signal->tag);
+    signal->route->tally.postponed--;
+    settle_if_due(signal->route);
+}
+
 void ppi_slots_take_signal(pp_port *lane, const struct ppi_rail *rail, uint64_t tag)
 {
     const struct ppi_slots *slots = &lane->memory.slots;
@@ -92,31 +157,12 @@ void ppi_slots_take_signal(pp_port *lane, const struct ppi_rail *rail, uint64_t 
     /* One from a closed link is not counted, so its sender repeats it. */
     if (number == 0 || number > slots->used || !is_live(&slots->all[number]))
         return;
-    const struct ppi_view *view = slots->all[number].view;
-    struct ppi_route *route = slots->all[number].route;
-    route->tally.taken++;
-    ppi_region_signal(view->region, lane, route->peer->rank,
-                      tag >> ppi_value_shift(rail->tag_bits));
-    ppi_peer_count_handled(route->peer);
-    if (tag & PPI_ANSWER_NOW || view->is_closing)
-        ppi_tally_report(route);
-}
-
-static void report(struct ppi_route *route, enum ppi_control_kind kind)
-{
-    struct ppi_region_step step = ppi_step_about(kind, route, 0);
-    step.number = route->tally.taken;
-    ppi_step_send(route->peer, &step);
-}
-
-void ppi_tally_report(struct ppi_route *route)
-{
-    report(route, PPI_CONTROL_TAKEN);
-}
-
-void ppi_tally_close(struct ppi_route *route)
-{
-    if (route->tally.has_guests)
-        report(route, PPI_CONTROL_SETTLED);
-    route->tally = (struct ppi_tally){.settled_epoch = route->tally.settled_epoch};
+    const struct ppi_slot *slot = &slots->all[number];
+    if (!lane->background.postpones) {
+        deliver(slot, tag);
+        return;
+    }
+    const struct postponed_signal signal = {slot->route, slot->epoch, number, tag};
+    slot->route->tally.postponed +=
+        ppi_postpone(slot->route->peer, resume_signal, &signal, sizeof signal);
 }

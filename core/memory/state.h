@@ -48,6 +48,9 @@ struct ppi_tally {
     uint32_t sent, answered;
     uint32_t taken;
     bool has_guests;
+    /* Tags that the background thread has postponed. If their link has closed, the count goes on
+     * for it until they are through, and this is its epoch. */
+    uint32_t postponed, unsettled_epoch;
     uint32_t settled_epoch; /* Up to this one, the peer has said what it took. */
 };
 

@@ -16,6 +16,17 @@ struct ppi_log {
     void *user;
 };
 
+/* Lines that wait for the program's handler. It starts as zeros. */
+struct ppi_log_lines {
+    struct ppi_log_entry *first, *last;
+    unsigned count, dropped;
+};
+
+/* The handler must not run on the calling thread, whose lines go here until it gives NULL. */
+void ppi_log_postpone_to(struct ppi_log_lines *lines);
+/* Gives those lines to the handler, and frees them. */
+void ppi_log_postponed(const struct ppi_log *log, struct ppi_log_lines *lines);
+
 /* Both leave errno and pp_last_error as they were. */
 void ppi_log(const struct ppi_log *log, pp_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));

@@ -8,13 +8,13 @@
 /* Around an action's handler or placer. Those of the library's own actions keep the lock. */
 static inline void ppi_begin_action(pp_port *lane, const struct ppi_action *action)
 {
-    if (PPI_UNLIKELY(lane->is_shared) && action->id >= PPI_OWN_ACTIONS)
+    if (PPI_LIKELY(action->id >= PPI_OWN_ACTIONS))
         ppi_begin_callback(lane);
 }
 
 static inline void ppi_end_action(pp_port *lane, const struct ppi_action *action)
 {
-    if (PPI_UNLIKELY(lane->is_shared) && action->id >= PPI_OWN_ACTIONS)
+    if (PPI_LIKELY(action->id >= PPI_OWN_ACTIONS))
         ppi_end_callback(lane);
 }
 

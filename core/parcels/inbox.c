@@ -3,6 +3,7 @@
  * Everything that waits here withholds credits from the peer, which is what bounds it. */
 #include "core/parcels/inbox.h"
 
+#include "core/frames/activity.h"
 #include "core/observing/trace.h"
 #include "core/parcels/deliver.h"
 #include "core/parcels/keep.h"
@@ -22,6 +23,7 @@ static struct ppi_arrival *add(struct ppi_peer *peer, const struct ppi_action *a
         }
     }
     bool is_unordered = action && (action->unordered || ppi_inbox_lets_reply_by(peer, action));
+    ppi_note_activity(peer);
     if (arrival)
         ppi_list_append(is_unordered ? &peer->unordered : &peer->ordered, &arrival->node);
     return arrival;

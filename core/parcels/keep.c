@@ -122,7 +122,7 @@ static void let_go(pp_port *lane, const pp_parcel *parcel, enum holder holder)
 
     if (last && last->unanswered) {
         last->refusal.run = refuse_and_free;
-        ppi_errand_post(last->peer->lane, &last->refusal);
+        ppi_errand_post_send(last->peer->lane, &last->refusal);
     } else if (last) {
         ppi_arrival_free(last, NULL);
     }

@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/units.h"
+#include "core/frames/activity.h"
 #include "core/frames/backpressure.h"
 #include "core/frames/burst.h"
 #include "core/parcels/submit.h"
@@ -33,6 +34,7 @@ pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
         ppi_search_begin(peer);
     }
     *reached = peer;
+    ppi_note_activity(peer);
     return ppi_peer_is_off(peer) ? ppi_peer_fail(peer) : PP_OK;
 }
 
@@ -241,13 +243,28 @@ static PPI_OUT_OF_LINE pp_status send_by_favour(pp_port *lane, int rank, pp_acti
     return PP_OK;
 }
 
+static PPI_OUT_OF_LINE pp_status send_and_leave(pp_port *lane, int rank, pp_action action,
+                                                const void *data, size_t size)
+{
+    const pp_status status = join_or_send(lane, rank, action, data, size);
+    ppi_mutex_leave(&lane->mutex.sole);
+    return status;
+}
+
 pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size)
 {
     if (PPI_UNLIKELY(!port || !data))
         return send_with_lock(port, rank, action, data, size);
     if (PPI_UNLIKELY((unsigned)rank >= port->reachable_alone))
         return send_by_favour(port, rank, action, data, size);
-    return join_or_send(port, rank, action, data, size);
+    if (PPI_UNLIKELY(!ppi_mutex_enter_sole(&port->mutex)))
+        return send_with_lock(port, rank, action, data, size);
+    struct ppi_run *run = &port->runs[(unsigned)rank];
+    if (!ppi_run_takes(run, action, size) || PPI_UNLIKELY(size > PPI_SHORT_COPY))
+        return send_and_leave(port, rank, action, data, size);
+    fill(port, ppi_run_join(run), data, size);
+    ppi_mutex_leave(&port->mutex.sole);
+    return PP_OK;
 }
 
 /* ---- pp_post ---- */

@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/units.h"
+#include "core/frames/activity.h"
 #include "core/frames/burst.h"
 #include "core/observing/trace.h"
 #include "core/parcels/push.h"
@@ -147,6 +148,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
         ppi_offer_free(offer);
         return status;
     }
+    ppi_note_activity(peer);
     count_sent(peer, parcel->action);
     ppi_count(peer->lane, PPI_PUSHED_SENT, !offer && !is_inline);
     if (offer)

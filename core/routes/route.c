@@ -136,7 +136,7 @@ static void close_link(struct ppi_route *route)
     ppi_route_report_closed(route, route->epoch);
     if (peer->failure != PP_OK)
         return;
-    ppi_count(peer->lane, PPI_FAILOVERS, !peer->said_goodbye);
+    ppi_count(peer->lane, PPI_FAILOVERS, !peer->said_goodbye && !peer->is_doomed);
     if (carried_frames)
         carry_frames(peer, successor_of(route));
     if (!ppi_any_link_up(peer))

@@ -35,6 +35,7 @@ void ppi_search_init(struct ppi_peer *peer)
         .likeliest = peer->pairs,
     };
     ppi_timer_init(&search->timer, wake);
+    search->timer.runs_in_background = true;
     /* So that a lane waits for a dead NIC once, and has its frames on few rails. */
     for (int i = peer->pair_count - 1; i >= 0; i--)
         if (peer->pairs[i].routes->rail == peer->lane->proven_rail && !peer->pairs[i].is_spare)
@@ -221,7 +222,7 @@ static void go_on(struct ppi_peer *peer)
 
 void ppi_search_tend(struct ppi_peer *peer)
 {
-    if (peer->failure == PP_OK && peer->search.deadline != PPI_NEVER)
+    if (!ppi_peer_is_off(peer) && peer->search.deadline != PPI_NEVER)
         go_on(peer);
     if (peer->failure == PP_OK && peer->lane->job->phase == PPI_STARTING)
         enforce_start_deadline(peer);

@@ -243,6 +243,7 @@ static void look(pp_port *lane, struct ppi_timer *timer)
 void ppi_watch_init(struct ppi_peer *peer)
 {
     ppi_timer_init(&peer->watch.timer, look);
+    peer->watch.timer.runs_in_background = true;
     /* Only a device can go silent. The providers that have none here cannot close one link. */
     const struct ppi_pair *pair = peer->pairs;
     peer->watch.is_kept =

@@ -1,15 +1,32 @@
 /* Keeps a lane's errands on a stack, which any thread pushes on and the lane takes whole. */
 #include "core/threads/errand.h"
 
-void ppi_errand_post(pp_port *lane, struct ppi_errand *errand)
+#include "core/background/background.h"
+#include "core/background/postponed.h"
+
+static void post(pp_port *lane, struct ppi_errand *errand)
 {
     struct ppi_errand *top = atomic_load_explicit(&lane->errands, memory_order_relaxed);
     do
         errand->next = top;
     while (!atomic_compare_exchange_weak(&lane->errands, &top, errand));
     /* Whoever posted the first has woken the lane. */
-    if (!top)
-        lane->waiter->ops->wake(lane->waiter, PPI_ALL_BELLS);
+    if (top)
+        return;
+    lane->waiter->ops->wake(lane->waiter, PPI_ALL_BELLS);
+    ppi_background_note_errand(lane);
+}
+
+void ppi_errand_post(pp_port *lane, struct ppi_errand *errand)
+{
+    errand->only_sends = false;
+    post(lane, errand);
+}
+
+void ppi_errand_post_send(pp_port *lane, struct ppi_errand *errand)
+{
+    errand->only_sends = true;
+    post(lane, errand);
 }
 
 void ppi_errands_run(pp_port *lane)
@@ -22,6 +39,9 @@ void ppi_errands_run(pp_port *lane)
     }
     for (struct ppi_errand *next; oldest; oldest = next) {
         next = oldest->next;
-        oldest->run(lane, oldest);
+        if (lane->background.postpones && !oldest->only_sends)
+            ppi_postpone_errand(lane, oldest);
+        else
+            oldest->run(lane, oldest);
     }
 }

@@ -6,6 +6,9 @@
 
 /* Takes no lock, cannot fail, and wakes the lane. Errands run in the order of posting. */
 void ppi_errand_post(pp_port *lane, struct ppi_errand *errand);
+/* The same for one that runs no callback, so that the background thread may run it, even ahead of
+ * earlier errands. */
+void ppi_errand_post_send(pp_port *lane, struct ppi_errand *errand);
 
 /* A lane with errands may not sleep, and is not at rest. Ask once wakes are forgotten. */
 static inline bool ppi_has_errands(const pp_port *lane)

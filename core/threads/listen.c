@@ -1,7 +1,7 @@
 /* pp_wait, pp_wake, and the descriptor for a program's own event loop. */
 #include "core/base/error.h"
 #include "core/base/units.h"
-#include "core/progress.h"
+#include "core/frames/activity.h"
 #include "core/threads/errand.h"
 #include "core/threads/lock.h"
 #include "core/threads/wait.h"

@@ -24,6 +24,12 @@ void ppi_mutex_destroy(struct ppi_mutex *mutex)
     pthread_mutex_destroy(&mutex->plain);
 }
 
+void ppi_mutex_reset(struct ppi_mutex *mutex)
+{
+    atomic_store(&mutex->favoured, NULL);
+    ppi_mutex_leave(&mutex->sole);
+}
+
 struct ppi_seat *ppi_mutex_seat(struct ppi_mutex *mutex)
 {
     if (mutex->entered)
@@ -55,17 +61,30 @@ bool ppi_back_off(unsigned *steps)
     return *steps < SPINS + YIELDS;
 }
 
+static bool is_inside(const struct ppi_seat *seat)
+{
+    /* Acquire: a thread that finds the seat empty goes on to use what was done inside. */
+    return seat && atomic_load_explicit(&seat->is_inside, memory_order_acquire);
+}
+
 /* With the plain mutex held: whether nobody is inside by favour, or can get in so. */
 static bool has_ended_favour(struct ppi_mutex *mutex, const struct ppi_waiter *waiter)
 {
-    struct ppi_seat *favoured = atomic_load_explicit(&mutex->favoured, memory_order_relaxed);
+    struct ppi_seat *favoured = mutex->suspended;
+    mutex->suspended = NULL;
+    if (favoured && favoured->thread == ppi_this_thread()) {
+        atomic_store_explicit(&mutex->favoured, favoured, memory_order_release);
+        return true;
+    }
+    if (!favoured)
+        favoured = atomic_load_explicit(&mutex->favoured, memory_order_relaxed);
     if (favoured) {
         atomic_store(&mutex->favoured, NULL);
         waiter->ops->fence_all_threads();
         mutex->leaving = favoured;
         mutex->streak_for_favour = (unsigned)ppi_min(2 * mutex->streak_for_favour, LONGEST_STREAK);
     }
-    if (mutex->leaving && atomic_load_explicit(&mutex->leaving->is_inside, memory_order_acquire))
+    if (is_inside(mutex->leaving))
         return false;
     mutex->leaving = NULL;
     return true;
@@ -98,8 +117,10 @@ bool ppi_mutex_try_plainly(struct ppi_mutex *mutex, const struct ppi_waiter *wai
     return true;
 }
 
-static void wait_for_plain(struct ppi_mutex *mutex)
+static void lock_plain(struct ppi_mutex *mutex)
 {
+    if (pthread_mutex_trylock(&mutex->plain) == 0)
+        return;
     atomic_fetch_add_explicit(&mutex->wanted, 1, memory_order_relaxed);
     bool is_held = false;
     for (unsigned steps = 0; !is_held && steps < SPINS; ppi_back_off(&steps))
@@ -111,9 +132,53 @@ static void wait_for_plain(struct ppi_mutex *mutex)
 
 void ppi_mutex_lock_plainly(struct ppi_mutex *mutex, const struct ppi_waiter *waiter)
 {
-    if (pthread_mutex_trylock(&mutex->plain) != 0)
-        wait_for_plain(mutex);
+    lock_plain(mutex);
     for (unsigned steps = 0; !has_ended_favour(mutex, waiter);)
         ppi_back_off(&steps);
     take_over(mutex, waiter);
+}
+
+void ppi_mutex_lock_sole_plainly(struct ppi_mutex *mutex, const struct ppi_waiter *waiter)
+{
+    lock_plain(mutex);
+    mutex->suspended = NULL;
+    if (waiter->can_fence)
+        atomic_store_explicit(&mutex->favoured, &mutex->sole, memory_order_release);
+    atomic_store_explicit(&mutex->sole.is_inside, true, memory_order_relaxed);
+    pthread_mutex_unlock(&mutex->plain);
+}
+
+static bool is_anyone_inside(const struct ppi_mutex *mutex)
+{
+    return is_inside(&mutex->sole) || is_inside(mutex->suspended) || is_inside(mutex->leaving);
+}
+
+bool ppi_mutex_try_suspending(struct ppi_mutex *mutex, const struct ppi_waiter *waiter)
+{
+    if (pthread_mutex_trylock(&mutex->plain) != 0)
+        return false;
+    struct ppi_seat *favoured = atomic_exchange(&mutex->favoured, NULL);
+    if (favoured) {
+        mutex->suspended = favoured;
+        mutex->owes_fence = true;
+    }
+    /* The fence interrupts the process's other threads, so it waits until it may be of use. */
+    if (mutex->suspended && mutex->owes_fence && !is_anyone_inside(mutex)) {
+        waiter->ops->fence_all_threads();
+        mutex->owes_fence = false;
+    }
+    if (!(mutex->suspended && mutex->owes_fence) && !is_anyone_inside(mutex))
+        return true;
+    pthread_mutex_unlock(&mutex->plain);
+    return false;
+}
+
+void ppi_mutex_unlock_suspended(struct ppi_mutex *mutex)
+{
+    pthread_mutex_unlock(&mutex->plain);
+}
+
+bool ppi_mutex_is_held_by_favour(const struct ppi_mutex *mutex)
+{
+    return is_inside(atomic_load_explicit(&mutex->favoured, memory_order_acquire));
 }

@@ -5,6 +5,8 @@
  * happened, or two idle threads would keep each other awake. */
 #include "core/threads/sleep.h"
 
+#include "core/background/background.h"
+#include "core/background/postponed.h"
 #include "core/base/units.h"
 #include "core/peer.h"
 #include "core/threads/errand.h"
@@ -13,13 +15,11 @@
 /* How often a thread looks for itself if there is no bell left for it. */
 #define NAP PPI_MILLISECOND
 
-/* False if the lane has work. Otherwise lowers `deadline` to its next timer. */
-static bool arm(pp_port *lane, uint64_t *deadline)
+bool ppi_arm_rails(pp_port *lane, uint64_t *deadline)
 {
     /* Whatever ends the sleep, or prevents it, may be news of a link. */
     lane->changes_due = true;
-    if (!ppi_list_is_empty(&lane->attention) || !ppi_list_is_empty(&lane->completions) ||
-        ppi_has_errands(lane))
+    if (!ppi_list_is_empty(&lane->attention) || ppi_has_errands(lane))
         return false;
     for (int i = 0; i < lane->job->rail_count; i++)
         if (!lane->rails[i]->ops->arm(lane->rails[i]))
@@ -28,6 +28,14 @@ static bool arm(pp_port *lane, uint64_t *deadline)
         *deadline = ppi_min(*deadline, PPI_OWNER(node, struct ppi_peer, work_node)->wake_at);
     *deadline = ppi_min(*deadline, ppi_timers_next(&lane->timers));
     return true;
+}
+
+/* The same for a thread of the program, which also has callbacks to run. */
+static bool arm(pp_port *lane, uint64_t *deadline)
+{
+    lane->changes_due = true;
+    return ppi_list_is_empty(&lane->completions) && !ppi_has_postponed(lane) &&
+           ppi_arm_rails(lane, deadline);
 }
 
 static void ring(pp_port *lane)
@@ -50,7 +58,7 @@ void ppi_sleepers_serve(pp_port *lane)
         ring(lane);
 }
 
-static bool add_sleeper(pp_port *lane, uint64_t bell, uint64_t *deadline)
+static bool add_sleeper(pp_port *lane, bool runs_callbacks, uint64_t bell, uint64_t *deadline)
 {
     struct ppi_sleepers *sleepers = &lane->sleepers;
     uint64_t alarm = PPI_NEVER;
@@ -61,7 +69,7 @@ static bool add_sleeper(pp_port *lane, uint64_t bell, uint64_t *deadline)
     } else {
         if (sleepers->have_news)
             ring(lane);
-        if (!arm(lane, &alarm))
+        if (!(runs_callbacks ? arm(lane, &alarm) : ppi_arm_rails(lane, &alarm)))
             return false;
     }
     sleepers->latest_alarm = sleepers->unrung ? ppi_max(sleepers->latest_alarm, alarm) : alarm;
@@ -75,7 +83,7 @@ static uint64_t mask_of(int bell)
     return bell == PPI_NO_BELL ? 0 : UINT64_C(1) << bell;
 }
 
-bool ppi_lie_down(pp_port *lane, struct ppi_berth *berth, uint64_t *deadline)
+bool ppi_lie_down(pp_port *lane, bool runs_callbacks, struct ppi_berth *berth, uint64_t *deadline)
 {
     struct ppi_sleepers *sleepers = &lane->sleepers;
     int bell = __builtin_ctzll(~sleepers->taken);
@@ -88,10 +96,11 @@ bool ppi_lie_down(pp_port *lane, struct ppi_berth *berth, uint64_t *deadline)
         bell = PPI_NO_BELL;
         *deadline = ppi_min(*deadline, ppi_now(lane) + NAP);
     }
-    if (!add_sleeper(lane, mask_of(bell), deadline))
+    if (!add_sleeper(lane, runs_callbacks, mask_of(bell), deadline))
         return false;
     sleepers->taken |= mask_of(bell);
     *berth = (struct ppi_berth){lane, bell, .is_deaf = ppi_is_polled(lane)};
+    ppi_background_note_sleep(lane);
     return true;
 }
 
@@ -103,9 +112,10 @@ void ppi_get_up(const struct ppi_berth *berth)
     lane->changes_due = true;
     for (uint64_t silent = berth->silent; silent; silent &= silent - 1)
         lane->rails[__builtin_ctzll(silent)]->was_silent = true;
+    ppi_background_serve_requests(lane);
 }
 
 bool ppi_lie_down_on_descriptor(pp_port *lane, uint64_t *deadline)
 {
-    return add_sleeper(lane, mask_of(PPI_DESCRIPTOR_BELL), deadline);
+    return add_sleeper(lane, true, mask_of(PPI_DESCRIPTOR_BELL), deadline);
 }

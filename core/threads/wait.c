@@ -22,21 +22,23 @@ struct wait {
     const bool *watches;
     uint64_t timeout;
     bool may_spin;
+    bool runs_no_callback;
     ppi_condition is_over;
     void *context;
 };
 
-/* A thread with several lanes may be held up in another's callback, so nobody may count on it. */
+/* A thread with several lanes may be held up in another's callback, and one that runs no
+ * callback leaves work undone. Nobody may count on either. */
 static void count_spinner(const struct wait *wait, int more)
 {
-    if (wait->other_count == 0)
+    if (wait->other_count == 0 && !wait->runs_no_callback)
         wait->lane->sleepers.spinners += more;
 }
 
 static void try_to_sleep(const struct wait *wait, uint64_t deadline)
 {
     struct ppi_berth berths[PPI_MAX_LANES];
-    if (!ppi_lie_down(wait->lane, &berths[0], &deadline))
+    if (!ppi_lie_down(wait->lane, !wait->runs_no_callback, &berths[0], &deadline))
         return;
     count_spinner(wait, -1);
     ppi_unlock_quietly(wait->lane);
@@ -48,7 +50,7 @@ static void try_to_sleep(const struct wait *wait, uint64_t deadline)
         if (other == wait->lane)
             continue;
         ppi_lock(other);
-        may_sleep = ppi_lie_down(other, &berths[count], &deadline);
+        may_sleep = ppi_lie_down(other, true, &berths[count], &deadline);
         count += may_sleep;
         if (may_sleep)
             ppi_unlock_quietly(other);
@@ -146,6 +148,13 @@ static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait, struct mark *mar
     return is_busy;
 }
 
+static bool pass_without_callbacks(pp_port *lane)
+{
+    const bool is_busy = !ppi_is_polled(lane) && ppi_pass_without_callbacks(lane);
+    lane->sleepers.have_news |= is_busy;
+    return is_busy;
+}
+
 /* Returns false if the time ran out. The clock is not read unless the wait lasts. */
 static bool drive(const struct wait *wait)
 {
@@ -156,7 +165,8 @@ static bool drive(const struct wait *wait)
     for (unsigned passes = 1;; passes++) {
         bool is_busy =
             (wait->other_count > 0 || (lane->is_shared && passes > 1)) && step_aside(wait, &mark);
-        is_busy |= ppi_pass(lane);
+        is_busy |=
+            PPI_UNLIKELY(wait->runs_no_callback) ? pass_without_callbacks(lane) : ppi_pass(lane);
         if (wait->is_over(wait->context))
             return true;
         was_busy |= is_busy;
@@ -206,14 +216,9 @@ static struct wait endless(pp_port *lane, pp_port *const *lanes, int count, ppi_
     };
 }
 
-static void block(pp_port *lane, bool drives_all, struct ppi_cause cause, ppi_condition is_over,
-                  void *context)
+static void block(struct wait wait, struct ppi_cause cause)
 {
-    if (is_over(context))
-        return;
-    const struct ppi_job *job = lane->job;
-    struct wait wait =
-        endless(lane, job->lanes, drives_all ? job->lane_count : 0, is_over, context);
+    pp_port *lane = wait.lane;
     wait.listed.cause = cause;
     if (PPI_UNLIKELY(lane->trace))
         ppi_trace_wait(lane, cause.caller);
@@ -223,15 +228,28 @@ static void block(pp_port *lane, bool drives_all, struct ppi_cause cause, ppi_co
     ppi_note_events_seen(lane);
 }
 
-void ppi_block(pp_port *lane, struct ppi_cause cause, ppi_condition is_over, void *context)
-{
-    block(lane, lane->driver_of_all == ppi_this_thread(), cause, is_over, context);
-}
-
 void ppi_block_driving_all(pp_port *lane, struct ppi_cause cause, ppi_condition is_over,
                            void *context)
 {
-    block(lane, true, cause, is_over, context);
+    if (!is_over(context))
+        block(endless(lane, lane->job->lanes, lane->job->lane_count, is_over, context), cause);
+}
+
+void ppi_block(pp_port *lane, struct ppi_cause cause, ppi_condition is_over, void *context)
+{
+    if (lane->driver_of_all == ppi_this_thread())
+        ppi_block_driving_all(lane, cause, is_over, context);
+    else if (!is_over(context))
+        block(endless(lane, NULL, 0, is_over, context), cause);
+}
+
+void ppi_block_without_callbacks(pp_port *lane, struct ppi_cause cause, ppi_condition is_over,
+                                 void *context)
+{
+    struct wait wait = endless(lane, NULL, 0, is_over, context);
+    wait.runs_no_callback = true;
+    if (!is_over(context))
+        block(wait, cause);
 }
 
 bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition is_over,

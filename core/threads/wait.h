@@ -27,6 +27,11 @@ void ppi_block(pp_port *lane, struct ppi_cause cause, ppi_condition is_over, voi
 void ppi_block_driving_all(pp_port *lane, struct ppi_cause cause, ppi_condition is_over,
                            void *context);
 
+/* Drives this lane alone as the background thread would, so that no callback runs on this thread.
+ */
+void ppi_block_without_callbacks(pp_port *lane, struct ppi_cause cause, ppi_condition is_over,
+                                 void *context);
+
 /* For pp_wait. Drives one lane, with its lock, for one pass at least. False if the time ran out. */
 bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition is_over,
                   void *context);

@@ -18,8 +18,21 @@ PP_API int pp_progress(pp_port *port);
  * that tests a condition and then waits misses nothing. */
 PP_API pp_status pp_wait(pp_port *port, int timeout_ms);
 
-/* Blocks until this lane holds nothing unsent, but for what other threads send meanwhile. */
+/* Blocks until this lane holds nothing unsent, but for what other threads send meanwhile. What was
+ * sent before the call has then reached its rank, and arrives even if this process ends without
+ * pp_close. That takes a round trip between hosts, and waits for a rank that is stopped or is in a
+ * callback on this lane. It does not wait for a rank that computes, unless credits have run out or
+ * a rendezvous or an access needs that rank. */
 PP_API pp_status pp_flush(pp_port *port);
+
+/* Sends what waits in the lane's open frames, as far as credits allow. It never blocks and runs no
+ * callback, so a callback may use it. PP_AGAIN if something still waits; that leaves by itself. */
+PP_API pp_status pp_try_flush(pp_port *port);
+
+/* Nonzero if no transfer is under way on this lane, in either direction. A scheduler asks this
+ * before it backs off, because pp_progress returns 0 while it only moves bytes. A call that waits
+ * for its reply is no transfer. */
+PP_API int pp_is_idle(const pp_port *port);
 
 /* Ends the lane's pp_wait, or else its next one; with `threads=multi`, every thread's. Safe from
  * any thread, and in a signal handler. */

@@ -255,7 +255,6 @@ pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **o
         .address = &rail->address,
         .piece_size = PIECE,
         /* The provider stages up to 9,000 bytes, and the smallest socket takes more than this. */
-        .never_held = 16 * PPI_KIB,
         .rendezvous_threshold = 256 * PPI_KIB,
         .min_stripe = 512 * PPI_KIB,
         .max_stripe = 64 * PPI_MIB,

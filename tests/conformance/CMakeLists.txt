@@ -3,6 +3,7 @@
 set(topics
     accesses
     atomics
+    background
     breaks
     calls
     children

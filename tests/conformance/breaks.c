@@ -86,9 +86,6 @@ TEST(rank_that_ends_fails_what_needs_it_but_its_last_parcels_are_handled, .ranks
         send_numbered(port, 0, 8);
     if (rank == 1)
         ok(pp_flush(port));
-    /* A rank that ends with bytes unread resets its socket, and 2.x then reads no more from it. */
-    if (rank == 0 && libfabric_major >= 2 && strstr(provider, "tcp"))
-        await(traffic->handled == 10);
     meet();
     if (rank == 1)
         _exit(0);

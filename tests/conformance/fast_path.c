@@ -1,12 +1,14 @@
 /* Small parcels need no allocation and no lock. This file replaces libc's functions for both, in
  * the whole suite, with ones that can note their callers. */
 #include <dlfcn.h>
+#include <errno.h>
 
 #include "harness/harness.h"
 
 struct call {
     const char *function;
     void *caller;
+    size_t count;
 };
 
 static _Thread_local bool watching;
@@ -18,11 +20,13 @@ static void note_call(const char *function, void *caller)
     if (!watching)
         return;
     for (size_t i = 0; i < call_count; i++)
-        if (calls[i].caller == caller)
+        if (calls[i].caller == caller) {
+            calls[i].count++;
             return;
+        }
     if (call_count == COUNT_OF(calls))
         abort();
-    calls[call_count++] = (struct call){function, caller};
+    calls[call_count++] = (struct call){function, caller, 1};
 }
 
 #define WATCH(type, name, parameters, arguments)                             \
@@ -31,9 +35,11 @@ static void note_call(const char *function, void *caller)
         static _Atomic(void *) original;                                     \
         if (!original)                                                       \
             original = dlsym(RTLD_NEXT, #name);                              \
-        note_call(#name, __builtin_return_address(0));                       \
         __typeof__(name) *call = __extension__(__typeof__(name) *) original; \
-        return call arguments;                                               \
+        type result = call arguments;                                        \
+        if ((uintptr_t)result != EBUSY)                                      \
+            note_call(#name, __builtin_return_address(0));                   \
+        return result;                                                       \
     }
 
 WATCH(void *, malloc, (size_t size), (size))
@@ -49,19 +55,26 @@ WATCH(int, pthread_rwlock_rdlock, (pthread_rwlock_t * rwlock), (rwlock))
 WATCH(int, pthread_rwlock_wrlock, (pthread_rwlock_t * rwlock), (rwlock))
 
 /* Runs `work`, and describes a call that it made, or returns "". Those of libfabric and of
- * rdma-core are not ours. */
+ * rdma-core are not ours. After each check by the background thread, the program may take the
+ * lane's mutex once. */
 static const char *first_call_in(void (*work)(void))
 {
     static char description[512];
+    const size_t switches_before = background_switches();
     call_count = 0;
     watching = true;
     work();
     watching = false;
+    size_t excused = switches_before ? 2 * (background_switches() - switches_before + 1) : 0;
     for (size_t i = 0; i < call_count; i++) {
         Dl_info from;
         assert_true(dladdr(calls[i].caller, &from));
         if (strstr(from.dli_fname, "libfabric") || strstr(basename(from.dli_fname), "rdma"))
             continue;
+        if (strstr(calls[i].function, "mutex") && calls[i].count <= excused) {
+            excused -= calls[i].count;
+            continue;
+        }
         snprintf(description, sizeof description, "%s from %s+%#tx", calls[i].function,
                  from.dli_fname, (char *)calls[i].caller - (char *)from.dli_fbase);
         return description;

@@ -4,7 +4,7 @@
 set(PARCELPORT_LIBFABRIC2 "" CACHE PATH "A folder with a libfabric.so.1 of 2.x, to test on as well")
 
 set(all_topics ${topics} ${release_topics})
-set(short_topics breaks paths posting progress)
+set(short_topics background breaks paths posting progress)
 
 # add_conformance(NAME PROVIDER [TOPICS topic...] [SOAK_TOPICS topic...] [ENVIRONMENT NAME=VALUE...])
 function(add_conformance name provider)

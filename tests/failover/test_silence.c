@@ -242,6 +242,7 @@ static void run_rank(void *port)
     run.ledgers[rank] = ledger_open(port, LARGE);
     world_ok(pp_register(port, "greeting", on_greeting, NULL, &run.action));
     rank_start(port, rank, 2);
+    rank_start_background(port);
     ledger_join(run.ledgers[rank]);
     if (rank == 0) {
         run.scene->play();

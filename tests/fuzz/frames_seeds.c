@@ -127,7 +127,7 @@ static void parcels(void)
     zeros(16);
     cue(RAW_FRAME, 0);
     PUT(struct ppi_header, 1 | PPI_FRAME_PARCELS << PPI_RANK_BITS, .sequence = 1);
-    cue(FRAME, PPI_FRAME_PADDING);
+    CONTROL(.kind = PPI_CONTROL_ACK_REQUEST);
     CONTROL(.kind = PPI_CONTROL_GOODBYE);
     end("small_parcels", 3);
 

@@ -233,6 +233,7 @@ bool mishaps_start(int number, pp_status prepared)
     if (status == PP_OK)
         status = ppi_job_start(rank->port->job, number, job.size);
     if (succeeded(number, ANY_RANK, status == PP_ERR_BOOTSTRAP ? PP_ERR_PEER_LOST : status)) {
+        rank_start_background(rank->port);
         light_fuse(rank, IN_WORK);
         return true;
     }
@@ -248,6 +249,7 @@ bool mishaps_close(int number)
     bool was_told[SIM_MOST_RANKS];
     memcpy(was_told, rank->is_told, sizeof was_told);
     light_fuse(rank, IN_CLOSE);
+    rank_stop_background(rank->port);
     const bool is_whole = succeeded(number, ANY_RANK, ppi_job_close(rank->port->job));
     for (int i = 0; i < job.size; i++)
         world_check(!was_told[i] || rank->has_heard[i]);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/background/background.h"
 #include "core/base/units.h"
 #include "core/losses/loss.h"
 #include "core/peer.h"
@@ -15,6 +16,7 @@ struct waiter {
     struct ppi_waiter waiter;
     bool is_woken;
     uint64_t deadline; /* Of its descriptor. */
+    uint64_t alarm;
 };
 
 struct sleeper {
@@ -35,6 +37,14 @@ static uint64_t tick(void)
     return world_now() / (4 * PPI_MILLISECOND);
 }
 
+static uint64_t next_time_of_rails(const pp_port *lane)
+{
+    uint64_t time = PPI_NEVER;
+    for (int k = 0; k < lane->job->rail_count; k++)
+        time = ppi_min(time, network_next_time(lane->rails[k]));
+    return time;
+}
+
 static uint64_t wakes_at(void *context)
 {
     const struct sleeper *sleeper = context;
@@ -43,8 +53,7 @@ static uint64_t wakes_at(void *context)
         const pp_port *lane = sleeper->berths[i].lane;
         if (((struct waiter *)lane->waiter)->is_woken)
             return 0;
-        for (int k = 0; k < lane->job->rail_count; k++)
-            time = ppi_min(time, network_next_time(lane->rails[k]));
+        time = ppi_min(time, next_time_of_rails(lane));
     }
     return time;
 }
@@ -82,6 +91,64 @@ pp_status rank_wait(pp_port *lane)
     return status == PP_AGAIN ? PP_OK : status;
 }
 
+static void set_alarm(struct ppi_waiter *waiter, uint64_t time)
+{
+    ((struct waiter *)waiter)->alarm = time;
+}
+
+struct ppi_background_thread {
+    struct ppi_job *job; /* NULL once it is to stop. */
+    struct ppi_background_sleep sleeps[SIM_LANES];
+};
+
+static uint64_t lane_is_due_at(const struct ppi_background_thread *thread, int index)
+{
+    const pp_port *lane = thread->job->lanes[index];
+    const struct ppi_background_sleep *sleep = &thread->sleeps[index];
+    return ppi_min(ppi_min(sleep->deadline, ((const struct waiter *)lane->waiter)->alarm),
+                   sleep->watches_rails ? next_time_of_rails(lane) : PPI_NEVER);
+}
+
+static uint64_t thread_is_due_at(void *context)
+{
+    const struct ppi_background_thread *thread = context;
+    uint64_t time = thread->job ? PPI_NEVER : 0;
+    for (int i = 0; thread->job && i < SIM_LANES; i++)
+        time = ppi_min(time, lane_is_due_at(thread, i));
+    return time;
+}
+
+static void run_background(void *context)
+{
+    struct ppi_background_thread *thread = context;
+    for (; thread->job; world_wait(thread_is_due_at, thread))
+        for (int i = 0; i < SIM_LANES; i++) {
+            pp_port *lane = thread->job->lanes[i];
+            if (lane_is_due_at(thread, i) > world_now())
+                continue;
+            if (((struct waiter *)lane->waiter)->alarm <= world_now())
+                set_alarm(lane->waiter, PPI_NEVER);
+            world_spend(100);
+            thread->sleeps[i] = ppi_background_run(lane);
+        }
+    free(thread);
+}
+
+void rank_start_background(pp_port *port)
+{
+    struct ppi_background_thread *thread = sim_allocate(sizeof *thread);
+    *thread = (struct ppi_background_thread){.job = port->job};
+    port->job->background_thread = thread;
+    world_spawn(run_background, thread);
+}
+
+void rank_stop_background(pp_port *port)
+{
+    if (port->job->background_thread)
+        port->job->background_thread->job = NULL;
+    port->job->background_thread = NULL;
+}
+
 static void destroy(struct ppi_waiter *waiter)
 {
     free(waiter);
@@ -92,6 +159,7 @@ static const struct ppi_waiter_ops ops = {.now = now,
                                           .glance = now,
                                           .sleep = sleep_on,
                                           .wake = wake,
+                                          .set_alarm = set_alarm,
                                           .arm = arm,
                                           .destroy = destroy};
 
@@ -176,6 +244,7 @@ void rank_start(pp_port *port, int rank, int size)
 
 void rank_close(pp_port *port)
 {
+    rank_stop_background(port);
     world_ok(ppi_job_close(port->job));
     rank_free(port);
 }

@@ -10,6 +10,10 @@ pp_port *rank_open(struct network *network, int rank, const char *settings);
 /* Has the directory read a plain table, in which each rank fills its own card. */
 void rank_share_entries(struct ppi_directory *directory, uint8_t *entries, int rank);
 void rank_start(pp_port *port, int rank, int size);
+/* Gives a rank that has started its background thread, as a fiber. It must be stopped before the
+ * port is closed, which rank_close does. Stopping it again is harmless. */
+void rank_start_background(pp_port *port);
+void rank_stop_background(pp_port *port);
 void rank_close(pp_port *port);
 /* For a port that is closed, or never started. */
 void rank_free(pp_port *port);

@@ -85,6 +85,7 @@ static void run_rank(void *argument)
     world_ok(pp_register(port, "plug", on_parcel, NULL, &plug));
     world_ok(pp_set_placer(port, plug, place_plug));
     rank_start(port, rank, run.size);
+    rank_start_background(port);
     world_ok(pp_barrier(port));
     const struct account *account = &run.accounts[rank];
     const size_t at_start = account->bytes;

@@ -6,6 +6,9 @@
 #include "tests/sim/link.h"
 #include "tests/sim/world.h"
 
+/* A shorter frame may be copied, and then stays here until the rail is next polled. */
+enum { LEAST_POSTED = 5000 };
+
 struct exposure {
     struct ppi_list node;
     uint64_t key, size;
@@ -70,7 +73,7 @@ enum ppi_outcome sim_send(struct ppi_link *link, const void *frame, size_t size,
 {
     world_check(size <= PPI_FRAME_SIZE + link->rail->piece_size);
     return post(link, FRAME, &(struct ppi_transfer){.local = (void *)frame, .size = size},
-                size >= link->rail->never_held || world_chance(500) ? operation : NULL);
+                size >= LEAST_POSTED || world_chance(500) ? operation : NULL);
 }
 
 enum ppi_outcome sim_post_parts(struct ppi_link *link, const void *front, size_t front_size,
@@ -149,7 +152,7 @@ static void note_repeat(const struct sim_rail *rail, const struct ppi_header *he
     uint32_t source = header->source_and_kind & ((1U << PPI_RANK_BITS) - 1);
     uint32_t *next = &rail->network->rails[rail->rank][rail->lane][0]->next_sequence[source];
     uint32_t kind = header->source_and_kind >> PPI_RANK_BITS;
-    if (kind == PPI_FRAME_ACK || kind >= PPI_FRAME_PADDING)
+    if (kind == PPI_FRAME_ACK || kind >= PPI_FRAME_PROBE)
         return;
     rail->network->frames_repeated += header->sequence < *next;
     *next = (uint32_t)ppi_max(*next, header->sequence + 1);

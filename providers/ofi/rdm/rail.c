@@ -75,12 +75,6 @@ static pp_status set_sizes(struct ppi_rdm_rail *rail)
     largest_frame -= largest_frame % PPI_ALIGNMENT;
     rail->inject_size = rail->offer->tx_attr->inject_size;
     rail->rail.piece_size = largest_frame - PPI_FRAME_SIZE;
-    /* The tcp providers stage up to 9,000 bytes. shm leaves what it cannot inject with the sender.
-     */
-    rail->rail.never_held =
-        ppi_rdm_is(rail, "shm")
-            ? ppi_min(largest_frame, rail->inject_size - sizeof(struct ppi_rdm_envelope))
-            : largest_frame;
     rail->rail.rendezvous_threshold = 64 * PPI_KIB;
     rail->rail.max_stripe = ppi_min(64 * PPI_MIB, limit - limit % PPI_CACHE_LINE);
     rail->rail.min_stripe = ppi_min(512 * PPI_KIB, rail->rail.max_stripe);

@@ -87,8 +87,7 @@ static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_k
     struct ppi_rdm_rail *rail = rail_of(link);
     *ppi_rdm_envelope_of(context) = (struct ppi_rdm_envelope){
         link->cookie, rail->rank | (uint32_t)kind << PPI_RANK_BITS, link->sent};
-    const bool is_injected =
-        sizeof(struct ppi_rdm_envelope) + size <= rail->inject_size && size < rail->rail.never_held;
+    const bool is_injected = sizeof(struct ppi_rdm_envelope) + size <= rail->inject_size;
     size += sizeof(struct ppi_rdm_envelope);
     const uint64_t began = begin_post(link);
     ssize_t result =
@@ -123,19 +122,17 @@ static enum ppi_outcome no_room(const struct ppi_rdm_link *link, struct ppi_ofi_
 enum ppi_outcome ppi_rdm_send(struct ppi_link *base, const void *frame, size_t size,
                               struct ppi_operation *operation)
 {
+    (void)operation;
     struct ppi_rdm_link *link = ppi_rdm_link_of(base);
-    /* The core pushes out what may be held with such a frame, and must hear when it has left. */
-    const bool is_awaited = size >= base->rail->never_held;
-    struct ppi_ofi_context *context =
-        link->state == PPI_RDM_UP && link->send_count < MOST_SENDS
-            ? take_context(link, &link->sends, is_awaited ? operation : NULL)
-            : NULL;
+    struct ppi_ofi_context *context = link->state == PPI_RDM_UP && link->send_count < MOST_SENDS
+                                          ? take_context(link, &link->sends, NULL)
+                                          : NULL;
     if (PPI_UNLIKELY(!context))
         return no_room(link, context);
     memcpy(ppi_rdm_envelope_of(context) + 1, frame, size);
     if (PPI_UNLIKELY(!post_message(context, PPI_RDM_FRAME, size)))
         return no_room(link, context);
-    return is_awaited ? PPI_POSTED : PPI_COPIED;
+    return PPI_COPIED;
 }
 
 static bool register_source(struct ppi_ofi_context *context, const struct ppi_transfer *transfer)

@@ -174,6 +174,8 @@ size_t random_below(size_t limit);
 double seconds_now(void);
 /* In bytes, a line such as "VmHWM:" of a file such as /proc/self/status. */
 size_t kernel_figure(const char *path, const char *label);
+/* How often the library's background thread has stopped running. 0 if there is none. */
+size_t background_switches(void);
 
 #include "traffic.h"
 

@@ -1,5 +1,7 @@
 /* The helpers of harness.h, which run in a rank. */
+#include <glob.h>
 #include <grp.h>
+#include <libgen.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -212,4 +214,26 @@ size_t kernel_figure(const char *path, const char *label)
         assert_non_null(fgets(line, sizeof line, file));
     fclose(file);
     return strtoull(line + strlen(label), NULL, 10) * KIB;
+}
+
+size_t background_switches(void)
+{
+    glob_t names;
+    size_t switches = 0;
+    assert_int_equal(glob("/proc/self/task/*/comm", 0, NULL, &names), 0);
+    for (size_t i = 0; i < names.gl_pathc; i++) {
+        char name[32] = "", status[64];
+        FILE *file = fopen(names.gl_pathv[i], "r");
+        const bool is_it =
+            file && fgets(name, sizeof name, file) && !strcmp(name, "pp-background\n");
+        if (file)
+            fclose(file);
+        snprintf(status, sizeof status, "%s/status", dirname(names.gl_pathv[i]));
+        if (is_it)
+            switches += (kernel_figure(status, "voluntary_ctxt_switches:") +
+                         kernel_figure(status, "nonvoluntary_ctxt_switches:")) /
+                        KIB;
+    }
+    globfree(&names);
+    return switches;
 }
