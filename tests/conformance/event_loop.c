@@ -14,6 +14,7 @@ enum { BURST_LENGTH = 3, ROUNDS_A_DEADLINE = 500 };
 /* Another thread or rank, which waits outside the library to be asked. */
 struct helper {
     sem_t asked;
+    sem_t is_free; /* A handler may answer a burst before the helper has read the request. */
     _Atomic(enum cause) cause;
 };
 
@@ -62,6 +63,7 @@ static void pause_at_random(void)
 
 static void ask(struct helper *helper, enum cause cause)
 {
+    assert_int_equal(sem_wait(&helper->is_free), 0);
     helper->cause = cause;
     assert_int_equal(sem_post(&helper->asked), 0);
 }
@@ -69,8 +71,10 @@ static void ask(struct helper *helper, enum cause cause)
 static enum cause await_request(struct helper *helper)
 {
     assert_int_equal(sem_wait(&helper->asked), 0);
+    const enum cause cause = helper->cause;
+    assert_int_equal(sem_post(&helper->is_free), 0);
     pause_at_random();
-    return helper->cause;
+    return cause;
 }
 
 /* It makes no progress, so the loop must wake to run the `done`, and to send the burst's end. */
@@ -161,7 +165,9 @@ static void play(enum cause last_cause)
     ignored = action_named("ignored", do_nothing);
     unanswered = action_named("unanswered", keep_request);
     struct helper *peer = (struct helper *)(void *)shared;
-    assert_int_equal(sem_init(rank == 0 ? &thread_helper.asked : &peer->asked, rank != 0, 0), 0);
+    struct helper *own = rank == 0 ? &thread_helper : peer;
+    assert_int_equal(sem_init(&own->asked, rank != 0, 0), 0);
+    assert_int_equal(sem_init(&own->is_free, rank != 0, 1), 0);
     start_linked();
 
     const char *rounds = getenv("EVENT_LOOP_ROUNDS");
