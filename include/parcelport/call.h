@@ -40,7 +40,7 @@ PP_API pp_status pp_cancel(pp_port *port, pp_call_id id);
  * its handler has returned and its last keep is released fails the call with PP_ERR_REFUSED.
  *
  * It blocks as pp_send does. On another lane than the request came by, it copies the reply, which
- * leaves when that lane next makes progress.
+ * leaves by that lane, as any parcel does.
  *
  * PP_ERR_STATE for a parcel that is no call, or was answered already. After a failure that sent
  * nothing, the request may be answered again. */

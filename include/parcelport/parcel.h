@@ -15,10 +15,10 @@ extern "C" {
  * `max_backlog`.
  *
  * Given a link and a credit, the first parcel after a pause leaves at once. The rest of a burst
- * leaves when its frame is full, or by the next pp_flush, pp_progress, pp_wait, pp_arm or
- * collective. Once five parcels are waiting, only those calls end a burst: time does not.
+ * leaves when its frame is full, by the next call that makes progress or flushes, or else after
+ * about a millisecond.
  *
- * Without progress threads, any send, flush or transfer may need the peer to make progress: quiesce
+ * Credits and a rendezvous need the peer to make progress, or to have progress threads: quiesce
  * before blocking elsewhere, in MPI for instance. */
 PP_API pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size);
 

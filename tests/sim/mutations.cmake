@@ -46,3 +46,7 @@ set_tests_properties(sim.finds.survivors_leave_after_one_count PROPERTIES LABELS
 add_mutation(loan_closed_without_a_copy seeds parcels/loan.c
     "ppi_copy_long(frame->bytes + frame->size - loan->size, loan->bytes, loan->size);"
     "")
+
+add_mutation(flush_without_acknowledgements absence frames/flush.c
+    "    await_acks(port);"
+    "    (void)await_acks;")
