@@ -16,6 +16,7 @@ target_sources(parcelport_objects PRIVATE
     ofi/library.c
     ofi/link.c
     ofi/memory.c
+    ofi/pacer.c
     ofi/queue.c
     ofi/rail.c
     ofi/rdm/audit.c

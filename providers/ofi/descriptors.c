@@ -3,12 +3,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <rdma/fi_cm.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
 
 #include "providers/ofi/domain.h"
 #include "system/children.h"
+
+enum { MOST_UNSENT = 1 << 20 };
 
 struct ends {
     union ppi_endpoint ours;
@@ -60,6 +63,9 @@ int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer)
     if (fd >= 0)
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 1},
                    sizeof(struct timeval));
+    /* A frame waits behind whatever the socket has yet to send, which could be 4 MiB. */
+    if (fd >= 0)
+        setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT}, sizeof(int));
     return claim(fd);
 }
 

@@ -26,6 +26,8 @@ static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_h
     link->attempt_count = link->attempts_left = attempt_count;
     for (size_t i = 0; i < attempt_count; i++)
         link->attempts[i] = (struct ppi_ofi_attempt){.link = link, .socket = -1};
+    ppi_pacer_init(&link->writes, &rail->pacers, &link->link);
+    ppi_pacer_init(&link->reads, &rail->pacers, &link->link);
     ppi_list_init(&link->contexts);
     ppi_list_init(&link->broken_node);
     ppi_list_init(&link->calling_node);
@@ -61,6 +63,8 @@ void ppi_ofi_close(struct ppi_link *closed)
         end_attempt(&link->attempts[i]);
     if (link->request)
         ppi_ofi_reject(rail, link->listener, link->request, PPI_OFI_NOT_NOW);
+    ppi_pacer_close(&link->writes);
+    ppi_pacer_close(&link->reads);
     rail->transport->retire(link);
     ppi_list_remove(&link->broken_node);
     ppi_list_remove(&link->calling_node);

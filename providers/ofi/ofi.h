@@ -9,6 +9,7 @@
 #include "providers/ofi/descriptors.h"
 #include "providers/ofi/findings.h"
 #include "providers/ofi/memory.h"
+#include "providers/ofi/pacer.h"
 #include "providers/ofi/queue.h"
 #include "providers/providers.h"
 #include "system/devices.h"
@@ -34,6 +35,7 @@ struct ppi_ofi_link {
     struct ppi_link link;
     struct fid_ep *endpoint; /* Of the attempt that succeeded. */
     struct ppi_list contexts;
+    struct ppi_pacer writes, reads;
     struct ppi_list broken_node, calling_node;
     int error;
 
@@ -66,6 +68,7 @@ struct ppi_ofi_rail {
     const struct ppi_ofi_transport *transport;
     struct ppi_list broken;  /* Links, to be reported. */
     struct ppi_list calling; /* Links that this end is making. */
+    struct ppi_pacers pacers;
 
     struct ppi_ofi_domain domain;
     struct fid_eq *events;

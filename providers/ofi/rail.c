@@ -18,6 +18,7 @@ void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport
     rail->lane = (uint32_t)config->lane;
     ppi_list_init(&rail->broken);
     ppi_list_init(&rail->calling);
+    ppi_pacers_init(&rail->pacers);
 }
 
 void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)

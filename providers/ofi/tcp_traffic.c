@@ -1,6 +1,7 @@
 /* Sends, transfers and completions on tcp. */
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/tcp.h"
+#include "system/clock.h"
 
 enum { LONG_IDLE = 512 }; /* Polls with no frame. */
 
@@ -59,8 +60,8 @@ enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, si
                       context);
 }
 
-enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
-                               struct ppi_operation *operation)
+static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                   struct ppi_operation *operation, bool is_partial)
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(base);
     const uint64_t data = transfer->tag ^ ppi_tcp_rail_of(base->rail)->cookie;
@@ -78,9 +79,19 @@ enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer 
         .context = context ? &context->posted : NULL,
         .data = data,
     };
-    uint64_t flags = FI_COMPLETION | (transfer->tag ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE);
+    uint64_t flags = FI_COMPLETION;
+    if (!is_partial)
+        flags |= transfer->tag ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE;
     return outcome_of(link, context ? fi_writemsg(link->endpoint, &message, flags) : -FI_EAGAIN,
                       context);
+}
+
+enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                               struct ppi_operation *operation)
+{
+    static const struct ppi_pacer_kind kind = {post_write, PPI_MIB, ppi_clock_now,
+                                               .is_ordered = true, .is_buffered = true};
+    return ppi_pacer_submit(&ppi_ofi_link_of(base)->writes, &kind, transfer, operation);
 }
 
 /* Receives are filled in turn, and all of them together outgrow the processor's cache. So fewer are
@@ -156,7 +167,7 @@ static bool want_all_receives(struct ppi_tcp_rail *rail)
     return had_fewer;
 }
 
-int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+static int poll_queue(struct ppi_rail *base, struct ppi_event *events, int most)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
     struct ppi_ofi_queue *queue = &rail->queue;
@@ -173,6 +184,11 @@ int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     if (count == 0)
         ppi_tcp_post_receives(rail);
     return count;
+}
+
+int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    return ppi_pacers_poll(&ppi_ofi_rail_of(base)->pacers, poll_queue, base, events, most);
 }
 
 /* One or two receives can wait for the next empty poll, so that they do not delay an answer. */
@@ -199,7 +215,7 @@ bool ppi_tcp_arm(struct ppi_rail *base)
     bool had_no_room = rail->had_no_room;
     rail->had_no_room = false;
     if (had_no_room || want_all_receives(rail) || !ppi_list_is_empty(&rail->ofi.broken) ||
-        !ppi_list_is_empty(&rail->queue.orphaned))
+        !ppi_list_is_empty(&rail->queue.orphaned) || ppi_pacers_have_events(&rail->ofi.pacers))
         return false;
     /* The completions last: they wake nobody, and asking for events may produce some. An event that
      * reading them produces in turn makes the descriptor readable. */

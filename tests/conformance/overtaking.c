@@ -1,5 +1,5 @@
 /* What need not wait for a transfer that is held up: unordered parcels, and other senders'. */
-#include "harness/harness.h"
+#include "harness/region.h"
 
 /* ---- Unordered actions ---- */
 
@@ -80,6 +80,90 @@ TEST(unordered_parcels_arrive_once_among_ordered_ones, .ranks = UP_TO(2),
     for (size_t i = 0; rank == last && i < sizeof times_seen; i++)
         assert_int_equal(times_seen[i], 1);
     assert_int_equal(traffic->handled, rank == last ? sizeof times_seen : 0);
+}
+
+/* ---- Long transfers on one NIC ---- */
+
+/* Rank 0 sends the long transfer. Once that has begun to arrive, rank 1 asks for short things, all
+ * of which come the same way. */
+enum way { BY_PUT, BY_GET, BY_RENDEZVOUS };
+enum { SHORT_SIZE = 300 * KIB, SHORT_THINGS = 5 };
+
+static struct region bulk;
+static size_t bulk_size;
+static pp_action short_parcel;
+static int short_things;
+
+PLACER(place_in_region)
+{
+    chunks[0].data = bulk.data;
+    return PP_OK;
+}
+
+SIGNAL(count_signal)
+{
+    short_things++;
+}
+
+HANDLER(send_short_things)
+{
+    ok(pp_reply(lane, parcel, "", 1));
+    ok(pp_post(lane, 1, short_parcel, NULL, 0, &(pp_chunk){bytes, SHORT_SIZE}, 1, NO_DONE));
+    ok(pp_put_signal(lane, &bulk.of[1], bulk_size, bytes, 8, 1, NO_DONE));
+    ok(pp_put_signal(lane, &bulk.of[1], bulk_size, bytes, SHORT_SIZE, 2, NO_DONE));
+}
+
+static void pass_a_long_transfer(enum way way)
+{
+    if (strcmp(provider, "shm") == 0)
+        return; /* No link carries its transfers. */
+    pp_action ask = action_named("ask", send_short_things), long_parcel;
+    ok(pp_register(port, "long", count_into, &large_handled, &long_parcel));
+    ok(pp_register(port, "short", count_into, &short_things, &short_parcel));
+    ok(pp_set_placer(port, long_parcel, place_in_region));
+    ok(pp_set_unordered(port, long_parcel));
+    start_linked();
+    bulk_size = (is_small ? 32 : 192) * MIB;
+    open_region(&bulk, FROM_MALLOC, bulk_size + SHORT_SIZE, PP_READ | PP_WRITE, count_signal, NULL);
+    if (rank == 0)
+        memset(bulk.data, 1, bulk_size);
+    meet_making_progress();
+
+    if (rank == 0 && way == BY_PUT)
+        ok(pp_put(port, &bulk.of[1], 0, bulk.data, bulk_size, NO_DONE));
+    if (rank == 0 && way == BY_RENDEZVOUS)
+        ok(pp_post(port, 1, long_parcel, NULL, 0, &(pp_chunk){bulk.data, bulk_size}, 1, NO_DONE));
+    if (rank == 1 && way == BY_GET)
+        ok(pp_get(port, &bulk.of[0], 0, bulk.data, bulk_size, NO_DONE));
+    const volatile uint8_t *landed = bulk.data;
+    while (HERE("wait for the first byte"), rank == 1 && landed[0] == 0)
+        pp_progress(port);
+    if (rank == 1) {
+        ok(pp_call(port, 0, ask, NULL, 0, -1, count_into, &short_things, NULL));
+        ok(pp_get(port, &bulk.of[0], 0, landing, SHORT_SIZE, counting(&short_things)));
+        await(short_things == SHORT_THINGS);
+        assert_int_equal(landed[bulk_size - 1], 0);
+    }
+    ok(pp_quiesce(port));
+    assert_null(memchr(bulk.data, 0, bulk_size));
+    close_region(&bulk);
+}
+
+#define ONE_LINK .ranks = 2, .settings = "qps_per_peer=1"
+
+TEST(short_things_pass_a_long_put, ONE_LINK)
+{
+    pass_a_long_transfer(BY_PUT);
+}
+
+TEST(short_things_pass_a_long_get, ONE_LINK)
+{
+    pass_a_long_transfer(BY_GET);
+}
+
+TEST(short_things_pass_a_long_rendezvous, ONE_LINK)
+{
+    pass_a_long_transfer(BY_RENDEZVOUS);
 }
 
 /* ---- The budget ---- */

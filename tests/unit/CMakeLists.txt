@@ -1,4 +1,4 @@
-foreach(topic arrival calls contest lock long_copy packed pool rails ring roster settings table
+foreach(topic arrival calls contest lock long_copy pacer packed pool rails ring roster settings table
         timer units)
     add_unit_test(${topic} test_${topic}.c)
 endforeach()

@@ -64,7 +64,7 @@ static int poll_queue(struct ppi_verbs_rail *rail, struct ppi_ofi_queue *queue,
     return count;
 }
 
-int ppi_verbs_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+static int poll_queues(struct ppi_rail *base, struct ppi_event *events, int most)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     int count = 0;
@@ -79,6 +79,11 @@ int ppi_verbs_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     if (count == 0)
         ppi_verbs_release(base);
     return count;
+}
+
+int ppi_verbs_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    return ppi_pacers_poll(&ppi_ofi_rail_of(base)->pacers, poll_queues, base, events, most);
 }
 
 static void tend_links(struct ppi_verbs_rail *rail)
@@ -116,5 +121,6 @@ bool ppi_verbs_arm(struct ppi_rail *base)
             !is_quiet(rail, &queue->handle->fid))
             return false;
     }
-    return ppi_list_is_empty(&rail->ofi.broken) && is_quiet(rail, &rail->ofi.events->fid);
+    return ppi_list_is_empty(&rail->ofi.broken) && !ppi_pacers_have_events(&rail->ofi.pacers) &&
+           is_quiet(rail, &rail->ofi.events->fid);
 }

@@ -4,6 +4,7 @@
  * in pieces if it is staged, or large. A queue pair completes its work in
  * order and fails all that follows a failure, so the last piece speaks for them all. */
 #include "providers/ofi/verbs/verbs.h"
+#include "system/clock.h"
 
 /* Completions are the only sign that a crowded link is alive, so they must keep coming. */
 #define LARGEST_PIECE PPI_MIB
@@ -182,16 +183,37 @@ static enum ppi_outcome begin_transfer(struct ppi_verbs_link *link,
     return no_room(link);
 }
 
+static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                   struct ppi_operation *operation, bool is_partial)
+{
+    (void)is_partial;
+    return begin_transfer(ppi_verbs_link_of(base), transfer, operation, false);
+}
+
+static enum ppi_outcome post_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                  struct ppi_operation *operation, bool is_partial)
+{
+    (void)is_partial;
+    return begin_transfer(ppi_verbs_link_of(base), transfer, operation, true);
+}
+
+/* Half that of the other providers, since several links share a wire. */
+enum { LEAST_WINDOW = 512 * PPI_KIB };
+
 enum ppi_outcome ppi_verbs_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                  struct ppi_operation *operation)
 {
-    return begin_transfer(ppi_verbs_link_of(base), transfer, operation, false);
+    static const struct ppi_pacer_kind kind = {post_write, LEAST_WINDOW, ppi_clock_now,
+                                               .is_ordered = true};
+    return ppi_pacer_submit(&ppi_ofi_link_of(base)->writes, &kind, transfer, operation);
 }
 
 enum ppi_outcome ppi_verbs_read(struct ppi_link *base, const struct ppi_transfer *transfer,
                                 struct ppi_operation *operation)
 {
-    return begin_transfer(ppi_verbs_link_of(base), transfer, operation, true);
+    static const struct ppi_pacer_kind kind = {post_read, LEAST_WINDOW, ppi_clock_now,
+                                               .is_ordered = true};
+    return ppi_pacer_submit(&ppi_ofi_link_of(base)->reads, &kind, transfer, operation);
 }
 
 bool ppi_verbs_tend(struct ppi_verbs_link *link)
