@@ -35,6 +35,8 @@ pp_port *pp_lane(pp_port *port, int index)
 static const char *provider_of(const pp_port *lane, int rank)
 {
     const struct ppi_peer *peer = lane->peers[rank];
+    if (peer && peer->outbox.link)
+        return peer->outbox.link->rail->provider;
     if (peer && peer->route_count > 0)
         return peer->routes[0].rail->provider;
     const struct ppi_rail *rail = ppi_first_rail_to(lane, rank);
