@@ -16,6 +16,8 @@
 
 /* For a caller who said hello. One who loses its place all the same calls again. */
 #define HANDSHAKE_TIME (2 * PPI_SECOND)
+/* How much longer a caller that has proved nothing stays, if no other needs its place. */
+#define STRANGER_TIME (3 * PPI_SECOND)
 #define REST_TIME (20 * PPI_MILLISECOND)
 
 void ppi_door_open(struct ppi_door *door, int listener, const struct ppi_pass *pass,
@@ -142,21 +144,31 @@ static size_t next_seat(const struct ppi_door *door)
     return seat;
 }
 
+static uint64_t deadline_of(const struct ppi_door_caller *caller)
+{
+    return caller->channel.fd < 0 || caller->stage == PPI_CALLER_TRUSTED
+               ? PPI_NEVER
+               : caller->safe_until + STRANGER_TIME;
+}
+
 uint64_t ppi_door_watch(const struct ppi_door *door, struct pollfd *fds)
 {
     for (size_t i = 0; i < PPI_DOOR_FDS; i++)
         fds[i] = (struct pollfd){.fd = -1, .events = POLLIN};
     if (!door->open)
         return PPI_NEVER;
-    for (size_t i = 0; i < PPI_DOOR_CALLERS; i++)
+    uint64_t deadline = PPI_NEVER;
+    for (size_t i = 0; i < PPI_DOOR_CALLERS; i++) {
         fds[1 + i].fd = door->callers[i].channel.fd;
+        deadline = ppi_min(deadline, deadline_of(&door->callers[i]));
+    }
 
     uint64_t room = free_from(&door->callers[next_seat(door)]);
     uint64_t resume = ppi_max(room, door->rest_until);
     if (ppi_time_until(resume) > 0)
-        return resume;
+        return ppi_min(resume, deadline);
     fds[0].fd = door->listener;
-    return PPI_NEVER;
+    return deadline;
 }
 
 /* Callers may be what uses up the descriptors. Then the ranks come in fewer at a time. */
@@ -194,9 +206,13 @@ static pp_status admit(struct ppi_door *door)
 
 pp_status ppi_door_serve(struct ppi_door *door, const struct pollfd *fds)
 {
-    for (size_t i = 0; i < PPI_DOOR_CALLERS; i++)
+    for (size_t i = 0; i < PPI_DOOR_CALLERS; i++) {
+        struct ppi_door_caller *caller = &door->callers[i];
         if (fds[1 + i].revents)
-            hear(door, &door->callers[i]);
+            hear(door, caller);
+        if (door->open && ppi_clock_now() >= deadline_of(caller))
+            ppi_channel_close(&caller->channel);
+    }
     bool room = ppi_time_until(free_from(&door->callers[next_seat(door)])) == 0;
     return fds[0].revents && room ? admit(door) : PP_OK;
 }

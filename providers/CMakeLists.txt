@@ -15,6 +15,7 @@ target_sources(parcelport_objects PRIVATE
     ofi/findings.c
     ofi/library.c
     ofi/link.c
+    ofi/listener.c
     ofi/memory.c
     ofi/pacer.c
     ofi/queue.c

@@ -20,6 +20,11 @@ struct ppi_request {
 };
 static_assert(sizeof(struct ppi_request) == 32, "wire format");
 
+/* A listener keeps so many connections that have yet to send a request, each for so long. A rank of
+ * ours that is dropped calls again. */
+enum { PPI_MOST_STRANGERS = 64 };
+#define PPI_GREETING_TIME (3 * PPI_SECOND)
+
 /* The last is for each message, on a provider that takes messages from anyone. */
 enum ppi_role { PPI_CALLER, PPI_ANSWERER, PPI_SENDER };
 

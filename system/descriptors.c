@@ -3,6 +3,8 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +12,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { STEP = 256, MOST_TRIED = 1 << 20 };
+enum { STEP = 256, MOST_TRIED = 1 << 20, NEAR = 32 };
 
 static bool raise_to(struct rlimit limit, rlim_t wanted)
 {
@@ -35,11 +37,25 @@ static rlim_t count_open(rlim_t unknown)
     return count;
 }
 
+/* Numbers are given out from the bottom, so this is usually so, and spares counting them all. */
+static bool are_highest_free(rlim_t limit, size_t count)
+{
+    if (count > limit || limit > INT_MAX)
+        return false;
+    for (rlim_t fd = limit - count; fd < limit; fd++)
+        if (fcntl((int)fd, F_GETFD) >= 0)
+            return false;
+    return true;
+}
+
 void ppi_descriptors_reserve(size_t count)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        raise_to(limit, count_open(limit.rlim_cur) + count);
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max ||
+        are_highest_free(limit.rlim_cur, count))
+        return;
+    /* A step more, or the next call would have to count again. */
+    raise_to(limit, count_open(limit.rlim_cur) + count + (count < STEP ? STEP : 0));
 }
 
 /* The limit also bounds the descriptors that all of a user's processes have sent, and nobody has
@@ -69,8 +85,23 @@ static int try_every_number(bool (*passes)(int fd, const void *wanted), const vo
     return -1;
 }
 
-int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void *wanted)
+int ppi_descriptors_next(int any)
 {
+    const int fd = fcntl(any, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        return 0;
+    close(fd);
+    return fd;
+}
+
+int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void *wanted, int hint)
+{
+    for (int distance = 0; distance < NEAR; distance++) {
+        if (passes(hint + distance, wanted))
+            return hint + distance;
+        if (distance < hint && passes(hint - 1 - distance, wanted))
+            return hint - 1 - distance;
+    }
     DIR *folder = opendir("/proc/self/fd");
     if (!folder)
         return try_every_number(passes, wanted);

@@ -15,9 +15,14 @@ void ppi_descriptors_reserve(size_t count);
  * the call can be made again. Keeps errno. */
 bool ppi_descriptors_raise(int error);
 
-/* The first of this process's descriptors that passes the test, or -1. For one that was opened out
- * of our sight. The test may be given a number that is not open. */
-int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void *wanted);
+/* The number that a new descriptor would get now, or 0 if there is no telling. `any` is open. */
+int ppi_descriptors_next(int any);
+
+/* One of this process's descriptors that passes the test, or -1. For one that was opened out of our
+ * sight. `hint` is what ppi_descriptors_next said before that: only if the descriptor is not near
+ * it, as when other threads open and close many, are all tried. The test may be given a number that
+ * is not open. */
+int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void *wanted, int hint);
 
 /* Ask before making any file longer, even a memfd: passing RLIMIT_FSIZE raises SIGXFSZ, which ends
  * the process. If not, errno is EFBIG. */

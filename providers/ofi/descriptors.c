@@ -18,19 +18,25 @@ struct ends {
     const union ppi_endpoint *theirs;
 };
 
-static bool is_same(const union ppi_endpoint *one, const union ppi_endpoint *other)
+bool ppi_ofi_is_same_end(const union ppi_endpoint *one, const union ppi_endpoint *other)
 {
     return one->any.sa_family == other->any.sa_family &&
            ppi_endpoint_port(one) == ppi_endpoint_port(other) &&
            ppi_ip_equal(ppi_endpoint_ip(one), ppi_endpoint_ip(other));
 }
 
+static bool is_at(int fd, const union ppi_endpoint *address)
+{
+    union ppi_endpoint found = {0};
+    return getsockname(fd, &found.any, &(socklen_t){sizeof found}) == 0 &&
+           ppi_ofi_is_same_end(&found, address);
+}
+
 static bool has_ends(int fd, const void *wanted)
 {
     const struct ends *ends = wanted;
     union ppi_endpoint found = {0};
-    if (getsockname(fd, &found.any, &(socklen_t){sizeof found}) != 0 ||
-        !is_same(&found, &ends->ours))
+    if (!is_at(fd, &ends->ours))
         return false;
     int listens = 0;
     if (!ends->theirs)
@@ -40,7 +46,7 @@ static bool has_ends(int fd, const void *wanted)
     /* Unlike getpeername, this answers during the handshake too. */
     socklen_t size = ppi_endpoint_size(&ends->ours);
     return getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &found, &size) == 0 &&
-           is_same(&found, ends->theirs);
+           ppi_ofi_is_same_end(&found, ends->theirs);
 }
 
 static int claim(int fd)
@@ -52,44 +58,44 @@ static int claim(int fd)
     return fd;
 }
 
-int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer)
+int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer, int hint)
 {
     struct ends ends = {.theirs = peer};
     if (fi_getname(object, &ends.ours, &(size_t){sizeof ends.ours}) != 0)
         return -1;
-    const int fd = ppi_descriptors_find(has_ends, &ends);
-    /* libfabric reads a caller's connect data from a socket that still blocks, so whoever announced
-     * some and sent none would stop this rank for good. A listener's sockets inherit this. */
-    if (fd >= 0)
-        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 1},
-                   sizeof(struct timeval));
-    /* A frame waits behind whatever the socket has yet to send, which could be 4 MiB. */
-    if (fd >= 0)
-        setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT}, sizeof(int));
+    const int fd = ppi_descriptors_find(has_ends, &ends, hint);
+    if (fd < 0)
+        return -1;
+    /* A listener's sockets inherit both options. libfabric reads a caller's connect data from a
+     * socket that still blocks, so whoever announced some and sent none would stop this rank. */
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 1},
+               sizeof(struct timeval));
+    /* A frame waits behind whatever the socket has yet to send, which could else be 4 MiB. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT}, sizeof(int));
     return claim(fd);
+}
+
+static bool is_unclaimed_at(int fd, const void *listener)
+{
+    return fcntl(fd, F_GETFD) == 0 && is_at(fd, listener);
+}
+
+int ppi_ofi_claim_accepted(const union ppi_endpoint *listener, int hint)
+{
+    return claim(ppi_descriptors_find(is_unclaimed_at, listener, hint));
 }
 
 /* Never passes, so that every descriptor is tried. */
 static bool hang_up_if_at(int fd, const void *listener)
 {
-    union ppi_endpoint found = {0};
-    if (getsockname(fd, &found.any, &(socklen_t){sizeof found}) == 0 && is_same(&found, listener))
+    if (is_at(fd, listener))
         shutdown(fd, SHUT_RDWR);
     return false;
 }
 
 void ppi_ofi_hang_up_at(const union ppi_endpoint *address)
 {
-    ppi_descriptors_find(hang_up_if_at, address);
-}
-
-void ppi_ofi_hang_up_on_callers(int listener)
-{
-    union ppi_endpoint ours = {0};
-    if (listener < 0 || getsockname(listener, &ours.any, &(socklen_t){sizeof ours}) != 0)
-        return;
-    shutdown(listener, SHUT_RDWR);
-    ppi_ofi_hang_up_at(&ours);
+    ppi_descriptors_find(hang_up_if_at, address, 0);
 }
 
 struct manager {
@@ -119,12 +125,12 @@ int ppi_ofi_claim_manager(struct fid *events)
         fi_control(events, FI_GETWAIT, &manager.set) != 0)
         return -1;
     manager.device = file.st_rdev;
-    return claim(ppi_descriptors_find(is_manager, &manager));
+    return claim(ppi_descriptors_find(is_manager, &manager, manager.set));
 }
 
 void ppi_ofi_close_claimed(void *object, int fd)
 {
-    if (object && fd >= 0)
+    if (fd >= 0)
         ppi_forget_hidden(fd);
     ppi_ofi_close_object(object);
 }

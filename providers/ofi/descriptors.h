@@ -7,17 +7,19 @@
 
 #include "system/interfaces.h"
 
-/* Both find a descriptor, keep it from children, and return it, or -1 if there is none. */
+bool ppi_ofi_is_same_end(const union ppi_endpoint *one, const union ppi_endpoint *other);
+
+/* These find a descriptor, keep it from children, and return it, or -1 if there is none. `hint` is
+ * as for ppi_descriptors_find. */
 
 /* Of a tcp endpoint that has begun to connect to `peer`, or with NULL, of a listener. */
-int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer);
+int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer, int hint);
+/* One that the listener at that address has accepted, and that is not claimed yet. */
+int ppi_ofi_claim_accepted(const union ppi_endpoint *listener, int hint);
 /* Of the RDMA connection manager behind an event queue. All the queue's links end with it. */
 int ppi_ofi_claim_manager(struct fid *events);
 
-/* Stops a listener's socket, or -1, and ends what it has accepted. libfabric tells of a caller only
- * once it has spoken, and would keep a silent one's socket and memory for ever. */
-void ppi_ofi_hang_up_on_callers(int listener);
-/* The same for a listener that is known only by its address. */
+/* Stops the listener at that address, and ends what it has accepted. It tries every descriptor. */
 void ppi_ofi_hang_up_at(const union ppi_endpoint *address);
 
 /* Closes one of libfabric's objects, or NULL, and with it the descriptor that was claimed, or -1.

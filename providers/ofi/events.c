@@ -19,10 +19,17 @@ static struct fid_pep *listener_of(const union event *request)
     return (struct fid_pep *)request->entry.fid;
 }
 
+static int remove_caller(struct ppi_ofi_rail *rail, const union event *request)
+{
+    const union ppi_endpoint address = ppi_ofi_caller_of(request->entry.info);
+    return ppi_ofi_callers_remove(&rail->listeners, listener_of(request), &address);
+}
+
 /* A stranger is turned away here, before it can send a frame or touch memory. */
 static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union event *event,
                                          size_t data_size)
 {
+    const int socket = remove_caller(rail, event);
     struct ppi_request request = {0};
     if (data_size >= sizeof request)
         memcpy(&request, event->entry.data, sizeof request);
@@ -36,7 +43,7 @@ static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union 
     struct ppi_ofi_link *link =
         rail->spare_fd < 0
             ? NULL
-            : ppi_ofi_link_for(rail, &request.hello, listener_of(event), event->entry.info);
+            : ppi_ofi_link_for(rail, &request.hello, listener_of(event), event->entry.info, socket);
     if (!link)
         ppi_ofi_reject(rail, listener_of(event), event->entry.info,
                        rail->spare_fd < 0 ? PPI_OFI_NO_FILES : PPI_OFI_NOT_NOW);
@@ -68,15 +75,15 @@ static void take_error(struct ppi_ofi_rail *rail)
         entry.fid->fclass != FI_CLASS_EP)
         return;
     struct ppi_ofi_attempt *attempt = entry.fid->context;
-    /* Verbs also refuses for a peer that closed a link before it was up, but with another reason,
-     * which libfabric negates. */
+    /* Verbs also refuses for a peer that closed a link before it was up, which is one way to
+     * decline it. That has another reason, which libfabric negates. */
     bool was_abandoned =
         data[0] == 0 && entry.prov_errno < 0 && entry.prov_errno != -IB_NO_LISTENER;
     struct ppi_ofi_findings *findings = &attempt->link->findings;
     findings->peer_lacks_files |= data[0] == PPI_OFI_NO_FILES;
-    findings->was_declined |= data[0] == PPI_OFI_NOT_NOW;
     const bool is_there =
         entry.err == FI_ECONNREFUSED && (data[0] == PPI_OFI_NOT_NOW || was_abandoned);
+    findings->was_declined |= is_there;
     ppi_ofi_note_failure(findings, is_there ? EAGAIN : entry.err);
     ppi_ofi_fail_attempt(attempt, entry.err);
 }
@@ -90,17 +97,45 @@ static enum ppi_change_kind describe_break(const struct ppi_ofi_rail *rail,
                             ppi_ofi_error_text(&rail->domain, link->error).text);
 }
 
-/* The provider accepts sockets in here, and only errno shows that it could not. */
-static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event *event)
+/* Leaves errno as the provider did, since nothing else shows that it could not accept. */
+static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event *event,
+                          uint64_t flags)
 {
+    ppi_ofi_callers_lend(&rail->listeners);
     ppi_ofi_excuse_leaks();
-    ssize_t size = fi_eq_read(rail->events, kind, event, sizeof *event, 0);
+    const ssize_t size = fi_eq_read(rail->events, kind, event, sizeof *event, flags);
+    const int error = errno;
     ppi_ofi_mind_leaks();
-    if (errno == EMFILE && !ppi_descriptors_raise(errno) && rail->spare_fd >= 0) {
-        close(rail->spare_fd);
-        rail->spare_fd = -1;
-    }
+    ppi_ofi_callers_take_back(&rail->listeners);
+    errno = error;
     return size;
+}
+
+/* False if no descriptor can be had for the caller. */
+static bool accept_caller(struct ppi_ofi_rail *rail, const struct ppi_ofi_listener *listener)
+{
+    union event event;
+    const int hint = ppi_ofi_listener_begin_accept(listener);
+    read_event(rail, &(uint32_t){0}, &event, FI_PEEK);
+    const bool is_at_limit = errno == EMFILE;
+    ppi_ofi_listener_end_accept(&rail->listeners, listener, hint);
+    if (!is_at_limit || ppi_descriptors_raise(EMFILE))
+        return true;
+    if (rail->spare_fd < 0)
+        return false;
+    close(rail->spare_fd);
+    rail->spare_fd = -1;
+    return true;
+}
+
+/* For when the event queue is empty. Returns whether it must be read again. */
+static bool serve_listeners(struct ppi_ofi_rail *rail)
+{
+    struct ppi_ofi_listeners *listeners = &rail->listeners;
+    const struct ppi_ofi_listener *ready = ppi_ofi_listeners_ready(listeners);
+    const bool is_full = listeners->caller_count == PPI_MOST_STRANGERS;
+    return ppi_ofi_callers_expire(listeners, ready && is_full) ||
+           (ready && accept_caller(rail, ready));
 }
 
 /* When rdma_connect fails, 1.17 has the read fail, and does not say for which link. Returns whether
@@ -118,14 +153,16 @@ bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
 {
     struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
     struct ppi_ofi_link *link = NULL;
+    /* Bounded, so that a flood of strangers cannot keep the lane in here. */
+    int rounds_left = rail->transport->has_sockets ? PPI_MOST_STRANGERS : 0;
     while (!link && ppi_list_is_empty(&rail->broken)) {
         union event event;
         uint32_t kind;
-        ssize_t size = read_event(rail, &kind, &event);
+        ssize_t size = read_event(rail, &kind, &event, 0);
         if (size == -FI_EAVAIL) {
             take_error(rail);
         } else if (size < (ssize_t)sizeof event.entry) {
-            if (!break_calls_after(rail, size))
+            if (!break_calls_after(rail, size) && !(rounds_left-- > 0 && serve_listeners(rail)))
                 return false;
         } else if (kind == FI_CONNREQ) {
             change->kind = PPI_LINK_REQUESTED;
@@ -152,9 +189,11 @@ void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail)
     union event event;
     uint32_t kind;
     for (int quiet_reads = 0; quiet_reads < 3;) {
-        if (read_event(rail, &kind, &event) < (ssize_t)sizeof event.entry)
+        if (read_event(rail, &kind, &event, 0) < (ssize_t)sizeof event.entry) {
             quiet_reads++;
-        else if (kind == FI_CONNREQ)
+        } else if (kind == FI_CONNREQ) {
+            remove_caller(rail, &event);
             ppi_ofi_reject(rail, listener_of(&event), event.entry.info, PPI_OFI_WRONG_PLACE);
+        }
     }
 }

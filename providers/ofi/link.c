@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 #include "providers/ofi/ofi.h"
+#include "system/children.h"
 
 static struct ppi_ofi_rail *rail_of(const struct ppi_ofi_link *link)
 {
@@ -42,17 +43,24 @@ static void end_attempt(struct ppi_ofi_attempt *attempt)
     attempt->socket = -1;
 }
 
-static void claim_socket(struct ppi_ofi_attempt *attempt)
-{
-    if (rail_of(attempt->link)->transport->has_sockets)
-        attempt->socket = ppi_ofi_claim_socket(&attempt->endpoint->fid, &attempt->path.destination);
-}
-
 void ppi_ofi_reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
                     enum ppi_ofi_rejection reason)
 {
     fi_reject(listener, request->handle, &(uint8_t){(uint8_t)reason}, 1);
     rail->domain.library.freeinfo(request);
+}
+
+/* Before libfabric 1.21, verbs never frees the connection id of a request that it rejects. Closing
+ * an endpoint does free its id, and the kernel then rejects the request, with no reason. */
+static void decline(struct ppi_ofi_link *link)
+{
+    struct ppi_ofi_rail *rail = rail_of(link);
+    struct fid_ep *endpoint;
+    if (!rail->transport->has_sockets && !link->has_had_endpoint &&
+        FI_MAJOR(rail->domain.info->fabric_attr->prov_version) < 121 &&
+        fi_endpoint(rail->domain.handle, link->request, &endpoint, NULL) == 0)
+        fi_close(&endpoint->fid);
+    ppi_ofi_reject(rail, link->listener, link->request, PPI_OFI_NOT_NOW);
 }
 
 void ppi_ofi_close(struct ppi_link *closed)
@@ -62,7 +70,7 @@ void ppi_ofi_close(struct ppi_link *closed)
     for (size_t i = 0; i < link->attempt_count; i++)
         end_attempt(&link->attempts[i]);
     if (link->request)
-        ppi_ofi_reject(rail, link->listener, link->request, PPI_OFI_NOT_NOW);
+        decline(link);
     ppi_pacer_close(&link->writes);
     ppi_pacer_close(&link->reads);
     rail->transport->retire(link);
@@ -99,6 +107,7 @@ static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
     if (result != 0)
         return result;
     attempt->endpoint = endpoint;
+    attempt->link->has_had_endpoint = true;
     result = fi_ep_bind(endpoint, &rail->events->fid, 0);
     return result == 0 ? rail->transport->equip(attempt->link, endpoint) : result;
 }
@@ -118,6 +127,7 @@ static void begin_attempt(struct ppi_ofi_attempt *attempt)
         ppi_proof_make(&rail_of(link)->token, &link->hello, PPI_CALLER, &request.proof)
             ? ppi_ofi_info_for(rail_of(link), &attempt->path)
             : NULL;
+    const int hint = ppi_descriptors_next(link->link.rail->fd);
     int result = info ? open_endpoint(attempt, info) : -FI_ENOMEM;
     if (result == 0)
         result =
@@ -125,10 +135,11 @@ static void begin_attempt(struct ppi_ofi_attempt *attempt)
     rail_of(link)->domain.library.freeinfo(info);
     link->findings.was_refused |= result == -FI_ECONNREFUSED;
     link->findings.we_lack_files |= result == -FI_EMFILE;
-    if (result == 0)
-        claim_socket(attempt);
-    else
+    if (result != 0)
         ppi_ofi_fail_attempt(attempt, result);
+    else if (rail_of(link)->transport->has_sockets)
+        attempt->socket =
+            ppi_ofi_claim_socket(&attempt->endpoint->fid, &attempt->path.destination, hint);
 }
 
 void ppi_ofi_begin_attempts(struct ppi_ofi_link *link)
@@ -171,19 +182,20 @@ void ppi_ofi_accept(struct ppi_link *accepted)
     }
     rail_of(link)->domain.library.freeinfo(link->request);
     link->request = NULL;
-    claim_socket(attempt);
 }
 
 struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
-                                      struct fid_pep *listener, struct fi_info *request)
+                                      struct fid_pep *listener, struct fi_info *request, int socket)
 {
     struct ppi_ofi_link *link = create(rail, hello, 1);
     if (!link)
         return NULL;
     link->request = request;
     link->listener = listener;
-    memcpy(&link->attempts[0].path.destination, request->dest_addr,
-           ppi_min(request->dest_addrlen, sizeof(union ppi_endpoint)));
+    link->attempts[0].socket = socket;
+    if (socket >= 0)
+        ppi_hide_from_children(socket);
+    link->attempts[0].path.destination = ppi_ofi_caller_of(request);
     add_destination(link, &link->attempts[0]);
     return link;
 }

@@ -8,6 +8,7 @@
 
 #include "providers/ofi/descriptors.h"
 #include "providers/ofi/findings.h"
+#include "providers/ofi/listener.h"
 #include "providers/ofi/memory.h"
 #include "providers/ofi/pacer.h"
 #include "providers/ofi/queue.h"
@@ -42,7 +43,7 @@ struct ppi_ofi_link {
     struct ppi_hello hello;
     struct fi_info *request;  /* Until it is accepted. */
     struct fid_pep *listener; /* That it came by. */
-    bool is_caller;
+    bool is_caller, has_had_endpoint;
     struct ppi_ofi_findings findings;
     char destination[256];
     size_t attempt_count, attempts_left;
@@ -72,10 +73,9 @@ struct ppi_ofi_rail {
 
     struct ppi_ofi_domain domain;
     struct fid_eq *events;
-    struct fid_pep *listeners[PPI_DEVICE_ADDRESSES];
-    size_t listener_count;
-    int listener_sockets[PPI_DEVICE_ADDRESSES], manager_fd; /* Claimed, or -1. */
-    int spare_fd; /* Given up for a moment, to tell a caller that there is none for it. */
+    struct ppi_ofi_listeners listeners;
+    int manager_fd; /* Claimed, or -1. */
+    int spare_fd;   /* Given up for a moment, to tell a caller that there is none for it. */
 
     struct ppi_token token;
     uint32_t rank, lane;
@@ -89,6 +89,13 @@ static inline struct ppi_ofi_rail *ppi_ofi_rail_of(const struct ppi_rail *rail)
 static inline struct ppi_ofi_link *ppi_ofi_link_of(const struct ppi_link *link)
 {
     return (struct ppi_ofi_link *)link;
+}
+
+static inline union ppi_endpoint ppi_ofi_caller_of(const struct fi_info *request)
+{
+    union ppi_endpoint address = {0};
+    memcpy(&address, request->dest_addr, ppi_min(request->dest_addrlen, sizeof address));
+    return address;
 }
 
 /* rail.c. It starts out zeroed. The transport opens the domain and the event queue. */
@@ -109,9 +116,11 @@ void ppi_ofi_begin_attempts(struct ppi_ofi_link *link);
 void ppi_ofi_accept(struct ppi_link *accepted);
 void ppi_ofi_close(struct ppi_link *closed);
 void ppi_ofi_break(struct ppi_ofi_link *link, int error);
-/* For a caller that has proved itself. Takes over `request`, unless it returns NULL. */
+/* For a caller that has proved itself. Takes over `request` and its socket, which may be -1, unless
+ * it returns NULL. */
 struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
-                                      struct fid_pep *listener, struct fi_info *request);
+                                      struct fid_pep *listener, struct fi_info *request,
+                                      int socket);
 /* Frees `request`. */
 void ppi_ofi_reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
                     enum ppi_ofi_rejection reason);

@@ -23,12 +23,10 @@ void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport
 
 void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
 {
-    for (size_t i = 0; i < rail->listener_count; i++)
-        ppi_ofi_hang_up_on_callers(rail->listener_sockets[i]);
-    if (rail->listener_count > 0)
+    ppi_ofi_listeners_stop(&rail->listeners);
+    if (rail->listeners.count > 0)
         ppi_ofi_drop_requests(rail);
-    for (size_t i = 0; i < rail->listener_count; i++)
-        ppi_ofi_close_claimed(rail->listeners[i], rail->listener_sockets[i]);
+    ppi_ofi_listeners_close(&rail->listeners);
     ppi_ofi_close_claimed(rail->events, rail->manager_fd);
     if (rail->spare_fd >= 0)
         close(rail->spare_fd);
@@ -68,6 +66,7 @@ static int try_to_listen(struct ppi_ofi_rail *rail, union ppi_endpoint address, 
     if (!info)
         return -FI_ENOMEM;
     struct fid_pep *listener;
+    const int hint = ppi_descriptors_next(rail->rail.fd);
     errno = 0;
     int result = fi_passive_ep(rail->domain.fabric, info, &listener, NULL);
     /* It says FI_EIO for any socket that it cannot make. */
@@ -81,13 +80,17 @@ static int try_to_listen(struct ppi_ofi_rail *rail, union ppi_endpoint address, 
         result = fi_listen(listener);
     if (result == 0)
         result = fi_getname(&listener->fid, &address, &(size_t){sizeof address});
+    struct ppi_ofi_listeners *listeners = &rail->listeners;
+    struct ppi_ofi_listener *made = &listeners->all[listeners->count];
+    *made = (struct ppi_ofi_listener){listener, address, .socket = -1, .number = -1};
+    listeners->placeholder = rail->rail.fd;
+    if (result == 0 && rail->transport->has_sockets)
+        result = ppi_ofi_listener_take_over(listeners, made, hint);
     if (result != 0) {
-        fi_close(&listener->fid);
+        ppi_ofi_close_claimed(listener, made->number);
         return result;
     }
-    rail->listener_sockets[rail->listener_count] =
-        rail->transport->has_sockets ? ppi_ofi_claim_socket(&listener->fid, NULL) : -1;
-    rail->listeners[rail->listener_count++] = listener;
+    listeners->count++;
     *port = ppi_endpoint_port(&address);
     return 0;
 }

@@ -201,11 +201,13 @@ void ppi_tcp_release(struct ppi_rail *base)
 
 static bool has_no_events(struct ppi_tcp_rail *rail)
 {
+    ppi_ofi_callers_lend(&rail->ofi.listeners);
     ppi_ofi_excuse_leaks();
     bool has_none = rail->wait_set ? rail->wait_set->ops->wait(rail->wait_set, 0) == -FI_ETIMEDOUT
                                    : fi_trywait(rail->ofi.domain.fabric,
                                                 &(struct fid *){&rail->ofi.events->fid}, 1) == 0;
     ppi_ofi_mind_leaks();
+    ppi_ofi_callers_take_back(&rail->ofi.listeners);
     return has_none;
 }
 

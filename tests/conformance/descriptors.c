@@ -1,4 +1,6 @@
-/* Ranks that run out of descriptors. */
+/* Ranks that run out of descriptors, or have many. */
+#include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -113,4 +115,47 @@ TEST(lack_of_descriptors_is_named_at_each_stage_on_shm, .ranks = 2, .provider = 
 TEST(lack_of_descriptors_is_named_at_each_stage_on_tcp, .ranks = 2, .provider = "tcp")
 {
     run_out_at_each_stage();
+}
+
+static atomic_long entries_read;
+
+/* Takes the place of libc's. Whatever looks at every descriptor lists them first. */
+__attribute__((visibility("default"))) struct dirent *readdir(DIR *dirp)
+{
+    __typeof__(readdir) *real;
+    void *symbol = dlsym(RTLD_NEXT, "readdir");
+    memcpy(&real, &symbol, sizeof symbol);
+    entries_read++;
+    return real(dirp);
+}
+
+static void link_among_many_descriptors(void)
+{
+    enum { OTHERS = 500 };
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = limit.rlim_max - 1;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    for (int i = 0; i < OTHERS; i++)
+        assert_true(open("/dev/null", O_RDONLY) >= 0);
+    start();
+    meet_making_progress();
+    entries_read = 0;
+    for (int other = 0; other < ranks; other++)
+        send_numbered(pp_lane(port, 1), other, 8);
+    ok(pp_quiesce(port));
+    assert_int_equal(traffic[1].handled, ranks);
+    assert_in_range(entries_read, 0, OTHERS - 1);
+}
+
+TEST(new_link_does_not_list_all_descriptors_on_shm, .ranks = 4, .provider = "shm",
+     .settings = "lanes=2")
+{
+    link_among_many_descriptors();
+}
+
+TEST(new_link_does_not_list_all_descriptors_on_tcp, .ranks = 4, .provider = "tcp",
+     .settings = "lanes=2")
+{
+    link_among_many_descriptors();
 }

@@ -242,8 +242,56 @@ TEST(stranger_on_tcp_that_falls_silent_stalls_no_rank, .ranks = 2, .provider = "
     const int fd = call_and_say(&(struct greeting){0}, sizeof promise);
     poll_until(has_hung_up(fd));
     check_that_the_job_is_unharmed();
+}
+
+static int find_accepted(int caller)
+{
+    struct sockaddr_storage ours = {0};
+    assert_int_equal(getsockname(caller, (void *)&ours, &(socklen_t){sizeof ours}), 0);
+    for (int fd = 0; fd < 256; fd++) {
+        struct sockaddr_storage theirs = {0};
+        if (getpeername(fd, (void *)&theirs, &(socklen_t){sizeof theirs}) == 0 &&
+            memcmp(&ours, &theirs, sizeof ours) == 0)
+            return fd;
+    }
+    return -1;
+}
+
+TEST(child_inherits_no_connection_whose_greeting_is_awaited, .ranks = 2, .provider = "tcp")
+{
+    start_linked();
+    const int caller = call_and_say("\3", 1);
+    int accepted, status;
+    poll_until((accepted = find_accepted(caller)) >= 0);
+    pp_progress(port); /* In case another thread is still accepting it. */
+    const int flags = fcntl(accepted, F_GETFD);
+    assert_true(flags == FD_CLOEXEC || has_hung_up(caller));
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(find_accepted(caller) >= 0);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    close(caller);
+}
+
+TEST(half_greetings_on_tcp_cannot_use_up_descriptors, .ranks = 2, .provider = "tcp")
+{
+    const struct greeting promise = greeting_with(CONNECT, sizeof forged);
+    int callers[PPI_MOST_STRANGERS + 10], held = 0;
+    start_for_medley();
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        callers[i] = call_and_say(&promise, i % 2 ? sizeof promise : 1);
+    poll_until(find_accepted(callers[COUNT_OF(callers) - 1]) >= 0 ||
+               has_hung_up(callers[COUNT_OF(callers) - 1]));
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        held += find_accepted(callers[i]) >= 0;
+    assert_in_range(held, 0, PPI_MOST_STRANGERS);
+    check_that_the_job_is_unharmed();
     close_port();
-    _exit(0); /* libfabric never frees its note of such a caller, and LeakSanitizer would tell. */
+    for (size_t i = 0; i < COUNT_OF(callers); i++) {
+        assert_int_equal(find_accepted(callers[i]), -1);
+        close(callers[i]);
+    }
 }
 
 /* How far it has got, in shared[0]. */

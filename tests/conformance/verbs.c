@@ -387,3 +387,23 @@ VERBS_TEST(link_is_made_though_the_kernel_turns_down_an_accept, .settings = "lan
 {
     link_despite_failures(1, &accepts_to_fail, 1);
 }
+
+/* The lower rank's connect wins, so rank 0 turns down rank 1's. */
+VERBS_TEST(connect_that_is_turned_down_leaves_no_connection_id,
+           .settings = "lanes=4 qps_per_peer=1")
+{
+    start_linked();
+    meet_making_progress();
+    const int before = count_connection_ids();
+    for (int lane = 1; lane < 4; lane++) {
+        send_numbered(pp_lane(port, lane), 1 - rank, 8);
+        for (int i = 0; rank == 1 && i < 20; i++)
+            pp_wait(pp_lane(port, lane), 5);
+        meet();
+    }
+    ok(pp_quiesce(port));
+    for (int i = 0; HERE("wait for the other ids to go"), count_connection_ids() > before + 3; i++)
+        pp_wait(pp_lane(port, i % 4), 1);
+    meet_making_progress();
+    assert_true(count_connection_ids() >= 4);
+}

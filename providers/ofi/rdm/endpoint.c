@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "core/base/error.h"
+#include "providers/ofi/descriptors.h"
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "providers/ofi/signals.h"
@@ -44,6 +45,7 @@ static void abandon(struct ppi_rdm_rail *rail, const struct fid_ep *endpoint)
 static int enable_endpoint(struct ppi_rdm_rail *rail)
 {
     struct fid_ep *endpoint;
+    const int hint = ppi_descriptors_next(rail->rail.fd);
     int result = fi_endpoint(rail->domain.handle, rail->domain.info, &endpoint, NULL);
     if (result != 0)
         return result;
@@ -61,11 +63,15 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
     if (result == 0)
         result =
             fi_getname(&endpoint->fid, rail->badge.name, &(size_t){sizeof rail->badge.name - 1});
-    if (result == 0)
-        rail->domain.endpoint = endpoint;
-    else
+    if (result != 0) {
         fi_close(&endpoint->fid);
-    return result;
+        return result;
+    }
+    rail->domain.endpoint = endpoint;
+    rail->providers_listener = ppi_rdm_source_ip(rail->domain.info)
+                                   ? ppi_ofi_claim_socket(&endpoint->fid, NULL, hint)
+                                   : -1;
+    return 0;
 }
 
 static void close_queue_and_addresses(struct ppi_rdm_rail *rail)
@@ -169,7 +175,8 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
     if (rail->offer->domain_attr->mr_mode & FI_MR_ENDPOINT)
         end_registrations(rail);
     ppi_ofi_excuse_leaks();
-    ppi_ofi_close_object(rail->domain.endpoint);
+    if (rail->domain.endpoint)
+        ppi_ofi_close_claimed(rail->domain.endpoint, rail->providers_listener);
     ppi_ofi_mind_leaks();
     end_registrations(rail);
 

@@ -36,6 +36,7 @@ struct ppi_rdm_side {
     int fd;
     enum { PPI_RDM_DIALING, PPI_RDM_AWAITING_BADGE, PPI_RDM_OPEN } state;
     struct ppi_address_text address;
+    uint64_t deadline; /* For a caller to prove itself. */
     size_t got;
     union {
         struct ppi_rdm_badge badge;
@@ -116,6 +117,7 @@ struct ppi_rdm_rail {
     uint64_t last_active, timer_due, audit_due;
 
     int listener, spare_fd;
+    int providers_listener; /* While the endpoint is open: claimed, or -1. */
     struct ppi_list strangers;
     size_t stranger_count;
     uint64_t hang_ups;
@@ -188,6 +190,8 @@ int ppi_rdm_dial(struct ppi_rdm_link *link, const union ppi_endpoint *address);
 /* False if the socket has no room, or is closed. */
 bool ppi_rdm_tell(struct ppi_rdm_link *link, enum ppi_rdm_note_kind kind);
 void ppi_rdm_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side);
+/* When the sides must next be served, to drop a silent caller. Or PPI_NEVER. */
+uint64_t ppi_rdm_stranger_deadline(const struct ppi_rdm_rail *rail);
 void ppi_rdm_serve_sides(struct ppi_rdm_rail *rail);
 
 /* handshake.c */

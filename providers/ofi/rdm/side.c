@@ -8,9 +8,10 @@
 #include "core/base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/children.h"
+#include "system/clock.h"
 #include "system/net.h"
 
-enum { MOST_STRANGERS = 64, MOST_A_LOOK = 64 };
+enum { MOST_A_LOOK = 64 };
 
 pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail)
 {
@@ -145,12 +146,19 @@ static bool answer_call(struct ppi_rdm_rail *rail)
     if (!side)
         return false;
     /* A rank of ours that is dropped here calls again. */
-    if (rail->stranger_count++ == MOST_STRANGERS)
+    if (rail->stranger_count++ == PPI_MOST_STRANGERS)
         ppi_rdm_hang_up(rail, ppi_list_pop(&rail->strangers));
     side->state = PPI_RDM_AWAITING_BADGE;
+    side->deadline = ppi_clock_now() + PPI_GREETING_TIME;
     ppi_list_append(&rail->strangers, &side->node);
     read_side(rail, side);
     return true;
+}
+
+uint64_t ppi_rdm_stranger_deadline(const struct ppi_rdm_rail *rail)
+{
+    const struct ppi_rdm_side *oldest = ppi_list_first(&rail->strangers);
+    return oldest ? oldest->deadline : PPI_NEVER;
 }
 
 /* Serving a socket may close others, whose events must then not be followed. */
@@ -169,4 +177,7 @@ void ppi_rdm_serve_sides(struct ppi_rdm_rail *rail)
         else if (side)
             read_side(rail, side);
     }
+    for (uint64_t due;
+         (due = ppi_rdm_stranger_deadline(rail)) != PPI_NEVER && ppi_clock_now() >= due;)
+        ppi_rdm_hang_up(rail, ppi_list_pop(&rail->strangers));
 }

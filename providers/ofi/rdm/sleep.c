@@ -108,7 +108,7 @@ bool ppi_rdm_arm(struct ppi_rail *base)
     const bool may_have_room = rail->had_no_room && rail->was_active;
     if (rail->was_active)
         rail->last_active = now;
-    uint64_t due = end_of_nap(rail, now);
+    uint64_t due = ppi_min(end_of_nap(rail, now), ppi_rdm_stranger_deadline(rail));
     if (!ppi_list_is_empty(&rail->watched))
         due = ppi_min(due, ppi_max(rail->audit_due, now));
     rail->was_active = rail->had_no_room = false;

@@ -23,21 +23,42 @@ static int reset_socket(int fd)
            peer.ss_family == AF_INET && is_libfabrics(fd) && shutdown(fd, SHUT_RDWR) == 0;
 }
 
-/* What rdma_disconnect does. The kernel numbers connections from 0, and obeys only for those that
- * belong to this descriptor. */
-static int reset_queue_pairs(int fd)
+/* Gives the kernel's connection manager a command for each connection id, and returns how often it
+ * obeyed. The kernel numbers ids from 0, and obeys only for those that belong to this descriptor.
+ */
+static int command_each_id(int fd, const void *command, size_t size, uint32_t *id)
 {
     struct stat file, manager;
     if (fstat(fd, &file) != 0 || !S_ISCHR(file.st_mode) ||
         stat("/dev/infiniband/rdma_cm", &manager) != 0 || file.st_rdev != manager.st_rdev)
         return 0;
+    int count = 0;
+    for (*id = 0; *id < 256; ++*id)
+        count += write(fd, command, size) > 0;
+    return count;
+}
+
+/* What rdma_disconnect does. */
+static int reset_queue_pairs(int fd)
+{
     struct {
         struct rdma_ucm_cmd_hdr header;
         struct rdma_ucm_disconnect body;
     } command = {.header = {RDMA_USER_CM_CMD_DISCONNECT, .in = sizeof command.body}};
+    return command_each_id(fd, &command, sizeof command, &command.body.id);
+}
+
+int count_connection_ids(void)
+{
+    struct rdma_ucm_query_route_resp answer;
+    struct {
+        struct rdma_ucm_cmd_hdr header;
+        struct rdma_ucm_query body;
+    } command = {{RDMA_USER_CM_CMD_QUERY_ROUTE, sizeof command.body, sizeof answer},
+                 {.response = (uintptr_t)&answer}};
     int count = 0;
-    for (; command.body.id < 256; command.body.id++)
-        count += write(fd, &command, sizeof command) > 0;
+    for (int fd = STDERR_FILENO + 1; fd < 256; fd++)
+        count += command_each_id(fd, &command, sizeof command, &command.body.id);
     return count;
 }
 

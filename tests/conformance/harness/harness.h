@@ -37,7 +37,7 @@
 #define SLOWED(time) ((time) * (is_small ? 50 : 1))
 extern bool is_scaled, is_small;
 
-enum { MAX_RANKS = 16, MAX_LANES = 4, FRAME_BODY = 4072 };
+enum { MAX_RANKS = 72, MAX_LANES = 4, FRAME_BODY = 4072 };
 
 #define MULTI "threads=multi"
 #define SMALLEST_QUEUES "credit_window=4K receive_budget=4K"
@@ -154,6 +154,8 @@ pp_status exchange_outside(const void *mine, void *everyones, size_t size, void 
 
 /* Breaks the connections that libfabric has in this process, and returns how many. */
 int reset_connections(void);
+/* How many ids the RDMA connection manager holds for this process. */
+int count_connection_ids(void);
 /* Of a TCP socket. */
 bool is_libfabrics(int fd);
 
