@@ -2,6 +2,7 @@
 #include "providers/ofi/library.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,6 +16,8 @@
 #define RECEIVES_VARIABLE "FI_OFI_RXM_MSG_RX_SIZE"
 #define SHARING_VARIABLE "FI_OFI_RXM_USE_SRX"
 #define ODP_VARIABLE "FI_VERBS_USE_ODP"
+
+enum { FEW_RECEIVES = 128 };
 
 /* setenv may free the array that another thread's getenv is reading. This frees nothing, and
  * `kept` holds the new array for good. Returns whether the variable was added. */
@@ -35,15 +38,20 @@ static bool add_variable(const char *name, char *assignment, char ***kept)
 
 /* The environment is the only way to these parameters, so it holds them while libfabric reads
  * them. The user's own values stand. memory.c says why there is to be no cache. */
-static void start(const struct ppi_libfabric *library, const struct ppi_settings *settings)
+static void start(const struct ppi_libfabric *library, const struct ppi_settings *settings,
+                  int size)
 {
     const bool wants_odp = settings->host_odp;
     static char no_cache[] = CACHE_VARIABLE "=0", use_odp[] = ODP_VARIABLE "=1";
     static char **environments[3];
     bool set_cache = add_variable(CACHE_VARIABLE, no_cache, &environments[0]);
     bool set_odp = wants_odp && add_variable(ODP_VARIABLE, use_odp, &environments[1]);
-    /* On tcp, rxm would post 64 MiB of receives for each endpoint. */
-    static char few_receives[] = RECEIVES_VARIABLE "=128";
+    /* On tcp, rxm would post 64 MiB of receives for each endpoint. But there each rank that stops
+     * in the middle of a message holds one. */
+    static char few_receives[sizeof RECEIVES_VARIABLE "=2147483647"];
+    const bool is_on_tcp = strcmp(settings->providers.ofi_name, "tcp;ofi_rxm") == 0;
+    snprintf(few_receives, sizeof few_receives, RECEIVES_VARIABLE "=%d",
+             is_on_tcp && size > FEW_RECEIVES ? size : FEW_RECEIVES);
     bool set_receives = strstr(settings->providers.ofi_name, "ofi_rxm") &&
                         add_variable(RECEIVES_VARIABLE, few_receives, &environments[2]);
 
@@ -71,20 +79,22 @@ static void share_rxm_receives(void)
         add_variable(SHARING_VARIABLE, share, &environment);
 }
 
-static void start_once(const struct ppi_libfabric *library, const struct ppi_settings *settings)
+static void start_once(const struct ppi_libfabric *library, const struct ppi_settings *settings,
+                       int size)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static bool has_started;
     pthread_mutex_lock(&mutex);
     if (!has_started)
-        start(library, settings);
+        start(library, settings, size);
     has_started = true;
     if (strcmp(settings->providers.ofi_name, "verbs;ofi_rxm") == 0)
         share_rxm_receives();
     pthread_mutex_unlock(&mutex);
 }
 
-pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings)
+pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings,
+                             int size)
 {
     const struct ppi_symbol symbols[] = {
         {"fi_getinfo", &library->getinfo},   {"fi_dupinfo", &library->dupinfo},
@@ -100,6 +110,6 @@ pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_set
     ppi_signals_take_back(&signals);
     if (failure)
         return PP_ERR_PROVIDER;
-    start_once(library, settings);
+    start_once(library, settings, size);
     return PP_OK;
 }

@@ -22,7 +22,9 @@ struct ppi_libfabric {
     const char *(*strerror)(int error);
 };
 
-/* libfabric reads its parameters once a process, so only the first call's `settings` count. */
-pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings);
+/* libfabric reads its parameters once a process, so only the first call's `settings` and job `size`
+ * count. */
+pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings,
+                             int size);
 
 #endif

@@ -32,6 +32,7 @@ static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_h
     ppi_list_init(&link->contexts);
     ppi_list_init(&link->broken_node);
     ppi_list_init(&link->calling_node);
+    rail->link_count++;
     return link;
 }
 
@@ -76,6 +77,7 @@ void ppi_ofi_close(struct ppi_link *closed)
     rail->transport->retire(link);
     ppi_list_remove(&link->broken_node);
     ppi_list_remove(&link->calling_node);
+    rail->link_count--;
     free(link);
 }
 

@@ -69,6 +69,7 @@ struct ppi_ofi_rail {
     const struct ppi_ofi_transport *transport;
     struct ppi_list broken;  /* Links, to be reported. */
     struct ppi_list calling; /* Links that this end is making. */
+    size_t link_count;
     struct ppi_pacers pacers;
 
     struct ppi_ofi_domain domain;

@@ -16,6 +16,7 @@ struct ppi_ofi_context {
     struct ppi_link *link;           /* NULL if it has none, or once that is closed. */
     struct ppi_operation *operation; /* NULL if it has none, or once that was reported. */
     bool is_receive, is_orphan;
+    bool is_held; /* Only for a receive on tcp: a frame is known to have taken it. */
     /* Only for reliable datagrams, which may complete in any order. */
     bool is_write, is_over, has_failed;
     uint32_t size; /* Of what was received. */

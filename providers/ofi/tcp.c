@@ -99,6 +99,7 @@ static void destroy(struct ppi_rail *base)
     ppi_ofi_close_object(rail->receives);
     ppi_ofi_queue_adopt(&rail->queue, &rail->to_post);
     ppi_ofi_queue_adopt(&rail->queue, &rail->posted);
+    ppi_ofi_queue_adopt(&rail->queue, &rail->held);
     ppi_ofi_queue_close(&rail->queue);
     ppi_ofi_close_object(rail->wait_set);
     ppi_ofi_buffers_free(&rail->buffers);
@@ -114,7 +115,7 @@ static const struct ppi_rail_ops ops = {
     .pulse = pulse,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
-    .next_change = ppi_ofi_next_change,
+    .next_change = ppi_tcp_next_change,
     .send = ppi_tcp_send,
     .post_parts = ppi_tcp_post_parts,
     .expose = expose,
@@ -190,16 +191,8 @@ static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_
     /* Each holds a frame, and the piece that it may carry. */
     ppi_ofi_buffers_init(&rail->buffers, &rail->ofi.domain, PPI_FRAME_SIZE + PIECE,
                          config->numa_node);
-    if (ppi_ofi_buffers_add(&rail->buffers, PPI_TCP_RECEIVES) != 0)
+    if (!ppi_tcp_add_receives(rail))
         return ppi_out_of_memory("receive buffers");
-    for (size_t i = 0; i < PPI_TCP_RECEIVES; i++) {
-        struct ppi_ofi_context *context =
-            ppi_ofi_context_take(&rail->queue, &rail->to_post, NULL, NULL);
-        if (!context)
-            return ppi_out_of_memory("receive buffers");
-        context->is_receive = true;
-        context->buffer = ppi_ofi_buffer_take(&rail->buffers);
-    }
     rail->wanted_count = PPI_TCP_RECEIVES;
     ppi_tcp_post_receives(rail);
     return PP_OK;
@@ -262,10 +255,12 @@ pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **o
     ppi_ofi_rail_init(&rail->ofi, &transport, config);
     ppi_list_init(&rail->to_post);
     ppi_list_init(&rail->posted);
+    ppi_list_init(&rail->held);
 
     /* libfabric accepts out of our sight, so make room for a link to every rank on every lane. */
     ppi_descriptors_reserve(OWN_DESCRIPTORS + (size_t)config->size * config->settings->lanes);
-    pp_status status = ppi_libfabric_load(&rail->ofi.domain.library, config->settings);
+    pp_status status =
+        ppi_libfabric_load(&rail->ofi.domain.library, config->settings, config->size);
     if (status == PP_OK)
         status = derive_secrets(rail);
     if (status == PP_OK)

@@ -12,10 +12,11 @@ struct ppi_tcp_rail {
     struct ppi_ofi_rail ofi;
     struct fid_ep *receives;
     struct ppi_ofi_queue queue;
-    struct ppi_list to_post, posted; /* Receives. */
-    unsigned posted_count, wanted_count;
-    unsigned idle_polls; /* Since a receive last ended. */
-    uint64_t cookie;     /* The CQ data of every frame, and mixed into that of a write. */
+    /* Receives. Those that are known to hold the start of a frame no longer count as posted. */
+    struct ppi_list to_post, posted, held;
+    size_t posted_count, wanted_count, receive_count;
+    bool has_received; /* Since the core last asked for changes. */
+    uint64_t cookie;   /* The CQ data of every frame, and mixed into that of a write. */
     bool had_no_room;
 
     bool is_net;               /* 1.17's provider, which has quirks. */
@@ -40,8 +41,11 @@ enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, si
 enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
 int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most);
+/* False without memory. */
+bool ppi_tcp_add_receives(struct ppi_tcp_rail *rail);
 void ppi_tcp_post_receives(struct ppi_tcp_rail *rail);
 void ppi_tcp_release(struct ppi_rail *base);
+bool ppi_tcp_next_change(struct ppi_rail *base, struct ppi_change *change);
 bool ppi_tcp_arm(struct ppi_rail *base);
 
 #endif

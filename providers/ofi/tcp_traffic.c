@@ -3,8 +3,6 @@
 #include "providers/ofi/tcp.h"
 #include "system/clock.h"
 
-enum { LONG_IDLE = 512 }; /* Polls with no frame. */
-
 static struct ppi_ofi_context *take_context(struct ppi_ofi_link *link,
                                             struct ppi_operation *operation)
 {
@@ -94,16 +92,28 @@ enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer 
     return ppi_pacer_submit(&ppi_ofi_link_of(base)->writes, &kind, transfer, operation);
 }
 
+/* Frames take the posted receives in turn, so those before one that has ended are held too. */
+static void note_held_up_to(struct ppi_tcp_rail *rail, const struct ppi_ofi_context *ended)
+{
+    while (!ended->is_held) {
+        struct ppi_ofi_context *first = ppi_list_first(&rail->posted);
+        first->is_held = true;
+        ppi_list_move(&rail->held, &first->node);
+        rail->posted_count--;
+    }
+}
+
 /* Receives are filled in turn, and all of them together outgrow the processor's cache. So fewer are
  * posted while frames are long, and the one that was used last is posted first. */
 static void take_back_receive(struct ppi_tcp_rail *rail, struct ppi_ofi_context *context,
                               size_t filled)
 {
     enum { LONG_FRAME = 8 * PPI_KIB, FEWEST_RECEIVES = 3 };
+    note_held_up_to(rail, context);
     ppi_list_remove(&context->node);
     ppi_list_prepend(&rail->to_post, &context->node);
-    rail->posted_count--;
-    rail->idle_polls = 0;
+    rail->has_received = true;
+    rail->wanted_count = ppi_min(rail->wanted_count, PPI_TCP_RECEIVES);
     if (filled >= LONG_FRAME)
         rail->wanted_count -= rail->wanted_count > FEWEST_RECEIVES;
     else
@@ -147,24 +157,48 @@ static int take_errors(struct ppi_tcp_rail *rail, struct ppi_event *events, int 
     return count;
 }
 
+bool ppi_tcp_add_receives(struct ppi_tcp_rail *rail)
+{
+    if (ppi_list_is_empty(&rail->buffers.spare) &&
+        ppi_ofi_buffers_add(&rail->buffers, PPI_TCP_RECEIVES) != 0)
+        return false;
+    while (!ppi_list_is_empty(&rail->buffers.spare)) {
+        struct ppi_ofi_context *context =
+            ppi_ofi_context_take(&rail->queue, &rail->to_post, NULL, NULL);
+        if (!context)
+            return false;
+        context->is_receive = true;
+        context->buffer = ppi_ofi_buffer_take(&rail->buffers);
+        rail->receive_count++;
+    }
+    return true;
+}
+
+/* A link holds one receive at most, so one for each link is enough. */
+static bool grow_receives(struct ppi_tcp_rail *rail)
+{
+    return rail->receive_count < rail->ofi.link_count && ppi_tcp_add_receives(rail);
+}
+
 void ppi_tcp_post_receives(struct ppi_tcp_rail *rail)
 {
     for (; rail->posted_count < rail->wanted_count; rail->posted_count++) {
+        if (PPI_UNLIKELY(ppi_list_is_empty(&rail->to_post)) && !grow_receives(rail))
+            return;
         struct ppi_ofi_context *context = ppi_list_first(&rail->to_post);
         if (fi_recv(rail->receives, context->buffer->bytes, rail->buffers.size, NULL,
                     FI_ADDR_UNSPEC, &context->posted) != 0)
             return;
+        context->is_held = false;
         ppi_list_move(&rail->posted, &context->node);
     }
 }
 
-/* A frame has its receive from its first byte on, so senders that stop midway may hold the few that
- * are posted. Returns whether there are more to post. */
-static bool want_all_receives(struct ppi_tcp_rail *rail)
+/* A frame holds its receive from its first byte on, and libfabric does not tell of that. So while
+ * no frame ends, senders that have stopped midway may hold all the receives that are posted. */
+static void want_all_receives(struct ppi_tcp_rail *rail)
 {
-    const bool had_fewer = rail->wanted_count < PPI_TCP_RECEIVES;
-    rail->wanted_count = PPI_TCP_RECEIVES;
-    return had_fewer;
+    rail->wanted_count = ppi_max(PPI_TCP_RECEIVES, rail->ofi.link_count);
 }
 
 static int poll_queue(struct ppi_rail *base, struct ppi_event *events, int most)
@@ -179,8 +213,6 @@ static int poll_queue(struct ppi_rail *base, struct ppi_event *events, int most)
         count += take_entry(rail, entry, &events[count]);
     if (PPI_UNLIKELY(queue->has_error))
         count += take_errors(rail, &events[count], most - count);
-    if (PPI_UNLIKELY(++rail->idle_polls == LONG_IDLE))
-        want_all_receives(rail);
     if (count == 0)
         ppi_tcp_post_receives(rail);
     return count;
@@ -197,6 +229,15 @@ void ppi_tcp_release(struct ppi_rail *base)
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
     if (rail->posted_count + 2 < PPI_TCP_RECEIVES)
         ppi_tcp_post_receives(rail);
+}
+
+bool ppi_tcp_next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    if (!rail->has_received)
+        want_all_receives(rail);
+    rail->has_received = false;
+    return ppi_ofi_next_change(base, change);
 }
 
 static bool has_no_events(struct ppi_tcp_rail *rail)
@@ -216,7 +257,9 @@ bool ppi_tcp_arm(struct ppi_rail *base)
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
     bool had_no_room = rail->had_no_room;
     rail->had_no_room = false;
-    if (had_no_room || want_all_receives(rail) || !ppi_list_is_empty(&rail->ofi.broken) ||
+    want_all_receives(rail);
+    ppi_tcp_post_receives(rail);
+    if (had_no_room || !ppi_list_is_empty(&rail->ofi.broken) ||
         !ppi_list_is_empty(&rail->queue.orphaned) || ppi_pacers_have_events(&rail->ofi.pacers))
         return false;
     /* The completions last: they wake nobody, and asking for events may produce some. An event that

@@ -38,6 +38,19 @@ if(PARCELPORT_LIBFABRIC2)
     add_ports_test(libfabric2.ofi:tcp-rxm "ofi:tcp$<SEMICOLON>ofi_rxm" ${on_libfabric2})
 endif()
 
+add_executable(test_stalled_senders test_stalled_senders.c)
+target_link_libraries(test_stalled_senders PRIVATE harness)
+function(add_stalled_senders_test name provider label)
+    add_test(NAME rails.stalled_senders.${name} COMMAND test_stalled_senders ${provider})
+    set_tests_properties(rails.stalled_senders.${name} PROPERTIES
+        ENVIRONMENT "${ARGN}" LABELS "release-only;${label}" TIMEOUT 300)
+endfunction()
+add_stalled_senders_test(tcp tcp "")
+add_stalled_senders_test(ofi:tcp-rxm "ofi:tcp$<SEMICOLON>ofi_rxm" soak)
+if(PARCELPORT_LIBFABRIC2)
+    add_stalled_senders_test(libfabric2.tcp tcp "" ${on_libfabric2})
+endif()
+
 foreach(topic striping fallback)
     add_guest_test(rails.${topic}
         COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_verbs.sh ${PROJECT_BINARY_DIR} ${topic})

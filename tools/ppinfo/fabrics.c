@@ -11,7 +11,7 @@ void find_fabrics(const struct ppi_settings *settings, struct fabrics *fabrics)
 {
     struct ppi_libfabric library;
     uint32_t (*version)(void);
-    if (ppi_libfabric_load(&library, settings) != PP_OK ||
+    if (ppi_libfabric_load(&library, settings, 1) != PP_OK ||
         ppi_load_library(PPI_LIBFABRIC, (struct ppi_symbol[]){{"fi_version", &version}, {0}}))
         return;
     snprintf(fabrics->version, sizeof fabrics->version, "%u.%u", FI_MAJOR(version()),

@@ -133,7 +133,7 @@ static pp_status open_objects(struct ppi_rdm_rail *rail)
 pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail)
 {
     if (rail->domain.endpoint)
-        return PP_OK;
+        return ppi_rdm_add_receives(rail);
     rail->domain.info = rail->domain.library.dupinfo(rail->offer);
     if (!rail->domain.info)
         return ppi_out_of_memory("libfabric's attributes");

@@ -45,7 +45,9 @@ struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct pp
                                 &link->owing_node, &link->changed_node};
     for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
         ppi_list_init(lists[i]);
+    ppi_pacer_init(&link->pacer, &rail->pacers, &link->link);
     ppi_list_append(&rail->links, &link->rail_node);
+    rail->link_count++;
     return link;
 }
 
@@ -136,6 +138,7 @@ void ppi_rdm_close(struct ppi_link *closed)
     if (may_hold_memory(rail, link))
         cut_all_links(rail);
     hang_up_all(link);
+    ppi_pacer_close(&link->pacer);
     ppi_rdm_fail_posts(link);
     ppi_list_splice(&rail->to_post, &link->early);
 
@@ -147,6 +150,7 @@ void ppi_rdm_close(struct ppi_link *closed)
     ppi_list_remove(&link->watched_node);
     ppi_list_remove(&link->owing_node);
     ppi_list_remove(&link->changed_node);
+    rail->link_count--;
     free(link);
 }
 

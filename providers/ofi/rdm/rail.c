@@ -109,11 +109,12 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
                                 &rail->changed,  &rail->exposures, &rail->strangers};
     for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
         ppi_list_init(lists[i]);
+    ppi_pacers_init(&rail->pacers);
 }
 
 static pp_status open_parts(struct ppi_rdm_rail *rail, bool is_on_one_host)
 {
-    pp_status status = ppi_libfabric_load(&rail->domain.library, rail->settings);
+    pp_status status = ppi_libfabric_load(&rail->domain.library, rail->settings, (int)rail->size);
     /* A job on one host has no reason to be open to the network. */
     if (status == PP_OK && !is_on_one_host)
         status = ppi_interfaces_list(&rail->interfaces);

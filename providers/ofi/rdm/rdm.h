@@ -13,6 +13,7 @@
 #include "core/base/units.h"
 #include "providers/ofi/findings.h"
 #include "providers/ofi/memory.h"
+#include "providers/ofi/pacer.h"
 #include "providers/ofi/queue.h"
 #include "providers/ofi/rdm/wire.h"
 #include "providers/providers.h"
@@ -52,6 +53,7 @@ struct ppi_rdm_link {
     uint32_t sent, expected;
     struct ppi_list sends; /* Posted, in order. */
     unsigned send_count;
+    struct ppi_pacer pacer;
     struct ppi_list writes; /* Posted, or failed. */
     struct ppi_list landed; /* Writes that the peer is still to be told of. */
     struct ppi_list early;  /* Received ahead of `expected`. */
@@ -106,6 +108,8 @@ struct ppi_rdm_rail {
     /* Contexts: of receives, through their round, and of operations that are to be reported. */
     struct ppi_list to_post, posted, arrived, lent;
     struct ppi_list finished;
+    size_t receive_count, link_count;
+    struct ppi_pacers pacers;
 
     struct ppi_list links, watched, owing, changed;
     struct ppi_list exposures;
@@ -171,8 +175,8 @@ static inline void ppi_rdm_enlist(struct ppi_list *list, struct ppi_list *node)
 /* choice.c. Sets `rail->offer`. */
 pp_status ppi_rdm_choose(struct ppi_rdm_rail *rail, bool is_on_one_host);
 
-/* endpoint.c. Opening does nothing if it is open. Closing stops every transfer, and fails what the
- * links have posted. */
+/* endpoint.c. Opening one that is open only adds receives for new links. Closing stops every
+ * transfer, and fails what the links have posted. */
 pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail);
 void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
 

@@ -131,7 +131,7 @@ static struct ppi_event event_of_message(const struct ppi_ofi_context *context)
     return event;
 }
 
-int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+static int poll_queue(struct ppi_rail *base, struct ppi_event *events, int most)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     ppi_rdm_gather(rail);
@@ -155,14 +155,26 @@ int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     return count;
 }
 
+int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    return ppi_pacers_poll(&ppi_rdm_rail_of(base)->pacers, poll_queue, base, events, most);
+}
+
+/* On some providers a message holds its receive from its first byte on. So there is one for each
+ * link, in case all the senders stop midway. */
 pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail)
 {
+    const size_t wanted =
+        ppi_max(RECEIVES, ppi_min(rail->link_count + 1, rail->offer->rx_attr->size));
+    if (rail->receive_count >= wanted)
+        return PP_OK;
+    const size_t added = ppi_round_up(wanted - rail->receive_count, PPI_RDM_BUFFERS);
     /* And the first for sending, so that there is always one to wait for. */
-    const size_t count = RECEIVES + PPI_RDM_BUFFERS;
+    const size_t count = added + (rail->receive_count == 0 ? PPI_RDM_BUFFERS : 0);
     int result = ppi_ofi_buffers_add(&rail->buffers, count);
     if (result != 0)
         return ppi_ofi_fail_to_register(&rail->domain, count * rail->buffers.size, result);
-    for (int i = 0; i < RECEIVES; i++) {
+    for (size_t i = 0; i < added; i++, rail->receive_count++) {
         struct ppi_ofi_context *context =
             ppi_ofi_context_take(&rail->queue, &rail->to_post, NULL, NULL);
         if (!context)
@@ -183,6 +195,7 @@ void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail)
     ppi_list_splice(&rail->to_post, &rail->arrived);
     PPI_EACH (struct ppi_ofi_context, context, &rail->to_post)
         ppi_ofi_context_give(&rail->queue, context);
+    rail->receive_count = 0;
 }
 
 void ppi_rdm_post_receives(struct ppi_rdm_rail *rail)

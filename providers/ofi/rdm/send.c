@@ -157,9 +157,10 @@ static void release_source(struct ppi_ofi_context *context)
     context->registration = NULL;
 }
 
-enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer *transfer,
-                               struct ppi_operation *operation)
+static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                   struct ppi_operation *operation, bool is_partial)
 {
+    (void)is_partial;
     struct ppi_rdm_link *link = ppi_rdm_link_of(base);
     struct ppi_rdm_rail *rail = rail_of(link);
     struct ppi_ofi_context *context =
@@ -185,6 +186,14 @@ enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer 
     context->is_write = true;
     rail->posts_pending++;
     return PPI_POSTED;
+}
+
+enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                               struct ppi_operation *operation)
+{
+    static const struct ppi_pacer_kind kind = {post_write, PPI_MIB, ppi_clock_now,
+                                               .is_ordered = false};
+    return ppi_pacer_submit(&ppi_rdm_link_of(base)->pacer, &kind, transfer, operation);
 }
 
 static void owe(struct ppi_rdm_link *link)
@@ -221,6 +230,19 @@ void ppi_rdm_send_owed(struct ppi_rdm_rail *rail)
             ppi_list_remove(node);
 }
 
+/* Only the last slice of a write has a tag to send. */
+static void end_write(struct ppi_rdm_link *link, struct ppi_ofi_context *context)
+{
+    uint64_t tag;
+    memcpy(&tag, ppi_rdm_envelope_of(context) + 1, sizeof tag);
+    if (tag == 0) {
+        finish(rail_of(link), context);
+        return;
+    }
+    ppi_list_move(&link->landed, &context->node);
+    owe(link);
+}
+
 void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context, int error)
 {
     struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
@@ -232,10 +254,8 @@ void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *
     if (error != 0)
         end_for(link, error, is_write ? "complete a write" : "complete a send");
     /* A failed write waits for the close: reporting it would hasten that. */
-    if (is_write && error == 0) {
-        ppi_list_move(&link->landed, &context->node);
-        owe(link);
-    }
+    if (is_write && error == 0)
+        end_write(link, context);
     /* In order, so that a frame that is reported has taken all before it along. */
     PPI_EACH (struct ppi_ofi_context, first, &link->sends) {
         if (!first->is_over)

@@ -95,7 +95,8 @@ static bool is_idle(struct ppi_rdm_rail *rail)
         return false;
     }
     return !ppi_rdm_gather(rail) && ppi_list_is_empty(&rail->arrived) &&
-           ppi_list_is_empty(&rail->finished) && ppi_list_is_empty(&rail->changed);
+           ppi_list_is_empty(&rail->finished) && ppi_list_is_empty(&rail->changed) &&
+           !ppi_pacers_have_events(&rail->pacers);
 }
 
 bool ppi_rdm_arm(struct ppi_rail *base)

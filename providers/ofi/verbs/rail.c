@@ -138,7 +138,8 @@ pp_status ppi_verbs_open(const struct ppi_rail_config *config, struct ppi_rail *
     ppi_descriptors_reserve(OWN_DESCRIPTORS);
     /* Before libfabric looks at the devices, for which it makes a queue pair on each. */
     ppi_locked_memory_raise();
-    pp_status status = ppi_libfabric_load(&rail->ofi.domain.library, config->settings);
+    pp_status status =
+        ppi_libfabric_load(&rail->ofi.domain.library, config->settings, config->size);
     if (status == PP_OK)
         status = find_device(rail, config->device);
     if (status == PP_OK)
