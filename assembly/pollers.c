@@ -8,29 +8,35 @@
 #include "system/descriptors.h"
 #include "system/devices.h"
 #include "system/numa.h"
-#include "system/thread.h"
+#include "system/worker.h"
 
 struct poller {
-    pthread_t thread;
+    struct ppi_worker worker;
     const struct ppi_device *device; /* NULL if it is for all of them. */
     bool watches[PPI_MAX_RAILS];
     struct ppi_duty duty;
 };
 
 struct ppi_pollers {
-    atomic_bool must_stop;
     int count;
     struct poller list[];
 };
 
-static void *run(void *argument)
+static void run(void *argument)
 {
     const struct poller *poller = argument;
-    ppi_thread_allow_faults();
     if (poller->device)
         ppi_numa_bind_thread(poller->device->numa_node);
     ppi_do_duty(&poller->duty);
-    return NULL;
+}
+
+static void wake(void *argument)
+{
+    const struct poller *poller = argument;
+    for (int i = 0; i < poller->duty.lane_count; i++) {
+        struct ppi_waiter *waiter = poller->duty.lanes[i]->waiter;
+        waiter->ops->wake(waiter, PPI_ALL_BELLS);
+    }
 }
 
 static const struct ppi_device *device_of(const struct ppi_job *job, int index)
@@ -72,7 +78,8 @@ static int launch(struct poller *poller)
 {
     char name[PPI_DEVICE_NAME_SIZE + 8];
     snprintf(name, sizeof name, "pp-%s", poller->device ? poller->device->name : "progress");
-    return ppi_thread_start(&poller->thread, name, run, poller);
+    poller->worker = (struct ppi_worker){.run = run, .wake = wake, .context = poller};
+    return ppi_worker_start(&poller->worker, name);
 }
 
 pp_status ppi_pollers_start(struct ppi_job *job)
@@ -92,7 +99,7 @@ pp_status ppi_pollers_start(struct ppi_job *job)
         const int group = i % groups;
         struct poller *poller = &pollers->list[i];
         poller->device = devices[group];
-        poller->duty.must_stop = &pollers->must_stop;
+        poller->duty.must_stop = &poller->worker.must_stop;
         assign_lanes(job, &poller->duty, i / groups, (count - 1 - group) / groups + 1);
         assign_rails(job, poller, group == 0);
         int error = launch(poller);
@@ -113,11 +120,10 @@ void ppi_pollers_stop(struct ppi_job *job)
     struct ppi_pollers *pollers = job->pollers;
     if (!pollers)
         return;
-    atomic_store(&pollers->must_stop, true);
-    for (int i = 0; i < job->lane_count; i++)
-        job->lanes[i]->waiter->ops->wake(job->lanes[i]->waiter, PPI_ALL_BELLS);
     for (int i = 0; i < pollers->count; i++)
-        pthread_join(pollers->list[i].thread, NULL);
+        ppi_worker_ask_to_stop(&pollers->list[i].worker);
+    for (int i = 0; i < pollers->count; i++)
+        ppi_worker_stop(&pollers->list[i].worker);
     free(pollers);
     job->pollers = NULL;
 }

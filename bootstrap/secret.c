@@ -14,10 +14,10 @@
 #include <unistd.h>
 
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
 
 #include "core/base/error.h"
 #include "system/descriptors.h"
+#include "system/hmac.h"
 #include "system/random.h"
 
 #define ADVICE "set PP_SECRET to the same text on every rank"
@@ -27,9 +27,8 @@ enum { MAX_PURPOSE = 16, MAX_SIGNED = 256, MAX_SECRET = 4096 };
 static pp_status hmac(const void *key, size_t key_size, const void *data, size_t size,
                       struct ppi_key *out)
 {
-    if (!HMAC(EVP_sha256(), key, (int)key_size, data, size, out->bytes, NULL))
-        return ppi_fail(PP_ERR_BOOTSTRAP, "libcrypto cannot compute HMAC-SHA256; it is out of "
-                                          "memory, or OpenSSL's configuration forbids it");
+    if (!ppi_hmac(key, key_size, data, size, out->bytes))
+        return ppi_fail(PP_ERR_BOOTSTRAP, "libcrypto cannot compute SHA-256");
     return PP_OK;
 }
 

@@ -2,16 +2,16 @@
 #include "providers/proof.h"
 
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
+
+#include "system/hmac.h"
 
 bool ppi_proof_make(const struct ppi_token *token, const struct ppi_hello *hello,
                     enum ppi_role role, struct ppi_proof *proof)
 {
-    uint8_t message[sizeof *hello + 1], digest[EVP_MAX_MD_SIZE];
+    uint8_t message[sizeof *hello + 1], digest[PPI_HMAC_SIZE];
     memcpy(message, hello, sizeof *hello);
     message[sizeof *hello] = (uint8_t)role;
-    if (!HMAC(EVP_sha256(), token->bytes, sizeof token->bytes, message, sizeof message, digest,
-              NULL))
+    if (!ppi_hmac(token->bytes, sizeof token->bytes, message, sizeof message, digest))
         return false;
     memcpy(proof->bytes, digest, sizeof proof->bytes);
     return true;

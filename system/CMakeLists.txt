@@ -5,6 +5,7 @@ target_sources(parcelport_objects PRIVATE
     descriptors.c
     devices.c
     flow.c
+    hmac.c
     interfaces.c
     ip.c
     loader.c
@@ -23,4 +24,5 @@ target_sources(parcelport_objects PRIVATE
     sysfs.c
     thread.c
     topology.c
-    waiter.c)
+    waiter.c
+    worker.c)

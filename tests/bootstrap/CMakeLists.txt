@@ -20,7 +20,7 @@ if(ANY_MPI_FOUND)
     list(APPEND environment WITH_MPI=$<TARGET_FILE:with_mpi> BESIDE_MPI=$<TARGET_FILE:beside_mpi>)
 endif()
 
-foreach(topic joining strangers abort adopting losses)
+foreach(topic joining strangers abort adopting losses exit)
     add_python_test(start_${topic} test_${topic})
 endforeach()
 # These mostly wait for other people's programs, or run the same code as the rest many times over.

@@ -11,10 +11,12 @@
  *   fork       leaves a child that sleeps until stdin ends
  *   reset      resets every TCP connection that it has
  *   die        kills itself
+ *   exit       exits, and goes on in an exit handler that is older than any of the library's
  *   abort=N    aborts the job */
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +30,8 @@ enum { MOST_DESCRIPTORS = 256 };
 static pp_port *port;
 static pp_action greeting;
 static long greetings, losses;
+static char **steps; /* Those that are left. */
+static bool goes_on_at_exit;
 
 static void check(pp_status status)
 {
@@ -95,6 +99,9 @@ static void take_step(const char *step)
         reset_connections();
     } else if (strcmp(step, "die") == 0) {
         raise(SIGKILL);
+    } else if (strcmp(step, "exit") == 0) {
+        goes_on_at_exit = true;
+        exit(0);
     } else if (strncmp(step, "abort=", 6) == 0) {
         pp_abort(port, number);
     } else if (strncmp(step, "adopt=", 6) != 0) {
@@ -113,23 +120,36 @@ static pp_status start(const char *first_step)
     return pp_start_with(port, (int)rank, (int)size, exchange_through_test, &size);
 }
 
-int main(int argc, char **argv)
+static void take_steps_and_close(void)
 {
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    check(pp_open(NULL, &port));
-    check(pp_register(port, "greeting", on_greeting, NULL, &greeting));
-    pp_on_peer_lost(port, on_loss, NULL);
-    check(start(argv[1]));
-    printf("rank %d of %d\n", pp_rank(port), pp_size(port));
-    for (int i = 1; i < argc; i++) {
-        char *step;
-        const long rank = strtol(argv[i], &step, 10);
+    while (*steps) {
+        char *whole = *steps++, *step;
+        const long rank = strtol(whole, &step, 10);
         if (*step != ':')
-            take_step(argv[i]);
+            take_step(whole);
         else if (rank == pp_rank(port))
             take_step(step + 1);
     }
     const pp_status closed = pp_close(port);
     printf("closed: %s\n", pp_strerror(closed));
+}
+
+static void on_exit_of_process(void)
+{
+    if (goes_on_at_exit)
+        take_steps_and_close();
+}
+
+int main(int argc, char **argv)
+{
+    steps = argv + (argc > 0);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    atexit(on_exit_of_process);
+    check(pp_open(NULL, &port));
+    check(pp_register(port, "greeting", on_greeting, NULL, &greeting));
+    pp_on_peer_lost(port, on_loss, NULL);
+    check(start(*steps));
+    printf("rank %d of %d\n", pp_rank(port), pp_size(port));
+    take_steps_and_close();
     return 0;
 }

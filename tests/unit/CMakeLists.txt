@@ -1,5 +1,5 @@
-foreach(topic arrival calls contest lock long_copy pacer packed pool rails ring roster settings table
-        timer units)
+foreach(topic arrival calls contest hmac lock long_copy pacer packed pool rails ring roster settings
+        table timer units)
     add_unit_test(${topic} test_${topic}.c)
 endforeach()
 target_compile_definitions(test_settings PRIVATE
