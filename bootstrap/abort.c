@@ -31,6 +31,13 @@ void ppi_abort_flush_output(void)
     flush_if_ready(stderr);
 }
 
+void ppi_abort_exit(int exit_code)
+{
+    ppi_pprun_note_aborted();
+    /* Not exit: other threads still run, in a program whose destructors may wait for its peers. */
+    _exit(exit_code);
+}
+
 static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_boot_abort abort,
                  uint64_t deadline)
 {
@@ -136,8 +143,7 @@ void ppi_abort_obey(struct ppi_tree *tree)
     await_all_told(tree, deadline);
     if (tree->goodbye)
         tree->goodbye();
-    /* Not exit: other threads still run, in a program whose destructors may wait for its peers. */
-    _exit(heard.exit_code);
+    ppi_abort_exit(heard.exit_code);
 }
 
 void ppi_abort_obey_if_heard(struct ppi_tree *tree)
@@ -155,7 +161,7 @@ void ppi_abort_job(struct ppi_tree *tree, int exit_code)
     /* Held for long, it is held by a start-up, whose neighbours fail when this process ends. */
     const struct timespec limit = ppi_wall_clock_at(ppi_deadline_in(ABORT_TIME));
     if (pthread_mutex_timedlock(&tree->lock, &limit) != 0)
-        _exit(exit_code);
+        ppi_abort_exit(exit_code);
     tree->abort_heard = true;
     tree->abort = (struct ppi_boot_abort){exit_code, tree->place};
     ppi_abort_obey(tree);

@@ -6,6 +6,8 @@
 
 /* Writes out what stdout and stderr hold, unless that would mean waiting. */
 void ppi_abort_flush_output(void);
+/* Ends this process alone. */
+_Noreturn void ppi_abort_exit(int exit_code);
 
 /* Starts an abort from this rank. Takes the lock. */
 _Noreturn void ppi_abort_job(struct ppi_tree *tree, int exit_code);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "bootstrap/abort.h"
 #include "bootstrap/allgather.h"
@@ -26,6 +25,7 @@ enum { OWN_DESCRIPTORS = PPI_TREE_FDS + PPI_DOOR_FDS + 32 };
 struct ppi_bootstrap {
     struct ppi_tree tree;
     bool under_pprun, adopted;
+    bool pprun_awaits_close;
     atomic_bool has_lost_a_peer;
     ppi_loss_reporter report; /* Under the tree's lock. */
     void *context;
@@ -163,6 +163,7 @@ static void report_loss(void *context, int peer, const char *reason)
 void ppi_bootstrap_guard(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report, void *context)
 {
     struct ppi_tree *tree = &bootstrap->tree;
+    bootstrap->pprun_awaits_close = ppi_pprun_note_port_started();
     pthread_mutex_lock(&tree->lock);
     bootstrap->report = report;
     bootstrap->context = context;
@@ -180,8 +181,16 @@ void ppi_bootstrap_mute(struct ppi_bootstrap *bootstrap)
     pthread_mutex_unlock(&bootstrap->tree.lock);
 }
 
+static void tell_pprun_of_close(struct ppi_bootstrap *bootstrap)
+{
+    if (bootstrap->pprun_awaits_close)
+        ppi_pprun_note_port_closed();
+    bootstrap->pprun_awaits_close = false;
+}
+
 void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap)
 {
+    tell_pprun_of_close(bootstrap);
     pthread_mutex_lock(&bootstrap->tree.lock);
     ppi_guard_give_up(&bootstrap->tree);
     pthread_mutex_unlock(&bootstrap->tree.lock);
@@ -223,7 +232,7 @@ void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code)
     }
     if (bootstrap)
         ppi_abort_job(&bootstrap->tree, exit_code);
-    _exit(exit_code);
+    ppi_abort_exit(exit_code);
 }
 
 void ppi_bootstrap_leave(struct ppi_bootstrap *bootstrap)
@@ -232,5 +241,6 @@ void ppi_bootstrap_leave(struct ppi_bootstrap *bootstrap)
         return;
     ppi_watcher_stop(&bootstrap->tree);
     ppi_tree_free(&bootstrap->tree);
+    tell_pprun_of_close(bootstrap);
     free(bootstrap);
 }

@@ -16,6 +16,8 @@
 #include "system/net.h"
 
 #define INTERVAL (200 * PPI_MILLISECOND)
+/* How long a notice may wait for a busy daemon, if dropping it would make a warning wrong. */
+#define PORT_NOTICE_TIMEOUT (5 * PPI_SECOND)
 
 /* Connected, so that only the daemon can answer. Returns -1 if there is none. */
 static int open_socket(void)
@@ -34,20 +36,55 @@ static int open_socket(void)
 }
 
 /* The daemon's queue holds some ten datagrams, and all ranks of its host may speak at once. */
-static void send_by(int fd, const char *text, uint64_t deadline)
+static bool send_by(int fd, const char *text, uint64_t deadline)
 {
-    while (send(fd, text, strlen(text), MSG_NOSIGNAL) < 0 && errno == EAGAIN &&
-           ppi_time_until(deadline) > 0)
+    while (send(fd, text, strlen(text), MSG_NOSIGNAL) < 0) {
+        if (errno != EAGAIN || ppi_time_until(deadline) == 0)
+            return false;
         ppi_poll_until(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, deadline);
+    }
+    return true;
+}
+
+static bool tell_within(const char *news, uint64_t timeout)
+{
+    int fd = open_socket();
+    if (fd < 0)
+        return false;
+    const bool is_sent = send_by(fd, news, ppi_deadline_in(timeout));
+    close(fd);
+    return is_sent;
 }
 
 void ppi_pprun_tell(const char *news)
 {
-    int fd = open_socket();
-    if (fd < 0)
-        return;
-    send_by(fd, news, ppi_deadline_in(INTERVAL));
-    close(fd);
+    tell_within(news, INTERVAL);
+}
+
+/* The rank is pprun's, whatever the program calls itself. */
+static bool tell_as_rank(const char *word, const char *text, uint64_t timeout)
+{
+    const char *rank = getenv("PP_LAUNCH_RANK");
+    if (!rank)
+        return false;
+    char news[PPI_EXPLANATION_SIZE + 32];
+    snprintf(news, sizeof news, "%s %.8s %s", word, rank, text);
+    return tell_within(news, timeout);
+}
+
+bool ppi_pprun_note_port_started(void)
+{
+    return tell_as_rank("started", "", PORT_NOTICE_TIMEOUT);
+}
+
+void ppi_pprun_note_port_closed(void)
+{
+    tell_as_rank("closed", "", PORT_NOTICE_TIMEOUT);
+}
+
+void ppi_pprun_note_aborted(void)
+{
+    tell_as_rank("aborted", "", INTERVAL);
 }
 
 uint64_t ppi_pprun_deadline(void)
@@ -57,14 +94,10 @@ uint64_t ppi_pprun_deadline(void)
     return text && getenv("PP_RANK") && ppi_parse_count(text, &deadline) ? deadline : PPI_NEVER;
 }
 
-/* The rank is pprun's, whatever the program calls itself. */
 static void tell_if_timed(const char *word, const char *text)
 {
-    if (ppi_pprun_deadline() == PPI_NEVER)
-        return;
-    char news[PPI_EXPLANATION_SIZE + 32];
-    snprintf(news, sizeof news, "%s %.8s %s", word, getenv("PP_RANK"), text);
-    ppi_pprun_tell(news);
+    if (ppi_pprun_deadline() != PPI_NEVER)
+        tell_as_rank(word, text, INTERVAL);
 }
 
 void ppi_pprun_note_opened(void)

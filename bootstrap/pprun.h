@@ -2,9 +2,18 @@
 #ifndef PPI_PPRUN_H
 #define PPI_PPRUN_H
 
+#include <stdbool.h>
+
 #include <parcelport.h>
 
 void ppi_pprun_tell(const char *news);
+
+/* So that pprun can warn of a rank that exits with a started port still open. The first returns
+ * whether pprun was told, and only then is the second called, once. */
+bool ppi_pprun_note_port_started(void);
+void ppi_pprun_note_port_closed(void);
+/* This process is about to exit because the job was aborted, so its open ports are no mistake. */
+void ppi_pprun_note_aborted(void);
 
 /* When --timeout ends the job, or PPI_NEVER. */
 uint64_t ppi_pprun_deadline(void);

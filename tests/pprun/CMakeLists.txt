@@ -3,9 +3,14 @@ target_link_libraries(test_pprun_protocol PRIVATE pprun_parts)
 
 add_executable(meet meet.c)
 target_link_libraries(meet PRIVATE parcelport)
+add_executable(port_steps port_steps.c)
+target_link_libraries(port_steps PRIVATE parcelport)
 
-set(environment PPRUN=$<TARGET_FILE:pprun> MEET=$<TARGET_FILE:meet>)
-foreach(topic usage ranks streams endings orphans ssh networks)
+set(environment
+    PPRUN=$<TARGET_FILE:pprun>
+    MEET=$<TARGET_FILE:meet>
+    PORT_STEPS=$<TARGET_FILE:port_steps>)
+foreach(topic usage ranks streams endings open_ports orphans ssh networks)
     add_python_test(pprun_${topic} test_${topic})
 endforeach()
 # It mostly waits, on processes that are then killed before a sanitizer could report.

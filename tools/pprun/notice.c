@@ -10,8 +10,9 @@
 static void parse(char *text, struct notice *notice)
 {
     static const char *const words[NOTICE_KINDS] = {
-        [NOTICE_LOSS] = "lost",       [NOTICE_OPENED] = "opened", [NOTICE_STATE] = "state",
-        [NOTICE_RUNNING] = "running", [NOTICE_WAITS] = "waits",
+        [NOTICE_LOSS] = "lost",       [NOTICE_OPENED] = "opened",   [NOTICE_STATE] = "state",
+        [NOTICE_RUNNING] = "running", [NOTICE_WAITS] = "waits",     [NOTICE_STARTED] = "started",
+        [NOTICE_CLOSED] = "closed",   [NOTICE_ABORTED] = "aborted",
     };
     char *end;
     notice->code = (int)(strtol(text, &end, 10) & 0xff);

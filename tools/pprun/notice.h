@@ -3,6 +3,9 @@
  *
  *   CODE               it has called pp_abort
  *   lost RANK PEER     it has lost a peer
+ *   started RANK       it has started a port
+ *   closed RANK        it has closed one of those, or the start has failed after all
+ *   aborted RANK       it exits because some rank has called pp_abort
  *   failure?           is answered with the job's first failure, once there is one
  *
  * These come only if PP_LAUNCH_DEADLINE gives the time of --timeout, in nanoseconds of
@@ -21,6 +24,9 @@ enum notice_kind {
     NOTICE_JUNK,
     NOTICE_ABORT,
     NOTICE_LOSS,
+    NOTICE_STARTED,
+    NOTICE_CLOSED,
+    NOTICE_ABORTED,
     NOTICE_OPENED,
     NOTICE_STATE,
     NOTICE_RUNNING,

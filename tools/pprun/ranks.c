@@ -17,11 +17,14 @@
 
 /* Between batches the daemon reads its messages and sends its heartbeats. */
 enum { STARTS_IN_A_TURN = 16, NOTICES_IN_A_TURN = 4096 };
+/* When every rank of a host forgets pp_close, the first few warnings say it all. */
+enum { MAX_WARNINGS = 8 };
 
 struct rank {
     pid_t pid; /* Also its process group. 0 once it is reaped. */
     int tripwire;
-    bool lost_a_peer;
+    bool lost_a_peer, was_aborted;
+    uint32_t open_ports; /* Those that were started, in any process of the rank. */
     struct stream output, errors;
 };
 
@@ -146,6 +149,18 @@ static void report_abort(const struct ranks *ranks, pid_t caller, int code)
              "rank %" PRIu32 " on %s called pp_abort with code %d", rank->output.rank, host, code);
 }
 
+static void take_rank_notice(struct rank *rank, enum notice_kind kind)
+{
+    if (kind == NOTICE_LOSS)
+        rank->lost_a_peer = true;
+    else if (kind == NOTICE_STARTED)
+        rank->open_ports++;
+    else if (kind == NOTICE_CLOSED && rank->open_ports > 0)
+        rank->open_ports--;
+    else if (kind == NOTICE_ABORTED)
+        rank->was_aborted = true;
+}
+
 static void take_notices(void *context)
 {
     struct ranks *ranks = context;
@@ -154,10 +169,10 @@ static void take_notices(void *context)
         uint32_t local_rank = notice.rank - ranks->site->host->first_rank;
         if (notice.kind == NOTICE_ABORT)
             report_abort(ranks, notice.sender, notice.code);
-        else if (notice.kind == NOTICE_LOSS && local_rank < ranks->started)
-            ranks->list[local_rank].lost_a_peer = true;
         else if (notice.kind >= NOTICE_OPENED)
             roll_call_take(&ranks->roll_call, &notice);
+        else if (local_rank < ranks->started)
+            take_rank_notice(&ranks->list[local_rank], notice.kind);
     }
 }
 
@@ -195,6 +210,15 @@ static void report_failure(const struct ranks *ranks, const struct rank *rank, i
     free(signal);
 }
 
+static void warn_of_open_port(struct ranks *ranks, const struct rank *rank)
+{
+    if (++ranks->unclosed <= MAX_WARNINGS)
+        sink_say(ranks->up, NOTE, 0,
+                 "warning: rank %" PRIu32 " on %s exited without calling pp_close; what it sent "
+                 "last may be lost",
+                 rank->output.rank, ranks->site->host->name);
+}
+
 void ranks_reaped(struct ranks *ranks, pid_t pid, int status)
 {
     struct rank *rank = ranks->done ? NULL : find_rank(ranks, pid);
@@ -206,8 +230,12 @@ void ranks_reaped(struct ranks *ranks, pid_t pid, int status)
     rank->pid = 0;
     ranks->running--;
     roll_call_note_process(&ranks->roll_call, (uint32_t)(rank - ranks->list), 0);
-    if (status != 0 && !ranks->ending)
+    if (ranks->ending)
+        return;
+    if (status != 0)
         report_failure(ranks, rank, status);
+    else if (rank->open_ports > 0 && !rank->was_aborted)
+        warn_of_open_port(ranks, rank);
 }
 
 static bool output_has_ended(const struct ranks *ranks)
@@ -230,6 +258,10 @@ static void finish(struct ranks *ranks)
                      rank->output.rank, ranks->site->host->name, rank->pid);
         rank->pid = 0;
     }
+    if (ranks->unclosed > MAX_WARNINGS)
+        sink_say(ranks->up, NOTE, 0,
+                 "warning: and %" PRIu32 " more on %s exited without calling pp_close",
+                 ranks->unclosed - MAX_WARNINGS, ranks->site->host->name);
     input_writer_close(&ranks->input);
     ranks->done = true;
 }

@@ -10,6 +10,7 @@ struct ranks {
     struct sink up;
     struct rank *list;
     uint32_t wanted, started, running;
+    uint32_t unclosed; /* How many have exited with status 0 and a port still open. */
     struct input_writer input;
     struct roll_call roll_call;
     bool ending, killed, done;

@@ -170,6 +170,8 @@ static void set_variables(const struct site *site, uint32_t local_rank)
     putenv(text_format("PP_LOCAL_RANK=%" PRIu32, local_rank));
     setenv("PP_ROOT", site->root, true);
     setenv("PP_SECRET", job->secret, true);
+    /* For notices. A rank may change PP_RANK, to start a job of its own. */
+    putenv(text_format("PP_LAUNCH_RANK=%" PRIu32, site->host->first_rank + local_rank));
     setenv("PP_LAUNCH_SOCKET", site->notice_address, true);
     if (site->deadline)
         putenv(text_format("PP_LAUNCH_DEADLINE=%" PRIu64, site->deadline));
