@@ -85,7 +85,7 @@ static int listen_below(const struct job *job, struct input *input, size_t read_
     below = NULL;
     const uint64_t hour = 3600 * PPI_SECOND;
     const struct ppi_settings settings = {.bootstrap_timeout = hour, .peer_timeout = hour};
-    tree_start(&tree, job, 1, &settings, (struct sink){pass_up, &count});
+    tree_start(&tree, job, 1, FAN_OUT, &settings, (struct sink){pass_up, &count});
     while (below && below->in >= 0 && input->left) {
         arrive(below, input, read_size);
         tree_advance(&tree, true);

@@ -1,6 +1,7 @@
 """Reaching other hosts: remote shells, what logins print, what goes wrong, and trees of daemons."""
 
 import os
+import re
 import shutil
 import signal
 import time
@@ -13,6 +14,7 @@ from .support import PPRUN, PprunTest, lines, sh
 
 WHERE = sh("echo $PP_RANK $PP_LOCAL_RANK $(hostname)")
 AWAIT_GO = "echo ready; until [ -e go ]; do sleep 0.1; done"
+FORTY_HOSTS = ["-H", ",".join(f"node{number}" for number in range(1, 41))]
 
 
 class SshTest(ClusterTest):
@@ -168,6 +170,34 @@ class RemoteShellTest(PprunTest):
         os.killpg(job.pid, signal.SIGTERM)
         self.assertEqual(self.finish(job, 143).stderr, b"")
         self.assert_all_gone_soon()
+
+    def test_past_32_hosts_keep_going_loses_only_the_hosts_that_fail(self):
+        # A daemon is its rank's parent. In a tree, these would have others below them.
+        script = f"case $PP_RANK in 24|30|38) kill -KILL $PPID;; esac; {AWAIT_GO}; echo $PP_RANK"
+        job = self.start("--rsh", self.shell('exec sh -c "$2"'), *FORTY_HOSTS, "--keep-going",
+                         *sh(script))
+        errors = self.read_until(job.stderr, b"its daemon died", 3)
+        self.assertCountEqual(re.findall(rb"lost host (.*): ", errors),
+                              [b"node25", b"node31", b"node39"])
+        self.write("go", "")
+        self.assertCountEqual(map(int, re.findall(rb"\d+", self.finish(job, 1).stdout)),
+                              set(range(40)) - {24, 30, 38})
+
+    def test_then_only_32_log_in_at_once(self):
+        shell = self.shell('echo >>logins; until [ -e go ]; do sleep 0.1; done; exec sh -c "$2"')
+        logins = self.write("logins", "")
+        job = self.start("--rsh", shell, *FORTY_HOSTS, "--keep-going", "true")
+        wait_until(lambda: logins.stat().st_size >= 32, "the first logins")
+        self.assertEqual(sum(each.parent == job.pid for each in self.job_processes()), 32)
+        self.write("go", "")
+        self.finish(job)
+        self.assertEqual(logins.stat().st_size, 40)
+
+    def test_with_too_few_open_files_for_that_the_job_runs_with_a_warning(self):
+        result = self.pprun("--rsh", self.shell('exec sh -c "$2"'), *FORTY_HOSTS, "--keep-going",
+                            "echo", through=["prlimit", "--nofile=100:175"])
+        self.assertEqual(result.stdout, b"\n" * 40)
+        self.assertRegex(result.stderr, b"lost with them; .*RLIMIT_NOFILE.* to 190\n")
 
     def test_a_relative_config_file_is_read_in_the_working_directory(self):
         job = ["--rsh", self.shell('cd /; exec sh -c "$2"'), "-Ha", "-x", "PP_CONFIG_FILE=job.conf",

@@ -89,7 +89,7 @@ static void prepare(struct daemon *daemon)
     ranks_init(&daemon->ranks, &daemon->site, daemon->up);
     /* After entering the working directory, to which --rsh may be relative. */
     size_t first_below = daemon->prepared ? 1 : daemon->job.hosts.count;
-    tree_start(&daemon->tree, &daemon->job, first_below, &settings, daemon->up);
+    tree_start(&daemon->tree, &daemon->job, first_below, FAN_OUT, &settings, daemon->up);
     daemon->peer_timeout = settings.peer_timeout;
     daemon->parent_may_be_silent = host->local;
     ppi_settings_free(&settings);

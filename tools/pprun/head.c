@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -255,9 +256,10 @@ static void wait_for_events(struct head *head)
     poller_wait(&head->poller);
 }
 
-static void run_job(struct head *head)
+/* Runs the event loop for as long as `goes_on` says. */
+static void run_job(struct head *head, bool (*goes_on)(const struct tree *tree))
 {
-    while (!tree_is_done(&head->tree)) {
+    while (goes_on(&head->tree)) {
         /* What is typed after Ctrl-C is meant for the shell. */
         if (!head->ending)
             input_reader_watch(&head->input, &head->poller);
@@ -272,6 +274,11 @@ static void run_job(struct head *head)
         if (!tree_is_done(&head->tree))
             check_deadlines(head);
     }
+}
+
+static bool is_running(const struct tree *tree)
+{
+    return !tree_is_done(tree);
 }
 
 /* Waits as long as the reader of our output takes, unless we were told to stop and it has taken
@@ -316,6 +323,27 @@ static void move_local_host_first(struct hosts *hosts)
         }
 }
 
+/* A daemon's loss ends the daemons below it, which matters only to a job that keeps going. */
+static size_t choose_fan_out(const struct head *head)
+{
+    enum { OTHER_DESCRIPTORS = 64 };
+    const struct hosts *hosts = &head->job->hosts;
+    const size_t remote = hosts->count - hosts->items[0].local;
+    if (!head->options->keep_going || remote <= FAN_OUT)
+        return ppi_min(remote, FAN_OUT);
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const size_t most = ppi_max(
+        tree_most_shells(ppi_max(limit.rlim_max, OTHER_DESCRIPTORS) - OTHER_DESCRIPTORS), FAN_OUT);
+    if (most < remote)
+        sink_say(
+            head->notes, NOTE, 0,
+            "warning: some hosts are started through others, and will be lost with them; to "
+            "avoid that, raise the hard limit on open files (RLIMIT_NOFILE, ulimit -Hn) to %zu",
+            tree_descriptors(remote) + OTHER_DESCRIPTORS);
+    return ppi_min(most, remote);
+}
+
 int head_run(const struct options *options, struct job *job)
 {
     struct head head = {.options = options, .job = job, .signals = open_signals()};
@@ -326,14 +354,20 @@ int head_run(const struct options *options, struct job *job)
     struct ppi_settings settings;
     job_load_settings(job, &settings);
     move_local_host_first(&job->hosts);
-    ppi_descriptors_reserve(PRINTER_DESCRIPTORS + tree_descriptors(job->hosts.count));
+    ppi_descriptors_reserve(PRINTER_DESCRIPTORS +
+                            tree_descriptors(ppi_min(job->hosts.count, FAN_OUT)));
     struct printer *printer = printer_open(&head.printer, options->label);
-    tree_start(&head.tree, job, 0, &settings, (struct sink){on_message, &head});
+    const size_t fan_out = choose_fan_out(&head);
+    tree_start(&head.tree, job, 0, fan_out, &settings, (struct sink){on_message, &head});
     ppi_settings_free(&settings);
-    /* Only now, so that no fork happens beside a second thread. */
+    /* After this host's daemon has started, whose ranks inherit the limit. */
+    if (fan_out > FAN_OUT)
+        ppi_descriptors_reserve(tree_descriptors(fan_out - FAN_OUT));
+    run_job(&head, tree_is_starting);
+    /* Only now, so that no fork happens beside a second thread. No rank has started yet. */
     printer_start(printer);
 
-    run_job(&head);
+    run_job(&head, is_running);
     finish_printing(&head);
     if (head.printer.in >= 0)
         _exit(head.status);

@@ -84,7 +84,8 @@ enum {
     /* OUTPUT that may await CREDIT. Beyond it a daemon lets its ranks block. So a slow reader of
      * pprun's output never clogs an edge, and news and heartbeats always get through. */
     OUTPUT_WINDOW = 256 << 10,
-    /* How many remote shells one process starts. */
+    /* How many remote shells one process starts, and how many may be logging in at once. With
+     * --keep-going the head starts every host's, so that no host depends on another. */
     FAN_OUT = 32,
 };
 

@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "core/base/bytes.h"
 #include "system.h"
 #include "system/net.h"
 #include "tree.h"
@@ -70,8 +71,8 @@ static int find_program(struct site *site, size_t command)
 static bool raise_file_limit(struct site *site)
 {
     enum { FOR_EACH_RANK = 3, SPARE = 24 };
-    size_t below = site->job->hosts.count - 1;
-    rlim_t needed = (rlim_t)site->host->ranks * FOR_EACH_RANK + tree_descriptors(below) + SPARE;
+    size_t shells = ppi_min(site->job->hosts.count - 1, FAN_OUT);
+    rlim_t needed = (rlim_t)site->host->ranks * FOR_EACH_RANK + tree_descriptors(shells) + SPARE;
     getrlimit(RLIMIT_NOFILE, &site->file_limit);
     rlim_t hard = site->file_limit.rlim_max;
     if (needed > hard)

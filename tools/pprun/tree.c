@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "core/base/bytes.h"
 #include "core/settings/settings.h"
 #include "shell.h"
 #include "system.h"
@@ -34,10 +35,17 @@ struct branch {
     const char *trouble; /* Why we gave up on it, if we did. */
 };
 
-size_t tree_descriptors(size_t hosts)
+/* The spare ones are for the local branch, and for the other ends of a new branch's pipes. */
+enum { BRANCH_DESCRIPTORS = 3, SPARE_BRANCHES = 2 };
+
+size_t tree_descriptors(size_t shells)
 {
-    /* Three for each branch, the local one included, and three more while one starts. */
-    return 3 * ((hosts < FAN_OUT ? hosts : FAN_OUT) + 2);
+    return BRANCH_DESCRIPTORS * (shells + SPARE_BRANCHES);
+}
+
+size_t tree_most_shells(size_t descriptors)
+{
+    return ppi_max(descriptors / BRANCH_DESCRIPTORS, SPARE_BRANCHES) - SPARE_BRANCHES;
 }
 
 static void start_branch(struct tree *tree, const struct host *hosts, size_t count)
@@ -54,26 +62,40 @@ static void start_branch(struct tree *tree, const struct host *hosts, size_t cou
              ppi_errno_text(errno).text);
 }
 
-void tree_start(struct tree *tree, const struct job *job, size_t first,
+bool tree_is_starting(const struct tree *tree)
+{
+    return tree->count < tree->width && !tree->ending;
+}
+
+static void start_more_branches(struct tree *tree)
+{
+    const struct hosts *hosts = &tree->job->hosts;
+    size_t logins = 0;
+    for (size_t i = 0; i < tree->count; i++)
+        logins += tree->branches[i].state == CONNECTING && !tree->branches[i].hosts->local;
+    while (tree_is_starting(tree) && logins < FAN_OUT) {
+        const struct host *first = tree->next_host;
+        const size_t left = (size_t)(hosts->items + hosts->count - first);
+        const size_t share = first->local ? 1 : left / (tree->width - tree->count);
+        tree->next_host += share;
+        logins += !first->local;
+        start_branch(tree, first, share);
+    }
+}
+
+void tree_start(struct tree *tree, const struct job *job, size_t first, size_t fan_out,
                 const struct ppi_settings *settings, struct sink up)
 {
+    const size_t hosts = job->hosts.count - first;
+    const bool has_local = hosts > 0 && job->hosts.items[first].local;
     *tree = (struct tree){.job = job,
                           .up = up,
                           .start_timeout = settings->bootstrap_timeout,
-                          .peer_timeout = settings->peer_timeout};
-    tree->branches = allocate(FAN_OUT + 1, sizeof *tree->branches);
-    const struct host *next = job->hosts.items + first;
-    size_t left = job->hosts.count - first;
-    if (left > 0 && next->local) {
-        start_branch(tree, next++, 1);
-        left--;
-    }
-    for (size_t branches = left < FAN_OUT ? left : FAN_OUT; branches > 0; branches--) {
-        size_t share = left / branches;
-        start_branch(tree, next, share);
-        next += share;
-        left -= share;
-    }
+                          .peer_timeout = settings->peer_timeout,
+                          .width = ppi_min(hosts, fan_out + has_local),
+                          .next_host = job->hosts.items + first};
+    tree->branches = allocate(ppi_max(tree->width, 1), sizeof *tree->branches);
+    start_more_branches(tree);
 }
 
 static void begin_closing(struct branch *branch)
@@ -281,6 +303,7 @@ void tree_advance(struct tree *tree, bool has_credit)
             branch->credit_owed = 0;
         }
     }
+    start_more_branches(tree);
 }
 
 void tree_reaped(struct tree *tree, pid_t pid, int status)
@@ -297,7 +320,7 @@ bool tree_is_done(const struct tree *tree)
     for (size_t i = 0; i < tree->count; i++)
         if (tree->branches[i].state != CLOSED)
             return false;
-    return true;
+    return !tree_is_starting(tree);
 }
 
 void tree_free(struct tree *tree)
