@@ -1,6 +1,7 @@
 """Reaching other hosts: remote shells, what logins print, what goes wrong, and trees of daemons."""
 
 import os
+import pty
 import re
 import shutil
 import signal
@@ -14,6 +15,7 @@ from .support import PPRUN, PprunTest, lines, sh
 
 WHERE = sh("echo $PP_RANK $PP_LOCAL_RANK $(hostname)")
 AWAIT_GO = "echo ready; until [ -e go ]; do sleep 0.1; done"
+NO_TERMINAL = {"process_group": None, "start_new_session": True}
 FORTY_HOSTS = ["-H", ",".join(f"node{number}" for number in range(1, 41))]
 
 
@@ -157,7 +159,7 @@ class RemoteShellTest(PprunTest):
     def test_one_that_is_killed_is_a_lost_host_even_if_its_child_holds_the_pipes(self):
         shell = self.shell('echo $$ >pid; sh -c "$2"; exit')
         for number in signal.SIGKILL, signal.SIGTERM:
-            job = self.start("--rsh", shell, "-H", "a", *sh(AWAIT_GO))
+            job = self.start("--rsh", shell, "-H", "a", *sh(AWAIT_GO), **NO_TERMINAL)
             self.read_until(job.stdout, b"ready\n")
             os.kill(int((self.folder / "pid").read_text()), number)
             self.assert_all_gone_soon()
@@ -170,6 +172,20 @@ class RemoteShellTest(PprunTest):
         os.killpg(job.pid, signal.SIGTERM)
         self.assertEqual(self.finish(job, 143).stderr, b"")
         self.assert_all_gone_soon()
+
+    def test_nor_does_it_lose_the_last_output(self):
+        terminal = pty.openpty()
+        for end in terminal:
+            self.addCleanup(os.close, end)
+        # It carries the daemon's output itself, as ssh does.
+        shell = self.shell('sh -c "$2" | cat')
+        script = "trap 'echo last; exit' TERM; echo ready; while :; do sleep 0.1; done"
+        for options in NO_TERMINAL, {"through": ["setsid", "--ctty"], "process_group": None,
+                                     "stdin": terminal[1]}:
+            job = self.start("--rsh", shell, "-H", "a", *sh(script), **options)
+            self.read_until(job.stdout, b"ready\n")
+            os.killpg(job.pid, signal.SIGTERM)
+            self.assertEqual(self.finish(job, 143).stdout, b"last\n")
 
     def test_past_32_hosts_keep_going_loses_only_the_hosts_that_fail(self):
         # A daemon is its rank's parent. In a tree, these would have others below them.

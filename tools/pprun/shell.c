@@ -2,6 +2,7 @@
 #include "shell.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -37,6 +38,16 @@ static void exec_remote_shell(const char *remote_shell, const char *host)
           (char *)NULL);
 }
 
+/* timeout(1) sends SIGTERM to pprun's whole process group. A remote shell must outlive that, to
+ * carry the ranks' last output. It leaves the group unless it may have to ask for a password. */
+static void survive_group_sigterm(void)
+{
+    if (open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC) >= 0)
+        signal(SIGTERM, SIG_IGN);
+    else
+        setpgid(0, 0);
+}
+
 static _Noreturn void become_shell(const struct job *job, const struct host *host, const int *fds)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -50,10 +61,12 @@ static _Noreturn void become_shell(const struct job *job, const struct host *hos
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
 
-    if (host->local)
+    if (host->local) {
         execl(own_path(), own_path(), DAEMON_OPTION, (char *)NULL);
-    else
+    } else {
+        survive_group_sigterm();
         exec_remote_shell(job->remote_shell, host->name);
+    }
     die(host->local ? "run itself as a daemon" : "run /bin/sh");
 }
 

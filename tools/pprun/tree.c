@@ -277,7 +277,7 @@ static void finish_closing(struct branch *branch)
     shell_listen(&branch->shell);
     char *said = shell_quotation(&branch->shell);
     shell_free(&branch->shell);
-    /* A SIGTERM for pprun's whole process group, as from timeout(1), takes the shells with it. */
+    /* A scheduler that ends a job sends SIGTERM to each of its processes, the shells included. */
     bool expected = branch->tree->terminated && !branch->trouble;
     if (!branch->finished && !expected)
         report_loss(branch, said);
