@@ -87,8 +87,6 @@ static int launch(struct ppi_background_thread *thread)
 
 pp_status ppi_background_thread_start(struct ppi_job *job)
 {
-    if (job->size == 1)
-        return PP_OK;
     const size_t most_fds = (size_t)job->lane_count * (size_t)(1 + job->rail_count);
     struct ppi_background_thread *thread =
         calloc(1, sizeof *thread + most_fds * sizeof *thread->fds);

@@ -4,7 +4,7 @@
 
 #include "core/job.h"
 
-/* For a job that is running. A job of one rank needs no such thread. */
+/* For a job that is running. */
 pp_status ppi_background_thread_start(struct ppi_job *job);
 /* Harmless if there is none. */
 void ppi_background_thread_stop(struct ppi_job *job);

@@ -21,6 +21,8 @@ static pp_status equip(pp_port *lane)
 {
     lane->pool.place = ppi_numa_place;
     lane->pool.node = lane->job->numa_node;
+    lane->pool.free_large = ppi_pages_free_large;
+    lane->pool.pages = &lane->job->heap.pages;
     return ppi_waiter_open(lane);
 }
 

@@ -62,6 +62,7 @@ target_sources(parcelport_objects PRIVATE
     observing/trace.c
     observing/trace_file.c
     parcels/arrival.c
+    parcels/async_error.c
     parcels/completion.c
     parcels/deliver.c
     parcels/head.c

@@ -5,8 +5,10 @@
 #include "core/frames/flush.h"
 #include "core/frames/outbox.h"
 #include "core/losses/survivors.h"
+#include "core/parcels/async_error.h"
 #include "core/progress.h"
 #include "core/quiesce.h"
+#include "core/rendezvous/grant.h"
 #include "core/threads/errand.h"
 #include "core/threads/wait.h"
 
@@ -72,8 +74,10 @@ void ppi_job_cut_off(struct ppi_job *job)
     for (bool has_worked = true; has_worked;) {
         has_worked = false;
         for (int i = 0; i < job->lane_count; i++)
-            for (; !has_nothing_left(job->lanes[i]); has_worked = true)
+            for (; !has_nothing_left(job->lanes[i]); has_worked = true) {
                 ppi_pass(job->lanes[i]);
+                ppi_grants_await_neighbours(job->lanes[i]);
+            }
     }
     for (int i = 0; i < job->lane_count; i++)
         PPI_EACH (struct ppi_list, node, &job->lanes[i]->all_peers)
@@ -106,6 +110,10 @@ pp_status ppi_job_close(struct ppi_job *job)
         if (says_goodbye)
             ppi_block_driving_all(job->lanes[0], (struct ppi_cause){"pp_close", NULL},
                                   has_parted_from_all, job);
+        /* A loss has other ways to reach the program, and these failures have none. */
+        const pp_status failure =
+            status == PP_OK || status == PP_ERR_PEER_LOST ? ppi_async_error_take(job) : PP_OK;
+        status = failure == PP_OK ? status : failure;
         ppi_job_cut_off(job);
     }
     return status;

@@ -39,6 +39,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_list_init(&lane->granted);
     ppi_list_init(&lane->mailbox.letters);
     ppi_timers_init(&lane->timers);
+    ppi_list_init(&lane->memory.copying);
     ppi_revocations_init(lane);
     ppi_mourning_init(lane);
     return lane;

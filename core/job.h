@@ -73,6 +73,13 @@ struct ppi_backpressure {
     struct ppi_timer timer;
 };
 
+/* async_error.c: the failures that pp_quiesce or pp_close has yet to report. */
+struct ppi_async_error {
+    pp_status status; /* Of one of them. */
+    const struct ppi_peer *peer;
+    uint64_t count;
+};
+
 /* pending.c: a lane's calls. */
 struct ppi_calls {
     struct ppi_call **table, *spare;
@@ -232,6 +239,7 @@ struct pp_port {
     struct ppi_mailbox mailbox;
     struct ppi_peer *first_lost;
     struct ppi_mourning mourning;
+    struct ppi_async_error async_error;
 
     /* polling.h. Both end with NULL. */
     struct ppi_rail *polled[PPI_MAX_RAILS + 1];

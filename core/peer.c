@@ -144,12 +144,6 @@ void ppi_peer_lose_for_memory(struct ppi_peer *peer)
     ppi_peer_lose(peer, ppi_out_of_memory("the traffic with it"));
 }
 
-void ppi_peer_lose_if_short(struct ppi_peer *peer, pp_status status)
-{
-    if (status == PP_ERR_MEMORY)
-        ppi_peer_lose(peer, status);
-}
-
 pp_status ppi_peer_fail(const struct ppi_peer *peer)
 {
     const pp_status failure = peer->failure == PP_OK ? PP_ERR_PEER_LOST : peer->failure;

@@ -206,9 +206,6 @@ void ppi_peer_lose(struct ppi_peer *peer, pp_status failure);
 /* The same for a rank that the job has lost already. */
 void ppi_peer_lose_as_told(struct ppi_peer *peer);
 void ppi_peer_lose_for_memory(struct ppi_peer *peer);
-/* For a parcel or an access that failed with nobody to tell. A lack of memory is no fault of the
- * program's, which would go on as if all had arrived: so the peer is lost. */
-void ppi_peer_lose_if_short(struct ppi_peer *peer, pp_status status);
 void ppi_peer_set_reason(struct ppi_peer *peer);
 /* Sets the sentence for a lost peer, and returns its failure. */
 pp_status ppi_peer_fail(const struct ppi_peer *peer);

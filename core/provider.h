@@ -1,7 +1,7 @@
 /* What the core asks of a provider.
  *
  * A provider never calls the core: it reports when it is polled. One thread at a time uses a rail,
- * and no operation blocks, but that `close` waits until the peer can touch no more memory. */
+ * and no operation blocks, except `destroy` and `await_lingering`. */
 #ifndef PPI_PROVIDER_H
 #define PPI_PROVIDER_H
 
@@ -106,7 +106,8 @@ struct ppi_rail_ops {
      * through, however slowly. May cost system calls. May be NULL. */
     enum ppi_pulse (*pulse)(struct ppi_link *link, uint64_t *moved);
     void (*accept)(struct ppi_link *link);
-    /* On return, nothing on this link touches memory any more, and no change is reported for it. */
+    /* On return, no change is reported for this link, and nothing on it touches memory any more,
+     * except a neighbour that `lingers_in` reports. */
     void (*close)(struct ppi_link *link);
     /* Called now and then, not on every poll. False if nothing has changed. */
     bool (*next_change)(struct ppi_rail *rail, struct ppi_change *change);
@@ -160,22 +161,29 @@ struct ppi_rail_ops {
 struct ppi_neighbourly_ops {
     /* Lets the peer map a file, which is the same one every time. False if it cannot. */
     bool (*share)(struct ppi_link *link, int fd);
-    /* A part of the file that the peer has shared, or NULL. */
-    void *(*map)(struct ppi_link *link, uint64_t offset, size_t size);
-    void (*unmap)(void *data, size_t size);
+    /* A part of the file that the peer has shared, or NULL. It is mapped until `unmap`, or until
+     * the link is closed. The handle is valid until `unmap` in either case. */
+    void *(*map)(struct ppi_link *link, uint64_t offset, size_t size, void **handle);
+    void (*unmap)(void *handle);
 
     /* These two go around each use of the peer's memory. `enter` is false if the link is closed, or
-     * if the peer has barred it more often than this. */
-    bool (*enter)(struct ppi_link *link, uint32_t bars);
+     * if the peer has barred it more often than this. `target` is the peer's address of the region.
+     */
+    bool (*enter)(struct ppi_link *link, uint32_t bars, uint64_t target);
     void (*leave)(struct ppi_link *link);
     /* In between, copies at once to or from any address of the peer's. False if it is not allowed.
      */
     bool (*copy)(struct ppi_link *link, const struct ppi_transfer *transfer, bool is_write);
 
     /* Keeps the peer out until it knows of this. It may be inside already: `has_left` tells, from
-     * the mark that this returns. */
+     * the mark that this returns, whether it is out of one buffer. */
     uint32_t (*bar)(struct ppi_link *link);
-    bool (*has_left)(struct ppi_link *link, uint32_t mark);
+    bool (*has_left)(struct ppi_link *link, uint32_t mark, const void *data, size_t size);
+
+    /* Whether the peer of a closed link is still in the middle of a copy to or from this buffer. */
+    bool (*lingers_in)(struct ppi_rail *rail, const void *data, size_t size);
+    /* Blocks until the peer of every closed link has finished its copy, or has died. */
+    void (*await_lingering)(struct ppi_rail *rail);
 };
 
 /* One provider on one device, for one lane. A provider's own rail begins with this. */

@@ -5,6 +5,7 @@
 #include "core/collectives/collective.h"
 #include "core/frames/flush.h"
 #include "core/losses/mourning.h"
+#include "core/parcels/async_error.h"
 #include "core/parcels/inbox.h"
 #include "core/progress.h"
 #include "core/threads/errand.h"
@@ -141,5 +142,7 @@ pp_status ppi_quiesce(struct ppi_job *job)
 pp_status pp_quiesce(pp_port *port)
 {
     pp_status status = ppi_require_may_block(port, "pp_quiesce");
-    return status == PP_OK ? ppi_quiesce(port->job) : status;
+    if (status == PP_OK)
+        status = ppi_quiesce(port->job);
+    return status == PP_OK ? ppi_async_error_take(port->job) : status;
 }

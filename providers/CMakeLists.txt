@@ -45,6 +45,7 @@ target_sources(parcelport_objects PRIVATE
     self/self.c
     shm/handshake.c
     shm/link.c
+    shm/mappings.c
     shm/neighbour.c
     shm/rail.c
     shm/socket.c

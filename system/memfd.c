@@ -23,32 +23,24 @@ int ppi_memfd_create(size_t size)
     return fd;
 }
 
-static size_t into_page(uint64_t place)
-{
-    return place % (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
-void *ppi_memfd_map(int fd, uint64_t offset, size_t size)
+uint64_t ppi_memfd_size(int fd)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0)
-        return NULL;
-    if (offset > (uint64_t)status.st_size || size > (uint64_t)status.st_size - offset) {
-        errno = EPROTO;
-        return NULL;
-    }
-    size_t lead = into_page(offset);
-    uint8_t *mapping =
-        mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)(offset - lead));
+    return fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+void *ppi_memfd_map_part(int fd, uint64_t offset, size_t size)
+{
+    void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     if (mapping == MAP_FAILED)
         return NULL;
     /* A child of fork has no business with our peers. */
-    madvise(mapping, lead + size, MADV_DONTFORK);
-    return mapping + lead;
+    madvise(mapping, size, MADV_DONTFORK);
+    return mapping;
 }
 
-void ppi_memfd_unmap(void *data, size_t size)
+void *ppi_memfd_map(int fd, size_t size)
 {
-    size_t lead = into_page((uintptr_t)data);
-    munmap((uint8_t *)data - lead, lead + size);
+    errno = EPROTO;
+    return size <= ppi_memfd_size(fd) ? ppi_memfd_map_part(fd, 0, size) : NULL;
 }

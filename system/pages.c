@@ -61,6 +61,11 @@ static void give(struct ppi_pages *pages, const struct ppi_span *span)
     ppi_release(&pages->releaser, &(struct ppi_release){kind, *span, pages->fd});
 }
 
+void ppi_pages_free_large(struct ppi_pages *pages, void *block, size_t size)
+{
+    ppi_release(&pages->releaser, &(struct ppi_release){PPI_RELEASE_MALLOC, .span = {block, size}});
+}
+
 static void close_file(struct ppi_pages *pages)
 {
     ppi_releaser_wait(&pages->releaser);

@@ -6,4 +6,7 @@
 
 extern const struct ppi_pages_ops ppi_memfd_pages;
 
+/* For a block of malloc's that starts on a page. Safe from any thread. */
+void ppi_pages_free_large(struct ppi_pages *pages, void *block, size_t size);
+
 #endif

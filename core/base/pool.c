@@ -19,6 +19,7 @@ enum {
     LARGE = 128 * PPI_KIB,
     SMALL_LIMIT = 16 * PPI_MIB,
     SMALL_HOARD = 2 * PPI_MIB,
+    SLOW_TO_FREE = 8 * PPI_MIB,
     PAGE = 4 * PPI_KIB,
     HUGE_PAGE = 2 * PPI_MIB,
 };
@@ -59,6 +60,14 @@ static void *pop(struct ppi_pool *pool, unsigned bin)
     pool->spares[bin] = spare->next;
     *total_for(pool, rounded) -= rounded;
     return spare;
+}
+
+void ppi_pool_discard(const struct ppi_pool *pool, void *block, uint64_t size)
+{
+    if (block && size >= SLOW_TO_FREE && pool->free_large)
+        pool->free_large(pool->pages, block, size);
+    else
+        free(block);
 }
 
 static void free_bins_below(struct ppi_pool *pool, unsigned end)
@@ -103,7 +112,7 @@ void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room)
         free_bins_below(pool, bin_of(LARGE));
     for (unsigned other = bin_of(LARGE); pool->large_bytes > room; other++)
         while (pool->spares[other] && pool->large_bytes > room)
-            free(pop(pool, other));
+            ppi_pool_discard(pool, pop(pool, other), size_of(other));
     return allocate(pool, size_of(bin));
 }
 
@@ -120,7 +129,7 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size)
     uint64_t rounded = size_of(bin);
     uint64_t *total = total_for(pool, rounded);
     if (*total + rounded > (rounded < LARGE ? SMALL_LIMIT : pool->large_limit)) {
-        free(block);
+        ppi_pool_discard(pool, block, rounded);
         return;
     }
     struct ppi_spare *spare = block;

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct ppi_pages;
+
 enum { PPI_POOL_BINS = 8 * 58 };
 
 struct ppi_pool {
@@ -16,17 +18,22 @@ struct ppi_pool {
     /* NULL, or the system's way to put new blocks on NUMA node `node`. */
     void (*place)(void *block, size_t size, int node);
     int node;
+    /* NULL, or the system's way to free a large block without holding up the caller. */
+    void (*free_large)(struct ppi_pages *pages, void *block, size_t size);
+    struct ppi_pages *pages;
 };
 
 /* What a block of this size really takes. */
 uint64_t ppi_pool_rounded(uint64_t size);
 
-/* NULL if memory has run out. A block goes back with its size, or to free() from any thread. */
+/* NULL if memory has run out. A block goes back with its size, or is discarded. */
 void *ppi_pool_take(struct ppi_pool *pool, uint64_t size);
 /* The same, but before it allocates, it frees large spares until they total `room` at most. */
 void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room);
 /* Accepts NULL. */
 void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size);
+/* Frees a block instead of keeping it. Safe from any thread, and accepts NULL. */
+void ppi_pool_discard(const struct ppi_pool *pool, void *block, uint64_t size);
 
 void ppi_pool_empty(struct ppi_pool *pool);
 

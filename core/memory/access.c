@@ -2,10 +2,13 @@
 #include "core/memory/access.h"
 
 #include "core/base/error.h"
+#include "core/base/long_copy.h"
+#include "core/frames/activity.h"
 #include "core/memory/attachment.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
+#include "core/parcels/async_error.h"
 #include "core/parcels/submit.h"
 #include "core/routes/route.h"
 
@@ -24,10 +27,11 @@ bool ppi_has_room_to_access(const struct ppi_peer *peer)
     return peer->memory.pending < MOST_PENDING;
 }
 
-static bool has_any_up_to(const struct ppi_list *accesses, uint32_t number)
+static bool has_any_up_to(const struct ppi_list *accesses, const struct ppi_peer *peer,
+                          uint32_t number)
 {
     PPI_EACH (struct ppi_access, access, accesses)
-        if (!ppi_is_before(number, access->number))
+        if (access->peer == peer && !ppi_is_before(number, access->number))
             return true;
     return false;
 }
@@ -37,8 +41,9 @@ bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number)
     PPI_EACH (struct ppi_part, part, &peer->memory.moving)
         if (!part->access->is_lingering && !ppi_is_before(number, part->access->number))
             return false;
-    return !has_any_up_to(&peer->memory.waiting, number) &&
-           !has_any_up_to(&peer->memory.attaching, number);
+    return !has_any_up_to(&peer->memory.waiting, peer, number) &&
+           !has_any_up_to(&peer->memory.attaching, peer, number) &&
+           (peer->memory.pending == 0 || !has_any_up_to(&peer->lane->memory.copying, peer, number));
 }
 
 struct ppi_range ppi_access_next(const struct ppi_access *access)
@@ -122,7 +127,7 @@ static void finish_if_idle(struct ppi_access *access)
         return;
     struct ppi_peer *peer = access->peer;
     if (access->status != PP_OK && !access->completion && peer->failure == PP_OK)
-        ppi_request_complain(peer, access->status);
+        ppi_async_error_note(peer, access->status);
     ppi_completion_queue(access->completion, access->status);
     ppi_list_remove(&access->node);
     peer->memory.pending -= !access->is_lingering;
@@ -158,7 +163,7 @@ void ppi_part_end(struct ppi_part *part, pp_status status)
     ppi_peer_attend_outbox(peer);
 }
 
-static enum ppi_attempt start_part(struct ppi_access *access)
+static enum ppi_attempt start_part(struct ppi_access *access, size_t *allowance)
 {
     const struct ppi_peer *peer = access->peer;
     const struct ppi_attachment *attachment = access->attachment;
@@ -168,23 +173,39 @@ static enum ppi_attempt start_part(struct ppi_access *access)
     }
     bool has_bytes = ppi_access_next(access).size > 0;
     if (peer->rank == peer->lane->job->rank && has_bytes)
-        return ppi_copy_start_here(access);
+        return ppi_copy_start_here(access, allowance);
     if (!attachment || attachment->needs_requests)
         return ppi_request_start(access);
     if (!peer->routes[0].rail->neighbourly)
         return ppi_rma_start(access);
-    return has_bytes ? ppi_copy_start(access) : ppi_request_start(access);
+    return has_bytes ? ppi_copy_start(access, allowance) : ppi_request_start(access);
 }
 
-/* False if it is held up, and stays where it is. */
-static bool start(struct ppi_access *access)
+/* Only the peer of the first access that is copying is tended for that, so a pass copies no more
+ * with many peers than with one. */
+static void attend_next_copy(const pp_port *lane)
 {
+    const struct ppi_access *first = ppi_list_first(&lane->memory.copying);
+    if (first)
+        ppi_peer_attend(first->peer);
+}
+
+/* False if it is held up, and stays where it is. `allowance` is what may still be copied. */
+static bool start(struct ppi_access *access, size_t *allowance)
+{
+    struct ppi_peer *peer = access->peer;
     while (has_part_to_start(access)) {
-        enum ppi_attempt attempt = start_part(access);
-        if (attempt == PPI_HELD_UP)
+        switch (start_part(access, allowance)) {
+        case PPI_GO_ON:
+            break;
+        case PPI_HELD_UP:
             return false;
-        if (attempt == PPI_ATTACHING) {
-            ppi_list_move(&access->peer->memory.attaching, &access->node);
+        case PPI_ATTACHING:
+            ppi_list_move(&peer->memory.attaching, &access->node);
+            return true;
+        case PPI_YIELDING:
+            ppi_list_move(&peer->lane->memory.copying, &access->node);
+            attend_next_copy(peer->lane);
             return true;
         }
     }
@@ -193,10 +214,21 @@ static bool start(struct ppi_access *access)
     return true;
 }
 
+/* The accesses take turns, so a short one passes a long one. A pass tends a peer twice. */
+static void copy_next_slice(pp_port *lane)
+{
+    size_t allowance = PPI_COPY_SLICE / 2;
+    for (struct ppi_access *first;
+         allowance > 0 && (first = ppi_list_first(&lane->memory.copying));)
+        if (!start(first, &allowance))
+            ppi_list_move(&first->peer->memory.waiting, &first->node);
+    attend_next_copy(lane);
+}
+
 void ppi_accesses_start(struct ppi_peer *peer)
 {
     struct ppi_access *first;
-    while ((first = ppi_list_first(&peer->memory.waiting)) && start(first))
+    while ((first = ppi_list_first(&peer->memory.waiting)) && start(first, &(size_t){0}))
         continue;
     if (peer->memory.awaits_room && ppi_has_room_to_access(peer)) {
         peer->memory.awaits_room = false;
@@ -206,6 +238,9 @@ void ppi_accesses_start(struct ppi_peer *peer)
 
 void ppi_accesses_tend(struct ppi_peer *peer)
 {
+    const struct ppi_access *next_copy = ppi_list_first(&peer->lane->memory.copying);
+    if (next_copy && next_copy->peer == peer)
+        copy_next_slice(peer->lane);
     if (!ppi_routes_are_cut(peer))
         return;
     struct ppi_peer_memory *memory = &peer->memory;
@@ -264,8 +299,9 @@ pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_intent *inten
     struct ppi_list *waiting = &peer->memory.waiting;
     bool is_first = ppi_list_is_empty(waiting);
     peer->memory.pending++;
+    ppi_note_activity(peer);
     ppi_list_append(waiting, &access->node);
     if (is_first)
-        start(access);
+        start(access, &(size_t){PPI_COPY_SLICE});
     return PP_OK;
 }

@@ -65,6 +65,7 @@ enum ppi_attempt {
     PPI_GO_ON,     /* It was started, or the access has failed or found another way. */
     PPI_HELD_UP,   /* The peer is tended when that may have changed. */
     PPI_ATTACHING, /* The owner has been asked. */
+    PPI_YIELDING,  /* It has bytes to copy, and this call has copied enough. */
 };
 
 /* Never blocks. After a failure `done` never runs. */
@@ -82,7 +83,8 @@ bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number);
 
 /* Starts the parts that waited for room. */
 void ppi_accesses_start(struct ppi_peer *peer);
-/* Fails them all, once a lost peer's links are closed. */
+/* Copies the lane's next slice if it is this peer's turn. Fails all its accesses once it is lost,
+ * and its links are closed. */
 void ppi_accesses_tend(struct ppi_peer *peer);
 
 /* ---- For the ways that an access can go ---- */

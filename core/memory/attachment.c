@@ -41,7 +41,7 @@ static void free_attachment(void *item, void *context)
     struct ppi_attachment *attachment = item;
     struct ppi_peer *peer = attachment->peer;
     if (attachment->mapping)
-        peer->routes[0].rail->neighbourly->unmap(attachment->mapping, attachment->mapping_size);
+        peer->routes[0].rail->neighbourly->unmap(attachment->mapping_handle);
     ppi_table_remove(&peer->memory.attachments, &attachment->entry);
     free(attachment);
 }
@@ -98,13 +98,16 @@ static void take_ticket(struct ppi_attachment *attachment, struct ppi_route *rou
     if (answer->way != PPI_BY_MAPPING || attachment->mapping)
         return;
     attachment->mapping_size = answer->size;
-    attachment->mapping = route->rail->neighbourly->map(route->link, answer->key, answer->size);
+    attachment->address = answer->address;
+    attachment->mapping = route->rail->neighbourly->map(route->link, answer->key, answer->size,
+                                                        &attachment->mapping_handle);
 }
 
 bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region_step *answer)
 {
     bool is_neighbourly = answer->way == PPI_BY_COPY || answer->way == PPI_BY_MAPPING;
-    if (answer->way > PPI_NO_LINK || (is_neighbourly && !(route->rail->neighbourly && route->link)))
+    if (answer->way > PPI_NO_LINK ||
+        (is_neighbourly && !(route->rail->neighbourly && route->is_up)))
         return false;
     if (answer->number >= ppi_slot_limit(route->rail->tag_bits))
         return false;

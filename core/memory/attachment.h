@@ -19,8 +19,10 @@ struct ppi_attachment {
     bool needs_requests; /* No direct way works after all. */
     bool is_revoked;
     struct ppi_route *owes_detached; /* The route that the REVOKE named. */
-    uint8_t *mapping;                /* Of the whole region, on this host. */
+    uint8_t *mapping;                /* Of the whole region, on this host. It ends with its link. */
     uint64_t mapping_size;
+    void *mapping_handle;
+    uint64_t address;            /* Of a mapped region, at its owner. */
     struct ppi_ticket tickets[]; /* By route. */
 };
 

@@ -6,8 +6,9 @@
 #include "core/memory/region.h"
 #include "core/memory/request.h"
 
-/* A revocation may have to wait for one such copy. */
-enum { MOST_AT_ONCE = 64 * PPI_MIB };
+/* A copy is charged in whole pages, since even a short one may fault a page in. So what is left of
+ * an allowance never cuts an atomic. */
+enum { PAGE = 4 * PPI_KIB };
 
 /* A rank that reaches its own region may name memory that overlaps. */
 static void move(uint8_t *to, const uint8_t *from, size_t size)
@@ -50,11 +51,12 @@ bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp
         ppi_table_find(&peer->memory.attachments, intent->region);
     struct ppi_link *link = peer->outbox.link;
     if (!attachment || !is_mapped(attachment, intent) || attachment->is_revoked || !link ||
-        intent->verb == PPI_PUT_SIGNAL || intent->size > MOST_AT_ONCE)
+        intent->verb == PPI_PUT_SIGNAL || intent->size > PPI_COPY_SLICE)
         return false;
     struct ppi_completion *completion = done.call ? ppi_completion_new(peer, done) : NULL;
     const struct ppi_neighbourly_ops *ops = link->rail->neighbourly;
-    if ((done.call && !completion) || !ops->enter(link, peer->memory.revocations_heard)) {
+    if ((done.call && !completion) ||
+        !ops->enter(link, peer->memory.revocations_heard, attachment->address)) {
         ppi_completion_free(completion);
         return false;
     }
@@ -70,12 +72,33 @@ static void carry_out(struct ppi_access *access, uint8_t *region, struct ppi_ran
     ppi_access_consume(access, range.size, false);
 }
 
-enum ppi_attempt ppi_copy_start_here(struct ppi_access *access)
+static struct ppi_range take_slice(const struct ppi_access *access, size_t *allowance)
 {
+    struct ppi_range range = ppi_access_next(access);
+    range.size = ppi_min(range.size, *allowance);
+    *allowance -= ppi_round_up(range.size, PAGE);
+    return range;
+}
+
+/* Whether an early slice would overwrite what a later one has yet to read. */
+static bool must_go_backwards(const struct ppi_intent *intent, const uint8_t *region)
+{
+    const uintptr_t there = (uintptr_t)region + intent->offset, here = (uintptr_t)intent->local;
+    return (intent->verb == PPI_GET ? here - there : there - here) < intent->size;
+}
+
+enum ppi_attempt ppi_copy_start_here(struct ppi_access *access, size_t *allowance)
+{
+    if (*allowance == 0)
+        return PPI_YIELDING;
     struct ppi_view *view;
     access->status = ppi_view_get(access->peer->lane, access->intent.region, &view);
-    if (access->status == PP_OK)
-        carry_out(access, view->region->data, ppi_access_next(access));
+    if (access->status != PP_OK)
+        return PPI_GO_ON;
+    struct ppi_range range = take_slice(access, allowance);
+    if (must_go_backwards(&access->intent, view->data))
+        range.start = access->intent.size - range.start - range.size;
+    carry_out(access, view->data, range);
     return PPI_GO_ON;
 }
 
@@ -97,7 +120,7 @@ static void copy_across(struct ppi_access *access, struct ppi_link *link,
     ppi_access_consume(access, range.size, false);
 }
 
-enum ppi_attempt ppi_copy_start(struct ppi_access *access)
+enum ppi_attempt ppi_copy_start(struct ppi_access *access, size_t *allowance)
 {
     struct ppi_peer *peer = access->peer;
     struct ppi_attachment *attachment = access->attachment;
@@ -112,14 +135,14 @@ enum ppi_attempt ppi_copy_start(struct ppi_access *access)
         return ppi_request_start(access);
 
     const struct ppi_neighbourly_ops *ops = link->rail->neighbourly;
-    if (!ops->enter(link, peer->memory.revocations_heard))
+    /* Even with no allowance, so that an access that is barred waits for the owner's word. */
+    if (!ops->enter(link, peer->memory.revocations_heard, ticket->address))
         return PPI_HELD_UP;
-    struct ppi_range range = ppi_access_next(access);
-    range.size = ppi_min(range.size, MOST_AT_ONCE);
-    if (is_mapped(attachment, intent))
+    const struct ppi_range range = take_slice(access, allowance);
+    if (range.size > 0 && is_mapped(attachment, intent))
         carry_out(access, attachment->mapping, range);
-    else
+    else if (range.size > 0)
         copy_across(access, link, ticket, range);
     ops->leave(link);
-    return PPI_GO_ON;
+    return range.size > 0 ? PPI_GO_ON : PPI_YIELDING;
 }

@@ -8,12 +8,17 @@
 
 #include <stdlib.h>
 
+#include "core/base/units.h"
 #include "core/frames/outbox.h"
 #include "core/memory/revoke.h"
 #include "core/memory/slots.h"
 #include "core/memory/steps.h"
 #include "core/rendezvous/grant.h"
 #include "core/routes/route.h"
+
+/* How long a guest may answer no revocation at all. Closing its links loses nothing, but costs a
+ * new connect. */
+#define GRACE (200 * PPI_MILLISECOND)
 
 struct admission {
     uint32_t epoch; /* Of the link that has a key, or 0. */
@@ -142,6 +147,7 @@ void ppi_guest_take_detached(struct ppi_peer *peer, const struct ppi_region_step
     struct guest *guest = ppi_table_find(&peer->memory.guests, detached->region);
     if (guest && guest->view->is_closing) {
         free_guest(guest, NULL);
+        peer->memory.last_detached_at = ppi_now(peer->lane);
         ppi_revocations_hurry(peer->lane);
     }
 }
@@ -165,7 +171,11 @@ static void dismiss(struct guest *guest)
     const struct ppi_region_step revoke =
         ppi_step_about(PPI_CONTROL_REVOKE, first, guest->entry.key);
     ppi_step_send(guest->peer, &revoke);
-    ppi_outbox_transmit(guest->peer);
+    /* A neighbour is barred from all regions until it hears, and this lane may be idle. Elsewhere
+     * the steps wait for the peer to be tended, since each frame is kept until it is acknowledged.
+     */
+    if (first->rail->neighbourly)
+        ppi_outbox_transmit(guest->peer);
 }
 
 void ppi_guests_dismiss(struct ppi_view *view)
@@ -174,11 +184,21 @@ void ppi_guests_dismiss(struct ppi_view *view)
         dismiss(guest_at(node));
 }
 
-static bool has_left(const struct guest *guest, bool by_force)
+static bool has_neighbour_left(const struct guest *guest)
 {
-    struct ppi_route *first = guest->first_route;
-    if (first->rail->neighbourly)
-        return !first->link || first->rail->neighbourly->has_left(first->link, guest->mark);
+    const struct ppi_route *route = guest->first_route;
+    const struct ppi_neighbourly_ops *ops = route->rail->neighbourly;
+    const struct ppi_region *region = guest->view->region;
+    return (!route->link || ops->has_left(route->link, guest->mark, region->data, region->size)) &&
+           !ops->lingers_in(route->rail, region->data, region->size);
+}
+
+static bool has_left(const struct guest *guest, uint64_t now)
+{
+    if (guest->first_route->rail->neighbourly)
+        return has_neighbour_left(guest);
+    const bool by_force =
+        now >= ppi_max(guest->view->closing_since, guest->peer->memory.last_detached_at) + GRACE;
     for (int i = 0; i < guest->peer->route_count; i++) {
         struct ppi_route *route = admitted_route(guest, i);
         if (route && !by_force)
@@ -191,10 +211,10 @@ static bool has_left(const struct guest *guest, bool by_force)
     return true;
 }
 
-bool ppi_guests_have_left(struct ppi_view *view, bool by_force)
+bool ppi_guests_have_left(struct ppi_view *view, uint64_t now)
 {
     PPI_EACH (struct ppi_list, node, &view->guests)
-        if (has_left(guest_at(node), by_force))
+        if (has_left(guest_at(node), now))
             free_guest(guest_at(node), NULL);
     return ppi_list_is_empty(&view->guests);
 }

@@ -12,9 +12,9 @@ void ppi_guest_take_detached(struct ppi_peer *peer, const struct ppi_region_step
 
 /* Tells every guest that the region is being revoked. */
 void ppi_guests_dismiss(struct ppi_view *view);
-/* After that: whether none can touch the memory any more. With `by_force` it closes the links of
- * those that have not answered, so it is not for the middle of a poll. Runs no callback. */
-bool ppi_guests_have_left(struct ppi_view *view, bool by_force);
+/* After that: whether none can touch the memory any more. It closes the links of those that have
+ * been silent for too long, so it is not for the middle of a poll. Runs no callback. */
+bool ppi_guests_have_left(struct ppi_view *view, uint64_t now);
 
 /* The peer's links are closed. */
 void ppi_guests_free(struct ppi_peer *peer);

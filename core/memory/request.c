@@ -2,7 +2,7 @@
  * Answers come as control steps, so no parcel that is stuck here can hold one up. */
 #include "core/memory/request.h"
 
-#include "core/base/error.h"
+#include "core/parcels/async_error.h"
 
 /* Bounds the answers that the owner may have to hold: about 1 MiB. */
 enum { MOST_ASKED = 256 };
@@ -19,15 +19,13 @@ static bool has_room(const struct ppi_peer *peer)
 
 /* False if memory has run out. */
 static bool send_range(struct ppi_peer *peer, const struct ppi_intent *intent,
-                       struct ppi_range range, bool is_last, bool wants_answer)
+                       struct ppi_range range, bool is_last, unsigned flags)
 {
     const enum ppi_verb verb = intent->verb == PPI_PUT_SIGNAL && !is_last ? PPI_PUT : intent->verb;
-    const bool is_quiet = !wants_answer && range.start + range.size < intent->size;
     const struct ppi_request_front front = {
         .region = intent->region,
         .offset_and_verb = (intent->offset + range.start) << PPI_OFFSET_SHIFT | verb |
-                           (ppi_is_atomic(verb) && intent->local ? PPI_FETCHES : 0U) |
-                           (wants_answer ? PPI_WANTS_ANSWER : 0U) | (is_quiet ? PPI_IS_QUIET : 0U),
+                           (ppi_is_atomic(verb) && intent->local ? PPI_FETCHES : 0U) | flags,
         .value = verb == PPI_GET ? range.size : intent->value,
     };
     const pp_chunk back = ppi_is_put(verb)  ? (pp_chunk){intent->local + range.start, range.size}
@@ -57,7 +55,7 @@ static bool send_range(struct ppi_peer *peer, const struct ppi_intent *intent,
 bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_intent *intent)
 {
     return !reads(intent) && has_room(peer) &&
-           send_range(peer, intent, (struct ppi_range){0, intent->size}, true, false);
+           send_range(peer, intent, (struct ppi_range){0, intent->size}, true, 0);
 }
 
 enum ppi_attempt ppi_request_start(struct ppi_access *access)
@@ -69,11 +67,14 @@ enum ppi_attempt ppi_request_start(struct ppi_access *access)
     range.size = ppi_min(range.size, PPI_MAX_REQUESTED);
     bool is_last = ppi_access_would_end(access, range.size);
     bool wants_answer = access->completion || reads(&access->intent);
+    /* Of the requests for one range, only the last complains. Other ranges may go by RMA. */
+    const bool is_quiet = range.size < ppi_access_next(access).size;
+    const unsigned flags = wants_answer ? PPI_WANTS_ANSWER : is_quiet ? PPI_IS_QUIET : 0U;
     struct ppi_part *part = ppi_part_new(access, range.size, is_last);
     if (!part)
         return PPI_GO_ON;
 
-    if (!send_range(peer, &access->intent, range, is_last, wants_answer)) {
+    if (!send_range(peer, &access->intent, range, is_last, flags)) {
         access->status = PP_ERR_MEMORY;
     } else if (!wants_answer) {
         ppi_access_consume(access, range.size, is_last);
@@ -86,24 +87,14 @@ enum ppi_attempt ppi_request_start(struct ppi_access *access)
     return PPI_GO_ON;
 }
 
-void ppi_request_complain(struct ppi_peer *peer, pp_status status)
-{
-    struct ppi_sentence sentence;
-    ppi_save_error(&sentence);
-    ppi_transfer_fail(peer, status);
-    ppi_log(&peer->lane->job->log, PP_LOG_ERROR, "an access with no `done` failed: %s",
-            pp_last_error());
-    ppi_peer_lose_if_short(peer, status);
-    ppi_restore_error(&sentence);
-}
-
 bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer)
 {
     const pp_status status = (pp_status)answer->status;
     if (status != PP_OK && status != PP_ERR_ACCESS)
         return false;
     if (answer->kind == PPI_CONTROL_COMPLAINT) {
-        ppi_request_complain(peer, status);
+        ppi_async_error_note(peer, PP_ERR_ACCESS);
+        ppi_peer_count_handled(peer);
         return true;
     }
     struct ppi_part *part = ppi_list_first(&peer->memory.asked);

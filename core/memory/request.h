@@ -16,9 +16,6 @@ bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_intent *
 /* What was read follows the answer. False if it makes no sense. */
 bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer);
 
-/* Logs the failure of an access that has no `done` to be told. */
-void ppi_request_complain(struct ppi_peer *peer, pp_status status);
-
 /* For a signal that nobody waits for, with at most PPI_TINY_PUT bytes. False unless the link has a
  * slot for it. */
 static inline bool ppi_request_send_alone(struct ppi_peer *peer, uint64_t region, uint64_t offset,

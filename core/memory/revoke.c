@@ -12,9 +12,10 @@
 #include "core/parcels/completion.h"
 #include "core/threads/lock.h"
 
-/* How long a guest has to answer. Closing its links loses nothing, but costs a new connect. */
-#define GRACE (200 * PPI_MILLISECOND)
 #define RETRY PPI_MILLISECOND
+/* A sweep looks at every revocation once, and at BATCH of them in one pass. Unless a guest answers,
+ * the next sweep follows after RETRY for every REVOCATIONS_A_RETRY, so waiting costs little. */
+enum { BATCH = 128, REVOCATIONS_A_RETRY = 1024 };
 
 struct revocation {
     struct ppi_list node;
@@ -30,7 +31,7 @@ static void close_view(struct ppi_view *view, uint64_t now)
         view->closing_since = now;
         ppi_guests_dismiss(view);
     }
-    if (ppi_guests_have_left(view, now - view->closing_since >= GRACE))
+    if (ppi_guests_have_left(view, now))
         ppi_view_free(view);
 }
 
@@ -49,16 +50,45 @@ static bool close_views(pp_port *lane, struct ppi_region *region, uint64_t now)
     return ppi_list_is_empty(&region->views);
 }
 
+/* Moves the revocations that have ended to `over`, and the others to the back. */
+static void sweep_batch(pp_port *lane, uint64_t now, struct ppi_list *over)
+{
+    struct ppi_lane_memory *memory = &lane->memory;
+    if (memory->unswept == 0) {
+        memory->unswept = memory->revocation_count;
+        memory->is_sweep_due = false;
+    }
+    for (int i = 0; i < BATCH && memory->unswept > 0; i++) {
+        struct revocation *revocation = ppi_list_first(&memory->revocations);
+        const struct ppi_block *block = revocation->region->block;
+        const bool is_over = close_views(lane, revocation->region, now);
+        ppi_list_move(is_over ? over : &memory->revocations, &revocation->node);
+        memory->unswept--;
+        memory->revocation_count -= is_over;
+        /* Giving a block's pages back may take as long as all the rest. */
+        if (is_over && block && block->is_freed)
+            return;
+    }
+}
+
+static void sweep_in_next_pass(pp_port *lane)
+{
+    ppi_timer_set(lane, &lane->memory.revoking, 0);
+    lane->timers_due = true;
+}
+
 static void follow_revocations(pp_port *lane, struct ppi_timer *timer)
 {
+    const struct ppi_lane_memory *memory = &lane->memory;
     const uint64_t now = ppi_now(lane);
     struct ppi_list over;
     ppi_list_init(&over);
-    PPI_EACH (struct revocation, revocation, &lane->memory.revocations)
-        if (close_views(lane, revocation->region, now))
-            ppi_list_move(&over, &revocation->node);
-    if (!ppi_list_is_empty(&lane->memory.revocations))
-        ppi_timer_set(lane, timer, now + RETRY);
+    sweep_batch(lane, now, &over);
+    const uint64_t count = memory->revocation_count;
+    if (count > 0 && (memory->unswept > 0 || memory->is_sweep_due))
+        sweep_in_next_pass(lane);
+    else if (count > 0)
+        ppi_timer_set(lane, timer, now + RETRY * (1 + count / REVOCATIONS_A_RETRY));
 
     for (struct revocation *revocation; (revocation = ppi_list_pop(&over));) {
         const pp_done done = revocation->done;
@@ -83,8 +113,8 @@ void ppi_revocations_hurry(pp_port *lane)
 {
     if (ppi_list_is_empty(&lane->memory.revocations))
         return;
-    ppi_timer_set(lane, &lane->memory.revoking, 0);
-    lane->timers_due = true;
+    lane->memory.is_sweep_due = true;
+    sweep_in_next_pass(lane);
 }
 
 static pp_status begin(pp_port *lane, const pp_remote *remote, pp_done done, const char *caller)
@@ -108,6 +138,7 @@ static pp_status begin(pp_port *lane, const pp_remote *remote, pp_done done, con
                         caller);
     }
     ppi_list_append(&lane->memory.revocations, &revocation->node);
+    lane->memory.revocation_count++;
     ppi_revocations_hurry(lane);
     return PP_OK;
 }

@@ -70,6 +70,9 @@ static PPI_OUT_OF_LINE void answer(struct ppi_peer *peer, unsigned flags, pp_sta
         .size = (uint32_t)size,
     };
     ppi_copy(step + 1, bytes, size);
+    /* The origin awaits no complaint, so quiescence has to. */
+    if (step->kind == PPI_CONTROL_COMPLAINT)
+        ppi_peer_count_sent(peer);
 }
 
 static void carry_out(struct ppi_peer *peer, const struct ppi_region *region,

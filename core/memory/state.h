@@ -25,7 +25,13 @@ struct ppi_slots {
 struct ppi_lane_memory {
     struct ppi_table views;
     struct ppi_slots slots;
+    struct ppi_list copying; /* Accesses that wait for their turn to copy a slice. */
+
+    /* revoke.c */
     struct ppi_list revocations;
+    uint64_t revocation_count;
+    uint64_t unswept;  /* How many of them the present sweep has yet to look at. */
+    bool is_sweep_due; /* Something has happened since the present sweep began. */
     struct ppi_timer revoking;
 };
 
@@ -40,7 +46,8 @@ struct ppi_peer_memory {
     uint32_t last_access, revocations_heard;
     struct ppi_table attachments;
 
-    struct ppi_table guests; /* Its attachments to ours. */
+    struct ppi_table guests;   /* Its attachments to ours. */
+    uint64_t last_detached_at; /* When it last answered a revocation. */
 };
 
 /* Signals that went as tags on the route's present link. It starts as zeros. */

@@ -102,6 +102,15 @@ static void refuse_and_free(pp_port *lane, struct ppi_errand *refusal)
     ppi_arrival_free(arrival, &lane->pool);
 }
 
+/* Any thread may release a parcel, so its memory cannot go back to a lane's pool. */
+static void discard(const struct ppi_pool *pool, struct ppi_arrival *arrival)
+{
+    ppi_pool_discard(pool, arrival->head, arrival->announced.head_size);
+    ppi_pool_discard(pool, arrival->landing, arrival->announced.landing_size);
+    arrival->head = arrival->landing = NULL;
+    ppi_arrival_free(arrival, NULL);
+}
+
 enum holder { PROGRAM, LANE };
 
 /* The last to let go refuses a call that is unanswered. */
@@ -124,7 +133,7 @@ static void let_go(pp_port *lane, const pp_parcel *parcel, enum holder holder)
         last->refusal.run = refuse_and_free;
         ppi_errand_post_send(last->peer->lane, &last->refusal);
     } else if (last) {
-        ppi_arrival_free(last, NULL);
+        discard(&lane->pool, last);
     }
 }
 

@@ -1,9 +1,12 @@
 /* Both ends of a granted write. */
 #include "core/rendezvous/grant.h"
 
+#include "core/base/units.h"
 #include "core/routes/polling.h"
 #include "core/routes/route.h"
 #include "core/routes/watch.h"
+
+#define RECHECK (10 * PPI_MILLISECOND)
 
 struct write {
     struct ppi_list node; /* On the peer's list until it is posted. */
@@ -15,6 +18,26 @@ struct write {
     void *context;
 };
 
+static void end_grant(struct ppi_grant *grant, bool has_landed)
+{
+    struct ppi_rail *rail = grant->route->rail;
+    rail->ops->conceal(rail, &grant->exposure);
+    ppi_timer_cancel(grant->route->peer->lane, &grant->recheck);
+    ppi_list_remove(&grant->node);
+    grant->end(grant, has_landed);
+}
+
+static void forget_unless_written(pp_port *lane, struct ppi_timer *recheck)
+{
+    struct ppi_grant *grant = PPI_OWNER(recheck, struct ppi_grant, recheck);
+    struct ppi_rail *rail = grant->route->rail;
+    if (rail->neighbourly &&
+        rail->neighbourly->lingers_in(rail, grant->memory.data, grant->memory.size))
+        ppi_timer_set(lane, recheck, ppi_now(lane) + RECHECK);
+    else
+        end_grant(grant, false);
+}
+
 pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void *to, size_t size)
 {
     pp_status status = route->rail->ops->expose(route->rail, to, size, PP_WRITE, &grant->exposure);
@@ -22,24 +45,18 @@ pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void 
         return status;
     pp_port *lane = route->peer->lane;
     grant->route = route;
+    grant->memory = (pp_chunk){to, size};
+    ppi_timer_init(&grant->recheck, forget_unless_written);
     grant->tag = ++lane->last_tag << 1 | PPI_STRIPE_TAG;
     ppi_list_append(&lane->granted, &grant->node);
     return PP_OK;
-}
-
-static void end_grant(struct ppi_grant *grant, bool has_landed)
-{
-    struct ppi_rail *rail = grant->route->rail;
-    rail->ops->conceal(rail, &grant->exposure);
-    ppi_list_remove(&grant->node);
-    grant->end(grant, has_landed);
 }
 
 /* A tag that is not found belongs to a link that was closed since: that stripe comes again. */
 void ppi_grants_take_landed(pp_port *lane, uint32_t tag)
 {
     PPI_EACH (struct ppi_grant, grant, &lane->granted)
-        if (grant->tag == tag) {
+        if (grant->tag == tag && !ppi_timer_is_set(&grant->recheck)) {
             end_grant(grant, true);
             return;
         }
@@ -49,6 +66,16 @@ void ppi_grants_forget(struct ppi_route *route)
 {
     PPI_EACH (struct ppi_grant, grant, &route->peer->lane->granted)
         if (grant->route == route)
+            forget_unless_written(route->peer->lane, &grant->recheck);
+}
+
+void ppi_grants_await_neighbours(pp_port *lane)
+{
+    for (int i = 0; i < lane->job->rail_count; i++)
+        if (lane->rails[i]->neighbourly)
+            lane->rails[i]->neighbourly->await_lingering(lane->rails[i]);
+    PPI_EACH (struct ppi_grant, grant, &lane->granted)
+        if (ppi_timer_is_set(&grant->recheck))
             end_grant(grant, false);
 }
 

@@ -12,13 +12,18 @@ struct ppi_grant {
     struct ppi_route *route;
     uint32_t tag;
     struct ppi_exposure exposure;
+    pp_chunk memory;
+    struct ppi_timer recheck; /* Set while a neighbour writes on, though its link is closed. */
 };
 
 /* On a route that is up. After PP_OK, `end` is called once. */
 pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void *to, size_t size);
 void ppi_grants_take_landed(pp_port *lane, uint32_t tag);
-/* The route's link was closed, so what was granted on it will not come. */
+/* The route's link was closed, so what was granted on it will not come. A grant that a neighbour
+ * is in the middle of writing to ends once that neighbour has left it. */
 void ppi_grants_forget(struct ppi_route *route);
+/* Blocks until no neighbour can touch memory through a closed link, and ends those grants. */
+void ppi_grants_await_neighbours(pp_port *lane);
 
 /* Whether a rail can be given the write that a peer has asked for. */
 bool ppi_write_is_sound(const struct ppi_route *route, const struct ppi_transfer *transfer);

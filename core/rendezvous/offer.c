@@ -2,8 +2,8 @@
  * The receiver leads, because only it knows what has landed. */
 #include "core/rendezvous/offer.h"
 
-#include "core/base/error.h"
 #include "core/base/units.h"
+#include "core/parcels/async_error.h"
 #include "core/rendezvous/grant.h"
 #include "core/routes/route.h"
 
@@ -50,9 +50,7 @@ struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_head *head, bo
     struct ppi_offer *offer = ppi_pool_take(&peer->lane->pool, size_with_parts(part_count));
     if (!offer)
         return NULL;
-    /* 0 is no offer. */
-    uint32_t id = peer->last_offer == UINT32_MAX ? 1 : peer->last_offer + 1;
-    *offer = (struct ppi_offer){.peer = peer, .id = id, .part_count = part_count};
+    *offer = (struct ppi_offer){.peer = peer, .part_count = part_count};
     offer->is_of_call = parcel->call != 0;
     offer->parts[0] = (pp_chunk){0};
     if (head_is_fetched && !offer_head(offer, head)) {
@@ -65,7 +63,9 @@ struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_head *head, bo
         offer->parts[1 + i] = is_borrowed ? parcel->chunks[i] : (pp_chunk){0};
         offer->offered_bytes += offer->parts[1 + i].size;
     }
-    head->announcement.offer = id;
+    /* 0 is no offer. */
+    offer->id = peer->last_offer == UINT32_MAX ? 1 : peer->last_offer + 1;
+    head->announcement.offer = offer->id;
     return offer;
 }
 
@@ -106,9 +106,7 @@ static void retire_if_idle(struct ppi_offer *offer)
         ppi_count(lane, PPI_RMA_BYTES, offer->offered_bytes);
     } else if (!offer->completion && !offer->is_of_call && offer->status != PP_ERR_REFUSED &&
                peer->failure == PP_OK) {
-        ppi_transfer_fail(peer, offer->status);
-        ppi_log(&lane->job->log, PP_LOG_ERROR, "%s", pp_last_error());
-        ppi_peer_lose_if_short(peer, offer->status);
+        ppi_async_error_note(peer, offer->status);
     }
     ppi_completion_queue(offer->completion, offer->status);
     lane->backlog -= offer->backlog;

@@ -18,7 +18,10 @@ PP_API pp_status pp_barrier(pp_port *port);
 
 /* Returns once every parcel and transfer so far, and every one that their callbacks caused, is
  * done. It drives all lanes, and meanwhile other threads send only from callbacks. It does not
- * wait for work that a handler kept or passed to another thread. */
+ * wait for work that a handler kept or passed to another thread.
+ *
+ * PP_ERR_ACCESS says that an access of this rank's with no `done` has failed since the last call,
+ * and PP_ERR_LIMIT that such a parcel was too large for its receiver. All is done even then. */
 PP_API pp_status pp_quiesce(pp_port *port);
 
 /* Copies the root's `size` bytes to `data` on every other rank. The root's are only read. */

@@ -46,8 +46,9 @@ PP_API pp_status pp_withdraw(pp_port *port, const pp_remote *remote);
  *
  * An access that is out of bounds or against the rights, or whose pp_remote is damaged, returns
  * PP_ERR_ACCESS. One whose region was revoked, or is of another job, may learn that only later:
- * then `done` gets PP_ERR_ACCESS, or with no `done` an error is logged. Either way no memory is
- * touched. Only an access that a revocation overtakes may have been carried out in part. */
+ * then `done` gets PP_ERR_ACCESS, or with no `done` this rank's next pp_quiesce or pp_close does.
+ * Either way no memory is touched. Only an access that a revocation overtakes may have been carried
+ * out in part. */
 PP_API pp_status pp_put(pp_port *port, const pp_remote *to, uint64_t offset, const void *data,
                         size_t size, pp_done done);
 PP_API pp_status pp_get(pp_port *port, const pp_remote *from, uint64_t offset, void *data,

@@ -82,9 +82,9 @@ PP_API void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user);
 
 /* Collective once started, local before. Quiesces among the ranks still alive, and cancels
  * unanswered calls. Then it frees the port with all its lanes, kept parcels, regions and pp_alloc
- * memory, whatever it returns: PP_ERR_PEER_LOST says only that a rank was missing. Inside a
- * callback it refuses, and frees nothing. The program's other threads must be done with the port.
- * Accepts NULL. */
+ * memory, whatever it returns: PP_ERR_PEER_LOST says only that a rank was missing, and failures
+ * with no `done` are reported as by pp_quiesce. Inside a callback it refuses, and frees nothing.
+ * The program's other threads must be done with the port. Accepts NULL. */
 PP_API pp_status pp_close(pp_port *port);
 
 /* Ends every rank of the job, with this exit code. Does not return. The port may be NULL. */

@@ -23,7 +23,7 @@ static size_t mapping_size_for(uint64_t ring_size)
 static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enum ppi_role role)
 {
     link->mapping_size = mapping_size_for(ring_size);
-    link->mapping = ppi_memfd_map(fd, 0, link->mapping_size);
+    link->mapping = ppi_memfd_map(fd, link->mapping_size);
     if (!link->mapping)
         return false;
     struct ppi_shm_end *ends = link->mapping;
@@ -44,7 +44,7 @@ static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enu
 static bool map_bell(struct ppi_shm_link *link, int fd, uint32_t bit)
 {
     link->their_bit = bit % PPI_SHM_BITS;
-    link->their_bell = ppi_memfd_map(fd, 0, PPI_SHM_PAGE);
+    link->their_bell = ppi_memfd_map(fd, PPI_SHM_PAGE);
     return link->their_bell != NULL;
 }
 

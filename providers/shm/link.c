@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "core/base/error.h"
@@ -48,26 +49,55 @@ static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum p
     return link;
 }
 
+static void free_link(struct ppi_shm_link *link)
+{
+    if (link->mapping)
+        munmap(link->mapping, link->mapping_size);
+    ppi_close_hidden(link->socket);
+    ppi_list_remove(&link->node);
+    free(link);
+}
+
 void ppi_shm_close(struct ppi_link *closed)
 {
     struct ppi_shm_link *link = ppi_shm_link_of(closed);
-    if (link->mapping) {
-        ppi_shm_stop_transfers(link);
-        munmap(link->mapping, link->mapping_size);
-    }
+    struct ppi_shm_rail *rail = rail_of(link);
+    ppi_list_splice(&rail->finished, &link->transfers);
+    ppi_shm_unmap_all(link);
     if (link->their_bell)
         munmap(link->their_bell, PPI_SHM_PAGE);
     if (link->their_file >= 0)
         close(link->their_file);
     /* Explicitly, because a child that is being started has the socket until it execs. */
     epoll_ctl(closed->rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
-    ppi_close_hidden(link->socket);
     ppi_list_remove(&link->poll_node);
     ppi_list_remove(&link->busy_node);
     ppi_list_remove(&link->full_node);
     ppi_list_remove(&link->changed_node);
-    ppi_list_remove(&link->node);
-    free(link);
+    if (link->mapping)
+        ppi_shm_shut_out(link);
+    if (!link->mapping || ppi_shm_is_out(link, 0)) {
+        free_link(link);
+        return;
+    }
+    /* The peer sees the link end, and the socket still tells of the peer's death. */
+    shutdown(link->socket, SHUT_WR);
+    ppi_list_move(&rail->lingering, &link->node);
+}
+
+static void reap_within(struct ppi_shm_rail *rail, int timeout_ms)
+{
+    PPI_EACH (struct ppi_list, node, &rail->lingering) {
+        struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
+        if (ppi_shm_is_out(link, timeout_ms))
+            free_link(link);
+    }
+}
+
+void ppi_shm_await_lingering(struct ppi_rail *base)
+{
+    while (!ppi_list_is_empty(&ppi_shm_rail_of(base)->lingering))
+        reap_within(ppi_shm_rail_of(base), 1);
 }
 
 static void note_change(struct ppi_shm_link *link, enum ppi_shm_state state)
@@ -243,6 +273,7 @@ bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change)
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     if (take_change(rail, change))
         return true;
+    reap_within(rail, 0);
     struct epoll_event events[BATCH];
     int count = epoll_wait(base->fd, events, BATCH, 0);
     bool has_callers = false;

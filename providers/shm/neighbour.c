@@ -26,16 +26,18 @@ static void leave(struct ppi_link *base)
 }
 
 /* Whatever it returns, `leave` follows. */
-static bool try_to_enter(const struct ppi_shm_link *link)
+static bool try_to_enter(const struct ppi_shm_link *link, uint64_t target)
 {
+    /* Release: whoever sees this target sees all that we wrote to the last one. */
+    atomic_store_explicit(&link->ours->target, target, memory_order_release);
     atomic_store(&link->ours->crossings, next_crossing(link));
     return !atomic_load(&link->theirs->is_closed);
 }
 
-static bool enter(struct ppi_link *base, uint32_t bars)
+static bool enter(struct ppi_link *base, uint32_t bars, uint64_t target)
 {
     const struct ppi_shm_link *link = ppi_shm_link_of(base);
-    if (try_to_enter(link) && atomic_load(&link->theirs->bars) == bars)
+    if (try_to_enter(link, target) && atomic_load(&link->theirs->bars) == bars)
         return true;
     leave(base);
     return false;
@@ -48,22 +50,40 @@ static uint32_t bar(struct ppi_link *base)
     return atomic_load(&link->theirs->crossings);
 }
 
-static bool has_left_within(const struct ppi_shm_link *link, uint32_t mark, int timeout_ms)
+/* The target was read after the mark. If it belongs to a later copy, the marked one is over. */
+static bool has_left_within(const struct ppi_shm_link *link, uint32_t mark, const void *data,
+                            size_t size, int timeout_ms)
 {
-    return mark % 2 == 0 || atomic_load(&link->theirs->crossings) != mark ||
+    const uint64_t target = atomic_load(&link->theirs->target);
+    return mark % 2 == 0 || target == 0 || target - (uintptr_t)data >= size ||
+           atomic_load(&link->theirs->crossings) != mark ||
            ppi_shm_has_hung_up(link->socket, timeout_ms);
 }
 
-static bool has_left(struct ppi_link *link, uint32_t mark)
+static bool has_left(struct ppi_link *link, uint32_t mark, const void *data, size_t size)
 {
-    return has_left_within(ppi_shm_link_of(link), mark, 0);
+    return has_left_within(ppi_shm_link_of(link), mark, data, size, 0);
 }
 
 void ppi_shm_shut_out(struct ppi_shm_link *link)
 {
     atomic_store(&link->ours->is_closed, 1);
-    for (uint32_t mark = atomic_load(&link->theirs->crossings); !has_left_within(link, mark, 1);)
-        continue;
+    link->closing_mark = atomic_load(&link->theirs->crossings);
+}
+
+bool ppi_shm_is_out(const struct ppi_shm_link *link, int timeout_ms)
+{
+    return has_left_within(link, link->closing_mark, NULL, SIZE_MAX, timeout_ms);
+}
+
+static bool lingers_in(struct ppi_rail *rail, const void *data, size_t size)
+{
+    PPI_EACH (struct ppi_list, node, &ppi_shm_rail_of(rail)->lingering) {
+        const struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
+        if (!has_left_within(link, link->closing_mark, data, size, 0))
+            return true;
+    }
+    return false;
 }
 
 static bool attach(pid_t pid, struct ppi_transfer *left, bool is_write)
@@ -134,9 +154,15 @@ static bool copy(struct ppi_link *link, const struct ppi_transfer *transfer, boo
 
 bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
 {
-    bool is_copied = try_to_enter(link) && copy_across(link, left, is_write);
+    const bool is_copied =
+        try_to_enter(link, is_write ? left->address : 0) && copy_across(link, left, is_write);
     leave(&link->link);
-    return is_copied;
+    if (!is_copied || is_write)
+        return is_copied;
+    /* A peer that closes does not wait for a read, so the bytes count only if it has not closed.
+     * The fence keeps this look after the copy. */
+    ppi_shm_full_fence();
+    return !atomic_load(&link->theirs->is_closed);
 }
 
 static bool share(struct ppi_link *base, int fd)
@@ -147,17 +173,15 @@ static bool share(struct ppi_link *base, int fd)
     return link->has_shared;
 }
 
-static void *map(struct ppi_link *base, uint64_t offset, size_t size)
-{
-    /* The file was sent before the frame that speaks of it, so it is in the socket by now. */
-    struct ppi_shm_link *link = ppi_shm_link_of(base);
-    if (link->their_file < 0)
-        ppi_descriptors_reserve(1);
-    while (link->their_file < 0 && ppi_shm_hear_knock(link->socket, &link->their_file))
-        continue;
-    return link->their_file < 0 ? NULL : ppi_memfd_map(link->their_file, offset, size);
-}
-
 const struct ppi_neighbourly_ops ppi_shm_neighbourly = {
-    share, map, ppi_memfd_unmap, enter, leave, copy, bar, has_left,
+    .share = share,
+    .map = ppi_shm_map,
+    .unmap = ppi_shm_unmap,
+    .enter = enter,
+    .leave = leave,
+    .copy = copy,
+    .bar = bar,
+    .has_left = has_left,
+    .lingers_in = lingers_in,
+    .await_lingering = ppi_shm_await_lingering,
 };

@@ -27,6 +27,7 @@ static void destroy(struct ppi_rail *base)
     /* Those that the core never heard of. */
     PPI_EACH (struct ppi_list, node, &rail->links)
         ppi_shm_close(&PPI_OWNER(node, struct ppi_shm_link, node)->link);
+    ppi_shm_await_lingering(base);
     if (rail->bell)
         munmap(rail->bell, PPI_SHM_PAGE);
     const int fds[] = {rail->listener, rail->sign, rail->spare_fd, rail->bell_fd, base->fd};
@@ -75,7 +76,7 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
     if (rail->rail.fd < 0)
         return false;
     rail->bell_fd = ppi_memfd_create(PPI_SHM_PAGE);
-    rail->bell = rail->bell_fd < 0 ? NULL : ppi_memfd_map(rail->bell_fd, 0, PPI_SHM_PAGE);
+    rail->bell = rail->bell_fd < 0 ? NULL : ppi_memfd_map(rail->bell_fd, PPI_SHM_PAGE);
     if (!rail->bell)
         return false;
     rail->sign = ppi_shm_put_up_sign(rail->name);
@@ -113,9 +114,10 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
         .numa_node = config->numa_node,
         .token = config->token,
         .log = config->log,
+        .heap = config->heap,
     };
-    struct ppi_list *lists[] = {&rail->hot,   &rail->busy,    &rail->full,     &rail->finished,
-                                &rail->links, &rail->changed, &rail->exposures};
+    struct ppi_list *lists[] = {&rail->hot,   &rail->busy,    &rail->full,      &rail->finished,
+                                &rail->links, &rail->changed, &rail->exposures, &rail->lingering};
     for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
         ppi_list_init(lists[i]);
     for (int bit = 0; bit < PPI_SHM_BITS; bit++)

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "core/base/list.h"
+#include "core/base/table.h"
 #include "providers/providers.h"
 #include "providers/ring.h"
 #include "system/memfd.h"
@@ -42,6 +43,7 @@ struct ppi_shm_end {
     _Atomic uint32_t wants_ring; /* For what the other end writes of a rendezvous. */
     /* Rises on entering the other's memory and on leaving it, so it is odd in between. */
     _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t crossings;
+    _Atomic uint64_t target; /* An address in the buffer that it last entered, or 0 for none. */
 };
 static_assert(2 * sizeof(struct ppi_shm_end) <= PPI_SHM_PAGE, "the ends share the first page");
 
@@ -75,6 +77,10 @@ struct ppi_shm_link {
     bool can_write;  /* Directly. */
     bool has_shared; /* Our file of pp_alloc memory. */
     int their_file;  /* Or -1. */
+    uint64_t their_file_size;
+    struct ppi_table mappings;
+    struct ppi_shm_mapping *idle_mapping; /* It has no holder. Or NULL. */
+    uint32_t closing_mark;                /* Their `crossings` when this end was closed. */
 
     struct ppi_list node, changed_node;
     enum ppi_shm_state state;
@@ -100,6 +106,7 @@ struct ppi_shm_rail {
 
     struct ppi_list cold[PPI_SHM_BITS];
     struct ppi_list links, changed, exposures;
+    struct ppi_list lingering; /* Closed links whose peer was in the middle of a copy. */
     uint64_t last_key;
     uint32_t next_bit;
     int numa_node;
@@ -110,6 +117,7 @@ struct ppi_shm_rail {
     uint64_t ring_size;
     struct ppi_token token;
     const struct ppi_log *log;
+    struct ppi_heap *heap;
     bool has_told_of_failed_copy;
 };
 
@@ -121,6 +129,17 @@ static inline struct ppi_shm_rail *ppi_shm_rail_of(const struct ppi_rail *rail)
 static inline struct ppi_shm_link *ppi_shm_link_of(const struct ppi_link *link)
 {
     return (struct ppi_shm_link *)link;
+}
+
+/* Each use has one side store and then load, and the other do the same the other way round. With
+ * this between, at least one of them sees the other's store. */
+static inline void ppi_shm_full_fence(void)
+{
+#ifdef __SANITIZE_THREAD__
+    __sync_synchronize(); /* The same, but ThreadSanitizer refuses the standard form. */
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
 }
 
 /* socket.c. Each returns -1 or false with errno set when it fails. */
@@ -146,6 +165,7 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
 void ppi_shm_accept(struct ppi_link *accepted);
 void ppi_shm_close(struct ppi_link *closed);
 bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change);
+void ppi_shm_await_lingering(struct ppi_rail *base);
 /* With errno as the reason. */
 void ppi_shm_go_down(struct ppi_shm_link *link);
 
@@ -176,14 +196,20 @@ void ppi_shm_note_fetch(struct ppi_link *base, const struct ppi_fetch_time *fetc
 int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, int most);
 /* False if the entry is outside what was exposed. */
 bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry);
-/* Fails the link's transfers, and returns once the peer cannot touch our memory either. */
-void ppi_shm_stop_transfers(struct ppi_shm_link *link);
+
+/* mappings.c */
+void *ppi_shm_map(struct ppi_link *base, uint64_t offset, size_t size, void **handle);
+void ppi_shm_unmap(void *handle);
+/* For a link that closes. The handles stay valid for ppi_shm_unmap. */
+void ppi_shm_unmap_all(struct ppi_shm_link *link);
 
 /* neighbour.c */
 extern const struct ppi_neighbourly_ops ppi_shm_neighbourly;
 /* Enters, copies by cross-memory attach and leaves. `left` becomes what could not be copied. */
 bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write);
-/* Returns once the peer has left our memory for good. */
+/* Keeps the peer from entering our memory again. It may be inside already. */
 void ppi_shm_shut_out(struct ppi_shm_link *link);
+/* After that: whether it has left for good. It waits for so long, if the peer does not hang up. */
+bool ppi_shm_is_out(const struct ppi_shm_link *link, int timeout_ms);
 
 #endif

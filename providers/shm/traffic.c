@@ -15,17 +15,6 @@ enum { POLLS_UNTIL_COLD = 4096 };
 /* In bytes. A processor has only so many lines on their way at once. */
 enum { MOST_AHEAD = PPI_KIB, AHEAD_OF_SLOTS = 5 * PPI_CACHE_LINE };
 
-/* Each use has one side store and then load, and the other do the same the other way round. With
- * this between, at least one of them sees the other's store. */
-static void full_fence(void)
-{
-#ifdef __SANITIZE_THREAD__
-    __sync_synchronize(); /* The same, but ThreadSanitizer refuses the standard form. */
-#else
-    atomic_thread_fence(memory_order_seq_cst);
-#endif
-}
-
 static bool is_set(_Atomic uint32_t *flag)
 {
     return atomic_load_explicit(flag, memory_order_relaxed);
@@ -52,7 +41,7 @@ static PPI_OUT_OF_LINE void ring_bell(struct ppi_shm_link *link)
 static inline void finish_write(struct ppi_shm_link *link)
 {
     link->link.slot = ppi_ring_slot(&link->writer);
-    full_fence(); /* We see the flag, or cool() sees the entry. */
+    ppi_shm_full_fence(); /* We see the flag, or cool() sees the entry. */
     if (PPI_UNLIKELY(is_set(&link->theirs->is_cold)))
         ring_bell(link);
 }
@@ -113,7 +102,7 @@ void ppi_shm_warm(struct ppi_shm_link *link)
 static bool cool(struct ppi_shm_rail *rail, struct ppi_shm_link *link)
 {
     set(&link->ours->is_cold, true);
-    full_fence(); /* We see the entry, or finish_write() sees the flag. */
+    ppi_shm_full_fence(); /* We see the entry, or finish_write() sees the flag. */
     if (!ppi_ring_is_empty(&link->reader)) {
         set(&link->ours->is_cold, false);
         return false;
@@ -275,7 +264,7 @@ static PPI_OUT_OF_LINE void free_space(struct ppi_shm_rail *rail)
     PPI_EACH (struct ppi_list, node, &rail->hot) {
         struct ppi_shm_link *link = link_at(node);
         if (ppi_ring_free_space(&link->reader)) {
-            full_fence(); /* We see the flag, or arm_for_room() sees the room. */
+            ppi_shm_full_fence(); /* We see the flag, or arm_for_room() sees the room. */
             knock_if(link, &link->theirs->awaits_room);
         }
     }
@@ -298,7 +287,7 @@ void ppi_shm_release(struct ppi_rail *base)
 static bool arm_for_room(struct ppi_shm_link *link)
 {
     set(&link->ours->awaits_room, true);
-    full_fence(); /* We see the room, or free_space() sees the flag. */
+    ppi_shm_full_fence(); /* We see the room, or free_space() sees the flag. */
     if (!ppi_ring_has_room(&link->writer, link->writer.size / 4))
         return true;
     ppi_list_remove(&link->full_node);

@@ -197,9 +197,3 @@ int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, i
     }
     return count;
 }
-
-void ppi_shm_stop_transfers(struct ppi_shm_link *link)
-{
-    ppi_list_splice(&ppi_shm_rail_of(link->link.rail)->finished, &link->transfers);
-    ppi_shm_shut_out(link);
-}

@@ -2,6 +2,7 @@
 
 set(topics
     accesses
+    async_errors
     atomics
     background
     breaks
@@ -42,8 +43,10 @@ if(NOT PARCELPORT_SANITIZE)
         huge
         limits
         many_calls
+        many_regions
         resources
-        short_calls)
+        short_calls
+        stopped_copies)
 endif()
 
 add_library(harness OBJECT

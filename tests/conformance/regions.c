@@ -153,7 +153,7 @@ TEST(failure_with_no_done_is_logged, .ranks = UP_TO(2))
     dup2(fileno(log), STDERR_FILENO);
     ok(pp_put(port, &region.of[last - rank], 0, local, 8, NO_DONE));
     ok(pp_put(port, &region.of[last - rank], 0, local, SIZE, NO_DONE));
-    ok(pp_quiesce(port));
+    fails(PP_ERR_ACCESS, "2 failed", pp_quiesce(port));
     fails(PP_ERR_ACCESS, "revoked", put_now(&region.of[last - rank], 0, local, 8));
     dup2(saved, STDERR_FILENO);
     close(saved);

@@ -87,6 +87,76 @@ ON_EACH_PROVIDER(progress_moves_a_slice_of_the_parcels_of_many_senders, 4)
     free(bytes);
 }
 
+static pp_remote expose_at_last_rank(void *data)
+{
+    pp_remote remote = {0};
+    if (rank == last)
+        ok(pp_expose(port, data, SIZE, PP_READ | PP_WRITE, NULL, NULL, &remote));
+    ok(pp_broadcast(port, last, &remote, sizeof remote));
+    return remote;
+}
+
+static void access_briefly(void *data)
+{
+    const pp_remote remote = expose_at_last_rank(data);
+    if (rank == 0) {
+        uint8_t *from = allocate(SIZE), *to = untouched(SIZE);
+        int done = 0;
+        fill_pattern(from, SIZE, 1);
+        ok(get_now(&remote, 0, to, 2 * FRAME_ACCESS));
+        briefly(ok(pp_put(port, &remote, 0, from, SIZE, counting(&done))));
+        progress_briefly_until(&done, 1);
+        briefly(ok(pp_get(port, &remote, 0, to, SIZE, counting(&done))));
+        progress_briefly_until(&done, 2);
+        check_pattern(to, SIZE, 1);
+        munmap(to, SIZE);
+        free(from);
+    }
+    ok(pp_barrier(port));
+}
+
+ON_EACH_PROVIDER(put_and_get_copy_a_slice_in_each_call, 2)
+{
+    void *block;
+    start_with_small_pages();
+    ok(pp_alloc(port, SIZE, &block));
+    access_briefly(block);
+    access_briefly(untouched(SIZE));
+}
+
+TEST(sliced_copy_within_a_region_may_overlap_itself, .ranks = 1)
+{
+    const size_t size = 5 * MIB + 3, shift = 1001;
+    struct region region;
+    start();
+    open_region(&region, FROM_MALLOC, size + shift, PP_READ | PP_WRITE, NULL, NULL);
+    fill_pattern(region.data, size, 1);
+    ok(put_now(&region.of[0], shift, region.data, size));
+    check_pattern(region.data + shift, size, 1);
+    ok(put_now(&region.of[0], 0, region.data + shift, size));
+    check_pattern(region.data, size, 1);
+    ok(get_now(&region.of[0], 0, region.data + shift, size));
+    check_pattern(region.data + shift, size, 1);
+    ok(get_now(&region.of[0], shift, region.data, size));
+    check_pattern(region.data, size, 1);
+    close_region(&region);
+}
+
+ON_EACH_PROVIDER(sliced_get_goes_on_while_the_program_is_away, 2)
+{
+    start_with_small_pages();
+    const pp_remote remote = expose_at_last_rank(memset(untouched(SIZE), 1, SIZE));
+    if (rank == 0) {
+        uint8_t *to = untouched(SIZE);
+        ok(get_now(&remote, 0, to, 2 * FRAME_ACCESS));
+        pause_ms(10); /* The background thread parks. */
+        ok(pp_get(port, &remote, 0, to, SIZE, NO_DONE));
+        while (HERE("await the last byte"), !((volatile uint8_t *)to)[SIZE - 1])
+            pause_ms(1);
+    }
+    ok(pp_barrier(port));
+}
+
 static uint64_t thread_time(void)
 {
     return ppi_clock_read(CLOCK_THREAD_CPUTIME_ID);

@@ -4,24 +4,42 @@
 
 enum { SHARED_FILE_SIZE = 2 * REGION_SIZE };
 
-static void *map(struct ppi_link *link, uint64_t offset, size_t size)
+static void *map(struct ppi_link *link, uint64_t offset, size_t size, void **handle)
 {
     (void)link;
-    const bool is_within = offset <= SHARED_FILE_SIZE && size <= SHARED_FILE_SIZE - offset;
+    if (offset > SHARED_FILE_SIZE || size > SHARED_FILE_SIZE - offset)
+        return NULL;
     /* Its place in a page is that of the offset. */
-    return is_within ? (uint8_t *)allocate_exactly(offset % 8 + size) + offset % 8 : NULL;
+    *handle = allocate_exactly(offset % 8 + size);
+    return (uint8_t *)*handle + offset % 8;
 }
 
-static void unmap(void *data, size_t size)
+static void unmap(void *handle)
+{
+    free(handle);
+}
+
+static bool enter(struct ppi_link *link, uint32_t bars, uint64_t target)
+{
+    (void)bars, (void)target;
+    return link->rail->neighbourly == &neighbour;
+}
+
+static bool has_left(struct ppi_link *link, uint32_t mark, const void *data, size_t size)
 {
     look_at(data, size);
-    free((uint8_t *)data - (uintptr_t)data % 8);
+    return enter(link, mark, 0);
 }
 
-static bool is_open(struct ppi_link *link, uint32_t bars)
+static bool lingers_in(struct ppi_rail *rail, const void *data, size_t size)
 {
-    (void)bars;
-    return link->rail->neighbourly == &neighbour;
+    look_at(data, size);
+    return rail->neighbourly != &neighbour;
+}
+
+static void await_lingering(struct ppi_rail *rail)
+{
+    require(rail->neighbourly == &neighbour);
 }
 
 static void leave(struct ppi_link *link)
@@ -43,4 +61,6 @@ static bool copy(struct ppi_link *link, const struct ppi_transfer *transfer, boo
 }
 
 /* The program has no pp_alloc memory, so nothing is shared from this end. */
-const struct ppi_neighbourly_ops neighbour = {NULL, map, unmap, is_open, leave, copy, bar, is_open};
+const struct ppi_neighbourly_ops neighbour = {
+    NULL, map, unmap, enter, leave, copy, bar, has_left, lingers_in, await_lingering,
+};

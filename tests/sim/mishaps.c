@@ -250,7 +250,11 @@ bool mishaps_close(int number)
     memcpy(was_told, rank->is_told, sizeof was_told);
     light_fuse(rank, IN_CLOSE);
     rank_stop_background(rank->port);
-    const bool is_whole = succeeded(number, ANY_RANK, ppi_job_close(rank->port->job));
+    /* Each workload quiesces after its accesses, so only a loss can leave their failures to this.
+     */
+    const pp_status status = ppi_job_close(rank->port->job);
+    const bool is_whole =
+        succeeded(number, ANY_RANK, status == PP_ERR_ACCESS ? PP_ERR_PEER_LOST : status);
     for (int i = 0; i < job.size; i++)
         world_check(!was_told[i] || rank->has_heard[i]);
     job.is_split |= !is_whole && rank->account.failures > 0;

@@ -39,13 +39,15 @@ struct owner {
     bool is_exposed, is_revoking, is_revoked, is_freed;
     struct cell cells[WRITERS][CELLS];
     uint64_t adds, adds_in_doubt, final_word;
-    bool was_previous[WRITERS * ACCESSES];     /* No two adds may find the same value. */
-    unsigned bare_signals, bare_signals_heard; /* Those with no bytes and no `done`. */
+    bool was_previous[WRITERS * ACCESSES]; /* No two adds may find the same value. */
+    /* Those with no bytes and no `done`, by source. */
+    unsigned bare_signals[MOST_RANKS], bare_signals_heard[MOST_RANKS];
 };
 
 struct rank {
     pp_port *port;
     int rank, round, lanes_working, lanes_busy;
+    unsigned reported_failures;
 };
 
 static struct {
@@ -56,7 +58,7 @@ static struct {
 } run;
 
 static struct {
-    uint64_t in_cq_data, following, refusals, failovers, late_writes, frees;
+    uint64_t in_cq_data, following, refusals, failovers, late_writes, frees, reports;
 } seen;
 
 static void check_filled(const uint8_t *bytes, size_t size, uint8_t fill)
@@ -82,7 +84,7 @@ static void on_signal(pp_port *lane, int source, uint64_t value, void *user)
     struct owner *owner = user;
     world_check(!owner->is_revoked);
     if (value % 4 == CELLS) {
-        owner->bare_signals_heard++;
+        owner->bare_signals_heard[source]++;
         return;
     }
     struct cell *cell = &owner->cells[source * SIM_LANES + (lane != pp_lane(lane, 0))][value % 4];
@@ -185,7 +187,7 @@ static void send_bare_signals(pp_port *lane, struct owner *owner)
     for (uint64_t left = world_random(100); left > 0; left--) {
         pp_status status =
             pp_put_signal(lane, &owner->remote, 0, NULL, 0, random_signal(CELLS), (pp_done){0});
-        owner->bare_signals += went_well(pp_rank(lane), owner, status);
+        owner->bare_signals[pp_rank(lane)] += went_well(pp_rank(lane), owner, status);
     }
 }
 
@@ -290,7 +292,9 @@ static void check_ledger(const struct owner *owner, bool is_quiescent)
     if (!has_memory(owner))
         return;
     const uint64_t word = owner->is_revoked ? owner->final_word : owner->memory->word;
-    world_check(word >= owner->adds && owner->bare_signals_heard <= owner->bare_signals);
+    world_check(word >= owner->adds);
+    for (int i = 0; i < run.size; i++)
+        world_check(owner->bare_signals_heard[i] <= owner->bare_signals[i]);
     if (owner->is_revoked)
         check_filled((const uint8_t *)owner->memory, sizeof *owner->memory, REVOKED);
     if (!is_quiescent)
@@ -301,7 +305,26 @@ static void check_ledger(const struct owner *owner, bool is_quiescent)
     }
     world_check(owner->is_revoked == owner->is_revoking);
     world_check(word <= owner->adds + owner->adds_in_doubt);
-    world_check(owner->is_revoked || owner->bare_signals_heard == owner->bare_signals);
+    for (int i = 0; i < run.size; i++)
+        world_check(owner->is_revoked || owner->bare_signals_heard[i] == owner->bare_signals[i]);
+}
+
+/* pp_quiesce reports a failed access if, and only if, one more of the rank's bare signals has not
+ * arrived. Returns whether the job came to rest. */
+static bool quiesce(struct rank *rank)
+{
+    const pp_status status = pp_quiesce(rank->port);
+    if (status != PP_ERR_ACCESS && !succeeded(rank->rank, ANY_RANK, status))
+        return false;
+    unsigned failures = 0;
+    for (int i = 0; i < ROUNDS * run.size; i++) {
+        const struct owner *owner = &run.owners[i % ROUNDS][i / ROUNDS];
+        failures += owner->bare_signals[rank->rank] - owner->bare_signals_heard[rank->rank];
+    }
+    world_check((status == PP_ERR_ACCESS) == (failures > rank->reported_failures));
+    rank->reported_failures = failures;
+    seen.reports += status == PP_ERR_ACCESS;
+    return true;
 }
 
 /* Each of the rank's accesses and revocations has ended. */
@@ -323,12 +346,12 @@ static void run_rank(void *argument)
     for (; rank->round < ROUNDS; rank->round++) {
         struct owner *mine = &run.owners[rank->round][rank->rank];
         expose(rank, mine);
-        succeeded(rank->rank, ANY_RANK, pp_quiesce(rank->port));
+        quiesce(rank);
         rank->lanes_working = rank->lanes_busy = SIM_LANES;
         world_spawn(work_on_second_lane, rank);
         work_on_lane(rank, 0);
         world_wait(when_lanes_are_done, rank);
-        check_ledger(mine, succeeded(rank->rank, ANY_RANK, pp_quiesce(rank->port)));
+        check_ledger(mine, quiesce(rank));
         if (world_chance(500))
             revoke_own(rank->port, mine);
     }
@@ -364,7 +387,7 @@ static const char *run_seed(void)
 static void check_coverage(void)
 {
     assert_true(seen.in_cq_data > 0 && seen.following > 0 && seen.refusals > 0);
-    assert_true(seen.failovers > 0 && seen.late_writes > 0 && seen.frees > 0);
+    assert_true(seen.failovers > 0 && seen.late_writes > 0 && seen.frees > 0 && seen.reports > 0);
     mishaps_check_coverage();
 }
 

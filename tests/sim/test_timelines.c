@@ -1,5 +1,6 @@
 /* Single faults at chosen moments, between two ranks that are stepped by hand. */
 
+#include "core/base/long_copy.h"
 #include "core/base/units.h"
 #include "core/frames/receive.h"
 #include "core/peer.h"
@@ -96,7 +97,7 @@ static void drop(void *port)
 static void play(void (*timeline)(void))
 {
     world_begin(1);
-    job = (struct job){0};
+    job = (struct job){.network.tag_bits = 64};
     for (size_t i = 0; i < LARGE; i++)
         job.payload[i] = (uint8_t)world_random(256);
     for (int rank = 0; rank < 2; rank++) {
@@ -181,6 +182,56 @@ TIMELINE(a_rank_that_computes_for_long_and_then_connects_too_is_not_lost)
         pp_progress(lanes[steps % 2]);
         world_spend(10 * PPI_MICROSECOND);
     }
+}
+
+static void on_signal(pp_port *port, int source, uint64_t value, void *user)
+{
+    (void)port, (void)source, (void)value, (void)user;
+    job.handled++;
+}
+
+TIMELINE(many_revocations_share_frames_and_close_no_link_of_a_slow_rank)
+{
+    enum { COUNT = 5000 };
+    static pp_remote remotes[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        world_ok(
+            pp_expose(job.ports[0], job.payload, LARGE, PP_WRITE, on_signal, NULL, &remotes[i]));
+        world_ok(pp_put_signal(job.ports[1], &remotes[i], 0, job.payload, 5000, 0, (pp_done){0}));
+        if (i % 100 == 99)
+            run_until(job.handled > i);
+    }
+    settle();
+    const uint64_t packets = job.network.packets, began = world_now();
+    for (int i = 0; i < COUNT; i++)
+        world_ok(pp_revoke(job.ports[0], &remotes[i], (pp_done){on_done, NULL}));
+    /* All are sent at once, and the answers take longer than a silent rank is given. */
+    while (job.dones < COUNT) {
+        for (int i = 0; i < 200; i++)
+            step(0);
+        world_spend(120 * PPI_MILLISECOND);
+        step(1);
+    }
+    world_check(world_now() - began > 300 * PPI_MILLISECOND);
+    world_check(job.network.packets - packets < COUNT / 10);
+    world_check(rank_counter(job.ports[0], "failovers") == 0);
+}
+
+TIMELINE(a_short_put_passes_a_long_one_that_is_copied_in_slices)
+{
+    enum { SIZE = 8 * PPI_COPY_SLICE };
+    static uint8_t from[SIZE], to[SIZE];
+    pp_port *port = job.ports[0];
+    pp_remote remote;
+    memset(from, 1, SIZE);
+    world_ok(pp_expose(port, to, SIZE, PP_WRITE, NULL, NULL, &remote));
+    world_ok(pp_put(port, &remote, 0, from, SIZE, (pp_done){on_done, NULL}));
+    world_ok(pp_put(port, &remote, 0, from, LARGE, (pp_done){on_done, NULL}));
+    for (uint64_t copied = LARGE; job.dones < 2; step(0)) {
+        world_check(rank_counter(port, "copied_bytes") <= (copied += PPI_COPY_SLICE));
+        world_check(job.dones == 1 || !to[SIZE / 2]);
+    }
+    world_check(memcmp(from, to, SIZE) == 0 && job.done_status == PP_OK);
 }
 
 static void move_large(void)
@@ -302,6 +353,8 @@ int main(void)
         cmocka_unit_test(a_rank_that_computes_for_long_and_then_connects_too_is_not_lost),
         cmocka_unit_test(
             a_rail_gets_a_link_only_for_bulk_data_and_is_seldom_polled_once_that_is_over),
+        cmocka_unit_test(many_revocations_share_frames_and_close_no_link_of_a_slow_rank),
+        cmocka_unit_test(a_short_put_passes_a_long_one_that_is_copied_in_slices),
         cmocka_unit_test(a_rail_that_was_cut_is_used_again),
         cmocka_unit_test(a_search_passes_a_dead_rail_by_and_makes_one_link),
         cmocka_unit_test(a_malformed_frame_reaches_no_handler_and_ends_the_link),

@@ -1,0 +1,56 @@
+/* Each lane keeps one cause and a count, so any number of failures takes no memory. */
+#include "core/parcels/async_error.h"
+
+#include <inttypes.h>
+
+#include "core/base/error.h"
+#include "core/parcels/completion.h"
+#include "core/threads/lock.h"
+
+static void merge(struct ppi_async_error *into, struct ppi_async_error more)
+{
+    const uint64_t count = into->count + more.count;
+    if (into->count == 0 || (more.status == PP_ERR_ACCESS && into->status != PP_ERR_ACCESS))
+        *into = more;
+    into->count = count;
+}
+
+static pp_status explain(const struct ppi_peer *peer, pp_status status)
+{
+    ppi_transfer_fail(peer, status);
+    return ppi_fail(status, "%s with no `done` failed: %s",
+                    status == PP_ERR_ACCESS ? "an access" : "a transfer", pp_last_error());
+}
+
+void ppi_async_error_note(struct ppi_peer *peer, pp_status status)
+{
+    struct ppi_sentence sentence;
+    ppi_save_error(&sentence);
+    explain(peer, status);
+    ppi_log(&peer->lane->job->log, PP_LOG_ERROR, "%s", pp_last_error());
+    /* Later parcels would pass the one that memory lacked for, so the program must hear at once. */
+    if (status == PP_ERR_MEMORY)
+        ppi_peer_lose(peer, status);
+    else
+        merge(&peer->lane->async_error, (struct ppi_async_error){status, peer, 1});
+    ppi_restore_error(&sentence);
+}
+
+pp_status ppi_async_error_take(const struct ppi_job *job)
+{
+    struct ppi_async_error error = {0};
+    for (int i = 0; i < job->lane_count; i++) {
+        pp_port *lane = job->lanes[i];
+        ppi_lock(lane);
+        merge(&error, lane->async_error);
+        lane->async_error = (struct ppi_async_error){0};
+        ppi_unlock(lane);
+    }
+    if (error.count == 0)
+        return PP_OK;
+    pp_port *lane = error.peer->lane;
+    ppi_lock(lane);
+    explain(error.peer, error.status);
+    return ppi_unlock_with(lane, ppi_fail(error.status, "%s: %s (%" PRIu64 " failed in all)",
+                                          ppi_quiescer(job), pp_last_error(), error.count));
+}

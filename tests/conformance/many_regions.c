@@ -1,0 +1,84 @@
+/* A region costs its readers no mapping, and its revocation costs no frame and no link. */
+#include "harness/region.h"
+
+static size_t count_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    assert_non_null(maps);
+    size_t count = 0;
+    for (int letter; (letter = getc(maps)) != EOF;)
+        count += letter == '\n';
+    fclose(maps);
+    return count;
+}
+
+static size_t resident_bytes(void)
+{
+    return kernel_figure("/proc/self/status", "RssAnon:");
+}
+
+SIGNAL(count_signal)
+{
+    shared[0]++;
+}
+
+/* A signal makes its sender attach wherever a provider gives out keys or mappings. */
+TEST(more_regions_than_linux_has_mappings_are_used_and_revoked, .ranks = UP_TO(2))
+{
+    enum { SIZE = 64 };
+    const size_t count = is_small ? 700 : 70000;
+    pp_remote *remotes = allocate(count * sizeof *remotes);
+    uint8_t *block = NULL, bytes[SIZE];
+    fill_pattern(bytes, SIZE, 1);
+    start_linked();
+    if (rank == last)
+        ok(pp_alloc(port, count * SIZE, (void **)&block));
+    for (size_t i = 0; rank == last && i < count; i++)
+        ok(pp_expose(port, block + i * SIZE, SIZE, PP_WRITE, count_signal, NULL, &remotes[i]));
+    ok(pp_broadcast(port, last, remotes, count * sizeof *remotes));
+
+    const size_t mappings = count_mappings();
+    for (size_t i = 0; rank == 0 && i < count; i++)
+        insist(port, pp_put_signal(port, &remotes[i], 0, bytes, SIZE, 0, NO_DONE));
+    ok(pp_quiesce(port));
+    assert_in_range(count_mappings(), 0, mappings + 100);
+    assert_int_equal(shared[0], count);
+
+    const size_t resident = resident_bytes();
+    int revoked = 0;
+    for (size_t i = 0; rank == last && i < count; i++) {
+        check_pattern(block + i * SIZE, SIZE, 1);
+        ok(pp_revoke(port, &remotes[i], counting(&revoked)));
+    }
+    ok(pp_quiesce(port));
+    assert_int_equal(revoked, rank == last ? count : 0);
+    /* The pool keeps up to 16 MiB of the frames that it had at once. */
+    assert_in_range(resident_bytes(), 0, resident + 4 * MIB + count * 150);
+    assert_int_equal(counter("failovers"), 0);
+    free(remotes);
+}
+
+/* The reader maps the owner's memory in windows of 16 MiB, which these regions cross and share. */
+TEST(regions_that_share_mappings_outlive_each_other, .ranks = UP_TO(2))
+{
+    enum { COUNT = 12, SIZE = 8000 };
+    pp_remote mine[COUNT], all[2][COUNT];
+    uint8_t *block, bytes[SIZE];
+    start();
+    ok(pp_alloc(port, (COUNT + 1) * 8 * MIB, (void **)&block));
+    for (size_t i = 0; i < COUNT; i++)
+        ok(pp_expose(port, block + (i + 1) * 8 * MIB - SIZE / 2, SIZE, PP_WRITE, NULL, NULL,
+                     &mine[i]));
+    ok(pp_allgather(port, mine, all, sizeof mine));
+    for (size_t first = 0; first < COUNT; first++) {
+        for (size_t i = first; i < COUNT; i++) {
+            fill_pattern(bytes, SIZE, first + i);
+            ok(put_now(&all[last - rank][i], 0, bytes, SIZE));
+        }
+        ok(pp_quiesce(port));
+        for (size_t i = first; i < COUNT; i++)
+            check_pattern(block + (i + 1) * 8 * MIB - SIZE / 2, SIZE, first + i);
+        ok(pp_withdraw(port, &mine[first]));
+        ok(pp_barrier(port));
+    }
+}
