@@ -89,6 +89,12 @@ class FetchContent(ConsumerTest):
             self.assertEqual(re.findall(r' (-[^oc]\S*)', each['command']),
                              [f'-I{build}/_deps/parcelport-src/include'])
 
+    def optimisation_levels(self, build):
+        """For each source file, the last -O of its command, which is the one that counts."""
+        commands = self.output_of('ninja', '-C', build, '-t', 'commands')
+        return {os.path.relpath(file, self.folder): [None, *re.findall(r' (-O\w*)', command)][-1]
+                for command, file in re.findall(r'^(.*) -c (\S+)$', commands, re.MULTILINE)}
+
     def assert_no_test_was_made(self, build):
         targets = self.output_of('ninja', '-C', build, '-t', 'targets', 'all')
         self.assertIn('/tools/pprun/', targets)
@@ -113,6 +119,20 @@ class FetchContent(ConsumerTest):
         result = self.configure(self.parent(''))
         self.assertEqual((result.returncode, result.stderr), (0, ''))
         self.assert_no_variable_leaked(self.folder / 'build')
+
+    def test_library_is_optimised_unless_the_parent_says_otherwise(self):
+        parent, build = self.parent(''), self.folder / 'build'
+        for build_type, flags, ours, theirs in (('', '', '-O3', None), ('Debug', '', None, None),
+                                                ('', '-O1', '-O1', '-O1')):
+            with self.subTest(build_type=build_type, flags=flags):
+                result = self.configure(parent, f'-DCMAKE_BUILD_TYPE={build_type}',
+                                        f'-DCMAKE_C_FLAGS={flags}')
+                self.assertEqual((result.returncode, result.stderr), (0, ''))
+                levels = self.optimisation_levels(build)
+                self.assertEqual({levels.pop('hello.c'), levels.pop('wordcount.c')}, {theirs})
+                self.assertEqual(set(levels.values()), {ours})
+                self.assertIn(f'\nCMAKE_BUILD_TYPE:STRING={build_type}\n',
+                              (build / 'CMakeCache.txt').read_text())
 
     def test_source_configures_with_no_cpp_compiler_pmix_or_cmocka(self):
         modules = self.folder / 'modules'
