@@ -21,8 +21,12 @@ install(EXPORT parcelport NAMESPACE parcelport:: FILE parcelport-targets.cmake
         DESTINATION ${config_folder})
 install(FILES cmake/parcelport-config.cmake ${version_file} DESTINATION ${config_folder})
 
-# Laid out as in the source, so that the links between them hold.
 if(PROJECT_IS_TOP_LEVEL)
-    install(FILES CONTRIBUTING.md LICENSE README.md TYPE DOC)
-    install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
+    # The prefix is known only at installation.
+    install(CODE "set(manual_source [[${PROJECT_SOURCE_DIR}]])
+                  set(manual_destination [[${CMAKE_INSTALL_DOCDIR}]])
+                  if(NOT IS_ABSOLUTE \"\${manual_destination}\")
+                      string(PREPEND manual_destination \"\${CMAKE_INSTALL_PREFIX}/\")
+                  endif()")
+    install(SCRIPT cmake/install_manual.cmake)
 endif()

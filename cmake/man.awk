@@ -27,6 +27,7 @@ function without_links(text,    out, link, target) {
         text = substr(text, RSTART + RLENGTH)
         target = substr(link, index(link, "](") + 2)
         sub(/#.*/, "", target)
+        sub(/.*\//, "", target)
         out = out substr(link, 1, index(link, "](") - 1)
         if (target ~ /\.md$/)
             out = out " (" target ")"

@@ -15,7 +15,10 @@ function(add_man_pages)
     file(MAKE_DIRECTORY ${folder})
     set(pages)
     foreach(tool IN LISTS ARGN)
-        set(source ${PROJECT_SOURCE_DIR}/docs/${tool}.md)
+        file(GLOB_RECURSE source CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/${tool}.md)
+        if(NOT source)
+            message(FATAL_ERROR "parcelport: no folder of docs/ has ${tool}.md, for the man page")
+        endif()
         add_custom_command(OUTPUT ${folder}/${tool}.1
             COMMAND ${PARCELPORT_AWK} -v version=${PROJECT_VERSION} -v date=${date} -v tools=${tools}
                     -v docs=${CMAKE_INSTALL_DOCDIR}/docs -f ${script} ${source} > ${folder}/${tool}.1

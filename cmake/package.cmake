@@ -3,12 +3,10 @@
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The parcelport maintainers" CACHE STRING "The package's Maintainer")
 set(CPACK_PACKAGE_DESCRIPTION "The shared and static libraries, their headers, the manual,
-and the tools pprun, ppperf and ppinfo.")
+the examples, and the tools pprun, ppperf and ppinfo.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 set(CPACK_STRIP_FILES ON)
-# All that is in no component, which leaves out the examples' programs.
-set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} parcelport Unspecified /)
 set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/package_policy.cmake)
 
 # dpkg-shlibdeps adds the libraries that are linked. These are loaded at run time.

@@ -7,6 +7,8 @@ endif()
 set(share ${CPACK_TEMPORARY_DIRECTORY}${CPACK_PACKAGING_INSTALL_PREFIX}/share)
 
 file(RENAME ${share}/doc/parcelport/LICENSE ${share}/doc/parcelport/copyright)
+# The manual links to the old name.
+file(CREATE_LINK copyright ${share}/doc/parcelport/LICENSE SYMBOLIC)
 
 file(GLOB man_pages ${share}/man/man*/*)
 foreach(page IN LISTS man_pages)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .support import BUILD, PPINFO, PPRUN, LabTest, by_name
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs/settings.md"
+(MANUAL,) = Path(__file__).resolve().parents[2].glob("docs/**/settings.md")
 AWKWARD = b'"\\\t\x01\x7f\xc3\xa9\xf0\x9f\x93\xa6 \xff\xc0\xaf\xed\xa0\x80\xf4\x90\x80\x80\xe2\x82'
 
 

@@ -24,14 +24,6 @@ class Page:
     def spans(self):
         return [' '.join(span.split()) for span in re.findall(r'`([^`]+)`', self.prose)]
 
-    def links(self):
-        return re.findall(r'\]\(([^)\s]+)\)', self.prose)
-
-    def anchors(self):
-        """As GitHub makes them."""
-        return {re.sub(r'[^\w\- ]', '', heading.lower()).replace(' ', '-')
-                for heading in re.findall(r'^#+ (.*)', self.prose, re.M)}
-
     def rows(self):
         """Those of all its tables, each as a dict by the columns' headings."""
         for table in re.findall(r'(?:^\|.*\n)+', self.prose, re.M):
@@ -40,11 +32,13 @@ class Page:
             yield from (dict(zip(headings, row, strict=True)) for row in rows)
 
 
+PAGES = [Page(path) for path in sorted([*SOURCE.glob('*.md'), *SOURCE.glob('docs/**/*.md')])]
+
+
 def page(name):
-    return Page(SOURCE / name)
-
-
-PAGES = [Page(path) for path in sorted([*SOURCE.glob('*.md'), *SOURCE.glob('docs/*.md')])]
+    """The page with this file name, in whichever folder of docs/ it is."""
+    (path,) = SOURCE.glob(f'docs/**/{name}')
+    return Page(path)
 
 
 def files(*folders):

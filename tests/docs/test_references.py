@@ -3,6 +3,7 @@
 import re
 import unittest
 
+from links import dead_links
 from manual import BUILD, PAGES, SOURCE, Page, code_of, files, output_of, page
 
 PRODUCT = ('include', 'core', 'system', 'providers', 'bootstrap', 'assembly', 'tools')
@@ -21,20 +22,11 @@ def sentences_of(code):
 
 class Links(unittest.TestCase):
     def test_each_leads_to_a_file_and_a_heading(self):
-        for source in PAGES:
-            for link in source.links():
-                if '://' in link:
-                    continue
-                with self.subTest(source.name, link=link):
-                    path, _, anchor = link.partition('#')
-                    target = (source.path.parent / path).resolve() if path else source.path
-                    self.assertTrue(target.exists())
-                    if anchor:
-                        self.assertIn(anchor, Page(target).anchors())
+        self.assertEqual(dead_links(SOURCE, [each.path for each in PAGES]), [])
 
     def test_the_readme_lists_each_page_once(self):
         listed = [re.search(r'\((.*)\)$', row['Page'])[1]
-                  for row in page('README.md').rows() if 'Page' in row]
+                  for row in Page(SOURCE / 'README.md').rows() if 'Page' in row]
         self.assertCountEqual(listed, [each.name for each in PAGES if each.name != 'README.md'])
 
 
@@ -52,7 +44,7 @@ class Names(unittest.TestCase):
                     self.assertTrue(f'/{name}\n' in paths or (SOURCE / name).exists())
 
     def test_each_function_constant_and_variable_that_is_cited_exists(self):
-        keys = re.findall(r'^\| `(\w+)` \|', page('docs/settings.md').text, re.M)
+        keys = re.findall(r'^\| `(\w+)` \|', page('settings.md').text, re.M)
         known = {*re.findall(r'\w+', code_of(*PRODUCT)), *(f'PP_{key.upper()}' for key in keys)}
         for source in PAGES:
             with self.subTest(source.name):
@@ -61,7 +53,7 @@ class Names(unittest.TestCase):
 
     def test_each_exported_function_has_one_row_with_its_ownership_and_threading(self):
         symbols = output_of('nm', '--dynamic', '--defined-only', BUILD / 'lib/libparcelport.so')
-        rows = [row for row in page('docs/api.md').rows() if 'Call' in row]
+        rows = [row for row in page('api.md').rows() if 'Call' in row]
         self.assertCountEqual([name for row in rows for name in re.findall(r'\w+', row['Call'])],
                               re.findall(r' T (\w+)', symbols))
         for row in rows:
@@ -72,6 +64,6 @@ class Names(unittest.TestCase):
     def test_each_message_that_troubleshooting_quotes_is_in_the_source(self):
         sentences = '\n'.join(sentences_of(code_of(*PRODUCT)))
         quoted = [row['Message'].strip('`')
-                  for row in page('docs/troubleshooting.md').rows() if 'Message' in row]
+                  for row in page('troubleshooting.md').rows() if 'Message' in row]
         self.assertTrue(quoted)
         self.assertEqual([message for message in quoted if message not in sentences], [])

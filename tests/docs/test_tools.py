@@ -24,7 +24,7 @@ class Tools(unittest.TestCase):
                 # What stands at the start of a line, before the gap that leads to its meaning.
                 shown = re.findall(r'^ +(-\S*(?: \S+)*)', output_of(BUILD / 'bin' / tool, '--help'),
                                    re.M)
-                listed = [row['Option'] for row in page(f'docs/{tool}.md').rows()
+                listed = [row['Option'] for row in page(f'{tool}.md').rows()
                           if 'Option' in row]
                 self.assertTrue(listed)
                 self.assertEqual(set(re.findall(OPTION, ' '.join(shown))),
@@ -38,7 +38,7 @@ class Tools(unittest.TestCase):
     def test_man_page_has_all_the_words_and_code_of_the_page_and_no_markup(self):
         for tool in TOOLS:
             with self.subTest(tool):
-                source = page(f'docs/{tool}.md')
+                source = page(f'{tool}.md')
                 typeset = output_of('mandoc', '-Tutf8', '-Owidth=1000', man_page(tool))
                 shown = ' '.join(re.sub('.\b', '', typeset).split())
                 # A table's headings are left out where its rows need none.

@@ -11,6 +11,7 @@ import unittest
 from pathlib import Path
 
 from consumer import SONAME, VERSION, ConsumerTest, library_folder
+from links import dead_links
 from programs import BUILD
 
 CPACK = os.environ.get('CPACK', 'cpack')
@@ -51,8 +52,9 @@ class Package(ConsumerTest):
 
     def test_it_depends_on_every_library_that_is_linked_or_loaded_and_on_no_other(self):
         sonames = set()
-        for binary in library_folder(self.prefix) / SONAME, *self.prefix.glob('bin/*'):
-            sonames |= set(re.findall(r'lib[\w-]+\.so\.\d+', binary.read_text('latin1'), re.ASCII))
+        for binary in (library_folder(self.prefix) / SONAME, *self.prefix.glob('bin/*'),
+                       *self.prefix.glob('libexec/parcelport/*')):
+            sonames |= set(re.findall(r'lib[\w+-]+\.so\.\d+', binary.read_text('latin1'), re.ASCII))
         self.assertLessEqual({'libc.so.6', 'libfabric.so.1'}, sonames)
 
         depends, used = self.packages_in('Depends'), set()
@@ -79,13 +81,19 @@ class Package(ConsumerTest):
         self.assertIn(f'libparcelport{major}', self.packages_in('Provides'))
         self.assertIn('ldconfig', (self.root / 'DEBIAN/triggers').read_text())
 
-    def test_it_has_the_tools_with_their_pages_and_no_examples_program(self):
+    def test_bin_has_the_tools_alone_and_each_has_a_man_page(self):
         tools = ['ppinfo', 'ppperf', 'pprun']
         self.assertCountEqual(os.listdir(self.prefix / 'bin'), tools)
         for tool in tools:
             page = gzip.decompress((self.prefix / f'share/man/man1/{tool}.1.gz').read_bytes())
             self.assertIn(b'.TH', page)
         self.assertIn('Apache', (self.prefix / 'share/doc/parcelport/copyright').read_text())
+
+    def test_its_examples_run(self):
+        self.assertIn('from rank 0', self.output_of(self.prefix / 'libexec/parcelport/hello'))
+
+    def test_its_manual_has_no_dead_link(self):
+        self.assertEqual(dead_links(self.prefix / 'share/doc/parcelport'), [])
 
     def test_its_files_are_roots_and_everyone_can_read_them(self):
         listing = self.output_of('dpkg-deb', '--contents', self.deb).splitlines()

@@ -42,16 +42,25 @@ class Installation(ConsumerTest):
     def test_static_library_exports_the_headers_functions_alone(self):
         self.assertCountEqual(self.exported_by('libparcelport.a', '-g'), declarations())
 
+    def test_bin_has_the_tools_alone_and_libexec_has_the_examples(self):
+        self.assertCountEqual(os.listdir(self.prefix / 'bin'), ['ppinfo', 'ppperf', 'pprun'])
+        self.assertCountEqual(os.listdir(self.prefix / 'libexec/parcelport'),
+                              ['futures', 'hello', 'kvstore', 'partitioned', 'tasks', 'updates',
+                               'wordcount'])
+
     def test_installed_programs_find_the_installed_library(self):
-        self.check_wordcount(self.pprun, self.prefix / 'bin/wordcount')
-        self.assertIn('from rank 0', self.output_of(self.prefix / 'bin/hello'))
+        examples = self.prefix / 'libexec/parcelport'
+        self.check_wordcount(self.pprun, examples / 'wordcount')
+        self.assertIn('from rank 0', self.output_of(examples / 'hello'))
         self.assertIn('usage:', self.output_of(self.prefix / 'bin/ppperf', '--help'))
         self.assertIn('PROVIDER', self.output_of(self.prefix / 'bin/ppinfo'))
 
     def test_manual_and_licence_are_installed(self):
         for name in ('man/man1/pprun.1', 'man/man1/ppperf.1', 'man/man1/ppinfo.1',
                      'doc/parcelport/LICENSE', 'doc/parcelport/README.md',
-                     'doc/parcelport/docs/api.md', 'doc/parcelport/examples/hello/hello.c'):
+                     'doc/parcelport/CHANGELOG.md', 'doc/parcelport/examples/hello/hello.c',
+                     *(f'doc/parcelport/{page.relative_to(SOURCE)}'
+                       for page in SOURCE.glob('docs/**/*.md'))):
             self.assertGreater((self.prefix / 'share' / name).stat().st_size, 0)
 
     def test_no_file_for_build_tools_names_the_checkout_or_the_first_prefix(self):

@@ -2,5 +2,5 @@ foreach(topic arrival calls contest hmac lock long_copy pacer packed pool rails 
         table timer units)
     add_unit_test(${topic} test_${topic}.c)
 endforeach()
-target_compile_definitions(test_settings PRIVATE
-    SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")
+file(GLOB_RECURSE settings_page CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/settings.md)
+target_compile_definitions(test_settings PRIVATE SETTINGS_MANUAL="${settings_page}")
