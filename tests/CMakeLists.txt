@@ -1,12 +1,13 @@
 # Test programs stay out of bin/, which holds what users run.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-# A cmocka program that may use the library's private names, and is one ctest test.
+# A cmocka program that may use the library's private names, and is one ctest test. It must be
+# quick and need no root, because `tools/dev check` runs it.
 function(add_unit_test name)
     add_executable(test_${name} ${ARGN})
     target_link_libraries(test_${name} PRIVATE parcelport_internal PkgConfig::CMOCKA)
     add_test(NAME ${name} COMMAND test_${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS check)
 endfunction()
 
 # A module or a class of Python's unittest in this folder, as one ctest test. It gets the variables
@@ -49,4 +50,5 @@ add_subdirectory(programs)
 add_subdirectory(packaging)
 add_subdirectory(docs)
 add_subdirectory(layout)
+add_subdirectory(dev)
 add_subdirectory(fuzz)

@@ -5,6 +5,8 @@ set(PARCELPORT_LIBFABRIC2 "" CACHE PATH "A folder with a libfabric.so.1 of 2.x, 
 
 set(all_topics ${topics} ${release_topics})
 set(short_topics background breaks paths posting progress)
+# For `tools/dev check`. Each takes about a second, and needs no root.
+set(check_topics accesses calls collectives errors keeping lanes paths posting signals)
 
 # add_conformance(NAME PROVIDER [TOPICS topic...] [SOAK_TOPICS topic...] [ENVIRONMENT NAME=VALUE...])
 function(add_conformance name provider)
@@ -31,6 +33,9 @@ endfunction()
 
 foreach(provider self shm tcp)
     add_conformance(${provider} ${provider} TOPICS ${all_topics})
+    foreach(topic IN LISTS check_topics)
+        set_property(TEST conformance.${provider}.${topic} APPEND PROPERTY LABELS check)
+    endforeach()
 endforeach()
 foreach(provider shm tcp)
     add_conformance(${provider} ${provider} TOPICS strangers)
@@ -38,6 +43,11 @@ foreach(provider shm tcp)
         add_conformance(${provider} ${provider} TOPICS descriptors)
     endif()
 endforeach()
+# Its limit on open files is low. Unless the user is root, Linux counts against that limit the
+# descriptors that any other test of the same user has in flight.
+if(TEST conformance.shm.descriptors)
+    set_tests_properties(conformance.shm.descriptors PROPERTIES RUN_SERIAL ON)
+endif()
 # Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
 # Nor do the topics on threads depend on how large parcels move.
 set(most_topics ${all_topics})
@@ -125,6 +135,7 @@ if(PARCELPORT_LIBFABRIC2)
     add_guest_conformance(libfabric2.verbs verbs ${on_libfabric2})
     add_guest_conformance(libfabric2.ofi:verbs-rxm ${verbs_rxm} ${on_libfabric2})
 else()
-    add_test(NAME conformance.libfabric2 COMMAND sh -c "echo 'Set PARCELPORT_LIBFABRIC2.'; exit 77")
+    set(reason "This test needs libfabric 2.x, from micromamba or PARCELPORT_LIBFABRIC2.")
+    add_test(NAME conformance.libfabric2 COMMAND sh -c "echo '${reason}'; exit 77")
     set_tests_properties(conformance.libfabric2 PROPERTIES SKIP_RETURN_CODE 77)
 endif()

@@ -7,6 +7,7 @@ function(add_guest_boot name label)
         ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
         LABELS ${label}
         RUN_SERIAL ON
+        SKIP_RETURN_CODE 77
         TIMEOUT 3300)
 endfunction()
 

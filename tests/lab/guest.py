@@ -12,7 +12,8 @@ Commands run as its root, in our folder and environment. They see all of our fil
 write is gone with the guest. `ip link set sw1 nomaster` cuts the traffic between the devices, but
 not that within one. Bonds, VLANs, qdiscs, nftables and namespaces work.
 
-The exit status is the command's, 124 if time ran out, or 125 if the lab itself failed.
+The exit status is the command's, 124 if time ran out, 125 if the lab itself failed, or 77 if this
+machine lacks something that the guest needs. It does not need root.
 """
 
 from __future__ import annotations
@@ -20,18 +21,22 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from .guest_image import GuestError, find_or_build
+from .guest_image import GuestError, GuestUnavailable, find_or_build
 
 # What is slow to emulate is left out: copies by the byte, deep page tables, and the kernel's
 # defences. With fixed addresses, QEMU translates a library once for all processes.
 CPU = "max,-erms,-la57,-smap,-pku"
 NO_HARDENING = ("mitigations=off init_on_alloc=0 hardened_usercopy=off apparmor=0 audit=0 "
                 "randomize_kstack_offset=off norandmaps cryptomgr.notests")
+
+# The emulator, and the host's programs that the guest runs.
+PROGRAMS = ["qemu-system-x86_64", "ip", "rdma", "tc", "nft", "numactl"]
 
 # For a list of tests: all run, whatever became of those before.
 CHECK = """\
@@ -78,6 +83,7 @@ def _write_job(image: Path, job: Path, script: str) -> None:
     # ofi_rxm sizes its completion queue by this, and its default is more than Soft-RoCE can hold.
     # Under emulation, a healthy link may stand still for longer than the default allows.
     variables = {"FI_UNIVERSE_SIZE": "64", "PP_RAIL_TIMEOUT": "20s", **os.environ}
+    variables["PATH"] += ":/usr/sbin"  # Only root's PATH has it.
     exports = "".join(f"export {name}={shlex.quote(value)}\n"
                       for name, value in variables.items() if name.isidentifier())
     (job / "script").write_text(f"{exports}cd {shlex.quote(os.getcwd())} || exit\n{script}")
@@ -87,6 +93,9 @@ def _write_job(image: Path, job: Path, script: str) -> None:
 
 def run(script: str, timeout: float) -> int:
     """Boots a guest for one shell script, and returns its exit status."""
+    path = os.environ["PATH"] + ":/usr/sbin"
+    if missing := [program for program in PROGRAMS if not shutil.which(program, path=path)]:
+        raise GuestUnavailable(f"{', '.join(missing)} for the Soft-RoCE guest")
     image = find_or_build()
     with tempfile.TemporaryDirectory(prefix="parcelport-guest-") as folder:
         job = Path(folder)
@@ -125,6 +134,9 @@ def main() -> int:
         script = (_script_for_list(options.list) if options.list
                   else f"{shlex.join(options.command)}\nexit\n")
         return run(script, options.timeout)
+    except GuestUnavailable as lack:
+        print(f"This test needs {lack}.", file=sys.stderr)
+        return 77
     except (GuestError, OSError) as error:
         print(f"lab.guest: {error}", file=sys.stderr)
         return 125

@@ -26,6 +26,10 @@ class GuestError(Exception):
     """The lab itself failed, not what ran in it."""
 
 
+class GuestUnavailable(GuestError):
+    """This machine lacks something that the guest needs, and that only root can supply."""
+
+
 def _run(*command: str | Path, cwd: Path) -> str:
     result = subprocess.run(command, cwd=cwd, text=True, capture_output=True)
     if result.returncode != 0:
@@ -58,7 +62,13 @@ def _build(image: Path) -> None:
     with tempfile.TemporaryDirectory(dir=image.parent) as scratch:
         packages, initramfs, made = (Path(scratch, name) for name in ("deb", "initramfs", "image"))
         packages.mkdir()
-        _download(packages)
+        try:
+            _download(packages)
+        except (GuestError, FileNotFoundError) as error:
+            if os.geteuid() == 0:
+                raise
+            raise GuestUnavailable("Debian's kernel, which apt could not download; "
+                                   "as root, run apt-get update") from error
         _copy_modules(packages, OTHER_MODULES, made)
         shutil.copy(next(packages.glob("boot/vmlinuz-*")), made / "kernel")
         _copy_modules(packages, BOOT_MODULES, initramfs)

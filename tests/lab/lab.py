@@ -37,7 +37,7 @@ def require_root() -> None:
     """Skips the test that calls it, if there can be no lab. In CI, fails it."""
     if os.geteuid() != 0:
         kind = RuntimeError if os.environ.get("CI") else unittest.SkipTest
-        raise kind("the lab needs root, to make namespaces")
+        raise kind("needs root")
 
 
 class Lab(contextlib.AbstractContextManager["Lab"]):

@@ -19,16 +19,18 @@ add_executable(test_sim_scale test_scale.c footprint.c ${world})
 target_compile_definitions(test_sim_scale PRIVATE SIM_AT_SCALE)
 target_link_libraries(test_sim_scale PRIVATE allocator parcelport_internal PkgConfig::CMOCKA)
 
-# Counts of seeds: under a sanitizer, in CI, and more in soak.
-function(add_seeds workload sanitized usual more)
+# Counts of seeds: a few for sanitizers and `tools/dev check`, those of CI, and more in soak.
+function(add_seeds workload few usual more)
     # With one thread, ThreadSanitizer has little to find here, and is slow about it.
     if(PARCELPORT_SANITIZE MATCHES thread)
-        set(sanitized 2)
+        set(few 2)
     endif()
     if(PARCELPORT_SANITIZE)
-        add_test(NAME sim.${workload} COMMAND test_sim_${workload} 1 ${sanitized})
+        add_test(NAME sim.${workload} COMMAND test_sim_${workload} 1 ${few})
     else()
         add_test(NAME sim.${workload} COMMAND test_sim_${workload} 1 ${usual})
+        add_test(NAME sim.${workload}.few COMMAND test_sim_${workload} 1 ${few})
+        set_tests_properties(sim.${workload}.few PROPERTIES LABELS check TIMEOUT 300)
         add_test(NAME sim.${workload}.more COMMAND test_sim_${workload} 10001 ${more})
         set_tests_properties(sim.${workload}.more PROPERTIES LABELS soak TIMEOUT 3000)
     endif()

@@ -1,0 +1,1 @@
+add_python_test(dev test_dev LABELS release-only)
