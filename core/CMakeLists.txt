@@ -21,6 +21,7 @@ target_sources(parcelport_objects PRIVATE
     calls/pending.c
     calls/relay.c
     calls/reply.c
+    calls/throttle.c
     collectives/blame.c
     collectives/butterfly.c
     collectives/collective.c
@@ -32,9 +33,11 @@ target_sources(parcelport_objects PRIVATE
     frames/activity.c
     frames/backpressure.c
     frames/burst.c
+    frames/bypass.c
     frames/flush.c
     frames/outbox.c
     frames/receive.c
+    frames/records.c
     losses/loss.c
     losses/mourning.c
     losses/survivors.c
@@ -69,10 +72,12 @@ target_sources(parcelport_objects PRIVATE
     parcels/inbox.c
     parcels/keep.c
     parcels/loan.c
+    parcels/ordered.c
     parcels/push.c
     parcels/send.c
     parcels/shortcut.c
     parcels/submit.c
+    parcels/unordered.c
     rendezvous/budget.c
     rendezvous/fetch.c
     rendezvous/grant.c

@@ -60,7 +60,7 @@ struct ppi_kept {
 /* budget.c: a lane's share of `receive_budget`. */
 struct ppi_budget {
     uint64_t used;
-    uint64_t under_way; /* The part that waits for no placer, and for no peer that is set aside. */
+    uint64_t under_way;      /* The part that is not parked, and of no peer that is set aside. */
     struct ppi_list starved; /* Peers that wait for it, oldest first. */
     struct ppi_timer timer;
     unsigned quiet_looks, peers_set_aside;
@@ -230,6 +230,7 @@ struct pp_port {
     _Atomic uint64_t relayed_bytes; /* Of replies that were left for other lanes to send. */
 
     uint64_t backlog;
+    uint64_t reply_bytes; /* throttle.c: the sum over its peers. */
     struct ppi_budget budget;
     struct ppi_backpressure backpressure;
     struct ppi_list granted; /* Stripes that peers are to write. */

@@ -17,6 +17,7 @@
 #include "core/parcels/inbox.h"
 #include "core/parcels/loan.h"
 #include "core/parcels/send.h"
+#include "core/parcels/unordered.h"
 #include "core/rendezvous/grant.h"
 #include "core/rendezvous/offer.h"
 #include "core/routes/route.h"
@@ -39,8 +40,7 @@ struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     ppi_list_init(&peer->starved_node);
     ppi_list_init(&peer->active_node);
     ppi_list_init(&peer->postponed_node);
-    ppi_list_init(&peer->ordered);
-    ppi_list_init(&peer->unordered);
+    ppi_inbox_init(peer);
     ppi_list_init(&peer->calls);
     ppi_list_init(&peer->offers);
     ppi_list_init(&peer->writes);
@@ -161,6 +161,7 @@ void ppi_peer_stall(struct ppi_peer *peer, uint64_t time)
 
 static void run_callbacks(struct ppi_peer *peer)
 {
+    ppi_unordered_retry(peer);
     ppi_inbox_advance(peer);
     if (ppi_routes_are_cut(peer))
         ppi_calls_fail_lost(peer);
@@ -192,6 +193,10 @@ void ppi_peer_tend(struct ppi_peer *peer)
 
     if (PPI_UNLIKELY(peer->awaits_room) && ppi_has_room_to_post(peer)) {
         peer->awaits_room = false;
+        peer->lane->events++;
+    }
+    if (PPI_UNLIKELY(peer->replies.awaits_room) && ppi_has_room_to_reply(peer)) {
+        peer->replies.awaits_room = false;
         peer->lane->events++;
     }
 }

@@ -38,8 +38,8 @@ struct ppi_outbox {
     /* The first three leave in this order. */
     struct ppi_list replay, control, parcels, unacknowledged;
     struct ppi_list loans;
-    bool is_draining; /* The frames up to `drain_to`, a total cost, have yet to leave. */
-    uint32_t drain_to;
+    struct ppi_list express;    /* Those of `parcels` that have express records. */
+    unsigned collective_frames; /* How many of them have a collective message. */
     uint32_t flush_to; /* flush.c: the sequence number after the last request for an ack. */
     bool lacks_credit;
     bool ack_due;
@@ -55,6 +55,35 @@ struct ppi_receipt {
     uint32_t acknowledged;       /* `expected`, as the peer last heard it. */
     uint32_t granted;            /* The credit that it last heard. */
     struct ppi_arrival *pushing; /* Whose head the next piece belongs to. */
+};
+
+/* inbox.c: what is blocked, and why. */
+struct ppi_inbox {
+    struct ppi_arrival *blocker; /* The ordered arrival that replies overtake, or NULL. */
+    bool is_throttling;          /* Some call waits until the replies to the peer have drained. */
+
+    /* unordered.c */
+    struct ppi_list deferred, throttled;
+    uint32_t deferred_count, deferred_heads, deferred_credits;
+    uint32_t sweep_left; /* Deferred parcels whose placer has yet to be asked in this sweep. */
+};
+
+/* throttle.c: the replies that wait to reach the peer. */
+struct ppi_replies {
+    uint64_t bytes;
+    _Atomic uint64_t relayed; /* Bytes that other lanes have left for this one to send. */
+    bool awaits_room;         /* A pp_post_reply was turned down. */
+};
+
+/* bypass.c: the content of a BYPASS step. */
+struct ppi_bypass_state {
+    uint32_t credit;
+    bool is_open, is_throttling;
+};
+
+struct ppi_bypass {
+    struct ppi_bypass_state told, heard; /* The last step in each direction. */
+    bool was_ever_opened;                /* By this rank. */
 };
 
 /* watch.c and probe.c: whether a route's link still carries what it is given. */
@@ -168,7 +197,11 @@ struct ppi_peer {
     bool wants_budget; /* As its inbox was last gone through. */
     bool has_gap;      /* An ordered parcel will never come, so no later one may be handled. */
 
-    /* budget.c: its charges that wait for no placer. They came to a standstill if it is set aside,
+    struct ppi_inbox inbox;
+    struct ppi_replies replies;
+    struct ppi_bypass bypass;
+
+    /* budget.c: its charges that are not parked. They came to a standstill if it is set aside,
      * and it then gets no more until they are through. */
     uint64_t charge_under_way;
     bool is_set_aside;

@@ -145,6 +145,7 @@ enum ppi_control_kind {
     PPI_CONTROL_GOODBYE,     /* I will send no more parcels, and need none. */
     PPI_CONTROL_REFUSAL,     /* Your call gets no reply. */
     PPI_CONTROL_ACK_REQUEST, /* Acknowledge this frame at once. */
+    PPI_CONTROL_BYPASS,      /* Whether I throttle your calls, and credit for express records. */
 
     /* For survivors.c. */
     PPI_CONTROL_GONE = 12, /* This rank is gone. With a status, it is lost. */
@@ -182,6 +183,9 @@ struct ppi_control {
         struct { /* Of a COUNT or a RECOUNT. */
             uint32_t ranks_gone, round;
             uint32_t sent, received;
+        };
+        struct { /* Of a BYPASS. */
+            uint32_t credit, is_open, is_throttling, unused;
         };
     };
     uint64_t size, address; /* Of a GRANT. */

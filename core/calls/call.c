@@ -1,6 +1,7 @@
 /* pp_call and pp_post_call: sends the request, and waits no longer than its deadline. */
 #include "core/base/error.h"
 #include "core/calls/pending.h"
+#include "core/calls/throttle.h"
 #include "core/parcels/send.h"
 #include "core/threads/lock.h"
 #include "core/threads/wait.h"
@@ -70,8 +71,7 @@ static void call_when_there_is_room(struct ppi_peer *peer, const struct request 
 
 static bool is_past_backlog(const struct ppi_peer *peer)
 {
-    uint64_t frames = peer->outbox.queued - peer->outbox.spent;
-    return frames * PPI_FRAME_SIZE + peer->offered_copies > peer->lane->job->settings.max_backlog;
+    return ppi_bytes_queued(peer) > peer->lane->job->settings.max_backlog;
 }
 
 /* Borrowed memory cannot be taken back from a stopped peer, so the request is copied. */

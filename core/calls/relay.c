@@ -10,6 +10,7 @@
 #include "core/base/error.h"
 #include "core/base/units.h"
 #include "core/calls/reply.h"
+#include "core/calls/throttle.h"
 #include "core/parcels/submit.h"
 #include "core/threads/errand.h"
 #include "core/threads/lock.h"
@@ -27,6 +28,12 @@ struct relay {
 static size_t size_for(const struct ppi_outgoing *reply)
 {
     return sizeof(struct relay) + reply->chunk_count * sizeof(pp_chunk) + reply->body_size;
+}
+
+/* What counts towards throttling until the request's lane has the reply. */
+static uint64_t weight_of(const struct ppi_outgoing *reply)
+{
+    return sizeof(struct relay) + reply->payload_size;
 }
 
 static void run_done(pp_port *lane, struct ppi_errand *errand)
@@ -59,9 +66,11 @@ static void end(pp_port *lane, pp_status status, void *context)
 static void send_reply(pp_port *lane, struct ppi_errand *errand)
 {
     struct relay *relay = PPI_OWNER(errand, struct relay, errand);
+    atomic_fetch_sub(&relay->peer->replies.relayed, weight_of(&relay->reply));
     const pp_status status = ppi_peer_is_off(relay->peer)
                                  ? ppi_peer_fail(relay->peer)
                                  : ppi_submit(relay->peer, &relay->reply, (pp_done){end, relay});
+    ppi_throttle_review(relay->peer);
     if (status != PP_OK) {
         ppi_refuse(relay->peer, relay->reply.call, PP_ERR_MEMORY);
         end(lane, status, relay);
@@ -91,6 +100,7 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
     relay->reply.body_is_borrowed = reply->chunk_count == 0;
     relay->reply.is_accepted = true;
     atomic_fetch_add(&lane->relayed_bytes, size);
+    atomic_fetch_add(&peer->replies.relayed, weight_of(reply));
     ppi_errand_post_send(peer->lane, &relay->errand);
     return PP_OK;
 }

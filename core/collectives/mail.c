@@ -73,7 +73,6 @@ pp_status ppi_mail_post(struct ppi_peer *peer, const struct ppi_envelope *envelo
     ppi_copy(body + sizeof *envelope, data, size);
     pp_status status = submit(peer, body, body_size, (pp_chunk){0});
     ppi_pool_give(&peer->lane->pool, body, body_size);
-    /* At once, so that what handlers queue behind the letter is not waited for. */
     ppi_flush_begin(peer);
     return status;
 }
@@ -113,7 +112,8 @@ pp_status ppi_mail_send(const struct ppi_mailing *mailing, int rank, const void 
         ppi_block(mailing->lane, ppi_mail_cause(mailing->lane, exchange.peer), is_sent_or_off,
                   &exchange);
     status = ppi_mail_check(mailing);
-    if (status == PP_OK && exchange.peer->failure != PP_OK && ppi_flush_end(exchange.peer) != PP_OK)
+    if (status == PP_OK && exchange.peer->failure != PP_OK &&
+        exchange.peer->outbox.collective_frames > 0)
         return ppi_mail_fail_gone(exchange.peer);
     return status;
 }

@@ -68,7 +68,7 @@ static bool may_send(const struct ppi_pipeline *pipeline)
            (next < pipeline->plan.head_start ||
             pipeline->progress[next - pipeline->plan.head_start] == LANDED) &&
            pipeline->mailing->lane->mailbox.under_way < MOST_UNDER_WAY &&
-           !ppi_is_before(pipeline->right->outbox.spent, pipeline->last_cost);
+           pipeline->right->outbox.collective_frames == 0;
 }
 
 static pp_status send_next(struct ppi_pipeline *pipeline)
@@ -80,7 +80,6 @@ static pp_status send_next(struct ppi_pipeline *pipeline)
         ppi_segment_of(&pipeline->plan, mailing->lane->job->rank, pipeline->sent);
     pp_status status = ppi_mail_post_segment(
         pipeline->right, &envelope, (pp_chunk){pipeline->data + segment.offset, segment.size});
-    pipeline->last_cost = pipeline->right->outbox.queued;
     if (++pipeline->sent == pipeline->plan.to_send)
         ppi_flush_begin(pipeline->right);
     return status;
@@ -124,9 +123,8 @@ static bool misses_left(const struct ppi_pipeline *pipeline)
 
 static bool misses_right(const struct ppi_pipeline *pipeline)
 {
-    return ppi_mail_is_gone(pipeline->right) &&
-           (pipeline->sent < pipeline->plan.to_send ||
-            ppi_is_before(pipeline->right->outbox.spent, pipeline->last_cost));
+    return ppi_mail_is_gone(pipeline->right) && (pipeline->sent < pipeline->plan.to_send ||
+                                                 pipeline->right->outbox.collective_frames > 0);
 }
 
 static bool has_news(void *context)
@@ -144,7 +142,6 @@ static struct ppi_cause cause_of(const struct ppi_pipeline *pipeline)
 
 pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline)
 {
-    pipeline->last_cost = pipeline->right->outbox.spent;
     pp_status status = PP_OK;
     while (status == PP_OK) {
         ppi_block(pipeline->mailing->lane, cause_of(pipeline), has_news, pipeline);

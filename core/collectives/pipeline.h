@@ -13,8 +13,7 @@ struct ppi_pipeline {
 
     struct ppi_segments plan;
     uint64_t sent, received;
-    uint32_t last_cost; /* The total cost of the frames to the right, with the last segment's. */
-    uint8_t *progress;  /* For each segment to receive: how far it has come. */
+    uint8_t *progress; /* For each segment to receive: how far it has come. */
 };
 
 /* Before the butterfly, because segments may come as soon as any rank is through that. */

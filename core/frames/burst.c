@@ -6,6 +6,8 @@
 
 #include "core/base/units.h"
 #include "core/frames/activity.h"
+#include "core/frames/bypass.h"
+#include "core/frames/records.h"
 
 /* Ten times what a send costs on tcp, so that sending at once takes a tenth of the time at most. */
 #define PAUSE (50 * PPI_MICROSECOND)
@@ -175,11 +177,25 @@ static bool send_copy(struct ppi_peer *peer)
                                  filled(&peer->burst) - sizeof header);
 }
 
+size_t ppi_burst_end_records(struct ppi_burst *burst)
+{
+    ppi_burst_end_run(burst);
+    return filled(burst);
+}
+
+void ppi_burst_shorten(struct ppi_peer *peer, size_t size)
+{
+    struct ppi_burst *burst = &peer->burst;
+    burst->run->cursor -= size;
+    burst->frame->content = (struct ppi_frame_content){0};
+    if (filled(burst) == sizeof(struct ppi_header))
+        ppi_burst_discard(peer);
+}
+
 static struct ppi_frame *take_frame(struct ppi_burst *burst)
 {
     struct ppi_frame *frame = burst->frame;
-    ppi_burst_end_run(burst);
-    frame->size = (uint32_t)filled(burst);
+    frame->size = (uint32_t)ppi_burst_end_records(burst);
     burst->frame = NULL;
     burst->run->cursor = burst->end = NULL;
     return frame;
@@ -213,6 +229,7 @@ static void start_filling(struct ppi_burst *burst)
 {
     burst->run->cursor = burst->frame->bytes + sizeof(struct ppi_header);
     burst->end = burst->frame->bytes + burst->frame->capacity;
+    burst->frame->content = (struct ppi_frame_content){0};
 }
 
 static bool open_frame(struct ppi_peer *peer, size_t capacity)
@@ -263,6 +280,10 @@ void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size
     if (room_left(burst) < size &&
         !(burst->frame ? open_next_frame(peer, size) : open_first_frame(peer, size)))
         return NULL;
+    if (ppi_is_express(record)) {
+        ppi_frame_note(burst->frame, record.action & ~PPI_WITH_CALL, size);
+        ppi_bypass_schedule(peer);
+    }
     uint8_t *place = put_record(burst->run, record, content);
     /* The padding travels too, and must not carry old contents of the heap. */
     memset(place + content - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);

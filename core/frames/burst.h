@@ -87,6 +87,11 @@ static inline void *ppi_run_join(struct ppi_run *run)
  * pause. Else NULL. */
 void *ppi_burst_try_place(struct ppi_peer *peer, pp_action action, uint32_t number, size_t size);
 
+/* Completes the last record of the open frame, and returns the frame's size. */
+size_t ppi_burst_end_records(struct ppi_burst *burst);
+/* After that, once its express records, which took `size` bytes, were moved out of it. */
+void ppi_burst_shorten(struct ppi_peer *peer, size_t size);
+
 /* Passes the open frame, if there is one, to the outbox. */
 void ppi_burst_seal(struct ppi_peer *peer);
 /* The same, but only if it can leave: until then it may as well fill up. */

@@ -18,7 +18,10 @@ struct mark {
 
 static bool has_left(const struct mark *mark)
 {
-    return !ppi_is_before(mark->peer->outbox.spent, mark->cost);
+    /* What was spent does not tell, since express frames may have left out of turn. */
+    const struct ppi_outbox *outbox = &mark->peer->outbox;
+    const struct ppi_frame *first = ppi_list_first(&outbox->parcels);
+    return !ppi_is_before(first ? first->place : outbox->spent, mark->cost);
 }
 
 static bool has_left_or_never_will(void *context)
@@ -37,7 +40,7 @@ pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char 
 void ppi_flush_begin(struct ppi_peer *peer)
 {
     ppi_burst_seal(peer);
-    ppi_outbox_drain(peer);
+    ppi_outbox_transmit(peer);
 }
 
 /* A place in a series of frames, offers or accesses, which other threads may go on adding to. */
@@ -49,11 +52,6 @@ struct turn {
 static void await(struct ppi_peer *peer, ppi_condition is_over, struct turn *turn)
 {
     ppi_block(peer->lane, (struct ppi_cause){"pp_flush", peer}, is_over, turn);
-}
-
-pp_status ppi_flush_end(struct ppi_peer *peer)
-{
-    return ppi_await_departure(peer, peer->outbox.queued - peer->outbox.drain_to, "pp_flush");
 }
 
 bool ppi_peer_has_unsent_frames(const struct ppi_peer *peer)
@@ -92,7 +90,7 @@ static pp_status flush_peer(struct ppi_peer *peer)
     }
     struct turn offers = {peer, peer->last_offer};
     ppi_flush_begin(peer);
-    pp_status status = ppi_flush_end(peer);
+    pp_status status = ppi_await_departure(peer, 0, "pp_flush");
     if (offers_are_over(&offers))
         return status;
     await(peer, offers_are_over, &offers);

@@ -8,9 +8,8 @@
  * handlers queue meanwhile is not waited for. Fails if the peer is lost. */
 pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller);
 
-/* The second blocks until the frames queued before the first are on a link. */
+/* Queues the open frame, and sends all that can leave. */
 void ppi_flush_begin(struct ppi_peer *peer);
-pp_status ppi_flush_end(struct ppi_peer *peer);
 
 /* Whether a frame for the peer is open, or waits for a link, a credit or room. */
 bool ppi_peer_has_unsent_frames(const struct ppi_peer *peer);

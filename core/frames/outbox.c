@@ -5,7 +5,9 @@
 #include "core/frames/outbox.h"
 
 #include "core/base/units.h"
+#include "core/calls/throttle.h"
 #include "core/frames/activity.h"
+#include "core/frames/bypass.h"
 #include "core/parcels/loan.h"
 #include "core/routes/watch.h"
 
@@ -70,6 +72,7 @@ void ppi_outbox_init(struct ppi_peer *peer)
     ppi_list_init(&outbox->control);
     ppi_list_init(&outbox->parcels);
     ppi_list_init(&outbox->unacknowledged);
+    ppi_list_init(&outbox->express);
     ppi_list_init(&outbox->loans);
 }
 
@@ -82,9 +85,31 @@ void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link)
     outbox->ack_due = true;
 }
 
+void ppi_outbox_enter_express(struct ppi_frame *frame, struct ppi_list *successor)
+{
+    ppi_list_append(successor, &frame->express_node);
+    frame->peer->outbox.collective_frames += frame->content.has_collective_message;
+    ppi_replies_add(frame->peer, frame->content.reply_bytes);
+}
+
+void ppi_outbox_leave_express(struct ppi_frame *frame)
+{
+    if (!ppi_frame_has_express(frame))
+        return;
+    ppi_list_remove(&frame->express_node);
+    frame->peer->outbox.collective_frames -= frame->content.has_collective_message;
+    ppi_replies_remove(frame->peer, frame->content.reply_bytes);
+    frame->content = (struct ppi_frame_content){0};
+}
+
 void ppi_outbox_discard(struct ppi_peer *peer)
 {
     struct ppi_outbox *outbox = &peer->outbox;
+    /* The count stays, which tells a collective that its message never left. */
+    const unsigned collective_frames = outbox->collective_frames;
+    PPI_EACH (struct ppi_frame, frame, &outbox->parcels)
+        ppi_outbox_leave_express(frame);
+    outbox->collective_frames = collective_frames;
     ppi_list_splice(&outbox->parcels, &outbox->control);
     ppi_list_splice(&outbox->parcels, &outbox->replay);
     ppi_list_splice(&outbox->parcels, &outbox->unacknowledged);
@@ -121,6 +146,7 @@ static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
         return false;
     ppi_outbox_note_first_send(peer, frame->kind, frame->size);
     ppi_list_remove(&frame->node);
+    ppi_outbox_leave_express(frame);
     if (outbox->link->rail->is_lossless) {
         ppi_frame_free(frame);
     } else {
@@ -142,32 +168,38 @@ static bool has_credit(struct ppi_peer *peer)
     return !lacks_credit;
 }
 
-void ppi_outbox_transmit(struct ppi_peer *peer)
+/* Returns false if it stopped for want of a link, or of room on it. */
+static bool transmit_in_order(struct ppi_peer *peer)
 {
     struct ppi_outbox *outbox = &peer->outbox;
     if (!outbox->link)
-        return;
+        return false;
     PPI_EACH (struct ppi_frame, frame, &outbox->replay) {
         /* Its send on the old link must be reported first. */
         if (frame->is_posted || !give_to_link(peer, frame, header_of(frame)->sequence))
-            return;
+            return false;
         ppi_watch(outbox->link->route);
         ppi_list_move(&outbox->unacknowledged, &frame->node);
     }
     PPI_EACH (struct ppi_frame, frame, &outbox->control)
         if (!send_new(peer, frame))
-            return;
-    PPI_EACH (struct ppi_frame, frame, &outbox->parcels)
-        if (!has_credit(peer) || !send_new(peer, frame))
+            return false;
+    PPI_EACH (struct ppi_frame, frame, &outbox->parcels) {
+        if (!has_credit(peer))
             break;
-    outbox->is_draining &= ppi_is_before(outbox->spent, outbox->drain_to);
+        if (!send_new(peer, frame))
+            return false;
+    }
+    return true;
 }
 
-void ppi_outbox_drain(struct ppi_peer *peer)
+void ppi_outbox_transmit(struct ppi_peer *peer)
 {
-    peer->outbox.is_draining = true;
-    peer->outbox.drain_to = peer->outbox.queued;
-    ppi_outbox_transmit(peer);
+    if (!transmit_in_order(peer) || PPI_LIKELY(!ppi_bypass_is_open(peer)))
+        return;
+    for (struct ppi_frame *frame; (frame = ppi_bypass_next_frame(peer));)
+        if (!send_new(peer, frame))
+            return;
 }
 
 void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame)
@@ -176,10 +208,15 @@ void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame)
         frame->is_backlog = true;
         peer->lane->backlog += frame->capacity;
     }
+    frame->place = peer->outbox.queued;
     peer->outbox.queued += ppi_cost(frame->size);
+    if (ppi_frame_has_express(frame))
+        ppi_outbox_enter_express(frame, &peer->outbox.express);
     ppi_list_append(&peer->outbox.parcels, &frame->node);
     ppi_note_activity(peer);
-    ppi_outbox_transmit(peer);
+    /* Nothing may leave out of turn until all pieces of a pushed head are queued. */
+    transmit_in_order(peer);
+    ppi_bypass_schedule(peer);
 }
 
 void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)

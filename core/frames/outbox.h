@@ -4,12 +4,22 @@
 
 #include "core/frames/news.h"
 
+/* The express records of a frame: see records.h. */
+struct ppi_frame_content {
+    uint32_t reply_bytes;
+    bool has_collective_message;
+    bool is_all_express;
+};
+
 struct ppi_frame {
     struct ppi_list node;
+    struct ppi_list express_node; /* Used while it is queued and has express records. */
     struct ppi_operation operation;
     struct ppi_peer *peer;
     struct ppi_loan *loan;   /* Or NULL. */
     uint32_t capacity, size; /* Both count the header, and a loan. */
+    uint32_t place;          /* The total cost of the frames that were queued before it. */
+    struct ppi_frame_content content;
     enum ppi_frame_kind kind;
     bool is_posted;  /* A rail is reading it. */
     bool is_backlog; /* A callback queued it, and it has not left. */
@@ -20,6 +30,20 @@ struct ppi_frame {
 /* Empty but for room for the header. NULL if memory has run out. */
 struct ppi_frame *ppi_frame_new(struct ppi_peer *peer, enum ppi_frame_kind kind, size_t capacity);
 void ppi_frame_free(struct ppi_frame *frame);
+
+/* Notes that `size` bytes of a frame that is not queued yet belong to a parcel of this action. */
+static inline void ppi_frame_note(struct ppi_frame *frame, pp_action action, size_t size)
+{
+    if (action == PPI_REPLY)
+        frame->content.reply_bytes += (uint32_t)size;
+    else if (action == PPI_MAIL)
+        frame->content.has_collective_message = true;
+}
+
+static inline bool ppi_frame_has_express(const struct ppi_frame *frame)
+{
+    return frame->content.reply_bytes > 0 || frame->content.has_collective_message;
+}
 
 void ppi_outbox_init(struct ppi_peer *peer);
 /* Frames go on this link from now on, beginning with all that are unacknowledged. May be NULL. */
@@ -35,9 +59,10 @@ void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size);
 
 /* Sends all that can leave. */
 void ppi_outbox_transmit(struct ppi_peer *peer);
-/* Begins a drain, which lasts until the frames queued so far have left, or extends the one that is
- * under way. */
-void ppi_outbox_drain(struct ppi_peer *peer);
+/* Lists a queued frame that has express records, ahead of `successor`, and counts the records. */
+void ppi_outbox_enter_express(struct ppi_frame *frame, struct ppi_list *successor);
+/* Undoes that. Harmless for any other queued frame. */
+void ppi_outbox_leave_express(struct ppi_frame *frame);
 /* Sends a bare acknowledgement, if one is due and no frame has carried it. */
 void ppi_outbox_acknowledge(struct ppi_peer *peer);
 void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox);
@@ -48,10 +73,10 @@ static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
            ppi_list_is_empty(&outbox->replay);
 }
 
-/* Whether every drain has ended, or never will. */
+/* Whether all queued frames with collective messages have left, or never will. */
 static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
 {
-    return !peer->outbox.is_draining || peer->failure != PP_OK;
+    return peer->outbox.collective_frames == 0 || peer->failure != PP_OK;
 }
 
 /* Whether so many frames wait that a sender should. */

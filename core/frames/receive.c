@@ -4,7 +4,7 @@
 #include "core/background/postponed.h"
 #include "core/base/error.h"
 #include "core/calls/pending.h"
-#include "core/frames/outbox.h"
+#include "core/frames/bypass.h"
 #include "core/losses/survivors.h"
 #include "core/memory/steps.h"
 #include "core/parcels/deliver.h"
@@ -47,7 +47,7 @@ static bool read_run(struct ppi_peer *peer, const struct ppi_action *action,
         return false;
     if (PPI_LIKELY(ppi_inbox_lets_through(peer, action)))
         ppi_deliver_run(peer, action, record, reader->at);
-    else if (!ppi_inbox_add_run(peer, record, reader->at))
+    else if (!ppi_inbox_add_run(peer, action, record, reader->at))
         ppi_peer_lose_for_memory(peer);
     skip_padded(reader, size);
     return true;
@@ -62,9 +62,9 @@ static bool read_call(struct ppi_peer *peer, struct ppi_record record, struct re
         sizeof(pp_call_id) + record.size > left(reader))
         return false;
     const struct ppi_action *action = actions->by_number[number];
-    if (PPI_LIKELY(ppi_inbox_lets_through(peer, action)) || ppi_inbox_lets_reply_by(peer, action))
+    if (PPI_LIKELY(ppi_inbox_lets_call_through(peer, action)))
         ppi_deliver_call(peer, action, record.size, reader->at);
-    else if (!ppi_inbox_add_run(peer, record, reader->at))
+    else if (!ppi_inbox_add_run(peer, action, record, reader->at))
         ppi_peer_lose_for_memory(peer);
     skip_padded(reader, size);
     return true;
@@ -140,6 +140,9 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
     case PPI_CONTROL_ACK_REQUEST:
         peer->outbox.ack_due = true;
         return true;
+    case PPI_CONTROL_BYPASS:
+        ppi_bypass_take_step(peer, control);
+        return true;
     case PPI_CONTROL_GOODBYE:
         peer->got_goodbye = true;
         return true;
@@ -177,6 +180,7 @@ static bool is_taken_in_background(const struct reader *reader)
     case PPI_CONTROL_FINISH:
     case PPI_CONTROL_CLOSED:
     case PPI_CONTROL_ACK_REQUEST:
+    case PPI_CONTROL_BYPASS:
     case PPI_CONTROL_ANSWER:
     case PPI_CONTROL_COMPLAINT:
     case PPI_CONTROL_ATTACHED:
@@ -237,6 +241,8 @@ static bool read_payload(struct ppi_peer *peer, enum ppi_frame_kind kind, struct
     /* Only now, or a handler's reply would return credits that the rest of the frame still needs.
      */
     peer->receipt.received += cost;
+    if (PPI_UNLIKELY(peer->receipt.held > 0))
+        ppi_bypass_update(peer);
     return is_sound;
 }
 
@@ -289,7 +295,7 @@ static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header,
     receipt->expected++;
     if (kind == PPI_FRAME_CONTROL)
         return read_controls(peer, reader);
-    if (!ppi_is_before(receipt->received + receipt->postponed, receipt->granted))
+    if (!ppi_was_granted(peer, receipt->received + receipt->postponed))
         return false;
     if (!peer->lane->background.postpones)
         return read_payload(peer, kind, reader);
@@ -383,9 +389,13 @@ void ppi_receive(pp_port *lane, const void *frame, size_t size)
     }
 
     const uint8_t *content = (const uint8_t *)frame + front_size;
-    peer->receipt.expected++;
-    if (PPI_UNLIKELY(record.action & PPI_WITH_CALL))
-        receive_call(peer, actions->by_number[number], record.size, content);
-    else
+    if (PPI_LIKELY(!(record.action & PPI_WITH_CALL))) {
+        peer->receipt.expected++;
         receive_parcel(peer, actions->by_number[number], record.size, content);
+    } else if (PPI_LIKELY(!ppi_has_waiting_replies(peer))) {
+        peer->receipt.expected++;
+        receive_call(peer, actions->by_number[number], record.size, content);
+    } else {
+        receive_any(lane, frame, size);
+    }
 }

@@ -97,13 +97,11 @@ static bool have_all_lanes_doomed(const struct ppi_job *job, uint32_t count)
     return all;
 }
 
-/* A placer may put a parcel off for ever, so that is not waited for long. */
 static bool has_callbacks_left(const struct ppi_peer *peer)
 {
     return !ppi_routes_are_cut(peer) || !ppi_list_is_empty(&peer->offers) ||
            !ppi_list_is_empty(&peer->outbox.loans) || !ppi_list_is_empty(&peer->calls) ||
-           peer->cancels_due > 0 || peer->memory.pending > 0 ||
-           (!ppi_inbox_is_empty(peer) && peer->lane->mourning.looks < MOST_LOOKS);
+           peer->cancels_due > 0 || peer->memory.pending > 0 || !ppi_inbox_is_empty(peer);
 }
 
 static bool owes_news(const pp_port *lane)

@@ -87,7 +87,10 @@ static struct ppi_line needs_from(const struct ppi_peer *peer)
     if (peer->memory.pending > 0)
         ppi_line_add(&needs, ", the end of its puts, gets or atomics");
     add_arrival(&needs, ppi_list_first(&peer->ordered));
-    add_arrival(&needs, ppi_list_first(&peer->unordered));
+    const struct ppi_arrival *unordered = ppi_list_first(&peer->unordered);
+    add_arrival(&needs, unordered ? unordered : ppi_list_first(&peer->inbox.deferred));
+    if (peer->inbox.is_throttling)
+        ppi_line_add(&needs, ", that it take its replies before more of its calls are handled");
     if (peer->said_goodbye && !peer->got_goodbye)
         ppi_line_add(&needs, ", a goodbye");
     return needs;

@@ -24,12 +24,14 @@ struct ppi_arrival {
     pp_placer placer; /* NULL unless it has chunks to place. */
     struct ppi_announcement announced;
     enum ppi_stage stage;
-    bool is_deferred;     /* The placer said PP_AGAIN, and nothing else since. */
-    bool lets_replies_by; /* It was deferred at the front, and those behind it were moved. */
-    bool is_placed;       /* The placer said yes, so the handler runs whatever happens. */
+    bool is_deferred; /* The placer said PP_AGAIN, and nothing else since. */
+    bool is_parked;   /* It may wait for long, so its charge is not counted as under way. */
+    bool is_searched; /* ordered.c has taken the replies out of it. */
+    bool is_placed;   /* The placer said yes, so the handler runs whatever happens. */
 
     uint8_t *head;
-    uint64_t head_filled; /* How much of it has come. */
+    uint64_t head_filled;  /* How much of it has come. */
+    uint64_t head_handled; /* Of the records of small parcels. */
     pp_chunk *chunks;
     /* The first placed chunk that is not filled from the head yet, and where it starts there. */
     size_t filling;

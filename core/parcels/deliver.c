@@ -4,6 +4,8 @@
 #include "core/base/error.h"
 #include "core/calls/pending.h"
 #include "core/calls/reply.h"
+#include "core/calls/throttle.h"
+#include "core/frames/records.h"
 #include "core/observing/trace.h"
 #include "core/parcels/keep.h"
 
@@ -24,8 +26,8 @@ static inline void handle(struct ppi_peer *peer, const struct ppi_action *action
     }
 }
 
-static inline void handle_small_call(struct ppi_peer *peer, const struct ppi_action *action,
-                                     size_t size, const uint8_t *content)
+void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, size_t size,
+                      const uint8_t *content)
 {
     pp_port *lane = peer->lane;
     const pp_call_id *call = (const void *)content;
@@ -36,44 +38,40 @@ static inline void handle_small_call(struct ppi_peer *peer, const struct ppi_act
         ppi_keep_end_handling(lane->handling_arrival);
         lane->handling_arrival = NULL;
     }
+    ppi_count_handled(lane, action, 1);
 }
 
-void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, size_t size,
-                      const uint8_t *content)
+static const struct ppi_action *action_of(const struct ppi_peer *peer, struct ppi_record record)
 {
-    handle_small_call(peer, action, size, content);
-    ppi_count_handled(peer->lane, action, 1);
+    return peer->lane->job->actions.by_number[record.action & ~PPI_WITH_CALL];
 }
 
-static const uint8_t *after(const uint8_t *at)
+bool ppi_arrival_is_throttled(const struct ppi_arrival *arrival)
 {
-    struct ppi_record record = *(const struct ppi_record *)at;
-    return at + sizeof record + ppi_call_size(record) + record.count * ppi_stride(record.size);
+    const struct ppi_peer *peer = arrival->peer;
+    if (arrival->action)
+        return arrival->announced.call && ppi_is_throttled(peer, arrival->action);
+    if (arrival->head_handled == arrival->head_filled)
+        return false;
+    const struct ppi_record record = ppi_record_at(arrival->head + arrival->head_handled);
+    return record.action & PPI_WITH_CALL && ppi_is_throttled(peer, action_of(peer, record));
 }
 
-static void deliver_records(struct ppi_arrival *arrival)
+static bool deliver_records(struct ppi_arrival *arrival)
 {
-    struct ppi_action *const *actions = arrival->peer->lane->job->actions.by_number;
-    for (const uint8_t *at = arrival->head; at < arrival->head + arrival->head_filled;
-         at = after(at)) {
-        struct ppi_record record = *(const struct ppi_record *)at;
-        const struct ppi_action *action = actions[record.action & ~PPI_WITH_CALL];
+    while (arrival->head_handled < arrival->head_filled) {
+        if (ppi_arrival_is_throttled(arrival))
+            return false;
+        const uint8_t *at = arrival->head + arrival->head_handled;
+        const struct ppi_record record = ppi_record_at(at);
+        const struct ppi_action *action = action_of(arrival->peer, record);
+        arrival->head_handled += ppi_record_span(at);
         if (record.action & PPI_WITH_CALL)
             ppi_deliver_call(arrival->peer, action, record.size, at + sizeof record);
         else
             ppi_deliver_run(arrival->peer, action, record, at + sizeof record);
     }
-}
-
-void ppi_deliver_replies(struct ppi_arrival *arrival)
-{
-    const struct ppi_action *reply = arrival->peer->lane->job->actions.by_id[PPI_REPLY];
-    for (const uint8_t *at = arrival->head; at < arrival->head + arrival->head_filled;
-         at = after(at)) {
-        struct ppi_record record = *(const struct ppi_record *)at;
-        if (record.action == (PPI_REPLY | PPI_WITH_CALL))
-            handle_small_call(arrival->peer, reply, record.size, at + sizeof record);
-    }
+    return true;
 }
 
 static void explain_status(const struct ppi_peer *peer, const struct ppi_action *action,
@@ -100,15 +98,14 @@ static void run_handler(pp_port *lane, struct ppi_arrival *arrival)
     lane->handling_arrival = NULL;
 }
 
-void ppi_deliver_arrival(struct ppi_arrival *arrival)
+bool ppi_deliver_arrival(struct ppi_arrival *arrival)
 {
     pp_port *lane = arrival->peer->lane;
     bool is_whole = arrival->parcel.status == PP_OK;
-    if (!arrival->action) {
-        if (is_whole)
-            deliver_records(arrival);
-        return;
-    }
+    if (!arrival->action)
+        return !is_whole || deliver_records(arrival);
+    if (ppi_arrival_is_throttled(arrival))
+        return false;
     if (!is_whole && !arrival->is_placed && lane->trace)
         ppi_trace_dropped(arrival);
     if (is_whole || arrival->is_placed)
@@ -118,4 +115,5 @@ void ppi_deliver_arrival(struct ppi_arrival *arrival)
     else if (arrival->announced.call)
         ppi_refuse(arrival->peer, arrival->announced.call, arrival->parcel.status);
     ppi_count_handled(lane, arrival->action, 1);
+    return true;
 }

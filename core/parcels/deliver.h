@@ -65,11 +65,11 @@ void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, si
 /* For a parcel that is no call, whose body lies in its frame, and whose placer said yes. */
 void ppi_deliver_placed(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel);
 
-/* Hands over the replies among small parcels that wait. They are left in place, to be counted and
- * dropped as late in their turn. */
-void ppi_deliver_replies(struct ppi_arrival *arrival);
+/* Whether the next parcel of the arrival is a call that has to wait. */
+bool ppi_arrival_is_throttled(const struct ppi_arrival *arrival);
 
-/* For a complete arrival. A failed one reaches its handler only if it was placed. */
-void ppi_deliver_arrival(struct ppi_arrival *arrival);
+/* For a complete arrival. A failed one reaches its handler only if it was placed. Returns false if
+ * it stopped at a call that is throttled. */
+bool ppi_deliver_arrival(struct ppi_arrival *arrival);
 
 #endif

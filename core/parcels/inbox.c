@@ -1,17 +1,36 @@
-/* Queues a peer's arrivals, and hands them over in order.
+/* Queues a peer's arrivals, which ordered.c and unordered.c then move on.
  *
  * Everything that waits here withholds credits from the peer, which is what bounds it. */
 #include "core/parcels/inbox.h"
 
 #include "core/frames/activity.h"
+#include "core/frames/bypass.h"
 #include "core/observing/trace.h"
 #include "core/parcels/deliver.h"
 #include "core/parcels/keep.h"
+#include "core/parcels/ordered.h"
+#include "core/parcels/unordered.h"
 #include "core/rendezvous/budget.h"
 #include "core/rendezvous/stages.h"
 #include "core/routes/route.h"
 
-static struct ppi_arrival *add(struct ppi_peer *peer, const struct ppi_action *action,
+void ppi_inbox_init(struct ppi_peer *peer)
+{
+    ppi_list_init(&peer->ordered);
+    ppi_list_init(&peer->unordered);
+    ppi_list_init(&peer->inbox.deferred);
+    ppi_list_init(&peer->inbox.throttled);
+}
+
+/* The node that a new ordered arrival goes in front of. */
+static struct ppi_list *ordered_successor(struct ppi_peer *peer, const struct ppi_action *action)
+{
+    struct ppi_arrival *blocker = peer->inbox.blocker;
+    return blocker && action->id == PPI_REPLY ? &blocker->node : &peer->ordered;
+}
+
+static struct ppi_arrival *add(struct ppi_peer *peer, struct ppi_list *successor,
+                               const struct ppi_action *action,
                                const struct ppi_announcement *announced)
 {
     struct ppi_arrival *arrival = ppi_arrival_new(peer, action, announced);
@@ -22,20 +41,27 @@ static struct ppi_arrival *add(struct ppi_peer *peer, const struct ppi_action *a
             return NULL;
         }
     }
-    bool is_unordered = action && (action->unordered || ppi_inbox_lets_reply_by(peer, action));
     ppi_note_activity(peer);
     if (arrival)
-        ppi_list_append(is_unordered ? &peer->unordered : &peer->ordered, &arrival->node);
+        ppi_list_append(successor, &arrival->node);
     return arrival;
 }
 
-bool ppi_inbox_add_run(struct ppi_peer *peer, struct ppi_record record, const void *bodies)
+bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
+                       struct ppi_record record, const void *bodies)
 {
     size_t stride = ppi_stride(record.size),
            size = sizeof record + ppi_call_size(record) + record.count * stride;
-    struct ppi_arrival *arrival = ppi_list_last(&peer->ordered);
+    /* Once the job runs, only throttling makes a small unordered parcel wait. */
+    const bool is_unordered = action->unordered && !ppi_is_too_early(peer, action);
+    struct ppi_list *list = is_unordered ? &peer->inbox.throttled : &peer->ordered;
+    struct ppi_list *successor = is_unordered ? list : ordered_successor(peer, action);
+    struct ppi_arrival *arrival = successor->previous == list ? NULL : (void *)successor->previous;
+    if (!arrival)
+        ppi_peer_attend(peer);
     if (!arrival || arrival->action || arrival->head_filled + size > PPI_FRAME_SIZE) {
-        arrival = add(peer, NULL, &(struct ppi_announcement){.head_size = PPI_FRAME_SIZE});
+        arrival =
+            add(peer, successor, NULL, &(struct ppi_announcement){.head_size = PPI_FRAME_SIZE});
         if (!arrival)
             return false;
         arrival->stage = PPI_COMPLETE;
@@ -45,13 +71,16 @@ bool ppi_inbox_add_run(struct ppi_peer *peer, struct ppi_record record, const vo
     memcpy(place, &record, sizeof record);
     memcpy(place + sizeof record, bodies, size - sizeof record - stride + record.size);
     arrival->head_filled += size;
+    arrival->is_searched &= action->id != PPI_REPLY;
     return true;
 }
 
 bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *action,
                              const struct ppi_announcement *announced)
 {
-    struct ppi_arrival *arrival = add(peer, action, announced);
+    struct ppi_list *successor =
+        action->unordered ? &peer->unordered : ordered_successor(peer, action);
+    struct ppi_arrival *arrival = add(peer, successor, action, announced);
     if (!arrival)
         return false;
     if (PPI_UNLIKELY(peer->lane->trace))
@@ -91,85 +120,32 @@ size_t ppi_inbox_take_pushed(struct ppi_peer *peer, const uint8_t *bytes, size_t
     return size;
 }
 
-static void hand_over(struct ppi_arrival *arrival)
+bool ppi_inbox_hand_over(struct ppi_arrival *arrival)
 {
     struct ppi_peer *peer = arrival->peer;
+    if (!ppi_deliver_arrival(arrival))
+        return false;
     ppi_list_remove(&arrival->node);
-    ppi_deliver_arrival(arrival);
     ppi_hold_credits(arrival, 0);
     ppi_budget_release(arrival);
     if (arrival->is_kept)
         ppi_keep_end_handling(arrival);
     else
         ppi_arrival_free(arrival, &peer->lane->pool);
-}
-
-static void advance_unordered(struct ppi_peer *peer, bool is_cut)
-{
-    struct ppi_ahead ahead = {0};
-    PPI_EACH (struct ppi_arrival, arrival, &peer->unordered) {
-        if (ppi_is_too_early(peer, arrival->action))
-            continue;
-        if (is_cut)
-            ppi_move_on_after_loss(arrival, &ahead, false);
-        else
-            ppi_move_on(arrival, &ahead);
-        if (ppi_stages_are_over(arrival))
-            hand_over(arrival);
-        else
-            ppi_note_ahead(&ahead, arrival);
-    }
-}
-
-/* For those that came before the first parcel was put off. Later ones never queue behind it. */
-static void let_replies_by(struct ppi_peer *peer)
-{
-    PPI_EACH (struct ppi_arrival, arrival, &peer->ordered) {
-        if (!arrival->action) {
-            ppi_deliver_replies(arrival);
-        } else if (arrival->action->id == PPI_REPLY) {
-            ppi_list_move(&peer->unordered, &arrival->node);
-            ppi_peer_attend(peer);
-        }
-    }
-}
-
-static void advance_ordered(struct ppi_peer *peer, bool is_cut)
-{
-    struct ppi_ahead ahead = {0};
-    PPI_EACH (struct ppi_arrival, arrival, &peer->ordered) {
-        /* A placer may rely on what earlier handlers did, but for those of its own stream. */
-        const struct ppi_arrival *first = ppi_list_first(&peer->ordered);
-        ahead.blocks_placer |= arrival->action != first->action;
-        if (is_cut)
-            ppi_move_on_after_loss(arrival, &ahead, true);
-        else
-            ppi_move_on(arrival, &ahead);
-
-        if (arrival == first && ppi_stages_are_over(arrival)) {
-            hand_over(arrival);
-            continue;
-        }
-        if (arrival == first && arrival->is_deferred && !arrival->lets_replies_by) {
-            arrival->lets_replies_by = true;
-            let_replies_by(peer);
-        }
-        /* Nothing takes the budget while it would have to wait for a parcel that has not begun. */
-        if (is_cut || arrival->stage == PPI_ANNOUNCED ||
-            (arrival->placer && arrival->stage <= PPI_UNPLACED))
-            return;
-        ppi_note_ahead(&ahead, arrival);
-    }
+    return true;
 }
 
 void ppi_inbox_advance(struct ppi_peer *peer)
 {
     /* A loss counts from when the links are closed: until then they may still write. */
     bool is_cut = ppi_routes_are_cut(peer);
-    peer->wants_budget = false;
-    advance_unordered(peer, is_cut);
+    peer->wants_budget = peer->inbox.is_throttling = false;
+    ppi_unordered_advance(peer, is_cut);
     if (peer->lane->job->phase != PPI_STARTING)
-        advance_ordered(peer, is_cut);
+        ppi_ordered_advance(peer, is_cut);
     if (!peer->wants_budget)
         ppi_budget_withdraw(peer);
+    /* Replies may have left since a call was found throttled. */
+    ppi_throttle_review(peer);
+    ppi_bypass_update(peer);
 }

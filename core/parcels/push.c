@@ -36,6 +36,8 @@ static bool push_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct pp
         ppi_head_skip(head, span);
     else
         append_head(frame, head, room);
+    ppi_frame_note(frame, head->parcel->action, frame->size);
+    frame->content.is_all_express = ppi_frame_has_express(frame);
     ppi_outbox_add(peer, frame);
     return true;
 }

@@ -8,6 +8,7 @@
 #include "core/frames/activity.h"
 #include "core/frames/backpressure.h"
 #include "core/frames/burst.h"
+#include "core/frames/bypass.h"
 #include "core/parcels/submit.h"
 #include "core/routes/search.h"
 #include "core/threads/lock.h"
@@ -22,6 +23,14 @@ bool ppi_has_room_to_post(const struct ppi_peer *peer)
     return peer->failure != PP_OK ||
            (!ppi_outbox_is_backed_up(&peer->outbox) && peer->offer_count < MOST_OFFERS &&
             peer->offered_copies < MOST_OFFERED_COPIES);
+}
+
+/* A reply does not wait for parcels that are blocked, since their placer may be waiting for it. */
+bool ppi_has_room_to_reply(const struct ppi_peer *peer)
+{
+    return ppi_has_room_to_post(peer) ||
+           (peer->replies.bytes <= (uint64_t)PPI_SLACK_FRAMES * PPI_FRAME_SIZE &&
+            (ppi_bypass_is_open(peer) || !ppi_outbox_is_backed_up(&peer->outbox)));
 }
 
 pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
@@ -101,6 +110,19 @@ static pp_status finish_send(struct ppi_peer *peer, pp_status status, const char
     return PPI_UNLIKELY(is_stuck) ? ppi_hold_back(peer, caller) : PP_OK;
 }
 
+static bool may_reply_again(void *peer)
+{
+    return ppi_has_room_to_reply(peer);
+}
+
+static pp_status finish_reply(struct ppi_peer *peer)
+{
+    if (ppi_running_lane || !ppi_outbox_is_backed_up(&peer->outbox))
+        return finish_send(peer, PP_OK, "pp_reply");
+    ppi_block(peer->lane, (struct ppi_cause){"pp_reply", peer}, may_reply_again, peer);
+    return peer->failure == PP_OK ? PP_OK : ppi_peer_fail(peer);
+}
+
 pp_status ppi_send_begin(struct ppi_peer *peer, struct ppi_outgoing *parcel,
                          struct ppi_result *result)
 {
@@ -116,8 +138,9 @@ pp_status ppi_send_end(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
     const char *caller = !parcel->call                 ? "pp_send"
                          : parcel->action == PPI_REPLY ? "pp_reply"
                                                        : "pp_call";
-    return parcel->body_is_borrowed ? ppi_result_await(result, peer, caller)
-                                    : finish_send(peer, PP_OK, caller);
+    if (parcel->body_is_borrowed)
+        return ppi_result_await(result, peer, caller);
+    return parcel->action == PPI_REPLY ? finish_reply(peer) : finish_send(peer, PP_OK, caller);
 }
 
 static PPI_OUT_OF_LINE pp_status send_any(pp_port *lane, int rank, pp_action action,
@@ -272,8 +295,10 @@ pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, s
 pp_status ppi_post(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done,
                    const char *caller)
 {
-    if (!ppi_has_room_to_post(peer) && !ppi_running_lane) {
-        peer->awaits_room = true;
+    const bool is_reply = parcel->action == PPI_REPLY;
+    if (!(is_reply ? ppi_has_room_to_reply(peer) : ppi_has_room_to_post(peer)) &&
+        !ppi_running_lane) {
+        *(is_reply ? &peer->replies.awaits_room : &peer->awaits_room) = true;
         return ppi_fail(PP_AGAIN,
                         "%s: too much is waiting for that rank; make progress, then post again",
                         caller);

@@ -7,6 +7,8 @@
 
 /* Whether a pp_post from outside a callback would be accepted. */
 bool ppi_has_room_to_post(const struct ppi_peer *peer);
+/* The same for pp_post_reply. */
+bool ppi_has_room_to_reply(const struct ppi_peer *peer);
 
 /* Makes the peer on first use, and begins to connect. Fails if it is lost. */
 pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached);

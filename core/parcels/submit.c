@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/units.h"
+#include "core/calls/throttle.h"
 #include "core/frames/activity.h"
 #include "core/frames/burst.h"
 #include "core/observing/trace.h"
@@ -21,6 +22,15 @@ pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more)
                     "callbacks have queued %" PRIu64 " bytes, and %" PRIu64 " more for rank %d "
                     "would pass max_backlog (%s); send from outside callbacks, or raise it",
                     lane->backlog, more, peer->rank, ppi_size_text(limit).text);
+}
+
+/* Throttling bounds the replies to each peer, so no peer's backlog gets another's reply refused. */
+static pp_status check_backlog_for(const struct ppi_peer *peer, const struct ppi_outgoing *parcel,
+                                   uint64_t size)
+{
+    const bool is_bounded = parcel->action == PPI_REPLY && !ppi_replies_are_backed_up(peer) &&
+                            size <= peer->lane->job->settings.max_backlog;
+    return parcel->is_accepted || is_bounded ? PP_OK : ppi_check_backlog(peer, size);
 }
 
 static void hurry(struct ppi_peer *peer)
@@ -48,8 +58,7 @@ submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
     }
 
     /* A letter that answers another is sent inside a pass, but is none of the program's. */
-    const bool is_exempt = parcel->is_accepted || parcel->action == PPI_MAIL;
-    pp_status status = is_exempt ? PP_OK : ppi_check_backlog(peer, size);
+    pp_status status = parcel->action == PPI_MAIL ? PP_OK : check_backlog_for(peer, parcel, size);
     if (status != PP_OK)
         return status;
     uint8_t *place = ppi_burst_add_record(peer, record, call_size + ppi_stride(size));
@@ -131,7 +140,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
 {
     struct ppi_head head;
     ppi_head_init(&head, parcel, peer->rendezvous_threshold);
-    pp_status status = parcel->is_accepted ? PP_OK : ppi_check_backlog(peer, head.left);
+    pp_status status = check_backlog_for(peer, parcel, head.left);
     if (status != PP_OK)
         return status;
 

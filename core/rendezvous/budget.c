@@ -112,19 +112,19 @@ bool ppi_budget_admit(struct ppi_arrival *arrival)
     return true;
 }
 
-void ppi_budget_defer(struct ppi_arrival *arrival, bool is_deferred)
+void ppi_budget_park(struct ppi_arrival *arrival, bool is_parked)
 {
-    if (arrival->is_deferred == is_deferred)
+    if (arrival->is_parked == is_parked)
         return;
-    arrival->is_deferred = is_deferred;
+    arrival->is_parked = is_parked;
     if (arrival->charge > 0)
-        add_under_way(arrival->peer, is_deferred ? -arrival->charge : arrival->charge);
+        add_under_way(arrival->peer, is_parked ? -arrival->charge : arrival->charge);
     attend_oldest(arrival->peer->lane);
 }
 
 void ppi_budget_release(struct ppi_arrival *arrival)
 {
-    ppi_budget_defer(arrival, false);
+    ppi_budget_park(arrival, false);
     if (arrival->charge == 0)
         return;
     pp_port *lane = arrival->peer->lane;

@@ -7,11 +7,12 @@
 void ppi_budget_init(struct ppi_budget *budget);
 
 /* False if the arrival must wait; its peer is attended when its turn comes. Whatever its size, the
- * oldest is admitted once the budget holds nothing but what is deferred, or whose sender has
+ * oldest is admitted once the budget holds nothing but what is parked, or whose sender has
  * stopped. */
 bool ppi_budget_admit(struct ppi_arrival *arrival);
-/* A placer that says PP_AGAIN may be waiting for another parcel, which must not wait in turn. */
-void ppi_budget_defer(struct ppi_arrival *arrival, bool is_deferred);
+/* An arrival is parked while it waits for its placer, or for throttling to end. Either may depend
+ * on another parcel, which must not wait for the budget in turn. */
+void ppi_budget_park(struct ppi_arrival *arrival, bool is_parked);
 void ppi_budget_release(struct ppi_arrival *arrival);
 /* The peer has nothing that waits any more. */
 void ppi_budget_withdraw(struct ppi_peer *peer);

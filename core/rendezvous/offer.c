@@ -3,6 +3,7 @@
 #include "core/rendezvous/offer.h"
 
 #include "core/base/units.h"
+#include "core/calls/throttle.h"
 #include "core/parcels/async_error.h"
 #include "core/rendezvous/grant.h"
 #include "core/routes/route.h"
@@ -18,6 +19,7 @@ struct ppi_offer {
     unsigned writes; /* Granted, and not yet reported. */
     bool is_finished;
     bool is_of_call; /* So a failure reaches `on_reply`. */
+    bool is_reply;
     pp_status status;
     size_t part_count;
     pp_chunk parts[]; /* The head, then the chunks. Empty where they are not offered. */
@@ -52,6 +54,7 @@ struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_head *head, bo
         return NULL;
     *offer = (struct ppi_offer){.peer = peer, .part_count = part_count};
     offer->is_of_call = parcel->call != 0;
+    offer->is_reply = parcel->action == PPI_REPLY;
     offer->parts[0] = (pp_chunk){0};
     if (head_is_fetched && !offer_head(offer, head)) {
         ppi_offer_free(offer);
@@ -74,6 +77,12 @@ static uint64_t copied_bytes(const struct ppi_offer *offer)
     return size_with_parts(offer->part_count) + (offer->head_copy ? offer->parts[0].size : 0);
 }
 
+/* Borrowed chunks count too, since the program cannot reuse them meanwhile. */
+static uint64_t reply_bytes(const struct ppi_offer *offer)
+{
+    return offer->is_reply ? size_with_parts(offer->part_count) + offer->offered_bytes : 0;
+}
+
 void ppi_offer_free(struct ppi_offer *offer)
 {
     if (!offer)
@@ -90,6 +99,7 @@ void ppi_offer_open(struct ppi_offer *offer, struct ppi_completion *completion)
     offer->backlog = ppi_running_lane ? copied_bytes(offer) : 0;
     peer->lane->backlog += offer->backlog;
     peer->offered_copies += copied_bytes(offer);
+    ppi_replies_add(peer, reply_bytes(offer));
     peer->offer_count++;
     peer->last_offer = offer->id;
     ppi_list_append(&peer->offers, &offer->node);
@@ -104,6 +114,9 @@ static void retire_if_idle(struct ppi_offer *offer)
     pp_port *lane = peer->lane;
     if (offer->status == PP_OK) {
         ppi_count(lane, PPI_RMA_BYTES, offer->offered_bytes);
+    } else if (offer->status == PP_ERR_CANCELED && peer->failure != PP_ERR_CANCELED) {
+        /* Its call has ended. A late reply is no failure, whatever its size. */
+        offer->status = PP_OK;
     } else if (!offer->completion && !offer->is_of_call && offer->status != PP_ERR_REFUSED &&
                peer->failure == PP_OK) {
         ppi_async_error_note(peer, offer->status);
@@ -111,6 +124,7 @@ static void retire_if_idle(struct ppi_offer *offer)
     ppi_completion_queue(offer->completion, offer->status);
     lane->backlog -= offer->backlog;
     peer->offered_copies -= copied_bytes(offer);
+    ppi_replies_remove(peer, reply_bytes(offer));
     peer->offer_count--;
     ppi_list_remove(&offer->node);
     ppi_offer_free(offer);
@@ -170,7 +184,7 @@ bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *cont
     struct ppi_offer *offer = find_unfinished(peer, control->offer);
     pp_status status = (pp_status)control->status;
     if (!offer || (status != PP_OK && status != PP_ERR_REFUSED && status != PP_ERR_LIMIT &&
-                   status != PP_ERR_MEMORY))
+                   status != PP_ERR_MEMORY && !(status == PP_ERR_CANCELED && offer->is_reply)))
         return false;
     finish(offer, status);
     return true;

@@ -2,7 +2,7 @@
 #include "core/rendezvous/stages.h"
 
 #include "core/base/error.h"
-#include "core/base/units.h"
+#include "core/calls/pending.h"
 #include "core/frames/outbox.h"
 #include "core/parcels/deliver.h"
 #include "core/rendezvous/budget.h"
@@ -13,7 +13,6 @@
 enum { FEWEST_AT_ONCE = 2, MOST_AT_ONCE = 16, ENOUGH_BYTES = 2 * PPI_MIB };
 /* Several NIC pairs need more: the fast ones work ahead while a parcel waits for a slow one. */
 enum { PIPELINE = 4 };
-#define PLACER_RETRY (2 * PPI_MILLISECOND)
 
 uint64_t ppi_enough_of_head(const struct ppi_arrival *arrival)
 {
@@ -61,8 +60,6 @@ static void admit(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)
     }
     /* Not when it came, which may have been inside pp_start, before the program set a placer. */
     arrival->placer = announced->chunk_count > 0 ? arrival->action->placer : NULL;
-    if (arrival->placer && announced->head_address && ahead->has_deferred_head)
-        return;
     if (announced->offer && (!has_turn(arrival->peer, ahead) || !ppi_budget_admit(arrival)))
         return;
 
@@ -118,11 +115,15 @@ static void place_in_own_memory(struct ppi_arrival *arrival)
 static void ask_placer(struct ppi_arrival *arrival)
 {
     pp_port *lane = arrival->peer->lane;
+    /* The loss handler may have run on another lane, and freed what the placer uses. */
+    if (arrival->is_deferred && ppi_peer_is_off(arrival->peer))
+        return;
     const pp_status answer =
         ppi_ask_placer(lane, arrival->action, arrival->placer, &arrival->parcel, arrival->chunks);
-    ppi_budget_defer(arrival, answer == PP_AGAIN);
+    arrival->is_deferred = answer == PP_AGAIN;
+    ppi_budget_park(arrival, arrival->is_deferred);
     if (answer == PP_AGAIN) {
-        ppi_peer_stall(arrival->peer, ppi_now(lane) + PLACER_RETRY);
+        ppi_peer_stall(arrival->peer, ppi_now(lane) + PPI_PLACER_RETRY);
         return;
     }
     arrival->is_placed = answer == PP_OK;
@@ -134,8 +135,23 @@ static void ask_placer(struct ppi_arrival *arrival)
         begin_chunks(arrival);
 }
 
+/* Whether it is a rendezvous that brings the reply to a call that has ended. */
+static bool is_unwanted_reply(const struct ppi_arrival *arrival)
+{
+    return arrival->announced.offer && arrival->action->id == PPI_REPLY &&
+           arrival->stage != PPI_COMPLETE && !ppi_is_being_pushed(arrival) &&
+           !ppi_call_find(arrival->peer->lane, arrival->announced.call);
+}
+
 void ppi_move_on(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)
 {
+    if (PPI_UNLIKELY(arrival->is_parked) && !arrival->is_deferred)
+        ppi_budget_park(arrival, false);
+    if (PPI_UNLIKELY(is_unwanted_reply(arrival))) {
+        if (ppi_fetch_abandon(arrival))
+            complete(arrival, PP_ERR_CANCELED);
+        return;
+    }
     if (arrival->stage == PPI_ANNOUNCED)
         admit(arrival, ahead);
     if (arrival->stage == PPI_FETCHING_HEAD && ppi_fetch_continue(arrival))
@@ -158,7 +174,11 @@ void ppi_move_on_after_loss(struct ppi_arrival *arrival, const struct ppi_ahead 
     bool is_wanted = !peer->lane->job->is_cut_off && !(is_ordered && peer->has_gap);
     if (is_wanted && (is_here || ppi_stages_are_over(arrival))) {
         ppi_move_on(arrival, ahead);
-    } else if (ppi_fetch_abandon(arrival)) {
+        if (!arrival->is_deferred)
+            return;
+    }
+    if (ppi_fetch_abandon(arrival)) {
+        arrival->is_deferred = false;
         if (ppi_is_being_pushed(arrival))
             peer->receipt.pushing = NULL;
         complete(arrival, peer->failure);
@@ -170,9 +190,7 @@ void ppi_note_ahead(struct ppi_ahead *ahead, const struct ppi_arrival *arrival)
 {
     if (!arrival->announced.offer)
         return;
-    ahead->blocks_admission |=
-        arrival->stage == PPI_ANNOUNCED && !(arrival->placer && ahead->has_deferred_head);
-    ahead->has_deferred_head |= arrival->is_deferred && arrival->charge > 0;
+    ahead->blocks_admission |= arrival->stage == PPI_ANNOUNCED;
     /* One that waits for its placer may wait for long, and is no reason for others to. */
     if (arrival->stage != PPI_UNPLACED && arrival->stage != PPI_ANNOUNCED) {
         ahead->transfers++;

@@ -2,7 +2,11 @@
 #ifndef PPI_STAGES_H
 #define PPI_STAGES_H
 
+#include "core/base/units.h"
 #include "core/parcels/arrival.h"
+
+/* How long a sleeping lane waits before it asks a placer again. */
+#define PPI_PLACER_RETRY (2 * PPI_MILLISECOND)
 
 /* What lies ahead of an arrival in its list. */
 struct ppi_ahead {
@@ -10,7 +14,6 @@ struct ppi_ahead {
     uint64_t bytes;
     bool blocks_admission;
     bool blocks_placer;
-    bool has_deferred_head; /* One is enough: each takes the budget further past its bound. */
 };
 
 static inline void ppi_hold_credits(struct ppi_arrival *arrival, uint32_t credits)
@@ -35,7 +38,8 @@ uint64_t ppi_enough_of_head(const struct ppi_arrival *arrival);
 
 /* Both may ask a placer. */
 void ppi_move_on(struct ppi_arrival *arrival, const struct ppi_ahead *ahead);
-/* What came whole from a lost peer is still handled, as far as the order allows. */
+/* What came whole from a lost peer is still handled, as far as the order allows. What its
+ * placer puts off is dropped. */
 void ppi_move_on_after_loss(struct ppi_arrival *arrival, const struct ppi_ahead *ahead,
                             bool is_ordered);
 

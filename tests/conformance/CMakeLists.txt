@@ -11,6 +11,7 @@ set(topics
     collective_data
     collective_faults
     collectives
+    deferred
     errors
     event_loop
     failed_calls
@@ -34,7 +35,8 @@ set(topics
     sizes
     surroundings
     threads
-    threads_together)
+    threads_together
+    throttling)
 
 # These measure memory and time, which sanitizers distort, and replace malloc, as sanitizers do.
 if(NOT PARCELPORT_SANITIZE)
