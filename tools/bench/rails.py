@@ -21,10 +21,10 @@ sys.path.append(str(Path(__file__).resolve().parents[2]))
 from tests.lab import Host, Lab, wait_until  # noqa: E402
 
 # In Mbit/s. Two cores fill four of the fast ones with room to spare.
-SPEEDS = {'eth0': 1000, 'eth1': 1000, 'eth2': 1000, 'eth3': 1000, 'eth4': 250}
+SPEEDS = {'eth0': 1000, 'eth1': 1000, 'eth2': 1000, 'eth3': 1000, 'eth4': 250, 'eth5': 2000}
 Devices = tuple[str, ...]
-ONE, TWO, FOUR, SLOW, UNEQUAL = (tuple(names.split()) for names in (
-    'eth0', 'eth0 eth1', 'eth0 eth1 eth2 eth3', 'eth4', 'eth0 eth4'))
+ONE, TWO, FOUR, SLOW, UNEQUAL, FAST = (tuple(names.split()) for names in (
+    'eth0', 'eth0 eth1', 'eth0 eth1 eth2 eth3', 'eth4', 'eth0 eth4', 'eth5'))
 STREAM_SIZES = [MIB, 16 * MIB]
 STREAM_SECONDS = 1
 ROUND_TRIPS = 10_000
@@ -68,12 +68,19 @@ class Bench:
             ['timeout', '60', 'taskset', '-c', str(cores[rank % len(cores)]), *command], env=env,
             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
-    def ours(self, work: Work) -> float:
+    def start_ours(self, command: list[str], devices: Devices) -> list[subprocess.Popen[str]]:
         env = {'PP_SIZE': '2', 'PP_ROOT': f'10.0.0.1:{next(self.ports)}', 'PP_SECRET': 'bench',
-               'PP_PROVIDER': 'tcp', 'PP_DEVICES': ','.join(work.devices)}
+               'PP_PROVIDER': 'tcp', 'PP_DEVICES': ','.join(devices)}
+        return [self.start(rank, command, env | {'PP_RANK': str(rank)}) for rank in (0, 1)]
+
+    def ours(self, work: Work) -> float:
         command = [str(self.build / 'bin/ppperf'), '-t', work.test, *work.options()]
-        return figure_of(work, [self.start(rank, command, env | {'PP_RANK': str(rank)})
-                                for rank in (0, 1)])
+        return figure_of(work, self.start_ours(command, work.devices))
+
+    def call_behind_bulk(self) -> float:
+        """The milliseconds of the longest call that shares a rail with a long put."""
+        ranks = self.start_ours([str(self.build / 'bench/call_behind_bulk')], FAST)
+        return float(output_of('call_behind_bulk', ranks)) * 1000
 
     def ucx(self, work: Work) -> float:
         rails = str(len(work.devices))
@@ -90,12 +97,18 @@ def is_listening(host: Host, port: str) -> bool:
     return bool(host.run(['ss', '-Htln', 'sport', '=', port]).stdout)
 
 
-def figure_of(work: Work, ranks: list[subprocess.Popen[str]]) -> float:
-    """Mbit/s of a stream, or the median microseconds one way. Both programs print the same CSV."""
+def output_of(work: object, ranks: list[subprocess.Popen[str]]) -> str:
+    """What the first rank printed, once all have succeeded."""
     outputs = [rank.communicate()[0] for rank in ranks]
     if any(rank.returncode != 0 for rank in ranks):
         raise Failure(f'{work} failed: ' + ''.join(outputs))
-    cells = [line for line in outputs[0].splitlines() if line.strip()[:1].isdigit()][-1].split(',')
+    return outputs[0]
+
+
+def figure_of(work: Work, ranks: list[subprocess.Popen[str]]) -> float:
+    """Mbit/s of a stream, or the median microseconds one way. Both programs print the same CSV."""
+    lines = output_of(work, ranks).splitlines()
+    cells = [line for line in lines if line.strip()[:1].isdigit()][-1].split(',')
     return float(cells[1]) if work.test == 'am_lat' else float(cells[5]) * MIB * 8 / 1e6
 
 
@@ -140,6 +153,9 @@ def measure(bench: Bench, runs: int) -> str:
                            median(four / one for one, four in pairs))
     lines.append(['8 B latency', '4, to one', *cells(*latencies[OURS], 'µs'),
                   f'< 1.1, {verdict(latencies[OURS][1] < 1.1)}', *cells(*latencies[UCX], 'µs')])
+    longest = median(bench.call_behind_bulk() for _ in range(3))
+    lines.append(['Longest call during a 256 MiB put', '2 Gbit/s', f'{longest:.1f} ms', '',
+                  f'< 20 ms, {verdict(longest < 20)}', '', ''])
     return markdown(lines)
 
 
