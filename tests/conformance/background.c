@@ -24,6 +24,20 @@ TEST(burst_makes_its_first_link_and_leaves, .ranks = 4)
     meet();
 }
 
+TEST(rank_that_is_away_accepts_a_link, .ranks = 3)
+{
+    start();
+    meet_making_progress();
+    if (rank == 1) {
+        const uint64_t before = counter("links");
+        send_numbered(port, 2, 8);
+        poll_until(counter("links") > before);
+    }
+    meet();
+    if (rank == 2)
+        await(traffic->handled == 1);
+}
+
 static void send_bursts_and_stay_away(void)
 {
     start_linked();

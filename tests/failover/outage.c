@@ -5,6 +5,7 @@
  *   RANK:COMMAND    that rank runs a shell command, which must succeed
  *   rises=COUNTER   waits until the job's total has risen since the step before began
  *   rounds=N        waits for so many rounds
+ *   provider=NAME   waits until pp_provider_name gives that name for every peer
  *
  * KIB is the size of a large transfer. Rank 0 prints the job's failovers, and its longest round. */
 #include <inttypes.h>
@@ -91,6 +92,20 @@ static const char *value_of(const char *step, const char *key)
     return step && strncmp(step, key, strlen(key)) == 0 ? step + strlen(key) : NULL;
 }
 
+static uint64_t count_peers_not_on(const char *provider)
+{
+    uint64_t count = 0;
+    for (int rank = 0; rank < pp_size(port); rank++)
+        count += rank != pp_rank(port) && strcmp(pp_provider_name(port, rank), provider) != 0;
+    return count;
+}
+
+static void await_provider(const char *provider)
+{
+    while (play_round(count_peers_not_on(provider)) > 0)
+        continue;
+}
+
 static void take_steps(char **steps)
 {
     for (; *steps; steps++) {
@@ -100,6 +115,8 @@ static void take_steps(char **steps)
         const uint64_t before = rising ? sum(counter(rising)) : 0;
         if (*colon == ':')
             run_command((int)rank, colon + 1);
+        else if (value_of(*steps, "provider="))
+            await_provider(value_of(*steps, "provider="));
         else if (!rounds)
             ledger_fail(*steps, "that is no step, or follows none");
         for (long left = rounds ? strtol(rounds, NULL, 10) : 0; left > 0; left--)

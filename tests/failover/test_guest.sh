@@ -62,8 +62,8 @@ verbs)
     export PP_PEER_AFFINITY='groups:rxe0,rxe1|rxe2,rxe3' PP_LOG=info
     output=$(run verbs,tcp rxe0,rxe2 rxe1,rxe3 rounds=1 rises=rma_bytes:rxe0 \
         '0:ip link set sw0 nomaster; ip neighbour flush dev eth0' rises=failovers rounds=1 rises=rma_bytes:rxe2 \
-        '0:ip link set sw2 nomaster' rises=failovers rounds=2 \
-        '0:ip link set sw0 master switch' rises=rma_bytes:rxe0 2>&1) || output="failed: $output"
+        '0:ip link set sw2 nomaster' rises=failovers provider=tcp rounds=1 \
+        '0:ip link set sw0 master switch' rises=rma_bytes:rxe0 provider=verbs 2>&1) || output="failed: $output"
     echo "$output"
     case $output in failed:*) exit 1 ;; esac
     echo "$output" | grep -q 'rxe2 to rxe3, loopback to loopback as a fallback'
