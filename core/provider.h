@@ -208,6 +208,8 @@ struct ppi_rail {
     unsigned tag_bits;
     size_t inject_size;
     const struct ppi_neighbourly_ops *neighbourly; /* Or NULL. */
+    /* When `next_change` must be called even if `fd` stays silent, or 0. `arm` may change it. */
+    uint64_t deadline;
 
     /* The core's. They start out as zeros. */
     bool carries_frames;

@@ -21,9 +21,13 @@ bool ppi_arm_rails(pp_port *lane, uint64_t *deadline)
     lane->changes_due = true;
     if (!ppi_list_is_empty(&lane->attention) || ppi_has_errands(lane))
         return false;
-    for (int i = 0; i < lane->job->rail_count; i++)
-        if (!lane->rails[i]->ops->arm(lane->rails[i]))
+    for (int i = 0; i < lane->job->rail_count; i++) {
+        struct ppi_rail *rail = lane->rails[i];
+        if (!rail->ops->arm(rail))
             return false;
+        if (rail->deadline != 0)
+            *deadline = ppi_min(*deadline, rail->deadline);
+    }
     PPI_EACH (struct ppi_list, node, &lane->stalled)
         *deadline = ppi_min(*deadline, PPI_OWNER(node, struct ppi_peer, work_node)->wake_at);
     *deadline = ppi_min(*deadline, ppi_timers_next(&lane->timers));
@@ -110,8 +114,10 @@ void ppi_get_up(const struct ppi_berth *berth)
     lane->sleepers.taken &= ~mask_of(berth->bell);
     lane->sleepers.unrung &= ~mask_of(berth->bell);
     lane->changes_due = true;
-    for (uint64_t silent = berth->silent; silent; silent &= silent - 1)
-        lane->rails[__builtin_ctzll(silent)]->was_silent = true;
+    for (uint64_t silent = berth->silent; silent; silent &= silent - 1) {
+        struct ppi_rail *rail = lane->rails[__builtin_ctzll(silent)];
+        rail->was_silent = rail->deadline == 0;
+    }
     ppi_background_serve_requests(lane);
 }
 

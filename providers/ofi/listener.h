@@ -59,4 +59,10 @@ int ppi_ofi_callers_remove(struct ppi_ofi_listeners *listeners, const struct fid
  * overdue, and with `needs_room` the oldest. Returns whether the queue must be read again. */
 bool ppi_ofi_callers_expire(struct ppi_ofi_listeners *listeners, bool needs_room);
 
+/* When the oldest caller is overdue, or 0 if there is none. */
+static inline uint64_t ppi_ofi_callers_deadline(const struct ppi_ofi_listeners *listeners)
+{
+    return listeners->caller_count > 0 ? listeners->callers[0].deadline : 0;
+}
+
 #endif

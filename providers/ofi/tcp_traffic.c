@@ -264,5 +264,7 @@ bool ppi_tcp_arm(struct ppi_rail *base)
         return false;
     /* The completions last: they wake nobody, and asking for events may produce some. An event that
      * reading them produces in turn makes the descriptor readable. */
-    return has_no_events(rail) && !ppi_ofi_queue_fill(&rail->queue);
+    const bool is_idle = has_no_events(rail) && !ppi_ofi_queue_fill(&rail->queue);
+    base->deadline = ppi_ofi_callers_deadline(&rail->ofi.listeners);
+    return is_idle;
 }

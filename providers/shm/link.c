@@ -10,9 +10,10 @@
 #include "providers/shm/handshake.h"
 #include "system/alarm.h"
 #include "system/children.h"
+#include "system/clock.h"
 #include "system/descriptors.h"
 
-enum { BATCH = 16, MOST_STRANGERS = 64 };
+enum { BATCH = 16 };
 
 static struct ppi_shm_rail *rail_of(const struct ppi_shm_link *link)
 {
@@ -204,10 +205,15 @@ static void drop_strangers(struct ppi_shm_rail *rail)
     size_t count = 0;
     PPI_EACH (struct ppi_list, node, &rail->links)
         count += PPI_OWNER(node, struct ppi_shm_link, node)->state == PPI_SHM_UNKNOWN;
+    rail->rail.deadline = 0;
     PPI_EACH (struct ppi_list, node, &rail->links) {
         struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
-        if (link->state == PPI_SHM_UNKNOWN && count-- > MOST_STRANGERS)
+        if (link->state != PPI_SHM_UNKNOWN)
+            continue;
+        if (count-- > PPI_MOST_STRANGERS || ppi_clock_now() >= link->deadline)
             ppi_shm_close(&link->link);
+        else if (rail->rail.deadline == 0)
+            rail->rail.deadline = link->deadline;
     }
 }
 
@@ -220,8 +226,10 @@ static void pick_up(struct ppi_shm_rail *rail)
         if (socket < 0)
             return;
         struct ppi_shm_link *link = create(rail, socket, PPI_SHM_UNKNOWN);
-        if (link)
-            listen_to(link);
+        if (!link)
+            continue;
+        link->deadline = ppi_clock_now() + PPI_GREETING_TIME;
+        listen_to(link);
     }
 }
 
@@ -283,9 +291,9 @@ bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change)
         else
             has_callers = true;
     /* Last, because it may close links that have events. */
-    if (has_callers) {
+    if (has_callers)
         pick_up(rail);
+    if (has_callers || (base->deadline != 0 && (count > 0 || ppi_clock_now() >= base->deadline)))
         drop_strangers(rail);
-    }
     return take_change(rail, change);
 }

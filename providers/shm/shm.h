@@ -87,7 +87,8 @@ struct ppi_shm_link {
     bool is_up_unreported;
     int error; /* Why it is down. */
     int socket;
-    pid_t pid; /* 0 if the peer is not in our pid namespace. */
+    uint64_t deadline; /* For a caller to prove itself. */
+    pid_t pid;         /* 0 if the peer is not in our pid namespace. */
     struct ppi_hello hello;
     void *mapping;
     size_t mapping_size;

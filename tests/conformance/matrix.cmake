@@ -107,6 +107,7 @@ endif()
 
 set(tcp_rxm "ofi:tcp$<SEMICOLON>ofi_rxm")
 add_conformance(ofi:tcp-rxm ${tcp_rxm} ${extent})
+add_conformance(ofi:tcp-rxm ${tcp_rxm} SOAK_TOPICS strangers)
 add_conformance(ofi:shm ofi:shm ${extent})
 
 # These stand in for hardware: see tests/datagrams/strict.h.

@@ -41,14 +41,19 @@ static int find_listener(void)
     return -1;
 }
 
-static int call_and_say(const void *words, size_t size)
+static int connect_to(int listener)
 {
-    const int listener = find_listener();
     struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
     assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &length), 0);
     const int fd = socket(address.ss_family, option_of(listener, SO_TYPE), 0);
     assert_int_equal(connect(fd, (struct sockaddr *)&address, length), 0);
+    return fd;
+}
+
+static int call_and_say(const void *words, size_t size)
+{
+    const int fd = connect_to(find_listener());
     if (size > 0)
         assert_int_equal(send(fd, words, size, 0), size);
     return fd;
@@ -63,6 +68,43 @@ static void check_that_the_job_is_unharmed(void)
 {
     play_medley(NULL);
     assert_int_equal(counter("failovers"), 0);
+}
+
+static struct pollfd silent_callers[16];
+static size_t silent_count;
+
+THREAD(await_hang_ups)
+{
+    for (size_t i = 0; i < silent_count; i++)
+        while (poll(&silent_callers[i], 1, -1) != 1)
+            continue;
+    shared[rank] = true;
+    pp_wake(port);
+    return NULL;
+}
+
+/* Nothing else wakes the ranks meanwhile: rank 0 stays outside the library, and rank 1 sleeps. */
+TEST(every_listener_drops_a_half_greeting_in_time, .ranks = 2)
+{
+    start_for_medley();
+    meet_making_progress();
+    for (int fd = 0; fd < 256; fd++) {
+        /* One that the suite has inherited would not be the library's. */
+        if (option_of(fd, SO_ACCEPTCONN) != 1 || fcntl(fd, F_GETFD) != FD_CLOEXEC)
+            continue;
+        assert_true(silent_count < COUNT_OF(silent_callers));
+        const int caller = connect_to(fd);
+        if (option_of(fd, SO_TYPE) == SOCK_STREAM)
+            assert_int_equal(send(caller, "\3", 1, 0), 1);
+        silent_callers[silent_count++] = (struct pollfd){.fd = caller, .events = POLLRDHUP};
+    }
+    assert_true(silent_count >= 2);
+    const pthread_t thread = spawn(await_hang_ups, NULL);
+    if (rank == 1)
+        await(shared[rank]);
+    HERE("wait for the listeners to hang up");
+    join(thread);
+    check_that_the_job_is_unharmed();
 }
 
 /* ---- shm ---- */
