@@ -52,7 +52,7 @@ void ppi_pacer_close(struct ppi_pacer *pacer);
 
 /* Serves as `write` or `read_exposed` of ppi_rail_ops. A pacer is always given the same kind. */
 enum ppi_outcome ppi_pacer_submit(struct ppi_pacer *pacer, const struct ppi_pacer_kind *kind,
-                                  const struct ppi_transfer *transfer,
+                                  const struct ppi_transfer *whole,
                                   struct ppi_operation *operation);
 
 typedef int ppi_poll_function(struct ppi_rail *rail, struct ppi_event *events, int most);
