@@ -71,9 +71,12 @@ static pp_status check_may_start(const pp_port *port, const char *caller)
     return status == PP_OK ? ppi_require_no_callback(caller) : status;
 }
 
-static void learn_of_loss(void *job, int rank, const char *reason)
+static void learn_of_loss(void *job, int rank, bool has_closed, const char *reason)
 {
-    ppi_job_learn_of_loss(job, rank, reason);
+    if (has_closed)
+        ppi_job_learn_of_absence(job, rank, reason);
+    else
+        ppi_job_learn_of_loss(job, rank, reason);
 }
 
 static pp_status begin_trace(struct ppi_job *job, const struct ppi_identity *identity)

@@ -7,6 +7,7 @@ target_sources(parcelport_objects PRIVATE
     channel.c
     deadline.c
     dial.c
+    dispute.c
     door.c
     guard.c
     handshake.c
@@ -27,6 +28,7 @@ target_sources(parcelport_objects PRIVATE
     root.c
     secret.c
     shape.c
+    split.c
     tree.c
     watcher.c
     whereabouts.c)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "bootstrap/abort.h"
 #include "bootstrap/allgather.h"
@@ -16,6 +17,7 @@
 #include "bootstrap/root.h"
 #include "bootstrap/watcher.h"
 #include "bootstrap/whereabouts.h"
+#include "system/alarm.h"
 #include "system/descriptors.h"
 #include "system/random.h"
 
@@ -151,13 +153,13 @@ static void tell_pprun_of_loss(struct ppi_bootstrap *bootstrap, int peer)
     }
 }
 
-static void report_loss(void *context, int peer, const char *reason)
+static void report_loss(void *context, int peer, bool has_closed, const char *reason)
 {
     struct ppi_bootstrap *bootstrap = context;
     if (!bootstrap->report)
         return;
     tell_pprun_of_loss(bootstrap, peer);
-    bootstrap->report(bootstrap->context, peer, reason);
+    bootstrap->report(bootstrap->context, peer, has_closed, reason);
 }
 
 void ppi_bootstrap_guard(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report, void *context)
@@ -178,7 +180,9 @@ void ppi_bootstrap_mute(struct ppi_bootstrap *bootstrap)
         return;
     pthread_mutex_lock(&bootstrap->tree.lock);
     bootstrap->report = NULL;
+    bootstrap->tree.guard.has_closed = true;
     pthread_mutex_unlock(&bootstrap->tree.lock);
+    ppi_watcher_wake(&bootstrap->tree);
 }
 
 static void tell_pprun_of_close(struct ppi_bootstrap *bootstrap)
@@ -196,24 +200,34 @@ void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap)
     pthread_mutex_unlock(&bootstrap->tree.lock);
 }
 
-static void doubt(struct ppi_tree *tree, int peer, bool is_lost_to_a_lane)
+void ppi_bootstrap_doubt(struct ppi_bootstrap *bootstrap, int peer)
 {
+    struct ppi_tree *tree = &bootstrap->tree;
     pthread_mutex_lock(&tree->lock);
-    ppi_guard_doubt(tree, peer, is_lost_to_a_lane);
+    ppi_guard_doubt(tree, peer);
     pthread_mutex_unlock(&tree->lock);
     ppi_watcher_wake(tree);
 }
 
-void ppi_bootstrap_doubt(struct ppi_bootstrap *bootstrap, int peer)
+static bool lacks_descriptors(void)
 {
-    doubt(&bootstrap->tree, peer, false);
+    const int fd = ppi_eventfd();
+    if (fd >= 0)
+        close(fd);
+    return fd < 0;
 }
 
-void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer)
+void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer, bool is_own_fault)
 {
-    ppi_abort_obey_if_heard(&bootstrap->tree);
-    tell_pprun_of_loss(bootstrap, peer);
-    doubt(&bootstrap->tree, peer, true);
+    struct ppi_tree *tree = &bootstrap->tree;
+    ppi_abort_obey_if_heard(tree);
+    is_own_fault |= lacks_descriptors();
+    if (!is_own_fault)
+        tell_pprun_of_loss(bootstrap, peer);
+    pthread_mutex_lock(&tree->lock);
+    ppi_guard_note_loss(tree, peer, is_own_fault);
+    pthread_mutex_unlock(&tree->lock);
+    ppi_watcher_wake(tree);
 }
 
 void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code)

@@ -6,11 +6,13 @@
 #include <sys/socket.h>
 
 #include "bootstrap/deadline.h"
+#include "bootstrap/dispute.h"
 #include "bootstrap/knock.h"
 #include "bootstrap/mend.h"
 #include "bootstrap/news.h"
 #include "bootstrap/outage.h"
 #include "bootstrap/parting.h"
+#include "bootstrap/split.h"
 
 /* For which a lifeline is kept that the tree does not need. */
 #define A_MOMENT (2 * PPI_SECOND)
@@ -77,17 +79,17 @@ void ppi_guard_give_up(struct ppi_tree *tree)
     }
 }
 
-void ppi_guard_doubt(struct ppi_tree *tree, int rank, bool is_lost_to_a_lane)
+void ppi_guard_doubt(struct ppi_tree *tree, int rank)
 {
-    struct ppi_guard *guard = &tree->guard;
-    if (guard->stage != PPI_GUARDING || rank == tree->rank)
-        return;
-    const uint32_t place = tree->atlas.place_of_rank[rank];
-    ppi_mend_want(tree, place);
-    if (is_lost_to_a_lane && guard->fates[place] == PPI_ALIVE) {
-        guard->fates[place] = PPI_DISPUTED;
-        guard->disputed++;
-    }
+    if (tree->guard.stage == PPI_GUARDING && rank != tree->rank)
+        ppi_mend_want(tree, tree->atlas.place_of_rank[rank]);
+}
+
+void ppi_guard_note_loss(struct ppi_tree *tree, int rank, bool is_own_fault)
+{
+    if (tree->guard.stage == PPI_GUARDING && rank != tree->rank)
+        ppi_dispute_open(tree, tree->atlas.place_of_rank[rank],
+                         is_own_fault ? PPI_AT_FAULT : PPI_ACCUSER);
 }
 
 /* ---- Making lifelines ---- */
@@ -110,7 +112,8 @@ static void keep_up(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 {
     if (lifeline->wanted_until == PPI_NEVER)
         lifeline->wanted_until = tree->guard.now + A_MOMENT;
-    if (ppi_lifeline_is_up(lifeline) || ppi_is_lost(tree, lifeline->place))
+    if (ppi_lifeline_is_up(lifeline) || ppi_is_lost(tree, lifeline->place) ||
+        lifeline->claim_count > 0)
         return;
     if (!lifeline->is_needed && !lifeline->wanted_until)
         ppi_lifeline_drop(lifeline);
@@ -187,12 +190,14 @@ uint64_t ppi_guard_tend(struct ppi_tree *tree, struct pollfd *fds, size_t *count
     if (!guard->fates || !ppi_tree_is_guarded(tree))
         return PPI_NEVER;
     struct ppi_lifeline *const first = tree->lifelines, *const end = first + PPI_ALL_LIFELINES;
+    uint64_t due = ppi_claims_judge(tree);
+    due = ppi_min(due, ppi_disputes_settle(tree));
     ppi_mend_shape(tree);
     /* Before the program hears, for it may well exit. */
     for (struct ppi_lifeline *each = first; each < end; each++)
         ppi_news_tell(tree, each);
     ppi_news_report(tree);
-    uint64_t due = ppi_parting_tend(tree);
+    ppi_parting_tend(tree);
 
     bool has_changed = false;
     for (struct ppi_lifeline *each = first; each < end; each++) {

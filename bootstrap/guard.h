@@ -12,7 +12,10 @@ pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_listing *listings)
 void ppi_guard_begin(struct ppi_tree *tree, ppi_loss_reporter report, void *context);
 /* Tells the others that this rank is lost, and why: this thread's last error. */
 void ppi_guard_give_up(struct ppi_tree *tree);
-void ppi_guard_doubt(struct ppi_tree *tree, int rank, bool is_lost_to_a_lane);
+/* Calls that rank, to find out whether it is lost. */
+void ppi_guard_doubt(struct ppi_tree *tree, int rank);
+/* A lane has lost that rank. If it still runs, one of the two is expelled. */
+void ppi_guard_note_loss(struct ppi_tree *tree, int rank, bool is_own_fault);
 
 /* For the thread. Adds at most PPI_GUARD_FDS entries to poll at `fds[*count]`, and returns the
  * time, by the guard's clock, by which to tend again. */

@@ -7,6 +7,7 @@
 #include "bootstrap/knock.h"
 #include "bootstrap/news.h"
 #include "bootstrap/shape.h"
+#include "bootstrap/split.h"
 #include "core/base/units.h"
 
 /* Each reason for a lifeline has room that the lesser ones cannot take. */
@@ -41,6 +42,7 @@ void ppi_lifeline_close(struct ppi_lifeline *lifeline)
     lifeline->end = ECONNRESET;
     lifeline->told = lifeline->unheard = 0;
     lifeline->bypassed = lifeline->said_done = lifeline->heard_done = 0;
+    lifeline->said_blame = lifeline->heard_blame = 0;
 }
 
 void ppi_lifeline_drop(struct ppi_lifeline *lifeline)
@@ -48,7 +50,8 @@ void ppi_lifeline_drop(struct ppi_lifeline *lifeline)
     ppi_lifeline_close(lifeline);
     lifeline->place = PPI_NOWHERE;
     lifeline->is_needed = false;
-    lifeline->wanted_until = 0;
+    lifeline->wanted_until = lifeline->disputed_since = 0;
+    ppi_claims_drop(lifeline);
 }
 
 static void need(struct ppi_tree *tree, uint32_t place)

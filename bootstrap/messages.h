@@ -36,6 +36,8 @@ enum ppi_message_type {
     PPI_BOOT_HEARD, /* Empty: answers NEWS. */
     PPI_BOOT_DONE,  /* Up: the sender's side has closed. A uint32_t, the losses that it knows of. */
     PPI_BOOT_OVER,  /* Empty: every rank has closed, or is lost. */
+    /* The two ends cannot both stay in the job. A uint32_t, the sender's blame. */
+    PPI_BOOT_DISPUTE,
 };
 
 struct ppi_message_header {
@@ -92,11 +94,14 @@ static_assert(sizeof(struct ppi_boot_attach) == 8, "wire format");
 
 enum ppi_fate {
     PPI_ALIVE,
-    PPI_DISPUTED, /* Alive, for all that the lifelines know, but lost to a lane. Never sent. */
+    PPI_DISPUTED, /* Alive, for all that the lifelines know, but in a dispute. Never sent. */
     /* The rest are lost. */
     PPI_ENDED,
     PPI_GAVE_UP,  /* Its pp_start failed. */
+    PPI_LEFT,     /* It has closed its port, and another rank still looked for it. */
+    PPI_EXPELLED, /* It has lost a dispute. */
     PPI_VANISHED, /* With every rank of its host. */
+    PPI_SPLIT,    /* Its host answers again, but was on the other side of a split. */
     PPI_CUT_OFF,  /* From the sender's host, which the others take to have vanished. */
     PPI_SHUNNING, /* It has lost this rank. Never sent. */
 };

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bootstrap/split.h"
 #include "core/base/units.h"
 
 enum { NEWS_IN_A_MESSAGE = PPI_SMALL_MESSAGE / sizeof(struct ppi_boot_news) };
@@ -19,6 +20,11 @@ static void lose(struct ppi_tree *tree, uint32_t place, enum ppi_fate fate)
     guard->losses[guard->lost++] = place;
 }
 
+static bool is_about_a_host(enum ppi_fate fate)
+{
+    return fate == PPI_VANISHED || fate == PPI_SPLIT;
+}
+
 void ppi_news_record(struct ppi_tree *tree, uint32_t place, enum ppi_fate fate)
 {
     if (ppi_is_lost(tree, place))
@@ -26,8 +32,11 @@ void ppi_news_record(struct ppi_tree *tree, uint32_t place, enum ppi_fate fate)
     const struct ppi_atlas *atlas = &tree->atlas;
     const bool is_about_our_host =
         fate == PPI_CUT_OFF ||
-        (fate == PPI_VANISHED && ppi_atlas_are_together(atlas, tree->place, place));
-    if (!is_about_our_host && fate != PPI_VANISHED && place != tree->place) {
+        (is_about_a_host(fate) && ppi_atlas_are_together(atlas, tree->place, place));
+    tree->guard.has_split |= fate == PPI_SPLIT;
+    if (place == tree->place && !is_about_our_host && !tree->guard.own_fate)
+        tree->guard.own_fate = fate;
+    if (!is_about_our_host && !is_about_a_host(fate) && place != tree->place) {
         lose(tree, place, fate);
         return;
     }
@@ -38,9 +47,23 @@ void ppi_news_record(struct ppi_tree *tree, uint32_t place, enum ppi_fate fate)
         } else if (place == tree->place) {
             lose(tree, other, PPI_SHUNNING);
         } else if (atlas->by_place[other].host == atlas->by_place[place].host) {
-            lose(tree, other, PPI_VANISHED);
+            lose(tree, other, fate);
         }
     }
+}
+
+/* False if memory has run out. */
+static bool take_one(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
+                     struct ppi_boot_news news)
+{
+    const struct ppi_atlas *atlas = &tree->atlas;
+    if (news.fate == PPI_SPLIT && ppi_atlas_are_together(atlas, tree->place, news.place))
+        news.place = lifeline->place;
+    /* What a neighbour says of its own host needs no judging. */
+    if (is_about_a_host(news.fate) && !ppi_atlas_are_together(atlas, lifeline->place, news.place))
+        return ppi_claim_add(tree, lifeline, news);
+    ppi_news_record(tree, news.place, news.fate);
+    return true;
 }
 
 bool ppi_news_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
@@ -59,9 +82,9 @@ bool ppi_news_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
     for (size_t at = 0; at < message->size && !ppi_is_lost(tree, lifeline->place);
          at += sizeof news) {
         memcpy(&news, message->body + at, sizeof news);
-        if (news.place >= (uint32_t)tree->size || news.fate < PPI_ENDED || news.fate > PPI_CUT_OFF)
+        if (news.place >= (uint32_t)tree->size || news.fate < PPI_ENDED ||
+            news.fate > PPI_CUT_OFF || !take_one(tree, lifeline, news))
             return false;
-        ppi_news_record(tree, news.place, news.fate);
     }
     ppi_lifeline_say(lifeline, PPI_BOOT_HEARD, NULL, 0);
     return true;
@@ -70,6 +93,9 @@ bool ppi_news_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
 void ppi_news_tell(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 {
     const struct ppi_guard *guard = &tree->guard;
+    /* The neighbour may be across a split, and would believe a lifeline that has aged meanwhile. */
+    if (lifeline->claim_count > 0)
+        return;
     while (ppi_lifeline_is_up(lifeline) && lifeline->told < guard->lost) {
         struct ppi_boot_news news[NEWS_IN_A_MESSAGE];
         size_t count = 0;
@@ -90,7 +116,7 @@ void ppi_news_dismiss(const struct ppi_tree *tree, struct ppi_channel *channel, 
     if (news.fate == PPI_CUT_OFF)
         news = (struct ppi_boot_news){tree->place, PPI_VANISHED};
     else if (news.fate == PPI_SHUNNING)
-        news = (struct ppi_boot_news){tree->place, PPI_ENDED};
+        news = (struct ppi_boot_news){tree->place, tree->guard.own_fate};
     ppi_channel_say(channel, PPI_BOOT_NEWS, &news, sizeof news);
 }
 
@@ -110,9 +136,24 @@ static struct ppi_sentence reason_for(const struct ppi_tree *tree, uint32_t plac
                  "this host was cut off from the job's others, such as %.*s, for %s; to ride out "
                  "longer outages, raise PP_PEER_TIMEOUT",
                  host_size, listing.host, ppi_time_text(tree->guard.peer_timeout).text);
+    else if (fate == PPI_SPLIT)
+        snprintf(out.text, sizeof out.text,
+                 "this host and its host, %.*s, were cut off from each other for about %s, and "
+                 "have gone on apart; to ride out longer outages, raise PP_PEER_TIMEOUT",
+                 host_size, listing.host, ppi_time_text(tree->guard.peer_timeout).text);
+    else if (fate == PPI_EXPELLED)
+        snprintf(out.text, sizeof out.text,
+                 "it and another rank could not keep a link, so the job has gone on without it; "
+                 "its output on %.*s should say why",
+                 host_size, listing.host);
+    else if (fate == PPI_SHUNNING && tree->guard.own_fate == PPI_EXPELLED)
+        snprintf(out.text, sizeof out.text,
+                 "the job has gone on without this rank, which could not keep a link to another");
     else if (fate == PPI_SHUNNING)
         snprintf(out.text, sizeof out.text,
                  "the job has gone on without this rank, whose port refused a connection");
+    else if (fate == PPI_LEFT)
+        snprintf(out.text, sizeof out.text, "it has closed its port");
     else if (fate == PPI_GAVE_UP)
         snprintf(out.text, sizeof out.text, "its pp_start failed%s%.400s",
                  *tree->failure ? ": " : "", tree->failure);
@@ -128,6 +169,6 @@ void ppi_news_report(struct ppi_tree *tree)
     while (guard->reported < guard->lost) {
         const uint32_t place = guard->losses[guard->reported++];
         guard->report(guard->context, (int)tree->atlas.by_place[place].rank,
-                      reason_for(tree, place).text);
+                      guard->fates[place] == PPI_LEFT, reason_for(tree, place).text);
     }
 }

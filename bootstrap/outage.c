@@ -16,10 +16,16 @@ static bool is_unreached(const struct ppi_tree *tree, const struct ppi_lifeline 
            ppi_lifeline_is_remote(tree, lifeline);
 }
 
+bool ppi_is_in_outage(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
+{
+    /* A call that this process has no descriptor for counts as contact. */
+    return is_unreached(tree, lifeline) &&
+           tree->guard.now >= lifeline->knock->last_contact + PPI_ANSWER_TIME;
+}
+
 static bool is_in_touch(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
 {
-    return ppi_lifeline_is_remote(tree, lifeline) &&
-           (lifeline->knock ? lifeline->answer == PPI_UNANSWERED : ppi_lifeline_is_up(lifeline));
+    return ppi_lifeline_is_remote(tree, lifeline) && ppi_lifeline_is_connected(lifeline);
 }
 
 /* Since when this rank has been in touch with some other host, or PPI_NEVER. */
@@ -32,7 +38,7 @@ static uint64_t in_touch_since(const struct ppi_tree *tree)
     return since;
 }
 
-static bool is_in_touch_with_host(const struct ppi_tree *tree, uint32_t place)
+bool ppi_is_in_touch_with_host(const struct ppi_tree *tree, uint32_t place)
 {
     for (size_t i = 0; i < PPI_ALL_LIFELINES; i++)
         if (is_in_touch(tree, &tree->lifelines[i]) &&
@@ -65,14 +71,16 @@ bool ppi_outages_judge(struct ppi_tree *tree)
         if (!is_unreached(tree, lifeline))
             continue;
         any = true;
-        any_late |= guard->now >= lifeline->knock->last_contact + PPI_ANSWER_TIME;
+        any_late |= ppi_is_in_outage(tree, lifeline);
         if (in_touch == PPI_NEVER || !has_vanished(tree, lifeline, in_touch))
             continue;
         /* A firewall may let only the other end call, and the tree can do without this one. */
-        if (!lifeline->is_needed && is_in_touch_with_host(tree, lifeline->place))
-            ppi_lifeline_drop(lifeline);
-        else
+        if (lifeline->is_needed || !ppi_is_in_touch_with_host(tree, lifeline->place))
             ppi_news_record(tree, lifeline->place, PPI_VANISHED);
+        else if (guard->fates[lifeline->place] == PPI_DISPUTED)
+            ppi_news_record(tree, lifeline->place, PPI_EXPELLED);
+        else
+            ppi_lifeline_drop(lifeline);
     }
     if (!any_late || in_touch != PPI_NEVER) {
         guard->alone_since = 0;

@@ -4,10 +4,6 @@
 
 #include "bootstrap/mend.h"
 #include "bootstrap/shape.h"
-#include "core/base/units.h"
-
-/* A rank that only this one has lost may never close, and is not waited for longer than this. */
-#define DISPUTE_TIME (2 * PPI_SECOND)
 
 void ppi_parting_begin(struct ppi_tree *tree)
 {
@@ -34,8 +30,10 @@ bool ppi_parting_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
     return message->type == PPI_BOOT_OVER;
 }
 
-static void pass_barrier(struct ppi_tree *tree)
+void ppi_parting_tend(struct ppi_tree *tree)
 {
+    if (tree->guard.stage != PPI_PARTING)
+        return;
     const uint32_t losses = tree->guard.lost;
     const struct ppi_neighbours neighbours = ppi_neighbours_of(tree, tree->place);
     for (size_t i = 0; i < neighbours.child_count; i++) {
@@ -52,19 +50,4 @@ static void pass_barrier(struct ppi_tree *tree)
         parent->said_done = losses + 1;
         ppi_lifeline_say(parent, PPI_BOOT_DONE, &losses, sizeof losses);
     }
-}
-
-uint64_t ppi_parting_tend(struct ppi_tree *tree)
-{
-    struct ppi_guard *guard = &tree->guard;
-    if (guard->stage != PPI_PARTING)
-        return PPI_NEVER;
-    pass_barrier(tree);
-    if (guard->disputed == 0)
-        return PPI_NEVER;
-    if (!guard->parts_at)
-        guard->parts_at = guard->now + DISPUTE_TIME;
-    if (guard->now >= guard->parts_at)
-        guard->stage = PPI_OVER;
-    return guard->parts_at;
 }

@@ -10,7 +10,7 @@ void ppi_parting_begin(struct ppi_tree *tree);
 /* False if the message is none of its business, or malformed. */
 bool ppi_parting_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
                       const struct ppi_message *message);
-/* With the tree mended and the news told. Returns the time by which to tend again. */
-uint64_t ppi_parting_tend(struct ppi_tree *tree);
+/* With the tree mended and the news told. */
+void ppi_parting_tend(struct ppi_tree *tree);
 
 #endif

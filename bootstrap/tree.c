@@ -8,10 +8,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "bootstrap/dispute.h"
 #include "bootstrap/knock.h"
 #include "bootstrap/mend.h"
 #include "bootstrap/news.h"
 #include "bootstrap/parting.h"
+#include "bootstrap/split.h"
 #include "system/descriptors.h"
 
 void ppi_tree_init(struct ppi_tree *tree, const struct ppi_settings *settings, int rank, int size)
@@ -29,6 +31,7 @@ void ppi_tree_free(struct ppi_tree *tree)
         ppi_channel_close(&tree->lifelines[i].channel);
         ppi_knock_end(tree->lifelines[i].knock);
         ppi_message_free(&tree->lifelines[i].held);
+        ppi_claims_drop(&tree->lifelines[i]);
     }
     ppi_inquiry_end(&tree->inquiry);
     ppi_atlas_free(&tree->atlas);
@@ -134,6 +137,7 @@ static void take_message(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
     } else if (message->type == PPI_BOOT_FAILURE) {
         take_failure(tree, ppi_message_text(message));
     } else if (!ppi_news_take(tree, lifeline, message) &&
+               !ppi_dispute_take(tree, lifeline, message) &&
                !ppi_parting_take(tree, lifeline, message)) {
         lifeline->end = EPROTO;
     }

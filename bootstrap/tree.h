@@ -41,9 +41,21 @@ struct ppi_lifeline {
     uint64_t late_at;
     /* Each is 0, or one more than the number of losses at that time. */
     uint32_t bypassed, said_done, heard_done;
+
+    /* dispute.c. Each is 0 at first. */
+    uint32_t said_blame, heard_blame;
+    uint64_t disputed_since;
+
+    /* split.c: the hosts that the far end says are out of reach, until that is judged. */
+    struct ppi_boot_news *claims;
+    size_t claim_count;
+    uint64_t claims_due; /* 0 unless the claims are held. */
 };
 
-typedef void (*ppi_loss_reporter)(void *context, int rank, const char *reason);
+typedef void (*ppi_loss_reporter)(void *context, int rank, bool has_closed, const char *reason);
+
+/* The accuser's lane has lost the other rank. It is at fault if it ran out of something. */
+enum ppi_dispute_role { PPI_ACCUSED, PPI_ACCUSER, PPI_AT_FAULT };
 
 /* What a rank knows of the others' fates, from the address exchange to the end of pp_close. */
 struct ppi_guard {
@@ -52,13 +64,16 @@ struct ppi_guard {
     uint8_t *fates;   /* By place. */
     uint32_t *losses; /* Their places, in the order of hearing. */
     uint32_t lost, reported, disputed;
-    uint32_t mended; /* How many of them the tree's shape allows for. */
+    uint32_t mended;            /* How many of them the tree's shape allows for. */
+    enum ppi_fate own_fate;     /* In the others' eyes. */
+    enum ppi_dispute_role role; /* The highest that this rank has in an open dispute. */
+    bool has_closed;            /* This rank's port. */
+    bool has_split;             /* Some host is lost as PPI_SPLIT. */
     ppi_loss_reporter report;
     void *context;
 
     uint64_t now;         /* By a clock that stands still while this process is stopped. */
     uint64_t alone_since; /* 0, or since when other hosts were sought and none reached. */
-    uint64_t parts_at;    /* Without waiting any longer for the others. */
 };
 
 /* Ranks take their places in the order in which they arrive, breadth first, so a parent is always
@@ -117,6 +132,12 @@ static inline bool ppi_tree_is_guarded(const struct ppi_tree *tree)
 static inline bool ppi_lifeline_is_up(const struct ppi_lifeline *lifeline)
 {
     return lifeline->channel.fd >= 0 && !lifeline->end;
+}
+
+/* Whether at least the kernel at the far end answers. */
+static inline bool ppi_lifeline_is_connected(const struct ppi_lifeline *lifeline)
+{
+    return lifeline->knock ? lifeline->answer == PPI_UNANSWERED : ppi_lifeline_is_up(lifeline);
 }
 
 static inline bool ppi_lifeline_is_remote(const struct ppi_tree *tree,

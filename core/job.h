@@ -145,8 +145,9 @@ struct ppi_job {
     struct ppi_bootstrap *bootstrap;
     struct ppi_pollers *pollers;
     struct ppi_background_thread *background_thread;
-    /* NULL, or called on a lane's thread before the program can learn of the loss. */
-    void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer);
+    /* NULL, or called on a lane's thread before the program can learn of the loss. It leads every
+     * rank to learn of the loss or the absence of one of the two. */
+    void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer, bool is_own_fault);
     /* NULL, or has the lifelines find out whether a peer that has stalled is lost. */
     void (*doubt)(struct ppi_bootstrap *bootstrap, int peer);
 

@@ -114,13 +114,13 @@ static bool has_ever_answered(const struct ppi_peer *peer)
 static void spread_loss(const struct ppi_peer *peer, pp_status failure)
 {
     struct ppi_job *job = peer->lane->job;
-    if (job->losses.is_leaving && (peer->got_goodbye || !has_ever_answered(peer))) {
+    if (job->note_loss && failure != PP_ERR_BOOTSTRAP)
+        job->note_loss(job->bootstrap, peer->rank,
+                       failure == PP_ERR_MEMORY || failure == PP_ERR_LIMIT);
+    if (job->losses.is_leaving && (peer->got_goodbye || !has_ever_answered(peer)))
         ppi_job_learn_of_absence(job, peer->rank, pp_last_error());
-        return;
-    }
-    if (failure == PP_ERR_PEER_LOST && job->note_loss)
-        job->note_loss(job->bootstrap, peer->rank);
-    ppi_job_learn_of_loss(job, peer->rank, pp_last_error());
+    else
+        ppi_job_learn_of_loss(job, peer->rank, pp_last_error());
 }
 
 void ppi_peer_lose(struct ppi_peer *peer, pp_status failure)

@@ -169,7 +169,6 @@ struct ppi_balance {
 /* survivors.c */
 struct ppi_census {
     uint32_t sent, received; /* What causes callbacks and costs no credit: refusals and tags. */
-    uint32_t told;           /* Of how many ranks that are gone. */
     struct ppi_balance count, recount; /* The latest of each from it. */
 };
 

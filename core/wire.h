@@ -148,9 +148,8 @@ enum ppi_control_kind {
     PPI_CONTROL_BYPASS,      /* Whether I throttle your calls, and credit for express records. */
 
     /* For survivors.c. */
-    PPI_CONTROL_GONE = 12, /* This rank is gone. With a status, it is lost. */
-    PPI_CONTROL_COUNT,     /* My subtree has sent and received this much. */
-    PPI_CONTROL_RECOUNT,   /* Count again. */
+    PPI_CONTROL_COUNT = 13, /* My subtree has sent and received this much. */
+    PPI_CONTROL_RECOUNT,    /* Count again. */
 
     /* For one-sided access, with the layouts of core/memory/wire.h. */
     PPI_CONTROL_ANSWER = 16,
@@ -169,19 +168,16 @@ struct ppi_control {
     uint16_t kind;
     uint16_t route; /* With `epoch`, names a link. */
     uint32_t epoch;
-    union {
-        uint32_t offer;
-        uint32_t rank; /* Of a GONE. */
-    };
-    uint32_t status; /* Of a FINISH, a REFUSAL or a GONE. */
+    uint32_t offer;
+    uint32_t status; /* Of a FINISH or a REFUSAL. */
     union {
         struct {           /* Of a GRANT. */
             uint32_t part; /* 0 for the head, and 1 + i for chunk i. */
             uint32_t tag;
             uint64_t offset;
         };
-        struct { /* Of a COUNT or a RECOUNT. */
-            uint32_t ranks_gone, round;
+        struct {                  /* Of a COUNT or a RECOUNT. */
+            uint32_t tree, round; /* The first is a hash of the ranks that are gone. */
             uint32_t sent, received;
         };
         struct { /* Of a BYPASS. */

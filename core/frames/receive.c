@@ -146,10 +146,10 @@ static bool obey(struct ppi_peer *peer, const struct ppi_control *control)
     case PPI_CONTROL_GOODBYE:
         peer->got_goodbye = true;
         return true;
-    case PPI_CONTROL_GONE:
     case PPI_CONTROL_COUNT:
     case PPI_CONTROL_RECOUNT:
-        return ppi_survivors_take_step(peer, control);
+        ppi_survivors_take_step(peer, control);
+        return true;
     case PPI_CONTROL_REFUSAL:
         return ppi_call_take_refusal(peer, control);
     default:

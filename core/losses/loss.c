@@ -87,8 +87,3 @@ bool ppi_is_gone(const struct ppi_job *job, int rank)
 {
     return job->losses.all[rank].fate != PRESENT;
 }
-
-bool ppi_is_only_absent(const struct ppi_job *job, int rank)
-{
-    return job->losses.all[rank].fate == ABSENT;
-}

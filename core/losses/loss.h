@@ -27,6 +27,5 @@ void ppi_job_learn_of_absence(struct ppi_job *job, int rank, const char *reason)
 uint32_t ppi_gone_count(const struct ppi_job *job);
 int ppi_gone_rank(const struct ppi_job *job, uint32_t place);
 bool ppi_is_gone(const struct ppi_job *job, int rank);
-bool ppi_is_only_absent(const struct ppi_job *job, int rank);
 
 #endif

@@ -1,8 +1,9 @@
 /* Counts the survivors' traffic up a tree of them, until two counts balance and agree.
  *
- * The tree follows from the ranks that are gone. Whoever learns of another tells its new neighbours
- * and begins again, so all come to have the same. That set only grows, and a neighbour's is taken
- * in before its count, so two of one size are the same.
+ * The tree follows from the set of ranks that are gone. Whoever learns of another begins again, and
+ * a count is taken only from a neighbour whose set has the same hash. All come to have the same
+ * set, which the lifelines decide. No rank takes another's word for it here, for that rank may
+ * itself be the one that has to go.
  *
  * Parcels are not counted for each peer, which would slow every send. Frames are, so it counts
  * those, and talks in control steps, which are no part of the count. */
@@ -19,45 +20,29 @@ enum { FAN_OUT = 8 };
 
 struct tree {
     pp_port *lane;
-    uint32_t gone, round;
+    uint32_t gone, hash, round;
     struct ppi_peer *parent; /* NULL at the root. */
     struct ppi_peer *children[FAN_OUT];
     int child_count;
 };
 
-bool ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step)
+void ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step)
 {
-    struct ppi_job *job = peer->lane->job;
-    if (step->kind != PPI_CONTROL_GONE) {
-        *(step->kind == PPI_CONTROL_COUNT ? &peer->census.count : &peer->census.recount) =
-            (struct ppi_balance){step->ranks_gone + 1, step->round, step->sent, step->received};
-        return true;
-    }
-    if (step->rank >= (uint32_t)job->size || step->rank == (uint32_t)job->rank)
-        return false;
-    if (step->status == PP_OK)
-        ppi_job_learn_of_absence(job, (int)step->rank, "another rank could not reach it");
-    else
-        ppi_job_learn_of_loss(job, (int)step->rank, "another rank has lost it");
-    return true;
+    *(step->kind == PPI_CONTROL_COUNT ? &peer->census.count : &peer->census.recount) =
+        (struct ppi_balance){step->tree, step->round, step->sent, step->received};
 }
 
-/* NULL if memory has run out. */
-static struct ppi_peer *greet(const struct tree *tree, int rank)
+/* The same in any order of going, and never 0. The mixer is that of MurmurHash3. */
+static uint32_t hash_of_gone(const struct ppi_job *job, uint32_t gone)
 {
-    const struct ppi_job *job = tree->lane->job;
-    struct ppi_peer *peer = NULL;
-    ppi_reach(tree->lane, rank, &peer);
-    for (; peer && peer->census.told < tree->gone; peer->census.told++) {
-        const int gone = ppi_gone_rank(job, peer->census.told);
-        const struct ppi_control step = {
-            .kind = PPI_CONTROL_GONE,
-            .rank = (uint32_t)gone,
-            .status = ppi_is_only_absent(job, gone) ? PP_OK : PP_ERR_PEER_LOST,
-        };
-        ppi_outbox_add_control(peer, &step);
+    uint32_t sum = 0;
+    for (uint32_t i = 0; i < gone; i++) {
+        uint32_t bits = (uint32_t)ppi_gone_rank(job, i) + 1;
+        bits = (bits ^ bits >> 16) * 0x85ebca6bU;
+        bits = (bits ^ bits >> 13) * 0xc2b2ae35U;
+        sum += bits ^ bits >> 16;
     }
-    return peer;
+    return sum ? sum : 1;
 }
 
 /* The survivors, in the order of their ranks, are laid out as a heap. If more go meanwhile, the
@@ -65,7 +50,7 @@ static struct ppi_peer *greet(const struct tree *tree, int rank)
 static bool plant(struct tree *tree, uint32_t gone)
 {
     const struct ppi_job *job = tree->lane->job;
-    *tree = (struct tree){tree->lane, .gone = gone};
+    *tree = (struct tree){tree->lane, .gone = gone, .hash = hash_of_gone(job, gone)};
     int ours = 0;
     for (int rank = 0; rank < job->rank; rank++)
         ours += !ppi_is_gone(job, rank);
@@ -77,7 +62,8 @@ static bool plant(struct tree *tree, uint32_t gone)
         place++;
         if (rank == job->rank || !(is_parent || is_child))
             continue;
-        struct ppi_peer *peer = greet(tree, rank);
+        struct ppi_peer *peer = NULL;
+        ppi_reach(tree->lane, rank, &peer);
         if (!peer)
             return false;
         *(is_parent ? &tree->parent : &tree->children[tree->child_count++]) = peer;
@@ -101,7 +87,7 @@ static bool is_off(const struct tree *tree)
 
 static bool is_current(const struct tree *tree, const struct ppi_balance *count)
 {
-    return count->tree == tree->gone + 1 && count->round == tree->round;
+    return count->tree == tree->hash && count->round == tree->round;
 }
 
 static bool have_children_counted(void *context)
@@ -123,7 +109,7 @@ static void send_count(const struct tree *tree, struct ppi_peer *peer, enum ppi_
                        const struct ppi_balance *count)
 {
     const struct ppi_control step = {.kind = (uint16_t)kind,
-                                     .ranks_gone = tree->gone,
+                                     .tree = tree->hash,
                                      .round = tree->round,
                                      .sent = count->sent,
                                      .received = count->received};

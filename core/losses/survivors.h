@@ -9,7 +9,7 @@
  * rank must then leave with none, so that the others go on without it. */
 bool ppi_survivors_quiesce(struct ppi_job *job);
 
-/* A GONE, a COUNT or a RECOUNT. False if it makes no sense. */
-bool ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step);
+/* A COUNT or a RECOUNT. */
+void ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step);
 
 #endif

@@ -10,6 +10,7 @@
  *   wait       prints "waiting", and reads a line, with no call of the library
  *   fork       leaves a child that sleeps until stdin ends
  *   reset      resets every TCP connection that it has
+ *   starve=R   greets rank R with no descriptor to spare, until it hears of a loss
  *   die        kills itself
  *   exit       exits, and goes on in an exit handler that is older than any of the library's
  *   abort=N    aborts the job */
@@ -20,6 +21,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -75,6 +77,19 @@ static void reset_connections(void)
     }
 }
 
+static void greet_without_descriptors(int rank)
+{
+    int taken[MOST_DESCRIPTORS], count = 0;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST_DESCRIPTORS, MOST_DESCRIPTORS});
+    for (int fd; (fd = dup(STDIN_FILENO)) >= 0;)
+        taken[count++] = fd;
+    pp_send(port, rank, greeting, "", 0);
+    while (losses == 0)
+        pp_wait(port, -1);
+    while (count > 0)
+        close(taken[--count]);
+}
+
 static void take_step(const char *step)
 {
     const char *equals = strchr(step, '=');
@@ -97,6 +112,8 @@ static void take_step(const char *step)
             _exit(poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, -1) != 1);
     } else if (strcmp(step, "reset") == 0) {
         reset_connections();
+    } else if (strncmp(step, "starve=", 7) == 0) {
+        greet_without_descriptors(number);
     } else if (strcmp(step, "die") == 0) {
         raise(SIGKILL);
     } else if (strcmp(step, "exit") == 0) {

@@ -52,9 +52,9 @@ class Deaths(Mourning):
         self.assert_lost(ranks, [7])
 
     def test_news_goes_around_a_rank_that_is_stopped(self):
-        # Rank 1 has no lifeline but to rank 0, and no link to rank 3, which rank 2 finds gone.
+        # Rank 1 has no lifeline but to rank 0, and no link to rank 3. Rank 2 has one, which ends.
         root = self.new_root()
-        ranks = [self.start([MOURNER, "wait", "2:greet=3", "hear=1"], by_hand(rank, 4, root))
+        ranks = [self.start([MOURNER, "wait", "hear=1"], by_hand(rank, 4, root))
                  for rank in range(4)]
         self.await_all(ranks)
         ranks[0].process.send_signal(signal.SIGSTOP)

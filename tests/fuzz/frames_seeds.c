@@ -279,9 +279,8 @@ static void collectives(void)
     on(LIKE_TCP);
     CONTROL(PPI_CONTROL_COUNT, .sent = 1, .received = 1);
     CONTROL(PPI_CONTROL_RECOUNT, .sent = 1, .received = 1);
-    CONTROL(PPI_CONTROL_GONE, .rank = 1, .status = PP_ERR_PEER_LOST);
     cue(PAUSE, 100);
-    end("survivors", REFUSED);
+    end("survivors", 0);
 }
 
 static void lies(void)

@@ -1,4 +1,5 @@
-/* Kills ranks and stands in for the lifelines, which tell each rank in its own time. */
+/* Kills ranks and stands in for the lifelines, which settle disputes and tell each rank in its own
+ * time. */
 #include "tests/sim/mishaps.h"
 
 #include <stdio.h>
@@ -18,6 +19,7 @@ struct rank {
     struct account account;
     enum moment fatal, now;
     bool is_told[SIM_MOST_RANKS], has_heard[SIM_MOST_RANKS];
+    bool accuses[SIM_MOST_RANKS], is_at_fault, has_left;
 };
 
 static struct {
@@ -29,6 +31,7 @@ static struct {
 
 static struct {
     unsigned deaths[MOMENTS], deaths_of_rank_0, failed_allocations, memory_errors, splits, silences;
+    unsigned expulsions;
 } seen;
 
 static int number_of(const struct rank *rank)
@@ -66,18 +69,27 @@ static void sleep_a_while(void)
     world_sleep(world_random(1 + (job.network->most_delay << world_random(10))));
 }
 
+static struct rank *owner_of(const void *field)
+{
+    return job.ranks + ((const char *)field - (char *)job.ranks) / (ptrdiff_t)sizeof *job.ranks;
+}
+
 /* `told` is a place in some rank's `is_told`. */
 static void pass_the_news(void *told)
 {
-    struct rank *rank = job.ranks + ((char *)told - (char *)job.ranks) / (ptrdiff_t)sizeof *rank;
+    struct rank *rank = owner_of(told);
+    const int other = (int)((bool *)told - rank->is_told);
     heap_charge(&rank->account);
     if (world_chance(300))
         world_sleep(world_random(world_chance(800) ? PPI_SECOND : 10 * PPI_SECOND));
     else
         sleep_a_while();
-    if (rank->port)
-        ppi_job_learn_of_loss(rank->port->job, (int)((bool *)told - rank->is_told), "it died");
-    *(bool *)told = true;
+    const bool is_loss = mishaps_is_dead(other) || mishaps_is_dead(number_of(rank));
+    if (rank->port && is_loss)
+        ppi_job_learn_of_loss(rank->port->job, other, "it died");
+    else if (rank->port)
+        ppi_job_learn_of_absence(rank->port->job, other, "it has left");
+    *(bool *)told = is_loss;
 }
 
 static void light_fuse(struct rank *rank, enum moment moment);
@@ -96,6 +108,35 @@ static void end_rank(struct rank *victim)
         world_spawn(pass_the_news, &victim->is_told[i]);
         light_fuse(&job.ranks[i], AFTER_A_DEATH);
     }
+}
+
+/* `accusation` is a place in some rank's `accuses`. */
+static void settle_dispute(void *accusation)
+{
+    struct rank *accuser = owner_of(accusation);
+    struct rank *accused = &job.ranks[(bool *)accusation - accuser->accuses];
+    sleep_a_while();
+    if (are_parted(number_of(accuser), number_of(accused)) || accused->has_left)
+        return;
+    if (accused->port) {
+        world_check(failed_allocations() > 0);
+        seen.expulsions++;
+        end_rank(accuser->is_at_fault || !accuser->port || world_chance(500) ? accuser : accused);
+        return;
+    }
+    accused->has_left = true;
+    for (struct rank *rank = job.ranks; rank < job.ranks + job.size; rank++)
+        if (rank != accused)
+            world_spawn(pass_the_news, &rank->is_told[number_of(accused)]);
+}
+
+static void note_loss(struct ppi_bootstrap *bootstrap, int other, bool is_own_fault)
+{
+    struct rank *rank = (struct rank *)bootstrap;
+    rank->is_at_fault |= is_own_fault;
+    if (!rank->accuses[other])
+        world_spawn(settle_dispute, &rank->accuses[other]);
+    rank->accuses[other] = true;
 }
 
 static void burn_fuse(void *argument)
@@ -158,7 +199,8 @@ static void on_loss(pp_port *lane, int other, void *user)
     rank->has_heard[other] = true;
     if (are_parted(number_of(rank), other))
         return;
-    if (failed_allocations() == 0)
+    /* Until the verdict, only the rank whose own lane has lost the other may know of it. */
+    if (failed_allocations() == 0 || !rank->accuses[other])
         world_fail("rank %d lost rank %d, which lives: %s", number_of(rank), other,
                    pp_last_error());
     job.is_split = true;
@@ -187,6 +229,8 @@ pp_port *mishaps_open(int number, const char *settings)
     heap_charge(&rank->account);
     rank->port = rank_open(job.network, number, settings);
     world_ok(ppi_losses_open(rank->port->job, number, job.size));
+    rank->port->job->bootstrap = (struct ppi_bootstrap *)rank;
+    rank->port->job->note_loss = note_loss;
     pp_on_peer_lost(rank->port, on_loss, rank);
     rank->account.fails_in = fails_in;
     return rank->port;
@@ -271,4 +315,5 @@ void mishaps_check_coverage(void)
                   seen.failed_allocations);
     assert_true(seen.deaths[IN_START] && seen.deaths[IN_WORK] && seen.deaths[IN_CLOSE]);
     assert_true(seen.deaths_of_rank_0 && seen.memory_errors && seen.splits && seen.silences);
+    assert_true(seen.expulsions);
 }
