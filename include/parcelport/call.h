@@ -1,7 +1,10 @@
 /* Calls: parcels that get one answer.
  *
  * A call reaches its action's handler as a parcel does, in order with the lane's other parcels. Its
- * reply keeps its place in the order too, but does not wait for a parcel that a placer puts off. */
+ * reply keeps its place in the order too, but does not wait for a parcel that a placer puts off.
+ *
+ * A caller's calls wait while the replies to it are backed up. If two ranks wait so for each other,
+ * their replies pass the parcels that wait. */
 #ifndef PARCELPORT_CALL_H
 #define PARCELPORT_CALL_H
 

@@ -39,9 +39,9 @@ PP_API pp_status pp_post(pp_port *port, int rank, pp_action action, const void *
  * and the sizes, and sets each chunks[i].data. It gets the action's `user`, and is a callback.
  *
  * After PP_OK the handler runs exactly once, with a failed status if the transfer broke. After
- * PP_AGAIN the placer is asked again later. Anything else drops the parcel, and a `done` still
- * pending gets PP_ERR_REFUSED. When it is asked, the only earlier parcels that may still be
- * unhandled are those of its own action. */
+ * PP_AGAIN the placer is asked again later, unless the sender is lost. Anything else drops the
+ * parcel, and a `done` still pending gets PP_ERR_REFUSED. When it is asked, the only earlier
+ * parcels that may still be unhandled are those of its own action. */
 typedef pp_status (*pp_placer)(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks,
                                void **context, void *user);
 

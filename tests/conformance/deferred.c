@@ -195,7 +195,8 @@ TEST(pass_asks_about_few_parcels_however_many_are_put_off, .ranks = 2,
     long passes = 0;
     for (; marks == 0; passes++)
         pp_progress(port);
-    assert_in_range(asked, count, 2 * count + 200 * passes);
+    /* A placer is asked up to three times as a parcel arrives. */
+    assert_in_range(asked, count, 3 * count + 200 * passes);
     asked = 0;
     pp_progress(port);
     assert_in_range(asked, 1, 200);

@@ -168,24 +168,23 @@ static uint64_t parcels_back;
 
 HANDLER(send_much_and_reply_little)
 {
-    const long waiting = waiting_for(parcel->source) += 60 * KIB;
+    const long waiting = waiting_for(parcel->source) += (long)size_by_path[1];
     most_waiting = waiting > most_waiting ? waiting : most_waiting;
-    ok(pp_send(lane, parcel->source, *(const pp_action *)parcel->data, bytes, 60 * KIB));
+    ok(pp_send(lane, parcel->source, *(const pp_action *)parcel->data, bytes, size_by_path[1]));
     ok(pp_reply(lane, parcel, NULL, 0));
 }
 
 HANDLER(take_parcel_back)
 {
-    waiting_for(rank) -= 60 * KIB;
+    waiting_for(rank) -= (long)size_by_path[1];
     parcels_back++;
 }
 
-TEST(calls_whose_handlers_send_are_held_back_and_finish, .ranks = UP_TO(2),
-     .settings = SMALL_BACKLOG)
+TEST(calls_whose_handlers_send_are_held_back_and_finish, .ranks = 2, .settings = SMALL_BACKLOG)
 {
     const pp_action action = action_named("send back", send_much_and_reply_little);
     const pp_action back = action_named("back", take_parcel_back);
-    const int count = is_small ? 200 : 1000;
+    const int count = (int)((is_small ? 9 : 24) * MIB / size_by_path[1]);
     int replies = 0;
     start_linked();
     for (int i = 0; rank == 0 && i < count; i++)
@@ -289,4 +288,30 @@ TEST(large_reply_to_a_call_that_has_ended_moves_no_byte, .ranks = UP_TO(2))
     ok(pp_quiesce(port));
     assert_int_equal(replies_done, rank == last);
     assert_int_equal(counter("rma_bytes"), before);
+}
+
+TEST(large_reply_stops_when_its_call_is_canceled, .ranks = 2)
+{
+    static pp_chunk chunks[200];
+    struct outcome outcome;
+    register_callees();
+    start_linked();
+    if (rank == 0)
+        ask(port, 1, hold, 0, 8, -1, &outcome);
+    ok(pp_quiesce(port));
+    const uint64_t before = counter("rma_bytes");
+    meet_making_progress();
+    if (rank == 1) {
+        for (size_t i = 0; i < COUNT_OF(chunks); i++)
+            chunks[i] = (pp_chunk){bytes, 300 * KIB};
+        ok(pp_post_reply(port, held[0], NULL, 0, chunks, COUNT_OF(chunks),
+                         counting(&replies_done)));
+    } else {
+        while (counter("rma_bytes") == before)
+            pp_progress(port);
+        ok(pp_cancel(port, outcome.id));
+    }
+    ok(pp_quiesce(port));
+    assert_int_equal(replies_done, rank == 1);
+    assert_in_range(counter("rma_bytes") - before, 0, COUNT_OF(chunks) * 300 * KIB * 3 / 4);
 }

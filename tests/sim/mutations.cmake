@@ -50,3 +50,11 @@ add_mutation(loan_closed_without_a_copy seeds parcels/loan.c
 add_mutation(flush_without_acknowledgements absence frames/flush.c
     "    await_acks(port);"
     "    (void)await_acks;")
+
+add_mutation(calls_never_throttled call_floods calls/throttle.c
+    "!ppi_peer_is_off(peer)"
+    "false")
+
+add_mutation(bypass_never_opened call_floods frames/bypass.c
+    "is_open = is_window_blocked(peer)"
+    "is_open = is_window_blocked(peer) && false")

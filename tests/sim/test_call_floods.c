@@ -137,6 +137,8 @@ static void run_rank(void *argument)
     const int rank = (int)(party - run.parties);
     register_actions(party);
     rank_start(party->port, rank, run.size);
+    if (world_chance(500))
+        rank_start_background(party->port);
     flood(party);
     if (party->plugs)
         plug_callers(party);
