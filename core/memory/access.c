@@ -13,6 +13,8 @@
 #include "core/routes/route.h"
 
 enum { MOST_PENDING = 1024 };
+/* An access that needs an attachment may cost a system call, so only this many start in a row. */
+enum { MOST_STARTS = 32 };
 
 void ppi_accesses_init(struct ppi_peer *peer)
 {
@@ -214,10 +216,12 @@ static bool start(struct ppi_access *access, size_t *allowance)
     return true;
 }
 
-/* The accesses take turns, so a short one passes a long one. A pass tends a peer twice. */
+/* The accesses take turns, so a short one passes a long one. A pass tends a peer twice, but begins
+ * a new burst only once, so it copies one slice. */
 static void copy_next_slice(pp_port *lane)
 {
-    size_t allowance = PPI_COPY_SLICE / 2;
+    size_t allowance = lane->memory.last_slice_burst == lane->burst ? 0 : PPI_COPY_SLICE;
+    lane->memory.last_slice_burst = lane->burst;
     for (struct ppi_access *first;
          allowance > 0 && (first = ppi_list_first(&lane->memory.copying));)
         if (!start(first, &allowance))
@@ -227,9 +231,16 @@ static void copy_next_slice(pp_port *lane)
 
 void ppi_accesses_start(struct ppi_peer *peer)
 {
-    struct ppi_access *first;
-    while ((first = ppi_list_first(&peer->memory.waiting)) && start(first, &(size_t){0}))
-        continue;
+    unsigned starts = 0;
+    for (struct ppi_access *first; (first = ppi_list_first(&peer->memory.waiting));) {
+        starts += first->attachment != NULL;
+        if (starts > MOST_STARTS) {
+            ppi_peer_attend_outbox(peer);
+            break;
+        }
+        if (!start(first, &(size_t){0}))
+            break;
+    }
     if (peer->memory.awaits_room && ppi_has_room_to_access(peer)) {
         peer->memory.awaits_room = false;
         peer->lane->events++;

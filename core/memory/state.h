@@ -25,7 +25,8 @@ struct ppi_slots {
 struct ppi_lane_memory {
     struct ppi_table views;
     struct ppi_slots slots;
-    struct ppi_list copying; /* Accesses that wait for their turn to copy a slice. */
+    struct ppi_list copying;   /* Accesses that wait for their turn to copy a slice. */
+    uint64_t last_slice_burst; /* The lane's burst in which it last copied one. */
 
     /* revoke.c */
     struct ppi_list revocations;
