@@ -33,6 +33,24 @@ static inline pp_call_id ppi_call_next_id(const pp_port *lane)
     return lane->calls.spare->id + (UINT64_C(1) << PPI_CALL_USE_SHIFT);
 }
 
+/* These two go around a time without the lane's lock. No other thread gets the next id meanwhile,
+ * and afterwards it is the next id again. */
+static inline struct ppi_call *ppi_call_reserve_id(pp_port *lane)
+{
+    struct ppi_call *reserved = lane->calls.spare;
+    if (reserved)
+        lane->calls.spare = reserved->next_spare;
+    return reserved;
+}
+
+static inline void ppi_call_restore_id(pp_port *lane, struct ppi_call *reserved)
+{
+    if (!reserved)
+        return;
+    reserved->next_spare = lane->calls.spare;
+    lane->calls.spare = reserved;
+}
+
 void ppi_call_set_deadline(struct ppi_call *call);
 
 /* From here on, `on_reply` runs exactly once. */

@@ -94,7 +94,10 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
 
     *relay = (struct relay){{.run = send_reply}, lane, peer, *reply, done, PP_OK};
     ppi_copy(relay->chunks, reply->chunks, reply->chunk_count * sizeof(pp_chunk));
+    /* The body may be long, and nothing here needs this lane. */
+    ppi_unlock(lane);
     ppi_copy(relay->chunks + reply->chunk_count, reply->body, reply->body_size);
+    ppi_lock(lane);
     relay->reply.chunks = relay->chunks;
     relay->reply.body = relay->chunks + reply->chunk_count;
     relay->reply.body_is_borrowed = reply->chunk_count == 0;

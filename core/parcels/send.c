@@ -5,7 +5,6 @@
 
 #include "core/base/error.h"
 #include "core/base/units.h"
-#include "core/frames/activity.h"
 #include "core/frames/backpressure.h"
 #include "core/frames/burst.h"
 #include "core/frames/bypass.h"
@@ -43,7 +42,6 @@ pp_status ppi_reach(pp_port *lane, int rank, struct ppi_peer **reached)
         ppi_search_begin(peer);
     }
     *reached = peer;
-    ppi_note_activity(peer);
     return ppi_peer_is_off(peer) ? ppi_peer_fail(peer) : PP_OK;
 }
 

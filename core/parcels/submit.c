@@ -149,7 +149,8 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
     if (is_fetched || head.announcement.landing_size > 0) {
         offer = ppi_offer_new(peer, &head, is_fetched);
         if (!offer)
-            return ppi_out_of_memory("a copy of a parcel");
+            return peer->failure == PP_OK ? ppi_out_of_memory("a copy of a parcel")
+                                          : ppi_peer_fail(peer);
     }
     const bool is_inline = fits_in_frame(head.left);
     status = send_head(peer, &head, completion);

@@ -2,11 +2,14 @@
  * The receiver leads, because only it knows what has landed. */
 #include "core/rendezvous/offer.h"
 
+#include "core/base/long_copy.h"
 #include "core/base/units.h"
+#include "core/calls/pending.h"
 #include "core/calls/throttle.h"
 #include "core/parcels/async_error.h"
 #include "core/rendezvous/grant.h"
 #include "core/routes/route.h"
+#include "core/threads/lock.h"
 
 struct ppi_offer {
     struct ppi_list node;
@@ -30,6 +33,28 @@ static size_t size_with_parts(size_t part_count)
     return sizeof(struct ppi_offer) + part_count * sizeof(pp_chunk);
 }
 
+/* Any other parcel may be sent in the middle of a pass, which must keep the lock. */
+static bool is_from_public_call(const struct ppi_outgoing *parcel)
+{
+    return (parcel->action >= PPI_OWN_ACTIONS || parcel->action == PPI_REPLY) &&
+           !parcel->is_accepted;
+}
+
+/* False if the peer was lost meanwhile. */
+static bool copy_head(struct ppi_peer *peer, struct ppi_head *head, void *to)
+{
+    if (head->left <= PPI_COPY_SLICE || !is_from_public_call(head->parcel)) {
+        ppi_head_read(head, to, head->left);
+        return true;
+    }
+    struct ppi_call *reserved = ppi_call_reserve_id(peer->lane);
+    ppi_unlock(peer->lane);
+    ppi_head_read(head, to, head->left);
+    ppi_lock(peer->lane);
+    ppi_call_restore_id(peer->lane, reserved);
+    return peer->failure == PP_OK;
+}
+
 static bool offer_head(struct ppi_offer *offer, struct ppi_head *head)
 {
     uint64_t size = head->left;
@@ -38,11 +63,10 @@ static bool offer_head(struct ppi_offer *offer, struct ppi_head *head)
         bytes = offer->head_copy = ppi_pool_take(&offer->peer->lane->pool, size);
         if (!bytes)
             return false;
-        ppi_head_read(head, offer->head_copy, size);
     }
     offer->parts[0] = (pp_chunk){bytes, size};
     head->announcement.head_address = (uintptr_t)bytes;
-    return true;
+    return !offer->head_copy || copy_head(offer->peer, head, offer->head_copy);
 }
 
 struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_head *head, bool head_is_fetched)
@@ -66,7 +90,7 @@ struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_head *head, bo
         offer->parts[1 + i] = is_borrowed ? parcel->chunks[i] : (pp_chunk){0};
         offer->offered_bytes += offer->parts[1 + i].size;
     }
-    /* 0 is no offer. */
+    /* After the copy, during which other threads may have made offers. 0 is no offer. */
     offer->id = peer->last_offer == UINT32_MAX ? 1 : peer->last_offer + 1;
     head->announcement.offer = offer->id;
     return offer;

@@ -8,7 +8,8 @@
 struct ppi_offer;
 
 /* Names the offer in the head's announcement. With `head_is_fetched` the head is offered too, as a
- * copy unless it is a borrowed body. NULL if memory has run out. */
+ * copy unless it is a borrowed body. It lets go of the lane's lock during a long copy. NULL if
+ * memory has run out, or if the peer was lost during the copy. */
 struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_head *head, bool head_is_fetched);
 /* For one that could not be announced. Accepts NULL. */
 void ppi_offer_free(struct ppi_offer *offer);

@@ -284,3 +284,21 @@ TEST(accesses_to_a_rank_that_ends_fail_once_each, .ranks = 2)
     free(used.data);
     free(unused.data);
 }
+
+TEST(sliced_copy_within_a_region_may_overlap_itself, .ranks = 1)
+{
+    const size_t size = 5 * MIB + 3, shift = 1001;
+    struct region region;
+    start();
+    open_region(&region, FROM_MALLOC, size + shift, PP_READ | PP_WRITE, NULL, NULL);
+    fill_pattern(region.data, size, 1);
+    ok(put_now(&region.of[0], shift, region.data, size));
+    check_pattern(region.data + shift, size, 1);
+    ok(put_now(&region.of[0], 0, region.data + shift, size));
+    check_pattern(region.data, size, 1);
+    ok(get_now(&region.of[0], 0, region.data + shift, size));
+    check_pattern(region.data + shift, size, 1);
+    ok(get_now(&region.of[0], shift, region.data, size));
+    check_pattern(region.data, size, 1);
+    close_region(&region);
+}

@@ -268,3 +268,28 @@ TEST(pp_alloc_works_under_a_limit_on_the_size_of_files, .ranks = UP_TO(2))
     check_pattern(region.data + MIB, SIZE, 6);
     close_region(&region);
 }
+
+/* The reader maps the owner's memory in windows of 16 MiB, which these regions cross and share. */
+TEST(regions_that_share_mappings_outlive_each_other, .ranks = UP_TO(2))
+{
+    enum { COUNT = 12 };
+    pp_remote mine[COUNT], all[2][COUNT];
+    uint8_t *block, bytes[SIZE];
+    start();
+    ok(pp_alloc(port, (COUNT + 1) * 8 * MIB, (void **)&block));
+    for (size_t i = 0; i < COUNT; i++)
+        ok(pp_expose(port, block + (i + 1) * 8 * MIB - SIZE / 2, SIZE, PP_WRITE, NULL, NULL,
+                     &mine[i]));
+    ok(pp_allgather(port, mine, all, sizeof mine));
+    for (size_t first = 0; first < COUNT; first++) {
+        for (size_t i = first; i < COUNT; i++) {
+            fill_pattern(bytes, SIZE, first + i);
+            ok(put_now(&all[last - rank][i], 0, bytes, SIZE));
+        }
+        ok(pp_quiesce(port));
+        for (size_t i = first; i < COUNT; i++)
+            check_pattern(block + (i + 1) * 8 * MIB - SIZE / 2, SIZE, first + i);
+        ok(pp_withdraw(port, &mine[first]));
+        ok(pp_barrier(port));
+    }
+}

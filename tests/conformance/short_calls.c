@@ -2,6 +2,8 @@
  *
  * The memory that these tests move is untouched, so the page faults of this thread count the bytes
  * that a call has moved, however busy the host is and whatever other threads do. */
+#include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -124,24 +126,6 @@ ON_EACH_PROVIDER(put_and_get_copy_a_slice_in_each_call, 2)
     access_briefly(untouched(SIZE));
 }
 
-TEST(sliced_copy_within_a_region_may_overlap_itself, .ranks = 1)
-{
-    const size_t size = 5 * MIB + 3, shift = 1001;
-    struct region region;
-    start();
-    open_region(&region, FROM_MALLOC, size + shift, PP_READ | PP_WRITE, NULL, NULL);
-    fill_pattern(region.data, size, 1);
-    ok(put_now(&region.of[0], shift, region.data, size));
-    check_pattern(region.data + shift, size, 1);
-    ok(put_now(&region.of[0], 0, region.data + shift, size));
-    check_pattern(region.data, size, 1);
-    ok(get_now(&region.of[0], 0, region.data + shift, size));
-    check_pattern(region.data + shift, size, 1);
-    ok(get_now(&region.of[0], shift, region.data, size));
-    check_pattern(region.data, size, 1);
-    close_region(&region);
-}
-
 ON_EACH_PROVIDER(sliced_get_goes_on_while_the_program_is_away, 2)
 {
     start_with_small_pages();
@@ -155,6 +139,60 @@ ON_EACH_PROVIDER(sliced_get_goes_on_while_the_program_is_away, 2)
             pause_ms(1);
     }
     ok(pp_barrier(port));
+}
+
+/* A long body's last page is closed, so its copy stops there until another thread has been served.
+ */
+static uint8_t *closed_page;
+static atomic_bool has_copy_stopped, is_other_served;
+static pp_action measure;
+
+static void wait_for_other_thread(UNUSED int signal)
+{
+    for (has_copy_stopped = true; !is_other_served;)
+        sched_yield();
+    mprotect(closed_page, (size_t)getpagesize(), PROT_READ);
+}
+
+HANDLER(reply_with_size)
+{
+    ok(pp_reply(lane, parcel, &parcel->size, sizeof parcel->size));
+}
+
+HANDLER(store_size)
+{
+    ok(parcel->status);
+    *(atomic_size_t *)user = *(const size_t *)parcel->data;
+}
+
+THREAD(call_during_copy)
+{
+    atomic_size_t size = 0;
+    while (!has_copy_stopped)
+        pause_ms(1);
+    ok(pp_call(port, last, measure, untouched(2 * MIB), 2 * MIB, -1, store_size, &size, NULL));
+    await(size == 2 * MIB);
+    is_other_served = true;
+    return NULL;
+}
+
+TEST(copy_of_a_long_body_leaves_the_lane_to_other_threads, .ranks = UP_TO(2), .settings = MULTI)
+{
+    const size_t body_size = 4 * MIB;
+    measure = action_named("measure", reply_with_size);
+    start_linked();
+    if (rank != 0)
+        return;
+    uint8_t *body = untouched(body_size);
+    closed_page = body + body_size - getpagesize();
+    assert_int_equal(mprotect(closed_page, (size_t)getpagesize(), PROT_NONE), 0);
+    signal(SIGSEGV, wait_for_other_thread);
+    const pthread_t other = spawn(call_during_copy, NULL);
+    atomic_size_t size = 0;
+    ok(pp_post_call(port, last, measure, body, body_size, NULL, 0, NO_DONE, -1, store_size, &size,
+                    NULL));
+    await(size == body_size);
+    join(other);
 }
 
 static uint64_t thread_time(void)
