@@ -30,15 +30,30 @@ static int option_of(int fd, int option)
     return value;
 }
 
+/* A copy, because on tcp one number stands for a listener only while another thread accepts. -1 if
+ * it is no listener, or one that the suite has inherited. */
+static int copy_if_listener(int fd)
+{
+    const int copy = fcntl(fd, F_GETFD) == FD_CLOEXEC ? fcntl(fd, F_DUPFD_CLOEXEC, 256) : -1;
+    if (copy < 0 || option_of(copy, SO_ACCEPTCONN) == 1)
+        return copy;
+    close(copy);
+    return -1;
+}
+
 /* This rank's, for links. */
 static int find_listener(void)
 {
-    for (int fd = 0; fd < 256; fd++)
-        if (option_of(fd, SO_ACCEPTCONN) == 1 &&
-            (option_of(fd, SO_TYPE) == SOCK_SEQPACKET || is_libfabrics(fd)))
-            return fd;
-    fail_msg("this rank has no listener");
-    return -1;
+    static int found = -1;
+    for (int fd = 0; found < 0 && fd < 256; fd++) {
+        const int copy = copy_if_listener(fd);
+        if (copy >= 0 && (option_of(copy, SO_TYPE) == SOCK_SEQPACKET || is_libfabrics(copy)))
+            found = copy;
+        else if (copy >= 0)
+            close(copy);
+    }
+    assert_true(found >= 0);
+    return found;
 }
 
 static int connect_to(int listener)
@@ -89,13 +104,14 @@ TEST(every_listener_drops_a_half_greeting_in_time, .ranks = 2)
     start_for_medley();
     meet_making_progress();
     for (int fd = 0; fd < 256; fd++) {
-        /* One that the suite has inherited would not be the library's. */
-        if (option_of(fd, SO_ACCEPTCONN) != 1 || fcntl(fd, F_GETFD) != FD_CLOEXEC)
+        const int listener = copy_if_listener(fd);
+        if (listener < 0)
             continue;
         assert_true(silent_count < COUNT_OF(silent_callers));
-        const int caller = connect_to(fd);
-        if (option_of(fd, SO_TYPE) == SOCK_STREAM)
+        const int caller = connect_to(listener);
+        if (option_of(listener, SO_TYPE) == SOCK_STREAM)
             assert_int_equal(send(caller, "\3", 1, 0), 1);
+        close(listener);
         silent_callers[silent_count++] = (struct pollfd){.fd = caller, .events = POLLRDHUP};
     }
     assert_true(silent_count >= 2);
@@ -373,6 +389,15 @@ static void answer_as_impostor(void)
     shared[0] = CALLER_HAS_HUNG_UP;
 }
 
+/* In a handler, because the background thread would otherwise take the call itself. */
+HANDLER(play_impostor)
+{
+    reset_connections();
+    meet();
+    answer_as_impostor();
+    _exit(0);
+}
+
 static void call_the_impostor(void)
 {
     pp_send(port, 1, numbered, NULL, 0);
@@ -388,16 +413,14 @@ TEST(stranger_that_answers_a_call_on_tcp_is_not_heard, .ranks = 3, .provider = "
      .settings = "log=off")
 {
     struct region bait;
+    const pp_action impostor = action_named("impostor", play_impostor);
     start_linked();
     open_bait(&bait);
     meet_making_progress();
     if (rank == 1)
-        reset_connections();
+        ok(pp_send(port, rank, impostor, NULL, 0));
+    await(rank != 1);
     meet();
-    if (rank == 1) {
-        answer_as_impostor();
-        _exit(0);
-    }
     if (rank == 0)
         call_the_impostor();
     poll_until(shared[0] == CALLER_HAS_HUNG_UP);
