@@ -185,7 +185,7 @@ void ppi_peer_tend(struct ppi_peer *peer)
     ppi_outbox_transmit(peer);
     if (PPI_UNLIKELY(!ppi_list_is_empty(&peer->outbox.loans)))
         ppi_loans_tend(peer);
-    if (PPI_UNLIKELY(!ppi_list_is_empty(&peer->memory.waiting) || peer->memory.awaits_room))
+    if (PPI_UNLIKELY(peer->memory.pending > 0 || peer->memory.awaits_room))
         ppi_accesses_start(peer);
     if (peer->burst.frame && !ppi_backpressure_spares(peer))
         ppi_burst_flush(peer);

@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/base/long_copy.h"
+#include "core/base/units.h"
 #include "core/frames/activity.h"
 #include "core/memory/attachment.h"
 #include "core/memory/copy.h"
@@ -12,13 +13,22 @@
 #include "core/parcels/submit.h"
 #include "core/routes/route.h"
 
-enum { MOST_PENDING = 1024 };
+enum { MOST_PENDING = 1024, MOST_MEDIUM = PPI_MIB };
 /* An access that needs an attachment may cost a system call, so only this many start in a row. */
 enum { MOST_STARTS = 32 };
 
+static struct ppi_list *queue_of(const struct ppi_access *access)
+{
+    const uint64_t size = access->intent.size;
+    return &access->peer->memory.waiting[size <= PPI_MAX_REQUESTED ? PPI_SMALL_ACCESSES
+                                         : size <= MOST_MEDIUM     ? PPI_MEDIUM_ACCESSES
+                                                                   : PPI_LARGE_ACCESSES];
+}
+
 void ppi_accesses_init(struct ppi_peer *peer)
 {
-    ppi_list_init(&peer->memory.waiting);
+    for (int i = 0; i < PPI_ACCESS_QUEUES; i++)
+        ppi_list_init(&peer->memory.waiting[i]);
     ppi_list_init(&peer->memory.attaching);
     ppi_list_init(&peer->memory.asked);
     ppi_list_init(&peer->memory.moving);
@@ -43,8 +53,10 @@ bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number)
     PPI_EACH (struct ppi_part, part, &peer->memory.moving)
         if (!part->access->is_lingering && !ppi_is_before(number, part->access->number))
             return false;
-    return !has_any_up_to(&peer->memory.waiting, peer, number) &&
-           !has_any_up_to(&peer->memory.attaching, peer, number) &&
+    for (int i = 0; i < PPI_ACCESS_QUEUES; i++)
+        if (has_any_up_to(&peer->memory.waiting[i], peer, number))
+            return false;
+    return !has_any_up_to(&peer->memory.attaching, peer, number) &&
            (peer->memory.pending == 0 || !has_any_up_to(&peer->lane->memory.copying, peer, number));
 }
 
@@ -161,7 +173,7 @@ void ppi_part_end(struct ppi_part *part, pp_status status)
         return;
     }
     if (!ppi_is_listed(&access->node))
-        ppi_list_prepend(&peer->memory.waiting, &access->node);
+        ppi_list_prepend(queue_of(access), &access->node);
     ppi_peer_attend_outbox(peer);
 }
 
@@ -225,22 +237,44 @@ static void copy_next_slice(pp_port *lane)
     for (struct ppi_access *first;
          allowance > 0 && (first = ppi_list_first(&lane->memory.copying));)
         if (!start(first, &allowance))
-            ppi_list_move(&first->peer->memory.waiting, &first->node);
+            ppi_list_move(queue_of(first), &first->node);
     attend_next_copy(lane);
 }
 
-void ppi_accesses_start(struct ppi_peer *peer)
+/* Returns whether any part was started. */
+static bool start_queue(struct ppi_list *queue)
 {
+    bool has_started = false;
     unsigned starts = 0;
-    for (struct ppi_access *first; (first = ppi_list_first(&peer->memory.waiting));) {
+    for (struct ppi_access *first; (first = ppi_list_first(queue)); has_started = true) {
         starts += first->attachment != NULL;
         if (starts > MOST_STARTS) {
-            ppi_peer_attend_outbox(peer);
+            ppi_peer_attend_outbox(first->peer);
             break;
         }
+        const uint64_t cut = first->cut;
         if (!start(first, &(size_t){0}))
-            break;
+            return has_started || first->cut != cut;
     }
+    return has_started;
+}
+
+void ppi_accesses_end_attaching(struct ppi_peer *peer)
+{
+    PPI_EACH (struct ppi_access, access, &peer->memory.attaching)
+        ppi_list_move(queue_of(access), &access->node);
+}
+
+/* The first queue may take all the room, so the queues take turns to be first. */
+void ppi_accesses_start(struct ppi_peer *peer)
+{
+    const int first = peer->memory.first_queue;
+    bool has_started = false;
+    for (int i = first; i < first + PPI_ACCESS_QUEUES; i++)
+        if (start_queue(&peer->memory.waiting[i % PPI_ACCESS_QUEUES]) && !has_started) {
+            peer->memory.first_queue = (uint8_t)((i + 1) % PPI_ACCESS_QUEUES);
+            has_started = true;
+        }
     if (peer->memory.awaits_room && ppi_has_room_to_access(peer)) {
         peer->memory.awaits_room = false;
         peer->lane->events++;
@@ -258,7 +292,7 @@ void ppi_accesses_tend(struct ppi_peer *peer)
     PPI_EACH (struct ppi_part, part, &memory->asked)
         ppi_part_end(part, peer->failure);
     ppi_rma_abandon(peer);
-    ppi_list_splice(&memory->waiting, &memory->attaching);
+    ppi_accesses_end_attaching(peer);
     ppi_accesses_start(peer);
 }
 
@@ -306,8 +340,8 @@ pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_intent *inten
         return status;
     }
 
-    /* It does not overtake those that wait for room, or they might never get any. */
-    struct ppi_list *waiting = &peer->memory.waiting;
+    /* It does not overtake those of its size that wait for room, or they might never get any. */
+    struct ppi_list *waiting = queue_of(access);
     bool is_first = ppi_list_is_empty(waiting);
     peer->memory.pending++;
     ppi_note_activity(peer);

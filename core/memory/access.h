@@ -86,6 +86,8 @@ void ppi_accesses_start(struct ppi_peer *peer);
 /* Copies the lane's next slice if it is this peer's turn. Fails all its accesses once it is lost,
  * and its links are closed. */
 void ppi_accesses_tend(struct ppi_peer *peer);
+/* Those that waited for the owner's answer are to be tried again. */
+void ppi_accesses_end_attaching(struct ppi_peer *peer);
 
 /* ---- For the ways that an access can go ---- */
 

@@ -71,7 +71,8 @@ static pp_status begin(pp_port *lane, const struct ppi_remote *remote,
     if (attaches && remote->traits & PPI_IS_SHARED && ppi_copy_at_once(peer, intent, done))
         return PP_OK;
     if (!done.call && !attaches && intent->size <= PPI_MAX_REQUESTED &&
-        peer->rank != lane->job->rank && ppi_list_is_empty(&peer->memory.waiting) &&
+        peer->rank != lane->job->rank &&
+        ppi_list_is_empty(&peer->memory.waiting[PPI_SMALL_ACCESSES]) &&
         ppi_request_try_unanswered(peer, intent))
         return PP_OK;
     if (!ppi_has_room_to_access(peer) && !ppi_running_lane) {

@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/frames/outbox.h"
+#include "core/memory/access.h"
 #include "core/memory/steps.h"
 #include "core/parcels/completion.h"
 #include "core/routes/route.h"
@@ -85,7 +86,7 @@ const struct ppi_ticket *ppi_attachment_ticket(struct ppi_attachment *attachment
 
 static void look_again(struct ppi_peer *peer)
 {
-    ppi_list_splice(&peer->memory.waiting, &peer->memory.attaching);
+    ppi_accesses_end_attaching(peer);
     ppi_peer_attend_outbox(peer);
 }
 

@@ -36,14 +36,18 @@ struct ppi_lane_memory {
     struct ppi_timer revoking;
 };
 
+/* Accesses of each size wait in a queue of their own, so that a short one passes a long one. */
+enum { PPI_SMALL_ACCESSES, PPI_MEDIUM_ACCESSES, PPI_LARGE_ACCESSES, PPI_ACCESS_QUEUES };
+
 struct ppi_peer_memory {
     /* Our accesses to its regions. */
-    struct ppi_list waiting;   /* Have a part to start. */
-    struct ppi_list attaching; /* The same, once the owner has said how. */
-    struct ppi_list asked;     /* Parts that wait for an answer, in order. */
-    struct ppi_list moving;    /* Parts that were posted to a link. */
+    struct ppi_list waiting[PPI_ACCESS_QUEUES]; /* Have a part to start. */
+    struct ppi_list attaching;                  /* The same, once the owner has said how. */
+    struct ppi_list asked;                      /* Parts that wait for an answer, in order. */
+    struct ppi_list moving;                     /* Parts that were posted to a link. */
     unsigned pending, asked_count, stripes;
-    bool awaits_room; /* One was turned down. */
+    bool awaits_room;    /* One was turned down. */
+    uint8_t first_queue; /* That gets what room there is next. */
     uint32_t last_access, revocations_heard;
     struct ppi_table attachments;
 
