@@ -1,5 +1,6 @@
 """Reaching other hosts: remote shells, what logins print, what goes wrong, and trees of daemons."""
 
+import contextlib
 import os
 import pty
 import re
@@ -257,3 +258,12 @@ class TreeTest(LabTest):
                 signal.SIGKILL)
         self.assert_all_gone_soon()
         self.assertIn(b"lost host node35 and 1 more behind it", self.finish(job, 1).stderr)
+
+        job = self.start(*hosts, "--keep-going", *sh(f"{AWAIT_GO}; hostname"))
+        self.read_until(job.stdout, b"ready\n", len(names))
+        for each in relay.processes():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(each.pid, signal.SIGKILL)
+        self.assertNotIn(b"behind it", self.read_until(job.stderr, b"lost host node35: "))
+        self.write("go", "")
+        self.assertCountEqual(lines(self.finish(job, 1).stdout), set(names) - {relay.name})
