@@ -144,8 +144,7 @@ static struct ppi_sentence reason_for(const struct ppi_tree *tree, uint32_t plac
     else if (fate == PPI_EXPELLED)
         snprintf(out.text, sizeof out.text,
                  "it and another rank could not keep a link, so the job has gone on without it; "
-                 "its output on %.*s should say why",
-                 host_size, listing.host);
+                 "with PP_LOG=info, one of the two says why");
     else if (fate == PPI_SHUNNING && tree->guard.own_fate == PPI_EXPELLED)
         snprintf(out.text, sizeof out.text,
                  "the job has gone on without this rank, which could not keep a link to another");
