@@ -86,19 +86,23 @@ void ppi_shm_close(struct ppi_link *closed)
     ppi_list_move(&rail->lingering, &link->node);
 }
 
-static void reap_within(struct ppi_shm_rail *rail, int timeout_ms)
+static void reap_lingering(struct ppi_shm_rail *rail)
 {
     PPI_EACH (struct ppi_list, node, &rail->lingering) {
         struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
-        if (ppi_shm_is_out(link, timeout_ms))
+        if (ppi_shm_is_out(link, 0))
             free_link(link);
     }
 }
 
 void ppi_shm_await_lingering(struct ppi_rail *base)
 {
-    while (!ppi_list_is_empty(&ppi_shm_rail_of(base)->lingering))
-        reap_within(ppi_shm_rail_of(base), 1);
+    PPI_EACH (struct ppi_list, node, &ppi_shm_rail_of(base)->lingering) {
+        struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
+        while (!ppi_shm_is_out(link, 1))
+            continue;
+        free_link(link);
+    }
 }
 
 static void note_change(struct ppi_shm_link *link, enum ppi_shm_state state)
@@ -281,7 +285,7 @@ bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change)
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     if (take_change(rail, change))
         return true;
-    reap_within(rail, 0);
+    reap_lingering(rail);
     struct epoll_event events[BATCH];
     int count = epoll_wait(base->fd, events, BATCH, 0);
     bool has_callers = false;

@@ -186,7 +186,7 @@ TEST(copy_of_a_long_body_leaves_the_lane_to_other_threads, .ranks = UP_TO(2), .s
     uint8_t *body = untouched(body_size);
     closed_page = body + body_size - getpagesize();
     assert_int_equal(mprotect(closed_page, (size_t)getpagesize(), PROT_NONE), 0);
-    signal(SIGSEGV, wait_for_other_thread);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = wait_for_other_thread}, NULL);
     const pthread_t other = spawn(call_during_copy, NULL);
     atomic_size_t size = 0;
     ok(pp_post_call(port, last, measure, body, body_size, NULL, 0, NO_DONE, -1, store_size, &size,

@@ -16,15 +16,15 @@ enum { HAS_STOPPED, MAY_GO_ON };
 static bool stops_in_next_write;
 
 __attribute__((visibility("default"))) ssize_t
-process_vm_writev(pid_t pid, const struct iovec *local, unsigned long local_count,
-                  const struct iovec *remote, unsigned long remote_count, unsigned long flags)
+process_vm_writev(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
+                  const struct iovec *rvec, unsigned long riovcnt, unsigned long flags)
 {
     if (stops_in_next_write) {
         stops_in_next_write = false;
         for (shared[HAS_STOPPED] = 1; !shared[MAY_GO_ON];)
             pause_ms(1);
     }
-    return syscall(SYS_process_vm_writev, pid, local, local_count, remote, remote_count, flags);
+    return syscall(SYS_process_vm_writev, pid, lvec, liovcnt, rvec, riovcnt, flags);
 }
 
 #define poll_both_lanes_until(condition)                              \
