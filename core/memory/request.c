@@ -17,6 +17,15 @@ static bool has_room(const struct ppi_peer *peer)
     return !ppi_outbox_is_backed_up(&peer->outbox) && peer->memory.asked_count < MOST_ASKED;
 }
 
+/* Answers leave ahead of the owner's parcels, which a long get would otherwise keep off a full link
+ * until it ends. So now and then a get lets all of its answers come before it asks for more. */
+static bool must_drain(const struct ppi_access *access)
+{
+    enum { BYTES_A_ROUND = 2 * PPI_MIB };
+    return access->intent.verb == PPI_GET && access->under_way > 0 &&
+           access->cut % BYTES_A_ROUND < PPI_MAX_REQUESTED;
+}
+
 /* False if memory has run out. */
 static bool send_range(struct ppi_peer *peer, const struct ppi_intent *intent,
                        struct ppi_range range, bool is_last, unsigned flags)
@@ -61,7 +70,7 @@ bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_intent *
 enum ppi_attempt ppi_request_start(struct ppi_access *access)
 {
     struct ppi_peer *peer = access->peer;
-    if (!has_room(peer))
+    if (!has_room(peer) || must_drain(access))
         return PPI_HELD_UP;
     struct ppi_range range = ppi_access_next(access);
     range.size = ppi_min(range.size, PPI_MAX_REQUESTED);
