@@ -60,12 +60,12 @@ void ppi_bypass_take_step(struct ppi_peer *peer, const struct ppi_control *step)
 /* The pieces of a pushed head follow its announcement with no other parcel between them. */
 static void move_with_pieces(struct ppi_outbox *outbox, struct ppi_frame *frame)
 {
-    const struct ppi_frame *first = ppi_list_first(&outbox->parcels);
+    const uint32_t place = ppi_outbox_departed(outbox);
     struct ppi_list moved;
     ppi_list_init(&moved);
     do {
         struct ppi_frame *next = ppi_list_after(&outbox->parcels, frame);
-        frame->place = first->place;
+        frame->place = place;
         ppi_list_move(&moved, &frame->node);
         frame = next;
     } while (frame && frame->kind == PPI_FRAME_PIECE);
@@ -86,9 +86,8 @@ static struct ppi_frame *split(struct ppi_peer *peer, struct ppi_frame *mixed)
     }
     const size_t moved =
         ppi_records_take_express(mixed->bytes + header, size - header, express->bytes + header);
-    const struct ppi_frame *first = ppi_list_first(&outbox->parcels);
     express->size += (uint32_t)moved;
-    express->place = first ? first->place : outbox->queued;
+    express->place = ppi_outbox_departed(outbox);
     express->content = mixed->content;
     express->content.is_all_express = true;
     ppi_list_prepend(&outbox->parcels, &express->node);

@@ -18,10 +18,7 @@ struct mark {
 
 static bool has_left(const struct mark *mark)
 {
-    /* What was spent does not tell, since express frames may have left out of turn. */
-    const struct ppi_outbox *outbox = &mark->peer->outbox;
-    const struct ppi_frame *first = ppi_list_first(&outbox->parcels);
-    return !ppi_is_before(first ? first->place : outbox->spent, mark->cost);
+    return !ppi_is_before(ppi_outbox_departed(&mark->peer->outbox), mark->cost);
 }
 
 static bool has_left_or_never_will(void *context)

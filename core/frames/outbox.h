@@ -73,6 +73,15 @@ static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
            ppi_list_is_empty(&outbox->replay);
 }
 
+/* The total cost up to which all frames have left. It is less than what was spent if express frames
+ * have left out of turn. */
+static inline uint32_t ppi_outbox_departed(const struct ppi_outbox *outbox)
+{
+    return ppi_list_is_empty(&outbox->parcels)
+               ? outbox->spent
+               : PPI_OWNER(outbox->parcels.next, struct ppi_frame, node)->place;
+}
+
 /* Whether all queued frames with collective messages have left, or never will. */
 static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
 {

@@ -180,7 +180,7 @@ TEST(pass_asks_about_few_parcels_however_many_are_put_off, .ranks = 2,
      .settings = "credit_window=64M")
 {
     const long count = is_small ? 1000 : 5000;
-    int marks = 0;
+    static int marks;
     pp_action mark;
     ok(pp_register(port, "mark", count_into, &marks, &mark));
     register_patient();

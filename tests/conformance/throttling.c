@@ -23,7 +23,7 @@ HANDLER(serve)
 {
     const struct request *request = parcel->data;
     const size_t size = request->reply_size;
-    const long waiting = waiting_for(parcel->source) += (long)size;
+    const long waiting = atomic_fetch_add(&waiting_for(parcel->source), (long)size) + (long)size;
     most_waiting = waiting > most_waiting ? waiting : most_waiting;
     served++;
     pp_port *by = pp_lane(port, request->way == RELAYED || request->way == RELAYED_POST);
@@ -168,7 +168,8 @@ static uint64_t parcels_back;
 
 HANDLER(send_much_and_reply_little)
 {
-    const long waiting = waiting_for(parcel->source) += (long)size_by_path[1];
+    const long waiting = atomic_fetch_add(&waiting_for(parcel->source), (long)size_by_path[1]) +
+                         (long)size_by_path[1];
     most_waiting = waiting > most_waiting ? waiting : most_waiting;
     ok(pp_send(lane, parcel->source, *(const pp_action *)parcel->data, bytes, size_by_path[1]));
     ok(pp_reply(lane, parcel, NULL, 0));
@@ -293,7 +294,7 @@ TEST(large_reply_to_a_call_that_has_ended_moves_no_byte, .ranks = UP_TO(2))
 TEST(large_reply_stops_when_its_call_is_canceled, .ranks = 2)
 {
     static pp_chunk chunks[200];
-    struct outcome outcome;
+    struct outcome outcome = {0};
     register_callees();
     start_linked();
     if (rank == 0)

@@ -128,6 +128,7 @@ static void parcels(void)
     cue(RAW_FRAME, 0);
     PUT(struct ppi_header, 1 | PPI_FRAME_PARCELS << PPI_RANK_BITS, .sequence = 1);
     CONTROL(.kind = PPI_CONTROL_ACK_REQUEST);
+    CONTROL(.kind = PPI_CONTROL_BYPASS, .credit = 9, .is_open = 1, .is_throttling = 1);
     CONTROL(.kind = PPI_CONTROL_GOODBYE);
     end("small_parcels", 3);
 
