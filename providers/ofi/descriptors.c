@@ -70,8 +70,10 @@ int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer, int
      * socket that still blocks, so whoever announced some and sent none would stop this rank. */
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 1},
                sizeof(struct timeval));
-    /* A frame waits behind whatever the socket has yet to send, which could else be 4 MiB. */
-    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT}, sizeof(int));
+    /* A frame waits behind whatever the socket has yet to send, which could else be 4 MiB. On
+     * loopback that is soon sent, and a limit would only cost bandwidth. */
+    if (!ppi_ip_is_loopback(ppi_endpoint_ip(&ends.ours)))
+        setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT}, sizeof(int));
     return claim(fd);
 }
 
