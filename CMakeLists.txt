@@ -13,6 +13,7 @@ include(cmake/dependencies.cmake)
 include(cmake/testing.cmake)
 
 include(cmake/library.cmake)
+add_subdirectory(base)
 add_subdirectory(core)
 add_subdirectory(system)
 add_subdirectory(providers)

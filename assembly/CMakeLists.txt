@@ -5,4 +5,5 @@ target_sources(parcelport_objects PRIVATE
     pollers.c
     port.c
     rails.c
-    roll.c)
+    roll.c
+    waiter.c)

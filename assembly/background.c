@@ -5,12 +5,12 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "core/background/background.h"
-#include "core/base/error.h"
+#include "assembly/waiter.h"
+#include "base/error.h"
+#include "core/engine/background.h"
 #include "system/clock.h"
 #include "system/descriptors.h"
 #include "system/thread.h"
-#include "system/waiter.h"
 #include "system/worker.h"
 
 struct ppi_background_thread {

@@ -2,7 +2,7 @@
 #ifndef PPI_BACKGROUND_THREAD_H
 #define PPI_BACKGROUND_THREAD_H
 
-#include "core/job.h"
+#include "core/state/job.h"
 
 /* For a job that is running. */
 pp_status ppi_background_thread_start(struct ppi_job *job);

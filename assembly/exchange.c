@@ -63,45 +63,43 @@ static pp_status greet(struct exchange *exchange)
 }
 
 /* Every entry gets room for the most rails and the longest address that any rank has. */
-static pp_status agree_on_measures(const struct exchange *exchange, struct ppi_directory *directory,
+static pp_status agree_on_measures(const struct exchange *exchange, struct ppi_address_table *table,
                                    pp_status opened)
 {
     const struct ppi_job *job = exchange->job;
     uint64_t address_size = 0;
     for (int lane = 0; lane < job->lane_count; lane++)
-        for (int i = directory->first_rail; i < job->rail_count; i++)
+        for (int i = table->first_rail; i < job->rail_count; i++)
             address_size = ppi_max(address_size, job->lanes[lane]->rails[i]->address_size);
-    uint32_t both = (uint32_t)address_size << 8 | (uint32_t)directory->rail_count;
+    uint32_t both = (uint32_t)address_size << 8 | (uint32_t)table->rail_count;
     pp_status status = ppi_roll_vote(&exchange->roll, opened, &both);
     if (status != PP_OK)
         return status;
-    directory->address_size = ppi_round_up(both >> 8, PPI_ALIGNMENT);
+    table->address_size = ppi_round_up(both >> 8, PPI_ALIGNMENT);
     for (int rank = 0; rank < exchange->config.size; rank++)
-        directory->rail_room =
-            ppi_max(directory->rail_room, exchange->roll.votes[rank].number & UINT8_MAX);
-    if (directory->address_size > PPI_MOST_ADDRESS_SIZE || directory->rail_room > PPI_MAX_NICS)
+        table->rail_room = ppi_max(table->rail_room, exchange->roll.votes[rank].number & UINT8_MAX);
+    if (table->address_size > PPI_MOST_ADDRESS_SIZE || table->rail_room > PPI_MAX_NICS)
         return ppi_fail(PP_ERR_BOOTSTRAP, "another rank has more addresses than there can be");
     return PP_OK;
 }
 
 static pp_status fill_directory(const struct exchange *exchange, enum ppi_provider_id provider,
-                                struct ppi_directory *directory)
+                                struct ppi_address_table *table)
 {
     const struct ppi_job *job = exchange->job;
-    directory->nic_room = provider == PPI_TCP || provider == PPI_VERBS ? directory->rail_room : 0;
-    const size_t size = ppi_directory_entry_size(directory, job->lane_count);
+    table->nic_room = provider == PPI_TCP || provider == PPI_VERBS ? table->rail_room : 0;
+    const size_t size = ppi_address_table_entry_size(table, job->lane_count);
     uint8_t *mine = calloc(1, size);
     if (!mine)
         return ppi_out_of_memory("the ranks' addresses");
-    ppi_rails_describe(job, provider, directory, mine);
+    ppi_rails_describe(job, provider, table, mine);
     void *entries;
     pp_status status = ppi_roll_gather(&exchange->roll, mine, size, &entries);
-    directory->card = (struct ppi_card *)mine;
+    table->contact = (struct ppi_contact *)mine;
     for (int rank = 0; rank < exchange->config.size && status == PP_OK; rank++)
-        if (!ppi_card_is_sound((const void *)((uint8_t *)entries + (size_t)rank * size), directory))
+        if (!ppi_contact_is_valid((const void *)((uint8_t *)entries + (size_t)rank * size), table))
             status = ppi_fail(PP_ERR_BOOTSTRAP, "rank %d sent a malformed list of devices", rank);
-    if (status == PP_OK &&
-        !ppi_pack(&directory->entries, entries, (size_t)exchange->config.size, size))
+    if (status == PP_OK && !ppi_pack(&table->entries, entries, (size_t)exchange->config.size, size))
         status = ppi_out_of_memory("the ranks' addresses");
     free(entries);
     return status;
@@ -113,8 +111,9 @@ static int find_unreached(const struct exchange *exchange)
     /* Those before the last one found were reached already. */
     for (int rank = exchange->gap.unreached; rank >= 0 && rank < exchange->config.size; rank++) {
         /* The last provider first, because asking shm takes system calls. */
-        int index = job->directory_count - 1;
-        while (index >= 0 && !ppi_directory_reaches(job->lanes[0], &job->directories[index], rank))
+        int index = job->address_table_count - 1;
+        while (index >= 0 &&
+               !ppi_address_table_reaches(job->lanes[0], &job->address_tables[index], rank))
             index--;
         if (index < 0)
             return rank;
@@ -127,22 +126,22 @@ static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id pr
                               uint32_t *most_unreached)
 {
     struct ppi_job *job = exchange->job;
-    struct ppi_directory *directory = &job->directories[job->directory_count++];
+    struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
     if (provider == PPI_VERBS)
-        exchange->gap.verbs = directory;
+        exchange->gap.verbs = table;
     pp_status status =
-        ppi_rails_open(job, provider, &exchange->config, directory, &exchange->gap.lacks[provider]);
-    snprintf(directory->lack, sizeof directory->lack, "%.*s", (int)sizeof directory->lack - 1,
+        ppi_rails_open(job, provider, &exchange->config, table, &exchange->gap.lacks[provider]);
+    snprintf(table->lack, sizeof table->lack, "%.*s", (int)sizeof table->lack - 1,
              status == PP_OK ? exchange->gap.lacks[provider].text : pp_last_error());
     /* A job that can do without a provider does not fail for the lack of it. */
     if (*most_unreached == 0 && status != PP_ERR_MEMORY)
         status = PP_OK;
     /* Self has no address. */
     if (provider != PPI_SELF) {
-        status = agree_on_measures(exchange, directory, status);
-        if (status != PP_OK || directory->rail_room == 0)
+        status = agree_on_measures(exchange, table, status);
+        if (status != PP_OK || table->rail_room == 0)
             return status;
-        status = fill_directory(exchange, provider, directory);
+        status = fill_directory(exchange, provider, table);
         if (status != PP_OK)
             return status;
     }
@@ -155,7 +154,7 @@ static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id pr
 static pp_status add_fallback(struct exchange *exchange)
 {
     const struct ppi_job *job = exchange->job;
-    if (exchange->gap.verbs != &job->directories[job->directory_count - 1])
+    if (exchange->gap.verbs != &job->address_tables[job->address_table_count - 1])
         return PP_OK;
     uint32_t is_wanted = job->settings.tcp_fallback && job->settings.providers.ids & 1U << PPI_TCP;
     pp_status status = ppi_roll_vote(&exchange->roll, PP_OK, &is_wanted);
@@ -168,7 +167,7 @@ static pp_status add_providers(struct exchange *exchange)
     for (int rank = 0; rank < exchange->config.size; rank++)
         listed |= exchange->greetings[rank].providers;
 
-    struct ppi_sentence warning = {""};
+    struct ppi_error warning = {""};
     uint32_t unreached = 1;
     pp_status status = PP_OK;
     for (enum ppi_provider_id id = 0; id < PPI_PROVIDER_COUNT && unreached && !status; id++) {
@@ -214,12 +213,12 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
 void ppi_exchange_free_job(struct ppi_job *job)
 {
     /* A rail refers to its device, so the job goes first. */
-    struct ppi_directory directories[PPI_PROVIDER_COUNT];
-    memcpy(directories, job->directories, sizeof directories);
+    struct ppi_address_table address_tables[PPI_PROVIDER_COUNT];
+    memcpy(address_tables, job->address_tables, sizeof address_tables);
     ppi_job_free(job);
     for (int i = 0; i < PPI_PROVIDER_COUNT; i++) {
-        ppi_packed_free(&directories[i].entries);
-        free(directories[i].card);
-        free(directories[i].devices);
+        ppi_packed_free(&address_tables[i].entries);
+        free(address_tables[i].contact);
+        free(address_tables[i].devices);
     }
 }

@@ -3,7 +3,7 @@
 #define PPI_EXCHANGE_H
 
 #include "bootstrap/bootstrap.h"
-#include "core/job.h"
+#include "core/state/job.h"
 
 /* Opens the rails that the job needs, and fills in their directories. If it fails on one rank, it
  * fails on all, after the same allgathers. */

@@ -45,16 +45,16 @@ pp_status ppi_gap_fail(const struct ppi_gap *gap)
 }
 
 /* Why verbs does not join this rank to the one that it has not reached. */
-static struct ppi_sentence no_rdma_text(const struct ppi_gap *gap)
+static struct ppi_error no_rdma_text(const struct ppi_gap *gap)
 {
     const struct ppi_job *job = gap->job;
-    const struct ppi_directory *verbs = gap->verbs;
+    const struct ppi_address_table *verbs = gap->verbs;
     const int rank = gap->unreached;
-    struct ppi_sentence out;
+    struct ppi_error out;
     if (verbs->rail_count == 0)
         snprintf(out.text, sizeof out.text, "rank %d cannot use verbs: %.300s", job->rank,
                  gap->lacks[PPI_VERBS].text);
-    else if (ppi_directory_nic_count(verbs, rank) == 0)
+    else if (ppi_address_table_nic_count(verbs, rank) == 0)
         snprintf(out.text, sizeof out.text,
                  "rank %d has no RDMA device, or its settings leave verbs out", rank);
     else
@@ -63,7 +63,7 @@ static struct ppi_sentence no_rdma_text(const struct ppi_gap *gap)
     return out;
 }
 
-pp_status ppi_gap_allow_fallback(const struct ppi_gap *gap, struct ppi_sentence *warning)
+pp_status ppi_gap_allow_fallback(const struct ppi_gap *gap, struct ppi_error *warning)
 {
     const struct ppi_settings *settings = &gap->job->settings;
     const bool falls_back = settings->providers.is_auto && gap->unreached >= 0;

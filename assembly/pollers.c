@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "core/base/error.h"
-#include "core/threads/wait.h"
+#include "base/error.h"
+#include "core/state/threads/wait.h"
 #include "system/descriptors.h"
 #include "system/devices.h"
 #include "system/numa.h"
@@ -14,7 +14,7 @@ struct poller {
     struct ppi_worker worker;
     const struct ppi_device *device; /* NULL if it is for all of them. */
     bool watches[PPI_MAX_RAILS];
-    struct ppi_duty duty;
+    struct ppi_progress_assignment duty;
 };
 
 struct ppi_pollers {
@@ -27,7 +27,7 @@ static void run(void *argument)
     const struct poller *poller = argument;
     if (poller->device)
         ppi_numa_bind_thread(poller->device->numa_node);
-    ppi_do_duty(&poller->duty);
+    ppi_run_progress_thread(&poller->duty);
 }
 
 static void wake(void *argument)
@@ -35,7 +35,7 @@ static void wake(void *argument)
     const struct poller *poller = argument;
     for (int i = 0; i < poller->duty.lane_count; i++) {
         struct ppi_waiter *waiter = poller->duty.lanes[i]->waiter;
-        waiter->ops->wake(waiter, PPI_ALL_BELLS);
+        waiter->ops->wake(waiter, PPI_ALL_WAKE_FDS);
     }
 }
 
@@ -57,7 +57,8 @@ static int list_groups(const struct ppi_job *job, const struct ppi_device **devi
 }
 
 /* The members of a group split the lanes, and share them only if there are too few. */
-static void assign_lanes(struct ppi_job *job, struct ppi_duty *duty, int member, int members)
+static void assign_lanes(struct ppi_job *job, struct ppi_progress_assignment *duty, int member,
+                         int members)
 {
     const int first = member * job->lane_count / members;
     const int end = (member + 1) * job->lane_count / members;

@@ -2,7 +2,7 @@
 #ifndef PPI_POLLERS_H
 #define PPI_POLLERS_H
 
-#include "core/job.h"
+#include "core/state/job.h"
 
 /* For a job that is running. After a failure none is left. */
 pp_status ppi_pollers_start(struct ppi_job *job);

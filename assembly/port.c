@@ -3,19 +3,19 @@
 #include "assembly/exchange.h"
 #include "assembly/pollers.h"
 #include "assembly/rails.h"
+#include "assembly/waiter.h"
+#include "base/error.h"
 #include "bootstrap/pprun.h"
-#include "core/base/error.h"
-#include "core/losses/loss.h"
-#include "core/observing/counters.h"
-#include "core/observing/explain.h"
-#include "core/observing/trace.h"
+#include "core/engine/counters.h"
+#include "core/engine/explain.h"
+#include "core/state/lost_ranks.h"
+#include "core/state/trace/trace.h"
 #include "providers/choice.h"
 #include "system/clock.h"
 #include "system/locality.h"
 #include "system/numa.h"
 #include "system/pages.h"
 #include "system/random.h"
-#include "system/waiter.h"
 
 static pp_status equip(pp_port *lane)
 {
@@ -74,9 +74,9 @@ static pp_status check_may_start(const pp_port *port, const char *caller)
 static void learn_of_loss(void *job, int rank, bool has_closed, const char *reason)
 {
     if (has_closed)
-        ppi_job_learn_of_absence(job, rank, reason);
+        ppi_mark_rank_departed(job, rank, reason);
     else
-        ppi_job_learn_of_loss(job, rank, reason);
+        ppi_mark_rank_lost(job, rank, reason);
 }
 
 static pp_status begin_trace(struct ppi_job *job, const struct ppi_identity *identity)

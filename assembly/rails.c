@@ -16,8 +16,8 @@ struct opening {
     struct ppi_job *job;
     enum ppi_provider_id provider;
     struct ppi_rail_config config;
-    struct ppi_directory *directory;
-    struct ppi_sentence *lack;
+    struct ppi_address_table *table;
+    struct ppi_error *lack;
 };
 
 static void apply_settings(const struct opening *opening, struct ppi_rail *rail)
@@ -56,7 +56,7 @@ static pp_status open_on(struct opening *opening, const struct ppi_device *devic
         apply_settings(opening, rails[lane]);
     }
     ppi_job_add_rails(job, rails);
-    opening->directory->rail_count++;
+    opening->table->rail_count++;
     return PP_OK;
 }
 
@@ -68,14 +68,14 @@ static pp_status open_on_chosen(struct opening *opening, struct ppi_devices *dev
     opening->config.device_count = ppi_min(devices->chosen, PPI_MAX_NICS);
     for (size_t i = 0; i < devices->chosen && status != PP_ERR_MEMORY; i++) {
         struct ppi_device *device = &devices->list[i];
-        status = opening->directory->rail_count < PPI_MAX_NICS
+        status = opening->table->rail_count < PPI_MAX_NICS
                      ? open_on(opening, device)
                      : ppi_fail(PP_ERR_LIMIT, "a provider has at most %d rails", PPI_MAX_NICS);
         device->is_missed = status != PP_OK;
         if (status != PP_OK)
             snprintf(device->left_out, sizeof device->left_out, "%s", pp_last_error());
     }
-    if (opening->directory->rail_count == 0 || status == PP_ERR_MEMORY)
+    if (opening->table->rail_count == 0 || status == PP_ERR_MEMORY)
         return status;
     for (size_t i = 0; i < devices->chosen; i++)
         if (devices->list[i].left_out[0] != '\0')
@@ -85,7 +85,7 @@ static pp_status open_on_chosen(struct opening *opening, struct ppi_devices *dev
 }
 
 static void explain_no_choice(const struct ppi_devices *devices, const char *kind,
-                              struct ppi_sentence *lack)
+                              struct ppi_error *lack)
 {
     size_t used = (size_t)snprintf(lack->text, sizeof lack->text, "it has no %s%s",
                                    devices->count > 0 ? "usable " : "", kind);
@@ -104,8 +104,8 @@ static pp_status open_on_devices(struct opening *opening)
         ppi_choose_devices(settings, is_tcp ? PPI_INTERFACE : PPI_RDMA_PORT, &devices);
     if (status != PP_OK)
         return status;
-    opening->directory->devices = devices.list;
-    opening->directory->device_count = devices.count;
+    opening->table->devices = devices.list;
+    opening->table->device_count = devices.count;
     /* With no RDMA device left, the warning about the fallback says all this. */
     if (devices.chosen > 0 || is_tcp)
         ppi_choice_warn(&devices, &opening->job->log);
@@ -121,7 +121,7 @@ static pp_status open_on_devices(struct opening *opening)
 static pp_status open_verbs(struct opening *opening)
 {
     const struct ppi_settings *settings = &opening->job->settings;
-    struct ppi_sentence *lack = opening->lack;
+    struct ppi_error *lack = opening->lack;
     if (settings->providers.is_auto && settings->disable_verbs) {
         snprintf(lack->text, sizeof lack->text, "it has disable_verbs=on");
         return PP_OK;
@@ -134,11 +134,11 @@ static pp_status open_verbs(struct opening *opening)
 }
 
 pp_status ppi_rails_open(struct ppi_job *job, enum ppi_provider_id provider,
-                         const struct ppi_rail_config *config, struct ppi_directory *directory,
-                         struct ppi_sentence *lack)
+                         const struct ppi_rail_config *config, struct ppi_address_table *table,
+                         struct ppi_error *lack)
 {
-    struct opening opening = {job, provider, *config, directory, lack};
-    *directory = (struct ppi_directory){.provider = provider, .first_rail = job->rail_count};
+    struct opening opening = {job, provider, *config, table, lack};
+    *table = (struct ppi_address_table){.provider = provider, .first_rail = job->rail_count};
     if (!(job->settings.providers.ids & 1U << provider))
         return PP_OK;
     if (provider == PPI_VERBS)
@@ -176,25 +176,26 @@ void ppi_nic_describe(const struct ppi_device *device, const char *affinity, str
 }
 
 void ppi_rails_describe(const struct ppi_job *job, enum ppi_provider_id provider,
-                        const struct ppi_directory *directory, uint8_t *entry)
+                        const struct ppi_address_table *table, uint8_t *entry)
 {
     const struct ppi_settings *settings = &job->settings;
-    struct ppi_card *card = (struct ppi_card *)entry;
-    card->nic_count = (uint8_t)directory->rail_count;
-    card->links = (uint8_t)(provider == PPI_TCP ? settings->tcp_streams : settings->qps_per_peer);
-    card->is_fallback = provider == PPI_TCP && settings->tcp_fallback;
-    card->most_nics = ppi_target_pins_a_nic(settings)
-                          ? PPI_MAX_PAIRS
-                          : (uint8_t)ppi_min(settings->max_nics_per_buffer, PPI_MAX_PAIRS);
-    for (int i = 0; i < directory->rail_count; i++) {
-        const struct ppi_device *device = job->lanes[0]->rails[directory->first_rail + i]->device;
+    struct ppi_contact *contact = (struct ppi_contact *)entry;
+    contact->nic_count = (uint8_t)table->rail_count;
+    contact->links =
+        (uint8_t)(provider == PPI_TCP ? settings->tcp_streams : settings->qps_per_peer);
+    contact->is_fallback = provider == PPI_TCP && settings->tcp_fallback;
+    contact->most_nics = ppi_target_pins_a_nic(settings)
+                             ? PPI_MAX_PAIRS
+                             : (uint8_t)ppi_min(settings->max_nics_per_buffer, PPI_MAX_PAIRS);
+    for (int i = 0; i < table->rail_count; i++) {
+        const struct ppi_device *device = job->lanes[0]->rails[table->first_rail + i]->device;
         if (device) {
-            card->affinity = (uint8_t)ppi_affinity_kind(settings->peer_affinity);
-            ppi_nic_describe(device, settings->peer_affinity, &card->nics[i]);
+            contact->affinity = (uint8_t)ppi_affinity_kind(settings->peer_affinity);
+            ppi_nic_describe(device, settings->peer_affinity, &contact->nics[i]);
         }
         for (int lane = 0; lane < job->lane_count; lane++) {
-            const struct ppi_rail *rail = job->lanes[lane]->rails[directory->first_rail + i];
-            memcpy(entry + ppi_directory_address_offset(directory, lane, i), rail->address,
+            const struct ppi_rail *rail = job->lanes[lane]->rails[table->first_rail + i];
+            memcpy(entry + ppi_address_table_address_offset(table, lane, i), rail->address,
                    rail->address_size);
         }
     }

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/base/bytes.h"
-#include "core/base/error.h"
+#include "base/bytes.h"
+#include "base/error.h"
 
 /* This rank's own record comes back from its parent too, and sizes and indexes follow from it. */
 static pp_status allgather(const struct ppi_roll *roll, const void *mine, void *everyones,
@@ -31,7 +31,7 @@ pp_status ppi_roll_gather(const struct ppi_roll *roll, const void *mine, size_t 
 
 static pp_status share_failure(const struct ppi_roll *roll, int rank, pp_status ours)
 {
-    char mine[PPI_SENTENCE_SIZE / 2] = "";
+    char mine[PPI_ERROR_SIZE / 2] = "";
     if (ours != PP_OK)
         snprintf(mine, sizeof mine, "%s", pp_last_error());
     void *sentences;

@@ -2,8 +2,8 @@
 #ifndef PPI_ALLGATHER_H
 #define PPI_ALLGATHER_H
 
+#include "base/units.h"
 #include "bootstrap/tree.h"
-#include "core/base/units.h"
 
 /* A rank that only waits for others waits this much longer than they do, and so hears from the one
  * that knows who is missing. */

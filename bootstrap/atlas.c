@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 
 static int compare_addresses(const void *a, const void *b)
 {

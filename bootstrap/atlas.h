@@ -2,8 +2,8 @@
 #ifndef PPI_ATLAS_H
 #define PPI_ATLAS_H
 
+#include "base/packed.h"
 #include "bootstrap/messages.h"
-#include "core/base/packed.h"
 
 struct ppi_atlas_entry {
     uint32_t rank;

@@ -4,8 +4,8 @@
 
 #include <parcelport.h>
 
-#include "core/observing/log.h"
-#include "core/settings/settings.h"
+#include "base/log.h"
+#include "base/settings/settings.h"
 
 /* What both ends of every link prove when it is made. Fresh for each pp_start. */
 enum { PPI_BOOTSTRAP_TOKEN_SIZE = 16 };

@@ -4,7 +4,7 @@
 
 #include <poll.h>
 
-#include "core/base/bytes.h"
+#include "base/bytes.h"
 #include "system/clock.h"
 
 enum { PPI_POLL_MAX = 64 };

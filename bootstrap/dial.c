@@ -9,10 +9,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/error.h"
 #include "bootstrap/deadline.h"
 #include "bootstrap/handshake.h"
 #include "bootstrap/whereabouts.h"
-#include "core/base/error.h"
 #include "system/descriptors.h"
 #include "system/net.h"
 

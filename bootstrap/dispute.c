@@ -5,11 +5,11 @@
  * Most disputes never get that far: the other rank has ended, which making the lifeline shows. */
 #include "bootstrap/dispute.h"
 
+#include "base/bytes.h"
+#include "base/units.h"
 #include "bootstrap/mend.h"
 #include "bootstrap/news.h"
 #include "bootstrap/outage.h"
-#include "core/base/bytes.h"
-#include "core/base/units.h"
 
 /* How long the lower rank waits for more disputes with the same cause. */
 #define GATHERING_TIME (500 * PPI_MILLISECOND)

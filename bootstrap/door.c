@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/error.h"
 #include "bootstrap/deadline.h"
-#include "core/base/error.h"
 #include "system/children.h"
 #include "system/descriptors.h"
 #include "system/net.h"

@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/units.h"
 #include "bootstrap/ancestors.h"
 #include "bootstrap/nodelist.h"
-#include "core/base/error.h"
-#include "core/base/units.h"
 #include "system/hash.h"
 
 /* With no port to be told, the root takes the first free one of a few that all ranks can work out.

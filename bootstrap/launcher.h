@@ -2,7 +2,7 @@
 #ifndef PPI_LAUNCHER_H
 #define PPI_LAUNCHER_H
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 
 /* When several have left variables and nothing shows which is innermost, the earliest wins. */
 enum ppi_launcher_kind {

@@ -4,11 +4,11 @@
 
 #include <errno.h>
 
+#include "base/units.h"
 #include "bootstrap/knock.h"
 #include "bootstrap/news.h"
 #include "bootstrap/shape.h"
 #include "bootstrap/split.h"
-#include "core/base/units.h"
 
 /* Each reason for a lifeline has room that the lesser ones cannot take. */
 enum { FOR_DOUBTS = 12, FOR_BYPASSES = FOR_DOUBTS + 12, WITNESSES = 8 };

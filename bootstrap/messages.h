@@ -5,7 +5,7 @@
 #include <assert.h>
 
 #include "bootstrap/secret.h"
-#include "core/wire.h"
+#include "core/interfaces/wire.h"
 #include "system/interfaces.h"
 
 /* The header, HELLO's first word and REFUSAL are the same in every version, so that any two

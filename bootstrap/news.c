@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/units.h"
 #include "bootstrap/split.h"
-#include "core/base/units.h"
 
 enum { NEWS_IN_A_MESSAGE = PPI_SMALL_MESSAGE / sizeof(struct ppi_boot_news) };
 
@@ -120,12 +120,12 @@ void ppi_news_dismiss(const struct ppi_tree *tree, struct ppi_channel *channel, 
     ppi_channel_say(channel, PPI_BOOT_NEWS, &news, sizeof news);
 }
 
-static struct ppi_sentence reason_for(const struct ppi_tree *tree, uint32_t place)
+static struct ppi_error reason_for(const struct ppi_tree *tree, uint32_t place)
 {
     const struct ppi_listing listing = ppi_atlas_listing(&tree->atlas, place);
     const int host_size = sizeof listing.host;
     const enum ppi_fate fate = tree->guard.fates[place];
-    struct ppi_sentence out;
+    struct ppi_error out;
     if (fate == PPI_VANISHED)
         snprintf(out.text, sizeof out.text,
                  "its host, %.*s, was out of reach for %s; to ride out longer outages, raise "

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
-#include "core/settings/settings.h"
+#include "base/error.h"
+#include "base/settings/settings.h"
 
 #define SEPARATORS ", \t\r\n"
 

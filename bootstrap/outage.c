@@ -2,10 +2,10 @@
  * none does, it is this host that is cut off, and it must blame nobody when it returns. */
 #include "bootstrap/outage.h"
 
+#include "base/bytes.h"
+#include "base/units.h"
 #include "bootstrap/mend.h"
 #include "bootstrap/news.h"
-#include "core/base/bytes.h"
-#include "core/base/units.h"
 
 /* Of two hosts that cannot reach each other, one waits this much longer, and is the one lost. */
 #define DEFERENCE (500 * PPI_MILLISECOND)

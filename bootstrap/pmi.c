@@ -11,9 +11,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "bootstrap/deadline.h"
 #include "bootstrap/launcher.h"
-#include "core/base/error.h"
 #include "system/descriptors.h"
 #include "system/random.h"
 

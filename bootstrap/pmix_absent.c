@@ -1,7 +1,7 @@
 /* Stands in for pmix.c, in a build that found no PMIx headers. */
 #include "bootstrap/invitation.h"
 
-#include "core/base/error.h"
+#include "base/error.h"
 
 static pp_status refuse(const struct ppi_settings *settings, void **session, int *rank, int *size)
 {

@@ -8,10 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/line.h"
 #include "bootstrap/channel.h"
 #include "bootstrap/deadline.h"
-#include "core/base/error.h"
-#include "core/observing/explain.h"
 #include "system/descriptors.h"
 #include "system/net.h"
 

@@ -15,7 +15,7 @@
 
 #include <openssl/crypto.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/descriptors.h"
 #include "system/hmac.h"
 #include "system/random.h"

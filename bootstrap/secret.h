@@ -2,7 +2,7 @@
 #ifndef PPI_SECRET_H
 #define PPI_SECRET_H
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 
 struct ppi_key {
     uint8_t bytes[32];

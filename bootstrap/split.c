@@ -6,11 +6,11 @@
 
 #include <stdlib.h>
 
+#include "base/bytes.h"
+#include "base/units.h"
 #include "bootstrap/mend.h"
 #include "bootstrap/news.h"
 #include "bootstrap/outage.h"
-#include "core/base/bytes.h"
-#include "core/base/units.h"
 
 /* The connections across a split return up to this far apart, for ARP retries once a second. */
 #define OLD_AGE (2 * PPI_SECOND)

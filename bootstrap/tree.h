@@ -4,11 +4,11 @@
 
 #include <pthread.h>
 
+#include "base/error.h"
 #include "bootstrap/atlas.h"
 #include "bootstrap/door.h"
 #include "bootstrap/knock.h"
 #include "bootstrap/pprun.h"
-#include "core/base/error.h"
 
 /* A rank's lifelines are the one to its parent, then one to each child. */
 enum { PPI_TREE_FANOUT = 8, PPI_TREE_LIFELINES = 1 + PPI_TREE_FANOUT, PPI_TREE_PARENT = 0 };
@@ -88,7 +88,7 @@ struct ppi_tree {
     struct ppi_inquiry inquiry; /* Until the end of the meeting. */
     struct ppi_atlas atlas;     /* Empty until the end of the meeting. */
     struct ppi_guard guard;
-    char failure[PPI_SENTENCE_SIZE]; /* Empty, or why there can be no more allgathers. */
+    char failure[PPI_ERROR_SIZE]; /* Empty, or why there can be no more allgathers. */
     bool abort_heard;
     struct ppi_boot_abort abort;
     void (*goodbye)(void); /* NULL, or an abort's last act. */

@@ -1,104 +1,88 @@
 target_sources(parcelport_objects PRIVATE
-    actions.c
-    close.c
-    inspect.c
-    job.c
-    peer.c
-    progress.c
-    quiesce.c
-    roster.c
-    start.c
-    background/background.c
-    background/postponed.c
-    base/error.c
-    base/long_copy.c
-    base/packed.c
-    base/pool.c
-    base/table.c
-    base/timer.c
-    base/units.c
     calls/call.c
     calls/pending.c
     calls/relay.c
     calls/reply.c
-    calls/throttle.c
-    collectives/blame.c
-    collectives/butterfly.c
+    collectives/abort_notice.c
     collectives/collective.c
-    collectives/mail.c
-    collectives/notice.c
+    collectives/failure.c
+    collectives/message.c
     collectives/pipeline.c
+    collectives/recursive_doubling.c
     collectives/reduce.c
     collectives/segments.c
-    frames/activity.c
-    frames/backpressure.c
-    frames/burst.c
-    frames/bypass.c
-    frames/flush.c
-    frames/outbox.c
-    frames/receive.c
-    frames/records.c
-    losses/loss.c
-    losses/mourning.c
-    losses/survivors.c
+    engine/background.c
+    engine/close.c
+    engine/counters.c
+    engine/events.c
+    engine/explain.c
+    engine/flush.c
+    engine/inspect.c
+    engine/life_cycle.c
+    engine/loss_handling.c
+    engine/peer_life_cycle.c
+    engine/pending.c
+    engine/progress.c
+    engine/quiesce.c
+    engine/receive.c
+    engine/registration_barrier.c
+    engine/roster.c
+    engine/survivors.c
+    link/burst.c
+    link/bypass.c
+    link/outbox.c
+    link/records.c
+    link/throttle.c
+    link/zero_copy.c
+    link/routes/address_table.c
+    link/routes/link_setup.c
+    link/routes/monitor.c
+    link/routes/pairing.c
+    link/routes/probe.c
+    link/routes/rationale.c
+    link/routes/route.c
+    link/routes/stripe_plan.c
+    link/routes/stripes.c
     memory/access.c
+    memory/alloc.c
     memory/api.c
     memory/attachment.c
+    memory/control.c
     memory/copy.c
-    memory/guest.c
-    memory/heap.c
+    memory/importer.c
     memory/region.c
     memory/request.c
     memory/revoke.c
     memory/rma.c
     memory/serve.c
-    memory/slots.c
-    memory/steps.c
-    observing/counters.c
-    observing/explain.c
-    observing/json.c
-    observing/line.c
-    observing/log.c
-    observing/muffle.c
-    observing/rationale.c
-    observing/slices.c
-    observing/trace.c
-    observing/trace_file.c
-    parcels/arrival.c
+    memory/signals.c
     parcels/async_error.c
-    parcels/completion.c
-    parcels/deliver.c
-    parcels/head.c
-    parcels/inbox.c
-    parcels/keep.c
-    parcels/loan.c
-    parcels/ordered.c
-    parcels/push.c
+    parcels/backpressure.c
+    parcels/eager.c
+    parcels/payload.c
     parcels/send.c
-    parcels/shortcut.c
     parcels/submit.c
-    parcels/unordered.c
-    rendezvous/budget.c
-    rendezvous/fetch.c
-    rendezvous/grant.c
-    rendezvous/offer.c
-    rendezvous/stages.c
-    routes/directory.c
-    routes/pairing.c
-    routes/plan.c
-    routes/probe.c
-    routes/route.c
-    routes/search.c
-    routes/stripes.c
-    routes/watch.c
-    settings/affinity.c
-    settings/load.c
-    settings/provider_list.c
-    settings/settings.c
-    settings/text.c
-    threads/errand.c
-    threads/listen.c
-    threads/lock.c
-    threads/mutex.c
-    threads/sleep.c
-    threads/wait.c)
+    parcels/inbox/arrival.c
+    parcels/inbox/deliver.c
+    parcels/inbox/inbox.c
+    parcels/inbox/keep.c
+    parcels/inbox/ordered.c
+    parcels/inbox/shortcut.c
+    parcels/inbox/stages.c
+    parcels/inbox/unordered.c
+    parcels/rendezvous/budget.c
+    parcels/rendezvous/fetch.c
+    parcels/rendezvous/grant.c
+    parcels/rendezvous/offer.c
+    state/actions.c
+    state/completion.c
+    state/lost_ranks.c
+    state/postponed.c
+    state/work_item.c
+    state/threads/biased_lock.c
+    state/threads/lock.c
+    state/threads/sleep.c
+    state/threads/wait.c
+    state/trace/slices.c
+    state/trace/trace.c
+    state/trace/trace_file.c)

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/base/error.h"
-#include "core/settings/affinity.h"
+#include "base/error.h"
+#include "base/settings/affinity.h"
 #include "providers/screening.h"
 #include "providers/sifting.h"
 #include "system/locality.h"
@@ -13,9 +13,9 @@
 #include "system/rdma.h"
 
 /* Those with an address come first, in case there is no room for all. */
-static struct ppi_sentence devices_text(const struct ppi_devices *devices)
+static struct ppi_error devices_text(const struct ppi_devices *devices)
 {
-    struct ppi_sentence out = {""};
+    struct ppi_error out = {""};
     size_t used = 0;
     for (int wants_address = 1; wants_address >= 0; wants_address--)
         for (size_t i = 0; i < devices->count && used < sizeof out.text; i++) {

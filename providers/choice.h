@@ -2,7 +2,7 @@
 #ifndef PPI_CHOICE_H
 #define PPI_CHOICE_H
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 #include "system/devices.h"
 
 /* For pp_open: refuses bad syntax, and names of what this host lacks. Gives the NUMA node for the

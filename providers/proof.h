@@ -3,7 +3,7 @@
 #ifndef PPI_PROOF_H
 #define PPI_PROOF_H
 
-#include "core/wire.h"
+#include "core/interfaces/wire.h"
 
 struct ppi_token {
     uint8_t bytes[16];

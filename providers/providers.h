@@ -2,8 +2,8 @@
 #ifndef PPI_PROVIDERS_H
 #define PPI_PROVIDERS_H
 
-#include "core/provider.h"
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
+#include "core/interfaces/provider.h"
 #include "providers/proof.h"
 
 struct ppi_rail_config {

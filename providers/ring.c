@@ -4,7 +4,7 @@
  * two share a cache, and takes three times as long as going through memory where they do not. */
 #include "providers/ring.h"
 
-#include "core/base/long_copy.h"
+#include "base/long_copy.h"
 #include "system/clock.h"
 
 /* The reader then has to fetch the bytes from memory. */

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "core/base/bytes.h"
+#include "base/bytes.h"
 #include "providers/contest.h"
 
 /* The ready word: which line of the ring's whole history this is, then a kind, then a size. */

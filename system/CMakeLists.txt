@@ -24,5 +24,4 @@ target_sources(parcelport_objects PRIVATE
     sysfs.c
     thread.c
     topology.c
-    waiter.c
     worker.c)

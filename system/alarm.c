@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
-#include "core/base/bytes.h"
+#include "base/bytes.h"
 #include "system/clock.h"
 #include "system/descriptors.h"
 

@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-#include "core/base/units.h"
+#include "base/units.h"
 
 static inline uint64_t ppi_clock_read(clockid_t clock)
 {

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/bond.h"
 #include "system/rdma.h"
 #include "system/sysfs.h"

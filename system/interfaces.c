@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/descriptors.h"
 
 /* Only an order in which to try them: what connects decides. */

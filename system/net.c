@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/descriptors.h"
 
 enum use { LISTEN_ALONE, LISTEN_SHARED, RESERVE };

@@ -4,7 +4,7 @@
 
 #include <sys/un.h>
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 #include "system/interfaces.h"
 
 /* Returns -1, with errno set, only once the limit on open files can be raised no further. */

@@ -6,8 +6,8 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "core/base/bytes.h"
-#include "core/base/error.h"
+#include "base/bytes.h"
+#include "base/error.h"
 #include "system/descriptors.h"
 #include "system/memfd.h"
 #include "system/numa.h"

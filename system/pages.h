@@ -2,7 +2,7 @@
 #ifndef PPI_SYSTEM_PAGES_H
 #define PPI_SYSTEM_PAGES_H
 
-#include "core/pages.h"
+#include "base/pages.h"
 
 extern const struct ppi_pages_ops ppi_memfd_pages;
 

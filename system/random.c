@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/descriptors.h"
 
 pp_status ppi_random(void *bytes, size_t size)

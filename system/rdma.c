@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/sysfs.h"
 
 /* A table of GIDs has up to 1,024 entries and fills from the bottom, so a long gap is its end. */

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
-#include "core/base/bytes.h"
+#include "base/bytes.h"
 #include "system/thread.h"
 
 /* The most that one system call frees, which bounds how long it holds the kernel's locks. */

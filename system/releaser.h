@@ -2,7 +2,7 @@
 #ifndef PPI_RELEASER_H
 #define PPI_RELEASER_H
 
-#include "core/pages.h"
+#include "base/pages.h"
 
 enum ppi_release_kind {
     PPI_RELEASE_MAPPING, /* Unmap it. */

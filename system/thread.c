@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/base/units.h"
+#include "base/units.h"
 
 int ppi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {

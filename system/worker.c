@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "core/base/units.h"
+#include "base/units.h"
 #include "system/clock.h"
 #include "system/thread.h"
 

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "core/base/list.h"
+#include "base/list.h"
 
 /* The caller sets the first three, and zeroes the rest. */
 struct ppi_worker {

@@ -1,10 +1,10 @@
 /* pp_call and pp_post_call: sends the request, and waits no longer than its deadline. */
-#include "core/base/error.h"
+#include "base/error.h"
 #include "core/calls/pending.h"
-#include "core/calls/throttle.h"
+#include "core/link/throttle.h"
 #include "core/parcels/send.h"
-#include "core/threads/lock.h"
-#include "core/threads/wait.h"
+#include "core/state/threads/lock.h"
+#include "core/state/threads/wait.h"
 
 struct request {
     struct ppi_outgoing parcel;

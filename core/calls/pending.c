@@ -4,17 +4,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/base/error.h"
-#include "core/base/units.h"
-#include "core/observing/trace.h"
-#include "core/threads/lock.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "core/state/threads/lock.h"
+#include "core/state/trace/trace.h"
 
 static_assert(PPI_MAX_LANES <= 1 << (PPI_CALL_USE_SHIFT - PPI_CALL_INDEX_BITS), "an id has a lane");
 
 void ppi_call_set_deadline(struct ppi_call *call)
 {
     pp_port *lane = call->peer->lane;
-    ppi_timer_set(lane, &call->deadline,
+    ppi_timer_set(&lane->timers, &call->deadline,
                   ppi_now(lane) + (uint64_t)call->timeout_ms * PPI_MILLISECOND);
     lane->calls.with_deadline++;
     lane->passes_to_tick = 0;
@@ -25,7 +25,7 @@ static inline void settle(pp_port *lane, struct ppi_call *call)
 {
     ppi_list_remove(&call->node);
     if (call->timeout_ms >= 0) {
-        ppi_timer_cancel(lane, &call->deadline);
+        ppi_timer_cancel(&lane->timers, &call->deadline);
         lane->calls.with_deadline--;
     }
 }

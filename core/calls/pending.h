@@ -3,8 +3,8 @@
 #ifndef PPI_PENDING_H
 #define PPI_PENDING_H
 
-#include "core/peer.h"
-#include "core/threads/errand.h"
+#include "core/state/peer.h"
+#include "core/state/work_item.h"
 
 /* An id is the call's place in its lane's table, then the lane, then how often the place was used.
  */

@@ -7,13 +7,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/base/error.h"
-#include "core/base/units.h"
+#include "base/error.h"
+#include "base/units.h"
 #include "core/calls/reply.h"
-#include "core/calls/throttle.h"
+#include "core/link/throttle.h"
 #include "core/parcels/submit.h"
-#include "core/threads/errand.h"
-#include "core/threads/lock.h"
+#include "core/state/threads/lock.h"
+#include "core/state/work_item.h"
 
 struct relay {
     struct ppi_errand errand;

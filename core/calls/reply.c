@@ -1,12 +1,12 @@
 /* pp_reply and pp_post_reply, and the refusal of a call that gets neither. */
 #include "core/calls/reply.h"
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "core/calls/relay.h"
-#include "core/observing/trace.h"
-#include "core/parcels/keep.h"
+#include "core/parcels/inbox/keep.h"
 #include "core/parcels/send.h"
-#include "core/threads/lock.h"
+#include "core/state/threads/lock.h"
+#include "core/state/trace/trace.h"
 
 void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status)
 {

@@ -4,13 +4,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "core/base/error.h"
-#include "core/collectives/blame.h"
-#include "core/collectives/butterfly.h"
-#include "core/collectives/notice.h"
+#include "base/error.h"
+#include "core/collectives/abort_notice.h"
+#include "core/collectives/failure.h"
 #include "core/collectives/pipeline.h"
+#include "core/collectives/recursive_doubling.h"
 #include "core/collectives/reduce.h"
-#include "core/threads/lock.h"
+#include "core/state/threads/lock.h"
 
 /* ---- Ranks that disagree ---- */
 
@@ -67,7 +67,7 @@ static pp_status fail_for_dissent(const struct ppi_dissent *dissent)
 /* `pipeline` is NULL unless one is open. */
 static void give_up(const struct ppi_mailing *mailing, struct ppi_pipeline *pipeline)
 {
-    struct ppi_sentence sentence;
+    struct ppi_error sentence;
     ppi_save_error(&sentence);
     ppi_give_notice(mailing, pipeline && pipeline->received < pipeline->plan.to_receive);
     if (pipeline)

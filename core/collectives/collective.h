@@ -2,7 +2,7 @@
 #ifndef PPI_COLLECTIVE_H
 #define PPI_COLLECTIVE_H
 
-#include "core/job.h"
+#include "core/state/job.h"
 
 /* A lane takes one collective at a time. The two below come between these. */
 pp_status ppi_collective_enter(pp_port *lane, const char *caller);

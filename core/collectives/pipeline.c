@@ -4,13 +4,13 @@
  * so nothing piles up at a slow rank but what credits allow. */
 #include "core/collectives/pipeline.h"
 
-#include "core/base/error.h"
-#include "core/collectives/blame.h"
+#include "base/error.h"
+#include "core/collectives/failure.h"
 #include "core/collectives/reduce.h"
-#include "core/frames/flush.h"
-#include "core/frames/outbox.h"
-#include "core/parcels/inbox.h"
-#include "core/threads/wait.h"
+#include "core/engine/flush.h"
+#include "core/link/outbox.h"
+#include "core/parcels/inbox/inbox.h"
+#include "core/state/threads/wait.h"
 
 enum { MOST_UNDER_WAY = 4 };
 

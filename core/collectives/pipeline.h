@@ -2,7 +2,7 @@
 #ifndef PPI_PIPELINE_H
 #define PPI_PIPELINE_H
 
-#include "core/collectives/mail.h"
+#include "core/collectives/message.h"
 #include "core/collectives/segments.h"
 
 struct ppi_pipeline {

@@ -2,7 +2,7 @@
 #ifndef PPI_REDUCE_H
 #define PPI_REDUCE_H
 
-#include "core/wire.h"
+#include "core/interfaces/wire.h"
 
 /* Every pp_type is this wide. */
 enum { PPI_VALUE_SIZE = 8 };

@@ -2,7 +2,7 @@
 #ifndef PPI_SEGMENTS_H
 #define PPI_SEGMENTS_H
 
-#include "core/wire.h"
+#include "core/interfaces/wire.h"
 
 /* It follows from the terms and the number of ranks alone, so all ranks cut alike. */
 struct ppi_segments {

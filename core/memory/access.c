@@ -1,17 +1,17 @@
 /* Takes an access through its parts. Each way has a file: request.c, copy.c and rma.c. */
 #include "core/memory/access.h"
 
-#include "core/base/error.h"
-#include "core/base/long_copy.h"
-#include "core/base/units.h"
-#include "core/frames/activity.h"
+#include "base/error.h"
+#include "base/long_copy.h"
+#include "base/units.h"
+#include "core/engine/pending.h"
+#include "core/link/routes/route.h"
 #include "core/memory/attachment.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
 #include "core/parcels/async_error.h"
 #include "core/parcels/submit.h"
-#include "core/routes/route.h"
 
 enum { MOST_PENDING = 1024, MOST_MEDIUM = PPI_MIB };
 /* An access that needs an attachment may cost a system call, so only this many start in a row. */
@@ -190,7 +190,7 @@ static enum ppi_attempt start_part(struct ppi_access *access, size_t *allowance)
         return ppi_copy_start_here(access, allowance);
     if (!attachment || attachment->needs_requests)
         return ppi_request_start(access);
-    if (!peer->routes[0].rail->neighbourly)
+    if (!peer->routes[0].rail->local_memory)
         return ppi_rma_start(access);
     return has_bytes ? ppi_copy_start(access, allowance) : ppi_request_start(access);
 }

@@ -2,11 +2,11 @@
 #ifndef PPI_ACCESS_H
 #define PPI_ACCESS_H
 
+#include "core/link/routes/stripes.h"
 #include "core/memory/remote.h"
 #include "core/memory/serve.h"
-#include "core/parcels/completion.h"
-#include "core/rendezvous/grant.h"
-#include "core/routes/stripes.h"
+#include "core/parcels/rendezvous/grant.h"
+#include "core/state/completion.h"
 
 enum { PPI_COPIED_PUT = 64 };
 

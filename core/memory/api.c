@@ -1,13 +1,13 @@
 /* pp_put, pp_get, pp_put_signal and pp_atomic: the checks, and which way an access goes. */
 #include <inttypes.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
+#include "core/link/routes/address_table.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
 #include "core/parcels/send.h"
-#include "core/routes/directory.h"
-#include "core/threads/lock.h"
+#include "core/state/threads/lock.h"
 
 static bool is_allowed(const struct ppi_remote *remote, const struct ppi_intent *intent)
 {
@@ -53,7 +53,7 @@ static bool needs_attachment(const struct ppi_peer *peer, const struct ppi_remot
     bool is_large = intent->size > PPI_MAX_REQUESTED;
     if (peer->rank == peer->lane->job->rank || remote->size == 0)
         return false;
-    if (!rail->neighbourly)
+    if (!rail->local_memory)
         return rail->tag_bits > 0 && (is_large || ppi_signal_fits(rail, intent));
     /* A tiny signal and its bytes cross in one cache line, where a copy would make it two. */
     return is_large || (remote->traits & PPI_IS_SHARED &&

@@ -3,12 +3,12 @@
 
 #include <stdlib.h>
 
-#include "core/base/error.h"
-#include "core/frames/outbox.h"
+#include "base/error.h"
+#include "core/link/outbox.h"
+#include "core/link/routes/route.h"
 #include "core/memory/access.h"
-#include "core/memory/steps.h"
-#include "core/parcels/completion.h"
-#include "core/routes/route.h"
+#include "core/memory/control.h"
+#include "core/state/completion.h"
 
 static struct ppi_attachment *add(struct ppi_peer *peer, uint64_t region)
 {
@@ -42,7 +42,7 @@ static void free_attachment(void *item, void *context)
     struct ppi_attachment *attachment = item;
     struct ppi_peer *peer = attachment->peer;
     if (attachment->mapping)
-        peer->routes[0].rail->neighbourly->unmap(attachment->mapping_handle);
+        peer->routes[0].rail->local_memory->unmap(attachment->mapping_handle);
     ppi_table_remove(&peer->memory.attachments, &attachment->entry);
     free(attachment);
 }
@@ -100,15 +100,15 @@ static void take_ticket(struct ppi_attachment *attachment, struct ppi_route *rou
         return;
     attachment->mapping_size = answer->size;
     attachment->address = answer->address;
-    attachment->mapping = route->rail->neighbourly->map(route->link, answer->key, answer->size,
-                                                        &attachment->mapping_handle);
+    attachment->mapping = route->rail->local_memory->map(route->link, answer->key, answer->size,
+                                                         &attachment->mapping_handle);
 }
 
 bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region_step *answer)
 {
     bool is_neighbourly = answer->way == PPI_BY_COPY || answer->way == PPI_BY_MAPPING;
     if (answer->way > PPI_NO_LINK ||
-        (is_neighbourly && !(route->rail->neighbourly && route->is_up)))
+        (is_neighbourly && !(route->rail->local_memory && route->is_up)))
         return false;
     if (answer->number >= ppi_slot_limit(route->rail->tag_bits))
         return false;

@@ -3,7 +3,7 @@
 #define PPI_ATTACHMENT_H
 
 #include "core/memory/wire.h"
-#include "core/peer.h"
+#include "core/state/peer.h"
 
 /* Good for one link. */
 struct ppi_ticket {

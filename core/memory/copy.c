@@ -1,7 +1,7 @@
 /* Plain copies and atomics on memory that is mapped here, and cross-memory attach for the rest. */
 #include "core/memory/copy.h"
 
-#include "core/base/long_copy.h"
+#include "base/long_copy.h"
 #include "core/memory/attachment.h"
 #include "core/memory/region.h"
 #include "core/memory/request.h"
@@ -54,7 +54,7 @@ bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp
         intent->verb == PPI_PUT_SIGNAL || intent->size > PPI_COPY_SLICE)
         return false;
     struct ppi_completion *completion = done.call ? ppi_completion_new(peer, done) : NULL;
-    const struct ppi_neighbourly_ops *ops = link->rail->neighbourly;
+    const struct ppi_local_memory_ops *ops = link->rail->local_memory;
     if ((done.call && !completion) ||
         !ops->enter(link, peer->memory.revocations_heard, attachment->address)) {
         ppi_completion_free(completion);
@@ -111,7 +111,7 @@ static void copy_across(struct ppi_access *access, struct ppi_link *link,
         .size = range.size,
         .address = ticket->address + intent->offset + range.start,
     };
-    if (!link->rail->neighbourly->copy(link, &transfer, intent->verb != PPI_GET)) {
+    if (!link->rail->local_memory->copy(link, &transfer, intent->verb != PPI_GET)) {
         access->attachment->needs_requests = true;
         return;
     }
@@ -134,7 +134,7 @@ enum ppi_attempt ppi_copy_start(struct ppi_access *access, size_t *allowance)
     if (!is_mapped(attachment, intent) && intent->size <= PPI_MAX_REQUESTED)
         return ppi_request_start(access);
 
-    const struct ppi_neighbourly_ops *ops = link->rail->neighbourly;
+    const struct ppi_local_memory_ops *ops = link->rail->local_memory;
     /* Even with no allowance, so that an access that is barred waits for the owner's word. */
     if (!ops->enter(link, peer->memory.revocations_heard, ticket->address))
         return PPI_HELD_UP;

@@ -3,13 +3,13 @@
 
 #include <stdlib.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "core/memory/wire.h"
 
 struct exposure {
     struct ppi_list node;
     struct ppi_rail *rail;
-    struct ppi_exposure made;
+    struct ppi_registration made;
 };
 
 static pp_status check_exposing(const void *data, size_t size, unsigned rights,
@@ -137,7 +137,7 @@ void ppi_view_free(struct ppi_view *view)
 {
     assert(ppi_list_is_empty(&view->guests));
     for (struct exposure *exposure; (exposure = ppi_list_pop(&view->exposures));) {
-        exposure->rail->ops->conceal(exposure->rail, &exposure->made);
+        exposure->rail->ops->deregister_memory(exposure->rail, &exposure->made);
         free(exposure);
     }
     ppi_table_remove(&view->lane->memory.views, &view->entry);
@@ -145,7 +145,7 @@ void ppi_view_free(struct ppi_view *view)
     free(view);
 }
 
-const struct ppi_exposure *ppi_view_expose(struct ppi_view *view, struct ppi_rail *rail)
+const struct ppi_registration *ppi_view_expose(struct ppi_view *view, struct ppi_rail *rail)
 {
     PPI_EACH (struct exposure, exposure, &view->exposures)
         if (exposure->rail == rail)
@@ -155,10 +155,10 @@ const struct ppi_exposure *ppi_view_expose(struct ppi_view *view, struct ppi_rai
         return NULL;
 
     const struct ppi_region *region = view->region;
-    struct ppi_sentence sentence;
+    struct ppi_error sentence;
     ppi_save_error(&sentence);
-    if (rail->ops->expose(rail, region->data, region->size, region->rights, &exposure->made) ==
-        PP_OK) {
+    if (rail->ops->register_memory(rail, region->data, region->size, region->rights,
+                                   &exposure->made) == PP_OK) {
         exposure->rail = rail;
         ppi_list_append(&view->exposures, &exposure->node);
     } else {

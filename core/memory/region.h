@@ -3,8 +3,8 @@
 #define PPI_REGION_H
 
 #include "core/memory/remote.h"
-#include "core/peer.h"
-#include "core/threads/lock.h"
+#include "core/state/peer.h"
+#include "core/state/threads/lock.h"
 
 /* Nothing in it changes while it is in the job's table, but for its list of views. */
 struct ppi_region {
@@ -43,7 +43,7 @@ pp_status ppi_view_make(pp_port *lane, uint64_t id, struct ppi_view **view);
 /* It has no guests. */
 void ppi_view_free(struct ppi_view *view);
 /* Exposes the region on a rail, the first time that it is asked. NULL if the rail cannot. */
-const struct ppi_exposure *ppi_view_expose(struct ppi_view *view, struct ppi_rail *rail);
+const struct ppi_registration *ppi_view_expose(struct ppi_view *view, struct ppi_rail *rail);
 
 /* PP_ERR_ACCESS if there is no such region, or it is being revoked. Sets no sentence. */
 static inline pp_status ppi_view_get(pp_port *lane, uint64_t id, struct ppi_view **view)

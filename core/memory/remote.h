@@ -4,7 +4,7 @@
 
 #include <parcelport.h>
 
-#include "core/wire.h"
+#include "core/interfaces/wire.h"
 
 /* Beside PP_READ and PP_WRITE. */
 enum { PPI_TAKES_SIGNALS = 4, PPI_IS_SHARED = 8 };

@@ -2,7 +2,7 @@
 #ifndef PPI_REQUEST_H
 #define PPI_REQUEST_H
 
-#include "core/frames/burst.h"
+#include "core/link/burst.h"
 #include "core/memory/access.h"
 
 /* The most bytes that go with ppi_request_send_alone. */

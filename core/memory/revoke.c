@@ -6,11 +6,11 @@
 
 #include <stdlib.h>
 
-#include "core/base/error.h"
-#include "core/base/units.h"
-#include "core/memory/guest.h"
-#include "core/parcels/completion.h"
-#include "core/threads/lock.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "core/memory/importer.h"
+#include "core/state/completion.h"
+#include "core/state/threads/lock.h"
 
 #define RETRY PPI_MILLISECOND
 /* A sweep looks at every revocation once, and at BATCH of them in one pass. Unless a guest answers,
@@ -73,7 +73,7 @@ static void sweep_batch(pp_port *lane, uint64_t now, struct ppi_list *over)
 
 static void sweep_in_next_pass(pp_port *lane)
 {
-    ppi_timer_set(lane, &lane->memory.revoking, 0);
+    ppi_timer_set(&lane->timers, &lane->memory.revoking, 0);
     lane->timers_due = true;
 }
 
@@ -88,7 +88,7 @@ static void follow_revocations(pp_port *lane, struct ppi_timer *timer)
     if (count > 0 && (memory->unswept > 0 || memory->is_sweep_due))
         sweep_in_next_pass(lane);
     else if (count > 0)
-        ppi_timer_set(lane, timer, now + RETRY * (1 + count / REVOCATIONS_A_RETRY));
+        ppi_timer_set(&lane->timers, timer, now + RETRY * (1 + count / REVOCATIONS_A_RETRY));
 
     for (struct revocation *revocation; (revocation = ppi_list_pop(&over));) {
         const pp_done done = revocation->done;

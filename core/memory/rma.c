@@ -5,11 +5,11 @@
  * twice, and no old write lands after its access is done. */
 #include "core/memory/rma.h"
 
+#include "core/link/routes/monitor.h"
+#include "core/link/routes/route.h"
 #include "core/memory/attachment.h"
+#include "core/memory/control.h"
 #include "core/memory/request.h"
-#include "core/memory/steps.h"
-#include "core/routes/route.h"
-#include "core/routes/watch.h"
 
 /* Signals take no credits, so this bounds them. Every so many ask for the owner's count. */
 enum { MOST_UNANSWERED = 128, SIGNALS_AN_ANSWER = MOST_UNANSWERED * 3 / 4 };
@@ -109,7 +109,7 @@ static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
     ppi_watch(route);
     enum ppi_outcome outcome =
         intent->verb == PPI_GET
-            ? rail->ops->read_exposed(route->link, &transfer, &part->operation)
+            ? rail->ops->read_registered(route->link, &transfer, &part->operation)
             : rail->ops->write(route->link, &transfer, is_injected ? NULL : &part->operation);
     if (outcome == PPI_NO_ROOM)
         return false;
@@ -179,7 +179,7 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
     part->route = route;
     part->epoch = route->epoch;
     part->signal_number = route->tally.sent;
-    if (access->intent.verb == PPI_GET && !route->rail->ops->read_exposed) {
+    if (access->intent.verb == PPI_GET && !route->rail->ops->read_registered) {
         if (!grant(part)) {
             ppi_part_free(part);
             access->attachment->needs_requests = true;

@@ -2,8 +2,8 @@
  */
 #include "core/memory/serve.h"
 
-#include "core/base/error.h"
-#include "core/frames/outbox.h"
+#include "base/error.h"
+#include "core/link/outbox.h"
 #include "core/memory/region.h"
 
 struct request {

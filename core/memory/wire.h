@@ -2,7 +2,7 @@
 #ifndef PPI_MEMORY_WIRE_H
 #define PPI_MEMORY_WIRE_H
 
-#include "core/wire.h"
+#include "core/interfaces/wire.h"
 
 /* The atomics are in the order of pp_atomic_op. */
 enum ppi_verb { PPI_ADD, PPI_SWAP, PPI_COMPARE_SWAP, PPI_PUT, PPI_PUT_SIGNAL, PPI_GET };

@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
-#include "core/base/error.h"
-#include "core/parcels/completion.h"
-#include "core/threads/lock.h"
+#include "base/error.h"
+#include "core/state/completion.h"
+#include "core/state/threads/lock.h"
 
 static void merge(struct ppi_async_error *into, struct ppi_async_error more)
 {
@@ -24,7 +24,7 @@ static pp_status explain(const struct ppi_peer *peer, pp_status status)
 
 void ppi_async_error_note(struct ppi_peer *peer, pp_status status)
 {
-    struct ppi_sentence sentence;
+    struct ppi_error sentence;
     ppi_save_error(&sentence);
     explain(peer, status);
     ppi_log(&peer->lane->job->log, PP_LOG_ERROR, "%s", pp_last_error());

@@ -3,7 +3,7 @@
 #ifndef PPI_ASYNC_ERROR_H
 #define PPI_ASYNC_ERROR_H
 
-#include "core/peer.h"
+#include "core/state/peer.h"
 
 /* Logs and records that an access or a parcel to the peer has failed. Keeps this thread's sentence.
  */

@@ -3,14 +3,14 @@
 
 #include <inttypes.h>
 
-#include "core/base/error.h"
-#include "core/base/units.h"
-#include "core/frames/backpressure.h"
-#include "core/frames/burst.h"
-#include "core/frames/bypass.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "core/link/burst.h"
+#include "core/link/bypass.h"
+#include "core/link/routes/link_setup.h"
+#include "core/parcels/backpressure.h"
 #include "core/parcels/submit.h"
-#include "core/routes/search.h"
-#include "core/threads/lock.h"
+#include "core/state/threads/lock.h"
 
 /* What the program may have waiting for one peer before pp_send blocks and pp_post says PP_AGAIN.
  */

@@ -2,7 +2,7 @@
 #ifndef PPI_SEND_H
 #define PPI_SEND_H
 
-#include "core/frames/burst.h"
+#include "core/link/burst.h"
 #include "core/parcels/submit.h"
 
 /* Whether a pp_post from outside a callback would be accepted. */

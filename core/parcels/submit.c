@@ -3,14 +3,14 @@
 
 #include <inttypes.h>
 
-#include "core/base/error.h"
-#include "core/base/units.h"
-#include "core/calls/throttle.h"
-#include "core/frames/activity.h"
-#include "core/frames/burst.h"
-#include "core/observing/trace.h"
-#include "core/parcels/push.h"
-#include "core/rendezvous/offer.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "core/engine/pending.h"
+#include "core/link/burst.h"
+#include "core/link/throttle.h"
+#include "core/parcels/eager.h"
+#include "core/parcels/rendezvous/offer.h"
+#include "core/state/trace/trace.h"
 
 pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more)
 {

@@ -2,8 +2,8 @@
 #ifndef PPI_SUBMIT_H
 #define PPI_SUBMIT_H
 
-#include "core/parcels/completion.h"
-#include "core/parcels/head.h"
+#include "core/parcels/payload.h"
+#include "core/state/completion.h"
 
 static inline bool ppi_is_small(const struct ppi_peer *peer, size_t size)
 {

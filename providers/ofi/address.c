@@ -2,7 +2,7 @@
  * that could be right. The one that answers with the job's proof is the one that works. */
 #include "providers/ofi/address.h"
 
-#include "core/base/bytes.h"
+#include "base/bytes.h"
 #include "system/routing.h"
 #include "system/sysfs.h"
 

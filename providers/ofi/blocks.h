@@ -3,8 +3,8 @@
 #ifndef PPI_OFI_BLOCKS_H
 #define PPI_OFI_BLOCKS_H
 
-#include "core/base/list.h"
-#include "core/memory/heap.h"
+#include "base/heap.h"
+#include "base/list.h"
 #include "providers/ofi/domain.h"
 
 struct ppi_ofi_blocks {

@@ -2,7 +2,7 @@
 #ifndef PPI_OFI_BUFFERS_H
 #define PPI_OFI_BUFFERS_H
 
-#include "core/base/list.h"
+#include "base/list.h"
 #include "providers/ofi/domain.h"
 
 struct ppi_ofi_buffer {

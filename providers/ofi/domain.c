@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/locked_memory.h"
 
 /* Hints can silently select a layered provider, so compare the name that comes back. */

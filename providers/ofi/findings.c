@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/providers.h"
 #include "system/descriptors.h"
 

@@ -2,7 +2,7 @@
 #ifndef PPI_OFI_FINDINGS_H
 #define PPI_OFI_FINDINGS_H
 
-#include "core/provider.h"
+#include "core/interfaces/provider.h"
 
 /* Each is true if it held at any of them. */
 struct ppi_ofi_findings {

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/domain.h"
 #include "providers/ofi/signals.h"
 #include "system/loader.h"

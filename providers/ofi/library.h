@@ -8,7 +8,7 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 
 #define PPI_LIBFABRIC "libfabric.so.1"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/ofi.h"
 #include "system/children.h"
 

@@ -2,7 +2,7 @@
  * and still name the old pages after munmap. */
 #include "providers/ofi/memory.h"
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/locked_memory.h"
 
 /* ppi_libfabric_load turns the cache off, unless the program had started libfabric already. Then
@@ -46,7 +46,7 @@ pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t s
 }
 
 pp_status ppi_ofi_expose(struct ppi_ofi_domain *domain, void *data, size_t size, unsigned rights,
-                         struct ppi_exposure *exposure)
+                         struct ppi_registration *exposure)
 {
     uint64_t access =
         (rights & PP_READ ? FI_REMOTE_READ : 0) | (rights & PP_WRITE ? FI_REMOTE_WRITE : 0);
@@ -56,12 +56,12 @@ pp_status ppi_ofi_expose(struct ppi_ofi_domain *domain, void *data, size_t size,
         return ppi_ofi_fail_to_register(domain, size, result);
     /* A remote address is a pointer, or else an offset into the region. */
     bool is_virtual = domain->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
-    *exposure = (struct ppi_exposure){is_virtual ? (uintptr_t)data : 0, fi_mr_key(registration),
-                                      registration};
+    *exposure = (struct ppi_registration){is_virtual ? (uintptr_t)data : 0, fi_mr_key(registration),
+                                          registration};
     return PP_OK;
 }
 
-void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_exposure *exposure)
+void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_registration *exposure)
 {
     (void)rail;
     ppi_ofi_close_object(exposure->handle);

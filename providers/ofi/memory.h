@@ -2,7 +2,7 @@
 #ifndef PPI_OFI_MEMORY_H
 #define PPI_OFI_MEMORY_H
 
-#include "core/provider.h"
+#include "core/interfaces/provider.h"
 #include "providers/ofi/domain.h"
 
 /* What to offer in the hints. A provider leaves out those that it does not need. */
@@ -24,7 +24,7 @@ pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t s
 
 /* As in struct ppi_rail_ops. The exposure's handle is the registration. */
 pp_status ppi_ofi_expose(struct ppi_ofi_domain *domain, void *data, size_t size, unsigned rights,
-                         struct ppi_exposure *exposure);
-void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_exposure *exposure);
+                         struct ppi_registration *exposure);
+void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_registration *exposure);
 
 #endif

@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-#include "core/base/bytes.h"
-#include "core/base/units.h"
+#include "base/bytes.h"
+#include "base/units.h"
 
 /* How long a window should last, and how long the link's speed is sampled for. */
 #define QUEUE_TIME (2 * PPI_MILLISECOND)

@@ -5,8 +5,8 @@
 #ifndef PPI_OFI_PACER_H
 #define PPI_OFI_PACER_H
 
-#include "core/base/list.h"
-#include "core/provider.h"
+#include "base/list.h"
+#include "core/interfaces/provider.h"
 
 /* How a provider posts one kind of transfer. */
 struct ppi_pacer_kind {

@@ -4,7 +4,7 @@
 
 #include <rdma/fi_eq.h>
 
-#include "core/provider.h"
+#include "core/interfaces/provider.h"
 #include "providers/ofi/buffers.h"
 
 enum { PPI_OFI_BATCH = 32 };

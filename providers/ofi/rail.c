@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/ofi.h"
 #include "system/alarm.h"
 

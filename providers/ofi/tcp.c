@@ -1,7 +1,7 @@
 /* Opens and frees a tcp rail, and equips its links. */
 #include <stdlib.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/tcp.h"
 #include "system/flow.h"
@@ -46,7 +46,7 @@ static bool host_has_answered(const struct ppi_link *base)
     return false;
 }
 
-static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
+static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
 {
     const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
     union ppi_endpoint ours, theirs;
@@ -54,11 +54,11 @@ static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
     if (fi_getname(&link->endpoint->fid, &ours, &(size_t){sizeof ours}) != 0 ||
         fi_getpeer(link->endpoint, &theirs, &(size_t){sizeof theirs}) != 0 ||
         !ppi_flow_read(&ours, &theirs, &flow))
-        return PPI_PULSE_UNKNOWN;
+        return PPI_STATUS_UNKNOWN;
     *moved = flow.bytes_moved;
     if (flow.awaits_answer)
-        return PPI_PULSE_AWAITED;
-    return flow.is_empty && ppi_list_is_empty(&link->contexts) ? PPI_PULSE_CLEAR : PPI_PULSE_HELD;
+        return PPI_SOME_UNACKED;
+    return flow.is_empty && ppi_list_is_empty(&link->contexts) ? PPI_ALL_ACKED : PPI_RECEIVER_FULL;
 }
 
 static int bind_completions(const struct ppi_tcp_rail *rail, struct fid_ep *endpoint)
@@ -87,7 +87,7 @@ static const struct ppi_ofi_transport transport = {
     sizeof(struct ppi_ofi_link), ppi_ofi_begin_attempts, equip, retire, .has_sockets = true};
 
 static pp_status expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                        struct ppi_exposure *exposure)
+                        struct ppi_registration *exposure)
 {
     return ppi_ofi_expose(&ppi_ofi_rail_of(base)->domain, data, size, rights, exposure);
 }
@@ -112,14 +112,14 @@ static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
     .host_has_answered = host_has_answered,
-    .pulse = pulse,
+    .link_status = pulse,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
     .next_change = ppi_tcp_next_change,
     .send = ppi_tcp_send,
     .post_parts = ppi_tcp_post_parts,
-    .expose = expose,
-    .conceal = ppi_ofi_conceal,
+    .register_memory = expose,
+    .deregister_memory = ppi_ofi_conceal,
     .write = ppi_tcp_write,
     /* No read: it is half as fast as a write, and 1.17 frees one twice if its link closes midway.
      */

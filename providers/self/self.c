@@ -1,8 +1,8 @@
 /* The provider for a rank's parcels to itself: a ring in private memory, and memcpy. */
 #include <stdlib.h>
 
-#include "core/base/error.h"
-#include "core/base/long_copy.h"
+#include "base/error.h"
+#include "base/long_copy.h"
 #include "providers/providers.h"
 #include "providers/ring.h"
 

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/shm/handshake.h"
 #include "system/alarm.h"
 #include "system/children.h"

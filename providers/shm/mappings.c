@@ -4,7 +4,7 @@
  * one mapping for each region would not do. */
 #include <stdlib.h>
 
-#include "core/memory/heap.h"
+#include "base/heap.h"
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 #include "system/releaser.h"

@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <sys/uio.h>
 
-#include "core/base/long_copy.h"
-#include "core/observing/log.h"
+#include "base/log.h"
+#include "base/long_copy.h"
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 
@@ -76,7 +76,7 @@ bool ppi_shm_is_out(const struct ppi_shm_link *link, int timeout_ms)
     return has_left_within(link, link->closing_mark, NULL, SIZE_MAX, timeout_ms);
 }
 
-static bool lingers_in(struct ppi_rail *rail, const void *data, size_t size)
+static bool is_copying(struct ppi_rail *rail, const void *data, size_t size)
 {
     PPI_EACH (struct ppi_list, node, &ppi_shm_rail_of(rail)->lingering) {
         const struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
@@ -173,15 +173,15 @@ static bool share(struct ppi_link *base, int fd)
     return link->has_shared;
 }
 
-const struct ppi_neighbourly_ops ppi_shm_neighbourly = {
+const struct ppi_local_memory_ops ppi_shm_neighbourly = {
     .share = share,
     .map = ppi_shm_map,
     .unmap = ppi_shm_unmap,
     .enter = enter,
     .leave = leave,
     .copy = copy,
-    .bar = bar,
+    .fence = bar,
     .has_left = has_left,
-    .lingers_in = lingers_in,
-    .await_lingering = ppi_shm_await_lingering,
+    .is_copying = is_copying,
+    .await_copies = ppi_shm_await_lingering,
 };

@@ -6,7 +6,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/shm/shm.h"
 #include "system/alarm.h"
 #include "system/children.h"
@@ -46,8 +46,8 @@ static const struct ppi_rail_ops ops = {
     .send = ppi_shm_send,
     .send_parts = ppi_shm_send_parts,
     .send_slot = ppi_shm_send_slot,
-    .expose = ppi_shm_expose,
-    .conceal = ppi_shm_conceal,
+    .register_memory = ppi_shm_expose,
+    .deregister_memory = ppi_shm_conceal,
     .write = ppi_shm_write,
     .read = ppi_shm_read,
     .prefers_write = ppi_shm_prefers_write,
@@ -101,7 +101,7 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
                  .address = rail->name,
                  .address_size = sizeof rail->name,
                  .is_lossless = true,
-                 .neighbourly = &ppi_shm_neighbourly,
+                 .local_memory = &ppi_shm_neighbourly,
                  .piece_size = PPI_SHM_PIECE,
                  .rendezvous_threshold = 128 * PPI_KIB,
                  .min_stripe = 32 * PPI_KIB,

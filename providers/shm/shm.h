@@ -7,8 +7,8 @@
 
 #include <sys/types.h>
 
-#include "core/base/list.h"
-#include "core/base/table.h"
+#include "base/list.h"
+#include "base/table.h"
 #include "providers/providers.h"
 #include "providers/ring.h"
 #include "system/memfd.h"
@@ -185,8 +185,8 @@ bool ppi_shm_arm(struct ppi_rail *base);
 
 /* transfer.c */
 pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                         struct ppi_exposure *made);
-void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_exposure *made);
+                         struct ppi_registration *made);
+void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_registration *made);
 enum ppi_outcome ppi_shm_write(struct ppi_link *link, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
 enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *transfer,
@@ -205,7 +205,7 @@ void ppi_shm_unmap(void *handle);
 void ppi_shm_unmap_all(struct ppi_shm_link *link);
 
 /* neighbour.c */
-extern const struct ppi_neighbourly_ops ppi_shm_neighbourly;
+extern const struct ppi_local_memory_ops ppi_shm_neighbourly;
 /* Enters, copies by cross-memory attach and leaves. `left` becomes what could not be copied. */
 bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write);
 /* Keeps the peer from entering our memory again. It may be inside already. */

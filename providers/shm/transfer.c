@@ -5,8 +5,8 @@
  * receiver sees the whole cost of either way, so it chooses. */
 #include <stdlib.h>
 
-#include "core/base/error.h"
-#include "core/base/long_copy.h"
+#include "base/error.h"
+#include "base/long_copy.h"
 #include "providers/shm/shm.h"
 
 struct transfer {
@@ -23,7 +23,7 @@ struct exposure {
 };
 
 pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                         struct ppi_exposure *made)
+                         struct ppi_registration *made)
 {
     (void)rights;
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
@@ -33,11 +33,11 @@ pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, unsigne
     *exposure =
         (struct exposure){.key = ++rail->last_key, .address = (uintptr_t)data, .size = size};
     ppi_list_append(&rail->exposures, &exposure->node);
-    *made = (struct ppi_exposure){exposure->address, exposure->key, exposure};
+    *made = (struct ppi_registration){exposure->address, exposure->key, exposure};
     return PP_OK;
 }
 
-void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_exposure *made)
+void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_registration *made)
 {
     (void)rail;
     struct exposure *exposure = made->handle;

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "core/base/pool.h"
+#include "base/pool.h"
 #include "system/net.h"
 #include "tests/allocator/allocator.h"
 #include "tests/wrap.h"

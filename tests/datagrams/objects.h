@@ -11,7 +11,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 
-#include "core/base/list.h"
+#include "base/list.h"
 #include "strict.h"
 
 #define EXPORTED __attribute__((visibility("default")))

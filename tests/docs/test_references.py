@@ -6,7 +6,7 @@ import unittest
 from links import dead_links
 from manual import BUILD, PAGES, SOURCE, Page, code_of, files, output_of, page
 
-PRODUCT = ('include', 'core', 'system', 'providers', 'bootstrap', 'assembly', 'tools')
+PRODUCT = ('include', 'base', 'core', 'system', 'providers', 'bootstrap', 'assembly', 'tools')
 FOLDERS = (*PRODUCT, 'cmake', 'docs', 'examples', 'tests')
 
 

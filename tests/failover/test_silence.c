@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/base/units.h"
-#include "core/job.h"
+#include "base/units.h"
+#include "core/state/job.h"
 #include "ledger.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
@@ -258,18 +258,20 @@ static void run_rank(void *port)
 /* Moves the rank's last rail into a directory of its own. */
 static void make_fallback(struct ppi_job *job, int rank)
 {
-    struct ppi_directory *first = job->directories, *last = first + job->directory_count++;
+    struct ppi_address_table *first = job->address_tables,
+                             *last = first + job->address_table_count++;
     first->rail_count = FALLBACK;
-    first->card->nic_count = FALLBACK;
+    first->contact->nic_count = FALLBACK;
     *last = *first;
     rank_share_entries(last, run.fallback_entries, rank);
     last->first_rail = FALLBACK;
     last->rail_count = 1;
-    struct ppi_card *card = last->card;
-    *card = (struct ppi_card){.nic_count = 1, .links = 1, .most_nics = 1, .is_fallback = true};
-    strcpy(card->nics[0].name, "fallback");
+    struct ppi_contact *contact = last->contact;
+    *contact =
+        (struct ppi_contact){.nic_count = 1, .links = 1, .most_nics = 1, .is_fallback = true};
+    strcpy(contact->nics[0].name, "fallback");
     for (int lane = 0; lane < SIM_LANES; lane++)
-        ((uint8_t *)card)[ppi_directory_address_offset(last, lane, 0)] = FALLBACK;
+        ((uint8_t *)contact)[ppi_address_table_address_offset(last, lane, 0)] = FALLBACK;
 }
 
 static void play_scene(void **state)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/wrap.h"
 #include "tools/pprun/shell.h"

@@ -7,7 +7,7 @@
 #include "assembly/exchange.h"
 #include "assembly/rails.h"
 #include "assembly/roll.h"
-#include "core/peer.h"
+#include "core/state/peer.h"
 #include "providers/choice.h"
 #include "system/locality.h"
 #include "tests/fuzz/fuzz.h"

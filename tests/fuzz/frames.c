@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "core/base/error.h"
-#include "core/base/units.h"
+#include "base/error.h"
+#include "base/units.h"
 #include "tests/wrap.h"
 
 enum { PASSES_A_CUE = 3, LARGEST_BLOCK = PPI_MIB, MOST_VAIN_SLEEPS = 100, AMPLE_CREDIT = 64 };
@@ -122,9 +122,9 @@ static uint64_t tick(void)
     return play.now / (4 * PPI_MILLISECOND);
 }
 
-static void sleep_on(struct ppi_berth *berths, int count, uint64_t deadline)
+static void sleep_on(struct ppi_sleeper *sleepers, int count, uint64_t deadline)
 {
-    (void)berths, (void)count, (void)deadline;
+    (void)sleepers, (void)count, (void)deadline;
     if (play.lane->job->phase == PPI_STARTING) {
         bring_in_order(PPI_FRAME_PARCELS, peers_roster());
     } else if (play.script.left > 0) {
@@ -137,9 +137,9 @@ static void sleep_on(struct ppi_berth *berths, int count, uint64_t deadline)
     }
 }
 
-static void wake(struct ppi_waiter *waiter, uint64_t bells)
+static void wake(struct ppi_waiter *waiter, uint64_t wake_fds)
 {
-    (void)waiter, (void)bells;
+    (void)waiter, (void)wake_fds;
 }
 
 static void destroy(struct ppi_waiter *waiter)
@@ -151,7 +151,7 @@ static struct ppi_job *start(enum rail_kind kind)
 {
     static const struct ppi_waiter_ops ops = {.now = now,
                                               .tick = tick,
-                                              .glance = now,
+                                              .fast_clock = now,
                                               .sleep = sleep_on,
                                               .wake = wake,
                                               .destroy = destroy};
@@ -165,7 +165,7 @@ static struct ppi_job *start(enum rail_kind kind)
     play.lane->waiter = allocate_exactly(sizeof *play.lane->waiter);
     play.lane->waiter->ops = &ops;
     ppi_job_add_rails(job, (struct ppi_rail *[]){rail_open(kind)});
-    job->directories[job->directory_count++] = (struct ppi_directory){.rail_count = 1};
+    job->address_tables[job->address_table_count++] = (struct ppi_address_table){.rail_count = 1};
     program_register(play.lane);
     require(ppi_job_start(job, 0, 2) == PP_OK);
     program_begin(play.lane);

@@ -4,7 +4,7 @@
 #ifndef FUZZ_FRAMES_H
 #define FUZZ_FRAMES_H
 
-#include "core/peer.h"
+#include "core/state/peer.h"
 #include "tests/fuzz/fuzz.h"
 
 enum rail_kind { LIKE_TCP, LIKE_VERBS, LIKE_SHM, RAIL_KINDS };
@@ -69,7 +69,7 @@ void rail_land(pp_port *lane, struct input bytes);
 void rail_break(void);
 
 /* frames_neighbour.c */
-extern const struct ppi_neighbourly_ops neighbour;
+extern const struct ppi_local_memory_ops neighbour;
 
 /* frames_program.c */
 void program_register(pp_port *lane);

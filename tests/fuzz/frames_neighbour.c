@@ -22,7 +22,7 @@ static void unmap(void *handle)
 static bool enter(struct ppi_link *link, uint32_t bars, uint64_t target)
 {
     (void)bars, (void)target;
-    return link->rail->neighbourly == &neighbour;
+    return link->rail->local_memory == &neighbour;
 }
 
 static bool has_left(struct ppi_link *link, uint32_t mark, const void *data, size_t size)
@@ -31,20 +31,20 @@ static bool has_left(struct ppi_link *link, uint32_t mark, const void *data, siz
     return enter(link, mark, 0);
 }
 
-static bool lingers_in(struct ppi_rail *rail, const void *data, size_t size)
+static bool is_copying(struct ppi_rail *rail, const void *data, size_t size)
 {
     look_at(data, size);
-    return rail->neighbourly != &neighbour;
+    return rail->local_memory != &neighbour;
 }
 
-static void await_lingering(struct ppi_rail *rail)
+static void await_copies(struct ppi_rail *rail)
 {
-    require(rail->neighbourly == &neighbour);
+    require(rail->local_memory == &neighbour);
 }
 
 static void leave(struct ppi_link *link)
 {
-    require(link->rail->neighbourly == &neighbour);
+    require(link->rail->local_memory == &neighbour);
 }
 
 static uint32_t bar(struct ppi_link *link)
@@ -61,6 +61,6 @@ static bool copy(struct ppi_link *link, const struct ppi_transfer *transfer, boo
 }
 
 /* The program has no pp_alloc memory, so nothing is shared from this end. */
-const struct ppi_neighbourly_ops neighbour = {
-    NULL, map, unmap, enter, leave, copy, bar, has_left, lingers_in, await_lingering,
+const struct ppi_local_memory_ops neighbour = {
+    NULL, map, unmap, enter, leave, copy, bar, has_left, is_copying, await_copies,
 };

@@ -1,7 +1,7 @@
 /* A rail that brings what the script says. It holds the core to provider.h, and touches every byte
  * that a real one would. */
-#include "core/base/error.h"
-#include "core/rendezvous/grant.h"
+#include "base/error.h"
+#include "core/parcels/rendezvous/grant.h"
 #include "tests/fuzz/frames.h"
 
 struct item {
@@ -119,17 +119,17 @@ static enum ppi_outcome send_frame(struct ppi_link *link, const void *frame, siz
 }
 
 static pp_status expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                        struct ppi_exposure *exposure)
+                        struct ppi_registration *exposure)
 {
     (void)base, (void)rights;
     require(size > 0);
     look_at(data, size);
-    *exposure = (struct ppi_exposure){.key = size, .handle = data};
+    *exposure = (struct ppi_registration){.key = size, .handle = data};
     rail.exposures++;
     return PP_OK;
 }
 
-static void conceal(struct ppi_rail *base, struct ppi_exposure *exposure)
+static void deregister_memory(struct ppi_rail *base, struct ppi_registration *exposure)
 {
     (void)base;
     look_at(exposure->handle, exposure->key);
@@ -205,8 +205,8 @@ struct ppi_rail *rail_open(enum rail_kind kind)
         .next_change = next_change,
         .send = send_frame,
         .send_parts = send_parts,
-        .expose = expose,
-        .conceal = conceal,
+        .register_memory = expose,
+        .deregister_memory = deregister_memory,
         .write = write_to,
         .read = read_from,
         .poll = poll_events,
@@ -215,7 +215,7 @@ struct ppi_rail *rail_open(enum rail_kind kind)
         .destroy = destroy,
     };
     static const unsigned tag_bits[RAIL_KINDS] = {[LIKE_TCP] = 64, [LIKE_VERBS] = 32};
-    ops.read_exposed = kind == LIKE_VERBS ? read_from : NULL;
+    ops.read_registered = kind == LIKE_VERBS ? read_from : NULL;
     memset(&rail, 0, sizeof rail);
     rail.base = (struct ppi_rail){
         .ops = &ops,
@@ -228,7 +228,7 @@ struct ppi_rail *rail_open(enum rail_kind kind)
         .max_stripe = 2 * LARGE,
         .tag_bits = tag_bits[kind],
         .inject_size = 64,
-        .neighbourly = kind == LIKE_SHM ? &neighbour : NULL,
+        .local_memory = kind == LIKE_SHM ? &neighbour : NULL,
     };
     ppi_list_init(&rail.events);
     ppi_list_init(&rail.changes);

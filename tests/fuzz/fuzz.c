@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/base/bytes.h"
-#include "core/base/error.h"
+#include "base/bytes.h"
+#include "base/error.h"
 
 #define NO_SENTENCE "none"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/bytes.h"
-#include "core/settings/settings.h"
+#include "base/bytes.h"
+#include "base/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/pprun/hosts.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/observing/trace_file.h"
+#include "core/state/trace/trace_file.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/wrap.h"
 #include "tools/pprun/merge.h"

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/settings/settings.h"
 #include "bootstrap/nodelist.h"
-#include "core/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/wrap.h"
 

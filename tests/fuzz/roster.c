@@ -2,8 +2,8 @@
  * turns out to handle. */
 #include <stdlib.h>
 
-#include "core/job.h"
-#include "core/roster.h"
+#include "core/engine/roster.h"
+#include "core/state/job.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A real job's size bounds the work. Here the input would. */

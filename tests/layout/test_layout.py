@@ -11,18 +11,19 @@ ROOT = Path(__file__).resolve().parents[2]
 # What each folder may include, besides its own files and the public headers.
 BELOW = {
     "include": [],
-    "core": [],
-    "system": ["core"],
-    "providers": ["system", "core"],
-    "bootstrap": ["system", "core"],
-    "assembly": ["providers", "bootstrap", "system", "core"],
-    "tools/ppinfo": ["assembly", "providers", "bootstrap", "system", "core"],
-    "tools/pprun": ["bootstrap", "system", "core"],
-    "tools/json": ["core"],
+    "base": [],
+    "core": ["base"],
+    "system": ["core", "base"],
+    "providers": ["system", "core", "base"],
+    "bootstrap": ["system", "core", "base"],
+    "assembly": ["providers", "bootstrap", "system", "core", "base"],
+    "tools/ppinfo": ["assembly", "providers", "bootstrap", "system", "core", "base"],
+    "tools/pprun": ["bootstrap", "system", "core", "base"],
+    "tools/json": ["core", "base"],
     "tools/ppperf": [],
     "examples": [],
 }
-LIBRARY = ["include", "core", "system", "providers", "bootstrap", "assembly"]
+LIBRARY = ["include", "base", "core", "system", "providers", "bootstrap", "assembly"]
 
 
 def sources(*folders):

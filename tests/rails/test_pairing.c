@@ -7,7 +7,7 @@
 #include "providers/sifting.h"
 #include "tests/test.h"
 
-static struct ppi_card *cards[2];
+static struct ppi_contact *cards[2];
 static struct ppi_match matches[PPI_MAX_PAIRS];
 static int match_count;
 
@@ -37,12 +37,13 @@ static void make_card(int side, struct ppi_devices *devices, const char *affinit
 {
     assert_int_equal(ppi_affinity_check(affinity), PP_OK);
     free(cards[side]);
-    struct ppi_card *card = calloc(1, sizeof *card + PPI_MAX_NICS * sizeof *card->nics);
-    cards[side] = card;
-    card->affinity = (uint8_t)ppi_affinity_kind(affinity);
-    card->links = 4;
-    for (; card->nic_count < devices->chosen; card->nic_count++)
-        ppi_nic_describe(&devices->list[card->nic_count], affinity, &card->nics[card->nic_count]);
+    struct ppi_contact *contact = calloc(1, sizeof *contact + PPI_MAX_NICS * sizeof *contact->nics);
+    cards[side] = contact;
+    contact->affinity = (uint8_t)ppi_affinity_kind(affinity);
+    contact->links = 4;
+    for (; contact->nic_count < devices->chosen; contact->nic_count++)
+        ppi_nic_describe(&devices->list[contact->nic_count], affinity,
+                         &contact->nics[contact->nic_count]);
     ppi_devices_free(devices);
 }
 

@@ -1,7 +1,7 @@
 /* The stripe plan: how it cuts, and how it fills wires of known speeds in virtual time. */
-#include "core/base/bytes.h"
-#include "core/base/units.h"
-#include "core/routes/plan.h"
+#include "base/bytes.h"
+#include "base/units.h"
+#include "core/link/routes/stripe_plan.h"
 #include "tests/test.h"
 
 #define KIB UINT64_C(1024)

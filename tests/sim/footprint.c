@@ -45,11 +45,11 @@ static size_t weigh_shm(int ranks)
 static size_t weigh_network(int ranks, int nics)
 {
     struct ppi_tcp_address address = {.count = 1};
-    const struct ppi_directory directory = {
+    const struct ppi_address_table table = {
         .nic_room = (size_t)nics,
         .rail_room = (size_t)nics,
         .address_size = ppi_round_up(ppi_tcp_address_size(&address), PPI_ALIGNMENT)};
-    const size_t size = ppi_directory_entry_size(&directory, 1);
+    const size_t size = ppi_address_table_entry_size(&table, 1);
     uint8_t *entries = sim_allocate((size_t)ranks * size);
     for (int i = 0; i < ranks * nics; i++) {
         const int rank = i / nics, nic = i % nics;
@@ -58,9 +58,9 @@ static size_t weigh_network(int ranks, int nics)
         snprintf(device.name, sizeof device.name, "mlx5_%d", nic);
         device.addresses[0].ip = address.ips[0] = ip_of(rank, nic);
         device.addresses[0].prefix = IPV4_PREFIX + 16;
-        ppi_nic_describe(&device, NULL, &((struct ppi_card *)entry)->nics[nic]);
+        ppi_nic_describe(&device, NULL, &((struct ppi_contact *)entry)->nics[nic]);
         address.port = (uint16_t)world_random(UINT16_MAX);
-        memcpy(entry + ppi_directory_address_offset(&directory, 0, nic), &address,
+        memcpy(entry + ppi_address_table_address_offset(&table, 0, nic), &address,
                ppi_tcp_address_size(&address));
     }
     const size_t bytes = weigh_packed(entries, ranks, size);

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "core/base/bytes.h"
-#include "core/base/table.h"
+#include "base/bytes.h"
+#include "base/table.h"
 #include "tests/allocator/allocator.h"
 #include "tests/sim/world.h"
 

@@ -1,7 +1,7 @@
 /* Makes and checks the payloads of the workload's parcels. */
 #include "tests/sim/labels.h"
 
-#include "core/base/bytes.h"
+#include "base/bytes.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/world.h"
 

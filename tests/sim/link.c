@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "core/base/error.h"
-#include "core/base/units.h"
+#include "base/error.h"
+#include "base/units.h"
 #include "tests/sim/world.h"
 
 uint64_t sim_later(const struct network *network)
@@ -42,7 +42,7 @@ static bool is_blocked(const struct network *network, int from, int from_index, 
     return from != to && (network->mute[from] >> from_index | network->deaf[to] >> to_index) & 1;
 }
 
-static bool is_deaf(const struct sim_link *link)
+static bool ignores_rails(const struct sim_link *link)
 {
     const struct sim_rail *rail = sim_rail_of(link->link.rail);
     return is_blocked(rail->network, link->far_rank, link->far_index, rail->rank, rail->index);
@@ -51,21 +51,21 @@ static bool is_deaf(const struct sim_link *link)
 bool sim_can_receive(const struct sim_link *link)
 {
     const struct packet *first = ppi_list_first(&link->arriving);
-    return first && (first->is_at_host || !is_deaf(link));
+    return first && (first->is_at_host || !ignores_rails(link));
 }
 
 /* Acknowledgements need the other way, so one that is blocked stops both. */
 static bool is_silent(const struct sim_link *link)
 {
     const struct sim_rail *rail = sim_rail_of(link->link.rail);
-    return is_deaf(link) ||
+    return ignores_rails(link) ||
            is_blocked(rail->network, rail->rank, rail->index, link->far_rank, link->far_index);
 }
 
 /* A request comes only after a handshake, which needs both ways. */
 static bool hears_no_changes(const struct sim_link *link)
 {
-    return link->is_known ? is_deaf(link) : is_silent(link);
+    return link->is_known ? ignores_rails(link) : is_silent(link);
 }
 
 static void cut_end(struct sim_link *link)
@@ -171,23 +171,23 @@ static bool host_has_answered(const struct ppi_link *link)
     return sim_link_of(link)->other != NULL && !is_silent(sim_link_of(link));
 }
 
-static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
+static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
 {
     const struct sim_link *link = sim_link_of(base);
     if (network_of(link)->lacks_pulse)
-        return PPI_PULSE_UNKNOWN;
+        return PPI_STATUS_UNKNOWN;
     if (is_silent(link) || link->is_cut)
-        return PPI_PULSE_AWAITED;
+        return PPI_SOME_UNACKED;
     *moved = link->packets_left;
     if (!ppi_list_is_empty(&link->leaving))
-        return PPI_PULSE_AWAITED;
+        return PPI_SOME_UNACKED;
     /* The peer's host has it all, so a later silence holds none of it up. */
     PPI_EACH (struct packet, packet, &link->other->arriving) {
         if (packet->time > world_now())
-            return PPI_PULSE_AWAITED;
+            return PPI_SOME_UNACKED;
         packet->is_at_host = true;
     }
-    return ppi_list_is_empty(&link->unanswered) ? PPI_PULSE_CLEAR : PPI_PULSE_HELD;
+    return ppi_list_is_empty(&link->unanswered) ? PPI_ALL_ACKED : PPI_RECEIVER_FULL;
 }
 
 static void accept_link(struct ppi_link *accepted)
@@ -310,18 +310,18 @@ static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
     .host_has_answered = host_has_answered,
-    .pulse = pulse,
+    .link_status = pulse,
     .accept = accept_link,
     .close = close_link,
     .next_change = next_change,
     .send = sim_send,
     .post_parts = sim_post_parts,
-    .expose = sim_expose,
-    .conceal = sim_conceal,
+    .register_memory = sim_expose,
+    .deregister_memory = sim_conceal,
     .write = sim_write,
     .read = sim_read,
     .prefers_write = prefers_write,
-    .read_exposed = sim_read_exposed,
+    .read_registered = sim_read_exposed,
     .poll = sim_poll,
     .release = sim_release,
     .arm = arm,
@@ -361,7 +361,7 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
     };
     rail->ops = ops;
     if (!network->can_read)
-        rail->ops.read_exposed = NULL;
+        rail->ops.read_registered = NULL;
     rail->network = network;
     rail->rank = rank;
     rail->lane = lane;

@@ -2,7 +2,7 @@
 #ifndef SIM_LINK_H
 #define SIM_LINK_H
 
-#include "core/base/list.h"
+#include "base/list.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/network.h"
 
@@ -82,8 +82,8 @@ enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *tran
 enum ppi_outcome sim_read_exposed(struct ppi_link *link, const struct ppi_transfer *transfer,
                                   struct ppi_operation *operation);
 pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                     struct ppi_exposure *made);
-void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *made);
+                     struct ppi_registration *made);
+void sim_conceal(struct ppi_rail *rail, struct ppi_registration *made);
 int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void sim_release(struct ppi_rail *rail);
 

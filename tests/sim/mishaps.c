@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "core/base/units.h"
-#include "core/losses/loss.h"
+#include "base/units.h"
+#include "core/state/lost_ranks.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
@@ -86,9 +86,9 @@ static void pass_the_news(void *told)
         sleep_a_while();
     const bool is_loss = mishaps_is_dead(other) || mishaps_is_dead(number_of(rank));
     if (rank->port && is_loss)
-        ppi_job_learn_of_loss(rank->port->job, other, "it died");
+        ppi_mark_rank_lost(rank->port->job, other, "it died");
     else if (rank->port)
-        ppi_job_learn_of_absence(rank->port->job, other, "it has left");
+        ppi_mark_rank_departed(rank->port->job, other, "it has left");
     *(bool *)told = is_loss;
 }
 

@@ -22,39 +22,39 @@ function(add_mutation name workload source right wrong)
         PASS_REGULAR_EXPRESSION "seed [0-9]+: " TIMEOUT 900)
 endfunction()
 
-add_mutation(duplicates_handled seeds frames/receive.c
+add_mutation(duplicates_handled seeds engine/receive.c
     "return ppi_is_before(header->sequence, receipt->expected);"
     "return kind != PPI_FRAME_PARCELS || read_parcels(peer, reader);")
 
-add_mutation(credits_never_returned seeds parcels/inbox.c
+add_mutation(credits_never_returned seeds parcels/inbox/inbox.c
     "ppi_hold_credits(arrival, 0);"
     "")
 
-add_mutation(credits_returned_early floods parcels/inbox.c
+add_mutation(credits_returned_early floods parcels/inbox/inbox.c
     "ppi_hold_credits(arrival, 1);\n    }"
     "}")
 
-add_mutation(quiescence_after_one_count seeds quiesce.c
+add_mutation(quiescence_after_one_count seeds engine/quiesce.c
     "census.totals[SENT] == earlier && census.totals[HANDLED] == earlier"
     "(void)earlier, census.totals[SENT] == census.totals[HANDLED]")
 
-add_mutation(survivors_leave_after_one_count seeds losses/survivors.c
+add_mutation(survivors_leave_after_one_count seeds engine/survivors.c
     "tree->round > 0 && count.sent == earlier->received &&\n        count.received == earlier->received"
     "count.sent == count.received")
 set_tests_properties(sim.finds.survivors_leave_after_one_count PROPERTIES LABELS soak)
 
-add_mutation(loan_closed_without_a_copy seeds parcels/loan.c
+add_mutation(loan_closed_without_a_copy seeds link/zero_copy.c
     "ppi_copy_long(frame->bytes + frame->size - loan->size, loan->bytes, loan->size);"
     "")
 
-add_mutation(flush_without_acknowledgements absence frames/flush.c
+add_mutation(flush_without_acknowledgements absence engine/flush.c
     "    await_acks(port);"
     "    (void)await_acks;")
 
-add_mutation(calls_never_throttled call_floods calls/throttle.c
+add_mutation(calls_never_throttled call_floods link/throttle.c
     "!ppi_peer_is_off(peer)"
     "false")
 
-add_mutation(bypass_never_opened call_floods frames/bypass.c
+add_mutation(bypass_never_opened call_floods link/bypass.c
     "is_open = is_window_blocked(peer)"
     "is_open = is_window_blocked(peer) && false")

@@ -2,7 +2,7 @@
 #ifndef SIM_NETWORK_H
 #define SIM_NETWORK_H
 
-#include "core/provider.h"
+#include "core/interfaces/provider.h"
 
 #ifdef SIM_AT_SCALE
 enum { SIM_MOST_RANKS = 10000, SIM_LANES = 1, SIM_RAILS = 3 };

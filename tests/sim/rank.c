@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/background/background.h"
-#include "core/base/units.h"
-#include "core/losses/loss.h"
-#include "core/peer.h"
+#include "base/units.h"
+#include "core/engine/background.h"
+#include "core/state/lost_ranks.h"
+#include "core/state/peer.h"
 #include "system/pages.h"
 #include "tests/sim/link.h"
 #include "tests/sim/world.h"
@@ -20,7 +20,7 @@ struct waiter {
 };
 
 struct sleeper {
-    const struct ppi_berth *berths;
+    const struct ppi_sleeper *sleepers;
     int count;
     uint64_t deadline;
 };
@@ -50,7 +50,7 @@ static uint64_t wakes_at(void *context)
     const struct sleeper *sleeper = context;
     uint64_t time = sleeper->deadline;
     for (int i = 0; i < sleeper->count; i++) {
-        const pp_port *lane = sleeper->berths[i].lane;
+        const pp_port *lane = sleeper->sleepers[i].lane;
         if (((struct waiter *)lane->waiter)->is_woken)
             return 0;
         time = ppi_min(time, next_time_of_rails(lane));
@@ -58,16 +58,16 @@ static uint64_t wakes_at(void *context)
     return time;
 }
 
-static void sleep_on(struct ppi_berth *berths, int count, uint64_t deadline)
+static void sleep_on(struct ppi_sleeper *sleepers, int count, uint64_t deadline)
 {
-    world_wait(wakes_at, &(struct sleeper){berths, count, deadline});
+    world_wait(wakes_at, &(struct sleeper){sleepers, count, deadline});
     for (int i = 0; i < count; i++)
-        ((struct waiter *)berths[i].lane->waiter)->is_woken = false;
+        ((struct waiter *)sleepers[i].lane->waiter)->is_woken = false;
 }
 
-static void wake(struct ppi_waiter *waiter, uint64_t bells)
+static void wake(struct ppi_waiter *waiter, uint64_t wake_fds)
 {
-    (void)bells;
+    (void)wake_fds;
     ((struct waiter *)waiter)->is_woken = true;
 }
 
@@ -85,7 +85,7 @@ pp_status rank_wait(pp_port *lane)
         return pp_wait(lane, -1);
     const pp_status status = pp_arm(lane);
     if (status == PP_OK)
-        world_wait(wakes_at, &(struct sleeper){&(struct ppi_berth){.lane = lane}, 1,
+        world_wait(wakes_at, &(struct sleeper){&(struct ppi_sleeper){.lane = lane}, 1,
                                                ((struct waiter *)lane->waiter)->deadline});
     pp_progress(lane);
     return status == PP_AGAIN ? PP_OK : status;
@@ -156,7 +156,7 @@ static void destroy(struct ppi_waiter *waiter)
 
 static const struct ppi_waiter_ops ops = {.now = now,
                                           .tick = tick,
-                                          .glance = now,
+                                          .fast_clock = now,
                                           .sleep = sleep_on,
                                           .wake = wake,
                                           .set_alarm = set_alarm,
@@ -175,41 +175,41 @@ static int rail_count_of(const struct network *network, int rank)
 }
 
 /* A rail's address is its index. */
-static void describe(const struct network *network, int rank, const struct ppi_directory *directory)
+static void describe(const struct network *network, int rank, const struct ppi_address_table *table)
 {
-    struct ppi_card *card = directory->card;
-    uint8_t *entry = (uint8_t *)card;
-    card->nic_count = (uint8_t)rail_count_of(network, rank);
-    card->links = network->links;
-    card->most_nics = network->most_nics ? network->most_nics : PPI_MAX_PAIRS;
-    for (int index = 0; index < card->nic_count; index++) {
-        snprintf(card->nics[index].name, sizeof card->nics[index].name, "sim%d", index);
+    struct ppi_contact *contact = table->contact;
+    uint8_t *entry = (uint8_t *)contact;
+    contact->nic_count = (uint8_t)rail_count_of(network, rank);
+    contact->links = network->links;
+    contact->most_nics = network->most_nics ? network->most_nics : PPI_MAX_PAIRS;
+    for (int index = 0; index < contact->nic_count; index++) {
+        snprintf(contact->nics[index].name, sizeof contact->nics[index].name, "sim%d", index);
         for (int lane = 0; lane < SIM_LANES; lane++)
-            entry[ppi_directory_address_offset(directory, lane, index)] = (uint8_t)index;
+            entry[ppi_address_table_address_offset(table, lane, index)] = (uint8_t)index;
     }
 }
 
-void rank_share_entries(struct ppi_directory *directory, uint8_t *entries, int rank)
+void rank_share_entries(struct ppi_address_table *table, uint8_t *entries, int rank)
 {
     static uint32_t every_place[SIM_ENTRY_ROOM];
-    const size_t size = ppi_directory_entry_size(directory, SIM_LANES);
+    const size_t size = ppi_address_table_entry_size(table, SIM_LANES);
     for (uint32_t place = 0; place < size; place++)
         every_place[place] = place;
-    directory->entries = (struct ppi_packed){every_place, size, entries, entries};
-    directory->card = (struct ppi_card *)(entries + (size_t)rank * size);
+    table->entries = (struct ppi_packed){every_place, size, entries, entries};
+    table->contact = (struct ppi_contact *)(entries + (size_t)rank * size);
 }
 
 static void fill_directory(struct network *network, int rank, struct ppi_job *job)
 {
-    struct ppi_directory *directory = &job->directories[job->directory_count++];
-    *directory = (struct ppi_directory){.nic_room = SIM_RAILS,
+    struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
+    *table = (struct ppi_address_table){.nic_room = SIM_RAILS,
                                         .rail_room = SIM_RAILS,
                                         .address_size = PPI_ALIGNMENT,
                                         .rail_count = job->rail_count};
-    if (SIM_MOST_RANKS * ppi_directory_entry_size(directory, SIM_LANES) > sizeof network->entries)
+    if (SIM_MOST_RANKS * ppi_address_table_entry_size(table, SIM_LANES) > sizeof network->entries)
         abort();
-    rank_share_entries(directory, network->entries, rank);
-    describe(network, rank, directory);
+    rank_share_entries(table, network->entries, rank);
+    describe(network, rank, table);
 }
 
 pp_port *rank_open(struct network *network, int rank, const char *settings)

@@ -2,13 +2,13 @@
 #ifndef SIM_RANK_H
 #define SIM_RANK_H
 
-#include "core/routes/directory.h"
+#include "core/link/routes/address_table.h"
 #include "tests/sim/network.h"
 
 /* Like pp_open, with SIM_LANES lanes. Open all ranks before any starts. */
 pp_port *rank_open(struct network *network, int rank, const char *settings);
 /* Has the directory read a plain table, in which each rank fills its own card. */
-void rank_share_entries(struct ppi_directory *directory, uint8_t *entries, int rank);
+void rank_share_entries(struct ppi_address_table *table, uint8_t *entries, int rank);
 void rank_start(pp_port *port, int rank, int size);
 /* Gives a rank that has started its background thread, as a fiber. It must be stopped before the
  * port is closed, which rank_close does. Stopping it again is harmless. */

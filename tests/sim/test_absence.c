@@ -1,7 +1,7 @@
 /* What was sent, leaves: rank 0 sends and then stays out of the library, or flushes and dies, while
  * links break. Everything must arrive, and rank 0 must run no callback meanwhile. */
-#include "core/base/units.h"
-#include "core/losses/loss.h"
+#include "base/units.h"
+#include "core/state/lost_ranks.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"
 #include "tests/sim/world.h"
@@ -74,7 +74,7 @@ static void flush_and_die(pp_port *port)
     rank_stop_background(port);
     network_kill(&run.network, 0);
     for (int rank = 1; rank < run.size; rank++)
-        ppi_job_learn_of_loss(run.ports[rank]->job, 0, "it died");
+        ppi_mark_rank_lost(run.ports[rank]->job, 0, "it died");
     seen.deaths++;
 }
 

@@ -1,6 +1,6 @@
 /* Ranks flood each other with calls, and some replies must pass parcels that wait for them. No call
  * may fail or be left waiting, and the replies that wait for a caller stay within a bound. */
-#include "core/base/units.h"
+#include "base/units.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"

@@ -1,6 +1,6 @@
 /* Bounded memory: senders flood a rank that stops, and holds parcels up. Nobody's heap may grow
  * past what the settings allow, which is a small part of the flood. */
-#include "core/base/units.h"
+#include "base/units.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"

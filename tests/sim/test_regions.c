@@ -2,7 +2,7 @@
  * revoked. The checks look straight into the owner's memory. */
 #include <stdlib.h>
 
-#include "core/base/units.h"
+#include "base/units.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/mishaps.h"
 #include "tests/sim/rank.h"

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "core/base/units.h"
-#include "core/job.h"
+#include "base/units.h"
+#include "core/state/job.h"
 #include "tests/sim/footprint.h"
 #include "tests/sim/link.h"
 #include "tests/sim/rank.h"
@@ -158,12 +158,12 @@ static void an_unconnected_peer_costs_at_most_256_bytes(void **state)
     const size_t few = measure_at(FEWEST_RANKS, true).leaf_bytes;
     const size_t many = measure_at(10 * FEWEST_RANKS, true).leaf_bytes;
     const size_t each = (many - few) / (9 * FEWEST_RANKS);
-    const size_t directories = footprint_of_directories(SIM_MOST_RANKS, NICS);
+    const size_t address_tables = footprint_of_directories(SIM_MOST_RANKS, NICS);
     const size_t bootstrap = footprint_of_bootstrap(SIM_MOST_RANKS, NICS);
     print_message("An unconnected peer, in bytes: core %zu, directories %zu, bootstrap %zu\n", each,
-                  directories, bootstrap);
-    assert_true(each > 0 && directories > 0 && bootstrap > 0);
-    assert_in_range(each + directories + bootstrap, 0, MOST_BYTES_A_PEER);
+                  address_tables, bootstrap);
+    assert_true(each > 0 && address_tables > 0 && bootstrap > 0);
+    assert_in_range(each + address_tables + bootstrap, 0, MOST_BYTES_A_PEER);
 }
 
 int main(int argc, char **argv)

@@ -2,7 +2,7 @@
  * in two rounds. The first ends with pp_quiesce, and the second with pp_close. */
 #include <inttypes.h>
 
-#include "core/base/units.h"
+#include "base/units.h"
 #include "tests/sim/collectives.h"
 #include "tests/sim/mishaps.h"
 #include "tests/sim/parcels.h"

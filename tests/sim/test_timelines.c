@@ -1,9 +1,9 @@
 /* Single faults at chosen moments, between two ranks that are stepped by hand. */
 
-#include "core/base/long_copy.h"
-#include "core/base/units.h"
-#include "core/frames/receive.h"
-#include "core/peer.h"
+#include "base/long_copy.h"
+#include "base/units.h"
+#include "core/engine/receive.h"
+#include "core/state/peer.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
 #include "tests/test.h"

@@ -2,7 +2,7 @@
  * which the core gave back too early shows up as wrong bytes, or to the sanitizer. */
 #include <stdlib.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "tests/sim/link.h"
 #include "tests/sim/world.h"
 
@@ -17,7 +17,7 @@ struct exposure {
 };
 
 pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                     struct ppi_exposure *made)
+                     struct ppi_registration *made)
 {
     struct sim_rail *rail = sim_rail_of(base);
     if (heap_refuses())
@@ -26,11 +26,11 @@ pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned ri
     *exposure =
         (struct exposure){.key = ++rail->last_key, .size = size, .rights = rights, .data = data};
     ppi_list_append(&rail->exposures, &exposure->node);
-    *made = (struct ppi_exposure){0, exposure->key, exposure};
+    *made = (struct ppi_registration){0, exposure->key, exposure};
     return PP_OK;
 }
 
-void sim_conceal(struct ppi_rail *rail, struct ppi_exposure *made)
+void sim_conceal(struct ppi_rail *rail, struct ppi_registration *made)
 {
     (void)rail;
     ppi_list_remove(made->handle);

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/base/bytes.h"
-#include "core/base/list.h"
-#include "core/base/units.h"
+#include "base/bytes.h"
+#include "base/list.h"
+#include "base/units.h"
 #include "tests/sim/fiber.h"
 #include "tests/sim/heap.h"
 

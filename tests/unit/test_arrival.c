@@ -1,5 +1,5 @@
 /* A head's list of chunks is believed only where it agrees with the announcement. */
-#include "core/parcels/arrival.h"
+#include "core/parcels/inbox/arrival.h"
 #include "tests/test.h"
 
 enum { COPIED = 16, BORROWED = 128, SOME_ADDRESS = 4096 };

@@ -2,8 +2,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "core/base/timer.h"
-#include "core/threads/lock.h"
+#include "base/timer.h"
+#include "core/state/threads/lock.h"
 #include "tests/test.h"
 
 enum { THREADS = 3, TURNS = 30000 };
@@ -180,7 +180,7 @@ static void visitor_wakes_a_sleeper_for_the_work_that_it_leaves(void **state)
     ppi_timer_init(&timer, count_timer);
     while (!ppi_try_visit(port))
         continue;
-    ppi_timer_set(port, &timer, ppi_now(port) + 1000);
+    ppi_timer_set(&port->timers, &timer, ppi_now(port) + 1000);
     ppi_end_visit(port);
     while (handled == 0)
         usleep(100);

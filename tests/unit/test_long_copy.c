@@ -1,5 +1,5 @@
 /* The vector copies. */
-#include "core/base/long_copy.h"
+#include "base/long_copy.h"
 #include "tests/test.h"
 
 enum { ROOM = PPI_LONG_COPY + 4 * PPI_CACHE_LINE };

@@ -1,8 +1,8 @@
 /* The pacer, on a link that carries its slices in order at a set speed, by a virtual clock. */
 #include <stdlib.h>
 
-#include "core/base/bytes.h"
-#include "core/base/units.h"
+#include "base/bytes.h"
+#include "base/units.h"
 #include "providers/ofi/pacer.h"
 #include "tests/test.h"
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/packed.h"
+#include "base/packed.h"
 #include "tests/test.h"
 
 enum { COUNT = 300, SIZE = 24 };

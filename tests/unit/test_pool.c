@@ -1,6 +1,6 @@
 /* A lane's spare memory. */
-#include "core/base/bytes.h"
-#include "core/base/pool.h"
+#include "base/bytes.h"
+#include "base/pool.h"
 #include "tests/test.h"
 
 static void a_block_wastes_an_eighth_at_most(void **state)

@@ -125,8 +125,8 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
     call(pair, 1);
     uint8_t *from = memset(malloc(SIZE), 1, SIZE), *to = calloc(1, SIZE);
     struct ppi_rail *target = pair->rails[ANSWERER];
-    struct ppi_exposure exposure;
-    assert_int_equal(target->ops->expose(target, to, SIZE, PP_WRITE, &exposure), PP_OK);
+    struct ppi_registration exposure;
+    assert_int_equal(target->ops->register_memory(target, to, SIZE, PP_WRITE, &exposure), PP_OK);
     const struct ppi_transfer transfer = {from, SIZE, exposure.address, exposure.key, 7};
     assert_int_equal(pair->rails[CALLER]->ops->write(pair->links[CALLER], &transfer, any_operation),
                      PPI_POSTED);
@@ -138,7 +138,7 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
     assert_int_equal(pair->operations, 1);
     assert_int_equal(pair->landings, 0);
     assert_null(memchr(to, 1, SIZE));
-    target->ops->conceal(target, &exposure);
+    target->ops->deregister_memory(target, &exposure);
     free(from);
     free(to);
 }

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/job.h"
-#include "core/roster.h"
+#include "core/engine/roster.h"
+#include "core/state/job.h"
 #include "tests/test.h"
 
 struct rank {

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/base/units.h"
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
+#include "base/units.h"
 #include "tests/test.h"
 
 static struct ppi_settings settings;

@@ -1,7 +1,7 @@
 /* The hash table, as it grows. */
 #include <stdlib.h>
 
-#include "core/base/table.h"
+#include "base/table.h"
 #include "tests/test.h"
 
 enum { COUNT = 5000 };

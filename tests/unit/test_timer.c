@@ -1,8 +1,8 @@
 /* A lane's timers, against a plain array of deadlines. */
 #include <stdlib.h>
 
-#include "core/base/units.h"
-#include "core/job.h"
+#include "base/units.h"
+#include "core/state/job.h"
 #include "tests/test.h"
 
 enum { ALARMS = 200, ROUNDS = 20000 };
@@ -25,7 +25,7 @@ static void change_any(pp_port *lane)
 {
     struct alarm *alarm = &alarms[random() % ALARMS];
     alarm->time = random() % 4 ? now + any_delay() + 1 : PPI_NEVER;
-    ppi_timer_set(lane, &alarm->timer, alarm->time);
+    ppi_timer_set(&lane->timers, &alarm->timer, alarm->time);
 }
 
 static void ring(pp_port *lane, struct ppi_timer *timer)
@@ -47,7 +47,7 @@ static void timers_fire_once_and_on_time_whatever_is_set_or_cancelled_meanwhile(
     for (int round = 0; round < ROUNDS; round++) {
         change_any(lane);
         now += any_delay() >> 8;
-        ppi_timers_run(lane, now);
+        ppi_timers_run(&lane->timers, now, false, lane);
         uint64_t next = ppi_timers_next(&lane->timers);
         size_t set = 0;
         for (int i = 0; i < ALARMS; i++) {
@@ -60,14 +60,14 @@ static void timers_fire_once_and_on_time_whatever_is_set_or_cancelled_meanwhile(
     }
     assert_true(fired > ROUNDS / 2);
     for (int i = 0; i < ALARMS; i++)
-        ppi_timer_cancel(lane, &alarms[i].timer);
+        ppi_timer_cancel(&lane->timers, &alarms[i].timer);
     assert_int_equal(ppi_timers_next(&lane->timers), PPI_NEVER);
 }
 
 static void set_for_the_past(pp_port *lane, struct ppi_timer *timer)
 {
     fired++;
-    ppi_timer_set(lane, timer, 0);
+    ppi_timer_set(&lane->timers, timer, 0);
 }
 
 static void timer_that_sets_itself_for_the_past_fires_once_a_run(void **state)
@@ -75,10 +75,10 @@ static void timer_that_sets_itself_for_the_past_fires_once_a_run(void **state)
     pp_port *lane = *state;
     struct ppi_timer timer;
     ppi_timer_init(&timer, set_for_the_past);
-    ppi_timer_set(lane, &timer, 0);
+    ppi_timer_set(&lane->timers, &timer, 0);
     fired = 0;
     for (unsigned runs = 1; runs <= 3; runs++) {
-        assert_true(ppi_timers_run(lane, PPI_SECOND));
+        assert_true(ppi_timers_run(&lane->timers, PPI_SECOND, false, lane));
         assert_int_equal(fired, runs);
     }
 }

@@ -1,5 +1,5 @@
 /* Sizes, times and switches, as people type them. */
-#include "core/base/units.h"
+#include "base/units.h"
 #include "tests/test.h"
 
 static uint64_t parsed(bool (*parse)(const char *, uint64_t *), const char *text)

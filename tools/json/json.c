@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "core/observing/json.h"
+#include "base/json.h"
 
 static void begin_value(struct json *json, const char *key)
 {

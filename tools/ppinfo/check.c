@@ -5,7 +5,7 @@
 
 #include "assembly/exchange.h"
 #include "assembly/roll.h"
-#include "core/base/error.h"
+#include "base/error.h"
 #include "matrix.h"
 #include "memory.h"
 #include "ppinfo.h"
@@ -83,10 +83,10 @@ static struct result *add_result(struct check *check, int to, const char *provid
 static void add_broken_ports(struct check *check)
 {
     const struct ppi_job *job = check->job;
-    for (const struct ppi_directory *directory = job->directories;
-         directory < job->directories + job->directory_count; directory++)
-        for (size_t i = 0; i < directory->device_count; i++) {
-            const struct ppi_device *device = &directory->devices[i];
+    for (const struct ppi_address_table *table = job->address_tables;
+         table < job->address_tables + job->address_table_count; table++)
+        for (size_t i = 0; i < table->device_count; i++) {
+            const struct ppi_device *device = &table->devices[i];
             if (device->is_missed && (device->is_named || device->address_count > 0))
                 add_result(check, job->rank,
                            ppi_provider_names[device->kind == PPI_INTERFACE ? PPI_TCP : PPI_VERBS],

@@ -2,7 +2,7 @@
 #ifndef PPINFO_FABRICS_H
 #define PPINFO_FABRICS_H
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 #include "json.h"
 
 enum { MOST_FABRICS = 32 };

@@ -15,8 +15,8 @@
 
 struct provider {
     char name[sizeof "ofi:" + PPI_OFI_NAME_SIZE];
-    struct ppi_sentence left_out; /* Empty if it is used. */
-    struct ppi_devices rails;     /* Of verbs and tcp. */
+    struct ppi_error left_out; /* Empty if it is used. */
+    struct ppi_devices rails;  /* Of verbs and tcp. */
 };
 
 struct host {
@@ -44,9 +44,9 @@ static const char *ruled_out_by(const struct ppi_settings *settings, enum ppi_pr
 }
 
 /* Gives each chosen device that did not become a rail its reason. */
-static void note_unopened(struct provider *provider, const struct ppi_directory *directory)
+static void note_unopened(struct provider *provider, const struct ppi_address_table *table)
 {
-    const struct ppi_devices tried = {directory->devices, directory->device_count, 0};
+    const struct ppi_devices tried = {table->devices, table->device_count, 0};
     for (size_t i = 0; i < provider->rails.chosen; i++) {
         struct ppi_device *rail = &provider->rails.list[i];
         const struct ppi_device *same = ppi_devices_find(&tried, rail->kind, rail->name);
@@ -65,18 +65,18 @@ static pp_status try_provider(struct ppi_job *job, enum ppi_provider_id id,
         snprintf(provider->name, sizeof provider->name, "%s", ppi_provider_names[id]);
 
     const struct ppi_rail_config config = {.settings = settings, .size = 2, .neighbours = 1};
-    struct ppi_directory *directory = &job->directories[job->directory_count++];
+    struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
     const char *rule = ruled_out_by(settings, id);
     if (rule)
         snprintf(provider->left_out.text, sizeof provider->left_out.text, "%s", rule);
-    else if (ppi_rails_open(job, id, &config, directory, &provider->left_out) != PP_OK)
+    else if (ppi_rails_open(job, id, &config, table, &provider->left_out) != PP_OK)
         ppi_save_error(&provider->left_out);
 
     if (id != PPI_VERBS && id != PPI_TCP)
         return PP_OK;
     pp_status status = ppi_choose_devices(settings, id == PPI_TCP ? PPI_INTERFACE : PPI_RDMA_PORT,
                                           &provider->rails);
-    note_unopened(provider, directory);
+    note_unopened(provider, table);
     return status;
 }
 

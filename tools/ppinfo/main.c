@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "ppinfo.h"
 #include "system/locality.h"
 

@@ -4,8 +4,8 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "core/base/error.h"
-#include "core/base/units.h"
+#include "base/error.h"
+#include "base/units.h"
 
 const char options_help[] =
     "usage: ppinfo [--settings] [--json]\n"

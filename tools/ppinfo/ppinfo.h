@@ -2,7 +2,7 @@
 #ifndef PPINFO_H
 #define PPINFO_H
 
-#include "core/job.h"
+#include "core/state/job.h"
 #include "json.h"
 #include "options.h"
 

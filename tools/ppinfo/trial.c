@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/base/error.h"
-#include "core/job.h"
+#include "base/error.h"
+#include "core/state/job.h"
 #include "memory.h"
 #include "system/clock.h"
 

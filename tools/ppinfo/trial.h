@@ -3,7 +3,7 @@
 #ifndef PPINFO_TRIAL_H
 #define PPINFO_TRIAL_H
 
-#include "core/peer.h"
+#include "core/state/peer.h"
 
 enum { TRIAL_REASON_SIZE = 200 };
 

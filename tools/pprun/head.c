@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/settings/settings.h"
 #include "bootstrap/deadline.h"
-#include "core/settings/settings.h"
 #include "input.h"
 #include "printer.h"
 #include "system.h"

@@ -8,8 +8,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/settings/settings.h"
 #include "buffer.h"
-#include "core/settings/settings.h"
 #include "system.h"
 
 #define BLANKS " \t\v\f"

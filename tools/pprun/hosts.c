@@ -9,7 +9,7 @@
 #include <strings.h>
 #include <sys/utsname.h>
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 #include "system.h"
 
 enum { MAX_NAME = 255 };

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 #include "system.h"
 
 struct command *job_add_command(struct job *job)

@@ -1,5 +1,5 @@
 /* Reads the ranks' files twice: for their arrows, and to copy their events with aligned times.
- * core/observing/trace_file.h describes their lines. */
+ * core/state/trace/trace_file.h describes their lines. */
 #include "merge.h"
 
 #include <dirent.h>
@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "alignment.h"
-#include "core/observing/trace_file.h"
+#include "core/state/trace/trace_file.h"
 #include "system.h"
 
 /* Ranks on one host see the wall clock equally far from their own, to within this. */

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/settings/settings.h"
+#include "base/settings/settings.h"
 #include "system.h"
 
 const char options_help[] =

@@ -18,7 +18,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "core/base/units.h"
+#include "base/units.h"
 
 /* Raise the number with any change to this file or to job_encode. */
 #define GREETING_START "\npprun daemon, protocol "

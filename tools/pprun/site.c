@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "core/base/bytes.h"
+#include "base/bytes.h"
 #include "system.h"
 #include "system/net.h"
 #include "tree.h"

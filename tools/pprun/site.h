@@ -4,8 +4,8 @@
 
 #include <sys/resource.h>
 
+#include "base/settings/settings.h"
 #include "binding.h"
-#include "core/settings/settings.h"
 
 struct site {
     const struct job *job;

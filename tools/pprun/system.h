@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "system/clock.h"
 
 /* Sets what pp_last_error returns, and yields false. */

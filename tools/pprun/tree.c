@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "core/base/bytes.h"
-#include "core/settings/settings.h"
+#include "base/bytes.h"
+#include "base/settings/settings.h"
 #include "shell.h"
 #include "system.h"
 #include "system/descriptors.h"

@@ -3,7 +3,7 @@
  * rxm replaces a broken connection in silence, and what was in it is gone. That shows as a hole
  * once a later message arrives. So a sender that falls silent marks how far it got, and a receiver
  * that is short of the mark asks for a later message. A link that is only slow has no hole. */
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/clock.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/choice.h"
 #include "providers/ofi/rdm/offers.h"
 #include "providers/ofi/rdm/rdm.h"
@@ -37,7 +37,7 @@ static size_t cost_of(const struct fi_info *offer, const struct ppi_devices *dev
 
 static pp_status fail_unknown(const struct ppi_rdm_rail *rail)
 {
-    char names[PPI_SENTENCE_SIZE / 4] = "";
+    char names[PPI_ERROR_SIZE / 4] = "";
     bool is_listed = false;
     struct fi_info *offers = ppi_rdm_list_offers(&rail->domain.library, NULL);
     for (const struct fi_info *offer = offers; offer; offer = offer->next) {

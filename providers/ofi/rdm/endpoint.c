@@ -2,7 +2,7 @@
  * the only way to stop a transfer. */
 #include <sys/epoll.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/descriptors.h"
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/rdm/rdm.h"

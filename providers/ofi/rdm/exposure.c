@@ -2,7 +2,7 @@
  * before the core lets go. */
 #include <stdlib.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 
 struct exposed {
@@ -11,7 +11,7 @@ struct exposed {
 };
 
 pp_status ppi_rdm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                         struct ppi_exposure *exposure)
+                         struct ppi_registration *exposure)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     struct exposed *exposed = malloc(sizeof *exposed);
@@ -35,7 +35,7 @@ static void end_registration(struct exposed *exposed)
     ppi_list_remove(&exposed->node);
 }
 
-void ppi_rdm_conceal(struct ppi_rail *base, struct ppi_exposure *exposure)
+void ppi_rdm_conceal(struct ppi_rail *base, struct ppi_registration *exposure)
 {
     (void)base;
     end_registration(exposure->handle);

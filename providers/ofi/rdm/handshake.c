@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/alarm.h"
 

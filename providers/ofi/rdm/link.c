@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/descriptors.h"
 #include "providers/ofi/rdm/rdm.h"
 
@@ -113,7 +113,7 @@ static void hang_up_on_callers(const struct ppi_rdm_rail *rail)
 /* The one portable way to stop a transfer. The core makes the other links again, and replays. */
 static void cut_all_links(struct ppi_rdm_rail *rail)
 {
-    struct ppi_sentence sentence;
+    struct ppi_error sentence;
     ppi_save_error(&sentence);
     hang_up_on_callers(rail);
     ppi_rdm_close_endpoint(rail);

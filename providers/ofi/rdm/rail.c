@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/alarm.h"
 #include "system/children.h"
@@ -54,8 +54,8 @@ static const struct ppi_rail_ops ops = {
     .close = ppi_rdm_close,
     .next_change = ppi_rdm_next_change,
     .send = ppi_rdm_send,
-    .expose = ppi_rdm_expose,
-    .conceal = ppi_rdm_conceal,
+    .register_memory = ppi_rdm_expose,
+    .deregister_memory = ppi_rdm_conceal,
     .write = ppi_rdm_write,
     .poll = ppi_rdm_poll,
     .release = ppi_rdm_release,

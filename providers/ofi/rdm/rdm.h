@@ -9,8 +9,8 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 
-#include "core/base/list.h"
-#include "core/base/units.h"
+#include "base/list.h"
+#include "base/units.h"
 #include "providers/ofi/findings.h"
 #include "providers/ofi/memory.h"
 #include "providers/ofi/pacer.h"
@@ -182,8 +182,8 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
 
 /* exposure.c */
 pp_status ppi_rdm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                         struct ppi_exposure *exposure);
-void ppi_rdm_conceal(struct ppi_rail *base, struct ppi_exposure *exposure);
+                         struct ppi_registration *exposure);
+void ppi_rdm_conceal(struct ppi_rail *base, struct ppi_registration *exposure);
 /* Ends the registrations. The core conceals the exposures later. */
 void ppi_rdm_revoke_exposures(struct ppi_rdm_rail *rail);
 

@@ -1,7 +1,7 @@
 /* Reads the completion queue, puts each link's messages in order, and reports to the core. */
 #include <stdlib.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 
 enum { RECEIVES = 2 * PPI_RDM_BUFFERS };

@@ -3,7 +3,7 @@
  * A frame is copied behind its envelope, so one iov and one registration are enough. A write has no
  * CQ data and no order with sends: its tag follows as a message, once it is known to be in place.
  */
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/clock.h"
@@ -19,7 +19,7 @@ static struct ppi_rdm_rail *rail_of(const struct ppi_rdm_link *link)
 /* The provider's failures are not the calling program's, so its sentence is kept. */
 static PPI_OUT_OF_LINE void end_for(struct ppi_rdm_link *link, int error, const char *what)
 {
-    struct ppi_sentence sentence;
+    struct ppi_error sentence;
     ppi_save_error(&sentence);
     ppi_ofi_check(&rail_of(link)->domain, error, what);
     /* On a new link these would only come again. */

@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/alarm.h"

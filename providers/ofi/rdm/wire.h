@@ -2,7 +2,7 @@
 #ifndef PPI_RDM_WIRE_H
 #define PPI_RDM_WIRE_H
 
-#include "core/settings/provider_list.h"
+#include "base/settings/provider_list.h"
 #include "providers/ofi/address.h"
 #include "providers/proof.h"
 #include "system/locality.h"

@@ -2,7 +2,7 @@
  * transfer, or through staging buffers. Those always work, whatever the limit on locked memory. */
 #include <infiniband/verbs.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/devices.h"
 #include "system/locked_memory.h"
@@ -125,13 +125,13 @@ void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer 
 }
 
 pp_status ppi_verbs_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_exposure *exposure)
+                           struct ppi_registration *exposure)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     if (!rail->whole_process)
         return ppi_ofi_expose(&rail->ofi.domain, data, size, rights, exposure);
     if (rights & PP_WRITE)
         advise_write(rail, data, size);
-    *exposure = (struct ppi_exposure){(uintptr_t)data, fi_mr_key(rail->whole_process), NULL};
+    *exposure = (struct ppi_registration){(uintptr_t)data, fi_mr_key(rail->whole_process), NULL};
     return PP_OK;
 }

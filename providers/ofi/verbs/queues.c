@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 
 enum {

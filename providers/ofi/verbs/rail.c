@@ -1,7 +1,7 @@
 /* Opens and frees a verbs rail, on one port of an RDMA device. */
 #include <stdlib.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/devices.h"
 #include "system/locked_memory.h"
@@ -32,13 +32,13 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
 }
 
 /* The peer's device acknowledges each work request, which then completes. */
-static enum ppi_pulse pulse(struct ppi_link *base, uint64_t *moved)
+static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
 {
     const struct ppi_verbs_link *link = ppi_verbs_link_of(base);
     *moved = link->completions;
     if (link->posted > 0)
-        return PPI_PULSE_AWAITED;
-    return link->transfer.last || link->tickets <= 1 ? PPI_PULSE_HELD : PPI_PULSE_CLEAR;
+        return PPI_SOME_UNACKED;
+    return link->transfer.last || link->tickets <= 1 ? PPI_RECEIVER_FULL : PPI_ALL_ACKED;
 }
 
 /* This is called now and then even on an idle rail. */
@@ -63,15 +63,15 @@ static void destroy(struct ppi_rail *base)
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
-    .pulse = pulse,
+    .link_status = pulse,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
     .next_change = next_change,
     .send = ppi_verbs_send,
-    .expose = ppi_verbs_expose,
-    .conceal = ppi_ofi_conceal,
+    .register_memory = ppi_verbs_expose,
+    .deregister_memory = ppi_ofi_conceal,
     .write = ppi_verbs_write,
-    .read_exposed = ppi_verbs_read,
+    .read_registered = ppi_verbs_read,
     .poll = ppi_verbs_poll,
     .release = ppi_verbs_release,
     .arm = ppi_verbs_arm,

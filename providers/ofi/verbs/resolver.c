@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 
-#include "core/base/error.h"
+#include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/children.h"
 #include "system/loader.h"

@@ -147,6 +147,6 @@ struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail);
 void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
                          bool is_read, struct fid_mr **registration);
 pp_status ppi_verbs_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_exposure *exposure);
+                           struct ppi_registration *exposure);
 
 #endif

@@ -1,0 +1,63 @@
+/* The thread's last error, and the words for each status. */
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char last_error[PPI_ERROR_SIZE];
+
+void ppi_set_error(const char *format, ...)
+{
+    char sentence[PPI_ERROR_SIZE];
+    int saved_errno = errno;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence, sizeof sentence, format, arguments);
+    va_end(arguments);
+    memcpy(last_error, sentence, strlen(sentence) + 1);
+    errno = saved_errno;
+}
+
+void ppi_save_error(struct ppi_error *saved)
+{
+    memcpy(saved->text, last_error, strlen(last_error) + 1);
+}
+
+void ppi_restore_error(const struct ppi_error *saved)
+{
+    memcpy(last_error, saved->text, strlen(saved->text) + 1);
+}
+
+const char *pp_last_error(void)
+{
+    return last_error[0] ? last_error : "no call has failed on this thread";
+}
+
+const char *pp_strerror(pp_status status)
+{
+    static const char *const words[] = {
+        [PP_OK] = "success",
+        [PP_AGAIN] = "no room now; make progress and retry",
+        [PP_ERR_ARGUMENT] = "invalid argument",
+        [PP_ERR_STATE] = "not allowed in this state",
+        [PP_ERR_CONFIG] = "invalid setting",
+        [PP_ERR_MEMORY] = "out of memory",
+        [PP_ERR_LIMIT] = "limit exceeded",
+        [PP_ERR_BOOTSTRAP] = "the job could not start",
+        [PP_ERR_PROVIDER] = "provider failure",
+        [PP_ERR_NO_ACTION] = "the destination has no such action",
+        [PP_ERR_ACCESS] = "access denied",
+        [PP_ERR_REFUSED] = "refused by the destination",
+        [PP_ERR_TIMEOUT] = "timed out",
+        [PP_ERR_CANCELED] = "canceled",
+        [PP_ERR_PEER_LOST] = "peer lost",
+    };
+    return (unsigned)status < sizeof words / sizeof *words ? words[status] : "unknown failure";
+}
+
+const char *pp_version(void)
+{
+    return PPI_VERSION;
+}

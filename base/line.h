@@ -1,0 +1,25 @@
+/* A line of text for a person, put together from parts. */
+#ifndef PPI_LINE_H
+#define PPI_LINE_H
+
+#include <stdarg.h>
+
+#include "base/error.h"
+
+/* Room for the lines in which a rank explains what one of its lanes is waiting for. */
+enum { PPI_EXPLANATION_SIZE = 12 * PPI_ERROR_SIZE };
+
+/* Starts as zeros. */
+struct ppi_line {
+    size_t length;
+    char text[PPI_ERROR_SIZE];
+};
+
+/* Drops what does not fit. A control character becomes '?', so that no name can break the line or
+ * command a terminal. */
+void ppi_line_add(struct ppi_line *line, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void ppi_line_add_list(struct ppi_line *line, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
+
+#endif

@@ -1,0 +1,286 @@
+/* The table of settings, and how a value is parsed and checked against its row. */
+#include "base/settings/settings.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/error.h"
+#include "base/units.h"
+
+#define FIELD(name) offsetof(struct ppi_settings, name)
+#define MOST_BYTES (UINT64_C(1) << 60)
+#define MOST_TIME (PPI_SECOND * 3600 * 24 * 365)
+
+const struct ppi_setting ppi_setting_table[] = {
+    {"rank", PPI_COUNT, FIELD(rank), NULL, 0, PPI_MAX_RANKS - 1,
+     "This process's rank, when ranks are started by hand."},
+    {"size", PPI_COUNT, FIELD(size), NULL, 1, PPI_MAX_RANKS,
+     "How many ranks the job has, when they are started by hand."},
+    {"root", PPI_TEXT, FIELD(root), NULL, 0, 0,
+     "`host:port`, where rank 0 listens when ranks are started by hand."},
+    {"secret", PPI_TEXT, FIELD(secret), NULL, 0, 0,
+     "What the ranks prove to each other. It never travels."},
+    {"bootstrap_timeout", PPI_TIME, FIELD(bootstrap_timeout), "120s", PPI_MILLISECOND, MOST_TIME,
+     "How long each step of `pp_start` waits for the other ranks."},
+    {"peer_timeout", PPI_TIME, FIELD(peer_timeout), "10s", PPI_MILLISECOND, MOST_TIME,
+     "How long a host may be out of reach before its ranks are lost. A rank that computes or is "
+     "stopped is never lost."},
+    {"provider", PPI_PROVIDERS, FIELD(providers), "auto", 0, 0,
+     "`auto` is shm within a host, else verbs, else tcp. Or a list, such as `verbs`, `shm,tcp` or "
+     "`shm,ofi:efa`: only what is listed is used."},
+    {"devices", PPI_TEXT, FIELD(devices), NULL, 0, 0,
+     "Interfaces, RDMA devices or subnets to use, such as `eth0,10.1.0.0/16`. `^name` excludes."},
+    {"target", PPI_TEXT, FIELD(target), NULL, 0, 0,
+     "`cpu:NUMA`, `gpu:ORDINAL` or `nic:NAME`: use the NICs nearest to it."},
+    {"port_range", PPI_PORTS, FIELD(port_range), "any", 0, 0,
+     "`FIRST-LAST`, for firewalls. Covers every listening socket."},
+    {"connect_timeout", PPI_TIME, FIELD(connect_timeout), "30s", PPI_MILLISECOND, MOST_TIME,
+     "How long a rank may stay out of reach before it is lost. A rank that is only busy is not out "
+     "of reach."},
+    {"rail_timeout", PPI_TIME, FIELD(rail_timeout), "500ms", 10 * PPI_MILLISECOND, MOST_TIME,
+     "How long a link may be silent, while the peer answers on another rail, before it is given "
+     "up."},
+    {"qps_per_cq", PPI_COUNT, FIELD(qps_per_cq), "64", 1, 1 << 16,
+     "How many verbs links share a completion queue, which is sized for them all. An error if the "
+     "device cannot hold that; the default shrinks to fit."},
+    {"host_odp", PPI_SWITCH, FIELD(host_odp), "off", 0, 0,
+     "On verbs, one on-demand-paging registration serves every transfer. Its key opens the whole "
+     "process to the job's ranks."},
+    {"tcp_fallback", PPI_SWITCH, FIELD(tcp_fallback), "on", 0, 0,
+     "Off: `auto` fails at start where two hosts have no RDMA path. On: it warns once, and uses "
+     "tcp. tcp also stands in while all verbs links to a rank are down."},
+    {"disable_verbs", PPI_SWITCH, FIELD(disable_verbs), "off", 0, 0,
+     "On: `auto` ignores RDMA devices, and so does not warn that there are none."},
+    {"peer_affinity", PPI_TEXT, FIELD(peer_affinity), "any", 0, 0,
+     "Which NICs pair up: `any`, `match_name`, or `groups:` and lists of devices that do not "
+     "overlap."},
+    {"max_nics_per_buffer", PPI_COUNT, FIELD(max_nics_per_buffer), NULL, 1, UINT32_MAX,
+     "The most NICs that one buffer is striped over. Unset, there is no limit."},
+    {"tcp_streams", PPI_COUNT, FIELD(tcp_streams), "1", 1, PPI_MAX_LINKS,
+     "Links for bulk data on each pair of tcp NICs."},
+    {"qps_per_peer", PPI_COUNT, FIELD(qps_per_peer), "4", 1, PPI_MAX_LINKS,
+     "Links for bulk data on each pair of RDMA NICs."},
+    {"min_stripe_size", PPI_BYTES, FIELD(min_stripe_size), "512K", 1, MOST_BYTES,
+     "No stripe is smaller. A smaller transfer is one stripe."},
+    {"max_chunk_size", PPI_BYTES, FIELD(max_chunk_size), "64M", 1, MOST_BYTES,
+     "The largest stripe on tcp. It beats `min_stripe_size`."},
+    {"lanes", PPI_COUNT, FIELD(lanes), "1", 1, PPI_MAX_LANES,
+     "Independent sets of links and queues, one for each thread. The same on every rank."},
+    {"threads", PPI_THREADS, FIELD(threads_are_multi), "single", 0, 0,
+     "`single`: one thread at a time uses a lane. `multi`: any number may."},
+    {"progress_threads", PPI_COUNT, FIELD(progress_threads), "0", 0, PPI_MAX_LANES,
+     "Threads that make progress and run callbacks, so that the program need not. Any implies "
+     "`threads=multi`."},
+    {"poller_per_device", PPI_SWITCH, FIELD(poller_per_device), "on", 0, 0,
+     "On: each device in use has a progress thread of its own, on its NUMA node, even if that "
+     "takes more than `progress_threads`. Off: any thread serves all devices."},
+    {"coalesce", PPI_SWITCH, FIELD(coalesce), "on", 0, 0,
+     "On: the parcels of a burst share frames. Off: every parcel leaves at once."},
+    {"rendezvous_threshold", PPI_BYTES, FIELD(rendezvous_threshold), NULL, 0, MOST_BYTES,
+     "The smallest payload that goes by rendezvous. At `4K` or less, nothing is pushed."},
+    {"credit_window", PPI_BYTES, FIELD(credit_window), NULL, 4096, 1 << 30,
+     "How much one rank may send to a lane of this one ahead of its handlers, in whole frames."},
+    {"receive_budget", PPI_BYTES, FIELD(receive_budget), "128M", 4096, MOST_BYTES,
+     "Memory for parcels that arrive by rendezvous, over all lanes. A larger parcel comes alone."},
+    {"max_parcel_size", PPI_BYTES, FIELD(max_parcel_size), "16G", 0, MOST_BYTES,
+     "A larger parcel, body and chunks together, gets `PP_ERR_LIMIT`."},
+    {"max_backlog", PPI_BYTES, FIELD(max_backlog), "1G", 0, MOST_BYTES,
+     "What the callbacks of a lane may queue. Past it, their sends get `PP_ERR_LIMIT`."},
+    {"log", PPI_LEVEL, FIELD(log), "warn", 0, 0,
+     "What goes to stderr: `off`, `error`, `warn`, `info` or `debug`."},
+    {"stats", PPI_SWITCH, FIELD(stats), "off", 0, 0,
+     "On: `pp_close` writes this rank's counters to stderr, whatever `log` says."},
+    {"trace", PPI_TEXT, FIELD(trace), "off", 0, 0,
+     "A folder, in which each rank writes what it sends and handles as `rank-N.json`, for "
+     "Perfetto."},
+    {0},
+};
+static_assert(sizeof ppi_setting_table / sizeof *ppi_setting_table <= PPI_MAX_SETTINGS, "origins");
+
+static int index_of(const char *const *names, const char *word, size_t length)
+{
+    for (int i = 0; names[i]; i++)
+        if (strlen(names[i]) == length && strncasecmp(names[i], word, length) == 0)
+            return i;
+    return -1;
+}
+
+static bool parse_level(const char *text, pp_log_level *level)
+{
+    int index = index_of(ppi_log_level_names, text, strlen(text));
+    if (index >= 0)
+        *level = (pp_log_level)index;
+    return index >= 0;
+}
+
+static bool parse_threads(const char *text, bool *are_multi)
+{
+    *are_multi = strcasecmp(text, "multi") == 0;
+    return *are_multi || strcasecmp(text, "single") == 0;
+}
+
+static bool parse_ports(const char *text, struct ppi_port_range *range)
+{
+    *range = (struct ppi_port_range){0};
+    if (strcasecmp(text, "any") == 0)
+        return true;
+
+    char first_text[8], last_text[8], extra;
+    uint64_t first, last;
+    bool single = ppi_parse_count(text, &first);
+    last = first;
+    if (!single && (sscanf(text, "%7[0-9] %*1[-:] %7[0-9]%c", first_text, last_text, &extra) != 2 ||
+                    !ppi_parse_count(first_text, &first) || !ppi_parse_count(last_text, &last)))
+        return false;
+    *range = (struct ppi_port_range){(uint16_t)first, (uint16_t)last};
+    return first >= 1 && first <= last && last <= UINT16_MAX;
+}
+
+static bool is_number(const struct ppi_setting *row)
+{
+    return row->type == PPI_COUNT || row->type == PPI_BYTES || row->type == PPI_TIME;
+}
+
+/* Returns NULL, or what the value should have been. */
+static const char *parse(const struct ppi_setting *row, const char *text, void *field)
+{
+    switch (row->type) {
+    case PPI_COUNT:
+        return ppi_parse_count(text, field) ? NULL : "a whole number";
+    case PPI_BYTES:
+        return ppi_parse_size(text, field) ? NULL : "a size, such as 4096, 64K, 16M or 1G";
+    case PPI_TIME:
+        return ppi_parse_time(text, field) ? NULL : "a time, such as 250us, 500ms, 30s or 2m";
+    case PPI_SWITCH:
+        return ppi_parse_switch(text, field) ? NULL : "on or off";
+    case PPI_THREADS:
+        return parse_threads(text, field) ? NULL : "single or multi";
+    case PPI_LEVEL:
+        return parse_level(text, field) ? NULL : "off, error, warn, info or debug";
+    case PPI_PROVIDERS:
+        return ppi_provider_list_parse(text, field);
+    case PPI_PORTS:
+        return parse_ports(text, field) ? NULL : "any, or ports such as 50000-50100";
+    case PPI_TEXT:
+        break;
+    }
+    return NULL;
+}
+
+static void *field_of(struct ppi_settings *settings, const struct ppi_setting *row)
+{
+    return (char *)settings + row->offset;
+}
+
+void ppi_settings_init(struct ppi_settings *settings)
+{
+    *settings = (struct ppi_settings){0};
+    for (const struct ppi_setting *row = ppi_setting_table; row->key; row++)
+        if (row->fallback)
+            parse(row, row->fallback, field_of(settings, row));
+        else if (is_number(row))
+            *(uint64_t *)field_of(settings, row) = PPI_UNSET;
+}
+
+static void replace_text(char **field, char *text)
+{
+    /* One of these is the job's secret. */
+    if (*field)
+        explicit_bzero(*field, strlen(*field));
+    free(*field);
+    *field = text;
+}
+
+void ppi_settings_free(struct ppi_settings *settings)
+{
+    for (const struct ppi_setting *row = ppi_setting_table; row->key; row++)
+        if (row->type == PPI_TEXT)
+            replace_text(field_of(settings, row), NULL);
+}
+
+const struct ppi_setting *ppi_setting_find(const char *key)
+{
+    for (const struct ppi_setting *row = ppi_setting_table; row->key; row++)
+        if (strcasecmp(row->key, key) == 0)
+            return row;
+    return NULL;
+}
+
+static size_t edit_distance(const char *typed, const char *key)
+{
+    size_t length = strlen(key), costs[64];
+    assert(length < sizeof costs / sizeof *costs);
+    for (size_t j = 0; j <= length; j++)
+        costs[j] = j;
+    for (; *typed; typed++) {
+        size_t diagonal = costs[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replace = diagonal + (tolower((unsigned char)*typed) != key[j - 1]);
+            size_t skip = 1 + (costs[j] < costs[j - 1] ? costs[j] : costs[j - 1]);
+            diagonal = costs[j];
+            costs[j] = replace < skip ? replace : skip;
+        }
+    }
+    return costs[length];
+}
+
+const char *ppi_setting_nearest(const char *key)
+{
+    const char *nearest = NULL;
+    size_t least = strlen(key) / 2 + 1;
+    for (const struct ppi_setting *row = ppi_setting_table; row->key; row++) {
+        size_t distance = edit_distance(key, row->key);
+        if (distance < least) {
+            least = distance;
+            nearest = row->key;
+        }
+    }
+    return nearest;
+}
+
+static pp_status fail_unknown(const char *key, const char *where)
+{
+    const char *nearest = ppi_setting_nearest(key);
+    if (nearest)
+        return ppi_fail(PP_ERR_CONFIG, "%s: there is no setting '%s'; did you mean '%s'?", where,
+                        key, nearest);
+    return ppi_fail(PP_ERR_CONFIG, "%s: there is no setting '%s'; the manual lists them all", where,
+                    key);
+}
+
+pp_status ppi_settings_set(struct ppi_settings *settings, const char *key, const char *value,
+                           enum ppi_origin origin, const char *where)
+{
+    const struct ppi_setting *row = ppi_setting_find(key);
+    if (!row)
+        return fail_unknown(key, where);
+    if (*value == '\0')
+        return ppi_fail(PP_ERR_CONFIG, "%s: %s has no value", where, row->key);
+
+    void *field = field_of(settings, row);
+    const char *expected = parse(row, value, field);
+    if (expected)
+        return ppi_fail(PP_ERR_CONFIG, "%s: %s is '%s', but must be %s", where, row->key, value,
+                        expected);
+    if (is_number(row) && (*(uint64_t *)field < row->least || *(uint64_t *)field > row->most))
+        return ppi_fail(PP_ERR_CONFIG, "%s: %s is '%s', but must be from %s to %s", where, row->key,
+                        value, ppi_setting_number_text(row, row->least).text,
+                        ppi_setting_number_text(row, row->most).text);
+    if (row->type == PPI_TEXT) {
+        char *copy = strdup(value);
+        if (!copy)
+            return ppi_out_of_memory("a setting");
+        replace_text(field, copy);
+    }
+    settings->origins[row - ppi_setting_table] = origin;
+    return PP_OK;
+}
+
+enum ppi_origin ppi_settings_origin(const struct ppi_settings *settings, const char *key)
+{
+    return settings->origins[ppi_setting_find(key) - ppi_setting_table];
+}

@@ -1,0 +1,76 @@
+/* Tells every rank that a collective may have waiting for this one. Each of those does the same in
+ * its turn, so the news also reaches ranks that have no link to the one that is lost. */
+#include "core/collectives/abort_notice.h"
+
+#include "core/collectives/failure.h"
+#include "core/collectives/recursive_doubling.h"
+#include "core/link/outbox.h"
+#include "core/parcels/send.h"
+#include "core/state/threads/wait.h"
+
+struct neighbours {
+    struct ppi_peer *peers[PPI_MOST_PARTNERS + 2];
+    int count;
+};
+
+static void notify(struct neighbours *told, pp_port *lane, int rank,
+                   const struct ppi_envelope *notice)
+{
+    struct ppi_peer *peer;
+    if (rank == lane->job->rank || ppi_reach(lane, rank, &peer) != PP_OK)
+        return;
+    for (int i = 0; i < told->count; i++)
+        if (told->peers[i] == peer)
+            return;
+    told->peers[told->count++] = peer;
+    if (ppi_mail_post(peer, notice, NULL, 0) != PP_OK)
+        ppi_peer_lose_for_memory(peer);
+}
+
+/* A rank that has given up as well may have left the library, and with it no credit for us. */
+static bool needs_no_notice(const struct ppi_peer *peer)
+{
+    const struct ppi_envelope *theirs = ppi_mail_notice_from(peer->lane, peer->rank);
+    return peer->got_goodbye || (theirs && !theirs->awaits_answer);
+}
+
+static bool all_know(void *context)
+{
+    const struct neighbours *told = context;
+    for (int i = 0; i < told->count; i++)
+        if (!ppi_outbox_is_drained(told->peers[i]) && !needs_no_notice(told->peers[i]))
+            return false;
+    return true;
+}
+
+void ppi_give_notice(const struct ppi_mailing *mailing, bool awaits_left)
+{
+    pp_port *lane = mailing->lane;
+    const int rank = lane->job->rank, ranks = lane->job->size;
+    lane->mailbox.has_given_up = true;
+    struct ppi_envelope notice = {.tag = mailing->envelope.tag, .kind = PPI_LETTER_NOTICE};
+    notice.culprit = (uint32_t)lane->mailbox.culprit;
+
+    struct neighbours told = {0};
+    notice.awaits_answer = awaits_left;
+    notify(&told, lane, (rank + ranks - 1) % ranks, &notice);
+    notice.awaits_answer = false;
+    notify(&told, lane, (rank + 1) % ranks, &notice);
+    int partners[PPI_MOST_PARTNERS];
+    for (int i = ppi_butterfly_partners(lane->job, partners); i-- > 0;)
+        notify(&told, lane, partners[i], &notice);
+    ppi_block(lane, ppi_mail_cause(lane, NULL), all_know, &told);
+}
+
+/* With that notice at hand, the collective would fail before it sent a segment. The program may
+ * well not call it, having heard of the loss. */
+void ppi_answer_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs)
+{
+    pp_port *lane = peer->lane;
+    if (!theirs->awaits_answer || ppi_is_before(theirs->tag, lane->mailbox.next_tag) ||
+        peer->said_goodbye)
+        return;
+    struct ppi_envelope answer = *theirs;
+    answer.awaits_answer = false;
+    notify(&(struct neighbours){0}, lane, peer->rank, &answer);
+}

@@ -1,0 +1,56 @@
+/* Mail: the library's own parcels, called letters, which collectives send and wait for by tag. */
+#ifndef PPI_MESSAGE_H
+#define PPI_MESSAGE_H
+
+#include "core/state/peer.h"
+#include "core/state/threads/wait.h"
+
+/* One collective's mail, on one lane. */
+struct ppi_mailing {
+    pp_port *lane;
+    struct ppi_envelope envelope; /* For the letters that it sends. */
+};
+
+/* One that has come. */
+struct ppi_letter {
+    struct ppi_list node;
+    int source;
+    size_t size; /* Of the content. */
+    struct ppi_envelope envelope;
+    uint8_t content[];
+};
+
+/* Every rank begins the same collectives in the same order, so their tags agree. */
+struct ppi_mailing ppi_mail_begin(pp_port *lane, const char *caller);
+
+/* Of a wait for this peer, in the lane's latest collective. */
+static inline struct ppi_cause ppi_mail_cause(const pp_port *lane, const struct ppi_peer *peer)
+{
+    return (struct ppi_cause){lane->mailbox.caller, peer};
+}
+
+/* Both block, and leave nothing behind that the other rank needs: this one may go and compute. In
+ * one mailing, a rank sends at most one such letter to another. */
+pp_status ppi_mail_send(const struct ppi_mailing *mailing, int rank, const void *data, size_t size);
+pp_status ppi_mail_receive(const struct ppi_mailing *mailing, int rank, struct ppi_letter **letter);
+
+/* Aligned to 8 bytes, and valid until ppi_mail_release, which accepts NULL. */
+pp_chunk ppi_mail_content(const struct ppi_letter *letter);
+void ppi_mail_release(const struct ppi_mailing *mailing, struct ppi_letter *letter);
+
+/* These two do not block. The first copies the data. The second borrows it, for as long as the
+ * letter counts as under way. */
+pp_status ppi_mail_post(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                        const void *data, size_t size);
+pp_status ppi_mail_post_segment(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                                pp_chunk segment);
+
+/* The handler and the placer of the action PPI_MAIL. */
+void ppi_mail_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user);
+pp_status ppi_mail_place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks, void **context,
+                         void *user);
+
+/* Frees the letters that nobody asked for. */
+void ppi_mail_discard(pp_port *lane);
+
+#endif

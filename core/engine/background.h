@@ -1,0 +1,28 @@
+/* Background progress: a thread of the library finishes a lane's sends once the program has left
+ * the library. It runs no callback; postponed.h has what it leaves for the program. */
+#ifndef PPI_BACKGROUND_H
+#define PPI_BACKGROUND_H
+
+#include "core/state/job.h"
+
+/* What ends the background thread's next sleep for one lane, besides that lane's alarm. */
+struct ppi_background_sleep {
+    uint64_t deadline;
+    bool watches_rails;
+};
+
+/* Does what is due on the lane, and never waits for its lock. The thread calls it once at first,
+ * and then whenever that sleep ends. It clears the lane's alarm before each call. */
+struct ppi_background_sleep ppi_background_run(pp_port *lane);
+
+/* Sends the lane's open frames, unless a thread is inside the library. For a process that exits. */
+void ppi_background_flush(pp_port *lane);
+
+/* Does what the background thread has asked of the next thread that takes the lane's lock. */
+void ppi_background_serve_requests(pp_port *lane);
+/* For a thread that has the lock, and is about to sleep on the lane. */
+void ppi_background_note_sleep(pp_port *lane);
+/* For any thread that has given the lane work without taking its lock. */
+void ppi_background_note_errand(pp_port *lane);
+
+#endif

@@ -1,0 +1,172 @@
+/* Names the counters, adds them up over lanes and rails, and writes them out at close. */
+#include "core/engine/counters.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter)
+{
+    uint64_t total = 0;
+    for (int i = 0; i < job->lane_count; i++)
+        total += atomic_load_explicit(&job->lanes[i]->counters[counter], memory_order_relaxed);
+    return total;
+}
+
+/* ---- Those of rails ---- */
+
+/* In the order of a rail's names. */
+enum { FRAME_BYTES, RMA_BYTES, RAIL_COUNTERS };
+static const char *const rail_counters[RAIL_COUNTERS] = {"frame_bytes", "rma_bytes"};
+
+struct ppi_rail_names {
+    char of[RAIL_COUNTERS][64];
+};
+
+pp_status ppi_counters_name_rails(struct ppi_job *job)
+{
+    job->rail_names = calloc((size_t)job->rail_count, sizeof *job->rail_names);
+    if (!job->rail_names)
+        return ppi_out_of_memory("the names of counters");
+    for (const struct ppi_address_table *table = job->address_tables;
+         table < job->address_tables + job->address_table_count; table++)
+        for (int i = 0; i < table->rail_count; i++) {
+            const int rail = table->first_rail + i;
+            const char *device = table->nic_room > 0 ? table->contact->nics[i].name : "";
+            for (int kind = 0; kind < RAIL_COUNTERS; kind++)
+                snprintf(job->rail_names[rail].of[kind], sizeof job->rail_names->of[kind], "%s:%s",
+                         rail_counters[kind],
+                         *device ? device : job->lanes[0]->rails[rail]->provider);
+        }
+    return PP_OK;
+}
+
+static int count_named_rails(const struct ppi_job *job)
+{
+    return job->phase == PPI_RUNNING || job->phase == PPI_CLOSING ? job->rail_count : 0;
+}
+
+static uint64_t rail_total(const struct ppi_job *job, int index, int kind)
+{
+    uint64_t total = 0;
+    for (int i = 0; i < job->lane_count; i++) {
+        const struct ppi_rail *rail = job->lanes[i]->rails[index];
+        total += kind == FRAME_BYTES ? rail->frame_bytes : rail->rma_bytes;
+    }
+    return total;
+}
+
+/* ---- Those that follow from others, so that sending need not count them ---- */
+
+static uint64_t inline_sent(const struct ppi_job *job)
+{
+    const uint64_t large =
+        ppi_job_total(job, PPI_PUSHED_SENT) + ppi_job_total(job, PPI_RENDEZVOUS_SENT);
+    const uint64_t all =
+        ppi_job_total(job, PPI_PARCELS_SENT) + ppi_job_total(job, PPI_LETTERS_SENT);
+    /* Another thread may be halfway through counting a parcel. */
+    return all - ppi_min(large, all);
+}
+
+static uint64_t frame_bytes(const struct ppi_job *job)
+{
+    uint64_t total = 0;
+    for (int rail = 0; rail < count_named_rails(job); rail++)
+        total += rail_total(job, rail, FRAME_BYTES);
+    return total;
+}
+
+static uint64_t frame_capacity(const struct ppi_job *job)
+{
+    return (ppi_job_total(job, PPI_FRAMES_SENT) + ppi_job_total(job, PPI_EXTRA_COST)) *
+           PPI_FRAME_SIZE;
+}
+
+/* ---- All by name ---- */
+
+static const struct row {
+    const char *name;
+    enum ppi_counter counter;
+    bool ends_line;                                /* Of the stats. */
+    uint64_t (*derive)(const struct ppi_job *job); /* If set, in place of `counter`. */
+} rows[] = {
+    {.name = "parcels_sent", PPI_PARCELS_SENT},
+    {.name = "parcels_handled", PPI_PARCELS_HANDLED},
+    {.name = "letters_sent", PPI_LETTERS_SENT},
+    {.name = "letter_bytes", PPI_LETTER_BYTES, .ends_line = true},
+    {.name = "inline_sent", .derive = inline_sent},
+    {.name = "pushed_sent", PPI_PUSHED_SENT},
+    {.name = "rendezvous_sent", PPI_RENDEZVOUS_SENT, .ends_line = true},
+    {.name = "frames_sent", PPI_FRAMES_SENT},
+    {.name = "frame_bytes", .derive = frame_bytes},
+    {.name = "frame_capacity", .derive = frame_capacity, .ends_line = true},
+    {.name = "control_frames_sent", PPI_CONTROL_FRAMES_SENT},
+    {.name = "credit_stalls", PPI_CREDIT_STALLS, .ends_line = true},
+    {.name = "rma_bytes", PPI_RMA_BYTES},
+    {.name = "copied_bytes", PPI_COPIED_BYTES},
+    {.name = "stripes", PPI_STRIPES, .ends_line = true},
+    {.name = "signals_in_cq_data", PPI_SIGNALS_IN_CQ_DATA},
+    {.name = "signals_in_frames", PPI_SIGNALS_IN_FRAMES},
+    {.name = "signals_following", PPI_SIGNALS_FOLLOWING, .ends_line = true},
+    {.name = "links", PPI_LINKS},
+    {.name = "failovers", PPI_FAILOVERS, .ends_line = true},
+};
+enum { ROWS = sizeof rows / sizeof *rows };
+
+/* The rails' counters follow the rows. NULL past those. */
+static const char *name_at(const struct ppi_job *job, int index)
+{
+    if (index < ROWS)
+        return rows[index].name;
+    const int rail = (index - ROWS) / RAIL_COUNTERS, kind = (index - ROWS) % RAIL_COUNTERS;
+    return rail < count_named_rails(job) ? job->rail_names[rail].of[kind] : NULL;
+}
+
+static uint64_t value_at(const struct ppi_job *job, int index)
+{
+    if (index >= ROWS)
+        return rail_total(job, (index - ROWS) / RAIL_COUNTERS, (index - ROWS) % RAIL_COUNTERS);
+    const struct row *row = &rows[index];
+    return row->derive ? row->derive(job) : ppi_job_total(job, row->counter);
+}
+
+const char *pp_counter_name(const pp_port *port, int index)
+{
+    return port && index >= 0 ? name_at(port->job, index) : NULL;
+}
+
+pp_status pp_counter(const pp_port *port, const char *name, uint64_t *value)
+{
+    if (!port || !name || !value)
+        return ppi_fail(PP_ERR_ARGUMENT,
+                        "pp_counter needs a port, a name and a place for the value");
+    const char *known;
+    for (int index = 0; (known = name_at(port->job, index)); index++)
+        if (strcmp(name, known) == 0) {
+            *value = value_at(port->job, index);
+            return PP_OK;
+        }
+    return ppi_fail(PP_ERR_ARGUMENT,
+                    "pp_counter: this rank has no counter '%.200s'; pp_counter_name lists them",
+                    name);
+}
+
+void ppi_counters_log(const struct ppi_job *job)
+{
+    struct ppi_line line = {0};
+    const char *name;
+    for (int index = 0; (name = name_at(job, index)); index++) {
+        const uint64_t value = value_at(job, index);
+        ppi_line_add(&line, "%s%s=%" PRIu64, line.length ? " " : "", name, value);
+        if (index < ROWS && rows[index].derive == frame_capacity)
+            ppi_line_add(&line, " frame_fill=%.1f%%",
+                         value ? 100 * (double)frame_bytes(job) / (double)value : 0);
+        if (index < ROWS ? rows[index].ends_line : (index - ROWS) % RAIL_COUNTERS == RMA_BYTES) {
+            ppi_log_stats(&job->log, &line);
+            line = (struct ppi_line){0};
+        }
+    }
+}

@@ -1,0 +1,13 @@
+/* The counters that a program can ask for by name. */
+#ifndef PPI_COUNTERS_H
+#define PPI_COUNTERS_H
+
+#include "core/state/job.h"
+
+/* Once the job has its rails and their directories. */
+pp_status ppi_counters_name_rails(struct ppi_job *job);
+
+/* For the setting `stats`. */
+void ppi_counters_log(const struct ppi_job *job);
+
+#endif

@@ -1,0 +1,125 @@
+/* pp_wait, pp_wake, and the descriptor for a program's own event loop. */
+#include "base/error.h"
+#include "base/units.h"
+#include "core/engine/pending.h"
+#include "core/state/threads/lock.h"
+#include "core/state/threads/wait.h"
+#include "core/state/work_item.h"
+
+/* What a thread has been told of. A program tests a condition and then waits, so an event that
+ * another thread handled in between must still end that wait. */
+struct listener {
+    pp_port *lane;
+    uint64_t *events_seen; /* NULL unless the lane is shared. */
+    uint64_t *wakes_seen;
+};
+
+static bool find_listener(pp_port *lane, struct listener *listener)
+{
+    *listener = (struct listener){lane, NULL, &lane->wakes_seen};
+    if (!lane->is_shared)
+        return true;
+    struct ppi_seat *seat = ppi_mutex_seat(&lane->mutex);
+    if (!seat)
+        return false;
+    listener->events_seen = &seat->events_seen;
+    if (lane->job->is_multithreaded)
+        listener->wakes_seen = &seat->wakes_seen;
+    else if (!seat->has_listened)
+        seat->events_seen = lane->all_events;
+    seat->has_listened = true;
+    return true;
+}
+
+static bool catch_up(uint64_t *seen, uint64_t total)
+{
+    bool was_behind = *seen != total;
+    *seen = total;
+    return was_behind;
+}
+
+static bool take_news(const struct listener *listener)
+{
+    const pp_port *lane = listener->lane;
+    bool has_news = listener->events_seen && catch_up(listener->events_seen, lane->all_events);
+    return catch_up(listener->wakes_seen, atomic_load(&lane->wakes)) || has_news;
+}
+
+static bool has_news(void *context)
+{
+    const struct listener *listener = context;
+    return take_news(listener) || (!ppi_is_polled(listener->lane) && listener->lane->events > 0);
+}
+
+static pp_status wait_for_news(pp_port *lane, int timeout_ms)
+{
+    struct listener listener;
+    if (!find_listener(lane, &listener))
+        return ppi_out_of_memory("a thread's place at a lane");
+    lane->passes_to_tick = 0;
+    const uint64_t timeout = timeout_ms < 0 ? PPI_NEVER : (uint64_t)timeout_ms * PPI_MILLISECOND;
+    /* A program that idles in many short waits must not pay for a spin in each. */
+    lane->was_idle = !ppi_wait_for(lane, timeout, !lane->was_idle, has_news, &listener);
+    if (lane->was_idle)
+        return ppi_fail(PP_ERR_TIMEOUT, "pp_wait: nothing happened within %d ms", timeout_ms);
+    return PP_OK;
+}
+
+pp_status pp_wait(pp_port *port, int timeout_ms)
+{
+    pp_status status = ppi_require_may_block(port, "pp_wait");
+    if (status != PP_OK)
+        return status;
+    if (timeout_ms < -1)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_wait: the timeout is %d; use -1 for none", timeout_ms);
+    ppi_lock_last(port);
+    return ppi_unlock_with(port, wait_for_news(port, timeout_ms));
+}
+
+void pp_wake(pp_port *port)
+{
+    if (!port)
+        return;
+    /* The count first: whoever silences a bell looks at the count afterwards. */
+    atomic_fetch_add(&port->wakes, 1);
+    port->waiter->ops->wake(port->waiter, PPI_ALL_WAKE_FDS);
+}
+
+int pp_fd(pp_port *port)
+{
+    if (!port) {
+        ppi_fail_null_port("pp_fd");
+        return -1;
+    }
+    ppi_lock(port);
+    int fd = port->waiter->ops->fd(port);
+    ppi_unlock_quietly(port);
+    return fd;
+}
+
+static pp_status arm_descriptor(pp_port *lane)
+{
+    struct listener listener;
+    if (!find_listener(lane, &listener))
+        return ppi_out_of_memory("a thread's place at a lane");
+    ppi_flush_bursts(lane);
+    uint64_t deadline = PPI_NEVER;
+    bool may_sleep = ppi_lie_down_on_descriptor(lane, &deadline);
+    pp_status status = may_sleep ? lane->waiter->ops->arm(lane, deadline) : PP_OK;
+    if (status == PP_OK && (!may_sleep || ppi_has_errands(lane) || take_news(&listener)))
+        return ppi_fail(PP_AGAIN, "pp_arm: the lane has work; make progress, then arm it again");
+    return status;
+}
+
+pp_status pp_arm(pp_port *port)
+{
+    pp_status status = ppi_require_may_block(port, "pp_arm");
+    if (status != PP_OK)
+        return status;
+    ppi_lock(port);
+    status = arm_descriptor(port);
+    if (status != PP_OK)
+        return ppi_unlock_with(port, status);
+    ppi_unlock_quietly(port);
+    return PP_OK;
+}

@@ -1,0 +1,13 @@
+/* What a lane does about the ranks that the job has lost. */
+#ifndef PPI_LOSS_HANDLING_H
+#define PPI_LOSS_HANDLING_H
+
+#include "core/state/job.h"
+
+void ppi_mourning_init(pp_port *lane);
+/* Whether the lane has yet to act on a loss. */
+bool ppi_is_mourning(const pp_port *lane);
+/* Has the lane's next pass do so. Safe from any thread. */
+void ppi_mourning_prompt(pp_port *lane);
+
+#endif

@@ -1,0 +1,286 @@
+/* pp_progress. Its cost depends on the peers that have work, never on how many there are. */
+#include "core/engine/progress.h"
+
+#include "core/engine/pending.h"
+#include "core/engine/receive.h"
+#include "core/link/routes/polling.h"
+#include "core/link/routes/route.h"
+#include "core/memory/signals.h"
+#include "core/parcels/rendezvous/grant.h"
+#include "core/state/completion.h"
+#include "core/state/postponed.h"
+#include "core/state/threads/lock.h"
+#include "core/state/work_item.h"
+
+enum { BATCH = 32, MOST_PASSES_A_TICK = 7, IDLE_PASSES_A_LOOK = 2048 };
+/* Up to this many looks in a tick, passes are so slow that a few more polls do not show. */
+enum { FEW_READS = 128 };
+
+/* What tending a peer stirs up is left for the next round, so that a pass always ends. */
+static PPI_OUT_OF_LINE void tend(struct ppi_list *peers)
+{
+    struct ppi_list due;
+    ppi_list_init(&due);
+    ppi_list_splice(&due, peers);
+    for (struct ppi_list *node; (node = ppi_list_pop(&due));) {
+        struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, work_node);
+        ppi_peer_tend(peer);
+        /* The end of a stall makes no pass busy, but another thread may be waiting for it. */
+        peer->lane->sleepers.have_news |= !ppi_is_listed(node);
+    }
+}
+
+static bool tend_if_any(struct ppi_list *peers)
+{
+    if (PPI_LIKELY(ppi_list_is_empty(peers)))
+        return false;
+    tend(peers);
+    return true;
+}
+
+static PPI_OUT_OF_LINE void take_report(pp_port *lane, const struct ppi_rail *rail,
+                                        const struct ppi_event *event)
+{
+    if (event->kind == PPI_EVENT_LANDED) {
+        if (event->tag & PPI_STRIPE_TAG)
+            ppi_grants_take_landed(lane, (uint32_t)event->tag);
+        else
+            ppi_slots_take_signal(lane, rail, event->tag);
+    } else {
+        lane->operations--;
+        event->operation->finish(event->operation, event->kind == PPI_EVENT_DONE);
+    }
+}
+
+static PPI_IN_LINE bool poll_rail(pp_port *lane, struct ppi_rail *rail)
+{
+    struct ppi_event events[BATCH];
+    const int count = rail->ops->poll(rail, events, BATCH);
+    if (count == 0) {
+        rail->empty_polls++;
+        return false;
+    }
+    const struct ppi_event *event = events;
+    do {
+        if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME))
+            ppi_receive(lane, event->frame, event->size);
+        else
+            take_report(lane, rail, event);
+    } while (++event < events + count);
+    rail->ops->release(rail);
+    return true;
+}
+
+static PPI_OUT_OF_LINE bool poll_idle_rail(pp_port *lane, struct ppi_rail *rail)
+{
+    return poll_rail(lane, rail);
+}
+
+/* The next in turn, or all. A put or a get moves only while its target polls, and gives it no
+ * event, so a rail that seems idle may have work. */
+static bool poll_idle_rails(pp_port *lane, bool wants_all)
+{
+    bool is_busy = false;
+    if (wants_all || !lane->linked[lane->next_linked])
+        lane->next_linked = 0;
+    for (struct ppi_rail *rail; (rail = lane->linked[lane->next_linked]);) {
+        lane->next_linked++;
+        if (rail->carries_frames || rail->was_silent || ppi_rails_have(lane->polled, rail))
+            continue;
+        if (poll_idle_rail(lane, rail)) {
+            ppi_poll_often(lane, rail);
+            is_busy = true;
+        }
+        if (!wants_all)
+            break;
+    }
+    return is_busy;
+}
+
+/* Asking about links costs system calls. So ask when there is reason to, once a tick for a program
+ * that is busy or seldom here, and more often for one that has nothing else to do. Even the tick
+ * costs half a pass, so the more often a program has come within one, the more passes go without.
+ */
+static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
+{
+    /* The background thread has set `changes_due`, so this comes before the rails are polled. */
+    bool is_busy = ppi_has_postponed(lane);
+    if (PPI_UNLIKELY(is_busy))
+        ppi_postponed_run(lane);
+    uint64_t tick = lane->waiter->ops->tick();
+    bool has_ticked = tick != lane->last_tick;
+    lane->last_tick = tick;
+    lane->reads_this_tick = has_ticked ? 0 : lane->reads_this_tick + 1;
+    lane->passes_to_tick = (unsigned)ppi_min(lane->reads_this_tick / 32, MOST_PASSES_A_TICK);
+    /* A program that stops coming often must not see a deadline several passes late. */
+    if (lane->calls.with_deadline > 0)
+        lane->passes_to_tick = 0;
+    lane->idle_passes += 1 + lane->passes_to_tick;
+    if (has_ticked)
+        ppi_poll_only_frames(lane);
+    const bool wants_all = lane->changes_due || lane->reads_this_tick < FEW_READS;
+    is_busy |= (wants_all || lane->passes_to_tick > 0 ||
+                lane->reads_this_tick % (1 + MOST_PASSES_A_TICK) == 0) &&
+               poll_idle_rails(lane, wants_all);
+    if (!lane->changes_due && !has_ticked && lane->idle_passes < IDLE_PASSES_A_LOOK)
+        return is_busy;
+    lane->changes_due = false;
+    lane->idle_passes = 0;
+    /* Timers keep the same pace, so that an idle pass reads no clock for them. */
+    if (lane->timers.count > 0)
+        lane->timers_due = true;
+    return ppi_routes_follow_changes(lane) || is_busy;
+}
+
+/* In a shared library that takes a call, which the compiler would repeat for each use. */
+static pp_port **find_running_lane(void)
+{
+    pp_port **running = &ppi_running_lane;
+    __asm__("" : "+r"(running));
+    return running;
+}
+
+static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
+{
+    *running = lane;
+    atomic_store_explicit(&lane->is_polled, true, memory_order_relaxed);
+    lane->passes++;
+    lane->events = 0;
+    lane->burst++;
+
+    /* First, so that a burst does not wait for handlers. */
+    bool is_busy = tend_if_any(&lane->attention);
+    /* Before polling, so that nothing stands between a frame and the return to the program. */
+    if (PPI_UNLIKELY(lane->changes_due || lane->passes_to_tick-- == 0))
+        is_busy |= look_at_links(lane);
+    tend_if_any(&lane->stalled);
+    for (struct ppi_rail *const *rail = lane->polled; *rail; rail++)
+        is_busy |= poll_rail(lane, *rail);
+    /* After polling: what is here already has come in time. */
+    if (PPI_UNLIKELY(lane->timers_due)) {
+        lane->timers_due = false;
+        is_busy |= ppi_timers_run(&lane->timers, ppi_now(lane), false, lane);
+    }
+    if (PPI_UNLIKELY(ppi_has_errands(lane))) {
+        ppi_errands_run(lane);
+        is_busy = true;
+    }
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&lane->completions))) {
+        ppi_completions_run(lane);
+        is_busy = true;
+    }
+    is_busy |= tend_if_any(&lane->attention);
+
+    if (is_busy) {
+        lane->idle_passes = 0;
+        lane->burst++;
+    }
+    atomic_store_explicit(&lane->is_polled, false, memory_order_relaxed);
+    *running = NULL;
+    return is_busy;
+}
+
+/* It counts no empty poll: those tell the program's passes that they have seen all of a rail's
+ * events, which may now lie postponed. */
+static bool poll_without_callbacks(pp_port *lane, struct ppi_rail *rail)
+{
+    struct ppi_event events[BATCH];
+    const int count = rail->ops->poll(rail, events, BATCH);
+    for (const struct ppi_event *event = events; event < events + count; event++) {
+        if (event->kind == PPI_EVENT_FRAME)
+            ppi_receive_without_callbacks(lane, event->frame, event->size);
+        else
+            take_report(lane, rail, event);
+    }
+    if (count > 0)
+        rail->ops->release(rail);
+    return count > 0;
+}
+
+bool ppi_pass_without_callbacks(pp_port *lane)
+{
+    const int events = lane->events;
+    ppi_running_lane = lane;
+    lane->background.postpones = true;
+    lane->events = 0;
+    lane->burst++;
+
+    bool is_busy = tend_if_any(&lane->attention);
+    for (int i = 0; i < lane->job->rail_count; i++)
+        lane->rails[i]->was_silent = false;
+    is_busy |= ppi_routes_follow_changes(lane);
+    tend_if_any(&lane->stalled);
+    for (struct ppi_rail *const *rail = lane->linked; *rail; rail++)
+        is_busy |= poll_without_callbacks(lane, *rail);
+    is_busy |= ppi_timers_run(&lane->timers, ppi_now(lane), true, lane);
+    ppi_errands_run(lane);
+    is_busy |= tend_if_any(&lane->attention);
+
+    /* They tell of room for a call that had returned PP_AGAIN. */
+    lane->background.events += lane->events;
+    lane->events = events;
+    lane->changes_due = true;
+    lane->background.postpones = false;
+    ppi_running_lane = NULL;
+    return is_busy;
+}
+
+void ppi_note_events_seen(pp_port *lane)
+{
+    struct ppi_seat *seat = lane->is_shared ? ppi_mutex_seat(&lane->mutex) : NULL;
+    if (seat)
+        seat->events_seen = lane->all_events;
+}
+
+static PPI_OUT_OF_LINE bool pass_shared(pp_port *lane, pp_port **running)
+{
+    if (ppi_is_polled(lane))
+        return false;
+    bool is_busy = pass(lane, running);
+    /* A thread that sent during a callback, and then found the lane polled, counts on this. */
+    if (!ppi_list_is_empty(&lane->attention))
+        ppi_flush_bursts(lane);
+
+    if (is_busy || lane->events > 0)
+        lane->sleepers.have_news = true;
+    if (lane->events > 0) {
+        lane->all_events += (uint64_t)lane->events;
+        ppi_note_events_seen(lane);
+    }
+    return is_busy;
+}
+
+bool ppi_pass(pp_port *lane)
+{
+    pp_port **running = find_running_lane();
+    return PPI_UNLIKELY(lane->is_shared) ? pass_shared(lane, running) : pass(lane, running);
+}
+
+static PPI_OUT_OF_LINE int progress_shared(pp_port *lane, pp_port **running)
+{
+    if (!lane || !lane->reachable || *running || !ppi_lock_unless_polled(lane))
+        return 0;
+    int events = 0;
+    if (ppi_is_polled(lane)) {
+        /* This thread's burst need not wait for another's callback. */
+        ppi_flush_bursts(lane);
+    } else {
+        pass_shared(lane, running);
+        events = lane->events;
+    }
+    ppi_unlock(lane);
+    return events;
+}
+
+int pp_progress(pp_port *port)
+{
+    pp_port **running = find_running_lane();
+    if (PPI_UNLIKELY(!port || !port->reachable_alone || *running))
+        return progress_shared(port, running);
+    if (PPI_UNLIKELY(!ppi_mutex_enter_sole(&port->mutex)))
+        ppi_lock_plainly(port);
+    pass(port, running);
+    const int events = port->events;
+    ppi_mutex_leave(&port->mutex.sole);
+    return events;
+}

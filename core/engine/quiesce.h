@@ -1,0 +1,13 @@
+/* Waiting until nothing is under way anywhere in the job. */
+#ifndef PPI_QUIESCE_H
+#define PPI_QUIESCE_H
+
+#include "core/state/peer.h"
+
+/* pp_quiesce, with the checks done. Called with no lock. */
+pp_status ppi_quiesce(struct ppi_job *job);
+
+/* Waits until all lanes are at rest, and counts their traffic with the ranks that are not lost. */
+struct ppi_balance ppi_count_at_rest(const struct ppi_job *job);
+
+#endif

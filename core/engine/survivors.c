@@ -1,0 +1,169 @@
+/* Counts the survivors' traffic up a tree of them, until two counts balance and agree.
+ *
+ * The tree follows from the set of ranks that are gone. Whoever learns of another begins again, and
+ * a count is taken only from a neighbour whose set has the same hash. All come to have the same
+ * set, which the lifelines decide. No rank takes another's word for it here, for that rank may
+ * itself be the one that has to go.
+ *
+ * Parcels are not counted for each peer, which would slow every send. Frames are, so it counts
+ * those, and talks in control steps, which are no part of the count. */
+#include "core/engine/survivors.h"
+
+#include "core/engine/quiesce.h"
+#include "core/link/outbox.h"
+#include "core/parcels/send.h"
+#include "core/state/lost_ranks.h"
+#include "core/state/threads/lock.h"
+#include "core/state/threads/wait.h"
+
+enum { FAN_OUT = 8 };
+
+struct tree {
+    pp_port *lane;
+    uint32_t gone, hash, round;
+    struct ppi_peer *parent; /* NULL at the root. */
+    struct ppi_peer *children[FAN_OUT];
+    int child_count;
+};
+
+void ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step)
+{
+    *(step->kind == PPI_CONTROL_COUNT ? &peer->census.count : &peer->census.recount) =
+        (struct ppi_balance){step->tree, step->round, step->sent, step->received};
+}
+
+/* The same in any order of going, and never 0. The mixer is that of MurmurHash3. */
+static uint32_t hash_of_gone(const struct ppi_job *job, uint32_t gone)
+{
+    uint32_t sum = 0;
+    for (uint32_t i = 0; i < gone; i++) {
+        uint32_t bits = (uint32_t)ppi_gone_rank(job, i) + 1;
+        bits = (bits ^ bits >> 16) * 0x85ebca6bU;
+        bits = (bits ^ bits >> 13) * 0xc2b2ae35U;
+        sum += bits ^ bits >> 16;
+    }
+    return sum ? sum : 1;
+}
+
+/* The survivors, in the order of their ranks, are laid out as a heap. If more go meanwhile, the
+ * tree is wrong, and is given up at once. False if memory has run out. */
+static bool plant(struct tree *tree, uint32_t gone)
+{
+    const struct ppi_job *job = tree->lane->job;
+    *tree = (struct tree){tree->lane, .gone = gone, .hash = hash_of_gone(job, gone)};
+    int ours = 0;
+    for (int rank = 0; rank < job->rank; rank++)
+        ours += !ppi_is_gone(job, rank);
+    for (int rank = 0, place = 0; rank < job->size; rank++) {
+        if (ppi_is_gone(job, rank))
+            continue;
+        bool is_parent = ours > 0 && place == (ours - 1) / FAN_OUT;
+        bool is_child = place > 0 && ours == (place - 1) / FAN_OUT;
+        place++;
+        if (rank == job->rank || !(is_parent || is_child))
+            continue;
+        struct ppi_peer *peer = NULL;
+        ppi_reach(tree->lane, rank, &peer);
+        if (!peer)
+            return false;
+        *(is_parent ? &tree->parent : &tree->children[tree->child_count++]) = peer;
+    }
+    return true;
+}
+
+/* A rank says goodbye only once it knows that all is over. */
+static bool is_over(const struct tree *tree)
+{
+    for (int i = 0; i < tree->child_count; i++)
+        if (tree->children[i]->got_goodbye)
+            return true;
+    return tree->parent && tree->parent->got_goodbye;
+}
+
+static bool is_off(const struct tree *tree)
+{
+    return is_over(tree) || ppi_gone_count(tree->lane->job) != tree->gone;
+}
+
+static bool is_current(const struct tree *tree, const struct ppi_balance *count)
+{
+    return count->tree == tree->hash && count->round == tree->round;
+}
+
+static bool have_children_counted(void *context)
+{
+    const struct tree *tree = context;
+    for (int i = 0; i < tree->child_count; i++)
+        if (!is_current(tree, &tree->children[i]->census.count))
+            return is_off(tree);
+    return true;
+}
+
+static bool has_parent_answered(void *context)
+{
+    const struct tree *tree = context;
+    return is_current(tree, &tree->parent->census.recount) || is_off(tree);
+}
+
+static void send_count(const struct tree *tree, struct ppi_peer *peer, enum ppi_control_kind kind,
+                       const struct ppi_balance *count)
+{
+    const struct ppi_control step = {.kind = (uint16_t)kind,
+                                     .tree = tree->hash,
+                                     .round = tree->round,
+                                     .sent = count->sent,
+                                     .received = count->received};
+    ppi_outbox_add_control(peer, &step);
+}
+
+/* Adds the subtree's count to this rank's. False if the round was broken off. */
+static bool gather(struct tree *tree, struct ppi_balance *count)
+{
+    pp_port *lane = tree->lane;
+    ppi_block_driving_all(lane, (struct ppi_cause){"pp_close", NULL}, have_children_counted, tree);
+    if (is_off(tree))
+        return false;
+    for (int i = 0; i < tree->child_count; i++) {
+        count->sent += tree->children[i]->census.count.sent;
+        count->received += tree->children[i]->census.count.received;
+    }
+    if (!tree->parent)
+        return true;
+    send_count(tree, tree->parent, PPI_CONTROL_COUNT, count);
+    ppi_block_driving_all(lane, (struct ppi_cause){"pp_close", tree->parent}, has_parent_answered,
+                          tree);
+    return !is_off(tree);
+}
+
+/* Returns whether all is over. `earlier` is the last round's count. */
+static bool run_round(struct tree *tree, struct ppi_balance count, struct ppi_balance *earlier)
+{
+    if (!gather(tree, &count))
+        return is_over(tree);
+    if (!tree->parent && tree->round > 0 && count.sent == earlier->received &&
+        count.received == earlier->received)
+        return true;
+    for (int i = 0; i < tree->child_count; i++)
+        send_count(tree, tree->children[i], PPI_CONTROL_RECOUNT, &count);
+    *earlier = count;
+    tree->round++;
+    return false;
+}
+
+bool ppi_survivors_quiesce(struct ppi_job *job)
+{
+    struct tree tree = {job->lanes[0], .gone = UINT32_MAX};
+    struct ppi_balance earlier = {0};
+    job->losses.is_leaving = true;
+    for (bool has_ended = false; !has_ended;) {
+        const uint32_t gone = ppi_gone_count(job);
+        const struct ppi_balance count = ppi_count_at_rest(job);
+        ppi_lock(tree.lane);
+        const bool has_tree = gone == tree.gone || plant(&tree, gone);
+        has_ended = has_tree && run_round(&tree, count, &earlier);
+        ppi_unlock(tree.lane);
+        if (!has_tree)
+            return false;
+    }
+    return true;
+}

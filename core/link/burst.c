@@ -1,0 +1,291 @@
+/* Opens and seals the frames that a burst fills, and tells a pause from a burst.
+ *
+ * Each frame of a burst is twice as long as the last, up to a limit. So a short burst takes little
+ * memory, and a long one pays for few frames. */
+#include "core/link/burst.h"
+
+#include "base/units.h"
+#include "core/engine/pending.h"
+#include "core/link/bypass.h"
+#include "core/link/records.h"
+
+/* Ten times what a send costs on tcp, so that sending at once takes a tenth of the time at most. */
+#define PAUSE (50 * PPI_MICROSECOND)
+
+/* Even the cheap clock costs more than joining a frame. So only the first few parcels that wait
+ * look at it, and any later one belongs to the burst however late it is. */
+enum { WATCHED_PARCELS = 4 };
+
+/* So many of the longest frames fit the credit window, which is what bounds their memory. */
+enum { FRAMES_A_WINDOW = 8 };
+
+/* Where the link copies each frame, more than this is dearer to copy twice than to send alone. */
+enum { MOST_COPIED_TWICE = 3 * PPI_KIB };
+
+void ppi_burst_init(struct ppi_peer *peer)
+{
+    const struct ppi_job *job = peer->lane->job;
+    struct ppi_burst *burst = &peer->burst;
+    burst->run = &peer->lane->runs[peer->rank];
+    burst->numbers = ppi_actions_numbers(&job->actions, peer->rank);
+    burst->coalesces = job->settings.coalesce;
+    burst->longest = PPI_FRAME_SIZE;
+    if (peer->route_count == 0)
+        return;
+    const struct ppi_rail *rail = peer->routes[0].rail;
+    const uint64_t share = (uint64_t)(job->credit_window / FRAMES_A_WINDOW) * PPI_FRAME_SIZE;
+    burst->longest = (uint32_t)ppi_max(PPI_FRAME_SIZE, ppi_min(rail->piece_size, share));
+    burst->most_shared = (uint32_t)ppi_min((burst->longest - sizeof(struct ppi_front)) / 2,
+                                           rail->is_lossless ? MOST_COPIED_TWICE : UINT32_MAX);
+    burst->small_below = ppi_min(ppi_min(PPI_MAX_SMALL, job->settings.max_parcel_size) + 1,
+                                 peer->rendezvous_threshold);
+}
+
+/* ---- Pauses ---- */
+
+static bool has_ticked(const struct ppi_peer *peer)
+{
+    return peer->lane->waiter->ops->tick() != peer->burst.tick;
+}
+
+static bool has_paused(struct ppi_peer *peer)
+{
+    pp_port *lane = peer->lane;
+    if (peer->burst.frame)
+        return peer->burst.watched > 0 && has_ticked(peer);
+    uint64_t earlier = lane->last_send;
+    lane->last_send = lane->waiter->ops->fast_clock();
+    return lane->last_send - earlier > PAUSE;
+}
+
+bool ppi_burst_is_urgent(struct ppi_peer *peer, size_t content)
+{
+    if (!peer->burst.coalesces || content > peer->burst.most_shared ||
+        (!peer->burst.frame && ppi_burst_is_over(peer)))
+        return true;
+    if (!has_paused(peer))
+        return false;
+    peer->lane->burst++;
+    return true;
+}
+
+bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record, pp_call_id call,
+                          const void *body)
+{
+    struct {
+        struct ppi_front front;
+        pp_call_id call;
+    } start;
+    start.front.record = ppi_record_word(record);
+    start.call = call;
+    if (peer->burst.frame ||
+        !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &start,
+                               sizeof start.front + ppi_call_size(record), body, record.size))
+        return false;
+    ppi_burst_left(peer);
+    return true;
+}
+
+/* ---- Runs ---- */
+
+static size_t room_left(const struct ppi_burst *burst)
+{
+    return (uintptr_t)burst->end - (uintptr_t)burst->run->cursor;
+}
+
+/* The count is written only now, which spares each parcel that joins a store. */
+void ppi_burst_end_run(struct ppi_burst *burst)
+{
+    struct ppi_run *run = burst->run;
+    struct ppi_record *record = burst->record;
+    const uint32_t size = record ? (uint32_t)(run->cursor - (uint8_t *)(record + 1)) : 0;
+    if (size > run->stride)
+        record->count = (uint16_t)(size / run->stride);
+    burst->record = NULL;
+    run->join_below = NULL;
+}
+
+/* To pp_send's fast path a watched frame seems full, which brings the next parcel here. */
+static void open_run(struct ppi_burst *burst)
+{
+    uint8_t *bodies = (uint8_t *)(burst->record + 1);
+    const size_t most = ppi_min((size_t)(burst->end - bodies), PPI_MAX_SMALL);
+    burst->run->join_below = burst->watched > 0 ? NULL : bodies + most - burst->run->stride + 1;
+}
+
+void ppi_burst_begin_run(struct ppi_burst *burst, pp_action action, size_t size)
+{
+    struct ppi_run *run = burst->run;
+    run->action = action;
+    run->size = size;
+    run->stride = (uint32_t)ppi_stride(size);
+    burst->record = (struct ppi_record *)(run->cursor - run->stride) - 1;
+    open_run(burst);
+}
+
+static void *put_record(struct ppi_run *run, struct ppi_record record, size_t content)
+{
+    const uint64_t word = ppi_record_word(record);
+    uint8_t *place = run->cursor + sizeof word;
+    memcpy(run->cursor, &word, sizeof word);
+    run->cursor = place + content;
+    return place;
+}
+
+/* The few bodies that join while it is watched cannot make a run too long, if they are short. */
+static PPI_OUT_OF_LINE void *try_join_watched(struct ppi_peer *peer, pp_action action, size_t size)
+{
+    struct ppi_burst *burst = &peer->burst;
+    struct ppi_run *run = burst->run;
+    if (!burst->record || run->action != action || run->size != size || size > PPI_SHORT_COPY ||
+        has_ticked(peer))
+        return NULL;
+    burst->watched--;
+    open_run(burst);
+    return ppi_run_join(run);
+}
+
+void *ppi_burst_try_place(struct ppi_peer *peer, pp_action action, uint32_t number, size_t size)
+{
+    struct ppi_burst *burst = &peer->burst;
+    const size_t stride = ppi_stride(size);
+    if (PPI_UNLIKELY(room_left(burst) < sizeof(struct ppi_record) + stride))
+        return NULL;
+    if (PPI_UNLIKELY(burst->watched > 0))
+        return try_join_watched(peer, action, size);
+    ppi_burst_end_run(burst);
+    void *place = put_record(burst->run, (struct ppi_record){number, (uint16_t)size, 1}, stride);
+    ppi_burst_begin_run(burst, action, size);
+    return place;
+}
+
+/* ---- Frames ---- */
+
+static size_t filled(const struct ppi_burst *burst)
+{
+    return (size_t)(burst->run->cursor - burst->frame->bytes);
+}
+
+/* Where the link copies frames, the open one need not pass through the outbox. */
+static bool send_copy(struct ppi_peer *peer)
+{
+    struct ppi_header header;
+    ppi_burst_end_run(&peer->burst);
+    peer->lane->sleepers.have_news = true;
+    return ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &header, sizeof header,
+                                 peer->burst.frame->bytes + sizeof header,
+                                 filled(&peer->burst) - sizeof header);
+}
+
+size_t ppi_burst_end_records(struct ppi_burst *burst)
+{
+    ppi_burst_end_run(burst);
+    return filled(burst);
+}
+
+void ppi_burst_shorten(struct ppi_peer *peer, size_t size)
+{
+    struct ppi_burst *burst = &peer->burst;
+    burst->run->cursor -= size;
+    burst->frame->content = (struct ppi_frame_content){0};
+    if (filled(burst) == sizeof(struct ppi_header))
+        ppi_burst_discard(peer);
+}
+
+static struct ppi_frame *take_frame(struct ppi_burst *burst)
+{
+    struct ppi_frame *frame = burst->frame;
+    frame->size = (uint32_t)ppi_burst_end_records(burst);
+    burst->frame = NULL;
+    burst->run->cursor = burst->end = NULL;
+    return frame;
+}
+
+void ppi_burst_seal(struct ppi_peer *peer)
+{
+    if (!peer->burst.frame)
+        return;
+    if (send_copy(peer))
+        ppi_burst_discard(peer);
+    else
+        ppi_outbox_add(peer, take_frame(&peer->burst));
+}
+
+void ppi_burst_flush(struct ppi_peer *peer)
+{
+    /* Even with coalesce=off, a callback's backlog shares frames: it could not leave anyway. */
+    if (peer->burst.frame &&
+        (ppi_outbox_is_open(&peer->outbox) || (!peer->burst.coalesces && !ppi_running_lane)))
+        ppi_burst_seal(peer);
+}
+
+void ppi_burst_discard(struct ppi_peer *peer)
+{
+    if (peer->burst.frame)
+        ppi_frame_free(take_frame(&peer->burst));
+}
+
+static void start_filling(struct ppi_burst *burst)
+{
+    burst->run->cursor = burst->frame->bytes + sizeof(struct ppi_header);
+    burst->end = burst->frame->bytes + burst->frame->capacity;
+    burst->frame->content = (struct ppi_frame_content){0};
+}
+
+static bool open_frame(struct ppi_peer *peer, size_t capacity)
+{
+    struct ppi_burst *burst = &peer->burst;
+    burst->frame = ppi_frame_new(peer, PPI_FRAME_PARCELS, capacity);
+    if (!burst->frame)
+        return false;
+    start_filling(burst);
+    ppi_peer_attend_outbox(peer);
+    ppi_note_activity(peer);
+    return true;
+}
+
+/* With room for two records of this size, if one would not fit. */
+static size_t capacity_for(const struct ppi_burst *burst, size_t wanted, size_t size)
+{
+    const size_t header = sizeof(struct ppi_header);
+    return ppi_min(header + size > wanted ? header + 2 * size : wanted, burst->longest);
+}
+
+static bool open_first_frame(struct ppi_peer *peer, size_t size)
+{
+    peer->burst.watched = WATCHED_PARCELS;
+    peer->burst.tick = peer->lane->waiter->ops->tick();
+    return open_frame(peer, capacity_for(&peer->burst, PPI_FRAME_SIZE, size));
+}
+
+static bool open_next_frame(struct ppi_peer *peer, size_t size)
+{
+    struct ppi_burst *burst = &peer->burst;
+    const uint32_t capacity = burst->frame->capacity;
+    burst->watched = 0;
+    if (capacity == burst->longest && send_copy(peer)) {
+        start_filling(burst);
+        return true;
+    }
+    ppi_burst_seal(peer);
+    return open_frame(peer, capacity_for(burst, 2 * (size_t)capacity, size));
+}
+
+void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size_t content)
+{
+    struct ppi_burst *burst = &peer->burst;
+    const size_t size = sizeof record + content;
+    ppi_burst_end_run(burst);
+    burst->watched -= burst->watched > 0;
+    if (room_left(burst) < size &&
+        !(burst->frame ? open_next_frame(peer, size) : open_first_frame(peer, size)))
+        return NULL;
+    if (ppi_is_express(record)) {
+        ppi_frame_note(burst->frame, record.action & ~PPI_WITH_CALL, size);
+        ppi_bypass_schedule(peer);
+    }
+    uint8_t *place = put_record(burst->run, record, content);
+    /* The padding travels too, and must not carry old contents of the heap. */
+    memset(place + content - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
+    return place;
+}

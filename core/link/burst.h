@@ -1,0 +1,101 @@
+/* Coalescing: the first parcel after a pause leaves at once, and those that follow share frames. */
+#ifndef PPI_BURST_H
+#define PPI_BURST_H
+
+#include "core/link/outbox.h"
+
+/* Once the peer has its routes. */
+void ppi_burst_init(struct ppi_peer *peer);
+
+/* ---- A parcel that leaves at once ---- */
+
+/* Whether a record with this much content should leave now, not wait for more. If so, call
+ * ppi_burst_left once it has. */
+bool ppi_burst_is_urgent(struct ppi_peer *peer, size_t content);
+
+static inline void ppi_burst_left(struct ppi_peer *peer)
+{
+    pp_port *lane = peer->lane;
+    if (!peer->burst.coalesces)
+        return;
+    peer->burst.number = lane->burst;
+    /* The time is the lane's, or sending to many peers in turn would seem a pause to each. */
+    lane->last_send = lane->waiter->ops->fast_clock();
+}
+
+/* Whether the lane has made progress, or was seen to pause, since a parcel last left at once. */
+static inline bool ppi_burst_is_over(const struct ppi_peer *peer)
+{
+    return peer->burst.number != peer->lane->burst;
+}
+
+/* What a frame of one record begins with. */
+struct ppi_front {
+    struct ppi_header header;
+    uint64_t record;
+};
+enum { PPI_SLOT_ROOM = PPI_SLOT_SIZE - sizeof(struct ppi_front) };
+
+/* Where up to PPI_SLOT_ROOM bytes of a record's content can be written, in the very memory that the
+ * peer polls. NULL if the link has no such place, or if anything has to leave first. */
+static inline void *ppi_burst_slot(const struct ppi_peer *peer)
+{
+    const struct ppi_outbox *outbox = &peer->outbox;
+    struct ppi_front *front =
+        PPI_LIKELY(!peer->burst.frame && ppi_outbox_is_open(outbox)) ? outbox->link->slot : NULL;
+    return PPI_LIKELY(front) ? front + 1 : NULL;
+}
+
+/* Sends the `size` bytes that were written there. */
+static inline void ppi_burst_send_slot(struct ppi_peer *peer, struct ppi_record record,
+                                       void *content, size_t size)
+{
+    struct ppi_front *front = (struct ppi_front *)content - 1;
+    front->record = ppi_record_word(record);
+    ppi_outbox_send_slot(peer, &front->header, sizeof *front + size);
+}
+
+/* Sends an urgent parcel of any small size without building its frame, if the link allows that. */
+bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record, pp_call_id call,
+                          const void *body);
+
+/* ---- Parcels that share a frame ---- */
+
+/* Adds a record, and returns where its content goes. NULL if memory has run out. `content` is a
+ * multiple of PPI_ALIGNMENT, and at most PPI_MAX_SMALL or the burst's `most_shared`. */
+void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size_t content);
+/* Lets parcels of the same action and size join the record that was just added. */
+void ppi_burst_begin_run(struct ppi_burst *burst, pp_action action, size_t size);
+void ppi_burst_end_run(struct ppi_burst *burst);
+
+/* A parcel like the last one has passed every check already. */
+static inline bool ppi_run_takes(const struct ppi_run *run, pp_action action, size_t size)
+{
+    return PPI_LIKELY((uintptr_t)run->cursor < (uintptr_t)run->join_below &&
+                      run->action == action && run->size == size);
+}
+
+/* Returns where the body and its padding go. */
+static inline void *ppi_run_join(struct ppi_run *run)
+{
+    uint8_t *place = run->cursor;
+    run->cursor += run->stride;
+    return place;
+}
+
+/* The same for any small parcel of the program's, if the open frame has room and there was no
+ * pause. Else NULL. */
+void *ppi_burst_try_place(struct ppi_peer *peer, pp_action action, uint32_t number, size_t size);
+
+/* Completes the last record of the open frame, and returns the frame's size. */
+size_t ppi_burst_end_records(struct ppi_burst *burst);
+/* After that, once its express records, which took `size` bytes, were moved out of it. */
+void ppi_burst_shorten(struct ppi_peer *peer, size_t size);
+
+/* Passes the open frame, if there is one, to the outbox. */
+void ppi_burst_seal(struct ppi_peer *peer);
+/* The same, but only if it can leave: until then it may as well fill up. */
+void ppi_burst_flush(struct ppi_peer *peer);
+void ppi_burst_discard(struct ppi_peer *peer);
+
+#endif

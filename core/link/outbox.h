@@ -1,0 +1,171 @@
+/* Frames on their way to one peer: numbered, held back by credits, and kept for replay. */
+#ifndef PPI_OUTBOX_H
+#define PPI_OUTBOX_H
+
+#include "core/link/credits.h"
+
+/* The express records of a frame: see records.h. */
+struct ppi_frame_content {
+    uint32_t reply_bytes;
+    bool has_collective_message;
+    bool is_all_express;
+};
+
+struct ppi_frame {
+    struct ppi_list node;
+    struct ppi_list express_node; /* Used while it is queued and has express records. */
+    struct ppi_operation operation;
+    struct ppi_peer *peer;
+    struct ppi_loan *loan;   /* Or NULL. */
+    uint32_t capacity, size; /* Both count the header, and a loan. */
+    uint32_t place;          /* The total cost of the frames that were queued before it. */
+    struct ppi_frame_content content;
+    enum ppi_frame_kind kind;
+    bool is_posted;  /* A rail is reading it. */
+    bool is_backlog; /* A callback queued it, and it has not left. */
+    bool is_done;    /* To be freed once it is no longer posted. */
+    _Alignas(16) uint8_t bytes[];
+};
+
+/* Empty but for room for the header. NULL if memory has run out. */
+struct ppi_frame *ppi_frame_new(struct ppi_peer *peer, enum ppi_frame_kind kind, size_t capacity);
+void ppi_frame_free(struct ppi_frame *frame);
+
+/* Notes that `size` bytes of a frame that is not queued yet belong to a parcel of this action. */
+static inline void ppi_frame_note(struct ppi_frame *frame, pp_action action, size_t size)
+{
+    if (action == PPI_REPLY)
+        frame->content.reply_bytes += (uint32_t)size;
+    else if (action == PPI_MAIL)
+        frame->content.has_collective_message = true;
+}
+
+static inline bool ppi_frame_has_express(const struct ppi_frame *frame)
+{
+    return frame->content.reply_bytes > 0 || frame->content.has_collective_message;
+}
+
+void ppi_outbox_init(struct ppi_peer *peer);
+/* Frames go on this link from now on, beginning with all that are unacknowledged. May be NULL. */
+void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link);
+void ppi_outbox_discard(struct ppi_peer *peer);
+
+/* Takes a frame of parcels or a piece, and sends it now if it can. */
+void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame);
+/* It leaves when the peer is next tended, ahead of any parcels that wait for credit. */
+void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *control);
+/* The same for a step of another size, which the caller writes. NULL if the peer is lost. */
+void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size);
+
+/* Sends all that can leave. */
+void ppi_outbox_transmit(struct ppi_peer *peer);
+/* Lists a queued frame that has express records, ahead of `successor`, and counts the records. */
+void ppi_outbox_enter_express(struct ppi_frame *frame, struct ppi_list *successor);
+/* Undoes that. Harmless for any other queued frame. */
+void ppi_outbox_leave_express(struct ppi_frame *frame);
+/* Sends a bare acknowledgement, if one is due and no frame has carried it. */
+void ppi_outbox_acknowledge(struct ppi_peer *peer);
+void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox);
+
+static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
+{
+    return outbox->queued == outbox->spent && ppi_list_is_empty(&outbox->control) &&
+           ppi_list_is_empty(&outbox->replay);
+}
+
+/* The total cost up to which all frames have left. It is less than what was spent if express frames
+ * have left out of turn. */
+static inline uint32_t ppi_outbox_departed(const struct ppi_outbox *outbox)
+{
+    return ppi_list_is_empty(&outbox->parcels)
+               ? outbox->spent
+               : PPI_OWNER(outbox->parcels.next, struct ppi_frame, node)->place;
+}
+
+/* Whether all queued frames with collective messages have left, or never will. */
+static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
+{
+    return peer->outbox.collective_frames == 0 || peer->failure != PP_OK;
+}
+
+/* Whether so many frames wait that a sender should. */
+enum { PPI_SLACK_FRAMES = 16 };
+static inline bool ppi_outbox_is_backed_up(const struct ppi_outbox *outbox)
+{
+    return outbox->queued - outbox->spent > PPI_SLACK_FRAMES;
+}
+
+/* Whether a frame added now would leave now, room on the link permitting. */
+static inline bool ppi_outbox_is_open(const struct ppi_outbox *outbox)
+{
+    return outbox->link && ppi_is_before(outbox->spent, outbox->credit) &&
+           ppi_outbox_is_empty(outbox);
+}
+
+static inline void ppi_outbox_note_first_send(struct ppi_peer *peer, enum ppi_frame_kind kind,
+                                              size_t size)
+{
+    peer->outbox.sequence++;
+    if (kind == PPI_FRAME_CONTROL) {
+        ppi_count(peer->lane, PPI_CONTROL_FRAMES_SENT, 1);
+        return;
+    }
+    peer->outbox.spent += ppi_cost(size);
+    ppi_count(peer->lane, PPI_FRAMES_SENT, 1);
+    ppi_add_to_counter(&peer->outbox.link->rail->frame_bytes, size);
+    if (PPI_UNLIKELY(size > PPI_FRAME_SIZE))
+        ppi_count(peer->lane, PPI_EXTRA_COST, ppi_cost(size) - 1);
+}
+
+/* Sends a frame that was never built, if the link allows that and nothing is ahead of it. `front`
+ * begins with room for the header. */
+static inline bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_kind kind,
+                                         void *front, size_t front_size, const void *back,
+                                         size_t back_size)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    if (!ppi_outbox_is_open(outbox) || !outbox->link->rail->is_lossless)
+        return false;
+    ppi_news_fill_header(peer, front, kind, outbox->sequence);
+    if (!outbox->link->rail->ops->send_parts(outbox->link, front, front_size, back, back_size))
+        return false;
+    outbox->queued += ppi_cost(front_size + back_size);
+    ppi_news_was_sent(peer, front);
+    ppi_outbox_note_first_send(peer, kind, front_size + back_size);
+    return true;
+}
+
+/* Sends a frame of parcels that was built in the link's slot, all but its header. The outbox must
+ * be open. */
+static inline void ppi_outbox_send_slot(struct ppi_peer *peer, struct ppi_header *slot, size_t size)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    /* Not read back from the slot, which the peer may write too. */
+    struct ppi_header header;
+    ppi_news_fill_header(peer, &header, PPI_FRAME_PARCELS, outbox->sequence);
+    *slot = header;
+    outbox->link->rail->ops->send_slot(outbox->link, size);
+    outbox->queued++;
+    ppi_news_was_sent(peer, &header);
+    ppi_outbox_note_first_send(peer, PPI_FRAME_PARCELS, size);
+}
+
+/* Takes the acknowledgement and the credit in a header from the peer. False if they are absurd. */
+static inline bool ppi_outbox_take_news(struct ppi_peer *peer, const struct ppi_header *header)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    if (PPI_UNLIKELY(ppi_is_before(outbox->sequence, header->ack)))
+        return false;
+    /* A header that was slow on a dying link is out of date. */
+    if (ppi_is_before(outbox->credit, header->credit))
+        outbox->credit = header->credit;
+    if (ppi_is_before(outbox->acknowledged, header->ack))
+        outbox->acknowledged = header->ack;
+    if (PPI_UNLIKELY(outbox->unacknowledged_bytes > 0))
+        ppi_outbox_free_acknowledged(outbox);
+    if (PPI_UNLIKELY(outbox->queued != outbox->spent || peer->burst.frame))
+        ppi_peer_attend_outbox(peer);
+    return true;
+}
+
+#endif

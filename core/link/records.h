@@ -1,0 +1,27 @@
+/* Walks records that this rank wrote itself, or has checked already. */
+#ifndef PPI_RECORDS_H
+#define PPI_RECORDS_H
+
+#include "core/interfaces/wire.h"
+#include "core/state/actions.h"
+
+/* Replies and collective messages are express: they may overtake parcels that are blocked. */
+static inline bool ppi_is_express(struct ppi_record record)
+{
+    const uint32_t number = record.action & ~PPI_WITH_CALL;
+    return number == PPI_MAIL || number == PPI_REPLY;
+}
+
+static inline struct ppi_record ppi_record_at(const uint8_t *at)
+{
+    return *(const struct ppi_record *)at;
+}
+
+/* The size of a record and all that belongs to it. A pushed head must end in the same frame. */
+size_t ppi_record_span(const uint8_t *at);
+
+/* Moves the express records among `size` bytes to `to`, and closes the gaps. Both kinds keep their
+ * order. Returns how many bytes it moved. */
+size_t ppi_records_take_express(uint8_t *records, size_t size, uint8_t *to);
+
+#endif

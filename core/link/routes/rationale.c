@@ -1,0 +1,73 @@
+/* Words the choice that directory.c has made. */
+#include "core/link/routes/rationale.h"
+
+/* tcp within a host has no device. */
+static const char *name_of(const struct ppi_nic *nic)
+{
+    return nic->name[0] != '\0' ? nic->name : "loopback";
+}
+
+static void add_pairs(struct ppi_line *line, const struct ppi_peer *peer)
+{
+    const struct ppi_pair *first = peer->pairs;
+    if (!first->ours || first->ours->name[0] == '\0')
+        return;
+    for (const struct ppi_pair *pair = first;
+         pair < first + peer->pair_count + peer->fallback_count; pair++)
+        ppi_line_add(line, "%s%s to %s%s", pair == first ? " (" : ", ", name_of(pair->ours),
+                     name_of(pair->theirs),
+                     pair->is_fallback ? " as a fallback"
+                     : pair->is_spare  ? " as a spare"
+                                       : "");
+    ppi_line_add(line, ")");
+}
+
+static void add_why_not(struct ppi_line *line, const struct ppi_peer *peer,
+                        const struct ppi_address_table *table)
+{
+    const char *name = ppi_provider_names[table->provider];
+    if (table->rail_count == 0)
+        ppi_line_add(line, "this rank cannot use %s (%s)", name, table->lack);
+    else if (ppi_address_table_nic_count(table, peer->rank) == 0)
+        ppi_line_add(line, "that rank does not use %s", name);
+    else if (table->provider == PPI_SHM)
+        ppi_line_add(line, "it is on another host, or in a container that shm cannot enter");
+    else
+        ppi_line_add(line, "no %s device here pairs with one there", name);
+}
+
+static void add_why_none_better(struct ppi_line *line, const struct ppi_peer *peer,
+                                const struct ppi_address_table *chosen)
+{
+    const struct ppi_job *job = peer->lane->job;
+    const struct ppi_provider_list *allowed = &job->settings.providers;
+    const char *joint = "";
+    for (const struct ppi_address_table *better = job->address_tables; better < chosen; better++)
+        if (better->provider != PPI_SELF && allowed->ids & 1U << better->provider) {
+            ppi_line_add(line, "%s", joint);
+            add_why_not(line, peer, better);
+            joint = ", and ";
+        }
+    /* `ofi:NAME` is never chosen unasked, so leaving it out is no reason. */
+    const unsigned better_ids = ((1U << chosen->provider) - 1) & ~(1U << PPI_OFI);
+    if (better_ids & ~allowed->ids)
+        ppi_line_add(line, "%sthe setting `provider` is %s", joint,
+                     ppi_provider_list_text(allowed).text);
+}
+
+void ppi_log_rationale(const struct ppi_peer *peer, const struct ppi_address_table *chosen)
+{
+    const struct ppi_job *job = peer->lane->job;
+    if (job->log.level < PP_LOG_INFO)
+        return;
+    struct ppi_line line = {0};
+    ppi_line_add(&line, "lane %d reaches rank %d by %s", peer->lane->index, peer->rank,
+                 peer->routes[0].rail->provider);
+    add_pairs(&line, peer);
+    ppi_line_add(&line, ", because ");
+    if (chosen->provider <= PPI_SHM)
+        ppi_line_add(&line, "it is %s", peer->rank == job->rank ? "this rank" : "on this host");
+    else
+        add_why_none_better(&line, peer, chosen);
+    ppi_log(&job->log, PP_LOG_INFO, "%s", line.text);
+}

@@ -1,0 +1,305 @@
+/* Makes a route's link when asked, settles connects that cross, and closes a link that broke.
+ *
+ * Each link on a route has a higher epoch than the last, and a request is accepted only if it
+ * raises the epoch. The lower rank uses the odd ones, so of two that cross, its own wins. */
+#include "core/link/routes/route.h"
+
+#include "base/error.h"
+#include "base/units.h"
+#include "core/link/outbox.h"
+#include "core/link/routes/link_setup.h"
+#include "core/link/routes/monitor.h"
+#include "core/link/routes/polling.h"
+#include "core/link/routes/probe.h"
+#include "core/memory/signals.h"
+#include "core/parcels/rendezvous/grant.h"
+
+#define FIRST_RETRY (2 * PPI_MILLISECOND)
+enum { MOST_DOUBLINGS = 8, FAR_BEHIND = 4 };
+
+struct ppi_route *ppi_route_find(struct ppi_peer *peer, unsigned id)
+{
+    return id < (unsigned)peer->route_count ? &peer->routes[id] : NULL;
+}
+
+static void adopt_link(struct ppi_route *route, struct ppi_link *link,
+                       const struct ppi_hello *hello, bool is_callers)
+{
+    link->route = route;
+    route->link = link;
+    route->epoch = hello->epoch;
+    route->is_callers = is_callers;
+    route->is_search = hello->is_search;
+    pp_port *lane = route->peer->lane;
+    route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
+    lane->changes_due = true;
+    route->rail->was_silent = false;
+    ppi_rails_add(lane->linked, route->rail);
+    ppi_watch_new_link(route);
+}
+
+/* The fallback may also win a race to a peer that was computing, which is worth no word. */
+static void warn_if_falling_back(const struct ppi_peer *peer)
+{
+    struct ppi_job *job = peer->lane->job;
+    const struct ppi_link *link = peer->outbox.link;
+    if (link && link->route->pair->is_fallback && peer->routes[0].failures > 0 &&
+        !peer->said_goodbye && !atomic_exchange(&job->has_warned_of_fallback, true))
+        ppi_log(&job->log, PP_LOG_WARN,
+                "falling back to %s while no %s link to rank %d works (%s); check that network",
+                link->rail->provider, peer->routes[0].rail->provider, peer->rank,
+                peer->reason ? peer->reason : "no answer");
+}
+
+static void carry_frames(struct ppi_peer *peer, struct ppi_link *link)
+{
+    ppi_outbox_use_link(peer, link);
+    if (!link)
+        return;
+    link->rail->carries_frames = true;
+    ppi_poll_often(peer->lane, link->rail);
+    const struct ppi_nic *nic = link->route->pair->ours;
+    if (nic && nic->name[0] != '\0')
+        ppi_log(&peer->lane->job->log, PP_LOG_INFO,
+                "lane %d sends its frames for rank %d on %s, the first that %s", peer->lane->index,
+                peer->rank, nic->name, peer->outbox.sequence > 0 ? "still works" : "answered");
+    warn_if_falling_back(peer);
+}
+
+void ppi_route_note_answer(struct ppi_route *route)
+{
+    struct ppi_peer *peer = route->peer;
+    const struct ppi_link *carrier = peer->outbox.link;
+    ppi_watch_note_answer(route);
+    if (peer->failure != PP_OK ||
+        (carrier && (!carrier->route->pair->is_fallback || route->pair->is_fallback)))
+        return;
+    carry_frames(peer, route->link);
+    ppi_peer_attend(peer);
+}
+
+static void come_up(struct ppi_route *route)
+{
+    struct ppi_peer *peer = route->peer;
+    route->is_up = route->has_been_up = true;
+    route->failures = 0;
+    ppi_count(peer->lane, PPI_LINKS, 1);
+    ppi_search_end(route);
+    ppi_route_note_answer(route);
+    ppi_peer_attend(peer);
+}
+
+struct ppi_link *ppi_any_link_up(const struct ppi_peer *peer)
+{
+    for (int i = 0; i < peer->route_count; i++)
+        if (peer->routes[i].is_up)
+            return peer->routes[i].link;
+    return NULL;
+}
+
+/* The first that is not in doubt. Those of the fallback come last. */
+static struct ppi_link *successor_of(const struct ppi_route *closed)
+{
+    const struct ppi_peer *peer = closed->peer;
+    for (const struct ppi_route *route = peer->routes; route < peer->routes + peer->route_count;
+         route++)
+        if (route->is_up && !route->must_close && route->vigil.strikes == 0 &&
+            !(route->pair == closed->pair && route->vigil.is_asked))
+            return route->link;
+    return ppi_any_link_up(peer);
+}
+
+void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch)
+{
+    const struct ppi_control closed = {
+        .kind = PPI_CONTROL_CLOSED, .route = route->id, .epoch = epoch};
+    ppi_outbox_add_control(route->peer, &closed);
+}
+
+static void close_link(struct ppi_route *route)
+{
+    struct ppi_peer *peer = route->peer;
+    bool was_up = route->is_up, carried_frames = peer->outbox.link == route->link;
+    route->rail->ops->close(route->link);
+    route->link = NULL;
+    ppi_tally_close(route);
+    route->is_up = route->must_close = false;
+    ppi_peer_attend(peer);
+    if (!was_up)
+        return;
+
+    ppi_grants_forget(route);
+    if (route->rail->is_lossless)
+        ppi_peer_lose(peer,
+                      ppi_fail(PP_ERR_PEER_LOST, "its %s link was closed", route->rail->provider));
+    /* This may lose the peer too, for want of memory. */
+    ppi_route_report_closed(route, route->epoch);
+    if (peer->failure != PP_OK)
+        return;
+    ppi_count(peer->lane, PPI_FAILOVERS, !peer->said_goodbye && !peer->is_doomed);
+    if (carried_frames)
+        carry_frames(peer, successor_of(route));
+    if (!ppi_any_link_up(peer))
+        ppi_search_resume(peer);
+}
+
+/* pp_last_error says what happened. */
+static void note_failure(struct ppi_route *route, enum ppi_change_kind kind)
+{
+    const pp_port *lane = route->peer->lane;
+    ppi_log(&lane->job->log, PP_LOG_DEBUG, "link to rank %d: %s", route->peer->rank,
+            pp_last_error());
+    ppi_search_note_failure(route, kind);
+    /* Another pair was quicker, which says nothing against this one. */
+    if (kind == PPI_LINK_DECLINED && route->is_search) {
+        route->first_tried = PPI_NEVER;
+        return;
+    }
+    route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
+    route->retry_at = ppi_now(lane) + (FIRST_RETRY << ppi_min(route->failures++, MOST_DOUBLINGS));
+    warn_if_falling_back(route->peer);
+}
+
+void ppi_route_connect(struct ppi_route *route, bool is_search)
+{
+    const struct ppi_peer *peer = route->peer;
+    const pp_port *lane = peer->lane;
+    if (route->link || ppi_now(lane) < route->retry_at)
+        return;
+    uint32_t odd = lane->job->rank < peer->rank;
+    const struct ppi_hello hello = {
+        .source = (uint32_t)lane->job->rank,
+        .target = (uint32_t)peer->rank,
+        .lane = (uint8_t)lane->index,
+        .is_search = is_search,
+        .route = route->id,
+        .epoch = (route->epoch | 1) + 1 + odd,
+    };
+    struct ppi_link *link;
+    pp_status status = route->rail->ops->connect(route->rail, route->pair->address, &hello, &link);
+    if (status != PP_OK) {
+        note_failure(route, status == PP_ERR_PEER_LOST ? PPI_LINK_GONE : PPI_LINK_DOWN);
+        return;
+    }
+    adopt_link(route, link, &hello, true);
+    if (link->is_up)
+        come_up(route);
+}
+
+static void close_condemned(struct ppi_peer *peer)
+{
+    for (int i = 0; i < peer->route_count; i++)
+        if (peer->routes[i].link && (peer->routes[i].must_close || peer->failure != PP_OK))
+            close_link(&peer->routes[i]);
+}
+
+void ppi_routes_tend(struct ppi_peer *peer)
+{
+    struct ppi_error sentence;
+    ppi_save_error(&sentence);
+    close_condemned(peer);
+    ppi_search_tend(peer);
+    if (peer->watch.is_kept && peer->failure == PP_OK)
+        ppi_probes_tend(peer);
+    if (peer->failure != PP_OK) {
+        close_condemned(peer);
+        ppi_outbox_discard(peer);
+    }
+    ppi_restore_error(&sentence);
+}
+
+bool ppi_routes_are_cut(const struct ppi_peer *peer)
+{
+    return peer->failure != PP_OK && !ppi_any_link_up(peer);
+}
+
+void ppi_route_condemn(struct ppi_route *route, uint32_t epoch)
+{
+    if (route->link && route->epoch == epoch) {
+        route->must_close = true;
+        ppi_peer_attend(route->peer);
+    }
+}
+
+void ppi_route_give_up(struct ppi_route *route)
+{
+    note_failure(route, PPI_LINK_DOWN);
+    /* The peer's end may be up, though ours never was. */
+    if (!route->is_up && route->vigil.strikes > 0)
+        ppi_route_report_closed(route, route->epoch);
+    ppi_route_condemn(route, route->epoch);
+}
+
+static bool has_other_link(const struct ppi_route *route)
+{
+    const struct ppi_peer *peer = route->peer;
+    for (const struct ppi_route *other = peer->routes; other < peer->routes + peer->route_count;
+         other++)
+        if (other != route && other->link && (other->is_up || !other->is_callers))
+            return true;
+    return false;
+}
+
+/* The route that a request is for, or NULL if it is to be turned down. */
+static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
+                                   const struct ppi_hello *hello)
+{
+    const struct ppi_job *job = lane->job;
+    if (job->is_cut_off || hello->source >= (uint32_t)job->size ||
+        hello->target != (uint32_t)job->rank || hello->lane != (uint32_t)lane->index)
+        return NULL;
+    struct ppi_peer *peer = ppi_peer_get(lane, (int)hello->source);
+    if (!peer || peer->failure != PP_OK)
+        return NULL;
+    struct ppi_route *route = ppi_route_find(peer, hello->route);
+    if (!route || route->rail != rail)
+        return NULL;
+    if (hello->epoch <= route->epoch) {
+        /* Attempts that it never saw have left the peer far behind, so ours is quicker. */
+        if (hello->epoch + FAR_BEHIND < route->epoch)
+            ppi_route_connect(route, false);
+        return NULL;
+    }
+    return hello->is_search && has_other_link(route) ? NULL : route;
+}
+
+static void answer_request(pp_port *lane, const struct ppi_change *request)
+{
+    const struct ppi_rail_ops *ops = request->link->rail->ops;
+    struct ppi_route *route = route_for(lane, request->link->rail, &request->hello);
+    if (!route) {
+        ops->close(request->link);
+        return;
+    }
+    if (route->link)
+        close_link(route);
+    adopt_link(route, request->link, &request->hello, false);
+    ops->accept(request->link);
+}
+
+bool ppi_routes_follow_changes(pp_port *lane)
+{
+    struct ppi_error sentence;
+    ppi_save_error(&sentence);
+    bool any = false;
+    for (int i = 0; i < lane->job->rail_count; i++) {
+        struct ppi_rail *rail = lane->rails[i];
+        if (rail->was_silent) {
+            rail->was_silent = false;
+            continue;
+        }
+        for (struct ppi_change change; rail->ops->next_change(rail, &change); any = true) {
+            struct ppi_route *route = change.link->route;
+            if (change.kind == PPI_LINK_REQUESTED) {
+                answer_request(lane, &change);
+            } else if (change.kind == PPI_LINK_UP) {
+                come_up(route);
+            } else {
+                note_failure(route, change.kind);
+                close_link(route);
+            }
+        }
+    }
+    ppi_restore_error(&sentence);
+    return any;
+}

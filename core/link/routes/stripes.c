@@ -1,0 +1,249 @@
+/* Applies the stripe plan to a peer's routes, and makes their links once bulk data needs them. */
+#include "core/link/routes/stripes.h"
+
+#include "base/error.h"
+#include "base/units.h"
+#include "core/link/routes/polling.h"
+#include "core/link/routes/route.h"
+
+/* How long a transfer counts on a link that is being made for the first time. */
+#define HOPE (250 * PPI_MILLISECOND)
+
+static bool is_ready(const struct ppi_route *route)
+{
+    return route->is_up && !route->must_close;
+}
+
+static bool is_coming(const struct ppi_route *route, uint64_t now)
+{
+    return !route->has_been_up && route->failures == 0 &&
+           (route->first_tried == PPI_NEVER || now < route->first_tried + HOPE);
+}
+
+static bool has_ready_link(const struct ppi_pair *pair)
+{
+    for (int i = 0; i < pair->route_count; i++)
+        if (is_ready(&pair->routes[i]))
+            return true;
+    return false;
+}
+
+static bool is_usable(const struct ppi_pair *pair, uint64_t now)
+{
+    return has_ready_link(pair) || (!pair->is_spare && is_coming(pair->routes, now));
+}
+
+/* A route that has never worked is left out for good, once it has had `connect_timeout`. */
+static void connect_if_due(struct ppi_route *route, uint64_t now)
+{
+    const uint64_t timeout = route->peer->lane->job->settings.connect_timeout;
+    if (route->link || now < route->retry_at ||
+        (!route->has_been_up && route->failures > 0 && now >= route->first_tried + timeout))
+        return;
+    struct ppi_error sentence;
+    ppi_save_error(&sentence);
+    ppi_route_connect(route, false);
+    ppi_restore_error(&sentence);
+    /* A transfer that counted on it must choose again. */
+    if (!route->link)
+        ppi_peer_attend(route->peer);
+}
+
+/* Keeps the buffer on the pairs that it began with, while any of them is of use. */
+static void choose_pairs(struct ppi_peer *peer, struct ppi_striping *striping, uint64_t now)
+{
+    struct ppi_spreading *spreading = &peer->spreading;
+    const struct ppi_nic *nics[PPI_MAX_PAIRS];
+    uint64_t usable = 0;
+    for (int i = 0; i < peer->pair_count; i++) {
+        nics[i] = is_usable(&peer->pairs[i], now) ? peer->pairs[i].ours : NULL;
+        usable |= (uint64_t)(nics[i] != NULL) << i;
+    }
+    if (spreading->most_pairs >= peer->pair_count) {
+        striping->pairs = usable;
+    } else if (!(striping->pairs &= usable)) {
+        const uint32_t draw = ppi_scatter(now + spreading->turn);
+        striping->pairs = ppi_pairs_for_buffer(nics, peer->pair_count, spreading->affinity,
+                                               spreading->most_pairs, draw);
+    }
+}
+
+static struct ppi_cut cut_for(const struct ppi_peer *peer, const struct ppi_striping *striping)
+{
+    const struct ppi_pair *pair = &peer->pairs[__builtin_ctzll(striping->pairs)];
+    const struct ppi_rail *rail = pair->routes->rail;
+    return (struct ppi_cut){
+        .size = striping->size,
+        .least = rail->min_stripe,
+        .most = rail->max_stripe,
+        .pairs = (unsigned)__builtin_popcountll(striping->pairs),
+        /* A link that can be read and written is as good as two: a core at each end copies. */
+        .links = (unsigned)pair->route_count * (rail->ops->read && rail->ops->write ? 2 : 1),
+    };
+}
+
+/* A transfer that is alone, and is one stripe, needs no more than one link. */
+static void make_links(struct ppi_peer *peer, const struct ppi_striping *striping,
+                       const struct ppi_cut *cut, uint64_t now)
+{
+    const bool needs_all =
+        peer->spreading.under_way > 0 || ppi_plan_even(cut, cut->size) < cut->size;
+    for (int i = 0; i < peer->pair_count && !needs_all; i++)
+        if (striping->pairs >> i & 1 && has_ready_link(&peer->pairs[i]))
+            return;
+    for (int i = 0; i < peer->pair_count; i++) {
+        const struct ppi_pair *pair = &peer->pairs[i];
+        /* A pair that does not work gets one link to try with, so that it is used once it does. */
+        const bool is_chosen = striping->pairs >> i & 1;
+        if (!is_chosen && (pair->is_spare || is_usable(pair, now)))
+            continue;
+        for (int k = 0; k < (is_chosen && needs_all ? pair->route_count : 1); k++)
+            connect_if_due(&pair->routes[k], now);
+    }
+}
+
+static bool await_if_coming(struct ppi_route *route, uint64_t now)
+{
+    if (!route->link || !is_coming(route, now))
+        return false;
+    ppi_peer_stall(route->peer, route->first_tried + HOPE);
+    return true;
+}
+
+/* A pair's stripes take its links in turn. */
+static struct ppi_route *next_link(struct ppi_pair *pair, uint64_t now)
+{
+    for (int i = 0; i < pair->route_count; i++) {
+        struct ppi_route *route = &pair->routes[pair->turn];
+        if (!is_ready(route) && await_if_coming(route, now))
+            return NULL;
+        pair->turn = (pair->turn + 1) % pair->route_count;
+        if (is_ready(route))
+            return route;
+    }
+    return NULL;
+}
+
+static struct ppi_route *choose_by_speed(struct ppi_peer *peer, const struct ppi_striping *striping,
+                                         const struct ppi_cut *cut, uint64_t left, uint64_t now,
+                                         uint64_t *size)
+{
+    struct ppi_pair *pairs[PPI_MAX_PAIRS];
+    struct ppi_gauge *gauges[PPI_MAX_PAIRS];
+    int count = 0;
+    for (unsigned i = 0; i < (unsigned)peer->pair_count; i++) {
+        unsigned index = (peer->spreading.turn + i) % (unsigned)peer->pair_count;
+        struct ppi_pair *pair = &peer->pairs[index];
+        if (!(striping->pairs >> index & 1))
+            continue;
+        if (has_ready_link(pair)) {
+            pairs[count] = pair;
+            gauges[count++] = &pair->gauges[striping->direction];
+        } else {
+            await_if_coming(pair->routes, now);
+        }
+    }
+    uint64_t planned;
+    int taker = ppi_plan_next(cut, left, gauges, count, now, &planned);
+    struct ppi_route *route = taker < 0 ? NULL : next_link(pairs[taker], now);
+    if (!route)
+        return NULL;
+    *size = *size ? *size : planned;
+    ppi_plan_note_begun(gauges, count, taker, *size, now);
+    peer->spreading.turn++;
+    return route;
+}
+
+/* Whether the peer's stripes go by speed. In a fallback they keep to the pair that has the frames.
+ */
+static bool is_gauged(const struct ppi_pair *pair)
+{
+    return pair->routes->peer->pair_count > 1 && !pair->is_fallback;
+}
+
+/* `size` is 0 if it is yet to be chosen. */
+static bool begin(struct ppi_peer *peer, struct ppi_striping *striping, uint64_t left,
+                  uint64_t size, struct ppi_stripe *stripe)
+{
+    if (peer->failure != PP_OK || !peer->outbox.link)
+        return false;
+    struct ppi_pair *carrier = peer->outbox.link->route->pair;
+    const uint64_t now = peer->route_count > 1 ? ppi_now(peer->lane) : 0;
+    if (is_gauged(carrier))
+        choose_pairs(peer, striping, now);
+    else
+        striping->pairs = UINT64_C(1) << (carrier - peer->pairs);
+    if (!striping->pairs)
+        return false;
+    const struct ppi_cut cut = cut_for(peer, striping);
+    if (peer->route_count > 1 && !carrier->is_fallback)
+        make_links(peer, striping, &cut, now);
+
+    struct ppi_route *route = is_gauged(carrier)
+                                  ? choose_by_speed(peer, striping, &cut, left, now, &size)
+                                  : next_link(carrier, now);
+    if (!route)
+        return false;
+    *stripe =
+        (struct ppi_stripe){route, size ? size : ppi_plan_even(&cut, left), striping->direction};
+    peer->spreading.under_way++;
+    ppi_poll_often(peer->lane, route->rail);
+    return true;
+}
+
+bool ppi_stripe_begin(struct ppi_peer *peer, struct ppi_striping *striping, uint64_t left,
+                      struct ppi_stripe *stripe)
+{
+    return begin(peer, striping, left, 0, stripe);
+}
+
+bool ppi_stripe_repeat(struct ppi_peer *peer, struct ppi_striping *striping,
+                       struct ppi_stripe *stripe)
+{
+    return begin(peer, striping, stripe->size, stripe->size, stripe);
+}
+
+static void take_off_route(struct ppi_stripe *stripe, bool has_landed)
+{
+    struct ppi_peer *peer = stripe->route->peer;
+    if (is_gauged(stripe->route->pair))
+        ppi_plan_note_ended(&stripe->route->pair->gauges[stripe->direction], stripe->size,
+                            has_landed, ppi_now(peer->lane));
+    peer->spreading.under_way--;
+    stripe->route = NULL;
+}
+
+void ppi_stripe_end(struct ppi_stripe *stripe, bool has_landed)
+{
+    struct ppi_route *route = stripe->route;
+    if (has_landed) {
+        ppi_count(route->peer->lane, PPI_STRIPES, 1);
+        ppi_count_on_rail(route->rail, stripe->size);
+    }
+    take_off_route(stripe, has_landed);
+    ppi_peer_attend(route->peer);
+}
+
+void ppi_stripe_withdraw(struct ppi_stripe *stripe)
+{
+    /* Its link keeps its turn. */
+    struct ppi_pair *pair = stripe->route->pair;
+    pair->turn = (int)(stripe->route - pair->routes);
+    take_off_route(stripe, false);
+}
+
+struct ppi_stripe ppi_stripe_split(struct ppi_stripe *stripe, uint64_t size)
+{
+    const struct ppi_stripe rest = {NULL, stripe->size - size, stripe->direction};
+    struct ppi_pair *pair = stripe->route->pair;
+    if (is_gauged(pair))
+        ppi_plan_note_ended(&pair->gauges[rest.direction], rest.size, false, 0);
+    stripe->size = size;
+    return rest;
+}
+
+void ppi_stripes_try_every_pair(struct ppi_peer *peer)
+{
+    for (int i = 0; i < peer->pair_count && peer->failure == PP_OK; i++)
+        connect_if_due(peer->pairs[i].routes, ppi_now(peer->lane));
+}

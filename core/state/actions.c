@@ -1,0 +1,150 @@
+/* Registers actions, and sets their options. */
+#include "core/state/actions.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "core/calls/pending.h"
+#include "core/collectives/message.h"
+#include "core/memory/serve.h"
+#include "core/state/job.h"
+
+static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
+    /* A collective must not wait behind a transfer, which may be waiting for the collective. */
+    [PPI_MAIL] = {ppi_mail_on_arrival, .name = "letter", .placer = ppi_mail_place,
+                  .unordered = true, .runs_in_start = true},
+    /* A late one is no event. */
+    [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_programs = true, .is_awaited = true},
+    [PPI_REQUEST] = {ppi_serve, .name = "request", .unordered = true, .is_awaited = true},
+};
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static bool make_room(struct ppi_actions *actions)
+{
+    if (actions->count < actions->capacity)
+        return true;
+    uint32_t capacity = actions->capacity ? 2 * actions->capacity : 16;
+    struct ppi_action **by_id = reallocarray(actions->by_id, capacity, sizeof(struct ppi_action *));
+    if (!by_id)
+        return false;
+    actions->by_id = by_id;
+    struct ppi_action **by_number =
+        reallocarray(actions->by_number, capacity, sizeof(struct ppi_action *));
+    if (!by_number)
+        return false;
+    actions->by_number = by_number;
+    actions->capacity = capacity;
+    return true;
+}
+
+static pp_status add(struct ppi_actions *actions, struct ppi_action model)
+{
+    size_t name_size = strlen(model.name) + 1;
+    struct ppi_action *action = make_room(actions) ? malloc(sizeof *action + name_size) : NULL;
+    if (!action)
+        return ppi_out_of_memory("an action");
+    *action = model;
+    action->id = actions->count;
+    action->name = memcpy(action + 1, model.name, name_size);
+    if (action->id >= PPI_OWN_ACTIONS && !tsearch(action->name, &actions->by_name, compare_names)) {
+        free(action);
+        return ppi_out_of_memory("an action");
+    }
+    actions->by_id[actions->count++] = action;
+    return PP_OK;
+}
+
+pp_status ppi_actions_init(struct ppi_actions *actions)
+{
+    *actions = (struct ppi_actions){0};
+    for (pp_action id = 0; id < PPI_OWN_ACTIONS; id++) {
+        pp_status status = add(actions, own_actions[id]);
+        if (status != PP_OK)
+            return status;
+        actions->by_number[actions->numbered++] = actions->by_id[id];
+    }
+    return PP_OK;
+}
+
+void ppi_actions_free(struct ppi_actions *actions)
+{
+    for (uint32_t id = 0; id < actions->count; id++) {
+        if (id >= PPI_OWN_ACTIONS)
+            tdelete(actions->by_id[id]->name, &actions->by_name, compare_names);
+        free(actions->by_id[id]);
+    }
+    free(actions->by_id);
+    free(actions->by_number);
+    free(actions->numbers);
+    free(actions->set_of_rank);
+}
+
+const uint32_t *ppi_actions_numbers(const struct ppi_actions *actions, int rank)
+{
+    if (!actions->numbers || !actions->set_of_rank)
+        return actions->numbers;
+    return actions->numbers + (size_t)actions->set_of_rank[rank] * actions->count;
+}
+
+pp_status ppi_actions_check(const struct ppi_actions *actions, pp_action action, const char *caller)
+{
+    if (action < PPI_OWN_ACTIONS || action >= actions->count)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: action %u is not one that pp_register gave this port",
+                        caller, action);
+    return PP_OK;
+}
+
+pp_status pp_register(pp_port *port, const char *name, pp_handler handler, void *user,
+                      pp_action *action)
+{
+    pp_status status = ppi_require_phase(port, PPI_OPEN, "pp_register");
+    if (status != PP_OK)
+        return status;
+    struct ppi_actions *actions = &port->job->actions;
+    if (!name || !*name || !action)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_register needs a name, and a place for the action");
+    if (strnlen(name, PPI_MAX_NAME + 1) > PPI_MAX_NAME)
+        return ppi_fail(PP_ERR_LIMIT, "pp_register: the name '%.40s...' is over %d bytes long",
+                        name, PPI_MAX_NAME);
+    if (tfind(name, &actions->by_name, compare_names))
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_register: the action '%.200s' is registered already",
+                        name);
+    if (actions->count - PPI_OWN_ACTIONS >= PPI_MAX_ACTIONS)
+        return ppi_fail(PP_ERR_LIMIT, "pp_register: a port has at most %d actions",
+                        PPI_MAX_ACTIONS);
+
+    status = add(actions, (struct ppi_action){handler, user, .name = name, .is_programs = true,
+                                              .is_awaited = true, .is_event = true});
+    if (status == PP_OK)
+        *action = actions->count - 1;
+    return status;
+}
+
+static pp_status check_option(const pp_port *port, pp_action action, const char *caller)
+{
+    if (!port)
+        return ppi_fail_null_port(caller);
+    return ppi_actions_check(&port->job->actions, action, caller);
+}
+
+pp_status pp_set_placer(pp_port *port, pp_action action, pp_placer placer)
+{
+    pp_status status = check_option(port, action, "pp_set_placer");
+    if (status == PP_OK)
+        port->job->actions.by_id[action]->placer = placer;
+    return status;
+}
+
+pp_status pp_set_unordered(pp_port *port, pp_action action)
+{
+    pp_status status = check_option(port, action, "pp_set_unordered");
+    if (status == PP_OK)
+        port->job->actions.by_id[action]->unordered = true;
+    return status;
+}

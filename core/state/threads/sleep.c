@@ -1,0 +1,129 @@
+/* Keeps any number of sleepers on one lane from missing a wake-up.
+ *
+ * Each has a bell of its own, so none can take another's wake-up. A thread that uses the lane
+ * meanwhile undoes their arming, and so arms it again when it leaves. It rings only if something
+ * happened, or two idle threads would keep each other awake. */
+#include "core/state/threads/sleep.h"
+
+#include "base/units.h"
+#include "core/engine/background.h"
+#include "core/state/peer.h"
+#include "core/state/postponed.h"
+#include "core/state/threads/lock.h"
+#include "core/state/work_item.h"
+
+/* How often a thread looks for itself if there is no bell left for it. */
+#define NAP PPI_MILLISECOND
+
+bool ppi_arm_rails(pp_port *lane, uint64_t *deadline)
+{
+    /* Whatever ends the sleep, or prevents it, may be news of a link. */
+    lane->changes_due = true;
+    if (!ppi_list_is_empty(&lane->attention) || ppi_has_errands(lane))
+        return false;
+    for (int i = 0; i < lane->job->rail_count; i++) {
+        struct ppi_rail *rail = lane->rails[i];
+        if (!rail->ops->arm(rail))
+            return false;
+        if (rail->deadline != 0)
+            *deadline = ppi_min(*deadline, rail->deadline);
+    }
+    PPI_EACH (struct ppi_list, node, &lane->stalled)
+        *deadline = ppi_min(*deadline, PPI_OWNER(node, struct ppi_peer, work_node)->wake_at);
+    *deadline = ppi_min(*deadline, ppi_timers_next(&lane->timers));
+    return true;
+}
+
+/* The same for a thread of the program, which also has callbacks to run. */
+static bool arm(pp_port *lane, uint64_t *deadline)
+{
+    lane->changes_due = true;
+    return ppi_list_is_empty(&lane->completions) && !ppi_has_postponed(lane) &&
+           ppi_arm_rails(lane, deadline);
+}
+
+static void ring(pp_port *lane)
+{
+    struct ppi_sleepers *sleepers = &lane->sleepers;
+    if (sleepers->unrung)
+        lane->waiter->ops->wake(lane->waiter, sleepers->unrung);
+    sleepers->unrung = 0;
+    sleepers->have_news = false;
+}
+
+void ppi_sleepers_serve(pp_port *lane)
+{
+    const struct ppi_sleepers *sleepers = &lane->sleepers;
+    /* A thread that polls or spins comes here itself when it stops. */
+    if (ppi_is_polled(lane) || (sleepers->spinners > 0 && !sleepers->have_news))
+        return;
+    uint64_t deadline = PPI_NEVER;
+    if (sleepers->have_news || !arm(lane, &deadline) || deadline < sleepers->latest_alarm)
+        ring(lane);
+}
+
+static bool add_sleeper(pp_port *lane, bool runs_callbacks, uint64_t wake_fd, uint64_t *deadline)
+{
+    struct ppi_sleepers *sleepers = &lane->sleepers;
+    uint64_t alarm = PPI_NEVER;
+    sleepers->unrung &= ~wake_fd;
+    if (ppi_is_polled(lane)) {
+        /* The rails cannot be armed in the middle of a pass. Its end will ring. */
+        sleepers->have_news = true;
+    } else {
+        if (sleepers->have_news)
+            ring(lane);
+        if (!(runs_callbacks ? arm(lane, &alarm) : ppi_arm_rails(lane, &alarm)))
+            return false;
+    }
+    sleepers->latest_alarm = sleepers->unrung ? ppi_max(sleepers->latest_alarm, alarm) : alarm;
+    sleepers->unrung |= wake_fd;
+    *deadline = ppi_min(*deadline, alarm);
+    return true;
+}
+
+static uint64_t mask_of(int wake_fd)
+{
+    return wake_fd == PPI_NO_WAKE_FD ? 0 : UINT64_C(1) << wake_fd;
+}
+
+bool ppi_lie_down(pp_port *lane, bool runs_callbacks, struct ppi_sleeper *sleeper,
+                  uint64_t *deadline)
+{
+    struct ppi_sleepers *sleepers = &lane->sleepers;
+    int wake_fd = __builtin_ctzll(~sleepers->taken);
+    if (wake_fd > sleepers->last_wake_fd) {
+        if (wake_fd != PPI_EVENT_LOOP_WAKE_FD &&
+            lane->waiter->ops->add_wake_fd(lane->waiter, wake_fd)) {
+            /* A pp_wake may just have missed the new bell, so the thread must look once more. */
+            sleepers->last_wake_fd = wake_fd;
+            return false;
+        }
+        wake_fd = PPI_NO_WAKE_FD;
+        *deadline = ppi_min(*deadline, ppi_now(lane) + NAP);
+    }
+    if (!add_sleeper(lane, runs_callbacks, mask_of(wake_fd), deadline))
+        return false;
+    sleepers->taken |= mask_of(wake_fd);
+    *sleeper = (struct ppi_sleeper){lane, wake_fd, .ignores_rails = ppi_is_polled(lane)};
+    ppi_background_note_sleep(lane);
+    return true;
+}
+
+void ppi_get_up(const struct ppi_sleeper *sleeper)
+{
+    pp_port *lane = sleeper->lane;
+    lane->sleepers.taken &= ~mask_of(sleeper->wake_fd);
+    lane->sleepers.unrung &= ~mask_of(sleeper->wake_fd);
+    lane->changes_due = true;
+    for (uint64_t silent = sleeper->silent; silent; silent &= silent - 1) {
+        struct ppi_rail *rail = lane->rails[__builtin_ctzll(silent)];
+        rail->was_silent = rail->deadline == 0;
+    }
+    ppi_background_serve_requests(lane);
+}
+
+bool ppi_lie_down_on_descriptor(pp_port *lane, uint64_t *deadline)
+{
+    return add_sleeper(lane, true, mask_of(PPI_EVENT_LOOP_WAKE_FD), deadline);
+}

@@ -1,0 +1,41 @@
+/* A lane's part of a trace: named slices of a thread's time, and the arrows between them. They are
+ * held for a millisecond at most, as the lines of trace_file.h. Any thread may add some. */
+#ifndef PPI_SLICES_H
+#define PPI_SLICES_H
+
+#include "core/state/job.h"
+#include "core/state/trace/trace_file.h"
+
+struct ppi_slices {
+    pthread_mutex_t lock;
+    struct ppi_trace_file *file;
+    int rank, lane;
+    uint64_t written_at;
+    char *lines, *end;
+};
+
+struct ppi_slice {
+    const char *category;
+    const char *prefix, *name; /* Only the name is escaped. */
+    uint64_t time;
+
+    /* Of one that sends or takes a parcel, or has a failed status. */
+    uint64_t arrow; /* 0 for none. */
+    bool sends;
+    int peer;
+    uint64_t bytes;
+    pp_status status;
+};
+
+/* False if memory has run out. */
+bool ppi_slices_open(struct ppi_slices *slices, const pp_port *lane, int rank);
+void ppi_slices_close(struct ppi_slices *slices);
+
+/* On each thread, they nest. */
+void ppi_slice_begin(struct ppi_slices *slices, const struct ppi_slice *slice);
+void ppi_slice_end(struct ppi_slices *slices, uint64_t time);
+
+/* Puts all that is held in the file. */
+void ppi_slices_write(struct ppi_slices *slices);
+
+#endif

@@ -1,0 +1,256 @@
+/* Turns sends, handlers and waits into slices, and gives both ends of an arrow the same id.
+ *
+ * No id travels. A call and its answer are known by the call's id. Any other parcel is known by its
+ * place in a stream that both ends can count: the announced parcels, which are counted as they
+ * come, or one action's small ones, which are handled in order. A replay is dropped before that. */
+#include "core/state/trace/trace.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "core/link/burst.h"
+#include "core/state/trace/slices.h"
+
+/* For the last slices before a pause, which no later one writes out. */
+#define WRITE_INTERVAL (50 * PPI_MILLISECOND)
+
+struct ppi_trace {
+    struct ppi_slices slices;
+    struct ppi_timer timer;
+    /* Trees of struct stream. The second is for the thread whose pass it is. */
+    void *sent, *received;
+};
+
+/* ---- Arrows ---- */
+
+/* In place of an action. */
+enum { ANNOUNCED = PPI_OWN_ACTIONS + PPI_MAX_ACTIONS, CALLS, ANSWERS };
+
+struct stream {
+    uint64_t key; /* The peer and the action. */
+    uint64_t last_arrow;
+};
+
+/* splitmix64's step. */
+static uint64_t mix(uint64_t hash, uint64_t more)
+{
+    hash = (hash ^ more) + UINT64_C(0x9e3779b97f4a7c15);
+    hash = (hash ^ hash >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    hash = (hash ^ hash >> 27) * UINT64_C(0x94d049bb133111eb);
+    return hash ^ hash >> 31;
+}
+
+static uint64_t seed_of(const struct ppi_peer *peer, bool sends, pp_action action)
+{
+    const struct ppi_job *job = peer->lane->job;
+    const uint64_t source = (uint64_t)(sends ? job->rank : peer->rank);
+    const uint64_t target = (uint64_t)(sends ? peer->rank : job->rank);
+    uint64_t hash = mix(0, source << 40 | target << 16 | (uint64_t)peer->lane->index);
+    if (action < PPI_OWN_ACTIONS || action >= ANNOUNCED)
+        return mix(hash, (uint64_t)(action + 1) << 8);
+    /* The program's actions have other ids at the other end. */
+    for (const char *at = job->actions.by_id[action]->name; *at; at++)
+        hash = mix(hash, (unsigned char)*at);
+    return hash;
+}
+
+static int compare_streams(const void *a, const void *b)
+{
+    const struct stream *left = a, *right = b;
+    return (left->key > right->key) - (left->key < right->key);
+}
+
+static uint64_t next_arrow(const struct ppi_peer *peer, bool sends, pp_action action)
+{
+    struct ppi_trace *trace = peer->lane->trace;
+    void **tree = sends ? &trace->sent : &trace->received;
+    const struct stream sought = {.key = (uint64_t)peer->rank << 32 | action};
+    struct stream **found = tfind(&sought, tree, compare_streams);
+    if (found)
+        return ++(*found)->last_arrow;
+    struct stream *stream = malloc(sizeof *stream);
+    if (stream) {
+        *stream = (struct stream){sought.key, seed_of(peer, sends, action)};
+        if (tsearch(stream, tree, compare_streams))
+            return stream->last_arrow;
+    }
+    /* With one parcel uncounted, each later arrow would point at the wrong one. */
+    free(stream);
+    ppi_trace_file_abandon(trace->slices.file, ENOMEM);
+    return 0;
+}
+
+static uint64_t arrow_of_call(const struct ppi_peer *peer, bool sends, bool is_answer,
+                              pp_call_id call)
+{
+    return mix(seed_of(peer, sends, is_answer ? ANSWERS : CALLS), call);
+}
+
+/* ---- Slices ---- */
+
+static void begin(pp_port *lane, struct ppi_slice slice)
+{
+    slice.time = slice.time ? slice.time : ppi_now(lane);
+    ppi_slice_begin(&lane->trace->slices, &slice);
+}
+
+void ppi_trace_end(pp_port *lane)
+{
+    ppi_slice_end(&lane->trace->slices, ppi_now(lane));
+}
+
+void ppi_trace_wait(pp_port *lane, const char *caller)
+{
+    begin(lane, (struct ppi_slice){"wait", .name = caller});
+}
+
+void ppi_trace_sent(struct ppi_peer *peer, const struct ppi_outgoing *parcel, bool is_announced,
+                    uint64_t began)
+{
+    pp_port *lane = peer->lane;
+    const uint64_t ended = ppi_now(lane);
+    const bool is_reply = parcel->action == PPI_REPLY;
+    const uint64_t arrow = parcel->call
+                               ? arrow_of_call(peer, true, is_reply, parcel->call)
+                               : next_arrow(peer, true, is_announced ? ANNOUNCED : parcel->action);
+    begin(lane, (struct ppi_slice){parcel->action == PPI_MAIL ? "letter" : "send",
+                                   parcel->call && !is_reply ? "call " : "send ",
+                                   lane->job->actions.by_id[parcel->action]->name, began, arrow,
+                                   .sends = true, peer->rank, parcel->payload_size});
+    ppi_slice_end(&lane->trace->slices, ended);
+    /* Or the next parcel could join this one's record, on the fast path. */
+    ppi_burst_end_run(&peer->burst);
+}
+
+void ppi_trace_refusal(struct ppi_peer *peer, pp_call_id call, pp_status status)
+{
+    begin(peer->lane, (struct ppi_slice){"send", .name = "send refusal",
+                                         .arrow = arrow_of_call(peer, true, true, call),
+                                         .sends = true, .peer = peer->rank, .status = status});
+    ppi_trace_end(peer->lane);
+}
+
+void ppi_trace_announced(struct ppi_arrival *arrival)
+{
+    const pp_call_id call = arrival->announced.call;
+    arrival->arrow = call ? arrow_of_call(arrival->peer, false, false, call)
+                          : next_arrow(arrival->peer, false, ANNOUNCED);
+}
+
+void ppi_trace_dropped(const struct ppi_arrival *arrival)
+{
+    /* Its arrow ends at the call's on_reply. */
+    if (arrival->action->id == PPI_REPLY)
+        return;
+    pp_port *lane = arrival->peer->lane;
+    begin(lane, (struct ppi_slice){"drop", "drop ", arrival->action->name, .arrow = arrival->arrow,
+                                   .peer = arrival->peer->rank, arrival->announced.payload_size,
+                                   arrival->parcel.status});
+    ppi_trace_end(lane);
+}
+
+static uint64_t bytes_of(const pp_parcel *parcel)
+{
+    uint64_t bytes = parcel->size;
+    for (size_t i = 0; i < parcel->chunk_count; i++)
+        bytes += parcel->chunks[i].size;
+    return bytes;
+}
+
+static void begin_on_reply(const struct ppi_call *call, pp_status status, uint64_t bytes)
+{
+    const struct ppi_peer *peer = call->peer;
+    const bool was_answered = status == PP_OK || ppi_is_refusal(status);
+    begin(peer->lane,
+          (struct ppi_slice){"handler", "on_reply ",
+                             peer->lane->job->actions.by_id[call->action]->name,
+                             .arrow = was_answered ? arrow_of_call(peer, false, true, call->id) : 0,
+                             .peer = peer->rank, bytes, status});
+}
+
+void ppi_trace_failed_call(const struct ppi_call *call, pp_status status)
+{
+    begin_on_reply(call, status, 0);
+}
+
+/* ---- Handlers ---- */
+
+static void take_reply(pp_port *lane, const pp_parcel *reply, void *user)
+{
+    const struct ppi_call *call = ppi_call_find(lane, lane->handling_call);
+    if (call)
+        begin_on_reply(call, PP_OK, bytes_of(reply));
+    ppi_call_on_reply(lane, reply, user);
+    if (call)
+        ppi_trace_end(lane);
+}
+
+static void handle(pp_port *lane, const pp_parcel *parcel, void *user)
+{
+    const struct ppi_action *action = lane->job->actions.by_id[parcel->action];
+    const struct ppi_peer *peer = lane->peers[parcel->source];
+    const uint64_t arrow = lane->handling_arrival ? lane->handling_arrival->arrow
+                           : lane->handling_call
+                               ? arrow_of_call(peer, false, false, lane->handling_call)
+                               : next_arrow(peer, false, action->id);
+    begin(lane,
+          (struct ppi_slice){action->id == PPI_MAIL ? "letter" : "handler", .name = action->name,
+                             .arrow = arrow, .peer = peer->rank, bytes_of(parcel), parcel->status});
+    action->traced_handler(lane, parcel, user);
+    ppi_trace_end(lane);
+}
+
+/* ---- The whole ---- */
+
+static void write_now_and_then(pp_port *lane, struct ppi_timer *timer)
+{
+    ppi_slices_write(&lane->trace->slices);
+    ppi_timer_set(&lane->timers, timer, ppi_now(lane) + WRITE_INTERVAL);
+}
+
+pp_status ppi_trace_begin(struct ppi_job *job, const struct ppi_trace_origin *origin)
+{
+    for (int i = 0; i < job->lane_count; i++) {
+        pp_port *lane = job->lanes[i];
+        struct ppi_trace *trace = calloc(1, sizeof *trace);
+        if (!trace || !ppi_slices_open(&trace->slices, lane, origin->rank)) {
+            free(trace);
+            return ppi_out_of_memory("the trace");
+        }
+        lane->trace = trace;
+        ppi_timer_init(&trace->timer, write_now_and_then);
+        write_now_and_then(lane, &trace->timer);
+    }
+    for (pp_action id = 0; id < job->actions.count; id++) {
+        struct ppi_action *action = job->actions.by_id[id];
+        action->traced_handler = action->handler;
+        if (action->handler && id != PPI_REQUEST)
+            action->handler = id == PPI_REPLY ? take_reply : handle;
+    }
+    ppi_trace_file_create(job->trace_file, origin);
+    return PP_OK;
+}
+
+void ppi_trace_write(struct ppi_job *job)
+{
+    for (int i = 0; i < job->lane_count; i++)
+        if (job->lanes[i]->trace)
+            ppi_slices_write(&job->lanes[i]->trace->slices);
+}
+
+void ppi_trace_free(struct ppi_job *job)
+{
+    for (int i = 0; i < job->lane_count; i++) {
+        struct ppi_trace *trace = job->lanes[i]->trace;
+        if (!trace)
+            continue;
+        ppi_timer_cancel(&job->lanes[i]->timers, &trace->timer);
+        ppi_slices_close(&trace->slices);
+        tdestroy(trace->sent, free);
+        tdestroy(trace->received, free);
+        free(trace);
+    }
+    ppi_trace_file_free(job->trace_file);
+}
