@@ -6,33 +6,38 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char last_error[PPI_ERROR_SIZE];
+static _Thread_local struct ppi_error last_error;
 
-void ppi_set_error(const char *format, ...)
+void ppi_error_set(struct ppi_error *error, const char *format, ...)
 {
-    char sentence[PPI_ERROR_SIZE];
+    char message[PPI_ERROR_SIZE];
     int saved_errno = errno;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(sentence, sizeof sentence, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    memcpy(last_error, sentence, strlen(sentence) + 1);
+    memcpy(error->text, message, strlen(message) + 1);
     errno = saved_errno;
+}
+
+struct ppi_error *ppi_thread_error(void)
+{
+    return &last_error;
 }
 
 void ppi_save_error(struct ppi_error *saved)
 {
-    memcpy(saved->text, last_error, strlen(last_error) + 1);
+    memcpy(saved->text, last_error.text, strlen(last_error.text) + 1);
 }
 
 void ppi_restore_error(const struct ppi_error *saved)
 {
-    memcpy(last_error, saved->text, strlen(saved->text) + 1);
+    memcpy(last_error.text, saved->text, strlen(saved->text) + 1);
 }
 
 const char *pp_last_error(void)
 {
-    return last_error[0] ? last_error : "no call has failed on this thread";
+    return last_error.text[0] ? last_error.text : "no call has failed on this thread";
 }
 
 const char *pp_strerror(pp_status status)
