@@ -1,4 +1,4 @@
-/* What travels on a link. docs/wire-format.md tells how the parts are used. */
+/* What travels on a link. docs/internals/wire-format.md tells how the parts are used. */
 #ifndef PPI_WIRE_H
 #define PPI_WIRE_H
 

@@ -1,4 +1,4 @@
-"""The shape of the sources, as docs/architecture.md draws it."""
+"""The shape of the sources, as docs/internals/architecture.md draws it."""
 
 import re
 import unittest

@@ -150,8 +150,8 @@ class Writing(unittest.TestCase):
 
     def setUp(self):
         self.checkout = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.page = self.checkout / 'docs/performance.md'
-        self.page.parent.mkdir()
+        self.page = self.checkout / 'docs/reference/performance.md'
+        self.page.parent.mkdir(parents=True)
         self.page.write_text(self.PAGE)
 
     def refusal(self, *options):

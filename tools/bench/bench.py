@@ -75,8 +75,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument('--from', dest='saved', type=Path, nargs='+', metavar='FILE',
                         help='measure nothing, and use saved samples; a later file overrides')
     parser.add_argument('--write', type=Path, nargs='?', const=CHECKOUT, metavar='CHECKOUT',
-                        help='put the tables in docs/performance.md, the plots beside it, and the '
-                             'headline figures in README.md')
+                        help='put the tables in docs/reference/performance.md, the plots beside '
+                             'it, and the headline figures in README.md')
     parser.add_argument('--commands', action='store_true', help='print the commands, and run none')
     parser.add_argument('--build', type=Path, default='build/release', help='the build folder')
     parser.add_argument('--newest-ucx', type=Path, metavar='FOLDER',
@@ -169,13 +169,13 @@ def write(checkout: Path, found: dict[str, str], rows_of: dict[str, list[Row]],
           placed: Placed) -> None:
     # In place of its table, a report that failed has a sentence.
     failed = [name for name in found if name in REPORTS and not found[name].startswith('|')]
-    page.replace_tables(checkout / 'docs/performance.md',
+    page.replace_tables(checkout / 'docs/reference/performance.md',
                         {name: text for name, text in found.items() if name not in failed})
     if 'targets' in rows_of:
         page.replace_tables(checkout / 'README.md',
                             {'headline': results.headline(rows_of['targets'], placed)})
     if 'sweep' in rows_of:
-        plots.draw(rows_of['sweep'], placed, checkout / 'docs')
+        plots.draw(rows_of['sweep'], placed, checkout / 'docs/reference')
     if failed:
         sys.exit(f'bench: these were not measured, and keep their old tables: {", ".join(failed)}')
 
