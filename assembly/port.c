@@ -10,7 +10,7 @@
 #include "core/engine/explain.h"
 #include "core/state/lost_ranks.h"
 #include "core/state/trace/trace.h"
-#include "providers/choice.h"
+#include "providers/selection/devices.h"
 #include "system/clock.h"
 #include "system/locality.h"
 #include "system/numa.h"

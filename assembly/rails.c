@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "providers/choice.h"
+#include "providers/selection/devices.h"
 #include "system/numa.h"
 
 static pp_status (*const openers[PPI_PROVIDER_COUNT])(const struct ppi_rail_config *,

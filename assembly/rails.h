@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "core/state/job.h"
-#include "providers/providers.h"
+#include "providers/common/descriptor.h"
 
 /* Gives each lane a rail for each chosen device, and fills in this rank's part of the directory.
  * If that makes none, `lack` says why. It fails only where no other provider should stand in. */

@@ -1,53 +1,8 @@
-target_sources(parcelport_objects PRIVATE
-    choice.c
-    contest.c
-    proof.c
-    ring.c
-    screening.c
-    sifting.c
-    wishes.c
-    ofi/address.c
-    ofi/blocks.c
-    ofi/buffers.c
-    ofi/descriptors.c
-    ofi/domain.c
-    ofi/events.c
-    ofi/findings.c
-    ofi/library.c
-    ofi/link.c
-    ofi/listener.c
-    ofi/memory.c
-    ofi/pacer.c
-    ofi/queue.c
-    ofi/rail.c
-    ofi/rdm/audit.c
-    ofi/rdm/choice.c
-    ofi/rdm/endpoint.c
-    ofi/rdm/exposure.c
-    ofi/rdm/handshake.c
-    ofi/rdm/link.c
-    ofi/rdm/offers.c
-    ofi/rdm/rail.c
-    ofi/rdm/receive.c
-    ofi/rdm/send.c
-    ofi/rdm/side.c
-    ofi/rdm/sleep.c
-    ofi/signals.c
-    ofi/tcp.c
-    ofi/tcp_traffic.c
-    ofi/verbs/memory.c
-    ofi/verbs/progress.c
-    ofi/verbs/queues.c
-    ofi/verbs/rail.c
-    ofi/verbs/resolver.c
-    ofi/verbs/tickets.c
-    ofi/verbs/traffic.c
-    self/self.c
-    shm/handshake.c
-    shm/link.c
-    shm/mappings.c
-    shm/neighbour.c
-    shm/rail.c
-    shm/socket.c
-    shm/traffic.c
-    shm/transfer.c)
+add_subdirectory(common)
+add_subdirectory(selection)
+add_subdirectory(ofi/common)
+add_subdirectory(self)
+add_subdirectory(shm)
+add_subdirectory(ofi/tcp)
+add_subdirectory(ofi/verbs)
+add_subdirectory(ofi/rdm)

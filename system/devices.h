@@ -48,7 +48,7 @@ struct ppi_device {
     bool has_odp;    /* On-demand paging of the whole address space, for all that a link does. */
     unsigned most_completions; /* That one queue can hold. 0 if unknown. */
 
-    /* The rest is filled in by the choice: see providers/choice.h. */
+    /* The rest is filled in by the choice: see providers/selection/devices.h. */
     unsigned distance, preference;  /* From the target, and its place in `devices`. */
     bool is_named;                  /* By a setting, and not just by a pattern. */
     char left_out[PPI_REASON_SIZE]; /* Why, as in "it is down". Empty if it is chosen. */

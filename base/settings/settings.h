@@ -31,7 +31,7 @@ struct ppi_settings {
     uint64_t bootstrap_timeout, peer_timeout;
 
     struct ppi_provider_list providers;
-    char *devices, *target; /* providers/choice.h reads and checks them. */
+    char *devices, *target; /* providers/selection/devices.h reads and checks them. */
     struct ppi_port_range port_range;
     uint64_t connect_timeout, rail_timeout;
     bool tcp_fallback, disable_verbs;

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/long_copy.h"
-#include "providers/providers.h"
-#include "providers/ring.h"
+#include "providers/common/descriptor.h"
+#include "providers/common/ring.h"
 
 enum { RING_SIZE = 128 * PPI_KIB, FRAME = PPI_RING_SKIP + 1, MOST_READS = 16 };
 

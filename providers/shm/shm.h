@@ -9,8 +9,8 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "providers/providers.h"
-#include "providers/ring.h"
+#include "providers/common/descriptor.h"
+#include "providers/common/ring.h"
 #include "system/memfd.h"
 
 enum { PPI_SHM_PAGE = 4096, PPI_SHM_BITS = 64, PPI_SHM_PIECE = 15 * PPI_KIB };

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "harness/medley.h"
-#include "providers/proof.h"
+#include "providers/common/proof.h"
 
 /* It would replace rank 0's link to rank 1, if its proof were good. */
 static const struct ppi_request forged = {{.source = 1, .target = 0, .epoch = 1000}, {{1, 2, 3}}};

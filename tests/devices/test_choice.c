@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/sifting.h"
+#include "providers/selection/selection.h"
 #include "tests/test.h"
 
 enum { NICS = 8, UNBOUND = -1 };

@@ -8,7 +8,7 @@
 #include "assembly/rails.h"
 #include "assembly/roll.h"
 #include "core/state/peer.h"
-#include "providers/choice.h"
+#include "providers/selection/devices.h"
 #include "system/locality.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/wrap.h"

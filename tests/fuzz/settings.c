@@ -5,7 +5,7 @@
 
 #include "assembly/rails.h"
 #include "bootstrap/bootstrap.h"
-#include "providers/wishes.h"
+#include "providers/selection/spec.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { IN_STRING, IN_FILE };

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "assembly/rails.h"
-#include "providers/sifting.h"
+#include "providers/selection/selection.h"
 #include "tests/test.h"
 
 static struct ppi_contact *cards[2];

@@ -6,7 +6,7 @@
 
 #include "assembly/rails.h"
 #include "bootstrap/tree.h"
-#include "providers/ofi/address.h"
+#include "providers/ofi/common/address.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/world.h"
 

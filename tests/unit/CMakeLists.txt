@@ -1,4 +1,4 @@
-foreach(topic arrival calls contest hmac lock long_copy pacer packed pool rails ring roster settings
+foreach(topic arrival calls hmac lock long_copy pacer packed pool rails ring roster settings tuner
         table timer units)
     add_unit_test(${topic} test_${topic}.c)
 endforeach()

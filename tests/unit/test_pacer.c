@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/units.h"
-#include "providers/ofi/pacer.h"
+#include "providers/ofi/common/pacer.h"
 #include "tests/test.h"
 
 #define MIB ((uint64_t)PPI_MIB)

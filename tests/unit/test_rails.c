@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "providers/ofi/address.h"
-#include "providers/providers.h"
+#include "providers/common/descriptor.h"
+#include "providers/ofi/common/address.h"
 #include "tests/test.h"
 
 enum { CALLER, ANSWERER, PATIENCE = 20000 };

@@ -1,5 +1,5 @@
 /* The ring under the shm and self providers. */
-#include "providers/ring.h"
+#include "providers/common/ring.h"
 #include "tests/test.h"
 
 enum { SIZE = 4096, DATA = PPI_RING_SKIP + 1 };

@@ -8,7 +8,7 @@
 #include "fabrics.h"
 #include "memory.h"
 #include "ppinfo.h"
-#include "providers/choice.h"
+#include "providers/selection/devices.h"
 #include "system/locality.h"
 #include "system/rdma.h"
 #include "table.h"

@@ -3,10 +3,10 @@
 #include <sys/epoll.h>
 
 #include "base/error.h"
-#include "providers/ofi/descriptors.h"
-#include "providers/ofi/leaks.h"
+#include "providers/ofi/common/descriptors.h"
+#include "providers/ofi/common/leaks.h"
+#include "providers/ofi/common/signals.h"
 #include "providers/ofi/rdm/rdm.h"
-#include "providers/ofi/signals.h"
 
 static int open_queue(struct ppi_rdm_rail *rail, enum fi_wait_obj wait)
 {

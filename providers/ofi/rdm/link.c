@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "providers/ofi/descriptors.h"
+#include "providers/ofi/common/descriptors.h"
 #include "providers/ofi/rdm/rdm.h"
 
 uint64_t ppi_rdm_cookie(const struct ppi_rdm_rail *rail, const struct ppi_hello *hello)

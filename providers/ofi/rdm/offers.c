@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "providers/ofi/memory.h"
+#include "providers/ofi/common/memory.h"
 
 /* It asks for little, and offers every mode that the rail obeys. */
 struct fi_info *ppi_rdm_list_offers(const struct ppi_libfabric *library, const char *name)

@@ -2,7 +2,7 @@
 #ifndef PPI_RDM_OFFERS_H
 #define PPI_RDM_OFFERS_H
 
-#include "providers/ofi/library.h"
+#include "providers/ofi/common/library.h"
 
 /* Those that libfabric gives for `name`, or with NULL, all. NULL if there are none. Free them with
  * `freeinfo`. */

@@ -11,12 +11,12 @@
 
 #include "base/list.h"
 #include "base/units.h"
-#include "providers/ofi/findings.h"
-#include "providers/ofi/memory.h"
-#include "providers/ofi/pacer.h"
-#include "providers/ofi/queue.h"
+#include "providers/common/descriptor.h"
+#include "providers/ofi/common/connect_errors.h"
+#include "providers/ofi/common/memory.h"
+#include "providers/ofi/common/pacer.h"
+#include "providers/ofi/common/queue.h"
 #include "providers/ofi/rdm/wire.h"
-#include "providers/providers.h"
 
 enum {
     PPI_RDM_PIECE = 8 * PPI_KIB,

@@ -4,7 +4,7 @@
  * CQ data and no order with sends: its tag follows as a message, once it is known to be in place.
  */
 #include "base/error.h"
-#include "providers/ofi/leaks.h"
+#include "providers/ofi/common/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/clock.h"
 

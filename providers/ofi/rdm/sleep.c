@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "providers/ofi/leaks.h"
+#include "providers/ofi/common/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/alarm.h"
 #include "system/clock.h"

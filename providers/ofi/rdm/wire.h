@@ -3,8 +3,8 @@
 #define PPI_RDM_WIRE_H
 
 #include "base/settings/provider_list.h"
-#include "providers/ofi/address.h"
-#include "providers/proof.h"
+#include "providers/common/proof.h"
+#include "providers/ofi/common/address.h"
 #include "system/locality.h"
 
 /* What the ranks exchange at start-up. The endpoint's own name is not here, because it changes when

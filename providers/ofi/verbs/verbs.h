@@ -4,8 +4,8 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "providers/ofi/blocks.h"
-#include "providers/ofi/ofi.h"
+#include "providers/ofi/common/blocks.h"
+#include "providers/ofi/common/msg.h"
 
 enum {
     PPI_VERBS_BUFFER = 8 * PPI_KIB,

@@ -1,0 +1,198 @@
+/* A ring of entries with one writer and one reader, who may be in different processes.
+ *
+ * An entry starts on a cache line, with a word that marks it ready. So a short one crosses between
+ * cores in the very line that the reader is polling, and there is no shared index to fetch first.
+ */
+#ifndef PPI_RING_H
+#define PPI_RING_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/bytes.h"
+#include "providers/common/tuner.h"
+
+/* The ready word: which line of the ring's whole history this is, then a kind, then a size. */
+enum { PPI_RING_WORD = 8, PPI_RING_SIZE_BITS = 20, PPI_RING_KIND_BITS = 4 };
+
+/* The bytes that share the word's line. */
+enum { PPI_RING_LINE = PPI_CACHE_LINE - PPI_RING_WORD };
+
+enum { PPI_RING_STREAM_FROM = 3 * PPI_KIB };
+
+/* Fills the end of the ring when an entry does not fit there. The user's kinds are above it. */
+enum { PPI_RING_SKIP = 0 };
+
+/* Positions count bytes since the ring was made, and never wrap. Its memory starts as zeros. */
+struct ppi_ring {
+    uint8_t *bytes;
+    uint64_t size; /* A power of two, and at most 1 << PPI_RING_SIZE_BITS. */
+    uint64_t position;
+    bool is_shared;             /* The writer's: the reader is in another process. */
+    _Atomic uint64_t *consumed; /* Written by the reader. */
+    uint64_t known_consumed;    /* As this end last read or wrote it. */
+    struct ppi_contest stores;  /* The writer's: ordinary ones, or their rival past the caches. */
+};
+
+struct ppi_ring_entry {
+    unsigned kind;
+    uint32_t size;
+    const uint8_t *bytes; /* Aligned to 8. */
+};
+
+static inline uint64_t ppi_ring_span(uint64_t size)
+{
+    return ppi_round_up(PPI_RING_WORD + size, PPI_CACHE_LINE);
+}
+
+static inline uint64_t ppi_ring_offset(const struct ppi_ring *ring)
+{
+    return ring->position & (ring->size - 1);
+}
+
+static inline _Atomic uint64_t *ppi_ring_word(const struct ppi_ring *ring, uint64_t position)
+{
+    return (_Atomic uint64_t *)(void *)(ring->bytes + (position & (ring->size - 1)));
+}
+
+static inline uint64_t ppi_ring_stamp(uint64_t position)
+{
+    return (position / PPI_CACHE_LINE + 1) << (PPI_RING_KIND_BITS + PPI_RING_SIZE_BITS);
+}
+
+static inline bool ppi_ring_is_free_to(struct ppi_ring *ring, uint64_t position)
+{
+    /* One line more, for the next entry's word. */
+    const uint64_t end = position + PPI_CACHE_LINE;
+    if (PPI_LIKELY(end <= ring->known_consumed + ring->size))
+        return true;
+    /* Acquire: the reader is done with what is about to be overwritten. */
+    ring->known_consumed = atomic_load_explicit(ring->consumed, memory_order_acquire);
+    return end <= ring->known_consumed + ring->size;
+}
+
+static inline bool ppi_ring_has_room(struct ppi_ring *ring, uint64_t size)
+{
+    uint64_t span = ppi_ring_span(size), to_end = ring->size - ppi_ring_offset(ring);
+    return ppi_ring_is_free_to(ring, ring->position + (span > to_end ? to_end : 0) + span);
+}
+
+/* Where the bytes of an entry of one line go, or NULL if there is no room for one. */
+static inline void *ppi_ring_slot(struct ppi_ring *ring)
+{
+    return PPI_LIKELY(ppi_ring_is_free_to(ring, ring->position + PPI_CACHE_LINE))
+               ? ring->bytes + ppi_ring_offset(ring) + PPI_RING_WORD
+               : NULL;
+}
+
+static inline bool ppi_ring_is_ready(uint64_t word, uint64_t position)
+{
+    return (word ^ ppi_ring_stamp(position)) >> (PPI_RING_KIND_BITS + PPI_RING_SIZE_BITS) == 0;
+}
+
+static inline void ppi_ring_publish(struct ppi_ring *ring, unsigned kind, uint64_t size)
+{
+    const uint64_t start = ring->position, end = start + ppi_ring_span(size);
+    _Atomic uint64_t *word = ppi_ring_word(ring, start), *next = ppi_ring_word(ring, end);
+    /* Old payload could pass for the next entry's word. Clearing it every time would take that
+     * line away from the reader, who is about to look at it. */
+    if (PPI_UNLIKELY(ppi_ring_is_ready(atomic_load_explicit(next, memory_order_relaxed), end)))
+        atomic_store_explicit(next, ~ppi_ring_stamp(end), memory_order_relaxed);
+    /* Release: a reader that sees the word must see the entry, and the clearing. */
+    atomic_store_explicit(word, ppi_ring_stamp(start) | (uint64_t)kind << PPI_RING_SIZE_BITS | size,
+                          memory_order_release);
+    ring->position = end;
+}
+
+/* Starts to take lines from the reader's cache, between these distances from the next entry. */
+static inline void ppi_ring_claim(const struct ppi_ring *ring, uint64_t from, uint64_t to)
+{
+    for (uint64_t ahead = from; ahead < to; ahead += PPI_CACHE_LINE)
+        ppi_prefetch_to_write(ppi_ring_word(ring, ring->position + ahead));
+}
+
+/* For a long copy into a shared ring. */
+void ppi_ring_stream(struct ppi_ring *ring, void *to, const void *from, size_t size);
+
+/* Writes one entry from two parts, which together are at most a quarter of the ring. */
+static inline bool ppi_ring_write(struct ppi_ring *ring, unsigned kind, const void *front,
+                                  size_t front_size, const void *back, size_t back_size)
+{
+    uint64_t size = front_size + back_size;
+    if (!ppi_ring_has_room(ring, size))
+        return false;
+    uint64_t to_end = ring->size - ppi_ring_offset(ring);
+    if (PPI_UNLIKELY(ppi_ring_span(size) > to_end))
+        ppi_ring_publish(ring, PPI_RING_SKIP, to_end - PPI_RING_WORD);
+
+    /* The first line last, because the reader keeps pulling that one away. */
+    uint8_t *place = ring->bytes + ppi_ring_offset(ring) + PPI_RING_WORD;
+    const size_t first = ppi_min(back_size, PPI_RING_LINE - ppi_min(front_size, PPI_RING_LINE));
+    if (back_size > first) {
+        const uint8_t *rest = (const uint8_t *)back + first;
+        if (PPI_UNLIKELY(back_size >= PPI_RING_STREAM_FROM) && ring->is_shared)
+            ppi_ring_stream(ring, place + front_size + first, rest, back_size - first);
+        else
+            ppi_copy(place + front_size + first, rest, back_size - first);
+    }
+    ppi_copy(place + front_size, back, first);
+    ppi_copy(place, front, front_size);
+    ppi_ring_publish(ring, kind, size);
+    return true;
+}
+
+static inline bool ppi_ring_is_empty(const struct ppi_ring *ring)
+{
+    /* Acquire: pairs with the writer's release. */
+    uint64_t word = atomic_load_explicit(ppi_ring_word(ring, ring->position), memory_order_acquire);
+    return !ppi_ring_is_ready(word, ring->position);
+}
+
+/* From a ring that is not empty. The entry stays valid until ppi_ring_free_space. False if it runs
+ * past the end of the ring, which no sound writer does. */
+static inline bool ppi_ring_read(struct ppi_ring *ring, struct ppi_ring_entry *entry)
+{
+    uint64_t word = atomic_load_explicit(ppi_ring_word(ring, ring->position), memory_order_relaxed);
+    uint64_t offset = ppi_ring_offset(ring);
+    *entry = (struct ppi_ring_entry){
+        .kind = (word >> PPI_RING_SIZE_BITS) & ((1U << PPI_RING_KIND_BITS) - 1),
+        .size = word & ((1U << PPI_RING_SIZE_BITS) - 1),
+        .bytes = ring->bytes + offset + PPI_RING_WORD,
+    };
+    ring->position += ppi_ring_span(entry->size);
+    return offset + ppi_ring_span(entry->size) <= ring->size;
+}
+
+/* The same from any ring, but false unless the next entry is of this kind and takes one line. */
+static inline bool ppi_ring_read_line(struct ppi_ring *ring, unsigned kind,
+                                      struct ppi_ring_entry *entry)
+{
+    /* Acquire: pairs with the writer's release. */
+    const _Atomic uint64_t *word = ppi_ring_word(ring, ring->position);
+    const uint64_t size = atomic_load_explicit(word, memory_order_acquire) -
+                          (ppi_ring_stamp(ring->position) | (uint64_t)kind << PPI_RING_SIZE_BITS);
+    if (size > PPI_RING_LINE)
+        return false;
+    *entry = (struct ppi_ring_entry){kind, (uint32_t)size, (const uint8_t *)(word + 1)};
+    ring->position += PPI_CACHE_LINE;
+    return true;
+}
+
+static inline bool ppi_ring_has_space_to_free(const struct ppi_ring *ring)
+{
+    return ring->position - ring->known_consumed >= ring->size / 8;
+}
+
+/* Gives what was read back to the writer, an eighth of the ring at a time. Returns whether it did.
+ */
+static inline bool ppi_ring_free_space(struct ppi_ring *ring)
+{
+    if (!ppi_ring_has_space_to_free(ring))
+        return false;
+    ring->known_consumed = ring->position;
+    /* Release: our reads come before the writer's next writes. */
+    atomic_store_explicit(ring->consumed, ring->position, memory_order_release);
+    return true;
+}
+
+#endif

@@ -1,0 +1,81 @@
+/* Names and routing tables mislead, so a rail offers all its addresses, and a caller tries each
+ * that could be right. The one that answers with the job's proof is the one that works. */
+#include "providers/ofi/common/address.h"
+
+#include "base/bytes.h"
+#include "system/routing.h"
+#include "system/sysfs.h"
+
+size_t ppi_tcp_address_size(const struct ppi_tcp_address *address)
+{
+    return offsetof(struct ppi_tcp_address, ips) + address->count * sizeof(struct ppi_ip);
+}
+
+/* libfabric makes the socket, so the system's default decides. */
+static bool ipv6_socket_takes_ipv4(void)
+{
+    return ppi_sysfs_number("/proc/sys/net/ipv6/bindv6only") != 1;
+}
+
+struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
+                                     struct ppi_tcp_address *address)
+{
+    bool has_v4 = false, has_v6 = false;
+    for (size_t i = 0; i < interfaces->count; i++)
+        *(ppi_ip_is_v4(interfaces->list[i].ip) ? &has_v4 : &has_v6) = true;
+    bool uses_v6 = has_v6 && (!has_v4 || ipv6_socket_takes_ipv4());
+
+    address->count = 0;
+    for (size_t i = 0; i < interfaces->count && address->count < PPI_TCP_MOST_IPS; i++)
+        if (uses_v6 || ppi_ip_is_v4(interfaces->list[i].ip))
+            address->ips[address->count++] = interfaces->list[i].ip;
+
+    const struct ppi_ip any_v6 = {{0}}, any_v4 = {{[10] = 0xff, [11] = 0xff}};
+    return uses_v6 ? any_v6 : has_v4 ? any_v4 : ppi_ip_loopback();
+}
+
+static bool is_on_link(const struct ppi_interfaces *ours, struct ppi_ip ip)
+{
+    for (size_t i = 0; i < ours->count; i++)
+        if (ppi_subnet_has(&ours->list[i], ip))
+            return true;
+    return false;
+}
+
+size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tcp_address *theirs,
+                          union ppi_endpoint candidates[PPI_TCP_MOST_IPS])
+{
+    /* One that we have too, as every docker0 does, leads only back to this host. */
+    size_t count = 0, offered = ppi_min(theirs->count, PPI_TCP_MOST_IPS);
+    for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
+        for (size_t i = 0; i < offered; i++) {
+            struct ppi_ip ip = theirs->ips[i];
+            if (!ppi_interfaces_have(ours, ip) && is_on_link(ours, ip) == wants_on_link)
+                candidates[count++] = ppi_endpoint_make(ip, theirs->port);
+        }
+    /* If that is true of them all, it is this host. */
+    if (count == 0)
+        candidates[count++] =
+            ppi_endpoint_make(offered > 0 ? theirs->ips[0] : ppi_ip_loopback(), theirs->port);
+    return count;
+}
+
+/* Where the kernel would take this device anyway, its own choice of source is the one known to
+ * work. Else a source brings the answers to this device, and with rules by source address also
+ * sends from it. Through a router, only such rules make it safe. */
+union ppi_endpoint ppi_tcp_source(const struct ppi_device *device, struct ppi_ip destination)
+{
+    const unsigned index = if_nametoindex(device->interface);
+    const union ppi_endpoint none = {0};
+    if (index == 0 || ppi_interface_towards(destination, NULL) == index)
+        return none;
+    for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
+        for (size_t i = 0; i < device->address_count; i++) {
+            const struct ppi_interface *ours = &device->addresses[i];
+            if (ppi_ip_is_v4(ours->ip) == ppi_ip_is_v4(destination) &&
+                ppi_subnet_has(ours, destination) == wants_on_link &&
+                (wants_on_link || ppi_interface_towards(destination, &ours->ip) == index))
+                return ppi_endpoint_make(ours->ip, 0);
+        }
+    return none;
+}

@@ -1,0 +1,29 @@
+/* A domain's registrations of the blocks that pp_alloc gave out, for the local side of transfers.
+ * Unlike any other memory, a block cannot be unmapped while it is held, so these can be kept. */
+#ifndef PPI_OFI_BLOCKS_H
+#define PPI_OFI_BLOCKS_H
+
+#include "base/heap.h"
+#include "base/list.h"
+#include "providers/ofi/common/domain.h"
+
+struct ppi_ofi_blocks {
+    struct ppi_ofi_domain *domain;
+    struct ppi_heap *heap;
+    void *tree; /* By address. */
+    struct ppi_list list;
+    uint64_t room;  /* How many more bytes may stay registered. */
+    uint64_t frees; /* The heap's count, at the last sweep. */
+};
+
+void ppi_ofi_blocks_init(struct ppi_ofi_blocks *blocks, struct ppi_ofi_domain *domain,
+                         struct ppi_heap *heap, uint64_t room);
+/* Harmless for one that is only zeroed. */
+void ppi_ofi_blocks_free(struct ppi_ofi_blocks *blocks);
+
+/* A descriptor, or NULL if the range is not within a block, or that cannot be registered. */
+void *ppi_ofi_blocks_describe(struct ppi_ofi_blocks *blocks, const void *data, size_t size);
+/* Lets go of those that the program has freed. Cheap if there are none. */
+void ppi_ofi_blocks_sweep(struct ppi_ofi_blocks *blocks);
+
+#endif

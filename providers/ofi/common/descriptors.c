@@ -1,0 +1,138 @@
+/* Finds libfabric's descriptors among the process's, by what each is connected to. */
+#include "providers/ofi/common/descriptors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <rdma/fi_cm.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include "providers/ofi/common/domain.h"
+#include "system/children.h"
+
+enum { MOST_UNSENT = 1 << 20 };
+
+struct ends {
+    union ppi_endpoint ours;
+    const union ppi_endpoint *theirs;
+};
+
+bool ppi_ofi_is_same_end(const union ppi_endpoint *one, const union ppi_endpoint *other)
+{
+    return one->any.sa_family == other->any.sa_family &&
+           ppi_endpoint_port(one) == ppi_endpoint_port(other) &&
+           ppi_ip_equal(ppi_endpoint_ip(one), ppi_endpoint_ip(other));
+}
+
+static bool is_at(int fd, const union ppi_endpoint *address)
+{
+    union ppi_endpoint found = {0};
+    return getsockname(fd, &found.any, &(socklen_t){sizeof found}) == 0 &&
+           ppi_ofi_is_same_end(&found, address);
+}
+
+static bool has_ends(int fd, const void *wanted)
+{
+    const struct ends *ends = wanted;
+    union ppi_endpoint found = {0};
+    if (!is_at(fd, &ends->ours))
+        return false;
+    int listens = 0;
+    if (!ends->theirs)
+        return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) ==
+                   0 &&
+               listens;
+    /* Unlike getpeername, this answers during the handshake too. */
+    socklen_t size = ppi_endpoint_size(&ends->ours);
+    return getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &found, &size) == 0 &&
+           ppi_ofi_is_same_end(&found, ends->theirs);
+}
+
+static int claim(int fd)
+{
+    if (fd >= 0) {
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        ppi_hide_from_children(fd);
+    }
+    return fd;
+}
+
+int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer, int hint)
+{
+    struct ends ends = {.theirs = peer};
+    if (fi_getname(object, &ends.ours, &(size_t){sizeof ends.ours}) != 0)
+        return -1;
+    const int fd = ppi_descriptors_find(has_ends, &ends, hint);
+    if (fd < 0)
+        return -1;
+    /* A listener's sockets inherit both options. libfabric reads a caller's connect data from a
+     * socket that still blocks, so whoever announced some and sent none would stop this rank. */
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 1},
+               sizeof(struct timeval));
+    /* A frame waits behind whatever the socket has yet to send, which could else be 4 MiB. On
+     * loopback that is soon sent, and a limit would only cost bandwidth. */
+    if (!ppi_ip_is_loopback(ppi_endpoint_ip(&ends.ours)))
+        setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT}, sizeof(int));
+    return claim(fd);
+}
+
+static bool is_unclaimed_at(int fd, const void *listener)
+{
+    return fcntl(fd, F_GETFD) == 0 && is_at(fd, listener);
+}
+
+int ppi_ofi_claim_accepted(const union ppi_endpoint *listener, int hint)
+{
+    return claim(ppi_descriptors_find(is_unclaimed_at, listener, hint));
+}
+
+/* Never passes, so that every descriptor is tried. */
+static bool hang_up_if_at(int fd, const void *listener)
+{
+    if (is_at(fd, listener))
+        shutdown(fd, SHUT_RDWR);
+    return false;
+}
+
+void ppi_ofi_hang_up_at(const union ppi_endpoint *address)
+{
+    ppi_descriptors_find(hang_up_if_at, address, 0);
+}
+
+struct manager {
+    dev_t device;
+    int set; /* The event queue's descriptor is an epoll set. */
+};
+
+static bool is_manager(int fd, const void *wanted)
+{
+    const struct manager *manager = wanted;
+    struct stat file;
+    struct epoll_event nothing = {0};
+    if (fstat(fd, &file) != 0 || !S_ISCHR(file.st_mode) || file.st_rdev != manager->device)
+        return false;
+    /* A set tells what it holds only by refusing to take it again. */
+    if (epoll_ctl(manager->set, EPOLL_CTL_ADD, fd, &nothing) != 0)
+        return errno == EEXIST;
+    epoll_ctl(manager->set, EPOLL_CTL_DEL, fd, NULL);
+    return false;
+}
+
+int ppi_ofi_claim_manager(struct fid *events)
+{
+    struct stat file;
+    struct manager manager;
+    if (stat("/dev/infiniband/rdma_cm", &file) != 0 ||
+        fi_control(events, FI_GETWAIT, &manager.set) != 0)
+        return -1;
+    manager.device = file.st_rdev;
+    return claim(ppi_descriptors_find(is_manager, &manager, manager.set));
+}
+
+void ppi_ofi_close_claimed(void *object, int fd)
+{
+    if (fd >= 0)
+        ppi_forget_hidden(fd);
+    ppi_ofi_close_object(object);
+}

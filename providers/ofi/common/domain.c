@@ -1,0 +1,78 @@
+/* Finds and opens a domain, and puts libfabric's errors into words. */
+#include "providers/ofi/common/domain.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "system/locked_memory.h"
+
+/* Hints can silently select a layered provider, so compare the name that comes back. */
+struct fi_info *ppi_ofi_find_info(const struct ppi_libfabric *library, struct fi_info *hints,
+                                  const char *provider, const char *source)
+{
+    struct fi_info *list = NULL, *found = NULL;
+    uint64_t flags = source ? FI_SOURCE | FI_NUMERICHOST : 0;
+    hints->fabric_attr->prov_name = (char *)provider;
+    if (library->getinfo(PPI_OFI_VERSION, source, NULL, flags, hints, &list) == 0) {
+        for (const struct fi_info *info = list; info && !found; info = info->next)
+            if (strcmp(info->fabric_attr->prov_name, provider) == 0)
+                found = library->dupinfo(info);
+        library->freeinfo(list);
+    }
+    hints->fabric_attr->prov_name = NULL;
+    return found;
+}
+
+pp_status ppi_ofi_domain_open(struct ppi_ofi_domain *domain)
+{
+    /* A fabric for each, because reading an event queue drives every domain of its fabric. */
+    int result = domain->library.fabric(domain->info->fabric_attr, &domain->fabric, NULL);
+    if (result == 0)
+        result = fi_domain(domain->fabric, domain->info, &domain->handle, NULL);
+    return ppi_ofi_check(domain, result, "open its device");
+}
+
+void ppi_ofi_close_object(void *object)
+{
+    /* Each of libfabric's objects begins with its fid. */
+    if (object)
+        fi_close(object);
+}
+
+void ppi_ofi_domain_close(struct ppi_ofi_domain *domain)
+{
+    if (!domain->is_held_open) {
+        ppi_ofi_close_object(domain->handle);
+        ppi_ofi_close_object(domain->fabric);
+    }
+    if (domain->info)
+        domain->library.freeinfo(domain->info);
+}
+
+struct ppi_errno_text ppi_ofi_error_text(const struct ppi_ofi_domain *domain, int error)
+{
+    error = abs(error);
+    /* Only a provider that needs the pages to exist pins them. The kernel says EPERM if the limit
+     * is 0. */
+    bool pins = domain->info && (domain->info->domain_attr->mr_mode & FI_MR_ALLOCATED);
+    bool may_be_limit = pins && (error == FI_ENOMEM || error == FI_EPERM);
+    struct ppi_errno_text out;
+    snprintf(out.text, sizeof out.text, "%s",
+             error < FI_ERRNO_OFFSET ? ppi_errno_text(error).text
+                                     : domain->library.strerror(error));
+    size_t used = strlen(out.text);
+    snprintf(out.text + used, sizeof out.text - used, "%s",
+             may_be_limit ? ppi_locked_memory_advice().text : "");
+    return out;
+}
+
+pp_status ppi_ofi_check(const struct ppi_ofi_domain *domain, int result, const char *what)
+{
+    if (result == 0)
+        return PP_OK;
+    return ppi_fail(PP_ERR_PROVIDER, "libfabric's %s provider cannot %s: %s",
+                    domain->info->fabric_attr->prov_name, what,
+                    ppi_ofi_error_text(domain, result).text);
+}

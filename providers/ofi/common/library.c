@@ -1,0 +1,115 @@
+/* Loads and starts libfabric, and undoes what its dependencies do to the program's signals. */
+#include "providers/ofi/common/library.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "providers/ofi/common/domain.h"
+#include "providers/ofi/common/signals.h"
+#include "system/loader.h"
+
+#define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
+#define RECEIVES_VARIABLE "FI_OFI_RXM_MSG_RX_SIZE"
+#define SHARING_VARIABLE "FI_OFI_RXM_USE_SRX"
+#define ODP_VARIABLE "FI_VERBS_USE_ODP"
+
+enum { FEW_RECEIVES = 128 };
+
+/* setenv may free the array that another thread's getenv is reading. This frees nothing, and
+ * `kept` holds the new array for good. Returns whether the variable was added. */
+static bool add_variable(const char *name, char *assignment, char ***kept)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    *kept = getenv(name) ? NULL : calloc(count + 2, sizeof *environ);
+    if (!*kept)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        (*kept)[i] = environ[i];
+    (*kept)[count] = assignment;
+    environ = *kept;
+    return true;
+}
+
+/* The environment is the only way to these parameters, so it holds them while libfabric reads
+ * them. The user's own values stand. memory.c says why there is to be no cache. */
+static void start(const struct ppi_libfabric *library, const struct ppi_settings *settings,
+                  int size)
+{
+    const bool wants_odp = settings->host_odp;
+    static char no_cache[] = CACHE_VARIABLE "=0", use_odp[] = ODP_VARIABLE "=1";
+    static char **environments[3];
+    bool set_cache = add_variable(CACHE_VARIABLE, no_cache, &environments[0]);
+    bool set_odp = wants_odp && add_variable(ODP_VARIABLE, use_odp, &environments[1]);
+    /* On tcp, rxm would post 64 MiB of receives for each endpoint. But there each rank that stops
+     * in the middle of a message holds one. */
+    static char few_receives[sizeof RECEIVES_VARIABLE "=2147483647"];
+    const bool is_on_tcp = strcmp(settings->providers.ofi_name, "tcp;ofi_rxm") == 0;
+    snprintf(few_receives, sizeof few_receives, RECEIVES_VARIABLE "=%d",
+             is_on_tcp && size > FEW_RECEIVES ? size : FEW_RECEIVES);
+    bool set_receives = strstr(settings->providers.ofi_name, "ofi_rxm") &&
+                        add_variable(RECEIVES_VARIABLE, few_receives, &environments[2]);
+
+    /* 2.x starts verbs only when it is asked for. Asking for nothing is quick. */
+    struct fi_info *hints = library->dupinfo(NULL);
+    if (hints)
+        library->freeinfo(ppi_ofi_find_info(library, hints, wants_odp ? "verbs" : "nothing", NULL));
+    library->freeinfo(hints);
+
+    if (set_receives)
+        unsetenv(RECEIVES_VARIABLE);
+    if (set_odp)
+        unsetenv(ODP_VARIABLE);
+    if (set_cache)
+        unsetenv(CACHE_VARIABLE);
+}
+
+/* Unless its receives are shared, rxm posts them again to a connection that it has just closed, and
+ * crashes. It reads this whenever it opens anything, so the variable stays. */
+static void share_rxm_receives(void)
+{
+    static char share[] = SHARING_VARIABLE "=1";
+    static char **environment;
+    if (!getenv(SHARING_VARIABLE))
+        add_variable(SHARING_VARIABLE, share, &environment);
+}
+
+static void start_once(const struct ppi_libfabric *library, const struct ppi_settings *settings,
+                       int size)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static bool has_started;
+    pthread_mutex_lock(&mutex);
+    if (!has_started)
+        start(library, settings, size);
+    has_started = true;
+    if (strcmp(settings->providers.ofi_name, "verbs;ofi_rxm") == 0)
+        share_rxm_receives();
+    pthread_mutex_unlock(&mutex);
+}
+
+pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings,
+                             int size)
+{
+    const struct ppi_symbol symbols[] = {
+        {"fi_getinfo", &library->getinfo},   {"fi_dupinfo", &library->dupinfo},
+        {"fi_freeinfo", &library->freeinfo}, {"fi_fabric", &library->fabric},
+        {"fi_strerror", &library->strerror}, {0},
+    };
+    const struct ppi_signals signals = ppi_signals_save();
+    const char *failure = ppi_load_library(PPI_LIBFABRIC, symbols);
+    if (failure)
+        ppi_set_error("every provider but shm needs libfabric 1.17 or later (%s); install it, or "
+                      "add its folder to LD_LIBRARY_PATH",
+                      failure);
+    ppi_signals_take_back(&signals);
+    if (failure)
+        return PP_ERR_PROVIDER;
+    start_once(library, settings, size);
+    return PP_OK;
+}

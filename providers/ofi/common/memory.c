@@ -1,0 +1,68 @@
+/* No registration is cached: a cached key would outlive its region, open more than was asked for,
+ * and still name the old pages after munmap. */
+#include "providers/ofi/common/memory.h"
+
+#include "base/error.h"
+#include "system/locked_memory.h"
+
+/* ppi_libfabric_load turns the cache off, unless the program had started libfabric already. Then
+ * verbs passes it by for this flag, which is how libfabric's own rxm does it. */
+#define VERBS_BYPASS_CACHE (UINT64_C(1) << 60)
+
+static int bind_to_endpoint(const struct ppi_ofi_domain *domain, struct fid_mr *registration)
+{
+    int result = fi_mr_bind(registration, &domain->endpoint->fid, 0);
+    if (result == 0)
+        result = fi_mr_enable(registration);
+    if (result != 0)
+        fi_close(&registration->fid);
+    return result;
+}
+
+int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t size, uint64_t access,
+                     struct fid_mr **registration)
+{
+    const struct fi_info *info = domain->info;
+    uint64_t flags = strcmp(info->fabric_attr->prov_name, "verbs") == 0 ? VERBS_BYPASS_CACHE : 0;
+    struct fid_mr *made;
+    int result;
+    /* Keys of our own fit 32 bits everywhere, so they wrap around, perhaps onto one in use. */
+    do
+        result = fi_mr_reg(domain->handle, data, size, access, 0,
+                           ++domain->last_key ^ domain->key_mask, flags, &made, NULL);
+    while ((result == -FI_ENOKEY && !(info->domain_attr->mr_mode & FI_MR_PROV_KEY)) ||
+           (result == -FI_ENOMEM && ppi_locked_memory_raise()));
+    if (result == 0 && (info->domain_attr->mr_mode & FI_MR_ENDPOINT))
+        result = bind_to_endpoint(domain, made);
+    if (result == 0)
+        *registration = made;
+    return result;
+}
+
+pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int error)
+{
+    return ppi_fail(PP_ERR_PROVIDER, "cannot register %zu bytes with %s: %s", size,
+                    domain->info->domain_attr->name, ppi_ofi_error_text(domain, error).text);
+}
+
+pp_status ppi_ofi_expose(struct ppi_ofi_domain *domain, void *data, size_t size, unsigned rights,
+                         struct ppi_registration *exposure)
+{
+    uint64_t access =
+        (rights & PP_READ ? FI_REMOTE_READ : 0) | (rights & PP_WRITE ? FI_REMOTE_WRITE : 0);
+    struct fid_mr *registration;
+    int result = ppi_ofi_register(domain, data, size, access, &registration);
+    if (result != 0)
+        return ppi_ofi_fail_to_register(domain, size, result);
+    /* A remote address is a pointer, or else an offset into the region. */
+    bool is_virtual = domain->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+    *exposure = (struct ppi_registration){is_virtual ? (uintptr_t)data : 0, fi_mr_key(registration),
+                                          registration};
+    return PP_OK;
+}
+
+void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_registration *exposure)
+{
+    (void)rail;
+    ppi_ofi_close_object(exposure->handle);
+}

@@ -1,0 +1,199 @@
+/* Turns what a rail's event queue says of connections into changes for the core. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "providers/ofi/common/leaks.h"
+#include "providers/ofi/common/msg.h"
+#include "system/alarm.h"
+
+enum { IB_NO_LISTENER = 8 }; /* InfiniBand's "invalid service ID". */
+
+/* An event, with room for what the peer sent along. */
+union event {
+    struct fi_eq_cm_entry entry;
+    uint8_t bytes[sizeof(struct fi_eq_cm_entry) + 256];
+};
+
+static struct fid_pep *listener_of(const union event *request)
+{
+    return (struct fid_pep *)request->entry.fid;
+}
+
+static int remove_caller(struct ppi_ofi_rail *rail, const union event *request)
+{
+    const union ppi_endpoint address = ppi_ofi_caller_of(request->entry.info);
+    return ppi_ofi_callers_remove(&rail->listeners, listener_of(request), &address);
+}
+
+/* A stranger is turned away here, before it can send a frame or touch memory. */
+static struct ppi_ofi_link *take_request(struct ppi_ofi_rail *rail, const union event *event,
+                                         size_t data_size)
+{
+    const int socket = remove_caller(rail, event);
+    struct ppi_request request = {0};
+    if (data_size >= sizeof request)
+        memcpy(&request, event->entry.data, sizeof request);
+    if (request.hello.target != rail->rank || request.hello.lane != rail->lane ||
+        !ppi_proof_holds(&rail->token, &request.hello, PPI_CALLER, &request.proof)) {
+        ppi_ofi_reject(rail, listener_of(event), event->entry.info, PPI_OFI_WRONG_PLACE);
+        return NULL;
+    }
+    if (rail->spare_fd < 0)
+        rail->spare_fd = ppi_eventfd();
+    struct ppi_ofi_link *link =
+        rail->spare_fd < 0
+            ? NULL
+            : ppi_ofi_link_for(rail, &request.hello, listener_of(event), event->entry.info, socket);
+    if (!link)
+        ppi_ofi_reject(rail, listener_of(event), event->entry.info,
+                       rail->spare_fd < 0 ? PPI_OFI_NO_FILES : PPI_OFI_NOT_NOW);
+    return link;
+}
+
+static struct ppi_ofi_link *take_connected(const struct ppi_ofi_rail *rail,
+                                           const union event *event, size_t data_size)
+{
+    struct ppi_ofi_attempt *attempt = event->entry.fid->context;
+    struct ppi_ofi_link *link = attempt->link;
+    struct ppi_proof proof = {0};
+    if (data_size >= sizeof proof)
+        memcpy(&proof, event->entry.data, sizeof proof);
+    if (link->is_caller && !ppi_proof_holds(&rail->token, &link->hello, PPI_ANSWERER, &proof)) {
+        link->findings.was_refused = true;
+        ppi_ofi_fail_attempt(attempt, FI_EACCES);
+        return NULL;
+    }
+    ppi_ofi_settle_on(attempt);
+    return link;
+}
+
+static void take_error(struct ppi_ofi_rail *rail)
+{
+    uint8_t data[256] = {0};
+    struct fi_eq_err_entry entry = {.err_data = data, .err_data_size = sizeof data};
+    if (fi_eq_readerr(rail->events, &entry, 0) < 0 || !entry.fid ||
+        entry.fid->fclass != FI_CLASS_EP)
+        return;
+    struct ppi_ofi_attempt *attempt = entry.fid->context;
+    /* Verbs also refuses for a peer that closed a link before it was up, which is one way to
+     * decline it. That has another reason, which libfabric negates. */
+    bool was_abandoned =
+        data[0] == 0 && entry.prov_errno < 0 && entry.prov_errno != -IB_NO_LISTENER;
+    struct ppi_ofi_findings *findings = &attempt->link->findings;
+    findings->peer_lacks_files |= data[0] == PPI_OFI_NO_FILES;
+    const bool is_there =
+        entry.err == FI_ECONNREFUSED && (data[0] == PPI_OFI_NOT_NOW || was_abandoned);
+    findings->was_declined |= is_there;
+    ppi_ofi_note_failure(findings, is_there ? EAGAIN : entry.err);
+    ppi_ofi_fail_attempt(attempt, entry.err);
+}
+
+static enum ppi_change_kind describe_break(const struct ppi_ofi_rail *rail,
+                                           const struct ppi_ofi_link *link)
+{
+    /* What was found on the way says nothing of a link that came up. */
+    const struct ppi_ofi_findings none = {0};
+    return ppi_ofi_conclude(link->endpoint ? &none : &link->findings, link->destination,
+                            ppi_ofi_error_text(&rail->domain, link->error).text);
+}
+
+/* Leaves errno as the provider did, since nothing else shows that it could not accept. */
+static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event *event,
+                          uint64_t flags)
+{
+    ppi_ofi_callers_lend(&rail->listeners);
+    ppi_ofi_excuse_leaks();
+    const ssize_t size = fi_eq_read(rail->events, kind, event, sizeof *event, flags);
+    const int error = errno;
+    ppi_ofi_mind_leaks();
+    ppi_ofi_callers_take_back(&rail->listeners);
+    errno = error;
+    return size;
+}
+
+/* False if no descriptor can be had for the caller. */
+static bool accept_caller(struct ppi_ofi_rail *rail, const struct ppi_ofi_listener *listener)
+{
+    union event event;
+    const int hint = ppi_ofi_listener_begin_accept(listener);
+    read_event(rail, &(uint32_t){0}, &event, FI_PEEK);
+    const bool is_at_limit = errno == EMFILE;
+    ppi_ofi_listener_end_accept(&rail->listeners, listener, hint);
+    if (!is_at_limit || ppi_descriptors_raise(EMFILE))
+        return true;
+    if (rail->spare_fd < 0)
+        return false;
+    close(rail->spare_fd);
+    rail->spare_fd = -1;
+    return true;
+}
+
+/* For when the event queue is empty. Returns whether it must be read again. */
+static bool serve_listeners(struct ppi_ofi_rail *rail)
+{
+    struct ppi_ofi_listeners *listeners = &rail->listeners;
+    const struct ppi_ofi_listener *ready = ppi_ofi_listeners_ready(listeners);
+    const bool is_full = listeners->caller_count == PPI_MOST_STRANGERS;
+    return ppi_ofi_callers_expire(listeners, ready && is_full) ||
+           (ready && accept_caller(rail, ready));
+}
+
+/* When rdma_connect fails, 1.17 has the read fail, and does not say for which link. Returns whether
+ * any was broken. */
+static bool break_calls_after(struct ppi_ofi_rail *rail, ssize_t result)
+{
+    if (result >= 0 || result == -FI_EAGAIN || result == -FI_EINTR || rail->transport->has_sockets)
+        return false;
+    PPI_EACH (struct ppi_list, node, &rail->calling)
+        ppi_ofi_break(PPI_OWNER(node, struct ppi_ofi_link, calling_node), (int)result);
+    return !ppi_list_is_empty(&rail->calling);
+}
+
+bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    struct ppi_ofi_rail *rail = ppi_ofi_rail_of(base);
+    struct ppi_ofi_link *link = NULL;
+    /* Bounded, so that a flood of strangers cannot keep the lane in here. */
+    int rounds_left = rail->transport->has_sockets ? PPI_MOST_STRANGERS : 0;
+    while (!link && ppi_list_is_empty(&rail->broken)) {
+        union event event;
+        uint32_t kind;
+        ssize_t size = read_event(rail, &kind, &event, 0);
+        if (size == -FI_EAVAIL) {
+            take_error(rail);
+        } else if (size < (ssize_t)sizeof event.entry) {
+            if (!break_calls_after(rail, size) && !(rounds_left-- > 0 && serve_listeners(rail)))
+                return false;
+        } else if (kind == FI_CONNREQ) {
+            change->kind = PPI_LINK_REQUESTED;
+            link = take_request(rail, &event, (size_t)size - sizeof event.entry);
+        } else if (kind == FI_CONNECTED) {
+            change->kind = PPI_LINK_UP;
+            link = take_connected(rail, &event, (size_t)size - sizeof event.entry);
+        } else if (kind == FI_SHUTDOWN) {
+            ppi_ofi_fail_attempt(event.entry.fid->context, FI_ECONNRESET);
+        }
+    }
+    if (!link) {
+        link = PPI_OWNER(rail->broken.next, struct ppi_ofi_link, broken_node);
+        change->kind = describe_break(rail, link);
+    }
+    change->link = &link->link;
+    change->hello = link->hello;
+    return true;
+}
+
+void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail)
+{
+    /* Several times, as one read need not get to every socket. */
+    union event event;
+    uint32_t kind;
+    for (int quiet_reads = 0; quiet_reads < 3;) {
+        if (read_event(rail, &kind, &event, 0) < (ssize_t)sizeof event.entry) {
+            quiet_reads++;
+        } else if (kind == FI_CONNREQ) {
+            remove_caller(rail, &event);
+            ppi_ofi_reject(rail, listener_of(&event), event.entry.info, PPI_OFI_WRONG_PLACE);
+        }
+    }
+}

@@ -1,0 +1,40 @@
+/* libinfinipath catches six signals as it loads, and turns a crash into exit status 1. libfabric's
+ * shm catches four of them with its first endpoint. */
+#include "providers/ofi/common/signals.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <string.h>
+
+static const int stolen[PPI_STOLEN_SIGNALS] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
+
+static bool is_a_thiefs(const struct sigaction *action)
+{
+    void *handler;
+    Dl_info found;
+    memcpy(&handler, &action->sa_sigaction, sizeof handler);
+    if (!dladdr(handler, &found))
+        return false;
+    const char *file = basename(found.dli_fname);
+    /* A provider that is a library of its own is libNAME-fi.so. */
+    return strstr(file, "infinipath") || strstr(file, "libpsm") || strstr(file, "libfabric") ||
+           strstr(file, "-fi.so");
+}
+
+struct ppi_signals ppi_signals_save(void)
+{
+    struct ppi_signals saved;
+    for (int i = 0; i < PPI_STOLEN_SIGNALS; i++)
+        sigaction(stolen[i], NULL, &saved.actions[i]);
+    return saved;
+}
+
+/* Only what was really taken, as another thread may be setting a handler of its own. */
+void ppi_signals_take_back(const struct ppi_signals *saved)
+{
+    const struct ppi_signals now = ppi_signals_save();
+    for (int i = 0; i < PPI_STOLEN_SIGNALS; i++)
+        if (now.actions[i].sa_handler != saved->actions[i].sa_handler &&
+            is_a_thiefs(&now.actions[i]))
+            sigaction(stolen[i], &saved->actions[i], NULL);
+}

@@ -1,0 +1,3 @@
+target_sources(parcelport_objects PRIVATE
+    rail.c
+    traffic.c)

@@ -1,0 +1,281 @@
+/* Opens and frees a tcp rail, and equips its links. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "providers/ofi/common/leaks.h"
+#include "providers/ofi/tcp/tcp.h"
+#include "system/flow.h"
+
+enum { QUEUE_SIZE = 1024, OWN_DESCRIPTORS = 16 };
+/* Each piece is a system call, so a chunk of 64 KiB should need only one, with its body. */
+enum { PIECE = 65 * PPI_KIB };
+
+/* 1.17's `net` became 2.x's `tcp`. 1.17's own `tcp` is a third slower. */
+static const char *const provider_names[] = {"net", "tcp"};
+
+static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
+{
+    (void)rail, (void)rank;
+    return ((const struct ppi_tcp_address *)address)->port != 0;
+}
+
+static pp_status connect_link(struct ppi_rail *base, const void *address,
+                              const struct ppi_hello *hello, struct ppi_link **made)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    union ppi_endpoint candidates[PPI_TCP_MOST_IPS];
+    struct ppi_ofi_path paths[PPI_TCP_MOST_IPS];
+    size_t count = ppi_tcp_candidates(&rail->interfaces, address, candidates);
+    ppi_descriptors_reserve(count);
+    for (size_t i = 0; i < count; i++) {
+        paths[i] = (struct ppi_ofi_path){.destination = candidates[i]};
+        if (base->device)
+            paths[i].source = ppi_tcp_source(base->device, ppi_endpoint_ip(&candidates[i]));
+    }
+    return ppi_ofi_connect(&rail->ofi, paths, count, hello, made);
+}
+
+/* The peer's kernel completes the handshake, however busy the rank is. */
+static bool host_has_answered(const struct ppi_link *base)
+{
+    const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    union ppi_endpoint peer;
+    for (size_t i = 0; i < link->attempt_count; i++)
+        if (getpeername(link->attempts[i].socket, &peer.any, &(socklen_t){sizeof peer}) == 0)
+            return true;
+    return false;
+}
+
+static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
+{
+    const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    union ppi_endpoint ours, theirs;
+    struct ppi_flow flow;
+    if (fi_getname(&link->endpoint->fid, &ours, &(size_t){sizeof ours}) != 0 ||
+        fi_getpeer(link->endpoint, &theirs, &(size_t){sizeof theirs}) != 0 ||
+        !ppi_flow_read(&ours, &theirs, &flow))
+        return PPI_STATUS_UNKNOWN;
+    *moved = flow.bytes_moved;
+    if (flow.awaits_answer)
+        return PPI_SOME_UNACKED;
+    return flow.is_empty && ppi_list_is_empty(&link->contexts) ? PPI_ALL_ACKED : PPI_RECEIVER_FULL;
+}
+
+static int bind_completions(const struct ppi_tcp_rail *rail, struct fid_ep *endpoint)
+{
+    ppi_ofi_excuse_leaks();
+    int result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
+    ppi_ofi_mind_leaks();
+    return result;
+}
+
+static int equip(struct ppi_ofi_link *link, struct fid_ep *endpoint)
+{
+    const struct ppi_tcp_rail *rail = ppi_tcp_rail_of(link->link.rail);
+    int result = bind_completions(rail, endpoint);
+    if (result == 0)
+        result = fi_ep_bind(endpoint, &rail->receives->fid, 0);
+    return result == 0 ? fi_enable(endpoint) : result;
+}
+
+static void retire(struct ppi_ofi_link *link)
+{
+    ppi_ofi_queue_adopt(&ppi_tcp_rail_of(link->link.rail)->queue, &link->contexts);
+}
+
+static const struct ppi_ofi_transport transport = {
+    sizeof(struct ppi_ofi_link), ppi_ofi_begin_attempts, equip, retire, .has_sockets = true};
+
+static pp_status expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                        struct ppi_registration *exposure)
+{
+    return ppi_ofi_expose(&ppi_ofi_rail_of(base)->domain, data, size, rights, exposure);
+}
+
+static void destroy(struct ppi_rail *base)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    ppi_ofi_rail_close(&rail->ofi);
+    ppi_ofi_close_object(rail->receives);
+    ppi_ofi_queue_adopt(&rail->queue, &rail->to_post);
+    ppi_ofi_queue_adopt(&rail->queue, &rail->posted);
+    ppi_ofi_queue_adopt(&rail->queue, &rail->held);
+    ppi_ofi_queue_close(&rail->queue);
+    ppi_ofi_close_object(rail->wait_set);
+    ppi_ofi_buffers_free(&rail->buffers);
+    ppi_ofi_domain_close(&rail->ofi.domain);
+    ppi_interfaces_free(&rail->interfaces);
+    free(rail);
+}
+
+static const struct ppi_rail_ops ops = {
+    .reaches = reaches,
+    .connect = connect_link,
+    .host_has_answered = host_has_answered,
+    .link_status = pulse,
+    .accept = ppi_ofi_accept,
+    .close = ppi_ofi_close,
+    .next_change = ppi_tcp_next_change,
+    .send = ppi_tcp_send,
+    .post_parts = ppi_tcp_post_parts,
+    .register_memory = expose,
+    .deregister_memory = ppi_ofi_conceal,
+    .write = ppi_tcp_write,
+    /* No read: it is half as fast as a write, and 1.17 frees one twice if its link closes midway.
+     */
+    .poll = ppi_tcp_poll,
+    .release = ppi_tcp_release,
+    .arm = ppi_tcp_arm,
+    .destroy = destroy,
+};
+
+static pp_status choose_provider(struct ppi_tcp_rail *rail)
+{
+    struct ppi_ofi_domain *domain = &rail->ofi.domain;
+    struct fi_info *hints = domain->library.dupinfo(NULL);
+    if (!hints)
+        return ppi_out_of_memory("libfabric's hints");
+    hints->caps = FI_MSG | FI_RMA;
+    hints->ep_attr->type = FI_EP_MSG;
+    hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->domain_attr->cq_data_size = sizeof rail->cookie;
+    for (size_t i = 0; i < sizeof provider_names / sizeof *provider_names && !domain->info; i++)
+        domain->info = ppi_ofi_find_info(&domain->library, hints, provider_names[i], "127.0.0.1");
+    domain->library.freeinfo(hints);
+    if (!domain->info)
+        return ppi_fail(PP_ERR_PROVIDER,
+                        "libfabric offers no tcp provider; it must be 1.17 or "
+                        "later, and FI_PROVIDER, if it is set, must allow `net` or `tcp`");
+    rail->is_net = strcmp(domain->info->fabric_attr->prov_name, "net") == 0;
+    rail->ofi.rail.inject_size = domain->info->tx_attr->inject_size;
+    rail->ofi.rail.tag_bits = 8 * (unsigned)ppi_min(domain->info->domain_attr->cq_data_size, 8);
+    return PP_OK;
+}
+
+/* The event queue's descriptor covers the links' sockets too, so the completion queue needs no wait
+ * object, which would cost a system call for each completion. */
+static int open_event_queue(struct ppi_tcp_rail *rail)
+{
+    struct fid_fabric *fabric = rail->ofi.domain.fabric;
+    struct fi_eq_attr attributes = {.wait_obj = FI_WAIT_FD};
+    /* net's fi_trywait does not reset the descriptor, which then stays readable; fi_wait does. */
+    if (rail->is_net) {
+        int result = fabric->ops->wait_open(fabric, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD},
+                                            &rail->wait_set);
+        if (result != 0)
+            return result;
+        attributes = (struct fi_eq_attr){.wait_obj = FI_WAIT_SET, .wait_set = rail->wait_set};
+    }
+    int result = fi_eq_open(fabric, &attributes, &rail->ofi.events, NULL);
+    if (result != 0)
+        return result;
+    return fi_control(rail->wait_set ? &rail->wait_set->fid : &rail->ofi.events->fid, FI_GETWAIT,
+                      &rail->ofi.rail.fd);
+}
+
+static pp_status open_queues(struct ppi_tcp_rail *rail)
+{
+    const struct ppi_ofi_domain *domain = &rail->ofi.domain;
+    int result = open_event_queue(rail);
+    if (result == 0)
+        result = ppi_ofi_queue_open(&rail->queue, domain, QUEUE_SIZE, FI_WAIT_NONE);
+    if (result == 0)
+        result = fi_srx_context(domain->handle, domain->info->rx_attr, &rail->receives, NULL);
+    return ppi_ofi_check(domain, result, "open its queues");
+}
+
+static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_config *config)
+{
+    /* Each holds a frame, and the piece that it may carry. */
+    ppi_ofi_buffers_init(&rail->buffers, &rail->ofi.domain, PPI_FRAME_SIZE + PIECE,
+                         config->numa_node);
+    if (!ppi_tcp_add_receives(rail))
+        return ppi_out_of_memory("receive buffers");
+    rail->wanted_count = PPI_TCP_RECEIVES;
+    ppi_tcp_post_receives(rail);
+    return PP_OK;
+}
+
+/* On its device's own addresses, so that the rails of a lane can share one port of a narrow range.
+ * An address that cannot be had, such as one of IPv6 that is still tentative, is not offered. */
+static pp_status listen_on_device(struct ppi_tcp_rail *rail, const struct ppi_device *device,
+                                  struct ppi_port_range range)
+{
+    struct ppi_tcp_address *address = &rail->address;
+    pp_status status = PP_OK;
+    for (size_t i = 0; i < device->address_count && address->count < PPI_TCP_MOST_IPS; i++) {
+        status = ppi_ofi_listen(&rail->ofi, device->addresses[i].ip, range, &address->port);
+        if (status != PP_OK)
+            continue;
+        address->ips[address->count++] = device->addresses[i].ip;
+        range = (struct ppi_port_range){address->port, address->port};
+    }
+    return address->count > 0 ? ppi_interfaces_list(&rail->interfaces) : status;
+}
+
+static pp_status listen_for_links(struct ppi_tcp_rail *rail, const struct ppi_rail_config *config)
+{
+    const struct ppi_port_range range = config->settings->port_range;
+    pp_status status =
+        config->device ? listen_on_device(rail, config->device, range)
+                       : ppi_ofi_listen(&rail->ofi, ppi_ip_loopback(), range, &rail->address.port);
+    rail->ofi.rail.address_size = ppi_tcp_address_size(&rail->address);
+    return status;
+}
+
+/* libfabric takes what an answerer sends before we have seen its proof. So a frame needs a cookie
+ * that only the job knows, and a key is too long to guess. */
+static pp_status derive_secrets(struct ppi_tcp_rail *rail)
+{
+    struct ppi_proof proof;
+    if (!ppi_proof_make(&rail->ofi.token, &(struct ppi_hello){0}, PPI_SENDER, &proof))
+        return ppi_out_of_memory("a proof of the job's token");
+    memcpy(&rail->cookie, proof.bytes, sizeof rail->cookie);
+    memcpy(&rail->ofi.domain.key_mask, proof.bytes + sizeof rail->cookie, sizeof(uint64_t));
+    return PP_OK;
+}
+
+pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+{
+    struct ppi_tcp_rail *rail = ppi_allocate_apart(sizeof *rail);
+    if (!rail)
+        return ppi_out_of_memory("a rail");
+    rail->ofi.rail = (struct ppi_rail){
+        .ops = &ops,
+        .provider = ppi_provider_names[PPI_TCP],
+        .address = &rail->address,
+        .piece_size = PIECE,
+        /* The provider stages up to 9,000 bytes, and the smallest socket takes more than this. */
+        .rendezvous_threshold = 256 * PPI_KIB,
+        .min_stripe = 512 * PPI_KIB,
+        .max_stripe = 64 * PPI_MIB,
+    };
+    ppi_ofi_rail_init(&rail->ofi, &transport, config);
+    ppi_list_init(&rail->to_post);
+    ppi_list_init(&rail->posted);
+    ppi_list_init(&rail->held);
+
+    /* libfabric accepts out of our sight, so make room for a link to every rank on every lane. */
+    ppi_descriptors_reserve(OWN_DESCRIPTORS + (size_t)config->size * config->settings->lanes);
+    pp_status status =
+        ppi_libfabric_load(&rail->ofi.domain.library, config->settings, config->size);
+    if (status == PP_OK)
+        status = derive_secrets(rail);
+    if (status == PP_OK)
+        status = choose_provider(rail);
+    if (status == PP_OK)
+        status = ppi_ofi_domain_open(&rail->ofi.domain);
+    if (status == PP_OK)
+        status = open_queues(rail);
+    if (status == PP_OK)
+        status = post_receives(rail, config);
+    if (status == PP_OK)
+        status = listen_for_links(rail, config);
+    if (status == PP_OK)
+        *opened = &rail->ofi.rail;
+    else
+        destroy(&rail->ofi.rail);
+    return status;
+}

@@ -1,0 +1,270 @@
+/* Sends, transfers and completions on tcp. */
+#include "providers/ofi/common/leaks.h"
+#include "providers/ofi/tcp/tcp.h"
+#include "system/clock.h"
+
+static struct ppi_ofi_context *take_context(struct ppi_ofi_link *link,
+                                            struct ppi_operation *operation)
+{
+    return ppi_ofi_context_take(&ppi_tcp_rail_of(link->link.rail)->queue, &link->contexts,
+                                &link->link, operation);
+}
+
+/* What a broken link refuses counts as sent and lost: the core sends it again on the next link. */
+static enum ppi_outcome outcome_of(struct ppi_ofi_link *link, ssize_t result,
+                                   struct ppi_ofi_context *context)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(link->link.rail);
+    if (PPI_UNLIKELY(result == -FI_EAGAIN)) {
+        if (context)
+            ppi_ofi_context_give(&rail->queue, context);
+        rail->had_no_room = true;
+        return PPI_NO_ROOM;
+    }
+    if (PPI_UNLIKELY(result != 0))
+        ppi_ofi_break(link, (int)result);
+    return context ? PPI_POSTED : PPI_COPIED;
+}
+
+enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t size,
+                              struct ppi_operation *operation)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    const uint64_t cookie = ppi_tcp_rail_of(base->rail)->cookie;
+    if (size <= base->rail->inject_size)
+        return outcome_of(link, fi_injectdata(link->endpoint, frame, size, cookie, 0), NULL);
+    struct ppi_ofi_context *context = take_context(link, operation);
+    ssize_t result =
+        context ? fi_senddata(link->endpoint, frame, size, NULL, cookie, 0, &context->posted)
+                : -FI_EAGAIN;
+    return outcome_of(link, result, context);
+}
+
+enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, size_t front_size,
+                                    const void *back, size_t back_size,
+                                    struct ppi_operation *operation)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    struct ppi_ofi_context *context = take_context(link, operation);
+    const struct iovec parts[] = {{(void *)front, front_size}, {(void *)back, back_size}};
+    const struct fi_msg message = {
+        .msg_iov = parts,
+        .iov_count = sizeof parts / sizeof *parts,
+        .context = context ? &context->posted : NULL,
+        .data = ppi_tcp_rail_of(base->rail)->cookie,
+    };
+    const uint64_t flags = FI_COMPLETION | FI_REMOTE_CQ_DATA;
+    return outcome_of(link, context ? fi_sendmsg(link->endpoint, &message, flags) : -FI_EAGAIN,
+                      context);
+}
+
+static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                   struct ppi_operation *operation, bool is_partial)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(base);
+    const uint64_t data = transfer->tag ^ ppi_tcp_rail_of(base->rail)->cookie;
+    if (!operation)
+        return outcome_of(link,
+                          fi_inject_writedata(link->endpoint, transfer->local, transfer->size, data,
+                                              0, transfer->address, transfer->key),
+                          NULL);
+    struct ppi_ofi_context *context = take_context(link, operation);
+    const struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){transfer->local, transfer->size},
+        .iov_count = 1,
+        .rma_iov = &(struct fi_rma_iov){transfer->address, transfer->size, transfer->key},
+        .rma_iov_count = 1,
+        .context = context ? &context->posted : NULL,
+        .data = data,
+    };
+    uint64_t flags = FI_COMPLETION;
+    if (!is_partial)
+        flags |= transfer->tag ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE;
+    return outcome_of(link, context ? fi_writemsg(link->endpoint, &message, flags) : -FI_EAGAIN,
+                      context);
+}
+
+enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                               struct ppi_operation *operation)
+{
+    static const struct ppi_pacer_kind kind = {post_write, PPI_MIB, ppi_clock_now,
+                                               .is_ordered = true, .is_buffered = true};
+    return ppi_pacer_submit(&ppi_ofi_link_of(base)->writes, &kind, transfer, operation);
+}
+
+/* Frames take the posted receives in turn, so those before one that has ended are held too. */
+static void note_held_up_to(struct ppi_tcp_rail *rail, const struct ppi_ofi_context *ended)
+{
+    while (!ended->is_held) {
+        struct ppi_ofi_context *first = ppi_list_first(&rail->posted);
+        first->is_held = true;
+        ppi_list_move(&rail->held, &first->node);
+        rail->posted_count--;
+    }
+}
+
+/* Receives are filled in turn, and all of them together outgrow the processor's cache. So fewer are
+ * posted while frames are long, and the one that was used last is posted first. */
+static void take_back_receive(struct ppi_tcp_rail *rail, struct ppi_ofi_context *context,
+                              size_t filled)
+{
+    enum { LONG_FRAME = 8 * PPI_KIB, FEWEST_RECEIVES = 3 };
+    note_held_up_to(rail, context);
+    ppi_list_remove(&context->node);
+    ppi_list_prepend(&rail->to_post, &context->node);
+    rail->has_received = true;
+    rail->wanted_count = ppi_min(rail->wanted_count, PPI_TCP_RECEIVES);
+    if (filled >= LONG_FRAME)
+        rail->wanted_count -= rail->wanted_count > FEWEST_RECEIVES;
+    else
+        rail->wanted_count += rail->wanted_count < PPI_TCP_RECEIVES;
+}
+
+static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *entry,
+                      struct ppi_event *event)
+{
+    /* First, because a peer's write has no context of ours. */
+    if (entry->flags & FI_REMOTE_WRITE) {
+        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data ^ rail->cookie};
+        return 1;
+    }
+    struct ppi_ofi_context *context = ppi_ofi_context_of(entry->op_context);
+    if (!context->is_receive)
+        return ppi_ofi_context_end(&rail->queue, context, PPI_EVENT_DONE, event);
+    *event =
+        (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
+    take_back_receive(rail, context, entry->len);
+    return entry->data == rail->cookie;
+}
+
+/* Several errors at a time, as a link that breaks fails everything that it had queued. */
+static int take_errors(struct ppi_tcp_rail *rail, struct ppi_event *events, int most)
+{
+    int count = 0;
+    struct fi_cq_err_entry error;
+    while (count < most && ppi_ofi_queue_next_error(&rail->queue, &error)) {
+        if (!error.op_context || (error.flags & FI_REMOTE_WRITE))
+            continue;
+        struct ppi_ofi_context *context = ppi_ofi_context_of(error.op_context);
+        if (context->is_receive) {
+            take_back_receive(rail, context, 0);
+            continue;
+        }
+        if (context->link)
+            ppi_ofi_break(ppi_ofi_link_of(context->link), error.err);
+        count += ppi_ofi_context_end(&rail->queue, context, PPI_EVENT_FAILED, &events[count]);
+    }
+    return count;
+}
+
+bool ppi_tcp_add_receives(struct ppi_tcp_rail *rail)
+{
+    if (ppi_list_is_empty(&rail->buffers.spare) &&
+        ppi_ofi_buffers_add(&rail->buffers, PPI_TCP_RECEIVES) != 0)
+        return false;
+    while (!ppi_list_is_empty(&rail->buffers.spare)) {
+        struct ppi_ofi_context *context =
+            ppi_ofi_context_take(&rail->queue, &rail->to_post, NULL, NULL);
+        if (!context)
+            return false;
+        context->is_receive = true;
+        context->buffer = ppi_ofi_buffer_take(&rail->buffers);
+        rail->receive_count++;
+    }
+    return true;
+}
+
+/* A link holds one receive at most, so one for each link is enough. */
+static bool grow_receives(struct ppi_tcp_rail *rail)
+{
+    return rail->receive_count < rail->ofi.link_count && ppi_tcp_add_receives(rail);
+}
+
+void ppi_tcp_post_receives(struct ppi_tcp_rail *rail)
+{
+    for (; rail->posted_count < rail->wanted_count; rail->posted_count++) {
+        if (PPI_UNLIKELY(ppi_list_is_empty(&rail->to_post)) && !grow_receives(rail))
+            return;
+        struct ppi_ofi_context *context = ppi_list_first(&rail->to_post);
+        if (fi_recv(rail->receives, context->buffer->bytes, rail->buffers.size, NULL,
+                    FI_ADDR_UNSPEC, &context->posted) != 0)
+            return;
+        context->is_held = false;
+        ppi_list_move(&rail->posted, &context->node);
+    }
+}
+
+/* A frame holds its receive from its first byte on, and libfabric does not tell of that. So while
+ * no frame ends, senders that have stopped midway may hold all the receives that are posted. */
+static void want_all_receives(struct ppi_tcp_rail *rail)
+{
+    rail->wanted_count = ppi_max(PPI_TCP_RECEIVES, rail->ofi.link_count);
+}
+
+static int poll_queue(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    struct ppi_ofi_queue *queue = &rail->queue;
+    int count = 0;
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&queue->orphaned)))
+        count = ppi_ofi_queue_report_orphans(queue, events, most);
+    ppi_ofi_queue_fill(queue);
+    for (const struct fi_cq_data_entry *entry; count < most && (entry = ppi_ofi_queue_next(queue));)
+        count += take_entry(rail, entry, &events[count]);
+    if (PPI_UNLIKELY(queue->has_error))
+        count += take_errors(rail, &events[count], most - count);
+    if (count == 0)
+        ppi_tcp_post_receives(rail);
+    return count;
+}
+
+int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
+{
+    return ppi_pacers_poll(&ppi_ofi_rail_of(base)->pacers, poll_queue, base, events, most);
+}
+
+/* One or two receives can wait for the next empty poll, so that they do not delay an answer. */
+void ppi_tcp_release(struct ppi_rail *base)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    if (rail->posted_count + 2 < PPI_TCP_RECEIVES)
+        ppi_tcp_post_receives(rail);
+}
+
+bool ppi_tcp_next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    if (!rail->has_received)
+        want_all_receives(rail);
+    rail->has_received = false;
+    return ppi_ofi_next_change(base, change);
+}
+
+static bool has_no_events(struct ppi_tcp_rail *rail)
+{
+    ppi_ofi_callers_lend(&rail->ofi.listeners);
+    ppi_ofi_excuse_leaks();
+    bool has_none = rail->wait_set ? rail->wait_set->ops->wait(rail->wait_set, 0) == -FI_ETIMEDOUT
+                                   : fi_trywait(rail->ofi.domain.fabric,
+                                                &(struct fid *){&rail->ofi.events->fid}, 1) == 0;
+    ppi_ofi_mind_leaks();
+    ppi_ofi_callers_take_back(&rail->ofi.listeners);
+    return has_none;
+}
+
+bool ppi_tcp_arm(struct ppi_rail *base)
+{
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    bool had_no_room = rail->had_no_room;
+    rail->had_no_room = false;
+    want_all_receives(rail);
+    ppi_tcp_post_receives(rail);
+    if (had_no_room || !ppi_list_is_empty(&rail->ofi.broken) ||
+        !ppi_list_is_empty(&rail->queue.orphaned) || ppi_pacers_have_events(&rail->ofi.pacers))
+        return false;
+    /* The completions last: they wake nobody, and asking for events may produce some. An event that
+     * reading them produces in turn makes the descriptor readable. */
+    const bool is_idle = has_no_events(rail) && !ppi_ofi_queue_fill(&rail->queue);
+    base->deadline = ppi_ofi_callers_deadline(&rail->ofi.listeners);
+    return is_idle;
+}

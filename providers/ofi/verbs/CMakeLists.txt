@@ -1,0 +1,8 @@
+target_sources(parcelport_objects PRIVATE
+    memory.c
+    progress.c
+    queues.c
+    rail.c
+    receive_credits.c
+    resolver.c
+    traffic.c)

@@ -1,0 +1,5 @@
+target_sources(parcelport_objects PRIVATE
+    devices.c
+    filter.c
+    selection.c
+    spec.c)

@@ -1,0 +1,174 @@
+/* Checks the wishes against this host, and gathers what the choice of NICs needs. */
+#include "providers/selection/devices.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/settings/affinity.h"
+#include "providers/selection/filter.h"
+#include "providers/selection/selection.h"
+#include "system/locality.h"
+#include "system/numa.h"
+#include "system/rdma.h"
+
+/* Those with an address come first, in case there is no room for all. */
+static struct ppi_error devices_text(const struct ppi_devices *devices)
+{
+    struct ppi_error out = {""};
+    size_t used = 0;
+    for (int wants_address = 1; wants_address >= 0; wants_address--)
+        for (size_t i = 0; i < devices->count && used < sizeof out.text; i++) {
+            const struct ppi_device *device = &devices->list[i];
+            if ((device->address_count > 0) != wants_address)
+                continue;
+            char address[sizeof(struct ppi_address_text) + sizeof " ()"] = "";
+            if (wants_address)
+                snprintf(address, sizeof address, " (%s)", ppi_subnet_text(device->addresses).text);
+            used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%s%s",
+                                     used ? ", " : "", device->name, address);
+        }
+    return out;
+}
+
+static pp_status require(const struct ppi_wish *wish, const char *setting,
+                         const struct ppi_devices *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        if (ppi_wish_matches(wish, &all->list[i], all))
+            return PP_OK;
+    return ppi_fail(PP_ERR_CONFIG, "%s asks for '%s', but %s has no %s; it has %s", setting,
+                    wish->text, ppi_host_name().text,
+                    wish->is_subnet ? "address there" : "such interface or RDMA device",
+                    devices_text(all).text);
+}
+
+/* To exclude what a host lacks is fine, so that one setting can serve unlike hosts. */
+static pp_status require_named(const struct ppi_wishes *wishes, const struct ppi_devices *all)
+{
+    pp_status status = PP_OK;
+    for (size_t i = 0; i < wishes->count && status == PP_OK; i++)
+        if (!wishes->devices[i].excludes)
+            status = require(&wishes->devices[i], "devices", all);
+    if (status != PP_OK || wishes->target != PPI_TARGET_NIC)
+        return status;
+    status = require(&wishes->nic, "target", all);
+    if (status == PP_OK && !ppi_pinned_nic_is_allowed(wishes, all))
+        return ppi_fail(PP_ERR_CONFIG, "target is nic:%s, but devices leaves that out",
+                        wishes->nic.text);
+    return status;
+}
+
+static pp_status find_target(struct ppi_standpoint *standpoint)
+{
+    pp_status status = ppi_topology_load(&standpoint->topology);
+    if (status != PP_OK)
+        return status;
+    const struct ppi_topology *topology = standpoint->topology;
+    const unsigned number = standpoint->wishes.number;
+    const bool is_gpu = standpoint->wishes.target == PPI_TARGET_GPU;
+    standpoint->point = (is_gpu ? ppi_topology_gpu : ppi_topology_node)(topology, number);
+    if (standpoint->point)
+        return PP_OK;
+
+    const char *prefix = is_gpu ? "gpu" : "cpu", *what = is_gpu ? "GPU" : "NUMA node";
+    unsigned limit = (is_gpu ? ppi_topology_gpu_count : ppi_topology_node_limit)(topology);
+    if (limit == 0)
+        return ppi_fail(PP_ERR_CONFIG, "target is %s:%u, but %s has no %s", prefix, number,
+                        ppi_host_name().text, what);
+    return ppi_fail(PP_ERR_CONFIG, "target is %s:%u, but %s has no such %s; its last is %s:%u",
+                    prefix, number, ppi_host_name().text, what, prefix, limit - 1);
+}
+
+/* Free the topology and the devices, whatever it returns. */
+static pp_status survey(const struct ppi_settings *settings, struct ppi_standpoint *standpoint,
+                        struct ppi_devices *all)
+{
+    *standpoint = (struct ppi_standpoint){
+        .node = ppi_numa_node_here(),
+        .pairs_by_name = ppi_affinity_kind(settings->peer_affinity) != PPI_PAIR_ANY};
+    *all = (struct ppi_devices){0};
+    const struct ppi_wishes *wishes = &standpoint->wishes;
+    pp_status status = ppi_wishes_parse(settings->devices, settings->target, &standpoint->wishes);
+    if (status == PP_OK)
+        status = ppi_devices_list(all);
+    if (status == PP_OK)
+        status = require_named(wishes, all);
+    if (status == PP_OK && (wishes->target == PPI_TARGET_CPU || wishes->target == PPI_TARGET_GPU))
+        status = find_target(standpoint);
+    return status;
+}
+
+static int node_of_target(const struct ppi_standpoint *standpoint, const struct ppi_devices *all)
+{
+    switch (standpoint->wishes.target) {
+    case PPI_TARGET_CPU:
+        return (int)standpoint->wishes.number;
+    case PPI_TARGET_GPU:
+        return ppi_point_node(standpoint->point);
+    case PPI_TARGET_NIC:
+        return ppi_pinned_nic(&standpoint->wishes, all)->numa_node;
+    case PPI_TARGET_AUTO:
+        break;
+    }
+    return -1;
+}
+
+pp_status ppi_choice_check(const struct ppi_settings *settings, int *node)
+{
+    pp_status status = PP_OK;
+    *node = -1;
+    if (settings->devices || settings->target) {
+        struct ppi_standpoint standpoint;
+        struct ppi_devices all;
+        status = survey(settings, &standpoint, &all);
+        if (status == PP_OK)
+            *node = node_of_target(&standpoint, &all);
+        ppi_topology_free(standpoint.topology);
+        ppi_devices_free(&all);
+    }
+    *node = ppi_numa_usable(*node >= 0 ? *node : ppi_numa_node_here());
+    return status;
+}
+
+pp_status ppi_choose_devices(const struct ppi_settings *settings, enum ppi_device_kind kind,
+                             struct ppi_devices *devices)
+{
+    *devices = (struct ppi_devices){0};
+    if (kind == PPI_RDMA_PORT && !ppi_host_has_rdma())
+        return PP_OK;
+    struct ppi_standpoint standpoint;
+    pp_status status = survey(settings, &standpoint, devices);
+    if (status == PP_OK && kind == PPI_RDMA_PORT)
+        ppi_rdma_core_ask(devices);
+    if (status == PP_OK)
+        ppi_sift_devices(&standpoint, kind, devices);
+    else
+        ppi_devices_free(devices);
+    ppi_topology_free(standpoint.topology);
+    return status;
+}
+
+void ppi_choice_warn(const struct ppi_devices *devices, const struct ppi_log *log)
+{
+    for (size_t i = 0; i < devices->count; i++) {
+        const struct ppi_device *device = &devices->list[i];
+        if (device->is_missed)
+            ppi_log(log, PP_LOG_WARN,
+                    "%s of %s is not used, because %s; if that is meant, add ^%s to PP_DEVICES",
+                    device->name, ppi_host_name().text, device->left_out, device->name);
+        else if (!ppi_is_chosen(device))
+            ppi_log(log, PP_LOG_INFO, "%s is not used, because %s", device->name, device->left_out);
+        for (size_t j = 0; i < devices->chosen && j < device->bond.count; j++)
+            if (!device->bond.members[j].is_up)
+                ppi_log(log, PP_LOG_WARN, "%s of %s works without its member %s, which is down",
+                        device->name, ppi_host_name().text, device->bond.members[j].name);
+    }
+}
+
+bool ppi_target_pins_a_nic(const struct ppi_settings *settings)
+{
+    struct ppi_wishes wishes;
+    return ppi_wishes_parse(NULL, settings->target, &wishes) == PP_OK &&
+           wishes.target == PPI_TARGET_NIC;
+}

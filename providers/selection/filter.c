@@ -1,0 +1,131 @@
+/* Judges one device by itself: whether `devices` allows it, and whether it can work. */
+#include "providers/selection/filter.h"
+
+#include <string.h>
+
+/* A routed host may keep its own address on lo, which is then all that is kept of that. */
+static bool reaches_other_hosts(struct ppi_device *device)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < device->address_count; i++)
+        if (!ppi_ip_is_loopback(device->addresses[i].ip))
+            device->addresses[kept++] = device->addresses[i];
+    if (kept > 0)
+        device->address_count = kept;
+    return kept == device->address_count;
+}
+
+/* The item that asks for it, or NULL. */
+static const struct ppi_wish *asker_of(const struct ppi_wishes *wishes,
+                                       const struct ppi_device *device,
+                                       const struct ppi_devices *all)
+{
+    for (const struct ppi_wish *wish = wishes->devices; wish < wishes->devices + wishes->count;
+         wish++)
+        if (!wish->excludes && ppi_wish_matches(wish, device, all))
+            return wish;
+    return NULL;
+}
+
+/* Returns the item that excludes it by a name of its own, or the one that took its last address. */
+static const struct ppi_wish *exclude(const struct ppi_wishes *wishes, struct ppi_device *device,
+                                      const struct ppi_devices *all)
+{
+    for (const struct ppi_wish *wish = wishes->devices; wish < wishes->devices + wishes->count;
+         wish++) {
+        if (!wish->excludes || !ppi_wish_matches(wish, device, all))
+            continue;
+        size_t kept = 0;
+        for (size_t i = 0; i < device->address_count; i++)
+            kept += !ppi_wish_covers(wish, &device->addresses[i]);
+        if (kept == 0 || kept == device->address_count)
+            return wish;
+        kept = 0;
+        for (size_t i = 0; i < device->address_count; i++)
+            if (!ppi_wish_covers(wish, &device->addresses[i]))
+                device->addresses[kept++] = device->addresses[i];
+        device->address_count = kept;
+    }
+    return NULL;
+}
+
+/* A device that is asked for only by a subnet or a VLAN keeps only the addresses there. */
+static void narrow(const struct ppi_wishes *wishes, struct ppi_device *device,
+                   const struct ppi_devices *all)
+{
+    bool is_asked[PPI_DEVICE_ADDRESSES] = {false};
+    for (const struct ppi_wish *wish = wishes->devices; wish < wishes->devices + wishes->count;
+         wish++) {
+        if (wish->excludes || !ppi_wish_matches(wish, device, all))
+            continue;
+        bool covers_some = false;
+        for (size_t i = 0; i < device->address_count; i++)
+            if (ppi_wish_covers(wish, &device->addresses[i]))
+                is_asked[i] = covers_some = true;
+        if (!covers_some)
+            return;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < device->address_count; i++)
+        if (is_asked[i])
+            device->addresses[kept++] = device->addresses[i];
+    device->address_count = kept;
+}
+
+bool ppi_pinned_nic_is_allowed(const struct ppi_wishes *wishes, const struct ppi_devices *all)
+{
+    PPI_EACH_DEVICE (device, all) {
+        struct ppi_device copy = *device;
+        if (ppi_wish_matches(&wishes->nic, device, all) && !exclude(wishes, &copy, all) &&
+            (wishes->takes_all || asker_of(wishes, &copy, all)))
+            return true;
+    }
+    return false;
+}
+
+static void check_health(struct ppi_device *device, bool is_named)
+{
+    if (device->state != PPI_PORT_UP) {
+        ppi_leave_out(device, device->state == PPI_PORT_DOWN
+                                  ? "it is down"
+                                  : "its link is up, but no subnet manager has made it active");
+        /* An interface with no address was never meant to be used. */
+        device->is_missed = is_named || device->kind == PPI_RDMA_PORT ||
+                            (device->address_count > 0 && !ppi_is_container_bridge(device->name));
+    } else if (ppi_is_chosen(device) && device->address_count == 0) {
+        if (*device->master)
+            ppi_leave_out(device, "it is a member of %s", device->master);
+        else if (device->kind == PPI_INTERFACE)
+            ppi_leave_out(device, "it has no IP address");
+        else if (*device->interface)
+            ppi_leave_out(device, "its interface %s has no IP address", device->interface);
+        else
+            ppi_leave_out(device, "it has no IP interface; on InfiniBand, set up IPoIB");
+        device->is_missed = is_named;
+    } else {
+        device->is_missed = is_named && !ppi_is_chosen(device);
+    }
+}
+
+void ppi_screen_device(const struct ppi_wishes *wishes, struct ppi_device *device,
+                       const struct ppi_devices *all)
+{
+    const struct ppi_wish *excluder = exclude(wishes, device, all);
+    const struct ppi_wish *asker = asker_of(wishes, device, all);
+    bool is_pinned =
+        wishes->target == PPI_TARGET_NIC && ppi_wish_matches(&wishes->nic, device, all);
+    bool is_named = is_pinned || (asker && !strpbrk(asker->text, "*?["));
+    device->is_named = is_named;
+    device->preference = (unsigned)(asker ? (size_t)(asker - wishes->devices) : wishes->count);
+    if (excluder) {
+        ppi_leave_out(device, "`devices` has ^%s", excluder->text);
+    } else if (!asker && !wishes->takes_all) {
+        ppi_leave_out(device, "`devices` does not list it");
+    } else if (!reaches_other_hosts(device) && !is_named) {
+        ppi_leave_out(device, "it reaches only this host");
+    } else {
+        if (!wishes->takes_all)
+            narrow(wishes, device, all);
+        check_health(device, is_named);
+    }
+}

@@ -1,0 +1,137 @@
+/* Leaves out the devices that are unwanted, broken or far away, and puts the rest in order. */
+#include "providers/selection/selection.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "providers/selection/filter.h"
+
+/* The automatic target keeps far NICs until a rank has this many near ones. */
+enum { ENOUGH_NEAR = 2 };
+
+static bool is_private(const struct ppi_device *device)
+{
+    return !device->is_named && ppi_is_container_bridge(device->interface);
+}
+
+static void leave_out_container_bridges(struct ppi_devices *devices)
+{
+    bool has_better = false;
+    PPI_EACH_DEVICE (device, devices)
+        has_better |= ppi_is_chosen(device) && !is_private(device);
+    PPI_EACH_DEVICE (device, devices)
+        if (has_better && ppi_is_chosen(device) && is_private(device))
+            ppi_leave_out(device, "it is a bridge for this host's containers");
+}
+
+/* Under a bond that the card does not aggregate, each member's RDMA device shows the bond's
+ * address, and the kernel binds that to the first. */
+static void leave_out_twins(struct ppi_devices *devices)
+{
+    PPI_EACH_DEVICE (device, devices)
+        for (const struct ppi_device *twin = devices->list; twin < device; twin++)
+            if (ppi_is_chosen(device) && ppi_is_chosen(twin) &&
+                strcmp(device->interface, twin->interface) == 0)
+                ppi_leave_out(device, "its address on %s leads to %s", twin->interface, twin->name);
+}
+
+static unsigned distance_of(const struct ppi_standpoint *standpoint,
+                            const struct ppi_device *device, const struct ppi_devices *all)
+{
+    const struct ppi_wishes *wishes = &standpoint->wishes;
+    if (standpoint->point)
+        return ppi_point_distance(standpoint->point,
+                                  ppi_topology_device(standpoint->topology, device));
+    int node = standpoint->node;
+    if (wishes->target == PPI_TARGET_NIC) {
+        if (ppi_wish_matches(&wishes->nic, device, all))
+            return 0;
+        const struct ppi_device *pinned = ppi_pinned_nic(wishes, all);
+        node = pinned ? pinned->numa_node : -1;
+    }
+    /* A device of no known node is not known to be far. */
+    return node < 0 || device->numa_node < 0 || device->numa_node == node ? 1 : 2;
+}
+
+static void keep_nearest(struct ppi_devices *devices)
+{
+    const struct ppi_device *nearest = NULL;
+    PPI_EACH_DEVICE (device, devices)
+        if (ppi_is_chosen(device) && (!nearest || device->distance < nearest->distance))
+            nearest = device;
+    PPI_EACH_DEVICE (device, devices) {
+        if (!nearest || device->distance <= nearest->distance)
+            continue;
+        device->is_missed = false;
+        if (ppi_is_chosen(device))
+            ppi_leave_out(device, "%s is nearer to `target`", nearest->name);
+    }
+}
+
+static bool shares_subnet(const struct ppi_device *a, const struct ppi_device *b)
+{
+    for (size_t i = 0; i < a->address_count; i++)
+        if (ppi_subnet_has(&a->addresses[i], b->addresses[0].ip))
+            return true;
+    return false;
+}
+
+/* Nobody asked for this, so it must cost no peer and little speed: a NIC on another node goes only
+ * if enough near ones are as fast, and on its network. */
+static void leave_out_spare_far_ones(struct ppi_devices *devices, int node)
+{
+    PPI_EACH_DEVICE (far, devices) {
+        if (!ppi_is_chosen(far) || far->is_named || far->numa_node < 0 || far->numa_node == node)
+            continue;
+        unsigned substitutes = 0;
+        PPI_EACH_DEVICE (near, devices)
+            substitutes += ppi_is_chosen(near) && near->numa_node == node &&
+                           near->speed >= far->speed && shares_subnet(near, far);
+        if (substitutes >= ENOUGH_NEAR)
+            ppi_leave_out(far, "it is on NUMA node %d, and this rank is bound to node %d",
+                          far->numa_node, node);
+    }
+}
+
+static int compare(const void *first, const void *second)
+{
+    const struct ppi_device *a = first, *b = second;
+    if (ppi_is_chosen(a) != ppi_is_chosen(b))
+        return ppi_is_chosen(a) ? -1 : 1;
+    if (ppi_is_chosen(a) && a->preference != b->preference)
+        return a->preference < b->preference ? -1 : 1;
+    /* Speed before distance, or a near management port would come before a far fabric. */
+    if (ppi_is_chosen(a) && a->speed != b->speed)
+        return a->speed > b->speed ? -1 : 1;
+    if (ppi_is_chosen(a) && a->distance != b->distance)
+        return a->distance < b->distance ? -1 : 1;
+    return strverscmp(a->name, b->name);
+}
+
+void ppi_sift_devices(const struct ppi_standpoint *standpoint, enum ppi_device_kind kind,
+                      struct ppi_devices *devices)
+{
+    PPI_EACH_DEVICE (device, devices)
+        if (device->kind == kind) {
+            device->distance = distance_of(standpoint, device, devices);
+            ppi_screen_device(&standpoint->wishes, device, devices);
+        }
+    size_t kept = 0;
+    PPI_EACH_DEVICE (device, devices)
+        if (device->kind == kind)
+            devices->list[kept++] = *device;
+    devices->count = kept;
+
+    leave_out_container_bridges(devices);
+    leave_out_twins(devices);
+    if (standpoint->wishes.target != PPI_TARGET_AUTO)
+        keep_nearest(devices);
+    else if (standpoint->node >= 0 && !standpoint->pairs_by_name)
+        leave_out_spare_far_ones(devices, standpoint->node);
+
+    if (devices->count > 0)
+        qsort(devices->list, devices->count, sizeof *devices->list, compare);
+    devices->chosen = 0;
+    PPI_EACH_DEVICE (device, devices)
+        devices->chosen += ppi_is_chosen(device);
+}

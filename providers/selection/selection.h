@@ -1,0 +1,20 @@
+/* The choice of NICs itself: a pure function of the host's devices and the rank's wishes. */
+#ifndef PPI_SELECTION_H
+#define PPI_SELECTION_H
+
+#include "providers/selection/spec.h"
+#include "system/topology.h"
+
+struct ppi_standpoint {
+    struct ppi_wishes wishes;
+    ppi_point point; /* Of a cpu or gpu target. NULL for any other, as is the topology. */
+    struct ppi_topology *topology;
+    int node;           /* The NUMA node that the rank is bound to, or -1. */
+    bool pairs_by_name; /* So the rank needs the NICs that its peers have, near or far. */
+};
+
+/* Takes all the host's devices, and leaves those of one kind, as ppi_choose_devices promises. */
+void ppi_sift_devices(const struct ppi_standpoint *standpoint, enum ppi_device_kind kind,
+                      struct ppi_devices *devices);
+
+#endif

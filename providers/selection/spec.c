@@ -1,0 +1,186 @@
+/* Parses the settings `devices` and `target`, and matches their items with devices. */
+#include "providers/selection/spec.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/error.h"
+#include "base/units.h"
+
+#define BLANKS " \t"
+
+enum { V4_BITS = 32, IP_BITS = 128, MOST_TARGETS = 1 << 16 };
+
+/* An address alone is a subnet of one. */
+static bool parse_subnet(const char *text, struct ppi_interface *subnet)
+{
+    char address[PPI_DEVICE_NAME_SIZE];
+    size_t length = strcspn(text, "/");
+    snprintf(address, sizeof address, "%.*s", (int)length, text);
+    if (!ppi_ip_parse(address, &subnet->ip))
+        return false;
+    uint64_t width = strchr(address, ':') ? IP_BITS : V4_BITS, bits = width;
+    if (text[length] && (!ppi_parse_count(text + length + 1, &bits) || bits > width))
+        return false;
+    subnet->prefix = (unsigned)(IP_BITS - width + bits);
+    return true;
+}
+
+static size_t trim(const char **text, size_t length)
+{
+    for (; length > 0 && strchr(BLANKS, **text); length--)
+        ++*text;
+    while (length > 0 && strchr(BLANKS, (*text)[length - 1]))
+        length--;
+    return length;
+}
+
+/* Returns NULL, or what is wrong with it. */
+static const char *parse_wish(const char *text, size_t length, struct ppi_wish *wish)
+{
+    length = trim(&text, length);
+    *wish = (struct ppi_wish){.excludes = length > 0 && *text == '^'};
+    text += wish->excludes;
+    length = trim(&text, length - wish->excludes);
+    if (length == 0)
+        return "a name is missing";
+    if (length >= sizeof wish->text)
+        return "a name is too long";
+    memcpy(wish->text, text, length);
+    if (strpbrk(wish->text, BLANKS ";|"))
+        return "only commas may separate names";
+    if (strchr(wish->text, '^'))
+        return "one ^ may stand in front of a name, and nowhere else";
+    wish->is_subnet = parse_subnet(wish->text, &wish->subnet);
+    if (!wish->is_subnet &&
+        (strchr(wish->text, '/') || strspn(wish->text, "0123456789.") == length))
+        return "a subnet is not valid";
+    return NULL;
+}
+
+static bool means_default(const char *text)
+{
+    return strcasecmp(text, "auto") == 0 || strcasecmp(text, "automatic") == 0;
+}
+
+static const char *parse_devices(const char *text, struct ppi_wishes *wishes)
+{
+    bool says_all = false, asks_for_some = false;
+    do {
+        if (wishes->count == PPI_MAX_WISHES)
+            return "it has over 64 items";
+        struct ppi_wish *wish = &wishes->devices[wishes->count];
+        size_t length = strcspn(text, ",");
+        const char *fault = parse_wish(text, length, wish);
+        if (fault)
+            return fault;
+        text += length;
+        if (means_default(wish->text) || strcasecmp(wish->text, "all") == 0) {
+            if (wish->excludes)
+                return "that excludes everything";
+            says_all = true;
+        } else {
+            asks_for_some |= !wish->excludes;
+            wishes->count++;
+        }
+    } while (*text++ == ',');
+    wishes->takes_all = says_all || !asks_for_some;
+    return NULL;
+}
+
+static bool parse_target(const char *text, struct ppi_wishes *wishes)
+{
+    static const char *const prefixes[] = {
+        [PPI_TARGET_CPU] = "cpu:", [PPI_TARGET_GPU] = "gpu:", [PPI_TARGET_NIC] = "nic:"};
+    for (enum ppi_target_kind kind = PPI_TARGET_CPU; kind <= PPI_TARGET_NIC; kind++) {
+        size_t length = strlen(prefixes[kind]);
+        if (strncasecmp(text, prefixes[kind], length) != 0)
+            continue;
+        text += length;
+        wishes->target = kind;
+        if (kind == PPI_TARGET_NIC)
+            return !parse_wish(text, strlen(text), &wishes->nic) && !wishes->nic.is_subnet &&
+                   !strpbrk(text, "^,*?[");
+        uint64_t number;
+        if (!ppi_parse_count(text + strspn(text, BLANKS), &number) || number >= MOST_TARGETS)
+            return false;
+        wishes->number = (unsigned)number;
+        return true;
+    }
+    return means_default(text);
+}
+
+pp_status ppi_wishes_parse(const char *devices, const char *target, struct ppi_wishes *wishes)
+{
+    *wishes = (struct ppi_wishes){.takes_all = true};
+    const char *fault = devices ? parse_devices(devices, wishes) : NULL;
+    if (fault)
+        return ppi_fail(PP_ERR_CONFIG,
+                        "devices is '%.200s', but %s; it takes interfaces, RDMA devices and "
+                        "subnets, as in eth0,mlx5_0,10.1.0.0/16,^eth2",
+                        devices, fault);
+    if (target && !parse_target(target, wishes))
+        return ppi_fail(PP_ERR_CONFIG,
+                        "target is '%.200s', but must be auto, or one of cpu:NUMA, gpu:ORDINAL "
+                        "and nic:NAME, as in cpu:0, gpu:3 or nic:mlx5_0",
+                        target);
+    return PP_OK;
+}
+
+static bool is_called(const struct ppi_wish *wish, const char *name)
+{
+    return *name && (strcmp(wish->text, name) == 0 || fnmatch(wish->text, name, 0) == 0);
+}
+
+/* "mlx5_0" is all of a device's ports, and "mlx5_0:1" is one, even if it is the only one. */
+static bool names_port(const struct ppi_wish *wish, const struct ppi_device *port)
+{
+    char numbered[PPI_DEVICE_NAME_SIZE + sizeof ":4294967295"];
+    snprintf(numbered, sizeof numbered, "%s:%u", port->domain, port->port);
+    return is_called(wish, port->domain) || (strchr(wish->text, ':') && is_called(wish, numbered));
+}
+
+static bool is_on(const struct ppi_device *port, const char *interface)
+{
+    bool has_address_there = false;
+    for (size_t i = 0; i < port->address_count; i++)
+        has_address_there |= strcmp(port->addresses[i].name, interface) == 0;
+    return has_address_there || strcmp(port->interface, interface) == 0;
+}
+
+bool ppi_wish_matches(const struct ppi_wish *wish, const struct ppi_device *device,
+                      const struct ppi_devices *all)
+{
+    for (size_t i = 0; i < device->address_count; i++)
+        if (ppi_wish_covers(wish, &device->addresses[i]))
+            return true;
+    if (wish->is_subnet)
+        return false;
+    if (is_called(wish, device->interface))
+        return true;
+    if (device->kind == PPI_RDMA_PORT)
+        return names_port(wish, device);
+    for (size_t i = 0; i < all->count && !wish->excludes; i++) {
+        const struct ppi_device *port = &all->list[i];
+        if (port->kind == PPI_RDMA_PORT && is_on(port, device->name) && names_port(wish, port))
+            return true;
+    }
+    return false;
+}
+
+bool ppi_wish_covers(const struct ppi_wish *wish, const struct ppi_interface *address)
+{
+    return wish->is_subnet ? ppi_subnet_has(&wish->subnet, address->ip)
+                           : is_called(wish, address->name);
+}
+
+const struct ppi_device *ppi_pinned_nic(const struct ppi_wishes *wishes,
+                                        const struct ppi_devices *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        if (ppi_wish_matches(&wishes->nic, &all->list[i], all))
+            return &all->list[i];
+    return NULL;
+}

@@ -1,0 +1,2 @@
+target_sources(parcelport_objects PRIVATE
+    self.c)
