@@ -5,7 +5,7 @@
 #include "assembly/rails.h"
 #include "assembly/waiter.h"
 #include "base/error.h"
-#include "bootstrap/pprun.h"
+#include "bootstrap/launchers/pprun.h"
 #include "core/engine/counters.h"
 #include "core/engine/explain.h"
 #include "core/state/lost_ranks.h"
@@ -98,7 +98,7 @@ static pp_status get_running(struct ppi_job *job, const struct ppi_identity *ide
     if (status != PP_OK)
         return status;
     ppi_heap_prefer_node(&job->heap, ppi_rails_node(job));
-    ppi_bootstrap_guard(job->bootstrap, learn_of_loss, job);
+    ppi_bootstrap_monitor(job->bootstrap, learn_of_loss, job);
     ppi_pprun_note_running();
     ppi_explain_at(job, ppi_pprun_deadline(), ppi_pprun_note_waits);
     status = ppi_job_start(job, identity->rank, identity->size);
@@ -132,7 +132,7 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
         return fail_to_start(joined);
     job->bootstrap = bootstrap;
     job->note_loss = ppi_bootstrap_note_loss;
-    job->doubt = ppi_bootstrap_doubt;
+    job->doubt = ppi_bootstrap_suspect;
     job->log.rank = identity->rank;
     pp_status status = get_running(job, identity);
     if (status == PP_OK)
@@ -193,7 +193,7 @@ pp_status pp_close(pp_port *port)
         ppi_pprun_note_state("waits in pp_close for the other ranks to leave it");
     /* Leaving waits for the others, who may be waiting to find this rank's rails gone. */
     struct ppi_bootstrap *bootstrap = job->bootstrap;
-    ppi_bootstrap_mute(bootstrap);
+    ppi_bootstrap_note_closed(bootstrap);
     ppi_exchange_free_job(job);
     ppi_bootstrap_leave(bootstrap);
     if (has_run)

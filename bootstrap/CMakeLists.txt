@@ -1,42 +1,42 @@
 target_sources(parcelport_objects PRIVATE
-    abort.c
-    allgather.c
-    ancestors.c
-    atlas.c
     bootstrap.c
     channel.c
     deadline.c
     dial.c
-    dispute.c
     door.c
-    guard.c
     handshake.c
-    invitation.c
     knock.c
-    launcher.c
-    listing.c
-    meeting.c
-    meeting_attend.c
-    meeting_host.c
-    mend.c
-    news.c
-    nodelist.c
-    outage.c
-    parting.c
-    pmi.c
-    pprun.c
-    root.c
     secret.c
-    shape.c
-    split.c
-    tree.c
-    watcher.c
-    whereabouts.c)
+    whereabouts.c
+    exchange/allgather.c
+    exchange/exchange.c
+    exchange/fixed_root.c
+    exchange/non_root.c
+    exchange/published_root.c
+    exchange/root.c
+    launchers/ancestors.c
+    launchers/launcher.c
+    launchers/nodelist.c
+    launchers/pmi.c
+    launchers/pprun.c
+    membership/arbitration.c
+    membership/detector.c
+    membership/lifelines.c
+    membership/loss_notices.c
+    membership/outage.c
+    membership/partition.c
+    membership/repair.c
+    membership/shutdown.c
+    membership/thread.c
+    tree/abort.c
+    tree/contact.c
+    tree/contact_table.c
+    tree/tree.c)
 
 if(with_pmix)
-    target_sources(parcelport_objects PRIVATE pmix.c)
-    set_source_files_properties(pmix.c TARGET_DIRECTORY parcelport_objects
+    target_sources(parcelport_objects PRIVATE launchers/pmix.c)
+    set_source_files_properties(launchers/pmix.c TARGET_DIRECTORY parcelport_objects
         PROPERTIES COMPILE_DEFINITIONS PPI_PMIX_FOLDER="${PARCELPORT_LIBPMIX_LIBDIR}")
 else()
-    target_sources(parcelport_objects PRIVATE pmix_absent.c)
+    target_sources(parcelport_objects PRIVATE launchers/pmix_absent.c)
 endif()

@@ -7,15 +7,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/abort.h"
-#include "bootstrap/allgather.h"
 #include "bootstrap/deadline.h"
-#include "bootstrap/guard.h"
-#include "bootstrap/invitation.h"
-#include "bootstrap/launcher.h"
-#include "bootstrap/pprun.h"
-#include "bootstrap/root.h"
-#include "bootstrap/watcher.h"
+#include "bootstrap/exchange/allgather.h"
+#include "bootstrap/exchange/fixed_root.h"
+#include "bootstrap/exchange/published_root.h"
+#include "bootstrap/launchers/launcher.h"
+#include "bootstrap/launchers/pprun.h"
+#include "bootstrap/membership/detector.h"
+#include "bootstrap/membership/thread.h"
+#include "bootstrap/tree/abort.h"
 #include "bootstrap/whereabouts.h"
 #include "system/alarm.h"
 #include "system/descriptors.h"
@@ -43,9 +43,9 @@ pp_status ppi_bootstrap_check(const struct ppi_settings *settings)
     return PP_OK;
 }
 
-static const struct ppi_courier *courier_of(enum ppi_launcher_kind kind)
+static const struct ppi_process_manager *courier_of(enum ppi_launcher_kind kind)
 {
-    return kind == PPI_BY_PMIX ? &ppi_pmix_courier : kind == PPI_BY_PMI ? &ppi_pmi_courier : NULL;
+    return kind == PPI_BY_PMIX ? &ppi_pmix : kind == PPI_BY_PMI ? &ppi_pmi : NULL;
 }
 
 static pp_status identify(struct ppi_tree *tree, struct ppi_identity *identity)
@@ -102,11 +102,11 @@ pp_status ppi_bootstrap_join(const struct ppi_settings *settings, const struct p
 
     if ((*bootstrap)->under_pprun && launcher.size > 1)
         ppi_inquiry_begin(&(*bootstrap)->tree.inquiry);
-    const struct ppi_courier *courier = courier_of(launcher.kind);
+    const struct ppi_process_manager *courier = courier_of(launcher.kind);
     if (courier)
-        status = ppi_meet_by_courier(&(*bootstrap)->tree, courier);
+        status = ppi_exchange_through_launcher(&(*bootstrap)->tree, courier);
     else if (launcher.size > 1)
-        status = ppi_meet_at_root(&(*bootstrap)->tree, &launcher);
+        status = ppi_exchange_at_fixed_root(&(*bootstrap)->tree, &launcher);
     return finish(bootstrap, status, launcher.name, log, identity);
 }
 
@@ -118,7 +118,8 @@ pp_status ppi_bootstrap_adopt(const struct ppi_settings *settings, const struct 
     if (!*bootstrap)
         return ppi_decline_exchange(rank, size, exchange, user);
     (*bootstrap)->adopted = true;
-    pp_status status = size > 1 ? ppi_meet_by_exchange(&(*bootstrap)->tree, exchange, user) : PP_OK;
+    pp_status status =
+        size > 1 ? ppi_exchange_through_program(&(*bootstrap)->tree, exchange, user) : PP_OK;
     return finish(bootstrap, status, "the program's exchange", log, identity);
 }
 
@@ -162,7 +163,7 @@ static void report_loss(void *context, int peer, bool has_closed, const char *re
     bootstrap->report(bootstrap->context, peer, has_closed, reason);
 }
 
-void ppi_bootstrap_guard(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report, void *context)
+void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report, void *context)
 {
     struct ppi_tree *tree = &bootstrap->tree;
     bootstrap->pprun_awaits_close = ppi_pprun_note_port_started();
@@ -174,7 +175,7 @@ void ppi_bootstrap_guard(struct ppi_bootstrap *bootstrap, ppi_loss_reporter repo
     ppi_watcher_wake(tree);
 }
 
-void ppi_bootstrap_mute(struct ppi_bootstrap *bootstrap)
+void ppi_bootstrap_note_closed(struct ppi_bootstrap *bootstrap)
 {
     if (!bootstrap)
         return;
@@ -200,7 +201,7 @@ void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap)
     pthread_mutex_unlock(&bootstrap->tree.lock);
 }
 
-void ppi_bootstrap_doubt(struct ppi_bootstrap *bootstrap, int peer)
+void ppi_bootstrap_suspect(struct ppi_bootstrap *bootstrap, int peer)
 {
     struct ppi_tree *tree = &bootstrap->tree;
     pthread_mutex_lock(&tree->lock);
@@ -238,7 +239,7 @@ void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code)
     } else if (!bootstrap || bootstrap->adopted) {
         /* Before a start, only the launcher knows the others. And it would take the exit of a rank
          * that uses MPI for a crash, and report another code. */
-        const struct ppi_courier *courier = courier_of(ppi_launcher_in_environment());
+        const struct ppi_process_manager *courier = courier_of(ppi_launcher_in_environment());
         if (courier)
             courier->abort(exit_code);
         else if (bootstrap)

@@ -40,17 +40,17 @@ _Noreturn void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_cod
 /* After the last allgather. From now on `report` hears once of each rank that is lost, on the
  * thread that watches the lifelines. It must not call back. A rank that `has_closed` its port in
  * good order is reported only if some lane has looked for it since. */
-void ppi_bootstrap_guard(struct ppi_bootstrap *bootstrap,
-                         void (*report)(void *context, int rank, bool has_closed,
-                                        const char *reason),
-                         void *context);
+void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap,
+                           void (*report)(void *context, int rank, bool has_closed,
+                                          const char *reason),
+                           void *context);
 /* This rank has closed its port, and gets no more reports once this returns. Accepts NULL. */
-void ppi_bootstrap_mute(struct ppi_bootstrap *bootstrap);
+void ppi_bootstrap_note_closed(struct ppi_bootstrap *bootstrap);
 /* pp_start has failed with this thread's last error, so this rank is lost to the others. */
 void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap);
 
 /* For any thread: finds out, in the background, whether `peer` has ended or is out of reach. */
-void ppi_bootstrap_doubt(struct ppi_bootstrap *bootstrap, int peer);
+void ppi_bootstrap_suspect(struct ppi_bootstrap *bootstrap, int peer);
 /* A lane has lost `peer`, and the program has yet to learn that. Every rank will hear of the loss
  * of `peer` or of this rank. If the job is being aborted, this does not return. */
 void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer, bool is_own_fault);

@@ -2,7 +2,7 @@
 #ifndef PPI_CHANNEL_H
 #define PPI_CHANNEL_H
 
-#include "bootstrap/messages.h"
+#include "bootstrap/tree/messages.h"
 
 /* The most that is read from someone who has proved nothing, and from a rank of the job. */
 enum { PPI_SMALL_MESSAGE = 1024, PPI_LARGE_MESSAGE = 1 << 30 };

@@ -3,7 +3,7 @@
 #define PPI_DIAL_H
 
 #include "bootstrap/channel.h"
-#include "bootstrap/pprun.h"
+#include "bootstrap/launchers/pprun.h"
 
 struct ppi_dial {
     const char *who; /* For errors: "rank 0". */

@@ -20,7 +20,7 @@ static void add_address(struct ppi_knock *knock, struct ppi_ip ip, uint16_t port
         .to = ppi_endpoint_make(ip, port), .is_credible = is_credible, .channel = PPI_NO_CHANNEL};
 }
 
-static bool add_remote_addresses(struct ppi_knock *knock, const struct ppi_listing *listing)
+static bool add_remote_addresses(struct ppi_knock *knock, const struct ppi_boot_contact *listing)
 {
     struct ppi_interfaces ours;
     if (ppi_interfaces_list(&ours) != PP_OK)
@@ -38,8 +38,9 @@ static bool add_remote_addresses(struct ppi_knock *knock, const struct ppi_listi
     return true;
 }
 
-struct ppi_knock *ppi_knock_begin(const struct ppi_listing *listing, const struct ppi_pass *pass,
-                                  struct ppi_boot_attach caller, uint64_t keepalive, uint64_t now)
+struct ppi_knock *ppi_knock_begin(const struct ppi_boot_contact *listing,
+                                  const struct ppi_pass *pass, struct ppi_boot_attach caller,
+                                  uint64_t keepalive, uint64_t now)
 {
     struct ppi_knock *knock = malloc(sizeof *knock);
     if (!knock)

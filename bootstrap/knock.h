@@ -22,7 +22,7 @@ struct ppi_knock {
         uint64_t due;     /* When to connect, or to give that up. */
         struct ppi_channel channel;
         struct ppi_handshake handshake;
-    } addresses[PPI_LISTING_ADDRESSES];
+    } addresses[PPI_CONTACT_ADDRESSES];
 };
 
 enum ppi_knock_answer {
@@ -33,8 +33,9 @@ enum ppi_knock_answer {
 };
 
 /* NULL if memory is short. */
-struct ppi_knock *ppi_knock_begin(const struct ppi_listing *listing, const struct ppi_pass *pass,
-                                  struct ppi_boot_attach caller, uint64_t keepalive, uint64_t now);
+struct ppi_knock *ppi_knock_begin(const struct ppi_boot_contact *listing,
+                                  const struct ppi_pass *pass, struct ppi_boot_attach caller,
+                                  uint64_t keepalive, uint64_t now);
 /* Accepts NULL. */
 void ppi_knock_end(struct ppi_knock *knock);
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bootstrap/nodelist.h"
+#include "bootstrap/launchers/nodelist.h"
 
 static void expect_hosts(const char *text, const char *expected)
 {

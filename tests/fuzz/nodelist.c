@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/settings/settings.h"
-#include "bootstrap/nodelist.h"
+#include "bootstrap/launchers/nodelist.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/wrap.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "bootstrap/nodelist.h"
+#include "bootstrap/launchers/nodelist.h"
 #include "system.h"
 
 /* The first of the two that is set and not empty, or NULL. */

@@ -1,5 +1,5 @@
 /* What the library in a rank sends to the socket PP_LAUNCH_SOCKET, a datagram at a time.
- * bootstrap/pprun.h has the other side.
+ * bootstrap/launchers/pprun.h has the other side.
  *
  *   CODE               it has called pp_abort
  *   lost RANK PEER     it has lost a peer

@@ -1,0 +1,75 @@
+/* Listens at the root's address, or calls it. */
+#include "bootstrap/exchange/fixed_root.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bootstrap/deadline.h"
+#include "bootstrap/exchange/exchange.h"
+#include "bootstrap/whereabouts.h"
+#include "system/descriptors.h"
+#include "system/net.h"
+
+/* The root's port can be shared, for pprun's sake. A second root would then get half of the ranks,
+ * so a name that only one socket can have keeps it out. Returns -1 with errno set, or that socket.
+ */
+static int claim_port(uint16_t port)
+{
+    char name[32];
+    snprintf(name, sizeof name, "parcelport-root-%u", port);
+    struct sockaddr_un address;
+    socklen_t size = ppi_abstract_address(name, &address);
+    int claim = ppi_socket(AF_UNIX, SOCK_STREAM);
+    if (claim < 0 || bind(claim, (const struct sockaddr *)&address, size) == 0)
+        return claim;
+    return ppi_discard(claim);
+}
+
+static pp_status host_at_root(struct ppi_tree *tree, const struct ppi_root *meeting,
+                              bool loopback_only)
+{
+    int error = EINVAL;
+    struct ppi_spot spot;
+    for (const char *list = meeting->whereabouts; ppi_spot_next(&list, &spot);) {
+        int claim = claim_port(spot.port);
+        int listener =
+            claim < 0 ? -1 : ppi_listen_shared(loopback_only ? &spot.ip : NULL, spot.port);
+        error = errno;
+        pp_status status = listener >= 0 ? ppi_exchange_contacts(tree, meeting, listener) : PP_OK;
+        if (claim >= 0)
+            close(claim);
+        if (listener >= 0)
+            return status;
+    }
+    return ppi_fail(PP_ERR_BOOTSTRAP, "rank %d cannot listen at %.300s: %s%s", tree->rank,
+                    meeting->whereabouts, ppi_errno_text(error).text,
+                    error == EADDRINUSE ? "; it is a duplicate of a rank 0 that is there already, "
+                                          "or else choose another port with PP_ROOT"
+                                        : "");
+}
+
+pp_status ppi_exchange_at_fixed_root(struct ppi_tree *tree, const struct ppi_launcher *launcher)
+{
+    struct ppi_root meeting = {.whereabouts = launcher->root,
+                               .who = launcher->root_name,
+                               .root_may_be_late = true,
+                               .deadline = ppi_deadline_in(tree->settings->bootstrap_timeout)};
+    if (!ppi_whereabouts_valid(launcher->root))
+        return ppi_fail(PP_ERR_BOOTSTRAP,
+                        "%s put rank 0 at '%.300s', which is no host; set PP_ROOT", launcher->name,
+                        launcher->root);
+    pp_status status = ppi_secret_load(tree->settings, &meeting.pass.key);
+    /* The label owes nothing to the secret, so that a rank with the wrong one is told just that. */
+    if (status == PP_OK)
+        status = ppi_sign_label(&(struct ppi_key){0}, launcher->job, strlen(launcher->job),
+                                &meeting.pass.label);
+    if (status == PP_OK && launcher->is_root)
+        status = host_at_root(
+            tree, &meeting, !launcher->spans_hosts && ppi_whereabouts_on_loopback(launcher->root));
+    else if (status == PP_OK)
+        status = ppi_exchange_contacts(tree, &meeting, -1);
+    explicit_bzero(&meeting.pass, sizeof meeting.pass);
+    return status;
+}

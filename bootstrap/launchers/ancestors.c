@@ -1,0 +1,62 @@
+/* Launchers nest: srun starts torchrun, or mpiexec's proxies. The innermost one is the nearest
+ * ancestor that did not itself have one of the variables that this process has. */
+#include "bootstrap/launchers/ancestors.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_GENERATIONS = 32 };
+
+static FILE *open_about(long pid, const char *what)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%ld/%s", pid, what);
+    return fopen(path, "re");
+}
+
+/* 0 if there is none, or it is hidden. */
+static long parent_of(long pid)
+{
+    FILE *status = open_about(pid, "status");
+    if (!status)
+        return 0;
+    long parent = 0;
+    for (char line[256]; parent == 0 && fgets(line, sizeof line, status);)
+        if (strncmp(line, "PPid:", 5) == 0)
+            parent = strtol(line + 5, NULL, 10);
+    fclose(status);
+    return parent;
+}
+
+/* An environment that cannot be read is a daemon's, which shares nothing with a job. */
+static bool shares_variable(long pid, const char *name)
+{
+    const char *value = getenv(name);
+    FILE *environment = value ? open_about(pid, "environ") : NULL;
+    if (!environment)
+        return false;
+    char *entry = NULL;
+    size_t room = 0, length = strlen(name);
+    bool shared = false;
+    while (!shared && getdelim(&entry, &room, '\0', environment) > 0)
+        shared = strncmp(entry, name, length) == 0 && entry[length] == '=' &&
+                 strcmp(entry + length + 1, value) == 0;
+    free(entry);
+    fclose(environment);
+    return shared;
+}
+
+size_t ppi_newest_variable(const char *const *names, size_t count)
+{
+    long pid = getppid();
+    for (int generation = 0; pid > 0 && generation < MAX_GENERATIONS; generation++) {
+        for (size_t i = 0; i < count; i++)
+            if (!shares_variable(pid, names[i]))
+                return i;
+        pid = parent_of(pid);
+    }
+    return 0;
+}

@@ -1,0 +1,160 @@
+/* The library's side of PP_LAUNCH_SOCKET. tools/pprun/notice.h has the other. */
+#include "bootstrap/launchers/pprun.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/line.h"
+#include "bootstrap/channel.h"
+#include "bootstrap/deadline.h"
+#include "system/descriptors.h"
+#include "system/net.h"
+
+#define INTERVAL (200 * PPI_MILLISECOND)
+/* How long a notice may wait for a busy daemon, if dropping it would make a warning wrong. */
+#define PORT_NOTICE_TIMEOUT (5 * PPI_SECOND)
+
+/* Connected, so that only the daemon can answer. Returns -1 if there is none. */
+static int open_socket(void)
+{
+    const char *name = getenv("PP_LAUNCH_SOCKET");
+    int fd = name && *name ? ppi_socket(AF_UNIX, SOCK_DGRAM) : -1;
+    if (fd < 0)
+        return -1;
+    struct sockaddr_un address;
+    const socklen_t size = ppi_abstract_address(name, &address);
+    /* Given the family alone, the kernel chooses a name. */
+    if (bind(fd, (const struct sockaddr *)&address, sizeof address.sun_family) != 0 ||
+        connect(fd, (const struct sockaddr *)&address, size) != 0)
+        return ppi_discard(fd);
+    return fd;
+}
+
+/* The daemon's queue holds some ten datagrams, and all ranks of its host may speak at once. */
+static bool send_by(int fd, const char *text, uint64_t deadline)
+{
+    while (send(fd, text, strlen(text), MSG_NOSIGNAL) < 0) {
+        if (errno != EAGAIN || ppi_time_until(deadline) == 0)
+            return false;
+        ppi_poll_until(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, deadline);
+    }
+    return true;
+}
+
+static bool tell_within(const char *news, uint64_t timeout)
+{
+    int fd = open_socket();
+    if (fd < 0)
+        return false;
+    const bool is_sent = send_by(fd, news, ppi_deadline_in(timeout));
+    close(fd);
+    return is_sent;
+}
+
+void ppi_pprun_tell(const char *news)
+{
+    tell_within(news, INTERVAL);
+}
+
+/* The rank is pprun's, whatever the program calls itself. */
+static bool tell_as_rank(const char *word, const char *text, uint64_t timeout)
+{
+    const char *rank = getenv("PP_LAUNCH_RANK");
+    if (!rank)
+        return false;
+    char news[PPI_EXPLANATION_SIZE + 32];
+    snprintf(news, sizeof news, "%s %.8s %s", word, rank, text);
+    return tell_within(news, timeout);
+}
+
+bool ppi_pprun_note_port_started(void)
+{
+    return tell_as_rank("started", "", PORT_NOTICE_TIMEOUT);
+}
+
+void ppi_pprun_note_port_closed(void)
+{
+    tell_as_rank("closed", "", PORT_NOTICE_TIMEOUT);
+}
+
+void ppi_pprun_note_aborted(void)
+{
+    tell_as_rank("aborted", "", INTERVAL);
+}
+
+uint64_t ppi_pprun_deadline(void)
+{
+    const char *text = getenv("PP_LAUNCH_DEADLINE");
+    uint64_t deadline;
+    return text && getenv("PP_RANK") && ppi_parse_count(text, &deadline) ? deadline : PPI_NEVER;
+}
+
+static void tell_if_timed(const char *word, const char *text)
+{
+    if (ppi_pprun_deadline() != PPI_NEVER)
+        tell_as_rank(word, text, INTERVAL);
+}
+
+void ppi_pprun_note_opened(void)
+{
+    tell_if_timed("opened", "");
+}
+
+void ppi_pprun_note_running(void)
+{
+    tell_if_timed("running", "");
+}
+
+void ppi_pprun_note_state(const char *text)
+{
+    tell_if_timed("state", text);
+}
+
+void ppi_pprun_note_start(const char *awaited)
+{
+    struct ppi_line line = {0};
+    ppi_line_add(&line, "%s%s", awaited ? "waits in pp_start for " : "is in pp_start",
+                 awaited ? awaited : "");
+    ppi_pprun_note_state(line.text);
+}
+
+void ppi_pprun_note_waits(const char *lines)
+{
+    tell_if_timed("waits", lines);
+}
+
+void ppi_inquiry_begin(struct ppi_inquiry *inquiry)
+{
+    inquiry->fd = open_socket();
+    inquiry->due = inquiry->fd < 0 ? 0 : ppi_deadline_in(INTERVAL);
+}
+
+pp_status ppi_inquiry_check(struct ppi_inquiry *inquiry)
+{
+    if (!inquiry->due || ppi_time_until(inquiry->due) > 0)
+        return PP_OK;
+    char answer[256] = "";
+    if (recv(inquiry->fd, answer, sizeof answer - 1, 0) > 0)
+        return ppi_fail(PP_ERR_BOOTSTRAP, "the job cannot start: %s",
+                        ppi_message_text(&(struct ppi_message){.body = answer}));
+    send_by(inquiry->fd, "failure?", ppi_deadline_in(INTERVAL / 10));
+    inquiry->due = ppi_deadline_in(INTERVAL);
+    return PP_OK;
+}
+
+uint64_t ppi_inquiry_due(const struct ppi_inquiry *inquiry)
+{
+    return inquiry->due ? inquiry->due : PPI_NEVER;
+}
+
+void ppi_inquiry_end(struct ppi_inquiry *inquiry)
+{
+    if (inquiry->due)
+        close(inquiry->fd);
+    inquiry->due = 0;
+}
