@@ -1,9 +1,9 @@
 target_sources(parcelport_objects PRIVATE
+    address_exchange.c
+    agreement.c
     background.c
-    exchange.c
-    gap.c
     pollers.c
     port.c
     rails.c
-    roll.c
+    unreachable.c
     waiter.c)

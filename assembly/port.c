@@ -1,6 +1,6 @@
 /* Puts the core, the providers and the bootstrap together, for a port's life cycle. */
+#include "assembly/address_exchange.h"
 #include "assembly/background.h"
-#include "assembly/exchange.h"
 #include "assembly/pollers.h"
 #include "assembly/rails.h"
 #include "assembly/waiter.h"
@@ -43,7 +43,7 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
     if (status == PP_OK)
         status = ppi_random(&job->regions.last_id, sizeof job->regions.last_id);
     if (status == PP_OK)
-        status = ppi_choice_check(&job->settings, &job->numa_node);
+        status = ppi_selection_check(&job->settings, &job->numa_node);
     ppi_heap_prefer_node(&job->heap, job->numa_node);
     if (status == PP_OK)
         status = ppi_rails_check(&job->settings);

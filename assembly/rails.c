@@ -101,14 +101,14 @@ static pp_status open_on_devices(struct opening *opening)
     const bool is_tcp = opening->provider == PPI_TCP;
     struct ppi_devices devices;
     pp_status status =
-        ppi_choose_devices(settings, is_tcp ? PPI_INTERFACE : PPI_RDMA_PORT, &devices);
+        ppi_select_devices(settings, is_tcp ? PPI_INTERFACE : PPI_RDMA_PORT, &devices);
     if (status != PP_OK)
         return status;
     opening->table->devices = devices.list;
     opening->table->device_count = devices.count;
     /* With no RDMA device left, the warning about the fallback says all this. */
     if (devices.chosen > 0 || is_tcp)
-        ppi_choice_warn(&devices, &opening->job->log);
+        ppi_selection_warn(&devices, &opening->job->log);
     if (devices.chosen > 0)
         return open_on_chosen(opening, &devices);
     /* Ranks that seem to be on different hosts may still share loopback. */

@@ -8,11 +8,11 @@
 #include "system/clock.h"
 
 /* The reader then has to fetch the bytes from memory. */
-#define HANDICAP 1.3
+#define MARGIN 1.3
 
 static void copy(const struct ppi_ring *ring, void *to, const void *from, size_t size)
 {
-    if (ppi_contest_picks_rival(&ring->stores))
+    if (ppi_tuner_uses_alternative(&ring->stores))
         ppi_copy_past_caches(to, from, size);
     else
         ppi_copy_long(to, from, size);
@@ -30,9 +30,9 @@ static uint64_t time_copy(const struct ppi_ring *ring, void *to, const void *fro
 void ppi_ring_stream(struct ppi_ring *ring, void *to, const void *from, size_t size)
 {
     uint64_t time = 0;
-    if (ppi_contest_is_timed(&ring->stores))
+    if (ppi_tuner_is_timing(&ring->stores))
         time = time_copy(ring, to, from, size);
     else
         copy(ring, to, from, size);
-    ppi_contest_note(&ring->stores, size, time, HANDICAP);
+    ppi_tuner_record(&ring->stores, size, time, MARGIN);
 }

@@ -31,7 +31,7 @@ struct ppi_ring {
     bool is_shared;             /* The writer's: the reader is in another process. */
     _Atomic uint64_t *consumed; /* Written by the reader. */
     uint64_t known_consumed;    /* As this end last read or wrote it. */
-    struct ppi_contest stores;  /* The writer's: ordinary ones, or their rival past the caches. */
+    struct ppi_tuner stores;    /* The writer's: ordinary ones, or their rival past the caches. */
 };
 
 struct ppi_ring_entry {
@@ -105,7 +105,8 @@ static inline void ppi_ring_publish(struct ppi_ring *ring, unsigned kind, uint64
 }
 
 /* Starts to take lines from the reader's cache, between these distances from the next entry. */
-static inline void ppi_ring_claim(const struct ppi_ring *ring, uint64_t from, uint64_t to)
+static inline void ppi_ring_prefetch_for_write(const struct ppi_ring *ring, uint64_t from,
+                                               uint64_t to)
 {
     for (uint64_t ahead = from; ahead < to; ahead += PPI_CACHE_LINE)
         ppi_prefetch_to_write(ppi_ring_word(ring, ring->position + ahead));

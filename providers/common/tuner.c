@@ -5,51 +5,52 @@
 enum { LEAST_PERIOD = 64, MOST_DOUBLINGS = 5 };
 
 /* A watched leader is judged over so many copies, and may be off by this factor. */
-enum { STRETCH = 32 };
+enum { MONITOR_COPIES = 32 };
 #define DRIFT 1.2
 
-static double cost_of(const struct ppi_contest *contest, bool is_rival)
+static double cost_of(const struct ppi_tuner *tuner, bool is_alternative)
 {
-    return (double)contest->time[is_rival] / (double)contest->bytes[is_rival];
+    return (double)tuner->time[is_alternative] / (double)tuner->bytes[is_alternative];
 }
 
-static void decide(struct ppi_contest *contest, double handicap)
+static void decide(struct ppi_tuner *tuner, double margin)
 {
-    const bool rival_wins = handicap * cost_of(contest, true) < cost_of(contest, false);
-    const unsigned wins = contest->wins + (contest->wins < MOST_DOUBLINGS);
-    *contest = (struct ppi_contest){
-        .copies = contest->copies,
-        .wins = rival_wins == contest->rival_leads ? wins : 0,
-        .rival_leads = rival_wins,
-        .winning_cost = cost_of(contest, rival_wins),
+    const bool alternative_wins = margin * cost_of(tuner, true) < cost_of(tuner, false);
+    const unsigned wins = tuner->wins + (tuner->wins < MOST_DOUBLINGS);
+    *tuner = (struct ppi_tuner){
+        .copies = tuner->copies,
+        .wins = alternative_wins == tuner->prefers_alternative ? wins : 0,
+        .prefers_alternative = alternative_wins,
+        .best_cost = cost_of(tuner, alternative_wins),
     };
 }
 
-void ppi_contest_note(struct ppi_contest *contest, uint64_t bytes, uint64_t time, double handicap)
+void ppi_tuner_record(struct ppi_tuner *tuner, uint64_t bytes, uint64_t time, double margin)
 {
-    if (ppi_contest_is_timed(contest)) {
-        const bool is_rival = ppi_contest_picks_rival(contest);
-        contest->time[is_rival] += time;
-        contest->bytes[is_rival] += bytes;
+    if (ppi_tuner_is_timing(tuner)) {
+        const bool is_alternative = ppi_tuner_uses_alternative(tuner);
+        tuner->time[is_alternative] += time;
+        tuner->bytes[is_alternative] += bytes;
     }
-    if (++contest->copies == 2 * PPI_HEAT)
-        decide(contest, handicap);
-    else if (contest->copies == (uint32_t)LEAST_PERIOD << contest->wins)
-        contest->copies = 0;
+    if (++tuner->copies == 2 * PPI_TRIAL_COPIES)
+        decide(tuner, margin);
+    else if (tuner->copies == (uint32_t)LEAST_PERIOD << tuner->wins)
+        tuner->copies = 0;
 }
 
-void ppi_contest_watch(struct ppi_contest *contest, uint64_t bytes, uint64_t time)
+void ppi_tuner_record_every(struct ppi_tuner *tuner, uint64_t bytes, uint64_t time)
 {
-    const bool leader = contest->rival_leads, is_over = contest->copies >= 2 * PPI_HEAT;
-    ppi_contest_note(contest, bytes, time, 1);
+    const bool preferred = tuner->prefers_alternative,
+               is_over = tuner->copies >= 2 * PPI_TRIAL_COPIES;
+    ppi_tuner_record(tuner, bytes, time, 1);
     if (!is_over)
         return;
-    contest->time[leader] += time;
-    contest->bytes[leader] += bytes;
-    if (contest->copies % STRETCH != 0)
+    tuner->time[preferred] += time;
+    tuner->bytes[preferred] += bytes;
+    if (tuner->copies % MONITOR_COPIES != 0)
         return;
-    const double drift = cost_of(contest, leader) / contest->winning_cost;
-    contest->time[leader] = contest->bytes[leader] = 0;
-    if (contest->copies >= LEAST_PERIOD && (drift > DRIFT || drift < 1 / DRIFT))
-        contest->copies = 0;
+    const double drift = cost_of(tuner, preferred) / tuner->best_cost;
+    tuner->time[preferred] = tuner->bytes[preferred] = 0;
+    if (tuner->copies >= LEAST_PERIOD && (drift > DRIFT || drift < 1 / DRIFT))
+        tuner->copies = 0;
 }

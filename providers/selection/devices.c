@@ -31,44 +31,44 @@ static struct ppi_error devices_text(const struct ppi_devices *devices)
     return out;
 }
 
-static pp_status require(const struct ppi_wish *wish, const char *setting,
+static pp_status require(const struct ppi_spec_item *item, const char *setting,
                          const struct ppi_devices *all)
 {
     for (size_t i = 0; i < all->count; i++)
-        if (ppi_wish_matches(wish, &all->list[i], all))
+        if (ppi_spec_item_matches(item, &all->list[i], all))
             return PP_OK;
     return ppi_fail(PP_ERR_CONFIG, "%s asks for '%s', but %s has no %s; it has %s", setting,
-                    wish->text, ppi_host_name().text,
-                    wish->is_subnet ? "address there" : "such interface or RDMA device",
+                    item->text, ppi_host_name().text,
+                    item->is_subnet ? "address there" : "such interface or RDMA device",
                     devices_text(all).text);
 }
 
 /* To exclude what a host lacks is fine, so that one setting can serve unlike hosts. */
-static pp_status require_named(const struct ppi_wishes *wishes, const struct ppi_devices *all)
+static pp_status require_named(const struct ppi_device_spec *spec, const struct ppi_devices *all)
 {
     pp_status status = PP_OK;
-    for (size_t i = 0; i < wishes->count && status == PP_OK; i++)
-        if (!wishes->devices[i].excludes)
-            status = require(&wishes->devices[i], "devices", all);
-    if (status != PP_OK || wishes->target != PPI_TARGET_NIC)
+    for (size_t i = 0; i < spec->count && status == PP_OK; i++)
+        if (!spec->devices[i].excludes)
+            status = require(&spec->devices[i], "devices", all);
+    if (status != PP_OK || spec->target != PPI_TARGET_NIC)
         return status;
-    status = require(&wishes->nic, "target", all);
-    if (status == PP_OK && !ppi_pinned_nic_is_allowed(wishes, all))
+    status = require(&spec->nic, "target", all);
+    if (status == PP_OK && !ppi_pinned_nic_is_allowed(spec, all))
         return ppi_fail(PP_ERR_CONFIG, "target is nic:%s, but devices leaves that out",
-                        wishes->nic.text);
+                        spec->nic.text);
     return status;
 }
 
-static pp_status find_target(struct ppi_standpoint *standpoint)
+static pp_status find_target(struct ppi_selection_criteria *criteria)
 {
-    pp_status status = ppi_topology_load(&standpoint->topology);
+    pp_status status = ppi_topology_load(&criteria->topology);
     if (status != PP_OK)
         return status;
-    const struct ppi_topology *topology = standpoint->topology;
-    const unsigned number = standpoint->wishes.number;
-    const bool is_gpu = standpoint->wishes.target == PPI_TARGET_GPU;
-    standpoint->point = (is_gpu ? ppi_topology_gpu : ppi_topology_node)(topology, number);
-    if (standpoint->point)
+    const struct ppi_topology *topology = criteria->topology;
+    const unsigned number = criteria->spec.number;
+    const bool is_gpu = criteria->spec.target == PPI_TARGET_GPU;
+    criteria->point = (is_gpu ? ppi_topology_gpu : ppi_topology_node)(topology, number);
+    if (criteria->point)
         return PP_OK;
 
     const char *prefix = is_gpu ? "gpu" : "cpu", *what = is_gpu ? "GPU" : "NUMA node";
@@ -81,75 +81,76 @@ static pp_status find_target(struct ppi_standpoint *standpoint)
 }
 
 /* Free the topology and the devices, whatever it returns. */
-static pp_status survey(const struct ppi_settings *settings, struct ppi_standpoint *standpoint,
-                        struct ppi_devices *all)
+static pp_status gather_criteria(const struct ppi_settings *settings,
+                                 struct ppi_selection_criteria *criteria, struct ppi_devices *all)
 {
-    *standpoint = (struct ppi_standpoint){
+    *criteria = (struct ppi_selection_criteria){
         .node = ppi_numa_node_here(),
         .pairs_by_name = ppi_affinity_kind(settings->peer_affinity) != PPI_PAIR_ANY};
     *all = (struct ppi_devices){0};
-    const struct ppi_wishes *wishes = &standpoint->wishes;
-    pp_status status = ppi_wishes_parse(settings->devices, settings->target, &standpoint->wishes);
+    const struct ppi_device_spec *spec = &criteria->spec;
+    pp_status status = ppi_device_spec_parse(settings->devices, settings->target, &criteria->spec);
     if (status == PP_OK)
         status = ppi_devices_list(all);
     if (status == PP_OK)
-        status = require_named(wishes, all);
-    if (status == PP_OK && (wishes->target == PPI_TARGET_CPU || wishes->target == PPI_TARGET_GPU))
-        status = find_target(standpoint);
+        status = require_named(spec, all);
+    if (status == PP_OK && (spec->target == PPI_TARGET_CPU || spec->target == PPI_TARGET_GPU))
+        status = find_target(criteria);
     return status;
 }
 
-static int node_of_target(const struct ppi_standpoint *standpoint, const struct ppi_devices *all)
+static int node_of_target(const struct ppi_selection_criteria *criteria,
+                          const struct ppi_devices *all)
 {
-    switch (standpoint->wishes.target) {
+    switch (criteria->spec.target) {
     case PPI_TARGET_CPU:
-        return (int)standpoint->wishes.number;
+        return (int)criteria->spec.number;
     case PPI_TARGET_GPU:
-        return ppi_point_node(standpoint->point);
+        return ppi_point_node(criteria->point);
     case PPI_TARGET_NIC:
-        return ppi_pinned_nic(&standpoint->wishes, all)->numa_node;
+        return ppi_pinned_nic(&criteria->spec, all)->numa_node;
     case PPI_TARGET_AUTO:
         break;
     }
     return -1;
 }
 
-pp_status ppi_choice_check(const struct ppi_settings *settings, int *node)
+pp_status ppi_selection_check(const struct ppi_settings *settings, int *node)
 {
     pp_status status = PP_OK;
     *node = -1;
     if (settings->devices || settings->target) {
-        struct ppi_standpoint standpoint;
+        struct ppi_selection_criteria criteria;
         struct ppi_devices all;
-        status = survey(settings, &standpoint, &all);
+        status = gather_criteria(settings, &criteria, &all);
         if (status == PP_OK)
-            *node = node_of_target(&standpoint, &all);
-        ppi_topology_free(standpoint.topology);
+            *node = node_of_target(&criteria, &all);
+        ppi_topology_free(criteria.topology);
         ppi_devices_free(&all);
     }
     *node = ppi_numa_usable(*node >= 0 ? *node : ppi_numa_node_here());
     return status;
 }
 
-pp_status ppi_choose_devices(const struct ppi_settings *settings, enum ppi_device_kind kind,
+pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_device_kind kind,
                              struct ppi_devices *devices)
 {
     *devices = (struct ppi_devices){0};
     if (kind == PPI_RDMA_PORT && !ppi_host_has_rdma())
         return PP_OK;
-    struct ppi_standpoint standpoint;
-    pp_status status = survey(settings, &standpoint, devices);
+    struct ppi_selection_criteria criteria;
+    pp_status status = gather_criteria(settings, &criteria, devices);
     if (status == PP_OK && kind == PPI_RDMA_PORT)
         ppi_rdma_core_ask(devices);
     if (status == PP_OK)
-        ppi_sift_devices(&standpoint, kind, devices);
+        ppi_apply_selection(&criteria, kind, devices);
     else
         ppi_devices_free(devices);
-    ppi_topology_free(standpoint.topology);
+    ppi_topology_free(criteria.topology);
     return status;
 }
 
-void ppi_choice_warn(const struct ppi_devices *devices, const struct ppi_log *log)
+void ppi_selection_warn(const struct ppi_devices *devices, const struct ppi_log *log)
 {
     for (size_t i = 0; i < devices->count; i++) {
         const struct ppi_device *device = &devices->list[i];
@@ -168,7 +169,7 @@ void ppi_choice_warn(const struct ppi_devices *devices, const struct ppi_log *lo
 
 bool ppi_target_pins_a_nic(const struct ppi_settings *settings)
 {
-    struct ppi_wishes wishes;
-    return ppi_wishes_parse(NULL, settings->target, &wishes) == PP_OK &&
-           wishes.target == PPI_TARGET_NIC;
+    struct ppi_device_spec spec;
+    return ppi_device_spec_parse(NULL, settings->target, &spec) == PP_OK &&
+           spec.target == PPI_TARGET_NIC;
 }

@@ -16,33 +16,33 @@ static bool reaches_other_hosts(struct ppi_device *device)
 }
 
 /* The item that asks for it, or NULL. */
-static const struct ppi_wish *asker_of(const struct ppi_wishes *wishes,
-                                       const struct ppi_device *device,
-                                       const struct ppi_devices *all)
+static const struct ppi_spec_item *including_item(const struct ppi_device_spec *spec,
+                                                  const struct ppi_device *device,
+                                                  const struct ppi_devices *all)
 {
-    for (const struct ppi_wish *wish = wishes->devices; wish < wishes->devices + wishes->count;
-         wish++)
-        if (!wish->excludes && ppi_wish_matches(wish, device, all))
-            return wish;
+    for (const struct ppi_spec_item *item = spec->devices; item < spec->devices + spec->count;
+         item++)
+        if (!item->excludes && ppi_spec_item_matches(item, device, all))
+            return item;
     return NULL;
 }
 
 /* Returns the item that excludes it by a name of its own, or the one that took its last address. */
-static const struct ppi_wish *exclude(const struct ppi_wishes *wishes, struct ppi_device *device,
-                                      const struct ppi_devices *all)
+static const struct ppi_spec_item *exclude(const struct ppi_device_spec *spec,
+                                           struct ppi_device *device, const struct ppi_devices *all)
 {
-    for (const struct ppi_wish *wish = wishes->devices; wish < wishes->devices + wishes->count;
-         wish++) {
-        if (!wish->excludes || !ppi_wish_matches(wish, device, all))
+    for (const struct ppi_spec_item *item = spec->devices; item < spec->devices + spec->count;
+         item++) {
+        if (!item->excludes || !ppi_spec_item_matches(item, device, all))
             continue;
         size_t kept = 0;
         for (size_t i = 0; i < device->address_count; i++)
-            kept += !ppi_wish_covers(wish, &device->addresses[i]);
+            kept += !ppi_spec_item_covers(item, &device->addresses[i]);
         if (kept == 0 || kept == device->address_count)
-            return wish;
+            return item;
         kept = 0;
         for (size_t i = 0; i < device->address_count; i++)
-            if (!ppi_wish_covers(wish, &device->addresses[i]))
+            if (!ppi_spec_item_covers(item, &device->addresses[i]))
                 device->addresses[kept++] = device->addresses[i];
         device->address_count = kept;
     }
@@ -50,34 +50,34 @@ static const struct ppi_wish *exclude(const struct ppi_wishes *wishes, struct pp
 }
 
 /* A device that is asked for only by a subnet or a VLAN keeps only the addresses there. */
-static void narrow(const struct ppi_wishes *wishes, struct ppi_device *device,
+static void narrow(const struct ppi_device_spec *spec, struct ppi_device *device,
                    const struct ppi_devices *all)
 {
-    bool is_asked[PPI_DEVICE_ADDRESSES] = {false};
-    for (const struct ppi_wish *wish = wishes->devices; wish < wishes->devices + wishes->count;
-         wish++) {
-        if (wish->excludes || !ppi_wish_matches(wish, device, all))
+    bool is_included[PPI_DEVICE_ADDRESSES] = {false};
+    for (const struct ppi_spec_item *item = spec->devices; item < spec->devices + spec->count;
+         item++) {
+        if (item->excludes || !ppi_spec_item_matches(item, device, all))
             continue;
         bool covers_some = false;
         for (size_t i = 0; i < device->address_count; i++)
-            if (ppi_wish_covers(wish, &device->addresses[i]))
-                is_asked[i] = covers_some = true;
+            if (ppi_spec_item_covers(item, &device->addresses[i]))
+                is_included[i] = covers_some = true;
         if (!covers_some)
             return;
     }
     size_t kept = 0;
     for (size_t i = 0; i < device->address_count; i++)
-        if (is_asked[i])
+        if (is_included[i])
             device->addresses[kept++] = device->addresses[i];
     device->address_count = kept;
 }
 
-bool ppi_pinned_nic_is_allowed(const struct ppi_wishes *wishes, const struct ppi_devices *all)
+bool ppi_pinned_nic_is_allowed(const struct ppi_device_spec *spec, const struct ppi_devices *all)
 {
     PPI_EACH_DEVICE (device, all) {
         struct ppi_device copy = *device;
-        if (ppi_wish_matches(&wishes->nic, device, all) && !exclude(wishes, &copy, all) &&
-            (wishes->takes_all || asker_of(wishes, &copy, all)))
+        if (ppi_spec_item_matches(&spec->nic, device, all) && !exclude(spec, &copy, all) &&
+            (spec->takes_all || including_item(spec, &copy, all)))
             return true;
     }
     return false;
@@ -107,25 +107,25 @@ static void check_health(struct ppi_device *device, bool is_named)
     }
 }
 
-void ppi_screen_device(const struct ppi_wishes *wishes, struct ppi_device *device,
+void ppi_filter_device(const struct ppi_device_spec *spec, struct ppi_device *device,
                        const struct ppi_devices *all)
 {
-    const struct ppi_wish *excluder = exclude(wishes, device, all);
-    const struct ppi_wish *asker = asker_of(wishes, device, all);
+    const struct ppi_spec_item *excluder = exclude(spec, device, all);
+    const struct ppi_spec_item *includer = including_item(spec, device, all);
     bool is_pinned =
-        wishes->target == PPI_TARGET_NIC && ppi_wish_matches(&wishes->nic, device, all);
-    bool is_named = is_pinned || (asker && !strpbrk(asker->text, "*?["));
+        spec->target == PPI_TARGET_NIC && ppi_spec_item_matches(&spec->nic, device, all);
+    bool is_named = is_pinned || (includer && !strpbrk(includer->text, "*?["));
     device->is_named = is_named;
-    device->preference = (unsigned)(asker ? (size_t)(asker - wishes->devices) : wishes->count);
+    device->preference = (unsigned)(includer ? (size_t)(includer - spec->devices) : spec->count);
     if (excluder) {
         ppi_leave_out(device, "`devices` has ^%s", excluder->text);
-    } else if (!asker && !wishes->takes_all) {
+    } else if (!includer && !spec->takes_all) {
         ppi_leave_out(device, "`devices` does not list it");
     } else if (!reaches_other_hosts(device) && !is_named) {
         ppi_leave_out(device, "it reaches only this host");
     } else {
-        if (!wishes->takes_all)
-            narrow(wishes, device, all);
+        if (!spec->takes_all)
+            narrow(spec, device, all);
         check_health(device, is_named);
     }
 }

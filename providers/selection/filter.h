@@ -5,10 +5,10 @@
 #include "providers/selection/spec.h"
 
 /* Leaves it out, or keeps only the addresses that are allowed. `all` is the host's devices. */
-void ppi_screen_device(const struct ppi_wishes *wishes, struct ppi_device *device,
+void ppi_filter_device(const struct ppi_device_spec *spec, struct ppi_device *device,
                        const struct ppi_devices *all);
 
 /* Whether `devices` lets the NIC of a nic target be used at all. */
-bool ppi_pinned_nic_is_allowed(const struct ppi_wishes *wishes, const struct ppi_devices *all);
+bool ppi_pinned_nic_is_allowed(const struct ppi_device_spec *spec, const struct ppi_devices *all);
 
 #endif

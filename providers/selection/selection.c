@@ -26,27 +26,27 @@ static void leave_out_container_bridges(struct ppi_devices *devices)
 
 /* Under a bond that the card does not aggregate, each member's RDMA device shows the bond's
  * address, and the kernel binds that to the first. */
-static void leave_out_twins(struct ppi_devices *devices)
+static void leave_out_duplicates(struct ppi_devices *devices)
 {
     PPI_EACH_DEVICE (device, devices)
-        for (const struct ppi_device *twin = devices->list; twin < device; twin++)
-            if (ppi_is_chosen(device) && ppi_is_chosen(twin) &&
-                strcmp(device->interface, twin->interface) == 0)
-                ppi_leave_out(device, "its address on %s leads to %s", twin->interface, twin->name);
+        for (const struct ppi_device *earlier = devices->list; earlier < device; earlier++)
+            if (ppi_is_chosen(device) && ppi_is_chosen(earlier) &&
+                strcmp(device->interface, earlier->interface) == 0)
+                ppi_leave_out(device, "its address on %s leads to %s", earlier->interface,
+                              earlier->name);
 }
 
-static unsigned distance_of(const struct ppi_standpoint *standpoint,
+static unsigned distance_of(const struct ppi_selection_criteria *criteria,
                             const struct ppi_device *device, const struct ppi_devices *all)
 {
-    const struct ppi_wishes *wishes = &standpoint->wishes;
-    if (standpoint->point)
-        return ppi_point_distance(standpoint->point,
-                                  ppi_topology_device(standpoint->topology, device));
-    int node = standpoint->node;
-    if (wishes->target == PPI_TARGET_NIC) {
-        if (ppi_wish_matches(&wishes->nic, device, all))
+    const struct ppi_device_spec *spec = &criteria->spec;
+    if (criteria->point)
+        return ppi_point_distance(criteria->point, ppi_topology_device(criteria->topology, device));
+    int node = criteria->node;
+    if (spec->target == PPI_TARGET_NIC) {
+        if (ppi_spec_item_matches(&spec->nic, device, all))
             return 0;
-        const struct ppi_device *pinned = ppi_pinned_nic(wishes, all);
+        const struct ppi_device *pinned = ppi_pinned_nic(spec, all);
         node = pinned ? pinned->numa_node : -1;
     }
     /* A device of no known node is not known to be far. */
@@ -78,7 +78,7 @@ static bool shares_subnet(const struct ppi_device *a, const struct ppi_device *b
 
 /* Nobody asked for this, so it must cost no peer and little speed: a NIC on another node goes only
  * if enough near ones are as fast, and on its network. */
-static void leave_out_spare_far_ones(struct ppi_devices *devices, int node)
+static void leave_out_redundant_far_nics(struct ppi_devices *devices, int node)
 {
     PPI_EACH_DEVICE (far, devices) {
         if (!ppi_is_chosen(far) || far->is_named || far->numa_node < 0 || far->numa_node == node)
@@ -108,13 +108,13 @@ static int compare(const void *first, const void *second)
     return strverscmp(a->name, b->name);
 }
 
-void ppi_sift_devices(const struct ppi_standpoint *standpoint, enum ppi_device_kind kind,
-                      struct ppi_devices *devices)
+void ppi_apply_selection(const struct ppi_selection_criteria *criteria, enum ppi_device_kind kind,
+                         struct ppi_devices *devices)
 {
     PPI_EACH_DEVICE (device, devices)
         if (device->kind == kind) {
-            device->distance = distance_of(standpoint, device, devices);
-            ppi_screen_device(&standpoint->wishes, device, devices);
+            device->distance = distance_of(criteria, device, devices);
+            ppi_filter_device(&criteria->spec, device, devices);
         }
     size_t kept = 0;
     PPI_EACH_DEVICE (device, devices)
@@ -123,11 +123,11 @@ void ppi_sift_devices(const struct ppi_standpoint *standpoint, enum ppi_device_k
     devices->count = kept;
 
     leave_out_container_bridges(devices);
-    leave_out_twins(devices);
-    if (standpoint->wishes.target != PPI_TARGET_AUTO)
+    leave_out_duplicates(devices);
+    if (criteria->spec.target != PPI_TARGET_AUTO)
         keep_nearest(devices);
-    else if (standpoint->node >= 0 && !standpoint->pairs_by_name)
-        leave_out_spare_far_ones(devices, standpoint->node);
+    else if (criteria->node >= 0 && !criteria->pairs_by_name)
+        leave_out_redundant_far_nics(devices, criteria->node);
 
     if (devices->count > 0)
         qsort(devices->list, devices->count, sizeof *devices->list, compare);

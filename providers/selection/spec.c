@@ -38,24 +38,24 @@ static size_t trim(const char **text, size_t length)
 }
 
 /* Returns NULL, or what is wrong with it. */
-static const char *parse_wish(const char *text, size_t length, struct ppi_wish *wish)
+static const char *parse_item(const char *text, size_t length, struct ppi_spec_item *item)
 {
     length = trim(&text, length);
-    *wish = (struct ppi_wish){.excludes = length > 0 && *text == '^'};
-    text += wish->excludes;
-    length = trim(&text, length - wish->excludes);
+    *item = (struct ppi_spec_item){.excludes = length > 0 && *text == '^'};
+    text += item->excludes;
+    length = trim(&text, length - item->excludes);
     if (length == 0)
         return "a name is missing";
-    if (length >= sizeof wish->text)
+    if (length >= sizeof item->text)
         return "a name is too long";
-    memcpy(wish->text, text, length);
-    if (strpbrk(wish->text, BLANKS ";|"))
+    memcpy(item->text, text, length);
+    if (strpbrk(item->text, BLANKS ";|"))
         return "only commas may separate names";
-    if (strchr(wish->text, '^'))
+    if (strchr(item->text, '^'))
         return "one ^ may stand in front of a name, and nowhere else";
-    wish->is_subnet = parse_subnet(wish->text, &wish->subnet);
-    if (!wish->is_subnet &&
-        (strchr(wish->text, '/') || strspn(wish->text, "0123456789.") == length))
+    item->is_subnet = parse_subnet(item->text, &item->subnet);
+    if (!item->is_subnet &&
+        (strchr(item->text, '/') || strspn(item->text, "0123456789.") == length))
         return "a subnet is not valid";
     return NULL;
 }
@@ -65,32 +65,32 @@ static bool means_default(const char *text)
     return strcasecmp(text, "auto") == 0 || strcasecmp(text, "automatic") == 0;
 }
 
-static const char *parse_devices(const char *text, struct ppi_wishes *wishes)
+static const char *parse_devices(const char *text, struct ppi_device_spec *spec)
 {
     bool says_all = false, asks_for_some = false;
     do {
-        if (wishes->count == PPI_MAX_WISHES)
+        if (spec->count == PPI_MAX_SPEC_ITEMS)
             return "it has over 64 items";
-        struct ppi_wish *wish = &wishes->devices[wishes->count];
+        struct ppi_spec_item *item = &spec->devices[spec->count];
         size_t length = strcspn(text, ",");
-        const char *fault = parse_wish(text, length, wish);
-        if (fault)
-            return fault;
+        const char *problem = parse_item(text, length, item);
+        if (problem)
+            return problem;
         text += length;
-        if (means_default(wish->text) || strcasecmp(wish->text, "all") == 0) {
-            if (wish->excludes)
+        if (means_default(item->text) || strcasecmp(item->text, "all") == 0) {
+            if (item->excludes)
                 return "that excludes everything";
             says_all = true;
         } else {
-            asks_for_some |= !wish->excludes;
-            wishes->count++;
+            asks_for_some |= !item->excludes;
+            spec->count++;
         }
     } while (*text++ == ',');
-    wishes->takes_all = says_all || !asks_for_some;
+    spec->takes_all = says_all || !asks_for_some;
     return NULL;
 }
 
-static bool parse_target(const char *text, struct ppi_wishes *wishes)
+static bool parse_target(const char *text, struct ppi_device_spec *spec)
 {
     static const char *const prefixes[] = {
         [PPI_TARGET_CPU] = "cpu:", [PPI_TARGET_GPU] = "gpu:", [PPI_TARGET_NIC] = "nic:"};
@@ -99,29 +99,30 @@ static bool parse_target(const char *text, struct ppi_wishes *wishes)
         if (strncasecmp(text, prefixes[kind], length) != 0)
             continue;
         text += length;
-        wishes->target = kind;
+        spec->target = kind;
         if (kind == PPI_TARGET_NIC)
-            return !parse_wish(text, strlen(text), &wishes->nic) && !wishes->nic.is_subnet &&
+            return !parse_item(text, strlen(text), &spec->nic) && !spec->nic.is_subnet &&
                    !strpbrk(text, "^,*?[");
         uint64_t number;
         if (!ppi_parse_count(text + strspn(text, BLANKS), &number) || number >= MOST_TARGETS)
             return false;
-        wishes->number = (unsigned)number;
+        spec->number = (unsigned)number;
         return true;
     }
     return means_default(text);
 }
 
-pp_status ppi_wishes_parse(const char *devices, const char *target, struct ppi_wishes *wishes)
+pp_status ppi_device_spec_parse(const char *devices, const char *target,
+                                struct ppi_device_spec *spec)
 {
-    *wishes = (struct ppi_wishes){.takes_all = true};
-    const char *fault = devices ? parse_devices(devices, wishes) : NULL;
-    if (fault)
+    *spec = (struct ppi_device_spec){.takes_all = true};
+    const char *problem = devices ? parse_devices(devices, spec) : NULL;
+    if (problem)
         return ppi_fail(PP_ERR_CONFIG,
                         "devices is '%.200s', but %s; it takes interfaces, RDMA devices and "
                         "subnets, as in eth0,mlx5_0,10.1.0.0/16,^eth2",
-                        devices, fault);
-    if (target && !parse_target(target, wishes))
+                        devices, problem);
+    if (target && !parse_target(target, spec))
         return ppi_fail(PP_ERR_CONFIG,
                         "target is '%.200s', but must be auto, or one of cpu:NUMA, gpu:ORDINAL "
                         "and nic:NAME, as in cpu:0, gpu:3 or nic:mlx5_0",
@@ -129,17 +130,17 @@ pp_status ppi_wishes_parse(const char *devices, const char *target, struct ppi_w
     return PP_OK;
 }
 
-static bool is_called(const struct ppi_wish *wish, const char *name)
+static bool is_called(const struct ppi_spec_item *item, const char *name)
 {
-    return *name && (strcmp(wish->text, name) == 0 || fnmatch(wish->text, name, 0) == 0);
+    return *name && (strcmp(item->text, name) == 0 || fnmatch(item->text, name, 0) == 0);
 }
 
 /* "mlx5_0" is all of a device's ports, and "mlx5_0:1" is one, even if it is the only one. */
-static bool names_port(const struct ppi_wish *wish, const struct ppi_device *port)
+static bool names_port(const struct ppi_spec_item *item, const struct ppi_device *port)
 {
     char numbered[PPI_DEVICE_NAME_SIZE + sizeof ":4294967295"];
     snprintf(numbered, sizeof numbered, "%s:%u", port->domain, port->port);
-    return is_called(wish, port->domain) || (strchr(wish->text, ':') && is_called(wish, numbered));
+    return is_called(item, port->domain) || (strchr(item->text, ':') && is_called(item, numbered));
 }
 
 static bool is_on(const struct ppi_device *port, const char *interface)
@@ -150,37 +151,37 @@ static bool is_on(const struct ppi_device *port, const char *interface)
     return has_address_there || strcmp(port->interface, interface) == 0;
 }
 
-bool ppi_wish_matches(const struct ppi_wish *wish, const struct ppi_device *device,
-                      const struct ppi_devices *all)
+bool ppi_spec_item_matches(const struct ppi_spec_item *item, const struct ppi_device *device,
+                           const struct ppi_devices *all)
 {
     for (size_t i = 0; i < device->address_count; i++)
-        if (ppi_wish_covers(wish, &device->addresses[i]))
+        if (ppi_spec_item_covers(item, &device->addresses[i]))
             return true;
-    if (wish->is_subnet)
+    if (item->is_subnet)
         return false;
-    if (is_called(wish, device->interface))
+    if (is_called(item, device->interface))
         return true;
     if (device->kind == PPI_RDMA_PORT)
-        return names_port(wish, device);
-    for (size_t i = 0; i < all->count && !wish->excludes; i++) {
+        return names_port(item, device);
+    for (size_t i = 0; i < all->count && !item->excludes; i++) {
         const struct ppi_device *port = &all->list[i];
-        if (port->kind == PPI_RDMA_PORT && is_on(port, device->name) && names_port(wish, port))
+        if (port->kind == PPI_RDMA_PORT && is_on(port, device->name) && names_port(item, port))
             return true;
     }
     return false;
 }
 
-bool ppi_wish_covers(const struct ppi_wish *wish, const struct ppi_interface *address)
+bool ppi_spec_item_covers(const struct ppi_spec_item *item, const struct ppi_interface *address)
 {
-    return wish->is_subnet ? ppi_subnet_has(&wish->subnet, address->ip)
-                           : is_called(wish, address->name);
+    return item->is_subnet ? ppi_subnet_has(&item->subnet, address->ip)
+                           : is_called(item, address->name);
 }
 
-const struct ppi_device *ppi_pinned_nic(const struct ppi_wishes *wishes,
+const struct ppi_device *ppi_pinned_nic(const struct ppi_device_spec *spec,
                                         const struct ppi_devices *all)
 {
     for (size_t i = 0; i < all->count; i++)
-        if (ppi_wish_matches(&wishes->nic, &all->list[i], all))
+        if (ppi_spec_item_matches(&spec->nic, &all->list[i], all))
             return &all->list[i];
     return NULL;
 }

@@ -41,11 +41,11 @@ static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enu
     return true;
 }
 
-static bool map_bell(struct ppi_shm_link *link, int fd, uint32_t bit)
+static bool map_doorbell(struct ppi_shm_link *link, int fd, uint32_t bit)
 {
     link->their_bit = bit % PPI_SHM_BITS;
-    link->their_bell = ppi_memfd_map(fd, PPI_SHM_PAGE);
-    return link->their_bell != NULL;
+    link->their_doorbell = ppi_memfd_map(fd, PPI_SHM_PAGE);
+    return link->their_doorbell != NULL;
 }
 
 static uint64_t largest_allowed(uint64_t ring_size)
@@ -60,20 +60,20 @@ bool ppi_shm_send_answer(struct ppi_shm_link *link)
     const struct ppi_shm_rail *rail = ppi_shm_rail_of(link->link.rail);
     struct answer answer = {.ring_size = (uint32_t)largest_allowed(rail->ring_size),
                             .bit = link->our_bit};
-    const int fds[] = {ppi_memfd_create(mapping_size_for(answer.ring_size)), rail->bell_fd};
+    const int fds[] = {ppi_memfd_create(mapping_size_for(answer.ring_size)), rail->doorbell_fd};
     if (fds[0] < 0)
         return false;
     bool is_sent = ppi_proof_make(&rail->token, &link->hello, PPI_ANSWERER, &answer.proof) &&
                    map_rings(link, fds[0], answer.ring_size, PPI_ANSWERER) &&
-                   ppi_shm_tell(link->socket, &answer, sizeof answer, fds, 2);
+                   ppi_shm_send_message(link->socket, &answer, sizeof answer, fds, 2);
     ppi_discard(fds[0]);
     return is_sent;
 }
 
-bool ppi_shm_hear_request(struct ppi_shm_link *link)
+bool ppi_shm_receive_request(struct ppi_shm_link *link)
 {
     struct ppi_request request;
-    if (!ppi_shm_hear(link->socket, &request, sizeof request, NULL, 0))
+    if (!ppi_shm_receive_message(link->socket, &request, sizeof request, NULL, 0))
         return false;
     errno = EACCES;
     if (!ppi_proof_holds(&ppi_shm_rail_of(link->link.rail)->token, &request.hello, PPI_CALLER,
@@ -83,7 +83,7 @@ bool ppi_shm_hear_request(struct ppi_shm_link *link)
     return true;
 }
 
-static bool is_sound(const struct ppi_shm_link *link, const struct answer *answer)
+static bool is_valid(const struct ppi_shm_link *link, const struct answer *answer)
 {
     uint32_t size = answer->ring_size;
     bool holds = ppi_proof_holds(&ppi_shm_rail_of(link->link.rail)->token, &link->hello,
@@ -93,28 +93,28 @@ static bool is_sound(const struct ppi_shm_link *link, const struct answer *answe
            (size & (size - 1)) == 0;
 }
 
-bool ppi_shm_hear_answer(struct ppi_shm_link *link)
+bool ppi_shm_receive_answer(struct ppi_shm_link *link)
 {
     struct answer answer;
     int fds[2];
-    if (!ppi_shm_hear(link->socket, &answer, sizeof answer, fds, 2))
+    if (!ppi_shm_receive_message(link->socket, &answer, sizeof answer, fds, 2))
         return false;
-    bool is_up = is_sound(link, &answer) && map_rings(link, fds[0], answer.ring_size, PPI_CALLER) &&
-                 map_bell(link, fds[1], answer.bit) &&
-                 ppi_shm_tell(link->socket, &link->our_bit, sizeof link->our_bit,
-                              &ppi_shm_rail_of(link->link.rail)->bell_fd, 1);
+    bool is_up = is_valid(link, &answer) && map_rings(link, fds[0], answer.ring_size, PPI_CALLER) &&
+                 map_doorbell(link, fds[1], answer.bit) &&
+                 ppi_shm_send_message(link->socket, &link->our_bit, sizeof link->our_bit,
+                                      &ppi_shm_rail_of(link->link.rail)->doorbell_fd, 1);
     ppi_discard(fds[0]);
     ppi_discard(fds[1]);
     return is_up;
 }
 
-bool ppi_shm_hear_bell(struct ppi_shm_link *link)
+bool ppi_shm_receive_doorbell(struct ppi_shm_link *link)
 {
     uint32_t bit;
     int fd;
-    if (!ppi_shm_hear(link->socket, &bit, sizeof bit, &fd, 1))
+    if (!ppi_shm_receive_message(link->socket, &bit, sizeof bit, &fd, 1))
         return false;
-    bool is_up = map_bell(link, fd, bit);
+    bool is_up = map_doorbell(link, fd, bit);
     ppi_discard(fd);
     return is_up;
 }

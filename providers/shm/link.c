@@ -65,8 +65,8 @@ void ppi_shm_close(struct ppi_link *closed)
     struct ppi_shm_rail *rail = rail_of(link);
     ppi_list_splice(&rail->finished, &link->transfers);
     ppi_shm_unmap_all(link);
-    if (link->their_bell)
-        munmap(link->their_bell, PPI_SHM_PAGE);
+    if (link->their_doorbell)
+        munmap(link->their_doorbell, PPI_SHM_PAGE);
     if (link->their_file >= 0)
         close(link->their_file);
     /* Explicitly, because a child that is being started has the socket until it execs. */
@@ -76,8 +76,8 @@ void ppi_shm_close(struct ppi_link *closed)
     ppi_list_remove(&link->full_node);
     ppi_list_remove(&link->changed_node);
     if (link->mapping)
-        ppi_shm_shut_out(link);
-    if (!link->mapping || ppi_shm_is_out(link, 0)) {
+        ppi_shm_revoke_access(link);
+    if (!link->mapping || ppi_shm_peer_has_left(link, 0)) {
         free_link(link);
         return;
     }
@@ -90,7 +90,7 @@ static void reap_lingering(struct ppi_shm_rail *rail)
 {
     PPI_EACH (struct ppi_list, node, &rail->lingering) {
         struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
-        if (ppi_shm_is_out(link, 0))
+        if (ppi_shm_peer_has_left(link, 0))
             free_link(link);
     }
 }
@@ -99,7 +99,7 @@ void ppi_shm_await_lingering(struct ppi_rail *base)
 {
     PPI_EACH (struct ppi_list, node, &ppi_shm_rail_of(base)->lingering) {
         struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
-        while (!ppi_shm_is_out(link, 1))
+        while (!ppi_shm_peer_has_left(link, 1))
             continue;
         free_link(link);
     }
@@ -117,18 +117,18 @@ void ppi_shm_go_down(struct ppi_shm_link *link)
         return;
     link->error = errno;
     if (link->error == EMFILE)
-        ppi_shm_tell_no_files(link->socket);
+        ppi_shm_send_no_files(link->socket);
     epoll_ctl(link->link.rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
     /* What the peer wrote before it ended is still to be read. */
     if (link->state == PPI_SHM_UP)
-        ppi_shm_warm(link);
+        ppi_shm_activate(link);
     note_change(link, PPI_SHM_DOWN);
 }
 
 static void come_up(struct ppi_shm_link *link)
 {
     link->is_up_unreported = true;
-    ppi_shm_warm(link);
+    ppi_shm_activate(link);
     note_change(link, PPI_SHM_UP);
 }
 
@@ -139,7 +139,7 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
     struct ppi_request request = {.hello = *hello};
     if (!ppi_proof_make(&rail->token, hello, PPI_CALLER, &request.proof))
         return ppi_out_of_memory("a proof of the job's token");
-    int socket = ppi_shm_dial(address);
+    int socket = ppi_shm_connect_socket(address);
     if (socket < 0 && errno == ECONNREFUSED)
         return ppi_fail(PP_ERR_PEER_LOST, "its process has ended, or has closed its port");
     if (socket < 0)
@@ -151,7 +151,7 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
 
     link->hello = *hello;
     /* After EPIPE the answer, or the lack of one, is waiting to be read. */
-    if (!ppi_shm_tell(socket, &request, sizeof request, NULL, 0) && errno != EPIPE)
+    if (!ppi_shm_send_message(socket, &request, sizeof request, NULL, 0) && errno != EPIPE)
         ppi_shm_go_down(link);
     *made = &link->link;
     return PP_OK;
@@ -165,25 +165,26 @@ void ppi_shm_accept(struct ppi_link *accepted)
         ppi_shm_go_down(link);
 }
 
-static bool hear(struct ppi_shm_link *link)
+static bool receive_next(struct ppi_shm_link *link)
 {
     if (link->state == PPI_SHM_UNKNOWN) {
-        if (!ppi_shm_hear_request(link))
+        if (!ppi_shm_receive_request(link))
             return false;
         note_change(link, PPI_SHM_REQUESTED);
         return true;
     }
     if (link->state != PPI_SHM_CALLING && link->state != PPI_SHM_ANSWERED)
-        return ppi_shm_hear_knock(link->socket, &link->their_file);
-    if (!(link->state == PPI_SHM_CALLING ? ppi_shm_hear_answer(link) : ppi_shm_hear_bell(link)))
+        return ppi_shm_receive_wake_up(link->socket, &link->their_file);
+    if (!(link->state == PPI_SHM_CALLING ? ppi_shm_receive_answer(link)
+                                         : ppi_shm_receive_doorbell(link)))
         return false;
     come_up(link);
     return true;
 }
 
-static void listen_to(struct ppi_shm_link *link)
+static void serve_socket(struct ppi_shm_link *link)
 {
-    if (hear(link) || errno == EAGAIN)
+    if (receive_next(link) || errno == EAGAIN)
         return;
     if (link->link.route)
         ppi_shm_go_down(link);
@@ -191,13 +192,13 @@ static void listen_to(struct ppi_shm_link *link)
         ppi_shm_close(&link->link);
 }
 
-static void turn_away(struct ppi_shm_rail *rail)
+static void reject_for_lack_of_files(struct ppi_shm_rail *rail)
 {
     if (rail->spare_fd >= 0)
         close(rail->spare_fd);
-    int socket = ppi_shm_pick_up(rail->listener);
+    int socket = ppi_shm_accept_socket(rail->listener);
     if (socket >= 0) {
-        ppi_shm_tell_no_files(socket);
+        ppi_shm_send_no_files(socket);
         close(socket);
     }
     rail->spare_fd = ppi_eventfd();
@@ -221,19 +222,19 @@ static void drop_strangers(struct ppi_shm_rail *rail)
     }
 }
 
-static void pick_up(struct ppi_shm_rail *rail)
+static void accept_connections(struct ppi_shm_rail *rail)
 {
     for (int i = 0; i < BATCH; i++) {
-        int socket = ppi_shm_pick_up(rail->listener);
+        int socket = ppi_shm_accept_socket(rail->listener);
         if (socket < 0 && errno == EMFILE)
-            turn_away(rail);
+            reject_for_lack_of_files(rail);
         if (socket < 0)
             return;
         struct ppi_shm_link *link = create(rail, socket, PPI_SHM_UNKNOWN);
         if (!link)
             continue;
         link->deadline = ppi_clock_now() + PPI_GREETING_TIME;
-        listen_to(link);
+        serve_socket(link);
     }
 }
 
@@ -291,12 +292,12 @@ bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change)
     bool has_callers = false;
     for (int i = 0; i < count; i++)
         if (events[i].data.ptr)
-            listen_to(events[i].data.ptr);
+            serve_socket(events[i].data.ptr);
         else
             has_callers = true;
     /* Last, because it may close links that have events. */
     if (has_callers)
-        pick_up(rail);
+        accept_connections(rail);
     if (has_callers || (base->deadline != 0 && (count > 0 || ppi_clock_now() >= base->deadline)))
         drop_strangers(rail);
     return take_change(rail, change);

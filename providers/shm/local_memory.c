@@ -11,18 +11,18 @@
 #include "system/descriptors.h"
 
 /* Below the size for which malloc maps fresh pages. */
-enum { DETOUR = 96 * PPI_KIB };
+enum { BOUNCE_SIZE = 96 * PPI_KIB };
 
-static uint32_t next_crossing(const struct ppi_shm_link *link)
+static uint32_t next_sequence(const struct ppi_shm_link *link)
 {
-    return atomic_load_explicit(&link->ours->crossings, memory_order_relaxed) + 1;
+    return atomic_load_explicit(&link->ours->access_sequence, memory_order_relaxed) + 1;
 }
 
 static void leave(struct ppi_link *base)
 {
     const struct ppi_shm_link *link = ppi_shm_link_of(base);
     /* Release: whoever sees that we have left sees all that we wrote. */
-    atomic_store_explicit(&link->ours->crossings, next_crossing(link), memory_order_release);
+    atomic_store_explicit(&link->ours->access_sequence, next_sequence(link), memory_order_release);
 }
 
 /* Whatever it returns, `leave` follows. */
@@ -30,24 +30,24 @@ static bool try_to_enter(const struct ppi_shm_link *link, uint64_t target)
 {
     /* Release: whoever sees this target sees all that we wrote to the last one. */
     atomic_store_explicit(&link->ours->target, target, memory_order_release);
-    atomic_store(&link->ours->crossings, next_crossing(link));
+    atomic_store(&link->ours->access_sequence, next_sequence(link));
     return !atomic_load(&link->theirs->is_closed);
 }
 
-static bool enter(struct ppi_link *base, uint32_t bars, uint64_t target)
+static bool enter(struct ppi_link *base, uint32_t fences, uint64_t target)
 {
     const struct ppi_shm_link *link = ppi_shm_link_of(base);
-    if (try_to_enter(link, target) && atomic_load(&link->theirs->bars) == bars)
+    if (try_to_enter(link, target) && atomic_load(&link->theirs->fences) == fences)
         return true;
     leave(base);
     return false;
 }
 
-static uint32_t bar(struct ppi_link *base)
+static uint32_t fence(struct ppi_link *base)
 {
     const struct ppi_shm_link *link = ppi_shm_link_of(base);
-    atomic_fetch_add(&link->ours->bars, 1);
-    return atomic_load(&link->theirs->crossings);
+    atomic_fetch_add(&link->ours->fences, 1);
+    return atomic_load(&link->theirs->access_sequence);
 }
 
 /* The target was read after the mark. If it belongs to a later copy, the marked one is over. */
@@ -56,7 +56,7 @@ static bool has_left_within(const struct ppi_shm_link *link, uint32_t mark, cons
 {
     const uint64_t target = atomic_load(&link->theirs->target);
     return mark % 2 == 0 || target == 0 || target - (uintptr_t)data >= size ||
-           atomic_load(&link->theirs->crossings) != mark ||
+           atomic_load(&link->theirs->access_sequence) != mark ||
            ppi_shm_has_hung_up(link->socket, timeout_ms);
 }
 
@@ -65,13 +65,13 @@ static bool has_left(struct ppi_link *link, uint32_t mark, const void *data, siz
     return has_left_within(ppi_shm_link_of(link), mark, data, size, 0);
 }
 
-void ppi_shm_shut_out(struct ppi_shm_link *link)
+void ppi_shm_revoke_access(struct ppi_shm_link *link)
 {
     atomic_store(&link->ours->is_closed, 1);
-    link->closing_mark = atomic_load(&link->theirs->crossings);
+    link->closing_mark = atomic_load(&link->theirs->access_sequence);
 }
 
-bool ppi_shm_is_out(const struct ppi_shm_link *link, int timeout_ms)
+bool ppi_shm_peer_has_left(const struct ppi_shm_link *link, int timeout_ms)
 {
     return has_left_within(link, link->closing_mark, NULL, SIZE_MAX, timeout_ms);
 }
@@ -101,11 +101,12 @@ static bool attach(pid_t pid, struct ppi_transfer *left, bool is_write)
 }
 
 /* By way of `spare`, at the peer's own page offset. The second copy stays in the cache. */
-static bool attach_by_detour(pid_t pid, struct ppi_transfer *left, bool is_write, uint8_t *spare)
+static bool attach_through_bounce_buffer(pid_t pid, struct ppi_transfer *left, bool is_write,
+                                         uint8_t *spare)
 {
     uint8_t *stop = spare + (left->address - (uintptr_t)spare) % PPI_SHM_PAGE;
     while (left->size > 0) {
-        const size_t size = ppi_min(left->size, DETOUR);
+        const size_t size = ppi_min(left->size, BOUNCE_SIZE);
         if (is_write)
             ppi_copy_long(stop, left->local, size);
         if (!attach(pid, &(struct ppi_transfer){stop, size, .address = left->address}, is_write))
@@ -118,12 +119,12 @@ static bool attach_by_detour(pid_t pid, struct ppi_transfer *left, bool is_write
 }
 
 /* Once for a lane. Nothing else would explain the lower speed. */
-static void tell_of_failed_copy(const struct ppi_shm_link *link, int error)
+static void log_failed_copy(const struct ppi_shm_link *link, int error)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(link->link.rail);
-    if (rail->has_told_of_failed_copy || error == ESRCH)
+    if (rail->has_logged_failed_copy || error == ESRCH)
         return;
-    rail->has_told_of_failed_copy = true;
+    rail->has_logged_failed_copy = true;
     ppi_log(rail->log, PP_LOG_INFO,
             "cross-memory attach to process %d failed (%s), so large payloads go through the ring",
             (int)link->pid, ppi_errno_text(error).text);
@@ -135,13 +136,13 @@ static bool copy_across(const struct ppi_shm_link *link, struct ppi_transfer *le
     if (link->pid == 0 || ppi_shm_has_hung_up(link->socket, 0))
         return false;
     const uintptr_t ours = (uintptr_t)left->local, theirs = left->address;
-    const bool would_crawl =
+    const bool is_aliased =
         is_write ? ppi_copy_would_crawl(theirs, ours) : ppi_copy_would_crawl(ours, theirs);
-    uint8_t *spare = would_crawl ? malloc(PPI_SHM_PAGE + DETOUR) : NULL;
-    const bool is_copied = spare ? attach_by_detour(link->pid, left, is_write, spare)
+    uint8_t *spare = is_aliased ? malloc(PPI_SHM_PAGE + BOUNCE_SIZE) : NULL;
+    const bool is_copied = spare ? attach_through_bounce_buffer(link->pid, left, is_write, spare)
                                  : attach(link->pid, left, is_write);
     if (!is_copied)
-        tell_of_failed_copy(link, errno);
+        log_failed_copy(link, errno);
     free(spare);
     return is_copied;
 }
@@ -169,18 +170,18 @@ static bool share(struct ppi_link *base, int fd)
 {
     struct ppi_shm_link *link = ppi_shm_link_of(base);
     if (!link->has_shared)
-        link->has_shared = ppi_shm_tell(link->socket, "", 1, &fd, 1);
+        link->has_shared = ppi_shm_send_message(link->socket, "", 1, &fd, 1);
     return link->has_shared;
 }
 
-const struct ppi_local_memory_ops ppi_shm_neighbourly = {
+const struct ppi_local_memory_ops ppi_shm_local_memory_ops = {
     .share = share,
     .map = ppi_shm_map,
     .unmap = ppi_shm_unmap,
     .enter = enter,
     .leave = leave,
     .copy = copy,
-    .fence = bar,
+    .fence = fence,
     .has_left = has_left,
     .is_copying = is_copying,
     .await_copies = ppi_shm_await_lingering,

@@ -18,7 +18,7 @@ enum { ALL_RINGS = 8 * PPI_MIB };
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 {
     (void)rail, (void)rank;
-    return ppi_shm_sees_sign(address);
+    return ppi_shm_is_present(address);
 }
 
 static void destroy(struct ppi_rail *base)
@@ -28,9 +28,10 @@ static void destroy(struct ppi_rail *base)
     PPI_EACH (struct ppi_list, node, &rail->links)
         ppi_shm_close(&PPI_OWNER(node, struct ppi_shm_link, node)->link);
     ppi_shm_await_lingering(base);
-    if (rail->bell)
-        munmap(rail->bell, PPI_SHM_PAGE);
-    const int fds[] = {rail->listener, rail->sign, rail->spare_fd, rail->bell_fd, base->fd};
+    if (rail->doorbell)
+        munmap(rail->doorbell, PPI_SHM_PAGE);
+    const int fds[] = {rail->listener, rail->presence_socket, rail->spare_fd, rail->doorbell_fd,
+                       base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             ppi_close_hidden(fds[i]);
@@ -46,8 +47,8 @@ static const struct ppi_rail_ops ops = {
     .send = ppi_shm_send,
     .send_parts = ppi_shm_send_parts,
     .send_slot = ppi_shm_send_slot,
-    .register_memory = ppi_shm_expose,
-    .deregister_memory = ppi_shm_conceal,
+    .register_memory = ppi_shm_register,
+    .deregister_memory = ppi_shm_deregister,
     .write = ppi_shm_write,
     .read = ppi_shm_read,
     .prefers_write = ppi_shm_prefers_write,
@@ -75,15 +76,15 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
     rail->rail.fd = epoll_create1(EPOLL_CLOEXEC);
     if (rail->rail.fd < 0)
         return false;
-    rail->bell_fd = ppi_memfd_create(PPI_SHM_PAGE);
-    rail->bell = rail->bell_fd < 0 ? NULL : ppi_memfd_map(rail->bell_fd, PPI_SHM_PAGE);
-    if (!rail->bell)
+    rail->doorbell_fd = ppi_memfd_create(PPI_SHM_PAGE);
+    rail->doorbell = rail->doorbell_fd < 0 ? NULL : ppi_memfd_map(rail->doorbell_fd, PPI_SHM_PAGE);
+    if (!rail->doorbell)
         return false;
-    rail->sign = ppi_shm_put_up_sign(rail->name);
-    rail->listener = rail->sign < 0 ? -1 : ppi_shm_listen(rail->name);
+    rail->presence_socket = ppi_shm_bind_presence_socket(rail->name);
+    rail->listener = rail->presence_socket < 0 ? -1 : ppi_shm_listen(rail->name);
     if (rail->listener < 0)
         return false;
-    ppi_hide_from_children(rail->sign);
+    ppi_hide_from_children(rail->presence_socket);
     ppi_hide_from_children(rail->listener);
     return epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, rail->listener,
                      &(struct epoll_event){.events = EPOLLIN}) == 0;
@@ -101,14 +102,14 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
                  .address = rail->name,
                  .address_size = sizeof rail->name,
                  .is_lossless = true,
-                 .local_memory = &ppi_shm_neighbourly,
+                 .local_memory = &ppi_shm_local_memory_ops,
                  .piece_size = PPI_SHM_PIECE,
                  .rendezvous_threshold = 128 * PPI_KIB,
                  .min_stripe = 32 * PPI_KIB,
                  .max_stripe = 2 * PPI_MIB},
         .listener = -1,
-        .sign = -1,
-        .bell_fd = -1,
+        .presence_socket = -1,
+        .doorbell_fd = -1,
         .spare_fd = ppi_eventfd(),
         .ring_size = choose_ring_size(config->neighbours),
         .numa_node = config->numa_node,
@@ -116,12 +117,13 @@ pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **o
         .log = config->log,
         .heap = config->heap,
     };
-    struct ppi_list *lists[] = {&rail->hot,   &rail->busy,    &rail->full,      &rail->finished,
-                                &rail->links, &rail->changed, &rail->exposures, &rail->lingering};
+    struct ppi_list *lists[] = {&rail->active,        &rail->busy,     &rail->full,
+                                &rail->finished,      &rail->links,    &rail->changed,
+                                &rail->registrations, &rail->lingering};
     for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
         ppi_list_init(lists[i]);
     for (int bit = 0; bit < PPI_SHM_BITS; bit++)
-        ppi_list_init(&rail->cold[bit]);
+        ppi_list_init(&rail->idle[bit]);
 
     if (!open_descriptors(rail)) {
         ppi_set_error("cannot open the shm provider: %s", ppi_errno_text(errno).text);

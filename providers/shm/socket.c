@@ -38,14 +38,14 @@ int ppi_shm_listen(const uint8_t name[16])
     return fd >= 0 && listen(fd, SOMAXCONN) != 0 ? ppi_discard(fd) : fd;
 }
 
-int ppi_shm_put_up_sign(const uint8_t name[16])
+int ppi_shm_bind_presence_socket(const uint8_t name[16])
 {
     return open_socket(name, SOCK_DGRAM, true);
 }
 
 /* Connecting to a datagram socket does not disturb its owner. If there is no telling, say yes: the
  * real connect will then fail with the reason. */
-bool ppi_shm_sees_sign(const uint8_t name[16])
+bool ppi_shm_is_present(const uint8_t name[16])
 {
     int fd = open_socket(name, SOCK_DGRAM, false);
     if (fd < 0)
@@ -54,12 +54,12 @@ bool ppi_shm_sees_sign(const uint8_t name[16])
     return true;
 }
 
-int ppi_shm_dial(const uint8_t name[16])
+int ppi_shm_connect_socket(const uint8_t name[16])
 {
     return open_socket(name, SOCK_SEQPACKET, false);
 }
 
-int ppi_shm_pick_up(int listener)
+int ppi_shm_accept_socket(int listener)
 {
     int fd;
     do
@@ -82,7 +82,8 @@ bool ppi_shm_has_hung_up(int socket, int timeout_ms)
     return poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, timeout_ms) > 0;
 }
 
-bool ppi_shm_tell(int socket, const void *message, size_t size, const int *fds, size_t fd_count)
+bool ppi_shm_send_message(int socket, const void *message, size_t size, const int *fds,
+                          size_t fd_count)
 {
     union control control = {0};
     struct iovec part = {(void *)message, size};
@@ -103,19 +104,19 @@ bool ppi_shm_tell(int socket, const void *message, size_t size, const int *fds, 
     return sent == (ssize_t)size;
 }
 
-void ppi_shm_tell_no_files(int socket)
+void ppi_shm_send_no_files(int socket)
 {
-    ppi_shm_tell(socket, "!", NO_FILES_SIZE, NULL, 0);
+    ppi_shm_send_message(socket, "!", NO_FILES_SIZE, NULL, 0);
 }
 
-struct heard {
+struct received {
     ssize_t size;
     int flags;
     size_t fd_count;
     int fds[MOST_FDS];
 };
 
-static bool receive(int socket, void *message, size_t size, struct heard *heard)
+static bool receive(int socket, void *message, size_t size, struct received *received)
 {
     union control control;
     struct iovec part = {message, size};
@@ -132,51 +133,51 @@ static bool receive(int socket, void *message, size_t size, struct heard *heard)
     if (got < 0)
         return false;
 
-    *heard = (struct heard){.size = got, .flags = header.msg_flags};
+    *received = (struct received){.size = got, .flags = header.msg_flags};
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
     if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-        heard->fd_count = ppi_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), MOST_FDS);
-        memcpy(heard->fds, CMSG_DATA(rights), heard->fd_count * sizeof(int));
+        received->fd_count = ppi_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), MOST_FDS);
+        memcpy(received->fds, CMSG_DATA(rights), received->fd_count * sizeof(int));
     }
     return true;
 }
 
-static bool refuse(const struct heard *heard)
+static bool refuse(const struct received *received)
 {
-    for (size_t i = 0; i < heard->fd_count; i++)
-        close(heard->fds[i]);
-    errno = heard->size == 0               ? ECONNRESET
-            : heard->size == NO_FILES_SIZE ? EREMOTEIO
-            : heard->flags & MSG_CTRUNC    ? EMFILE
-                                           : EPROTO;
+    for (size_t i = 0; i < received->fd_count; i++)
+        close(received->fds[i]);
+    errno = received->size == 0               ? ECONNRESET
+            : received->size == NO_FILES_SIZE ? EREMOTEIO
+            : received->flags & MSG_CTRUNC    ? EMFILE
+                                              : EPROTO;
     return false;
 }
 
-bool ppi_shm_hear(int socket, void *message, size_t size, int *fds, size_t fd_count)
+bool ppi_shm_receive_message(int socket, void *message, size_t size, int *fds, size_t fd_count)
 {
     /* The kernel drops descriptors that do not fit, and they cannot be asked for again. */
     if (fd_count > 0)
         ppi_descriptors_reserve(fd_count);
-    struct heard heard;
-    if (!receive(socket, message, size, &heard))
+    struct received received;
+    if (!receive(socket, message, size, &received))
         return false;
-    if ((size_t)heard.size != size || heard.fd_count != fd_count ||
-        heard.flags & (MSG_TRUNC | MSG_CTRUNC))
-        return refuse(&heard);
+    if ((size_t)received.size != size || received.fd_count != fd_count ||
+        received.flags & (MSG_TRUNC | MSG_CTRUNC))
+        return refuse(&received);
     for (size_t i = 0; i < fd_count; i++)
-        fds[i] = heard.fds[i];
+        fds[i] = received.fds[i];
     return true;
 }
 
 /* A descriptor that does not fit is no loss: the memory is then reached in another way. */
-bool ppi_shm_hear_knock(int socket, int *fd)
+bool ppi_shm_receive_wake_up(int socket, int *fd)
 {
-    struct heard heard;
-    if (!receive(socket, &(char){0}, 1, &heard))
+    struct received received;
+    if (!receive(socket, &(char){0}, 1, &received))
         return false;
-    if (heard.size != 1 || heard.fd_count > (*fd < 0 ? 1U : 0U))
-        return refuse(&heard);
-    if (heard.fd_count > 0)
-        *fd = heard.fds[0];
+    if (received.size != 1 || received.fd_count > (*fd < 0 ? 1U : 0U))
+        return refuse(&received);
+    if (received.fd_count > 0)
+        *fd = received.fds[0];
     return true;
 }

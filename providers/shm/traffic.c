@@ -10,7 +10,7 @@
 
 #include "providers/shm/shm.h"
 
-enum { POLLS_UNTIL_COLD = 4096 };
+enum { POLLS_UNTIL_IDLE = 4096 };
 
 /* In bytes. A processor has only so many lines on their way at once. */
 enum { MOST_AHEAD = PPI_KIB, AHEAD_OF_SLOTS = 5 * PPI_CACHE_LINE };
@@ -26,24 +26,24 @@ static void set(_Atomic uint32_t *flag, bool value)
 }
 
 /* If it fails, the socket is full of knocks or the peer is dead. Neither needs another. */
-static void knock_if(struct ppi_shm_link *link, _Atomic uint32_t *is_asleep)
+static void wake_peer_if(struct ppi_shm_link *link, _Atomic uint32_t *is_asleep)
 {
     if (atomic_load(is_asleep) && atomic_exchange(is_asleep, 0))
-        ppi_shm_tell(link->socket, "", 1, NULL, 0);
+        ppi_shm_send_message(link->socket, "", 1, NULL, 0);
 }
 
-static PPI_OUT_OF_LINE void ring_bell(struct ppi_shm_link *link)
+static PPI_OUT_OF_LINE void ring_doorbell(struct ppi_shm_link *link)
 {
-    atomic_fetch_or(&link->their_bell->rung, UINT64_C(1) << link->their_bit);
-    knock_if(link, &link->their_bell->is_asleep);
+    atomic_fetch_or(&link->their_doorbell->pending_bits, UINT64_C(1) << link->their_bit);
+    wake_peer_if(link, &link->their_doorbell->is_asleep);
 }
 
 static inline void finish_write(struct ppi_shm_link *link)
 {
     link->link.slot = ppi_ring_slot(&link->writer);
     ppi_shm_full_fence(); /* We see the flag, or cool() sees the entry. */
-    if (PPI_UNLIKELY(is_set(&link->theirs->is_cold)))
-        ring_bell(link);
+    if (PPI_UNLIKELY(is_set(&link->theirs->is_idle)))
+        ring_doorbell(link);
 }
 
 bool ppi_shm_write_entry(struct ppi_shm_link *link, enum ppi_shm_entry_kind kind, const void *front,
@@ -66,7 +66,7 @@ void ppi_shm_send_slot(struct ppi_link *base, size_t size)
     ppi_ring_publish(&link->writer, PPI_SHM_FRAME, size);
     /* All of them each time, since a reader that has caught up takes them back. Not the very next:
      * it looks at that one before it handles this. */
-    ppi_ring_claim(&link->writer, PPI_CACHE_LINE, AHEAD_OF_SLOTS);
+    ppi_ring_prefetch_for_write(&link->writer, PPI_CACHE_LINE, AHEAD_OF_SLOTS);
     finish_write(link);
 }
 
@@ -89,33 +89,33 @@ static struct ppi_shm_link *link_at(struct ppi_list *poll_node)
     return PPI_OWNER(poll_node, struct ppi_shm_link, poll_node);
 }
 
-void ppi_shm_warm(struct ppi_shm_link *link)
+void ppi_shm_activate(struct ppi_shm_link *link)
 {
-    set(&link->ours->is_cold, false);
+    set(&link->ours->is_idle, false);
     link->idle_polls = 0;
     /* At the front: the back is for the link that last had an entry. */
     ppi_list_remove(&link->poll_node);
-    ppi_list_prepend(&ppi_shm_rail_of(link->link.rail)->hot, &link->poll_node);
+    ppi_list_prepend(&ppi_shm_rail_of(link->link.rail)->active, &link->poll_node);
 }
 
 /* False if an entry came meanwhile. */
-static bool cool(struct ppi_shm_rail *rail, struct ppi_shm_link *link)
+static bool deactivate(struct ppi_shm_rail *rail, struct ppi_shm_link *link)
 {
-    set(&link->ours->is_cold, true);
+    set(&link->ours->is_idle, true);
     ppi_shm_full_fence(); /* We see the entry, or finish_write() sees the flag. */
     if (!ppi_ring_is_empty(&link->reader)) {
-        set(&link->ours->is_cold, false);
+        set(&link->ours->is_idle, false);
         return false;
     }
-    ppi_list_move(&rail->cold[link->our_bit], &link->poll_node);
+    ppi_list_move(&rail->idle[link->our_bit], &link->poll_node);
     return true;
 }
 
-static void answer_bell(struct ppi_shm_rail *rail)
+static void activate_pending_links(struct ppi_shm_rail *rail)
 {
-    for (uint64_t bits = atomic_exchange(&rail->bell->rung, 0); bits; bits &= bits - 1)
-        PPI_EACH (struct ppi_list, node, &rail->cold[__builtin_ctzll(bits)])
-            ppi_shm_warm(link_at(node));
+    for (uint64_t bits = atomic_exchange(&rail->doorbell->pending_bits, 0); bits; bits &= bits - 1)
+        PPI_EACH (struct ppi_list, node, &rail->idle[__builtin_ctzll(bits)])
+            ppi_shm_activate(link_at(node));
 }
 
 static bool has_entries(const struct ppi_shm_link *link)
@@ -132,9 +132,9 @@ static struct ppi_event *take_other(struct ppi_shm_rail *rail, const struct ppi_
                                    .tag = *(const uint32_t *)(const void *)entry->bytes};
         return next + 1;
     }
-    const bool is_sound =
+    const bool is_valid =
         entry->kind == PPI_SHM_BULK ? ppi_shm_take_bulk(rail, entry) : entry->kind == PPI_RING_SKIP;
-    return is_sound ? next : NULL;
+    return is_valid ? next : NULL;
 }
 
 /* Guesses that this turn will be like the last: what comes next takes `span` too, and the answer
@@ -143,8 +143,8 @@ static inline void note_drained(struct ppi_shm_rail *rail, struct ppi_shm_link *
 {
     const struct ppi_ring *reader = &link->reader, *writer = &link->writer;
     const uint64_t last_answer = writer->position - link->written_at_poll;
-    ppi_ring_claim(writer, 0, PPI_CACHE_LINE);
-    ppi_ring_claim(writer, PPI_CACHE_LINE, ppi_min(last_answer, MOST_AHEAD));
+    ppi_ring_prefetch_for_write(writer, 0, PPI_CACHE_LINE);
+    ppi_ring_prefetch_for_write(writer, PPI_CACHE_LINE, ppi_min(last_answer, MOST_AHEAD));
     /* The line that will be looked at between the next entry and its handler. */
     __builtin_prefetch(ppi_ring_word(reader, reader->position + span));
 
@@ -193,29 +193,29 @@ static PPI_OUT_OF_LINE int poll_everything(struct ppi_shm_rail *rail, struct ppi
     struct ppi_event *next = events, *end = events + most;
     if (PPI_UNLIKELY(rail->is_armed)) {
         rail->is_armed = false;
-        set(&rail->bell->is_asleep, false);
+        set(&rail->doorbell->is_asleep, false);
     }
-    if (PPI_UNLIKELY(atomic_load_explicit(&rail->bell->rung, memory_order_relaxed)))
-        answer_bell(rail);
+    if (PPI_UNLIKELY(atomic_load_explicit(&rail->doorbell->pending_bits, memory_order_relaxed)))
+        activate_pending_links(rail);
     if (PPI_UNLIKELY(!ppi_list_is_empty(&rail->busy) || !ppi_list_is_empty(&rail->finished)))
         next += ppi_shm_run_transfers(rail, events, most / 2);
 
     struct ppi_list *last_served = NULL;
-    PPI_EACH (struct ppi_list, node, &rail->hot) {
+    PPI_EACH (struct ppi_list, node, &rail->active) {
         struct ppi_shm_link *link = link_at(node);
         if (has_entries(link)) {
             next = drain(rail, link, next, end);
             last_served = node;
             if (next == end)
                 break;
-        } else if (node_next && ++link->idle_polls > POLLS_UNTIL_COLD) {
+        } else if (node_next && ++link->idle_polls > POLLS_UNTIL_IDLE) {
             /* The last one stays hot, so that a lone peer never pays for the bell. */
-            cool(rail, link);
+            deactivate(rail, link);
         }
     }
     /* The next poll starts after it, so that no link is starved. */
-    if (last_served && last_served->next != &rail->hot)
-        ppi_list_move(last_served->next, &rail->hot);
+    if (last_served && last_served->next != &rail->active)
+        ppi_list_move(last_served->next, &rail->active);
     if (last_served && next == events)
         ppi_shm_release(&rail->rail);
     return (int)(next - events);
@@ -249,23 +249,23 @@ static inline int poll_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
 int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
-    if (PPI_UNLIKELY(rail->is_armed || rail->hot.next != rail->hot.previous ||
-                     ppi_list_is_empty(&rail->hot) || !ppi_list_is_empty(&rail->busy) ||
+    if (PPI_UNLIKELY(rail->is_armed || rail->active.next != rail->active.previous ||
+                     ppi_list_is_empty(&rail->active) || !ppi_list_is_empty(&rail->busy) ||
                      !ppi_list_is_empty(&rail->finished) ||
-                     atomic_load_explicit(&rail->bell->rung, memory_order_relaxed)))
+                     atomic_load_explicit(&rail->doorbell->pending_bits, memory_order_relaxed)))
         return poll_everything(rail, events, most);
-    struct ppi_shm_link *link = link_at(rail->hot.next);
+    struct ppi_shm_link *link = link_at(rail->active.next);
     return has_entries(link) ? poll_one(rail, link, events, most) : 0;
 }
 
 static PPI_OUT_OF_LINE void free_space(struct ppi_shm_rail *rail)
 {
     rail->has_space_to_free = false;
-    PPI_EACH (struct ppi_list, node, &rail->hot) {
+    PPI_EACH (struct ppi_list, node, &rail->active) {
         struct ppi_shm_link *link = link_at(node);
         if (ppi_ring_free_space(&link->reader)) {
             ppi_shm_full_fence(); /* We see the flag, or arm_for_room() sees the room. */
-            knock_if(link, &link->theirs->awaits_room);
+            wake_peer_if(link, &link->theirs->awaits_room);
         }
     }
 }
@@ -278,7 +278,7 @@ void ppi_shm_release(struct ppi_rail *base)
     /* No handler has answered, so the program may be about to. A peer that is near has pulled the
      * line back by now. */
     if (link && link->writer.position == link->written_at_poll)
-        ppi_ring_claim(&link->writer, 0, PPI_CACHE_LINE);
+        ppi_ring_prefetch_for_write(&link->writer, 0, PPI_CACHE_LINE);
     if (PPI_UNLIKELY(rail->has_space_to_free))
         free_space(rail);
 }
@@ -311,10 +311,10 @@ bool ppi_shm_arm(struct ppi_rail *base)
     }
     if (!may_sleep)
         return false;
-    PPI_EACH (struct ppi_list, node, &rail->hot)
-        if (!cool(rail, link_at(node)))
+    PPI_EACH (struct ppi_list, node, &rail->active)
+        if (!deactivate(rail, link_at(node)))
             return false;
     rail->is_armed = true;
-    atomic_store(&rail->bell->is_asleep, 1);
-    return atomic_load(&rail->bell->rung) == 0;
+    atomic_store(&rail->doorbell->is_asleep, 1);
+    return atomic_load(&rail->doorbell->pending_bits) == 0;
 }

@@ -17,32 +17,31 @@ struct transfer {
     bool succeeded;
 };
 
-struct exposure {
+struct region {
     struct ppi_list node;
     uint64_t key, address, size;
 };
 
-pp_status ppi_shm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                         struct ppi_registration *made)
+pp_status ppi_shm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                           struct ppi_registration *made)
 {
     (void)rights;
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
-    struct exposure *exposure = malloc(sizeof *exposure);
-    if (!exposure)
+    struct region *region = malloc(sizeof *region);
+    if (!region)
         return ppi_out_of_memory("a rendezvous");
-    *exposure =
-        (struct exposure){.key = ++rail->last_key, .address = (uintptr_t)data, .size = size};
-    ppi_list_append(&rail->exposures, &exposure->node);
-    *made = (struct ppi_registration){exposure->address, exposure->key, exposure};
+    *region = (struct region){.key = ++rail->last_key, .address = (uintptr_t)data, .size = size};
+    ppi_list_append(&rail->registrations, &region->node);
+    *made = (struct ppi_registration){region->address, region->key, region};
     return PP_OK;
 }
 
-void ppi_shm_conceal(struct ppi_rail *rail, struct ppi_registration *made)
+void ppi_shm_deregister(struct ppi_rail *rail, struct ppi_registration *made)
 {
     (void)rail;
-    struct exposure *exposure = made->handle;
-    ppi_list_remove(&exposure->node);
-    free(exposure);
+    struct region *region = made->handle;
+    ppi_list_remove(&region->node);
+    free(region);
 }
 
 bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry)
@@ -52,10 +51,10 @@ bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *e
         return false;
     memcpy(&bulk, entry->bytes, sizeof bulk);
     size_t size = entry->size - sizeof bulk;
-    PPI_EACH (struct exposure, exposure, &rail->exposures) {
-        if (exposure->key != bulk.key)
+    PPI_EACH (struct region, region, &rail->registrations) {
+        if (region->key != bulk.key)
             continue;
-        if (size > exposure->size || bulk.address - exposure->address > exposure->size - size)
+        if (size > region->size || bulk.address - region->address > region->size - size)
             return false;
         ppi_copy_long((void *)(uintptr_t)bulk.address, entry->bytes + sizeof bulk, size);
         return true;
@@ -111,7 +110,7 @@ static bool wants_ring(struct ppi_shm_end *end)
 
 bool ppi_shm_prefers_write(const struct ppi_link *link)
 {
-    return ppi_contest_picks_rival(&ppi_shm_link_of(link)->fetches);
+    return ppi_tuner_uses_alternative(&ppi_shm_link_of(link)->fetches);
 }
 
 /* In a stream a fetch is charged from the end of the last, which takes in that one's handler. */
@@ -125,7 +124,7 @@ void ppi_shm_note_fetch(struct ppi_link *base, const struct ppi_fetch_time *fetc
     link->last_fetch_ended = now;
     if (fetch->prefers_write != ppi_shm_prefers_write(base))
         return; /* It began in the heat before. */
-    ppi_contest_watch(&link->fetches, fetch->bytes, time);
+    ppi_tuner_record_every(&link->fetches, fetch->bytes, time);
     if (wants_ring(link->ours) != ppi_shm_prefers_write(base))
         atomic_store_explicit(&link->ours->wants_ring, ppi_shm_prefers_write(base),
                               memory_order_relaxed);

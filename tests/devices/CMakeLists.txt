@@ -3,9 +3,9 @@ add_custom_command(OUTPUT paired.xml shared.xml clustered.xml
     DEPENDS topology.py)
 add_custom_target(topologies ALL DEPENDS paired.xml)
 
-add_unit_test(choice test_choice.c)
-add_dependencies(test_choice topologies)
-target_compile_definitions(test_choice PRIVATE TOPOLOGIES="${CMAKE_CURRENT_BINARY_DIR}")
+add_unit_test(selection test_selection.c)
+add_dependencies(test_selection topologies)
+target_compile_definitions(test_selection PRIVATE TOPOLOGIES="${CMAKE_CURRENT_BINARY_DIR}")
 
 foreach(library ibverbs mlx5)
     add_library(mock_${library} MODULE rdma_core_mock.c)

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "assembly/exchange.h"
+#include "assembly/address_exchange.h"
+#include "assembly/agreement.h"
 #include "assembly/rails.h"
-#include "assembly/roll.h"
 #include "core/state/peer.h"
 #include "providers/selection/devices.h"
 #include "system/locality.h"
@@ -39,7 +39,7 @@ static struct recording {
 
 WRAP(ppi_bootstrap_allgather);
 WRAP(ppi_locality_here);
-WRAP(ppi_choose_devices);
+WRAP(ppi_select_devices);
 WRAP(ppi_shm_open);
 WRAP(ppi_rdm_open);
 WRAP(ppi_verbs_open);
@@ -82,7 +82,7 @@ struct ppi_locality wrapped_ppi_locality_here(void)
     return (struct ppi_locality){1, 1, {3}};
 }
 
-pp_status wrapped_ppi_choose_devices(const struct ppi_settings *given, enum ppi_device_kind kind,
+pp_status wrapped_ppi_select_devices(const struct ppi_settings *given, enum ppi_device_kind kind,
                                      struct ppi_devices *devices)
 {
     (void)given;

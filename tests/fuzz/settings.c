@@ -13,12 +13,12 @@ enum { IN_STRING, IN_FILE };
 /* What pp_open checks, but for whether this host has the devices. */
 static bool values_are_sound(const struct ppi_settings *settings)
 {
-    struct ppi_wishes wishes;
+    struct ppi_device_spec spec;
     const char *affinity = settings->peer_affinity;
     if (ppi_bootstrap_check(settings) != PP_OK || ppi_affinity_check(affinity) != PP_OK ||
-        ppi_wishes_parse(settings->devices, settings->target, &wishes) != PP_OK)
+        ppi_device_spec_parse(settings->devices, settings->target, &spec) != PP_OK)
         return false;
-    require(wishes.count <= PPI_MAX_WISHES);
+    require(spec.count <= PPI_MAX_SPEC_ITEMS);
     require(ppi_affinity_group_of(affinity, "eth1") <= ppi_affinity_group_count(affinity));
     return true;
 }

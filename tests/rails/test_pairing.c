@@ -23,8 +23,8 @@ static int free_cards(void **state)
 
 static void add_device(struct ppi_devices *devices, const char *name, const char *subnet)
 {
-    struct ppi_wishes parsed;
-    assert_int_equal(ppi_wishes_parse(subnet, NULL, &parsed), PP_OK);
+    struct ppi_device_spec parsed;
+    assert_int_equal(ppi_device_spec_parse(subnet, NULL, &parsed), PP_OK);
     struct ppi_device *device = ppi_devices_add(devices, PPI_INTERFACE, name);
     PPI_SET_NAME(device->interface, name);
     device->state = PPI_PORT_UP;
@@ -194,15 +194,15 @@ static void give_gpu_host(int side, const char *target, const char *affinity)
         snprintf(devices.list[n].pci, sizeof devices.list[n].pci, "0000:%02x:00.0",
                  0x14 + 0x10 * n);
     }
-    struct ppi_standpoint standpoint = {.node = -1};
+    struct ppi_selection_criteria criteria = {.node = -1};
     setenv("HWLOC_XMLFILE", TOPOLOGIES "/paired.xml", true);
-    assert_int_equal(ppi_topology_load(&standpoint.topology), PP_OK);
-    assert_int_equal(ppi_wishes_parse(NULL, target, &standpoint.wishes), PP_OK);
+    assert_int_equal(ppi_topology_load(&criteria.topology), PP_OK);
+    assert_int_equal(ppi_device_spec_parse(NULL, target, &criteria.spec), PP_OK);
     if (target)
-        standpoint.point = (*target == 'g' ? ppi_topology_gpu : ppi_topology_node)(
-            standpoint.topology, standpoint.wishes.number);
-    ppi_sift_devices(&standpoint, PPI_INTERFACE, &devices);
-    ppi_topology_free(standpoint.topology);
+        criteria.point = (*target == 'g' ? ppi_topology_gpu : ppi_topology_node)(
+            criteria.topology, criteria.spec.number);
+    ppi_apply_selection(&criteria, PPI_INTERFACE, &devices);
+    ppi_topology_free(criteria.topology);
     make_card(side, &devices, affinity);
 }
 

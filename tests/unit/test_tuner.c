@@ -5,13 +5,13 @@
 enum { SIZE = 1000, LONGEST_PERIOD = 2048 };
 
 /* Returns how many of the copies went the rival's way. */
-static unsigned copy(struct ppi_contest *contest, unsigned count, uint64_t usual, uint64_t rival)
+static unsigned copy(struct ppi_tuner *tuner, unsigned count, uint64_t usual, uint64_t rival)
 {
     unsigned by_rival = 0;
     for (unsigned i = 0; i < count; i++) {
-        const bool is_rival = ppi_contest_picks_rival(contest);
-        by_rival += is_rival;
-        ppi_contest_note(contest, SIZE, is_rival ? rival : usual, 2);
+        const bool is_alternative = ppi_tuner_uses_alternative(tuner);
+        by_rival += is_alternative;
+        ppi_tuner_record(tuner, SIZE, is_alternative ? rival : usual, 2);
     }
     return by_rival;
 }
@@ -19,67 +19,67 @@ static unsigned copy(struct ppi_contest *contest, unsigned count, uint64_t usual
 static void the_slower_way_is_tried_but_seldom(void **state)
 {
     (void)state;
-    assert_in_range(copy(&(struct ppi_contest){0}, 100000, 10, 30), 100, 500);
-    assert_in_range(copy(&(struct ppi_contest){0}, 100000, 30, 10), 99500, 99900);
+    assert_in_range(copy(&(struct ppi_tuner){0}, 100000, 10, 30), 100, 500);
+    assert_in_range(copy(&(struct ppi_tuner){0}, 100000, 30, 10), 99500, 99900);
 }
 
 static void the_rival_must_overcome_its_handicap(void **state)
 {
     (void)state;
-    struct ppi_contest narrow = {0}, clear = {0};
+    struct ppi_tuner narrow = {0}, clear = {0};
     copy(&narrow, 1000, 19, 10);
     copy(&clear, 1000, 21, 10);
-    assert_false(narrow.rival_leads);
-    assert_true(clear.rival_leads);
+    assert_false(narrow.prefers_alternative);
+    assert_true(clear.prefers_alternative);
 }
 
 static void the_lead_follows_a_change_either_way(void **state)
 {
     (void)state;
-    struct ppi_contest contest = {0};
+    struct ppi_tuner tuner = {0};
     for (int round = 0; round < 6; round++) {
         const bool is_rival_faster = round % 2;
-        copy(&contest, LONGEST_PERIOD + 2 * PPI_HEAT, is_rival_faster ? 30 : 10, 10);
-        assert_int_equal(contest.rival_leads, is_rival_faster);
-        copy(&contest, 10000, is_rival_faster ? 30 : 10, 10);
+        copy(&tuner, LONGEST_PERIOD + 2 * PPI_TRIAL_COPIES, is_rival_faster ? 30 : 10, 10);
+        assert_int_equal(tuner.prefers_alternative, is_rival_faster);
+        copy(&tuner, 10000, is_rival_faster ? 30 : 10, 10);
     }
 }
 
 static void a_fluke_is_soon_put_right(void **state)
 {
     (void)state;
-    struct ppi_contest contest = {0};
-    copy(&contest, 2 * PPI_HEAT, 1000, 30);
-    assert_true(contest.rival_leads);
-    assert_in_range(copy(&contest, 200, 10, 30), 1, 100);
-    assert_false(contest.rival_leads);
+    struct ppi_tuner tuner = {0};
+    copy(&tuner, 2 * PPI_TRIAL_COPIES, 1000, 30);
+    assert_true(tuner.prefers_alternative);
+    assert_in_range(copy(&tuner, 200, 10, 30), 1, 100);
+    assert_false(tuner.prefers_alternative);
 }
 
 static void a_way_that_is_slow_only_at_first_keeps_the_lead(void **state)
 {
     (void)state;
-    struct ppi_contest contest = {0};
-    copy(&contest, PPI_HEAT / 2, 1000, 10);
-    copy(&contest, 2 * PPI_HEAT, 10, 10);
-    assert_false(contest.rival_leads);
+    struct ppi_tuner tuner = {0};
+    copy(&tuner, PPI_TRIAL_COPIES / 2, 1000, 10);
+    copy(&tuner, 2 * PPI_TRIAL_COPIES, 10, 10);
+    assert_false(tuner.prefers_alternative);
 }
 
 static void copies_are_compared_by_the_byte(void **state)
 {
     (void)state;
-    struct ppi_contest contest = {0};
-    for (int i = 0; i < 2 * PPI_HEAT; i++)
-        ppi_contest_note(&contest, ppi_contest_picks_rival(&contest) ? 10 * SIZE : SIZE, 10, 2);
-    assert_true(contest.rival_leads);
+    struct ppi_tuner tuner = {0};
+    for (int i = 0; i < 2 * PPI_TRIAL_COPIES; i++)
+        ppi_tuner_record(&tuner, ppi_tuner_uses_alternative(&tuner) ? 10 * SIZE : SIZE, 10, 2);
+    assert_true(tuner.prefers_alternative);
 }
 
-static unsigned watch(struct ppi_contest *contest, unsigned count, uint64_t usual, uint64_t rival)
+static unsigned watch(struct ppi_tuner *tuner, unsigned count, uint64_t usual, uint64_t rival)
 {
     unsigned by_rival = 0;
     for (unsigned i = 0; i < count; i++) {
-        const bool is_rival = ppi_contest_picks_rival(contest);
-        by_rival += is_rival;
-        ppi_contest_watch(contest, SIZE, is_rival ? rival : usual);
+        const bool is_alternative = ppi_tuner_uses_alternative(tuner);
+        by_rival += is_alternative;
+        ppi_tuner_record_every(tuner, SIZE, is_alternative ? rival : usual);
     }
     return by_rival;
 }
@@ -87,13 +87,13 @@ static unsigned watch(struct ppi_contest *contest, unsigned count, uint64_t usua
 static void a_watched_leader_is_challenged_soon_after_its_speed_changes(void **state)
 {
     (void)state;
-    struct ppi_contest contest = {0};
-    assert_in_range(watch(&contest, 100000, 70, 85), 100, 500);
-    watch(&contest, 100, 180, 110);
-    assert_true(contest.rival_leads);
-    assert_in_range(watch(&contest, 100000, 180, 110), 99500, 99900);
-    watch(&contest, 100, 70, 85);
-    assert_false(contest.rival_leads);
+    struct ppi_tuner tuner = {0};
+    assert_in_range(watch(&tuner, 100000, 70, 85), 100, 500);
+    watch(&tuner, 100, 180, 110);
+    assert_true(tuner.prefers_alternative);
+    assert_in_range(watch(&tuner, 100000, 180, 110), 99500, 99900);
+    watch(&tuner, 100, 70, 85);
+    assert_false(tuner.prefers_alternative);
 }
 
 int main(void)

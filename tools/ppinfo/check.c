@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "assembly/exchange.h"
-#include "assembly/roll.h"
+#include "assembly/address_exchange.h"
+#include "assembly/agreement.h"
 #include "base/error.h"
 #include "matrix.h"
 #include "memory.h"
@@ -13,7 +13,7 @@
 
 struct check {
     struct ppi_job *job;
-    struct ppi_roll roll;
+    struct ppi_agreement agreement;
     struct round round;
     struct findings findings;
     struct result *results; /* This rank's. */
@@ -22,7 +22,7 @@ struct check {
 
 static pp_status meet(const struct check *check)
 {
-    return ppi_roll_vote(&check->roll, PP_OK, &(uint32_t){0});
+    return ppi_agree(&check->agreement, PP_OK, &(uint32_t){0});
 }
 
 /* Each host's first rank. Or all ranks, if there is only one host. */
@@ -149,16 +149,17 @@ static void sift(struct findings *findings, struct result *all, size_t count, ui
 static pp_status gather_results(struct check *check)
 {
     uint32_t most = (uint32_t)check->result_count;
-    pp_status status = ppi_roll_vote(&check->roll, PP_OK, &most);
+    pp_status status = ppi_agree(&check->agreement, PP_OK, &most);
     if (status != PP_OK)
         return status;
     check->results = resize(check->results, most, sizeof *check->results);
     memset(check->results + check->result_count, 0,
            (most - check->result_count) * sizeof *check->results);
     void *all;
-    status = ppi_roll_gather(&check->roll, check->results, most * sizeof *check->results, &all);
-    sift(&check->findings, all, status == PP_OK ? (size_t)check->roll.size * most : 0,
-         (uint32_t)check->roll.size);
+    status = ppi_agreement_allgather(&check->agreement, check->results,
+                                     most * sizeof *check->results, &all);
+    sift(&check->findings, all, status == PP_OK ? (size_t)check->agreement.size * most : 0,
+         (uint32_t)check->agreement.size);
     return status;
 }
 
@@ -166,22 +167,22 @@ static pp_status gather_sites(struct check *check)
 {
     const struct site mine = {ppi_host_name(), ppi_locality_here()};
     void *gathered;
-    pp_status status = ppi_roll_gather(&check->roll, &mine, sizeof mine, &gathered);
+    pp_status status = ppi_agreement_allgather(&check->agreement, &mine, sizeof mine, &gathered);
     struct site *sites = gathered;
     check->findings.sites = sites;
-    for (int rank = 0; rank < check->roll.size && status == PP_OK; rank++)
+    for (int rank = 0; rank < check->agreement.size && status == PP_OK; rank++)
         TERMINATE(sites[rank].host.text);
     return status;
 }
 
 static pp_status run(struct check *check, const struct ppi_identity *identity)
 {
-    pp_status status = ppi_exchange_addresses(check->job, check->roll.bootstrap, identity);
+    pp_status status = ppi_exchange_addresses(check->job, check->agreement.bootstrap, identity);
     if (status == PP_OK)
         status = gather_sites(check);
     if (status != PP_OK)
         return status;
-    choose_ranks(&check->findings, check->roll.size);
+    choose_ranks(&check->findings, check->agreement.size);
     plan(check);
     status = play(check, true);
     if (status == PP_OK)
@@ -218,12 +219,12 @@ int check_rails(struct ppi_job *job, const struct options *options)
     job->log.rank = identity.rank;
     struct check check = {
         .job = job,
-        .roll = {job->bootstrap, identity.rank, identity.size,
-                 allocate((size_t)identity.size, sizeof(struct ppi_vote))},
+        .agreement = {job->bootstrap, identity.rank, identity.size,
+                      allocate((size_t)identity.size, sizeof(struct ppi_vote))},
         .round = {.lane = job->lanes[0], .timeout = options->timeout},
     };
     int exit_status = conclude(&check, run(&check, &identity), options);
-    free(check.roll.votes);
+    free(check.agreement.votes);
     for (size_t i = 0; i < check.round.count; i++)
         free(check.round.trials[i].pairs);
     free(check.round.trials);

@@ -74,7 +74,7 @@ static pp_status try_provider(struct ppi_job *job, enum ppi_provider_id id,
 
     if (id != PPI_VERBS && id != PPI_TCP)
         return PP_OK;
-    pp_status status = ppi_choose_devices(settings, id == PPI_TCP ? PPI_INTERFACE : PPI_RDMA_PORT,
+    pp_status status = ppi_select_devices(settings, id == PPI_TCP ? PPI_INTERFACE : PPI_RDMA_PORT,
                                           &provider->rails);
     note_unopened(provider, table);
     return status;

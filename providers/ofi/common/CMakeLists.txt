@@ -1,6 +1,5 @@
 target_sources(parcelport_objects PRIVATE
     address.c
-    blocks.c
     buffers.c
     connect_errors.c
     descriptors.c

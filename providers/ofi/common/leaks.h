@@ -17,21 +17,21 @@ void __lsan_ignore_object(const void *p) __attribute__((weak, visibility("defaul
 // NOLINTEND(bugprone-reserved-identifier)
 
 /* These two go around such a call. The first clears errno. */
-static inline void ppi_ofi_excuse_leaks(void)
+static inline void ppi_ofi_pause_leak_check(void)
 {
     errno = 0;
     if (__lsan_disable && __lsan_enable)
         __lsan_disable();
 }
 
-static inline void ppi_ofi_mind_leaks(void)
+static inline void ppi_ofi_resume_leak_check(void)
 {
     if (__lsan_disable && __lsan_enable)
         __lsan_enable();
 }
 
 /* For an object that cannot be closed, and all that it points to. */
-static inline void ppi_ofi_abandon(const void *object)
+static inline void ppi_ofi_ignore_leak(const void *object)
 {
     if (__lsan_ignore_object)
         __lsan_ignore_object(object);

@@ -107,7 +107,7 @@ pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_set
         ppi_set_error("every provider but shm needs libfabric 1.17 or later (%s); install it, or "
                       "add its folder to LD_LIBRARY_PATH",
                       failure);
-    ppi_signals_take_back(&signals);
+    ppi_signals_restore(&signals);
     if (failure)
         return PP_ERR_PROVIDER;
     start_once(library, settings, size);

@@ -45,8 +45,8 @@ pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t s
                     domain->info->domain_attr->name, ppi_ofi_error_text(domain, error).text);
 }
 
-pp_status ppi_ofi_expose(struct ppi_ofi_domain *domain, void *data, size_t size, unsigned rights,
-                         struct ppi_registration *exposure)
+pp_status ppi_ofi_register_remote(struct ppi_ofi_domain *domain, void *data, size_t size,
+                                  unsigned rights, struct ppi_registration *exposure)
 {
     uint64_t access =
         (rights & PP_READ ? FI_REMOTE_READ : 0) | (rights & PP_WRITE ? FI_REMOTE_WRITE : 0);
@@ -61,7 +61,7 @@ pp_status ppi_ofi_expose(struct ppi_ofi_domain *domain, void *data, size_t size,
     return PP_OK;
 }
 
-void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_registration *exposure)
+void ppi_ofi_deregister(struct ppi_rail *rail, struct ppi_registration *exposure)
 {
     (void)rail;
     ppi_ofi_close_object(exposure->handle);

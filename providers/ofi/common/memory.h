@@ -23,8 +23,8 @@ int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t siz
 pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int error);
 
 /* As in struct ppi_rail_ops. The exposure's handle is the registration. */
-pp_status ppi_ofi_expose(struct ppi_ofi_domain *domain, void *data, size_t size, unsigned rights,
-                         struct ppi_registration *exposure);
-void ppi_ofi_conceal(struct ppi_rail *rail, struct ppi_registration *exposure);
+pp_status ppi_ofi_register_remote(struct ppi_ofi_domain *domain, void *data, size_t size,
+                                  unsigned rights, struct ppi_registration *exposure);
+void ppi_ofi_deregister(struct ppi_rail *rail, struct ppi_registration *exposure);
 
 #endif

@@ -102,10 +102,10 @@ static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event
                           uint64_t flags)
 {
     ppi_ofi_callers_lend(&rail->listeners);
-    ppi_ofi_excuse_leaks();
+    ppi_ofi_pause_leak_check();
     const ssize_t size = fi_eq_read(rail->events, kind, event, sizeof *event, flags);
     const int error = errno;
-    ppi_ofi_mind_leaks();
+    ppi_ofi_resume_leak_check();
     ppi_ofi_callers_take_back(&rail->listeners);
     errno = error;
     return size;

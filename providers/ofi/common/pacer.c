@@ -18,7 +18,7 @@ enum {
     /* A transfer of up to this size is no longer than a frame may be, and is posted at once. */
     MOST_UNPACED = 16 * PPI_KIB,
     TAIL = PPI_CACHE_LINE, /* See size_of_next_slice. */
-    SLICES_A_TRANSFER = 3,
+    SLICES_PER_TRANSFER = 3,
 };
 
 struct slice {
@@ -36,7 +36,7 @@ struct transfer {
     uint32_t signal_number;
     bool has_failed;
     unsigned slice_count;
-    struct slice slices[SLICES_A_TRANSFER];
+    struct slice slices[SLICES_PER_TRANSFER];
 };
 
 /* A rail only hands an operation back, so a slice can stand in for one. Its address is made odd,
@@ -112,7 +112,7 @@ static uint64_t size_of_next_slice(const struct ppi_pacer *pacer, const struct p
 
 static bool can_post(const struct ppi_pacer *pacer, const struct transfer *transfer)
 {
-    if (!ppi_is_listed(&transfer->size_node) || transfer->slice_count == SLICES_A_TRANSFER ||
+    if (!ppi_is_listed(&transfer->size_node) || transfer->slice_count == SLICES_PER_TRANSFER ||
         (is_signal(&transfer->left) && transfer->signal_number != pacer->signals_posted))
         return false;
     /* The last slice tells the target that all are in place. */

@@ -105,9 +105,9 @@ bool ppi_ofi_queue_fill(struct ppi_ofi_queue *queue)
 {
     if (ppi_ofi_queue_has_entries(queue))
         return true;
-    ppi_ofi_excuse_leaks();
+    ppi_ofi_pause_leak_check();
     ssize_t count = fi_cq_read(queue->handle, queue->entries, PPI_OFI_BATCH);
-    ppi_ofi_mind_leaks();
+    ppi_ofi_resume_leak_check();
     queue->next_entry = 0;
     queue->entry_count = count > 0 ? (int)count : 0;
     queue->has_error = count == -FI_EAVAIL;

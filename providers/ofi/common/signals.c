@@ -6,9 +6,10 @@
 #include <stdbool.h>
 #include <string.h>
 
-static const int stolen[PPI_STOLEN_SIGNALS] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
+static const int saved_signals[PPI_SAVED_SIGNALS] = {SIGINT, SIGILL,  SIGABRT,
+                                                     SIGBUS, SIGSEGV, SIGTERM};
 
-static bool is_a_thiefs(const struct sigaction *action)
+static bool is_libfabrics_handler(const struct sigaction *action)
 {
     void *handler;
     Dl_info found;
@@ -24,17 +25,17 @@ static bool is_a_thiefs(const struct sigaction *action)
 struct ppi_signals ppi_signals_save(void)
 {
     struct ppi_signals saved;
-    for (int i = 0; i < PPI_STOLEN_SIGNALS; i++)
-        sigaction(stolen[i], NULL, &saved.actions[i]);
+    for (int i = 0; i < PPI_SAVED_SIGNALS; i++)
+        sigaction(saved_signals[i], NULL, &saved.actions[i]);
     return saved;
 }
 
 /* Only what was really taken, as another thread may be setting a handler of its own. */
-void ppi_signals_take_back(const struct ppi_signals *saved)
+void ppi_signals_restore(const struct ppi_signals *saved)
 {
     const struct ppi_signals now = ppi_signals_save();
-    for (int i = 0; i < PPI_STOLEN_SIGNALS; i++)
+    for (int i = 0; i < PPI_SAVED_SIGNALS; i++)
         if (now.actions[i].sa_handler != saved->actions[i].sa_handler &&
-            is_a_thiefs(&now.actions[i]))
-            sigaction(stolen[i], &saved->actions[i], NULL);
+            is_libfabrics_handler(&now.actions[i]))
+            sigaction(saved_signals[i], &saved->actions[i], NULL);
 }

@@ -4,14 +4,14 @@
 
 #include <signal.h>
 
-enum { PPI_STOLEN_SIGNALS = 6 };
+enum { PPI_SAVED_SIGNALS = 6 };
 
 struct ppi_signals {
-    struct sigaction actions[PPI_STOLEN_SIGNALS];
+    struct sigaction actions[PPI_SAVED_SIGNALS];
 };
 
 /* Before and after a call that may install handlers. */
 struct ppi_signals ppi_signals_save(void);
-void ppi_signals_take_back(const struct ppi_signals *saved);
+void ppi_signals_restore(const struct ppi_signals *saved);
 
 #endif

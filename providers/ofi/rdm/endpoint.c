@@ -36,7 +36,7 @@ static bool can_close_after_failed_enable(const struct ppi_rdm_rail *rail)
 /* What it is bound to stays open with it: rxm would free some of that though it is in use. */
 static void abandon(struct ppi_rdm_rail *rail, const struct fid_ep *endpoint)
 {
-    ppi_ofi_abandon(endpoint);
+    ppi_ofi_ignore_leak(endpoint);
     rail->queue.handle = NULL;
     rail->addresses = NULL;
     rail->domain.is_held_open = true;
@@ -94,7 +94,7 @@ static int try_to_open(struct ppi_rdm_rail *rail)
     if (result != 0)
         close_queue_and_addresses(rail);
     else if (has_wait)
-        ppi_rdm_use_queues_descriptor(rail);
+        ppi_rdm_watch_completion_queue(rail);
     return result;
 }
 
@@ -144,7 +144,7 @@ pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail)
     pp_status status = ppi_ofi_domain_open(&rail->domain);
     if (status == PP_OK)
         status = open_objects(rail);
-    ppi_signals_take_back(&signals);
+    ppi_signals_restore(&signals);
     if (status == PP_OK)
         status = ppi_rdm_add_receives(rail);
     if (status != PP_OK) {
@@ -160,7 +160,7 @@ static void end_registrations(struct ppi_rdm_rail *rail)
 {
     PPI_EACH (struct ppi_list, node, &rail->links)
         ppi_rdm_fail_posts(PPI_OWNER(node, struct ppi_rdm_link, rail_node));
-    ppi_rdm_revoke_exposures(rail);
+    ppi_rdm_revoke_registrations(rail);
     ppi_ofi_buffers_deregister(&rail->buffers);
 }
 
@@ -174,10 +174,10 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
      * its registration until the endpoint is closed. */
     if (rail->offer->domain_attr->mr_mode & FI_MR_ENDPOINT)
         end_registrations(rail);
-    ppi_ofi_excuse_leaks();
+    ppi_ofi_pause_leak_check();
     if (rail->domain.endpoint)
         ppi_ofi_close_claimed(rail->domain.endpoint, rail->providers_listener);
-    ppi_ofi_mind_leaks();
+    ppi_ofi_resume_leak_check();
     end_registrations(rail);
 
     ppi_rdm_drop_receives(rail);

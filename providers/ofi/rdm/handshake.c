@@ -61,7 +61,7 @@ static void begin_greeting(struct ppi_rdm_link *link)
     ppi_rdm_enlist(&rail->watched, &link->watched_node);
     /* The caller goes first, as a provider may make a connection of its own for it. */
     if (link->is_caller)
-        ppi_rdm_owe_probe(link);
+        ppi_rdm_queue_probe(link);
 }
 
 static void open_side(struct ppi_rdm_side *side)

@@ -40,9 +40,9 @@ struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct pp
         .next_of_contact = (*contact)->links,
     };
     (*contact)->links = link;
-    struct ppi_list *lists[] = {&link->sends,      &link->writes,      &link->landed,
-                                &link->early,      &link->sides,       &link->watched_node,
-                                &link->owing_node, &link->changed_node};
+    struct ppi_list *lists[] = {&link->sends,        &link->writes,      &link->landed,
+                                &link->out_of_order, &link->sides,       &link->watched_node,
+                                &link->pending_node, &link->changed_node};
     for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
         ppi_list_init(lists[i]);
     ppi_pacer_init(&link->pacer, &rail->pacers, &link->link);
@@ -79,11 +79,11 @@ void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change)
         return;
     snprintf(link->reason, sizeof link->reason, "%s", pp_last_error());
     hang_up_all(link);
-    ppi_list_remove(&link->owing_node);
+    ppi_list_remove(&link->pending_node);
     /* A socket's end can overtake the peer's last messages, so the audit reports it later. */
     if (link->state == PPI_RDM_UP && change == PPI_LINK_DOWN) {
         link->state = PPI_RDM_ENDING;
-        link->quiet_audits = 0;
+        link->quiet_checks = 0;
         ppi_rdm_enlist(&rail->watched, &link->watched_node);
     } else {
         link->state = PPI_RDM_ENDED;
@@ -97,7 +97,7 @@ static bool may_hold_memory(const struct ppi_rdm_rail *rail, const struct ppi_rd
 {
     return !ppi_list_is_empty(&link->sends) || !ppi_list_is_empty(&link->writes) ||
            (link->was_up &&
-            (!ppi_list_is_empty(&rail->exposures) || !ppi_list_is_empty(&link->early)));
+            (!ppi_list_is_empty(&rail->registrations) || !ppi_list_is_empty(&link->out_of_order)));
 }
 
 /* A connect that is half accepted outlives the endpoint. Its caller would go on waiting for it, as
@@ -140,7 +140,7 @@ void ppi_rdm_close(struct ppi_link *closed)
     hang_up_all(link);
     ppi_pacer_close(&link->pacer);
     ppi_rdm_fail_posts(link);
-    ppi_list_splice(&rail->to_post, &link->early);
+    ppi_list_splice(&rail->to_post, &link->out_of_order);
 
     struct ppi_rdm_link **place = &ppi_rdm_contact_of(link)->links;
     while (*place != link)
@@ -148,7 +148,7 @@ void ppi_rdm_close(struct ppi_link *closed)
     *place = link->next_of_contact;
     ppi_list_remove(&link->rail_node);
     ppi_list_remove(&link->watched_node);
-    ppi_list_remove(&link->owing_node);
+    ppi_list_remove(&link->pending_node);
     ppi_list_remove(&link->changed_node);
     rail->link_count--;
     free(link);
@@ -160,7 +160,7 @@ bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change)
     /* Only once all are reported, so that nothing happens to a request before the core sees it. */
     if (ppi_list_is_empty(&rail->changed)) {
         ppi_rdm_serve_sides(rail);
-        ppi_rdm_audit_if_due(rail);
+        ppi_rdm_check_for_loss(rail);
     }
     struct ppi_list *node = ppi_list_pop(&rail->changed);
     if (!node)

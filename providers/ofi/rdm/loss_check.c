@@ -8,7 +8,7 @@
 #include "system/clock.h"
 
 /* In audits without a message. A completion may be overtaken by later ones, but not for long. */
-enum { LAST_MESSAGES = 2, HOLE = 20 };
+enum { DRAIN_CHECKS = 2, GAP_CHECKS = 20 };
 
 void ppi_rdm_take_note(struct ppi_rdm_link *link, struct ppi_rdm_note note)
 {
@@ -30,7 +30,7 @@ void ppi_rdm_take_note(struct ppi_rdm_link *link, struct ppi_rdm_note note)
 static void mark(struct ppi_rdm_link *link)
 {
     if (link->is_asked && link->sent > 0 && link->send_count == 0)
-        ppi_rdm_owe_probe(link);
+        ppi_rdm_queue_probe(link);
     if (ppi_rdm_tell(link, PPI_RDM_MARK)) {
         link->marked = link->sent;
         link->is_asked = false;
@@ -41,14 +41,14 @@ static void mark(struct ppi_rdm_link *link)
 static bool is_out_of_reach(const struct ppi_rdm_rail *rail, const struct ppi_rdm_link *link)
 {
     return link->state == PPI_RDM_GREETING && link->is_caller &&
-           link->answers > HOLE + rail->settings->connect_timeout / PPI_RDM_AUDIT;
+           link->answers > GAP_CHECKS + rail->settings->connect_timeout / PPI_RDM_CHECK_PERIOD;
 }
 
 /* Returns whether it needs another audit. */
-static bool audit_live_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
+static bool check_live_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
 {
-    const bool has_hole = !ppi_list_is_empty(&link->early);
-    if (has_hole && link->quiet_audits >= HOLE) {
+    const bool has_gap = !ppi_list_is_empty(&link->out_of_order);
+    if (has_gap && link->quiet_checks >= GAP_CHECKS) {
         ppi_set_error("%s lost a message", rail->provider);
         ppi_rdm_end(link, PPI_LINK_DOWN);
         return true;
@@ -66,38 +66,38 @@ static bool audit_live_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link
     link->sent_before = link->sent;
     const bool is_short =
         link->state == PPI_RDM_GREETING || ppi_is_before(link->expected, link->peer_marked);
-    if (is_short && !has_hole && !link->is_asking && link->quiet_audits > 0)
+    if (is_short && !has_gap && !link->is_asking && link->quiet_checks > 0)
         link->is_asking = ppi_rdm_tell(link, PPI_RDM_ASK);
-    return has_hole || is_short || link->is_asked || link->sent != link->marked;
+    return has_gap || is_short || link->is_asked || link->sent != link->marked;
 }
 
-static bool audit(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
+static bool check_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
 {
-    link->quiet_audits = link->expected == link->expected_before ? link->quiet_audits + 1 : 0;
+    link->quiet_checks = link->expected == link->expected_before ? link->quiet_checks + 1 : 0;
     link->expected_before = link->expected;
     if (link->state == PPI_RDM_GREETING || link->state == PPI_RDM_UP)
-        return audit_live_link(rail, link);
-    if (link->state == PPI_RDM_ENDING && link->quiet_audits >= LAST_MESSAGES) {
+        return check_live_link(rail, link);
+    if (link->state == PPI_RDM_ENDING && link->quiet_checks >= DRAIN_CHECKS) {
         link->state = PPI_RDM_ENDED;
         ppi_rdm_report(link, PPI_LINK_DOWN);
     }
     return link->state == PPI_RDM_ENDING;
 }
 
-void ppi_rdm_audit_if_due(struct ppi_rdm_rail *rail)
+void ppi_rdm_check_for_loss(struct ppi_rdm_rail *rail)
 {
     /* Silence means nothing unless the rail was polled. */
     if (ppi_list_is_empty(&rail->watched) || !rail->was_polled)
         return;
     const uint64_t now = ppi_clock_now();
-    if (now < rail->audit_due)
+    if (now < rail->next_check)
         return;
-    rail->audit_due = now + PPI_RDM_AUDIT;
+    rail->next_check = now + PPI_RDM_CHECK_PERIOD;
     rail->was_polled = false;
     PPI_EACH (struct ppi_list, node, &rail->watched) {
         struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, watched_node);
-        if (!audit(rail, link)) {
-            link->quiet_audits = 0;
+        if (!check_link(rail, link)) {
+            link->quiet_checks = 0;
             ppi_list_remove(node);
         }
     }

@@ -54,8 +54,8 @@ static const struct ppi_rail_ops ops = {
     .close = ppi_rdm_close,
     .next_change = ppi_rdm_next_change,
     .send = ppi_rdm_send,
-    .register_memory = ppi_rdm_expose,
-    .deregister_memory = ppi_rdm_conceal,
+    .register_memory = ppi_rdm_register,
+    .deregister_memory = ppi_rdm_deregister,
     .write = ppi_rdm_write,
     .poll = ppi_rdm_poll,
     .release = ppi_rdm_release,
@@ -104,9 +104,10 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
     /* Keys start where a stranger cannot guess. */
     const struct ppi_hello own = {.source = rail->rank, .lane = (uint8_t)rail->lane};
     rail->domain.last_key = (uint32_t)ppi_rdm_cookie(rail, &own);
-    struct ppi_list *lists[] = {&rail->to_post,  &rail->posted,    &rail->arrived,  &rail->lent,
-                                &rail->finished, &rail->links,     &rail->watched,  &rail->owing,
-                                &rail->changed,  &rail->exposures, &rail->strangers};
+    struct ppi_list *lists[] = {&rail->to_post,       &rail->posted,   &rail->arrived,
+                                &rail->delivered,     &rail->finished, &rail->links,
+                                &rail->watched,       &rail->pending,  &rail->changed,
+                                &rail->registrations, &rail->strangers};
     for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
         ppi_list_init(lists[i]);
     ppi_pacers_init(&rail->pacers);
@@ -119,7 +120,7 @@ static pp_status open_parts(struct ppi_rdm_rail *rail, bool is_on_one_host)
     if (status == PP_OK && !is_on_one_host)
         status = ppi_interfaces_list(&rail->interfaces);
     if (status == PP_OK)
-        status = ppi_rdm_choose(rail, is_on_one_host);
+        status = ppi_rdm_select_offer(rail, is_on_one_host);
     if (status == PP_OK)
         status = set_sizes(rail);
     if (status == PP_OK)

@@ -26,7 +26,7 @@ enum {
 };
 
 /* How often links that have something unsettled are looked at. */
-#define PPI_RDM_AUDIT (10 * PPI_MILLISECOND)
+#define PPI_RDM_CHECK_PERIOD (10 * PPI_MILLISECOND)
 /* A sender rings after a pause this long. Within it, a sleeper still takes its shortest naps. */
 #define PPI_RDM_PAUSE (200 * PPI_MICROSECOND)
 
@@ -54,10 +54,10 @@ struct ppi_rdm_link {
     struct ppi_list sends; /* Posted, in order. */
     unsigned send_count;
     struct ppi_pacer pacer;
-    struct ppi_list writes; /* Posted, or failed. */
-    struct ppi_list landed; /* Writes that the peer is still to be told of. */
-    struct ppi_list early;  /* Received ahead of `expected`. */
-    bool owes_probe;
+    struct ppi_list writes;       /* Posted, or failed. */
+    struct ppi_list landed;       /* Writes that the peer is still to be told of. */
+    struct ppi_list out_of_order; /* Received ahead of `expected`. */
+    bool must_send_probe;
     bool needs_ringing;
     uint64_t last_post;
 
@@ -74,11 +74,11 @@ struct ppi_rdm_link {
     bool was_up; /* On the endpoint that is open now. */
     struct ppi_rdm_link *next_of_contact;
     struct ppi_list sides;
-    struct ppi_list rail_node, watched_node, owing_node, changed_node;
+    struct ppi_list rail_node, watched_node, pending_node, changed_node;
 
     /* For the audit. */
     uint32_t marked, peer_marked, sent_before, expected_before;
-    unsigned quiet_audits;
+    unsigned quiet_checks;
     uint64_t answers; /* That the peer gave while its first message would not come. */
     bool is_asking, is_asked;
 
@@ -106,19 +106,19 @@ struct ppi_rdm_rail {
     size_t inject_size, message_size;
 
     /* Contexts: of receives, through their round, and of operations that are to be reported. */
-    struct ppi_list to_post, posted, arrived, lent;
+    struct ppi_list to_post, posted, arrived, delivered;
     struct ppi_list finished;
     size_t receive_count, link_count;
     struct ppi_pacers pacers;
 
-    struct ppi_list links, watched, owing, changed;
-    struct ppi_list exposures;
+    struct ppi_list links, watched, pending, changed;
+    struct ppi_list registrations;
     size_t posts_pending;
 
     /* For sleeping. */
     int wait_fd, timer_fd; /* The first is -1 if the provider has none. */
     bool was_active, had_no_room, was_polled;
-    uint64_t last_active, timer_due, audit_due;
+    uint64_t last_active, timer_due, next_check;
 
     int listener, spare_fd;
     int providers_listener; /* While the endpoint is open: claimed, or -1. */
@@ -173,7 +173,7 @@ static inline void ppi_rdm_enlist(struct ppi_list *list, struct ppi_list *node)
 }
 
 /* choice.c. Sets `rail->offer`. */
-pp_status ppi_rdm_choose(struct ppi_rdm_rail *rail, bool is_on_one_host);
+pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, bool is_on_one_host);
 
 /* endpoint.c. Opening one that is open only adds receives for new links. Closing stops every
  * transfer, and fails what the links have posted. */
@@ -181,11 +181,11 @@ pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail);
 void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
 
 /* exposure.c */
-pp_status ppi_rdm_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                         struct ppi_registration *exposure);
-void ppi_rdm_conceal(struct ppi_rail *base, struct ppi_registration *exposure);
+pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                           struct ppi_registration *exposure);
+void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *exposure);
 /* Ends the registrations. The core conceals the exposures later. */
-void ppi_rdm_revoke_exposures(struct ppi_rdm_rail *rail);
+void ppi_rdm_revoke_registrations(struct ppi_rdm_rail *rail);
 
 /* side.c */
 pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail);
@@ -223,22 +223,22 @@ bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change);
 
 /* audit.c */
 void ppi_rdm_take_note(struct ppi_rdm_link *link, struct ppi_rdm_note note);
-void ppi_rdm_audit_if_due(struct ppi_rdm_rail *rail);
+void ppi_rdm_check_for_loss(struct ppi_rdm_rail *rail);
 
 /* send.c */
 enum ppi_outcome ppi_rdm_send(struct ppi_link *base, const void *frame, size_t size,
                               struct ppi_operation *operation);
 enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
-void ppi_rdm_owe_probe(struct ppi_rdm_link *link);
-void ppi_rdm_send_owed(struct ppi_rdm_rail *rail);
+void ppi_rdm_queue_probe(struct ppi_rdm_link *link);
+void ppi_rdm_send_pending(struct ppi_rdm_rail *rail);
 /* `error` is 0 or libfabric's. */
 void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context, int error);
 /* Fails what the link has posted, which libfabric must be done with. */
 void ppi_rdm_fail_posts(struct ppi_rdm_link *link);
 
 /* receive.c. Gathering reads the queue, and returns whether there was anything in it. */
-bool ppi_rdm_gather(struct ppi_rdm_rail *rail);
+bool ppi_rdm_read_completions(struct ppi_rdm_rail *rail);
 int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail);
 void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail);
@@ -251,8 +251,8 @@ pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail);
 bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
                    void *owner);
 /* Sets `wait_fd`, if the open endpoint has one that will do. */
-void ppi_rdm_use_queues_descriptor(struct ppi_rdm_rail *rail);
-void ppi_rdm_ring_after_pause(struct ppi_rdm_link *link, uint64_t began);
+void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail);
+void ppi_rdm_wake_peer_after_pause(struct ppi_rdm_link *link, uint64_t began);
 bool ppi_rdm_arm(struct ppi_rail *base);
 
 #endif

@@ -35,14 +35,14 @@ static void take_in_order(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link,
     link->expected++;
     if (PPI_UNLIKELY(link->state == PPI_RDM_GREETING)) {
         if (link->sent == 0)
-            ppi_rdm_owe_probe(link);
+            ppi_rdm_queue_probe(link);
         ppi_rdm_come_up_if_greeted(link);
     }
 }
 
 static struct ppi_ofi_context *find_next(const struct ppi_rdm_link *link)
 {
-    PPI_EACH (struct ppi_ofi_context, context, &link->early)
+    PPI_EACH (struct ppi_ofi_context, context, &link->out_of_order)
         if (ppi_rdm_envelope_of(context)->sequence == link->expected)
             return context;
     return NULL;
@@ -58,9 +58,9 @@ static void take_message(struct ppi_rdm_rail *rail, struct ppi_ofi_context *cont
     }
     context->size = (uint32_t)(size - sizeof(struct ppi_rdm_envelope));
     if (PPI_UNLIKELY(ppi_rdm_envelope_of(context)->sequence != link->expected)) {
-        if (ppi_list_is_empty(&link->early))
-            link->quiet_audits = 0;
-        ppi_list_move(&link->early, &context->node);
+        if (ppi_list_is_empty(&link->out_of_order))
+            link->quiet_checks = 0;
+        ppi_list_move(&link->out_of_order, &context->node);
         ppi_rdm_enlist(&rail->watched, &link->watched_node);
         return;
     }
@@ -104,7 +104,7 @@ static PPI_OUT_OF_LINE void take_errors(struct ppi_rdm_rail *rail)
             take_entry(rail, entry.op_context, 0, entry.err ? abs(entry.err) : FI_EIO);
 }
 
-bool ppi_rdm_gather(struct ppi_rdm_rail *rail)
+bool ppi_rdm_read_completions(struct ppi_rdm_rail *rail)
 {
     rail->was_polled = true;
     if (PPI_UNLIKELY(!rail->domain.endpoint))
@@ -115,8 +115,8 @@ bool ppi_rdm_gather(struct ppi_rdm_rail *rail)
             take_entry(rail, entry->op_context, entry->len, 0);
     if (PPI_UNLIKELY(rail->queue.has_error))
         take_errors(rail);
-    if (PPI_UNLIKELY(!ppi_list_is_empty(&rail->owing)))
-        ppi_rdm_send_owed(rail);
+    if (PPI_UNLIKELY(!ppi_list_is_empty(&rail->pending)))
+        ppi_rdm_send_pending(rail);
     rail->was_active |= has_any;
     return has_any;
 }
@@ -134,7 +134,7 @@ static struct ppi_event event_of_message(const struct ppi_ofi_context *context)
 static int poll_queue(struct ppi_rail *base, struct ppi_event *events, int most)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
-    ppi_rdm_gather(rail);
+    ppi_rdm_read_completions(rail);
     int count = 0;
     struct ppi_ofi_context *context;
     while (count < most && (context = ppi_list_pop(&rail->finished))) {
@@ -148,7 +148,7 @@ static int poll_queue(struct ppi_rail *base, struct ppi_event *events, int most)
     }
     while (count < most && (context = ppi_list_pop(&rail->arrived))) {
         events[count++] = event_of_message(context);
-        ppi_list_append(&rail->lent, &context->node);
+        ppi_list_append(&rail->delivered, &context->node);
     }
     if (count == 0)
         ppi_rdm_post_receives(rail);
@@ -190,7 +190,8 @@ pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail)
 void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail)
 {
     PPI_EACH (struct ppi_list, node, &rail->links)
-        ppi_list_splice(&rail->to_post, &PPI_OWNER(node, struct ppi_rdm_link, rail_node)->early);
+        ppi_list_splice(&rail->to_post,
+                        &PPI_OWNER(node, struct ppi_rdm_link, rail_node)->out_of_order);
     ppi_list_splice(&rail->to_post, &rail->posted);
     ppi_list_splice(&rail->to_post, &rail->arrived);
     PPI_EACH (struct ppi_ofi_context, context, &rail->to_post)
@@ -211,6 +212,6 @@ void ppi_rdm_post_receives(struct ppi_rdm_rail *rail)
 void ppi_rdm_release(struct ppi_rail *base)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
-    ppi_list_splice(&rail->to_post, &rail->lent);
+    ppi_list_splice(&rail->to_post, &rail->delivered);
     ppi_rdm_post_receives(rail);
 }

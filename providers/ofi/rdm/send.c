@@ -61,13 +61,13 @@ static void finish(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context)
 
 static uint64_t begin_post(const struct ppi_rdm_link *link)
 {
-    ppi_ofi_excuse_leaks();
+    ppi_ofi_pause_leak_check();
     return link->needs_ringing ? ppi_clock_now() : 0;
 }
 
 static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, const char *what)
 {
-    ppi_ofi_mind_leaks();
+    ppi_ofi_resume_leak_check();
     if (PPI_UNLIKELY(result != 0)) {
         if (result != -FI_EAGAIN)
             end_for(link, (int)result, what);
@@ -75,7 +75,7 @@ static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, 
     }
     rail_of(link)->was_active = true;
     if (link->needs_ringing)
-        ppi_rdm_ring_after_pause(link, began);
+        ppi_rdm_wake_peer_after_pause(link, began);
     return true;
 }
 
@@ -196,37 +196,37 @@ enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer 
     return ppi_pacer_submit(&ppi_rdm_link_of(base)->pacer, &kind, transfer, operation);
 }
 
-static void owe(struct ppi_rdm_link *link)
+static void mark_pending(struct ppi_rdm_link *link)
 {
     if (link->state < PPI_RDM_ENDING)
-        ppi_rdm_enlist(&rail_of(link)->owing, &link->owing_node);
+        ppi_rdm_enlist(&rail_of(link)->pending, &link->pending_node);
 }
 
-void ppi_rdm_owe_probe(struct ppi_rdm_link *link)
+void ppi_rdm_queue_probe(struct ppi_rdm_link *link)
 {
-    link->owes_probe = true;
-    owe(link);
+    link->must_send_probe = true;
+    mark_pending(link);
 }
 
-static bool send_owed_by(struct ppi_rdm_link *link)
+static bool send_pending_of(struct ppi_rdm_link *link)
 {
     PPI_EACH (struct ppi_ofi_context, context, &link->landed)
         if (!post_message(context, PPI_RDM_LANDED, sizeof(uint64_t)))
             return false;
-    if (!link->owes_probe)
+    if (!link->must_send_probe)
         return true;
     struct ppi_ofi_context *context = take_context(link, &link->sends, NULL);
-    link->owes_probe = !context || !post_message(context, PPI_RDM_PROBE, 0);
-    if (link->owes_probe)
+    link->must_send_probe = !context || !post_message(context, PPI_RDM_PROBE, 0);
+    if (link->must_send_probe)
         no_room(link, context);
     ppi_rdm_come_up_if_greeted(link);
-    return !link->owes_probe;
+    return !link->must_send_probe;
 }
 
-void ppi_rdm_send_owed(struct ppi_rdm_rail *rail)
+void ppi_rdm_send_pending(struct ppi_rdm_rail *rail)
 {
-    PPI_EACH (struct ppi_list, node, &rail->owing)
-        if (send_owed_by(PPI_OWNER(node, struct ppi_rdm_link, owing_node)))
+    PPI_EACH (struct ppi_list, node, &rail->pending)
+        if (send_pending_of(PPI_OWNER(node, struct ppi_rdm_link, pending_node)))
             ppi_list_remove(node);
 }
 
@@ -240,7 +240,7 @@ static void end_write(struct ppi_rdm_link *link, struct ppi_ofi_context *context
         return;
     }
     ppi_list_move(&link->landed, &context->node);
-    owe(link);
+    mark_pending(link);
 }
 
 void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context, int error)

@@ -13,8 +13,8 @@
 #include "system/alarm.h"
 #include "system/clock.h"
 
-#define LONGEST_NAP PPI_SECOND
-#define LONGEST_NAP_WITH_WORK (4 * PPI_MILLISECOND)
+#define LONGEST_SLEEP PPI_SECOND
+#define LONGEST_SLEEP_WITH_WORK (4 * PPI_MILLISECOND)
 
 enum { EPOLL_SETS_ABOVE = 3 }; /* The rail's, pp_fd, and the program's own. */
 
@@ -50,7 +50,7 @@ static bool can_nest(int fd)
 }
 
 /* Linux nests five epoll sets, and 2.x's rxm takes three of them on tcp. */
-void ppi_rdm_use_queues_descriptor(struct ppi_rdm_rail *rail)
+void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail)
 {
     int fd;
     if (fi_control(&rail->queue.handle->fid, FI_GETWAIT, &fd) == 0 && can_nest(fd) &&
@@ -59,42 +59,42 @@ void ppi_rdm_use_queues_descriptor(struct ppi_rdm_rail *rail)
 }
 
 /* From before the last post to after this one, in case this thread lost the processor between. */
-void ppi_rdm_ring_after_pause(struct ppi_rdm_link *link, uint64_t began)
+void ppi_rdm_wake_peer_after_pause(struct ppi_rdm_link *link, uint64_t began)
 {
     if (ppi_clock_now() - link->last_post > PPI_RDM_PAUSE)
         ppi_rdm_tell(link, PPI_RDM_RING);
     link->last_post = began;
 }
 
-static uint64_t end_of_nap(const struct ppi_rdm_rail *rail, uint64_t now)
+static uint64_t next_poll_time(const struct ppi_rdm_rail *rail, uint64_t now)
 {
     const bool must_poll = rail->wait_fd < 0 && !ppi_list_is_empty(&rail->links);
     const bool has_work =
-        rail->had_no_room || !ppi_list_is_empty(&rail->owing) ||
-        (must_poll && (rail->posts_pending > 0 || !ppi_list_is_empty(&rail->exposures)));
+        rail->had_no_room || !ppi_list_is_empty(&rail->pending) ||
+        (must_poll && (rail->posts_pending > 0 || !ppi_list_is_empty(&rail->registrations)));
     if (!must_poll && !has_work)
         return PPI_NEVER;
     const uint64_t idle = ppi_max(now - rail->last_active, PPI_RDM_PAUSE);
-    return now + ppi_min(idle / 4, has_work ? LONGEST_NAP_WITH_WORK : LONGEST_NAP);
+    return now + ppi_min(idle / 4, has_work ? LONGEST_SLEEP_WITH_WORK : LONGEST_SLEEP);
 }
 
-static bool has_news(struct ppi_rdm_rail *rail)
+static bool has_completions(struct ppi_rdm_rail *rail)
 {
-    ppi_ofi_excuse_leaks();
+    ppi_ofi_pause_leak_check();
     int result = fi_trywait(rail->domain.fabric, &(struct fid *){&rail->queue.handle->fid}, 1);
-    ppi_ofi_mind_leaks();
+    ppi_ofi_resume_leak_check();
     return result == -FI_EAGAIN;
 }
 
 static bool is_idle(struct ppi_rdm_rail *rail)
 {
     ppi_rdm_post_receives(rail);
-    if (rail->wait_fd >= 0 && has_news(rail)) {
+    if (rail->wait_fd >= 0 && has_completions(rail)) {
         /* The core does not poll a rail that has never had a link. */
-        ppi_rdm_gather(rail);
+        ppi_rdm_read_completions(rail);
         return false;
     }
-    return !ppi_rdm_gather(rail) && ppi_list_is_empty(&rail->arrived) &&
+    return !ppi_rdm_read_completions(rail) && ppi_list_is_empty(&rail->arrived) &&
            ppi_list_is_empty(&rail->finished) && ppi_list_is_empty(&rail->changed) &&
            !ppi_pacers_have_events(&rail->pacers);
 }
@@ -109,9 +109,9 @@ bool ppi_rdm_arm(struct ppi_rail *base)
     const bool may_have_room = rail->had_no_room && rail->was_active;
     if (rail->was_active)
         rail->last_active = now;
-    uint64_t due = ppi_min(end_of_nap(rail, now), ppi_rdm_stranger_deadline(rail));
+    uint64_t due = ppi_min(next_poll_time(rail, now), ppi_rdm_stranger_deadline(rail));
     if (!ppi_list_is_empty(&rail->watched))
-        due = ppi_min(due, ppi_max(rail->audit_due, now));
+        due = ppi_min(due, ppi_max(rail->next_check, now));
     rail->was_active = rail->had_no_room = false;
     /* Never later while it runs: the core may arm twice, and try to send only once. */
     if (due < rail->timer_due || rail->timer_due <= now) {

@@ -46,7 +46,7 @@ static bool host_has_answered(const struct ppi_link *base)
     return false;
 }
 
-static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
+static enum ppi_link_status link_status(struct ppi_link *base, uint64_t *moved)
 {
     const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
     union ppi_endpoint ours, theirs;
@@ -63,9 +63,9 @@ static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
 
 static int bind_completions(const struct ppi_tcp_rail *rail, struct fid_ep *endpoint)
 {
-    ppi_ofi_excuse_leaks();
+    ppi_ofi_pause_leak_check();
     int result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
-    ppi_ofi_mind_leaks();
+    ppi_ofi_resume_leak_check();
     return result;
 }
 
@@ -86,10 +86,11 @@ static void retire(struct ppi_ofi_link *link)
 static const struct ppi_ofi_transport transport = {
     sizeof(struct ppi_ofi_link), ppi_ofi_begin_attempts, equip, retire, .has_sockets = true};
 
-static pp_status expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                        struct ppi_registration *exposure)
+static pp_status register_memory(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                                 struct ppi_registration *registration)
 {
-    return ppi_ofi_expose(&ppi_ofi_rail_of(base)->domain, data, size, rights, exposure);
+    return ppi_ofi_register_remote(&ppi_ofi_rail_of(base)->domain, data, size, rights,
+                                   registration);
 }
 
 static void destroy(struct ppi_rail *base)
@@ -112,14 +113,14 @@ static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
     .host_has_answered = host_has_answered,
-    .link_status = pulse,
+    .link_status = link_status,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
     .next_change = ppi_tcp_next_change,
     .send = ppi_tcp_send,
     .post_parts = ppi_tcp_post_parts,
-    .register_memory = expose,
-    .deregister_memory = ppi_ofi_conceal,
+    .register_memory = register_memory,
+    .deregister_memory = ppi_ofi_deregister,
     .write = ppi_tcp_write,
     /* No read: it is half as fast as a write, and 1.17 frees one twice if its link closes midway.
      */

@@ -243,11 +243,11 @@ bool ppi_tcp_next_change(struct ppi_rail *base, struct ppi_change *change)
 static bool has_no_events(struct ppi_tcp_rail *rail)
 {
     ppi_ofi_callers_lend(&rail->ofi.listeners);
-    ppi_ofi_excuse_leaks();
+    ppi_ofi_pause_leak_check();
     bool has_none = rail->wait_set ? rail->wait_set->ops->wait(rail->wait_set, 0) == -FI_ETIMEDOUT
                                    : fi_trywait(rail->ofi.domain.fabric,
                                                 &(struct fid *){&rail->ofi.events->fid}, 1) == 0;
-    ppi_ofi_mind_leaks();
+    ppi_ofi_resume_leak_check();
     ppi_ofi_callers_take_back(&rail->ofi.listeners);
     return has_none;
 }

@@ -1,4 +1,5 @@
 target_sources(parcelport_objects PRIVATE
+    heap_registrations.c
     memory.c
     progress.c
     queues.c

@@ -73,7 +73,8 @@ pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_ra
     if (config->settings->host_odp)
         register_whole_process(rail, config);
 
-    ppi_ofi_blocks_init(&rail->blocks, domain, config->heap, rail->locked_share);
+    ppi_heap_registrations_init(&rail->heap_registrations, domain, config->heap,
+                                rail->locked_share);
     ppi_ofi_buffers_init(&rail->receive_buffers, domain, PPI_VERBS_BUFFER, config->numa_node);
     ppi_ofi_buffers_init(&rail->staging_buffers, domain, PPI_VERBS_BUFFER, config->numa_node);
     /* With one link's receives, so that a limit that is too low for anything shows at once. */
@@ -88,7 +89,7 @@ void ppi_verbs_close_memory(struct ppi_verbs_rail *rail)
 {
     ppi_ofi_buffers_free(&rail->receive_buffers);
     ppi_ofi_buffers_free(&rail->staging_buffers);
-    ppi_ofi_blocks_free(&rail->blocks);
+    ppi_heap_registrations_free(&rail->heap_registrations);
     ppi_ofi_close_object(rail->whole_process);
 }
 
@@ -104,8 +105,8 @@ struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail)
     return ppi_ofi_buffer_take(pool);
 }
 
-void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
-                         bool is_read, struct fid_mr **registration)
+void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
+                                 bool is_read, struct fid_mr **registration)
 {
     if (transfer->size <= PPI_VERBS_BUFFER)
         return NULL;
@@ -114,7 +115,8 @@ void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer 
             advise_write(rail, transfer->local, transfer->size);
         return fi_mr_desc(rail->whole_process);
     }
-    void *descriptor = ppi_ofi_blocks_describe(&rail->blocks, transfer->local, transfer->size);
+    void *descriptor =
+        ppi_heap_registrations_describe(&rail->heap_registrations, transfer->local, transfer->size);
     if (descriptor)
         return descriptor;
     if (transfer->size <= MOST_STAGED ||
@@ -124,14 +126,15 @@ void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer 
     return fi_mr_desc(*registration);
 }
 
-pp_status ppi_verbs_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *exposure)
+pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                             struct ppi_registration *registration)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     if (!rail->whole_process)
-        return ppi_ofi_expose(&rail->ofi.domain, data, size, rights, exposure);
+        return ppi_ofi_register_remote(&rail->ofi.domain, data, size, rights, registration);
     if (rights & PP_WRITE)
         advise_write(rail, data, size);
-    *exposure = (struct ppi_registration){(uintptr_t)data, fi_mr_key(rail->whole_process), NULL};
+    *registration =
+        (struct ppi_registration){(uintptr_t)data, fi_mr_key(rail->whole_process), NULL};
     return PP_OK;
 }

@@ -13,8 +13,8 @@ static int take_receive(struct ppi_verbs_rail *rail, struct ppi_ofi_context *con
         return 1;
     }
     if (context->link && (entry->flags & FI_REMOTE_CQ_DATA))
-        ppi_verbs_take_word(ppi_verbs_link_of(context->link), (uint32_t)entry->data,
-                            entry->len > 0);
+        ppi_verbs_apply_credit_update(ppi_verbs_link_of(context->link), (uint32_t)entry->data,
+                                      entry->len > 0);
     *event =
         (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
     return entry->len > 0;
@@ -86,10 +86,10 @@ int ppi_verbs_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     return ppi_pacers_poll(&ppi_ofi_rail_of(base)->pacers, poll_queues, base, events, most);
 }
 
-static void tend_links(struct ppi_verbs_rail *rail)
+static void post_pending_on_links(struct ppi_verbs_rail *rail)
 {
     PPI_EACH (struct ppi_list, node, &rail->due)
-        if (ppi_verbs_tend(PPI_OWNER(node, struct ppi_verbs_link, due_node)))
+        if (ppi_verbs_post_pending(PPI_OWNER(node, struct ppi_verbs_link, due_node)))
             ppi_list_remove(node);
 }
 
@@ -97,8 +97,8 @@ void ppi_verbs_release(struct ppi_rail *base)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     PPI_EACH (struct ppi_ofi_context, receive, &rail->to_post)
-        ppi_verbs_post_again(ppi_verbs_link_of(receive->link), receive);
-    tend_links(rail);
+        ppi_verbs_repost_receive(ppi_verbs_link_of(receive->link), receive);
+    post_pending_on_links(rail);
 }
 
 static bool is_quiet(const struct ppi_verbs_rail *rail, struct fid *queue)
@@ -110,7 +110,7 @@ bool ppi_verbs_arm(struct ppi_rail *base)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     /* A link may have come up since the last poll. */
-    tend_links(rail);
+    post_pending_on_links(rail);
     if (rail->may_have_room) {
         rail->had_no_room = rail->may_have_room = false;
         return false;

@@ -10,9 +10,9 @@
 #include "providers/ofi/verbs/verbs.h"
 
 enum {
-    ENTRIES_A_LINK = 2 * PPI_VERBS_DEPTH,
+    ENTRIES_PER_LINK = 2 * PPI_VERBS_DEPTH,
     ENTRY_SIZE = 64, /* On most devices. It is locked memory. */
-    DESCRIPTORS_A_QUEUE = 3,
+    DESCRIPTORS_PER_QUEUE = 3,
 };
 
 /* The rail's descriptor is an epoll set of all its queues'. */
@@ -30,9 +30,9 @@ static int add_queue(struct ppi_verbs_rail *rail)
     struct ppi_verbs_queue *queue = ppi_allocate_apart(sizeof *queue);
     if (!queue)
         return -FI_ENOMEM;
-    ppi_descriptors_reserve(DESCRIPTORS_A_QUEUE);
+    ppi_descriptors_reserve(DESCRIPTORS_PER_QUEUE);
     int result = ppi_ofi_queue_open(&queue->queue, &rail->ofi.domain,
-                                    (size_t)rail->links_a_queue * ENTRIES_A_LINK, FI_WAIT_FD);
+                                    (size_t)rail->links_per_queue * ENTRIES_PER_LINK, FI_WAIT_FD);
     if (result == 0)
         result = watch(rail, &queue->queue.handle->fid);
     if (result != 0) {
@@ -49,17 +49,17 @@ static pp_status add_first_queue(struct ppi_verbs_rail *rail, const struct ppi_r
 {
     const struct ppi_device *device = config->device;
     uint64_t links = config->settings->qps_per_cq;
-    uint64_t most = device->most_completions ? device->most_completions / ENTRIES_A_LINK : links;
-    uint64_t affordable = 1 + rail->locked_share / ((uint64_t)ENTRIES_A_LINK * ENTRY_SIZE);
+    uint64_t most = device->most_completions ? device->most_completions / ENTRIES_PER_LINK : links;
+    uint64_t affordable = 1 + rail->locked_share / ((uint64_t)ENTRIES_PER_LINK * ENTRY_SIZE);
     if (ppi_settings_origin(config->settings, "qps_per_cq") == PPI_FROM_DEFAULT)
         links = ppi_max(1, ppi_min(links, ppi_min(most, affordable)));
     else if (links > most)
         return ppi_fail(PP_ERR_CONFIG,
                         "qps_per_cq=%u needs a completion queue of %u entries, and %s allows %u; "
                         "lower it to %u, or leave it unset",
-                        (unsigned)links, (unsigned)links * ENTRIES_A_LINK, device->name,
+                        (unsigned)links, (unsigned)links * ENTRIES_PER_LINK, device->name,
                         device->most_completions, (unsigned)most);
-    rail->links_a_queue = (unsigned)links;
+    rail->links_per_queue = (unsigned)links;
     return ppi_ofi_check(&rail->ofi.domain, add_queue(rail), "open a completion queue");
 }
 
@@ -92,7 +92,7 @@ void ppi_verbs_close_queues(struct ppi_verbs_rail *rail)
 static int join_queue(struct ppi_verbs_rail *rail, struct ppi_verbs_link *link)
 {
     struct ppi_verbs_queue *queue = ppi_list_first(&rail->queues);
-    while (queue && queue->link_count == rail->links_a_queue)
+    while (queue && queue->link_count == rail->links_per_queue)
         queue = ppi_list_after(&rail->queues, queue);
     int result = queue ? 0 : add_queue(rail);
     if (result != 0)

@@ -32,19 +32,19 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
 }
 
 /* The peer's device acknowledges each work request, which then completes. */
-static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
+static enum ppi_link_status link_status(struct ppi_link *base, uint64_t *moved)
 {
     const struct ppi_verbs_link *link = ppi_verbs_link_of(base);
     *moved = link->completions;
     if (link->posted > 0)
         return PPI_SOME_UNACKED;
-    return link->transfer.last || link->tickets <= 1 ? PPI_RECEIVER_FULL : PPI_ALL_ACKED;
+    return link->transfer.last || link->credits <= 1 ? PPI_RECEIVER_FULL : PPI_ALL_ACKED;
 }
 
 /* This is called now and then even on an idle rail. */
 static bool next_change(struct ppi_rail *base, struct ppi_change *change)
 {
-    ppi_ofi_blocks_sweep(&ppi_verbs_rail_of(base)->blocks);
+    ppi_heap_registrations_sweep(&ppi_verbs_rail_of(base)->heap_registrations);
     ppi_verbs_connect_resolved(ppi_verbs_rail_of(base));
     return ppi_ofi_next_change(base, change);
 }
@@ -63,13 +63,13 @@ static void destroy(struct ppi_rail *base)
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
-    .link_status = pulse,
+    .link_status = link_status,
     .accept = ppi_ofi_accept,
     .close = ppi_ofi_close,
     .next_change = next_change,
     .send = ppi_verbs_send,
-    .register_memory = ppi_verbs_expose,
-    .deregister_memory = ppi_ofi_conceal,
+    .register_memory = ppi_verbs_register,
+    .deregister_memory = ppi_ofi_deregister,
     .write = ppi_verbs_write,
     .read_registered = ppi_verbs_read,
     .poll = ppi_verbs_poll,

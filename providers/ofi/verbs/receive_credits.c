@@ -21,7 +21,7 @@ static int post(struct ppi_verbs_link *link, struct fid_ep *endpoint,
     const struct ppi_ofi_buffer *buffer = receive->buffer;
     int result = (int)fi_recv(endpoint, buffer->bytes, PPI_VERBS_BUFFER, buffer->descriptor, 0,
                               &receive->posted);
-    link->owed += result == 0;
+    link->credits_to_return += result == 0;
     return result;
 }
 
@@ -53,12 +53,12 @@ static int add_receives(struct ppi_verbs_link *link, struct fid_ep *endpoint, un
 int ppi_verbs_post_first_receives(struct ppi_verbs_link *link, struct fid_ep *endpoint)
 {
     int result = add_receives(link, endpoint, PPI_VERBS_FIRST_RECEIVES);
-    link->tickets = PPI_VERBS_FIRST_RECEIVES;
-    link->owed = 0;
+    link->credits = PPI_VERBS_FIRST_RECEIVES;
+    link->credits_to_return = 0;
     return result;
 }
 
-void ppi_verbs_post_again(struct ppi_verbs_link *link, struct ppi_ofi_context *receive)
+void ppi_verbs_repost_receive(struct ppi_verbs_link *link, struct ppi_ofi_context *receive)
 {
     ppi_list_move(&link->ofi.contexts, &receive->node);
     /* A frame can arrive before the news that its link is up, or that it never will be. */
@@ -80,42 +80,42 @@ static void grow(struct ppi_verbs_link *link)
     link->peer_wants_more = false;
 }
 
-bool ppi_verbs_take_ticket(struct ppi_verbs_link *link)
+bool ppi_verbs_take_credit(struct ppi_verbs_link *link)
 {
-    if (PPI_UNLIKELY(link->tickets <= 1)) {
+    if (PPI_UNLIKELY(link->credits <= 1)) {
         link->wants_more = true;
         return false;
     }
-    link->tickets--;
+    link->credits--;
     return true;
 }
 
-bool ppi_verbs_take_ticket_for_word(struct ppi_verbs_link *link)
+bool ppi_verbs_take_credit_for_update(struct ppi_verbs_link *link)
 {
     if (PPI_UNLIKELY(link->peer_wants_more))
         grow(link);
     /* A tagged write has no room for the word, so the wish for more may need a send of its own. */
-    bool is_due = (link->owed >= link->receives / 2 && link->tickets > 0) ||
-                  (link->wants_more && link->tickets > 1);
-    link->tickets -= is_due;
+    bool is_due = (link->credits_to_return >= link->receives / 2 && link->credits > 0) ||
+                  (link->wants_more && link->credits > 1);
+    link->credits -= is_due;
     return is_due;
 }
 
-uint32_t ppi_verbs_give_word(struct ppi_verbs_link *link)
+uint32_t ppi_verbs_make_credit_update(struct ppi_verbs_link *link)
 {
-    uint32_t word = link->owed | (link->wants_more ? WANTS_MORE : 0);
-    link->owed = 0;
+    uint32_t update = link->credits_to_return | (link->wants_more ? WANTS_MORE : 0);
+    link->credits_to_return = 0;
     link->wants_more = false;
-    return word;
+    return update;
 }
 
-void ppi_verbs_take_word(struct ppi_verbs_link *link, uint32_t word, bool with_frame)
+void ppi_verbs_apply_credit_update(struct ppi_verbs_link *link, uint32_t update, bool with_frame)
 {
-    uint32_t returned = word & ~WANTS_MORE;
-    link->peer_wants_more |= (word & WANTS_MORE) || (with_frame && !link->has_had_frame);
+    uint32_t returned = update & ~WANTS_MORE;
+    link->peer_wants_more |= (update & WANTS_MORE) || (with_frame && !link->has_had_frame);
     link->has_had_frame |= with_frame;
-    if (PPI_UNLIKELY(returned > PPI_VERBS_DEPTH - link->tickets))
+    if (PPI_UNLIKELY(returned > PPI_VERBS_DEPTH - link->credits))
         ppi_ofi_break(&link->ofi, EPROTO);
     else
-        link->tickets += returned;
+        link->credits += returned;
 }

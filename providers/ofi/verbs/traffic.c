@@ -41,14 +41,14 @@ static void note_post(struct ppi_verbs_link *link, ssize_t result)
 }
 
 /* Takes what one more work request needs, or nothing. */
-static bool reserve(struct ppi_verbs_link *link, bool needs_ticket, bool needs_buffer,
+static bool reserve(struct ppi_verbs_link *link, bool needs_credit, bool needs_buffer,
                     struct ppi_ofi_buffer **buffer)
 {
     *buffer = NULL;
     if (link->posted == PPI_VERBS_DEPTH || ppi_is_listed(&link->ofi.broken_node) ||
         (needs_buffer && !(*buffer = ppi_verbs_take_staging(rail_of(link)))))
         return false;
-    if (!needs_ticket || ppi_verbs_take_ticket(link))
+    if (!needs_credit || ppi_verbs_take_credit(link))
         return true;
     if (*buffer)
         ppi_ofi_buffer_give(*buffer);
@@ -71,7 +71,7 @@ static void post_send(struct ppi_verbs_link *link, const void *bytes, size_t siz
         .desc = buffer ? &buffer->descriptor : NULL,
         .iov_count = 1,
         .context = &context->posted,
-        .data = ppi_verbs_give_word(link),
+        .data = ppi_verbs_make_credit_update(link),
     };
     uint64_t flags = FI_COMPLETION | FI_REMOTE_CQ_DATA | (buffer ? 0 : FI_INJECT);
     note_post(link, fi_sendmsg(link->ofi.endpoint, &message, flags));
@@ -168,7 +168,7 @@ static enum ppi_outcome begin_transfer(struct ppi_verbs_link *link,
     link->transfer = (struct ppi_verbs_transfer){
         .last = last,
         .left = *whole,
-        .descriptor = ppi_verbs_describe(rail, whole, is_read, &last->registration),
+        .descriptor = ppi_verbs_local_descriptor(rail, whole, is_read, &last->registration),
         .is_read = is_read,
     };
     if (continue_transfer(link))
@@ -216,12 +216,12 @@ enum ppi_outcome ppi_verbs_read(struct ppi_link *base, const struct ppi_transfer
     return ppi_pacer_submit(&ppi_ofi_link_of(base)->reads, &kind, transfer, operation);
 }
 
-bool ppi_verbs_tend(struct ppi_verbs_link *link)
+bool ppi_verbs_post_pending(struct ppi_verbs_link *link)
 {
     if (PPI_UNLIKELY(!link->ofi.endpoint))
         return false;
     /* First, or a long transfer would keep the peer waiting for its tickets. */
-    if (link->posted < PPI_VERBS_DEPTH && ppi_verbs_take_ticket_for_word(link))
+    if (link->posted < PPI_VERBS_DEPTH && ppi_verbs_take_credit_for_update(link))
         post_send(link, "", 0, NULL);
     return continue_transfer(link);
 }

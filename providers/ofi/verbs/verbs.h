@@ -4,8 +4,8 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "providers/ofi/common/blocks.h"
 #include "providers/ofi/common/msg.h"
+#include "providers/ofi/verbs/heap_registrations.h"
 
 enum {
     PPI_VERBS_BUFFER = 8 * PPI_KIB,
@@ -45,9 +45,10 @@ struct ppi_verbs_link {
     struct ppi_verbs_transfer transfer;
 
     /* tickets.c */
-    unsigned tickets;  /* Receives of the peer's that we may use. */
+    unsigned credits;  /* Receives of the peer's that we may use. */
     unsigned receives; /* Ours in all. */
-    unsigned owed;     /* Those of them that are posted, and that the peer has no ticket for. */
+    unsigned
+        credits_to_return; /* Those of them that are posted, and that the peer has no ticket for. */
     bool wants_more, peer_wants_more, has_had_frame;
 };
 
@@ -68,7 +69,7 @@ struct ppi_verbs_rail {
     struct ppi_ofi_rail ofi;
     struct ppi_verbs_resolver resolver;
     struct ppi_list queues;
-    unsigned links_a_queue;
+    unsigned links_per_queue;
 
     struct ppi_list to_post; /* Receives. */
     struct ppi_list due;     /* Links that may have something to post. */
@@ -80,7 +81,7 @@ struct ppi_verbs_rail {
 
     /* memory.c */
     uint64_t locked_share; /* Of the limit on locked memory, for each use that can do with less. */
-    struct ppi_ofi_blocks blocks;
+    struct ppi_heap_registrations heap_registrations;
     struct fid_mr *whole_process; /* With on-demand paging. */
 
     struct ppi_verbs_address address;
@@ -117,15 +118,15 @@ bool ppi_verbs_arm(struct ppi_rail *base);
 
 /* tickets.c. The first returns libfabric's error. */
 int ppi_verbs_post_first_receives(struct ppi_verbs_link *link, struct fid_ep *endpoint);
-void ppi_verbs_post_again(struct ppi_verbs_link *link, struct ppi_ofi_context *receive);
+void ppi_verbs_repost_receive(struct ppi_verbs_link *link, struct ppi_ofi_context *receive);
 /* Spends one, if one is free for a frame or a tag. */
-bool ppi_verbs_take_ticket(struct ppi_verbs_link *link);
+bool ppi_verbs_take_credit(struct ppi_verbs_link *link);
 /* Adds the receives that the peer asked for. Spends a ticket and returns true if it is time for a
  * send that carries nothing but the word below. */
-bool ppi_verbs_take_ticket_for_word(struct ppi_verbs_link *link);
+bool ppi_verbs_take_credit_for_update(struct ppi_verbs_link *link);
 /* What travels as the CQ data of every send. */
-uint32_t ppi_verbs_give_word(struct ppi_verbs_link *link);
-void ppi_verbs_take_word(struct ppi_verbs_link *link, uint32_t word, bool with_frame);
+uint32_t ppi_verbs_make_credit_update(struct ppi_verbs_link *link);
+void ppi_verbs_apply_credit_update(struct ppi_verbs_link *link, uint32_t update, bool with_frame);
 
 /* traffic.c */
 enum ppi_outcome ppi_verbs_send(struct ppi_link *base, const void *frame, size_t size,
@@ -135,7 +136,7 @@ enum ppi_outcome ppi_verbs_write(struct ppi_link *base, const struct ppi_transfe
 enum ppi_outcome ppi_verbs_read(struct ppi_link *base, const struct ppi_transfer *transfer,
                                 struct ppi_operation *operation);
 /* Posts what the link has waiting. False if some of a transfer is still left. */
-bool ppi_verbs_tend(struct ppi_verbs_link *link);
+bool ppi_verbs_post_pending(struct ppi_verbs_link *link);
 
 /* memory.c */
 pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config);
@@ -144,9 +145,9 @@ void ppi_verbs_close_memory(struct ppi_verbs_rail *rail);
 struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail);
 /* A descriptor for the local side of a transfer, or NULL if it is to be staged. A registration
  * that was made for it is left in `*registration`. */
-void *ppi_verbs_describe(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
-                         bool is_read, struct fid_mr **registration);
-pp_status ppi_verbs_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *exposure);
+void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
+                                 bool is_read, struct fid_mr **registration);
+pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                             struct ppi_registration *registration);
 
 #endif

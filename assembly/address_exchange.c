@@ -1,12 +1,12 @@
 /* Ranks greet each other, then open one provider after another until everyone reaches everyone. So
  * a job on one host never loads libfabric. */
-#include "assembly/exchange.h"
+#include "assembly/address_exchange.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "assembly/gap.h"
 #include "assembly/rails.h"
+#include "assembly/unreachable.h"
 #include "system/locality.h"
 
 /* Ranks of another wire version did not get past the meeting. */
@@ -19,10 +19,10 @@ static_assert(sizeof(struct greeting) == 56, "wire format");
 
 struct exchange {
     struct ppi_job *job;
-    struct ppi_roll roll;
+    struct ppi_agreement agreement;
     struct ppi_rail_config config;
     struct greeting *greetings;
-    struct ppi_gap gap;
+    struct ppi_unreachable unreachable;
 };
 
 static pp_status check_lanes(const struct exchange *exchange)
@@ -45,7 +45,8 @@ static pp_status greet(struct exchange *exchange)
     const struct greeting mine = {(uint32_t)job->lane_count, job->settings.providers.ids,
                                   ppi_locality_here()};
     void *greetings;
-    pp_status status = ppi_roll_gather(&exchange->roll, &mine, sizeof mine, &greetings);
+    pp_status status =
+        ppi_agreement_allgather(&exchange->agreement, &mine, sizeof mine, &greetings);
     exchange->greetings = greetings;
     if (status != PP_OK)
         return status;
@@ -72,12 +73,13 @@ static pp_status agree_on_measures(const struct exchange *exchange, struct ppi_a
         for (int i = table->first_rail; i < job->rail_count; i++)
             address_size = ppi_max(address_size, job->lanes[lane]->rails[i]->address_size);
     uint32_t both = (uint32_t)address_size << 8 | (uint32_t)table->rail_count;
-    pp_status status = ppi_roll_vote(&exchange->roll, opened, &both);
+    pp_status status = ppi_agree(&exchange->agreement, opened, &both);
     if (status != PP_OK)
         return status;
     table->address_size = ppi_round_up(both >> 8, PPI_ALIGNMENT);
     for (int rank = 0; rank < exchange->config.size; rank++)
-        table->rail_room = ppi_max(table->rail_room, exchange->roll.votes[rank].number & UINT8_MAX);
+        table->rail_room =
+            ppi_max(table->rail_room, exchange->agreement.votes[rank].number & UINT8_MAX);
     if (table->address_size > PPI_MOST_ADDRESS_SIZE || table->rail_room > PPI_MAX_NICS)
         return ppi_fail(PP_ERR_BOOTSTRAP, "another rank has more addresses than there can be");
     return PP_OK;
@@ -94,7 +96,7 @@ static pp_status fill_directory(const struct exchange *exchange, enum ppi_provid
         return ppi_out_of_memory("the ranks' addresses");
     ppi_rails_describe(job, provider, table, mine);
     void *entries;
-    pp_status status = ppi_roll_gather(&exchange->roll, mine, size, &entries);
+    pp_status status = ppi_agreement_allgather(&exchange->agreement, mine, size, &entries);
     table->contact = (struct ppi_contact *)mine;
     for (int rank = 0; rank < exchange->config.size && status == PP_OK; rank++)
         if (!ppi_contact_is_valid((const void *)((uint8_t *)entries + (size_t)rank * size), table))
@@ -109,7 +111,8 @@ static int find_unreached(const struct exchange *exchange)
 {
     const struct ppi_job *job = exchange->job;
     /* Those before the last one found were reached already. */
-    for (int rank = exchange->gap.unreached; rank >= 0 && rank < exchange->config.size; rank++) {
+    for (int rank = exchange->unreachable.unreached; rank >= 0 && rank < exchange->config.size;
+         rank++) {
         /* The last provider first, because asking shm takes system calls. */
         int index = job->address_table_count - 1;
         while (index >= 0 &&
@@ -128,11 +131,11 @@ static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id pr
     struct ppi_job *job = exchange->job;
     struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
     if (provider == PPI_VERBS)
-        exchange->gap.verbs = table;
-    pp_status status =
-        ppi_rails_open(job, provider, &exchange->config, table, &exchange->gap.lacks[provider]);
+        exchange->unreachable.verbs = table;
+    pp_status status = ppi_rails_open(job, provider, &exchange->config, table,
+                                      &exchange->unreachable.lacks[provider]);
     snprintf(table->lack, sizeof table->lack, "%.*s", (int)sizeof table->lack - 1,
-             status == PP_OK ? exchange->gap.lacks[provider].text : pp_last_error());
+             status == PP_OK ? exchange->unreachable.lacks[provider].text : pp_last_error());
     /* A job that can do without a provider does not fail for the lack of it. */
     if (*most_unreached == 0 && status != PP_ERR_MEMORY)
         status = PP_OK;
@@ -145,19 +148,19 @@ static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id pr
         if (status != PP_OK)
             return status;
     }
-    exchange->gap.unreached = find_unreached(exchange);
-    *most_unreached = (uint32_t)(exchange->gap.unreached + 1);
-    return ppi_roll_vote(&exchange->roll, status, most_unreached);
+    exchange->unreachable.unreached = find_unreached(exchange);
+    *most_unreached = (uint32_t)(exchange->unreachable.unreached + 1);
+    return ppi_agree(&exchange->agreement, status, most_unreached);
 }
 
 /* Where verbs was the last provider that the job needed, tcp waits behind it for an outage. */
 static pp_status add_fallback(struct exchange *exchange)
 {
     const struct ppi_job *job = exchange->job;
-    if (exchange->gap.verbs != &job->address_tables[job->address_table_count - 1])
+    if (exchange->unreachable.verbs != &job->address_tables[job->address_table_count - 1])
         return PP_OK;
     uint32_t is_wanted = job->settings.tcp_fallback && job->settings.providers.ids & 1U << PPI_TCP;
-    pp_status status = ppi_roll_vote(&exchange->roll, PP_OK, &is_wanted);
+    pp_status status = ppi_agree(&exchange->agreement, PP_OK, &is_wanted);
     return status == PP_OK && is_wanted ? add_provider(exchange, PPI_TCP, &(uint32_t){0}) : status;
 }
 
@@ -171,13 +174,13 @@ static pp_status add_providers(struct exchange *exchange)
     uint32_t unreached = 1;
     pp_status status = PP_OK;
     for (enum ppi_provider_id id = 0; id < PPI_PROVIDER_COUNT && unreached && !status; id++) {
-        if (id == PPI_TCP && exchange->gap.verbs)
-            status = ppi_gap_allow_fallback(&exchange->gap, &warning);
+        if (id == PPI_TCP && exchange->unreachable.verbs)
+            status = ppi_unreachable_allow_fallback(&exchange->unreachable, &warning);
         if (status == PP_OK && listed & 1U << id)
             status = add_provider(exchange, id, &unreached);
     }
     if (status == PP_OK && unreached)
-        return ppi_gap_fail(&exchange->gap);
+        return ppi_unreachable_fail(&exchange->unreachable);
     if (status == PP_OK)
         status = add_fallback(exchange);
     if (status == PP_OK && warning.text[0] != '\0')
@@ -192,21 +195,21 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
 {
     struct exchange exchange = {
         .job = job,
-        .roll = {bootstrap, identity->rank, identity->size,
-                 calloc((size_t)identity->size, sizeof(struct ppi_vote))},
+        .agreement = {bootstrap, identity->rank, identity->size,
+                      calloc((size_t)identity->size, sizeof(struct ppi_vote))},
         .config = {.settings = &job->settings, .rank = identity->rank, .size = identity->size},
-        .gap = {.job = job, .roll = &exchange.roll},
+        .unreachable = {.job = job, .agreement = &exchange.agreement},
     };
     static_assert(sizeof exchange.config.token == sizeof identity->token, "one token");
     memcpy(&exchange.config.token, identity->token, sizeof identity->token);
     job->rank = identity->rank;
 
     pp_status status =
-        exchange.roll.votes ? greet(&exchange) : ppi_out_of_memory("the ranks' addresses");
+        exchange.agreement.votes ? greet(&exchange) : ppi_out_of_memory("the ranks' addresses");
     if (status == PP_OK)
         status = add_providers(&exchange);
     free(exchange.greetings);
-    free(exchange.roll.votes);
+    free(exchange.agreement.votes);
     return status;
 }
 

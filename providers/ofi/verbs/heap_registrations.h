@@ -1,13 +1,13 @@
 /* A domain's registrations of the blocks that pp_alloc gave out, for the local side of transfers.
  * Unlike any other memory, a block cannot be unmapped while it is held, so these can be kept. */
-#ifndef PPI_OFI_BLOCKS_H
-#define PPI_OFI_BLOCKS_H
+#ifndef PPI_HEAP_REGISTRATIONS_H
+#define PPI_HEAP_REGISTRATIONS_H
 
 #include "base/heap.h"
 #include "base/list.h"
 #include "providers/ofi/common/domain.h"
 
-struct ppi_ofi_blocks {
+struct ppi_heap_registrations {
     struct ppi_ofi_domain *domain;
     struct ppi_heap *heap;
     void *tree; /* By address. */
@@ -16,14 +16,16 @@ struct ppi_ofi_blocks {
     uint64_t frees; /* The heap's count, at the last sweep. */
 };
 
-void ppi_ofi_blocks_init(struct ppi_ofi_blocks *blocks, struct ppi_ofi_domain *domain,
-                         struct ppi_heap *heap, uint64_t room);
+void ppi_heap_registrations_init(struct ppi_heap_registrations *cache,
+                                 struct ppi_ofi_domain *domain, struct ppi_heap *heap,
+                                 uint64_t room);
 /* Harmless for one that is only zeroed. */
-void ppi_ofi_blocks_free(struct ppi_ofi_blocks *blocks);
+void ppi_heap_registrations_free(struct ppi_heap_registrations *cache);
 
 /* A descriptor, or NULL if the range is not within a block, or that cannot be registered. */
-void *ppi_ofi_blocks_describe(struct ppi_ofi_blocks *blocks, const void *data, size_t size);
+void *ppi_heap_registrations_describe(struct ppi_heap_registrations *cache, const void *data,
+                                      size_t size);
 /* Lets go of those that the program has freed. Cheap if there are none. */
-void ppi_ofi_blocks_sweep(struct ppi_ofi_blocks *blocks);
+void ppi_heap_registrations_sweep(struct ppi_heap_registrations *cache);
 
 #endif

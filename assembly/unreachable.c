@@ -1,5 +1,5 @@
 /* Tells the user why ranks fall back to tcp, or cannot be joined at all. */
-#include "assembly/gap.h"
+#include "assembly/unreachable.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,27 +11,28 @@ struct excuse {
     char lack[240];
 };
 
-pp_status ppi_gap_fail(const struct ppi_gap *gap)
+pp_status ppi_unreachable_fail(const struct ppi_unreachable *unreachable)
 {
-    const struct ppi_settings *settings = &gap->job->settings;
-    struct excuse mine = {.unreached = gap->unreached};
+    const struct ppi_settings *settings = &unreachable->job->settings;
+    struct excuse mine = {.unreached = unreachable->unreached};
     snprintf(mine.providers, sizeof mine.providers, "%s",
              ppi_provider_list_text(&settings->providers).text);
     if (ppi_affinity_kind(settings->peer_affinity) != PPI_PAIR_ANY)
         snprintf(mine.lack, sizeof mine.lack, ", peer_affinity=%.100s", settings->peer_affinity);
     for (int provider = 0; provider < PPI_PROVIDER_COUNT && !*mine.lack; provider++)
-        if (gap->lacks[provider].text[0] != '\0')
+        if (unreachable->lacks[provider].text[0] != '\0')
             snprintf(mine.lack, sizeof mine.lack, ", but for %s %.200s",
-                     ppi_provider_names[provider], gap->lacks[provider].text);
+                     ppi_provider_names[provider], unreachable->lacks[provider].text);
 
     void *gathered;
-    pp_status status = ppi_roll_gather(gap->roll, &mine, sizeof mine, &gathered);
+    pp_status status =
+        ppi_agreement_allgather(unreachable->agreement, &mine, sizeof mine, &gathered);
     const struct excuse *all = gathered;
     int from = 0;
-    while (status == PP_OK && from + 1 < gap->roll->size && all[from].unreached < 0)
+    while (status == PP_OK && from + 1 < unreachable->agreement->size && all[from].unreached < 0)
         from++;
     if (status == PP_OK) {
-        const unsigned to = (unsigned)all[from].unreached % (unsigned)gap->roll->size;
+        const unsigned to = (unsigned)all[from].unreached % (unsigned)unreachable->agreement->size;
         const int list = sizeof mine.providers, lack = sizeof mine.lack;
         status = ppi_fail(PP_ERR_PROVIDER,
                           "no provider joins rank %d (provider=%.*s%.*s) and rank %u "
@@ -45,15 +46,15 @@ pp_status ppi_gap_fail(const struct ppi_gap *gap)
 }
 
 /* Why verbs does not join this rank to the one that it has not reached. */
-static struct ppi_error no_rdma_text(const struct ppi_gap *gap)
+static struct ppi_error no_rdma_text(const struct ppi_unreachable *unreachable)
 {
-    const struct ppi_job *job = gap->job;
-    const struct ppi_address_table *verbs = gap->verbs;
-    const int rank = gap->unreached;
+    const struct ppi_job *job = unreachable->job;
+    const struct ppi_address_table *verbs = unreachable->verbs;
+    const int rank = unreachable->unreached;
     struct ppi_error out;
     if (verbs->rail_count == 0)
         snprintf(out.text, sizeof out.text, "rank %d cannot use verbs: %.300s", job->rank,
-                 gap->lacks[PPI_VERBS].text);
+                 unreachable->lacks[PPI_VERBS].text);
     else if (ppi_address_table_nic_count(verbs, rank) == 0)
         snprintf(out.text, sizeof out.text,
                  "rank %d has no RDMA device, or its settings leave verbs out", rank);
@@ -63,20 +64,22 @@ static struct ppi_error no_rdma_text(const struct ppi_gap *gap)
     return out;
 }
 
-pp_status ppi_gap_allow_fallback(const struct ppi_gap *gap, struct ppi_error *warning)
+pp_status ppi_unreachable_allow_fallback(const struct ppi_unreachable *unreachable,
+                                         struct ppi_error *warning)
 {
-    const struct ppi_settings *settings = &gap->job->settings;
-    const bool falls_back = settings->providers.is_auto && gap->unreached >= 0;
+    const struct ppi_settings *settings = &unreachable->job->settings;
+    const bool falls_back = settings->providers.is_auto && unreachable->unreached >= 0;
     pp_status status = PP_OK;
     if (falls_back && !settings->tcp_fallback)
         status = ppi_fail(PP_ERR_PROVIDER,
                           "there is no RDMA path to rank %d, and tcp_fallback is off: %s",
-                          gap->unreached, no_rdma_text(gap).text);
+                          unreachable->unreached, no_rdma_text(unreachable).text);
     uint32_t claim = 0;
     if (falls_back && !settings->disable_verbs && settings->log >= PP_LOG_WARN)
-        claim = gap->verbs->rail_count == 0 ? 2 : 1;
-    status = ppi_roll_vote(gap->roll, status, &claim);
-    if (status == PP_OK && claim > 0 && ppi_roll_first_with(gap->roll, claim) == gap->job->rank)
-        *warning = no_rdma_text(gap);
+        claim = unreachable->verbs->rail_count == 0 ? 2 : 1;
+    status = ppi_agree(unreachable->agreement, status, &claim);
+    if (status == PP_OK && claim > 0 &&
+        ppi_agreement_first_rank_with(unreachable->agreement, claim) == unreachable->job->rank)
+        *warning = no_rdma_text(unreachable);
     return status;
 }

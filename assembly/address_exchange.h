@@ -1,6 +1,6 @@
 /* The address exchange: the first of start-up's two steps. */
-#ifndef PPI_EXCHANGE_H
-#define PPI_EXCHANGE_H
+#ifndef PPI_ADDRESS_EXCHANGE_H
+#define PPI_ADDRESS_EXCHANGE_H
 
 #include "bootstrap/bootstrap.h"
 #include "core/state/job.h"

@@ -9,12 +9,12 @@
 enum { NICS = 8, UNBOUND = -1 };
 
 static struct ppi_devices host, result;
-static struct ppi_standpoint standpoint;
+static struct ppi_selection_criteria criteria;
 
 static void give_address(struct ppi_device *device, const char *interface, const char *subnet)
 {
-    struct ppi_wishes parsed;
-    assert_int_equal(ppi_wishes_parse(subnet, NULL, &parsed), PP_OK);
+    struct ppi_device_spec parsed;
+    assert_int_equal(ppi_device_spec_parse(subnet, NULL, &parsed), PP_OK);
     struct ppi_interface *address = &device->addresses[device->address_count++];
     *address = parsed.devices[0].subnet;
     PPI_SET_NAME(address->name, interface);
@@ -45,8 +45,8 @@ static void load_shape(const char *shape)
     char path[sizeof TOPOLOGIES + 32];
     snprintf(path, sizeof path, TOPOLOGIES "/%s.xml", shape);
     setenv("HWLOC_XMLFILE", path, true);
-    ppi_topology_free(standpoint.topology);
-    assert_int_equal(ppi_topology_load(&standpoint.topology), PP_OK);
+    ppi_topology_free(criteria.topology);
+    assert_int_equal(ppi_topology_load(&criteria.topology), PP_OK);
 }
 
 /* All NICs are on 10.1.0.0/16. */
@@ -66,7 +66,7 @@ static int set_up(void **state)
         device->numa_node = n >= NICS / 2;
         device->speed = 200000;
     }
-    standpoint = (struct ppi_standpoint){.node = UNBOUND};
+    criteria = (struct ppi_selection_criteria){.node = UNBOUND};
     load_shape("paired");
     return 0;
 }
@@ -76,26 +76,25 @@ static int tear_down(void **state)
     (void)state;
     ppi_devices_free(&host);
     ppi_devices_free(&result);
-    ppi_topology_free(standpoint.topology);
+    ppi_topology_free(criteria.topology);
     return 0;
 }
 
 /* The names of the chosen ones, in order. */
 static const char *choose(enum ppi_device_kind kind, const char *devices, const char *target)
 {
-    const struct ppi_wishes *wishes = &standpoint.wishes;
-    assert_int_equal(ppi_wishes_parse(devices, target, &standpoint.wishes), PP_OK);
-    standpoint.point = NULL;
-    if (wishes->target == PPI_TARGET_GPU || wishes->target == PPI_TARGET_CPU) {
-        standpoint.point = (wishes->target == PPI_TARGET_GPU
-                                ? ppi_topology_gpu
-                                : ppi_topology_node)(standpoint.topology, wishes->number);
-        assert_non_null(standpoint.point);
+    const struct ppi_device_spec *spec = &criteria.spec;
+    assert_int_equal(ppi_device_spec_parse(devices, target, &criteria.spec), PP_OK);
+    criteria.point = NULL;
+    if (spec->target == PPI_TARGET_GPU || spec->target == PPI_TARGET_CPU) {
+        criteria.point = (spec->target == PPI_TARGET_GPU ? ppi_topology_gpu : ppi_topology_node)(
+            criteria.topology, spec->number);
+        assert_non_null(criteria.point);
     }
     ppi_devices_free(&result);
     for (size_t i = 0; i < host.count; i++)
         *ppi_devices_add(&result, kind, "") = host.list[i];
-    ppi_sift_devices(&standpoint, kind, &result);
+    ppi_apply_selection(&criteria, kind, &result);
 
     static char names[512];
     names[0] = names[1] = '\0';
@@ -120,8 +119,8 @@ static const char *choose(enum ppi_device_kind kind, const char *devices, const 
 static void each_gpu_gets_the_nic_on_its_switch(void **state)
 {
     (void)state;
-    assert_int_equal(ppi_topology_gpu_count(standpoint.topology), NICS);
-    assert_null(ppi_topology_gpu(standpoint.topology, NICS));
+    assert_int_equal(ppi_topology_gpu_count(criteria.topology), NICS);
+    assert_null(ppi_topology_gpu(criteria.topology, NICS));
     for (unsigned n = 0; n < NICS; n++) {
         char target[16], rdma[16], interface[16];
         snprintf(target, sizeof target, "gpu:%u", n);
@@ -129,7 +128,7 @@ static void each_gpu_gets_the_nic_on_its_switch(void **state)
         snprintf(interface, sizeof interface, "eth%u", n);
         RDMA(NULL, target, rdma);
         TCP(NULL, target, interface);
-        assert_int_equal(ppi_point_node(standpoint.point), n >= NICS / 2);
+        assert_int_equal(ppi_point_node(criteria.point), n >= NICS / 2);
     }
     REASON("eth0", "eth7 is nearer to `target`");
 }
@@ -159,7 +158,7 @@ static void a_numa_node_gets_its_nics_or_else_those_of_its_socket(void **state)
     (void)state;
     RDMA(NULL, "cpu:0", SOCKET_0);
     RDMA(NULL, "CPU:1", SOCKET_1);
-    assert_null(ppi_topology_node(standpoint.topology, 2));
+    assert_null(ppi_topology_node(criteria.topology, 2));
     load_shape("clustered");
     RDMA(NULL, "cpu:1", SOCKET_0);
     RDMA(NULL, "cpu:2", SOCKET_1);
@@ -189,19 +188,19 @@ static void a_bound_rank_keeps_to_its_node_and_an_unbound_one_takes_all(void **s
 {
     (void)state;
     RDMA(NULL, NULL, SOCKET_0 " " SOCKET_1);
-    standpoint.node = 1;
+    criteria.node = 1;
     RDMA(NULL, "auto", SOCKET_1);
     REASON("mlx5_0", "it is on NUMA node 0, and this rank is bound to node 1");
     RDMA("mlx5_0,mlx5_4,mlx5_5", NULL, "mlx5_0 mlx5_4 mlx5_5");
     RDMA(NULL, "cpu:0", SOCKET_0);
-    standpoint.pairs_by_name = true;
+    criteria.pairs_by_name = true;
     RDMA(NULL, NULL, SOCKET_1 " " SOCKET_0);
 }
 
 static void binding_never_starves_a_rank(void **state)
 {
     (void)state;
-    standpoint.node = 1;
+    criteria.node = 1;
     /* With one NIC a socket, or with none on this one. */
     RDMA("mlx5_[04]", NULL, "mlx5_4 mlx5_0");
     RDMA("mlx5_[01]", NULL, "mlx5_0 mlx5_1");
@@ -270,23 +269,23 @@ static void bad_syntax_is_refused_with_the_reason(void **state)
         {"10.0.0.0/", "subnet"},   {"fd00::/129", "subnet"}, {"10.0.0.0/-1", "subnet"},
         {"../eth0", "subnet"},     {"^all", "everything"},
     };
-    struct ppi_wishes wishes;
+    struct ppi_device_spec spec;
     for (size_t i = 0; i < sizeof bad_devices / sizeof *bad_devices; i++) {
-        assert_int_equal(ppi_wishes_parse(bad_devices[i][0], NULL, &wishes), PP_ERR_CONFIG);
+        assert_int_equal(ppi_device_spec_parse(bad_devices[i][0], NULL, &spec), PP_ERR_CONFIG);
         assert_non_null(strstr(pp_last_error(), bad_devices[i][1]));
     }
-    char text[2 * PPI_MAX_WISHES + 2] = "";
+    char text[2 * PPI_MAX_SPEC_ITEMS + 2] = "";
     memset(text, 'e', sizeof text - 1);
-    assert_int_equal(ppi_wishes_parse(text, NULL, &wishes), PP_ERR_CONFIG);
+    assert_int_equal(ppi_device_spec_parse(text, NULL, &spec), PP_ERR_CONFIG);
     for (size_t i = 1; i < sizeof text - 1; i += 2)
         text[i] = ',';
-    assert_int_equal(ppi_wishes_parse(text, NULL, &wishes), PP_ERR_CONFIG);
+    assert_int_equal(ppi_device_spec_parse(text, NULL, &spec), PP_ERR_CONFIG);
 
     static const char *const bad_targets[] = {
         "0",    "gpu",       "gpu:",     "gpu:-1",  "gpu:1,2",      "cpu:4294967296",
         "nic:", "nic:^eth0", "nic:eth*", "nic:a,b", "nic:10.0.0.1", "disk:0"};
     for (size_t i = 0; i < sizeof bad_targets / sizeof *bad_targets; i++) {
-        assert_int_equal(ppi_wishes_parse(NULL, bad_targets[i], &wishes), PP_ERR_CONFIG);
+        assert_int_equal(ppi_device_spec_parse(NULL, bad_targets[i], &spec), PP_ERR_CONFIG);
         assert_non_null(strstr(pp_last_error(), "gpu:ORDINAL"));
     }
 }
