@@ -1,6 +1,6 @@
 # Turns a tool's page of the manual into a man page, so that it is written once.
 #
-#   awk -v version=1.0 -v date=2000-01-31 -v tools="A B" -v docs=FOLDER -f man.awk docs/reference/pprun.md
+#   awk -v version=1.0 -v date=2000-01-31 -v tools="A B" -v docs=FOLDER -f man.awk pprun.md
 #
 # It knows only the Markdown that those pages use. A page opens with "# name: summary", and its first
 # code block is the synopsis. A table's rows become tagged paragraphs, which fit any terminal.

@@ -1,4 +1,4 @@
-/* What one-sided access adds to the wire. docs/internals/wire-format.md tells how the parts are used. */
+/* What one-sided access adds to the wire. wire-format.md tells how the parts are used. */
 #ifndef PPI_MEMORY_WIRE_H
 #define PPI_MEMORY_WIRE_H
 

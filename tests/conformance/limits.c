@@ -1,4 +1,4 @@
-/* The limits of docs/reference/api.md that no setting moves: what is at one works, and what is past it is
+/* The limits of api.md that no setting moves: what is at one works, and what is past it is
  * refused. `errors` and `handlers` have max_parcel_size and max_backlog. */
 #include "harness/harness.h"
 

@@ -1,4 +1,4 @@
-/* Scripts in which the peer plays its part in each exchange of docs/internals/wire-format.md, and then some
+/* Scripts in which the peer plays its part in each exchange of wire-format.md, and then some
  * in which it lies. */
 #include "core/memory/wire.h"
 #include "tests/fuzz/frames.h"
