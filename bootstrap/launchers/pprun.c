@@ -1,4 +1,4 @@
-/* The library's side of PP_LAUNCH_SOCKET. tools/pprun/notice.h has the other. */
+/* The library's side of PP_LAUNCH_SOCKET. tools/pprun/daemon/notification.h has the other. */
 #include "bootstrap/launchers/pprun.h"
 
 #include <errno.h>

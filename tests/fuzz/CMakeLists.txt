@@ -33,8 +33,8 @@ add_fuzz_target(exchange 10000
                 WRAPS ppi_bootstrap_allgather ppi_select_devices ppi_locality_here ppi_shm_open
                       ppi_rdm_open ppi_verbs_open ppi_tcp_open)
 add_fuzz_target(roster 20000)
-add_fuzz_target(daemon 20000 LINKS pprun_parts WRAPS shell_start)
-add_fuzz_target(notices 10000 LINKS pprun_parts WRAPS recvmsg)
+add_fuzz_target(daemon 20000 LINKS pprun_parts WRAPS remote_shell_start)
+add_fuzz_target(notifications 10000 LINKS pprun_parts WRAPS recvmsg)
 add_fuzz_target(merge 10000 LINKS pprun_parts WRAPS scandir fopen)
 add_fuzz_target(settings 10000)
 add_fuzz_target(hostfile 20000 LINKS pprun_parts)

@@ -9,16 +9,16 @@
 #include "base/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/wrap.h"
-#include "tools/pprun/shell.h"
-#include "tools/pprun/tree.h"
+#include "tools/pprun/tree/remote_shell.h"
+#include "tools/pprun/tree/tree.h"
 
 /* Of the first daemon below, which is the one that speaks. */
 static struct channel *below;
 
-WRAP(shell_start);
+WRAP(remote_shell_start);
 
-bool wrapped_shell_start(struct shell *shell, const struct job *job, const struct host *host,
-                         struct channel *channel)
+bool wrapped_remote_shell_start(struct shell *shell, const struct job *job, const struct host *host,
+                                struct channel *channel)
 {
     (void)job;
     require(*host->name != '-');
@@ -156,9 +156,9 @@ void fuzz_seeds(void)
     put_job(255);
     put_text(GREETING);
     put_message(READY, 0, "", 0);
-    put_message(NOTE, 0, "rank 1 on b waits in pp_wait", 28);
-    put_message(ROLL_CALLED, 0, NULL, 0);
-    put_message(ROLL_CALLED, 0, "every rank on c has ended", 25);
+    put_message(DIAGNOSTIC, 0, "rank 1 on b waits in pp_wait", 28);
+    put_message(REPORT_DONE, 0, NULL, 0);
+    put_message(REPORT_DONE, 0, "every rank on c has ended", 25);
     put_message(DONE, 0, NULL, 0);
     seed("roll_call", 4);
 

@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/pprun/hosts.h"
+#include "tools/pprun/job/hosts.h"
 
 enum { IN_FILE, IN_LIST };
 

@@ -8,7 +8,7 @@
 #include "core/state/trace/trace_file.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/wrap.h"
-#include "tools/pprun/merge.h"
+#include "tools/pprun/trace/merge.h"
 
 #define PATH_START "fuzzed/rank-"
 enum { MOST_FILES = 4 };

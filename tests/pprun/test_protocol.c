@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/pprun/channel.h"
-#include "tools/pprun/options.h"
+#include "tools/pprun/job/options.h"
+#include "tools/pprun/tree/channel.h"
 
 static struct buffer encoded_job(void)
 {

@@ -6,12 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon.h"
-#include "head.h"
-#include "keeper.h"
-#include "merge.h"
-#include "protocol.h"
-#include "system.h"
+#include "tools/pprun/daemon/daemon.h"
+#include "tools/pprun/daemon/reaper.h"
+#include "tools/pprun/frontend/frontend.h"
+#include "tools/pprun/trace/merge.h"
+#include "tools/pprun/tree/protocol.h"
+#include "tools/pprun/util/system.h"
 
 /* Otherwise a pipe of ours could become descriptor 0, 1 or 2. */
 static void fill_closed_standard_streams(void)
@@ -54,7 +54,7 @@ static int run(const struct options *options, struct job *job)
     else if (options->dry_run)
         print_placement(&job->hosts);
     else
-        return head_run(options, job);
+        return frontend_run(options, job);
     if (fflush(stdout) != 0 || ferror(stdout))
         die("write to stdout");
     if (!is_done)
@@ -67,7 +67,7 @@ int main(int argc, char **argv)
     fill_closed_standard_streams();
     forget_outer_launcher();
     if (argc == 2 && strcmp(argv[1], DAEMON_OPTION) == 0)
-        return keeper_run(daemon_run);
+        return reaper_run(daemon_run);
 
     struct options options;
     struct job job;

@@ -1,7 +1,7 @@
 /* A rank's file in the folder that `trace` names. It is whole JSON after every write, so that a
  * rank that is killed leaves one that opens.
  *
- * It has one event a line. tools/pprun/merge.c reads it, and relies on this much:
+ * It has one event a line. tools/pprun/trace/merge.c reads it, and relies on this much:
  *
  *   {"traceEvents":[
  *   {"ph":"M","pid":RANK,"name":"process_name","args":{"ranks":N,"wall_clock":"NS","host":"H",...
