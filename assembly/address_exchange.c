@@ -10,26 +10,26 @@
 #include "system/locality.h"
 
 /* Ranks of another wire version did not get past the meeting. */
-struct greeting {
+struct rank_info {
     uint32_t lanes;
     uint32_t providers;
     struct ppi_locality locality;
 };
-static_assert(sizeof(struct greeting) == 56, "wire format");
+static_assert(sizeof(struct rank_info) == 56, "wire format");
 
 struct exchange {
     struct ppi_job *job;
     struct ppi_agreement agreement;
     struct ppi_rail_config config;
-    struct greeting *greetings;
+    struct rank_info *ranks;
     struct ppi_unreachable unreachable;
 };
 
 static pp_status check_lanes(const struct exchange *exchange)
 {
-    const struct greeting *first = &exchange->greetings[0];
+    const struct rank_info *first = &exchange->ranks[0];
     for (int rank = 1; rank < exchange->config.size; rank++) {
-        const struct greeting *other = &exchange->greetings[rank];
+        const struct rank_info *other = &exchange->ranks[rank];
         if (other->lanes != first->lanes)
             return ppi_fail(PP_ERR_CONFIG,
                             "rank %d has lanes=%u, and rank 0 has lanes=%u; every "
@@ -39,33 +39,32 @@ static pp_status check_lanes(const struct exchange *exchange)
     return PP_OK;
 }
 
-static pp_status greet(struct exchange *exchange)
+static pp_status gather_rank_infos(struct exchange *exchange)
 {
     struct ppi_job *job = exchange->job;
-    const struct greeting mine = {(uint32_t)job->lane_count, job->settings.providers.ids,
-                                  ppi_locality_here()};
-    void *greetings;
-    pp_status status =
-        ppi_agreement_allgather(&exchange->agreement, &mine, sizeof mine, &greetings);
-    exchange->greetings = greetings;
+    const struct rank_info mine = {(uint32_t)job->lane_count, job->settings.providers.mask,
+                                   ppi_locality_here()};
+    void *ranks;
+    pp_status status = ppi_agreement_allgather(&exchange->agreement, &mine, sizeof mine, &ranks);
+    exchange->ranks = ranks;
     if (status != PP_OK)
         return status;
 
-    unsigned rivals = 0;
+    unsigned threads = 0;
     for (int rank = 0; rank < exchange->config.size; rank++) {
-        const struct ppi_locality *theirs = &exchange->greetings[rank].locality;
-        exchange->config.neighbours += ppi_shares_network(&mine.locality, theirs);
-        rivals += ppi_shares_cpus(&mine.locality, theirs)
-                      ? mine.lanes + (unsigned)job->settings.progress_threads
-                      : 0;
+        const struct ppi_locality *theirs = &exchange->ranks[rank].locality;
+        exchange->config.local_ranks += ppi_shares_network(&mine.locality, theirs);
+        threads += ppi_shares_cpus(&mine.locality, theirs)
+                       ? mine.lanes + (unsigned)job->settings.progress_threads
+                       : 0;
     }
-    job->is_crowded = rivals > ppi_cpu_count(&mine.locality);
+    job->is_crowded = threads > ppi_cpu_count(&mine.locality);
     return check_lanes(exchange);
 }
 
 /* Every entry gets room for the most rails and the longest address that any rank has. */
-static pp_status agree_on_measures(const struct exchange *exchange, struct ppi_address_table *table,
-                                   pp_status opened)
+static pp_status agree_on_dimensions(const struct exchange *exchange,
+                                     struct ppi_address_table *table, pp_status opened)
 {
     const struct ppi_job *job = exchange->job;
     uint64_t address_size = 0;
@@ -85,16 +84,15 @@ static pp_status agree_on_measures(const struct exchange *exchange, struct ppi_a
     return PP_OK;
 }
 
-static pp_status fill_directory(const struct exchange *exchange, enum ppi_provider_id provider,
-                                struct ppi_address_table *table)
+static pp_status gather_addresses(const struct exchange *exchange, struct ppi_address_table *table)
 {
     const struct ppi_job *job = exchange->job;
-    table->nic_room = provider == PPI_TCP || provider == PPI_VERBS ? table->rail_room : 0;
+    table->nic_room = ppi_provider_at(table->provider)->uses_devices ? table->rail_room : 0;
     const size_t size = ppi_address_table_entry_size(table, job->lane_count);
     uint8_t *mine = calloc(1, size);
     if (!mine)
         return ppi_out_of_memory("the ranks' addresses");
-    ppi_rails_describe(job, provider, table, mine);
+    ppi_rails_describe(job, table, mine);
     void *entries;
     pp_status status = ppi_agreement_allgather(&exchange->agreement, mine, size, &entries);
     table->contact = (struct ppi_contact *)mine;
@@ -111,8 +109,7 @@ static int find_unreached(const struct exchange *exchange)
 {
     const struct ppi_job *job = exchange->job;
     /* Those before the last one found were reached already. */
-    for (int rank = exchange->unreachable.unreached; rank >= 0 && rank < exchange->config.size;
-         rank++) {
+    for (int rank = exchange->unreachable.rank; rank >= 0 && rank < exchange->config.size; rank++) {
         /* The last provider first, because asking shm takes system calls. */
         int index = job->address_table_count - 1;
         while (index >= 0 &&
@@ -125,31 +122,27 @@ static int find_unreached(const struct exchange *exchange)
 }
 
 /* `most_unreached` becomes 0 once every rank reaches every other. */
-static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id provider,
-                              uint32_t *most_unreached)
+static pp_status add_provider(struct exchange *exchange, int provider, uint32_t *most_unreached)
 {
     struct ppi_job *job = exchange->job;
     struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
-    if (provider == PPI_VERBS)
-        exchange->unreachable.verbs = table;
-    pp_status status = ppi_rails_open(job, provider, &exchange->config, table,
-                                      &exchange->unreachable.lacks[provider]);
-    snprintf(table->lack, sizeof table->lack, "%.*s", (int)sizeof table->lack - 1,
-             status == PP_OK ? exchange->unreachable.lacks[provider].text : pp_last_error());
+    if (ppi_provider_at(provider)->is_rdma)
+        exchange->unreachable.rdma = table;
+    pp_status status = ppi_rails_open(job, provider, &exchange->config, table);
     /* A job that can do without a provider does not fail for the lack of it. */
     if (*most_unreached == 0 && status != PP_ERR_MEMORY)
         status = PP_OK;
     /* Self has no address. */
-    if (provider != PPI_SELF) {
-        status = agree_on_measures(exchange, table, status);
+    if (table->reach != PPI_REACHES_SELF) {
+        status = agree_on_dimensions(exchange, table, status);
         if (status != PP_OK || table->rail_room == 0)
             return status;
-        status = fill_directory(exchange, provider, table);
+        status = gather_addresses(exchange, table);
         if (status != PP_OK)
             return status;
     }
-    exchange->unreachable.unreached = find_unreached(exchange);
-    *most_unreached = (uint32_t)(exchange->unreachable.unreached + 1);
+    exchange->unreachable.rank = find_unreached(exchange);
+    *most_unreached = (uint32_t)(exchange->unreachable.rank + 1);
     return ppi_agree(&exchange->agreement, status, most_unreached);
 }
 
@@ -157,27 +150,29 @@ static pp_status add_provider(struct exchange *exchange, enum ppi_provider_id pr
 static pp_status add_fallback(struct exchange *exchange)
 {
     const struct ppi_job *job = exchange->job;
-    if (exchange->unreachable.verbs != &job->address_tables[job->address_table_count - 1])
+    if (exchange->unreachable.rdma != &job->address_tables[job->address_table_count - 1])
         return PP_OK;
-    uint32_t is_wanted = job->settings.tcp_fallback && job->settings.providers.ids & 1U << PPI_TCP;
+    const int fallback = ppi_fallback_provider();
+    uint32_t is_wanted =
+        job->settings.tcp_fallback && ppi_provider_is_listed(&job->settings.providers, fallback);
     pp_status status = ppi_agree(&exchange->agreement, PP_OK, &is_wanted);
-    return status == PP_OK && is_wanted ? add_provider(exchange, PPI_TCP, &(uint32_t){0}) : status;
+    return status == PP_OK && is_wanted ? add_provider(exchange, fallback, &(uint32_t){0}) : status;
 }
 
 static pp_status add_providers(struct exchange *exchange)
 {
-    uint32_t listed = 1U << PPI_SELF;
+    uint32_t listed = 1; /* The first provider is always allowed. */
     for (int rank = 0; rank < exchange->config.size; rank++)
-        listed |= exchange->greetings[rank].providers;
+        listed |= exchange->ranks[rank].providers;
 
     struct ppi_error warning = {""};
     uint32_t unreached = 1;
     pp_status status = PP_OK;
-    for (enum ppi_provider_id id = 0; id < PPI_PROVIDER_COUNT && unreached && !status; id++) {
-        if (id == PPI_TCP && exchange->unreachable.verbs)
+    for (int index = 0; index < ppi_provider_count && unreached && status == PP_OK; index++) {
+        if (ppi_provider_at(index)->is_fallback && exchange->unreachable.rdma)
             status = ppi_unreachable_allow_fallback(&exchange->unreachable, &warning);
-        if (status == PP_OK && listed & 1U << id)
-            status = add_provider(exchange, id, &unreached);
+        if (status == PP_OK && listed & 1U << index)
+            status = add_provider(exchange, index, &unreached);
     }
     if (status == PP_OK && unreached)
         return ppi_unreachable_fail(&exchange->unreachable);
@@ -185,8 +180,8 @@ static pp_status add_providers(struct exchange *exchange)
         status = add_fallback(exchange);
     if (status == PP_OK && warning.text[0] != '\0')
         ppi_log(&exchange->job->log, PP_LOG_WARN,
-                "falling back to tcp, because %s; if that is meant, set PP_DISABLE_VERBS=on",
-                warning.text);
+                "falling back to %s, because %s; if that is meant, set PP_DISABLE_VERBS=on",
+                ppi_provider_names[ppi_fallback_provider()], warning.text);
     return status;
 }
 
@@ -204,11 +199,11 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
     memcpy(&exchange.config.token, identity->token, sizeof identity->token);
     job->rank = identity->rank;
 
-    pp_status status =
-        exchange.agreement.votes ? greet(&exchange) : ppi_out_of_memory("the ranks' addresses");
+    pp_status status = exchange.agreement.votes ? gather_rank_infos(&exchange)
+                                                : ppi_out_of_memory("the ranks' addresses");
     if (status == PP_OK)
         status = add_providers(&exchange);
-    free(exchange.greetings);
+    free(exchange.ranks);
     free(exchange.agreement.votes);
     return status;
 }
@@ -216,10 +211,10 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
 void ppi_exchange_free_job(struct ppi_job *job)
 {
     /* A rail refers to its device, so the job goes first. */
-    struct ppi_address_table address_tables[PPI_PROVIDER_COUNT];
+    struct ppi_address_table address_tables[PPI_MAX_PROVIDERS];
     memcpy(address_tables, job->address_tables, sizeof address_tables);
     ppi_job_free(job);
-    for (int i = 0; i < PPI_PROVIDER_COUNT; i++) {
+    for (int i = 0; i < PPI_MAX_PROVIDERS; i++) {
         ppi_packed_free(&address_tables[i].entries);
         free(address_tables[i].contact);
         free(address_tables[i].devices);

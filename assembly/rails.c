@@ -6,40 +6,21 @@
 #include "providers/selection/devices.h"
 #include "system/numa.h"
 
-static pp_status (*const openers[PPI_PROVIDER_COUNT])(const struct ppi_rail_config *,
-                                                      struct ppi_rail **) = {
-    [PPI_SELF] = ppi_self_open,   [PPI_SHM] = ppi_shm_open, [PPI_OFI] = ppi_rdm_open,
-    [PPI_VERBS] = ppi_verbs_open, [PPI_TCP] = ppi_tcp_open,
-};
-
 struct opening {
     struct ppi_job *job;
-    enum ppi_provider_id provider;
+    const struct ppi_provider *provider;
     struct ppi_rail_config config;
     struct ppi_address_table *table;
-    struct ppi_error *lack;
 };
-
-static void apply_settings(const struct opening *opening, struct ppi_rail *rail)
-{
-    const struct ppi_settings *settings = &opening->job->settings;
-    rail->device = opening->config.device;
-    /* The default suits a network. Within a host, far smaller stripes pay. */
-    if (opening->provider > PPI_SHM ||
-        ppi_settings_origin(settings, "min_stripe_size") != PPI_FROM_DEFAULT) {
-        rail->min_stripe = settings->min_stripe_size;
-        if (opening->provider <= PPI_SHM)
-            rail->max_stripe = ppi_max(rail->max_stripe, 2 * rail->min_stripe);
-    }
-    if (opening->provider == PPI_TCP)
-        rail->max_stripe = settings->max_chunk_size;
-}
 
 /* For all lanes or none. */
 static pp_status open_on(struct opening *opening, const struct ppi_device *device)
 {
     struct ppi_job *job = opening->job;
     struct ppi_rail *rails[PPI_MAX_LANES];
+    if (opening->table->rail_count == PPI_MAX_NICS || job->rail_count == PPI_MAX_RAILS)
+        return ppi_fail(PP_ERR_LIMIT, "a provider has at most %d rails",
+                        opening->table->rail_count);
     opening->config.device = device;
     opening->config.numa_node =
         device && device->numa_node >= 0 ? ppi_numa_usable(device->numa_node) : job->numa_node;
@@ -47,13 +28,12 @@ static pp_status open_on(struct opening *opening, const struct ppi_device *devic
     opening->config.log = &job->log;
     for (int lane = 0; lane < job->lane_count; lane++) {
         opening->config.lane = lane;
-        pp_status status = openers[opening->provider](&opening->config, &rails[lane]);
+        pp_status status = ppi_rail_open(opening->provider, &opening->config, &rails[lane]);
         if (status != PP_OK) {
             while (lane-- > 0)
                 rails[lane]->ops->destroy(rails[lane]);
             return status;
         }
-        apply_settings(opening, rails[lane]);
     }
     ppi_job_add_rails(job, rails);
     opening->table->rail_count++;
@@ -61,16 +41,14 @@ static pp_status open_on(struct opening *opening, const struct ppi_device *devic
 }
 
 /* One device that cannot be opened costs the job only that device. */
-static pp_status open_on_chosen(struct opening *opening, struct ppi_devices *devices)
+static pp_status open_on_selected(struct opening *opening, struct ppi_devices *devices)
 {
     const struct ppi_log *log = &opening->job->log;
     pp_status status = PP_OK;
     opening->config.device_count = ppi_min(devices->chosen, PPI_MAX_NICS);
     for (size_t i = 0; i < devices->chosen && status != PP_ERR_MEMORY; i++) {
         struct ppi_device *device = &devices->list[i];
-        status = opening->table->rail_count < PPI_MAX_NICS
-                     ? open_on(opening, device)
-                     : ppi_fail(PP_ERR_LIMIT, "a provider has at most %d rails", PPI_MAX_NICS);
+        status = open_on(opening, device);
         device->is_missed = status != PP_OK;
         if (status != PP_OK)
             snprintf(device->left_out, sizeof device->left_out, "%s", pp_last_error());
@@ -84,7 +62,7 @@ static pp_status open_on_chosen(struct opening *opening, struct ppi_devices *dev
     return PP_OK;
 }
 
-static void explain_no_choice(const struct ppi_devices *devices, const char *kind,
+static void explain_no_device(const struct ppi_devices *devices, const char *kind,
                               struct ppi_error *lack)
 {
     size_t used = (size_t)snprintf(lack->text, sizeof lack->text, "it has no %s%s",
@@ -98,55 +76,50 @@ static void explain_no_choice(const struct ppi_devices *devices, const char *kin
 static pp_status open_on_devices(struct opening *opening)
 {
     const struct ppi_settings *settings = &opening->job->settings;
-    const bool is_tcp = opening->provider == PPI_TCP;
+    const struct ppi_provider *provider = opening->provider;
+    /* A job on one host has no reason to be open to the network. */
+    if (provider->runs_on_loopback && opening->config.local_ranks == opening->config.size)
+        return open_on(opening, NULL);
     struct ppi_devices devices;
-    pp_status status =
-        ppi_select_devices(settings, is_tcp ? PPI_INTERFACE : PPI_RDMA_PORT, &devices);
+    pp_status status = ppi_select_devices(settings, provider->device_kind, &devices);
     if (status != PP_OK)
         return status;
     opening->table->devices = devices.list;
     opening->table->device_count = devices.count;
     /* With no RDMA device left, the warning about the fallback says all this. */
-    if (devices.chosen > 0 || is_tcp)
+    if (devices.chosen > 0 || !provider->is_rdma)
         ppi_selection_warn(&devices, &opening->job->log);
     if (devices.chosen > 0)
-        return open_on_chosen(opening, &devices);
+        return open_on_selected(opening, &devices);
     /* Ranks that seem to be on different hosts may still share loopback. */
-    if (is_tcp && !settings->devices && !settings->target)
+    if (provider->runs_on_loopback && !settings->devices && !settings->target)
         return open_on(opening, NULL);
-    explain_no_choice(&devices, is_tcp ? "network interface" : "RDMA device", opening->lack);
+    explain_no_device(&devices,
+                      provider->device_kind == PPI_INTERFACE ? "network interface" : "RDMA device",
+                      &opening->table->lack);
     return PP_OK;
 }
 
-static pp_status open_verbs(struct opening *opening)
+pp_status ppi_rails_open(struct ppi_job *job, int provider, const struct ppi_rail_config *config,
+                         struct ppi_address_table *table)
 {
-    const struct ppi_settings *settings = &opening->job->settings;
-    struct ppi_error *lack = opening->lack;
-    if (settings->providers.is_auto && settings->disable_verbs) {
-        snprintf(lack->text, sizeof lack->text, "it has disable_verbs=on");
+    const struct ppi_provider_list *allowed = &job->settings.providers;
+    struct opening opening = {job, ppi_provider_at(provider), *config, table};
+    const bool is_rdma = opening.provider->is_rdma;
+    *table = (struct ppi_address_table){
+        .provider = provider, .reach = opening.provider->reach, .first_rail = job->rail_count};
+    if (!ppi_provider_is_listed(allowed, provider))
+        return PP_OK;
+    if (is_rdma && allowed->is_auto && job->settings.disable_verbs) {
+        ppi_error_set(&table->lack, "it has disable_verbs=on");
         return PP_OK;
     }
-    pp_status status = open_on_devices(opening);
-    if (status != PP_ERR_PROVIDER || !(settings->providers.ids & 1U << PPI_TCP))
-        return status;
-    ppi_save_error(lack);
-    return PP_OK;
-}
-
-pp_status ppi_rails_open(struct ppi_job *job, enum ppi_provider_id provider,
-                         const struct ppi_rail_config *config, struct ppi_address_table *table,
-                         struct ppi_error *lack)
-{
-    struct opening opening = {job, provider, *config, table, lack};
-    *table = (struct ppi_address_table){.provider = provider, .first_rail = job->rail_count};
-    if (!(job->settings.providers.ids & 1U << provider))
-        return PP_OK;
-    if (provider == PPI_VERBS)
-        return open_verbs(&opening);
-    /* A job on one host has no reason to be open to the network. */
-    if (provider == PPI_TCP && config->neighbours < config->size)
-        return open_on_devices(&opening);
-    return open_on(&opening, NULL);
+    const pp_status status =
+        opening.provider->uses_devices ? open_on_devices(&opening) : open_on(&opening, NULL);
+    if (status != PP_OK)
+        ppi_error_set(&table->lack, "%s", pp_last_error());
+    const bool can_fall_back = is_rdma && ppi_provider_is_listed(allowed, ppi_fallback_provider());
+    return status == PP_ERR_PROVIDER && can_fall_back ? PP_OK : status;
 }
 
 int ppi_rails_node(const struct ppi_job *job)
@@ -175,15 +148,15 @@ void ppi_nic_describe(const struct ppi_device *device, const char *affinity, str
     }
 }
 
-void ppi_rails_describe(const struct ppi_job *job, enum ppi_provider_id provider,
-                        const struct ppi_address_table *table, uint8_t *entry)
+void ppi_rails_describe(const struct ppi_job *job, const struct ppi_address_table *table,
+                        uint8_t *entry)
 {
+    const struct ppi_provider *provider = ppi_provider_at(table->provider);
     const struct ppi_settings *settings = &job->settings;
     struct ppi_contact *contact = (struct ppi_contact *)entry;
     contact->nic_count = (uint8_t)table->rail_count;
-    contact->links =
-        (uint8_t)(provider == PPI_TCP ? settings->tcp_streams : settings->qps_per_peer);
-    contact->is_fallback = provider == PPI_TCP && settings->tcp_fallback;
+    contact->links = provider->uses_devices ? (uint8_t)provider->links_per_pair(settings) : 1;
+    contact->is_fallback = provider->is_fallback && settings->tcp_fallback;
     contact->most_nics = ppi_target_pins_a_nic(settings)
                              ? PPI_MAX_PAIRS
                              : (uint8_t)ppi_min(settings->max_nics_per_buffer, PPI_MAX_PAIRS);

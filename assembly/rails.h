@@ -1,25 +1,25 @@
-/* This rank's rails of one provider, and what it tells the other ranks about them. */
+/* Opens this rank's rails of one provider, and describes them for the other ranks. */
 #ifndef PPI_RAILS_H
 #define PPI_RAILS_H
 
-#include "base/error.h"
 #include "core/state/job.h"
-#include "providers/common/descriptor.h"
+#include "providers/list.h"
 
-/* Gives each lane a rail for each chosen device, and fills in this rank's part of the directory.
- * If that makes none, `lack` says why. It fails only where no other provider should stand in. */
-pp_status ppi_rails_open(struct ppi_job *job, enum ppi_provider_id provider,
-                         const struct ppi_rail_config *config, struct ppi_address_table *table,
-                         struct ppi_error *lack);
+/* Opens a rail of the provider with that index for each lane and each selected device, and fills in
+ * this rank's part of `table`. If there is no rail afterwards, `table->lack` says why. The call
+ * fails only if no other provider should stand in for this one. */
+pp_status ppi_rails_open(struct ppi_job *job, int provider, const struct ppi_rail_config *config,
+                         struct ppi_address_table *table);
 
-/* The NUMA node that all this rank's NICs are on, or else the lanes' own. */
+/* Returns the NUMA node that all of this rank's NICs are on, or else the lanes' own node. */
 int ppi_rails_node(const struct ppi_job *job);
 
-/* Writes this rank's entry, into zeros, once the directory has its measures. */
-void ppi_rails_describe(const struct ppi_job *job, enum ppi_provider_id provider,
-                        const struct ppi_address_table *table, uint8_t *entry);
+/* Writes this rank's contact and addresses into the zeroed `entry`. The ranks must have agreed on
+ * the table's dimensions. A rail that this rank lacks keeps an address of zeros. */
+void ppi_rails_describe(const struct ppi_job *job, const struct ppi_address_table *table,
+                        uint8_t *entry);
 
-/* One NIC of a card, into zeros. `affinity` is the setting `peer_affinity`. */
+/* Describes a device in the zeroed `nic`. `affinity` is the setting `peer_affinity`. */
 void ppi_nic_describe(const struct ppi_device *device, const char *affinity, struct ppi_nic *nic);
 
 /* For pp_open: refuses a bad `peer_affinity`, and a group of which this host has no device. */

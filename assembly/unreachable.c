@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* What a rank has to say of itself when no provider joins it to another. */
-struct excuse {
+struct report {
     int32_t unreached;
     char providers[sizeof(struct ppi_provider_text)];
     char lack[240];
@@ -13,21 +13,23 @@ struct excuse {
 
 pp_status ppi_unreachable_fail(const struct ppi_unreachable *unreachable)
 {
-    const struct ppi_settings *settings = &unreachable->job->settings;
-    struct excuse mine = {.unreached = unreachable->unreached};
+    const struct ppi_job *job = unreachable->job;
+    const struct ppi_settings *settings = &job->settings;
+    struct report mine = {.unreached = unreachable->rank};
     snprintf(mine.providers, sizeof mine.providers, "%s",
              ppi_provider_list_text(&settings->providers).text);
     if (ppi_affinity_kind(settings->peer_affinity) != PPI_PAIR_ANY)
         snprintf(mine.lack, sizeof mine.lack, ", peer_affinity=%.100s", settings->peer_affinity);
-    for (int provider = 0; provider < PPI_PROVIDER_COUNT && !*mine.lack; provider++)
-        if (unreachable->lacks[provider].text[0] != '\0')
+    for (const struct ppi_address_table *table = job->address_tables;
+         table < job->address_tables + job->address_table_count && !*mine.lack; table++)
+        if (*table->lack.text)
             snprintf(mine.lack, sizeof mine.lack, ", but for %s %.200s",
-                     ppi_provider_names[provider], unreachable->lacks[provider].text);
+                     ppi_provider_names[table->provider], table->lack.text);
 
     void *gathered;
     pp_status status =
         ppi_agreement_allgather(unreachable->agreement, &mine, sizeof mine, &gathered);
-    const struct excuse *all = gathered;
+    const struct report *all = gathered;
     int from = 0;
     while (status == PP_OK && from + 1 < unreachable->agreement->size && all[from].unreached < 0)
         from++;
@@ -49,18 +51,16 @@ pp_status ppi_unreachable_fail(const struct ppi_unreachable *unreachable)
 static struct ppi_error no_rdma_text(const struct ppi_unreachable *unreachable)
 {
     const struct ppi_job *job = unreachable->job;
-    const struct ppi_address_table *verbs = unreachable->verbs;
-    const int rank = unreachable->unreached;
+    const struct ppi_address_table *rdma = unreachable->rdma;
+    const char *name = ppi_provider_names[rdma->provider];
+    const int rank = unreachable->rank;
     struct ppi_error out;
-    if (verbs->rail_count == 0)
-        snprintf(out.text, sizeof out.text, "rank %d cannot use verbs: %.300s", job->rank,
-                 unreachable->lacks[PPI_VERBS].text);
-    else if (ppi_address_table_nic_count(verbs, rank) == 0)
-        snprintf(out.text, sizeof out.text,
-                 "rank %d has no RDMA device, or its settings leave verbs out", rank);
+    if (rdma->rail_count == 0)
+        ppi_error_set(&out, "rank %d cannot use %s: %.300s", job->rank, name, rdma->lack.text);
+    else if (ppi_address_table_nic_count(rdma, rank) == 0)
+        ppi_error_set(&out, "rank %d has no RDMA device, or its settings leave %s out", rank, name);
     else
-        snprintf(out.text, sizeof out.text, "no RDMA device of rank %d pairs with one of rank %d",
-                 job->rank, rank);
+        ppi_error_set(&out, "no RDMA device of rank %d pairs with one of rank %d", job->rank, rank);
     return out;
 }
 
@@ -68,18 +68,18 @@ pp_status ppi_unreachable_allow_fallback(const struct ppi_unreachable *unreachab
                                          struct ppi_error *warning)
 {
     const struct ppi_settings *settings = &unreachable->job->settings;
-    const bool falls_back = settings->providers.is_auto && unreachable->unreached >= 0;
+    const bool falls_back = settings->providers.is_auto && unreachable->rank >= 0;
     pp_status status = PP_OK;
     if (falls_back && !settings->tcp_fallback)
         status = ppi_fail(PP_ERR_PROVIDER,
                           "there is no RDMA path to rank %d, and tcp_fallback is off: %s",
-                          unreachable->unreached, no_rdma_text(unreachable).text);
-    uint32_t claim = 0;
+                          unreachable->rank, no_rdma_text(unreachable).text);
+    uint32_t priority = 0;
     if (falls_back && !settings->disable_verbs && settings->log >= PP_LOG_WARN)
-        claim = unreachable->verbs->rail_count == 0 ? 2 : 1;
-    status = ppi_agree(unreachable->agreement, status, &claim);
-    if (status == PP_OK && claim > 0 &&
-        ppi_agreement_first_rank_with(unreachable->agreement, claim) == unreachable->job->rank)
+        priority = unreachable->rdma->rail_count == 0 ? 2 : 1;
+    status = ppi_agree(unreachable->agreement, status, &priority);
+    if (status == PP_OK && priority > 0 &&
+        ppi_agreement_first_rank_with(unreachable->agreement, priority) == unreachable->job->rank)
         *warning = no_rdma_text(unreachable);
     return status;
 }

@@ -1,6 +1,7 @@
 /* Reads and writes a list of providers, such as `shm,ofi:tcp;ofi_rxm`. */
 #include "base/settings/provider_list.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,9 +9,14 @@
 
 #define BLANKS " \t"
 
-const char *const ppi_provider_names[] = {"self", "shm", "verbs", "ofi", "tcp", NULL};
+/* cmake/providers.cmake defines the PPI_PROVIDER macros from the build's list of providers. */
+const char *const ppi_provider_names[] = {PPI_PROVIDER_NAMES};
+enum { COUNT = sizeof ppi_provider_names / sizeof *ppi_provider_names };
+static_assert((int)COUNT <= PPI_MAX_PROVIDERS, "raise PPI_MAX_PROVIDERS");
+const int ppi_provider_count = COUNT;
+const unsigned ppi_auto_providers = ((1U << COUNT) - 1) & ~PPI_PROVIDERS_WITH_NAME;
 
-static const char any_list[] = "auto, or a list of shm, verbs, tcp, ofi:NAME and self";
+static const char any_list[] = "auto, or a list of " PPI_PROVIDER_CHOICES;
 
 /* libfabric joins the names of layered providers with `;`. */
 static bool is_ofi_name(const char *name, size_t length)
@@ -43,12 +49,12 @@ static const char *add_ofi_name(const char *rest, size_t length, struct ppi_prov
 static const char *add_provider(const char *word, size_t length, struct ppi_provider_list *list)
 {
     size_t stem = strcspn(word, ":," BLANKS);
-    for (unsigned id = 0; id < PPI_PROVIDER_COUNT; id++) {
-        const char *name = ppi_provider_names[id];
+    for (int index = 0; index < COUNT; index++) {
+        const char *name = ppi_provider_names[index];
         if (strlen(name) != stem || strncasecmp(name, word, stem) != 0)
             continue;
-        list->ids |= 1U << id;
-        if (id == PPI_OFI)
+        list->mask |= 1U << index;
+        if (PPI_PROVIDERS_WITH_NAME & 1U << index)
             return add_ofi_name(word + stem, length - stem, list);
         return stem == length ? NULL : any_list;
     }
@@ -57,10 +63,10 @@ static const char *add_provider(const char *word, size_t length, struct ppi_prov
 
 const char *ppi_provider_list_parse(const char *text, struct ppi_provider_list *list)
 {
-    *list = (struct ppi_provider_list){.ids = 1U << PPI_SELF};
+    *list = (struct ppi_provider_list){.mask = 1};
     text += strspn(text, BLANKS);
     if (strncasecmp(text, "auto", 4) == 0 && text[4 + strspn(text + 4, BLANKS)] == '\0') {
-        list->ids = ((1U << PPI_PROVIDER_COUNT) - 1) & ~(1U << PPI_OFI);
+        list->mask = ppi_auto_providers;
         list->is_auto = true;
         return NULL;
     }
@@ -75,18 +81,22 @@ const char *ppi_provider_list_parse(const char *text, struct ppi_provider_list *
     return text[-1] == '\0' ? NULL : any_list;
 }
 
+struct ppi_provider_text ppi_provider_text(const struct ppi_provider_list *list, int index)
+{
+    struct ppi_provider_text out;
+    snprintf(out.text, sizeof out.text, PPI_PROVIDERS_WITH_NAME & 1U << index ? "%s:%s" : "%s",
+             ppi_provider_names[index], *list->ofi_name ? list->ofi_name : "NAME");
+    return out;
+}
+
 struct ppi_provider_text ppi_provider_list_text(const struct ppi_provider_list *list)
 {
-    struct ppi_provider_text out = {"self"};
+    /* The first provider is left out, unless it is the only one. */
+    struct ppi_provider_text out = ppi_provider_text(list, 0);
     size_t used = 0;
-    for (unsigned id = PPI_SELF + 1; id < PPI_PROVIDER_COUNT; id++) {
-        if (!(list->ids & 1U << id))
-            continue;
-        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%s", used ? "," : "",
-                                 ppi_provider_names[id]);
-        if (id == PPI_OFI)
-            used += (size_t)snprintf(out.text + used, sizeof out.text - used, ":%.*s",
-                                     PPI_OFI_NAME_SIZE - 1, list->ofi_name);
-    }
+    for (int index = 1; index < COUNT && used < sizeof out.text; index++)
+        if (ppi_provider_is_listed(list, index))
+            used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%s",
+                                     used ? "," : "", ppi_provider_text(list, index).text);
     return out;
 }

@@ -13,6 +13,9 @@ struct ppi_device;
 struct ppi_route;
 struct ppi_operation;
 
+/* Which ranks a provider can reach. */
+enum ppi_reach { PPI_REACHES_NETWORK, PPI_REACHES_HOST, PPI_REACHES_SELF };
+
 /* A slot is the place of a link's next frame, in the very cache line that the peer polls. */
 enum { PPI_SLOT_SIZE = 56 };
 

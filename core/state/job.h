@@ -23,7 +23,7 @@
 #include "core/state/threads/biased_lock.h"
 
 /* Only verbs and tcp have more than one. */
-enum { PPI_MAX_RAILS = PPI_PROVIDER_COUNT + 2 * (PPI_MAX_NICS - 1) };
+enum { PPI_MAX_RAILS = PPI_MAX_PROVIDERS + 2 * (PPI_MAX_NICS - 1) };
 
 enum ppi_phase { PPI_OPEN, PPI_STARTING, PPI_RUNNING, PPI_CLOSING, PPI_FAILED };
 
@@ -130,7 +130,7 @@ struct ppi_job {
     int rank, size;
     struct ppi_actions actions;
 
-    struct ppi_address_table address_tables[PPI_PROVIDER_COUNT]; /* In order of preference. */
+    struct ppi_address_table address_tables[PPI_MAX_PROVIDERS]; /* In order of preference. */
     int address_table_count;
     int rail_count; /* Of each lane. */
 

@@ -1,4 +1,5 @@
 target_sources(parcelport_objects PRIVATE
+    descriptor.c
     proof.c
     ring.c
     tuner.c)

@@ -1,41 +1,76 @@
-/* Opens a rail of each provider. */
+/* A provider's descriptor: everything that start-up and the tools know about the provider.
+ *
+ * To add a provider, define one descriptor in a new folder, and add that folder to the list in
+ * providers/CMakeLists.txt. core/interfaces/provider.h says what the provider's rails must do. */
 #ifndef PPI_DESCRIPTOR_H
 #define PPI_DESCRIPTOR_H
 
+#include "base/list.h"
 #include "base/settings/settings.h"
 #include "core/interfaces/provider.h"
 #include "providers/common/proof.h"
+#include "system/devices.h"
 
+/* What a provider is told when it opens a rail. */
 struct ppi_rail_config {
     const struct ppi_settings *settings;
     struct ppi_token token;
     int rank, size, lane;
-    int neighbours; /* The ranks that seem to share this rank's network namespace, itself too. */
+    int local_ranks; /* How many ranks seem to share our network namespace, this rank included. */
     struct ppi_heap *heap;
     const struct ppi_log *log;
-    const struct ppi_device *device; /* NULL for none. It outlives the rail. */
-    size_t device_count;             /* Of those chosen, if it has one. Each gets a rail a lane. */
-    int numa_node;                   /* For its buffers and rings, or -1: see system/numa.h. */
+    const struct ppi_device *device; /* The rail's device, which outlives the rail, or NULL. */
+    size_t device_count;             /* How many devices get a rail of this provider. */
+    int numa_node;                   /* Where the rail's buffers belong, or -1 for anywhere. */
 };
+
+struct ppi_provider {
+    enum ppi_reach reach;
+
+    /* The provider gets a rail on each selected device of `device_kind`, and two ranks pair up
+     * their devices. Any other provider gets one rail, with no device. */
+    bool uses_devices;
+    enum ppi_device_kind device_kind;
+    /* With `uses_devices`: how many links this rank wants between a pair of devices. */
+    uint64_t (*links_per_pair)(const struct ppi_settings *settings);
+    /* With `uses_devices`: the provider can also open a rail with no device, on loopback. */
+    bool runs_on_loopback;
+
+    /* `disable_verbs` turns the provider off, and the fallback provider stands behind it. */
+    bool is_rdma;
+    /* The provider stands in where RDMA is missing or fails, unless `tcp_fallback` is off. */
+    bool is_fallback;
+
+    /* The size of the provider's own rail, which begins with a struct ppi_rail. */
+    size_t rail_size;
+    /* The initial value of that struct ppi_rail: the name, operations, capabilities and sizes. */
+    struct ppi_rail rail;
+    /* Opens a rail whose other members are zeros. On failure it sets the thread's last error, and
+     * leaves the rail in a state that `destroy` can free. */
+    pp_status (*open)(struct ppi_rail *rail, const struct ppi_rail_config *config);
+};
+
+/* Allocates and opens one rail. The rail's `destroy` frees it. */
+pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_rail_config *config,
+                        struct ppi_rail **opened);
+
+/* ---- Helpers for providers ---- */
 
 /* Why a link failed, when it was the other end that had no descriptor for it. */
 #define PPI_PEER_HAS_NO_FILES                                                                    \
     "it has too many open files; raise its hard limit (RLIMIT_NOFILE) with `ulimit -Hn`, or in " \
     "limits.conf"
 
+/* Initializes each of the given lists or list nodes. */
+#define PPI_INIT_LISTS(...) ppi_init_lists((struct ppi_list *[]){__VA_ARGS__, NULL})
+void ppi_init_lists(struct ppi_list *const *lists);
+
+/* Removes the first `size` bytes from a transfer. */
 static inline void ppi_transfer_advance(struct ppi_transfer *left, size_t size)
 {
     left->local = (uint8_t *)left->local + size;
     left->address += size;
     left->size -= size;
 }
-
-/* An address that is all zeros belongs to a rank that lacks the provider. */
-pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
-pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
-pp_status ppi_rdm_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
-/* Needs a device. */
-pp_status ppi_verbs_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
-pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **opened);
 
 #endif

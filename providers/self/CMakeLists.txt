@@ -1,2 +1,2 @@
-target_sources(parcelport_objects PRIVATE
+add_provider(self
     self.c)

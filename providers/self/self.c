@@ -162,22 +162,21 @@ static const struct ppi_rail_ops ops = {
     .destroy = destroy,
 };
 
-pp_status ppi_self_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+static pp_status open_rail(struct ppi_rail *rail, const struct ppi_rail_config *config)
 {
-    struct self *self = ppi_allocate_apart(sizeof *self);
-    if (!self)
-        return ppi_out_of_memory("a rail");
-    self->rank = config->rank;
-    self->rail = (struct ppi_rail){
-        .ops = &ops,
-        .provider = ppi_provider_names[PPI_SELF],
-        .fd = -1,
-        .is_lossless = true,
-        .piece_size = 16 * PPI_KIB,
-        .rendezvous_threshold = 16 * PPI_KIB,
-        .min_stripe = 4 * PPI_MIB,
-        .max_stripe = 4 * PPI_MIB,
-    };
-    *opened = &self->rail;
+    self_of(rail)->rank = config->rank;
     return PP_OK;
 }
+
+const struct ppi_provider ppi_self_provider = {
+    .reach = PPI_REACHES_SELF,
+    .rail_size = sizeof(struct self),
+    .rail = {.provider = "self",
+             .ops = &ops,
+             .is_lossless = true,
+             .piece_size = 16 * PPI_KIB,
+             .rendezvous_threshold = 16 * PPI_KIB,
+             .min_stripe = 4 * PPI_MIB,
+             .max_stripe = 4 * PPI_MIB},
+    .open = open_rail,
+};

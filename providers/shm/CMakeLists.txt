@@ -1,4 +1,4 @@
-target_sources(parcelport_objects PRIVATE
+add_provider(shm
     handshake.c
     link.c
     local_memory.c

@@ -60,10 +60,10 @@ static const struct ppi_rail_ops ops = {
 };
 
 /* The more neighbours, the smaller each ring, so that all-to-all traffic stays in bounds. */
-static uint64_t choose_ring_size(int neighbours)
+static uint64_t choose_ring_size(int local_ranks)
 {
     uint64_t size = PPI_SHM_MOST_RING;
-    while (size > PPI_SHM_LEAST_RING && 2 * size * (uint64_t)neighbours > ALL_RINGS)
+    while (size > PPI_SHM_LEAST_RING && 2 * size * (uint64_t)local_ranks > ALL_RINGS)
         size /= 2;
     return size;
 }
@@ -90,46 +90,44 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
                      &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
-pp_status ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
 {
-    struct ppi_shm_rail *rail = ppi_allocate_apart(sizeof *rail);
-    if (!rail)
-        return ppi_out_of_memory("a rail");
+    struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    base->address = rail->name;
+    base->address_size = sizeof rail->name;
     *rail = (struct ppi_shm_rail){
-        .rail = {.ops = &ops,
-                 .provider = ppi_provider_names[PPI_SHM],
-                 .fd = -1,
-                 .address = rail->name,
-                 .address_size = sizeof rail->name,
-                 .is_lossless = true,
-                 .local_memory = &ppi_shm_local_memory_ops,
-                 .piece_size = PPI_SHM_PIECE,
-                 .rendezvous_threshold = 128 * PPI_KIB,
-                 .min_stripe = 32 * PPI_KIB,
-                 .max_stripe = 2 * PPI_MIB},
+        .rail = *base,
         .listener = -1,
         .presence_socket = -1,
         .doorbell_fd = -1,
         .spare_fd = ppi_eventfd(),
-        .ring_size = choose_ring_size(config->neighbours),
+        .ring_size = choose_ring_size(config->local_ranks),
         .numa_node = config->numa_node,
         .token = config->token,
         .log = config->log,
         .heap = config->heap,
     };
-    struct ppi_list *lists[] = {&rail->active,        &rail->busy,     &rail->full,
-                                &rail->finished,      &rail->links,    &rail->changed,
-                                &rail->registrations, &rail->lingering};
-    for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
-        ppi_list_init(lists[i]);
+    PPI_INIT_LISTS(&rail->active, &rail->busy, &rail->full, &rail->finished, &rail->links,
+                   &rail->changed, &rail->registrations, &rail->lingering);
     for (int bit = 0; bit < PPI_SHM_BITS; bit++)
         ppi_list_init(&rail->idle[bit]);
 
-    if (!open_descriptors(rail)) {
-        ppi_set_error("cannot open the shm provider: %s", ppi_errno_text(errno).text);
-        destroy(&rail->rail);
-        return PP_ERR_PROVIDER;
-    }
-    *opened = &rail->rail;
+    if (!open_descriptors(rail))
+        return ppi_fail(PP_ERR_PROVIDER, "cannot open the shm provider: %s",
+                        ppi_errno_text(errno).text);
     return PP_OK;
 }
+
+const struct ppi_provider ppi_shm_provider = {
+    .reach = PPI_REACHES_HOST,
+    .rail_size = sizeof(struct ppi_shm_rail),
+    .rail = {.provider = "shm",
+             .ops = &ops,
+             .is_lossless = true,
+             .local_memory = &ppi_shm_local_memory_ops,
+             .piece_size = PPI_SHM_PIECE,
+             .rendezvous_threshold = 128 * PPI_KIB,
+             .min_stripe = 32 * PPI_KIB,
+             .max_stripe = 2 * PPI_MIB},
+    .open = open_rail,
+};

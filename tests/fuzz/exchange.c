@@ -40,10 +40,7 @@ static struct recording {
 WRAP(ppi_bootstrap_allgather);
 WRAP(ppi_locality_here);
 WRAP(ppi_select_devices);
-WRAP(ppi_shm_open);
-WRAP(ppi_rdm_open);
-WRAP(ppi_verbs_open);
-WRAP(ppi_tcp_open);
+WRAP(ppi_provider_at);
 
 static void record(const void *mine, size_t size)
 {
@@ -109,30 +106,28 @@ static void destroy(struct ppi_rail *rail)
     free(rail);
 }
 
-static pp_status open_rail(bool is_usable, struct ppi_rail **opened)
+static pp_status open_rail(struct ppi_rail *rail, const struct ppi_rail_config *config)
 {
-    static const struct ppi_rail_ops ops = {.reaches = reaches, .destroy = destroy};
     static const uint8_t addresses[2][ADDRESS_SIZE] = {{0}, {1}};
-    *opened = allocate_exactly(sizeof **opened);
-    **opened = (struct ppi_rail){&ops, "stand-in", .address = addresses[is_usable],
-                                 .address_size = ADDRESS_SIZE};
+    rail->address = addresses[!rail->is_lossless || config->local_ranks > 1];
     return PP_OK;
 }
 
-pp_status wrapped_ppi_shm_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+/* Returns the real descriptor with a mock rail. Only the mock of shm is lossless. */
+const struct ppi_provider *wrapped_ppi_provider_at(int index)
 {
-    return open_rail(config->neighbours > 1, opened);
+    static const struct ppi_rail_ops ops = {.reaches = reaches, .destroy = destroy};
+    static struct ppi_provider mocks[PPI_MAX_PROVIDERS];
+    const struct ppi_provider *real = real_ppi_provider_at(index);
+    if (real->reach == PPI_REACHES_SELF)
+        return real;
+    mocks[index] = *real;
+    mocks[index].rail.ops = &ops;
+    mocks[index].rail.address_size = ADDRESS_SIZE;
+    mocks[index].rail_size = sizeof(struct ppi_rail);
+    mocks[index].open = open_rail;
+    return &mocks[index];
 }
-
-#define OPENS_A_RAIL(opener)                                                                   \
-    pp_status wrapped_##opener(const struct ppi_rail_config *config, struct ppi_rail **opened) \
-    {                                                                                          \
-        (void)config;                                                                          \
-        return open_rail(true, opened);                                                        \
-    }
-OPENS_A_RAIL(ppi_rdm_open)
-OPENS_A_RAIL(ppi_verbs_open)
-OPENS_A_RAIL(ppi_tcp_open)
 
 /* ---- The exchange ---- */
 

@@ -10,8 +10,10 @@
 
 enum { CALLER, ANSWERER, PATIENCE = 20000 };
 
+extern const struct ppi_provider ppi_shm_provider, ppi_tcp_provider;
+
 struct pair {
-    pp_status (*open)(const struct ppi_rail_config *, struct ppi_rail **);
+    const struct ppi_provider *provider;
     struct ppi_rail *rails[2];
     struct ppi_link *links[2];
     bool is_up[2];
@@ -26,8 +28,8 @@ static void open_rail(struct pair *pair, int side, uint8_t token)
 {
     struct ppi_settings settings;
     ppi_settings_init(&settings);
-    const struct ppi_rail_config config = {&settings, {{token}}, side, .size = 2, .neighbours = 2};
-    if (pair->open(&config, &pair->rails[side]) != PP_OK)
+    const struct ppi_rail_config config = {&settings, {{token}}, side, .size = 2, .local_ranks = 2};
+    if (ppi_rail_open(pair->provider, &config, &pair->rails[side]) != PP_OK)
         fail_msg("%s", pp_last_error());
 }
 
@@ -185,12 +187,12 @@ static void ranks_that_ask_at_once_who_can_be_reached_get_the_truth(void **state
     assert_true(!ours && !theirs);
 }
 
-#define TEST(name, provider)                                           \
-    {                                                                  \
-#name " on " #provider, name, NULL, close_pair, &(struct pair) \
-        {                                                              \
-            .open = ppi_##provider##_open                              \
-        }                                                              \
+#define TEST(name, which)                                           \
+    {                                                               \
+#name " on " #which, name, NULL, close_pair, &(struct pair) \
+        {                                                           \
+            .provider = &ppi_##which##_provider                     \
+        }                                                           \
     }
 #define ON_BOTH(name) TEST(name, shm), TEST(name, tcp)
 

@@ -165,11 +165,12 @@ static void lists_and_ranges_are_read(void **state)
 {
     (void)state;
     load("provider='TCP, shm' port_range=50000-50009");
-    assert_int_equal(settings.providers.ids, 1 << PPI_SELF | 1 << PPI_SHM | 1 << PPI_TCP);
+    assert_string_equal(ppi_provider_list_text(&settings.providers).text, "shm,tcp");
     assert_int_equal(settings.port_range.first, 50000);
     assert_int_equal(settings.port_range.last, 50009);
     load("provider=tcp port_range=80");
-    assert_int_equal(settings.providers.ids, 1 << PPI_SELF | 1 << PPI_TCP);
+    assert_string_equal(ppi_provider_list_text(&settings.providers).text, "tcp");
+    assert_true(ppi_provider_is_listed(&settings.providers, 0));
     assert_int_equal(settings.port_range.last, 80);
 }
 
@@ -177,8 +178,6 @@ static void a_libfabric_provider_is_named_after_ofi(void **state)
 {
     (void)state;
     load("provider=shm,OFI:TCP;ofi_rxm,verbs");
-    assert_int_equal(settings.providers.ids,
-                     1 << PPI_SELF | 1 << PPI_SHM | 1 << PPI_VERBS | 1 << PPI_OFI);
     assert_string_equal(settings.providers.ofi_name, "tcp;ofi_rxm");
     assert_string_equal(ppi_provider_list_text(&settings.providers).text,
                         "shm,verbs,ofi:tcp;ofi_rxm");
@@ -187,7 +186,7 @@ static void a_libfabric_provider_is_named_after_ofi(void **state)
     assert_string_equal(ppi_provider_list_text(&settings.providers).text, "ofi:efa");
     load("provider=auto");
     assert_true(settings.providers.is_auto);
-    assert_false(settings.providers.ids & 1 << PPI_OFI);
+    assert_null(strstr(ppi_provider_list_text(&settings.providers).text, "ofi"));
     assert_string_equal(settings.providers.ofi_name, "");
 
     expect_refusal("provider=ofi", "a name after ofi:");
@@ -196,7 +195,8 @@ static void a_libfabric_provider_is_named_after_ofi(void **state)
     expect_refusal("provider=ofi:^tcp", "a name after ofi:");
     expect_refusal("provider=ofi:a_name_of_thirty_two_characters_", "a name after ofi:");
     expect_refusal("provider=ofi:efa,ofi:cxi", "at most one ofi:NAME");
-    expect_refusal("provider=efa", "ofi:NAME");
+    expect_refusal("provider=efa", "must be auto, or a list of shm, verbs, tcp, ");
+    expect_refusal("provider=efa", "ofi:NAME and self");
     expect_refusal("provider=auto,tcp", "provider is");
 }
 

@@ -14,31 +14,30 @@
 #include "table.h"
 
 struct provider {
-    char name[sizeof "ofi:" + PPI_OFI_NAME_SIZE];
+    struct ppi_provider_text name;
     struct ppi_error left_out; /* Empty if it is used. */
     struct ppi_devices rails;  /* Of verbs and tcp. */
 };
 
 struct host {
-    struct provider providers[PPI_PROVIDER_COUNT];
+    struct provider providers[PPI_MAX_PROVIDERS];
     struct ppi_devices devices;
     struct fabrics fabrics;
 };
 
-static const char *purpose_of(int id)
-{
-    if (id == PPI_SELF)
-        return "for a rank's parcels to itself";
-    return id == PPI_SHM ? "within a host" : "where no provider above reaches";
-}
+static const char *const purposes[] = {[PPI_REACHES_SELF] = "for a rank's parcels to itself",
+                                       [PPI_REACHES_HOST] = "within a host",
+                                       [PPI_REACHES_NETWORK] = "where no provider above reaches"};
 
-static const char *ruled_out_by(const struct ppi_settings *settings, enum ppi_provider_id id)
+/* Returns which setting turns the provider off, or NULL if none does. */
+static const char *ruled_out_by(const struct ppi_settings *settings, int index)
 {
-    if (!(settings->providers.ids & 1U << id))
+    const struct ppi_provider *descriptor = ppi_provider_at(index);
+    if (!ppi_provider_is_listed(&settings->providers, index))
         return "`provider` does not list it";
-    if (settings->providers.is_auto && id == PPI_VERBS && settings->disable_verbs)
+    if (settings->providers.is_auto && descriptor->is_rdma && settings->disable_verbs)
         return "`disable_verbs` is on";
-    if (settings->providers.is_auto && id == PPI_TCP && !settings->tcp_fallback)
+    if (settings->providers.is_auto && descriptor->is_fallback && !settings->tcp_fallback)
         return "`tcp_fallback` is off";
     return NULL;
 }
@@ -54,28 +53,22 @@ static void note_unopened(struct provider *provider, const struct ppi_address_ta
     }
 }
 
-static pp_status try_provider(struct ppi_job *job, enum ppi_provider_id id,
-                              struct provider *provider)
+static pp_status try_provider(struct ppi_job *job, int index, struct provider *provider)
 {
     const struct ppi_settings *settings = &job->settings;
-    const char *ofi_name = *settings->providers.ofi_name ? settings->providers.ofi_name : "NAME";
-    if (id == PPI_OFI)
-        snprintf(provider->name, sizeof provider->name, "ofi:%s", ofi_name);
-    else
-        snprintf(provider->name, sizeof provider->name, "%s", ppi_provider_names[id]);
+    const struct ppi_provider *descriptor = ppi_provider_at(index);
+    provider->name = ppi_provider_text(&settings->providers, index);
 
-    const struct ppi_rail_config config = {.settings = settings, .size = 2, .neighbours = 1};
+    const struct ppi_rail_config config = {.settings = settings, .size = 2, .local_ranks = 1};
     struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
-    const char *rule = ruled_out_by(settings, id);
-    if (rule)
-        snprintf(provider->left_out.text, sizeof provider->left_out.text, "%s", rule);
-    else if (ppi_rails_open(job, id, &config, table, &provider->left_out) != PP_OK)
-        ppi_save_error(&provider->left_out);
+    const char *rule = ruled_out_by(settings, index);
+    if (!rule)
+        ppi_rails_open(job, index, &config, table);
+    ppi_error_set(&provider->left_out, "%s", rule ? rule : table->lack.text);
 
-    if (id != PPI_VERBS && id != PPI_TCP)
+    if (!descriptor->uses_devices)
         return PP_OK;
-    pp_status status = ppi_select_devices(settings, id == PPI_TCP ? PPI_INTERFACE : PPI_RDMA_PORT,
-                                          &provider->rails);
+    pp_status status = ppi_select_devices(settings, descriptor->device_kind, &provider->rails);
     note_unopened(provider, table);
     return status;
 }
@@ -84,10 +77,11 @@ static void print_text(const struct host *host)
 {
     printf("%s, parcelport %s\n\n", ppi_host_name().text, pp_version());
     struct table table = table_with_heads("PROVIDER USED");
-    for (int id = 0; id < PPI_PROVIDER_COUNT; id++) {
-        const char *left_out = host->providers[id].left_out.text;
-        table_add(&table, "%s", host->providers[id].name);
-        table_add(&table, *left_out ? "no: %s" : "yes, %s", *left_out ? left_out : purpose_of(id));
+    for (int index = 0; index < ppi_provider_count; index++) {
+        const char *left_out = host->providers[index].left_out.text;
+        table_add(&table, "%s", host->providers[index].name.text);
+        table_add(&table, *left_out ? "no: %s" : "yes, %s",
+                  *left_out ? left_out : purposes[ppi_provider_at(index)->reach]);
     }
     table_print(&table);
     print_fabrics(&host->fabrics);
@@ -96,10 +90,10 @@ static void print_text(const struct host *host)
     putchar('\n');
 
     table = table_with_heads("RAIL USED");
-    for (int id = 0; id < PPI_PROVIDER_COUNT; id++)
-        for (size_t i = 0; i < host->providers[id].rails.count; i++) {
-            const struct ppi_device *rail = &host->providers[id].rails.list[i];
-            table_add(&table, "%s %s", host->providers[id].name, rail->name);
+    for (int index = 0; index < ppi_provider_count; index++)
+        for (size_t i = 0; i < host->providers[index].rails.count; i++) {
+            const struct ppi_device *rail = &host->providers[index].rails.list[i];
+            table_add(&table, "%s %s", host->providers[index].name.text, rail->name);
             table_add(&table, *rail->left_out ? "no: %s" : "yes, at%s", rail->left_out);
             for (size_t k = 0; k < rail->address_count && !*rail->left_out; k++)
                 table_extend(&table, " %s", ppi_ip_text(rail->addresses[k].ip).text);
@@ -117,10 +111,10 @@ static void write_json(const struct host *host)
 {
     struct json json = begin_report();
     json_open(&json, "providers", '[');
-    for (int id = 0; id < PPI_PROVIDER_COUNT; id++) {
+    for (int index = 0; index < ppi_provider_count; index++) {
         json_open(&json, NULL, '{');
-        json_text(&json, "name", host->providers[id].name);
-        write_verdict(host->providers[id].left_out.text, &json);
+        json_text(&json, "name", host->providers[index].name.text);
+        write_verdict(host->providers[index].left_out.text, &json);
         json_close(&json, '}');
     }
     json_close(&json, ']');
@@ -128,11 +122,11 @@ static void write_json(const struct host *host)
     write_devices(&host->devices, &json);
 
     json_open(&json, "rails", '[');
-    for (int id = 0; id < PPI_PROVIDER_COUNT; id++)
-        for (size_t i = 0; i < host->providers[id].rails.count; i++) {
-            const struct ppi_device *rail = &host->providers[id].rails.list[i];
+    for (int index = 0; index < ppi_provider_count; index++)
+        for (size_t i = 0; i < host->providers[index].rails.count; i++) {
+            const struct ppi_device *rail = &host->providers[index].rails.list[i];
             json_open(&json, NULL, '{');
-            json_text(&json, "provider", host->providers[id].name);
+            json_text(&json, "provider", host->providers[index].name.text);
             json_text(&json, "device", rail->name);
             write_addresses(rail, &json);
             write_verdict(rail->left_out, &json);
@@ -149,15 +143,15 @@ int show_host(struct ppi_job *job, const struct options *options)
         job->log.level = PP_LOG_ERROR;
     struct host *host = allocate(1, sizeof *host);
     pp_status status = ppi_devices_list(&host->devices);
-    for (enum ppi_provider_id id = 0; id < PPI_PROVIDER_COUNT && status == PP_OK; id++)
-        status = try_provider(job, id, &host->providers[id]);
+    for (int index = 0; index < ppi_provider_count && status == PP_OK; index++)
+        status = try_provider(job, index, &host->providers[index]);
     if (status == PP_OK) {
         ppi_rdma_core_ask(&host->devices);
         find_fabrics(&job->settings, &host->fabrics);
         (options->json ? write_json : print_text)(host);
     }
-    for (int id = 0; id < PPI_PROVIDER_COUNT; id++)
-        ppi_devices_free(&host->providers[id].rails);
+    for (int index = 0; index < ppi_provider_count; index++)
+        ppi_devices_free(&host->providers[index].rails);
     ppi_devices_free(&host->devices);
     free(host);
     return status == PP_OK ? EXIT_SUCCESS : report_failure(status, options->json);

@@ -27,11 +27,11 @@ static void add_why_not(struct ppi_line *line, const struct ppi_peer *peer,
 {
     const char *name = ppi_provider_names[table->provider];
     if (table->rail_count == 0)
-        ppi_line_add(line, "this rank cannot use %s (%s)", name, table->lack);
+        ppi_line_add(line, "this rank cannot use %s (%.160s)", name, table->lack.text);
     else if (ppi_address_table_nic_count(table, peer->rank) == 0)
         ppi_line_add(line, "that rank does not use %s", name);
-    else if (table->provider == PPI_SHM)
-        ppi_line_add(line, "it is on another host, or in a container that shm cannot enter");
+    else if (table->reach == PPI_REACHES_HOST)
+        ppi_line_add(line, "it is on another host, or in a container that %s cannot enter", name);
     else
         ppi_line_add(line, "no %s device here pairs with one there", name);
 }
@@ -43,14 +43,14 @@ static void add_why_none_better(struct ppi_line *line, const struct ppi_peer *pe
     const struct ppi_provider_list *allowed = &job->settings.providers;
     const char *joint = "";
     for (const struct ppi_address_table *better = job->address_tables; better < chosen; better++)
-        if (better->provider != PPI_SELF && allowed->ids & 1U << better->provider) {
+        if (better->reach != PPI_REACHES_SELF &&
+            ppi_provider_is_listed(allowed, better->provider)) {
             ppi_line_add(line, "%s", joint);
             add_why_not(line, peer, better);
             joint = ", and ";
         }
     /* `ofi:NAME` is never chosen unasked, so leaving it out is no reason. */
-    const unsigned better_ids = ((1U << chosen->provider) - 1) & ~(1U << PPI_OFI);
-    if (better_ids & ~allowed->ids)
+    if (((1U << chosen->provider) - 1) & ppi_auto_providers & ~allowed->mask)
         ppi_line_add(line, "%sthe setting `provider` is %s", joint,
                      ppi_provider_list_text(allowed).text);
 }
@@ -65,7 +65,7 @@ void ppi_log_rationale(const struct ppi_peer *peer, const struct ppi_address_tab
                  peer->routes[0].rail->provider);
     add_pairs(&line, peer);
     ppi_line_add(&line, ", because ");
-    if (chosen->provider <= PPI_SHM)
+    if (chosen->reach != PPI_REACHES_NETWORK)
         ppi_line_add(&line, "it is %s", peer->rank == job->rank ? "this rank" : "on this host");
     else
         add_why_none_better(&line, peer, chosen);

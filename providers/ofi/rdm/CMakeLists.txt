@@ -1,4 +1,4 @@
-target_sources(parcelport_objects PRIVATE
+add_provider(ofi:NAME
     control_socket.c
     endpoint.c
     handshake.c

@@ -40,11 +40,8 @@ struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct pp
         .next_of_contact = (*contact)->links,
     };
     (*contact)->links = link;
-    struct ppi_list *lists[] = {&link->sends,        &link->writes,      &link->landed,
-                                &link->out_of_order, &link->sides,       &link->watched_node,
-                                &link->pending_node, &link->changed_node};
-    for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
-        ppi_list_init(lists[i]);
+    PPI_INIT_LISTS(&link->sends, &link->writes, &link->landed, &link->out_of_order, &link->sides,
+                   &link->watched_node, &link->pending_node, &link->changed_node);
     ppi_pacer_init(&link->pacer, &rail->pacers, &link->link);
     ppi_list_append(&rail->links, &link->rail_node);
     rail->link_count++;

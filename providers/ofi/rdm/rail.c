@@ -75,16 +75,16 @@ static pp_status set_sizes(struct ppi_rdm_rail *rail)
     largest_frame -= largest_frame % PPI_ALIGNMENT;
     rail->inject_size = rail->offer->tx_attr->inject_size;
     rail->rail.piece_size = largest_frame - PPI_FRAME_SIZE;
-    rail->rail.rendezvous_threshold = 64 * PPI_KIB;
     rail->rail.max_stripe = ppi_min(64 * PPI_MIB, limit - limit % PPI_CACHE_LINE);
-    rail->rail.min_stripe = ppi_min(512 * PPI_KIB, rail->rail.max_stripe);
     return PP_OK;
 }
 
 static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config)
 {
+    rail->rail.provider = rail->provider;
+    rail->rail.address = &rail->address;
     *rail = (struct ppi_rdm_rail){
-        .rail = {.ops = &ops, .provider = rail->provider, .fd = -1, .address = &rail->address},
+        .rail = rail->rail,
         .contacts = calloc((size_t)config->size, sizeof(struct ppi_rdm_contact *)),
         .rank = (uint32_t)config->rank,
         .size = (uint32_t)config->size,
@@ -104,17 +104,21 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
     /* Keys start where a stranger cannot guess. */
     const struct ppi_hello own = {.source = rail->rank, .lane = (uint8_t)rail->lane};
     rail->domain.last_key = (uint32_t)ppi_rdm_cookie(rail, &own);
-    struct ppi_list *lists[] = {&rail->to_post,       &rail->posted,   &rail->arrived,
-                                &rail->delivered,     &rail->finished, &rail->links,
-                                &rail->watched,       &rail->pending,  &rail->changed,
-                                &rail->registrations, &rail->strangers};
-    for (size_t i = 0; i < sizeof lists / sizeof(struct ppi_list *); i++)
-        ppi_list_init(lists[i]);
+    PPI_INIT_LISTS(&rail->to_post, &rail->posted, &rail->arrived, &rail->delivered, &rail->finished,
+                   &rail->links, &rail->watched, &rail->pending, &rail->changed,
+                   &rail->registrations, &rail->strangers);
     ppi_pacers_init(&rail->pacers);
 }
 
-static pp_status open_parts(struct ppi_rdm_rail *rail, bool is_on_one_host)
+static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
 {
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    init(rail, config);
+    if (!rail->contacts)
+        return ppi_out_of_memory("a rail");
+    /* A side socket for each link, and the provider may open another out of our sight. */
+    ppi_descriptors_reserve(OWN_DESCRIPTORS + 2 * (size_t)config->size * config->settings->lanes);
+    const bool is_on_one_host = config->local_ranks == config->size;
     pp_status status = ppi_libfabric_load(&rail->domain.library, rail->settings, (int)rail->size);
     /* A job on one host has no reason to be open to the network. */
     if (status == PP_OK && !is_on_one_host)
@@ -132,20 +136,9 @@ static pp_status open_parts(struct ppi_rdm_rail *rail, bool is_on_one_host)
     return status;
 }
 
-pp_status ppi_rdm_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
-{
-    struct ppi_rdm_rail *rail = ppi_allocate_apart(sizeof *rail);
-    if (!rail)
-        return ppi_out_of_memory("a rail");
-    init(rail, config);
-    /* A side socket for each link, and the provider may open another out of our sight. */
-    ppi_descriptors_reserve(OWN_DESCRIPTORS + 2 * (size_t)config->size * config->settings->lanes);
-    pp_status status = rail->contacts ? open_parts(rail, config->neighbours == config->size)
-                                      : ppi_out_of_memory("a rail");
-    if (status != PP_OK) {
-        destroy(&rail->rail);
-        return status;
-    }
-    *opened = &rail->rail;
-    return PP_OK;
-}
+const struct ppi_provider ppi_ofi_provider = {
+    .reach = PPI_REACHES_NETWORK,
+    .rail_size = sizeof(struct ppi_rdm_rail),
+    .rail = {.provider = "ofi", .ops = &ops, .rendezvous_threshold = 64 * PPI_KIB},
+    .open = open_rail,
+};

@@ -1,3 +1,3 @@
-target_sources(parcelport_objects PRIVATE
+add_provider(tcp
     rail.c
     traffic.c)

@@ -238,25 +238,13 @@ static pp_status derive_secrets(struct ppi_tcp_rail *rail)
     return PP_OK;
 }
 
-pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
 {
-    struct ppi_tcp_rail *rail = ppi_allocate_apart(sizeof *rail);
-    if (!rail)
-        return ppi_out_of_memory("a rail");
-    rail->ofi.rail = (struct ppi_rail){
-        .ops = &ops,
-        .provider = ppi_provider_names[PPI_TCP],
-        .address = &rail->address,
-        .piece_size = PIECE,
-        /* The provider stages up to 9,000 bytes, and the smallest socket takes more than this. */
-        .rendezvous_threshold = 256 * PPI_KIB,
-        .min_stripe = 512 * PPI_KIB,
-        .max_stripe = 64 * PPI_MIB,
-    };
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
+    base->address = &rail->address;
+    base->max_stripe = config->settings->max_chunk_size;
     ppi_ofi_rail_init(&rail->ofi, &transport, config);
-    ppi_list_init(&rail->to_post);
-    ppi_list_init(&rail->posted);
-    ppi_list_init(&rail->held);
+    PPI_INIT_LISTS(&rail->to_post, &rail->posted, &rail->held);
 
     /* libfabric accepts out of our sight, so make room for a link to every rank on every lane. */
     ppi_descriptors_reserve(OWN_DESCRIPTORS + (size_t)config->size * config->settings->lanes);
@@ -274,9 +262,27 @@ pp_status ppi_tcp_open(const struct ppi_rail_config *config, struct ppi_rail **o
         status = post_receives(rail, config);
     if (status == PP_OK)
         status = listen_for_links(rail, config);
-    if (status == PP_OK)
-        *opened = &rail->ofi.rail;
-    else
-        destroy(&rail->ofi.rail);
     return status;
 }
+
+static uint64_t links_per_pair(const struct ppi_settings *settings)
+{
+    return settings->tcp_streams;
+}
+
+const struct ppi_provider ppi_tcp_provider = {
+    .reach = PPI_REACHES_NETWORK,
+    .uses_devices = true,
+    .device_kind = PPI_INTERFACE,
+    .links_per_pair = links_per_pair,
+    .runs_on_loopback = true,
+    .is_fallback = true,
+    .rail_size = sizeof(struct ppi_tcp_rail),
+    .rail =
+        {.provider = "tcp",
+         .ops = &ops,
+         .piece_size = PIECE,
+         /* The provider stages up to 9,000 bytes, and the smallest socket takes more than this. */
+         .rendezvous_threshold = 256 * PPI_KIB},
+    .open = open_rail,
+};

@@ -1,4 +1,4 @@
-target_sources(parcelport_objects PRIVATE
+add_provider(verbs
     heap_registrations.c
     memory.c
     progress.c

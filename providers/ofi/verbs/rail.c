@@ -111,28 +111,12 @@ static pp_status find_device(struct ppi_verbs_rail *rail, const struct ppi_devic
     return PP_OK;
 }
 
-pp_status ppi_verbs_open(const struct ppi_rail_config *config, struct ppi_rail **opened)
+static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
 {
-    struct ppi_verbs_rail *rail = ppi_allocate_apart(sizeof *rail);
-    if (!rail)
-        return ppi_out_of_memory("a rail");
-    rail->ofi.rail = (struct ppi_rail){
-        .ops = &ops,
-        .provider = ppi_provider_names[PPI_VERBS],
-        .fd = -1,
-        .address = &rail->address,
-        .address_size = sizeof rail->address,
-        .piece_size = PIECE,
-        /* A rendezvous registers memory at both ends, which costs as much as copying this. */
-        .rendezvous_threshold = 256 * PPI_KIB,
-        .min_stripe = 512 * PPI_KIB,
-        .max_stripe = 64 * PPI_MIB,
-        .tag_bits = 32,
-    };
+    struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
+    base->address = &rail->address;
     ppi_ofi_rail_init(&rail->ofi, &transport, config);
-    ppi_list_init(&rail->queues);
-    ppi_list_init(&rail->to_post);
-    ppi_list_init(&rail->due);
+    PPI_INIT_LISTS(&rail->queues, &rail->to_post, &rail->due);
     rail->address.ip = config->device->addresses[0].ip;
 
     ppi_descriptors_reserve(OWN_DESCRIPTORS);
@@ -153,9 +137,28 @@ pp_status ppi_verbs_open(const struct ppi_rail_config *config, struct ppi_rail *
     if (status == PP_OK)
         status = ppi_ofi_listen(&rail->ofi, rail->address.ip, config->settings->port_range,
                                 &rail->address.port);
-    if (status == PP_OK)
-        *opened = &rail->ofi.rail;
-    else
-        destroy(&rail->ofi.rail);
     return status;
 }
+
+static uint64_t links_per_pair(const struct ppi_settings *settings)
+{
+    return settings->qps_per_peer;
+}
+
+const struct ppi_provider ppi_verbs_provider = {
+    .reach = PPI_REACHES_NETWORK,
+    .uses_devices = true,
+    .device_kind = PPI_RDMA_PORT,
+    .links_per_pair = links_per_pair,
+    .is_rdma = true,
+    .rail_size = sizeof(struct ppi_verbs_rail),
+    .rail = {.provider = "verbs",
+             .ops = &ops,
+             .address_size = sizeof(struct ppi_verbs_address),
+             .piece_size = PIECE,
+             /* A rendezvous registers memory at both ends, which costs as much as copying this. */
+             .rendezvous_threshold = 256 * PPI_KIB,
+             .max_stripe = 64 * PPI_MIB,
+             .tag_bits = 32},
+    .open = open_rail,
+};

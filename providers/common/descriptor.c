@@ -1,0 +1,45 @@
+/* The steps of opening a rail that are the same for every provider. */
+#include "providers/common/descriptor.h"
+
+#include "base/error.h"
+
+/* The default of `min_stripe_size` suits a network. Within a host far smaller stripes pay, so there
+ * the provider's own sizes stand unless the user has set it. */
+static void apply_min_stripe(struct ppi_rail *rail, enum ppi_reach reach,
+                             const struct ppi_settings *settings)
+{
+    if (reach == PPI_REACHES_NETWORK) {
+        rail->min_stripe = settings->min_stripe_size;
+    } else if (ppi_settings_origin(settings, "min_stripe_size") != PPI_FROM_DEFAULT) {
+        rail->min_stripe = settings->min_stripe_size;
+        rail->max_stripe = ppi_max(rail->max_stripe, 2 * rail->min_stripe);
+    }
+}
+
+pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_rail_config *config,
+                        struct ppi_rail **opened)
+{
+    assert(provider->rail_size >= sizeof **opened);
+    assert(config->device ? provider->uses_devices
+                          : !provider->uses_devices || provider->runs_on_loopback);
+    struct ppi_rail *rail = ppi_allocate_apart(provider->rail_size);
+    if (!rail)
+        return ppi_out_of_memory("a rail");
+    *rail = provider->rail;
+    rail->device = config->device;
+    rail->fd = -1;
+    const pp_status status = provider->open(rail, config);
+    if (status != PP_OK) {
+        rail->ops->destroy(rail);
+        return status;
+    }
+    apply_min_stripe(rail, provider->reach, config->settings);
+    *opened = rail;
+    return PP_OK;
+}
+
+void ppi_init_lists(struct ppi_list *const *lists)
+{
+    for (; *lists; lists++)
+        ppi_list_init(*lists);
+}
