@@ -19,7 +19,7 @@ from contenders import NEWEST_UCX, OURS, PROVIDERS, Contender, Field  # noqa: E4
 from placement import Placed, placements  # noqa: E402
 from real_work import Jobs, real_work_rows  # noqa: E402
 from record import Record  # noqa: E402
-from rows import Case, Entry, Row, other_rows, target_rows  # noqa: E402
+from rows import Case, Entry, Row, main_rows, other_rows  # noqa: E402
 from running import UNPLACED, Failure, Running, Sample, run_once  # noqa: E402
 from turns import Effort, Turns, measure  # noqa: E402
 
@@ -43,48 +43,41 @@ def recorded(*runs):
     return record
 
 
-def compared(unit, target, peers, *runs, **options):
-    return results.comparison(Row('work', unit, US, peers, target),
+def compared(unit, peers, *runs, **options):
+    return results.comparison(Row('work', unit, US, peers),
                               Placed(recorded(*runs), **options))
 
 
 class Tables(ProgramTest):
-    def test_ratio_that_just_misses_is_not_rounded_onto_its_target(self):
-        cells = compared('µs', 1.05, [UCX], (US, 1.052), (UCX, 1))
-        self.assertEqual((cells['Ratio'], cells['Target']), ('1.052', '≤ 1.05, short'))
-
     def test_ratio_is_of_medians_and_to_the_best_peer(self):
-        cells = compared('µs', 0.7, [UCX, MPICH], (US, 1), (US, 2), (US, 9), (UCX, 8), (MPICH, 4))
-        self.assertEqual([cells[OURS], cells['Best peer'], cells['Ratio'], cells['Target']],
-                         ['2.00', '4.00, MPICH', '0.500', '≤ 0.7, met'])
+        cells = compared('µs', [UCX, MPICH], (US, 1), (US, 2), (US, 9), (UCX, 8), (MPICH, 4))
+        self.assertEqual([cells[OURS], cells['Best peer'], cells['Ratio']],
+                         ['2.00', '4.00, MPICH', '0.500'])
 
-    def test_target_for_a_rate_is_a_least_ratio(self):
-        runs = (US, 0.1), (UCX, 4), (MPICH, 5)
-        cells = compared('M/s', 50, [UCX, MPICH], *runs)
-        self.assertEqual([cells['Best peer'], cells['Target']], ['0.250, UCX', '≥ 50, short'])
-        self.assertEqual(compared('M/s', 30, [UCX, MPICH], *runs)['Target'], '≥ 30, met')
+    def test_best_peer_for_a_rate_has_the_highest(self):
+        cells = compared('M/s', [UCX, MPICH], (US, 0.1), (UCX, 4), (MPICH, 5))
+        self.assertEqual([cells['Best peer'], cells['Ratio']], ['0.250, UCX', '40.0'])
 
-    def test_tuned_peer_has_a_verdict_of_its_own(self):
-        cells = compared('µs', 0.7, [UCX, TUNED], (US, 2), (UCX, 4), (TUNED, 1))
-        self.assertEqual([cells['Target'], cells['To a tuned peer']],
-                         ['≤ 0.7, met', '2.00, short'])
+    def test_tuned_peer_has_a_ratio_of_its_own(self):
+        cells = compared('µs', [UCX, TUNED], (US, 2), (UCX, 4), (TUNED, 1))
+        self.assertEqual([cells['Ratio'], cells['To a tuned peer']], ['0.500', '2.00'])
 
     def test_each_placement_has_its_own_medians(self):
         runs = (US, 1), (US, 1), (UCX, 4), (US, 12, FAR, FAR), (UCX, 8, FAR, FAR * 1.2)
         for preferred, expected in ((None, ['0.250', '60', '1.50 at 280']),
                                     (300e-9, ['1.50', '280', '0.250 at 60'])):
-            cells = compared('µs', 1, [UCX], *runs, preferred=preferred)
+            cells = compared('µs', [UCX], *runs, preferred=preferred)
             self.assertEqual([cells['Ratio'], cells['Line, ns'], cells['Elsewhere']], expected)
 
     def test_no_ratio_unless_every_peer_has_a_like_run(self):
-        cells = compared('µs', 1, [UCX, MPICH], (US, 1), (MPICH, 9), (UCX, 4, FAR, FAR),
+        cells = compared('µs', [UCX, MPICH], (US, 1), (MPICH, 9), (UCX, 4, FAR, FAR),
                          (UCX, 4, NEAR, FAR))
         self.assertEqual(cells['Best peer'], 'no like runs')
         self.assertNotIn('Ratio', cells)
 
     def test_runs_with_no_probes_are_all_compared(self):
         runs = (US, 1), (US, 2), (US, 3), (UCX, 4)
-        cells = compared('µs', 1, [UCX], *((*run, UNPLACED, UNPLACED) for run in runs), (MPICH, 1))
+        cells = compared('µs', [UCX], *((*run, UNPLACED, UNPLACED) for run in runs), (MPICH, 1))
         self.assertEqual([cells['Ratio'], cells['Line, ns']], ['0.500', ''])
 
     def test_stray_probe_does_not_split_a_placement(self):
@@ -124,7 +117,7 @@ class Tables(ProgramTest):
 
     def test_growth_is_from_the_shorter_stages(self):
         self.assertEqual(memory.cells([(9, 10240), (2, 20480), (21, 33792), (1, 40960)]),
-                         ['20.0', '33.0, short', '1.65, short', '2.00', '10.5, met'])
+                         ['20.0', '33.0', '1.65', '2.00', '10.5'])
 
 
 class Cliffs(unittest.TestCase):
@@ -138,11 +131,11 @@ class Cliffs(unittest.TestCase):
 
     def test_size_that_is_slower_than_the_peer_or_than_its_double_is_named(self):
         self.assertEqual(self.report({1024: (1, 1), 2048: (2.4, 2), 4073: (6, 9), 8192: (4, 9)}),
-                         ['short: 2 KiB (1.20)', 'short: 4073 B (1.50)'])
+                         ['2 KiB (1.20)', '4073 B (1.50)'])
 
     def test_smooth_curve_shows_its_worst_size(self):
         self.assertEqual(self.report({1: (1.05, 1), 2: (1, 2), 4: (2, 3)}),
-                         ['met, at worst 1 B (1.05)', 'met, at worst 1 B (1.05)'])
+                         ['at worst 1 B (1.05)', 'at worst 1 B (1.05)'])
 
 
 class Writing(unittest.TestCase):
@@ -162,7 +155,7 @@ class Writing(unittest.TestCase):
         return result.stderr
 
     def test_part_of_a_table_does_not_replace_the_whole(self):
-        self.assertIn('rows of targets', self.refusal('--only', 'targets tcp latency'))
+        self.assertIn('rows of main', self.refusal('--only', 'main tcp latency'))
         self.assertIn('rows of sweep', self.refusal('--only', 'sweep', '--sizes', '1', '8'))
         self.assertEqual(self.page.read_text(), self.PAGE)
 
@@ -177,7 +170,7 @@ class Contenders(unittest.TestCase):
     def test_every_contender_does_its_work_in_a_sound_time(self):
         for provider in PROVIDERS:
             cases = {}
-            for row in target_rows(Field(BUILD, provider)) + other_rows(Field(BUILD, provider)):
+            for row in main_rows(Field(BUILD, provider)) + other_rows(Field(BUILD, provider)):
                 for each in row.entries():
                     contender, case = each.contender, each.case
                     if contender.name != NEWEST_UCX and not contender.is_tuned:
@@ -213,11 +206,11 @@ class Contenders(unittest.TestCase):
         steady = 'sh', '-c', 'echo 1.0; while read case; do echo 6e-8 2e-6 6e-8; done'
         row = Row('work', 'µs', entry(OURS, command=steady), [
             entry('UCX', command=steady), entry(NEWEST_UCX, command=()),
-            entry('MPICH', command=('sh', '-c', 'echo 1.0; echo no memory >&2'))], 1)
+            entry('MPICH', command=('sh', '-c', 'echo 1.0; echo no memory >&2'))])
         record = Record()
         measure([row], Effort(1, 1, 1, 0), 2, record)
         text = results.ratios([row], Placed(record))
-        for words in '2.00, UCX', '≤ 1, met', 'newest UCX is absent', 'it ended: no memory':
+        for words in '2.00, UCX', '1.00', 'newest UCX is absent', 'it ended: no memory':
             self.assertIn(words, text)
         self.assertRegex(results.everyone([row], Placed(record)), r'2.00 +\| absent +\| failed')
 

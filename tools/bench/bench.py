@@ -25,7 +25,7 @@ from contenders import PROVIDERS, Field
 from placement import Placed
 from real_work import Jobs, real_work_rows
 from record import Record
-from rows import Row, idle_rows, other_rows, target_rows
+from rows import Row, idle_rows, main_rows, other_rows
 from running import Failure
 from turns import Effort, measure
 
@@ -45,7 +45,7 @@ class Part:
 
 
 PARTS = [
-    Part('targets', target_rows, CAREFUL),
+    Part('main', main_rows, CAREFUL),
     Part('more', other_rows, CAREFUL),
     # 64 ranks take seconds to start.
     Part('more', idle_rows, Effort(turns=20, runs=5, microseconds=1000, spare_seconds=2), 1),
@@ -63,7 +63,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog='tools/dev bench', description=__doc__)
     names = ', '.join([*dict.fromkeys(part.table for part in PARTS), *REPORTS])
     parser.add_argument('--only', action='append', metavar='WORDS',
-                        help='the rows that have all these words, such as "targets tcp latency"; '
+                        help='the rows that have all these words, such as "main tcp latency"; '
                              f'repeat it for more. The tables are: {names}')
     parser.add_argument('--sizes', type=int, nargs=2, metavar=('LEAST', 'MOST'),
                         default=ALL_SIZES, help='the bytes in a message of the sweep')
@@ -107,7 +107,7 @@ def chosen_rows(options: argparse.Namespace) -> list[tuple[Part, list[Row]]]:
 
 def tables_cut_short(groups: list[tuple[Part, list[Row]]],
                      options: argparse.Namespace) -> list[str]:
-    """Those of which the options choose some rows, and not all."""
+    """The tables of which the options choose some rows, but not all."""
     everything = argparse.Namespace(**vars(options) | {'only': None, 'sizes': ALL_SIZES})
     chosen, whole = (Counter(part.table for part, rows in each for _ in rows)
                      for each in (groups, chosen_rows(everything)))
@@ -160,20 +160,20 @@ def tables(rows_of: dict[str, list[Row]], reports: list[str], placed: Placed) ->
     found = {'hardware': ', '.join([record.hardware, *sorted(record.versions.values())]) + '.'}
     for name, rows in rows_of.items():
         found[name] = (sweep.report if name == 'sweep' else results.ratios)(rows, placed)
-        if name == 'targets':
+        if name == 'main':
             found['everyone'] = results.everyone(rows, placed)
     return found | {name: record.reports[name] for name in reports if name in record.reports}
 
 
 def write(checkout: Path, found: dict[str, str], rows_of: dict[str, list[Row]],
           placed: Placed) -> None:
-    # In place of its table, a report that failed has a sentence.
+    # In place of its table, a report that failed has an error message.
     failed = [name for name in found if name in REPORTS and not found[name].startswith('|')]
     page.replace_tables(checkout / 'docs/reference/performance.md',
                         {name: text for name, text in found.items() if name not in failed})
-    if 'targets' in rows_of:
+    if 'main' in rows_of:
         page.replace_tables(checkout / 'README.md',
-                            {'headline': results.headline(rows_of['targets'], placed)})
+                            {'headline': results.headline(rows_of['main'], placed)})
     if 'sweep' in rows_of:
         plots.draw(rows_of['sweep'], placed, checkout / 'docs/reference')
     if failed:

@@ -6,14 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from results import markdown, verdict
+from results import markdown
 from running import Failure
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 from tests.failover.faults import FAULTS  # noqa: E402
 from tests.lab import Host, Lab  # noqa: E402
 
-TARGET_MS = 1000
 OUTAGE_SECONDS = 5
 PORTS = itertools.count(5000)
 
@@ -32,16 +31,15 @@ def longest_round(build: Path, hosts: list[Host], devices: str, steps: list[str]
 
 
 def measure(build: Path, hosts: list[Host], rounds: int) -> str:
-    lines = [['Fault', 'Rails', 'Longest stall', 'Target']]
+    lines = [['Fault', 'Rails', 'Longest stall']]
     for name, fault in FAULTS.items():
         stall = longest_round(build, hosts, 'eth0,eth1', (fault.steps(0) + fault.steps(1)) * rounds)
-        lines.append([f'A rail {name}', '2', f'{stall} ms',
-                      f'< {TARGET_MS} ms, {verdict(stall < TARGET_MS)}'])
+        lines.append([f'A rail {name}', '2', f'{stall} ms'])
     begin, end = (command.format(0) for command in FAULTS['drops both ways'])
     stall = longest_round(build, hosts, 'eth0',
                           ['rounds=3', f'0:{begin}; sleep {OUTAGE_SECONDS}; {end}'])
     lines.append([f'The rail drops both ways for {OUTAGE_SECONDS} s', '1',
-                  f'{stall - 1000 * OUTAGE_SECONDS} ms more', ''])
+                  f'{stall - 1000 * OUTAGE_SECONDS} ms more'])
     return markdown(lines)
 
 

@@ -5,16 +5,15 @@ from pathlib import Path
 from statistics import median
 
 from contenders import OURS
-from results import markdown, number, verdict
+from results import markdown, number
 from running import Failure
 
 RANKS = 64
-TARGET_MS = 1000
 
 
 def milliseconds_to_hear(build: Path) -> float:
     job = subprocess.run([build / 'bin/pprun', '--keep-going', '--timeout', '60', '-n', str(RANKS),
-                          build / 'bench/bereaved'], capture_output=True, text=True)
+                          build / 'bench/loss_notice'], capture_output=True, text=True)
     events = [line.split() for line in job.stdout.splitlines()]
     died, heard = ([float(time) for event, time in events if event == kind]
                    for kind in ('died', 'heard'))
@@ -25,6 +24,6 @@ def milliseconds_to_hear(build: Path) -> float:
 
 def report(build: Path, rounds: int) -> str:
     times = [milliseconds_to_hear(build) for _ in range(rounds)]
-    return markdown([['Work', 'Unit', OURS, 'Slowest', 'Target'],
+    return markdown([['Work', 'Unit', OURS, 'Slowest'],
                      [f'All of {RANKS} ranks hear of a death', 'ms', number(median(times)),
-                      number(max(times)), f'< {TARGET_MS}, {verdict(max(times) < TARGET_MS)}']])
+                      number(max(times))]])

@@ -4,22 +4,18 @@ from pathlib import Path
 from statistics import median
 
 from contenders import PROVIDERS, Field
-from results import markdown, number, verdict
+from results import markdown, number
 from rows import KIB
 from running import Failure, run_once
 from sweep import size_text
 
 RANKS = 64
-MOST_MIB = 32
-MOST_TIME_GROWTH = 11
-MOST_MEMORY_GROWTH = 1.1  # Queues fill to different depths in every run.
-# By size, what a rank sends to each other one: in frames, pushed, and by rendezvous. Each is more
+# By size, what a rank sends to each other one: inline, eagerly, and by rendezvous. Each is more
 # than its credit window.
 COUNTS = {64: 2500, 16 * KIB: 10, 256 * KIB: 1}
 # The shorter stage comes on both sides of the longer, since the machine's speed drifts.
 FACTORS = 1, 1, 10, 1
-HEADINGS = ['Parcels to each rank', 'MiB', f'MiB at ten times, < {MOST_MIB}',
-            f'Growth, ≤ {MOST_MEMORY_GROWTH}', 'Seconds', f'Growth, ≤ {MOST_TIME_GROWTH}']
+HEADINGS = ['Parcels to each rank', 'MiB', 'MiB at ten times', 'Growth', 'Seconds', 'Growth']
 
 
 def cells(stages: list[tuple[float, float]]) -> list[str]:
@@ -28,9 +24,7 @@ def cells(stages: list[tuple[float, float]]) -> list[str]:
     before, after = (stages[index][1] / KIB for index in (longer - 1, longer))
     seconds = median(stage[0] for index, stage in enumerate(stages) if index != longer)
     growth = stages[longer][0] / seconds
-    return [number(before), f'{number(after)}, {verdict(after < MOST_MIB)}',
-            f'{after / before:.2f}, {verdict(after / before <= MOST_MEMORY_GROWTH)}',
-            number(seconds), f'{number(growth)}, {verdict(growth <= MOST_TIME_GROWTH)}']
+    return [number(before), number(after), f'{after / before:.2f}', number(seconds), number(growth)]
 
 
 def lines_for(field: Field) -> list[list[str]]:

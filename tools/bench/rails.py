@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from contenders import OURS, UCX
-from results import markdown, verdict
+from results import markdown
 from rows import MIB
 from running import Failure
 
@@ -123,25 +123,24 @@ def cells(figure: float, ratio: float, unit: str) -> list[str]:
 
 def measure(bench: Bench, runs: int) -> str:
     contenders: dict[str, Callable[[Work], float]] = {OURS: bench.ours, UCX: bench.ucx}
-    lines = [['Work', 'Rails', OURS, 'Ratio', 'Target', UCX, 'Ratio']]
+    lines = [['Work', 'Rails', OURS, 'Ratio', UCX, 'Ratio']]
     # A lone rail gives the same at any size. A stall can only lower it, which would flatter every
     # ratio, so the better of two runs counts.
     alone = {(name, devices): max(run(stream(MIB, devices)) for _ in range(2))
              for name, run in contenders.items() for devices in (ONE, SLOW)}
     for devices, label in (ONE, '1 Gbit/s'), (SLOW, '250 Mbit/s'):
-        lines.append(['1 MiB stream', label, f'{alone[OURS, devices]:,.0f} Mbit/s', '', '',
+        lines.append(['1 MiB stream', label, f'{alone[OURS, devices]:,.0f} Mbit/s', '',
                       f'{alone[UCX, devices]:,.0f} Mbit/s', ''])
     for size in STREAM_SIZES:
-        for label, devices, bases, target in (
-                ('2 of 1 Gbit/s, to one', TWO, [ONE], 1.9),
-                ('4 of 1 Gbit/s, to one', FOUR, [ONE], 3.6),
-                ('1 Gbit/s and 250 Mbit/s, to their sum', UNEQUAL, [ONE, SLOW], 0.9)):
+        for label, devices, bases in (
+                ('2 of 1 Gbit/s, to one', TWO, [ONE]),
+                ('4 of 1 Gbit/s, to one', FOUR, [ONE]),
+                ('1 Gbit/s and 250 Mbit/s, to their sum', UNEQUAL, [ONE, SLOW])):
             rates = {name: run(stream(size, devices)) for name, run in contenders.items()}
             ratios = {name: rates[name] / sum(alone[name, base] for base in bases)
                       for name in rates}
             lines.append([f'{size // MIB} MiB stream', label,
                           *cells(rates[OURS], ratios[OURS], 'Mbit/s'),
-                          f'≥ {target}, {verdict(ratios[OURS] >= target)}',
                           *cells(rates[UCX], ratios[UCX], 'Mbit/s')])
 
     # The processors move, and latency follows. So each ratio is of two runs in a row.
@@ -152,10 +151,10 @@ def measure(bench: Bench, runs: int) -> str:
         latencies[name] = (median(four for _, four in pairs),
                            median(four / one for one, four in pairs))
     lines.append(['8 B latency', '4, to one', *cells(*latencies[OURS], 'µs'),
-                  f'< 1.1, {verdict(latencies[OURS][1] < 1.1)}', *cells(*latencies[UCX], 'µs')])
+                  *cells(*latencies[UCX], 'µs')])
     longest = median(bench.call_behind_bulk() for _ in range(3))
     lines.append(['Longest call during a 256 MiB put', '2 Gbit/s', f'{longest:.1f} ms', '',
-                  f'< 20 ms, {verdict(longest < 20)}', '', ''])
+                  '', ''])
     return markdown(lines)
 
 

@@ -18,7 +18,6 @@ WORDS_A_FILE = 250_000
 BATCH_SIZES = {'shm': (4000, 32768), 'tcp': (32768,)}
 # Plain MPI would take a minute for the whole on tcp, so both sides get one such share of it.
 PLAIN_SHARES = {'shm': 4, 'tcp': 200}
-LEVEL = 0.95  # Two runs of one program differ by as much.
 
 
 def real_work_rows(field: Field) -> list[Row]:
@@ -31,9 +30,9 @@ def real_work_rows(field: Field) -> list[Row]:
         aggregated = [peer for size in BATCH_SIZES[field.provider]
                       for peer in field.mpis(f'bench/{{}}_{name} {size}')]
         rows += [Row(f'{field.provider}, {name}, to plain MPI', 'M/s', Entry(ours, few),
-                     entries(field.mpis(f'bench/{{}}_{name} 1'), few), 3),
+                     entries(field.mpis(f'bench/{{}}_{name} 1'), few)),
                  Row(f'{field.provider}, {name}, to aggregated MPI', 'M/s', Entry(ours, all_items),
-                     entries(aggregated, all_items), LEVEL)]
+                     entries(aggregated, all_items))]
     return rows
 
 

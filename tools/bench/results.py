@@ -1,10 +1,10 @@
-"""Turns placed runs into tables of medians, ratios and verdicts."""
+"""Turns placed runs into tables of medians and ratios."""
 
 from typing import Optional
 
 from contenders import FLOORS, OURS, PEERS
 from placement import Placed
-from rows import TIME_UNITS, Entry, Row
+from rows import Entry, Row
 from running import UNPLACED
 from turns import ABSENT
 
@@ -22,10 +22,6 @@ def markdown(lines: list[list[str]]) -> str:
     return '\n'.join('| ' + ' | '.join(map(str.ljust, line, widths)) + ' |' for line in ruled)
 
 
-def verdict(is_met: bool) -> str:
-    return 'met' if is_met else 'short'
-
-
 def nanoseconds(placement: float) -> str:
     return f'{placement * 1e9:.0f}'
 
@@ -37,18 +33,6 @@ def at_defaults(entries: list[Entry]) -> list[Entry]:
 def ratio_to_best(row: Row, peers: list[Entry], placed: Placed, at: float) -> Optional[float]:
     ours, best = placed.seconds(row.ours, at), placed.best(peers, at)
     return row.figure(ours) / row.figure(best[0]) if ours and best else None
-
-
-def judged(row: Row, ratio: float) -> str:
-    if row.target is None:
-        return ''
-    return verdict(ratio <= row.target if row.unit in TIME_UNITS else ratio >= row.target)
-
-
-def ratio_text(row: Row, ratio: float) -> str:
-    """With another digit where the rounded figure would get the other verdict."""
-    is_clear = judged(row, float(number(ratio).replace(',', ''))) == judged(row, ratio)
-    return number(ratio) if is_clear else f'{ratio:#.4g}'
 
 
 def why_not(entries: list[Entry], placed: Placed) -> str:
@@ -68,15 +52,10 @@ def comparison(row: Row, placed: Placed) -> dict[str, str]:
     name = best[1].contender.name
     ratio = row.figure(ours) / row.figure(best[0])
     cells['Best peer'] = number(row.figure(best[0])) + ('' if name == OURS else f', {name}')
-    cells['Ratio'] = ratio_text(row, ratio)
-    if row.target is not None:
-        sign = '≤' if row.unit in TIME_UNITS else '≥'
-        cells['Target'] = f'{sign} {row.target:g}, {judged(row, ratio)}'
+    cells['Ratio'] = number(ratio)
     tuned = placed.best(row.peers, at)
     if tuned and tuned != best:
-        ratio = row.figure(ours) / row.figure(tuned[0])
-        cells['To a tuned peer'] = ', '.join(filter(None, (ratio_text(row, ratio),
-                                                           judged(row, ratio))))
+        cells['To a tuned peer'] = number(row.figure(ours) / row.figure(tuned[0]))
     cells['Line, ns'] = '' if at == UNPLACED else nanoseconds(at)
     cells['Elsewhere'] = ', '.join(
         f'{number(other)} at {nanoseconds(at)}' for at in sorted(elsewhere)
@@ -101,14 +80,14 @@ def failures(rows: list[Row], placed: Placed) -> str:
 
 
 def ratios(rows: list[Row], placed: Placed) -> str:
-    headings = ['Work', 'Unit', OURS, 'Best peer', 'Ratio', 'Target', 'To a tuned peer',
-                'Line, ns', 'Elsewhere']
+    headings = ['Work', 'Unit', OURS, 'Best peer', 'Ratio', 'To a tuned peer', 'Line, ns',
+                'Elsewhere']
     return (without_empty_columns(headings, [comparison(row, placed) for row in rows])
             + failures(rows, placed))
 
 
 def headline(rows: list[Row], placed: Placed) -> str:
-    """A few of the targets, with the providers side by side."""
+    """A few rows of the main table, with the providers side by side."""
     lines: dict[str, dict[str, str]] = {}
     for row in rows:
         provider, work = row.name.split(', ', 1)

@@ -1,4 +1,4 @@
-"""What is compared with what: the rows of the tables, and their targets."""
+"""What is compared with what: the rows of the tables."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -39,8 +39,6 @@ class Row:
     unit: str
     ours: Entry
     peers: list[Entry]
-    # The most that our time, or the least that our rate, may be of the best peer's.
-    target: Optional[float] = None
     floors: tuple[Entry, ...] = ()
 
     def entries(self) -> list[Entry]:
@@ -68,12 +66,11 @@ def peers_for(field: Field, case: Case) -> list[Entry]:
     return entries(peers, case)
 
 
-def target_rows(field: Field) -> list[Row]:
+def main_rows(field: Field) -> list[Row]:
     is_shm = field.provider == 'shm'
     machine, fabric = field.bare(MACHINE), field.bare(FABRIC)
 
-    def row(name: str, unit: str, case: Case, targets: tuple[float, float],
-            limit: Optional[str] = None) -> Row:
+    def row(name: str, unit: str, case: Case, limit: Optional[str] = None) -> Row:
         """`limit` is the bare machine's workload on shm. On tcp it does the same as the rest."""
         floors = [] if is_shm else [Entry(machine, case)]
         if is_shm and limit:
@@ -81,33 +78,33 @@ def target_rows(field: Field) -> list[Row]:
         if not is_shm and case in (small, large):
             floors.append(Entry(fabric, case))
         return Row(f'{field.provider}, {name}', unit, Entry(field.ours(), case),
-                   peers_for(field, case), targets[not is_shm], tuple(floors))
+                   peers_for(field, case), tuple(floors))
 
     small, large, put = Case('latency'), Case('stream', MIB), Case('put')
-    latency = row('8 B latency', 'µs', small, (0.85, 1.05), 'cache_line')
+    latency = row('8 B latency', 'µs', small, 'cache_line')
     on_fabric = Row('tcp, 8 B latency, to bare libfabric', 'µs', latency.ours,
-                    [Entry(fabric, small)], 1.05)
+                    [Entry(fabric, small)])
     return [
         latency,
         *([] if is_shm else [on_fabric]),
-        row('64 KiB latency', 'µs', Case('latency', 64 * KIB), (0.7, 0.7)),
-        row('8 B rate, windows of 64', 'M/s', Case('stream', window=64), (6, 15)),
-        row('8 B rate, streamed', 'M/s', Case('stream'), (8, 250)),
-        replace(row('8 B rate, coalesce=off', 'M/s', Case('stream'), (2, 0.95)),
+        row('64 KiB latency', 'µs', Case('latency', 64 * KIB)),
+        row('8 B rate, windows of 64', 'M/s', Case('stream', window=64)),
+        row('8 B rate, streamed', 'M/s', Case('stream')),
+        replace(row('8 B rate, coalesce=off', 'M/s', Case('stream')),
                 ours=Entry(field.ours('PP_COALESCE=off'), Case('stream'))),
-        row('1 MiB stream', 'MiB/s', large, (1.5, 1.05), 'cross_memory'),
-        row('1 MiB stream, every line read', 'MiB/s', Case('stream_read', MIB), (1.1, 1),
+        row('1 MiB stream', 'MiB/s', large, 'cross_memory'),
+        row('1 MiB stream, every line read', 'MiB/s', Case('stream_read', MIB),
             'cross_memory_read'),
         Row(f'{field.provider}, 8 B put with signal', 'µs', Entry(field.ours(), put),
-            peers_for(field, put) + peers_for(field, Case('put_own')), 1.2 if is_shm else 0.5),
+            peers_for(field, put) + peers_for(field, Case('put_own'))),
     ]
 
 
 def other_rows(field: Field) -> list[Row]:
     ours = field.ours()
 
-    def row(name: str, case: Case, peers: list[Entry], target: Optional[float] = None) -> Row:
-        return Row(f'{field.provider}, {name}', 'µs', Entry(ours, case), peers, target)
+    def row(name: str, case: Case, peers: list[Entry]) -> Row:
+        return Row(f'{field.provider}, {name}', 'µs', Entry(ours, case), peers)
 
     put, own, stream, echo = Case('put'), Case('put_own'), Case('stream'), Case('echo', 64 * KIB)
     parcels = [Entry(ours, Case('latency'))]
@@ -115,11 +112,11 @@ def other_rows(field: Field) -> list[Row]:
         row('64 KiB latency, echoed', echo, peers_for(field, echo)),
         row('8 B put with signal, all on malloc', put, peers_for(field, put)),
         row('8 B put with signal, all on own memory', own, peers_for(field, own)),
-        row('8 B put with signal, to a parcel', put, parcels, 1.1),
-        row('8 B put with signal on pp_alloc, to a parcel', own, parcels, 1.1),
-        row('8 B call, to a parcel', Case('call'), parcels, 1.15),
+        row('8 B put with signal, to a parcel', put, parcels),
+        row('8 B put with signal on pp_alloc, to a parcel', own, parcels),
+        row('8 B call, to a parcel', Case('call'), parcels),
         Row(f'{field.provider}, 8 B rate with threads=multi, to single', 'M/s',
-            Entry(field.ours('PP_THREADS=multi'), stream), [Entry(ours, stream)], 0.7),
+            Entry(field.ours('PP_THREADS=multi'), stream), [Entry(ours, stream)]),
         *(row(f'collective: {name}', case, entries(field.mpis(), case)) for name, case in (
             ('barrier', Case('barrier', 0)),
             ('8 B allreduce', Case('allreduce')),
@@ -133,4 +130,4 @@ def idle_rows(field: Field) -> list[Row]:
     many = replace(field.contender(field.ours().name, field.pprun(64), 'bench/ours', ()),
                    setup='64 ranks')
     return [Row(f'{field.provider}, empty pp_progress of 64 ranks, to 2', 'ns',
-                Entry(many, nothing), [Entry(field.ours(), nothing)], 1.1)]
+                Entry(many, nothing), [Entry(field.ours(), nothing)])]

@@ -10,9 +10,9 @@ from running import Failure
 # What each of the test's figures for an unconnected peer weighs, and how it grows.
 PARTS = {
     'core': ("The core's tables of peers, losses and actions", '8 for each further lane'),
-    'directories': ('The directories: shm, and eight NICs on IPv4, each with verbs and tcp',
+    'directories': ('The address tables: shm, and eight NICs on IPv4, each with verbs and tcp',
                     '6 for each rail, and 4 more for each further lane; shm takes 16 a lane'),
-    'bootstrap': ('Bootstrap: where each rank listens, and its fate',
+    'bootstrap': ('Bootstrap: where each rank listens, and its state',
                   '2 for each further address of a host'),
 }
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from contenders import Field
 from placement import Placed
-from results import failures, markdown, number, verdict
+from results import failures, markdown, number
 from rows import KIB, MIB, Case, Entry, Row, peers_for
 
 TOLERANCE = 1.1
-# The first size that is pushed, that is pushed in two pieces, and that goes by rendezvous.
+# The first size that is sent eagerly, that takes two pieces, and that goes by rendezvous.
 THRESHOLDS = {'shm': [4073, 15345, 128 * KIB], 'tcp': [4073, 66545, 256 * KIB]}
 # Of the source and the destination in their pages. The second is the worst for a copy on some
 # processors, where each load then waits for an earlier store that seems to have its address.
@@ -109,7 +109,7 @@ def summary(found: list[Comparison], total: int) -> str:
     listed = ', '.join(f'{size_text(each.row.ours.case.size)} ({number(each.slowdown)})'
                        for each in over or [worst])
     missing = f'; {total - len(found)} not compared' if len(found) < total else ''
-    return f'{verdict(not over)}{":" if over else ", at worst"} {listed}{missing}'
+    return f'{"" if over else "at worst "}{listed}{missing}'
 
 
 def report(rows: list[Row], placed: Placed) -> str:

@@ -29,7 +29,7 @@ int main(void)
     pp_port *port;
     bool has_heard = false;
     if (pp_open(NULL, &port) != PP_OK || pp_start(port) != PP_OK || pp_barrier(port) != PP_OK) {
-        fprintf(stderr, "bereaved: %s\n", pp_last_error());
+        fprintf(stderr, "loss_notice: %s\n", pp_last_error());
         return 1;
     }
     pp_on_peer_lost(port, on_loss, &has_heard);
