@@ -1,6 +1,6 @@
-/* parcelport: named actions, and parcels sent to them across the ranks of a job.
+/* parcelport: named actions, and parcels sent to those actions across the ranks of a job.
  *
- * Every timeout is in milliseconds, and -1 means none. */
+ * Every timeout is in milliseconds, and -1 means no timeout. */
 #ifndef PARCELPORT_H
 #define PARCELPORT_H
 

@@ -1,10 +1,11 @@
-/* Calls: parcels that get one answer.
+/* Calls: parcels that get exactly one answer.
  *
- * A call reaches its action's handler as a parcel does, in order with the lane's other parcels. Its
- * reply keeps its place in the order too, but does not wait for a parcel that a placer puts off.
+ * A call reaches its action's handler as a parcel does, in order with the lane's other parcels. A
+ * reply keeps its place in the order too, but does not wait for a parcel that a placer has
+ * deferred.
  *
- * A caller's calls wait while the replies to it are backed up. If two ranks wait so for each other,
- * their replies pass the parcels that wait. */
+ * A caller's calls wait while the replies to that caller are backed up. If two ranks hold each
+ * other back in this way, their replies pass the waiting parcels. */
 #ifndef PARCELPORT_CALL_H
 #define PARCELPORT_CALL_H
 
@@ -14,44 +15,48 @@
 extern "C" {
 #endif
 
-/* Never 0, and never used twice by one port. */
+/* Identifies a call. An id is never 0, and one port never uses an id twice. */
 typedef uint64_t pp_call_id;
 
-/* After PP_OK, `on_reply` runs exactly once, on this lane; after anything else, never. Its parcel
- * has the rank and the action that were called, may be kept, and is empty unless its status is
- * PP_OK:
+/* Sends a request. If this returns PP_OK, `on_reply` runs exactly once, on this lane. Otherwise
+ * `on_reply` never runs. The parcel that `on_reply` gets names the rank and the action that were
+ * called, and may be kept. That parcel is empty if its status is one of these:
  *
- *   PP_ERR_TIMEOUT    no reply came within `timeout_ms`
- *   PP_ERR_CANCELED   by pp_cancel or pp_close
- *   PP_ERR_REFUSED    the placer declined the request, or it was dropped unanswered
- *   PP_ERR_PEER_LOST  the rank ended first
- *   PP_ERR_LIMIT      the request or the reply is over its receiver's max_parcel_size
- *   PP_ERR_MEMORY     or found no memory there
+ *   PP_ERR_TIMEOUT    No reply came within `timeout_ms`.
+ *   PP_ERR_CANCELED   pp_cancel or pp_close ended the call.
+ *   PP_ERR_REFUSED    The placer declined the request, or the request was dropped unanswered.
+ *   PP_ERR_PEER_LOST  The rank was lost before it replied.
+ *   PP_ERR_LIMIT      The request or the reply exceeds its receiver's max_parcel_size.
+ *   PP_ERR_MEMORY     The receiver of the request or the reply had no memory for it.
  *
  * A timeout or a cancel does not stop the remote handler.
  *
- * It blocks as pp_send does, but not past its deadline: for that, a large request with a deadline
- * is copied. `on_reply` may run while it blocks. `id` may be NULL, and is set before then. */
+ * pp_call blocks as pp_send does, but never past the deadline. To keep that promise, it copies a
+ * large request that has a deadline. `on_reply` may run while pp_call blocks, and `*id` is set
+ * before that can happen. `id` may be NULL. */
 PP_API pp_status pp_call(pp_port *port, int rank, pp_action action, const void *data, size_t size,
                          int timeout_ms, pp_handler on_reply, void *user, pp_call_id *id);
 
-/* On the lane that made the call. `on_reply` gets PP_ERR_CANCELED when the lane next makes
- * progress, and a reply that comes later is dropped. Harmless for a call that has ended. */
+/* Ends a call early. Call this on the lane that made the call. `on_reply` gets PP_ERR_CANCELED when
+ * the lane next makes progress, and a later reply is dropped. Canceling a call that has ended has
+ * no effect. */
 PP_API pp_status pp_cancel(pp_port *port, pp_call_id id);
 
-/* From the handler, or later with the kept request. A request that is not answered by the time that
- * its handler has returned and its last keep is released fails the call with PP_ERR_REFUSED.
+/* Answers a request, either from its handler or later through the kept request. If a request is
+ * still unanswered when its handler has returned and its last keep is released, the call fails with
+ * PP_ERR_REFUSED.
  *
- * It blocks as pp_send does. On another lane than the request came by, it copies the reply, which
- * leaves by that lane, as any parcel does.
+ * pp_reply blocks as pp_send does. If `port` is not the lane that the request arrived on, the reply
+ * is copied, and leaves through the request's lane.
  *
- * PP_ERR_STATE for a parcel that is no call, or was answered already. After a failure that sent
- * nothing, the request may be answered again. */
+ * Returns PP_ERR_STATE if the parcel is not a call, or was answered already. After a failure that
+ * sent nothing, the request may be answered again. */
 PP_API pp_status pp_reply(pp_port *port, const pp_parcel *request, const void *data, size_t size);
 
-/* As pp_post is to pp_send: these never block, so one slow peer cannot stall a service. The chunks
- * are borrowed until `done`, which may come before or after `on_reply`: a timeout or a cancel does
- * not hasten it. No placer is asked about a reply's chunks. */
+/* Versions of pp_call and pp_reply that take chunks, as pp_post does. They never block, so one slow
+ * peer cannot stall a service. The chunks are borrowed until `done`, which may run before or after
+ * `on_reply`. A timeout or a cancel does not make `done` run sooner. No placer is asked about a
+ * reply's chunks. */
 PP_API pp_status pp_post_call(pp_port *port, int rank, pp_action action, const void *data,
                               size_t size, const pp_chunk *chunks, size_t chunk_count, pp_done done,
                               int timeout_ms, pp_handler on_reply, void *user, pp_call_id *id);

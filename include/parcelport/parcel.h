@@ -1,4 +1,5 @@
-/* Parcels: handled exactly once, in the order sent from one lane to one rank. */
+/* Parcels: messages to an action. Each parcel is handled exactly once. Parcels from one lane to one
+ * rank are handled in the order in which they were sent. */
 #ifndef PARCELPORT_PARCEL_H
 #define PARCELPORT_PARCEL_H
 
@@ -8,53 +9,62 @@
 extern "C" {
 #endif
 
-/* Any size, to any rank, this one included. `data` is free again on return.
+/* Sends a parcel of any size to any rank, including this rank. `data` may be reused on return.
  *
- * Outside a callback the parcel takes its place in the order; then the call may block, and runs
- * handlers meanwhile. Inside one it copies to a backlog, and returns PP_ERR_LIMIT past
- * `max_backlog`.
+ * Outside a callback, the parcel first takes its place in the order. pp_send may then block, and
+ * runs handlers while it blocks. Inside a callback, pp_send copies the parcel to a backlog, and
+ * returns PP_ERR_LIMIT if the backlog would exceed `max_backlog`.
  *
- * Given a link and a credit, the first parcel after a pause leaves at once. The rest of a burst
- * leaves when its frame is full, by the next call that makes progress or flushes, or else after
- * about a millisecond.
+ * The first parcel after a pause leaves at once, if there is a link and a credit. The later parcels
+ * of a burst leave when their frame is full, in the next call that makes progress or flushes, or
+ * else after about a millisecond.
  *
- * Credits and a rendezvous need the peer to make progress, or to have progress threads: quiesce
- * before blocking elsewhere, in MPI for instance. */
+ * Credits and a rendezvous need the peer to make progress, or to have progress threads. So call
+ * pp_quiesce before you block outside the library, for example in MPI. */
 PP_API pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size);
 
-/* A function that takes a pp_done never blocks. Outside a callback it may return PP_AGAIN; inside
- * one it queues. If it returns PP_OK, `call` runs exactly once, on the same lane, even when the
- * peer dies or the port closes. Otherwise it never runs. `call` may be NULL. */
+/* A completion callback. A function that takes a pp_done never blocks. Outside a callback, such a
+ * function may return PP_AGAIN. Inside a callback, it queues the operation instead.
+ *
+ * If the function returns PP_OK, `call` runs exactly once, on the same lane, even if the peer dies
+ * or the port closes. Otherwise `call` never runs. `call` may be NULL. */
 typedef struct pp_done {
     void (*call)(pp_port *port, pp_status status, void *user);
     void *user;
 } pp_done;
 
-/* The body and the array are copied. The chunks' bytes are borrowed until `done`, which means that
- * they are free again, not that the parcel was handled. */
+/* Sends a body and chunks without blocking. The body and the array of chunks are copied. The
+ * chunks' bytes are borrowed until `done` runs. `done` means that those bytes may be reused, not
+ * that the parcel was handled. */
 PP_API pp_status pp_post(pp_port *port, int rank, pp_action action, const void *data, size_t size,
                          const pp_chunk *chunks, size_t chunk_count, pp_done done);
 
-/* Lets the receiver choose where chunks land. For a parcel with chunks, the placer sees the body
- * and the sizes, and sets each chunks[i].data. It gets the action's `user`, and is a callback.
+/* A callback that lets the receiver choose where a parcel's chunks land. The placer sees the body
+ * and the chunks' sizes, and sets each chunks[i].data. It gets the action's `user`. Its result
+ * decides what happens next:
  *
- * After PP_OK the handler runs exactly once, with a failed status if the transfer broke. After
- * PP_AGAIN the placer is asked again later, unless the sender is lost. Anything else drops the
- * parcel, and a `done` still pending gets PP_ERR_REFUSED. When it is asked, the only earlier
- * parcels that may still be unhandled are those of its own action. */
+ *   PP_OK      The handler runs exactly once, with a failed status if the transfer broke.
+ *   PP_AGAIN   The parcel is deferred. The placer is asked again, unless the sender is lost.
+ *   Any other  The parcel is dropped. The sender's `done`, if still pending, gets PP_ERR_REFUSED.
+ *
+ * When the placer is asked, the only earlier parcels that may still be unhandled are parcels of the
+ * same action. */
 typedef pp_status (*pp_placer)(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks,
                                void **context, void *user);
 
-/* This and pp_set_unordered cover all lanes. Call them before such a parcel can arrive. */
+/* pp_set_placer and pp_set_unordered apply to all lanes. Call them before a parcel of the action
+ * can arrive. */
 PP_API pp_status pp_set_placer(pp_port *port, pp_action action, pp_placer placer);
 
-/* Lets parcels of this action overtake, and be overtaken by, transfers still under way. Before
- * pp_start it holds for the whole job; afterwards, for parcels that this rank receives. */
+/* Lets parcels of this action overtake transfers that are still under way, and be overtaken while
+ * they are under way themselves. If called before pp_start, this applies to the whole job. If
+ * called later, it applies to the parcels that this rank receives. */
 PP_API pp_status pp_set_unordered(pp_port *port, pp_action action);
 
-/* A parcel lives until its handler returns. A kept one lives until pp_release, holds up no
- * traffic, and its large parts are not copied. Placed chunks stay the program's own. Each pp_keep
- * needs its own pp_release, which is safe from any thread and accepts NULL. */
+/* A parcel is valid until its handler returns. pp_keep gives a pointer that is valid until
+ * pp_release. A kept parcel holds up no traffic, and its large parts are not copied. Placed chunks
+ * still belong to the program. Each pp_keep needs its own pp_release. pp_release is safe from any
+ * thread, and accepts NULL. */
 PP_API pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept);
 PP_API void pp_release(pp_port *port, const pp_parcel *kept);
 

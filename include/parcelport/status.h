@@ -12,31 +12,32 @@
 extern "C" {
 #endif
 
-/* The values are fixed. New ones may appear: treat one that you do not know as a failure. */
+/* The values never change. Later releases may add statuses, so treat an unknown status as a
+ * failure. */
 typedef enum pp_status {
     PP_OK = 0,
     PP_AGAIN = 1,         /* No room now. Nothing was sent: make progress and retry. */
     PP_ERR_ARGUMENT = 2,  /* A null pointer, a rank outside the job, an unknown action. */
-    PP_ERR_STATE = 3,     /* Not now: before pp_start, after it, or inside a callback. */
+    PP_ERR_STATE = 3,     /* Not allowed before pp_start, after it, or inside a callback. */
     PP_ERR_CONFIG = 4,    /* A bad setting. */
     PP_ERR_MEMORY = 5,    /* An allocation failed, here or at the destination. */
     PP_ERR_LIMIT = 6,     /* Past a documented limit. */
     PP_ERR_BOOTSTRAP = 7, /* The ranks could not find each other, or do not agree. */
     PP_ERR_PROVIDER = 8,  /* The fabric or the system under it failed. */
     PP_ERR_NO_ACTION = 9, /* The destination has no handler of that name. */
-    PP_ERR_ACCESS = 10,   /* Outside a region, against its rights, or after its withdrawal. */
+    PP_ERR_ACCESS = 10,   /* Outside a region, against its rights, or after revocation. */
     PP_ERR_REFUSED = 11,  /* The destination declined the parcel, or left a call unanswered. */
     PP_ERR_TIMEOUT = 12,
     PP_ERR_CANCELED = 13,
     PP_ERR_PEER_LOST = 14 /* A rank that the operation needs has ended, or cannot be reached. */
 } pp_status;
 
-/* A short, constant description. Never NULL. */
+/* Returns a short, constant description of a status. Never returns NULL. */
 PP_API const char *pp_strerror(pp_status status);
 
-/* This thread's last failure as a sentence: what failed, with which rank, and what to try. It
- * stands until the thread's next failure. Inside a callback that was given a failed status, it
- * describes that failure. */
+/* Returns the error message of this thread's last failure: what failed, with which rank, and what
+ * to try. The message is valid until the thread's next failure. Inside a callback that was given a
+ * failed status, it describes that failure. */
 PP_API const char *pp_last_error(void);
 
 /* The library's version, as "MAJOR.MINOR.PATCH". */
