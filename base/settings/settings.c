@@ -19,83 +19,91 @@ const struct ppi_setting ppi_setting_table[] = {
     {"rank", PPI_COUNT, FIELD(rank), NULL, 0, PPI_MAX_RANKS - 1,
      "This process's rank, when ranks are started by hand."},
     {"size", PPI_COUNT, FIELD(size), NULL, 1, PPI_MAX_RANKS,
-     "How many ranks the job has, when they are started by hand."},
+     "The number of ranks in the job, when ranks are started by hand."},
     {"root", PPI_TEXT, FIELD(root), NULL, 0, 0,
-     "`host:port`, where rank 0 listens when ranks are started by hand."},
+     "The `host:port` at which rank 0 listens, when ranks are started by hand."},
     {"secret", PPI_TEXT, FIELD(secret), NULL, 0, 0,
-     "What the ranks prove to each other. It never travels."},
+     "The secret that authenticates the ranks to each other. It is never sent."},
     {"bootstrap_timeout", PPI_TIME, FIELD(bootstrap_timeout), "120s", PPI_MILLISECOND, MOST_TIME,
      "How long each step of `pp_start` waits for the other ranks."},
     {"peer_timeout", PPI_TIME, FIELD(peer_timeout), "10s", PPI_MILLISECOND, MOST_TIME,
-     "How long a host may be out of reach before its ranks are lost. A rank that computes or is "
-     "stopped is never lost."},
+     "How long a host may be unreachable before its ranks are lost. A rank that only computes or "
+     "is stopped is never lost."},
     {"provider", PPI_PROVIDERS, FIELD(providers), "auto", 0, 0,
-     "`auto` is shm within a host, else verbs, else tcp. Or a list, such as `verbs`, `shm,tcp` or "
-     "`shm,ofi:efa`: only what is listed is used."},
+     "`auto` uses shm within a host, and verbs or else tcp between hosts. A list, such as `verbs`, "
+     "`shm,tcp` or `shm,ofi:efa`, allows only the providers that it names."},
     {"devices", PPI_TEXT, FIELD(devices), NULL, 0, 0,
-     "Interfaces, RDMA devices or subnets to use, such as `eth0,10.1.0.0/16`. `^name` excludes."},
+     "The interfaces, RDMA devices or subnets to use, such as `eth0,10.1.0.0/16`. `^name` excludes "
+     "a device."},
     {"target", PPI_TEXT, FIELD(target), NULL, 0, 0,
-     "`cpu:NUMA`, `gpu:ORDINAL` or `nic:NAME`: use the NICs nearest to it."},
+     "Use only the NICs nearest to `cpu:NUMA`, `gpu:ORDINAL` or `nic:NAME`."},
     {"port_range", PPI_PORTS, FIELD(port_range), "any", 0, 0,
-     "`FIRST-LAST`, for firewalls. Covers every listening socket."},
+     "The ports that listening sockets may use, as `FIRST-LAST`. Set it behind a firewall."},
     {"connect_timeout", PPI_TIME, FIELD(connect_timeout), "30s", PPI_MILLISECOND, MOST_TIME,
-     "How long a rank may stay out of reach before it is lost. A rank that is only busy is not out "
-     "of reach."},
+     "How long the library tries to make a link to a rank before the rank is lost. The time does "
+     "not run while the rank is only busy."},
     {"rail_timeout", PPI_TIME, FIELD(rail_timeout), "500ms", 10 * PPI_MILLISECOND, MOST_TIME,
-     "How long a link may be silent, while the peer answers on another rail, before it is given "
-     "up."},
+     "How long a link may be silent, while the peer answers on another rail, before the link is "
+     "closed."},
     {"qps_per_cq", PPI_COUNT, FIELD(qps_per_cq), "64", 1, 1 << 16,
-     "How many verbs links share a completion queue, which is sized for them all. An error if the "
-     "device cannot hold that; the default shrinks to fit."},
+     "How many verbs links share a completion queue, which is sized for all of them. If the device "
+     "cannot hold such a queue, a value that you set is an error, and the default shrinks to fit."},
     {"host_odp", PPI_SWITCH, FIELD(host_odp), "off", 0, 0,
-     "On verbs, one on-demand-paging registration serves every transfer. Its key opens the whole "
+     "On: verbs uses one on-demand-paging registration for every transfer. Its key opens the whole "
      "process to the job's ranks."},
     {"tcp_fallback", PPI_SWITCH, FIELD(tcp_fallback), "on", 0, 0,
-     "Off: `auto` fails at start where two hosts have no RDMA path. On: it warns once, and uses "
-     "tcp. tcp also stands in while all verbs links to a rank are down."},
+     "On: where two hosts have no RDMA path, `auto` warns once and uses tcp, and tcp also stands "
+     "in while all verbs links to a rank are down. Off: `pp_start` fails where there is no RDMA "
+     "path."},
     {"disable_verbs", PPI_SWITCH, FIELD(disable_verbs), "off", 0, 0,
      "On: `auto` ignores RDMA devices, and so does not warn that there are none."},
     {"peer_affinity", PPI_TEXT, FIELD(peer_affinity), "any", 0, 0,
-     "Which NICs pair up: `any`, `match_name`, or `groups:` and lists of devices that do not "
-     "overlap."},
+     "Which NICs of two hosts may form a pair: `any`, `match_name`, or `groups:` followed by lists "
+     "of devices that do not overlap."},
     {"max_nics_per_buffer", PPI_COUNT, FIELD(max_nics_per_buffer), NULL, 1, UINT32_MAX,
-     "The most NICs that one buffer is striped over. Unset, there is no limit."},
+     "The most NICs that one buffer is striped over. By default there is no limit."},
     {"tcp_streams", PPI_COUNT, FIELD(tcp_streams), "1", 1, PPI_MAX_LINKS,
-     "Links for bulk data on each pair of tcp NICs."},
+     "The number of links for bulk data on each pair of tcp NICs."},
     {"qps_per_peer", PPI_COUNT, FIELD(qps_per_peer), "4", 1, PPI_MAX_LINKS,
-     "Links for bulk data on each pair of RDMA NICs."},
+     "The number of links for bulk data on each pair of RDMA NICs."},
     {"min_stripe_size", PPI_BYTES, FIELD(min_stripe_size), "512K", 1, MOST_BYTES,
-     "No stripe is smaller. A smaller transfer is one stripe."},
+     "The smallest stripe. A smaller transfer is one stripe."},
     {"max_chunk_size", PPI_BYTES, FIELD(max_chunk_size), "64M", 1, MOST_BYTES,
-     "The largest stripe on tcp. It beats `min_stripe_size`."},
+     "The largest stripe on tcp. It overrides `min_stripe_size`."},
     {"lanes", PPI_COUNT, FIELD(lanes), "1", 1, PPI_MAX_LANES,
-     "Independent sets of links and queues, one for each thread. The same on every rank."},
+     "The number of independent sets of links and queues, typically one for each thread. It must "
+     "be the same on every rank."},
     {"threads", PPI_THREADS, FIELD(threads_are_multi), "single", 0, 0,
-     "`single`: one thread at a time uses a lane. `multi`: any number may."},
+     "`single`: one thread at a time may use a lane. `multi`: any number of threads may."},
     {"progress_threads", PPI_COUNT, FIELD(progress_threads), "0", 0, PPI_MAX_LANES,
-     "Threads that make progress and run callbacks, so that the program need not. Any implies "
-     "`threads=multi`."},
+     "The number of threads that make progress and run callbacks, so that the program need not. "
+     "Any number above 0 implies `threads=multi`."},
     {"poller_per_device", PPI_SWITCH, FIELD(poller_per_device), "on", 0, 0,
-     "On: each device in use has a progress thread of its own, on its NUMA node, even if that "
+     "On: each device in use has its own progress thread, on the device's NUMA node, even if that "
      "takes more than `progress_threads`. Off: any thread serves all devices."},
     {"coalesce", PPI_SWITCH, FIELD(coalesce), "on", 0, 0,
      "On: the parcels of a burst share frames. Off: every parcel leaves at once."},
     {"rendezvous_threshold", PPI_BYTES, FIELD(rendezvous_threshold), NULL, 0, MOST_BYTES,
-     "The smallest payload that goes by rendezvous. At `4K` or less, nothing is pushed."},
+     "The smallest payload that goes by rendezvous. At `4K` or less, every parcel that does not "
+     "fit a frame goes by rendezvous."},
     {"credit_window", PPI_BYTES, FIELD(credit_window), NULL, 4096, 1 << 30,
-     "How much one rank may send to a lane of this one ahead of its handlers, in whole frames."},
+     "How many bytes one peer may send to a lane ahead of that lane's handlers, counted in whole "
+     "frames."},
     {"receive_budget", PPI_BYTES, FIELD(receive_budget), "128M", 4096, MOST_BYTES,
-     "Memory for parcels that arrive by rendezvous, over all lanes. A larger parcel comes alone."},
+     "The memory for parcels that arrive by rendezvous, over all lanes. A larger parcel is "
+     "received alone."},
     {"max_parcel_size", PPI_BYTES, FIELD(max_parcel_size), "16G", 0, MOST_BYTES,
-     "A larger parcel, body and chunks together, gets `PP_ERR_LIMIT`."},
+     "The largest parcel, counting its body and chunks together. A larger parcel gets "
+     "`PP_ERR_LIMIT`."},
     {"max_backlog", PPI_BYTES, FIELD(max_backlog), "1G", 0, MOST_BYTES,
-     "What the callbacks of a lane may queue. Past it, their sends get `PP_ERR_LIMIT`."},
+     "How many bytes the callbacks of a lane may queue. Beyond that, their sends get "
+     "`PP_ERR_LIMIT`."},
     {"log", PPI_LEVEL, FIELD(log), "warn", 0, 0,
-     "What goes to stderr: `off`, `error`, `warn`, `info` or `debug`."},
+     "The level of the log on stderr: `off`, `error`, `warn`, `info` or `debug`."},
     {"stats", PPI_SWITCH, FIELD(stats), "off", 0, 0,
      "On: `pp_close` writes this rank's counters to stderr, whatever `log` says."},
     {"trace", PPI_TEXT, FIELD(trace), "off", 0, 0,
-     "A folder, in which each rank writes what it sends and handles as `rank-N.json`, for "
+     "A folder in which each rank records what it sends and handles, as `rank-N.json`, for "
      "Perfetto."},
     {0},
 };
