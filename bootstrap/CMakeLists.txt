@@ -1,13 +1,6 @@
 target_sources(parcelport_objects PRIVATE
     bootstrap.c
-    channel.c
-    deadline.c
-    dial.c
-    door.c
-    handshake.c
-    knock.c
     secret.c
-    whereabouts.c
     exchange/allgather.c
     exchange/exchange.c
     exchange/fixed_root.c
@@ -25,6 +18,7 @@ target_sources(parcelport_objects PRIVATE
     membership/loss_notices.c
     membership/outage.c
     membership/partition.c
+    membership/reconnect.c
     membership/repair.c
     membership/shutdown.c
     membership/thread.c

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/deadline.h"
 #include "bootstrap/exchange/allgather.h"
 #include "bootstrap/exchange/fixed_root.h"
 #include "bootstrap/exchange/published_root.h"
@@ -16,13 +15,15 @@
 #include "bootstrap/membership/detector.h"
 #include "bootstrap/membership/thread.h"
 #include "bootstrap/tree/abort.h"
-#include "bootstrap/whereabouts.h"
 #include "system/alarm.h"
+#include "system/deadline.h"
 #include "system/descriptors.h"
+#include "system/net/host_list.h"
 #include "system/random.h"
 
-/* The lifelines, two doors and their callers, and what look-ups and libraries open for a moment. */
-enum { OWN_DESCRIPTORS = PPI_TREE_FDS + PPI_DOOR_FDS + 32 };
+/* The lifelines, two listeners and their backlogs, and what look-ups and libraries open for a
+ * moment. */
+enum { OWN_DESCRIPTORS = PPI_TREE_FDS + 1 + PPI_TREE_BACKLOG + 32 };
 
 struct ppi_bootstrap {
     struct ppi_tree tree;
@@ -35,7 +36,7 @@ struct ppi_bootstrap {
 
 pp_status ppi_bootstrap_check(const struct ppi_settings *settings)
 {
-    if (settings->root && !ppi_whereabouts_valid(settings->root))
+    if (settings->root && !ppi_host_list_is_valid(settings->root))
         return ppi_fail(PP_ERR_CONFIG,
                         "root (PP_ROOT) is '%.300s', but must be host:port, such as node1:5000 or "
                         "[fd00::1]:5000, or several with commas between",
@@ -54,10 +55,9 @@ static pp_status identify(struct ppi_tree *tree, struct ppi_identity *identity)
     if (tree->size == 1)
         return ppi_random(identity->token, sizeof identity->token);
     /* Derived, so that nothing made from the token can stand in for a proof of the key. */
-    struct ppi_key token = {0};
-    pp_status status = ppi_sign(&tree->key, "token", "", 0, &token);
+    const struct ppi_key token = ppi_sign(&tree->key, "token", "", 0);
     memcpy(identity->token, token.bytes, sizeof identity->token);
-    return status;
+    return PP_OK;
 }
 
 static pp_status finish(struct ppi_bootstrap **bootstrap, pp_status status, const char *how,

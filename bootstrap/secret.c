@@ -1,7 +1,6 @@
-/* Finds the job's secret, and signs with it. */
+/* Reads the job's secret from the settings or from the secret file, and creates that file. */
 #include "bootstrap/secret.h"
 
-#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -13,53 +12,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <openssl/crypto.h>
-
 #include "base/error.h"
 #include "system/descriptors.h"
-#include "system/hmac.h"
 #include "system/random.h"
 
 #define ADVICE "set PP_SECRET to the same text on every rank"
 
-enum { MAX_PURPOSE = 16, MAX_SIGNED = 256, MAX_SECRET = 4096 };
-
-static pp_status hmac(const void *key, size_t key_size, const void *data, size_t size,
-                      struct ppi_key *out)
-{
-    if (!ppi_hmac(key, key_size, data, size, out->bytes))
-        return ppi_fail(PP_ERR_BOOTSTRAP, "libcrypto cannot compute SHA-256");
-    return PP_OK;
-}
-
-pp_status ppi_sign(const struct ppi_key *key, const char *purpose, const void *data, size_t size,
-                   struct ppi_key *signature)
-{
-    char message[MAX_PURPOSE + MAX_SIGNED];
-    size_t start = strlen(purpose) + 1;
-    assert(start <= MAX_PURPOSE && size <= MAX_SIGNED);
-    memcpy(message, purpose, start);
-    memcpy(message + start, data, size);
-    return hmac(key->bytes, sizeof key->bytes, message, start + size, signature);
-}
-
-pp_status ppi_sign_label(const struct ppi_key *key, const void *data, size_t size, uint64_t *label)
-{
-    struct ppi_key signature = {0};
-    pp_status status = ppi_sign(key, "label", data, size, &signature);
-    memcpy(label, signature.bytes, sizeof *label);
-    return status;
-}
-
-bool ppi_key_equal(const struct ppi_key *a, const struct ppi_key *b)
-{
-    return CRYPTO_memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
-}
+enum { MAX_SECRET = 4096 };
 
 static pp_status key_from_text(const char *text, size_t length, struct ppi_key *secret)
 {
-    static const char salt[] = "parcelport secret";
-    return hmac(salt, strlen(salt), text, length, secret);
+    *secret = ppi_sign(&(struct ppi_key){0}, "secret", text, length);
+    return PP_OK;
 }
 
 static pp_status find_file(char path[PATH_MAX])

@@ -2,17 +2,16 @@ target_sources(parcelport_objects PRIVATE
     alarm.c
     bond.c
     children.c
+    deadline.c
     descriptors.c
     devices.c
     flow.c
-    hmac.c
     interfaces.c
     ip.c
     loader.c
     locality.c
     locked_memory.c
     memfd.c
-    net.c
     netlink.c
     numa.c
     pages.c
@@ -24,4 +23,14 @@ target_sources(parcelport_objects PRIVATE
     sysfs.c
     thread.c
     topology.c
-    worker.c)
+    worker.c
+    net/auth.c
+    net/backlog.c
+    net/call.c
+    net/channel.c
+    net/connector.c
+    net/handshake.c
+    net/host_list.c
+    net/listener.c
+    net/race.c
+    net/socket.c)

@@ -75,6 +75,11 @@ bool ppi_descriptors_raise(int error)
     return raised;
 }
 
+bool ppi_is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
+
 /* With no /proc, or no descriptor left to read it with. */
 static int try_every_number(bool (*passes)(int fd, const void *wanted), const void *wanted)
 {

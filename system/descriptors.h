@@ -15,6 +15,9 @@ void ppi_descriptors_reserve(size_t count);
  * the call can be made again. Keeps errno. */
 bool ppi_descriptors_raise(int error);
 
+/* Whether the errno says that this process or host has run out of descriptors or memory. */
+bool ppi_is_shortage(int error);
+
 /* The number that a new descriptor would get now, or 0 if there is no telling. `any` is open. */
 int ppi_descriptors_next(int any);
 

@@ -99,7 +99,7 @@ pp_status ppi_devices_list(struct ppi_devices *devices)
 {
     *devices = (struct ppi_devices){0};
     struct ifaddrs *entries;
-    pp_status status = ppi_interface_entries(&entries);
+    pp_status status = ppi_interface_entries(&entries, ppi_thread_error());
     if (status != PP_OK)
         return status;
     for (const struct ifaddrs *entry = entries; entry && status == PP_OK; entry = entry->ifa_next)

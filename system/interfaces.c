@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/error.h"
 #include "system/descriptors.h"
 
 /* Only an order in which to try them: what connects decides. */
@@ -73,20 +72,21 @@ static enum promise promise_of(const struct ifaddrs *entry, struct ppi_interface
     return ppi_ip_is_v4(interface->ip) ? PLAIN_V4 : PLAIN_V6;
 }
 
-pp_status ppi_interface_entries(struct ifaddrs **entries)
+pp_status ppi_interface_entries(struct ifaddrs **entries, struct ppi_error *error)
 {
     while (getifaddrs(entries) != 0)
         if (!ppi_descriptors_raise(errno))
-            return ppi_fail(PP_ERR_BOOTSTRAP, "cannot list this host's network interfaces: %s",
-                            ppi_errno_text(errno).text);
+            return ppi_fail_with(error, PP_ERR_BOOTSTRAP,
+                                 "cannot list this host's network interfaces: %s",
+                                 ppi_errno_text(errno).text);
     return PP_OK;
 }
 
-pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces)
+pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces, struct ppi_error *error)
 {
     *interfaces = (struct ppi_interfaces){0};
     struct ifaddrs *entries;
-    pp_status status = ppi_interface_entries(&entries);
+    pp_status status = ppi_interface_entries(&entries, error);
     if (status != PP_OK)
         return status;
 
@@ -99,7 +99,9 @@ pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces)
             if (promise_of(entry, &interfaces->list[interfaces->count]) == promise)
                 interfaces->count++;
     freeifaddrs(entries);
-    return interfaces->list ? PP_OK : ppi_out_of_memory("this host's addresses");
+    return interfaces->list
+               ? PP_OK
+               : ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for this host's addresses");
 }
 
 void ppi_interfaces_free(struct ppi_interfaces *interfaces)
@@ -114,4 +116,28 @@ bool ppi_interfaces_have(const struct ppi_interfaces *interfaces, struct ppi_ip 
         if (ppi_ip_equal(interfaces->list[i].ip, ip))
             return true;
     return false;
+}
+
+static bool is_on_link(const struct ppi_interfaces *ours, struct ppi_ip ip)
+{
+    for (size_t i = 0; i < ours->count; i++)
+        if (ppi_subnet_has(&ours->list[i], ip))
+            return true;
+    return false;
+}
+
+size_t ppi_interfaces_candidates(const struct ppi_interfaces *ours, const struct ppi_ip *theirs,
+                                 size_t count, uint16_t port, union ppi_endpoint *candidates)
+{
+    /* An address that this host has too, such as that of docker0, leads only back to this host. */
+    size_t found = 0;
+    for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
+        for (size_t i = 0; i < count; i++)
+            if (!ppi_interfaces_have(ours, theirs[i]) &&
+                is_on_link(ours, theirs[i]) == wants_on_link)
+                candidates[found++] = ppi_endpoint_make(theirs[i], port);
+    /* If this host has all of the addresses, the listener is on this host. */
+    if (found == 0)
+        candidates[found++] = ppi_endpoint_make(count > 0 ? theirs[0] : ppi_ip_loopback(), port);
+    return found;
 }

@@ -4,8 +4,7 @@
 
 #include <net/if.h>
 
-#include <parcelport.h>
-
+#include "base/error.h"
 #include "system/ip.h"
 
 /* One address of a network interface that is up. */
@@ -22,14 +21,19 @@ struct ppi_interfaces {
 
 /* The addresses at which another host might reach this one, the likeliest first. Loopback and IPv6
  * link-local addresses are left out, so there may be none. */
-pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces);
+pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces, struct ppi_error *error);
 void ppi_interfaces_free(struct ppi_interfaces *interfaces);
 /* A connection to such an address stays on this host, whoever else has it too. */
 bool ppi_interfaces_have(const struct ppi_interfaces *interfaces, struct ppi_ip ip);
 
+/* Stores the endpoints at which to try a listener that has these `count` addresses, and returns how
+ * many it stored, which is at least 1. Addresses on one of this host's subnets come first. */
+size_t ppi_interfaces_candidates(const struct ppi_interfaces *ours, const struct ppi_ip *theirs,
+                                 size_t count, uint16_t port, union ppi_endpoint *candidates);
+
 /* getifaddrs, with a sentence if it fails. */
 struct ifaddrs;
-pp_status ppi_interface_entries(struct ifaddrs **entries);
+pp_status ppi_interface_entries(struct ifaddrs **entries, struct ppi_error *error);
 /* False if the entry has no IP address, or a link-local one. */
 bool ppi_interface_of(const struct ifaddrs *entry, struct ppi_interface *interface);
 /* By its name, such as docker0. */

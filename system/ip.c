@@ -67,6 +67,12 @@ uint16_t ppi_endpoint_port(const union ppi_endpoint *endpoint)
                                                     : endpoint->v6.sin6_port);
 }
 
+bool ppi_endpoint_equal(const union ppi_endpoint *a, const union ppi_endpoint *b)
+{
+    return a->any.sa_family == b->any.sa_family && ppi_endpoint_port(a) == ppi_endpoint_port(b) &&
+           ppi_ip_equal(ppi_endpoint_ip(a), ppi_endpoint_ip(b));
+}
+
 socklen_t ppi_endpoint_size(const union ppi_endpoint *endpoint)
 {
     return endpoint->any.sa_family == AF_INET ? sizeof endpoint->v4 : sizeof endpoint->v6;

@@ -29,6 +29,7 @@ bool ppi_ip_is_loopback(struct ppi_ip ip);
 union ppi_endpoint ppi_endpoint_make(struct ppi_ip ip, uint16_t port);
 struct ppi_ip ppi_endpoint_ip(const union ppi_endpoint *endpoint);
 uint16_t ppi_endpoint_port(const union ppi_endpoint *endpoint);
+bool ppi_endpoint_equal(const union ppi_endpoint *a, const union ppi_endpoint *b);
 socklen_t ppi_endpoint_size(const union ppi_endpoint *endpoint);
 
 /* Returned by value, so that `ppi_ip_text(ip).text` can be an argument of printf. */

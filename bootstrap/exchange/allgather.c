@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bootstrap/deadline.h"
 #include "bootstrap/membership/thread.h"
+#include "system/deadline.h"
 
 /* Each level waits this much longer than the one whose message it waits for. */
 #define LEVEL_GRACE (250 * PPI_MILLISECOND)

@@ -5,9 +5,9 @@
 #include "bootstrap/tree/tree.h"
 
 struct ppi_root {
-    const char *whereabouts; /* Of the root. */
-    const char *who;         /* The root, for errors. */
-    struct ppi_pass pass;
+    const char *hosts; /* Of the root. */
+    const char *who;   /* The root, for errors. */
+    struct ppi_credentials credentials;
     bool root_may_be_late;
     uint64_t deadline;
 };
@@ -16,8 +16,8 @@ struct ppi_root {
 pp_status ppi_exchange_contacts(struct ppi_tree *tree, const struct ppi_root *meeting,
                                 int listener);
 
-/* Its two sides. Each returns with this rank's lifelines attached and its door open, and gives its
- * listing. */
+/* Its two sides. Each returns with this rank's lifelines attached and its listener open, and gives
+ * its listing. */
 
 /* For the root, which is nearly always rank 0. Takes over `listener`, and closes it before any
  * rank can finish: so a rank that is early for the next start is never taken for a duplicate. */

@@ -6,11 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/deadline.h"
 #include "bootstrap/exchange/exchange.h"
-#include "bootstrap/whereabouts.h"
+#include "bootstrap/secret.h"
+#include "system/deadline.h"
 #include "system/descriptors.h"
-#include "system/net.h"
+#include "system/net/host_list.h"
+#include "system/net/socket.h"
 
 /* The root's port can be shared, for pprun's sake. A second root would then get half of the ranks,
  * so a name that only one socket can have keeps it out. Returns -1 with errno set, or that socket.
@@ -31,11 +32,11 @@ static pp_status host_at_root(struct ppi_tree *tree, const struct ppi_root *meet
                               bool loopback_only)
 {
     int error = EINVAL;
-    struct ppi_spot spot;
-    for (const char *list = meeting->whereabouts; ppi_spot_next(&list, &spot);) {
-        int claim = claim_port(spot.port);
+    struct ppi_host_entry entry;
+    for (const char *list = meeting->hosts; ppi_host_list_next(&list, &entry);) {
+        int claim = claim_port(entry.port);
         int listener =
-            claim < 0 ? -1 : ppi_listen_shared(loopback_only ? &spot.ip : NULL, spot.port);
+            claim < 0 ? -1 : ppi_listen_shared(loopback_only ? &entry.ip : NULL, entry.port);
         error = errno;
         pp_status status = listener >= 0 ? ppi_exchange_contacts(tree, meeting, listener) : PP_OK;
         if (claim >= 0)
@@ -44,7 +45,7 @@ static pp_status host_at_root(struct ppi_tree *tree, const struct ppi_root *meet
             return status;
     }
     return ppi_fail(PP_ERR_BOOTSTRAP, "rank %d cannot listen at %.300s: %s%s", tree->rank,
-                    meeting->whereabouts, ppi_errno_text(error).text,
+                    meeting->hosts, ppi_errno_text(error).text,
                     error == EADDRINUSE ? "; it is a duplicate of a rank 0 that is there already, "
                                           "or else choose another port with PP_ROOT"
                                         : "");
@@ -52,24 +53,24 @@ static pp_status host_at_root(struct ppi_tree *tree, const struct ppi_root *meet
 
 pp_status ppi_exchange_at_fixed_root(struct ppi_tree *tree, const struct ppi_launcher *launcher)
 {
-    struct ppi_root meeting = {.whereabouts = launcher->root,
+    struct ppi_root meeting = {.hosts = launcher->root,
+                               .credentials.version = PPI_WIRE_VERSION,
                                .who = launcher->root_name,
                                .root_may_be_late = true,
                                .deadline = ppi_deadline_in(tree->settings->bootstrap_timeout)};
-    if (!ppi_whereabouts_valid(launcher->root))
+    if (!ppi_host_list_is_valid(launcher->root))
         return ppi_fail(PP_ERR_BOOTSTRAP,
                         "%s put rank 0 at '%.300s', which is no host; set PP_ROOT", launcher->name,
                         launcher->root);
-    pp_status status = ppi_secret_load(tree->settings, &meeting.pass.key);
+    pp_status status = ppi_secret_load(tree->settings, &meeting.credentials.key);
     /* The label owes nothing to the secret, so that a rank with the wrong one is told just that. */
-    if (status == PP_OK)
-        status = ppi_sign_label(&(struct ppi_key){0}, launcher->job, strlen(launcher->job),
-                                &meeting.pass.label);
+    meeting.credentials.label =
+        ppi_sign_word(&(struct ppi_key){0}, "label", launcher->job, strlen(launcher->job));
     if (status == PP_OK && launcher->is_root)
-        status = host_at_root(
-            tree, &meeting, !launcher->spans_hosts && ppi_whereabouts_on_loopback(launcher->root));
+        status = host_at_root(tree, &meeting,
+                              !launcher->spans_hosts && ppi_host_list_is_loopback(launcher->root));
     else if (status == PP_OK)
         status = ppi_exchange_contacts(tree, &meeting, -1);
-    explicit_bzero(&meeting.pass, sizeof meeting.pass);
+    explicit_bzero(&meeting.credentials, sizeof meeting.credentials);
     return status;
 }

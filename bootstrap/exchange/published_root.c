@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/deadline.h"
 #include "bootstrap/exchange/exchange.h"
 #include "bootstrap/tree/contact.h"
+#include "system/deadline.h"
 #include "system/random.h"
 
 enum { FEW_RANKS = 64 }; /* Whose invitations fit on any stack. */
@@ -32,19 +32,19 @@ static pp_status meet_by_invitation(struct ppi_tree *tree, pp_status status,
                                     struct ppi_root_record *invitation, int listener)
 {
     const struct ppi_boot_contact_text root = ppi_boot_contact_text(&invitation->listing);
-    struct ppi_root meeting = {.whereabouts = root.whereabouts,
+    struct ppi_root meeting = {.hosts = root.hosts,
                                .who = root.who,
-                               .pass.key = invitation->secret,
+                               .credentials = {PPI_WIRE_VERSION,
+                                               ppi_sign_word(&invitation->secret, "label", "", 0),
+                                               invitation->secret},
                                .deadline = ppi_deadline_in(tree->settings->bootstrap_timeout)};
     if (status == PP_OK && invitation->listing.port == 0)
         status = ppi_fail(PP_ERR_BOOTSTRAP, "rank 0 could not listen; its own output says why");
     if (status == PP_OK)
-        status = ppi_sign_label(&meeting.pass.key, "", 0, &meeting.pass.label);
-    if (status == PP_OK)
         status = ppi_exchange_contacts(tree, &meeting, listener);
     else if (listener >= 0)
         close(listener);
-    explicit_bzero(&meeting.pass, sizeof meeting.pass);
+    explicit_bzero(&meeting.credentials, sizeof meeting.credentials);
     explicit_bzero(invitation, sizeof *invitation);
     return status;
 }

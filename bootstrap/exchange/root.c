@@ -4,15 +4,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "bootstrap/deadline.h"
 #include "bootstrap/membership/thread.h"
 #include "bootstrap/tree/contact.h"
-#include "system/net.h"
+#include "system/deadline.h"
+#include "system/net/socket.h"
 #include "system/random.h"
 
 struct host {
     struct ppi_tree *tree;
-    struct ppi_door door;
+    struct ppi_listener listener;
     struct ppi_nonce salt;
     struct ppi_boot_contact *listings; /* By place. */
     bool *present;                     /* By rank. */
@@ -20,7 +20,7 @@ struct host {
     uint64_t deadline;
 };
 
-static void give_place(struct host *host, struct ppi_door_caller *caller,
+static void give_place(struct host *host, struct ppi_incoming *caller,
                        const struct ppi_boot_contact *listing)
 {
     uint32_t place = host->arrived, parent;
@@ -37,22 +37,21 @@ static void give_place(struct host *host, struct ppi_door_caller *caller,
     }
 }
 
-static void take_arrival(void *user, struct ppi_door_caller *caller,
-                         const struct ppi_message *request)
+static void take_arrival(void *user, struct ppi_incoming *caller, const struct ppi_message *request)
 {
     struct host *host = user;
     struct ppi_boot_arrival arrival;
     if (!ppi_message_is(request, PPI_BOOT_ARRIVAL, &arrival, sizeof arrival))
         return;
     if (arrival.size != (uint64_t)host->tree->size || arrival.listing.rank >= arrival.size) {
-        ppi_door_refuse(&host->door, caller,
-                        "it is rank %u of a job of size %" PRIu64 ", but this job's size is %d",
-                        arrival.listing.rank, arrival.size, host->tree->size);
+        ppi_listener_refuse(&host->listener, caller,
+                            "it is rank %u of a job of size %" PRIu64 ", but this job's size is %d",
+                            arrival.listing.rank, arrival.size, host->tree->size);
     } else if (host->present[arrival.listing.rank]) {
-        ppi_door_refuse(&host->door, caller,
-                        "it is a duplicate: rank %u has joined already; give each process its "
-                        "own rank",
-                        arrival.listing.rank);
+        ppi_listener_refuse(&host->listener, caller,
+                            "it is a duplicate: rank %u has joined already; give each process its "
+                            "own rank",
+                            arrival.listing.rank);
     } else {
         give_place(host, caller, &arrival.listing);
         /* Only the root knows who is missing, so it must give up no later than anyone else. */
@@ -70,34 +69,35 @@ static pp_status await_everyone(struct host *host, const struct ppi_root *meetin
             ppi_pprun_note_start(ppi_missing_ranks_text(host->present, tree->size).text);
         told = host->arrived;
         if (ppi_time_until(host->deadline) == 0)
-            return ppi_fail(
-                PP_ERR_BOOTSTRAP,
-                "%s did not reach %.200s within %s; check that all started, or raise "
-                "PP_BOOTSTRAP_TIMEOUT. Behind a firewall, set PP_PORT_RANGE to ports "
-                "that are open%s",
-                ppi_missing_ranks_text(host->present, tree->size).text, meeting->whereabouts,
-                ppi_time_text(tree->settings->bootstrap_timeout).text, host->door.last_refusal);
-        status = ppi_tree_wait(tree, &host->door, host->deadline);
+            return ppi_fail(PP_ERR_BOOTSTRAP,
+                            "%s did not reach %.200s within %s; check that all started, or raise "
+                            "PP_BOOTSTRAP_TIMEOUT. Behind a firewall, set PP_PORT_RANGE to ports "
+                            "that are open%s",
+                            ppi_missing_ranks_text(host->present, tree->size).text, meeting->hosts,
+                            ppi_time_text(tree->settings->bootstrap_timeout).text,
+                            host->listener.last_refusal);
+        status = ppi_tree_wait(tree, &host->listener, host->deadline);
         if (status == PP_OK)
             status = ppi_tree_check(tree);
     }
     return status;
 }
 
-static pp_status open_own_door(struct host *host, struct ppi_boot_contact *listing)
+static pp_status open_own_listener(struct host *host, struct ppi_boot_contact *listing)
 {
     struct ppi_tree *tree = host->tree;
-    const union ppi_endpoint at = ppi_bound_to(host->door.listener);
+    const union ppi_endpoint at = ppi_bound_to(host->listener.fd);
     bool loopback_only = ppi_ip_is_loopback(ppi_endpoint_ip(&at));
     int listener;
     pp_status status = ppi_random(&host->salt, sizeof host->salt);
-    if (status == PP_OK)
-        status = ppi_sign(&host->door.pass.key, "job", &host->salt, sizeof host->salt, &tree->key);
+    tree->key = ppi_sign(&host->listener.credentials.key, "job", &host->salt, sizeof host->salt);
     if (status == PP_OK)
         status = ppi_boot_contact_open(tree->settings, tree->rank,
                                        loopback_only ? ppi_endpoint_ip(&at) : ppi_ip_loopback(),
                                        loopback_only, &listener, listing);
-    return status == PP_OK ? ppi_tree_open_door(tree, listener) : status;
+    if (status == PP_OK)
+        ppi_tree_listen(tree, listener);
+    return status;
 }
 
 pp_status ppi_exchange_as_root(struct ppi_tree *tree, const struct ppi_root *meeting, int listener,
@@ -108,15 +108,17 @@ pp_status ppi_exchange_as_root(struct ppi_tree *tree, const struct ppi_root *mee
                         .present = calloc((size_t)tree->size, sizeof *host.present),
                         .arrived = 1,
                         .deadline = meeting->deadline};
-    ppi_door_open(&host.door, listener, &meeting->pass, take_arrival, &host);
-    pp_status status = host.listings && host.present ? open_own_door(&host, listing)
+    const struct ppi_listener_config config = {&meeting->credentials, take_arrival, &host,
+                                               .backlog = PPI_TREE_BACKLOG};
+    ppi_listener_open(&host.listener, listener, &config);
+    pp_status status = host.listings && host.present ? open_own_listener(&host, listing)
                                                      : ppi_out_of_memory("the job's addresses");
     if (status == PP_OK) {
         host.listings[0] = *listing;
         host.present[tree->rank] = true;
         status = await_everyone(&host, meeting);
     }
-    ppi_door_close(&host.door);
+    ppi_listener_close(&host.listener);
     free(host.listings);
     free(host.present);
     return status;

@@ -23,7 +23,7 @@ struct ppi_launcher {
     bool is_root;
     const char *root_name; /* For errors. */
     bool spans_hosts;      /* Known to, even if this rank finds the root on loopback. */
-    const char *root;      /* Its whereabouts: the `root` setting, or else `derived_root`. */
+    const char *root;      /* Its host list: the `root` setting, or else `derived_root`. */
     char job[128];         /* Tells this job from others whose derived ports are the same. */
     char derived_root[2304];
 };

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "bootstrap/deadline.h"
 #include "bootstrap/launchers/launcher.h"
+#include "system/deadline.h"
 #include "system/descriptors.h"
 #include "system/random.h"
 

@@ -12,8 +12,8 @@
 
 #include <pmix.h>
 
-#include "bootstrap/deadline.h"
 #include "bootstrap/exchange/exchange.h"
+#include "system/deadline.h"
 #include "system/loader.h"
 
 #define LIBRARY "libpmix.so.2"

@@ -10,10 +10,10 @@
 
 #include "base/error.h"
 #include "base/line.h"
-#include "bootstrap/channel.h"
-#include "bootstrap/deadline.h"
+#include "system/deadline.h"
 #include "system/descriptors.h"
-#include "system/net.h"
+#include "system/net/channel.h"
+#include "system/net/socket.h"
 
 #define INTERVAL (200 * PPI_MILLISECOND)
 /* How long a notice may wait for a busy daemon, if dropping it would make a warning wrong. */

@@ -5,14 +5,15 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "bootstrap/deadline.h"
-#include "bootstrap/knock.h"
 #include "bootstrap/membership/arbitration.h"
 #include "bootstrap/membership/lifelines.h"
 #include "bootstrap/membership/loss_notices.h"
 #include "bootstrap/membership/outage.h"
 #include "bootstrap/membership/partition.h"
+#include "bootstrap/membership/reconnect.h"
 #include "bootstrap/membership/shutdown.h"
+#include "system/deadline.h"
+#include "system/net/connector.h"
 
 /* For which a lifeline is kept that the tree does not need. */
 #define A_MOMENT (2 * PPI_SECOND)
@@ -38,7 +39,7 @@ pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_boot_contact *list
     }
     /* Not every launcher shows beforehand that a job is on one host. */
     if (tree->atlas.host_count == 1)
-        setsockopt(tree->door.listener, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo");
+        setsockopt(tree->listener.fd, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo");
     /* The kernel counts in whole seconds. */
     guard->peer_timeout = tree->settings->peer_timeout;
     const uint64_t seconds = guard->peer_timeout / PROBES_IN_A_TIMEOUT / PPI_SECOND;
@@ -94,17 +95,16 @@ void ppi_guard_note_loss(struct ppi_tree *tree, int rank, bool is_own_fault)
 
 /* ---- Making lifelines ---- */
 
-static void begin_knock(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
+static void reconnect(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 {
     const struct ppi_boot_contact listing = ppi_contact_table_get(&tree->atlas, lifeline->place);
-    const struct ppi_boot_attach caller = {(uint32_t)tree->rank, tree->place};
-    struct ppi_pass pass;
+    const struct ppi_credentials credentials = ppi_tree_credentials(tree, listing.rank);
+    const uint64_t keepalive = ppi_lifeline_is_remote(tree, lifeline) ? tree->guard.keepalive : 0;
     ppi_lifeline_close(lifeline);
-    if (ppi_tree_pass(tree, listing.rank, &pass) == PP_OK)
-        lifeline->knock = ppi_knock_begin(
-            &listing, &pass, caller,
-            ppi_lifeline_is_remote(tree, lifeline) ? tree->guard.keepalive : 0, tree->guard.now);
-    lifeline->answer = PPI_UNREACHED;
+    lifeline->connector = ppi_reconnect(&listing, &credentials,
+                                        (struct ppi_boot_attach){(uint32_t)tree->rank, tree->place},
+                                        keepalive, tree->guard.now);
+    lifeline->answer = PPI_RACE_UNREACHED;
     lifeline->late_at = tree->guard.now + PPI_ANSWER_TIME;
 }
 
@@ -117,17 +117,17 @@ static void keep_up(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
         return;
     if (!lifeline->is_needed && !lifeline->wanted_until)
         ppi_lifeline_drop(lifeline);
-    else if (!lifeline->knock)
-        begin_knock(tree, lifeline);
-    if (!lifeline->knock)
+    else if (!lifeline->connector)
+        reconnect(tree, lifeline);
+    if (!lifeline->connector)
         return;
-    if (lifeline->answer != PPI_UNANSWERED)
+    if (lifeline->answer != PPI_RACE_CONNECTED)
         lifeline->up_since = tree->guard.now;
     struct ppi_channel channel;
-    lifeline->answer = ppi_knock_advance(lifeline->knock, tree->guard.now, &channel);
-    if (lifeline->answer == PPI_ANSWERED)
+    lifeline->answer = ppi_connector_advance(lifeline->connector, tree->guard.now, &channel);
+    if (lifeline->answer == PPI_RACE_WON)
         ppi_mend_adopt(tree, lifeline, channel);
-    else if (lifeline->answer == PPI_NOBODY_THERE)
+    else if (lifeline->answer == PPI_RACE_LOST)
         ppi_news_record(tree, lifeline->place, PPI_ENDED);
 }
 
@@ -145,13 +145,13 @@ static void make_taut(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 
 static bool may_be_late(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
 {
-    return (lifeline->knock || lifeline->unheard) && lifeline->bypassed != tree->guard.lost + 1;
+    return (lifeline->connector || lifeline->unheard) && lifeline->bypassed != tree->guard.lost + 1;
 }
 
 /* Returns whether it has asked for more lifelines. */
 static bool bypass_if_late(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 {
-    if (!lifeline->knock && !lifeline->unheard)
+    if (!lifeline->connector && !lifeline->unheard)
         lifeline->bypassed = 0;
     if (!may_be_late(tree, lifeline) || tree->guard.now < lifeline->late_at ||
         ppi_is_lost(tree, lifeline->place))
@@ -175,8 +175,8 @@ static uint64_t watch(struct ppi_tree *tree, struct ppi_lifeline *lifeline, bool
     uint64_t due = is_passing ? lifeline->wanted_until : PPI_NEVER;
     if (may_be_late(tree, lifeline))
         due = ppi_min(due, lifeline->late_at);
-    if (lifeline->knock)
-        return ppi_min(due, ppi_knock_watch(lifeline->knock, fds, count));
+    if (lifeline->connector)
+        return ppi_min(due, ppi_connector_watch(lifeline->connector, fds, count));
     if (!ppi_lifeline_is_up(lifeline) || !lifeline->is_taut)
         due = ppi_min(due, now + RETRY);
     if (ppi_lifeline_is_up(lifeline) && lifeline >= &tree->lifelines[PPI_TREE_LIFELINES])

@@ -5,10 +5,10 @@
 #include <errno.h>
 
 #include "base/units.h"
-#include "bootstrap/knock.h"
 #include "bootstrap/membership/loss_notices.h"
 #include "bootstrap/membership/partition.h"
 #include "bootstrap/membership/repair.h"
+#include "system/net/connector.h"
 
 /* Each reason for a lifeline has room that the lesser ones cannot take. */
 enum { FOR_DOUBTS = 12, FOR_BYPASSES = FOR_DOUBTS + 12, WITNESSES = 8 };
@@ -37,8 +37,8 @@ static struct ppi_lifeline *find_or_add(struct ppi_tree *tree, uint32_t place)
 void ppi_lifeline_close(struct ppi_lifeline *lifeline)
 {
     ppi_channel_close(&lifeline->channel);
-    ppi_knock_end(lifeline->knock);
-    lifeline->knock = NULL;
+    ppi_connector_free(lifeline->connector);
+    lifeline->connector = NULL;
     lifeline->end = ECONNRESET;
     lifeline->told = lifeline->unheard = 0;
     lifeline->bypassed = lifeline->said_done = lifeline->heard_done = 0;
@@ -161,8 +161,7 @@ void ppi_mend_accept(struct ppi_tree *tree, struct ppi_channel *channel, uint32_
     }
     struct ppi_lifeline *lifeline = find_or_add(tree, place);
     /* When two requests cross, that of the lower place wins. */
-    if (!lifeline ||
-        (lifeline->knock && ppi_knock_has_asked(lifeline->knock) && tree->place < place))
+    if (!lifeline || (lifeline->connector && lifeline->connector->requester && tree->place < place))
         return;
     ppi_channel_say(channel, PPI_BOOT_ATTACHED, NULL, 0);
     ppi_mend_adopt(tree, lifeline, ppi_channel_take(channel));

@@ -12,7 +12,7 @@
 
 static bool is_unreached(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
 {
-    return lifeline->knock && lifeline->answer == PPI_UNREACHED &&
+    return lifeline->connector && lifeline->answer == PPI_RACE_UNREACHED &&
            ppi_lifeline_is_remote(tree, lifeline);
 }
 
@@ -20,7 +20,7 @@ bool ppi_is_in_outage(const struct ppi_tree *tree, const struct ppi_lifeline *li
 {
     /* A call that this process has no descriptor for counts as contact. */
     return is_unreached(tree, lifeline) &&
-           tree->guard.now >= lifeline->knock->last_contact + PPI_ANSWER_TIME;
+           tree->guard.now >= lifeline->connector->race.last_contact + PPI_ANSWER_TIME;
 }
 
 static bool is_in_touch(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
@@ -54,7 +54,7 @@ static bool has_vanished(const struct ppi_tree *tree, const struct ppi_lifeline 
 {
     const struct ppi_guard *guard = &tree->guard;
     const struct ppi_contact_table_entry *entries = tree->atlas.by_place;
-    const uint64_t silent = lifeline->knock->last_contact;
+    const uint64_t silent = lifeline->connector->race.last_contact;
     const uint64_t deference =
         entries[tree->place].host > entries[lifeline->place].host ? DEFERENCE : 0;
     return guard->now >= silent + guard->peer_timeout + deference &&

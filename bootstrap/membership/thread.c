@@ -5,36 +5,34 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "bootstrap/deadline.h"
 #include "bootstrap/membership/detector.h"
 #include "bootstrap/membership/shutdown.h"
 #include "bootstrap/tree/abort.h"
 #include "system/alarm.h"
+#include "system/deadline.h"
 #include "system/descriptors.h"
 #include "system/thread.h"
 
 #define LATEST_WAKE (250 * PPI_MILLISECOND)
 
-static pp_status serve(struct ppi_tree *tree, const struct pollfd *fds)
+pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_listener *other, uint64_t deadline)
 {
-    pp_status status = ppi_tree_serve(tree, fds);
-    if (tree->abort_heard)
-        ppi_abort_obey(tree);
-    return status;
-}
-
-pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_door *other, uint64_t deadline)
-{
-    struct pollfd fds[PPI_TREE_FDS + PPI_DOOR_FDS];
-    deadline = ppi_min(deadline, ppi_tree_watch(tree, fds));
+    struct pollfd fds[PPI_TREE_FDS + 1 + PPI_TREE_BACKLOG];
+    size_t count = 0;
+    deadline = ppi_min(deadline, ppi_tree_watch(tree, fds, &count));
     deadline = ppi_min(deadline, ppi_inquiry_due(&tree->inquiry));
     if (other)
-        deadline = ppi_min(deadline, ppi_door_watch(other, fds + PPI_TREE_FDS));
-    ppi_poll_until(fds, PPI_TREE_FDS + (other ? PPI_DOOR_FDS : 0), deadline);
-    pp_status status = serve(tree, fds);
-    if (status == PP_OK && !*tree->failure)
-        status = ppi_inquiry_check(&tree->inquiry);
-    return status == PP_OK && other ? ppi_door_serve(other, fds + PPI_TREE_FDS) : status;
+        deadline = ppi_min(deadline, ppi_listener_watch(other, fds, &count));
+    ppi_poll_until(fds, count, deadline);
+    int error = ppi_tree_serve(tree);
+    if (tree->abort_heard)
+        ppi_abort_obey(tree);
+    if (!error && other)
+        error = ppi_listener_serve(other);
+    if (error)
+        return ppi_fail(PP_ERR_BOOTSTRAP, "cannot accept a rank's connection: %s",
+                        ppi_errno_text(error).text);
+    return *tree->failure ? PP_OK : ppi_inquiry_check(&tree->inquiry);
 }
 
 /* A process that was stopped has seen nothing meanwhile, so that time counts against nobody. */
@@ -53,22 +51,18 @@ static void *keep_watch(void *argument)
     while (tree->guard.stage != PPI_OVER) {
         stood_still += time_overslept(alarm);
         tree->guard.now = ppi_clock_now() - stood_still;
-        /* An allgather may have served what woke us, so look again under the lock. A door that
-         * fails rests and tries again by itself. */
-        ppi_tree_hear(tree);
+        /* An allgather may have served what woke us, so look again under the lock. A listener that
+         * fails pauses and tries again by itself. */
         ppi_tree_wait(tree, NULL, 0);
         size_t count = 1;
         const uint64_t due = ppi_guard_tend(tree, fds, &count);
         if (tree->guard.stage == PPI_OVER)
             break;
 
-        struct pollfd of_tree[PPI_TREE_FDS];
-        alarm = ppi_min(ppi_tree_watch(tree, of_tree), due == PPI_NEVER ? due : due + stood_still);
-        for (size_t i = 0; i < PPI_TREE_FDS; i++)
-            if (of_tree[i].fd >= 0)
-                fds[count++] = of_tree[i];
+        alarm =
+            ppi_min(ppi_tree_watch(tree, fds, &count), due == PPI_NEVER ? due : due + stood_still);
         pthread_mutex_unlock(&tree->lock);
-        ppi_poll_all_until(fds, count, alarm);
+        ppi_poll_until(fds, count, alarm);
         eventfd_read(tree->wake_fd, &(eventfd_t){0});
         pthread_mutex_lock(&tree->lock);
     }

@@ -5,8 +5,8 @@
 
 #include "bootstrap/tree/tree.h"
 
-/* With the lock held: waits for one event, and serves it. `other` is NULL, or a second door. */
-pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_door *other, uint64_t deadline);
+/* With the lock held: waits for one event, and serves it. `other` is NULL, or a second listener. */
+pp_status ppi_tree_wait(struct ppi_tree *tree, struct ppi_listener *other, uint64_t deadline);
 
 pp_status ppi_watcher_start(struct ppi_tree *tree);
 /* Has the thread look again, after a change to the tree. */

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "bootstrap/deadline.h"
-#include "bootstrap/dial.h"
 #include "bootstrap/membership/loss_notices.h"
 #include "bootstrap/tree/contact.h"
+#include "system/deadline.h"
+#include "system/net/call.h"
 
 #define ANSWER_TIME PPI_SECOND
 #define ABORT_TIME (8 * PPI_SECOND)
@@ -45,16 +45,17 @@ static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_boot_ab
         return false;
     const struct ppi_boot_contact listing = ppi_contact_table_get(&tree->atlas, place);
     const struct ppi_boot_contact_text text = ppi_boot_contact_text(&listing);
-    struct ppi_dial dial = {.who = text.who,
-                            .whereabouts = text.whereabouts,
-                            .deadline = ppi_min(deadline, ppi_deadline_in(ANSWER_TIME))};
-    struct ppi_connection connection;
-    if (ppi_tree_pass(tree, listing.rank, &dial.pass) != PP_OK ||
-        ppi_dial(&dial, &connection) != PP_OK)
-        return false;
-    pp_status status = ppi_dial_ask(&dial, &connection.channel, PPI_BOOT_ABORT, &abort,
-                                    sizeof abort, PPI_BOOT_ABORT, &abort, sizeof abort);
-    ppi_channel_close(&connection.channel);
+    const struct ppi_credentials credentials = ppi_tree_credentials(tree, listing.rank);
+    const struct ppi_message_buffer message = {PPI_BOOT_ABORT, &abort, sizeof abort};
+    struct ppi_call call = {
+        .who = text.who,
+        .hosts = text.hosts,
+        .config = {.credentials = &credentials, .request = message, .answer = message},
+        .deadline = ppi_min(deadline, ppi_deadline_in(ANSWER_TIME))};
+    struct ppi_channel channel = PPI_NO_CHANNEL;
+    struct ppi_error ignored;
+    const pp_status status = ppi_call(&call, &channel, &ignored);
+    ppi_channel_close(&channel);
     return status == PP_OK;
 }
 
@@ -80,9 +81,10 @@ static bool is_untold(const struct ppi_tree *tree, size_t lifeline, uint32_t fro
 static void listen_until(struct ppi_tree *tree, uint64_t deadline)
 {
     struct pollfd fds[PPI_TREE_FDS];
-    uint64_t wake = ppi_min(deadline, ppi_tree_watch(tree, fds));
-    ppi_poll_until(fds, PPI_TREE_FDS, wake);
-    ppi_tree_serve(tree, fds);
+    size_t count = 0;
+    const uint64_t wake = ppi_min(deadline, ppi_tree_watch(tree, fds, &count));
+    ppi_poll_until(fds, count, wake);
+    ppi_tree_serve(tree);
 }
 
 static void await_answers(struct ppi_tree *tree, uint32_t from)

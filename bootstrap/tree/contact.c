@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "system/locality.h"
-#include "system/net.h"
+#include "system/net/socket.h"
 
 struct ppi_boot_contact_text ppi_boot_contact_text(const struct ppi_boot_contact *listing)
 {
@@ -13,8 +13,8 @@ struct ppi_boot_contact_text ppi_boot_contact_text(const struct ppi_boot_contact
              listing->host);
     for (size_t i = 0, at = 0; i < listing->address_count && i < PPI_CONTACT_ADDRESSES; i++) {
         union ppi_endpoint endpoint = ppi_endpoint_make(listing->addresses[i], listing->port);
-        at += (size_t)snprintf(out.whereabouts + at, sizeof out.whereabouts - at, "%s%s",
-                               i > 0 ? "," : "", ppi_endpoint_text(&endpoint).text);
+        at += (size_t)snprintf(out.hosts + at, sizeof out.hosts - at, "%s%s", i > 0 ? "," : "",
+                               ppi_endpoint_text(&endpoint).text);
     }
     return out;
 }
@@ -22,7 +22,7 @@ struct ppi_boot_contact_text ppi_boot_contact_text(const struct ppi_boot_contact
 static pp_status list_addresses(struct ppi_ip near, struct ppi_boot_contact *listing)
 {
     struct ppi_interfaces interfaces;
-    pp_status status = ppi_interfaces_list(&interfaces);
+    pp_status status = ppi_interfaces_list(&interfaces, ppi_thread_error());
     if (status != PP_OK)
         return status;
     if (ppi_interfaces_have(&interfaces, near))

@@ -2,11 +2,12 @@
 #ifndef PPI_BOOTSTRAP_CONTACT_H
 #define PPI_BOOTSTRAP_CONTACT_H
 
+#include "base/settings/settings.h"
 #include "bootstrap/tree/messages.h"
 
 struct ppi_boot_contact_text {
     char who[128]; /* "rank 3 on node7" */
-    char whereabouts[PPI_CONTACT_ADDRESSES * sizeof(struct ppi_address_text)];
+    char hosts[PPI_CONTACT_ADDRESSES * sizeof(struct ppi_address_text)];
 };
 
 struct ppi_boot_contact_text ppi_boot_contact_text(const struct ppi_boot_contact *listing);

@@ -4,23 +4,14 @@
 
 #include <assert.h>
 
-#include "bootstrap/secret.h"
 #include "core/interfaces/wire.h"
 #include "system/interfaces.h"
+#include "system/net/auth.h"
+#include "system/net/channel.h"
 
-/* The header, HELLO's first word and REFUSAL are the same in every version, so that any two
- * versions can tell each other that they differ. */
 enum ppi_message_type {
-    /* Every connection opens with these four, the caller first. */
-    PPI_BOOT_HELLO = 0x70726170, /* "parp" */
-    PPI_BOOT_CHALLENGE,          /* A nonce. */
-    PPI_BOOT_PROOF,              /* A struct ppi_key. */
-    PPI_BOOT_WELCOME,
-    /* In place of an answer. */
-    PPI_BOOT_ELSEWHERE, /* Empty: the caller wants some other listener. */
-    PPI_BOOT_REFUSAL,   /* The reason, as text. */
-    /* Then one request, and its answer. */
-    PPI_BOOT_ARRIVAL,
+    /* After the handshake, a connection carries one request and its answer. */
+    PPI_BOOT_ARRIVAL = PPI_FIRST_USER_MESSAGE,
     PPI_BOOT_PLACE,
     PPI_BOOT_ATTACH,   /* A struct ppi_boot_attach. */
     PPI_BOOT_ATTACHED, /* Empty. */
@@ -39,26 +30,6 @@ enum ppi_message_type {
     /* The two ends cannot both stay in the job. A uint32_t, the sender's blame. */
     PPI_BOOT_DISPUTE,
 };
-
-struct ppi_message_header {
-    uint32_t type;
-    uint32_t size; /* Of what follows. */
-};
-static_assert(sizeof(struct ppi_message_header) == 8, "wire format");
-
-struct ppi_boot_hello {
-    uint32_t version;
-    uint32_t unused;
-    uint64_t label; /* Of the listener that the caller wants. */
-    struct ppi_nonce nonce;
-};
-static_assert(sizeof(struct ppi_boot_hello) == 32, "wire format");
-
-struct ppi_boot_welcome {
-    struct ppi_key proof;
-    uint32_t loopback_only; /* The listener is on loopback alone, so the job is on one host. */
-};
-static_assert(sizeof(struct ppi_boot_welcome) == 36, "wire format");
 
 enum { PPI_CONTACT_ADDRESSES = 11 };
 

@@ -8,13 +8,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "bootstrap/knock.h"
 #include "bootstrap/membership/arbitration.h"
 #include "bootstrap/membership/lifelines.h"
 #include "bootstrap/membership/loss_notices.h"
 #include "bootstrap/membership/partition.h"
 #include "bootstrap/membership/shutdown.h"
 #include "system/descriptors.h"
+#include "system/net/connector.h"
 
 void ppi_tree_init(struct ppi_tree *tree, const struct ppi_settings *settings, int rank, int size)
 {
@@ -26,10 +26,10 @@ void ppi_tree_init(struct ppi_tree *tree, const struct ppi_settings *settings, i
 
 void ppi_tree_free(struct ppi_tree *tree)
 {
-    ppi_door_close(&tree->door);
+    ppi_listener_close(&tree->listener);
     for (size_t i = 0; i < PPI_ALL_LIFELINES; i++) {
         ppi_channel_close(&tree->lifelines[i].channel);
-        ppi_knock_end(tree->lifelines[i].knock);
+        ppi_connector_free(tree->lifelines[i].connector);
         ppi_message_free(&tree->lifelines[i].held);
         ppi_claims_drop(&tree->lifelines[i]);
     }
@@ -52,13 +52,13 @@ bool ppi_tree_neighbour(const struct ppi_tree *tree, uint32_t place, size_t life
     return *neighbour < (uint32_t)tree->size;
 }
 
-pp_status ppi_tree_pass(const struct ppi_tree *tree, uint32_t rank, struct ppi_pass *pass)
+struct ppi_credentials ppi_tree_credentials(const struct ppi_tree *tree, uint32_t rank)
 {
-    pass->key = tree->key;
-    return ppi_sign_label(&tree->key, &rank, sizeof rank, &pass->label);
+    const uint64_t label = ppi_sign_word(&tree->key, "label", &rank, sizeof rank);
+    return (struct ppi_credentials){PPI_WIRE_VERSION, label, tree->key};
 }
 
-static void attach_child(struct ppi_tree *tree, struct ppi_door_caller *caller,
+static void attach_child(struct ppi_tree *tree, struct ppi_incoming *caller,
                          struct ppi_boot_attach child)
 {
     for (size_t i = 1; i < PPI_TREE_LIFELINES; i++) {
@@ -72,11 +72,11 @@ static void attach_child(struct ppi_tree *tree, struct ppi_door_caller *caller,
             return;
         }
     }
-    ppi_door_refuse(&tree->door, caller, "rank %d has no place %u free", tree->rank, child.place);
+    ppi_listener_refuse(&tree->listener, caller, "rank %d has no place %u free", tree->rank,
+                        child.place);
 }
 
-static void take_request(void *user, struct ppi_door_caller *caller,
-                         const struct ppi_message *request)
+static void take_request(void *user, struct ppi_incoming *caller, const struct ppi_message *request)
 {
     struct ppi_tree *tree = user;
     struct ppi_boot_attach child;
@@ -90,15 +90,12 @@ static void take_request(void *user, struct ppi_door_caller *caller,
     }
 }
 
-pp_status ppi_tree_open_door(struct ppi_tree *tree, int listener)
+void ppi_tree_listen(struct ppi_tree *tree, int fd)
 {
-    struct ppi_pass pass;
-    pp_status status = ppi_tree_pass(tree, (uint32_t)tree->rank, &pass);
-    if (status == PP_OK)
-        ppi_door_open(&tree->door, listener, &pass, take_request, tree);
-    else
-        close(listener);
-    return status;
+    const struct ppi_credentials credentials = ppi_tree_credentials(tree, (uint32_t)tree->rank);
+    const struct ppi_listener_config config = {&credentials, take_request, tree,
+                                               .backlog = PPI_TREE_BACKLOG};
+    ppi_listener_open(&tree->listener, fd, &config);
 }
 
 void ppi_tree_pass_on_failure(struct ppi_tree *tree)
@@ -166,21 +163,19 @@ void ppi_tree_hear(struct ppi_tree *tree)
             hear(tree, &tree->lifelines[i]);
 }
 
-uint64_t ppi_tree_watch(const struct ppi_tree *tree, struct pollfd *fds)
-{
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++) {
-        const struct ppi_lifeline *lifeline = &tree->lifelines[i];
-        fds[i] = (struct pollfd){.fd = lifeline->end ? -1 : lifeline->channel.fd, .events = POLLIN};
-    }
-    return ppi_door_watch(&tree->door, fds + PPI_TREE_LIFELINES);
-}
-
-pp_status ppi_tree_serve(struct ppi_tree *tree, const struct pollfd *fds)
+uint64_t ppi_tree_watch(const struct ppi_tree *tree, struct pollfd *fds, size_t *count)
 {
     for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
-        if (fds[i].revents)
-            hear(tree, &tree->lifelines[i]);
-    return ppi_door_serve(&tree->door, fds + PPI_TREE_LIFELINES);
+        if (ppi_lifeline_is_up(&tree->lifelines[i]))
+            fds[(*count)++] =
+                (struct pollfd){.fd = tree->lifelines[i].channel.fd, .events = POLLIN};
+    return ppi_listener_watch(&tree->listener, fds, count);
+}
+
+int ppi_tree_serve(struct ppi_tree *tree)
+{
+    ppi_tree_hear(tree);
+    return ppi_listener_serve(&tree->listener);
 }
 
 pp_status ppi_tree_check(const struct ppi_tree *tree)

@@ -5,14 +5,17 @@
 #include <pthread.h>
 
 #include "base/error.h"
-#include "bootstrap/door.h"
-#include "bootstrap/knock.h"
+#include "base/settings/settings.h"
 #include "bootstrap/launchers/pprun.h"
 #include "bootstrap/tree/contact_table.h"
+#include "bootstrap/tree/messages.h"
+#include "system/net/connector.h"
+#include "system/net/listener.h"
 
 /* A rank's lifelines are the one to its parent, then one to each child. */
 enum { PPI_TREE_FANOUT = 8, PPI_TREE_LIFELINES = 1 + PPI_TREE_FANOUT, PPI_TREE_PARENT = 0 };
-enum { PPI_TREE_FDS = PPI_TREE_LIFELINES + PPI_DOOR_FDS };
+/* Further connections wait in the kernel's queue, so the root never has a socket for every rank. */
+enum { PPI_TREE_BACKLOG = 16, PPI_TREE_FDS = PPI_TREE_LIFELINES + 1 + PPI_TREE_BACKLOG };
 
 /* Then come those that mend the tree, which a rank needs at most 65 of, and a few that are
  * wanted for a moment. */
@@ -29,15 +32,15 @@ struct ppi_lifeline {
     struct ppi_message held; /* The neighbour's part in an allgather, until it is used. */
 
     /* The rest is for guarding. */
-    uint32_t place;               /* Of the far end. PPI_NOWHERE if this lifeline is spare. */
-    bool is_taut;                 /* It ends after a short silence. */
-    bool is_needed;               /* It is an edge of the tree, as mended. */
-    uint64_t wanted_until;        /* 0 unless this end has another reason for it. */
-    struct ppi_knock *knock;      /* While it is being made. */
-    enum ppi_knock_answer answer; /* To that, so far. */
-    uint64_t up_since;            /* Or since when the knock has been connected. */
-    uint32_t told;                /* How many of the losses were sent. */
-    uint32_t unheard;             /* Messages of news that await their answers. */
+    uint32_t place;                  /* Of the far end. PPI_NOWHERE if this lifeline is spare. */
+    bool is_taut;                    /* It ends after a short silence. */
+    bool is_needed;                  /* It is an edge of the tree, as mended. */
+    uint64_t wanted_until;           /* 0 unless this end has another reason for it. */
+    struct ppi_connector *connector; /* While it is being made. */
+    enum ppi_race_state answer;      /* To that, so far. */
+    uint64_t up_since;               /* Or since when the connector has been connected. */
+    uint32_t told;                   /* How many of the losses were sent. */
+    uint32_t unheard;                /* Messages of news that await their answers. */
     uint64_t late_at;
     /* Each is 0, or one more than the number of losses at that time. */
     uint32_t bypassed, said_done, heard_done;
@@ -84,7 +87,7 @@ struct ppi_tree {
     uint32_t place;
     struct ppi_key key; /* The job's. Fresh for each start, and never sent. */
     struct ppi_lifeline lifelines[PPI_ALL_LIFELINES];
-    struct ppi_door door;
+    struct ppi_listener listener;
     struct ppi_inquiry inquiry;     /* Until the end of the meeting. */
     struct ppi_contact_table atlas; /* Empty until the end of the meeting. */
     struct ppi_guard guard;
@@ -106,14 +109,16 @@ void ppi_tree_free(struct ppi_tree *tree);
 bool ppi_tree_neighbour(const struct ppi_tree *tree, uint32_t place, size_t lifeline,
                         uint32_t *neighbour);
 
-/* What gets a caller into the door of `rank`. */
-pp_status ppi_tree_pass(const struct ppi_tree *tree, uint32_t rank, struct ppi_pass *pass);
-/* Takes over `listener`, for children that attach and for aborts. */
-pp_status ppi_tree_open_door(struct ppi_tree *tree, int listener);
+/* The credentials for the listener of `rank`. */
+struct ppi_credentials ppi_tree_credentials(const struct ppi_tree *tree, uint32_t rank);
+/* Takes over the listening socket `fd`, for children that attach, for lifelines and for aborts. */
+void ppi_tree_listen(struct ppi_tree *tree, int fd);
 
-/* These two are as a door's, with PPI_TREE_FDS entries. */
-uint64_t ppi_tree_watch(const struct ppi_tree *tree, struct pollfd *fds);
-pp_status ppi_tree_serve(struct ppi_tree *tree, const struct pollfd *fds);
+/* Appends at most PPI_TREE_FDS descriptors to poll at `fds[*count]`. Returns the time by which
+ * ppi_tree_serve must be called even if none of them is ready. */
+uint64_t ppi_tree_watch(const struct ppi_tree *tree, struct pollfd *fds, size_t *count);
+/* Reads the lifelines and serves the listener, without waiting. Returns what the listener does. */
+int ppi_tree_serve(struct ppi_tree *tree);
 /* Takes what has come in on the lifelines, without waiting. */
 void ppi_tree_hear(struct ppi_tree *tree);
 
@@ -137,7 +142,8 @@ static inline bool ppi_lifeline_is_up(const struct ppi_lifeline *lifeline)
 /* Whether at least the kernel at the far end answers. */
 static inline bool ppi_lifeline_is_connected(const struct ppi_lifeline *lifeline)
 {
-    return lifeline->knock ? lifeline->answer == PPI_UNANSWERED : ppi_lifeline_is_up(lifeline);
+    return lifeline->connector ? lifeline->answer == PPI_RACE_CONNECTED
+                               : ppi_lifeline_is_up(lifeline);
 }
 
 static inline bool ppi_lifeline_is_remote(const struct ppi_tree *tree,

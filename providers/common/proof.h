@@ -4,12 +4,9 @@
 #define PPI_PROOF_H
 
 #include "core/interfaces/wire.h"
+#include "system/net/auth.h"
 
 struct ppi_token {
-    uint8_t bytes[16];
-};
-
-struct ppi_proof {
     uint8_t bytes[16];
 };
 
@@ -26,12 +23,12 @@ enum { PPI_MOST_STRANGERS = 64 };
 #define PPI_GREETING_TIME (3 * PPI_SECOND)
 
 /* The last is for each message, on a provider that takes messages from anyone. */
-enum ppi_role { PPI_CALLER, PPI_ANSWERER, PPI_SENDER };
+enum ppi_link_role { PPI_CALLER, PPI_ANSWERER, PPI_SENDER };
 
 /* False if libcrypto failed. */
 bool ppi_proof_make(const struct ppi_token *token, const struct ppi_hello *hello,
-                    enum ppi_role role, struct ppi_proof *proof);
+                    enum ppi_link_role role, struct ppi_proof *proof);
 bool ppi_proof_holds(const struct ppi_token *token, const struct ppi_hello *hello,
-                     enum ppi_role role, const struct ppi_proof *proof);
+                     enum ppi_link_role role, const struct ppi_proof *proof);
 
 #endif

@@ -20,7 +20,8 @@ static size_t mapping_size_for(uint64_t ring_size)
 }
 
 /* The first page holds both ends. Then come the ring that the caller reads, and the answerer's. */
-static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enum ppi_role role)
+static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size,
+                      enum ppi_link_role role)
 {
     link->mapping_size = mapping_size_for(ring_size);
     link->mapping = ppi_memfd_map(fd, link->mapping_size);

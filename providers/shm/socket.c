@@ -6,7 +6,7 @@
 
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
-#include "system/net.h"
+#include "system/net/socket.h"
 #include "system/random.h"
 
 /* No other message has this size. */

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/pool.h"
-#include "system/net.h"
+#include "system/net/socket.h"
 #include "tests/allocator/allocator.h"
 #include "tests/wrap.h"
 

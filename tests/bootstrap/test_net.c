@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "system/net.h"
+#include "system/net/socket.h"
 
 static void reserved_port_is_refused_to_all_but_the_root(void **state)
 {
@@ -63,7 +63,7 @@ static void listed_addresses_leave_out_loopback(void **state)
 {
     (void)state;
     struct ppi_interfaces interfaces;
-    assert_int_equal(ppi_interfaces_list(&interfaces), PP_OK);
+    assert_int_equal(ppi_interfaces_list(&interfaces, ppi_thread_error()), PP_OK);
     assert_false(ppi_interfaces_have(&interfaces, ppi_ip_loopback()));
     assert_false(ppi_interfaces_have(&interfaces, (struct ppi_ip){{[15] = 1}}));
     ppi_interfaces_free(&interfaces);

@@ -75,7 +75,7 @@ class AtTheRoot(JobTest):
 
     def test_http_and_junk_get_no_answer(self):
         for junk in (b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", bytes(8), b"\xff" * 5000,
-                     message(HELLO, b""), message(PROOF, bytes(32))):
+                     message(HELLO, b""), message(PROOF, bytes(16))):
             connection = self.connect()
             connection.sendall(junk)
             with contextlib.suppress(ConnectionResetError):
@@ -117,7 +117,7 @@ class Elsewhere(JobTest):
         heard = []
 
         def pretend(connection):
-            for answer in message(CHALLENGE, bytes(16)), message(WELCOME, bytes(36)), b"":
+            for answer in message(CHALLENGE, bytes(16)), message(WELCOME, bytes(20)), b"":
                 heard.append(read_message(connection))
                 connection.sendall(answer)
 

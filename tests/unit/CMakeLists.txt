@@ -1,4 +1,4 @@
-foreach(topic arrival calls hmac lock long_copy pacer packed pool rails ring roster settings tuner
+foreach(topic arrival auth calls lock long_copy pacer packed pool race rails ring roster settings tuner
         table timer units)
     add_unit_test(${topic} test_${topic}.c)
 endforeach()

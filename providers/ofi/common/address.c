@@ -34,30 +34,11 @@ struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
     return uses_v6 ? any_v6 : has_v4 ? any_v4 : ppi_ip_loopback();
 }
 
-static bool is_on_link(const struct ppi_interfaces *ours, struct ppi_ip ip)
-{
-    for (size_t i = 0; i < ours->count; i++)
-        if (ppi_subnet_has(&ours->list[i], ip))
-            return true;
-    return false;
-}
-
 size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tcp_address *theirs,
                           union ppi_endpoint candidates[PPI_TCP_MOST_IPS])
 {
-    /* One that we have too, as every docker0 does, leads only back to this host. */
-    size_t count = 0, offered = ppi_min(theirs->count, PPI_TCP_MOST_IPS);
-    for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
-        for (size_t i = 0; i < offered; i++) {
-            struct ppi_ip ip = theirs->ips[i];
-            if (!ppi_interfaces_have(ours, ip) && is_on_link(ours, ip) == wants_on_link)
-                candidates[count++] = ppi_endpoint_make(ip, theirs->port);
-        }
-    /* If that is true of them all, it is this host. */
-    if (count == 0)
-        candidates[count++] =
-            ppi_endpoint_make(offered > 0 ? theirs->ips[0] : ppi_ip_loopback(), theirs->port);
-    return count;
+    return ppi_interfaces_candidates(ours, theirs->ips, ppi_min(theirs->count, PPI_TCP_MOST_IPS),
+                                     theirs->port, candidates);
 }
 
 /* Where the kernel would take this device anyway, its own choice of source is the one known to

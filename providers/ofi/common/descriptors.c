@@ -18,18 +18,11 @@ struct ends {
     const union ppi_endpoint *theirs;
 };
 
-bool ppi_ofi_is_same_end(const union ppi_endpoint *one, const union ppi_endpoint *other)
-{
-    return one->any.sa_family == other->any.sa_family &&
-           ppi_endpoint_port(one) == ppi_endpoint_port(other) &&
-           ppi_ip_equal(ppi_endpoint_ip(one), ppi_endpoint_ip(other));
-}
-
 static bool is_at(int fd, const union ppi_endpoint *address)
 {
     union ppi_endpoint found = {0};
     return getsockname(fd, &found.any, &(socklen_t){sizeof found}) == 0 &&
-           ppi_ofi_is_same_end(&found, address);
+           ppi_endpoint_equal(&found, address);
 }
 
 static bool has_ends(int fd, const void *wanted)
@@ -46,7 +39,7 @@ static bool has_ends(int fd, const void *wanted)
     /* Unlike getpeername, this answers during the handshake too. */
     socklen_t size = ppi_endpoint_size(&ends->ours);
     return getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &found, &size) == 0 &&
-           ppi_ofi_is_same_end(&found, ends->theirs);
+           ppi_endpoint_equal(&found, ends->theirs);
 }
 
 static int claim(int fd)

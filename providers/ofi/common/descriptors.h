@@ -7,8 +7,6 @@
 
 #include "system/interfaces.h"
 
-bool ppi_ofi_is_same_end(const union ppi_endpoint *one, const union ppi_endpoint *other);
-
 /* These find a descriptor, keep it from children, and return it, or -1 if there is none. `hint` is
  * as for ppi_descriptors_find. */
 

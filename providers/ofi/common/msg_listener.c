@@ -115,7 +115,7 @@ int ppi_ofi_callers_remove(struct ppi_ofi_listeners *listeners, const struct fid
 {
     for (size_t i = 0; i < listeners->caller_count; i++) {
         const struct ppi_ofi_caller caller = listeners->callers[i];
-        if (caller.listener->handle != listener || !ppi_ofi_is_same_end(&caller.address, address))
+        if (caller.listener->handle != listener || !ppi_endpoint_equal(&caller.address, address))
             continue;
         remove_at(listeners, i);
         ppi_forget_hidden(caller.socket);

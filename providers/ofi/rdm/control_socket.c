@@ -9,7 +9,7 @@
 #include "providers/ofi/rdm/rdm.h"
 #include "system/children.h"
 #include "system/clock.h"
-#include "system/net.h"
+#include "system/net/socket.h"
 
 enum { MOST_A_LOOK = 64 };
 
@@ -47,14 +47,9 @@ static struct ppi_rdm_side *adopt(const struct ppi_rdm_rail *rail, int fd, uint3
 
 int ppi_rdm_dial(struct ppi_rdm_link *link, const union ppi_endpoint *address)
 {
-    int fd = ppi_socket(address->any.sa_family, SOCK_STREAM);
+    int fd = ppi_connect(address);
     if (fd < 0)
         return errno;
-    const int error = ppi_connect(fd, address);
-    if (error) {
-        close(fd);
-        return error;
-    }
     struct ppi_rdm_side *side = adopt(ppi_rdm_rail_of(link->link.rail), fd, EPOLLOUT, address);
     if (!side)
         return errno;

@@ -122,7 +122,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     pp_status status = ppi_libfabric_load(&rail->domain.library, rail->settings, (int)rail->size);
     /* A job on one host has no reason to be open to the network. */
     if (status == PP_OK && !is_on_one_host)
-        status = ppi_interfaces_list(&rail->interfaces);
+        status = ppi_interfaces_list(&rail->interfaces, ppi_thread_error());
     if (status == PP_OK)
         status = ppi_rdm_select_offer(rail, is_on_one_host);
     if (status == PP_OK)

@@ -213,7 +213,7 @@ static pp_status listen_on_device(struct ppi_tcp_rail *rail, const struct ppi_de
         address->ips[address->count++] = device->addresses[i].ip;
         range = (struct ppi_port_range){address->port, address->port};
     }
-    return address->count > 0 ? ppi_interfaces_list(&rail->interfaces) : status;
+    return address->count > 0 ? ppi_interfaces_list(&rail->interfaces, ppi_thread_error()) : status;
 }
 
 static pp_status listen_for_links(struct ppi_tcp_rail *rail, const struct ppi_rail_config *config)

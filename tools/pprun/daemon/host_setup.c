@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "system/net.h"
+#include "system/net/socket.h"
 #include "tools/pprun/tree/tree.h"
 #include "tools/pprun/util/system.h"
 
@@ -112,7 +112,7 @@ static void add_root(struct host_setup *setup, struct ppi_ip ip, uint16_t port)
 static bool reserve_root(struct host_setup *setup, struct ppi_port_range ports)
 {
     struct ppi_interfaces interfaces = {0};
-    if (!setup->job->one_host && ppi_interfaces_list(&interfaces) != PP_OK)
+    if (!setup->job->one_host && ppi_interfaces_list(&interfaces, ppi_thread_error()) != PP_OK)
         return false;
     struct ppi_ip loopback = ppi_ip_loopback();
     uint16_t port;

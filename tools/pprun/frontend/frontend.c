@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/settings/settings.h"
-#include "bootstrap/deadline.h"
+#include "system/deadline.h"
 #include "system/descriptors.h"
 #include "tools/pprun/frontend/output_thread.h"
 #include "tools/pprun/tree/stdin_forwarding.h"

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "bootstrap/deadline.h"
+#include "system/deadline.h"
 #include "tools/pprun/util/system.h"
 
 void poller_watch(struct poller *poller, int fd, short events, void (*ready)(void *context),

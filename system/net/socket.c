@@ -1,5 +1,5 @@
 /* Opens sockets, and binds them to ports within the range that a firewall allows. */
-#include "system/net.h"
+#include "system/net/socket.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -23,9 +23,31 @@ int ppi_socket(int family, int type)
     return fd;
 }
 
-int ppi_connect(int fd, const union ppi_endpoint *to)
+static bool set_option(int fd, int level, int option, int value)
 {
-    return connect(fd, &to->any, ppi_endpoint_size(to)) == 0 || errno == EINPROGRESS ? 0 : errno;
+    return setsockopt(fd, level, option, &value, sizeof value) == 0;
+}
+
+int ppi_connect(const union ppi_endpoint *to)
+{
+    const int fd = ppi_socket(to->any.sa_family, SOCK_STREAM);
+    if (fd < 0)
+        return -1;
+    /* The kernel may give this socket the very port that a job's root is about to listen on. */
+    set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (connect(fd, &to->any, ppi_endpoint_size(to)) != 0 && errno != EINPROGRESS)
+        return ppi_discard(fd);
+    return fd;
+}
+
+int ppi_accept(int listener, union ppi_endpoint *from)
+{
+    int fd;
+    do
+        fd =
+            accept4(listener, &from->any, &(socklen_t){sizeof *from}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    while (fd < 0 && ppi_descriptors_raise(errno));
+    return fd;
 }
 
 union ppi_endpoint ppi_bound_to(int fd)
@@ -35,24 +57,26 @@ union ppi_endpoint ppi_bound_to(int fd)
     return at;
 }
 
-static bool set_option(int fd, int level, int option, int value)
+bool ppi_is_bound_to_loopback(int fd)
 {
-    return setsockopt(fd, level, option, &value, sizeof value) == 0;
+    const union ppi_endpoint at = ppi_bound_to(fd);
+    return ppi_ip_is_loopback(ppi_endpoint_ip(&at));
 }
 
 static bool take_port(int fd, const union ppi_endpoint *at, enum use use)
 {
     if (at->any.sa_family == AF_INET6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0))
         return false;
-    /* Callers speak first, so the kernel can keep those who say nothing to itself. */
+    /* A connector sends first, so the kernel need not pass on a connection that stays silent. */
     if (use != RESERVE)
         set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, SILENT_SECONDS);
-    /* A reservation allows sharing only once it has the port, so no two get the same one. */
+    /* A reservation allows sharing only after it has bound, so no two get the same port. */
     if (use == RESERVE && ppi_endpoint_port(at) == 0)
         return bind(fd, &at->any, ppi_endpoint_size(at)) == 0 &&
                set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
-    /* The last job's connections may linger in TIME_WAIT, hence SO_REUSEADDR. Two sockets that have
-     * it can bind to one port, but only one can listen, so even a reservation does for a moment. */
+    /* SO_REUSEADDR is needed because the last job's connections may linger in TIME_WAIT. Two
+     * sockets with that option can bind to one port, but only one of them can listen. So even a
+     * reservation listens for a moment, to find out whether the port is free. */
     if (!set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
         !set_option(fd, SOL_SOCKET, SO_REUSEPORT, use == LISTEN_SHARED) ||
         bind(fd, &at->any, ppi_endpoint_size(at)) != 0 || listen(fd, SOMAXCONN) != 0)

@@ -1,17 +1,20 @@
-/* Frames messages on a byte stream. */
-#include "bootstrap/channel.h"
+/* Frames messages on a socket. The header and the body are written and read separately, so a
+ * SOCK_SEQPACKET socket works as well as a byte stream. */
+#include "system/net/channel.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "bootstrap/deadline.h"
 #include "system/children.h"
+#include "system/deadline.h"
 
 struct ppi_channel ppi_channel_open(int fd)
 {
@@ -20,23 +23,36 @@ struct ppi_channel ppi_channel_open(int fd)
     return (struct ppi_channel){.fd = fd};
 }
 
+int ppi_channel_watch(struct ppi_channel *channel, struct ppi_epoll_target epoll, uint32_t events)
+{
+    const int operation = channel->epoll.tag ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    struct epoll_event interest = {.events = events, .data.ptr = epoll.tag};
+    if (epoll.tag && epoll_ctl(epoll.set, operation, channel->fd, &interest) != 0)
+        return errno;
+    channel->epoll = epoll;
+    return 0;
+}
+
 struct ppi_channel ppi_channel_take(struct ppi_channel *channel)
 {
+    if (channel->epoll.tag)
+        epoll_ctl(channel->epoll.set, EPOLL_CTL_DEL, channel->fd, NULL);
     struct ppi_channel taken = *channel;
+    taken.epoll.tag = NULL;
     *channel = PPI_NO_CHANNEL;
     return taken;
 }
 
+/* A child process that has yet to exec holds a copy of the socket. Closing alone would then neither
+ * take the socket out of its epoll set nor end the connection. */
 void ppi_channel_close(struct ppi_channel *channel)
 {
-    if (channel->fd >= 0) {
-        /* A child that has yet to exec holds a copy, which would hide the close from the other end.
-         */
-        shutdown(channel->fd, SHUT_WR);
-        ppi_close_hidden(channel->fd);
+    const struct ppi_channel closed = ppi_channel_take(channel);
+    if (closed.fd >= 0) {
+        shutdown(closed.fd, SHUT_WR);
+        ppi_close_hidden(closed.fd);
     }
-    free(channel->body);
-    *channel = PPI_NO_CHANNEL;
+    free(closed.body);
 }
 
 void ppi_channel_keep_alive(struct ppi_channel *channel, uint64_t interval, uint64_t patience)
@@ -45,7 +61,7 @@ void ppi_channel_keep_alive(struct ppi_channel *channel, uint64_t interval, uint
     const int milliseconds = (int)ppi_min(patience / PPI_MILLISECOND, INT_MAX);
     setsockopt(channel->fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
     setsockopt(channel->fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
-    /* Unlike a count of probes, this also holds while bytes await their acknowledgement. */
+    /* Unlike a count of probes, this timeout also applies while sent bytes are unacknowledged. */
     setsockopt(channel->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
     setsockopt(channel->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
 }
@@ -56,11 +72,11 @@ bool ppi_channel_has_unsent_bytes(const struct ppi_channel *channel)
     return ioctl(channel->fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0;
 }
 
-/* Reads on until `into` is full. It holds the message's bytes from offset `start`. */
+/* Reads until `into` is full. `into` receives the message's bytes from offset `start` on. */
 static enum ppi_reading fill(struct ppi_channel *channel, void *into, size_t start, size_t size)
 {
-    while (channel->have < start + size) {
-        size_t done = channel->have - start;
+    while (channel->received < start + size) {
+        size_t done = channel->received - start;
         ssize_t got = recv(channel->fd, (char *)into + done, size - done, 0);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             return PPI_READ_LATER;
@@ -68,7 +84,7 @@ static enum ppi_reading fill(struct ppi_channel *channel, void *into, size_t sta
             errno = ECONNRESET;
         if (got <= 0)
             return PPI_READ_END;
-        channel->have += (size_t)got;
+        channel->received += (size_t)got;
     }
     return PPI_READ_MESSAGE;
 }
@@ -92,58 +108,46 @@ enum ppi_reading ppi_channel_read(struct ppi_channel *channel, size_t most,
     reading = fill(channel, channel->body, sizeof *header, header->size);
     if (reading == PPI_READ_MESSAGE) {
         *message = (struct ppi_message){header->type, header->size, channel->body};
-        *channel = (struct ppi_channel){.fd = channel->fd};
+        channel->received = 0;
+        channel->body = NULL;
     }
     return reading;
 }
 
-static bool wait_for(const struct ppi_channel *channel, short events, uint64_t deadline)
+static bool send_all(int fd, const void *bytes, size_t size, int flags, uint64_t deadline)
 {
-    if (ppi_time_until(deadline) == 0) {
-        errno = ETIMEDOUT;
-        return false;
-    }
-    ppi_poll_until(&(struct pollfd){.fd = channel->fd, .events = events}, 1, deadline);
-    return true;
-}
-
-bool ppi_channel_await(struct ppi_channel *channel, uint64_t deadline, struct ppi_message *message)
-{
-    enum ppi_reading reading;
-    do
-        reading = ppi_channel_read(channel, PPI_SMALL_MESSAGE, message);
-    while (reading == PPI_READ_LATER && wait_for(channel, POLLIN, deadline));
-    return reading == PPI_READ_MESSAGE;
-}
-
-bool ppi_channel_send(struct ppi_channel *channel, enum ppi_message_type type, const void *body,
-                      size_t size, uint64_t deadline)
-{
-    struct ppi_message_header header = {type, (uint32_t)size};
-    struct iovec parts[] = {{&header, sizeof header}, {(void *)body, size}};
-    while (parts[0].iov_len + parts[1].iov_len > 0) {
-        ssize_t sent =
-            sendmsg(channel->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
-        if (sent < 0 &&
-            ((errno != EAGAIN && errno != EINTR) || !wait_for(channel, POLLOUT, deadline)))
+    for (size_t done = 0; done < size;) {
+        const ssize_t sent = send(fd, (const char *)bytes + done, size - done, flags);
+        if (sent >= 0) {
+            done += (size_t)sent;
+        } else if (errno != EAGAIN && errno != EINTR) {
             return false;
-        for (size_t i = 0; i < 2 && sent > 0; i++) {
-            size_t step = ppi_min((size_t)sent, parts[i].iov_len);
-            parts[i] = (struct iovec){(char *)parts[i].iov_base + step, parts[i].iov_len - step};
-            sent -= (ssize_t)step;
+        } else if (ppi_time_until(deadline) == 0) {
+            errno = ETIMEDOUT;
+            return false;
+        } else {
+            ppi_poll_until(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, deadline);
         }
     }
     return true;
 }
 
-bool ppi_channel_say(struct ppi_channel *channel, enum ppi_message_type type, const void *body,
-                     size_t size)
+bool ppi_channel_send(struct ppi_channel *channel, uint32_t type, const void *body, size_t size,
+                      uint64_t deadline)
+{
+    const struct ppi_message_header header = {type, (uint32_t)size};
+    /* MSG_MORE makes TCP put the header in one segment with the body. */
+    const int header_flags = MSG_NOSIGNAL | (size > 0 ? MSG_MORE : 0);
+    return send_all(channel->fd, &header, sizeof header, header_flags, deadline) &&
+           send_all(channel->fd, body, size, MSG_NOSIGNAL, deadline);
+}
+
+bool ppi_channel_say(struct ppi_channel *channel, uint32_t type, const void *body, size_t size)
 {
     return ppi_channel_send(channel, type, body, size, 0);
 }
 
-bool ppi_message_is(const struct ppi_message *message, enum ppi_message_type type, void *body,
-                    size_t size)
+bool ppi_message_is(const struct ppi_message *message, uint32_t type, void *body, size_t size)
 {
     if (message->type != type || message->size != size)
         return false;

@@ -1,0 +1,157 @@
+/* Schedules the attempts of a race, and decides when the race is lost. */
+#include "system/net/race.h"
+
+#include <assert.h>
+#include <errno.h>
+
+#include "base/bytes.h"
+#include "base/units.h"
+#include "system/descriptors.h"
+
+enum ppi_connect_error ppi_connect_error_kind(int error)
+{
+    if (error == ETIMEDOUT || error == ECONNRESET || error == EPIPE)
+        return PPI_INTERRUPTED;
+    if (error == EHOSTUNREACH || error == ENETUNREACH || error == EADDRNOTAVAIL ||
+        error == EAFNOSUPPORT)
+        return PPI_NO_ROUTE;
+    if (error == ECONNREFUSED || error == EPROTO)
+        return PPI_NOT_LISTENING;
+    return error == EKEYREJECTED ? PPI_REJECTED : PPI_OTHER_ERROR;
+}
+
+void ppi_race_init(struct ppi_race *race, const struct ppi_race_ops *ops,
+                   const struct ppi_race_policy *policy, uint64_t now)
+{
+    *race = (struct ppi_race){
+        .ops = ops, .policy = policy, .began = now, .last_contact = now, .refused_at = PPI_NEVER};
+    ppi_list_init(&race->racers);
+}
+
+void ppi_race_add(struct ppi_race *race, struct ppi_racer *racer, union ppi_endpoint to)
+{
+    *racer = (struct ppi_racer){.to = to, .state = PPI_RACER_WAITING};
+    ppi_list_append(&race->racers, &racer->node);
+}
+
+void ppi_race_connected(struct ppi_race *race, struct ppi_racer *racer, uint64_t now)
+{
+    assert(racer->state == PPI_RACER_CONNECTING);
+    racer->state = PPI_RACER_CONNECTED;
+    race->last_contact = now;
+    race->next_start = now + race->policy->connected_stagger;
+}
+
+void ppi_race_fail(struct ppi_race *race, struct ppi_racer *racer, int error, uint64_t now)
+{
+    assert(error > 0);
+    const struct ppi_race_policy *policy = race->policy;
+    const enum ppi_connect_error kind = ppi_connect_error_kind(error);
+    if (racer->state == PPI_RACER_CONNECTED || ppi_is_shortage(error))
+        race->last_contact = now;
+    race->ops->stop(racer);
+    racer->state = kind <= policy->retries ? PPI_RACER_WAITING : PPI_RACER_ENDED;
+    racer->error = error;
+    racer->due = now + ppi_min(PPI_MILLISECOND + (now - race->began) / 8, policy->longest_backoff);
+    race->next_start = 0;
+    if (racer->is_decisive && kind >= PPI_NOT_LISTENING)
+        race->refused_at = ppi_min(race->refused_at, now);
+}
+
+void ppi_race_end(struct ppi_race *race, const struct ppi_racer *winner)
+{
+    PPI_EACH (struct ppi_racer, racer, &race->racers)
+        if (racer != winner) {
+            race->ops->stop(racer);
+            racer->state = PPI_RACER_ENDED;
+        }
+}
+
+/* The attempt that has waited longest, so that every address gets its turn. NULL if none waits. */
+static struct ppi_racer *next_to_start(const struct ppi_race *race)
+{
+    struct ppi_racer *next = NULL;
+    PPI_EACH (struct ppi_racer, racer, &race->racers)
+        if (racer->state == PPI_RACER_WAITING && (!next || racer->due < next->due))
+            next = racer;
+    return next;
+}
+
+static void start(struct ppi_race *race, struct ppi_racer *racer, uint64_t now)
+{
+    const struct ppi_race_policy *policy = race->policy;
+    assert(policy->retries == PPI_NO_CONNECT_ERROR || policy->longest_backoff > 0);
+    racer->state = PPI_RACER_CONNECTING;
+    racer->due = policy->connect_timeout ? now + policy->connect_timeout : PPI_NEVER;
+    race->next_start = now + policy->stagger;
+    const int error = race->ops->start(race, racer);
+    if (error)
+        ppi_race_fail(race, racer, error, now);
+}
+
+void ppi_race_advance(struct ppi_race *race, uint64_t now)
+{
+    PPI_EACH (struct ppi_racer, racer, &race->racers) {
+        if (racer->state == PPI_RACER_CONNECTING && now >= racer->due)
+            ppi_race_fail(race, racer, ETIMEDOUT, now);
+        if (racer->state == PPI_RACER_CONNECTED) {
+            race->last_contact = now;
+            /* The listener's process may only be stopped, so the grace begins again. */
+            race->refused_at = race->refused_at == PPI_NEVER ? PPI_NEVER : now;
+        }
+    }
+    for (struct ppi_racer *next;
+         (next = next_to_start(race)) && now >= ppi_max(next->due, race->next_start);)
+        start(race, next, now);
+}
+
+static uint64_t end_of_grace(const struct ppi_race *race)
+{
+    return race->refused_at == PPI_NEVER ? PPI_NEVER
+                                         : race->refused_at + race->policy->refusal_grace;
+}
+
+uint64_t ppi_race_due(const struct ppi_race *race)
+{
+    uint64_t due = end_of_grace(race);
+    PPI_EACH (const struct ppi_racer, racer, &race->racers)
+        if (racer->state == PPI_RACER_WAITING)
+            due = ppi_min(due, ppi_max(racer->due, race->next_start));
+        else if (racer->state == PPI_RACER_CONNECTING)
+            due = ppi_min(due, racer->due);
+    return due;
+}
+
+enum ppi_race_state ppi_race_state(const struct ppi_race *race, uint64_t now)
+{
+    /* A race with no attempt yet is waiting for a name to resolve. */
+    bool has_hope = ppi_list_is_empty(&race->racers);
+    PPI_EACH (const struct ppi_racer, racer, &race->racers) {
+        if (racer->state == PPI_RACER_CONNECTED)
+            return PPI_RACE_CONNECTED;
+        has_hope |= racer->state != PPI_RACER_ENDED;
+    }
+    return has_hope && now < end_of_grace(race) ? PPI_RACE_UNREACHED : PPI_RACE_LOST;
+}
+
+bool ppi_race_has_error(const struct ppi_race *race, int error)
+{
+    PPI_EACH (const struct ppi_racer, racer, &race->racers)
+        if (racer->error == error)
+            return true;
+    return false;
+}
+
+void ppi_race_describe(const struct ppi_race *race, struct ppi_error *error)
+{
+    error->text[0] = '\0';
+    PPI_EACH (const struct ppi_racer, racer, &race->racers) {
+        const struct ppi_errno_text text = ppi_errno_text(racer->error ? racer->error : ETIMEDOUT);
+        ppi_error_set(error, "%s%s%s: %s", error->text, *error->text ? "; " : "",
+                      ppi_endpoint_text(&racer->to).text,
+                      racer->state == PPI_RACER_CONNECTED ? "connected, but no answer"
+                      : racer->error == EPROTO            ? "something else answered"
+                      : racer->error == EAGAIN            ? "it declined the connection"
+                                                          : text.text);
+    }
+}

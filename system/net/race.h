@@ -1,0 +1,110 @@
+/* Happy Eyeballs (RFC 8305): connection attempts to a host's addresses overlap, and the first that
+ * succeeds wins. An address that swallows packets then costs a moment and not a timeout.
+ *
+ * A race is only the policy: when an attempt starts, when it is retried, and when the host is given
+ * up. Its owner makes the connections, with sockets (connector.h) or with fi_connect. The owner
+ * also passes in the time, which may be a constant if every time in the policy is 0. */
+#ifndef PPI_RACE_H
+#define PPI_RACE_H
+
+#include "base/error.h"
+#include "base/list.h"
+#include "system/ip.h"
+
+/* The kinds of error that end an attempt, from the most to the least likely to pass. Besides those
+ * of the socket calls, attempts end with these errors:
+ *
+ *     EPROTO         Something other than the wanted listener answered.
+ *     EKEYREJECTED   A listener refused this process, and said why.
+ *     EREMOTEIO      The listener has no descriptor for the connection.
+ *     EAGAIN         The listener declined the connection. */
+enum ppi_connect_error {
+    PPI_NO_CONNECT_ERROR,
+    PPI_INTERRUPTED,   /* A timeout or a reset. */
+    PPI_OTHER_ERROR,   /* Such as a lack of descriptors at either end. */
+    PPI_NO_ROUTE,      /* The address leads nowhere, which says nothing about the listener. */
+    PPI_NOT_LISTENING, /* ECONNREFUSED or EPROTO. */
+    PPI_REJECTED,      /* EKEYREJECTED. */
+};
+
+enum ppi_connect_error ppi_connect_error_kind(int error);
+
+/* All zeros starts every attempt at once, with no timeout and no retry. */
+struct ppi_race_policy {
+    /* An attempt's head start on the next attempt, before and after it has connected. */
+    uint64_t stagger, connected_stagger;
+    /* The kernel's SYN retransmissions grow too far apart to notice in time that a host is back. An
+     * attempt is therefore abandoned after this long, and a new one is made. */
+    uint64_t connect_timeout;
+    enum ppi_connect_error retries; /* Errors up to and including this kind are retried. */
+    uint64_t longest_backoff;
+    /* A firewall may refuse a connection in the host's name. So after a decisive attempt has found
+     * no listener, the other attempts get this long to connect. */
+    uint64_t refusal_grace;
+};
+
+/* The owner's record of an attempt begins with this. */
+struct ppi_racer {
+    struct ppi_list node;
+    union ppi_endpoint to;
+    enum ppi_racer_state {
+        PPI_RACER_WAITING,
+        PPI_RACER_CONNECTING,
+        PPI_RACER_CONNECTED, /* The host's kernel has answered, and the listener has yet to. */
+        PPI_RACER_ENDED,
+    } state;
+    bool is_decisive; /* The address is unlikely to lead to some other machine. */
+    int error;        /* The last errno, or 0. */
+    uint64_t due;     /* When to start the attempt, or when its connect times out. */
+};
+
+struct ppi_race;
+
+struct ppi_race_ops {
+    /* Begins to connect. Returns 0 or an errno. */
+    int (*start)(struct ppi_race *race, struct ppi_racer *racer);
+    /* Closes whatever the attempt has open, which may be nothing. */
+    void (*stop)(struct ppi_racer *racer);
+};
+
+struct ppi_race {
+    const struct ppi_race_ops *ops;
+    const struct ppi_race_policy *policy;
+    struct ppi_list racers;
+    uint64_t began, next_start;
+    /* When the host's kernel was last known to answer, or `began`. A lack of descriptors in this
+     * process also counts as contact, because it must not be held against the host. */
+    uint64_t last_contact;
+    uint64_t refused_at; /* When `refusal_grace` began, or PPI_NEVER. */
+};
+
+enum ppi_race_state {
+    PPI_RACE_UNREACHED, /* No attempt is connected. */
+    PPI_RACE_CONNECTED,
+    PPI_RACE_WON,
+    PPI_RACE_LOST,
+};
+
+void ppi_race_init(struct ppi_race *race, const struct ppi_race_ops *ops,
+                   const struct ppi_race_policy *policy, uint64_t now);
+/* Attempts start in the order in which they were added. */
+void ppi_race_add(struct ppi_race *race, struct ppi_racer *racer, union ppi_endpoint to);
+/* Starts the attempts that are due, and fails the attempts that have timed out. */
+void ppi_race_advance(struct ppi_race *race, uint64_t now);
+/* The time by which ppi_race_advance must be called again. */
+uint64_t ppi_race_due(const struct ppi_race *race);
+
+/* With these two, the owner reports what has become of an attempt. */
+void ppi_race_connected(struct ppi_race *race, struct ppi_racer *racer, uint64_t now);
+void ppi_race_fail(struct ppi_race *race, struct ppi_racer *racer, int error, uint64_t now);
+/* Stops every attempt except `winner`, which may be NULL. */
+void ppi_race_end(struct ppi_race *race, const struct ppi_racer *winner);
+
+/* Never returns PPI_RACE_WON, because only the owner knows what it takes to win. */
+enum ppi_race_state ppi_race_state(const struct ppi_race *race, uint64_t now);
+/* Whether `error` is the last error of any attempt. */
+bool ppi_race_has_error(const struct ppi_race *race, int error);
+/* Says what became of each address, as in "10.0.0.1:80: Connection refused; [fd00::1]:80: ...". */
+void ppi_race_describe(const struct ppi_race *race, struct ppi_error *error);
+
+#endif
