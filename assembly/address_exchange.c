@@ -7,6 +7,8 @@
 
 #include "assembly/rails.h"
 #include "assembly/unreachable.h"
+#include "core/engine/life_cycle.h"
+#include "core/link/routes/address_table.h"
 #include "system/locality.h"
 
 /* Ranks of another wire version did not get past the meeting. */

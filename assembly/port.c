@@ -8,6 +8,7 @@
 #include "bootstrap/launchers/pprun.h"
 #include "core/engine/counters.h"
 #include "core/engine/explain.h"
+#include "core/engine/life_cycle.h"
 #include "core/state/lost_ranks.h"
 #include "core/state/trace/trace.h"
 #include "providers/selection/devices.h"

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "core/engine/life_cycle.h"
+#include "core/link/routes/address_table.h"
 #include "providers/selection/devices.h"
 #include "system/numa.h"
 

@@ -1,6 +1,8 @@
 /* Tells the user why ranks fall back to tcp, or cannot be joined at all. */
 #include "assembly/unreachable.h"
 
+#include "core/link/routes/address_table.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -22,4 +22,10 @@ void ppi_line_add(struct ppi_line *line, const char *format, ...)
 void ppi_line_add_list(struct ppi_line *line, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 
+/* The ending of an English noun that is counted. */
+static inline const char *ppi_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 #endif

@@ -14,6 +14,7 @@ target_sources(parcelport_objects PRIVATE
     engine/background.c
     engine/close.c
     engine/counters.c
+    engine/dispatch.c
     engine/events.c
     engine/explain.c
     engine/flush.c
@@ -21,16 +22,18 @@ target_sources(parcelport_objects PRIVATE
     engine/life_cycle.c
     engine/loss_handling.c
     engine/peer_life_cycle.c
-    engine/pending.c
     engine/progress.c
     engine/quiesce.c
     engine/receive.c
     engine/registration_barrier.c
     engine/roster.c
+    engine/start.c
     engine/survivors.c
+    engine/work_left.c
     link/burst.c
     link/bypass.c
     link/outbox.c
+    link/peer_loss.c
     link/records.c
     link/throttle.c
     link/zero_copy.c
@@ -57,32 +60,38 @@ target_sources(parcelport_objects PRIVATE
     memory/serve.c
     memory/signals.c
     parcels/async_error.c
-    parcels/backpressure.c
-    parcels/eager.c
-    parcels/payload.c
-    parcels/send.c
-    parcels/submit.c
-    parcels/inbox/arrival.c
-    parcels/inbox/deliver.c
-    parcels/inbox/inbox.c
-    parcels/inbox/keep.c
-    parcels/inbox/ordered.c
-    parcels/inbox/shortcut.c
-    parcels/inbox/stages.c
-    parcels/inbox/unordered.c
-    parcels/rendezvous/budget.c
-    parcels/rendezvous/fetch.c
-    parcels/rendezvous/grant.c
-    parcels/rendezvous/offer.c
+    parcels/grant.c
+    parcels/receive/arrival.c
+    parcels/receive/budget.c
+    parcels/receive/deliver.c
+    parcels/receive/fetch.c
+    parcels/receive/inbox.c
+    parcels/receive/keep.c
+    parcels/receive/ordered.c
+    parcels/receive/reader.c
+    parcels/receive/refusal.c
+    parcels/receive/shortcut.c
+    parcels/receive/stages.c
+    parcels/receive/unordered.c
+    parcels/send/backpressure.c
+    parcels/send/eager.c
+    parcels/send/offer.c
+    parcels/send/payload.c
+    parcels/send/send.c
+    parcels/send/submit.c
     state/actions.c
-    state/completion.c
+    state/biased_lock.c
+    state/job.c
     state/lost_ranks.c
-    state/postponed.c
-    state/work_item.c
-    state/threads/biased_lock.c
+    state/peer.c
+    state/peer_routes.c
+    state/threads/background_alarm.c
+    state/threads/completion.c
     state/threads/lock.c
+    state/threads/postponed.c
     state/threads/sleep.c
     state/threads/wait.c
+    state/threads/work_item.c
     state/trace/slices.c
     state/trace/trace.c
     state/trace/trace_file.c)

@@ -1,8 +1,9 @@
 /* pp_call and pp_post_call: sends the request, and waits no longer than its deadline. */
 #include "base/error.h"
 #include "core/calls/pending.h"
+#include "core/link/peer_loss.h"
 #include "core/link/throttle.h"
-#include "core/parcels/send.h"
+#include "core/parcels/send/send.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
 
@@ -12,6 +13,7 @@ struct request {
     pp_handler on_reply;
     void *user;
     pp_call_id *id;
+    struct ppi_call *call; /* Reserved for the request by `prepare`. */
 };
 
 /* Checks the request, finds its peer, and gives it its id. */
@@ -27,17 +29,26 @@ static pp_status prepare(pp_port *lane, int rank, struct request *request, const
     pp_status status = ppi_send_prepare(lane, rank, &request->parcel, caller, peer);
     if (status == PP_OK)
         status = ppi_calls_grow(lane);
-    if (status == PP_OK)
-        request->parcel.call = ppi_call_next_id(lane);
-    return status;
+    if (status != PP_OK)
+        return status;
+    /* The id is reserved now, because a long copy of the request lets go of the lane's lock. */
+    request->call = ppi_call_take(lane);
+    request->parcel.call = request->call->id;
+    return PP_OK;
 }
 
-static struct ppi_call *open_call(struct ppi_peer *peer, const struct request *request)
+/* Opens the call if its request was sent, as `status` tells, and else recycles it. */
+static pp_status open_call(struct ppi_peer *peer, const struct request *request, pp_status status)
 {
+    if (status != PP_OK) {
+        ppi_call_recycle(peer->lane, request->call);
+        return status;
+    }
     if (request->id)
         *request->id = request->parcel.call;
-    return ppi_call_open(peer, request->parcel.action, request->timeout_ms, request->on_reply,
-                         request->user);
+    ppi_call_open(request->call, peer, request->parcel.action, request->timeout_ms,
+                  request->on_reply, request->user);
+    return PP_OK;
 }
 
 struct waiting {
@@ -54,7 +65,7 @@ static bool has_room_or_has_ended(void *context)
 
 static void await_room(struct ppi_peer *peer, pp_call_id call)
 {
-    ppi_block(peer->lane, (struct ppi_cause){"pp_call", peer}, has_room_or_has_ended,
+    ppi_block(peer->lane, (struct ppi_wait_reason){"pp_call", peer}, has_room_or_has_ended,
               &(struct waiting){peer, call});
 }
 
@@ -62,9 +73,9 @@ static void await_room(struct ppi_peer *peer, pp_call_id call)
  * without end, so past max_backlog a request waits here, and may run out without being sent. */
 static void call_when_there_is_room(struct ppi_peer *peer, const struct request *request)
 {
-    struct ppi_call *call = open_call(peer, request);
-    await_room(peer, call->id);
-    if (ppi_call_find(peer->lane, request->parcel.call) && peer->failure == PP_OK &&
+    open_call(peer, request, PP_OK);
+    await_room(peer, request->parcel.call);
+    if (ppi_call_find(peer->lane, request->parcel.call) && !ppi_peer_is_lost(peer) &&
         ppi_submit(peer, &request->parcel, (pp_done){0}) != PP_OK)
         ppi_peer_lose_for_memory(peer);
 }
@@ -81,10 +92,9 @@ static pp_status call_until_deadline(struct ppi_peer *peer, const struct request
         call_when_there_is_room(peer, request);
         return PP_OK;
     }
-    pp_status status = ppi_submit(peer, &request->parcel, (pp_done){0});
+    pp_status status = open_call(peer, request, ppi_submit(peer, &request->parcel, (pp_done){0}));
     if (status != PP_OK)
         return status;
-    open_call(peer, request);
     if (!ppi_has_room_to_post(peer))
         await_room(peer, request->parcel.call);
     else
@@ -102,10 +112,9 @@ static PPI_OUT_OF_LINE pp_status call_any(pp_port *lane, int rank, struct reques
         return call_until_deadline(peer, request);
 
     struct ppi_result result = {0};
-    status = ppi_send_begin(peer, &request->parcel, &result);
+    status = open_call(peer, request, ppi_send_begin(peer, &request->parcel, &result));
     if (status != PP_OK)
         return status;
-    open_call(peer, request);
     /* Whatever goes wrong from here on, `on_reply` hears of it. */
     ppi_send_end(peer, &request->parcel, &result);
     return PP_OK;
@@ -119,7 +128,7 @@ static inline struct ppi_peer *send_alone(pp_port *lane, int rank, pp_action act
                      !lane->peers[rank] || !lane->calls.spare))
         return NULL;
     struct ppi_peer *peer = lane->peers[rank];
-    uint32_t number = peer->burst.numbers[action];
+    uint32_t number = peer->action_numbers[action];
     return number != PPI_NO_HANDLER &&
                    ppi_send_call_alone(peer, number, ppi_call_next_id(lane), data, size)
                ? peer
@@ -136,10 +145,11 @@ pp_status pp_call(pp_port *port, int rank, pp_action action, const void *data, s
         on_reply && timeout_ms >= -1 ? send_alone(port, rank, action, data, size) : NULL;
     if (PPI_UNLIKELY(!peer)) {
         const struct ppi_outgoing parcel = {.action = action, .body = data, .body_size = size};
-        struct request request = {parcel, timeout_ms, on_reply, user, id};
+        struct request request = {parcel, timeout_ms, on_reply, user, id, NULL};
         return ppi_unlock_with(port, call_any(port, rank, &request));
     }
-    const struct ppi_call *call = ppi_call_open(peer, action, timeout_ms, on_reply, user);
+    struct ppi_call *call = ppi_call_take(port);
+    ppi_call_open(call, peer, action, timeout_ms, on_reply, user);
     if (id)
         *id = call->id;
     return ppi_unlock_with(port, PP_OK);
@@ -149,11 +159,9 @@ static pp_status post_call(pp_port *lane, int rank, struct request *request, pp_
 {
     struct ppi_peer *peer;
     pp_status status = prepare(lane, rank, request, "pp_post_call", &peer);
-    if (status == PP_OK)
-        status = ppi_post(peer, &request->parcel, done, "pp_post_call");
-    if (status == PP_OK)
-        open_call(peer, request);
-    return status;
+    if (status != PP_OK)
+        return status;
+    return open_call(peer, request, ppi_post(peer, &request->parcel, done, "pp_post_call"));
 }
 
 pp_status pp_post_call(pp_port *port, int rank, pp_action action, const void *data, size_t size,
@@ -169,7 +177,7 @@ pp_status pp_post_call(pp_port *port, int rank, pp_action action, const void *da
         .chunks = chunks,
         .chunk_count = chunk_count,
     };
-    struct request request = {parcel, timeout_ms, on_reply, user, id};
+    struct request request = {parcel, timeout_ms, on_reply, user, id, NULL};
     ppi_lock(port);
     return ppi_unlock_with(port, post_call(port, rank, &request, done));
 }

@@ -17,7 +17,7 @@ void ppi_call_set_deadline(struct ppi_call *call)
     ppi_timer_set(&lane->timers, &call->deadline,
                   ppi_now(lane) + (uint64_t)call->timeout_ms * PPI_MILLISECOND);
     lane->calls.with_deadline++;
-    lane->passes_to_tick = 0;
+    lane->rounds_to_tick = 0;
 }
 
 /* From here on nothing finds it, so nothing else can end it. */
@@ -33,11 +33,7 @@ static inline void settle(pp_port *lane, struct ppi_call *call)
 /* `reply` is what the lane is handling. */
 static inline void finish(pp_port *lane, struct ppi_call *call, pp_parcel *reply)
 {
-    /* A place that has run out of ids is not used again. */
-    if (PPI_LIKELY(call->id >> PPI_CALL_USE_SHIFT < UINT32_MAX)) {
-        call->next_spare = lane->calls.spare;
-        lane->calls.spare = call;
-    }
+    ppi_call_recycle(lane, call);
     reply->action = call->action;
     lane->events++;
     const pp_handler on_reply = call->on_reply;
@@ -56,13 +52,38 @@ static const char *name_of(const struct ppi_call *call)
     ppi_set_error("the call of '%.200s' on rank %d " format, name_of(call), (call)->peer->rank, \
                   __VA_ARGS__)
 
+static const char *reason_for(pp_status status)
+{
+    switch (status) {
+    case PP_ERR_REFUSED:
+        return "its placer declined it, or it was dropped without a reply";
+    case PP_ERR_LIMIT:
+        return "it is over max_parcel_size; raise that setting";
+    case PP_ERR_MEMORY:
+        return "there was no memory for it";
+    default:
+        return NULL;
+    }
+}
+
+static void trace_on_reply(const struct ppi_call *call, pp_status status, uint64_t bytes)
+{
+    const struct ppi_peer *peer = call->peer;
+    const bool was_answered = status == PP_OK || reason_for(status);
+    ppi_trace_slice(peer->lane,
+                    (struct ppi_slice){
+                        "handler", "on_reply ", name_of(call),
+                        .flow = was_answered ? ppi_trace_call_flow(peer, false, true, call->id) : 0,
+                        .peer = peer->rank, bytes, status});
+}
+
 /* For one that is settled, with its sentence set. */
 static void fail(pp_port *lane, struct ppi_call *call, pp_status status)
 {
     pp_parcel nothing = {.status = status, .source = call->peer->rank};
     lane->handling = &nothing;
     if (lane->trace)
-        ppi_trace_failed_call(call, status);
+        trace_on_reply(call, status, 0);
     finish(lane, call, &nothing);
     if (lane->trace)
         ppi_trace_end(lane);
@@ -87,23 +108,19 @@ void ppi_call_on_reply(pp_port *lane, const pp_parcel *reply, void *user)
         finish(lane, call, (pp_parcel *)reply);
 }
 
-static const char *reason_for(pp_status status)
+void ppi_call_on_traced_reply(pp_port *lane, const pp_parcel *reply, void *user)
 {
-    switch (status) {
-    case PP_ERR_REFUSED:
-        return "its placer declined it, or it was dropped without a reply";
-    case PP_ERR_LIMIT:
-        return "it is over max_parcel_size; raise that setting";
-    case PP_ERR_MEMORY:
-        return "there was no memory for it";
-    default:
-        return NULL;
-    }
+    const struct ppi_call *call = ppi_call_find(lane, lane->handling_call);
+    if (call)
+        trace_on_reply(call, PP_OK, ppi_payload_size(reply));
+    ppi_call_on_reply(lane, reply, user);
+    if (call)
+        ppi_trace_end(lane);
 }
 
-bool ppi_is_refusal(pp_status status)
+bool ppi_call_is_pending(const pp_port *lane, pp_call_id id)
 {
-    return reason_for(status) != NULL;
+    return ppi_call_find(lane, id) != NULL;
 }
 
 bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal)
@@ -133,7 +150,7 @@ void ppi_call_miss_reply(struct ppi_peer *peer, pp_call_id id, pp_status status)
 
 void ppi_calls_fail_lost(struct ppi_peer *peer)
 {
-    for (struct ppi_call *call; (call = ppi_list_first(&peer->calls));) {
+    for (struct ppi_call *call; (call = ppi_list_first(&peer->calls.pending));) {
         settle(peer->lane, call);
         fail(peer->lane, call, ppi_peer_fail(peer));
     }
@@ -147,10 +164,10 @@ static void time_out(pp_port *lane, struct ppi_timer *deadline)
     fail(lane, call, PP_ERR_TIMEOUT);
 }
 
-static void report_cancel(pp_port *lane, struct ppi_errand *cancel)
+static void report_cancel(pp_port *lane, struct ppi_work_item *cancel)
 {
     struct ppi_call *call = PPI_OWNER(cancel, struct ppi_call, cancel);
-    call->peer->cancels_due--;
+    call->peer->calls.cancels_due--;
     explain(call, "was canceled%s", lane->job->phase == PPI_CLOSING ? ", as the port closes" : "");
     fail(lane, call, PP_ERR_CANCELED);
 }
@@ -158,14 +175,15 @@ static void report_cancel(pp_port *lane, struct ppi_errand *cancel)
 static void cancel(pp_port *lane, struct ppi_call *call)
 {
     settle(lane, call);
-    call->peer->cancels_due++;
-    ppi_errand_post(lane, &call->cancel);
+    call->peer->calls.cancels_due++;
+    ppi_work_item_post(lane, &call->cancel);
 }
 
 void ppi_calls_cancel_all(pp_port *lane)
 {
     PPI_EACH (struct ppi_list, node, &lane->all_peers)
-        PPI_EACH (struct ppi_call, call, &PPI_OWNER(node, struct ppi_peer, lane_node)->calls)
+        PPI_EACH (struct ppi_call, call,
+                  &PPI_OWNER(node, struct ppi_peer, lane_node)->calls.pending)
             cancel(lane, call);
 }
 
@@ -244,4 +262,15 @@ void ppi_calls_free(struct ppi_calls *calls)
     for (uint32_t index = 0; index < calls->count; index++)
         free(calls->table[index]);
     free(calls->table);
+}
+
+void ppi_calls_explain(const struct ppi_peer *peer, struct ppi_line *needs)
+{
+    const struct ppi_call *oldest = ppi_list_first(&peer->calls.pending);
+    uint64_t count = 0;
+    PPI_EACH (struct ppi_list, node, &peer->calls.pending)
+        count++;
+    if (oldest)
+        ppi_line_add(needs, ", the answer%s to %" PRIu64 " call%s (%s'%.100s')", ppi_plural(count),
+                     count, ppi_plural(count), count > 1 ? "first " : "", name_of(oldest));
 }

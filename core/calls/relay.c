@@ -9,14 +9,14 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "core/calls/reply.h"
 #include "core/link/throttle.h"
-#include "core/parcels/submit.h"
+#include "core/parcels/receive/refusal.h"
+#include "core/parcels/send/submit.h"
 #include "core/state/threads/lock.h"
-#include "core/state/work_item.h"
+#include "core/state/threads/work_item.h"
 
 struct relay {
-    struct ppi_errand errand;
+    struct ppi_work_item item;
     pp_port *from;
     struct ppi_peer *peer;
     struct ppi_outgoing reply;
@@ -36,9 +36,9 @@ static uint64_t weight_of(const struct ppi_outgoing *reply)
     return sizeof(struct relay) + reply->payload_size;
 }
 
-static void run_done(pp_port *lane, struct ppi_errand *errand)
+static void run_done(pp_port *lane, struct ppi_work_item *item)
 {
-    struct relay *relay = PPI_OWNER(errand, struct relay, errand);
+    struct relay *relay = PPI_OWNER(item, struct relay, item);
     if (relay->status != PP_OK)
         ppi_set_error("a reply did not reach rank %d: %s", relay->peer->rank,
                       pp_strerror(relay->status));
@@ -53,21 +53,21 @@ static void end(pp_port *lane, pp_status status, void *context)
 {
     (void)lane;
     struct relay *relay = context;
-    atomic_fetch_sub(&relay->from->relayed_bytes, size_for(&relay->reply));
+    atomic_fetch_sub(&relay->from->calls.relayed_bytes, size_for(&relay->reply));
     if (!relay->done.call) {
         free(relay);
         return;
     }
     relay->status = status;
-    relay->errand.run = run_done;
-    ppi_errand_post(relay->from, &relay->errand);
+    relay->item.run = run_done;
+    ppi_work_item_post(relay->from, &relay->item);
 }
 
-static void send_reply(pp_port *lane, struct ppi_errand *errand)
+static void send_reply(pp_port *lane, struct ppi_work_item *item)
 {
-    struct relay *relay = PPI_OWNER(errand, struct relay, errand);
-    atomic_fetch_sub(&relay->peer->replies.relayed, weight_of(&relay->reply));
-    const pp_status status = ppi_peer_is_off(relay->peer)
+    struct relay *relay = PPI_OWNER(item, struct relay, item);
+    ppi_throttle_add_relayed(relay->peer, -weight_of(&relay->reply));
+    const pp_status status = !ppi_peer_is_active(relay->peer)
                                  ? ppi_peer_fail(relay->peer)
                                  : ppi_submit(relay->peer, &relay->reply, (pp_done){end, relay});
     ppi_throttle_review(relay->peer);
@@ -81,7 +81,7 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
                     pp_done done)
 {
     uint64_t size = size_for(reply), limit = lane->job->settings.max_backlog;
-    uint64_t waiting = atomic_load(&lane->relayed_bytes);
+    uint64_t waiting = atomic_load(&lane->calls.relayed_bytes);
     if (ppi_running_lane && waiting + size > limit)
         return ppi_fail(PP_ERR_LIMIT,
                         "%" PRIu64 " bytes of replies wait for other lanes, and %" PRIu64
@@ -102,8 +102,8 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
     relay->reply.body = relay->chunks + reply->chunk_count;
     relay->reply.body_is_borrowed = reply->chunk_count == 0;
     relay->reply.is_accepted = true;
-    atomic_fetch_add(&lane->relayed_bytes, size);
-    atomic_fetch_add(&peer->replies.relayed, weight_of(reply));
-    ppi_errand_post_send(peer->lane, &relay->errand);
+    atomic_fetch_add(&lane->calls.relayed_bytes, size);
+    ppi_throttle_add_relayed(peer, weight_of(reply));
+    ppi_work_item_post_send(peer->lane, &relay->item);
     return PP_OK;
 }

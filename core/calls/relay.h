@@ -2,8 +2,8 @@
 #ifndef PPI_RELAY_H
 #define PPI_RELAY_H
 
-#include "core/parcels/payload.h"
-#include "core/state/completion.h"
+#include "core/parcels/send/payload.h"
+#include "core/state/threads/completion.h"
 
 /* Leaves a copy of the reply for the peer's lane to send. `done` runs on `lane`, as for pp_post. */
 pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgoing *reply,

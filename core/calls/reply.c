@@ -1,23 +1,9 @@
-/* pp_reply and pp_post_reply, and the refusal of a call that gets neither. */
-#include "core/calls/reply.h"
-
+/* pp_reply and pp_post_reply. */
 #include "base/error.h"
 #include "core/calls/relay.h"
-#include "core/parcels/inbox/keep.h"
-#include "core/parcels/send.h"
+#include "core/parcels/receive/keep.h"
+#include "core/parcels/send/send.h"
 #include "core/state/threads/lock.h"
-#include "core/state/trace/trace.h"
-
-void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status)
-{
-    if (peer->failure != PP_OK)
-        return;
-    if (PPI_UNLIKELY(peer->lane->trace))
-        ppi_trace_refusal(peer, call, status);
-    ppi_outbox_add_control(
-        peer, &(struct ppi_control){.kind = PPI_CONTROL_REFUSAL, .status = status, .call = call});
-    ppi_peer_count_sent(peer);
-}
 
 /* The right to answer a call, which one reply takes from its request. */
 struct claim {
@@ -79,7 +65,7 @@ static PPI_OUT_OF_LINE pp_status reply_any(pp_port *lane, const pp_parcel *reque
     reply->call = claim.call;
     /* The same rank as this lane knows it, since the request's lane is not locked. */
     const struct ppi_peer *here = lane->peers[peer->rank];
-    if (here && ppi_peer_is_off(here))
+    if (here && !ppi_peer_is_active(here))
         status = ppi_peer_fail(here);
     else if (peer->lane != lane)
         status = ppi_relay(lane, peer, reply, done ? *done : (pp_done){0});

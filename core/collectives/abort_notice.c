@@ -5,7 +5,8 @@
 #include "core/collectives/failure.h"
 #include "core/collectives/recursive_doubling.h"
 #include "core/link/outbox.h"
-#include "core/parcels/send.h"
+#include "core/link/peer_loss.h"
+#include "core/parcels/send/send.h"
 #include "core/state/threads/wait.h"
 
 struct neighbours {
@@ -17,21 +18,21 @@ static void notify(struct neighbours *told, pp_port *lane, int rank,
                    const struct ppi_envelope *notice)
 {
     struct ppi_peer *peer;
-    if (rank == lane->job->rank || ppi_reach(lane, rank, &peer) != PP_OK)
+    if (rank == lane->job->rank || ppi_peer_connect(lane, rank, &peer) != PP_OK)
         return;
     for (int i = 0; i < told->count; i++)
         if (told->peers[i] == peer)
             return;
     told->peers[told->count++] = peer;
-    if (ppi_mail_post(peer, notice, NULL, 0) != PP_OK)
+    if (ppi_collective_post(peer, notice, NULL, 0) != PP_OK)
         ppi_peer_lose_for_memory(peer);
 }
 
 /* A rank that has given up as well may have left the library, and with it no credit for us. */
 static bool needs_no_notice(const struct ppi_peer *peer)
 {
-    const struct ppi_envelope *theirs = ppi_mail_notice_from(peer->lane, peer->rank);
-    return peer->got_goodbye || (theirs && !theirs->awaits_answer);
+    const struct ppi_envelope *theirs = ppi_abort_notice_from(peer->lane, peer->rank);
+    return peer->goodbyes & PPI_GOODBYE_RECEIVED || (theirs && !theirs->awaits_answer);
 }
 
 static bool all_know(void *context)
@@ -43,13 +44,13 @@ static bool all_know(void *context)
     return true;
 }
 
-void ppi_give_notice(const struct ppi_mailing *mailing, bool awaits_left)
+void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits_left)
 {
-    pp_port *lane = mailing->lane;
+    pp_port *lane = collective->lane;
     const int rank = lane->job->rank, ranks = lane->job->size;
-    lane->mailbox.has_given_up = true;
-    struct ppi_envelope notice = {.tag = mailing->envelope.tag, .kind = PPI_LETTER_NOTICE};
-    notice.culprit = (uint32_t)lane->mailbox.culprit;
+    lane->collectives.has_given_up = true;
+    struct ppi_envelope notice = {.tag = collective->envelope.tag, .kind = PPI_MESSAGE_ABORT};
+    notice.failed_rank = (uint32_t)lane->collectives.failed_rank;
 
     struct neighbours told = {0};
     notice.awaits_answer = awaits_left;
@@ -57,18 +58,18 @@ void ppi_give_notice(const struct ppi_mailing *mailing, bool awaits_left)
     notice.awaits_answer = false;
     notify(&told, lane, (rank + 1) % ranks, &notice);
     int partners[PPI_MOST_PARTNERS];
-    for (int i = ppi_butterfly_partners(lane->job, partners); i-- > 0;)
+    for (int i = ppi_doubling_partners(lane->job, partners); i-- > 0;)
         notify(&told, lane, partners[i], &notice);
-    ppi_block(lane, ppi_mail_cause(lane, NULL), all_know, &told);
+    ppi_block(lane, ppi_collective_wait_reason(lane, NULL), all_know, &told);
 }
 
 /* With that notice at hand, the collective would fail before it sent a segment. The program may
  * well not call it, having heard of the loss. */
-void ppi_answer_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs)
+void ppi_answer_abort_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs)
 {
     pp_port *lane = peer->lane;
-    if (!theirs->awaits_answer || ppi_is_before(theirs->tag, lane->mailbox.next_tag) ||
-        peer->said_goodbye)
+    if (!theirs->awaits_answer || ppi_is_before(theirs->tag, lane->collectives.next_tag) ||
+        peer->goodbyes & PPI_GOODBYE_SENT)
         return;
     struct ppi_envelope answer = *theirs;
     answer.awaits_answer = false;

@@ -6,9 +6,9 @@
 
 /* Gives up the mailing's collective and all later ones on its lane, for the mailbox's culprit.
  * `awaits_left` if the caller will stay for the notice of the rank to its left. Blocks. */
-void ppi_give_notice(const struct ppi_mailing *mailing, bool awaits_left);
+void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits_left);
 /* For a notice that has come. If its sender waits for ours, in a collective that this rank has not
  * begun, sends it one. Does not block. */
-void ppi_answer_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs);
+void ppi_answer_abort_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs);
 
 #endif

@@ -30,142 +30,146 @@ struct description {
     char text[128];
 };
 
-static struct description describe(const struct ppi_terms *terms)
+static struct description describe(const struct ppi_collective_args *args)
 {
     static const char *const types[] = {"PP_INT64", "PP_UINT64", "PP_DOUBLE"};
     static const char *const ops[] = {"PP_SUM", "PP_MIN", "PP_MAX"};
     struct description description;
     char *text = description.text;
     const size_t room = sizeof description.text;
-    const char *name = NAME_IN(kind_names, terms->kind);
-    if (terms->kind == PPI_BROADCAST)
-        snprintf(text, room, "%s with root %" PRIu32 " and size %" PRIu64, name, terms->root,
-                 terms->size);
-    else if (terms->kind == PPI_ALLGATHER)
-        snprintf(text, room, "%s with size %" PRIu64, name, terms->size);
-    else if (terms->kind == PPI_ALLREDUCE)
+    const char *name = NAME_IN(kind_names, args->kind);
+    if (args->kind == PPI_BROADCAST)
+        snprintf(text, room, "%s with root %" PRIu32 " and size %" PRIu64, name, args->root,
+                 args->size);
+    else if (args->kind == PPI_ALLGATHER)
+        snprintf(text, room, "%s with size %" PRIu64, name, args->size);
+    else if (args->kind == PPI_ALLREDUCE)
         snprintf(text, room, "%s with count %" PRIu64 ", %s and %s", name,
-                 terms->size / PPI_VALUE_SIZE, NAME_IN(types, terms->type),
-                 NAME_IN(ops, terms->op));
+                 args->size / PPI_VALUE_SIZE, NAME_IN(types, args->type), NAME_IN(ops, args->op));
     else
         snprintf(text, room, "%s", name);
     return description;
 }
 
-static pp_status fail_for_dissent(const struct ppi_dissent *dissent)
+static pp_status fail_for_dissent(const struct ppi_mismatch *mismatch)
 {
-    const struct ppi_terms *terms = dissent->terms;
-    return ppi_fail(terms[0].kind == terms[1].kind ? PP_ERR_ARGUMENT : PP_ERR_STATE,
+    const struct ppi_collective_args *args = mismatch->args;
+    return ppi_fail(args[0].kind == args[1].kind ? PP_ERR_ARGUMENT : PP_ERR_STATE,
                     "rank %" PRIu32 " called %s, but rank %" PRIu32 " called %s; every rank must "
                     "call the same collectives with the same arguments, in one order",
-                    dissent->ranks[0], describe(&terms[0]).text, dissent->ranks[1],
-                    describe(&terms[1]).text);
+                    mismatch->ranks[0], describe(&args[0]).text, mismatch->ranks[1],
+                    describe(&args[1]).text);
 }
 
 /* ---- One collective ---- */
 
 /* `pipeline` is NULL unless one is open. */
-static void give_up(const struct ppi_mailing *mailing, struct ppi_pipeline *pipeline)
+static void give_up(const struct ppi_collective *collective, struct ppi_pipeline *pipeline)
 {
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
-    ppi_give_notice(mailing, pipeline && pipeline->received < pipeline->plan.to_receive);
+    /* The waits below run callbacks, whose own calls may fail. */
+    const struct ppi_error error = *ppi_thread_error();
+    ppi_send_abort_notices(collective, pipeline && pipeline->received < pipeline->plan.to_receive);
     if (pipeline)
         ppi_pipeline_abandon(pipeline);
-    ppi_restore_error(&sentence);
+    ppi_set_error("%s", error.text);
 }
 
-static pp_status run_small(struct ppi_mailing *mailing, void *data, struct ppi_dissent *dissent)
+static pp_status run_small(struct ppi_collective *collective, void *data,
+                           struct ppi_mismatch *mismatch)
 {
-    pp_status status = ppi_butterfly(mailing, data, dissent);
+    pp_status status = ppi_recursive_doubling(collective, data, mismatch);
     if (status != PP_OK)
-        give_up(mailing, NULL);
+        give_up(collective, NULL);
     return status;
 }
 
-static pp_status run_large(struct ppi_mailing *mailing, void *data, struct ppi_dissent *dissent)
+static pp_status run_large(struct ppi_collective *collective, void *data,
+                           struct ppi_mismatch *mismatch)
 {
     struct ppi_pipeline pipeline;
-    pp_status status = ppi_pipeline_open(&pipeline, mailing, data);
+    pp_status status = ppi_pipeline_open(&pipeline, collective, data);
     if (status != PP_OK) {
-        give_up(mailing, NULL);
+        give_up(collective, NULL);
         return status;
     }
-    status = ppi_butterfly(mailing, NULL, dissent);
-    if (status == PP_OK && !ppi_is_dissent(dissent))
+    status = ppi_recursive_doubling(collective, NULL, mismatch);
+    if (status == PP_OK && !ppi_is_mismatch(mismatch))
         status = ppi_pipeline_run(&pipeline);
     if (status != PP_OK)
-        give_up(mailing, &pipeline);
+        give_up(collective, &pipeline);
     ppi_pipeline_close(&pipeline);
     return status;
 }
 
-static pp_status take_part(pp_port *lane, struct ppi_terms terms, void *data)
+static pp_status take_part(pp_port *lane, struct ppi_collective_args args, void *data)
 {
-    struct ppi_mailing mailing = ppi_mail_begin(
-        lane, terms.kind == PPI_QUIESCENCE ? ppi_quiescer(lane->job) : kind_names[terms.kind]);
-    mailing.envelope.terms = terms;
+    struct ppi_collective collective =
+        ppi_collective_begin(lane, args.kind == PPI_QUIESCENCE ? ppi_quiescing_function(lane->job)
+                                                               : kind_names[args.kind]);
+    collective.envelope.args = args;
     /* Until a failure names another. */
-    lane->mailbox.culprit = lane->job->rank;
+    lane->collectives.failed_rank = lane->job->rank;
 
-    struct ppi_dissent dissent = {0};
-    pp_status status =
-        lane->first_lost ? ppi_mail_fail_gone(lane->first_lost) : ppi_mail_check(&mailing);
+    struct ppi_mismatch mismatch = {0};
+    pp_status status = lane->first_lost ? ppi_collective_fail_gone(lane->first_lost)
+                                        : ppi_collective_check(&collective);
     if (status != PP_OK)
-        give_up(&mailing, NULL);
-    else if (ppi_is_segmented(&terms, lane->job->size))
-        status = run_large(&mailing, data, &dissent);
+        give_up(&collective, NULL);
+    else if (ppi_is_segmented(&args, lane->job->size))
+        status = run_large(&collective, data, &mismatch);
     else
-        status = run_small(&mailing, data, &dissent);
-    return status == PP_OK && ppi_is_dissent(&dissent) ? fail_for_dissent(&dissent) : status;
+        status = run_small(&collective, data, &mismatch);
+    return status == PP_OK && ppi_is_mismatch(&mismatch) ? fail_for_dissent(&mismatch) : status;
 }
 
-static pp_status run(pp_port *lane, struct ppi_terms terms, void *data)
+static pp_status run(pp_port *lane, struct ppi_collective_args args, void *data)
 {
-    return lane->mailbox.has_given_up ? ppi_mail_fail_for(lane, lane->mailbox.culprit)
-                                      : take_part(lane, terms, data);
+    return lane->collectives.has_given_up
+               ? ppi_collective_fail_for(lane, lane->collectives.failed_rank)
+               : take_part(lane, args, data);
 }
 
 pp_status ppi_collective_enter(pp_port *lane, const char *caller)
 {
-    if (lane->mailbox.is_in_use)
+    if (lane->collectives.is_in_use)
         return ppi_fail(PP_ERR_STATE,
                         "%s: another thread is in a collective on this lane; call one at a time, "
                         "or use a lane each",
                         caller);
-    lane->mailbox.is_in_use = true;
+    lane->collectives.is_in_use = true;
     return PP_OK;
 }
 
 void ppi_collective_leave(pp_port *lane)
 {
-    lane->mailbox.is_in_use = false;
+    lane->collectives.is_in_use = false;
 }
 
 pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count)
 {
-    const struct ppi_terms terms = {
+    const struct ppi_collective_args args = {
         .size = count * sizeof *values, .kind = PPI_QUIESCENCE, .type = PP_UINT64, .op = PP_SUM};
-    return run(lane, terms, values);
+    return run(lane, args, values);
 }
 
-void ppi_abstain(pp_port *lane, int lost)
+void ppi_abort_sum(pp_port *lane, int lost)
 {
-    if (lane->mailbox.has_given_up)
+    if (lane->collectives.has_given_up)
         return;
-    const struct ppi_mailing mailing = ppi_mail_begin(lane, ppi_quiescer(lane->job));
-    lane->mailbox.culprit = lost;
-    give_up(&mailing, NULL);
+    const struct ppi_collective collective =
+        ppi_collective_begin(lane, ppi_quiescing_function(lane->job));
+    lane->collectives.failed_rank = lost;
+    give_up(&collective, NULL);
 }
 
 /* ---- The program's calls ---- */
 
-static pp_status lock_and_run(pp_port *lane, struct ppi_terms terms, void *data)
+static pp_status lock_and_run(pp_port *lane, struct ppi_collective_args args, void *data)
 {
     ppi_lock(lane);
-    pp_status status = ppi_collective_enter(lane, kind_names[terms.kind]);
+    pp_status status = ppi_collective_enter(lane, kind_names[args.kind]);
     if (status == PP_OK) {
-        status = run(lane, terms, data);
+        status = run(lane, args, data);
         ppi_collective_leave(lane);
     }
     return ppi_unlock_with(lane, status);
@@ -188,8 +192,9 @@ static pp_status check_memory(const char *caller, const char *name, const void *
 pp_status pp_barrier(pp_port *port)
 {
     pp_status status = ppi_require_may_block(port, __func__);
-    return status == PP_OK ? lock_and_run(port, (struct ppi_terms){.kind = PPI_BARRIER}, NULL)
-                           : status;
+    return status == PP_OK
+               ? lock_and_run(port, (struct ppi_collective_args){.kind = PPI_BARRIER}, NULL)
+               : status;
 }
 
 pp_status pp_broadcast(pp_port *port, int root, void *data, size_t size)
@@ -204,8 +209,8 @@ pp_status pp_broadcast(pp_port *port, int root, void *data, size_t size)
                         "pp_broadcast: there is no rank %d to be the root; the job's ranks are 0 "
                         "to %d",
                         root, port->job->size - 1);
-    return lock_and_run(port, (struct ppi_terms){size, (uint32_t)root, .kind = PPI_BROADCAST},
-                        data);
+    return lock_and_run(
+        port, (struct ppi_collective_args){size, (uint32_t)root, .kind = PPI_BROADCAST}, data);
 }
 
 pp_status pp_allgather(pp_port *port, const void *mine, void *everyones, size_t size)
@@ -219,7 +224,7 @@ pp_status pp_allgather(pp_port *port, const void *mine, void *everyones, size_t 
         return status;
     if (size > 0)
         memmove((uint8_t *)everyones + (size_t)port->job->rank * size, mine, size);
-    return lock_and_run(port, (struct ppi_terms){size, .kind = PPI_ALLGATHER}, everyones);
+    return lock_and_run(port, (struct ppi_collective_args){size, .kind = PPI_ALLGATHER}, everyones);
 }
 
 pp_status pp_allreduce(pp_port *port, void *values, size_t count, pp_type type, pp_reduce_op op)
@@ -236,7 +241,7 @@ pp_status pp_allreduce(pp_port *port, void *values, size_t count, pp_type type, 
     if ((unsigned)op > PP_MAX)
         return ppi_fail(PP_ERR_ARGUMENT,
                         "pp_allreduce: there is no op %d; use PP_SUM, PP_MIN or PP_MAX", (int)op);
-    const struct ppi_terms terms = {count * PPI_VALUE_SIZE, .kind = PPI_ALLREDUCE,
-                                    .type = (uint8_t)type, .op = (uint8_t)op};
-    return lock_and_run(port, terms, values);
+    const struct ppi_collective_args args = {count * PPI_VALUE_SIZE, .kind = PPI_ALLREDUCE,
+                                             .type = (uint8_t)type, .op = (uint8_t)op};
+    return lock_and_run(port, args, values);
 }

@@ -11,6 +11,6 @@ void ppi_collective_leave(pp_port *lane);
 /* For quiescence: replaces each of a few values with its sum over all ranks. */
 pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count);
 /* In place of that, for a rank that knows of a loss: fails the sum on the other ranks. */
-void ppi_abstain(pp_port *lane, int lost);
+void ppi_abort_sum(pp_port *lane, int lost);
 
 #endif

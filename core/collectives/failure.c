@@ -2,19 +2,20 @@
 #include "core/collectives/failure.h"
 
 #include "base/error.h"
-#include "core/parcels/send.h"
-#include "core/state/completion.h"
+#include "core/link/peer_loss.h"
+#include "core/parcels/send/send.h"
+#include "core/state/threads/completion.h"
 
-bool ppi_mail_is_gone(const struct ppi_peer *peer)
+bool ppi_has_left_collectives(const struct ppi_peer *peer)
 {
-    return peer->failure != PP_OK || peer->got_goodbye;
+    return ppi_peer_is_lost(peer) || peer->goodbyes & PPI_GOODBYE_RECEIVED;
 }
 
-pp_status ppi_mail_fail_gone(const struct ppi_peer *peer)
+pp_status ppi_collective_fail_gone(const struct ppi_peer *peer)
 {
-    peer->lane->mailbox.culprit = peer->rank;
+    peer->lane->collectives.failed_rank = peer->rank;
     /* A peer that is only doomed has not failed yet, but has said no goodbye either. */
-    if (peer->failure != PP_OK || !peer->got_goodbye)
+    if (ppi_peer_is_lost(peer) || !(peer->goodbyes & PPI_GOODBYE_RECEIVED))
         return ppi_peer_fail(peer);
     return ppi_fail(PP_ERR_PEER_LOST,
                     "rank %d closed its port while this rank was in a collective; every rank must "
@@ -22,64 +23,66 @@ pp_status ppi_mail_fail_gone(const struct ppi_peer *peer)
                     peer->rank);
 }
 
-pp_status ppi_mail_fail_malformed(struct ppi_peer *peer)
+pp_status ppi_collective_fail_malformed(struct ppi_peer *peer)
 {
-    ppi_peer_lose(peer, ppi_fail(PP_ERR_PROVIDER, "it sent a malformed letter"));
-    return ppi_mail_fail_gone(peer);
+    ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed letter");
+    return ppi_collective_fail_gone(peer);
 }
 
-pp_status ppi_mail_fail_for(pp_port *lane, int culprit)
+pp_status ppi_collective_fail_for(pp_port *lane, int failed_rank)
 {
-    const struct ppi_peer *peer = lane->peers[culprit];
-    if (peer && ppi_mail_is_gone(peer))
-        return ppi_mail_fail_gone(peer);
-    lane->mailbox.culprit = culprit;
+    const struct ppi_peer *peer = lane->peers[failed_rank];
+    if (peer && ppi_has_left_collectives(peer))
+        return ppi_collective_fail_gone(peer);
+    lane->collectives.failed_rank = failed_rank;
     return ppi_fail(PP_ERR_PEER_LOST,
                     "rank %d is lost to the collectives: it ended, closed its port, or failed in "
                     "the middle of one",
-                    culprit);
+                    failed_rank);
 }
 
-pp_status ppi_mail_reach(pp_port *lane, int rank, struct ppi_peer **peer)
+pp_status ppi_collective_connect(pp_port *lane, int rank, struct ppi_peer **peer)
 {
-    pp_status status = ppi_reach(lane, rank, peer);
-    return status != PP_OK && lane->peers[rank] ? ppi_mail_fail_gone(lane->peers[rank]) : status;
+    pp_status status = ppi_peer_connect(lane, rank, peer);
+    return status != PP_OK && lane->peers[rank] ? ppi_collective_fail_gone(lane->peers[rank])
+                                                : status;
 }
 
-const struct ppi_envelope *ppi_mail_notice_from(const pp_port *lane, int rank)
+const struct ppi_envelope *ppi_abort_notice_from(const pp_port *lane, int rank)
 {
-    PPI_EACH (struct ppi_letter, letter, &lane->mailbox.letters)
-        if (letter->envelope.kind == PPI_LETTER_NOTICE && letter->source == rank)
-            return &letter->envelope;
+    PPI_EACH (struct ppi_collective_message, message, &lane->collectives.unexpected)
+        if (message->envelope.kind == PPI_MESSAGE_ABORT && message->source == rank)
+            return &message->envelope;
     return NULL;
 }
 
 /* A rank that gave up in a later collective has done its part in this one. */
-static const struct ppi_envelope *notice_for(const struct ppi_mailing *mailing)
+static const struct ppi_envelope *notice_for(const struct ppi_collective *collective)
 {
-    PPI_EACH (struct ppi_letter, letter, &mailing->lane->mailbox.letters)
-        if (letter->envelope.kind == PPI_LETTER_NOTICE &&
-            !ppi_is_before(mailing->envelope.tag, letter->envelope.tag))
-            return &letter->envelope;
+    PPI_EACH (struct ppi_collective_message, message, &collective->lane->collectives.unexpected)
+        if (message->envelope.kind == PPI_MESSAGE_ABORT &&
+            !ppi_is_before(collective->envelope.tag, message->envelope.tag))
+            return &message->envelope;
     return NULL;
 }
 
-bool ppi_mail_is_off(const struct ppi_mailing *mailing)
+bool ppi_collective_has_failed(const struct ppi_collective *collective)
 {
-    const struct ppi_mailbox *mailbox = &mailing->lane->mailbox;
-    return mailbox->refuser || mailbox->is_hopeless || notice_for(mailing);
+    const struct ppi_collectives *collectives = &collective->lane->collectives;
+    return collectives->failed_peer || collective->lane->collectives_have_expired ||
+           notice_for(collective);
 }
 
-pp_status ppi_mail_check(const struct ppi_mailing *mailing)
+pp_status ppi_collective_check(const struct ppi_collective *collective)
 {
-    struct ppi_mailbox *mailbox = &mailing->lane->mailbox;
-    const struct ppi_envelope *notice = notice_for(mailing);
+    struct ppi_collectives *collectives = &collective->lane->collectives;
+    const struct ppi_envelope *notice = notice_for(collective);
     if (notice)
-        return ppi_mail_fail_for(mailing->lane, (int)notice->culprit);
-    if (mailbox->is_hopeless)
-        return ppi_mail_fail_gone(mailing->lane->first_lost);
-    if (!mailbox->refuser)
+        return ppi_collective_fail_for(collective->lane, (int)notice->failed_rank);
+    if (collective->lane->collectives_have_expired)
+        return ppi_collective_fail_gone(collective->lane->first_lost);
+    if (!collectives->failed_peer)
         return PP_OK;
-    mailbox->culprit = mailbox->refuser->rank;
-    return ppi_transfer_fail(mailbox->refuser, mailbox->refusal);
+    collectives->failed_rank = collectives->failed_peer->rank;
+    return ppi_describe_failure(collectives->failed_peer, collectives->refusal, ppi_thread_error());
 }

@@ -4,41 +4,41 @@
 #include "base/error.h"
 #include "core/collectives/abort_notice.h"
 #include "core/collectives/failure.h"
-#include "core/engine/flush.h"
-#include "core/engine/pending.h"
+#include "core/link/burst.h"
 #include "core/link/outbox.h"
-#include "core/parcels/inbox/inbox.h"
-#include "core/parcels/submit.h"
+#include "core/link/peer_loss.h"
+#include "core/parcels/receive/inbox.h"
+#include "core/parcels/send/submit.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
 #include "core/state/trace/trace.h"
 
 /* ---- Sending ---- */
 
-struct ppi_mailing ppi_mail_begin(pp_port *lane, const char *caller)
+struct ppi_collective ppi_collective_begin(pp_port *lane, const char *caller)
 {
-    lane->mailbox.caller = caller;
+    lane->collectives.caller = caller;
     ppi_flush_bursts(lane);
-    return (struct ppi_mailing){lane, {.tag = lane->mailbox.next_tag++}};
+    return (struct ppi_collective){lane, {.tag = lane->collectives.next_tag++}};
 }
 
 static void on_done(pp_port *lane, pp_status status, void *peer)
 {
-    struct ppi_mailbox *mailbox = &lane->mailbox;
+    struct ppi_collectives *collectives = &lane->collectives;
     ppi_lock(lane);
-    mailbox->under_way--;
-    if (status != PP_OK && !mailbox->refuser) {
-        mailbox->refuser = peer;
-        mailbox->refusal = status;
+    collectives->under_way--;
+    if (status != PP_OK && !collectives->failed_peer) {
+        collectives->failed_peer = peer;
+        collectives->refusal = status;
     }
     ppi_unlock(lane);
 }
 
 static pp_status submit(struct ppi_peer *peer, const void *body, size_t size, pp_chunk segment)
 {
-    const struct ppi_outgoing letter = {
-        .action = PPI_MAIL,
-        .number = PPI_MAIL,
+    const struct ppi_outgoing message = {
+        .action = PPI_COLLECTIVE,
+        .number = PPI_COLLECTIVE,
         .body = body,
         .body_size = size,
         .chunks = &segment,
@@ -46,24 +46,25 @@ static pp_status submit(struct ppi_peer *peer, const void *body, size_t size, pp
         .payload_size = size + segment.size,
     };
     pp_status status;
-    if (letter.chunk_count == 0 && size <= PPI_MAX_SMALL) {
+    if (message.chunk_count == 0 && size <= PPI_MAX_SMALL) {
         const uint64_t began = peer->lane->trace ? ppi_now(peer->lane) : 0;
-        status = ppi_submit_small(peer, PPI_MAIL, PPI_MAIL, body, size);
+        status = ppi_submit_small(peer, PPI_COLLECTIVE, PPI_COLLECTIVE, body, size);
         if (began && status == PP_OK)
-            ppi_trace_sent(peer, &letter, false, began);
+            ppi_trace_sent(peer, &message, false, began);
     } else {
-        status = ppi_submit(peer, &letter, (pp_done){on_done, peer});
-        peer->lane->mailbox.under_way += status == PP_OK;
+        status = ppi_submit(peer, &message, (pp_done){on_done, peer});
+        peer->lane->collectives.under_way += status == PP_OK;
     }
     if (status == PP_OK) {
-        ppi_count(peer->lane, PPI_LETTERS_SENT, 1);
-        ppi_count(peer->lane, PPI_LETTER_BYTES, letter.payload_size - sizeof(struct ppi_envelope));
+        ppi_count(peer->lane, PPI_COLLECTIVE_MESSAGES_SENT, 1);
+        ppi_count(peer->lane, PPI_COLLECTIVE_BYTES,
+                  message.payload_size - sizeof(struct ppi_envelope));
     }
     return status;
 }
 
-pp_status ppi_mail_post(struct ppi_peer *peer, const struct ppi_envelope *envelope,
-                        const void *data, size_t size)
+pp_status ppi_collective_post(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                              const void *data, size_t size)
 {
     const size_t body_size = sizeof *envelope + size;
     uint8_t *body = ppi_pool_take(&peer->lane->pool, body_size);
@@ -77,57 +78,58 @@ pp_status ppi_mail_post(struct ppi_peer *peer, const struct ppi_envelope *envelo
     return status;
 }
 
-pp_status ppi_mail_post_segment(struct ppi_peer *peer, const struct ppi_envelope *envelope,
-                                pp_chunk segment)
+pp_status ppi_collective_post_segment(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                                      pp_chunk segment)
 {
     return submit(peer, envelope, sizeof *envelope, segment);
 }
 
 struct exchange {
-    const struct ppi_mailing *mailing;
+    const struct ppi_collective *collective;
     struct ppi_peer *peer;
-    struct ppi_letter *letter;
+    struct ppi_collective_message *message;
 };
 
 static bool is_sent(const struct ppi_peer *peer)
 {
-    return peer->lane->mailbox.under_way == 0 && ppi_outbox_is_drained(peer);
+    return peer->lane->collectives.under_way == 0 && ppi_outbox_is_drained(peer);
 }
 
 static bool is_sent_or_off(void *context)
 {
     const struct exchange *exchange = context;
-    return is_sent(exchange->peer) || ppi_mail_is_off(exchange->mailing);
+    return is_sent(exchange->peer) || ppi_collective_has_failed(exchange->collective);
 }
 
-pp_status ppi_mail_send(const struct ppi_mailing *mailing, int rank, const void *data, size_t size)
+pp_status ppi_collective_send(const struct ppi_collective *collective, int rank, const void *data,
+                              size_t size)
 {
-    struct exchange exchange = {.mailing = mailing};
-    pp_status status = ppi_mail_reach(mailing->lane, rank, &exchange.peer);
+    struct exchange exchange = {.collective = collective};
+    pp_status status = ppi_collective_connect(collective->lane, rank, &exchange.peer);
     if (status == PP_OK)
-        status = ppi_mail_post(exchange.peer, &mailing->envelope, data, size);
+        status = ppi_collective_post(exchange.peer, &collective->envelope, data, size);
     if (status != PP_OK)
         return status;
     if (!is_sent(exchange.peer))
-        ppi_block(mailing->lane, ppi_mail_cause(mailing->lane, exchange.peer), is_sent_or_off,
-                  &exchange);
-    status = ppi_mail_check(mailing);
-    if (status == PP_OK && exchange.peer->failure != PP_OK &&
-        exchange.peer->outbox.collective_frames > 0)
-        return ppi_mail_fail_gone(exchange.peer);
+        ppi_block(collective->lane, ppi_collective_wait_reason(collective->lane, exchange.peer),
+                  is_sent_or_off, &exchange);
+    status = ppi_collective_check(collective);
+    if (status == PP_OK && ppi_peer_is_lost(exchange.peer) &&
+        ppi_outbox_has_collective(&exchange.peer->outbox))
+        return ppi_collective_fail_gone(exchange.peer);
     return status;
 }
 
 /* ---- Receiving ---- */
 
-pp_status ppi_mail_place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks, void **context,
-                         void *user)
+pp_status ppi_collective_place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks,
+                               void **context, void *user)
 {
     (void)user;
-    struct ppi_addressee *addressee = lane->mailbox.addressee;
-    if (!addressee || parcel->size != sizeof(struct ppi_envelope) || parcel->chunk_count != 1)
-        return ppi_mail_fail_malformed(lane->peers[parcel->source]);
-    chunks[0].data = *context = addressee->place(addressee, parcel);
+    struct ppi_segment_receiver *receiver = lane->collectives.receiver;
+    if (!receiver || parcel->size != sizeof(struct ppi_envelope) || parcel->chunk_count != 1)
+        return ppi_collective_fail_malformed(lane->peers[parcel->source]);
+    chunks[0].data = *context = receiver->place(receiver, parcel);
     return *context ? PP_OK : PP_ERR_REFUSED;
 }
 
@@ -135,40 +137,41 @@ static void hold(struct ppi_peer *peer, const pp_parcel *parcel)
 {
     pp_port *lane = peer->lane;
     const struct ppi_envelope *envelope = parcel->data;
-    if (parcel->size < sizeof *envelope ||
-        (envelope->kind == PPI_LETTER_NOTICE && envelope->culprit >= (uint32_t)lane->job->size)) {
-        ppi_mail_fail_malformed(peer);
+    if (parcel->size < sizeof *envelope || (envelope->kind == PPI_MESSAGE_ABORT &&
+                                            envelope->failed_rank >= (uint32_t)lane->job->size)) {
+        ppi_collective_fail_malformed(peer);
         return;
     }
     const size_t size = parcel->size - sizeof *envelope;
-    struct ppi_letter *letter = ppi_pool_take(&lane->pool, sizeof *letter + size);
-    if (!letter) {
+    struct ppi_collective_message *message = ppi_pool_take(&lane->pool, sizeof *message + size);
+    if (!message) {
         ppi_peer_lose_for_memory(peer);
         return;
     }
-    *letter = (struct ppi_letter){.source = peer->rank, .size = size, .envelope = *envelope};
-    ppi_copy(letter->content, envelope + 1, size);
-    ppi_list_append(&lane->mailbox.letters, &letter->node);
-    if (envelope->kind == PPI_LETTER_NOTICE)
-        ppi_answer_notice(peer, envelope);
+    *message =
+        (struct ppi_collective_message){.source = peer->rank, .size = size, .envelope = *envelope};
+    ppi_copy(message->content, envelope + 1, size);
+    ppi_list_append(&lane->collectives.unexpected, &message->node);
+    if (envelope->kind == PPI_MESSAGE_ABORT)
+        ppi_answer_abort_notice(peer, envelope);
 }
 
-void ppi_mail_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user)
+void ppi_collective_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)user;
     struct ppi_peer *peer = lane->peers[parcel->source];
     if (parcel->chunk_count > 0)
-        lane->mailbox.addressee->take(lane->mailbox.addressee, parcel);
+        lane->collectives.receiver->take(lane->collectives.receiver, parcel);
     else
         hold(peer, parcel);
 }
 
-static struct ppi_letter *look_for(const struct ppi_mailing *mailing, int rank)
+static struct ppi_collective_message *look_for(const struct ppi_collective *collective, int rank)
 {
-    PPI_EACH (struct ppi_letter, letter, &mailing->lane->mailbox.letters)
-        if (letter->source == rank && letter->envelope.tag == mailing->envelope.tag &&
-            letter->envelope.kind != PPI_LETTER_NOTICE)
-            return letter;
+    PPI_EACH (struct ppi_collective_message, message, &collective->lane->collectives.unexpected)
+        if (message->source == rank && message->envelope.tag == collective->envelope.tag &&
+            message->envelope.kind != PPI_MESSAGE_ABORT)
+            return message;
     return NULL;
 }
 
@@ -176,43 +179,52 @@ static bool has_come_or_never_will(void *context)
 {
     struct exchange *exchange = context;
     const struct ppi_peer *peer = exchange->peer;
-    exchange->letter = look_for(exchange->mailing, peer->rank);
-    return (exchange->letter ? ppi_outbox_is_drained(peer) : ppi_mail_is_gone(peer)) ||
-           ppi_mail_is_off(exchange->mailing);
+    exchange->message = look_for(exchange->collective, peer->rank);
+    return (exchange->message ? ppi_outbox_is_drained(peer) : ppi_has_left_collectives(peer)) ||
+           ppi_collective_has_failed(exchange->collective);
 }
 
-pp_status ppi_mail_receive(const struct ppi_mailing *mailing, int rank, struct ppi_letter **letter)
+pp_status ppi_collective_receive(const struct ppi_collective *collective, int rank,
+                                 struct ppi_collective_message **message)
 {
-    struct exchange exchange = {.mailing = mailing, .peer = mailing->lane->peers[rank]};
+    struct exchange exchange = {.collective = collective, .peer = collective->lane->peers[rank]};
     /* Without a link to it, its death would go unnoticed. */
-    pp_status status = exchange.peer ? PP_OK : ppi_mail_reach(mailing->lane, rank, &exchange.peer);
+    pp_status status =
+        exchange.peer ? PP_OK : ppi_collective_connect(collective->lane, rank, &exchange.peer);
     if (status != PP_OK)
         return status;
-    ppi_block(mailing->lane, ppi_mail_cause(mailing->lane, exchange.peer), has_come_or_never_will,
-              &exchange);
-    status = ppi_mail_check(mailing);
+    ppi_block(collective->lane, ppi_collective_wait_reason(collective->lane, exchange.peer),
+              has_come_or_never_will, &exchange);
+    status = ppi_collective_check(collective);
     if (status != PP_OK)
         return status;
-    if (!exchange.letter)
-        return ppi_mail_fail_gone(exchange.peer);
-    ppi_list_remove(&exchange.letter->node);
-    *letter = exchange.letter;
+    if (!exchange.message)
+        return ppi_collective_fail_gone(exchange.peer);
+    ppi_list_remove(&exchange.message->node);
+    *message = exchange.message;
     return PP_OK;
 }
 
-pp_chunk ppi_mail_content(const struct ppi_letter *letter)
+pp_chunk ppi_collective_content(const struct ppi_collective_message *message)
 {
-    return (pp_chunk){letter->content, letter->size};
+    return (pp_chunk){message->content, message->size};
 }
 
-void ppi_mail_release(const struct ppi_mailing *mailing, struct ppi_letter *letter)
+void ppi_collective_release(const struct ppi_collective *collective,
+                            struct ppi_collective_message *message)
 {
-    if (letter)
-        ppi_pool_give(&mailing->lane->pool, letter, sizeof *letter + letter->size);
+    if (message)
+        ppi_pool_give(&collective->lane->pool, message, sizeof *message + message->size);
 }
 
-void ppi_mail_discard(pp_port *lane)
+void ppi_collectives_init(struct ppi_collectives *collectives)
 {
-    for (struct ppi_letter *letter; (letter = ppi_list_pop(&lane->mailbox.letters));)
-        ppi_pool_give(&lane->pool, letter, sizeof *letter + letter->size);
+    ppi_list_init(&collectives->unexpected);
+}
+
+void ppi_collectives_free(pp_port *lane)
+{
+    for (struct ppi_collective_message *message;
+         (message = ppi_list_pop(&lane->collectives.unexpected));)
+        ppi_pool_give(&lane->pool, message, sizeof *message + message->size);
 }

@@ -7,9 +7,10 @@
 #include "base/error.h"
 #include "core/collectives/failure.h"
 #include "core/collectives/reduce.h"
-#include "core/engine/flush.h"
+#include "core/link/burst.h"
 #include "core/link/outbox.h"
-#include "core/parcels/inbox/inbox.h"
+#include "core/link/peer_loss.h"
+#include "core/parcels/receive/inbox.h"
 #include "core/state/threads/wait.h"
 
 enum { MOST_UNDER_WAY = 4 };
@@ -18,20 +19,20 @@ enum progress { AWAITED, PLACED, LANDED };
 
 /* ---- Receiving ---- */
 
-static void *place(struct ppi_addressee *addressee, const pp_parcel *parcel)
+static void *place(struct ppi_segment_receiver *receiver, const pp_parcel *parcel)
 {
-    struct ppi_pipeline *pipeline = PPI_OWNER(addressee, struct ppi_pipeline, addressee);
-    pp_port *lane = pipeline->mailing->lane;
+    struct ppi_pipeline *pipeline = PPI_OWNER(receiver, struct ppi_pipeline, receiver);
+    pp_port *lane = pipeline->collective->lane;
     struct ppi_peer *peer = lane->peers[parcel->source];
     const struct ppi_envelope *envelope = parcel->data;
     struct ppi_segment segment = {0};
-    if (peer == pipeline->left && envelope->kind == PPI_LETTER_SEGMENT &&
-        envelope->tag == pipeline->mailing->envelope.tag &&
+    if (peer == pipeline->left && envelope->kind == PPI_MESSAGE_SEGMENT &&
+        envelope->tag == pipeline->collective->envelope.tag &&
         envelope->segment < pipeline->plan.to_receive &&
         pipeline->progress[envelope->segment] == AWAITED)
         segment = ppi_segment_of(&pipeline->plan, peer->rank, envelope->segment);
     if (segment.size == 0 || segment.size != parcel->chunks[0].size) {
-        ppi_mail_fail_malformed(peer);
+        ppi_collective_fail_malformed(peer);
         return NULL;
     }
     pipeline->progress[envelope->segment] = PLACED;
@@ -42,20 +43,20 @@ static void *place(struct ppi_addressee *addressee, const pp_parcel *parcel)
     return landing;
 }
 
-static void take(struct ppi_addressee *addressee, const pp_parcel *parcel)
+static void take(struct ppi_segment_receiver *receiver, const pp_parcel *parcel)
 {
-    struct ppi_pipeline *pipeline = PPI_OWNER(addressee, struct ppi_pipeline, addressee);
+    struct ppi_pipeline *pipeline = PPI_OWNER(receiver, struct ppi_pipeline, receiver);
     const uint64_t number = ((const struct ppi_envelope *)parcel->data)->segment;
     const struct ppi_segment segment = ppi_segment_of(&pipeline->plan, parcel->source, number);
     if (parcel->status == PP_OK) {
         if (segment.is_combined)
-            ppi_reduce(&pipeline->plan.terms, pipeline->data + segment.offset, parcel->context,
+            ppi_reduce(&pipeline->plan.args, pipeline->data + segment.offset, parcel->context,
                        segment.size);
         pipeline->progress[number] = LANDED;
         pipeline->received++;
     }
     if (segment.is_combined)
-        ppi_pool_give(&pipeline->mailing->lane->pool, parcel->context, segment.size);
+        ppi_pool_give(&pipeline->collective->lane->pool, parcel->context, segment.size);
 }
 
 /* ---- Sending ---- */
@@ -67,18 +68,18 @@ static bool may_send(const struct ppi_pipeline *pipeline)
     return next < pipeline->plan.to_send &&
            (next < pipeline->plan.head_start ||
             pipeline->progress[next - pipeline->plan.head_start] == LANDED) &&
-           pipeline->mailing->lane->mailbox.under_way < MOST_UNDER_WAY &&
-           pipeline->right->outbox.collective_frames == 0;
+           pipeline->collective->lane->collectives.under_way < MOST_UNDER_WAY &&
+           !ppi_outbox_has_collective(&pipeline->right->outbox);
 }
 
 static pp_status send_next(struct ppi_pipeline *pipeline)
 {
-    const struct ppi_mailing *mailing = pipeline->mailing;
+    const struct ppi_collective *collective = pipeline->collective;
     const struct ppi_envelope envelope = {
-        .tag = mailing->envelope.tag, .kind = PPI_LETTER_SEGMENT, .segment = pipeline->sent};
+        .tag = collective->envelope.tag, .kind = PPI_MESSAGE_SEGMENT, .segment = pipeline->sent};
     const struct ppi_segment segment =
-        ppi_segment_of(&pipeline->plan, mailing->lane->job->rank, pipeline->sent);
-    pp_status status = ppi_mail_post_segment(
+        ppi_segment_of(&pipeline->plan, collective->lane->job->rank, pipeline->sent);
+    pp_status status = ppi_collective_post_segment(
         pipeline->right, &envelope, (pp_chunk){pipeline->data + segment.offset, segment.size});
     if (++pipeline->sent == pipeline->plan.to_send)
         ppi_flush_begin(pipeline->right);
@@ -87,23 +88,24 @@ static pp_status send_next(struct ppi_pipeline *pipeline)
 
 /* ---- The whole ---- */
 
-pp_status ppi_pipeline_open(struct ppi_pipeline *pipeline, const struct ppi_mailing *mailing,
+pp_status ppi_pipeline_open(struct ppi_pipeline *pipeline, const struct ppi_collective *collective,
                             void *data)
 {
-    pp_port *lane = mailing->lane;
+    pp_port *lane = collective->lane;
     const int rank = lane->job->rank, ranks = lane->job->size;
-    *pipeline = (struct ppi_pipeline){.addressee = {place, take}, .mailing = mailing, .data = data};
-    pp_status status = ppi_mail_reach(lane, (rank + ranks - 1) % ranks, &pipeline->left);
+    *pipeline =
+        (struct ppi_pipeline){.receiver = {place, take}, .collective = collective, .data = data};
+    pp_status status = ppi_collective_connect(lane, (rank + ranks - 1) % ranks, &pipeline->left);
     if (status == PP_OK)
-        status = ppi_mail_reach(lane, (rank + 1) % ranks, &pipeline->right);
+        status = ppi_collective_connect(lane, (rank + 1) % ranks, &pipeline->right);
     if (status != PP_OK)
         return status;
-    pipeline->plan = ppi_segments_plan(&mailing->envelope.terms, rank, ranks);
+    pipeline->plan = ppi_segments_plan(&collective->envelope.args, rank, ranks);
     pipeline->progress = ppi_pool_take(&lane->pool, pipeline->plan.to_receive);
     if (!pipeline->progress)
         return ppi_out_of_memory("a collective's list of segments");
     memset(pipeline->progress, AWAITED, pipeline->plan.to_receive);
-    lane->mailbox.addressee = &pipeline->addressee;
+    lane->collectives.receiver = &pipeline->receiver;
     return PP_OK;
 }
 
@@ -111,43 +113,47 @@ static bool is_finished(const struct ppi_pipeline *pipeline)
 {
     return pipeline->sent == pipeline->plan.to_send &&
            pipeline->received == pipeline->plan.to_receive &&
-           pipeline->mailing->lane->mailbox.under_way == 0 &&
+           pipeline->collective->lane->collectives.under_way == 0 &&
            ppi_outbox_is_drained(pipeline->left) && ppi_outbox_is_drained(pipeline->right);
 }
 
 /* A neighbour that ends after it has done its part is no failure. */
 static bool misses_left(const struct ppi_pipeline *pipeline)
 {
-    return pipeline->received < pipeline->plan.to_receive && ppi_mail_is_gone(pipeline->left);
+    return pipeline->received < pipeline->plan.to_receive &&
+           ppi_has_left_collectives(pipeline->left);
 }
 
 static bool misses_right(const struct ppi_pipeline *pipeline)
 {
-    return ppi_mail_is_gone(pipeline->right) && (pipeline->sent < pipeline->plan.to_send ||
-                                                 pipeline->right->outbox.collective_frames > 0);
+    return ppi_has_left_collectives(pipeline->right) &&
+           (pipeline->sent < pipeline->plan.to_send ||
+            ppi_outbox_has_collective(&pipeline->right->outbox));
 }
 
 static bool has_news(void *context)
 {
     const struct ppi_pipeline *pipeline = context;
     return may_send(pipeline) || is_finished(pipeline) || misses_left(pipeline) ||
-           misses_right(pipeline) || ppi_mail_is_off(pipeline->mailing);
+           misses_right(pipeline) || ppi_collective_has_failed(pipeline->collective);
 }
 
-static struct ppi_cause cause_of(const struct ppi_pipeline *pipeline)
+static struct ppi_wait_reason cause_of(const struct ppi_pipeline *pipeline)
 {
     const bool has_all = pipeline->received == pipeline->plan.to_receive;
-    return ppi_mail_cause(pipeline->mailing->lane, has_all ? pipeline->right : pipeline->left);
+    return ppi_collective_wait_reason(pipeline->collective->lane,
+                                      has_all ? pipeline->right : pipeline->left);
 }
 
 pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline)
 {
     pp_status status = PP_OK;
     while (status == PP_OK) {
-        ppi_block(pipeline->mailing->lane, cause_of(pipeline), has_news, pipeline);
-        status = ppi_mail_check(pipeline->mailing);
+        ppi_block(pipeline->collective->lane, cause_of(pipeline), has_news, pipeline);
+        status = ppi_collective_check(pipeline->collective);
         if (status == PP_OK && (misses_left(pipeline) || misses_right(pipeline)))
-            return ppi_mail_fail_gone(misses_left(pipeline) ? pipeline->left : pipeline->right);
+            return ppi_collective_fail_gone(misses_left(pipeline) ? pipeline->left
+                                                                  : pipeline->right);
         if (status != PP_OK || is_finished(pipeline))
             break;
         if (may_send(pipeline))
@@ -156,34 +162,27 @@ pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline)
     return status;
 }
 
-static bool has_mail_in_transit(const struct ppi_peer *peer)
-{
-    PPI_EACH (struct ppi_arrival, arrival, &peer->unordered)
-        if (arrival->action->id == PPI_MAIL)
-            return true;
-    return false;
-}
-
 /* The left may offer segments until it has given up too, and the right takes ours likewise. */
 static bool is_still(void *context)
 {
     const struct ppi_pipeline *pipeline = context;
-    const pp_port *lane = pipeline->mailing->lane;
+    const pp_port *lane = pipeline->collective->lane;
     const struct ppi_peer *left = pipeline->left;
     const bool no_more_come = pipeline->received == pipeline->plan.to_receive ||
-                              ppi_mail_is_gone(left) || ppi_mail_notice_from(lane, left->rank);
-    return no_more_come && !has_mail_in_transit(left) && ppi_outbox_is_drained(left) &&
-           (pipeline->sent == 0 || lane->mailbox.under_way == 0);
+                              ppi_has_left_collectives(left) ||
+                              ppi_abort_notice_from(lane, left->rank);
+    return no_more_come && !ppi_inbox_has_unordered(&left->inbox, PPI_COLLECTIVE) &&
+           ppi_outbox_is_drained(left) && (pipeline->sent == 0 || lane->collectives.under_way == 0);
 }
 
 void ppi_pipeline_abandon(struct ppi_pipeline *pipeline)
 {
-    ppi_block(pipeline->mailing->lane, cause_of(pipeline), is_still, pipeline);
+    ppi_block(pipeline->collective->lane, cause_of(pipeline), is_still, pipeline);
 }
 
 void ppi_pipeline_close(struct ppi_pipeline *pipeline)
 {
-    pp_port *lane = pipeline->mailing->lane;
-    lane->mailbox.addressee = NULL;
+    pp_port *lane = pipeline->collective->lane;
+    lane->collectives.receiver = NULL;
     ppi_pool_give(&lane->pool, pipeline->progress, pipeline->plan.to_receive);
 }

@@ -6,8 +6,8 @@
 #include "core/collectives/segments.h"
 
 struct ppi_pipeline {
-    struct ppi_addressee addressee;
-    const struct ppi_mailing *mailing;
+    struct ppi_segment_receiver receiver;
+    const struct ppi_collective *collective;
     uint8_t *data;
     struct ppi_peer *left, *right; /* Segments come from the one, and go to the other. */
 
@@ -17,7 +17,7 @@ struct ppi_pipeline {
 };
 
 /* Before the butterfly, because segments may come as soon as any rank is through that. */
-pp_status ppi_pipeline_open(struct ppi_pipeline *pipeline, const struct ppi_mailing *mailing,
+pp_status ppi_pipeline_open(struct ppi_pipeline *pipeline, const struct ppi_collective *collective,
                             void *data);
 /* Once the ranks are known to agree. */
 pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline);

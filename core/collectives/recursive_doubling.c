@@ -27,7 +27,7 @@ static int speaker_of(const struct seating *seating, int seat)
     return seat + (seat < seating->shared ? seat : seating->shared);
 }
 
-int ppi_butterfly_partners(const struct ppi_job *job, int partners[PPI_MOST_PARTNERS])
+int ppi_doubling_partners(const struct ppi_job *job, int partners[PPI_MOST_PARTNERS])
 {
     const struct seating seating = seating_of(job);
     int count = 0;
@@ -51,9 +51,9 @@ static struct group group_around(const struct seating *seating, int seat, int se
 }
 
 struct butterfly {
-    struct ppi_mailing *mailing;
+    struct ppi_collective *collective;
     uint8_t *data;
-    struct ppi_dissent *dissent;
+    struct ppi_mismatch *mismatch;
 };
 
 struct span {
@@ -64,67 +64,69 @@ struct span {
 /* The part of the data that a group knows, and has to tell the rank `listener`. */
 static struct span news_of(const struct butterfly *butterfly, struct group group, int listener)
 {
-    const struct ppi_terms *terms = &butterfly->mailing->envelope.terms;
-    const int root = (int)terms->root;
-    if (!butterfly->data || (terms->kind == PPI_BROADCAST &&
+    const struct ppi_collective_args *args = &butterfly->collective->envelope.args;
+    const int root = (int)args->root;
+    if (!butterfly->data || (args->kind == PPI_BROADCAST &&
                              (root < group.first || root >= group.end || root == listener)))
         return (struct span){0};
-    if (terms->kind != PPI_ALLGATHER)
-        return (struct span){butterfly->data, terms->size};
-    return (struct span){butterfly->data + (size_t)group.first * terms->size,
-                         (size_t)(group.end - group.first) * terms->size};
+    if (args->kind != PPI_ALLGATHER)
+        return (struct span){butterfly->data, args->size};
+    return (struct span){butterfly->data + (size_t)group.first * args->size,
+                         (size_t)(group.end - group.first) * args->size};
 }
 
 static pp_status tell(const struct butterfly *butterfly, int partner, struct group ours)
 {
-    struct ppi_mailing *mailing = butterfly->mailing;
-    if (ppi_is_dissent(butterfly->dissent)) {
-        mailing->envelope.kind = PPI_LETTER_DISSENT;
-        return ppi_mail_send(mailing, partner, butterfly->dissent, sizeof *butterfly->dissent);
+    struct ppi_collective *collective = butterfly->collective;
+    if (ppi_is_mismatch(butterfly->mismatch)) {
+        collective->envelope.kind = PPI_MESSAGE_MISMATCH;
+        return ppi_collective_send(collective, partner, butterfly->mismatch,
+                                   sizeof *butterfly->mismatch);
     }
     const struct span news = news_of(butterfly, ours, partner);
-    return ppi_mail_send(mailing, partner, news.bytes, news.size);
+    return ppi_collective_send(collective, partner, news.bytes, news.size);
 }
 
 /* False if the letter is malformed. */
-static bool take_in(const struct butterfly *butterfly, const struct ppi_letter *letter,
+static bool take_in(const struct butterfly *butterfly, const struct ppi_collective_message *message,
                     struct group theirs)
 {
-    const struct ppi_job *job = butterfly->mailing->lane->job;
-    const struct ppi_terms *terms = &butterfly->mailing->envelope.terms;
-    if (letter->envelope.kind == PPI_LETTER_DISSENT && letter->size == sizeof(struct ppi_dissent)) {
-        memcpy(butterfly->dissent, letter->content, letter->size);
-        return ppi_is_dissent(butterfly->dissent);
+    const struct ppi_job *job = butterfly->collective->lane->job;
+    const struct ppi_collective_args *args = &butterfly->collective->envelope.args;
+    if (message->envelope.kind == PPI_MESSAGE_MISMATCH &&
+        message->size == sizeof(struct ppi_mismatch)) {
+        memcpy(butterfly->mismatch, message->content, message->size);
+        return ppi_is_mismatch(butterfly->mismatch);
     }
-    if (letter->envelope.kind != PPI_LETTER_DATA)
+    if (message->envelope.kind != PPI_MESSAGE_DATA)
         return false;
-    if (memcmp(&letter->envelope.terms, terms, sizeof *terms) != 0) {
-        *butterfly->dissent = (struct ppi_dissent){{(uint32_t)job->rank, (uint32_t)letter->source},
-                                                   {*terms, letter->envelope.terms}};
+    if (memcmp(&message->envelope.args, args, sizeof *args) != 0) {
+        *butterfly->mismatch = (struct ppi_mismatch){
+            {(uint32_t)job->rank, (uint32_t)message->source}, {*args, message->envelope.args}};
         return true;
     }
 
     const struct span news = news_of(butterfly, theirs, job->rank);
-    if (letter->size != news.size)
+    if (message->size != news.size)
         return false;
     const bool is_result = theirs.end - theirs.first == job->size;
-    if (is_result || terms->kind == PPI_BROADCAST || terms->kind == PPI_ALLGATHER)
-        ppi_copy(news.bytes, letter->content, news.size);
+    if (is_result || args->kind == PPI_BROADCAST || args->kind == PPI_ALLGATHER)
+        ppi_copy(news.bytes, message->content, news.size);
     else if (news.size > 0)
-        ppi_reduce(terms, news.bytes, letter->content, news.size);
+        ppi_reduce(args, news.bytes, message->content, news.size);
     return true;
 }
 
 static pp_status hear(const struct butterfly *butterfly, int partner, struct group theirs)
 {
-    const struct ppi_mailing *mailing = butterfly->mailing;
-    struct ppi_letter *letter;
-    pp_status status = ppi_mail_receive(mailing, partner, &letter);
+    const struct ppi_collective *collective = butterfly->collective;
+    struct ppi_collective_message *message;
+    pp_status status = ppi_collective_receive(collective, partner, &message);
     if (status != PP_OK)
         return status;
-    if (!ppi_is_dissent(butterfly->dissent) && !take_in(butterfly, letter, theirs))
-        status = ppi_mail_fail_malformed(mailing->lane->peers[partner]);
-    ppi_mail_release(mailing, letter);
+    if (!ppi_is_mismatch(butterfly->mismatch) && !take_in(butterfly, message, theirs))
+        status = ppi_collective_fail_malformed(collective->lane->peers[partner]);
+    ppi_collective_release(collective, message);
     return status;
 }
 
@@ -140,10 +142,11 @@ static pp_status double_up(const struct butterfly *butterfly, const struct seati
     return status;
 }
 
-pp_status ppi_butterfly(struct ppi_mailing *mailing, void *data, struct ppi_dissent *dissent)
+pp_status ppi_recursive_doubling(struct ppi_collective *collective, void *data,
+                                 struct ppi_mismatch *mismatch)
 {
-    const struct butterfly butterfly = {mailing, data, dissent};
-    const struct ppi_job *job = mailing->lane->job;
+    const struct butterfly butterfly = {collective, data, mismatch};
+    const struct ppi_job *job = collective->lane->job;
     const struct seating seating = seating_of(job);
     if (seating.seat >= seating.shared)
         return double_up(&butterfly, &seating);

@@ -77,7 +77,7 @@ DEFINE_LOOP(sum_of_doubles, double)
 DEFINE_LOOP(min_of_doubles, double)
 DEFINE_LOOP(max_of_doubles, double)
 
-void ppi_reduce(const struct ppi_terms *terms, void *ours, const void *theirs, size_t size)
+void ppi_reduce(const struct ppi_collective_args *args, void *ours, const void *theirs, size_t size)
 {
     /* By type, then by op. */
     static void (*const loops[][PP_MAX + 1])(uint8_t *, const uint8_t *, size_t) = {
@@ -85,5 +85,5 @@ void ppi_reduce(const struct ppi_terms *terms, void *ours, const void *theirs, s
         [PP_UINT64] = {each_sum_of_integers, each_ppi_min, each_ppi_max},
         [PP_DOUBLE] = {each_sum_of_doubles, each_min_of_doubles, each_max_of_doubles},
     };
-    loops[terms->type][terms->op](ours, theirs, size);
+    loops[args->type][args->op](ours, theirs, size);
 }

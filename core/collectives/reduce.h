@@ -9,6 +9,7 @@ enum { PPI_VALUE_SIZE = 8 };
 
 /* Combines `size` bytes of `theirs` into `ours`, by the terms' type and op. Swapping the two would
  * give the same bits. They may have any alignment, and do not overlap. */
-void ppi_reduce(const struct ppi_terms *terms, void *ours, const void *theirs, size_t size);
+void ppi_reduce(const struct ppi_collective_args *args, void *ours, const void *theirs,
+                size_t size);
 
 #endif

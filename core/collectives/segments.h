@@ -6,7 +6,7 @@
 
 /* It follows from the terms and the number of ranks alone, so all ranks cut alike. */
 struct ppi_segments {
-    struct ppi_terms terms;
+    struct ppi_collective_args args;
     uint64_t ranks;
     uint64_t usual_size, a_step;
     uint64_t to_send, to_receive; /* By this rank. */
@@ -21,9 +21,9 @@ struct ppi_segment {
 };
 
 /* Whether a collective has so much data that the butterfly should not carry it. */
-bool ppi_is_segmented(const struct ppi_terms *terms, int ranks);
+bool ppi_is_segmented(const struct ppi_collective_args *args, int ranks);
 
-struct ppi_segments ppi_segments_plan(const struct ppi_terms *terms, int rank, int ranks);
+struct ppi_segments ppi_segments_plan(const struct ppi_collective_args *args, int rank, int ranks);
 /* `number` counts those that the rank `sender` sends. */
 struct ppi_segment ppi_segment_of(const struct ppi_segments *plan, int sender, uint64_t number);
 

@@ -18,11 +18,4 @@ struct ppi_background_sleep ppi_background_run(pp_port *lane);
 /* Sends the lane's open frames, unless a thread is inside the library. For a process that exits. */
 void ppi_background_flush(pp_port *lane);
 
-/* Does what the background thread has asked of the next thread that takes the lane's lock. */
-void ppi_background_serve_requests(pp_port *lane);
-/* For a thread that has the lock, and is about to sleep on the lane. */
-void ppi_background_note_sleep(pp_port *lane);
-/* For any thread that has given the lane work without taking its lock. */
-void ppi_background_note_errand(pp_port *lane);
-
 #endif

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-uint64_t ppi_job_total(const struct ppi_job *job, enum ppi_counter counter)
+static uint64_t job_total(const struct ppi_job *job, enum ppi_counter counter)
 {
     uint64_t total = 0;
     for (int i = 0; i < job->lane_count; i++)
@@ -63,10 +63,9 @@ static uint64_t rail_total(const struct ppi_job *job, int index, int kind)
 
 static uint64_t inline_sent(const struct ppi_job *job)
 {
-    const uint64_t large =
-        ppi_job_total(job, PPI_PUSHED_SENT) + ppi_job_total(job, PPI_RENDEZVOUS_SENT);
+    const uint64_t large = job_total(job, PPI_EAGER_SENT) + job_total(job, PPI_RENDEZVOUS_SENT);
     const uint64_t all =
-        ppi_job_total(job, PPI_PARCELS_SENT) + ppi_job_total(job, PPI_LETTERS_SENT);
+        job_total(job, PPI_PARCELS_SENT) + job_total(job, PPI_COLLECTIVE_MESSAGES_SENT);
     /* Another thread may be halfway through counting a parcel. */
     return all - ppi_min(large, all);
 }
@@ -81,8 +80,7 @@ static uint64_t frame_bytes(const struct ppi_job *job)
 
 static uint64_t frame_capacity(const struct ppi_job *job)
 {
-    return (ppi_job_total(job, PPI_FRAMES_SENT) + ppi_job_total(job, PPI_EXTRA_COST)) *
-           PPI_FRAME_SIZE;
+    return (job_total(job, PPI_FRAMES_SENT) + job_total(job, PPI_EXTRA_CREDITS)) * PPI_FRAME_SIZE;
 }
 
 /* ---- All by name ---- */
@@ -95,10 +93,10 @@ static const struct row {
 } rows[] = {
     {.name = "parcels_sent", PPI_PARCELS_SENT},
     {.name = "parcels_handled", PPI_PARCELS_HANDLED},
-    {.name = "letters_sent", PPI_LETTERS_SENT},
-    {.name = "letter_bytes", PPI_LETTER_BYTES, .ends_line = true},
+    {.name = "letters_sent", PPI_COLLECTIVE_MESSAGES_SENT},
+    {.name = "letter_bytes", PPI_COLLECTIVE_BYTES, .ends_line = true},
     {.name = "inline_sent", .derive = inline_sent},
-    {.name = "pushed_sent", PPI_PUSHED_SENT},
+    {.name = "pushed_sent", PPI_EAGER_SENT},
     {.name = "rendezvous_sent", PPI_RENDEZVOUS_SENT, .ends_line = true},
     {.name = "frames_sent", PPI_FRAMES_SENT},
     {.name = "frame_bytes", .derive = frame_bytes},
@@ -130,7 +128,7 @@ static uint64_t value_at(const struct ppi_job *job, int index)
     if (index >= ROWS)
         return rail_total(job, (index - ROWS) / RAIL_COUNTERS, (index - ROWS) % RAIL_COUNTERS);
     const struct row *row = &rows[index];
-    return row->derive ? row->derive(job) : ppi_job_total(job, row->counter);
+    return row->derive ? row->derive(job) : job_total(job, row->counter);
 }
 
 const char *pp_counter_name(const pp_port *port, int index)

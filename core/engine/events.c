@@ -1,10 +1,10 @@
 /* pp_wait, pp_wake, and the descriptor for a program's own event loop. */
 #include "base/error.h"
 #include "base/units.h"
-#include "core/engine/pending.h"
+#include "core/link/burst.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
-#include "core/state/work_item.h"
+#include "core/state/threads/work_item.h"
 
 /* What a thread has been told of. A program tests a condition and then waits, so an event that
  * another thread handled in between must still end that wait. */
@@ -19,15 +19,15 @@ static bool find_listener(pp_port *lane, struct listener *listener)
     *listener = (struct listener){lane, NULL, &lane->wakes_seen};
     if (!lane->is_shared)
         return true;
-    struct ppi_seat *seat = ppi_mutex_seat(&lane->mutex);
-    if (!seat)
+    struct ppi_thread_slot *slot = ppi_biased_lock_slot(&lane->lock);
+    if (!slot)
         return false;
-    listener->events_seen = &seat->events_seen;
+    listener->events_seen = &slot->events_seen;
     if (lane->job->is_multithreaded)
-        listener->wakes_seen = &seat->wakes_seen;
-    else if (!seat->has_listened)
-        seat->events_seen = lane->all_events;
-    seat->has_listened = true;
+        listener->wakes_seen = &slot->wakes_seen;
+    else if (!slot->has_listened)
+        slot->events_seen = lane->all_events;
+    slot->has_listened = true;
     return true;
 }
 
@@ -56,7 +56,7 @@ static pp_status wait_for_news(pp_port *lane, int timeout_ms)
     struct listener listener;
     if (!find_listener(lane, &listener))
         return ppi_out_of_memory("a thread's place at a lane");
-    lane->passes_to_tick = 0;
+    lane->rounds_to_tick = 0;
     const uint64_t timeout = timeout_ms < 0 ? PPI_NEVER : (uint64_t)timeout_ms * PPI_MILLISECOND;
     /* A program that idles in many short waits must not pay for a spin in each. */
     lane->was_idle = !ppi_wait_for(lane, timeout, !lane->was_idle, has_news, &listener);
@@ -72,7 +72,7 @@ pp_status pp_wait(pp_port *port, int timeout_ms)
         return status;
     if (timeout_ms < -1)
         return ppi_fail(PP_ERR_ARGUMENT, "pp_wait: the timeout is %d; use -1 for none", timeout_ms);
-    ppi_lock_last(port);
+    ppi_lock_after_waiters(port);
     return ppi_unlock_with(port, wait_for_news(port, timeout_ms));
 }
 
@@ -104,9 +104,9 @@ static pp_status arm_descriptor(pp_port *lane)
         return ppi_out_of_memory("a thread's place at a lane");
     ppi_flush_bursts(lane);
     uint64_t deadline = PPI_NEVER;
-    bool may_sleep = ppi_lie_down_on_descriptor(lane, &deadline);
+    bool may_sleep = ppi_event_loop_prepare(lane, &deadline);
     pp_status status = may_sleep ? lane->waiter->ops->arm(lane, deadline) : PP_OK;
-    if (status == PP_OK && (!may_sleep || ppi_has_errands(lane) || take_news(&listener)))
+    if (status == PP_OK && (!may_sleep || ppi_has_work_items(lane) || take_news(&listener)))
         return ppi_fail(PP_AGAIN, "pp_arm: the lane has work; make progress, then arm it again");
     return status;
 }

@@ -5,16 +5,14 @@
 #include <stdio.h>
 
 #include "core/calls/pending.h"
-#include "core/parcels/inbox/arrival.h"
+#include "core/link/burst.h"
+#include "core/memory/access.h"
+#include "core/parcels/receive/inbox.h"
+#include "core/parcels/send/offer.h"
 #include "core/state/threads/wait.h"
 
 enum { MOST_PEERS = 8 };
 static_assert((2 + MOST_PEERS) * (PPI_ERROR_SIZE + 64) <= PPI_EXPLANATION_SIZE, "all lines fit");
-
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
 
 static void add_waits(struct ppi_line *line, const pp_port *lane)
 {
@@ -40,58 +38,22 @@ static void add_waits(struct ppi_line *line, const pp_port *lane)
 
 /* Each of these adds ", " and a need, or nothing. */
 
-static void add_frames(struct ppi_line *needs, const struct ppi_peer *peer)
-{
-    const struct ppi_outbox *outbox = &peer->outbox;
-    const uint32_t frames = outbox->queued - outbox->spent + (peer->burst.frame != NULL);
-    if (!outbox->link)
-        ppi_line_add(needs, ", a link");
-    else if (frames > 0 && !ppi_is_before(outbox->spent, outbox->credit))
-        ppi_line_add(needs, ", credit for %" PRIu32 " frame%s", frames, plural(frames));
-    else if (outbox->queued != outbox->spent)
-        ppi_line_add(needs, ", room on the link for %" PRIu32 " frame%s", frames, plural(frames));
-}
-
-static void add_calls(struct ppi_line *needs, const struct ppi_peer *peer)
-{
-    const struct ppi_call *oldest = ppi_list_first(&peer->calls);
-    uint64_t count = 0;
-    PPI_EACH (struct ppi_list, node, &peer->calls)
-        count++;
-    if (oldest)
-        ppi_line_add(needs, ", the answer%s to %" PRIu64 " call%s (%s'%.100s')", plural(count),
-                     count, plural(count), count > 1 ? "first " : "",
-                     peer->lane->job->actions.by_id[oldest->action]->name);
-}
-
-static void add_arrival(struct ppi_line *needs, const struct ppi_arrival *arrival)
-{
-    if (!arrival || !arrival->action)
-        return;
-    ppi_line_add(needs, ", the rest of a parcel for '%.100s'%s", arrival->action->name,
-                 arrival->is_deferred          ? " (which the placer here puts off)"
-                 : arrival->peer->wants_budget ? " (for which receive_budget has no room)"
-                                               : "");
-}
-
 static struct ppi_line needs_from(const struct ppi_peer *peer)
 {
     struct ppi_line needs = {0};
-    if (peer->failure != PP_OK)
+    if (ppi_peer_is_lost(peer))
         return needs;
-    add_frames(&needs, peer);
-    if (peer->offer_count > 0)
-        ppi_line_add(&needs, ", the rendezvous of %u parcel%s", peer->offer_count,
-                     plural(peer->offer_count));
-    add_calls(&needs, peer);
-    if (peer->memory.pending > 0)
+    ppi_outbox_explain(&peer->outbox, ppi_open_frame(peer) != NULL, &needs);
+    const unsigned offers = ppi_offer_count(peer);
+    if (offers > 0)
+        ppi_line_add(&needs, ", the rendezvous of %u parcel%s", offers, ppi_plural(offers));
+    ppi_calls_explain(peer, &needs);
+    if (ppi_has_accesses(peer))
         ppi_line_add(&needs, ", the end of its puts, gets or atomics");
-    add_arrival(&needs, ppi_list_first(&peer->ordered));
-    const struct ppi_arrival *unordered = ppi_list_first(&peer->unordered);
-    add_arrival(&needs, unordered ? unordered : ppi_list_first(&peer->inbox.deferred));
-    if (peer->inbox.is_throttling)
+    ppi_inbox_explain(&peer->inbox, &needs);
+    if (ppi_is_holding_calls(peer))
         ppi_line_add(&needs, ", that it take its replies before more of its calls are handled");
-    if (peer->said_goodbye && !peer->got_goodbye)
+    if (peer->goodbyes == PPI_GOODBYE_SENT)
         ppi_line_add(&needs, ", a goodbye");
     return needs;
 }

@@ -1,5 +1,7 @@
 /* Answers the program's questions about a port. */
 #include "base/error.h"
+#include "core/link/outbox.h"
+#include "core/link/routes/address_table.h"
 #include "core/link/routes/route.h"
 #include "core/state/threads/lock.h"
 
@@ -35,10 +37,10 @@ pp_port *pp_lane(pp_port *port, int index)
 static const char *provider_of(const pp_port *lane, int rank)
 {
     const struct ppi_peer *peer = lane->peers[rank];
-    if (peer && peer->outbox.link)
-        return peer->outbox.link->rail->provider;
-    if (peer && peer->route_count > 0)
-        return peer->routes[0].rail->provider;
+    if (peer && ppi_frame_link(peer))
+        return ppi_frame_link(peer)->rail->provider;
+    if (peer && ppi_route_count(peer) > 0)
+        return ppi_main_rail(peer)->provider;
     const struct ppi_rail *rail = ppi_first_rail_to(lane, rank);
     return rail ? rail->provider : "none";
 }

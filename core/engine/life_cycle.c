@@ -1,34 +1,53 @@
-/* Makes and frees the job and its lanes, and knows which calls each phase allows. */
-#include "core/state/job.h"
+/* Makes and frees a job and its lanes, and connects the layers of the core to each other. */
+#include "core/engine/life_cycle.h"
 
-#include <stdlib.h>
-
-#include "base/error.h"
 #include "core/calls/pending.h"
 #include "core/collectives/message.h"
 #include "core/engine/loss_handling.h"
+#include "core/engine/peer_life_cycle.h"
+#include "core/engine/progress.h"
+#include "core/link/burst.h"
 #include "core/memory/region.h"
 #include "core/memory/revoke.h"
-#include "core/parcels/backpressure.h"
-#include "core/parcels/inbox/keep.h"
-#include "core/parcels/rendezvous/budget.h"
+#include "core/memory/serve.h"
+#include "core/parcels/grant.h"
+#include "core/parcels/receive/budget.h"
+#include "core/parcels/receive/keep.h"
+#include "core/parcels/send/backpressure.h"
 #include "core/state/lost_ranks.h"
-#include "core/state/postponed.h"
+#include "core/state/threads/postponed.h"
 #include "core/state/trace/trace.h"
 
-_Thread_local pp_port *ppi_running_lane;
+static const struct ppi_upcalls upcalls = {
+    .progress = ppi_progress_round,
+    .progress_without_callbacks = ppi_progress_without_callbacks,
+    .flush_bursts = ppi_flush_bursts,
+    .create_peer = ppi_peer_create,
+    .link_closed = ppi_peer_note_link_closed,
+    .rank_lost = ppi_loss_handling_schedule,
+};
+
+static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
+    /* A collective must not wait behind a transfer, which may be waiting for the collective. */
+    [PPI_COLLECTIVE] = {ppi_collective_on_arrival, .name = "letter", .placer = ppi_collective_place,
+                        .unordered = true, .runs_in_start = true},
+    /* A reply is not an event by itself, because it may come after its call has ended. */
+    [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_programs = true, .is_awaited = true,
+                   .is_wanted = ppi_call_is_pending, .on_failure = ppi_call_miss_reply},
+    [PPI_REQUEST] = {ppi_serve, .name = "request", .unordered = true, .is_awaited = true},
+};
 
 static pp_port *create_lane(struct ppi_job *job, int index)
 {
     pp_port *lane = ppi_allocate_apart(sizeof *lane);
     if (!lane)
         return NULL;
-    *lane = (pp_port){.job = job, .index = index, .burst = 1};
+    *lane = (pp_port){.job = job, .upcalls = &upcalls, .index = index, .burst = 1};
     lane->pool.keeps_apart = job->settings.lanes > 1;
     lane->pool.large_limit = job->receive_budget;
-    ppi_mutex_init(&lane->mutex);
-    pthread_mutex_init(&lane->kept.lock, NULL);
-    ppi_list_init(&lane->attention);
+    ppi_biased_lock_init(&lane->lock);
+    ppi_kept_init(&lane->kept);
+    ppi_list_init(&lane->scheduled);
     ppi_list_init(&lane->stalled);
     ppi_list_init(&lane->all_peers);
     ppi_list_init(&lane->active);
@@ -36,12 +55,11 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_list_init(&lane->completions);
     ppi_backpressure_init(&lane->backpressure);
     ppi_budget_init(&lane->budget);
-    ppi_list_init(&lane->granted);
-    ppi_list_init(&lane->mailbox.letters);
+    ppi_grants_init(&lane->grants);
+    ppi_collectives_init(&lane->collectives);
     ppi_timers_init(&lane->timers);
-    ppi_list_init(&lane->memory.copying);
-    ppi_revocations_init(lane);
-    ppi_mourning_init(lane);
+    ppi_lane_memory_init(lane);
+    ppi_loss_handling_init(lane);
     return lane;
 }
 
@@ -58,7 +76,7 @@ static pp_status fill(struct ppi_job *job, const char *settings)
         if (!job->lanes[job->lane_count])
             return ppi_out_of_memory("a lane");
     }
-    return ppi_actions_init(&job->actions);
+    return ppi_actions_init(&job->actions, own_actions);
 }
 
 pp_status ppi_job_create(const char *settings, struct ppi_job **created)
@@ -93,11 +111,11 @@ static void free_lane(pp_port *lane)
         lane->waiter->ops->destroy(lane->waiter);
     for (int i = 0; i < lane->job->rail_count; i++)
         lane->rails[i]->ops->destroy(lane->rails[i]);
-    ppi_mail_discard(lane);
+    ppi_collectives_free(lane);
     ppi_kept_free(&lane->kept);
     ppi_calls_free(&lane->calls);
     ppi_pool_empty(&lane->pool);
-    ppi_mutex_destroy(&lane->mutex);
+    ppi_biased_lock_destroy(&lane->lock);
     free(lane->runs);
     free(lane->peers);
     free(lane);
@@ -116,41 +134,4 @@ void ppi_job_free(struct ppi_job *job)
     ppi_settings_free(&job->settings);
     free(job->rail_names);
     free(job);
-}
-
-pp_status ppi_fail_null_port(const char *caller)
-{
-    return ppi_fail(PP_ERR_ARGUMENT, "%s: the port is NULL; get one from pp_open", caller);
-}
-
-pp_status ppi_require_phase(const pp_port *lane, enum ppi_phase phase, const char *caller)
-{
-    static const char *const reasons[] = {
-        [PPI_OPEN] = "the port has not started; call pp_start first",
-        [PPI_STARTING] = "the port is in the middle of pp_start",
-        [PPI_RUNNING] = "the port has started already; this call comes before pp_start",
-        [PPI_CLOSING] = "the port is closing",
-        [PPI_FAILED] = "pp_start failed on this port; close it and open another",
-    };
-    if (!lane)
-        return ppi_fail_null_port(caller);
-    if (lane->job->phase != phase)
-        return ppi_fail(PP_ERR_STATE, "%s: %s", caller, reasons[lane->job->phase]);
-    return PP_OK;
-}
-
-pp_status ppi_require_no_callback(const char *caller)
-{
-    if (ppi_running_lane)
-        return ppi_fail(PP_ERR_STATE,
-                        "%s may block, so a callback cannot call it; call it after "
-                        "the callback has returned",
-                        caller);
-    return PP_OK;
-}
-
-pp_status ppi_require_may_block(const pp_port *lane, const char *caller)
-{
-    pp_status status = ppi_require_phase(lane, PPI_RUNNING, caller);
-    return status == PP_OK ? ppi_require_no_callback(caller) : status;
 }

@@ -2,15 +2,15 @@
  * its last parcels, which the news may have overtaken. Then lane 0 tells the program. */
 #include "core/engine/loss_handling.h"
 
-#include "base/error.h"
 #include "base/units.h"
+#include "core/engine/work_left.h"
 #include "core/link/burst.h"
+#include "core/link/peer_loss.h"
 #include "core/link/routes/route.h"
-#include "core/parcels/inbox/inbox.h"
-#include "core/state/completion.h"
 #include "core/state/lost_ranks.h"
+#include "core/state/threads/completion.h"
 #include "core/state/threads/lock.h"
-#include "core/state/work_item.h"
+#include "core/state/threads/work_item.h"
 
 /* How long a lost rank's links get to end by themselves. A lane that has not read all that was here
  * by then goes on for so many more looks. */
@@ -20,65 +20,58 @@ enum { MOST_LOOKS = 256 };
 #define LAST_COLLECTIVE (600 * PPI_MILLISECOND)
 #define RETRY PPI_MILLISECOND
 
-static void explain(const struct ppi_loss *loss)
+static const char *reason_for(const struct ppi_loss *loss)
 {
-    ppi_set_error("%s", loss->reason ? loss->reason : "its process has ended");
-}
-
-static bool has_link(const struct ppi_peer *peer)
-{
-    for (int i = 0; i < peer->route_count; i++)
-        if (peer->routes[i].link)
-            return true;
-    return false;
+    return loss->reason ? loss->reason : "its process has ended";
 }
 
 /* Runs no callback, so a visitor may do it. */
 static void doom_peers(pp_port *lane)
 {
     const struct ppi_losses *losses = &lane->job->losses;
-    for (; lane->mourning.doomed < losses->gone; lane->mourning.doomed++) {
-        const struct ppi_loss *loss = &losses->all[lane->mourning.doomed];
+    for (; lane->loss_handling.draining < losses->gone; lane->loss_handling.draining++) {
+        const struct ppi_loss *loss = &losses->all[lane->loss_handling.draining];
         struct ppi_peer *peer = ppi_peer_get(lane, loss->rank);
         if (!peer)
             return;
-        explain(loss);
-        ppi_peer_set_reason(peer);
-        peer->is_doomed = true;
-        if (peer->outbox.link)
-            peer->polls_at_doom = peer->outbox.link->rail->empty_polls;
+        ppi_peer_set_reason(peer, reason_for(loss));
+        if (ppi_peer_is_active(peer))
+            peer->state = PPI_PEER_DRAINING;
+        if (ppi_frame_link(peer))
+            peer->polls_at_drain = ppi_frame_link(peer)->rail->empty_polls;
         ppi_burst_seal(peer);
-        if (!has_link(peer))
-            ppi_peer_lose_as_told(peer);
+        if (!ppi_has_any_link(peer))
+            ppi_peer_lose_locally(peer, reason_for(loss));
     }
 }
 
 static bool may_say_more(const struct ppi_peer *peer, uint64_t now)
 {
-    const struct ppi_mourning *mourning = &peer->lane->mourning;
-    const struct ppi_link *link = peer->outbox.link;
-    if (peer->failure != PP_OK || !has_link(peer))
+    const struct ppi_loss_handling *loss_handling = &peer->lane->loss_handling;
+    const struct ppi_link *link = ppi_frame_link(peer);
+    if (ppi_peer_is_lost(peer) || !ppi_has_any_link(peer))
         return false;
-    return now < mourning->since + LAST_WORDS ||
-           (link && link->rail->empty_polls == peer->polls_at_doom && mourning->looks < MOST_LOOKS);
+    return now < loss_handling->since + LAST_WORDS ||
+           (link && link->rail->empty_polls == peer->polls_at_drain &&
+            loss_handling->looks < MOST_LOOKS);
 }
 
 /* In batches, so that the ranks of a host that has vanished share one wait. */
 static void lose_peers(pp_port *lane, uint64_t now)
 {
-    struct ppi_mourning *mourning = &lane->mourning;
-    if (mourning->applied == mourning->batch_end && mourning->batch_end < mourning->doomed) {
-        mourning->batch_end = mourning->doomed;
-        mourning->since = now;
-        mourning->looks = 0;
+    struct ppi_loss_handling *loss_handling = &lane->loss_handling;
+    if (loss_handling->applied == loss_handling->batch_end &&
+        loss_handling->batch_end < loss_handling->draining) {
+        loss_handling->batch_end = loss_handling->draining;
+        loss_handling->since = now;
+        loss_handling->looks = 0;
     }
-    mourning->looks++;
-    for (; mourning->applied < mourning->batch_end; mourning->applied++) {
-        const struct ppi_loss *loss = &lane->job->losses.all[mourning->applied];
+    loss_handling->looks++;
+    for (; loss_handling->applied < loss_handling->batch_end; loss_handling->applied++) {
+        const struct ppi_loss *loss = &lane->job->losses.all[loss_handling->applied];
         if (may_say_more(lane->peers[loss->rank], now))
             return;
-        explain(loss);
-        ppi_peer_lose_as_told(lane->peers[loss->rank]);
+        ppi_peer_lose_locally(lane->peers[loss->rank], reason_for(loss));
     }
 }
 
@@ -88,20 +81,19 @@ static bool have_all_lanes_doomed(const struct ppi_job *job, uint32_t count)
     bool all = true;
     for (int i = 0; i < job->lane_count; i++) {
         pp_port *lane = job->lanes[i];
-        if (lane->mourning.doomed < count && ppi_try_visit(lane)) {
+        if (lane->loss_handling.draining < count && ppi_try_lock_between_rounds(lane)) {
             doom_peers(lane);
-            ppi_end_visit(lane);
+            ppi_unlock(lane);
         }
-        all &= lane->mourning.doomed >= count;
+        all &= lane->loss_handling.draining >= count;
     }
     return all;
 }
 
 static bool has_callbacks_left(const struct ppi_peer *peer)
 {
-    return !ppi_routes_are_cut(peer) || !ppi_list_is_empty(&peer->offers) ||
-           !ppi_list_is_empty(&peer->outbox.loans) || !ppi_list_is_empty(&peer->calls) ||
-           peer->cancels_due > 0 || peer->memory.pending > 0 || !ppi_inbox_is_empty(peer);
+    return !ppi_peer_is_disconnected(peer) ||
+           ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS | PPI_CALLS);
 }
 
 static bool owes_news(const pp_port *lane)
@@ -137,10 +129,10 @@ static void tell_program(pp_port *lane)
     }
 }
 
-bool ppi_is_mourning(const pp_port *lane)
+bool ppi_is_handling_loss(const pp_port *lane)
 {
     return !lane->job->is_cut_off &&
-           (lane->mourning.applied < lane->job->losses.gone || owes_news(lane));
+           (lane->loss_handling.applied < lane->job->losses.gone || owes_news(lane));
 }
 
 static void mourn(pp_port *lane, struct ppi_timer *timer)
@@ -149,38 +141,35 @@ static void mourn(pp_port *lane, struct ppi_timer *timer)
     if (lane->job->is_cut_off || losses->gone == 0)
         return;
     const uint64_t now = ppi_now(lane), last_collective = losses->all[0].time + LAST_COLLECTIVE;
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
     doom_peers(lane);
     lose_peers(lane, now);
     if (owes_news(lane))
         tell_program(lane);
-    ppi_restore_error(&sentence);
 
-    lane->mailbox.is_hopeless = lane->first_lost && now >= last_collective;
-    if (ppi_is_mourning(lane))
+    lane->collectives_have_expired = lane->first_lost && now >= last_collective;
+    if (ppi_is_handling_loss(lane))
         ppi_timer_set(&lane->timers, timer, now + RETRY);
-    else if (!lane->mailbox.is_hopeless)
+    else if (!lane->collectives_have_expired)
         ppi_timer_set(&lane->timers, timer, last_collective);
 }
 
-static void take_prompt(pp_port *lane, struct ppi_errand *errand)
+static void take_prompt(pp_port *lane, struct ppi_work_item *item)
 {
-    (void)errand;
-    lane->mourning.is_prompted = false;
-    mourn(lane, &lane->mourning.timer);
+    (void)item;
+    lane->loss_handling.is_scheduled = false;
+    mourn(lane, &lane->loss_handling.timer);
 }
 
-void ppi_mourning_init(pp_port *lane)
+void ppi_loss_handling_init(pp_port *lane)
 {
-    lane->mourning.errand.run = take_prompt;
-    ppi_timer_init(&lane->mourning.timer, mourn);
+    lane->loss_handling.item.run = take_prompt;
+    ppi_timer_init(&lane->loss_handling.timer, mourn);
 }
 
-void ppi_mourning_prompt(pp_port *lane)
+void ppi_loss_handling_schedule(pp_port *lane)
 {
-    if (!atomic_exchange(&lane->mourning.is_prompted, true))
-        ppi_errand_post(lane, &lane->mourning.errand);
+    if (!atomic_exchange(&lane->loss_handling.is_scheduled, true))
+        ppi_work_item_post(lane, &lane->loss_handling.item);
 }
 
 void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user)
@@ -193,6 +182,6 @@ void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user)
     job->losses.handler = handler;
     job->losses.user = user;
     if (owes_news(lane))
-        ppi_mourning_prompt(lane);
+        ppi_loss_handling_schedule(lane);
     ppi_unlock(lane);
 }

@@ -4,10 +4,10 @@
 
 #include "core/state/job.h"
 
-void ppi_mourning_init(pp_port *lane);
+void ppi_loss_handling_init(pp_port *lane);
 /* Whether the lane has yet to act on a loss. */
-bool ppi_is_mourning(const pp_port *lane);
+bool ppi_is_handling_loss(const pp_port *lane);
 /* Has the lane's next pass do so. Safe from any thread. */
-void ppi_mourning_prompt(pp_port *lane);
+void ppi_loss_handling_schedule(pp_port *lane);
 
 #endif

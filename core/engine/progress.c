@@ -1,16 +1,19 @@
 /* pp_progress. Its cost depends on the peers that have work, never on how many there are. */
 #include "core/engine/progress.h"
 
-#include "core/engine/pending.h"
+#include "core/calls/pending.h"
+#include "core/engine/peer_life_cycle.h"
 #include "core/engine/receive.h"
+#include "core/link/burst.h"
 #include "core/link/routes/polling.h"
 #include "core/link/routes/route.h"
 #include "core/memory/signals.h"
-#include "core/parcels/rendezvous/grant.h"
-#include "core/state/completion.h"
-#include "core/state/postponed.h"
+#include "core/parcels/grant.h"
+#include "core/state/threads/completion.h"
 #include "core/state/threads/lock.h"
-#include "core/state/work_item.h"
+#include "core/state/threads/postponed.h"
+#include "core/state/threads/wait.h"
+#include "core/state/threads/work_item.h"
 
 enum { BATCH = 32, MOST_PASSES_A_TICK = 7, IDLE_PASSES_A_LOOK = 2048 };
 /* Up to this many looks in a tick, passes are so slow that a few more polls do not show. */
@@ -24,9 +27,10 @@ static PPI_OUT_OF_LINE void tend(struct ppi_list *peers)
     ppi_list_splice(&due, peers);
     for (struct ppi_list *node; (node = ppi_list_pop(&due));) {
         struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, work_node);
-        ppi_peer_tend(peer);
+        ppi_peer_progress(peer);
         /* The end of a stall makes no pass busy, but another thread may be waiting for it. */
-        peer->lane->sleepers.have_news |= !ppi_is_listed(node);
+        if (!ppi_is_listed(node))
+            ppi_note_wakeup(peer->lane);
     }
 }
 
@@ -45,7 +49,7 @@ static PPI_OUT_OF_LINE void take_report(pp_port *lane, const struct ppi_rail *ra
         if (event->tag & PPI_STRIPE_TAG)
             ppi_grants_take_landed(lane, (uint32_t)event->tag);
         else
-            ppi_slots_take_signal(lane, rail, event->tag);
+            ppi_signal_take(lane, rail, event->tag);
     } else {
         lane->operations--;
         event->operation->finish(event->operation, event->kind == PPI_EVENT_DONE);
@@ -111,25 +115,25 @@ static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
     bool has_ticked = tick != lane->last_tick;
     lane->last_tick = tick;
     lane->reads_this_tick = has_ticked ? 0 : lane->reads_this_tick + 1;
-    lane->passes_to_tick = (unsigned)ppi_min(lane->reads_this_tick / 32, MOST_PASSES_A_TICK);
+    lane->rounds_to_tick = (unsigned)ppi_min(lane->reads_this_tick / 32, MOST_PASSES_A_TICK);
     /* A program that stops coming often must not see a deadline several passes late. */
-    if (lane->calls.with_deadline > 0)
-        lane->passes_to_tick = 0;
-    lane->idle_passes += 1 + lane->passes_to_tick;
+    if (ppi_calls_have_deadline(lane))
+        lane->rounds_to_tick = 0;
+    lane->idle_rounds += 1 + lane->rounds_to_tick;
     if (has_ticked)
         ppi_poll_only_frames(lane);
     const bool wants_all = lane->changes_due || lane->reads_this_tick < FEW_READS;
-    is_busy |= (wants_all || lane->passes_to_tick > 0 ||
+    is_busy |= (wants_all || lane->rounds_to_tick > 0 ||
                 lane->reads_this_tick % (1 + MOST_PASSES_A_TICK) == 0) &&
                poll_idle_rails(lane, wants_all);
-    if (!lane->changes_due && !has_ticked && lane->idle_passes < IDLE_PASSES_A_LOOK)
+    if (!lane->changes_due && !has_ticked && lane->idle_rounds < IDLE_PASSES_A_LOOK)
         return is_busy;
     lane->changes_due = false;
-    lane->idle_passes = 0;
+    lane->idle_rounds = 0;
     /* Timers keep the same pace, so that an idle pass reads no clock for them. */
     if (lane->timers.count > 0)
         lane->timers_due = true;
-    return ppi_routes_follow_changes(lane) || is_busy;
+    return ppi_routes_poll_changes(lane) || is_busy;
 }
 
 /* In a shared library that takes a call, which the compiler would repeat for each use. */
@@ -142,16 +146,17 @@ static pp_port **find_running_lane(void)
 
 static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
 {
+    ppi_assert_locked(lane);
     *running = lane;
     atomic_store_explicit(&lane->is_polled, true, memory_order_relaxed);
-    lane->passes++;
+    lane->rounds++;
     lane->events = 0;
     lane->burst++;
 
     /* First, so that a burst does not wait for handlers. */
-    bool is_busy = tend_if_any(&lane->attention);
+    bool is_busy = tend_if_any(&lane->scheduled);
     /* Before polling, so that nothing stands between a frame and the return to the program. */
-    if (PPI_UNLIKELY(lane->changes_due || lane->passes_to_tick-- == 0))
+    if (PPI_UNLIKELY(lane->changes_due || lane->rounds_to_tick-- == 0))
         is_busy |= look_at_links(lane);
     tend_if_any(&lane->stalled);
     for (struct ppi_rail *const *rail = lane->polled; *rail; rail++)
@@ -161,18 +166,18 @@ static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
         lane->timers_due = false;
         is_busy |= ppi_timers_run(&lane->timers, ppi_now(lane), false, lane);
     }
-    if (PPI_UNLIKELY(ppi_has_errands(lane))) {
-        ppi_errands_run(lane);
+    if (PPI_UNLIKELY(ppi_has_work_items(lane))) {
+        ppi_work_items_run(lane);
         is_busy = true;
     }
     if (PPI_UNLIKELY(!ppi_list_is_empty(&lane->completions))) {
         ppi_completions_run(lane);
         is_busy = true;
     }
-    is_busy |= tend_if_any(&lane->attention);
+    is_busy |= tend_if_any(&lane->scheduled);
 
     if (is_busy) {
-        lane->idle_passes = 0;
+        lane->idle_rounds = 0;
         lane->burst++;
     }
     atomic_store_explicit(&lane->is_polled, false, memory_order_relaxed);
@@ -188,7 +193,7 @@ static bool poll_without_callbacks(pp_port *lane, struct ppi_rail *rail)
     const int count = rail->ops->poll(rail, events, BATCH);
     for (const struct ppi_event *event = events; event < events + count; event++) {
         if (event->kind == PPI_EVENT_FRAME)
-            ppi_receive_without_callbacks(lane, event->frame, event->size);
+            ppi_receive_any(lane, event->frame, event->size);
         else
             take_report(lane, rail, event);
     }
@@ -197,39 +202,30 @@ static bool poll_without_callbacks(pp_port *lane, struct ppi_rail *rail)
     return count > 0;
 }
 
-bool ppi_pass_without_callbacks(pp_port *lane)
+bool ppi_progress_without_callbacks(pp_port *lane)
 {
     const int events = lane->events;
     ppi_running_lane = lane;
-    lane->background.postpones = true;
+    ppi_postponing_begin(lane);
     lane->events = 0;
     lane->burst++;
 
-    bool is_busy = tend_if_any(&lane->attention);
+    bool is_busy = tend_if_any(&lane->scheduled);
     for (int i = 0; i < lane->job->rail_count; i++)
         lane->rails[i]->was_silent = false;
-    is_busy |= ppi_routes_follow_changes(lane);
+    is_busy |= ppi_routes_poll_changes(lane);
     tend_if_any(&lane->stalled);
     for (struct ppi_rail *const *rail = lane->linked; *rail; rail++)
         is_busy |= poll_without_callbacks(lane, *rail);
     is_busy |= ppi_timers_run(&lane->timers, ppi_now(lane), true, lane);
-    ppi_errands_run(lane);
-    is_busy |= tend_if_any(&lane->attention);
+    ppi_work_items_run(lane);
+    is_busy |= tend_if_any(&lane->scheduled);
 
-    /* They tell of room for a call that had returned PP_AGAIN. */
-    lane->background.events += lane->events;
+    ppi_postponing_end(lane, lane->events);
     lane->events = events;
     lane->changes_due = true;
-    lane->background.postpones = false;
     ppi_running_lane = NULL;
     return is_busy;
-}
-
-void ppi_note_events_seen(pp_port *lane)
-{
-    struct ppi_seat *seat = lane->is_shared ? ppi_mutex_seat(&lane->mutex) : NULL;
-    if (seat)
-        seat->events_seen = lane->all_events;
 }
 
 static PPI_OUT_OF_LINE bool pass_shared(pp_port *lane, pp_port **running)
@@ -238,11 +234,11 @@ static PPI_OUT_OF_LINE bool pass_shared(pp_port *lane, pp_port **running)
         return false;
     bool is_busy = pass(lane, running);
     /* A thread that sent during a callback, and then found the lane polled, counts on this. */
-    if (!ppi_list_is_empty(&lane->attention))
+    if (!ppi_list_is_empty(&lane->scheduled))
         ppi_flush_bursts(lane);
 
     if (is_busy || lane->events > 0)
-        lane->sleepers.have_news = true;
+        ppi_note_wakeup(lane);
     if (lane->events > 0) {
         lane->all_events += (uint64_t)lane->events;
         ppi_note_events_seen(lane);
@@ -250,7 +246,7 @@ static PPI_OUT_OF_LINE bool pass_shared(pp_port *lane, pp_port **running)
     return is_busy;
 }
 
-bool ppi_pass(pp_port *lane)
+bool ppi_progress_round(pp_port *lane)
 {
     pp_port **running = find_running_lane();
     return PPI_UNLIKELY(lane->is_shared) ? pass_shared(lane, running) : pass(lane, running);
@@ -277,10 +273,10 @@ int pp_progress(pp_port *port)
     pp_port **running = find_running_lane();
     if (PPI_UNLIKELY(!port || !port->reachable_alone || *running))
         return progress_shared(port, running);
-    if (PPI_UNLIKELY(!ppi_mutex_enter_sole(&port->mutex)))
-        ppi_lock_plainly(port);
+    if (PPI_UNLIKELY(!ppi_biased_lock_enter_sole(&port->lock)))
+        ppi_lock_slowly(port);
     pass(port, running);
     const int events = port->events;
-    ppi_mutex_leave(&port->mutex.sole);
+    ppi_biased_lock_leave(&port->lock.sole);
     return events;
 }

@@ -7,12 +7,9 @@
 /* Runs callbacks, and leaves their number in lane->events. Returns whether anything happened, even
  * if the program saw none of it. Not from inside a callback. It does nothing while another
  * thread is in a pass. */
-bool ppi_pass(pp_port *lane);
+bool ppi_progress_round(pp_port *lane);
 
 /* The same, but it postpones whatever may run a callback, and no pass is under way. */
-bool ppi_pass_without_callbacks(pp_port *lane);
-
-/* The program will look again at what it waits for, so no event so far need end its pp_wait. */
-void ppi_note_events_seen(pp_port *lane);
+bool ppi_progress_without_callbacks(pp_port *lane);
 
 #endif

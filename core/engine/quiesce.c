@@ -2,22 +2,20 @@
 #include "core/engine/quiesce.h"
 
 #include "core/collectives/collective.h"
-#include "core/engine/flush.h"
 #include "core/engine/loss_handling.h"
 #include "core/engine/progress.h"
+#include "core/engine/work_left.h"
+#include "core/link/outbox.h"
 #include "core/parcels/async_error.h"
-#include "core/parcels/inbox/inbox.h"
-#include "core/state/postponed.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
-#include "core/state/work_item.h"
 
 enum { SENT, HANDLED, TOTALS };
 
-struct census {
+struct termination {
     uint64_t totals[TOTALS];
     uint64_t events;
-    struct ppi_balance with_survivors;
+    struct ppi_traffic_count with_survivors;
     const struct ppi_peer *lost;
 };
 
@@ -25,17 +23,14 @@ struct census {
  * another lane. */
 static bool is_at_rest(void *context)
 {
-    const pp_port *lane = context;
-    if (ppi_is_polled(lane) || !ppi_list_is_empty(&lane->completions) || ppi_has_errands(lane) ||
-        ppi_has_postponed(lane) || ppi_is_mourning(lane) ||
-        !ppi_list_is_empty(&lane->memory.revocations))
+    pp_port *lane = context;
+    if (ppi_is_polled(lane) || ppi_is_handling_loss(lane) ||
+        ppi_lane_has_work(lane, PPI_DUE_CALLBACKS, 0))
         return false;
-    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-        const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
-        if (!ppi_peer_is_flushed(peer) || !ppi_inbox_is_empty(peer) || peer->memory.pending > 0 ||
-            !ppi_list_is_empty(&peer->outbox.loans))
+    PPI_EACH (struct ppi_list, node, &lane->all_peers)
+        if (ppi_peer_has_work(PPI_OWNER(node, struct ppi_peer, lane_node),
+                              PPI_TRANSFERS | PPI_ZERO_COPY_SENDS))
             return false;
-    }
     return true;
 }
 
@@ -43,72 +38,72 @@ static bool is_at_rest(void *context)
 static bool is_at_rest_or_off(void *context)
 {
     const pp_port *lane = context;
-    return (lane->mailbox.is_hopeless && !lane->job->losses.is_leaving) || is_at_rest(context);
+    return (lane->collectives_have_expired && !lane->job->losses.is_leaving) || is_at_rest(context);
 }
 
-static void count_with_survivors(const pp_port *lane, struct ppi_balance *count)
+static void count_with_survivors(const pp_port *lane, struct ppi_traffic_count *count)
 {
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
-        if (peer->failure != PP_OK)
+        if (ppi_peer_is_lost(peer))
             continue;
-        count->sent += peer->outbox.spent + peer->census.sent;
-        count->received += peer->receipt.received + peer->census.received;
+        count->sent += ppi_outbox_spent(&peer->outbox) + peer->termination.sent;
+        count->received += ppi_credits_received(&peer->credits) + peer->termination.received;
     }
 }
 
-static void count_lane(pp_port *lane, struct census *census)
+static void count_lane(pp_port *lane, struct termination *termination)
 {
     const struct ppi_job *job = lane->job;
     /* Where a sum needs no letter, nothing else would make progress. */
-    ppi_pass(lane);
-    ppi_block_driving_all(lane, (struct ppi_cause){ppi_quiescer(job), NULL}, is_at_rest_or_off,
-                          lane);
+    ppi_progress_round(lane);
+    ppi_block_driving_all(lane, (struct ppi_wait_reason){ppi_quiescing_function(job), NULL},
+                          is_at_rest_or_off, lane);
     ppi_note_events_seen(lane);
-    census->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
-    census->totals[HANDLED] +=
+    termination->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
+    termination->totals[HANDLED] +=
         lane->counters[PPI_PARCELS_HANDLED] + lane->counters[PPI_OWN_HANDLED];
-    census->events += lane->all_events;
+    termination->events += lane->all_events;
     if (lane->first_lost)
-        census->lost = lane->first_lost;
+        termination->lost = lane->first_lost;
     if (job->losses.is_leaving)
-        count_with_survivors(lane, &census->with_survivors);
+        count_with_survivors(lane, &termination->with_survivors);
 }
 
 /* The lanes come to rest one after another. If nothing happened between two rounds of that, there
  * was a moment at which all of them were at rest. */
-static void count_rank(const struct ppi_job *job, struct census *census)
+static void count_rank(const struct ppi_job *job, struct termination *termination)
 {
-    for (struct census earlier = {.events = UINT64_MAX};; earlier = *census) {
-        *census = (struct census){0};
+    for (struct termination earlier = {.events = UINT64_MAX};; earlier = *termination) {
+        *termination = (struct termination){0};
         for (int i = 0; i < job->lane_count; i++) {
             ppi_lock(job->lanes[i]);
-            count_lane(job->lanes[i], census);
+            count_lane(job->lanes[i], termination);
             ppi_unlock(job->lanes[i]);
         }
-        if ((census->lost && !job->losses.is_leaving) || job->lane_count == 1 ||
-            memcmp(census, &earlier, sizeof earlier) == 0)
+        if ((termination->lost && !job->losses.is_leaving) || job->lane_count == 1 ||
+            memcmp(termination, &earlier, sizeof earlier) == 0)
             return;
     }
 }
 
-struct ppi_balance ppi_count_at_rest(const struct ppi_job *job)
+struct ppi_traffic_count ppi_count_when_idle(const struct ppi_job *job)
 {
-    struct census census;
-    count_rank(job, &census);
-    return census.with_survivors;
+    struct termination termination;
+    count_rank(job, &termination);
+    return termination.with_survivors;
 }
 
-static pp_status count_job(const struct ppi_job *job, struct census *census)
+static pp_status count_job(const struct ppi_job *job, struct termination *termination)
 {
-    count_rank(job, census);
+    count_rank(job, termination);
     pp_port *lane = job->lanes[0];
     ppi_lock(lane);
     lane->driver_of_all = ppi_this_thread();
-    if (census->lost)
-        ppi_abstain(lane, census->lost->rank);
-    pp_status status =
-        census->lost ? ppi_peer_fail(census->lost) : ppi_sum(lane, census->totals, TOTALS);
+    if (termination->lost)
+        ppi_abort_sum(lane, termination->lost->rank);
+    pp_status status = termination->lost ? ppi_peer_fail(termination->lost)
+                                         : ppi_sum(lane, termination->totals, TOTALS);
     lane->driver_of_all = NULL;
     return ppi_unlock_with(lane, status);
 }
@@ -117,11 +112,11 @@ static pp_status count_job(const struct ppi_job *job, struct census *census)
  * moment between them at which nothing was under way. */
 static pp_status count_until_agreed(const struct ppi_job *job)
 {
-    struct census census;
-    for (uint64_t earlier = UINT64_MAX;; earlier = census.totals[HANDLED]) {
-        pp_status status = count_job(job, &census);
+    struct termination termination;
+    for (uint64_t earlier = UINT64_MAX;; earlier = termination.totals[HANDLED]) {
+        pp_status status = count_job(job, &termination);
         if (status != PP_OK ||
-            (census.totals[SENT] == earlier && census.totals[HANDLED] == earlier))
+            (termination.totals[SENT] == earlier && termination.totals[HANDLED] == earlier))
             return status;
     }
 }
@@ -130,7 +125,8 @@ pp_status ppi_quiesce(struct ppi_job *job)
 {
     pp_port *lane = job->lanes[0];
     ppi_lock(lane);
-    pp_status status = ppi_unlock_with(lane, ppi_collective_enter(lane, ppi_quiescer(job)));
+    pp_status status =
+        ppi_unlock_with(lane, ppi_collective_enter(lane, ppi_quiescing_function(job)));
     if (status != PP_OK)
         return status;
     status = count_until_agreed(job);

@@ -8,6 +8,6 @@
 pp_status ppi_quiesce(struct ppi_job *job);
 
 /* Waits until all lanes are at rest, and counts their traffic with the ranks that are not lost. */
-struct ppi_balance ppi_count_at_rest(const struct ppi_job *job);
+struct ppi_traffic_count ppi_count_when_idle(const struct ppi_job *job);
 
 #endif

@@ -4,9 +4,10 @@
 
 #include "core/state/job.h"
 
-/* Checks every length and index in the frame, and acts on it. May run callbacks. */
+/* Checks the frame and acts on it. It may run callbacks, but in a round without callbacks it
+ * postpones whatever might run one. */
+void ppi_receive_any(pp_port *lane, const void *frame, size_t size);
+/* ppi_receive_any with a fast path for one small parcel. It is only for rounds with callbacks. */
 void ppi_receive(pp_port *lane, const void *frame, size_t size);
-/* The same, but it postpones what may run a callback. */
-void ppi_receive_without_callbacks(pp_port *lane, const void *frame, size_t size);
 
 #endif

@@ -11,7 +11,7 @@
 
 #include "core/engine/quiesce.h"
 #include "core/link/outbox.h"
-#include "core/parcels/send.h"
+#include "core/parcels/send/send.h"
 #include "core/state/lost_ranks.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
@@ -26,10 +26,10 @@ struct tree {
     int child_count;
 };
 
-void ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step)
+void ppi_survivors_take_count(struct ppi_peer *peer, const struct ppi_control *step)
 {
-    *(step->kind == PPI_CONTROL_COUNT ? &peer->census.count : &peer->census.recount) =
-        (struct ppi_balance){step->tree, step->round, step->sent, step->received};
+    *(step->kind == PPI_CONTROL_COUNT ? &peer->termination.count : &peer->termination.recount) =
+        (struct ppi_traffic_count){step->tree, step->round, step->sent, step->received};
 }
 
 /* The same in any order of going, and never 0. The mixer is that of MurmurHash3. */
@@ -63,7 +63,7 @@ static bool plant(struct tree *tree, uint32_t gone)
         if (rank == job->rank || !(is_parent || is_child))
             continue;
         struct ppi_peer *peer = NULL;
-        ppi_reach(tree->lane, rank, &peer);
+        ppi_peer_connect(tree->lane, rank, &peer);
         if (!peer)
             return false;
         *(is_parent ? &tree->parent : &tree->children[tree->child_count++]) = peer;
@@ -75,9 +75,9 @@ static bool plant(struct tree *tree, uint32_t gone)
 static bool is_over(const struct tree *tree)
 {
     for (int i = 0; i < tree->child_count; i++)
-        if (tree->children[i]->got_goodbye)
+        if (tree->children[i]->goodbyes & PPI_GOODBYE_RECEIVED)
             return true;
-    return tree->parent && tree->parent->got_goodbye;
+    return tree->parent && tree->parent->goodbyes & PPI_GOODBYE_RECEIVED;
 }
 
 static bool is_off(const struct tree *tree)
@@ -85,7 +85,7 @@ static bool is_off(const struct tree *tree)
     return is_over(tree) || ppi_gone_count(tree->lane->job) != tree->gone;
 }
 
-static bool is_current(const struct tree *tree, const struct ppi_balance *count)
+static bool is_current(const struct tree *tree, const struct ppi_traffic_count *count)
 {
     return count->tree == tree->hash && count->round == tree->round;
 }
@@ -94,7 +94,7 @@ static bool have_children_counted(void *context)
 {
     const struct tree *tree = context;
     for (int i = 0; i < tree->child_count; i++)
-        if (!is_current(tree, &tree->children[i]->census.count))
+        if (!is_current(tree, &tree->children[i]->termination.count))
             return is_off(tree);
     return true;
 }
@@ -102,11 +102,11 @@ static bool have_children_counted(void *context)
 static bool has_parent_answered(void *context)
 {
     const struct tree *tree = context;
-    return is_current(tree, &tree->parent->census.recount) || is_off(tree);
+    return is_current(tree, &tree->parent->termination.recount) || is_off(tree);
 }
 
 static void send_count(const struct tree *tree, struct ppi_peer *peer, enum ppi_control_kind kind,
-                       const struct ppi_balance *count)
+                       const struct ppi_traffic_count *count)
 {
     const struct ppi_control step = {.kind = (uint16_t)kind,
                                      .tree = tree->hash,
@@ -117,26 +117,28 @@ static void send_count(const struct tree *tree, struct ppi_peer *peer, enum ppi_
 }
 
 /* Adds the subtree's count to this rank's. False if the round was broken off. */
-static bool gather(struct tree *tree, struct ppi_balance *count)
+static bool gather(struct tree *tree, struct ppi_traffic_count *count)
 {
     pp_port *lane = tree->lane;
-    ppi_block_driving_all(lane, (struct ppi_cause){"pp_close", NULL}, have_children_counted, tree);
+    ppi_block_driving_all(lane, (struct ppi_wait_reason){"pp_close", NULL}, have_children_counted,
+                          tree);
     if (is_off(tree))
         return false;
     for (int i = 0; i < tree->child_count; i++) {
-        count->sent += tree->children[i]->census.count.sent;
-        count->received += tree->children[i]->census.count.received;
+        count->sent += tree->children[i]->termination.count.sent;
+        count->received += tree->children[i]->termination.count.received;
     }
     if (!tree->parent)
         return true;
     send_count(tree, tree->parent, PPI_CONTROL_COUNT, count);
-    ppi_block_driving_all(lane, (struct ppi_cause){"pp_close", tree->parent}, has_parent_answered,
-                          tree);
+    ppi_block_driving_all(lane, (struct ppi_wait_reason){"pp_close", tree->parent},
+                          has_parent_answered, tree);
     return !is_off(tree);
 }
 
 /* Returns whether all is over. `earlier` is the last round's count. */
-static bool run_round(struct tree *tree, struct ppi_balance count, struct ppi_balance *earlier)
+static bool run_round(struct tree *tree, struct ppi_traffic_count count,
+                      struct ppi_traffic_count *earlier)
 {
     if (!gather(tree, &count))
         return is_over(tree);
@@ -153,11 +155,11 @@ static bool run_round(struct tree *tree, struct ppi_balance count, struct ppi_ba
 bool ppi_survivors_quiesce(struct ppi_job *job)
 {
     struct tree tree = {job->lanes[0], .gone = UINT32_MAX};
-    struct ppi_balance earlier = {0};
+    struct ppi_traffic_count earlier = {0};
     job->losses.is_leaving = true;
     for (bool has_ended = false; !has_ended;) {
         const uint32_t gone = ppi_gone_count(job);
-        const struct ppi_balance count = ppi_count_at_rest(job);
+        const struct ppi_traffic_count count = ppi_count_when_idle(job);
         ppi_lock(tree.lane);
         const bool has_tree = gone == tree.gone || plant(&tree, gone);
         has_ended = has_tree && run_round(&tree, count, &earlier);

@@ -10,6 +10,6 @@
 bool ppi_survivors_quiesce(struct ppi_job *job);
 
 /* A COUNT or a RECOUNT. */
-void ppi_survivors_take_step(struct ppi_peer *peer, const struct ppi_control *step);
+void ppi_survivors_take_count(struct ppi_peer *peer, const struct ppi_control *step);
 
 #endif

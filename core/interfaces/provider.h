@@ -131,8 +131,8 @@ struct ppi_rail_ops {
 
     /* `rights` are PP_READ and PP_WRITE. The size is not 0. */
     pp_status (*register_memory)(struct ppi_rail *rail, void *data, size_t size, unsigned rights,
-                                 struct ppi_registration *exposure);
-    void (*deregister_memory)(struct ppi_rail *rail, struct ppi_registration *exposure);
+                                 struct ppi_registration *registration);
+    void (*deregister_memory)(struct ppi_rail *rail, struct ppi_registration *registration);
     /* Never PPI_COPIED, but for a write with no `operation`: that has a tag and at most
      * `inject_size` bytes, perhaps none, and is never posted. `write` and the two above are NULL if
      * every link can always read. */

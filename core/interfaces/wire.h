@@ -19,7 +19,7 @@ enum { PPI_FRAME_SIZE = 4096, PPI_ALIGNMENT = 8 };
 struct ppi_hello {
     uint32_t source, target;
     uint8_t lane;
-    uint8_t is_search; /* It is not wanted if the target has a link to the source already. */
+    uint8_t is_race; /* It is not wanted if the target has a link to the source already. */
     uint16_t route;
     uint32_t epoch; /* Rises with each link on a route. Odd when the lower rank made it. */
 };
@@ -36,7 +36,7 @@ enum ppi_frame_kind {
 
 /* What those two have for a sequence number: the route, this flag, and a serial of 16 bits. */
 enum { PPI_PROBE_ROUTE_SHIFT = 20 };
-#define PPI_PROBE_IS_WORRIED (UINT32_C(1) << 16) /* A link is silent: probe all of yours. */
+#define PPI_PROBE_IS_URGENT (UINT32_C(1) << 16) /* A link is silent: probe all of yours. */
 
 enum { PPI_RANK_BITS = 24 };
 
@@ -73,10 +73,10 @@ enum {
 struct ppi_announcement {
     uint64_t payload_size; /* The body and all chunks. */
     uint64_t body_size;
-    uint64_t head_size;
-    uint64_t head_address; /* At the source, or 0 if the head is pushed. */
-    uint64_t landing_size; /* The borrowed chunks, each padded to a cache line. */
-    uint64_t call;         /* Of a call or a reply, or else 0. */
+    uint64_t packed_size;
+    uint64_t packed_address; /* At the source, or 0 if the head is pushed. */
+    uint64_t landing_size;   /* The borrowed chunks, each padded to a cache line. */
+    uint64_t call;           /* Of a call or a reply, or else 0. */
     uint32_t chunk_count;
     uint32_t offer; /* Names the rendezvous, or is 0 if there is none. */
 };
@@ -100,19 +100,19 @@ enum ppi_collective_kind {
 };
 
 /* The arguments of a collective, which every rank must give alike. What does not apply is 0. */
-struct ppi_terms {
+struct ppi_collective_args {
     uint64_t size; /* In bytes. Of an allgather, one rank's. */
     uint32_t root;
     uint16_t kind;
     uint8_t type, op;
 };
-static_assert(sizeof(struct ppi_terms) == 16, "wire format");
+static_assert(sizeof(struct ppi_collective_args) == 16, "wire format");
 
-enum ppi_letter_kind {
-    PPI_LETTER_DATA,    /* The data follows in the body. */
-    PPI_LETTER_DISSENT, /* A struct ppi_dissent follows instead. */
-    PPI_LETTER_SEGMENT, /* Part of a large collective's data, as one chunk. */
-    PPI_LETTER_NOTICE,  /* The sender has given up this collective, and all later ones. */
+enum ppi_envelope_kind {
+    PPI_MESSAGE_DATA,     /* The data follows in the body. */
+    PPI_MESSAGE_MISMATCH, /* A struct ppi_mismatch follows instead. */
+    PPI_MESSAGE_SEGMENT,  /* Part of a large collective's data, as one chunk. */
+    PPI_MESSAGE_ABORT,    /* The sender has given up this collective, and all later ones. */
 };
 
 /* Opens the body of each letter. */
@@ -120,10 +120,10 @@ struct ppi_envelope {
     uint32_t tag; /* Counts the lane's collectives. Wraps around. */
     uint32_t kind;
     union {
-        struct ppi_terms terms;
+        struct ppi_collective_args args;
         uint64_t segment; /* Counts those that the sender sends in this collective. */
         struct {
-            uint32_t culprit;       /* The rank that is lost, or that failed first. */
+            uint32_t failed_rank;   /* The rank that is lost, or that failed first. */
             uint32_t awaits_answer; /* The sender stays until it has the receiver's notice. */
         };
     };
@@ -131,11 +131,11 @@ struct ppi_envelope {
 static_assert(sizeof(struct ppi_envelope) == 24, "wire format");
 
 /* Two ranks whose terms differ. */
-struct ppi_dissent {
+struct ppi_mismatch {
     uint32_t ranks[2];
-    struct ppi_terms terms[2];
+    struct ppi_collective_args args[2];
 };
-static_assert(sizeof(struct ppi_dissent) == 40, "wire format");
+static_assert(sizeof(struct ppi_mismatch) == 40, "wire format");
 
 enum ppi_control_kind {
     PPI_CONTROL_GRANT,  /* Write a stripe of your offer here, on this link. */
@@ -153,7 +153,7 @@ enum ppi_control_kind {
 
     /* For one-sided access, with the layouts of core/memory/wire.h. */
     PPI_CONTROL_ANSWER = 16,
-    PPI_CONTROL_COMPLAINT,
+    PPI_CONTROL_ACCESS_ERROR,
     PPI_CONTROL_ATTACH,   /* How may I reach this region on this link? */
     PPI_CONTROL_ATTACHED, /* Like this. */
     PPI_CONTROL_REVOKE,   /* Stop using this region. */

@@ -5,9 +5,9 @@
 #include "core/link/burst.h"
 
 #include "base/units.h"
-#include "core/engine/pending.h"
 #include "core/link/bypass.h"
 #include "core/link/records.h"
+#include "core/state/threads/background_alarm.h"
 
 /* Ten times what a send costs on tcp, so that sending at once takes a tenth of the time at most. */
 #define PAUSE (50 * PPI_MICROSECOND)
@@ -27,18 +27,18 @@ void ppi_burst_init(struct ppi_peer *peer)
     const struct ppi_job *job = peer->lane->job;
     struct ppi_burst *burst = &peer->burst;
     burst->run = &peer->lane->runs[peer->rank];
-    burst->numbers = ppi_actions_numbers(&job->actions, peer->rank);
+    peer->action_numbers = ppi_actions_numbers(&job->actions, peer->rank);
     burst->coalesces = job->settings.coalesce;
     burst->longest = PPI_FRAME_SIZE;
-    if (peer->route_count == 0)
+    if (ppi_route_count(peer) == 0)
         return;
-    const struct ppi_rail *rail = peer->routes[0].rail;
+    const struct ppi_rail *rail = ppi_main_rail(peer);
     const uint64_t share = (uint64_t)(job->credit_window / FRAMES_A_WINDOW) * PPI_FRAME_SIZE;
     burst->longest = (uint32_t)ppi_max(PPI_FRAME_SIZE, ppi_min(rail->piece_size, share));
     burst->most_shared = (uint32_t)ppi_min((burst->longest - sizeof(struct ppi_front)) / 2,
                                            rail->is_lossless ? MOST_COPIED_TWICE : UINT32_MAX);
-    burst->small_below = ppi_min(ppi_min(PPI_MAX_SMALL, job->settings.max_parcel_size) + 1,
-                                 peer->rendezvous_threshold);
+    peer->small_below = ppi_min(ppi_min(PPI_MAX_SMALL, job->settings.max_parcel_size) + 1,
+                                peer->rendezvous_threshold);
 }
 
 /* ---- Pauses ---- */
@@ -60,7 +60,7 @@ static bool has_paused(struct ppi_peer *peer)
 
 bool ppi_burst_is_urgent(struct ppi_peer *peer, size_t content)
 {
-    if (!peer->burst.coalesces || content > peer->burst.most_shared ||
+    if (!peer->burst.coalesces || !ppi_burst_may_share(&peer->burst, content) ||
         (!peer->burst.frame && ppi_burst_is_over(peer)))
         return true;
     if (!has_paused(peer))
@@ -171,7 +171,7 @@ static bool send_copy(struct ppi_peer *peer)
 {
     struct ppi_header header;
     ppi_burst_end_run(&peer->burst);
-    peer->lane->sleepers.have_news = true;
+    ppi_note_wakeup(peer->lane);
     return ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &header, sizeof header,
                                  peer->burst.frame->bytes + sizeof header,
                                  filled(&peer->burst) - sizeof header);
@@ -219,6 +219,19 @@ void ppi_burst_flush(struct ppi_peer *peer)
         ppi_burst_seal(peer);
 }
 
+void ppi_flush_begin(struct ppi_peer *peer)
+{
+    ppi_burst_seal(peer);
+    ppi_outbox_transmit(peer);
+}
+
+void ppi_flush_bursts(pp_port *lane)
+{
+    PPI_EACH (struct ppi_list, node, &lane->active)
+        ppi_burst_flush(PPI_OWNER(node, struct ppi_peer, active_node));
+    lane->burst++;
+}
+
 void ppi_burst_discard(struct ppi_peer *peer)
 {
     if (peer->burst.frame)
@@ -239,7 +252,7 @@ static bool open_frame(struct ppi_peer *peer, size_t capacity)
     if (!burst->frame)
         return false;
     start_filling(burst);
-    ppi_peer_attend_outbox(peer);
+    ppi_peer_schedule_outbox(peer);
     ppi_note_activity(peer);
     return true;
 }
@@ -275,6 +288,8 @@ void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size
 {
     struct ppi_burst *burst = &peer->burst;
     const size_t size = sizeof record + content;
+    ppi_assert_locked(peer->lane);
+    assert(content % PPI_ALIGNMENT == 0);
     ppi_burst_end_run(burst);
     burst->watched -= burst->watched > 0;
     if (room_left(burst) < size &&

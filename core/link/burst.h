@@ -7,6 +7,30 @@
 /* Once the peer has its routes. */
 void ppi_burst_init(struct ppi_peer *peer);
 
+/* The frame that a burst is filling, or NULL. */
+static inline struct ppi_frame *ppi_open_frame(const struct ppi_peer *peer)
+{
+    return peer->burst.frame;
+}
+
+/* Whether a frame for the peer is open, or waits for a link, a credit or room. */
+static inline bool ppi_has_unsent_frames(const struct ppi_peer *peer)
+{
+    return ppi_outbox_unsent(&peer->outbox) > 0 || peer->burst.frame;
+}
+
+/* Whether the open frame has had only its first few parcels. */
+static inline bool ppi_burst_is_new(const struct ppi_burst *burst)
+{
+    return burst->watched > 0;
+}
+
+/* Whether a record with this much content is short enough to wait for others. */
+static inline bool ppi_burst_may_share(const struct ppi_burst *burst, size_t content)
+{
+    return content <= burst->most_shared;
+}
+
 /* ---- A parcel that leaves at once ---- */
 
 /* Whether a record with this much content should leave now, not wait for more. If so, call
@@ -97,5 +121,10 @@ void ppi_burst_seal(struct ppi_peer *peer);
 /* The same, but only if it can leave: until then it may as well fill up. */
 void ppi_burst_flush(struct ppi_peer *peer);
 void ppi_burst_discard(struct ppi_peer *peer);
+
+/* Queues the open frame, and sends all frames that can leave. */
+void ppi_flush_begin(struct ppi_peer *peer);
+/* Sends the open frames of all peers, where they can leave. Runs no callback. */
+void ppi_flush_bursts(pp_port *lane);
 
 #endif

@@ -5,32 +5,24 @@
 
 #include "core/link/outbox.h"
 
-/* ---- The receiver of the parcels ---- */
-
-/* Tells the peer of any change: after its inbox was advanced, or a frame was added to it. */
-void ppi_bypass_update(struct ppi_peer *peer);
-
-/* Whether the peer was allowed to send a frame after frames of this total cost. */
-static inline bool ppi_was_granted(const struct ppi_peer *peer, uint32_t cost)
-{
-    return PPI_LIKELY(ppi_is_before(cost, peer->receipt.granted)) ||
-           (peer->bypass.was_ever_opened && ppi_is_before(cost, peer->bypass.told.credit));
-}
-
-/* ---- Their sender ---- */
-
-void ppi_bypass_take_step(struct ppi_peer *peer, const struct ppi_control *step);
+void ppi_bypass_take_message(struct ppi_peer *peer, const struct ppi_control *step);
 
 static inline bool ppi_bypass_is_open(const struct ppi_peer *peer)
 {
-    return peer->bypass.heard.is_open;
+    return peer->outbox.bypass.is_open;
+}
+
+/* Whether the peer has said that it is holding back this rank's calls. */
+static inline bool ppi_is_throttled_by(const struct ppi_peer *peer)
+{
+    return peer->outbox.bypass.is_throttling;
 }
 
 /* After a record or a frame was added, which may be able to use the bypass. */
 static inline void ppi_bypass_schedule(struct ppi_peer *peer)
 {
     if (PPI_UNLIKELY(ppi_bypass_is_open(peer)))
-        ppi_peer_attend_outbox(peer);
+        ppi_peer_schedule_outbox(peer);
 }
 
 /* For an open bypass, once all that has ordinary credit has left. Brings the next frame that may

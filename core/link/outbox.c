@@ -5,14 +5,12 @@
 #include "core/link/outbox.h"
 
 #include "base/units.h"
-#include "core/engine/pending.h"
 #include "core/link/bypass.h"
-#include "core/link/routes/monitor.h"
+#include "core/link/peer_loss.h"
 #include "core/link/throttle.h"
 #include "core/link/zero_copy.h"
-
-/* What a peer may send before it has heard from us. */
-enum { FIRST_CREDIT = 1 };
+#include "core/state/threads/background_alarm.h"
+#include <inttypes.h>
 
 static void finish_send(struct ppi_operation *operation, bool succeeded)
 {
@@ -24,7 +22,7 @@ static void finish_send(struct ppi_operation *operation, bool succeeded)
     if (frame->is_done)
         ppi_frame_free(frame);
     /* A replay may have stopped at this frame, with others behind it. */
-    ppi_peer_attend_outbox(peer);
+    ppi_peer_schedule_outbox(peer);
 }
 
 struct ppi_frame *ppi_frame_new(struct ppi_peer *peer, enum ppi_frame_kind kind, size_t capacity)
@@ -54,8 +52,8 @@ void ppi_frame_free(struct ppi_frame *frame)
     frame->is_done = true;
     if (frame->is_posted)
         return;
-    if (frame->loan)
-        ppi_loan_close(frame->loan);
+    if (frame->zero_copy)
+        ppi_zero_copy_close(frame->zero_copy);
     ppi_pool_give(&frame->peer->lane->pool, frame, sizeof *frame + frame->capacity);
 }
 
@@ -64,25 +62,23 @@ static struct ppi_header *header_of(struct ppi_frame *frame)
     return (struct ppi_header *)frame->bytes;
 }
 
-void ppi_outbox_init(struct ppi_peer *peer)
+void ppi_outbox_init(struct ppi_outbox *outbox)
 {
-    struct ppi_outbox *outbox = &peer->outbox;
-    outbox->credit = peer->receipt.granted = FIRST_CREDIT;
-    ppi_list_init(&outbox->replay);
+    *outbox = (struct ppi_outbox){.credit = PPI_FIRST_CREDIT};
+    ppi_list_init(&outbox->retransmit);
     ppi_list_init(&outbox->control);
     ppi_list_init(&outbox->parcels);
     ppi_list_init(&outbox->unacknowledged);
     ppi_list_init(&outbox->express);
-    ppi_list_init(&outbox->loans);
 }
 
 void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link)
 {
     struct ppi_outbox *outbox = &peer->outbox;
     outbox->link = link;
-    ppi_list_splice(&outbox->replay, &outbox->unacknowledged);
+    ppi_list_splice(&outbox->retransmit, &outbox->unacknowledged);
     /* The peer has not heard of our window yet, or our last word may be lost with the old link. */
-    outbox->ack_due = true;
+    ppi_credits_request_ack(&peer->credits);
 }
 
 void ppi_outbox_enter_express(struct ppi_frame *frame, struct ppi_list *successor)
@@ -111,7 +107,7 @@ void ppi_outbox_discard(struct ppi_peer *peer)
         ppi_outbox_leave_express(frame);
     outbox->collective_frames = collective_frames;
     ppi_list_splice(&outbox->parcels, &outbox->control);
-    ppi_list_splice(&outbox->parcels, &outbox->replay);
+    ppi_list_splice(&outbox->parcels, &outbox->retransmit);
     ppi_list_splice(&outbox->parcels, &outbox->unacknowledged);
     for (struct ppi_frame *frame; (frame = ppi_list_pop(&outbox->parcels));)
         ppi_frame_free(frame);
@@ -121,21 +117,23 @@ void ppi_outbox_discard(struct ppi_peer *peer)
 static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_t sequence)
 {
     struct ppi_link *link = peer->outbox.link;
-    ppi_news_fill_header(peer, header_of(frame), frame->kind, sequence);
+    assert(ppi_route_is_up(link->route) && !frame->is_posted);
+    *header_of(frame) = ppi_credits_header(&peer->credits, frame->kind, sequence);
     const struct ppi_rail_ops *ops = link->rail->ops;
-    const struct ppi_loan *loan = frame->loan;
-    enum ppi_outcome outcome = loan ? ops->post_parts(link, frame->bytes, frame->size - loan->size,
-                                                      loan->bytes, loan->size, &frame->operation)
-                                    : ops->send(link, frame->bytes, frame->size, &frame->operation);
+    const struct ppi_zero_copy *zero_copy = frame->zero_copy;
+    enum ppi_outcome outcome =
+        zero_copy ? ops->post_parts(link, frame->bytes, frame->size - zero_copy->size,
+                                    zero_copy->bytes, zero_copy->size, &frame->operation)
+                  : ops->send(link, frame->bytes, frame->size, &frame->operation);
     if (outcome == PPI_NO_ROOM) {
-        ppi_watch(link->route);
+        ppi_monitor_note_send(link->route);
         ppi_peer_stall(peer, PPI_NEVER);
         return false;
     }
-    peer->lane->sleepers.have_news = true;
+    ppi_note_wakeup(peer->lane);
     frame->is_posted = outcome == PPI_POSTED;
     peer->lane->operations += frame->is_posted;
-    ppi_news_was_sent(peer, header_of(frame));
+    ppi_credits_note_sent(&peer->credits, header_of(frame));
     return true;
 }
 
@@ -150,7 +148,7 @@ static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
     if (outbox->link->rail->is_lossless) {
         ppi_frame_free(frame);
     } else {
-        ppi_watch(outbox->link->route);
+        ppi_monitor_note_send(outbox->link->route);
         leave_backlog(frame);
         ppi_list_append(&outbox->unacknowledged, &frame->node);
         outbox->unacknowledged_bytes += frame->size;
@@ -174,11 +172,11 @@ static bool transmit_in_order(struct ppi_peer *peer)
     struct ppi_outbox *outbox = &peer->outbox;
     if (!outbox->link)
         return false;
-    PPI_EACH (struct ppi_frame, frame, &outbox->replay) {
+    PPI_EACH (struct ppi_frame, frame, &outbox->retransmit) {
         /* Its send on the old link must be reported first. */
         if (frame->is_posted || !give_to_link(peer, frame, header_of(frame)->sequence))
             return false;
-        ppi_watch(outbox->link->route);
+        ppi_monitor_note_send(outbox->link->route);
         ppi_list_move(&outbox->unacknowledged, &frame->node);
     }
     PPI_EACH (struct ppi_frame, frame, &outbox->control)
@@ -195,6 +193,7 @@ static bool transmit_in_order(struct ppi_peer *peer)
 
 void ppi_outbox_transmit(struct ppi_peer *peer)
 {
+    ppi_assert_locked(peer->lane);
     if (!transmit_in_order(peer) || PPI_LIKELY(!ppi_bypass_is_open(peer)))
         return;
     for (struct ppi_frame *frame; (frame = ppi_bypass_next_frame(peer));)
@@ -204,6 +203,9 @@ void ppi_outbox_transmit(struct ppi_peer *peer)
 
 void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame)
 {
+    ppi_assert_locked(peer->lane);
+    assert(frame->kind == PPI_FRAME_PARCELS || frame->kind == PPI_FRAME_PIECE);
+    assert(frame->size <= frame->capacity);
     if (ppi_running_lane) {
         frame->is_backlog = true;
         peer->lane->backlog += frame->capacity;
@@ -221,12 +223,12 @@ void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame)
 
 void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)
 {
-    if (peer->failure != PP_OK)
+    if (ppi_peer_is_lost(peer))
         return NULL;
     struct ppi_frame *frame = ppi_list_last(&peer->outbox.control);
     if (!frame || frame->size + size > frame->capacity) {
         /* The answers to a large get come in runs, and on tcp each frame is a system call. */
-        const size_t room = size > PPI_FRAME_SIZE / 2 ? peer->routes[0].rail->piece_size : 0;
+        const size_t room = size > PPI_FRAME_SIZE / 2 ? ppi_main_rail(peer)->piece_size : 0;
         frame = ppi_frame_new(peer, PPI_FRAME_CONTROL, ppi_max(room, PPI_FRAME_SIZE));
         if (!frame) {
             ppi_peer_lose_for_memory(peer);
@@ -235,7 +237,7 @@ void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)
         ppi_list_append(&peer->outbox.control, &frame->node);
     }
     frame->size += (uint32_t)size;
-    ppi_peer_attend_outbox(peer);
+    ppi_peer_schedule_outbox(peer);
     return frame->bytes + frame->size - size;
 }
 
@@ -249,17 +251,29 @@ void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *con
 void ppi_outbox_acknowledge(struct ppi_peer *peer)
 {
     struct ppi_link *link = peer->outbox.link;
-    if (!link || !(peer->outbox.ack_due || ppi_news_is_owed(peer)))
+    if (!link || !ppi_credits_need_header(&peer->credits))
         return;
-    struct ppi_header header;
-    ppi_news_fill_header(peer, &header, PPI_FRAME_ACK, 0);
-    ppi_watch(link->route);
+    const struct ppi_header header = ppi_credits_header(&peer->credits, PPI_FRAME_ACK, 0);
+    ppi_monitor_note_send(link->route);
     if (link->rail->ops->send(link, &header, sizeof header, NULL) == PPI_NO_ROOM) {
         ppi_peer_stall(peer, PPI_NEVER);
         return;
     }
-    ppi_news_was_sent(peer, &header);
+    ppi_credits_note_sent(&peer->credits, &header);
     ppi_count(peer->lane, PPI_CONTROL_FRAMES_SENT, 1);
+}
+
+void ppi_outbox_confirm(struct ppi_peer *peer, bool is_needed)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    outbox->flush_to = is_needed ? outbox->sequence : outbox->acknowledged;
+    if (!is_needed)
+        return;
+    ppi_outbox_add_control(peer, &(struct ppi_control){.kind = PPI_CONTROL_ACK_REQUEST});
+    /* Control frames leave before any frame of parcels. */
+    PPI_EACH (struct ppi_list, node, &outbox->control)
+        outbox->flush_to++;
+    ppi_outbox_transmit(peer);
 }
 
 static void free_acknowledged(struct ppi_outbox *outbox, struct ppi_list *frames)
@@ -267,6 +281,7 @@ static void free_acknowledged(struct ppi_outbox *outbox, struct ppi_list *frames
     PPI_EACH (struct ppi_frame, frame, frames) {
         if (!ppi_is_before(header_of(frame)->sequence, outbox->acknowledged))
             return;
+        assert(outbox->unacknowledged_bytes >= frame->size);
         outbox->unacknowledged_bytes -= frame->size;
         ppi_list_remove(&frame->node);
         ppi_frame_free(frame);
@@ -276,5 +291,18 @@ static void free_acknowledged(struct ppi_outbox *outbox, struct ppi_list *frames
 void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox)
 {
     free_acknowledged(outbox, &outbox->unacknowledged);
-    free_acknowledged(outbox, &outbox->replay);
+    free_acknowledged(outbox, &outbox->retransmit);
+}
+
+void ppi_outbox_explain(const struct ppi_outbox *outbox, bool has_open_frame,
+                        struct ppi_line *needs)
+{
+    const uint32_t frames = ppi_outbox_unsent(outbox) + has_open_frame;
+    if (!outbox->link)
+        ppi_line_add(needs, ", a link");
+    else if (frames > 0 && !ppi_is_before(outbox->spent, outbox->credit))
+        ppi_line_add(needs, ", credit for %" PRIu32 " frame%s", frames, ppi_plural(frames));
+    else if (ppi_outbox_unsent(outbox) > 0)
+        ppi_line_add(needs, ", room on the link for %" PRIu32 " frame%s", frames,
+                     ppi_plural(frames));
 }

@@ -3,6 +3,8 @@
 #define PPI_OUTBOX_H
 
 #include "core/link/credits.h"
+#include "core/state/peer_routes.h"
+#include "core/state/threads/sleep.h"
 
 /* The express records of a frame: see records.h. */
 struct ppi_frame_content {
@@ -16,9 +18,9 @@ struct ppi_frame {
     struct ppi_list express_node; /* Used while it is queued and has express records. */
     struct ppi_operation operation;
     struct ppi_peer *peer;
-    struct ppi_loan *loan;   /* Or NULL. */
-    uint32_t capacity, size; /* Both count the header, and a loan. */
-    uint32_t place;          /* The total cost of the frames that were queued before it. */
+    struct ppi_zero_copy *zero_copy; /* Or NULL. */
+    uint32_t capacity, size;         /* Both count the header, and a loan. */
+    uint32_t place;                  /* The total cost of the frames that were queued before it. */
     struct ppi_frame_content content;
     enum ppi_frame_kind kind;
     bool is_posted;  /* A rail is reading it. */
@@ -36,7 +38,7 @@ static inline void ppi_frame_note(struct ppi_frame *frame, pp_action action, siz
 {
     if (action == PPI_REPLY)
         frame->content.reply_bytes += (uint32_t)size;
-    else if (action == PPI_MAIL)
+    else if (action == PPI_COLLECTIVE)
         frame->content.has_collective_message = true;
 }
 
@@ -45,7 +47,7 @@ static inline bool ppi_frame_has_express(const struct ppi_frame *frame)
     return frame->content.reply_bytes > 0 || frame->content.has_collective_message;
 }
 
-void ppi_outbox_init(struct ppi_peer *peer);
+void ppi_outbox_init(struct ppi_outbox *outbox);
 /* Frames go on this link from now on, beginning with all that are unacknowledged. May be NULL. */
 void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link);
 void ppi_outbox_discard(struct ppi_peer *peer);
@@ -67,10 +69,58 @@ void ppi_outbox_leave_express(struct ppi_frame *frame);
 void ppi_outbox_acknowledge(struct ppi_peer *peer);
 void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox);
 
+/* If `is_needed`, asks the peer to acknowledge all that has left. ppi_outbox_is_confirmed turns
+ * true once it has, or at once if nothing was asked. */
+void ppi_outbox_confirm(struct ppi_peer *peer, bool is_needed);
+/* Adds what the frames are waiting for to a line that explains a lane's wait. */
+void ppi_outbox_explain(const struct ppi_outbox *outbox, bool has_open_frame,
+                        struct ppi_line *needs);
+
+/* The link that carries the peer's frames, or NULL. */
+static inline struct ppi_link *ppi_frame_link(const struct ppi_peer *peer)
+{
+    return peer->outbox.link;
+}
+
+/* The total cost of the frames that have left. */
+static inline uint32_t ppi_outbox_spent(const struct ppi_outbox *outbox)
+{
+    return outbox->spent;
+}
+
+/* The cost of the queued frames of parcels that have yet to leave. */
+static inline uint32_t ppi_outbox_unsent(const struct ppi_outbox *outbox)
+{
+    return outbox->queued - outbox->spent;
+}
+
+/* The peer has acknowledged all frames before this sequence number. */
+static inline uint32_t ppi_outbox_acknowledged(const struct ppi_outbox *outbox)
+{
+    return outbox->acknowledged;
+}
+
+/* Whether frames that have left are kept for retransmission. */
+static inline bool ppi_outbox_awaits_ack(const struct ppi_outbox *outbox)
+{
+    return outbox->unacknowledged_bytes > 0;
+}
+
+static inline bool ppi_outbox_is_confirmed(const struct ppi_outbox *outbox)
+{
+    return !ppi_is_before(outbox->acknowledged, outbox->flush_to);
+}
+
+/* Whether a collective message is queued. It stays true if the peer is lost first. */
+static inline bool ppi_outbox_has_collective(const struct ppi_outbox *outbox)
+{
+    return outbox->collective_frames > 0;
+}
+
 static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
 {
     return outbox->queued == outbox->spent && ppi_list_is_empty(&outbox->control) &&
-           ppi_list_is_empty(&outbox->replay);
+           ppi_list_is_empty(&outbox->retransmit);
 }
 
 /* The total cost up to which all frames have left. It is less than what was spent if express frames
@@ -85,14 +135,14 @@ static inline uint32_t ppi_outbox_departed(const struct ppi_outbox *outbox)
 /* Whether all queued frames with collective messages have left, or never will. */
 static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
 {
-    return peer->outbox.collective_frames == 0 || peer->failure != PP_OK;
+    return peer->outbox.collective_frames == 0 || ppi_peer_is_lost(peer);
 }
 
 /* Whether so many frames wait that a sender should. */
 enum { PPI_SLACK_FRAMES = 16 };
 static inline bool ppi_outbox_is_backed_up(const struct ppi_outbox *outbox)
 {
-    return outbox->queued - outbox->spent > PPI_SLACK_FRAMES;
+    return ppi_outbox_unsent(outbox) > PPI_SLACK_FRAMES;
 }
 
 /* Whether a frame added now would leave now, room on the link permitting. */
@@ -114,7 +164,7 @@ static inline void ppi_outbox_note_first_send(struct ppi_peer *peer, enum ppi_fr
     ppi_count(peer->lane, PPI_FRAMES_SENT, 1);
     ppi_add_to_counter(&peer->outbox.link->rail->frame_bytes, size);
     if (PPI_UNLIKELY(size > PPI_FRAME_SIZE))
-        ppi_count(peer->lane, PPI_EXTRA_COST, ppi_cost(size) - 1);
+        ppi_count(peer->lane, PPI_EXTRA_CREDITS, ppi_cost(size) - 1);
 }
 
 /* Sends a frame that was never built, if the link allows that and nothing is ahead of it. `front`
@@ -126,11 +176,11 @@ static inline bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_k
     struct ppi_outbox *outbox = &peer->outbox;
     if (!ppi_outbox_is_open(outbox) || !outbox->link->rail->is_lossless)
         return false;
-    ppi_news_fill_header(peer, front, kind, outbox->sequence);
+    *(struct ppi_header *)front = ppi_credits_header(&peer->credits, kind, outbox->sequence);
     if (!outbox->link->rail->ops->send_parts(outbox->link, front, front_size, back, back_size))
         return false;
     outbox->queued += ppi_cost(front_size + back_size);
-    ppi_news_was_sent(peer, front);
+    ppi_credits_note_sent(&peer->credits, front);
     ppi_outbox_note_first_send(peer, kind, front_size + back_size);
     return true;
 }
@@ -140,31 +190,31 @@ static inline bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_k
 static inline void ppi_outbox_send_slot(struct ppi_peer *peer, struct ppi_header *slot, size_t size)
 {
     struct ppi_outbox *outbox = &peer->outbox;
+    assert(ppi_outbox_is_open(outbox) && size <= PPI_SLOT_SIZE);
     /* Not read back from the slot, which the peer may write too. */
-    struct ppi_header header;
-    ppi_news_fill_header(peer, &header, PPI_FRAME_PARCELS, outbox->sequence);
+    const struct ppi_header header =
+        ppi_credits_header(&peer->credits, PPI_FRAME_PARCELS, outbox->sequence);
     *slot = header;
     outbox->link->rail->ops->send_slot(outbox->link, size);
     outbox->queued++;
-    ppi_news_was_sent(peer, &header);
+    ppi_credits_note_sent(&peer->credits, &header);
     ppi_outbox_note_first_send(peer, PPI_FRAME_PARCELS, size);
 }
 
-/* Takes the acknowledgement and the credit in a header from the peer. False if they are absurd. */
-static inline bool ppi_outbox_take_news(struct ppi_peer *peer, const struct ppi_header *header)
+/* Takes the acknowledgement and the credit that a header from the peer carries. Returns false if
+ * the header acknowledges a frame that was never sent. */
+static inline bool ppi_outbox_take_header(struct ppi_outbox *outbox,
+                                          const struct ppi_header *header)
 {
-    struct ppi_outbox *outbox = &peer->outbox;
     if (PPI_UNLIKELY(ppi_is_before(outbox->sequence, header->ack)))
         return false;
-    /* A header that was slow on a dying link is out of date. */
+    /* A header that was slow on a failing link may be older than one that has come already. */
     if (ppi_is_before(outbox->credit, header->credit))
         outbox->credit = header->credit;
     if (ppi_is_before(outbox->acknowledged, header->ack))
         outbox->acknowledged = header->ack;
-    if (PPI_UNLIKELY(outbox->unacknowledged_bytes > 0))
+    if (PPI_UNLIKELY(ppi_outbox_awaits_ack(outbox)))
         ppi_outbox_free_acknowledged(outbox);
-    if (PPI_UNLIKELY(outbox->queued != outbox->spent || peer->burst.frame))
-        ppi_peer_attend_outbox(peer);
     return true;
 }
 

@@ -7,7 +7,7 @@ size_t ppi_record_span(const uint8_t *at)
     if (record.count > 0)
         return sizeof record + ppi_call_size(record) + record.count * ppi_stride(record.size);
     const struct ppi_announcement *announced = (const void *)(at + sizeof record);
-    const size_t pushed = announced->head_address ? 0 : announced->head_size;
+    const size_t pushed = announced->packed_address ? 0 : announced->packed_size;
     return sizeof record + sizeof *announced + ppi_round_up(pushed, PPI_ALIGNMENT);
 }
 

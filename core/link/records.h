@@ -9,7 +9,7 @@
 static inline bool ppi_is_express(struct ppi_record record)
 {
     const uint32_t number = record.action & ~PPI_WITH_CALL;
-    return number == PPI_MAIL || number == PPI_REPLY;
+    return number == PPI_COLLECTIVE || number == PPI_REPLY;
 }
 
 static inline struct ppi_record ppi_record_at(const uint8_t *at)

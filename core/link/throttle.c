@@ -17,33 +17,36 @@ static uint64_t within_backlog(const pp_port *lane, uint64_t allowance)
 bool ppi_replies_exceed_allowance(const struct ppi_peer *peer)
 {
     const pp_port *lane = peer->lane;
-    const struct ppi_replies *replies = &peer->replies;
+    const struct ppi_throttle *throttle = &peer->throttle;
     /* A handler may send much and reply with little, so all that waits for the peer counts. */
-    const uint64_t waiting = ppi_max(replies->bytes, ppi_bytes_queued(peer)) + replies->relayed;
+    const uint64_t waiting =
+        ppi_max(throttle->reply_bytes, ppi_bytes_queued(peer)) + throttle->relayed_bytes;
     /* The replies to a lost peer are dropped, so its last calls need not wait. */
-    return waiting > within_backlog(lane, (uint64_t)peer->receipt.window * PPI_FRAME_SIZE) &&
-           lane->reply_bytes - replies->bytes + waiting > within_backlog(lane, LANE_ALLOWANCE) &&
-           !ppi_peer_is_off(peer);
+    return waiting >
+               within_backlog(lane, (uint64_t)peer->lane->job->credit_window * PPI_FRAME_SIZE) &&
+           lane->reply_bytes - throttle->reply_bytes + waiting >
+               within_backlog(lane, LANE_ALLOWANCE) &&
+           ppi_peer_is_active(peer);
 }
 
 void ppi_replies_add(struct ppi_peer *peer, uint64_t bytes)
 {
-    peer->replies.bytes += bytes;
+    peer->throttle.reply_bytes += bytes;
     peer->lane->reply_bytes += bytes;
 }
 
 void ppi_replies_remove(struct ppi_peer *peer, uint64_t bytes)
 {
-    assert(bytes <= peer->replies.bytes);
-    peer->replies.bytes -= bytes;
+    assert(bytes <= peer->throttle.reply_bytes);
+    peer->throttle.reply_bytes -= bytes;
     peer->lane->reply_bytes -= bytes;
-    if (peer->replies.awaits_room)
-        ppi_peer_attend_outbox(peer);
+    if (peer->awaits_reply_room)
+        ppi_peer_schedule_outbox(peer);
     ppi_throttle_review(peer);
 }
 
 void ppi_throttle_review(struct ppi_peer *peer)
 {
-    if (peer->inbox.is_throttling && !ppi_replies_are_backed_up(peer))
-        ppi_peer_attend(peer);
+    if (ppi_is_holding_calls(peer) && !ppi_replies_are_backed_up(peer))
+        ppi_peer_schedule(peer);
 }

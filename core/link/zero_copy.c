@@ -3,40 +3,41 @@
 
 #include "base/long_copy.h"
 
-bool ppi_loan_open(struct ppi_frame *frame, const uint8_t *bytes, size_t size,
-                   struct ppi_completion *completion)
+bool ppi_zero_copy_open(struct ppi_frame *frame, const uint8_t *bytes, size_t size,
+                        struct ppi_completion *completion)
 {
     struct ppi_peer *peer = frame->peer;
-    if (!completion || !peer->routes[0].rail->ops->post_parts)
+    if (!completion || !ppi_main_rail(peer)->ops->post_parts)
         return false;
-    struct ppi_loan *loan = ppi_pool_take(&peer->lane->pool, sizeof *loan);
-    if (!loan)
+    struct ppi_zero_copy *zero_copy = ppi_pool_take(&peer->lane->pool, sizeof *zero_copy);
+    if (!zero_copy)
         return false;
-    *loan = (struct ppi_loan){.frame = frame, completion, bytes, size};
-    ppi_list_append(&peer->outbox.loans, &loan->node);
+    *zero_copy = (struct ppi_zero_copy){.frame = frame, completion, bytes, size};
+    ppi_list_append(&peer->zero_copy_sends, &zero_copy->node);
     completion->holders++;
-    frame->loan = loan;
+    frame->zero_copy = zero_copy;
     frame->size += (uint32_t)size;
     /* In case it cannot leave. */
-    ppi_peer_attend_outbox(peer);
+    ppi_peer_schedule_outbox(peer);
     return true;
 }
 
-void ppi_loan_close(struct ppi_loan *loan)
+void ppi_zero_copy_close(struct ppi_zero_copy *zero_copy)
 {
-    loan->frame->loan = NULL;
-    ppi_list_remove(&loan->node);
-    ppi_completion_queue(loan->completion, PP_OK);
-    ppi_pool_give(&loan->frame->peer->lane->pool, loan, sizeof *loan);
+    zero_copy->frame->zero_copy = NULL;
+    ppi_list_remove(&zero_copy->node);
+    ppi_completion_queue(zero_copy->completion, PP_OK);
+    ppi_pool_give(&zero_copy->frame->peer->lane->pool, zero_copy, sizeof *zero_copy);
 }
 
-void ppi_loans_tend(struct ppi_peer *peer)
+void ppi_zero_copy_progress(struct ppi_peer *peer)
 {
-    PPI_EACH (struct ppi_loan, loan, &peer->outbox.loans) {
-        struct ppi_frame *frame = loan->frame;
+    PPI_EACH (struct ppi_zero_copy, zero_copy, &peer->zero_copy_sends) {
+        struct ppi_frame *frame = zero_copy->frame;
         if (frame->is_posted)
             continue;
-        ppi_copy_long(frame->bytes + frame->size - loan->size, loan->bytes, loan->size);
-        ppi_loan_close(loan);
+        ppi_copy_long(frame->bytes + frame->size - zero_copy->size, zero_copy->bytes,
+                      zero_copy->size);
+        ppi_zero_copy_close(zero_copy);
     }
 }

@@ -6,9 +6,9 @@
 #define PPI_ZERO_COPY_H
 
 #include "core/link/outbox.h"
-#include "core/state/completion.h"
+#include "core/state/threads/completion.h"
 
-struct ppi_loan {
+struct ppi_zero_copy {
     struct ppi_list node; /* On the outbox's list. */
     struct ppi_frame *frame;
     struct ppi_completion *completion;
@@ -17,12 +17,12 @@ struct ppi_loan {
 };
 
 /* Ends the frame with these bytes, and holds the completion back. False if they must be copied. */
-bool ppi_loan_open(struct ppi_frame *frame, const uint8_t *bytes, size_t size,
-                   struct ppi_completion *completion);
+bool ppi_zero_copy_open(struct ppi_frame *frame, const uint8_t *bytes, size_t size,
+                        struct ppi_completion *completion);
 /* For a frame that is not posted, and needs the bytes no more. */
-void ppi_loan_close(struct ppi_loan *loan);
+void ppi_zero_copy_close(struct ppi_zero_copy *zero_copy);
 
 /* Copies what no link is reading at present, so that no `done` waits for the peer's answer. */
-void ppi_loans_tend(struct ppi_peer *peer);
+void ppi_zero_copy_progress(struct ppi_peer *peer);
 
 #endif

@@ -4,14 +4,14 @@
 #include "base/error.h"
 #include "base/long_copy.h"
 #include "base/units.h"
-#include "core/engine/pending.h"
 #include "core/link/routes/route.h"
 #include "core/memory/attachment.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
 #include "core/parcels/async_error.h"
-#include "core/parcels/submit.h"
+#include "core/parcels/send/submit.h"
+#include "core/state/threads/background_alarm.h"
 
 enum { MOST_PENDING = 1024, MOST_MEDIUM = PPI_MIB };
 /* An access that needs an attachment may cost a system call, so only this many start in a row. */
@@ -19,7 +19,7 @@ enum { MOST_STARTS = 32 };
 
 static struct ppi_list *queue_of(const struct ppi_access *access)
 {
-    const uint64_t size = access->intent.size;
+    const uint64_t size = access->args.size;
     return &access->peer->memory.waiting[size <= PPI_MAX_REQUESTED ? PPI_SMALL_ACCESSES
                                          : size <= MOST_MEDIUM     ? PPI_MEDIUM_ACCESSES
                                                                    : PPI_LARGE_ACCESSES];
@@ -51,7 +51,7 @@ static bool has_any_up_to(const struct ppi_list *accesses, const struct ppi_peer
 bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number)
 {
     PPI_EACH (struct ppi_part, part, &peer->memory.moving)
-        if (!part->access->is_lingering && !ppi_is_before(number, part->access->number))
+        if (!part->access->is_retained && !ppi_is_before(number, part->access->number))
             return false;
     for (int i = 0; i < PPI_ACCESS_QUEUES; i++)
         if (has_any_up_to(&peer->memory.waiting[i], peer, number))
@@ -63,15 +63,14 @@ bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number)
 struct ppi_range ppi_access_next(const struct ppi_access *access)
 {
     const struct ppi_part *again = ppi_list_first(&access->again);
-    return again ? again->range
-                 : (struct ppi_range){access->cut, access->intent.size - access->cut};
+    return again ? again->range : (struct ppi_range){access->cut, access->args.size - access->cut};
 }
 
 bool ppi_access_would_end(const struct ppi_access *access, uint64_t size)
 {
     bool is_only_range =
         ppi_list_is_empty(&access->again) ||
-        (access->again.next == access->again.previous && access->cut == access->intent.size);
+        (access->again.next == access->again.previous && access->cut == access->args.size);
     return access->owes_last && access->moving == 0 && is_only_range &&
            size == ppi_access_next(access).size;
 }
@@ -140,26 +139,28 @@ static void finish_if_idle(struct ppi_access *access)
     if (access->under_way > 0)
         return;
     struct ppi_peer *peer = access->peer;
-    if (access->status != PP_OK && !access->completion && peer->failure == PP_OK)
+    if (access->status != PP_OK && !access->completion && !ppi_peer_is_lost(peer))
         ppi_async_error_note(peer, access->status);
     ppi_completion_queue(access->completion, access->status);
     ppi_list_remove(&access->node);
-    peer->memory.pending -= !access->is_lingering;
+    peer->memory.pending -= !access->is_retained;
     free_access(access);
     if (peer->memory.awaits_room)
-        ppi_peer_attend_outbox(peer);
+        ppi_peer_schedule_outbox(peer);
 }
 
 void ppi_part_end(struct ppi_part *part, pp_status status)
 {
     struct ppi_access *access = part->access;
     struct ppi_peer *peer = access->peer;
+    assert(access->under_way > 0);
     access->under_way--;
     ppi_list_remove(&part->node);
     if (status == PP_AGAIN) {
         access->owes_last |= part->is_last;
-        peer->memory.pending += access->is_lingering;
-        access->is_lingering = false;
+        peer->memory.pending += access->is_retained;
+        access->is_retained = false;
+        ppi_note_activity(peer);
     } else if (access->status == PP_OK) {
         access->status = status;
     }
@@ -174,15 +175,15 @@ void ppi_part_end(struct ppi_part *part, pp_status status)
     }
     if (!ppi_is_listed(&access->node))
         ppi_list_prepend(queue_of(access), &access->node);
-    ppi_peer_attend_outbox(peer);
+    ppi_peer_schedule_outbox(peer);
 }
 
 static enum ppi_attempt start_part(struct ppi_access *access, size_t *allowance)
 {
     const struct ppi_peer *peer = access->peer;
     const struct ppi_attachment *attachment = access->attachment;
-    if (peer->failure != PP_OK || (attachment && attachment->is_revoked)) {
-        access->status = peer->failure == PP_OK ? PP_ERR_ACCESS : peer->failure;
+    if (ppi_peer_is_lost(peer) || (attachment && attachment->is_revoked)) {
+        access->status = !ppi_peer_is_lost(peer) ? PP_ERR_ACCESS : peer->failure;
         return PPI_GO_ON;
     }
     bool has_bytes = ppi_access_next(access).size > 0;
@@ -190,7 +191,7 @@ static enum ppi_attempt start_part(struct ppi_access *access, size_t *allowance)
         return ppi_copy_start_here(access, allowance);
     if (!attachment || attachment->needs_requests)
         return ppi_request_start(access);
-    if (!peer->routes[0].rail->local_memory)
+    if (!ppi_main_rail(peer)->local_memory)
         return ppi_rma_start(access);
     return has_bytes ? ppi_copy_start(access, allowance) : ppi_request_start(access);
 }
@@ -201,7 +202,7 @@ static void attend_next_copy(const pp_port *lane)
 {
     const struct ppi_access *first = ppi_list_first(&lane->memory.copying);
     if (first)
-        ppi_peer_attend(first->peer);
+        ppi_peer_schedule(first->peer);
 }
 
 /* False if it is held up, and stays where it is. `allowance` is what may still be copied. */
@@ -249,7 +250,7 @@ static bool start_queue(struct ppi_list *queue)
     for (struct ppi_access *first; (first = ppi_list_first(queue)); has_started = true) {
         starts += first->attachment != NULL;
         if (starts > MOST_STARTS) {
-            ppi_peer_attend_outbox(first->peer);
+            ppi_peer_schedule_outbox(first->peer);
             break;
         }
         const uint64_t cut = first->cut;
@@ -281,12 +282,12 @@ void ppi_accesses_start(struct ppi_peer *peer)
     }
 }
 
-void ppi_accesses_tend(struct ppi_peer *peer)
+void ppi_accesses_progress(struct ppi_peer *peer)
 {
     const struct ppi_access *next_copy = ppi_list_first(&peer->lane->memory.copying);
     if (next_copy && next_copy->peer == peer)
         copy_next_slice(peer->lane);
-    if (!ppi_routes_are_cut(peer))
+    if (!ppi_peer_is_disconnected(peer))
         return;
     struct ppi_peer_memory *memory = &peer->memory;
     PPI_EACH (struct ppi_part, part, &memory->asked)
@@ -297,42 +298,43 @@ void ppi_accesses_tend(struct ppi_peer *peer)
 }
 
 static void set_up(struct ppi_access *access, struct ppi_peer *peer,
-                   const struct ppi_intent *intent)
+                   const struct ppi_access_args *args)
 {
     /* Field by field, so that the room for a copy is not cleared. */
     access->peer = peer;
-    access->intent = *intent;
+    access->args = *args;
     access->completion = NULL;
     access->attachment = NULL;
     access->status = PP_OK;
     access->number = ++peer->memory.last_access;
     access->cut = access->under_way = access->moving = 0;
-    access->owes_last = intent->verb == PPI_PUT_SIGNAL || intent->size == 0;
-    access->is_lingering = false;
+    access->owes_last = args->opcode == PPI_PUT_SIGNAL || args->size == 0;
+    access->is_retained = false;
     access->is_backlog = ppi_running_lane != NULL;
     access->striping = (struct ppi_striping){
-        .size = intent->size, .direction = intent->verb == PPI_GET ? PPI_INBOUND : PPI_OUTBOUND};
+        .size = args->size, .direction = args->opcode == PPI_GET ? PPI_INBOUND : PPI_OUTBOUND};
     ppi_list_init(&access->node);
     ppi_list_init(&access->again);
-    if (ppi_is_put(intent->verb) && intent->size <= PPI_COPIED_PUT) {
-        ppi_copy(access->copy, intent->local, intent->size);
-        access->intent.local = access->copy;
+    if (ppi_is_put(args->opcode) && args->size <= PPI_COPIED_PUT) {
+        ppi_copy(access->copy, args->local, args->size);
+        access->args.local = access->copy;
     }
     peer->lane->backlog += access->is_backlog ? sizeof *access : 0;
 }
 
-pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_intent *intent,
+pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_access_args *args,
                            bool needs_attachment, pp_done done)
 {
+    ppi_assert_locked(peer->lane);
     pp_status status = ppi_check_backlog(peer, sizeof(struct ppi_access));
     if (status != PP_OK)
         return status;
     struct ppi_access *access = ppi_pool_take(&peer->lane->pool, sizeof *access);
     if (!access)
         return ppi_out_of_memory("an access");
-    set_up(access, peer, intent);
+    set_up(access, peer, args);
     if (needs_attachment)
-        status = ppi_attachment_hold(peer, intent->region, &access->attachment);
+        status = ppi_attachment_hold(peer, args->region, &access->attachment);
     if (status == PP_OK && done.call && !(access->completion = ppi_completion_new(peer, done)))
         status = ppi_out_of_memory("a completion");
     if (status != PP_OK) {

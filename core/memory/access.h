@@ -5,14 +5,14 @@
 #include "core/link/routes/stripes.h"
 #include "core/memory/remote.h"
 #include "core/memory/serve.h"
-#include "core/parcels/rendezvous/grant.h"
-#include "core/state/completion.h"
+#include "core/parcels/grant.h"
+#include "core/state/threads/completion.h"
 
 enum { PPI_COPIED_PUT = 64 };
 
 /* An access as the program gave it, checked against its pp_remote. */
-struct ppi_intent {
-    enum ppi_verb verb;
+struct ppi_access_args {
+    enum ppi_opcode opcode;
     uint64_t region, offset, size;
     uint8_t *local; /* An atomic's `previous`. */
     uint64_t value, expected;
@@ -26,7 +26,7 @@ struct ppi_range {
 struct ppi_access {
     struct ppi_list node; /* While it has a part to start. */
     struct ppi_peer *peer;
-    struct ppi_intent intent;
+    struct ppi_access_args args;
     struct ppi_completion *completion;
     struct ppi_attachment *attachment; /* NULL if it goes by requests, or to this rank. */
     pp_status status;
@@ -38,7 +38,7 @@ struct ppi_access {
     unsigned moving; /* Those on a link. Requests need no waiting for, as they keep their order. */
     bool owes_last;  /* The part with the signal, or the only one of an empty access. */
     /* Nobody waits for it. It is kept only in case its link breaks before the peer has it. */
-    bool is_lingering;
+    bool is_retained;
     bool is_backlog;
     struct ppi_striping striping;
     uint8_t copy[PPI_COPIED_PUT];
@@ -69,13 +69,38 @@ enum ppi_attempt {
 };
 
 /* Never blocks. After a failure `done` never runs. */
-pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_intent *intent,
+pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_access_args *args,
                            bool needs_attachment, pp_done done);
 
 /* It no longer counts towards `max_backlog`. */
 void ppi_access_leave_backlog(struct ppi_access *access);
 
 void ppi_accesses_init(struct ppi_peer *peer);
+
+/* Whether an access to the peer has yet to finish. */
+static inline bool ppi_has_accesses(const struct ppi_peer *peer)
+{
+    return peer->memory.pending > 0;
+}
+
+/* Whether a part of an access is on a link, and has yet to be confirmed. */
+static inline bool ppi_has_accesses_in_flight(const struct ppi_peer *peer)
+{
+    return !ppi_list_is_empty(&peer->memory.moving);
+}
+
+/* Whether ppi_accesses_start may have something to do. */
+static inline bool ppi_accesses_may_start(const struct ppi_peer *peer)
+{
+    return ppi_has_accesses(peer) || peer->memory.awaits_room;
+}
+
+/* The number of the latest access to the peer. */
+static inline uint32_t ppi_last_access(const struct ppi_peer *peer)
+{
+    return peer->memory.last_access;
+}
+
 /* Whether an access from outside a callback would be accepted. */
 bool ppi_has_room_to_access(const struct ppi_peer *peer);
 /* Whether none up to this number needs more from this lane than to read the peer's answer. */
@@ -85,7 +110,7 @@ bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number);
 void ppi_accesses_start(struct ppi_peer *peer);
 /* Copies the lane's next slice if it is this peer's turn. Fails all its accesses once it is lost,
  * and its links are closed. */
-void ppi_accesses_tend(struct ppi_peer *peer);
+void ppi_accesses_progress(struct ppi_peer *peer);
 /* Those that waited for the owner's answer are to be tried again. */
 void ppi_accesses_end_attaching(struct ppi_peer *peer);
 

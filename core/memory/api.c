@@ -6,74 +6,74 @@
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
-#include "core/parcels/send.h"
+#include "core/parcels/send/send.h"
 #include "core/state/threads/lock.h"
 
-static bool is_allowed(const struct ppi_remote *remote, const struct ppi_intent *intent)
+static bool is_allowed(const struct ppi_remote *remote, const struct ppi_access_args *args)
 {
-    bool is_atomic = ppi_is_atomic(intent->verb);
-    unsigned needs = ppi_rights_for(intent->verb, is_atomic && intent->local) |
-                     (intent->verb == PPI_PUT_SIGNAL ? PPI_TAKES_SIGNALS : 0U);
-    return ppi_is_within(intent->offset, intent->size, remote->size) &&
+    bool is_atomic = ppi_is_atomic(args->opcode);
+    unsigned needs = ppi_rights_for(args->opcode, is_atomic && args->local) |
+                     (args->opcode == PPI_PUT_SIGNAL ? PPI_TAKES_SIGNALS : 0U);
+    return ppi_is_within(args->offset, args->size, remote->size) &&
            (needs & ~(unsigned)remote->traits) == 0 &&
-           (is_atomic ? (remote->misalignment + intent->offset) % sizeof(uint64_t) == 0
-                      : intent->local || intent->size == 0);
+           (is_atomic ? (remote->misalignment + args->offset) % sizeof(uint64_t) == 0
+                      : args->local || args->size == 0);
 }
 
-static pp_status explain(const struct ppi_remote *remote, const struct ppi_intent *intent,
+static pp_status explain(const struct ppi_remote *remote, const struct ppi_access_args *args,
                          const char *caller)
 {
-    bool is_atomic = ppi_is_atomic(intent->verb);
+    bool is_atomic = ppi_is_atomic(args->opcode);
     unsigned missing =
-        ppi_rights_for(intent->verb, is_atomic && intent->local) & ~(unsigned)remote->traits;
-    if (!ppi_is_within(intent->offset, intent->size, remote->size))
+        ppi_rights_for(args->opcode, is_atomic && args->local) & ~(unsigned)remote->traits;
+    if (!ppi_is_within(args->offset, args->size, remote->size))
         return ppi_fail(PP_ERR_ACCESS,
                         "%s: %" PRIu64 " bytes at offset %" PRIu64 " are outside rank %u's region "
                         "of %" PRIu64 " bytes",
-                        caller, intent->size, intent->offset, remote->rank, remote->size);
+                        caller, args->size, args->offset, remote->rank, remote->size);
     if (missing)
         return ppi_fail(PP_ERR_ACCESS, "%s: rank %u exposed that region without %s", caller,
                         remote->rank, missing & PP_WRITE ? "PP_WRITE" : "PP_READ");
     if (is_atomic)
         return ppi_fail(PP_ERR_ARGUMENT,
                         "%s: the word at offset %" PRIu64 " is not aligned to 8 bytes", caller,
-                        intent->offset);
-    if (!intent->local && intent->size > 0)
+                        args->offset);
+    if (!args->local && args->size > 0)
         return ppi_fail(PP_ERR_ARGUMENT, "%s: data is NULL, but its size is %" PRIu64, caller,
-                        intent->size);
+                        args->size);
     return ppi_fail(PP_ERR_ACCESS, "%s: rank %u exposed that region with no on_signal", caller,
                     remote->rank);
 }
 
 /* A small access is cheaper as a request, which shares a frame and needs no round trip first. */
 static bool needs_attachment(const struct ppi_peer *peer, const struct ppi_remote *remote,
-                             const struct ppi_intent *intent)
+                             const struct ppi_access_args *args)
 {
-    const struct ppi_rail *rail = peer->routes[0].rail;
-    bool is_large = intent->size > PPI_MAX_REQUESTED;
+    const struct ppi_rail *rail = ppi_main_rail(peer);
+    bool is_large = args->size > PPI_MAX_REQUESTED;
     if (peer->rank == peer->lane->job->rank || remote->size == 0)
         return false;
     if (!rail->local_memory)
-        return rail->tag_bits > 0 && (is_large || ppi_signal_fits(rail, intent));
+        return rail->tag_bits > 0 && (is_large || ppi_signal_fits(rail, args));
     /* A tiny signal and its bytes cross in one cache line, where a copy would make it two. */
     return is_large || (remote->traits & PPI_IS_SHARED &&
-                        intent->size > (intent->verb == PPI_PUT_SIGNAL ? PPI_TINY_PUT : 0));
+                        args->size > (args->opcode == PPI_PUT_SIGNAL ? PPI_TINY_PUT : 0));
 }
 
 static pp_status begin(pp_port *lane, const struct ppi_remote *remote,
-                       const struct ppi_intent *intent, pp_done done, const char *caller)
+                       const struct ppi_access_args *args, pp_done done, const char *caller)
 {
     struct ppi_peer *peer;
-    pp_status status = ppi_reach(lane, (int)remote->rank, &peer);
+    pp_status status = ppi_peer_connect(lane, (int)remote->rank, &peer);
     if (status != PP_OK)
         return status;
-    bool attaches = needs_attachment(peer, remote, intent);
-    if (attaches && remote->traits & PPI_IS_SHARED && ppi_copy_at_once(peer, intent, done))
+    bool attaches = needs_attachment(peer, remote, args);
+    if (attaches && remote->traits & PPI_IS_SHARED && ppi_copy_at_once(peer, args, done))
         return PP_OK;
-    if (!done.call && !attaches && intent->size <= PPI_MAX_REQUESTED &&
+    if (!done.call && !attaches && args->size <= PPI_MAX_REQUESTED &&
         peer->rank != lane->job->rank &&
         ppi_list_is_empty(&peer->memory.waiting[PPI_SMALL_ACCESSES]) &&
-        ppi_request_try_unanswered(peer, intent))
+        ppi_request_try_unanswered(peer, args))
         return PP_OK;
     if (!ppi_has_room_to_access(peer) && !ppi_running_lane) {
         peer->memory.awaits_room = true;
@@ -81,11 +81,11 @@ static pp_status begin(pp_port *lane, const struct ppi_remote *remote,
                         "%s: too much is waiting for that rank; make progress, then try again",
                         caller);
     }
-    return ppi_access_begin(peer, intent, attaches, done);
+    return ppi_access_begin(peer, args, attaches, done);
 }
 
 static PPI_OUT_OF_LINE pp_status check_and_begin(pp_port *lane, const pp_remote *given,
-                                                 struct ppi_intent *intent, pp_done done,
+                                                 struct ppi_access_args *args, pp_done done,
                                                  const char *caller)
 {
     pp_status status = ppi_require_phase(lane, PPI_RUNNING, caller);
@@ -97,33 +97,33 @@ static PPI_OUT_OF_LINE pp_status check_and_begin(pp_port *lane, const pp_remote 
     if (!ppi_remote_read(given, &remote) || remote.rank >= (uint32_t)lane->job->size)
         return ppi_fail(PP_ERR_ACCESS, "%s: the pp_remote is damaged, or is of another job",
                         caller);
-    if (!is_allowed(&remote, intent))
-        return explain(&remote, intent, caller);
-    intent->region = remote.region;
+    if (!is_allowed(&remote, args))
+        return explain(&remote, args, caller);
+    args->region = remote.region;
     ppi_lock(lane);
-    return ppi_unlock_with(lane, begin(lane, &remote, intent, done, caller));
+    return ppi_unlock_with(lane, begin(lane, &remote, args, done, caller));
 }
 
 pp_status pp_put(pp_port *port, const pp_remote *to, uint64_t offset, const void *data, size_t size,
                  pp_done done)
 {
-    struct ppi_intent intent = {PPI_PUT, .offset = offset, .size = size, .local = (void *)data};
-    return check_and_begin(port, to, &intent, done, "pp_put");
+    struct ppi_access_args args = {PPI_PUT, .offset = offset, .size = size, .local = (void *)data};
+    return check_and_begin(port, to, &args, done, "pp_put");
 }
 
 pp_status pp_get(pp_port *port, const pp_remote *from, uint64_t offset, void *data, size_t size,
                  pp_done done)
 {
-    struct ppi_intent intent = {PPI_GET, .offset = offset, .size = size, .local = data};
-    return check_and_begin(port, from, &intent, done, "pp_get");
+    struct ppi_access_args args = {PPI_GET, .offset = offset, .size = size, .local = data};
+    return check_and_begin(port, from, &args, done, "pp_get");
 }
 
 static PPI_OUT_OF_LINE pp_status put_any_signal(pp_port *lane, const pp_remote *to, uint64_t offset,
                                                 const void *data, size_t size, uint64_t value,
                                                 pp_done done)
 {
-    struct ppi_intent intent = {PPI_PUT_SIGNAL, 0, offset, size, (void *)data, value, 0};
-    return check_and_begin(lane, to, &intent, done, "pp_put_signal");
+    struct ppi_access_args args = {PPI_PUT_SIGNAL, 0, offset, size, (void *)data, value, 0};
+    return check_and_begin(lane, to, &args, done, "pp_put_signal");
 }
 
 /* The case that latency within a host depends on comes first, and reads straight down. */
@@ -160,7 +160,7 @@ pp_status pp_atomic(pp_port *port, const pp_remote *at, uint64_t offset, pp_atom
 {
     if ((unsigned)op > PP_ATOMIC_COMPARE_SWAP)
         return ppi_fail(PP_ERR_ARGUMENT, "pp_atomic: there is no operation %d", (int)op);
-    struct ppi_intent intent = {(enum ppi_verb)op, 0,       offset,  sizeof(uint64_t),
-                                (void *)previous,  operand, expected};
-    return check_and_begin(port, at, &intent, done, "pp_atomic");
+    struct ppi_access_args args = {(enum ppi_opcode)op, 0,       offset,  sizeof(uint64_t),
+                                   (void *)previous,    operand, expected};
+    return check_and_begin(port, at, &args, done, "pp_atomic");
 }

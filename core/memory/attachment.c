@@ -8,12 +8,12 @@
 #include "core/link/routes/route.h"
 #include "core/memory/access.h"
 #include "core/memory/control.h"
-#include "core/state/completion.h"
+#include "core/state/threads/completion.h"
 
 static struct ppi_attachment *add(struct ppi_peer *peer, uint64_t region)
 {
-    struct ppi_attachment *attachment =
-        calloc(1, sizeof *attachment + (size_t)peer->route_count * sizeof(struct ppi_ticket));
+    struct ppi_attachment *attachment = calloc(
+        1, sizeof *attachment + (size_t)ppi_route_count(peer) * sizeof(struct ppi_remote_key));
     if (!attachment)
         return NULL;
     attachment->entry.key = region;
@@ -30,7 +30,7 @@ pp_status ppi_attachment_hold(struct ppi_peer *peer, uint64_t region, struct ppi
     if (!attachment && !(attachment = add(peer, region)))
         return ppi_out_of_memory("an access");
     if (attachment->is_revoked)
-        return ppi_transfer_fail(peer, PP_ERR_ACCESS);
+        return ppi_describe_failure(peer, PP_ERR_ACCESS, ppi_thread_error());
     attachment->holders++;
     *held = attachment;
     return PP_OK;
@@ -42,15 +42,16 @@ static void free_attachment(void *item, void *context)
     struct ppi_attachment *attachment = item;
     struct ppi_peer *peer = attachment->peer;
     if (attachment->mapping)
-        peer->routes[0].rail->local_memory->unmap(attachment->mapping_handle);
+        ppi_main_rail(peer)->local_memory->unmap(attachment->mapping_handle);
     ppi_table_remove(&peer->memory.attachments, &attachment->entry);
     free(attachment);
 }
 
 static void say_detached(struct ppi_route *route, uint64_t region)
 {
-    const struct ppi_region_step detached = ppi_step_about(PPI_CONTROL_DETACHED, route, region);
-    ppi_step_send(route->peer, &detached);
+    const struct ppi_region_control detached =
+        ppi_region_control_for(PPI_CONTROL_DETACHED, route, region);
+    ppi_region_control_send(route->peer, &detached);
 }
 
 static void detach_if_due(struct ppi_attachment *attachment)
@@ -68,17 +69,17 @@ void ppi_attachment_drop(struct ppi_attachment *attachment)
     detach_if_due(attachment);
 }
 
-const struct ppi_ticket *ppi_attachment_ticket(struct ppi_attachment *attachment,
-                                               struct ppi_route *route)
+const struct ppi_remote_key *ppi_attachment_key(struct ppi_attachment *attachment,
+                                                struct ppi_route *route)
 {
-    struct ppi_ticket *ticket = &attachment->tickets[route - route->peer->routes];
-    if (PPI_LIKELY(ticket->epoch == route->epoch))
-        return ticket;
-    if (ticket->asked_epoch != route->epoch) {
-        ticket->asked_epoch = route->epoch;
-        const struct ppi_region_step attach =
-            ppi_step_about(PPI_CONTROL_ATTACH, route, attachment->entry.key);
-        ppi_step_send(route->peer, &attach);
+    struct ppi_remote_key *key = &attachment->keys[route->id];
+    if (PPI_LIKELY(key->epoch == route->epoch))
+        return key;
+    if (key->asked_epoch != route->epoch) {
+        key->asked_epoch = route->epoch;
+        const struct ppi_region_control attach =
+            ppi_region_control_for(PPI_CONTROL_ATTACH, route, attachment->entry.key);
+        ppi_region_control_send(route->peer, &attach);
         ppi_outbox_transmit(route->peer);
     }
     return NULL;
@@ -87,15 +88,15 @@ const struct ppi_ticket *ppi_attachment_ticket(struct ppi_attachment *attachment
 static void look_again(struct ppi_peer *peer)
 {
     ppi_accesses_end_attaching(peer);
-    ppi_peer_attend_outbox(peer);
+    ppi_peer_schedule_outbox(peer);
 }
 
 static void take_ticket(struct ppi_attachment *attachment, struct ppi_route *route,
-                        const struct ppi_region_step *answer)
+                        const struct ppi_region_control *answer)
 {
-    struct ppi_ticket *ticket = &attachment->tickets[route - route->peer->routes];
-    *ticket = (struct ppi_ticket){answer->epoch, ticket->asked_epoch, answer->number,
-                                  answer->address, answer->key};
+    struct ppi_remote_key *key = &attachment->keys[route->id];
+    *key = (struct ppi_remote_key){answer->epoch, key->asked_epoch, answer->number, answer->address,
+                                   answer->key};
     if (answer->way != PPI_BY_MAPPING || attachment->mapping)
         return;
     attachment->mapping_size = answer->size;
@@ -104,13 +105,13 @@ static void take_ticket(struct ppi_attachment *attachment, struct ppi_route *rou
                                                          &attachment->mapping_handle);
 }
 
-bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region_step *answer)
+bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region_control *answer)
 {
     bool is_neighbourly = answer->way == PPI_BY_COPY || answer->way == PPI_BY_MAPPING;
     if (answer->way > PPI_NO_LINK ||
-        (is_neighbourly && !(route->rail->local_memory && route->is_up)))
+        (is_neighbourly && !(route->rail->local_memory && ppi_route_is_up(route))))
         return false;
-    if (answer->number >= ppi_slot_limit(route->rail->tag_bits))
+    if (answer->number >= ppi_signal_id_limit(route->rail->tag_bits))
         return false;
     struct ppi_attachment *attachment =
         ppi_table_find(&route->peer->memory.attachments, answer->region);
@@ -118,7 +119,7 @@ bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region
         return true;
     look_again(route->peer);
     if (answer->way == PPI_NO_LINK) {
-        ppi_route_condemn(route, answer->epoch);
+        ppi_route_request_close(route, answer->epoch);
     } else if (answer->way == PPI_BY_REQUESTS) {
         attachment->needs_requests = true;
     } else if (answer->way == PPI_NO_REGION) {
@@ -130,7 +131,7 @@ bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region
     return true;
 }
 
-void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region_step *revoke)
+void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region_control *revoke)
 {
     struct ppi_peer *peer = route->peer;
     peer->memory.revocations_heard++;

@@ -6,7 +6,7 @@
 #include "core/state/peer.h"
 
 /* Good for one link. */
-struct ppi_ticket {
+struct ppi_remote_key {
     uint32_t epoch, asked_epoch;
     uint32_t slot;
     uint64_t address, key;
@@ -22,8 +22,8 @@ struct ppi_attachment {
     uint8_t *mapping;                /* Of the whole region, on this host. It ends with its link. */
     uint64_t mapping_size;
     void *mapping_handle;
-    uint64_t address;            /* Of a mapped region, at its owner. */
-    struct ppi_ticket tickets[]; /* By route. */
+    uint64_t address;             /* Of a mapped region, at its owner. */
+    struct ppi_remote_key keys[]; /* By route. */
 };
 
 /* Makes it on first use. It lasts until the region is revoked and its last holder has dropped it.
@@ -32,12 +32,12 @@ pp_status ppi_attachment_hold(struct ppi_peer *peer, uint64_t region, struct ppi
 void ppi_attachment_drop(struct ppi_attachment *attachment);
 
 /* For the route's present link, which is up. If it is NULL, the owner has been asked. */
-const struct ppi_ticket *ppi_attachment_ticket(struct ppi_attachment *attachment,
-                                               struct ppi_route *route);
+const struct ppi_remote_key *ppi_attachment_key(struct ppi_attachment *attachment,
+                                                struct ppi_route *route);
 
 /* False if the step makes no sense. */
-bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region_step *answer);
-void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region_step *revoke);
+bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region_control *answer);
+void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region_control *revoke);
 
 /* None has a holder. */
 void ppi_attachments_free(struct ppi_peer *peer);

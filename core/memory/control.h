@@ -2,20 +2,26 @@
 #ifndef PPI_CONTROL_H
 #define PPI_CONTROL_H
 
+#include "core/link/outbox.h"
 #include "core/memory/wire.h"
-#include "core/state/peer.h"
 
 /* A step that names the route's present link. */
-static inline struct ppi_region_step ppi_step_about(enum ppi_control_kind kind,
-                                                    const struct ppi_route *route, uint64_t region)
+static inline struct ppi_region_control
+ppi_region_control_for(enum ppi_control_kind kind, const struct ppi_route *route, uint64_t region)
 {
-    return (struct ppi_region_step){
+    return (struct ppi_region_control){
         .kind = (uint16_t)kind, .route = route->id, .epoch = route->epoch, .region = region};
 }
 
-void ppi_step_send(struct ppi_peer *peer, const struct ppi_region_step *step);
+static inline void ppi_region_control_send(struct ppi_peer *peer,
+                                           const struct ppi_region_control *step)
+{
+    struct ppi_region_control *place = ppi_outbox_claim_control(peer, sizeof *step);
+    if (place)
+        *place = *step;
+}
 
 /* Acts on the step that `bytes` begin with. Returns its size, or 0 if it is malformed. */
-size_t ppi_step_take(struct ppi_peer *peer, const uint8_t *bytes, size_t left);
+size_t ppi_memory_take_control(struct ppi_peer *peer, const uint8_t *bytes, size_t left);
 
 #endif

@@ -20,38 +20,38 @@ static void move(uint8_t *to, const uint8_t *from, size_t size)
         memmove(to, from, size);
 }
 
-static void apply(pp_port *lane, const struct ppi_intent *intent, uint8_t *region,
+static void apply(pp_port *lane, const struct ppi_access_args *args, uint8_t *region,
                   struct ppi_range range)
 {
-    uint8_t *there = region + intent->offset + range.start;
-    if (ppi_is_atomic(intent->verb)) {
-        uint64_t previous = ppi_apply_atomic(there, intent->verb, intent->value, intent->expected);
-        if (intent->local)
-            memcpy(intent->local, &previous, sizeof previous);
-    } else if (intent->verb == PPI_GET) {
-        move(intent->local + range.start, there, range.size);
+    uint8_t *there = region + args->offset + range.start;
+    if (ppi_is_atomic(args->opcode)) {
+        uint64_t previous = ppi_apply_atomic(there, args->opcode, args->value, args->expected);
+        if (args->local)
+            memcpy(args->local, &previous, sizeof previous);
+    } else if (args->opcode == PPI_GET) {
+        move(args->local + range.start, there, range.size);
     } else {
-        move(there, intent->local + range.start, range.size);
+        move(there, args->local + range.start, range.size);
     }
     ppi_count(lane, PPI_COPIED_BYTES, range.size);
 }
 
 /* The owner said where the mapping starts, and on some processors a misaligned atomic traps. */
-static bool is_mapped(const struct ppi_attachment *attachment, const struct ppi_intent *intent)
+static bool is_mapped(const struct ppi_attachment *attachment, const struct ppi_access_args *args)
 {
     return attachment->mapping &&
-           ppi_is_within(intent->offset, intent->size, attachment->mapping_size) &&
-           (!ppi_is_atomic(intent->verb) ||
-            ((uintptr_t)attachment->mapping + intent->offset) % sizeof(uint64_t) == 0);
+           ppi_is_within(args->offset, args->size, attachment->mapping_size) &&
+           (!ppi_is_atomic(args->opcode) ||
+            ((uintptr_t)attachment->mapping + args->offset) % sizeof(uint64_t) == 0);
 }
 
-bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp_done done)
+bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_access_args *args, pp_done done)
 {
     const struct ppi_attachment *attachment =
-        ppi_table_find(&peer->memory.attachments, intent->region);
-    struct ppi_link *link = peer->outbox.link;
-    if (!attachment || !is_mapped(attachment, intent) || attachment->is_revoked || !link ||
-        intent->verb == PPI_PUT_SIGNAL || intent->size > PPI_COPY_SLICE)
+        ppi_table_find(&peer->memory.attachments, args->region);
+    struct ppi_link *link = ppi_frame_link(peer);
+    if (!attachment || !is_mapped(attachment, args) || attachment->is_revoked || !link ||
+        args->opcode == PPI_PUT_SIGNAL || args->size > PPI_COPY_SLICE)
         return false;
     struct ppi_completion *completion = done.call ? ppi_completion_new(peer, done) : NULL;
     const struct ppi_local_memory_ops *ops = link->rail->local_memory;
@@ -60,7 +60,7 @@ bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp
         ppi_completion_free(completion);
         return false;
     }
-    apply(peer->lane, intent, attachment->mapping, (struct ppi_range){0, intent->size});
+    apply(peer->lane, args, attachment->mapping, (struct ppi_range){0, args->size});
     ops->leave(link);
     ppi_completion_queue(completion, PP_OK);
     return true;
@@ -68,7 +68,7 @@ bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp
 
 static void carry_out(struct ppi_access *access, uint8_t *region, struct ppi_range range)
 {
-    apply(access->peer->lane, &access->intent, region, range);
+    apply(access->peer->lane, &access->args, region, range);
     ppi_access_consume(access, range.size, false);
 }
 
@@ -81,10 +81,10 @@ static struct ppi_range take_slice(const struct ppi_access *access, size_t *allo
 }
 
 /* Whether an early slice would overwrite what a later one has yet to read. */
-static bool must_go_backwards(const struct ppi_intent *intent, const uint8_t *region)
+static bool must_go_backwards(const struct ppi_access_args *args, const uint8_t *region)
 {
-    const uintptr_t there = (uintptr_t)region + intent->offset, here = (uintptr_t)intent->local;
-    return (intent->verb == PPI_GET ? here - there : there - here) < intent->size;
+    const uintptr_t there = (uintptr_t)region + args->offset, here = (uintptr_t)args->local;
+    return (args->opcode == PPI_GET ? here - there : there - here) < args->size;
 }
 
 enum ppi_attempt ppi_copy_start_here(struct ppi_access *access, size_t *allowance)
@@ -92,26 +92,26 @@ enum ppi_attempt ppi_copy_start_here(struct ppi_access *access, size_t *allowanc
     if (*allowance == 0)
         return PPI_YIELDING;
     struct ppi_view *view;
-    access->status = ppi_view_get(access->peer->lane, access->intent.region, &view);
+    access->status = ppi_view_get(access->peer->lane, access->args.region, &view);
     if (access->status != PP_OK)
         return PPI_GO_ON;
     struct ppi_range range = take_slice(access, allowance);
-    if (must_go_backwards(&access->intent, view->data))
-        range.start = access->intent.size - range.start - range.size;
+    if (must_go_backwards(&access->args, view->data))
+        range.start = access->args.size - range.start - range.size;
     carry_out(access, view->data, range);
     return PPI_GO_ON;
 }
 
 static void copy_across(struct ppi_access *access, struct ppi_link *link,
-                        const struct ppi_ticket *ticket, struct ppi_range range)
+                        const struct ppi_remote_key *key, struct ppi_range range)
 {
-    const struct ppi_intent *intent = &access->intent;
+    const struct ppi_access_args *args = &access->args;
     const struct ppi_transfer transfer = {
-        .local = intent->local + range.start,
+        .local = args->local + range.start,
         .size = range.size,
-        .address = ticket->address + intent->offset + range.start,
+        .address = key->address + args->offset + range.start,
     };
-    if (!link->rail->local_memory->copy(link, &transfer, intent->verb != PPI_GET)) {
+    if (!link->rail->local_memory->copy(link, &transfer, args->opcode != PPI_GET)) {
         access->attachment->needs_requests = true;
         return;
     }
@@ -124,25 +124,25 @@ enum ppi_attempt ppi_copy_start(struct ppi_access *access, size_t *allowance)
 {
     struct ppi_peer *peer = access->peer;
     struct ppi_attachment *attachment = access->attachment;
-    const struct ppi_intent *intent = &access->intent;
-    struct ppi_link *link = peer->outbox.link;
+    const struct ppi_access_args *args = &access->args;
+    struct ppi_link *link = ppi_frame_link(peer);
     if (!link)
         return PPI_HELD_UP;
-    const struct ppi_ticket *ticket = ppi_attachment_ticket(attachment, link->route);
-    if (!ticket)
+    const struct ppi_remote_key *key = ppi_attachment_key(attachment, link->route);
+    if (!key)
         return PPI_ATTACHING;
-    if (!is_mapped(attachment, intent) && intent->size <= PPI_MAX_REQUESTED)
+    if (!is_mapped(attachment, args) && args->size <= PPI_MAX_REQUESTED)
         return ppi_request_start(access);
 
     const struct ppi_local_memory_ops *ops = link->rail->local_memory;
     /* Even with no allowance, so that an access that is barred waits for the owner's word. */
-    if (!ops->enter(link, peer->memory.revocations_heard, ticket->address))
+    if (!ops->enter(link, peer->memory.revocations_heard, key->address))
         return PPI_HELD_UP;
     const struct ppi_range range = take_slice(access, allowance);
-    if (range.size > 0 && is_mapped(attachment, intent))
+    if (range.size > 0 && is_mapped(attachment, args))
         carry_out(access, attachment->mapping, range);
     else if (range.size > 0)
-        copy_across(access, link, ticket, range);
+        copy_across(access, link, key, range);
     ops->leave(link);
     return range.size > 0 ? PPI_GO_ON : PPI_YIELDING;
 }

@@ -6,7 +6,7 @@
 
 /* Carries out a whole access that has bytes, and queues its `done`, if it is at most a slice, the
  * region is mapped here, and nothing is in the way. */
-bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_intent *intent, pp_done done);
+bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_access_args *args, pp_done done);
 
 /* Both are for an access that has bytes left. The first is for a rank on this host, and the second
  * for this very rank. They copy at most `allowance`, and lower it. */

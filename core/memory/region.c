@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "core/memory/wire.h"
 
-struct exposure {
+struct registration {
     struct ppi_list node;
     struct ppi_rail *rail;
     struct ppi_registration made;
@@ -116,8 +116,8 @@ static pp_status add_view(pp_port *lane, struct ppi_region *region, struct ppi_v
     }
     view->data = region->data;
     view->open_to_signals = region->on_signal && region->rights & PP_WRITE ? region->size : 0;
-    ppi_list_init(&view->guests);
-    ppi_list_init(&view->exposures);
+    ppi_list_init(&view->importers);
+    ppi_list_init(&view->registrations);
     ppi_list_append(&region->views, &view->region_node);
     *made = view;
     return PP_OK;
@@ -135,38 +135,38 @@ pp_status ppi_view_make(pp_port *lane, uint64_t id, struct ppi_view **view)
 
 void ppi_view_free(struct ppi_view *view)
 {
-    assert(ppi_list_is_empty(&view->guests));
-    for (struct exposure *exposure; (exposure = ppi_list_pop(&view->exposures));) {
-        exposure->rail->ops->deregister_memory(exposure->rail, &exposure->made);
-        free(exposure);
+    assert(ppi_list_is_empty(&view->importers));
+    for (struct registration *registration; (registration = ppi_list_pop(&view->registrations));) {
+        registration->rail->ops->deregister_memory(registration->rail, &registration->made);
+        free(registration);
     }
     ppi_table_remove(&view->lane->memory.views, &view->entry);
     ppi_list_remove(&view->region_node);
     free(view);
 }
 
-const struct ppi_registration *ppi_view_expose(struct ppi_view *view, struct ppi_rail *rail)
+const struct ppi_registration *ppi_view_register(struct ppi_view *view, struct ppi_rail *rail)
 {
-    PPI_EACH (struct exposure, exposure, &view->exposures)
-        if (exposure->rail == rail)
-            return &exposure->made;
-    struct exposure *exposure = malloc(sizeof *exposure);
-    if (!exposure)
+    PPI_EACH (struct registration, registration, &view->registrations)
+        if (registration->rail == rail)
+            return &registration->made;
+    struct registration *registration = malloc(sizeof *registration);
+    if (!registration)
         return NULL;
 
     const struct ppi_region *region = view->region;
     struct ppi_error sentence;
     ppi_save_error(&sentence);
     if (rail->ops->register_memory(rail, region->data, region->size, region->rights,
-                                   &exposure->made) == PP_OK) {
-        exposure->rail = rail;
-        ppi_list_append(&view->exposures, &exposure->node);
+                                   &registration->made) == PP_OK) {
+        registration->rail = rail;
+        ppi_list_append(&view->registrations, &registration->node);
     } else {
         ppi_log(&view->lane->job->log, PP_LOG_INFO, "accesses to a region go in frames: %s",
                 pp_last_error());
-        free(exposure);
-        exposure = NULL;
+        free(registration);
+        registration = NULL;
     }
     ppi_restore_error(&sentence);
-    return exposure ? &exposure->made : NULL;
+    return registration ? &registration->made : NULL;
 }

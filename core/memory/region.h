@@ -26,7 +26,7 @@ struct ppi_view {
     uint8_t *data;            /* The region's, to have it at hand. */
     pp_port *lane;
     struct ppi_list region_node;
-    struct ppi_list guests, exposures;
+    struct ppi_list importers, registrations;
     bool is_closing;
     uint64_t closing_since;
 };
@@ -43,7 +43,7 @@ pp_status ppi_view_make(pp_port *lane, uint64_t id, struct ppi_view **view);
 /* It has no guests. */
 void ppi_view_free(struct ppi_view *view);
 /* Exposes the region on a rail, the first time that it is asked. NULL if the rail cannot. */
-const struct ppi_registration *ppi_view_expose(struct ppi_view *view, struct ppi_rail *rail);
+const struct ppi_registration *ppi_view_register(struct ppi_view *view, struct ppi_rail *rail);
 
 /* PP_ERR_ACCESS if there is no such region, or it is being revoked. Sets no sentence. */
 static inline pp_status ppi_view_get(pp_port *lane, uint64_t id, struct ppi_view **view)

@@ -7,9 +7,9 @@
 /* Bounds the answers that the owner may have to hold: about 1 MiB. */
 enum { MOST_ASKED = 256 };
 
-static bool reads(const struct ppi_intent *intent)
+static bool reads(const struct ppi_access_args *args)
 {
-    return intent->verb == PPI_GET || (ppi_is_atomic(intent->verb) && intent->local);
+    return args->opcode == PPI_GET || (ppi_is_atomic(args->opcode) && args->local);
 }
 
 static bool has_room(const struct ppi_peer *peer)
@@ -22,28 +22,29 @@ static bool has_room(const struct ppi_peer *peer)
 static bool must_drain(const struct ppi_access *access)
 {
     enum { BYTES_A_ROUND = 2 * PPI_MIB };
-    return access->intent.verb == PPI_GET && access->under_way > 0 &&
+    return access->args.opcode == PPI_GET && access->under_way > 0 &&
            access->cut % BYTES_A_ROUND < PPI_MAX_REQUESTED;
 }
 
 /* False if memory has run out. */
-static bool send_range(struct ppi_peer *peer, const struct ppi_intent *intent,
+static bool send_range(struct ppi_peer *peer, const struct ppi_access_args *args,
                        struct ppi_range range, bool is_last, unsigned flags)
 {
-    const enum ppi_verb verb = intent->verb == PPI_PUT_SIGNAL && !is_last ? PPI_PUT : intent->verb;
+    const enum ppi_opcode opcode =
+        args->opcode == PPI_PUT_SIGNAL && !is_last ? PPI_PUT : args->opcode;
     const struct ppi_request_front front = {
-        .region = intent->region,
-        .offset_and_verb = (intent->offset + range.start) << PPI_OFFSET_SHIFT | verb |
-                           (ppi_is_atomic(verb) && intent->local ? PPI_FETCHES : 0U) | flags,
-        .value = verb == PPI_GET ? range.size : intent->value,
+        .region = args->region,
+        .offset_and_opcode = (args->offset + range.start) << PPI_OFFSET_SHIFT | opcode |
+                             (ppi_is_atomic(opcode) && args->local ? PPI_FETCHES : 0U) | flags,
+        .value = opcode == PPI_GET ? range.size : args->value,
     };
-    const pp_chunk back = ppi_is_put(verb)  ? (pp_chunk){intent->local + range.start, range.size}
-                          : verb == PPI_GET ? (pp_chunk){0}
-                                            : (pp_chunk){&intent->expected, sizeof(uint64_t)};
+    const pp_chunk back = ppi_is_put(opcode)  ? (pp_chunk){args->local + range.start, range.size}
+                          : opcode == PPI_GET ? (pp_chunk){0}
+                                              : (pp_chunk){&args->expected, sizeof(uint64_t)};
     const size_t size = sizeof front + back.size;
 
     /* A signal says that work can begin, and its sender may well compute next. */
-    bool is_urgent = verb == PPI_PUT_SIGNAL || ppi_burst_is_urgent(peer, size);
+    bool is_urgent = opcode == PPI_PUT_SIGNAL || ppi_burst_is_urgent(peer, size);
     uint8_t *place = ppi_burst_add_record(peer, (struct ppi_record){PPI_REQUEST, (uint16_t)size, 1},
                                           ppi_stride(size));
     if (!place)
@@ -51,9 +52,9 @@ static bool send_range(struct ppi_peer *peer, const struct ppi_intent *intent,
     memcpy(place, &front, sizeof front);
     ppi_copy(place + sizeof front, back.data, back.size);
     ppi_count(peer->lane, PPI_OWN_SENT, 1);
-    if (verb == PPI_PUT_SIGNAL)
+    if (opcode == PPI_PUT_SIGNAL)
         ppi_count(peer->lane,
-                  range.size == intent->size ? PPI_SIGNALS_IN_FRAMES : PPI_SIGNALS_FOLLOWING, 1);
+                  range.size == args->size ? PPI_SIGNALS_IN_FRAMES : PPI_SIGNALS_FOLLOWING, 1);
     if (is_urgent) {
         ppi_burst_flush(peer);
         ppi_burst_left(peer);
@@ -61,10 +62,10 @@ static bool send_range(struct ppi_peer *peer, const struct ppi_intent *intent,
     return true;
 }
 
-bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_intent *intent)
+bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_access_args *args)
 {
-    return !reads(intent) && has_room(peer) &&
-           send_range(peer, intent, (struct ppi_range){0, intent->size}, true, 0);
+    return !reads(args) && has_room(peer) &&
+           send_range(peer, args, (struct ppi_range){0, args->size}, true, 0);
 }
 
 enum ppi_attempt ppi_request_start(struct ppi_access *access)
@@ -75,7 +76,7 @@ enum ppi_attempt ppi_request_start(struct ppi_access *access)
     struct ppi_range range = ppi_access_next(access);
     range.size = ppi_min(range.size, PPI_MAX_REQUESTED);
     bool is_last = ppi_access_would_end(access, range.size);
-    bool wants_answer = access->completion || reads(&access->intent);
+    bool wants_answer = access->completion || reads(&access->args);
     /* Of the requests for one range, only the last complains. Other ranges may go by RMA. */
     const bool is_quiet = range.size < ppi_access_next(access).size;
     const unsigned flags = wants_answer ? PPI_WANTS_ANSWER : is_quiet ? PPI_IS_QUIET : 0U;
@@ -83,7 +84,7 @@ enum ppi_attempt ppi_request_start(struct ppi_access *access)
     if (!part)
         return PPI_GO_ON;
 
-    if (!send_range(peer, &access->intent, range, is_last, flags)) {
+    if (!send_range(peer, &access->args, range, is_last, flags)) {
         access->status = PP_ERR_MEMORY;
     } else if (!wants_answer) {
         ppi_access_consume(access, range.size, is_last);
@@ -101,7 +102,7 @@ bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *ans
     const pp_status status = (pp_status)answer->status;
     if (status != PP_OK && status != PP_ERR_ACCESS)
         return false;
-    if (answer->kind == PPI_CONTROL_COMPLAINT) {
+    if (answer->kind == PPI_CONTROL_ACCESS_ERROR) {
         ppi_async_error_note(peer, PP_ERR_ACCESS);
         ppi_peer_count_handled(peer);
         return true;
@@ -109,13 +110,13 @@ bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *ans
     struct ppi_part *part = ppi_list_first(&peer->memory.asked);
     if (!part)
         return false;
-    const struct ppi_intent *intent = &part->access->intent;
-    if (answer->size != (status == PP_OK && reads(intent) ? part->range.size : 0))
+    const struct ppi_access_args *args = &part->access->args;
+    if (answer->size != (status == PP_OK && reads(args) ? part->range.size : 0))
         return false;
     if (answer->size > 0)
-        ppi_copy(intent->local + part->range.start, answer + 1, answer->size);
+        ppi_copy(args->local + part->range.start, answer + 1, answer->size);
     if (peer->memory.asked_count-- == MOST_ASKED)
-        ppi_peer_attend_outbox(peer);
+        ppi_peer_schedule_outbox(peer);
     ppi_part_end(part, status);
     return true;
 }

@@ -11,7 +11,7 @@ enum { PPI_TINY_PUT = PPI_SLOT_ROOM - sizeof(struct ppi_request_front) };
 enum ppi_attempt ppi_request_start(struct ppi_access *access);
 
 /* For a whole access that fits one request, and that nobody waits for. False if it was not sent. */
-bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_intent *intent);
+bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_access_args *args);
 
 /* What was read follows the answer. False if it makes no sense. */
 bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer);
@@ -22,7 +22,7 @@ static inline bool ppi_request_send_alone(struct ppi_peer *peer, uint64_t region
                                           const void *data, size_t size, uint64_t value)
 {
     struct ppi_request_front *front = ppi_burst_slot(peer);
-    if (PPI_UNLIKELY(!front || peer->is_doomed))
+    if (PPI_UNLIKELY(!front || !ppi_peer_is_active(peer)))
         return false;
     *front = (struct ppi_request_front){region, offset << PPI_OFFSET_SHIFT | PPI_PUT_SIGNAL, value};
     ppi_copy_padded(front + 1, data, size);

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "core/memory/importer.h"
-#include "core/state/completion.h"
+#include "core/state/threads/completion.h"
 #include "core/state/threads/lock.h"
 
 #define RETRY PPI_MILLISECOND
@@ -29,9 +29,9 @@ static void close_view(struct ppi_view *view, uint64_t now)
         view->is_closing = true;
         view->open_to_signals = 0;
         view->closing_since = now;
-        ppi_guests_dismiss(view);
+        ppi_importers_revoke(view);
     }
-    if (ppi_guests_have_left(view, now))
+    if (ppi_importers_have_left(view, now))
         ppi_view_free(view);
 }
 
@@ -42,9 +42,9 @@ static bool close_views(pp_port *lane, struct ppi_region *region, uint64_t now)
         pp_port *host = view->lane;
         if (host == lane) {
             close_view(view, now);
-        } else if (ppi_try_visit(host)) {
+        } else if (ppi_try_lock_between_rounds(host)) {
             close_view(view, now);
-            ppi_end_visit(host);
+            ppi_unlock(host);
         }
     }
     return ppi_list_is_empty(&region->views);
@@ -103,13 +103,14 @@ static void follow_revocations(pp_port *lane, struct ppi_timer *timer)
     }
 }
 
-void ppi_revocations_init(pp_port *lane)
+void ppi_lane_memory_init(pp_port *lane)
 {
+    ppi_list_init(&lane->memory.copying);
     ppi_list_init(&lane->memory.revocations);
     ppi_timer_init(&lane->memory.revoking, follow_revocations);
 }
 
-void ppi_revocations_hurry(pp_port *lane)
+void ppi_revocations_schedule(pp_port *lane)
 {
     if (ppi_list_is_empty(&lane->memory.revocations))
         return;
@@ -139,7 +140,7 @@ static pp_status begin(pp_port *lane, const pp_remote *remote, pp_done done, con
     }
     ppi_list_append(&lane->memory.revocations, &revocation->node);
     lane->memory.revocation_count++;
-    ppi_revocations_hurry(lane);
+    ppi_revocations_schedule(lane);
     return PP_OK;
 }
 
@@ -161,6 +162,6 @@ pp_status pp_withdraw(pp_port *port, const pp_remote *remote)
     ppi_lock(port);
     status = begin(port, remote, ppi_result_done(&result), "pp_withdraw");
     if (status == PP_OK)
-        ppi_result_block(&result, port, (struct ppi_cause){"pp_withdraw", NULL});
+        ppi_result_block(&result, port, (struct ppi_wait_reason){"pp_withdraw", NULL});
     return ppi_unlock_with(port, status);
 }

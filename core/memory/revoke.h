@@ -4,8 +4,14 @@
 
 #include "core/state/job.h"
 
-void ppi_revocations_init(pp_port *lane);
+void ppi_lane_memory_init(pp_port *lane);
+
+static inline bool ppi_has_revocations(const pp_port *lane)
+{
+    return !ppi_list_is_empty(&lane->memory.revocations);
+}
+
 /* A guest has left, so have the lane look at them again in this pass or the next. */
-void ppi_revocations_hurry(pp_port *lane);
+void ppi_revocations_schedule(pp_port *lane);
 
 #endif

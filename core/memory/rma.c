@@ -5,7 +5,6 @@
  * twice, and no old write lands after its access is done. */
 #include "core/memory/rma.h"
 
-#include "core/link/routes/monitor.h"
 #include "core/link/routes/route.h"
 #include "core/memory/attachment.h"
 #include "core/memory/control.h"
@@ -18,9 +17,9 @@ enum { MOST_STRIPES = 64 };
 static void end_if_known(struct ppi_part *part)
 {
     struct ppi_peer *peer = part->access->peer;
-    bool is_cut = ppi_routes_are_cut(peer);
+    bool is_cut = ppi_peer_is_disconnected(peer);
     if (part->is_posted ||
-        !(part->has_landed || is_cut || part->epoch <= part->route->tally.settled_epoch))
+        !(part->has_landed || is_cut || part->epoch <= part->route->signals.settled_epoch))
         return;
     part->access->moving--;
     if (part->stripe.route) {
@@ -40,27 +39,28 @@ static void finish_transfer(struct ppi_operation *operation, bool succeeded)
     part->is_posted = false;
     part->has_landed |= succeeded && !part->is_last;
     if (!succeeded)
-        ppi_route_condemn(part->route, part->epoch);
+        ppi_route_request_close(part->route, part->epoch);
     end_if_known(part);
 }
 
-bool ppi_rma_take_tally(struct ppi_route *route, const struct ppi_region_step *tally)
+bool ppi_rma_take_signal_count(struct ppi_route *route, const struct ppi_region_control *signals)
 {
-    if (route->link && route->epoch == tally->epoch) {
-        if (ppi_is_before(route->tally.sent, tally->number))
+    if (ppi_route_has_link(route, signals->epoch)) {
+        if (ppi_is_before(route->signals.sent, signals->number))
             return false;
-        route->tally.answered = tally->number;
+        route->signals.answered = signals->number;
     }
-    if (tally->kind == PPI_CONTROL_SETTLED) {
-        route->tally.settled_epoch = tally->epoch;
-        ppi_route_condemn(route, tally->epoch);
+    if (signals->kind == PPI_CONTROL_SETTLED) {
+        route->signals.settled_epoch = signals->epoch;
+        ppi_route_request_close(route, signals->epoch);
     }
     PPI_EACH (struct ppi_part, part, &route->peer->memory.moving)
-        if (part->route == route && part->epoch == tally->epoch) {
-            part->has_landed |= part->is_last && ppi_is_before(part->signal_number, tally->number);
+        if (part->route == route && part->epoch == signals->epoch) {
+            part->has_landed |=
+                part->is_last && ppi_is_before(part->signal_number, signals->number);
             end_if_known(part);
         }
-    ppi_peer_attend_outbox(route->peer);
+    ppi_peer_schedule_outbox(route->peer);
     return true;
 }
 
@@ -72,15 +72,15 @@ void ppi_rma_abandon(struct ppi_peer *peer)
 
 static bool has_room_for_signal(const struct ppi_route *route)
 {
-    return route->tally.sent - route->tally.answered < MOST_UNANSWERED;
+    return route->signals.sent - route->signals.answered < MOST_UNANSWERED;
 }
 
-static uint64_t tag_for(const struct ppi_part *part, const struct ppi_ticket *ticket,
+static uint64_t tag_for(const struct ppi_part *part, const struct ppi_remote_key *key,
                         bool is_awaited)
 {
     bool asks = is_awaited || (part->signal_number + 1) % SIGNALS_AN_ANSWER == 0;
-    return part->access->intent.value << ppi_value_shift(part->route->rail->tag_bits) |
-           ticket->slot << PPI_SLOT_SHIFT | (asks ? PPI_ANSWER_NOW : 0U);
+    return part->access->args.value << ppi_value_shift(part->route->rail->tag_bits) |
+           key->slot << PPI_SIGNAL_ID_SHIFT | (asks ? PPI_ANSWER_NOW : 0U);
 }
 
 static void note_start(struct ppi_part *part)
@@ -90,25 +90,25 @@ static void note_start(struct ppi_part *part)
 }
 
 /* False if the link has no room. */
-static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
+static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
 {
     struct ppi_access *access = part->access;
-    const struct ppi_intent *intent = &access->intent;
+    const struct ppi_access_args *args = &access->args;
     struct ppi_route *route = part->route;
     const struct ppi_rail *rail = route->rail;
     bool is_injected = part->is_last && part->range.size <= rail->inject_size;
-    bool lingers = is_injected && !access->completion && intent->size <= PPI_COPIED_PUT;
+    bool lingers = is_injected && !access->completion && args->size <= PPI_COPIED_PUT;
     const struct ppi_transfer transfer = {
-        .local = intent->local + part->range.start,
+        .local = args->local + part->range.start,
         .size = part->range.size,
         /* An empty write may stand at the region's very end, which a provider would refuse. */
-        .address = ticket->address + (part->range.size ? intent->offset + part->range.start : 0),
-        .key = ticket->key,
-        .tag = part->is_last ? tag_for(part, ticket, !lingers) : 0,
+        .address = key->address + (part->range.size ? args->offset + part->range.start : 0),
+        .key = key->key,
+        .tag = part->is_last ? tag_for(part, key, !lingers) : 0,
     };
-    ppi_watch(route);
+    ppi_monitor_note_send(route);
     enum ppi_outcome outcome =
-        intent->verb == PPI_GET
+        args->opcode == PPI_GET
             ? rail->ops->read_registered(route->link, &transfer, &part->operation)
             : rail->ops->write(route->link, &transfer, is_injected ? NULL : &part->operation);
     if (outcome == PPI_NO_ROOM)
@@ -119,11 +119,11 @@ static bool post(struct ppi_part *part, const struct ppi_ticket *ticket)
     peer->lane->operations += part->is_posted;
     note_start(part);
     if (part->is_last) {
-        route->tally.sent++;
+        route->signals.sent++;
         ppi_peer_count_sent(peer);
         ppi_count(peer->lane, PPI_SIGNALS_IN_CQ_DATA, 1);
     }
-    access->is_lingering = lingers;
+    access->is_retained = lingers;
     peer->memory.pending -= lingers;
     /* Nothing asks for the answer that ends it, and MOST_UNANSWERED bounds such accesses. */
     if (lingers)
@@ -139,21 +139,22 @@ static void end_grant(struct ppi_grant *grant, bool has_landed)
 /* Has the owner write what a get wants. False if the memory for that cannot be exposed. */
 static bool grant(struct ppi_part *part)
 {
-    const struct ppi_intent *intent = &part->access->intent;
+    const struct ppi_access_args *args = &part->access->args;
     struct ppi_route *route = part->route;
+    struct ppi_error error;
     part->grant.end = end_grant;
-    if (ppi_grant_open(&part->grant, route, intent->local + part->range.start, part->range.size) !=
-        PP_OK)
+    if (ppi_grant_open(&part->grant, route, args->local + part->range.start, part->range.size,
+                       &error) != PP_OK)
         return false;
-    struct ppi_region_step get = ppi_step_about(PPI_CONTROL_GET, route, intent->region);
-    get.offset = intent->offset + part->range.start;
+    struct ppi_region_control get = ppi_region_control_for(PPI_CONTROL_GET, route, args->region);
+    get.offset = args->offset + part->range.start;
     get.size = part->range.size;
-    get.address = part->grant.exposure.address;
-    get.key = part->grant.exposure.key;
+    get.address = part->grant.registration.address;
+    get.key = part->grant.registration.key;
     get.number = part->grant.tag;
     part->is_posted = true;
     note_start(part);
-    ppi_step_send(route->peer, &get);
+    ppi_region_control_send(route->peer, &get);
     ppi_outbox_transmit(route->peer);
     return true;
 }
@@ -162,10 +163,10 @@ static bool grant(struct ppi_part *part)
 static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *route, uint64_t size,
                                  struct ppi_stripe *stripe)
 {
-    const struct ppi_ticket *ticket = ppi_attachment_ticket(access->attachment, route);
-    if (!ticket)
+    const struct ppi_remote_key *key = ppi_attachment_key(access->attachment, route);
+    if (!key)
         return PPI_ATTACHING;
-    bool may_tag = ticket->slot != 0 && ppi_signal_fits(route->rail, &access->intent) &&
+    bool may_tag = key->slot != 0 && ppi_signal_fits(route->rail, &access->args) &&
                    ppi_access_would_end(access, size);
     if (!stripe->route && !may_tag)
         return ppi_request_start(access);
@@ -178,14 +179,14 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
     part->operation.finish = finish_transfer;
     part->route = route;
     part->epoch = route->epoch;
-    part->signal_number = route->tally.sent;
-    if (access->intent.verb == PPI_GET && !route->rail->ops->read_registered) {
+    part->signal_number = route->signals.sent;
+    if (access->args.opcode == PPI_GET && !route->rail->ops->read_registered) {
         if (!grant(part)) {
             ppi_part_free(part);
             access->attachment->needs_requests = true;
             return PPI_GO_ON;
         }
-    } else if (!post(part, ticket)) {
+    } else if (!post(part, key)) {
         ppi_part_free(part);
         ppi_peer_stall(access->peer, PPI_NEVER);
         return PPI_HELD_UP;
@@ -202,12 +203,13 @@ enum ppi_attempt ppi_rma_start(struct ppi_access *access)
     const uint64_t left = ppi_access_next(access).size;
     struct ppi_stripe stripe = {0};
     /* What is small keeps to the link of the frames, which the peer polls most often. */
-    if (left == 0 || access->intent.size <= PPI_MAX_REQUESTED) {
-        const struct ppi_link *link = peer->outbox.link;
-        if (!ppi_signal_fits(peer->routes[0].rail, &access->intent))
+    if (left == 0 || access->args.size <= PPI_MAX_REQUESTED) {
+        const struct ppi_link *link = ppi_frame_link(peer);
+        if (!ppi_signal_fits(ppi_main_rail(peer), &access->args))
             return ppi_request_start(access);
-        return link && !link->route->must_close ? start_on(access, link->route, left, &stripe)
-                                                : PPI_HELD_UP;
+        return link && ppi_route_is_ready(link->route)
+                   ? start_on(access, link->route, left, &stripe)
+                   : PPI_HELD_UP;
     }
     if (peer->memory.stripes >= MOST_STRIPES ||
         !ppi_stripe_begin(peer, &access->striping, left, &stripe))
@@ -216,8 +218,8 @@ enum ppi_attempt ppi_rma_start(struct ppi_access *access)
     if (stripe.route)
         ppi_stripe_withdraw(&stripe);
     /* The next stripes will need the other links, so one round trip may as well do for all. */
-    for (int i = 0; attempt == PPI_ATTACHING && i < peer->route_count; i++)
-        if (peer->routes[i].is_up)
-            ppi_attachment_ticket(access->attachment, &peer->routes[i]);
+    PPI_EACH_ROUTE (route, peer)
+        if (attempt == PPI_ATTACHING && ppi_route_is_up(route))
+            ppi_attachment_key(access->attachment, route);
     return attempt;
 }

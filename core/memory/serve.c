@@ -4,21 +4,22 @@
 
 #include "base/error.h"
 #include "core/link/outbox.h"
+#include "core/link/peer_loss.h"
 #include "core/memory/region.h"
 
 struct request {
     const struct ppi_request_front *front;
-    enum ppi_verb verb;
+    enum ppi_opcode opcode;
     unsigned flags;
     uint64_t offset, size;
 };
 
-uint64_t ppi_apply_atomic(void *word, enum ppi_verb verb, uint64_t operand, uint64_t expected)
+uint64_t ppi_apply_atomic(void *word, enum ppi_opcode opcode, uint64_t operand, uint64_t expected)
 {
     _Atomic uint64_t *target = word;
-    if (verb == PPI_ADD)
+    if (opcode == PPI_ADD)
         return atomic_fetch_add(target, operand);
-    if (verb == PPI_SWAP)
+    if (opcode == PPI_SWAP)
         return atomic_exchange(target, operand);
     atomic_compare_exchange_strong(target, &expected, operand);
     return expected;
@@ -32,15 +33,15 @@ static bool read_request(const pp_parcel *parcel, struct request *request)
         return false;
     *request = (struct request){
         .front = front,
-        .verb = front->offset_and_verb & PPI_VERB_MASK,
-        .flags = front->offset_and_verb & (PPI_FETCHES | PPI_WANTS_ANSWER | PPI_IS_QUIET),
-        .offset = front->offset_and_verb >> PPI_OFFSET_SHIFT,
+        .opcode = front->offset_and_opcode & PPI_OPCODE_MASK,
+        .flags = front->offset_and_opcode & (PPI_FETCHES | PPI_WANTS_ANSWER | PPI_IS_QUIET),
+        .offset = front->offset_and_opcode >> PPI_OFFSET_SHIFT,
         .size = parcel->size - sizeof *front,
     };
-    if (PPI_LIKELY(ppi_is_put(request->verb)))
+    if (PPI_LIKELY(ppi_is_put(request->opcode)))
         return true;
-    if (request->verb != PPI_GET)
-        return ppi_is_atomic(request->verb) && request->size == sizeof(uint64_t);
+    if (request->opcode != PPI_GET)
+        return ppi_is_atomic(request->opcode) && request->size == sizeof(uint64_t);
     request->size = front->value;
     return request->size <= PPI_MAX_REQUESTED;
 }
@@ -48,11 +49,11 @@ static bool read_request(const pp_parcel *parcel, struct request *request)
 static bool is_allowed(const struct ppi_region *region, const struct request *request)
 {
     if (!ppi_is_within(request->offset, request->size, region->size) ||
-        ppi_rights_for(request->verb, request->flags & PPI_FETCHES) & ~region->rights)
+        ppi_rights_for(request->opcode, request->flags & PPI_FETCHES) & ~region->rights)
         return false;
-    if (request->verb == PPI_PUT_SIGNAL)
+    if (request->opcode == PPI_PUT_SIGNAL)
         return region->on_signal != NULL;
-    return !ppi_is_atomic(request->verb) ||
+    return !ppi_is_atomic(request->opcode) ||
            ((uintptr_t)region->data + request->offset) % sizeof(uint64_t) == 0;
 }
 
@@ -65,13 +66,13 @@ static PPI_OUT_OF_LINE void answer(struct ppi_peer *peer, unsigned flags, pp_sta
         return;
     memset((uint8_t *)step + whole - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
     *step = (struct ppi_answer){
-        .kind = flags & PPI_WANTS_ANSWER ? PPI_CONTROL_ANSWER : PPI_CONTROL_COMPLAINT,
+        .kind = flags & PPI_WANTS_ANSWER ? PPI_CONTROL_ANSWER : PPI_CONTROL_ACCESS_ERROR,
         .status = (uint16_t)status,
         .size = (uint32_t)size,
     };
     ppi_copy(step + 1, bytes, size);
     /* The origin awaits no complaint, so quiescence has to. */
-    if (step->kind == PPI_CONTROL_COMPLAINT)
+    if (step->kind == PPI_CONTROL_ACCESS_ERROR)
         ppi_peer_count_sent(peer);
 }
 
@@ -82,17 +83,17 @@ static void carry_out(struct ppi_peer *peer, const struct ppi_region *region,
     uint8_t *place = request->size > 0 ? region->data + request->offset : NULL;
     uint64_t previous;
     pp_chunk result = {0};
-    if (request->verb == PPI_GET) {
+    if (request->opcode == PPI_GET) {
         result = (pp_chunk){place, request->size};
-    } else if (ppi_is_atomic(request->verb)) {
+    } else if (ppi_is_atomic(request->opcode)) {
         previous =
-            ppi_apply_atomic(place, request->verb, front->value, *(const uint64_t *)(front + 1));
+            ppi_apply_atomic(place, request->opcode, front->value, *(const uint64_t *)(front + 1));
         result = (pp_chunk){&previous, request->flags & PPI_FETCHES ? sizeof previous : 0};
     } else {
         ppi_copy(place, front + 1, request->size);
     }
     /* Before the answer, which would stand in the way of whatever the callback sends. */
-    if (request->verb == PPI_PUT_SIGNAL)
+    if (request->opcode == PPI_PUT_SIGNAL)
         ppi_region_signal(region, peer->lane, peer->rank, front->value);
     if (request->flags & PPI_WANTS_ANSWER)
         answer(peer, request->flags, PP_OK, result.data, result.size);
@@ -103,7 +104,7 @@ static PPI_OUT_OF_LINE void serve_any(pp_port *lane, const pp_parcel *parcel)
     struct ppi_peer *peer = lane->peers[parcel->source];
     struct request request;
     if (PPI_UNLIKELY(!read_request(parcel, &request))) {
-        ppi_peer_lose(peer, ppi_fail(PP_ERR_PROVIDER, "it sent a malformed access"));
+        ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed access");
         return;
     }
     struct ppi_view *view;
@@ -124,10 +125,10 @@ void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user)
     const size_t size = sizeof(uint64_t);
     const struct ppi_view *view =
         parcel->size == sizeof *front + size &&
-                front->offset_and_verb % (1 << PPI_OFFSET_SHIFT) == PPI_PUT_SIGNAL
+                front->offset_and_opcode % (1 << PPI_OFFSET_SHIFT) == PPI_PUT_SIGNAL
             ? ppi_table_find(&lane->memory.views, front->region)
             : NULL;
-    const uint64_t offset = view ? front->offset_and_verb >> PPI_OFFSET_SHIFT : 0;
+    const uint64_t offset = view ? front->offset_and_opcode >> PPI_OFFSET_SHIFT : 0;
     if (PPI_UNLIKELY(!view || offset + size > view->open_to_signals)) {
         serve_any(lane, parcel);
         return;

@@ -9,25 +9,25 @@
 /* The handler of PPI_REQUEST. */
 void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user);
 
-static inline bool ppi_is_atomic(enum ppi_verb verb)
+static inline bool ppi_is_atomic(enum ppi_opcode opcode)
 {
-    return verb <= PPI_COMPARE_SWAP;
+    return opcode <= PPI_COMPARE_SWAP;
 }
 
-static inline bool ppi_is_put(enum ppi_verb verb)
+static inline bool ppi_is_put(enum ppi_opcode opcode)
 {
-    return verb == PPI_PUT || verb == PPI_PUT_SIGNAL;
+    return opcode == PPI_PUT || opcode == PPI_PUT_SIGNAL;
 }
 
-static inline unsigned ppi_rights_for(enum ppi_verb verb, bool fetches)
+static inline unsigned ppi_rights_for(enum ppi_opcode opcode, bool fetches)
 {
-    if (verb == PPI_GET)
+    if (opcode == PPI_GET)
         return PP_READ;
-    return fetches || verb == PPI_COMPARE_SWAP ? PP_READ | PP_WRITE : PP_WRITE;
+    return fetches || opcode == PPI_COMPARE_SWAP ? PP_READ | PP_WRITE : PP_WRITE;
 }
 
 /* Always on a processor, never a NIC, so that all atomics on a word exclude each other. Returns
  * what the word was. */
-uint64_t ppi_apply_atomic(void *word, enum ppi_verb verb, uint64_t operand, uint64_t expected);
+uint64_t ppi_apply_atomic(void *word, enum ppi_opcode opcode, uint64_t operand, uint64_t expected);
 
 #endif

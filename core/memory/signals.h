@@ -5,16 +5,16 @@
 #include "core/memory/region.h"
 
 /* For the route's present link. 0 if none is left that fits the rail's tags. */
-uint32_t ppi_slot_take(struct ppi_view *view, struct ppi_route *route);
+uint32_t ppi_signal_id_take(struct ppi_view *view, struct ppi_route *route);
 /* The peer will not use it again, or its link is closed. Accepts 0. */
-void ppi_slot_give(pp_port *lane, uint32_t number);
+void ppi_signal_id_give(pp_port *lane, uint32_t number);
 
 /* A write with a signal has landed. Runs the region's callback. */
-void ppi_slots_take_signal(pp_port *lane, const struct ppi_rail *rail, uint64_t tag);
+void ppi_signal_take(pp_port *lane, const struct ppi_rail *rail, uint64_t tag);
 
 /* Tells the peer how many signals the route's present link has brought. */
-void ppi_tally_report(struct ppi_route *route);
+void ppi_signal_count_report(struct ppi_route *route);
 /* The link was closed just now, so its count is final: the peer repeats the rest on another. */
-void ppi_tally_close(struct ppi_route *route);
+void ppi_signal_count_close(struct ppi_route *route);
 
 #endif

@@ -5,10 +5,10 @@
 #include "core/interfaces/wire.h"
 
 /* The atomics are in the order of pp_atomic_op. */
-enum ppi_verb { PPI_ADD, PPI_SWAP, PPI_COMPARE_SWAP, PPI_PUT, PPI_PUT_SIGNAL, PPI_GET };
+enum ppi_opcode { PPI_ADD, PPI_SWAP, PPI_COMPARE_SWAP, PPI_PUT, PPI_PUT_SIGNAL, PPI_GET };
 
 enum {
-    PPI_VERB_MASK = 7,
+    PPI_OPCODE_MASK = 7,
     PPI_FETCHES = 8,
     PPI_WANTS_ANSWER = 16,
     PPI_IS_QUIET = 32, /* Refuse it in silence: the access's last request will be refused too. */
@@ -20,7 +20,7 @@ enum {
  * With 8 of them it just fits a cache line of an shm ring. */
 struct ppi_request_front {
     uint64_t region;
-    uint64_t offset_and_verb; /* The verb and its flags are below PPI_OFFSET_SHIFT. */
+    uint64_t offset_and_opcode; /* The verb and its flags are below PPI_OFFSET_SHIFT. */
     uint64_t value; /* The signal, the operand, or a get's size. An atomic's `expected` follows. */
 };
 static_assert(sizeof(struct ppi_request_front) == 24, "wire format");
@@ -30,14 +30,14 @@ enum { PPI_MAX_REQUESTED = PPI_MAX_SMALL - sizeof(struct ppi_request_front) };
 
 /* A control step. Requests are answered in order. What was read follows, padded to 8 bytes. */
 struct ppi_answer {
-    uint16_t kind; /* PPI_CONTROL_ANSWER, or PPI_CONTROL_COMPLAINT if none was wanted. */
+    uint16_t kind; /* PPI_CONTROL_ANSWER, or PPI_CONTROL_ACCESS_ERROR if none was wanted. */
     uint16_t status;
     uint32_t size;
 };
 static_assert(sizeof(struct ppi_answer) == 8, "wire format");
 
 /* How a rank that has attached to a region may reach it. */
-enum ppi_way {
+enum ppi_access_method {
     PPI_BY_REQUESTS,
     PPI_BY_RMA,     /* On that one link, at `address` with `key`. */
     PPI_BY_COPY,    /* At `address`, by cross-memory attach. */
@@ -47,7 +47,7 @@ enum ppi_way {
 };
 
 /* The other control steps of one-sided access. */
-struct ppi_region_step {
+struct ppi_region_control {
     uint16_t kind;
     uint16_t route; /* With `epoch`, names a link. */
     uint32_t epoch;
@@ -56,20 +56,20 @@ struct ppi_region_step {
     uint64_t region, offset, size;
     uint64_t address, key;
 };
-static_assert(sizeof(struct ppi_region_step) == 56, "wire format");
+static_assert(sizeof(struct ppi_region_control) == 56, "wire format");
 
 /* A signal as the tag of a write, from the lowest bit: no PPI_STRIPE_TAG, this flag, a slot that
  * names the source, the region and the link, and then the value. */
-enum { PPI_ANSWER_NOW = 2, PPI_SLOT_SHIFT = 2 };
+enum { PPI_ANSWER_NOW = 2, PPI_SIGNAL_ID_SHIFT = 2 };
 
 static inline unsigned ppi_value_shift(unsigned tag_bits)
 {
     return tag_bits < 64 ? 16 : 20;
 }
 
-static inline uint32_t ppi_slot_limit(unsigned tag_bits)
+static inline uint32_t ppi_signal_id_limit(unsigned tag_bits)
 {
-    return 1U << (ppi_value_shift(tag_bits) - PPI_SLOT_SHIFT);
+    return 1U << (ppi_value_shift(tag_bits) - PPI_SIGNAL_ID_SHIFT);
 }
 
 #endif

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "core/state/completion.h"
+#include "core/link/peer_loss.h"
 #include "core/state/threads/lock.h"
 
 static void merge(struct ppi_async_error *into, struct ppi_async_error more)
@@ -15,25 +15,24 @@ static void merge(struct ppi_async_error *into, struct ppi_async_error more)
     into->count = count;
 }
 
-static pp_status explain(const struct ppi_peer *peer, pp_status status)
+static struct ppi_error describe(const struct ppi_peer *peer, pp_status status)
 {
-    ppi_transfer_fail(peer, status);
-    return ppi_fail(status, "%s with no `done` failed: %s",
-                    status == PP_ERR_ACCESS ? "an access" : "a transfer", pp_last_error());
+    struct ppi_error error;
+    ppi_describe_failure(peer, status, &error);
+    ppi_error_set(&error, "%s with no `done` failed: %s",
+                  status == PP_ERR_ACCESS ? "an access" : "a transfer", error.text);
+    return error;
 }
 
 void ppi_async_error_note(struct ppi_peer *peer, pp_status status)
 {
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
-    explain(peer, status);
-    ppi_log(&peer->lane->job->log, PP_LOG_ERROR, "%s", pp_last_error());
+    const struct ppi_error error = describe(peer, status);
+    ppi_log(&peer->lane->job->log, PP_LOG_ERROR, "%s", error.text);
     /* Later parcels would pass the one that memory lacked for, so the program must hear at once. */
     if (status == PP_ERR_MEMORY)
-        ppi_peer_lose(peer, status);
+        ppi_peer_lose(peer, status, error.text);
     else
         merge(&peer->lane->async_error, (struct ppi_async_error){status, peer, 1});
-    ppi_restore_error(&sentence);
 }
 
 pp_status ppi_async_error_take(const struct ppi_job *job)
@@ -50,7 +49,7 @@ pp_status ppi_async_error_take(const struct ppi_job *job)
         return PP_OK;
     pp_port *lane = error.peer->lane;
     ppi_lock(lane);
-    explain(error.peer, error.status);
+    const struct ppi_error cause = describe(error.peer, error.status);
     return ppi_unlock_with(lane, ppi_fail(error.status, "%s: %s (%" PRIu64 " failed in all)",
-                                          ppi_quiescer(job), pp_last_error(), error.count));
+                                          ppi_quiescing_function(job), cause.text, error.count));
 }

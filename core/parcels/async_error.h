@@ -5,8 +5,7 @@
 
 #include "core/state/peer.h"
 
-/* Logs and records that an access or a parcel to the peer has failed. Keeps this thread's sentence.
- */
+/* Logs and records that an access or a parcel to the peer has failed. */
 void ppi_async_error_note(struct ppi_peer *peer, pp_status status);
 
 /* Clears the records of all lanes. If there were any, fails with the cause of one, and prefers

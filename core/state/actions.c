@@ -6,19 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "core/calls/pending.h"
-#include "core/collectives/message.h"
-#include "core/memory/serve.h"
 #include "core/state/job.h"
-
-static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
-    /* A collective must not wait behind a transfer, which may be waiting for the collective. */
-    [PPI_MAIL] = {ppi_mail_on_arrival, .name = "letter", .placer = ppi_mail_place,
-                  .unordered = true, .runs_in_start = true},
-    /* A late one is no event. */
-    [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_programs = true, .is_awaited = true},
-    [PPI_REQUEST] = {ppi_serve, .name = "request", .unordered = true, .is_awaited = true},
-};
 
 static int compare_names(const void *a, const void *b)
 {
@@ -60,7 +48,8 @@ static pp_status add(struct ppi_actions *actions, struct ppi_action model)
     return PP_OK;
 }
 
-pp_status ppi_actions_init(struct ppi_actions *actions)
+pp_status ppi_actions_init(struct ppi_actions *actions,
+                           const struct ppi_action own_actions[PPI_OWN_ACTIONS])
 {
     *actions = (struct ppi_actions){0};
     for (pp_action id = 0; id < PPI_OWN_ACTIONS; id++) {

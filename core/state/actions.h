@@ -9,9 +9,11 @@
 enum { PPI_MAX_ACTIONS = 1 << 20, PPI_MAX_NAME = 65535 };
 
 /* The library's own actions. Each has this number on every rank, both locally and on the wire, and
- * a row in actions.c. */
-enum { PPI_MAIL, PPI_REPLY, PPI_REQUEST, PPI_OWN_ACTIONS };
+ * a row in life_cycle.c. */
+enum { PPI_COLLECTIVE, PPI_REPLY, PPI_REQUEST, PPI_OWN_ACTIONS };
 #define PPI_NO_HANDLER UINT32_MAX
+
+struct ppi_peer;
 
 struct ppi_action {
     pp_handler handler;
@@ -24,6 +26,10 @@ struct ppi_action {
     bool is_event;      /* Handling one ends a pp_wait. Else its handler may add to lane->events. */
     bool runs_in_start; /* Else they wait until pp_start is over. */
     const char *name;
+    /* Only the action of replies has these two. The first tells whether a call is still pending.
+     * The second takes the place of the handler, for a reply that could not be received. */
+    bool (*is_wanted)(const pp_port *lane, pp_call_id call);
+    void (*on_failure)(struct ppi_peer *peer, pp_call_id call, pp_status status);
     pp_handler traced_handler; /* The real one, while `handler` is trace.c's. */
 };
 
@@ -42,7 +48,8 @@ struct ppi_actions {
     uint32_t *set_of_rank; /* NULL if all ranks have the same set. */
 };
 
-pp_status ppi_actions_init(struct ppi_actions *actions);
+pp_status ppi_actions_init(struct ppi_actions *actions,
+                           const struct ppi_action own_actions[PPI_OWN_ACTIONS]);
 void ppi_actions_free(struct ppi_actions *actions);
 
 /* What a rank calls our actions, by id. NULL until the job has agreed. */

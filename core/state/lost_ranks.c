@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "core/engine/loss_handling.h"
 
 enum fate { PRESENT, ABSENT, LOST };
 
@@ -60,7 +59,7 @@ static void learn(struct ppi_job *job, int rank, enum fate fate, const char *rea
         is_news |= other != rank && record(losses, other, fate, now, reason);
     pthread_mutex_unlock(&losses->lock);
     for (int i = 0; is_news && i < job->lane_count; i++)
-        ppi_mourning_prompt(job->lanes[i]);
+        job->lanes[i]->upcalls->rank_lost(job->lanes[i]);
 }
 
 void ppi_mark_rank_lost(struct ppi_job *job, int rank, const char *reason)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "core/link/routes/address_table.h"
 #include "core/state/job.h"
 #include "ledger.h"
 #include "tests/sim/rank.h"

@@ -7,7 +7,10 @@
 #include "assembly/address_exchange.h"
 #include "assembly/agreement.h"
 #include "assembly/rails.h"
+#include "core/engine/life_cycle.h"
+#include "core/link/routes/address_table.h"
 #include "core/state/peer.h"
+#include "core/state/peer_routes.h"
 #include "providers/selection/devices.h"
 #include "system/locality.h"
 #include "tests/fuzz/fuzz.h"
@@ -136,13 +139,12 @@ static int count_pairs(pp_port *lane, int rank)
 {
     struct ppi_peer peer = {.lane = lane, .rank = rank};
     ppi_routes_init(&peer);
-    require(peer.failure == PP_OK && peer.pair_count > 0);
-    for (const struct ppi_route *route = peer.routes; route < peer.routes + peer.route_count;
-         route++)
+    require(peer.failure == PP_OK && peer.routes.pair_count > 0);
+    PPI_EACH_ROUTE (route, &peer)
         look_at(route->pair->address, route->rail->address_size);
-    free(peer.pairs);
-    free(peer.routes);
-    return peer.pair_count;
+    free(peer.routes.pairs);
+    free(peer.routes.all);
+    return peer.routes.pair_count;
 }
 
 static int exchange(uint8_t place, uint8_t choice)

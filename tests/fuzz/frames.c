@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "core/engine/life_cycle.h"
+#include "core/link/peer_loss.h"
 #include "tests/wrap.h"
 
 enum { PASSES_A_CUE = 3, LARGEST_BLOCK = PPI_MIB, MOST_VAIN_SLEEPS = 100, AMPLE_CREDIT = 64 };
@@ -133,7 +135,7 @@ static void sleep_on(struct ppi_sleeper *sleepers, int count, uint64_t deadline)
         /* Whatever the peer has said, its death must end the wait. */
         require(++play.vain_sleeps < MOST_VAIN_SLEEPS);
         play.now += PPI_SECOND;
-        ppi_peer_lose(play.lane->peers[1], ppi_fail(PP_ERR_PEER_LOST, "the script is over"));
+        ppi_peer_lose(play.lane->peers[1], PP_ERR_PEER_LOST, "the script is over");
     }
 }
 

@@ -1,5 +1,6 @@
 /* The program on the fuzzed lane. It checks what the public headers promise it, whatever the peer
  * sends: sizes that are true, memory that is there, and one end to each thing that it began. */
+#include "core/engine/life_cycle.h"
 #include "core/memory/remote.h"
 #include "tests/fuzz/frames.h"
 

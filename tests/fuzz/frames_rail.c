@@ -1,7 +1,7 @@
 /* A rail that brings what the script says. It holds the core to provider.h, and touches every byte
  * that a real one would. */
 #include "base/error.h"
-#include "core/parcels/rendezvous/grant.h"
+#include "core/parcels/grant.h"
 #include "tests/fuzz/frames.h"
 
 struct item {
@@ -256,12 +256,12 @@ void rail_bring_hello(const struct ppi_hello *hello)
 void rail_land(pp_port *lane, struct input bytes)
 {
     struct item *item = ppi_list_first(&rail.reads);
-    const struct ppi_grant *grant = ppi_list_first(&lane->granted);
+    const struct ppi_grant *grant = ppi_list_first(&lane->grants.all);
     if (item) {
         take(&bytes, item->read.local, item->read.size);
         ppi_list_move(&rail.events, &item->node);
     } else if (grant) {
-        take(&bytes, grant->exposure.handle, grant->exposure.key);
+        take(&bytes, grant->registration.handle, grant->registration.key);
         rail_bring_tag(grant->tag);
     }
 }

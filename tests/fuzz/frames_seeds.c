@@ -14,7 +14,8 @@ struct input peers_roster(void)
         uint32_t sets, ranks;
         uint64_t set_size;
         char set[8];
-    } letter = {{PPI_MAIL, sizeof letter - sizeof letter.record - 1, 1}, {0}, 1, 1, 7, "\1plain"};
+    } letter = {
+        {PPI_COLLECTIVE, sizeof letter - sizeof letter.record - 1, 1}, {0}, 1, 1, 7, "\1plain"};
     return (struct input){(const uint8_t *)&letter, sizeof letter};
 }
 
@@ -70,8 +71,9 @@ static void call(uint32_t action, uint64_t id)
 
 #define ANNOUNCE(action, ...) (record(action, 0, 0), PUT(struct ppi_announcement, __VA_ARGS__))
 #define CONTROL(...) (cue(FRAME, PPI_FRAME_CONTROL), PUT(struct ppi_control, __VA_ARGS__))
-#define STEP(kind, ...) \
-    (cue(FRAME, PPI_FRAME_CONTROL), PUT(struct ppi_region_step, kind, 0, FIRST_EPOCH, __VA_ARGS__))
+#define STEP(kind, ...)             \
+    (cue(FRAME, PPI_FRAME_CONTROL), \
+     PUT(struct ppi_region_control, kind, 0, FIRST_EPOCH, __VA_ARGS__))
 
 /* With a body for the placer, a copied chunk and a borrowed one. */
 static void announce_chunks(uint32_t action, uint64_t body, uint32_t offer)
@@ -99,7 +101,7 @@ static void answer(uint16_t kind, pp_status status, uint32_t size)
 
 static void letter(struct ppi_envelope envelope, size_t size)
 {
-    record(PPI_MAIL, sizeof envelope + size, 1);
+    record(PPI_COLLECTIVE, sizeof envelope + size, 1);
     put(&envelope, sizeof envelope);
     zeros(size);
 }
@@ -107,9 +109,9 @@ static void letter(struct ppi_envelope envelope, size_t size)
 static void segment(uint64_t number)
 {
     const size_t body = sizeof(struct ppi_envelope);
-    ANNOUNCE(PPI_MAIL, body + LARGE / 2, body, body + 16, 0, LARGE / 2, .chunk_count = 1,
+    ANNOUNCE(PPI_COLLECTIVE, body + LARGE / 2, body, body + 16, 0, LARGE / 2, .chunk_count = 1,
              .offer = 1 + (uint32_t)number);
-    struct ppi_envelope envelope = {1, PPI_LETTER_SEGMENT, .terms = {0}};
+    struct ppi_envelope envelope = {1, PPI_MESSAGE_SEGMENT, .args = {0}};
     envelope.segment = number;
     put(&envelope, sizeof envelope);
     PUT(struct ppi_chunk_entry, LARGE / 2, 1);
@@ -149,7 +151,7 @@ static void parcels(void)
     end("pieces", 1);
 
     on(LIKE_SHM);
-    ANNOUNCE(KEPT, LARGE, LARGE, LARGE, .head_address = 1, .call = 5, .offer = 1);
+    ANNOUNCE(KEPT, LARGE, LARGE, LARGE, .packed_address = 1, .call = 5, .offer = 1);
     call(KEPT, 6);
     announce_chunks(UNORDERED, 0, 2);
     cue(LANDING, 0);
@@ -203,7 +205,7 @@ static void accesses(void)
     on(LIKE_TCP);
     STEP(PPI_CONTROL_ATTACH, .region = OPEN_REGION);
     cue(TAG, 0);
-    PUT(uint64_t, 1 << PPI_SLOT_SHIFT | PPI_ANSWER_NOW);
+    PUT(uint64_t, 1 << PPI_SIGNAL_ID_SHIFT | PPI_ANSWER_NOW);
     STEP(PPI_CONTROL_GET, .number = 3, .region = OPEN_REGION, .size = LARGE);
     cue(DEED, REVOKE);
     STEP(PPI_CONTROL_DETACHED, .region = OPEN_REGION);
@@ -215,7 +217,7 @@ static void accesses(void)
     cue(DEED, FETCH_AND_ADD);
     answer(PPI_CONTROL_ANSWER, PP_OK, 0);
     answer(PPI_CONTROL_ANSWER, PP_OK, SMALL);
-    answer(PPI_CONTROL_COMPLAINT, PP_ERR_ACCESS, 0);
+    answer(PPI_CONTROL_ACCESS_ERROR, PP_ERR_ACCESS, 0);
     answer(PPI_CONTROL_ANSWER, PP_OK, SMALL);
     end("answers", 3);
 
@@ -246,34 +248,35 @@ static void accesses(void)
 
 static void collectives(void)
 {
-    const struct ppi_terms small = {SMALL, .kind = PPI_ALLREDUCE, .type = PP_UINT64};
+    const struct ppi_collective_args small = {SMALL, .kind = PPI_ALLREDUCE, .type = PP_UINT64};
     on(LIKE_TCP);
     cue(DEED, REDUCE_SMALL);
-    letter((struct ppi_envelope){1, .terms = small}, SMALL);
+    letter((struct ppi_envelope){1, .args = small}, SMALL);
     cue(DEED, BARRIER);
-    letter((struct ppi_envelope){2, .terms = small}, SMALL);
+    letter((struct ppi_envelope){2, .args = small}, SMALL);
     cue(DEED, BARRIER);
-    record(PPI_MAIL, sizeof(struct ppi_envelope) + sizeof(struct ppi_dissent), 1);
-    PUT(struct ppi_envelope, .tag = 3, .kind = PPI_LETTER_DISSENT);
-    PUT(struct ppi_dissent, {0, 1}, {small, {.kind = PPI_BROADCAST}});
+    record(PPI_COLLECTIVE, sizeof(struct ppi_envelope) + sizeof(struct ppi_mismatch), 1);
+    PUT(struct ppi_envelope, .tag = 3, .kind = PPI_MESSAGE_MISMATCH);
+    PUT(struct ppi_mismatch, {0, 1}, {small, {.kind = PPI_BROADCAST}});
     cue(DEED, BARRIER);
-    struct ppi_envelope notice = {4, PPI_LETTER_NOTICE, .terms = {0}};
-    notice.culprit = 1;
+    struct ppi_envelope notice = {4, PPI_MESSAGE_ABORT, .args = {0}};
+    notice.failed_rank = 1;
     letter(notice, 0);
     end("letters", 1);
 
     on(LIKE_VERBS);
     cue(DEED, REDUCE_LARGE);
-    letter((struct ppi_envelope){1, .terms = {LARGE, .kind = PPI_ALLREDUCE, .type = PP_UINT64}}, 0);
+    letter((struct ppi_envelope){1, .args = {LARGE, .kind = PPI_ALLREDUCE, .type = PP_UINT64}}, 0);
     segment(0);
     segment(1);
     end("segments", 1);
 
-    const struct ppi_terms counts = {2 * SMALL, .kind = PPI_QUIESCENCE, .type = PP_UINT64};
+    const struct ppi_collective_args counts = {2 * SMALL, .kind = PPI_QUIESCENCE,
+                                               .type = PP_UINT64};
     on(LIKE_SHM);
     cue(DEED, CLOSE);
-    letter((struct ppi_envelope){1, .terms = counts}, counts.size);
-    letter((struct ppi_envelope){2, .terms = counts}, counts.size);
+    letter((struct ppi_envelope){1, .args = counts}, counts.size);
+    letter((struct ppi_envelope){2, .args = counts}, counts.size);
     CONTROL(.kind = PPI_CONTROL_GOODBYE);
     end("close", 1);
 
@@ -287,7 +290,8 @@ static void collectives(void)
 static void lies(void)
 {
     on(LIKE_TCP);
-    ANNOUNCE(PLAIN, SMALL, 2 * MAX_PARCEL_SIZE, 2 * MAX_PARCEL_SIZE, .head_address = 1, .offer = 1);
+    ANNOUNCE(PLAIN, SMALL, 2 * MAX_PARCEL_SIZE, 2 * MAX_PARCEL_SIZE, .packed_address = 1,
+             .offer = 1);
     end("body_over_its_payload", REFUSED);
 
     on(LIKE_TCP);

@@ -2,6 +2,7 @@
  * turns out to handle. */
 #include <stdlib.h>
 
+#include "core/engine/life_cycle.h"
 #include "core/engine/roster.h"
 #include "core/state/job.h"
 #include "tests/fuzz/fuzz.h"

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "assembly/rails.h"
+#include "core/link/routes/pairing.h"
 #include "providers/selection/selection.h"
 #include "tests/test.h"
 

@@ -8,13 +8,13 @@
 #define MIB (1024 * KIB)
 enum { MOST_WIRES = 8, MOST_QUEUED = 1024 };
 
-static struct ppi_cut usual_cut(uint64_t size, unsigned pairs, unsigned links)
+static struct ppi_stripe_bounds usual_cut(uint64_t size, unsigned pairs, unsigned links)
 {
-    return (struct ppi_cut){size, 512 * KIB, 64 * MIB, pairs, links};
+    return (struct ppi_stripe_bounds){size, 512 * KIB, 64 * MIB, pairs, links};
 }
 
 /* Also checks the bounds on each. */
-static uint64_t count_stripes(struct ppi_cut cut)
+static uint64_t count_stripes(struct ppi_stripe_bounds cut)
 {
     uint64_t count = 0;
     for (uint64_t left = cut.size; left > 0; count++) {
@@ -51,7 +51,7 @@ static void no_stripe_passes_the_largest_size_which_beats_the_smallest(void **st
     assert_int_equal(count_stripes(usual_cut(64 * MIB, 1, 1)), 1);
     assert_int_equal(count_stripes(usual_cut(64 * MIB + 1, 1, 1)), 2);
     assert_int_equal(count_stripes(usual_cut(16384 * MIB, 1, 1)), 256);
-    assert_int_equal(count_stripes((struct ppi_cut){10001, 512 * KIB, 1000, 1, 1}), 11);
+    assert_int_equal(count_stripes((struct ppi_stripe_bounds){10001, 512 * KIB, 1000, 1, 1}), 11);
 }
 
 static void any_size_is_cut_within_the_bounds(void **state)
@@ -60,14 +60,15 @@ static void any_size_is_cut_within_the_bounds(void **state)
     for (uint64_t size = 1; size < 3000; size += 7)
         for (uint64_t least = 1; least < 400; least += 57)
             for (uint64_t most = 1; most < 1000; most += 111)
-                count_stripes((struct ppi_cut){size, least, most, 1 + (unsigned)size % 3, 2});
+                count_stripes(
+                    (struct ppi_stripe_bounds){size, least, most, 1 + (unsigned)size % 3, 2});
 }
 
 /* Wires that each carry one stripe after another. */
 struct wires {
     int count;
     uint64_t megabits[MOST_WIRES];
-    struct ppi_gauge gauges[MOST_WIRES];
+    struct ppi_throughput gauges[MOST_WIRES];
     uint64_t free_at[MOST_WIRES], carried[MOST_WIRES];
     uint64_t now, stripes;
 };
@@ -80,9 +81,9 @@ struct flight {
 /* Moves one buffer, and returns what part of the wires' whole speed that reached. */
 static double move(struct wires *wires, uint64_t size)
 {
-    const struct ppi_cut cut = usual_cut(size, (unsigned)wires->count, 1);
+    const struct ppi_stripe_bounds cut = usual_cut(size, (unsigned)wires->count, 1);
     const uint64_t start = wires->now;
-    struct ppi_gauge *gauges[MOST_WIRES];
+    struct ppi_throughput *gauges[MOST_WIRES];
     uint64_t total = 0;
     for (int i = 0; i < wires->count; i++) {
         gauges[i] = &wires->gauges[i];

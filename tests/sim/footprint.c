@@ -6,6 +6,7 @@
 
 #include "assembly/rails.h"
 #include "bootstrap/tree/tree.h"
+#include "core/link/routes/address_table.h"
 #include "providers/ofi/common/address.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/world.h"

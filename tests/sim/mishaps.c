@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "core/engine/life_cycle.h"
 #include "core/state/lost_ranks.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/rank.h"

@@ -23,38 +23,38 @@ function(add_mutation name workload source right wrong)
 endfunction()
 
 add_mutation(duplicates_handled seeds engine/receive.c
-    "return ppi_is_before(header->sequence, receipt->expected);"
-    "return kind != PPI_FRAME_PARCELS || read_parcels(peer, reader);")
+    "        return admission == PPI_DUPLICATE;"
+    "if (kind != PPI_FRAME_PARCELS) return true;")
 
-add_mutation(credits_never_returned seeds parcels/inbox/inbox.c
+add_mutation(credits_never_returned seeds parcels/receive/inbox.c
     "ppi_hold_credits(arrival, 0);"
     "")
 
-add_mutation(credits_returned_early floods parcels/inbox/inbox.c
+add_mutation(credits_returned_early floods parcels/receive/inbox.c
     "ppi_hold_credits(arrival, 1);\n    }"
     "}")
 
 add_mutation(quiescence_after_one_count seeds engine/quiesce.c
-    "census.totals[SENT] == earlier && census.totals[HANDLED] == earlier"
-    "(void)earlier, census.totals[SENT] == census.totals[HANDLED]")
+    "termination.totals[SENT] == earlier && termination.totals[HANDLED] == earlier"
+    "(void)earlier, termination.totals[SENT] == termination.totals[HANDLED]")
 
 add_mutation(survivors_leave_after_one_count seeds engine/survivors.c
     "tree->round > 0 && count.sent == earlier->received &&\n        count.received == earlier->received"
     "count.sent == count.received")
 set_tests_properties(sim.finds.survivors_leave_after_one_count PROPERTIES LABELS soak)
 
-add_mutation(loan_closed_without_a_copy seeds link/zero_copy.c
-    "ppi_copy_long(frame->bytes + frame->size - loan->size, loan->bytes, loan->size);"
-    "")
+add_mutation(zero_copy_closed_without_a_copy seeds link/zero_copy.c
+    "zero_copy->bytes,"
+    "frame->bytes,")
 
 add_mutation(flush_without_acknowledgements absence engine/flush.c
     "    await_acks(port);"
     "    (void)await_acks;")
 
 add_mutation(calls_never_throttled call_floods link/throttle.c
-    "!ppi_peer_is_off(peer)"
+    "ppi_peer_is_active(peer)"
     "false")
 
-add_mutation(bypass_never_opened call_floods link/bypass.c
+add_mutation(bypass_never_opened call_floods parcels/receive/inbox.c
     "is_open = is_window_blocked(peer)"
     "is_open = is_window_blocked(peer) && false")

@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "core/engine/background.h"
+#include "core/engine/life_cycle.h"
 #include "core/state/lost_ranks.h"
 #include "core/state/peer.h"
 #include "system/pages.h"

@@ -1,6 +1,7 @@
 /* What was sent, leaves: rank 0 sends and then stays out of the library, or flushes and dies, while
  * links break. Everything must arrive, and rank 0 must run no callback meanwhile. */
 #include "base/units.h"
+#include "core/engine/life_cycle.h"
 #include "core/state/lost_ranks.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"

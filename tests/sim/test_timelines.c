@@ -2,6 +2,7 @@
 
 #include "base/long_copy.h"
 #include "base/units.h"
+#include "core/engine/life_cycle.h"
 #include "core/engine/receive.h"
 #include "core/state/peer.h"
 #include "tests/sim/rank.h"
@@ -307,7 +308,7 @@ static void receive_bad_frame(void)
         struct ppi_header header;
         uint8_t rest[sizeof *bad_frame];
     } frame = {
-        .header = {(uint32_t)bad_frame->kind << PPI_RANK_BITS, peer->receipt.expected, 0, 0}};
+        .header = {(uint32_t)bad_frame->kind << PPI_RANK_BITS, peer->credits.expected, 0, 0}};
     memcpy(frame.rest, &bad_frame->record, bad_frame->size);
     ppi_receive(job.ports[1], &frame, sizeof frame.header + bad_frame->size);
     world_check(job.handled == 0);
@@ -328,11 +329,12 @@ static void a_malformed_frame_reaches_no_handler_and_ends_the_link(void **state)
         {PPI_FRAME_PARCELS, 16, .record = {ACTION, 0, 60000}},
         {PPI_FRAME_PARCELS, 16, .record = {ACTION, 0, 0}},
         {PPI_FRAME_PARCELS, ANNOUNCING, .record = {ACTION, 0, 0},
-         .announced = {.body_size = 9, .head_size = 8}},
+         .announced = {.body_size = 9, .packed_size = 8}},
         {PPI_FRAME_PARCELS, ANNOUNCING, .record = {ACTION, 0, 0}, .announced = {.chunk_count = 1}},
-        {PPI_FRAME_PARCELS, ANNOUNCING, .record = {ACTION, 0, 0}, .announced = {.head_address = 8}},
+        {PPI_FRAME_PARCELS, ANNOUNCING, .record = {ACTION, 0, 0},
+         .announced = {.packed_address = 8}},
         {PPI_FRAME_PARCELS, ANNOUNCING + sizeof(struct ppi_chunk_entry), .record = {ACTION, 0, 0},
-         .announced = {.head_size = 16, .chunk_count = 1}, .entry = {.size = UINT64_MAX}},
+         .announced = {.packed_size = 16, .chunk_count = 1}, .entry = {.size = UINT64_MAX}},
         {PPI_FRAME_CONTROL, 8, .control = {.kind = PPI_CONTROL_GOODBYE}},
         {PPI_FRAME_CONTROL, 56, .control = {.kind = 99}},
         {PPI_FRAME_CONTROL, 56, .control = {.kind = PPI_CONTROL_GRANT, .offer = 77, .size = 8}},

@@ -1,5 +1,5 @@
 /* A head's list of chunks is believed only where it agrees with the announcement. */
-#include "core/parcels/inbox/arrival.h"
+#include "core/parcels/receive/arrival.h"
 #include "tests/test.h"
 
 enum { COPIED = 16, BORROWED = 128, SOME_ADDRESS = 4096 };
@@ -11,13 +11,13 @@ static pp_status unpack(uint64_t copied, uint64_t borrowed)
     static struct ppi_peer peer = {.lane = &lane};
     const struct ppi_chunk_entry entries[] = {{copied, 0}, {borrowed, SOME_ADDRESS}};
     const struct ppi_announcement announced = {.payload_size = COPIED + BORROWED,
-                                               .head_size = sizeof entries + COPIED,
+                                               .packed_size = sizeof entries + COPIED,
                                                .landing_size = BORROWED,
                                                .chunk_count = 2,
                                                .offer = 1};
-    assert_true(ppi_announcement_is_sound(&announced));
+    assert_true(ppi_announcement_is_valid(&announced));
     struct ppi_arrival *arrival = ppi_arrival_new(&peer, NULL, &announced);
-    arrival->head = ppi_pool_take(&lane.pool, announced.head_size);
+    arrival->packed = ppi_pool_take(&lane.pool, announced.packed_size);
     ppi_arrival_fill(arrival, (const uint8_t *)entries, sizeof entries);
 
     const pp_status status = ppi_arrival_unpack(arrival);

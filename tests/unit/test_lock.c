@@ -49,10 +49,10 @@ static void *take_turns(void *unused)
     for (int i = 0; i < TURNS; i++) {
         ppi_lock(port);
         const long before = turns;
-        favoured_turns += port->mutex.entered != NULL;
+        favoured_turns += port->lock.entered != NULL;
         /* So that the favour keeps changing hands, also while its holder is inside. */
-        if (!port->mutex.entered)
-            port->mutex.streak_for_favour = 2;
+        if (!port->lock.entered)
+            port->lock.streak_for_bias = 2;
         if (i % 1000 == 0)
             sched_yield();
         turns = before + 1;
@@ -129,7 +129,7 @@ static void visit_a_busy_lane(void *(*drive)(void *))
     int missed = 0;
     for (int visits = 0; visits < 50;) {
         const int before = handled;
-        if (!ppi_try_visit(port)) {
+        if (!ppi_try_lock_between_rounds(port)) {
             missed += handled > before + 1;
             usleep(50);
             continue;
@@ -138,7 +138,7 @@ static void visit_a_busy_lane(void *(*drive)(void *))
         usleep(50);
         assert_false(is_handling);
         assert_int_equal(handled, during);
-        ppi_end_visit(port);
+        ppi_unlock(port);
         visits++;
         while (handled == during)
             usleep(50);
@@ -173,15 +173,15 @@ static void visitor_wakes_a_sleeper_for_the_work_that_it_leaves(void **state)
     pthread_t thread = spawn(sit_in_wait);
     for (bool is_asleep = false; !is_asleep; usleep(100)) {
         ppi_lock(port);
-        is_asleep = port->sleepers.unrung != 0;
+        is_asleep = port->sleepers.unwoken != 0;
         ppi_unlock_quietly(port);
     }
     struct ppi_timer timer;
     ppi_timer_init(&timer, count_timer);
-    while (!ppi_try_visit(port))
+    while (!ppi_try_lock_between_rounds(port))
         continue;
     ppi_timer_set(&port->timers, &timer, ppi_now(port) + 1000);
-    ppi_end_visit(port);
+    ppi_unlock(port);
     while (handled == 0)
         usleep(100);
     stop(thread);
@@ -189,17 +189,17 @@ static void visitor_wakes_a_sleeper_for_the_work_that_it_leaves(void **state)
 
 static void *fail_to_visit(void *unused)
 {
-    handled += !ppi_try_visit(port);
+    handled += !ppi_try_lock_between_rounds(port);
     return unused;
 }
 
 static void visit_from_a_callback(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)parcel, (void)user;
-    assert_false(ppi_try_visit(lane));
+    assert_false(ppi_try_lock_between_rounds(lane));
     pthread_join(spawn(fail_to_visit), NULL);
-    assert_true(ppi_try_visit(pp_lane(port, 1)));
-    ppi_end_visit(pp_lane(port, 1));
+    assert_true(ppi_try_lock_between_rounds(pp_lane(port, 1)));
+    ppi_unlock(pp_lane(port, 1));
 }
 
 static void callback_keeps_visitors_off_its_lane_and_may_visit_another(void **state)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/engine/life_cycle.h"
 #include "core/engine/roster.h"
 #include "core/state/job.h"
 #include "tests/test.h"
@@ -69,7 +70,7 @@ static void each_rank_is_addressed_by_its_own_numbers(void **state)
         {second, none, first}, {second, first, none}, {second, none, first}, {none, none, none}};
     for (int rank = 0; rank < 4; rank++) {
         const uint32_t *numbers = ppi_actions_numbers(actions, rank);
-        assert_int_equal(numbers[PPI_MAIL], none);
+        assert_int_equal(numbers[PPI_COLLECTIVE], none);
         assert_memory_equal(numbers + PPI_OWN_ACTIONS, expected[rank], sizeof *expected);
     }
     assert_string_equal(actions->by_number[second]->name, "c");

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "core/engine/life_cycle.h"
 #include "core/state/job.h"
 #include "tests/test.h"
 

@@ -6,6 +6,7 @@
 #include "assembly/address_exchange.h"
 #include "assembly/agreement.h"
 #include "base/error.h"
+#include "core/link/routes/address_table.h"
 #include "matrix.h"
 #include "memory.h"
 #include "ppinfo.h"
@@ -48,8 +49,9 @@ static void add_trials_with(struct round *round, int rank)
     ppi_routes_init(&peer);
     const size_t first = round->count;
     round->trials =
-        resize(round->trials, round->count + (size_t)peer.pair_count, sizeof(struct trial));
-    for (const struct ppi_pair *pair = peer.pairs; pair < peer.pairs + peer.pair_count; pair++)
+        resize(round->trials, round->count + (size_t)peer.routes.pair_count, sizeof(struct trial));
+    for (const struct ppi_pair *pair = peer.routes.pairs;
+         pair < peer.routes.pairs + peer.routes.pair_count; pair++)
         /* A spare pair is a guess that a job can do without. */
         if (!pair->is_spare)
             round->trials[round->count++] = (struct trial){
@@ -61,10 +63,10 @@ static void add_trials_with(struct round *round, int rank)
                 .their_device = pair->theirs ? pair->theirs->name : "",
             };
     if (round->count > first)
-        round->trials[first].pairs = peer.pairs;
+        round->trials[first].pairs = peer.routes.pairs;
     else
-        free(peer.pairs);
-    free(peer.routes);
+        free(peer.routes.pairs);
+    free(peer.routes.all);
 }
 
 static struct result *add_result(struct check *check, int to, const char *provider,

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "base/error.h"
+#include "core/link/peer_loss.h"
 #include "core/link/routes/rationale.h"
 #include "core/link/routes/route.h"
 
@@ -154,11 +154,12 @@ static size_t size_of_copies(const struct way *way, int pairs)
 
 static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallback, uint8_t *copy)
 {
-    struct ppi_pair *pair = &peer->pairs[peer->pair_count + peer->fallback_count];
-    const int index = is_fallback ? peer->fallback_count++ : peer->pair_count++;
+    struct ppi_pair *pair =
+        &peer->routes.pairs[peer->routes.pair_count + peer->routes.fallback_count];
+    const int index = is_fallback ? peer->routes.fallback_count++ : peer->routes.pair_count++;
     const struct ppi_match *match = &way->matches[index];
     *pair = (struct ppi_pair){
-        .routes = &peer->routes[peer->route_count],
+        .routes = &peer->routes.all[peer->routes.count],
         .route_count = match->links,
         .address = read_address(peer->lane, way, peer->rank, index, copy + sizeof(struct ppi_nic)),
         .ours = way->ours ? &way->ours->nics[match->nics[0]] : NULL,
@@ -172,7 +173,7 @@ static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallb
         pair->routes[i] = (struct ppi_route){.peer = peer,
                                              .pair = pair,
                                              .rail = rail_of(peer->lane, way, index),
-                                             .id = (uint16_t)peer->route_count++,
+                                             .id = (uint16_t)peer->routes.count++,
                                              .first_tried = PPI_NEVER};
 }
 
@@ -181,30 +182,33 @@ void ppi_routes_init(struct ppi_peer *peer)
     const pp_port *lane = peer->lane;
     struct way way;
     if (!find_best_way(lane, peer->rank, &way)) {
-        ppi_peer_lose(peer, ppi_fail(PP_ERR_PEER_LOST,
-                                     "it has ended, or no provider of this rank reaches it; check "
-                                     "the setting `provider` on both"));
+        ppi_peer_lose(peer, PP_ERR_PEER_LOST,
+                      "it has ended, or no provider of this rank reaches it; check "
+                      "the setting `provider` on both");
         return;
     }
     struct way fallback;
     find_fallback(lane, peer->rank, &way, &fallback);
-    const size_t pairs_size = ((size_t)way.count + (size_t)fallback.count) * sizeof *peer->pairs;
+    const size_t pairs_size =
+        ((size_t)way.count + (size_t)fallback.count) * sizeof *peer->routes.pairs;
     const size_t first_copies = size_of_copies(&way, way.count);
     // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a way has at least one pair.
-    peer->pairs = calloc(1, pairs_size + first_copies + size_of_copies(&fallback, fallback.count));
-    peer->routes = calloc(count_routes(&way) + count_routes(&fallback), sizeof *peer->routes);
-    if (!peer->pairs || !peer->routes) {
+    peer->routes.pairs =
+        calloc(1, pairs_size + first_copies + size_of_copies(&fallback, fallback.count));
+    peer->routes.all =
+        calloc(count_routes(&way) + count_routes(&fallback), sizeof *peer->routes.all);
+    if (!peer->routes.pairs || !peer->routes.all) {
         ppi_peer_lose_for_memory(peer);
         return;
     }
-    uint8_t *copies = (uint8_t *)peer->pairs + pairs_size;
+    uint8_t *copies = (uint8_t *)peer->routes.pairs + pairs_size;
     for (int i = 0; i < way.count; i++)
         add_pair(peer, &way, false, copies + size_of_copies(&way, i));
     for (int i = 0; i < fallback.count; i++)
         add_pair(peer, &fallback, true, copies + first_copies + size_of_copies(&fallback, i));
     if (way.ours) {
-        peer->spreading.affinity = (enum ppi_affinity)way.ours->affinity;
-        peer->spreading.most_pairs = (int)ppi_min(way.ours->most_nics, way.theirs->most_nics);
+        peer->spread.affinity = (enum ppi_affinity)way.ours->affinity;
+        peer->spread.most_pairs = (int)ppi_min(way.ours->most_nics, way.theirs->most_nics);
     }
 
     const struct ppi_rail *rail = rail_of(lane, &way, 0);

@@ -1,6 +1,9 @@
 /* Words the choice that directory.c has made. */
 #include "core/link/routes/rationale.h"
 
+#include "core/link/routes/address_table.h"
+#include "core/state/peer_routes.h"
+
 /* tcp within a host has no device. */
 static const char *name_of(const struct ppi_nic *nic)
 {
@@ -9,11 +12,11 @@ static const char *name_of(const struct ppi_nic *nic)
 
 static void add_pairs(struct ppi_line *line, const struct ppi_peer *peer)
 {
-    const struct ppi_pair *first = peer->pairs;
+    const struct ppi_pair *first = peer->routes.pairs;
     if (!first->ours || first->ours->name[0] == '\0')
         return;
     for (const struct ppi_pair *pair = first;
-         pair < first + peer->pair_count + peer->fallback_count; pair++)
+         pair < first + peer->routes.pair_count + peer->routes.fallback_count; pair++)
         ppi_line_add(line, "%s%s to %s%s", pair == first ? " (" : ", ", name_of(pair->ours),
                      name_of(pair->theirs),
                      pair->is_fallback ? " as a fallback"
@@ -62,7 +65,7 @@ void ppi_log_rationale(const struct ppi_peer *peer, const struct ppi_address_tab
         return;
     struct ppi_line line = {0};
     ppi_line_add(&line, "lane %d reaches rank %d by %s", peer->lane->index, peer->rank,
-                 peer->routes[0].rail->provider);
+                 ppi_main_rail(peer)->provider);
     add_pairs(&line, peer);
     ppi_line_add(&line, ", because ");
     if (chosen->reach != PPI_REACHES_NETWORK)

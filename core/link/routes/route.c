@@ -7,47 +7,43 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "core/link/outbox.h"
+#include "core/link/peer_loss.h"
 #include "core/link/routes/link_setup.h"
 #include "core/link/routes/monitor.h"
 #include "core/link/routes/polling.h"
 #include "core/link/routes/probe.h"
-#include "core/memory/signals.h"
-#include "core/parcels/rendezvous/grant.h"
 
 #define FIRST_RETRY (2 * PPI_MILLISECOND)
 enum { MOST_DOUBLINGS = 8, FAR_BEHIND = 4 };
 
-struct ppi_route *ppi_route_find(struct ppi_peer *peer, unsigned id)
-{
-    return id < (unsigned)peer->route_count ? &peer->routes[id] : NULL;
-}
-
 static void adopt_link(struct ppi_route *route, struct ppi_link *link,
-                       const struct ppi_hello *hello, bool is_callers)
+                       const struct ppi_hello *hello, enum ppi_route_state state)
 {
+    assert(route->state == PPI_ROUTE_IDLE && hello->epoch > route->epoch);
     link->route = route;
     route->link = link;
     route->epoch = hello->epoch;
-    route->is_callers = is_callers;
-    route->is_search = hello->is_search;
+    route->state = state;
+    route->is_race = hello->is_race;
     pp_port *lane = route->peer->lane;
     route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
     lane->changes_due = true;
     route->rail->was_silent = false;
     ppi_rails_add(lane->linked, route->rail);
-    ppi_watch_new_link(route);
+    ppi_monitor_new_link(route);
 }
 
 /* The fallback may also win a race to a peer that was computing, which is worth no word. */
 static void warn_if_falling_back(const struct ppi_peer *peer)
 {
     struct ppi_job *job = peer->lane->job;
-    const struct ppi_link *link = peer->outbox.link;
-    if (link && link->route->pair->is_fallback && peer->routes[0].failures > 0 &&
-        !peer->said_goodbye && !atomic_exchange(&job->has_warned_of_fallback, true))
+    const struct ppi_link *link = ppi_frame_link(peer);
+    if (link && link->route->pair->is_fallback && peer->routes.all[0].failures > 0 &&
+        !(peer->goodbyes & PPI_GOODBYE_SENT) &&
+        !atomic_exchange(&job->has_warned_of_fallback, true))
         ppi_log(&job->log, PP_LOG_WARN,
                 "falling back to %s while no %s link to rank %d works (%s); check that network",
-                link->rail->provider, peer->routes[0].rail->provider, peer->rank,
+                link->rail->provider, ppi_main_rail(peer)->provider, peer->rank,
                 peer->reason ? peer->reason : "no answer");
 }
 
@@ -62,38 +58,41 @@ static void carry_frames(struct ppi_peer *peer, struct ppi_link *link)
     if (nic && nic->name[0] != '\0')
         ppi_log(&peer->lane->job->log, PP_LOG_INFO,
                 "lane %d sends its frames for rank %d on %s, the first that %s", peer->lane->index,
-                peer->rank, nic->name, peer->outbox.sequence > 0 ? "still works" : "answered");
+                peer->rank, nic->name,
+                ppi_outbox_spent(&peer->outbox) > 0 ? "still works" : "answered");
     warn_if_falling_back(peer);
 }
 
 void ppi_route_note_answer(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
-    const struct ppi_link *carrier = peer->outbox.link;
-    ppi_watch_note_answer(route);
-    if (peer->failure != PP_OK ||
+    const struct ppi_link *carrier = ppi_frame_link(peer);
+    ppi_monitor_note_answer(route);
+    if (ppi_peer_is_lost(peer) ||
         (carrier && (!carrier->route->pair->is_fallback || route->pair->is_fallback)))
         return;
     carry_frames(peer, route->link);
-    ppi_peer_attend(peer);
+    ppi_peer_schedule(peer);
 }
 
 static void come_up(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
-    route->is_up = route->has_been_up = true;
+    assert(route->state == PPI_ROUTE_CONNECTING || route->state == PPI_ROUTE_ACCEPTING);
+    route->state = PPI_ROUTE_UP;
+    route->has_been_up = true;
     route->failures = 0;
     ppi_count(peer->lane, PPI_LINKS, 1);
-    ppi_search_end(route);
+    ppi_link_setup_end(route);
     ppi_route_note_answer(route);
-    ppi_peer_attend(peer);
+    ppi_peer_schedule(peer);
 }
 
-struct ppi_link *ppi_any_link_up(const struct ppi_peer *peer)
+static struct ppi_link *any_link_up(const struct ppi_peer *peer)
 {
-    for (int i = 0; i < peer->route_count; i++)
-        if (peer->routes[i].is_up)
-            return peer->routes[i].link;
+    PPI_EACH_ROUTE (route, peer)
+        if (ppi_route_is_up(route))
+            return route->link;
     return NULL;
 }
 
@@ -101,12 +100,11 @@ struct ppi_link *ppi_any_link_up(const struct ppi_peer *peer)
 static struct ppi_link *successor_of(const struct ppi_route *closed)
 {
     const struct ppi_peer *peer = closed->peer;
-    for (const struct ppi_route *route = peer->routes; route < peer->routes + peer->route_count;
-         route++)
-        if (route->is_up && !route->must_close && route->vigil.strikes == 0 &&
-            !(route->pair == closed->pair && route->vigil.is_asked))
+    PPI_EACH_ROUTE (route, peer)
+        if (ppi_route_is_ready(route) && route->health.strikes == 0 &&
+            !(route->pair == closed->pair && route->health.awaits_answer))
             return route->link;
-    return ppi_any_link_up(peer);
+    return any_link_up(peer);
 }
 
 void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch)
@@ -119,39 +117,39 @@ void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch)
 static void close_link(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
-    bool was_up = route->is_up, carried_frames = peer->outbox.link == route->link;
+    bool was_up = ppi_route_is_up(route), carried_frames = ppi_frame_link(peer) == route->link;
     route->rail->ops->close(route->link);
     route->link = NULL;
-    ppi_tally_close(route);
-    route->is_up = route->must_close = false;
-    ppi_peer_attend(peer);
+    route->state = PPI_ROUTE_IDLE;
+    route->must_close = false;
+    ppi_peer_schedule(peer);
+    peer->lane->upcalls->link_closed(route, was_up);
     if (!was_up)
         return;
-
-    ppi_grants_forget(route);
-    if (route->rail->is_lossless)
-        ppi_peer_lose(peer,
-                      ppi_fail(PP_ERR_PEER_LOST, "its %s link was closed", route->rail->provider));
+    if (route->rail->is_lossless) {
+        struct ppi_error error;
+        ppi_error_set(&error, "its %s link was closed", route->rail->provider);
+        ppi_peer_lose(peer, PP_ERR_PEER_LOST, error.text);
+    }
     /* This may lose the peer too, for want of memory. */
     ppi_route_report_closed(route, route->epoch);
-    if (peer->failure != PP_OK)
+    if (ppi_peer_is_lost(peer))
         return;
-    ppi_count(peer->lane, PPI_FAILOVERS, !peer->said_goodbye && !peer->is_doomed);
+    ppi_count(peer->lane, PPI_FAILOVERS,
+              !(peer->goodbyes & PPI_GOODBYE_SENT) && ppi_peer_is_active(peer));
     if (carried_frames)
         carry_frames(peer, successor_of(route));
-    if (!ppi_any_link_up(peer))
-        ppi_search_resume(peer);
+    if (!any_link_up(peer))
+        ppi_link_setup_resume(peer);
 }
 
-/* pp_last_error says what happened. */
-static void note_failure(struct ppi_route *route, enum ppi_change_kind kind)
+static void note_failure(struct ppi_route *route, enum ppi_change_kind kind, const char *reason)
 {
     const pp_port *lane = route->peer->lane;
-    ppi_log(&lane->job->log, PP_LOG_DEBUG, "link to rank %d: %s", route->peer->rank,
-            pp_last_error());
-    ppi_search_note_failure(route, kind);
+    ppi_log(&lane->job->log, PP_LOG_DEBUG, "link to rank %d: %s", route->peer->rank, reason);
+    ppi_link_setup_note_failure(route, kind, reason);
     /* Another pair was quicker, which says nothing against this one. */
-    if (kind == PPI_LINK_DECLINED && route->is_search) {
+    if (kind == PPI_LINK_DECLINED && route->is_race) {
         route->first_tried = PPI_NEVER;
         return;
     }
@@ -160,7 +158,7 @@ static void note_failure(struct ppi_route *route, enum ppi_change_kind kind)
     warn_if_falling_back(route->peer);
 }
 
-void ppi_route_connect(struct ppi_route *route, bool is_search)
+void ppi_route_connect(struct ppi_route *route, bool is_race)
 {
     const struct ppi_peer *peer = route->peer;
     const pp_port *lane = peer->lane;
@@ -171,71 +169,87 @@ void ppi_route_connect(struct ppi_route *route, bool is_search)
         .source = (uint32_t)lane->job->rank,
         .target = (uint32_t)peer->rank,
         .lane = (uint8_t)lane->index,
-        .is_search = is_search,
+        .is_race = is_race,
         .route = route->id,
         .epoch = (route->epoch | 1) + 1 + odd,
     };
     struct ppi_link *link;
+    struct ppi_error saved;
+    ppi_save_error(&saved);
     pp_status status = route->rail->ops->connect(route->rail, route->pair->address, &hello, &link);
-    if (status != PP_OK) {
-        note_failure(route, status == PP_ERR_PEER_LOST ? PPI_LINK_GONE : PPI_LINK_DOWN);
+    if (status != PP_OK)
+        note_failure(route, status == PP_ERR_PEER_LOST ? PPI_LINK_GONE : PPI_LINK_DOWN,
+                     pp_last_error());
+    ppi_restore_error(&saved);
+    if (status != PP_OK)
         return;
-    }
-    adopt_link(route, link, &hello, true);
+    adopt_link(route, link, &hello, PPI_ROUTE_CONNECTING);
     if (link->is_up)
         come_up(route);
 }
 
 static void close_condemned(struct ppi_peer *peer)
 {
-    for (int i = 0; i < peer->route_count; i++)
-        if (peer->routes[i].link && (peer->routes[i].must_close || peer->failure != PP_OK))
-            close_link(&peer->routes[i]);
+    PPI_EACH_ROUTE (route, peer)
+        if (route->link && (route->must_close || ppi_peer_is_lost(peer)))
+            close_link(route);
 }
 
-void ppi_routes_tend(struct ppi_peer *peer)
+void ppi_routes_progress(struct ppi_peer *peer)
 {
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
     close_condemned(peer);
-    ppi_search_tend(peer);
-    if (peer->watch.is_kept && peer->failure == PP_OK)
-        ppi_probes_tend(peer);
-    if (peer->failure != PP_OK) {
+    ppi_link_setup_progress(peer);
+    if (peer->monitor.is_kept && !ppi_peer_is_lost(peer))
+        ppi_probes_progress(peer);
+    if (ppi_peer_is_lost(peer)) {
         close_condemned(peer);
         ppi_outbox_discard(peer);
     }
-    ppi_restore_error(&sentence);
 }
 
-bool ppi_routes_are_cut(const struct ppi_peer *peer)
+bool ppi_peer_is_disconnected(const struct ppi_peer *peer)
 {
-    return peer->failure != PP_OK && !ppi_any_link_up(peer);
+    return ppi_peer_is_lost(peer) && !any_link_up(peer);
 }
 
-void ppi_route_condemn(struct ppi_route *route, uint32_t epoch)
+bool ppi_has_any_link(const struct ppi_peer *peer)
 {
-    if (route->link && route->epoch == epoch) {
+    PPI_EACH_ROUTE (route, peer)
+        if (route->link)
+            return true;
+    return false;
+}
+
+void ppi_routes_free(struct ppi_peer *peer)
+{
+    assert(!ppi_has_any_link(peer));
+    ppi_timer_cancel(&peer->lane->timers, &peer->monitor.timer);
+    free(peer->routes.all);
+    free(peer->routes.pairs);
+}
+
+void ppi_route_request_close(struct ppi_route *route, uint32_t epoch)
+{
+    if (ppi_route_has_link(route, epoch)) {
         route->must_close = true;
-        ppi_peer_attend(route->peer);
+        ppi_peer_schedule(route->peer);
     }
 }
 
-void ppi_route_give_up(struct ppi_route *route)
+void ppi_route_fail(struct ppi_route *route, const char *reason)
 {
-    note_failure(route, PPI_LINK_DOWN);
+    note_failure(route, PPI_LINK_DOWN, reason);
     /* The peer's end may be up, though ours never was. */
-    if (!route->is_up && route->vigil.strikes > 0)
+    if (!ppi_route_is_up(route) && route->health.strikes > 0)
         ppi_route_report_closed(route, route->epoch);
-    ppi_route_condemn(route, route->epoch);
+    ppi_route_request_close(route, route->epoch);
 }
 
 static bool has_other_link(const struct ppi_route *route)
 {
     const struct ppi_peer *peer = route->peer;
-    for (const struct ppi_route *other = peer->routes; other < peer->routes + peer->route_count;
-         other++)
-        if (other != route && other->link && (other->is_up || !other->is_callers))
+    PPI_EACH_ROUTE (other, peer)
+        if (other != route && (ppi_route_is_up(other) || other->state == PPI_ROUTE_ACCEPTING))
             return true;
     return false;
 }
@@ -249,7 +263,7 @@ static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
         hello->target != (uint32_t)job->rank || hello->lane != (uint32_t)lane->index)
         return NULL;
     struct ppi_peer *peer = ppi_peer_get(lane, (int)hello->source);
-    if (!peer || peer->failure != PP_OK)
+    if (!peer || ppi_peer_is_lost(peer))
         return NULL;
     struct ppi_route *route = ppi_route_find(peer, hello->route);
     if (!route || route->rail != rail)
@@ -260,7 +274,7 @@ static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
             ppi_route_connect(route, false);
         return NULL;
     }
-    return hello->is_search && has_other_link(route) ? NULL : route;
+    return hello->is_race && has_other_link(route) ? NULL : route;
 }
 
 static void answer_request(pp_port *lane, const struct ppi_change *request)
@@ -273,11 +287,11 @@ static void answer_request(pp_port *lane, const struct ppi_change *request)
     }
     if (route->link)
         close_link(route);
-    adopt_link(route, request->link, &request->hello, false);
+    adopt_link(route, request->link, &request->hello, PPI_ROUTE_ACCEPTING);
     ops->accept(request->link);
 }
 
-bool ppi_routes_follow_changes(pp_port *lane)
+bool ppi_routes_poll_changes(pp_port *lane)
 {
     struct ppi_error sentence;
     ppi_save_error(&sentence);
@@ -295,7 +309,7 @@ bool ppi_routes_follow_changes(pp_port *lane)
             } else if (change.kind == PPI_LINK_UP) {
                 come_up(route);
             } else {
-                note_failure(route, change.kind);
+                note_failure(route, change.kind, pp_last_error());
                 close_link(route);
             }
         }

@@ -1,18 +1,15 @@
 /* Applies the stripe plan to a peer's routes, and makes their links once bulk data needs them. */
 #include "core/link/routes/stripes.h"
 
-#include "base/error.h"
 #include "base/units.h"
+#include "core/link/outbox.h"
+#include "core/link/routes/pairing.h"
 #include "core/link/routes/polling.h"
 #include "core/link/routes/route.h"
+#include "core/link/routes/stripe_plan.h"
 
 /* How long a transfer counts on a link that is being made for the first time. */
 #define HOPE (250 * PPI_MILLISECOND)
-
-static bool is_ready(const struct ppi_route *route)
-{
-    return route->is_up && !route->must_close;
-}
 
 static bool is_coming(const struct ppi_route *route, uint64_t now)
 {
@@ -23,7 +20,7 @@ static bool is_coming(const struct ppi_route *route, uint64_t now)
 static bool has_ready_link(const struct ppi_pair *pair)
 {
     for (int i = 0; i < pair->route_count; i++)
-        if (is_ready(&pair->routes[i]))
+        if (ppi_route_is_ready(&pair->routes[i]))
             return true;
     return false;
 }
@@ -40,39 +37,37 @@ static void connect_if_due(struct ppi_route *route, uint64_t now)
     if (route->link || now < route->retry_at ||
         (!route->has_been_up && route->failures > 0 && now >= route->first_tried + timeout))
         return;
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
     ppi_route_connect(route, false);
-    ppi_restore_error(&sentence);
     /* A transfer that counted on it must choose again. */
     if (!route->link)
-        ppi_peer_attend(route->peer);
+        ppi_peer_schedule(route->peer);
 }
 
 /* Keeps the buffer on the pairs that it began with, while any of them is of use. */
 static void choose_pairs(struct ppi_peer *peer, struct ppi_striping *striping, uint64_t now)
 {
-    struct ppi_spreading *spreading = &peer->spreading;
+    struct ppi_stripe_spread *spread = &peer->spread;
     const struct ppi_nic *nics[PPI_MAX_PAIRS];
     uint64_t usable = 0;
-    for (int i = 0; i < peer->pair_count; i++) {
-        nics[i] = is_usable(&peer->pairs[i], now) ? peer->pairs[i].ours : NULL;
+    for (int i = 0; i < peer->routes.pair_count; i++) {
+        nics[i] = is_usable(&peer->routes.pairs[i], now) ? peer->routes.pairs[i].ours : NULL;
         usable |= (uint64_t)(nics[i] != NULL) << i;
     }
-    if (spreading->most_pairs >= peer->pair_count) {
+    if (spread->most_pairs >= peer->routes.pair_count) {
         striping->pairs = usable;
     } else if (!(striping->pairs &= usable)) {
-        const uint32_t draw = ppi_scatter(now + spreading->turn);
-        striping->pairs = ppi_pairs_for_buffer(nics, peer->pair_count, spreading->affinity,
-                                               spreading->most_pairs, draw);
+        const uint32_t draw = ppi_scatter(now + spread->turn);
+        striping->pairs = ppi_pairs_for_buffer(nics, peer->routes.pair_count, spread->affinity,
+                                               spread->most_pairs, draw);
     }
 }
 
-static struct ppi_cut cut_for(const struct ppi_peer *peer, const struct ppi_striping *striping)
+static struct ppi_stripe_bounds cut_for(const struct ppi_peer *peer,
+                                        const struct ppi_striping *striping)
 {
-    const struct ppi_pair *pair = &peer->pairs[__builtin_ctzll(striping->pairs)];
+    const struct ppi_pair *pair = &peer->routes.pairs[__builtin_ctzll(striping->pairs)];
     const struct ppi_rail *rail = pair->routes->rail;
-    return (struct ppi_cut){
+    return (struct ppi_stripe_bounds){
         .size = striping->size,
         .least = rail->min_stripe,
         .most = rail->max_stripe,
@@ -84,15 +79,14 @@ static struct ppi_cut cut_for(const struct ppi_peer *peer, const struct ppi_stri
 
 /* A transfer that is alone, and is one stripe, needs no more than one link. */
 static void make_links(struct ppi_peer *peer, const struct ppi_striping *striping,
-                       const struct ppi_cut *cut, uint64_t now)
+                       const struct ppi_stripe_bounds *cut, uint64_t now)
 {
-    const bool needs_all =
-        peer->spreading.under_way > 0 || ppi_plan_even(cut, cut->size) < cut->size;
-    for (int i = 0; i < peer->pair_count && !needs_all; i++)
-        if (striping->pairs >> i & 1 && has_ready_link(&peer->pairs[i]))
+    const bool needs_all = peer->spread.under_way > 0 || ppi_plan_even(cut, cut->size) < cut->size;
+    for (int i = 0; i < peer->routes.pair_count && !needs_all; i++)
+        if (striping->pairs >> i & 1 && has_ready_link(&peer->routes.pairs[i]))
             return;
-    for (int i = 0; i < peer->pair_count; i++) {
-        const struct ppi_pair *pair = &peer->pairs[i];
+    for (int i = 0; i < peer->routes.pair_count; i++) {
+        const struct ppi_pair *pair = &peer->routes.pairs[i];
         /* A pair that does not work gets one link to try with, so that it is used once it does. */
         const bool is_chosen = striping->pairs >> i & 1;
         if (!is_chosen && (pair->is_spare || is_usable(pair, now)))
@@ -115,42 +109,42 @@ static struct ppi_route *next_link(struct ppi_pair *pair, uint64_t now)
 {
     for (int i = 0; i < pair->route_count; i++) {
         struct ppi_route *route = &pair->routes[pair->turn];
-        if (!is_ready(route) && await_if_coming(route, now))
+        if (!ppi_route_is_ready(route) && await_if_coming(route, now))
             return NULL;
         pair->turn = (pair->turn + 1) % pair->route_count;
-        if (is_ready(route))
+        if (ppi_route_is_ready(route))
             return route;
     }
     return NULL;
 }
 
 static struct ppi_route *choose_by_speed(struct ppi_peer *peer, const struct ppi_striping *striping,
-                                         const struct ppi_cut *cut, uint64_t left, uint64_t now,
-                                         uint64_t *size)
+                                         const struct ppi_stripe_bounds *cut, uint64_t left,
+                                         uint64_t now, uint64_t *size)
 {
     struct ppi_pair *pairs[PPI_MAX_PAIRS];
-    struct ppi_gauge *gauges[PPI_MAX_PAIRS];
+    struct ppi_throughput *throughputs[PPI_MAX_PAIRS];
     int count = 0;
-    for (unsigned i = 0; i < (unsigned)peer->pair_count; i++) {
-        unsigned index = (peer->spreading.turn + i) % (unsigned)peer->pair_count;
-        struct ppi_pair *pair = &peer->pairs[index];
+    for (unsigned i = 0; i < (unsigned)peer->routes.pair_count; i++) {
+        unsigned index = (peer->spread.turn + i) % (unsigned)peer->routes.pair_count;
+        struct ppi_pair *pair = &peer->routes.pairs[index];
         if (!(striping->pairs >> index & 1))
             continue;
         if (has_ready_link(pair)) {
             pairs[count] = pair;
-            gauges[count++] = &pair->gauges[striping->direction];
+            throughputs[count++] = &pair->throughputs[striping->direction];
         } else {
             await_if_coming(pair->routes, now);
         }
     }
     uint64_t planned;
-    int taker = ppi_plan_next(cut, left, gauges, count, now, &planned);
+    int taker = ppi_plan_next(cut, left, throughputs, count, now, &planned);
     struct ppi_route *route = taker < 0 ? NULL : next_link(pairs[taker], now);
     if (!route)
         return NULL;
     *size = *size ? *size : planned;
-    ppi_plan_note_begun(gauges, count, taker, *size, now);
-    peer->spreading.turn++;
+    ppi_plan_note_begun(throughputs, count, taker, *size, now);
+    peer->spread.turn++;
     return route;
 }
 
@@ -158,25 +152,25 @@ static struct ppi_route *choose_by_speed(struct ppi_peer *peer, const struct ppi
  */
 static bool is_gauged(const struct ppi_pair *pair)
 {
-    return pair->routes->peer->pair_count > 1 && !pair->is_fallback;
+    return pair->routes->peer->routes.pair_count > 1 && !pair->is_fallback;
 }
 
 /* `size` is 0 if it is yet to be chosen. */
 static bool begin(struct ppi_peer *peer, struct ppi_striping *striping, uint64_t left,
                   uint64_t size, struct ppi_stripe *stripe)
 {
-    if (peer->failure != PP_OK || !peer->outbox.link)
+    if (ppi_peer_is_lost(peer) || !ppi_frame_link(peer))
         return false;
-    struct ppi_pair *carrier = peer->outbox.link->route->pair;
-    const uint64_t now = peer->route_count > 1 ? ppi_now(peer->lane) : 0;
+    struct ppi_pair *carrier = ppi_frame_link(peer)->route->pair;
+    const uint64_t now = peer->routes.count > 1 ? ppi_now(peer->lane) : 0;
     if (is_gauged(carrier))
         choose_pairs(peer, striping, now);
     else
-        striping->pairs = UINT64_C(1) << (carrier - peer->pairs);
+        striping->pairs = UINT64_C(1) << (carrier - peer->routes.pairs);
     if (!striping->pairs)
         return false;
-    const struct ppi_cut cut = cut_for(peer, striping);
-    if (peer->route_count > 1 && !carrier->is_fallback)
+    const struct ppi_stripe_bounds cut = cut_for(peer, striping);
+    if (peer->routes.count > 1 && !carrier->is_fallback)
         make_links(peer, striping, &cut, now);
 
     struct ppi_route *route = is_gauged(carrier)
@@ -186,7 +180,7 @@ static bool begin(struct ppi_peer *peer, struct ppi_striping *striping, uint64_t
         return false;
     *stripe =
         (struct ppi_stripe){route, size ? size : ppi_plan_even(&cut, left), striping->direction};
-    peer->spreading.under_way++;
+    peer->spread.under_way++;
     ppi_poll_often(peer->lane, route->rail);
     return true;
 }
@@ -207,9 +201,9 @@ static void take_off_route(struct ppi_stripe *stripe, bool has_landed)
 {
     struct ppi_peer *peer = stripe->route->peer;
     if (is_gauged(stripe->route->pair))
-        ppi_plan_note_ended(&stripe->route->pair->gauges[stripe->direction], stripe->size,
+        ppi_plan_note_ended(&stripe->route->pair->throughputs[stripe->direction], stripe->size,
                             has_landed, ppi_now(peer->lane));
-    peer->spreading.under_way--;
+    peer->spread.under_way--;
     stripe->route = NULL;
 }
 
@@ -221,7 +215,7 @@ void ppi_stripe_end(struct ppi_stripe *stripe, bool has_landed)
         ppi_count_on_rail(route->rail, stripe->size);
     }
     take_off_route(stripe, has_landed);
-    ppi_peer_attend(route->peer);
+    ppi_peer_schedule(route->peer);
 }
 
 void ppi_stripe_withdraw(struct ppi_stripe *stripe)
@@ -237,13 +231,13 @@ struct ppi_stripe ppi_stripe_split(struct ppi_stripe *stripe, uint64_t size)
     const struct ppi_stripe rest = {NULL, stripe->size - size, stripe->direction};
     struct ppi_pair *pair = stripe->route->pair;
     if (is_gauged(pair))
-        ppi_plan_note_ended(&pair->gauges[rest.direction], rest.size, false, 0);
+        ppi_plan_note_ended(&pair->throughputs[rest.direction], rest.size, false, 0);
     stripe->size = size;
     return rest;
 }
 
 void ppi_stripes_try_every_pair(struct ppi_peer *peer)
 {
-    for (int i = 0; i < peer->pair_count && peer->failure == PP_OK; i++)
-        connect_if_due(peer->pairs[i].routes, ppi_now(peer->lane));
+    for (int i = 0; i < peer->routes.pair_count && !ppi_peer_is_lost(peer); i++)
+        connect_if_due(peer->routes.pairs[i].routes, ppi_now(peer->lane));
 }

@@ -2,7 +2,7 @@
 #ifndef PPI_STRIPES_H
 #define PPI_STRIPES_H
 
-#include "core/state/peer.h"
+#include "core/state/peer_routes.h"
 
 /* Which way the bytes go. The two do not compete for a wire. */
 enum ppi_direction { PPI_INBOUND, PPI_OUTBOUND };

@@ -16,15 +16,17 @@ struct ppi_regions {
 };
 
 /* slots.c. Slot 0 is none. */
-struct ppi_slots {
-    struct ppi_slot *all;
+struct ppi_signal_ids {
+    struct ppi_signal_id *all;
     uint32_t used, capacity;
     uint32_t first_free, first_resting, last_resting;
 };
 
+/* A lane's views of regions, and its copies and revocations that are under way.
+ * Owner: core/memory/. */
 struct ppi_lane_memory {
     struct ppi_table views;
-    struct ppi_slots slots;
+    struct ppi_signal_ids slots;
     struct ppi_list copying;   /* Accesses that wait for their turn to copy a slice. */
     uint64_t last_slice_burst; /* The lane's burst in which it last copied one. */
 
@@ -39,6 +41,8 @@ struct ppi_lane_memory {
 /* Accesses of each size wait in a queue of their own, so that a short one passes a long one. */
 enum { PPI_SMALL_ACCESSES, PPI_MEDIUM_ACCESSES, PPI_LARGE_ACCESSES, PPI_ACCESS_QUEUES };
 
+/* The accesses and attachments between a lane and one peer.
+ * Owner: core/memory/. */
 struct ppi_peer_memory {
     /* Our accesses to its regions. */
     struct ppi_list waiting[PPI_ACCESS_QUEUES]; /* Have a part to start. */
@@ -51,15 +55,16 @@ struct ppi_peer_memory {
     uint32_t last_access, revocations_heard;
     struct ppi_table attachments;
 
-    struct ppi_table guests;   /* Its attachments to ours. */
-    uint64_t last_detached_at; /* When it last answered a revocation. */
+    struct ppi_table importers; /* Its attachments to ours. */
+    uint64_t last_detached_at;  /* When it last answered a revocation. */
 };
 
-/* Signals that went as tags on the route's present link. It starts as zeros. */
-struct ppi_tally {
+/* Signals that went as tags on the route's present link. It starts as zeros.
+ * Owner: core/memory/. */
+struct ppi_signal_count {
     uint32_t sent, answered;
     uint32_t taken;
-    bool has_guests;
+    bool has_importers;
     /* Tags that the background thread has postponed. If their link has closed, the count goes on
      * for it until they are through, and this is its epoch. */
     uint32_t postponed, unsettled_epoch;

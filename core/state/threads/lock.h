@@ -10,29 +10,29 @@
 #include "core/state/threads/sleep.h"
 
 /* For a thread that is not favoured. */
-void ppi_lock_plainly(pp_port *lane);
+void ppi_lock_slowly(pp_port *lane);
 
 static inline void ppi_lock(pp_port *lane)
 {
-    if (PPI_UNLIKELY(PPI_UNLIKELY(lane->is_shared) ? !ppi_mutex_lock_by_favour(&lane->mutex)
-                                                   : !ppi_mutex_enter_sole(&lane->mutex)))
-        ppi_lock_plainly(lane);
+    if (PPI_UNLIKELY(PPI_UNLIKELY(lane->is_shared) ? !ppi_biased_lock_take(&lane->lock)
+                                                   : !ppi_biased_lock_enter_sole(&lane->lock)))
+        ppi_lock_slowly(lane);
 }
 
 /* Where the sleepers are seen to otherwise. */
 static inline void ppi_unlock_quietly(pp_port *lane)
 {
     if (PPI_UNLIKELY(lane->is_shared))
-        ppi_mutex_unlock(&lane->mutex);
+        ppi_biased_lock_release(&lane->lock);
     else
-        ppi_mutex_leave(&lane->mutex.sole);
+        ppi_biased_lock_leave(&lane->lock.sole);
 }
 
 /* Wakes the threads that sleep on the lane, if the holder has left them something. */
 static inline void ppi_unlock(pp_port *lane)
 {
-    if (PPI_UNLIKELY(lane->is_shared) && PPI_UNLIKELY(lane->sleepers.unrung))
-        ppi_sleepers_serve(lane);
+    if (PPI_UNLIKELY(lane->is_shared) && PPI_UNLIKELY(lane->sleepers.unwoken))
+        ppi_rearm_or_wake(lane);
     ppi_unlock_quietly(lane);
 }
 
@@ -47,7 +47,7 @@ static inline pp_status ppi_unlock_with(pp_port *lane, pp_status status)
  * threads may do to the lane whatever the callback could, but none begins a pass or a visit. */
 static inline void ppi_begin_callback(pp_port *lane)
 {
-    assert(!lane->background.postpones);
+    assert(!ppi_is_postponing(lane));
     ppi_unlock_quietly(lane);
 }
 
@@ -56,24 +56,13 @@ static inline void ppi_end_callback(pp_port *lane)
     ppi_lock(lane);
 }
 
-/* Whether a thread of the program is in a pass. With the lock held, that means in a callback. */
-static inline bool ppi_is_polled(const pp_port *lane)
-{
-    return atomic_load_explicit(&lane->is_polled, memory_order_relaxed);
-}
-
 /* ppi_lock for a thread that comes again and again, and so lets those that wait go first. */
-void ppi_lock_last(pp_port *lane);
+void ppi_lock_after_waiters(pp_port *lane);
 /* The same on a shared lane, but false at once if another thread's pass has the lock. */
 bool ppi_lock_unless_polled(pp_port *lane);
 
 /* Takes the lock between two passes, or soon gives up. For any thread, even one that holds another
  * lane's lock or is in its callback. A visitor runs no callback, and does not block. */
-bool ppi_try_visit(pp_port *lane);
-
-static inline void ppi_end_visit(pp_port *lane)
-{
-    ppi_unlock(lane);
-}
+bool ppi_try_lock_between_rounds(pp_port *lane);
 
 #endif

@@ -6,11 +6,11 @@
 #include "core/state/threads/sleep.h"
 
 #include "base/units.h"
-#include "core/engine/background.h"
 #include "core/state/peer.h"
-#include "core/state/postponed.h"
+#include "core/state/threads/background_alarm.h"
 #include "core/state/threads/lock.h"
-#include "core/state/work_item.h"
+#include "core/state/threads/postponed.h"
+#include "core/state/threads/work_item.h"
 
 /* How often a thread looks for itself if there is no bell left for it. */
 #define NAP PPI_MILLISECOND
@@ -19,7 +19,7 @@ bool ppi_arm_rails(pp_port *lane, uint64_t *deadline)
 {
     /* Whatever ends the sleep, or prevents it, may be news of a link. */
     lane->changes_due = true;
-    if (!ppi_list_is_empty(&lane->attention) || ppi_has_errands(lane))
+    if (!ppi_list_is_empty(&lane->scheduled) || ppi_has_work_items(lane))
         return false;
     for (int i = 0; i < lane->job->rail_count; i++) {
         struct ppi_rail *rail = lane->rails[i];
@@ -45,20 +45,20 @@ static bool arm(pp_port *lane, uint64_t *deadline)
 static void ring(pp_port *lane)
 {
     struct ppi_sleepers *sleepers = &lane->sleepers;
-    if (sleepers->unrung)
-        lane->waiter->ops->wake(lane->waiter, sleepers->unrung);
-    sleepers->unrung = 0;
-    sleepers->have_news = false;
+    if (sleepers->unwoken)
+        lane->waiter->ops->wake(lane->waiter, sleepers->unwoken);
+    sleepers->unwoken = 0;
+    sleepers->is_wakeup_due = false;
 }
 
-void ppi_sleepers_serve(pp_port *lane)
+void ppi_rearm_or_wake(pp_port *lane)
 {
     const struct ppi_sleepers *sleepers = &lane->sleepers;
     /* A thread that polls or spins comes here itself when it stops. */
-    if (ppi_is_polled(lane) || (sleepers->spinners > 0 && !sleepers->have_news))
+    if (ppi_is_polled(lane) || (sleepers->spinners > 0 && !sleepers->is_wakeup_due))
         return;
     uint64_t deadline = PPI_NEVER;
-    if (sleepers->have_news || !arm(lane, &deadline) || deadline < sleepers->latest_alarm)
+    if (sleepers->is_wakeup_due || !arm(lane, &deadline) || deadline < sleepers->latest_alarm)
         ring(lane);
 }
 
@@ -66,18 +66,18 @@ static bool add_sleeper(pp_port *lane, bool runs_callbacks, uint64_t wake_fd, ui
 {
     struct ppi_sleepers *sleepers = &lane->sleepers;
     uint64_t alarm = PPI_NEVER;
-    sleepers->unrung &= ~wake_fd;
+    sleepers->unwoken &= ~wake_fd;
     if (ppi_is_polled(lane)) {
         /* The rails cannot be armed in the middle of a pass. Its end will ring. */
-        sleepers->have_news = true;
+        sleepers->is_wakeup_due = true;
     } else {
-        if (sleepers->have_news)
+        if (sleepers->is_wakeup_due)
             ring(lane);
         if (!(runs_callbacks ? arm(lane, &alarm) : ppi_arm_rails(lane, &alarm)))
             return false;
     }
-    sleepers->latest_alarm = sleepers->unrung ? ppi_max(sleepers->latest_alarm, alarm) : alarm;
-    sleepers->unrung |= wake_fd;
+    sleepers->latest_alarm = sleepers->unwoken ? ppi_max(sleepers->latest_alarm, alarm) : alarm;
+    sleepers->unwoken |= wake_fd;
     *deadline = ppi_min(*deadline, alarm);
     return true;
 }
@@ -87,8 +87,8 @@ static uint64_t mask_of(int wake_fd)
     return wake_fd == PPI_NO_WAKE_FD ? 0 : UINT64_C(1) << wake_fd;
 }
 
-bool ppi_lie_down(pp_port *lane, bool runs_callbacks, struct ppi_sleeper *sleeper,
-                  uint64_t *deadline)
+bool ppi_sleep_prepare(pp_port *lane, bool runs_callbacks, struct ppi_sleeper *sleeper,
+                       uint64_t *deadline)
 {
     struct ppi_sleepers *sleepers = &lane->sleepers;
     int wake_fd = __builtin_ctzll(~sleepers->taken);
@@ -110,11 +110,11 @@ bool ppi_lie_down(pp_port *lane, bool runs_callbacks, struct ppi_sleeper *sleepe
     return true;
 }
 
-void ppi_get_up(const struct ppi_sleeper *sleeper)
+void ppi_sleep_finish(const struct ppi_sleeper *sleeper)
 {
     pp_port *lane = sleeper->lane;
     lane->sleepers.taken &= ~mask_of(sleeper->wake_fd);
-    lane->sleepers.unrung &= ~mask_of(sleeper->wake_fd);
+    lane->sleepers.unwoken &= ~mask_of(sleeper->wake_fd);
     lane->changes_due = true;
     for (uint64_t silent = sleeper->silent; silent; silent &= silent - 1) {
         struct ppi_rail *rail = lane->rails[__builtin_ctzll(silent)];
@@ -123,7 +123,7 @@ void ppi_get_up(const struct ppi_sleeper *sleeper)
     ppi_background_serve_requests(lane);
 }
 
-bool ppi_lie_down_on_descriptor(pp_port *lane, uint64_t *deadline)
+bool ppi_event_loop_prepare(pp_port *lane, uint64_t *deadline)
 {
     return add_sleeper(lane, true, mask_of(PPI_EVENT_LOOP_WAKE_FD), deadline);
 }

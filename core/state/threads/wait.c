@@ -4,7 +4,6 @@
 #include <sched.h>
 
 #include "base/units.h"
-#include "core/engine/progress.h"
 #include "core/state/threads/lock.h"
 #include "core/state/trace/trace.h"
 
@@ -38,7 +37,7 @@ static void count_spinner(const struct wait *wait, int more)
 static void try_to_sleep(const struct wait *wait, uint64_t deadline)
 {
     struct ppi_sleeper sleepers[PPI_MAX_LANES];
-    if (!ppi_lie_down(wait->lane, !wait->runs_no_callback, &sleepers[0], &deadline))
+    if (!ppi_sleep_prepare(wait->lane, !wait->runs_no_callback, &sleepers[0], &deadline))
         return;
     count_spinner(wait, -1);
     ppi_unlock_quietly(wait->lane);
@@ -50,7 +49,7 @@ static void try_to_sleep(const struct wait *wait, uint64_t deadline)
         if (other == wait->lane)
             continue;
         ppi_lock(other);
-        may_sleep = ppi_lie_down(other, true, &sleepers[count], &deadline);
+        may_sleep = ppi_sleep_prepare(other, true, &sleepers[count], &deadline);
         count += may_sleep;
         if (may_sleep)
             ppi_unlock_quietly(other);
@@ -64,11 +63,11 @@ static void try_to_sleep(const struct wait *wait, uint64_t deadline)
 
     while (--count > 0) {
         ppi_lock(sleepers[count].lane);
-        ppi_get_up(&sleepers[count]);
+        ppi_sleep_finish(&sleepers[count]);
         ppi_unlock(sleepers[count].lane);
     }
     ppi_lock(wait->lane);
-    ppi_get_up(&sleepers[0]);
+    ppi_sleep_finish(&sleepers[0]);
     count_spinner(wait, 1);
 }
 
@@ -102,14 +101,14 @@ struct mark {
 
 static struct mark mark_of(const pp_port *lane)
 {
-    return (struct mark){parcels_sent(lane), lane->mutex.handovers};
+    return (struct mark){parcels_sent(lane), lane->lock.handovers};
 }
 
 /* One parcel is no burst: its sender may be waiting for the answer. */
 static void mind_bursts(pp_port *lane, struct mark *mark)
 {
     const bool is_burst =
-        parcels_sent(lane) - mark->sent > 1 && lane->mutex.handovers != mark->handovers;
+        parcels_sent(lane) - mark->sent > 1 && lane->lock.handovers != mark->handovers;
     if (is_burst)
         let_burst_grow(lane);
     if (is_burst || lane->events > 0)
@@ -121,7 +120,7 @@ static bool drive_along(pp_port *lane)
     if (ppi_is_polled(lane))
         return false;
     lane->is_driven_along = true;
-    const bool is_busy = ppi_pass(lane);
+    const bool is_busy = lane->upcalls->progress(lane);
     lane->is_driven_along = false;
     return is_busy;
 }
@@ -139,19 +138,19 @@ static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait, struct mark *mar
         pp_port *other = wait->others[i];
         if (other == lane)
             continue;
-        ppi_lock_last(other);
+        ppi_lock_after_waiters(other);
         is_busy |= drive_along(other);
         ppi_unlock(other);
     }
-    ppi_lock_last(lane);
+    ppi_lock_after_waiters(lane);
     mind_bursts(lane, mark);
     return is_busy;
 }
 
 static bool pass_without_callbacks(pp_port *lane)
 {
-    const bool is_busy = !ppi_is_polled(lane) && ppi_pass_without_callbacks(lane);
-    lane->sleepers.have_news |= is_busy;
+    const bool is_busy = !ppi_is_polled(lane) && lane->upcalls->progress_without_callbacks(lane);
+    lane->sleepers.is_wakeup_due |= is_busy;
     return is_busy;
 }
 
@@ -162,15 +161,15 @@ static bool drive(const struct wait *wait)
     uint64_t deadline = 0, spin_until = 0, tick = lane->last_tick;
     struct mark mark = mark_of(lane);
     bool was_busy = true, is_spinning = wait->may_spin && wait->timeout > 0;
-    for (unsigned passes = 1;; passes++) {
+    for (unsigned rounds = 1;; rounds++) {
         bool is_busy =
-            (wait->other_count > 0 || (lane->is_shared && passes > 1)) && step_aside(wait, &mark);
-        is_busy |=
-            PPI_UNLIKELY(wait->runs_no_callback) ? pass_without_callbacks(lane) : ppi_pass(lane);
+            (wait->other_count > 0 || (lane->is_shared && rounds > 1)) && step_aside(wait, &mark);
+        is_busy |= PPI_UNLIKELY(wait->runs_no_callback) ? pass_without_callbacks(lane)
+                                                        : lane->upcalls->progress(lane);
         if (wait->is_over(wait->context))
             return true;
         was_busy |= is_busy;
-        if (is_spinning && passes % PASSES_A_CLOCK_READ != 0 && tick == lane->last_tick)
+        if (is_spinning && rounds % PASSES_A_CLOCK_READ != 0 && tick == lane->last_tick)
             continue;
 
         uint64_t now = ppi_now(lane);
@@ -190,6 +189,8 @@ static bool drive(const struct wait *wait)
 
 static bool run(struct wait *wait)
 {
+    ppi_assert_locked(wait->lane);
+    assert(!ppi_running_lane);
     struct ppi_wait **link = &wait->lane->waits;
     wait->listed.next = *link;
     *link = &wait->listed;
@@ -216,7 +217,14 @@ static struct wait endless(pp_port *lane, pp_port *const *lanes, int count, ppi_
     };
 }
 
-static void block(struct wait wait, struct ppi_cause cause)
+void ppi_note_events_seen(pp_port *lane)
+{
+    struct ppi_thread_slot *slot = lane->is_shared ? ppi_biased_lock_slot(&lane->lock) : NULL;
+    if (slot)
+        slot->events_seen = lane->all_events;
+}
+
+static void block(struct wait wait, struct ppi_wait_reason cause)
 {
     pp_port *lane = wait.lane;
     wait.listed.cause = cause;
@@ -228,14 +236,14 @@ static void block(struct wait wait, struct ppi_cause cause)
     ppi_note_events_seen(lane);
 }
 
-void ppi_block_driving_all(pp_port *lane, struct ppi_cause cause, ppi_condition is_over,
+void ppi_block_driving_all(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over,
                            void *context)
 {
     if (!is_over(context))
         block(endless(lane, lane->job->lanes, lane->job->lane_count, is_over, context), cause);
 }
 
-void ppi_block(pp_port *lane, struct ppi_cause cause, ppi_condition is_over, void *context)
+void ppi_block(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over, void *context)
 {
     if (lane->driver_of_all == ppi_this_thread())
         ppi_block_driving_all(lane, cause, is_over, context);
@@ -243,7 +251,7 @@ void ppi_block(pp_port *lane, struct ppi_cause cause, ppi_condition is_over, voi
         block(endless(lane, NULL, 0, is_over, context), cause);
 }
 
-void ppi_block_without_callbacks(pp_port *lane, struct ppi_cause cause, ppi_condition is_over,
+void ppi_block_without_callbacks(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over,
                                  void *context)
 {
     struct wait wait = endless(lane, NULL, 0, is_over, context);

@@ -108,7 +108,7 @@ static void add_arrow(struct ppi_slices *slices, const struct ppi_slice *slice)
 {
     open_event(slices, slice->sends ? "s" : "f", slice->time);
     add(slices, ",\"id\":\"0x");
-    add_digits(slices, slice->arrow, 16, 1);
+    add_digits(slices, slice->flow, 16, 1);
     add(slices, "\",\"cat\":\"parcel\",\"name\":\"parcel\"");
     add(slices, slice->sends ? "}\n" : ",\"bp\":\"e\"}\n");
 }
@@ -124,10 +124,10 @@ void ppi_slice_begin(struct ppi_slices *slices, const struct ppi_slice *slice)
     for (const char *at = slice->name; *at;)
         slices->end = ppi_json_escape(slices->end, &at);
     add_number(slices, "\",\"args\":{\"lane\":", (uint64_t)slices->lane);
-    if (slice->arrow || slice->status != PP_OK)
+    if (slice->flow || slice->status != PP_OK)
         add_parcel(slices, slice);
     add(slices, "}}\n");
-    if (slice->arrow)
+    if (slice->flow)
         add_arrow(slices, slice);
     write_if_due_and_unlock(slices, slice->time);
 }

@@ -20,7 +20,7 @@ struct ppi_slice {
     uint64_t time;
 
     /* Of one that sends or takes a parcel, or has a failed status. */
-    uint64_t arrow; /* 0 for none. */
+    uint64_t flow; /* 0 for none. */
     bool sends;
     int peer;
     uint64_t bytes;

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "core/link/burst.h"
-#include "core/state/trace/slices.h"
 
 /* For the last slices before a pause, which no later one writes out. */
 #define WRITE_INTERVAL (50 * PPI_MILLISECOND)
@@ -26,11 +24,11 @@ struct ppi_trace {
 /* ---- Arrows ---- */
 
 /* In place of an action. */
-enum { ANNOUNCED = PPI_OWN_ACTIONS + PPI_MAX_ACTIONS, CALLS, ANSWERS };
+enum { CALLS = PPI_ANNOUNCED_STREAM + 1, ANSWERS };
 
 struct stream {
     uint64_t key; /* The peer and the action. */
-    uint64_t last_arrow;
+    uint64_t last_flow;
 };
 
 /* splitmix64's step. */
@@ -48,7 +46,7 @@ static uint64_t seed_of(const struct ppi_peer *peer, bool sends, pp_action actio
     const uint64_t source = (uint64_t)(sends ? job->rank : peer->rank);
     const uint64_t target = (uint64_t)(sends ? peer->rank : job->rank);
     uint64_t hash = mix(0, source << 40 | target << 16 | (uint64_t)peer->lane->index);
-    if (action < PPI_OWN_ACTIONS || action >= ANNOUNCED)
+    if (action < PPI_OWN_ACTIONS || action >= PPI_ANNOUNCED_STREAM)
         return mix(hash, (uint64_t)(action + 1) << 8);
     /* The program's actions have other ids at the other end. */
     for (const char *at = job->actions.by_id[action]->name; *at; at++)
@@ -62,19 +60,19 @@ static int compare_streams(const void *a, const void *b)
     return (left->key > right->key) - (left->key < right->key);
 }
 
-static uint64_t next_arrow(const struct ppi_peer *peer, bool sends, pp_action action)
+uint64_t ppi_trace_next_flow(const struct ppi_peer *peer, bool sends, pp_action action)
 {
     struct ppi_trace *trace = peer->lane->trace;
     void **tree = sends ? &trace->sent : &trace->received;
     const struct stream sought = {.key = (uint64_t)peer->rank << 32 | action};
     struct stream **found = tfind(&sought, tree, compare_streams);
     if (found)
-        return ++(*found)->last_arrow;
+        return ++(*found)->last_flow;
     struct stream *stream = malloc(sizeof *stream);
     if (stream) {
         *stream = (struct stream){sought.key, seed_of(peer, sends, action)};
         if (tsearch(stream, tree, compare_streams))
-            return stream->last_arrow;
+            return stream->last_flow;
     }
     /* With one parcel uncounted, each later arrow would point at the wrong one. */
     free(stream);
@@ -82,15 +80,15 @@ static uint64_t next_arrow(const struct ppi_peer *peer, bool sends, pp_action ac
     return 0;
 }
 
-static uint64_t arrow_of_call(const struct ppi_peer *peer, bool sends, bool is_answer,
-                              pp_call_id call)
+uint64_t ppi_trace_call_flow(const struct ppi_peer *peer, bool sends, bool is_answer,
+                             pp_call_id call)
 {
     return mix(seed_of(peer, sends, is_answer ? ANSWERS : CALLS), call);
 }
 
 /* ---- Slices ---- */
 
-static void begin(pp_port *lane, struct ppi_slice slice)
+void ppi_trace_slice(pp_port *lane, struct ppi_slice slice)
 {
     slice.time = slice.time ? slice.time : ppi_now(lane);
     ppi_slice_begin(&lane->trace->slices, &slice);
@@ -103,103 +101,15 @@ void ppi_trace_end(pp_port *lane)
 
 void ppi_trace_wait(pp_port *lane, const char *caller)
 {
-    begin(lane, (struct ppi_slice){"wait", .name = caller});
+    ppi_trace_slice(lane, (struct ppi_slice){"wait", .name = caller});
 }
 
-void ppi_trace_sent(struct ppi_peer *peer, const struct ppi_outgoing *parcel, bool is_announced,
-                    uint64_t began)
-{
-    pp_port *lane = peer->lane;
-    const uint64_t ended = ppi_now(lane);
-    const bool is_reply = parcel->action == PPI_REPLY;
-    const uint64_t arrow = parcel->call
-                               ? arrow_of_call(peer, true, is_reply, parcel->call)
-                               : next_arrow(peer, true, is_announced ? ANNOUNCED : parcel->action);
-    begin(lane, (struct ppi_slice){parcel->action == PPI_MAIL ? "letter" : "send",
-                                   parcel->call && !is_reply ? "call " : "send ",
-                                   lane->job->actions.by_id[parcel->action]->name, began, arrow,
-                                   .sends = true, peer->rank, parcel->payload_size});
-    ppi_slice_end(&lane->trace->slices, ended);
-    /* Or the next parcel could join this one's record, on the fast path. */
-    ppi_burst_end_run(&peer->burst);
-}
-
-void ppi_trace_refusal(struct ppi_peer *peer, pp_call_id call, pp_status status)
-{
-    begin(peer->lane, (struct ppi_slice){"send", .name = "send refusal",
-                                         .arrow = arrow_of_call(peer, true, true, call),
-                                         .sends = true, .peer = peer->rank, .status = status});
-    ppi_trace_end(peer->lane);
-}
-
-void ppi_trace_announced(struct ppi_arrival *arrival)
-{
-    const pp_call_id call = arrival->announced.call;
-    arrival->arrow = call ? arrow_of_call(arrival->peer, false, false, call)
-                          : next_arrow(arrival->peer, false, ANNOUNCED);
-}
-
-void ppi_trace_dropped(const struct ppi_arrival *arrival)
-{
-    /* Its arrow ends at the call's on_reply. */
-    if (arrival->action->id == PPI_REPLY)
-        return;
-    pp_port *lane = arrival->peer->lane;
-    begin(lane, (struct ppi_slice){"drop", "drop ", arrival->action->name, .arrow = arrival->arrow,
-                                   .peer = arrival->peer->rank, arrival->announced.payload_size,
-                                   arrival->parcel.status});
-    ppi_trace_end(lane);
-}
-
-static uint64_t bytes_of(const pp_parcel *parcel)
+uint64_t ppi_payload_size(const pp_parcel *parcel)
 {
     uint64_t bytes = parcel->size;
     for (size_t i = 0; i < parcel->chunk_count; i++)
         bytes += parcel->chunks[i].size;
     return bytes;
-}
-
-static void begin_on_reply(const struct ppi_call *call, pp_status status, uint64_t bytes)
-{
-    const struct ppi_peer *peer = call->peer;
-    const bool was_answered = status == PP_OK || ppi_is_refusal(status);
-    begin(peer->lane,
-          (struct ppi_slice){"handler", "on_reply ",
-                             peer->lane->job->actions.by_id[call->action]->name,
-                             .arrow = was_answered ? arrow_of_call(peer, false, true, call->id) : 0,
-                             .peer = peer->rank, bytes, status});
-}
-
-void ppi_trace_failed_call(const struct ppi_call *call, pp_status status)
-{
-    begin_on_reply(call, status, 0);
-}
-
-/* ---- Handlers ---- */
-
-static void take_reply(pp_port *lane, const pp_parcel *reply, void *user)
-{
-    const struct ppi_call *call = ppi_call_find(lane, lane->handling_call);
-    if (call)
-        begin_on_reply(call, PP_OK, bytes_of(reply));
-    ppi_call_on_reply(lane, reply, user);
-    if (call)
-        ppi_trace_end(lane);
-}
-
-static void handle(pp_port *lane, const pp_parcel *parcel, void *user)
-{
-    const struct ppi_action *action = lane->job->actions.by_id[parcel->action];
-    const struct ppi_peer *peer = lane->peers[parcel->source];
-    const uint64_t arrow = lane->handling_arrival ? lane->handling_arrival->arrow
-                           : lane->handling_call
-                               ? arrow_of_call(peer, false, false, lane->handling_call)
-                               : next_arrow(peer, false, action->id);
-    begin(lane,
-          (struct ppi_slice){action->id == PPI_MAIL ? "letter" : "handler", .name = action->name,
-                             .arrow = arrow, .peer = peer->rank, bytes_of(parcel), parcel->status});
-    action->traced_handler(lane, parcel, user);
-    ppi_trace_end(lane);
 }
 
 /* ---- The whole ---- */
@@ -222,12 +132,6 @@ pp_status ppi_trace_begin(struct ppi_job *job, const struct ppi_trace_origin *or
         lane->trace = trace;
         ppi_timer_init(&trace->timer, write_now_and_then);
         write_now_and_then(lane, &trace->timer);
-    }
-    for (pp_action id = 0; id < job->actions.count; id++) {
-        struct ppi_action *action = job->actions.by_id[id];
-        action->traced_handler = action->handler;
-        if (action->handler && id != PPI_REQUEST)
-            action->handler = id == PPI_REPLY ? take_reply : handle;
     }
     ppi_trace_file_create(job->trace_file, origin);
     return PP_OK;

@@ -5,10 +5,8 @@
 #ifndef PPI_TRACE_H
 #define PPI_TRACE_H
 
-#include "core/calls/pending.h"
-#include "core/parcels/inbox/arrival.h"
-#include "core/parcels/payload.h"
-#include "core/state/trace/trace_file.h"
+#include "core/state/peer.h"
+#include "core/state/trace/slices.h"
 
 /* For a job that has a trace_file, before ppi_job_start. */
 pp_status ppi_trace_begin(struct ppi_job *job, const struct ppi_trace_origin *origin);
@@ -16,17 +14,20 @@ pp_status ppi_trace_begin(struct ppi_job *job, const struct ppi_trace_origin *or
 void ppi_trace_write(struct ppi_job *job);
 void ppi_trace_free(struct ppi_job *job);
 
-/* The parcel took its place in the order, since the time `began`, in a record or announced. */
-void ppi_trace_sent(struct ppi_peer *peer, const struct ppi_outgoing *parcel, bool is_announced,
-                    uint64_t began);
-/* For each announced parcel, in the order of the announcements. */
-void ppi_trace_announced(struct ppi_arrival *arrival);
-/* It has failed, and its handler does not run. */
-void ppi_trace_dropped(const struct ppi_arrival *arrival);
-void ppi_trace_refusal(struct ppi_peer *peer, pp_call_id call, pp_status status);
+/* The stream of all announced parcels, in place of an action. */
+enum { PPI_ANNOUNCED_STREAM = PPI_OWN_ACTIONS + PPI_MAX_ACTIONS };
 
-/* Each begins a slice that ppi_trace_end ends. The first is for an `on_reply` with no reply. */
-void ppi_trace_failed_call(const struct ppi_call *call, pp_status status);
+/* The flow id of the next parcel that is sent to or received from the peer in an action's stream.
+ */
+uint64_t ppi_trace_next_flow(const struct ppi_peer *peer, bool sends, pp_action action);
+/* The flow id of a call, or of its answer. */
+uint64_t ppi_trace_call_flow(const struct ppi_peer *peer, bool sends, bool is_answer,
+                             pp_call_id call);
+/* The size of a parcel's body and chunks together. */
+uint64_t ppi_payload_size(const pp_parcel *parcel);
+
+/* Each of these two begins a slice, which ppi_trace_end ends. A slice with no time begins now. */
+void ppi_trace_slice(pp_port *lane, struct ppi_slice slice);
 void ppi_trace_wait(pp_port *lane, const char *caller);
 void ppi_trace_end(pp_port *lane);
 

@@ -1,0 +1,111 @@
+/* Gives each control message to its module, or postpones it if it may run a callback. */
+#include "core/engine/dispatch.h"
+
+#include "core/calls/pending.h"
+#include "core/engine/survivors.h"
+#include "core/link/bypass.h"
+#include "core/link/peer_loss.h"
+#include "core/link/routes/route.h"
+#include "core/memory/control.h"
+#include "core/parcels/send/offer.h"
+#include "core/state/threads/postponed.h"
+
+static bool dispatch(struct ppi_peer *peer, const struct ppi_control *control)
+{
+    switch (control->kind) {
+    case PPI_CONTROL_GRANT:
+        return ppi_offer_take_grant(peer, control);
+    case PPI_CONTROL_FINISH:
+        return ppi_offer_take_finish(peer, control);
+    case PPI_CONTROL_CLOSED: {
+        struct ppi_route *route = ppi_route_find(peer, control->route);
+        if (route)
+            ppi_route_request_close(route, control->epoch);
+        return route != NULL;
+    }
+    case PPI_CONTROL_ACK_REQUEST:
+        ppi_credits_request_ack(&peer->credits);
+        return true;
+    case PPI_CONTROL_BYPASS:
+        ppi_bypass_take_message(peer, control);
+        return true;
+    case PPI_CONTROL_GOODBYE:
+        peer->goodbyes |= PPI_GOODBYE_RECEIVED;
+        return true;
+    case PPI_CONTROL_COUNT:
+    case PPI_CONTROL_RECOUNT:
+        ppi_survivors_take_count(peer, control);
+        return true;
+    case PPI_CONTROL_REFUSAL:
+        return ppi_call_take_refusal(peer, control);
+    default:
+        return false;
+    }
+}
+
+/* These steps run no callback and depend on no earlier parcel, and our own sends wait for them. */
+static bool is_taken_in_background(unsigned kind)
+{
+    switch (kind) {
+    case PPI_CONTROL_GRANT:
+    case PPI_CONTROL_FINISH:
+    case PPI_CONTROL_CLOSED:
+    case PPI_CONTROL_ACK_REQUEST:
+    case PPI_CONTROL_BYPASS:
+    case PPI_CONTROL_ANSWER:
+    case PPI_CONTROL_ACCESS_ERROR:
+    case PPI_CONTROL_ATTACHED:
+    case PPI_CONTROL_REVOKE:
+    case PPI_CONTROL_TAKEN:
+    case PPI_CONTROL_SETTLED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static unsigned kind_of(const uint8_t *message)
+{
+    return *(const uint16_t *)message;
+}
+
+/* Returns the size of the message, or 0 if it is malformed. */
+static size_t take(struct ppi_peer *peer, const uint8_t *message, size_t left)
+{
+    if (kind_of(message) >= PPI_CONTROL_ANSWER)
+        return ppi_memory_take_control(peer, message, left);
+    struct ppi_control control;
+    if (left < sizeof control)
+        return 0;
+    memcpy(&control, message, sizeof control);
+    return dispatch(peer, &control) ? sizeof control : 0;
+}
+
+static void resume(struct ppi_peer *peer, const void *message, size_t size)
+{
+    if (!ppi_peer_is_lost(peer) && take(peer, message, size) == 0)
+        ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed frame");
+}
+
+/* Only an answer differs in size from a struct ppi_control, and no answer is postponed. */
+static size_t postpone(struct ppi_peer *peer, const uint8_t *message, size_t left)
+{
+    const size_t size = sizeof(struct ppi_control);
+    if (left < size)
+        return 0;
+    if (!ppi_postpone(peer, resume, message, size))
+        ppi_peer_lose_for_memory(peer);
+    return size;
+}
+
+bool ppi_dispatch_controls(struct ppi_peer *peer, const uint8_t *bytes, size_t size)
+{
+    for (size_t taken; size >= sizeof(uint16_t); bytes += taken, size -= taken) {
+        taken = ppi_is_postponing(peer->lane) && !is_taken_in_background(kind_of(bytes))
+                    ? postpone(peer, bytes, size)
+                    : take(peer, bytes, size);
+        if (taken == 0)
+            return false;
+    }
+    return size == 0;
+}

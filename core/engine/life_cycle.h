@@ -1,0 +1,21 @@
+/* The life cycle of a job, in the order in which assembly/ calls it. */
+#ifndef PPI_LIFE_CYCLE_H
+#define PPI_LIFE_CYCLE_H
+
+#include "core/state/job.h"
+
+/* The caller must still give each lane a waiter. */
+pp_status ppi_job_create(const char *settings, struct ppi_job **created);
+/* Takes ownership of one rail for each lane. */
+void ppi_job_add_rails(struct ppi_job *job, struct ppi_rail *const *rails);
+/* Passes the registration barrier. The address exchange has put the rails and the address tables in
+ * place by then. */
+pp_status ppi_job_start(struct ppi_job *job, int rank, int size);
+/* This is collective if the job is running. Whatever it returns, the job can then only be freed. */
+pp_status ppi_job_close(struct ppi_job *job);
+/* Closes every link and fails all pending work, so that no peer is left waiting for this rank. */
+void ppi_job_cut_off(struct ppi_job *job);
+/* A job that was started must be closed or cut off first. */
+void ppi_job_free(struct ppi_job *job);
+
+#endif

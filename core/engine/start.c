@@ -1,0 +1,81 @@
+/* Starts a job whose ranks have exchanged addresses: passes the registration barrier, and then
+ * opens the lanes for the program's parcels. */
+#include "core/calls/pending.h"
+#include "core/engine/counters.h"
+#include "core/engine/life_cycle.h"
+#include "core/engine/loss_handling.h"
+#include "core/engine/registration_barrier.h"
+#include "core/parcels/receive/deliver.h"
+#include "core/state/lost_ranks.h"
+
+/* What all peers together may send ahead, unless `credit_window` is set; and the bounds for one. */
+enum { ALL_WINDOWS = 8 * PPI_MIB, LEAST_WINDOW = 64 * PPI_KIB, MOST_WINDOW = PPI_MIB };
+
+static uint32_t choose_window(const struct ppi_job *job)
+{
+    uint64_t bytes = job->settings.credit_window;
+    if (bytes == PPI_UNSET)
+        bytes = ppi_min(MOST_WINDOW, ppi_max(LEAST_WINDOW, ALL_WINDOWS / (uint64_t)job->size));
+    return (uint32_t)(bytes / PPI_FRAME_SIZE);
+}
+
+static void trace_handlers(struct ppi_actions *actions)
+{
+    for (pp_action id = 0; id < actions->count; id++) {
+        struct ppi_action *action = actions->by_id[id];
+        action->traced_handler = action->handler;
+        if (action->handler && id != PPI_REQUEST)
+            action->handler = id == PPI_REPLY ? ppi_call_on_traced_reply : ppi_deliver_traced;
+    }
+}
+
+static void open_for_parcels(pp_port *lane)
+{
+    const struct ppi_job *job = lane->job;
+    ppi_biased_lock_reset(&lane->lock);
+    lane->reachable = (unsigned)job->size;
+    lane->is_shared = job->is_multithreaded || job->lane_count > 1;
+    lane->reachable_alone = lane->is_shared ? 0 : lane->reachable;
+    if (ppi_gone_count(job) > 0)
+        ppi_loss_handling_schedule(lane);
+    lane->action_count = lane->trace ? 0 : job->actions.count;
+    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
+        struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+        peer->action_numbers = ppi_actions_numbers(&job->actions, peer->rank);
+        /* It may have sent parcels already. */
+        ppi_peer_schedule(peer);
+    }
+}
+
+pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
+{
+    job->phase = PPI_FAILED;
+    job->rank = job->log.rank = rank;
+    job->size = size;
+    job->credit_window = choose_window(job);
+    job->start_deadline = ppi_now(job->lanes[0]) + job->settings.bootstrap_timeout;
+    if (ppi_losses_open(job, rank, size) != PP_OK || ppi_counters_name_rails(job) != PP_OK)
+        return PP_ERR_MEMORY;
+    for (int i = 0; i < job->lane_count; i++) {
+        job->lanes[i]->peers = calloc((size_t)size, sizeof(struct ppi_peer *));
+        job->lanes[i]->runs = ppi_allocate_apart((size_t)size * sizeof(struct ppi_run));
+        if (!job->lanes[i]->peers || !job->lanes[i]->runs)
+            return ppi_out_of_memory("the table of peers");
+    }
+
+    if (job->lanes[0]->trace)
+        trace_handlers(&job->actions);
+    job->phase = PPI_STARTING;
+    pp_status status = ppi_registration_barrier(job);
+    if (status != PP_OK) {
+        status = ppi_fail(status == PP_ERR_PEER_LOST ? PP_ERR_BOOTSTRAP : status,
+                          "the registration barrier failed: %s", pp_last_error());
+        job->phase = PPI_FAILED;
+        ppi_job_cut_off(job);
+        return status;
+    }
+    job->phase = PPI_RUNNING;
+    for (int i = 0; i < job->lane_count; i++)
+        open_for_parcels(job->lanes[i]);
+    return PP_OK;
+}

@@ -1,0 +1,64 @@
+/* Marks a peer as lost, and tells the job's table of lost ranks and the failure detector. */
+#include "core/link/peer_loss.h"
+
+#include "core/link/burst.h"
+#include "core/state/lost_ranks.h"
+
+static void give_up_on(struct ppi_peer *peer, pp_status failure, const char *reason)
+{
+    pp_port *lane = peer->lane;
+    const struct ppi_job *job = lane->job;
+    assert(failure != PP_OK);
+    ppi_peer_set_reason(peer, reason);
+    /* The background thread has put aside the peer's last parcels, which are still to be handled.
+     * The job has recorded the loss, so the lane comes here again once the program has read them.
+     */
+    if (failure == PP_ERR_PEER_LOST && peer->postponed_inputs > 0 && job->phase == PPI_RUNNING &&
+        ppi_is_gone(job, peer->rank)) {
+        peer->state = PPI_PEER_DRAINING;
+        return;
+    }
+    peer->state = PPI_PEER_LOST;
+    peer->failure = failure;
+    ppi_outbox_use_link(peer, NULL);
+    ppi_burst_discard(peer);
+    if (!lane->first_lost)
+        lane->first_lost = peer;
+    if (job->phase == PPI_RUNNING)
+        ppi_log(&job->log, PP_LOG_INFO, "rank %d is lost: %s", peer->rank, reason);
+    ppi_peer_schedule(peer);
+}
+
+static void spread_loss(const struct ppi_peer *peer, pp_status failure, const char *reason)
+{
+    struct ppi_job *job = peer->lane->job;
+    if (job->note_loss && failure != PP_ERR_BOOTSTRAP)
+        job->note_loss(job->bootstrap, peer->rank,
+                       failure == PP_ERR_MEMORY || failure == PP_ERR_LIMIT);
+    if (job->losses.is_leaving &&
+        (peer->goodbyes & PPI_GOODBYE_RECEIVED || !ppi_has_ever_had_link(peer)))
+        ppi_mark_rank_departed(job, peer->rank, reason);
+    else
+        ppi_mark_rank_lost(job, peer->rank, reason);
+}
+
+void ppi_peer_lose(struct ppi_peer *peer, pp_status failure, const char *reason)
+{
+    if (ppi_peer_is_lost(peer))
+        return;
+    const struct ppi_job *job = peer->lane->job;
+    if ((job->phase == PPI_STARTING || job->phase == PPI_RUNNING) && peer->rank != job->rank)
+        spread_loss(peer, failure, reason);
+    give_up_on(peer, failure, reason);
+}
+
+void ppi_peer_lose_for_memory(struct ppi_peer *peer)
+{
+    ppi_peer_lose(peer, PP_ERR_MEMORY, "out of memory for the traffic with it");
+}
+
+void ppi_peer_lose_locally(struct ppi_peer *peer, const char *reason)
+{
+    if (!ppi_peer_is_lost(peer))
+        give_up_on(peer, PP_ERR_PEER_LOST, reason);
+}

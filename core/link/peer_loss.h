@@ -1,0 +1,15 @@
+/* Giving up on a peer for good. Its pending work fails when the peer next makes progress, so these
+ * functions are safe anywhere under the lane's lock. They do nothing to a peer that is lost
+ * already. */
+#ifndef PPI_PEER_LOSS_H
+#define PPI_PEER_LOSS_H
+
+#include "core/state/peer.h"
+
+/* Every lane and every other rank learns of the loss. The peer's work fails with `failure`. */
+void ppi_peer_lose(struct ppi_peer *peer, pp_status failure, const char *reason);
+void ppi_peer_lose_for_memory(struct ppi_peer *peer);
+/* Loses a peer on this lane alone, because the job has lost its rank already. */
+void ppi_peer_lose_locally(struct ppi_peer *peer, const char *reason);
+
+#endif

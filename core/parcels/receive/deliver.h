@@ -1,0 +1,78 @@
+/* Runs handlers. */
+#ifndef PPI_DELIVER_H
+#define PPI_DELIVER_H
+
+#include "core/parcels/receive/arrival.h"
+#include "core/state/threads/lock.h"
+
+/* Around an action's handler or placer. Those of the library's own actions keep the lock. */
+static inline void ppi_begin_action(pp_port *lane, const struct ppi_action *action)
+{
+    if (PPI_LIKELY(action->id >= PPI_OWN_ACTIONS))
+        ppi_begin_callback(lane);
+}
+
+static inline void ppi_end_action(pp_port *lane, const struct ppi_action *action)
+{
+    if (PPI_LIKELY(action->id >= PPI_OWN_ACTIONS))
+        ppi_end_callback(lane);
+}
+
+/* Stores the placer's context in the parcel. */
+static inline pp_status ppi_ask_placer(pp_port *lane, const struct ppi_action *action,
+                                       pp_placer placer, pp_parcel *parcel, pp_chunk *chunks)
+{
+    void *context = NULL;
+    ppi_begin_action(lane, action);
+    const pp_status answer = placer(lane, parcel, chunks, &context, action->user);
+    ppi_end_action(lane, action);
+    if (answer == PP_OK)
+        parcel->context = context;
+    /* The program may be waiting to see a parcel refused, which no handler will show it. */
+    lane->events += answer != PP_OK && answer != PP_AGAIN;
+    return answer;
+}
+
+/* For each parcel of a record that was checked already, and whose bodies follow it. */
+static PPI_IN_LINE void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_action *action,
+                                        struct ppi_record record, const uint8_t *bodies)
+{
+    pp_port *lane = peer->lane;
+    /* Every field is named, or the compiler may clear it all first, and slowly. */
+    pp_parcel parcel = {PP_OK, peer->rank, action->id, bodies, record.size, NULL, 0, NULL};
+    const pp_handler handler = action->handler;
+    void *const user = action->user;
+    const size_t stride = ppi_stride(record.size);
+
+    lane->handling = &parcel;
+    ppi_begin_action(lane, action);
+    handler(lane, &parcel, user);
+    for (unsigned left = record.count; --left > 0;) {
+        parcel.data = bodies += stride;
+        handler(lane, &parcel, user);
+    }
+    ppi_end_action(lane, action);
+    lane->handling = NULL;
+    ppi_count_handled(lane, action, record.count);
+    if (PPI_LIKELY(action->is_event))
+        lane->events += record.count;
+}
+
+/* The same for a record with PPI_WITH_CALL, which the call's id and one body follow. */
+void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, size_t size,
+                      const uint8_t *content);
+
+/* For a parcel that is no call, whose body lies in its frame, and whose placer said yes. */
+void ppi_deliver_placed(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel);
+
+/* Whether the next parcel of the arrival is a call that has to wait. */
+bool ppi_arrival_is_throttled(const struct ppi_arrival *arrival);
+
+/* For a complete arrival. A failed one reaches its handler only if it was placed. Returns false if
+ * it stopped at a call that is throttled. */
+bool ppi_deliver_arrival(struct ppi_arrival *arrival);
+
+/* The handler of every action in a traced job. It runs the action's `traced_handler` in a slice. */
+void ppi_deliver_traced(pp_port *lane, const pp_parcel *parcel, void *user);
+
+#endif

@@ -1,0 +1,268 @@
+/* Moves a rendezvous in stripes, as the stripe plan cuts them.
+ *
+ * A stripe is granted to the sender, who writes it, or is read from here. Where a link can do both
+ * they alternate, so that the cores at both ends copy at once, unless the link prefers writes. */
+#include "core/parcels/receive/fetch.h"
+
+#include "base/units.h"
+#include "core/link/outbox.h"
+#include "core/link/peer_loss.h"
+#include "core/parcels/grant.h"
+#include "core/parcels/receive/budget.h"
+
+/* How many stripes of one parcel are under way at most: this many, or so many for each route. */
+enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 10 };
+/* A stripe that cannot be exposed is halved, down to this. */
+enum { LEAST_GRANT = 4 * PPI_KIB };
+
+struct stripe {
+    struct ppi_list node; /* On its arrival's list. */
+    struct ppi_grant grant;
+    struct ppi_operation operation;
+    struct ppi_arrival *arrival;
+    struct ppi_stripe plan;
+    bool prefers_read;
+    bool awaits_room; /* It has a route, but is not posted. */
+    uint32_t part;
+    uint64_t offset;
+    uint64_t gives_up_at; /* 0, unless not even its first bytes could be exposed. */
+};
+
+/* Where a part goes, and where it lies at the sender. Empty if it came with the head. */
+static struct ppi_transfer part_of(const struct ppi_arrival *arrival, size_t part)
+{
+    if (part == 0)
+        return (struct ppi_transfer){.local = arrival->packed,
+                                     .size = arrival->announced.packed_size,
+                                     .address = arrival->announced.packed_address};
+    const struct ppi_chunk_entry *entry = &ppi_arrival_entries(arrival)[part - 1];
+    return (struct ppi_transfer){.local = (void *)arrival->chunks[part - 1].data,
+                                 .size = entry->address ? entry->size : 0,
+                                 .address = entry->address};
+}
+
+static void free_stripe(struct stripe *stripe)
+{
+    ppi_list_remove(&stripe->node);
+    stripe->arrival->stripe_count--;
+    ppi_pool_give(&stripe->arrival->peer->lane->pool, stripe, sizeof *stripe);
+}
+
+static void end_stripe(struct stripe *stripe, bool has_landed)
+{
+    struct ppi_peer *peer = stripe->arrival->peer;
+    ppi_stripe_end(&stripe->plan, has_landed);
+    if (has_landed) {
+        ppi_count(peer->lane, PPI_RMA_BYTES, stripe->plan.size);
+        ppi_budget_note_progress(stripe->arrival);
+        free_stripe(stripe);
+    }
+}
+
+static void finish_read(struct ppi_operation *operation, bool succeeded)
+{
+    end_stripe(PPI_OWNER(operation, struct stripe, operation), succeeded);
+}
+
+static void end_grant(struct ppi_grant *grant, bool has_landed)
+{
+    end_stripe(PPI_OWNER(grant, struct stripe, grant), has_landed);
+}
+
+static void add_stripe(struct stripe *stripe, struct ppi_arrival *arrival, struct ppi_stripe plan,
+                       uint32_t part, uint64_t offset)
+{
+    *stripe = (struct stripe){
+        .grant.end = end_grant,
+        .operation = {finish_read},
+        .arrival = arrival,
+        .plan = plan,
+        .part = part,
+        .offset = offset,
+    };
+    arrival->stripe_count++;
+    ppi_list_append(&arrival->stripes, &stripe->node);
+}
+
+/* Opens a grant for as much of the stripe as can be exposed, and makes the rest a new stripe. */
+static bool open_shorter_grant(struct stripe *stripe, struct ppi_route *route, void *to)
+{
+    struct ppi_pool *pool = &route->peer->lane->pool;
+    struct ppi_error error;
+    struct stripe *rest = ppi_pool_take(pool, sizeof *rest);
+    for (uint64_t size = stripe->plan.size; rest && size > LEAST_GRANT;) {
+        size = ppi_round_up(size / 2, PPI_CACHE_LINE);
+        if (ppi_grant_open(&stripe->grant, route, to, size, &error) != PP_OK)
+            continue;
+        add_stripe(rest, stripe->arrival, ppi_stripe_split(&stripe->plan, size), stripe->part,
+                   stripe->offset + size);
+        return true;
+    }
+    ppi_pool_give(pool, rest, sizeof *rest);
+    return false;
+}
+
+/* Locked memory may be short. The lane's own transfers are sure to give some back, and those of
+ * other lanes may. Without a grant, the stripe is left waiting, or its peer is lost. */
+static bool open_grant(struct stripe *stripe, struct ppi_route *route, void *to)
+{
+    struct ppi_peer *peer = route->peer;
+    const pp_port *lane = peer->lane;
+    const bool is_alone = lane->operations == 0 && !ppi_has_grants(lane);
+    struct ppi_error error;
+    const pp_status status = ppi_grant_open(&stripe->grant, route, to, stripe->plan.size, &error);
+    if (status == PP_OK || (is_alone && open_shorter_grant(stripe, route, to))) {
+        stripe->gives_up_at = 0;
+        return true;
+    }
+    const uint64_t now = ppi_now(lane);
+    if (!is_alone) {
+        stripe->gives_up_at = 0;
+    } else if (stripe->gives_up_at == 0) {
+        stripe->gives_up_at = now + lane->job->settings.peer_timeout;
+    } else if (now >= stripe->gives_up_at) {
+        ppi_peer_lose(peer, status, error.text);
+        ppi_stripe_withdraw(&stripe->plan);
+        return false;
+    }
+    stripe->awaits_room = true;
+    ppi_peer_stall(peer, now + PPI_MILLISECOND);
+    return false;
+}
+
+static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
+{
+    if (!open_grant(stripe, route, to))
+        return;
+    const struct ppi_control control = {
+        .kind = PPI_CONTROL_GRANT,
+        .route = route->id,
+        .epoch = route->epoch,
+        .offer = stripe->arrival->announced.offer,
+        .part = stripe->part,
+        .tag = stripe->grant.tag,
+        .offset = stripe->offset,
+        .size = stripe->plan.size,
+        .address = stripe->grant.registration.address,
+        .key = stripe->grant.registration.key,
+    };
+    ppi_outbox_add_control(route->peer, &control);
+}
+
+static void start_stripe(struct stripe *stripe)
+{
+    struct ppi_route *route = stripe->plan.route;
+    struct ppi_transfer transfer = part_of(stripe->arrival, stripe->part);
+    transfer.local = (uint8_t *)transfer.local + stripe->offset;
+    transfer.address += stripe->offset;
+    transfer.size = stripe->plan.size;
+
+    const struct ppi_rail_ops *ops = route->rail->ops;
+    ppi_monitor_note_send(route);
+    if (!route->link->can_read || (!stripe->prefers_read && ops->write)) {
+        grant(stripe, route, transfer.local);
+    } else if (ops->read(route->link, &transfer, &stripe->operation) == PPI_NO_ROOM) {
+        stripe->awaits_room = true;
+        ppi_peer_stall(route->peer, PPI_NEVER);
+    } else {
+        route->peer->lane->operations++;
+    }
+}
+
+static void count_into_fetch(struct ppi_fetch_time *fetch, const struct ppi_stripe *plan)
+{
+    const struct ppi_route *route = plan->route;
+    const struct ppi_rail_ops *ops = route->rail->ops;
+    if (fetch->bytes == 0 && ops->prefers_write) {
+        fetch->began = ppi_now(route->peer->lane);
+        fetch->prefers_write = ops->prefers_write(route->link);
+    }
+    fetch->bytes += plan->size;
+}
+
+static void end_fetch(struct ppi_arrival *arrival)
+{
+    struct ppi_link *link = ppi_frame_link(arrival->peer);
+    if (link && link->rail->ops->note_fetch)
+        link->rail->ops->note_fetch(link, &arrival->fetch, ppi_now(arrival->peer->lane));
+    arrival->fetch.bytes = 0;
+}
+
+/* False if no route takes one now. */
+static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
+{
+    struct ppi_peer *peer = arrival->peer;
+    struct ppi_stripe plan;
+    arrival->striping.size = part_size;
+    if (!ppi_stripe_begin(peer, &arrival->striping, part_size - arrival->next_offset, &plan))
+        return false;
+    struct stripe *stripe = ppi_pool_take(&peer->lane->pool, sizeof *stripe);
+    if (!stripe) {
+        ppi_stripe_withdraw(&plan);
+        ppi_peer_lose_for_memory(peer);
+        return false;
+    }
+    count_into_fetch(&arrival->fetch, &plan);
+    const bool is_our_turn = arrival->stripes_cut++ % 2 == 0;
+    add_stripe(stripe, arrival, plan, (uint32_t)arrival->next_part, arrival->next_offset);
+    /* A part of one stripe is read, so that it needs nothing more from the sender. */
+    stripe->prefers_read = plan.size == part_size || (is_our_turn && !arrival->fetch.prefers_write);
+    arrival->next_offset += plan.size;
+    start_stripe(stripe);
+    return true;
+}
+
+/* One that waited for room is planned anew, since its link may have closed meanwhile. */
+static void withdraw_if_waiting(struct stripe *stripe)
+{
+    if (stripe->awaits_room)
+        ppi_stripe_withdraw(&stripe->plan);
+    stripe->awaits_room = false;
+}
+
+void ppi_fetch_begin(struct ppi_arrival *arrival, size_t first_part, size_t end_part)
+{
+    arrival->next_part = first_part;
+    arrival->end_part = end_part;
+    arrival->next_offset = 0;
+    arrival->stripes_cut = 0;
+    arrival->striping = (struct ppi_striping){.direction = PPI_INBOUND};
+}
+
+bool ppi_fetch_continue(struct ppi_arrival *arrival)
+{
+    struct ppi_peer *peer = arrival->peer;
+    PPI_EACH (struct stripe, stripe, &arrival->stripes) {
+        if (stripe->awaits_room && ppi_route_is_up(stripe->plan.route)) {
+            stripe->awaits_room = false;
+            start_stripe(stripe);
+            continue;
+        }
+        withdraw_if_waiting(stripe);
+        /* A buffer of its own: the part that it was cut from may be a thing of the past. */
+        struct ppi_striping alone = {.size = stripe->plan.size, .direction = PPI_INBOUND};
+        if (!stripe->plan.route && ppi_stripe_repeat(peer, &alone, &stripe->plan))
+            start_stripe(stripe);
+    }
+    const uint64_t most = ppi_max(MOST_STRIPES, STRIPES_A_ROUTE * (uint64_t)ppi_route_count(peer));
+    while (arrival->next_part < arrival->end_part) {
+        uint64_t part_size = part_of(arrival, arrival->next_part).size;
+        if (arrival->next_offset == part_size)
+            ppi_fetch_begin(arrival, arrival->next_part + 1, arrival->end_part);
+        else if (arrival->stripe_count >= most || !cut_stripe(arrival, part_size))
+            return false;
+    }
+    if (arrival->stripe_count == 0 && arrival->fetch.bytes > 0)
+        end_fetch(arrival);
+    return arrival->stripe_count == 0;
+}
+
+bool ppi_fetch_abandon(struct ppi_arrival *arrival)
+{
+    PPI_EACH (struct stripe, stripe, &arrival->stripes) {
+        withdraw_if_waiting(stripe);
+        if (!stripe->plan.route)
+            free_stripe(stripe);
+    }
+    return arrival->stripe_count == 0;
+}

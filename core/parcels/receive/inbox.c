@@ -1,0 +1,216 @@
+/* Queues a peer's arrivals, which ordered.c and unordered.c then move on.
+ *
+ * Everything that waits here withholds credits from the peer, which is what bounds it. */
+#include "core/parcels/receive/inbox.h"
+
+#include "core/link/bypass.h"
+#include "core/link/routes/route.h"
+#include "core/parcels/receive/budget.h"
+#include "core/parcels/receive/deliver.h"
+#include "core/parcels/receive/keep.h"
+#include "core/parcels/receive/ordered.h"
+#include "core/parcels/receive/stages.h"
+#include "core/parcels/receive/unordered.h"
+#include "core/state/threads/background_alarm.h"
+#include "core/state/trace/trace.h"
+
+void ppi_inbox_init(struct ppi_inbox *inbox)
+{
+    *inbox = (struct ppi_inbox){0};
+    ppi_list_init(&inbox->ordered);
+    ppi_list_init(&inbox->unordered);
+    ppi_list_init(&inbox->deferred);
+    ppi_list_init(&inbox->throttled);
+}
+
+bool ppi_inbox_has_unordered(const struct ppi_inbox *inbox, pp_action action)
+{
+    PPI_EACH (struct ppi_arrival, arrival, &inbox->unordered)
+        if (arrival->action->id == action)
+            return true;
+    return false;
+}
+
+/* The node that a new ordered arrival goes in front of. */
+static struct ppi_list *ordered_successor(struct ppi_peer *peer, const struct ppi_action *action)
+{
+    struct ppi_arrival *blocker = peer->inbox.blocker;
+    return blocker && action->id == PPI_REPLY ? &blocker->node : &peer->inbox.ordered;
+}
+
+static struct ppi_arrival *add(struct ppi_peer *peer, struct ppi_list *successor,
+                               const struct ppi_action *action,
+                               const struct ppi_announcement *announced)
+{
+    struct ppi_arrival *arrival = ppi_arrival_new(peer, action, announced);
+    if (arrival && !announced->packed_address) {
+        arrival->packed = ppi_pool_take(&peer->lane->pool, announced->packed_size);
+        if (!arrival->packed) {
+            ppi_arrival_free(arrival, &peer->lane->pool);
+            return NULL;
+        }
+    }
+    ppi_note_activity(peer);
+    if (arrival)
+        ppi_list_append(successor, &arrival->node);
+    return arrival;
+}
+
+bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
+                       struct ppi_record record, const void *bodies)
+{
+    size_t stride = ppi_stride(record.size),
+           size = sizeof record + ppi_call_size(record) + record.count * stride;
+    /* Once the job runs, only throttling makes a small unordered parcel wait. */
+    const bool is_unordered = action->unordered && !ppi_is_too_early(peer, action);
+    struct ppi_list *list = is_unordered ? &peer->inbox.throttled : &peer->inbox.ordered;
+    struct ppi_list *successor = is_unordered ? list : ordered_successor(peer, action);
+    struct ppi_arrival *arrival = successor->previous == list ? NULL : (void *)successor->previous;
+    if (!arrival)
+        ppi_peer_schedule(peer);
+    if (!arrival || arrival->action || arrival->packed_filled + size > PPI_FRAME_SIZE) {
+        arrival =
+            add(peer, successor, NULL, &(struct ppi_announcement){.packed_size = PPI_FRAME_SIZE});
+        if (!arrival)
+            return false;
+        arrival->stage = PPI_COMPLETE;
+        ppi_hold_credits(arrival, 1);
+    }
+    uint8_t *place = arrival->packed + arrival->packed_filled;
+    memcpy(place, &record, sizeof record);
+    memcpy(place + sizeof record, bodies, size - sizeof record - stride + record.size);
+    arrival->packed_filled += size;
+    arrival->is_searched &= action->id != PPI_REPLY;
+    return true;
+}
+
+static void trace_announced(struct ppi_arrival *arrival)
+{
+    const pp_call_id call = arrival->announced.call;
+    arrival->flow = call ? ppi_trace_call_flow(arrival->peer, false, false, call)
+                         : ppi_trace_next_flow(arrival->peer, false, PPI_ANNOUNCED_STREAM);
+}
+
+bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *action,
+                             const struct ppi_announcement *announced)
+{
+    struct ppi_list *successor =
+        action->unordered ? &peer->inbox.unordered : ordered_successor(peer, action);
+    struct ppi_arrival *arrival = add(peer, successor, action, announced);
+    if (!arrival)
+        return false;
+    if (PPI_UNLIKELY(peer->lane->trace))
+        trace_announced(arrival);
+    /* A rendezvous holds a credit only while it waits for its turn. */
+    if (announced->packed_address)
+        ppi_hold_credits(arrival, 1);
+    else
+        peer->inbox.assembling = arrival;
+    return true;
+}
+
+size_t ppi_inbox_take_piece(struct ppi_peer *peer, const uint8_t *bytes, size_t size)
+{
+    struct ppi_arrival *arrival = peer->inbox.assembling;
+    const uint64_t packed_size = arrival->announced.packed_size,
+                   enough = ppi_packed_bytes_needed(arrival);
+    size = ppi_min(size, packed_size - arrival->packed_filled);
+    size_t first = 0;
+    if (arrival->packed_filled < enough && enough < packed_size &&
+        arrival->packed_filled + size >= enough) {
+        first = enough - arrival->packed_filled;
+        /* These may be in the sender's cache, and can travel while the placer is asked. */
+        for (size_t at = first; at < ppi_min(size, PPI_KIB); at += PPI_CACHE_LINE)
+            __builtin_prefetch(bytes + at);
+        ppi_arrival_fill(arrival, bytes, first);
+        ppi_inbox_advance(peer);
+    }
+    ppi_arrival_fill(arrival, bytes + first, size - first);
+
+    /* Until it is whole it leaves half the window open, or its own rest could never come. */
+    uint32_t window = peer->lane->job->credit_window;
+    bool is_whole = arrival->packed_filled == packed_size;
+    ppi_hold_credits(arrival, (uint32_t)ppi_min(arrival->packed_filled / PPI_FRAME_SIZE + 1,
+                                                is_whole ? window : window / 2));
+    if (is_whole)
+        peer->inbox.assembling = NULL;
+    return size;
+}
+
+bool ppi_inbox_deliver(struct ppi_arrival *arrival)
+{
+    struct ppi_peer *peer = arrival->peer;
+    assert(arrival->stage == PPI_COMPLETE && arrival->stripe_count == 0);
+    if (!ppi_deliver_arrival(arrival))
+        return false;
+    ppi_list_remove(&arrival->node);
+    ppi_hold_credits(arrival, 0);
+    ppi_budget_release(arrival);
+    if (arrival->is_kept)
+        ppi_keep_end_handling(arrival);
+    else
+        ppi_arrival_free(arrival, &peer->lane->pool);
+    return true;
+}
+
+/* The arrivals that such a reply has overtaken hold their credits until the rest of it has come. */
+static bool is_overtaking_reply_unfinished(const struct ppi_inbox *inbox)
+{
+    const struct ppi_arrival *assembling = inbox->assembling;
+    return assembling && assembling->action->id == PPI_REPLY &&
+           assembling != ppi_list_last(&inbox->ordered);
+}
+
+/* Calls that are throttled at one end only do not count: they move on as their replies drain. */
+static bool is_window_blocked(const struct ppi_peer *peer)
+{
+    const struct ppi_inbox *inbox = &peer->inbox;
+    const bool blocks_all = inbox->blocker || is_overtaking_reply_unfinished(inbox) ||
+                            (ppi_is_holding_calls(peer) && ppi_is_throttled_by(peer));
+    /* An eager parcel that is still arriving keeps its credits until its sender gets more. */
+    const uint32_t pushed = inbox->assembling ? inbox->assembling->credits : 0;
+    return (blocks_all ? ppi_credits_held(&peer->credits) : inbox->deferred_credits + pushed) >=
+           peer->lane->job->credit_window;
+}
+
+void ppi_inbox_update_bypass(struct ppi_peer *peer)
+{
+    const bool is_open = is_window_blocked(peer);
+    struct ppi_control message;
+    if (ppi_credits_update_bypass(&peer->credits, is_open, ppi_is_holding_calls(peer), &message))
+        ppi_outbox_add_control(peer, &message);
+}
+
+void ppi_inbox_advance(struct ppi_peer *peer)
+{
+    ppi_assert_locked(peer->lane);
+    assert(!ppi_is_postponing(peer->lane));
+    /* A loss counts from when the links are closed, since until then they may still write. */
+    bool is_cut = ppi_peer_is_disconnected(peer);
+    ppi_budget_begin_advance(peer);
+    ppi_set_holding_calls(peer, false);
+    ppi_unordered_advance(peer, is_cut);
+    if (peer->lane->job->phase != PPI_STARTING)
+        ppi_ordered_advance(peer, is_cut);
+    ppi_budget_end_advance(peer);
+    /* Replies may have left since a call was found throttled. */
+    ppi_throttle_review(peer);
+    ppi_inbox_update_bypass(peer);
+}
+
+static void explain_arrival(struct ppi_line *needs, const struct ppi_arrival *arrival)
+{
+    if (!arrival || !arrival->action)
+        return;
+    ppi_line_add(needs, ", the rest of a parcel for '%.100s'%s", arrival->action->name,
+                 arrival->is_deferred                   ? " (which the placer here puts off)"
+                 : ppi_budget_is_awaited(arrival->peer) ? " (for which receive_budget has no room)"
+                                                        : "");
+}
+
+void ppi_inbox_explain(const struct ppi_inbox *inbox, struct ppi_line *needs)
+{
+    explain_arrival(needs, ppi_list_first(&inbox->ordered));
+    const struct ppi_arrival *unordered = ppi_list_first(&inbox->unordered);
+    explain_arrival(needs, unordered ? unordered : ppi_list_first(&inbox->deferred));
+}

@@ -1,0 +1,72 @@
+/* One peer's parcels that could not be handled straight from their frame, and their order. */
+#ifndef PPI_INBOX_H
+#define PPI_INBOX_H
+
+#include "core/link/throttle.h"
+#include "core/parcels/receive/arrival.h"
+
+void ppi_inbox_init(struct ppi_inbox *inbox);
+
+static inline bool ppi_inbox_is_empty(const struct ppi_inbox *inbox)
+{
+    return ppi_list_is_empty(&inbox->ordered) && ppi_list_is_empty(&inbox->unordered) &&
+           ppi_list_is_empty(&inbox->deferred) && ppi_list_is_empty(&inbox->throttled);
+}
+
+/* Whether an ordered parcel that came now would have nothing ahead of it. */
+static inline bool ppi_inbox_is_clear(const struct ppi_inbox *inbox)
+{
+    return !inbox->assembling && ppi_list_is_empty(&inbox->ordered);
+}
+
+/* Whether a parcel for this unordered action is still being received. */
+bool ppi_inbox_has_unordered(const struct ppi_inbox *inbox, pp_action action);
+/* Adds the oldest unfinished arrivals to a line that explains what a lane is waiting for. */
+void ppi_inbox_explain(const struct ppi_inbox *inbox, struct ppi_line *needs);
+
+/* A rank that has started may send to one that is still in pp_start, which runs no handler. */
+static inline bool ppi_is_too_early(const struct ppi_peer *peer, const struct ppi_action *action)
+{
+    return peer->lane->job->phase == PPI_STARTING && !action->runs_in_start;
+}
+
+/* Whether a small parcel may be handled now, straight from its frame. */
+static inline bool ppi_inbox_lets_through(const struct ppi_peer *peer,
+                                          const struct ppi_action *action)
+{
+    return (ppi_list_is_empty(&peer->inbox.ordered) || action->unordered) &&
+           !ppi_is_too_early(peer, action);
+}
+
+/* The same for a call or a reply. */
+static inline bool ppi_inbox_lets_call_through(const struct ppi_peer *peer,
+                                               const struct ppi_action *action)
+{
+    if (PPI_LIKELY(ppi_inbox_lets_through(peer, action)))
+        return !ppi_is_throttled(peer, action);
+    return action->id == PPI_REPLY && peer->inbox.blocker &&
+           peer->inbox.blocker == ppi_list_first(&peer->inbox.ordered);
+}
+
+/* Each returns false if memory has run out. */
+bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
+                       struct ppi_record record, const void *bodies);
+/* If the head is pushed, the arrival becomes peer->inbox.pushing. */
+bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *action,
+                             const struct ppi_announcement *announced);
+
+/* Takes bytes for the head that is being pushed, and returns how many it wanted. May run
+ * callbacks. */
+size_t ppi_inbox_take_piece(struct ppi_peer *peer, const uint8_t *bytes, size_t size);
+
+/* Runs the handler of a complete arrival, and removes it. Returns false if it stopped at a call
+ * that is throttled, and the arrival then stays. */
+bool ppi_inbox_deliver(struct ppi_arrival *arrival);
+
+/* Moves every arrival on as far as it can, and runs the callbacks that are due. */
+void ppi_inbox_advance(struct ppi_peer *peer);
+
+/* Tells the peer if the bypass has opened or closed, or needs more credit: see bypass.h. */
+void ppi_inbox_update_bypass(struct ppi_peer *peer);
+
+#endif

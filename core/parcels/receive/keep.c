@@ -1,0 +1,220 @@
+/* pp_keep and pp_release. A kept parcel leaves its lane, its credits and the budget behind.
+ *
+ * Kept parcels are found by their address, so one that is not kept is an error and not a crash.
+ * Each lane has its own table, whose lock another thread takes only for a parcel of that lane, or
+ * on its way to one. */
+#include "core/parcels/receive/keep.h"
+
+#include "base/error.h"
+#include "core/parcels/receive/refusal.h"
+#include "core/state/threads/lock.h"
+
+enum { SPACING = 256, BUCKET_BITS = 27 };
+static_assert(sizeof(struct ppi_arrival) >= SPACING, "no two arrivals have one key");
+
+/* Only the megabytes are scattered. Parcels that were kept one after another then have buckets side
+ * by side, which the cache likes. */
+static uint64_t key_of(const pp_parcel *parcel)
+{
+    const uint64_t address = (uintptr_t)parcel, megabyte = address / PPI_MIB;
+    return megabyte << BUCKET_BITS |
+           (address / SPACING + ppi_scatter(megabyte)) % (UINT64_C(1) << BUCKET_BITS);
+}
+
+/* Looks in the lane's own table first. If it finds the parcel, *kept is its table, and locked. */
+static struct ppi_arrival *find_and_lock(pp_port *lane, const pp_parcel *parcel,
+                                         struct ppi_kept **kept)
+{
+    const struct ppi_job *job = lane->job;
+    for (int i = 0; i < job->lane_count; i++) {
+        *kept = &job->lanes[(lane->index + i) % job->lane_count]->kept;
+        pthread_mutex_lock(&(*kept)->lock);
+        struct ppi_entry *entry = ppi_table_find(&(*kept)->table, key_of(parcel));
+        if (entry && &PPI_OWNER(entry, struct ppi_arrival, entry)->parcel == parcel)
+            return PPI_OWNER(entry, struct ppi_arrival, entry);
+        pthread_mutex_unlock(&(*kept)->lock);
+    }
+    return NULL;
+}
+
+/* A small body lies in a frame, which the link needs back. Any chunks with it are placed. */
+static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *parcel)
+{
+    const struct ppi_announcement sizes = {.packed_size = parcel->size,
+                                           .chunk_count = (uint32_t)parcel->chunk_count};
+    const size_t list_size = parcel->chunk_count * sizeof(pp_chunk);
+    struct ppi_arrival *copy = ppi_arrival_new(lane->peers[parcel->source], NULL, &sizes);
+    if (!copy)
+        return NULL;
+    copy->packed = ppi_pool_take(&lane->pool, parcel->size);
+    copy->chunks = list_size > 0 ? ppi_pool_take(&lane->pool, list_size) : NULL;
+    if (!copy->packed || (list_size > 0 && !copy->chunks)) {
+        ppi_arrival_free(copy, &lane->pool);
+        return NULL;
+    }
+    ppi_copy(copy->packed, parcel->data, parcel->size);
+    ppi_copy(copy->chunks, parcel->chunks, list_size);
+    copy->parcel = *parcel;
+    copy->parcel.chunks = copy->chunks;
+    copy->parcel.data = copy->packed;
+    return copy;
+}
+
+/* Under the lock. */
+static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
+{
+    arrival->entry.key = key_of(&arrival->parcel);
+    if (!ppi_table_add(&lane->kept.table, &arrival->entry))
+        return false;
+    arrival->is_kept = true;
+    /* A call is answered once, so its handler must not make a second copy. */
+    if (lane->handling_call)
+        lane->handling_arrival = arrival;
+    arrival->unanswered = lane->handling_call;
+    lane->handling_call = 0;
+    /* The lane holds it too, as another thread may release it before the handler returns. */
+    arrival->is_held_by_lane = arrival == lane->handling_arrival;
+    return true;
+}
+
+/* NULL if memory has run out. */
+static struct ppi_arrival *keep_current(pp_port *lane)
+{
+    struct ppi_arrival *arrival = lane->handling_arrival;
+    if (!arrival)
+        arrival = copy_out_of_frame(lane, lane->handling);
+    if (!arrival)
+        return NULL;
+
+    pthread_mutex_lock(&lane->kept.lock);
+    bool is_kept = arrival->is_kept || begin_keeping(lane, arrival);
+    arrival->keeps += is_kept;
+    pthread_mutex_unlock(&lane->kept.lock);
+    if (!is_kept && arrival != lane->handling_arrival)
+        ppi_arrival_free(arrival, &lane->pool);
+    return is_kept ? arrival : NULL;
+}
+
+static void refuse_and_free(pp_port *lane, struct ppi_work_item *refusal)
+{
+    struct ppi_arrival *arrival = PPI_OWNER(refusal, struct ppi_arrival, refusal);
+    ppi_refuse(arrival->peer, arrival->unanswered, PP_ERR_REFUSED);
+    ppi_arrival_free(arrival, &lane->pool);
+}
+
+/* Any thread may release a parcel, so its memory cannot go back to a lane's pool. */
+static void discard(const struct ppi_pool *pool, struct ppi_arrival *arrival)
+{
+    ppi_pool_discard(pool, arrival->packed, arrival->announced.packed_size);
+    ppi_pool_discard(pool, arrival->landing, arrival->announced.landing_size);
+    arrival->packed = arrival->landing = NULL;
+    ppi_arrival_free(arrival, NULL);
+}
+
+enum holder { PROGRAM, LANE };
+
+/* The last to let go refuses a call that is unanswered. */
+static void let_go(pp_port *lane, const pp_parcel *parcel, enum holder holder)
+{
+    struct ppi_kept *kept;
+    struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
+    if (!arrival)
+        return;
+    if (holder == LANE)
+        arrival->is_held_by_lane = false;
+    else if (arrival->keeps > 0)
+        arrival->keeps--;
+    struct ppi_arrival *last = arrival->keeps == 0 && !arrival->is_held_by_lane ? arrival : NULL;
+    if (last)
+        ppi_table_remove(&kept->table, &last->entry);
+    pthread_mutex_unlock(&kept->lock);
+
+    if (last && last->unanswered) {
+        last->refusal.run = refuse_and_free;
+        ppi_work_item_post_send(last->peer->lane, &last->refusal);
+    } else if (last) {
+        discard(&lane->pool, last);
+    }
+}
+
+void ppi_keep_end_handling(struct ppi_arrival *arrival)
+{
+    let_go(arrival->peer->lane, &arrival->parcel, LANE);
+}
+
+static void dispose(void *entry, void *table)
+{
+    ppi_table_remove(table, entry);
+    ppi_arrival_free(PPI_OWNER(entry, struct ppi_arrival, entry), NULL);
+}
+
+void ppi_kept_init(struct ppi_kept *kept)
+{
+    pthread_mutex_init(&kept->lock, NULL);
+}
+
+void ppi_kept_free(struct ppi_kept *kept)
+{
+    ppi_table_empty(&kept->table, dispose, &kept->table);
+    pthread_mutex_destroy(&kept->lock);
+}
+
+struct ppi_arrival *ppi_keep_take_call(pp_port *lane, const pp_parcel *request, pp_call_id *call)
+{
+    struct ppi_kept *kept;
+    struct ppi_arrival *arrival = find_and_lock(lane, request, &kept);
+    if (!arrival)
+        return NULL;
+    *call = arrival->unanswered;
+    arrival->unanswered = 0;
+    pthread_mutex_unlock(&kept->lock);
+    return *call ? arrival : NULL;
+}
+
+void ppi_keep_return_call(struct ppi_arrival *arrival, pp_call_id call)
+{
+    struct ppi_kept *kept = &arrival->peer->lane->kept;
+    pthread_mutex_lock(&kept->lock);
+    arrival->unanswered = call;
+    pthread_mutex_unlock(&kept->lock);
+}
+
+static bool keep_again(pp_port *lane, const pp_parcel *parcel)
+{
+    struct ppi_kept *kept;
+    struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
+    if (!arrival)
+        return false;
+    arrival->keeps++;
+    pthread_mutex_unlock(&kept->lock);
+    return true;
+}
+
+pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept)
+{
+    if (!port || !parcel || !kept)
+        return ppi_fail(PP_ERR_ARGUMENT,
+                        "pp_keep needs a port, a parcel and a place for the result");
+    pp_port *lane = ppi_running_lane;
+    if (lane && lane->job == port->job && lane->handling == parcel) {
+        ppi_lock(lane);
+        struct ppi_arrival *arrival = keep_current(lane);
+        ppi_unlock(lane);
+        if (!arrival)
+            return ppi_out_of_memory("a kept parcel");
+        *kept = &arrival->parcel;
+        return PP_OK;
+    }
+    if (!keep_again(port, parcel))
+        return ppi_fail(PP_ERR_STATE,
+                        "pp_keep: that parcel is neither being handled on this thread "
+                        "nor kept already; keep it from its handler");
+    *kept = parcel;
+    return PP_OK;
+}
+
+void pp_release(pp_port *port, const pp_parcel *kept)
+{
+    if (port && kept)
+        let_go(port, kept, PROGRAM);
+}

@@ -1,0 +1,124 @@
+/* Hands a peer's ordered arrivals over in turn, and lets replies overtake one that is blocked.
+ *
+ * A placer that puts its parcel off may be waiting for a reply. Two ranks that throttle each
+ * other's calls each wait for the other to take replies. In both cases the replies move ahead of
+ * the blocker in the same list, so they keep their order among themselves, and nothing overtakes
+ * them. */
+#include "core/parcels/receive/ordered.h"
+
+#include "core/link/bypass.h"
+#include "core/link/peer_loss.h"
+#include "core/link/records.h"
+#include "core/parcels/receive/budget.h"
+#include "core/parcels/receive/deliver.h"
+#include "core/parcels/receive/inbox.h"
+#include "core/parcels/receive/stages.h"
+
+static void move_small_replies(struct ppi_arrival *run)
+{
+    struct ppi_peer *peer = run->peer;
+    const struct ppi_action *reply = peer->lane->job->actions.by_id[PPI_REPLY];
+    _Alignas(PPI_ALIGNMENT) uint8_t replies[PPI_FRAME_SIZE];
+    const size_t size = ppi_records_take_express(run->packed + run->packed_handled,
+                                                 run->packed_filled - run->packed_handled, replies);
+    run->packed_filled -= size;
+    for (const uint8_t *at = replies; at < replies + size; at += ppi_record_span(at)) {
+        if (!ppi_inbox_add_run(peer, reply, ppi_record_at(at), at + sizeof(struct ppi_record))) {
+            ppi_peer_lose_for_memory(peer);
+            return;
+        }
+        ppi_peer_schedule(peer);
+    }
+}
+
+/* Each arrival is searched once, however many in turn become the blocker. */
+static void let_replies_overtake(struct ppi_arrival *blocker)
+{
+    struct ppi_peer *peer = blocker->peer;
+    peer->inbox.blocker = blocker;
+    const struct ppi_list *before = blocker->node.previous;
+    struct ppi_list *searched = peer->inbox.ordered.previous;
+    while (searched != before && !((struct ppi_arrival *)searched)->is_searched)
+        searched = searched->previous;
+
+    for (struct ppi_arrival *arrival = ppi_list_after(&peer->inbox.ordered, searched), *next;
+         arrival; arrival = next) {
+        next = ppi_list_after(&peer->inbox.ordered, arrival);
+        arrival->is_searched = true;
+        if (!arrival->action) {
+            move_small_replies(arrival);
+        } else if (arrival->action->id == PPI_REPLY) {
+            ppi_list_move(&blocker->node, &arrival->node);
+            ppi_peer_schedule(peer);
+        }
+    }
+}
+
+/* These arrivals cannot be handled yet, and must not keep the budget from what they wait for. */
+static void park_from(struct ppi_arrival *arrival)
+{
+    struct ppi_peer *peer = arrival->peer;
+    for (; arrival && ppi_budget_is_in_use(peer);
+         arrival = ppi_list_after(&peer->inbox.ordered, arrival))
+        ppi_budget_park(arrival, true);
+}
+
+static void throttle(struct ppi_arrival *arrival)
+{
+    struct ppi_peer *peer = arrival->peer;
+    ppi_set_holding_calls(peer, true);
+    park_from(arrival);
+    if (ppi_is_throttled_by(peer))
+        let_replies_overtake(arrival);
+}
+
+/* Returns whether the arrivals behind this one may move on. */
+static bool advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool is_cut)
+{
+    struct ppi_peer *peer = arrival->peer;
+    const struct ppi_arrival *first = ppi_list_first(&peer->inbox.ordered);
+    /* Only replies that were sent after the blocker lie ahead of it. */
+    const bool is_oldest = arrival == first || arrival == peer->inbox.blocker;
+    if (arrival == peer->inbox.blocker)
+        peer->inbox.blocker = NULL;
+    if (is_oldest && ppi_arrival_is_throttled(arrival)) {
+        throttle(arrival);
+        return false;
+    }
+    /* A placer may rely on what earlier handlers did, but for those of its own stream. */
+    ahead->blocks_placer = !is_oldest && (ahead->blocks_placer || arrival->action != first->action);
+    if (is_cut)
+        ppi_arrival_advance_after_loss(arrival, ahead, true);
+    else
+        ppi_arrival_advance(arrival, ahead);
+
+    if (arrival == first && ppi_arrival_is_complete(arrival)) {
+        if (ppi_inbox_deliver(arrival))
+            return true;
+        throttle(arrival);
+        return false;
+    }
+    if (is_oldest && arrival->is_deferred)
+        let_replies_overtake(arrival);
+    ppi_note_ahead(ahead, arrival);
+    /* Nothing takes the budget while it would have to wait for a parcel that has not begun. */
+    return !is_cut && arrival->stage != PPI_ANNOUNCED &&
+           !(arrival->placer && arrival->stage <= PPI_UNPLACED);
+}
+
+void ppi_ordered_advance(struct ppi_peer *peer, bool is_cut)
+{
+    struct ppi_arrival *unvisited = peer->inbox.blocker;
+    struct ppi_ahead ahead = {0};
+    PPI_EACH (struct ppi_arrival, arrival, &peer->inbox.ordered) {
+        if (arrival == unvisited)
+            unvisited = NULL;
+        if (!advance(arrival, &ahead, is_cut))
+            break;
+    }
+    /* Replies that keep coming must not keep the blocker from being looked at again. */
+    if (unvisited && !is_cut) {
+        advance(unvisited, &ahead, false);
+        park_from(unvisited);
+    }
+}

@@ -1,0 +1,73 @@
+/* Asks the placer, copies the chunks out of the frame, and runs the handler. */
+#include "core/parcels/receive/shortcut.h"
+
+#include "base/long_copy.h"
+#include "core/parcels/receive/deliver.h"
+#include "core/parcels/receive/inbox.h"
+
+enum { MOST_CHUNKS = 8 };
+
+/* A trace, a call and a large body that is kept all need an arrival. */
+static bool is_plain(const struct ppi_peer *peer, const struct ppi_announcement *announced)
+{
+    return announced->chunk_count > 0 && announced->chunk_count <= MOST_CHUNKS &&
+           announced->body_size <= PPI_MAX_SMALL && !announced->offer && !announced->call &&
+           !peer->lane->trace;
+}
+
+/* False unless the chunks are just what the announcement leaves room for. */
+static bool find_chunks(const struct ppi_announcement *announced, const uint8_t *packed,
+                        pp_chunk *found)
+{
+    const struct ppi_chunk_entry *entries = (const void *)(packed + ppi_entries_offset(announced));
+    uint64_t end = ppi_copies_offset(announced), payload_size = announced->body_size;
+    for (size_t i = 0; i < announced->chunk_count; i++) {
+        const struct ppi_chunk_entry entry = entries[i];
+        const uint64_t start = ppi_round_up(end, PPI_ALIGNMENT);
+        end = start + entry.size;
+        if (entry.address || entry.size > announced->packed_size || end > announced->packed_size)
+            return false;
+        found[i] = (pp_chunk){packed + start, entry.size};
+        payload_size += entry.size;
+    }
+    return end == announced->packed_size && payload_size == announced->payload_size;
+}
+
+static pp_status fill_places(pp_chunk *places, const pp_chunk *found, size_t count)
+{
+    pp_status status = PP_OK;
+    for (size_t i = 0; i < count; i++) {
+        places[i].size = found[i].size;
+        if (!places[i].data && places[i].size > 0)
+            status = PP_ERR_ARGUMENT;
+    }
+    for (size_t i = 0; i < count && status == PP_OK; i++)
+        ppi_copy_long((void *)places[i].data, found[i].data, found[i].size);
+    return status;
+}
+
+bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
+                       const struct ppi_announcement *announced, const uint8_t *packed)
+{
+    const pp_placer placer = action->placer;
+    pp_chunk found[MOST_CHUNKS], places[MOST_CHUNKS];
+    if (!placer || !is_plain(peer, announced) || !ppi_inbox_lets_through(peer, action) ||
+        !find_chunks(announced, packed, found))
+        return false;
+
+    pp_port *lane = peer->lane;
+    const size_t count = announced->chunk_count;
+    for (size_t i = 0; i < count; i++)
+        places[i] = (pp_chunk){NULL, found[i].size};
+    pp_parcel parcel = {PP_OK,  peer->rank, action->id, packed, announced->body_size,
+                        places, count,      NULL};
+    const pp_status answer = ppi_ask_placer(lane, action, placer, &parcel, places);
+    if (answer == PP_AGAIN)
+        return false;
+    if (answer == PP_OK) {
+        parcel.status = fill_places(places, found, count);
+        ppi_deliver_placed(peer, action, &parcel);
+    }
+    ppi_count_handled(lane, action, 1);
+    return true;
+}

@@ -1,0 +1,87 @@
+/* Holds a sender back for one peer, without ending its bursts to the others.
+ *
+ * A pass sends every open frame. Among many peers, one that lacked credit would so cut short the
+ * frames of all the rest. Short frames use up credits too, and soon every parcel would leave alone.
+ */
+#include "core/parcels/send/backpressure.h"
+
+#include "base/units.h"
+#include "core/link/burst.h"
+#include "core/state/threads/wait.h"
+
+/* The peer that we wait for may itself be waiting for a rank whose parcels are in such a frame. */
+#define PATIENCE PPI_MILLISECOND
+
+static void stop_sparing(pp_port *lane, struct ppi_timer *timer)
+{
+    ppi_timer_cancel(&lane->timers, timer);
+    lane->backpressure.cause = NULL;
+    ppi_list_splice(&lane->scheduled, &lane->backpressure.spared);
+}
+
+void ppi_backpressure_init(struct ppi_backpressure *backpressure)
+{
+    ppi_list_init(&backpressure->spared);
+    ppi_timer_init(&backpressure->timer, stop_sparing);
+}
+
+bool ppi_backpressure_spares(struct ppi_peer *peer)
+{
+    pp_port *lane = peer->lane;
+    struct ppi_backpressure *backpressure = &lane->backpressure;
+    /* A few parcels are no stream, and may be a handler's answers. */
+    if (!backpressure->cause || backpressure->cause == peer || ppi_burst_is_new(&peer->burst))
+        return false;
+    if (!ppi_is_listed(&peer->work_node))
+        ppi_list_append(&backpressure->spared, &peer->work_node);
+    if (!ppi_timer_is_set(&backpressure->timer))
+        ppi_timer_set(&lane->timers, &backpressure->timer, ppi_now(lane) + PATIENCE);
+    return true;
+}
+
+struct mark {
+    struct ppi_peer *peer;
+    uint32_t cost;
+};
+
+static bool has_left(const struct mark *mark)
+{
+    return !ppi_is_before(ppi_outbox_departed(&mark->peer->outbox), mark->cost);
+}
+
+static bool has_left_or_never_will(void *context)
+{
+    const struct mark *mark = context;
+    return has_left(mark) || ppi_peer_is_lost(mark->peer);
+}
+
+pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller)
+{
+    struct mark mark = {peer,
+                        ppi_outbox_spent(&peer->outbox) + ppi_outbox_unsent(&peer->outbox) - slack};
+    ppi_block(peer->lane, (struct ppi_wait_reason){caller, peer}, has_left_or_never_will, &mark);
+    return has_left(&mark) ? PP_OK : ppi_peer_fail(peer);
+}
+
+static pp_status make_way(struct ppi_peer *peer, const char *caller)
+{
+    if (ppi_outbox_is_backed_up(&peer->outbox))
+        return ppi_await_departure(peer, PPI_SLACK_FRAMES / 2, caller);
+    /* The link or the credit may be here already, unseen by a program that only sends. */
+    peer->lane->upcalls->progress(peer->lane);
+    return PP_OK;
+}
+
+pp_status ppi_hold_back(struct ppi_peer *peer, const char *caller)
+{
+    pp_port *lane = peer->lane;
+    if (ppi_running_lane)
+        return PP_OK;
+    /* There a pass may be another thread's pp_progress, which promises to send every frame. */
+    if (lane->is_shared)
+        return make_way(peer, caller);
+    lane->backpressure.cause = peer;
+    const pp_status status = make_way(peer, caller);
+    stop_sparing(lane, &lane->backpressure.timer);
+    return status;
+}

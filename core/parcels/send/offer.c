@@ -1,0 +1,222 @@
+/* Writes the stripes that the receiver grants, and hands the memory back when it has them all.
+ * The receiver leads, because only it knows what has landed. */
+#include "core/parcels/send/offer.h"
+
+#include "base/long_copy.h"
+#include "base/units.h"
+#include "core/link/routes/route.h"
+#include "core/link/throttle.h"
+#include "core/parcels/async_error.h"
+#include "core/parcels/grant.h"
+#include "core/state/threads/lock.h"
+
+struct ppi_offer {
+    struct ppi_list node;
+    struct ppi_peer *peer;
+    struct ppi_completion *completion;
+    void *packed_copy;
+    uint64_t offered_bytes;
+    uint64_t backlog; /* What it adds to the lane's. */
+    uint32_t id;
+    unsigned writes; /* Granted, and not yet reported. */
+    bool is_finished;
+    bool is_of_call; /* So a failure reaches `on_reply`. */
+    bool is_reply;
+    pp_status status;
+    size_t part_count;
+    pp_chunk parts[]; /* The head, then the chunks. Empty where they are not offered. */
+};
+
+static size_t size_with_parts(size_t part_count)
+{
+    return sizeof(struct ppi_offer) + part_count * sizeof(pp_chunk);
+}
+
+/* Any other parcel may be sent in the middle of a pass, which must keep the lock. */
+static bool is_from_public_call(const struct ppi_outgoing *parcel)
+{
+    return (parcel->action >= PPI_OWN_ACTIONS || parcel->action == PPI_REPLY) &&
+           !parcel->is_accepted;
+}
+
+/* False if the peer was lost meanwhile. */
+static bool copy_head(struct ppi_peer *peer, struct ppi_packer *packer, void *to)
+{
+    if (packer->left <= PPI_COPY_SLICE || !is_from_public_call(packer->parcel)) {
+        ppi_packer_read(packer, to, packer->left);
+        return true;
+    }
+    ppi_unlock(peer->lane);
+    ppi_packer_read(packer, to, packer->left);
+    ppi_lock(peer->lane);
+    return !ppi_peer_is_lost(peer);
+}
+
+static bool offer_head(struct ppi_offer *offer, struct ppi_packer *packer)
+{
+    uint64_t size = packer->left;
+    const void *bytes = packer->parcel->body;
+    if (!packer->parcel->body_is_borrowed) {
+        bytes = offer->packed_copy = ppi_pool_take(&offer->peer->lane->pool, size);
+        if (!bytes)
+            return false;
+    }
+    offer->parts[0] = (pp_chunk){bytes, size};
+    packer->announcement.packed_address = (uintptr_t)bytes;
+    return !offer->packed_copy || copy_head(offer->peer, packer, offer->packed_copy);
+}
+
+struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_packer *packer,
+                                bool head_is_fetched)
+{
+    const struct ppi_outgoing *parcel = packer->parcel;
+    size_t part_count = 1 + parcel->chunk_count;
+    struct ppi_offer *offer = ppi_pool_take(&peer->lane->pool, size_with_parts(part_count));
+    if (!offer)
+        return NULL;
+    *offer = (struct ppi_offer){.peer = peer, .part_count = part_count};
+    offer->is_of_call = parcel->call != 0;
+    offer->is_reply = parcel->action == PPI_REPLY;
+    offer->parts[0] = (pp_chunk){0};
+    if (head_is_fetched && !offer_head(offer, packer)) {
+        ppi_offer_free(offer);
+        return NULL;
+    }
+    offer->offered_bytes = offer->parts[0].size;
+    for (size_t i = 0; i < parcel->chunk_count; i++) {
+        bool is_borrowed = parcel->chunks[i].size >= packer->borrow_from;
+        offer->parts[1 + i] = is_borrowed ? parcel->chunks[i] : (pp_chunk){0};
+        offer->offered_bytes += offer->parts[1 + i].size;
+    }
+    /* After the copy, during which other threads may have made offers. 0 is no offer. */
+    offer->id = peer->offers.last_id == UINT32_MAX ? 1 : peer->offers.last_id + 1;
+    packer->announcement.offer = offer->id;
+    return offer;
+}
+
+static uint64_t copied_bytes(const struct ppi_offer *offer)
+{
+    return size_with_parts(offer->part_count) + (offer->packed_copy ? offer->parts[0].size : 0);
+}
+
+/* Borrowed chunks count too, since the program cannot reuse them meanwhile. */
+static uint64_t reply_bytes(const struct ppi_offer *offer)
+{
+    return offer->is_reply ? size_with_parts(offer->part_count) + offer->offered_bytes : 0;
+}
+
+void ppi_offer_free(struct ppi_offer *offer)
+{
+    if (!offer)
+        return;
+    struct ppi_pool *pool = &offer->peer->lane->pool;
+    ppi_pool_give(pool, offer->packed_copy, offer->parts[0].size);
+    ppi_pool_give(pool, offer, size_with_parts(offer->part_count));
+}
+
+void ppi_offer_open(struct ppi_offer *offer, struct ppi_completion *completion)
+{
+    struct ppi_peer *peer = offer->peer;
+    offer->completion = completion;
+    offer->backlog = ppi_running_lane ? copied_bytes(offer) : 0;
+    peer->lane->backlog += offer->backlog;
+    ppi_throttle_add_copies(peer, copied_bytes(offer));
+    ppi_replies_add(peer, reply_bytes(offer));
+    peer->offers.count++;
+    peer->offers.last_id = offer->id;
+    ppi_list_append(&peer->offers.all, &offer->node);
+    ppi_count(peer->lane, PPI_RENDEZVOUS_SENT, 1);
+}
+
+static void retire_if_idle(struct ppi_offer *offer)
+{
+    if (!offer->is_finished || offer->writes > 0)
+        return;
+    struct ppi_peer *peer = offer->peer;
+    pp_port *lane = peer->lane;
+    if (offer->status == PP_OK) {
+        ppi_count(lane, PPI_RMA_BYTES, offer->offered_bytes);
+    } else if (offer->status == PP_ERR_CANCELED && peer->failure != PP_ERR_CANCELED) {
+        /* Its call has ended. A late reply is no failure, whatever its size. */
+        offer->status = PP_OK;
+    } else if (!offer->completion && !offer->is_of_call && offer->status != PP_ERR_REFUSED &&
+               !ppi_peer_is_lost(peer)) {
+        ppi_async_error_note(peer, offer->status);
+    }
+    ppi_completion_queue(offer->completion, offer->status);
+    lane->backlog -= offer->backlog;
+    ppi_throttle_add_copies(peer, -copied_bytes(offer));
+    ppi_replies_remove(peer, reply_bytes(offer));
+    peer->offers.count--;
+    ppi_list_remove(&offer->node);
+    ppi_offer_free(offer);
+    if (peer->awaits_room)
+        ppi_peer_schedule_outbox(peer);
+}
+
+static void end_write(void *context)
+{
+    struct ppi_offer *offer = context;
+    offer->writes--;
+    retire_if_idle(offer);
+}
+
+bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last)
+{
+    const struct ppi_offer *oldest = ppi_list_first(&peer->offers.all);
+    return !oldest || ppi_is_before(last, oldest->id);
+}
+
+/* The receiver takes offers roughly in order, so the one it names is near the front. */
+static struct ppi_offer *find_unfinished(const struct ppi_peer *peer, uint32_t id)
+{
+    PPI_EACH (struct ppi_offer, offer, &peer->offers.all)
+        if (offer->id == id && !offer->is_finished)
+            return offer;
+    return NULL;
+}
+
+bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant)
+{
+    struct ppi_offer *offer = find_unfinished(peer, grant->offer);
+    struct ppi_route *route = ppi_route_find(peer, grant->route);
+    if (!offer || !route || grant->part >= offer->part_count)
+        return false;
+    const pp_chunk *part = &offer->parts[grant->part];
+    if (grant->offset >= part->size || grant->size > part->size - grant->offset)
+        return false;
+
+    const struct ppi_transfer transfer = {(uint8_t *)part->data + grant->offset, grant->size,
+                                          grant->address, grant->key, grant->tag};
+    if (!ppi_write_is_valid(route, &transfer))
+        return false;
+    offer->writes += ppi_write_queue(route, grant->epoch, &transfer, end_write, offer);
+    return true;
+}
+
+static void finish(struct ppi_offer *offer, pp_status status)
+{
+    offer->is_finished = true;
+    offer->status = status;
+    retire_if_idle(offer);
+}
+
+bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *control)
+{
+    struct ppi_offer *offer = find_unfinished(peer, control->offer);
+    pp_status status = (pp_status)control->status;
+    if (!offer || (status != PP_OK && status != PP_ERR_REFUSED && status != PP_ERR_LIMIT &&
+                   status != PP_ERR_MEMORY && !(status == PP_ERR_CANCELED && offer->is_reply)))
+        return false;
+    finish(offer, status);
+    return true;
+}
+
+void ppi_offers_progress(struct ppi_peer *peer)
+{
+    if (!ppi_peer_is_disconnected(peer))
+        return;
+    PPI_EACH (struct ppi_offer, offer, &peer->offers.all)
+        if (!offer->is_finished)
+            finish(offer, peer->failure);
+}

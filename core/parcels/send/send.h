@@ -1,0 +1,54 @@
+/* What the rest of the core shares with pp_send and pp_post. */
+#ifndef PPI_SEND_H
+#define PPI_SEND_H
+
+#include "core/link/burst.h"
+#include "core/link/routes/link_setup.h"
+#include "core/link/throttle.h"
+#include "core/parcels/send/submit.h"
+
+/* Whether a pp_post from outside a callback would be accepted. */
+bool ppi_has_room_to_post(const struct ppi_peer *peer);
+/* The same for pp_post_reply. */
+bool ppi_has_room_to_reply(const struct ppi_peer *peer);
+
+/* Both complete the description of a parcel, and `caller` opens the sentence of a failure. The
+ * first checks only its memory. The second checks everything, and finds its peer. */
+pp_status ppi_send_measure(struct ppi_outgoing *parcel, uint64_t limit, const char *caller);
+pp_status ppi_send_prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel, const char *caller,
+                           struct ppi_peer **peer);
+
+/* The halves of pp_send. The first never blocks, and has sent nothing if it fails. The second
+ * blocks if the sender has to wait. `result` starts as zeros, and is used if the body is borrowed.
+ */
+pp_status ppi_send_begin(struct ppi_peer *peer, struct ppi_outgoing *parcel,
+                         struct ppi_result *result);
+pp_status ppi_send_end(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
+                       struct ppi_result *result);
+
+/* pp_post, for a parcel that is prepared. */
+pp_status ppi_post(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done,
+                   const char *caller);
+
+/* Sends a call or a reply if it is sound and small, and can leave at once. */
+static PPI_IN_LINE bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t number, pp_call_id call,
+                                            const void *data, size_t size)
+{
+    const struct ppi_record record = {number | PPI_WITH_CALL, (uint16_t)size, 1};
+    if (PPI_UNLIKELY(size >= peer->small_below || (!data && size > 0) ||
+                     !ppi_peer_is_active(peer) || !ppi_burst_is_over(peer)))
+        return false;
+    pp_call_id *slot = size <= PPI_SLOT_ROOM - sizeof call ? ppi_burst_slot(peer) : NULL;
+    if (PPI_LIKELY(slot)) {
+        slot[0] = call;
+        ppi_copy_padded(&slot[1], data, size);
+        ppi_burst_send_slot(peer, record, slot, sizeof call + size);
+        ppi_burst_left(peer);
+    } else if (!ppi_is_small_call(peer, size) || !ppi_burst_send_alone(peer, record, call, data)) {
+        return false;
+    }
+    ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
+    return true;
+}
+
+#endif

@@ -1,0 +1,38 @@
+/* Words the failures of a peer, and keeps a stalled peer scheduled. */
+#include "core/state/peer.h"
+
+#include <string.h>
+
+void ppi_peer_set_reason(struct ppi_peer *peer, const char *reason)
+{
+    if (!ppi_peer_is_active(peer) || reason == peer->reason)
+        return;
+    free(peer->reason);
+    peer->reason = strdup(reason);
+}
+
+pp_status ppi_describe_failure(const struct ppi_peer *peer, pp_status status,
+                               struct ppi_error *error)
+{
+    assert(status != PP_OK);
+    if (status == peer->failure || status == PP_ERR_PEER_LOST)
+        return ppi_fail_with(error, status, "rank %d is lost: %s", peer->rank,
+                             peer->reason ? peer->reason : pp_strerror(status));
+    if (status == PP_ERR_ACCESS)
+        return ppi_fail_with(error, status,
+                             "rank %d has no such region; it was revoked, or the pp_remote is of "
+                             "another job",
+                             peer->rank);
+    const char *reason = status == PP_ERR_LIMIT    ? "it is over that rank's max_parcel_size"
+                         : status == PP_ERR_MEMORY ? "that rank has no memory for it"
+                                                   : "its placer declined it";
+    return ppi_fail_with(error, status, "rank %d did not take a transfer: %s", peer->rank, reason);
+}
+
+void ppi_peer_stall(struct ppi_peer *peer, uint64_t time)
+{
+    peer->needs_progress = true;
+    peer->wake_at = ppi_min(peer->wake_at, time);
+    if (!ppi_is_listed(&peer->work_node))
+        ppi_list_append(&peer->lane->stalled, &peer->work_node);
+}

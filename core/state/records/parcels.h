@@ -1,0 +1,80 @@
+/* The records that core/parcels/ keeps in each lane and in each peer. */
+#ifndef PPI_PARCELS_RECORDS_H
+#define PPI_PARCELS_RECORDS_H
+
+#include "base/table.h"
+#include "base/timer.h"
+#include <pthread.h>
+
+/* One peer's parcels that could not be handled straight from their frame.
+ * Owner: core/parcels/receive/. */
+struct ppi_inbox {
+    struct ppi_arrival *assembling; /* The eager parcel that the peer's next piece belongs to. */
+    struct ppi_list ordered, unordered;
+    struct ppi_arrival *blocker; /* The ordered arrival that replies overtake, or NULL. */
+    bool
+        has_gap; /* An ordered parcel will never come, so no later ordered parcel may be handled. */
+    /* Unordered arrivals that a placer has deferred, and unordered calls that are throttled. */
+    struct ppi_list deferred, throttled;
+    uint32_t deferred_count, deferred_packed, deferred_credits;
+    uint32_t sweep_left; /* Deferred parcels whose placer has yet to be asked in this sweep. */
+};
+
+/* A lane's share of the setting `receive_budget`.
+ * Owner: core/parcels/receive/budget. */
+struct ppi_budget {
+    uint64_t used;
+    uint64_t under_way; /* The part that is neither parked nor held by a peer that is set aside. */
+    struct ppi_list starved; /* The peers that wait for budget, oldest first. */
+    struct ppi_timer timer;
+    unsigned quiet_looks, peers_set_aside;
+};
+
+/* One peer's use of its lane's budget.
+ * Owner: core/parcels/receive/budget. */
+struct ppi_budget_use {
+    struct ppi_list starved_node;
+    uint64_t under_way; /* The charges of the peer's arrivals that are not parked. */
+    bool is_set_aside;  /* Its transfers have stopped, so it gets no more until they finish. */
+    bool is_waiting;    /* An arrival was refused when the inbox was last advanced. */
+};
+
+/* A lane's kept parcels, by address.
+ * Owner: core/parcels/receive/keep. */
+struct ppi_kept {
+    pthread_mutex_t lock;
+    struct ppi_table table;
+};
+
+/* This rank's rendezvous to one peer.
+ * Owner: core/parcels/send/offer. */
+struct ppi_offers {
+    struct ppi_list all;
+    uint32_t last_id;
+    unsigned count;
+};
+
+/* The writes that a lane has granted to its peers, and that have yet to land.
+ * Owner: core/parcels/grant. */
+struct ppi_grants {
+    struct ppi_list all;
+    uint32_t last_tag;
+};
+
+/* A pp_send that is being held back.
+ * Owner: core/parcels/send/backpressure. */
+struct ppi_backpressure {
+    const struct ppi_peer *cause; /* The send's destination, or NULL if no send is held back. */
+    struct ppi_list spared;       /* Other peers, whose open frames are left to fill meanwhile. */
+    struct ppi_timer timer;
+};
+
+/* The failures that pp_quiesce or pp_close has yet to report.
+ * Owner: core/parcels/async_error. */
+struct ppi_async_error {
+    pp_status status; /* With `peer`, describes one of the failures. */
+    const struct ppi_peer *peer;
+    uint64_t count;
+};
+
+#endif

@@ -1,0 +1,116 @@
+/* The records that core/link/routes/ keeps in each peer. */
+#ifndef PPI_ROUTES_RECORDS_H
+#define PPI_ROUTES_RECORDS_H
+
+#include "base/settings/affinity.h"
+#include "base/timer.h"
+#include "core/state/records/addresses.h"
+#include "core/state/records/memory.h"
+
+/* How one pair does in one direction. All zeros to begin with. */
+struct ppi_throughput {
+    uint64_t queued;      /* Bytes under way. */
+    uint64_t since;       /* When a stripe last ended, or it last began to work. */
+    uint64_t bytes, time; /* What it has moved lately, and how long it worked for that. */
+    unsigned passed_over; /* Stripes that others took while it was idle. */
+    unsigned retrials;    /* How often in a row it was measured anew for that. */
+};
+
+enum ppi_probe_due { PPI_NO_PROBE, PPI_PLAIN_PROBE, PPI_URGENT_PROBE };
+
+/* The evidence on whether a route's link still delivers what it is given.
+ * Owner: core/link/routes/, core/state/peer_routes. */
+struct ppi_link_health {
+    bool is_used;       /* The link was given something that no probe has followed yet. */
+    bool awaits_answer; /* The link has yet to come up, or to bring the echo of a probe. */
+    bool owes_echo;
+    enum ppi_probe_due probe_due;
+    uint16_t serial, their_serial; /* The serial of the last probe in each direction. */
+    unsigned quiet_looks;          /* Checks in a row at which the link had not answered. */
+    unsigned strikes;              /* The quiet checks by which another link had answered. */
+    uint64_t moved;                /* The provider's count of delivered bytes at the last check. */
+};
+
+/*   IDLE --- this rank connects ---> CONNECTING --+
+ *    |                                            +--> UP
+ *    +------ the peer connects ----> ACCEPTING ---+
+ *
+ * Closing the link returns a route from any state to IDLE. */
+enum ppi_route_state { PPI_ROUTE_IDLE, PPI_ROUTE_CONNECTING, PPI_ROUTE_ACCEPTING, PPI_ROUTE_UP };
+
+/* One way to a peer over a pair of NICs. A route has one link at a time. The layers above may read
+ * the members as far as `epoch`, since their control messages name a link by `id` and `epoch`. */
+struct ppi_route {
+    struct ppi_peer *peer;
+    struct ppi_rail *rail;
+    struct ppi_link *link; /* NULL while the route is idle. */
+    uint16_t id;           /* Its index among the peer's routes, which is the same at both ends. */
+    uint32_t epoch;        /* Rises with each link. */
+    struct ppi_pair *pair;
+    enum ppi_route_state state;
+    bool must_close; /* The link is closed when the peer next makes progress. */
+    bool has_been_up;
+    bool is_race;      /* The link's hello said that it is unwanted if another link exists. */
+    unsigned failures; /* Attempts in a row that have failed. */
+    uint64_t retry_at;
+    uint64_t first_tried; /* Or PPI_NEVER. */
+    struct ppi_signal_count signals;
+    struct ppi_link_health health;
+};
+
+/* One of this rank's rails, and one of the peer's.
+ * Owner: core/link/routes/. */
+struct ppi_pair {
+    struct ppi_route *routes;
+    int route_count;
+    const void *address;
+    const struct ppi_nic *ours, *theirs; /* NULL if the provider has no devices. */
+    bool is_spare;
+    bool is_fallback;  /* Its provider is a slower one, used while no other pair has a link. */
+    bool has_answered; /* The peer has answered on this pair since the link monitor's last check. */
+    int turn;          /* The route that takes the pair's next stripe. */
+    struct ppi_throughput throughputs[2]; /* By direction. */
+};
+
+/* All the ways to one peer.
+ * Owner: core/link/routes/, core/state/peer_routes. */
+struct ppi_routes {
+    struct ppi_route *all; /* By id. The routes of one pair lie together. */
+    struct ppi_pair *pairs;
+    int count, pair_count;
+    int fallback_count; /* The fallback pairs, which follow the `pair_count` others. */
+};
+
+/* The link monitor's state for one peer.
+ * Owner: core/link/routes/, core/state/peer_routes. */
+struct ppi_monitor {
+    struct ppi_timer timer;
+    bool is_kept; /* The peer's links can go silent, and so are monitored. */
+    bool was_ever_answered;
+    bool was_answered;     /* The peer has answered on some link since the last check. */
+    uint32_t acknowledged; /* The outbox's acknowledgement at the last check. */
+};
+
+/* The attempts to get a link to a peer that has none.
+ * Owner: core/link/routes/link_setup. */
+struct ppi_link_setup {
+    uint64_t deadline;  /* PPI_NEVER while a link is up. */
+    uint64_t widens_at; /* Until this time, only the likeliest pair is tried. */
+    uint64_t falls_back_at;
+    const struct ppi_pair *likeliest;
+    uint64_t failed_pairs; /* A mask. */
+    bool is_last_try;
+    bool was_refused; /* On some pair, nobody listens. */
+    struct ppi_timer timer;
+};
+
+/* How one peer's stripes are spread over its pairs.
+ * Owner: core/link/routes/. */
+struct ppi_stripe_spread {
+    enum ppi_affinity affinity;
+    int most_pairs; /* The most pairs that one buffer uses. */
+    unsigned turn;
+    unsigned under_way;
+};
+
+#endif

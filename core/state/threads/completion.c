@@ -1,0 +1,74 @@
+/* Queues pp_done callbacks, and runs them from progress. */
+#include "core/state/threads/completion.h"
+
+#include "base/error.h"
+#include "core/state/threads/lock.h"
+
+struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done)
+{
+    struct ppi_completion *completion = ppi_pool_take(&peer->lane->pool, sizeof *completion);
+    if (completion)
+        *completion = (struct ppi_completion){.done = done, .peer = peer, .holders = 1};
+    return completion;
+}
+
+void ppi_completion_free(struct ppi_completion *completion)
+{
+    if (completion)
+        ppi_pool_give(&completion->peer->lane->pool, completion, sizeof *completion);
+}
+
+void ppi_completion_queue(struct ppi_completion *completion, pp_status status)
+{
+    if (!completion || --completion->holders > 0)
+        return;
+    ppi_assert_locked(completion->peer->lane);
+    completion->status = status;
+    ppi_list_append(&completion->peer->lane->completions, &completion->node);
+}
+
+void ppi_completions_run(pp_port *lane)
+{
+    struct ppi_list due;
+    ppi_list_init(&due);
+    ppi_list_splice(&due, &lane->completions);
+    for (struct ppi_completion *queued; (queued = ppi_list_pop(&due));) {
+        struct ppi_completion completion = *queued;
+        ppi_completion_free(queued);
+        if (completion.status != PP_OK)
+            ppi_describe_failure(completion.peer, completion.status, ppi_thread_error());
+        ppi_begin_callback(lane);
+        completion.done.call(lane, completion.status, completion.done.user);
+        ppi_end_callback(lane);
+        lane->events++;
+    }
+}
+
+static void store_result(pp_port *lane, pp_status status, void *result)
+{
+    ppi_lock(lane);
+    *(struct ppi_result *)result = (struct ppi_result){true, status};
+    ppi_unlock(lane);
+}
+
+pp_done ppi_result_done(struct ppi_result *result)
+{
+    return (pp_done){store_result, result};
+}
+
+static bool is_known(void *result)
+{
+    return ((struct ppi_result *)result)->is_known;
+}
+
+void ppi_result_block(struct ppi_result *result, pp_port *lane, struct ppi_wait_reason cause)
+{
+    ppi_block(lane, cause, is_known, result);
+}
+
+pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer, const char *caller)
+{
+    ppi_result_block(result, peer->lane, (struct ppi_wait_reason){caller, peer});
+    return result->status == PP_OK ? PP_OK
+                                   : ppi_describe_failure(peer, result->status, ppi_thread_error());
+}

@@ -1,0 +1,58 @@
+/* What a pass without callbacks, such as the background thread's, leaves for the next full pass.
+ *
+ * That pass takes it in the order of its arrival, before it polls a rail. So to the rest of the
+ * core, a postponed frame is one that had not been read yet. */
+#ifndef PPI_POSTPONED_H
+#define PPI_POSTPONED_H
+
+#include "core/state/peer.h"
+
+typedef void (*ppi_resume)(struct ppi_peer *peer, const void *bytes, size_t size);
+
+void ppi_postponed_init(pp_port *lane);
+
+/* Copies the bytes, and has `resume` called with the copy, which is aligned to 8. It is called even
+ * if the peer is lost by then. Returns false if memory has run out. */
+bool ppi_postpone(struct ppi_peer *peer, ppi_resume resume, const void *bytes, size_t size);
+/* Has all of the peer tended then. */
+void ppi_postpone_peer(struct ppi_peer *peer);
+void ppi_postpone_work_item(pp_port *lane, struct ppi_work_item *item);
+
+/* Whether the program's next pass has such work. */
+static inline bool ppi_has_postponed(const pp_port *lane)
+{
+    const struct ppi_postponed *postponed = &lane->postponed;
+    return !ppi_list_is_empty(&postponed->input) || !ppi_list_is_empty(&postponed->peers) ||
+           postponed->work_items || postponed->events > 0 || postponed->log_lines.first ||
+           !ppi_list_is_empty(&lane->timers.overdue);
+}
+
+/* In a pass of the program's. */
+void ppi_postponed_run(pp_port *lane);
+
+/* Whether frames or signals have come that the program has yet to read. */
+static inline bool ppi_has_postponed_input(const pp_port *lane)
+{
+    return !ppi_list_is_empty(&lane->postponed.input);
+}
+
+/* Postpones this thread's lines for the log handler, until ppi_log_postpone_to(NULL). */
+static inline void ppi_postpone_log(pp_port *lane)
+{
+    ppi_log_postpone_to(&lane->postponed.log_lines);
+}
+
+/* These go around a round without callbacks. Its `events` tell of room for a call that had returned
+ * PP_AGAIN, and the program's next round reports them. */
+static inline void ppi_postponing_begin(pp_port *lane)
+{
+    lane->postponed.is_collecting = true;
+}
+
+static inline void ppi_postponing_end(pp_port *lane, int events)
+{
+    lane->postponed.events += events;
+    lane->postponed.is_collecting = false;
+}
+
+#endif
