@@ -65,7 +65,7 @@ void on_request(pp_port *port, const pp_parcel *request, void *) noexcept
 
 // ---- The rank that asks ----
 
-// This may come before the reply or after it, so the vector and the promise are owned apart.
+// `done` may run before or after the reply, so the vector and the promise have separate owners.
 void on_sent(pp_port *, pp_status, void *numbers) noexcept
 {
     adopt<Numbers>(numbers).reset();
@@ -94,7 +94,7 @@ std::future<Sum> async_sum(pp_port *port, int rank, pp_action action, Numbers nu
         check(pp_wait(port, -1));
     check(status);
 
-    // From PP_OK on they are the callbacks'.
+    // After PP_OK, the callbacks own both objects.
     static_cast<void>(borrowed.release());
     static_cast<void>(promise.release());
     return future;

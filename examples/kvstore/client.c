@@ -75,7 +75,7 @@ static void put(pp_port *port, struct request *request, const char *path, struct
 
     call(port, PUT, request, result);
     if (is_bulk(value)) {
-        /* After a timeout the server may still be reading. */
+        /* After a timeout, the server may still be reading the value. */
         check(pp_withdraw(port, &value->remote));
         pp_free(port, bytes);
     }

@@ -9,7 +9,8 @@
 
 enum { SERVER = 0, KEY_SIZE = 64, MOST_INLINE = 1024 };
 
-/* A small value travels in the message. A bulk one stays where it is, and the reader gets it. */
+/* A small value travels in the message. A bulk value stays where it is, and the reader fetches it
+ * with pp_get. */
 struct value {
     uint64_t size;
     union {
@@ -29,13 +30,13 @@ static inline bool is_bulk(const struct value *value)
     return value->size > MOST_INLINE;
 }
 
-/* How much of it needs to travel. */
+/* How many bytes of the struct need to be sent. */
 static inline size_t used_size(const struct value *value)
 {
     return offsetof(struct value, bytes) + (is_bulk(value) ? sizeof value->remote : value->size);
 }
 
-/* All but the last are calls. */
+/* All actions but the last are calls. */
 enum verb { PUT, GET, AWAIT, DELETE, LEAVE, VERBS };
 extern const char *const verb_names[VERBS];
 extern pp_action actions[VERBS];
@@ -45,7 +46,7 @@ void serve(pp_port *port);
 void free_table(void);
 void run_script(pp_port *port, const char *path);
 
-/* Both end the job. */
+/* Both functions end the job on a failure. */
 _Noreturn void die(const char *what, const char *why);
 void check(pp_status status);
 /* The store outlives a client that is lost. */

@@ -56,7 +56,7 @@ int main(int argc, char **argv)
     pp_port *closing = port;
     port = NULL;
     check_among_survivors(pp_close(closing));
-    /* Only now: after a loss, callbacks may run until the port is closed. */
+    /* Free this only now, because after a loss, callbacks may run until the port is closed. */
     free_table();
     return 0;
 }

@@ -96,7 +96,7 @@ static void free_item(void *context)
 
 /* ---- The calls ---- */
 
-/* From a callback, so it never blocks. A client that is lost needs no reply. */
+/* This runs in a callback, so it never blocks. A client that is lost needs no reply. */
 static void reply(pp_port *port, const pp_parcel *request, const struct item *item)
 {
     check_among_survivors(item && item->has_value
@@ -118,7 +118,7 @@ static void store(pp_port *port, const pp_parcel *request, void *bulk)
     bytes_held += value->size;
 
     reply(port, request, item);
-    /* Some may have run out of time by now, and will drop the reply. */
+    /* Some waiters may have timed out by now, and will drop the reply. */
     for (struct waiter *waiter; (waiter = item->waiters); free(waiter)) {
         item->waiters = waiter->next;
         reply(port, waiter->request, item);
@@ -235,7 +235,7 @@ void serve(pp_port *port)
     pp_on_peer_lost(port, on_gone, NULL);
 
     for (pp_progress(port); clients_gone < pp_size(port) - 1; pp_progress(port)) {
-        /* With work waiting it does not sleep, but still looks at the other descriptor. */
+        /* With work waiting, the loop does not sleep, but still checks the other descriptor. */
         pp_status armed = pp_arm(port);
         if (armed != PP_AGAIN)
             check(armed);

@@ -1,4 +1,4 @@
-/* parcelport inside an MPI program: MPI lends its allgather for start-up, and then both are used.
+/* parcelport inside an MPI program: start-up uses MPI's allgather, and then both libraries run.
  * Each rank sends its number to the next as a parcel, and MPI adds up what arrived.
  *
  *     mpirun -n 4 with_mpi
@@ -33,7 +33,7 @@ static void check(pp_status status)
 
 int main(int argc, char **argv)
 {
-    /* Funneled: the library has a thread of its own, which never calls MPI. */
+    /* MPI_THREAD_FUNNELED is enough, because the threads of parcelport never call MPI. */
     int rank, size, provided;
     MPI_Comm world = MPI_COMM_WORLD;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
@@ -47,7 +47,7 @@ int main(int argc, char **argv)
     check(pp_register(port, "number", on_number, &received, &number));
     check(pp_start_with(port, rank, size, allgather, &world));
     check(pp_send(port, (rank + 1) % size, number, &rank, sizeof rank));
-    /* Parcels move only while their ranks are in the library, so finish before blocking in MPI. */
+    /* Handlers run only while their ranks are in parcelport, so quiesce before blocking in MPI. */
     check(pp_quiesce(port));
 
     MPI_Reduce(&received, &sum, 1, MPI_INT, MPI_SUM, 0, world);

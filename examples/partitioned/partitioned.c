@@ -4,7 +4,8 @@
  *     pprun -n 4 partitioned [PARTS [NUMBERS_A_PART]]
  *
  * Each rank counts the divisors of its own range of numbers, and sends the counts to the next rank.
- * That one prints a line a part: its range, the sum of its counts, and the first number with most.
+ * That rank prints one line for each part: the part's range, the sum of its counts, and the first
+ * number with the most divisors.
  */
 #include <inttypes.h>
 #include <pthread.h>
@@ -89,7 +90,7 @@ static void *fill_parts(void *argument)
     return NULL;
 }
 
-/* Each rank exposes its incoming buffer once, and learns of the next rank's. */
+/* Each rank exposes its incoming buffer once, and gets the next rank's pp_remote. */
 static void connect_ring(struct channel *channel)
 {
     pp_port *port = channel->port;

@@ -39,7 +39,8 @@ static void check(pp_status status)
 
 /* ---- The tree ---- */
 
-/* A board whose first rows hold queens. Each mask has the squares that they attack in the next. */
+/* A board whose first rows hold queens. Each mask has the squares that those queens attack in the
+ * next row. */
 struct task {
     uint32_t rows_left, columns, left, right;
 };
@@ -85,7 +86,7 @@ static struct {
           .has_tasks = PTHREAD_COND_INITIALIZER,
           .is_idle = PTHREAD_COND_INITIALIZER};
 
-/* With the lock held. */
+/* Called with the lock held. */
 static void push(const struct task *tasks, size_t count)
 {
     if (count == 0)
@@ -101,7 +102,7 @@ static void push(const struct task *tasks, size_t count)
     pthread_cond_broadcast(&pool.has_tasks);
 }
 
-/* With the lock held, which it lets go while it computes. */
+/* Called with the lock held. It releases the lock while it computes. */
 static void run_newest_task(void)
 {
     const struct task task = pool.tasks[--pool.queued];
@@ -137,15 +138,15 @@ static void *work(void *unused)
     return unused;
 }
 
-/* Waits up to `patience` nanoseconds for this rank to run out of tasks. */
-static uint64_t tasks_left(long patience)
+/* Waits up to `timeout` nanoseconds for this rank to run out of tasks. */
+static uint64_t tasks_left(long timeout)
 {
     struct timespec end;
     timespec_get(&end, TIME_UTC);
-    end.tv_nsec += patience;
+    end.tv_nsec += timeout;
     end = (struct timespec){end.tv_sec + end.tv_nsec / 1000000000, end.tv_nsec % 1000000000};
     pthread_mutex_lock(&pool.lock);
-    if (patience > 0 && pool.queued + pool.running > 0)
+    if (timeout > 0 && pool.queued + pool.running > 0)
         pthread_cond_timedwait(&pool.is_idle, &pool.lock, &end);
     const uint64_t count = pool.queued + pool.running;
     pthread_mutex_unlock(&pool.lock);
@@ -154,7 +155,7 @@ static uint64_t tasks_left(long patience)
 
 /* ---- Stealing ---- */
 
-static pp_action steal, loot;
+static pp_action steal, stolen;
 
 /* A handler's send never blocks and runs no handler, so it may hold the lock. */
 static void on_steal(pp_port *lane, const pp_parcel *parcel, void *user)
@@ -163,14 +164,14 @@ static void on_steal(pp_port *lane, const pp_parcel *parcel, void *user)
     pthread_mutex_lock(&pool.lock);
     const size_t half = pool.queued / 2;
     if (half > 0) {
-        check(pp_send(lane, parcel->source, loot, pool.tasks, half * sizeof *pool.tasks));
+        check(pp_send(lane, parcel->source, stolen, pool.tasks, half * sizeof *pool.tasks));
         pool.queued -= half;
         memmove(pool.tasks, pool.tasks + half, pool.queued * sizeof *pool.tasks);
     }
     pthread_mutex_unlock(&pool.lock);
 }
 
-static void on_loot(pp_port *lane, const pp_parcel *parcel, void *user)
+static void on_stolen(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)lane, (void)user;
     const size_t count = parcel->size / sizeof(struct task);
@@ -188,7 +189,8 @@ static void share_tasks_until_none_is_left(void)
         if (tasks_left(ROUND_NS) == 0 && others > 0)
             check(pp_send(port, (rank + 1 + round % others) % (others + 1), steal, NULL, 0));
         check(pp_quiesce(port));
-        /* No task moves until every rank has counted, as none can leave the sum before that. */
+        /* No task moves until every rank has counted, because no rank leaves the allreduce before
+         * then. */
         left = tasks_left(0);
         check(pp_allreduce(port, &left, 1, PP_UINT64, PP_SUM));
     }
@@ -212,7 +214,7 @@ static void run_workers(int count)
         pthread_join(workers[i], NULL);
 }
 
-/* 0 unless it is a number from 1 to `most`. */
+/* Returns 0 unless the text is a number from 1 to `most`. */
 static int parse(const char *text, int most)
 {
     char *end;
@@ -232,7 +234,7 @@ int main(int argc, char **argv)
     whole_row = (1U << queens) - 1;
     check(pp_open("progress_threads=1", &port));
     check(pp_register(port, "steal", on_steal, NULL, &steal));
-    check(pp_register(port, "loot", on_loot, NULL, &loot));
+    check(pp_register(port, "stolen", on_stolen, NULL, &stolen));
     check(pp_start(port));
 
     pthread_mutex_lock(&pool.lock);

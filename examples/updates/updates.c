@@ -65,8 +65,8 @@ static int owner_of(uint64_t update)
     return (int)((update >> 32) * (uint64_t)ranks >> 32);
 }
 
-/* An update waits behind so many others while its word is fetched, so that their cache misses
- * overlap. GUPS allows 1,024. An update of 0 changes nothing. */
+/* Each update waits behind this many others while its word is prefetched, so that their cache
+ * misses overlap. GUPS allows 1,024. An update of 0 changes nothing. */
 enum { LOOK_AHEAD = 32 };
 
 static void apply(uint64_t update)
@@ -147,7 +147,7 @@ int main(int argc, char **argv)
     const double start = seconds();
     for (uint64_t i = 0; i < count; i++) {
         const uint64_t update = random_number((uint64_t)rank * count + i);
-        /* To this rank too: that costs less than a branch which no processor could foresee. */
+        /* A rank sends its own updates too, which costs less than an unpredictable branch. */
         check(pp_send(port, owner_of(update), updating, &update, sizeof update));
     }
     check(pp_quiesce(port));

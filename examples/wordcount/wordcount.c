@@ -30,7 +30,7 @@ struct buffer {
     size_t size, capacity;
 };
 
-/* Returns the `size` new bytes at its end. The old ones may move. */
+/* Returns `size` new bytes at the buffer's end. The old bytes may move. */
 static void *extend(struct buffer *buffer, size_t size)
 {
     buffer->size += size;
@@ -45,8 +45,8 @@ static void *extend(struct buffer *buffer, size_t size)
 
 /* ---- The words that this rank owns ---- */
 
-/* A word ends with at least one null byte, up to a multiple of this. So nearly all are of one size,
- * and neither hashing nor sending takes a branch that the processor cannot foresee. */
+/* A word is padded with at least one null byte, to a multiple of this size. So nearly all words
+ * have one size, and neither hashing nor sending takes an unpredictable branch. */
 enum { WORD_UNIT = 16 };
 
 struct entry {

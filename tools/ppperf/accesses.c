@@ -11,7 +11,8 @@ static bool fetches(const struct test *test)
     return test == &fadd || test == &swap || test == &cswap;
 }
 
-/* Bytes always go from an `outgoing` to an `incoming`. An atomic's word is in the latter. */
+/* Bytes always go from an `outgoing` buffer to an `incoming` buffer. An atomic's word is in
+ * `incoming`. */
 static void expose(struct run *run)
 {
     if (is_get(run->options->test))
@@ -20,7 +21,7 @@ static void expose(struct run *run)
         run_expose(run, run->incoming, slot_count(run) * run->size, NULL);
 }
 
-/* Each atomic, whatever its kind, takes the word from its own number to the next. */
+/* Whatever its kind, atomic number N changes the word from N to N + 1. */
 static inline pp_status try_access(struct run *run, uint64_t number, size_t from, size_t to,
                                    pp_done done)
 {
@@ -43,7 +44,7 @@ static void read_what_was_got(pp_port *port, pp_status status, void *user)
     struct run *run = user;
     if (run_check(run, status))
         read_lines(run->incoming, run->size);
-    tally_add(&run->completions);
+    counter_add(&run->completions);
 }
 
 static void access_timed(struct run *run, uint64_t iterations)
@@ -63,14 +64,14 @@ static void access_timed(struct run *run, uint64_t iterations)
     }
     run->sent += iterations;
     if (!run->is_alone)
-        run_nudge(run);
+        run_notify(run);
 }
 
-/* ---- --verify goes in rounds, after each of which both ranks look at what they have ---- */
+/* ---- --verify works in rounds. After each round, both ranks check their buffers. ---- */
 
 static uint64_t next_round(const struct run *run, uint64_t left)
 {
-    /* Accesses are in no order, so only one at a time has a result that is known beforehand. */
+    /* Accesses are unordered, so their results are predictable only if they go one at a time. */
     return fetches(run->options->test) ? 1 : least_of(left, VERIFY_SLOTS);
 }
 
@@ -113,7 +114,7 @@ static void access_verified(struct run *run, uint64_t iterations)
         if (run->is_alone) {
             verify_target(run, count);
         } else {
-            run_nudge(run);
+            run_notify(run);
             run_await_arrivals(run, 1);
         }
     }
@@ -124,7 +125,7 @@ static void serve_verified(struct run *run, uint64_t iterations)
     for (uint64_t left = iterations, count; left > 0 && run_await_arrivals(run, 1); left -= count) {
         count = next_round(run, left);
         verify_target(run, count);
-        run_nudge(run);
+        run_notify(run);
     }
 }
 
@@ -143,15 +144,15 @@ static void follow(struct run *run, uint64_t iterations)
         run_await_arrivals(run, 1);
 }
 
-#define ACCESSES(also_heeds)                                                                    \
-    .heeds = HEEDS_WAITING | HEEDS_OUTSTANDING | HEEDS_VERIFY | (also_heeds), .set_up = expose, \
+#define ACCESSES(also_uses)                                                                \
+    .uses = USES_WAITING | USES_OUTSTANDING | USES_VERIFY | (also_uses), .set_up = expose, \
     .lead = lead, .follow = follow
-#define ATOMICS ACCESSES(0), .objects_to = other_than_a_word
+#define ATOMICS ACCESSES(0), .check_size = other_than_a_word
 
 const struct test put_bw = {"put_bw", "Bandwidth and rate of pp_put", STREAM, ACCESSES(0)};
-const struct test get_bw = {"get_bw", "Bandwidth and rate of pp_get", STREAM, ACCESSES(HEEDS_READ)};
+const struct test get_bw = {"get_bw", "Bandwidth and rate of pp_get", STREAM, ACCESSES(USES_READ)};
 const struct test get = {"get", "Latency of pp_get, until it is done", ONE_AT_A_TIME,
-                         ACCESSES(HEEDS_READ)};
+                         ACCESSES(USES_READ)};
 const struct test add_mr = {"add_mr", "Rate of atomic adds that fetch nothing", STREAM, ATOMICS};
 const struct test fadd = {"fadd", "Latency of an atomic fetch and add, until it is done",
                           ONE_AT_A_TIME, ATOMICS};

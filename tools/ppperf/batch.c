@@ -29,8 +29,8 @@ static bool read_text(struct batch *batch)
     return true;
 }
 
-/* A byte-order mark may be anywhere in files that were joined, and a no-break space comes with
- * text from a web page. DOS ends a file with ^Z. */
+/* Files that were concatenated may have a byte-order mark anywhere, and text from a web page may
+ * have no-break spaces. DOS ends a file with ^Z. */
 static void turn_blanks_to_spaces(char *text)
 {
     static const char *const blanks[] = {"\t", "\v", "\f", "\x1a", "\xef\xbb\xbf", "\xc2\xa0"};
@@ -40,7 +40,7 @@ static void turn_blanks_to_spaces(char *text)
                 memset(at, ' ', strlen(blanks[i]));
 }
 
-/* Ends the line at `*rest`, and returns it. */
+/* Terminates the line that starts at `*rest`, and returns that line. */
 static char *cut_line(char **rest)
 {
     char *line = *rest, *end = line + strcspn(line, "\r\n");

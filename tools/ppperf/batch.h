@@ -7,16 +7,17 @@
 
 struct batch {
     const char *path;
-    char *text; /* The lines point into it. */
+    char *text; /* The lines point into this text. */
     struct line {
         size_t number;
         const char *name;
-        const char *options; /* With nothing but spaces between them. */
+        const char *options; /* Separated only by spaces. */
     } * lines;
     size_t count;
 };
 
-/* Refuses a file that cannot be read, is not text or has no tests. Either way, free the batch. */
+/* Refuses a file that cannot be read, is not text or has no tests. The caller frees the batch, even
+ * after a refusal. */
 bool batch_read(const char *path, struct batch *batch);
 void batch_free(struct batch *batch);
 

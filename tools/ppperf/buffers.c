@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The kernel may promise more, and then kill something when the pages are touched. */
+/* The kernel may overcommit memory, and then kill a process when the pages are touched. */
 static bool fits_memory(double bytes)
 {
     return bytes <= (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
@@ -20,7 +20,7 @@ static size_t ranks_on_this_host(const pp_port *port)
     return count;
 }
 
-/* It is written to, since untouched pages all share one page of zeros. */
+/* The buffer is written to, because untouched pages all share one page of zeros. */
 static char *new_buffer(struct run *run, enum side side, size_t size)
 {
     const size_t offset = run->options->offset[side],
@@ -33,8 +33,8 @@ static char *new_buffer(struct run *run, enum side side, size_t size)
     return pages ? memset((char *)pages + offset, 0, size) : NULL;
 }
 
-/* Xorshift. No byte is zero, so that a buffer that nothing reached never passes. */
-static void fill_with_noise(char *bytes, size_t size)
+/* Xorshift. No byte is zero, so a buffer that received nothing never passes the check. */
+static void fill_randomly(char *bytes, size_t size)
 {
     uint64_t state = UINT64_C(0x9e3779b97f4a7c15);
     for (size_t at = 0; at < size; at++) {
@@ -50,7 +50,7 @@ void buffers_allocate(struct run *run)
     const size_t ranks = (size_t)pp_size(run->port);
     const size_t slots = slot_count(run) * (run->options->test->gathers ? ranks : 1);
     const size_t extent = run->layouts[RECEIVE].extent;
-    const size_t runs = run->crew->count * ranks_on_this_host(run->port);
+    const size_t runs = run->team->count * ranks_on_this_host(run->port);
     const double bytes =
         ((double)outgoing_size(run) + (double)slots * (double)extent) * (double)runs;
     if (!fits_memory(bytes)) {
@@ -61,7 +61,7 @@ void buffers_allocate(struct run *run)
     run->outgoing = new_buffer(run, SEND, outgoing_size(run));
     run->incoming = new_buffer(run, RECEIVE, slots * extent);
     if (run->outgoing && run->options->verifies)
-        fill_with_noise(run->outgoing, outgoing_size(run));
+        fill_randomly(run->outgoing, outgoing_size(run));
     run->sources = calloc(ranks, sizeof *run->sources);
     if (!run->sources)
         run_fail(run, "out of memory");

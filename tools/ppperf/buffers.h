@@ -1,10 +1,10 @@
 /* A run's buffers, and the bytes that --verify expects in them.
  *
- * Without --verify, `outgoing` holds one message, and `incoming` one for each rank that sends.
- * With it, `outgoing` is the same noise on every rank, and each message is cut from it at another
- * page. So messages differ, and yet no byte is written while a transfer may be reading it.
- * `incoming` then has room for several of them, so that each can be checked before the next lands
- * in its place. */
+ * Without --verify, `outgoing` holds one message, and `incoming` holds one message for each rank
+ * that sends. With --verify, `outgoing` holds the same pseudo-random bytes on every rank, and each
+ * message starts at a different page of them. So messages differ, yet no byte is written while a
+ * transfer may be reading it. `incoming` then has room for several messages, so that each message
+ * can be checked before another overwrites it. */
 #ifndef PPPERF_BUFFERS_H
 #define PPPERF_BUFFERS_H
 
@@ -12,7 +12,7 @@
 
 enum { VERIFY_SLOTS = 4, VERIFY_PAGES = 61 };
 
-/* Fails the run if there is no memory. What came from pp_alloc goes with the port. */
+/* Fails the run if there is no memory. pp_close frees the buffers that came from pp_alloc. */
 void buffers_allocate(struct run *run);
 void buffers_free(struct run *run);
 

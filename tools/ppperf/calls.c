@@ -1,4 +1,4 @@
-/* call_lat: rank 0 calls, and rank 1 replies from its handler with as many bytes. */
+/* call_lat: rank 0 calls, and the handler on rank 1 replies with the same number of bytes. */
 #include <string.h>
 
 #include "buffers.h"
@@ -22,7 +22,7 @@ static void on_request(pp_port *port, const pp_parcel *parcel, void *user)
     struct run *run = user;
     const uint64_t number = 2 * run->received++;
     take_payload(run, parcel, number);
-    tally_add(&run->arrivals);
+    counter_add(&run->arrivals);
     run_check(run,
               pp_reply(port, parcel, run->outgoing + source_offset(run, number + 1), run->size));
 }
@@ -32,7 +32,7 @@ static void on_reply(pp_port *port, const pp_parcel *parcel, void *user)
     (void)port;
     struct run *run = user;
     take_payload(run, parcel, 2 * run->sent - 1);
-    tally_add(&run->completions);
+    counter_add(&run->completions);
 }
 
 static void prepare(struct run *run)
@@ -60,7 +60,7 @@ const struct test call_lat = {
     .name = "call_lat",
     .summary = "Call latency: half of the time from pp_call to the reply",
     .pace = PING_PONG,
-    .heeds = HEEDS_WAITING | HEEDS_VERIFY,
+    .uses = USES_WAITING | USES_VERIFY,
     .prepare = prepare,
     .lead = call,
     .follow = answer,

@@ -1,4 +1,4 @@
-/* A message is its kind in one byte, its size in four with the highest first, and its bytes. */
+/* A message is its kind in one byte, its size in four big-endian bytes, and then its content. */
 #include "channel.h"
 
 #include <arpa/inet.h>
@@ -15,9 +15,10 @@
 
 enum { HEADER_SIZE = 5, MOST_MESSAGE_SIZE = 1 << 20 };
 
-/* For a whole message, so that a trickle of bytes gains no time. A stranger holds up the server for
- * less, so that a client behind it is still waiting. */
-enum { MESSAGE_SECONDS = 30, STRANGER_SECONDS = 3 };
+/* A timeout covers a whole message, so sending slowly gains no time. The timeout for a greeting is
+ * shorter, so that a real client is still waiting after the server has dropped a silent
+ * connection. */
+enum { MESSAGE_SECONDS = 30, GREETING_SECONDS = 3 };
 
 bool channel_check(const struct channel *channel)
 {
@@ -53,7 +54,7 @@ static void allow(struct channel *channel, unsigned seconds)
     channel->deadline = nanoseconds_now() + seconds * SECOND;
 }
 
-/* After a send or a receive that failed. Returns whether to try it again. */
+/* Call this after a send or a receive has failed. Returns whether to try again. */
 static bool await_socket(struct channel *channel, short events)
 {
     if (errno != EAGAIN)
@@ -107,7 +108,7 @@ static bool receive_header(struct channel *channel, enum message_kind *kind, siz
 {
     char header[HEADER_SIZE] = {0};
     uint32_t size_on_wire;
-    allow(channel, channel->is_stranger ? STRANGER_SECONDS : MESSAGE_SECONDS);
+    allow(channel, channel->awaits_greeting ? GREETING_SECONDS : MESSAGE_SECONDS);
     if (!receive_bytes(channel, header, sizeof header))
         return false;
     memcpy(&size_on_wire, header + 1, sizeof size_on_wire);
@@ -144,7 +145,7 @@ char *channel_expect(struct channel *channel, enum message_kind kind)
     return NULL;
 }
 
-/* Both send first. A share is far smaller than a socket's buffer, so neither blocks. */
+/* Both sides send first. The data is far smaller than a socket's buffer, so neither side blocks. */
 bool channel_swap(struct channel *channel, const void *mine, void *theirs, size_t size)
 {
     enum message_kind kind;
@@ -162,6 +163,6 @@ bool channel_greet(struct channel *channel)
                        : NULL;
     const bool matches = theirs && (strcmp(theirs, GREETING) == 0 || fail_with(channel, EPROTO));
     free(theirs);
-    channel->is_stranger = false;
+    channel->awaits_greeting = false;
     return matches;
 }

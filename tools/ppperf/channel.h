@@ -9,34 +9,34 @@
 
 struct channel {
     int fd;
-    const char *other; /* "client" or "server". */
-    int error;         /* Once it is not 0, every call fails. */
-    bool is_stranger;  /* It has called the server, and has yet to greet it. */
-    uint64_t deadline; /* Of the message under way. */
+    const char *other;    /* "client" or "server". */
+    int error;            /* Once this is not 0, every call fails. */
+    bool awaits_greeting; /* The other side has connected, but has not greeted yet. */
+    uint64_t deadline;    /* For the message under way. */
 };
 
 enum message_kind {
-    MESSAGE_HELLO = 'H',   /* Each way, first. */
-    MESSAGE_TEST = 'T',    /* Its options. The server answers, and if it accepts, both run it. */
+    MESSAGE_HELLO = 'H', /* The first message in each direction. */
+    MESSAGE_TEST = 'T', /* A test's options. If the server accepts them, both sides run the test. */
     MESSAGE_ANSWER = 'A',  /* Why the server refuses, or "". */
-    MESSAGE_SHARE = 'S',   /* Each way, for pp_start_with. */
+    MESSAGE_SHARE = 'S',   /* Sent in each direction, for pp_start_with. */
     MESSAGE_PROBLEM = 'P', /* What the client found wrong with a test that it will not send. */
     MESSAGE_BYE = 'B',
 };
 
 bool channel_send(struct channel *channel, enum message_kind kind, const char *text);
-/* The text is from malloc. NULL is a refusal. */
+/* Returns text from malloc, or NULL after a refusal. */
 char *channel_receive(struct channel *channel, enum message_kind *kind);
-/* The same, for the one kind that may come next. */
+/* Like channel_receive, where only one kind of message may come next. */
 char *channel_expect(struct channel *channel, enum message_kind kind);
 
-/* Each side sends as many bytes, and gets the other's. */
+/* Both sides send the same number of bytes, and each side gets the other's. */
 bool channel_swap(struct channel *channel, const void *mine, void *theirs, size_t size);
 
-/* Makes sure that the other side is a ppperf that speaks as this one does. */
+/* Checks that the other side is a ppperf with the same protocol. */
 bool channel_greet(struct channel *channel);
 
-/* Refuses, with what became of the channel, if it is broken. */
+/* If the channel is broken, refuses with the cause. */
 bool channel_check(const struct channel *channel);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "buffers.h"
 
-/* With --verify, these make each call's input, and check its output. */
+/* With --verify, these functions make each call's input, and check its output. */
 
 static pp_status call_barrier(struct run *run)
 {
@@ -56,9 +56,9 @@ static pp_status call_allreduce(struct run *run)
     return status;
 }
 
-/* A rank whose check failed goes on, since the others are in the next call already. Every so many
- * calls they ask each other. */
-enum { CALLS_BETWEEN_QUESTIONS = 256 };
+/* A rank whose check failed goes on, because the other ranks are already in the next call. The
+ * ranks ask each other about failures at fixed intervals. */
+enum { CALLS_BETWEEN_CHECKS = 256 };
 
 static bool all_go_on(struct run *run)
 {
@@ -83,7 +83,7 @@ static void repeat(struct run *run, uint64_t iterations)
         if (!run_check(run, call(run)))
             return;
         read_lines(run->incoming, read_size);
-        if (run->options->verifies && (done + 1) % CALLS_BETWEEN_QUESTIONS == 0 && !all_go_on(run))
+        if (run->options->verifies && (done + 1) % CALLS_BETWEEN_CHECKS == 0 && !all_go_on(run))
             break;
     }
 }
@@ -98,14 +98,14 @@ static const char *part_of_a_double(uint64_t size)
     return size % sizeof(double) == 0 ? NULL : "a multiple of 8";
 }
 
-#define COLLECTIVE(also_heeds)                                                           \
-    .pace = ONE_AT_A_TIME, .heeds = HEEDS_SLEEP | (also_heeds), .takes_any_ranks = true, \
+#define COLLECTIVE(also_uses)                                                         \
+    .pace = ONE_AT_A_TIME, .uses = USES_SLEEP | (also_uses), .takes_any_ranks = true, \
     .lead = repeat, .follow = repeat
 
-const struct test barrier = {"barrier", "One pp_barrier", COLLECTIVE(0), .objects_to = any_data};
+const struct test barrier = {"barrier", "One pp_barrier", COLLECTIVE(0), .check_size = any_data};
 const struct test broadcast = {"broadcast", "One pp_broadcast from rank 0",
-                               COLLECTIVE(HEEDS_PAYLOAD)};
+                               COLLECTIVE(USES_PAYLOAD)};
 const struct test allgather = {"allgather", "One pp_allgather of -s bytes from each rank",
-                               COLLECTIVE(HEEDS_PAYLOAD), .gathers = true};
+                               COLLECTIVE(USES_PAYLOAD), .gathers = true};
 const struct test allreduce = {"allreduce", "One pp_allreduce: a sum of -s bytes of doubles",
-                               COLLECTIVE(HEEDS_PAYLOAD), .objects_to = part_of_a_double};
+                               COLLECTIVE(USES_PAYLOAD), .check_size = part_of_a_double};

@@ -109,7 +109,7 @@ bool command_bind(const struct command *command)
 {
     if (!command->is_given['c'])
         return true;
-    /* The kernel leaves out the CPUs that it lacks, and objects only if none is left. */
+    /* The kernel ignores CPUs that do not exist, and fails only if no CPU is left. */
     cpu_set_t granted;
     CPU_ZERO(&granted);
     if (sched_setaffinity(0, sizeof command->cpus, &command->cpus) == 0)

@@ -12,7 +12,7 @@ enum { MOST_BATCHES = 32 };
 enum format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON };
 
 struct command {
-    const char *host; /* Of the server, if this is a client. */
+    const char *host; /* The server's host, if this is a client. */
     uint64_t port;
     cpu_set_t cpus;
     const char *batches[MOST_BATCHES];
@@ -20,16 +20,16 @@ struct command {
     enum format format;
     bool is_given[OPTION_CODES];
 
-    /* The options of a test that are on it: read, and as text. */
+    /* The test options on the command line, both parsed and as text. */
     struct options options;
     char *text;
-    char *host_text; /* Only -d, -x and -q, on which a server has the last word. */
+    char *host_text; /* Only -d, -x and -q, with which a server overrides its client. */
 
-    /* The first bad value, or "". Reading goes on past one, to find the host to tell. */
+    /* The first bad value, or "". Parsing continues, to find the server that must be told. */
     char problem[REASON_SIZE];
 };
 
-/* Refuses only words whose role is unclear. Either way, the command must be freed. */
+/* Refuses only words whose role is unclear. The caller frees the command, even after a refusal. */
 bool command_parse(int argc, char **argv, struct command *command);
 void command_free(struct command *command);
 

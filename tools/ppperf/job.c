@@ -46,7 +46,7 @@ pp_status job_open(const struct job *job, const struct options *options, enum po
         add(settings, "lanes", lanes);
     if (options->is_quiet)
         add(settings, "log", "error");
-    /* Both sides are known to be there, so one that does not show up has died. */
+    /* Both sides were just connected, so a side that does not start has died. */
     if (job->kind == JOB_PAIRED && !getenv("PP_BOOTSTRAP_TIMEOUT"))
         add(settings, "bootstrap_timeout", "20s");
     if (kind == PORT_FOR_TEST)
@@ -84,7 +84,7 @@ static bool read_variable(const char *name, int *number)
 bool job_find(const struct options *options, struct job *job)
 {
     *job = (struct job){.kind = JOB_LAUNCHED};
-    /* This saves a start under pprun, where PP_STATS and PP_TRACE would show it. */
+    /* This avoids an extra start under pprun, which PP_STATS and PP_TRACE would show. */
     if (read_variable("PP_SIZE", &job->size) && read_variable("PP_RANK", &job->rank) &&
         job->rank < job->size)
         return true;

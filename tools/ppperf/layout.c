@@ -19,7 +19,7 @@ void lay_out(const struct options *options, enum side side, struct layout *layou
         sending = options->piece_count > 1 ? SEND_CHUNKS : SEND_WHOLE;
 
     layout->chunk_count = 0;
-    if (!(options->test->heeds & HEEDS_LAYOUT)) {
+    if (!(options->test->uses & USES_LAYOUT)) {
         layout->body_size = layout->extent = options->size;
     } else if (sending == SEND_BODY || (sending == SEND_WHOLE && total <= MOST_SENT)) {
         layout->body_size = layout->extent = total;

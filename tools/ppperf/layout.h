@@ -16,7 +16,7 @@ struct layout {
 /* In a test that sends no parcels, the whole message counts as the body. */
 void lay_out(const struct options *options, enum side side, struct layout *layout);
 
-/* Of -H, the bytes that -s includes: all for UCX's transport layer, and none for its UCP. */
+/* The bytes of -H that -s includes: all of them for UCX's transport layer, and none for UCP. */
 static inline uint64_t header_within_size(const struct options *options)
 {
     return options->alias ? 0 : options->header;

@@ -4,8 +4,8 @@
 
 #include "trial.h"
 
-/* As run_trial. A rank reaches itself only through the provider `self`, so where -x names another,
- * a second thread is a second rank. */
+/* Like run_trial. A rank reaches itself only through the provider `self`. So if -x names another
+ * provider, a second thread acts as a second rank. */
 enum outcome run_in_loopback(struct report *report);
 
 #endif

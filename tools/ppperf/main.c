@@ -10,7 +10,7 @@
 
 static enum exit_status give_up(enum exit_status status)
 {
-    complain("", refusal());
+    print_error("", refusal());
     return status;
 }
 
@@ -33,7 +33,7 @@ static enum exit_status run_plan(const struct command *command, const struct job
     return status;
 }
 
-/* Even with nothing to run it calls, so that a script's server is not left waiting. */
+/* The client connects even with no test to run, so that a script's server is not left waiting. */
 static enum exit_status be_client(const struct command *command)
 {
     struct plan plan = {0};
@@ -90,7 +90,7 @@ int main(int argc, char **argv)
     enum exit_status status = is_read ? carry_out(&command) : give_up(EXIT_BAD_USAGE);
     command_free(&command);
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        complain("", "cannot write to standard output");
+        print_error("", "cannot write to standard output");
         status = worse_of(status, EXIT_FAILED);
     }
     return (int)status;

@@ -1,4 +1,4 @@
-/* Keeps reasons, and prints them and notes. */
+/* Stores the reason for a refusal, and prints errors and notes. */
 #include "message.h"
 
 #include <ctype.h>
@@ -33,11 +33,11 @@ char *text_of(const char *format, ...)
     return is_made ? text : NULL;
 }
 
-void complain(const char *place, const char *reason)
+void print_error(const char *place, const char *reason)
 {
     char line[8 * REASON_SIZE];
     snprintf(line, sizeof line, "%s%s%s", place, *place ? ": " : "", reason);
-    /* It quotes files and other hosts, which must not get to drive the terminal. */
+    /* The text quotes files and other hosts, which must not be able to control the terminal. */
     for (char *at = line; *at; at++)
         if (iscntrl((unsigned char)*at))
             *at = '?';

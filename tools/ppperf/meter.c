@@ -5,8 +5,8 @@
 
 #include "clock.h"
 
-/* A reading costs some 30 ns, and only a ping-pong has a trip to hide it behind. A stream's span is
- * long enough to take in its waits for room. */
+/* Reading the clock costs about 30 ns, and only a ping-pong can hide that cost behind a trip. A
+ * stream's span is long enough to include its waits for room. */
 enum { OPERATION_SPAN = 3000, STREAM_SPAN = 50000 };
 
 static struct moment moment_after(uint64_t iterations)
@@ -27,7 +27,7 @@ static double middle_of(unsigned bucket)
     return (bucket - (shift << METER_STEP_BITS) + 0.5) * (double)(UINT64_C(1) << shift);
 }
 
-/* The least time that the percentile of the histogram's `count` iterations kept within. */
+/* The given percentile of the times of the histogram's `count` iterations. */
 static double percentile_seconds(const struct meter *meter, uint64_t count)
 {
     const double wanted = meter->report->step->options.percentile / 100 * (double)count;
@@ -116,7 +116,7 @@ struct figures meters_sum_up(struct meter *meters, size_t count)
         first = least_of(first, meter->start.nanoseconds);
         last = last > meter->sampled.nanoseconds ? last : meter->sampled.nanoseconds;
     }
-    /* Adding the threads' rates would flatter threads that took turns on one core. */
+    /* Adding the threads' rates would overstate the rate of threads that took turns on one core. */
     const uint64_t iterations = sum.iterations * count;
     sum.percentile = percentile_seconds(meters, iterations);
     sum.average = sum.overall /= (double)count;

@@ -1,4 +1,4 @@
-/* Times one thread's iterations, at a cost that the test cannot see. */
+/* Times one thread's iterations, at a cost too small to affect the figures. */
 #ifndef PPPERF_METER_H
 #define PPPERF_METER_H
 
@@ -22,15 +22,15 @@ struct meter {
     uint64_t histogram[METER_BUCKETS]; /* Iterations, by the picoseconds that each took. */
 };
 
-/* Starts the clock for the warm-up, in which it prints nothing. */
+/* Starts the clock for the warm-up, during which nothing is printed. */
 void meter_init(struct meter *meter, const struct report *report, size_t thread, unsigned trips);
-/* Starts it again, for the measurement. */
+/* Restarts the clock for the measurement. */
 void meter_start(struct meter *meter);
 
 /* Reads the clock, and prints a line if a second has passed since the last. */
 void meter_sample(struct meter *meter, uint64_t iterations);
 
-/* Says that so many iterations are over since the start. */
+/* Records how many iterations have finished since the start. */
 static inline void meter_mark(struct meter *meter, uint64_t iterations)
 {
     if (iterations - meter->sampled.iterations >= meter->stride)
@@ -39,7 +39,8 @@ static inline void meter_mark(struct meter *meter, uint64_t iterations)
 
 void meter_stop(struct meter *meter, uint64_t iterations);
 
-/* The final figures of stopped meters, one for each thread. It adds the rest to the first. */
+/* Returns the final figures of the stopped meters, one for each thread. It adds the other meters
+ * into the first. */
 struct figures meters_sum_up(struct meter *meters, size_t count);
 
 #endif

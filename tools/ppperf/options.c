@@ -103,7 +103,8 @@ static bool parse_memory(const char *text, struct options *options)
     return true;
 }
 
-/* It becomes part of pp_open's settings, on the server too, where it must stay one value. */
+/* The value becomes part of pp_open's settings, on the server too, and must stay a single value
+ * there. */
 static bool parse_setting(const struct syntax *option, const char *text, char value[NAME_SIZE])
 {
     bool is_plain = *text && strlen(text) < NAME_SIZE;

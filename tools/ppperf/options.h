@@ -54,7 +54,7 @@ void options_init(struct options *options);
 /* An option_taker for `struct options`. */
 bool options_take(const struct syntax *option, const char *value, void *options);
 
-/* Reads options with blanks between them. Each is checked alone: see settle.h. */
+/* Reads options with blanks between them. Each is checked alone: see validation.h. */
 bool options_parse(const char *text, struct options *options);
 
 static inline uint64_t least_of(uint64_t a, uint64_t b)

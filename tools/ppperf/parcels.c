@@ -8,7 +8,7 @@
 
 /* ---- Receiving ---- */
 
-/* For the default options, with which a parcel takes a few nanoseconds. */
+/* A fast path for the default options, with which a parcel takes a few nanoseconds. */
 static void on_plain_payload(pp_port *port, const pp_parcel *parcel, void *user)
 {
     (void)port;
@@ -19,7 +19,7 @@ static void on_plain_payload(pp_port *port, const pp_parcel *parcel, void *user)
         run_fail_for_size(run, parcel);
     else if (parcel->size > 0)
         memcpy(run->incoming, parcel->data, parcel->size);
-    tally_add(&run->arrivals);
+    counter_add(&run->arrivals);
 }
 
 static char *slot_for(const struct run *run, int source, uint64_t number)
@@ -84,8 +84,8 @@ static void on_payload(pp_port *port, const pp_parcel *parcel, void *user)
     const uint64_t number = run->sources[parcel->source].handled++;
     if (run_check(run, parcel->status) && has_layout(parcel, parcel->chunks, run))
         take_payload(run, parcel, number);
-    /* A rank may be one round ahead, and its parcel must not count for this one. */
-    tally_add(run->options->test->gathers ? &run->rounds[number % 2] : &run->arrivals);
+    /* A rank may be one round ahead, and its parcel must not count for the current round. */
+    counter_add(run->options->test->gathers ? &run->rounds[number % 2] : &run->arrivals);
 }
 
 static void prepare(struct run *run)
@@ -146,13 +146,13 @@ static void pong(struct run *run, uint64_t iterations)
         send_payloads(run, 1);
 }
 
-#define PARCELS (HEEDS_LAYOUT | HEEDS_WAITING | HEEDS_PAYLOAD)
+#define PARCELS (USES_LAYOUT | USES_WAITING | USES_PAYLOAD)
 
 const struct test am_lat = {
     .name = "am_lat",
     .summary = "Parcel latency: half of a round trip",
     .pace = PING_PONG,
-    .heeds = PARCELS,
+    .uses = PARCELS,
     .prepare = prepare,
     .lead = ping,
     .follow = pong,
@@ -170,7 +170,7 @@ static void stream(struct run *run, uint64_t iterations)
             send_payloads(run, burst);
             sent += burst;
         }
-        /* So the clock stops only when the receiver has handled the last parcel. */
+        /* The answer makes the clock stop only when the receiver has handled the last parcel. */
         run_await_arrivals(run, run->is_alone ? window : 1);
     }
 }
@@ -181,7 +181,7 @@ static void drain(struct run *run, uint64_t iterations)
         window = run_next_window(run, left);
         if (!run_await_arrivals(run, window))
             return;
-        run_nudge(run);
+        run_notify(run);
     }
 }
 
@@ -189,7 +189,7 @@ const struct test am_bw = {
     .name = "am_bw",
     .summary = "Parcel bandwidth and rate: a stream in one direction",
     .pace = STREAM,
-    .heeds = PARCELS | HEEDS_OUTSTANDING,
+    .uses = PARCELS | USES_OUTSTANDING,
     .prepare = prepare,
     .lead = stream,
     .follow = drain,
@@ -204,7 +204,8 @@ static void exchange(struct run *run, uint64_t iterations)
         const uint64_t round = run->sent++;
         if (run->meter)
             meter_mark(run->meter, done);
-        /* Each starts with another rank, so that they do not all queue for the same one. */
+        /* Each rank starts with a different destination, so that they do not all queue for one
+         * rank. */
         for (int step = 1; step <= ranks; step++)
             send_payload(run, (rank + step) % ranks, round);
         run_await(run, &run->rounds[round % 2], (uint64_t)ranks, 0);
@@ -215,7 +216,7 @@ const struct test alltoall = {
     .name = "alltoall",
     .summary = "A parcel of -s bytes from every rank to every rank",
     .pace = ONE_AT_A_TIME,
-    .heeds = PARCELS | HEEDS_OUTSTANDING,
+    .uses = PARCELS | USES_OUTSTANDING,
     .takes_any_ranks = true,
     .gathers = true,
     .prepare = prepare,

@@ -1,11 +1,11 @@
-/* Multiplies batch files and sweeps out into steps. */
+/* Expands batch files and sweeps into steps. */
 #include "plan.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "settle.h"
+#include "validation.h"
 
 enum { SWEEP_END = 4 << 20 };
 
@@ -69,7 +69,7 @@ static bool give_up(struct walk *walk)
     return false;
 }
 
-/* Leaves out the sizes that the test cannot take, unless it can take none. */
+/* Leaves out the sizes that the test cannot take, unless the test can take none of the sizes. */
 static bool sweep(struct walk *walk, const char *text)
 {
     struct options *options = &walk->step.options;
@@ -82,7 +82,7 @@ static bool sweep(struct walk *walk, const char *text)
         char *sized = text_of("%s -s %" PRIu64, text, size);
         if (!sized)
             return give_up(walk);
-        const bool fits = options_parse(sized, options) && settle(options);
+        const bool fits = options_parse(sized, options) && validate_options(options);
         const bool goes_on = !fits || take_step(walk, sized);
         free(sized);
         has_fitted |= fits;
@@ -97,7 +97,7 @@ static bool take_text(struct walk *walk, const char *text)
     if (!options_parse(text, options))
         return take_refusal(walk);
     if (!options->sweeps)
-        return settle(options) ? take_step(walk, text) : take_refusal(walk);
+        return validate_options(options) ? take_step(walk, text) : take_refusal(walk);
     if (options->is_given['s'] && (options->sweep_to > 0 || options->piece_count > 1)) {
         keep_reason("with --sweep, -s can only be one size, in place of FROM:TO");
         return take_refusal(walk);

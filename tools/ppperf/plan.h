@@ -13,20 +13,20 @@ struct plan {
     bool sweeps; /* In at least one test. */
 };
 
-/* One test, or one thing that is wrong. */
+/* One test, or one error. */
 struct step {
     const char *place;               /* "sizes:3, tests:1", or "" with no batch files. */
     const char *names[MOST_BATCHES]; /* One from each file. NULL where a bad line is in another. */
-    const char *problem;             /* If it is not NULL, what follows is of no use. */
+    const char *problem;             /* If this is not NULL, the later members are not valid. */
     const char *text;
-    struct options options; /* What `text` says, settled. */
-    uint64_t position;      /* Ranks that have come as far in the same plan agree on it. */
+    struct options options; /* The options of `text`, validated and with their defaults. */
+    uint64_t position;      /* Equal on ranks that are at the same step of the same plan. */
 };
 
 /* Returns whether to go on. */
 typedef bool step_taker(const struct step *step, void *user);
 
-/* Either way, the plan must be freed. */
+/* The caller frees the plan, even after a refusal. */
 bool plan_read(const struct command *command, struct plan *plan);
 void plan_free(struct plan *plan);
 

@@ -81,7 +81,7 @@ static void describe(const struct report *report)
     print_fact("Test:", text);
     snprintf(text, sizeof text, "a body of %zu bytes, and %zu chunk%s", layout.body_size,
              layout.chunk_count, layout.chunk_count == 1 ? "" : "s");
-    print_fact("Data layout:", options->test->heeds & HEEDS_LAYOUT ? text : "one piece");
+    print_fact("Data layout:", options->test->uses & USES_LAYOUT ? text : "one piece");
     print_fact("Send memory:", memories[options->memory[SEND]]);
     print_fact("Recv memory:", memories[options->memory[RECEIVE]]);
     print_count("Message size:", options->size);
@@ -116,7 +116,7 @@ static void join_names(const struct report *report, char name[REASON_SIZE])
                  report->step->options.size);
 }
 
-/* With commas in any locale, as ucx_perftest means to. */
+/* Uses commas in every locale, as ucx_perftest intends to. */
 static void print_grouped(int width, double value)
 {
     char digits[32], grouped[48], *to = grouped;
@@ -143,7 +143,7 @@ static void print_table_line(const struct report *report, const char *label, con
 
 /* ---- CSV ---- */
 
-/* With the comma after it. A spreadsheet would run a name that starts as a formula does. */
+/* Prints the text and a comma. A spreadsheet would evaluate a name that looks like a formula. */
 static void print_csv_text(const char *text)
 {
     const char *quote = strpbrk(text, ",\"\r\n") ? "\"" : "";
@@ -193,7 +193,7 @@ static void print_json_line(const struct report *report, const double *cells)
     json_text(&json, "provider", report->provider);
     json_number(&json, "ranks", report->ranks);
     json_number(&json, "threads", (int64_t)options->threads);
-    json_bool(&json, "verified", options->verifies && options->test->heeds & HEEDS_VERIFY);
+    json_bool(&json, "verified", options->verifies && options->test->uses & USES_VERIFY);
     json_real(&json, "percentile", options->percentile);
     json_number(&json, columns[0].name, (int64_t)cells[0]);
     for (size_t i = 1; i < CELLS; i++)
@@ -201,7 +201,7 @@ static void print_json_line(const struct report *report, const double *cells)
     json_close(&json, '}');
 }
 
-/* ---- Any of them ---- */
+/* ---- All formats ---- */
 
 static void print_headings(struct report *report)
 {
@@ -268,7 +268,7 @@ void report_final(const struct report *report, const struct figures *figures)
 
 void report_failure(const struct report *report, const char *reason)
 {
-    complain(report->step->place, reason);
+    print_error(report->step->place, reason);
     if (!report->plan || report->plan->command->format != FORMAT_JSON)
         return;
     struct json json = {0};

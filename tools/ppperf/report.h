@@ -6,13 +6,13 @@
 
 struct report {
     const struct plan *plan; /* NULL where no figures are printed. */
-    bool describes;          /* It prints the box that says what the test is. */
+    bool describes;          /* Whether to print the box that describes the test. */
 
-    const struct step *step; /* The one under way. */
+    const struct step *step; /* The step under way. */
     char provider[64];
     int ranks;
     bool has_heading;
-    double percentile; /* The one that the heading names. */
+    double percentile; /* The percentile that the heading names. */
 };
 
 /* Times are in seconds for each message or operation. "Average" is since the line before, and
@@ -23,7 +23,7 @@ struct figures {
     double average_rate, overall_rate;
 };
 
-/* Once the ranks have met, before the clock starts. */
+/* Call this after the ranks have started, and before the clock starts. */
 void report_start(struct report *report, const char *provider, int ranks);
 /* From any thread. */
 void report_progress(const struct report *report, size_t thread, const struct figures *figures);

@@ -1,22 +1,22 @@
-/* What tests share that is not in a timed loop, or is too large to inline there. */
+/* Functions that the tests share, which are outside the timed loops or too large to inline. */
 #include "run.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-void crew_stop(struct crew *crew, const char *reason, bool is_hearsay)
+void team_stop(struct team *team, const char *reason, bool is_remote)
 {
-    pthread_mutex_lock(&crew->lock);
-    if (!*crew->reason) {
-        snprintf(crew->reason, sizeof crew->reason, "%s", reason);
-        crew->is_hearsay = is_hearsay;
-        for (struct run *run = crew->runs; run < crew->runs + crew->count; run++) {
+    pthread_mutex_lock(&team->lock);
+    if (!*team->reason) {
+        snprintf(team->reason, sizeof team->reason, "%s", reason);
+        team->is_remote = is_remote;
+        for (struct run *run = team->runs; run < team->runs + team->count; run++) {
             atomic_store(&run->state, RUN_STOPPED);
             if (run->port)
                 pp_wake(run->port);
         }
     }
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&team->lock);
 }
 
 void run_fail(struct run *run, const char *format, ...)
@@ -26,7 +26,7 @@ void run_fail(struct run *run, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    crew_stop(run->crew, reason, false);
+    team_stop(run->team, reason, false);
 }
 
 void run_fail_for_size(struct run *run, const pp_parcel *parcel)
@@ -39,7 +39,7 @@ static void on_done(pp_port *port, pp_status status, void *user)
     (void)port;
     struct run *run = user;
     run_check(run, status);
-    tally_add(&run->completions);
+    counter_add(&run->completions);
 }
 
 pp_done run_next_done(struct run *run)
@@ -52,24 +52,24 @@ void run_register(struct run *run, const char *name, pp_handler handler, pp_acti
 {
     char full_name[64];
     snprintf(full_name, sizeof full_name, "%s %zu", name, run->index);
-    run_check(run, pp_register(run->crew->runs->port, run->index ? full_name : name, handler, run,
+    run_check(run, pp_register(run->team->runs->port, run->index ? full_name : name, handler, run,
                                action));
 }
 
-static void on_nudge(pp_port *port, const pp_parcel *parcel, void *user)
+static void on_notification(pp_port *port, const pp_parcel *parcel, void *user)
 {
     (void)port, (void)parcel;
-    tally_add(&((struct run *)user)->arrivals);
+    counter_add(&((struct run *)user)->arrivals);
 }
 
-void run_register_nudge(struct run *run)
+void run_register_notification(struct run *run)
 {
-    run_register(run, "nudge", on_nudge, &run->nudge);
+    run_register(run, "notification", on_notification, &run->notification);
 }
 
 void run_expose(struct run *run, void *data, size_t size, pp_signal_handler on_signal)
 {
-    pp_port *first_lane = run->crew->runs->port;
+    pp_port *first_lane = run->team->runs->port;
     pp_remote mine = {0}, both[2];
     run_check(run, pp_expose(first_lane, data, size, PP_READ | PP_WRITE, on_signal, run, &mine));
     if (run_check(run, pp_allgather(first_lane, &mine, both, sizeof mine)))

@@ -13,21 +13,21 @@
 
 enum { CACHE_LINE = 64 };
 
-/* Things that callbacks count, perhaps on a progress thread, and that the test waits for. */
-struct tally {
+/* A count of events that the test waits for. Callbacks raise it, perhaps on a progress thread. */
+struct counter {
     _Atomic uint64_t happened;
     uint64_t expected;
 };
 
-/* One word, so that a wait asks one question before it polls. */
+/* The state is one word, so that a wait needs only one test before it polls. */
 enum run_state { RUN_POLLS, RUN_SLEEPS, RUN_STOPPED };
 
 struct run {
-    alignas(CACHE_LINE) pp_port *port; /* Its lane. */
+    alignas(CACHE_LINE) pp_port *port; /* This run's lane. */
     _Atomic(enum run_state) state;
     int peer;
-    pp_action action, nudge;
-    struct tally arrivals, completions;
+    pp_action action, notification;
+    struct counter arrivals, completions;
     char *outgoing, *incoming; /* See buffers.h. */
     size_t size;               /* Of a parcel's body, or else of the whole message. */
     bool is_plain;             /* A parcel is only a body, and the same each time. */
@@ -39,32 +39,32 @@ struct run {
     uint64_t sent, received;      /* Messages so far, in the tests that number them. */
     pp_remote remote;             /* The peer's region. */
     uint64_t previous;            /* What an atomic fetched. */
-    struct tally rounds[2];       /* Of alltoall: the even and the odd. */
+    struct counter rounds[2];     /* Of alltoall: the even and the odd. */
     struct source {
         uint64_t placed, handled;
     } * sources;                  /* The parcels of each rank. */
     pp_chunk chunks[MOST_PIECES]; /* Of the parcel that is being sent. */
 
-    struct crew *crew;
+    struct team *team;
     size_t index;
     pthread_t thread;
 };
 
-/* The runs of one rank. When one fails, all stop. */
-struct crew {
+/* The runs of one rank. When one run fails, all of them stop. */
+struct team {
     struct run *runs;
     size_t count;
-    _Atomic size_t met;
+    _Atomic size_t barrier_arrivals;
 
     pthread_mutex_t lock;
-    char reason[REASON_SIZE]; /* The first, or "". */
-    bool is_hearsay;          /* Another rank failed, and said so. */
+    char reason[REASON_SIZE]; /* The first failure, or "". */
+    bool is_remote;           /* The reason came from another rank. */
 };
 
-/* Stops the crew. Safe in a callback. */
+/* Stops the team. Safe in a callback. */
 __attribute__((cold, format(printf, 2, 3))) void run_fail(struct run *run, const char *format, ...);
 __attribute__((cold)) void run_fail_for_size(struct run *run, const pp_parcel *parcel);
-void crew_stop(struct crew *crew, const char *reason, bool is_hearsay);
+void team_stop(struct team *team, const char *reason, bool is_remote);
 
 static inline bool run_goes_on(const struct run *run)
 {
@@ -90,7 +90,7 @@ static inline bool run_progress(struct run *run)
     return true;
 }
 
-/* Whether to try again what returned this status. */
+/* Returns whether to retry the call that returned this status. */
 static inline bool run_retries(struct run *run, pp_status status)
 {
     if (status == PP_AGAIN)
@@ -100,18 +100,18 @@ static inline bool run_retries(struct run *run, pp_status status)
 }
 
 /* A lane's callbacks never run two at a time, so this needs no locked instruction. */
-static inline void tally_add(struct tally *tally)
+static inline void counter_add(struct counter *counter)
 {
-    uint64_t happened = atomic_load_explicit(&tally->happened, memory_order_relaxed);
-    atomic_store_explicit(&tally->happened, happened + 1, memory_order_release);
+    uint64_t happened = atomic_load_explicit(&counter->happened, memory_order_relaxed);
+    atomic_store_explicit(&counter->happened, happened + 1, memory_order_release);
 }
 
-/* Expects `more`, and makes progress until no more than `left` has yet to happen. Returns false if
- * the run stopped first. */
-static inline bool run_await(struct run *run, struct tally *tally, uint64_t more, uint64_t left)
+/* Adds `more` to the expected count, and makes progress until at most `left` events are missing.
+ * Returns false if the run stopped first. */
+static inline bool run_await(struct run *run, struct counter *counter, uint64_t more, uint64_t left)
 {
-    const uint64_t expected = tally->expected += more;
-    while (atomic_load_explicit(&tally->happened, memory_order_acquire) + left < expected)
+    const uint64_t expected = counter->expected += more;
+    while (atomic_load_explicit(&counter->happened, memory_order_acquire) + left < expected)
         if (!run_progress(run))
             return false;
     return true;
@@ -127,23 +127,24 @@ static inline bool run_await_completions(struct run *run)
     return run_await(run, &run->completions, 0, 0);
 }
 
-/* For one more operation. Waits until that makes no more of them outstanding than -O allows. */
+/* Returns the `done` for one more operation, after waiting until -O allows that operation. */
 pp_done run_next_done(struct run *run);
 
 /* Sends the peer an empty parcel, which counts as an arrival. */
-static inline void run_nudge(struct run *run)
+static inline void run_notify(struct run *run)
 {
-    run_check(run, pp_send(run->port, run->peer, run->nudge, NULL, 0));
+    run_check(run, pp_send(run->port, run->peer, run->notification, NULL, 0));
 }
 
-/* Before pp_start. Each lane has its own action of that name, so that the handler gets its run. */
+/* Call this before pp_start. Each lane registers its own action, so that the handler gets the run
+ * of that lane. */
 void run_register(struct run *run, const char *name, pp_handler handler, pp_action *action);
-void run_register_nudge(struct run *run);
+void run_register_notification(struct run *run);
 
-/* Exposes memory to the peer, and learns of the peer's. For `set_up`. */
+/* Exposes memory to the peer, and gets the peer's pp_remote. For `set_up`. */
 void run_expose(struct run *run, void *data, size_t size, pp_signal_handler on_signal);
 
-/* How many of the `left` iterations of a stream go before it next waits for them all. */
+/* How many of the `left` iterations a stream sends before it next waits for all of them. */
 static inline uint64_t run_next_window(const struct run *run, uint64_t left)
 {
     const struct options *options = run->options;
@@ -151,7 +152,8 @@ static inline uint64_t run_next_window(const struct run *run, uint64_t left)
                                                             : left;
 }
 
-/* Loads a byte of every cache line, and the last byte, since the first need not start a line. */
+/* Loads a byte of every cache line. It also loads the last byte, because the data may not start at
+ * a line. */
 static inline void read_lines(const void *data, size_t size)
 {
     const volatile uint8_t *bytes = data;

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "settle.h"
 #include "sockets.h"
 #include "trial.h"
+#include "validation.h"
 
 /* Scripts often give both sides the same command line. */
 static void note_unused_options(const struct command *command)
@@ -28,7 +28,8 @@ static void note_unused_options(const struct command *command)
 static bool read_test(const struct command *command, const char *text, struct options *options)
 {
     char *overridden = text_of("%s %s", text, command->host_text);
-    const bool is_read = overridden && options_parse(overridden, options) && settle(options);
+    const bool is_read =
+        overridden && options_parse(overridden, options) && validate_options(options);
     free(overridden);
     return is_read;
 }
@@ -43,11 +44,11 @@ struct server {
 static void report_refusal(struct server *server, enum exit_status status)
 {
     channel_check(&server->channel);
-    complain("", refusal());
+    print_error("", refusal());
     server->status = worse_of(server->status, status);
 }
 
-/* This and the next return whether the client may have more. */
+/* This function and the next return whether the client may have more tests. */
 static bool serve_test(struct server *server, const char *text)
 {
     const struct job job = {JOB_PAIRED, .rank = 1, .size = 2, .channel = &server->channel};
@@ -88,7 +89,7 @@ enum exit_status serve(const struct command *command)
     struct server server = {.command = command};
     note_unused_options(command);
     if (!await_client(command, &server.channel)) {
-        complain("", refusal());
+        print_error("", refusal());
         return EXIT_FAILED;
     }
     for (bool goes_on = true; goes_on;) {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "loopback.h"
-#include "settle.h"
+#include "validation.h"
 
 struct session {
     const struct job *job;
@@ -25,8 +25,8 @@ static bool suits_job(const struct options *options, const struct job *job)
                   options->test->name, job->size);
 }
 
-/* A launcher ends the job when the first rank exits with a failure, and that could be before
- * rank 0 has printed all. So the others leave to it whatever it knows of. */
+/* A launcher ends the job when the first rank exits with a failure, which could be before rank 0
+ * has printed everything. So only rank 0 exits with a failure that rank 0 knows of. */
 static void fail_step(struct session *session, enum exit_status status, bool is_known_to_all)
 {
     if (session->job->rank != 0 && is_known_to_all)
@@ -51,15 +51,15 @@ static bool refuse_step(struct session *session)
 static enum outcome run_with_server(struct session *session)
 {
     struct channel *channel = session->job->channel;
-    char *objection = channel_send(channel, MESSAGE_TEST, session->report.step->text)
-                          ? channel_expect(channel, MESSAGE_ANSWER)
-                          : NULL;
-    enum outcome outcome = objection ? TRIAL_FAILED : TRIAL_BROKEN;
-    if (objection && *objection)
-        keep_reason("on the server: %s", objection);
-    else if (objection)
+    char *size_error = channel_send(channel, MESSAGE_TEST, session->report.step->text)
+                           ? channel_expect(channel, MESSAGE_ANSWER)
+                           : NULL;
+    enum outcome outcome = size_error ? TRIAL_FAILED : TRIAL_BROKEN;
+    if (size_error && *size_error)
+        keep_reason("on the server: %s", size_error);
+    else if (size_error)
         outcome = run_trial(session->job, &session->report);
-    free(objection);
+    free(size_error);
     /* A broken channel is the cause of whatever else went wrong. */
     return channel_check(channel) ? outcome : TRIAL_BROKEN;
 }
@@ -100,7 +100,7 @@ enum exit_status follow_plan(struct plan *plan, const struct job *job)
     struct session session = {.job = job};
     if (job->rank == 0) {
         session.report.plan = plan;
-        /* With a server, the server does. */
+        /* If there is a server, the server prints the description. */
         session.report.describes = job->kind != JOB_PAIRED && command->format == FORMAT_TABLE &&
                                    plan->batch_count == 0 && !plan->sweeps;
     }

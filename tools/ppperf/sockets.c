@@ -124,7 +124,7 @@ static bool accept_client(int listener, bool is_quiet, struct channel *channel)
             return refuse("cannot accept a connection: %s", strerror(errno));
         const struct endpoint caller = endpoint_of(fd, true);
         set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-        *channel = (struct channel){.fd = fd, .other = "client", .is_stranger = true};
+        *channel = (struct channel){.fd = fd, .other = "client", .awaits_greeting = true};
         if (channel_greet(channel)) {
             printf("Accepted connection from %s:%s\n", caller.host, caller.port);
             return true;

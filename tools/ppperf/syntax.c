@@ -98,7 +98,7 @@ struct grammar {
 
 static void fill_grammar(struct grammar *grammar)
 {
-    /* Words that are no options come in their turn, and getopt prints nothing. */
+    /* getopt returns words that are not options in order, and prints nothing. */
     *grammar = (struct grammar){.letters = "-:"};
     char *letter = grammar->letters + strlen(grammar->letters);
     struct option *name = grammar->names;
@@ -153,7 +153,7 @@ bool read_options(int count, char **words, option_taker *take, void *user)
     return true;
 }
 
-/* What is too large gives MOST + 1. */
+/* A number that is too large gives MOST + 1. */
 bool scan_number(const char **text, uint64_t *number)
 {
     static const char units[] = "KMG";

@@ -1,4 +1,5 @@
-/* Which options there are, and how words are read as options. Their meaning is elsewhere. */
+/* The list of options, and how words are parsed into options. options.c and command.c give the
+ * options their meaning. */
 #ifndef PPPERF_SYNTAX_H
 #define PPPERF_SYNTAX_H
 
@@ -19,8 +20,8 @@ enum {
 enum scope {
     OF_A_TEST,   /* On the command line, or on a line of a batch file. */
     OF_COMMAND,  /* Only on the command line. */
-    ALWAYS_SO,   /* It asks ucx_perftest for what parcelport does anyway. */
-    UNSUPPORTED, /* It is refused. */
+    ALWAYS_SO,   /* An option of ucx_perftest for what parcelport always does. */
+    UNSUPPORTED, /* An option of ucx_perftest that ppperf refuses. */
 };
 
 struct syntax {
@@ -31,14 +32,14 @@ struct syntax {
     const char *help;  /* For the last two scopes, this is also the note or the reason. */
 };
 
-/* It ends with a row of zeros. */
+/* The table ends with a row of zeros. */
 extern const struct syntax all_options[];
 
 /* `option` is NULL for a word that is no option. `value` is NULL where there is none. */
 typedef bool option_taker(const struct syntax *option, const char *value, void *user);
 
-/* Gives `take` the options of words[1] to words[count - 1], until it or a word is refused.
- * It uses getopt, so it is for the main thread. */
+/* Passes the options of words[1] to words[count - 1] to `take`, until `take` or the parser refuses
+ * one. This uses getopt, so it is only for the main thread. */
 bool read_options(int count, char **words, option_taker *take, void *user);
 
 /* Reads one number, which may end in K, M or G, and moves `*text` past it. */
@@ -49,7 +50,7 @@ bool scan_pair(const char *text, char between, uint64_t *first, uint64_t *second
 bool parse_number(const struct syntax *option, const char *text, uint64_t least, uint64_t most,
                   uint64_t *number);
 
-/* No count or size is larger, so that a few thousand of them add up without overflow. */
+/* The limit of any count or size, so that a few thousand of them add up without overflow. */
 #define MOST (UINT64_C(1) << 50)
 
 #endif

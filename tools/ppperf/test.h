@@ -1,4 +1,4 @@
-/* The tests, and the names that they go by. */
+/* The tests, and their names. */
 #ifndef PPPERF_TEST_H
 #define PPPERF_TEST_H
 
@@ -15,26 +15,26 @@ enum pace {
 
 /* The options that only some tests have a use for. */
 enum {
-    HEEDS_LAYOUT = 1 << 0, /* -H, -i, -D, -r, -U, and the pieces of -s. */
-    HEEDS_OUTSTANDING = 1 << 1,
-    HEEDS_POLL = 1 << 2,
-    HEEDS_SLEEP = 1 << 3,
-    HEEDS_READ = 1 << 4,
-    HEEDS_VERIFY = 1 << 5,
-    HEEDS_WAITING = HEEDS_POLL | HEEDS_SLEEP,
-    HEEDS_PAYLOAD = HEEDS_READ | HEEDS_VERIFY,
+    USES_LAYOUT = 1 << 0, /* -H, -i, -D, -r, -U, and the pieces of -s. */
+    USES_OUTSTANDING = 1 << 1,
+    USES_POLL = 1 << 2,
+    USES_SLEEP = 1 << 3,
+    USES_READ = 1 << 4,
+    USES_VERIFY = 1 << 5,
+    USES_WAITING = USES_POLL | USES_SLEEP,
+    USES_PAYLOAD = USES_READ | USES_VERIFY,
 };
 
 struct test {
     const char *name, *summary;
     enum pace pace;
-    unsigned heeds;
-    bool takes_any_ranks; /* The other tests take two, or one in loopback. */
+    unsigned uses;
+    bool takes_any_ranks; /* The other tests take two ranks, or one in loopback. */
     bool gathers;         /* Each rank receives a message from every rank. */
-    /* NULL, or what -s must be if this size will not do. */
-    const char *(*objects_to)(uint64_t size);
+    /* Returns NULL if the test takes this size, or else what -s must be. */
+    const char *(*check_size)(uint64_t size);
 
-    /* Either may be NULL. The first runs before pp_start, the second once there are buffers. */
+    /* `prepare` runs before pp_start, and `set_up` once there are buffers. Either may be NULL. */
     void (*prepare)(struct run *run);
     void (*set_up)(struct run *run);
     /* Rank 0 leads and the others follow, first for the warm-up and then for the measurement. */
@@ -51,17 +51,17 @@ extern const struct test barrier, broadcast, allgather, allreduce;
 struct alias {
     const char *name;
     const struct test *test;
-    const char *lacking; /* What parcelport has nothing like, if the test only stands in. */
+    const char *lacking; /* The feature that parcelport lacks, if the test is only a substitute. */
 };
 
-/* Both end with NULL. */
+/* Both lists end with NULL. */
 extern const struct test *const all_tests[];
 extern const struct alias all_aliases[];
 
 /* `*alias` is NULL if that is the test's own name. Returns NULL if there is no such test. */
 const struct test *find_test(const char *name, const struct alias **alias);
 
-/* For `objects_to`. */
+/* A function for `check_size`. */
 const char *other_than_a_word(uint64_t size);
 
 #endif

@@ -1,7 +1,8 @@
-/* Each test has a port of its own, since tests differ in their settings.
+/* Runs one test. Each test has its own port, because tests differ in their settings.
  *
- * A rank that fails keeps to the same steps as the others, and sends them its reason before it
- * closes. pp_close delivers that, so when it returns, every rank knows how the test went. */
+ * A rank that fails still takes the same steps as the other ranks, and sends them its reason before
+ * it closes. pp_close delivers that parcel, so when pp_close returns, every rank knows the test's
+ * outcome. */
 #include "trial.h"
 
 #include <stdio.h>
@@ -9,14 +10,14 @@
 #include <string.h>
 
 #include "buffers.h"
-#include "crew.h"
+#include "team.h"
 
 struct trial {
     const struct job *job;
     const struct options *options;
     pp_port *port;
     pp_action failure;
-    struct crew crew;
+    struct team team;
     struct meter *meters; /* On rank 0. */
     struct layout layouts[SIDES];
     bool is_out_of_step;
@@ -33,45 +34,45 @@ static void on_failure(pp_port *port, const pp_parcel *parcel, void *user)
         snprintf(who, sizeof who, "rank %d", parcel->source);
     snprintf(reason, sizeof reason, "on %s: %.*s", who, (int)parcel->size,
              (const char *)parcel->data);
-    crew_stop(&trial->crew, reason, true);
+    team_stop(&trial->team, reason, true);
 }
 
 static void on_peer_lost(pp_port *port, int rank, void *user)
 {
     (void)port, (void)rank;
-    crew_stop(user, pp_last_error(), false);
+    team_stop(user, pp_last_error(), false);
 }
 
-static bool hire_crew(struct trial *trial)
+static bool make_team(struct trial *trial)
 {
     const struct job *job = trial->job;
     const struct options *options = trial->options;
-    struct crew *crew = &trial->crew;
-    crew->runs = aligned_alloc(alignof(struct run), options->threads * sizeof *crew->runs);
+    struct team *team = &trial->team;
+    team->runs = aligned_alloc(alignof(struct run), options->threads * sizeof *team->runs);
     trial->meters = job->rank == 0 ? calloc(options->threads, sizeof *trial->meters) : NULL;
-    if (!crew->runs || (job->rank == 0 && !trial->meters))
+    if (!team->runs || (job->rank == 0 && !trial->meters))
         return false;
     for (enum side side = SEND; side < SIDES; side++)
         lay_out(options, side, &trial->layouts[side]);
-    for (; crew->count < options->threads; crew->count++)
-        crew->runs[crew->count] = (struct run){
+    for (; team->count < options->threads; team->count++)
+        team->runs[team->count] = (struct run){
             .state = options->sleeps ? RUN_SLEEPS : RUN_POLLS,
             .peer = job->size - 1 - job->rank,
             .size = trial->layouts[SEND].body_size,
             .is_alone = job->size == 1,
-            .meter = trial->meters ? &trial->meters[crew->count] : NULL,
+            .meter = trial->meters ? &trial->meters[team->count] : NULL,
             .options = options,
             .layouts = trial->layouts,
-            .crew = crew,
-            .index = crew->count,
+            .team = team,
+            .index = team->count,
         };
     return true;
 }
 
 static void give_out_lanes(struct trial *trial)
 {
-    for (size_t i = 0; i < trial->crew.count; i++)
-        trial->crew.runs[i].port = trial->port ? pp_lane(trial->port, (int)i) : NULL;
+    for (size_t i = 0; i < trial->team.count; i++)
+        trial->team.runs[i].port = trial->port ? pp_lane(trial->port, (int)i) : NULL;
 }
 
 static pp_status close_port(struct trial *trial)
@@ -80,24 +81,24 @@ static pp_status close_port(struct trial *trial)
     trial->port = NULL;
     give_out_lanes(trial);
     if (status != PP_OK)
-        crew_stop(&trial->crew, pp_last_error(), false);
+        team_stop(&trial->team, pp_last_error(), false);
     return status;
 }
 
 static bool open_port(struct trial *trial, enum port_kind kind)
 {
-    return run_check(trial->crew.runs, job_open(trial->job, trial->options, kind, &trial->port));
+    return run_check(trial->team.runs, job_open(trial->job, trial->options, kind, &trial->port));
 }
 
-/* Closes it after a failure. */
+/* Closes the port after a failure. */
 static bool start_port(struct trial *trial)
 {
-    struct run *first = trial->crew.runs;
+    struct run *first = trial->team.runs;
     give_out_lanes(trial);
     run_check(first, pp_register(trial->port, "failure", on_failure, trial, &trial->failure));
-    pp_on_peer_lost(trial->port, on_peer_lost, &trial->crew);
-    for (struct run *run = first; run < first + trial->crew.count; run++) {
-        run_register_nudge(run);
+    pp_on_peer_lost(trial->port, on_peer_lost, &trial->team);
+    for (struct run *run = first; run < first + trial->team.count; run++) {
+        run_register_notification(run);
         if (trial->options->test->prepare)
             trial->options->test->prepare(run);
     }
@@ -107,8 +108,9 @@ static bool start_port(struct trial *trial)
     return false;
 }
 
-/* Where the test's settings fail, a plain port stands in: it shows that the job is still there,
- * and carries the reason. Every rank makes as many starts, whether or not its first port opened. */
+/* If the test's settings fail, a plain port is used instead. It shows that the job is still there,
+ * and carries the reason. Every rank makes the same number of starts, whether or not its first port
+ * opened. */
 static bool join(struct trial *trial)
 {
     if (!open_port(trial, PORT_FOR_TEST) && !open_port(trial, PORT_PLAIN))
@@ -117,7 +119,8 @@ static bool join(struct trial *trial)
            (has_own_settings(trial->options) && open_port(trial, PORT_PLAIN) && start_port(trial));
 }
 
-/* Of all that would leave a rank waiting or overrun its buffer, if the ranks differed in it. */
+/* Hashes every option that could make a rank hang or overrun its buffer if the ranks differed in
+ * that option. */
 static uint64_t fingerprint(const struct trial *trial, uint64_t position)
 {
     const struct options *options = trial->options;
@@ -136,10 +139,11 @@ static uint64_t fingerprint(const struct trial *trial, uint64_t position)
     return hash;
 }
 
-/* A barrier, which says whether all ranks are well and about to run the same test. */
+/* A barrier that returns whether no rank has failed, and all ranks are about to run the same
+ * test. */
 static bool all_are_ready(struct trial *trial, uint64_t position)
 {
-    struct run *first = trial->crew.runs;
+    struct run *first = trial->team.runs;
     const uint64_t mine = fingerprint(trial, position);
     uint64_t most[] = {mine, ~mine, !run_goes_on(first)};
     if (!run_check(first, pp_allreduce(trial->port, most, 3, PP_UINT64, PP_MAX)))
@@ -154,7 +158,7 @@ static bool all_are_ready(struct trial *trial, uint64_t position)
 static void take_part(struct trial *trial, struct report *report)
 {
     const struct test *test = trial->options->test;
-    struct run *const first = trial->crew.runs, *const end = first + trial->crew.count;
+    struct run *const first = trial->team.runs, *const end = first + trial->team.count;
     /* A server has no plan, and is never out of step. */
     const uint64_t position = trial->job->kind == JOB_LAUNCHED ? report->step->position : 0;
     for (struct run *run = first; run < end && run_goes_on(run); run++)
@@ -165,30 +169,30 @@ static void take_part(struct trial *trial, struct report *report)
         test->set_up(run);
     report_start(report, pp_provider_name(trial->port, first->peer), trial->job->size);
     if (all_are_ready(trial, position))
-        crew_work(&trial->crew, report);
+        team_work(&trial->team, report);
 }
 
 static void tell_of_failure(struct trial *trial)
 {
-    struct crew *crew = &trial->crew;
-    pthread_mutex_lock(&crew->lock);
-    const bool is_news = *crew->reason && !crew->is_hearsay;
-    pthread_mutex_unlock(&crew->lock);
-    for (int rank = 0; is_news && rank < trial->job->size; rank++) {
+    struct team *team = &trial->team;
+    pthread_mutex_lock(&team->lock);
+    const bool failed_here = *team->reason && !team->is_remote;
+    pthread_mutex_unlock(&team->lock);
+    for (int rank = 0; failed_here && rank < trial->job->size; rank++) {
         const pp_status status =
-            pp_send(trial->port, rank, trial->failure, crew->reason, strlen(crew->reason));
+            pp_send(trial->port, rank, trial->failure, team->reason, strlen(team->reason));
         if (status != PP_OK && status != PP_ERR_PEER_LOST) {
-            complain("", crew->reason);
+            print_error("", team->reason);
             pp_abort(trial->port, EXIT_FAILED);
         }
     }
 }
 
-/* With no report, the ranks only meet. */
+/* With no report, the ranks only start and close a port. */
 static enum outcome attempt(struct trial *trial, struct report *report)
 {
-    if (!hire_crew(trial)) {
-        crew_stop(&trial->crew, "out of memory", false);
+    if (!make_team(trial)) {
+        team_stop(&trial->team, "out of memory", false);
         return TRIAL_BROKEN;
     }
     if (!join(trial))
@@ -200,26 +204,26 @@ static enum outcome attempt(struct trial *trial, struct report *report)
     tell_of_failure(trial);
     if (close_port(trial) != PP_OK || trial->is_out_of_step)
         return TRIAL_BROKEN;
-    return *trial->crew.reason ? TRIAL_FAILED : TRIAL_PASSED;
+    return *trial->team.reason ? TRIAL_FAILED : TRIAL_PASSED;
 }
 
 static void free_trial(struct trial *trial)
 {
-    for (size_t i = 0; i < trial->crew.count; i++)
-        buffers_free(&trial->crew.runs[i]);
-    free(trial->crew.runs);
+    for (size_t i = 0; i < trial->team.count; i++)
+        buffers_free(&trial->team.runs[i]);
+    free(trial->team.runs);
     free(trial->meters);
 }
 
 enum outcome run_trial(const struct job *job, struct report *report)
 {
     struct trial trial = {
-        .job = job, .options = &report->step->options, .crew.lock = PTHREAD_MUTEX_INITIALIZER};
+        .job = job, .options = &report->step->options, .team.lock = PTHREAD_MUTEX_INITIALIZER};
     const enum outcome outcome = attempt(&trial, report);
     if (outcome != TRIAL_PASSED) {
-        keep_reason("%s", trial.crew.reason);
+        keep_reason("%s", trial.team.reason);
     } else if (trial.meters) {
-        const struct figures figures = meters_sum_up(trial.meters, trial.crew.count);
+        const struct figures figures = meters_sum_up(trial.meters, trial.team.count);
         report_final(report, &figures);
     }
     free_trial(&trial);
@@ -232,7 +236,7 @@ bool all_ranks_refuse(const struct job *job)
     options_init(&options);
     options.test = &barrier;
     options.is_quiet = true;
-    struct trial trial = {.job = job, .options = &options, .crew.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct trial trial = {.job = job, .options = &options, .team.lock = PTHREAD_MUTEX_INITIALIZER};
     const enum outcome outcome = attempt(&trial, NULL);
     free_trial(&trial);
     return outcome == TRIAL_PASSED;

@@ -1,37 +1,41 @@
-/* The one-sided ping-pongs: put_lat, signal_lat and add_lat. Each rank writes to the other's
- * `incoming`. The answer to a put shows that its source is free again, so it needs no `done`. */
+/* The one-sided ping-pongs: put_lat, signal_lat and add_lat. Each rank writes to the other rank's
+ * `incoming`. The answer to a put shows that the put's source is free again, so the put needs no
+ * `done`. */
 #include "buffers.h"
 
-/* Inlined, so that each test's loop has its own two halves in it. */
-#define RALLY static inline __attribute__((always_inline)) void
+/* These functions are inlined, so that each test's loop calls its send and its wait directly. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline)) void
 
-typedef void hitter(struct run *run);
-typedef bool catcher(struct run *run);
+typedef void send_function(struct run *run);
+typedef bool await_function(struct run *run);
 
-RALLY ping(struct run *run, uint64_t iterations, hitter *hit, catcher *await)
+ALWAYS_INLINE ping(struct run *run, uint64_t iterations, send_function *send_one,
+                   await_function *await)
 {
     for (uint64_t done = 0; done < iterations && run_goes_on(run); done++) {
-        hit(run);
+        send_one(run);
         meter_mark(run->meter, done);
         await(run);
     }
 }
 
-RALLY pong(struct run *run, uint64_t iterations, hitter *hit, catcher *await)
+ALWAYS_INLINE pong(struct run *run, uint64_t iterations, send_function *send_one,
+                   await_function *await)
 {
     for (uint64_t done = 0; done < iterations && await(run); done++)
-        hit(run);
+        send_one(run);
 }
 
-RALLY rally(struct run *run, uint64_t iterations, hitter *hit, catcher *await)
+ALWAYS_INLINE ping_pong(struct run *run, uint64_t iterations, send_function *send_one,
+                        await_function *await)
 {
     if (run->meter)
-        ping(run, iterations, hit, await);
+        ping(run, iterations, send_one, await);
     else
-        pong(run, iterations, hit, await);
+        pong(run, iterations, send_one, await);
 }
 
-/* Memory that changes wakes no sleeper, so this polls whatever -E says. */
+/* A change in memory wakes no sleeping thread, so this polls whatever -E says. */
 static inline bool poll_once(struct run *run)
 {
     pp_progress(run->port);
@@ -43,7 +47,7 @@ static void expose(struct run *run)
     run_expose(run, run->incoming, run->size, NULL);
 }
 
-#define RALLIES(function) .pace = PING_PONG, .lead = (function), .follow = (function)
+#define PING_PONG_TEST(function) .pace = PING_PONG, .lead = (function), .follow = (function)
 
 /* ---- put_lat. It watches the last byte, as ucx_perftest does. ---- */
 
@@ -66,7 +70,8 @@ static inline bool await_stamp(struct run *run)
     return true;
 }
 
-/* The last byte need not be the last to land, so --verify has the peer wait for word of `done`. */
+/* The last byte may not be the last to land. So with --verify, the peer waits for a notification
+ * that `done` has run. */
 static void put_and_tell(struct run *run)
 {
     const char *message = run->outgoing + source_offset(run, run->sent++);
@@ -74,7 +79,7 @@ static void put_and_tell(struct run *run)
     while (run_retries(run, pp_put(run->port, &run->remote, 0, message, run->size, done)))
         continue;
     if (run_await_completions(run))
-        run_nudge(run);
+        run_notify(run);
 }
 
 static bool await_and_verify(struct run *run)
@@ -84,12 +89,12 @@ static bool await_and_verify(struct run *run)
     return run_goes_on(run);
 }
 
-static void rally_puts(struct run *run, uint64_t iterations)
+static void ping_pong_puts(struct run *run, uint64_t iterations)
 {
     if (run->options->verifies)
-        rally(run, iterations, put_and_tell, await_and_verify);
+        ping_pong(run, iterations, put_and_tell, await_and_verify);
     else
-        rally(run, iterations, put_stamped, await_stamp);
+        ping_pong(run, iterations, put_stamped, await_stamp);
 }
 
 static const char *no_byte_to_watch(uint64_t size)
@@ -99,14 +104,14 @@ static const char *no_byte_to_watch(uint64_t size)
 
 const struct test put_lat = {"put_lat",
                              "Latency of pp_put to watched memory: half of a round trip",
-                             RALLIES(rally_puts),
-                             .heeds = HEEDS_POLL | HEEDS_PAYLOAD,
-                             .objects_to = no_byte_to_watch,
+                             PING_PONG_TEST(ping_pong_puts),
+                             .uses = USES_POLL | USES_PAYLOAD,
+                             .check_size = no_byte_to_watch,
                              .set_up = expose};
 
 /* ---- signal_lat ---- */
 
-/* A signal is of use only to a rank that then reads the bytes, so this one does. */
+/* A signal is useful only to a rank that then reads the bytes, so this handler reads them. */
 static void on_signal(pp_port *port, int source, uint64_t stamp, void *user)
 {
     (void)port, (void)source;
@@ -114,7 +119,7 @@ static void on_signal(pp_port *port, int source, uint64_t stamp, void *user)
     read_lines(run->incoming, run->size);
     if (run->size > 0 && (uint8_t)run->incoming[run->size - 1] != stamp)
         run_fail(run, "a signal came before its bytes");
-    tally_add(&run->arrivals);
+    counter_add(&run->arrivals);
 }
 
 static void verify_signal(pp_port *port, int source, uint64_t stamp, void *user)
@@ -123,7 +128,7 @@ static void verify_signal(pp_port *port, int source, uint64_t stamp, void *user)
     struct run *run = user;
     verify_bytes(run, run->received, 0, run->incoming, run->size);
     verify_word(run, "a signal's value", stamp, (uint8_t)++run->received);
-    tally_add(&run->arrivals);
+    counter_add(&run->arrivals);
 }
 
 static void expose_for_signals(struct run *run)
@@ -157,17 +162,17 @@ static inline bool await_signal(struct run *run)
     return run_await_arrivals(run, 1);
 }
 
-static void rally_signals(struct run *run, uint64_t iterations)
+static void ping_pong_signals(struct run *run, uint64_t iterations)
 {
     if (run->options->verifies)
-        rally(run, iterations, signal_numbered, await_signal);
+        ping_pong(run, iterations, signal_numbered, await_signal);
     else
-        rally(run, iterations, signal_stamped, await_signal);
+        ping_pong(run, iterations, signal_stamped, await_signal);
 }
 
 const struct test signal_lat = {"signal_lat", "Latency of pp_put_signal: half of a round trip",
-                                RALLIES(rally_signals), .heeds = HEEDS_WAITING | HEEDS_VERIFY,
-                                .set_up = expose_for_signals};
+                                PING_PONG_TEST(ping_pong_signals),
+                                .uses = USES_WAITING | USES_VERIFY, .set_up = expose_for_signals};
 
 /* ---- add_lat ---- */
 
@@ -190,14 +195,14 @@ static inline bool await_sum(struct run *run)
     return true;
 }
 
-static void rally_adds(struct run *run, uint64_t iterations)
+static void ping_pong_adds(struct run *run, uint64_t iterations)
 {
-    rally(run, iterations, add_one, await_sum);
+    ping_pong(run, iterations, add_one, await_sum);
 }
 
 const struct test add_lat = {"add_lat",
                              "Latency of an atomic add to a watched word: half of a round trip",
-                             RALLIES(rally_adds),
-                             .heeds = HEEDS_POLL | HEEDS_VERIFY,
-                             .objects_to = other_than_a_word,
+                             PING_PONG_TEST(ping_pong_adds),
+                             .uses = USES_POLL | USES_VERIFY,
+                             .check_size = other_than_a_word,
                              .set_up = expose};

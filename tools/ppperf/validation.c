@@ -1,5 +1,5 @@
 /* Checks options against each other and against the test, and fills in the defaults. */
-#include "settle.h"
+#include "validation.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,26 +22,26 @@ static bool check_layout(const struct options *options)
     return true;
 }
 
-/* For the warm-up, which prints nothing, and for a sweep, which has many sizes to get through. */
+/* Limits the warm-up, which prints nothing, and a sweep, which has many sizes to get through. */
 static uint64_t iterations_in_a_gibibyte(const struct options *options, uint64_t most)
 {
     const uint64_t fitting = (UINT64_C(1) << 30) / (options->size > 0 ? options->size : 1);
     return fitting < 10 ? 10 : least_of(fitting, most);
 }
 
-bool settle(struct options *options)
+bool validate_options(struct options *options)
 {
     const struct test *test = options->test;
     if (!test)
         return refuse("choose a test with -t");
     if (test == &barrier && !options->is_given['s'])
         options->size = options->pieces[0] = 0;
-    const char *wanted = test->objects_to ? test->objects_to(options->size) : NULL;
+    const char *wanted = test->check_size ? test->check_size(options->size) : NULL;
     if (wanted)
         return refuse("for %s, -s must be %s", test->name, wanted);
-    if (test->objects_to == other_than_a_word && options->offset[RECEIVE] % sizeof(uint64_t) != 0)
+    if (test->check_size == other_than_a_word && options->offset[RECEIVE] % sizeof(uint64_t) != 0)
         return refuse("for %s, the second of --offsets must be a multiple of 8", test->name);
-    if (test->heeds & HEEDS_LAYOUT && !check_layout(options))
+    if (test->uses & USES_LAYOUT && !check_layout(options))
         return false;
 
     if (!options->is_given['n'])
@@ -52,10 +52,10 @@ bool settle(struct options *options)
     /* With more ranks than cores, polling would keep the awaited rank from running. */
     if (!options->is_given['E'])
         options->sleeps = test->takes_any_ranks;
-    /* -O 0 asks for the default, and -O 1 says what a test that does not heed it does anyway. */
-    const bool heeds_outstanding = test->heeds & HEEDS_OUTSTANDING;
-    options->is_given['O'] = options->outstanding > (heeds_outstanding ? 0 : 1);
-    if (!heeds_outstanding || !options->is_given['O'])
+    /* -O 0 selects the default, and -O 1 is what a test that ignores -O does anyway. */
+    const bool uses_outstanding = test->uses & USES_OUTSTANDING;
+    options->is_given['O'] = options->outstanding > (uses_outstanding ? 0 : 1);
+    if (!uses_outstanding || !options->is_given['O'])
         options->outstanding = test->pace == ONE_AT_A_TIME && !test->gathers ? 1 : 32;
     return true;
 }
@@ -85,14 +85,14 @@ static void note_layout(const struct options *options)
     lay_out(options, SEND, &layout);
     if (options->stride > 0 && layout.chunk_count < 2)
         note("-i has no effect on a message that is sent in one piece");
-    if (options->is_given['O'] && options->test->heeds & HEEDS_OUTSTANDING &&
-        layout.chunk_count == 0)
+    if (options->is_given['O'] && options->test->uses & USES_OUTSTANDING && layout.chunk_count == 0)
         note("-O has no effect on parcels without chunks, which are done when sent; try -W");
     if ((options->is_given['U'] || options->is_given['y']) && layout.chunk_count == 0)
         note("-U and -y have no effect on parcels without chunks, which need no placer");
 }
 
-/* A script that chose UCX's path this way would otherwise measure another, and not know. */
+/* Without this note, a script that chose UCX's transport by a variable would silently measure
+ * another transport. */
 static void note_variable(const char *theirs, const char *ours, char letter,
                           const struct options *options)
 {
@@ -115,11 +115,11 @@ void print_notes(const struct options *options)
     note_variable("UCX_TLS", "PP_PROVIDER", 'x', options);
     note_variable("UCX_NET_DEVICES", "PP_DEVICES", 'd', options);
 
-    (test->heeds & HEEDS_LAYOUT ? note_layout : note_unused_layout)(options);
+    (test->uses & USES_LAYOUT ? note_layout : note_unused_layout)(options);
     note_if(options->window > 1 && test->pace != STREAM, "-W", options);
-    note_if(options->is_given['O'] && !(test->heeds & HEEDS_OUTSTANDING), "-O", options);
-    note_if(options->is_given['E'] && !(test->heeds & (options->sleeps ? HEEDS_SLEEP : HEEDS_POLL)),
+    note_if(options->is_given['O'] && !(test->uses & USES_OUTSTANDING), "-O", options);
+    note_if(options->is_given['E'] && !(test->uses & (options->sleeps ? USES_SLEEP : USES_POLL)),
             options->sleeps ? "-E sleep" : "-E poll", options);
-    note_if(options->reads && !(test->heeds & HEEDS_READ), "--read", options);
-    note_if(options->verifies && !(test->heeds & HEEDS_VERIFY), "--verify", options);
+    note_if(options->reads && !(test->uses & USES_READ), "--read", options);
+    note_if(options->verifies && !(test->uses & USES_VERIFY), "--verify", options);
 }

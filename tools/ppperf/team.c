@@ -1,18 +1,18 @@
 /* Takes each thread through the warm-up and the measurement. */
-#include "crew.h"
+#include "team.h"
 
 #include <string.h>
 
-/* Waits until all threads have come here for the n-th time. The lane makes progress meanwhile: the
- * peer may still need it, and only lane 0 hears of a failure elsewhere. */
-static void meet(struct run *run, size_t nth)
+/* Waits until all threads have called this for the n-th time. The lane makes progress meanwhile,
+ * because the peer may still need the lane, and only lane 0 learns of a remote failure. */
+static void thread_barrier(struct run *run, size_t nth)
 {
-    struct crew *crew = run->crew;
-    if (atomic_fetch_add(&crew->met, 1) + 1 == nth * crew->count)
-        for (struct run *other = crew->runs; other < crew->runs + crew->count; other++)
+    struct team *team = run->team;
+    if (atomic_fetch_add(&team->barrier_arrivals, 1) + 1 == nth * team->count)
+        for (struct run *other = team->runs; other < team->runs + team->count; other++)
             if (other != run)
                 pp_wake(other->port);
-    while (atomic_load(&crew->met) < nth * crew->count)
+    while (atomic_load(&team->barrier_arrivals) < nth * team->count)
         pp_wait(run->port, -1);
 }
 
@@ -23,22 +23,22 @@ static void *work(void *argument)
     if (!run->meter) {
         options->test->follow(run, options->warm_up);
         options->test->follow(run, options->iterations);
-        meet(run, 1);
+        thread_barrier(run, 1);
         return NULL;
     }
     options->test->lead(run, options->warm_up);
-    meet(run, 1);
+    thread_barrier(run, 1);
     meter_start(run->meter);
     options->test->lead(run, options->iterations);
     meter_stop(run->meter, options->iterations);
-    meet(run, 2);
+    thread_barrier(run, 2);
     return NULL;
 }
 
-void crew_work(struct crew *crew, const struct report *report)
+void team_work(struct team *team, const struct report *report)
 {
-    struct run *const first = crew->runs, *const end = first + crew->count;
-    /* A rank alone gets its own message, and only a call has an answer. */
+    struct run *const first = team->runs, *const end = first + team->count;
+    /* In a job of one rank, a message goes to its own sender, and only a call has a return trip. */
     const struct test *test = first->options->test;
     const unsigned trips =
         test->pace == PING_PONG && (!first->is_alone || test == &call_lat) ? 2 : 1;
@@ -48,8 +48,9 @@ void crew_work(struct crew *crew, const struct report *report)
     for (struct run *run = first + 1; run < end; run++) {
         const int error = pthread_create(&run->thread, NULL, work, run);
         if (error) {
-            /* The other ranks may be in a collective on its lane, where no word reaches them. */
-            complain("cannot start a thread", strerror(error));
+            /* The other ranks may be in a collective on that thread's lane, where no failure
+             * message would reach them. */
+            print_error("cannot start a thread", strerror(error));
             pp_abort(first->port, EXIT_FAILED);
         }
     }
