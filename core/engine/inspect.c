@@ -4,6 +4,7 @@
 #include "core/link/routes/address_table.h"
 #include "core/link/routes/route.h"
 #include "core/state/threads/lock.h"
+#include "core/memory/rma.h"
 
 static bool has_started(const pp_port *port)
 {
@@ -56,4 +57,15 @@ const char *pp_provider_name(const pp_port *port, int rank)
     const char *name = provider_of(lane, rank);
     ppi_unlock_quietly(lane);
     return name;
+}
+
+int pp_signal_bits(const pp_port *port, int rank)
+{
+    if (rank < 0 || rank >= pp_size(port)) {
+        ppi_set_error("pp_signal_bits: the port has not started, or has no rank %d", rank);
+        return -1;
+    }
+    const struct ppi_rail *rail = ppi_first_rail_to(port, rank);
+    /* Where there are no tags, the value has a whole word in a frame. */
+    return rail && rail->tag_bits > 0 ? (int)ppi_signal_bits_of(rail) : 64;
 }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "core/link/routes/address_table.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
@@ -142,17 +141,6 @@ pp_status pp_put_signal(pp_port *port, const pp_remote *to, uint64_t offset, con
     bool is_sent = peer && ppi_request_send_alone(peer, remote.region, offset, data, size, value);
     ppi_unlock(port);
     return PPI_LIKELY(is_sent) ? PP_OK : put_any_signal(port, to, offset, data, size, value, done);
-}
-
-int pp_signal_bits(const pp_port *port, int rank)
-{
-    if (rank < 0 || rank >= pp_size(port)) {
-        ppi_set_error("pp_signal_bits: the port has not started, or has no rank %d", rank);
-        return -1;
-    }
-    const struct ppi_rail *rail = ppi_first_rail_to(port, rank);
-    /* Where there are no tags, the value has a whole word in a frame. */
-    return rail && rail->tag_bits > 0 ? (int)ppi_signal_bits_of(rail) : 64;
 }
 
 pp_status pp_atomic(pp_port *port, const pp_remote *at, uint64_t offset, pp_atomic_op op,

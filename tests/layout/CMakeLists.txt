@@ -1,2 +1,5 @@
+set(objects ${CMAKE_CURRENT_BINARY_DIR}/objects.txt)
+file(GENERATE OUTPUT ${objects} CONTENT "$<JOIN:$<TARGET_OBJECTS:parcelport_objects>,\n>")
+set(environment LIBRARY_OBJECTS=${objects})
 add_python_test(layout test_layout LABELS release-only)
 set_property(TEST layout APPEND PROPERTY LABELS check)

@@ -1,85 +1,130 @@
-"""The shape of the sources, as docs/internals/architecture.md draws it."""
+"""The layers of the sources, as architecture.md draws them: by includes and by linked symbols."""
 
 import re
 import unittest
 from collections import defaultdict
-from graphlib import TopologicalSorter
-from pathlib import Path
+from os.path import dirname
 
-ROOT = Path(__file__).resolve().parents[2]
+from tree import (LIBRARY, code_of, cycles, include_graph, includes_of, sources, symbol_graph,
+                  text_of)
 
-# What each folder may include, besides its own files and the public headers.
-BELOW = {
+# What each layer may use directly. It may also use whatever those layers may. A layer includes its
+# subfolders, unless one has a row of its own.
+USES = {
     "include": [],
-    "base": [],
-    "core": ["base"],
-    "system": ["core", "base"],
-    "providers": ["system", "core", "base"],
-    "bootstrap": ["system", "core", "base"],
-    "assembly": ["providers", "bootstrap", "system", "core", "base"],
-    "tools/ppinfo": ["assembly", "providers", "bootstrap", "system", "core", "base"],
-    "tools/pprun": ["bootstrap", "system", "core", "base"],
-    "tools/json": ["core", "base"],
-    "tools/ppperf": [],
-    "examples": [],
+    "base": ["include"],
+    "core/interfaces": ["base"],
+    "core/state": ["core/interfaces"],
+    "core/link": ["core/state"],
+    "core/parcels": ["core/link"],
+    "core/calls": ["core/parcels"],
+    "core/memory": ["core/parcels"],
+    "core/collectives": ["core/parcels"],
+    "core/engine": ["core/calls", "core/memory", "core/collectives"],
+    "system": ["base"],
+    "system/net": ["system"],
+    "providers/selection": ["system"],
+    "providers/common": ["providers/selection", "system/net", "core/interfaces"],
+    "providers/self": ["providers/common"],
+    "providers/shm": ["providers/common"],
+    "providers/ofi/common": ["providers/common"],
+    "providers/ofi/tcp": ["providers/ofi/common"],
+    "providers/ofi/verbs": ["providers/ofi/common"],
+    "providers/ofi/rdm": ["providers/ofi/common"],
+    "providers": ["providers/self", "providers/shm", "providers/ofi/tcp", "providers/ofi/verbs",
+                  "providers/ofi/rdm"],
+    "bootstrap": ["system/net", "core/interfaces"],
+    "assembly": ["core/engine", "providers", "bootstrap"],
+    "tools/json": ["base"],
+    "tools/ppinfo": ["assembly", "tools/json"],
+    "tools/pprun": ["bootstrap", "core/state", "tools/json"],
+    "tools/ppperf": ["include", "tools/json"],
+    "tools/bench": ["include"],
+    "examples": ["include"],
 }
-LIBRARY = ["include", "base", "core", "system", "providers", "bootstrap", "assembly"]
+LONGEST_CYCLE = 8
 
 
-def sources(*folders):
-    found = [path for folder in folders for path in sorted((ROOT / folder).rglob("*"))
-             if path.suffix in (".c", ".h", ".cpp")]
-    assert found, folders
-    return found
+def layer_of(source):
+    return max((layer for layer in USES if source.startswith(layer + "/")), key=len)
 
 
-def name_of(path):
-    return str(path.relative_to(ROOT))
+def usable_from(layer):
+    return {layer}.union(*map(usable_from, USES[layer]))
 
 
-def includes_of(path):
-    return re.findall(r'^\s*#\s*include [<"](.+?)[>"]', path.read_text(), re.M)
+def uses():
+    return [(source, used) for graph in (include_graph(), symbol_graph())
+            for source in graph for used in graph[source]]
 
 
-def own_includes_of(path):
-    """Those that are files of this project."""
-    places = path.parent, ROOT, ROOT / "include"
-    return [(place / name).resolve() for name in includes_of(path) for place in places
-            if (place / name).is_file()]
+class Layers(unittest.TestCase):
+    maxDiff = None
+
+    def test_a_file_uses_only_its_own_layer_and_those_below(self):
+        self.assertEqual([f"{source} uses {used}" for source, used in uses()
+                          if layer_of(used) not in usable_from(layer_of(source))], [])
+
+    def test_no_folder_uses_itself_through_others(self):
+        graph = defaultdict(set)
+        for source, used in uses():
+            graph[dirname(source)].add(dirname(used))
+        self.assertEqual(cycles(graph), [])
+
+    def test_no_header_includes_itself_through_others(self):
+        self.assertEqual(cycles(include_graph()), [])
+
+    def test_a_call_cycle_has_few_files(self):
+        self.assertEqual([files for files in cycles(symbol_graph()) if len(files) > LONGEST_CYCLE],
+                         [])
+
+    def test_the_core_knows_no_socket_or_clock(self):
+        forbidden = r"(sys/(socket|epoll|time|timerfd|un)|time|poll|netdb|(netinet|arpa)/.*)\.h"
+        self.assertEqual([f"{source} includes {name}"
+                          for source in sources("include", "base", "core")
+                          for name in includes_of(source) if re.fullmatch(forbidden, name)], [])
+
+    def test_only_its_providers_know_libfabric(self):
+        self.assertEqual([source for source in sources(*LIBRARY)
+                          if any(name.startswith("rdma/f") for name in includes_of(source))
+                          and not source.startswith("providers/ofi/")], [])
+
+    def test_the_search_for_cycles_finds_each_and_no_more(self):
+        graph = {1: {2}, 2: {3}, 3: {1, 4}, 4: {5}, 5: {4, 6}, 7: {1, 7}}
+        self.assertEqual(cycles(graph), [[1, 2, 3], [4, 5]])
+
+
+class Records(unittest.TestCase):
+    """A struct whose comment ends with "Owner: PATH, PATH." has members for those files alone."""
+    maxDiff = None
+
+    def test_only_its_owner_touches_the_members_of_a_record(self):
+        state = "".join(map(text_of, sources("core/state")))
+        owned = re.findall(r"Owner: ([^*]+)\. \*/\nstruct (\w+) \{(.*?)^\};", state, re.S | re.M)
+        self.assertEqual(len(owned), state.count("Owner:"))
+        self.assertLessEqual({"ppi_outbox", "ppi_credits", "ppi_inbox", "ppi_routes"},
+                             {record for _, record, _ in owned})
+        intrusions, everyone = [], sources("core", "assembly")
+        for owners, record, body in owned:
+            members = "|".join(re.findall(r"(\w+)(?:\[\w+\])?[,;]", re.sub(r"/\*.*?\*/", "", body)))
+            embedded = re.findall(rf"struct {record} \*?(\w+)", state)
+            for source in everyone:
+                if source.startswith(tuple(owners.split(", "))):
+                    continue
+                code = code_of(source)
+                names = "|".join(embedded + re.findall(rf"struct {record} \*?(\w+)", code))
+                intrusions += [f"{source} touches {found} of struct {record}" for found in
+                               re.findall(rf"\b(?:{names})(?:\.|->)(?:{members})\b", code)]
+        self.assertEqual(intrusions, [])
 
 
 def defined_twice(pattern):
     homes = defaultdict(list)
-    for path in sources(*LIBRARY):
-        for name in set(re.findall(pattern, path.read_text(), re.M)):
-            homes[name].append(name_of(path))
+    for source in sources(*LIBRARY):
+        for name in set(re.findall(pattern, text_of(source), re.M)):
+            homes[name].append(source)
     assert homes, pattern
     return {name: paths for name, paths in homes.items() if len(paths) > 1}
-
-
-class Includes(unittest.TestCase):
-    def test_a_folder_includes_only_what_lies_below_it(self):
-        upwards = [f"{name_of(path)} includes {name_of(header)}"
-                   for folder, below in BELOW.items() for path in sources(folder)
-                   for header in own_includes_of(path)
-                   if not any(header.is_relative_to(ROOT / other)
-                              for other in [folder, "include", *below])]
-        self.assertEqual(upwards, [])
-
-    def test_no_header_includes_itself_through_others(self):
-        graph = {name_of(path): list(map(name_of, own_includes_of(path)))
-                 for path in sources(*BELOW)}
-        TopologicalSorter(graph).prepare()  # Raises an error that shows the cycle.
-
-    def test_the_core_knows_no_socket_or_clock(self):
-        forbidden = r"(sys/(socket|epoll|time|timerfd|un)|time|poll|netdb|(netinet|arpa)/.*)\.h"
-        self.assertEqual([f"{name_of(path)} includes {name}" for path in sources("core", "include")
-                          for name in includes_of(path) if re.fullmatch(forbidden, name)], [])
-
-    def test_only_its_providers_know_libfabric(self):
-        self.assertEqual([name_of(path) for path in sources(*LIBRARY)
-                          if any(name.startswith("rdma/f") for name in includes_of(path))
-                          and not path.is_relative_to(ROOT / "providers/ofi")], [])
 
 
 class Names(unittest.TestCase):
