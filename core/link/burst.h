@@ -65,8 +65,9 @@ enum { PPI_SLOT_ROOM = PPI_SLOT_SIZE - sizeof(struct ppi_front) };
 static inline void *ppi_burst_slot(const struct ppi_peer *peer)
 {
     const struct ppi_outbox *outbox = &peer->outbox;
-    struct ppi_front *front =
-        PPI_LIKELY(!peer->burst.frame && ppi_outbox_is_open(outbox)) ? outbox->link->slot : NULL;
+    struct ppi_front *front = PPI_LIKELY(!peer->burst.frame && ppi_outbox_is_open(outbox))
+                                  ? ppi_frame_link(peer)->slot
+                                  : NULL;
     return PPI_LIKELY(front) ? front + 1 : NULL;
 }
 
