@@ -48,8 +48,8 @@ static pp_status require_named(const struct ppi_device_spec *spec, const struct 
 {
     pp_status status = PP_OK;
     for (size_t i = 0; i < spec->count && status == PP_OK; i++)
-        if (!spec->devices[i].excludes)
-            status = require(&spec->devices[i], "devices", all);
+        if (!spec->items[i].excludes)
+            status = require(&spec->items[i], "devices", all);
     if (status != PP_OK || spec->target != PPI_TARGET_NIC)
         return status;
     status = require(&spec->nic, "target", all);

@@ -20,8 +20,7 @@ static const struct ppi_spec_item *including_item(const struct ppi_device_spec *
                                                   const struct ppi_device *device,
                                                   const struct ppi_devices *all)
 {
-    for (const struct ppi_spec_item *item = spec->devices; item < spec->devices + spec->count;
-         item++)
+    for (const struct ppi_spec_item *item = spec->items; item < spec->items + spec->count; item++)
         if (!item->excludes && ppi_spec_item_matches(item, device, all))
             return item;
     return NULL;
@@ -31,8 +30,7 @@ static const struct ppi_spec_item *including_item(const struct ppi_device_spec *
 static const struct ppi_spec_item *exclude(const struct ppi_device_spec *spec,
                                            struct ppi_device *device, const struct ppi_devices *all)
 {
-    for (const struct ppi_spec_item *item = spec->devices; item < spec->devices + spec->count;
-         item++) {
+    for (const struct ppi_spec_item *item = spec->items; item < spec->items + spec->count; item++) {
         if (!item->excludes || !ppi_spec_item_matches(item, device, all))
             continue;
         size_t kept = 0;
@@ -54,8 +52,7 @@ static void narrow(const struct ppi_device_spec *spec, struct ppi_device *device
                    const struct ppi_devices *all)
 {
     bool is_included[PPI_DEVICE_ADDRESSES] = {false};
-    for (const struct ppi_spec_item *item = spec->devices; item < spec->devices + spec->count;
-         item++) {
+    for (const struct ppi_spec_item *item = spec->items; item < spec->items + spec->count; item++) {
         if (item->excludes || !ppi_spec_item_matches(item, device, all))
             continue;
         bool covers_some = false;
@@ -116,7 +113,7 @@ void ppi_filter_device(const struct ppi_device_spec *spec, struct ppi_device *de
         spec->target == PPI_TARGET_NIC && ppi_spec_item_matches(&spec->nic, device, all);
     bool is_named = is_pinned || (includer && !strpbrk(includer->text, "*?["));
     device->is_named = is_named;
-    device->preference = (unsigned)(includer ? (size_t)(includer - spec->devices) : spec->count);
+    device->preference = (unsigned)(includer ? (size_t)(includer - spec->items) : spec->count);
     if (excluder) {
         ppi_leave_out(device, "`devices` has ^%s", excluder->text);
     } else if (!includer && !spec->takes_all) {

@@ -71,7 +71,7 @@ static const char *parse_devices(const char *text, struct ppi_device_spec *spec)
     do {
         if (spec->count == PPI_MAX_SPEC_ITEMS)
             return "it has over 64 items";
-        struct ppi_spec_item *item = &spec->devices[spec->count];
+        struct ppi_spec_item *item = &spec->items[spec->count];
         size_t length = strcspn(text, ",");
         const char *problem = parse_item(text, length, item);
         if (problem)

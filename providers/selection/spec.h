@@ -17,7 +17,7 @@ struct ppi_spec_item {
 enum ppi_target_kind { PPI_TARGET_AUTO, PPI_TARGET_CPU, PPI_TARGET_GPU, PPI_TARGET_NIC };
 
 struct ppi_device_spec {
-    struct ppi_spec_item devices[PPI_MAX_SPEC_ITEMS];
+    struct ppi_spec_item items[PPI_MAX_SPEC_ITEMS];
     size_t count;
     bool takes_all; /* Whatever is not excluded, as no item asks for less. */
 

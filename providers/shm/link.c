@@ -41,11 +41,8 @@ static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum p
         .pid = pid,
         .their_file = -1,
     };
-    ppi_list_init(&link->poll_node);
-    ppi_list_init(&link->busy_node);
-    ppi_list_init(&link->full_node);
-    ppi_list_init(&link->changed_node);
-    ppi_list_init(&link->transfers);
+    PPI_INIT_LISTS(&link->poll_node, &link->busy_node, &link->full_node, &link->changed_node,
+                   &link->transfers);
     ppi_list_append(&rail->links, &link->node);
     return link;
 }

@@ -17,18 +17,20 @@ void ppi_ofi_note_failure(struct ppi_ofi_findings *findings, int error)
 }
 
 enum ppi_change_kind ppi_ofi_conclude(const struct ppi_ofi_findings *findings,
-                                      const char *destination, const char *error_text)
+                                      const char *destination, const char *error_text,
+                                      struct ppi_error *reason)
 {
     if (findings->we_lack_files) {
-        ppi_set_error("this rank cannot connect to it: %s", ppi_errno_text(EMFILE).text);
+        ppi_error_set(reason, "this rank cannot connect to it: %s", ppi_errno_text(EMFILE).text);
     } else if (findings->peer_lacks_files) {
-        ppi_set_error(PPI_PEER_HAS_NO_FILES);
+        ppi_error_set(reason, PPI_PEER_HAS_NO_FILES);
     } else if (findings->was_refused && !findings->may_be_there) {
-        ppi_set_error("it is not listening at %s: its process has ended, or a firewall is in the "
+        ppi_error_set(reason,
+                      "it is not listening at %s: its process has ended, or a firewall is in the "
                       "way (see PP_PORT_RANGE)",
                       destination);
     } else {
-        ppi_set_error("%s: %s", destination, error_text);
+        ppi_error_set(reason, "%s: %s", destination, error_text);
         return findings->was_declined ? PPI_LINK_DECLINED : PPI_LINK_DOWN;
     }
     return PPI_LINK_GONE;

@@ -2,6 +2,7 @@
 #ifndef PPI_CONNECT_ERRORS_H
 #define PPI_CONNECT_ERRORS_H
 
+#include "base/error.h"
 #include "core/interfaces/provider.h"
 
 /* Each is true if it held at any of them. */
@@ -16,6 +17,7 @@ void ppi_ofi_note_failure(struct ppi_ofi_findings *findings, int error);
 /* Once all have failed, the last with `error_text`: sets the sentence, and says how the link ends.
  */
 enum ppi_change_kind ppi_ofi_conclude(const struct ppi_ofi_findings *findings,
-                                      const char *destination, const char *error_text);
+                                      const char *destination, const char *error_text,
+                                      struct ppi_error *reason);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/error.h"
+#include "providers/ofi/common/leaks.h"
 #include "system/locked_memory.h"
 
 /* Hints can silently select a layered provider, so compare the name that comes back. */
@@ -25,13 +25,13 @@ struct fi_info *ppi_ofi_find_info(const struct ppi_libfabric *library, struct fi
     return found;
 }
 
-pp_status ppi_ofi_domain_open(struct ppi_ofi_domain *domain)
+pp_status ppi_ofi_domain_open(struct ppi_ofi_domain *domain, struct ppi_error *error)
 {
     /* A fabric for each, because reading an event queue drives every domain of its fabric. */
     int result = domain->library.fabric(domain->info->fabric_attr, &domain->fabric, NULL);
     if (result == 0)
         result = fi_domain(domain->fabric, domain->info, &domain->handle, NULL);
-    return ppi_ofi_check(domain, result, "open its device");
+    return ppi_ofi_check_with(error, domain, result, "open its device");
 }
 
 void ppi_ofi_close_object(void *object)
@@ -39,6 +39,14 @@ void ppi_ofi_close_object(void *object)
     /* Each of libfabric's objects begins with its fid. */
     if (object)
         fi_close(object);
+}
+
+int ppi_ofi_try_wait(const struct ppi_ofi_domain *domain, struct fid *queue)
+{
+    ppi_ofi_pause_leak_check();
+    const int result = fi_trywait(domain->fabric, &queue, 1);
+    ppi_ofi_resume_leak_check();
+    return result;
 }
 
 void ppi_ofi_domain_close(struct ppi_ofi_domain *domain)
@@ -68,11 +76,12 @@ struct ppi_errno_text ppi_ofi_error_text(const struct ppi_ofi_domain *domain, in
     return out;
 }
 
-pp_status ppi_ofi_check(const struct ppi_ofi_domain *domain, int result, const char *what)
+pp_status ppi_ofi_check_with(struct ppi_error *error, const struct ppi_ofi_domain *domain,
+                             int result, const char *what)
 {
     if (result == 0)
         return PP_OK;
-    return ppi_fail(PP_ERR_PROVIDER, "libfabric's %s provider cannot %s: %s",
-                    domain->info->fabric_attr->prov_name, what,
-                    ppi_ofi_error_text(domain, result).text);
+    return ppi_fail_with(error, PP_ERR_PROVIDER, "libfabric's %s provider cannot %s: %s",
+                         domain->info->fabric_attr->prov_name, what,
+                         ppi_ofi_error_text(domain, result).text);
 }

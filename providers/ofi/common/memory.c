@@ -2,7 +2,6 @@
  * and still name the old pages after munmap. */
 #include "providers/ofi/common/memory.h"
 
-#include "base/error.h"
 #include "system/locked_memory.h"
 
 /* ppi_libfabric_load turns the cache off, unless the program had started libfabric already. Then
@@ -39,30 +38,32 @@ int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t siz
     return result;
 }
 
-pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int error)
+pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int result,
+                                   struct ppi_error *error)
 {
-    return ppi_fail(PP_ERR_PROVIDER, "cannot register %zu bytes with %s: %s", size,
-                    domain->info->domain_attr->name, ppi_ofi_error_text(domain, error).text);
+    return ppi_fail_with(error, PP_ERR_PROVIDER, "cannot register %zu bytes with %s: %s", size,
+                         domain->info->domain_attr->name, ppi_ofi_error_text(domain, result).text);
 }
 
 pp_status ppi_ofi_register_remote(struct ppi_ofi_domain *domain, void *data, size_t size,
-                                  unsigned rights, struct ppi_registration *exposure)
+                                  unsigned rights, struct ppi_registration *made,
+                                  struct ppi_error *error)
 {
     uint64_t access =
         (rights & PP_READ ? FI_REMOTE_READ : 0) | (rights & PP_WRITE ? FI_REMOTE_WRITE : 0);
     struct fid_mr *registration;
     int result = ppi_ofi_register(domain, data, size, access, &registration);
     if (result != 0)
-        return ppi_ofi_fail_to_register(domain, size, result);
+        return ppi_ofi_fail_to_register(domain, size, result, error);
     /* A remote address is a pointer, or else an offset into the region. */
     bool is_virtual = domain->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
-    *exposure = (struct ppi_registration){is_virtual ? (uintptr_t)data : 0, fi_mr_key(registration),
-                                          registration};
+    *made = (struct ppi_registration){is_virtual ? (uintptr_t)data : 0, fi_mr_key(registration),
+                                      registration};
     return PP_OK;
 }
 
-void ppi_ofi_deregister(struct ppi_rail *rail, struct ppi_registration *exposure)
+void ppi_ofi_deregister(struct ppi_rail *rail, struct ppi_registration *made)
 {
     (void)rail;
-    ppi_ofi_close_object(exposure->handle);
+    ppi_ofi_close_object(made->handle);
 }

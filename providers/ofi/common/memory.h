@@ -20,11 +20,13 @@ static inline bool ppi_ofi_needs_descriptors(const struct ppi_ofi_domain *domain
 int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t size, uint64_t access,
                      struct fid_mr **registration);
 /* The sentence for such an error. */
-pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int error);
+pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int result,
+                                   struct ppi_error *error);
 
 /* As in struct ppi_rail_ops. The exposure's handle is the registration. */
 pp_status ppi_ofi_register_remote(struct ppi_ofi_domain *domain, void *data, size_t size,
-                                  unsigned rights, struct ppi_registration *exposure);
-void ppi_ofi_deregister(struct ppi_rail *rail, struct ppi_registration *exposure);
+                                  unsigned rights, struct ppi_registration *made,
+                                  struct ppi_error *error);
+void ppi_ofi_deregister(struct ppi_rail *rail, struct ppi_registration *made);
 
 #endif

@@ -94,7 +94,8 @@ static enum ppi_change_kind describe_break(const struct ppi_ofi_rail *rail,
     /* What was found on the way says nothing of a link that came up. */
     const struct ppi_ofi_findings none = {0};
     return ppi_ofi_conclude(link->endpoint ? &none : &link->findings, link->destination,
-                            ppi_ofi_error_text(&rail->domain, link->error).text);
+                            ppi_ofi_error_text(&rail->domain, link->error).text,
+                            ppi_thread_error());
 }
 
 /* Leaves errno as the provider did, since nothing else shows that it could not accept. */

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/units.h"
+#include "providers/common/descriptor.h"
 
 /* How long a window should last, and how long the link's speed is sampled for. */
 #define QUEUE_TIME (2 * PPI_MILLISECOND)
@@ -63,16 +64,13 @@ static bool is_signal(const struct ppi_transfer *transfer)
 void ppi_pacers_init(struct ppi_pacers *pacers)
 {
     pacers->transfer_count = 0;
-    ppi_list_init(&pacers->due);
-    ppi_list_init(&pacers->failed);
+    PPI_INIT_LISTS(&pacers->due, &pacers->failed);
 }
 
 void ppi_pacer_init(struct ppi_pacer *pacer, struct ppi_pacers *pacers, struct ppi_link *link)
 {
     *pacer = (struct ppi_pacer){.pacers = pacers, .link = link, .least_delay = PPI_NEVER};
-    ppi_list_init(&pacer->due_node);
-    ppi_list_init(&pacer->by_age);
-    ppi_list_init(&pacer->by_size);
+    PPI_INIT_LISTS(&pacer->due_node, &pacer->by_age, &pacer->by_size);
 }
 
 static void stop_posting(struct transfer *transfer)
@@ -141,6 +139,7 @@ static bool post_slice(struct ppi_pacer *pacer, struct transfer *transfer)
     part.size = size_of_next_slice(pacer, left);
     const bool is_partial = part.size < left->size;
     part.tag = is_partial ? 0 : left->tag;
+    assert(transfer->slice_count < SLICES_PER_TRANSFER);
     struct slice *slice = transfer->slices;
     while (slice->transfer)
         slice++;
@@ -157,9 +156,7 @@ static bool post_slice(struct ppi_pacer *pacer, struct transfer *transfer)
     pacer->is_turn_of_oldest = !pacer->is_turn_of_oldest;
     *slice = (struct slice){transfer, pacer->posted, now};
     transfer->slice_count++;
-    left->local = (uint8_t *)left->local + part.size;
-    left->address += part.size;
-    left->size -= part.size;
+    ppi_transfer_advance(left, part.size);
     if (!is_partial) {
         ppi_list_remove(&transfer->size_node);
         pacer->signals_posted += is_signal(left);
@@ -196,6 +193,7 @@ enum ppi_outcome ppi_pacer_submit(struct ppi_pacer *pacer, const struct ppi_pace
         operation && (must_wait || whole->size > MOST_UNPACED) ? malloc(sizeof *transfer) : NULL;
     if (!transfer)
         return must_wait ? PPI_NO_ROOM : kind->post(pacer->link, whole, operation, false);
+    assert(!pacer->kind || pacer->kind == kind);
     pacer->kind = kind;
     pacer->window = ppi_max(pacer->window, kind->least_window);
     *transfer = (struct transfer){.pacer = pacer,
@@ -239,6 +237,7 @@ static struct ppi_event end_transfer(struct ppi_pacers *pacers, struct transfer 
 {
     const struct ppi_event event = {transfer->has_failed ? PPI_EVENT_FAILED : PPI_EVENT_DONE,
                                     .operation = transfer->operation};
+    assert(transfer->slice_count == 0 && pacers->transfer_count > 0);
     ppi_list_remove(&transfer->age_node);
     free(transfer);
     pacers->transfer_count--;

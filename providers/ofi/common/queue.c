@@ -1,19 +1,21 @@
 /* Reads completions in batches, and sees to it that each operation is reported exactly once. */
 #include "providers/ofi/common/queue.h"
 
-#include "providers/ofi/common/leaks.h"
-
 #include <stdlib.h>
+
+#include "providers/common/descriptor.h"
+#include "providers/ofi/common/leaks.h"
 
 int ppi_ofi_queue_open(struct ppi_ofi_queue *queue, const struct ppi_ofi_domain *domain,
                        size_t size, enum fi_wait_obj wait)
 {
     *queue = (struct ppi_ofi_queue){0};
-    ppi_list_init(&queue->spare);
-    ppi_list_init(&queue->orphaned);
-    ppi_list_init(&queue->retired);
+    PPI_INIT_LISTS(&queue->spare, &queue->orphaned, &queue->retired);
     struct fi_cq_attr attributes = {.size = size, .format = FI_CQ_FORMAT_DATA, .wait_obj = wait};
-    return fi_cq_open(domain->handle, &attributes, &queue->handle, NULL);
+    const int result = fi_cq_open(domain->handle, &attributes, &queue->handle, NULL);
+    if (result != 0)
+        queue->handle = NULL;
+    return result;
 }
 
 static void reuse_retired(struct ppi_ofi_queue *queue)
@@ -44,13 +46,27 @@ struct ppi_ofi_context *ppi_ofi_context_take(struct ppi_ofi_queue *queue, struct
         return NULL;
     context->link = link;
     context->operation = operation;
-    context->is_receive = context->is_orphan = false;
+    assert(!context->buffer && !context->registration);
+    context->role = PPI_OFI_TRANSMIT;
+    context->state = PPI_OFI_POSTED;
     context->copy_to.iov_len = 0;
     ppi_list_append(list, &context->node);
     return context;
 }
 
-static void deregister(struct ppi_ofi_context *context)
+struct ppi_ofi_context *ppi_ofi_receive_take(struct ppi_ofi_queue *queue, struct ppi_list *list,
+                                             struct ppi_link *link, struct ppi_ofi_buffers *pool)
+{
+    assert(!ppi_list_is_empty(&pool->spare));
+    struct ppi_ofi_context *receive = ppi_ofi_context_take(queue, list, link, NULL);
+    if (receive) {
+        receive->role = PPI_OFI_RECEIVE;
+        receive->buffer = ppi_ofi_buffer_take(pool);
+    }
+    return receive;
+}
+
+void ppi_ofi_context_deregister(struct ppi_ofi_context *context)
 {
     ppi_ofi_close_object(context->registration);
     context->registration = NULL;
@@ -59,7 +75,7 @@ static void deregister(struct ppi_ofi_context *context)
 void ppi_ofi_context_give(struct ppi_ofi_queue *queue, struct ppi_ofi_context *context)
 {
     if (context->registration)
-        deregister(context);
+        ppi_ofi_context_deregister(context);
     if (context->buffer)
         ppi_ofi_buffer_give(context->buffer);
     context->buffer = NULL;
@@ -74,7 +90,7 @@ int ppi_ofi_context_end(struct ppi_ofi_queue *queue, struct ppi_ofi_context *con
     if (operation)
         *event = (struct ppi_event){kind, .operation = operation};
     context->operation = NULL;
-    if (context->is_orphan)
+    if (context->state == PPI_OFI_ORPHANED)
         ppi_list_move(&queue->retired, &context->node);
     else
         ppi_ofi_context_give(queue, context);
@@ -85,8 +101,8 @@ void ppi_ofi_queue_adopt(struct ppi_ofi_queue *queue, struct ppi_list *contexts)
 {
     PPI_EACH (struct ppi_ofi_context, context, contexts) {
         context->link = NULL;
-        context->is_orphan = true;
-        deregister(context);
+        context->state = PPI_OFI_ORPHANED;
+        ppi_ofi_context_deregister(context);
         ppi_list_move(context->operation ? &queue->orphaned : &queue->retired, &context->node);
     }
 }

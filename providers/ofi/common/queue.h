@@ -3,11 +3,20 @@
 #define PPI_OFI_QUEUE_H
 
 #include <rdma/fi_eq.h>
+#include <rdma/fi_rma.h>
 
 #include "core/interfaces/provider.h"
 #include "providers/ofi/common/buffers.h"
 
 enum { PPI_OFI_BATCH = 32 };
+
+enum ppi_ofi_context_state {
+    PPI_OFI_POSTED,
+    PPI_OFI_HELD,      /* On tcp: a frame is known to have begun to arrive in this receive. */
+    PPI_OFI_COMPLETED, /* On rdm, which keeps a context until the earlier ones have completed. */
+    PPI_OFI_FAILED,    /* On rdm, likewise. */
+    PPI_OFI_ORPHANED,  /* The endpoint was closed, but the queue may still name the context. */
+};
 
 /* One for everything that is posted. libfabric is given `&context->posted`. */
 struct ppi_ofi_context {
@@ -15,10 +24,9 @@ struct ppi_ofi_context {
     struct fi_context2 posted;
     struct ppi_link *link;           /* NULL if it has none, or once that is closed. */
     struct ppi_operation *operation; /* NULL if it has none, or once that was reported. */
-    bool is_receive, is_orphan;
-    bool is_held; /* Only for a receive on tcp: a frame is known to have taken it. */
-    /* Only for reliable datagrams, which may complete in any order. */
-    bool is_write, is_over, has_failed;
+    /* Only rdm treats a write differently from anything else that is transmitted. */
+    enum { PPI_OFI_TRANSMIT, PPI_OFI_RECEIVE, PPI_OFI_RDM_WRITE } role;
+    enum ppi_ofi_context_state state;
     uint32_t size; /* Of what was received. */
     /* Either may be NULL. They are let go with the context. */
     struct ppi_ofi_buffer *buffer;
@@ -49,6 +57,11 @@ void ppi_ofi_queue_close(struct ppi_ofi_queue *queue);
 struct ppi_ofi_context *ppi_ofi_context_take(struct ppi_ofi_queue *queue, struct ppi_list *list,
                                              struct ppi_link *link,
                                              struct ppi_operation *operation);
+/* Appends a new receive to `list`, with a spare buffer of `pool`. NULL if memory has run out. */
+struct ppi_ofi_context *ppi_ofi_receive_take(struct ppi_ofi_queue *queue, struct ppi_list *list,
+                                             struct ppi_link *link, struct ppi_ofi_buffers *pool);
+/* Closes the registration that was made for the context's transfer, if there is one. */
+void ppi_ofi_context_deregister(struct ppi_ofi_context *context);
 /* For one that has completed, or was never posted. It leaves its list. */
 void ppi_ofi_context_give(struct ppi_ofi_queue *queue, struct ppi_ofi_context *context);
 /* Gives it back, and stores an event if it has an operation. Returns how many it stored. An orphan
@@ -81,6 +94,35 @@ static inline const struct fi_cq_data_entry *ppi_ofi_queue_next(struct ppi_ofi_q
 static inline struct ppi_ofi_context *ppi_ofi_context_of(void *posted)
 {
     return PPI_OWNER(posted, struct ppi_ofi_context, posted);
+}
+
+/* Posts the first `size` bytes of a receive's buffer, and returns libfabric's result. */
+static inline int ppi_ofi_post_receive(struct fid_ep *endpoint, struct ppi_ofi_context *receive,
+                                       size_t size)
+{
+    assert(receive->role == PPI_OFI_RECEIVE && size <= receive->buffer->pool->size);
+    return (int)fi_recv(endpoint, receive->buffer->bytes, size, receive->buffer->descriptor,
+                        FI_ADDR_UNSPEC, &receive->posted);
+}
+
+/* Posts a read if `flags` has FI_READ, or else a write, and returns libfabric's result. The
+ * transfer's tag is the CQ data, which travels only if `flags` has FI_REMOTE_CQ_DATA. */
+static inline ssize_t ppi_ofi_post_rma(struct fid_ep *endpoint, fi_addr_t peer,
+                                       struct ppi_transfer transfer, void **descriptor,
+                                       struct ppi_ofi_context *context, uint64_t flags)
+{
+    const struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){transfer.local, transfer.size},
+        .desc = descriptor,
+        .iov_count = 1,
+        .addr = peer,
+        .rma_iov = &(struct fi_rma_iov){transfer.address, transfer.size, transfer.key},
+        .rma_iov_count = 1,
+        .context = &context->posted,
+        .data = transfer.tag,
+    };
+    return flags & FI_READ ? fi_readmsg(endpoint, &message, FI_COMPLETION | (flags & ~FI_READ))
+                           : fi_writemsg(endpoint, &message, FI_COMPLETION | flags);
 }
 
 #endif

@@ -8,22 +8,14 @@
 #include "providers/ofi/common/signals.h"
 #include "providers/ofi/rdm/rdm.h"
 
-static int open_queue(struct ppi_rdm_rail *rail, enum fi_wait_obj wait)
+static int open_completions(struct ppi_rdm_rail *rail, bool *has_wait)
 {
     /* Room for all that the endpoint lets us post, as some providers cannot tell an overrun. */
     const size_t size = rail->offer->tx_attr->size + rail->offer->rx_attr->size;
-    int result = ppi_ofi_queue_open(&rail->queue, &rail->domain, size, wait);
-    if (result != 0)
-        rail->queue.handle = NULL;
-    return result;
-}
-
-static int open_completions(struct ppi_rdm_rail *rail, bool *has_wait)
-{
     /* The descriptor of 1.17's `net` stays readable for ever, and rxd resends only when polled. */
     bool may_wait = !ppi_rdm_is(rail, "net") && !strstr(rail->address.provider, "ofi_rxd");
-    *has_wait = may_wait && open_queue(rail, FI_WAIT_FD) == 0;
-    return *has_wait ? 0 : open_queue(rail, FI_WAIT_NONE);
+    *has_wait = may_wait && ppi_ofi_queue_open(&rail->queue, &rail->domain, size, FI_WAIT_FD) == 0;
+    return *has_wait ? 0 : ppi_ofi_queue_open(&rail->queue, &rail->domain, size, FI_WAIT_NONE);
 }
 
 /* From libfabric 2.0, a failed fi_enable of rxm's frees what fi_close would free again. */
@@ -115,38 +107,38 @@ static int open_within_port_range(struct ppi_rdm_rail *rail)
     return result;
 }
 
-static pp_status open_objects(struct ppi_rdm_rail *rail)
+static pp_status open_objects(struct ppi_rdm_rail *rail, struct ppi_error *error)
 {
     const int result = open_within_port_range(rail);
-    pp_status status = ppi_ofi_check(&rail->domain, result, "open an endpoint");
+    pp_status status = ppi_ofi_check_with(error, &rail->domain, result, "open an endpoint");
     if (result == -FI_EADDRINUSE)
-        ppi_set_error(
-            "%s; each lane of each rank on a host needs two ports, so widen PP_PORT_RANGE",
-            pp_last_error());
+        ppi_error_set(
+            error, "%s; each lane of each rank on a host needs two ports, so widen PP_PORT_RANGE",
+            error->text);
     if (result == -FI_EINVAL && ppi_rdm_is(rail, "verbs;ofi_rxm"))
-        ppi_set_error(
-            "%s; if the device's queues are small, set FI_UNIVERSE_SIZE to the job's size",
-            pp_last_error());
+        ppi_error_set(
+            error, "%s; if the device's queues are small, set FI_UNIVERSE_SIZE to the job's size",
+            error->text);
     return status;
 }
 
-pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail)
+pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail, struct ppi_error *error)
 {
     if (rail->domain.endpoint)
-        return ppi_rdm_add_receives(rail);
+        return ppi_rdm_add_receives(rail, error);
     rail->domain.info = rail->domain.library.dupinfo(rail->offer);
     if (!rail->domain.info)
-        return ppi_out_of_memory("libfabric's attributes");
+        return ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for libfabric's attributes");
     ppi_ofi_buffers_init(&rail->buffers, &rail->domain,
                          ppi_round_up(rail->message_size, PPI_CACHE_LINE), rail->numa_node);
     /* shm catches signals with its first endpoint. */
     const struct ppi_signals signals = ppi_signals_save();
-    pp_status status = ppi_ofi_domain_open(&rail->domain);
+    pp_status status = ppi_ofi_domain_open(&rail->domain, error);
     if (status == PP_OK)
-        status = open_objects(rail);
+        status = open_objects(rail, error);
     ppi_signals_restore(&signals);
     if (status == PP_OK)
-        status = ppi_rdm_add_receives(rail);
+        status = ppi_rdm_add_receives(rail, error);
     if (status != PP_OK) {
         ppi_rdm_close_endpoint(rail);
         return status;

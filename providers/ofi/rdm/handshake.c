@@ -47,9 +47,10 @@ static void begin_greeting(struct ppi_rdm_link *link)
         contact->opening = 0;
         int result = fi_av_insert(rail->addresses, badge->name, 1, &contact->address, 0, NULL);
         if (result != 1) {
-            ppi_ofi_check(&rail->domain, result < 0 ? result : FI_EADDRNOTAVAIL,
-                          "take its address");
-            ppi_rdm_end(link, PPI_LINK_GONE);
+            struct ppi_error reason;
+            ppi_ofi_check_with(&reason, &rail->domain, result < 0 ? result : FI_EADDRNOTAVAIL,
+                               "take its address");
+            ppi_rdm_end(link, PPI_LINK_GONE, reason.text);
             return;
         }
         contact->opening = rail->openings;
@@ -75,16 +76,19 @@ static void open_side(struct ppi_rdm_side *side)
 
 static void end_if_no_call_is_left(struct ppi_rdm_link *link, int error)
 {
+    struct ppi_error reason;
     if (ppi_list_is_empty(&link->sides))
-        ppi_rdm_end(
-            link, ppi_ofi_conclude(&link->findings, link->destination, ppi_errno_text(error).text));
+        ppi_rdm_end(link,
+                    ppi_ofi_conclude(&link->findings, link->destination, ppi_errno_text(error).text,
+                                     &reason),
+                    reason.text);
 }
 
 pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
                           struct ppi_link **made)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
-    pp_status status = ppi_rdm_open_endpoint(rail);
+    pp_status status = ppi_rdm_open_endpoint(rail, ppi_thread_error());
     if (status != PP_OK)
         return status;
     struct ppi_rdm_link *link = ppi_rdm_link_new(rail, hello, true);
@@ -131,8 +135,7 @@ static void take_answer(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side)
     struct ppi_rdm_link *link = side->link;
     const struct ppi_rdm_badge *badge = &side->input.badge;
     if (badge->verdict == PPI_RDM_NO_FILES) {
-        ppi_set_error(PPI_PEER_HAS_NO_FILES);
-        ppi_rdm_end(link, PPI_LINK_GONE);
+        ppi_rdm_end(link, PPI_LINK_GONE, PPI_PEER_HAS_NO_FILES);
     } else if (badge->verdict == PPI_RDM_NOT_NOW) {
         link->findings.was_declined = true;
         ppi_rdm_take_hang_up(rail, side, EAGAIN);
@@ -182,8 +185,9 @@ void ppi_rdm_accept(struct ppi_link *accepted)
 {
     struct ppi_rdm_link *link = ppi_rdm_link_of(accepted);
     struct ppi_rdm_rail *rail = rail_of(link);
-    if (ppi_rdm_open_endpoint(rail) != PP_OK) {
-        ppi_rdm_end(link, PPI_LINK_GONE);
+    struct ppi_error reason;
+    if (ppi_rdm_open_endpoint(rail, &reason) != PP_OK) {
+        ppi_rdm_end(link, PPI_LINK_GONE, reason.text);
         return;
     }
     begin_greeting(link);
@@ -210,7 +214,8 @@ void ppi_rdm_take_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side, 
         ppi_ofi_note_failure(&link->findings, error);
         end_if_no_call_is_left(link, error);
     } else if (link) {
-        ppi_set_error("%s: %s", link->destination, ppi_errno_text(error).text);
-        ppi_rdm_end(link, PPI_LINK_DOWN);
+        struct ppi_error reason;
+        ppi_error_set(&reason, "%s: %s", link->destination, ppi_errno_text(error).text);
+        ppi_rdm_end(link, PPI_LINK_DOWN, reason.text);
     }
 }

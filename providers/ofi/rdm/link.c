@@ -69,12 +69,13 @@ static void hang_up_all(struct ppi_rdm_link *link)
         ppi_rdm_hang_up(ppi_rdm_rail_of(link->link.rail), side);
 }
 
-void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change)
+void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change, const char *reason)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(link->link.rail);
+    assert(change != PPI_LINK_REQUESTED && change != PPI_LINK_UP);
     if (link->state >= PPI_RDM_ENDING)
         return;
-    snprintf(link->reason, sizeof link->reason, "%s", pp_last_error());
+    snprintf(link->reason, sizeof link->reason, "%s", reason);
     hang_up_all(link);
     ppi_list_remove(&link->pending_node);
     /* A socket's end can overtake the peer's last messages, so the audit reports it later. */
@@ -110,20 +111,16 @@ static void hang_up_on_callers(const struct ppi_rdm_rail *rail)
 /* The one portable way to stop a transfer. The core makes the other links again, and replays. */
 static void cut_all_links(struct ppi_rdm_rail *rail)
 {
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
     hang_up_on_callers(rail);
     ppi_rdm_close_endpoint(rail);
-    ppi_set_error("the endpoint was closed, to stop a transfer");
     PPI_EACH (struct ppi_list, node, &rail->links) {
         struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, rail_node);
         /* A request has not been given the endpoint's name yet. */
         if (link->state == PPI_RDM_REQUESTED)
             continue;
-        ppi_rdm_end(link, PPI_LINK_DOWN);
+        ppi_rdm_end(link, PPI_LINK_DOWN, "the endpoint was closed, to stop a transfer");
         link->was_up = false;
     }
-    ppi_restore_error(&sentence);
 }
 
 void ppi_rdm_close(struct ppi_link *closed)

@@ -48,17 +48,19 @@ static bool is_out_of_reach(const struct ppi_rdm_rail *rail, const struct ppi_rd
 static bool check_live_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
 {
     const bool has_gap = !ppi_list_is_empty(&link->out_of_order);
+    struct ppi_error reason;
     if (has_gap && link->quiet_checks >= GAP_CHECKS) {
-        ppi_set_error("%s lost a message", rail->provider);
-        ppi_rdm_end(link, PPI_LINK_DOWN);
+        ppi_error_set(&reason, "%s lost a message", rail->provider);
+        ppi_rdm_end(link, PPI_LINK_DOWN, reason.text);
         return true;
     }
     if (is_out_of_reach(rail, link)) {
-        ppi_set_error(
+        ppi_error_set(
+            &reason,
             "it answers at %s, but nothing got through on %s within %s; check the fabric, "
             "and the setting `devices`",
             link->destination, rail->provider, ppi_time_text(rail->settings->connect_timeout).text);
-        ppi_rdm_end(link, PPI_LINK_GONE);
+        ppi_rdm_end(link, PPI_LINK_GONE, reason.text);
         return false;
     }
     if (link->is_asked || (link->sent != link->marked && link->sent == link->sent_before))

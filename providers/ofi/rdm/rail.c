@@ -132,7 +132,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     if (status == PP_OK)
         status = ppi_rdm_listen(rail);
     if (status == PP_OK)
-        status = ppi_rdm_open_endpoint(rail);
+        status = ppi_rdm_open_endpoint(rail, ppi_thread_error());
     return status;
 }
 

@@ -177,7 +177,7 @@ pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, bool is_on_one_host);
 
 /* endpoint.c. Opening one that is open only adds receives for new links. Closing stops every
  * transfer, and fails what the links have posted. */
-pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail);
+pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail, struct ppi_error *error);
 void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
 
 /* exposure.c */
@@ -215,8 +215,8 @@ struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct pp
                                       bool is_caller);
 struct ppi_rdm_contact *ppi_rdm_contact_of(const struct ppi_rdm_link *link);
 void ppi_rdm_report(struct ppi_rdm_link *link, enum ppi_change_kind change);
-/* pp_last_error says why. `change` is one of the three that end a link. */
-void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change);
+/* Ends a link. `change` is one of the three changes that do so, and `reason` is copied. */
+void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change, const char *reason);
 void ppi_rdm_come_up_if_greeted(struct ppi_rdm_link *link);
 void ppi_rdm_close(struct ppi_link *closed);
 bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change);
@@ -240,7 +240,7 @@ void ppi_rdm_fail_posts(struct ppi_rdm_link *link);
 /* receive.c. Gathering reads the queue, and returns whether there was anything in it. */
 bool ppi_rdm_read_completions(struct ppi_rdm_rail *rail);
 int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most);
-pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail);
+pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail, struct ppi_error *error);
 void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail);
 void ppi_rdm_post_receives(struct ppi_rdm_rail *rail);
 void ppi_rdm_release(struct ppi_rail *base);

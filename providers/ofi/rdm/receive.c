@@ -28,6 +28,7 @@ static struct ppi_rdm_link *find_link(const struct ppi_rdm_rail *rail,
 static void take_in_order(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link,
                           struct ppi_ofi_context *context)
 {
+    assert(ppi_rdm_envelope_of(context)->sequence == link->expected);
     const bool is_for_core =
         kind_of(context) == PPI_RDM_FRAME ||
         (kind_of(context) == PPI_RDM_LANDED && context->size == sizeof(uint64_t));
@@ -71,7 +72,7 @@ static void take_message(struct ppi_rdm_rail *rail, struct ppi_ofi_context *cont
 static bool has_posted(const struct ppi_list *contexts, const void *posted)
 {
     PPI_EACH (struct ppi_ofi_context, context, contexts)
-        if (posted == &context->posted && !context->is_over)
+        if (posted == &context->posted && context->state == PPI_OFI_POSTED)
             return true;
     return false;
 }
@@ -91,7 +92,7 @@ static bool is_ours(const struct ppi_rdm_rail *rail, const void *posted)
 static void take_entry(struct ppi_rdm_rail *rail, void *posted, size_t size, int error)
 {
     struct ppi_ofi_context *context = ppi_ofi_context_of(posted);
-    if (context->is_receive)
+    if (context->role == PPI_OFI_RECEIVE)
         take_message(rail, context, size);
     else
         ppi_rdm_take_completion(rail, context, error);
@@ -139,7 +140,7 @@ static int poll_queue(struct ppi_rail *base, struct ppi_event *events, int most)
     struct ppi_ofi_context *context;
     while (count < most && (context = ppi_list_pop(&rail->finished))) {
         events[count++] =
-            (struct ppi_event){context->has_failed ? PPI_EVENT_FAILED : PPI_EVENT_DONE,
+            (struct ppi_event){context->state == PPI_OFI_FAILED ? PPI_EVENT_FAILED : PPI_EVENT_DONE,
                                .operation = context->operation};
         if (rail->queue.handle)
             ppi_ofi_context_give(&rail->queue, context);
@@ -162,7 +163,7 @@ int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
 
 /* On some providers a message holds its receive from its first byte on. So there is one for each
  * link, in case all the senders stop midway. */
-pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail)
+pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail, struct ppi_error *error)
 {
     const size_t wanted =
         ppi_max(RECEIVES, ppi_min(rail->link_count + 1, rail->offer->rx_attr->size));
@@ -173,15 +174,10 @@ pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail)
     const size_t count = added + (rail->receive_count == 0 ? PPI_RDM_BUFFERS : 0);
     int result = ppi_ofi_buffers_add(&rail->buffers, count);
     if (result != 0)
-        return ppi_ofi_fail_to_register(&rail->domain, count * rail->buffers.size, result);
-    for (size_t i = 0; i < added; i++, rail->receive_count++) {
-        struct ppi_ofi_context *context =
-            ppi_ofi_context_take(&rail->queue, &rail->to_post, NULL, NULL);
-        if (!context)
-            return ppi_out_of_memory("receives");
-        context->is_receive = true;
-        context->buffer = ppi_ofi_buffer_take(&rail->buffers);
-    }
+        return ppi_ofi_fail_to_register(&rail->domain, count * rail->buffers.size, result, error);
+    for (size_t i = 0; i < added; i++, rail->receive_count++)
+        if (!ppi_ofi_receive_take(&rail->queue, &rail->to_post, NULL, &rail->buffers))
+            return ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for receives");
     ppi_rdm_post_receives(rail);
     return PP_OK;
 }
@@ -202,8 +198,7 @@ void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail)
 void ppi_rdm_post_receives(struct ppi_rdm_rail *rail)
 {
     PPI_EACH (struct ppi_ofi_context, context, &rail->to_post) {
-        if (fi_recv(rail->domain.endpoint, ppi_rdm_envelope_of(context), rail->message_size,
-                    context->buffer->descriptor, FI_ADDR_UNSPEC, &context->posted) != 0)
+        if (ppi_ofi_post_receive(rail->domain.endpoint, context, rail->message_size) != 0)
             return;
         ppi_list_move(&rail->posted, &context->node);
     }

@@ -5,45 +5,48 @@
 #include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 
-struct exposed {
+struct record {
     struct ppi_list node;
     struct fid_mr *registration; /* NULL once it is revoked. */
 };
 
 pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *exposure)
+                           struct ppi_registration *made)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
-    struct exposed *exposed = malloc(sizeof *exposed);
-    pp_status status = exposed ? ppi_rdm_open_endpoint(rail) : ppi_out_of_memory("a registration");
+    struct ppi_error *error = ppi_thread_error();
+    struct record *record = malloc(sizeof *record);
+    pp_status status =
+        record ? ppi_rdm_open_endpoint(rail, error)
+               : ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for a registration");
     if (status == PP_OK)
-        status = ppi_ofi_register_remote(&rail->domain, data, size, rights, exposure);
+        status = ppi_ofi_register_remote(&rail->domain, data, size, rights, made, error);
     if (status != PP_OK) {
-        free(exposed);
+        free(record);
         return status;
     }
-    exposed->registration = exposure->handle;
-    exposure->handle = exposed;
-    ppi_list_append(&rail->registrations, &exposed->node);
+    record->registration = made->handle;
+    made->handle = record;
+    ppi_list_append(&rail->registrations, &record->node);
     return PP_OK;
 }
 
-static void end_registration(struct exposed *exposed)
+static void end_registration(struct record *record)
 {
-    ppi_ofi_close_object(exposed->registration);
-    exposed->registration = NULL;
-    ppi_list_remove(&exposed->node);
+    ppi_ofi_close_object(record->registration);
+    record->registration = NULL;
+    ppi_list_remove(&record->node);
 }
 
-void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *exposure)
+void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *made)
 {
     (void)base;
-    end_registration(exposure->handle);
-    free(exposure->handle);
+    end_registration(made->handle);
+    free(made->handle);
 }
 
 void ppi_rdm_revoke_registrations(struct ppi_rdm_rail *rail)
 {
-    PPI_EACH (struct exposed, exposed, &rail->registrations)
-        end_registration(exposed);
+    PPI_EACH (struct record, record, &rail->registrations)
+        end_registration(record);
 }

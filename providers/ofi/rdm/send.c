@@ -16,17 +16,14 @@ static struct ppi_rdm_rail *rail_of(const struct ppi_rdm_link *link)
     return ppi_rdm_rail_of(link->link.rail);
 }
 
-/* The provider's failures are not the calling program's, so its sentence is kept. */
 static PPI_OUT_OF_LINE void end_for(struct ppi_rdm_link *link, int error, const char *what)
 {
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
-    ppi_ofi_check(&rail_of(link)->domain, error, what);
+    struct ppi_error reason;
+    ppi_ofi_check_with(&reason, &rail_of(link)->domain, error, what);
     /* On a new link these would only come again. */
     bool is_final = error == -FI_EMSGSIZE || error == -FI_EINVAL || error == -FI_EBADFLAGS ||
                     error == -FI_ENOSYS || error == -FI_EOPNOTSUPP;
-    ppi_rdm_end(link, is_final ? PPI_LINK_GONE : PPI_LINK_DOWN);
-    ppi_restore_error(&sentence);
+    ppi_rdm_end(link, is_final ? PPI_LINK_GONE : PPI_LINK_DOWN, reason.text);
 }
 
 /* With a buffer, at the end of `list`. NULL without memory: those that are posted will come back.
@@ -40,10 +37,8 @@ static struct ppi_ofi_context *take_context(struct ppi_rdm_link *link, struct pp
         return NULL;
     struct ppi_ofi_context *context =
         ppi_ofi_context_take(&rail->queue, list, &link->link, operation);
-    if (context) {
+    if (context)
         context->buffer = ppi_ofi_buffer_take(&rail->buffers);
-        context->is_write = context->is_over = context->has_failed = false;
-    }
     return context;
 }
 
@@ -102,7 +97,8 @@ static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_k
     if (is_injected) {
         finish(rail, context);
     } else {
-        context->is_write = context->is_over = false;
+        context->role = PPI_OFI_TRANSMIT;
+        context->state = PPI_OFI_POSTED;
         ppi_list_move(&link->sends, &context->node);
         link->send_count++;
         rail->posts_pending++;
@@ -145,16 +141,11 @@ static bool register_source(struct ppi_ofi_context *context, const struct ppi_tr
                      : 0;
     /* Where locked memory is short, the writes under way will give some back. */
     if (result != 0 && rail->posts_pending == 0) {
-        ppi_ofi_fail_to_register(&rail->domain, transfer->size, result);
-        ppi_rdm_end(link, PPI_LINK_GONE);
+        struct ppi_error reason;
+        ppi_ofi_fail_to_register(&rail->domain, transfer->size, result, &reason);
+        ppi_rdm_end(link, PPI_LINK_GONE, reason.text);
     }
     return result == 0;
-}
-
-static void release_source(struct ppi_ofi_context *context)
-{
-    ppi_ofi_close_object(context->registration);
-    context->registration = NULL;
 }
 
 static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_transfer *transfer,
@@ -167,23 +158,14 @@ static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_trans
         link->state == PPI_RDM_UP ? take_context(link, &link->writes, operation) : NULL;
     if (!context || !register_source(context, transfer))
         return no_room(link, context);
-    const struct fi_msg_rma message = {
-        .msg_iov = &(struct iovec){transfer->local, transfer->size},
-        .desc = &(void *){context->registration ? fi_mr_desc(context->registration) : NULL},
-        .iov_count = 1,
-        .addr = link->peer,
-        .rma_iov = &(struct fi_rma_iov){transfer->address, transfer->size, transfer->key},
-        .rma_iov_count = 1,
-        .context = &context->posted,
-    };
+    void *descriptor = context->registration ? fi_mr_desc(context->registration) : NULL;
     const uint64_t began = begin_post(link);
-    if (!end_post(
-            link,
-            fi_writemsg(rail->domain.endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
-            began, "write"))
+    const ssize_t result = ppi_ofi_post_rma(rail->domain.endpoint, link->peer, *transfer,
+                                            &descriptor, context, FI_DELIVERY_COMPLETE);
+    if (!end_post(link, result, began, "write"))
         return no_room(link, context);
     memcpy(ppi_rdm_envelope_of(context) + 1, &transfer->tag, sizeof transfer->tag);
-    context->is_write = true;
+    context->role = PPI_OFI_RDM_WRITE;
     rail->posts_pending++;
     return PPI_POSTED;
 }
@@ -246,11 +228,11 @@ static void end_write(struct ppi_rdm_link *link, struct ppi_ofi_context *context
 void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context, int error)
 {
     struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
-    const bool is_write = context->is_write;
-    context->is_over = true;
-    context->has_failed = error != 0;
+    const bool is_write = context->role == PPI_OFI_RDM_WRITE;
+    assert(context->state == PPI_OFI_POSTED && rail->posts_pending > 0);
+    context->state = error == 0 ? PPI_OFI_COMPLETED : PPI_OFI_FAILED;
     rail->posts_pending--;
-    release_source(context);
+    ppi_ofi_context_deregister(context);
     if (error != 0)
         end_for(link, error, is_write ? "complete a write" : "complete a send");
     /* A failed write waits for the close: reporting it would hasten that. */
@@ -258,7 +240,7 @@ void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *
         end_write(link, context);
     /* In order, so that a frame that is reported has taken all before it along. */
     PPI_EACH (struct ppi_ofi_context, first, &link->sends) {
-        if (!first->is_over)
+        if (first->state == PPI_OFI_POSTED)
             break;
         link->send_count--;
         finish(rail, first);
@@ -270,8 +252,8 @@ void ppi_rdm_fail_posts(struct ppi_rdm_link *link)
     ppi_list_splice(&link->sends, &link->writes);
     ppi_list_splice(&link->sends, &link->landed);
     PPI_EACH (struct ppi_ofi_context, context, &link->sends) {
-        release_source(context);
-        context->has_failed = true;
+        ppi_ofi_context_deregister(context);
+        context->state = PPI_OFI_FAILED;
         finish(rail_of(link), context);
     }
     link->send_count = 0;

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "providers/ofi/common/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/alarm.h"
 #include "system/clock.h"
@@ -78,18 +77,11 @@ static uint64_t next_poll_time(const struct ppi_rdm_rail *rail, uint64_t now)
     return now + ppi_min(idle / 4, has_work ? LONGEST_SLEEP_WITH_WORK : LONGEST_SLEEP);
 }
 
-static bool has_completions(struct ppi_rdm_rail *rail)
-{
-    ppi_ofi_pause_leak_check();
-    int result = fi_trywait(rail->domain.fabric, &(struct fid *){&rail->queue.handle->fid}, 1);
-    ppi_ofi_resume_leak_check();
-    return result == -FI_EAGAIN;
-}
-
 static bool is_idle(struct ppi_rdm_rail *rail)
 {
     ppi_rdm_post_receives(rail);
-    if (rail->wait_fd >= 0 && has_completions(rail)) {
+    if (rail->wait_fd >= 0 &&
+        ppi_ofi_try_wait(&rail->domain, &rail->queue.handle->fid) == -FI_EAGAIN) {
         /* The core does not poll a rail that has never had a link. */
         ppi_rdm_read_completions(rail);
         return false;

@@ -89,8 +89,8 @@ static const struct ppi_ofi_transport transport = {
 static pp_status register_memory(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                                  struct ppi_registration *registration)
 {
-    return ppi_ofi_register_remote(&ppi_ofi_rail_of(base)->domain, data, size, rights,
-                                   registration);
+    return ppi_ofi_register_remote(&ppi_ofi_rail_of(base)->domain, data, size, rights, registration,
+                                   ppi_thread_error());
 }
 
 static void destroy(struct ppi_rail *base)
@@ -255,7 +255,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     if (status == PP_OK)
         status = choose_provider(rail);
     if (status == PP_OK)
-        status = ppi_ofi_domain_open(&rail->ofi.domain);
+        status = ppi_ofi_domain_open(&rail->ofi.domain, ppi_thread_error());
     if (status == PP_OK)
         status = open_queues(rail);
     if (status == PP_OK)

@@ -62,26 +62,20 @@ static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_trans
                                    struct ppi_operation *operation, bool is_partial)
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(base);
-    const uint64_t data = transfer->tag ^ ppi_tcp_rail_of(base->rail)->cookie;
+    struct ppi_transfer write = *transfer;
+    write.tag ^= ppi_tcp_rail_of(base->rail)->cookie;
     if (!operation)
         return outcome_of(link,
-                          fi_inject_writedata(link->endpoint, transfer->local, transfer->size, data,
-                                              0, transfer->address, transfer->key),
+                          fi_inject_writedata(link->endpoint, write.local, write.size, write.tag, 0,
+                                              write.address, write.key),
                           NULL);
     struct ppi_ofi_context *context = take_context(link, operation);
-    const struct fi_msg_rma message = {
-        .msg_iov = &(struct iovec){transfer->local, transfer->size},
-        .iov_count = 1,
-        .rma_iov = &(struct fi_rma_iov){transfer->address, transfer->size, transfer->key},
-        .rma_iov_count = 1,
-        .context = context ? &context->posted : NULL,
-        .data = data,
-    };
-    uint64_t flags = FI_COMPLETION;
-    if (!is_partial)
-        flags |= transfer->tag ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE;
-    return outcome_of(link, context ? fi_writemsg(link->endpoint, &message, flags) : -FI_EAGAIN,
-                      context);
+    const uint64_t flags = is_partial      ? 0
+                           : transfer->tag ? FI_REMOTE_CQ_DATA
+                                           : FI_DELIVERY_COMPLETE;
+    const ssize_t result =
+        context ? ppi_ofi_post_rma(link->endpoint, 0, write, NULL, context, flags) : -FI_EAGAIN;
+    return outcome_of(link, result, context);
 }
 
 enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
@@ -95,9 +89,10 @@ enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer 
 /* Frames take the posted receives in turn, so those before one that has ended are held too. */
 static void note_held_up_to(struct ppi_tcp_rail *rail, const struct ppi_ofi_context *ended)
 {
-    while (!ended->is_held) {
+    while (ended->state != PPI_OFI_HELD) {
         struct ppi_ofi_context *first = ppi_list_first(&rail->posted);
-        first->is_held = true;
+        assert(first && rail->posted_count > 0);
+        first->state = PPI_OFI_HELD;
         ppi_list_move(&rail->held, &first->node);
         rail->posted_count--;
     }
@@ -129,7 +124,7 @@ static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *
         return 1;
     }
     struct ppi_ofi_context *context = ppi_ofi_context_of(entry->op_context);
-    if (!context->is_receive)
+    if (context->role != PPI_OFI_RECEIVE)
         return ppi_ofi_context_end(&rail->queue, context, PPI_EVENT_DONE, event);
     *event =
         (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
@@ -146,7 +141,7 @@ static int take_errors(struct ppi_tcp_rail *rail, struct ppi_event *events, int 
         if (!error.op_context || (error.flags & FI_REMOTE_WRITE))
             continue;
         struct ppi_ofi_context *context = ppi_ofi_context_of(error.op_context);
-        if (context->is_receive) {
+        if (context->role == PPI_OFI_RECEIVE) {
             take_back_receive(rail, context, 0);
             continue;
         }
@@ -162,15 +157,9 @@ bool ppi_tcp_add_receives(struct ppi_tcp_rail *rail)
     if (ppi_list_is_empty(&rail->buffers.spare) &&
         ppi_ofi_buffers_add(&rail->buffers, PPI_TCP_RECEIVES) != 0)
         return false;
-    while (!ppi_list_is_empty(&rail->buffers.spare)) {
-        struct ppi_ofi_context *context =
-            ppi_ofi_context_take(&rail->queue, &rail->to_post, NULL, NULL);
-        if (!context)
+    for (; !ppi_list_is_empty(&rail->buffers.spare); rail->receive_count++)
+        if (!ppi_ofi_receive_take(&rail->queue, &rail->to_post, NULL, &rail->buffers))
             return false;
-        context->is_receive = true;
-        context->buffer = ppi_ofi_buffer_take(&rail->buffers);
-        rail->receive_count++;
-    }
     return true;
 }
 
@@ -186,10 +175,9 @@ void ppi_tcp_post_receives(struct ppi_tcp_rail *rail)
         if (PPI_UNLIKELY(ppi_list_is_empty(&rail->to_post)) && !grow_receives(rail))
             return;
         struct ppi_ofi_context *context = ppi_list_first(&rail->to_post);
-        if (fi_recv(rail->receives, context->buffer->bytes, rail->buffers.size, NULL,
-                    FI_ADDR_UNSPEC, &context->posted) != 0)
+        if (ppi_ofi_post_receive(rail->receives, context, rail->buffers.size) != 0)
             return;
-        context->is_held = false;
+        context->state = PPI_OFI_POSTED;
         ppi_list_move(&rail->posted, &context->node);
     }
 }

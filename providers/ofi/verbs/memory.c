@@ -1,7 +1,5 @@
 /* Decides how the device gets at memory: by a registration that exists already, by one made for a
  * transfer, or through staging buffers. Those always work, whatever the limit on locked memory. */
-#include <infiniband/verbs.h>
-
 #include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/devices.h"
@@ -12,36 +10,10 @@ enum {
     MOST_EXTRA_RECEIVES = 32 * PPI_MIB / PPI_VERBS_BUFFER,
     /* Registering takes tens of microseconds, in which this much can be copied. */
     MOST_STAGED = 64 * PPI_KIB,
-    MOST_ADVISED = 1024 * PPI_MIB,
     /* For the buffers of each kind, the completion queue, blocks and a stripe, leaving room for
        more. */
     SHARES = 8,
 };
-
-/* How libfabric's verbs provider begins a registration, from 1.17 to 2.6. It has no call that gives
- * advice, nor one that hands out what ibv_advise_mr needs. */
-struct verbs_registration {
-    struct fid_mr registration;
-    struct ibv_mr *region;
-};
-
-static struct ibv_mr *region_of(const struct ppi_verbs_rail *rail, struct fid_mr *registration)
-{
-    uint32_t version = rail->ofi.domain.info->fabric_attr->prov_version;
-    return version < FI_VERSION(207, 0) ? ((struct verbs_registration *)registration)->region
-                                        : NULL;
-}
-
-/* So that the device need not stop for a page fault in the middle of a write. Only advice. */
-static void advise_write(const struct ppi_verbs_rail *rail, void *data, size_t size)
-{
-    const struct ibv_mr *region = region_of(rail, rail->whole_process);
-    for (size_t done = 0; region && done < size; done += MOST_ADVISED) {
-        struct ibv_sge range = {(uintptr_t)data + done,
-                                (uint32_t)ppi_min(size - done, MOST_ADVISED), region->lkey};
-        ibv_advise_mr(region->pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, 0, &range, 1);
-    }
-}
 
 /* All of the address space, from 0, is how verbs asks for implicit on-demand paging. */
 static void register_whole_process(struct ppi_verbs_rail *rail,
@@ -82,7 +54,9 @@ pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_ra
     int result = ppi_ofi_buffers_add(&rail->staging_buffers, count);
     if (result == 0)
         result = ppi_ofi_buffers_add(&rail->receive_buffers, count = PPI_VERBS_FIRST_RECEIVES);
-    return result == 0 ? PP_OK : ppi_ofi_fail_to_register(domain, count * PPI_VERBS_BUFFER, result);
+    return result == 0 ? PP_OK
+                       : ppi_ofi_fail_to_register(domain, count * PPI_VERBS_BUFFER, result,
+                                                  ppi_thread_error());
 }
 
 void ppi_verbs_close_memory(struct ppi_verbs_rail *rail)
@@ -110,11 +84,8 @@ void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_t
 {
     if (transfer->size <= PPI_VERBS_BUFFER)
         return NULL;
-    if (rail->whole_process) {
-        if (is_read)
-            advise_write(rail, transfer->local, transfer->size);
+    if (rail->whole_process)
         return fi_mr_desc(rail->whole_process);
-    }
     void *descriptor =
         ppi_heap_registrations_describe(&rail->heap_registrations, transfer->local, transfer->size);
     if (descriptor)
@@ -131,9 +102,8 @@ pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, uns
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     if (!rail->whole_process)
-        return ppi_ofi_register_remote(&rail->ofi.domain, data, size, rights, registration);
-    if (rights & PP_WRITE)
-        advise_write(rail, data, size);
+        return ppi_ofi_register_remote(&rail->ofi.domain, data, size, rights, registration,
+                                       ppi_thread_error());
     *registration =
         (struct ppi_registration){(uintptr_t)data, fi_mr_key(rail->whole_process), NULL};
     return PP_OK;

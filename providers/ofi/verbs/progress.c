@@ -27,10 +27,11 @@ static int take_entry(struct ppi_verbs_rail *rail, struct ppi_ofi_queue *queue,
     struct ppi_verbs_link *link = ppi_verbs_link_of(context->link);
     if (link)
         ppi_list_move(&rail->due, &link->due_node);
-    if (context->is_receive)
+    if (context->role == PPI_OFI_RECEIVE)
         return take_receive(rail, context, entry, event);
     if (!link)
         return ppi_ofi_context_end(queue, context, PPI_EVENT_FAILED, event);
+    assert(link->posted > 0);
     link->posted--;
     link->completions++;
     if (context->copy_to.iov_len > 0)
@@ -56,7 +57,7 @@ static int poll_queue(struct ppi_verbs_rail *rail, struct ppi_ofi_queue *queue,
         count = ppi_ofi_queue_report_orphans(queue, events, most);
     if (!ppi_ofi_queue_fill(queue))
         return count;
-    rail->may_have_room |= rail->had_no_room;
+    ppi_verbs_note_room(rail);
     for (const struct fi_cq_data_entry *entry; count < most && (entry = ppi_ofi_queue_next(queue));)
         count += take_entry(rail, queue, entry, &events[count]);
     if (PPI_UNLIKELY(queue->has_error))
@@ -101,26 +102,21 @@ void ppi_verbs_release(struct ppi_rail *base)
     post_pending_on_links(rail);
 }
 
-static bool is_quiet(const struct ppi_verbs_rail *rail, struct fid *queue)
-{
-    return fi_trywait(rail->ofi.domain.fabric, &queue, 1) == 0;
-}
-
 bool ppi_verbs_arm(struct ppi_rail *base)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     /* A link may have come up since the last poll. */
     post_pending_on_links(rail);
-    if (rail->may_have_room) {
-        rail->had_no_room = rail->may_have_room = false;
+    if (rail->room == PPI_VERBS_SENDER_MAY_RETRY) {
+        rail->room = PPI_VERBS_NO_SENDER_WAITS;
         return false;
     }
     PPI_EACH (struct ppi_verbs_queue, each, &rail->queues) {
         struct ppi_ofi_queue *queue = &each->queue;
         if (!ppi_list_is_empty(&queue->orphaned) || ppi_ofi_queue_has_entries(queue) ||
-            !is_quiet(rail, &queue->handle->fid))
+            ppi_ofi_try_wait(&rail->ofi.domain, &queue->handle->fid) != 0)
             return false;
     }
     return ppi_list_is_empty(&rail->ofi.broken) && !ppi_pacers_have_events(&rail->ofi.pacers) &&
-           is_quiet(rail, &rail->ofi.events->fid);
+           ppi_ofi_try_wait(&rail->ofi.domain, &rail->ofi.events->fid) == 0;
 }

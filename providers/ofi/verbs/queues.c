@@ -98,6 +98,7 @@ static int join_queue(struct ppi_verbs_rail *rail, struct ppi_verbs_link *link)
     if (result != 0)
         return result;
     link->queue = queue ? queue : ppi_list_last(&rail->queues);
+    assert(link->queue->link_count < rail->links_per_queue);
     link->queue->link_count++;
     ppi_list_init(&link->due_node);
     return 0;
@@ -125,5 +126,5 @@ void ppi_verbs_retire(struct ppi_ofi_link *base)
     ppi_list_remove(&link->due_node);
     link->queue->link_count--;
     rail->extra_receives += link->receives - ppi_min(link->receives, PPI_VERBS_FIRST_RECEIVES);
-    rail->may_have_room |= rail->had_no_room;
+    ppi_verbs_note_room(rail);
 }

@@ -127,7 +127,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     if (status == PP_OK)
         status = find_device(rail, config->device);
     if (status == PP_OK)
-        status = ppi_ofi_domain_open(&rail->ofi.domain);
+        status = ppi_ofi_domain_open(&rail->ofi.domain, ppi_thread_error());
     if (status == PP_OK)
         status = ppi_verbs_open_memory(rail, config);
     if (status == PP_OK)

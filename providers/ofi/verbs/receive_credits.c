@@ -18,9 +18,7 @@ enum { RECEIVES_FOR_FRAMES = 32 };
 static int post(struct ppi_verbs_link *link, struct fid_ep *endpoint,
                 struct ppi_ofi_context *receive)
 {
-    const struct ppi_ofi_buffer *buffer = receive->buffer;
-    int result = (int)fi_recv(endpoint, buffer->bytes, PPI_VERBS_BUFFER, buffer->descriptor, 0,
-                              &receive->posted);
+    const int result = ppi_ofi_post_receive(endpoint, receive, PPI_VERBS_BUFFER);
     link->credits_to_return += result == 0;
     return result;
 }
@@ -38,11 +36,9 @@ static int add_receives(struct ppi_verbs_link *link, struct fid_ep *endpoint, un
     int result = make_buffers(pool, count);
     for (unsigned i = 0; i < count && result == 0; i++) {
         struct ppi_ofi_context *receive =
-            ppi_ofi_context_take(&link->queue->queue, &link->ofi.contexts, &link->ofi.link, NULL);
+            ppi_ofi_receive_take(&link->queue->queue, &link->ofi.contexts, &link->ofi.link, pool);
         if (!receive)
             return -FI_ENOMEM;
-        receive->is_receive = true;
-        receive->buffer = ppi_ofi_buffer_take(pool);
         result = post(link, endpoint, receive);
         link->receives += result == 0;
     }
@@ -72,6 +68,7 @@ void ppi_verbs_repost_receive(struct ppi_verbs_link *link, struct ppi_ofi_contex
 static void grow(struct ppi_verbs_link *link)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(link->ofi.link.rail);
+    assert(link->receives <= PPI_VERBS_DEPTH);
     unsigned before = link->receives;
     uint64_t wanted = ppi_min(ppi_max(2 * (uint64_t)before, RECEIVES_FOR_FRAMES), PPI_VERBS_DEPTH);
     size_t count = ppi_min(wanted - before, rail->extra_receives);

@@ -16,7 +16,8 @@ static struct ppi_verbs_rail *rail_of(const struct ppi_verbs_link *link)
 
 static enum ppi_outcome no_room(const struct ppi_verbs_link *link)
 {
-    rail_of(link)->had_no_room = true;
+    if (rail_of(link)->room == PPI_VERBS_NO_SENDER_WAITS)
+        rail_of(link)->room = PPI_VERBS_SENDER_WAITS;
     return PPI_NO_ROOM;
 }
 
@@ -35,6 +36,7 @@ static struct ppi_ofi_context *take_context(struct ppi_verbs_link *link,
  * and lost, and its context is ended when the link is closed. */
 static void note_post(struct ppi_verbs_link *link, ssize_t result)
 {
+    assert(link->posted < PPI_VERBS_DEPTH);
     link->posted++;
     if (PPI_UNLIKELY(result != 0))
         ppi_ofi_break(&link->ofi, (int)result);
@@ -102,22 +104,15 @@ static void post_piece(struct ppi_verbs_link *link, struct ppi_ofi_context *cont
         memcpy(buffer->bytes, left->local, size);
 
     void *descriptor = buffer ? buffer->descriptor : transfer->descriptor;
-    const struct fi_msg_rma message = {
-        .msg_iov = &(struct iovec){buffer ? buffer->bytes : left->local, size},
-        .desc = descriptor ? &descriptor : NULL,
-        .iov_count = 1,
-        .rma_iov = &(struct fi_rma_iov){left->address, size, left->key},
-        .rma_iov_count = 1,
-        .context = &context->posted,
-        .data = left->tag,
-    };
-    uint64_t flags = FI_COMPLETION | (descriptor ? 0 : FI_INJECT);
-    if (transfer->is_read) {
-        note_post(link, fi_readmsg(link->ofi.endpoint, &message, flags));
-    } else {
-        flags |= left->tag && size == left->size ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE;
-        note_post(link, fi_writemsg(link->ofi.endpoint, &message, flags));
-    }
+    const struct ppi_transfer piece = {buffer ? buffer->bytes : left->local, size, left->address,
+                                       left->key, left->tag};
+    const bool has_tag = left->tag && size == left->size;
+    const uint64_t flags = (transfer->is_read ? FI_READ
+                            : has_tag         ? FI_REMOTE_CQ_DATA
+                                              : FI_DELIVERY_COMPLETE) |
+                           (descriptor ? 0 : FI_INJECT);
+    note_post(link, ppi_ofi_post_rma(link->ofi.endpoint, 0, piece, descriptor ? &descriptor : NULL,
+                                     context, flags));
 }
 
 static bool post_next_piece(struct ppi_verbs_link *link)
@@ -140,13 +135,10 @@ static bool post_next_piece(struct ppi_verbs_link *link)
     }
     context->buffer = buffer;
     post_piece(link, context, size);
-    if (is_last) {
-        transfer->last = NULL;
-    } else {
-        left->local = (uint8_t *)left->local + size;
-        left->address += size;
-        left->size -= size;
-    }
+    if (is_last)
+transfer->last = NULL;
+else
+ppi_transfer_advance(left, size);
     return true;
 }
 

@@ -73,8 +73,8 @@ struct ppi_verbs_rail {
 
     struct ppi_list to_post; /* Receives. */
     struct ppi_list due;     /* Links that may have something to post. */
-    /* Whether something found no room, and whether there has been a completion since. */
-    bool had_no_room, may_have_room;
+    /* A sender that found no room may try again once a completion or a close has followed. */
+    enum { PPI_VERBS_NO_SENDER_WAITS, PPI_VERBS_SENDER_WAITS, PPI_VERBS_SENDER_MAY_RETRY } room;
 
     struct ppi_ofi_buffers receive_buffers, staging_buffers;
     size_t extra_receives, extra_staging; /* How many more may be made, beyond the least. */
@@ -95,6 +95,12 @@ static inline struct ppi_verbs_rail *ppi_verbs_rail_of(const struct ppi_rail *ra
 static inline struct ppi_verbs_link *ppi_verbs_link_of(const struct ppi_link *link)
 {
     return (struct ppi_verbs_link *)link;
+}
+
+static inline void ppi_verbs_note_room(struct ppi_verbs_rail *rail)
+{
+    if (rail->room == PPI_VERBS_SENDER_WAITS)
+        rail->room = PPI_VERBS_SENDER_MAY_RETRY;
 }
 
 /* queues.c */
