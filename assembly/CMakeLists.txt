@@ -5,5 +5,6 @@ target_sources(parcelport_objects PRIVATE
     pollers.c
     port.c
     rails.c
+    start.c
     unreachable.c
     waiter.c)

@@ -1,5 +1,8 @@
-/* Ranks greet each other, then open one provider after another until everyone reaches everyone. So
- * a job on one host never loads libfabric. */
+/* The address exchange, in which each rank learns how to reach every other rank.
+ *
+ * The ranks first gather each other's basic settings and locations. They then open one provider
+ * after another, in order of preference, and gather its addresses. They stop as soon as every rank
+ * reaches every other. So a job on one host stops after shm, and never loads libfabric. */
 #include "assembly/address_exchange.h"
 
 #include <stdio.h>
@@ -11,7 +14,8 @@
 #include "core/link/routes/address_table.h"
 #include "system/locality.h"
 
-/* Ranks of another wire version did not get past the meeting. */
+/* What each rank tells the others first. The bootstrap has already refused any other wire
+ * version. */
 struct rank_info {
     uint32_t lanes;
     uint32_t providers;
@@ -41,6 +45,7 @@ static pp_status check_lanes(const struct exchange *exchange)
     return PP_OK;
 }
 
+/* Also counts the ranks on this host, and the threads that compete for this rank's processors. */
 static pp_status gather_rank_infos(struct exchange *exchange)
 {
     struct ppi_job *job = exchange->job;
@@ -64,7 +69,8 @@ static pp_status gather_rank_infos(struct exchange *exchange)
     return check_lanes(exchange);
 }
 
-/* Every entry gets room for the most rails and the longest address that any rank has. */
+/* Every entry of the table has room for the most rails and the longest address that any rank has.
+ * `opened` is the status of opening this rank's rails. */
 static pp_status agree_on_dimensions(const struct exchange *exchange,
                                      struct ppi_address_table *table, pp_status opened)
 {
@@ -86,6 +92,7 @@ static pp_status agree_on_dimensions(const struct exchange *exchange,
     return PP_OK;
 }
 
+/* Gathers every rank's contact and addresses into the table. */
 static pp_status gather_addresses(const struct exchange *exchange, struct ppi_address_table *table)
 {
     const struct ppi_job *job = exchange->job;
@@ -107,12 +114,13 @@ static pp_status gather_addresses(const struct exchange *exchange, struct ppi_ad
     return status;
 }
 
+/* Returns the lowest rank that no provider opened so far reaches, or -1. */
 static int find_unreached(const struct exchange *exchange)
 {
     const struct ppi_job *job = exchange->job;
-    /* Those before the last one found were reached already. */
+    /* The ranks below the one that was found last time are known to be reachable. */
     for (int rank = exchange->unreachable.rank; rank >= 0 && rank < exchange->config.size; rank++) {
-        /* The last provider first, because asking shm takes system calls. */
+        /* The last provider is asked first, because asking shm takes system calls. */
         int index = job->address_table_count - 1;
         while (index >= 0 &&
                !ppi_address_table_reaches(job->lanes[0], &job->address_tables[index], rank))
@@ -123,18 +131,20 @@ static int find_unreached(const struct exchange *exchange)
     return -1;
 }
 
-/* `most_unreached` becomes 0 once every rank reaches every other. */
+/* Opens one provider and exchanges its addresses. `most_unreached` becomes 0 once every rank
+ * reaches every other. */
 static pp_status add_provider(struct exchange *exchange, int provider, uint32_t *most_unreached)
 {
     struct ppi_job *job = exchange->job;
+    assert(job->address_table_count < PPI_MAX_PROVIDERS);
     struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
     if (ppi_provider_at(provider)->is_rdma)
         exchange->unreachable.rdma = table;
     pp_status status = ppi_rails_open(job, provider, &exchange->config, table);
-    /* A job that can do without a provider does not fail for the lack of it. */
+    /* A job that can do without this provider does not fail for the lack of it. */
     if (*most_unreached == 0 && status != PP_ERR_MEMORY)
         status = PP_OK;
-    /* Self has no address. */
+    /* A provider that reaches only this rank has no address to exchange. */
     if (table->reach != PPI_REACHES_SELF) {
         status = agree_on_dimensions(exchange, table, status);
         if (status != PP_OK || table->rail_room == 0)
@@ -148,7 +158,8 @@ static pp_status add_provider(struct exchange *exchange, int provider, uint32_t 
     return ppi_agree(&exchange->agreement, status, most_unreached);
 }
 
-/* Where verbs was the last provider that the job needed, tcp waits behind it for an outage. */
+/* If the last provider that the job needed was RDMA, the fallback provider is opened too, to take
+ * over in an outage. */
 static pp_status add_fallback(struct exchange *exchange)
 {
     const struct ppi_job *job = exchange->job;

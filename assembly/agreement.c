@@ -1,13 +1,15 @@
-/* Gathers and votes, so that all ranks take the same steps, and fail at the same one. */
+/* Implements the agreement steps with the bootstrap's allgather. */
 #include "assembly/agreement.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
 
-/* This rank's own record comes back from its parent too, and sizes and indexes follow from it. */
+/* This rank's own record also comes back from the network. It is checked, because sizes and indexes
+ * are derived from it. */
 static pp_status allgather(const struct ppi_agreement *agreement, const void *mine, void *everyones,
                            size_t size)
 {
@@ -30,19 +32,21 @@ pp_status ppi_agreement_allgather(const struct ppi_agreement *agreement, const v
     return allgather(agreement, mine, *everyones, size);
 }
 
+/* Gathers the error messages after `rank` has failed. A rank that has failed itself keeps its
+ * own. */
 static pp_status share_failure(const struct ppi_agreement *agreement, int rank, pp_status ours)
 {
     char mine[PPI_ERROR_SIZE / 2] = "";
     if (ours != PP_OK)
         snprintf(mine, sizeof mine, "%s", pp_last_error());
-    void *sentences;
-    pp_status status = ppi_agreement_allgather(agreement, mine, sizeof mine, &sentences);
+    void *messages;
+    pp_status status = ppi_agreement_allgather(agreement, mine, sizeof mine, &messages);
     if (ours != PP_OK)
         status = ppi_fail(ours, "%s", mine);
     else if (status == PP_OK)
         status = ppi_fail(PP_ERR_BOOTSTRAP, "rank %d could not start: %.*s", rank, (int)sizeof mine,
-                          (char *)sentences + (size_t)rank * sizeof mine);
-    free(sentences);
+                          (char *)messages + (size_t)rank * sizeof mine);
+    free(messages);
     return status;
 }
 
@@ -63,5 +67,6 @@ int ppi_agreement_first_rank_with(const struct ppi_agreement *agreement, uint32_
     int rank = 0;
     while (agreement->votes[rank].number != number)
         rank++;
+    assert(rank < agreement->size);
     return rank;
 }

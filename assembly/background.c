@@ -17,7 +17,7 @@ struct ppi_background_thread {
     struct ppi_worker worker;
     struct ppi_job *job;
     struct ppi_background_sleep sleeps[PPI_MAX_LANES];
-    struct pollfd fds[]; /* For each lane: its alarm, and then the rails that are watched. */
+    struct pollfd fds[]; /* For each lane: its alarm, and then its rails if they are watched. */
 };
 
 static int rails_watched(const struct ppi_background_thread *thread, int lane)
@@ -75,7 +75,7 @@ static void wake(void *argument)
     waiter->ops->set_alarm(waiter, 0);
 }
 
-static int launch(struct ppi_background_thread *thread)
+static int start_thread(struct ppi_background_thread *thread)
 {
     const struct ppi_job *job = thread->job;
     for (int i = 0; i < job->lane_count; i++)
@@ -93,7 +93,7 @@ pp_status ppi_background_thread_start(struct ppi_job *job)
     if (!thread)
         return ppi_out_of_memory("the background thread");
     thread->job = job;
-    const int error = launch(thread);
+    const int error = start_thread(thread);
     if (error) {
         free(thread);
         return ppi_fail(PP_ERR_LIMIT, "cannot start the background thread: %s",

@@ -4,9 +4,9 @@
 
 #include "core/state/job.h"
 
-/* For a job that is running. */
+/* The job must be running. */
 pp_status ppi_background_thread_start(struct ppi_job *job);
-/* Harmless if there is none. */
+/* Does nothing if the thread was not started. */
 void ppi_background_thread_stop(struct ppi_job *job);
 
 #endif

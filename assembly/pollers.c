@@ -1,4 +1,4 @@
-/* Shares out the devices and the lanes among the progress threads, and runs them. */
+/* Divides the devices and the lanes among the progress threads, and runs the threads. */
 #include "assembly/pollers.h"
 
 #include <stdio.h>
@@ -12,9 +12,9 @@
 
 struct poller {
     struct ppi_worker worker;
-    const struct ppi_device *device; /* NULL if it is for all of them. */
+    const struct ppi_device *device; /* NULL if the poller serves every device. */
     bool watches[PPI_MAX_RAILS];
-    struct ppi_progress_assignment duty;
+    struct ppi_progress_assignment assignment;
 };
 
 struct ppi_pollers {
@@ -27,14 +27,14 @@ static void run(void *argument)
     const struct poller *poller = argument;
     if (poller->device)
         ppi_numa_bind_thread(poller->device->numa_node);
-    ppi_run_progress_thread(&poller->duty);
+    ppi_run_progress_thread(&poller->assignment);
 }
 
 static void wake(void *argument)
 {
     const struct poller *poller = argument;
-    for (int i = 0; i < poller->duty.lane_count; i++) {
-        struct ppi_waiter *waiter = poller->duty.lanes[i]->waiter;
+    for (int i = 0; i < poller->assignment.lane_count; i++) {
+        struct ppi_waiter *waiter = poller->assignment.lanes[i]->waiter;
         waiter->ops->wake(waiter, PPI_ALL_WAKE_FDS);
     }
 }
@@ -44,8 +44,8 @@ static const struct ppi_device *device_of(const struct ppi_job *job, int index)
     return job->lanes[0]->rails[index]->device;
 }
 
-/* Returns how many groups the pollers form: one for each device, or else one whose device is NULL.
- */
+/* Returns how many groups the pollers form. With `poller_per_device` there is a group for each
+ * device. Otherwise there is one group, whose device is NULL. */
 static int list_groups(const struct ppi_job *job, const struct ppi_device **devices)
 {
     int count = 0;
@@ -56,14 +56,14 @@ static int list_groups(const struct ppi_job *job, const struct ppi_device **devi
     return count > 0 ? count : 1;
 }
 
-/* The members of a group split the lanes, and share them only if there are too few. */
-static void assign_lanes(struct ppi_job *job, struct ppi_progress_assignment *duty, int member,
-                         int members)
+/* The pollers of a group divide the lanes. They share a lane only if they outnumber the lanes. */
+static void assign_lanes(struct ppi_job *job, struct ppi_progress_assignment *assignment,
+                         int member, int members)
 {
     const int first = member * job->lane_count / members;
     const int end = (member + 1) * job->lane_count / members;
-    duty->lanes = &job->lanes[first];
-    duty->lane_count = end > first ? end - first : 1;
+    assignment->lanes = &job->lanes[first];
+    assignment->lane_count = end > first ? end - first : 1;
 }
 
 /* Rails that have no device go to the first group. */
@@ -72,10 +72,10 @@ static void assign_rails(const struct ppi_job *job, struct poller *poller, bool 
     for (int i = 0; i < job->rail_count; i++)
         poller->watches[i] = device_of(job, i) == poller->device || !poller->device ||
                              (!device_of(job, i) && is_first_group);
-    poller->duty.watches = poller->watches;
+    poller->assignment.watches = poller->watches;
 }
 
-static int launch(struct poller *poller)
+static int start_thread(struct poller *poller)
 {
     char name[PPI_DEVICE_NAME_SIZE + 8];
     snprintf(name, sizeof name, "pp-%s", poller->device ? poller->device->name : "progress");
@@ -100,10 +100,10 @@ pp_status ppi_pollers_start(struct ppi_job *job)
         const int group = i % groups;
         struct poller *poller = &pollers->list[i];
         poller->device = devices[group];
-        poller->duty.must_stop = &poller->worker.must_stop;
-        assign_lanes(job, &poller->duty, i / groups, (count - 1 - group) / groups + 1);
+        poller->assignment.must_stop = &poller->worker.must_stop;
+        assign_lanes(job, &poller->assignment, i / groups, (count - 1 - group) / groups + 1);
         assign_rails(job, poller, group == 0);
-        int error = launch(poller);
+        int error = start_thread(poller);
         if (error) {
             ppi_pollers_stop(job);
             return ppi_fail(PP_ERR_LIMIT,

@@ -1,12 +1,14 @@
-/* Progress threads. Each is a poller: it drives some lanes, and sleeps on some of their rails. */
+/* The progress threads, or pollers. Each makes progress on some lanes, and sleeps on some of their
+ * rails. */
 #ifndef PPI_POLLERS_H
 #define PPI_POLLERS_H
 
 #include "core/state/job.h"
 
-/* For a job that is running. After a failure none is left. */
+/* The job must be running. After a failure, no poller is left running. */
 pp_status ppi_pollers_start(struct ppi_job *job);
-/* Waits for the callbacks that they are running. Harmless if there are none. */
+/* Stops the pollers, and waits for the callbacks that they are running. Does nothing if there are
+ * none. */
 void ppi_pollers_stop(struct ppi_job *job);
 
 #endif

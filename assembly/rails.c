@@ -1,4 +1,4 @@
-/* Opens a provider on each device that was chosen for it. */
+/* Opens a provider on each device that was selected for it. */
 #include "assembly/rails.h"
 
 #include <stdio.h>
@@ -15,7 +15,7 @@ struct opening {
     struct ppi_address_table *table;
 };
 
-/* For all lanes or none. */
+/* Opens a rail on the device for every lane, or for none. `device` may be NULL. */
 static pp_status open_on(struct opening *opening, const struct ppi_device *device)
 {
     struct ppi_job *job = opening->job;
@@ -42,7 +42,7 @@ static pp_status open_on(struct opening *opening, const struct ppi_device *devic
     return PP_OK;
 }
 
-/* One device that cannot be opened costs the job only that device. */
+/* If one device cannot be opened, the job goes on with the others. */
 static pp_status open_on_selected(struct opening *opening, struct ppi_devices *devices)
 {
     const struct ppi_log *log = &opening->job->log;
@@ -88,7 +88,7 @@ static pp_status open_on_devices(struct opening *opening)
         return status;
     opening->table->devices = devices.list;
     opening->table->device_count = devices.count;
-    /* With no RDMA device left, the warning about the fallback says all this. */
+    /* If no RDMA device is left, the warning about the fallback gives the reasons instead. */
     if (devices.chosen > 0 || !provider->is_rdma)
         ppi_selection_warn(&devices, &opening->job->log);
     if (devices.chosen > 0)
@@ -176,7 +176,7 @@ void ppi_rails_describe(const struct ppi_job *job, const struct ppi_address_tabl
     }
 }
 
-/* A group may also name the devices of other hosts, so not every name need be here. */
+/* A group may also name the devices of other hosts, so not every name needs to exist here. */
 pp_status ppi_rails_check(const struct ppi_settings *settings)
 {
     const char *affinity = settings->peer_affinity;

@@ -1,4 +1,4 @@
-/* Tells the user why ranks fall back to tcp, or cannot be joined at all. */
+/* Tells the user why ranks fall back from RDMA, or cannot be connected at all. */
 #include "assembly/unreachable.h"
 
 #include "core/link/routes/address_table.h"
@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* What a rank has to say of itself when no provider joins it to another. */
+/* What each rank tells the others when the providers have run out. */
 struct report {
     int32_t unreached;
     char providers[sizeof(struct ppi_provider_text)];
@@ -49,7 +49,7 @@ pp_status ppi_unreachable_fail(const struct ppi_unreachable *unreachable)
     return status;
 }
 
-/* Why verbs does not join this rank to the one that it has not reached. */
+/* Says why RDMA does not connect this rank to the rank that it has not reached. */
 static struct ppi_error no_rdma_text(const struct ppi_unreachable *unreachable)
 {
     const struct ppi_job *job = unreachable->job;

@@ -1,5 +1,6 @@
-/* Sleeps on a lane's rails and an eventfd for each bell. The epoll set behind pp_fd is made only
- * when asked for, because each level of epoll adds to the latency of every frame on tcp. */
+/* Sleeps with ppoll on a lane's rails and on an eventfd for each wake-up descriptor. The epoll set
+ * behind pp_fd is made only when the program asks for it, because each level of epoll adds to the
+ * latency of every frame on tcp. */
 #include "assembly/waiter.h"
 
 #include <errno.h>
@@ -24,7 +25,7 @@ struct waiter {
     atomic_int wake_fds[PPI_EVENT_LOOP_WAKE_FD + 1]; /* -1 until needed. */
     int epoll_fd, timer_fd, alarm_fd;                /* -1 until needed. */
     int rails_watched;
-    uint64_t deadline; /* What the timer is set to. */
+    uint64_t deadline; /* The time that `timer_fd` is set to. */
 };
 
 static struct waiter *waiter_of(const pp_port *lane)
@@ -35,7 +36,8 @@ static struct waiter *waiter_of(const pp_port *lane)
 static uint64_t fast_clock(void)
 {
 #ifdef __x86_64__
-    /* It counts at the processor's nominal speed, which is 1 to 4 GHz. */
+    /* The time-stamp counter runs at the processor's nominal 1 to 4 GHz, so this is roughly
+     * nanoseconds. */
     return __builtin_ia32_rdtsc() / 2;
 #else
     return ppi_clock_read(CLOCK_MONOTONIC);
@@ -47,9 +49,9 @@ static uint64_t tick(void)
     return ppi_clock_read(CLOCK_MONOTONIC_COARSE);
 }
 
-static void silence(int bell_fd)
+static void drain_fd(int fd)
 {
-    eventfd_read(bell_fd, &(eventfd_t){0});
+    eventfd_read(fd, &(eventfd_t){0});
 }
 
 static bool is_watched(const struct ppi_sleeper *sleeper, int rail)
@@ -60,7 +62,7 @@ static bool is_watched(const struct ppi_sleeper *sleeper, int rail)
 
 static nfds_t list_descriptors(const struct ppi_sleeper *sleepers, int count, struct pollfd *fds)
 {
-    /* The bells come first, in order. */
+    /* The wake-up descriptors come first, in the order of the sleepers. */
     nfds_t used = 0;
     for (int i = 0; i < count; i++) {
         int wake_fd = sleepers[i].wake_fd;
@@ -76,12 +78,12 @@ static nfds_t list_descriptors(const struct ppi_sleeper *sleepers, int count, st
     return used;
 }
 
-static void take_answers(struct ppi_sleeper *sleepers, int count, const struct pollfd *fds)
+static void take_results(struct ppi_sleeper *sleepers, int count, const struct pollfd *fds)
 {
     const struct pollfd *rail = fds + count;
     for (int i = 0; i < count; i++) {
         if (fds[i].revents)
-            silence(fds[i].fd);
+            drain_fd(fds[i].fd);
         for (int k = 0; k < sleepers[i].lane->job->rail_count; k++)
             if (is_watched(&sleepers[i], k) && !rail++->revents && k < 64)
                 sleepers[i].silent |= UINT64_C(1) << k;
@@ -98,7 +100,7 @@ static void sleep_on(struct ppi_sleeper *sleepers, int count, uint64_t deadline)
     const struct timespec timeout = ppi_timespec(deadline - ppi_min(deadline, ppi_clock_now()));
     if (ppoll(fds, list_descriptors(sleepers, count, fds), deadline == PPI_NEVER ? NULL : &timeout,
               NULL) > 0)
-        take_answers(sleepers, count, fds);
+        take_results(sleepers, count, fds);
     if (fds != few)
         free(fds);
 }
@@ -130,7 +132,8 @@ static void fence_all_threads(void)
 {
     if (call_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
         return;
-    /* A filter that was installed since has refused it. No store stays unseen for this long. */
+    /* A seccomp filter that was installed after the registration has refused the call. Sleep
+     * instead: no store stays invisible to other processors for this long. */
     for (struct timespec left = ppi_timespec(10 * PPI_MILLISECOND); nanosleep(&left, &left) != 0;)
         continue;
 }
@@ -148,7 +151,7 @@ int ppi_waiter_alarm(const pp_port *lane)
 
 void ppi_waiter_clear_alarm(const pp_port *lane)
 {
-    silence(waiter_of(lane)->alarm_fd);
+    drain_fd(waiter_of(lane)->alarm_fd);
 }
 
 static void set_alarm(struct ppi_waiter *waiter, uint64_t time)
@@ -209,7 +212,7 @@ static pp_status arm(pp_port *lane, uint64_t deadline)
     struct waiter *waiter = waiter_of(lane);
     if (fd_of(lane) < 0)
         return PP_ERR_PROVIDER;
-    silence(waiter->wake_fds[PPI_EVENT_LOOP_WAKE_FD]);
+    drain_fd(waiter->wake_fds[PPI_EVENT_LOOP_WAKE_FD]);
     if (deadline != waiter->deadline)
         ppi_timerfd_set(waiter->timer_fd, deadline);
     waiter->deadline = deadline;

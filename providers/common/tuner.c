@@ -1,10 +1,11 @@
-/* Scores the heats, and spaces the contests. */
+/* Compares the two trials of a round, and decides when the next round begins. */
 #include "providers/common/tuner.h"
 
-/* The slower way's heat costs time, so each win doubles the copies until the next contest. */
+/* A trial of the slower method costs time, so each repeated win doubles the length of a round. */
 enum { LEAST_PERIOD = 64, MOST_DOUBLINGS = 5 };
 
-/* A watched leader is judged over so many copies, and may be off by this factor. */
+/* Between trials, the preferred method's cost is averaged over this many copies. A change by more
+ * than the factor DRIFT begins a new round. */
 enum { MONITOR_COPIES = 32 };
 #define DRIFT 1.2
 
@@ -13,7 +14,7 @@ static double cost_of(const struct ppi_tuner *tuner, bool is_alternative)
     return (double)tuner->time[is_alternative] / (double)tuner->bytes[is_alternative];
 }
 
-static void decide(struct ppi_tuner *tuner, double margin)
+static void end_round(struct ppi_tuner *tuner, double margin)
 {
     const bool alternative_wins = margin * cost_of(tuner, true) < cost_of(tuner, false);
     const unsigned wins = tuner->wins + (tuner->wins < MOST_DOUBLINGS);
@@ -33,7 +34,7 @@ void ppi_tuner_record(struct ppi_tuner *tuner, uint64_t bytes, uint64_t time, do
         tuner->bytes[is_alternative] += bytes;
     }
     if (++tuner->copies == 2 * PPI_TRIAL_COPIES)
-        decide(tuner, margin);
+        end_round(tuner, margin);
     else if (tuner->copies == (uint32_t)LEAST_PERIOD << tuner->wins)
         tuner->copies = 0;
 }
@@ -41,9 +42,9 @@ void ppi_tuner_record(struct ppi_tuner *tuner, uint64_t bytes, uint64_t time, do
 void ppi_tuner_record_every(struct ppi_tuner *tuner, uint64_t bytes, uint64_t time)
 {
     const bool preferred = tuner->prefers_alternative,
-               is_over = tuner->copies >= 2 * PPI_TRIAL_COPIES;
+               trials_are_over = tuner->copies >= 2 * PPI_TRIAL_COPIES;
     ppi_tuner_record(tuner, bytes, time, 1);
-    if (!is_over)
+    if (!trials_are_over)
         return;
     tuner->time[preferred] += time;
     tuner->bytes[preferred] += bytes;

@@ -1,4 +1,4 @@
-/* Checks the wishes against this host, and gathers what the choice of NICs needs. */
+/* Checks the device spec against this host, and gathers what the selection needs to know. */
 #include "providers/selection/devices.h"
 
 #include <stdio.h>
@@ -12,7 +12,8 @@
 #include "system/numa.h"
 #include "system/rdma.h"
 
-/* Those with an address come first, in case there is no room for all. */
+/* Lists the devices for an error message. Devices with an address come first, in case the text has
+ * no room for all. */
 static struct ppi_error devices_text(const struct ppi_devices *devices)
 {
     struct ppi_error out = {""};
@@ -31,8 +32,8 @@ static struct ppi_error devices_text(const struct ppi_devices *devices)
     return out;
 }
 
-static pp_status require(const struct ppi_spec_item *item, const char *setting,
-                         const struct ppi_devices *all)
+static pp_status require_match(const struct ppi_spec_item *item, const char *setting,
+                               const struct ppi_devices *all)
 {
     for (size_t i = 0; i < all->count; i++)
         if (ppi_spec_item_matches(item, &all->list[i], all))
@@ -43,16 +44,17 @@ static pp_status require(const struct ppi_spec_item *item, const char *setting,
                     devices_text(all).text);
 }
 
-/* To exclude what a host lacks is fine, so that one setting can serve unlike hosts. */
+/* Fails if the spec includes something that this host lacks. Excluding such a device is allowed, so
+ * that one setting can serve different hosts. */
 static pp_status require_named(const struct ppi_device_spec *spec, const struct ppi_devices *all)
 {
     pp_status status = PP_OK;
     for (size_t i = 0; i < spec->count && status == PP_OK; i++)
         if (!spec->items[i].excludes)
-            status = require(&spec->items[i], "devices", all);
+            status = require_match(&spec->items[i], "devices", all);
     if (status != PP_OK || spec->target != PPI_TARGET_NIC)
         return status;
-    status = require(&spec->nic, "target", all);
+    status = require_match(&spec->nic, "target", all);
     if (status == PP_OK && !ppi_pinned_nic_is_allowed(spec, all))
         return ppi_fail(PP_ERR_CONFIG, "target is nic:%s, but devices leaves that out",
                         spec->nic.text);
@@ -80,7 +82,7 @@ static pp_status find_target(struct ppi_selection_criteria *criteria)
                     prefix, number, ppi_host_name().text, what, prefix, limit - 1);
 }
 
-/* Free the topology and the devices, whatever it returns. */
+/* The caller frees the topology and the devices, also after a failure. */
 static pp_status gather_criteria(const struct ppi_settings *settings,
                                  struct ppi_selection_criteria *criteria, struct ppi_devices *all)
 {

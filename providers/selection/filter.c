@@ -1,9 +1,10 @@
-/* Judges one device by itself: whether `devices` allows it, and whether it can work. */
+/* Judges one device by itself: whether the spec allows it, and whether it can work. */
 #include "providers/selection/filter.h"
 
 #include <string.h>
 
-/* A routed host may keep its own address on lo, which is then all that is kept of that. */
+/* Whether the device has an address that other hosts could reach, or has no address at all. A
+ * routed host may keep its public address on lo, and the loopback addresses are then dropped. */
 static bool reaches_other_hosts(struct ppi_device *device)
 {
     size_t kept = 0;
@@ -15,7 +16,7 @@ static bool reaches_other_hosts(struct ppi_device *device)
     return kept == device->address_count;
 }
 
-/* The item that asks for it, or NULL. */
+/* Returns the first item that includes the device, or NULL. */
 static const struct ppi_spec_item *including_item(const struct ppi_device_spec *spec,
                                                   const struct ppi_device *device,
                                                   const struct ppi_devices *all)
@@ -26,7 +27,8 @@ static const struct ppi_spec_item *including_item(const struct ppi_device_spec *
     return NULL;
 }
 
-/* Returns the item that excludes it by a name of its own, or the one that took its last address. */
+/* Drops the addresses that the spec excludes. Returns the item that excludes the whole device, by
+ * name or by covering all of its addresses, or NULL if no item does. */
 static const struct ppi_spec_item *exclude(const struct ppi_device_spec *spec,
                                            struct ppi_device *device, const struct ppi_devices *all)
 {
@@ -47,7 +49,7 @@ static const struct ppi_spec_item *exclude(const struct ppi_device_spec *spec,
     return NULL;
 }
 
-/* A device that is asked for only by a subnet or a VLAN keeps only the addresses there. */
+/* A device that is included only by a subnet or a VLAN keeps only the addresses in those. */
 static void narrow(const struct ppi_device_spec *spec, struct ppi_device *device,
                    const struct ppi_devices *all)
 {
@@ -86,7 +88,7 @@ static void check_health(struct ppi_device *device, bool is_named)
         ppi_leave_out(device, device->state == PPI_PORT_DOWN
                                   ? "it is down"
                                   : "its link is up, but no subnet manager has made it active");
-        /* An interface with no address was never meant to be used. */
+        /* An interface with no address was never meant to be used, so it deserves no warning. */
         device->is_missed = is_named || device->kind == PPI_RDMA_PORT ||
                             (device->address_count > 0 && !ppi_is_container_bridge(device->name));
     } else if (ppi_is_chosen(device) && device->address_count == 0) {

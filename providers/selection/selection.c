@@ -6,26 +6,26 @@
 
 #include "providers/selection/filter.h"
 
-/* The automatic target keeps far NICs until a rank has this many near ones. */
+/* The automatic target drops a far NIC only if the rank has this many near ones to replace it. */
 enum { ENOUGH_NEAR = 2 };
 
-static bool is_private(const struct ppi_device *device)
+static bool is_container_bridge(const struct ppi_device *device)
 {
     return !device->is_named && ppi_is_container_bridge(device->interface);
 }
 
 static void leave_out_container_bridges(struct ppi_devices *devices)
 {
-    bool has_better = false;
+    bool has_public = false;
     PPI_EACH_DEVICE (device, devices)
-        has_better |= ppi_is_chosen(device) && !is_private(device);
+        has_public |= ppi_is_chosen(device) && !is_container_bridge(device);
     PPI_EACH_DEVICE (device, devices)
-        if (has_better && ppi_is_chosen(device) && is_private(device))
+        if (has_public && ppi_is_chosen(device) && is_container_bridge(device))
             ppi_leave_out(device, "it is a bridge for this host's containers");
 }
 
-/* Under a bond that the card does not aggregate, each member's RDMA device shows the bond's
- * address, and the kernel binds that to the first. */
+/* Under a bond that the NIC does not aggregate in hardware, each member's RDMA device shows the
+ * bond's address, and the kernel binds that address to the first of the devices. */
 static void leave_out_duplicates(struct ppi_devices *devices)
 {
     PPI_EACH_DEVICE (device, devices)
@@ -49,7 +49,7 @@ static unsigned distance_of(const struct ppi_selection_criteria *criteria,
         const struct ppi_device *pinned = ppi_pinned_nic(spec, all);
         node = pinned ? pinned->numa_node : -1;
     }
-    /* A device of no known node is not known to be far. */
+    /* A device whose NUMA node is unknown counts as near. */
     return node < 0 || device->numa_node < 0 || device->numa_node == node ? 1 : 2;
 }
 
@@ -76,8 +76,8 @@ static bool shares_subnet(const struct ppi_device *a, const struct ppi_device *b
     return false;
 }
 
-/* Nobody asked for this, so it must cost no peer and little speed: a NIC on another node goes only
- * if enough near ones are as fast, and on its network. */
+/* The user did not ask for this step, so it must lose no peer and little speed. A NIC on another
+ * NUMA node is left out only if enough near NICs are as fast and on the same subnet. */
 static void leave_out_redundant_far_nics(struct ppi_devices *devices, int node)
 {
     PPI_EACH_DEVICE (far, devices) {
@@ -93,14 +93,14 @@ static void leave_out_redundant_far_nics(struct ppi_devices *devices, int node)
     }
 }
 
-static int compare(const void *first, const void *second)
+static int compare_devices(const void *first, const void *second)
 {
     const struct ppi_device *a = first, *b = second;
     if (ppi_is_chosen(a) != ppi_is_chosen(b))
         return ppi_is_chosen(a) ? -1 : 1;
     if (ppi_is_chosen(a) && a->preference != b->preference)
         return a->preference < b->preference ? -1 : 1;
-    /* Speed before distance, or a near management port would come before a far fabric. */
+    /* Speed ranks above distance, or a near management port would come before a far fabric. */
     if (ppi_is_chosen(a) && a->speed != b->speed)
         return a->speed > b->speed ? -1 : 1;
     if (ppi_is_chosen(a) && a->distance != b->distance)
@@ -130,7 +130,7 @@ void ppi_apply_selection(const struct ppi_selection_criteria *criteria, enum ppi
         leave_out_redundant_far_nics(devices, criteria->node);
 
     if (devices->count > 0)
-        qsort(devices->list, devices->count, sizeof *devices->list, compare);
+        qsort(devices->list, devices->count, sizeof *devices->list, compare_devices);
     devices->chosen = 0;
     PPI_EACH_DEVICE (device, devices)
         devices->chosen += ppi_is_chosen(device);

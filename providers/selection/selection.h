@@ -1,4 +1,4 @@
-/* The choice of NICs itself: a pure function of the host's devices and the rank's wishes. */
+/* Device selection proper: a pure function of the host's devices and the rank's criteria. */
 #ifndef PPI_SELECTION_H
 #define PPI_SELECTION_H
 
@@ -7,13 +7,16 @@
 
 struct ppi_selection_criteria {
     struct ppi_device_spec spec;
-    ppi_point point; /* Of a cpu or gpu target. NULL for any other, as is the topology. */
+    /* Where a cpu or gpu target is. With any other target, this and `topology` are NULL. */
+    ppi_point point;
     struct ppi_topology *topology;
-    int node;           /* The NUMA node that the rank is bound to, or -1. */
-    bool pairs_by_name; /* So the rank needs the NICs that its peers have, near or far. */
+    int node; /* The NUMA node that the rank is bound to, or -1. */
+    /* Devices pair up by name, so the rank needs the NICs that its peers use, near or far. */
+    bool pairs_by_name;
 };
 
-/* Takes all the host's devices, and leaves those of one kind, as ppi_select_devices promises. */
+/* Takes all of the host's devices. Leaves those of one kind, in the order that ppi_select_devices
+ * promises. */
 void ppi_apply_selection(const struct ppi_selection_criteria *criteria, enum ppi_device_kind kind,
                          struct ppi_devices *devices);
 

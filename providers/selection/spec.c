@@ -13,7 +13,7 @@
 
 enum { V4_BITS = 32, IP_BITS = 128, MOST_TARGETS = 1 << 16 };
 
-/* An address alone is a subnet of one. */
+/* An address with no prefix length is a subnet of one address. */
 static bool parse_subnet(const char *text, struct ppi_interface *subnet)
 {
     char address[PPI_DEVICE_NAME_SIZE];
@@ -37,7 +37,7 @@ static size_t trim(const char **text, size_t length)
     return length;
 }
 
-/* Returns NULL, or what is wrong with it. */
+/* Returns NULL on success, or else what is wrong with the item. */
 static const char *parse_item(const char *text, size_t length, struct ppi_spec_item *item)
 {
     length = trim(&text, length);
@@ -135,7 +135,7 @@ static bool is_called(const struct ppi_spec_item *item, const char *name)
     return *name && (strcmp(item->text, name) == 0 || fnmatch(item->text, name, 0) == 0);
 }
 
-/* "mlx5_0" is all of a device's ports, and "mlx5_0:1" is one, even if it is the only one. */
+/* "mlx5_0" names all of a device's ports. "mlx5_0:1" names one port, even if there is no other. */
 static bool names_port(const struct ppi_spec_item *item, const struct ppi_device *port)
 {
     char numbered[PPI_DEVICE_NAME_SIZE + sizeof ":4294967295"];

@@ -1,4 +1,4 @@
-/* What the settings `devices` and `target` ask for. */
+/* The device spec: the parsed form of the settings `devices` and `target`. */
 #ifndef PPI_SPEC_H
 #define PPI_SPEC_H
 
@@ -8,7 +8,8 @@ enum { PPI_MAX_SPEC_ITEMS = 64 };
 
 /* One item of `devices`. */
 struct ppi_spec_item {
-    char text[PPI_DEVICE_NAME_SIZE]; /* A name, a shell pattern or a subnet, without its `^`. */
+    /* A name, a shell pattern or a subnet, without a leading `^`. */
+    char text[PPI_DEVICE_NAME_SIZE];
     bool excludes;
     bool is_subnet;
     struct ppi_interface subnet;
@@ -19,26 +20,27 @@ enum ppi_target_kind { PPI_TARGET_AUTO, PPI_TARGET_CPU, PPI_TARGET_GPU, PPI_TARG
 struct ppi_device_spec {
     struct ppi_spec_item items[PPI_MAX_SPEC_ITEMS];
     size_t count;
-    bool takes_all; /* Whatever is not excluded, as no item asks for less. */
+    bool takes_all; /* Every device that no item excludes may be used. */
 
     enum ppi_target_kind target;
-    unsigned number;          /* Of the NUMA node or the GPU. */
-    struct ppi_spec_item nic; /* Always a name. */
+    unsigned number; /* The NUMA node of a cpu target, or the ordinal of a gpu target. */
+    /* The NIC of a nic target. It is a name, never a pattern or a subnet. */
+    struct ppi_spec_item nic;
 };
 
-/* Either text may be NULL, for the default. */
+/* Parses the two settings. Either text may be NULL, which stands for the default. */
 pp_status ppi_device_spec_parse(const char *devices, const char *target,
                                 struct ppi_device_spec *spec);
 
-/* Whether it names the device, or the subnet of one of its addresses. An interface stands for the
- * RDMA ports on it too. An RDMA port stands for its interface, but not in an exclusion: `^mlx5_0`
- * leaves tcp alone. `all` is the host's devices. */
+/* Whether the item names the device, or the subnet of one of the device's addresses. An interface's
+ * name also matches the RDMA ports on that interface. An RDMA port's name also matches its
+ * interface, except in an exclusion: `^mlx5_0` does not affect tcp. `all` is the host's devices. */
 bool ppi_spec_item_matches(const struct ppi_spec_item *item, const struct ppi_device *device,
                            const struct ppi_devices *all);
-/* Whether it names that one address, by its subnet or its interface. */
+/* Whether the item names that one address, by its subnet or by its interface. */
 bool ppi_spec_item_covers(const struct ppi_spec_item *item, const struct ppi_interface *address);
 
-/* The first device that a nic target names, or NULL. */
+/* Returns the first device that a nic target names, or NULL. */
 const struct ppi_device *ppi_pinned_nic(const struct ppi_device_spec *spec,
                                         const struct ppi_devices *all);
 

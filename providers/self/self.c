@@ -1,4 +1,5 @@
-/* The provider for a rank's parcels to itself: a ring in private memory, and memcpy. */
+/* The provider for a rank's parcels to itself. Frames go through a ring in private memory, and a
+ * read is a memcpy. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -19,8 +20,9 @@ struct self {
     int rank;
     struct ppi_ring writer, reader;
     _Atomic uint64_t consumed;
-    struct read reads[MOST_READS]; /* A queue of those that are not yet reported. */
+    struct read reads[MOST_READS]; /* A circular queue of the reads that have not been reported. */
     unsigned first_read, read_count;
+    /* A send or a read has found no room since the last `arm`. */
     bool was_full;
 };
 
@@ -92,7 +94,8 @@ static enum ppi_outcome read_memory(struct ppi_link *link, const struct ppi_tran
     return PPI_POSTED;
 }
 
-/* Copies one slice, and reports the reads that have ended. Those of a closed link fail. */
+/* Copies at most PPI_COPY_SLICE bytes, and reports the reads that have ended. The reads of a closed
+ * link fail. */
 static int run_reads(struct self *self, struct ppi_event *events, int most)
 {
     const bool is_open = self->reader.bytes != NULL;

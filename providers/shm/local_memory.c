@@ -1,7 +1,8 @@
-/* Touching a peer's memory directly, and keeping it out of ours.
+/* Accesses a peer's memory directly, and keeps the peer out of ours.
  *
- * The one who enters says so and then looks; the one who bars or closes does the same the other way
- * round. So at least one of them sees the other. */
+ * A rank that enters its peer's memory first announces that, and then checks for a fence or a
+ * close. A rank that fences or closes first announces that, and then checks for an access. So at
+ * least one of the two sees the other. */
 #include <errno.h>
 #include <sys/uio.h>
 
@@ -10,7 +11,7 @@
 #include "providers/shm/shm.h"
 #include "system/descriptors.h"
 
-/* Below the size for which malloc maps fresh pages. */
+/* This is below the size for which malloc maps fresh pages. */
 enum { BOUNCE_SIZE = 96 * PPI_KIB };
 
 static uint32_t next_sequence(const struct ppi_shm_link *link)
@@ -21,14 +22,14 @@ static uint32_t next_sequence(const struct ppi_shm_link *link)
 static void leave(struct ppi_link *base)
 {
     const struct ppi_shm_link *link = ppi_shm_link_of(base);
-    /* Release: whoever sees that we have left sees all that we wrote. */
+    /* Release: a peer that sees that we have left also sees all that we wrote. */
     atomic_store_explicit(&link->ours->access_sequence, next_sequence(link), memory_order_release);
 }
 
-/* Whatever it returns, `leave` follows. */
+/* Returns false if the peer has closed the link. The caller calls leave() in either case. */
 static bool try_to_enter(const struct ppi_shm_link *link, uint64_t target)
 {
-    /* Release: whoever sees this target sees all that we wrote to the last one. */
+    /* Release: a peer that sees this target also sees all that we wrote to the previous target. */
     atomic_store_explicit(&link->ours->target, target, memory_order_release);
     atomic_store(&link->ours->access_sequence, next_sequence(link));
     return !atomic_load(&link->theirs->is_closed);
@@ -50,7 +51,8 @@ static uint32_t fence(struct ppi_link *base)
     return atomic_load(&link->theirs->access_sequence);
 }
 
-/* The target was read after the mark. If it belongs to a later copy, the marked one is over. */
+/* Whether the access that was under way at `mark` has ended, or is outside the buffer. The target
+ * is read after the mark, so if it belongs to a later access, the marked access has ended. */
 static bool has_left_within(const struct ppi_shm_link *link, uint32_t mark, const void *data,
                             size_t size, int timeout_ms)
 {
@@ -86,7 +88,7 @@ static bool is_copying(struct ppi_rail *rail, const void *data, size_t size)
     return false;
 }
 
-static bool attach(pid_t pid, struct ppi_transfer *left, bool is_write)
+static bool copy_by_cma(pid_t pid, struct ppi_transfer *left, bool is_write)
 {
     while (left->size > 0) {
         const struct iovec local = {left->local, left->size};
@@ -100,25 +102,27 @@ static bool attach(pid_t pid, struct ppi_transfer *left, bool is_write)
     return true;
 }
 
-/* By way of `spare`, at the peer's own page offset. The second copy stays in the cache. */
+/* Copies through a bounce buffer in `memory` that has the same page offset as the peer's buffer.
+ * That avoids the slow case of the kernel's copy, and our extra copy stays in the cache. */
 static bool attach_through_bounce_buffer(pid_t pid, struct ppi_transfer *left, bool is_write,
-                                         uint8_t *spare)
+                                         uint8_t *memory)
 {
-    uint8_t *stop = spare + (left->address - (uintptr_t)spare) % PPI_SHM_PAGE;
+    uint8_t *bounce = memory + (left->address - (uintptr_t)memory) % PPI_SHM_PAGE;
     while (left->size > 0) {
         const size_t size = ppi_min(left->size, BOUNCE_SIZE);
         if (is_write)
-            ppi_copy_long(stop, left->local, size);
-        if (!attach(pid, &(struct ppi_transfer){stop, size, .address = left->address}, is_write))
+            ppi_copy_long(bounce, left->local, size);
+        if (!copy_by_cma(pid, &(struct ppi_transfer){bounce, size, .address = left->address},
+                         is_write))
             return false;
         if (!is_write)
-            ppi_copy_long(left->local, stop, size);
+            ppi_copy_long(left->local, bounce, size);
         ppi_transfer_advance(left, size);
     }
     return true;
 }
 
-/* Once for a lane. Nothing else would explain the lower speed. */
+/* Logs once for each lane, because nothing else would explain the lower speed. */
 static void log_failed_copy(const struct ppi_shm_link *link, int error)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(link->link.rail);
@@ -130,38 +134,39 @@ static void log_failed_copy(const struct ppi_shm_link *link, int error)
             (int)link->pid, ppi_errno_text(error).text);
 }
 
-static bool copy_across(const struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
+static bool copy_with_peer(const struct ppi_shm_link *link, struct ppi_transfer *left,
+                           bool is_write)
 {
-    /* Once the peer has died, its pid may be another's. */
+    /* Once the peer has died, its pid may belong to another process. */
     if (link->pid == 0 || ppi_shm_has_hung_up(link->socket, 0))
         return false;
     const uintptr_t ours = (uintptr_t)left->local, theirs = left->address;
     const bool is_aliased =
         is_write ? ppi_copy_would_crawl(theirs, ours) : ppi_copy_would_crawl(ours, theirs);
-    uint8_t *spare = is_aliased ? malloc(PPI_SHM_PAGE + BOUNCE_SIZE) : NULL;
-    const bool is_copied = spare ? attach_through_bounce_buffer(link->pid, left, is_write, spare)
-                                 : attach(link->pid, left, is_write);
+    uint8_t *memory = is_aliased ? malloc(PPI_SHM_PAGE + BOUNCE_SIZE) : NULL;
+    const bool is_copied = memory ? attach_through_bounce_buffer(link->pid, left, is_write, memory)
+                                  : copy_by_cma(link->pid, left, is_write);
     if (!is_copied)
         log_failed_copy(link, errno);
-    free(spare);
+    free(memory);
     return is_copied;
 }
 
 static bool copy(struct ppi_link *link, const struct ppi_transfer *transfer, bool is_write)
 {
     struct ppi_transfer left = *transfer;
-    return copy_across(ppi_shm_link_of(link), &left, is_write);
+    return copy_with_peer(ppi_shm_link_of(link), &left, is_write);
 }
 
 bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
 {
     const bool is_copied =
-        try_to_enter(link, is_write ? left->address : 0) && copy_across(link, left, is_write);
+        try_to_enter(link, is_write ? left->address : 0) && copy_with_peer(link, left, is_write);
     leave(&link->link);
     if (!is_copied || is_write)
         return is_copied;
-    /* A peer that closes does not wait for a read, so the bytes count only if it has not closed.
-     * The fence keeps this look after the copy. */
+    /* A peer that closes does not wait for our read, so the bytes are valid only if the peer is
+     * still open afterwards. The fence keeps that check after the copy. */
     ppi_shm_full_fence();
     return !atomic_load(&link->theirs->is_closed);
 }

@@ -1,7 +1,7 @@
-/* Maps a neighbour's file of pp_alloc memory in aligned windows, which its regions share.
+/* Maps a peer's memfd of pp_alloc memory in aligned windows, which the peer's regions share.
  *
- * Linux allows a process 65,530 mappings by default, and malloc and new threads need them too. So
- * one mapping for each region would not do. */
+ * Linux allows a process 65,530 mappings by default, and malloc and new threads need some too. So
+ * one mapping for each region would run out. */
 #include <stdlib.h>
 
 #include "base/heap.h"
@@ -9,13 +9,13 @@
 #include "system/descriptors.h"
 #include "system/releaser.h"
 
-/* Past MOST_MAPPINGS in the process, a region is reached as if it were not from pp_alloc. */
+/* Beyond MOST_MAPPINGS in the process, a region is accessed as if it were not from pp_alloc. */
 enum { WINDOW = 16 * PPI_MIB, MOST_MAPPINGS = 8192 };
 
-/* One or more windows in a row. */
+/* A mapping of one or more consecutive windows. */
 struct ppi_shm_mapping {
     struct ppi_entry entry;
-    struct ppi_shm_link *link; /* NULL once that is closed, and the span unmapped. */
+    struct ppi_shm_link *link; /* NULL once the link is closed and the span is unmapped. */
     struct ppi_span span;
     size_t holders;
 };
@@ -24,7 +24,7 @@ static atomic_uint mapping_count;
 
 static bool is_in_their_file(struct ppi_shm_link *link, uint64_t offset, size_t size)
 {
-    /* The file was sent before the frame that speaks of it, so it is in the socket by now. */
+    /* The peer sent the memfd before the frame that refers to it, so it is in the socket by now. */
     if (link->their_file < 0)
         ppi_descriptors_reserve(1);
     while (link->their_file < 0 && ppi_shm_receive_wake_up(link->socket, &link->their_file))
@@ -32,7 +32,7 @@ static bool is_in_their_file(struct ppi_shm_link *link, uint64_t offset, size_t 
     uint64_t end;
     if (link->their_file < 0 || __builtin_add_overflow(offset, size, &end))
         return false;
-    /* The file only grows. */
+    /* The file only grows, so the cached size is a lower bound. */
     if (end > link->their_file_size)
         link->their_file_size = ppi_memfd_size(link->their_file);
     return end <= link->their_file_size;
@@ -99,7 +99,7 @@ void ppi_shm_unmap(void *handle)
         free(mapping);
         return;
     }
-    /* The next region probably lies in the same window. */
+    /* Keep the mapping, because the next region probably lies in the same window. */
     if (link->idle_mapping)
         unmap_span(link->idle_mapping, NULL);
     link->idle_mapping = mapping;

@@ -12,7 +12,7 @@
 #include "system/children.h"
 #include "system/descriptors.h"
 
-/* What a lane maps for its neighbours, with two rings to each. */
+/* The memory that a lane aims to map for all its local peers, with two rings for each peer. */
 enum { ALL_RINGS = 8 * PPI_MIB };
 
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
@@ -24,7 +24,7 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 static void destroy(struct ppi_rail *base)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
-    /* Those that the core never heard of. */
+    /* The links that remain are those that the core was never told of. */
     PPI_EACH (struct ppi_list, node, &rail->links)
         ppi_shm_close(&PPI_OWNER(node, struct ppi_shm_link, node)->link);
     ppi_shm_await_lingering(base);
@@ -59,7 +59,8 @@ static const struct ppi_rail_ops ops = {
     .destroy = destroy,
 };
 
-/* The more neighbours, the smaller each ring, so that all-to-all traffic stays in bounds. */
+/* The more local ranks there are, the smaller each ring is, which bounds the memory of all-to-all
+ * traffic. */
 static uint64_t choose_ring_size(int local_ranks)
 {
     uint64_t size = PPI_SHM_MOST_RING;

@@ -1,7 +1,8 @@
-/* The shm provider's own types.
+/* The types that the files of the shm provider share.
  *
- * A link is two rings in a memfd, and a unix socket that carried the memfd, wakes a sleeper and
- * tells of the peer's death. Nothing has a name in the file system, so nothing is left behind. */
+ * A link is two rings in a memfd, and a unix socket. The socket passes the memfd, wakes a sleeping
+ * peer, and shows when the peer has died. Nothing has a name in the file system, so a crash leaves
+ * nothing behind. */
 #ifndef PPI_SHM_H
 #define PPI_SHM_H
 
@@ -18,8 +19,8 @@ enum { PPI_SHM_LEAST_RING = 64 * PPI_KIB, PPI_SHM_MOST_RING = 512 * PPI_KIB };
 
 enum ppi_shm_entry_kind {
     PPI_SHM_FRAME = PPI_RING_SKIP + 1,
-    PPI_SHM_BULK,   /* A struct ppi_shm_bulk, then bytes of a write that cannot go directly. */
-    PPI_SHM_LANDED, /* The tag of a write that is whole. */
+    PPI_SHM_BULK,   /* A struct ppi_shm_bulk, then part of a write that goes through the ring. */
+    PPI_SHM_LANDED, /* The tag of a write whose bytes are all in place. */
 };
 
 struct ppi_shm_bulk {
@@ -27,23 +28,31 @@ struct ppi_shm_bulk {
 };
 static_assert(sizeof(struct ppi_shm_bulk) == 16, "wire format");
 
-/* A page for each rail, which all its peers map. It spares the rail from polling idle rings. */
+/* Each rail has one doorbell, in a page that all its peers map. With it, the rail need not poll the
+ * rings of idle links. */
 struct ppi_shm_doorbell {
-    _Atomic uint64_t pending_bits; /* A bit for each group of cold links that was written to. */
+    /* Has a bit set for each group of idle links that a peer has written to. */
+    _Atomic uint64_t pending_bits;
     _Atomic uint32_t is_asleep;
 };
 
-/* What one end of a link shows the other. The flags seldom change, so reading them is cheap. */
+/* What one end of a link shows the other in shared memory. The flags seldom change, so reading them
+ * is cheap. */
 struct ppi_shm_end {
     _Alignas(2 * PPI_CACHE_LINE) _Atomic uint64_t consumed;
-    _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t is_idle; /* Not polling: ring the bell. */
-    _Atomic uint32_t awaits_room;                          /* Asleep until its ring has room. */
+    /* This end does not poll the link, so a writer must ring the doorbell. */
+    _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t is_idle;
+    _Atomic uint32_t awaits_room; /* This end sleeps until its outgoing ring has room. */
     _Atomic uint32_t is_closed;
+    /* How many times this end has fenced the peer out of its memory. */
     _Atomic uint32_t fences;
-    _Atomic uint32_t wants_ring; /* For what the other end writes of a rendezvous. */
-    /* Rises on entering the other's memory and on leaving it, so it is odd in between. */
+    _Atomic uint32_t wants_ring; /* The peer should write rendezvous data through the ring. */
+    /* Incremented when this end enters the peer's memory and again when it leaves, so the value is
+     * odd during an access, as in a seqlock. */
     _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t access_sequence;
-    _Atomic uint64_t target; /* An address in the buffer that it last entered, or 0 for none. */
+    /* An address in the peer's buffer that this end last accessed, or 0 if the peer need not
+     * wait. */
+    _Atomic uint64_t target;
 };
 static_assert(2 * sizeof(struct ppi_shm_end) <= PPI_SHM_PAGE, "the ends share the first page");
 
@@ -60,27 +69,31 @@ struct ppi_shm_link {
     struct ppi_link link;
     struct ppi_ring writer, reader;
     struct ppi_shm_end *ours, *theirs;
-    struct ppi_list poll_node; /* On the rail's hot list, or the cold one of its bit. */
+    /* On the rail's `active` list, or on the `idle` list of `our_bit`. */
+    struct ppi_list poll_node;
     unsigned idle_polls;
-    uint64_t written_at_poll; /* The writer's position when entries last came. */
+    uint64_t written_at_poll; /* The writer's position when entries last arrived. */
 
     struct ppi_shm_doorbell *their_doorbell;
     uint32_t our_bit, their_bit;
 
-    struct ppi_list busy_node; /* While it has transfers. */
+    struct ppi_list busy_node; /* On the rail's `busy` list while `transfers` is not empty. */
     struct ppi_list transfers;
-    bool transfer_awaits_room; /* The first of them found the ring full. */
-    struct ppi_list
-        full_node; /* From when a write found no room, until a sleeper was told of some. */
-    struct ppi_tuner fetches; /* Half copied by each end, or their rival: all through the ring. */
+    bool transfer_awaits_room; /* The first transfer found the ring full. */
+    /* On the rail's `full` list from when a write finds no room until `arm` finds some. */
+    struct ppi_list full_node;
+    /* Chooses how a rendezvous moves. Usually each end copies half by cross-memory attach. The
+     * alternative is that the sender writes everything through the ring. */
+    struct ppi_tuner fetch_tuner;
     uint64_t last_fetch_ended;
-    bool can_write;  /* Directly. */
-    bool has_shared; /* Our file of pp_alloc memory. */
-    int their_file;  /* Or -1. */
+    bool can_write;  /* Cross-memory attach has not failed for a write. */
+    bool has_shared; /* The peer has been sent our memfd of pp_alloc memory. */
+    int their_file;  /* The peer's memfd of pp_alloc memory, or -1. */
     uint64_t their_file_size;
     struct ppi_table mappings;
-    struct ppi_shm_mapping *idle_mapping; /* It has no holder. Or NULL. */
-    uint32_t closing_mark;                /* Their `crossings` when this end was closed. */
+    /* A mapping with no holder that is kept for reuse, or NULL. */
+    struct ppi_shm_mapping *idle_mapping;
+    uint32_t closing_mark; /* The peer's `access_sequence` when this end was closed. */
 
     struct ppi_list node, changed_node;
     enum ppi_shm_state state;
@@ -97,12 +110,15 @@ struct ppi_shm_link {
 struct ppi_shm_rail {
     struct ppi_rail rail; /* Its fd is an epoll set of the listener and every link's socket. */
     struct ppi_shm_doorbell *doorbell;
-    struct ppi_list active; /* The link that last had an entry comes last. */
+    /* The links that are polled. The link that last had an entry comes last. */
+    struct ppi_list active;
+    /* Links that have transfers to run, and links whose outgoing ring was full. */
     struct ppi_list busy, full;
-    struct ppi_list finished;     /* Transfers to report. */
-    struct ppi_shm_link *drained; /* The last one, from a poll until its release. */
+    struct ppi_list finished; /* Transfers that have ended and are not yet reported. */
+    /* The link that a poll last took entries from, until the release. */
+    struct ppi_shm_link *drained;
     bool is_armed;
-    bool has_space_to_free; /* In the ring of some hot link. */
+    bool has_space_to_free; /* Some active link's ring has space to return to its writer. */
     bool was_short_of_memory;
 
     struct ppi_list idle[PPI_SHM_BITS];
@@ -132,12 +148,12 @@ static inline struct ppi_shm_link *ppi_shm_link_of(const struct ppi_link *link)
     return (struct ppi_shm_link *)link;
 }
 
-/* Each use has one side store and then load, and the other do the same the other way round. With
- * this between, at least one of them sees the other's store. */
+/* Separates a store from a later load. The peer stores and loads the same two variables in the
+ * opposite order, as in Dekker's algorithm, so at least one side sees the other's store. */
 static inline void ppi_shm_full_fence(void)
 {
 #ifdef __SANITIZE_THREAD__
-    __sync_synchronize(); /* The same, but ThreadSanitizer refuses the standard form. */
+    __sync_synchronize(); /* Equivalent, but ThreadSanitizer refuses the standard form. */
 #else
     atomic_thread_fence(memory_order_seq_cst);
 #endif
@@ -194,24 +210,27 @@ enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *
                               struct ppi_operation *operation);
 bool ppi_shm_prefers_write(const struct ppi_link *link);
 void ppi_shm_note_fetch(struct ppi_link *base, const struct ppi_fetch_time *fetch, uint64_t now);
-/* Copies for the busy links, and reports the transfers that have ended. */
+/* Runs the copies of the busy links, and stores an event for each transfer that has ended. Returns
+ * how many events it stored. */
 int ppi_shm_run_transfers(struct ppi_shm_rail *rail, struct ppi_event *events, int most);
-/* False if the entry is outside what was exposed. */
+/* Copies a PPI_SHM_BULK entry to its target. Returns false if that is not in a registration. */
 bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry);
 
 /* mappings.c */
 void *ppi_shm_map(struct ppi_link *base, uint64_t offset, size_t size, void **handle);
 void ppi_shm_unmap(void *handle);
-/* For a link that closes. The handles stay valid for ppi_shm_unmap. */
+/* Unmaps everything when a link closes. The handles stay valid for ppi_shm_unmap. */
 void ppi_shm_unmap_all(struct ppi_shm_link *link);
 
-/* neighbour.c */
+/* local_memory.c */
 extern const struct ppi_local_memory_ops ppi_shm_local_memory_ops;
-/* Enters, copies by cross-memory attach and leaves. `left` becomes what could not be copied. */
+/* Enters the peer's memory, copies by cross-memory attach, and leaves. On return, `left` is the
+ * part that could not be copied. */
 bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write);
-/* Keeps the peer from entering our memory again. It may be inside already. */
+/* Keeps the peer from entering our memory again. The peer may be in the middle of an access. */
 void ppi_shm_revoke_access(struct ppi_shm_link *link);
-/* After that: whether it has left for good. It waits for so long, if the peer does not hang up. */
+/* After ppi_shm_revoke_access: whether the peer has ended its last access, or has died. Waits up to
+ * `timeout_ms` for the peer's socket to close. */
 bool ppi_shm_peer_has_left(const struct ppi_shm_link *link, int timeout_ms);
 
 #endif

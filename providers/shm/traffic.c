@@ -1,18 +1,19 @@
-/* Entries through the rings, and who polls, rings or wakes whom.
+/* Sends and receives entries through the rings, and wakes a peer that sleeps.
  *
- * A rail polls only its hot links. One that stays idle turns cold, and its writer then rings the
- * rail's bell, so a poll costs the same however many peers there are. Before it sleeps a rail turns
- * all links cold, and the first writer to ring knocks on the socket as well.
+ * A rail polls only its active links. A link that has had no entry for a while becomes idle, and
+ * its writer then rings the rail's doorbell. So a poll costs the same however many peers there are.
+ * Before a rail sleeps it makes all links idle, and the first writer that rings the doorbell also
+ * sends a byte on the socket.
  *
- * What a short entry costs is its cache lines' moving between two processors. So each end asks for
- * the lines that it will probably need next, early and several at once. */
+ * The cost of a short entry is that of moving its cache lines between two processors. So each end
+ * prefetches the lines that it will probably need next, early and several at a time. */
 #include <errno.h>
 
 #include "providers/shm/shm.h"
 
 enum { POLLS_UNTIL_IDLE = 4096 };
 
-/* In bytes. A processor has only so many lines on their way at once. */
+/* How many bytes are prefetched. A processor can have only a few cache misses outstanding. */
 enum { MOST_AHEAD = PPI_KIB, AHEAD_OF_SLOTS = 5 * PPI_CACHE_LINE };
 
 static bool is_set(_Atomic uint32_t *flag)
@@ -25,7 +26,7 @@ static void set(_Atomic uint32_t *flag, bool value)
     atomic_store_explicit(flag, value, memory_order_relaxed);
 }
 
-/* If it fails, the socket is full of knocks or the peer is dead. Neither needs another. */
+/* If the send fails, the socket is full of wake-ups or the peer is dead. Neither needs a retry. */
 static void wake_peer_if(struct ppi_shm_link *link, _Atomic uint32_t *is_asleep)
 {
     if (atomic_load(is_asleep) && atomic_exchange(is_asleep, 0))
@@ -41,7 +42,7 @@ static PPI_OUT_OF_LINE void ring_doorbell(struct ppi_shm_link *link)
 static inline void finish_write(struct ppi_shm_link *link)
 {
     link->link.slot = ppi_ring_slot(&link->writer);
-    ppi_shm_full_fence(); /* We see the flag, or cool() sees the entry. */
+    ppi_shm_full_fence(); /* Either we see the flag, or the peer's deactivate() sees the entry. */
     if (PPI_UNLIKELY(is_set(&link->theirs->is_idle)))
         ring_doorbell(link);
 }
@@ -61,11 +62,11 @@ void ppi_shm_send_slot(struct ppi_link *base, size_t size)
 {
     static_assert((int)PPI_SLOT_SIZE == PPI_RING_LINE, "a slot is one line");
     struct ppi_shm_link *link = ppi_shm_link_of(base);
-    if (size > PPI_SLOT_SIZE) /* Knowing this, the compiler leaves out the sums on it. */
+    if (size > PPI_SLOT_SIZE) /* This lets the compiler drop the arithmetic on `size`. */
         __builtin_unreachable();
     ppi_ring_publish(&link->writer, PPI_SHM_FRAME, size);
-    /* All of them each time, since a reader that has caught up takes them back. Not the very next:
-     * it looks at that one before it handles this. */
+    /* Prefetch these lines on every send, because a reader that has caught up takes them back. Skip
+     * the very next line, which the reader polls before it handles this entry. */
     ppi_ring_prefetch_for_write(&link->writer, PPI_CACHE_LINE, AHEAD_OF_SLOTS);
     finish_write(link);
 }
@@ -93,16 +94,16 @@ void ppi_shm_activate(struct ppi_shm_link *link)
 {
     set(&link->ours->is_idle, false);
     link->idle_polls = 0;
-    /* At the front: the back is for the link that last had an entry. */
+    /* The link goes to the front, because the back is for the link that last had an entry. */
     ppi_list_remove(&link->poll_node);
     ppi_list_prepend(&ppi_shm_rail_of(link->link.rail)->active, &link->poll_node);
 }
 
-/* False if an entry came meanwhile. */
+/* Makes a link idle. Returns false, and leaves the link active, if an entry arrived meanwhile. */
 static bool deactivate(struct ppi_shm_rail *rail, struct ppi_shm_link *link)
 {
     set(&link->ours->is_idle, true);
-    ppi_shm_full_fence(); /* We see the entry, or finish_write() sees the flag. */
+    ppi_shm_full_fence(); /* Either we see the entry, or the peer's finish_write() sees the flag. */
     if (!ppi_ring_is_empty(&link->reader)) {
         set(&link->ours->is_idle, false);
         return false;
@@ -123,7 +124,8 @@ static bool has_entries(const struct ppi_shm_link *link)
     return !ppi_ring_is_empty(&link->reader) && link->error != EPROTO;
 }
 
-/* For an entry that is no frame. Returns where the next event goes, or NULL if it is malformed. */
+/* Handles an entry that is not a frame. Returns where the next event goes, or NULL if the entry is
+ * malformed. */
 static struct ppi_event *take_other(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry,
                                     struct ppi_event *next)
 {
@@ -137,15 +139,15 @@ static struct ppi_event *take_other(struct ppi_shm_rail *rail, const struct ppi_
     return is_valid ? next : NULL;
 }
 
-/* Guesses that this turn will be like the last: what comes next takes `span` too, and the answer
- * is as long as the last one. */
+/* Prefetches on the guess that this exchange will be like the last one: the next entry also takes
+ * `span` bytes, and our answer is as long as our last answer. */
 static inline void note_drained(struct ppi_shm_rail *rail, struct ppi_shm_link *link, uint64_t span)
 {
     const struct ppi_ring *reader = &link->reader, *writer = &link->writer;
     const uint64_t last_answer = writer->position - link->written_at_poll;
     ppi_ring_prefetch_for_write(writer, 0, PPI_CACHE_LINE);
     ppi_ring_prefetch_for_write(writer, PPI_CACHE_LINE, ppi_min(last_answer, MOST_AHEAD));
-    /* The line that will be looked at between the next entry and its handler. */
+    /* This line is polled after the next entry is read and before its handler runs. */
     __builtin_prefetch(ppi_ring_word(reader, reader->position + span));
 
     link->written_at_poll = writer->position;
@@ -161,7 +163,8 @@ static void fetch_start(const struct ppi_ring_entry *entry)
         __builtin_prefetch(entry->bytes + at);
 }
 
-/* At most a quarter of the ring, so that the writer has room while this is handled. */
+/* Turns a link's entries into events. It takes at most a quarter of the ring, so that the writer
+ * has room while the events are handled. */
 static struct ppi_event *drain(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
                                struct ppi_event *next, const struct ppi_event *end)
 {
@@ -209,11 +212,11 @@ static PPI_OUT_OF_LINE int poll_everything(struct ppi_shm_rail *rail, struct ppi
             if (next == end)
                 break;
         } else if (node_next && ++link->idle_polls > POLLS_UNTIL_IDLE) {
-            /* The last one stays hot, so that a lone peer never pays for the bell. */
+            /* The last link stays active, so that a lone peer never pays for the doorbell. */
             deactivate(rail, link);
         }
     }
-    /* The next poll starts after it, so that no link is starved. */
+    /* The next poll starts after the link that was served last, so that no link starves. */
     if (last_served && last_served->next != &rail->active)
         ppi_list_move(last_served->next, &rail->active);
     if (last_served && next == events)
@@ -230,7 +233,7 @@ static PPI_OUT_OF_LINE int poll_any_entries(struct ppi_shm_rail *rail, struct pp
     return count;
 }
 
-/* Takes the frames of one line each that come next, which needs the fewest checks. */
+/* The fast path: takes consecutive frames of one line each, which need the fewest checks. */
 static inline int poll_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
                            struct ppi_event *events, int most)
 {
@@ -245,7 +248,7 @@ static inline int poll_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
     return count;
 }
 
-/* Most polls find one hot link, and nothing else to do. */
+/* Most polls find one active link, and nothing else to do. */
 int ppi_shm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
@@ -264,7 +267,8 @@ static PPI_OUT_OF_LINE void free_space(struct ppi_shm_rail *rail)
     PPI_EACH (struct ppi_list, node, &rail->active) {
         struct ppi_shm_link *link = link_at(node);
         if (ppi_ring_free_space(&link->reader)) {
-            ppi_shm_full_fence(); /* We see the flag, or arm_for_room() sees the room. */
+            /* Either we see the flag, or the peer's arm_for_room() sees the room. */
+            ppi_shm_full_fence();
             wake_peer_if(link, &link->theirs->awaits_room);
         }
     }
@@ -275,19 +279,20 @@ void ppi_shm_release(struct ppi_rail *base)
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     struct ppi_shm_link *link = rail->drained;
     rail->drained = NULL;
-    /* No handler has answered, so the program may be about to. A peer that is near has pulled the
-     * line back by now. */
+    /* No handler has answered, so the program may be about to. Prefetch the line again, because a
+     * peer on a nearby core has taken it back by now. */
     if (link && link->writer.position == link->written_at_poll)
         ppi_ring_prefetch_for_write(&link->writer, 0, PPI_CACHE_LINE);
     if (PPI_UNLIKELY(rail->has_space_to_free))
         free_space(rail);
 }
 
-/* Waits for room for the largest entry, which the reader is sure to make once it has caught up. */
+/* Asks for a wake-up once the ring has room for the largest entry, which it is sure to have when
+ * the reader has caught up. Returns false if it has that room already. */
 static bool arm_for_room(struct ppi_shm_link *link)
 {
     set(&link->ours->awaits_room, true);
-    ppi_shm_full_fence(); /* We see the room, or free_space() sees the flag. */
+    ppi_shm_full_fence(); /* Either we see the room, or the peer's free_space() sees the flag. */
     if (!ppi_ring_has_room(&link->writer, link->writer.size / 4))
         return true;
     ppi_list_remove(&link->full_node);

@@ -1,8 +1,8 @@
-/* Rendezvous within a host: one copy by cross-memory attach, or two through the ring.
+/* Rendezvous within a host: one copy by cross-memory attach, or two copies through the ring.
  *
- * The ring is the only way where the system forbids the other. It is also the faster between
- * processors that share a cache, and for a distant receiver that reads what it gets. Only the
- * receiver sees the whole cost of either way, so it chooses. */
+ * The ring is the only way where the system forbids cross-memory attach. The ring is also faster
+ * between processors that share a cache, and for a distant receiver that goes on to read the data.
+ * Only the receiver sees the whole cost of either way, so the receiver chooses. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -17,6 +17,7 @@ struct transfer {
     bool succeeded;
 };
 
+/* Memory that a peer may write to through the ring. */
 struct region {
     struct ppi_list node;
     uint64_t key, address, size;
@@ -62,7 +63,8 @@ bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *e
     return false;
 }
 
-/* The copy waits for the next poll, by when the core has sent the peer its own share. */
+/* The copy waits for the next poll. By then the core has asked the peer to copy the other half, so
+ * the two copies overlap. */
 static enum ppi_outcome post(struct ppi_shm_link *link, const struct ppi_transfer *wanted,
                              struct ppi_operation *operation, bool is_write)
 {
@@ -90,7 +92,7 @@ enum ppi_outcome ppi_shm_read(struct ppi_link *link, const struct ppi_transfer *
     return post(ppi_shm_link_of(link), transfer, operation, false);
 }
 
-/* False if the ring is full. */
+/* Returns false if the ring fills up. `left` is then the part that remains. */
 static bool write_through_ring(struct ppi_shm_link *link, struct ppi_transfer *left)
 {
     while (left->size > 0) {
@@ -110,27 +112,29 @@ static bool wants_ring(struct ppi_shm_end *end)
 
 bool ppi_shm_prefers_write(const struct ppi_link *link)
 {
-    return ppi_tuner_uses_alternative(&ppi_shm_link_of(link)->fetches);
+    return ppi_tuner_uses_alternative(&ppi_shm_link_of(link)->fetch_tuner);
 }
 
-/* In a stream a fetch is charged from the end of the last, which takes in that one's handler. */
+/* In a stream, a fetch is timed from the end of the previous fetch, so the time includes the
+ * previous parcel's handler. */
 void ppi_shm_note_fetch(struct ppi_link *base, const struct ppi_fetch_time *fetch, uint64_t now)
 {
     struct ppi_shm_link *link = ppi_shm_link_of(base);
-    /* Through a short ring the two ends take many turns, which is slow where ranks share cores. */
+    /* With a small ring the two ends must alternate often, which is slow where ranks share
+     * cores. */
     if (link->reader.size < PPI_SHM_MOST_RING / 2)
         return;
     const uint64_t time = now - ppi_max(fetch->began, link->last_fetch_ended);
     link->last_fetch_ended = now;
     if (fetch->prefers_write != ppi_shm_prefers_write(base))
-        return; /* It began in the heat before. */
-    ppi_tuner_record_every(&link->fetches, fetch->bytes, time);
+        return; /* The fetch began during the previous trial. */
+    ppi_tuner_record_every(&link->fetch_tuner, fetch->bytes, time);
     if (wants_ring(link->ours) != ppi_shm_prefers_write(base))
         atomic_store_explicit(&link->ours->wants_ring, ppi_shm_prefers_write(base),
                               memory_order_relaxed);
 }
 
-/* This and run_read copy from `slice`, and return whether the transfer is over. */
+/* run_write and run_read copy `slice`, and return whether the whole transfer has ended. */
 static bool run_write(struct ppi_shm_link *link, struct transfer *transfer,
                       struct ppi_transfer *slice)
 {
@@ -154,8 +158,8 @@ static bool run_read(struct ppi_shm_link *link, struct transfer *transfer,
     return is_last || !link->link.can_read;
 }
 
-/* One transfer a link, so that frames get their turn between long copies. Returns the bytes that it
- * copied. */
+/* Runs only the link's first transfer, so that frames get a turn between long copies. Returns how
+ * many bytes it copied. */
 static size_t run_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link, size_t allowance)
 {
     struct transfer *transfer = ppi_list_first(&link->transfers);
@@ -168,7 +172,7 @@ static size_t run_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link, size
     return copied;
 }
 
-/* The links share one slice, and the next poll starts with those that got none of it. */
+/* The busy links share PPI_COPY_SLICE bytes. The next poll starts with the links that got none. */
 static void run_busy_links(struct ppi_shm_rail *rail)
 {
     struct ppi_list unserved;

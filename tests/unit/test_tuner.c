@@ -4,16 +4,16 @@
 
 enum { SIZE = 1000, LONGEST_PERIOD = 2048 };
 
-/* Returns how many of the copies went the rival's way. */
-static unsigned copy(struct ppi_tuner *tuner, unsigned count, uint64_t usual, uint64_t rival)
+/* Returns how many of the copies used the alternative method. */
+static unsigned copy(struct ppi_tuner *tuner, unsigned count, uint64_t usual, uint64_t alternative)
 {
-    unsigned by_rival = 0;
+    unsigned by_alternative = 0;
     for (unsigned i = 0; i < count; i++) {
         const bool is_alternative = ppi_tuner_uses_alternative(tuner);
-        by_rival += is_alternative;
-        ppi_tuner_record(tuner, SIZE, is_alternative ? rival : usual, 2);
+        by_alternative += is_alternative;
+        ppi_tuner_record(tuner, SIZE, is_alternative ? alternative : usual, 2);
     }
-    return by_rival;
+    return by_alternative;
 }
 
 static void the_slower_way_is_tried_but_seldom(void **state)
@@ -23,7 +23,7 @@ static void the_slower_way_is_tried_but_seldom(void **state)
     assert_in_range(copy(&(struct ppi_tuner){0}, 100000, 30, 10), 99500, 99900);
 }
 
-static void the_rival_must_overcome_its_handicap(void **state)
+static void the_alternative_must_win_by_the_margin(void **state)
 {
     (void)state;
     struct ppi_tuner narrow = {0}, clear = {0};
@@ -38,10 +38,10 @@ static void the_lead_follows_a_change_either_way(void **state)
     (void)state;
     struct ppi_tuner tuner = {0};
     for (int round = 0; round < 6; round++) {
-        const bool is_rival_faster = round % 2;
-        copy(&tuner, LONGEST_PERIOD + 2 * PPI_TRIAL_COPIES, is_rival_faster ? 30 : 10, 10);
-        assert_int_equal(tuner.prefers_alternative, is_rival_faster);
-        copy(&tuner, 10000, is_rival_faster ? 30 : 10, 10);
+        const bool is_alternative_faster = round % 2;
+        copy(&tuner, LONGEST_PERIOD + 2 * PPI_TRIAL_COPIES, is_alternative_faster ? 30 : 10, 10);
+        assert_int_equal(tuner.prefers_alternative, is_alternative_faster);
+        copy(&tuner, 10000, is_alternative_faster ? 30 : 10, 10);
     }
 }
 
@@ -73,26 +73,27 @@ static void copies_are_compared_by_the_byte(void **state)
     assert_true(tuner.prefers_alternative);
 }
 
-static unsigned watch(struct ppi_tuner *tuner, unsigned count, uint64_t usual, uint64_t rival)
+static unsigned copy_timed(struct ppi_tuner *tuner, unsigned count, uint64_t usual,
+                           uint64_t alternative)
 {
-    unsigned by_rival = 0;
+    unsigned by_alternative = 0;
     for (unsigned i = 0; i < count; i++) {
         const bool is_alternative = ppi_tuner_uses_alternative(tuner);
-        by_rival += is_alternative;
-        ppi_tuner_record_every(tuner, SIZE, is_alternative ? rival : usual);
+        by_alternative += is_alternative;
+        ppi_tuner_record_every(tuner, SIZE, is_alternative ? alternative : usual);
     }
-    return by_rival;
+    return by_alternative;
 }
 
 static void a_watched_leader_is_challenged_soon_after_its_speed_changes(void **state)
 {
     (void)state;
     struct ppi_tuner tuner = {0};
-    assert_in_range(watch(&tuner, 100000, 70, 85), 100, 500);
-    watch(&tuner, 100, 180, 110);
+    assert_in_range(copy_timed(&tuner, 100000, 70, 85), 100, 500);
+    copy_timed(&tuner, 100, 180, 110);
     assert_true(tuner.prefers_alternative);
-    assert_in_range(watch(&tuner, 100000, 180, 110), 99500, 99900);
-    watch(&tuner, 100, 70, 85);
+    assert_in_range(copy_timed(&tuner, 100000, 180, 110), 99500, 99900);
+    copy_timed(&tuner, 100, 70, 85);
     assert_false(tuner.prefers_alternative);
 }
 
@@ -100,7 +101,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_slower_way_is_tried_but_seldom),
-        cmocka_unit_test(the_rival_must_overcome_its_handicap),
+        cmocka_unit_test(the_alternative_must_win_by_the_margin),
         cmocka_unit_test(the_lead_follows_a_change_either_way),
         cmocka_unit_test(a_fluke_is_soon_put_right),
         cmocka_unit_test(a_way_that_is_slow_only_at_first_keeps_the_lead),

@@ -1,5 +1,6 @@
-/* Joins the job, has one rank of each host try every pair of devices, and gathers the results. Only
- * start-up's own connections carry those, so no dead rail can hold them up. */
+/* ppinfo --check. It joins the job, has one rank of each host test every pair of devices, and
+ * gathers the results. The results travel only over the bootstrap's connections, so a dead rail
+ * cannot hold them up. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,31 +17,31 @@ struct check {
     struct ppi_job *job;
     struct ppi_agreement agreement;
     struct round round;
-    struct findings findings;
-    struct result *results; /* This rank's. */
+    struct check_report report;
+    struct result *results; /* This rank's results. */
     size_t result_count;
 };
 
-static pp_status meet(const struct check *check)
+static pp_status barrier(const struct check *check)
 {
     return ppi_agree(&check->agreement, PP_OK, &(uint32_t){0});
 }
 
-/* Each host's first rank. Or all ranks, if there is only one host. */
-static void choose_ranks(struct findings *findings, int size)
+/* Chooses the first rank of each host, or every rank if there is only one host. */
+static void choose_ranks(struct check_report *report, int size)
 {
-    findings->ranks = allocate((size_t)size, sizeof *findings->ranks);
+    report->ranks = allocate((size_t)size, sizeof *report->ranks);
     for (int rank = 0; rank < size; rank++) {
         bool is_first = true;
-        for (size_t i = 0; i < findings->rank_count && is_first; i++)
-            is_first = !ppi_shares_network(&findings->sites[findings->ranks[i]].locality,
-                                           &findings->sites[rank].locality);
+        for (size_t i = 0; i < report->rank_count && is_first; i++)
+            is_first = !ppi_shares_network(&report->locations[report->ranks[i]].locality,
+                                           &report->locations[rank].locality);
         if (is_first)
-            findings->ranks[findings->rank_count++] = rank;
+            report->ranks[report->rank_count++] = rank;
     }
-    findings->is_one_host = findings->rank_count == 1;
-    for (int rank = 1; rank < size && findings->is_one_host; rank++)
-        findings->ranks[findings->rank_count++] = rank;
+    report->is_one_host = report->rank_count == 1;
+    for (int rank = 1; rank < size && report->is_one_host; rank++)
+        report->ranks[report->rank_count++] = rank;
 }
 
 static void add_trials_with(struct round *round, int rank)
@@ -52,7 +53,7 @@ static void add_trials_with(struct round *round, int rank)
         resize(round->trials, round->count + (size_t)peer.routes.pair_count, sizeof(struct trial));
     for (const struct ppi_pair *pair = peer.routes.pairs;
          pair < peer.routes.pairs + peer.routes.pair_count; pair++)
-        /* A spare pair is a guess that a job can do without. */
+        /* A job does not depend on a spare pair, so that pair is not tested. */
         if (!pair->is_spare)
             round->trials[round->count++] = (struct trial){
                 .rail = pair->routes[0].rail,
@@ -81,7 +82,8 @@ static struct result *add_result(struct check *check, int to, const char *provid
     return result;
 }
 
-/* A port that was given an address or a mention was meant to work. One with no cable was not. */
+/* Reports the ports that are down but were meant to work, because they have an address or a setting
+ * names them. */
 static void add_broken_ports(struct check *check)
 {
     const struct ppi_job *job = check->job;
@@ -97,30 +99,30 @@ static void add_broken_ports(struct check *check)
 
 static void plan(struct check *check)
 {
-    const struct findings *findings = &check->findings;
+    const struct check_report *report = &check->report;
     bool takes_part = false;
-    for (size_t i = 0; i < findings->rank_count; i++)
-        takes_part |= findings->ranks[i] == check->job->rank;
-    for (size_t i = 0; i < findings->rank_count && takes_part; i++)
-        if (findings->ranks[i] != check->job->rank)
-            add_trials_with(&check->round, findings->ranks[i]);
+    for (size_t i = 0; i < report->rank_count; i++)
+        takes_part |= report->ranks[i] == check->job->rank;
+    for (size_t i = 0; i < report->rank_count && takes_part; i++)
+        if (report->ranks[i] != check->job->rank)
+            add_trials_with(&check->round, report->ranks[i]);
     if (takes_part)
         add_broken_ports(check);
 }
 
-static pp_status play(struct check *check, bool lower_calls)
+static pp_status run_trials(struct check *check, bool lower_connects)
 {
     struct round *round = &check->round;
-    round->lower_calls = lower_calls;
-    pp_status status = meet(check);
+    round->lower_connects = lower_connects;
+    pp_status status = barrier(check);
     if (status != PP_OK)
         return status;
     run_round(round);
-    status = meet(check);
+    status = barrier(check);
     end_round(round);
     for (size_t i = 0; i < round->count; i++) {
         const struct trial *trial = &round->trials[i];
-        if (!is_caller(round, trial))
+        if (!is_connector(round, trial))
             continue;
         struct result *result = add_result(check, trial->rank, trial->rail->provider,
                                            trial->our_device, trial->failure);
@@ -131,10 +133,11 @@ static pp_status play(struct check *check, bool lower_calls)
 
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
-/* Drops the padding, and makes what other ranks sent safe to print. */
-static void sift(struct findings *findings, struct result *all, size_t count, uint32_t size)
+/* Drops the padding of the allgather, and makes the text from other ranks safe to print. */
+static void sanitize_results(struct check_report *report, struct result *all, size_t count,
+                             uint32_t size)
 {
-    findings->results = all;
+    report->results = all;
     for (struct result *result = all; result < all + count; result++) {
         if (!*result->rail.provider || result->from >= size || result->to >= size)
             continue;
@@ -142,8 +145,8 @@ static void sift(struct findings *findings, struct result *all, size_t count, ui
         TERMINATE(result->rail.device);
         TERMINATE(result->their_device);
         TERMINATE(result->failure);
-        findings->failures += *result->failure != '\0';
-        all[findings->result_count++] = *result;
+        report->failures += *result->failure != '\0';
+        all[report->result_count++] = *result;
     }
 }
 
@@ -159,20 +162,21 @@ static pp_status gather_results(struct check *check)
     void *all;
     status = ppi_agreement_allgather(&check->agreement, check->results,
                                      most * sizeof *check->results, &all);
-    sift(&check->findings, all, status == PP_OK ? (size_t)check->agreement.size * most : 0,
-         (uint32_t)check->agreement.size);
+    sanitize_results(&check->report, all,
+                     status == PP_OK ? (size_t)check->agreement.size * most : 0,
+                     (uint32_t)check->agreement.size);
     return status;
 }
 
-static pp_status gather_sites(struct check *check)
+static pp_status gather_locations(struct check *check)
 {
-    const struct site mine = {ppi_host_name(), ppi_locality_here()};
+    const struct rank_location mine = {ppi_host_name(), ppi_locality_here()};
     void *gathered;
     pp_status status = ppi_agreement_allgather(&check->agreement, &mine, sizeof mine, &gathered);
-    struct site *sites = gathered;
-    check->findings.sites = sites;
+    struct rank_location *locations = gathered;
+    check->report.locations = locations;
     for (int rank = 0; rank < check->agreement.size && status == PP_OK; rank++)
-        TERMINATE(sites[rank].host.text);
+        TERMINATE(locations[rank].host.text);
     return status;
 }
 
@@ -180,34 +184,36 @@ static pp_status run(struct check *check, const struct ppi_identity *identity)
 {
     pp_status status = ppi_exchange_addresses(check->job, check->agreement.bootstrap, identity);
     if (status == PP_OK)
-        status = gather_sites(check);
+        status = gather_locations(check);
     if (status != PP_OK)
         return status;
-    choose_ranks(&check->findings, check->agreement.size);
+    choose_ranks(&check->report, check->agreement.size);
     plan(check);
-    status = play(check, true);
+    status = run_trials(check, true);
     if (status == PP_OK)
-        status = play(check, false);
+        status = run_trials(check, false);
     if (status == PP_OK)
         status = gather_results(check);
     return status;
 }
 
-static int conclude(const struct check *check, pp_status status, const struct options *options)
+static int report_results(const struct check *check, pp_status status,
+                          const struct options *options)
 {
     if (status != PP_OK)
         report_failure(status, options->json && check->job->log.rank == 0);
     else if (check->job->log.rank == 0)
-        (options->json ? write_findings : print_findings)(&check->findings);
-    /* A launcher ends the job when the first rank fails, so none may do so before this is out. */
+        (options->json ? write_check_report : print_check_report)(&check->report);
+    /* A launcher ends the job when the first rank fails, so no rank may exit before the report is
+     * printed. */
     fflush(stdout);
-    meet(check);
-    return status == PP_OK && check->findings.failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    barrier(check);
+    return status == PP_OK && check->report.failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int check_rails(struct ppi_job *job, const struct options *options)
 {
-    /* A rank with nothing to try waits for the others in start-up's allgather. */
+    /* A rank with nothing to test waits for the other ranks in the bootstrap's allgather. */
     job->settings.bootstrap_timeout += options->timeout;
     struct ppi_identity identity;
     pp_status status = ppi_bootstrap_join(&job->settings, &job->log, &job->bootstrap, &identity);
@@ -224,14 +230,14 @@ int check_rails(struct ppi_job *job, const struct options *options)
                       allocate((size_t)identity.size, sizeof(struct ppi_vote))},
         .round = {.lane = job->lanes[0], .timeout = options->timeout},
     };
-    int exit_status = conclude(&check, run(&check, &identity), options);
+    int exit_status = report_results(&check, run(&check, &identity), options);
     free(check.agreement.votes);
     for (size_t i = 0; i < check.round.count; i++)
         free(check.round.trials[i].pairs);
     free(check.round.trials);
     free(check.results);
-    free(check.findings.ranks);
-    free((void *)check.findings.sites);
-    free((void *)check.findings.results);
+    free(check.report.ranks);
+    free((void *)check.report.locations);
+    free((void *)check.report.results);
     return exit_status;
 }

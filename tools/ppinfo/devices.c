@@ -1,4 +1,4 @@
-/* Shows what discovery found. */
+/* Prints the host's network interfaces and RDMA ports. */
 #include "devices.h"
 
 #include "table.h"

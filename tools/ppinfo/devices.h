@@ -8,7 +8,7 @@
 void print_devices(const struct ppi_devices *devices);
 void write_devices(const struct ppi_devices *devices, struct json *json);
 
-/* As the array "addresses". */
+/* Writes the device's addresses as the JSON array "addresses". */
 void write_addresses(const struct ppi_device *device, struct json *json);
 
 #endif

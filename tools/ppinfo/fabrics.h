@@ -13,7 +13,7 @@ struct fabrics {
     size_t count;
 };
 
-/* Fills in zeros. */
+/* `fabrics` must start as zeros. */
 void find_fabrics(const struct ppi_settings *settings, struct fabrics *fabrics);
 void print_fabrics(const struct fabrics *fabrics);
 void write_fabrics(const struct fabrics *fabrics, struct json *json);

@@ -1,4 +1,5 @@
-/* Opens the rails that a job on several hosts would, and shows what became of each device. */
+/* ppinfo's default mode. It opens the rails that a job on several hosts would open, and shows what
+ * became of each provider and device. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +16,8 @@
 
 struct provider {
     struct ppi_provider_text name;
-    struct ppi_error left_out; /* Empty if it is used. */
-    struct ppi_devices rails;  /* Of verbs and tcp. */
+    struct ppi_error left_out; /* Why the provider is not used, or empty if it is used. */
+    struct ppi_devices rails;  /* The devices that were considered, if the provider uses devices. */
 };
 
 struct host {
@@ -42,7 +43,7 @@ static const char *ruled_out_by(const struct ppi_settings *settings, int index)
     return NULL;
 }
 
-/* Gives each chosen device that did not become a rail its reason. */
+/* Gives a reason to each selected device that did not become a rail. */
 static void note_unopened(struct provider *provider, const struct ppi_address_table *table)
 {
     const struct ppi_devices tried = {table->devices, table->device_count, 0};
@@ -101,7 +102,7 @@ static void print_text(const struct host *host)
     table_print(&table);
 }
 
-static void write_verdict(const char *left_out, struct json *json)
+static void write_use(const char *left_out, struct json *json)
 {
     json_bool(json, "used", !*left_out);
     json_text(json, "reason", left_out);
@@ -114,7 +115,7 @@ static void write_json(const struct host *host)
     for (int index = 0; index < ppi_provider_count; index++) {
         json_open(&json, NULL, '{');
         json_text(&json, "name", host->providers[index].name.text);
-        write_verdict(host->providers[index].left_out.text, &json);
+        write_use(host->providers[index].left_out.text, &json);
         json_close(&json, '}');
     }
     json_close(&json, ']');
@@ -129,7 +130,7 @@ static void write_json(const struct host *host)
             json_text(&json, "provider", host->providers[index].name.text);
             json_text(&json, "device", rail->name);
             write_addresses(rail, &json);
-            write_verdict(rail->left_out, &json);
+            write_use(rail->left_out, &json);
             json_close(&json, '}');
         }
     json_close(&json, ']');
@@ -138,7 +139,7 @@ static void write_json(const struct host *host)
 
 int show_host(struct ppi_job *job, const struct options *options)
 {
-    /* The report has all that the warnings would say. */
+    /* The report says everything that the warnings would say. */
     if (job->log.level == PP_LOG_WARN)
         job->log.level = PP_LOG_ERROR;
     struct host *host = allocate(1, sizeof *host);

@@ -41,7 +41,8 @@ int report_failure(pp_status status, bool as_json_too)
     return status == PP_ERR_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;
 }
 
-/* A rank that is bound to one NUMA node may leave out the NICs of the others. */
+/* Lets the process run on any processor. A rank that is bound to one NUMA node might leave out the
+ * NICs of the other nodes, and the check should test them all. */
 static void unbind(void)
 {
     cpu_set_t all;
@@ -49,7 +50,7 @@ static void unbind(void)
     sched_setaffinity(0, sizeof all, &all);
 }
 
-/* Through pp_open, so that it accepts exactly the settings that a program would. */
+/* Opens a port with pp_open, so that ppinfo accepts exactly the settings that a program would. */
 static int run(const struct options *options)
 {
     static int (*const modes[])(struct ppi_job *, const struct options *) = {

@@ -1,13 +1,13 @@
-/* What the check found, on all hosts. */
+/* The results of ppinfo --check from all hosts, and their output. */
 #ifndef PPINFO_MATRIX_H
 #define PPINFO_MATRIX_H
 
 #include "system/locality.h"
 #include "trial.h"
 
-/* These travel between ranks as they are. */
+/* The next three structs travel between ranks as they are. */
 
-struct site {
+struct rank_location {
     struct ppi_host_name host;
     struct ppi_locality locality;
 };
@@ -22,20 +22,20 @@ struct result {
     uint32_t from, to; /* Ranks. */
     struct rail_name rail;
     char their_device[32];
-    char failure[TRIAL_REASON_SIZE]; /* Empty if it passed. */
+    char failure[TRIAL_REASON_SIZE]; /* Empty if the trial passed. */
 };
 
-struct findings {
-    const struct site *sites; /* By rank. */
-    int *ranks;               /* Those that took part, in order. */
+struct check_report {
+    const struct rank_location *locations; /* By rank. */
+    int *ranks;                            /* The ranks that took part, in ascending order. */
     size_t rank_count;
     bool is_one_host;
-    /* In the order of `from`. One with `to` equal to `from` is a port that is down. */
+    /* Sorted by `from`. A result whose `to` equals its `from` is a port that is down. */
     const struct result *results;
     size_t result_count, failures;
 };
 
-void print_findings(const struct findings *findings);
-void write_findings(const struct findings *findings);
+void print_check_report(const struct check_report *report);
+void write_check_report(const struct check_report *report);
 
 #endif

@@ -1,10 +1,10 @@
-/* Memory for a tool that can do nothing without it. */
+/* Allocation that never fails: running out of memory ends ppinfo. */
 #ifndef PPINFO_MEMORY_H
 #define PPINFO_MEMORY_H
 
 #include <stddef.h>
 
-/* These end the program when memory runs out. `allocate` zeroes. */
+/* `allocate` returns zeroed memory. */
 void *allocate(size_t count, size_t size);
 void *resize(void *block, size_t count, size_t size);
 _Noreturn void run_out_of_memory(void);

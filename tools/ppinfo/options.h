@@ -11,7 +11,7 @@ enum mode { SHOW_HOST, SHOW_SETTINGS, CHECK_RAILS };
 struct options {
     enum mode mode;
     bool json, wants_help, wants_version;
-    uint64_t timeout; /* Of the check. */
+    uint64_t timeout; /* How long --check waits for a silent rail. */
 };
 
 extern const char options_help[];

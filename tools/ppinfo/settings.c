@@ -13,7 +13,7 @@ static const char *const origin_names[] = {
     [PPI_FROM_PROGRAM] = "program",
 };
 
-/* NULL if it is automatic. */
+/* Returns NULL if the value is automatic. */
 static const char *value_of(const struct ppi_settings *settings, const struct ppi_setting *row,
                             struct ppi_setting_text *room)
 {
@@ -21,7 +21,7 @@ static const char *value_of(const struct ppi_settings *settings, const struct pp
     return value && strcmp(row->key, "secret") == 0 ? "(hidden)" : value;
 }
 
-/* The variable or the file. NULL for a default. */
+/* Returns the environment variable or the file that set the value, or NULL for a default. */
 static const char *source_of(const struct ppi_settings *settings, const struct ppi_setting *row,
                              struct ppi_setting_text *room)
 {

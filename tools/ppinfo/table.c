@@ -1,4 +1,4 @@
-/* Collects cells, and pads them. */
+/* Collects a table's cells, and prints them padded to their columns. */
 #include "table.h"
 
 #include <stdarg.h>

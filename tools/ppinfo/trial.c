@@ -10,11 +10,11 @@
 #include "memory.h"
 #include "system/clock.h"
 
-enum { MOST_EVENTS = 16, NAP_MS = 5 };
+enum { MOST_EVENTS = 16, IDLE_SLEEP_MS = 5 };
 
-bool is_caller(const struct round *round, const struct trial *trial)
+bool is_connector(const struct round *round, const struct trial *trial)
 {
-    return (round->lane->job->rank < trial->rank) == round->lower_calls;
+    return (round->lane->job->rank < trial->rank) == round->lower_connects;
 }
 
 static int compare(const void *first, const void *second)
@@ -38,11 +38,11 @@ static void fail(struct trial *trial, const char *reason)
     trial->step = STEP_DONE;
 }
 
-static void adopt(struct trial *trial, struct ppi_link *link)
+static void attach_link(struct trial *trial, struct ppi_link *link)
 {
     trial->link = link;
     trial->is_up = link->is_up;
-    /* A provider never looks at this, and the core never sees the link. */
+    /* A provider only stores this pointer, and the core never sees the link. */
     link->route = (struct ppi_route *)trial;
 }
 
@@ -54,7 +54,8 @@ static void close_link(struct trial *trial)
     trial->is_up = false;
 }
 
-/* The largest that the rail carries, so that it finds a switch with too small an MTU. */
+/* The frame is the largest that the rail carries, so that it finds a switch whose MTU is too
+ * small. */
 static size_t frame_size(const struct trial *trial)
 {
     return ppi_max(PPI_FRAME_SIZE, sizeof(struct ppi_header) + trial->rail->piece_size);
@@ -69,7 +70,7 @@ static void try_to_send(const struct round *round, struct trial *trial)
 {
     const struct ppi_header header = {.source_and_kind = (uint32_t)round->lane->job->rank,
                                       .sequence = trial->route};
-    if (trial->step == STEP_SAY_GOODBYE) {
+    if (trial->step == STEP_SEND_ACK) {
         if (trial->rail->ops->send(trial->link, &header, sizeof header, NULL) != PPI_NO_ROOM)
             trial->step = STEP_DONE;
         return;
@@ -97,7 +98,7 @@ static bool is_intact(const struct trial *trial, const uint8_t *frame, size_t si
     return offset == frame_size(trial);
 }
 
-/* A damaged frame gets a goodbye for an answer, which the caller takes for damage too. */
+/* A damaged frame is answered with a bare header, which the connecting rank sees as damage too. */
 static void receive(const struct round *round, struct ppi_rail *rail, const struct ppi_event *event)
 {
     const struct ppi_header *header = event->frame;
@@ -106,13 +107,13 @@ static void receive(const struct round *round, struct ppi_rail *rail, const stru
                               : find(round, rail, header->source_and_kind, header->sequence);
     if (!trial)
         return;
-    bool is_sound = is_intact(trial, event->frame, event->size);
+    bool is_valid = is_intact(trial, event->frame, event->size);
     if (trial->step == STEP_WAIT)
-        trial->step = is_sound ? STEP_SEND : STEP_SAY_GOODBYE;
-    else if (trial->step == STEP_RECEIVE && !is_caller(round, trial))
+        trial->step = is_valid ? STEP_SEND : STEP_SEND_ACK;
+    else if (trial->step == STEP_RECEIVE && !is_connector(round, trial))
         trial->step = STEP_DONE;
-    else if (trial->step == STEP_RECEIVE && is_sound)
-        trial->step = STEP_SAY_GOODBYE;
+    else if (trial->step == STEP_RECEIVE && is_valid)
+        trial->step = STEP_SEND_ACK;
     else
         fail(trial, "a frame arrived damaged");
 }
@@ -136,7 +137,7 @@ static bool poll_rail(const struct round *round, struct ppi_rail *rail)
 
 static uint32_t epoch_of(const struct round *round)
 {
-    return round->lower_calls ? 1 : 2;
+    return round->lower_connects ? 1 : 2;
 }
 
 static void answer(const struct round *round, struct ppi_rail *rail,
@@ -148,7 +149,7 @@ static void answer(const struct round *round, struct ppi_rail *rail,
         return;
     }
     close_link(trial);
-    adopt(trial, request->link);
+    attach_link(trial, request->link);
     rail->ops->accept(request->link);
 }
 
@@ -169,7 +170,7 @@ static bool follow_changes(const struct round *round, struct ppi_rail *rail)
     return any;
 }
 
-static void call(const struct round *round, struct trial *trial)
+static void connect_trial(const struct round *round, struct trial *trial)
 {
     const struct ppi_hello hello = {.source = (uint32_t)round->lane->job->rank,
                                     .target = (uint32_t)trial->rank,
@@ -178,12 +179,13 @@ static void call(const struct round *round, struct trial *trial)
     struct ppi_link *link;
     trial->step = STEP_SEND;
     if (trial->rail->ops->connect(trial->rail, trial->address, &hello, &link) == PP_OK)
-        adopt(trial, link);
+        attach_link(trial, link);
     else
         fail(trial, pp_last_error());
 }
 
-/* Naps, and does not wait on the rails' descriptors: nothing here is in a hurry. */
+/* When idle, this sleeps briefly instead of waiting on the rails' descriptors, as latency does not
+ * matter here. */
 static void drive_rails(const struct round *round)
 {
     bool has_worked = false;
@@ -192,7 +194,7 @@ static void drive_rails(const struct round *round)
         has_worked |= poll_rail(round, round->lane->rails[i]);
     }
     if (!has_worked)
-        poll(NULL, 0, NAP_MS);
+        poll(NULL, 0, IDLE_SLEEP_MS);
 }
 
 static void give_up(const struct round *round, struct trial *trial)
@@ -214,10 +216,10 @@ void run_round(const struct round *round)
     for (struct trial *trial = round->trials; trial < end; trial++) {
         trial->step = STEP_WAIT;
         trial->failure[0] = '\0';
-        if (is_caller(round, trial))
-            call(round, trial);
+        if (is_connector(round, trial))
+            connect_trial(round, trial);
     }
-    /* Time counts from the last trial that passed, so that a large job needs no more of it. */
+    /* The timeout restarts whenever a trial passes, so that a large job needs no longer timeout. */
     uint64_t deadline = ppi_clock_now() + round->timeout;
     size_t passed = 0;
     for (bool is_over = false; !is_over && ppi_clock_now() < deadline;) {
@@ -226,7 +228,7 @@ void run_round(const struct round *round)
         passed = 0;
         is_over = true;
         for (struct trial *trial = round->trials; trial < end; trial++) {
-            if (trial->is_up && (trial->step == STEP_SEND || trial->step == STEP_SAY_GOODBYE))
+            if (trial->is_up && (trial->step == STEP_SEND || trial->step == STEP_SEND_ACK))
                 try_to_send(round, trial);
             passed += trial->step == STEP_DONE && !*trial->failure;
             is_over &= trial->step == STEP_DONE && !trial->frame;

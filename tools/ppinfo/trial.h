@@ -1,5 +1,5 @@
-/* Trials: a link on one pair of devices, and a frame there and back. They use the rails directly,
- * since the core would hide a dead one by using another. */
+/* A trial tests one pair of devices: it makes a link, and sends a frame there and back. Trials use
+ * the rails directly, because the core would hide a dead rail by using another. */
 #ifndef PPINFO_TRIAL_H
 #define PPINFO_TRIAL_H
 
@@ -7,38 +7,40 @@
 
 enum { TRIAL_REASON_SIZE = 200 };
 
-/* The caller sends a frame, gets it back, and says goodbye. */
-enum step { STEP_WAIT, STEP_SEND, STEP_RECEIVE, STEP_SAY_GOODBYE, STEP_DONE };
+/* The connecting rank sends a frame, receives the echo, and acknowledges it with a bare header. */
+enum step { STEP_WAIT, STEP_SEND, STEP_RECEIVE, STEP_SEND_ACK, STEP_DONE };
 
 struct trial {
     struct ppi_rail *rail;
     const void *address;
     int rank;
-    uint16_t route; /* The same at both ends. */
+    uint16_t route; /* The route's id, which is the same at both ends. */
     const char *our_device, *their_device;
-    struct ppi_pair *pairs; /* Which those point into. One trial for each rank has them. */
+    /* The memory that the pointers above point into. The first trial with each rank owns it. */
+    struct ppi_pair *pairs;
 
-    /* Of the last round. */
-    char failure[TRIAL_REASON_SIZE]; /* Empty if it passed. Only the caller can tell. */
+    /* The state of the current or last round. */
+    /* Empty if the trial passed. Only the connecting rank can tell. */
+    char failure[TRIAL_REASON_SIZE];
     enum step step;
     struct ppi_link *link;
     bool is_up;
     struct ppi_operation sending;
-    uint8_t *frame; /* While it is posted. */
+    uint8_t *frame; /* The frame that is posted, or NULL. */
 };
 
 struct round {
     pp_port *lane;
-    struct trial *trials; /* By rank, then by route. */
+    struct trial *trials; /* Sorted by rank, then by route. */
     size_t count;
-    bool lower_calls; /* Else the higher rank of each pair does. */
+    bool lower_connects; /* The lower rank of each pair connects. Otherwise the higher rank does. */
     uint64_t timeout;
 };
 
-bool is_caller(const struct round *round, const struct trial *trial);
+bool is_connector(const struct round *round, const struct trial *trial);
 /* Runs all trials at once, until they are over or time is up. */
 void run_round(const struct round *round);
-/* Closes the links. Only after every rank's run, or a peer would take it for a fault. */
+/* Closes the links. Every rank must have finished the round, or a peer would see a failure. */
 void end_round(const struct round *round);
 
 #endif

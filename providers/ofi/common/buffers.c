@@ -1,4 +1,4 @@
-/* Buffers come in slabs, each with one registration, and stay until the pool is freed. */
+/* Allocates buffers in slabs, each with one registration. A slab stays until the pool is freed. */
 #include "providers/ofi/common/buffers.h"
 
 #include <stdlib.h>
@@ -36,7 +36,7 @@ int ppi_ofi_buffers_add(struct ppi_ofi_buffers *pool, size_t count)
     if (!slab)
         return -FI_ENOMEM;
     *slab = (struct ppi_ofi_slab){.next = pool->slabs, .size = count * pool->size};
-    /* Pages of its own, since placing and pinning go by the page. */
+    /* A slab has pages of its own, because NUMA placement and pinning work on whole pages. */
     slab->bytes =
         mmap(NULL, slab->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int result = slab->bytes == MAP_FAILED ? -FI_ENOMEM : 0;

@@ -1,4 +1,4 @@
-/* Buffers of one size for frames, registered if the domain needs that. */
+/* A pool of frame buffers of one size, which are registered if the domain requires that. */
 #ifndef PPI_OFI_BUFFERS_H
 #define PPI_OFI_BUFFERS_H
 
@@ -20,23 +20,24 @@ struct ppi_ofi_buffers {
     struct ppi_ofi_slab *slabs;
 };
 
-/* It starts with none. `numa_node` is where they should lie, or -1. */
+/* The pool starts empty. `numa_node` is where the buffers should be placed, or -1. */
 void ppi_ofi_buffers_init(struct ppi_ofi_buffers *pool, struct ppi_ofi_domain *domain, size_t size,
                           int numa_node);
-/* Adds so many spare ones, or returns the error of ppi_ofi_register. */
+/* Adds `count` spare buffers. Returns 0 or libfabric's error. */
 int ppi_ofi_buffers_add(struct ppi_ofi_buffers *pool, size_t count);
-/* Ahead of freeing them, where memory is bound to an endpoint that is about to be closed. */
+/* Closes the registrations early, for a domain that binds them to an endpoint that is about to
+ * close. */
 void ppi_ofi_buffers_deregister(struct ppi_ofi_buffers *pool);
-/* None may still be posted. Harmless for a pool that is only zeroed. */
+/* No buffer may still be posted. Does nothing to a zeroed pool. */
 void ppi_ofi_buffers_free(struct ppi_ofi_buffers *pool);
 
-/* NULL if none is spare. */
+/* Returns NULL if no buffer is spare. */
 static inline struct ppi_ofi_buffer *ppi_ofi_buffer_take(struct ppi_ofi_buffers *pool)
 {
     return ppi_list_pop(&pool->spare);
 }
 
-/* To the front, because it is likely still in the cache. */
+/* The buffer is the next to be taken, because it is probably still in the cache. */
 static inline void ppi_ofi_buffer_give(struct ppi_ofi_buffer *buffer)
 {
     ppi_list_prepend(&buffer->pool->spare, &buffer->node);

@@ -1,4 +1,4 @@
-/* Finds and opens a domain, and puts libfabric's errors into words. */
+/* Finds and opens a domain, and turns libfabric's errors into messages. */
 #include "providers/ofi/common/domain.h"
 
 #include <stdio.h>
@@ -27,7 +27,8 @@ struct fi_info *ppi_ofi_find_info(const struct ppi_libfabric *library, struct fi
 
 pp_status ppi_ofi_domain_open(struct ppi_ofi_domain *domain, struct ppi_error *error)
 {
-    /* A fabric for each, because reading an event queue drives every domain of its fabric. */
+    /* Each domain gets its own fabric, because reading an event queue drives every domain of a
+     * fabric. */
     int result = domain->library.fabric(domain->info->fabric_attr, &domain->fabric, NULL);
     if (result == 0)
         result = fi_domain(domain->fabric, domain->info, &domain->handle, NULL);
@@ -62,8 +63,8 @@ void ppi_ofi_domain_close(struct ppi_ofi_domain *domain)
 struct ppi_errno_text ppi_ofi_error_text(const struct ppi_ofi_domain *domain, int error)
 {
     error = abs(error);
-    /* Only a provider that needs the pages to exist pins them. The kernel says EPERM if the limit
-     * is 0. */
+    /* Only a provider with FI_MR_ALLOCATED pins pages, and so can hit the limit on locked memory.
+     * The kernel returns EPERM if that limit is 0. */
     bool pins = domain->info && (domain->info->domain_attr->mr_mode & FI_MR_ALLOCATED);
     bool may_be_limit = pins && (error == FI_ENOMEM || error == FI_EPERM);
     struct ppi_errno_text out;

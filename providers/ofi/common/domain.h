@@ -1,4 +1,4 @@
-/* One libfabric provider on one device, whatever kind of endpoint is opened there. */
+/* A libfabric fabric and domain: one provider on one device, for any type of endpoint. */
 #ifndef PPI_OFI_DOMAIN_H
 #define PPI_OFI_DOMAIN_H
 
@@ -11,36 +11,40 @@
 
 #define PPI_OFI_VERSION FI_VERSION(1, 17)
 
-/* It starts out zeroed. Its owner loads `library` and finds `info` before opening it. */
+/* The owner zeroes this, loads `library` and sets `info` before it opens the domain. */
 struct ppi_ofi_domain {
     struct ppi_libfabric library;
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *handle;
 
-    struct fid_ep *endpoint; /* The owner's, under FI_MR_ENDPOINT: memory is bound to it. */
+    /* The endpoint that registrations are bound to under FI_MR_ENDPOINT. The owner sets it. */
+    struct fid_ep *endpoint;
     uint32_t last_key;
-    uint64_t key_mask; /* Where keys have 64 bits, the owner's secret that is mixed into each. */
-    bool is_held_open; /* By an endpoint that cannot be closed. */
+    /* A secret of the owner's that is XORed into each key, where keys have 64 bits. */
+    uint64_t key_mask;
+    bool is_held_open; /* An endpoint could not be closed, so the domain cannot be closed either. */
 };
 
-/* The first that the provider of exactly that name offers, or NULL. `source` is a numeric address
- * to listen on, or NULL. */
+/* Returns the first fi_info of the provider with exactly that name, or NULL. `source` is a numeric
+ * address to listen on, or NULL. */
 struct fi_info *ppi_ofi_find_info(const struct ppi_libfabric *library, struct fi_info *hints,
                                   const char *provider, const char *source);
 
 pp_status ppi_ofi_domain_open(struct ppi_ofi_domain *domain, struct ppi_error *error);
-/* Also after a failure. All that was opened or registered on it must be closed. */
+/* May also follow a failed open. Everything that was opened or registered on the domain must be
+ * closed first. */
 void ppi_ofi_domain_close(struct ppi_ofi_domain *domain);
 
-/* Any of libfabric's objects, or NULL. */
+/* Closes any libfabric object. Does nothing for NULL. */
 void ppi_ofi_close_object(void *object);
 /* Calls fi_trywait for one queue, and returns the result. */
 int ppi_ofi_try_wait(const struct ppi_ofi_domain *domain, struct fid *queue);
 
-/* `error` is one of libfabric's, of either sign. The text names a limit that may be the cause. */
+/* Describes a libfabric error of either sign. The text names a limit that may be the cause. */
 struct ppi_errno_text ppi_ofi_error_text(const struct ppi_ofi_domain *domain, int error);
-/* PP_OK if `result` is 0. Otherwise the sentence says that the provider cannot do `what`. */
+/* Returns PP_OK if libfabric's `result` is 0. Otherwise the error message says that the provider
+ * cannot do `what`. The short form, for opening a rail, sets the thread's last error. */
 pp_status ppi_ofi_check_with(struct ppi_error *error, const struct ppi_ofi_domain *domain,
                              int result, const char *what);
 #define ppi_ofi_check(...) ppi_ofi_check_with(ppi_thread_error(), __VA_ARGS__)

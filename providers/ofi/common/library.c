@@ -1,4 +1,5 @@
-/* Loads and starts libfabric, and undoes what its dependencies do to the program's signals. */
+/* Loads and initializes libfabric, and restores the signal handlers that its dependencies
+ * replace. */
 #include "providers/ofi/common/library.h"
 
 #include <pthread.h>
@@ -19,8 +20,9 @@
 
 enum { FEW_RECEIVES = 128 };
 
-/* setenv may free the array that another thread's getenv is reading. This frees nothing, and
- * `kept` holds the new array for good. Returns whether the variable was added. */
+/* Adds a variable to the environment unless it is set already, and returns whether it did. setenv
+ * may free the array that another thread's getenv is reading. This function frees nothing, and
+ * `kept` holds the new array for the life of the process. */
 static bool add_variable(const char *name, char *assignment, char ***kept)
 {
     size_t count = 0;
@@ -36,8 +38,9 @@ static bool add_variable(const char *name, char *assignment, char ***kept)
     return true;
 }
 
-/* The environment is the only way to these parameters, so it holds them while libfabric reads
- * them. The user's own values stand. memory.c says why there is to be no cache. */
+/* Initializes libfabric. Its parameters can be set only through the environment, so they are put
+ * there while libfabric reads them. A value that the user has set wins. memory.c says why the
+ * registration cache is turned off. */
 static void start(const struct ppi_libfabric *library, const struct ppi_settings *settings,
                   int size)
 {
@@ -46,8 +49,9 @@ static void start(const struct ppi_libfabric *library, const struct ppi_settings
     static char **environments[3];
     bool set_cache = add_variable(CACHE_VARIABLE, no_cache, &environments[0]);
     bool set_odp = wants_odp && add_variable(ODP_VARIABLE, use_odp, &environments[1]);
-    /* On tcp, rxm would post 64 MiB of receives for each endpoint. But there each rank that stops
-     * in the middle of a message holds one. */
+    /* By default, rxm on tcp posts 64 MiB of receives for each endpoint. Far fewer will do, but
+     * there must be one for each rank, because a sender that stalls in the middle of a message
+     * holds one. */
     static char few_receives[sizeof RECEIVES_VARIABLE "=2147483647"];
     const bool is_on_tcp = strcmp(settings->providers.ofi_name, "tcp;ofi_rxm") == 0;
     snprintf(few_receives, sizeof few_receives, RECEIVES_VARIABLE "=%d",
@@ -55,7 +59,8 @@ static void start(const struct ppi_libfabric *library, const struct ppi_settings
     bool set_receives = strstr(settings->providers.ofi_name, "ofi_rxm") &&
                         add_variable(RECEIVES_VARIABLE, few_receives, &environments[2]);
 
-    /* 2.x starts verbs only when it is asked for. Asking for nothing is quick. */
+    /* libfabric 2.x initializes verbs only when that provider is asked for. Asking for a provider
+     * that does not exist is quick. */
     struct fi_info *hints = library->dupinfo(NULL);
     if (hints)
         library->freeinfo(ppi_ofi_find_info(library, hints, wants_odp ? "verbs" : "nothing", NULL));
@@ -69,8 +74,8 @@ static void start(const struct ppi_libfabric *library, const struct ppi_settings
         unsetenv(CACHE_VARIABLE);
 }
 
-/* Unless its receives are shared, rxm posts them again to a connection that it has just closed, and
- * crashes. It reads this whenever it opens anything, so the variable stays. */
+/* Unless its receives are shared, rxm reposts them to a connection that it has just closed, and
+ * crashes. rxm reads this variable whenever it opens an object, so the variable stays set. */
 static void share_rxm_receives(void)
 {
     static char share[] = SHARING_VARIABLE "=1";

@@ -1,7 +1,7 @@
-/* libfabric, loaded when a job first needs it.
+/* Loads libfabric with dlopen when a job first needs it.
  *
- * Debian's build sleeps 200 ms as it loads and takes over six signals, and its first fi_getinfo
- * costs over 100 ms more. A job on one host, and pprun, should pay none of that. */
+ * Debian's build sleeps for 200 ms as it loads and installs handlers for six signals, and its first
+ * fi_getinfo takes over 100 ms more. Neither pprun nor a job on one host should pay for that. */
 #ifndef PPI_OFI_LIBRARY_H
 #define PPI_OFI_LIBRARY_H
 
@@ -12,7 +12,7 @@
 
 #define PPI_LIBFABRIC "libfabric.so.1"
 
-/* The rest of libfabric's API is inline, and calls through its objects. */
+/* libfabric's exported functions. The rest of its API is inline, and calls through its objects. */
 struct ppi_libfabric {
     int (*getinfo)(uint32_t version, const char *node, const char *service, uint64_t flags,
                    const struct fi_info *hints, struct fi_info **info);
@@ -22,8 +22,8 @@ struct ppi_libfabric {
     const char *(*strerror)(int error);
 };
 
-/* libfabric reads its parameters once a process, so only the first call's `settings` and job `size`
- * count. */
+/* libfabric reads its parameters once in a process, so only the `settings` and the job's `size` of
+ * the first call have an effect. */
 pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings,
                              int size);
 

@@ -1,11 +1,11 @@
-/* No registration is cached: a cached key would outlive its region, open more than was asked for,
- * and still name the old pages after munmap. */
+/* Registers memory, with no registration cache. A cached key would outlive its region, would open
+ * more memory than was asked for, and would still name the old pages after munmap. */
 #include "providers/ofi/common/memory.h"
 
 #include "system/locked_memory.h"
 
-/* ppi_libfabric_load turns the cache off, unless the program had started libfabric already. Then
- * verbs passes it by for this flag, which is how libfabric's own rxm does it. */
+/* ppi_libfabric_load turns libfabric's cache off, unless the program had initialized libfabric
+ * already. In that case this flag makes verbs bypass the cache, as libfabric's own rxm does. */
 #define VERBS_BYPASS_CACHE (UINT64_C(1) << 60)
 
 static int bind_to_endpoint(const struct ppi_ofi_domain *domain, struct fid_mr *registration)
@@ -25,7 +25,8 @@ int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t siz
     uint64_t flags = strcmp(info->fabric_attr->prov_name, "verbs") == 0 ? VERBS_BYPASS_CACHE : 0;
     struct fid_mr *made;
     int result;
-    /* Keys of our own fit 32 bits everywhere, so they wrap around, perhaps onto one in use. */
+    /* The keys that we choose count in 32 bits, which every provider accepts. So they wrap around,
+     * and may hit a key that is still in use. */
     do
         result = fi_mr_reg(domain->handle, data, size, access, 0,
                            ++domain->last_key ^ domain->key_mask, flags, &made, NULL);

@@ -1,11 +1,11 @@
-/* Registers memory with a domain, in whichever way its mr_mode asks. */
+/* Registers memory with a domain, in whichever way the domain's mr_mode requires. */
 #ifndef PPI_OFI_MEMORY_H
 #define PPI_OFI_MEMORY_H
 
 #include "core/interfaces/provider.h"
 #include "providers/ofi/common/domain.h"
 
-/* What to offer in the hints. A provider leaves out those that it does not need. */
+/* The modes to offer in the hints. A provider clears the modes that it does not need. */
 #define PPI_OFI_MR_MODES \
     (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
 
@@ -15,15 +15,17 @@ static inline bool ppi_ofi_needs_descriptors(const struct ppi_ofi_domain *domain
     return domain->info->domain_attr->mr_mode & FI_MR_LOCAL;
 }
 
-/* `access` is libfabric's, and so is the error that it returns. Close the registration before the
- * memory is unmapped, and before the domain's endpoint is closed. Its key dies with it. */
+/* Takes libfabric's `access` flags, and returns 0 or libfabric's error. Close the registration
+ * before the memory is unmapped, and before the domain's endpoint is closed. Closing it revokes its
+ * key. */
 int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t size, uint64_t access,
                      struct fid_mr **registration);
-/* The sentence for such an error. */
+/* Sets the error message for a `result` of ppi_ofi_register, and returns the status. */
 pp_status ppi_ofi_fail_to_register(const struct ppi_ofi_domain *domain, size_t size, int result,
                                    struct ppi_error *error);
 
-/* As in struct ppi_rail_ops. The exposure's handle is the registration. */
+/* These implement `register_memory` and `deregister_memory` of struct ppi_rail_ops. The handle is
+ * libfabric's registration. */
 pp_status ppi_ofi_register_remote(struct ppi_ofi_domain *domain, void *data, size_t size,
                                   unsigned rights, struct ppi_registration *made,
                                   struct ppi_error *error);

@@ -1,6 +1,8 @@
-/* The window is what the link has lately carried in a few milliseconds, so a fast link gets long
- * slices and a slow link a short queue. The oldest and the shortest transfer take turns: a short
- * transfer passes the others, and none starves. */
+/* Slices and schedules a link's transfers.
+ *
+ * The window is what the link has recently carried in a few milliseconds, so a fast link gets long
+ * slices and a slow link gets a short queue. The oldest transfer and the shortest transfer take
+ * turns, so a short transfer overtakes the others and no transfer starves. */
 #include "providers/ofi/common/pacer.h"
 
 #include <stdlib.h>
@@ -9,12 +11,12 @@
 #include "base/units.h"
 #include "providers/common/descriptor.h"
 
-/* How long a window should last, and how long the link's speed is sampled for. */
+/* How long the link should take to carry one window, and how long its speed is sampled for. */
 #define QUEUE_TIME (2 * PPI_MILLISECOND)
 #define SAMPLE_TIME (8 * PPI_MILLISECOND)
 
 enum {
-    WINDOW_UNIT = 8 * PPI_KIB, /* So that slices are whole pages. */
+    WINDOW_UNIT = 8 * PPI_KIB, /* This keeps slices to whole pages. */
     MOST_WINDOW = 64 * PPI_MIB,
     /* A transfer of up to this size is no longer than a frame may be, and is posted at once. */
     MOST_UNPACED = 16 * PPI_KIB,
@@ -24,7 +26,7 @@ enum {
 
 struct slice {
     struct transfer *transfer; /* NULL while the slice is not posted. */
-    uint64_t end;              /* The pacer's `posted`, with this slice. */
+    uint64_t end;              /* The pacer's `posted` total, including this slice. */
     uint64_t posted_at;
 };
 
@@ -40,8 +42,8 @@ struct transfer {
     struct slice slices[SLICES_PER_TRANSFER];
 };
 
-/* A rail only hands an operation back, so a slice can stand in for one. Its address is made odd,
- * which that of the core's operations never is. */
+/* A rail only hands an operation pointer back, so a slice can stand in for an operation. The
+ * pointer is tagged in its lowest bit, which is never set in the core's operations. */
 static struct ppi_operation *operation_for(struct slice *slice)
 {
     return (void *)((char *)slice + 1);
@@ -55,7 +57,8 @@ static struct slice *slice_of(const struct ppi_event *event)
                : NULL;
 }
 
-/* The target counts a link's signals, so they must keep their order. Other writes need not. */
+/* The target counts a link's signals, so writes with a signal must keep their order. Other writes
+ * need not. */
 static bool is_signal(const struct ppi_transfer *transfer)
 {
     return transfer->tag != 0 && !(transfer->tag & PPI_STRIPE_TAG);
@@ -101,8 +104,9 @@ static uint64_t size_of_next_slice(const struct ppi_pacer *pacer, const struct p
 {
     if (left->size > pacer->window)
         return pacer->window / 2;
-    /* The end of a write with no tag is reported only on delivery. If it filled the window, the
-     * socket would run dry meanwhile. So only its last few bytes wait for that. */
+    /* The last slice of an untagged write is reported only on delivery. If that slice filled the
+     * window, the socket would run dry during the wait. So only the last TAIL bytes wait for
+     * delivery. */
     const bool would_stall = pacer->kind->is_buffered && left->tag == 0 && left->size > TAIL &&
                              in_flight(pacer) + left->size >= pacer->window;
     return would_stall ? left->size - TAIL : left->size;
@@ -113,7 +117,8 @@ static bool can_post(const struct ppi_pacer *pacer, const struct transfer *trans
     if (!ppi_is_listed(&transfer->size_node) || transfer->slice_count == SLICES_PER_TRANSFER ||
         (is_signal(&transfer->left) && transfer->signal_number != pacer->signals_posted))
         return false;
-    /* The last slice tells the target that all are in place. */
+    /* The last slice tells the target that all bytes are in place, so on an unordered link it waits
+     * for the others. */
     return pacer->kind->is_ordered || transfer->slice_count == 0 ||
            size_of_next_slice(pacer, &transfer->left) < transfer->left.size;
 }
@@ -132,7 +137,7 @@ static struct transfer *choose_transfer(const struct ppi_pacer *pacer)
     return NULL;
 }
 
-/* False if the link has no room. */
+/* Returns false if the link has no room. */
 static bool post_slice(struct ppi_pacer *pacer, struct transfer *transfer)
 {
     struct ppi_transfer *left = &transfer->left, part = *left;
@@ -147,7 +152,8 @@ static bool post_slice(struct ppi_pacer *pacer, struct transfer *transfer)
     if (pacer->kind->post(pacer->link, &part, operation_for(slice), is_partial) == PPI_NO_ROOM)
         return false;
 
-    /* Idle time says nothing of the link's speed, unless a socket may have been draining. */
+    /* Idle time is left out of the sample, unless a socket buffer may have been draining
+     * meanwhile. */
     if (pacer->posted == 0)
         pacer->sample_start = now;
     else if (in_flight(pacer) == 0 && !pacer->kind->is_buffered)
@@ -188,7 +194,7 @@ enum ppi_outcome ppi_pacer_submit(struct ppi_pacer *pacer, const struct ppi_pace
                                   const struct ppi_transfer *whole, struct ppi_operation *operation)
 {
     const bool must_wait = is_signal(whole) && pacer->signals_posted != pacer->signals_taken;
-    /* Without memory for its record, a transfer goes whole. */
+    /* Without memory for its record, a transfer is posted whole. */
     struct transfer *transfer =
         operation && (must_wait || whole->size > MOST_UNPACED) ? malloc(sizeof *transfer) : NULL;
     if (!transfer)
@@ -244,7 +250,7 @@ static struct ppi_event end_transfer(struct ppi_pacers *pacers, struct transfer 
     return event;
 }
 
-/* Returns the slice's transfer if that is over, and else NULL. */
+/* Returns the slice's transfer if that has now ended, or else NULL. */
 static struct transfer *end_slice(struct slice *slice, bool has_failed)
 {
     struct transfer *transfer = slice->transfer;
@@ -261,7 +267,8 @@ static struct transfer *end_slice(struct slice *slice, bool has_failed)
     return --transfer->slice_count == 0 && !ppi_is_listed(&transfer->size_node) ? transfer : NULL;
 }
 
-/* Returns how many events are left. */
+/* Removes the events of slices, and puts in an event for each transfer that has ended. Returns how
+ * many events there are now. */
 static int take_slices(struct ppi_pacers *pacers, struct ppi_event *events, int count)
 {
     int kept = 0;

@@ -1,4 +1,4 @@
-/* Reads completions in batches, and sees to it that each operation is reported exactly once. */
+/* Reads completions in batches, and makes sure that each operation is reported exactly once. */
 #include "providers/ofi/common/queue.h"
 
 #include <stdlib.h>
@@ -116,7 +116,7 @@ int ppi_ofi_queue_report_orphans(struct ppi_ofi_queue *queue, struct ppi_event *
     return count;
 }
 
-/* Only once, because on tcp each read is a system call. */
+/* The queue is read only once, because on tcp each read is a system call. */
 bool ppi_ofi_queue_fill(struct ppi_ofi_queue *queue)
 {
     if (ppi_ofi_queue_has_entries(queue))

@@ -1,4 +1,4 @@
-/* A completion queue, and the contexts of what is posted to it. */
+/* A completion queue, and the contexts of the operations that complete there. */
 #ifndef PPI_OFI_QUEUE_H
 #define PPI_OFI_QUEUE_H
 
@@ -18,42 +18,46 @@ enum ppi_ofi_context_state {
     PPI_OFI_ORPHANED,  /* The endpoint was closed, but the queue may still name the context. */
 };
 
-/* One for everything that is posted. libfabric is given `&context->posted`. */
+/* Each posted operation has one context. libfabric is given `&context->posted`. */
 struct ppi_ofi_context {
-    struct ppi_list node; /* On a list of its owner's while it is posted. */
+    struct ppi_list node; /* On one of the owner's lists while the context is posted. */
     struct fi_context2 posted;
-    struct ppi_link *link;           /* NULL if it has none, or once that is closed. */
-    struct ppi_operation *operation; /* NULL if it has none, or once that was reported. */
+    struct ppi_link *link; /* NULL if there is no link, or once the link is closed. */
+    /* NULL if there is no operation, or once the operation was reported. */
+    struct ppi_operation *operation;
     /* Only rdm treats a write differently from anything else that is transmitted. */
     enum { PPI_OFI_TRANSMIT, PPI_OFI_RECEIVE, PPI_OFI_RDM_WRITE } role;
     enum ppi_ofi_context_state state;
-    uint32_t size; /* Of what was received. */
-    /* Either may be NULL. They are let go with the context. */
+    uint32_t size; /* How many bytes were received. */
+    /* The buffer and the registration may be NULL. Both are released with the context. */
     struct ppi_ofi_buffer *buffer;
     struct fid_mr *registration;
-    struct iovec copy_to; /* Where the bytes belong, of a read into `buffer`. */
+    /* For a read into `buffer`: where to copy the bytes when the read completes. */
+    struct iovec copy_to;
 };
 
 struct ppi_ofi_queue {
     struct fid_cq *handle;
-    /* Read, and not yet taken. */
+    /* The completions that were read and are not yet taken. */
     struct fi_cq_data_entry entries[PPI_OFI_BATCH];
     int next_entry, entry_count;
     bool has_error;
 
     struct ppi_list spare;
-    /* Of closed endpoints. The first have an operation to report. The second have none, but the
-     * queue may still name them, so they are not reused until it was seen empty. */
+    /* The contexts of closed endpoints. An orphaned context has an operation to report. A retired
+     * context has none, but a completion may still name it, so it is not reused until the queue was
+     * seen empty. */
     struct ppi_list orphaned, retired;
 };
 
-/* Returns libfabric's error. */
+/* Returns 0 or libfabric's error. */
 int ppi_ofi_queue_open(struct ppi_ofi_queue *queue, const struct ppi_ofi_domain *domain,
                        size_t size, enum fi_wait_obj wait);
-/* Frees the contexts that it has been given back. Harmless for a queue that is not open. */
+/* Closes the queue, and frees the contexts that were given back. Does nothing if the queue is not
+ * open. */
 void ppi_ofi_queue_close(struct ppi_ofi_queue *queue);
 
-/* Appends a new one to `list`. NULL if memory has run out. */
+/* Appends a new context to `list`. Returns NULL if memory has run out. */
 struct ppi_ofi_context *ppi_ofi_context_take(struct ppi_ofi_queue *queue, struct ppi_list *list,
                                              struct ppi_link *link,
                                              struct ppi_operation *operation);
@@ -62,21 +66,22 @@ struct ppi_ofi_context *ppi_ofi_receive_take(struct ppi_ofi_queue *queue, struct
                                              struct ppi_link *link, struct ppi_ofi_buffers *pool);
 /* Closes the registration that was made for the context's transfer, if there is one. */
 void ppi_ofi_context_deregister(struct ppi_ofi_context *context);
-/* For one that has completed, or was never posted. It leaves its list. */
+/* Gives back a context that has completed or was never posted, and removes it from its list. */
 void ppi_ofi_context_give(struct ppi_ofi_queue *queue, struct ppi_ofi_context *context);
-/* Gives it back, and stores an event if it has an operation. Returns how many it stored. An orphan
- * that the queue names is reported at most once. */
+/* Gives a context back, and stores an event if it has an operation. Returns how many events it
+ * stored. An orphan is reported only once, even if a completion names it later. */
 int ppi_ofi_context_end(struct ppi_ofi_queue *queue, struct ppi_ofi_context *context,
                         enum ppi_event_kind kind, struct ppi_event *event);
 
-/* Takes over the contexts of an endpoint that was closed: libfabric promises them no completion. */
+/* Takes over the contexts of a closed endpoint, for which libfabric promises no completion. */
 void ppi_ofi_queue_adopt(struct ppi_ofi_queue *queue, struct ppi_list *contexts);
-/* Reports such operations as failed. Returns how many events it stored. */
+/* Reports the operations of orphaned contexts as failed. Returns how many events it stored. */
 int ppi_ofi_queue_report_orphans(struct ppi_ofi_queue *queue, struct ppi_event *events, int most);
 
-/* Reads the queue once, unless entries are left from before. Returns whether there are any. */
+/* Reads a batch of completions, unless some are left from the last batch. Returns whether there is
+ * a completion or an error to take. */
 bool ppi_ofi_queue_fill(struct ppi_ofi_queue *queue);
-/* Takes the next error, once `has_error` is set. False if there is none left. */
+/* Takes the next error, once `has_error` is set. Returns false if no error is left. */
 bool ppi_ofi_queue_next_error(struct ppi_ofi_queue *queue, struct fi_cq_err_entry *error);
 
 static inline bool ppi_ofi_queue_has_entries(const struct ppi_ofi_queue *queue)
@@ -84,13 +89,14 @@ static inline bool ppi_ofi_queue_has_entries(const struct ppi_ofi_queue *queue)
     return queue->next_entry < queue->entry_count || queue->has_error;
 }
 
-/* NULL if all that were read have been taken. */
+/* Takes the next completion of the batch, or returns NULL. */
 static inline const struct fi_cq_data_entry *ppi_ofi_queue_next(struct ppi_ofi_queue *queue)
 {
     return queue->next_entry < queue->entry_count ? &queue->entries[queue->next_entry++] : NULL;
 }
 
-/* From the `op_context` of an entry. A peer's write has none, unless under FI_RX_CQ_DATA. */
+/* Converts a completion's `op_context`. A remote write has no context, except under
+ * FI_RX_CQ_DATA. */
 static inline struct ppi_ofi_context *ppi_ofi_context_of(void *posted)
 {
     return PPI_OWNER(posted, struct ppi_ofi_context, posted);

@@ -1,5 +1,6 @@
-/* libinfinipath catches six signals as it loads, and turns a crash into exit status 1. libfabric's
- * shm catches four of them with its first endpoint. */
+/* Saves and restores signal handlers. libinfinipath installs handlers for six signals as it loads,
+ * and turns a crash into exit status 1. libfabric's shm provider installs four with its first
+ * endpoint. */
 #include "providers/ofi/common/signals.h"
 
 #include <dlfcn.h>
@@ -17,7 +18,7 @@ static bool is_libfabrics_handler(const struct sigaction *action)
     if (!dladdr(handler, &found))
         return false;
     const char *file = basename(found.dli_fname);
-    /* A provider that is a library of its own is libNAME-fi.so. */
+    /* A provider that is built as a library of its own is called libNAME-fi.so. */
     return strstr(file, "infinipath") || strstr(file, "libpsm") || strstr(file, "libfabric") ||
            strstr(file, "-fi.so");
 }
@@ -30,7 +31,8 @@ struct ppi_signals ppi_signals_save(void)
     return saved;
 }
 
-/* Only what was really taken, as another thread may be setting a handler of its own. */
+/* Restores only the handlers that libfabric installed, because another thread may be installing one
+ * of the program's. */
 void ppi_signals_restore(const struct ppi_signals *saved)
 {
     const struct ppi_signals now = ppi_signals_save();

@@ -1,4 +1,4 @@
-/* Gives the program back the signals that libfabric and its dependencies catch. */
+/* Restores the program's signal handlers after libfabric or its dependencies have replaced them. */
 #ifndef PPI_OFI_SIGNALS_H
 #define PPI_OFI_SIGNALS_H
 
@@ -10,7 +10,7 @@ struct ppi_signals {
     struct sigaction actions[PPI_SAVED_SIGNALS];
 };
 
-/* Before and after a call that may install handlers. */
+/* Put these two around a call that may install handlers. */
 struct ppi_signals ppi_signals_save(void);
 void ppi_signals_restore(const struct ppi_signals *saved);
 

@@ -1,5 +1,5 @@
-/* Opens and closes a rail's libfabric objects. They are closed while the rail lives on when that is
- * the only way to stop a transfer. */
+/* Opens and closes a rail's libfabric objects. They are also closed while the rail lives on, when
+ * that is the only way to cancel a transfer. */
 #include <sys/epoll.h>
 
 #include "base/error.h"
@@ -10,22 +10,25 @@
 
 static int open_completions(struct ppi_rdm_rail *rail, bool *has_wait)
 {
-    /* Room for all that the endpoint lets us post, as some providers cannot tell an overrun. */
+    /* The queue has room for all that the endpoint lets us post, because some providers cannot
+     * report an overrun. */
     const size_t size = rail->offer->tx_attr->size + rail->offer->rx_attr->size;
-    /* The descriptor of 1.17's `net` stays readable for ever, and rxd resends only when polled. */
+    /* The wait descriptor of 1.17's `net` stays readable for ever, and rxd retransmits only when
+     * polled. */
     bool may_wait = !ppi_rdm_is(rail, "net") && !strstr(rail->address.provider, "ofi_rxd");
     *has_wait = may_wait && ppi_ofi_queue_open(&rail->queue, &rail->domain, size, FI_WAIT_FD) == 0;
     return *has_wait ? 0 : ppi_ofi_queue_open(&rail->queue, &rail->domain, size, FI_WAIT_NONE);
 }
 
-/* From libfabric 2.0, a failed fi_enable of rxm's frees what fi_close would free again. */
+/* Since libfabric 2.0, a failed fi_enable in rxm frees memory that fi_close would free again. */
 static bool can_close_after_failed_enable(const struct ppi_rdm_rail *rail)
 {
     return !strstr(rail->address.provider, "ofi_rxm") ||
            FI_MAJOR(rail->offer->fabric_attr->prov_version) < 200;
 }
 
-/* What it is bound to stays open with it: rxm would free some of that though it is in use. */
+/* Leaks an endpoint that cannot be closed, along with the objects that it is bound to. Closing
+ * those would make rxm free memory that is still in use. */
 static void abandon(struct ppi_rdm_rail *rail, const struct fid_ep *endpoint)
 {
     ppi_ofi_ignore_leak(endpoint);
@@ -73,7 +76,8 @@ static void close_queue_and_addresses(struct ppi_rdm_rail *rail)
     rail->addresses = NULL;
 }
 
-/* A queue and an address vector serve one attempt: rxm's go on using an endpoint that failed. */
+/* Each attempt gets a new queue and address vector, because rxm's keep using an endpoint that
+ * failed. */
 static int try_to_open(struct ppi_rdm_rail *rail)
 {
     struct fi_av_attr vector = {.type = rail->offer->domain_attr->av_type};
@@ -90,7 +94,8 @@ static int try_to_open(struct ppi_rdm_rail *rail)
     return result;
 }
 
-/* A provider whose address is an IP's listens on a port, which a firewall has to let through. */
+/* A provider with IP addresses listens on a port, which must be one that the firewall lets
+ * through. */
 static int open_within_port_range(struct ppi_rdm_rail *rail)
 {
     const struct ppi_port_range range = rail->settings->port_range;
@@ -100,7 +105,7 @@ static int open_within_port_range(struct ppi_rdm_rail *rail)
     unsigned count = range.last - range.first + 1U;
     int result = -FI_EADDRINUSE;
     for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++) {
-        /* The port is at the same place in both families. */
+        /* The port is at the same offset in both address families. */
         source->v4.sin_port = htons((uint16_t)(range.last - (rail->rank + rail->lane + i) % count));
         result = try_to_open(rail);
     }
@@ -131,7 +136,7 @@ pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail, struct ppi_error *err
         return ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for libfabric's attributes");
     ppi_ofi_buffers_init(&rail->buffers, &rail->domain,
                          ppi_round_up(rail->message_size, PPI_CACHE_LINE), rail->numa_node);
-    /* shm catches signals with its first endpoint. */
+    /* libfabric's shm provider installs signal handlers with its first endpoint. */
     const struct ppi_signals signals = ppi_signals_save();
     pp_status status = ppi_ofi_domain_open(&rail->domain, error);
     if (status == PP_OK)
@@ -162,8 +167,8 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
         return;
     if (rail->wait_fd >= 0)
         ppi_rdm_watch(rail, EPOLL_CTL_DEL, rail->wait_fd, 0, NULL);
-    /* Memory that is bound to the endpoint must go before it. Elsewhere a transfer may be using
-     * its registration until the endpoint is closed. */
+    /* Registrations that are bound to the endpoint must be closed before it. Other registrations
+     * must be closed after it, because a transfer may use them until then. */
     if (rail->offer->domain_attr->mr_mode & FI_MR_ENDPOINT)
         end_registrations(rail);
     ppi_ofi_pause_leak_check();

@@ -1,13 +1,15 @@
-/* Finds what a provider does not report: messages that were lost, and a peer out of its reach.
+/* Detects what a libfabric provider does not report: lost messages, and an unreachable peer.
  *
- * rxm replaces a broken connection in silence, and what was in it is gone. That shows as a hole
- * once a later message arrives. So a sender that falls silent marks how far it got, and a receiver
- * that is short of the mark asks for a later message. A link that is only slow has no hole. */
+ * rxm silently replaces a broken connection, and the messages in it are lost. The receiver sees a
+ * gap in the sequence numbers once a later message arrives. To find a loss at the tail, a sender
+ * that falls silent reports its sequence number on the control socket. A receiver that is behind
+ * that number asks for a probe message. A link that is merely slow shows no gap. */
 #include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/clock.h"
 
-/* In audits without a message. A completion may be overtaken by later ones, but not for long. */
+/* How many checks in a row must see no message before an ending link counts as drained, and before
+ * a gap counts as a loss. Later completions may overtake an earlier one, but not for long. */
 enum { DRAIN_CHECKS = 2, GAP_CHECKS = 20 };
 
 void ppi_rdm_take_note(struct ppi_rdm_link *link, struct ppi_rdm_note note)
@@ -37,14 +39,15 @@ static void mark(struct ppi_rdm_link *link)
     }
 }
 
-/* Only answers count, because a rank that is busy is not out of reach. */
+/* Time is counted in the peer's answers on the control socket, because a busy rank is not
+ * unreachable. */
 static bool is_out_of_reach(const struct ppi_rdm_rail *rail, const struct ppi_rdm_link *link)
 {
     return link->state == PPI_RDM_GREETING && link->is_caller &&
            link->answers > GAP_CHECKS + rail->settings->connect_timeout / PPI_RDM_CHECK_PERIOD;
 }
 
-/* Returns whether it needs another audit. */
+/* Returns whether the link needs another check. */
 static bool check_live_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
 {
     const bool has_gap = !ppi_list_is_empty(&link->out_of_order);

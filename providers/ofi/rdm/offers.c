@@ -5,7 +5,7 @@
 
 #include "providers/ofi/common/memory.h"
 
-/* It asks for little, and offers every mode that the rail obeys. */
+/* The hints require few capabilities, and offer every mode that the rail supports. */
 struct fi_info *ppi_rdm_list_offers(const struct ppi_libfabric *library, const char *name)
 {
     struct fi_info *hints = library->dupinfo(NULL), *offers = NULL;
@@ -21,7 +21,7 @@ struct fi_info *ppi_rdm_list_offers(const struct ppi_libfabric *library, const c
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = PPI_OFI_MR_MODES;
     hints->fabric_attr->prov_name = (char *)name;
-    /* To a caller older than 1.18, efa only emulates RMA. */
+    /* For an API version before 1.18, efa only emulates RMA. */
     if (library->getinfo(FI_VERSION(1, 18), NULL, NULL, 0, hints, &offers) == -FI_ENOSYS)
         library->getinfo(PPI_OFI_VERSION, NULL, NULL, 0, hints, &offers);
     hints->fabric_attr->prov_name = NULL;

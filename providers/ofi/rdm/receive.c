@@ -12,7 +12,7 @@ static enum ppi_rdm_message_kind kind_of(const struct ppi_ofi_context *context)
                                        PPI_RANK_BITS);
 }
 
-/* NULL for a stranger's message, or one of a link that is no more. */
+/* Returns NULL for a message from outside the job, or from a link that has been closed. */
 static struct ppi_rdm_link *find_link(const struct ppi_rdm_rail *rail,
                                       const struct ppi_rdm_envelope *envelope)
 {
@@ -77,8 +77,8 @@ static bool has_posted(const struct ppi_list *contexts, const void *posted)
     return false;
 }
 
-/* An error may name no context, or for an inject one of the provider's own. The audit finds what
- * such an error stands for. */
+/* An error entry may name no context, or after an inject one of the provider's own. Such an error
+ * is ignored, and loss_check.c finds the message that was lost. */
 static bool is_ours(const struct ppi_rdm_rail *rail, const void *posted)
 {
     PPI_EACH (struct ppi_list, node, &rail->links) {
@@ -161,8 +161,8 @@ int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     return ppi_pacers_poll(&ppi_rdm_rail_of(base)->pacers, poll_queue, base, events, most);
 }
 
-/* On some providers a message holds its receive from its first byte on. So there is one for each
- * link, in case all the senders stop midway. */
+/* On some providers a message holds its receive from its first byte on. So there is a receive for
+ * each link, in case every sender stalls in mid-message. */
 pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail, struct ppi_error *error)
 {
     const size_t wanted =
@@ -170,7 +170,7 @@ pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail, struct ppi_error *erro
     if (rail->receive_count >= wanted)
         return PP_OK;
     const size_t added = ppi_round_up(wanted - rail->receive_count, PPI_RDM_BUFFERS);
-    /* And the first for sending, so that there is always one to wait for. */
+    /* The first batch also has buffers for sending, so that a sender always has one to wait for. */
     const size_t count = added + (rail->receive_count == 0 ? PPI_RDM_BUFFERS : 0);
     int result = ppi_ofi_buffers_add(&rail->buffers, count);
     if (result != 0)
@@ -182,7 +182,7 @@ pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail, struct ppi_error *erro
     return PP_OK;
 }
 
-/* What has arrived is not acknowledged yet, so it will come again. */
+/* Messages that have arrived are not acknowledged yet, so the peer will retransmit them. */
 void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail)
 {
     PPI_EACH (struct ppi_list, node, &rail->links)

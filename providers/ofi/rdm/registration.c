@@ -1,5 +1,5 @@
-/* Memory that peers may write. The rail keeps a list, because it may have to close its endpoint
- * before the core lets go. */
+/* Registers memory that peers may write. The rail keeps a list of the registrations, because it may
+ * have to close its endpoint before the core deregisters them. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -7,7 +7,7 @@
 
 struct record {
     struct ppi_list node;
-    struct fid_mr *registration; /* NULL once it is revoked. */
+    struct fid_mr *registration; /* NULL once the registration is revoked. */
 };
 
 pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,

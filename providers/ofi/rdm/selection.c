@@ -1,4 +1,4 @@
-/* Finds the provider that the user named, and the best of its domains. */
+/* Finds the libfabric provider that the user named, and selects the best of its domains. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -15,16 +15,17 @@ static bool is_named(const struct fi_info *offer, const char *name)
     return strcasecmp(offer->fabric_attr->prov_name, name) == 0;
 }
 
-/* The lower the better. Among equals, libfabric's own order decides. With no `devices`, any address
- * will do, and loopback is the best. */
+/* Ranks an offer: lower is better, and libfabric's own order breaks ties. If `devices` is NULL, any
+ * address will do and loopback is best. */
 static size_t cost_of(const struct fi_info *offer, const struct ppi_devices *devices)
 {
     const union ppi_endpoint *source = ppi_rdm_source_ip(offer);
-    /* verbs offers each port by its GID too, which `devices` could not tell apart. */
+    /* verbs also offers each port by its GID, which cannot be matched with the setting
+     * `devices`. */
     if (!source)
         return offer->addr_format == FI_SOCKADDR_IB ? UNUSABLE : 0;
     const struct ppi_ip ip = ppi_endpoint_ip(source);
-    /* Both ends need the same family. */
+    /* Both ends need the same address family, so IPv4 always wins over IPv6. */
     const size_t family_cost = ppi_ip_is_v4(ip) ? 0 : UNUSABLE / 2;
     if (!devices)
         return family_cost + !ppi_ip_is_loopback(ip);

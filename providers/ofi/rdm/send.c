@@ -1,14 +1,14 @@
-/* Sends frames and writes, and follows them until they complete.
+/* Posts frames and writes, and tracks them until they complete.
  *
- * A frame is copied behind its envelope, so one iov and one registration are enough. A write has no
- * CQ data and no order with sends: its tag follows as a message, once it is known to be in place.
- */
+ * A frame is copied in behind its envelope, so one iov and one registration are enough. A write has
+ * no CQ data and is not ordered with sends. Its tag follows as a message, once the write is known
+ * to be delivered. */
 #include "base/error.h"
 #include "providers/ofi/common/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/clock.h"
 
-/* Some providers take sends to a stalled peer without end. */
+/* Some providers accept sends to a stalled peer without limit, so each link has its own limit. */
 enum { MOST_SENDS = PPI_RDM_BUFFERS };
 
 static struct ppi_rdm_rail *rail_of(const struct ppi_rdm_link *link)
@@ -20,14 +20,14 @@ static PPI_OUT_OF_LINE void end_for(struct ppi_rdm_link *link, int error, const 
 {
     struct ppi_error reason;
     ppi_ofi_check_with(&reason, &rail_of(link)->domain, error, what);
-    /* On a new link these would only come again. */
+    /* These errors would recur on a new link. */
     bool is_final = error == -FI_EMSGSIZE || error == -FI_EINVAL || error == -FI_EBADFLAGS ||
                     error == -FI_ENOSYS || error == -FI_EOPNOTSUPP;
     ppi_rdm_end(link, is_final ? PPI_LINK_GONE : PPI_LINK_DOWN, reason.text);
 }
 
-/* With a buffer, at the end of `list`. NULL without memory: those that are posted will come back.
- */
+/* Appends a context with a buffer to `list`. Returns NULL if memory has run out, in which case the
+ * sender waits for a posted buffer to come back. */
 static struct ppi_ofi_context *take_context(struct ppi_rdm_link *link, struct ppi_list *list,
                                             struct ppi_operation *operation)
 {
@@ -42,7 +42,8 @@ static struct ppi_ofi_context *take_context(struct ppi_rdm_link *link, struct pp
     return context;
 }
 
-/* What is to be reported keeps no buffer, as it may outlive the endpoint. */
+/* Gives a context back, or queues its operation to be reported. A queued context keeps no buffer,
+ * because it may outlive the endpoint. */
 static void finish(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context)
 {
     if (!context->operation) {
@@ -74,7 +75,7 @@ static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, 
     return true;
 }
 
-/* `size` bytes are in place behind the envelope. */
+/* Posts the context's buffer, which already has `size` bytes behind the envelope. */
 static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_kind kind,
                          size_t size)
 {
@@ -106,7 +107,7 @@ static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_k
     return true;
 }
 
-/* A link that has ended has no room either, until the core has heard of it. */
+/* A link that has ended also reports no room, until the core has learnt of the end. */
 static enum ppi_outcome no_room(const struct ppi_rdm_link *link, struct ppi_ofi_context *unposted)
 {
     if (unposted)
@@ -139,7 +140,8 @@ static bool register_source(struct ppi_ofi_context *context, const struct ppi_tr
                      ? ppi_ofi_register(&rail->domain, transfer->local, transfer->size, FI_WRITE,
                                         &context->registration)
                      : 0;
-    /* Where locked memory is short, the writes under way will give some back. */
+    /* If locked memory is short, the writes in flight will free some. With none in flight, give
+     * up. */
     if (result != 0 && rail->posts_pending == 0) {
         struct ppi_error reason;
         ppi_ofi_fail_to_register(&rail->domain, transfer->size, result, &reason);
@@ -235,10 +237,12 @@ void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *
     ppi_ofi_context_deregister(context);
     if (error != 0)
         end_for(link, error, is_write ? "complete a write" : "complete a send");
-    /* A failed write waits for the close: reporting it would hasten that. */
+    /* A failed write is reported only when the link closes, because an earlier report would make
+     * the core close the link sooner. */
     if (is_write && error == 0)
         end_write(link, context);
-    /* In order, so that a frame that is reported has taken all before it along. */
+    /* Sends are finished in order, so that a reported send implies that all earlier ones
+     * completed. */
     PPI_EACH (struct ppi_ofi_context, first, &link->sends) {
         if (first->state == PPI_OFI_POSTED)
             break;

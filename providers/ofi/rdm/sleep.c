@@ -1,8 +1,9 @@
-/* Lets a lane sleep on a rail, even where the provider has no descriptor.
+/* Lets a lane sleep on a rail, even if the libfabric provider has no wait descriptor.
  *
- * There a sleeper takes naps, each a quarter as long as it has been idle, and a sender rings its
- * side socket with the first message after a pause. So a message is found either by a ring, or by a
- * short nap. Naps also cover room that comes without a completion. */
+ * Without a descriptor, a sleeper polls with backoff: each sleep lasts a quarter of the time that
+ * the rail has been idle. A sender also wakes the peer through the control socket with its first
+ * message after a pause. So a message is found either after a wake-up or after a short sleep. Timed
+ * sleeps also find room that appears without a completion. */
 #include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -15,7 +16,7 @@
 #define LONGEST_SLEEP PPI_SECOND
 #define LONGEST_SLEEP_WITH_WORK (4 * PPI_MILLISECOND)
 
-enum { EPOLL_SETS_ABOVE = 3 }; /* The rail's, pp_fd, and the program's own. */
+enum { EPOLL_SETS_ABOVE = 3 }; /* The rail's set, the set behind pp_fd, and the program's own. */
 
 bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
                    void *owner)
@@ -34,7 +35,7 @@ pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail)
     return PP_OK;
 }
 
-/* Whether `fd` has room for those sets above it. */
+/* Whether EPOLL_SETS_ABOVE epoll sets can be nested above `fd`. */
 static bool can_nest(int fd)
 {
     int sets[EPOLL_SETS_ABOVE], count = 0;
@@ -48,7 +49,7 @@ static bool can_nest(int fd)
     return fits && count == EPOLL_SETS_ABOVE;
 }
 
-/* Linux nests five epoll sets, and 2.x's rxm takes three of them on tcp. */
+/* Linux nests at most five epoll sets, and libfabric 2.x's rxm on tcp uses three of them. */
 void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail)
 {
     int fd;
@@ -57,7 +58,8 @@ void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail)
         rail->wait_fd = fd;
 }
 
-/* From before the last post to after this one, in case this thread lost the processor between. */
+/* The pause is measured from before the previous post to after this one, in case this thread was
+ * preempted in between. */
 void ppi_rdm_wake_peer_after_pause(struct ppi_rdm_link *link, uint64_t began)
 {
     if (ppi_clock_now() - link->last_post > PPI_RDM_PAUSE)
@@ -82,7 +84,8 @@ static bool is_idle(struct ppi_rdm_rail *rail)
     ppi_rdm_post_receives(rail);
     if (rail->wait_fd >= 0 &&
         ppi_ofi_try_wait(&rail->domain, &rail->queue.handle->fid) == -FI_EAGAIN) {
-        /* The core does not poll a rail that has never had a link. */
+        /* Read the completions here, because the core does not poll a rail that has never had a
+         * link. */
         ppi_rdm_read_completions(rail);
         return false;
     }
@@ -97,7 +100,8 @@ bool ppi_rdm_arm(struct ppi_rail *base)
     if (!is_idle(rail))
         return false;
     const uint64_t now = ppi_clock_now();
-    /* A completion that the core never hears of may have made the room that it waits for. */
+    /* A completion that is not reported to the core may have made the room that the core waits
+     * for. */
     const bool may_have_room = rail->had_no_room && rail->was_active;
     if (rail->was_active)
         rail->last_active = now;
@@ -105,7 +109,8 @@ bool ppi_rdm_arm(struct ppi_rail *base)
     if (!ppi_list_is_empty(&rail->watched))
         due = ppi_min(due, ppi_max(rail->next_check, now));
     rail->was_active = rail->had_no_room = false;
-    /* Never later while it runs: the core may arm twice, and try to send only once. */
+    /* A running timer is never moved later, because the core may arm twice and retry its send only
+     * once. */
     if (due < rail->timer_due || rail->timer_due <= now) {
         ppi_timerfd_set(rail->timer_fd, due);
         rail->timer_due = due;

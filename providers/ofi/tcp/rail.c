@@ -1,4 +1,4 @@
-/* Opens and frees a tcp rail, and equips its links. */
+/* The tcp provider's descriptor. Opens and frees a rail, and sets up the endpoints of its links. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -7,10 +7,10 @@
 #include "system/flow.h"
 
 enum { QUEUE_SIZE = 1024, OWN_DESCRIPTORS = 16 };
-/* Each piece is a system call, so a chunk of 64 KiB should need only one, with its body. */
+/* Each piece costs a system call, so a chunk of 64 KiB and its parcel's body should fit in one. */
 enum { PIECE = 65 * PPI_KIB };
 
-/* 1.17's `net` became 2.x's `tcp`. 1.17's own `tcp` is a third slower. */
+/* libfabric 1.17's `net` became 2.x's `tcp`. The `tcp` of 1.17 is a third slower than its `net`. */
 static const char *const provider_names[] = {"net", "tcp"};
 
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
@@ -122,8 +122,8 @@ static const struct ppi_rail_ops ops = {
     .register_memory = register_memory,
     .deregister_memory = ppi_ofi_deregister,
     .write = ppi_tcp_write,
-    /* No read: it is half as fast as a write, and 1.17 frees one twice if its link closes midway.
-     */
+    /* There is no read. A read is half as fast as a write, and libfabric 1.17 frees a read twice if
+     * its link closes midway. */
     .poll = ppi_tcp_poll,
     .release = ppi_tcp_release,
     .arm = ppi_tcp_arm,
@@ -161,7 +161,8 @@ static int open_event_queue(struct ppi_tcp_rail *rail)
 {
     struct fid_fabric *fabric = rail->ofi.domain.fabric;
     struct fi_eq_attr attributes = {.wait_obj = FI_WAIT_FD};
-    /* net's fi_trywait does not reset the descriptor, which then stays readable; fi_wait does. */
+    /* With `net`, fi_trywait does not reset the descriptor, which then stays readable. fi_wait
+     * does. */
     if (rail->is_net) {
         int result = fabric->ops->wait_open(fabric, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD},
                                             &rail->wait_set);
@@ -189,7 +190,7 @@ static pp_status open_queues(struct ppi_tcp_rail *rail)
 
 static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_config *config)
 {
-    /* Each holds a frame, and the piece that it may carry. */
+    /* Each buffer holds a frame, and the piece of payload that the frame may carry. */
     ppi_ofi_buffers_init(&rail->buffers, &rail->ofi.domain, PPI_FRAME_SIZE + PIECE,
                          config->numa_node);
     if (!ppi_tcp_add_receives(rail))
@@ -278,11 +279,11 @@ const struct ppi_provider ppi_tcp_provider = {
     .runs_on_loopback = true,
     .is_fallback = true,
     .rail_size = sizeof(struct ppi_tcp_rail),
-    .rail =
-        {.provider = "tcp",
-         .ops = &ops,
-         .piece_size = PIECE,
-         /* The provider stages up to 9,000 bytes, and the smallest socket takes more than this. */
-         .rendezvous_threshold = 256 * PPI_KIB},
+    .rail = {.provider = "tcp",
+             .ops = &ops,
+             .piece_size = PIECE,
+             /* libfabric stages up to 9,000 bytes, and the smallest socket buffer takes more than
+              * this. */
+             .rendezvous_threshold = 256 * PPI_KIB},
     .open = open_rail,
 };

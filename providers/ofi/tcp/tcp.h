@@ -1,5 +1,5 @@
-/* The tcp provider's own types. All the links of a rail share its completion queue and its posted
- * receives. */
+/* The types that the files of the tcp provider share. All links of a rail use one completion queue
+ * and one shared receive context. */
 #ifndef PPI_OFI_TCP_H
 #define PPI_OFI_TCP_H
 
@@ -12,15 +12,18 @@ struct ppi_tcp_rail {
     struct ppi_ofi_rail ofi;
     struct fid_ep *receives;
     struct ppi_ofi_queue queue;
-    /* Receives. Those that are known to hold the start of a frame no longer count as posted. */
+    /* Each receive is on one of these lists. A held receive is known to have the start of a frame,
+     * and no longer counts as posted. */
     struct ppi_list to_post, posted, held;
     size_t posted_count, wanted_count, receive_count;
-    bool has_received; /* Since the core last asked for changes. */
-    uint64_t cookie;   /* The CQ data of every frame, and mixed into that of a write. */
+    bool has_received; /* A frame has arrived since the last `next_change`. */
+    /* A secret of the job. It is the CQ data of every frame, and is XORed into the tag of a
+     * write. */
+    uint64_t cookie;
     bool had_no_room;
 
-    bool is_net;               /* 1.17's provider, which has quirks. */
-    struct fid_wait *wait_set; /* Only with that one. */
+    bool is_net; /* The provider is libfabric 1.17's `net`, which needs workarounds. */
+    struct fid_wait *wait_set; /* Used only with `net`. */
     struct ppi_ofi_buffers buffers;
 
     struct ppi_interfaces interfaces;
@@ -32,7 +35,7 @@ static inline struct ppi_tcp_rail *ppi_tcp_rail_of(const struct ppi_rail *rail)
     return (struct ppi_tcp_rail *)rail;
 }
 
-/* tcp_traffic.c */
+/* traffic.c */
 enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t size,
                               struct ppi_operation *operation);
 enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, size_t front_size,
@@ -41,7 +44,7 @@ enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, si
 enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
 int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most);
-/* False without memory. */
+/* Adds a batch of receives. Returns false if memory has run out. */
 bool ppi_tcp_add_receives(struct ppi_tcp_rail *rail);
 void ppi_tcp_post_receives(struct ppi_tcp_rail *rail);
 void ppi_tcp_release(struct ppi_rail *base);

@@ -1,4 +1,4 @@
-/* Sends, transfers and completions on tcp. */
+/* Posts the sends, writes and receives of a tcp rail, and turns their completions into events. */
 #include "providers/ofi/common/leaks.h"
 #include "providers/ofi/tcp/tcp.h"
 #include "system/clock.h"
@@ -10,7 +10,8 @@ static struct ppi_ofi_context *take_context(struct ppi_ofi_link *link,
                                 &link->link, operation);
 }
 
-/* What a broken link refuses counts as sent and lost: the core sends it again on the next link. */
+/* Converts the result of a post. An operation that a broken link refuses counts as sent and lost,
+ * so the core retransmits it on the next link. */
 static enum ppi_outcome outcome_of(struct ppi_ofi_link *link, ssize_t result,
                                    struct ppi_ofi_context *context)
 {
@@ -86,7 +87,8 @@ enum ppi_outcome ppi_tcp_write(struct ppi_link *base, const struct ppi_transfer 
     return ppi_pacer_submit(&ppi_ofi_link_of(base)->writes, &kind, transfer, operation);
 }
 
-/* Frames take the posted receives in turn, so those before one that has ended are held too. */
+/* Frames take the posted receives in order. So when a receive completes, all that were posted
+ * before it are held by frames that are still arriving. */
 static void note_held_up_to(struct ppi_tcp_rail *rail, const struct ppi_ofi_context *ended)
 {
     while (ended->state != PPI_OFI_HELD) {
@@ -98,8 +100,8 @@ static void note_held_up_to(struct ppi_tcp_rail *rail, const struct ppi_ofi_cont
     }
 }
 
-/* Receives are filled in turn, and all of them together outgrow the processor's cache. So fewer are
- * posted while frames are long, and the one that was used last is posted first. */
+/* Receives are filled in order, and together they are larger than the processor's cache. So fewer
+ * are posted while frames are long, and the receive that was used last is reposted first. */
 static void take_back_receive(struct ppi_tcp_rail *rail, struct ppi_ofi_context *context,
                               size_t filled)
 {
@@ -118,7 +120,7 @@ static void take_back_receive(struct ppi_tcp_rail *rail, struct ppi_ofi_context 
 static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *entry,
                       struct ppi_event *event)
 {
-    /* First, because a peer's write has no context of ours. */
+    /* This case comes first, because a remote write has no context of ours. */
     if (entry->flags & FI_REMOTE_WRITE) {
         *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data ^ rail->cookie};
         return 1;
@@ -132,7 +134,8 @@ static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *
     return entry->data == rail->cookie;
 }
 
-/* Several errors at a time, as a link that breaks fails everything that it had queued. */
+/* Takes several errors at a time, because a link that breaks fails everything that it had
+ * queued. */
 static int take_errors(struct ppi_tcp_rail *rail, struct ppi_event *events, int most)
 {
     int count = 0;
@@ -163,7 +166,7 @@ bool ppi_tcp_add_receives(struct ppi_tcp_rail *rail)
     return true;
 }
 
-/* A link holds one receive at most, so one for each link is enough. */
+/* A link holds at most one receive, so one receive for each link is enough. */
 static bool grow_receives(struct ppi_tcp_rail *rail)
 {
     return rail->receive_count < rail->ofi.link_count && ppi_tcp_add_receives(rail);
@@ -182,8 +185,8 @@ void ppi_tcp_post_receives(struct ppi_tcp_rail *rail)
     }
 }
 
-/* A frame holds its receive from its first byte on, and libfabric does not tell of that. So while
- * no frame ends, senders that have stopped midway may hold all the receives that are posted. */
+/* A frame holds its receive from its first byte on, and libfabric does not report that. So while no
+ * frame completes, senders that have stalled in mid-frame may be holding every posted receive. */
 static void want_all_receives(struct ppi_tcp_rail *rail)
 {
     rail->wanted_count = ppi_max(PPI_TCP_RECEIVES, rail->ofi.link_count);
@@ -211,7 +214,8 @@ int ppi_tcp_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     return ppi_pacers_poll(&ppi_ofi_rail_of(base)->pacers, poll_queue, base, events, most);
 }
 
-/* One or two receives can wait for the next empty poll, so that they do not delay an answer. */
+/* Reposting one or two receives can wait for the next empty poll, so that it does not delay an
+ * answer. */
 void ppi_tcp_release(struct ppi_rail *base)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
@@ -250,8 +254,9 @@ bool ppi_tcp_arm(struct ppi_rail *base)
     if (had_no_room || !ppi_list_is_empty(&rail->ofi.broken) ||
         !ppi_list_is_empty(&rail->queue.orphaned) || ppi_pacers_have_events(&rail->ofi.pacers))
         return false;
-    /* The completions last: they wake nobody, and asking for events may produce some. An event that
-     * reading them produces in turn makes the descriptor readable. */
+    /* Completions are checked last, because they wake no sleeper and the check for events may
+     * produce some. If reading them produces an event in turn, that makes the descriptor
+     * readable. */
     const bool is_idle = has_no_events(rail) && !ppi_ofi_queue_fill(&rail->queue);
     base->deadline = ppi_ofi_callers_deadline(&rail->ofi.listeners);
     return is_idle;

@@ -1,4 +1,5 @@
-/* Registers a block when a transfer first uses it. Later ones find it without the heap's lock. */
+/* Registers a block when a transfer first uses it. Later transfers find the registration without
+ * taking the heap's lock. */
 #include "providers/ofi/verbs/heap_registrations.h"
 
 #include <search.h>
@@ -8,9 +9,9 @@
 
 struct held {
     struct ppi_list node;
-    struct ppi_span span; /* What the tree holds. */
+    struct ppi_span span; /* The key in the tree. */
     struct ppi_block *block;
-    struct fid_mr *registration; /* NULL if that failed. */
+    struct fid_mr *registration; /* NULL if the block could not be registered. */
 };
 
 void ppi_heap_registrations_init(struct ppi_heap_registrations *cache,

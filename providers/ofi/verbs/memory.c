@@ -1,5 +1,6 @@
-/* Decides how the device gets at memory: by a registration that exists already, by one made for a
- * transfer, or through staging buffers. Those always work, whatever the limit on locked memory. */
+/* Decides how the device accesses local memory: through an existing registration, through one that
+ * is made for the transfer, or through staging buffers. Staging always works, whatever the limit on
+ * locked memory. */
 #include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/devices.h"
@@ -10,12 +11,14 @@ enum {
     MOST_EXTRA_RECEIVES = 32 * PPI_MIB / PPI_VERBS_BUFFER,
     /* Registering takes tens of microseconds, in which this much can be copied. */
     MOST_STAGED = 64 * PPI_KIB,
-    /* For the buffers of each kind, the completion queue, blocks and a stripe, leaving room for
-       more. */
+    /* The limit on locked memory is split in this many shares. One each goes to receive buffers,
+     * staging buffers, the completion queue, heap blocks and a stripe, and the rest is spare. */
     SHARES = 8,
 };
 
-/* All of the address space, from 0, is how verbs asks for implicit on-demand paging. */
+/* Registering the whole address space from 0 is how verbs asks for implicit on-demand paging. The
+ * device then faults pages in as it touches them, because libfabric has no call to prefetch
+ * them. */
 static void register_whole_process(struct ppi_verbs_rail *rail,
                                    const struct ppi_rail_config *config)
 {
@@ -49,7 +52,8 @@ pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_ra
                                 rail->locked_share);
     ppi_ofi_buffers_init(&rail->receive_buffers, domain, PPI_VERBS_BUFFER, config->numa_node);
     ppi_ofi_buffers_init(&rail->staging_buffers, domain, PPI_VERBS_BUFFER, config->numa_node);
-    /* With one link's receives, so that a limit that is too low for anything shows at once. */
+    /* The first link's receives are allocated now, so that a limit that is far too low fails at
+     * once. */
     size_t count = STAGING_SLAB;
     int result = ppi_ofi_buffers_add(&rail->staging_buffers, count);
     if (result == 0)
@@ -71,7 +75,7 @@ struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail)
 {
     struct ppi_ofi_buffers *pool = &rail->staging_buffers;
     if (PPI_UNLIKELY(ppi_list_is_empty(&pool->spare)) && rail->extra_staging >= STAGING_SLAB) {
-        /* A failure counts too, or each frame that waits would try again. */
+        /* A failure lowers the allowance too, or every waiting frame would try again. */
         rail->extra_staging = ppi_ofi_buffers_add(pool, STAGING_SLAB) == 0
                                   ? rail->extra_staging - STAGING_SLAB
                                   : rail->extra_staging / 2;

@@ -4,8 +4,8 @@
 static int take_receive(struct ppi_verbs_rail *rail, struct ppi_ofi_context *context,
                         const struct fi_cq_data_entry *entry, struct ppi_event *event)
 {
-    /* What arrived before its link was closed still counts. Its buffer lasts until the queue is
-     * next seen empty. */
+    /* A frame that arrived before its link was closed is still delivered. Its buffer stays valid
+     * until the queue is next seen empty. */
     if (context->link)
         ppi_list_move(&rail->to_post, &context->node);
     if (entry->flags & FI_REMOTE_WRITE) {
@@ -39,7 +39,7 @@ static int take_entry(struct ppi_verbs_rail *rail, struct ppi_ofi_queue *queue,
     return ppi_ofi_context_end(queue, context, PPI_EVENT_DONE, event);
 }
 
-/* Any error is the end of its queue pair. Closing the link then reports what it had posted. */
+/* Any error is fatal to its queue pair. Closing the link then reports the posted operations. */
 static void take_errors(struct ppi_ofi_queue *queue)
 {
     for (struct fi_cq_err_entry error; ppi_ofi_queue_next_error(queue, &error);) {
@@ -72,7 +72,7 @@ static int poll_queues(struct ppi_rail *base, struct ppi_event *events, int most
     PPI_EACH (struct ppi_verbs_queue, queue, &rail->queues) {
         count += poll_queue(rail, &queue->queue, &events[count], most - count);
         if (count == most) {
-            /* So that a busy one cannot starve the others. */
+            /* Move this queue to the back, so that a busy queue cannot starve the others. */
             ppi_list_move(&rail->queues, &queue->node);
             break;
         }

@@ -1,6 +1,6 @@
-/* Shares completion queues among links. Verbs cannot recover from one that overruns, so each has
- * room for all that its links can have posted, and a link that finds them all taken gets a new one.
- */
+/* Shares completion queues among links. Verbs cannot recover from a queue that overruns, so each
+ * queue has room for everything that its links can post. A link that finds every queue full of
+ * links gets a new queue. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -11,11 +11,11 @@
 
 enum {
     ENTRIES_PER_LINK = 2 * PPI_VERBS_DEPTH,
-    ENTRY_SIZE = 64, /* On most devices. It is locked memory. */
+    ENTRY_SIZE = 64, /* The size on most devices. Entries are locked memory. */
     DESCRIPTORS_PER_QUEUE = 3,
 };
 
-/* The rail's descriptor is an epoll set of all its queues'. */
+/* Adds a queue's descriptor to the epoll set that is the rail's descriptor. */
 static int watch(const struct ppi_verbs_rail *rail, struct fid *queue)
 {
     int fd, result = fi_control(queue, FI_GETWAIT, &fd);
@@ -44,7 +44,8 @@ static int add_queue(struct ppi_verbs_rail *rail)
     return 0;
 }
 
-/* The size is settled beforehand, because libfabric leaks descriptors when a queue is refused. */
+/* The size is checked in advance, because libfabric leaks descriptors when the device refuses a
+ * queue. */
 static pp_status add_first_queue(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config)
 {
     const struct ppi_device *device = config->device;

@@ -1,4 +1,4 @@
-/* Opens and frees a verbs rail, on one port of an RDMA device. */
+/* The verbs provider's descriptor. Opens and frees a rail on one port of an RDMA device. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -7,7 +7,7 @@
 #include "system/locked_memory.h"
 
 enum {
-    /* Leaves room for the header and the announcement before it. */
+    /* This leaves room for the frame's header and the parcel's announcement. */
     PIECE = PPI_VERBS_BUFFER - 2 * PPI_CACHE_LINE,
     OWN_DESCRIPTORS = 16,
 };
@@ -41,7 +41,7 @@ static enum ppi_link_status link_status(struct ppi_link *base, uint64_t *moved)
     return link->transfer.last || link->credits <= 1 ? PPI_RECEIVER_FULL : PPI_ALL_ACKED;
 }
 
-/* This is called now and then even on an idle rail. */
+/* The core calls this now and then even on an idle rail, so it also does the housekeeping. */
 static bool next_change(struct ppi_rail *base, struct ppi_change *change)
 {
     ppi_heap_registrations_sweep(&ppi_verbs_rail_of(base)->heap_registrations);
@@ -120,7 +120,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     rail->address.ip = config->device->addresses[0].ip;
 
     ppi_descriptors_reserve(OWN_DESCRIPTORS);
-    /* Before libfabric looks at the devices, for which it makes a queue pair on each. */
+    /* Raise the limit before libfabric probes the devices, which creates a queue pair on each. */
     ppi_locked_memory_raise();
     pp_status status =
         ppi_libfabric_load(&rail->ofi.domain.library, config->settings, config->size);

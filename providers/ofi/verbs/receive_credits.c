@@ -1,18 +1,19 @@
-/* Keeps a link's receives from running dry, which would stall the queue pair or break it.
+/* Credit-based flow control for a link's receives. Running out of receives would stall the queue
+ * pair with RNR retries, or break it.
  *
- * The core's credits are not enough: control frames, acknowledgements and tagged writes use a
- * receive too. So each of these spends a ticket, which stands for one receive that is posted.
- * Tickets come back in the CQ data of the peer's sends, or of an empty one. The last ticket is kept
- * for such a send, so two ends can never both wait for the other's.
+ * The core's credits are not enough, because control frames, acknowledgements and tagged writes use
+ * a receive too. So each of them spends a receive credit, which stands for one receive that the
+ * peer has posted. Credits return piggybacked in the CQ data of the peer's sends, or in an empty
+ * send. The last credit is reserved for such an empty send, so the two ends cannot deadlock.
  *
- * A link starts with few receives, since most carry only stripes. It gets more with its first
- * frame, and doubles them when its peer has had to wait. */
+ * A link starts with few receives, because most links carry only stripes. It gets more with its
+ * first frame, and doubles them whenever its peer has had to wait. */
 #include "providers/ofi/verbs/verbs.h"
 
-/* The word holds the tickets that it returns, and this. */
+/* A credit update holds the number of credits that it returns, and this flag. */
 #define WANTS_MORE (UINT32_C(1) << 31)
 
-/* With these, a burst of frames need not wait for a peer that is busy. */
+/* With this many receives, a burst of frames need not wait for a peer that is busy. */
 enum { RECEIVES_FOR_FRAMES = 32 };
 
 static int post(struct ppi_verbs_link *link, struct fid_ep *endpoint,
@@ -23,6 +24,7 @@ static int post(struct ppi_verbs_link *link, struct fid_ep *endpoint,
     return result;
 }
 
+/* Makes sure that the pool has `count` spare buffers. */
 static int make_buffers(struct ppi_ofi_buffers *pool, unsigned count)
 {
     for (void *spare = ppi_list_first(&pool->spare); spare && count > 0; count--)
@@ -45,7 +47,7 @@ static int add_receives(struct ppi_verbs_link *link, struct fid_ep *endpoint, un
     return result;
 }
 
-/* Each end posts these before the link is made, so their tickets need not travel. */
+/* Each end posts these receives before it connects, so their credits need not be sent. */
 int ppi_verbs_post_first_receives(struct ppi_verbs_link *link, struct fid_ep *endpoint)
 {
     int result = add_receives(link, endpoint, PPI_VERBS_FIRST_RECEIVES);
@@ -57,14 +59,14 @@ int ppi_verbs_post_first_receives(struct ppi_verbs_link *link, struct fid_ep *en
 void ppi_verbs_repost_receive(struct ppi_verbs_link *link, struct ppi_ofi_context *receive)
 {
     ppi_list_move(&link->ofi.contexts, &receive->node);
-    /* A frame can arrive before the news that its link is up, or that it never will be. */
+    /* A frame can arrive before the event that says whether its link came up. */
     struct fid_ep *endpoint = link->ofi.attempts[0].endpoint;
     int result = endpoint ? post(link, endpoint, receive) : 0;
     if (result != 0)
         ppi_ofi_break(&link->ofi, result);
 }
 
-/* Without the memory for them, the link works on with the receives that it has. */
+/* If memory for more receives is lacking, the link goes on with those that it has. */
 static void grow(struct ppi_verbs_link *link)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(link->ofi.link.rail);
@@ -91,7 +93,8 @@ bool ppi_verbs_take_credit_for_update(struct ppi_verbs_link *link)
 {
     if (PPI_UNLIKELY(link->peer_wants_more))
         grow(link);
-    /* A tagged write has no room for the word, so the wish for more may need a send of its own. */
+    /* A tagged write has no room for a credit update, so a request for more may need its own
+     * send. */
     bool is_due = (link->credits_to_return >= link->receives / 2 && link->credits > 0) ||
                   (link->wants_more && link->credits > 1);
     link->credits -= is_due;

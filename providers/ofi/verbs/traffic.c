@@ -1,12 +1,13 @@
 /* Posts sends, writes and reads.
  *
- * A frame is copied: into the work request if it fits, else into a staging buffer. A transfer goes
- * in pieces if it is staged, or large. A queue pair completes its work in
- * order and fails all that follows a failure, so the last piece speaks for them all. */
+ * A frame is copied: inline into the work request if it fits, or else into a staging buffer. A
+ * transfer that is staged or large is posted in pieces. A queue pair completes its work in order
+ * and fails everything after a failure, so the last piece's completion stands for all the
+ * pieces. */
 #include "providers/ofi/verbs/verbs.h"
 #include "system/clock.h"
 
-/* Completions are the only sign that a crowded link is alive, so they must keep coming. */
+/* Completions are the only sign that a congested link is alive, so no piece may take long. */
 #define LARGEST_PIECE PPI_MIB
 
 static struct ppi_verbs_rail *rail_of(const struct ppi_verbs_link *link)
@@ -21,7 +22,7 @@ static enum ppi_outcome no_room(const struct ppi_verbs_link *link)
     return PPI_NO_ROOM;
 }
 
-/* Without memory the link breaks, since nothing would tell when there is some again. */
+/* Running out of memory breaks the link, because no event would tell the core when to try again. */
 static struct ppi_ofi_context *take_context(struct ppi_verbs_link *link,
                                             struct ppi_operation *operation)
 {
@@ -32,8 +33,8 @@ static struct ppi_ofi_context *take_context(struct ppi_verbs_link *link,
     return context;
 }
 
-/* Room was counted here, so even -FI_EAGAIN means a broken link. What that refuses counts as sent
- * and lost, and its context is ended when the link is closed. */
+/* We count the send queue's room ourselves, so even -FI_EAGAIN means that the link is broken. The
+ * refused operation counts as sent and lost, and its context ends when the link is closed. */
 static void note_post(struct ppi_verbs_link *link, ssize_t result)
 {
     assert(link->posted < PPI_VERBS_DEPTH);
@@ -42,7 +43,7 @@ static void note_post(struct ppi_verbs_link *link, ssize_t result)
         ppi_ofi_break(&link->ofi, (int)result);
 }
 
-/* Takes what one more work request needs, or nothing. */
+/* Reserves everything that one more work request needs, or nothing. */
 static bool reserve(struct ppi_verbs_link *link, bool needs_credit, bool needs_buffer,
                     struct ppi_ofi_buffer **buffer)
 {
@@ -92,7 +93,7 @@ enum ppi_outcome ppi_verbs_send(struct ppi_link *base, const void *frame, size_t
     return PPI_COPIED;
 }
 
-/* With no descriptor and no buffer, the bytes go in the work request. */
+/* With no descriptor and no staging buffer, the bytes go inline in the work request. */
 static void post_piece(struct ppi_verbs_link *link, struct ppi_ofi_context *context, size_t size)
 {
     struct ppi_verbs_transfer *transfer = &link->transfer;
@@ -136,9 +137,9 @@ static bool post_next_piece(struct ppi_verbs_link *link)
     context->buffer = buffer;
     post_piece(link, context, size);
     if (is_last)
-transfer->last = NULL;
-else
-ppi_transfer_advance(left, size);
+        transfer->last = NULL;
+    else
+        ppi_transfer_advance(left, size);
     return true;
 }
 
@@ -169,7 +170,8 @@ static enum ppi_outcome begin_transfer(struct ppi_verbs_link *link,
         ppi_list_move(&rail->due, &link->due_node);
         return PPI_POSTED;
     }
-    /* Its bytes are not ours to keep. It is one piece, so none of it was posted. */
+    /* An injected write's bytes are not ours to keep. It is a single piece, so none of it was
+     * posted. */
     link->transfer.last = NULL;
     ppi_ofi_context_give(&link->queue->queue, last);
     return no_room(link);
@@ -189,7 +191,7 @@ static enum ppi_outcome post_read(struct ppi_link *base, const struct ppi_transf
     return begin_transfer(ppi_verbs_link_of(base), transfer, operation, true);
 }
 
-/* Half that of the other providers, since several links share a wire. */
+/* This is half the window of the other providers, because several links share a wire. */
 enum { LEAST_WINDOW = 512 * PPI_KIB };
 
 enum ppi_outcome ppi_verbs_write(struct ppi_link *base, const struct ppi_transfer *transfer,
@@ -212,7 +214,8 @@ bool ppi_verbs_post_pending(struct ppi_verbs_link *link)
 {
     if (PPI_UNLIKELY(!link->ofi.endpoint))
         return false;
-    /* First, or a long transfer would keep the peer waiting for its tickets. */
+    /* The credit update goes first, or a long transfer would keep the peer waiting for its
+     * credits. */
     if (link->posted < PPI_VERBS_DEPTH && ppi_verbs_take_credit_for_update(link))
         post_send(link, "", 0, NULL);
     return continue_transfer(link);

@@ -1,4 +1,5 @@
-/* The verbs provider's own types. A link is one queue pair, with receives of its own. */
+/* The types that the files of the verbs provider share. A link is one queue pair with its own
+ * receives. */
 #ifndef PPI_VERBS_H
 #define PPI_VERBS_H
 
@@ -9,7 +10,7 @@
 
 enum {
     PPI_VERBS_BUFFER = 8 * PPI_KIB,
-    /* The most that a link has posted, of receives and of everything else alike. */
+    /* The depth of a link's receive queue, and of its send queue. */
     PPI_VERBS_DEPTH = 256,
     PPI_VERBS_FIRST_RECEIVES = 8,
 };
@@ -27,28 +28,28 @@ struct ppi_verbs_queue {
     unsigned link_count;
 };
 
-/* A read or write that is not posted in full yet. Nothing else on its link may overtake it. */
+/* A read or write that is not yet fully posted. Nothing else on its link may overtake it. */
 struct ppi_verbs_transfer {
-    struct ppi_ofi_context *last; /* For its last piece. NULL if there is no such transfer. */
+    /* The context of the last piece, or NULL if the link has no such transfer. */
+    struct ppi_ofi_context *last;
     struct ppi_transfer left;
-    void *descriptor; /* NULL if its bytes go through staging buffers. */
+    void *descriptor; /* The local descriptor, or NULL if the bytes go through staging buffers. */
     bool is_read;
 };
 
 struct ppi_verbs_link {
     struct ppi_ofi_link ofi;
-    struct ppi_verbs_queue *queue; /* NULL until it has an endpoint. */
+    struct ppi_verbs_queue *queue; /* NULL until the link has an endpoint. */
     struct rdma_cm_id *resolving;  /* Or NULL. */
     struct ppi_list due_node;
-    unsigned posted;      /* Sends, writes and reads. */
-    unsigned completions; /* Of those. Wraps around. */
+    unsigned posted;      /* How many sends, writes and reads are posted. */
+    unsigned completions; /* How many have completed. The count wraps around. */
     struct ppi_verbs_transfer transfer;
 
-    /* tickets.c */
-    unsigned credits;  /* Receives of the peer's that we may use. */
-    unsigned receives; /* Ours in all. */
-    unsigned
-        credits_to_return; /* Those of them that are posted, and that the peer has no ticket for. */
+    /* Flow control: see receive_credits.c. */
+    unsigned credits;           /* How many of the peer's posted receives we may use. */
+    unsigned receives;          /* How many receives this end has in all. */
+    unsigned credits_to_return; /* Our posted receives for which the peer has no credit yet. */
     bool wants_more, peer_wants_more, has_had_frame;
 };
 
@@ -71,18 +72,21 @@ struct ppi_verbs_rail {
     struct ppi_list queues;
     unsigned links_per_queue;
 
-    struct ppi_list to_post; /* Receives. */
+    struct ppi_list to_post; /* Receives that are to be reposted. */
     struct ppi_list due;     /* Links that may have something to post. */
     /* A sender that found no room may try again once a completion or a close has followed. */
     enum { PPI_VERBS_NO_SENDER_WAITS, PPI_VERBS_SENDER_WAITS, PPI_VERBS_SENDER_MAY_RETRY } room;
 
     struct ppi_ofi_buffers receive_buffers, staging_buffers;
-    size_t extra_receives, extra_staging; /* How many more may be made, beyond the least. */
+    /* How many more buffers of each kind may be allocated, beyond the minimum. */
+    size_t extra_receives, extra_staging;
 
     /* memory.c */
-    uint64_t locked_share; /* Of the limit on locked memory, for each use that can do with less. */
+    /* The part of the limit on locked memory that each optional use may take. */
+    uint64_t locked_share;
     struct ppi_heap_registrations heap_registrations;
-    struct fid_mr *whole_process; /* With on-demand paging. */
+    /* The implicit on-demand-paging registration of `host_odp`, or NULL. */
+    struct fid_mr *whole_process;
 
     struct ppi_verbs_address address;
 };
@@ -122,15 +126,15 @@ int ppi_verbs_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void ppi_verbs_release(struct ppi_rail *base);
 bool ppi_verbs_arm(struct ppi_rail *base);
 
-/* tickets.c. The first returns libfabric's error. */
+/* receive_credits.c. The first function returns 0 or libfabric's error. */
 int ppi_verbs_post_first_receives(struct ppi_verbs_link *link, struct fid_ep *endpoint);
 void ppi_verbs_repost_receive(struct ppi_verbs_link *link, struct ppi_ofi_context *receive);
-/* Spends one, if one is free for a frame or a tag. */
+/* Spends a credit for a frame or a tagged write. Returns false if none is free. */
 bool ppi_verbs_take_credit(struct ppi_verbs_link *link);
-/* Adds the receives that the peer asked for. Spends a ticket and returns true if it is time for a
- * send that carries nothing but the word below. */
+/* Adds the receives that the peer has asked for. If an empty send with a credit update is due,
+ * spends a credit for it and returns true. */
 bool ppi_verbs_take_credit_for_update(struct ppi_verbs_link *link);
-/* What travels as the CQ data of every send. */
+/* A credit update is the CQ data of every send. */
 uint32_t ppi_verbs_make_credit_update(struct ppi_verbs_link *link);
 void ppi_verbs_apply_credit_update(struct ppi_verbs_link *link, uint32_t update, bool with_frame);
 
@@ -141,16 +145,17 @@ enum ppi_outcome ppi_verbs_write(struct ppi_link *base, const struct ppi_transfe
                                  struct ppi_operation *operation);
 enum ppi_outcome ppi_verbs_read(struct ppi_link *base, const struct ppi_transfer *transfer,
                                 struct ppi_operation *operation);
-/* Posts what the link has waiting. False if some of a transfer is still left. */
+/* Posts the link's credit update and transfer. Returns false if part of a transfer is still
+ * left. */
 bool ppi_verbs_post_pending(struct ppi_verbs_link *link);
 
 /* memory.c */
 pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config);
 void ppi_verbs_close_memory(struct ppi_verbs_rail *rail);
-/* NULL if none is spare, and no more can be made. */
+/* Returns NULL if no staging buffer is spare and no more can be allocated. */
 struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail);
-/* A descriptor for the local side of a transfer, or NULL if it is to be staged. A registration
- * that was made for it is left in `*registration`. */
+/* Returns a descriptor for the local side of a transfer, or NULL if the transfer must be staged. If
+ * it registers the memory for this transfer alone, it stores that in `*registration`. */
 void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
                                  bool is_read, struct fid_mr **registration);
 pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
