@@ -74,8 +74,8 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
         ppi_job_cut_off(job);
         return status;
     }
-    job->phase = PPI_RUNNING;
     for (int i = 0; i < job->lane_count; i++)
         open_for_parcels(job->lanes[i]);
+    job->phase = PPI_RUNNING;
     return PP_OK;
 }
