@@ -65,7 +65,7 @@ static pp_status gather_rank_infos(struct exchange *exchange)
                        ? mine.lanes + (unsigned)job->settings.progress_threads
                        : 0;
     }
-    job->is_crowded = threads > ppi_cpu_count(&mine.locality);
+    job->is_oversubscribed = threads > ppi_cpu_count(&mine.locality);
     return check_lanes(exchange);
 }
 
@@ -87,7 +87,7 @@ static pp_status agree_on_dimensions(const struct exchange *exchange,
     for (int rank = 0; rank < exchange->config.size; rank++)
         table->rail_room =
             ppi_max(table->rail_room, exchange->agreement.votes[rank].number & UINT8_MAX);
-    if (table->address_size > PPI_MOST_ADDRESS_SIZE || table->rail_room > PPI_MAX_NICS)
+    if (table->address_size > PPI_MAX_ADDRESS_SIZE || table->rail_room > PPI_MAX_NICS)
         return ppi_fail(PP_ERR_BOOTSTRAP, "another rank has more addresses than there can be");
     return PP_OK;
 }

@@ -91,7 +91,7 @@ pp_status ppi_pollers_start(struct ppi_job *job)
     const int groups = list_groups(job, devices);
     const int count = (int)ppi_max(job->settings.progress_threads, (uint64_t)groups);
     struct ppi_pollers *pollers =
-        ppi_allocate_apart(sizeof *pollers + (size_t)count * sizeof *pollers->list);
+        ppi_alloc_aligned(sizeof *pollers + (size_t)count * sizeof *pollers->list);
     if (!pollers)
         return ppi_out_of_memory("the progress threads");
     job->pollers = pollers;

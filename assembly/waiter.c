@@ -247,7 +247,7 @@ static const struct ppi_waiter_ops ops = {
 
 pp_status ppi_waiter_open(pp_port *lane)
 {
-    struct waiter *waiter = ppi_allocate_apart(sizeof *waiter);
+    struct waiter *waiter = ppi_alloc_aligned(sizeof *waiter);
     if (!waiter)
         return ppi_out_of_memory("a lane");
     *waiter = (struct waiter){

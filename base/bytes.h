@@ -40,7 +40,7 @@ static inline uint32_t ppi_scatter(uint64_t number)
 
 /* Zeroed memory, for free(), that shares no cache line with any other: nor a pair of lines, which
  * is what processors fetch. For whatever one lane writes often. */
-static inline void *ppi_allocate_apart(size_t size)
+static inline void *ppi_alloc_aligned(size_t size)
 {
     const size_t pair = 2 * PPI_CACHE_LINE;
     void *block = aligned_alloc(pair, ppi_round_up(size, pair));

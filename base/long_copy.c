@@ -52,7 +52,7 @@ static bool takes_vectors(size_t size)
     return size >= PPI_LONG_COPY && __builtin_cpu_supports("avx2");
 }
 
-bool ppi_copy_would_crawl(uintptr_t to, uintptr_t from)
+bool ppi_string_copy_is_slow(uintptr_t to, uintptr_t from)
 {
     const uintptr_t past = (to - from) % PAGE;
     return past > 0 && past < sizeof(__m256i) && __builtin_cpu_is("amd");
@@ -74,7 +74,7 @@ void ppi_copy_past_caches(void *to, const void *from, size_t size)
         ppi_copy(to, from, size);
 }
 #else
-bool ppi_copy_would_crawl(uintptr_t to, uintptr_t from)
+bool ppi_string_copy_is_slow(uintptr_t to, uintptr_t from)
 {
     (void)to, (void)from;
     return false;

@@ -15,7 +15,7 @@ enum { PPI_COPY_SLICE = PPI_MIB };
 
 /* Whether the string instruction, which memcpy and the kernel copy with, may crawl here. AMD's
  * takes up to eight times as long if it writes 1 to 31 bytes past the page offset that it reads. */
-bool ppi_copy_would_crawl(uintptr_t to, uintptr_t from);
+bool ppi_string_copy_is_slow(uintptr_t to, uintptr_t from);
 
 /* As fast at any alignment. It takes any size, and NULL for none. */
 void ppi_copy_long(void *to, const void *from, size_t size);

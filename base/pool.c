@@ -79,7 +79,7 @@ static void free_bins_below(struct ppi_pool *pool, unsigned end)
 
 static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
 {
-    if (pool->keeps_apart && rounded < LARGE)
+    if (pool->pads_to_cache_lines && rounded < LARGE)
         rounded = ppi_round_up(rounded, PPI_CACHE_LINE);
     else if (rounded < PPI_KIB)
         return malloc(rounded);

@@ -14,7 +14,8 @@ struct ppi_pool {
     struct ppi_spare *spares[PPI_POOL_BINS];
     uint64_t small_bytes, large_bytes; /* Lying spare. */
     uint64_t large_limit;
-    bool keeps_apart; /* There are other lanes, so even a small block takes whole cache lines. */
+    bool pads_to_cache_lines; /* There are other lanes, so even a small block takes whole cache
+                                 lines. */
     /* NULL, or the system's way to put new blocks on NUMA node `node`. */
     void (*place)(void *block, size_t size, int node);
     int node;

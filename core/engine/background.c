@@ -65,7 +65,7 @@ static struct ppi_background_sleep take_over(pp_port *lane, uint64_t began)
         was_busy |= is_busy;
         now = ppi_now(lane);
     } while (is_busy && !is_wanted(lane) && now < began + PPI_BACKGROUND_PERIOD);
-    ppi_background_rest(lane, began);
+    ppi_background_back_off(lane, began);
     if (is_wanted(lane))
         return sleep_until(next_check(lane, now));
     if (is_busy)
@@ -100,7 +100,7 @@ static struct ppi_background_sleep check(pp_port *lane, uint64_t now)
     background->is_quiet = false;
     atomic_store(&background->requests, 0);
 
-    if (has_sent && now < background->rests_until)
+    if (has_sent && now < background->back_off_until)
         return sleep_until(next_check(lane, now));
     const bool has_sleeper = ppi_has_sleeping_thread(lane) && !ppi_is_polled(lane);
     if (has_passed && !has_sleeper) {
@@ -111,7 +111,7 @@ static struct ppi_background_sleep check(pp_port *lane, uint64_t now)
         if (ppi_has_work_items(lane))
             background->is_quiet = false;
         ppi_flush_bursts(lane);
-        ppi_background_rest(lane, now);
+        ppi_background_back_off(lane, now);
         return sleep_until(is_sending(lane) ? now + PPI_BACKGROUND_SHORT_PERIOD
                                             : next_check(lane, now));
     }

@@ -42,7 +42,7 @@ static bool has_parted_from_all(void *context)
 static void shut_lanes(struct ppi_job *job)
 {
     for (int i = 0; i < job->lane_count; i++) {
-        job->lanes[i]->reachable = job->lanes[i]->reachable_alone = 0;
+        job->lanes[i]->reachable = job->lanes[i]->reachable_unshared = 0;
         job->lanes[i]->action_count = 0;
         job->lanes[i]->is_shared = false;
     }
@@ -96,8 +96,8 @@ pp_status ppi_job_close(struct ppi_job *job)
         for (int i = 0; i < job->lane_count; i++)
             ppi_calls_cancel_all(job->lanes[i]);
         if (says_goodbye)
-            ppi_block_driving_all(job->lanes[0], (struct ppi_wait_reason){"pp_close", NULL},
-                                  has_parted_from_all, job);
+            ppi_block_on_all_lanes(job->lanes[0], (struct ppi_wait_reason){"pp_close", NULL},
+                                   has_parted_from_all, job);
         if (status != PP_OK)
             ppi_set_error("%s", error.text);
         /* A loss has other ways to reach the program, and these failures have none. */

@@ -25,9 +25,9 @@ static bool find_listener(pp_port *lane, struct listener *listener)
     listener->events_seen = &slot->events_seen;
     if (lane->job->is_multithreaded)
         listener->wakes_seen = &slot->wakes_seen;
-    else if (!slot->has_listened)
+    else if (!slot->has_waited)
         slot->events_seen = lane->all_events;
-    slot->has_listened = true;
+    slot->has_waited = true;
     return true;
 }
 

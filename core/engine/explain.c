@@ -27,9 +27,9 @@ static void add_waits(struct ppi_line *line, const pp_port *lane)
             ppi_line_add(line, " for rank %d", wait->cause.peer->rank);
     }
     if (line->length == 0)
-        ppi_line_add(line, has_progress_thread     ? "has only a progress thread at work"
-                           : lane->is_driven_along ? "makes progress"
-                                                   : "polls with pp_progress");
+        ppi_line_add(line, has_progress_thread  ? "has only a progress thread at work"
+                           : lane->is_secondary ? "makes progress"
+                                                : "polls with pp_progress");
     if (lane->job->lane_count > 1)
         ppi_line_add(line, " on lane %d", lane->index);
     if (lane->backlog > 0)
@@ -75,13 +75,13 @@ static void explain(pp_port *lane, struct ppi_timer *timer)
     if (peers > MOST_PEERS)
         sprintf(end, "\n  and the like from %d more", peers - MOST_PEERS);
     /* The lane that its thread waits on says the rest. */
-    if (peers > 0 || lane->waits || !lane->is_driven_along)
-        lane->job->tell_of_waits(lines);
+    if (peers > 0 || lane->waits || !lane->is_secondary)
+        lane->job->report_waits(lines);
 }
 
 void ppi_explain_at(struct ppi_job *job, uint64_t time, void (*tell)(const char *lines))
 {
-    job->tell_of_waits = tell;
+    job->report_waits = tell;
     for (int i = 0; i < job->lane_count; i++) {
         ppi_timer_init(&job->lanes[i]->explanation, explain);
         ppi_timer_set(&job->lanes[i]->timers, &job->lanes[i]->explanation, time);

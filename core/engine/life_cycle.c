@@ -32,18 +32,18 @@ static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
     [PPI_COLLECTIVE] = {ppi_collective_on_arrival, .name = "letter", .placer = ppi_collective_place,
                         .unordered = true, .runs_in_start = true},
     /* A reply is not an event by itself, because it may come after its call has ended. */
-    [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_programs = true, .is_awaited = true,
+    [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_user = true, .is_awaited = true,
                    .is_wanted = ppi_call_is_pending, .on_failure = ppi_call_miss_reply},
     [PPI_REQUEST] = {ppi_serve, .name = "request", .unordered = true, .is_awaited = true},
 };
 
 static pp_port *create_lane(struct ppi_job *job, int index)
 {
-    pp_port *lane = ppi_allocate_apart(sizeof *lane);
+    pp_port *lane = ppi_alloc_aligned(sizeof *lane);
     if (!lane)
         return NULL;
     *lane = (pp_port){.job = job, .upcalls = &upcalls, .index = index, .burst = 1};
-    lane->pool.keeps_apart = job->settings.lanes > 1;
+    lane->pool.pads_to_cache_lines = job->settings.lanes > 1;
     lane->pool.large_limit = job->receive_budget;
     ppi_biased_lock_init(&lane->lock);
     ppi_kept_init(&lane->kept);

@@ -24,7 +24,7 @@
 struct ppi_peer *ppi_peer_create(pp_port *lane, int rank)
 {
     assert(!lane->peers[rank]);
-    struct ppi_peer *peer = ppi_allocate_apart(sizeof *peer);
+    struct ppi_peer *peer = ppi_alloc_aligned(sizeof *peer);
     if (!peer)
         return NULL;
     *peer = (struct ppi_peer){.lane = lane, .rank = rank, .wake_at = PPI_NEVER};

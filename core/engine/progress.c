@@ -271,7 +271,7 @@ static PPI_OUT_OF_LINE int progress_shared(pp_port *lane, pp_port **running)
 int pp_progress(pp_port *port)
 {
     pp_port **running = find_running_lane();
-    if (PPI_UNLIKELY(!port || !port->reachable_alone || *running))
+    if (PPI_UNLIKELY(!port || !port->reachable_unshared || *running))
         return progress_shared(port, running);
     if (PPI_UNLIKELY(!ppi_biased_lock_enter_sole(&port->lock)))
         ppi_lock_slowly(port);

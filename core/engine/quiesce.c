@@ -57,8 +57,8 @@ static void count_lane(pp_port *lane, struct termination *termination)
     const struct ppi_job *job = lane->job;
     /* Where a sum needs no letter, nothing else would make progress. */
     ppi_progress_round(lane);
-    ppi_block_driving_all(lane, (struct ppi_wait_reason){ppi_quiescing_function(job), NULL},
-                          is_at_rest_or_off, lane);
+    ppi_block_on_all_lanes(lane, (struct ppi_wait_reason){ppi_quiescing_function(job), NULL},
+                           is_at_rest_or_off, lane);
     ppi_note_events_seen(lane);
     termination->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
     termination->totals[HANDLED] +=
@@ -99,12 +99,12 @@ static pp_status count_job(const struct ppi_job *job, struct termination *termin
     count_rank(job, termination);
     pp_port *lane = job->lanes[0];
     ppi_lock(lane);
-    lane->driver_of_all = ppi_this_thread();
+    lane->all_lanes_thread = ppi_this_thread();
     if (termination->lost)
         ppi_abort_sum(lane, termination->lost->rank);
     pp_status status = termination->lost ? ppi_peer_fail(termination->lost)
                                          : ppi_sum(lane, termination->totals, TOTALS);
-    lane->driver_of_all = NULL;
+    lane->all_lanes_thread = NULL;
     return ppi_unlock_with(lane, status);
 }
 

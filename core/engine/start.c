@@ -35,7 +35,7 @@ static void open_for_parcels(pp_port *lane)
     ppi_biased_lock_reset(&lane->lock);
     lane->reachable = (unsigned)job->size;
     lane->is_shared = job->is_multithreaded || job->lane_count > 1;
-    lane->reachable_alone = lane->is_shared ? 0 : lane->reachable;
+    lane->reachable_unshared = lane->is_shared ? 0 : lane->reachable;
     if (ppi_gone_count(job) > 0)
         ppi_loss_handling_schedule(lane);
     lane->action_count = lane->trace ? 0 : job->actions.count;
@@ -58,7 +58,7 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
         return PP_ERR_MEMORY;
     for (int i = 0; i < job->lane_count; i++) {
         job->lanes[i]->peers = calloc((size_t)size, sizeof(struct ppi_peer *));
-        job->lanes[i]->runs = ppi_allocate_apart((size_t)size * sizeof(struct ppi_run));
+        job->lanes[i]->runs = ppi_alloc_aligned((size_t)size * sizeof(struct ppi_run));
         if (!job->lanes[i]->peers || !job->lanes[i]->runs)
             return ppi_out_of_memory("the table of peers");
     }

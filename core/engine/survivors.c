@@ -120,8 +120,8 @@ static void send_count(const struct tree *tree, struct ppi_peer *peer, enum ppi_
 static bool gather(struct tree *tree, struct ppi_traffic_count *count)
 {
     pp_port *lane = tree->lane;
-    ppi_block_driving_all(lane, (struct ppi_wait_reason){"pp_close", NULL}, have_children_counted,
-                          tree);
+    ppi_block_on_all_lanes(lane, (struct ppi_wait_reason){"pp_close", NULL}, have_children_counted,
+                           tree);
     if (is_off(tree))
         return false;
     for (int i = 0; i < tree->child_count; i++) {
@@ -131,8 +131,8 @@ static bool gather(struct tree *tree, struct ppi_traffic_count *count)
     if (!tree->parent)
         return true;
     send_count(tree, tree->parent, PPI_CONTROL_COUNT, count);
-    ppi_block_driving_all(lane, (struct ppi_wait_reason){"pp_close", tree->parent},
-                          has_parent_answered, tree);
+    ppi_block_on_all_lanes(lane, (struct ppi_wait_reason){"pp_close", tree->parent},
+                           has_parent_answered, tree);
     return !is_off(tree);
 }
 

@@ -108,7 +108,7 @@ pp_status pp_register(pp_port *port, const char *name, pp_handler handler, void 
         return ppi_fail(PP_ERR_LIMIT, "pp_register: a port has at most %d actions",
                         PPI_MAX_ACTIONS);
 
-    status = add(actions, (struct ppi_action){handler, user, .name = name, .is_programs = true,
+    status = add(actions, (struct ppi_action){handler, user, .name = name, .is_user = true,
                                               .is_awaited = true, .is_event = true});
     if (status == PP_OK)
         *action = actions->count - 1;

@@ -21,7 +21,7 @@ struct ppi_action {
     _Atomic(pp_placer) placer; /* Atomic, as the program may set it while other threads poll. */
     pp_action id;
     _Atomic bool unordered;
-    bool is_programs;   /* Its parcels show in the counters, and obey max_parcel_size. */
+    bool is_user;       /* Its parcels show in the counters, and obey max_parcel_size. */
     bool is_awaited;    /* Quiescence counts them. True of all that are the program's. */
     bool is_event;      /* Handling one ends a pp_wait. Else its handler may add to lane->events. */
     bool runs_in_start; /* Else they wait until pp_start is over. */

@@ -38,7 +38,7 @@ struct ppi_thread_slot *ppi_biased_lock_slot(struct ppi_biased_lock *lock)
     for (struct ppi_thread_slot *slot = lock->slots; slot; slot = slot->next)
         if (slot->thread == thread)
             return slot;
-    struct ppi_thread_slot *slot = ppi_allocate_apart(sizeof *slot);
+    struct ppi_thread_slot *slot = ppi_alloc_aligned(sizeof *slot);
     if (slot) {
         *slot = (struct ppi_thread_slot){.thread = thread, .next = lock->slots};
         lock->slots = slot;

@@ -25,7 +25,7 @@ struct ppi_thread_slot {
 
     /* listen.c: how many of the lane's the thread has been told of. */
     uint64_t events_seen, wakes_seen;
-    bool has_listened;
+    bool has_waited;
 };
 
 struct ppi_biased_lock {

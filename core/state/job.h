@@ -44,9 +44,10 @@ struct ppi_job {
     uint32_t credit_window;  /* In frames. */
     uint64_t receive_budget; /* For each lane. */
     uint64_t start_deadline;
-    int numa_node;         /* For the lanes' memory. -1 leaves that to the system. */
-    bool is_multithreaded; /* Several threads may use one lane. */
-    bool is_crowded; /* Ranks outnumber their cores, so spinning only keeps a peer from running. */
+    int numa_node;          /* For the lanes' memory. -1 leaves that to the system. */
+    bool is_multithreaded;  /* Several threads may use one lane. */
+    bool is_oversubscribed; /* Ranks outnumber their cores, so spinning only keeps a peer from
+                               running. */
 
     /* Kept for the assembly. The core never looks inside. */
     struct ppi_bootstrap *bootstrap;
@@ -65,9 +66,9 @@ struct ppi_job {
     struct ppi_regions regions;
     struct ppi_heap heap;
 
-    struct ppi_rail_names *rail_names;        /* counters.c. By rail. */
-    struct ppi_trace_file *trace_file;        /* NULL unless `trace` is set. */
-    void (*tell_of_waits)(const char *lines); /* explain.c */
+    struct ppi_rail_names *rail_names;       /* counters.c. By rail. */
+    struct ppi_trace_file *trace_file;       /* NULL unless `trace` is set. */
+    void (*report_waits)(const char *lines); /* explain.c */
 };
 
 /* Each of these fails with a message that opens with `caller`, the name of the public function. */

@@ -73,11 +73,11 @@ struct pp_port {
     /* The job's size while parcels may be sent, and else 0, so that one comparison checks both a
      * rank and the phase. */
     unsigned reachable;
-    unsigned reachable_alone; /* Equal to `reachable`, but 0 if the lane is shared. */
-    bool is_shared;           /* Several threads of the program may take its lock: see lock.h. */
-    uint32_t action_count;    /* 0 in a traced lane, which keeps every send off the fast paths. */
-    struct ppi_run *runs;     /* By rank. */
-    struct ppi_peer **peers;  /* By rank. An entry is NULL until there is traffic. */
+    unsigned reachable_unshared; /* Equal to `reachable`, but 0 if the lane is shared. */
+    bool is_shared;              /* Several threads of the program may take its lock: see lock.h. */
+    uint32_t action_count;   /* 0 in a traced lane, which keeps every send off the fast paths. */
+    struct ppi_run *runs;    /* By rank. */
+    struct ppi_peer **peers; /* By rank. An entry is NULL until there is traffic. */
     _Atomic uint64_t counters[PPI_COUNTERS];
     struct ppi_job *job;
     struct ppi_waiter *waiter;
@@ -104,11 +104,12 @@ struct pp_port {
 
     struct ppi_biased_lock lock;
     struct ppi_sleepers sleepers;
-    atomic_bool is_polled;     /* A thread of the program is in a progress round. */
-    uint64_t all_events;       /* The sum of `events` over all rounds, on a shared lane. */
-    const void *driver_of_all; /* While this thread blocks here, it drives the other lanes too. */
-    _Atomic uint64_t wakes;    /* Counts the calls of pp_wake. */
-    uint64_t wakes_seen;       /* With threads=multi, each thread's slot has this count instead. */
+    atomic_bool is_polled; /* A thread of the program is in a progress round. */
+    uint64_t all_events;   /* The sum of `events` over all rounds, on a shared lane. */
+    const void
+        *all_lanes_thread;  /* While this thread blocks here, it drives the other lanes too. */
+    _Atomic uint64_t wakes; /* Counts the calls of pp_wake. */
+    uint64_t wakes_seen;    /* With threads=multi, each thread's slot has this count instead. */
 
     const pp_parcel *handling;            /* The parcel whose handler is running. */
     struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
@@ -137,7 +138,7 @@ struct pp_port {
 
     struct ppi_trace *trace; /* NULL unless the lane is traced. */
     struct ppi_wait *waits;  /* One for each thread that waits on the lane. */
-    bool is_driven_along;    /* The thread in this round is waiting on another lane. */
+    bool is_secondary;       /* The thread in this round is waiting on another lane. */
     struct ppi_timer explanation;
 
     struct ppi_background background;
@@ -170,12 +171,12 @@ static inline void ppi_count_on_rail(struct ppi_rail *rail, uint64_t bytes)
 
 static inline void ppi_count_sent(pp_port *lane, const struct ppi_action *action)
 {
-    ppi_count(lane, action->is_programs ? PPI_PARCELS_SENT : PPI_OWN_SENT, action->is_awaited);
+    ppi_count(lane, action->is_user ? PPI_PARCELS_SENT : PPI_OWN_SENT, action->is_awaited);
 }
 
 static inline void ppi_count_handled(pp_port *lane, const struct ppi_action *action, unsigned count)
 {
-    if (PPI_LIKELY(action->is_programs))
+    if (PPI_LIKELY(action->is_user))
         ppi_count(lane, PPI_PARCELS_HANDLED, count);
     else if (action->is_awaited)
         ppi_count(lane, PPI_OWN_HANDLED, count);

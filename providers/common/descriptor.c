@@ -22,7 +22,7 @@ pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_ra
     assert(provider->rail_size >= sizeof **opened);
     assert(config->device ? provider->uses_devices
                           : !provider->uses_devices || provider->runs_on_loopback);
-    struct ppi_rail *rail = ppi_allocate_apart(provider->rail_size);
+    struct ppi_rail *rail = ppi_alloc_aligned(provider->rail_size);
     if (!rail)
         return ppi_out_of_memory("a rail");
     *rail = provider->rail;

@@ -23,7 +23,7 @@ static struct ppi_shm_rail *rail_of(const struct ppi_shm_link *link)
 /* Takes over the socket, even if it fails. */
 static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum ppi_shm_state state)
 {
-    struct ppi_shm_link *link = ppi_allocate_apart(sizeof *link);
+    struct ppi_shm_link *link = ppi_alloc_aligned(sizeof *link);
     struct epoll_event interest = {.events = EPOLLIN, .data.ptr = link};
     if (!link || epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, socket, &interest) != 0) {
         free(link);

@@ -142,7 +142,7 @@ static bool copy_with_peer(const struct ppi_shm_link *link, struct ppi_transfer 
         return false;
     const uintptr_t ours = (uintptr_t)left->local, theirs = left->address;
     const bool is_aliased =
-        is_write ? ppi_copy_would_crawl(theirs, ours) : ppi_copy_would_crawl(ours, theirs);
+        is_write ? ppi_string_copy_is_slow(theirs, ours) : ppi_string_copy_is_slow(ours, theirs);
     uint8_t *memory = is_aliased ? malloc(PPI_SHM_PAGE + BOUNCE_SIZE) : NULL;
     const bool is_copied = memory ? attach_through_bounce_buffer(link->pid, left, is_write, memory)
                                   : copy_by_cma(link->pid, left, is_write);

@@ -162,7 +162,7 @@ static struct ppi_job *start(enum rail_kind kind)
              "log=off credit_window=32K receive_budget=32K max_parcel_size=%d", MAX_PARCEL_SIZE);
     struct ppi_job *job;
     require(ppi_job_create(settings, &job) == PP_OK);
-    job->is_crowded = true;
+    job->is_oversubscribed = true;
     play.lane = job->lanes[0];
     play.lane->waiter = allocate_exactly(sizeof *play.lane->waiter);
     play.lane->waiter->ops = &ops;

@@ -222,7 +222,7 @@ pp_port *rank_open(struct network *network, int rank, const char *settings)
         fprintf(stderr, "%s\n", pp_last_error());
         abort();
     }
-    job->is_crowded = true;
+    job->is_oversubscribed = true;
     job->heap.pages.ops = &ppi_memfd_pages;
     for (int lane = 0; lane < SIM_LANES; lane++) {
         job->lanes[lane]->waiter = sim_allocate(sizeof(struct waiter));

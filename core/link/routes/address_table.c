@@ -99,7 +99,7 @@ static bool find_way(const pp_port *lane, const struct ppi_address_table *table,
         pair_up(lane->job, rank, way);
     for (int pair = 0; pair < way->count; pair++) {
         const struct ppi_rail *rail = rail_of(lane, way, pair);
-        _Alignas(PPI_ALIGNMENT) uint8_t address[PPI_MOST_ADDRESS_SIZE];
+        _Alignas(PPI_ALIGNMENT) uint8_t address[PPI_MAX_ADDRESS_SIZE];
         if (rail->ops->reaches(rail, rank, read_address(lane, way, rank, pair, address)))
             return true;
     }

@@ -53,7 +53,7 @@ static void admit(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)
     if (ppi_is_assembling(arrival) && arrival->packed_filled < ppi_packed_bytes_needed(arrival))
         return;
     if (announced->offer && announced->payload_size > lane->job->settings.max_parcel_size &&
-        arrival->action->is_programs) {
+        arrival->action->is_user) {
         complete(arrival, PP_ERR_LIMIT);
         return;
     }

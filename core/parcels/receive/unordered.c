@@ -21,7 +21,7 @@ static bool waits_for_deferred_head(const struct ppi_arrival *arrival)
     const struct ppi_announcement *announced = &arrival->announced;
     return arrival->peer->inbox.deferred_packed > 0 && arrival->stage == PPI_ANNOUNCED &&
            announced->packed_address && announced->chunk_count > 0 && arrival->action->placer &&
-           arrival->action->is_programs;
+           arrival->action->is_user;
 }
 
 static void add_deferred(struct ppi_arrival *arrival)

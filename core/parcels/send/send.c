@@ -263,7 +263,7 @@ pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, s
 {
     if (PPI_UNLIKELY(!port || !data))
         return send_with_lock(port, rank, action, data, size);
-    if (PPI_UNLIKELY((unsigned)rank >= port->reachable_alone))
+    if (PPI_UNLIKELY((unsigned)rank >= port->reachable_unshared))
         return send_by_favour(port, rank, action, data, size);
     if (PPI_UNLIKELY(!ppi_biased_lock_enter_sole(&port->lock)))
         return send_with_lock(port, rank, action, data, size);

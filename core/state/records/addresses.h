@@ -44,7 +44,7 @@ struct ppi_contact {
 };
 static_assert(sizeof(struct ppi_contact) == 8, "wire format");
 
-enum { PPI_MOST_ADDRESS_SIZE = 4096 };
+enum { PPI_MAX_ADDRESS_SIZE = 4096 };
 
 /* Each rank has an entry: its card, with `nic_room` NICs, then for each lane and each of
  * `rail_room` rails an address. Nothing here is the core's to free. */

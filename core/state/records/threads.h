@@ -33,7 +33,7 @@ struct ppi_background {
     atomic_bool is_quiet; /* The program is polling and has nothing unsent, so checks are rarer. */
     /* The rest is under the lane's lock. */
     uint64_t rounds_seen, parcels_seen; /* The lane's counts at the last check. */
-    uint64_t parked_at, rests_until;
+    uint64_t parked_at, back_off_until;
     bool watches_rails;
     bool may_cancel_alarm; /* The alarm is set, and the thread has made no check since. */
 };

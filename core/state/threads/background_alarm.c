@@ -12,10 +12,10 @@ static void set_alarm(pp_port *lane, uint64_t time)
     lane->waiter->ops->set_alarm(lane->waiter, time);
 }
 
-void ppi_background_rest(pp_port *lane, uint64_t began)
+void ppi_background_back_off(pp_port *lane, uint64_t began)
 {
     const uint64_t now = ppi_now(lane);
-    lane->background.rests_until = now + ppi_min(REST_FACTOR * (now - began), LONGEST_REST);
+    lane->background.back_off_until = now + ppi_min(REST_FACTOR * (now - began), LONGEST_REST);
 }
 
 void ppi_background_serve_requests(pp_port *lane)
@@ -30,9 +30,9 @@ void ppi_background_serve_requests(pp_port *lane)
         /* Between short sleeps, two system calls for each sleep would cost more than the checks. */
         background->may_cancel_alarm = now - background->parked_at > PPI_BACKGROUND_PERIOD;
     }
-    if (requests & PPI_WANTS_FLUSH && now >= background->rests_until) {
+    if (requests & PPI_WANTS_FLUSH && now >= background->back_off_until) {
         lane->upcalls->flush_bursts(lane);
-        ppi_background_rest(lane, now);
+        ppi_background_back_off(lane, now);
     }
 }
 

@@ -19,7 +19,7 @@ void ppi_background_serve_requests(pp_port *lane);
 /* Has the thread sleep with no period, and the program's next call set the alarm. */
 void ppi_background_park(pp_port *lane, uint64_t now);
 /* Leaves a program that keeps sending alone, for a multiple of the time since `began`. */
-void ppi_background_rest(pp_port *lane, uint64_t began);
+void ppi_background_back_off(pp_port *lane, uint64_t began);
 
 /* A thread that holds the lock calls this before it sleeps on the lane. */
 void ppi_background_note_sleep(pp_port *lane);

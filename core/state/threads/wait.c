@@ -119,9 +119,9 @@ static bool drive_along(pp_port *lane)
 {
     if (ppi_is_polled(lane))
         return false;
-    lane->is_driven_along = true;
+    lane->is_secondary = true;
     const bool is_busy = lane->upcalls->progress(lane);
-    lane->is_driven_along = false;
+    lane->is_secondary = false;
     return is_busy;
 }
 
@@ -211,7 +211,7 @@ static struct wait endless(pp_port *lane, pp_port *const *lanes, int count, ppi_
         .others = lanes,
         .other_count = count == 1 && lanes[0] == lane ? 0 : count,
         .timeout = PPI_NEVER,
-        .may_spin = !lane->job->is_crowded,
+        .may_spin = !lane->job->is_oversubscribed,
         .is_over = is_over,
         .context = context,
     };
@@ -236,8 +236,8 @@ static void block(struct wait wait, struct ppi_wait_reason cause)
     ppi_note_events_seen(lane);
 }
 
-void ppi_block_driving_all(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over,
-                           void *context)
+void ppi_block_on_all_lanes(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over,
+                            void *context)
 {
     if (!is_over(context))
         block(endless(lane, lane->job->lanes, lane->job->lane_count, is_over, context), cause);
@@ -245,8 +245,8 @@ void ppi_block_driving_all(pp_port *lane, struct ppi_wait_reason cause, ppi_cond
 
 void ppi_block(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over, void *context)
 {
-    if (lane->driver_of_all == ppi_this_thread())
-        ppi_block_driving_all(lane, cause, is_over, context);
+    if (lane->all_lanes_thread == ppi_this_thread())
+        ppi_block_on_all_lanes(lane, cause, is_over, context);
     else if (!is_over(context))
         block(endless(lane, NULL, 0, is_over, context), cause);
 }
@@ -267,7 +267,7 @@ bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition 
         .listed.cause.caller = "pp_wait",
         .lane = lane,
         .timeout = timeout,
-        .may_spin = may_spin && !lane->job->is_crowded,
+        .may_spin = may_spin && !lane->job->is_oversubscribed,
         .is_over = is_over,
         .context = context,
     });

@@ -24,8 +24,8 @@ struct ppi_wait {
  * returns with the lane's lock, which it lets go meanwhile. Not from inside a callback. */
 void ppi_block(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over, void *context);
 /* The same, driving all the lanes on any thread. */
-void ppi_block_driving_all(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over,
-                           void *context);
+void ppi_block_on_all_lanes(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over,
+                            void *context);
 
 /* Drives this lane alone as the background thread would, so that no callback runs on this thread.
  */

@@ -18,7 +18,7 @@ static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_h
                                    size_t attempt_count)
 {
     size_t size = rail->transport->link_size;
-    struct ppi_ofi_link *link = ppi_allocate_apart(size + attempt_count * sizeof *link->attempts);
+    struct ppi_ofi_link *link = ppi_alloc_aligned(size + attempt_count * sizeof *link->attempts);
     if (!link)
         return NULL;
     link->attempts = (void *)((char *)link + size);

@@ -41,7 +41,7 @@ struct ppi_ofi_context *ppi_ofi_context_take(struct ppi_ofi_queue *queue, struct
 {
     struct ppi_ofi_context *context = ppi_list_pop(&queue->spare);
     if (!context)
-        context = ppi_allocate_apart(sizeof *context);
+        context = ppi_alloc_aligned(sizeof *context);
     if (!context)
         return NULL;
     context->link = link;

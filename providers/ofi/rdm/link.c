@@ -28,7 +28,7 @@ struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct pp
     if (!*contact)
         *contact = calloc(1, sizeof **contact);
     const uint64_t cookie = ppi_rdm_cookie(rail, hello);
-    struct ppi_rdm_link *link = *contact && cookie ? ppi_allocate_apart(sizeof *link) : NULL;
+    struct ppi_rdm_link *link = *contact && cookie ? ppi_alloc_aligned(sizeof *link) : NULL;
     if (!link)
         return NULL;
     *link = (struct ppi_rdm_link){

@@ -27,7 +27,7 @@ static int watch(const struct ppi_verbs_rail *rail, struct fid *queue)
 
 static int add_queue(struct ppi_verbs_rail *rail)
 {
-    struct ppi_verbs_queue *queue = ppi_allocate_apart(sizeof *queue);
+    struct ppi_verbs_queue *queue = ppi_alloc_aligned(sizeof *queue);
     if (!queue)
         return -FI_ENOMEM;
     ppi_descriptors_reserve(DESCRIPTORS_PER_QUEUE);
