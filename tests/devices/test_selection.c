@@ -16,7 +16,7 @@ static void give_address(struct ppi_device *device, const char *interface, const
     struct ppi_device_spec parsed;
     assert_int_equal(ppi_device_spec_parse(subnet, NULL, &parsed), PP_OK);
     struct ppi_interface *address = &device->addresses[device->address_count++];
-    *address = parsed.devices[0].subnet;
+    *address = parsed.items[0].subnet;
     PPI_SET_NAME(address->name, interface);
 }
 

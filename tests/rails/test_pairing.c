@@ -29,7 +29,7 @@ static void add_device(struct ppi_devices *devices, const char *name, const char
     struct ppi_device *device = ppi_devices_add(devices, PPI_INTERFACE, name);
     PPI_SET_NAME(device->interface, name);
     device->state = PPI_PORT_UP;
-    device->addresses[device->address_count++] = parsed.devices[0].subnet;
+    device->addresses[device->address_count++] = parsed.items[0].subnet;
     devices->chosen++;
 }
 
