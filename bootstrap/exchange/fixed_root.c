@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "bootstrap/exchange/exchange.h"
+#include "bootstrap/launchers/pprun.h"
 #include "bootstrap/secret.h"
 #include "system/deadline.h"
 #include "system/descriptors.h"
@@ -35,9 +36,11 @@ static pp_status host_at_root(struct ppi_tree *tree, const struct ppi_root *meet
     struct ppi_host_entry entry;
     for (const char *list = meeting->hosts; ppi_host_list_next(&list, &entry);) {
         int claim = claim_port(entry.port);
-        int listener =
-            claim < 0 ? -1 : ppi_listen_shared(loopback_only ? &entry.ip : NULL, entry.port);
+        const struct ppi_ip *ip = loopback_only ? &entry.ip : NULL;
+        int listener = claim < 0 ? -1 : ppi_listen_shared(ip, entry.port);
         error = errno;
+        if (claim >= 0 && listener < 0 && error == EADDRINUSE && ppi_pprun_request_root_port())
+            listener = ppi_listen_shared(ip, entry.port);
         pp_status status = listener >= 0 ? ppi_exchange_contacts(tree, meeting, listener) : PP_OK;
         if (claim >= 0)
             close(claim);

@@ -38,7 +38,11 @@ static int open_socket(void)
 /* The daemon's queue holds some ten datagrams, and all ranks of its host may speak at once. */
 static bool send_by(int fd, const char *text, uint64_t deadline)
 {
-    while (send(fd, text, strlen(text), MSG_NOSIGNAL) < 0) {
+    /* The key lets the daemon accept a rank that has changed to another user. */
+    const char *key = getenv("PP_LAUNCH_KEY");
+    struct iovec parts[] = {
+        {(void *)key, key ? strlen(key) : 0}, {" ", key ? 1 : 0}, {(void *)text, strlen(text)}};
+    while (sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, MSG_NOSIGNAL) < 0) {
         if (errno != EAGAIN || ppi_time_until(deadline) == 0)
             return false;
         ppi_poll_until(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, deadline);
@@ -85,6 +89,20 @@ void ppi_pprun_note_port_closed(void)
 void ppi_pprun_note_aborted(void)
 {
     tell_as_rank("aborted", "", INTERVAL);
+}
+
+bool ppi_pprun_request_root_port(void)
+{
+    const int fd = open_socket();
+    if (fd < 0)
+        return false;
+    const uint64_t deadline = ppi_deadline_in(PORT_NOTICE_TIMEOUT);
+    struct pollfd reply = {.fd = fd, .events = POLLIN};
+    const bool is_sent = send_by(fd, "port?", deadline);
+    while (is_sent && !reply.revents && ppi_time_until(deadline) > 0)
+        ppi_poll_until(&reply, 1, deadline);
+    close(fd);
+    return is_sent;
 }
 
 uint64_t ppi_pprun_deadline(void)

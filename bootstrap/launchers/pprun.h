@@ -15,6 +15,10 @@ void ppi_pprun_note_port_closed(void);
 /* This process is about to exit because the job was aborted, so its open ports are no mistake. */
 void ppi_pprun_note_aborted(void);
 
+/* pprun reserves the port of PP_ROOT for its own user. This function asks pprun to let this
+ * process's user bind the port, and waits for the reply. Returns false if there is no pprun. */
+bool ppi_pprun_request_root_port(void);
+
 /* When --timeout ends the job, or PPI_NEVER. */
 uint64_t ppi_pprun_deadline(void);
 /* So that pprun can then say what this rank is doing. With no deadline they do nothing. A text goes

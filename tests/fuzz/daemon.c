@@ -17,12 +17,12 @@ static struct channel *below;
 
 WRAP(remote_shell_start);
 
-bool wrapped_remote_shell_start(struct shell *shell, const struct job *job, const struct host *host,
-                                struct channel *channel)
+bool wrapped_remote_shell_start(struct remote_shell *shell, const struct job *job,
+                                const struct host *host, struct channel *channel)
 {
     (void)job;
     require(*host->name != '-');
-    *shell = (struct shell){.errors = -1};
+    *shell = (struct remote_shell){.stderr_fd = -1};
     channel_open(channel, open("/dev/null", O_RDONLY | O_CLOEXEC), -1);
     if (!below)
         below = channel;
@@ -130,7 +130,10 @@ static void put_job(uint8_t read_size)
                             .variables = {(char *[]){"PP_LOG=info", "A="}, 2},
                             .directory = "/",
                             .secret = "secret",
-                            .remote_shell = "ssh"};
+                            .library_path = "",
+                            .remote_shell = "ssh",
+                            .typed_path = "/pprun",
+                            .resolved_path = "/pprun"};
     const struct host hosts[] = {{"a", .ranks = 1},
                                  {"ada@b", .first_rank = 1, .ranks = 2},
                                  {"fd00::1", .first_rank = 3, .ranks = 1}};
@@ -160,9 +163,9 @@ void fuzz_seeds(void)
     put_message(REPORT_DONE, 0, NULL, 0);
     put_message(REPORT_DONE, 0, "every rank on c has ended", 25);
     put_message(DONE, 0, NULL, 0);
-    seed("roll_call", 4);
+    seed("timeout_report", 4);
 
-    /* In each of these, the one message is the news that the host is lost. */
+    /* In each of these, the one message reports that the host is lost. */
     put_job(255);
     put_text(GREETING_START "0\n");
     seed("other_version", 1);

@@ -1,14 +1,26 @@
 /* pprun's hostfiles and its -H. The first byte says which, and the second how many ranks to place.
  * Counts the slots. */
+#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/bytes.h"
 #include "base/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/pprun/job/hosts.h"
+#include "tests/wrap.h"
+#include "tools/pprun/job/hostfile.h"
 
 enum { IN_FILE, IN_LIST };
+
+WRAP(getaddrinfo);
+
+/* A name that begins with this host's name would otherwise go to the name server. */
+int wrapped_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                        struct addrinfo **addresses)
+{
+    (void)name, (void)service, (void)hints, (void)addresses;
+    return EAI_NONAME;
+}
 
 static void check_hosts(const struct hosts *hosts)
 {
@@ -62,6 +74,8 @@ void fuzz_seeds(void)
 {
     seed_hosts("open_mpi", IN_FILE, "a slots = 2 max_slots=4 # two\nb max-slots=3\n", 5);
     seed_hosts("mpich", IN_FILE, "\xef\xbb\xbfone : 2\r\nada@two:3\r[fd00::1]:4\xc2\xa0\n", 9);
+    seed_hosts("keys", IN_FILE, "a cpu=2 port=22 /* x\n*/ b:2 user=ada binding=core // y\n", 4);
+    seed_hosts("grid_engine", IN_FILE, "a 2 all.q@a UNDEFINED\nb 3 all.q@b 0,0:0,1\n", 5);
     seed_hosts("pbs", IN_FILE, "n1\nN1\nn2\n\nlocalhost\n127.0.0.1\n", 5);
     seed_hosts("list", IN_LIST, "a,fe80::1%eth0,ada@example.org@c,[::2]", 4);
     seed_hosts("option", IN_LIST, "-oProxyCommand=x", REFUSED);

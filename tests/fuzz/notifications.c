@@ -1,5 +1,5 @@
-/* What ranks tell their pprun daemon, and the roll call that it makes of that. Each datagram ends
- * at a zero byte. Counts the lines of the roll call. */
+/* The notifications that ranks send to their pprun daemon, and the timeout report that the daemon
+ * makes of them. Each datagram ends at a zero byte. Counts the lines of the report. */
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -54,8 +54,8 @@ int fuzz_one(const uint8_t *data, size_t size)
         timeout_report_set_process(&report, i, getpid());
 
     datagrams = (struct input){data, size};
-    for (struct notification notification;
-         notification_receive(&(struct host_setup){.host = &host}, &notification);) {
+    const struct notify_socket notify = {.key = "key"};
+    for (struct notification notification; notification_receive(&notify, &notification);) {
         require(notification.kind != NOTIFY_ABORT ||
                 (notification.code >= 0 && notification.code <= UINT8_MAX));
         if (notification.kind >= NOTIFY_OPENED)
@@ -77,7 +77,7 @@ void fuzz_seeds(void)
                   "state 3 waits in pp_start for rank 0\0"
                   "running 4 ");
     seed("starting", 3);
-    PUT_DATAGRAMS("running 2 \0"
+    PUT_DATAGRAMS("key running 2 \0"
                   "waits 2 waits in pp_send for rank 3 on lane 0\n  from rank 3 it needs a link\0"
                   "waits 2 waits in pp_wait on lane 1\0"
                   "waits 3 polls with pp_progress\0"

@@ -1,6 +1,7 @@
 """Runs pprun for the tests, here or on a lab host, and finds what it leaves behind."""
 
 import contextlib
+import itertools
 import os
 import select
 import subprocess
@@ -19,7 +20,7 @@ PATIENCE = 60
 
 # The tests may themselves be run inside an allocation, or with settings.
 for name in list(os.environ):
-    if name.startswith(("PP_", "FI_", "SLURM_", "PBS_")):
+    if name.startswith(("PP_", "FI_", "SLURM_", "PBS_", "LSB_", "FLUX_", "PE_HOSTFILE")):
         del os.environ[name]
 
 
@@ -36,7 +37,8 @@ def lines(output):
 
 
 class PprunTest(unittest.TestCase):
-    """A subclass may set `login`, the lab host where pprun starts, and `options`, its first."""
+    """A subclass may set `login`, the lab host where pprun starts, and `options`, which
+    come first on pprun's command line."""
 
     login = None
     options: list[str] = []
@@ -53,7 +55,7 @@ class PprunTest(unittest.TestCase):
         return path
 
     def start(self, *arguments, through=(), pprun=PPRUN, env=None, **options):
-        """In a process group of its own, as a shell would start it."""
+        """Starts pprun in a process group of its own, as a shell would."""
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "bufsize": 0,
                    "stderr": subprocess.PIPE, "process_group": 0, "cwd": self.folder, **options}
         command = [*through, pprun, *self.options, *arguments]
@@ -77,13 +79,24 @@ class PprunTest(unittest.TestCase):
         return self.finish(self.start(*arguments, **options), status, input)
 
     def output(self, *arguments, **options):
-        """Of a job that succeeds without a word on stderr."""
+        """Returns the stdout of a job that must succeed with an empty stderr."""
         result = self.pprun(*arguments, **options)
         self.assertEqual(result.stderr, b"")
         return result.stdout
 
     def error(self, *arguments, status=2, **options):
         return os.fsdecode(self.pprun(*arguments, status=status, **options).stderr)
+
+    def placed(self, *arguments, **options):
+        """Returns the placement of a dry run, as in "a*2 b*1"."""
+        output = self.output("--dry-run", *arguments, "true", **options).decode()
+        ranks, hosts = zip(*(line.split(" ") for line in output.splitlines()))
+        self.assertEqual(ranks, tuple(map(str, range(len(ranks)))))
+        return " ".join(f"{host}*{len(list(run))}" for host, run in itertools.groupby(hosts))
+
+    def shell(self, script):
+        """Writes a stand-in for ssh, and returns its path."""
+        return self.write("my shell", f"#!/bin/sh\n{script}\n", 0o755)
 
     def read_until(self, file, wanted, count=1):
         seen = b""

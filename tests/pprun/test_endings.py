@@ -48,7 +48,7 @@ class FailureTest(PprunTest):
         later = "until [ -e early ]; do sleep 0.01; done; sleep 0.3; echo done"
         self.assertEqual(self.output("-n3", *on_rank(0, "touch early", later)), b"done\ndone\n")
 
-    def test_the_others_get_sigterm_and_time_for_last_words(self):
+    def test_the_others_get_sigterm_and_time_for_last_output(self):
         tidy = "trap 'echo tidied; exit 9' TERM; : >up; sleep 1000 & wait"
         fails = "until [ -e up ]; do sleep 0.01; done; exit 7"
         result = self.pprun("-n2", *on_rank(1, fails, tidy), status=7)
@@ -107,24 +107,24 @@ class OneHostFailureTest(PprunTest):
             self.assert_status(7, "send_abort(b'7'); os._exit(7)", crash)
 
     def test_a_rank_that_lost_a_peer_is_not_the_first_failure(self):
-        for victim in "os._exit(1)", "die(signal.SIGABRT)", "send_abort(b'9'); os._exit(9)":
-            self.assert_status(3, "lose(); lose(); " + victim, "os._exit(3)")
+        for secondary in "os._exit(1)", "die(signal.SIGABRT)", "send_abort(b'9'); os._exit(9)":
+            self.assert_status(3, "lose(); lose(); " + secondary, "os._exit(3)")
         self.assert_status(134, "lose(); os._exit(1)", "die(signal.SIGABRT)")
         self.assert_status(7, "lose(); os._exit(1)", "send_abort(b'7'); os._exit(7)")
 
-    def test_with_no_culprit_the_first_victim_ends_the_job(self):
+    def test_with_no_root_cause_the_first_secondary_failure_ends_the_job(self):
         self.assert_status(4, "lose(); os._exit(4)", "lose(); os._exit(5)", "time.sleep(1000)")
 
     def test_losing_a_peer_is_no_failure(self):
         self.assert_status(0, "lose(); send_abort(b'lost 9 0'); send_abort(b'lost'); lose()")
 
-    def test_news_from_other_hosts_is_weighed_alike(self):
-        done, failed, killed, aborted, lost_host, victim = 3, 16, 17, 18, 19, 20  # protocol.h
-        daemon = self.write("daemon", "#!/bin/sh\ncat news", 0o755)
+    def test_failures_on_other_hosts_decide_the_status_alike(self):
+        done, failed, killed, aborted, lost_host, secondary = 3, 16, 17, 18, 19, 20  # protocol.h
+        daemon = self.write("daemon", "#!/bin/sh\ncat messages", 0o755)
         for first, second, status in [(failed, killed, 3), (aborted, killed, 3),
-                                      (failed, aborted, 3), (victim, victim, 3),
-                                      (victim, failed, 139), (victim, lost_host, 139)]:
-            self.write("news", b"\npprun daemon, protocol 4\n" + struct.pack(
+                                      (failed, aborted, 3), (secondary, secondary, 3),
+                                      (secondary, failed, 139), (secondary, lost_host, 139)]:
+            self.write("messages", b"\npprun daemon, protocol 4\n" + struct.pack(
                 "<12I", first, 0, 3, 0, second, 0, 139, 0, done, 0, 0, 0))
             self.pprun("--rsh", daemon, "-H", "far:2", "true", status=status)
 
@@ -142,7 +142,8 @@ class OneHostFailureTest(PprunTest):
         self.write("go", "")
         self.finish(job, 0)
 
-    def test_only_the_jobs_own_user_can_abort_it_and_only_with_a_number(self):
+    def test_an_abort_needs_a_number_and_the_jobs_user_or_its_key(self):
         require_root()
         self.assertEqual(self.output(*python(SEND_ABORT + "send_abort(b'soon'); send_abort(b'')\n"
-                                             "os.setuid(65534); send_abort(b'5')")), b"")
+                                             "os.setuid(65534); send_abort(b'5')\n"
+                                             "send_abort(b'0' * 32 + b' 5')")), b"")

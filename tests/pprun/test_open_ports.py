@@ -30,7 +30,7 @@ class OpenPortTest(PprunTest):
         self.assertEqual(self.warned(2, "start start close 0:close"), [1])
         self.assertEqual(self.warned(2, "start open close 1:close"), [0])
 
-    def test_so_does_every_process_of_a_script(self):
+    def test_every_process_of_a_script_counts(self):
         self.assertIn("warning: rank 0",
                       self.error("-n1", *sh('"$0" start; "$0" start close'), STEPS, status=0))
 
@@ -45,7 +45,7 @@ class OpenPortTest(PprunTest):
     def test_an_abort_with_code_0_is_no_mistake_on_any_rank(self):
         self.assertEqual(self.warned(4, "start 3:abort pause"), [])
 
-    def test_nor_is_an_exit_that_pprun_has_asked_for(self):
+    def test_an_exit_that_pprun_has_asked_for_needs_no_warning(self):
         job = self.start("-n2", STEPS, "start", "pause")
         self.read_until(job.stdout, b"ready\n", 2)
         job.terminate()

@@ -11,7 +11,7 @@ from .support import PprunTest, sh
 
 COMPUTE = "while :; do :; done"
 
-# Deaf to every signal that can be ignored, with a child and a grandchild in another session.
+# Immune to every signal that can be ignored, with a child and a grandchild in another session.
 # Rank 1 computes, and the others sleep.
 STUBBORN = f"""trap '' INT TERM HUP QUIT PIPE
 sleep 1000 &
@@ -60,7 +60,7 @@ class OrphanTest(PprunTest):
         os.kill(self.daemon_of_rank_1().pid, signal.SIGKILL)
         self.assertRegex(self.assert_ends(job, 1), "lost host .*daemon died")
 
-    def test_after_sigkill_of_a_daemons_keeper(self):
+    def test_after_sigkill_of_a_daemons_reaper(self):
         job = self.start_stubborn()
         os.kill(self.daemon_of_rank_1().parent, signal.SIGKILL)
         self.assertIn("lost host", self.assert_ends(job, 1))

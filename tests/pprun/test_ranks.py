@@ -156,7 +156,7 @@ class BindingTest(PprunTest):
     def test_each_rank_gets_a_core_when_they_fit(self):
         self.assertEqual(self.cpus("core:2 pu:1", "-n2"), ["0", "1"])
 
-    def test_no_rank_is_bound_when_they_do_not(self):
+    def test_no_rank_is_bound_when_the_ranks_outnumber_the_cores(self):
         self.assertEqual(self.cpus("core:2 pu:1", "-n3", "--bind", "core"), ["01"] * 3)
 
     def test_hardware_threads_are_not_cores(self):
@@ -172,5 +172,19 @@ class BindingTest(PprunTest):
         self.assertEqual(self.cpus("numa:2 core:1 pu:1", "-n4", "--bind", "numa"), list("0011"))
         self.assertEqual(self.cpus("numa:1 core:2 pu:1", "-n2", "--bind", "numa"), ["01", "01"])
 
-    def test_none_leaves_them_free(self):
+    def test_cpus_per_rank_gives_each_rank_that_many_cores(self):
+        self.assertEqual(self.cpus("core:2 pu:1", "-n1", "--cpus-per-rank", "2"), ["01"])
+        self.assertEqual(self.cpus("core:2 pu:1", "-n2", "--cpus-per-rank", "1"), ["0", "1"])
+
+    def test_cpus_per_rank_counts_hardware_threads_only_if_the_cores_are_too_few(self):
+        self.assertEqual(self.cpus("core:1 pu:2", "-n1", "--cpus-per-rank", "1"), ["01"])
+        self.assertEqual(self.cpus("core:1 pu:2", "-n2", "--cpus-per-rank", "1"), ["0", "1"])
+
+    def test_cpus_per_rank_that_do_not_fit_start_no_rank(self):
+        said = self.error("-n2", "--cpus-per-rank", "2", "touch", "ran", status=1,
+                          through=["taskset", "-c", f"{CPUS[0]},{CPUS[1]}"])
+        self.assertIn("would need 4 CPUs, but pprun may use 2", said)
+        self.assertFalse((self.folder / "ran").exists())
+
+    def test_none_leaves_the_ranks_unbound(self):
         self.assertEqual(self.cpus("core:2 pu:1", "-n2", "--bind", "none"), ["01", "01"])

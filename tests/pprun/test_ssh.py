@@ -48,7 +48,56 @@ class SshTest(ClusterTest):
                              pprun=shutil.copy(PPRUN, folder))
         self.assertEqual(lines(output), [USER, "root"])
 
-    def test_other_variables_stay_at_home(self):
+    def test_a_hostfiles_port_and_user_reach_ssh(self):
+        self.lab.add_host("other", "10.1.0.3/16").start_sshd("Port=2222")
+        self.folder.chmod(0o755)
+        hosts = self.write("hosts", f"other port=2222 username={USER}\nnode1\nlogin port=2222\n")
+        output = self.output("--hostfile", hosts, *sh("echo $(id -un) $(hostname)"),
+                             pprun=shutil.copy(PPRUN, self.folder))
+        self.assertEqual(lines(output), [f"{USER} other", "root login", "root node1"])
+
+    def test_this_hosts_full_name_needs_no_ssh_but_a_namesake_in_another_domain_does(self):
+        for address in "127.0.1.1", "10.1.9.9":
+            self.login.set_etc_hosts(f"{address} login.east.test\n10.1.0.1 login.west.test\n")
+            output = self.output("-H", "login.east.test,login.west.test,LOGIN.east.test", *WHERE)
+            self.assertEqual(lines(output), ["0 0 login", "1 1 login", "2 0 node1"])
+
+    def test_paths_work_as_typed_though_only_this_host_has_a_link_on_the_way(self):
+        # The nodes mount at `home` what the login host has at `export`.
+        export, home = self.folder / "disk/export", self.folder / "top/home"
+        (export / "bin").mkdir(parents=True)
+        home.parent.mkdir()
+        home.symlink_to(export)
+        shutil.copy(PPRUN, export / "bin")
+        self.write("disk/export/program", "#!/bin/sh\necho $(hostname) $PWD", 0o755)
+        for node in self.nodes:
+            node.run(sh(f"mount -t tmpfs tmpfs {home.parent} && mkdir {home} && "
+                        f"mount --bind {export} {home} && mount -t tmpfs tmpfs {export.parent}"))
+        for pprun in f"{home}/bin/pprun", "bin/pprun", "pprun":
+            through = sh(f'cd {home}; PATH={home}/bin:$PATH; exec "$0" "$@"')
+            output = self.output("-H", "node1,node2", f"{home}/program", pprun=pprun,
+                                 through=through)
+            self.assertEqual(lines(output), [f"node1 {home}", f"node2 {home}"])
+
+    def test_a_link_to_pprun_that_only_this_host_has_works_too(self):
+        self.login.run(["ln", "-s", PPRUN, "/run/pprun"])
+        self.assertEqual(self.output("-H", "node1", "hostname", pprun="/run/pprun"), b"node1\n")
+
+    def test_ranks_get_ppruns_library_path_before_their_logins(self):
+        (self.lab.home / ".bashrc").write_text("export LD_LIBRARY_PATH=/login")
+        job = ["-H", "login,node1", "printenv", "LD_LIBRARY_PATH"]
+        env = {"LD_LIBRARY_PATH": "/my $libs"}
+        self.assertEqual(lines(self.output(*job, env=env)), ["/my $libs", "/my $libs:/login"])
+        self.assertEqual(lines(self.output("-x", "LD_LIBRARY_PATH=/x", *job, env=env)), ["/x"] * 2)
+        self.assertEqual(self.output("-H", "node1", *job[2:], env={"LD_LIBRARY_PATH": ""}),
+                         b"/login\n")
+
+    def test_a_program_that_needs_the_library_path_runs_on_other_hosts(self):
+        job = ["-H", "node1,node2", "-x", "PP_DISABLE_VERBS=on", os.environ["MEET_WITHOUT_RPATH"]]
+        output = self.output(*job, env={"LD_LIBRARY_PATH": os.environ["LIBRARY_FOLDER"]})
+        self.assertEqual(lines(output), ["0 self tcp", "1 tcp self"])
+
+    def test_other_variables_are_not_passed_on(self):
         self.assertEqual(self.output("-H", "node1", *sh("echo ${PRIVATE-unset}"),
                                      env={"PRIVATE": "1"}), b"unset\n")
 
@@ -88,7 +137,7 @@ class SshTest(ClusterTest):
         self.assertIn(f"on node2, cannot enter the working directory {self.folder}/work",
                       self.error("-H", "node1,node2", "true", cwd=self.folder / "work", status=1))
 
-    def test_ssh_options_that_cannot_work_are_refused_with_the_cure(self):
+    def test_ssh_options_that_cannot_work_are_refused_with_a_remedy(self):
         for shell, cure in ("ssh -tt", "ssh -T"), ("ssh -n", "must pass on its stdin"):
             self.assertIn(cure, self.error("-H", "node1", "--rsh", shell, "true", status=1))
 
@@ -108,7 +157,7 @@ class SshTest(ClusterTest):
             self.read_until(job.stdout, b"ready\n", 2)
         os.killpg(suspended.pid, signal.SIGTSTP)
         wait_until(lambda: ") T " in Path(f"/proc/{suspended.pid}/stat").read_text(), "Ctrl-Z")
-        time.sleep(9)  # Longer than a daemon bears silence.
+        time.sleep(9)  # Longer than a daemon waits for a heartbeat.
         os.killpg(suspended.pid, signal.SIGCONT)
         self.write("go", "")
         for job in quiet, suspended, unread:
@@ -118,21 +167,25 @@ class SshTest(ClusterTest):
 class RemoteShellTest(PprunTest):
     """With scripts for --rsh, which run every daemon on this host."""
 
-    def shell(self, script):
-        return self.write("my shell", f"#!/bin/sh\n{script}\n", 0o755)
-
-    def test_it_is_called_with_its_options_a_host_and_one_command(self):
+    def test_the_shell_is_called_with_its_options_a_host_and_one_command(self):
         shell = self.shell('echo "$# $1 $2 $3" >>calls; exec sh -c "$4"')
         self.output("--rsh", f"'{shell}' -p '2 2'", "-H", "a:2,ada@b", "true")
         self.assertEqual(lines((self.folder / "calls").read_bytes()),
                          ["4 -p 2 2 a", "4 -p 2 2 ada@b"])
+
+    def test_a_port_makes_another_host_even_of_localhost(self):
+        shell = self.shell('echo "$1 $2 $3" >>calls; exec sh -c "$4"')
+        self.output("--rsh", shell, "-H", "localhost port=2201,localhost,localhost port=2202",
+                    "true")
+        self.assertEqual(lines((self.folder / "calls").read_bytes()),
+                         ["-p 2201 localhost", "-p 2202 localhost"])
 
     def test_all_hosts_are_started_in_parallel(self):
         shell = self.shell('touch "$1"; until [ -e a -a -e b -a -e c ]; do sleep 0.01; done\n'
                            'exec sh -c "$2"')
         self.assertEqual(self.output("--rsh", shell, "-H", "a,b,c", "echo"), b"\n\n\n")
 
-    def test_one_that_misbehaves_is_explained(self):
+    def test_a_shell_that_misbehaves_is_explained(self):
         for script, cause in [
             ("echo This account is closed", "exited with status 0\n    This account is closed"),
             ("kill -KILL $$", "killed by signal 9"),
@@ -147,7 +200,7 @@ class RemoteShellTest(PprunTest):
                        'echo quota; exec sh -c "$2" 2>&1'):
             self.assertEqual(self.output("--rsh", self.shell(script), "-Ha", "echo"), b"\n")
 
-    def test_one_that_hangs_is_no_orphan(self):
+    def test_a_shell_that_hangs_is_no_orphan(self):
         shell = self.shell("touch called; exec sleep 1000")
         for number, status in (signal.SIGINT, 130), (signal.SIGKILL, -9):
             job = self.start("--rsh", shell, "-H", "a", "true")
@@ -157,7 +210,7 @@ class RemoteShellTest(PprunTest):
             self.assertEqual(self.finish(job, status).stderr, b"")
             self.assert_all_gone_soon()
 
-    def test_one_that_is_killed_is_a_lost_host_even_if_its_child_holds_the_pipes(self):
+    def test_a_shell_that_is_killed_is_a_lost_host_even_if_its_child_holds_the_pipes(self):
         shell = self.shell('echo $$ >pid; sh -c "$2"; exit')
         for number in signal.SIGKILL, signal.SIGTERM:
             job = self.start("--rsh", shell, "-H", "a", *sh(AWAIT_GO), **NO_TERMINAL)
@@ -174,7 +227,7 @@ class RemoteShellTest(PprunTest):
         self.assertEqual(self.finish(job, 143).stderr, b"")
         self.assert_all_gone_soon()
 
-    def test_nor_does_it_lose_the_last_output(self):
+    def test_sigterm_for_the_whole_process_group_loses_no_output(self):
         terminal = pty.openpty()
         for end in terminal:
             self.addCleanup(os.close, end)
@@ -200,7 +253,7 @@ class RemoteShellTest(PprunTest):
         self.assertCountEqual(map(int, re.findall(rb"\d+", self.finish(job, 1).stdout)),
                               set(range(40)) - {24, 30, 38})
 
-    def test_then_only_32_log_in_at_once(self):
+    def test_with_keep_going_only_32_log_in_at_once(self):
         shell = self.shell('echo >>logins; until [ -e go ]; do sleep 0.1; done; exec sh -c "$2"')
         logins = self.write("logins", "")
         job = self.start("--rsh", shell, *FORTY_HOSTS, "--keep-going", "true")
@@ -210,7 +263,7 @@ class RemoteShellTest(PprunTest):
         self.finish(job)
         self.assertEqual(logins.stat().st_size, 40)
 
-    def test_with_too_few_open_files_for_that_the_job_runs_with_a_warning(self):
+    def test_with_too_few_open_files_for_a_flat_tree_the_job_runs_with_a_warning(self):
         result = self.pprun("--rsh", self.shell('exec sh -c "$2"'), *FORTY_HOSTS, "--keep-going",
                             "echo", through=["prlimit", "--nofile=100:175"])
         self.assertEqual(result.stdout, b"\n" * 40)
@@ -232,7 +285,7 @@ class RemoteShellTest(PprunTest):
         wait_until((self.folder / "spared").exists, "what the login started")
         self.assert_all_gone_soon()
 
-    def test_one_that_lingers_does_not_hold_up_the_end(self):
+    def test_a_shell_that_lingers_does_not_hold_up_the_end(self):
         shell = self.shell('sh -c "$2"; exec sleep 1000')
         self.assertEqual(self.output("--rsh", shell, "-H", "a", "echo"), b"\n")
 

@@ -53,7 +53,7 @@ class StreamTest(PprunTest):
         with open("/dev/zero") as endless:
             self.assertEqual(self.output("-n2", "echo", stdin=endless), b"\n\n")
 
-    def test_a_failing_ranks_last_words_come_before_the_verdict(self):
+    def test_a_failing_ranks_last_output_comes_before_ppruns_message(self):
         said = self.error("-n1", *sh("printf 'no disk' >&2; exit 3"), status=3)
         self.assertRegex(said, "^no disk\npprun: rank 0 on .* exited with status 3\n$")
 

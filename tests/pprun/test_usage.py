@@ -1,6 +1,4 @@
-"""The command line, and where ranks are placed: -H, hostfiles and allocations."""
-
-import itertools
+"""The command line, and where ranks are placed by -H and by hostfiles."""
 
 from .support import HOST, PprunTest, lines, sh
 
@@ -18,6 +16,8 @@ class CommandLineTest(PprunTest):
             (["--labels", "true"], "no option --labels"),
             (["--label=yes", "true"], "no option --label=yes"),
             (["--bind", "socket", "true"], "core, numa or none"),
+            (["--cpus-per-rank", "0", "true"], "--cpus-per-rank must be a number"),
+            (["--cpus-per-rank", "2", "--bind", "none", "true"], "--bind cannot be"),
             (["--timeout", "soon", "true"], "not 'soon'"),
             (["--provider", "tpc", "true"], "'tpc'"),
             (["--rsh", " ", "true"], "--rsh needs a command"),
@@ -60,13 +60,6 @@ class CommandLineTest(PprunTest):
 
 
 class PlacementTest(PprunTest):
-    def placed(self, *arguments, **options):
-        """As in "a*2 b*1"."""
-        output = self.output("--dry-run", *arguments, "true", **options).decode()
-        ranks, hosts = zip(*(line.split(" ") for line in output.splitlines()))
-        self.assertEqual(ranks, tuple(map(str, range(len(ranks)))))
-        return " ".join(f"{host}*{len(list(run))}" for host, run in itertools.groupby(hosts))
-
     def test_slots_fill_in_order(self):
         self.assertEqual(self.placed("-H", "a:2,b:3,c"), "a*2 b*3 c*1")
         self.assertEqual(self.placed("-H", "a:2,b:3", "-H", "c", "-n", "3"), "a*2 b*1")
@@ -105,6 +98,24 @@ class PlacementTest(PprunTest):
             with self.subTest(text):
                 self.assertEqual(self.placed("--hostfile", self.write("hosts", text)), placement)
 
+    def test_hostfiles_of_open_mpi_hydra_and_grid_engine(self):
+        limits = [f"{first}{joint}{second}" for name in ("slots", "cpu", "count") for joint in "-_"
+                  for first, second in ((name, "max"), ("max", name))]
+        for text, placement in [
+            ("a cpu=2\nb count=3\n", "a*2 b*3"),
+            ("".join(f"a {limit}=1\n" for limit in limits), "a*12"),
+            ("a slots=2 username=ada\nb user-name=ada\nc user_name = bob\n",
+             "ada@a*2 ada@b*1 bob@c*1"),
+            ("a port=2222 slots=2\nb\na port=2222\n", "a*3 b*1"),
+            ("a port=2201\nb\na port=2202\n", "a*1 b*1 a*1"),
+            ("a // b\n/* c\nd # */ e /* f */ slots=2\n# /*\ng\n", "a*1 e*2 g*1"),
+            ("a:2 binding=user:0,1 user=ada\nb binding=core\n", "ada@a*2 b*1"),
+            ("a 2 all.q@a UNDEFINED\nb 3 all.q@b 0,0:0,1:1,0\na 1 long@a <NULL>\n", "a*3 b*3"),
+            ("a 2 all.q\nb 3\n", "a*2 b*3"),
+        ]:
+            with self.subTest(text):
+                self.assertEqual(self.placed("--hostfile", self.write("hosts", text)), placement)
+
     def test_a_bad_line_is_refused_with_its_number(self):
         for line, cause in [
             ("b slots=0", "not '0'"),
@@ -115,6 +126,13 @@ class PlacementTest(PprunTest):
             ("b c", "'c' follows the host"),
             ("b slot=4", "'slot=4' follows the host"),
             ("b:2 slots=4", "given twice"),
+            ("b cpu=2 count=2", "given twice"),
+            ("ada@b user=bob", "given twice"),
+            ("b user=-oProxyCommand", "not a host name"),
+            ("b user=", "not a host name"),
+            ("b port=65536", "port must be a number from 1 to 65535"),
+            ("b 2 c 2", "'c' follows the host"),
+            ("b:2 4", "'4' follows the host"),
             ("b slots=4 max_slots=2", "more slots than its max_slots"),
             ("slots=4", "not a host name"),
             ("b:2:3", "not a host name"),
@@ -129,7 +147,8 @@ class PlacementTest(PprunTest):
                                  f"hosts, line 3: .*{cause}")
 
     def test_a_file_that_is_no_hostfile_is_refused(self):
-        for content, cause in ("# none\n", "names no host"), ("a\n".encode("utf-16"), "UTF-16"):
+        for content, cause in [("# none\n", "names no host"), ("a\n".encode("utf-16"), "UTF-16"),
+                               ("a\n/* b\nc\n", "ends inside a comment")]:
             self.assertIn(cause, self.error("--hostfile", self.write("hosts", content), "true"))
 
     def test_a_line_may_be_long_but_not_a_name_or_a_file(self):
@@ -149,23 +168,3 @@ class PlacementTest(PprunTest):
         self.assertIn("not a host name",
                       self.error("--rsh", shell, "true", env={"SLURM_JOB_NODELIST": "-v"}))
         self.assertFalse((self.folder / "called").exists())
-
-    def test_a_slurm_allocation_needs_no_host_list(self):
-        slurm = {"SLURM_JOB_NODELIST": "h-[008-009,20],x", "SLURM_JOB_CPUS_PER_NODE": "8(x4)"}
-        self.assertEqual(self.placed(env=slurm), "h-008*8 h-009*8 h-20*8 x*8")
-        slurm["SLURM_TASKS_PER_NODE"] = "2(x3),1"
-        self.assertEqual(self.placed(env=slurm), "h-008*2 h-009*2 h-20*2 x*1")
-        self.assertEqual(self.placed("-n", "3", env=slurm), "h-008*2 h-009*1")
-        self.assertEqual(self.placed("-H", "other", env=slurm), "other*1")
-
-    def test_a_pbs_allocation_needs_no_host_list(self):
-        pbs = {"PBS_NODEFILE": str(self.write("nodes", "a\na\nb\nb\n"))}
-        self.assertEqual(self.placed(env=pbs), "a*2 b*2")
-
-    def test_an_allocation_that_makes_no_sense_is_named(self):
-        for env, cause in [
-            ({"SLURM_JOB_NODELIST": "a[1-"}, "SLURM_JOB_NODELIST"),
-            ({"SLURM_JOB_NODELIST": "a,b", "SLURM_TASKS_PER_NODE": "2(x3)"}, "is for 3 hosts"),
-            ({"PBS_NODEFILE": "absent"}, "PBS_NODEFILE: cannot read"),
-        ]:
-            self.assertIn(cause, self.error("--dry-run", "true", env=env))

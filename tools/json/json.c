@@ -1,4 +1,5 @@
-/* Commas, quotes and escapes. Names of interfaces and files may be any bytes at all. */
+/* Writes JSON's commas, quotes and escapes. The names of interfaces and files may hold any bytes.
+ */
 #include "json.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* pprun starts the ranks of a job and watches them. protocol.h shows how its parts fit. */
+/* pprun starts the ranks of a job and supervises them. tree/protocol.h shows how its parts fit. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,7 +23,7 @@ static void fill_closed_standard_streams(void)
     close_fd(&fd);
 }
 
-/* They describe the job that started us, not the one that we start. */
+/* If pprun is itself a rank, these variables describe the outer job and not the one it starts. */
 static void forget_outer_launcher(void)
 {
     struct strings names = {0};

@@ -1,4 +1,5 @@
-/* A daemon's event loop, between its parent above, and its ranks and other daemons below. */
+/* A daemon's event loop. It connects the parent in the tree with this host's ranks, and with the
+ * daemons below this one. */
 #include "tools/pprun/daemon/daemon.h"
 
 #include <fcntl.h>
@@ -13,8 +14,10 @@
 #include "tools/pprun/daemon/reaper.h"
 #include "tools/pprun/tree/channel.h"
 #include "tools/pprun/tree/tree.h"
+#include "tools/pprun/util/signals.h"
 #include "tools/pprun/util/system.h"
 
+/* It stands in for the setting peer_timeout, which comes with the job. */
 #define FIRST_PEER_TIMEOUT (10 * PPI_SECOND)
 
 struct daemon {
@@ -23,8 +26,8 @@ struct daemon {
     struct sink up;
     struct poller poller;
     int signals;
-    bool prepared;
-    bool parent_may_be_silent;
+    bool prepared;             /* This host can run its ranks. */
+    bool parent_may_be_silent; /* The parent is on this host, or the job is suspended. */
     struct job job;
     struct host_setup setup;
     struct ranks ranks;
@@ -32,25 +35,24 @@ struct daemon {
 };
 
 /* Moves the channel off descriptors 0 and 1, where a stray print would garble it. */
-static void greet(struct daemon *daemon)
+static void connect_to_parent(struct daemon *daemon)
 {
     fputs(END_OF_LOGIN, stderr);
-    /* Until the job, and with it the setting, has come. */
     daemon->peer_timeout = FIRST_PEER_TIMEOUT;
     channel_open(&daemon->parent, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3),
                  fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
     dup2(STDERR_FILENO, STDIN_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     daemon->up = channel_sink(&daemon->parent);
-    buffer_append(&daemon->parent.unsent, GREETING, strlen(GREETING));
+    buffer_append_text(&daemon->parent.unsent, GREETING);
 }
 
 static bool parent_is_gone(struct daemon *daemon)
 {
     struct channel *parent = &daemon->parent;
-    channel_beat(parent);
+    channel_heartbeat(parent);
     if (daemon->parent_may_be_silent)
-        parent->silent_beats = 0;
+        parent->missed_heartbeats = 0;
     if (parent->in >= 0 && !channel_is_silent(parent, daemon->peer_timeout))
         return false;
     channel_close(parent);
@@ -87,7 +89,7 @@ static void prepare(struct daemon *daemon)
         sink_printf(daemon->up, HOST_FAILED, status, "on %s, %s", host->name, pp_last_error());
 
     ranks_init(&daemon->ranks, &daemon->setup, daemon->up);
-    /* After entering the working directory, to which --rsh may be relative. */
+    /* The tree starts after the setup, because --rsh may be relative to the working directory. */
     size_t first_below = daemon->prepared ? 1 : daemon->job.hosts.count;
     tree_start(&daemon->tree, &daemon->job, first_below, FAN_OUT, &settings, daemon->up);
     daemon->peer_timeout = settings.peer_timeout;
@@ -103,7 +105,7 @@ static uint64_t deadline_of(const struct message *time_left)
     return deadline;
 }
 
-static void obey(struct daemon *daemon, const struct message *message)
+static void handle_message(struct daemon *daemon, const struct message *message)
 {
     int signal = (int)message->value;
     switch (message->type) {
@@ -114,8 +116,8 @@ static void obey(struct daemon *daemon, const struct message *message)
             ranks_start(&daemon->ranks);
         break;
     case FIRST_FAILURE:
-        free(daemon->setup.failure);
-        daemon->setup.failure = text_copy(message->data, message->size);
+        free(daemon->ranks.first_failure);
+        daemon->ranks.first_failure = text_copy(message->data, message->size);
         break;
     case TIME_LEFT:
         daemon->setup.deadline = deadline_of(message);
@@ -127,7 +129,7 @@ static void obey(struct daemon *daemon, const struct message *message)
         input_writer_take(&daemon->ranks.input, message);
         break;
     case SIGNAL:
-        /* After Ctrl-Z the head is stopped too. */
+        /* After Ctrl-Z the front end is stopped too. */
         daemon->parent_may_be_silent = daemon->setup.host->local || signal == SIGSTOP;
         ranks_signal(&daemon->ranks, signal);
         break;
@@ -140,10 +142,10 @@ static void obey(struct daemon *daemon, const struct message *message)
     tree_send(&daemon->tree, message);
 }
 
-static void end_unasked(struct daemon *daemon)
+static void end_subtree(struct daemon *daemon)
 {
     if (!daemon->tree.ending)
-        obey(daemon, &(struct message){.type = END, .value = SIGTERM});
+        handle_message(daemon, &(struct message){.type = END, .value = SIGTERM});
 }
 
 static void reap(struct daemon *daemon, pid_t pid)
@@ -161,13 +163,14 @@ static void on_signals(void *context)
     pid_t sender;
     for (int number; (number = signals_next(daemon->signals, &sender));) {
         if (number == SIGCHLD) {
-            /* The signal names the first child to end, whereas waitpid goes by age. */
+            /* The signal names the child that exited first, and waitpid(-1) goes by age. The order
+             * matters, because the first failure decides pprun's exit status. */
             reap(daemon, sender);
             reap(daemon, -1);
         } else if (!daemon->tree.ending) {
             sink_printf(daemon->up, HOST_FAILED, EXIT_FAILURE,
                         "lost host %s: its daemon was told to stop", daemon->setup.host->name);
-            end_unasked(daemon);
+            end_subtree(daemon);
         }
     }
 }
@@ -176,13 +179,14 @@ static void serve(struct daemon *daemon)
 {
     for (;;) {
         for (struct message message; channel_receive(&daemon->parent, &message);)
-            obey(daemon, &message);
+            handle_message(daemon, &message);
         if (parent_is_gone(daemon))
-            end_unasked(daemon);
+            end_subtree(daemon);
         ranks_advance(&daemon->ranks);
-        timeout_report_advance(&daemon->ranks.timeout_report, daemon->ranks.done);
+        const bool ranks_are_done = daemon->ranks.state == RANKS_DONE;
+        timeout_report_advance(&daemon->ranks.timeout_report, ranks_are_done);
         tree_advance(&daemon->tree, channel_has_credit(&daemon->parent));
-        if (daemon->ranks.done && tree_is_done(&daemon->tree))
+        if (ranks_are_done && tree_is_done(&daemon->tree))
             return;
 
         ranks_watch(&daemon->ranks, &daemon->poller, channel_has_credit(&daemon->parent));
@@ -193,7 +197,7 @@ static void serve(struct daemon *daemon)
     }
 }
 
-static void say_goodbye(struct daemon *daemon)
+static void send_done(struct daemon *daemon)
 {
     struct channel *parent = &daemon->parent;
     channel_send(parent, &(struct message){.type = DONE});
@@ -203,7 +207,7 @@ static void say_goodbye(struct daemon *daemon)
             return;
         poller_wait(&daemon->poller);
         for (struct message message; channel_receive(parent, &message);)
-            obey(daemon, &message);
+            handle_message(daemon, &message);
     }
 }
 
@@ -215,13 +219,13 @@ int daemon_run(void)
     }
     struct daemon daemon = {.signals =
                                 signals_open((const int[]){SIGCHLD, SIGHUP, SIGINT, SIGTERM, 0})};
-    greet(&daemon);
+    connect_to_parent(&daemon);
     bool has_job = receive_job(&daemon);
     if (has_job) {
         prepare(&daemon);
         serve(&daemon);
         kill_descendants();
-        say_goodbye(&daemon);
+        send_done(&daemon);
         tree_free(&daemon.tree);
         ranks_free(&daemon.ranks);
         host_setup_free(&daemon.setup);

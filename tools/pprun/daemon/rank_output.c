@@ -8,11 +8,12 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "tools/pprun/tree/channel.h"
 #include "tools/pprun/util/system.h"
 
 enum {
     MAX_LINE = 16 << 20,
-    MAX_PIPE_SIZE = 1 << 20, /* Linux's, for a process without privileges. */
+    MAX_PIPE_SIZE = 1 << 20, /* Linux's limit for a process without privileges. */
 };
 
 #define PROMPT_DELAY (50 * PPI_MILLISECOND)
@@ -33,42 +34,42 @@ static bool open_terminal(int *ours, int *theirs)
     return false;
 }
 
-int stream_open(struct stream *stream, bool terminal)
+int rank_output_open(struct rank_output *output, bool terminal)
 {
     int theirs;
-    if (!(terminal && open_terminal(&stream->fd, &theirs)) && !open_pipe(&stream->fd, &theirs))
+    if (!(terminal && open_terminal(&output->fd, &theirs)) && !open_pipe(&output->fd, &theirs))
         return -1;
-    set_nonblocking(stream->fd);
+    set_nonblocking(output->fd);
     return theirs;
 }
 
-static void send_first(struct stream *stream, size_t size)
+static void send_first(struct rank_output *output, size_t size)
 {
     if (size == 0)
         return;
-    struct message message = {OUTPUT, stream->rank, stream->number, stream->unfinished.data, size};
-    stream->up.deliver(stream->up.context, &message);
-    buffer_consume(&stream->unfinished, size);
-    stream->prompt_at = 0;
+    struct message message = {OUTPUT, output->rank, output->number, output->unfinished.data, size};
+    sink_send(output->up, &message);
+    buffer_consume(&output->unfinished, size);
+    output->prompt_at = 0;
 }
 
-/* Returns how much it read. */
-static size_t read_some(struct stream *stream)
+/* Returns the number of bytes read. */
+static size_t read_some(struct rank_output *output)
 {
-    struct buffer *text = &stream->unfinished;
-    ssize_t count = buffer_read(text, stream->fd);
+    struct buffer *text = &output->unfinished;
+    ssize_t count = buffer_read(text, output->fd);
     if (count <= 0) {
         if (count == 0 || errno != EAGAIN)
-            stream_close(stream);
+            rank_output_close(output);
         return 0;
     }
     const char *end = memrchr(text->data + text->size - count, '\n', (size_t)count);
     if (end)
-        send_first(stream, (size_t)(end + 1 - text->data));
+        send_first(output, (size_t)(end + 1 - text->data));
     else if (text->size > MAX_LINE)
-        send_first(stream, text->size);
-    if (stream->prompts && text->size > 0 && !stream->prompt_at)
-        stream->prompt_at = ppi_clock_now() + PROMPT_DELAY;
+        send_first(output, text->size);
+    if (output->prompts && text->size > 0 && !output->prompt_at)
+        output->prompt_at = ppi_clock_now() + PROMPT_DELAY;
     return (size_t)count;
 }
 
@@ -77,26 +78,26 @@ static void on_readable(void *context)
     read_some(context);
 }
 
-void stream_watch(struct stream *stream, struct poller *poller)
+void rank_output_watch(struct rank_output *output, struct poller *poller)
 {
-    if (deadline_passed(&stream->prompt_at))
-        send_first(stream, stream->unfinished.size);
-    poller_wake_at(poller, stream->prompt_at);
-    poller_watch(poller, stream->fd, POLLIN, on_readable, stream);
+    if (deadline_passed(&output->prompt_at))
+        send_first(output, output->unfinished.size);
+    poller_wake_at(poller, output->prompt_at);
+    poller_watch(poller, output->fd, POLLIN, on_readable, output);
 }
 
-void stream_drain(struct stream *stream)
+void rank_output_drain(struct rank_output *output)
 {
-    /* Bounded, because a child of the rank may be writing still. */
+    /* The loop has a bound, because a child of the rank may still be writing. */
     size_t total = 0, count;
     do
-        total += count = read_some(stream);
+        total += count = read_some(output);
     while (count > 0 && total <= MAX_PIPE_SIZE);
 }
 
-void stream_close(struct stream *stream)
+void rank_output_close(struct rank_output *output)
 {
-    send_first(stream, stream->unfinished.size);
-    buffer_free(&stream->unfinished);
-    close_fd(&stream->fd);
+    send_first(output, output->unfinished.size);
+    buffer_free(&output->unfinished);
+    close_fd(&output->fd);
 }

@@ -1,4 +1,4 @@
-/* A rank's stdout or stderr, read by its daemon and sent on in whole lines. */
+/* A rank's stdout or stderr, which its daemon reads and forwards in whole lines. */
 #ifndef PPRUN_RANK_OUTPUT_H
 #define PPRUN_RANK_OUTPUT_H
 
@@ -6,22 +6,24 @@
 #include "tools/pprun/util/buffer.h"
 #include "tools/pprun/util/poller.h"
 
-struct stream {
+struct rank_output {
     int fd;
-    uint32_t rank, number; /* STDOUT_FILENO or STDERR_FILENO. */
+    uint32_t rank;
+    uint32_t number; /* STDOUT_FILENO or STDERR_FILENO. */
     struct sink up;
-    bool prompts; /* An unfinished line is sent after a moment: someone may be waiting for it. */
+    bool prompts; /* An unfinished line may be a prompt, and is sent at `prompt_at`. */
     struct buffer unfinished;
     uint64_t prompt_at;
 };
 
-/* Sets `fd`, and returns the rank's end, or -1 with errno set. On a terminal, stdio writes each
- * line as it is printed; into a pipe, it waits for 4 KiB. */
-int stream_open(struct stream *stream, bool terminal);
-void stream_watch(struct stream *stream, struct poller *poller);
-/* Takes what is waiting, whatever the credit. */
-void stream_drain(struct stream *stream);
+/* Opens a pipe, or a pseudo-terminal if `terminal` is set. Returns the rank's end, or -1 with errno
+ * set. stdio writes each line to a terminal at once, but collects 4 KiB before it writes to a pipe.
+ */
+int rank_output_open(struct rank_output *output, bool terminal);
+void rank_output_watch(struct rank_output *output, struct poller *poller);
+/* Forwards what the rank has written so far, even without credit. */
+void rank_output_drain(struct rank_output *output);
 /* Sends the last line, finished or not. */
-void stream_close(struct stream *stream);
+void rank_output_close(struct rank_output *output);
 
 #endif

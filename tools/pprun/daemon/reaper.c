@@ -11,6 +11,7 @@
 
 #include "tools/pprun/tree/protocol.h"
 #include "tools/pprun/util/poller.h"
+#include "tools/pprun/util/signals.h"
 #include "tools/pprun/util/system.h"
 
 static bool has_children(void)
@@ -22,7 +23,7 @@ static bool has_children(void)
     return pid == 0;
 }
 
-/* Only children, because their ids cannot pass to a stranger until we have reaped them. */
+/* It is safe to kill only children, whose ids cannot be reused until this process reaps them. */
 static void kill_children(void)
 {
     DIR *processes = opendir("/proc");
@@ -40,8 +41,8 @@ static void kill_children(void)
 
 void kill_descendants(void)
 {
-    /* Each round makes the next generation our children. The deadline is for a process that is
-     * stuck in the kernel, or that has become another user's. */
+    /* Each round of killing makes the next generation our children. The deadline is for a process
+     * that is stuck in the kernel, or that has become another user's. */
     uint64_t deadline = ppi_clock_now() + GRACE_PERIOD;
     while (has_children() && !deadline_passed(&deadline)) {
         kill_children();
@@ -58,7 +59,7 @@ static int wait_for_child(pid_t child, const sigset_t *signals)
     return WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-/* The child gets SIGTERM when we die. */
+/* Forks a child that gets SIGTERM when this process dies. */
 static pid_t fork_dependant(void)
 {
     pid_t parent = getpid(), child = fork();
@@ -74,22 +75,15 @@ static pid_t fork_dependant(void)
 
 int reaper_run(int (*daemon)(void))
 {
-    /* Out of reach of the user's terminal, and of the death of whoever started us: the head decides
-     * what a signal means, and a closed stdin says that it is gone. */
+    /* Neither the user's terminal nor the death of the parent may signal this process. The front
+     * end decides what a signal means, and the end of stdin shows that the parent is gone. */
     setsid();
     prctl(PR_SET_PDEATHSIG, 0);
 
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    sigaddset(&signals, SIGHUP);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    signal(SIGCHLD, SIG_DFL);
+    const sigset_t signals = signals_block((const int[]){SIGCHLD, SIGHUP, SIGINT, SIGTERM, 0});
 
-    /* What a login script started in the background became ours by exec, but is not the job's. A
-     * new process has none of those children, and will adopt none of theirs. */
+    /* A login script's background processes became our children at the exec, but are not part of
+     * the job. A new process has none of those children, and will adopt none of their orphans. */
     pid_t reaper = has_children() ? fork_dependant() : 0;
     if (reaper)
         return wait_for_child(reaper, &signals);

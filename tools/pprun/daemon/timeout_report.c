@@ -1,4 +1,4 @@
-/* Keeps each rank's last word, and at the timeout turns those into notes for the user. */
+/* Keeps each rank's latest notification, and at the timeout turns them into lines for the user. */
 #include "tools/pprun/daemon/timeout_report.h"
 
 #include <inttypes.h>
@@ -9,14 +9,14 @@
 #include "tools/pprun/tree/channel.h"
 #include "tools/pprun/util/system.h"
 
-/* A rank's other lanes get this long to follow its first. */
-#define SHORTEST_CALL (100 * PPI_MILLISECOND)
-enum { MOST_TEXT = 64 << 10 };
+/* After one lane of a rank has reported, the rank's other lanes may still need this long. */
+#define MIN_REPORT_TIME (100 * PPI_MILLISECOND)
+enum { MAX_TEXT = 64 << 10 };
 
-struct answer {
-    pid_t process; /* The rank's, or the one in it that last spoke. */
+struct rank_status {
+    pid_t process; /* The rank's process, or the descendant that sent the last notification. */
     bool has_ended;
-    enum notification_kind last; /* NOTICE_JUNK until it has spoken. */
+    enum notification_kind last; /* NOTIFY_NONE until the first notification. */
     char *text;
 };
 
@@ -27,43 +27,43 @@ void timeout_report_init(struct timeout_report *report, const struct host *host,
 
 void timeout_report_free(struct timeout_report *report)
 {
-    for (uint32_t i = 0; report->answers && i < report->host->ranks; i++)
-        free(report->answers[i].text);
-    free(report->answers);
+    for (uint32_t i = 0; report->statuses && i < report->host->ranks; i++)
+        free(report->statuses[i].text);
+    free(report->statuses);
 }
 
 void timeout_report_set_process(struct timeout_report *report, uint32_t local_rank, pid_t pid)
 {
-    if (!report->answers)
-        report->answers = allocate(report->host->ranks, sizeof *report->answers);
-    report->answers[local_rank].process = pid;
-    report->answers[local_rank].has_ended = pid == 0;
+    if (!report->statuses)
+        report->statuses = allocate(report->host->ranks, sizeof *report->statuses);
+    report->statuses[local_rank].process = pid;
+    report->statuses[local_rank].has_ended = pid == 0;
 }
 
 void timeout_report_update(struct timeout_report *report, const struct notification *notification)
 {
     const uint32_t local_rank = notification->rank - report->host->first_rank;
-    if (!report->answers || local_rank >= report->host->ranks)
+    if (!report->statuses || local_rank >= report->host->ranks)
         return;
-    struct answer *answer = &report->answers[local_rank];
-    const bool goes_on = notification->kind == NOTIFY_WAITS && answer->last == NOTIFY_WAITS;
+    struct rank_status *status = &report->statuses[local_rank];
+    const bool continues = notification->kind == NOTIFY_WAITS && status->last == NOTIFY_WAITS;
     /* A process may open a second port, and never start it. */
-    if ((notification->kind == NOTIFY_OPENED && answer->last != NOTIFY_NONE) ||
-        (goes_on && strlen(answer->text) > MOST_TEXT))
+    if ((notification->kind == NOTIFY_OPENED && status->last != NOTIFY_NONE) ||
+        (continues && strlen(status->text) > MAX_TEXT))
         return;
-    char *text =
-        text_format("%s%s%s", goes_on ? answer->text : "", goes_on ? "\n" : "", notification->text);
-    free(answer->text);
-    answer->text = text;
-    answer->last = notification->kind;
-    answer->process = notification->sender;
+    char *text = text_format("%s%s%s", continues ? status->text : "", continues ? "\n" : "",
+                             notification->text);
+    free(status->text);
+    status->text = text;
+    status->last = notification->kind;
+    status->process = notification->sender.pid;
 }
 
 void timeout_report_begin(struct timeout_report *report)
 {
-    if (report->is_over)
+    if (report->is_sent)
         return;
-    report->earliest = ppi_clock_now() + SHORTEST_CALL;
+    report->earliest = ppi_clock_now() + MIN_REPORT_TIME;
     report->latest = ppi_clock_now() + REPORT_TIME;
 }
 
@@ -85,20 +85,20 @@ static bool is_stopped(pid_t process)
     return name_end && (name_end[2] == 'T' || name_end[2] == 't');
 }
 
-static bool is_awaited(const struct answer *answer)
+static bool is_awaited(const struct rank_status *status)
 {
-    return answer->last == NOTIFY_RUNNING && !answer->has_ended && !is_stopped(answer->process);
+    return status->last == NOTIFY_RUNNING && !status->has_ended && !is_stopped(status->process);
 }
 
-static const char *describe(const struct answer *answer)
+static const char *describe(const struct rank_status *status)
 {
-    if (answer->has_ended)
+    if (status->has_ended)
         return "has ended";
-    if (!answer->process)
+    if (!status->process)
         return "has not been started";
-    if (is_stopped(answer->process))
+    if (is_stopped(status->process))
         return "is stopped, by a signal or a debugger";
-    switch (answer->last) {
+    switch (status->last) {
     case NOTIFY_NONE:
         return "is not linked with parcelport, or has not called pp_open";
     case NOTIFY_OPENED:
@@ -106,13 +106,14 @@ static const char *describe(const struct answer *answer)
     case NOTIFY_RUNNING:
         return "is outside the library, or in a callback";
     default:
-        return answer->text;
+        return status->text;
     }
 }
 
-/* Of `count` ranks that do the same. An indented line goes on from the one before. */
-static void say(const struct timeout_report *report, uint32_t local_rank, uint32_t count,
-                const char *text)
+/* Reports `count` consecutive ranks that share one text. An indented line continues the line before
+ * it, and so does not name the ranks again. */
+static void send_lines(const struct timeout_report *report, uint32_t local_rank, uint32_t count,
+                       const char *text)
 {
     const uint32_t first = report->host->first_rank + local_rank;
     char *who = count == 1 ? text_format("rank %" PRIu32 " on %s ", first, report->host->name)
@@ -126,15 +127,15 @@ static void say(const struct timeout_report *report, uint32_t local_rank, uint32
     free(who);
 }
 
-static void say_all(const struct timeout_report *report)
+static void send_report(const struct timeout_report *report)
 {
-    for (uint32_t i = 0, count; report->answers && i < report->host->ranks; i += count) {
-        const char *text = describe(&report->answers[i]);
+    for (uint32_t i = 0, count; report->statuses && i < report->host->ranks; i += count) {
+        const char *text = describe(&report->statuses[i]);
         count = 1;
         while (i + count < report->host->ranks &&
-               strcmp(text, describe(&report->answers[i + count])) == 0)
+               strcmp(text, describe(&report->statuses[i + count])) == 0)
             count++;
-        say(report, i, count, text);
+        send_lines(report, i, count, text);
     }
 }
 
@@ -142,22 +143,22 @@ static bool is_due(struct timeout_report *report)
 {
     if (!report->latest || (report->earliest && !deadline_passed(&report->earliest)))
         return false;
-    for (uint32_t i = 0; report->answers && i < report->host->ranks; i++)
-        if (is_awaited(&report->answers[i]))
+    for (uint32_t i = 0; report->statuses && i < report->host->ranks; i++)
+        if (is_awaited(&report->statuses[i]))
             return deadline_passed(&report->latest);
     return true;
 }
 
 void timeout_report_advance(struct timeout_report *report, bool ranks_are_done)
 {
-    if (report->is_over || !(ranks_are_done || is_due(report)))
+    if (report->is_sent || !(ranks_are_done || is_due(report)))
         return;
-    report->is_over = true;
+    report->is_sent = true;
     if (ranks_are_done) {
         sink_printf(report->up, REPORT_DONE, 0, "every rank on %s has ended", report->host->name);
     } else {
-        say_all(report);
-        report->up.deliver(report->up.context, &(struct message){.type = REPORT_DONE});
+        send_report(report);
+        sink_send(report->up, &(struct message){.type = REPORT_DONE});
     }
     report->earliest = report->latest = 0;
 }

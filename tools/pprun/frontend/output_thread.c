@@ -15,99 +15,100 @@
 
 #define PPRUN_ITSELF UINT32_MAX
 
-/* Where a file's last line stands. */
+/* Whether the last line of a file lacks its newline, and which rank wrote that line. */
 struct line {
     bool unfinished;
     uint32_t rank;
 };
 
-struct printer {
+struct output_thread {
     pthread_t thread;
     struct channel frontend;
     bool label;
-    /* By descriptor. With 2>&1 or on a terminal, stdout's line serves for both. */
+    /* Both arrays are indexed by descriptor. */
     struct line lines[STDERR_FILENO + 1];
     bool broken[STDERR_FILENO + 1];
-    bool one_file;
+    bool one_file; /* As with 2>&1 or a terminal. The line of stdout then serves for both. */
     struct buffer text;
 };
 
-static void write_text(struct printer *printer, int fd)
+static void write_text(struct output_thread *output, int fd)
 {
-    while (printer->text.size > 0 && !printer->broken[fd]) {
-        if (buffer_write(&printer->text, fd) >= 0 || errno == EINTR)
+    while (output->text.size > 0 && !output->broken[fd]) {
+        if (buffer_write(&output->text, fd) >= 0 || errno == EINTR)
             continue;
-        /* Whoever shares the file may have made it non-blocking. */
+        /* Another process that shares the file may have made it non-blocking. */
         if (errno == EAGAIN) {
             poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
             continue;
         }
-        struct sink frontend = channel_sink(&printer->frontend);
-        printer->broken[fd] = true;
-        /* `pprun ... | head` ends without a word, as any other program would. */
+        struct sink frontend = channel_sink(&output->frontend);
+        output->broken[fd] = true;
+        /* `pprun ... | head` ends without a message, as any other program would. */
         if (errno == EPIPE)
             sink_printf(frontend, ABORTED, EXIT_SIGNAL_BASE + SIGPIPE, "%s", "");
         else
             sink_printf(frontend, ABORTED, EXIT_FAILURE, "cannot write to %s: %s",
                         fd == STDOUT_FILENO ? "stdout" : "stderr", strerror(errno));
     }
-    buffer_consume(&printer->text, printer->text.size);
+    buffer_consume(&output->text, output->text.size);
 }
 
-static void print(struct printer *printer, int fd, uint32_t rank, const char *data, size_t size)
+static void print(struct output_thread *output, int fd, uint32_t rank, const char *data,
+                  size_t size)
 {
-    struct line *line = &printer->lines[printer->one_file ? STDOUT_FILENO : fd];
+    struct line *line = &output->lines[output->one_file ? STDOUT_FILENO : fd];
     if (line->unfinished && line->rank != rank) {
-        buffer_append(&printer->text, "\n", 1);
+        buffer_append(&output->text, "\n", 1);
         line->unfinished = false;
     }
     char label[16] = "";
-    if (printer->label && rank != PPRUN_ITSELF)
+    if (output->label && rank != PPRUN_ITSELF)
         snprintf(label, sizeof label, "[%" PRIu32 "] ", rank);
     while (size > 0) {
         const char *end = *label ? memchr(data, '\n', size) : NULL;
         size_t length = end ? (size_t)(end + 1 - data) : size;
         if (!line->unfinished)
-            buffer_append(&printer->text, label, strlen(label));
-        buffer_append(&printer->text, data, length);
+            buffer_append(&output->text, label, strlen(label));
+        buffer_append(&output->text, data, length);
         *line = (struct line){data[length - 1] != '\n', rank};
         data += length;
         size -= length;
     }
-    write_text(printer, fd);
+    write_text(output, fd);
 }
 
 /* Returns false after DONE. */
-static bool print_arrivals(struct printer *printer)
+static bool print_messages(struct output_thread *output)
 {
-    for (struct message message; channel_receive(&printer->frontend, &message);) {
+    for (struct message message; channel_receive(&output->frontend, &message);) {
         if (message.type == DONE)
             return false;
         if (message.type == OUTPUT) {
-            print(printer, (int)message.value, message.rank, message.data, message.size);
-            channel_send(&printer->frontend,
+            print(output, (int)message.value, message.rank, message.data, message.size);
+            channel_send(&output->frontend,
                          &(struct message){.type = CREDIT, .value = (uint32_t)message.size});
         } else {
-            char *note = text_format("pprun: %.*s\n", (int)message.size, message.data);
-            print(printer, STDERR_FILENO, PPRUN_ITSELF, note, strlen(note));
-            free(note);
+            char *diagnostic = text_format("pprun: %.*s\n", (int)message.size, message.data);
+            print(output, STDERR_FILENO, PPRUN_ITSELF, diagnostic, strlen(diagnostic));
+            free(diagnostic);
         }
-        channel_flush(&printer->frontend);
+        channel_flush(&output->frontend);
     }
-    return printer->frontend.in >= 0;
+    return output->frontend.in >= 0;
 }
 
 static void *run(void *context)
 {
-    struct printer *printer = context;
+    struct output_thread *output = context;
     struct poller poller = {0};
     do {
-        channel_watch(&printer->frontend, &poller);
+        channel_watch(&output->frontend, &poller);
         poller_wait(&poller);
-    } while (print_arrivals(printer));
+    } while (print_messages(output));
     poller_free(&poller);
-    buffer_free(&printer->text);
-    channel_close(&printer->frontend);
+    buffer_free(&output->text);
+    channel_close(&output->frontend);
     return NULL;
 }
 
@@ -118,28 +119,28 @@ static bool is_one_file(int one, int other)
            a.st_ino == b.st_ino;
 }
 
-struct printer *printer_open(struct channel *channel, bool label)
+struct output_thread *output_thread_open(struct channel *channel, bool label)
 {
     int to[2], from[2];
     if (!open_pipe(&to[0], &to[1]) || !open_pipe(&from[0], &from[1]))
         die("open a pipe");
-    struct printer *printer = allocate(1, sizeof *printer);
-    printer->label = label;
-    printer->one_file = is_one_file(STDOUT_FILENO, STDERR_FILENO);
-    channel_open(&printer->frontend, to[0], from[1]);
+    struct output_thread *output = allocate(1, sizeof *output);
+    output->label = label;
+    output->one_file = is_one_file(STDOUT_FILENO, STDERR_FILENO);
+    channel_open(&output->frontend, to[0], from[1]);
     channel_open(channel, from[0], to[1]);
-    return printer;
+    return output;
 }
 
-void printer_start(struct printer *printer)
+void output_thread_start(struct output_thread *output)
 {
-    errno = pthread_create(&printer->thread, NULL, run, printer);
+    errno = pthread_create(&output->thread, NULL, run, output);
     if (errno != 0)
         die("start a thread");
 }
 
-void printer_join(struct printer *printer)
+void output_thread_join(struct output_thread *output)
 {
-    pthread_join(printer->thread, NULL);
-    free(printer);
+    pthread_join(output->thread, NULL);
+    free(output);
 }

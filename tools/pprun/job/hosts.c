@@ -1,4 +1,4 @@
-/* The list of hosts: names checked, repeats merged, and ranks placed. */
+/* Checks host names, merges repeated hosts, and places ranks in their slots. */
 #include "tools/pprun/job/hosts.h"
 
 #include <arpa/inet.h>
@@ -10,11 +10,13 @@
 #include <sys/utsname.h>
 
 #include "base/settings/settings.h"
+#include "tools/pprun/job/local_host.h"
 #include "tools/pprun/util/system.h"
 
 enum { MAX_NAME = 255 };
 
-/* ssh may put a name into a ProxyCommand, which a shell reads; so allow only what is inert. */
+/* ssh may put a name into a ProxyCommand, which a shell reads. So a name may have only characters
+ * that mean nothing to a shell. */
 static bool is_plain(const char *text, size_t length)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
@@ -43,40 +45,45 @@ static const char *without_user(const char *name)
 bool host_name_is_safe(const char *name)
 {
     const char *host = without_user(name);
-    /* A directory service's user has an @ of its own, as in ada@example.org@node1. */
+    /* A user of a directory service has an @ in the user name, as in ada@example.org@node1. */
     for (const char *part = name; part < host; part += strcspn(part, "@") + 1)
         if (!is_plain(part, strcspn(part, "@")))
             return false;
     return strlen(name) <= MAX_NAME && (is_plain(host, strlen(host)) || is_ipv6(host));
 }
 
-/* Asks no name server: one that is slow or wrong must not decide where ranks run. */
-static bool is_this_host(const char *name)
-{
-    struct utsname system;
-    uname(&system);
-    if (strcasecmp(name, system.nodename) == 0 || strcasecmp(name, "localhost") == 0 ||
-        strcmp(name, "127.0.0.1") == 0 || strcmp(name, "::1") == 0)
-        return true;
-    /* On n1.a, "n1" is this host. On n1, nothing says which of "n1.a" and "n1.b" is. */
-    system.nodename[strcspn(system.nodename, ".")] = '\0';
-    return strcasecmp(name, system.nodename) == 0;
-}
-
-static bool is_same(const char *one, const char *other)
+/* Host names ignore case, but user names do not. */
+static bool is_same_name(const char *one, const char *other)
 {
     size_t user = (size_t)(without_user(one) - one);
     return strcasecmp(one, other) == 0 && strncmp(one, other, user) == 0;
 }
 
-static struct host *find_or_append(struct hosts *hosts, const char *name, bool local)
+static struct host *find_by_name(const struct hosts *hosts, const char *name, uint16_t port)
 {
-    /* Backwards, because repeats mostly follow each other. */
-    for (size_t i = hosts->count; i-- > 0;)
-        if (local ? hosts->items[i].local : is_same(hosts->items[i].name, name))
+    /* The search runs backwards, because repeats mostly follow each other. */
+    for (size_t i = hosts->count; i-- > 0;) {
+        struct host *host = &hosts->items[i];
+        if (host->port == port && (is_same_name(host->name, name) ||
+                                   is_same_name(host_spelling(host, host->slots), name)))
+            return host;
+    }
+    return NULL;
+}
+
+static struct host *find_or_append(struct hosts *hosts, const char *name, uint16_t port)
+{
+    struct host *known = find_by_name(hosts, name, port);
+    if (known)
+        return known;
+    /* A port on loopback is forwarded to somewhere else, such as a container. */
+    const bool local = is_loopback_name(name) ? port == 0 : is_local_host_name(name);
+    for (size_t i = 0; local && i < hosts->count; i++)
+        if (hosts->items[i].local)
             return &hosts->items[i];
     hosts->items = reallocate(hosts->items, hosts->count + 1, sizeof *hosts->items);
-    hosts->items[hosts->count] = (struct host){.name = text_format("%s", name), .local = local};
+    hosts->items[hosts->count] =
+        (struct host){.name = text_format("%s", name), .port = local ? 0 : port, .local = local};
     return &hosts->items[hosts->count++];
 }
 
@@ -106,26 +113,26 @@ static void host_free(struct host *host)
     free(host->name);
 }
 
-bool hosts_add(struct hosts *hosts, const char *name, uint32_t slots)
+bool hosts_add(struct hosts *hosts, const char *name, uint16_t port, uint32_t slots)
 {
     if (strlen(name) > MAX_NAME)
         return fail("'%.40s...' is not a host name: one has at most %d bytes", name, MAX_NAME);
     if (!host_name_is_safe(name))
         return fail("'%s' is not a host name, user@host or an IP address", name);
-    struct host *host = find_or_append(hosts, name, is_this_host(name));
+    struct host *host = find_or_append(hosts, name, port);
     keep_spelling(host, name);
-    hosts->counted |= slots > 0 || host->slots > 0;
+    hosts->has_slot_counts |= slots > 0 || host->slots > 0;
     host->slots += slots ? slots : 1;
     if (host->slots > PPI_MAX_RANKS)
         return fail("%s has more than %d slots", name, PPI_MAX_RANKS);
     return true;
 }
 
-void hosts_add_this_one(struct hosts *hosts)
+void hosts_add_local(struct hosts *hosts)
 {
     struct utsname system;
     uname(&system);
-    hosts_add(hosts, host_name_is_safe(system.nodename) ? system.nodename : "localhost", 0);
+    hosts_add(hosts, host_name_is_safe(system.nodename) ? system.nodename : "localhost", 0, 0);
 }
 
 uint64_t hosts_slots(const struct hosts *hosts)
@@ -136,10 +143,23 @@ uint64_t hosts_slots(const struct hosts *hosts)
     return slots;
 }
 
+void hosts_divide_slots(struct hosts *hosts, uint32_t divisor)
+{
+    size_t kept = 0;
+    for (struct host *host = hosts->items; host < hosts->items + hosts->count; host++) {
+        host->slots /= divisor;
+        if (host->slots > 0)
+            hosts->items[kept++] = *host;
+        else
+            host_free(host);
+    }
+    hosts->count = kept;
+}
+
 bool hosts_place(struct hosts *hosts, uint32_t size)
 {
     uint64_t slots = hosts_slots(hosts);
-    if (size > slots && hosts->counted)
+    if (size > slots && hosts->has_slot_counts)
         return fail("%" PRIu32 " ranks do not fit in %" PRIu64 " slot%s; lower -n, or give the "
                     "hosts more slots, as in -H host:4",
                     size, slots, slots == 1 ? "" : "s");
@@ -148,7 +168,7 @@ bool hosts_place(struct hosts *hosts, uint32_t size)
     size_t used = 0;
     for (; placed < size; used++) {
         struct host *host = &hosts->items[used];
-        /* Bare names say nothing of how much a host can take, so they share the ranks evenly. */
+        /* A list without slot counts sets no limits, so its hosts share the ranks evenly. */
         if (size > slots)
             host->slots = (uint32_t)(size / hosts->count + (used < size % hosts->count));
         host->first_rank = placed;

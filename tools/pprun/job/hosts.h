@@ -1,4 +1,4 @@
-/* Lists of hosts as people write them, and which ranks go to which. Failures set pp_last_error. */
+/* The job's list of hosts, and the placement of ranks on them. Failures set pp_last_error. */
 #ifndef PPRUN_HOSTS_H
 #define PPRUN_HOSTS_H
 
@@ -6,44 +6,43 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* How a list spelt a host's name, from one of its slots on. */
+/* Another name under which the list gave the same host, from `first_slot` on. --dry-run prints
+ * each rank's host as the user wrote it. */
 struct spelling {
     char *name;
     uint32_t first_slot;
 };
 
 struct host {
-    char *name; /* What the remote shell is given: `host` or `user@host`. */
-    bool local; /* This very host, which needs no remote shell. */
+    char *name;    /* `host` or `user@host`, as the remote shell is given it. */
+    uint16_t port; /* The port of the host's sshd, or 0 to leave the choice to the remote shell. */
+    bool local;    /* The front end runs on this host, so no remote shell is needed. */
     uint32_t slots;
     uint32_t first_rank, ranks;
-    struct spelling *spellings; /* Those that came after `name`. */
+    struct spelling *spellings;
     size_t spelling_count;
 };
 
 struct hosts {
     struct host *items;
     size_t count;
-    bool counted; /* Some number of slots was given, outright or by repeating a name. */
+    bool has_slot_counts; /* Some entry gave a number of slots, or some host was repeated. */
 };
 
-/* `slots` is 0 if none were given. A host that is in the list already gains the slots. */
-bool hosts_add(struct hosts *hosts, const char *name, uint32_t slots);
-/* `host[:slots],...` */
-bool hosts_add_list(struct hosts *hosts, const char *list);
-bool hosts_add_file(struct hosts *hosts, const char *path);
-/* The hosts of the Slurm or PBS allocation that we are in; none, outside one. */
-bool hosts_add_allocation(struct hosts *hosts);
-void hosts_add_this_one(struct hosts *hosts);
+/* `port` and `slots` are 0 if the entry gave none. A host that is in the list already gains the
+ * slots. */
+bool hosts_add(struct hosts *hosts, const char *name, uint16_t port, uint32_t slots);
+void hosts_add_local(struct hosts *hosts);
 
-/* Whether a remote shell could take `name` for nothing but a host. */
+/* False if ssh could take `name` for an option, or a shell could take it for code. */
 bool host_name_is_safe(const char *name);
-
-/* The name as it was written in the entry that gave this slot. */
+/* The host's name as it was written in the entry that gave `slot`. */
 const char *host_spelling(const struct host *host, uint32_t slot);
 
 uint64_t hosts_slots(const struct hosts *hosts);
-/* Gives out `size` ranks, and drops the hosts that get none. */
+/* Divides each host's slots by `divisor`, and drops the hosts that are left with none. */
+void hosts_divide_slots(struct hosts *hosts, uint32_t divisor);
+/* Places `size` ranks in the order of the list, and drops the hosts that get none. */
 bool hosts_place(struct hosts *hosts, uint32_t size);
 void hosts_free(struct hosts *hosts);
 

@@ -1,4 +1,4 @@
-/* A job's description, and its form on the wire: 32-bit numbers, and strings that end with NUL. */
+/* Looks things up in a job, and encodes it as 32-bit numbers and NUL-terminated strings. */
 #include "tools/pprun/job/job.h"
 
 #include <stdlib.h>
@@ -43,7 +43,7 @@ bool is_launcher_variable(const char *variable)
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (has_name(variable, names[i]))
             return true;
-    return strncmp(variable, "PP_LAUNCH_", 10) == 0;
+    return starts_with(variable, "PP_LAUNCH_");
 }
 
 void job_load_settings(const struct job *job, struct ppi_settings *settings)
@@ -51,7 +51,7 @@ void job_load_settings(const struct job *job, struct ppi_settings *settings)
     for (size_t i = 0; i < job->variables.count; i++) {
         const char *variable = job->variables.items[i];
         char *name = text_copy(variable, strcspn(variable, "="));
-        if (strncmp(name, "PP_", 3) == 0)
+        if (starts_with(name, "PP_"))
             setenv(name, variable + strlen(name) + 1, true);
         free(name);
     }
@@ -75,8 +75,12 @@ void job_encode(const struct job *job, const struct host *hosts, size_t count, s
 {
     put_text(out, job->directory);
     put_text(out, job->secret);
+    put_text(out, job->library_path);
     put_text(out, job->remote_shell);
+    put_text(out, job->typed_path);
+    put_text(out, job->resolved_path);
     buffer_append_u32(out, job->binding);
+    buffer_append_u32(out, job->cpus_per_rank);
     buffer_append_u32(out, job->one_host);
     buffer_append_u32(out, job->terminal);
     put_strings(out, &job->variables);
@@ -89,13 +93,14 @@ void job_encode(const struct job *job, const struct host *hosts, size_t count, s
     buffer_append_u32(out, (uint32_t)count);
     for (size_t i = 0; i < count; i++) {
         put_text(out, hosts[i].name);
+        buffer_append_u32(out, hosts[i].port);
         buffer_append_u32(out, hosts[i].local);
         buffer_append_u32(out, hosts[i].first_rank);
         buffer_append_u32(out, hosts[i].ranks);
     }
 }
 
-/* After a fault, it yields harmless values and stays faulty. */
+/* After the first error, `ok` stays false and every read yields 0 or an empty string. */
 struct reader {
     const char *data;
     size_t size;
@@ -134,6 +139,7 @@ static void get_strings(struct reader *reader, uint32_t least, struct strings *s
 static void get_host(struct reader *reader, struct job *job)
 {
     struct host host = {.name = get_text(reader)};
+    host.port = (uint16_t)get_number(reader, 0, UINT16_MAX);
     host.local = get_number(reader, false, job->hosts.count == 0);
     host.first_rank = get_number(reader, 0, job->size - 1);
     host.ranks = get_number(reader, 1, job->size - host.first_rank);
@@ -148,8 +154,12 @@ bool job_decode(struct job *job, const char *data, size_t size)
     *job = (struct job){0};
     job->directory = get_text(&reader);
     job->secret = get_text(&reader);
+    job->library_path = get_text(&reader);
     job->remote_shell = get_text(&reader);
+    job->typed_path = get_text(&reader);
+    job->resolved_path = get_text(&reader);
     job->binding = (enum binding)get_number(&reader, BIND_CORE, BIND_NONE);
+    job->cpus_per_rank = get_number(&reader, 0, MAX_CPUS_PER_RANK);
     job->one_host = get_number(&reader, false, true);
     job->terminal = get_number(&reader, false, true);
     get_strings(&reader, 0, &job->variables);
@@ -175,6 +185,9 @@ void job_free(struct job *job)
     strings_free(&job->variables);
     free(job->directory);
     free(job->secret);
+    free(job->library_path);
     free(job->remote_shell);
+    free(job->typed_path);
+    free(job->resolved_path);
     hosts_free(&job->hosts);
 }

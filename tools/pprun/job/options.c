@@ -5,9 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/settings/settings.h"
+#include "tools/pprun/job/allocation.h"
+#include "tools/pprun/job/hostfile.h"
 #include "tools/pprun/util/system.h"
 
 const char options_help[] =
@@ -15,12 +18,14 @@ const char options_help[] =
     "Starts the ranks of a job, on this host or on several, and watches them.\n"
     "\n"
     "  -n N, -np N              how many ranks; by default, one for each slot\n"
-    "  -H HOST[:SLOTS],...      the hosts; by default those of the Slurm or PBS\n"
-    "                           allocation, or else this one\n"
+    "  -H HOST[:SLOTS],...      the hosts; by default those of the Slurm, PBS, LSF,\n"
+    "                           Grid Engine or Flux allocation, or else this one\n"
     "  --hostfile FILE          hosts, one a line: HOST, HOST:SLOTS or HOST slots=SLOTS\n"
     "  --provider LIST          sets PP_PROVIDER, such as tcp or shm,tcp\n"
-    "  -x NAME[=VALUE]          gives the ranks a variable; PP_* and FI_* go unasked\n"
+    "  -x NAME[=VALUE]          gives the ranks a variable; PP_*, FI_* and\n"
+    "                           LD_LIBRARY_PATH are always passed on\n"
     "  --bind core|numa|none    by default, a core for each rank if there are enough\n"
+    "  --cpus-per-rank N        binds each rank to N cores, for ranks with threads\n"
     "  --rsh COMMAND            run as COMMAND HOST SHELL-COMMAND; by default, ssh\n"
     "  --label                  starts each line of output with [RANK]\n"
     "  --timeout TIME           after TIME, such as 30s or 5m, says what each rank is\n"
@@ -43,11 +48,7 @@ struct parser {
 
 static bool set_ranks(struct parser *parser, const char *value)
 {
-    uint64_t count;
-    if (!ppi_parse_count(value, &count) || count < 1 || count > PPI_MAX_RANKS)
-        return fail("-n must be a number from 1 to %d, not '%s'", PPI_MAX_RANKS, value);
-    parser->command->ranks = (uint32_t)count;
-    return true;
+    return parse_positive("-n", value, PPI_MAX_RANKS, &parser->command->ranks);
 }
 
 static bool add_hosts(struct parser *parser, const char *value)
@@ -100,6 +101,11 @@ static bool set_binding(struct parser *parser, const char *value)
     return fail("--bind must be core, numa or none, not '%s'", value);
 }
 
+static bool set_cpus_per_rank(struct parser *parser, const char *value)
+{
+    return parse_positive("--cpus-per-rank", value, MAX_CPUS_PER_RANK, &parser->job->cpus_per_rank);
+}
+
 static bool set_remote_shell(struct parser *parser, const char *value)
 {
     free(parser->job->remote_shell);
@@ -120,12 +126,12 @@ static bool set_trace_to_merge(struct parser *parser, const char *value)
     return true;
 }
 
-/* Not getopt_long: it reads mpirun's -np as -n p, and its abbreviations would turn ambiguous as
- * options are added. */
+/* getopt_long would read mpirun's -np as -n p, and the abbreviations that it accepts would become
+ * ambiguous as options are added. */
 static const struct option {
     const char *name;
     bool (*take)(struct parser *parser, const char *value); /* NULL for a flag. */
-    size_t flag;
+    size_t flag; /* The offset of a flag's member in struct options. */
 } option_table[] = {
     {"-np", set_ranks, 0},
     {"-n", set_ranks, 0},
@@ -134,6 +140,7 @@ static const struct option {
     {"--provider", set_provider, 0},
     {"-x", add_variable, 0},
     {"--bind", set_binding, 0},
+    {"--cpus-per-rank", set_cpus_per_rank, 0},
     {"--rsh", set_remote_shell, 0},
     {"--timeout", set_timeout, 0},
     {"--merge-trace", set_trace_to_merge, 0},
@@ -146,7 +153,7 @@ static const struct option {
     {"--version", NULL, offsetof(struct options, version)},
 };
 
-/* `value` is what is attached, as in -n4 and --bind=core, or NULL. */
+/* Sets `value` to the value within the word, as in -n4 and --bind=core, or to NULL. */
 static const struct option *find_option(const char *word, const char **value)
 {
     for (const struct option *row = option_table; row < option_table + COUNT_OF(option_table);
@@ -179,7 +186,7 @@ static bool parse_option(struct parser *parser)
     return option->take(parser, value ? value : *parser->next++);
 }
 
-/* A colon that no -n follows is an argument like any other. */
+/* A colon separates commands only if -n follows it. Otherwise it is the program's argument. */
 static bool starts_next_command(char **words)
 {
     const char *value;
@@ -212,10 +219,11 @@ static bool parse_command(struct parser *parser)
 
 static bool place_ranks(struct job *job)
 {
-    if (job->hosts.count == 0 && !hosts_add_allocation(&job->hosts))
+    const uint32_t cpus_per_rank = job->cpus_per_rank ? job->cpus_per_rank : 1;
+    if (job->hosts.count == 0 && !hosts_add_allocation(&job->hosts, cpus_per_rank))
         return false;
     if (job->hosts.count == 0)
-        hosts_add_this_one(&job->hosts);
+        hosts_add_local(&job->hosts);
 
     uint64_t size = 0;
     for (size_t i = 0; i < job->command_count; i++)
@@ -232,12 +240,39 @@ static bool place_ranks(struct job *job)
     return hosts_place(&job->hosts, job->size);
 }
 
+/* The path that the shell passed to exec. Unlike /proc/self/exe it keeps its symbolic links, whose
+ * targets may exist only on this host. */
+static char *typed_executable_path(const char *directory)
+{
+    const char *path = (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
+    if (!path || starts_with(path, "/proc/") || starts_with(path, "/dev/fd/"))
+        return text_format("%s", executable_path());
+    if (*path == '/')
+        return text_format("%s", path);
+    return text_format("%s/%s", directory, path + (starts_with(path, "./") ? 2 : 0));
+}
+
+/* Adds what the job inherits from this process. */
+static bool describe_surroundings(struct job *job)
+{
+    /* This function returns $PWD if that is right, and so also keeps symbolic links. */
+    job->directory = get_current_dir_name();
+    if (!job->directory)
+        return fail("cannot tell the working directory: %s", strerror(errno));
+    job->typed_path = typed_executable_path(job->directory);
+    job->resolved_path = text_format("%s", executable_path());
+    const char *library_path = getenv("LD_LIBRARY_PATH");
+    job->library_path = text_format("%s", library_path ? library_path : "");
+    job->terminal = isatty(STDOUT_FILENO);
+    return true;
+}
+
 bool options_parse(char **arguments, struct options *options, struct job *job)
 {
     *options = (struct options){0};
     *job = (struct job){.remote_shell = text_format("ssh")};
     for (char **variable = environ; *variable; variable++)
-        if ((strncmp(*variable, "PP_", 3) == 0 || strncmp(*variable, "FI_", 3) == 0) &&
+        if ((starts_with(*variable, "PP_") || starts_with(*variable, "FI_")) &&
             strchr(*variable, '='))
             strings_add(&job->variables, text_format("%s", *variable));
 
@@ -249,12 +284,11 @@ bool options_parse(char **arguments, struct options *options, struct job *job)
             return true;
     } while (*parser.next++);
 
+    if (job->cpus_per_rank && job->binding != BIND_CORE)
+        return fail("--cpus-per-rank binds ranks to cores, so --bind cannot be numa or none");
     if (!place_ranks(job))
         return false;
     job->one_host = job->hosts.count == 1;
-    job->terminal = isatty(STDOUT_FILENO);
     job->secret = random_text(32);
-    /* As the user typed it: the path behind an automounted link may be this host's alone. */
-    job->directory = get_current_dir_name();
-    return job->directory || fail("cannot tell the working directory: %s", strerror(errno));
+    return describe_surroundings(job);
 }

@@ -1,139 +1,140 @@
-/* Lamport's rule: where a parcel would arrive before it left, the receiver's clock jumps ahead, and
- * stays so. Clocks drift, so no one shift for each could do. The letters of pp_start take up most
- * of the error, and what is left is no more than the fastest parcel's time on the way. */
+/* Applies Lamport's clock condition. Where a message would arrive before it was sent, the offset of
+ * the receiver's clock grows from that time on. One fixed offset for each clock would not do,
+ * because clocks drift. The collective messages of pp_start correct most of the error, and the rest
+ * is at most the latency of the fastest message. */
 #include "tools/pprun/trace/clock_sync.h"
 
 #include <stdlib.h>
 
 /* A viewer may round a time by a nanosecond. */
-enum { SHORTEST_FLIGHT = 10 };
-/* Jumps add up, and those of a damaged file would overflow. */
-#define LAST_TIME (ALIGNMENT_MOST_SHIFT + 2 * ALIGNMENT_MOST_TIME)
+enum { MIN_LATENCY = 10 };
+/* Corrections add up, and those of a damaged file would overflow without this limit. */
+#define MAX_SYNCED_TIME (CLOCK_SYNC_MAX_OFFSET + 2 * CLOCK_SYNC_MAX_TIME)
 
-/* Between two clocks. */
-struct arrow {
+/* A message between two different clocks. */
+struct flow {
     uint32_t from, to;
     int64_t sent, received;
-    int64_t shift; /* Of `to`, from here on. */
+    int64_t offset; /* The offset of the clock `to`, from `received` on. */
 };
 
 struct clock {
-    int64_t first_shift;
-    /* The arrows to it, in order. Those before `next` have their shifts. */
-    struct arrow *first, *next, *end;
+    int64_t initial_offset;
+    /* The flows that arrive on this clock, in order. Those before `next` have their offsets. */
+    struct flow *first, *next, *end;
 };
 
 #define ITEMS(type, buffer) ((type *)(void *)(buffer).data)
 #define COUNT(type, buffer) ((buffer).size / sizeof(type))
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-uint32_t alignment_add_clock(struct alignment *alignment, int64_t shift)
+uint32_t clock_sync_add_clock(struct clock_sync *sync, int64_t offset)
 {
-    buffer_append(&alignment->clocks, &(struct clock){.first_shift = shift}, sizeof(struct clock));
-    return (uint32_t)COUNT(struct clock, alignment->clocks) - 1;
+    buffer_append(&sync->clocks, &(struct clock){.initial_offset = offset}, sizeof(struct clock));
+    return (uint32_t)COUNT(struct clock, sync->clocks) - 1;
 }
 
-void alignment_add_end(struct alignment *alignment, struct arrow_end end)
+void clock_sync_add_flow_event(struct clock_sync *sync, struct flow_event end)
 {
-    if (COUNT(struct clock, alignment->clocks) > 1)
-        buffer_append(&alignment->ends, &end, sizeof end);
+    if (COUNT(struct clock, sync->clocks) > 1)
+        buffer_append(&sync->flow_events, &end, sizeof end);
 }
 
 static int by_id(const void *a, const void *b)
 {
-    const struct arrow_end *left = a, *right = b;
+    const struct flow_event *left = a, *right = b;
     return left->id != right->id ? COMPARE(left->id, right->id) : right->is_start - left->is_start;
 }
 
 static int by_arrival(const void *a, const void *b)
 {
-    const struct arrow *left = a, *right = b;
+    const struct flow *left = a, *right = b;
     return left->to != right->to ? COMPARE(left->to, right->to)
                                  : COMPARE(left->received, right->received);
 }
 
-static void join_ends(struct alignment *alignment)
+static void pair_flow_events(struct clock_sync *sync)
 {
-    struct arrow_end *ends = ITEMS(struct arrow_end, alignment->ends);
-    const size_t count = COUNT(struct arrow_end, alignment->ends);
+    struct flow_event *flow_events = ITEMS(struct flow_event, sync->flow_events);
+    const size_t count = COUNT(struct flow_event, sync->flow_events);
     if (count > 0)
-        qsort(ends, count, sizeof *ends, by_id);
+        qsort(flow_events, count, sizeof *flow_events, by_id);
     for (size_t i = 1; i < count; i++) {
-        const struct arrow_end start = ends[i - 1], end = ends[i];
+        const struct flow_event start = flow_events[i - 1], end = flow_events[i];
         if (start.id == end.id && start.is_start && !end.is_start && start.clock != end.clock)
-            buffer_append(&alignment->arrows,
-                          &(struct arrow){start.clock, end.clock, start.time, end.time, 0},
-                          sizeof(struct arrow));
+            buffer_append(&sync->flows,
+                          &(struct flow){start.clock, end.clock, start.time, end.time, 0},
+                          sizeof(struct flow));
     }
-    buffer_free(&alignment->ends);
+    buffer_free(&sync->flow_events);
 }
 
-int64_t alignment_map(const struct alignment *alignment, uint32_t number, int64_t time)
+int64_t clock_sync_map(const struct clock_sync *sync, uint32_t number, int64_t time)
 {
-    const struct clock *clock = &ITEMS(struct clock, alignment->clocks)[number];
-    const struct arrow *low = clock->first, *high = clock->next;
+    const struct clock *clock = &ITEMS(struct clock, sync->clocks)[number];
+    const struct flow *low = clock->first, *high = clock->next;
     while (low != high) {
-        const struct arrow *middle = low + (high - low) / 2;
+        const struct flow *middle = low + (high - low) / 2;
         if (middle->received <= time)
             low = middle + 1;
         else
             high = middle;
     }
-    return time + (low == clock->first ? clock->first_shift : low[-1].shift);
+    return time + (low == clock->first ? clock->initial_offset : low[-1].offset);
 }
 
-/* Whether the sender's clock has made all its jumps up to then. */
-static bool is_ready(const struct alignment *alignment, const struct arrow *arrow)
+/* Whether the sender's clock has had all its corrections up to the time when the flow was sent. */
+static bool is_ready(const struct clock_sync *sync, const struct flow *flow)
 {
-    const struct clock *from = &ITEMS(struct clock, alignment->clocks)[arrow->from];
-    return from->next == from->end || from->next->received > arrow->sent;
+    const struct clock *from = &ITEMS(struct clock, sync->clocks)[flow->from];
+    return from->next == from->end || from->next->received > flow->sent;
 }
 
-static void take_next(const struct alignment *alignment, struct clock *clock)
+static void correct_next(const struct clock_sync *sync, struct clock *clock)
 {
-    struct arrow *arrow = clock->next;
-    const int64_t planned = alignment_map(alignment, arrow->to, arrow->received);
-    const int64_t earliest = alignment_map(alignment, arrow->from, arrow->sent) + SHORTEST_FLIGHT;
+    struct flow *flow = clock->next;
+    const int64_t planned = clock_sync_map(sync, flow->to, flow->received);
+    const int64_t earliest = clock_sync_map(sync, flow->from, flow->sent) + MIN_LATENCY;
     const int64_t time = planned > earliest ? planned : earliest;
-    arrow->shift = (time < LAST_TIME ? time : LAST_TIME) - arrow->received;
+    flow->offset = (time < MAX_SYNCED_TIME ? time : MAX_SYNCED_TIME) - flow->received;
     clock->next++;
 }
 
-void alignment_solve(struct alignment *alignment)
+void clock_sync_solve(struct clock_sync *sync)
 {
-    join_ends(alignment);
-    struct arrow *arrows = ITEMS(struct arrow, alignment->arrows);
-    const size_t count = COUNT(struct arrow, alignment->arrows);
+    pair_flow_events(sync);
+    struct flow *flows = ITEMS(struct flow, sync->flows);
+    const size_t count = COUNT(struct flow, sync->flows);
     if (count == 0)
         return;
-    qsort(arrows, count, sizeof *arrows, by_arrival);
-    struct clock *clocks = ITEMS(struct clock, alignment->clocks);
-    for (struct arrow *arrow = arrows; arrow < arrows + count; arrow++) {
-        struct clock *clock = &clocks[arrow->to];
+    qsort(flows, count, sizeof *flows, by_arrival);
+    struct clock *clocks = ITEMS(struct clock, sync->clocks);
+    for (struct flow *flow = flows; flow < flows + count; flow++) {
+        struct clock *clock = &clocks[flow->to];
         if (!clock->first)
-            clock->first = clock->next = arrow;
-        clock->end = arrow + 1;
+            clock->first = clock->next = flow;
+        clock->end = flow + 1;
     }
     for (size_t left = count; left > 0;) {
         const size_t before = left;
         struct clock *blocked = NULL;
-        for (struct clock *clock = clocks; clock < clocks + COUNT(struct clock, alignment->clocks);
+        for (struct clock *clock = clocks; clock < clocks + COUNT(struct clock, sync->clocks);
              clock++) {
-            for (; clock->next != clock->end && is_ready(alignment, clock->next); left--)
-                take_next(alignment, clock);
+            for (; clock->next != clock->end && is_ready(sync, clock->next); left--)
+                correct_next(sync, clock);
             blocked = clock->next != clock->end ? clock : blocked;
         }
-        /* Arrows go round in a circle only among the files of different runs. */
+        /* Flows wait for each other in a cycle only if the files come from different runs. */
         if (left == before && blocked) {
-            take_next(alignment, blocked);
+            correct_next(sync, blocked);
             left--;
         }
     }
 }
 
-void alignment_free(struct alignment *alignment)
+void clock_sync_free(struct clock_sync *sync)
 {
-    buffer_free(&alignment->clocks);
-    buffer_free(&alignment->ends);
-    buffer_free(&alignment->arrows);
+    buffer_free(&sync->clocks);
+    buffer_free(&sync->flow_events);
+    buffer_free(&sync->flows);
 }

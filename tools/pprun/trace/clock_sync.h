@@ -1,4 +1,5 @@
-/* Puts the clocks of a trace's hosts on one line of time, on which every arrow points forward. */
+/* Maps the clocks of a trace's hosts onto one timeline, on which no message arrives before it was
+ * sent. A message is a "flow" of the trace format: a start event and an end event with one id. */
 #ifndef PPRUN_CLOCK_SYNC_H
 #define PPRUN_CLOCK_SYNC_H
 
@@ -7,32 +8,33 @@
 
 #include "tools/pprun/util/buffer.h"
 
-/* Beyond any real ones, and so small that no sum overflows. Neither is ever negative. */
-#define ALIGNMENT_MOST_TIME (INT64_C(1) << 60)
-#define ALIGNMENT_MOST_SHIFT (INT64_C(1) << 62)
+/* Times and offsets are never negative. These limits exceed any real value, and no sum of values
+ * within them overflows. */
+#define CLOCK_SYNC_MAX_TIME (INT64_C(1) << 60)
+#define CLOCK_SYNC_MAX_OFFSET (INT64_C(1) << 62)
 
-/* Times are in nanoseconds, on the clock that goes with them. Clocks are numbered from 0. */
-struct arrow_end {
+/* The start or the end of a flow. `time` is in nanoseconds on the clock with the index `clock`. */
+struct flow_event {
     uint64_t id;
     int64_t time;
     uint32_t clock;
     bool is_start;
 };
 
-/* Starts as zeros. */
-struct alignment {
-    struct buffer clocks, ends, arrows;
+/* A zeroed struct is empty. */
+struct clock_sync {
+    struct buffer clocks, flow_events, flows;
 };
 
-/* Returns its number. `shift` is the first guess at what to add to its times. */
-uint32_t alignment_add_clock(struct alignment *alignment, int64_t shift);
-void alignment_add_end(struct alignment *alignment, struct arrow_end end);
+/* Returns the clock's index. `offset` is the first estimate of what to add to the clock's times. */
+uint32_t clock_sync_add_clock(struct clock_sync *sync, int64_t offset);
+void clock_sync_add_flow_event(struct clock_sync *sync, struct flow_event end);
 
-/* Once all are added. It moves no time back, and keeps the order of those on one clock. */
-void alignment_solve(struct alignment *alignment);
-/* A time on the clock of that number. Until then, by the first guess. */
-int64_t alignment_map(const struct alignment *alignment, uint32_t number, int64_t time);
+/* Call it after adding every event. It only moves times forward, and keeps each clock's order. */
+void clock_sync_solve(struct clock_sync *sync);
+/* Maps a time on the clock with that index. Before clock_sync_solve it uses the first estimate. */
+int64_t clock_sync_map(const struct clock_sync *sync, uint32_t number, int64_t time);
 
-void alignment_free(struct alignment *alignment);
+void clock_sync_free(struct clock_sync *sync);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Writes it to stdout, and notes to stderr. A failure sets pp_last_error. */
+/* Writes the trace to stdout, and warnings to stderr. A failure sets pp_last_error. */
 bool merge_trace(const char *folder);
 
 #endif

@@ -3,14 +3,13 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "tools/pprun/util/system.h"
 
-enum { SPARE_BEATS = 3 };
+enum { SPARE_HEARTBEATS = 3 };
 
 void channel_open(struct channel *channel, int in, int out)
 {
@@ -25,7 +24,7 @@ void channel_close(struct channel *channel)
     close_fd(&channel->out);
     buffer_free(&channel->received);
     buffer_free(&channel->unsent);
-    channel->next_beat = 0;
+    channel->next_heartbeat = 0;
 }
 
 void channel_send(struct channel *channel, const struct message *message)
@@ -70,7 +69,7 @@ static void on_readable(void *context)
     struct channel *channel = context;
     ssize_t count = buffer_read(&channel->received, channel->in);
     if (count > 0)
-        channel->silent_beats = 0;
+        channel->missed_heartbeats = 0;
     else if (count == 0 || errno != EAGAIN)
         close_fd(&channel->in);
 }
@@ -81,7 +80,7 @@ void channel_watch(struct channel *channel, struct poller *poller)
     poller_watch(poller, channel->in, POLLIN, on_readable, channel);
     if (channel->unsent.size)
         poller_watch(poller, channel->out, POLLOUT, on_writable, channel);
-    poller_wake_at(poller, channel->next_beat);
+    poller_wake_at(poller, channel->next_heartbeat);
 }
 
 static bool is_well_formed(const struct channel *channel, const struct message *message)
@@ -133,37 +132,39 @@ bool channel_has_credit(const struct channel *channel)
     return channel->uncredited < OUTPUT_WINDOW || channel->out < 0;
 }
 
-void channel_beat(struct channel *channel)
+void channel_heartbeat(struct channel *channel)
 {
     uint64_t now = ppi_clock_now();
-    if (now < channel->next_beat)
+    if (now < channel->next_heartbeat)
         return;
-    /* Beats are counted, not seconds, so that time for which we were stopped is not held against
-     * the peer: a scheduler may suspend a whole job for hours. */
-    channel->next_beat = now + HEARTBEAT_INTERVAL;
-    channel->silent_beats++;
+    /* Silence is counted in heartbeats and not in seconds, so that the time for which this process
+     * was stopped is not held against the peer. A scheduler may suspend a whole job for hours. */
+    channel->next_heartbeat = now + HEARTBEAT_INTERVAL;
+    channel->missed_heartbeats++;
     if (channel->unsent.size == 0)
         channel_send(channel, &(struct message){.type = HEARTBEAT});
 }
 
 bool channel_is_silent(const struct channel *channel, uint64_t peer_timeout)
 {
-    /* TCP doubles its pause after each try, so ssh may stay silent for twice as long as the outage.
-     * The beats on either side of it add a little. */
-    return channel->silent_beats >= SPARE_BEATS + 2 * peer_timeout / HEARTBEAT_INTERVAL;
+    /* TCP doubles its retransmission timeout after each try, so ssh may stay silent for twice as
+     * long as the outage. The heartbeat intervals before and after the outage add to that. */
+    return channel->missed_heartbeats >= SPARE_HEARTBEATS + 2 * peer_timeout / HEARTBEAT_INTERVAL;
+}
+
+void sink_send(struct sink sink, const struct message *message)
+{
+    sink.deliver(sink.context, message);
 }
 
 void sink_printf(struct sink sink, enum message_type type, int value, const char *format, ...)
 {
-    char *sentence;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&sentence, format, arguments);
+    char *text = text_vformat(format, arguments);
     va_end(arguments);
-    if (length < 0)
-        die("allocate memory");
-    struct message message = {
-        .type = type, .value = (uint32_t)value, .data = sentence, .size = (size_t)length};
-    sink.deliver(sink.context, &message);
-    free(sentence);
+    sink_send(sink,
+              &(struct message){
+                  .type = type, .value = (uint32_t)value, .data = text, .size = strlen(text)});
+    free(text);
 }

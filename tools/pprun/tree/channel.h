@@ -1,4 +1,5 @@
-/* Messages over a pair of descriptors, without ever blocking, and heartbeats to notice silence. */
+/* Sends and receives messages over a pair of descriptors, and never blocks. A channel also counts
+ * the credit for OUTPUT, and exchanges heartbeats to detect a peer that has gone silent. */
 #ifndef PPRUN_CHANNEL_H
 #define PPRUN_CHANNEL_H
 
@@ -7,39 +8,40 @@
 #include "tools/pprun/util/poller.h"
 
 struct channel {
-    int in, out; /* Each is -1 after its end, or an error. */
+    int in, out; /* Each becomes -1 at end of file or after an error. */
     struct buffer received, unsent;
-    bool garbled;
+    bool garbled;      /* The peer has sent bytes that are not a message. */
     size_t uncredited; /* Bytes of OUTPUT sent, less the CREDIT received. */
-    uint64_t next_beat;
-    uint64_t silent_beats;
+    uint64_t next_heartbeat;
+    uint64_t missed_heartbeats; /* Heartbeat intervals since the peer's last byte. */
 };
 
-/* Takes over both descriptors. */
+/* Takes ownership of both descriptors. */
 void channel_open(struct channel *channel, int in, int out);
 /* Drops what was not sent. */
 void channel_close(struct channel *channel);
 
-/* Queues the message; with nobody left to read it, drops it. */
+/* Queues the message, or drops it if the peer has closed its end. */
 void channel_send(struct channel *channel, const struct message *message);
-/* A sink that does the same. */
+/* Returns a sink that calls channel_send. */
 struct sink channel_sink(struct channel *channel);
 /* Writes as much as there is room for. */
 void channel_flush(struct channel *channel);
-/* Flushes, and has the poller do this turn's reading and writing. */
+/* Flushes, and registers the descriptors so that poller_wait reads and writes them. */
 void channel_watch(struct channel *channel, struct poller *poller);
 
-/* The next message that has arrived whole, valid until the next turn. HEARTBEAT and CREDIT are
- * dealt with here. Bytes that are no message set `garbled`, and end the input. */
+/* Takes the next complete message, whose data is valid until the next poller_wait. It consumes
+ * HEARTBEAT and CREDIT itself. Bytes that are not a message set `garbled` and close the input. */
 bool channel_receive(struct channel *channel, struct message *message);
 bool channel_has_credit(const struct channel *channel);
 
-/* Sends a heartbeat if one is due; the first call starts them. */
-void channel_beat(struct channel *channel);
-/* Whether its silence is more than an outage of `peer_timeout` could explain. */
+/* Sends a heartbeat if one is due. A channel sends none before the first call. */
+void channel_heartbeat(struct channel *channel);
+/* Whether the peer has been silent for longer than an outage of `peer_timeout` could explain. */
 bool channel_is_silent(const struct channel *channel, uint64_t peer_timeout);
 
-/* Delivers a message whose data is a sentence. */
+void sink_send(struct sink sink, const struct message *message);
+/* Sends a message whose data is the formatted text. */
 void sink_printf(struct sink sink, enum message_type type, int value, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 

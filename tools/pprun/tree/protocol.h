@@ -1,16 +1,18 @@
-/* What pprun and its daemons say to each other.
+/* The protocol between pprun's processes. Start reading pprun here.
  *
- * They form a tree, with pprun itself, the head, at the top and one daemon on each host. Each edge
- * is a remote shell's stdin and stdout, so pprun opens no port and needs no authentication of its
- * own. A daemon prints GREETING; all that follows, both ways, is messages.
+ * The processes form a tree. Its root is the front end (frontend/), which is the process that the
+ * user started. Every host of the job has one daemon (daemon/), which starts that host's ranks.
+ * Each edge of the tree (tree/) is the stdin and stdout of a remote shell, so pprun listens on no
+ * port and needs no authentication of its own. A daemon first prints GREETING. After that, both
+ * directions carry only messages.
  *
- *   head                      daemon
- *        <------- GREETING           what a login script printed before it is skipped
- *        JOB ------------>           starts the daemons below it, and checks that ranks can start
- *        <---------- READY
- *        START ---------->           once every host is ready, so that all ranks start or none does
- *        <-- OUTPUT, news
- *        <----------- DONE           nothing of the job is left on this host, or below it
+ *   front end            daemon
+ *       <------- GREETING        Whatever a login script printed before it is skipped.
+ *       JOB ------------>        The daemon starts its subtree, and checks that its ranks can run.
+ *       <---------- READY
+ *       START ---------->        Sent once every host is ready, so all ranks start or none does.
+ *       <- OUTPUT, failures
+ *       <----------- DONE        No process of the job is left in the daemon's subtree.
  */
 #ifndef PPRUN_PROTOCOL_H
 #define PPRUN_PROTOCOL_H
@@ -20,51 +22,54 @@
 
 #include "base/units.h"
 
-/* Raise the number with any change to this file or to job_encode. */
+/* The option with which pprun starts itself as a daemon. It is not for users. */
+#define DAEMON_OPTION "--daemon"
+
+/* Raise the number in any release that changes this file or job_encode. */
 #define GREETING_START "\npprun daemon, protocol "
 #define GREETING GREETING_START "4\n"
-/* On stderr, just before the greeting: the two streams may arrive in either order. */
+/* A daemon prints this on stderr, to mark where the login's output ends there. The greeting cannot
+ * serve, because stdout and stderr may arrive in either order. */
 #define END_OF_LOGIN "\npprun daemon starts\n"
 
 enum message_type {
-    /* Between neighbours. */
+    /* These messages cross one edge. */
     HEARTBEAT,
     JOB,    /* data: see job_encode. */
-    CREDIT, /* value: bytes of OUTPUT that were passed on. */
+    CREDIT, /* value: how many bytes of OUTPUT the receiver has passed on. */
     DONE,
 
-    /* From the head. */
+    /* These go from the front end down to the daemons. */
     START,  /* data: PP_ROOT. */
-    INPUT,  /* data: for rank 0's stdin; none at its end. One for each INPUT_WANTED. */
+    INPUT,  /* Answers an INPUT_WANTED. data: bytes for rank 0's stdin, or none at its end. */
     SIGNAL, /* value: a signal for every rank. */
-    END,    /* value: the same, with SIGKILL to follow after GRACE. */
-    /* If the job keeps going. data: its first failure, for ranks in pp_start. */
-    FIRST_FAILURE,
-    TIME_LEFT,      /* Before START. data: nanoseconds until --timeout, in decimal. */
-    REPORT_REQUEST, /* That time has come: say what each rank is doing, within ROLL_CALL_TIME. */
+    END,    /* value: a signal for every rank, which SIGKILL follows after GRACE_PERIOD. */
+    FIRST_FAILURE,  /* With --keep-going. data: an error message for the ranks in pp_start. */
+    TIME_LEFT,      /* Precedes START. data: the nanoseconds until --timeout, in decimal. */
+    REPORT_REQUEST, /* --timeout has expired. Report what each rank is doing, in REPORT_TIME. */
 
-    /* To the head. */
-    READY,  /* data: PP_ROOT, from rank 0's host. */
-    OUTPUT, /* rank; value: STDOUT_FILENO or STDERR_FILENO; data. */
+    /* These go up to the front end. */
+    READY,  /* data: PP_ROOT from rank 0's host, and nothing from the other hosts. */
+    OUTPUT, /* rank: the writer. value: STDOUT_FILENO or STDERR_FILENO. data: the bytes. */
     INPUT_WANTED,
-    DIAGNOSTIC, /* data: a sentence for the user. */
-    /* Once from each host: after its notes for a ROLL_CALL, or when its ranks are done.
-     * data: then, a sentence in place of those notes. */
+    DIAGNOSTIC, /* data: a line for pprun's stderr. */
+    /* Each host sends this once: after the diagnostics that answer a REPORT_REQUEST, or when its
+     * ranks have all ended. In the second case, data is the line that stands for its report. */
     REPORT_DONE,
 
-    /* Bad news for the head. value: an exit status for pprun; data: a sentence. */
+    /* These failures go up too. value: an exit status for pprun. data: an error message. */
     RANK_FAILED,
     RANK_KILLED,
     ABORTED,
     HOST_FAILED,
-    /* From a victim: a rank that had lost a peer, and so probably failed because of that. */
+    /* The rank had lost a peer before it failed or aborted, so that loss is the likely cause. */
     SECONDARY_FAILURE,
     SECONDARY_ABORT,
 
     MESSAGE_TYPES
 };
 
-/* On the wire: type, rank, value and size, each in 32 little-endian bits, and then the data. */
+/* On the wire, the type, rank, value and size take 32 little-endian bits each. The data follows. */
 struct message {
     enum message_type type;
     uint32_t rank, value;
@@ -72,7 +77,7 @@ struct message {
     size_t size;
 };
 
-/* Where a part sends the messages that it makes or passes on. */
+/* A callback that takes the messages which a module produces or forwards. */
 struct sink {
     void (*deliver)(void *context, const struct message *message);
     void *context;
@@ -81,16 +86,18 @@ struct sink {
 enum {
     MESSAGE_HEADER_SIZE = 16,
     MAX_MESSAGE_SIZE = 64 << 20,
-    /* OUTPUT that may await CREDIT. Beyond it a daemon lets its ranks block. So a slow reader of
-     * pprun's output never clogs an edge, and news and heartbeats always get through. */
+    /* How many bytes of OUTPUT may await CREDIT. Beyond that a daemon stops reading its ranks'
+     * output. A slow reader of pprun's stdout therefore never fills an edge, and failures and
+     * heartbeats always get through. */
     OUTPUT_WINDOW = 256 << 10,
     /* How many remote shells one process starts, and how many may be logging in at once. With
-     * --keep-going the head starts every host's, so that no host depends on another. */
+     * --keep-going the front end starts every remote shell, so that no host depends on another. */
     FAN_OUT = 32,
 };
 
 #define HEARTBEAT_INTERVAL PPI_SECOND
 #define REPORT_TIME (500 * PPI_MILLISECOND)
+/* How long a process may take to exit, or to finish writing, before it is killed. */
 #define GRACE_PERIOD (2 * PPI_SECOND)
 
 /* pprun's own exit statuses, which are those of the shell and of timeout(1). */

@@ -1,45 +1,69 @@
-/* Starts a daemon through a remote shell, and keeps what that shell says. */
+/* Starts a daemon through a remote shell, and keeps the shell's output for error messages. */
 #include "tools/pprun/tree/remote_shell.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "tools/pprun/daemon/daemon.h"
+#include "tools/pprun/util/signals.h"
 #include "tools/pprun/util/system.h"
 
-enum { MAX_SAID = 4096 };
+enum { MAX_KEPT_OUTPUT = 4096 };
 
-/* The path is the only text of ours that a remote shell ever reads: the job follows on stdin. */
-static char *daemon_command(void)
+/* Quotes a word for sh and for csh, which expands `!` even between single quotes. */
+static char *quote(const char *word)
 {
     struct buffer quoted = {0};
-    for (const char *at = own_path(); *at; at++)
-        if (*at == '\'')
-            buffer_append(&quoted, "'\\''", 4);
+    for (const char *at = word; *at; at++)
+        if (*at == '\'' || *at == '!')
+            buffer_append(&quoted, (const char[]){'\'', '\\', *at, '\''}, 4);
         else
             buffer_append(&quoted, at, 1);
-    char *command = text_format("exec '%.*s' " DAEMON_OPTION, (int)quoted.size, quoted.data);
+    char *text = text_format("'%.*s'", (int)quoted.size, quoted.data);
     buffer_free(&quoted);
+    return text;
+}
+
+/* pprun's paths are the only text of the job that a remote login shell reads. All the rest follows
+ * on stdin. */
+static char *daemon_command(const struct job *job)
+{
+    char *typed = quote(job->typed_path), *resolved = quote(job->resolved_path);
+    char *command =
+        strcmp(typed, resolved) == 0
+            ? text_format("exec %s " DAEMON_OPTION, typed)
+            : text_format("test -x %s && exec %s " DAEMON_OPTION "; exec %s " DAEMON_OPTION, typed,
+                          typed, resolved);
+    free(typed);
+    free(resolved);
     return command;
 }
 
-static void exec_remote_shell(const char *remote_shell, const char *host)
+static void exec_remote_shell(const struct job *job, const struct host *host)
 {
-    char *command = daemon_command();
-    if (strchr(remote_shell, '/'))
-        execl(remote_shell, remote_shell, host, command, (char *)NULL);
-    /* A command with options, then. The host is an argument of the script, never part of it. */
-    execl("/bin/sh", "sh", "-c", text_format("exec %s \"$@\"", remote_shell), "sh", host, command,
-          (char *)NULL);
+    /* The host is an argument of the script, and never part of its text. */
+    char *arguments[9] = {"sh", "-c", text_format("exec %s \"$@\"", job->remote_shell),
+                          job->remote_shell};
+    char **shell_arguments = arguments + 3, **next = shell_arguments + 1;
+    if (host->port) {
+        *next++ = "-p";
+        *next++ = text_format("%u", host->port);
+    }
+    *next++ = host->name;
+    *next = daemon_command(job);
+    /* --rsh is either a path, which may have blanks, or a command line for sh. */
+    if (strchr(job->remote_shell, '/'))
+        execv(job->remote_shell, shell_arguments);
+    *shell_arguments = "sh";
+    execv("/bin/sh", arguments);
 }
 
-/* timeout(1) sends SIGTERM to pprun's whole process group. A remote shell must outlive that, to
- * carry the ranks' last output. It leaves the group unless it may have to ask for a password. */
+/* timeout(1) sends SIGTERM to pprun's whole process group. A remote shell must survive that, to
+ * carry the ranks' last output. It leaves the group, unless there is a terminal on which it may
+ * have to ask for a password. */
 static void survive_group_sigterm(void)
 {
     if (open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC) >= 0)
@@ -48,29 +72,29 @@ static void survive_group_sigterm(void)
         setpgid(0, 0);
 }
 
-static _Noreturn void become_shell(const struct job *job, const struct host *host, const int *fds)
+static _Noreturn void exec_child(const struct job *job, const struct host *host, const int *fds)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(fds[fd], fd);
-    /* One that is still connecting would not notice that its stdin had closed. */
+    /* An ssh that is still connecting would not notice that its stdin had closed. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    /* ssh stays in the terminal's process group, where it can ask for a password. But it must
-     * outlive Ctrl-C and Ctrl-Z, to carry them to the ranks and their last words back. */
+    /* ssh stays in the terminal's process group, where it can ask for a password. It must survive
+     * Ctrl-C and Ctrl-Z, to carry those signals to the ranks and the ranks' last output back. */
     static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2};
     signals_reset();
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
 
     if (host->local) {
-        execl(own_path(), own_path(), DAEMON_OPTION, (char *)NULL);
+        execl(executable_path(), executable_path(), DAEMON_OPTION, (char *)NULL);
     } else {
         survive_group_sigterm();
-        exec_remote_shell(job->remote_shell, host->name);
+        exec_remote_shell(job, host);
     }
     die(host->local ? "run itself as a daemon" : "run /bin/sh");
 }
 
-bool remote_shell_start(struct shell *shell, const struct job *job, const struct host *host,
+bool remote_shell_start(struct remote_shell *shell, const struct job *job, const struct host *host,
                         struct channel *channel)
 {
     int ours[3] = {-1, -1, -1}, theirs[3] = {-1, -1, -1};
@@ -79,7 +103,7 @@ bool remote_shell_start(struct shell *shell, const struct job *job, const struct
         open_pipe(&ours[2], &theirs[2]))
         pid = fork();
     if (pid == 0)
-        become_shell(job, host, theirs);
+        exec_child(job, host, theirs);
 
     int error = errno;
     for (int i = 0; i < 3; i++) {
@@ -87,37 +111,37 @@ bool remote_shell_start(struct shell *shell, const struct job *job, const struct
         if (pid < 0)
             close_fd(&ours[i]);
     }
-    *shell = (struct shell){.pid = pid < 0 ? 0 : pid, .errors = ours[2]};
-    set_nonblocking(shell->errors);
+    *shell = (struct remote_shell){.pid = pid < 0 ? 0 : pid, .stderr_fd = ours[2]};
+    set_nonblocking(shell->stderr_fd);
     channel_open(channel, ours[1], ours[0]);
     errno = error;
     return pid > 0;
 }
 
-static void keep_the_last(struct buffer *text)
+static void keep_tail(struct buffer *text)
 {
-    if (text->size > MAX_SAID)
-        buffer_consume(text, text->size - MAX_SAID);
+    if (text->size > MAX_KEPT_OUTPUT)
+        buffer_consume(text, text->size - MAX_KEPT_OUTPUT);
 }
 
-void shell_keep_banner(struct shell *shell, const char *text, size_t size)
+void remote_shell_add_banner(struct remote_shell *shell, const char *text, size_t size)
 {
     buffer_append(&shell->banner, text, size);
-    keep_the_last(&shell->banner);
+    keep_tail(&shell->banner);
 }
 
-void shell_listen(struct shell *shell)
+void remote_shell_read_errors(struct remote_shell *shell)
 {
-    struct buffer *said = &shell->said;
-    ssize_t count = buffer_read(said, shell->errors);
+    struct buffer *errors = &shell->errors;
+    ssize_t count = buffer_read(errors, shell->stderr_fd);
     if (count == 0)
-        close_fd(&shell->errors);
+        close_fd(&shell->stderr_fd);
     if (count <= 0)
         return;
-    const char *mark = memmem(said->data, said->size, END_OF_LOGIN, strlen(END_OF_LOGIN));
+    const char *mark = memmem(errors->data, errors->size, END_OF_LOGIN, strlen(END_OF_LOGIN));
     if (mark)
-        buffer_consume(said, (size_t)(mark - said->data) + strlen(END_OF_LOGIN));
-    keep_the_last(said);
+        buffer_consume(errors, (size_t)(mark - errors->data) + strlen(END_OF_LOGIN));
+    keep_tail(errors);
 }
 
 static void append_indented(struct buffer *out, const struct buffer *text)
@@ -134,19 +158,19 @@ static void append_indented(struct buffer *out, const struct buffer *text)
     }
 }
 
-char *shell_quotation(const struct shell *shell)
+char *remote_shell_quote_output(const struct remote_shell *shell)
 {
     struct buffer out = {0};
     append_indented(&out, &shell->banner);
-    append_indented(&out, &shell->said);
-    char *text = text_copy(out.size ? out.data : "", out.size);
+    append_indented(&out, &shell->errors);
+    char *text = buffer_text(&out);
     buffer_free(&out);
     return text;
 }
 
-void shell_free(struct shell *shell)
+void remote_shell_free(struct remote_shell *shell)
 {
-    close_fd(&shell->errors);
-    buffer_free(&shell->said);
+    close_fd(&shell->stderr_fd);
+    buffer_free(&shell->errors);
     buffer_free(&shell->banner);
 }

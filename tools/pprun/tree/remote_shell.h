@@ -1,27 +1,27 @@
-/* The process that carries a daemon's messages: a remote shell, or on this host the daemon itself.
- */
+/* The child process whose stdin and stdout lead to a daemon. For another host that is ssh, or the
+ * command of --rsh. For the local host it is `pprun --daemon` itself. */
 #ifndef PPRUN_REMOTE_SHELL_H
 #define PPRUN_REMOTE_SHELL_H
 
 #include "tools/pprun/job/job.h"
 #include "tools/pprun/tree/channel.h"
 
-struct shell {
-    pid_t pid; /* 0 once it is reaped. */
-    int status;
-    int errors;           /* Its stderr. */
-    struct buffer said;   /* The last of that, since END_OF_LOGIN. */
-    struct buffer banner; /* The last of its stdout, while no greeting has come. */
+struct remote_shell {
+    pid_t pid;  /* 0 once the process is reaped. */
+    int status; /* Its wait status, from then on. */
+    int stderr_fd;
+    struct buffer errors; /* The tail of its stderr, without what came before END_OF_LOGIN. */
+    struct buffer banner; /* The tail of its stdout, as long as no greeting has come. */
 };
 
-/* Opens `channel` on its stdin and stdout. A failure sets errno. */
-bool remote_shell_start(struct shell *shell, const struct job *job, const struct host *host,
+/* Opens `channel` on the process's stdin and stdout. A failure sets errno. */
+bool remote_shell_start(struct remote_shell *shell, const struct job *job, const struct host *host,
                         struct channel *channel);
-/* Takes what is waiting on its stderr. */
-void shell_listen(struct shell *shell);
-void shell_keep_banner(struct shell *shell, const char *text, size_t size);
-/* What it said, indented, to end a sentence with; "" if nothing. The caller frees it. */
-char *shell_quotation(const struct shell *shell);
-void shell_free(struct shell *shell);
+void remote_shell_read_errors(struct remote_shell *shell);
+void remote_shell_add_banner(struct remote_shell *shell, const char *text, size_t size);
+/* Returns the banner and the errors as indented lines, to be appended to an error message. The text
+ * is empty if the process printed nothing. The caller frees it. */
+char *remote_shell_quote_output(const struct remote_shell *shell);
+void remote_shell_free(struct remote_shell *shell);
 
 #endif

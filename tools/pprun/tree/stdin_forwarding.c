@@ -1,4 +1,4 @@
-/* Carries stdin to rank 0, no faster than it reads. */
+/* Reads stdin in the front end, and writes it to rank 0's pipe in that rank's daemon. */
 #include "tools/pprun/tree/stdin_forwarding.h"
 
 #include <errno.h>
@@ -8,7 +8,7 @@
 
 #define FOREGROUND_CHECK_INTERVAL (200 * PPI_MILLISECOND)
 
-/* Where reading the terminal would stop us, though rank 0 may never want input. */
+/* Reading the terminal from the background would stop pprun, though rank 0 may never want input. */
 static bool in_background(void)
 {
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
@@ -26,7 +26,7 @@ static void on_readable(void *context)
         return;
     reader->wanted = false;
     struct message message = {.type = INPUT, .data = piece, .size = count > 0 ? (size_t)count : 0};
-    reader->down.deliver(reader->down.context, &message);
+    sink_send(reader->down, &message);
 }
 
 void input_reader_watch(struct input_reader *reader, struct poller *poller)
@@ -39,7 +39,7 @@ void input_reader_watch(struct input_reader *reader, struct poller *poller)
 
 static void ask_for_more(const struct input_writer *writer)
 {
-    writer->up.deliver(writer->up.context, &(struct message){.type = INPUT_WANTED});
+    sink_send(writer->up, &(struct message){.type = INPUT_WANTED});
 }
 
 int input_writer_open(struct input_writer *writer)

@@ -1,4 +1,4 @@
-/* The life of each branch of the tree, from starting its remote shell to reaping it. */
+/* The state machine of each subtree, from starting its remote shell to reaping it. */
 #include "tools/pprun/tree/tree.h"
 
 #include <errno.h>
@@ -13,110 +13,117 @@
 #include "tools/pprun/tree/remote_shell.h"
 #include "tools/pprun/util/system.h"
 
-enum branch_state {
-    CONNECTING, /* Until the greeting. */
-    PREPARING,  /* Until the daemon's first word on the job. */
+/* A subtree passes through these states in order, and may skip ahead to CLOSING. A login that the
+ * server has dropped goes from CLOSING back to QUEUED. */
+enum subtree_state {
+    QUEUED,     /* It waits for its backoff to end, and for the login throttle. */
+    CONNECTING, /* The remote shell runs, and the daemon's greeting has not come. */
+    PREPARING,  /* The daemon has been sent the job, and has not answered. */
     RUNNING,
-    CLOSING, /* The daemon has had its say, and the shell should exit. */
+    CLOSING, /* The channel is closed, and the remote shell should exit. */
     CLOSED,
 };
 
-/* One daemon, and the hosts that it starts in turn. */
-struct branch {
+/* What it means if the remote shell exits now. */
+enum exit_meaning { LOGIN_FAILED, HOST_LOST, EXPECTED };
+
+/* One daemon directly below this process, and the hosts that the daemon starts in turn. */
+struct subtree {
     struct tree *tree;
-    const struct host *hosts;
+    const struct host *hosts; /* The daemon's own host comes first. */
     size_t host_count;
-    enum branch_state state;
-    struct shell shell;
+    enum subtree_state state;
+    enum exit_meaning exit_meaning;
+    struct login login;
+    struct remote_shell shell;
     struct channel channel;
-    uint64_t deadline;
+    uint64_t deadline; /* When the present state times out, or the backoff ends. */
     uint32_t credit_owed;
-    bool greeted, finished;
-    const char *trouble; /* Why we gave up on it, if we did. */
+    const char *kill_reason; /* Why this process killed the remote shell, or NULL. */
 };
 
-/* The spare ones are for the local branch, and for the other ends of a new branch's pipes. */
-enum { BRANCH_DESCRIPTORS = 3, SPARE_BRANCHES = 2 };
+/* The spare descriptors are for the local daemon, and for the child's ends of new pipes. */
+enum { SHELL_DESCRIPTORS = 3, SPARE_SHELLS = 2 };
 
 size_t tree_descriptors(size_t shells)
 {
-    return BRANCH_DESCRIPTORS * (shells + SPARE_BRANCHES);
+    return SHELL_DESCRIPTORS * (shells + SPARE_SHELLS);
 }
 
-size_t tree_most_shells(size_t descriptors)
+size_t tree_max_shells(size_t descriptors)
 {
-    return ppi_max(descriptors / BRANCH_DESCRIPTORS, SPARE_BRANCHES) - SPARE_BRANCHES;
+    return ppi_max(descriptors / SHELL_DESCRIPTORS, SPARE_SHELLS) - SPARE_SHELLS;
 }
 
-static void start_branch(struct tree *tree, const struct host *hosts, size_t count)
+static void start_shell(struct subtree *subtree)
 {
-    struct branch *branch = &tree->branches[tree->count++];
-    *branch = (struct branch){.tree = tree,
-                              .hosts = hosts,
-                              .host_count = count,
-                              .deadline = ppi_clock_now() + tree->start_timeout};
-    if (remote_shell_start(&branch->shell, tree->job, hosts, &branch->channel))
+    struct tree *tree = subtree->tree;
+    if (remote_shell_start(&subtree->shell, tree->job, subtree->hosts, &subtree->channel)) {
+        subtree->state = CONNECTING;
+        subtree->deadline = ppi_clock_now() + tree->start_timeout;
         return;
-    branch->state = CLOSED;
+    }
+    subtree->state = CLOSED;
     sink_printf(tree->up, HOST_FAILED, EXIT_FAILURE, "cannot start a process for %s: %s",
-                hosts->name, ppi_errno_text(errno).text);
+                subtree->hosts->name, ppi_errno_text(errno).text);
 }
 
-bool tree_is_starting(const struct tree *tree)
+static void start_queued_shells(struct tree *tree)
 {
-    return tree->count < tree->width && !tree->ending;
-}
-
-static void start_more_branches(struct tree *tree)
-{
-    const struct hosts *hosts = &tree->job->hosts;
-    size_t logins = 0;
-    for (size_t i = 0; i < tree->count; i++)
-        logins += tree->branches[i].state == CONNECTING && !tree->branches[i].hosts->local;
-    while (tree_is_starting(tree) && logins < FAN_OUT) {
-        const struct host *first = tree->next_host;
-        const size_t left = (size_t)(hosts->items + hosts->count - first);
-        const size_t share = first->local ? 1 : left / (tree->width - tree->count);
-        tree->next_host += share;
-        logins += !first->local;
-        start_branch(tree, first, share);
+    for (struct subtree *subtree = tree->subtrees; subtree < tree->end; subtree++) {
+        if (subtree->state != QUEUED || (subtree->deadline && !deadline_passed(&subtree->deadline)))
+            continue;
+        if (subtree->hosts->local || login_begin(&tree->throttle, &subtree->login))
+            start_shell(subtree);
     }
 }
 
 void tree_start(struct tree *tree, const struct job *job, size_t first, size_t fan_out,
                 const struct ppi_settings *settings, struct sink up)
 {
-    const size_t hosts = job->hosts.count - first;
-    const bool has_local = hosts > 0 && job->hosts.items[first].local;
+    const struct host *next = job->hosts.items + first;
+    size_t hosts_left = job->hosts.count - first;
+    const bool has_local = hosts_left > 0 && next->local;
+    const size_t count = ppi_min(hosts_left, fan_out + has_local);
     *tree = (struct tree){.job = job,
                           .up = up,
                           .start_timeout = settings->bootstrap_timeout,
                           .peer_timeout = settings->peer_timeout,
-                          .width = ppi_min(hosts, fan_out + has_local),
-                          .next_host = job->hosts.items + first};
-    tree->branches = allocate(ppi_max(tree->width, 1), sizeof *tree->branches);
-    start_more_branches(tree);
+                          .subtrees = allocate(count, sizeof *tree->subtrees)};
+    tree->end = tree->subtrees + count;
+    login_throttle_init(&tree->throttle, count - has_local);
+    for (size_t i = 0; i < count; i++) {
+        const size_t share = next->local ? 1 : hosts_left / (count - i);
+        tree->subtrees[i] = (struct subtree){.tree = tree,
+                                             .hosts = next,
+                                             .host_count = share,
+                                             .shell = {.stderr_fd = -1},
+                                             .channel = {.in = -1, .out = -1}};
+        next += share;
+        hosts_left -= share;
+    }
+    start_queued_shells(tree);
 }
 
-static void begin_closing(struct branch *branch)
+static void begin_closing(struct subtree *subtree)
 {
-    branch->state = CLOSING;
-    branch->deadline = ppi_clock_now() + GRACE_PERIOD;
-    channel_close(&branch->channel);
+    subtree->state = CLOSING;
+    subtree->deadline = ppi_clock_now() + GRACE_PERIOD;
+    channel_close(&subtree->channel);
 }
 
-static void give_up(struct branch *branch, const char *trouble)
+static void kill_shell(struct subtree *subtree, const char *reason)
 {
-    branch->trouble = trouble;
-    begin_closing(branch);
-    if (branch->shell.pid)
-        kill(branch->shell.pid, SIGKILL);
+    subtree->kill_reason = reason;
+    begin_closing(subtree);
+    if (subtree->shell.pid)
+        kill(subtree->shell.pid, SIGKILL);
 }
 
-static bool holds_rank_zero(const struct branch *branch)
+static bool holds_rank_zero(const struct subtree *subtree)
 {
-    for (size_t i = 0; i < branch->host_count; i++)
-        if (branch->hosts[i].first_rank == 0)
+    for (size_t i = 0; i < subtree->host_count; i++)
+        if (subtree->hosts[i].first_rank == 0)
             return true;
     return false;
 }
@@ -124,206 +131,238 @@ static bool holds_rank_zero(const struct branch *branch)
 void tree_send(struct tree *tree, const struct message *message)
 {
     tree->ending |= message->type == END;
-    for (struct branch *branch = tree->branches; branch < tree->branches + tree->count; branch++) {
-        if (branch->state == CONNECTING && message->type == END) {
-            branch->finished = true;
-            shell_free(&branch->shell);
-            give_up(branch, NULL);
-        } else if (branch->greeted && (message->type != INPUT || holds_rank_zero(branch))) {
-            channel_send(&branch->channel, message);
-            channel_flush(&branch->channel);
+    for (struct subtree *subtree = tree->subtrees; subtree < tree->end; subtree++) {
+        if (subtree->state <= CONNECTING && message->type == END) {
+            subtree->exit_meaning = EXPECTED;
+            remote_shell_free(&subtree->shell);
+            kill_shell(subtree, NULL);
+        } else if (subtree->state > CONNECTING &&
+                   (message->type != INPUT || holds_rank_zero(subtree))) {
+            channel_send(&subtree->channel, message);
+            channel_flush(&subtree->channel);
         }
     }
 }
 
-static void on_shell_errors(void *context)
+static void on_shell_errors(void *shell)
 {
-    shell_listen(context);
+    remote_shell_read_errors(shell);
 }
 
 void tree_watch(struct tree *tree, struct poller *poller)
 {
-    for (struct branch *branch = tree->branches; branch < tree->branches + tree->count; branch++) {
-        channel_watch(&branch->channel, poller);
-        poller_watch(poller, branch->shell.errors, POLLIN, on_shell_errors, &branch->shell);
-        poller_wake_at(poller, branch->state == CLOSING && !branch->shell.pid ? ppi_clock_now()
-                                                                              : branch->deadline);
+    for (struct subtree *subtree = tree->subtrees; subtree < tree->end; subtree++) {
+        channel_watch(&subtree->channel, poller);
+        poller_watch(poller, subtree->shell.stderr_fd, POLLIN, on_shell_errors, &subtree->shell);
+        const bool can_close = subtree->state == CLOSING && !subtree->shell.pid;
+        poller_wake_at(poller, can_close ? ppi_clock_now() : subtree->deadline);
     }
 }
 
-static void send_job(struct branch *branch)
+static void send_job(struct subtree *subtree)
 {
     struct buffer job = {0};
-    job_encode(branch->tree->job, branch->hosts, branch->host_count, &job);
-    channel_send(&branch->channel,
+    job_encode(subtree->tree->job, subtree->hosts, subtree->host_count, &job);
+    channel_send(&subtree->channel,
                  &(struct message){.type = JOB, .data = job.data, .size = job.size});
     buffer_free(&job);
 }
 
-/* Login scripts may print anything first, and may read stdin: so nothing is sent until then. */
-static void look_for_greeting(struct branch *branch)
+/* Login scripts may print anything, and may read stdin. So nothing is sent before the greeting. */
+static void look_for_greeting(struct subtree *subtree)
 {
-    struct buffer *received = &branch->channel.received;
-    size_t length = strlen(GREETING);
+    struct buffer *received = &subtree->channel.received;
+    const size_t length = strlen(GREETING);
     if (received->size < length)
         return;
     const char *start =
         memmem(received->data, received->size, GREETING_START, strlen(GREETING_START));
-    size_t banner = start ? (size_t)(start - received->data) : received->size - length;
-    shell_keep_banner(&branch->shell, received->data, banner);
+    const size_t banner = start ? (size_t)(start - received->data) : received->size - length;
+    remote_shell_add_banner(&subtree->shell, received->data, banner);
     buffer_consume(received, banner);
     if (!start || received->size < length)
         return;
     if (memcmp(received->data, GREETING, length) != 0) {
-        give_up(branch, "it has another version of pprun");
+        kill_shell(subtree, "it has another version of pprun");
         return;
     }
     buffer_consume(received, length);
-    buffer_free(&branch->shell.banner);
-    branch->greeted = true;
-    branch->state = PREPARING;
-    send_job(branch);
+    buffer_free(&subtree->shell.banner);
+    if (!subtree->hosts->local)
+        login_succeeded(&subtree->tree->throttle);
+    subtree->state = PREPARING;
+    subtree->exit_meaning = HOST_LOST;
+    send_job(subtree);
 }
 
-static void take_messages(struct branch *branch)
+static void forward_messages(struct subtree *subtree)
 {
-    struct message message;
-    while (channel_receive(&branch->channel, &message)) {
-        branch->state = RUNNING;
-        branch->deadline = 0;
+    for (struct message message; channel_receive(&subtree->channel, &message);) {
+        subtree->state = RUNNING;
+        subtree->deadline = 0;
         if (message.type == DONE) {
-            branch->finished = true;
-            begin_closing(branch);
+            subtree->exit_meaning = EXPECTED;
+            begin_closing(subtree);
         } else {
-            branch->credit_owed += message.type == OUTPUT ? (uint32_t)message.size : 0;
-            branch->tree->up.deliver(branch->tree->up.context, &message);
+            subtree->credit_owed += message.type == OUTPUT ? (uint32_t)message.size : 0;
+            sink_send(subtree->tree->up, &message);
         }
     }
 }
 
-static bool shell_was_killed(const struct branch *branch)
+static void check_health(struct subtree *subtree)
 {
-    return !branch->shell.pid && WIFSIGNALED(branch->shell.status);
-}
-
-static void check_health(struct branch *branch)
-{
-    struct channel *channel = &branch->channel;
-    if (branch->greeted)
-        channel_beat(channel);
-    /* No network lies between us and a daemon on this host, so its silence means only load. */
-    bool must_answer = branch->tree->ending || (branch->state == RUNNING && !branch->hosts->local);
+    struct channel *channel = &subtree->channel;
+    if (subtree->state != CONNECTING)
+        channel_heartbeat(channel);
+    /* No network lies between us and the local daemon, so its silence means only load. */
+    const bool must_answer =
+        subtree->tree->ending || (subtree->state == RUNNING && !subtree->hosts->local);
     if (!must_answer)
-        channel->silent_beats = 0;
+        channel->missed_heartbeats = 0;
 
+    /* If the remote shell is a script, its child may hold the pipes after the script was killed.
+     * Closing our ends makes the daemon exit. */
+    const bool was_killed = !subtree->shell.pid && WIFSIGNALED(subtree->shell.status);
     if (channel->garbled) {
-        give_up(branch, "something other than pprun wrote to its remote shell's stdout");
-    } else if (channel->in < 0 || shell_was_killed(branch)) {
-        /* A killed script's child may hold the pipes still. Closing them ends its daemon. */
-        if (!branch->greeted)
-            shell_keep_banner(&branch->shell, channel->received.data, channel->received.size);
-        begin_closing(branch);
-    } else if (channel_is_silent(channel, branch->tree->peer_timeout)) {
-        give_up(branch, "it has stopped answering");
-    } else if (deadline_passed(&branch->deadline)) {
-        give_up(branch, "it was not ready in time; check that you can log in there without a "
-                        "prompt, or raise PP_BOOTSTRAP_TIMEOUT");
+        kill_shell(subtree, "something other than pprun wrote to its remote shell's stdout");
+    } else if (channel->in < 0 || was_killed) {
+        if (subtree->state == CONNECTING)
+            remote_shell_add_banner(&subtree->shell, channel->received.data,
+                                    channel->received.size);
+        begin_closing(subtree);
+    } else if (channel_is_silent(channel, subtree->tree->peer_timeout)) {
+        kill_shell(subtree, "it has stopped answering");
+    } else if (deadline_passed(&subtree->deadline)) {
+        kill_shell(subtree, "it was not ready in time; check that you can log in there without a "
+                            "prompt, or raise PP_BOOTSTRAP_TIMEOUT");
     }
 }
 
-static char *describe_trouble(const struct branch *branch)
+static char *describe_failure(const struct subtree *subtree)
 {
-    int status = branch->shell.status;
-    if (branch->trouble)
-        return text_format("%s", branch->trouble);
-    if (branch->hosts->local)
+    const struct job *job = subtree->tree->job;
+    const int status = subtree->shell.status;
+    if (subtree->kill_reason)
+        return text_format("%s", subtree->kill_reason);
+    if (subtree->hosts->local)
         return text_format("its daemon died");
-    const char *shell = branch->tree->job->remote_shell;
     if (WIFSIGNALED(status))
-        return text_format("%s was killed by signal %d", shell, WTERMSIG(status));
-    if (branch->greeted)
+        return text_format("%s was killed by signal %d", job->remote_shell, WTERMSIG(status));
+    if (subtree->exit_meaning == HOST_LOST)
         return text_format("its daemon died, or the connection was cut");
     if (WEXITSTATUS(status) == EXIT_NOT_FOUND)
         return text_format("%s exited with status %d; check that it exists, and that every host "
                            "has pprun at %s",
-                           shell, EXIT_NOT_FOUND, own_path());
-    return text_format("%s exited with status %d", shell, WEXITSTATUS(status));
+                           job->remote_shell, EXIT_NOT_FOUND, job->typed_path);
+    return text_format("%s exited with status %d", job->remote_shell, WEXITSTATUS(status));
 }
 
-static void report_loss(const struct branch *branch, const char *said)
+static void report_failure(const struct subtree *subtree, const char *output)
 {
-    char *trouble = describe_trouble(branch);
-    char *others = branch->host_count > 1 && branch->greeted
-                       ? text_format(" and %zu more behind it", branch->host_count - 1)
+    const bool is_lost = subtree->exit_meaning == HOST_LOST;
+    char *cause = describe_failure(subtree);
+    char *others = is_lost && subtree->host_count > 1
+                       ? text_format(" and %zu more behind it", subtree->host_count - 1)
                        : NULL;
-    sink_printf(branch->tree->up, HOST_FAILED, EXIT_FAILURE, "%s host %s%s: %s%s",
-                branch->greeted ? "lost" : "cannot start on", branch->hosts->name,
-                others ? others : "", trouble, said);
+    sink_printf(subtree->tree->up, HOST_FAILED, EXIT_FAILURE, "%s host %s%s: %s%s",
+                is_lost ? "lost" : "cannot start on", subtree->hosts->name, others ? others : "",
+                cause, output);
     free(others);
-    free(trouble);
+    free(cause);
 }
 
-static void finish_closing(struct branch *branch)
+/* Returns true if the subtree's login was dropped, and has been queued again. */
+static bool retry_login(struct subtree *subtree, const char *output)
 {
-    if (branch->shell.pid && !deadline_passed(&branch->deadline))
-        return;
-    if (branch->shell.pid) {
-        kill(branch->shell.pid, SIGKILL);
-        branch->shell.pid = 0;
-        branch->trouble = branch->trouble ? branch->trouble : "its remote shell closed its stdout";
+    struct tree *tree = subtree->tree;
+    if (subtree->exit_meaning != LOGIN_FAILED || subtree->hosts->local)
+        return false;
+    const uint64_t backoff =
+        login_failed(&tree->throttle, &subtree->login, subtree->shell.status, output);
+    if (!backoff || subtree->kill_reason)
+        return false;
+    if (!tree->ending) {
+        subtree->state = QUEUED;
+        subtree->deadline = ppi_clock_now() + backoff;
     }
-    branch->state = CLOSED;
-    branch->deadline = 0;
-    shell_listen(&branch->shell);
-    char *said = shell_quotation(&branch->shell);
-    shell_free(&branch->shell);
-    /* A scheduler that ends a job sends SIGTERM to each of its processes, the shells included. */
-    bool expected = branch->tree->terminated && !branch->trouble;
-    if (!branch->finished && !expected)
-        report_loss(branch, said);
-    else if (branch->finished && *said)
-        sink_printf(branch->tree->up, DIAGNOSTIC, 0, "from %s:%s", branch->hosts->name, said);
-    free(said);
+    return true;
+}
+
+static void finish_closing(struct subtree *subtree)
+{
+    struct remote_shell *shell = &subtree->shell;
+    if (shell->pid && !deadline_passed(&subtree->deadline))
+        return;
+    if (shell->pid) {
+        kill(shell->pid, SIGKILL);
+        shell->pid = 0;
+        if (!subtree->kill_reason)
+            subtree->kill_reason = "its remote shell closed its stdout";
+    }
+    subtree->state = CLOSED;
+    subtree->deadline = 0;
+    remote_shell_read_errors(shell);
+    char *output = remote_shell_quote_output(shell);
+    remote_shell_free(shell);
+    /* A scheduler ends a job by sending SIGTERM to all its processes, the remote shells too. */
+    const bool shared_sigterm = subtree->tree->got_sigterm && !subtree->kill_reason;
+    if (subtree->exit_meaning == EXPECTED && *output)
+        sink_printf(subtree->tree->up, DIAGNOSTIC, 0, "from %s:%s", subtree->hosts->name, output);
+    else if (subtree->exit_meaning != EXPECTED && !shared_sigterm && !retry_login(subtree, output))
+        report_failure(subtree, output);
+    free(output);
 }
 
 void tree_advance(struct tree *tree, bool has_credit)
 {
-    for (struct branch *branch = tree->branches; branch < tree->branches + tree->count; branch++) {
-        if (branch->state == CONNECTING)
-            look_for_greeting(branch);
-        if (branch->state == PREPARING || branch->state == RUNNING)
-            take_messages(branch);
-        if (branch->state < CLOSING)
-            check_health(branch);
-        if (branch->state == CLOSING)
-            finish_closing(branch);
-        if (has_credit && branch->credit_owed) {
-            channel_send(&branch->channel,
-                         &(struct message){.type = CREDIT, .value = branch->credit_owed});
-            branch->credit_owed = 0;
+    for (struct subtree *subtree = tree->subtrees; subtree < tree->end; subtree++) {
+        if (subtree->state == CONNECTING)
+            look_for_greeting(subtree);
+        if (subtree->state == PREPARING || subtree->state == RUNNING)
+            forward_messages(subtree);
+        if (subtree->state > QUEUED && subtree->state < CLOSING)
+            check_health(subtree);
+        if (subtree->state == CLOSING)
+            finish_closing(subtree);
+        if (has_credit && subtree->credit_owed) {
+            channel_send(&subtree->channel,
+                         &(struct message){.type = CREDIT, .value = subtree->credit_owed});
+            subtree->credit_owed = 0;
         }
     }
-    start_more_branches(tree);
+    start_queued_shells(tree);
 }
 
 void tree_reaped(struct tree *tree, pid_t pid, int status)
 {
-    for (struct branch *branch = tree->branches; branch < tree->branches + tree->count; branch++)
-        if (branch->shell.pid == pid) {
-            branch->shell.pid = 0;
-            branch->shell.status = status;
+    for (struct subtree *subtree = tree->subtrees; subtree < tree->end; subtree++) {
+        if (subtree->shell.pid == pid) {
+            subtree->shell.pid = 0;
+            subtree->shell.status = status;
         }
+    }
+}
+
+bool tree_is_starting(const struct tree *tree)
+{
+    for (struct subtree *subtree = tree->subtrees; subtree < tree->end; subtree++) {
+        if (subtree->exit_meaning == LOGIN_FAILED && subtree->state != CLOSED)
+            return true;
+    }
+    return false;
 }
 
 bool tree_is_done(const struct tree *tree)
 {
-    for (size_t i = 0; i < tree->count; i++)
-        if (tree->branches[i].state != CLOSED)
+    for (struct subtree *subtree = tree->subtrees; subtree < tree->end; subtree++) {
+        if (subtree->state != CLOSED)
             return false;
-    return !tree_is_starting(tree);
+    }
+    return true;
 }
 
 void tree_free(struct tree *tree)
 {
-    free(tree->branches);
+    free(tree->subtrees);
 }

@@ -1,42 +1,42 @@
-/* The daemons below this process: starts them, passes messages both ways, and reports their loss.
- */
+/* The daemons directly below this process. The tree starts them, forwards messages in both
+ * directions, and reports a daemon that is lost. The front end and every daemon have one. */
 #ifndef PPRUN_TREE_H
 #define PPRUN_TREE_H
 
 #include "tools/pprun/job/job.h"
+#include "tools/pprun/tree/login_throttle.h"
 #include "tools/pprun/tree/protocol.h"
 #include "tools/pprun/util/poller.h"
 
 struct tree {
     const struct job *job;
-    struct sink up;
+    struct sink up; /* Takes the messages for the front end. */
     uint64_t start_timeout, peer_timeout;
-    struct branch *branches;
-    size_t count, width;          /* How many branches are started, and how many there will be. */
-    const struct host *next_host; /* The first of those that no branch has yet. */
-    bool terminated;              /* This process was sent SIGTERM. */
-    bool ending;
+    struct subtree *subtrees, *end;
+    struct login_throttle throttle;
+    bool got_sigterm; /* This process was sent SIGTERM. */
+    bool ending;      /* END has been sent. */
 };
 
-/* The most that a tree with so many remote shells has open, and the inverse. */
+/* The most descriptors that a tree with so many remote shells has open, and the inverse. */
 size_t tree_descriptors(size_t shells);
-size_t tree_most_shells(size_t descriptors);
+size_t tree_max_shells(size_t descriptors);
 
-/* For the job's hosts from index `first` on, of which only the first may be local. The others are
- * shared out among at most `fan_out` remote shells. Each host has `bootstrap_timeout` to get ready.
- * What they send to the head goes to `up`. */
+/* Starts daemons for the job's hosts from index `first` on, of which only the first may be local.
+ * The remote hosts are divided among at most `fan_out` subtrees. Each login has the setting
+ * `bootstrap_timeout` to get ready. */
 void tree_start(struct tree *tree, const struct job *job, size_t first, size_t fan_out,
                 const struct ppi_settings *settings, struct sink up);
-/* A message from the head, for every daemon that it concerns. */
+/* Forwards a message from the front end to every subtree that it concerns. */
 void tree_send(struct tree *tree, const struct message *message);
 
 void tree_watch(struct tree *tree, struct poller *poller);
-/* After each wait. `has_credit`: whether `up` can take more output. */
+/* Call it after each poller_wait. `has_credit` says whether `up` can take more output. */
 void tree_advance(struct tree *tree, bool has_credit);
-/* Is told of each child that was reaped, its own or not. */
+/* Call it for every child that was reaped. It ignores those that are not its remote shells. */
 void tree_reaped(struct tree *tree, pid_t pid, int status);
 
-/* Whether it has yet to fork some of its remote shells. */
+/* Whether the tree may still fork a remote shell. */
 bool tree_is_starting(const struct tree *tree);
 bool tree_is_done(const struct tree *tree);
 void tree_free(struct tree *tree);

@@ -14,7 +14,8 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size)
         return;
     size_t needed = buffer->size + size;
     if (!buffer->memory || (size_t)(buffer->data - buffer->memory) + needed > buffer->capacity) {
-        /* Leaving half of it free keeps the copying linear in the bytes that pass through. */
+        /* Keeping half of the memory free keeps the copying linear in the bytes that pass through.
+         */
         if (buffer->memory)
             memmove(buffer->memory, buffer->data, buffer->size);
         if (!buffer->memory || buffer->capacity < 2 * needed) {
@@ -25,6 +26,11 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size)
     }
     memcpy(buffer->data + buffer->size, data, size);
     buffer->size = needed;
+}
+
+void buffer_append_text(struct buffer *buffer, const char *text)
+{
+    buffer_append(buffer, text, strlen(text));
 }
 
 void buffer_append_u32(struct buffer *buffer, uint32_t value)
@@ -38,6 +44,11 @@ uint32_t load_u32(const char *bytes)
     uint32_t value;
     memcpy(&value, bytes, sizeof value);
     return le32toh(value);
+}
+
+char *buffer_text(const struct buffer *buffer)
+{
+    return text_copy(buffer->size ? buffer->data : "", buffer->size);
 }
 
 void buffer_consume(struct buffer *buffer, size_t size)
@@ -54,7 +65,7 @@ void buffer_free(struct buffer *buffer)
 
 ssize_t buffer_read(struct buffer *buffer, int fd)
 {
-    /* Through the stack, so that a thousand quiet ranks don't hold READ_SIZE each. */
+    /* The read goes to the stack, so that a thousand quiet ranks do not each hold READ_SIZE. */
     char bytes[READ_SIZE];
     ssize_t count = read(fd, bytes, sizeof bytes);
     if (count > 0)

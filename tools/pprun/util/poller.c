@@ -1,4 +1,4 @@
-/* The event loop's wait, on poll. */
+/* Collects the descriptors and deadlines of one iteration, and waits for them with ppoll. */
 #include "tools/pprun/util/poller.h"
 
 #include <errno.h>

@@ -1,4 +1,7 @@
-/* One turn of an event loop: each part says what it waits for, and then all wait together. */
+/* The wait of an event loop. In each iteration, every module registers its descriptors and
+ * deadlines anew, and then poller_wait sleeps on all of them.
+ *
+ * Every deadline in pprun is in nanoseconds on the monotonic clock, and 0 means no deadline. */
 #ifndef PPRUN_POLLER_H
 #define PPRUN_POLLER_H
 
@@ -16,18 +19,19 @@ struct poller {
     struct pollfd *fds;
     struct watch *watches;
     size_t count, capacity;
-    uint64_t wake_at; /* 0 for never, here and in every deadline of pprun. */
+    uint64_t wake_at;
 };
 
-/* For this turn. An earlier callback of the turn may close `fd` before `ready` is called. */
+/* Ignores an `fd` of -1. An earlier callback of the iteration may close `fd` before `ready` runs.
+ */
 void poller_watch(struct poller *poller, int fd, short events, void (*ready)(void *context),
                   void *context);
 void poller_wake_at(struct poller *poller, uint64_t deadline);
-/* Sleeps, runs the callbacks in the order given, and forgets them. */
+/* Sleeps, runs the callbacks in the order of their registration, and clears the registrations. */
 void poller_wait(struct poller *poller);
 void poller_free(struct poller *poller);
 
-/* True once, when the deadline has passed; it is then cleared. */
+/* Clears a deadline that has passed, and so returns true only once for each deadline. */
 bool deadline_passed(uint64_t *deadline);
 
 #endif

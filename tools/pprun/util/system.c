@@ -1,16 +1,14 @@
-/* Thin covers for system calls. */
+/* Wrappers around the C library that exit when memory runs out, and small helpers. */
 #include "tools/pprun/util/system.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
-#include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "system/descriptors.h"
@@ -44,14 +42,24 @@ char *text_copy(const char *text, size_t length)
     return checked(strndup(text, length));
 }
 
-char *text_format(const char *format, ...)
+char *text_vformat(const char *format, va_list arguments)
 {
     char *text;
+    return checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *text_format(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = text_vformat(format, arguments);
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return text;
+}
+
+bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 char *random_text(size_t size)
@@ -63,6 +71,21 @@ char *random_text(size_t size)
     char *text = allocate(2 * size + 1, 1);
     ppi_hex(noise, size, text);
     return text;
+}
+
+bool parse_positive(const char *what, const char *text, uint32_t most, uint32_t *number)
+{
+    uint64_t count;
+    if (!ppi_parse_count(text, &count) || count < 1 || count > most)
+        return fail("%s must be a number from 1 to %" PRIu32 ", not '%s'", what, most, text);
+    *number = (uint32_t)count;
+    return true;
+}
+
+const char *nonempty_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
 }
 
 bool open_pipe(int *read_end, int *write_end)
@@ -87,55 +110,7 @@ void close_fd(int *fd)
     *fd = -1;
 }
 
-int signals_open(const int *signals)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    for (const int *number = signals; *number; number++)
-        sigaddset(&set, *number);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    /* An inherited SIG_IGN would have the kernel discard our children's exit statuses. */
-    signal(SIGCHLD, SIG_DFL);
-    signal(SIGPIPE, SIG_IGN);
-    int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (fd < 0)
-        die("wait for signals");
-    return fd;
-}
-
-int signals_next(int fd, pid_t *sender)
-{
-    struct signalfd_siginfo info;
-    if (read(fd, &info, sizeof info) != sizeof info)
-        return 0;
-    *sender = (pid_t)info.ssi_pid;
-    return (int)info.ssi_signo;
-}
-
-void signals_reset(void)
-{
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-char *signal_text(int signal)
-{
-#define NAME(signal) [signal] = #signal
-    static const char *const names[NSIG] = {
-        NAME(SIGHUP),  NAME(SIGINT),  NAME(SIGQUIT), NAME(SIGILL),  NAME(SIGTRAP), NAME(SIGABRT),
-        NAME(SIGBUS),  NAME(SIGFPE),  NAME(SIGKILL), NAME(SIGUSR1), NAME(SIGSEGV), NAME(SIGUSR2),
-        NAME(SIGPIPE), NAME(SIGALRM), NAME(SIGTERM), NAME(SIGXCPU), NAME(SIGXFSZ), NAME(SIGSYS),
-    };
-#undef NAME
-    if (!names[signal])
-        return text_format("signal %d (%s)", signal, strsignal(signal));
-    return text_format("signal %d (%s, %s)", signal, names[signal], strsignal(signal));
-}
-
-const char *own_path(void)
+const char *executable_path(void)
 {
     static char path[PATH_MAX];
     if (!path[0] && readlink("/proc/self/exe", path, sizeof path - 1) < 0)

@@ -1,7 +1,8 @@
-/* Memory, descriptors, signals and time, as every part of pprun needs them. */
+/* Helpers for errors, memory, text and descriptors, which every part of pprun uses. */
 #ifndef PPRUN_SYSTEM_H
 #define PPRUN_SYSTEM_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -10,39 +11,37 @@
 #include "base/error.h"
 #include "system/clock.h"
 
-/* Sets what pp_last_error returns, and yields false. */
+/* Sets the message that pp_last_error returns, and yields false. */
 #define fail(...) (ppi_set_error(__VA_ARGS__), false)
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-/* For what pprun cannot work without. Exiting is safe anywhere: it ends the job. */
+/* Prints "cannot WHAT" with errno, and exits. Any pprun process may exit at any point, because the
+ * other processes then end the job. */
 _Noreturn void die(const char *what);
 
-/* These die when memory runs out. */
+/* These functions call die when memory runs out, so they never return NULL. */
 void *allocate(size_t count, size_t size);
 void *reallocate(void *array, size_t count, size_t size);
 char *text_copy(const char *text, size_t length);
 char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+char *text_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 
-/* At most 32 random bytes, in hexadecimal. */
+bool starts_with(const char *text, const char *prefix);
+/* Returns `size` random bytes, at most 32, in hexadecimal. */
 char *random_text(size_t size);
+/* Parses a number from 1 to `most`. The error message names the number as `what`. */
+bool parse_positive(const char *what, const char *text, uint32_t most, uint32_t *number);
+/* Like getenv, but an empty variable counts as unset. */
+const char *nonempty_variable(const char *name);
 
 /* Both ends close on exec. */
 bool open_pipe(int *read_end, int *write_end);
 void set_nonblocking(int fd);
-/* Accepts -1, and leaves it. */
+/* Closes the descriptor unless it is -1, and sets it to -1. */
 void close_fd(int *fd);
 
-/* Blocks these signals, a list that ends with 0, and returns a descriptor to read them from. */
-int signals_open(const int *signals);
-/* 0 when none is pending. For SIGCHLD, the sender is the child. */
-int signals_next(int fd, pid_t *sender);
-/* Before an exec: no signal blocked, and none ignored. */
-void signals_reset(void);
-/* "signal 11 (SIGSEGV, Segmentation fault)". */
-char *signal_text(int signal);
-
-/* Where this program is, which is also where it is looked for on other hosts. */
-const char *own_path(void);
+/* The path of the running executable, with symbolic links resolved. */
+const char *executable_path(void);
 
 #endif

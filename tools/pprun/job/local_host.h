@@ -1,0 +1,12 @@
+/* Recognises the names of the host that pprun runs on. */
+#ifndef PPRUN_LOCAL_HOST_H
+#define PPRUN_LOCAL_HOST_H
+
+#include <stdbool.h>
+
+/* True for localhost, 127.0.0.1 and ::1. */
+bool is_loopback_name(const char *name);
+/* True for this host's host name, in its short or its fully qualified form. */
+bool is_local_host_name(const char *name);
+
+#endif
