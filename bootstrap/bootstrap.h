@@ -8,7 +8,7 @@
 #include "base/settings/settings.h"
 
 /* What both ends of every link prove when it is made. Fresh for each pp_start. */
-enum { PPI_BOOTSTRAP_TOKEN_SIZE = 16 };
+enum { PPI_BOOTSTRAP_TOKEN_SIZE = 32 };
 
 struct ppi_bootstrap;
 

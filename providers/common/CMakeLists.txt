@@ -1,5 +1,5 @@
 target_sources(parcelport_objects PRIVATE
     descriptor.c
-    proof.c
+    greeting.c
     ring.c
     tuner.c)

@@ -8,13 +8,13 @@
 #include "base/list.h"
 #include "base/settings/settings.h"
 #include "core/interfaces/provider.h"
-#include "providers/common/proof.h"
+#include "providers/common/greeting.h"
 #include "system/devices.h"
 
 /* What a provider is told when it opens a rail. */
 struct ppi_rail_config {
     const struct ppi_settings *settings;
-    struct ppi_token token;
+    struct ppi_key token;
     int rank, size, lane;
     int local_ranks; /* How many ranks seem to share our network namespace, this rank included. */
     struct ppi_heap *heap;
@@ -60,6 +60,12 @@ pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_ra
 #define PPI_PEER_HAS_NO_FILES                                                                    \
     "it has too many open files; raise its hard limit (RLIMIT_NOFILE) with `ulimit -Hn`, or in " \
     "limits.conf"
+
+static inline struct ppi_rail_auth ppi_rail_auth_of(const struct ppi_rail_config *config)
+{
+    return (struct ppi_rail_auth){
+        .token = config->token, .rank = (uint32_t)config->rank, .lane = (uint32_t)config->lane};
+}
 
 /* Initializes each of the given lists or list nodes. */
 #define PPI_INIT_LISTS(...) ppi_init_lists((struct ppi_list *[]){__VA_ARGS__, NULL})

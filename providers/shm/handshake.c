@@ -20,8 +20,7 @@ static size_t mapping_size_for(uint64_t ring_size)
 }
 
 /* The first page holds both ends. Then come the ring that the caller reads, and the answerer's. */
-static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size,
-                      enum ppi_link_role role)
+static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enum ppi_role role)
 {
     link->mapping_size = mapping_size_for(ring_size);
     link->mapping = ppi_memfd_map(fd, link->mapping_size);
@@ -59,39 +58,24 @@ static uint64_t largest_allowed(uint64_t ring_size)
 bool ppi_shm_send_answer(struct ppi_shm_link *link)
 {
     const struct ppi_shm_rail *rail = ppi_shm_rail_of(link->link.rail);
-    struct answer answer = {.ring_size = (uint32_t)largest_allowed(rail->ring_size),
+    struct answer answer = {.proof = link->auth.answer,
+                            .ring_size = (uint32_t)largest_allowed(rail->ring_size),
                             .bit = link->our_bit};
     const int fds[] = {ppi_memfd_create(mapping_size_for(answer.ring_size)), rail->doorbell_fd};
     if (fds[0] < 0)
         return false;
-    bool is_sent = ppi_proof_make(&rail->token, &link->hello, PPI_ANSWERER, &answer.proof) &&
-                   map_rings(link, fds[0], answer.ring_size, PPI_ANSWERER) &&
+    bool is_sent = map_rings(link, fds[0], answer.ring_size, PPI_LISTENER) &&
                    ppi_shm_send_message(link->socket, &answer, sizeof answer, fds, 2);
     ppi_discard(fds[0]);
     return is_sent;
 }
 
-bool ppi_shm_receive_request(struct ppi_shm_link *link)
-{
-    struct ppi_request request;
-    if (!ppi_shm_receive_message(link->socket, &request, sizeof request, NULL, 0))
-        return false;
-    errno = EACCES;
-    if (!ppi_proof_holds(&ppi_shm_rail_of(link->link.rail)->token, &request.hello, PPI_CALLER,
-                         &request.proof))
-        return false;
-    link->hello = request.hello;
-    return true;
-}
-
 static bool is_valid(const struct ppi_shm_link *link, const struct answer *answer)
 {
     uint32_t size = answer->ring_size;
-    bool holds = ppi_proof_holds(&ppi_shm_rail_of(link->link.rail)->token, &link->hello,
-                                 PPI_ANSWERER, &answer->proof);
     errno = EACCES;
-    return holds && size >= PPI_SHM_LEAST_RING && size <= PPI_SHM_MOST_RING &&
-           (size & (size - 1)) == 0;
+    return ppi_proof_equal(answer->proof, link->auth.answer) && size >= PPI_SHM_LEAST_RING &&
+           size <= PPI_SHM_MOST_RING && (size & (size - 1)) == 0;
 }
 
 bool ppi_shm_receive_answer(struct ppi_shm_link *link)
@@ -100,7 +84,8 @@ bool ppi_shm_receive_answer(struct ppi_shm_link *link)
     int fds[2];
     if (!ppi_shm_receive_message(link->socket, &answer, sizeof answer, fds, 2))
         return false;
-    bool is_up = is_valid(link, &answer) && map_rings(link, fds[0], answer.ring_size, PPI_CALLER) &&
+    bool is_up = is_valid(link, &answer) &&
+                 map_rings(link, fds[0], answer.ring_size, PPI_CONNECTOR) &&
                  map_doorbell(link, fds[1], answer.bit) &&
                  ppi_shm_send_message(link->socket, &link->our_bit, sizeof link->our_bit,
                                       &ppi_shm_rail_of(link->link.rail)->doorbell_fd, 1);

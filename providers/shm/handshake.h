@@ -5,7 +5,6 @@
 
 #include "providers/shm/shm.h"
 
-bool ppi_shm_receive_request(struct ppi_shm_link *link);
 bool ppi_shm_send_answer(struct ppi_shm_link *link);
 /* After this the caller's end is ready, and after the next the answerer's. */
 bool ppi_shm_receive_answer(struct ppi_shm_link *link);

@@ -7,10 +7,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "providers/shm/handshake.h"
-#include "system/alarm.h"
 #include "system/children.h"
-#include "system/clock.h"
 #include "system/descriptors.h"
 
 enum { BATCH = 16 };
@@ -133,9 +132,6 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
                           struct ppi_link **made)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
-    struct ppi_request request = {.hello = *hello};
-    if (!ppi_proof_make(&rail->token, hello, PPI_CALLER, &request.proof))
-        return ppi_out_of_memory("a proof of the job's token");
     int socket = ppi_shm_connect_socket(address);
     if (socket < 0 && errno == ECONNREFUSED)
         return ppi_fail(PP_ERR_PEER_LOST, "its process has ended, or has closed its port");
@@ -146,12 +142,31 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
     if (!link)
         return ppi_out_of_memory("a link");
 
-    link->hello = *hello;
-    /* After EPIPE the answer, or the lack of one, is waiting to be read. */
-    if (!ppi_shm_send_message(socket, &request, sizeof request, NULL, 0) && errno != EPIPE)
+    link->auth = ppi_greeting_make(&rail->auth, hello, address, sizeof rail->name);
+    /* If the listener has closed the socket, its answer or the lack of one is waiting to be read.
+     */
+    if (!ppi_channel_say(&(struct ppi_channel){.fd = socket}, PPI_GREETING_MESSAGE,
+                         &link->auth.greeting, sizeof link->auth.greeting) &&
+        errno != EPIPE && errno != ECONNRESET)
         ppi_shm_go_down(link);
     *made = &link->link;
     return PP_OK;
+}
+
+void ppi_shm_take_greeting(void *user, struct ppi_incoming *incoming,
+                           const struct ppi_message *message)
+{
+    struct ppi_shm_rail *rail = user;
+    struct ppi_link_auth auth;
+    if (!ppi_message_is(message, PPI_GREETING_MESSAGE, &auth.greeting, sizeof auth.greeting) ||
+        ppi_greeting_check(&rail->auth, &rail->rail, &auth) != 0)
+        return;
+    struct ppi_shm_link *link =
+        create(rail, ppi_channel_take(&incoming->channel).fd, PPI_SHM_REQUESTED);
+    if (!link)
+        return;
+    link->auth = auth;
+    note_change(link, PPI_SHM_REQUESTED);
 }
 
 void ppi_shm_accept(struct ppi_link *accepted)
@@ -164,12 +179,6 @@ void ppi_shm_accept(struct ppi_link *accepted)
 
 static bool receive_next(struct ppi_shm_link *link)
 {
-    if (link->state == PPI_SHM_UNKNOWN) {
-        if (!ppi_shm_receive_request(link))
-            return false;
-        note_change(link, PPI_SHM_REQUESTED);
-        return true;
-    }
     if (link->state != PPI_SHM_CALLING && link->state != PPI_SHM_ANSWERED)
         return ppi_shm_receive_wake_up(link->socket, &link->their_file);
     if (!(link->state == PPI_SHM_CALLING ? ppi_shm_receive_answer(link)
@@ -189,56 +198,10 @@ static void serve_socket(struct ppi_shm_link *link)
         ppi_shm_close(&link->link);
 }
 
-static void reject_for_lack_of_files(struct ppi_shm_rail *rail)
-{
-    if (rail->spare_fd >= 0)
-        close(rail->spare_fd);
-    int socket = ppi_shm_accept_socket(rail->listener);
-    if (socket >= 0) {
-        ppi_shm_send_no_files(socket);
-        close(socket);
-    }
-    rail->spare_fd = ppi_eventfd();
-}
-
-/* The oldest go first. A rank of ours that is dropped here calls again. */
-static void drop_strangers(struct ppi_shm_rail *rail)
-{
-    size_t count = 0;
-    PPI_EACH (struct ppi_list, node, &rail->links)
-        count += PPI_OWNER(node, struct ppi_shm_link, node)->state == PPI_SHM_UNKNOWN;
-    rail->rail.deadline = 0;
-    PPI_EACH (struct ppi_list, node, &rail->links) {
-        struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
-        if (link->state != PPI_SHM_UNKNOWN)
-            continue;
-        if (count-- > PPI_MOST_STRANGERS || ppi_clock_now() >= link->deadline)
-            ppi_shm_close(&link->link);
-        else if (rail->rail.deadline == 0)
-            rail->rail.deadline = link->deadline;
-    }
-}
-
-static void accept_connections(struct ppi_shm_rail *rail)
-{
-    for (int i = 0; i < BATCH; i++) {
-        int socket = ppi_shm_accept_socket(rail->listener);
-        if (socket < 0 && errno == EMFILE)
-            reject_for_lack_of_files(rail);
-        if (socket < 0)
-            return;
-        struct ppi_shm_link *link = create(rail, socket, PPI_SHM_UNKNOWN);
-        if (!link)
-            continue;
-        link->deadline = ppi_clock_now() + PPI_GREETING_TIME;
-        serve_socket(link);
-    }
-}
-
 /* False if the link's end must wait until its ring has been read. */
 static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
 {
-    *change = (struct ppi_change){.link = &link->link, .hello = link->hello};
+    *change = (struct ppi_change){.link = &link->link, .hello = link->auth.greeting.hello};
     bool was_up = ppi_is_listed(&link->poll_node);
     if (link->is_up_unreported) {
         change->kind = PPI_LINK_UP;
@@ -286,16 +249,16 @@ bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change)
     reap_lingering(rail);
     struct epoll_event events[BATCH];
     int count = epoll_wait(base->fd, events, BATCH, 0);
-    bool has_callers = false;
+    bool must_serve_listener = ppi_backlog_victim(&rail->listener.backlog, false);
     for (int i = 0; i < count; i++)
-        if (events[i].data.ptr)
-            serve_socket(events[i].data.ptr);
+        if (events[i].data.ptr == &rail->listener)
+            must_serve_listener = true;
         else
-            has_callers = true;
-    /* Last, because it may close links that have events. */
-    if (has_callers)
-        accept_connections(rail);
-    if (has_callers || (base->deadline != 0 && (count > 0 || ppi_clock_now() >= base->deadline)))
-        drop_strangers(rail);
+            serve_socket(events[i].data.ptr);
+    if (must_serve_listener) {
+        ppi_listener_serve(&rail->listener);
+        const uint64_t deadline = ppi_backlog_deadline(&rail->listener.backlog);
+        base->deadline = deadline == PPI_NEVER ? 0 : deadline;
+    }
     return take_change(rail, change);
 }

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "providers/shm/shm.h"
-#include "system/alarm.h"
 #include "system/children.h"
 #include "system/descriptors.h"
 
@@ -30,8 +29,9 @@ static void destroy(struct ppi_rail *base)
     ppi_shm_await_lingering(base);
     if (rail->doorbell)
         munmap(rail->doorbell, PPI_SHM_PAGE);
-    const int fds[] = {rail->listener, rail->presence_socket, rail->spare_fd, rail->doorbell_fd,
-                       base->fd};
+    ppi_listener_close(&rail->listener);
+    ppi_replay_filter_free(&rail->auth.filter);
+    const int fds[] = {rail->presence_socket, rail->doorbell_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             ppi_close_hidden(fds[i]);
@@ -82,13 +82,16 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
     if (!rail->doorbell)
         return false;
     rail->presence_socket = ppi_shm_bind_presence_socket(rail->name);
-    rail->listener = rail->presence_socket < 0 ? -1 : ppi_shm_listen(rail->name);
-    if (rail->listener < 0)
+    const int listener = rail->presence_socket < 0 ? -1 : ppi_shm_listen(rail->name);
+    if (listener < 0)
         return false;
     ppi_hide_from_children(rail->presence_socket);
-    ppi_hide_from_children(rail->listener);
-    return epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, rail->listener,
-                     &(struct epoll_event){.events = EPOLLIN}) == 0;
+    const struct ppi_listener_config config = {.handler = ppi_shm_take_greeting,
+                                               .user = rail,
+                                               .backlog = PPI_RAIL_BACKLOG,
+                                               .epoll = {rail->rail.fd, &rail->listener},
+                                               .reports_no_files = true};
+    return ppi_listener_open(&rail->listener, listener, &config) == 0;
 }
 
 static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
@@ -98,13 +101,13 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     base->address_size = sizeof rail->name;
     *rail = (struct ppi_shm_rail){
         .rail = *base,
-        .listener = -1,
+
         .presence_socket = -1,
         .doorbell_fd = -1,
-        .spare_fd = ppi_eventfd(),
+
         .ring_size = choose_ring_size(config->local_ranks),
         .numa_node = config->numa_node,
-        .token = config->token,
+        .auth = ppi_rail_auth_of(config),
         .log = config->log,
         .heap = config->heap,
     };

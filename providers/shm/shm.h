@@ -13,6 +13,7 @@
 #include "providers/common/descriptor.h"
 #include "providers/common/ring.h"
 #include "system/memfd.h"
+#include "system/net/listener.h"
 
 enum { PPI_SHM_PAGE = 4096, PPI_SHM_BITS = 64, PPI_SHM_PIECE = 15 * PPI_KIB };
 enum { PPI_SHM_LEAST_RING = 64 * PPI_KIB, PPI_SHM_MOST_RING = 512 * PPI_KIB };
@@ -58,7 +59,6 @@ static_assert(2 * sizeof(struct ppi_shm_end) <= PPI_SHM_PAGE, "the ends share th
 
 enum ppi_shm_state {
     PPI_SHM_CALLING,   /* We sent a request. */
-    PPI_SHM_UNKNOWN,   /* Someone connected, and has not said who it is. */
     PPI_SHM_REQUESTED, /* The core has to decide. */
     PPI_SHM_ANSWERED,  /* We sent the rings, and wait for the caller's bell. */
     PPI_SHM_UP,
@@ -100,9 +100,8 @@ struct ppi_shm_link {
     bool is_up_unreported;
     int error; /* Why it is down. */
     int socket;
-    uint64_t deadline; /* For a caller to prove itself. */
-    pid_t pid;         /* 0 if the peer is not in our pid namespace. */
-    struct ppi_hello hello;
+    pid_t pid; /* 0 if the peer is not in our pid namespace. */
+    struct ppi_link_auth auth;
     void *mapping;
     size_t mapping_size;
 };
@@ -129,10 +128,10 @@ struct ppi_shm_rail {
     int numa_node;
 
     uint8_t name[16]; /* Random. */
-    int listener, presence_socket, doorbell_fd;
-    int spare_fd; /* Given up for a moment, to tell a caller that there is none for it. */
+    struct ppi_listener listener;
+    int presence_socket, doorbell_fd;
     uint64_t ring_size;
-    struct ppi_token token;
+    struct ppi_rail_auth auth;
     const struct ppi_log *log;
     struct ppi_heap *heap;
     bool has_logged_failed_copy;
@@ -165,7 +164,6 @@ int ppi_shm_listen(const uint8_t name[16]);
 int ppi_shm_bind_presence_socket(const uint8_t name[16]);
 bool ppi_shm_is_present(const uint8_t name[16]);
 int ppi_shm_connect_socket(const uint8_t name[16]);
-int ppi_shm_accept_socket(int listener);
 pid_t ppi_shm_pid_of(int socket);
 bool ppi_shm_has_hung_up(int socket, int timeout_ms);
 bool ppi_shm_send_message(int socket, const void *message, size_t size, const int *fds,
@@ -180,6 +178,9 @@ bool ppi_shm_receive_wake_up(int socket, int *fd);
 /* link.c */
 pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
                           struct ppi_link **made);
+/* The handler of the rail's listener. */
+void ppi_shm_take_greeting(void *user, struct ppi_incoming *incoming,
+                           const struct ppi_message *message);
 void ppi_shm_accept(struct ppi_link *accepted);
 void ppi_shm_close(struct ppi_link *closed);
 bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change);

@@ -9,8 +9,8 @@
 #include "system/net/socket.h"
 #include "system/random.h"
 
-/* No other message has this size. */
-enum { MOST_FDS = 2, NO_FILES_SIZE = 2 };
+/* No message but PPI_NET_NO_FILES has the size of a bare header. */
+enum { MOST_FDS = 2, NO_FILES_SIZE = sizeof(struct ppi_message_header) };
 
 union control {
     char bytes[CMSG_SPACE(MOST_FDS * sizeof(int))];
@@ -59,15 +59,6 @@ int ppi_shm_connect_socket(const uint8_t name[16])
     return open_socket(name, SOCK_SEQPACKET, false);
 }
 
-int ppi_shm_accept_socket(int listener)
-{
-    int fd;
-    do
-        fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    while (fd < 0 && ppi_descriptors_raise(errno));
-    return fd;
-}
-
 /* The kernel gives the pid as our own namespace knows it, so equal pids elsewhere mislead nothing.
  */
 pid_t ppi_shm_pid_of(int socket)
@@ -106,7 +97,7 @@ bool ppi_shm_send_message(int socket, const void *message, size_t size, const in
 
 void ppi_shm_send_no_files(int socket)
 {
-    ppi_shm_send_message(socket, "!", NO_FILES_SIZE, NULL, 0);
+    ppi_channel_say(&(struct ppi_channel){.fd = socket}, PPI_NET_NO_FILES, NULL, 0);
 }
 
 struct received {

@@ -114,22 +114,25 @@ enum ppi_reading ppi_channel_read(struct ppi_channel *channel, size_t most,
     return reading;
 }
 
-static bool send_all(int fd, const void *bytes, size_t size, int flags, uint64_t deadline)
+/* Returns how many of the bytes were sent. If that is not all, errno says why. */
+static size_t send_bytes(int fd, const void *bytes, size_t size, int flags, uint64_t deadline)
 {
-    for (size_t done = 0; done < size;) {
-        const ssize_t sent = send(fd, (const char *)bytes + done, size - done, flags);
+    size_t done = 0;
+    while (done < size) {
+        const ssize_t sent =
+            send(fd, (const char *)bytes + done, size - done, flags | MSG_NOSIGNAL);
         if (sent >= 0) {
             done += (size_t)sent;
         } else if (errno != EAGAIN && errno != EINTR) {
-            return false;
+            break;
         } else if (ppi_time_until(deadline) == 0) {
             errno = ETIMEDOUT;
-            return false;
+            break;
         } else {
             ppi_poll_until(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, deadline);
         }
     }
-    return true;
+    return done;
 }
 
 bool ppi_channel_send(struct ppi_channel *channel, uint32_t type, const void *body, size_t size,
@@ -137,9 +140,13 @@ bool ppi_channel_send(struct ppi_channel *channel, uint32_t type, const void *bo
 {
     const struct ppi_message_header header = {type, (uint32_t)size};
     /* MSG_MORE makes TCP put the header in one segment with the body. */
-    const int header_flags = MSG_NOSIGNAL | (size > 0 ? MSG_MORE : 0);
-    return send_all(channel->fd, &header, sizeof header, header_flags, deadline) &&
-           send_all(channel->fd, body, size, MSG_NOSIGNAL, deadline);
+    size_t sent = send_bytes(channel->fd, &header, sizeof header, size ? MSG_MORE : 0, deadline);
+    if (sent == sizeof header)
+        sent += send_bytes(channel->fd, body, size, 0, deadline);
+    /* Whatever followed part of a message would be misread, so the peer must see the end. */
+    if (sent > 0 && sent < sizeof header + size && errno == ETIMEDOUT)
+        shutdown(channel->fd, SHUT_WR);
+    return sent == sizeof header + size;
 }
 
 bool ppi_channel_say(struct ppi_channel *channel, uint32_t type, const void *body, size_t size)

@@ -77,7 +77,8 @@ bool ppi_channel_has_unsent_bytes(const struct ppi_channel *channel);
 enum ppi_reading ppi_channel_read(struct ppi_channel *channel, size_t most,
                                   struct ppi_message *message);
 
-/* Returns false, with errno set, if the whole message has not been sent by the deadline. */
+/* Returns false, with errno set, if the whole message has not been sent by the deadline. If a part
+ * of it was sent, the channel can send no more. */
 bool ppi_channel_send(struct ppi_channel *channel, uint32_t type, const void *body, size_t size,
                       uint64_t deadline);
 /* Never waits. It is meant for a small message on an idle connection, which has room for one. */

@@ -176,6 +176,7 @@ enum ppi_race_state ppi_connector_advance(struct ppi_connector *connector, uint6
     PPI_EACH (struct ppi_outgoing, attempt, &connector->race.racers)
         if (advance_attempt(connector, attempt, now)) {
             *channel = ppi_channel_take(&attempt->channel);
+            ppi_race_end(&connector->race, &attempt->racer);
             return PPI_RACE_WON;
         }
     request_at_one_address(connector, now);

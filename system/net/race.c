@@ -3,10 +3,13 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/bytes.h"
 #include "base/units.h"
 #include "system/descriptors.h"
+
+const struct ppi_race_policy ppi_race_all_at_once = {0};
 
 enum ppi_connect_error ppi_connect_error_kind(int error)
 {
@@ -140,6 +143,15 @@ bool ppi_race_has_error(const struct ppi_race *race, int error)
         if (racer->error == error)
             return true;
     return false;
+}
+
+void ppi_race_list_addresses(const struct ppi_race *race, char *text, size_t size)
+{
+    size_t used = 0;
+    PPI_EACH (const struct ppi_racer, racer, &race->racers)
+        if (racer->state != PPI_RACER_ENDED && used < size)
+            used += (size_t)snprintf(text + used, size - used, "%s%s", used ? " or " : "",
+                                     ppi_endpoint_text(&racer->to).text);
 }
 
 void ppi_race_describe(const struct ppi_race *race, struct ppi_error *error)

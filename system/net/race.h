@@ -3,7 +3,7 @@
  *
  * A race is only the policy: when an attempt starts, when it is retried, and when the host is given
  * up. Its owner makes the connections, with sockets (connector.h) or with fi_connect. The owner
- * also passes in the time, which may be a constant if every time in the policy is 0. */
+ * also passes in the time, which may be a constant with ppi_race_all_at_once. */
 #ifndef PPI_RACE_H
 #define PPI_RACE_H
 
@@ -29,7 +29,6 @@ enum ppi_connect_error {
 
 enum ppi_connect_error ppi_connect_error_kind(int error);
 
-/* All zeros starts every attempt at once, with no timeout and no retry. */
 struct ppi_race_policy {
     /* An attempt's head start on the next attempt, before and after it has connected. */
     uint64_t stagger, connected_stagger;
@@ -42,6 +41,9 @@ struct ppi_race_policy {
      * no listener, the other attempts get this long to connect. */
     uint64_t refusal_grace;
 };
+
+/* Starts every attempt at once, with no timeout and no retry. */
+extern const struct ppi_race_policy ppi_race_all_at_once;
 
 /* The owner's record of an attempt begins with this. */
 struct ppi_racer {
@@ -104,6 +106,8 @@ void ppi_race_end(struct ppi_race *race, const struct ppi_racer *winner);
 enum ppi_race_state ppi_race_state(const struct ppi_race *race, uint64_t now);
 /* Whether `error` is the last error of any attempt. */
 bool ppi_race_has_error(const struct ppi_race *race, int error);
+/* Lists the addresses of the attempts that have not ended, as in "10.0.0.1:80 or 10.1.0.1:80". */
+void ppi_race_list_addresses(const struct ppi_race *race, char *text, size_t size);
 /* Says what became of each address, as in "10.0.0.1:80: Connection refused; [fd00::1]:80: ...". */
 void ppi_race_describe(const struct ppi_race *race, struct ppi_error *error);
 

@@ -73,6 +73,26 @@ class AtTheRoot(JobTest):
         self.assertIn(b"wire version 999", reason)
         self.assert_job_starts()
 
+    def test_a_recorded_handshake_is_refused(self):
+        relay = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        relay.settimeout(PATIENCE)
+        self.start([JOINER, "join"],
+                   by_hand(1, 3, f"127.0.0.1:{relay.getsockname()[1]}", PP_SECRET="right"))
+        rank, root = self.enterContext(relay.accept()[0]), self.connect()
+        hello = message(*read_message(rank))
+        root.sendall(hello)
+        rank.sendall(message(*read_message(root)))
+        proof = message(*read_message(rank))
+        root.sendall(proof)
+        self.assertEqual(read_message(root)[0], WELCOME)
+
+        replay = self.connect()
+        replay.sendall(hello)
+        self.assertEqual(read_message(replay)[0], CHALLENGE)
+        replay.sendall(proof)
+        self.assertEqual(read_message(replay)[0], REFUSAL)
+        self.assert_job_starts()
+
     def test_http_and_junk_get_no_answer(self):
         for junk in (b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", bytes(8), b"\xff" * 5000,
                      message(HELLO, b""), message(PROOF, bytes(16))):

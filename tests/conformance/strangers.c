@@ -12,10 +12,11 @@
 #include <unistd.h>
 
 #include "harness/medley.h"
-#include "providers/common/proof.h"
+#include "providers/common/greeting.h"
 
 /* It would replace rank 0's link to rank 1, if its proof were good. */
-static const struct ppi_request forged = {{.source = 1, .target = 0, .epoch = 1000}, {{1, 2, 3}}};
+static const struct ppi_greeting forged = {
+    {.source = 1, .target = 0, .epoch = 1000}, 1000, {{1, 2, 3}}};
 
 /* If the core saw it, it would give up on that rank. */
 static struct ppi_header malformed_frame_from(uint32_t source)
@@ -131,7 +132,9 @@ TEST(stranger_on_shm_is_given_nothing_and_delays_nobody, .ranks = 2, .provider =
     const int silent = call_and_say(NULL, 0);
     const size_t sizes[] = {sizeof forged, sizeof forged.hello, 1};
     for (size_t i = 0; rank == 0 && i < COUNT_OF(sizes); i++) {
-        const int fd = call_and_say(&forged, sizes[i]);
+        const struct ppi_message_header header = {PPI_GREETING_MESSAGE, (uint32_t)sizes[i]};
+        const int fd = call_and_say(&header, sizeof header);
+        assert_int_equal(send(fd, &forged, sizes[i], 0), sizes[i]);
         poll_until(has_hung_up(fd));
         /* Descriptors come only with bytes. */
         assert_int_equal(recv(fd, &(char){0}, 1, 0), 0);
@@ -270,7 +273,7 @@ TEST(stranger_on_tcp_is_turned_away_unheard, .ranks = 2, .provider = "tcp")
 {
     const struct {
         struct greeting greeting;
-        struct ppi_request request;
+        struct ppi_greeting request;
         struct assault assault;
     } words = {greeting_with(CONNECT, sizeof forged), forged, assault_as(1)};
     struct region bait;
@@ -335,7 +338,7 @@ TEST(child_inherits_no_connection_whose_greeting_is_awaited, .ranks = 2, .provid
 TEST(half_greetings_on_tcp_cannot_use_up_descriptors, .ranks = 2, .provider = "tcp")
 {
     const struct greeting promise = greeting_with(CONNECT, sizeof forged);
-    int callers[PPI_MOST_STRANGERS + 10], held = 0;
+    int callers[PPI_RAIL_BACKLOG + 10], held = 0;
     start_for_medley();
     for (size_t i = 0; i < COUNT_OF(callers); i++)
         callers[i] = call_and_say(&promise, i % 2 ? sizeof promise : 1);
@@ -343,7 +346,7 @@ TEST(half_greetings_on_tcp_cannot_use_up_descriptors, .ranks = 2, .provider = "t
                has_hung_up(callers[COUNT_OF(callers) - 1]));
     for (size_t i = 0; i < COUNT_OF(callers); i++)
         held += find_accepted(callers[i]) >= 0;
-    assert_in_range(held, 0, PPI_MOST_STRANGERS);
+    assert_in_range(held, 0, PPI_RAIL_BACKLOG);
     check_that_the_job_is_unharmed();
     close_port();
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
@@ -371,7 +374,7 @@ static void answer_as_impostor(void)
     } words = {greeting_with(ACCEPT, sizeof forged.proof), forged.proof, assault_as(2)};
     struct {
         struct greeting greeting;
-        struct ppi_request request;
+        struct ppi_greeting request;
     } heard = {.request.hello.source = 1};
     int fd = -1;
     while (heard.request.hello.source != 0) {

@@ -165,7 +165,7 @@ TEST(side_socket_turns_strangers_away_and_keeps_few_that_dawdle, .ranks = 2)
 {
     uint16_t ports[1] = {0};
     start_alone();
-    /* The side socket is opened first. Zeros are a hello for rank 0, with no proof. */
+    /* The side socket is opened first. Zeros are a message, but not a greeting. */
     assert_int_equal(find_listeners(ports, 1), 1);
     int without_proof = call_and_say(ports[0], 256), first_dawdler = call_and_say(ports[0], 1);
     poll_until(is_hung_up(without_proof));

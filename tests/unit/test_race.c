@@ -45,10 +45,10 @@ static void begin(const struct ppi_race_policy *policy)
         assert_int_equal(starts[0] * 100 + starts[1] * 10 + starts[2], expected); \
     } while (0)
 
-static void with_no_policy_all_start_at_once_and_none_is_retried(void **state)
+static void attempts_that_start_at_once_are_not_retried(void **state)
 {
     (void)state;
-    begin(&(struct ppi_race_policy){0});
+    begin(&ppi_race_all_at_once);
     start_errors[1] = ENETUNREACH;
     assert_starts_by(0, 111);
     assert_true(ppi_race_due(&race) == PPI_NEVER);
@@ -116,7 +116,7 @@ static void a_decisive_refusal_loses_the_race_unless_another_address_is_connecte
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(with_no_policy_all_start_at_once_and_none_is_retried),
+        cmocka_unit_test(attempts_that_start_at_once_are_not_retried),
         cmocka_unit_test(a_head_start_grows_with_a_connection_and_ends_with_a_failure),
         cmocka_unit_test(only_the_errors_that_the_policy_names_are_retried),
         cmocka_unit_test(a_decisive_refusal_loses_the_race_unless_another_address_is_connected),

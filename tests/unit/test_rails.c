@@ -1,7 +1,8 @@
-/* Pairs of real shm and tcp rails, driven as the core would drive them. */
+/* Pairs of real shm, tcp and ofi:NAME rails, driven as the core would drive them. */
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "providers/common/descriptor.h"
@@ -10,7 +11,7 @@
 
 enum { CALLER, ANSWERER, PATIENCE = 20000 };
 
-extern const struct ppi_provider ppi_shm_provider, ppi_tcp_provider;
+extern const struct ppi_provider ppi_shm_provider, ppi_tcp_provider, ppi_ofi_provider;
 
 struct pair {
     const struct ppi_provider *provider;
@@ -26,8 +27,9 @@ static struct ppi_operation *const any_operation = (struct ppi_operation *)&any_
 
 static void open_rail(struct pair *pair, int side, uint8_t token)
 {
-    struct ppi_settings settings;
+    static struct ppi_settings settings;
     ppi_settings_init(&settings);
+    strcpy(settings.providers.ofi_name, "tcp;ofi_rxm");
     const struct ppi_rail_config config = {&settings, {{token}}, side, .size = 2, .local_ranks = 2};
     if (ppi_rail_open(pair->provider, &config, &pair->rails[side]) != PP_OK)
         fail_msg("%s", pp_last_error());
@@ -166,6 +168,107 @@ static void scans_requests_and_silence_at_the_port_delay_no_link(void **state)
         close(strangers[i]);
 }
 
+/* What a connector sent, as the packets of a SOCK_SEQPACKET socket or as one piece of a stream. */
+struct recording {
+    int type;
+    struct sockaddr_storage listener;
+    socklen_t listener_size;
+    size_t count;
+    ssize_t sizes[4];
+    uint8_t packets[4][256];
+};
+
+static int socket_option(int fd, int option)
+{
+    int value = -1;
+    getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+/* This process's listener that has a connection waiting, or -1. */
+static int find_busy_listener(void)
+{
+    for (int fd = 3; fd < 256; fd++)
+        if (socket_option(fd, SO_ACCEPTCONN) == 1 && poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0))
+            return fd;
+    return -1;
+}
+
+/* Has the caller connect, and takes its greeting from the answerer's listener in the rail's place.
+ */
+static void record_greeting(struct pair *pair, struct recording *recording)
+{
+    struct ppi_rail *rail = pair->rails[CALLER];
+    const struct ppi_hello hello = {.source = CALLER, .target = ANSWERER, .epoch = 3};
+    assert_int_equal(
+        rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello, &pair->links[CALLER]),
+        PP_OK);
+    pair->links[CALLER]->route = any_route;
+    int listener;
+    for (int tries = 0; (listener = find_busy_listener()) < 0; tries++, poll(NULL, 0, 1)) {
+        assert_true(tries < PATIENCE);
+        step(pair, CALLER);
+    }
+    *recording = (struct recording){socket_option(listener, SO_TYPE),
+                                    .listener_size = sizeof recording->listener};
+    getsockname(listener, (struct sockaddr *)&recording->listener, &recording->listener_size);
+    const int fd = accept(listener, NULL, NULL);
+    for (size_t *at = &recording->count;
+         *at < 4 &&
+         (recording->sizes[*at] = recv(fd, recording->packets[*at], 256, MSG_DONTWAIT)) > 0;)
+        ++*at;
+    assert_true(recording->count > 0);
+    close(fd);
+    close_link(pair, CALLER);
+}
+
+/* Sends the recording to the answerer's listener. Returns whether the rail reported a request. */
+static bool is_accepted(struct pair *pair, const struct recording *recording)
+{
+    const int fd = socket(recording->listener.ss_family, recording->type, 0),
+              before = pair->requests;
+    assert_int_equal(
+        connect(fd, (const struct sockaddr *)&recording->listener, recording->listener_size), 0);
+    for (size_t i = 0; i < recording->count; i++)
+        assert_int_equal(send(fd, recording->packets[i], (size_t)recording->sizes[i], 0),
+                         recording->sizes[i]);
+    run_until(pair, pair->requests > before || poll(&(struct pollfd){fd, POLLRDHUP, 0}, 1, 0));
+    close_link(pair, ANSWERER);
+    close(fd);
+    return pair->requests > before;
+}
+
+static void a_recorded_greeting_is_refused_once_it_or_a_later_one_was_used(void **state)
+{
+    struct pair *pair = *state;
+    open_rail(pair, CALLER, 1);
+    open_rail(pair, ANSWERER, 1);
+    struct recording first, second, third;
+    record_greeting(pair, &first);
+    record_greeting(pair, &second);
+    record_greeting(pair, &third);
+    assert_true(is_accepted(pair, &first));
+    assert_false(is_accepted(pair, &first));
+    assert_true(is_accepted(pair, &third));
+    assert_false(is_accepted(pair, &second));
+}
+
+static void a_recorded_greeting_is_refused_by_another_rail_of_its_target(void **state)
+{
+    struct pair *pair = *state;
+    open_rail(pair, CALLER, 1);
+    open_rail(pair, ANSWERER, 1);
+    struct recording stray, own;
+    record_greeting(pair, &stray);
+    struct ppi_rail *intended = pair->rails[ANSWERER];
+    open_rail(pair, ANSWERER, 1);
+    intended->ops->destroy(intended);
+    record_greeting(pair, &own);
+    stray.listener = own.listener;
+    assert_false(is_accepted(pair, &stray));
+    assert_true(is_accepted(pair, &own));
+}
+
 static void *ask_often(void *context)
 {
     const struct ppi_rail *rail = context;
@@ -195,13 +298,16 @@ static void ranks_that_ask_at_once_who_can_be_reached_get_the_truth(void **state
         }                                                           \
     }
 #define ON_BOTH(name) TEST(name, shm), TEST(name, tcp)
+#define ON_ALL(name) ON_BOTH(name), TEST(name, ofi)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_BOTH(ranks_that_ask_at_once_who_can_be_reached_get_the_truth),
         TEST(scans_requests_and_silence_at_the_port_delay_no_link, tcp),
-        ON_BOTH(a_caller_with_another_token_is_turned_away),
+        ON_ALL(a_caller_with_another_token_is_turned_away),
+        ON_ALL(a_recorded_greeting_is_refused_once_it_or_a_later_one_was_used),
+        ON_ALL(a_recorded_greeting_is_refused_by_another_rail_of_its_target),
         ON_BOTH(what_was_sent_before_a_close_still_arrives_and_then_the_end),
         ON_BOTH(after_a_close_a_write_is_reported_once_and_touches_nothing),
     };

@@ -1,5 +1,7 @@
-/* Names and routing tables mislead, so a rail offers all its addresses, and a caller tries each
- * that could be right. The one that answers with the job's proof is the one that works. */
+/* Chooses which IP addresses a rail publishes, and which source address a connection uses.
+ *
+ * Interface names and routing tables mislead, so a rail publishes all of its addresses, and a
+ * connector tries each address that could be right. */
 #include "providers/ofi/common/address.h"
 
 #include "base/bytes.h"
@@ -8,10 +10,11 @@
 
 size_t ppi_tcp_address_size(const struct ppi_tcp_address *address)
 {
-    return offsetof(struct ppi_tcp_address, ips) + address->count * sizeof(struct ppi_ip);
+    return offsetof(struct ppi_tcp_address, ips) +
+           ppi_min(address->count, PPI_TCP_MOST_IPS) * sizeof(struct ppi_ip);
 }
 
-/* libfabric makes the socket, so the system's default decides. */
+/* Where libfabric makes the socket, the system's default for IPV6_V6ONLY applies. */
 static bool ipv6_socket_takes_ipv4(void)
 {
     return ppi_sysfs_number("/proc/sys/net/ipv6/bindv6only") != 1;
@@ -41,9 +44,10 @@ size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tc
                                      theirs->port, candidates);
 }
 
-/* Where the kernel would take this device anyway, its own choice of source is the one known to
- * work. Else a source brings the answers to this device, and with rules by source address also
- * sends from it. Through a router, only such rules make it safe. */
+/* If the kernel would use this device anyway, its own choice of source address is known to work.
+ * Otherwise, binding to an address of the device brings the peer's packets to the device, and with
+ * routing rules by source address it also sends from the device. For a destination behind a router,
+ * binding is safe only with such rules. */
 union ppi_endpoint ppi_tcp_source(const struct ppi_device *device, struct ppi_ip destination)
 {
     const unsigned index = if_nametoindex(device->interface);

@@ -1,4 +1,4 @@
-/* Where a tcp rail listens, and which of a peer's addresses are worth trying. */
+/* The address that a rail with TCP listeners publishes, and the paths to a peer's address. */
 #ifndef PPI_OFI_ADDRESS_H
 #define PPI_OFI_ADDRESS_H
 
@@ -9,7 +9,7 @@
 
 enum { PPI_TCP_MOST_IPS = 16 };
 
-/* Only the used part of `ips` travels. With none, the rail is reached by loopback alone. */
+/* Only the first `count` entries of `ips` travel. With none, the rail listens on loopback alone. */
 struct ppi_tcp_address {
     uint16_t port;
     uint16_t count;
@@ -17,17 +17,19 @@ struct ppi_tcp_address {
 };
 static_assert(offsetof(struct ppi_tcp_address, ips) == 4, "wire format");
 
+/* How many bytes of the address travel. */
 size_t ppi_tcp_address_size(const struct ppi_tcp_address *address);
 
-/* Fills in the addresses to offer, and returns the one to listen on, which covers them all. */
+/* Fills in the IP addresses to publish, and returns one address to listen on that covers them all.
+ */
 struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
                                      struct ppi_tcp_address *address);
 
-/* Returns how many it stored, the likeliest first. */
+/* ppi_interfaces_candidates for a peer's published address. */
 size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tcp_address *theirs,
                           union ppi_endpoint candidates[PPI_TCP_MOST_IPS]);
 
-/* What to bind to, so that a connection leaves by that device. All zeros: nothing. */
+/* The address to bind to so that a connection leaves by `device`. All zeros means not to bind. */
 union ppi_endpoint ppi_tcp_source(const struct ppi_device *device, struct ppi_ip destination);
 
 #endif

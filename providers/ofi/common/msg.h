@@ -16,19 +16,20 @@
 #include "system/devices.h"
 
 /* What a rejection carries. One with nothing comes from a port where nobody listens. */
-enum ppi_ofi_rejection { PPI_OFI_NOT_NOW = 1, PPI_OFI_WRONG_PLACE = 2, PPI_OFI_NO_FILES = 3 };
+enum ppi_ofi_rejection { PPI_OFI_DECLINED = 1, PPI_OFI_WRONG_LISTENER = 2, PPI_OFI_NO_FILES = 3 };
 
 /* A source that is all zeros leaves the choice to the kernel. */
 struct ppi_ofi_path {
     union ppi_endpoint source, destination;
 };
 
-/* One connect to one of a peer's addresses. */
+/* One fi_connect to one of a peer's addresses. A link that was accepted has one attempt too. */
 struct ppi_ofi_attempt {
+    struct ppi_racer racer;
     struct ppi_ofi_link *link;
     struct fid_ep *endpoint;
-    struct ppi_ofi_path path;
-    int socket; /* The endpoint's, on tcp. Otherwise -1. */
+    union ppi_endpoint source;
+    int socket; /* On tcp, the endpoint's socket. Otherwise -1. */
 };
 
 /* A transport's own link begins with this. */
@@ -37,16 +38,16 @@ struct ppi_ofi_link {
     struct fid_ep *endpoint; /* Of the attempt that succeeded. */
     struct ppi_list contexts;
     struct ppi_pacer writes, reads;
-    struct ppi_list broken_node, calling_node;
+    struct ppi_list broken_node, connecting_node;
     int error;
 
-    struct ppi_hello hello;
+    struct ppi_link_auth auth;
     struct fi_info *request;  /* Until it is accepted. */
     struct fid_pep *listener; /* That it came by. */
-    bool is_caller, has_had_endpoint;
-    struct ppi_ofi_findings findings;
+    bool is_connector, has_had_endpoint;
+    struct ppi_race race;
     char destination[256];
-    size_t attempt_count, attempts_left;
+
     struct ppi_ofi_attempt *attempts;
 };
 
@@ -54,7 +55,7 @@ struct ppi_ofi_link {
 struct ppi_ofi_transport {
     size_t link_size;
     /* Begins the attempts of a caller's link, now or later. */
-    void (*dial)(struct ppi_ofi_link *link);
+    void (*start_connecting)(struct ppi_ofi_link *link);
     /* Gives a new endpoint its completion queue and receives, and enables it. Returns libfabric's
      * error. */
     int (*equip)(struct ppi_ofi_link *link, struct fid_ep *endpoint);
@@ -67,8 +68,8 @@ struct ppi_ofi_transport {
 struct ppi_ofi_rail {
     struct ppi_rail rail;
     const struct ppi_ofi_transport *transport;
-    struct ppi_list broken;  /* Links, to be reported. */
-    struct ppi_list calling; /* Links that this end is making. */
+    struct ppi_list broken;     /* Links, to be reported. */
+    struct ppi_list connecting; /* Links that this end is making. */
     size_t link_count;
     struct ppi_pacers pacers;
 
@@ -78,8 +79,7 @@ struct ppi_ofi_rail {
     int manager_fd; /* Claimed, or -1. */
     int spare_fd;   /* Given up for a moment, to tell a caller that there is none for it. */
 
-    struct ppi_token token;
-    uint32_t rank, lane;
+    struct ppi_rail_auth auth;
 };
 
 static inline struct ppi_ofi_rail *ppi_ofi_rail_of(const struct ppi_rail *rail)
@@ -92,7 +92,7 @@ static inline struct ppi_ofi_link *ppi_ofi_link_of(const struct ppi_link *link)
     return (struct ppi_ofi_link *)link;
 }
 
-static inline union ppi_endpoint ppi_ofi_caller_of(const struct fi_info *request)
+static inline union ppi_endpoint ppi_ofi_source_of(const struct fi_info *request)
 {
     union ppi_endpoint address = {0};
     memcpy(&address, request->dest_addr, ppi_min(request->dest_addrlen, sizeof address));
@@ -112,21 +112,21 @@ struct fi_info *ppi_ofi_info_for(const struct ppi_ofi_rail *rail, const struct p
 
 /* link.c */
 pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
-                          const struct ppi_hello *hello, struct ppi_link **made);
+                          const struct ppi_link_auth *auth, struct ppi_link **made);
 void ppi_ofi_begin_attempts(struct ppi_ofi_link *link);
 void ppi_ofi_accept(struct ppi_link *accepted);
 void ppi_ofi_close(struct ppi_link *closed);
 void ppi_ofi_break(struct ppi_ofi_link *link, int error);
-/* For a caller that has proved itself. Takes over `request` and its socket, which may be -1, unless
- * it returns NULL. */
-struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
+/* Makes the link for a connector whose greeting is valid. Unless it returns NULL, it takes over
+ * `request` and the socket, which may be -1. */
+struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_link_auth *auth,
                                       struct fid_pep *listener, struct fi_info *request,
                                       int socket);
 /* Frees `request`. */
 void ppi_ofi_reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
                     enum ppi_ofi_rejection reason);
-/* It has connected, so the link's other attempts end. */
-void ppi_ofi_settle_on(const struct ppi_ofi_attempt *attempt);
+/* The attempt has connected, so the link's other attempts end. */
+void ppi_ofi_attempt_wins(const struct ppi_ofi_attempt *attempt);
 /* Breaks the link, unless other attempts are still under way. */
 void ppi_ofi_fail_attempt(struct ppi_ofi_attempt *attempt, int error);
 

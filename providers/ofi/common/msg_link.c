@@ -1,8 +1,8 @@
-/* Makes and ends libfabric links.
+/* Makes and ends the links of connected endpoints.
  *
- * A caller connects to all of the peer's likely addresses at once, with one hello. The peer accepts
- * the first to arrive and turns the others down, so a dead address delays nothing. */
-#include <stdio.h>
+ * The connector races all of the peer's likely addresses at once, with one greeting. The peer
+ * accepts the first greeting to arrive and declines the others, so a dead address delays nothing.
+ * The core has the timers for retries, so the race needs no clock. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -12,93 +12,6 @@
 static struct ppi_ofi_rail *rail_of(const struct ppi_ofi_link *link)
 {
     return ppi_ofi_rail_of(link->link.rail);
-}
-
-static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
-                                   size_t attempt_count)
-{
-    size_t size = rail->transport->link_size;
-    struct ppi_ofi_link *link = ppi_alloc_aligned(size + attempt_count * sizeof *link->attempts);
-    if (!link)
-        return NULL;
-    link->attempts = (void *)((char *)link + size);
-    link->link = (struct ppi_link){.rail = &rail->rail, .destination = link->destination};
-    link->hello = *hello;
-    link->attempt_count = link->attempts_left = attempt_count;
-    for (size_t i = 0; i < attempt_count; i++)
-        link->attempts[i] = (struct ppi_ofi_attempt){.link = link, .socket = -1};
-    ppi_pacer_init(&link->writes, &rail->pacers, &link->link);
-    ppi_pacer_init(&link->reads, &rail->pacers, &link->link);
-    ppi_list_init(&link->contexts);
-    ppi_list_init(&link->broken_node);
-    ppi_list_init(&link->calling_node);
-    rail->link_count++;
-    return link;
-}
-
-/* Closing an endpoint also takes its events off the queue. */
-static void end_attempt(struct ppi_ofi_attempt *attempt)
-{
-    ppi_ofi_close_claimed(attempt->endpoint, attempt->socket);
-    attempt->endpoint = NULL;
-    attempt->socket = -1;
-}
-
-void ppi_ofi_reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
-                    enum ppi_ofi_rejection reason)
-{
-    fi_reject(listener, request->handle, &(uint8_t){(uint8_t)reason}, 1);
-    rail->domain.library.freeinfo(request);
-}
-
-/* Before libfabric 1.21, verbs never frees the connection id of a request that it rejects. Closing
- * an endpoint does free its id, and the kernel then rejects the request, with no reason. */
-static void decline(struct ppi_ofi_link *link)
-{
-    struct ppi_ofi_rail *rail = rail_of(link);
-    struct fid_ep *endpoint;
-    if (!rail->transport->has_sockets && !link->has_had_endpoint &&
-        FI_MAJOR(rail->domain.info->fabric_attr->prov_version) < 121 &&
-        fi_endpoint(rail->domain.handle, link->request, &endpoint, NULL) == 0)
-        fi_close(&endpoint->fid);
-    ppi_ofi_reject(rail, link->listener, link->request, PPI_OFI_NOT_NOW);
-}
-
-void ppi_ofi_close(struct ppi_link *closed)
-{
-    struct ppi_ofi_link *link = ppi_ofi_link_of(closed);
-    struct ppi_ofi_rail *rail = rail_of(link);
-    for (size_t i = 0; i < link->attempt_count; i++)
-        end_attempt(&link->attempts[i]);
-    if (link->request)
-        decline(link);
-    ppi_pacer_close(&link->writes);
-    ppi_pacer_close(&link->reads);
-    rail->transport->retire(link);
-    ppi_list_remove(&link->broken_node);
-    ppi_list_remove(&link->calling_node);
-    rail->link_count--;
-    free(link);
-}
-
-void ppi_ofi_break(struct ppi_ofi_link *link, int error)
-{
-    if (ppi_is_listed(&link->broken_node))
-        return;
-    link->error = error;
-    ppi_list_append(&rail_of(link)->broken, &link->broken_node);
-}
-
-void ppi_ofi_fail_attempt(struct ppi_ofi_attempt *attempt, int error)
-{
-    struct ppi_ofi_link *link = attempt->link;
-    if (link->endpoint) {
-        ppi_ofi_break(link, error);
-        return;
-    }
-    end_attempt(attempt);
-    if (--link->attempts_left == 0)
-        ppi_ofi_break(link, error);
 }
 
 static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
@@ -114,55 +27,130 @@ static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
     return result == 0 ? rail->transport->equip(attempt->link, endpoint) : result;
 }
 
-static void add_destination(struct ppi_ofi_link *link, const struct ppi_ofi_attempt *attempt)
+/* libfabric's errors have the numbers of the errnos. */
+static int start_attempt(struct ppi_race *race, struct ppi_racer *racer)
 {
-    size_t used = strlen(link->destination);
-    snprintf(link->destination + used, sizeof link->destination - used, "%s%s", used ? " or " : "",
-             ppi_endpoint_text(&attempt->path.destination).text);
-}
-
-static void begin_attempt(struct ppi_ofi_attempt *attempt)
-{
-    struct ppi_ofi_link *link = attempt->link;
-    struct ppi_request request = {.hello = link->hello};
+    const struct ppi_ofi_link *link = PPI_OWNER(race, struct ppi_ofi_link, race);
+    struct ppi_ofi_attempt *attempt = PPI_OWNER(racer, struct ppi_ofi_attempt, racer);
+    const struct ppi_ofi_rail *rail = rail_of(link);
+    const struct ppi_greeting *greeting = &link->auth.greeting;
     struct fi_info *info =
-        ppi_proof_make(&rail_of(link)->token, &link->hello, PPI_CALLER, &request.proof)
-            ? ppi_ofi_info_for(rail_of(link), &attempt->path)
-            : NULL;
-    const int hint = ppi_descriptors_next(link->link.rail->fd);
+        ppi_ofi_info_for(rail, &(struct ppi_ofi_path){attempt->source, racer->to});
+    const int hint = ppi_descriptors_next(rail->rail.fd);
     int result = info ? open_endpoint(attempt, info) : -FI_ENOMEM;
     if (result == 0)
-        result =
-            fi_connect(attempt->endpoint, &attempt->path.destination, &request, sizeof request);
-    rail_of(link)->domain.library.freeinfo(info);
-    link->findings.was_refused |= result == -FI_ECONNREFUSED;
-    link->findings.we_lack_files |= result == -FI_EMFILE;
-    if (result != 0)
-        ppi_ofi_fail_attempt(attempt, result);
-    else if (rail_of(link)->transport->has_sockets)
-        attempt->socket =
-            ppi_ofi_claim_socket(&attempt->endpoint->fid, &attempt->path.destination, hint);
+        result = fi_connect(attempt->endpoint, &racer->to, greeting, sizeof *greeting);
+    rail->domain.library.freeinfo(info);
+    if (result == 0 && rail->transport->has_sockets)
+        attempt->socket = ppi_ofi_claim_socket(&attempt->endpoint->fid, &racer->to, hint);
+    return abs(result);
+}
+
+/* Closing an endpoint also takes its events off the event queue. */
+static void stop_attempt(struct ppi_racer *racer)
+{
+    struct ppi_ofi_attempt *attempt = PPI_OWNER(racer, struct ppi_ofi_attempt, racer);
+    ppi_ofi_close_claimed(attempt->endpoint, attempt->socket);
+    attempt->endpoint = NULL;
+    attempt->socket = -1;
+}
+
+static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_link_auth *auth,
+                                   const struct ppi_ofi_path *paths, size_t count)
+{
+    static const struct ppi_race_ops ops = {start_attempt, stop_attempt};
+    const size_t size = rail->transport->link_size;
+    struct ppi_ofi_link *link = ppi_alloc_aligned(size + count * sizeof *link->attempts);
+    if (!link)
+        return NULL;
+    link->attempts = (void *)((char *)link + size);
+    link->link = (struct ppi_link){.rail = &rail->rail, .destination = link->destination};
+    link->auth = *auth;
+    ppi_race_init(&link->race, &ops, &ppi_race_all_at_once, 0);
+    for (size_t i = 0; i < count; i++) {
+        link->attempts[i] =
+            (struct ppi_ofi_attempt){.link = link, .source = paths[i].source, .socket = -1};
+        ppi_race_add(&link->race, &link->attempts[i].racer, paths[i].destination);
+    }
+    ppi_race_list_addresses(&link->race, link->destination, sizeof link->destination);
+    ppi_pacer_init(&link->writes, &rail->pacers, &link->link);
+    ppi_pacer_init(&link->reads, &rail->pacers, &link->link);
+    ppi_list_init(&link->contexts);
+    ppi_list_init(&link->broken_node);
+    ppi_list_init(&link->connecting_node);
+    rail->link_count++;
+    return link;
+}
+
+void ppi_ofi_reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
+                    enum ppi_ofi_rejection reason)
+{
+    fi_reject(listener, request->handle, &(uint8_t){(uint8_t)reason}, 1);
+    rail->domain.library.freeinfo(request);
+}
+
+/* Before libfabric 1.21, verbs never frees the connection id of a request that it rejects. Closing
+ * an endpoint does free the id, and the kernel then rejects the request without our reason. */
+static void decline(struct ppi_ofi_link *link)
+{
+    struct ppi_ofi_rail *rail = rail_of(link);
+    struct fid_ep *endpoint;
+    if (!rail->transport->has_sockets && !link->has_had_endpoint &&
+        FI_MAJOR(rail->domain.info->fabric_attr->prov_version) < 121 &&
+        fi_endpoint(rail->domain.handle, link->request, &endpoint, NULL) == 0)
+        fi_close(&endpoint->fid);
+    ppi_ofi_reject(rail, link->listener, link->request, PPI_OFI_DECLINED);
+}
+
+void ppi_ofi_close(struct ppi_link *closed)
+{
+    struct ppi_ofi_link *link = ppi_ofi_link_of(closed);
+    struct ppi_ofi_rail *rail = rail_of(link);
+    ppi_race_end(&link->race, NULL);
+    if (link->request)
+        decline(link);
+    ppi_pacer_close(&link->writes);
+    ppi_pacer_close(&link->reads);
+    rail->transport->retire(link);
+    ppi_list_remove(&link->broken_node);
+    ppi_list_remove(&link->connecting_node);
+    rail->link_count--;
+    free(link);
+}
+
+void ppi_ofi_break(struct ppi_ofi_link *link, int error)
+{
+    if (ppi_is_listed(&link->broken_node))
+        return;
+    link->error = error;
+    ppi_list_append(&rail_of(link)->broken, &link->broken_node);
+}
+
+void ppi_ofi_fail_attempt(struct ppi_ofi_attempt *attempt, int error)
+{
+    struct ppi_ofi_link *link = attempt->link;
+    if (!link->endpoint)
+        ppi_race_fail(&link->race, &attempt->racer, error ? abs(error) : FI_EIO, 0);
+    if (link->endpoint || ppi_race_state(&link->race, 0) == PPI_RACE_LOST)
+        ppi_ofi_break(link, error);
 }
 
 void ppi_ofi_begin_attempts(struct ppi_ofi_link *link)
 {
-    for (size_t i = 0; i < link->attempt_count; i++)
-        begin_attempt(&link->attempts[i]);
+    ppi_race_advance(&link->race, 0);
+    if (ppi_race_state(&link->race, 0) == PPI_RACE_LOST)
+        ppi_ofi_break(link, link->attempts[0].racer.error);
 }
 
 pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
-                          const struct ppi_hello *hello, struct ppi_link **made)
+                          const struct ppi_link_auth *auth, struct ppi_link **made)
 {
-    struct ppi_ofi_link *link = create(rail, hello, count);
+    struct ppi_ofi_link *link = create(rail, auth, paths, count);
     if (!link)
         return ppi_out_of_memory("a link");
-    link->is_caller = true;
-    ppi_list_append(&rail->calling, &link->calling_node);
-    for (size_t i = 0; i < count; i++) {
-        link->attempts[i].path = paths[i];
-        add_destination(link, &link->attempts[i]);
-    }
-    rail->transport->dial(link);
+    link->is_connector = true;
+    ppi_list_append(&rail->connecting, &link->connecting_node);
+    rail->transport->start_connecting(link);
     *made = &link->link;
     return PP_OK;
 }
@@ -171,13 +159,11 @@ void ppi_ofi_accept(struct ppi_link *accepted)
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(accepted);
     struct ppi_ofi_attempt *attempt = &link->attempts[0];
-    struct ppi_proof proof;
-    int result = ppi_proof_make(&rail_of(link)->token, &link->hello, PPI_ANSWERER, &proof)
-                     ? open_endpoint(attempt, link->request)
-                     : -FI_ENOMEM;
+    assert(link->request && !link->is_connector);
+    int result = open_endpoint(attempt, link->request);
     if (result == 0)
-        result = fi_accept(attempt->endpoint, &proof, sizeof proof);
-    /* After a failure the request is freed only when it is rejected, which closing does. */
+        result = fi_accept(attempt->endpoint, &link->auth.answer, sizeof link->auth.answer);
+    /* After a failure the request is freed only by its rejection, when the link is closed. */
     if (result != 0) {
         ppi_ofi_fail_attempt(attempt, result);
         return;
@@ -186,10 +172,11 @@ void ppi_ofi_accept(struct ppi_link *accepted)
     link->request = NULL;
 }
 
-struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_hello *hello,
+struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_link_auth *auth,
                                       struct fid_pep *listener, struct fi_info *request, int socket)
 {
-    struct ppi_ofi_link *link = create(rail, hello, 1);
+    const struct ppi_ofi_path path = {.destination = ppi_ofi_source_of(request)};
+    struct ppi_ofi_link *link = create(rail, auth, &path, 1);
     if (!link)
         return NULL;
     link->request = request;
@@ -197,19 +184,14 @@ struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct pp
     link->attempts[0].socket = socket;
     if (socket >= 0)
         ppi_hide_from_children(socket);
-    link->attempts[0].path.destination = ppi_ofi_caller_of(request);
-    add_destination(link, &link->attempts[0]);
     return link;
 }
 
-void ppi_ofi_settle_on(const struct ppi_ofi_attempt *attempt)
+void ppi_ofi_attempt_wins(const struct ppi_ofi_attempt *attempt)
 {
     struct ppi_ofi_link *link = attempt->link;
-    for (size_t i = 0; i < link->attempt_count; i++)
-        if (&link->attempts[i] != attempt)
-            end_attempt(&link->attempts[i]);
-    ppi_list_remove(&link->calling_node);
+    ppi_race_end(&link->race, &attempt->racer);
+    ppi_list_remove(&link->connecting_node);
     link->endpoint = attempt->endpoint;
-    link->destination[0] = '\0';
-    add_destination(link, attempt);
+    ppi_race_list_addresses(&link->race, link->destination, sizeof link->destination);
 }

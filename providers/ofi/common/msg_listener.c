@@ -1,10 +1,13 @@
-/* libfabric accepts a tcp connection whenever it makes progress, and tells of it only once its
- * greeting is whole. Until then a child would inherit the socket, and a silent caller would keep it
- * for good.
+/* Applies a backlog's limits to the connections that libfabric's tcp provider accepts.
  *
- * So libfabric is let accept only at moments of our choosing, after which the new socket is looked
- * up. At other times the descriptor that it accepts on is no socket. Its epoll set holds the
- * listener itself and not the number, so a connection still wakes a sleeper. */
+ * libfabric accepts a connection whenever it makes progress, and reports it only once the whole
+ * greeting has arrived. Until then a child process would inherit the socket, and a silent connector
+ * could keep it open for ever.
+ *
+ * So libfabric is allowed to accept only at chosen moments, after which the new socket is looked
+ * up. At all other times, the descriptor on which it calls accept is not a socket. Its epoll set
+ * holds the listening socket and not that descriptor, so a connection still wakes a sleeping lane.
+ */
 #include "providers/ofi/common/msg_listener.h"
 
 #include <errno.h>
@@ -14,13 +17,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "providers/common/greeting.h"
 #include "providers/ofi/common/descriptors.h"
 #include "providers/ofi/common/domain.h"
 #include "system/children.h"
-#include "system/clock.h"
 
-/* libfabric's header, and our request. */
-enum { GREETING_SIZE = 32 + sizeof(struct ppi_request) };
+/* libfabric's header, and then our greeting. */
+enum { GREETING_SIZE = 32 + sizeof(struct ppi_greeting) };
+
+struct pending {
+    struct ppi_backlog_entry entry;
+    const struct ppi_ofi_listener *listener;
+    union ppi_endpoint from;
+    int socket;
+    ino_t inode; /* Shows whether libfabric has closed the socket. */
+    bool is_shut_down;
+};
 
 static void set_low_water_mark(int socket, int size)
 {
@@ -39,7 +51,8 @@ int ppi_ofi_listener_take_over(struct ppi_ofi_listeners *listeners,
     if (listener->socket < 0)
         return -errno;
     ppi_hide_from_children(listener->socket);
-    /* Callers speak first, so a rank's greeting is there by the time that it is accepted. */
+    /* A connector sends first, so with this option a rank's greeting is there when it is accepted.
+     */
     setsockopt(listener->socket, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){1}, sizeof(int));
     dup3(listeners->placeholder, listener->number, O_CLOEXEC);
     return 0;
@@ -72,86 +85,84 @@ void ppi_ofi_listener_end_accept(struct ppi_ofi_listeners *listeners,
     struct stat file;
     if (socket < 0 || fstat(socket, &file) != 0)
         return;
-    struct ppi_ofi_caller *caller = &listeners->callers[listeners->caller_count++];
-    *caller = (struct ppi_ofi_caller){.listener = listener,
-                                      .socket = socket,
-                                      .inode = file.st_ino,
-                                      .deadline = ppi_clock_now() + PPI_GREETING_TIME};
-    getpeername(socket, &caller->address.any, &(socklen_t){sizeof caller->address});
     /* libfabric reads a greeting only once, and would block for the rest of it. If it finds only a
      * part, it may forget the socket without closing it. */
     fcntl(socket, F_SETFL, O_NONBLOCK);
     set_low_water_mark(socket, GREETING_SIZE);
+    struct pending *pending = malloc(sizeof *pending);
+    if (!pending) {
+        ppi_forget_hidden(socket);
+        shutdown(socket, SHUT_RDWR);
+        return;
+    }
+    *pending = (struct pending){.listener = listener, .socket = socket, .inode = file.st_ino};
+    getpeername(socket, &pending->from.any, &(socklen_t){sizeof pending->from});
+    ppi_backlog_add(&listeners->backlog, &pending->entry);
 }
 
-static void remove_at(struct ppi_ofi_listeners *listeners, size_t index)
+/* Returns the connection's socket. */
+static int remove_pending(struct ppi_ofi_listeners *listeners, struct pending *pending)
 {
-    memmove(&listeners->callers[index], &listeners->callers[index + 1],
-            (--listeners->caller_count - index) * sizeof *listeners->callers);
+    const int socket = pending->socket;
+    ppi_backlog_remove(&listeners->backlog, &pending->entry);
+    free(pending);
+    return socket;
 }
 
-/* Another thread may get the number of a socket as soon as libfabric closes it. */
-void ppi_ofi_callers_lend(const struct ppi_ofi_listeners *listeners)
+/* Another thread may be given the number of a socket as soon as libfabric has closed it. */
+void ppi_ofi_backlog_before_progress(const struct ppi_ofi_listeners *listeners)
 {
-    for (size_t i = 0; i < listeners->caller_count; i++)
-        ppi_forget_hidden(listeners->callers[i].socket);
+    PPI_EACH (const struct pending, pending, &listeners->backlog.entries)
+        ppi_forget_hidden(pending->socket);
 }
 
-void ppi_ofi_callers_take_back(struct ppi_ofi_listeners *listeners)
+void ppi_ofi_backlog_after_progress(struct ppi_ofi_listeners *listeners)
 {
-    for (size_t i = listeners->caller_count; i-- > 0;) {
-        const struct ppi_ofi_caller *caller = &listeners->callers[i];
+    PPI_EACH (struct pending, pending, &listeners->backlog.entries) {
         struct stat file;
-        if (fstat(caller->socket, &file) == 0 && S_ISSOCK(file.st_mode) &&
-            file.st_ino == caller->inode)
-            ppi_hide_from_children(caller->socket);
+        if (fstat(pending->socket, &file) == 0 && S_ISSOCK(file.st_mode) &&
+            file.st_ino == pending->inode)
+            ppi_hide_from_children(pending->socket);
         else
-            remove_at(listeners, i);
+            remove_pending(listeners, pending);
     }
 }
 
-int ppi_ofi_callers_remove(struct ppi_ofi_listeners *listeners, const struct fid_pep *listener,
-                           const union ppi_endpoint *address)
+int ppi_ofi_backlog_take(struct ppi_ofi_listeners *listeners, const struct fid_pep *listener,
+                         const union ppi_endpoint *from)
 {
-    for (size_t i = 0; i < listeners->caller_count; i++) {
-        const struct ppi_ofi_caller caller = listeners->callers[i];
-        if (caller.listener->handle != listener || !ppi_endpoint_equal(&caller.address, address))
-            continue;
-        remove_at(listeners, i);
-        ppi_forget_hidden(caller.socket);
-        set_low_water_mark(caller.socket, 1);
-        return caller.socket;
-    }
+    PPI_EACH (struct pending, pending, &listeners->backlog.entries)
+        if (pending->listener->handle == listener && ppi_endpoint_equal(&pending->from, from)) {
+            ppi_forget_hidden(pending->socket);
+            set_low_water_mark(pending->socket, 1);
+            return remove_pending(listeners, pending);
+        }
     return -1;
 }
 
-/* libfabric closes the socket when it next looks, and frees its record of the caller. */
-static void shut_down(struct ppi_ofi_caller *caller)
+/* libfabric closes the socket and frees its own record when it next makes progress. */
+static void shut_down(struct pending *pending)
 {
-    shutdown(caller->socket, SHUT_RDWR);
-    caller->is_shut_down = true;
+    shutdown(pending->socket, SHUT_RDWR);
+    pending->is_shut_down = true;
 }
 
-/* It has looked since, so those that are still open are those that it has forgotten. */
+/* libfabric has made progress since the shutdown, so it has forgotten any socket that is left. */
 static void close_forgotten(struct ppi_ofi_listeners *listeners)
 {
-    for (size_t i = listeners->caller_count; i-- > 0;)
-        if (listeners->callers[i].is_shut_down) {
-            ppi_close_hidden(listeners->callers[i].socket);
-            remove_at(listeners, i);
-        }
+    PPI_EACH (struct pending, pending, &listeners->backlog.entries)
+        if (pending->is_shut_down)
+            ppi_close_hidden(remove_pending(listeners, pending));
 }
 
-bool ppi_ofi_callers_expire(struct ppi_ofi_listeners *listeners, bool needs_room)
+bool ppi_ofi_backlog_evict(struct ppi_ofi_listeners *listeners, bool has_waiting_connection)
 {
     close_forgotten(listeners);
-    bool has_any = false;
-    for (size_t i = 0; i < listeners->caller_count; i++)
-        if ((i == 0 && needs_room) || ppi_clock_now() >= listeners->callers[i].deadline) {
-            shut_down(&listeners->callers[i]);
-            has_any = true;
-        }
-    return has_any;
+    const bool needs_room = has_waiting_connection && ppi_backlog_is_full(&listeners->backlog);
+    struct pending *victim = ppi_backlog_victim(&listeners->backlog, needs_room);
+    if (victim)
+        shut_down(victim);
+    return victim != NULL;
 }
 
 void ppi_ofi_listeners_stop(struct ppi_ofi_listeners *listeners)
@@ -159,13 +170,14 @@ void ppi_ofi_listeners_stop(struct ppi_ofi_listeners *listeners)
     for (size_t i = 0; i < listeners->count; i++)
         if (listeners->all[i].socket >= 0)
             shutdown(listeners->all[i].socket, SHUT_RDWR);
-    for (size_t i = 0; i < listeners->caller_count; i++)
-        shut_down(&listeners->callers[i]);
+    PPI_EACH (struct pending, pending, &listeners->backlog.entries)
+        shut_down(pending);
 }
 
 void ppi_ofi_listeners_close(struct ppi_ofi_listeners *listeners)
 {
     close_forgotten(listeners);
+    assert(listeners->backlog.count == 0);
     for (size_t i = 0; i < listeners->count; i++) {
         const struct ppi_ofi_listener *listener = &listeners->all[i];
         if (listener->socket >= 0) {

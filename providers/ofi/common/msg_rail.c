@@ -13,11 +13,10 @@ void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport
     rail->transport = transport;
     rail->manager_fd = -1;
     rail->spare_fd = ppi_eventfd();
-    rail->token = config->token;
-    rail->rank = (uint32_t)config->rank;
-    rail->lane = (uint32_t)config->lane;
+    rail->auth = ppi_rail_auth_of(config);
+    ppi_backlog_init(&rail->listeners.backlog, PPI_RAIL_BACKLOG);
     ppi_list_init(&rail->broken);
-    ppi_list_init(&rail->calling);
+    ppi_list_init(&rail->connecting);
     ppi_pacers_init(&rail->pacers);
 }
 
@@ -28,6 +27,7 @@ void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
         ppi_ofi_drop_requests(rail);
     ppi_ofi_listeners_close(&rail->listeners);
     ppi_ofi_close_claimed(rail->events, rail->manager_fd);
+    ppi_replay_filter_free(&rail->auth.filter);
     if (rail->spare_fd >= 0)
         close(rail->spare_fd);
 }
@@ -100,7 +100,7 @@ pp_status ppi_ofi_listen(struct ppi_ofi_rail *rail, struct ppi_ip ip, struct ppi
 {
     /* Neighbours start at different ports, so that few of them collide. From the top, because a
      * PP_ROOT inside the range is usually at its bottom, and a later start needs it again. */
-    unsigned count = range.last - range.first + 1U, start = rail->rank + rail->lane;
+    unsigned count = range.last - range.first + 1U, start = rail->auth.rank + rail->auth.lane;
     int result = -FI_EADDRINUSE;
     for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++)
         result = try_to_listen(

@@ -54,10 +54,10 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
             return result;
         }
     }
-    memset(rail->badge.name, 0, sizeof rail->badge.name);
+    memset(rail->endpoint_info.name, 0, sizeof rail->endpoint_info.name);
     if (result == 0)
-        result =
-            fi_getname(&endpoint->fid, rail->badge.name, &(size_t){sizeof rail->badge.name - 1});
+        result = fi_getname(&endpoint->fid, rail->endpoint_info.name,
+                            &(size_t){sizeof rail->endpoint_info.name - 1});
     if (result != 0) {
         fi_close(&endpoint->fid);
         return result;
@@ -106,7 +106,8 @@ static int open_within_port_range(struct ppi_rdm_rail *rail)
     int result = -FI_EADDRINUSE;
     for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++) {
         /* The port is at the same offset in both address families. */
-        source->v4.sin_port = htons((uint16_t)(range.last - (rail->rank + rail->lane + i) % count));
+        source->v4.sin_port =
+            htons((uint16_t)(range.last - (rail->auth.rank + rail->auth.lane + i) % count));
         result = try_to_open(rail);
     }
     return result;
@@ -149,7 +150,7 @@ pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail, struct ppi_error *err
         return status;
     }
     rail->openings++;
-    rail->badge.needs_ringing = rail->wait_fd < 0;
+    rail->endpoint_info.needs_wake_up = rail->wait_fd < 0;
     return PP_OK;
 }
 

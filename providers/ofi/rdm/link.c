@@ -6,41 +6,36 @@
 #include "providers/ofi/common/descriptors.h"
 #include "providers/ofi/rdm/rdm.h"
 
-uint64_t ppi_rdm_cookie(const struct ppi_rdm_rail *rail, const struct ppi_hello *hello)
-{
-    struct ppi_proof proof;
-    uint64_t cookie = 0;
-    if (ppi_proof_make(&rail->token, hello, PPI_SENDER, &proof))
-        memcpy(&cookie, proof.bytes, sizeof cookie);
-    return cookie;
-}
-
 struct ppi_rdm_contact *ppi_rdm_contact_of(const struct ppi_rdm_link *link)
 {
-    const uint32_t rank = link->is_caller ? link->hello.target : link->hello.source;
+    const uint32_t rank =
+        link->is_connector ? link->auth.greeting.hello.target : link->auth.greeting.hello.source;
     return ppi_rdm_rail_of(link->link.rail)->contacts[rank];
 }
 
-struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct ppi_hello *hello,
-                                      bool is_caller)
+struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct ppi_link_auth *auth,
+                                      bool is_connector)
 {
-    struct ppi_rdm_contact **contact = &rail->contacts[is_caller ? hello->target : hello->source];
+    const struct ppi_hello *hello = &auth->greeting.hello;
+    struct ppi_rdm_contact **contact =
+        &rail->contacts[is_connector ? hello->target : hello->source];
     if (!*contact)
         *contact = calloc(1, sizeof **contact);
-    const uint64_t cookie = ppi_rdm_cookie(rail, hello);
-    struct ppi_rdm_link *link = *contact && cookie ? ppi_alloc_aligned(sizeof *link) : NULL;
+    struct ppi_rdm_link *link = *contact ? ppi_alloc_aligned(sizeof *link) : NULL;
     if (!link)
         return NULL;
     *link = (struct ppi_rdm_link){
         .link = {.rail = &rail->rail, .destination = link->destination},
-        .cookie = cookie,
-        .state = is_caller ? PPI_RDM_CALLING : PPI_RDM_REQUESTED,
-        .hello = *hello,
-        .is_caller = is_caller,
+        .control = PPI_NO_CHANNEL,
+        .cookie =
+            ppi_sign_word(&rail->auth.token, "cookie", &auth->greeting, sizeof auth->greeting),
+        .state = is_connector ? PPI_RDM_CONNECTING : PPI_RDM_REQUESTED,
+        .auth = *auth,
+        .is_connector = is_connector,
         .next_of_contact = (*contact)->links,
     };
     (*contact)->links = link;
-    PPI_INIT_LISTS(&link->sends, &link->writes, &link->landed, &link->out_of_order, &link->sides,
+    PPI_INIT_LISTS(&link->sends, &link->writes, &link->landed, &link->out_of_order,
                    &link->watched_node, &link->pending_node, &link->changed_node);
     ppi_pacer_init(&link->pacer, &rail->pacers, &link->link);
     ppi_list_append(&rail->links, &link->rail_node);
@@ -54,19 +49,20 @@ void ppi_rdm_report(struct ppi_rdm_link *link, enum ppi_change_kind change)
     ppi_rdm_enlist(&ppi_rdm_rail_of(link->link.rail)->changed, &link->changed_node);
 }
 
-void ppi_rdm_come_up_if_greeted(struct ppi_rdm_link *link)
+void ppi_rdm_come_up_if_probed(struct ppi_rdm_link *link)
 {
-    if (link->state != PPI_RDM_GREETING || link->sent == 0 || link->expected == 0)
+    if (link->state != PPI_RDM_PROBING || link->sent == 0 || link->expected == 0)
         return;
     link->state = PPI_RDM_UP;
     link->was_up = true;
     ppi_rdm_report(link, PPI_LINK_UP);
 }
 
-static void hang_up_all(struct ppi_rdm_link *link)
+static void close_control_socket(struct ppi_rdm_link *link)
 {
-    PPI_EACH (struct ppi_rdm_side, side, &link->sides)
-        ppi_rdm_hang_up(ppi_rdm_rail_of(link->link.rail), side);
+    ppi_connector_free(link->connector);
+    link->connector = NULL;
+    ppi_channel_close(&link->control);
 }
 
 void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change, const char *reason)
@@ -76,7 +72,7 @@ void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change, const c
     if (link->state >= PPI_RDM_ENDING)
         return;
     snprintf(link->reason, sizeof link->reason, "%s", reason);
-    hang_up_all(link);
+    close_control_socket(link);
     ppi_list_remove(&link->pending_node);
     /* A socket's end can overtake the peer's last messages, so the audit reports it later. */
     if (link->state == PPI_RDM_UP && change == PPI_LINK_DOWN) {
@@ -103,7 +99,7 @@ static bool may_hold_memory(const struct ppi_rdm_rail *rail, const struct ppi_rd
 static void hang_up_on_callers(const struct ppi_rdm_rail *rail)
 {
     union ppi_endpoint ours;
-    memcpy(&ours, rail->badge.name, sizeof ours);
+    memcpy(&ours, rail->endpoint_info.name, sizeof ours);
     if (rail->domain.endpoint && ppi_rdm_is(rail, "tcp;ofi_rxm"))
         ppi_ofi_hang_up_at(&ours);
 }
@@ -128,10 +124,10 @@ void ppi_rdm_close(struct ppi_link *closed)
     struct ppi_rdm_link *link = ppi_rdm_link_of(closed);
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(closed->rail);
     if (link->state == PPI_RDM_REQUESTED)
-        ppi_rdm_refuse(link->side, PPI_RDM_NOT_NOW);
+        ppi_channel_say(&link->control, PPI_NET_DECLINED, NULL, 0);
     if (may_hold_memory(rail, link))
         cut_all_links(rail);
-    hang_up_all(link);
+    close_control_socket(link);
     ppi_pacer_close(&link->pacer);
     ppi_rdm_fail_posts(link);
     ppi_list_splice(&rail->to_post, &link->out_of_order);
@@ -153,14 +149,14 @@ bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change)
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     /* Only once all are reported, so that nothing happens to a request before the core sees it. */
     if (ppi_list_is_empty(&rail->changed)) {
-        ppi_rdm_serve_sides(rail);
+        ppi_rdm_serve_sockets(rail);
         ppi_rdm_check_for_loss(rail);
     }
     struct ppi_list *node = ppi_list_pop(&rail->changed);
     if (!node)
         return false;
     struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, changed_node);
-    *change = (struct ppi_change){link->change, &link->link, link->hello};
+    *change = (struct ppi_change){link->change, &link->link, link->auth.greeting.hello};
     if (link->state == PPI_RDM_ENDED)
         ppi_set_error("%s", link->reason);
     return true;

@@ -12,16 +12,16 @@
  * a gap counts as a loss. Later completions may overtake an earlier one, but not for long. */
 enum { DRAIN_CHECKS = 2, GAP_CHECKS = 20 };
 
-void ppi_rdm_take_note(struct ppi_rdm_link *link, struct ppi_rdm_note note)
+void ppi_rdm_take_note(struct ppi_rdm_link *link, uint32_t type, uint32_t sequence)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(link->link.rail);
-    if (note.kind == PPI_RDM_RING) {
+    if (type == PPI_RDM_WAKE_UP) {
         rail->was_active = true;
         return;
     }
     ppi_rdm_enlist(&rail->watched, &link->watched_node);
-    if (note.kind == PPI_RDM_MARK) {
-        link->peer_marked = note.sequence;
+    if (type == PPI_RDM_MARK) {
+        link->peer_marked = sequence;
         link->answers += link->is_asking;
         link->is_asking = false;
     } else {
@@ -33,7 +33,7 @@ static void mark(struct ppi_rdm_link *link)
 {
     if (link->is_asked && link->sent > 0 && link->send_count == 0)
         ppi_rdm_queue_probe(link);
-    if (ppi_rdm_tell(link, PPI_RDM_MARK)) {
+    if (ppi_rdm_send_note(link, PPI_RDM_MARK)) {
         link->marked = link->sent;
         link->is_asked = false;
     }
@@ -43,7 +43,7 @@ static void mark(struct ppi_rdm_link *link)
  * unreachable. */
 static bool is_out_of_reach(const struct ppi_rdm_rail *rail, const struct ppi_rdm_link *link)
 {
-    return link->state == PPI_RDM_GREETING && link->is_caller &&
+    return link->state == PPI_RDM_PROBING && link->is_connector &&
            link->answers > GAP_CHECKS + rail->settings->connect_timeout / PPI_RDM_CHECK_PERIOD;
 }
 
@@ -70,9 +70,9 @@ static bool check_live_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link
         mark(link);
     link->sent_before = link->sent;
     const bool is_short =
-        link->state == PPI_RDM_GREETING || ppi_is_before(link->expected, link->peer_marked);
+        link->state == PPI_RDM_PROBING || ppi_is_before(link->expected, link->peer_marked);
     if (is_short && !has_gap && !link->is_asking && link->quiet_checks > 0)
-        link->is_asking = ppi_rdm_tell(link, PPI_RDM_ASK);
+        link->is_asking = ppi_rdm_send_note(link, PPI_RDM_ASK);
     return has_gap || is_short || link->is_asked || link->sent != link->marked;
 }
 
@@ -80,7 +80,7 @@ static bool check_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
 {
     link->quiet_checks = link->expected == link->expected_before ? link->quiet_checks + 1 : 0;
     link->expected_before = link->expected;
-    if (link->state == PPI_RDM_GREETING || link->state == PPI_RDM_UP)
+    if (link->state == PPI_RDM_PROBING || link->state == PPI_RDM_UP)
         return check_live_link(rail, link);
     if (link->state == PPI_RDM_ENDING && link->quiet_checks >= DRAIN_CHECKS) {
         link->state = PPI_RDM_ENDED;

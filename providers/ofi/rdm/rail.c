@@ -5,8 +5,6 @@
 
 #include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
-#include "system/alarm.h"
-#include "system/children.h"
 
 enum { OWN_DESCRIPTORS = 16, LEAST_MESSAGE_LIMIT = 8 * PPI_KIB };
 
@@ -25,17 +23,15 @@ static bool reaches(const struct ppi_rail *base, int rank, const void *address)
 static void destroy(struct ppi_rail *base)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
-    PPI_EACH (struct ppi_rdm_side, side, &rail->strangers)
-        ppi_rdm_hang_up(rail, side);
+    ppi_listener_close(&rail->listener);
     /* Only requests that the core never heard of are left. */
     while (!ppi_list_is_empty(&rail->changed))
         ppi_rdm_close(&PPI_OWNER(rail->changed.next, struct ppi_rdm_link, changed_node)->link);
     ppi_rdm_close_endpoint(rail);
     if (rail->offer)
         rail->domain.library.freeinfo(rail->offer);
-    if (rail->listener >= 0)
-        ppi_close_hidden(rail->listener);
-    const int fds[] = {rail->spare_fd, rail->timer_fd, base->fd};
+    ppi_replay_filter_free(&rail->auth.filter);
+    const int fds[] = {rail->timer_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             close(fds[i]);
@@ -86,27 +82,24 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
     *rail = (struct ppi_rdm_rail){
         .rail = rail->rail,
         .contacts = calloc((size_t)config->size, sizeof(struct ppi_rdm_contact *)),
-        .rank = (uint32_t)config->rank,
         .size = (uint32_t)config->size,
-        .lane = (uint32_t)config->lane,
         .wait_fd = -1,
         .timer_fd = -1,
         .timer_due = PPI_NEVER,
-        .listener = -1,
-        .spare_fd = ppi_eventfd(),
         .numa_node = config->numa_node,
         .settings = config->settings,
-        .token = config->token,
+        .auth = ppi_rail_auth_of(config),
         .address = {.locality = ppi_locality_here(), .process = (uint64_t)getpid()},
     };
     memcpy(rail->address.provider, config->settings->providers.ofi_name, PPI_OFI_NAME_SIZE);
     snprintf(rail->provider, sizeof rail->provider, "ofi:%s", config->settings->providers.ofi_name);
     /* Keys start where a stranger cannot guess. */
-    const struct ppi_hello own = {.source = rail->rank, .lane = (uint8_t)rail->lane};
-    rail->domain.last_key = (uint32_t)ppi_rdm_cookie(rail, &own);
+    const uint32_t own[] = {rail->auth.rank, rail->auth.lane};
+    rail->domain.last_key =
+        (uint32_t)ppi_sign_word(&rail->auth.token, "first key", own, sizeof own);
     PPI_INIT_LISTS(&rail->to_post, &rail->posted, &rail->arrived, &rail->delivered, &rail->finished,
                    &rail->links, &rail->watched, &rail->pending, &rail->changed,
-                   &rail->registrations, &rail->strangers);
+                   &rail->registrations);
     ppi_pacers_init(&rail->pacers);
 }
 

@@ -17,6 +17,8 @@
 #include "providers/ofi/common/pacer.h"
 #include "providers/ofi/common/queue.h"
 #include "providers/ofi/rdm/wire.h"
+#include "system/net/connector.h"
+#include "system/net/listener.h"
 
 enum {
     PPI_RDM_PIECE = 8 * PPI_KIB,
@@ -30,24 +32,9 @@ enum {
 /* A sender rings after a pause this long. Within it, a sleeper still takes its shortest naps. */
 #define PPI_RDM_PAUSE (200 * PPI_MICROSECOND)
 
-/* One side socket. A caller has one for each address that it tries, until one is answered. */
-struct ppi_rdm_side {
-    struct ppi_list node;
-    struct ppi_rdm_link *link; /* NULL until a caller has proved itself. */
-    int fd;
-    enum { PPI_RDM_DIALING, PPI_RDM_AWAITING_BADGE, PPI_RDM_OPEN } state;
-    struct ppi_address_text address;
-    uint64_t deadline; /* For a caller to prove itself. */
-    size_t got;
-    union {
-        struct ppi_rdm_badge badge;
-        struct ppi_rdm_note notes[16];
-    } input;
-};
-
 struct ppi_rdm_link {
     struct ppi_link link;
-    struct ppi_rdm_side *side; /* NULL until the badges are exchanged, and once it has closed. */
+    struct ppi_channel control; /* Closed while the link is connecting, and once it has ended. */
     fi_addr_t peer;
     uint64_t cookie;
     uint32_t sent, expected;
@@ -58,22 +45,23 @@ struct ppi_rdm_link {
     struct ppi_list landed;       /* Writes that the peer is still to be told of. */
     struct ppi_list out_of_order; /* Received ahead of `expected`. */
     bool must_send_probe;
-    bool needs_ringing;
+    bool needs_wake_up;
     uint64_t last_post;
 
     enum {
-        PPI_RDM_CALLING,   /* No badge has come. */
-        PPI_RDM_REQUESTED, /* The core is to accept it. */
-        PPI_RDM_GREETING,  /* The first messages are under way. */
+        PPI_RDM_CONNECTING, /* The connector has no answer yet. */
+        PPI_RDM_REQUESTED,  /* The core is to accept it. */
+        PPI_RDM_PROBING,    /* The first messages are under way. */
         PPI_RDM_UP,
         PPI_RDM_ENDING, /* Broken, but its last messages may still arrive. */
         PPI_RDM_ENDED,
     } state;
-    struct ppi_hello hello;
-    bool is_caller;
+    struct ppi_link_auth auth;
+    struct ppi_connector *connector; /* NULL unless the link is connecting. */
+    struct ppi_rdm_answer remote;    /* On the listener's end, only its `endpoint` is set. */
+    bool is_connector;
     bool was_up; /* On the endpoint that is open now. */
     struct ppi_rdm_link *next_of_contact;
-    struct ppi_list sides;
     struct ppi_list rail_node, watched_node, pending_node, changed_node;
 
     /* For the audit. */
@@ -82,7 +70,6 @@ struct ppi_rdm_link {
     uint64_t answers; /* That the peer gave while its first message would not come. */
     bool is_asking, is_asked;
 
-    struct ppi_ofi_findings findings;
     enum ppi_change_kind change;
     char destination[256], reason[384];
 };
@@ -92,7 +79,7 @@ struct ppi_rdm_contact {
     struct ppi_rdm_link *links;
     uint64_t opening; /* Of the endpoint whose address vector has `name` as `address`. */
     fi_addr_t address;
-    char name[sizeof((struct ppi_rdm_badge *)NULL)->name];
+    char name[sizeof((struct ppi_rdm_endpoint_info *)NULL)->name];
 };
 
 struct ppi_rdm_rail {
@@ -102,7 +89,7 @@ struct ppi_rdm_rail {
     struct ppi_ofi_queue queue;
     struct ppi_ofi_buffers buffers;
     struct ppi_rdm_contact **contacts; /* By rank. */
-    uint32_t rank, size, lane;
+    uint32_t size;
     size_t inject_size, message_size;
 
     /* Contexts: of receives, through their round, and of operations that are to be reported. */
@@ -120,21 +107,18 @@ struct ppi_rdm_rail {
     bool was_active, had_no_room, was_polled;
     uint64_t last_active, timer_due, next_check;
 
-    int listener, spare_fd;
+    struct ppi_listener listener;
     int providers_listener; /* While the endpoint is open: claimed, or -1. */
-    struct ppi_list strangers;
-    size_t stranger_count;
-    uint64_t hang_ups;
     struct ppi_interfaces interfaces;
 
     struct fi_info *offer;
     struct fid_av *addresses;
     uint64_t openings;
     int numa_node;
-    struct ppi_rdm_badge badge;
+    struct ppi_rdm_endpoint_info endpoint_info;
 
     const struct ppi_settings *settings;
-    struct ppi_token token;
+    struct ppi_rail_auth auth;
     struct ppi_rdm_address address;
     char provider[sizeof "ofi:" + PPI_OFI_NAME_SIZE];
 };
@@ -187,42 +171,37 @@ void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *exposure
 /* Ends the registrations. The core conceals the exposures later. */
 void ppi_rdm_revoke_registrations(struct ppi_rdm_rail *rail);
 
-/* side.c */
+/* control_socket.c */
 pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail);
-/* Returns 0 or an errno. */
-int ppi_rdm_dial(struct ppi_rdm_link *link, const union ppi_endpoint *address);
-/* False if the socket has no room, or is closed. */
-bool ppi_rdm_tell(struct ppi_rdm_link *link, enum ppi_rdm_note_kind kind);
-void ppi_rdm_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side);
-/* When the sides must next be served, to drop a silent caller. Or PPI_NEVER. */
-uint64_t ppi_rdm_stranger_deadline(const struct ppi_rdm_rail *rail);
-void ppi_rdm_serve_sides(struct ppi_rdm_rail *rail);
+/* Returns false if the control socket is closed, or has no room. */
+bool ppi_rdm_send_note(struct ppi_rdm_link *link, enum ppi_rdm_control_type type);
+/* Ends a link whose control socket has failed with this errno. */
+void ppi_rdm_fail_socket(struct ppi_rdm_link *link, int error);
+void ppi_rdm_serve_sockets(struct ppi_rdm_rail *rail);
 
 /* handshake.c */
 pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
                           struct ppi_link **made);
+void ppi_rdm_advance_connector(struct ppi_rdm_link *link);
 bool ppi_rdm_host_has_answered(const struct ppi_link *link);
+/* The handler of the rail's listener. */
+void ppi_rdm_take_request(void *user, struct ppi_incoming *incoming,
+                          const struct ppi_message *message);
 void ppi_rdm_accept(struct ppi_link *accepted);
-void ppi_rdm_refuse(struct ppi_rdm_side *side, enum ppi_rdm_verdict verdict);
-/* Each of these may hang up. `error` is an errno. */
-void ppi_rdm_take_dialed(struct ppi_rdm_side *side);
-void ppi_rdm_take_badge(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side);
-void ppi_rdm_take_hang_up(struct ppi_rdm_rail *rail, struct ppi_rdm_side *side, int error);
 
-/* link.c. A cookie is 0 if libcrypto failed. */
-uint64_t ppi_rdm_cookie(const struct ppi_rdm_rail *rail, const struct ppi_hello *hello);
-struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct ppi_hello *hello,
-                                      bool is_caller);
+/* link.c */
+struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct ppi_link_auth *auth,
+                                      bool is_connector);
 struct ppi_rdm_contact *ppi_rdm_contact_of(const struct ppi_rdm_link *link);
 void ppi_rdm_report(struct ppi_rdm_link *link, enum ppi_change_kind change);
 /* Ends a link. `change` is one of the three changes that do so, and `reason` is copied. */
 void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change, const char *reason);
-void ppi_rdm_come_up_if_greeted(struct ppi_rdm_link *link);
+void ppi_rdm_come_up_if_probed(struct ppi_rdm_link *link);
 void ppi_rdm_close(struct ppi_link *closed);
 bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change);
 
 /* audit.c */
-void ppi_rdm_take_note(struct ppi_rdm_link *link, struct ppi_rdm_note note);
+void ppi_rdm_take_note(struct ppi_rdm_link *link, uint32_t type, uint32_t sequence);
 void ppi_rdm_check_for_loss(struct ppi_rdm_rail *rail);
 
 /* send.c */
@@ -247,7 +226,7 @@ void ppi_rdm_release(struct ppi_rail *base);
 
 /* sleep.c */
 pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail);
-/* `owner` is a side, the address of `rail->listener`, or NULL for what only wakes a sleeper. */
+/* `owner` is a link, the address of `rail->listener`, or NULL for what only wakes a sleeper. */
 bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
                    void *owner);
 /* Sets `wait_fd`, if the open endpoint has one that will do. */

@@ -20,7 +20,7 @@ static struct ppi_rdm_link *find_link(const struct ppi_rdm_rail *rail,
     const struct ppi_rdm_contact *contact = source < rail->size ? rail->contacts[source] : NULL;
     for (struct ppi_rdm_link *link = contact ? contact->links : NULL; link;
          link = link->next_of_contact)
-        if (link->cookie == envelope->cookie && link->state >= PPI_RDM_GREETING)
+        if (link->cookie == envelope->cookie && link->state >= PPI_RDM_PROBING)
             return link;
     return NULL;
 }
@@ -34,10 +34,10 @@ static void take_in_order(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link,
         (kind_of(context) == PPI_RDM_LANDED && context->size == sizeof(uint64_t));
     ppi_list_move(is_for_core ? &rail->arrived : &rail->to_post, &context->node);
     link->expected++;
-    if (PPI_UNLIKELY(link->state == PPI_RDM_GREETING)) {
+    if (PPI_UNLIKELY(link->state == PPI_RDM_PROBING)) {
         if (link->sent == 0)
             ppi_rdm_queue_probe(link);
-        ppi_rdm_come_up_if_greeted(link);
+        ppi_rdm_come_up_if_probed(link);
     }
 }
 

@@ -58,7 +58,7 @@ static void finish(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context)
 static uint64_t begin_post(const struct ppi_rdm_link *link)
 {
     ppi_ofi_pause_leak_check();
-    return link->needs_ringing ? ppi_clock_now() : 0;
+    return link->needs_wake_up ? ppi_clock_now() : 0;
 }
 
 static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, const char *what)
@@ -70,7 +70,7 @@ static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, 
         return false;
     }
     rail_of(link)->was_active = true;
-    if (link->needs_ringing)
+    if (link->needs_wake_up)
         ppi_rdm_wake_peer_after_pause(link, began);
     return true;
 }
@@ -82,7 +82,7 @@ static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_k
     struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
     struct ppi_rdm_rail *rail = rail_of(link);
     *ppi_rdm_envelope_of(context) = (struct ppi_rdm_envelope){
-        link->cookie, rail->rank | (uint32_t)kind << PPI_RANK_BITS, link->sent};
+        link->cookie, rail->auth.rank | (uint32_t)kind << PPI_RANK_BITS, link->sent};
     const bool is_injected = sizeof(struct ppi_rdm_envelope) + size <= rail->inject_size;
     size += sizeof(struct ppi_rdm_envelope);
     const uint64_t began = begin_post(link);
@@ -203,7 +203,7 @@ static bool send_pending_of(struct ppi_rdm_link *link)
     link->must_send_probe = !context || !post_message(context, PPI_RDM_PROBE, 0);
     if (link->must_send_probe)
         no_room(link, context);
-    ppi_rdm_come_up_if_greeted(link);
+    ppi_rdm_come_up_if_probed(link);
     return !link->must_send_probe;
 }
 

@@ -63,7 +63,7 @@ void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail)
 void ppi_rdm_wake_peer_after_pause(struct ppi_rdm_link *link, uint64_t began)
 {
     if (ppi_clock_now() - link->last_post > PPI_RDM_PAUSE)
-        ppi_rdm_tell(link, PPI_RDM_RING);
+        ppi_rdm_send_note(link, PPI_RDM_WAKE_UP);
     link->last_post = began;
 }
 
@@ -105,7 +105,8 @@ bool ppi_rdm_arm(struct ppi_rail *base)
     const bool may_have_room = rail->had_no_room && rail->was_active;
     if (rail->was_active)
         rail->last_active = now;
-    uint64_t due = ppi_min(next_poll_time(rail, now), ppi_rdm_stranger_deadline(rail));
+    uint64_t due =
+        ppi_min(next_poll_time(rail, now), ppi_backlog_deadline(&rail->listener.backlog));
     if (!ppi_list_is_empty(&rail->watched))
         due = ppi_min(due, ppi_max(rail->next_check, now));
     rail->was_active = rail->had_no_room = false;

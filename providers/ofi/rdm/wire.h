@@ -3,7 +3,7 @@
 #define PPI_RDM_WIRE_H
 
 #include "base/settings/provider_list.h"
-#include "providers/common/proof.h"
+#include "providers/common/greeting.h"
 #include "providers/ofi/common/address.h"
 #include "system/locality.h"
 
@@ -17,28 +17,38 @@ struct ppi_rdm_address {
 };
 static_assert(offsetof(struct ppi_rdm_address, listener) == 88, "wire format");
 
-enum ppi_rdm_verdict { PPI_RDM_WELCOME, PPI_RDM_NOT_NOW, PPI_RDM_WRONG_PLACE, PPI_RDM_NO_FILES };
+static inline size_t ppi_rdm_address_size(const struct ppi_rdm_address *address)
+{
+    return offsetof(struct ppi_rdm_address, listener) + ppi_tcp_address_size(&address->listener);
+}
 
-/* The first thing on a side socket, from the caller and then from the answerer. */
-struct ppi_rdm_badge {
-    struct ppi_request request;
-    uint32_t verdict;
-    uint32_t needs_ringing; /* A message does not wake this rank. */
-    char name[128];         /* From fi_getname, and then at least one zero. */
-};
-static_assert(sizeof(struct ppi_rdm_badge) == 168, "wire format");
-
-enum ppi_rdm_note_kind {
-    PPI_RDM_RING, /* Wake up: a message is on its way. */
-    PPI_RDM_MARK, /* I have sent the messages before `sequence`. */
-    PPI_RDM_ASK,  /* Some have not come. Send a probe, and mark again. */
+/* What each end of a control socket tells the other about its libfabric endpoint. */
+struct ppi_rdm_endpoint_info {
+    uint64_t needs_wake_up; /* A message on the fabric does not wake this rank. */
+    char name[128];         /* From fi_getname, followed by at least one zero. */
 };
 
-/* All that follows the badges. */
-struct ppi_rdm_note {
-    uint32_t kind, sequence;
+struct ppi_rdm_request {
+    struct ppi_greeting greeting;
+    struct ppi_rdm_endpoint_info endpoint;
 };
-static_assert(sizeof(struct ppi_rdm_note) == 8, "wire format");
+static_assert(sizeof(struct ppi_rdm_request) == 176, "wire format");
+
+struct ppi_rdm_answer {
+    struct ppi_proof proof;
+    struct ppi_rdm_endpoint_info endpoint;
+};
+static_assert(sizeof(struct ppi_rdm_answer) == 152, "wire format");
+
+/* The messages on a control socket. After the request and the answer, each is a note whose body is
+ * a uint32_t: the number of messages that the note's sender has sent on the fabric. */
+enum ppi_rdm_control_type {
+    PPI_RDM_REQUEST = PPI_GREETING_MESSAGE,
+    PPI_RDM_ANSWER,
+    PPI_RDM_WAKE_UP, /* A message is on its way. */
+    PPI_RDM_MARK,    /* Check that you have received that many messages. */
+    PPI_RDM_ASK,     /* Some of your messages have not arrived. Send a probe, and mark again. */
+};
 
 enum ppi_rdm_message_kind {
     PPI_RDM_PROBE,  /* Empty. A link's first message in each direction is one. */

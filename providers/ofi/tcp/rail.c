@@ -32,7 +32,9 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
         if (base->device)
             paths[i].source = ppi_tcp_source(base->device, ppi_endpoint_ip(&candidates[i]));
     }
-    return ppi_ofi_connect(&rail->ofi, paths, count, hello, made);
+    const struct ppi_link_auth auth =
+        ppi_greeting_make(&rail->ofi.auth, hello, address, ppi_tcp_address_size(address));
+    return ppi_ofi_connect(&rail->ofi, paths, count, &auth, made);
 }
 
 /* The peer's kernel completes the handshake, however busy the rank is. */
@@ -40,8 +42,8 @@ static bool host_has_answered(const struct ppi_link *base)
 {
     const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
     union ppi_endpoint peer;
-    for (size_t i = 0; i < link->attempt_count; i++)
-        if (getpeername(link->attempts[i].socket, &peer.any, &(socklen_t){sizeof peer}) == 0)
+    PPI_EACH (const struct ppi_ofi_attempt, attempt, &link->race.racers)
+        if (getpeername(attempt->socket, &peer.any, &(socklen_t){sizeof peer}) == 0)
             return true;
     return false;
 }
@@ -229,14 +231,10 @@ static pp_status listen_for_links(struct ppi_tcp_rail *rail, const struct ppi_ra
 
 /* libfabric takes what an answerer sends before we have seen its proof. So a frame needs a cookie
  * that only the job knows, and a key is too long to guess. */
-static pp_status derive_secrets(struct ppi_tcp_rail *rail)
+static void derive_secrets(struct ppi_tcp_rail *rail)
 {
-    struct ppi_proof proof;
-    if (!ppi_proof_make(&rail->ofi.token, &(struct ppi_hello){0}, PPI_SENDER, &proof))
-        return ppi_out_of_memory("a proof of the job's token");
-    memcpy(&rail->cookie, proof.bytes, sizeof rail->cookie);
-    memcpy(&rail->ofi.domain.key_mask, proof.bytes + sizeof rail->cookie, sizeof(uint64_t));
-    return PP_OK;
+    rail->cookie = ppi_sign_word(&rail->ofi.auth.token, "cookie", "", 0);
+    rail->ofi.domain.key_mask = ppi_sign_word(&rail->ofi.auth.token, "key mask", "", 0);
 }
 
 static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
@@ -251,8 +249,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     ppi_descriptors_reserve(OWN_DESCRIPTORS + (size_t)config->size * config->settings->lanes);
     pp_status status =
         ppi_libfabric_load(&rail->ofi.domain.library, config->settings, config->size);
-    if (status == PP_OK)
-        status = derive_secrets(rail);
+    derive_secrets(rail);
     if (status == PP_OK)
         status = choose_provider(rail);
     if (status == PP_OK)

@@ -1,4 +1,5 @@
 /* Posts the sends, writes and receives of a tcp rail, and turns their completions into events. */
+#include "base/units.h"
 #include "providers/ofi/common/leaks.h"
 #include "providers/ofi/tcp/tcp.h"
 #include "system/clock.h"
@@ -234,13 +235,13 @@ bool ppi_tcp_next_change(struct ppi_rail *base, struct ppi_change *change)
 
 static bool has_no_events(struct ppi_tcp_rail *rail)
 {
-    ppi_ofi_callers_lend(&rail->ofi.listeners);
+    ppi_ofi_backlog_before_progress(&rail->ofi.listeners);
     ppi_ofi_pause_leak_check();
     bool has_none = rail->wait_set ? rail->wait_set->ops->wait(rail->wait_set, 0) == -FI_ETIMEDOUT
                                    : fi_trywait(rail->ofi.domain.fabric,
                                                 &(struct fid *){&rail->ofi.events->fid}, 1) == 0;
     ppi_ofi_resume_leak_check();
-    ppi_ofi_callers_take_back(&rail->ofi.listeners);
+    ppi_ofi_backlog_after_progress(&rail->ofi.listeners);
     return has_none;
 }
 
@@ -258,6 +259,7 @@ bool ppi_tcp_arm(struct ppi_rail *base)
      * produce some. If reading them produces an event in turn, that makes the descriptor
      * readable. */
     const bool is_idle = has_no_events(rail) && !ppi_ofi_queue_fill(&rail->queue);
-    base->deadline = ppi_ofi_callers_deadline(&rail->ofi.listeners);
+    const uint64_t deadline = ppi_backlog_deadline(&rail->ofi.listeners.backlog);
+    base->deadline = deadline == PPI_NEVER ? 0 : deadline;
     return is_idle;
 }

@@ -28,7 +28,9 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     const struct ppi_verbs_address *theirs = address;
     const struct ppi_ofi_path path = {.source = ppi_endpoint_make(rail->address.ip, 0),
                                       .destination = ppi_endpoint_make(theirs->ip, theirs->port)};
-    return ppi_ofi_connect(&rail->ofi, &path, 1, hello, made);
+    const struct ppi_link_auth auth =
+        ppi_greeting_make(&rail->ofi.auth, hello, theirs, sizeof *theirs);
+    return ppi_ofi_connect(&rail->ofi, &path, 1, &auth, made);
 }
 
 /* The peer's device acknowledges each work request, which then completes. */

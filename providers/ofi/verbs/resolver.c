@@ -62,7 +62,7 @@ void ppi_verbs_resolve(struct ppi_ofi_link *base)
 {
     struct ppi_verbs_link *link = ppi_verbs_link_of(&base->link);
     struct ppi_verbs_resolver *resolver = &ppi_verbs_rail_of(link->ofi.link.rail)->resolver;
-    struct ppi_ofi_path *path = &link->ofi.attempts[0].path;
+    struct ppi_ofi_attempt *attempt = &link->ofi.attempts[0];
     struct rdma_cm_id *id;
     if (resolver->create_id(resolver->channel, &id, link, RDMA_PS_TCP) != 0) {
         ppi_ofi_break(&link->ofi, errno);
@@ -70,7 +70,7 @@ void ppi_verbs_resolve(struct ppi_ofi_link *base)
     }
     link->resolving = id;
     resolver->under_way++;
-    if (resolver->resolve(id, &path->source.any, &path->destination.any, TIMEOUT_MS) != 0)
+    if (resolver->resolve(id, &attempt->source.any, &attempt->racer.to.any, TIMEOUT_MS) != 0)
         ppi_ofi_break(&link->ofi, errno);
 }
 
