@@ -104,7 +104,7 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
         status = start_threads(job);
     if (status == PP_OK)
         return PP_OK;
-    ppi_bootstrap_give_up(bootstrap);
+    ppi_bootstrap_give_up(bootstrap, pp_last_error());
     return fail_to_start(status);
 }
 

@@ -5,6 +5,7 @@ target_sources(parcelport_objects PRIVATE
     line.c
     log.c
     long_copy.c
+    lost_ranks.c
     packed.c
     pool.c
     sigpipe.c

@@ -1,30 +1,32 @@
 target_sources(parcelport_objects PRIVATE
     bootstrap.c
-    secret.c
+    monitor.c
     exchange/allgather.c
     exchange/exchange.c
     exchange/fixed_root.c
     exchange/non_root.c
     exchange/published_root.c
     exchange/root.c
+    exchange/secret.c
     launchers/ancestors.c
     launchers/launcher.c
     launchers/nodelist.c
     launchers/pmi.c
     launchers/pprun.c
+    launchers/rank_list.c
     membership/arbitration.c
     membership/detector.c
-    membership/lifelines.c
     membership/loss_notices.c
+    membership/neighbours.c
     membership/outage.c
     membership/partition.c
-    membership/reconnect.c
     membership/repair.c
     membership/shutdown.c
-    membership/thread.c
     tree/abort.c
     tree/contact.c
     tree/contact_table.c
+    tree/lifeline.c
+    tree/reconnect.c
     tree/tree.c)
 
 if(with_pmix)

@@ -1,4 +1,10 @@
-/* Who am I, and where are the others: a job's ranks before any parcel exists. */
+/* Turns processes into a job, and keeps track of which ranks are still in the job. None of this
+ * uses a provider: it runs over TCP connections of its own.
+ *
+ *   launchers/   finds out what started this process, and so its rank and the job's size
+ *   exchange/    the address exchange, by which every rank learns every other rank's address
+ *   tree/        the connections that the exchange leaves behind, and aborts
+ *   membership/  the failure detector, which monitor.c runs on a thread */
 #ifndef PPI_BOOTSTRAP_H
 #define PPI_BOOTSTRAP_H
 
@@ -7,55 +13,54 @@
 #include "base/log.h"
 #include "base/settings/settings.h"
 
-/* What both ends of every link prove when it is made. Fresh for each pp_start. */
 enum { PPI_BOOTSTRAP_TOKEN_SIZE = 32 };
 
 struct ppi_bootstrap;
 
 struct ppi_identity {
     int rank, size;
+    /* The secret with which the providers authenticate their links. It is new for each start. */
     uint8_t token[PPI_BOOTSTRAP_TOKEN_SIZE];
 };
 
-/* Checks, for pp_open, the settings that only bootstrap can read. Contacts nobody. */
+/* For pp_open: checks the settings whose syntax only this folder knows. Opens no connection. */
 pp_status ppi_bootstrap_check(const struct ppi_settings *settings);
 
-/* Finds the launcher and joins its job; with none, the job is this one process. `settings` and
- * `log` outlive the last allgather. */
+/* Finds the launcher and joins its job. With no launcher, the job is this one process. `settings`
+ * must stay valid until the last allgather has returned. */
 pp_status ppi_bootstrap_join(const struct ppi_settings *settings, const struct ppi_log *log,
                              struct ppi_bootstrap **bootstrap, struct ppi_identity *identity);
-
-/* The same through the program's own allgather, for pp_start_with. It is called once. */
+/* For pp_start_with: joins a job through the program's own allgather, which is called once. */
 pp_status ppi_bootstrap_adopt(const struct ppi_settings *settings, const struct ppi_log *log,
                               int rank, int size, pp_exchange exchange, void *user,
                               struct ppi_bootstrap **bootstrap, struct ppi_identity *identity);
 
-/* Every rank calls it as often, and with the same sizes. `everyones` is in rank order. */
+/* Collective: every rank makes the same calls with the same sizes. `everyones` is in rank order. */
 pp_status ppi_bootstrap_allgather(struct ppi_bootstrap *bootstrap, const void *mine,
                                   void *everyones, size_t size);
 
-/* Ends every rank of the job. With NULL, before a job was joined, it does what it can. */
+/* Ends every rank of the job. With NULL, before a job has been joined, it asks the launcher to. */
 _Noreturn void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code);
 
-/* After the last allgather. From now on `report` hears once of each rank that is lost, on the
- * thread that watches the lifelines. It must not call back. A rank that `has_closed` its port in
- * good order is reported only if some lane has looked for it since. */
-void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap,
-                           void (*report)(void *context, int rank, bool has_closed,
-                                          const char *reason),
+typedef void (*ppi_loss_reporter)(void *context, int rank, bool has_closed, const char *reason);
+/* Starts failure detection. Call this after the last allgather. */
+void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report,
                            void *context);
-/* This rank has closed its port, and gets no more reports once this returns. Accepts NULL. */
-void ppi_bootstrap_note_closed(struct ppi_bootstrap *bootstrap);
-/* pp_start has failed with this thread's last error, so this rank is lost to the others. */
-void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap);
+/* This rank's pp_start has failed, so this rank is lost to the other ranks. */
+void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap, const char *reason);
 
-/* For any thread: finds out, in the background, whether `peer` has ended or is out of reach. */
+/* Any thread may call the next two. */
+
+/* Finds out, in the background, whether `peer` has exited or is unreachable. */
 void ppi_bootstrap_suspect(struct ppi_bootstrap *bootstrap, int peer);
-/* A lane has lost `peer`, and the program has yet to learn that. Every rank will hear of the loss
- * of `peer` or of this rank. If the job is being aborted, this does not return. */
+/* A lane has given up on `peer`, and has yet to tell the program. Every rank will learn of the loss
+ * of either `peer` or this rank. If the job is being aborted, this function does not return. */
 void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer, bool is_own_fault);
 
-/* If the job is guarded, waits until every rank has called it or is lost. Accepts NULL. */
+/* The lanes have closed. No loss is reported to them once this function returns. Accepts NULL. */
+void ppi_bootstrap_note_closed(struct ppi_bootstrap *bootstrap);
+/* Frees `bootstrap`. If failure detection is on, it first waits until every other rank has called
+ * this function or is lost. Accepts NULL. */
 void ppi_bootstrap_leave(struct ppi_bootstrap *bootstrap);
 
 #endif

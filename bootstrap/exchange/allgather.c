@@ -1,4 +1,4 @@
-/* Records go up the tree, each with its rank, and the whole table comes down. */
+/* Each rank sends its subtree's records to its parent, and the root sends the whole table down. */
 #include "bootstrap/exchange/allgather.h"
 
 #include <errno.h>
@@ -6,63 +6,77 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bootstrap/membership/thread.h"
+#include "bootstrap/tree/abort.h"
 #include "system/deadline.h"
+#include "system/descriptors.h"
 
-/* Each level waits this much longer than the one whose message it waits for. */
+/* A rank waits this much longer than the neighbour whose message it waits for. So the rank next
+ * to a missing rank times out first, and its error names the missing rank. */
 #define LEVEL_GRACE (250 * PPI_MILLISECOND)
 
-static size_t subtree_size(const struct ppi_tree *tree, uint32_t place)
+static size_t subtree_size(const struct ppi_tree *tree, uint32_t position)
 {
     uint64_t count = 1, size = (uint64_t)tree->size;
-    for (uint64_t first = place * PPI_TREE_FANOUT + 1, width = PPI_TREE_FANOUT; first < size;
+    for (uint64_t first = position * PPI_TREE_FANOUT + 1, width = PPI_TREE_FANOUT; first < size;
          first = first * PPI_TREE_FANOUT + 1, width *= PPI_TREE_FANOUT)
         count += ppi_min(width, size - first);
     return count;
 }
 
-static uint64_t levels_below(const struct ppi_tree *tree, uint64_t place)
+static uint64_t levels_below(const struct ppi_tree *tree, uint64_t position)
 {
     uint64_t levels = 0;
-    while ((place = place * PPI_TREE_FANOUT + 1) < (uint64_t)tree->size)
+    while ((position = position * PPI_TREE_FANOUT + 1) < (uint64_t)tree->size)
         levels++;
     return levels;
 }
 
-static uint64_t levels_above(uint32_t place)
+static uint64_t levels_above(uint32_t position)
 {
     uint64_t levels = 0;
-    for (; place > 0; place = (place - 1) / PPI_TREE_FANOUT)
+    for (; position > 0; position = (position - 1) / PPI_TREE_FANOUT)
         levels++;
     return levels;
 }
 
-static pp_status fail_late(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
+pp_status ppi_exchange_wait(struct ppi_tree *tree, struct ppi_listener *other, uint64_t deadline)
+{
+    const int error =
+        ppi_tree_poll(tree, other, ppi_min(deadline, ppi_inquiry_due(&tree->inquiry)));
+    ppi_abort_if_requested(tree);
+    if (error)
+        return ppi_fail(PP_ERR_BOOTSTRAP, "cannot accept a rank's connection: %s",
+                        ppi_errno_text(error).text);
+    return *tree->failure.text ? PP_OK : ppi_inquiry_check(&tree->inquiry);
+}
+
+static pp_status fail_timed_out(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
 {
     return ppi_fail(PP_ERR_BOOTSTRAP,
                     "rank %d did not go on with start-up within %s; check that it is running, or "
                     "raise PP_BOOTSTRAP_TIMEOUT",
-                    lifeline->rank, ppi_time_text(tree->settings->bootstrap_timeout).text);
+                    lifeline->rank, ppi_time_text(tree->timeout).text);
 }
 
-/* What a neighbour sent before it left still counts: it may simply be done. */
-static pp_status await(struct ppi_tree *tree, const struct ppi_lifeline *lifeline, size_t size,
-                       uint64_t deadline)
+/* A message that a neighbour sent before it left still counts, because the neighbour may simply
+ * have finished its start-up. */
+static pp_status await_part(struct ppi_tree *tree, const struct ppi_lifeline *lifeline, size_t size,
+                            uint64_t deadline)
 {
     char who[32];
     snprintf(who, sizeof who, "rank %d", lifeline->rank);
-    if (!lifeline->held.type)
+    if (!lifeline->allgather_part.type)
         ppi_pprun_note_start(who);
-    while (!lifeline->held.type) {
+    while (!lifeline->allgather_part.type) {
         pp_status status = ppi_tree_check(tree);
         if (status == PP_OK && ppi_time_until(deadline) == 0)
-            status = fail_late(tree, lifeline);
+            status = fail_timed_out(tree, lifeline);
         if (status == PP_OK)
-            status = ppi_tree_wait(tree, NULL, deadline);
+            status = ppi_exchange_wait(tree, NULL, deadline);
         if (status != PP_OK)
             return status;
     }
-    if (lifeline->held.size != size)
+    if (lifeline->allgather_part.size != size)
         return ppi_fail(PP_ERR_BOOTSTRAP,
                         "ranks %d and %d disagree on the size of a start-up record; give every "
                         "rank the same release of parcelport and the same settings",
@@ -70,13 +84,14 @@ static pp_status await(struct ppi_tree *tree, const struct ppi_lifeline *lifelin
     return PP_OK;
 }
 
-/* A neighbour that is gone is noticed by reading, after whatever it had to say. */
-static pp_status pass_on(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
-                         enum ppi_message_type type, const void *body, size_t size,
-                         uint64_t deadline)
+/* Only a timeout fails here. A neighbour that has gone is noticed by reading, after the neighbour's
+ * last messages, which may say why it went. */
+static pp_status send_part(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
+                           enum ppi_message_type type, const void *body, size_t size,
+                           uint64_t deadline)
 {
     if (!ppi_channel_send(&lifeline->channel, type, body, size, deadline) && errno == ETIMEDOUT)
-        return fail_late(tree, lifeline);
+        return fail_timed_out(tree, lifeline);
     return PP_OK;
 }
 
@@ -84,15 +99,15 @@ static pp_status pass_on(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
 static pp_status gather(struct ppi_tree *tree, char *entries, size_t entry_size, uint64_t deadline)
 {
     char *end = entries + entry_size;
-    uint32_t child;
-    for (size_t i = 1; i < PPI_TREE_LIFELINES && ppi_tree_neighbour(tree, tree->place, i, &child);
-         i++) {
-        struct ppi_lifeline *lifeline = &tree->lifelines[i];
-        pp_status status = await(tree, lifeline, subtree_size(tree, child) * entry_size, deadline);
+    for (size_t edge = 1; edge <= ppi_tree_child_count(tree->size, tree->position); edge++) {
+        const uint32_t child = ppi_tree_neighbour(tree->size, tree->position, edge);
+        struct ppi_lifeline *lifeline = &tree->lifelines[edge];
+        pp_status status =
+            await_part(tree, lifeline, subtree_size(tree, child) * entry_size, deadline);
         if (status != PP_OK)
             return status;
-        end = mempcpy(end, lifeline->held.body, lifeline->held.size);
-        ppi_message_free(&lifeline->held);
+        end = mempcpy(end, lifeline->allgather_part.body, lifeline->allgather_part.size);
+        ppi_message_free(&lifeline->allgather_part);
     }
     return PP_OK;
 }
@@ -111,46 +126,49 @@ static pp_status sort_by_rank(const struct ppi_tree *tree, const char *entries, 
     return PP_OK;
 }
 
-static pp_status ask_parent(struct ppi_tree *tree, const char *entries, size_t entries_size,
-                            char *table, size_t table_size, uint64_t deadline)
+static pp_status exchange_with_parent(struct ppi_tree *tree, const char *entries,
+                                      size_t entries_size, char *table, size_t table_size,
+                                      uint64_t deadline)
 {
     struct ppi_lifeline *parent = &tree->lifelines[PPI_TREE_PARENT];
-    pp_status status = pass_on(tree, parent, PPI_BOOT_GATHER, entries, entries_size, deadline);
+    pp_status status = send_part(tree, parent, PPI_BOOT_GATHER, entries, entries_size, deadline);
     if (status == PP_OK)
-        status = await(tree, parent, table_size, deadline);
+        status = await_part(tree, parent, table_size, deadline);
     if (status == PP_OK)
-        memcpy(table, parent->held.body, table_size);
-    ppi_message_free(&parent->held);
+        memcpy(table, parent->allgather_part.body, table_size);
+    ppi_message_free(&parent->allgather_part);
     return status;
 }
 
 pp_status ppi_tree_allgather(struct ppi_tree *tree, const void *mine, void *everyones, size_t size,
                              uint64_t deadline)
 {
+    ppi_assert_tree_locked(tree);
     uint32_t rank = (uint32_t)tree->rank;
     size_t entry_size = sizeof rank + size, table_size = size * (size_t)tree->size;
     if (size >= PPI_LARGE_MESSAGE || entry_size * (size_t)tree->size > PPI_LARGE_MESSAGE)
         return ppi_fail(PP_ERR_LIMIT, "start-up cannot exchange %zu bytes among %d ranks: over 1G",
                         size, tree->size);
-    size_t entries_size = subtree_size(tree, tree->place) * entry_size;
+    size_t entries_size = subtree_size(tree, tree->position) * entry_size;
     char *entries = malloc(entries_size);
     if (!entries)
         return ppi_out_of_memory("start-up's records");
     memcpy(mempcpy(entries, &rank, sizeof rank), mine, size);
 
-    pp_status status =
-        gather(tree, entries, entry_size, deadline + levels_below(tree, tree->place) * LEVEL_GRACE);
-    deadline += PPI_TREE_GRACE + (levels_below(tree, 0) + levels_above(tree->place)) * LEVEL_GRACE;
+    pp_status status = gather(tree, entries, entry_size,
+                              deadline + levels_below(tree, tree->position) * LEVEL_GRACE);
+    deadline +=
+        PPI_EXCHANGE_GRACE + (levels_below(tree, 0) + levels_above(tree->position)) * LEVEL_GRACE;
     if (status == PP_OK)
-        status = tree->place == 0
-                     ? sort_by_rank(tree, entries, everyones, size)
-                     : ask_parent(tree, entries, entries_size, everyones, table_size, deadline);
+        status = tree->position == 0 ? sort_by_rank(tree, entries, everyones, size)
+                                     : exchange_with_parent(tree, entries, entries_size, everyones,
+                                                            table_size, deadline);
     free(entries);
 
-    for (size_t i = 1; i < PPI_TREE_LIFELINES && status == PP_OK; i++)
-        if (tree->lifelines[i].channel.fd >= 0)
-            status =
-                pass_on(tree, &tree->lifelines[i], PPI_BOOT_TABLE, everyones, table_size, deadline);
+    for (size_t i = 1; i < PPI_TREE_EDGES && status == PP_OK; i++)
+        if (ppi_lifeline_is_up(&tree->lifelines[i]))
+            status = send_part(tree, &tree->lifelines[i], PPI_BOOT_TABLE, everyones, table_size,
+                               deadline);
     ppi_pprun_note_start(NULL);
     return status;
 }

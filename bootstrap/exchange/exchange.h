@@ -1,36 +1,44 @@
-/* The meeting: every rank calls the root once, and is told its place in the tree. */
+/* The address exchange: how ranks that know only where the root is come to know every rank.
+ *
+ * A fabric cannot carry a message until both ends know each other's fabric address. So start-up
+ * first exchanges addresses over plain TCP, and only then do the ranks meet on the fabric, in the
+ * registration barrier (core/engine/registration_barrier.c). The exchange has four steps:
+ *
+ *   1. Each rank learns the root's address. The address is either known beforehand (fixed_root.c),
+ *      or broadcast by the launcher or the program (published_root.c).
+ *   2. Each rank connects to the root, proves that it has the job's secret, and sends its contact.
+ *      The root answers with a position in a tree and the parent's contact (root.c, non_root.c).
+ *   3. The ranks connect to their parents, and allgather all contacts over the tree (exchange.c).
+ *   4. assembly/address_exchange.c opens the providers, and allgathers their fabric addresses over
+ *      the same tree (allgather.c).
+ *
+ * The launcher carries at most one small message, and no rank holds a socket for every rank. */
 #ifndef PPI_BOOTSTRAP_EXCHANGE_H
 #define PPI_BOOTSTRAP_EXCHANGE_H
 
 #include "bootstrap/tree/tree.h"
 
+/* How to reach the root, which is usually rank 0. */
 struct ppi_root {
-    const char *hosts; /* Of the root. */
-    const char *who;   /* The root, for errors. */
+    const char *hosts; /* A host list. */
+    const char *name;  /* For error messages. */
     struct ppi_credentials credentials;
-    bool root_may_be_late;
+    bool may_be_late; /* The root may not be listening yet. */
     uint64_t deadline;
 };
 
-/* `listener` is the root's, which this takes over, and -1 on every other rank. */
-pp_status ppi_exchange_contacts(struct ppi_tree *tree, const struct ppi_root *meeting,
-                                int listener);
+/* Runs steps 2 and 3. On the root, `listener` is the listening socket, which this function takes
+ * over. On every other rank it is -1. */
+pp_status ppi_exchange_contacts(struct ppi_tree *tree, const struct ppi_root *root, int listener);
 
-/* Its two sides. Each returns with this rank's lifelines attached and its listener open, and gives
- * its listing. */
+/* The two sides of step 2. Each returns with this rank's listener open and the lifelines to its
+ * parent and children up, and fills in this rank's contact. */
 
-/* For the root, which is nearly always rank 0. Takes over `listener`, and closes it before any
- * rank can finish: so a rank that is early for the next start is never taken for a duplicate. */
-pp_status ppi_exchange_as_root(struct ppi_tree *tree, const struct ppi_root *meeting, int listener,
-                               struct ppi_boot_contact *listing);
-pp_status ppi_exchange_as_non_root(struct ppi_tree *tree, const struct ppi_root *meeting,
-                                   struct ppi_boot_contact *listing);
-
-/* Names the ranks that are not present: "rank 3", or "ranks 1-4, 9". */
-struct ppi_ranks_text {
-    char text[256];
-};
-
-struct ppi_ranks_text ppi_missing_ranks_text(const bool *present, int size);
+/* Closes `listener` before any rank can finish the exchange. So a rank that is early for the next
+ * start at the same address is never taken for a duplicate. */
+pp_status ppi_exchange_as_root(struct ppi_tree *tree, const struct ppi_root *root, int listener,
+                               struct ppi_boot_contact *contact);
+pp_status ppi_exchange_as_non_root(struct ppi_tree *tree, const struct ppi_root *root,
+                                   struct ppi_boot_contact *contact);
 
 #endif

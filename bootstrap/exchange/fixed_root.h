@@ -1,4 +1,4 @@
-/* A meeting at an address that every rank knows beforehand, with a secret that each has. */
+/* The address exchange for ranks that know the root's address and the job's secret beforehand. */
 #ifndef PPI_BOOTSTRAP_FIXED_ROOT_H
 #define PPI_BOOTSTRAP_FIXED_ROOT_H
 

@@ -1,11 +1,11 @@
-/* Every other rank's side of the meeting: call the root, then the parent, then await children. */
+/* The other ranks' side of the address exchange. A rank gets its position from the root, connects
+ * to its parent, and waits for its children. */
 #include "bootstrap/exchange/exchange.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 #include "bootstrap/exchange/allgather.h"
-#include "bootstrap/membership/thread.h"
 #include "bootstrap/tree/contact.h"
 #include "system/deadline.h"
 #include "system/net/call.h"
@@ -21,91 +21,90 @@ struct root_call {
     pp_status status; /* Of opening the listener. */
 };
 
-/* This rank listens only once the root does, and so cannot take the root's port. */
+/* This rank opens its listener only after the root has answered, so that it cannot take the port on
+ * which the root is about to listen. */
 static int prepare_arrival(void *user, const struct ppi_outgoing *attempt, void *request)
 {
-    struct root_call *root = user;
-    const union ppi_endpoint near = ppi_bound_to(attempt->channel.fd);
-    if (root->listener < 0)
-        root->status = ppi_boot_contact_open(
-            root->tree->settings, root->tree->rank, ppi_endpoint_ip(&near),
-            attempt->handshake.loopback_only, &root->listener, &root->arrival.listing);
-    root->arrival.patience = ppi_time_until(root->deadline);
-    memcpy(request, &root->arrival, sizeof root->arrival);
-    root->call.deadline = root->deadline + PPI_TREE_GRACE;
-    return root->status == PP_OK ? 0 : ECANCELED;
+    struct root_call *state = user;
+    const union ppi_endpoint local = ppi_bound_to(attempt->channel.fd);
+    if (state->listener < 0)
+        state->status = ppi_boot_contact_open(
+            state->tree->settings, state->tree->rank, ppi_endpoint_ip(&local),
+            attempt->handshake.loopback_only, &state->listener, &state->arrival.contact);
+    state->arrival.time_left = ppi_time_until(state->deadline);
+    memcpy(request, &state->arrival, sizeof state->arrival);
+    state->call.deadline = state->deadline + PPI_EXCHANGE_GRACE;
+    return state->status == PP_OK ? 0 : ECANCELED;
 }
 
 static pp_status check_root_call(void *user)
 {
-    struct root_call *root = user;
-    return root->status == PP_OK ? ppi_inquiry_check(&root->tree->inquiry) : root->status;
+    struct root_call *state = user;
+    return state->status == PP_OK ? ppi_inquiry_check(&state->tree->inquiry) : state->status;
 }
 
-static pp_status call_root(struct ppi_tree *tree, const struct ppi_root *meeting, int *listener,
-                           struct ppi_boot_contact *listing, struct ppi_boot_place *place)
+/* On success, this rank has its position and listens. `channel` is the connection to the root. */
+static pp_status call_root(struct ppi_tree *tree, const struct ppi_root *root,
+                           struct ppi_boot_contact *contact, struct ppi_boot_position *answer,
+                           struct ppi_channel *channel)
 {
-    struct root_call root = {
-        .call = {.who = meeting->who,
-                 .hosts = meeting->hosts,
-                 .may_be_late = meeting->root_may_be_late,
-                 .config = {.credentials = &meeting->credentials,
-                            .request = {PPI_BOOT_ARRIVAL, &root.arrival, sizeof root.arrival},
-                            .answer = {PPI_BOOT_PLACE, place, sizeof *place},
+    struct root_call state = {
+        .call = {.who = root->name,
+                 .hosts = root->hosts,
+                 .may_be_late = root->may_be_late,
+                 .config = {.credentials = &root->credentials,
+                            .request = {PPI_BOOT_ARRIVAL, &state.arrival, sizeof state.arrival},
+                            .answer = {PPI_BOOT_POSITION, answer, sizeof *answer},
                             .before_request = prepare_arrival,
-                            .user = &root},
-                 .deadline = meeting->deadline,
-                 .timeout = tree->settings->bootstrap_timeout,
+                            .user = &state},
+                 .deadline = root->deadline,
+                 .timeout = tree->timeout,
                  .check = check_root_call},
         .tree = tree,
-        .deadline = meeting->deadline,
+        .deadline = root->deadline,
         .arrival.size = (uint64_t)tree->size,
         .listener = -1};
-    ppi_pprun_note_start(meeting->who);
-    struct ppi_channel *parent = &tree->lifelines[PPI_TREE_PARENT].channel;
-    const pp_status status = ppi_call(&root.call, parent, ppi_thread_error());
-    if (place->place > PPI_TREE_FANOUT)
-        ppi_channel_close(parent);
-    *listener = root.listener;
-    *listing = root.arrival.listing;
+    ppi_pprun_note_start(root->name);
+    pp_status status = ppi_call(&state.call, channel, ppi_thread_error());
+    if (status == PP_OK && (answer->position == 0 || answer->position >= (uint32_t)tree->size))
+        status = ppi_fail(PP_ERR_BOOTSTRAP, "%s gave this rank position %u, in a job of %d",
+                          root->name, answer->position, tree->size);
+    *contact = state.arrival.contact;
+    tree->position = contact->position = answer->position;
+    if (status == PP_OK)
+        ppi_tree_listen(tree, state.listener, &root->credentials.key, answer->salt);
+    else if (state.listener >= 0)
+        close(state.listener);
     return status;
 }
 
 static pp_status call_parent(struct ppi_tree *tree, const struct ppi_boot_contact *parent,
-                             uint64_t deadline)
+                             uint64_t deadline, struct ppi_channel *channel)
 {
-    const struct ppi_boot_contact_text text = ppi_boot_contact_text(parent);
-    const struct ppi_credentials credentials = ppi_tree_credentials(tree, parent->rank);
-    struct ppi_boot_attach attach = {(uint32_t)tree->rank, tree->place};
-    struct ppi_call call = {.who = text.who,
-                            .hosts = text.hosts,
-                            .config = {.credentials = &credentials,
-                                       .request = {PPI_BOOT_ATTACH, &attach, sizeof attach},
-                                       .answer.type = PPI_BOOT_ATTACHED},
-                            .deadline = deadline,
-                            .timeout = tree->settings->bootstrap_timeout};
-    ppi_pprun_note_start(call.who);
-    return ppi_call(&call, &tree->lifelines[PPI_TREE_PARENT].channel, ppi_thread_error());
+    struct ppi_boot_attach self = {(uint32_t)tree->rank, tree->position};
+    const struct ppi_message_buffer request = {PPI_BOOT_ATTACH, &self, sizeof self};
+    ppi_pprun_note_start(ppi_boot_contact_text(parent).who);
+    return ppi_tree_call(tree, parent, request,
+                         (struct ppi_message_buffer){.type = PPI_BOOT_ATTACHED}, deadline, channel,
+                         ppi_thread_error());
 }
 
-static pp_status await_children(struct ppi_tree *tree, const struct ppi_boot_contact *listing,
+static pp_status await_children(struct ppi_tree *tree, const struct ppi_boot_contact *contact,
                                 uint64_t deadline)
 {
     pp_status status = PP_OK;
-    uint32_t child;
     ppi_pprun_note_start("ranks that have yet to join");
-    for (size_t i = 1; i < PPI_TREE_LIFELINES && ppi_tree_neighbour(tree, tree->place, i, &child);
-         i++) {
-        while (status == PP_OK && tree->lifelines[i].channel.fd < 0) {
+    for (size_t edge = 1; edge <= ppi_tree_child_count(tree->size, tree->position); edge++) {
+        while (status == PP_OK && tree->lifelines[edge].state == PPI_LIFELINE_CLOSED) {
             if (ppi_time_until(deadline) == 0)
                 return ppi_fail(PP_ERR_BOOTSTRAP,
                                 "a rank did not reach %s at %s within %s; its own output should "
                                 "say why. Behind a firewall, set PP_PORT_RANGE to ports that are "
                                 "open",
-                                ppi_boot_contact_text(listing).who,
-                                ppi_boot_contact_text(listing).hosts,
-                                ppi_time_text(tree->settings->bootstrap_timeout).text);
-            status = ppi_tree_wait(tree, NULL, deadline);
+                                ppi_boot_contact_text(contact).who,
+                                ppi_boot_contact_text(contact).hosts,
+                                ppi_time_text(tree->timeout).text);
+            status = ppi_exchange_wait(tree, NULL, deadline);
             if (status == PP_OK)
                 status = ppi_tree_check(tree);
         }
@@ -113,26 +112,19 @@ static pp_status await_children(struct ppi_tree *tree, const struct ppi_boot_con
     return status;
 }
 
-pp_status ppi_exchange_as_non_root(struct ppi_tree *tree, const struct ppi_root *meeting,
-                                   struct ppi_boot_contact *listing)
+pp_status ppi_exchange_as_non_root(struct ppi_tree *tree, const struct ppi_root *root,
+                                   struct ppi_boot_contact *contact)
 {
-    int listener = -1;
-    struct ppi_boot_place place = {0};
-    pp_status status = call_root(tree, meeting, &listener, listing, &place);
-    if (status == PP_OK && (place.place == 0 || place.place >= (uint32_t)tree->size))
-        status = ppi_fail(PP_ERR_BOOTSTRAP, "%s gave this rank place %u, in a job of %d",
-                          meeting->who, place.place, tree->size);
-    if (status != PP_OK) {
-        if (listener >= 0)
-            close(listener);
+    struct ppi_boot_position answer = {0};
+    struct ppi_channel channel = PPI_NO_CHANNEL;
+    pp_status status = call_root(tree, root, contact, &answer, &channel);
+    /* For a child of the root, the connection to the root becomes the lifeline. */
+    if (status != PP_OK || tree->position > PPI_TREE_FANOUT)
+        ppi_channel_close(&channel);
+    if (status == PP_OK && tree->position > PPI_TREE_FANOUT)
+        status = call_parent(tree, &answer.parent, root->deadline, &channel);
+    if (status != PP_OK)
         return status;
-    }
-    tree->key = ppi_sign(&meeting->credentials.key, "job", &place.salt, sizeof place.salt);
-    tree->place = listing->place = place.place;
-    tree->lifelines[PPI_TREE_PARENT].rank = (int)place.parent.rank;
-    ppi_tree_listen(tree, listener);
-    if (place.place > PPI_TREE_FANOUT)
-        status = call_parent(tree, &place.parent, meeting->deadline);
-    return status == PP_OK ? await_children(tree, listing, meeting->deadline + PPI_TREE_GRACE)
-                           : status;
+    ppi_lifeline_attach(&tree->lifelines[PPI_TREE_PARENT], (int)answer.parent.rank, &channel);
+    return await_children(tree, contact, root->deadline + PPI_EXCHANGE_GRACE);
 }

@@ -1,4 +1,4 @@
-/* Sends rank 0's invitation by a launcher's courier or the program's exchange, and follows it. */
+/* Publishes rank 0's record, and starts the exchange of contacts from that record. */
 #include "bootstrap/exchange/published_root.h"
 
 #include <stdlib.h>
@@ -10,117 +10,120 @@
 #include "system/deadline.h"
 #include "system/random.h"
 
-enum { FEW_RANKS = 64 }; /* Whose invitations fit on any stack. */
+/* The record's size and first word are the same in every release. */
+struct root_record {
+    uint32_t version;
+    uint32_t rank, size; /* As the sender has them. The size is 0 if the sender is out of memory. */
+    /* Only rank 0 fills in the rest. */
+    struct ppi_key secret;
+    struct ppi_boot_contact contact; /* The port is 0 if rank 0 could not listen. */
+};
+static_assert(sizeof(struct root_record) == 300, "wire format");
+static_assert(sizeof(struct root_record) <= PPI_MAX_BROADCAST, "a launcher can carry the record");
 
-/* Whatever it returns, there is an invitation to deliver, for the others wait for one. */
-static pp_status write_invitation(const struct ppi_settings *settings, int rank, int size,
-                                  struct ppi_root_record *invitation, int *listener)
+enum { RECORDS_ON_STACK = 64 };
+
+/* The record must be sent even if this function fails, because the other ranks wait for it. */
+static pp_status write_record(const struct ppi_tree *tree, struct root_record *record,
+                              int *listener)
 {
-    *invitation = (struct ppi_root_record){
-        .version = PPI_WIRE_VERSION, .rank = (uint32_t)rank, .size = (uint32_t)size};
+    *record = (struct root_record){
+        .version = PPI_WIRE_VERSION, .rank = (uint32_t)tree->rank, .size = (uint32_t)tree->size};
     *listener = -1;
-    pp_status status =
-        rank == 0 ? ppi_random(&invitation->secret, sizeof invitation->secret) : PP_OK;
-    if (status == PP_OK && rank == 0)
-        status = ppi_boot_contact_open(settings, 0, ppi_ip_loopback(), false, listener,
-                                       &invitation->listing);
-    return status;
+    if (tree->rank != 0)
+        return PP_OK;
+    const pp_status status = ppi_random(&record->secret, sizeof record->secret);
+    return status == PP_OK ? ppi_boot_contact_open(tree->settings, 0, ppi_ip_loopback(), false,
+                                                   listener, &record->contact)
+                           : status;
 }
 
-/* Takes over `listener`, even when `status` is already a failure. */
-static pp_status meet_by_invitation(struct ppi_tree *tree, pp_status status,
-                                    struct ppi_root_record *invitation, int listener)
+/* `status` is the outcome so far. Takes over `listener` and erases `record`, even after a failure.
+ */
+static pp_status exchange_from_record(struct ppi_tree *tree, pp_status status,
+                                      struct root_record *record, int listener)
 {
-    const struct ppi_boot_contact_text root = ppi_boot_contact_text(&invitation->listing);
-    struct ppi_root meeting = {.hosts = root.hosts,
-                               .who = root.who,
-                               .credentials = {PPI_WIRE_VERSION,
-                                               ppi_sign_word(&invitation->secret, "label", "", 0),
-                                               invitation->secret},
-                               .deadline = ppi_deadline_in(tree->settings->bootstrap_timeout)};
-    if (status == PP_OK && invitation->listing.port == 0)
+    const struct ppi_boot_contact_text text = ppi_boot_contact_text(&record->contact);
+    struct ppi_root root = {.hosts = text.hosts,
+                            .name = text.who,
+                            .credentials = {PPI_WIRE_VERSION,
+                                            ppi_sign_word(&record->secret, "label", "", 0),
+                                            record->secret},
+                            .deadline = ppi_deadline_in(tree->timeout)};
+    if (status == PP_OK && record->contact.port == 0)
         status = ppi_fail(PP_ERR_BOOTSTRAP, "rank 0 could not listen; its own output says why");
     if (status == PP_OK)
-        status = ppi_exchange_contacts(tree, &meeting, listener);
+        status = ppi_exchange_contacts(tree, &root, listener);
     else if (listener >= 0)
         close(listener);
-    explicit_bzero(&meeting.credentials, sizeof meeting.credentials);
-    explicit_bzero(invitation, sizeof *invitation);
+    explicit_bzero(&root.credentials, sizeof root.credentials);
+    explicit_bzero(record, sizeof *record);
     return status;
 }
 
 pp_status ppi_exchange_through_launcher(struct ppi_tree *tree,
-                                        const struct ppi_process_manager *courier)
+                                        const struct ppi_process_manager *manager)
 {
-    void *session;
-    pp_status status = courier->open(tree->settings, &session, &tree->rank, &tree->size);
-    if (status != PP_OK)
-        return status;
-    tree->goodbye = courier->goodbye;
-    if (tree->size == 1) {
-        courier->close(session);
-        return PP_OK;
-    }
-    struct ppi_root_record invitation;
+    struct root_record record;
     int listener;
-    status = write_invitation(tree->settings, tree->rank, tree->size, &invitation, &listener);
-    pp_status delivered = courier->deliver(session, &invitation);
-    courier->close(session);
-    return meet_by_invitation(tree, status == PP_OK ? delivered : status, &invitation, listener);
+    const pp_status status = write_record(tree, &record, &listener);
+    const pp_status sent =
+        manager->broadcast(tree->timeout, tree->rank, tree->size, &record, sizeof record);
+    return exchange_from_record(tree, status == PP_OK ? sent : status, &record, listener);
 }
 
-/* Every rank sees the same records, and so comes to the same verdict. */
-static pp_status check_claims(const struct ppi_root_record *everyones, int size)
+/* Every rank checks the same records, so either all ranks fail here or none does. */
+static pp_status check_records(const struct root_record *records, int size)
 {
     for (int i = 0; i < size; i++) {
-        if (everyones[i].version != everyones[0].version)
+        if (records[i].version != records[0].version)
             return ppi_fail(PP_ERR_BOOTSTRAP,
                             "rank %d has wire version %u, but rank 0 has %u; run the same release "
                             "of parcelport on every host",
-                            i, everyones[i].version, everyones[0].version);
-        if (everyones[i].size == 0)
+                            i, records[i].version, records[0].version);
+        if (records[i].size == 0)
             return ppi_fail(PP_ERR_BOOTSTRAP, "rank %d could not start: it is out of memory", i);
-        if (everyones[i].rank != (uint32_t)i || everyones[i].size != (uint32_t)size)
+        if (records[i].rank != (uint32_t)i || records[i].size != (uint32_t)size)
             return ppi_fail(PP_ERR_BOOTSTRAP,
                             "record %d of the program's exchange is from rank %d of %d; give "
                             "pp_start_with the ranks and the size that the exchange has",
-                            i, (int)everyones[i].rank, (int)everyones[i].size);
+                            i, (int)records[i].rank, (int)records[i].size);
     }
     return PP_OK;
 }
 
 pp_status ppi_decline_exchange(int rank, int size, pp_exchange exchange, void *user)
 {
-    const struct ppi_root_record regrets = {.version = PPI_WIRE_VERSION, .rank = (uint32_t)rank};
-    struct ppi_root_record few[FEW_RANKS];
-    struct ppi_root_record *everyones = size <= FEW_RANKS ? few : calloc((size_t)size, sizeof *few);
-    if (everyones && size > 1) {
-        exchange(&regrets, everyones, sizeof regrets, user);
-        explicit_bzero(everyones, sizeof *everyones);
+    const struct root_record mine = {.version = PPI_WIRE_VERSION, .rank = (uint32_t)rank};
+    struct root_record on_stack[RECORDS_ON_STACK];
+    struct root_record *records =
+        size <= RECORDS_ON_STACK ? on_stack : calloc((size_t)size, sizeof mine);
+    if (records && size > 1) {
+        exchange(&mine, records, sizeof mine, user);
+        explicit_bzero(records, sizeof mine);
     }
-    if (everyones != few)
-        free(everyones);
+    if (records != on_stack)
+        free(records);
     return ppi_out_of_memory("start-up");
 }
 
-/* The one call of `exchange`. Nothing that fails on one rank alone may skip it. */
+/* `exchange` is collective, so a failure on this rank alone must not skip the call. */
 pp_status ppi_exchange_through_program(struct ppi_tree *tree, pp_exchange exchange, void *user)
 {
-    struct ppi_root_record invitation;
-    struct ppi_root_record *everyones = calloc((size_t)tree->size, sizeof invitation);
-    if (!everyones)
+    struct root_record record;
+    struct root_record *records = calloc((size_t)tree->size, sizeof record);
+    if (!records)
         return ppi_decline_exchange(tree->rank, tree->size, exchange, user);
     int listener;
-    pp_status status =
-        write_invitation(tree->settings, tree->rank, tree->size, &invitation, &listener);
-    pp_status exchanged = exchange(&invitation, everyones, sizeof invitation, user);
+    pp_status status = write_record(tree, &record, &listener);
+    const pp_status exchanged = exchange(&record, records, sizeof record, user);
     if (exchanged != PP_OK)
         status = ppi_fail(PP_ERR_BOOTSTRAP, "the program's exchange failed on rank %d: %s",
                           tree->rank, pp_strerror(exchanged));
     if (status == PP_OK)
-        status = check_claims(everyones, tree->size);
-    invitation = everyones[0];
-    explicit_bzero(everyones, sizeof invitation);
-    free(everyones);
-    return meet_by_invitation(tree, status, &invitation, listener);
+        status = check_records(records, tree->size);
+    record = records[0];
+    explicit_bzero(records, sizeof record);
+    free(records);
+    return exchange_from_record(tree, status, &record, listener);
 }

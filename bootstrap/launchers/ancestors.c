@@ -1,5 +1,5 @@
-/* Launchers nest: srun starts torchrun, or mpiexec's proxies. The innermost one is the nearest
- * ancestor that did not itself have one of the variables that this process has. */
+/* Launchers can be nested, as when srun starts torchrun. The innermost launcher is the nearest
+ * ancestor process whose own environment lacks a launcher's variable that this process has. */
 #include "bootstrap/launchers/ancestors.h"
 
 #include <stdbool.h>
@@ -10,17 +10,17 @@
 
 enum { MAX_GENERATIONS = 32 };
 
-static FILE *open_about(long pid, const char *what)
+static FILE *open_proc_file(long pid, const char *what)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%ld/%s", pid, what);
     return fopen(path, "re");
 }
 
-/* 0 if there is none, or it is hidden. */
+/* Returns 0 if the process has no parent, or /proc does not show the process. */
 static long parent_of(long pid)
 {
-    FILE *status = open_about(pid, "status");
+    FILE *status = open_proc_file(pid, "status");
     if (!status)
         return 0;
     long parent = 0;
@@ -31,11 +31,12 @@ static long parent_of(long pid)
     return parent;
 }
 
-/* An environment that cannot be read is a daemon's, which shares nothing with a job. */
+/* Whether the process has the variable, with the value that it has here. An environment that cannot
+ * be read belongs to another user's daemon, which shares no variable with a job. */
 static bool shares_variable(long pid, const char *name)
 {
     const char *value = getenv(name);
-    FILE *environment = value ? open_about(pid, "environ") : NULL;
+    FILE *environment = value ? open_proc_file(pid, "environ") : NULL;
     if (!environment)
         return false;
     char *entry = NULL;

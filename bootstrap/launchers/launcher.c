@@ -1,4 +1,4 @@
-/* Reads the launchers' variables. */
+/* Recognises each launcher by its environment variables. */
 #include "bootstrap/launchers/launcher.h"
 
 #include <stdio.h>
@@ -13,8 +13,12 @@
 #include "bootstrap/launchers/nodelist.h"
 #include "system/hash.h"
 
-/* With no port to be told, the root takes the first free one of a few that all ranks can work out.
- * They lie below the ports that the kernel hands out, and below Kubernetes' node ports. */
+/* If several launchers have left variables, and nothing shows which is innermost, the first wins.
+ */
+enum kind { BY_SETTINGS, BY_PMIX, BY_PMI, BY_TORCHRUN, BY_SLURM, BY_NOBODY };
+
+/* If the launcher gives no port, the root takes the first free one of a few ports that every rank
+ * derives from the job's name. They lie below the ephemeral ports and Kubernetes' node ports. */
 enum { DERIVED_PORTS = 8, FIRST_DERIVED_PORT = 20000, LAST_DERIVED_PORT = 29999 };
 
 /* Slurm numbers its batch, external and interactive steps from here up. Their one process sees the
@@ -103,29 +107,35 @@ static const struct {
     const char *name;
     bool (*is_present)(void);
     const char *marker; /* A variable that the launcher sets for each process that it starts. */
+    const struct ppi_process_manager *manager;
 } launchers[] = {
-    [PPI_BY_SETTINGS] = {"PP_RANK and PP_SIZE", NULL, "PP_RANK"},
-    [PPI_BY_PMIX] = {"PMIx", has_pmix, "PMIX_NAMESPACE"},
-    [PPI_BY_PMI] = {"PMI", has_pmi, "PMI_FD"},
-    [PPI_BY_TORCHRUN] = {"torchrun's variables", has_torchrun, "RANK"},
-    [PPI_BY_SLURM] = {"Slurm's variables", has_slurm, "SLURM_STEP_ID"},
-    [PPI_BY_NOBODY] = {"no launcher", NULL, NULL},
+    [BY_SETTINGS] = {"PP_RANK and PP_SIZE", NULL, "PP_RANK", NULL},
+    [BY_PMIX] = {"PMIx", has_pmix, "PMIX_NAMESPACE", &ppi_pmix},
+    [BY_PMI] = {"PMI", has_pmi, "PMI_FD", &ppi_pmi},
+    [BY_TORCHRUN] = {"torchrun's variables", has_torchrun, "RANK", NULL},
+    [BY_SLURM] = {"Slurm's variables", has_slurm, "SLURM_STEP_ID", NULL},
+    [BY_NOBODY] = {"no launcher", NULL, NULL, NULL},
 };
 
-enum ppi_launcher_kind ppi_launcher_in_environment(void)
+static enum kind innermost(void)
 {
-    enum ppi_launcher_kind present[PPI_BY_NOBODY];
-    const char *markers[PPI_BY_NOBODY];
+    enum kind present[BY_NOBODY];
+    const char *markers[BY_NOBODY];
     size_t count = 0;
-    for (enum ppi_launcher_kind kind = PPI_BY_PMIX; kind < PPI_BY_NOBODY; kind++) {
+    for (enum kind kind = BY_PMIX; kind < BY_NOBODY; kind++) {
         if (launchers[kind].is_present()) {
             present[count] = kind;
             markers[count++] = launchers[kind].marker;
         }
     }
     if (count == 0)
-        return PPI_BY_NOBODY;
+        return BY_NOBODY;
     return present[count == 1 ? 0 : ppi_newest_variable(markers, count)];
+}
+
+const struct ppi_process_manager *ppi_launcher_process_manager(void)
+{
+    return launchers[innermost()].manager;
 }
 
 static pp_status read_settings(const struct ppi_settings *settings, struct ppi_launcher *launcher)
@@ -140,6 +150,7 @@ static pp_status read_settings(const struct ppi_settings *settings, struct ppi_l
                         "%s is not set, but ranks that are started by hand need all of PP_RANK, "
                         "PP_SIZE and PP_ROOT",
                         lacking);
+    launcher->may_be_pprun = ppi_settings_origin(settings, "rank") == PPI_FROM_ENVIRONMENT;
     launcher->size = (int)settings->size;
     launcher->rank = settings->size == 1 ? 0 : (int)settings->rank;
     launcher->is_root = launcher->rank == 0;
@@ -253,34 +264,36 @@ static void warn_of_lost_launcher(const struct ppi_settings *settings, const str
 }
 
 /* The settings win, but for a PP_RANK that a launcher with a server of its own merely passed on. */
-static enum ppi_launcher_kind choose(const struct ppi_settings *settings)
+static enum kind choose(const struct ppi_settings *settings)
 {
     if (settings->rank == PPI_UNSET && settings->size == PPI_UNSET)
-        return ppi_launcher_in_environment();
+        return innermost();
     if (ppi_settings_origin(settings, "rank") != PPI_FROM_ENVIRONMENT)
-        return PPI_BY_SETTINGS;
-    enum ppi_launcher_kind other = ppi_launcher_in_environment();
-    const char *const markers[] = {launchers[PPI_BY_SETTINGS].marker, launchers[other].marker};
-    bool has_server = other == PPI_BY_PMIX || other == PPI_BY_PMI;
-    return has_server && ppi_newest_variable(markers, 2) == 1 ? other : PPI_BY_SETTINGS;
+        return BY_SETTINGS;
+    enum kind other = innermost();
+    const char *const markers[] = {launchers[BY_SETTINGS].marker, launchers[other].marker};
+    return launchers[other].manager && ppi_newest_variable(markers, 2) == 1 ? other : BY_SETTINGS;
 }
 
 pp_status ppi_launcher_find(const struct ppi_settings *settings, const struct ppi_log *log,
                             struct ppi_launcher *launcher)
 {
-    enum ppi_launcher_kind kind = choose(settings);
-    *launcher = (struct ppi_launcher){.kind = kind,
+    enum kind kind = choose(settings);
+    *launcher = (struct ppi_launcher){.manager = launchers[kind].manager,
                                       .name = launchers[kind].name,
                                       .size = 1,
                                       .root_name = "rank 0",
                                       .root = settings->root};
-    if (kind == PPI_BY_SETTINGS)
+    if (launcher->manager)
+        return launcher->manager->identify(settings->bootstrap_timeout, &launcher->rank,
+                                           &launcher->size);
+    if (kind == BY_SETTINGS)
         return read_settings(settings, launcher);
-    if (kind == PPI_BY_TORCHRUN)
+    if (kind == BY_TORCHRUN)
         return read_torchrun(settings, launcher);
-    if (kind == PPI_BY_SLURM)
+    if (kind == BY_SLURM)
         return read_slurm(settings, launcher);
-    if (kind == PPI_BY_NOBODY)
+    if (kind == BY_NOBODY)
         warn_of_lost_launcher(settings, log);
     return PP_OK;
 }

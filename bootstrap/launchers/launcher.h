@@ -1,38 +1,29 @@
-/* Which launcher started this process, and what its variables say. */
+/* Finds out which launcher started this process, and reads that launcher's variables. */
 #ifndef PPI_BOOTSTRAP_LAUNCHER_H
 #define PPI_BOOTSTRAP_LAUNCHER_H
 
 #include "base/settings/settings.h"
-
-/* When several have left variables and nothing shows which is innermost, the earliest wins. */
-enum ppi_launcher_kind {
-    PPI_BY_SETTINGS, /* pprun, or by hand. */
-    PPI_BY_PMIX,
-    PPI_BY_PMI,
-    PPI_BY_TORCHRUN,
-    PPI_BY_SLURM,
-    PPI_BY_NOBODY,
-};
+#include "bootstrap/launchers/process_manager.h"
 
 struct ppi_launcher {
-    enum ppi_launcher_kind kind;
     const char *name;
-    int rank, size; /* PMIx and PMI leave these to be asked for. */
+    int rank, size;
+    bool may_be_pprun;                         /* The rank came from PP_RANK. */
+    const struct ppi_process_manager *manager; /* NULL if the launcher cannot broadcast. */
 
-    /* The rest is for a job of several whose launcher carries no messages. */
+    /* The rest is for a job of several ranks that has no process manager. */
     bool is_root;
-    const char *root_name; /* For errors. */
-    bool spans_hosts;      /* Known to, even if this rank finds the root on loopback. */
-    const char *root;      /* Its host list: the `root` setting, or else `derived_root`. */
-    char job[128];         /* Tells this job from others whose derived ports are the same. */
+    const char *root_name; /* For error messages. */
+    bool spans_hosts;      /* The job may span hosts, even if `root` is a loopback address. */
+    const char *root;      /* A host list: the `root` setting, or else `derived_root`. */
+    char job[128];         /* Tells this job from other jobs that derive the same ports. */
     char derived_root[2304];
 };
 
-/* The innermost launcher, leaving out the settings. */
-enum ppi_launcher_kind ppi_launcher_in_environment(void);
-
 pp_status ppi_launcher_find(const struct ppi_settings *settings, const struct ppi_log *log,
                             struct ppi_launcher *launcher);
+/* The process manager of the innermost launcher, whatever the settings say, or NULL. */
+const struct ppi_process_manager *ppi_launcher_process_manager(void);
 
 /* The socket that PMI_FD names, or -1. */
 int ppi_launcher_pmi_socket(void);

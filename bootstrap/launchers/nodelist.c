@@ -16,7 +16,7 @@ enum { MAX_DIGITS = 18 };
 struct expansion {
     const char *text, *where;
     struct ppi_nodelist *list;
-    char name[PPI_NODELIST_MAX_NAME + 1]; /* The part that is settled so far. */
+    char name[PPI_NODELIST_MAX_NAME + 1]; /* The prefix that has been expanded so far. */
 };
 
 static pp_status refuse(const char *text, const char *where, const char *reason)
@@ -63,8 +63,9 @@ static pp_status add_name(struct expansion *expansion)
     return PP_OK;
 }
 
-/* Adds every name that is the first `length` bytes of expansion->name, then what `*rest` spells up
- * to its separator. Leaves *rest there. Each level adds to the name, which bounds the depth. */
+/* Expands `*rest` up to the next separator, and leaves `*rest` at that separator. Each result is
+ * added to the list, behind the first `length` bytes of expansion->name. Every level of recursion
+ * makes the name longer, which bounds the depth. */
 static pp_status expand_name(struct expansion *expansion, size_t length, const char **rest)
 {
     const char *text = expansion->text, *where = expansion->where, *at = *rest;

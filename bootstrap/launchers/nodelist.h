@@ -1,4 +1,4 @@
-/* Slurm's short forms for lists of hosts and of task counts. */
+/* Parses Slurm's compressed lists of hosts and of task counts. */
 #ifndef PPI_BOOTSTRAP_NODELIST_H
 #define PPI_BOOTSTRAP_NODELIST_H
 
@@ -11,10 +11,10 @@ struct ppi_nodelist {
     size_t count;
 };
 
-/* Both fail with PP_ERR_BOOTSTRAP, and then leave nothing to free. `where` opens the sentence of a
- * failure, as in "SLURM_JOB_NODELIST". On success there is at least one entry. */
+/* Both parsers fail with PP_ERR_BOOTSTRAP, and then leave nothing to free. `where` names the text
+ * in the error message, as in "SLURM_JOB_NODELIST". On success there is at least one entry. */
 
-/* "h-[008-011,20]" or "r[1-2]n[1-2],x". */
+/* Expands a list such as "h-[008-011,20]" or "r[1-2]n[1-2],x". */
 pp_status ppi_nodelist_expand(const char *text, const char *where, struct ppi_nodelist *list);
 void ppi_nodelist_free(struct ppi_nodelist *list);
 

@@ -1,7 +1,5 @@
-/* The PMI-1 wire protocol, as MPICH's mpiexec and srun --mpi=pmi2 speak it: one line of key=value
- * words each way, on a socket that the process inherits. */
-#include "bootstrap/exchange/published_root.h"
-
+/* A client of the PMI-1 wire protocol, which MPICH's mpiexec and srun --mpi=pmi2 serve. A request
+ * and its answer are each one line of key=value words, on a socket that the process inherits. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -12,18 +10,20 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "bootstrap/launchers/launcher.h"
+#include "bootstrap/launchers/process_manager.h"
 #include "system/deadline.h"
 #include "system/descriptors.h"
 #include "system/random.h"
 
-enum { MAX_LINE = 2048, MAX_NAME = 256, HEX_SIZE = 2 * sizeof(struct ppi_root_record) + 1 };
+enum { MAX_LINE = 2048, MAX_NAME = 256, HEX_SIZE = 2 * PPI_MAX_BROADCAST + 1 };
 
 struct session {
-    int fd, rank;
+    int fd;
     uint64_t timeout;
     char store[MAX_NAME];  /* The job's key-value space. */
-    char answer[MAX_LINE]; /* The last one, with a space at each end. */
+    char answer[MAX_LINE]; /* The last answer, with a space at each end. */
 };
 
 static pp_status fail_to_talk(const struct session *session, const char *request)
@@ -39,8 +39,8 @@ static pp_status fail_to_talk(const struct session *session, const char *request
                     (int)strcspn(request, " \n"), request, session->fd, ppi_errno_text(errno).text);
 }
 
-/* The socket is shared with whoever else speaks PMI in this process, so its flags stay as they are
- * and nothing is read past the answer's end. */
+/* An MPI library in this process may use the same socket. So the socket's flags are left alone, and
+ * nothing is read past the end of an answer. */
 static bool transfer(int fd, short direction, char *bytes, size_t size, uint64_t deadline)
 {
     while (size > 0) {
@@ -104,7 +104,7 @@ static pp_status expect_success(const struct session *session, pp_status status)
     return status == PP_OK && !succeeded(session) ? fail_on_answer(session) : status;
 }
 
-/* `key` is as in " value=". */
+/* Copies one value out of the last answer. `key` has the form " value=". */
 static pp_status take_field(const struct session *session, const char *key, char *value,
                             size_t room)
 {
@@ -116,54 +116,41 @@ static pp_status take_field(const struct session *session, const char *key, char
     return PP_OK;
 }
 
-/* The launcher ends a job whose process exits without saying goodbye, and hangs up on one that has
- * said it. A process may start more ports, or MPI, so the goodbye has to wait for its exit. The
- * note that one is owed is kept on the socket, as its owner: that has no effect without O_ASYNC,
- * and a forked child can tell that the debt is not its own. */
-static void owe_goodbye(int fd)
+/* The launcher ends the job if a process exits without sending `finalize`, and closes the socket of
+ * a process that has sent it. So `finalize` has to wait until the process exits. The process that
+ * owes it is recorded as the socket's owner. An owner has no effect without O_ASYNC, and a forked
+ * child can see that it is not the owner. */
+static bool owes_finalize(int fd)
 {
-    fcntl(fd, F_SETOWN, getpid());
+    return fcntl(fd, F_GETOWN) == getpid();
 }
 
-__attribute__((destructor)) static void say_goodbye(void)
+__attribute__((destructor)) static void finalize(void)
 {
     struct session session = {.fd = ppi_launcher_pmi_socket(), .timeout = PPI_SECOND};
-    if (session.fd >= 0 && fcntl(session.fd, F_GETOWN) == getpid())
+    if (session.fd >= 0 && owes_finalize(session.fd))
         ask(&session, "cmd=finalize\n");
 }
 
-static pp_status greet(struct session *session)
+/* Sends `init`, unless this process has sent it before. */
+static pp_status initialize(struct session *session)
 {
+    if (owes_finalize(session->fd))
+        return PP_OK;
+    fcntl(session->fd, F_SETOWN, getpid());
     return expect_success(session, ask(session, "cmd=init pmi_version=1 pmi_subversion=1\n"));
 }
 
-static pp_status open_session(const struct ppi_settings *settings, void **opened, int *rank,
-                              int *size)
+static pp_status identify(uint64_t timeout, int *rank, int *size)
 {
-    struct session *session = calloc(1, sizeof *session);
-    if (!session)
-        return ppi_out_of_memory("PMI");
-    session->timeout = settings->bootstrap_timeout;
-    session->fd = ppi_launcher_pmi_socket();
-    pp_status status = ppi_launcher_number("PMI_SIZE", 1, PPI_MAX_RANKS, size);
-    if (status == PP_OK)
-        status = ppi_launcher_number("PMI_RANK", 0, *size - 1, rank);
-    if (status == PP_OK && *size > 1) {
-        session->rank = *rank;
-        if (fcntl(session->fd, F_GETOWN) != getpid())
-            status = greet(session);
-        owe_goodbye(session->fd);
-    }
-    if (status == PP_OK)
-        *opened = session;
-    else
-        free(session);
-    return status;
+    (void)timeout;
+    const pp_status status = ppi_launcher_number("PMI_SIZE", 1, PPI_MAX_RANKS, size);
+    return status == PP_OK ? ppi_launcher_number("PMI_RANK", 0, *size - 1, rank) : status;
 }
 
-/* A key can be put only once, so each start takes the next number. The keys in the store show how
- * many came before, and a search that doubles its steps finds their end. */
-static pp_status count_earlier_starts(struct session *session, unsigned *count)
+/* A key can be put only once, so each start of a port uses the next number in its key. An
+ * exponential search of the store finds out how many numbers are taken. */
+static pp_status count_keys(struct session *session, unsigned *count)
 {
     *count = 0;
     for (unsigned step = 1; step > 0;) {
@@ -177,69 +164,63 @@ static pp_status count_earlier_starts(struct session *session, unsigned *count)
     return PP_OK;
 }
 
-static pp_status barrier(struct session *session)
-{
-    return expect_success(session, ask(session, "cmd=barrier_in\n"));
-}
-
-static pp_status put_invitation(struct session *session, const struct ppi_root_record *invitation)
+static pp_status put_record(struct session *session, const void *record, size_t size)
 {
     char hex[HEX_SIZE];
-    unsigned earlier;
-    ppi_hex(invitation, sizeof *invitation, hex);
-    pp_status status = count_earlier_starts(session, &earlier);
+    unsigned keys;
+    ppi_hex(record, size, hex);
+    pp_status status = count_keys(session, &keys);
     if (status == PP_OK)
         status = ask(session, "cmd=put kvsname=%s key=parcelport-%u value=%s\n", session->store,
-                     earlier, hex);
+                     keys, hex);
     return expect_success(session, status);
 }
 
-static pp_status get_invitation(struct session *session, struct ppi_root_record *invitation)
+static pp_status get_record(struct session *session, uint8_t *record, size_t size)
 {
     char hex[HEX_SIZE] = "";
-    unsigned starts;
-    pp_status status = count_earlier_starts(session, &starts);
+    unsigned keys;
+    pp_status status = count_keys(session, &keys);
     if (status == PP_OK)
-        status = ask(session, "cmd=get kvsname=%s key=parcelport-%u\n", session->store, starts - 1);
+        status = ask(session, "cmd=get kvsname=%s key=parcelport-%u\n", session->store, keys - 1);
     if (expect_success(session, status) != PP_OK ||
         take_field(session, " value=", hex, sizeof hex) != PP_OK)
         return PP_ERR_BOOTSTRAP;
-    if (strspn(hex, "0123456789abcdef") != HEX_SIZE - 1)
+    if (strspn(hex, "0123456789abcdef") != 2 * size)
         return fail_on_answer(session);
-    for (size_t i = 0; i < sizeof *invitation; i++)
-        ((uint8_t *)invitation)[i] =
-            (uint8_t)strtoul((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, NULL, 16);
+    for (size_t i = 0; i < size; i++)
+        record[i] = (uint8_t)strtoul((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, NULL, 16);
     return PP_OK;
 }
 
-/* Rank 0 cannot put the next invitation before every rank has come with this one, so after the
- * barrier the newest is the right one. */
-static pp_status deliver(void *opened, struct ppi_root_record *invitation)
+/* Rank 0 cannot put the record of its next start until every rank has used this record to reach
+ * rank 0. So after the barrier, the newest key is the right one. */
+static pp_status broadcast(uint64_t timeout, int rank, int size, void *record, size_t record_size)
 {
-    struct session *session = opened;
-    pp_status status = expect_success(session, ask(session, "cmd=get_my_kvsname\n"));
+    (void)size;
+    struct session session = {.fd = ppi_launcher_pmi_socket(), .timeout = timeout};
+    pp_status status = initialize(&session);
     if (status == PP_OK)
-        status = take_field(session, " kvsname=", session->store, sizeof session->store);
-    if (status == PP_OK && session->rank == 0)
-        status = put_invitation(session, invitation);
+        status = expect_success(&session, ask(&session, "cmd=get_my_kvsname\n"));
     if (status == PP_OK)
-        status = barrier(session);
-    return status == PP_OK && session->rank != 0 ? get_invitation(session, invitation) : status;
-}
-
-static void close_session(void *session)
-{
-    explicit_bzero(session, sizeof(struct session));
-    free(session);
+        status = take_field(&session, " kvsname=", session.store, sizeof session.store);
+    if (status == PP_OK && rank == 0)
+        status = put_record(&session, record, record_size);
+    if (status == PP_OK)
+        status = expect_success(&session, ask(&session, "cmd=barrier_in\n"));
+    if (status == PP_OK && rank != 0)
+        status = get_record(&session, record, record_size);
+    explicit_bzero(&session, sizeof session);
+    return status;
 }
 
 static void abort_job(int exit_code)
 {
     struct session session = {.fd = ppi_launcher_pmi_socket(), .timeout = PPI_SECOND};
-    /* There is no answer. The wait keeps this process's exit from reaching the launcher first. */
-    if (session.fd >= 0 && (fcntl(session.fd, F_GETOWN) == getpid() || greet(&session) == PP_OK))
+    /* No answer comes. Waiting for one keeps this process's exit from reaching the launcher before
+     * the request does. */
+    if (session.fd >= 0 && initialize(&session) == PP_OK)
         ask(&session, "cmd=abort exitcode=%d\n", exit_code);
 }
 
-const struct ppi_process_manager ppi_pmi = {open_session, deliver, close_session, abort_job,
-                                            say_goodbye};
+const struct ppi_process_manager ppi_pmi = {identify, broadcast, abort_job, finalize};

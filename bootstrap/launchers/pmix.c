@@ -1,7 +1,5 @@
-/* PMIx, as Open MPI's mpirun and srun --mpi=pmix serve it. The library is loaded only when one of
- * them started this process, so no other job pays for it or needs it installed. */
-#include "bootstrap/exchange/published_root.h"
-
+/* A client of PMIx, which Open MPI's mpirun and srun --mpi=pmix serve. libpmix is loaded only in a
+ * process that such a launcher started, so no other job needs libpmix to be installed. */
 #include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -12,15 +10,19 @@
 
 #include <pmix.h>
 
-#include "bootstrap/exchange/exchange.h"
+#include "base/error.h"
+#include "base/settings/settings.h"
+#include "base/units.h"
+#include "bootstrap/launchers/process_manager.h"
+#include "bootstrap/launchers/rank_list.h"
 #include "system/deadline.h"
 #include "system/loader.h"
 
 #define LIBRARY "libpmix.so.2"
-#define INVITATION_KEY "parcelport.invitation"
+#define RECORD_KEY "parcelport.root"
 #define PRESENCE_KEY "parcelport.present"
-/* How long to spend on finding out who is missing. */
-#define INQUIRY_TIME (2 * PPI_SECOND)
+/* After a timeout, how long to spend on finding out which ranks are missing. */
+#define DIAGNOSIS_TIMEOUT (2 * PPI_SECOND)
 
 struct session {
     __typeof__(PMIx_Init) *init;
@@ -32,20 +34,19 @@ struct session {
     __typeof__(PMIx_Get_nb) *get_nb;
     __typeof__(PMIx_Error_string) *error_string;
     pmix_proc_t self;
-    int size;
-    uint64_t timeout;
 };
 
-/* Not every server honours PMIX_TIMEOUT, so calls are non-blocking and the deadline is ours. An
- * answer may then come after we have given up: whoever is last frees this. */
+/* Not every server honours PMIX_TIMEOUT, so this file makes non-blocking calls and keeps the
+ * deadline itself. A callback may then run after the caller has given up, so the two share a
+ * reference count. */
 struct reply {
-    atomic_int holders;
+    atomic_int references;
     sem_t done;
     pmix_status_t status;
-    uint32_t number;
-    struct ppi_root_record invitation; /* All zeros, unless the value was one. */
-    pmix_proc_t about;                 /* An argument, which must last as long. */
-    pmix_info_t option;                /* So must this. */
+    uint8_t value[PPI_MAX_BROADCAST]; /* A uint32_t or a byte object, padded with zeros. */
+    /* Arguments of the call, which must stay valid until the callback. */
+    pmix_proc_t about;
+    pmix_info_t option;
 };
 
 static struct reply *new_reply(const struct session *session, pmix_rank_t about)
@@ -53,7 +54,7 @@ static struct reply *new_reply(const struct session *session, pmix_rank_t about)
     struct reply *reply = calloc(1, sizeof *reply);
     if (!reply)
         return NULL;
-    atomic_init(&reply->holders, 2);
+    atomic_init(&reply->references, 2);
     sem_init(&reply->done, 0, 0);
     reply->about = session->self;
     reply->about.rank = about;
@@ -62,7 +63,7 @@ static struct reply *new_reply(const struct session *session, pmix_rank_t about)
 
 static void release(struct reply *reply)
 {
-    if (atomic_fetch_sub(&reply->holders, 1) == 1) {
+    if (atomic_fetch_sub(&reply->references, 1) == 1) {
         sem_destroy(&reply->done);
         explicit_bzero(reply, sizeof *reply);
         free(reply);
@@ -77,24 +78,24 @@ static void take_status(pmix_status_t status, void *user)
     release(reply);
 }
 
-/* `started` is what a call returned. Unless that was success, there will be no callback. */
+/* `started` is what a non-blocking call returned. A callback follows only after PMIX_SUCCESS. */
 static void note_start(struct reply *reply, pmix_status_t started)
 {
     if (started == PMIX_SUCCESS)
         return;
     reply->status = started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started;
     sem_post(&reply->done);
-    atomic_fetch_sub(&reply->holders, 1);
+    atomic_fetch_sub(&reply->references, 1);
 }
 
 static void take_value(pmix_status_t status, pmix_value_t *value, void *user)
 {
     struct reply *reply = user;
     if (status == PMIX_SUCCESS && value && value->type == PMIX_UINT32)
-        reply->number = value->data.uint32;
+        memcpy(reply->value, &value->data.uint32, sizeof(uint32_t));
     if (status == PMIX_SUCCESS && value && value->type == PMIX_BYTE_OBJECT &&
-        value->data.bo.size == sizeof reply->invitation)
-        memcpy(&reply->invitation, value->data.bo.bytes, sizeof reply->invitation);
+        value->data.bo.size <= sizeof reply->value)
+        memcpy(reply->value, value->data.bo.bytes, value->data.bo.size);
     take_status(status, user);
 }
 
@@ -105,31 +106,28 @@ static pmix_status_t await(struct reply *reply, uint64_t deadline)
                                                                         : PMIX_ERR_TIMEOUT;
 }
 
-/* Fills whichever of `number` and `invitation` is not NULL. */
 static pmix_status_t get(const struct session *session, pmix_rank_t rank, const char *key,
-                         uint64_t deadline, uint32_t *number, struct ppi_root_record *invitation)
+                         uint64_t timeout, void *value, size_t size)
 {
     struct reply *reply = new_reply(session, rank);
     if (!reply)
         return PMIX_ERR_NOMEM;
     note_start(reply, session->get_nb(&reply->about, key, NULL, 0, take_value, reply));
-    pmix_status_t status = await(reply, deadline);
-    if (status == PMIX_SUCCESS && number)
-        *number = reply->number;
-    if (status == PMIX_SUCCESS && invitation)
-        *invitation = reply->invitation;
+    pmix_status_t status = await(reply, ppi_deadline_in(timeout));
+    if (status == PMIX_SUCCESS)
+        memcpy(value, reply->value, size);
     release(reply);
     return status;
 }
 
-static pmix_status_t fence(const struct session *session)
+static pmix_status_t fence(const struct session *session, uint64_t timeout)
 {
     struct reply *reply = new_reply(session, PMIX_RANK_WILDCARD);
     if (!reply)
         return PMIX_ERR_NOMEM;
     reply->option = (pmix_info_t){.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, {.flag = true}}};
     note_start(reply, session->fence_nb(&reply->about, 1, &reply->option, 1, take_status, reply));
-    pmix_status_t status = await(reply, ppi_deadline_in(session->timeout));
+    pmix_status_t status = await(reply, ppi_deadline_in(timeout));
     release(reply);
     return status;
 }
@@ -142,12 +140,12 @@ static pp_status fail(const struct session *session, const char *action, pmix_st
                     action, session->error_string(status));
 }
 
-/* The process, if any, in which this library holds a reference on
- * PMIx. PMIx has one connection for a whole process, and a server that sees it closed and made
- * again can lose the next fence. So the first start keeps it open until the process exits. */
+/* The process, if any, in which this library holds a reference on PMIx. PMIx has one connection for
+ * a whole process, and a server that sees the connection closed and opened again can lose the next
+ * fence. So the first reference is kept until the process exits. */
 static _Atomic pid_t holder;
 
-static void say_goodbye(void)
+static void finalize_at_exit(void)
 {
     /* A forked child must not end its parent's connection. */
     if (!atomic_compare_exchange_strong(&holder, &(pid_t){getpid()}, 0))
@@ -165,10 +163,11 @@ static pmix_status_t take_reference(struct session *session)
     pthread_sigmask(SIG_SETMASK, &all, &callers);
     pmix_status_t status = session->init(&session->self, NULL, 0);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    if (status == PMIX_SUCCESS && atomic_exchange(&holder, getpid()) != getpid()) {
-        atexit(say_goodbye);
-        status = session->init(&session->self, NULL, 0);
-    }
+    /* PMIx counts references, so an MPI library in this process is not disturbed. */
+    if (status == PMIX_SUCCESS && atomic_exchange(&holder, getpid()) == getpid())
+        session->finalize(NULL, 0);
+    else if (status == PMIX_SUCCESS)
+        atexit(finalize_at_exit);
     return status;
 }
 
@@ -197,48 +196,29 @@ static pp_status connect_to_server(struct session *session)
     return status == PMIX_SUCCESS ? PP_OK : fail(session, "reach the launcher", status);
 }
 
-/* PMIx counts its users, so an MPI in this process is not disturbed. */
-static void close_session(void *opened)
+static pp_status identify(uint64_t timeout, int *rank, int *size)
 {
-    struct session *session = opened;
-    session->finalize(NULL, 0);
-    free(session);
-}
-
-static pp_status open_session(const struct ppi_settings *settings, void **opened, int *rank,
-                              int *size)
-{
-    struct session *session = calloc(1, sizeof *session);
-    if (!session)
-        return ppi_out_of_memory("PMIx");
-    session->timeout = settings->bootstrap_timeout;
-    pp_status status = connect_to_server(session);
-    if (status != PP_OK) {
-        free(session);
+    struct session session;
+    const pp_status status = connect_to_server(&session);
+    if (status != PP_OK)
         return status;
-    }
     uint32_t count = 0;
-    pmix_status_t got = get(session, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE,
-                            ppi_deadline_in(session->timeout), &count, NULL);
-    if (got != PMIX_SUCCESS || count > PPI_MAX_RANKS || session->self.rank >= count) {
-        status = fail(session, "give the job's size", got ? got : PMIX_ERR_BAD_PARAM);
-        close_session(session);
-        return status;
-    }
-    *rank = (int)session->self.rank;
-    *size = session->size = (int)count;
-    *opened = session;
+    const pmix_status_t got =
+        get(&session, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, timeout, &count, sizeof count);
+    if (got != PMIX_SUCCESS || count > PPI_MAX_RANKS || session.self.rank >= count)
+        return fail(&session, "give the job's size", got ? got : PMIX_ERR_BAD_PARAM);
+    *rank = (int)session.self.rank;
+    *size = (int)count;
     return PP_OK;
 }
 
-/* A rank that has arrived answers at once. All are asked together, for one that has not never does.
- */
-static pp_status fail_late(const struct session *session)
+/* Names the ranks that have not reached the fence. The presence key of such a rank never arrives,
+ * so all keys are requested at once and share one deadline. */
+static pp_status fail_timed_out(const struct session *session, size_t size, uint64_t timeout)
 {
-    size_t size = (size_t)session->size;
     struct reply **replies = calloc(size, sizeof(struct reply *));
     bool *present = calloc(size, sizeof *present), all_present = true;
-    uint64_t deadline = ppi_deadline_in(INQUIRY_TIME);
+    uint64_t deadline = ppi_deadline_in(DIAGNOSIS_TIMEOUT);
     for (size_t i = 0; replies && present && i < size; i++) {
         struct reply *reply = replies[i] = new_reply(session, (pmix_rank_t)i);
         if (reply)
@@ -253,31 +233,32 @@ static pp_status fail_late(const struct session *session)
     }
     ppi_set_error("%s did not reach pp_start within %s; check that all call it, or raise "
                   "PP_BOOTSTRAP_TIMEOUT",
-                  all_present ? "some ranks" : ppi_missing_ranks_text(present, session->size).text,
-                  ppi_time_text(session->timeout).text);
+                  all_present ? "some ranks" : ppi_missing_ranks_text(present, (int)size).text,
+                  ppi_time_text(timeout).text);
     free(replies);
     free(present);
     return PP_ERR_BOOTSTRAP;
 }
 
-static pp_status deliver(void *opened, struct ppi_root_record *invitation)
+static pp_status broadcast(uint64_t timeout, int rank, int size, void *record, size_t record_size)
 {
-    const struct session *session = opened;
+    struct session session;
+    if (connect_to_server(&session) != PP_OK)
+        return PP_ERR_BOOTSTRAP;
     pmix_value_t presence = {PMIX_UINT32, {.uint32 = 1}};
-    pmix_value_t value = {PMIX_BYTE_OBJECT, {.bo = {(char *)invitation, sizeof *invitation}}};
-    pmix_status_t status = session->put(PMIX_GLOBAL, PRESENCE_KEY, &presence);
-    if (status == PMIX_SUCCESS && session->self.rank == 0)
-        status = session->put(PMIX_GLOBAL, INVITATION_KEY, &value);
+    pmix_value_t value = {PMIX_BYTE_OBJECT, {.bo = {record, record_size}}};
+    pmix_status_t status = session.put(PMIX_GLOBAL, PRESENCE_KEY, &presence);
+    if (status == PMIX_SUCCESS && rank == 0)
+        status = session.put(PMIX_GLOBAL, RECORD_KEY, &value);
     if (status == PMIX_SUCCESS)
-        status = session->commit();
+        status = session.commit();
     if (status == PMIX_SUCCESS)
-        status = fence(session);
+        status = fence(&session, timeout);
     if (status == PMIX_ERR_TIMEOUT)
-        return fail_late(session);
-    if (status == PMIX_SUCCESS && session->self.rank != 0)
-        status =
-            get(session, 0, INVITATION_KEY, ppi_deadline_in(session->timeout), NULL, invitation);
-    return status == PMIX_SUCCESS ? PP_OK : fail(session, "bring rank 0's address", status);
+        return fail_timed_out(&session, (size_t)size, timeout);
+    if (status == PMIX_SUCCESS && rank != 0)
+        status = get(&session, 0, RECORD_KEY, timeout, record, record_size);
+    return status == PMIX_SUCCESS ? PP_OK : fail(&session, "bring rank 0's address", status);
 }
 
 static void abort_job(int exit_code)
@@ -287,5 +268,4 @@ static void abort_job(int exit_code)
         session.abort(exit_code, "pp_abort was called", NULL, 0);
 }
 
-const struct ppi_process_manager ppi_pmix = {open_session, deliver, close_session, abort_job,
-                                             say_goodbye};
+const struct ppi_process_manager ppi_pmix = {identify, broadcast, abort_job, finalize_at_exit};

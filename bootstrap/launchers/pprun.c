@@ -1,4 +1,5 @@
-/* The library's side of PP_LAUNCH_SOCKET. tools/pprun/daemon/notification.h has the other. */
+/* The library's side of PP_LAUNCH_SOCKET. tools/pprun/daemon/notification.h has the other
+ * side. */
 #include "bootstrap/launchers/pprun.h"
 
 #include <errno.h>
@@ -16,10 +17,11 @@
 #include "system/net/socket.h"
 
 #define INTERVAL (200 * PPI_MILLISECOND)
-/* How long a notice may wait for a busy daemon, if dropping it would make a warning wrong. */
+/* How long to wait for a busy daemon, where dropping the notification would cause a false warning.
+ */
 #define PORT_NOTICE_TIMEOUT (5 * PPI_SECOND)
 
-/* Connected, so that only the daemon can answer. Returns -1 if there is none. */
+/* The socket is connected, so that only the daemon can answer. Returns -1 if there is no daemon. */
 static int open_socket(void)
 {
     const char *name = getenv("PP_LAUNCH_SOCKET");
@@ -28,14 +30,14 @@ static int open_socket(void)
         return -1;
     struct sockaddr_un address;
     const socklen_t size = ppi_abstract_address(name, &address);
-    /* Given the family alone, the kernel chooses a name. */
+    /* When bind is given only the address family, the kernel chooses a name for the socket. */
     if (bind(fd, (const struct sockaddr *)&address, sizeof address.sun_family) != 0 ||
         connect(fd, (const struct sockaddr *)&address, size) != 0)
         return ppi_discard(fd);
     return fd;
 }
 
-/* The daemon's queue holds some ten datagrams, and all ranks of its host may speak at once. */
+/* The daemon's queue holds about ten datagrams, and all ranks of the host may send at once. */
 static bool send_by(int fd, const char *text, uint64_t deadline)
 {
     /* The key lets the daemon accept a rank that has changed to another user. */
@@ -50,45 +52,58 @@ static bool send_by(int fd, const char *text, uint64_t deadline)
     return true;
 }
 
-static bool tell_within(const char *news, uint64_t timeout)
+static bool notify(const char *datagram, uint64_t timeout)
 {
     int fd = open_socket();
     if (fd < 0)
         return false;
-    const bool is_sent = send_by(fd, news, ppi_deadline_in(timeout));
+    const bool is_sent = send_by(fd, datagram, ppi_deadline_in(timeout));
     close(fd);
     return is_sent;
 }
 
-void ppi_pprun_tell(const char *news)
+void ppi_pprun_abort(int exit_code)
 {
-    tell_within(news, INTERVAL);
+    char text[16];
+    snprintf(text, sizeof text, "%d", exit_code);
+    notify(text, INTERVAL);
 }
 
-/* The rank is pprun's, whatever the program calls itself. */
-static bool tell_as_rank(const char *word, const char *text, uint64_t timeout)
+void ppi_pprun_note_loss(struct ppi_pprun *pprun, int rank, int peer)
+{
+    char text[32];
+    snprintf(text, sizeof text, "lost %d %d", rank, peer);
+    if (pprun->is_launcher && !pprun->knows_of_loss)
+        notify(text, INTERVAL);
+    pprun->knows_of_loss = true;
+}
+
+/* Uses the rank that pprun gave this process, which may differ from the port's rank. */
+static bool notify_as_rank(const char *word, const char *text, uint64_t timeout)
 {
     const char *rank = getenv("PP_LAUNCH_RANK");
     if (!rank)
         return false;
-    char news[PPI_EXPLANATION_SIZE + 32];
-    snprintf(news, sizeof news, "%s %.8s %s", word, rank, text);
-    return tell_within(news, timeout);
+    char datagram[PPI_EXPLANATION_SIZE + 32];
+    snprintf(datagram, sizeof datagram, "%s %.8s %s", word, rank, text);
+    return notify(datagram, timeout);
 }
 
-bool ppi_pprun_note_port_started(void)
+void ppi_pprun_note_port_started(struct ppi_pprun *pprun)
 {
-    return tell_as_rank("started", "", PORT_NOTICE_TIMEOUT);
+    pprun->awaits_close = notify_as_rank("started", "", PORT_NOTICE_TIMEOUT);
 }
 
-void ppi_pprun_note_port_closed(void)
+void ppi_pprun_note_port_closed(struct ppi_pprun *pprun)
 {
-    tell_as_rank("closed", "", PORT_NOTICE_TIMEOUT);
+    if (pprun->awaits_close)
+        notify_as_rank("closed", "", PORT_NOTICE_TIMEOUT);
+    pprun->awaits_close = false;
 }
 
 void ppi_pprun_note_aborted(void)
 {
-    tell_as_rank("aborted", "", INTERVAL);
+    notify_as_rank("aborted", "", INTERVAL);
 }
 
 bool ppi_pprun_request_root_port(void)
@@ -112,25 +127,25 @@ uint64_t ppi_pprun_deadline(void)
     return text && getenv("PP_RANK") && ppi_parse_count(text, &deadline) ? deadline : PPI_NEVER;
 }
 
-static void tell_if_timed(const char *word, const char *text)
+static void notify_if_timed(const char *word, const char *text)
 {
     if (ppi_pprun_deadline() != PPI_NEVER)
-        tell_as_rank(word, text, INTERVAL);
+        notify_as_rank(word, text, INTERVAL);
 }
 
 void ppi_pprun_note_opened(void)
 {
-    tell_if_timed("opened", "");
+    notify_if_timed("opened", "");
 }
 
 void ppi_pprun_note_running(void)
 {
-    tell_if_timed("running", "");
+    notify_if_timed("running", "");
 }
 
 void ppi_pprun_note_state(const char *text)
 {
-    tell_if_timed("state", text);
+    notify_if_timed("state", text);
 }
 
 void ppi_pprun_note_start(const char *awaited)
@@ -143,7 +158,7 @@ void ppi_pprun_note_start(const char *awaited)
 
 void ppi_pprun_note_waits(const char *lines)
 {
-    tell_if_timed("waits", lines);
+    notify_if_timed("waits", lines);
 }
 
 void ppi_inquiry_begin(struct ppi_inquiry *inquiry)

@@ -1,100 +1,93 @@
-/* Decides which rank of a dispute is expelled. The two exchange their blame on a lifeline, and the
- * lower rank expels the one with more, or else the higher rank. A rank's blame is the number of its
- * open disputes, so one rank that reaches nobody does not take the others with it.
+/* Decides which rank of a dispute is expelled. A rank's blame is the number of its open disputes.
+ * The two ranks exchange their blame on a lifeline. The lower rank then expels whichever has more
+ * blame, or the higher rank on a tie. So a rank that can reach nobody is expelled alone.
  *
- * Most disputes never get that far: the other rank has ended, which making the lifeline shows. */
+ * Most disputes end sooner, when opening the lifeline shows that the other rank has exited. */
 #include "bootstrap/membership/arbitration.h"
 
-#include "base/bytes.h"
-#include "base/units.h"
-#include "bootstrap/membership/lifelines.h"
 #include "bootstrap/membership/loss_notices.h"
+#include "bootstrap/membership/neighbours.h"
 #include "bootstrap/membership/outage.h"
 
-/* How long the lower rank waits for more disputes with the same cause. */
-#define GATHERING_TIME (500 * PPI_MILLISECOND)
+/* How long the lower rank waits for further disputes that have the same cause. */
+#define DECISION_DELAY (500 * PPI_MILLISECOND)
 /* After this long, either rank decides without the other. */
 #define DISPUTE_TIMEOUT (2 * PPI_SECOND)
 
-#define ALL_BLAME UINT32_MAX
+#define MAX_BLAME UINT32_MAX
 
-void ppi_dispute_open(struct ppi_tree *tree, uint32_t place, enum ppi_dispute_role role)
+void ppi_dispute_open(struct ppi_detector *detector, int rank, enum ppi_dispute_role role)
 {
-    struct ppi_guard *guard = &tree->guard;
-    if (ppi_is_lost(tree, place))
+    if (ppi_is_declared_lost(detector, rank))
         return;
-    if (guard->disputed == 0 || role > guard->role)
-        guard->role = role;
-    guard->disputed += guard->fates[place] == PPI_ALIVE;
-    guard->fates[place] = PPI_DISPUTED;
+    if (detector->dispute_count == 0 || role > detector->role)
+        detector->role = role;
+    detector->dispute_count += !detector->is_disputed[rank];
+    detector->is_disputed[rank] = true;
 }
 
-bool ppi_dispute_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
-                      const struct ppi_message *message)
+static bool has_closed_port(const struct ppi_detector *detector)
 {
-    uint32_t blame;
-    if (!ppi_message_is(message, PPI_BOOT_DISPUTE, &blame, sizeof blame) || !tree->guard.fates)
-        return false;
-    lifeline->heard_blame = blame;
-    ppi_dispute_open(tree, lifeline->place, PPI_ACCUSED);
-    return true;
+    return detector->state >= PPI_DETECTOR_PORT_CLOSED;
 }
 
-/* A rank that has closed its port has nothing to lose. */
-static uint32_t own_blame(const struct ppi_guard *guard)
+/* A rank that has closed its port loses nothing by being expelled, so it takes all the blame. */
+static uint32_t own_blame(const struct ppi_detector *detector)
 {
-    return guard->role == PPI_AT_FAULT || guard->has_closed ? ALL_BLAME : guard->disputed;
+    return detector->role == PPI_AT_FAULT || has_closed_port(detector) ? MAX_BLAME
+                                                                       : detector->dispute_count;
 }
 
-/* Returns the time by which to call again. */
-static uint64_t settle(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
+/* Returns when to call again. */
+static uint64_t settle(struct ppi_detector *detector, struct ppi_neighbour *other)
 {
-    const struct ppi_guard *guard = &tree->guard;
-    /* A death, an outage and a split each have a verdict of their own, which goes first. */
-    const bool has_just_ended = lifeline->channel.fd >= 0 && lifeline->end;
-    if (has_just_ended || ppi_is_in_outage(tree, lifeline) || lifeline->claim_count > 0) {
-        lifeline->disputed_since = 0;
-        return guard->now + PPI_ANSWER_TIME;
+    struct ppi_lifeline *lifeline = other->lifeline;
+    struct ppi_lifeline_session *session = &other->session;
+    /* The dispute waits while an exit, an outage or a partition may explain the lost link. */
+    if (lifeline->state == PPI_LIFELINE_BROKEN || ppi_is_in_outage(detector, other) ||
+        other->claim_count > 0) {
+        other->disputed_since = 0;
+        return detector->now + PPI_ACK_TIMEOUT;
     }
-    if (!lifeline->disputed_since)
-        lifeline->disputed_since = guard->now;
-    const uint32_t blame = own_blame(guard);
-    if (ppi_lifeline_is_up(lifeline) && lifeline->said_blame != blame) {
-        lifeline->said_blame = blame;
-        ppi_lifeline_say(lifeline, PPI_BOOT_DISPUTE, &blame, sizeof blame);
+    if (!other->disputed_since)
+        other->disputed_since = detector->now;
+    const uint32_t blame = own_blame(detector);
+    if (ppi_lifeline_is_up(lifeline) && session->blame_sent != blame) {
+        session->blame_sent = blame;
+        ppi_lifeline_send(lifeline, PPI_BOOT_DISPUTE, &blame, sizeof blame);
     }
-    const bool decides =
-        lifeline->heard_blame && (uint32_t)tree->rank < tree->atlas.by_place[lifeline->place].rank;
-    const uint64_t due = lifeline->disputed_since + (decides ? GATHERING_TIME : DISPUTE_TIMEOUT);
-    if (guard->now < due)
+    const bool is_arbiter = session->blame_received && detector->config.rank < other->rank;
+    const uint64_t due = other->disputed_since + (is_arbiter ? DECISION_DELAY : DISPUTE_TIMEOUT);
+    if (detector->now < due)
         return due;
-    /* A rank whose kernel answers for it is stopped. If not even that, this one cannot call. */
-    const bool stays = decides ? blame <= lifeline->heard_blame
-                               : blame != ALL_BLAME && ppi_lifeline_is_connected(lifeline);
-    ppi_news_record(tree, stays ? lifeline->place : tree->place, PPI_EXPELLED);
-    return guard->now;
+    /* After a timeout, the other rank is stopped if its kernel has accepted the connection.
+     * Otherwise the fault is here: this rank has been unable to connect. */
+    const bool stays = is_arbiter ? blame <= session->blame_received
+                                  : blame != MAX_BLAME && ppi_lifeline_is_connected(lifeline);
+    ppi_declare_lost(detector, stays ? other->rank : detector->config.rank, PPI_LOSS_EXPELLED);
+    return detector->now;
 }
 
-uint64_t ppi_disputes_settle(struct ppi_tree *tree)
+uint64_t ppi_disputes_settle(struct ppi_detector *detector)
 {
-    const struct ppi_guard *guard = &tree->guard;
-    const uint32_t size = (uint32_t)tree->size;
-    const bool is_leaving = guard->disputed > 0 && guard->has_closed;
-    /* A rank that is slower to close may find this one's rails gone, which is no failure. */
-    if (is_leaving && guard->role == PPI_ACCUSED)
-        ppi_news_record(tree, tree->place, PPI_LEFT);
-    /* With no other rank left to agree with, pp_close need not wait for a verdict. */
-    else if (is_leaving && guard->lost + guard->disputed == size - 1)
-        ppi_news_record(tree, tree->place, PPI_EXPELLED);
+    const int size = detector->config.size;
+    if (detector->dispute_count > 0 && has_closed_port(detector)) {
+        /* A rank that is slower to close may find this rank's rails gone, which is no failure. */
+        if (detector->role == PPI_ACCUSED)
+            ppi_declare_lost(detector, detector->config.rank, PPI_LOSS_CLOSED);
+        /* With no third rank left that has to agree, pp_close need not wait for a decision. */
+        else if (ppi_declared_count(detector) + detector->dispute_count == (uint32_t)size - 1)
+            ppi_declare_lost(detector, detector->config.rank, PPI_LOSS_EXPELLED);
+    }
     uint64_t due = PPI_NEVER;
-    for (uint32_t place = 0; guard->disputed > 0 && place < size; place++) {
-        if (guard->fates[place] != PPI_DISPUTED)
+    for (int rank = 0; detector->dispute_count > 0 && rank < size; rank++) {
+        if (!detector->is_disputed[rank])
             continue;
-        /* With no room for its lifeline, a dispute waits for the end of another. */
-        ppi_mend_want(tree, place);
-        struct ppi_lifeline *lifeline = ppi_lifeline_to(tree, place);
-        if (lifeline)
-            due = ppi_min(due, settle(tree, lifeline));
+        /* If there is no room for its lifeline, the dispute waits until another dispute ends. */
+        ppi_neighbours_want(detector, rank);
+        struct ppi_neighbour *other = ppi_neighbour_find(detector, rank);
+        if (other)
+            due = ppi_min(due, settle(detector, other));
     }
     return due;
 }

@@ -1,218 +1,279 @@
-/* The end of a lifeline proves nothing, so the rank is called again. It has ended if its port is
- * closed, and outage.c decides what silence means. */
+/* Keeps the lifelines open. A broken lifeline proves nothing, so the detector connects again. If
+ * the rank's port is closed, the rank's process has ended. If its host is silent, outage.c decides.
+ */
 #include "bootstrap/membership/detector.h"
 
 #include <stdlib.h>
-#include <sys/socket.h>
 
 #include "bootstrap/membership/arbitration.h"
-#include "bootstrap/membership/lifelines.h"
 #include "bootstrap/membership/loss_notices.h"
+#include "bootstrap/membership/neighbours.h"
 #include "bootstrap/membership/outage.h"
 #include "bootstrap/membership/partition.h"
-#include "bootstrap/membership/reconnect.h"
 #include "bootstrap/membership/shutdown.h"
-#include "system/deadline.h"
-#include "system/net/connector.h"
 
-/* For which a lifeline is kept that the tree does not need. */
-#define A_MOMENT (2 * PPI_SECOND)
-#define RETRY (100 * PPI_MILLISECOND)
+/* How long a lifeline that is no edge of the tree stays open after it was last wanted. */
+#define TEMPORARY_LIFELINE_LINGER (2 * PPI_SECOND)
+#define RETRY_INTERVAL (100 * PPI_MILLISECOND)
+/* A caller that wakes later than this after its alarm is taken to have been stopped. */
+#define MAX_WAKE_DELAY (250 * PPI_MILLISECOND)
 
-enum { PROBES_IN_A_TIMEOUT = 10, LONGEST_KEEPALIVE_SECONDS = 60 };
+enum { KEEPALIVES_PER_TIMEOUT = 10, MAX_KEEPALIVE_SECONDS = 60 };
 
-pp_status ppi_guard_prepare(struct ppi_tree *tree, struct ppi_boot_contact *listings)
+struct ppi_detector *ppi_detector_create(const struct ppi_detector_config *config)
 {
-    struct ppi_guard *guard = &tree->guard;
-    pp_status status = ppi_contact_table_make(&tree->atlas, listings, (size_t)tree->size);
-    if (status != PP_OK)
-        return status;
-    guard->losses = calloc((size_t)tree->size, sizeof *guard->losses);
-    guard->fates = guard->losses ? calloc((size_t)tree->size, sizeof *guard->fates) : NULL;
-    if (!guard->fates)
-        return ppi_out_of_memory("the job's addresses");
+    struct ppi_detector *detector = calloc(1, sizeof *detector + (size_t)config->size);
+    if (!detector)
+        return NULL;
+    detector->config = *config;
+    detector->alarm = PPI_NEVER;
+    /* The kernel takes the interval in whole seconds. */
+    const uint64_t seconds = config->peer_timeout / KEEPALIVES_PER_TIMEOUT / PPI_SECOND;
+    detector->keepalive = ppi_min(ppi_max(seconds, 1), MAX_KEEPALIVE_SECONDS) * PPI_SECOND;
 
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++) {
-        uint32_t place;
-        tree->lifelines[i].is_needed = ppi_tree_neighbour(tree, tree->place, i, &place);
-        tree->lifelines[i].place = tree->lifelines[i].is_needed ? place : PPI_NOWHERE;
+    for (size_t i = 0; i < PPI_MAX_LIFELINES; i++) {
+        struct ppi_lifeline *lifeline = &config->lifelines[i];
+        const int rank = lifeline->state == PPI_LIFELINE_CLOSED ? PPI_NO_RANK : lifeline->rank;
+        detector->neighbours[i] = (struct ppi_neighbour){
+            .lifeline = lifeline, .rank = rank, .is_tree_edge = rank != PPI_NO_RANK};
+        /* An allgather cannot move to a new connection. So until the last allgather, a lifeline has
+         * to outlast an outage, and also TCP's backoff after the outage, which may be as long. */
+        if (ppi_is_remote_rank(detector, rank))
+            ppi_lifeline_keep_alive(lifeline, detector->keepalive,
+                                    2 * (config->peer_timeout + detector->keepalive));
     }
-    /* Not every launcher shows beforehand that a job is on one host. */
-    if (tree->atlas.host_count == 1)
-        setsockopt(tree->listener.fd, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo");
-    /* The kernel counts in whole seconds. */
-    guard->peer_timeout = tree->settings->peer_timeout;
-    const uint64_t seconds = guard->peer_timeout / PROBES_IN_A_TIMEOUT / PPI_SECOND;
-    guard->keepalive = ppi_min(ppi_max(seconds, 1), LONGEST_KEEPALIVE_SECONDS) * PPI_SECOND;
-    /* An allgather cannot change lifelines, so until the last one each has to outlast an outage,
-     * and a pause between TCP's tries that may be as long. */
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
-        if (ppi_lifeline_is_remote(tree, &tree->lifelines[i]))
-            ppi_channel_keep_alive(&tree->lifelines[i].channel, guard->keepalive,
-                                   2 * (guard->peer_timeout + guard->keepalive));
-    return PP_OK;
+    return detector;
 }
 
-void ppi_guard_begin(struct ppi_tree *tree, ppi_loss_reporter report, void *context)
+void ppi_detector_free(struct ppi_detector *detector)
 {
-    tree->guard.stage = PPI_GUARDING;
-    tree->guard.report = report;
-    tree->guard.context = context;
-    if (*tree->failure)
-        ppi_tree_pass_on_failure(tree);
+    for (size_t i = 0; detector && i < PPI_MAX_LIFELINES; i++)
+        free(detector->neighbours[i].claims);
+    free(detector);
 }
 
-void ppi_guard_give_up(struct ppi_tree *tree)
+enum ppi_detector_state ppi_detector_state(const struct ppi_detector *detector)
 {
-    /* The thread stays, for an abort. */
-    tree->guard.stage = PPI_NOT_GUARDING;
-    if (!tree->guard.fates)
-        return;
-    ppi_tree_spread_failure(tree, PP_ERR_BOOTSTRAP);
-    const struct ppi_boot_news news = {tree->place, PPI_GAVE_UP};
-    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++) {
-        struct ppi_lifeline *lifeline = &tree->lifelines[i];
-        if (!ppi_lifeline_is_up(lifeline) || ppi_is_lost(tree, lifeline->place))
+    return detector->state;
+}
+
+static bool is_active(const struct ppi_detector *detector)
+{
+    return detector->state != PPI_DETECTOR_IDLE && detector->state != PPI_DETECTOR_STOPPED;
+}
+
+void ppi_detector_enter(struct ppi_detector *detector, enum ppi_detector_state state)
+{
+    assert(state > detector->state && state != PPI_DETECTOR_STOPPED);
+    if (is_active(detector) || state == PPI_DETECTOR_RUNNING)
+        detector->state = state;
+    else if (state == PPI_DETECTOR_IN_BARRIER)
+        detector->state = PPI_DETECTOR_STOPPED;
+}
+
+void ppi_detector_fail_start(struct ppi_detector *detector)
+{
+    detector->state = PPI_DETECTOR_IDLE;
+    const struct ppi_loss_notice own = {(uint32_t)detector->config.rank, PPI_LOSS_START_FAILED};
+    PPI_EACH_NEIGHBOUR (each, detector) {
+        if (each->rank == PPI_NO_RANK || ppi_is_declared_lost(detector, each->rank))
             continue;
-        /* The cause goes first, so that it is the one that the others name. */
-        ppi_news_tell(tree, lifeline);
-        ppi_lifeline_say(lifeline, PPI_BOOT_NEWS, &news, sizeof news);
+        /* Earlier losses go first, so that the other ranks name the cause of this failure. */
+        ppi_loss_notices_send(detector, each);
+        ppi_lifeline_send(each->lifeline, PPI_BOOT_LOSSES, &own, sizeof own);
     }
 }
 
-void ppi_guard_doubt(struct ppi_tree *tree, int rank)
+void ppi_detector_suspect(struct ppi_detector *detector, int rank)
 {
-    if (tree->guard.stage == PPI_GUARDING && rank != tree->rank)
-        ppi_mend_want(tree, tree->atlas.place_of_rank[rank]);
+    if (is_active(detector))
+        ppi_neighbours_want(detector, rank);
 }
 
-void ppi_guard_note_loss(struct ppi_tree *tree, int rank, bool is_own_fault)
+void ppi_detector_accuse(struct ppi_detector *detector, int rank, bool is_own_fault)
 {
-    if (tree->guard.stage == PPI_GUARDING && rank != tree->rank)
-        ppi_dispute_open(tree, tree->atlas.place_of_rank[rank],
-                         is_own_fault ? PPI_AT_FAULT : PPI_ACCUSER);
+    if (is_active(detector) && rank != detector->config.rank)
+        ppi_dispute_open(detector, rank, is_own_fault ? PPI_AT_FAULT : PPI_ACCUSER);
 }
 
-/* ---- Making lifelines ---- */
+/* ---- Input ---- */
 
-static void reconnect(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
+/* A stopped process observes nothing, so that time must not count towards any timeout. */
+void ppi_detector_set_time(struct ppi_detector *detector, uint64_t clock)
 {
-    const struct ppi_boot_contact listing = ppi_contact_table_get(&tree->atlas, lifeline->place);
-    const struct ppi_credentials credentials = ppi_tree_credentials(tree, listing.rank);
-    const uint64_t keepalive = ppi_lifeline_is_remote(tree, lifeline) ? tree->guard.keepalive : 0;
-    ppi_lifeline_close(lifeline);
-    lifeline->connector = ppi_reconnect(&listing, &credentials,
-                                        (struct ppi_boot_attach){(uint32_t)tree->rank, tree->place},
-                                        keepalive, tree->guard.now);
-    lifeline->answer = PPI_RACE_UNREACHED;
-    lifeline->late_at = tree->guard.now + PPI_ANSWER_TIME;
+    if (clock > detector->alarm && clock - detector->alarm > MAX_WAKE_DELAY)
+        detector->time_stopped += clock - detector->alarm;
+    detector->now = clock - detector->time_stopped;
 }
 
-static void keep_up(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
+bool ppi_detector_receive(struct ppi_detector *detector, struct ppi_lifeline *lifeline,
+                          const struct ppi_message *message)
 {
-    if (lifeline->wanted_until == PPI_NEVER)
-        lifeline->wanted_until = tree->guard.now + A_MOMENT;
-    if (ppi_lifeline_is_up(lifeline) || ppi_is_lost(tree, lifeline->place) ||
-        lifeline->claim_count > 0)
-        return;
-    if (!lifeline->is_needed && !lifeline->wanted_until)
-        ppi_lifeline_drop(lifeline);
-    else if (!lifeline->connector)
-        reconnect(tree, lifeline);
-    if (!lifeline->connector)
-        return;
-    if (lifeline->answer != PPI_RACE_CONNECTED)
-        lifeline->up_since = tree->guard.now;
-    struct ppi_channel channel;
-    lifeline->answer = ppi_connector_advance(lifeline->connector, tree->guard.now, &channel);
-    if (lifeline->answer == PPI_RACE_WON)
-        ppi_mend_adopt(tree, lifeline, channel);
-    else if (lifeline->answer == PPI_RACE_LOST)
-        ppi_news_record(tree, lifeline->place, PPI_ENDED);
-}
-
-/* Not while a neighbour takes its time over the last table of addresses. */
-static void make_taut(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
-{
-    if (lifeline->is_taut || !ppi_lifeline_is_up(lifeline) ||
-        ppi_channel_has_unsent_bytes(&lifeline->channel))
-        return;
-    lifeline->is_taut = true;
-    if (ppi_lifeline_is_remote(tree, lifeline))
-        ppi_channel_keep_alive(&lifeline->channel, tree->guard.keepalive,
-                               2 * tree->guard.keepalive);
-}
-
-static bool may_be_late(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
-{
-    return (lifeline->connector || lifeline->unheard) && lifeline->bypassed != tree->guard.lost + 1;
-}
-
-/* Returns whether it has asked for more lifelines. */
-static bool bypass_if_late(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
-{
-    if (!lifeline->connector && !lifeline->unheard)
-        lifeline->bypassed = 0;
-    if (!may_be_late(tree, lifeline) || tree->guard.now < lifeline->late_at ||
-        ppi_is_lost(tree, lifeline->place))
-        return false;
-    lifeline->bypassed = tree->guard.lost + 1;
-    ppi_mend_bypass(tree, lifeline);
+    struct ppi_neighbour *sender = &detector->neighbours[lifeline - detector->config.lifelines];
+    struct ppi_lifeline_session *session = &sender->session;
+    assert(sender->rank == lifeline->rank);
+    if (message->type == PPI_BOOT_LOSSES)
+        return ppi_loss_notices_receive(detector, sender, message);
+    if (ppi_message_is(message, PPI_BOOT_DISPUTE, &session->blame_received, sizeof(uint32_t)))
+        ppi_dispute_open(detector, sender->rank, PPI_ACCUSED);
+    else if (message->type == PPI_BOOT_LOSSES_ACK)
+        session->acks_awaited -= session->acks_awaited > 0;
+    else if (message->type == PPI_BOOT_JOB_CLOSED)
+        ppi_shutdown_finish(detector);
+    else
+        return ppi_message_is(message, PPI_BOOT_SUBTREE_CLOSED, &session->closed_received_epoch,
+                              sizeof(uint32_t));
     return true;
 }
 
-/* ---- Each turn of the thread ---- */
-
-static uint64_t watch(struct ppi_tree *tree, struct ppi_lifeline *lifeline, bool needs_witnesses,
-                      struct pollfd *fds, size_t *count)
+void ppi_detector_accept(struct ppi_detector *detector, struct ppi_lifeline *accepted)
 {
-    const uint64_t now = tree->guard.now;
-    const bool is_passing = lifeline->wanted_until && !lifeline->is_needed && !needs_witnesses;
-    if (is_passing && now >= lifeline->wanted_until) {
-        ppi_lifeline_drop(lifeline);
-        return now;
+    const int rank = accepted->rank, own_rank = detector->config.rank;
+    if (!is_active(detector) || rank < 0 || rank >= detector->config.size || rank == own_rank)
+        return;
+    if (ppi_is_declared_lost(detector, rank)) {
+        ppi_lifeline_send(accepted, PPI_BOOT_ATTACHED, NULL, 0);
+        ppi_loss_notices_tell_lost_rank(detector, accepted);
+        return;
     }
-    uint64_t due = is_passing ? lifeline->wanted_until : PPI_NEVER;
-    if (may_be_late(tree, lifeline))
-        due = ppi_min(due, lifeline->late_at);
-    if (lifeline->connector)
-        return ppi_min(due, ppi_connector_watch(lifeline->connector, fds, count));
-    if (!ppi_lifeline_is_up(lifeline) || !lifeline->is_taut)
-        due = ppi_min(due, now + RETRY);
-    if (ppi_lifeline_is_up(lifeline) && lifeline >= &tree->lifelines[PPI_TREE_LIFELINES])
-        fds[(*count)++] = (struct pollfd){.fd = lifeline->channel.fd, .events = POLLIN};
+    struct ppi_neighbour *neighbour = ppi_neighbour_find_or_add(detector, rank);
+    /* When the requests of two ranks cross, the lower rank's request wins. */
+    if (!neighbour || (neighbour->lifeline->state == PPI_LIFELINE_REQUESTED && own_rank < rank))
+        return;
+    ppi_lifeline_send(accepted, PPI_BOOT_ATTACHED, NULL, 0);
+    ppi_neighbour_disconnect(neighbour);
+    ppi_lifeline_replace(neighbour->lifeline, accepted);
+    neighbour->connected_since = detector->now;
+}
+
+/* ---- Progress ---- */
+
+/* Both ends of an edge try to open its lifeline. Either end may be the only one that knows of the
+ * loss that calls for the edge, or the only one that is still alive. */
+static void reconnect(struct ppi_detector *detector, struct ppi_neighbour *neighbour)
+{
+    struct ppi_lifeline *lifeline = neighbour->lifeline;
+    if (ppi_is_declared_lost(detector, neighbour->rank) || neighbour->claim_count > 0)
+        return;
+    if (!neighbour->is_tree_edge && !neighbour->wanted_until) {
+        ppi_neighbour_remove(neighbour);
+    } else if (!ppi_lifeline_is_opening(lifeline)) {
+        const bool is_remote = ppi_is_remote_rank(detector, neighbour->rank);
+        ppi_neighbour_disconnect(neighbour);
+        ppi_lifeline_open(lifeline, neighbour->rank, is_remote ? detector->keepalive : 0,
+                          detector->now);
+        neighbour->answer_due = detector->now + PPI_ACK_TIMEOUT;
+    }
+    if (!ppi_lifeline_is_opening(lifeline))
+        return;
+    const bool was_connected = ppi_lifeline_is_connected(lifeline);
+    ppi_lifeline_advance(lifeline, detector->now);
+    if (!was_connected || ppi_lifeline_is_up(lifeline))
+        neighbour->connected_since = detector->now;
+    if (ppi_lifeline_is_up(lifeline))
+        neighbour->session.bypassed_epoch = 0;
+    else if (lifeline->state == PPI_LIFELINE_REFUSED)
+        ppi_declare_lost(detector, neighbour->rank, PPI_LOSS_EXITED);
+}
+
+static bool awaits_answer(const struct ppi_neighbour *neighbour)
+{
+    return ppi_lifeline_is_opening(neighbour->lifeline) || neighbour->session.acks_awaited > 0;
+}
+
+static bool may_need_bypass(const struct ppi_detector *detector,
+                            const struct ppi_neighbour *neighbour)
+{
+    return awaits_answer(neighbour) && neighbour->session.bypassed_epoch != ppi_epoch(detector);
+}
+
+/* Returns whether there is more to do at once. */
+static bool progress_neighbour(struct ppi_detector *detector, struct ppi_neighbour *neighbour)
+{
+    struct ppi_lifeline *lifeline = neighbour->lifeline;
+    struct ppi_lifeline_session *session = &neighbour->session;
+    if (neighbour->wanted_until == PPI_NEVER)
+        neighbour->wanted_until = detector->now + TEMPORARY_LIFELINE_LINGER;
+    const bool was_up = ppi_lifeline_is_up(lifeline);
+    if (!was_up)
+        reconnect(detector, neighbour);
+    /* The short timeout has to wait while the neighbour is slow to read the last allgather. */
+    if (ppi_lifeline_is_up(lifeline) && !session->has_short_keepalive &&
+        !ppi_lifeline_has_unsent_bytes(lifeline)) {
+        session->has_short_keepalive = true;
+        if (ppi_is_remote_rank(detector, neighbour->rank))
+            ppi_lifeline_keep_alive(lifeline, detector->keepalive, 2 * detector->keepalive);
+    }
+    if (ppi_lifeline_is_up(lifeline) != was_up)
+        return true;
+
+    if (!awaits_answer(neighbour))
+        session->bypassed_epoch = 0;
+    if (!may_need_bypass(detector, neighbour) || detector->now < neighbour->answer_due ||
+        ppi_is_declared_lost(detector, neighbour->rank))
+        return false;
+    session->bypassed_epoch = ppi_epoch(detector);
+    ppi_neighbours_bypass(detector, neighbour->rank);
+    return true;
+}
+
+/* Removes the neighbour if its temporary lifeline has expired. Temporary lifelines do not expire
+ * during an outage, because they show which hosts still answer. Returns the neighbour's next
+ * deadline. */
+static uint64_t expire(struct ppi_detector *detector, struct ppi_neighbour *neighbour,
+                       bool is_in_outage)
+{
+    const bool is_temporary = neighbour->wanted_until && !neighbour->is_tree_edge && !is_in_outage;
+    if (is_temporary && detector->now >= neighbour->wanted_until) {
+        ppi_neighbour_remove(neighbour);
+        return detector->now;
+    }
+    uint64_t due = is_temporary ? neighbour->wanted_until : PPI_NEVER;
+    if (may_need_bypass(detector, neighbour))
+        due = ppi_min(due, neighbour->answer_due);
+    if (ppi_lifeline_is_opening(neighbour->lifeline))
+        return ppi_min(due, neighbour->lifeline->due);
+    if (!ppi_lifeline_is_up(neighbour->lifeline) || !neighbour->session.has_short_keepalive)
+        return ppi_min(due, detector->now + RETRY_INTERVAL);
     return due;
 }
 
-uint64_t ppi_guard_tend(struct ppi_tree *tree, struct pollfd *fds, size_t *count)
+static uint64_t run_round(struct ppi_detector *detector)
 {
-    struct ppi_guard *guard = &tree->guard;
-    if (!guard->fates || !ppi_tree_is_guarded(tree))
-        return PPI_NEVER;
-    struct ppi_lifeline *const first = tree->lifelines, *const end = first + PPI_ALL_LIFELINES;
-    uint64_t due = ppi_claims_judge(tree);
-    due = ppi_min(due, ppi_disputes_settle(tree));
-    ppi_mend_shape(tree);
-    /* Before the program hears, for it may well exit. */
-    for (struct ppi_lifeline *each = first; each < end; each++)
-        ppi_news_tell(tree, each);
-    ppi_news_report(tree);
-    ppi_parting_tend(tree);
+    uint64_t due = ppi_claims_check(detector);
+    due = ppi_min(due, ppi_disputes_settle(detector));
+    ppi_neighbours_repair(detector);
+    PPI_EACH_NEIGHBOUR (each, detector)
+        ppi_loss_notices_send(detector, each);
+    ppi_shutdown_progress(detector);
 
-    bool has_changed = false;
-    for (struct ppi_lifeline *each = first; each < end; each++) {
-        if (each->place == PPI_NOWHERE)
-            continue;
-        const bool was_up = ppi_lifeline_is_up(each);
-        keep_up(tree, each);
-        make_taut(tree, each);
-        has_changed |= ppi_lifeline_is_up(each) != was_up || bypass_if_late(tree, each);
-    }
-    const bool any_in_doubt = ppi_outages_judge(tree);
-    for (struct ppi_lifeline *each = first; each < end; each++)
-        if (each->place != PPI_NOWHERE)
-            due = ppi_min(due, watch(tree, each, any_in_doubt, fds, count));
-    if (has_changed || guard->reported < guard->lost)
-        return guard->now;
-    return any_in_doubt ? ppi_min(due, guard->now + RETRY) : due;
+    bool has_more_to_do = false;
+    PPI_EACH_NEIGHBOUR (each, detector)
+        if (each->rank != PPI_NO_RANK)
+            has_more_to_do |= progress_neighbour(detector, each);
+    const bool is_in_outage = ppi_outages_check(detector);
+    PPI_EACH_NEIGHBOUR (each, detector)
+        if (each->rank != PPI_NO_RANK)
+            due = ppi_min(due, expire(detector, each, is_in_outage));
+    if (has_more_to_do || detector->losses_repaired < ppi_declared_count(detector))
+        return detector->now;
+    return is_in_outage ? ppi_min(due, detector->now + RETRY_INTERVAL) : due;
+}
+
+uint64_t ppi_detector_progress(struct ppi_detector *detector)
+{
+    const uint64_t due = is_active(detector) ? run_round(detector) : PPI_NEVER;
+    detector->alarm = due == PPI_NEVER ? PPI_NEVER : due + detector->time_stopped;
+    return detector->alarm;
+}
+
+bool ppi_detector_next_loss(struct ppi_detector *detector, struct ppi_loss_notice *loss,
+                            struct ppi_error *reason)
+{
+    if (detector->state != PPI_DETECTOR_RUNNING ||
+        detector->losses_reported == detector->losses_repaired)
+        return false;
+    *loss = ppi_loss_notice_at(detector, detector->losses_reported++);
+    ppi_loss_explain(detector, (int)loss->rank, reason);
+    return true;
 }

@@ -1,173 +1,156 @@
-/* Records losses, and passes them on. Nothing that a lost rank says is believed: one that returns
- * from an outage has lost everyone else. */
+/* Records losses, and sends and receives loss notices. Notices from a lost rank are ignored,
+ * because a rank that returns from an outage believes that every other host is lost. */
 #include "bootstrap/membership/loss_notices.h"
 
-#include <stdio.h>
 #include <string.h>
 
-#include "base/units.h"
 #include "bootstrap/membership/partition.h"
 
-enum { NEWS_IN_A_MESSAGE = PPI_SMALL_MESSAGE / sizeof(struct ppi_boot_news) };
+enum { NOTICES_PER_MESSAGE = PPI_SMALL_MESSAGE / sizeof(struct ppi_loss_notice) };
 
-static void lose(struct ppi_tree *tree, uint32_t place, enum ppi_fate fate)
+static void declare_one(struct ppi_detector *detector, int rank, enum ppi_loss_cause cause)
 {
-    struct ppi_guard *guard = &tree->guard;
-    if (place == tree->place || ppi_is_lost(tree, place))
+    if (rank == detector->config.rank)
         return;
-    guard->disputed -= guard->fates[place] == PPI_DISPUTED;
-    guard->fates[place] = (uint8_t)fate;
-    guard->losses[guard->lost++] = place;
+    detector->dispute_count -= detector->is_disputed[rank];
+    detector->is_disputed[rank] = false;
+    ppi_lost_ranks_declare(detector->config.lost_ranks, rank, (uint8_t)cause);
 }
 
-static bool is_about_a_host(enum ppi_fate fate)
+static bool concerns_a_host(enum ppi_loss_cause cause)
 {
-    return fate == PPI_VANISHED || fate == PPI_SPLIT;
+    return cause == PPI_LOSS_HOST_DOWN || cause == PPI_LOSS_PARTITIONED;
 }
 
-void ppi_news_record(struct ppi_tree *tree, uint32_t place, enum ppi_fate fate)
+void ppi_declare_lost(struct ppi_detector *detector, int rank, enum ppi_loss_cause cause)
 {
-    if (ppi_is_lost(tree, place))
+    if (ppi_is_declared_lost(detector, rank))
         return;
-    const struct ppi_contact_table *atlas = &tree->atlas;
-    const bool is_about_our_host =
-        fate == PPI_CUT_OFF ||
-        (is_about_a_host(fate) && ppi_on_same_host(atlas, tree->place, place));
-    tree->guard.has_split |= fate == PPI_SPLIT;
-    if (place == tree->place && !is_about_our_host && !tree->guard.own_fate)
-        tree->guard.own_fate = fate;
-    if (!is_about_our_host && !is_about_a_host(fate) && place != tree->place) {
-        lose(tree, place, fate);
-        return;
-    }
-    for (uint32_t other = 0; other < (uint32_t)tree->size; other++) {
-        if (is_about_our_host) {
-            if (!ppi_on_same_host(atlas, tree->place, other))
-                lose(tree, other, PPI_CUT_OFF);
-        } else if (place == tree->place) {
-            lose(tree, other, PPI_SHUNNING);
-        } else if (atlas->by_place[other].host == atlas->by_place[place].host) {
-            lose(tree, other, fate);
-        }
+    const int size = detector->config.size;
+    detector->has_seen_partition |= cause == PPI_LOSS_PARTITIONED;
+    if (cause == PPI_LOSS_WE_ARE_ISOLATED ||
+        (concerns_a_host(cause) && !ppi_is_remote_rank(detector, rank))) {
+        for (int other = 0; other < size; other++)
+            if (ppi_is_remote_rank(detector, other))
+                declare_one(detector, other, PPI_LOSS_WE_ARE_ISOLATED);
+    } else if (concerns_a_host(cause)) {
+        for (int other = 0; other < size; other++)
+            if (ppi_host_of(detector, other) == ppi_host_of(detector, rank))
+                declare_one(detector, other, cause);
+    } else if (rank == detector->config.rank) {
+        if (detector->own_cause == PPI_NOT_LOST)
+            detector->own_cause = cause;
+        for (int other = 0; other < size; other++)
+            declare_one(detector, other, PPI_LOSS_WE_ARE_EXCLUDED);
+    } else {
+        declare_one(detector, rank, cause);
     }
 }
 
-/* False if memory has run out. */
-static bool take_one(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
-                     struct ppi_boot_news news)
+struct ppi_loss_notice ppi_loss_notice_at(const struct ppi_detector *detector, uint32_t index)
 {
-    const struct ppi_contact_table *atlas = &tree->atlas;
-    if (news.fate == PPI_SPLIT && ppi_on_same_host(atlas, tree->place, news.place))
-        news.place = lifeline->place;
-    /* What a neighbour says of its own host needs no judging. */
-    if (is_about_a_host(news.fate) && !ppi_on_same_host(atlas, lifeline->place, news.place))
-        return ppi_claim_add(tree, lifeline, news);
-    ppi_news_record(tree, news.place, news.fate);
+    const int rank = ppi_lost_ranks_at(detector->config.lost_ranks, PPI_DECLARED_RANKS, index);
+    return (struct ppi_loss_notice){(uint32_t)rank, ppi_loss_cause_of(detector, rank)};
+}
+
+/* Returns false if memory is short. */
+static bool receive_one(struct ppi_detector *detector, struct ppi_neighbour *sender,
+                        struct ppi_loss_notice notice)
+{
+    /* The sender says that this host was across a partition. Seen from here, the sender was. */
+    if (notice.cause == PPI_LOSS_PARTITIONED && !ppi_is_remote_rank(detector, (int)notice.rank))
+        notice.rank = (uint32_t)sender->rank;
+    /* A notice about the sender's own host needs no checking. */
+    if (concerns_a_host(notice.cause) && !ppi_share_host(detector, sender->rank, (int)notice.rank))
+        return ppi_claim_add(detector, sender, notice);
+    ppi_declare_lost(detector, (int)notice.rank, notice.cause);
     return true;
 }
 
-bool ppi_news_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
-                   const struct ppi_message *message)
+bool ppi_loss_notices_receive(struct ppi_detector *detector, struct ppi_neighbour *sender,
+                              const struct ppi_message *message)
 {
-    if (message->type == PPI_BOOT_HEARD) {
-        lifeline->unheard -= lifeline->unheard > 0;
-        return true;
-    }
-    struct ppi_boot_news news;
-    if (message->type != PPI_BOOT_NEWS || message->size % sizeof news != 0)
+    struct ppi_loss_notice notice;
+    if (message->size % sizeof notice != 0)
         return false;
-    /* This early it comes behind a failure, which ends the start anyway. */
-    if (!tree->guard.fates)
-        return true;
-    for (size_t at = 0; at < message->size && !ppi_is_lost(tree, lifeline->place);
-         at += sizeof news) {
-        memcpy(&news, message->body + at, sizeof news);
-        if (news.place >= (uint32_t)tree->size || news.fate < PPI_ENDED ||
-            news.fate > PPI_CUT_OFF || !take_one(tree, lifeline, news))
+    for (size_t at = 0; at < message->size && !ppi_is_declared_lost(detector, sender->rank);
+         at += sizeof notice) {
+        memcpy(&notice, message->body + at, sizeof notice);
+        if (notice.rank >= (uint32_t)detector->config.size || notice.cause == PPI_NOT_LOST ||
+            notice.cause > PPI_LOSS_WE_ARE_ISOLATED || !receive_one(detector, sender, notice))
             return false;
     }
-    ppi_lifeline_say(lifeline, PPI_BOOT_HEARD, NULL, 0);
+    ppi_lifeline_send(sender->lifeline, PPI_BOOT_LOSSES_ACK, NULL, 0);
     return true;
 }
 
-void ppi_news_tell(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
+void ppi_loss_notices_send(struct ppi_detector *detector, struct ppi_neighbour *neighbour)
 {
-    const struct ppi_guard *guard = &tree->guard;
-    /* The neighbour may be across a split, and would believe a lifeline that has aged meanwhile. */
-    if (lifeline->claim_count > 0)
+    struct ppi_lifeline_session *session = &neighbour->session;
+    const uint32_t losses = ppi_declared_count(detector);
+    /* A neighbour with unchecked claims may be across a partition. Its end of the lifeline grows
+     * older meanwhile, so it would believe these notices without checking them. */
+    if (neighbour->claim_count > 0)
         return;
-    while (ppi_lifeline_is_up(lifeline) && lifeline->told < guard->lost) {
-        struct ppi_boot_news news[NEWS_IN_A_MESSAGE];
+    while (ppi_lifeline_is_up(neighbour->lifeline) && session->losses_sent < losses) {
+        struct ppi_loss_notice notices[NOTICES_PER_MESSAGE];
         size_t count = 0;
-        while (count < NEWS_IN_A_MESSAGE && lifeline->told < guard->lost) {
-            const uint32_t place = guard->losses[lifeline->told++];
-            news[count++] = (struct ppi_boot_news){place, guard->fates[place]};
-        }
-        if (lifeline->unheard++ == 0)
-            lifeline->late_at = guard->now + PPI_ANSWER_TIME;
-        ppi_lifeline_say(lifeline, PPI_BOOT_NEWS, news, count * sizeof *news);
+        while (count < NOTICES_PER_MESSAGE && session->losses_sent < losses)
+            notices[count++] = ppi_loss_notice_at(detector, session->losses_sent++);
+        if (session->acks_awaited++ == 0)
+            neighbour->answer_due = detector->now + PPI_ACK_TIMEOUT;
+        ppi_lifeline_send(neighbour->lifeline, PPI_BOOT_LOSSES, notices, count * sizeof *notices);
     }
 }
 
-void ppi_news_dismiss(const struct ppi_tree *tree, struct ppi_channel *channel, uint32_t place)
+void ppi_loss_notices_tell_lost_rank(const struct ppi_detector *detector,
+                                     struct ppi_lifeline *lifeline)
 {
-    /* A rank that is itself the one left behind says so, and blames nobody. */
-    struct ppi_boot_news news = {place, tree->guard.fates[place]};
-    if (news.fate == PPI_CUT_OFF)
-        news = (struct ppi_boot_news){tree->place, PPI_VANISHED};
-    else if (news.fate == PPI_SHUNNING)
-        news = (struct ppi_boot_news){tree->place, tree->guard.own_fate};
-    ppi_channel_say(channel, PPI_BOOT_NEWS, &news, sizeof news);
+    const uint32_t own_rank = (uint32_t)detector->config.rank;
+    struct ppi_loss_notice notice = {(uint32_t)lifeline->rank,
+                                     ppi_loss_cause_of(detector, lifeline->rank)};
+    /* If the job has gone on without this rank, this rank reports its own loss instead. */
+    if (notice.cause == PPI_LOSS_WE_ARE_ISOLATED)
+        notice = (struct ppi_loss_notice){own_rank, PPI_LOSS_HOST_DOWN};
+    else if (notice.cause == PPI_LOSS_WE_ARE_EXCLUDED)
+        notice = (struct ppi_loss_notice){own_rank, detector->own_cause};
+    ppi_lifeline_send(lifeline, PPI_BOOT_LOSSES, &notice, sizeof notice);
 }
 
-static struct ppi_error reason_for(const struct ppi_tree *tree, uint32_t place)
+#define OUTAGE_ADVICE "; to ride out longer outages, raise PP_PEER_TIMEOUT"
+
+void ppi_loss_explain(const struct ppi_detector *detector, int rank, struct ppi_error *reason)
 {
-    const struct ppi_boot_contact listing = ppi_contact_table_get(&tree->atlas, place);
-    const int host_size = sizeof listing.host;
-    const enum ppi_fate fate = tree->guard.fates[place];
-    struct ppi_error out;
-    if (fate == PPI_VANISHED)
-        snprintf(out.text, sizeof out.text,
-                 "its host, %.*s, was out of reach for %s; to ride out longer outages, raise "
-                 "PP_PEER_TIMEOUT",
-                 host_size, listing.host, ppi_time_text(tree->guard.peer_timeout).text);
-    else if (fate == PPI_CUT_OFF)
-        snprintf(out.text, sizeof out.text,
-                 "this host was cut off from the job's others, such as %.*s, for %s; to ride out "
-                 "longer outages, raise PP_PEER_TIMEOUT",
-                 host_size, listing.host, ppi_time_text(tree->guard.peer_timeout).text);
-    else if (fate == PPI_SPLIT)
-        snprintf(out.text, sizeof out.text,
-                 "this host and its host, %.*s, were cut off from each other for about %s, and "
-                 "have gone on apart; to ride out longer outages, raise PP_PEER_TIMEOUT",
-                 host_size, listing.host, ppi_time_text(tree->guard.peer_timeout).text);
-    else if (fate == PPI_EXPELLED)
-        snprintf(out.text, sizeof out.text,
-                 "it and another rank could not keep a link, so the job has gone on without it; "
-                 "with PP_LOG=info, one of the two says why");
-    else if (fate == PPI_SHUNNING && tree->guard.own_fate == PPI_EXPELLED)
-        snprintf(out.text, sizeof out.text,
-                 "the job has gone on without this rank, which could not keep a link to another");
-    else if (fate == PPI_SHUNNING)
-        snprintf(out.text, sizeof out.text,
-                 "the job has gone on without this rank, whose port refused a connection");
-    else if (fate == PPI_LEFT)
-        snprintf(out.text, sizeof out.text, "it has closed its port");
-    else if (fate == PPI_GAVE_UP)
-        snprintf(out.text, sizeof out.text, "its pp_start failed%s%.400s",
-                 *tree->failure ? ": " : "", tree->failure);
+    const struct ppi_detector_config *config = &detector->config;
+    const struct ppi_boot_contact contact = ppi_contact_table_get(config->contacts, rank);
+    const int host_size = sizeof contact.host;
+    const enum ppi_loss_cause cause = ppi_loss_cause_of(detector, rank);
+    if (cause == PPI_LOSS_HOST_DOWN)
+        ppi_error_set(reason, "its host, %.*s, was out of reach for %s" OUTAGE_ADVICE, host_size,
+                      contact.host, ppi_time_text(config->peer_timeout).text);
+    else if (cause == PPI_LOSS_WE_ARE_ISOLATED)
+        ppi_error_set(
+            reason,
+            "this host was cut off from the job's others, such as %.*s, for %s" OUTAGE_ADVICE,
+            host_size, contact.host, ppi_time_text(config->peer_timeout).text);
+    else if (cause == PPI_LOSS_PARTITIONED)
+        ppi_error_set(reason,
+                      "this host and its host, %.*s, were cut off from each other for about %s, "
+                      "and have gone on apart" OUTAGE_ADVICE,
+                      host_size, contact.host, ppi_time_text(config->peer_timeout).text);
+    else if (cause == PPI_LOSS_EXPELLED)
+        ppi_error_set(reason, "it and another rank could not keep a link, so the job has gone on "
+                              "without it; with PP_LOG=info, one of the two says why");
+    else if (cause == PPI_LOSS_WE_ARE_EXCLUDED)
+        ppi_error_set(reason, "the job has gone on without this rank, %s",
+                      detector->own_cause == PPI_LOSS_EXPELLED
+                          ? "which could not keep a link to another"
+                          : "whose port refused a connection");
+    else if (cause == PPI_LOSS_CLOSED)
+        ppi_error_set(reason, "it has closed its port");
+    else if (cause == PPI_LOSS_START_FAILED)
+        ppi_error_set(reason, "its pp_start failed%s%.400s", *config->start_failure ? ": " : "",
+                      config->start_failure);
     else
-        snprintf(out.text, sizeof out.text, "its process on %.*s has ended", host_size,
-                 listing.host);
-    return out;
-}
-
-void ppi_news_report(struct ppi_tree *tree)
-{
-    struct ppi_guard *guard = &tree->guard;
-    while (guard->reported < guard->lost) {
-        const uint32_t place = guard->losses[guard->reported++];
-        guard->report(guard->context, (int)tree->atlas.by_place[place].rank,
-                      guard->fates[place] == PPI_LEFT, reason_for(tree, place).text);
-    }
+        ppi_error_set(reason, "its process on %.*s has ended", host_size, contact.host);
 }

@@ -1,28 +1,26 @@
-/* Which ranks are lost. Each lifeline carries all that either end knows, and a loss is final. */
+/* Declares ranks lost, and floods the losses: each lifeline carries every loss that either end
+ * knows of. A loss is final. */
 #ifndef PPI_BOOTSTRAP_LOSS_NOTICES_H
 #define PPI_BOOTSTRAP_LOSS_NOTICES_H
 
-#include "bootstrap/tree/tree.h"
+#include "bootstrap/membership/state.h"
 
-/* A neighbour that takes longer than this to answer may be stopped, and news goes around it. */
-#define PPI_ANSWER_TIME (250 * PPI_MILLISECOND)
+/* A cause that concerns a host applies to every rank of that host. If the loss is that of this rank
+ * or this host, the job has gone on without it, so the other ranks or hosts are declared lost
+ * instead. Does nothing for a rank that is lost already. */
+void ppi_declare_lost(struct ppi_detector *detector, int rank, enum ppi_loss_cause cause);
+/* The loss at `index`, in the order of declaration. */
+struct ppi_loss_notice ppi_loss_notice_at(const struct ppi_detector *detector, uint32_t index);
+/* Writes the error message that the program gets for a lost rank. */
+void ppi_loss_explain(const struct ppi_detector *detector, int rank, struct ppi_error *reason);
 
-static inline bool ppi_is_lost(const struct ppi_tree *tree, uint32_t place)
-{
-    return tree->guard.fates[place] >= PPI_ENDED;
-}
-
-/* Harmless to repeat. If `place` is this rank's own, the others have gone on without it. */
-void ppi_news_record(struct ppi_tree *tree, uint32_t place, enum ppi_fate fate);
-
-/* False if the message is none of its business, or malformed. */
-bool ppi_news_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
-                   const struct ppi_message *message);
-/* Sends what that neighbour has not been sent. */
-void ppi_news_tell(struct ppi_tree *tree, struct ppi_lifeline *lifeline);
-/* The last words to a rank that is lost, in case it still runs. */
-void ppi_news_dismiss(const struct ppi_tree *tree, struct ppi_channel *channel, uint32_t place);
-/* Gives the reporter what it has not had. */
-void ppi_news_report(struct ppi_tree *tree);
+/* Returns false if the message is malformed, or memory is short. */
+bool ppi_loss_notices_receive(struct ppi_detector *detector, struct ppi_neighbour *sender,
+                              const struct ppi_message *message);
+/* Sends the losses that the neighbour has not been sent on its present connection. */
+void ppi_loss_notices_send(struct ppi_detector *detector, struct ppi_neighbour *neighbour);
+/* Tells the rank at the far end that it is lost, in case it still runs. */
+void ppi_loss_notices_tell_lost_rank(const struct ppi_detector *detector,
+                                     struct ppi_lifeline *lifeline);
 
 #endif

@@ -1,94 +1,93 @@
-/* A host has vanished if none of its addresses answers for peer_timeout while another host does. If
- * none does, it is this host that is cut off, and it must blame nobody when it returns. */
+/* A host is down if none of its addresses answers for peer_timeout, while some other host does
+ * answer. If no other host answers, this host is the one that is isolated. It must then not report
+ * any other host as down when it returns. */
 #include "bootstrap/membership/outage.h"
 
-#include "base/bytes.h"
-#include "base/units.h"
-#include "bootstrap/membership/lifelines.h"
 #include "bootstrap/membership/loss_notices.h"
+#include "bootstrap/membership/neighbours.h"
 
-/* Of two hosts that cannot reach each other, one waits this much longer, and is the one lost. */
-#define DEFERENCE (500 * PPI_MILLISECOND)
+/* When two hosts cannot reach each other, the host with the higher number waits this much longer.
+ * The other host's verdict then spreads first, and only one of the two is lost. */
+#define TIE_BREAK_DELAY (500 * PPI_MILLISECOND)
 
-static bool is_unreached(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
+static bool is_silent(const struct ppi_detector *detector, const struct ppi_neighbour *neighbour)
 {
-    return lifeline->connector && lifeline->answer == PPI_RACE_UNREACHED &&
-           ppi_lifeline_is_remote(tree, lifeline);
+    return neighbour->lifeline->state == PPI_LIFELINE_CONNECTING &&
+           ppi_is_remote_rank(detector, neighbour->rank);
 }
 
-bool ppi_is_in_outage(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
+bool ppi_is_in_outage(const struct ppi_detector *detector, const struct ppi_neighbour *neighbour)
 {
-    /* A call that this process has no descriptor for counts as contact. */
-    return is_unreached(tree, lifeline) &&
-           tree->guard.now >= lifeline->connector->race.last_contact + PPI_ANSWER_TIME;
+    /* An attempt that fails for this process's lack of descriptors counts as contact. */
+    return is_silent(detector, neighbour) &&
+           detector->now >= neighbour->lifeline->last_contact + PPI_ACK_TIMEOUT;
 }
 
-static bool is_in_touch(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
+static bool answers_from_another_host(const struct ppi_detector *detector,
+                                      const struct ppi_neighbour *neighbour)
 {
-    return ppi_lifeline_is_remote(tree, lifeline) && ppi_lifeline_is_connected(lifeline);
+    return ppi_lifeline_is_connected(neighbour->lifeline) &&
+           ppi_is_remote_rank(detector, neighbour->rank);
 }
 
-/* Since when this rank has been in touch with some other host, or PPI_NEVER. */
-static uint64_t in_touch_since(const struct ppi_tree *tree)
+/* Since when this rank has been connected to some other host, or PPI_NEVER. */
+static uint64_t online_since(const struct ppi_detector *detector)
 {
     uint64_t since = PPI_NEVER;
-    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++)
-        if (is_in_touch(tree, &tree->lifelines[i]))
-            since = ppi_min(since, tree->lifelines[i].up_since);
+    PPI_EACH_NEIGHBOUR (each, detector)
+        if (answers_from_another_host(detector, each))
+            since = ppi_min(since, each->connected_since);
     return since;
 }
 
-bool ppi_is_in_touch_with_host(const struct ppi_tree *tree, uint32_t place)
+bool ppi_host_answers(const struct ppi_detector *detector, int rank)
 {
-    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++)
-        if (is_in_touch(tree, &tree->lifelines[i]) &&
-            ppi_on_same_host(&tree->atlas, tree->lifelines[i].place, place))
+    PPI_EACH_NEIGHBOUR (each, detector)
+        if (answers_from_another_host(detector, each) && ppi_share_host(detector, each->rank, rank))
             return true;
     return false;
 }
 
-/* A lifeline is a witness once it would have ended, had the outage been this host's own. By then
- * a host that has only just come back has also had the time to reach the other. */
-static bool has_vanished(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline,
-                         uint64_t in_touch)
+/* A lifeline to a third host shows that this host is online only after keepalive has had time to
+ * break that lifeline. That wait also lets a host that has just come back reach the silent host. */
+static bool has_timed_out(const struct ppi_detector *detector,
+                          const struct ppi_neighbour *neighbour, uint64_t online)
 {
-    const struct ppi_guard *guard = &tree->guard;
-    const struct ppi_contact_table_entry *entries = tree->atlas.by_place;
-    const uint64_t silent = lifeline->connector->race.last_contact;
-    const uint64_t deference =
-        entries[tree->place].host > entries[lifeline->place].host ? DEFERENCE : 0;
-    return guard->now >= silent + guard->peer_timeout + deference &&
-           guard->now >= ppi_max(in_touch, silent) + 2 * guard->keepalive + PPI_ANSWER_TIME;
+    const uint64_t silent = neighbour->lifeline->last_contact;
+    const bool waits_longer =
+        ppi_host_of(detector, detector->config.rank) > ppi_host_of(detector, neighbour->rank);
+    const uint64_t timeout = detector->config.peer_timeout + (waits_longer ? TIE_BREAK_DELAY : 0);
+    return online != PPI_NEVER && detector->now >= silent + timeout &&
+           detector->now >= ppi_max(online, silent) + 2 * detector->keepalive + PPI_ACK_TIMEOUT;
 }
 
-bool ppi_outages_judge(struct ppi_tree *tree)
+bool ppi_outages_check(struct ppi_detector *detector)
 {
-    struct ppi_guard *guard = &tree->guard;
-    const uint64_t in_touch = in_touch_since(tree);
-    bool any = false, any_late = false;
-    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++) {
-        struct ppi_lifeline *lifeline = &tree->lifelines[i];
-        if (!is_unreached(tree, lifeline))
+    const uint64_t online = online_since(detector);
+    bool any_silent = false, any_in_outage = false;
+    PPI_EACH_NEIGHBOUR (each, detector) {
+        if (!is_silent(detector, each))
             continue;
-        any = true;
-        any_late |= ppi_is_in_outage(tree, lifeline);
-        if (in_touch == PPI_NEVER || !has_vanished(tree, lifeline, in_touch))
+        any_silent = true;
+        any_in_outage |= ppi_is_in_outage(detector, each);
+        if (!has_timed_out(detector, each, online))
             continue;
-        /* A firewall may let only the other end call, and the tree can do without this one. */
-        if (lifeline->is_needed || !ppi_is_in_touch_with_host(tree, lifeline->place))
-            ppi_news_record(tree, lifeline->place, PPI_VANISHED);
-        else if (guard->fates[lifeline->place] == PPI_DISPUTED)
-            ppi_news_record(tree, lifeline->place, PPI_EXPELLED);
+        /* A firewall may allow connections in one direction only. So if the host answers on another
+         * lifeline, and the tree does not need this lifeline, the host is not lost. */
+        if (each->is_tree_edge || !ppi_host_answers(detector, each->rank))
+            ppi_declare_lost(detector, each->rank, PPI_LOSS_HOST_DOWN);
+        else if (detector->is_disputed[each->rank])
+            ppi_declare_lost(detector, each->rank, PPI_LOSS_EXPELLED);
         else
-            ppi_lifeline_drop(lifeline);
+            ppi_neighbour_remove(each);
     }
-    if (!any_late || in_touch != PPI_NEVER) {
-        guard->alone_since = 0;
-    } else if (!guard->alone_since) {
-        guard->alone_since = guard->now;
-        ppi_mend_want_witnesses(tree);
-    } else if (guard->now >= guard->alone_since + guard->peer_timeout) {
-        ppi_news_record(tree, tree->place, PPI_CUT_OFF);
+    if (!any_in_outage || online != PPI_NEVER) {
+        detector->isolated_since = 0;
+    } else if (!detector->isolated_since) {
+        detector->isolated_since = detector->now;
+        ppi_neighbours_probe_hosts(detector);
+    } else if (detector->now >= detector->isolated_since + detector->config.peer_timeout) {
+        ppi_declare_lost(detector, detector->config.rank, PPI_LOSS_WE_ARE_ISOLATED);
     }
-    return any;
+    return any_silent;
 }

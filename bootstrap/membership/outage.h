@@ -1,16 +1,16 @@
-/* What it means that another host does not answer. */
+/* Decides what it means when another host does not answer. */
 #ifndef PPI_BOOTSTRAP_OUTAGE_H
 #define PPI_BOOTSTRAP_OUTAGE_H
 
-#include "bootstrap/tree/tree.h"
+#include "bootstrap/membership/state.h"
 
-/* Whether the lifeline is being made, and the far end's host does not answer. */
-bool ppi_is_in_outage(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline);
-/* Whether the host of `place` is another one, and answers on some lifeline. */
-bool ppi_is_in_touch_with_host(const struct ppi_tree *tree, uint32_t place);
+/* Whether the neighbour's host has left attempts to connect unanswered for PPI_ACK_TIMEOUT. */
+bool ppi_is_in_outage(const struct ppi_detector *detector, const struct ppi_neighbour *neighbour);
+/* Whether `rank` is on another host, and that host answers on some lifeline. */
+bool ppi_host_answers(const struct ppi_detector *detector, int rank);
 
-/* Records the losses that are due. Returns whether any host is in doubt, and so whether to call
- * again in a moment. */
-bool ppi_outages_judge(struct ppi_tree *tree);
+/* Declares the losses whose timeouts have passed. Returns whether any host is silent. If so, the
+ * caller must call again soon. */
+bool ppi_outages_check(struct ppi_detector *detector);
 
 #endif

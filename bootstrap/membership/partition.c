@@ -1,107 +1,100 @@
-/* No lifeline across a split lasts until the verdict. So a neighbour on an old lifeline is on this
- * side of any split, and is believed. On a new lifeline, claims are held for a moment, while this
- * rank calls the hosts that they name. If one of those answers, and no old lifeline has confirmed
- * its loss, the neighbour is on the other side, and it is the neighbour's host that is lost. */
+/* Keepalive breaks every lifeline across a partition before any host is declared lost. So a
+ * neighbour on an old lifeline is on this rank's side, and its claims are believed.
+ *
+ * Claims on a new lifeline are held for a second, while this rank connects to the hosts that they
+ * name. If such a host answers, and no old lifeline has confirmed its loss, the neighbour was on
+ * the other side. The neighbour's host is then the one that is declared lost. */
 #include "bootstrap/membership/partition.h"
 
 #include <stdlib.h>
 
-#include "base/bytes.h"
-#include "base/units.h"
-#include "bootstrap/membership/lifelines.h"
 #include "bootstrap/membership/loss_notices.h"
+#include "bootstrap/membership/neighbours.h"
 #include "bootstrap/membership/outage.h"
 
-/* The connections across a split return up to this far apart, for ARP retries once a second. */
-#define OLD_AGE (2 * PPI_SECOND)
-#define HOLDING_TIME PPI_SECOND
+/* The age at which a lifeline counts as old. After a partition, connections come back up to this
+ * far apart, because ARP retries only once a second. */
+#define TRUSTED_AGE (2 * PPI_SECOND)
+#define HOLD_TIME PPI_SECOND
 
-bool ppi_claim_add(const struct ppi_tree *tree, struct ppi_lifeline *lifeline,
-                   struct ppi_boot_news claim)
+bool ppi_claim_add(const struct ppi_detector *detector, struct ppi_neighbour *sender,
+                   struct ppi_loss_notice claim)
 {
-    const size_t count = lifeline->claim_count;
-    const struct ppi_contact_table_entry *entries = tree->atlas.by_place;
-    /* The ranks of one host come in a row. */
-    if (ppi_is_lost(tree, claim.place) ||
-        (count > 0 && entries[lifeline->claims[count - 1].place].host == entries[claim.place].host))
+    const size_t count = sender->claim_count;
+    /* One claim for each host is enough, and the ranks of a host arrive one after another. */
+    if (ppi_is_declared_lost(detector, (int)claim.rank) ||
+        (count > 0 && ppi_host_of(detector, (int)sender->claims[count - 1].rank) ==
+                          ppi_host_of(detector, (int)claim.rank)))
         return true;
-    struct ppi_boot_news *claims = realloc(lifeline->claims, (count + 1) * sizeof *claims);
+    struct ppi_loss_notice *claims = realloc(sender->claims, (count + 1) * sizeof *claims);
     if (!claims)
         return false;
-    claims[lifeline->claim_count++] = claim;
-    lifeline->claims = claims;
+    claims[sender->claim_count++] = claim;
+    sender->claims = claims;
     return true;
 }
 
-void ppi_claims_drop(struct ppi_lifeline *lifeline)
+static bool claims_this_host(const struct ppi_detector *detector,
+                             const struct ppi_neighbour *sender)
 {
-    free(lifeline->claims);
-    lifeline->claims = NULL;
-    lifeline->claim_count = 0;
-    lifeline->claims_due = 0;
-}
-
-static bool has_claim_about(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline,
-                            uint32_t place)
-{
-    for (size_t i = 0; i < lifeline->claim_count; i++)
-        if (ppi_on_same_host(&tree->atlas, place, lifeline->claims[i].place))
+    for (size_t i = 0; i < sender->claim_count; i++)
+        if (!ppi_is_remote_rank(detector, (int)sender->claims[i].rank))
             return true;
     return false;
 }
 
-static bool is_contradicted(const struct ppi_tree *tree, const struct ppi_lifeline *lifeline)
+static bool is_contradicted(const struct ppi_detector *detector, const struct ppi_neighbour *sender)
 {
-    for (size_t i = 0; i < lifeline->claim_count; i++) {
-        const uint32_t place = lifeline->claims[i].place;
-        if (!ppi_is_lost(tree, place) && ppi_is_in_touch_with_host(tree, place))
+    for (size_t i = 0; i < sender->claim_count; i++) {
+        const int rank = (int)sender->claims[i].rank;
+        if (!ppi_is_declared_lost(detector, rank) && ppi_host_answers(detector, rank))
             return true;
     }
-    return has_claim_about(tree, lifeline, tree->place);
+    return claims_this_host(detector, sender);
 }
 
-static void hold(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
+static void hold(struct ppi_detector *detector, struct ppi_neighbour *sender)
 {
-    lifeline->claims_due = tree->guard.now + HOLDING_TIME;
-    ppi_mend_want(tree, lifeline->place);
-    for (size_t i = 0; i < lifeline->claim_count; i++)
-        ppi_mend_want(tree, lifeline->claims[i].place);
+    sender->claims_due = detector->now + HOLD_TIME;
+    ppi_neighbours_want(detector, sender->rank);
+    for (size_t i = 0; i < sender->claim_count; i++)
+        ppi_neighbours_want(detector, (int)sender->claims[i].rank);
 }
 
-/* Returns false while the claims are held. */
-static bool judge(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
+/* Returns false while the claims are being held. */
+static bool decide(struct ppi_detector *detector, struct ppi_neighbour *sender)
 {
-    const struct ppi_guard *guard = &tree->guard;
-    const bool is_trusted = !ppi_lifeline_is_remote(tree, lifeline) ||
-                            (!lifeline->claims_due && guard->now >= lifeline->up_since + OLD_AGE);
-    /* The other side's hosts are found one after another, so only the first is waited for. */
-    const bool is_split_known = guard->has_split && has_claim_about(tree, lifeline, tree->place);
-    if (!is_trusted && !is_split_known) {
-        if (!lifeline->claims_due)
-            hold(tree, lifeline);
-        if (guard->now < lifeline->claims_due)
+    const bool is_trusted =
+        !ppi_is_remote_rank(detector, sender->rank) ||
+        (!sender->claims_due && detector->now >= sender->connected_since + TRUSTED_AGE);
+    /* The other side's hosts are met one after another, so only the first one's claims are held. */
+    const bool is_known_partition =
+        detector->has_seen_partition && claims_this_host(detector, sender);
+    if (!is_trusted && !is_known_partition) {
+        if (!sender->claims_due)
+            hold(detector, sender);
+        if (detector->now < sender->claims_due)
             return false;
     }
-    if (!is_trusted && is_contradicted(tree, lifeline)) {
-        ppi_news_record(tree, lifeline->place, PPI_SPLIT);
+    if (!is_trusted && is_contradicted(detector, sender)) {
+        ppi_declare_lost(detector, sender->rank, PPI_LOSS_PARTITIONED);
         return true;
     }
-    for (size_t i = 0; i < lifeline->claim_count; i++)
-        ppi_news_record(tree, lifeline->claims[i].place, lifeline->claims[i].fate);
+    for (size_t i = 0; i < sender->claim_count; i++)
+        ppi_declare_lost(detector, (int)sender->claims[i].rank, sender->claims[i].cause);
     return true;
 }
 
-uint64_t ppi_claims_judge(struct ppi_tree *tree)
+uint64_t ppi_claims_check(struct ppi_detector *detector)
 {
     uint64_t due = PPI_NEVER;
-    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++) {
-        struct ppi_lifeline *lifeline = &tree->lifelines[i];
-        if (lifeline->claim_count == 0)
+    PPI_EACH_NEIGHBOUR (each, detector) {
+        if (each->claim_count == 0)
             continue;
-        if (ppi_is_lost(tree, lifeline->place) || judge(tree, lifeline))
-            ppi_claims_drop(lifeline);
+        if (ppi_is_declared_lost(detector, each->rank) || decide(detector, each))
+            each->claims_due = each->claim_count = 0;
         else
-            due = ppi_min(due, lifeline->claims_due);
+            due = ppi_min(due, each->claims_due);
     }
     return due;
 }

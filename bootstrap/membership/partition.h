@@ -1,15 +1,15 @@
-/* Whether to believe a neighbour's claim that some host is out of reach. When a split network
- * heals, each side makes such claims about the other, and neither may believe them. */
+/* Decides whether to believe a claim: a neighbour's notice that some other host is unreachable.
+ * When a network partition heals, each side makes such claims about the other side's hosts. A side
+ * that believed them would lose its own members. */
 #ifndef PPI_BOOTSTRAP_PARTITION_H
 #define PPI_BOOTSTRAP_PARTITION_H
 
-#include "bootstrap/tree/tree.h"
+#include "bootstrap/membership/state.h"
 
-/* Keeps the claim for ppi_claims_judge. False if memory has run out. */
-bool ppi_claim_add(const struct ppi_tree *tree, struct ppi_lifeline *lifeline,
-                   struct ppi_boot_news claim);
-void ppi_claims_drop(struct ppi_lifeline *lifeline);
-/* Records the losses that follow from the claims. Returns the time by which to call again. */
-uint64_t ppi_claims_judge(struct ppi_tree *tree);
+/* Stores the claim for ppi_claims_check. Returns false if memory is short. */
+bool ppi_claim_add(const struct ppi_detector *detector, struct ppi_neighbour *sender,
+                   struct ppi_loss_notice claim);
+/* Declares the losses that follow from the stored claims. Returns when to call again. */
+uint64_t ppi_claims_check(struct ppi_detector *detector);
 
 #endif

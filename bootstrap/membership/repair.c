@@ -1,32 +1,32 @@
-/* Works out who stands in for whom. */
+/* Works out which rank holds each position of the repaired tree. */
 #include "bootstrap/membership/repair.h"
 
-#include "bootstrap/membership/loss_notices.h"
-
-/* PPI_NOWHERE if all at and below that place are lost. */
-static uint32_t holder_of(const struct ppi_tree *tree, uint32_t place)
+/* Returns PPI_NO_RANK if there is no such position, or no survivor in its subtree. */
+static int holder_of(const struct ppi_detector *detector, uint32_t position)
 {
-    uint32_t holder = ppi_is_lost(tree, place) ? PPI_NOWHERE : place, child;
-    for (size_t i = 1; holder == PPI_NOWHERE && i < PPI_TREE_LIFELINES &&
-                       ppi_tree_neighbour(tree, place, i, &child);
-         i++)
-        holder = holder_of(tree, child);
+    if (position == PPI_NO_POSITION)
+        return PPI_NO_RANK;
+    const int original = detector->config.contacts->rank_at[position];
+    int holder = ppi_is_declared_lost(detector, original) ? PPI_NO_RANK : original;
+    for (size_t edge = 1; holder == PPI_NO_RANK && edge < PPI_TREE_EDGES; edge++)
+        holder = holder_of(detector, ppi_tree_neighbour(detector->config.size, position, edge));
     return holder;
 }
 
-struct ppi_neighbours ppi_neighbours_of(const struct ppi_tree *tree, uint32_t place)
+struct ppi_tree_edges ppi_repaired_edges(const struct ppi_detector *detector, int rank)
 {
-    struct ppi_neighbours found = {.parent = place};
-    for (uint32_t held = place, next; found.parent == place; held = next) {
-        for (size_t i = 1; i < PPI_TREE_LIFELINES && ppi_tree_neighbour(tree, held, i, &next);
-             i++) {
-            const uint32_t child = holder_of(tree, next);
-            if (child != PPI_NOWHERE && child != place && found.child_count < PPI_MOST_CHILDREN)
-                found.children[found.child_count++] = child;
+    assert(!ppi_is_declared_lost(detector, rank));
+    const int size = detector->config.size;
+    struct ppi_tree_edges edges = {.parent = rank};
+    /* Climbs through the positions that the rank holds, starting from its own. */
+    for (uint32_t held = detector->config.contacts->by_rank[rank].position; edges.parent == rank;) {
+        for (size_t edge = 1; edge < PPI_TREE_EDGES; edge++) {
+            const int child = holder_of(detector, ppi_tree_neighbour(size, held, edge));
+            if (child != PPI_NO_RANK && child != rank && edges.child_count < PPI_MAX_TREE_CHILDREN)
+                edges.children[edges.child_count++] = child;
         }
-        found.parent = ppi_tree_neighbour(tree, held, PPI_TREE_PARENT, &next)
-                           ? holder_of(tree, next)
-                           : PPI_NOWHERE;
+        held = ppi_tree_neighbour(size, held, PPI_TREE_PARENT);
+        edges.parent = holder_of(detector, held);
     }
-    return found;
+    return edges;
 }

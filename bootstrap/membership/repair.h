@@ -1,21 +1,25 @@
-/* The shape of the tree once ranks are lost. A lost rank's place is held by whoever holds that of
- * its first child with a survivor below it. Ranks that know the same losses agree on that, nobody
- * holds more than one place on each level, and an edge between two survivors never goes away. */
+/* The shape of the tree after losses. The position of a lost rank goes to the rank that holds the
+ * position of its first child with a survivor in its subtree. That rule has three consequences:
+ *
+ * - Ranks that know the same losses agree on the shape, with no messages.
+ * - A rank holds at most one position on each level.
+ * - An edge between two survivors never goes away. */
 #ifndef PPI_BOOTSTRAP_REPAIR_H
 #define PPI_BOOTSTRAP_REPAIR_H
 
-#include "bootstrap/tree/tree.h"
+#include "bootstrap/membership/state.h"
 
-/* Eight children on each of the levels that 2^24 ranks fill. */
-enum { PPI_MOST_CHILDREN = 8 * PPI_TREE_FANOUT };
+/* The largest job has 2^24 ranks, which fill eight levels below the root. */
+enum { PPI_MAX_TREE_CHILDREN = 8 * PPI_TREE_FANOUT };
 
-struct ppi_neighbours {
-    uint32_t parent; /* PPI_NOWHERE at the top. */
-    uint32_t children[PPI_MOST_CHILDREN];
+/* The ranks at the far ends of one rank's edges. */
+struct ppi_tree_edges {
+    int parent; /* PPI_NO_RANK at the root. */
+    int children[PPI_MAX_TREE_CHILDREN];
     size_t child_count;
 };
 
-/* Of a rank that is not lost. All are given by their own places. */
-struct ppi_neighbours ppi_neighbours_of(const struct ppi_tree *tree, uint32_t place);
+/* `rank` must not be lost. */
+struct ppi_tree_edges ppi_repaired_edges(const struct ppi_detector *detector, int rank);
 
 #endif

@@ -1,53 +1,39 @@
-/* A barrier on the tree, begun again after each loss. News travels ahead of it, so two neighbours
- * that count as many losses know the same ones, and agree on the tree's shape. */
+/* A tree barrier that starts again in each epoch, that is, after each loss. Loss notices travel
+ * ahead of the barrier's messages on a lifeline. So two neighbours in the same epoch know the same
+ * losses, and agree on the shape of the tree. */
 #include "bootstrap/membership/shutdown.h"
 
-#include "bootstrap/membership/lifelines.h"
+#include "bootstrap/membership/neighbours.h"
 #include "bootstrap/membership/repair.h"
 
-void ppi_parting_begin(struct ppi_tree *tree)
+void ppi_shutdown_finish(struct ppi_detector *detector)
 {
-    tree->guard.stage = tree->guard.stage == PPI_GUARDING ? PPI_PARTING : PPI_OVER;
-}
-
-static void end_job(struct ppi_tree *tree)
-{
-    tree->guard.stage = PPI_OVER;
-    for (size_t i = 0; i < PPI_ALL_LIFELINES; i++)
-        ppi_lifeline_say(&tree->lifelines[i], PPI_BOOT_OVER, NULL, 0);
-}
-
-bool ppi_parting_take(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
-                      const struct ppi_message *message)
-{
-    uint32_t losses;
-    if (ppi_message_is(message, PPI_BOOT_DONE, &losses, sizeof losses)) {
-        lifeline->heard_done = losses + 1;
-        return true;
-    }
-    if (message->type == PPI_BOOT_OVER && tree->guard.stage == PPI_PARTING)
-        end_job(tree);
-    return message->type == PPI_BOOT_OVER;
-}
-
-void ppi_parting_tend(struct ppi_tree *tree)
-{
-    if (tree->guard.stage != PPI_PARTING)
+    if (detector->state != PPI_DETECTOR_IN_BARRIER)
         return;
-    const uint32_t losses = tree->guard.lost;
-    const struct ppi_neighbours neighbours = ppi_neighbours_of(tree, tree->place);
-    for (size_t i = 0; i < neighbours.child_count; i++) {
-        const struct ppi_lifeline *child = ppi_lifeline_to(tree, neighbours.children[i]);
-        if (!child || child->heard_done != losses + 1)
+    detector->state = PPI_DETECTOR_STOPPED;
+    PPI_EACH_NEIGHBOUR (each, detector)
+        ppi_lifeline_send(each->lifeline, PPI_BOOT_JOB_CLOSED, NULL, 0);
+}
+
+void ppi_shutdown_progress(struct ppi_detector *detector)
+{
+    if (detector->state != PPI_DETECTOR_IN_BARRIER)
+        return;
+    const uint32_t epoch = ppi_epoch(detector);
+    const struct ppi_tree_edges edges = ppi_repaired_edges(detector, detector->config.rank);
+    for (size_t i = 0; i < edges.child_count; i++) {
+        const struct ppi_neighbour *child = ppi_neighbour_find(detector, edges.children[i]);
+        if (!child || child->session.closed_received_epoch != epoch)
             return;
     }
-    if (neighbours.parent == PPI_NOWHERE) {
-        end_job(tree);
+    if (edges.parent == PPI_NO_RANK) {
+        ppi_shutdown_finish(detector);
         return;
     }
-    struct ppi_lifeline *parent = ppi_lifeline_to(tree, neighbours.parent);
-    if (parent && ppi_lifeline_is_up(parent) && parent->said_done != losses + 1) {
-        parent->said_done = losses + 1;
-        ppi_lifeline_say(parent, PPI_BOOT_DONE, &losses, sizeof losses);
+    struct ppi_neighbour *parent = ppi_neighbour_find(detector, edges.parent);
+    if (parent && ppi_lifeline_is_up(parent->lifeline) &&
+        parent->session.closed_sent_epoch != epoch) {
+        parent->session.closed_sent_epoch = epoch;
+        ppi_lifeline_send(parent->lifeline, PPI_BOOT_SUBTREE_CLOSED, &epoch, sizeof epoch);
     }
 }

@@ -1,24 +1,23 @@
-/* An abort floods the tree. Each rank answers in kind, and one that does not is bypassed: a job is
- * often aborted just because one of its ranks has died. Nobody exits before all have heard,
- * or a rank that is farther away would see a lost peer first, and exit with a code of its own. */
+/* Floods an abort over the tree's original edges. A rank acknowledges the abort by sending it back.
+ * A rank that does not is bypassed, because jobs are often aborted just after a rank has died.
+ *
+ * No rank exits before all ranks have the abort. Otherwise a distant rank would first see a lost
+ * peer, and exit with a code of its own. */
 #include "bootstrap/tree/abort.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
-#include "bootstrap/membership/loss_notices.h"
-#include "bootstrap/tree/contact.h"
 #include "system/deadline.h"
-#include "system/net/call.h"
 
-#define ANSWER_TIME PPI_SECOND
-#define ABORT_TIME (8 * PPI_SECOND)
+#define ACK_TIMEOUT PPI_SECOND
+#define ABORT_TIMEOUT (8 * PPI_SECOND)
 
 static void flush_if_ready(FILE *stream)
 {
     if (ftrylockfile(stream) != 0)
         return;
-    /* Any other event means a closed pipe, and so SIGPIPE. */
+    /* Any event but POLLOUT means a closed pipe, and writing to that would raise SIGPIPE. */
     struct pollfd room = {.fd = fileno(stream), .events = POLLOUT};
     if (poll(&room, 1, 0) == 1 && room.revents == POLLOUT)
         fflush(stream);
@@ -34,137 +33,122 @@ void ppi_abort_flush_output(void)
 void ppi_abort_exit(int exit_code)
 {
     ppi_pprun_note_aborted();
-    /* Not exit: other threads still run, in a program whose destructors may wait for its peers. */
+    /* `exit` would run the program's destructors, which may wait for other ranks, while the
+     * program's other threads still run. */
     _exit(exit_code);
 }
 
-static bool tell(const struct ppi_tree *tree, uint32_t place, struct ppi_boot_abort abort,
-                 uint64_t deadline)
+/* Sends the abort over a new connection. Returns whether the rank acknowledged it. */
+static bool send_directly(const struct ppi_tree *tree, uint32_t position,
+                          struct ppi_boot_abort abort, uint64_t deadline)
 {
-    if (ppi_is_lost(tree, place))
+    const int rank = tree->contacts.rank_at[position];
+    if (ppi_lost_ranks_has(tree->lost_ranks, PPI_DECLARED_RANKS, rank))
         return false;
-    const struct ppi_boot_contact listing = ppi_contact_table_get(&tree->atlas, place);
-    const struct ppi_boot_contact_text text = ppi_boot_contact_text(&listing);
-    const struct ppi_credentials credentials = ppi_tree_credentials(tree, listing.rank);
+    const struct ppi_boot_contact contact = ppi_contact_table_get(&tree->contacts, rank);
     const struct ppi_message_buffer message = {PPI_BOOT_ABORT, &abort, sizeof abort};
-    struct ppi_call call = {
-        .who = text.who,
-        .hosts = text.hosts,
-        .config = {.credentials = &credentials, .request = message, .answer = message},
-        .deadline = ppi_min(deadline, ppi_deadline_in(ANSWER_TIME))};
     struct ppi_channel channel = PPI_NO_CHANNEL;
     struct ppi_error ignored;
-    const pp_status status = ppi_call(&call, &channel, &ignored);
+    const pp_status status =
+        ppi_tree_call(tree, &contact, message, message,
+                      ppi_min(deadline, ppi_deadline_in(ACK_TIMEOUT)), &channel, &ignored);
     ppi_channel_close(&channel);
     return status == PP_OK;
 }
 
-/* Does the part of the rank at `silent`, which would have heard from the one at `from`. */
-static void stand_in(const struct ppi_tree *tree, uint32_t silent, uint32_t from, uint64_t deadline)
+/* Forwards the abort on behalf of the rank at `silent`, to all its neighbours but `from`. */
+static void bypass(const struct ppi_tree *tree, uint32_t silent, uint32_t from, uint64_t deadline)
 {
     const struct ppi_boot_abort abort = {tree->abort.exit_code, silent};
-    for (size_t i = 0; i < PPI_TREE_LIFELINES && ppi_time_until(deadline) > 0; i++) {
-        uint32_t next;
-        if (ppi_tree_neighbour(tree, silent, i, &next) && next != from &&
-            !tell(tree, next, abort, deadline))
-            stand_in(tree, next, silent, deadline);
+    for (size_t edge = 0; edge < PPI_TREE_EDGES && ppi_time_until(deadline) > 0; edge++) {
+        const uint32_t next = ppi_tree_neighbour(tree->size, silent, edge);
+        if (next != PPI_NO_POSITION && next != from && !send_directly(tree, next, abort, deadline))
+            bypass(tree, next, silent, deadline);
     }
 }
 
-/* Whether this rank still has to see to that side of the tree. */
-static bool is_untold(const struct ppi_tree *tree, size_t lifeline, uint32_t from, uint32_t *place)
+static void await_acknowledgements(struct ppi_tree *tree, uint32_t from)
 {
-    return ppi_tree_neighbour(tree, tree->place, lifeline, place) && *place != from &&
-           !tree->lifelines[lifeline].aborting;
-}
-
-static void listen_until(struct ppi_tree *tree, uint64_t deadline)
-{
-    struct pollfd fds[PPI_TREE_FDS];
-    size_t count = 0;
-    const uint64_t wake = ppi_min(deadline, ppi_tree_watch(tree, fds, &count));
-    ppi_poll_until(fds, count, wake);
-    ppi_tree_serve(tree);
-}
-
-static void await_answers(struct ppi_tree *tree, uint32_t from)
-{
-    uint64_t deadline = ppi_deadline_in(ANSWER_TIME);
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++) {
-        const struct ppi_lifeline *lifeline = &tree->lifelines[i];
-        uint32_t place;
-        /* If the abort came past this neighbour, whoever stands in needs time for the others. */
-        while (ppi_tree_neighbour(tree, tree->place, i, &place) && !lifeline->aborting &&
-               (!lifeline->end || place == from) && ppi_time_until(deadline) > 0)
-            listen_until(tree, deadline);
+    const uint64_t deadline = ppi_deadline_in(ACK_TIMEOUT);
+    for (size_t edge = 0; edge < PPI_TREE_EDGES; edge++) {
+        const struct ppi_lifeline *lifeline = &tree->lifelines[edge];
+        /* If the abort bypassed this neighbour to get here, the rank that acts for the neighbour
+         * needs time to reach the neighbour's other neighbours. */
+        const bool was_bypassed = ppi_tree_neighbour(tree->size, tree->position, edge) == from;
+        while (lifeline->abort == PPI_ABORT_UNSEEN &&
+               (ppi_lifeline_is_up(lifeline) || was_bypassed) && ppi_time_until(deadline) > 0)
+            ppi_tree_poll(tree, NULL, deadline);
     }
 }
 
-static bool is_awaited(const struct ppi_lifeline *lifeline)
+static bool is_spreading(const struct ppi_lifeline *lifeline)
 {
-    return lifeline->aborting && !lifeline->all_told && !lifeline->end;
+    return lifeline->abort == PPI_ABORT_AT_NEIGHBOUR && ppi_lifeline_is_up(lifeline);
 }
 
-/* A neighbour is told that this side has heard once all the other neighbours have said so of
- * theirs. That starts at the leaves, and needs no leader, so any number of ranks may abort. */
-static void await_all_told(struct ppi_tree *tree, uint64_t deadline)
+/* The tree saturation algorithm: a rank sends ABORT_DONE on an edge once it has received ABORT_DONE
+ * on all its other edges. The leaves start and no rank leads, so many ranks may abort at once. */
+static void await_all_ranks(struct ppi_tree *tree, uint64_t deadline)
 {
-    bool said[PPI_TREE_LIFELINES] = {false};
+    bool is_sent[PPI_TREE_EDGES] = {false};
     for (;;) {
-        size_t awaited = 0;
-        for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
-            awaited += is_awaited(&tree->lifelines[i]);
-        for (size_t i = 0; i < PPI_TREE_LIFELINES; i++) {
-            struct ppi_lifeline *lifeline = &tree->lifelines[i];
-            if (!said[i] && lifeline->channel.fd >= 0 && awaited == (is_awaited(lifeline) ? 1 : 0))
-                said[i] = ppi_channel_say(&lifeline->channel, PPI_BOOT_ALL_TOLD, NULL, 0);
+        size_t spreading = 0;
+        for (size_t edge = 0; edge < PPI_TREE_EDGES; edge++)
+            spreading += is_spreading(&tree->lifelines[edge]);
+        for (size_t edge = 0; edge < PPI_TREE_EDGES; edge++) {
+            struct ppi_lifeline *lifeline = &tree->lifelines[edge];
+            if (!is_sent[edge] && spreading == (is_spreading(lifeline) ? 1 : 0)) {
+                ppi_lifeline_send(lifeline, PPI_BOOT_ABORT_DONE, NULL, 0);
+                is_sent[edge] = true;
+            }
         }
-        if (awaited == 0 || ppi_time_until(deadline) == 0)
+        if (spreading == 0 || ppi_time_until(deadline) == 0)
             return;
-        listen_until(tree, deadline);
+        ppi_tree_poll(tree, NULL, deadline);
     }
 }
 
-void ppi_abort_obey(struct ppi_tree *tree)
+static _Noreturn void forward_and_exit(struct ppi_tree *tree)
 {
-    const struct ppi_boot_abort heard = tree->abort, onward = {heard.exit_code, tree->place};
-    uint64_t deadline = ppi_deadline_in(ABORT_TIME);
+    const struct ppi_boot_abort received = tree->abort;
+    const struct ppi_boot_abort onward = {received.exit_code, tree->position};
+    const uint64_t deadline = ppi_deadline_in(ABORT_TIMEOUT);
     ppi_abort_flush_output();
-    for (size_t i = 0; i < PPI_TREE_LIFELINES; i++)
-        if (tree->lifelines[i].channel.fd >= 0)
-            ppi_channel_say(&tree->lifelines[i].channel, PPI_BOOT_ABORT, &onward, sizeof onward);
-    await_answers(tree, heard.from);
+    for (size_t edge = 0; edge < PPI_TREE_EDGES; edge++)
+        ppi_lifeline_send(&tree->lifelines[edge], PPI_BOOT_ABORT, &onward, sizeof onward);
+    await_acknowledgements(tree, received.from);
 
-    for (size_t i = 0; i < PPI_TREE_LIFELINES && tree->guard.fates; i++) {
-        uint32_t place;
-        /* A lifeline may have broken with the neighbour none the worse. */
-        if (is_untold(tree, i, heard.from, &place) &&
-            !(tree->lifelines[i].end && tell(tree, place, onward, deadline)))
-            stand_in(tree, place, tree->place, deadline);
+    /* Until the contacts have been exchanged, this rank has no address to connect to. */
+    for (size_t edge = 0; edge < PPI_TREE_EDGES && tree->lost_ranks; edge++) {
+        const struct ppi_lifeline *lifeline = &tree->lifelines[edge];
+        const uint32_t next = ppi_tree_neighbour(tree->size, tree->position, edge);
+        if (next == PPI_NO_POSITION || next == received.from || lifeline->abort != PPI_ABORT_UNSEEN)
+            continue;
+        /* The neighbour at the end of a broken lifeline may still be running. */
+        if (ppi_lifeline_is_up(lifeline) || !send_directly(tree, next, onward, deadline))
+            bypass(tree, next, tree->position, deadline);
     }
-    await_all_told(tree, deadline);
-    if (tree->goodbye)
-        tree->goodbye();
-    ppi_abort_exit(heard.exit_code);
+    await_all_ranks(tree, deadline);
+    if (tree->finalize_launcher)
+        tree->finalize_launcher();
+    ppi_abort_exit(received.exit_code);
 }
 
-void ppi_abort_obey_if_heard(struct ppi_tree *tree)
+void ppi_abort_if_requested(struct ppi_tree *tree)
 {
-    /* A thread that obeys keeps the lock until the process ends. */
-    pthread_mutex_lock(&tree->lock);
-    ppi_tree_hear(tree);
-    if (tree->abort_heard)
-        ppi_abort_obey(tree);
-    pthread_mutex_unlock(&tree->lock);
+    ppi_assert_tree_locked(tree);
+    if (tree->is_aborting)
+        forward_and_exit(tree);
 }
 
 void ppi_abort_job(struct ppi_tree *tree, int exit_code)
 {
-    /* Held for long, it is held by a start-up, whose neighbours fail when this process ends. */
-    const struct timespec limit = ppi_wall_clock_at(ppi_deadline_in(ABORT_TIME));
+    /* Only start-up holds the lock for long. The other ranks' start-up then fails when this process
+     * ends. */
+    const struct timespec limit = ppi_wall_clock_at(ppi_deadline_in(ABORT_TIMEOUT));
     if (pthread_mutex_timedlock(&tree->lock, &limit) != 0)
         ppi_abort_exit(exit_code);
-    tree->abort_heard = true;
-    tree->abort = (struct ppi_boot_abort){exit_code, tree->place};
-    ppi_abort_obey(tree);
+    tree->is_aborting = true;
+    tree->abort = (struct ppi_boot_abort){exit_code, tree->position};
+    forward_and_exit(tree);
 }

@@ -1,19 +1,18 @@
-/* Ending every rank of a job, with or without a launcher's help. */
+/* Ends every rank of a job, whether or not the launcher helps. */
 #ifndef PPI_BOOTSTRAP_ABORT_H
 #define PPI_BOOTSTRAP_ABORT_H
 
 #include "bootstrap/tree/tree.h"
 
-/* Writes out what stdout and stderr hold, unless that would mean waiting. */
+/* Flushes stdout and stderr, unless that would block. */
 void ppi_abort_flush_output(void);
-/* Ends this process alone. */
+/* Ends only this process. */
 _Noreturn void ppi_abort_exit(int exit_code);
 
-/* Starts an abort from this rank. Takes the lock. */
+/* Starts an abort at this rank. Takes the tree's lock. */
 _Noreturn void ppi_abort_job(struct ppi_tree *tree, int exit_code);
-/* With the lock held: passes on the abort that was heard, and exits. */
-_Noreturn void ppi_abort_obey(struct ppi_tree *tree);
-/* Takes the lock. Returns only if no abort has reached this rank. */
-void ppi_abort_obey_if_heard(struct ppi_tree *tree);
+/* If an abort has reached this rank, forwards the abort and exits. The caller holds the tree's
+ * lock, which stops the process's other threads from reporting losses meanwhile. */
+void ppi_abort_if_requested(struct ppi_tree *tree);
 
 #endif

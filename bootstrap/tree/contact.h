@@ -1,4 +1,4 @@
-/* A listing tells the other ranks where one rank's door is. */
+/* A contact tells the other ranks where one rank listens for lifelines. */
 #ifndef PPI_BOOTSTRAP_CONTACT_H
 #define PPI_BOOTSTRAP_CONTACT_H
 
@@ -6,16 +6,17 @@
 #include "bootstrap/tree/messages.h"
 
 struct ppi_boot_contact_text {
-    char who[128]; /* "rank 3 on node7" */
-    char hosts[PPI_CONTACT_ADDRESSES * sizeof(struct ppi_address_text)];
+    char who[128];                                                       /* "rank 3 on node7" */
+    char hosts[PPI_CONTACT_ADDRESSES * sizeof(struct ppi_address_text)]; /* A host list. */
 };
 
-struct ppi_boot_contact_text ppi_boot_contact_text(const struct ppi_boot_contact *listing);
+struct ppi_boot_contact_text ppi_boot_contact_text(const struct ppi_boot_contact *contact);
 
-/* Opens a listener for this rank, and describes it. With `loopback_only` it is at `near`.
- * Otherwise `near`, an address of this host that is known to work or else loopback, comes first. */
-pp_status ppi_boot_contact_open(const struct ppi_settings *settings, int rank, struct ppi_ip near,
-                                bool loopback_only, int *listener,
-                                struct ppi_boot_contact *listing);
+/* Opens a listening socket for this rank, and fills in its contact. `preferred` is an address of
+ * this host that is known to work, or else loopback. With `loopback_only`, the socket is bound to
+ * that address. Otherwise it is bound to all addresses, and the contact lists that one first. */
+pp_status ppi_boot_contact_open(const struct ppi_settings *settings, int rank,
+                                struct ppi_ip preferred, bool loopback_only, int *listener,
+                                struct ppi_boot_contact *contact);
 
 #endif

@@ -1,4 +1,4 @@
-/* Ranks that offer the same addresses are on one host. */
+/* Builds the contact table. Ranks that list the same set of addresses are taken to share a host. */
 #include "bootstrap/tree/contact_table.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@ static int compare_addresses(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct ppi_ip));
 }
 
-/* Each rank puts first the address that it has seen work, so order says nothing of the host. */
+/* Each rank lists first the address that it has seen work, so the comparison ignores order. */
 static int compare_hosts(const struct ppi_boot_contact *a, const struct ppi_boot_contact *b)
 {
     if (a->address_count != b->address_count)
@@ -23,81 +23,82 @@ static int compare_hosts(const struct ppi_boot_contact *a, const struct ppi_boot
     return memcmp(sorted[0], sorted[1], size);
 }
 
-/* A host's latest rank comes first: the root, unlike the others, has seen no address work. */
-static int compare_listings(const void *one, const void *other)
+/* The last rank of a host to arrive sorts first, and the table keeps that rank's order of
+ * addresses. The root's order would be a poor choice, because the root has not seen any address
+ * work. */
+static int compare_contacts(const void *one, const void *other)
 {
     const struct ppi_boot_contact *a = one, *b = other;
     const int order = compare_hosts(a, b);
-    return order ? order : (a->place < b->place) - (a->place > b->place);
+    return order ? order : (a->position < b->position) - (a->position > b->position);
 }
 
-static bool opens_host(const struct ppi_boot_contact *listings, size_t index)
+static bool is_first_of_host(const struct ppi_boot_contact *contacts, size_t index)
 {
-    return index == 0 || compare_hosts(&listings[index - 1], &listings[index]) != 0;
+    return index == 0 || compare_hosts(&contacts[index - 1], &contacts[index]) != 0;
 }
 
-static pp_status fill(struct ppi_contact_table *atlas, struct ppi_boot_contact *listings,
+static pp_status fill(struct ppi_contact_table *table, struct ppi_boot_contact *contacts,
                       size_t count)
 {
+    memset(table->rank_at, -1, count * sizeof *table->rank_at);
     for (size_t rank = 0; rank < count; rank++) {
-        const struct ppi_boot_contact *listing = &listings[rank];
-        if (listing->rank != rank || listing->place >= count ||
-            atlas->by_place[listing->place].port || listing->port == 0 ||
-            listing->address_count == 0 || listing->address_count > PPI_CONTACT_ADDRESSES)
+        const struct ppi_boot_contact *contact = &contacts[rank];
+        if (contact->rank != rank || contact->position >= count ||
+            table->rank_at[contact->position] >= 0 || contact->port == 0 ||
+            contact->address_count == 0 || contact->address_count > PPI_CONTACT_ADDRESSES)
             return ppi_fail(PP_ERR_BOOTSTRAP, "rank %zu sent a malformed address", rank);
-        atlas->by_place[listing->place] =
-            (struct ppi_contact_table_entry){listing->rank, 0, listing->port};
-        atlas->place_of_rank[rank] = listing->place;
+        table->by_rank[rank] =
+            (struct ppi_contact_table_entry){contact->position, 0, contact->port};
+        table->rank_at[contact->position] = (int)rank;
     }
-    qsort(listings, count, sizeof *listings, compare_listings);
+    qsort(contacts, count, sizeof *contacts, compare_contacts);
     uint32_t hosts = 0;
     for (size_t i = 0; i < count; i++) {
-        if (opens_host(listings, i))
-            listings[hosts++] = listings[i];
-        atlas->by_place[listings[i].place].host = hosts - 1;
+        if (is_first_of_host(contacts, i))
+            contacts[hosts++] = contacts[i];
+        table->by_rank[contacts[i].rank].host = hosts - 1;
     }
-    atlas->host_count = hosts;
-    if (!ppi_pack(&atlas->hosts, listings, hosts, sizeof *listings))
+    table->host_count = hosts;
+    if (!ppi_pack(&table->hosts, contacts, hosts, sizeof *contacts))
         return ppi_out_of_memory("the job's addresses");
     return PP_OK;
 }
 
-pp_status ppi_contact_table_make(struct ppi_contact_table *atlas, struct ppi_boot_contact *listings,
+pp_status ppi_contact_table_make(struct ppi_contact_table *table, struct ppi_boot_contact *contacts,
                                  size_t count)
 {
-    *atlas =
-        (struct ppi_contact_table){.by_place = calloc(count, sizeof *atlas->by_place),
-                                   .place_of_rank = calloc(count, sizeof *atlas->place_of_rank)};
-    pp_status status = atlas->by_place && atlas->place_of_rank
-                           ? fill(atlas, listings, count)
-                           : ppi_out_of_memory("the job's addresses");
+    *table = (struct ppi_contact_table){.by_rank = calloc(count, sizeof *table->by_rank),
+                                        .rank_at = calloc(count, sizeof *table->rank_at)};
+    pp_status status = table->by_rank && table->rank_at ? fill(table, contacts, count)
+                                                        : ppi_out_of_memory("the job's addresses");
     if (status != PP_OK)
-        ppi_contact_table_free(atlas);
+        ppi_contact_table_free(table);
     return status;
 }
 
-void ppi_contact_table_free(struct ppi_contact_table *atlas)
+void ppi_contact_table_free(struct ppi_contact_table *table)
 {
-    free(atlas->by_place);
-    free(atlas->place_of_rank);
-    ppi_packed_free(&atlas->hosts);
-    *atlas = (struct ppi_contact_table){0};
+    free(table->by_rank);
+    free(table->rank_at);
+    ppi_packed_free(&table->hosts);
+    *table = (struct ppi_contact_table){0};
 }
 
-struct ppi_boot_contact ppi_contact_table_get(const struct ppi_contact_table *atlas, uint32_t place)
+struct ppi_boot_contact ppi_contact_table_get(const struct ppi_contact_table *table, int rank)
 {
-    const struct ppi_contact_table_entry *entry = &atlas->by_place[place];
-    struct ppi_boot_contact listing;
-    ppi_unpack(&atlas->hosts, entry->host, 0, sizeof listing, &listing);
-    listing.rank = entry->rank;
-    listing.place = place;
-    listing.port = entry->port;
-    return listing;
+    const struct ppi_contact_table_entry *entry = &table->by_rank[rank];
+    struct ppi_boot_contact contact;
+    ppi_unpack(&table->hosts, entry->host, 0, sizeof contact, &contact);
+    contact.rank = (uint32_t)rank;
+    contact.position = entry->position;
+    contact.port = entry->port;
+    return contact;
 }
 
-bool ppi_on_same_host(const struct ppi_contact_table *atlas, uint32_t place, uint32_t other)
+bool ppi_on_same_host(const struct ppi_contact_table *table, int rank, int other)
 {
-    const uint32_t host = atlas->by_place[other].host;
-    return host == atlas->by_place[place].host ||
-           ppi_ip_is_loopback(ppi_contact_table_get(atlas, other).addresses[0]);
+    const uint32_t host = table->by_rank[other].host;
+    return host == table->by_rank[rank].host ||
+           ppi_ip_is_loopback(ppi_contact_table_get(table, other).addresses[0]);
 }

@@ -1,4 +1,4 @@
-/* Where every rank listens, in 16 bytes a rank: a host's addresses are kept once. */
+/* Every rank's contact, in 16 bytes a rank: the addresses of a host are stored only once. */
 #ifndef PPI_BOOTSTRAP_CONTACT_TABLE_H
 #define PPI_BOOTSTRAP_CONTACT_TABLE_H
 
@@ -6,27 +6,26 @@
 #include "bootstrap/tree/messages.h"
 
 struct ppi_contact_table_entry {
-    uint32_t rank;
-    uint32_t host; /* The same number on every rank. */
+    uint32_t position;
+    uint32_t host; /* Every rank numbers the hosts in the same way. */
     uint16_t port;
 };
 
-/* All zeros is an atlas with nobody in it. */
+/* A table of all zeros is empty. */
 struct ppi_contact_table {
-    struct ppi_contact_table_entry *by_place;
-    uint32_t *place_of_rank;
+    struct ppi_contact_table_entry *by_rank;
+    int *rank_at; /* Indexed by position in the tree. */
     uint32_t host_count;
-    struct ppi_packed hosts; /* The listing of one rank of each. */
+    struct ppi_packed hosts; /* The contact of one rank of each host. */
 };
 
-/* Spoils `listings`, of which each rank has sent one. */
-pp_status ppi_contact_table_make(struct ppi_contact_table *atlas, struct ppi_boot_contact *listings,
+/* `contacts` has each rank's contact, in rank order. This function overwrites the array. */
+pp_status ppi_contact_table_make(struct ppi_contact_table *table, struct ppi_boot_contact *contacts,
                                  size_t count);
-void ppi_contact_table_free(struct ppi_contact_table *atlas);
+void ppi_contact_table_free(struct ppi_contact_table *table);
 
-struct ppi_boot_contact ppi_contact_table_get(const struct ppi_contact_table *atlas,
-                                              uint32_t place);
-/* Whether no network lies between the two. */
-bool ppi_on_same_host(const struct ppi_contact_table *atlas, uint32_t place, uint32_t other);
+struct ppi_boot_contact ppi_contact_table_get(const struct ppi_contact_table *table, int rank);
+/* Whether `rank` reaches `other` without crossing a network. */
+bool ppi_on_same_host(const struct ppi_contact_table *table, int rank, int other);
 
 #endif

@@ -1,4 +1,4 @@
-/* What ranks say to each other over start-up's own TCP connections. All of it is little-endian. */
+/* The wire format of the address exchange and the lifelines. Every field is little-endian. */
 #ifndef PPI_BOOTSTRAP_MESSAGES_H
 #define PPI_BOOTSTRAP_MESSAGES_H
 
@@ -11,81 +11,82 @@
 
 enum ppi_message_type {
     /* After the handshake, a connection carries one request and its answer. */
-    PPI_BOOT_ARRIVAL = PPI_FIRST_USER_MESSAGE,
-    PPI_BOOT_PLACE,
-    PPI_BOOT_ATTACH,   /* A struct ppi_boot_attach. */
-    PPI_BOOT_ATTACHED, /* Empty. */
-    PPI_BOOT_ABORT,    /* Answered in kind. Also sent on lifelines. */
+    PPI_BOOT_ARRIVAL = PPI_FIRST_USER_MESSAGE, /* To the root: a struct ppi_boot_arrival. */
+    PPI_BOOT_POSITION,                         /* Answers ARRIVAL: a struct ppi_boot_position. */
+    PPI_BOOT_ATTACH,   /* From a child to its parent, during start-up: a struct ppi_boot_attach. */
+    PPI_BOOT_JOIN,     /* Asks for a lifeline in a running job: a struct ppi_boot_attach. */
+    PPI_BOOT_ATTACHED, /* Answers ATTACH or JOIN. Empty. The connection is now a lifeline. */
+    PPI_BOOT_ABORT,    /* A struct ppi_boot_abort. It is its own answer, also on lifelines. */
     /* On lifelines. */
-    PPI_BOOT_GATHER,   /* Up: a uint32_t rank and its record, for each rank of a subtree. */
-    PPI_BOOT_TABLE,    /* Down: every record, in rank order. */
-    PPI_BOOT_FAILURE,  /* Why start-up cannot go on, as text. */
-    PPI_BOOT_ALL_TOLD, /* Empty: every rank on the sender's side has heard the abort. */
-    /* Once the addresses are exchanged. */
-    PPI_BOOT_JOIN,  /* A request for a lifeline: a struct ppi_boot_attach. Answered by ATTACHED. */
-    PPI_BOOT_NEWS,  /* A struct ppi_boot_news for each of some lost ranks. */
-    PPI_BOOT_HEARD, /* Empty: answers NEWS. */
-    PPI_BOOT_DONE,  /* Up: the sender's side has closed. A uint32_t, the losses that it knows of. */
-    PPI_BOOT_OVER,  /* Empty: every rank has closed, or is lost. */
-    /* The two ends cannot both stay in the job. A uint32_t, the sender's blame. */
-    PPI_BOOT_DISPUTE,
+    PPI_BOOT_GATHER,     /* To the parent: a uint32_t rank and its record, for a whole subtree. */
+    PPI_BOOT_TABLE,      /* To a child: every rank's record, in rank order. */
+    PPI_BOOT_FAILURE,    /* Why start-up cannot go on, as text. */
+    PPI_BOOT_ABORT_DONE, /* Every rank on the sender's side of the edge has the abort. Empty. */
+    /* On lifelines, between failure detectors. */
+    PPI_BOOT_LOSSES,     /* One or more struct ppi_loss_notice. */
+    PPI_BOOT_LOSSES_ACK, /* Answers LOSSES. Empty. */
+    PPI_BOOT_DISPUTE,    /* One of the two ranks has to leave. A uint32_t: the sender's blame. */
+    /* To the parent: the sender's subtree has closed. A uint32_t: the sender's epoch. */
+    PPI_BOOT_SUBTREE_CLOSED,
+    PPI_BOOT_JOB_CLOSED, /* Every rank has closed its port or is lost. Empty. */
 };
 
 enum { PPI_CONTACT_ADDRESSES = 11 };
 
-/* Where a rank listens. The atlas has every rank's. */
+/* Where a rank listens for lifelines. */
 struct ppi_boot_contact {
     uint32_t rank;
-    uint32_t place; /* In the tree. */
+    uint32_t position; /* In the tree. */
     uint16_t port;
     uint16_t address_count;
-    char host[68]; /* For error messages alone. */
+    char host[68]; /* Used only in error messages. */
     struct ppi_ip addresses[PPI_CONTACT_ADDRESSES];
 };
 static_assert(sizeof(struct ppi_boot_contact) == 256, "wire format");
 
 struct ppi_boot_arrival {
-    uint64_t size;
-    uint64_t patience; /* How much longer the caller will wait, in nanoseconds. */
-    struct ppi_boot_contact listing;
+    uint64_t size;      /* Of the job, as the sender has it. */
+    uint64_t time_left; /* How much longer the sender will wait, in nanoseconds. */
+    struct ppi_boot_contact contact;
 };
 static_assert(sizeof(struct ppi_boot_arrival) == 272, "wire format");
 
-struct ppi_boot_place {
-    uint32_t place;
-    struct ppi_nonce salt; /* With the secret, it gives the job's key. */
+struct ppi_boot_position {
+    uint32_t position;
+    struct ppi_nonce salt; /* The job's key is derived from the secret and the salt. */
     struct ppi_boot_contact parent;
 };
-static_assert(sizeof(struct ppi_boot_place) == 276, "wire format");
+static_assert(sizeof(struct ppi_boot_position) == 276, "wire format");
 
 struct ppi_boot_attach {
-    uint32_t rank, place;
+    uint32_t rank, position;
 };
 static_assert(sizeof(struct ppi_boot_attach) == 8, "wire format");
 
-enum ppi_fate {
-    PPI_ALIVE,
-    PPI_DISPUTED, /* Alive, for all that the lifelines know, but in a dispute. Never sent. */
-    /* The rest are lost. */
-    PPI_ENDED,
-    PPI_GAVE_UP,  /* Its pp_start failed. */
-    PPI_LEFT,     /* It has closed its port, and another rank still looked for it. */
-    PPI_EXPELLED, /* It has lost a dispute. */
-    PPI_VANISHED, /* With every rank of its host. */
-    PPI_SPLIT,    /* Its host answers again, but was on the other side of a split. */
-    PPI_CUT_OFF,  /* From the sender's host, which the others take to have vanished. */
-    PPI_SHUNNING, /* It has lost this rank. Never sent. */
+enum ppi_loss_cause {
+    PPI_NOT_LOST,
+    PPI_LOSS_EXITED,       /* The rank's process has ended. */
+    PPI_LOSS_START_FAILED, /* The rank's pp_start failed. */
+    PPI_LOSS_CLOSED,       /* The rank closed its port, and another rank still tried to reach it. */
+    PPI_LOSS_EXPELLED,     /* The rank lost a dispute. */
+    PPI_LOSS_HOST_DOWN,    /* The rank's host did not answer for peer_timeout. */
+    PPI_LOSS_PARTITIONED,  /* The rank's host answers again, but was across a network partition. */
+    /* With the last two causes, the rank that records the loss is the one that the job has lost. */
+    PPI_LOSS_WE_ARE_ISOLATED, /* The recording rank's host could reach no other host. */
+    PPI_LOSS_WE_ARE_EXCLUDED, /* The other ranks have declared the recording rank lost. Not sent. */
 };
 
-struct ppi_boot_news {
-    uint32_t place;
-    uint32_t fate;
+struct ppi_loss_notice {
+    uint32_t rank;
+    uint32_t cause;
 };
-static_assert(sizeof(struct ppi_boot_news) == 8, "wire format");
+static_assert(sizeof(struct ppi_loss_notice) == 8, "wire format");
 
 struct ppi_boot_abort {
     int32_t exit_code;
-    uint32_t from; /* The place of the receiver's neighbour whose side of the tree is seen to. */
+    /* The position of one neighbour of the receiver. The receiver need not forward the abort to
+     * that neighbour's side of the tree. */
+    uint32_t from;
 };
 static_assert(sizeof(struct ppi_boot_abort) == 8, "wire format");
 

@@ -3,15 +3,15 @@ add_unit_test(net test_net.c)
 
 add_executable(joiner joiner.c)
 target_link_libraries(joiner PRIVATE parcelport_internal)
-add_executable(greeter greeter.c)
-target_link_libraries(greeter PRIVATE parcelport)
-add_executable(mourner mourner.c)
-target_link_libraries(mourner PRIVATE parcelport)
+add_executable(send_to_all send_to_all.c)
+target_link_libraries(send_to_all PRIVATE parcelport)
+add_executable(loss_reporter loss_reporter.c)
+target_link_libraries(loss_reporter PRIVATE parcelport)
 
 set(environment
     JOINER=$<TARGET_FILE:joiner>
-    GREETER=$<TARGET_FILE:greeter>
-    MOURNER=$<TARGET_FILE:mourner>
+    SEND_TO_ALL=$<TARGET_FILE:send_to_all>
+    LOSS_REPORTER=$<TARGET_FILE:loss_reporter>
     PPRUN=$<TARGET_FILE:pprun>)
 pkg_search_module(ANY_MPI QUIET IMPORTED_TARGET ompi-c mpich)
 if(ANY_MPI_FOUND)
@@ -20,7 +20,7 @@ if(ANY_MPI_FOUND)
     list(APPEND environment WITH_MPI=$<TARGET_FILE:with_mpi> BESIDE_MPI=$<TARGET_FILE:beside_mpi>)
 endif()
 
-foreach(topic joining strangers abort adopting losses exit)
+foreach(topic joining authentication abort adopting losses exit)
     add_python_test(start_${topic} test_${topic})
 endforeach()
 # These mostly wait for other people's programs, or run the same code as the rest many times over.
@@ -31,8 +31,8 @@ add_python_test(start_outages test_outages.Outages LABELS release-only)
 add_python_test(start_rare_outages test_outages.Rare LABELS soak)
 add_python_test(start_disputes test_disputes.OnOneHost)
 add_python_test(start_firewalls test_disputes.BehindFirewalls LABELS release-only)
-add_python_test(start_splits test_splits.Splits LABELS release-only)
-add_python_test(start_rare_splits test_splits.Rare LABELS soak)
+add_python_test(start_partitions test_partitions.Partitions LABELS release-only)
+add_python_test(start_rare_partitions test_partitions.Rare LABELS soak)
 add_python_test(start_sockets test_scale.Sockets LABELS release-only)
 add_python_test(start_open_files test_scale.OpenFiles LABELS release-only)
 add_python_test(start_scale test_scale.WholeJobs LABELS soak RUN_SERIAL ON)

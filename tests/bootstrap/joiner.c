@@ -1,8 +1,8 @@
 /* One rank of a job that does nothing but start, for the tests to drive. Its arguments are steps:
  *
  *   join       joins, checks an allgather, and prints "rank R of N token T"
- *   meet       joins, and does no more
- *   adopt=R/N  the same as rank R of N, with the test as the exchange: prints "exchange HEX", and
+ *   exchange_only  joins, with no allgather and no output
+ *   adopt=R/N  like join, as rank R of N with the test as the exchange: prints "exchange HEX", and
  *              reads everyone's records from stdin
  *   leave      leaves the job that was joined last
  *   cycle=N    joins and leaves N times, at this rank's own pace, and checks for leaks
@@ -14,7 +14,7 @@
  *   abort=N    aborts the job
  *   exit=N     exits without leaving
  *
- * "R:step" is for rank R alone, of the job that was joined last. A failure prints its sentence and
+ * "R:step" is for rank R alone, of the job that was joined last. A failure prints its message and
  * exits with 1. */
 #include <dirent.h>
 #include <fcntl.h>
@@ -28,7 +28,6 @@
 #include <unistd.h>
 
 #include "bootstrap/bootstrap.h"
-#include "bootstrap/secret.h"
 #include "system/random.h"
 
 enum { MAX_JOBS = 8, SPIN_SECONDS = 120 };
@@ -59,7 +58,8 @@ static struct ppi_bootstrap *last_job(const struct process *process)
     return process->count > 0 ? process->jobs[process->count - 1] : NULL;
 }
 
-/* Each record depends on the token too, so this also shows that all ranks have the same one. */
+/* Each record depends on the token too, so the check also shows that all ranks have the same token.
+ */
 static uint8_t byte_of(const struct ppi_identity *identity, size_t rank, size_t at)
 {
     return (uint8_t)((rank >> at % 2 * 8) + at / 7 + identity->token[at % sizeof identity->token]);
@@ -82,7 +82,7 @@ static void gather(struct process *process, size_t size)
     require(intact, "a record is wrong");
 }
 
-static void meet(struct process *process)
+static void exchange_only(struct process *process)
 {
     require(process->count < MAX_JOBS, "too many jobs");
     struct ppi_identity before = process->identity;
@@ -94,7 +94,7 @@ static void meet(struct process *process)
 
 static void join(struct process *process)
 {
-    meet(process);
+    exchange_only(process);
     gather(process, 48);
 }
 
@@ -123,7 +123,8 @@ static void leave(struct process *process)
     ppi_bootstrap_leave(process->jobs[--process->count]);
 }
 
-/* With `sockets`, only those that the library can have opened, which must be close-on-exec. */
+/* Counts a folder's entries. With `sockets`, counts only the sockets that the library can have
+ * opened, and checks that each is close-on-exec. */
 static int count_entries(const char *path, bool sockets)
 {
     DIR *folder = opendir(path);
@@ -193,8 +194,8 @@ static void take_step(struct process *process, const char *step)
     if (strcmp(step, "join") == 0) {
         join(process);
         print_identity(&process->identity);
-    } else if (strcmp(step, "meet") == 0) {
-        meet(process);
+    } else if (strcmp(step, "exchange_only") == 0) {
+        exchange_only(process);
     } else if (strncmp(step, "adopt=", 6) == 0 && strchr(step, '/')) {
         adopt(process, (int)number, strtoul(strchr(step, '/') + 1, NULL, 10));
         print_identity(&process->identity);

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from lab import Lab
 
-JOINER, GREETER, PPRUN = (os.environ[name] for name in ("JOINER", "GREETER", "PPRUN"))
-PATIENCE = 90
+JOINER, SEND_TO_ALL, PPRUN = (os.environ[name] for name in ("JOINER", "SEND_TO_ALL", "PPRUN"))
+TIMEOUT = 90
 
 # The tests may themselves be run under a launcher, or with settings.
 for _name in list(os.environ):
@@ -40,7 +40,7 @@ class Rank:
         self.output = self.errors = ""
 
     def expect(self, start):
-        """Reads up to the line that starts so, and returns the rest of it."""
+        """Reads up to the line that begins with `start`, and returns the rest of that line."""
         for line in map(bytes.decode, self.process.stdout):
             self.output += line
             if line.startswith(start):
@@ -51,14 +51,14 @@ class Rank:
     def tell(self, data=b"\n"):
         self.process.stdin.write(data)
 
-    def let_go(self):
-        """It waits no more."""
+    def close_stdin(self):
+        """Every `wait` step of the rank then returns at once."""
         self.process.stdin.close()
         self.process.stdin = None
 
     def finish(self):
         if not self.process.stdout.closed:
-            output, errors = self.process.communicate(timeout=PATIENCE)
+            output, errors = self.process.communicate(timeout=TIMEOUT)
             self.output += output.decode()
             self.errors += errors.decode()
         return self.process.returncode
@@ -130,7 +130,7 @@ class LabTest(JobTest):
         self.lab = self.enterContext(Lab())
         self.variables = {}
 
-    def start_on(self, hosts, root, command=(GREETER,), **more):
+    def start_on(self, hosts, root, command=(SEND_TO_ALL,), **more):
         """One rank for each entry of `hosts`."""
         return [self.start(command, by_hand(rank, len(hosts), root, **more), host)
                 for rank, host in enumerate(hosts)]

@@ -1,11 +1,11 @@
 """Start-up through the program's own exchange, which these tests play. It runs in the lab because
 such ranks offer each other every address of their host."""
 
-from .mourning import MOURNER, Mourning
+from .loss_support import LOSS_REPORTER, LossTest
 from .support import JOINER, PPRUN, LabTest, by_hand
 
 
-class Adopting(LabTest, Mourning):
+class Adopting(LabTest, LossTest):
     def setUp(self):
         super().setUp()
         self.hosts = self.lab.add_cluster(2)
@@ -34,14 +34,14 @@ class Adopting(LabTest, Mourning):
         self.assert_exits(self.adopt(range(12), "11:abort=7", "compute"), 7)
 
     def test_every_survivor_hears_of_a_death(self):
-        ranks = self.adopt(range(4), "wait", "hear=1", program=MOURNER)
+        ranks = self.adopt(range(4), "wait", "hear=1", program=LOSS_REPORTER)
         self.await_all(ranks)
         ranks[0].end()
         self.assert_lost(ranks[1:], [0])
 
     def test_a_job_on_one_host_listens_on_loopback_alone(self):
         self.hosts[1] = self.hosts[0]
-        ranks = self.adopt(range(3), "wait", "hear=1", program=MOURNER)
+        ranks = self.adopt(range(3), "wait", "hear=1", program=LOSS_REPORTER)
         self.await_all(ranks)
         self.assertEqual(self.hosts[0].run(["ss", "-Htln"]).stdout.count("%lo:"), 3)
         self.assertEqual(self.hosts[0].run(["ss", "-Htln"]).stdout.count("LISTEN"), 3)

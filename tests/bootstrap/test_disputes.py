@@ -2,11 +2,11 @@
 
 import signal
 
-from .mourning import MOURNER, Mourning
+from .loss_support import LOSS_REPORTER, LossTest
 from .support import LabTest, by_hand
 
 
-class Verdicts(Mourning):
+class DisputeTest(LossTest):
     def assert_only_loss(self, ranks, expelled):
         """The others lose that rank alone, and it loses them all."""
         others = [rank for rank in range(len(ranks)) if rank != expelled]
@@ -15,33 +15,34 @@ class Verdicts(Mourning):
         self.assert_lost([ranks[expelled]], others)
 
 
-class OnOneHost(Verdicts):
+class OnOneHost(DisputeTest):
     """Start-up makes no link between ranks 3 and 5."""
 
-    def mourn(self, *steps):
+    def start_ranks(self, *steps):
         root = self.new_root()
-        ranks = [self.start([MOURNER, "wait", *steps], by_hand(rank, 6, root)) for rank in range(6)]
+        ranks = [self.start([LOSS_REPORTER, "wait", *steps], by_hand(rank, 6, root))
+                 for rank in range(6)]
         self.await_all(ranks)
         return ranks
 
-    def test_a_rank_that_runs_out_of_descriptors_goes_itself(self):
-        self.assert_only_loss(self.mourn("3:starve=5", "hear=1", "3:hear=5"), 3)
+    def test_a_rank_that_runs_out_of_descriptors_is_the_one_expelled(self):
+        self.assert_only_loss(self.start_ranks("3:starve=5", "hear=1", "3:hear=5"), 3)
 
-    def test_a_rank_that_closes_before_the_verdict_spreads_none_of_its_own(self):
-        self.assert_only_loss(self.mourn("3:starve=5"), 3)
+    def test_a_rank_that_closes_during_a_dispute_expels_nobody_else(self):
+        self.assert_only_loss(self.start_ranks("3:starve=5"), 3)
 
 
-class BehindFirewalls(LabTest, Verdicts):
+class BehindFirewalls(LabTest, DisputeTest):
     """Two ranks on each of three hosts. Lifelines take eth0, and parcels eth1. Start-up makes no
     link between rank 3 or 5 and another host."""
 
-    def mourn(self, *steps):
+    def start_ranks(self, *steps):
         self.hosts = self.lab.add_cluster(3)
         for number, host in enumerate(self.hosts, 1):
             host.add_interface("eth1", f"10.2.0.{number}/16", network="second")
         ranks = self.start_on([host for host in self.hosts for _ in range(2)], "10.1.0.1:5000",
-                              [MOURNER, "wait", *steps], PP_DEVICES="eth1", PP_DISABLE_VERBS="on",
-                              PP_PEER_TIMEOUT="19s")
+                              [LOSS_REPORTER, "wait", *steps], PP_DEVICES="eth1",
+                              PP_DISABLE_VERBS="on", PP_PEER_TIMEOUT="19s")
         self.await_all(ranks)
         return ranks
 
@@ -50,7 +51,7 @@ class BehindFirewalls(LabTest, Verdicts):
         host.nft("table ip cut { chain input { type filter hook input priority 0; "
                  f"ip saddr {sources} tcp flags syn reject with tcp reset; }}; }}")
 
-    def await_verdict_and_mend(self, ranks):
+    def await_verdict_and_heal(self, ranks):
         """Closing makes new links, which are not to fail."""
         for rank in ranks:
             rank.tell()
@@ -58,25 +59,25 @@ class BehindFirewalls(LabTest, Verdicts):
         for host in self.hosts:
             host.nft("")
 
-    def test_of_two_ranks_that_cannot_link_the_higher_goes(self):
-        ranks = self.mourn("3:greet=5", "hear=1", "5:hear=5", "wait")
+    def test_of_two_ranks_that_cannot_link_the_higher_is_expelled(self):
+        ranks = self.start_ranks("3:send=5", "hear=1", "5:hear=5", "wait")
         self.refuse(self.hosts[2], "10.2.0.2")
-        self.await_verdict_and_mend(ranks)
+        self.await_verdict_and_heal(ranks)
         self.assert_only_loss(ranks, 5)
         self.assertRegex(ranks[1].output, "lost 5: .* it and another rank could not keep a link")
         self.assertIn("the job has gone on without this rank", ranks[5].output)
 
-    def test_a_rank_that_reaches_nobody_goes_alone(self):
-        ranks = self.mourn("1:greet=3", "1:greet=5", "hear=1", "1:hear=5", "wait")
+    def test_a_rank_that_reaches_nobody_is_expelled_alone(self):
+        ranks = self.start_ranks("1:send=3", "1:send=5", "hear=1", "1:hear=5", "wait")
         for host in self.hosts[1:]:
             self.refuse(host, "10.2.0.1")
-        self.await_verdict_and_mend(ranks)
+        self.await_verdict_and_heal(ranks)
         self.assert_only_loss(ranks, 1)
 
-    def test_a_rank_that_is_stopped_holds_up_no_verdict(self):
-        ranks = self.mourn("5:greet=3", "hear=1", "3:hear=5", "wait")
+    def test_a_stopped_rank_does_not_delay_a_dispute(self):
+        ranks = self.start_ranks("5:send=3", "hear=1", "3:hear=5", "wait")
         self.refuse(self.hosts[1], "10.2.0.3")
         ranks[3].process.send_signal(signal.SIGSTOP)
-        self.await_verdict_and_mend(ranks[:3] + ranks[4:])
+        self.await_verdict_and_heal(ranks[:3] + ranks[4:])
         ranks[3].process.send_signal(signal.SIGCONT)
         self.assert_only_loss(ranks, 3)

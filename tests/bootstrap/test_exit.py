@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lab import wait_until
 
-from .mourning import MOURNER, Mourning
+from .loss_support import LOSS_REPORTER, LossTest
 from .support import by_hand
 
 
@@ -17,20 +17,20 @@ def own_threads(rank):
     return [name for name in names if name.startswith("pp-")]
 
 
-class Exit(Mourning):
+class Exit(LossTest):
     def start_ranks(self, size, *steps, **more):
         root = self.new_root()
-        return [self.start([MOURNER, *steps], by_hand(rank, size, root, **more))
+        return [self.start([LOSS_REPORTER, *steps], by_hand(rank, size, root, **more))
                 for rank in range(size)]
 
-    def test_a_neighbour_may_end_during_it(self):
+    def test_a_neighbour_may_die_during_an_exit_handler(self):
         ranks = self.start_ranks(3, "barrier", "exit", "wait", "hear=1")
         self.await_all(ranks)
         ranks.pop().end()
         self.assert_lost(ranks, [2])
 
     def test_an_exit_handler_may_make_links_and_close_the_port(self):
-        ranks = self.start_ranks(4, "exit", "1:greet=2", "2:greeted=1", PP_PROVIDER="tcp")
+        ranks = self.start_ranks(4, "exit", "1:send=2", "2:receive=1", PP_PROVIDER="tcp")
         self.assert_lost(ranks, [])
 
     def test_no_thread_is_left_to_poll_libfabric(self):

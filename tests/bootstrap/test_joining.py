@@ -4,7 +4,7 @@ import os
 import signal
 from pathlib import Path
 
-from .support import GREETER, JOINER, PPRUN, JobTest, by_hand, file_limit
+from .support import SEND_TO_ALL, JOINER, PPRUN, JobTest, by_hand, file_limit
 
 
 class Joining(JobTest):
@@ -59,7 +59,7 @@ class MissingRanks(JobTest):
             rank.tell()
         self.assert_fail(ranks, f"ranks 2, 5-8 did not reach {root} within 4s")
 
-    def test_the_rank_with_the_least_patience_still_hears_who_is_missing(self):
+    def test_the_rank_with_the_shortest_timeout_still_learns_who_is_missing(self):
         root = self.new_root()
         [patient] = self.start_job(3, "wait", "join", root=root, ranks=[0])
         patient.expect("waiting")
@@ -118,13 +118,14 @@ class OpenFiles(JobTest):
 
 
 class FileSizeLimit(JobTest):
-    """Passing it raises SIGXFSZ, and it holds for a memfd too."""
+    """Exceeding RLIMIT_FSIZE raises SIGXFSZ, and the limit applies to a memfd too."""
 
     def start_under(self, limit, **more):
         root = self.new_root()
         # Given a folder, ThreadSanitizer writes a file there before main.
         more["TMPDIR"] = str(self.home / "absent")
-        return [self.start(["prlimit", f"--fsize={limit}", GREETER], by_hand(rank, 2, root, **more))
+        return [self.start(["prlimit", f"--fsize={limit}", SEND_TO_ALL],
+                           by_hand(rank, 2, root, **more))
                 for rank in range(2)]
 
     def test_rings_shrink_to_fit(self):
@@ -152,7 +153,7 @@ class SecretFile(JobTest):
         self.assertEqual(self.file.stat().st_mode & 0o777, 0o600)
         self.assertRegex(self.file.read_text(), r"\A[0-9a-f]{64}\n\Z")
 
-    def test_its_text_is_the_same_secret_as_in_the_variable(self):
+    def test_the_files_text_is_the_same_secret_as_in_the_variable(self):
         self.file.parent.mkdir(parents=True)
         self.file.touch(0o600)
         self.file.write_bytes(b"open sesame\r\n")

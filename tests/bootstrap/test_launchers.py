@@ -5,8 +5,8 @@ import re
 
 from lab import wait_until
 
-from .mourning import MOURNER
-from .support import GREETER, JOINER, PPRUN, LabTest
+from .loss_support import LOSS_REPORTER
+from .support import SEND_TO_ALL, JOINER, PPRUN, LabTest
 
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]
 MPIEXEC = ["mpiexec.hydra"]
@@ -26,13 +26,13 @@ class UnderMpi:
         return self.start([*self.launcher, "-n", str(size), *command], env, self.hosts[0])
 
     def test_a_job_runs_on_two_hosts_with_no_secret_file(self):
-        job = self.launch(12, GREETER)
+        job = self.launch(12, SEND_TO_ALL)
         self.assert_one_job([job], 12)
         self.assertIn("rank 0 of 12 by self" + " shm" * 5 + " tcp" * 6, job.output)
         self.assertFalse((self.lab.home / ".config/parcelport").exists())
 
     def test_a_job_may_have_one_rank(self):
-        self.assert_one_job([self.launch_here(1, GREETER)])
+        self.assert_one_job([self.launch_here(1, SEND_TO_ALL)])
 
     def test_a_process_can_start_again_and_hold_several_ports(self):
         job = self.launch(4, JOINER, "cycle=20", "join", "join")
@@ -41,18 +41,18 @@ class UnderMpi:
 
     def test_abort_ends_the_job_with_its_code(self):
         for code in 7, 0:
-            self.assert_exits([self.launch(4, GREETER, "abort", str(code))], code)
+            self.assert_exits([self.launch(4, SEND_TO_ALL, "abort", str(code))], code)
 
     def test_abort_keeps_its_code_while_the_ranks_communicate(self):
         for _ in range(2):
-            self.assert_exits([self.launch(12, GREETER, "interrupt", "7")], 7)
+            self.assert_exits([self.launch(12, SEND_TO_ALL, "interrupt", "7")], 7)
 
     def test_every_survivor_hears_of_a_death(self):
         # The launcher would end the job, so the shells stay until all survivors have written.
         heard = self.lab.folder / "heard"
-        script = (f'"$0" greet=0 0:greeted=4 0:die hear=1 >>{heard}; '
+        script = (f'"$0" send=0 0:receive=4 0:die hear=1 >>{heard}; '
                   f'until [ $(grep -c closed: {heard}) = 3 ]; do sleep 0.1; done')
-        job = self.launch(4, "sh", "-c", script, MOURNER)
+        job = self.launch(4, "sh", "-c", script, LOSS_REPORTER)
         job.finish()
         self.assertEqual(re.findall(r"^lost (\d+)", heard.read_text(), re.M), ["0"] * 3, job.errors)
 
@@ -67,40 +67,41 @@ class UnderMpi:
                   f'PP_BOOTSTRAP_TIMEOUT=2s "$0" join; status=$?; : >{over}; exit $status')
         job = self.launch(2, "sh", "-c", script, JOINER)
         self.assertNotEqual(job.finish(), 0)
-        self.assertIn(self.timeout_sentence, job.errors)
+        self.assertIn(self.timeout_message, job.errors)
 
     def test_pprun_inside_it_makes_a_job_of_its_own(self):
-        job = self.launch_here(1, PPRUN, "-n", "3", GREETER)
+        job = self.launch_here(1, PPRUN, "-n", "3", SEND_TO_ALL)
         self.assert_one_job([job], 3)
 
     def test_inside_pprun_it_makes_a_job_of_its_own(self):
-        job = self.start([PPRUN, "-n", "1", *self.launcher, "-n", "3", GREETER], host=self.hosts[0])
+        job = self.start([PPRUN, "-n", "1", *self.launcher, "-n", "3", SEND_TO_ALL],
+                         host=self.hosts[0])
         self.assert_one_job([job], 3)
 
     def test_torchruns_variables_inside_it_win(self):
         # The shell stands for torchrun: it has the outer variables, and its children have both.
         script = ('for rank in 0 1 2; do RANK=$rank WORLD_SIZE=3 MASTER_ADDR=node1 '
                   'MASTER_PORT=29500 "$0" & done; wait')
-        job = self.launch_here(1, "sh", "-c", script, GREETER)
+        job = self.launch_here(1, "sh", "-c", script, SEND_TO_ALL)
         self.assert_one_job([job], 3)
 
     def test_variables_from_outside_it_lose(self):
-        job = self.launch_here(2, GREETER, env=torchrun(5, 9, "nowhere"))
+        job = self.launch_here(2, SEND_TO_ALL, env=torchrun(5, 9, "nowhere"))
         self.assert_one_job([job], 2)
 
 
 class OpenMpi(UnderMpi, LabTest):
     launcher = MPIRUN
     rank_variable = "PMIX_RANK"
-    timeout_sentence = "rank 1 did not reach pp_start within 2s"
+    timeout_message = "rank 1 did not reach pp_start within 2s"
 
     def on_two_hosts(self, each):
         return ["-H", f"node1:{each},node2:{each}"]
 
     def test_mpiexec_inside_it_wins(self):
-        self.assert_one_job([self.launch_here(1, *MPIEXEC, "-n", "3", GREETER)], 3)
+        self.assert_one_job([self.launch_here(1, *MPIEXEC, "-n", "3", SEND_TO_ALL)], 3)
 
-    def test_the_example_lends_mpis_allgather(self):
+    def test_the_example_starts_with_mpis_allgather(self):
         job = self.launch(4, os.environ["WITH_MPI"])
         self.assert_exits([job])
         self.assertEqual(job.output, "4 ranks passed on numbers that add up to 6\n")
@@ -114,13 +115,13 @@ class OpenMpi(UnderMpi, LabTest):
     def test_the_variables_of_a_job_that_has_ended_are_named(self):
         lines = self.hosts[0].run([*MPIRUN, "-n", "1", "env"]).stdout.splitlines()
         stale = dict(line.split("=", 1) for line in lines if line.startswith("PMIX_"))
-        self.assert_fail([self.start([GREETER], stale, self.hosts[0])], "are left over")
+        self.assert_fail([self.start([SEND_TO_ALL], stale, self.hosts[0])], "are left over")
 
 
 class Mpich(UnderMpi, LabTest):
     launcher = MPIEXEC
     rank_variable = "PMI_RANK"
-    timeout_sentence = "not every rank reached pp_start within 2s"
+    timeout_message = "not every rank reached pp_start within 2s"
 
     def on_two_hosts(self, each):
         return ["-hosts", f"node1:{each},node2:{each}"]
@@ -138,7 +139,7 @@ class Torchrun(LabTest):
                       for n in (1, 2)]
 
     def launch(self, *arguments, address="node1", port=29500):
-        return [self.start([GREETER, *arguments], torchrun(rank, 4, address, port),
+        return [self.start([SEND_TO_ALL, *arguments], torchrun(rank, 4, address, port),
                            self.hosts[rank // 2]) for rank in range(4)]
 
     def test_a_job_runs_though_the_store_has_the_master_port(self):
@@ -164,14 +165,14 @@ class Torchrun(LabTest):
         self.assert_exits(self.launch("abort", "7"), 7)
 
     def test_a_bad_rank_is_named(self):
-        self.assert_fail([self.start([GREETER], torchrun(4, 4, "node1"), self.hosts[0])],
+        self.assert_fail([self.start([SEND_TO_ALL], torchrun(4, 4, "node1"), self.hosts[0])],
                          "RANK is '4', but must be a number from 0 to 3")
 
     def test_a_slurm_step_with_no_list_of_its_own_uses_the_jobs(self):
         for name in "SLURM_JOB_NODELIST", "SLURM_NODELIST":
             step = {"SLURM_NTASKS": "2", "SLURM_STEP_ID": "0", name: "node[1-2]"}
             with self.subTest(name=name):
-                ranks = [self.start([GREETER], {**step, "SLURM_PROCID": str(rank)}, host)
+                ranks = [self.start([SEND_TO_ALL], {**step, "SLURM_PROCID": str(rank)}, host)
                          for rank, host in enumerate(self.hosts)]
                 self.assert_one_job(ranks)
 
@@ -180,4 +181,4 @@ class Torchrun(LabTest):
                     {"PMI_RANK": "3", "PMI_SIZE": "4", "PMI_FD": "1"},
                     {"SLURM_PROCID": "0", "SLURM_NTASKS": "4", "SLURM_JOB_NODELIST": "node[1-2]"}):
             with self.subTest(env=env):
-                self.assert_one_job([self.start([GREETER], env, self.hosts[0])])
+                self.assert_one_job([self.start([SEND_TO_ALL], env, self.hosts[0])])

@@ -6,7 +6,7 @@ import time
 
 from lab import wait_until
 
-from .support import GREETER, JOINER, PPRUN, LabTest, by_hand
+from .support import SEND_TO_ALL, JOINER, PPRUN, LabTest, by_hand
 
 FIREWALL = """table inet wall { chain input { type filter hook input priority 0; policy drop;
     iif lo accept; ct state established,related accept;
@@ -54,12 +54,12 @@ class Networks(LabTest):
         for host in a, b:
             host.add_interface("docker0", "172.17.0.1/16", network=None)
         root = "172.17.0.1:5000,10.1.0.1:5000"
-        other = self.start([GREETER], by_hand(0, 2, "node2:5000", PP_SECRET="other"), b)
-        ours = self.start([GREETER], by_hand(1, 2, root), b)
+        other = self.start([SEND_TO_ALL], by_hand(0, 2, "node2:5000", PP_SECRET="other"), b)
+        ours = self.start([SEND_TO_ALL], by_hand(1, 2, root), b)
         time.sleep(3)  # The fault to survive: only the other job's root answers, for a long while.
-        self.assert_one_job([self.start([GREETER], by_hand(0, 2, root), a), ours])
+        self.assert_one_job([self.start([SEND_TO_ALL], by_hand(0, 2, root), a), ours])
         self.assert_one_job(
-            [other, self.start([GREETER], by_hand(1, 2, "node2:5000", PP_SECRET="other"), a)])
+            [other, self.start([SEND_TO_ALL], by_hand(1, 2, "node2:5000", PP_SECRET="other"), a)])
 
     def test_a_hosts_own_name_resolves_to_127_0_1_1(self):
         hosts = self.lab.add_cluster(3)
@@ -94,11 +94,11 @@ class Networks(LabTest):
         a, b, nameless, cut_off = self.lab.add_cluster(4)
         nameless.set_etc_hosts("")
         cut_off.cut()
-        late_rank = [self.start([GREETER], by_hand(1, 2, "node1:5000"), b)]
+        late_rank = [self.start([SEND_TO_ALL], by_hand(1, 2, "node1:5000"), b)]
         late_name = self.start_on([a, nameless], "node1:5001")
         late_host = self.start_on([cut_off, b], "node4:5002")
         time.sleep(10)
-        late_rank.append(self.start([GREETER], by_hand(0, 2, "node1:5000"), a))
+        late_rank.append(self.start([SEND_TO_ALL], by_hand(0, 2, "node1:5000"), a))
         nameless.set_etc_hosts("10.1.0.1 node1\n")
         cut_off.mend()
         for job in late_rank, late_name, late_host:
@@ -113,7 +113,7 @@ class Networks(LabTest):
     def test_eight_jobs_start_at_once_on_one_host_and_again_straight_away(self):
         [host] = self.lab.add_cluster(1)
         for env in {}, {}, {"PP_PORT_RANGE": "15000-15059"}, {"PP_PORT_RANGE": "15000-15059"}:
-            jobs = [self.start([PPRUN, "-n", "4", GREETER], env, host) for _ in range(8)]
+            jobs = [self.start([PPRUN, "-n", "4", SEND_TO_ALL], env, host) for _ in range(8)]
             for job in jobs:
                 self.assert_one_job([job], 4)
 
@@ -124,8 +124,9 @@ class Networks(LabTest):
 
     def test_hosts_with_no_shared_home_are_told_to_set_the_secret(self):
         a, b = self.lab.add_cluster(2)
-        self.start([GREETER], by_hand(0, 2, "node1:5000"), a)
-        rank = self.start([GREETER], by_hand(1, 2, "node1:5000", XDG_CONFIG_HOME="/run/config"), b)
+        self.start([SEND_TO_ALL], by_hand(0, 2, "node1:5000"), a)
+        rank = self.start([SEND_TO_ALL],
+                          by_hand(1, 2, "node1:5000", XDG_CONFIG_HOME="/run/config"), b)
         self.assert_fail([rank], "set PP_SECRET .* no shared home")
 
 
@@ -158,7 +159,7 @@ class Firewall(LabTest):
             host.nft(FIREWALL)
 
     def pprun(self, *before, **env):
-        return self.start([PPRUN, "-H", "node1:4,node2:4,node3:4", *before, GREETER], env,
+        return self.start([PPRUN, "-H", "node1:4,node2:4,node3:4", *before, SEND_TO_ALL], env,
                           self.hosts[0])
 
     def test_with_port_range_the_job_runs(self):
@@ -177,7 +178,7 @@ class Firewall(LabTest):
         a, b, c = self.hosts
         first = [self.start([JOINER, "join"], by_hand(rank, 11, "node1:15000"), b if rank else a)
                  for rank in range(9)]
-        # A rank listens, asks for its place, and only then sleeps.
+        # A rank listens, asks for its position, and only then sleeps.
         wait_until(lambda: b.run(["ss", "-Htlp"]).stdout.count("joiner") == 8, "eight ranks")
         wait_until(lambda: all(each.state == "S" for each in b.processes()), "them to ask")
         env = by_hand(9, 11, "node1:15000", PP_BOOTSTRAP_TIMEOUT="2s")

@@ -2,7 +2,7 @@
 
 import time
 
-from .support import GREETER, JOINER, PPRUN, LabTest, file_limit
+from .support import SEND_TO_ALL, JOINER, PPRUN, LabTest, file_limit
 
 HOSTS = 16
 
@@ -43,11 +43,12 @@ class Sockets(ScaleTest):
 
 
 class OpenFiles(LabTest):
-    """Every rank greets every other, over more links than the limit has room for."""
+    """Every rank sends to every other, over more links than the limit has room for."""
 
     def greet_all(self, provider, limit):
         host = self.lab.add_host(provider)
-        return self.start([PPRUN, "-n", "16", "--provider", provider, *limit, GREETER], host=host)
+        return self.start([PPRUN, "-n", "16", "--provider", provider, *limit, SEND_TO_ALL],
+                          host=host)
 
     def test_the_soft_limit_is_raised_for_links(self):
         for provider in "shm", "tcp":
@@ -70,15 +71,15 @@ class WholeJobs(ScaleTest):
         for side in self.lab.switch, *self.hosts:
             lines = side.run(["ip", "-brief", "link", "show", "type", "veth"]).stdout.splitlines()
             side.ip(*(f"link set {line.split('@')[0]} mtu 65535" for line in lines))
-        small, large = (self.run_by_hand(size, *file_limit(128, 128), GREETER, "next")
+        small, large = (self.run_by_hand(size, *file_limit(128, 128), SEND_TO_ALL, "next")
                         for size in (25, 250))
         self.assertLess(large, 1.4 * 10 * small)
 
-    def test_pprun_starts_256_ranks_that_greet_a_neighbour(self):
+    def test_pprun_starts_256_ranks_that_send_to_a_neighbour(self):
         for host in self.hosts:
             host.start_sshd()
         slots = ",".join(f"{host.name}:16" for host in self.hosts)
         began = time.monotonic()
-        job = self.start([PPRUN, "-H", slots, GREETER, "next"], host=self.hosts[0])
+        job = self.start([PPRUN, "-H", slots, SEND_TO_ALL, "next"], host=self.hosts[0])
         self.assert_one_job([job], 256)
         print(f"256 ranks by pprun: {time.monotonic() - began:.2f} s", flush=True)

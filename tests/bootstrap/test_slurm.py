@@ -3,7 +3,7 @@
 from lab import Lab
 
 from .slurm import start_slurm
-from .support import GREETER, JOINER, PPRUN, JobTest
+from .support import SEND_TO_ALL, JOINER, PPRUN, JobTest
 
 PLUGINS = "none", "pmi2", "pmix"
 
@@ -24,12 +24,12 @@ class Srun(JobTest):
     def test_a_job_runs_on_several_hosts_with_uneven_counts(self):
         for plugin in PLUGINS:
             with self.subTest(plugin=plugin):
-                job = self.submit("srun", f"--mpi={plugin}", "-N3", "-n11", GREETER)
+                job = self.submit("srun", f"--mpi={plugin}", "-N3", "-n11", SEND_TO_ALL)
                 self.assert_one_job([job], 11)
                 self.assertRegex(job.output, "by self( shm)*( tcp)+\n")
 
     def test_a_job_runs_on_one_host(self):
-        self.assert_one_job([self.submit("srun", "-N1", "-n3", GREETER)], 3)
+        self.assert_one_job([self.submit("srun", "-N1", "-n3", SEND_TO_ALL)], 3)
 
     def test_a_process_can_start_again(self):
         for plugin in PLUGINS:
@@ -40,13 +40,13 @@ class Srun(JobTest):
     def test_abort_ends_the_step_with_its_code(self):
         for plugin in PLUGINS:
             with self.subTest(plugin=plugin):
-                self.assert_exits([self.submit("srun", f"--mpi={plugin}", "-N2", "-n4", GREETER,
+                self.assert_exits([self.submit("srun", f"--mpi={plugin}", "-N2", "-n4", SEND_TO_ALL,
                                                "abort", "7")], 7)
 
     def test_ranks_may_be_laid_out_in_any_order(self):
-        self.assert_one_job([self.submit("srun", "-N3", "-n6", "-m", "cyclic", GREETER)], 6)
+        self.assert_one_job([self.submit("srun", "-N3", "-n6", "-m", "cyclic", SEND_TO_ALL)], 6)
         self.assert_one_job([self.submit("srun", "-n4", "-m", "arbitrary", "-w",
-                                         "h-010,h-008,h-009,h-010", GREETER)], 4)
+                                         "h-010,h-008,h-009,h-010", SEND_TO_ALL)], 4)
 
     def test_steps_of_one_allocation_run_side_by_side(self):
         script = 'for step in 1 2 3; do srun --overlap -n4 "$0" join & done; wait'
@@ -58,13 +58,13 @@ class Srun(JobTest):
     def test_a_program_in_a_batch_script_is_a_job_of_one(self):
         output = self.lab.folder / "batch.out"
         self.assert_exits([self.submit("sbatch", "--wait", "-N2", "-n4", f"--output={output}",
-                                       f"--wrap={GREETER}")])
+                                       f"--wrap={SEND_TO_ALL}")])
         self.assertEqual(output.read_text(), "rank 0 of 1 by self\n")
 
     def test_pprun_inside_a_step_makes_a_job_of_its_own(self):
         self.assert_one_job([self.submit("srun", "--mpi=pmi2", "-n1", PPRUN, "-H", "localhost:3",
-                                         GREETER)], 3)
+                                         SEND_TO_ALL)], 3)
 
     def test_the_size_can_come_from_the_task_counts(self):
         self.assert_one_job([self.submit("srun", "-N3", "-n5", "env", "-u", "SLURM_STEP_NUM_TASKS",
-                                         "SLURM_NTASKS=99", GREETER)], 5)
+                                         "SLURM_NTASKS=99", SEND_TO_ALL)], 5)

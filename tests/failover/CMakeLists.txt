@@ -12,7 +12,7 @@ set(environment
     OUTAGE=$<TARGET_FILE:outage>
     MOVER=$<TARGET_FILE:mover>
     JOINER=$<TARGET_FILE:joiner>
-    GREETER=$<TARGET_FILE:greeter>
+    SEND_TO_ALL=$<TARGET_FILE:send_to_all>
     PPRUN=$<TARGET_FILE:pprun>)
 add_python_test(failover.outages test_outages.Outages LABELS release-only TIMEOUT 900)
 add_python_test(failover.flaps test_outages.Soak LABELS release-only TIMEOUT 900)

@@ -11,7 +11,7 @@ set(environment
     MOVER=$<TARGET_FILE:mover>
     PPPERF=$<TARGET_FILE:ppperf>
     JOINER=$<TARGET_FILE:joiner>
-    GREETER=$<TARGET_FILE:greeter>
+    SEND_TO_ALL=$<TARGET_FILE:send_to_all>
     PPRUN=$<TARGET_FILE:pprun>)
 add_python_test(rails.mixed test_networks.Mixed)
 foreach(topic networks.Networks networks.ConnectTimeout striping fallback)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "assembly/rails.h"
-#include "bootstrap/tree/tree.h"
+#include "bootstrap/tree/contact_table.h"
 #include "core/link/routes/address_table.h"
 #include "providers/ofi/common/address.h"
 #include "tests/sim/heap.h"
@@ -77,23 +77,24 @@ size_t footprint_of_directories(int ranks, int nics)
 size_t footprint_of_bootstrap(int ranks, int nics)
 {
     assert(ranks > 0);
-    struct ppi_boot_contact *listings = sim_allocate((size_t)ranks * sizeof *listings);
+    struct ppi_boot_contact *contacts = sim_allocate((size_t)ranks * sizeof *contacts);
     for (uint32_t rank = 0; rank < (uint32_t)ranks; rank++) {
-        struct ppi_boot_contact *listing = &listings[rank];
-        *listing = (struct ppi_boot_contact){rank, rank, (uint16_t)(1 + world_random(UINT16_MAX)),
+        struct ppi_boot_contact *contact = &contacts[rank];
+        *contact = (struct ppi_boot_contact){rank, rank, (uint16_t)(1 + world_random(UINT16_MAX)),
                                              .address_count = (uint16_t)nics};
-        snprintf(listing->host, sizeof listing->host, "node%05u.cluster.example", rank);
+        snprintf(contact->host, sizeof contact->host, "node%05u.cluster.example", rank);
         for (int nic = 0; nic < nics; nic++)
-            listing->addresses[nic] = ip_of((int)rank, nic);
+            contact->addresses[nic] = ip_of((int)rank, nic);
     }
     struct account account = {0};
-    struct ppi_tree tree;
+    struct ppi_contact_table table;
     heap_charge(&account);
-    if (ranks < 1 || ppi_contact_table_make(&tree.atlas, listings, (size_t)ranks) != PP_OK)
+    if (ranks < 1 || ppi_contact_table_make(&table, contacts, (size_t)ranks) != PP_OK)
         abort();
     heap_charge(NULL);
     const size_t each = account.bytes / (size_t)ranks;
-    ppi_contact_table_free(&tree.atlas);
-    free(listings);
-    return each + sizeof *tree.guard.fates + sizeof *tree.guard.losses;
+    ppi_contact_table_free(&table);
+    free(contacts);
+    /* The failure detector adds one flag for each rank. */
+    return each + sizeof(bool);
 }

@@ -1,4 +1,4 @@
-"""Whoever is not of the job is turned away, and the job starts all the same."""
+"""A process that does not belong to the job is refused, and the job still starts."""
 
 import contextlib
 import socket
@@ -7,9 +7,9 @@ import threading
 
 from lab import wait_until
 
-from .support import JOINER, PATIENCE, JobTest, by_hand
+from .support import JOINER, TIMEOUT, JobTest, by_hand
 
-HELLO, CHALLENGE, PROOF, WELCOME, ELSEWHERE, REFUSAL = range(0x70726170, 0x70726176)
+HELLO, CHALLENGE, PROOF, WELCOME, WRONG_LISTENER, REFUSAL = range(0x70726170, 0x70726176)
 
 
 def message(kind, body):
@@ -39,7 +39,7 @@ class AtTheRoot(JobTest):
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def connect(self):
-        return self.enterContext(socket.create_connection(("127.0.0.1", self.port), PATIENCE))
+        return self.enterContext(socket.create_connection(("127.0.0.1", self.port), TIMEOUT))
 
     def assert_job_starts(self):
         self.assert_one_job(self.ranks + [self.join(rank) for rank in range(len(self.ranks), 3)])
@@ -115,7 +115,7 @@ class AtTheRoot(JobTest):
         self.assert_job_starts()
 
 
-class Elsewhere(JobTest):
+class WrongListeners(JobTest):
     def serve(self, behave):
         """Starts a listener that is not a root, and returns where it is."""
         listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))

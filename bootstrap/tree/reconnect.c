@@ -1,5 +1,5 @@
 /* Chooses the addresses at which a lifeline is made, and how they are raced. */
-#include "bootstrap/membership/reconnect.h"
+#include "bootstrap/tree/reconnect.h"
 
 #include "base/units.h"
 

@@ -2,15 +2,15 @@
  * has started, "lost L: REASON" for each loss, and "closed: STATUS" after pp_close. Its arguments
  * are steps, and "R:step" is for rank R alone:
  *
- *   adopt=R/N  as the first: starts with the test as its exchange, as the joiner does
+ *   adopt=R/N  as the first step: starts with the test as its exchange, as the joiner does
  *   hear=N     makes progress until it has heard of N losses in all
  *   barrier    passes a barrier
- *   greet=R    sends rank R a parcel, and does not wait for it
- *   greeted=N  makes progress until N such parcels have come
+ *   send=R     sends rank R a parcel, and does not wait for it
+ *   receive=N  makes progress until N such parcels have come
  *   wait       prints "waiting", and reads a line, with no call of the library
  *   fork       leaves a child that sleeps until stdin ends
  *   reset      resets every TCP connection that it has
- *   starve=R   greets rank R with no descriptor to spare, until it hears of a loss
+ *   starve=R   sends to rank R with no descriptor to spare, until it hears of a loss
  *   die        kills itself
  *   exit       exits, and goes on in an exit handler that is older than any of the library's
  *   abort=N    aborts the job */
@@ -30,24 +30,24 @@
 enum { MOST_DESCRIPTORS = 256 };
 
 static pp_port *port;
-static pp_action greeting;
-static long greetings, losses;
-static char **steps; /* Those that are left. */
+static pp_action parcel_action;
+static long parcels, losses;
+static char **steps; /* The steps that are left. */
 static bool goes_on_at_exit;
 
 static void check(pp_status status)
 {
     if (status != PP_OK) {
-        fprintf(stderr, "mourner: %s\n", pp_last_error());
+        fprintf(stderr, "loss_reporter: %s\n", pp_last_error());
         pp_close(port);
         exit(1);
     }
 }
 
-static void on_greeting(pp_port *lane, const pp_parcel *parcel, void *user)
+static void on_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)lane, (void)parcel, (void)user;
-    greetings++;
+    parcels++;
 }
 
 static void on_loss(pp_port *lane, int rank, void *user)
@@ -77,13 +77,13 @@ static void reset_connections(void)
     }
 }
 
-static void greet_without_descriptors(int rank)
+static void send_without_descriptors(int rank)
 {
     int taken[MOST_DESCRIPTORS], count = 0;
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST_DESCRIPTORS, MOST_DESCRIPTORS});
     for (int fd; (fd = dup(STDIN_FILENO)) >= 0;)
         taken[count++] = fd;
-    pp_send(port, rank, greeting, "", 0);
+    pp_send(port, rank, parcel_action, "", 0);
     while (losses == 0)
         pp_wait(port, -1);
     while (count > 0)
@@ -99,10 +99,10 @@ static void take_step(const char *step)
             pp_wait(port, -1);
     } else if (strcmp(step, "barrier") == 0) {
         check(pp_barrier(port));
-    } else if (strncmp(step, "greet=", 6) == 0) {
-        check(pp_send(port, number, greeting, "", 0));
-    } else if (strncmp(step, "greeted=", 8) == 0) {
-        while (greetings < number)
+    } else if (strncmp(step, "send=", 5) == 0) {
+        check(pp_send(port, number, parcel_action, "", 0));
+    } else if (strncmp(step, "receive=", 8) == 0) {
+        while (parcels < number)
             pp_wait(port, -1);
     } else if (strcmp(step, "wait") == 0) {
         puts("waiting");
@@ -113,7 +113,7 @@ static void take_step(const char *step)
     } else if (strcmp(step, "reset") == 0) {
         reset_connections();
     } else if (strncmp(step, "starve=", 7) == 0) {
-        greet_without_descriptors(number);
+        send_without_descriptors(number);
     } else if (strcmp(step, "die") == 0) {
         raise(SIGKILL);
     } else if (strcmp(step, "exit") == 0) {
@@ -122,7 +122,7 @@ static void take_step(const char *step)
     } else if (strncmp(step, "abort=", 6) == 0) {
         pp_abort(port, number);
     } else if (strncmp(step, "adopt=", 6) != 0) {
-        fprintf(stderr, "mourner: no step is called %s\n", step);
+        fprintf(stderr, "loss_reporter: no step is called %s\n", step);
         exit(2);
     }
 }
@@ -163,7 +163,7 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     atexit(on_exit_of_process);
     check(pp_open(NULL, &port));
-    check(pp_register(port, "greeting", on_greeting, NULL, &greeting));
+    check(pp_register(port, "parcel_action", on_parcel, NULL, &parcel_action));
     pp_on_peer_lost(port, on_loss, NULL);
     check(start(*steps));
     printf("rank %d of %d\n", pp_rank(port), pp_size(port));

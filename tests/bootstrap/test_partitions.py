@@ -1,15 +1,15 @@
-"""A network that splits for peer_timeout and then heals leaves each side whole."""
+"""A network partition that lasts for peer_timeout and then heals leaves each side whole."""
 
 from lab import wait_until
 
-from .mourning import MOURNER, Mourning
+from .loss_support import LOSS_REPORTER, LossTest
 from .support import LabTest, by_hand
 
 
-class TwoSides(LabTest, Mourning):
+class PartitionTest(LabTest, LossTest):
     """The first half of the hosts, and so of the ranks, is the near side."""
 
-    def mourn(self, near_timeout, far_timeout, hosts=4, ranks_each=1):
+    def start_ranks(self, near_timeout, far_timeout, hosts=4, ranks_each=1):
         """The side with the shorter timeout comes to its verdicts first."""
         self.hosts = self.lab.add_cluster(hosts)
         self.near, self.far = self.hosts[:hosts // 2], self.hosts[hosts // 2:]
@@ -18,7 +18,7 @@ class TwoSides(LabTest, Mourning):
         for rank in range(size):
             timeout = near_timeout if rank < size // 2 else far_timeout
             self.ranks.append(self.start(
-                [MOURNER, "wait", f"hear={size // 2}", "wait"],
+                [LOSS_REPORTER, "wait", f"hear={size // 2}", "wait"],
                 by_hand(rank, size, "10.1.0.1:5000", PP_PEER_TIMEOUT=timeout,
                         PP_DISABLE_VERBS="on"), self.hosts[rank // ranks_each]))
         self.await_all(self.ranks)
@@ -42,9 +42,9 @@ class TwoSides(LabTest, Mourning):
         self.assert_lost(self.ranks[size // 2:], range(size // 2))
 
 
-class Splits(TwoSides):
+class Partitions(PartitionTest):
     def test_hosts_that_are_told_of_their_loss_keep_each_other(self):
-        self.mourn("1s", "19s")
+        self.start_ranks("1s", "19s")
         self.cut_off(self.far)
         for _ in self.far:
             self.ranks[0].expect("lost")
@@ -52,9 +52,9 @@ class Splits(TwoSides):
         self.assertIn("were cut off from each other", self.ranks[3].output)
 
 
-class Rare(TwoSides):
+class Rare(PartitionTest):
     def test_a_host_that_nobody_has_lost_yet_stays_with_its_side(self):
-        self.mourn("3s", "19s")
+        self.start_ranks("3s", "19s")
         self.cut_off(self.far[:1])
         wait_until(lambda: self.near[0].run(["ss", "-Ht", "state", "syn-sent"]).stdout, "a call")
         self.cut_off(self.far[1:])
@@ -62,7 +62,7 @@ class Rare(TwoSides):
         self.heal_and_assert_sides_are_whole()
 
     def heal_amid_verdicts(self, near_timeout, far_timeout, first_to_hear):
-        self.mourn(near_timeout, far_timeout, hosts=8, ranks_each=3)
+        self.start_ranks(near_timeout, far_timeout, hosts=8, ranks_each=3)
         self.cut_off(self.far)
         self.ranks[first_to_hear].expect("lost")
         self.heal_and_assert_sides_are_whole()
@@ -70,8 +70,8 @@ class Rare(TwoSides):
     def test_in_a_deeper_tree_after_the_first_verdict_of_the_roots_side(self):
         self.heal_amid_verdicts("3s", "19s", 0)
 
-    def test_after_that_of_the_other_side(self):
+    def test_in_a_deeper_tree_after_the_first_verdict_of_the_other_side(self):
         self.heal_amid_verdicts("19s", "3s", -1)
 
-    def test_after_both(self):
+    def test_in_a_deeper_tree_after_verdicts_on_both_sides(self):
         self.heal_amid_verdicts("3s", "3s", -1)

@@ -1,10 +1,10 @@
 /* A whole job, through the public API alone. Every rank sends a parcel to every rank, and prints
  * "rank R of N by" and the provider that reached each.
  *
- *   greeter next         only to the next rank
- *   greeter abort N      then the last rank aborts with code N, while the others sleep
- *   greeter interrupt N  the same, while the others pass one barrier after another
- *   greeter desert N     as that, but the last rank merely exits
+ *   send_to_all next         sends only to the next rank
+ *   send_to_all abort N      then the last rank aborts with code N, while the others sleep
+ *   send_to_all interrupt N  the last rank aborts while the others run barriers
+ *   send_to_all quit N       the last rank exits while the others run barriers
  */
 #include <stdbool.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@
 
 #include <parcelport.h>
 
-static void on_greeting(pp_port *port, const pp_parcel *parcel, void *user)
+static void on_parcel(pp_port *port, const pp_parcel *parcel, void *user)
 {
     (void)port;
     *(int *)user += parcel->size == sizeof(int) && *(const int *)parcel->data == parcel->source;
@@ -23,7 +23,7 @@ static void on_greeting(pp_port *port, const pp_parcel *parcel, void *user)
 static void check(pp_status status)
 {
     if (status != PP_OK) {
-        fprintf(stderr, "greeter: %s\n", pp_last_error());
+        fprintf(stderr, "send_to_all: %s\n", pp_last_error());
         _exit(1);
     }
 }
@@ -33,7 +33,7 @@ static void end_early(pp_port *port, const char *how, int code)
     bool is_last = pp_rank(port) == pp_size(port) - 1;
     for (int i = 0; strcmp(how, "abort") != 0 && (!is_last || i < 20); i++)
         check(pp_barrier(port));
-    if (is_last && strcmp(how, "desert") == 0)
+    if (is_last && strcmp(how, "quit") == 0)
         _exit(code);
     if (is_last)
         pp_abort(port, code);
@@ -43,16 +43,16 @@ static void end_early(pp_port *port, const char *how, int code)
 int main(int argc, char **argv)
 {
     pp_port *port;
-    pp_action greeting;
-    int heard = 0;
+    pp_action parcel_action;
+    int received = 0;
     check(pp_open(NULL, &port));
-    check(pp_register(port, "greeting", on_greeting, &heard, &greeting));
+    check(pp_register(port, "parcel_action", on_parcel, &received, &parcel_action));
     check(pp_start(port));
 
     int rank = pp_rank(port), size = pp_size(port);
     int first = argc == 2 ? (rank + 1) % size : 0, count = argc == 2 ? 1 : size;
     for (int to = first; to < first + count; to++)
-        check(pp_send(port, to, greeting, &rank, sizeof rank));
+        check(pp_send(port, to, parcel_action, &rank, sizeof rank));
     check(pp_quiesce(port));
     printf("rank %d of %d by", rank, size);
     for (int to = first; to < first + count; to++)
@@ -62,5 +62,5 @@ int main(int argc, char **argv)
     if (argc == 3)
         end_early(port, argv[1], (int)strtol(argv[2], NULL, 10));
     check(pp_close(port));
-    return heard == count && argc != 3 ? 0 : 2;
+    return received == count && argc != 3 ? 0 : 2;
 }

@@ -1,5 +1,5 @@
 /* Reads the job's secret from the settings or from the secret file, and creates that file. */
-#include "bootstrap/secret.h"
+#include "bootstrap/exchange/secret.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -49,8 +49,9 @@ static pp_status fail_on_file(const char *verb, const char *path)
                     ppi_errno_text(errno).text);
 }
 
-/* Every rank of a first job may get here at once. The file appears whole, and the first one stays.
- * link does that on NFS too, and renameat2 where there are no hard links. */
+/* All ranks of a user's first job may get here at once. Each writes a temporary file and links it
+ * into place, so the secret file appears whole and the first rank's file wins. link is atomic on
+ * NFS too. renameat2 serves on file systems that have no hard links. */
 static pp_status create_file(const char *path)
 {
     struct ppi_key random;

@@ -1,6 +1,6 @@
 /* Finds the secret that the ranks of a job share. */
-#ifndef PPI_SECRET_H
-#define PPI_SECRET_H
+#ifndef PPI_BOOTSTRAP_SECRET_H
+#define PPI_BOOTSTRAP_SECRET_H
 
 #include "base/settings/settings.h"
 #include "system/net/auth.h"

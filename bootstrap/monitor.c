@@ -1,0 +1,177 @@
+/* Runs the failure detector on a thread, and passes it the calls that the lanes make. */
+#include "bootstrap/monitor.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "bootstrap/tree/abort.h"
+#include "system/alarm.h"
+#include "system/deadline.h"
+#include "system/descriptors.h"
+#include "system/thread.h"
+
+static void report_losses(struct ppi_bootstrap *bootstrap)
+{
+    struct ppi_loss_notice loss;
+    struct ppi_error reason;
+    while (ppi_detector_next_loss(bootstrap->detector, &loss, &reason)) {
+        ppi_pprun_note_loss(&bootstrap->pprun, bootstrap->tree.rank, (int)loss.rank);
+        bootstrap->report(bootstrap->context, (int)loss.rank, loss.cause == PPI_LOSS_CLOSED,
+                          reason.text);
+    }
+}
+
+static void *run_thread(void *argument)
+{
+    struct ppi_bootstrap *bootstrap = argument;
+    struct ppi_tree *tree = &bootstrap->tree;
+    struct pollfd fds[1 + PPI_TREE_FDS + PPI_MAX_LIFELINES * PPI_LIFELINE_FDS] = {
+        {bootstrap->wake_fd, POLLIN, 0}};
+    for (;;) {
+        pthread_mutex_lock(&tree->lock);
+        ppi_detector_set_time(bootstrap->detector, ppi_clock_now());
+        /* A listener that fails to accept pauses, and tries again by itself. */
+        ppi_tree_serve(tree);
+        ppi_abort_if_requested(tree);
+        uint64_t alarm = ppi_detector_progress(bootstrap->detector);
+        report_losses(bootstrap);
+
+        size_t count = 1;
+        for (size_t i = 0; i < PPI_MAX_LIFELINES; i++)
+            ppi_lifeline_watch(&tree->lifelines[i], fds, &count);
+        alarm = ppi_min(alarm, ppi_listener_watch(&tree->listener, fds, &count));
+        const bool has_stopped = ppi_detector_state(bootstrap->detector) == PPI_DETECTOR_STOPPED;
+        pthread_mutex_unlock(&tree->lock);
+        if (has_stopped)
+            return NULL;
+        ppi_poll_until(fds, count, alarm);
+        eventfd_read(bootstrap->wake_fd, &(eventfd_t){0});
+    }
+}
+
+static bool receive(void *detector, struct ppi_lifeline *lifeline,
+                    const struct ppi_message *message)
+{
+    return ppi_detector_receive(detector, lifeline, message);
+}
+
+static void accept_lifeline(void *detector, struct ppi_lifeline *accepted)
+{
+    ppi_detector_accept(detector, accepted);
+}
+
+pp_status ppi_monitor_start(struct ppi_bootstrap *bootstrap)
+{
+    struct ppi_tree *tree = &bootstrap->tree;
+    tree->lost_ranks = ppi_lost_ranks_create(tree->size);
+    const struct ppi_detector_config config = {
+        tree->rank,        tree->size,       tree->settings->peer_timeout,
+        &tree->contacts,   tree->lost_ranks, tree->lifelines,
+        tree->failure.text};
+    struct ppi_detector *detector = tree->lost_ranks ? ppi_detector_create(&config) : NULL;
+    if (!detector)
+        return ppi_out_of_memory("the job's addresses");
+    tree->handlers = (struct ppi_tree_handlers){receive, accept_lifeline, detector};
+    bootstrap->detector = detector;
+    bootstrap->wake_fd = ppi_eventfd();
+    const int error = bootstrap->wake_fd < 0 ? errno
+                                             : ppi_thread_start(&bootstrap->thread, "pp-lifelines",
+                                                                run_thread, bootstrap);
+    if (!error)
+        return PP_OK;
+    if (bootstrap->wake_fd >= 0)
+        close(bootstrap->wake_fd);
+    ppi_detector_free(detector);
+    bootstrap->detector = NULL;
+    return ppi_fail(PP_ERR_BOOTSTRAP, "rank %d cannot start the thread that watches the job: %s",
+                    tree->rank, ppi_errno_text(error).text);
+}
+
+/* Takes the lock and returns the detector, or returns NULL if there is no detector. */
+static struct ppi_detector *lock_detector(struct ppi_bootstrap *bootstrap)
+{
+    if (!bootstrap || !bootstrap->detector)
+        return NULL;
+    pthread_mutex_lock(&bootstrap->tree.lock);
+    return bootstrap->detector;
+}
+
+static void unlock_and_wake(struct ppi_bootstrap *bootstrap)
+{
+    pthread_mutex_unlock(&bootstrap->tree.lock);
+    eventfd_write(bootstrap->wake_fd, 1);
+}
+
+void ppi_monitor_stop(struct ppi_bootstrap *bootstrap)
+{
+    if (!lock_detector(bootstrap))
+        return;
+    ppi_detector_enter(bootstrap->detector, PPI_DETECTOR_IN_BARRIER);
+    unlock_and_wake(bootstrap);
+    pthread_join(bootstrap->thread, NULL);
+    close(bootstrap->wake_fd);
+    ppi_detector_free(bootstrap->detector);
+}
+
+void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report, void *context)
+{
+    ppi_pprun_note_port_started(&bootstrap->pprun);
+    if (!lock_detector(bootstrap))
+        return;
+    bootstrap->report = report;
+    bootstrap->context = context;
+    ppi_detector_enter(bootstrap->detector, PPI_DETECTOR_RUNNING);
+    bootstrap->tree.forwards_failure_on_arrival = true;
+    ppi_tree_forward_failure(&bootstrap->tree);
+    unlock_and_wake(bootstrap);
+}
+
+void ppi_bootstrap_note_closed(struct ppi_bootstrap *bootstrap)
+{
+    if (!lock_detector(bootstrap))
+        return;
+    ppi_detector_enter(bootstrap->detector, PPI_DETECTOR_PORT_CLOSED);
+    unlock_and_wake(bootstrap);
+}
+
+/* The thread keeps running, so that an abort still reaches this rank. */
+void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap, const char *reason)
+{
+    ppi_pprun_note_port_closed(&bootstrap->pprun);
+    if (!lock_detector(bootstrap))
+        return;
+    ppi_tree_fail(&bootstrap->tree, reason);
+    ppi_detector_fail_start(bootstrap->detector);
+    unlock_and_wake(bootstrap);
+}
+
+void ppi_bootstrap_suspect(struct ppi_bootstrap *bootstrap, int peer)
+{
+    if (!lock_detector(bootstrap))
+        return;
+    ppi_detector_suspect(bootstrap->detector, peer);
+    unlock_and_wake(bootstrap);
+}
+
+static bool lacks_descriptors(void)
+{
+    const int fd = ppi_eventfd();
+    if (fd >= 0)
+        close(fd);
+    return fd < 0;
+}
+
+void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer, bool is_own_fault)
+{
+    if (!lock_detector(bootstrap))
+        return;
+    /* The peer may have exited because of an abort that the thread has not read yet. */
+    ppi_tree_receive(&bootstrap->tree);
+    ppi_abort_if_requested(&bootstrap->tree);
+    is_own_fault |= lacks_descriptors();
+    if (!is_own_fault)
+        ppi_pprun_note_loss(&bootstrap->pprun, bootstrap->tree.rank, peer);
+    ppi_detector_accuse(bootstrap->detector, peer, is_own_fault);
+    unlock_and_wake(bootstrap);
+}
