@@ -58,7 +58,6 @@ static pp_status start_threads(struct ppi_job *job)
         status = ppi_pollers_start(job);
     if (status != PP_OK) {
         ppi_background_thread_stop(job);
-        job->phase = PPI_FAILED;
         ppi_job_cut_off(job);
     }
     return status;

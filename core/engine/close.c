@@ -56,6 +56,8 @@ void ppi_job_cut_off(struct ppi_job *job)
 
     shut_lanes(job);
     job->is_cut_off = true;
+    if (job->phase != PPI_CLOSING)
+        job->phase = PPI_FAILED;
     for (int i = 0; i < job->lane_count; i++) {
         pp_port *lane = job->lanes[i];
         PPI_EACH (struct ppi_list, node, &lane->all_peers) {

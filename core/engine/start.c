@@ -70,7 +70,6 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
     if (status != PP_OK) {
         status = ppi_fail(status == PP_ERR_PEER_LOST ? PP_ERR_BOOTSTRAP : status,
                           "the registration barrier failed: %s", pp_last_error());
-        job->phase = PPI_FAILED;
         ppi_job_cut_off(job);
         return status;
     }

@@ -53,6 +53,7 @@ endif()
 
 add_library(harness OBJECT
     harness/asking.c
+    harness/background_thread.c
     harness/connections.c
     harness/job.c
     harness/libfabric.c

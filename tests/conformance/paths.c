@@ -111,6 +111,15 @@ static void check_all_have_left(uint64_t parcels)
     meet();
 }
 
+/* The background thread would cut bursts short, and would send what a test expects a call to send.
+ */
+static void start_without_background_sends(void)
+{
+    start_linked();
+    if (rank == 0)
+        pause_background_thread();
+}
+
 static uint64_t frames_for_a_burst(int parcels)
 {
     const uint64_t before = counter("frames_sent");
@@ -122,7 +131,7 @@ static uint64_t frames_for_a_burst(int parcels)
 
 TEST(first_parcel_after_a_pause_leaves_at_once, .ranks = 2)
 {
-    start_linked();
+    start_without_background_sends();
     for (uint64_t round = 1; round <= 20; round++) {
         /* Making progress ends a burst, and so does time alone. */
         if (round % 2)
@@ -137,7 +146,7 @@ TEST(first_parcel_after_a_pause_leaves_at_once, .ranks = 2)
 
 TEST(parcel_after_a_pause_takes_a_short_burst_with_it, .ranks = 2)
 {
-    start_linked();
+    start_without_background_sends();
     for (int i = 0; rank == 0 && i < 4; i++)
         send_numbered(port, 1, 8);
     pause_ms(30);
@@ -150,7 +159,7 @@ TEST(parcel_after_a_pause_takes_a_short_burst_with_it, .ranks = 2)
 
 TEST(burst_shares_frames, .ranks = 2)
 {
-    start_linked();
+    start_without_background_sends();
     uint64_t frames = frames_for_a_burst(10000);
     if (rank == 0)
         assert_in_range(frames, 2, 10000 / 100);
@@ -160,7 +169,7 @@ TEST(burst_shares_frames, .ranks = 2)
 TEST(long_burst_has_longer_frames, .ranks = 2)
 {
     enum { PARCELS = 50000 };
-    start_linked();
+    start_without_background_sends();
     const uint64_t frames = frames_for_a_burst(PARCELS);
     if (rank == 0 && !has_short_pieces())
         assert_in_range(frames, 2, PARCELS / (FRAME_BODY / 8) * 3 / 4);
@@ -173,7 +182,7 @@ TEST(burst_of_pushed_parcels_shares_frames_on_tcp, .ranks = 2)
     static int handled;
     pp_action plain;
     ok(pp_register(port, "plain", count_into, &handled, &plain));
-    start_linked();
+    start_without_background_sends();
     for (size_t i = 0; rank == 0 && i < 1000; i++)
         send_numbered(port, 1, 4100 + i * i % 5000);
     ok(pp_flush(port));
@@ -193,7 +202,7 @@ TEST(burst_of_pushed_parcels_shares_frames_on_tcp, .ranks = 2)
 TEST(without_coalescing_each_parcel_has_its_frame_and_leaves_at_once, .ranks = 2,
      .settings = "coalesce=off")
 {
-    start_linked();
+    start_without_background_sends();
     const uint64_t before = counter("frames_sent");
     for (int i = 0; rank == 0 && i < 10; i++)
         send_numbered(port, 1, 8);
@@ -204,7 +213,7 @@ TEST(without_coalescing_each_parcel_has_its_frame_and_leaves_at_once, .ranks = 2
 
 TEST(full_frames_leave_without_a_flush, .ranks = 2)
 {
-    start_linked();
+    start_without_background_sends();
     for (int i = 0; rank == 0 && i < 20; i++)
         send_numbered(port, 1, 2000);
     if (rank == 1)
@@ -220,7 +229,7 @@ static void send_short_burst(void)
 
 TEST(rest_of_a_burst_leaves_by_flush_progress_wait_or_arm, .ranks = 2)
 {
-    start_linked();
+    start_without_background_sends();
     send_short_burst();
     ok(pp_flush(port));
     check_all_have_left(10);
@@ -269,6 +278,8 @@ TEST(burst_outlasts_sends_that_another_rank_holds_back, .ranks = 4)
         send_numbered(port, 0, 8);
     }
     meet_making_progress();
+    if (rank == 0)
+        pause_background_thread();
     int cut_short = 0;
     for (int round = 0; rank == 0 && round < ROUNDS; round++) {
         const uint64_t before = stream_until_parcels_wait(1);
@@ -284,7 +295,7 @@ TEST(burst_outlasts_sends_that_another_rank_holds_back, .ranks = 4)
 TEST(burst_leaves_while_a_send_to_another_rank_blocks, .ranks = 3, .settings = "credit_window=64K")
 {
     enum { PARCELS = 100 };
-    start_linked();
+    start_without_background_sends();
     for (int i = 0; rank == 0 && i < 2 * PARCELS; i++)
         send_numbered(port, i < PARCELS ? 1 : 2, i < PARCELS ? 8 : FRAME_BODY);
     if (rank == 1) {

@@ -144,6 +144,11 @@ void renew_deadline(void);
 /* To give something wrong the time to happen. No test may need it to be long enough. */
 void pause_ms(int milliseconds);
 
+/* For a test of what the program's own calls send. The rank has one port, and closing that port
+ * through the harness resumes the thread. */
+void pause_background_thread(void);
+void resume_background_thread(void);
+
 /* ---- Odds and ends ---- */
 
 /* Counters that all ranks share, and that start at 0. */

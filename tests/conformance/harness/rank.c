@@ -48,6 +48,7 @@ void start_linked(void)
 
 void close_port(void)
 {
+    resume_background_thread();
     ok(pp_close(port));
     port = NULL;
     for (int i = 0; i < MAX_LANES; i++)
@@ -56,6 +57,7 @@ void close_port(void)
 
 void close_after_loss(void)
 {
+    resume_background_thread();
     const pp_status status = pp_close(port);
     assert_true(status == PP_OK || status == PP_ERR_PEER_LOST);
     port = NULL;
