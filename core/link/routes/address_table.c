@@ -1,5 +1,5 @@
-/* Finds the pairs that lead to a rank. Both ends read the same two cards, so they number the routes
- * alike without a word. */
+/* Builds a peer's NIC pairs and routes from the address tables. Both ranks compute the pairs from
+ * the same two contacts, so they number the routes alike without any message. */
 #include "core/link/routes/address_table.h"
 
 #include <stdlib.h>
@@ -8,8 +8,8 @@
 #include "core/link/routes/rationale.h"
 #include "core/link/routes/route.h"
 
-/* The pairs of one provider, with this rank's NIC first in each. */
-struct way {
+/* The NIC pairs by which one provider reaches a rank. This rank's NIC comes first in each match. */
+struct pair_set {
     const struct ppi_address_table *table;
     const struct ppi_contact *ours, *theirs; /* NULL if the provider has no devices. */
     struct ppi_match matches[PPI_MAX_PAIRS];
@@ -36,12 +36,12 @@ int ppi_address_table_nic_count(const struct ppi_address_table *table, int rank)
     return contact.nic_count;
 }
 
-static bool nic_is_sound(const struct ppi_nic *nic)
+static bool nic_is_valid(const struct ppi_nic *nic)
 {
-    bool is_sound = nic->subnet_count <= PPI_NIC_SUBNETS && memchr(nic->name, 0, sizeof nic->name);
+    bool is_valid = nic->subnet_count <= PPI_NIC_SUBNETS && memchr(nic->name, 0, sizeof nic->name);
     for (int i = 0; i < PPI_NIC_SUBNETS; i++)
-        is_sound &= nic->subnets[i].prefix <= 8 * sizeof nic->subnets[i].address;
-    return is_sound;
+        is_valid &= nic->subnets[i].prefix <= 8 * sizeof nic->subnets[i].address;
+    return is_valid;
 }
 
 bool ppi_contact_is_valid(const struct ppi_contact *contact, const struct ppi_address_table *table)
@@ -50,121 +50,127 @@ bool ppi_contact_is_valid(const struct ppi_contact *contact, const struct ppi_ad
         contact->affinity > PPI_PAIR_IN_GROUPS || contact->most_nics == 0)
         return false;
     for (size_t i = 0; i < table->nic_room; i++)
-        if (!nic_is_sound(&contact->nics[i]))
+        if (!nic_is_valid(&contact->nics[i]))
             return false;
     return true;
 }
 
-static struct ppi_rail *rail_of(const pp_port *lane, const struct way *way, int pair)
+static struct ppi_rail *rail_of(const pp_port *lane, const struct pair_set *pairs, int pair)
 {
-    return lane->rails[way->table->first_rail + way->matches[pair].nics[0]];
+    return lane->rails[pairs->table->first_rail + pairs->matches[pair].nics[0]];
 }
 
-/* Returns `room`, or NULL if the provider has no addresses. */
-static const void *read_address(const pp_port *lane, const struct way *way, int rank, int pair,
-                                void *room)
+/* Copies the rank's address on one pair to `buffer`, and returns `buffer`. Returns NULL if the
+ * provider has no addresses. */
+static const void *read_address(const pp_port *lane, const struct pair_set *pairs, int rank,
+                                int pair, void *buffer)
 {
-    const struct ppi_address_table *table = way->table;
+    const struct ppi_address_table *table = pairs->table;
     if (!table->contact)
         return NULL;
     ppi_unpack(&table->entries, (size_t)rank,
-               ppi_address_table_address_offset(table, lane->index, way->matches[pair].nics[1]),
-               table->address_size, room);
-    return room;
+               ppi_address_table_address_offset(table, lane->index, pairs->matches[pair].nics[1]),
+               table->address_size, buffer);
+    return buffer;
 }
 
-static void pair_up(const struct ppi_job *job, int rank, struct way *way)
+static void match_nics(const struct ppi_job *job, int rank, struct pair_set *pairs)
 {
-    ppi_unpack(&way->table->entries, (size_t)rank, 0,
-               ppi_address_table_address_offset(way->table, 0, 0), way->their_contact);
-    way->ours = way->table->contact;
-    way->theirs = (const struct ppi_contact *)way->their_contact;
+    ppi_unpack(&pairs->table->entries, (size_t)rank, 0,
+               ppi_address_table_address_offset(pairs->table, 0, 0), pairs->their_contact);
+    pairs->ours = pairs->table->contact;
+    pairs->theirs = (const struct ppi_contact *)pairs->their_contact;
     if (job->rank < rank) {
-        way->count = ppi_pair_nics(way->ours, way->theirs, way->matches);
+        pairs->count = ppi_pair_nics(pairs->ours, pairs->theirs, pairs->matches);
         return;
     }
-    way->count = ppi_pair_nics(way->theirs, way->ours, way->matches);
-    for (struct ppi_match *match = way->matches; match < way->matches + way->count; match++) {
+    pairs->count = ppi_pair_nics(pairs->theirs, pairs->ours, pairs->matches);
+    for (struct ppi_match *match = pairs->matches; match < pairs->matches + pairs->count; match++) {
         uint8_t ours = match->nics[1];
         match->nics[1] = match->nics[0];
         match->nics[0] = ours;
     }
 }
 
-static bool find_way(const pp_port *lane, const struct ppi_address_table *table, int rank,
-                     struct way *way)
+/* Fills `pairs` from one provider's table. Returns whether any of the pairs reaches the rank. */
+static bool find_pairs(const pp_port *lane, const struct ppi_address_table *table, int rank,
+                       struct pair_set *pairs)
 {
-    *way = (struct way){table, .matches = {{.links = 1}}, .count = table->rail_count};
+    *pairs = (struct pair_set){table, .matches = {{.links = 1}}, .count = table->rail_count};
     if (table->nic_room > 0)
-        pair_up(lane->job, rank, way);
-    for (int pair = 0; pair < way->count; pair++) {
-        const struct ppi_rail *rail = rail_of(lane, way, pair);
+        match_nics(lane->job, rank, pairs);
+    for (int pair = 0; pair < pairs->count; pair++) {
+        const struct ppi_rail *rail = rail_of(lane, pairs, pair);
         _Alignas(PPI_ALIGNMENT) uint8_t address[PPI_MAX_ADDRESS_SIZE];
-        if (rail->ops->reaches(rail, rank, read_address(lane, way, rank, pair, address)))
+        if (rail->ops->reaches(rail, rank, read_address(lane, pairs, rank, pair, address)))
             return true;
     }
     return false;
 }
 
-static bool find_best_way(const pp_port *lane, int rank, struct way *way)
+static bool find_best_pairs(const pp_port *lane, int rank, struct pair_set *pairs)
 {
     for (int i = 0; i < lane->job->address_table_count; i++)
-        if (find_way(lane, &lane->job->address_tables[i], rank, way))
+        if (find_pairs(lane, &lane->job->address_tables[i], rank, pairs))
             return true;
     return false;
 }
 
 bool ppi_address_table_reaches(const pp_port *lane, const struct ppi_address_table *table, int rank)
 {
-    struct way way;
-    return find_way(lane, table, rank, &way);
+    struct pair_set pairs;
+    return find_pairs(lane, table, rank, &pairs);
 }
 
 const struct ppi_rail *ppi_first_rail_to(const pp_port *lane, int rank)
 {
-    struct way way;
-    return find_best_way(lane, rank, &way) ? rail_of(lane, &way, 0) : NULL;
+    struct pair_set pairs;
+    return find_best_pairs(lane, rank, &pairs) ? rail_of(lane, &pairs, 0) : NULL;
 }
 
-/* Leaves it with no pairs if there is none. */
-static void find_fallback(const pp_port *lane, int rank, const struct way *best, struct way *way)
+/* Finds the pairs of the provider that stands in when the links of `best` fail. Sets `pairs->count`
+ * to 0 if there is no such provider. */
+static void find_fallback(const pp_port *lane, int rank, const struct pair_set *best,
+                          struct pair_set *pairs)
 {
     const struct ppi_address_table *last =
         &lane->job->address_tables[lane->job->address_table_count - 1];
-    if (best->ours && best->table != last && find_way(lane, last, rank, way) && way->ours &&
-        way->ours->is_fallback && way->theirs->is_fallback)
-        way->count = (int)ppi_min((size_t)way->count, (size_t)(PPI_MAX_PAIRS - best->count));
+    if (best->ours && best->table != last && find_pairs(lane, last, rank, pairs) && pairs->ours &&
+        pairs->ours->is_fallback && pairs->theirs->is_fallback)
+        pairs->count = (int)ppi_min((size_t)pairs->count, (size_t)(PPI_MAX_PAIRS - best->count));
     else
-        way->count = 0;
+        pairs->count = 0;
 }
 
-static size_t count_routes(const struct way *way)
+static size_t count_routes(const struct pair_set *pairs)
 {
     size_t count = 0;
-    for (int i = 0; i < way->count; i++)
-        count += way->matches[i].links;
+    for (int i = 0; i < pairs->count; i++)
+        count += pairs->matches[i].links;
     return count;
 }
 
-/* Each pair has its own copy of the peer's NIC and address, after all the pairs. */
-static size_t size_of_copies(const struct way *way, int pairs)
+/* Each pair has its own copy of the peer's NIC and address. The copies follow the array of pairs,
+ * in the same allocation. */
+static size_t size_of_copies(const struct pair_set *pairs, int count)
 {
-    return pairs ? (size_t)pairs * (sizeof(struct ppi_nic) + way->table->address_size) : 0;
+    return count ? (size_t)count * (sizeof(struct ppi_nic) + pairs->table->address_size) : 0;
 }
 
-static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallback, uint8_t *copy)
+static void add_pair(struct ppi_peer *peer, const struct pair_set *pairs, bool is_fallback,
+                     uint8_t *copy)
 {
-    struct ppi_pair *pair =
-        &peer->routes.pairs[peer->routes.pair_count + peer->routes.fallback_count];
+    struct ppi_pair *pair = &peer->routes.pairs[ppi_all_pair_count(peer)];
     const int index = is_fallback ? peer->routes.fallback_count++ : peer->routes.pair_count++;
-    const struct ppi_match *match = &way->matches[index];
+    const struct ppi_match *match = &pairs->matches[index];
     *pair = (struct ppi_pair){
         .routes = &peer->routes.all[peer->routes.count],
         .route_count = match->links,
-        .address = read_address(peer->lane, way, peer->rank, index, copy + sizeof(struct ppi_nic)),
-        .ours = way->ours ? &way->ours->nics[match->nics[0]] : NULL,
-        .theirs = way->theirs
-                      ? memcpy(copy, &way->theirs->nics[match->nics[1]], sizeof(struct ppi_nic))
+        .address =
+            read_address(peer->lane, pairs, peer->rank, index, copy + sizeof(struct ppi_nic)),
+        .ours = pairs->ours ? &pairs->ours->nics[match->nics[0]] : NULL,
+        .theirs = pairs->theirs
+                      ? memcpy(copy, &pairs->theirs->nics[match->nics[1]], sizeof(struct ppi_nic))
                       : NULL,
         .is_spare = match->is_spare,
         .is_fallback = is_fallback,
@@ -172,7 +178,7 @@ static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallb
     for (int i = 0; i < pair->route_count; i++)
         pair->routes[i] = (struct ppi_route){.peer = peer,
                                              .pair = pair,
-                                             .rail = rail_of(peer->lane, way, index),
+                                             .rail = rail_of(peer->lane, pairs, index),
                                              .id = (uint16_t)peer->routes.count++,
                                              .first_tried = PPI_NEVER};
 }
@@ -180,40 +186,40 @@ static void add_pair(struct ppi_peer *peer, const struct way *way, bool is_fallb
 void ppi_routes_init(struct ppi_peer *peer)
 {
     const pp_port *lane = peer->lane;
-    struct way way;
-    if (!find_best_way(lane, peer->rank, &way)) {
+    struct pair_set pairs;
+    if (!find_best_pairs(lane, peer->rank, &pairs)) {
         ppi_peer_lose(peer, PP_ERR_PEER_LOST,
                       "it has ended, or no provider of this rank reaches it; check "
                       "the setting `provider` on both");
         return;
     }
-    struct way fallback;
-    find_fallback(lane, peer->rank, &way, &fallback);
+    struct pair_set fallback;
+    find_fallback(lane, peer->rank, &pairs, &fallback);
     const size_t pairs_size =
-        ((size_t)way.count + (size_t)fallback.count) * sizeof *peer->routes.pairs;
-    const size_t first_copies = size_of_copies(&way, way.count);
-    // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a way has at least one pair.
+        ((size_t)pairs.count + (size_t)fallback.count) * sizeof *peer->routes.pairs;
+    const size_t first_copies = size_of_copies(&pairs, pairs.count);
+    // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): there is at least one pair.
     peer->routes.pairs =
         calloc(1, pairs_size + first_copies + size_of_copies(&fallback, fallback.count));
     peer->routes.all =
-        calloc(count_routes(&way) + count_routes(&fallback), sizeof *peer->routes.all);
+        calloc(count_routes(&pairs) + count_routes(&fallback), sizeof *peer->routes.all);
     if (!peer->routes.pairs || !peer->routes.all) {
         ppi_peer_lose_for_memory(peer);
         return;
     }
     uint8_t *copies = (uint8_t *)peer->routes.pairs + pairs_size;
-    for (int i = 0; i < way.count; i++)
-        add_pair(peer, &way, false, copies + size_of_copies(&way, i));
+    for (int i = 0; i < pairs.count; i++)
+        add_pair(peer, &pairs, false, copies + size_of_copies(&pairs, i));
     for (int i = 0; i < fallback.count; i++)
         add_pair(peer, &fallback, true, copies + first_copies + size_of_copies(&fallback, i));
-    if (way.ours) {
-        peer->spread.affinity = (enum ppi_affinity)way.ours->affinity;
-        peer->spread.most_pairs = (int)ppi_min(way.ours->most_nics, way.theirs->most_nics);
+    if (pairs.ours) {
+        peer->spread.affinity = (enum ppi_affinity)pairs.ours->affinity;
+        peer->spread.most_pairs = (int)ppi_min(pairs.ours->most_nics, pairs.theirs->most_nics);
     }
 
-    const struct ppi_rail *rail = rail_of(lane, &way, 0);
+    const struct ppi_rail *rail = rail_of(lane, &pairs, 0);
     uint64_t threshold = lane->job->settings.rendezvous_threshold;
     peer->rendezvous_threshold =
         threshold == PPI_UNSET ? rail->rendezvous_threshold : ppi_max(threshold, 1);
-    ppi_log_rationale(peer, way.table);
+    ppi_log_rationale(peer, pairs.table);
 }

@@ -1,5 +1,6 @@
-/* Any pair may lead nowhere, and only trying tells. So the likeliest gets a head start, and then
- * all are tried at once. The peer takes the first request to arrive, and turns the others down. */
+/* Connects to a peer by Happy Eyeballs (RFC 8305). Any NIC pair may be unreachable, and only an
+ * attempt tells. So the preferred pair gets a head start, and then all pairs are tried at once. The
+ * peer accepts the first request to arrive, and declines the others. */
 #include "core/link/routes/link_setup.h"
 
 #include "base/error.h"
@@ -8,17 +9,17 @@
 #include "core/link/routes/route.h"
 
 #define HEAD_START (20 * PPI_MILLISECOND)
-/* For the other pairs to answer, once one that used to work finds nobody listening. */
+/* How long the other pairs have to answer, once a pair that used to work finds no listener. */
 #define GRACE (500 * PPI_MILLISECOND)
 
-static void wake(pp_port *lane, struct ppi_timer *timer)
+static void schedule_peer(pp_port *lane, struct ppi_timer *timer)
 {
     (void)lane;
     ppi_peer_schedule(PPI_OWNER(timer, struct ppi_peer, setup.timer));
 }
 
 /* A peer that has been reached before is in an outage, which may last as long as `peer_timeout`. */
-static uint64_t patience_of(const struct ppi_peer *peer)
+static uint64_t timeout_of(const struct ppi_peer *peer)
 {
     const struct ppi_settings *settings = &peer->lane->job->settings;
     return ppi_max(settings->connect_timeout,
@@ -31,29 +32,32 @@ void ppi_link_setup_init(struct ppi_peer *peer)
     const uint64_t now = ppi_now(peer->lane);
     *setup = (struct ppi_link_setup){
         .deadline = now + peer->lane->job->settings.connect_timeout,
-        .widens_at = now + HEAD_START,
-        .falls_back_at = now + peer->lane->job->settings.rail_timeout,
-        .likeliest = peer->routes.pairs,
+        .all_pairs_at = now + HEAD_START,
+        .fallback_at = now + peer->lane->job->settings.rail_timeout,
+        .preferred = peer->routes.pairs,
     };
-    ppi_timer_init(&setup->timer, wake);
+    ppi_timer_init(&setup->timer, schedule_peer);
     setup->timer.runs_in_background = true;
-    /* So that a lane waits for a dead NIC once, and has its frames on few rails. */
+    /* Prefer the rail that won the lane's last race. The lane then waits for a dead NIC only once,
+     * and has its frames on few rails. */
     for (int i = peer->routes.pair_count - 1; i >= 0; i--)
         if (peer->routes.pairs[i].routes->rail == peer->lane->proven_rail &&
             !peer->routes.pairs[i].is_spare)
-            setup->likeliest = &peer->routes.pairs[i];
+            setup->preferred = &peer->routes.pairs[i];
 }
 
 void ppi_link_setup_resume(struct ppi_peer *peer)
 {
-    peer->setup.deadline = ppi_now(peer->lane) + patience_of(peer);
-    peer->setup.widens_at = peer->setup.falls_back_at = 0;
+    assert(!ppi_route_in_state(peer, PPI_ROUTE_UP, NULL));
+    peer->setup.deadline = ppi_now(peer->lane) + timeout_of(peer);
+    peer->setup.all_pairs_at = peer->setup.fallback_at = 0;
     peer->setup.failed_pairs = 0;
 }
 
 void ppi_link_setup_end(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
+    assert(ppi_route_is_up(route));
     if (peer->setup.deadline != PPI_NEVER && peer->routes.pair_count > 1 &&
         !route->pair->is_fallback)
         peer->lane->proven_rail = route->rail;
@@ -66,10 +70,11 @@ static void note_decline(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
     const uint64_t now = ppi_now(peer->lane);
-    /* However long it took to say so, it is there, and is likely making a link itself. */
+    /* A peer that declines is alive, however long it took to answer, and is probably connecting to
+     * this rank itself. */
     if (route->failures == 0)
-        peer->setup.deadline = now + patience_of(peer);
-    peer->setup.widens_at = now + HEAD_START;
+        peer->setup.deadline = now + timeout_of(peer);
+    peer->setup.all_pairs_at = now + HEAD_START;
     peer->setup.was_refused = false;
 }
 
@@ -78,24 +83,25 @@ void ppi_link_setup_note_failure(struct ppi_route *route, enum ppi_change_kind k
 {
     struct ppi_peer *peer = route->peer;
     struct ppi_link_setup *setup = &peer->setup;
-    const bool is_gone = kind == PPI_LINK_GONE, is_searching = setup->deadline != PPI_NEVER;
-    /* A firewall may be set for the main provider alone, so the fallback's failure says nothing. */
+    const bool is_gone = kind == PPI_LINK_GONE, is_connecting = setup->deadline != PPI_NEVER;
+    /* A firewall may be open for the main provider alone, so a fallback that never worked is no
+     * evidence against the peer. */
     if (route->pair->is_fallback && !route->has_been_up)
         return;
-    if (is_gone && (ppi_route_is_up(route) || (is_searching && peer->routes.pair_count == 1))) {
+    if (is_gone && (ppi_route_is_up(route) || (is_connecting && peer->routes.pair_count == 1))) {
         ppi_peer_lose(peer, PP_ERR_PEER_LOST, reason);
         return;
     }
-    /* A refusal says more than the silence of a pair that leads nowhere. */
+    /* A refused connection is a better reason to report than a pair's silence. */
     if (is_gone || !setup->was_refused)
         ppi_peer_set_reason(peer, reason);
-    if (!is_searching)
+    if (!is_connecting)
         return;
     if (kind == PPI_LINK_DECLINED) {
         note_decline(route);
         return;
     }
-    setup->widens_at = 0;
+    setup->all_pairs_at = 0;
     setup->failed_pairs |= (uint64_t)!route->pair->is_fallback
                            << (route->pair - peer->routes.pairs);
     setup->was_refused |= is_gone;
@@ -103,32 +109,23 @@ void ppi_link_setup_note_failure(struct ppi_route *route, enum ppi_change_kind k
         setup->deadline = ppi_min(setup->deadline, ppi_now(peer->lane) + GRACE);
 }
 
-static bool has_accepted_a_link(const struct ppi_peer *peer)
-{
-    PPI_EACH_ROUTE (route, peer)
-        if (route->state == PPI_ROUTE_ACCEPTING)
-            return true;
-    return false;
-}
-
 static void connect_pairs(struct ppi_peer *peer)
 {
     const struct ppi_link_setup *setup = &peer->setup;
-    /* After both goodbyes, a link that breaks is the peer leaving. */
-    if ((peer->goodbyes == PPI_BOTH_GOODBYES) || has_accepted_a_link(peer))
+    /* After both GOODBYE messages, a broken link only means that the peer has left. */
+    if (peer->goodbyes == PPI_BOTH_GOODBYES || ppi_route_in_state(peer, PPI_ROUTE_ACCEPTING, NULL))
         return;
-    for (int i = 0;
-         i < peer->routes.pair_count + peer->routes.fallback_count && !ppi_peer_is_lost(peer);
-         i++) {
+    for (int i = 0; i < ppi_all_pair_count(peer) && !ppi_peer_is_lost(peer); i++) {
         struct ppi_route *route = peer->routes.pairs[i].routes;
-        const bool is_likeliest = route->pair == setup->likeliest;
-        const uint64_t start = route->pair->is_fallback ? setup->falls_back_at : setup->widens_at;
-        if (!is_likeliest && ppi_now(peer->lane) < start) {
+        const bool is_preferred = route->pair == setup->preferred;
+        const uint64_t start = route->pair->is_fallback ? setup->fallback_at : setup->all_pairs_at;
+        if (!is_preferred && ppi_now(peer->lane) < start) {
             ppi_peer_stall(peer, start);
             continue;
         }
-        /* Only a first try may be turned down: the link that the peer has may be a dead one. */
-        ppi_route_connect(route, !is_likeliest && route->epoch == 0);
+        /* Only a route's first attempt is marked as a race, which the peer may decline. On a later
+         * attempt, the link that the peer still has may be a dead one. */
+        ppi_route_connect(route, !is_preferred && route->epoch == 0);
         if (!route->link)
             ppi_peer_stall(peer, route->retry_at);
     }
@@ -147,7 +144,8 @@ pp_status ppi_peer_connect(pp_port *lane, int rank, struct ppi_peer **reached)
     return !ppi_peer_is_active(peer) ? ppi_peer_fail(peer) : PP_OK;
 }
 
-/* Of the links that are being made, one that waits only for the rank itself; else any, or NULL. */
+/* Returns a link that is being made, or NULL. Prefers a link on which the peer's host has answered,
+ * so that only the rank itself is awaited, and sets `is_answered` for such a link. */
 static const struct ppi_link *find_pending(const struct ppi_peer *peer, bool *is_answered)
 {
     const struct ppi_link *pending = NULL;
@@ -176,9 +174,10 @@ static void enforce_connect_timeout(struct ppi_peer *peer)
     struct ppi_link_setup *setup = &peer->setup;
     bool is_answered;
     const struct ppi_link *pending = find_pending(peer, &is_answered);
-    /* A running rank may compute for hours before it accepts. At start and close, none does. */
+    /* A running rank may compute for hours before it accepts. No rank computes inside pp_start or
+     * pp_close, so there the timeout applies. */
     if (is_answered && job->phase == PPI_RUNNING) {
-        setup->deadline = ppi_now(peer->lane) + patience_of(peer);
+        setup->deadline = ppi_now(peer->lane) + timeout_of(peer);
         return;
     }
     if (setup->was_refused) {
@@ -193,7 +192,7 @@ static void enforce_connect_timeout(struct ppi_peer *peer)
     ppi_error_set(&error,
                   "it could not be reached within %s (%s); check the network, and "
                   "set PP_PORT_RANGE if there is a firewall",
-                  ppi_time_text(patience_of(peer)).text, error.text);
+                  ppi_time_text(timeout_of(peer)).text, error.text);
     ppi_peer_lose(peer, PP_ERR_PEER_LOST, error.text);
 }
 
@@ -216,18 +215,19 @@ static void enforce_start_deadline(struct ppi_peer *peer)
     ppi_peer_lose(peer, PP_ERR_BOOTSTRAP, error.text);
 }
 
-/* This rank may have computed through the whole wait, and tried only one pair, once. */
+/* This rank may have computed through the whole timeout, and tried only one pair, once. So every
+ * pair gets one more attempt before the peer is lost. */
 static void begin_last_try(struct ppi_peer *peer)
 {
     struct ppi_link_setup *setup = &peer->setup;
     setup->is_last_try = true;
-    setup->deadline = ppi_now(peer->lane) + ppi_min(GRACE, patience_of(peer));
-    setup->widens_at = setup->falls_back_at = 0;
-    for (int i = 0; i < peer->routes.pair_count + peer->routes.fallback_count; i++)
+    setup->deadline = ppi_now(peer->lane) + ppi_min(GRACE, timeout_of(peer));
+    setup->all_pairs_at = setup->fallback_at = 0;
+    for (int i = 0; i < ppi_all_pair_count(peer); i++)
         peer->routes.pairs[i].routes->retry_at = 0;
 }
 
-static void go_on(struct ppi_peer *peer)
+static void continue_setup(struct ppi_peer *peer)
 {
     struct ppi_link_setup *setup = &peer->setup;
     if (setup->was_refused &&
@@ -246,7 +246,7 @@ static void go_on(struct ppi_peer *peer)
 void ppi_link_setup_progress(struct ppi_peer *peer)
 {
     if (ppi_peer_is_active(peer) && peer->setup.deadline != PPI_NEVER)
-        go_on(peer);
+        continue_setup(peer);
     if (!ppi_peer_is_lost(peer) && peer->lane->job->phase == PPI_STARTING)
         enforce_start_deadline(peer);
     if (ppi_peer_is_lost(peer))

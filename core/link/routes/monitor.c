@@ -1,9 +1,10 @@
-/* Each end watches what it sends, so a receiver may sleep. Sending only marks the link. A timer
- * then looks at it a few times in each `rail_timeout`, until all of that is known to have arrived.
+/* Each end monitors what it sends, so a receiver may sleep. A send only marks the link as used. A
+ * timer then checks the link a few times in each `rail_timeout`, until everything sent is known to
+ * have arrived.
  *
- * Silence alone proves nothing, since the peer may be computing. A link is dead if the peer's lane
- * keeps answering on another, and the provider sees no byte move on this one. Time is counted in
- * looks, so a pause of this rank's own is not held against a link either. */
+ * Silence alone proves nothing, because the peer may be computing. A link is dead if the peer's
+ * lane keeps answering on another link, while the provider sees no byte move on this one. Time is
+ * counted in checks, so a pause of this rank's own is not held against a link either. */
 #include "core/link/routes/monitor.h"
 
 #include "base/error.h"
@@ -12,36 +13,34 @@
 #include "core/link/routes/probe.h"
 #include "core/link/routes/route.h"
 
-/* One answer may come from a lane that made a single pass, and left again. */
-enum { STRIKES = 2 };
-/* In timeouts, where no other rail speaks against a link. TCP is that slow after a few losses. */
-enum { LONG_PATIENCE = 4 };
-/* What an attempt to connect is given at most, once several have failed. */
+/* How many checks must find another link answering while this link is silent. A single answer may
+ * come from a lane that made one progress round, and then left the library. */
+enum { MISSED_ANSWERS_LIMIT = 2 };
+/* How many times `rail_timeout` a link may be silent if no other pair has answered. TCP is that
+ * slow after a few lost packets. */
+enum { LONG_SILENCE = 4 };
+/* The longest that one attempt to connect may take, once several attempts have failed. */
 #define LONGEST_ATTEMPT PPI_SECOND
 
-static uint64_t period_of(const struct ppi_peer *peer)
-{
-    return peer->lane->job->settings.rail_timeout / PPI_CHECKS_A_TIMEOUT;
-}
-
-/* Returns the link's state, and starts its count again if bytes have moved. */
-static enum ppi_link_status feel(struct ppi_route *route)
+/* Asks the provider for the link's status, and resets the link's counts of silent checks if bytes
+ * have moved. */
+static enum ppi_link_status read_link_status(struct ppi_route *route)
 {
     struct ppi_link_health *health = &route->health;
     const uint64_t before = health->moved;
     const struct ppi_rail_ops *ops = route->rail->ops;
-    enum ppi_link_status pulse =
+    enum ppi_link_status status =
         ops->link_status ? ops->link_status(route->link, &health->moved) : PPI_STATUS_UNKNOWN;
-    if (health->awaits_answer && (health->moved != before || pulse == PPI_RECEIVER_FULL))
-        health->quiet_looks = health->strikes = 0;
-    return pulse;
+    if (health->awaits_answer && (health->moved != before || status == PPI_RECEIVER_FULL))
+        health->silent_checks = health->missed_answers = 0;
+    return status;
 }
 
 static void probe_idle_links(struct ppi_peer *peer, bool is_urgent)
 {
     PPI_EACH_ROUTE (route, peer)
         if (ppi_route_is_up(route) && !route->health.awaits_answer) {
-            feel(route);
+            read_link_status(route);
             ppi_probe(route, is_urgent);
         }
 }
@@ -59,20 +58,20 @@ void ppi_monitor_new_link(struct ppi_route *route)
     ppi_monitor_schedule(route->peer);
 }
 
-static void acquit(struct ppi_link_health *health)
+static void clear_suspicion(struct ppi_link_health *health)
 {
     health->awaits_answer = false;
-    health->quiet_looks = health->strikes = 0;
+    health->silent_checks = health->missed_answers = 0;
 }
 
 void ppi_monitor_note_answer(struct ppi_route *route)
 {
-    acquit(&route->health);
+    clear_suspicion(&route->health);
     route->peer->monitor.was_answered = route->peer->monitor.was_ever_answered = true;
     route->pair->has_answered = true;
 }
 
-static void give_up(struct ppi_route *route)
+static void fail_silent_link(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
     struct ppi_error error;
@@ -83,78 +82,83 @@ static void give_up(struct ppi_route *route)
     ppi_route_fail(route, error.text);
 }
 
-/* Or the traffic would move to the next of them, and stall again. */
-static void give_up_with_siblings(struct ppi_route *silent)
+/* Also fails the suspect links of the same pair. Otherwise the traffic would move to the next link
+ * of the dead pair, and stall again. */
+static void fail_with_suspect_siblings(struct ppi_route *silent)
 {
     const struct ppi_pair *pair = silent->pair;
     for (struct ppi_route *route = pair->routes; route < pair->routes + pair->route_count; route++)
-        if (route == silent || (route->link && !route->must_close && route->health.strikes > 0))
-            give_up(route);
+        if (route == silent ||
+            (route->link && !route->must_close && route->health.missed_answers > 0))
+            fail_silent_link(route);
 }
 
-static void look_at_used(struct ppi_route *route, bool was_acknowledged)
+/* Checks a link that has been given something since its last probe. */
+static void check_used_link(struct ppi_route *route, bool was_acknowledged)
 {
     struct ppi_link_health *health = &route->health;
-    /* So a stream of frames costs neither a probe nor a system call. */
+    /* An acknowledgement proves the link, so a stream of frames costs no probe or system call. */
     if (was_acknowledged && route->link == ppi_frame_link(route->peer)) {
-        health->quiet_looks = 1;
-    } else if (feel(route) == PPI_ALL_ACKED) {
+        health->silent_checks = 1;
+    } else if (read_link_status(route) == PPI_ALL_ACKED) {
         health->is_used = false;
-        acquit(health);
+        clear_suspicion(health);
     } else {
         ppi_probe(route, false);
     }
 }
 
-/* For a link that is up, and has not answered since the last look. Returns whether it is suspect.
- */
-static bool look_at_asked(struct ppi_route *route)
+/* Checks a link that is up, and whose probe has had no echo. Returns whether the link is
+ * suspect. */
+static bool check_probed_link(struct ppi_route *route)
 {
     const struct ppi_peer *peer = route->peer;
     struct ppi_link_health *health = &route->health;
-    health->quiet_looks++;
-    health->strikes += peer->monitor.was_answered;
-    const enum ppi_link_status pulse = feel(route);
-    if (pulse == PPI_ALL_ACKED) {
-        acquit(health);
+    health->silent_checks++;
+    health->missed_answers += peer->monitor.was_answered;
+    const enum ppi_link_status status = read_link_status(route);
+    if (status == PPI_ALL_ACKED) {
+        clear_suspicion(health);
         return false;
     }
-    const bool is_long = health->quiet_looks >= LONG_PATIENCE * PPI_CHECKS_A_TIMEOUT;
-    const bool is_outvoted = health->strikes >= STRIKES &&
-                             health->quiet_looks >= PPI_CHECKS_A_TIMEOUT &&
-                             (is_long || !route->pair->has_answered);
-    /* TCP takes ever longer to notice the end of an outage, and a queue pair may never. A peer that
-     * has left answers nowhere, which only a search can tell. */
-    const bool is_better_remade =
-        is_long && (pulse == PPI_SOME_UNACKED || peer->goodbyes & PPI_GOODBYE_SENT);
-    if (is_outvoted || is_better_remade)
-        give_up_with_siblings(route);
+    const bool is_long = health->silent_checks >= LONG_SILENCE * PPI_CHECKS_A_TIMEOUT;
+    const bool is_dead = health->missed_answers >= MISSED_ANSWERS_LIMIT &&
+                         health->silent_checks >= PPI_CHECKS_A_TIMEOUT &&
+                         (is_long || !route->pair->has_answered);
+    /* TCP's backoff takes ever longer to notice the end of an outage, and a queue pair may never
+     * notice. A peer that has left answers on no link, which only a new link setup can find out. */
+    const bool should_reconnect =
+        is_long && (status == PPI_SOME_UNACKED || peer->goodbyes & PPI_GOODBYE_SENT);
+    if (is_dead || should_reconnect)
+        fail_with_suspect_siblings(route);
     return true;
 }
 
-/* An attempt that is lost on the way is retried ever more slowly, so it is ended and begun anew. */
-static void look_at_attempt(struct ppi_route *route)
+/* Checks a link that is being made. The kernel retries a lost SYN ever more slowly, so a silent
+ * attempt is ended, and a new attempt is made. */
+static void check_attempt(struct ppi_route *route)
 {
     const struct ppi_peer *peer = route->peer;
     struct ppi_link_health *health = &route->health;
-    const uint64_t period = period_of(peer);
-    const uint64_t patience =
+    const uint64_t period = peer->lane->job->settings.rail_timeout / PPI_CHECKS_A_TIMEOUT;
+    const uint64_t allowed_checks =
         ppi_max(PPI_CHECKS_A_TIMEOUT,
                 ppi_min((uint64_t)PPI_CHECKS_A_TIMEOUT << ppi_min(route->failures, 16),
                         LONGEST_ATTEMPT / period));
-    health->strikes += peer->monitor.was_answered;
-    if (++health->quiet_looks < patience)
+    health->missed_answers += peer->monitor.was_answered;
+    if (++health->silent_checks < allowed_checks)
         return;
     const struct ppi_rail_ops *ops = route->rail->ops;
-    /* Asking whether the host has answered may be slow, so it is done once. */
-    const bool is_unheard = health->quiet_looks == patience && peer->monitor.was_ever_answered &&
-                            route->state == PPI_ROUTE_CONNECTING && ops->host_has_answered &&
-                            !ops->host_has_answered(route->link);
-    if (is_unheard || health->strikes >= STRIKES)
-        give_up(route);
-    else if (health->quiet_looks > patience + LONGEST_ATTEMPT / period && !health->strikes &&
-             route->state == PPI_ROUTE_CONNECTING)
-        acquit(health); /* The peer computes, and its answer will wake this rank. */
+    /* Asking whether the host has answered may be slow, so each attempt asks only once. */
+    const bool is_host_silent = health->silent_checks == allowed_checks &&
+                                peer->monitor.was_ever_answered &&
+                                route->state == PPI_ROUTE_CONNECTING && ops->host_has_answered &&
+                                !ops->host_has_answered(route->link);
+    if (is_host_silent || health->missed_answers >= MISSED_ANSWERS_LIMIT)
+        fail_silent_link(route);
+    else if (health->silent_checks > allowed_checks + LONGEST_ATTEMPT / period &&
+             !health->missed_answers && route->state == PPI_ROUTE_CONNECTING)
+        clear_suspicion(health); /* The peer is computing, and its answer will wake this rank. */
 }
 
 static void connect_pairs(struct ppi_peer *peer, int count)
@@ -166,18 +170,19 @@ static void connect_pairs(struct ppi_peer *peer, int count)
     }
 }
 
-/* Finds out whether the peer's lane answers anywhere. */
-static void call_witnesses(struct ppi_peer *peer)
+/* Finds out whether the peer's lane answers anywhere. Connects every pair, unless some link has
+ * answered since the last check. */
+static void connect_other_pairs(struct ppi_peer *peer)
 {
-    bool has_fresh_witness = false;
+    bool has_answering_link = false;
     PPI_EACH_ROUTE (route, peer)
-        has_fresh_witness |=
+        has_answering_link |=
             ppi_route_is_up(route) && !route->health.awaits_answer && route->pair->has_answered;
-    if (!has_fresh_witness)
-        connect_pairs(peer, peer->routes.pair_count + peer->routes.fallback_count);
+    if (!has_answering_link)
+        connect_pairs(peer, ppi_all_pair_count(peer));
 }
 
-static void look_at_routes(struct ppi_peer *peer)
+static void check_routes(struct ppi_peer *peer)
 {
     struct ppi_monitor *monitor = &peer->monitor;
     const bool was_acknowledged = monitor->acknowledged != ppi_outbox_acknowledged(&peer->outbox);
@@ -186,39 +191,42 @@ static void look_at_routes(struct ppi_peer *peer)
         if (!route->link || route->must_close)
             continue;
         has_stalled |=
-            route->health.awaits_answer && route->health.quiet_looks >= PPI_CHECKS_A_TIMEOUT;
+            route->health.awaits_answer && route->health.silent_checks >= PPI_CHECKS_A_TIMEOUT;
         if (route->health.awaits_answer && ppi_route_is_up(route)) {
-            has_suspect |= look_at_asked(route);
+            has_suspect |= check_probed_link(route);
         } else if (route->health.awaits_answer) {
-            look_at_attempt(route);
-            has_attempt |= route->health.quiet_looks > 1;
-            /* The search waits for a link that was accepted, and would wait in vain. */
+            check_attempt(route);
+            has_attempt |= route->health.silent_checks > 1;
+            /* Link setup waits for an accepted link, and would wait for ever if that link is
+             * dead. */
             has_suspect |= route->state == PPI_ROUTE_ACCEPTING && !ppi_frame_link(peer) &&
-                           route->health.quiet_looks > 1;
+                           route->health.silent_checks > 1;
         } else if (ppi_route_is_up(route) && route->health.is_used) {
-            look_at_used(route, was_acknowledged);
+            check_used_link(route, was_acknowledged);
         }
     }
     const struct ppi_job *job = peer->lane->job;
     if (has_stalled && !monitor->was_answered && job->doubt)
         job->doubt(job->bootstrap, peer->rank);
     if (has_suspect)
-        call_witnesses(peer);
-    /* A goodbye is the one thing that its sender may not stay to watch. */
-    if (has_suspect || has_attempt || (peer->goodbyes == PPI_GOODBYE_SENT))
+        connect_other_pairs(peer);
+    /* A rank may leave soon after its GOODBYE, so the links are probed until the peer's GOODBYE
+     * comes. */
+    if (has_suspect || has_attempt || peer->goodbyes == PPI_GOODBYE_SENT)
         probe_idle_links(peer, has_suspect);
 }
 
-static void look(pp_port *lane, struct ppi_timer *timer)
+static void check_peer(pp_port *lane, struct ppi_timer *timer)
 {
     (void)lane;
     struct ppi_peer *peer = PPI_OWNER(timer, struct ppi_peer, monitor.timer);
     struct ppi_monitor *monitor = &peer->monitor;
     if (ppi_peer_is_lost(peer) || (peer->goodbyes == PPI_BOTH_GOODBYES && !ppi_frame_link(peer)))
         return;
-    look_at_routes(peer);
-    if (ppi_frame_link(peer) && ppi_frame_link(peer)->route->pair->is_fallback &&
-        ppi_frame_link(peer)->route->health.is_used)
+    check_routes(peer);
+    /* While a fallback carries traffic, keep trying to return to the main provider. */
+    const struct ppi_link *link = ppi_frame_link(peer);
+    if (link && link->route->pair->is_fallback && link->route->health.is_used)
         connect_pairs(peer, peer->routes.pair_count);
 
     monitor->acknowledged = ppi_outbox_acknowledged(&peer->outbox);
@@ -233,10 +241,11 @@ static void look(pp_port *lane, struct ppi_timer *timer)
 
 void ppi_monitor_init(struct ppi_peer *peer)
 {
-    ppi_timer_init(&peer->monitor.timer, look);
+    ppi_timer_init(&peer->monitor.timer, check_peer);
     peer->monitor.timer.runs_in_background = true;
-    /* Only a device can go silent. The providers that have none here cannot close one link. */
+    /* Only a link over a device can go silent. A provider without devices could not close a single
+     * link anyway. */
     const struct ppi_pair *pair = peer->routes.pairs;
-    peer->monitor.is_kept =
+    peer->monitor.is_enabled =
         peer->routes.pair_count > 0 && pair->ours && *pair->ours->name && *pair->theirs->name;
 }

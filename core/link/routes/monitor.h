@@ -1,17 +1,19 @@
-/* The watch: finds the links that have gone silent, and gives them up. */
+/* The link monitor finds the links that have gone silent, and fails them so that the traffic fails
+ * over to another link. */
 #ifndef PPI_MONITOR_H
 #define PPI_MONITOR_H
 
 #include "core/state/peer.h"
 
-/* Once the peer has its routes. */
+/* Call this once the peer has its routes. */
 void ppi_monitor_init(struct ppi_peer *peer);
 
-/* Probes every link to the peer that is up. */
+/* Probes every link to the peer that is up and has no probe outstanding. */
 void ppi_monitor_probe_all(struct ppi_peer *peer);
-/* The route has a new link, which is not up yet. */
+/* Begins to monitor the route's new link, which is not up yet. */
 void ppi_monitor_new_link(struct ppi_route *route);
-/* The peer's lane has answered on the route: with an echo, or by making its link. */
+/* Records that the peer's lane has answered on the route, with an echo or by completing the
+ * link. */
 void ppi_monitor_note_answer(struct ppi_route *route);
 
 #endif

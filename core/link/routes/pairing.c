@@ -1,15 +1,17 @@
-/* Gives each NIC one partner, and a second only to a NIC that another would otherwise lack. That
- * fills every wire with as few links as there are NICs, where all pairs would take their square. */
+/* Matches NICs greedily. Each NIC gets one partner, and a second only if the other NIC would
+ * otherwise have none. That uses every NIC with about as many links as there are NICs, where a full
+ * mesh would take the square of that number. */
 #include "core/link/routes/pairing.h"
 
 #include <string.h>
 
 #include "base/bytes.h"
 
+/* One rank's NICs during the matching. The arrays are indexed as the contact's NICs. */
 struct side {
     const struct ppi_contact *contact;
-    bool is_useless[PPI_MAX_NICS];
-    bool has_near_partner[PPI_MAX_NICS];
+    bool is_excluded[PPI_MAX_NICS];
+    bool has_subnet_partner[PPI_MAX_NICS];
     unsigned partners[PPI_MAX_NICS];
 };
 
@@ -17,7 +19,7 @@ struct pairing {
     struct side sides[2];
     struct ppi_match *matches;
     int count;
-    bool wants_near; /* This round takes only NICs that share a subnet. */
+    bool needs_same_subnet; /* This round pairs only NICs that share a subnet. */
 };
 
 static bool has_address(const struct ppi_contact *contact, const uint8_t address[16])
@@ -29,17 +31,17 @@ static bool has_address(const struct ppi_contact *contact, const uint8_t address
     return false;
 }
 
-/* An address that both have, as every docker0 does, leads only back to the caller's host. Returns
- * whether that leaves any NIC. */
-static bool mark_useless(struct side *side, const struct ppi_contact *other)
+/* Excludes each NIC whose addresses the other rank has too, as with docker0. Such an address leads
+ * only back to the caller's host. Returns whether any NIC is left. */
+static bool exclude_shared_addresses(struct side *side, const struct ppi_contact *other)
 {
     bool leaves_any = false;
     for (int i = 0; i < side->contact->nic_count; i++) {
         const struct ppi_nic *nic = &side->contact->nics[i];
-        side->is_useless[i] = nic->subnet_count > 0;
+        side->is_excluded[i] = nic->subnet_count > 0;
         for (int k = 0; k < nic->subnet_count; k++)
-            side->is_useless[i] &= has_address(other, nic->subnets[k].address);
-        leaves_any |= !side->is_useless[i];
+            side->is_excluded[i] &= has_address(other, nic->subnets[k].address);
+        leaves_any |= !side->is_excluded[i];
     }
     return leaves_any;
 }
@@ -51,7 +53,7 @@ static bool is_same_subnet(const struct ppi_subnet *a, const struct ppi_subnet *
            (bits % 8 == 0 || (a->address[whole] ^ b->address[whole]) >> (8 - bits % 8) == 0);
 }
 
-static bool are_near(const struct ppi_nic *a, const struct ppi_nic *b)
+static bool share_a_subnet(const struct ppi_nic *a, const struct ppi_nic *b)
 {
     for (int i = 0; i < a->subnet_count; i++)
         for (int k = 0; k < b->subnet_count; k++)
@@ -65,25 +67,26 @@ static const struct ppi_nic *nic_of(const struct pairing *pairing, int side, con
     return &pairing->sides[side].contact->nics[nics[side]];
 }
 
-static bool have_one_name(const struct pairing *pairing, const int nics[2])
+static bool have_same_name(const struct pairing *pairing, const int nics[2])
 {
     return strcmp(nic_of(pairing, 0, nics)->name, nic_of(pairing, 1, nics)->name) == 0;
 }
 
-/* Each rank's rule must allow it. */
+/* The `peer_affinity` of both ranks must allow the pair. */
 static bool may_pair(const struct pairing *pairing, const int nics[2])
 {
     for (int side = 0; side < 2; side++) {
         const struct ppi_nic *ours = nic_of(pairing, side, nics);
         const struct ppi_nic *theirs = nic_of(pairing, !side, nics);
         const unsigned rule = pairing->sides[side].contact->affinity;
-        if (pairing->sides[side].is_useless[nics[side]] ||
-            (rule == PPI_PAIR_BY_NAME && !have_one_name(pairing, nics)) ||
+        if (pairing->sides[side].is_excluded[nics[side]] ||
+            (rule == PPI_PAIR_BY_NAME && !have_same_name(pairing, nics)) ||
             (rule == PPI_PAIR_IN_GROUPS &&
              (ours->group == 0 || (theirs->group != 0 && theirs->group != ours->group))))
             return false;
     }
-    return !pairing->wants_near || are_near(nic_of(pairing, 0, nics), nic_of(pairing, 1, nics));
+    return !pairing->needs_same_subnet ||
+           share_a_subnet(nic_of(pairing, 0, nics), nic_of(pairing, 1, nics));
 }
 
 static void add(struct pairing *pairing, const int nics[2])
@@ -94,33 +97,35 @@ static void add(struct pairing *pairing, const int nics[2])
     for (int i = 0; i < 2; i++) {
         struct side *side = &pairing->sides[i];
         match->nics[i] = (uint8_t)nics[i];
-        match->is_spare |= !pairing->wants_near && side->has_near_partner[nics[i]];
-        side->has_near_partner[nics[i]] |= pairing->wants_near;
+        match->is_spare |= !pairing->needs_same_subnet && side->has_subnet_partner[nics[i]];
+        side->has_subnet_partner[nics[i]] |= pairing->needs_same_subnet;
         side->partners[nics[i]]++;
         links = ppi_max(links, side->contact->links);
         spread = ppi_max(spread, nic_of(pairing, i, nics)->spread);
     }
-    /* A bond deals its links out to its ports, so each port should get as many. */
+    /* A bond spreads links over its ports, so the count is rounded up to a multiple of the
+     * ports. */
     match->links = (uint8_t)ppi_min((links + spread - 1) / spread * spread, PPI_MAX_LINKS);
 }
 
-static void match_singles(struct pairing *pairing, bool wants_one_name)
+static void match_unpaired(struct pairing *pairing, bool needs_same_name)
 {
     const struct side *sides = pairing->sides;
     int nics[2];
     for (nics[0] = 0; nics[0] < sides[0].contact->nic_count; nics[0]++)
         for (nics[1] = 0; nics[1] < sides[1].contact->nic_count; nics[1]++)
             if (sides[0].partners[nics[0]] == 0 && sides[1].partners[nics[1]] == 0 &&
-                (!wants_one_name || have_one_name(pairing, nics)) && may_pair(pairing, nics))
+                (!needs_same_name || have_same_name(pairing, nics)) && may_pair(pairing, nics))
                 add(pairing, nics);
 }
 
-/* One that has a partner on its own subnet is busy already, however few it has. */
+/* A NIC with a partner on its own subnet counts as busier than any NIC without such a partner. */
 static unsigned load_of(const struct side *side, int nic)
 {
-    return side->partners[nic] + (side->has_near_partner[nic] ? PPI_MAX_PAIRS : 0);
+    return side->partners[nic] + (side->has_subnet_partner[nic] ? PPI_MAX_PAIRS : 0);
 }
 
+/* Gives each of one side's unmatched NICs the least loaded partner that is allowed. */
 static void match_leftovers(struct pairing *pairing, int side)
 {
     const struct side *ours = &pairing->sides[side], *theirs = &pairing->sides[!side];
@@ -143,26 +148,27 @@ int ppi_pair_nics(const struct ppi_contact *lower, const struct ppi_contact *hig
                   struct ppi_match matches[PPI_MAX_PAIRS])
 {
     struct pairing pairing = {{{.contact = lower}, {.contact = higher}}, .matches = matches};
-    /* If a rank has no address of its own, the two are on one host. */
-    if (!mark_useless(&pairing.sides[0], higher) || !mark_useless(&pairing.sides[1], lower))
+    /* If either rank has no address of its own, the two ranks are on one host. */
+    if (!exclude_shared_addresses(&pairing.sides[0], higher) ||
+        !exclude_shared_addresses(&pairing.sides[1], lower))
         for (int side = 0; side < 2; side++)
-            memset(pairing.sides[side].is_useless, 0, sizeof pairing.sides[side].is_useless);
+            memset(pairing.sides[side].is_excluded, 0, sizeof pairing.sides[side].is_excluded);
 
-    /* Then those that only a router could join. */
+    /* The first round pairs NICs that share a subnet, and the second those that need a router. */
     for (int round = 0; round < 2; round++) {
-        pairing.wants_near = round == 0;
-        match_singles(&pairing, true);
-        match_singles(&pairing, false);
+        pairing.needs_same_subnet = round == 0;
+        match_unpaired(&pairing, true);
+        match_unpaired(&pairing, false);
         match_leftovers(&pairing, 0);
         match_leftovers(&pairing, 1);
     }
     return pairing.count;
 }
 
-/* Lower is taken sooner: a NIC that the buffer does not use yet, in the group that it uses least,
- * and in name order from `first` on. */
-static uint64_t place_in_line(const struct ppi_nic *const *nics, int count, uint64_t chosen,
-                              const struct ppi_nic *first, const struct ppi_nic *nic)
+/* Returns a NIC's sort key, of which the lowest is chosen next. The order is: a NIC that the buffer
+ * does not use yet, then the group that the buffer uses least, then by name from `first` on. */
+static uint64_t sort_key(const struct ppi_nic *const *nics, int count, uint64_t chosen,
+                         const struct ppi_nic *first, const struct ppi_nic *nic)
 {
     uint64_t uses = 0, group_uses = 0, names_before = 0;
     for (int i = 0; i < count; i++) {
@@ -199,11 +205,10 @@ uint64_t ppi_pairs_for_buffer(const struct ppi_nic *const *nics, int count,
         uint64_t least = UINT64_MAX, next = 0;
         for (int i = 0; i < usable_count; i++) {
             const uint64_t bit = UINT64_C(1) << usable[i];
-            uint64_t place = chosen & bit
-                                 ? UINT64_MAX
-                                 : place_in_line(nics, count, chosen, first, nics[usable[i]]);
-            if (place < least) {
-                least = place;
+            uint64_t key =
+                chosen & bit ? UINT64_MAX : sort_key(nics, count, chosen, first, nics[usable[i]]);
+            if (key < least) {
+                least = key;
                 next = bit;
             }
         }

@@ -1,4 +1,5 @@
-/* Which of two ranks' NICs pair up, and which pairs one buffer uses. Pure functions. */
+/* Decides which NICs of two ranks form pairs, and which pairs one buffer uses. The functions are
+ * pure. */
 #ifndef PPI_PAIRING_H
 #define PPI_PAIRING_H
 
@@ -10,17 +11,19 @@
 #include "core/state/records/addresses.h"
 
 struct ppi_match {
-    uint8_t nics[2]; /* Their places on the two cards. */
+    uint8_t nics[2]; /* The index of the NIC in each of the two contacts. */
     uint8_t links;
-    bool is_spare; /* It would add no wire, so it is tried only while nothing else has connected. */
+    /* The pair adds no bandwidth, so it is tried only while no other pair has connected. */
+    bool is_spare;
 };
 
-/* Both ends give the lower rank's card first. Returns how many it stored, the likeliest first. */
+/* Both ranks must pass the lower rank's contact first. Stores the matches, the one likeliest to
+ * work first, and returns their number. */
 int ppi_pair_nics(const struct ppi_contact *lower, const struct ppi_contact *higher,
                   struct ppi_match matches[PPI_MAX_PAIRS]);
 
-/* `nics` has this rank's NIC of each pair, or NULL for a pair that is of no use. Returns a mask of
- * at most `most` pairs. `draw` is a random number. */
+/* Chooses at most `most` pairs for one buffer, and returns them as a mask. `nics` has this rank's
+ * NIC of each pair, or NULL for an unusable pair. `draw` is a random number. */
 uint64_t ppi_pairs_for_buffer(const struct ppi_nic *const *nics, int count,
                               enum ppi_affinity affinity, int most, uint32_t draw);
 

@@ -1,11 +1,12 @@
-/* Which rails a pass polls. On tcp each poll is a system call, so only the rails that carry frames
- * or were lately busy are polled on every pass. The rest, which have links, take turns. */
+/* Chooses the rails that a progress round polls. On tcp each poll is a system call, so every round
+ * polls only the rails that carry frames or were busy lately. The other rails with links are polled
+ * round-robin. */
 #ifndef PPI_POLLING_H
 #define PPI_POLLING_H
 
 #include "core/state/job.h"
 
-/* `rails` ends with NULL. */
+/* In both functions, the array `rails` ends with NULL. */
 static inline bool ppi_rails_have(struct ppi_rail *const *rails, const struct ppi_rail *rail)
 {
     while (*rails && *rails != rail)
@@ -20,13 +21,15 @@ static inline void ppi_rails_add(struct ppi_rail **rails, struct ppi_rail *rail)
     *rails = rail;
 }
 
-/* Has every pass poll the rail, until the next tick at least. Safe inside a pass. */
+/* Has every progress round poll the rail, at least until the next tick of the coarse clock. Safe
+ * inside a round. */
 static inline void ppi_poll_often(pp_port *lane, struct ppi_rail *rail)
 {
     ppi_rails_add(lane->polled, rail);
 }
 
-/* Once a tick. A rail that is still busy comes back with its next event. */
+/* Called once a tick, to stop polling the rails that carry no frames. A rail that is still busy is
+ * added again by its next event. */
 static inline void ppi_poll_only_frames(pp_port *lane)
 {
     struct ppi_rail **kept = lane->polled;

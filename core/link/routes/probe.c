@@ -1,5 +1,5 @@
-/* A link keeps its order, so an echo proves that all before its probe has arrived. A provider need
- * not say which link a frame came by, so each names its route. */
+/* A link is ordered, so an echo proves that everything sent before the probe has arrived. A
+ * provider need not say which link a frame came by, so each probe and echo names its route. */
 #include "core/link/routes/probe.h"
 
 #include "core/link/credits.h"

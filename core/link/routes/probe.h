@@ -1,12 +1,15 @@
-/* Probes and their echoes: bare headers that test one link, outside the numbered frames. */
+/* Probes and their echoes are bare headers that test one link. They have no sequence number, and
+ * are never retransmitted. */
 #ifndef PPI_PROBE_H
 #define PPI_PROBE_H
 
 #include "core/state/peer.h"
 
-/* Has a probe follow all that the route's link has been given so far. */
+/* Queues a probe behind everything that the route's link has been given. An urgent probe asks the
+ * peer to probe all of its own links too. */
 void ppi_probe(struct ppi_route *route, bool is_urgent);
-/* Takes a probe or an echo. False if it is malformed. */
+/* Handles a probe or an echo, whose header has `word` in place of a sequence number. Returns false
+ * if the word names no route. */
 bool ppi_probe_take(struct ppi_peer *peer, enum ppi_frame_kind kind, uint32_t word);
 /* Sends the probes and echoes that are due. */
 void ppi_probes_progress(struct ppi_peer *peer);

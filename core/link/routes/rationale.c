@@ -1,10 +1,10 @@
-/* Words the choice that directory.c has made. */
+/* Explains the choice of provider and pairs that address_table.c has made. */
 #include "core/link/routes/rationale.h"
 
 #include "core/link/routes/address_table.h"
-#include "core/state/peer_routes.h"
+#include "core/link/routes/route.h"
 
-/* tcp within a host has no device. */
+/* A tcp link within one host has no device. */
 static const char *name_of(const struct ppi_nic *nic)
 {
     return nic->name[0] != '\0' ? nic->name : "loopback";
@@ -15,8 +15,7 @@ static void add_pairs(struct ppi_line *line, const struct ppi_peer *peer)
     const struct ppi_pair *first = peer->routes.pairs;
     if (!first->ours || first->ours->name[0] == '\0')
         return;
-    for (const struct ppi_pair *pair = first;
-         pair < first + peer->routes.pair_count + peer->routes.fallback_count; pair++)
+    for (const struct ppi_pair *pair = first; pair < first + ppi_all_pair_count(peer); pair++)
         ppi_line_add(line, "%s%s to %s%s", pair == first ? " (" : ", ", name_of(pair->ours),
                      name_of(pair->theirs),
                      pair->is_fallback ? " as a fallback"
@@ -44,17 +43,18 @@ static void add_why_none_better(struct ppi_line *line, const struct ppi_peer *pe
 {
     const struct ppi_job *job = peer->lane->job;
     const struct ppi_provider_list *allowed = &job->settings.providers;
-    const char *joint = "";
+    const char *separator = "";
     for (const struct ppi_address_table *better = job->address_tables; better < chosen; better++)
         if (better->reach != PPI_REACHES_SELF &&
             ppi_provider_is_listed(allowed, better->provider)) {
-            ppi_line_add(line, "%s", joint);
+            ppi_line_add(line, "%s", separator);
             add_why_not(line, peer, better);
-            joint = ", and ";
+            separator = ", and ";
         }
-    /* `ofi:NAME` is never chosen unasked, so leaving it out is no reason. */
+    /* `ofi:NAME` is never chosen automatically, so its absence from the setting explains
+     * nothing. */
     if (((1U << chosen->provider) - 1) & ppi_auto_providers & ~allowed->mask)
-        ppi_line_add(line, "%sthe setting `provider` is %s", joint,
+        ppi_line_add(line, "%sthe setting `provider` is %s", separator,
                      ppi_provider_list_text(allowed).text);
 }
 

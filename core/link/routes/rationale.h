@@ -1,10 +1,10 @@
-/* For `log=info`: which rails lead to a peer, and why no better provider does. */
+/* For `log=info`: logs which rails lead to a peer, and why no better provider does. */
 #ifndef PPI_RATIONALE_H
 #define PPI_RATIONALE_H
 
 #include "core/state/peer.h"
 
-/* Once the peer has its pairs, which are of the provider of `chosen`. */
+/* Call this once the peer has its pairs, which belong to the provider of `chosen`. */
 void ppi_log_rationale(const struct ppi_peer *peer, const struct ppi_address_table *chosen);
 
 #endif

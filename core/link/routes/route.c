@@ -1,7 +1,8 @@
-/* Makes a route's link when asked, settles connects that cross, and closes a link that broke.
+/* Makes a route's link, resolves crossing connects, and fails over when a link breaks.
  *
  * Each link on a route has a higher epoch than the last, and a request is accepted only if it
- * raises the epoch. The lower rank uses the odd ones, so of two that cross, its own wins. */
+ * raises the route's epoch. A new epoch is the next even number, plus one at the lower rank. So
+ * when two connects cross, the lower rank's connect wins. */
 #include "core/link/routes/route.h"
 
 #include "base/error.h"
@@ -13,6 +14,7 @@
 #include "core/link/routes/polling.h"
 #include "core/link/routes/probe.h"
 
+/* Retries back off exponentially from this delay. */
 #define FIRST_RETRY (2 * PPI_MILLISECOND)
 enum { MOST_DOUBLINGS = 8, FAR_BEHIND = 4 };
 
@@ -33,7 +35,8 @@ static void adopt_link(struct ppi_route *route, struct ppi_link *link,
     ppi_monitor_new_link(route);
 }
 
-/* The fallback may also win a race to a peer that was computing, which is worth no word. */
+/* The fallback may also win a race to a peer that was only computing. That deserves no warning, so
+ * the main route must have failed. */
 static void warn_if_falling_back(const struct ppi_peer *peer)
 {
     struct ppi_job *job = peer->lane->job;
@@ -47,8 +50,9 @@ static void warn_if_falling_back(const struct ppi_peer *peer)
                 peer->reason ? peer->reason : "no answer");
 }
 
-static void carry_frames(struct ppi_peer *peer, struct ppi_link *link)
+static void set_frame_link(struct ppi_peer *peer, struct ppi_link *link)
 {
+    assert(!link || ppi_route_is_up(link->route));
     ppi_outbox_use_link(peer, link);
     if (!link)
         return;
@@ -66,12 +70,12 @@ static void carry_frames(struct ppi_peer *peer, struct ppi_link *link)
 void ppi_route_note_answer(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
-    const struct ppi_link *carrier = ppi_frame_link(peer);
+    const struct ppi_link *frame_link = ppi_frame_link(peer);
     ppi_monitor_note_answer(route);
     if (ppi_peer_is_lost(peer) ||
-        (carrier && (!carrier->route->pair->is_fallback || route->pair->is_fallback)))
+        (frame_link && (!frame_link->route->pair->is_fallback || route->pair->is_fallback)))
         return;
-    carry_frames(peer, route->link);
+    set_frame_link(peer, route->link);
     ppi_peer_schedule(peer);
 }
 
@@ -88,23 +92,26 @@ static void come_up(struct ppi_route *route)
     ppi_peer_schedule(peer);
 }
 
-static struct ppi_link *any_link_up(const struct ppi_peer *peer)
+struct ppi_route *ppi_route_in_state(const struct ppi_peer *peer, enum ppi_route_state state,
+                                     const struct ppi_route *except)
 {
     PPI_EACH_ROUTE (route, peer)
-        if (ppi_route_is_up(route))
-            return route->link;
+        if (route->state == state && route != except)
+            return route;
     return NULL;
 }
 
-/* The first that is not in doubt. Those of the fallback come last. */
-static struct ppi_link *successor_of(const struct ppi_route *closed)
+/* Chooses the link that takes over the frames: the first link that is not suspect, or else any that
+ * is up. The fallback's routes come last. */
+static struct ppi_link *failover_link(const struct ppi_route *closed)
 {
     const struct ppi_peer *peer = closed->peer;
     PPI_EACH_ROUTE (route, peer)
-        if (ppi_route_is_ready(route) && route->health.strikes == 0 &&
+        if (ppi_route_is_ready(route) && route->health.missed_answers == 0 &&
             !(route->pair == closed->pair && route->health.awaits_answer))
             return route->link;
-    return any_link_up(peer);
+    const struct ppi_route *any = ppi_route_in_state(peer, PPI_ROUTE_UP, NULL);
+    return any ? any->link : NULL;
 }
 
 void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch)
@@ -117,6 +124,7 @@ void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch)
 static void close_link(struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
+    assert(route->link);
     bool was_up = ppi_route_is_up(route), carried_frames = ppi_frame_link(peer) == route->link;
     route->rail->ops->close(route->link);
     route->link = NULL;
@@ -131,15 +139,15 @@ static void close_link(struct ppi_route *route)
         ppi_error_set(&error, "its %s link was closed", route->rail->provider);
         ppi_peer_lose(peer, PP_ERR_PEER_LOST, error.text);
     }
-    /* This may lose the peer too, for want of memory. */
+    /* Queuing the report may lose the peer too, if memory has run out. */
     ppi_route_report_closed(route, route->epoch);
     if (ppi_peer_is_lost(peer))
         return;
     ppi_count(peer->lane, PPI_FAILOVERS,
               !(peer->goodbyes & PPI_GOODBYE_SENT) && ppi_peer_is_active(peer));
     if (carried_frames)
-        carry_frames(peer, successor_of(route));
-    if (!any_link_up(peer))
+        set_frame_link(peer, failover_link(route));
+    if (!ppi_route_in_state(peer, PPI_ROUTE_UP, NULL))
         ppi_link_setup_resume(peer);
 }
 
@@ -148,7 +156,7 @@ static void note_failure(struct ppi_route *route, enum ppi_change_kind kind, con
     const pp_port *lane = route->peer->lane;
     ppi_log(&lane->job->log, PP_LOG_DEBUG, "link to rank %d: %s", route->peer->rank, reason);
     ppi_link_setup_note_failure(route, kind, reason);
-    /* Another pair was quicker, which says nothing against this one. */
+    /* Another pair won the race, which does not count as a failure of this route. */
     if (kind == PPI_LINK_DECLINED && route->is_race) {
         route->first_tried = PPI_NEVER;
         return;
@@ -188,7 +196,7 @@ void ppi_route_connect(struct ppi_route *route, bool is_race)
         come_up(route);
 }
 
-static void close_condemned(struct ppi_peer *peer)
+static void close_marked_links(struct ppi_peer *peer)
 {
     PPI_EACH_ROUTE (route, peer)
         if (route->link && (route->must_close || ppi_peer_is_lost(peer)))
@@ -197,19 +205,19 @@ static void close_condemned(struct ppi_peer *peer)
 
 void ppi_routes_progress(struct ppi_peer *peer)
 {
-    close_condemned(peer);
+    close_marked_links(peer);
     ppi_link_setup_progress(peer);
-    if (peer->monitor.is_kept && !ppi_peer_is_lost(peer))
+    if (peer->monitor.is_enabled && !ppi_peer_is_lost(peer))
         ppi_probes_progress(peer);
     if (ppi_peer_is_lost(peer)) {
-        close_condemned(peer);
+        close_marked_links(peer);
         ppi_outbox_discard(peer);
     }
 }
 
 bool ppi_peer_is_disconnected(const struct ppi_peer *peer)
 {
-    return ppi_peer_is_lost(peer) && !any_link_up(peer);
+    return ppi_peer_is_lost(peer) && !ppi_route_in_state(peer, PPI_ROUTE_UP, NULL);
 }
 
 bool ppi_has_any_link(const struct ppi_peer *peer)
@@ -239,22 +247,13 @@ void ppi_route_request_close(struct ppi_route *route, uint32_t epoch)
 void ppi_route_fail(struct ppi_route *route, const char *reason)
 {
     note_failure(route, PPI_LINK_DOWN, reason);
-    /* The peer's end may be up, though ours never was. */
-    if (!ppi_route_is_up(route) && route->health.strikes > 0)
+    /* The peer's end of the link may be up, although this end never was. */
+    if (!ppi_route_is_up(route) && route->health.missed_answers > 0)
         ppi_route_report_closed(route, route->epoch);
     ppi_route_request_close(route, route->epoch);
 }
 
-static bool has_other_link(const struct ppi_route *route)
-{
-    const struct ppi_peer *peer = route->peer;
-    PPI_EACH_ROUTE (other, peer)
-        if (other != route && (ppi_route_is_up(other) || other->state == PPI_ROUTE_ACCEPTING))
-            return true;
-    return false;
-}
-
-/* The route that a request is for, or NULL if it is to be turned down. */
+/* Returns the route that a connection request is for, or NULL if the request must be declined. */
 static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
                                    const struct ppi_hello *hello)
 {
@@ -269,12 +268,15 @@ static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
     if (!route || route->rail != rail)
         return NULL;
     if (hello->epoch <= route->epoch) {
-        /* Attempts that it never saw have left the peer far behind, so ours is quicker. */
+        /* Attempts that the peer never saw have raised this end's epoch far above the peer's.
+         * Connecting from here is quicker than letting the peer catch up. */
         if (hello->epoch + FAR_BEHIND < route->epoch)
             ppi_route_connect(route, false);
         return NULL;
     }
-    return hello->is_race && has_other_link(route) ? NULL : route;
+    const bool has_other_link = ppi_route_in_state(peer, PPI_ROUTE_UP, route) ||
+                                ppi_route_in_state(peer, PPI_ROUTE_ACCEPTING, route);
+    return hello->is_race && has_other_link ? NULL : route;
 }
 
 static void answer_request(pp_port *lane, const struct ppi_change *request)
@@ -293,8 +295,8 @@ static void answer_request(pp_port *lane, const struct ppi_change *request)
 
 bool ppi_routes_poll_changes(pp_port *lane)
 {
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
+    struct ppi_error saved;
+    ppi_save_error(&saved);
     bool any = false;
     for (int i = 0; i < lane->job->rail_count; i++) {
         struct ppi_rail *rail = lane->rails[i];
@@ -314,6 +316,6 @@ bool ppi_routes_poll_changes(pp_port *lane)
             }
         }
     }
-    ppi_restore_error(&sentence);
+    ppi_restore_error(&saved);
     return any;
 }

@@ -1,59 +1,61 @@
-/* Gives each stripe to the pair that would finish it first, by the speed that it has shown: the
- * speed that a NIC reports says nothing of a shaper, a router or other traffic.
+/* Schedules by earliest finish time: each stripe goes to the pair that would finish it first, at
+ * the pair's measured speed. The speed that a NIC reports says nothing of a shaper, a router or
+ * other traffic.
  *
- * Only a little work is handed out ahead, so a wrong guess costs little, and is soon corrected. */
+ * Only a little work is queued ahead, so a wrong estimate costs little, and is soon corrected. */
 #include "core/link/routes/stripe_plan.h"
 
 #include "base/bytes.h"
 #include "base/units.h"
 #include "core/link/routes/pairing.h"
 
-/* A stripe takes about a slice of time. A pair has two under way, so that it works on one while the
- * next is asked for; and enough to outlast a rank that the scheduler has put aside. */
+/* A stripe takes about one time slice. A pair has two stripes under way, so that it works on one
+ * while the next is requested. It also has at least LEAST_AHEAD of work, which outlasts a rank's
+ * being descheduled. */
 #define LEAST_AHEAD (40 * PPI_MILLISECOND)
 #define LEAST_SLICE (5 * PPI_MILLISECOND)
 #define MOST_SLICE (100 * PPI_MILLISECOND)
-/* How much of its working time a pair's speed is taken over. */
-#define MEMORY (100 * PPI_MILLISECOND)
-/* How many rounds of stripes pass a pair over before it is first measured anew. */
-enum { PATIENCE = 8, MOST_RETRIALS = 16 };
+/* A pair's speed is averaged over this much of its working time. */
+#define AVERAGING_TIME (100 * PPI_MILLISECOND)
+/* A pair that has been idle for IDLE_ROUNDS rounds of stripes is measured again. */
+enum { IDLE_ROUNDS = 8, MOST_RETRIALS = 16 };
 
-static uint64_t least_of(const struct ppi_stripe_bounds *cut)
+static uint64_t least_of(const struct ppi_stripe_bounds *bounds)
 {
-    return ppi_min(cut->least, cut->most);
+    return ppi_min(bounds->least, bounds->most);
 }
 
-static uint64_t short_queue(const struct ppi_stripe_bounds *cut)
+static uint64_t short_queue(const struct ppi_stripe_bounds *bounds)
 {
-    return 2 * least_of(cut) * cut->links;
+    return 2 * least_of(bounds) * bounds->links;
 }
 
-static uint64_t whole_lines(uint64_t size)
+static uint64_t round_to_cache_lines(uint64_t size)
 {
     return size - size % PPI_CACHE_LINE;
 }
 
-/* Brings a size within the bounds, and leaves no rest that would be too small. */
-static uint64_t fit(const struct ppi_stripe_bounds *cut, uint64_t left, uint64_t size)
+/* Clamps a stripe's size to the bounds, and leaves no remainder that would be too small. */
+static uint64_t fit(const struct ppi_stripe_bounds *bounds, uint64_t left, uint64_t size)
 {
-    const uint64_t least = least_of(cut);
-    size = ppi_min(ppi_max(whole_lines(size), least), cut->most);
+    const uint64_t least = least_of(bounds);
+    size = ppi_min(ppi_max(round_to_cache_lines(size), least), bounds->most);
     if (size + least <= left)
         return size;
-    if (left <= cut->most)
+    if (left <= bounds->most)
         return left;
-    return left >= 2 * least ? left - least : cut->most;
+    return left >= 2 * least ? left - least : bounds->most;
 }
 
-static uint64_t equal_share(const struct ppi_stripe_bounds *cut)
+static uint64_t equal_share(const struct ppi_stripe_bounds *bounds)
 {
-    uint64_t wanted = (uint64_t)(cut->links + cut->pairs - 1) / cut->pairs * cut->pairs;
-    return cut->size / ppi_max(1, ppi_min(wanted, cut->size / least_of(cut)));
+    uint64_t wanted = (uint64_t)(bounds->links + bounds->pairs - 1) / bounds->pairs * bounds->pairs;
+    return bounds->size / ppi_max(1, ppi_min(wanted, bounds->size / least_of(bounds)));
 }
 
-uint64_t ppi_plan_even(const struct ppi_stripe_bounds *cut, uint64_t left)
+uint64_t ppi_plan_even(const struct ppi_stripe_bounds *bounds, uint64_t left)
 {
-    return fit(cut, left, equal_share(cut));
+    return fit(bounds, left, equal_share(bounds));
 }
 
 /* Speeds are in bytes a nanosecond. */
@@ -67,20 +69,22 @@ static bool is_measured(const struct ppi_throughput *throughput)
     return throughput->bytes > 0;
 }
 
-/* A pair that is not measured counts as the fastest, so that it gets the chance to be. */
-static void estimate(const struct ppi_stripe_bounds *cut, struct ppi_throughput *const *throughputs,
-                     int count, struct speeds *speeds)
+/* A pair that is not measured yet counts as the fastest, so that it gets a stripe to be measured
+ * by. */
+static void estimate(const struct ppi_stripe_bounds *bounds,
+                     struct ppi_throughput *const *throughputs, int count, struct speeds *speeds)
 {
     double fastest = 0;
     uint64_t slice = LEAST_SLICE;
     for (int i = 0; i < count; i++) {
         speeds->of[i] = (double)throughputs[i]->bytes / (double)ppi_max(throughputs[i]->time, 1);
         fastest = speeds->of[i] > fastest ? speeds->of[i] : fastest;
-        /* Or the slowest would never be the first to finish. */
-        if (is_measured(throughputs[i]) && (double)least_of(cut) > speeds->of[i] * (double)slice)
-            slice = (double)least_of(cut) > speeds->of[i] * MOST_SLICE
+        /* A slice must cover the slowest pair's smallest stripe, or that pair would never be the
+         * first to finish. */
+        if (is_measured(throughputs[i]) && (double)least_of(bounds) > speeds->of[i] * (double)slice)
+            slice = (double)least_of(bounds) > speeds->of[i] * MOST_SLICE
                         ? MOST_SLICE
-                        : (uint64_t)((double)least_of(cut) / speeds->of[i]);
+                        : (uint64_t)((double)least_of(bounds) / speeds->of[i]);
     }
     speeds->slice = (double)slice;
     speeds->total = 0;
@@ -91,15 +95,17 @@ static void estimate(const struct ppi_stripe_bounds *cut, struct ppi_throughput 
     }
 }
 
-/* Until it is measured, a pair gets a short queue; or one stripe, if it was slow before. */
-static bool has_enough_for_trial(const struct ppi_stripe_bounds *cut,
+/* Until a pair is measured, it gets only a short queue, or a single stripe if it was slow
+ * before. */
+static bool has_enough_for_trial(const struct ppi_stripe_bounds *bounds,
                                  const struct ppi_throughput *throughput)
 {
     return !is_measured(throughput) &&
-           throughput->queued >= (throughput->retrials > 0 ? 1 : short_queue(cut));
+           throughput->queued >= (throughput->retrials > 0 ? 1 : short_queue(bounds));
 }
 
-/* Part of what is under way has arrived by now, unless the pair has stalled. */
+/* Estimates the bytes that the pair has yet to move. Part of its queue has arrived by now, unless
+ * the pair has stalled. */
 static double backlog_of(const struct ppi_throughput *throughput, double speed, uint64_t now)
 {
     const double arrived = speed * (double)(now - throughput->since),
@@ -107,28 +113,29 @@ static double backlog_of(const struct ppi_throughput *throughput, double speed, 
     return (double)throughput->queued - (arrived < half ? arrived : half);
 }
 
-/* The pair's share is what lets all of them finish together. It goes in equal stripes. */
-static uint64_t part_of_share(const struct ppi_stripe_bounds *cut, double share, uint64_t slice)
+/* Returns the size of the equal stripes that a pair's share is cut into. The shares are such that
+ * all pairs finish together. */
+static uint64_t part_of_share(const struct ppi_stripe_bounds *bounds, double share, uint64_t slice)
 {
     const uint64_t bytes = share > 0 ? (uint64_t)share : 0;
-    const uint64_t usual = ppi_max(slice / cut->links, least_of(cut));
+    const uint64_t usual = ppi_max(slice / bounds->links, least_of(bounds));
     const uint64_t stripes = ppi_max(bytes / usual, 1);
-    return ppi_min(bytes / stripes, equal_share(cut));
+    return ppi_min(bytes / stripes, equal_share(bounds));
 }
 
-int ppi_plan_next(const struct ppi_stripe_bounds *cut, uint64_t left,
+int ppi_plan_next(const struct ppi_stripe_bounds *bounds, uint64_t left,
                   struct ppi_throughput *const *throughputs, int count, uint64_t now,
                   uint64_t *size)
 {
     struct speeds speeds;
-    estimate(cut, throughputs, count, &speeds);
-    *size = fit(cut, left, 0);
+    estimate(bounds, throughputs, count, &speeds);
+    *size = fit(bounds, left, 0);
     double soonest = 0, work = (double)left;
     int best = -1;
     for (int i = 0; i < count; i++) {
         work += backlog_of(throughputs[i], speeds.of[i], now);
         double finish = (double)(throughputs[i]->queued + *size) / speeds.of[i];
-        if (!has_enough_for_trial(cut, throughputs[i]) && (best < 0 || finish < soonest)) {
+        if (!has_enough_for_trial(bounds, throughputs[i]) && (best < 0 || finish < soonest)) {
             soonest = finish;
             best = i;
         }
@@ -136,23 +143,25 @@ int ppi_plan_next(const struct ppi_stripe_bounds *cut, uint64_t left,
     if (best < 0 || !is_measured(throughputs[best]))
         return best;
 
-    /* Trust grows with what it has moved, or the first to be measured would take everything. */
-    const uint64_t trusted = throughputs[best]->bytes;
-    const uint64_t slice = ppi_min((uint64_t)(speeds.of[best] * speeds.slice), trusted);
-    const uint64_t ahead = ppi_min((uint64_t)(speeds.of[best] * LEAST_AHEAD), 2 * trusted);
-    if (throughputs[best]->queued >= ppi_max(short_queue(cut), ppi_max(2 * slice, ahead)))
+    /* As in TCP's slow start, a pair's queue grows with the bytes that it has moved. Otherwise the
+     * first pair to be measured would take everything. */
+    const uint64_t moved = throughputs[best]->bytes;
+    const uint64_t slice = ppi_min((uint64_t)(speeds.of[best] * speeds.slice), moved);
+    const uint64_t ahead = ppi_min((uint64_t)(speeds.of[best] * LEAST_AHEAD), 2 * moved);
+    if (throughputs[best]->queued >= ppi_max(short_queue(bounds), ppi_max(2 * slice, ahead)))
         return -1;
     const double share =
         work * speeds.of[best] / speeds.total - backlog_of(throughputs[best], speeds.of[best], now);
-    *size = fit(cut, left, part_of_share(cut, share, slice));
+    *size = fit(bounds, left, part_of_share(bounds, share, slice));
     return best;
 }
 
-/* A pair that seemed slow only because a rank paused would never be used again. One that is slow
- * indeed costs time whenever it is tried, so each retrial waits twice as long. */
-static void pass_over(struct ppi_throughput *throughput, int pairs)
+/* Forgets the speed of a pair that is skipped for long, since the pair may have seemed slow only
+ * because a rank paused. A pair that is really slow costs time whenever it is tried, so the trials
+ * back off exponentially. */
+static void note_skipped(struct ppi_throughput *throughput, int pairs)
 {
-    if (++throughput->passed_over >> throughput->retrials < PATIENCE * (unsigned)pairs)
+    if (++throughput->skipped >> throughput->retrials < IDLE_ROUNDS * (unsigned)pairs)
         return;
     throughput->bytes = throughput->time = 0;
     throughput->retrials += throughput->retrials < MOST_RETRIALS;
@@ -163,12 +172,12 @@ void ppi_plan_note_begun(struct ppi_throughput *const *throughputs, int count, i
 {
     for (int i = 0; i < count; i++)
         if (i != taker && throughputs[i]->queued == 0 && is_measured(throughputs[i]))
-            pass_over(throughputs[i], count);
+            note_skipped(throughputs[i], count);
     struct ppi_throughput *throughput = throughputs[taker];
     if (throughput->queued == 0)
         throughput->since = now;
     throughput->queued += size;
-    throughput->passed_over = 0;
+    throughput->skipped = 0;
     if (is_measured(throughput))
         throughput->retrials = 0;
 }
@@ -176,13 +185,14 @@ void ppi_plan_note_begun(struct ppi_throughput *const *throughputs, int count, i
 void ppi_plan_note_ended(struct ppi_throughput *throughput, uint64_t size, bool has_landed,
                          uint64_t now)
 {
+    assert(size <= throughput->queued);
     throughput->queued -= size;
     if (!has_landed)
         return;
-    if (throughput->time > MEMORY) {
+    if (throughput->time > AVERAGING_TIME) {
         throughput->bytes =
-            (uint64_t)((double)throughput->bytes * MEMORY / (double)throughput->time);
-        throughput->time = MEMORY;
+            (uint64_t)((double)throughput->bytes * AVERAGING_TIME / (double)throughput->time);
+        throughput->time = AVERAGING_TIME;
     }
     throughput->bytes += size;
     throughput->time += now - throughput->since;

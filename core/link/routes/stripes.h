@@ -1,42 +1,39 @@
-/* Which route takes the next stripe of a transfer, and how large that is. */
+/* Multi-rail striping: chooses the route and the size of a transfer's next stripe. */
 #ifndef PPI_STRIPES_H
 #define PPI_STRIPES_H
 
 #include "core/state/peer_routes.h"
 
-/* Which way the bytes go. The two do not compete for a wire. */
+/* Links are full duplex, so each direction is measured separately. */
 enum ppi_direction { PPI_INBOUND, PPI_OUTBOUND };
 
-/* One buffer's transfer. Fill in the first two, and leave the rest zero. */
+/* The transfer of one buffer. The caller sets `size` and `direction`, and zeroes `pairs`. */
 struct ppi_striping {
     uint64_t size;
     enum ppi_direction direction;
-    uint64_t pairs; /* A mask of the NIC pairs that it uses, once they are chosen. */
+    uint64_t pairs; /* A mask of the NIC pairs that the buffer uses, once they are chosen. */
 };
 
 struct ppi_stripe {
-    struct ppi_route *route; /* NULL while it is not under way. */
+    struct ppi_route *route; /* NULL while the stripe is not under way. */
     uint64_t size;
     enum ppi_direction direction;
 };
 
-/* Begins a stripe of at most the `left` bytes that are in no stripe yet, on a route that is up.
- * False if no route should take one now: the peer is then tended when that may have changed. It
- * may connect, but closes no link. The caller bounds how many stripes it has under way. */
+/* Begins a stripe of at most `left` bytes, on a route that is up. Returns false if no route should
+ * take a stripe now, and the peer is then scheduled when that may have changed. May connect, but
+ * closes no link. The caller limits its number of stripes under way. */
 bool ppi_stripe_begin(struct ppi_peer *peer, struct ppi_striping *striping, uint64_t left,
                       struct ppi_stripe *stripe);
-/* The same for a stripe that ended without landing, which keeps its size. */
+/* Like ppi_stripe_begin, for a stripe that ended without landing. The stripe keeps its size. */
 bool ppi_stripe_repeat(struct ppi_peer *peer, struct ppi_striping *striping,
                        struct ppi_stripe *stripe);
-/* One of these two follows each that was begun. The first has the peer tended. The second is for a
- * stripe that could not be posted, and so gives no reason to try again at once. */
+/* Each stripe that was begun is either ended or withdrawn. Ending schedules the peer. Withdrawing
+ * is for a stripe that could not be posted, and does not schedule the peer, since an immediate
+ * retry would fail too. */
 void ppi_stripe_end(struct ppi_stripe *stripe, bool has_landed);
 void ppi_stripe_withdraw(struct ppi_stripe *stripe);
-/* Keeps the first `size` bytes of one that was begun, and returns the rest, which is not. */
+/* Shortens a begun stripe to `size` bytes. Returns the remainder, as a stripe that is not begun. */
 struct ppi_stripe ppi_stripe_split(struct ppi_stripe *stripe, uint64_t size);
-
-/* Connects every pair, the spare ones too, as bulk data would. For those who would see which work.
- */
-void ppi_stripes_try_every_pair(struct ppi_peer *peer);
 
 #endif

@@ -7,13 +7,13 @@
 #include "core/state/records/addresses.h"
 #include "core/state/records/memory.h"
 
-/* How one pair does in one direction. All zeros to begin with. */
+/* The measured speed of one pair in one direction. It starts as zeros. */
 struct ppi_throughput {
     uint64_t queued;      /* Bytes under way. */
-    uint64_t since;       /* When a stripe last ended, or it last began to work. */
-    uint64_t bytes, time; /* What it has moved lately, and how long it worked for that. */
-    unsigned passed_over; /* Stripes that others took while it was idle. */
-    unsigned retrials;    /* How often in a row it was measured anew for that. */
+    uint64_t since;       /* When a stripe last ended, or the idle pair was given one. */
+    uint64_t bytes, time; /* The bytes moved lately, and the working time they took. */
+    unsigned skipped;     /* Stripes that other pairs took while this pair was idle. */
+    unsigned retrials;    /* How often in a row the idle pair was measured again. */
 };
 
 enum ppi_probe_due { PPI_NO_PROBE, PPI_PLAIN_PROBE, PPI_URGENT_PROBE };
@@ -26,8 +26,8 @@ struct ppi_link_health {
     bool owes_echo;
     enum ppi_probe_due probe_due;
     uint16_t serial, their_serial; /* The serial of the last probe in each direction. */
-    unsigned quiet_looks;          /* Checks in a row at which the link had not answered. */
-    unsigned strikes;              /* The quiet checks by which another link had answered. */
+    unsigned silent_checks;        /* Checks in a row at which the link had not answered. */
+    unsigned missed_answers;       /* The silent checks by which another link had answered. */
     uint64_t moved;                /* The provider's count of delivered bytes at the last check. */
 };
 
@@ -85,7 +85,7 @@ struct ppi_routes {
  * Owner: core/link/routes/, core/state/peer_routes. */
 struct ppi_monitor {
     struct ppi_timer timer;
-    bool is_kept; /* The peer's links can go silent, and so are monitored. */
+    bool is_enabled; /* The peer's links can go silent, and so are monitored. */
     bool was_ever_answered;
     bool was_answered;     /* The peer has answered on some link since the last check. */
     uint32_t acknowledged; /* The outbox's acknowledgement at the last check. */
@@ -94,10 +94,10 @@ struct ppi_monitor {
 /* The attempts to get a link to a peer that has none.
  * Owner: core/link/routes/link_setup. */
 struct ppi_link_setup {
-    uint64_t deadline;  /* PPI_NEVER while a link is up. */
-    uint64_t widens_at; /* Until this time, only the likeliest pair is tried. */
-    uint64_t falls_back_at;
-    const struct ppi_pair *likeliest;
+    uint64_t deadline;     /* PPI_NEVER while a link is up. */
+    uint64_t all_pairs_at; /* Until this time, only the preferred pair is tried. */
+    uint64_t fallback_at;
+    const struct ppi_pair *preferred;
     uint64_t failed_pairs; /* A mask. */
     bool is_last_try;
     bool was_refused; /* On some pair, nobody listens. */
