@@ -1,5 +1,7 @@
 """Logins that a busy sshd drops are tried again, and other failed logins are not."""
 
+import re
+
 from lab import wait_until
 
 from .cluster import LabTest
@@ -20,11 +22,18 @@ class JumpHostTest(LabTest):
         jump, node = self.lab.add_host("jump", "10.1.0.2/24"), self.lab.add_host("node")
         jump.add_interface("eth1", "10.2.0.1/24", network="inner")
         node.add_interface("eth0", "10.2.0.2/24", network="inner")
-        jump.start_sshd("MaxStartups=10:30:100")
         node.start_sshd()
+        # sshd lets the lab's MaxStartups override one on the command line, so the line must go.
+        config = self.lab.sshd_config()
+        config.write_text(re.sub("MaxStartups.*\n", "", config.read_text()))
+        # Authentication takes as long as it would over a real network, so that logins overlap.
+        keys = f"/bin/sh -c 'sleep 0.3; cat {config.with_name('user_key.pub')}'"
+        jump.start_sshd("AuthorizedKeysFile=none", "AuthorizedKeysCommandUser=root",
+                        f"AuthorizedKeysCommand={keys}")
         shell = "ssh -J jump -o HostName=10.2.0.2"
         output = self.output("--rsh", shell, *hosts(30), *sh("echo $PP_RANK $(hostname)"))
         self.assertEqual(lines(output), sorted(f"{rank} node" for rank in range(30)))
+        self.assertIn("MaxStartups", (jump.folder / "sshd.log").read_text(), "none was dropped")
 
 
 class RetryTest(PprunTest):

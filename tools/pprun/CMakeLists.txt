@@ -36,7 +36,7 @@ target_link_libraries(pprun_parts PUBLIC
 
 add_executable(pprun main.c)
 target_link_libraries(pprun PRIVATE pprun_parts)
-# pprun starts once on every host, so it loads only those of the library's dependencies that it uses.
+# pprun starts once on every host, so it loads only the libraries that it uses.
 target_link_options(pprun PRIVATE LINKER:--as-needed)
 # A remote login may lack the LD_LIBRARY_PATH that leads to an hwloc outside the system's folders.
 set_target_properties(pprun PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
