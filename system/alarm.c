@@ -1,4 +1,4 @@
-/* Makes eventfds and timerfds, and raises the limit on open files if that is in the way. */
+/* Creates eventfds and timerfds, and raises the limit on open files if that is in the way. */
 #include "system/alarm.h"
 
 #include <errno.h>
@@ -29,7 +29,7 @@ int ppi_timerfd(void)
 
 void ppi_timerfd_set(int fd, uint64_t deadline)
 {
-    /* To the kernel, a time of 0 means never. */
+    /* A time of 0 would disarm the timer, so a deadline of 0 becomes 1. */
     const struct itimerspec when = {
         .it_value = ppi_timespec(deadline == PPI_NEVER ? 0 : ppi_max(deadline, 1))};
     timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL);

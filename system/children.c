@@ -1,12 +1,14 @@
-/* A handler of fork takes no argument, so this is one record for the whole process. */
+/* Closes marked descriptors in the child of a fork. A pthread_atfork handler takes no argument, so
+ * there is one bitmap of descriptors for the whole process. */
 #include "system/children.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <unistd.h>
 
-/* Linux's usual ceiling on descriptors. Only the pages that are used take memory. */
+/* This is Linux's usual ceiling on descriptors. Only the bitmap's used pages take memory. */
 enum { MOST_DESCRIPTORS = 1 << 20, WORD_BITS = 64 };
 
 static _Atomic uint64_t hidden[MOST_DESCRIPTORS / WORD_BITS];
@@ -26,6 +28,7 @@ static void hook_fork(void)
 
 void ppi_hide_from_children(int fd)
 {
+    assert(fd >= 0);
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, hook_fork);
     if (fd >= MOST_DESCRIPTORS)
@@ -45,7 +48,7 @@ void ppi_forget_hidden(int fd)
 
 void ppi_close_hidden(int fd)
 {
-    /* First, because another thread may get the number as soon as it is closed. */
+    /* The mark goes first, because another thread may get the number as soon as it is closed. */
     ppi_forget_hidden(fd);
     close(fd);
 }

@@ -1,13 +1,13 @@
-/* Descriptors that a child of fork must not hold. Close-on-exec does nothing about a child that
- * runs on, whose copy of a socket would hide its parent's death from the other end. */
+/* Close-on-fork for descriptors. Close-on-exec does not help with a child that never calls exec,
+ * and such a child's copy of a socket would hide the parent's death from the peer. */
 #ifndef PPI_CHILDREN_H
 #define PPI_CHILDREN_H
 
-/* From now on, fork closes it in the child. */
+/* From now on, fork closes the descriptor in the child. */
 void ppi_hide_from_children(int fd);
-/* The only way to close such a descriptor. */
+/* Closes a hidden descriptor. A plain close would leave its number marked. */
 void ppi_close_hidden(int fd);
-/* But for one that a library is about to close. */
+/* Only removes the mark, for a descriptor that another library is about to close. */
 void ppi_forget_hidden(int fd);
 
 #endif

@@ -1,4 +1,4 @@
-/* The system's clocks, in nanoseconds. */
+/* Reads the system's clocks, in nanoseconds. */
 #ifndef PPI_CLOCK_H
 #define PPI_CLOCK_H
 
@@ -13,7 +13,7 @@ static inline uint64_t ppi_clock_read(clockid_t clock)
     return (uint64_t)time.tv_sec * PPI_SECOND + (uint64_t)time.tv_nsec;
 }
 
-/* The clock of every deadline. */
+/* Every deadline is on this clock. */
 static inline uint64_t ppi_clock_now(void)
 {
     return ppi_clock_read(CLOCK_MONOTONIC);

@@ -1,4 +1,5 @@
-/* Raises the soft limit on open files, in steps: a high one breaks programs that use select. */
+/* Raises the soft limit on open files, and finds descriptors that other libraries have opened. The
+ * limit is raised in steps, because a high limit breaks programs that use select. */
 #include "system/descriptors.h"
 
 #include <dirent.h>
@@ -24,7 +25,7 @@ static bool raise_to(struct rlimit limit, rlim_t wanted)
     return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
-/* Returns `unknown` when the list cannot be read, which is also so when none is left. */
+/* Returns `unknown` if /proc/self/fd cannot be read, as when there is no descriptor left. */
 static rlim_t count_open(rlim_t unknown)
 {
     DIR *folder = opendir("/proc/self/fd");
@@ -37,7 +38,8 @@ static rlim_t count_open(rlim_t unknown)
     return count;
 }
 
-/* Numbers are given out from the bottom, so this is usually so, and spares counting them all. */
+/* The kernel gives out the lowest free number, so the highest numbers are usually free. Checking
+ * them is cheaper than counting all open descriptors. */
 static bool are_highest_free(rlim_t limit, size_t count)
 {
     if (count > limit || limit > INT_MAX)
@@ -54,12 +56,12 @@ void ppi_descriptors_reserve(size_t count)
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max ||
         are_highest_free(limit.rlim_cur, count))
         return;
-    /* A step more, or the next call would have to count again. */
+    /* The extra step saves the next call from counting again. */
     raise_to(limit, count_open(limit.rlim_cur) + count + (count < STEP ? STEP : 0));
 }
 
-/* The limit also bounds the descriptors that all of a user's processes have sent, and nobody has
- * received yet. */
+/* The limit also bounds the descriptors that a user's processes have sent over unix sockets and
+ * that nobody has received yet. Exceeding that bound gives ETOOMANYREFS. */
 static bool is_the_limit(int error)
 {
     return error == EMFILE || error == ETOOMANYREFS;
@@ -80,7 +82,7 @@ bool ppi_is_shortage(int error)
     return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
 }
 
-/* With no /proc, or no descriptor left to read it with. */
+/* This is the fallback when /proc is missing, or when no descriptor is left to read it with. */
 static int try_every_number(bool (*passes)(int fd, const void *wanted), const void *wanted)
 {
     const long limit = sysconf(_SC_OPEN_MAX);

@@ -1,4 +1,4 @@
-/* Lists the interfaces, with what sysfs knows of each, and keeps the list of devices. */
+/* Builds the list of devices from getifaddrs and sysfs. */
 #include "system/devices.h"
 
 #include <ifaddrs.h>
@@ -22,7 +22,7 @@ void ppi_set_name(char *array, size_t size, const char *name)
 struct ppi_device *ppi_devices_add(struct ppi_devices *devices, enum ppi_device_kind kind,
                                    const char *name)
 {
-    /* The room doubles at each power of two. */
+    /* The list's capacity doubles whenever its length reaches a power of two. */
     if ((devices->count & (devices->count - 1)) == 0) {
         void *list = reallocarray(devices->list, 2 * devices->count + 1, sizeof *devices->list);
         if (!list)
@@ -64,15 +64,15 @@ static void describe(struct ppi_device *device, unsigned flags)
     const char *name = device->name;
     PPI_SET_NAME(device->interface, name);
     device->state = flags & IFF_UP && flags & IFF_RUNNING ? PPI_PORT_UP : PPI_PORT_DOWN;
-    /* Older drivers say that they do not know with all ones, in 16 bits or in 32. */
+    /* Older drivers report an unknown speed as all ones, in 16 or in 32 bits. */
     long speed = ppi_sysfs_number(PPI_SYS_NET "/%s/speed", name);
     device->speed = speed > 0 && speed != UINT16_MAX && speed < INT32_MAX ? (uint64_t)speed : 0;
     PPI_SET_NAME(device->master, ppi_sysfs_link(PPI_SYS_NET "/%s/master", name).text);
-    ppi_bond_look_under(device);
+    ppi_bond_describe(device);
 }
 
-/* The names come from the kernel and not from sysfs, which may be missing, or may show another
- * network namespace. There is an entry for each interface, then for each IPv4 and IPv6 address. */
+/* The names come from getifaddrs and not from sysfs, which may be missing or may show another
+ * network namespace. There is one entry for each interface, and then one for each IP address. */
 static pp_status add_entry(struct ppi_devices *devices, const struct ifaddrs *entry)
 {
     /* An address may have a label, as in "eth0:1". */

@@ -46,7 +46,7 @@ bool ppi_flow_read(const union ppi_endpoint *ours, const union ppi_endpoint *the
     struct inet_diag_sockid *id = &message.request.id;
     describe(ours, id->idiag_src, &id->idiag_sport);
     describe(theirs, id->idiag_dst, &id->idiag_dport);
-    const size_t size = ppi_netlink_ask(NETLINK_SOCK_DIAG, &message.header, sizeof message);
+    const size_t size = ppi_netlink_request(NETLINK_SOCK_DIAG, &message.header, sizeof message);
 
     /* The window has been reported since Linux 5.4. The lookup may also find the listener. */
     struct tcp_info info;

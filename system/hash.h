@@ -1,4 +1,4 @@
-/* A hash that every host works out alike. It keeps no secret. */
+/* A hash that gives the same result on every host. It is not cryptographic. */
 #ifndef PPI_HASH_H
 #define PPI_HASH_H
 

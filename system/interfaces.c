@@ -1,4 +1,4 @@
-/* Lists this host's addresses, with their subnets. */
+/* Lists this host's IP addresses, and compares other hosts' addresses with them. */
 #include "system/interfaces.h"
 
 #include <errno.h>
@@ -9,8 +9,8 @@
 
 #include "system/descriptors.h"
 
-/* Only an order in which to try them: what connects decides. */
-enum promise { PLAIN_V4, PLAIN_V6, PRIVATE_TO_HOST, UNUSABLE };
+/* This is only the order in which addresses are tried. What connects decides which is used. */
+enum preference { PLAIN_V4, PLAIN_V6, PRIVATE_TO_HOST, UNUSABLE };
 
 struct ppi_address_text ppi_subnet_text(const struct ppi_interface *interface)
 {
@@ -58,11 +58,11 @@ bool ppi_interface_of(const struct ifaddrs *entry, struct ppi_interface *interfa
     interface->prefix = (unsigned)first * 8;
     for (size_t i = first; i < sizeof mask.bytes; i++)
         interface->prefix += (unsigned)__builtin_popcount(mask.bytes[i]);
-    /* A link-local address means nothing without the other host's name for the link. */
+    /* An IPv6 link-local address is useless without the other host's name for the link. */
     return interface->ip.bytes[0] != 0xfe || (interface->ip.bytes[1] & 0xc0) != 0x80;
 }
 
-static enum promise promise_of(const struct ifaddrs *entry, struct ppi_interface *interface)
+static enum preference preference_of(const struct ifaddrs *entry, struct ppi_interface *interface)
 {
     if (!(entry->ifa_flags & IFF_UP) || !ppi_interface_of(entry, interface) ||
         ppi_ip_is_loopback(interface->ip))
@@ -94,9 +94,10 @@ pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces, struct ppi_erro
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
         most++;
     interfaces->list = calloc(most, sizeof *interfaces->list);
-    for (enum promise promise = PLAIN_V4; interfaces->list && promise < UNUSABLE; promise++)
+    for (enum preference preference = PLAIN_V4; interfaces->list && preference < UNUSABLE;
+         preference++)
         for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
-            if (promise_of(entry, &interfaces->list[interfaces->count]) == promise)
+            if (preference_of(entry, &interfaces->list[interfaces->count]) == preference)
                 interfaces->count++;
     freeifaddrs(entries);
     return interfaces->list

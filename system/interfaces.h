@@ -11,7 +11,7 @@
 struct ppi_interface {
     char name[IF_NAMESIZE];
     struct ppi_ip ip;
-    unsigned prefix; /* The subnet's bits, out of the 128 of `ip`. */
+    unsigned prefix; /* The length of the subnet's prefix, out of the 128 bits of `ip`. */
 };
 
 struct ppi_interfaces {
@@ -19,11 +19,12 @@ struct ppi_interfaces {
     size_t count;
 };
 
-/* The addresses at which another host might reach this one, the likeliest first. Loopback and IPv6
- * link-local addresses are left out, so there may be none. */
+/* Lists the addresses at which another host might reach this host, the likeliest first. Loopback
+ * and IPv6 link-local addresses are left out, so the list may be empty. */
 pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces, struct ppi_error *error);
 void ppi_interfaces_free(struct ppi_interfaces *interfaces);
-/* A connection to such an address stays on this host, whoever else has it too. */
+/* Whether this host has the address. A connection to such an address stays on this host, even if
+ * other hosts have it too. */
 bool ppi_interfaces_have(const struct ppi_interfaces *interfaces, struct ppi_ip ip);
 
 /* Stores the endpoints at which to try a listener that has these `count` addresses, and returns how
@@ -31,15 +32,15 @@ bool ppi_interfaces_have(const struct ppi_interfaces *interfaces, struct ppi_ip 
 size_t ppi_interfaces_candidates(const struct ppi_interfaces *ours, const struct ppi_ip *theirs,
                                  size_t count, uint16_t port, union ppi_endpoint *candidates);
 
-/* getifaddrs, with a sentence if it fails. */
+/* Calls getifaddrs, and explains a failure. */
 struct ifaddrs;
 pp_status ppi_interface_entries(struct ifaddrs **entries, struct ppi_error *error);
-/* False if the entry has no IP address, or a link-local one. */
+/* Converts an entry. Returns false if it has no IP address, or an IPv6 link-local address. */
 bool ppi_interface_of(const struct ifaddrs *entry, struct ppi_interface *interface);
-/* By its name, such as docker0. */
+/* Guesses from the interface's name, such as docker0. */
 bool ppi_is_container_bridge(const char *name);
 bool ppi_subnet_has(const struct ppi_interface *subnet, struct ppi_ip ip);
-/* "10.0.0.1/24". */
+/* Formats the address and its prefix, as in "10.0.0.1/24". */
 struct ppi_address_text ppi_subnet_text(const struct ppi_interface *interface);
 
 #endif

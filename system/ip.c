@@ -1,4 +1,4 @@
-/* Converts between the forms that an address takes. */
+/* Converts IP addresses between their wire, socket and text forms. */
 #include "system/ip.h"
 
 #include <arpa/inet.h>

@@ -7,7 +7,8 @@
 
 enum { PPI_IP_V4_OFFSET = 12 };
 
-/* In network order, with IPv4 as ::ffff:a.b.c.d, so that it can travel as it is. */
+/* The bytes are in network order, with IPv4 as ::ffff:a.b.c.d, so the struct is also a wire
+ * format. */
 struct ppi_ip {
     uint8_t bytes[16];
 };
@@ -20,7 +21,7 @@ union ppi_endpoint {
 };
 
 struct ppi_ip ppi_ip_loopback(void); /* 127.0.0.1 */
-/* False unless all of the text is an IPv4 or IPv6 address. */
+/* Returns false unless the whole text is an IPv4 or IPv6 address. */
 bool ppi_ip_parse(const char *text, struct ppi_ip *ip);
 bool ppi_ip_equal(struct ppi_ip a, struct ppi_ip b);
 bool ppi_ip_is_v4(struct ppi_ip ip);
@@ -32,13 +33,13 @@ uint16_t ppi_endpoint_port(const union ppi_endpoint *endpoint);
 bool ppi_endpoint_equal(const union ppi_endpoint *a, const union ppi_endpoint *b);
 socklen_t ppi_endpoint_size(const union ppi_endpoint *endpoint);
 
-/* Returned by value, so that `ppi_ip_text(ip).text` can be an argument of printf. */
+/* The text is returned by value, so that `ppi_ip_text(ip).text` can be an argument of printf. */
 struct ppi_address_text {
     char text[INET6_ADDRSTRLEN + sizeof "[]:65535"];
 };
 
 struct ppi_address_text ppi_ip_text(struct ppi_ip ip);
-/* "10.0.0.1:80" or "[fd00::1]:80". */
+/* Formats an endpoint as "10.0.0.1:80" or "[fd00::1]:80". */
 struct ppi_address_text ppi_endpoint_text(const union ppi_endpoint *endpoint);
 
 #endif

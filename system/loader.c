@@ -1,4 +1,4 @@
-/* Loads a library, and finds its functions. */
+/* Loads a library with dlopen, and looks up its functions. */
 #include "system/loader.h"
 
 #include <dlfcn.h>

@@ -1,14 +1,15 @@
-/* Libraries that are loaded on first use, so that a host needs only those that it uses. */
+/* Loads libraries on first use, so that a host needs only the libraries that its jobs use. */
 #ifndef PPI_LOADER_H
 #define PPI_LOADER_H
 
 struct ppi_symbol {
     const char *name;
-    void *function; /* Where its address goes: a pointer to a function pointer. */
+    void *function; /* Points to the function pointer that receives the address. */
 };
 
-/* `symbols` ends with a NULL name. Returns NULL, or what went wrong, which lasts until this thread
- * next loads something. The library is never unloaded: not every one survives that. */
+/* `symbols` ends with a NULL name. Returns NULL on success, or else a reason that stays valid until
+ * this thread next loads a library. The library is never unloaded, because some libraries crash
+ * after that. */
 const char *ppi_load_library(const char *soname, const struct ppi_symbol *symbols);
 
 #endif

@@ -7,9 +7,9 @@
 #include <stdint.h>
 
 struct ppi_locality {
-    uint64_t kernel;  /* Which running kernel. */
-    uint64_t network; /* Which network namespace, of a host of which name. */
-    uint64_t cpus[4]; /* Those that it may use, modulo 256. */
+    uint64_t kernel;  /* Identifies the running kernel. */
+    uint64_t network; /* Identifies the network namespace and the host name. */
+    uint64_t cpus[4]; /* A bitmap of the CPUs that the process may use, modulo 256. */
 };
 static_assert(sizeof(struct ppi_locality) == 48, "wire format");
 
@@ -21,7 +21,7 @@ struct ppi_host_name {
 
 struct ppi_host_name ppi_host_name(void);
 
-/* Only a guess: cloned virtual machines can agree on everything here. */
+/* This is only a guess, because cloned virtual machines can have equal localities. */
 bool ppi_shares_network(const struct ppi_locality *a, const struct ppi_locality *b);
 bool ppi_shares_cpus(const struct ppi_locality *a, const struct ppi_locality *b);
 unsigned ppi_cpu_count(const struct ppi_locality *locality);

@@ -17,7 +17,7 @@ bool ppi_locked_memory_raise(void)
     return setrlimit(RLIMIT_MEMLOCK, &limit) == 0;
 }
 
-/* Only a capability in the first user namespace counts, and that one maps every id. */
+/* CAP_IPC_LOCK counts only in the initial user namespace, which is the one that maps every id. */
 static bool is_exempt(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

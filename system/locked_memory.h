@@ -1,5 +1,5 @@
-/* The limit on locked memory, which bounds what an RDMA device may be given: raised as needed, and
- * named when it is in the way. */
+/* The limit on locked memory, which bounds the memory that can be registered with an RDMA
+ * device. */
 #ifndef PPI_LOCKED_MEMORY_H
 #define PPI_LOCKED_MEMORY_H
 
@@ -7,11 +7,11 @@
 
 #include "system/descriptors.h"
 
-/* Raises the soft limit to the hard one. False if it was there already. */
+/* Raises the soft limit to the hard limit. Returns false if it was already there. */
 bool ppi_locked_memory_raise(void);
-/* In bytes. UINT64_MAX if there is none, or this process is exempt. */
+/* Returns the limit in bytes, or UINT64_MAX if there is none or this process is exempt. */
 uint64_t ppi_locked_memory_limit(void);
-/* To end the sentence of a failure that the limit may have caused. Empty if there is no limit. */
+/* Advice to append to an error that the limit may have caused. It is empty if there is no limit. */
 struct ppi_errno_text ppi_locked_memory_advice(void);
 
 #endif

@@ -17,7 +17,7 @@ int ppi_memfd_create(size_t size)
     do
         fd = memfd_create("parcelport", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     while (fd < 0 && ppi_descriptors_raise(errno));
-    /* Sealed, so that no peer can shrink it under our mapping. */
+    /* The seal keeps a peer from shrinking the file under this process's mapping. */
     if (fd >= 0 && (ftruncate(fd, (off_t)size) != 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0))
         return ppi_discard(fd);
     return fd;
@@ -34,7 +34,7 @@ void *ppi_memfd_map_part(int fd, uint64_t offset, size_t size)
     void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     if (mapping == MAP_FAILED)
         return NULL;
-    /* A child of fork has no business with our peers. */
+    /* A child of fork must not share memory with the peers. */
     madvise(mapping, size, MADV_DONTFORK);
     return mapping;
 }

@@ -1,4 +1,5 @@
-/* Each question has a socket of its own, so that any thread may ask, and none is kept open. */
+/* Sends netlink requests. Each request has its own socket, so that any thread may send one and no
+ * socket stays open. */
 #include "system/netlink.h"
 
 #include <linux/rtnetlink.h>
@@ -6,12 +7,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-size_t ppi_netlink_ask(int protocol, struct nlmsghdr *message, size_t room)
+size_t ppi_netlink_request(int protocol, struct nlmsghdr *message, size_t room)
 {
     int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
     if (fd < 0)
         return 0;
-    /* The kernel has answered by the time the send returns. */
+    /* The kernel has already answered when the send returns. */
     ssize_t size = send(fd, message, message->nlmsg_len, 0);
     if (size > 0)
         size = recv(fd, message, room, 0);

@@ -1,4 +1,4 @@
-/* One question to the kernel, through netlink. */
+/* Sends one netlink request to the kernel, and parses the answer. */
 #ifndef PPI_NETLINK_H
 #define PPI_NETLINK_H
 
@@ -6,11 +6,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The answer replaces the message. Returns its size, which is at most `room`, or 0. */
-size_t ppi_netlink_ask(int protocol, struct nlmsghdr *message, size_t room);
+/* The answer overwrites the request. Returns the answer's size, which is at most `room`, or 0. */
+size_t ppi_netlink_request(int protocol, struct nlmsghdr *message, size_t room);
 
-/* Copies the first `wanted` bytes of an attribute, of those that begin at `start` in an answer.
- * False if there is none of that type, or it is too short. */
+/* Copies the first `wanted` bytes of the attribute of this type. The answer's attributes begin at
+ * offset `start`. Returns false if there is no such attribute, or if it is too short. */
 bool ppi_netlink_find(const void *answer, size_t size, size_t start, unsigned short type, void *to,
                       size_t wanted);
 

@@ -1,4 +1,4 @@
-/* Places memory through libnuma, which only a host with several nodes loads. */
+/* Places memory with libnuma, which is loaded only on a host with several NUMA nodes. */
 #include "system/numa.h"
 
 #include <errno.h>
@@ -17,7 +17,7 @@
 
 enum { MOST_NODES = 1024, LONG_BITS = CHAR_BIT * sizeof(long) };
 
-/* Only its plain calls, because the numa_* ones print when they fail. */
+/* Only the wrappers of system calls are used, because the numa_* functions print when they fail. */
 struct libnuma {
     long (*mbind)(void *start, unsigned long size, int mode, const unsigned long *nodes,
                   unsigned long limit, unsigned flags);
@@ -38,7 +38,7 @@ static bool load(struct libnuma *library)
     return !ppi_load_library("libnuma.so.1", symbols);
 }
 
-/* The list reads "0", "0-1" or "0,8". */
+/* The list of online nodes reads like "0", "0-1" or "0,8". */
 static bool has_several_nodes(void)
 {
     return strpbrk(ppi_sysfs_read(NODES "/online").text, "-,") != NULL;
@@ -54,12 +54,13 @@ int ppi_numa_usable(int node)
     return policy == MPOL_DEFAULT ? node : -1;
 }
 
-/* Asking to move pages interrupts every CPU, even if none needs moving. So both ways look first. */
+/* A request to move pages interrupts every CPU, even if no page needs to move. So this function and
+ * move_page first check where the pages are. */
 static void set_policy(const struct libnuma *library, void *data, size_t size, int node)
 {
     unsigned long nodes[MOST_NODES / LONG_BITS] = {0};
     nodes[node / LONG_BITS] = 1UL << node % LONG_BITS;
-    /* Preferred and not bound, so that a full node costs speed and not the process. */
+    /* The policy prefers the node and does not bind to it, so that a full node only costs speed. */
     if (library->mbind(data, size, MPOL_PREFERRED, nodes, MOST_NODES + 1, MPOL_MF_STRICT) != 0 &&
         errno == EIO)
         library->mbind(data, size, MPOL_PREFERRED, nodes, MOST_NODES + 1, MPOL_MF_MOVE);
@@ -67,7 +68,7 @@ static void set_policy(const struct libnuma *library, void *data, size_t size, i
 
 static void move_page(const struct libnuma *library, char *byte, int node)
 {
-    /* Only a page that was written exists. */
+    /* A page exists only once it has been written. */
     *(volatile char *)byte = *byte;
     void *page = byte;
     int found;
@@ -91,7 +92,8 @@ void ppi_numa_place(void *data, size_t size, int node)
         move_page(&library, (char *)data + at, node);
 }
 
-/* Those of this thread's CPUs that are on the node. Returns how many it may use in all. */
+/* Stores this thread's CPUs that are on the node. Returns how many CPUs the thread may use in
+ * all. */
 static int cpus_on(int node, cpu_set_t *on_node)
 {
     cpu_set_t allowed;

@@ -1,4 +1,4 @@
-/* Pages of one sparse memfd, so that any number of allocations costs one descriptor. */
+/* Allocates pages from one sparse memfd, so that any number of allocations costs one descriptor. */
 #include "system/pages.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include "system/numa.h"
 #include "system/releaser.h"
 
-/* The kernel promises shared memory without looking, and would kill the process later. */
+/* The kernel overcommits shared memory without any check, and would kill the process later. */
 static bool could_ever_fit(size_t size)
 {
     struct sysinfo host;
@@ -38,7 +38,7 @@ static pp_status take(struct ppi_pages *pages, size_t size, struct ppi_span *spa
     if (!could_ever_fit(size))
         return ppi_fail(PP_ERR_MEMORY, "pp_alloc: %zu bytes are more than this host has", size);
     size = ppi_round_up(ppi_max(size, 1), (uint64_t)sysconf(_SC_PAGESIZE));
-    /* Without the file it is ordinary memory, which works too, if more slowly. */
+    /* If the file cannot grow, private memory works too, although peers reach it more slowly. */
     uint64_t offset = pages->end;
     bool is_shared = extend(pages, size);
     const int access = PROT_READ | PROT_WRITE;

@@ -1,4 +1,4 @@
-/* Linux's pages for pp_alloc. */
+/* The Linux implementation of the pages behind pp_alloc. */
 #ifndef PPI_SYSTEM_PAGES_H
 #define PPI_SYSTEM_PAGES_H
 
@@ -6,7 +6,7 @@
 
 extern const struct ppi_pages_ops ppi_memfd_pages;
 
-/* For a block of malloc's that starts on a page. Safe from any thread. */
+/* Frees a page-aligned block that came from malloc. Any thread may call this. */
 void ppi_pages_free_large(struct ppi_pages *pages, void *block, size_t size);
 
 #endif

@@ -1,6 +1,8 @@
-/* Asks the kernel, which blocks only until it has been seeded once. */
+/* Gets random bytes from the kernel, which blocks only until its generator has first been
+ * seeded. */
 #include "system/random.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -10,6 +12,7 @@
 
 pp_status ppi_random(void *bytes, size_t size)
 {
+    assert(size <= 256);
     while (getrandom(bytes, size, 0) != (ssize_t)size)
         if (errno != EINTR)
             return ppi_fail(PP_ERR_BOOTSTRAP, "cannot get random bytes from the kernel: %s",

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "system/sysfs.h"
 
-/* A table of GIDs has up to 1,024 entries and fills from the bottom, so a long gap is its end. */
+/* A GID table has up to 1,024 entries and fills from the bottom, so a long gap marks its end. */
 enum { LONGEST_GAP = 32 };
 
 enum ppi_port_state ppi_rdma_port_state(long state)
@@ -31,8 +31,8 @@ static void add_address(struct ppi_device *port, const struct ppi_interface *add
     port->address_count++;
 }
 
-/* A port has several interfaces when it carries VLANs or partitions. It takes the addresses of
- * them all, and the name of the first that has any. */
+/* A port has several interfaces when it carries VLANs or partitions. It takes the addresses of all
+ * of them, and the name of the first interface that has an address. */
 static void add_interface(struct ppi_device *port, const struct ppi_devices *devices,
                           const char *name)
 {
@@ -43,7 +43,7 @@ static void add_interface(struct ppi_device *port, const struct ppi_devices *dev
         PPI_SET_NAME(port->interface, name);
         port->bond = interface->bond;
         port->spread = interface->spread;
-        /* Soft-RoCE has no card of its own. */
+        /* Soft-RoCE has no PCI device of its own. */
         if (!*port->pci) {
             PPI_SET_NAME(port->pci, interface->pci);
             port->numa_node = interface->numa_node;
@@ -53,7 +53,7 @@ static void add_interface(struct ppi_device *port, const struct ppi_devices *dev
         add_address(port, &interface->addresses[i]);
 }
 
-/* RoCE has a GID for each address, which names its interface. */
+/* RoCE has a GID for each IP address, and sysfs names the interface of each GID. */
 static void add_interfaces_of_gids(struct ppi_device *port, const struct ppi_devices *devices)
 {
     for (unsigned index = 0, end = LONGEST_GAP; index < end; index++) {
@@ -66,9 +66,9 @@ static void add_interfaces_of_gids(struct ppi_device *port, const struct ppi_dev
     }
 }
 
-/* InfiniBand's GIDs name none. Its interfaces are those of the same card and port, and a bond of
- * them has the address. */
-static void add_interfaces_of_card(struct ppi_device *port, const struct ppi_devices *devices)
+/* InfiniBand's GIDs name no interface. A port's interfaces are those with the same PCI device and
+ * port number. If such an interface is in a bond, the bond has the address. */
+static void add_interfaces_of_pci_device(struct ppi_device *port, const struct ppi_devices *devices)
 {
     glob_t found = ppi_sysfs_glob(PPI_SYS_RDMA "/%s/device/net/*", port->domain);
     for (size_t i = 0; i < found.gl_pathc; i++) {
@@ -83,8 +83,8 @@ static void add_interfaces_of_card(struct ppi_device *port, const struct ppi_dev
     globfree(&found);
 }
 
-/* A card that aggregates its ports shows one RDMA device for them, such as mlx5_bond_0. Under any
- * other bond each member keeps its own device, which sends on its own port alone. */
+/* A NIC that aggregates its ports in hardware shows one RDMA device for them, such as mlx5_bond_0.
+ * Under any other bond, each member keeps its own RDMA device, which sends only on its own port. */
 static bool aggregates_members(const struct ppi_device *port)
 {
     bool has_other = false;
@@ -106,11 +106,12 @@ static void describe(struct ppi_device *port, const struct ppi_devices *devices)
     ppi_sysfs_locate(PPI_SYS_RDMA, name, port);
     add_interfaces_of_gids(port, devices);
     if (!*port->interface)
-        add_interfaces_of_card(port, devices);
+        add_interfaces_of_pci_device(port, devices);
     if (!aggregates_members(port))
         port->spread = 1;
 
-    /* As in "2.5 Gb/sec (1X SDR)", whatever the locale. A bond shows the rate of one port. */
+    /* The file reads like "2.5 Gb/sec (1X SDR)" in every locale. A bond shows the rate of one
+     * port. */
     const struct ppi_sysfs_text rate =
         ppi_sysfs_read(PPI_SYS_RDMA "/%s/ports/%u/rate", name, port->port);
     char *rest;

@@ -1,4 +1,4 @@
-/* The ports of RDMA devices: what sysfs shows of them, and what only rdma-core can tell. */
+/* Discovers the ports of RDMA devices, from sysfs and from rdma-core. */
 #ifndef PPI_RDMA_H
 #define PPI_RDMA_H
 
@@ -6,14 +6,15 @@
 
 bool ppi_host_has_rdma(void);
 
-/* From sysfs. `devices` has the interfaces already, from which the ports get their addresses. */
+/* Adds the ports that sysfs shows. `devices` must already have the interfaces, from which the ports
+ * get their addresses. */
 pp_status ppi_rdma_add_ports(struct ppi_devices *devices);
 
-/* Opens each RDMA device, for its ports' state, link aggregation and on-demand paging. A port that
- * this process cannot open is left out. With no RDMA port in the list, nothing is loaded. */
-void ppi_rdma_core_ask(struct ppi_devices *devices);
+/* Opens each RDMA device, to learn its ports' state, link aggregation and on-demand paging. A port
+ * that this process cannot open is left out. If the list has no RDMA port, no library is loaded. */
+void ppi_rdma_core_query(struct ppi_devices *devices);
 
-/* From the number that sysfs and rdma-core both use. */
+/* Converts an enum ibv_port_state, which sysfs also uses. */
 enum ppi_port_state ppi_rdma_port_state(long state);
 
 #endif

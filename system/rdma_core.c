@@ -1,4 +1,4 @@
-/* Asks rdma-core about the RDMA ports that sysfs showed. */
+/* Queries rdma-core about the RDMA ports that sysfs has shown. */
 #include <errno.h>
 #include <infiniband/mlx5dv.h>
 #include <infiniband/verbs.h>
@@ -47,7 +47,8 @@ static bool has_odp(struct ibv_context *context)
            (attributes.odp_caps.per_transport_caps.rc_odp_caps & operations) == operations;
 }
 
-/* How many ports the card's firmware can aggregate. 0 if it does not say, which only mlx5 does. */
+/* Returns how many ports the NIC's firmware can aggregate, or 0 if unknown. Only mlx5 reports
+ * it. */
 static unsigned aggregated_ports(struct ibv_context *context)
 {
     bool (*is_supported)(struct ibv_device *);
@@ -61,10 +62,10 @@ static unsigned aggregated_ports(struct ibv_context *context)
     return answer.comp_mask & MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS ? answer.num_lag_ports : 0;
 }
 
-/* A card gives the same count whether or not its ports are bonded, so the count proves no bond. It
- * limits one that sysfs shows. In a container sysfs shows none, and only the kernel's name for the
- * device tells. */
-static void ask_about_bond(struct ibv_context *context, struct ppi_device *port)
+/* A NIC reports the same count whether or not its ports are bonded, so the count does not prove
+ * that there is a bond. It only limits a bond that sysfs shows. In a container sysfs shows no bond,
+ * and the only sign of one is the kernel's name for the device. */
+static void query_bond(struct ibv_context *context, struct ppi_device *port)
 {
     bool is_hidden = !*port->bond.mode && strstr(port->domain, "_bond_");
     unsigned ports = is_hidden || port->spread > 1 ? aggregated_ports(context) : 0;
@@ -74,7 +75,7 @@ static void ask_about_bond(struct ibv_context *context, struct ppi_device *port)
     }
 }
 
-static void ask(const struct verbs *verbs, struct ibv_device **list, struct ppi_device *port)
+static void query_port(const struct verbs *verbs, struct ibv_device **list, struct ppi_device *port)
 {
     while (list && *list && strcmp((*list)->name, port->domain) != 0)
         list++;
@@ -95,11 +96,11 @@ static void ask(const struct verbs *verbs, struct ibv_device **list, struct ppi_
     if (verbs->query_device(context, &limits) == 0)
         port->most_completions = (unsigned)limits.max_cqe;
     port->has_odp = has_odp(context);
-    ask_about_bond(context, port);
+    query_bond(context, port);
     verbs->close_device(context);
 }
 
-void ppi_rdma_core_ask(struct ppi_devices *devices)
+void ppi_rdma_core_query(struct ppi_devices *devices)
 {
     struct ppi_device *port = devices->list, *end = port + devices->count;
     while (port < end && port->kind != PPI_RDMA_PORT)
@@ -114,7 +115,7 @@ void ppi_rdma_core_ask(struct ppi_devices *devices)
         if (port->kind == PPI_RDMA_PORT && failure)
             ppi_leave_out(port, "it needs rdma-core: %s", failure);
         else if (port->kind == PPI_RDMA_PORT)
-            ask(&verbs, list, port);
+            query_port(&verbs, list, port);
     if (list)
         verbs.free_device_list(list);
 }

@@ -1,7 +1,8 @@
-/* The kernel takes over 100 ms to free a gibibyte of small pages. So a thread frees large memory,
- * and lives only while there is some. */
+/* Frees large memory on a helper thread, because the kernel takes over 100 ms to free a gibibyte of
+ * small pages. The thread lives only while it has memory to free. */
 #include "system/releaser.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,7 +11,7 @@
 #include "base/bytes.h"
 #include "system/thread.h"
 
-/* The most that one system call frees, which bounds how long it holds the kernel's locks. */
+/* One system call frees at most this much, which bounds how long it holds the kernel's locks. */
 enum { SLICE = 2 * PPI_MIB };
 
 struct queued {
@@ -49,6 +50,7 @@ static void *run(void *argument)
         pthread_mutex_unlock(&releaser->lock);
         release_now(&queued->release);
         pthread_mutex_lock(&releaser->lock);
+        assert(releaser->queued_bytes >= queued->release.span.size);
         releaser->queued_bytes -= queued->release.span.size;
         free(queued);
     }
@@ -63,18 +65,19 @@ void ppi_releaser_wait(struct ppi_releaser *releaser)
     releaser->has_thread = false;
 }
 
-/* Many threads can fill memory faster than one frees it. They must then do their own freeing. */
+/* Many threads can fill memory faster than one thread frees it. They must then free it
+ * themselves. */
 static bool is_far_behind(const struct ppi_releaser *releaser)
 {
     struct sysinfo host;
     return sysinfo(&host) == 0 && releaser->queued_bytes / host.mem_unit > host.totalram / 8;
 }
 
-static bool has_thread_to_spare(struct ppi_releaser *releaser)
+static bool ensure_thread(struct ppi_releaser *releaser)
 {
     if (releaser->queued_bytes > 0)
         return !is_far_behind(releaser);
-    /* The last thread found the queue empty before it let go of the lock, so it is ending. */
+    /* The previous thread found the queue empty before it released the lock, so it is ending. */
     ppi_releaser_wait(releaser);
     releaser->has_thread = ppi_thread_start(&releaser->thread, "pp-free", run, releaser) == 0;
     return releaser->has_thread;
@@ -84,7 +87,7 @@ static bool enqueue(struct ppi_releaser *releaser, const struct ppi_release *rel
 {
     struct queued *queued = malloc(sizeof *queued);
     pthread_mutex_lock(&releaser->lock);
-    const bool is_queued = queued && has_thread_to_spare(releaser);
+    const bool is_queued = queued && ensure_thread(releaser);
     if (is_queued) {
         queued->release = *release;
         ppi_list_append(&releaser->queue, &queued->node);

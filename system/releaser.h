@@ -1,24 +1,25 @@
-/* Gives memory back to the kernel without holding up the caller. Safe from any thread. */
+/* Returns memory to the kernel without holding up the caller. Any thread may use a releaser. */
 #ifndef PPI_RELEASER_H
 #define PPI_RELEASER_H
 
 #include "base/pages.h"
 
 enum ppi_release_kind {
-    PPI_RELEASE_MAPPING, /* Unmap it. */
-    PPI_RELEASE_FILE,    /* Unmap it, and free its part of the file. */
-    PPI_RELEASE_MALLOC,  /* Give it to free(). */
+    PPI_RELEASE_MAPPING, /* Unmap the span. */
+    PPI_RELEASE_FILE,    /* Unmap the span, and free its part of the file. */
+    PPI_RELEASE_MALLOC,  /* Pass the span to free(). */
 };
 
 struct ppi_release {
     enum ppi_release_kind kind;
-    struct ppi_span span; /* It starts on a page. */
-    int fd;               /* Of PPI_RELEASE_FILE. It stays open until ppi_releaser_wait. */
+    struct ppi_span span; /* The span is page-aligned. */
+    int fd;               /* For PPI_RELEASE_FILE. It must stay open until ppi_releaser_wait. */
 };
 
-/* Small memory is gone on return, and large memory soon after. */
+/* A small span has been freed on return, and a large span is freed soon after. */
 void ppi_release(struct ppi_releaser *releaser, const struct ppi_release *release);
-/* Returns once all is released, and the thread has ended. No other thread is in ppi_release. */
+/* Waits until everything has been freed and the helper thread has ended. No other thread may be in
+ * ppi_release meanwhile. */
 void ppi_releaser_wait(struct ppi_releaser *releaser);
 
 #endif

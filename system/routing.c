@@ -1,4 +1,4 @@
-/* Asks the kernel about routes, through netlink. */
+/* Looks up routes in the kernel, through netlink. */
 #include "system/routing.h"
 
 #include <linux/rtnetlink.h>
@@ -13,7 +13,7 @@ struct message {
     uint8_t attributes[1024];
 };
 
-/* Returns how many bits the address has. */
+/* Appends the address as an attribute, and returns its length in bits. */
 static uint8_t add_address(struct message *message, unsigned short type, struct ppi_ip ip)
 {
     const size_t size = ppi_ip_is_v4(ip) ? sizeof(struct in_addr) : sizeof ip.bytes;
@@ -36,7 +36,7 @@ unsigned ppi_interface_towards(struct ppi_ip destination, const struct ppi_ip *s
     if (source)
         message.route.rtm_src_len = add_address(&message, RTA_SRC, *source);
 
-    const size_t size = ppi_netlink_ask(NETLINK_ROUTE, &message.header, sizeof message);
+    const size_t size = ppi_netlink_request(NETLINK_ROUTE, &message.header, sizeof message);
     unsigned index = 0;
     if (message.header.nlmsg_type == RTM_NEWROUTE)
         ppi_netlink_find(&message, size, offsetof(struct message, attributes), RTA_OIF, &index,

@@ -13,7 +13,7 @@
 
 #include "system/descriptors.h"
 
-/* Declares `path`, from the arguments of the function that it stands in. */
+/* Declares `path`, and formats the variable arguments of the enclosing function into it. */
 #define FORMAT_PATH(path, format)                     \
     char path[PATH_MAX];                              \
     va_list arguments;                                \

@@ -1,4 +1,5 @@
-/* A thread inherits its mask of signals, which leaves no moment at which it could take one. */
+/* Starts threads and adjusts their signals and scheduling. Signals are blocked around
+ * pthread_create, because the new thread inherits the mask and so can never receive a signal. */
 #include "system/thread.h"
 
 #include <sched.h>
@@ -36,7 +37,7 @@ void ppi_thread_allow_faults(void)
 
 void ppi_thread_ask_for_short_slices(void)
 {
-    /* The first version of the kernel's struct sched_attr, which older C libraries lack. */
+    /* This is the first version of the kernel's struct sched_attr, which older C libraries lack. */
     struct {
         uint32_t size, policy;
         uint64_t flags;

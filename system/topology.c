@@ -1,5 +1,5 @@
-/* Loads hwloc, and finds things in its tree. Its helpers are inline and would need the library at
- * link time, so this walks the tree itself. */
+/* Loads hwloc, and finds objects in its tree. hwloc's helper functions are inline and would need
+ * the library at link time, so this file walks the tree itself. */
 #include "system/topology.h"
 
 #include <hwloc.h>
@@ -39,7 +39,8 @@ static const char *load_library(struct ppi_topology *topology)
 
 static const char *load_tree(struct ppi_topology *topology)
 {
-    /* These would move the thread from CPU to CPU, start the GPUs' runtimes, or call X servers. */
+    /* These components would move the thread between CPUs, start GPU runtimes, or contact X
+     * servers. */
     static const char *const unwanted[] = {"x86",  "cuda",      "nvml", "opencl",
                                            "rsmi", "levelzero", "gl"};
     if (topology->init(&topology->tree) != 0)
@@ -78,66 +79,68 @@ void ppi_topology_free(struct ppi_topology *topology)
     free(topology);
 }
 
-static ppi_point first_of(const struct ppi_topology *topology, int depth)
+static ppi_topology_object first_of(const struct ppi_topology *topology, int depth)
 {
     return topology->get_obj_by_depth(topology->tree, depth, 0);
 }
 
-ppi_point ppi_topology_node(const struct ppi_topology *topology, unsigned node)
+ppi_topology_object ppi_topology_node(const struct ppi_topology *topology, unsigned node)
 {
-    ppi_point point = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE);
-    while (point && point->os_index != node)
-        point = point->next_cousin;
-    /* Memory hangs beside the tree, from the object whose CPUs it is local to. */
-    while (point && (point->type == HWLOC_OBJ_NUMANODE || point->type == HWLOC_OBJ_MEMCACHE))
-        point = point->parent;
-    return point;
+    ppi_topology_object object = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE);
+    while (object && object->os_index != node)
+        object = object->next_cousin;
+    /* hwloc attaches a memory object to the object whose CPUs the memory is local to. */
+    while (object && (object->type == HWLOC_OBJ_NUMANODE || object->type == HWLOC_OBJ_MEMCACHE))
+        object = object->parent;
+    return object;
 }
 
 unsigned ppi_topology_node_limit(const struct ppi_topology *topology)
 {
     unsigned limit = 0;
-    for (ppi_point at = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE); at; at = at->next_cousin)
+    for (ppi_topology_object at = first_of(topology, HWLOC_TYPE_DEPTH_NUMANODE); at;
+         at = at->next_cousin)
         limit = at->os_index < limit ? limit : at->os_index + 1;
     return limit;
 }
 
-/* By class and vendor, which leaves out the VGA chip of a server's management controller. */
-static bool is_gpu(ppi_point card)
+/* The check of the vendor leaves out the VGA chip of a server's management controller. */
+static bool is_gpu(ppi_topology_object pci_device)
 {
     enum { DISPLAY = 0x03, ACCELERATOR = 0x12, NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086 };
-    const unsigned class = card->attr->pcidev.class_id >> 8, vendor = card->attr->pcidev.vendor_id;
+    const unsigned class = pci_device->attr->pcidev.class_id >> 8,
+                   vendor = pci_device->attr->pcidev.vendor_id;
     return (class == DISPLAY || class == ACCELERATOR) &&
            (vendor == NVIDIA || vendor == AMD ||
-            (vendor == INTEL && card->attr->pcidev.class_id == 0x0380));
+            (vendor == INTEL && pci_device->attr->pcidev.class_id == 0x0380));
 }
 
 struct pci_text {
     char text[24];
 };
 
-static struct pci_text address_of(ppi_point card)
+static struct pci_text address_of(ppi_topology_object pci_device)
 {
     struct pci_text out;
-    const struct hwloc_pcidev_attr_s *pci = &card->attr->pcidev;
+    const struct hwloc_pcidev_attr_s *pci = &pci_device->attr->pcidev;
     snprintf(out.text, sizeof out.text, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev,
              pci->func);
     return out;
 }
 
-static ppi_point gpu_from(ppi_point card)
+static ppi_topology_object gpu_from(ppi_topology_object pci_device)
 {
-    while (card && !is_gpu(card))
-        card = card->next_cousin;
-    return card;
+    while (pci_device && !is_gpu(pci_device))
+        pci_device = pci_device->next_cousin;
+    return pci_device;
 }
 
-ppi_point ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal)
+ppi_topology_object ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal)
 {
-    const ppi_point first = gpu_from(first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE));
-    for (ppi_point gpu = first; gpu; gpu = gpu_from(gpu->next_cousin)) {
+    const ppi_topology_object first = gpu_from(first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE));
+    for (ppi_topology_object gpu = first; gpu; gpu = gpu_from(gpu->next_cousin)) {
         unsigned before = 0;
-        for (ppi_point other = first; other; other = gpu_from(other->next_cousin))
+        for (ppi_topology_object other = first; other; other = gpu_from(other->next_cousin))
             before += strcmp(address_of(other).text, address_of(gpu).text) < 0;
         if (before == ordinal)
             return gpu;
@@ -148,31 +151,35 @@ ppi_point ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal
 unsigned ppi_topology_gpu_count(const struct ppi_topology *topology)
 {
     unsigned count = 0;
-    for (ppi_point at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at; at = at->next_cousin)
+    for (ppi_topology_object at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at;
+         at = at->next_cousin)
         count += is_gpu(at);
     return count;
 }
 
-ppi_point ppi_topology_device(const struct ppi_topology *topology, const struct ppi_device *device)
+ppi_topology_object ppi_topology_device(const struct ppi_topology *topology,
+                                        const struct ppi_device *device)
 {
-    for (ppi_point at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at; at = at->next_cousin)
+    for (ppi_topology_object at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at;
+         at = at->next_cousin)
         if (strcmp(address_of(at).text, device->pci) == 0)
             return at;
-    for (ppi_point at = first_of(topology, HWLOC_TYPE_DEPTH_OS_DEVICE); at; at = at->next_cousin)
+    for (ppi_topology_object at = first_of(topology, HWLOC_TYPE_DEPTH_OS_DEVICE); at;
+         at = at->next_cousin)
         if (at->name &&
             (strcmp(at->name, device->domain) == 0 || strcmp(at->name, device->interface) == 0))
             return at;
     return NULL;
 }
 
-static bool contains(ppi_point whole, ppi_point part)
+static bool contains(ppi_topology_object whole, ppi_topology_object part)
 {
     while (part && part != whole)
         part = part->parent;
     return part != NULL;
 }
 
-unsigned ppi_point_distance(ppi_point from, ppi_point to)
+unsigned ppi_topology_distance(ppi_topology_object from, ppi_topology_object to)
 {
     unsigned steps = 0;
     for (; from && !contains(from, to); from = from->parent)
@@ -180,13 +187,13 @@ unsigned ppi_point_distance(ppi_point from, ppi_point to)
     return steps;
 }
 
-int ppi_point_node(ppi_point point)
+int ppi_topology_node_of(ppi_topology_object object)
 {
-    while (point && !point->memory_first_child)
-        point = point->parent;
-    if (!point || !point->parent)
+    while (object && !object->memory_first_child)
+        object = object->parent;
+    if (!object || !object->parent)
         return -1;
-    while (point->type != HWLOC_OBJ_NUMANODE && point->memory_first_child)
-        point = point->memory_first_child;
-    return (int)point->os_index;
+    while (object->type != HWLOC_OBJ_NUMANODE && object->memory_first_child)
+        object = object->memory_first_child;
+    return (int)object->os_index;
 }

@@ -5,27 +5,29 @@
 #include "system/devices.h"
 
 struct ppi_topology;
-/* A point in the tree of packages, bridges and cards. It lasts as long as its topology. */
-typedef const struct hwloc_obj *ppi_point;
+/* A package, bridge, device or other object of hwloc's tree. It lives as long as its topology. */
+typedef const struct hwloc_obj *ppi_topology_object;
 
-/* Takes tens of milliseconds. hwloc reads the file HWLOC_XMLFILE instead, if that is set. */
+/* This takes tens of milliseconds. If HWLOC_XMLFILE is set, hwloc reads that file instead. */
 pp_status ppi_topology_load(struct ppi_topology **loaded);
 /* Accepts NULL. */
 void ppi_topology_free(struct ppi_topology *topology);
 
-/* Each returns NULL if there is none such. */
-ppi_point ppi_topology_node(const struct ppi_topology *topology, unsigned node);
+/* These three return NULL if there is no such object. */
+ppi_topology_object ppi_topology_node(const struct ppi_topology *topology, unsigned node);
 /* GPUs are numbered in the order of their PCI addresses. */
-ppi_point ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal);
-ppi_point ppi_topology_device(const struct ppi_topology *topology, const struct ppi_device *device);
+ppi_topology_object ppi_topology_gpu(const struct ppi_topology *topology, unsigned ordinal);
+ppi_topology_object ppi_topology_device(const struct ppi_topology *topology,
+                                        const struct ppi_device *device);
 
-/* One more than the largest number that names one. */
+/* Returns one more than the highest number of a NUMA node. */
 unsigned ppi_topology_node_limit(const struct ppi_topology *topology);
 unsigned ppi_topology_gpu_count(const struct ppi_topology *topology);
 
-/* How many steps up from `from` lead to something that `to` is part of too. NULL is farthest. */
-unsigned ppi_point_distance(ppi_point from, ppi_point to);
-/* The first NUMA node that it is local to. -1 if it is as near to every one. */
-int ppi_point_node(ppi_point point);
+/* Returns how many steps lead up from `from` to its common ancestor with `to`. A `to` of NULL gives
+ * the greatest distance. */
+unsigned ppi_topology_distance(ppi_topology_object from, ppi_topology_object to);
+/* Returns the first NUMA node that the object is local to, or -1 if it is equally near to all. */
+int ppi_topology_node_of(ppi_topology_object object);
 
 #endif

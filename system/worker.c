@@ -40,8 +40,8 @@ static void join(struct ppi_worker *worker)
     worker->is_joined = true;
 }
 
-/* The wait is bounded, because a worker may be in a callback that never returns, and a signal
- * handler that calls exit may have interrupted the holder of a lock that the worker needs. */
+/* The wait is bounded for two reasons. A worker may be in a callback that never returns, and a
+ * signal handler that calls exit may have interrupted the holder of a lock that a worker needs. */
 static void stop_all(void)
 {
     if (pthread_mutex_trylock(&workers_lock) != 0)
@@ -71,7 +71,8 @@ static void install_handlers(void)
 static void *run(void *argument)
 {
     struct ppi_worker *worker = argument;
-    /* A callback may call exit at once, which must find the list complete and unlocked. */
+    /* A callback may call exit at once, and the exit handler must find the list complete and
+     * unlocked. */
     lock_workers();
     unlock_workers();
     ppi_thread_allow_faults();
@@ -94,7 +95,7 @@ int ppi_worker_start(struct ppi_worker *worker, const char *name)
 
 void ppi_worker_stop(struct ppi_worker *worker)
 {
-    /* The join is outside the lock, which a callback that forks would need. */
+    /* The join is outside the lock, because a callback that forks needs the lock. */
     lock_workers();
     ppi_list_remove(&worker->node);
     unlock_workers();

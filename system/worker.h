@@ -1,5 +1,5 @@
-/* A thread that polls rails. libfabric frees its providers when the process exits, so such a thread
- * is stopped before then. */
+/* A worker is a thread that polls rails. libfabric frees its providers when the process exits, so
+ * an exit handler stops all workers before that. */
 #ifndef PPI_WORKER_H
 #define PPI_WORKER_H
 
@@ -9,10 +9,10 @@
 
 #include "base/list.h"
 
-/* The caller sets the first three, and zeroes the rest. */
+/* The caller sets the first three members, and zeroes the rest. */
 struct ppi_worker {
     void (*run)(void *context);  /* Returns once `must_stop` is set. */
-    void (*wake)(void *context); /* Has `run` notice that. It takes no lock. */
+    void (*wake)(void *context); /* Wakes `run` to check that flag. It must take no lock. */
     void *context;
 
     atomic_bool must_stop, has_stopped;
@@ -23,9 +23,9 @@ struct ppi_worker {
 
 /* Returns 0 or an errno. */
 int ppi_worker_start(struct ppi_worker *worker, const char *name);
-/* Does not wait. */
+/* Returns without waiting for the thread. */
 void ppi_worker_ask_to_stop(struct ppi_worker *worker);
-/* Waits for the thread to end. The process's exit may have ended it already. */
+/* Stops the thread and joins it, unless the exit handler has already done so. */
 void ppi_worker_stop(struct ppi_worker *worker);
 
 #endif

@@ -108,7 +108,7 @@ static int node_of_target(const struct ppi_selection_criteria *criteria,
     case PPI_TARGET_CPU:
         return (int)criteria->spec.number;
     case PPI_TARGET_GPU:
-        return ppi_point_node(criteria->point);
+        return ppi_topology_node_of(criteria->point);
     case PPI_TARGET_NIC:
         return ppi_pinned_nic(&criteria->spec, all)->numa_node;
     case PPI_TARGET_AUTO:
@@ -143,7 +143,7 @@ pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_devic
     struct ppi_selection_criteria criteria;
     pp_status status = gather_criteria(settings, &criteria, devices);
     if (status == PP_OK && kind == PPI_RDMA_PORT)
-        ppi_rdma_core_ask(devices);
+        ppi_rdma_core_query(devices);
     if (status == PP_OK)
         ppi_apply_selection(&criteria, kind, devices);
     else

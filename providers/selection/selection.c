@@ -41,7 +41,8 @@ static unsigned distance_of(const struct ppi_selection_criteria *criteria,
 {
     const struct ppi_device_spec *spec = &criteria->spec;
     if (criteria->point)
-        return ppi_point_distance(criteria->point, ppi_topology_device(criteria->topology, device));
+        return ppi_topology_distance(criteria->point,
+                                     ppi_topology_device(criteria->topology, device));
     int node = criteria->node;
     if (spec->target == PPI_TARGET_NIC) {
         if (ppi_spec_item_matches(&spec->nic, device, all))

@@ -8,7 +8,7 @@
 struct ppi_selection_criteria {
     struct ppi_device_spec spec;
     /* Where a cpu or gpu target is. With any other target, this and `topology` are NULL. */
-    ppi_point point;
+    ppi_topology_object point;
     struct ppi_topology *topology;
     int node; /* The NUMA node that the rank is bound to, or -1. */
     /* Devices pair up by name, so the rank needs the NICs that its peers use, near or far. */

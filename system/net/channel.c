@@ -92,6 +92,7 @@ static enum ppi_reading fill(struct ppi_channel *channel, void *into, size_t sta
 enum ppi_reading ppi_channel_read(struct ppi_channel *channel, size_t most,
                                   struct ppi_message *message)
 {
+    assert(channel->fd >= 0);
     const struct ppi_message_header *header = &channel->header;
     enum ppi_reading reading = fill(channel, &channel->header, 0, sizeof *header);
     if (reading != PPI_READ_MESSAGE)

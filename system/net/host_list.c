@@ -54,7 +54,7 @@ bool ppi_host_list_is_loopback(const char *list)
     return true;
 }
 
-/* Whether an entry of `list` that starts before `end` has this host. */
+/* Whether an entry of `list` that starts before `end` has this host name. */
 static bool is_named_before(const char *list, const char *end, const char *host)
 {
     struct ppi_host_entry entry;

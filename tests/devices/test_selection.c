@@ -128,7 +128,7 @@ static void each_gpu_gets_the_nic_on_its_switch(void **state)
         snprintf(interface, sizeof interface, "eth%u", n);
         RDMA(NULL, target, rdma);
         TCP(NULL, target, interface);
-        assert_int_equal(ppi_point_node(criteria.point), n >= NICS / 2);
+        assert_int_equal(ppi_topology_node_of(criteria.point), n >= NICS / 2);
     }
     REASON("eth0", "eth7 is nearer to `target`");
 }

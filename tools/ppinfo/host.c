@@ -147,7 +147,7 @@ int show_host(struct ppi_job *job, const struct options *options)
     for (int index = 0; index < ppi_provider_count && status == PP_OK; index++)
         status = try_provider(job, index, &host->providers[index]);
     if (status == PP_OK) {
-        ppi_rdma_core_ask(&host->devices);
+        ppi_rdma_core_query(&host->devices);
         find_fabrics(&job->settings, &host->fabrics);
         (options->json ? write_json : print_text)(host);
     }

@@ -1,4 +1,4 @@
-/* Chooses which IP addresses a rail publishes, and which source address a connection uses.
+/* Chooses the destination and source addresses of a link's attempts.
  *
  * Interface names and routing tables mislead, so a rail publishes all of its addresses, and a
  * connector tries each address that could be right. */
@@ -6,35 +6,11 @@
 
 #include "base/bytes.h"
 #include "system/routing.h"
-#include "system/sysfs.h"
 
 size_t ppi_tcp_address_size(const struct ppi_tcp_address *address)
 {
     return offsetof(struct ppi_tcp_address, ips) +
            ppi_min(address->count, PPI_TCP_MOST_IPS) * sizeof(struct ppi_ip);
-}
-
-/* Where libfabric makes the socket, the system's default for IPV6_V6ONLY applies. */
-static bool ipv6_socket_takes_ipv4(void)
-{
-    return ppi_sysfs_number("/proc/sys/net/ipv6/bindv6only") != 1;
-}
-
-struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
-                                     struct ppi_tcp_address *address)
-{
-    bool has_v4 = false, has_v6 = false;
-    for (size_t i = 0; i < interfaces->count; i++)
-        *(ppi_ip_is_v4(interfaces->list[i].ip) ? &has_v4 : &has_v6) = true;
-    bool uses_v6 = has_v6 && (!has_v4 || ipv6_socket_takes_ipv4());
-
-    address->count = 0;
-    for (size_t i = 0; i < interfaces->count && address->count < PPI_TCP_MOST_IPS; i++)
-        if (uses_v6 || ppi_ip_is_v4(interfaces->list[i].ip))
-            address->ips[address->count++] = interfaces->list[i].ip;
-
-    const struct ppi_ip any_v6 = {{0}}, any_v4 = {{[10] = 0xff, [11] = 0xff}};
-    return uses_v6 ? any_v6 : has_v4 ? any_v4 : ppi_ip_loopback();
 }
 
 size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tcp_address *theirs,

@@ -20,11 +20,6 @@ static_assert(offsetof(struct ppi_tcp_address, ips) == 4, "wire format");
 /* How many bytes of the address travel. */
 size_t ppi_tcp_address_size(const struct ppi_tcp_address *address);
 
-/* Fills in the IP addresses to publish, and returns one address to listen on that covers them all.
- */
-struct ppi_ip ppi_tcp_address_choose(const struct ppi_interfaces *interfaces,
-                                     struct ppi_tcp_address *address);
-
 /* ppi_interfaces_candidates for a peer's published address. */
 size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tcp_address *theirs,
                           union ppi_endpoint candidates[PPI_TCP_MOST_IPS]);

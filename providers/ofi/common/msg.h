@@ -1,5 +1,5 @@
-/* What tcp and verbs share: a link is one connected endpoint (FI_EP_MSG), and a rail has one event
- * queue, which tells of links that come and go. */
+/* The connection management that tcp and verbs share. A link is one connected endpoint (FI_EP_MSG),
+ * and a rail has one event queue, which reports the links that come and go. */
 #ifndef PPI_MSG_H
 #define PPI_MSG_H
 
@@ -15,10 +15,10 @@
 #include "providers/ofi/common/queue.h"
 #include "system/devices.h"
 
-/* What a rejection carries. One with nothing comes from a port where nobody listens. */
+/* The byte that a rejection carries. A rejection without one comes from a port with no listener. */
 enum ppi_ofi_rejection { PPI_OFI_DECLINED = 1, PPI_OFI_WRONG_LISTENER = 2, PPI_OFI_NO_FILES = 3 };
 
-/* A source that is all zeros leaves the choice to the kernel. */
+/* A source of all zeros leaves the choice of the source address to the kernel. */
 struct ppi_ofi_path {
     union ppi_endpoint source, destination;
 };
@@ -32,52 +32,52 @@ struct ppi_ofi_attempt {
     int socket; /* On tcp, the endpoint's socket. Otherwise -1. */
 };
 
-/* A transport's own link begins with this. */
+/* The link of tcp or verbs begins with this. */
 struct ppi_ofi_link {
     struct ppi_link link;
-    struct fid_ep *endpoint; /* Of the attempt that succeeded. */
+    struct fid_ep *endpoint; /* The endpoint of the attempt that succeeded, or NULL. */
     struct ppi_list contexts;
     struct ppi_pacer writes, reads;
     struct ppi_list broken_node, connecting_node;
     int error;
 
     struct ppi_link_auth auth;
-    struct fi_info *request;  /* Until it is accepted. */
-    struct fid_pep *listener; /* That it came by. */
+    struct fi_info *request;  /* The connection request, until it is accepted. */
+    struct fid_pep *listener; /* The passive endpoint on which that request came. */
     bool is_connector, has_had_endpoint;
     struct ppi_race race;
     char destination[256];
-
     struct ppi_ofi_attempt *attempts;
 };
 
-/* Where tcp and verbs differ in making a link. */
+/* The steps of making a link in which tcp and verbs differ. */
 struct ppi_ofi_transport {
     size_t link_size;
-    /* Begins the attempts of a caller's link, now or later. */
+    /* Calls ppi_ofi_begin_attempts for a connector's link, now or later. */
     void (*start_connecting)(struct ppi_ofi_link *link);
     /* Gives a new endpoint its completion queue and receives, and enables it. Returns libfabric's
      * error. */
     int (*equip)(struct ppi_ofi_link *link, struct fid_ep *endpoint);
-    /* Its endpoints are closed, and it is about to be freed. It may never have been equipped. */
+    /* The link's endpoints are closed, and the link is about to be freed. `equip` may never have
+     * been called for it. */
     void (*retire)(struct ppi_ofi_link *link);
     bool has_sockets;
 };
 
-/* A transport's own rail begins with this. */
+/* The rail of tcp or verbs begins with this. */
 struct ppi_ofi_rail {
     struct ppi_rail rail;
     const struct ppi_ofi_transport *transport;
-    struct ppi_list broken;     /* Links, to be reported. */
-    struct ppi_list connecting; /* Links that this end is making. */
+    struct ppi_list broken;     /* The broken links that are to be reported. */
+    struct ppi_list connecting; /* The links that this end is connecting. */
     size_t link_count;
     struct ppi_pacers pacers;
 
     struct ppi_ofi_domain domain;
     struct fid_eq *events;
     struct ppi_ofi_listeners listeners;
-    int manager_fd; /* Claimed, or -1. */
-    int spare_fd;   /* Given up for a moment, to tell a caller that there is none for it. */
+    int manager_fd; /* The descriptor of the RDMA connection manager, or -1. */
+    int spare_fd;   /* It is closed for a moment to tell a connector that descriptors ran out. */
 
     struct ppi_rail_auth auth;
 };
@@ -99,18 +99,19 @@ static inline union ppi_endpoint ppi_ofi_source_of(const struct fi_info *request
     return address;
 }
 
-/* rail.c. It starts out zeroed. The transport opens the domain and the event queue. */
+/* msg_rail.c. The rail starts out zeroed. The transport opens the domain and the event queue. */
 void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport *transport,
                        const struct ppi_rail_config *config);
-/* Closes the listener and the event queue, but not the domain. */
+/* Closes the listeners and the event queue, but not the domain. */
 void ppi_ofi_rail_close(struct ppi_ofi_rail *rail);
-/* Once for each address. */
+/* Adds a listener on one address, at a free port of `range`. */
 pp_status ppi_ofi_listen(struct ppi_ofi_rail *rail, struct ppi_ip ip, struct ppi_port_range range,
                          uint16_t *port);
-/* A copy of the rail's info with those addresses, or NULL without memory. One may be all zeros. */
+/* Returns a copy of the rail's info with the path's addresses, or NULL if memory has run out.
+ * Either address may be all zeros. */
 struct fi_info *ppi_ofi_info_for(const struct ppi_ofi_rail *rail, const struct ppi_ofi_path *path);
 
-/* link.c */
+/* msg_link.c */
 pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
                           const struct ppi_link_auth *auth, struct ppi_link **made);
 void ppi_ofi_begin_attempts(struct ppi_ofi_link *link);
@@ -130,9 +131,9 @@ void ppi_ofi_attempt_wins(const struct ppi_ofi_attempt *attempt);
 /* Breaks the link, unless other attempts are still under way. */
 void ppi_ofi_fail_attempt(struct ppi_ofi_attempt *attempt, int error);
 
-/* events.c */
+/* msg_events.c */
 bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change);
-/* Turns away the requests that are still queued, which would otherwise keep their sockets. */
+/* Rejects the requests that are still queued, which would otherwise keep their sockets open. */
 void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail);
 
 #endif

@@ -1,4 +1,4 @@
-/* Turns what a rail's event queue says of connections into changes for the core. */
+/* Turns the connection events of a rail's event queue into changes for the core. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 
 enum { IB_NO_LISTENER = 8 }; /* InfiniBand's "invalid service ID". */
 
-/* An event, with room for what the peer sent along. */
+/* An event, with room for the peer's connection data. */
 union event {
     struct fi_eq_cm_entry entry;
     uint8_t bytes[sizeof(struct fi_eq_cm_entry) + 256];
@@ -94,7 +94,7 @@ static enum ppi_change_kind describe_break(const struct ppi_ofi_rail *rail,
     return link->endpoint ? PPI_LINK_DOWN : ppi_ofi_conclude(&link->race, link->destination, error);
 }
 
-/* Leaves errno as the provider did, since nothing else shows that it could not accept. */
+/* Leaves errno as libfabric set it, because nothing else shows that an accept has failed. */
 static ssize_t read_event(struct ppi_ofi_rail *rail, uint32_t *kind, union event *event,
                           uint64_t flags)
 {
@@ -125,7 +125,7 @@ static bool accept_connection(struct ppi_ofi_rail *rail, const struct ppi_ofi_li
     return true;
 }
 
-/* For when the event queue is empty. Returns whether it must be read again. */
+/* Call this when the event queue is empty. Returns whether the queue must be read again. */
 static bool serve_listeners(struct ppi_ofi_rail *rail)
 {
     struct ppi_ofi_listeners *listeners = &rail->listeners;

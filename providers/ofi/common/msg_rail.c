@@ -1,4 +1,4 @@
-/* The part of a rail that tcp and verbs share: who it is, and where it listens. */
+/* Opens and closes the part of a rail that tcp and verbs share, and its listeners. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -32,7 +32,7 @@ void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
         close(rail->spare_fd);
 }
 
-/* The info owns its addresses. False if memory has run out. */
+/* The info owns its addresses. Returns false if memory has run out. */
 static bool set_address(struct fi_info *info, void **field, size_t *size,
                         const union ppi_endpoint *address)
 {
@@ -69,7 +69,7 @@ static int try_to_listen(struct ppi_ofi_rail *rail, union ppi_endpoint address, 
     const int hint = ppi_descriptors_next(rail->rail.fd);
     errno = 0;
     int result = fi_passive_ep(rail->domain.fabric, info, &listener, NULL);
-    /* It says FI_EIO for any socket that it cannot make. */
+    /* libfabric returns FI_EIO for any socket that it cannot create. */
     if (result == -FI_EIO && errno == EMFILE)
         result = -FI_EMFILE;
     rail->domain.library.freeinfo(info);
@@ -98,8 +98,9 @@ static int try_to_listen(struct ppi_ofi_rail *rail, union ppi_endpoint address, 
 pp_status ppi_ofi_listen(struct ppi_ofi_rail *rail, struct ppi_ip ip, struct ppi_port_range range,
                          uint16_t *port)
 {
-    /* Neighbours start at different ports, so that few of them collide. From the top, because a
-     * PP_ROOT inside the range is usually at its bottom, and a later start needs it again. */
+    /* The ranks of a host start at different ports, so that few of them collide. The search runs
+     * down from the top, because a PP_ROOT inside the range is usually at its bottom, and a later
+     * start needs that port again. */
     unsigned count = range.last - range.first + 1U, start = rail->auth.rank + rail->auth.lane;
     int result = -FI_EADDRINUSE;
     for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++)

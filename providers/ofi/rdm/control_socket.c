@@ -10,10 +10,13 @@ enum { MOST_EVENTS = 64 };
 pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail)
 {
     struct ppi_tcp_address *address = &rail->address.listener;
-    const struct ppi_ip ip = ppi_tcp_address_choose(&rail->interfaces, address);
+    for (; address->count < ppi_min(rail->interfaces.count, PPI_TCP_MOST_IPS); address->count++)
+        address->ips[address->count] = rail->interfaces.list[address->count].ip;
+    const struct ppi_ip loopback = ppi_ip_loopback();
     rail->rail.address_size = ppi_rdm_address_size(&rail->address);
     int fd;
-    if (ppi_listen(&ip, rail->settings->port_range, &fd, &address->port) != PP_OK)
+    if (ppi_listen(address->count > 0 ? NULL : &loopback, rail->settings->port_range, &fd,
+                   &address->port) != PP_OK)
         return ppi_fail(PP_ERR_PROVIDER, "%s cannot listen: %s", rail->provider, pp_last_error());
     const struct ppi_listener_config config = {.handler = ppi_rdm_take_request,
                                                .user = rail,
