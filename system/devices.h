@@ -48,7 +48,7 @@ struct ppi_device {
     bool has_odp;    /* It has implicit on-demand paging for sends, writes and reads. */
     unsigned most_completions; /* The most entries of one completion queue. 0 if unknown. */
 
-    /* The rest is filled in by the choice: see providers/selection/devices.h. */
+    /* The rest is filled in by the selection: see providers/selection/devices.h. */
     unsigned distance, preference;  /* Its distance from `target`, and its position in `devices`. */
     bool is_named;                  /* A setting names it, and not just by a pattern. */
     char left_out[PPI_REASON_SIZE]; /* Why it is not used, as in "it is down", or empty. */

@@ -13,7 +13,7 @@
 
 /* The state of this rank's call to the root. */
 struct root_call {
-    struct ppi_call call;
+    struct ppi_net_call call;
     struct ppi_tree *tree;
     uint64_t deadline;
     struct ppi_boot_arrival arrival;
@@ -23,7 +23,7 @@ struct root_call {
 
 /* This rank opens its listener only after the root has answered, so that it cannot take the port on
  * which the root is about to listen. */
-static int prepare_arrival(void *user, const struct ppi_outgoing *attempt, void *request)
+static int prepare_arrival(void *user, const struct ppi_connector_attempt *attempt, void *request)
 {
     struct root_call *state = user;
     const union ppi_endpoint local = ppi_bound_to(attempt->channel.fd);
@@ -65,7 +65,7 @@ static pp_status call_root(struct ppi_tree *tree, const struct ppi_root *root,
         .arrival.size = (uint64_t)tree->size,
         .listener = -1};
     ppi_pprun_note_start(root->name);
-    pp_status status = ppi_call(&state.call, channel, ppi_thread_error());
+    pp_status status = ppi_net_call(&state.call, channel, ppi_thread_error());
     if (status == PP_OK && (answer->position == 0 || answer->position >= (uint32_t)tree->size))
         status = ppi_fail(PP_ERR_BOOTSTRAP, "%s gave this rank position %u, in a job of %d",
                           root->name, answer->position, tree->size);

@@ -29,7 +29,7 @@ static void assign_position(struct arrivals *arrivals, struct ppi_channel *chann
     const uint32_t position = arrivals->count;
     const uint32_t parent = ppi_tree_neighbour(tree->size, position, PPI_TREE_PARENT);
     const struct ppi_boot_position answer = {position, arrivals->salt, arrivals->contacts[parent]};
-    if (!ppi_channel_say(channel, PPI_BOOT_POSITION, &answer, sizeof answer))
+    if (!ppi_channel_send_now(channel, PPI_BOOT_POSITION, &answer, sizeof answer))
         return;
     arrivals->count++;
     arrivals->contacts[position] = *contact;

@@ -70,7 +70,7 @@ void ppi_lifeline_send(struct ppi_lifeline *lifeline, enum ppi_message_type type
                        size_t size)
 {
     /* The state is left alone, so that the neighbour's last messages are still read. */
-    if (ppi_lifeline_is_up(lifeline) && !ppi_channel_say(&lifeline->channel, type, body, size))
+    if (ppi_lifeline_is_up(lifeline) && !ppi_channel_send_now(&lifeline->channel, type, body, size))
         shutdown(lifeline->channel.fd, SHUT_RDWR);
 }
 

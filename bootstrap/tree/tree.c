@@ -44,13 +44,13 @@ pp_status ppi_tree_call(const struct ppi_tree *tree, const struct ppi_boot_conta
 {
     const struct ppi_boot_contact_text text = ppi_boot_contact_text(callee);
     const struct ppi_credentials credentials = ppi_tree_credentials(tree, callee->rank);
-    struct ppi_call call = {
+    struct ppi_net_call call = {
         .who = text.who,
         .hosts = text.hosts,
         .config = {.credentials = &credentials, .request = request, .answer = answer},
         .deadline = deadline,
         .timeout = tree->timeout};
-    return ppi_call(&call, channel, error);
+    return ppi_net_call(&call, channel, error);
 }
 
 static void attach_child(struct ppi_tree *tree, struct ppi_incoming *incoming,
@@ -77,7 +77,7 @@ static void handle_request(void *user, struct ppi_incoming *incoming,
         attach_child(tree, incoming, sender);
     } else if (ppi_message_is(request, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort)) {
         tree->is_aborting = true;
-        ppi_channel_say(&incoming->channel, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort);
+        ppi_channel_send_now(&incoming->channel, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort);
     } else if (ppi_message_is(request, PPI_BOOT_JOIN, &sender, sizeof sender) &&
                tree->handlers.accept && !tree->is_aborting) {
         struct ppi_lifeline accepted = {.tree = tree, .channel = PPI_NO_CHANNEL};
@@ -151,7 +151,7 @@ static void receive_on(struct ppi_tree *tree, struct ppi_lifeline *lifeline)
 {
     while (ppi_lifeline_is_up(lifeline)) {
         struct ppi_message message = {0};
-        const enum ppi_reading reading =
+        const enum ppi_read_result reading =
             ppi_channel_read(&lifeline->channel, PPI_LARGE_MESSAGE, &message);
         if (reading == PPI_READ_LATER)
             return;

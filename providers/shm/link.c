@@ -145,8 +145,8 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
     link->auth = ppi_greeting_make(&rail->auth, hello, address, sizeof rail->name);
     /* If the listener has closed the socket, its answer or the lack of one is waiting to be read.
      */
-    if (!ppi_channel_say(&(struct ppi_channel){.fd = socket}, PPI_GREETING_MESSAGE,
-                         &link->auth.greeting, sizeof link->auth.greeting) &&
+    if (!ppi_channel_send_now(&(struct ppi_channel){.fd = socket}, PPI_GREETING_MESSAGE,
+                              &link->auth.greeting, sizeof link->auth.greeting) &&
         errno != EPIPE && errno != ECONNRESET)
         ppi_shm_go_down(link);
     *made = &link->link;

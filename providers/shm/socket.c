@@ -97,7 +97,7 @@ bool ppi_shm_send_message(int socket, const void *message, size_t size, const in
 
 void ppi_shm_send_no_files(int socket)
 {
-    ppi_channel_say(&(struct ppi_channel){.fd = socket}, PPI_NET_NO_FILES, NULL, 0);
+    ppi_channel_send_now(&(struct ppi_channel){.fd = socket}, PPI_NET_NO_FILES, NULL, 0);
 }
 
 struct received {

@@ -17,7 +17,7 @@
 enum { MOST_ADDRESSES = 64 };
 
 struct progress {
-    struct ppi_call *call;
+    struct ppi_net_call *call;
     struct ppi_connector *connector;
     struct ppi_interfaces ours;
     bool has_remote_address;
@@ -43,16 +43,16 @@ static void add_address(void *user, union ppi_endpoint to)
  * another job may well have the same port. */
 static bool is_rejected(const struct progress *progress)
 {
-    PPI_EACH (const struct ppi_racer, racer, &progress->connector->race.racers)
-        if (racer->error == EKEYREJECTED &&
-            !(progress->has_remote_address && ppi_ip_is_loopback(ppi_endpoint_ip(&racer->to))))
+    PPI_EACH (const struct ppi_candidate, candidate, &progress->connector->race.candidates)
+        if (candidate->error == EKEYREJECTED &&
+            !(progress->has_remote_address && ppi_ip_is_loopback(ppi_endpoint_ip(&candidate->to))))
             return true;
     return false;
 }
 
 static pp_status explain_failure(const struct progress *progress, struct ppi_error *error)
 {
-    const struct ppi_call *call = progress->call;
+    const struct ppi_net_call *call = progress->call;
     const struct ppi_connector *connector = progress->connector;
     if (*connector->refusal)
         return ppi_fail_with(error, PP_ERR_BOOTSTRAP, "%s at %.300s turned this process away: %s",
@@ -79,7 +79,7 @@ static pp_status explain_failure(const struct progress *progress, struct ppi_err
 static pp_status run(struct progress *progress, struct ppi_channel *channel,
                      struct ppi_error *error)
 {
-    const struct ppi_call *call = progress->call;
+    const struct ppi_net_call *call = progress->call;
     struct ppi_connector *connector = progress->connector;
     for (;;) {
         /* Names are resolved again and again, as one may appear or change while its host starts. */
@@ -111,7 +111,8 @@ static pp_status run(struct progress *progress, struct ppi_channel *channel,
     }
 }
 
-pp_status ppi_call(struct ppi_call *call, struct ppi_channel *channel, struct ppi_error *error)
+pp_status ppi_net_call(struct ppi_net_call *call, struct ppi_channel *channel,
+                       struct ppi_error *error)
 {
     const struct ppi_race_policy policy = {
         .stagger = 50 * PPI_MILLISECOND,

@@ -73,7 +73,7 @@ bool ppi_channel_has_unsent_bytes(const struct ppi_channel *channel)
 }
 
 /* Reads until `into` is full. `into` receives the message's bytes from offset `start` on. */
-static enum ppi_reading fill(struct ppi_channel *channel, void *into, size_t start, size_t size)
+static enum ppi_read_result fill(struct ppi_channel *channel, void *into, size_t start, size_t size)
 {
     while (channel->received < start + size) {
         size_t done = channel->received - start;
@@ -89,14 +89,14 @@ static enum ppi_reading fill(struct ppi_channel *channel, void *into, size_t sta
     return PPI_READ_MESSAGE;
 }
 
-enum ppi_reading ppi_channel_read(struct ppi_channel *channel, size_t most,
-                                  struct ppi_message *message)
+enum ppi_read_result ppi_channel_read(struct ppi_channel *channel, size_t most,
+                                      struct ppi_message *message)
 {
     assert(channel->fd >= 0);
     const struct ppi_message_header *header = &channel->header;
-    enum ppi_reading reading = fill(channel, &channel->header, 0, sizeof *header);
-    if (reading != PPI_READ_MESSAGE)
-        return reading;
+    enum ppi_read_result result = fill(channel, &channel->header, 0, sizeof *header);
+    if (result != PPI_READ_MESSAGE)
+        return result;
     if (header->size > most) {
         errno = EPROTO;
         return PPI_READ_END;
@@ -106,13 +106,13 @@ enum ppi_reading ppi_channel_read(struct ppi_channel *channel, size_t most,
     if (!channel->body)
         return PPI_READ_END;
 
-    reading = fill(channel, channel->body, sizeof *header, header->size);
-    if (reading == PPI_READ_MESSAGE) {
+    result = fill(channel, channel->body, sizeof *header, header->size);
+    if (result == PPI_READ_MESSAGE) {
         *message = (struct ppi_message){header->type, header->size, channel->body};
         channel->received = 0;
         channel->body = NULL;
     }
-    return reading;
+    return result;
 }
 
 /* Returns how many of the bytes were sent. If that is not all, errno says why. */
@@ -150,7 +150,7 @@ bool ppi_channel_send(struct ppi_channel *channel, uint32_t type, const void *bo
     return sent == sizeof header + size;
 }
 
-bool ppi_channel_say(struct ppi_channel *channel, uint32_t type, const void *body, size_t size)
+bool ppi_channel_send_now(struct ppi_channel *channel, uint32_t type, const void *body, size_t size)
 {
     return ppi_channel_send(channel, type, body, size, 0);
 }

@@ -54,7 +54,7 @@ struct ppi_channel {
 
 #define PPI_NO_CHANNEL ((struct ppi_channel){.fd = -1})
 
-enum ppi_reading { PPI_READ_MESSAGE, PPI_READ_LATER, PPI_READ_END };
+enum ppi_read_result { PPI_READ_MESSAGE, PPI_READ_LATER, PPI_READ_END };
 
 /* The channel takes over `fd`, and keeps it from child processes. */
 struct ppi_channel ppi_channel_open(int fd);
@@ -74,15 +74,16 @@ bool ppi_channel_has_unsent_bytes(const struct ppi_channel *channel);
 
 /* Never waits. With PPI_READ_END, errno says why: ECONNRESET if the peer has closed the connection,
  * and EPROTO if a message is longer than `most` bytes. */
-enum ppi_reading ppi_channel_read(struct ppi_channel *channel, size_t most,
-                                  struct ppi_message *message);
+enum ppi_read_result ppi_channel_read(struct ppi_channel *channel, size_t most,
+                                      struct ppi_message *message);
 
 /* Returns false, with errno set, if the whole message has not been sent by the deadline. If a part
  * of it was sent, the channel can send no more. */
 bool ppi_channel_send(struct ppi_channel *channel, uint32_t type, const void *body, size_t size,
                       uint64_t deadline);
 /* Never waits. It is meant for a small message on an idle connection, which has room for one. */
-bool ppi_channel_say(struct ppi_channel *channel, uint32_t type, const void *body, size_t size);
+bool ppi_channel_send_now(struct ppi_channel *channel, uint32_t type, const void *body,
+                          size_t size);
 
 /* Returns whether the message has this type and exactly this size, and if so copies its body. */
 bool ppi_message_is(const struct ppi_message *message, uint32_t type, void *body, size_t size);

@@ -8,20 +8,21 @@
 #include "system/deadline.h"
 #include "system/net/socket.h"
 
-static int start(struct ppi_race *race, struct ppi_racer *racer)
+static int start(struct ppi_race *race, struct ppi_candidate *candidate)
 {
     const struct ppi_connector *connector = PPI_OWNER(race, struct ppi_connector, race);
-    struct ppi_outgoing *attempt = PPI_OWNER(racer, struct ppi_outgoing, racer);
-    const int fd = ppi_connect(&racer->to);
+    struct ppi_connector_attempt *attempt =
+        PPI_OWNER(candidate, struct ppi_connector_attempt, candidate);
+    const int fd = ppi_connect(&candidate->to);
     if (fd < 0)
         return errno;
     attempt->channel = ppi_channel_open(fd);
     return ppi_channel_watch(&attempt->channel, connector->config.epoll, EPOLLOUT);
 }
 
-static void stop(struct ppi_racer *racer)
+static void stop(struct ppi_candidate *candidate)
 {
-    ppi_channel_close(&PPI_OWNER(racer, struct ppi_outgoing, racer)->channel);
+    ppi_channel_close(&PPI_OWNER(candidate, struct ppi_connector_attempt, candidate)->channel);
 }
 
 struct ppi_connector *ppi_connector_new(const struct ppi_connector_config *config, size_t capacity,
@@ -57,20 +58,20 @@ void ppi_connector_free(struct ppi_connector *connector)
 void ppi_connector_add(struct ppi_connector *connector, union ppi_endpoint to, bool is_decisive)
 {
     for (size_t i = 0; i < connector->count; i++)
-        if (ppi_endpoint_equal(&connector->attempts[i].racer.to, &to))
+        if (ppi_endpoint_equal(&connector->attempts[i].candidate.to, &to))
             return;
     if (connector->count == connector->capacity)
         return;
-    struct ppi_outgoing *attempt = &connector->attempts[connector->count++];
-    ppi_race_add(&connector->race, &attempt->racer, to);
-    attempt->racer.is_decisive = is_decisive;
+    struct ppi_connector_attempt *attempt = &connector->attempts[connector->count++];
+    ppi_race_add(&connector->race, &attempt->candidate, to);
+    attempt->candidate.is_decisive = is_decisive;
     attempt->channel = PPI_NO_CHANNEL;
 }
 
-static void fail(struct ppi_connector *connector, struct ppi_outgoing *attempt, int error,
+static void fail(struct ppi_connector *connector, struct ppi_connector_attempt *attempt, int error,
                  uint64_t now)
 {
-    ppi_race_fail(&connector->race, &attempt->racer, error, now);
+    ppi_race_fail(&connector->race, &attempt->candidate, error, now);
     if (connector->requester != attempt)
         return;
     connector->requester = NULL;
@@ -79,20 +80,22 @@ static void fail(struct ppi_connector *connector, struct ppi_outgoing *attempt, 
         ppi_race_end(&connector->race, NULL);
 }
 
-static int send_request(const struct ppi_connector_config *config, struct ppi_outgoing *attempt)
+static int send_request(const struct ppi_connector_config *config,
+                        struct ppi_connector_attempt *attempt)
 {
     const struct ppi_message_buffer *request = &config->request;
     const int error =
         config->before_request ? config->before_request(config->user, attempt, request->body) : 0;
     if (error)
         return error;
-    return ppi_channel_say(&attempt->channel, request->type, request->body, request->size) ? 0
-                                                                                           : errno;
+    return ppi_channel_send_now(&attempt->channel, request->type, request->body, request->size)
+               ? 0
+               : errno;
 }
 
 /* For a socket that has turned writable. If its connect has failed, sending gives the error. */
 static int send_first_message(const struct ppi_connector_config *config,
-                              struct ppi_outgoing *attempt)
+                              struct ppi_connector_attempt *attempt)
 {
     const int error =
         config->credentials
@@ -105,12 +108,13 @@ static int send_first_message(const struct ppi_connector_config *config,
     return ppi_channel_watch(&attempt->channel, config->epoll, EPOLLIN);
 }
 
-static bool awaits_answer(const struct ppi_connector *connector, const struct ppi_outgoing *attempt)
+static bool awaits_answer(const struct ppi_connector *connector,
+                          const struct ppi_connector_attempt *attempt)
 {
     return !connector->config.credentials || connector->requester == attempt;
 }
 
-static int take_message(struct ppi_connector *connector, struct ppi_outgoing *attempt,
+static int take_message(struct ppi_connector *connector, struct ppi_connector_attempt *attempt,
                         struct ppi_message *message)
 {
     const struct ppi_connector_config *config = &connector->config;
@@ -129,22 +133,23 @@ static int take_message(struct ppi_connector *connector, struct ppi_outgoing *at
 }
 
 /* Returns whether the attempt has received the answer. */
-static bool advance_attempt(struct ppi_connector *connector, struct ppi_outgoing *attempt,
+static bool advance_attempt(struct ppi_connector *connector, struct ppi_connector_attempt *attempt,
                             uint64_t now)
 {
-    struct ppi_racer *racer = &attempt->racer;
+    struct ppi_candidate *candidate = &attempt->candidate;
     int error = 0;
     bool is_answered = false;
-    if (racer->state == PPI_RACER_CONNECTING && ppi_is_ready(attempt->channel.fd, POLLOUT)) {
+    if (candidate->state == PPI_CANDIDATE_CONNECTING &&
+        ppi_is_ready(attempt->channel.fd, POLLOUT)) {
         error = send_first_message(&connector->config, attempt);
         if (!error)
-            ppi_race_connected(&connector->race, racer, now);
-    } else if (racer->state == PPI_RACER_CONNECTED) {
+            ppi_race_connected(&connector->race, candidate, now);
+    } else if (candidate->state == PPI_CANDIDATE_CONNECTED) {
         struct ppi_message message;
-        const enum ppi_reading reading =
+        const enum ppi_read_result result =
             ppi_channel_read(&attempt->channel, PPI_SMALL_MESSAGE, &message);
-        error = reading == PPI_READ_END ? errno : 0;
-        if (reading == PPI_READ_MESSAGE) {
+        error = result == PPI_READ_END ? errno : 0;
+        if (result == PPI_READ_MESSAGE) {
             error = take_message(connector, attempt, &message);
             is_answered = !error && awaits_answer(connector, attempt);
             ppi_message_free(&message);
@@ -158,8 +163,8 @@ static bool advance_attempt(struct ppi_connector *connector, struct ppi_outgoing
 /* A second request at another address would make the listener act twice. */
 static void request_at_one_address(struct ppi_connector *connector, uint64_t now)
 {
-    PPI_EACH (struct ppi_outgoing, attempt, &connector->race.racers) {
-        if (connector->requester || attempt->racer.state != PPI_RACER_CONNECTED ||
+    PPI_EACH (struct ppi_connector_attempt, attempt, &connector->race.candidates) {
+        if (connector->requester || attempt->candidate.state != PPI_CANDIDATE_CONNECTED ||
             attempt->handshake.state != PPI_HANDSHAKE_DONE)
             continue;
         connector->requester = attempt;
@@ -173,10 +178,10 @@ enum ppi_race_state ppi_connector_advance(struct ppi_connector *connector, uint6
                                           struct ppi_channel *channel)
 {
     /* The sockets come first, so that an attempt does not time out because this thread was late. */
-    PPI_EACH (struct ppi_outgoing, attempt, &connector->race.racers)
+    PPI_EACH (struct ppi_connector_attempt, attempt, &connector->race.candidates)
         if (advance_attempt(connector, attempt, now)) {
             *channel = ppi_channel_take(&attempt->channel);
-            ppi_race_end(&connector->race, &attempt->racer);
+            ppi_race_end(&connector->race, &attempt->candidate);
             return PPI_RACE_WON;
         }
     request_at_one_address(connector, now);
@@ -187,8 +192,8 @@ enum ppi_race_state ppi_connector_advance(struct ppi_connector *connector, uint6
 uint64_t ppi_connector_watch(const struct ppi_connector *connector, struct pollfd *fds,
                              size_t *count)
 {
-    PPI_EACH (const struct ppi_outgoing, attempt, &connector->race.racers) {
-        const bool is_connected = attempt->racer.state == PPI_RACER_CONNECTED;
+    PPI_EACH (const struct ppi_connector_attempt, attempt, &connector->race.candidates) {
+        const bool is_connected = attempt->candidate.state == PPI_CANDIDATE_CONNECTED;
         if (attempt->channel.fd >= 0)
             fds[(*count)++] = (struct pollfd){.fd = attempt->channel.fd,
                                               .events = is_connected ? POLLIN : POLLOUT};

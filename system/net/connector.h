@@ -9,8 +9,8 @@
 #include "system/net/race.h"
 
 /* One attempt of a connector. */
-struct ppi_outgoing {
-    struct ppi_racer racer;
+struct ppi_connector_attempt {
+    struct ppi_candidate candidate;
     struct ppi_channel channel;
     struct ppi_handshake handshake;
 };
@@ -33,7 +33,7 @@ struct ppi_connector_config {
     struct ppi_message_buffer request, answer;
 
     /* The rest is optional. Each hook returns 0, or an errno that fails the attempt. */
-    int (*before_request)(void *user, const struct ppi_outgoing *attempt, void *request);
+    int (*before_request)(void *user, const struct ppi_connector_attempt *attempt, void *request);
     int (*check_answer)(void *user);
     void *user;
     uint64_t keepalive;            /* The interval of TCP keepalive probes, once connected. */
@@ -46,10 +46,10 @@ struct ppi_connector {
     struct ppi_credentials credentials;
     char request[512]; /* A copy of the body, which `before_request` may change. */
     /* The attempt that awaits the answer after its handshake, or NULL. */
-    struct ppi_outgoing *requester;
+    struct ppi_connector_attempt *requester;
     char refusal[256]; /* The last reason that a listener gave for a refusal, or empty. */
     size_t count, capacity;
-    struct ppi_outgoing attempts[];
+    struct ppi_connector_attempt attempts[];
 };
 
 /* Makes a connector with room for `capacity` addresses, and copies the credentials and the request.

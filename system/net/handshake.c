@@ -22,7 +22,7 @@ static_assert(sizeof(struct welcome) == 20, "wire format");
 
 static int send_step(struct ppi_channel *channel, uint32_t type, const void *body, size_t size)
 {
-    return ppi_channel_say(channel, type, body, size) ? 0 : errno;
+    return ppi_channel_send_now(channel, type, body, size) ? 0 : errno;
 }
 
 static void record_hello(struct ppi_transcript *transcript, const struct hello *hello)

@@ -59,7 +59,7 @@ void ppi_listener_refuse(struct ppi_listener *listener, struct ppi_incoming *inc
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    ppi_channel_say(&incoming->channel, PPI_NET_REFUSAL, reason, strlen(reason));
+    ppi_channel_send_now(&incoming->channel, PPI_NET_REFUSAL, reason, strlen(reason));
     snprintf(listener->last_refusal, sizeof listener->last_refusal,
              ". A process at %s was turned away: %s",
              ppi_ip_text(ppi_endpoint_ip(&incoming->from)).text, reason);
@@ -92,10 +92,10 @@ static bool take_message(struct ppi_listener *listener, struct ppi_incoming *inc
 static void read_from(struct ppi_listener *listener, struct ppi_incoming *incoming)
 {
     struct ppi_message message = {0};
-    const enum ppi_reading reading =
+    const enum ppi_read_result result =
         ppi_channel_read(&incoming->channel, PPI_SMALL_MESSAGE, &message);
-    if (reading == PPI_READ_END ||
-        (reading == PPI_READ_MESSAGE && !take_message(listener, incoming, &message)))
+    if (result == PPI_READ_END ||
+        (result == PPI_READ_MESSAGE && !take_message(listener, incoming, &message)))
         drop(listener, incoming);
     ppi_message_free(&message);
 }
@@ -124,7 +124,7 @@ static void answer_no_files(struct ppi_listener *listener)
         close(listener->spare_fd);
     union ppi_endpoint from;
     struct ppi_channel channel = {.fd = ppi_accept(listener->fd, &from)};
-    ppi_channel_say(&channel, PPI_NET_NO_FILES, NULL, 0);
+    ppi_channel_send_now(&channel, PPI_NET_NO_FILES, NULL, 0);
     ppi_channel_close(&channel);
     listener->spare_fd = ppi_eventfd();
 }

@@ -45,15 +45,15 @@ struct ppi_race_policy {
 /* Starts every attempt at once, with no timeout and no retry. */
 extern const struct ppi_race_policy ppi_race_all_at_once;
 
-/* The owner's record of an attempt begins with this. */
-struct ppi_racer {
+/* One address, and the state of the attempt on it. The owner's record begins with this. */
+struct ppi_candidate {
     struct ppi_list node;
     union ppi_endpoint to;
-    enum ppi_racer_state {
-        PPI_RACER_WAITING,
-        PPI_RACER_CONNECTING,
-        PPI_RACER_CONNECTED, /* The host's kernel has answered, and the listener has yet to. */
-        PPI_RACER_ENDED,
+    enum ppi_candidate_state {
+        PPI_CANDIDATE_WAITING,
+        PPI_CANDIDATE_CONNECTING,
+        PPI_CANDIDATE_CONNECTED, /* The host's kernel has answered, and the listener has yet to. */
+        PPI_CANDIDATE_ENDED,
     } state;
     bool is_decisive; /* The address is unlikely to lead to some other machine. */
     int error;        /* The last errno, or 0. */
@@ -64,15 +64,15 @@ struct ppi_race;
 
 struct ppi_race_ops {
     /* Begins to connect. Returns 0 or an errno. */
-    int (*start)(struct ppi_race *race, struct ppi_racer *racer);
+    int (*start)(struct ppi_race *race, struct ppi_candidate *candidate);
     /* Closes whatever the attempt has open, which may be nothing. */
-    void (*stop)(struct ppi_racer *racer);
+    void (*stop)(struct ppi_candidate *candidate);
 };
 
 struct ppi_race {
     const struct ppi_race_ops *ops;
     const struct ppi_race_policy *policy;
-    struct ppi_list racers;
+    struct ppi_list candidates;
     uint64_t began, next_start;
     /* When the host's kernel was last known to answer, or `began`. A lack of descriptors in this
      * process also counts as contact, because it must not be held against the host. */
@@ -90,17 +90,17 @@ enum ppi_race_state {
 void ppi_race_init(struct ppi_race *race, const struct ppi_race_ops *ops,
                    const struct ppi_race_policy *policy, uint64_t now);
 /* Attempts start in the order in which they were added. */
-void ppi_race_add(struct ppi_race *race, struct ppi_racer *racer, union ppi_endpoint to);
+void ppi_race_add(struct ppi_race *race, struct ppi_candidate *candidate, union ppi_endpoint to);
 /* Starts the attempts that are due, and fails the attempts that have timed out. */
 void ppi_race_advance(struct ppi_race *race, uint64_t now);
 /* The time by which ppi_race_advance must be called again. */
 uint64_t ppi_race_due(const struct ppi_race *race);
 
 /* With these two, the owner reports what has become of an attempt. */
-void ppi_race_connected(struct ppi_race *race, struct ppi_racer *racer, uint64_t now);
-void ppi_race_fail(struct ppi_race *race, struct ppi_racer *racer, int error, uint64_t now);
+void ppi_race_connected(struct ppi_race *race, struct ppi_candidate *candidate, uint64_t now);
+void ppi_race_fail(struct ppi_race *race, struct ppi_candidate *candidate, int error, uint64_t now);
 /* Stops every attempt except `winner`, which may be NULL. */
-void ppi_race_end(struct ppi_race *race, const struct ppi_racer *winner);
+void ppi_race_end(struct ppi_race *race, const struct ppi_candidate *winner);
 
 /* Never returns PPI_RACE_WON, because only the owner knows what it takes to win. */
 enum ppi_race_state ppi_race_state(const struct ppi_race *race, uint64_t now);

@@ -10,22 +10,22 @@
 enum { ADDRESSES = 3 };
 
 static struct ppi_race race;
-static struct ppi_racer racers[ADDRESSES];
+static struct ppi_candidate candidates[ADDRESSES];
 static int starts[ADDRESSES], start_errors[ADDRESSES];
 static bool is_open[ADDRESSES];
 
-static int start(struct ppi_race *owner, struct ppi_racer *racer)
+static int start(struct ppi_race *owner, struct ppi_candidate *candidate)
 {
     (void)owner;
-    assert_false(is_open[racer - racers]);
-    is_open[racer - racers] = true;
-    starts[racer - racers]++;
-    return start_errors[racer - racers];
+    assert_false(is_open[candidate - candidates]);
+    is_open[candidate - candidates] = true;
+    starts[candidate - candidates]++;
+    return start_errors[candidate - candidates];
 }
 
-static void stop(struct ppi_racer *racer)
+static void stop(struct ppi_candidate *candidate)
 {
-    is_open[racer - racers] = false;
+    is_open[candidate - candidates] = false;
 }
 
 static void begin(const struct ppi_race_policy *policy)
@@ -34,7 +34,8 @@ static void begin(const struct ppi_race_policy *policy)
     ppi_race_init(&race, &ops, policy, 0);
     for (int i = 0; i < ADDRESSES; i++) {
         starts[i] = start_errors[i] = is_open[i] = 0;
-        ppi_race_add(&race, &racers[i], ppi_endpoint_make(ppi_ip_loopback(), (uint16_t)(1 + i)));
+        ppi_race_add(&race, &candidates[i],
+                     ppi_endpoint_make(ppi_ip_loopback(), (uint16_t)(1 + i)));
     }
 }
 
@@ -52,9 +53,9 @@ static void attempts_that_start_at_once_are_not_retried(void **state)
     start_errors[1] = ENETUNREACH;
     assert_starts_by(0, 111);
     assert_true(ppi_race_due(&race) == PPI_NEVER);
-    ppi_race_fail(&race, &racers[0], ECONNRESET, 0);
+    ppi_race_fail(&race, &candidates[0], ECONNRESET, 0);
     assert_int_equal(ppi_race_state(&race, 0), PPI_RACE_UNREACHED);
-    ppi_race_fail(&race, &racers[2], EPROTO, 0);
+    ppi_race_fail(&race, &candidates[2], EPROTO, 0);
     assert_starts_by(PPI_SECOND, 111);
     assert_int_equal(ppi_race_state(&race, PPI_SECOND), PPI_RACE_LOST);
 
@@ -71,11 +72,11 @@ static void a_head_start_grows_with_a_connection_and_ends_with_a_failure(void **
     assert_starts_by(0, 100);
     assert_starts_by(49 * MS, 100);
     assert_starts_by(50 * MS, 110);
-    ppi_race_connected(&race, &racers[1], 60 * MS);
+    ppi_race_connected(&race, &candidates[1], 60 * MS);
     assert_int_equal(ppi_race_due(&race), 560 * MS);
-    ppi_race_fail(&race, &racers[1], EPROTO, 70 * MS);
+    ppi_race_fail(&race, &candidates[1], EPROTO, 70 * MS);
     assert_starts_by(70 * MS, 111);
-    ppi_race_end(&race, &racers[2]);
+    ppi_race_end(&race, &candidates[2]);
     assert_true(!is_open[0] && !is_open[1] && is_open[2]);
 }
 
@@ -88,11 +89,11 @@ static void only_the_errors_that_the_policy_names_are_retried(void **state)
     start_errors[1] = EHOSTUNREACH;
     assert_starts_by(0, 111);
     assert_starts_by(PPI_SECOND, 121);
-    assert_int_equal(racers[2].error, ETIMEDOUT);
+    assert_int_equal(candidates[2].error, ETIMEDOUT);
     assert_int_equal(ppi_race_due(&race), PPI_SECOND + 10 * MS);
     assert_starts_by(PPI_SECOND + 10 * MS, 132);
     assert_int_equal(race.last_contact, 0);
-    ppi_race_fail(&race, &racers[2], EMFILE, 2 * PPI_SECOND);
+    ppi_race_fail(&race, &candidates[2], EMFILE, 2 * PPI_SECOND);
     assert_int_equal(race.last_contact, 2 * PPI_SECOND);
 }
 
@@ -100,16 +101,16 @@ static void a_decisive_refusal_loses_the_race_unless_another_address_is_connecte
 {
     (void)state;
     begin(&(struct ppi_race_policy){.refusal_grace = 100 * MS});
-    racers[0].is_decisive = true;
+    candidates[0].is_decisive = true;
     start_errors[0] = ECONNREFUSED;
     assert_starts_by(0, 111);
     assert_int_equal(ppi_race_state(&race, 99 * MS), PPI_RACE_UNREACHED);
     assert_int_equal(ppi_race_state(&race, 100 * MS), PPI_RACE_LOST);
 
-    ppi_race_connected(&race, &racers[1], 99 * MS);
+    ppi_race_connected(&race, &candidates[1], 99 * MS);
     ppi_race_advance(&race, PPI_SECOND);
     assert_int_equal(ppi_race_state(&race, PPI_SECOND), PPI_RACE_CONNECTED);
-    ppi_race_fail(&race, &racers[1], ECONNRESET, PPI_SECOND);
+    ppi_race_fail(&race, &candidates[1], ECONNRESET, PPI_SECOND);
     assert_int_equal(ppi_race_due(&race), PPI_SECOND + 100 * MS);
 }
 

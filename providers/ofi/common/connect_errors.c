@@ -10,8 +10,8 @@
 static bool is_not_listening(const struct ppi_race *race)
 {
     bool was_refused = false;
-    PPI_EACH (const struct ppi_racer, racer, &race->racers) {
-        const enum ppi_connect_error kind = ppi_connect_error_kind(racer->error);
+    PPI_EACH (const struct ppi_candidate, candidate, &race->candidates) {
+        const enum ppi_connect_error kind = ppi_connect_error_kind(candidate->error);
         if (kind < PPI_NO_ROUTE)
             return false;
         was_refused |= kind > PPI_NO_ROUTE;

@@ -25,7 +25,7 @@ struct ppi_ofi_path {
 
 /* One fi_connect to one of a peer's addresses. A link that was accepted has one attempt too. */
 struct ppi_ofi_attempt {
-    struct ppi_racer racer;
+    struct ppi_candidate candidate;
     struct ppi_ofi_link *link;
     struct fid_ep *endpoint;
     union ppi_endpoint source;

@@ -28,28 +28,28 @@ static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
 }
 
 /* libfabric's errors have the numbers of the errnos. */
-static int start_attempt(struct ppi_race *race, struct ppi_racer *racer)
+static int start_attempt(struct ppi_race *race, struct ppi_candidate *candidate)
 {
     const struct ppi_ofi_link *link = PPI_OWNER(race, struct ppi_ofi_link, race);
-    struct ppi_ofi_attempt *attempt = PPI_OWNER(racer, struct ppi_ofi_attempt, racer);
+    struct ppi_ofi_attempt *attempt = PPI_OWNER(candidate, struct ppi_ofi_attempt, candidate);
     const struct ppi_ofi_rail *rail = rail_of(link);
     const struct ppi_greeting *greeting = &link->auth.greeting;
     struct fi_info *info =
-        ppi_ofi_info_for(rail, &(struct ppi_ofi_path){attempt->source, racer->to});
+        ppi_ofi_info_for(rail, &(struct ppi_ofi_path){attempt->source, candidate->to});
     const int hint = ppi_descriptors_next(rail->rail.fd);
     int result = info ? open_endpoint(attempt, info) : -FI_ENOMEM;
     if (result == 0)
-        result = fi_connect(attempt->endpoint, &racer->to, greeting, sizeof *greeting);
+        result = fi_connect(attempt->endpoint, &candidate->to, greeting, sizeof *greeting);
     rail->domain.library.freeinfo(info);
     if (result == 0 && rail->transport->has_sockets)
-        attempt->socket = ppi_ofi_claim_socket(&attempt->endpoint->fid, &racer->to, hint);
+        attempt->socket = ppi_ofi_claim_socket(&attempt->endpoint->fid, &candidate->to, hint);
     return abs(result);
 }
 
 /* Closing an endpoint also takes its events off the event queue. */
-static void stop_attempt(struct ppi_racer *racer)
+static void stop_attempt(struct ppi_candidate *candidate)
 {
-    struct ppi_ofi_attempt *attempt = PPI_OWNER(racer, struct ppi_ofi_attempt, racer);
+    struct ppi_ofi_attempt *attempt = PPI_OWNER(candidate, struct ppi_ofi_attempt, candidate);
     ppi_ofi_close_claimed(attempt->endpoint, attempt->socket);
     attempt->endpoint = NULL;
     attempt->socket = -1;
@@ -70,7 +70,7 @@ static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_l
     for (size_t i = 0; i < count; i++) {
         link->attempts[i] =
             (struct ppi_ofi_attempt){.link = link, .source = paths[i].source, .socket = -1};
-        ppi_race_add(&link->race, &link->attempts[i].racer, paths[i].destination);
+        ppi_race_add(&link->race, &link->attempts[i].candidate, paths[i].destination);
     }
     ppi_race_list_addresses(&link->race, link->destination, sizeof link->destination);
     ppi_pacer_init(&link->writes, &rail->pacers, &link->link);
@@ -130,7 +130,7 @@ void ppi_ofi_fail_attempt(struct ppi_ofi_attempt *attempt, int error)
 {
     struct ppi_ofi_link *link = attempt->link;
     if (!link->endpoint)
-        ppi_race_fail(&link->race, &attempt->racer, error ? abs(error) : FI_EIO, 0);
+        ppi_race_fail(&link->race, &attempt->candidate, error ? abs(error) : FI_EIO, 0);
     if (link->endpoint || ppi_race_state(&link->race, 0) == PPI_RACE_LOST)
         ppi_ofi_break(link, error);
 }
@@ -139,7 +139,7 @@ void ppi_ofi_begin_attempts(struct ppi_ofi_link *link)
 {
     ppi_race_advance(&link->race, 0);
     if (ppi_race_state(&link->race, 0) == PPI_RACE_LOST)
-        ppi_ofi_break(link, link->attempts[0].racer.error);
+        ppi_ofi_break(link, link->attempts[0].candidate.error);
 }
 
 pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
@@ -190,7 +190,7 @@ struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct pp
 void ppi_ofi_attempt_wins(const struct ppi_ofi_attempt *attempt)
 {
     struct ppi_ofi_link *link = attempt->link;
-    ppi_race_end(&link->race, &attempt->racer);
+    ppi_race_end(&link->race, &attempt->candidate);
     ppi_list_remove(&link->connecting_node);
     link->endpoint = attempt->endpoint;
     ppi_race_list_addresses(&link->race, link->destination, sizeof link->destination);

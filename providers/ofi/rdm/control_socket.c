@@ -31,7 +31,7 @@ pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail)
 
 bool ppi_rdm_send_note(struct ppi_rdm_link *link, enum ppi_rdm_control_type type)
 {
-    return ppi_channel_say(&link->control, type, &link->sent, sizeof link->sent);
+    return ppi_channel_send_now(&link->control, type, &link->sent, sizeof link->sent);
 }
 
 void ppi_rdm_fail_socket(struct ppi_rdm_link *link, int error)
@@ -45,14 +45,14 @@ static void read_notes(struct ppi_rdm_link *link)
 {
     uint32_t sequence = 0;
     struct ppi_message note;
-    enum ppi_reading reading;
-    while ((reading = ppi_channel_read(&link->control, sizeof sequence, &note)) ==
+    enum ppi_read_result result;
+    while ((result = ppi_channel_read(&link->control, sizeof sequence, &note)) ==
            PPI_READ_MESSAGE) {
         memcpy(&sequence, note.body, note.size);
         ppi_rdm_take_note(link, note.type, sequence);
         ppi_message_free(&note);
     }
-    if (reading == PPI_READ_END)
+    if (result == PPI_READ_END)
         ppi_rdm_fail_socket(link, errno);
 }
 

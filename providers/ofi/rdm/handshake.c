@@ -143,7 +143,7 @@ void ppi_rdm_take_request(void *user, struct ppi_incoming *incoming,
     struct ppi_rdm_link *link = error ? NULL : ppi_rdm_link_new(rail, &auth, false);
     if (!link) {
         const uint32_t type = error == EPROTO ? PPI_NET_WRONG_LISTENER : PPI_NET_DECLINED;
-        ppi_channel_say(&incoming->channel, type, NULL, 0);
+        ppi_channel_send_now(&incoming->channel, type, NULL, 0);
         return;
     }
     link->control = ppi_channel_take(&incoming->channel);
@@ -165,6 +165,6 @@ void ppi_rdm_accept(struct ppi_link *accepted)
     }
     const struct ppi_rdm_answer answer = {link->auth.answer, rail->endpoint_info};
     if (begin_probing(link) &&
-        !ppi_channel_say(&link->control, PPI_RDM_ANSWER, &answer, sizeof answer))
+        !ppi_channel_send_now(&link->control, PPI_RDM_ANSWER, &answer, sizeof answer))
         ppi_rdm_fail_socket(link, errno);
 }

@@ -124,7 +124,7 @@ void ppi_rdm_close(struct ppi_link *closed)
     struct ppi_rdm_link *link = ppi_rdm_link_of(closed);
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(closed->rail);
     if (link->state == PPI_RDM_REQUESTED)
-        ppi_channel_say(&link->control, PPI_NET_DECLINED, NULL, 0);
+        ppi_channel_send_now(&link->control, PPI_NET_DECLINED, NULL, 0);
     if (may_hold_memory(rail, link))
         cut_all_links(rail);
     close_control_socket(link);

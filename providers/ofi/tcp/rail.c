@@ -42,7 +42,7 @@ static bool host_has_answered(const struct ppi_link *base)
 {
     const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
     union ppi_endpoint peer;
-    PPI_EACH (const struct ppi_ofi_attempt, attempt, &link->race.racers)
+    PPI_EACH (const struct ppi_ofi_attempt, attempt, &link->race.candidates)
         if (getpeername(attempt->socket, &peer.any, &(socklen_t){sizeof peer}) == 0)
             return true;
     return false;

@@ -70,7 +70,7 @@ void ppi_verbs_resolve(struct ppi_ofi_link *base)
     }
     link->resolving = id;
     resolver->under_way++;
-    if (resolver->resolve(id, &attempt->source.any, &attempt->racer.to.any, TIMEOUT_MS) != 0)
+    if (resolver->resolve(id, &attempt->source.any, &attempt->candidate.to.any, TIMEOUT_MS) != 0)
         ppi_ofi_break(&link->ofi, errno);
 }
 
