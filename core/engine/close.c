@@ -74,7 +74,7 @@ void ppi_job_cut_off(struct ppi_job *job)
         for (int i = 0; i < job->lane_count; i++)
             for (; ppi_lane_has_work(job->lanes[i], left, 0); has_worked = true) {
                 ppi_progress_round(job->lanes[i]);
-                ppi_grants_await_neighbours(job->lanes[i]);
+                ppi_grants_await_local_writers(job->lanes[i]);
             }
     }
     for (int i = 0; i < job->lane_count; i++)

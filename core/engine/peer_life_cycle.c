@@ -69,7 +69,7 @@ void ppi_peer_note_link_closed(struct ppi_route *route, bool was_up)
 {
     ppi_signal_count_close(route);
     if (was_up)
-        ppi_grants_forget(route);
+        ppi_grants_cancel(route);
 }
 
 static void run_callbacks(struct ppi_peer *peer)
@@ -100,7 +100,7 @@ void ppi_peer_progress(struct ppi_peer *peer)
         ppi_zero_copy_progress(peer);
     if (PPI_UNLIKELY(ppi_accesses_may_start(peer)))
         ppi_accesses_start(peer);
-    if (ppi_open_frame(peer) && !ppi_backpressure_spares(peer))
+    if (ppi_open_frame(peer) && !ppi_backpressure_delays_flush(peer))
         ppi_burst_flush(peer);
     ppi_outbox_acknowledge(peer);
 

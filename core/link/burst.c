@@ -1,7 +1,7 @@
-/* Opens and seals the frames that a burst fills, and tells a pause from a burst.
+/* Opens and seals the frames that a burst fills, and tells a pause in sending from a burst.
  *
  * Each frame of a burst is twice as long as the last, up to a limit. So a short burst takes little
- * memory, and a long one pays for few frames. */
+ * memory, and a long burst needs few frames. */
 #include "core/link/burst.h"
 
 #include "base/units.h"
@@ -9,17 +9,18 @@
 #include "core/link/records.h"
 #include "core/state/threads/background_alarm.h"
 
-/* Ten times what a send costs on tcp, so that sending at once takes a tenth of the time at most. */
+/* A longer gap between two sends is a pause. This is ten times the cost of a send on tcp, so
+ * sending each such parcel at once takes a tenth of the time at most. */
 #define PAUSE (50 * PPI_MICROSECOND)
 
-/* Even the cheap clock costs more than joining a frame. So only the first few parcels that wait
- * look at it, and any later one belongs to the burst however late it is. */
-enum { WATCHED_PARCELS = 4 };
+/* Even the coarse clock costs more than joining a frame. So only the first few parcels of an open
+ * frame check the clock, and any later parcel belongs to the burst however late it is. */
+enum { TIMED_PARCELS = 4 };
 
-/* So many of the longest frames fit the credit window, which is what bounds their memory. */
+/* This many of the longest frames fit in the credit window, which bounds their memory. */
 enum { FRAMES_A_WINDOW = 8 };
 
-/* Where the link copies each frame, more than this is dearer to copy twice than to send alone. */
+/* Where the link copies each frame, a longer parcel costs more to copy twice than to send alone. */
 enum { MOST_COPIED_TWICE = 3 * PPI_KIB };
 
 void ppi_burst_init(struct ppi_peer *peer)
@@ -52,7 +53,7 @@ static bool has_paused(struct ppi_peer *peer)
 {
     pp_port *lane = peer->lane;
     if (peer->burst.frame)
-        return peer->burst.watched > 0 && has_ticked(peer);
+        return peer->burst.timed_parcels > 0 && has_ticked(peer);
     uint64_t earlier = lane->last_send;
     lane->last_send = lane->waiter->ops->fast_clock();
     return lane->last_send - earlier > PAUSE;
@@ -82,7 +83,7 @@ bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record, pp_ca
         !ppi_outbox_send_parts(peer, PPI_FRAME_PARCELS, &start,
                                sizeof start.front + ppi_call_size(record), body, record.size))
         return false;
-    ppi_burst_left(peer);
+    ppi_burst_note_sent(peer);
     return true;
 }
 
@@ -93,7 +94,7 @@ static size_t room_left(const struct ppi_burst *burst)
     return (uintptr_t)burst->end - (uintptr_t)burst->run->cursor;
 }
 
-/* The count is written only now, which spares each parcel that joins a store. */
+/* The record's count is written only here, which saves each joining parcel a store. */
 void ppi_burst_end_run(struct ppi_burst *burst)
 {
     struct ppi_run *run = burst->run;
@@ -105,12 +106,14 @@ void ppi_burst_end_run(struct ppi_burst *burst)
     run->join_below = NULL;
 }
 
-/* To pp_send's fast path a watched frame seems full, which brings the next parcel here. */
+/* While parcels must still check the clock, the run looks full to pp_send's fast path, so that the
+ * next parcel takes the slow path. */
 static void open_run(struct ppi_burst *burst)
 {
     uint8_t *bodies = (uint8_t *)(burst->record + 1);
     const size_t most = ppi_min((size_t)(burst->end - bodies), PPI_MAX_SMALL);
-    burst->run->join_below = burst->watched > 0 ? NULL : bodies + most - burst->run->stride + 1;
+    burst->run->join_below =
+        burst->timed_parcels > 0 ? NULL : bodies + most - burst->run->stride + 1;
 }
 
 void ppi_burst_begin_run(struct ppi_burst *burst, pp_action action, size_t size)
@@ -132,15 +135,16 @@ static void *put_record(struct ppi_run *run, struct ppi_record record, size_t co
     return place;
 }
 
-/* The few bodies that join while it is watched cannot make a run too long, if they are short. */
-static PPI_OUT_OF_LINE void *try_join_watched(struct ppi_peer *peer, pp_action action, size_t size)
+/* Lets a parcel join the run after a check of the clock. The few bodies that join this way are
+ * short, so they cannot make the run too long. */
+static PPI_OUT_OF_LINE void *try_join_timed(struct ppi_peer *peer, pp_action action, size_t size)
 {
     struct ppi_burst *burst = &peer->burst;
     struct ppi_run *run = burst->run;
     if (!burst->record || run->action != action || run->size != size || size > PPI_SHORT_COPY ||
         has_ticked(peer))
         return NULL;
-    burst->watched--;
+    burst->timed_parcels--;
     open_run(burst);
     return ppi_run_join(run);
 }
@@ -151,8 +155,8 @@ void *ppi_burst_try_place(struct ppi_peer *peer, pp_action action, uint32_t numb
     const size_t stride = ppi_stride(size);
     if (PPI_UNLIKELY(room_left(burst) < sizeof(struct ppi_record) + stride))
         return NULL;
-    if (PPI_UNLIKELY(burst->watched > 0))
-        return try_join_watched(peer, action, size);
+    if (PPI_UNLIKELY(burst->timed_parcels > 0))
+        return try_join_timed(peer, action, size);
     ppi_burst_end_run(burst);
     void *place = put_record(burst->run, (struct ppi_record){number, (uint16_t)size, 1}, stride);
     ppi_burst_begin_run(burst, action, size);
@@ -166,7 +170,7 @@ static size_t filled(const struct ppi_burst *burst)
     return (size_t)(burst->run->cursor - burst->frame->bytes);
 }
 
-/* Where the link copies frames, the open one need not pass through the outbox. */
+/* Where the link copies frames, sends the open frame without queuing it in the outbox. */
 static bool send_copy(struct ppi_peer *peer)
 {
     struct ppi_header header;
@@ -213,7 +217,8 @@ void ppi_burst_seal(struct ppi_peer *peer)
 
 void ppi_burst_flush(struct ppi_peer *peer)
 {
-    /* Even with coalesce=off, a callback's backlog shares frames: it could not leave anyway. */
+    /* Even with coalesce=off, a callback's parcels share frames while they could not leave
+     * anyway. */
     if (peer->burst.frame &&
         (ppi_outbox_is_open(&peer->outbox) || (!peer->burst.coalesces && !ppi_running_lane)))
         ppi_burst_seal(peer);
@@ -257,7 +262,8 @@ static bool open_frame(struct ppi_peer *peer, size_t capacity)
     return true;
 }
 
-/* With room for two records of this size, if one would not fit. */
+/* Returns `wanted`, or room for two records of this size if one would not fit in `wanted`. The
+ * result is at most the burst's longest frame. */
 static size_t capacity_for(const struct ppi_burst *burst, size_t wanted, size_t size)
 {
     const size_t header = sizeof(struct ppi_header);
@@ -266,7 +272,7 @@ static size_t capacity_for(const struct ppi_burst *burst, size_t wanted, size_t 
 
 static bool open_first_frame(struct ppi_peer *peer, size_t size)
 {
-    peer->burst.watched = WATCHED_PARCELS;
+    peer->burst.timed_parcels = TIMED_PARCELS;
     peer->burst.tick = peer->lane->waiter->ops->tick();
     return open_frame(peer, capacity_for(&peer->burst, PPI_FRAME_SIZE, size));
 }
@@ -275,7 +281,7 @@ static bool open_next_frame(struct ppi_peer *peer, size_t size)
 {
     struct ppi_burst *burst = &peer->burst;
     const uint32_t capacity = burst->frame->capacity;
-    burst->watched = 0;
+    burst->timed_parcels = 0;
     if (capacity == burst->longest && send_copy(peer)) {
         start_filling(burst);
         return true;
@@ -291,7 +297,7 @@ void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size
     ppi_assert_locked(peer->lane);
     assert(content % PPI_ALIGNMENT == 0);
     ppi_burst_end_run(burst);
-    burst->watched -= burst->watched > 0;
+    burst->timed_parcels -= burst->timed_parcels > 0;
     if (room_left(burst) < size &&
         !(burst->frame ? open_next_frame(peer, size) : open_first_frame(peer, size)))
         return NULL;
@@ -300,7 +306,7 @@ void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size
         ppi_bypass_schedule(peer);
     }
     uint8_t *place = put_record(burst->run, record, content);
-    /* The padding travels too, and must not carry old contents of the heap. */
+    /* The padding is sent too, and must not leak old contents of the heap. */
     memset(place + content - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
     return place;
 }

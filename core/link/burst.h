@@ -1,10 +1,11 @@
-/* Coalescing: the first parcel after a pause leaves at once, and those that follow share frames. */
+/* Coalescing, in the manner of Nagle's algorithm: the first parcel after a pause leaves at once,
+ * and the parcels that follow, a burst, share frames. The frame being filled is the open frame. */
 #ifndef PPI_BURST_H
 #define PPI_BURST_H
 
 #include "core/link/outbox.h"
 
-/* Once the peer has its routes. */
+/* Call this once the peer has its routes. */
 void ppi_burst_init(struct ppi_peer *peer);
 
 /* The frame that a burst is filling, or NULL. */
@@ -22,10 +23,10 @@ static inline bool ppi_has_unsent_frames(const struct ppi_peer *peer)
 /* Whether the open frame has had only its first few parcels. */
 static inline bool ppi_burst_is_new(const struct ppi_burst *burst)
 {
-    return burst->watched > 0;
+    return burst->timed_parcels > 0;
 }
 
-/* Whether a record with this much content is short enough to wait for others. */
+/* Whether a record with this much content is short enough to wait for more records. */
 static inline bool ppi_burst_may_share(const struct ppi_burst *burst, size_t content)
 {
     return content <= burst->most_shared;
@@ -33,17 +34,18 @@ static inline bool ppi_burst_may_share(const struct ppi_burst *burst, size_t con
 
 /* ---- A parcel that leaves at once ---- */
 
-/* Whether a record with this much content should leave now, not wait for more. If so, call
- * ppi_burst_left once it has. */
+/* Whether a record with this much content should leave now, and not wait for more records. If so,
+ * call ppi_burst_note_sent once the record has left. */
 bool ppi_burst_is_urgent(struct ppi_peer *peer, size_t content);
 
-static inline void ppi_burst_left(struct ppi_peer *peer)
+static inline void ppi_burst_note_sent(struct ppi_peer *peer)
 {
     pp_port *lane = peer->lane;
     if (!peer->burst.coalesces)
         return;
     peer->burst.number = lane->burst;
-    /* The time is the lane's, or sending to many peers in turn would seem a pause to each. */
+    /* The lane keeps the time, or else sending to many peers in turn would look like a pause to
+     * each peer. */
     lane->last_send = lane->waiter->ops->fast_clock();
 }
 
@@ -53,15 +55,16 @@ static inline bool ppi_burst_is_over(const struct ppi_peer *peer)
     return peer->burst.number != peer->lane->burst;
 }
 
-/* What a frame of one record begins with. */
+/* The start of a frame that has one record. */
 struct ppi_front {
     struct ppi_header header;
     uint64_t record;
 };
 enum { PPI_SLOT_ROOM = PPI_SLOT_SIZE - sizeof(struct ppi_front) };
 
-/* Where up to PPI_SLOT_ROOM bytes of a record's content can be written, in the very memory that the
- * peer polls. NULL if the link has no such place, or if anything has to leave first. */
+/* Returns where up to PPI_SLOT_ROOM bytes of a record's content can be written, directly in the
+ * memory that the peer polls. Returns NULL if the link has no slot, or if anything has to leave
+ * first. */
 static inline void *ppi_burst_slot(const struct ppi_peer *peer)
 {
     const struct ppi_outbox *outbox = &peer->outbox;
@@ -71,7 +74,7 @@ static inline void *ppi_burst_slot(const struct ppi_peer *peer)
     return PPI_LIKELY(front) ? front + 1 : NULL;
 }
 
-/* Sends the `size` bytes that were written there. */
+/* Sends the `size` bytes of content that were written to ppi_burst_slot. */
 static inline void ppi_burst_send_slot(struct ppi_peer *peer, struct ppi_record record,
                                        void *content, size_t size)
 {
@@ -80,20 +83,23 @@ static inline void ppi_burst_send_slot(struct ppi_peer *peer, struct ppi_record 
     ppi_outbox_send_slot(peer, &front->header, sizeof *front + size);
 }
 
-/* Sends an urgent parcel of any small size without building its frame, if the link allows that. */
+/* Sends an urgent small parcel without building a frame. Returns false if the link cannot copy the
+ * parcel now, or if anything has to leave first. */
 bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record, pp_call_id call,
                           const void *body);
 
 /* ---- Parcels that share a frame ---- */
 
-/* Adds a record, and returns where its content goes. NULL if memory has run out. `content` is a
- * multiple of PPI_ALIGNMENT, and at most PPI_MAX_SMALL or the burst's `most_shared`. */
+/* Adds a record to the open frame, and returns where its content goes, or NULL if memory has run
+ * out. `content` is a multiple of PPI_ALIGNMENT, and at most PPI_MAX_SMALL or the burst's
+ * `most_shared`. */
 void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size_t content);
-/* Lets parcels of the same action and size join the record that was just added. */
+/* Begins a run: parcels of the same action and size may join the record that was just added. */
 void ppi_burst_begin_run(struct ppi_burst *burst, pp_action action, size_t size);
 void ppi_burst_end_run(struct ppi_burst *burst);
 
-/* A parcel like the last one has passed every check already. */
+/* Whether a parcel may join the run. Such a parcel is like the run's first parcel, which has passed
+ * every check already. */
 static inline bool ppi_run_takes(const struct ppi_run *run, pp_action action, size_t size)
 {
     return PPI_LIKELY((uintptr_t)run->cursor < (uintptr_t)run->join_below &&
@@ -108,18 +114,19 @@ static inline void *ppi_run_join(struct ppi_run *run)
     return place;
 }
 
-/* The same for any small parcel of the program's, if the open frame has room and there was no
- * pause. Else NULL. */
+/* Returns where the body of any small parcel of the program's goes in the open frame. Returns NULL
+ * if the frame has no room, or if there was a pause. */
 void *ppi_burst_try_place(struct ppi_peer *peer, pp_action action, uint32_t number, size_t size);
 
 /* Completes the last record of the open frame, and returns the frame's size. */
 size_t ppi_burst_end_records(struct ppi_burst *burst);
-/* After that, once its express records, which took `size` bytes, were moved out of it. */
+/* Follows ppi_burst_end_records, once `size` bytes of express records were moved out of the open
+ * frame. */
 void ppi_burst_shorten(struct ppi_peer *peer, size_t size);
 
 /* Passes the open frame, if there is one, to the outbox. */
 void ppi_burst_seal(struct ppi_peer *peer);
-/* The same, but only if it can leave: until then it may as well fill up. */
+/* Seals the open frame only if the frame can leave. Until then the frame may as well fill up. */
 void ppi_burst_flush(struct ppi_peer *peer);
 void ppi_burst_discard(struct ppi_peer *peer);
 

@@ -1,37 +1,39 @@
-/* Takes express records out of turn, at the sender. credits.h has the receiver's side.
+/* Sends express records out of order through the bypass. credits.h has the receiver's side.
  *
  * All parcels share one queue and one credit, which keeps their order and lets them share frames.
- * Only when the receiver says that its window is full of blocked parcels does the sender search its
- * queue. What it sends then is handled on arrival, so a second window bounds it. */
+ * The sender searches its queue only when the receiver says that blocked parcels fill its window.
+ * Express records are handled on arrival, so a second window is enough to bound them. */
 #include "core/link/bypass.h"
 
 #include "core/link/burst.h"
 #include "core/link/peer_loss.h"
 #include "core/link/records.h"
 
-void ppi_bypass_take_message(struct ppi_peer *peer, const struct ppi_control *step)
+void ppi_bypass_take_message(struct ppi_peer *peer, const struct ppi_control *message)
 {
-    peer->outbox.bypass =
-        (struct ppi_bypass_state){step->credit, step->is_open != 0, step->is_throttling != 0};
+    peer->outbox.bypass = (struct ppi_bypass_state){message->credit, message->is_open != 0,
+                                                    message->is_throttling != 0};
     ppi_peer_schedule(peer);
 }
 
-/* The pieces of a pushed head follow its announcement with no other parcel between them. */
+/* Moves a frame to the front of the queue. An eager parcel's pieces move along, because no other
+ * parcel may come between them and their announcement. */
 static void move_with_pieces(struct ppi_outbox *outbox, struct ppi_frame *frame)
 {
-    const uint32_t place = ppi_outbox_departed(outbox);
+    const uint32_t position = ppi_outbox_departed(outbox);
     struct ppi_list moved;
     ppi_list_init(&moved);
     do {
         struct ppi_frame *next = ppi_list_after(&outbox->parcels, frame);
-        frame->place = place;
+        frame->position = position;
         ppi_list_move(&moved, &frame->node);
         frame = next;
     } while (frame && frame->kind == PPI_FRAME_PIECE);
     ppi_list_splice(&outbox->parcels, &moved);
 }
 
-/* Gives the express records of a burst's frame a new one, at the front. NULL without memory. */
+/* Moves the express records of a frame into a new frame, at the front of the queue. Returns the new
+ * frame, or NULL if memory has run out. */
 static struct ppi_frame *split(struct ppi_peer *peer, struct ppi_frame *mixed)
 {
     struct ppi_outbox *outbox = &peer->outbox;
@@ -46,12 +48,13 @@ static struct ppi_frame *split(struct ppi_peer *peer, struct ppi_frame *mixed)
     const size_t moved =
         ppi_records_take_express(mixed->bytes + header, size - header, express->bytes + header);
     express->size += (uint32_t)moved;
-    express->place = ppi_outbox_departed(outbox);
+    express->position = ppi_outbox_departed(outbox);
     express->content = mixed->content;
     express->content.is_all_express = true;
     ppi_list_prepend(&outbox->parcels, &express->node);
     ppi_outbox_enter_express(express, outbox->express.next);
-    /* The total never falls, since the two frames are no shorter than the one. */
+    /* The total cost never falls, since the two frames together are no shorter than the
+     * original. */
     outbox->queued += ppi_cost(express->size);
 
     if (!is_queued) {
@@ -73,7 +76,8 @@ static struct ppi_frame *split(struct ppi_peer *peer, struct ppi_frame *mixed)
 struct ppi_frame *ppi_bypass_next_frame(struct ppi_peer *peer)
 {
     struct ppi_outbox *outbox = &peer->outbox;
-    if (!ppi_is_before(outbox->spent, peer->outbox.bypass.credit))
+    assert(outbox->bypass.is_open);
+    if (!ppi_is_before(outbox->spent, outbox->bypass.credit))
         return NULL;
     struct ppi_list *node = ppi_list_first(&outbox->express);
     struct ppi_frame *frame =
@@ -81,7 +85,8 @@ struct ppi_frame *ppi_bypass_next_frame(struct ppi_peer *peer)
     if (!frame || !ppi_frame_has_express(frame))
         return NULL;
 
-    /* No record can leave in the middle of a pushed head, whose memory the receiver has already. */
+    /* No record may leave between the pieces of an eager parcel, so the pieces go first. The
+     * receiver has allocated their memory already. */
     struct ppi_frame *first = ppi_list_first(&outbox->parcels);
     if (first && first->kind == PPI_FRAME_PIECE)
         return first;

@@ -1,11 +1,12 @@
-/* The bypass: credit for replies and collective messages alone, while blocked parcels hold all the
- * ordinary credit. */
+/* The bypass is extra credit for replies and collective messages alone. It prevents deadlock from
+ * head-of-line blocking, while blocked parcels hold all the ordinary credit. */
 #ifndef PPI_BYPASS_H
 #define PPI_BYPASS_H
 
 #include "core/link/outbox.h"
 
-void ppi_bypass_take_message(struct ppi_peer *peer, const struct ppi_control *step);
+/* Handles the peer's BYPASS control message. */
+void ppi_bypass_take_message(struct ppi_peer *peer, const struct ppi_control *message);
 
 static inline bool ppi_bypass_is_open(const struct ppi_peer *peer)
 {
@@ -18,16 +19,16 @@ static inline bool ppi_is_throttled_by(const struct ppi_peer *peer)
     return peer->outbox.bypass.is_throttling;
 }
 
-/* After a record or a frame was added, which may be able to use the bypass. */
+/* Call this after adding a record or a frame that may be able to use the bypass. */
 static inline void ppi_bypass_schedule(struct ppi_peer *peer)
 {
     if (PPI_UNLIKELY(ppi_bypass_is_open(peer)))
         ppi_peer_schedule_outbox(peer);
 }
 
-/* For an open bypass, once all that has ordinary credit has left. Brings the next frame that may
- * use the bypass to the front of its queue, and returns it. NULL if there is none, or no credit for
- * it. */
+/* Moves the next frame that may use the open bypass to the front of its queue, and returns the
+ * frame. Returns NULL if there is no such frame, or no credit. All frames that have ordinary credit
+ * must have left. */
 struct ppi_frame *ppi_bypass_next_frame(struct ppi_peer *peer);
 
 #endif

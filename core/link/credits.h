@@ -1,7 +1,9 @@
-/* The receiving end of flow control. It numbers a peer's frames, and works out the acknowledgement
- * and the credit that each frame to that peer carries piggybacked in its header.
+/* The receiving end of credit-based flow control. It checks the sequence numbers of a peer's
+ * frames, and works out the cumulative acknowledgement and the credit that each frame to that peer
+ * carries piggybacked in its header.
  *
- * A credit is a running total: the peer may send frames until their total cost reaches it. */
+ * A credit is a running total: the peer may send frames until their total cost reaches the
+ * credit. */
 #ifndef PPI_CREDITS_H
 #define PPI_CREDITS_H
 
@@ -83,7 +85,7 @@ static inline uint32_t ppi_credits_received(const struct ppi_credits *credits)
 
 /* ---- Headers to the peer ---- */
 
-/* The window stands open beyond what has been read, less what is withheld. A grant is never taken
+/* The credit is one window beyond what has been read, less what is withheld. A grant is never taken
  * back. */
 static inline uint32_t ppi_credits_to_grant(const struct ppi_credits *credits)
 {
@@ -96,7 +98,7 @@ static inline void ppi_credits_request_ack(struct ppi_credits *credits)
     credits->ack_due = true;
 }
 
-/* Makes an acknowledgement due if any frame has had none. */
+/* Makes an acknowledgement due if any frame is unacknowledged. */
 static inline void ppi_credits_ack_all(struct ppi_credits *credits)
 {
     credits->ack_due |= credits->expected != credits->acknowledged;
@@ -142,8 +144,8 @@ static inline bool ppi_credits_update_bypass(struct ppi_credits *credits, bool i
                                              bool is_throttling, struct ppi_control *message)
 {
     struct ppi_bypass_state *told = &credits->bypass;
-    /* This lies beyond any ordinary credit, so a frame arrives beyond that, and renews the bypass.
-     */
+    /* This credit lies beyond any ordinary credit. So a frame arrives that uses the bypass, and
+     * that frame's arrival renews the bypass. */
     const uint32_t credit = credits->received + credits->window + 1;
     if (is_open == told->is_open && is_throttling == told->is_throttling &&
         (!is_open || credit - told->credit <= credits->window / 4))

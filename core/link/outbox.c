@@ -1,8 +1,11 @@
-/* Sends frames in order, and sends them again on another link if theirs breaks.
+/* Sends frames in order, and retransmits them by go-back-N on another link if their link breaks.
  *
- * One link carries the frames at a time, and a replay starts at the first one unacknowledged. So
- * the peer may see a frame twice, but never sees a gap. */
+ * One link carries the frames at a time, and retransmission starts at the first unacknowledged
+ * frame. So the peer may see a frame twice, but never sees a gap. Links are reliable, so there is
+ * no retransmission timer. */
 #include "core/link/outbox.h"
+
+#include <inttypes.h>
 
 #include "base/units.h"
 #include "core/link/bypass.h"
@@ -10,18 +13,17 @@
 #include "core/link/throttle.h"
 #include "core/link/zero_copy.h"
 #include "core/state/threads/background_alarm.h"
-#include <inttypes.h>
 
 static void finish_send(struct ppi_operation *operation, bool succeeded)
 {
-    /* A failure means that the link broke, which the rail reports too. */
+    /* A failure means that the link broke, which the rail also reports as a change of the link. */
     (void)succeeded;
     struct ppi_frame *frame = PPI_OWNER(operation, struct ppi_frame, operation);
     struct ppi_peer *peer = frame->peer;
     frame->is_posted = false;
     if (frame->is_done)
         ppi_frame_free(frame);
-    /* A replay may have stopped at this frame, with others behind it. */
+    /* Retransmission may have stopped at this frame, with other frames behind it. */
     ppi_peer_schedule_outbox(peer);
 }
 
@@ -57,6 +59,12 @@ void ppi_frame_free(struct ppi_frame *frame)
     ppi_pool_give(&frame->peer->lane->pool, frame, sizeof *frame + frame->capacity);
 }
 
+void ppi_frames_free(struct ppi_list *frames)
+{
+    for (struct ppi_frame *frame; (frame = ppi_list_pop(frames));)
+        ppi_frame_free(frame);
+}
+
 static struct ppi_header *header_of(struct ppi_frame *frame)
 {
     return (struct ppi_header *)frame->bytes;
@@ -77,7 +85,8 @@ void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link)
     struct ppi_outbox *outbox = &peer->outbox;
     outbox->link = link;
     ppi_list_splice(&outbox->retransmit, &outbox->unacknowledged);
-    /* The peer has not heard of our window yet, or our last word may be lost with the old link. */
+    /* The peer has not heard of this rank's window yet, or the last header may have been lost with
+     * the old link. */
     ppi_credits_request_ack(&peer->credits);
 }
 
@@ -106,14 +115,14 @@ void ppi_outbox_discard(struct ppi_peer *peer)
     PPI_EACH (struct ppi_frame, frame, &outbox->parcels)
         ppi_outbox_leave_express(frame);
     outbox->collective_frames = collective_frames;
-    ppi_list_splice(&outbox->parcels, &outbox->control);
-    ppi_list_splice(&outbox->parcels, &outbox->retransmit);
-    ppi_list_splice(&outbox->parcels, &outbox->unacknowledged);
-    for (struct ppi_frame *frame; (frame = ppi_list_pop(&outbox->parcels));)
-        ppi_frame_free(frame);
+    ppi_frames_free(&outbox->unacknowledged);
+    ppi_frames_free(&outbox->retransmit);
+    ppi_frames_free(&outbox->control);
+    ppi_frames_free(&outbox->parcels);
     outbox->unacknowledged_bytes = 0;
 }
 
+/* Writes a fresh header, and sends the frame. Returns false if the link has no room. */
 static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_t sequence)
 {
     struct ppi_link *link = peer->outbox.link;
@@ -137,9 +146,11 @@ static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_
     return true;
 }
 
+/* Sends a frame for the first time, which gives the frame its sequence number. */
 static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
 {
     struct ppi_outbox *outbox = &peer->outbox;
+    assert(ppi_list_is_empty(&outbox->retransmit));
     if (!give_to_link(peer, frame, outbox->sequence))
         return false;
     ppi_outbox_note_first_send(peer, frame->kind, frame->size);
@@ -166,14 +177,14 @@ static bool has_credit(struct ppi_peer *peer)
     return !lacks_credit;
 }
 
-/* Returns false if it stopped for want of a link, or of room on it. */
+/* Returns false if it stopped because there is no link, or no room on the link. */
 static bool transmit_in_order(struct ppi_peer *peer)
 {
     struct ppi_outbox *outbox = &peer->outbox;
     if (!outbox->link)
         return false;
     PPI_EACH (struct ppi_frame, frame, &outbox->retransmit) {
-        /* Its send on the old link must be reported first. */
+        /* The frame's send on the old link must complete first. */
         if (frame->is_posted || !give_to_link(peer, frame, header_of(frame)->sequence))
             return false;
         ppi_monitor_note_send(outbox->link->route);
@@ -210,13 +221,14 @@ void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame)
         frame->is_backlog = true;
         peer->lane->backlog += frame->capacity;
     }
-    frame->place = peer->outbox.queued;
+    frame->position = peer->outbox.queued;
     peer->outbox.queued += ppi_cost(frame->size);
     if (ppi_frame_has_express(frame))
         ppi_outbox_enter_express(frame, &peer->outbox.express);
     ppi_list_append(&peer->outbox.parcels, &frame->node);
     ppi_note_activity(peer);
-    /* Nothing may leave out of turn until all pieces of a pushed head are queued. */
+    /* The bypass is only scheduled, because nothing may leave out of order until all pieces of an
+     * eager parcel are queued. */
     transmit_in_order(peer);
     ppi_bypass_schedule(peer);
 }
@@ -227,7 +239,8 @@ void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)
         return NULL;
     struct ppi_frame *frame = ppi_list_last(&peer->outbox.control);
     if (!frame || frame->size + size > frame->capacity) {
-        /* The answers to a large get come in runs, and on tcp each frame is a system call. */
+        /* The answers to a large get come many at a time, and on tcp each frame costs a system
+         * call. So a long message gets a frame with room for more. */
         const size_t room = size > PPI_FRAME_SIZE / 2 ? ppi_main_rail(peer)->piece_size : 0;
         frame = ppi_frame_new(peer, PPI_FRAME_CONTROL, ppi_max(room, PPI_FRAME_SIZE));
         if (!frame) {
@@ -270,7 +283,7 @@ void ppi_outbox_confirm(struct ppi_peer *peer, bool is_needed)
     if (!is_needed)
         return;
     ppi_outbox_add_control(peer, &(struct ppi_control){.kind = PPI_CONTROL_ACK_REQUEST});
-    /* Control frames leave before any frame of parcels. */
+    /* Control frames leave before any frame of parcels, so their sequence numbers come next. */
     PPI_EACH (struct ppi_list, node, &outbox->control)
         outbox->flush_to++;
     ppi_outbox_transmit(peer);

@@ -1,4 +1,5 @@
-/* Frames on their way to one peer: numbered, held back by credits, and kept for replay. */
+/* The sending end of credit-based flow control. The outbox queues the frames for one peer, numbers
+ * them, holds them until there is credit, and keeps them for retransmission. */
 #ifndef PPI_OUTBOX_H
 #define PPI_OUTBOX_H
 
@@ -6,7 +7,7 @@
 #include "core/state/peer_routes.h"
 #include "core/state/threads/sleep.h"
 
-/* The express records of a frame: see records.h. */
+/* Describes the express records of a frame: see records.h. */
 struct ppi_frame_content {
     uint32_t reply_bytes;
     bool has_collective_message;
@@ -15,23 +16,25 @@ struct ppi_frame_content {
 
 struct ppi_frame {
     struct ppi_list node;
-    struct ppi_list express_node; /* Used while it is queued and has express records. */
+    struct ppi_list express_node; /* Used while the frame is queued with express records. */
     struct ppi_operation operation;
     struct ppi_peer *peer;
     struct ppi_zero_copy *zero_copy; /* Or NULL. */
-    uint32_t capacity, size;         /* Both count the header, and a loan. */
-    uint32_t place;                  /* The total cost of the frames that were queued before it. */
+    uint32_t capacity, size;         /* Both include the header and zero-copy bytes. */
+    uint32_t position;               /* The total cost of the frames queued before this one. */
     struct ppi_frame_content content;
     enum ppi_frame_kind kind;
-    bool is_posted;  /* A rail is reading it. */
-    bool is_backlog; /* A callback queued it, and it has not left. */
-    bool is_done;    /* To be freed once it is no longer posted. */
+    bool is_posted;  /* A rail is reading the frame. */
+    bool is_backlog; /* A callback queued the frame, which has not left yet. */
+    bool is_done;    /* The frame is freed once it is no longer posted. */
     _Alignas(16) uint8_t bytes[];
 };
 
-/* Empty but for room for the header. NULL if memory has run out. */
+/* Returns a frame that holds only room for the header, or NULL if memory has run out. */
 struct ppi_frame *ppi_frame_new(struct ppi_peer *peer, enum ppi_frame_kind kind, size_t capacity);
+/* If a rail is still reading the frame, the memory is freed when that send completes. */
 void ppi_frame_free(struct ppi_frame *frame);
+void ppi_frames_free(struct ppi_list *frames);
 
 /* Notes that `size` bytes of a frame that is not queued yet belong to a parcel of this action. */
 static inline void ppi_frame_note(struct ppi_frame *frame, pp_action action, size_t size)
@@ -48,29 +51,33 @@ static inline bool ppi_frame_has_express(const struct ppi_frame *frame)
 }
 
 void ppi_outbox_init(struct ppi_outbox *outbox);
-/* Frames go on this link from now on, beginning with all that are unacknowledged. May be NULL. */
+/* Sends frames on this link from now on, beginning with all unacknowledged frames. `link` may be
+ * NULL. */
 void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link);
+/* Frees every frame, for a lost peer. */
 void ppi_outbox_discard(struct ppi_peer *peer);
 
-/* Takes a frame of parcels or a piece, and sends it now if it can. */
+/* Takes ownership of a PARCELS or PIECE frame, and sends the frame now if it can leave. */
 void ppi_outbox_add(struct ppi_peer *peer, struct ppi_frame *frame);
-/* It leaves when the peer is next tended, ahead of any parcels that wait for credit. */
+/* Queues a control message. It needs no credit, and leaves when the peer next makes progress, ahead
+ * of any queued parcels. */
 void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *control);
-/* The same for a step of another size, which the caller writes. NULL if the peer is lost. */
+/* Reserves room for a control message of another size, which the caller writes. Returns NULL if the
+ * peer is lost. */
 void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size);
 
-/* Sends all that can leave. */
+/* Sends all frames that can leave: retransmissions, then control frames, then parcels. */
 void ppi_outbox_transmit(struct ppi_peer *peer);
 /* Lists a queued frame that has express records, ahead of `successor`, and counts the records. */
 void ppi_outbox_enter_express(struct ppi_frame *frame, struct ppi_list *successor);
-/* Undoes that. Harmless for any other queued frame. */
+/* Undoes ppi_outbox_enter_express. Does nothing to a frame with no express records. */
 void ppi_outbox_leave_express(struct ppi_frame *frame);
-/* Sends a bare acknowledgement, if one is due and no frame has carried it. */
+/* Sends a bare ACK frame, if an acknowledgement is due and no frame has piggybacked it. */
 void ppi_outbox_acknowledge(struct ppi_peer *peer);
 void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox);
 
-/* If `is_needed`, asks the peer to acknowledge all that has left. ppi_outbox_is_confirmed turns
- * true once it has, or at once if nothing was asked. */
+/* If `is_needed`, asks the peer to acknowledge all frames that have left. ppi_outbox_is_confirmed
+ * turns true once the peer has done so, or at once if not `is_needed`. */
 void ppi_outbox_confirm(struct ppi_peer *peer, bool is_needed);
 /* Adds what the frames are waiting for to a line that explains a lane's wait. */
 void ppi_outbox_explain(const struct ppi_outbox *outbox, bool has_open_frame,
@@ -111,7 +118,8 @@ static inline bool ppi_outbox_is_confirmed(const struct ppi_outbox *outbox)
     return !ppi_is_before(outbox->acknowledged, outbox->flush_to);
 }
 
-/* Whether a collective message is queued. It stays true if the peer is lost first. */
+/* Whether a collective message is queued. This stays true if the peer is lost before the message
+ * leaves. */
 static inline bool ppi_outbox_has_collective(const struct ppi_outbox *outbox)
 {
     return outbox->collective_frames > 0;
@@ -123,13 +131,13 @@ static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
            ppi_list_is_empty(&outbox->retransmit);
 }
 
-/* The total cost up to which all frames have left. It is less than what was spent if express frames
- * have left out of turn. */
+/* Returns the total cost up to which all frames have left. That is less than ppi_outbox_spent if
+ * express frames have left out of order. */
 static inline uint32_t ppi_outbox_departed(const struct ppi_outbox *outbox)
 {
     return ppi_list_is_empty(&outbox->parcels)
                ? outbox->spent
-               : PPI_OWNER(outbox->parcels.next, struct ppi_frame, node)->place;
+               : PPI_OWNER(outbox->parcels.next, struct ppi_frame, node)->position;
 }
 
 /* Whether all queued frames with collective messages have left, or never will. */
@@ -138,7 +146,7 @@ static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
     return peer->outbox.collective_frames == 0 || ppi_peer_is_lost(peer);
 }
 
-/* Whether so many frames wait that a sender should. */
+/* An outbox with more unsent credits' worth than this is backed up, and senders should wait. */
 enum { PPI_SLACK_FRAMES = 16 };
 static inline bool ppi_outbox_is_backed_up(const struct ppi_outbox *outbox)
 {
@@ -167,8 +175,8 @@ static inline void ppi_outbox_note_first_send(struct ppi_peer *peer, enum ppi_fr
         ppi_count(peer->lane, PPI_EXTRA_CREDITS, ppi_cost(size) - 1);
 }
 
-/* Sends a frame that was never built, if the link allows that and nothing is ahead of it. `front`
- * begins with room for the header. */
+/* Sends a frame from two parts without building it, on a lossless link with nothing queued. `front`
+ * begins with room for the header. Returns false if nothing was sent. */
 static inline bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_kind kind,
                                          void *front, size_t front_size, const void *back,
                                          size_t back_size)
@@ -191,7 +199,7 @@ static inline void ppi_outbox_send_slot(struct ppi_peer *peer, struct ppi_header
 {
     struct ppi_outbox *outbox = &peer->outbox;
     assert(ppi_outbox_is_open(outbox) && size <= PPI_SLOT_SIZE);
-    /* Not read back from the slot, which the peer may write too. */
+    /* The header is not read back from the slot, because the peer can write there too. */
     const struct ppi_header header =
         ppi_credits_header(&peer->credits, PPI_FRAME_PARCELS, outbox->sequence);
     *slot = header;
@@ -208,7 +216,7 @@ static inline bool ppi_outbox_take_header(struct ppi_outbox *outbox,
 {
     if (PPI_UNLIKELY(ppi_is_before(outbox->sequence, header->ack)))
         return false;
-    /* A header that was slow on a failing link may be older than one that has come already. */
+    /* A header that was delayed on a failing link may be older than one that has come already. */
     if (ppi_is_before(outbox->credit, header->credit))
         outbox->credit = header->credit;
     if (ppi_is_before(outbox->acknowledged, header->ack))

@@ -4,15 +4,15 @@
 #include "core/link/burst.h"
 #include "core/state/lost_ranks.h"
 
-static void give_up_on(struct ppi_peer *peer, pp_status failure, const char *reason)
+static void mark_lost(struct ppi_peer *peer, pp_status failure, const char *reason)
 {
     pp_port *lane = peer->lane;
     const struct ppi_job *job = lane->job;
     assert(failure != PP_OK);
     ppi_peer_set_reason(peer, reason);
-    /* The background thread has put aside the peer's last parcels, which are still to be handled.
-     * The job has recorded the loss, so the lane comes here again once the program has read them.
-     */
+    /* The background thread has postponed the peer's last parcels, which must still be handled. The
+     * job has recorded the loss, so the lane comes here again once the program has read those
+     * parcels. */
     if (failure == PP_ERR_PEER_LOST && peer->postponed_inputs > 0 && job->phase == PPI_RUNNING &&
         ppi_is_gone(job, peer->rank)) {
         peer->state = PPI_PEER_DRAINING;
@@ -29,7 +29,7 @@ static void give_up_on(struct ppi_peer *peer, pp_status failure, const char *rea
     ppi_peer_schedule(peer);
 }
 
-static void spread_loss(const struct ppi_peer *peer, pp_status failure, const char *reason)
+static void report_loss(const struct ppi_peer *peer, pp_status failure, const char *reason)
 {
     struct ppi_job *job = peer->lane->job;
     if (job->note_loss && failure != PP_ERR_BOOTSTRAP)
@@ -48,8 +48,8 @@ void ppi_peer_lose(struct ppi_peer *peer, pp_status failure, const char *reason)
         return;
     const struct ppi_job *job = peer->lane->job;
     if ((job->phase == PPI_STARTING || job->phase == PPI_RUNNING) && peer->rank != job->rank)
-        spread_loss(peer, failure, reason);
-    give_up_on(peer, failure, reason);
+        report_loss(peer, failure, reason);
+    mark_lost(peer, failure, reason);
 }
 
 void ppi_peer_lose_for_memory(struct ppi_peer *peer)
@@ -60,5 +60,5 @@ void ppi_peer_lose_for_memory(struct ppi_peer *peer)
 void ppi_peer_lose_locally(struct ppi_peer *peer, const char *reason)
 {
     if (!ppi_peer_is_lost(peer))
-        give_up_on(peer, PP_ERR_PEER_LOST, reason);
+        mark_lost(peer, PP_ERR_PEER_LOST, reason);
 }

@@ -1,6 +1,6 @@
-/* Giving up on a peer for good. Its pending work fails when the peer next makes progress, so these
- * functions are safe anywhere under the lane's lock. They do nothing to a peer that is lost
- * already. */
+/* Declares a peer lost, for good. The peer's pending work fails only when the peer next makes
+ * progress, so these functions are safe anywhere under the lane's lock. They do nothing to a peer
+ * that is lost already. */
 #ifndef PPI_PEER_LOSS_H
 #define PPI_PEER_LOSS_H
 

@@ -1,4 +1,4 @@
-/* Measures records, and separates the express ones from the rest. */
+/* Measures records, and separates express records from the rest. */
 #include "core/link/records.h"
 
 size_t ppi_record_span(const uint8_t *at)
@@ -7,8 +7,8 @@ size_t ppi_record_span(const uint8_t *at)
     if (record.count > 0)
         return sizeof record + ppi_call_size(record) + record.count * ppi_stride(record.size);
     const struct ppi_announcement *announced = (const void *)(at + sizeof record);
-    const size_t pushed = announced->packed_address ? 0 : announced->packed_size;
-    return sizeof record + sizeof *announced + ppi_round_up(pushed, PPI_ALIGNMENT);
+    const size_t eager_size = announced->packed_address ? 0 : announced->packed_size;
+    return sizeof record + sizeof *announced + ppi_round_up(eager_size, PPI_ALIGNMENT);
 }
 
 size_t ppi_records_take_express(uint8_t *records, size_t size, uint8_t *to)

@@ -1,4 +1,4 @@
-/* Walks records that this rank wrote itself, or has checked already. */
+/* Walks the records of a frame that this rank wrote itself, or has validated already. */
 #ifndef PPI_RECORDS_H
 #define PPI_RECORDS_H
 
@@ -17,11 +17,11 @@ static inline struct ppi_record ppi_record_at(const uint8_t *at)
     return *(const struct ppi_record *)at;
 }
 
-/* The size of a record and all that belongs to it. A pushed head must end in the same frame. */
+/* Returns the size of a record with its content. An eager payload must end in the same frame. */
 size_t ppi_record_span(const uint8_t *at);
 
-/* Moves the express records among `size` bytes to `to`, and closes the gaps. Both kinds keep their
- * order. Returns how many bytes it moved. */
+/* Moves the express records among `size` bytes to `to`, and closes the gaps. The moved records keep
+ * their order, and so do the others. Returns how many bytes were moved. */
 size_t ppi_records_take_express(uint8_t *records, size_t size, uint8_t *to);
 
 #endif

@@ -1,10 +1,9 @@
 /* Counts the bytes of replies that wait for each peer, and decides when they are backed up.
  *
- * A peer may have a credit window of them, and more while its lane has few in all. So a moderate
- * burst of calls is never throttled, and many peers that stop cost a window and one reply each. */
+ * A peer may have one credit window of waiting replies, and more while its lane has few in all. So
+ * a moderate burst of calls is never throttled, and each peer that stops receiving costs only a
+ * window and one reply. */
 #include "core/link/throttle.h"
-
-#include "base/units.h"
 
 enum { LANE_ALLOWANCE = 16 * PPI_MIB };
 
@@ -18,7 +17,7 @@ bool ppi_replies_exceed_allowance(const struct ppi_peer *peer)
 {
     const pp_port *lane = peer->lane;
     const struct ppi_throttle *throttle = &peer->throttle;
-    /* A handler may send much and reply with little, so all that waits for the peer counts. */
+    /* A handler may send much and reply with little, so every byte queued for the peer counts. */
     const uint64_t waiting =
         ppi_max(throttle->reply_bytes, ppi_bytes_queued(peer)) + throttle->relayed_bytes;
     /* The replies to a lost peer are dropped, so its last calls need not wait. */

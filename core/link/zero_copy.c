@@ -1,4 +1,4 @@
-/* Opens loans, and closes them with a copy or without. */
+/* Attaches the program's bytes to a frame, and detaches them with or without a copy. */
 #include "core/link/zero_copy.h"
 
 #include "base/long_copy.h"
@@ -17,13 +17,14 @@ bool ppi_zero_copy_open(struct ppi_frame *frame, const uint8_t *bytes, size_t si
     completion->holders++;
     frame->zero_copy = zero_copy;
     frame->size += (uint32_t)size;
-    /* In case it cannot leave. */
+    /* If the frame cannot leave, the peer's progress must copy the bytes. */
     ppi_peer_schedule_outbox(peer);
     return true;
 }
 
 void ppi_zero_copy_close(struct ppi_zero_copy *zero_copy)
 {
+    assert(!zero_copy->frame->is_posted);
     zero_copy->frame->zero_copy = NULL;
     ppi_list_remove(&zero_copy->node);
     ppi_completion_queue(zero_copy->completion, PP_OK);

@@ -57,7 +57,7 @@ static bool send_range(struct ppi_peer *peer, const struct ppi_access_args *args
                   range.size == args->size ? PPI_SIGNALS_IN_FRAMES : PPI_SIGNALS_FOLLOWING, 1);
     if (is_urgent) {
         ppi_burst_flush(peer);
-        ppi_burst_left(peer);
+        ppi_burst_note_sent(peer);
     }
     return true;
 }

@@ -1,4 +1,4 @@
-/* Each lane keeps one cause and a count, so any number of failures takes no memory. */
+/* Each lane keeps only one cause and a count, so any number of failures takes no memory. */
 #include "core/parcels/async_error.h"
 
 #include <inttypes.h>
@@ -28,7 +28,7 @@ void ppi_async_error_note(struct ppi_peer *peer, pp_status status)
 {
     const struct ppi_error error = describe(peer, status);
     ppi_log(&peer->lane->job->log, PP_LOG_ERROR, "%s", error.text);
-    /* Later parcels would pass the one that memory lacked for, so the program must hear at once. */
+    /* Later parcels would overtake the parcel that had no memory, so the peer is lost at once. */
     if (status == PP_ERR_MEMORY)
         ppi_peer_lose(peer, status, error.text);
     else

@@ -1,4 +1,4 @@
-/* Both ends of a granted write. */
+/* Registers and tracks the writes that this rank grants, and posts the writes that peers grant. */
 #include "core/parcels/grant.h"
 
 #include "base/units.h"
@@ -6,10 +6,11 @@
 #include "core/link/routes/polling.h"
 #include "core/link/routes/route.h"
 
+/* How often to check whether a rank on this host is still writing through a closed link. */
 #define RECHECK (10 * PPI_MILLISECOND)
 
 struct write {
-    struct ppi_list node; /* On the peer's list until it is posted. */
+    struct ppi_list node; /* In the peer's `writes` until it is posted. */
     struct ppi_operation operation;
     struct ppi_route *route;
     uint32_t epoch;
@@ -27,7 +28,7 @@ static void end_grant(struct ppi_grant *grant, bool has_landed)
     grant->end(grant, has_landed);
 }
 
-static void forget_unless_written(pp_port *lane, struct ppi_timer *recheck)
+static void cancel_unless_being_written(pp_port *lane, struct ppi_timer *recheck)
 {
     struct ppi_grant *grant = PPI_OWNER(recheck, struct ppi_grant, recheck);
     struct ppi_rail *rail = grant->route->rail;
@@ -54,13 +55,13 @@ pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void 
     assert(ppi_route_is_up(route));
     grant->route = route;
     grant->memory = (pp_chunk){to, size};
-    ppi_timer_init(&grant->recheck, forget_unless_written);
+    ppi_timer_init(&grant->recheck, cancel_unless_being_written);
     grant->tag = ++lane->grants.last_tag << 1 | PPI_STRIPE_TAG;
     ppi_list_append(&lane->grants.all, &grant->node);
     return PP_OK;
 }
 
-/* A tag that is not found belongs to a link that was closed since: that stripe comes again. */
+/* An unknown tag belongs to a link that has been closed since, and its stripe is granted again. */
 void ppi_grants_take_landed(pp_port *lane, uint32_t tag)
 {
     PPI_EACH (struct ppi_grant, grant, &lane->grants.all)
@@ -70,14 +71,14 @@ void ppi_grants_take_landed(pp_port *lane, uint32_t tag)
         }
 }
 
-void ppi_grants_forget(struct ppi_route *route)
+void ppi_grants_cancel(struct ppi_route *route)
 {
     PPI_EACH (struct ppi_grant, grant, &route->peer->lane->grants.all)
         if (grant->route == route)
-            forget_unless_written(route->peer->lane, &grant->recheck);
+            cancel_unless_being_written(route->peer->lane, &grant->recheck);
 }
 
-void ppi_grants_await_neighbours(pp_port *lane)
+void ppi_grants_await_local_writers(pp_port *lane)
 {
     for (int i = 0; i < lane->job->rail_count; i++)
         if (lane->rails[i]->local_memory)
@@ -97,7 +98,7 @@ static void end_write(struct write *write)
 static void finish_write(struct ppi_operation *operation, bool succeeded)
 {
     struct write *write = PPI_OWNER(operation, struct write, operation);
-    /* Closing the link is what tells the peer to grant the stripe again. */
+    /* Closing the link tells the peer to grant the stripe again. */
     if (succeeded)
         ppi_count_on_rail(write->route->rail, write->transfer.size);
     else
@@ -130,12 +131,12 @@ static void start_write(struct ppi_peer *peer, struct write *write)
     struct ppi_route *route = write->route;
     ppi_monitor_note_send(route);
     if (!ppi_route_has_link(route, write->epoch)) {
-        /* The link may have died here before it came up, which the receiver cannot know. */
+        /* The link may have died at this end before it came up, which the receiver cannot know. */
         ppi_route_report_closed(route, write->epoch);
         ppi_list_remove(&write->node);
         end_write(write);
     } else if (!ppi_route_is_up(route)) {
-        peer->lane->changes_due = true; /* The grant overtook the news that the link is up. */
+        peer->lane->changes_due = true; /* The grant overtook the event that the link is up. */
     } else if (route->rail->ops->write(route->link, &write->transfer, &write->operation) ==
                PPI_NO_ROOM) {
         ppi_peer_stall(peer, PPI_NEVER);

@@ -1,11 +1,12 @@
-/* A granted write: one end names memory and a link, and the other writes a stripe there. If the
- * link breaks, the first grants it again on another; the writer never repeats a write by itself. */
+/* A granted write is the clear-to-send step of a rendezvous: the receiver names registered memory
+ * and a link, and the sender writes a stripe there by RMA. If the link breaks, the receiver grants
+ * the stripe again on another link. The sender never repeats a write by itself. */
 #ifndef PPI_GRANT_H
 #define PPI_GRANT_H
 
 #include "core/state/peer.h"
 
-/* It lives inside its owner, who sets `end` and tells the peer of the rest. */
+/* A grant is embedded in its owner, who sets `end`, and sends the peer the tag and the key. */
 struct ppi_grant {
     struct ppi_list node;
     void (*end)(struct ppi_grant *grant, bool has_landed);
@@ -13,7 +14,8 @@ struct ppi_grant {
     uint32_t tag;
     struct ppi_registration registration;
     pp_chunk memory;
-    struct ppi_timer recheck; /* Set while a neighbour writes on, though its link is closed. */
+    /* Set while a rank on this host is still writing, although its link is closed. */
+    struct ppi_timer recheck;
 };
 
 static inline void ppi_grants_init(struct ppi_grants *grants)
@@ -27,20 +29,23 @@ static inline bool ppi_has_grants(const pp_port *lane)
     return !ppi_list_is_empty(&lane->grants.all);
 }
 
-/* On a route that is up. After PP_OK, `end` is called once. */
+/* Registers the memory for a write on a route that is up. After PP_OK, `end` is called once. */
 pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void *to, size_t size,
                          struct ppi_error *error);
+/* Ends the grant whose write has landed with this tag. */
 void ppi_grants_take_landed(pp_port *lane, uint32_t tag);
-/* The route's link was closed, so what was granted on it will not come. A grant that a neighbour
- * is in the middle of writing to ends once that neighbour has left it. */
-void ppi_grants_forget(struct ppi_route *route);
-/* Blocks until no neighbour can touch memory through a closed link, and ends those grants. */
-void ppi_grants_await_neighbours(pp_port *lane);
+/* Ends the grants on a route whose link was closed, as not landed. If a rank on this host is in the
+ * middle of such a write, the grant ends once that write is over. */
+void ppi_grants_cancel(struct ppi_route *route);
+/* Blocks until no rank on this host can touch memory through a closed link, and ends the grants
+ * that were waiting for that. */
+void ppi_grants_await_local_writers(pp_port *lane);
 
-/* Whether a rail can be given the write that a peer has asked for. */
+/* Whether the route's rail can post the write that a peer has granted. */
 bool ppi_write_is_valid(const struct ppi_route *route, const struct ppi_transfer *transfer);
-/* Writes on the link of that epoch, if the route still has it. `end` may be NULL, and is called
- * once the memory is free. If memory has run out it loses the peer, and is false. */
+/* Queues a write for the link of that epoch. The write is dropped if the route no longer has that
+ * link. `end` may be NULL, and is called once the memory is free. If memory has run out, loses the
+ * peer and returns false. */
 bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_transfer *transfer,
                      void (*end)(void *context), void *context);
 /* Posts the writes that are queued. */

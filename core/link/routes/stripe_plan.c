@@ -7,7 +7,6 @@
 
 #include "base/bytes.h"
 #include "base/units.h"
-#include "core/link/routes/pairing.h"
 
 /* A stripe takes about one time slice. A pair has two stripes under way, so that it works on one
  * while the next is requested. It also has at least LEAST_AHEAD of work, which outlasts a rank's

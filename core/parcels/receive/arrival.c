@@ -1,4 +1,4 @@
-/* An arrival's memory, and the checks on what its sender claims about it. */
+/* Manages an arrival's memory, and validates the sizes that its sender claims. */
 #include "core/parcels/receive/arrival.h"
 
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include "base/long_copy.h"
 
 /* Far above any max_parcel_size, and low enough that no sum of sizes overflows. */
-#define ABSURD_SIZE (UINT64_C(1) << 61)
+#define SIZE_LIMIT (UINT64_C(1) << 61)
 
 struct ppi_arrival *ppi_arrival_new(struct ppi_peer *peer, const struct ppi_action *action,
                                     const struct ppi_announcement *announced)
@@ -42,11 +42,11 @@ void ppi_arrival_free(struct ppi_arrival *arrival, struct ppi_pool *pool)
 
 bool ppi_announcement_is_valid(const struct ppi_announcement *announced)
 {
-    if (announced->payload_size > ABSURD_SIZE || announced->packed_size > ABSURD_SIZE ||
-        announced->landing_size > ABSURD_SIZE || announced->chunk_count > PPI_MAX_CHUNKS ||
+    if (announced->payload_size > SIZE_LIMIT || announced->packed_size > SIZE_LIMIT ||
+        announced->landing_size > SIZE_LIMIT || announced->chunk_count > PPI_MAX_CHUNKS ||
         announced->body_size > ppi_min(announced->packed_size, announced->payload_size))
         return false;
-    /* Limits are on the payload, so the memory that it needs may be only a little more. */
+    /* The limits apply to the payload, so the memory that it needs may be only a little larger. */
     const uint64_t most_overhead =
         PPI_ALIGNMENT + announced->chunk_count * (sizeof(struct ppi_chunk_entry) + PPI_CACHE_LINE);
     if (announced->packed_size + announced->landing_size > announced->payload_size + most_overhead)
@@ -63,7 +63,8 @@ const struct ppi_chunk_entry *ppi_arrival_entries(const struct ppi_arrival *arri
     return (const void *)(arrival->packed + ppi_entries_offset(&arrival->announced));
 }
 
-/* The room that a chunk takes, in the landing if it is borrowed and else in the head. */
+/* Returns the room that a chunk takes: in the landing buffer if the chunk is borrowed, and
+ * otherwise in the packed payload. */
 static uint64_t room_for(const struct ppi_chunk_entry *entry)
 {
     return ppi_round_up(entry->size, entry->address ? PPI_CACHE_LINE : PPI_ALIGNMENT);
@@ -82,14 +83,14 @@ pp_status ppi_arrival_unpack(struct ppi_arrival *arrival)
     if (!arrival->chunks)
         return PP_ERR_MEMORY;
     const struct ppi_chunk_entry *entries = ppi_arrival_entries(arrival);
-    uint64_t in_head = announced->packed_size - ppi_copies_offset(announced);
+    uint64_t in_packed = announced->packed_size - ppi_copies_offset(announced);
     uint64_t in_landing = announced->landing_size;
     uint64_t in_payload = announced->payload_size - announced->body_size;
     for (size_t i = 0; i < announced->chunk_count; i++) {
-        uint64_t *room = entries[i].address ? &in_landing : &in_head;
-        /* A head ends with its last chunk, unpadded. */
-        const bool ends_head = !entries[i].address && i + 1 == announced->chunk_count;
-        const uint64_t taken = ends_head ? entries[i].size : room_for(&entries[i]);
+        uint64_t *room = entries[i].address ? &in_landing : &in_packed;
+        /* The last chunk of a packed payload has no padding. */
+        const bool ends_packed = !entries[i].address && i + 1 == announced->chunk_count;
+        const uint64_t taken = ends_packed ? entries[i].size : room_for(&entries[i]);
         if (entries[i].size > in_payload || taken > *room)
             return PP_ERR_PROVIDER;
         in_payload -= entries[i].size;
@@ -105,16 +106,17 @@ pp_status ppi_arrival_unpack(struct ppi_arrival *arrival)
 
 void ppi_arrival_place(struct ppi_arrival *arrival)
 {
-    uint64_t in_head = ppi_copies_offset(&arrival->announced), in_landing = 0;
+    uint64_t in_packed = ppi_copies_offset(&arrival->announced), in_landing = 0;
     for (size_t i = 0; i < arrival->parcel.chunk_count; i++) {
         const struct ppi_chunk_entry *entry = &ppi_arrival_entries(arrival)[i];
         bool lands = entry->address && entry->size > 0;
-        arrival->chunks[i].data = lands ? arrival->landing + in_landing : arrival->packed + in_head;
-        *(lands ? &in_landing : &in_head) += room_for(entry);
+        arrival->chunks[i].data =
+            lands ? arrival->landing + in_landing : arrival->packed + in_packed;
+        *(lands ? &in_landing : &in_packed) += room_for(entry);
     }
 }
 
-/* `bytes` are those of the head from `start` to `end`. */
+/* Copies to the placed chunks. `bytes` holds the packed payload from offset `start` to `end`. */
 static void scatter(struct ppi_arrival *arrival, const uint8_t *bytes, uint64_t start, uint64_t end)
 {
     for (; arrival->filling < arrival->parcel.chunk_count; arrival->filling++) {
@@ -147,6 +149,7 @@ bool ppi_arrival_take_places(struct ppi_arrival *arrival)
 
 void ppi_arrival_fill(struct ppi_arrival *arrival, const uint8_t *bytes, size_t size)
 {
+    assert(size <= arrival->announced.packed_size - arrival->packed_filled);
     if (arrival->is_placed && arrival->parcel.status == PP_OK)
         scatter(arrival, bytes, arrival->packed_filled, arrival->packed_filled + size);
     else

@@ -1,96 +1,100 @@
-/* An arrival: a parcel that needs memory of its own at the receiver, from its announcement until
- * it is handled and released. */
+/* An arrival is a parcel that needs memory of its own at the receiver. It exists from the parcel's
+ * announcement until the parcel is handled and released. wire.h describes the packed payload, and
+ * the borrowed chunks that stay at the sender until they are fetched. */
 #ifndef PPI_ARRIVAL_H
 #define PPI_ARRIVAL_H
 
 #include "core/link/routes/stripes.h"
 #include "core/state/threads/work_item.h"
 
-/* An arrival passes through these in order. */
+/* An arrival passes through these stages in order. */
 enum ppi_stage {
-    PPI_ANNOUNCED, /* Waits for enough of a pushed head, and for the budget. */
+    PPI_ANNOUNCED, /* Waits for enough of an eager payload, or for the budget. */
     PPI_FETCHING_PACKED,
     PPI_UNPLACED, /* Waits for its placer. */
     PPI_FETCHING_CHUNKS,
-    PPI_COMPLETE, /* Whole, or failed for good. */
+    PPI_COMPLETE, /* Has arrived whole, or has failed for good. */
 };
 
 struct ppi_arrival {
     struct ppi_list node; /* In the peer's inbox. */
     pp_parcel parcel;
     struct ppi_peer *peer;
-    /* NULL for small parcels that had to wait: the head then holds their records. */
+    /* NULL for small parcels that had to wait, whose records are then in `packed`. */
     const struct ppi_action *action;
-    pp_placer placer; /* NULL unless it has chunks to place. */
+    pp_placer placer; /* NULL unless there are chunks to place. */
     struct ppi_announcement announced;
     enum ppi_stage stage;
-    bool is_deferred; /* The placer said PP_AGAIN, and nothing else since. */
-    bool is_parked;   /* It may wait for long, so its charge is not counted as under way. */
-    bool is_searched; /* ordered.c has taken the replies out of it. */
-    bool is_placed;   /* The placer said yes, so the handler runs whatever happens. */
+    bool is_deferred; /* The placer's last answer was PP_AGAIN. */
+    bool is_parked;   /* It may wait for long, so its charge does not count as under way. */
+    bool is_searched; /* ordered.c has moved its replies ahead already. */
+    bool is_placed;   /* The placer returned PP_OK, so the handler runs whatever happens. */
 
     uint8_t *packed;
-    uint64_t packed_filled;  /* How much of it has come. */
-    uint64_t packed_handled; /* Of the records of small parcels. */
+    uint64_t packed_filled;  /* How many bytes of `packed` have come. */
+    uint64_t packed_handled; /* How many bytes of small parcels have been handled. */
     pp_chunk *chunks;
-    /* The first placed chunk that is not filled from the head yet, and where it starts there. */
+    /* The first placed chunk that is not yet filled from the packed payload, and the chunk's offset
+     * in that payload. */
     size_t filling;
     uint64_t filling_offset;
-    uint8_t *landing; /* For borrowed chunks that no placer placed. */
+    uint8_t *landing; /* The buffer for borrowed chunks, if there is no placer. */
 
-    uint32_t credits; /* Withheld from the peer. */
-    uint64_t charge;  /* Against the budget. */
+    uint32_t credits; /* The credits that it withholds from the peer. */
+    uint64_t charge;  /* The bytes that it takes of the budget. */
 
-    /* fetch.c: what is not yet cut into stripes, and those that have not landed. */
+    /* For fetch.c: the range that is not yet cut into stripes, and the stripes yet to land. */
     size_t next_part, end_part;
     uint64_t next_offset;
     struct ppi_striping striping;
-    unsigned stripes_cut; /* From that part. */
+    unsigned stripes_cut; /* From `next_part`. */
     struct ppi_list stripes;
     unsigned stripe_count;
-    struct ppi_fetch_time fetch; /* It has no bytes until the first stripe is cut. */
+    struct ppi_fetch_time fetch; /* Its `bytes` is 0 until the first stripe is cut. */
 
-    /* keep.c, under its table's lock once it is kept. */
+    /* For keep.c. Once the arrival is kept, the lock of its table guards these members. */
     struct ppi_entry entry;
     pp_call_id unanswered;
     struct ppi_work_item refusal;
-    unsigned keeps; /* The program's. */
+    unsigned keeps; /* The program's reference count. */
     bool is_kept, is_held_by_lane;
 
-    uint64_t flow; /* trace.c */
+    uint64_t flow; /* The id of its flow in a trace. */
 };
 
-/* NULL if memory has run out. */
+/* Returns NULL if memory has run out. */
 struct ppi_arrival *ppi_arrival_new(struct ppi_peer *peer, const struct ppi_action *action,
                                     const struct ppi_announcement *announced);
-/* With no pool it may be called from any thread, and after the peer is gone. */
+/* With a NULL pool, this is safe from any thread, and after the peer is freed. */
 void ppi_arrival_free(struct ppi_arrival *arrival, struct ppi_pool *pool);
 
 /* Whether an announcement's sizes agree with each other. */
 bool ppi_announcement_is_valid(const struct ppi_announcement *announced);
 
-/* Where the list of chunks starts in the head, after the body. */
+/* The offset of the chunk entries in the packed payload. They follow the body. */
 static inline uint64_t ppi_entries_offset(const struct ppi_announcement *announced)
 {
     return ppi_round_up(announced->body_size, PPI_ALIGNMENT);
 }
 
-/* Where the copied chunks start, after that list. */
+/* The offset of the copied chunks, which follow the chunk entries. */
 static inline uint64_t ppi_copies_offset(const struct ppi_announcement *announced)
 {
     return ppi_entries_offset(announced) + announced->chunk_count * sizeof(struct ppi_chunk_entry);
 }
 
-/* With the head here up to that, sets the parcel's body and the sizes of its chunks. PP_ERR_MEMORY,
- * or PP_ERR_PROVIDER if the head contradicts the announcement. */
+/* Sets the parcel's body and the sizes of its chunks, once the packed payload has come as far as
+ * ppi_copies_offset. Fails with PP_ERR_MEMORY, or with PP_ERR_PROVIDER if the entries contradict
+ * the announcement. */
 pp_status ppi_arrival_unpack(struct ppi_arrival *arrival);
 const struct ppi_chunk_entry *ppi_arrival_entries(const struct ppi_arrival *arrival);
-/* Points the chunks into the head and the landing. */
+/* Without a placer: points the chunks into the packed payload and the landing buffer. */
 void ppi_arrival_place(struct ppi_arrival *arrival);
-/* After a placer said yes: copies there what has come of the chunks in the head. False if the
- * placer left one out. */
+/* After a placer returned PP_OK: copies what has come of the copied chunks to their places. Returns
+ * false if the placer left a chunk with no place. */
 bool ppi_arrival_take_places(struct ppi_arrival *arrival);
-/* Stores the next bytes of the head, which go straight to the chunks if those are placed. */
+/* Stores the next bytes of the packed payload. They go straight to the chunks if those are
+ * placed. */
 void ppi_arrival_fill(struct ppi_arrival *arrival, const uint8_t *bytes, size_t size);
 
 #endif

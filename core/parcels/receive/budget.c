@@ -1,72 +1,73 @@
 /* Admits rendezvous against `receive_budget`.
  *
- * Memory that a sender may still write cannot be taken back. So when all that hold the budget have
- * stopped, they keep their share, and the others' parcels pass one at a time beyond it. */
+ * Memory that a sender may still write cannot be taken back. So if all peers that hold budget have
+ * stopped, they keep their share but are suspended. The other peers' parcels are then admitted one
+ * at a time, beyond the budget. */
 #include "core/parcels/receive/budget.h"
 
 #include "base/units.h"
 
-/* A standstill is this many looks in a row at which nothing has moved. Each follows a poll, so that
- * a lane that was away itself does not blame its peers. */
-enum { QUIET_LOOKS = 4, MOST_DOUBLINGS = 16 };
-#define LOOK_INTERVAL (50 * PPI_MILLISECOND)
+/* The transfers count as stopped after IDLE_CHECKS checks in a row at which nothing has moved. Each
+ * check follows a poll, so a lane that was not making progress itself does not blame its peers. */
+enum { IDLE_CHECKS = 4, MOST_DOUBLINGS = 16 };
+#define CHECK_INTERVAL (50 * PPI_MILLISECOND)
 
-static void attend_oldest(pp_port *lane)
+static void schedule_oldest(pp_port *lane)
 {
-    struct ppi_list *oldest = ppi_list_first(&lane->budget.starved);
+    struct ppi_list *oldest = ppi_list_first(&lane->budget.waiting);
     if (oldest)
-        ppi_peer_schedule(PPI_OWNER(oldest, struct ppi_peer, budget_use.starved_node));
+        ppi_peer_schedule(PPI_OWNER(oldest, struct ppi_peer, budget_use.waiting_node));
 }
 
-static void set_holders_aside(pp_port *lane)
+static void suspend_holders(pp_port *lane)
 {
     PPI_EACH (struct ppi_list, node, &lane->all_peers) {
         struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
-        if (peer->budget_use.under_way > 0 && !peer->budget_use.is_set_aside) {
-            peer->budget_use.is_set_aside = true;
-            lane->budget.peers_set_aside++;
+        if (peer->budget_use.under_way > 0 && !peer->budget_use.is_suspended) {
+            peer->budget_use.is_suspended = true;
+            lane->budget.suspended_peers++;
         }
     }
     lane->budget.under_way = 0;
-    attend_oldest(lane);
+    schedule_oldest(lane);
 }
 
-static void look_for_standstill(pp_port *lane, struct ppi_timer *timer)
+static void check_for_stopped_senders(pp_port *lane, struct ppi_timer *timer)
 {
     struct ppi_budget *budget = &lane->budget;
-    if (ppi_list_is_empty(&budget->starved))
+    if (ppi_list_is_empty(&budget->waiting))
         return;
-    /* The further past its bound the budget is, the longer the next wait. So many senders that are
-     * only slow, or computing, cannot take it far. */
-    uint64_t doublings = ppi_min(budget->peers_set_aside, budget->used / lane->job->receive_budget);
-    if (++budget->quiet_looks > (uint64_t)QUIET_LOOKS << ppi_min(doublings, MOST_DOUBLINGS))
-        set_holders_aside(lane);
-    ppi_timer_set(&lane->timers, timer, ppi_now(lane) + LOOK_INTERVAL);
+    /* The further the budget is exceeded, the longer the next wait. So many senders that are only
+     * slow, or computing, cannot exceed the budget by much. */
+    uint64_t doublings = ppi_min(budget->suspended_peers, budget->used / lane->job->receive_budget);
+    if (++budget->idle_checks > (uint64_t)IDLE_CHECKS << ppi_min(doublings, MOST_DOUBLINGS))
+        suspend_holders(lane);
+    ppi_timer_set(&lane->timers, timer, ppi_now(lane) + CHECK_INTERVAL);
 }
 
 void ppi_budget_init(struct ppi_budget *budget)
 {
-    ppi_list_init(&budget->starved);
-    ppi_timer_init(&budget->timer, look_for_standstill);
+    ppi_list_init(&budget->waiting);
+    ppi_timer_init(&budget->timer, check_for_stopped_senders);
 }
 
-static void starve(struct ppi_peer *peer)
+static void join_queue(struct ppi_peer *peer)
 {
     pp_port *lane = peer->lane;
     struct ppi_budget *budget = &lane->budget;
     peer->budget_use.is_waiting = true;
-    if (!ppi_is_listed(&peer->budget_use.starved_node))
-        ppi_list_append(&budget->starved, &peer->budget_use.starved_node);
+    if (!ppi_is_listed(&peer->budget_use.waiting_node))
+        ppi_list_append(&budget->waiting, &peer->budget_use.waiting_node);
     if (!ppi_timer_is_set(&budget->timer))
-        ppi_timer_set(&lane->timers, &budget->timer, ppi_now(lane) + LOOK_INTERVAL);
+        ppi_timer_set(&lane->timers, &budget->timer, ppi_now(lane) + CHECK_INTERVAL);
 }
 
 static void leave_queue(struct ppi_peer *peer)
 {
-    if (!ppi_is_listed(&peer->budget_use.starved_node))
+    if (!ppi_is_listed(&peer->budget_use.waiting_node))
         return;
-    ppi_list_remove(&peer->budget_use.starved_node);
-    attend_oldest(peer->lane);
+    ppi_list_remove(&peer->budget_use.waiting_node);
+    schedule_oldest(peer->lane);
 }
 
 void ppi_budget_end_advance(struct ppi_peer *peer)
@@ -75,42 +76,44 @@ void ppi_budget_end_advance(struct ppi_peer *peer)
         leave_queue(peer);
 }
 
-/* `change` wraps around for less. */
+/* `change` wraps around for a decrease. */
 static void add_under_way(struct ppi_peer *peer, uint64_t change)
 {
     struct ppi_budget *budget = &peer->lane->budget;
     peer->budget_use.under_way += change;
-    budget->quiet_looks = 0;
-    if (!peer->budget_use.is_set_aside) {
+    budget->idle_checks = 0;
+    if (!peer->budget_use.is_suspended) {
         budget->under_way += change;
     } else if (peer->budget_use.under_way == 0) {
-        peer->budget_use.is_set_aside = false;
-        budget->peers_set_aside--;
+        peer->budget_use.is_suspended = false;
+        budget->suspended_peers--;
         ppi_peer_schedule(peer);
     }
 }
 
 bool ppi_budget_admit(struct ppi_arrival *arrival)
 {
-    /* The head and the chunks are admitted together: a parcel that held one while it waited for
-     * the other could deadlock with the parcels behind it. Placed chunks are the program's. */
+    /* The packed payload and the chunks are admitted together. A parcel that held memory for one
+     * while it waited for the other could deadlock with the parcels behind it. Placed chunks are in
+     * the program's memory, and cost nothing. */
     const struct ppi_announcement *announced = &arrival->announced;
     uint64_t charge = (announced->packed_address ? ppi_pool_rounded(announced->packed_size) : 0) +
                       (arrival->placer ? 0 : ppi_pool_rounded(announced->landing_size));
     if (charge == 0)
         return true;
     struct ppi_peer *peer = arrival->peer;
-    if (peer->budget_use.is_set_aside)
+    if (peer->budget_use.is_suspended)
         return false;
 
     struct ppi_budget *budget = &peer->lane->budget;
-    bool has_turn = ppi_list_is_empty(&budget->starved) ||
-                    budget->starved.next == &peer->budget_use.starved_node;
+    bool has_turn = ppi_list_is_empty(&budget->waiting) ||
+                    budget->waiting.next == &peer->budget_use.waiting_node;
     bool fits = budget->under_way == 0 || budget->used + charge <= peer->lane->job->receive_budget;
     if (!has_turn || !fits) {
-        starve(peer);
+        join_queue(peer);
         return false;
     }
+    assert(arrival->charge == 0);
     arrival->charge = charge;
     budget->used += charge;
     add_under_way(peer, charge);
@@ -125,7 +128,7 @@ void ppi_budget_park(struct ppi_arrival *arrival, bool is_parked)
     arrival->is_parked = is_parked;
     if (arrival->charge > 0)
         add_under_way(arrival->peer, is_parked ? -arrival->charge : arrival->charge);
-    attend_oldest(arrival->peer->lane);
+    schedule_oldest(arrival->peer->lane);
 }
 
 void ppi_budget_release(struct ppi_arrival *arrival)
@@ -138,7 +141,7 @@ void ppi_budget_release(struct ppi_arrival *arrival)
     assert(lane->budget.used >= arrival->charge);
     lane->budget.used -= arrival->charge;
     arrival->charge = 0;
-    attend_oldest(lane);
+    schedule_oldest(lane);
 }
 
 void *ppi_budget_take(pp_port *lane, uint64_t size)

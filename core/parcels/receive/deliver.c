@@ -1,4 +1,5 @@
-/* Hands a complete arrival to its handler. */
+/* Runs the handlers of arrivals and calls, and refuses a call that its handler leaves
+ * unanswered. */
 #include "core/parcels/receive/deliver.h"
 
 #include "base/error.h"
@@ -32,7 +33,7 @@ void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, si
     const pp_call_id *call = (const void *)content;
     pp_parcel parcel = {PP_OK, peer->rank, action->id, call + 1, size, NULL, 0, NULL};
     handle(peer, action, &parcel, *call);
-    /* It was kept, and this is the copy. */
+    /* The handler kept the call, and `handling_arrival` is the kept copy. */
     if (PPI_UNLIKELY(lane->handling_arrival)) {
         ppi_keep_end_handling(lane->handling_arrival);
         lane->handling_arrival = NULL;
@@ -73,33 +74,20 @@ static bool deliver_records(struct ppi_arrival *arrival)
     return true;
 }
 
-static void explain_status(const struct ppi_peer *peer, const struct ppi_action *action,
-                           pp_status status)
+void ppi_deliver_parcel(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel,
+                        pp_call_id call)
 {
-    if (status == PP_ERR_ARGUMENT)
+    if (parcel->status == PP_ERR_ARGUMENT)
         ppi_set_error("the placer of '%.200s' left a chunk from rank %d with no place",
                       action->name, peer->rank);
-    else if (status != PP_OK)
+    else if (parcel->status != PP_OK)
         ppi_peer_fail(peer);
-}
-
-void ppi_deliver_placed(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel)
-{
-    explain_status(peer, action, parcel->status);
-    handle(peer, action, parcel, 0);
-}
-
-static void run_handler(pp_port *lane, struct ppi_arrival *arrival)
-{
-    explain_status(arrival->peer, arrival->action, arrival->parcel.status);
-    lane->handling_arrival = arrival;
-    handle(arrival->peer, arrival->action, &arrival->parcel, arrival->announced.call);
-    lane->handling_arrival = NULL;
+    handle(peer, action, parcel, call);
 }
 
 static void trace_dropped(const struct ppi_arrival *arrival)
 {
-    /* Its arrow ends at the call's on_reply. */
+    /* A reply's flow ends at the call's on_reply. */
     if (arrival->action->id == PPI_REPLY)
         return;
     pp_port *lane = arrival->peer->lane;
@@ -112,21 +100,27 @@ static void trace_dropped(const struct ppi_arrival *arrival)
 
 bool ppi_deliver_arrival(struct ppi_arrival *arrival)
 {
-    pp_port *lane = arrival->peer->lane;
-    bool is_whole = arrival->parcel.status == PP_OK;
-    if (!arrival->action)
+    struct ppi_peer *peer = arrival->peer;
+    pp_port *lane = peer->lane;
+    const struct ppi_action *action = arrival->action;
+    const pp_call_id call = arrival->announced.call;
+    const bool is_whole = arrival->parcel.status == PP_OK;
+    if (!action)
         return !is_whole || deliver_records(arrival);
     if (ppi_arrival_is_throttled(arrival))
         return false;
     if (!is_whole && !arrival->is_placed && lane->trace)
         trace_dropped(arrival);
-    if (is_whole || arrival->is_placed)
-        run_handler(lane, arrival);
-    else if (arrival->action->on_failure)
-        arrival->action->on_failure(arrival->peer, arrival->announced.call, arrival->parcel.status);
-    else if (arrival->announced.call)
-        ppi_refuse(arrival->peer, arrival->announced.call, arrival->parcel.status);
-    ppi_count_handled(lane, arrival->action, 1);
+    if (is_whole || arrival->is_placed) {
+        lane->handling_arrival = arrival;
+        ppi_deliver_parcel(peer, action, &arrival->parcel, call);
+        lane->handling_arrival = NULL;
+    } else if (action->on_failure) {
+        action->on_failure(peer, call, arrival->parcel.status);
+    } else if (call) {
+        ppi_refuse(peer, call, arrival->parcel.status);
+    }
+    ppi_count_handled(lane, action, 1);
     return true;
 }
 

@@ -1,11 +1,11 @@
-/* Runs handlers. */
+/* Runs the handlers and placers of received parcels. */
 #ifndef PPI_DELIVER_H
 #define PPI_DELIVER_H
 
 #include "core/parcels/receive/arrival.h"
 #include "core/state/threads/lock.h"
 
-/* Around an action's handler or placer. Those of the library's own actions keep the lock. */
+/* These two go around an action's handler or placer. The library's own actions keep the lock. */
 static inline void ppi_begin_action(pp_port *lane, const struct ppi_action *action)
 {
     if (PPI_LIKELY(action->id >= PPI_OWN_ACTIONS))
@@ -18,7 +18,7 @@ static inline void ppi_end_action(pp_port *lane, const struct ppi_action *action
         ppi_end_callback(lane);
 }
 
-/* Stores the placer's context in the parcel. */
+/* Runs the placer, and stores its context in the parcel if it returns PP_OK. */
 static inline pp_status ppi_ask_placer(pp_port *lane, const struct ppi_action *action,
                                        pp_placer placer, pp_parcel *parcel, pp_chunk *chunks)
 {
@@ -28,17 +28,17 @@ static inline pp_status ppi_ask_placer(pp_port *lane, const struct ppi_action *a
     ppi_end_action(lane, action);
     if (answer == PP_OK)
         parcel->context = context;
-    /* The program may be waiting to see a parcel refused, which no handler will show it. */
+    /* A refusal counts as an event, since the program may be waiting for it and no handler runs. */
     lane->events += answer != PP_OK && answer != PP_AGAIN;
     return answer;
 }
 
-/* For each parcel of a record that was checked already, and whose bodies follow it. */
+/* Runs the handler for each parcel of a validated record. */
 static PPI_IN_LINE void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_action *action,
                                         struct ppi_record record, const uint8_t *bodies)
 {
     pp_port *lane = peer->lane;
-    /* Every field is named, or the compiler may clear it all first, and slowly. */
+    /* Every field is given, or the compiler may first clear the whole struct, which is slow. */
     pp_parcel parcel = {PP_OK, peer->rank, action->id, bodies, record.size, NULL, 0, NULL};
     const pp_handler handler = action->handler;
     void *const user = action->user;
@@ -58,18 +58,20 @@ static PPI_IN_LINE void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_
         lane->events += record.count;
 }
 
-/* The same for a record with PPI_WITH_CALL, which the call's id and one body follow. */
+/* Runs the handler of a record with PPI_WITH_CALL. `content` is the call's id and one body. */
 void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, size_t size,
                       const uint8_t *content);
 
-/* For a parcel that is no call, whose body lies in its frame, and whose placer said yes. */
-void ppi_deliver_placed(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel);
+/* Runs the handler of an announced parcel. If the parcel has failed, pp_last_error tells the
+ * handler why. `call` is 0 unless the parcel is a call or a reply. */
+void ppi_deliver_parcel(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel,
+                        pp_call_id call);
 
 /* Whether the next parcel of the arrival is a call that has to wait. */
 bool ppi_arrival_is_throttled(const struct ppi_arrival *arrival);
 
-/* For a complete arrival. A failed one reaches its handler only if it was placed. Returns false if
- * it stopped at a call that is throttled. */
+/* Delivers a complete arrival. A failed arrival reaches its handler only if it was placed. Returns
+ * false if delivery stopped at a throttled call. */
 bool ppi_deliver_arrival(struct ppi_arrival *arrival);
 
 /* The handler of every action in a traced job. It runs the action's `traced_handler` in a slice. */

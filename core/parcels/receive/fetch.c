@@ -1,7 +1,8 @@
 /* Moves a rendezvous in stripes, as the stripe plan cuts them.
  *
- * A stripe is granted to the sender, who writes it, or is read from here. Where a link can do both
- * they alternate, so that the cores at both ends copy at once, unless the link prefers writes. */
+ * Either the sender is granted a stripe and writes it, or this rank reads the stripe. On a link
+ * that can do both, reads and writes alternate, so that the cores at both ends copy at once, unless
+ * the link prefers writes. */
 #include "core/parcels/receive/fetch.h"
 
 #include "base/units.h"
@@ -10,25 +11,27 @@
 #include "core/parcels/grant.h"
 #include "core/parcels/receive/budget.h"
 
-/* How many stripes of one parcel are under way at most: this many, or so many for each route. */
+/* The limit on one parcel's stripes under way is the larger of MOST_STRIPES and STRIPES_A_ROUTE for
+ * each route. */
 enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 10 };
-/* A stripe that cannot be exposed is halved, down to this. */
+/* A stripe whose memory cannot be registered is halved, down to this size. */
 enum { LEAST_GRANT = 4 * PPI_KIB };
 
 struct stripe {
-    struct ppi_list node; /* On its arrival's list. */
+    struct ppi_list node; /* In its arrival's `stripes`. */
     struct ppi_grant grant;
     struct ppi_operation operation;
     struct ppi_arrival *arrival;
     struct ppi_stripe plan;
     bool prefers_read;
-    bool awaits_room; /* It has a route, but is not posted. */
+    bool awaits_room; /* The stripe has a route, but is not posted. */
     uint32_t part;
     uint64_t offset;
-    uint64_t gives_up_at; /* 0, unless not even its first bytes could be exposed. */
+    uint64_t gives_up_at; /* 0, unless not even LEAST_GRANT could be registered. */
 };
 
-/* Where a part goes, and where it lies at the sender. Empty if it came with the head. */
+/* Returns a part's local and remote addresses. The size is 0 for a chunk that came in the packed
+ * payload. */
 static struct ppi_transfer part_of(const struct ppi_arrival *arrival, size_t part)
 {
     if (part == 0)
@@ -43,6 +46,7 @@ static struct ppi_transfer part_of(const struct ppi_arrival *arrival, size_t par
 
 static void free_stripe(struct stripe *stripe)
 {
+    assert(!stripe->plan.route && stripe->arrival->stripe_count > 0);
     ppi_list_remove(&stripe->node);
     stripe->arrival->stripe_count--;
     ppi_pool_give(&stripe->arrival->peer->lane->pool, stripe, sizeof *stripe);
@@ -84,7 +88,7 @@ static void add_stripe(struct stripe *stripe, struct ppi_arrival *arrival, struc
     ppi_list_append(&arrival->stripes, &stripe->node);
 }
 
-/* Opens a grant for as much of the stripe as can be exposed, and makes the rest a new stripe. */
+/* Grants as much of the stripe as can be registered, and makes the rest a new stripe. */
 static bool open_shorter_grant(struct stripe *stripe, struct ppi_route *route, void *to)
 {
     struct ppi_pool *pool = &route->peer->lane->pool;
@@ -102,8 +106,9 @@ static bool open_shorter_grant(struct stripe *stripe, struct ppi_route *route, v
     return false;
 }
 
-/* Locked memory may be short. The lane's own transfers are sure to give some back, and those of
- * other lanes may. Without a grant, the stripe is left waiting, or its peer is lost. */
+/* Registration may fail because locked memory is short. The lane's own transfers are sure to give
+ * some back, and the transfers of other lanes may. After false, the stripe is waiting, or its peer
+ * is lost. */
 static bool open_grant(struct stripe *stripe, struct ppi_route *route, void *to)
 {
     struct ppi_peer *peer = route->peer;
@@ -180,15 +185,7 @@ static void count_into_fetch(struct ppi_fetch_time *fetch, const struct ppi_stri
     fetch->bytes += plan->size;
 }
 
-static void end_fetch(struct ppi_arrival *arrival)
-{
-    struct ppi_link *link = ppi_frame_link(arrival->peer);
-    if (link && link->rail->ops->note_fetch)
-        link->rail->ops->note_fetch(link, &arrival->fetch, ppi_now(arrival->peer->lane));
-    arrival->fetch.bytes = 0;
-}
-
-/* False if no route takes one now. */
+/* Cuts the next stripe and starts it. Returns false if no route takes a stripe now. */
 static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
 {
     struct ppi_peer *peer = arrival->peer;
@@ -205,14 +202,14 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
     count_into_fetch(&arrival->fetch, &plan);
     const bool is_our_turn = arrival->stripes_cut++ % 2 == 0;
     add_stripe(stripe, arrival, plan, (uint32_t)arrival->next_part, arrival->next_offset);
-    /* A part of one stripe is read, so that it needs nothing more from the sender. */
+    /* A part that is a single stripe is read, so that it needs nothing more from the sender. */
     stripe->prefers_read = plan.size == part_size || (is_our_turn && !arrival->fetch.prefers_write);
     arrival->next_offset += plan.size;
     start_stripe(stripe);
     return true;
 }
 
-/* One that waited for room is planned anew, since its link may have closed meanwhile. */
+/* A stripe that waited for room is planned again, since its link may have closed meanwhile. */
 static void withdraw_if_waiting(struct stripe *stripe)
 {
     if (stripe->awaits_room)
@@ -239,7 +236,7 @@ bool ppi_fetch_continue(struct ppi_arrival *arrival)
             continue;
         }
         withdraw_if_waiting(stripe);
-        /* A buffer of its own: the part that it was cut from may be a thing of the past. */
+        /* A repeated stripe chooses its own pairs, because `striping` may be for a later part. */
         struct ppi_striping alone = {.size = stripe->plan.size, .direction = PPI_INBOUND};
         if (!stripe->plan.route && ppi_stripe_repeat(peer, &alone, &stripe->plan))
             start_stripe(stripe);
@@ -252,9 +249,13 @@ bool ppi_fetch_continue(struct ppi_arrival *arrival)
         else if (arrival->stripe_count >= most || !cut_stripe(arrival, part_size))
             return false;
     }
-    if (arrival->stripe_count == 0 && arrival->fetch.bytes > 0)
-        end_fetch(arrival);
-    return arrival->stripe_count == 0;
+    if (arrival->stripe_count > 0)
+        return false;
+    struct ppi_link *link = ppi_frame_link(peer);
+    if (arrival->fetch.bytes > 0 && link && link->rail->ops->note_fetch)
+        link->rail->ops->note_fetch(link, &arrival->fetch, ppi_now(peer->lane));
+    arrival->fetch.bytes = 0;
+    return true;
 }
 
 bool ppi_fetch_abandon(struct ppi_arrival *arrival)

@@ -1,14 +1,16 @@
-/* The receiver's half of a rendezvous: cutting it into stripes, and seeing each one land. */
+/* The receiver's half of a rendezvous: cuts the transfer into stripes, and sees each stripe
+ * land. */
 #ifndef PPI_FETCH_H
 #define PPI_FETCH_H
 
 #include "core/parcels/receive/arrival.h"
 
-/* Part 0 is the head, and part 1 + i is chunk i. Their memory is ready. */
+/* Prepares to fetch a range of parts, whose memory is ready. Part 0 is the packed payload, and part
+ * 1 + i is chunk i. */
 void ppi_fetch_begin(struct ppi_arrival *arrival, size_t first_part, size_t end_part);
-/* Starts what it can. Returns whether everything has landed. */
+/* Starts the stripes that can start. Returns whether everything has landed. */
 bool ppi_fetch_continue(struct ppi_arrival *arrival);
-/* With the peer's links closed. Returns whether no read is left to be reported. */
+/* Drops the stripes that are not under way. Returns whether no stripe is left. */
 bool ppi_fetch_abandon(struct ppi_arrival *arrival);
 
 #endif

@@ -1,6 +1,6 @@
-/* Queues a peer's arrivals, which ordered.c and unordered.c then move on.
+/* Queues a peer's arrivals, which ordered.c and unordered.c then advance.
  *
- * Everything that waits here withholds credits from the peer, which is what bounds it. */
+ * Every waiting arrival withholds credits from the peer, which bounds the inbox. */
 #include "core/parcels/receive/inbox.h"
 
 #include "core/link/bypass.h"
@@ -31,7 +31,7 @@ bool ppi_inbox_has_unordered(const struct ppi_inbox *inbox, pp_action action)
     return false;
 }
 
-/* The node that a new ordered arrival goes in front of. */
+/* Returns the node that a new ordered arrival goes in front of. A reply overtakes the blocker. */
 static struct ppi_list *ordered_successor(struct ppi_peer *peer, const struct ppi_action *action)
 {
     struct ppi_arrival *blocker = peer->inbox.blocker;
@@ -84,13 +84,6 @@ bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
     return true;
 }
 
-static void trace_announced(struct ppi_arrival *arrival)
-{
-    const pp_call_id call = arrival->announced.call;
-    arrival->flow = call ? ppi_trace_call_flow(arrival->peer, false, false, call)
-                         : ppi_trace_next_flow(arrival->peer, false, PPI_ANNOUNCED_STREAM);
-}
-
 bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *action,
                              const struct ppi_announcement *announced)
 {
@@ -100,7 +93,8 @@ bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *act
     if (!arrival)
         return false;
     if (PPI_UNLIKELY(peer->lane->trace))
-        trace_announced(arrival);
+        arrival->flow = announced->call ? ppi_trace_call_flow(peer, false, false, announced->call)
+                                        : ppi_trace_next_flow(peer, false, PPI_ANNOUNCED_STREAM);
     /* A rendezvous holds a credit only while it waits for its turn. */
     if (announced->packed_address)
         ppi_hold_credits(arrival, 1);
@@ -114,12 +108,13 @@ size_t ppi_inbox_take_piece(struct ppi_peer *peer, const uint8_t *bytes, size_t 
     struct ppi_arrival *arrival = peer->inbox.assembling;
     const uint64_t packed_size = arrival->announced.packed_size,
                    enough = ppi_packed_bytes_needed(arrival);
+    assert(arrival->packed_filled <= packed_size);
     size = ppi_min(size, packed_size - arrival->packed_filled);
     size_t first = 0;
     if (arrival->packed_filled < enough && enough < packed_size &&
         arrival->packed_filled + size >= enough) {
         first = enough - arrival->packed_filled;
-        /* These may be in the sender's cache, and can travel while the placer is asked. */
+        /* The next bytes may be in the sender's cache, and can travel while the placer runs. */
         for (size_t at = first; at < ppi_min(size, PPI_KIB); at += PPI_CACHE_LINE)
             __builtin_prefetch(bytes + at);
         ppi_arrival_fill(arrival, bytes, first);
@@ -127,7 +122,8 @@ size_t ppi_inbox_take_piece(struct ppi_peer *peer, const uint8_t *bytes, size_t 
     }
     ppi_arrival_fill(arrival, bytes + first, size - first);
 
-    /* Until it is whole it leaves half the window open, or its own rest could never come. */
+    /* An incomplete payload leaves half the window open, or its remaining pieces could never
+     * come. */
     uint32_t window = peer->lane->job->credit_window;
     bool is_whole = arrival->packed_filled == packed_size;
     ppi_hold_credits(arrival, (uint32_t)ppi_min(arrival->packed_filled / PPI_FRAME_SIZE + 1,
@@ -153,7 +149,8 @@ bool ppi_inbox_deliver(struct ppi_arrival *arrival)
     return true;
 }
 
-/* The arrivals that such a reply has overtaken hold their credits until the rest of it has come. */
+/* Whether a reply that has overtaken other arrivals is still being assembled. Those arrivals hold
+ * their credits until the rest of the reply has come. */
 static bool is_overtaking_reply_unfinished(const struct ppi_inbox *inbox)
 {
     const struct ppi_arrival *assembling = inbox->assembling;
@@ -161,16 +158,18 @@ static bool is_overtaking_reply_unfinished(const struct ppi_inbox *inbox)
            assembling != ppi_list_last(&inbox->ordered);
 }
 
-/* Calls that are throttled at one end only do not count: they move on as their replies drain. */
+/* Whether blocked parcels hold the whole window. Calls that are throttled at only one end do not
+ * count, because they advance as their replies drain. */
 static bool is_window_blocked(const struct ppi_peer *peer)
 {
     const struct ppi_inbox *inbox = &peer->inbox;
     const bool blocks_all = inbox->blocker || is_overtaking_reply_unfinished(inbox) ||
                             (ppi_is_holding_calls(peer) && ppi_is_throttled_by(peer));
     /* An eager parcel that is still arriving keeps its credits until its sender gets more. */
-    const uint32_t pushed = inbox->assembling ? inbox->assembling->credits : 0;
-    return (blocks_all ? ppi_credits_held(&peer->credits) : inbox->deferred_credits + pushed) >=
-           peer->lane->job->credit_window;
+    const uint32_t assembling_credits = inbox->assembling ? inbox->assembling->credits : 0;
+    return (blocks_all
+                ? ppi_credits_held(&peer->credits)
+                : inbox->deferred_credits + assembling_credits) >= peer->lane->job->credit_window;
 }
 
 void ppi_inbox_update_bypass(struct ppi_peer *peer)
@@ -185,13 +184,13 @@ void ppi_inbox_advance(struct ppi_peer *peer)
 {
     ppi_assert_locked(peer->lane);
     assert(!ppi_is_postponing(peer->lane));
-    /* A loss counts from when the links are closed, since until then they may still write. */
-    bool is_cut = ppi_peer_is_disconnected(peer);
+    /* A loss takes effect once the links are closed, since until then the peer may still write. */
+    bool is_disconnected = ppi_peer_is_disconnected(peer);
     ppi_budget_begin_advance(peer);
     ppi_set_holding_calls(peer, false);
-    ppi_unordered_advance(peer, is_cut);
+    ppi_unordered_advance(peer, is_disconnected);
     if (peer->lane->job->phase != PPI_STARTING)
-        ppi_ordered_advance(peer, is_cut);
+        ppi_ordered_advance(peer, is_disconnected);
     ppi_budget_end_advance(peer);
     /* Replies may have left since a call was found throttled. */
     ppi_throttle_review(peer);

@@ -1,4 +1,5 @@
-/* One peer's parcels that could not be handled straight from their frame, and their order. */
+/* The inbox holds one peer's parcels that could not be handled straight from their frame, and keeps
+ * their order. */
 #ifndef PPI_INBOX_H
 #define PPI_INBOX_H
 
@@ -24,7 +25,7 @@ bool ppi_inbox_has_unordered(const struct ppi_inbox *inbox, pp_action action);
 /* Adds the oldest unfinished arrivals to a line that explains what a lane is waiting for. */
 void ppi_inbox_explain(const struct ppi_inbox *inbox, struct ppi_line *needs);
 
-/* A rank that has started may send to one that is still in pp_start, which runs no handler. */
+/* A rank that has started may send to a rank that is still in pp_start, which runs no handler. */
 static inline bool ppi_is_too_early(const struct ppi_peer *peer, const struct ppi_action *action)
 {
     return peer->lane->job->phase == PPI_STARTING && !action->runs_in_start;
@@ -38,7 +39,7 @@ static inline bool ppi_inbox_lets_through(const struct ppi_peer *peer,
            !ppi_is_too_early(peer, action);
 }
 
-/* The same for a call or a reply. */
+/* Whether a small call or reply may be handled now, straight from its frame. */
 static inline bool ppi_inbox_lets_call_through(const struct ppi_peer *peer,
                                                const struct ppi_action *action)
 {
@@ -48,22 +49,23 @@ static inline bool ppi_inbox_lets_call_through(const struct ppi_peer *peer,
            peer->inbox.blocker == ppi_list_first(&peer->inbox.ordered);
 }
 
-/* Each returns false if memory has run out. */
+/* Queues a record of small parcels. Returns false if memory has run out. */
 bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
                        struct ppi_record record, const void *bodies);
-/* If the head is pushed, the arrival becomes peer->inbox.pushing. */
+/* Queues an announced parcel. If its packed payload is eager, the arrival becomes the inbox's
+ * `assembling`. Returns false if memory has run out. */
 bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *action,
                              const struct ppi_announcement *announced);
 
-/* Takes bytes for the head that is being pushed, and returns how many it wanted. May run
- * callbacks. */
+/* Takes the next bytes of the eager payload that is being assembled, and returns how many of them
+ * belonged to that payload. May run callbacks. */
 size_t ppi_inbox_take_piece(struct ppi_peer *peer, const uint8_t *bytes, size_t size);
 
-/* Runs the handler of a complete arrival, and removes it. Returns false if it stopped at a call
- * that is throttled, and the arrival then stays. */
+/* Runs the handler of a complete arrival, and removes the arrival. Returns false, and leaves the
+ * arrival queued, if delivery stopped at a throttled call. */
 bool ppi_inbox_deliver(struct ppi_arrival *arrival);
 
-/* Moves every arrival on as far as it can, and runs the callbacks that are due. */
+/* Advances every arrival as far as possible, and runs the callbacks that are due. */
 void ppi_inbox_advance(struct ppi_peer *peer);
 
 /* Tells the peer if the bypass has opened or closed, or needs more credit: see bypass.h. */

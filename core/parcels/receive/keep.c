@@ -1,8 +1,8 @@
-/* pp_keep and pp_release. A kept parcel leaves its lane, its credits and the budget behind.
+/* pp_keep and pp_release. A kept parcel is reference counted, and holds no credits or budget.
  *
- * Kept parcels are found by their address, so one that is not kept is an error and not a crash.
- * Each lane has its own table, whose lock another thread takes only for a parcel of that lane, or
- * on its way to one. */
+ * Kept parcels are looked up by address, so passing a parcel that is not kept is an error and not a
+ * crash. Each lane has its own table. Another thread takes a table's lock only while it searches
+ * for a parcel that is not in its own lane's table. */
 #include "core/parcels/receive/keep.h"
 
 #include "base/error.h"
@@ -12,8 +12,8 @@
 enum { SPACING = 256, BUCKET_BITS = 27 };
 static_assert(sizeof(struct ppi_arrival) >= SPACING, "no two arrivals have one key");
 
-/* Only the megabytes are scattered. Parcels that were kept one after another then have buckets side
- * by side, which the cache likes. */
+/* Only the number of the megabyte is hashed. Parcels that were kept one after another then have
+ * adjacent buckets, which saves cache misses. */
 static uint64_t key_of(const pp_parcel *parcel)
 {
     const uint64_t address = (uintptr_t)parcel, megabyte = address / PPI_MIB;
@@ -21,7 +21,8 @@ static uint64_t key_of(const pp_parcel *parcel)
            (address / SPACING + ppi_scatter(megabyte)) % (UINT64_C(1) << BUCKET_BITS);
 }
 
-/* Looks in the lane's own table first. If it finds the parcel, *kept is its table, and locked. */
+/* Searches the lane's own table first. If the parcel is found, `*kept` is its table, which is left
+ * locked. */
 static struct ppi_arrival *find_and_lock(pp_port *lane, const pp_parcel *parcel,
                                          struct ppi_kept **kept)
 {
@@ -37,7 +38,8 @@ static struct ppi_arrival *find_and_lock(pp_port *lane, const pp_parcel *parcel,
     return NULL;
 }
 
-/* A small body lies in a frame, which the link needs back. Any chunks with it are placed. */
+/* Copies a small body out of its frame, which the link needs back. Any chunks were placed in the
+ * program's memory, so only their list is copied. */
 static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *parcel)
 {
     const struct ppi_announcement sizes = {.packed_size = parcel->size,
@@ -60,7 +62,7 @@ static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *par
     return copy;
 }
 
-/* Under the lock. */
+/* The caller holds the lock of the lane's table. */
 static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
 {
     arrival->entry.key = key_of(&arrival->parcel);
@@ -72,12 +74,13 @@ static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
         lane->handling_arrival = arrival;
     arrival->unanswered = lane->handling_call;
     lane->handling_call = 0;
-    /* The lane holds it too, as another thread may release it before the handler returns. */
+    /* The lane holds a reference too, as another thread may release the parcel before the handler
+     * returns. */
     arrival->is_held_by_lane = arrival == lane->handling_arrival;
     return true;
 }
 
-/* NULL if memory has run out. */
+/* Keeps the parcel whose handler is running. Returns NULL if memory has run out. */
 static struct ppi_arrival *keep_current(pp_port *lane)
 {
     struct ppi_arrival *arrival = lane->handling_arrival;
@@ -113,8 +116,8 @@ static void discard(const struct ppi_pool *pool, struct ppi_arrival *arrival)
 
 enum holder { PROGRAM, LANE };
 
-/* The last to let go refuses a call that is unanswered. */
-static void let_go(pp_port *lane, const pp_parcel *parcel, enum holder holder)
+/* Drops one reference. Dropping the last frees the parcel, and refuses an unanswered call. */
+static void drop_reference(pp_port *lane, const pp_parcel *parcel, enum holder holder)
 {
     struct ppi_kept *kept;
     struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
@@ -124,22 +127,22 @@ static void let_go(pp_port *lane, const pp_parcel *parcel, enum holder holder)
         arrival->is_held_by_lane = false;
     else if (arrival->keeps > 0)
         arrival->keeps--;
-    struct ppi_arrival *last = arrival->keeps == 0 && !arrival->is_held_by_lane ? arrival : NULL;
-    if (last)
-        ppi_table_remove(&kept->table, &last->entry);
+    const bool is_last = arrival->keeps == 0 && !arrival->is_held_by_lane;
+    if (is_last)
+        ppi_table_remove(&kept->table, &arrival->entry);
     pthread_mutex_unlock(&kept->lock);
 
-    if (last && last->unanswered) {
-        last->refusal.run = refuse_and_free;
-        ppi_work_item_post_send(last->peer->lane, &last->refusal);
-    } else if (last) {
-        discard(&lane->pool, last);
+    if (is_last && arrival->unanswered) {
+        arrival->refusal.run = refuse_and_free;
+        ppi_work_item_post_send(arrival->peer->lane, &arrival->refusal);
+    } else if (is_last) {
+        discard(&lane->pool, arrival);
     }
 }
 
 void ppi_keep_end_handling(struct ppi_arrival *arrival)
 {
-    let_go(arrival->peer->lane, &arrival->parcel, LANE);
+    drop_reference(arrival->peer->lane, &arrival->parcel, LANE);
 }
 
 static void dispose(void *entry, void *table)
@@ -179,36 +182,30 @@ void ppi_keep_return_call(struct ppi_arrival *arrival, pp_call_id call)
     pthread_mutex_unlock(&kept->lock);
 }
 
-static bool keep_again(pp_port *lane, const pp_parcel *parcel)
-{
-    struct ppi_kept *kept;
-    struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
-    if (!arrival)
-        return false;
-    arrival->keeps++;
-    pthread_mutex_unlock(&kept->lock);
-    return true;
-}
-
 pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept)
 {
     if (!port || !parcel || !kept)
         return ppi_fail(PP_ERR_ARGUMENT,
                         "pp_keep needs a port, a parcel and a place for the result");
+    struct ppi_arrival *arrival;
     pp_port *lane = ppi_running_lane;
     if (lane && lane->job == port->job && lane->handling == parcel) {
         ppi_lock(lane);
-        struct ppi_arrival *arrival = keep_current(lane);
+        arrival = keep_current(lane);
         ppi_unlock(lane);
         if (!arrival)
             return ppi_out_of_memory("a kept parcel");
         *kept = &arrival->parcel;
         return PP_OK;
     }
-    if (!keep_again(port, parcel))
+    struct ppi_kept *table;
+    arrival = find_and_lock(port, parcel, &table);
+    if (!arrival)
         return ppi_fail(PP_ERR_STATE,
                         "pp_keep: that parcel is neither being handled on this thread "
                         "nor kept already; keep it from its handler");
+    arrival->keeps++;
+    pthread_mutex_unlock(&table->lock);
     *kept = parcel;
     return PP_OK;
 }
@@ -216,5 +213,5 @@ pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept
 void pp_release(pp_port *port, const pp_parcel *kept)
 {
     if (port && kept)
-        let_go(port, kept, PROGRAM);
+        drop_reference(port, kept, PROGRAM);
 }

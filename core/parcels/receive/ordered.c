@@ -1,8 +1,8 @@
-/* Hands a peer's ordered arrivals over in turn, and lets replies overtake one that is blocked.
+/* Delivers a peer's ordered arrivals in order, and lets replies overtake a blocked arrival.
  *
- * A placer that puts its parcel off may be waiting for a reply. Two ranks that throttle each
- * other's calls each wait for the other to take replies. In both cases the replies move ahead of
- * the blocker in the same list, so they keep their order among themselves, and nothing overtakes
+ * A placer that defers its parcel may be waiting for a reply. Two ranks that throttle each other's
+ * calls each wait for the other to take replies. In both cases the replies move ahead of the
+ * blocker in the same list, so they keep their order among themselves, and nothing overtakes
  * them. */
 #include "core/parcels/receive/ordered.h"
 
@@ -31,7 +31,8 @@ static void move_small_replies(struct ppi_arrival *run)
     }
 }
 
-/* Each arrival is searched once, however many in turn become the blocker. */
+/* Moves the replies behind the blocker ahead of it. Each arrival is searched only once, however
+ * many arrivals become the blocker in turn. */
 static void let_replies_overtake(struct ppi_arrival *blocker)
 {
     struct ppi_peer *peer = blocker->peer;
@@ -54,7 +55,8 @@ static void let_replies_overtake(struct ppi_arrival *blocker)
     }
 }
 
-/* These arrivals cannot be handled yet, and must not keep the budget from what they wait for. */
+/* Parks this arrival and all later ones. They cannot be handled yet, and must not keep the budget
+ * from the parcels that they wait for. */
 static void park_from(struct ppi_arrival *arrival)
 {
     struct ppi_peer *peer = arrival->peer;
@@ -72,8 +74,8 @@ static void throttle(struct ppi_arrival *arrival)
         let_replies_overtake(arrival);
 }
 
-/* Returns whether the arrivals behind this one may move on. */
-static bool advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool is_cut)
+/* Returns whether the arrivals behind this one may advance. */
+static bool advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool is_disconnected)
 {
     struct ppi_peer *peer = arrival->peer;
     const struct ppi_arrival *first = ppi_list_first(&peer->inbox.ordered);
@@ -85,9 +87,10 @@ static bool advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool i
         throttle(arrival);
         return false;
     }
-    /* A placer may rely on what earlier handlers did, but for those of its own stream. */
+    /* A placer may rely on what earlier handlers did, so it waits for them. It need not wait for
+     * the handlers of an unbroken series of its own action. */
     ahead->blocks_placer = !is_oldest && (ahead->blocks_placer || arrival->action != first->action);
-    if (is_cut)
+    if (is_disconnected)
         ppi_arrival_advance_after_loss(arrival, ahead, true);
     else
         ppi_arrival_advance(arrival, ahead);
@@ -101,23 +104,23 @@ static bool advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool i
     if (is_oldest && arrival->is_deferred)
         let_replies_overtake(arrival);
     ppi_note_ahead(ahead, arrival);
-    /* Nothing takes the budget while it would have to wait for a parcel that has not begun. */
-    return !is_cut && arrival->stage != PPI_ANNOUNCED &&
+    /* No later arrival takes budget while it would have to wait for a parcel that has not begun. */
+    return !is_disconnected && arrival->stage != PPI_ANNOUNCED &&
            !(arrival->placer && arrival->stage <= PPI_UNPLACED);
 }
 
-void ppi_ordered_advance(struct ppi_peer *peer, bool is_cut)
+void ppi_ordered_advance(struct ppi_peer *peer, bool is_disconnected)
 {
     struct ppi_arrival *unvisited = peer->inbox.blocker;
     struct ppi_ahead ahead = {0};
     PPI_EACH (struct ppi_arrival, arrival, &peer->inbox.ordered) {
         if (arrival == unvisited)
             unvisited = NULL;
-        if (!advance(arrival, &ahead, is_cut))
+        if (!advance(arrival, &ahead, is_disconnected))
             break;
     }
-    /* Replies that keep coming must not keep the blocker from being looked at again. */
-    if (unvisited && !is_cut) {
+    /* A steady stream of replies must not keep the blocker from being retried. */
+    if (unvisited && !is_disconnected) {
         advance(unvisited, &ahead, false);
         park_from(unvisited);
     }

@@ -1,11 +1,11 @@
-/* The part of an inbox that is handled in order. */
+/* The arrivals of ordered actions, which are handled in the order of sending. */
 #ifndef PPI_ORDERED_H
 #define PPI_ORDERED_H
 
 #include "core/state/peer.h"
 
-/* Moves the arrivals on, and hands over those whose turn it is. `is_cut` says that the peer is lost
- * and its links are closed. */
-void ppi_ordered_advance(struct ppi_peer *peer, bool is_cut);
+/* Advances the arrivals, and delivers those whose turn has come. `is_disconnected` says that the
+ * peer is lost and its links are closed. */
+void ppi_ordered_advance(struct ppi_peer *peer, bool is_disconnected);
 
 #endif

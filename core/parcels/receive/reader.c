@@ -1,5 +1,5 @@
-/* Checks every length and index in a frame's records. It handles a parcel in place if nothing is
- * ahead of it, and else adds the parcel to the inbox. */
+/* Validates every length and index in a frame's records. A parcel is handled in place if nothing is
+ * ahead of it, and is otherwise added to the inbox. */
 #include "core/parcels/receive/reader.h"
 
 #include "core/link/peer_loss.h"
@@ -7,7 +7,8 @@
 #include "core/parcels/receive/inbox.h"
 #include "core/parcels/receive/shortcut.h"
 
-/* The rest of a frame. The functions that read one return false if it is malformed. */
+/* The unread rest of a frame. The functions that take a reader return false if the frame is
+ * malformed. */
 struct reader {
     const uint8_t *at, *end;
 };
@@ -63,7 +64,7 @@ static bool read_call(struct ppi_peer *peer, struct ppi_record record, struct re
     return true;
 }
 
-static void read_pushed(struct ppi_peer *peer, struct reader *reader)
+static void read_eager(struct ppi_peer *peer, struct reader *reader)
 {
     if (peer->inbox.assembling)
         skip_padded(reader, ppi_inbox_take_piece(peer, reader->at, left(reader)));
@@ -81,7 +82,7 @@ read_announcement(struct ppi_peer *peer, const struct ppi_action *action, struct
         ppi_shortcut_take(peer, action, &announced, reader->at))
         skip_padded(reader, announced.packed_size);
     else if (ppi_inbox_add_announced(peer, action, &announced))
-        read_pushed(peer, reader);
+        read_eager(peer, reader);
     else
         ppi_peer_lose_for_memory(peer);
     return true;
@@ -113,7 +114,7 @@ static PPI_OUT_OF_LINE bool read_piece(struct ppi_peer *peer, struct reader *rea
 {
     if (!peer->inbox.assembling)
         return false;
-    read_pushed(peer, reader);
+    read_eager(peer, reader);
     return left(reader) == 0;
 }
 
@@ -121,12 +122,12 @@ bool ppi_read_parcel_frame(struct ppi_peer *peer, enum ppi_frame_kind kind, cons
                            size_t size)
 {
     struct reader reader = {bytes, bytes + size};
-    const bool is_sound =
+    const bool is_valid =
         kind == PPI_FRAME_PARCELS ? read_parcels(peer, &reader) : read_piece(peer, &reader);
     /* The credits return only now, or a handler's reply would carry credits that the rest of the
      * frame still needs. */
     ppi_credits_consume(&peer->credits, ppi_cost(sizeof(struct ppi_header) + size));
     if (PPI_UNLIKELY(ppi_credits_held(&peer->credits) > 0))
         ppi_inbox_update_bypass(peer);
-    return is_sound;
+    return is_valid;
 }

@@ -7,7 +7,7 @@
 
 enum { MOST_CHUNKS = 8 };
 
-/* A trace, a call and a large body that is kept all need an arrival. */
+/* A traced parcel, a call, and a large body that may be kept all need an arrival. */
 static bool is_plain(const struct ppi_peer *peer, const struct ppi_announcement *announced)
 {
     return announced->chunk_count > 0 && announced->chunk_count <= MOST_CHUNKS &&
@@ -15,7 +15,8 @@ static bool is_plain(const struct ppi_peer *peer, const struct ppi_announcement 
            !peer->lane->trace;
 }
 
-/* False unless the chunks are just what the announcement leaves room for. */
+/* Locates the chunks in the packed payload. Returns false unless their sizes match the announcement
+ * exactly. */
 static bool find_chunks(const struct ppi_announcement *announced, const uint8_t *packed,
                         pp_chunk *found)
 {
@@ -66,7 +67,7 @@ bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
         return false;
     if (answer == PP_OK) {
         parcel.status = fill_places(places, found, count);
-        ppi_deliver_placed(peer, action, &parcel);
+        ppi_deliver_parcel(peer, action, &parcel, 0);
     }
     ppi_count_handled(lane, action, 1);
     return true;

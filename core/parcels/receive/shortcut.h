@@ -1,12 +1,13 @@
-/* The shortcut for a parcel that came whole in one frame, and whose chunks a placer places. With
- * nothing ahead of it, it needs no arrival, which would cost more than copying its bytes. */
+/* A fast path for a parcel that came whole in one frame, and whose chunks a placer places. With
+ * nothing ahead of it, such a parcel needs no arrival, which would cost more than copying its
+ * bytes. */
 #ifndef PPI_SHORTCUT_H
 #define PPI_SHORTCUT_H
 
 #include "core/state/peer.h"
 
-/* `head` is all of its head. Returns false if the parcel is left for the inbox, which is also where
- * a malformed one is found out. May run callbacks. */
+/* `packed` is the whole packed payload. Returns false if the parcel is left for the inbox, which
+ * also detects a malformed parcel. May run callbacks. */
 bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
                        const struct ppi_announcement *announced, const uint8_t *packed);
 

@@ -1,4 +1,4 @@
-/* Admits an arrival, fetches its head, finds its chunks a place, and fetches those. */
+/* Admits an arrival, fetches its packed payload, places its chunks, and fetches the chunks. */
 #include "core/parcels/receive/stages.h"
 
 #include "core/link/outbox.h"
@@ -7,10 +7,11 @@
 #include "core/parcels/receive/deliver.h"
 #include "core/parcels/receive/fetch.h"
 
-/* Two rendezvous at once hide the round trip between them. Beyond these bounds, more would only
- * spread a stream over buffers that are not in the cache. */
+/* Limits on one peer's concurrent rendezvous. Two at once hide the round trip between them. Going
+ * beyond the upper limits would only spread a stream over buffers that are not in the cache. */
 enum { FEWEST_AT_ONCE = 2, MOST_AT_ONCE = 16, ENOUGH_BYTES = 2 * PPI_MIB };
-/* Several NIC pairs need more: the fast ones work ahead while a parcel waits for a slow one. */
+/* Several NIC pairs need more bytes under way, so that the fast pairs work ahead while a parcel
+ * waits for a slow pair. */
 enum { PIPELINE = 4 };
 
 uint64_t ppi_packed_bytes_needed(const struct ppi_arrival *arrival)
@@ -20,7 +21,8 @@ uint64_t ppi_packed_bytes_needed(const struct ppi_arrival *arrival)
     return asks_early ? ppi_copies_offset(announced) : announced->packed_size;
 }
 
-/* Tells the sender that its memory is free, and what became of it. */
+/* Completes the arrival. For a rendezvous, FINISH tells the sender the status, and that its memory
+ * is free. */
 static void complete(struct ppi_arrival *arrival, pp_status status)
 {
     arrival->parcel.status = status;
@@ -33,7 +35,7 @@ static void complete(struct ppi_arrival *arrival, pp_status status)
         .status = status == PP_ERR_ARGUMENT ? PP_ERR_REFUSED : status,
     };
     ppi_outbox_add_control(arrival->peer, &finish);
-    /* Now, because the handler may take long. */
+    /* Send FINISH now, because the handler may take long. */
     ppi_outbox_transmit(arrival->peer);
 }
 
@@ -57,7 +59,8 @@ static void admit(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)
         complete(arrival, PP_ERR_LIMIT);
         return;
     }
-    /* Not when it came, which may have been inside pp_start, before the program set a placer. */
+    /* The placer is read only now, because the parcel may have come inside pp_start, before the
+     * program set a placer. */
     arrival->placer = announced->chunk_count > 0 ? arrival->action->placer : NULL;
     if (announced->offer && (!has_turn(arrival->peer, ahead) || !ppi_budget_admit(arrival)))
         return;
@@ -67,7 +70,7 @@ static void admit(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)
         return;
     ppi_hold_credits(arrival, 0);
     arrival->packed = ppi_budget_take(lane, announced->packed_size);
-    arrival->packed_filled = announced->packed_size; /* By the next stage. */
+    arrival->packed_filled = announced->packed_size; /* This is true by the next stage. */
     if (arrival->packed)
         ppi_fetch_begin(arrival, 0, 1);
     else
@@ -76,7 +79,7 @@ static void admit(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)
 
 static void unpack(struct ppi_arrival *arrival)
 {
-    /* It was malformed, and waits for the peer's links to close. */
+    /* The payload was found malformed before, and waits for the peer's links to close. */
     if (arrival->chunks)
         return;
     pp_status status = ppi_arrival_unpack(arrival);
@@ -93,7 +96,7 @@ static void begin_chunks(struct ppi_arrival *arrival)
     arrival->stage = PPI_FETCHING_CHUNKS;
     if (arrival->announced.landing_size == 0)
         return;
-    /* What was pushed is now bounded by the number of transfers at once. */
+    /* From here on, the limit on concurrent rendezvous bounds the eager part's memory. */
     ppi_hold_credits(arrival, 0);
     ppi_fetch_begin(arrival, 1, 1 + arrival->parcel.chunk_count);
 }
@@ -134,7 +137,7 @@ static void ask_placer(struct ppi_arrival *arrival)
         begin_chunks(arrival);
 }
 
-/* Whether it is a rendezvous that brings the reply to a call that has ended. */
+/* Whether the arrival is a rendezvous that brings the reply to a call that has ended. */
 static bool is_unwanted_reply(const struct ppi_arrival *arrival)
 {
     return arrival->announced.offer && arrival->action->is_wanted &&
@@ -190,7 +193,8 @@ void ppi_note_ahead(struct ppi_ahead *ahead, const struct ppi_arrival *arrival)
     if (!arrival->announced.offer)
         return;
     ahead->blocks_admission |= arrival->stage == PPI_ANNOUNCED;
-    /* One that waits for its placer may wait for long, and is no reason for others to. */
+    /* An arrival that waits for its placer may wait for long, and must not hold up other
+     * arrivals. */
     if (arrival->stage != PPI_UNPLACED && arrival->stage != PPI_ANNOUNCED) {
         ahead->transfers++;
         ahead->bytes += arrival->announced.payload_size;

@@ -1,4 +1,4 @@
-/* One arrival's way through its stages, as far as those ahead of it allow. */
+/* Takes one arrival through its stages, as far as the arrivals ahead of it allow. */
 #ifndef PPI_STAGES_H
 #define PPI_STAGES_H
 
@@ -9,7 +9,7 @@
 /* How long a sleeping lane waits before it asks a placer again. */
 #define PPI_PLACER_RETRY (2 * PPI_MILLISECOND)
 
-/* What lies ahead of an arrival in its list. */
+/* Sums up the arrivals that lie ahead of one arrival in its list. */
 struct ppi_ahead {
     unsigned transfers;
     uint64_t bytes;
@@ -17,6 +17,7 @@ struct ppi_ahead {
     bool blocks_placer;
 };
 
+/* Sets how many credits the arrival withholds from its peer. */
 static inline void ppi_hold_credits(struct ppi_arrival *arrival, uint32_t credits)
 {
     ppi_credits_hold(&arrival->peer->credits, credits - arrival->credits);
@@ -33,18 +34,18 @@ static inline bool ppi_arrival_is_complete(const struct ppi_arrival *arrival)
     return arrival->stage == PPI_COMPLETE && !ppi_is_assembling(arrival);
 }
 
-/* How much of a pushed head must be here before its parcel can move on. A placer is asked as soon
- * as it can be, which saves the chunks a copy. */
+/* Returns how much of an eager payload must have come before its parcel can advance. A placer is
+ * asked as early as possible, which saves a copy of the chunks. */
 uint64_t ppi_packed_bytes_needed(const struct ppi_arrival *arrival);
 
-/* Both may ask a placer. */
+/* This function and the next may run a placer. */
 void ppi_arrival_advance(struct ppi_arrival *arrival, const struct ppi_ahead *ahead);
-/* What came whole from a lost peer is still handled, as far as the order allows. What its
- * placer puts off is dropped. */
+/* A parcel that came whole from a lost peer is still handled, as far as the order allows. Any other
+ * parcel fails, and so does one that its placer defers. */
 void ppi_arrival_advance_after_loss(struct ppi_arrival *arrival, const struct ppi_ahead *ahead,
                                     bool is_ordered);
 
-/* For one that stays in its list. */
+/* Adds an arrival that stays in its list to `ahead`. */
 void ppi_note_ahead(struct ppi_ahead *ahead, const struct ppi_arrival *arrival);
 
 #endif

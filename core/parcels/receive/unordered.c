@@ -1,22 +1,22 @@
-/* Hands a peer's unordered arrivals over as each is complete.
+/* Delivers each of a peer's unordered arrivals once it is complete.
  *
- * Those that may wait for long are kept in lists of their own, so that no new arrival walks past
- * them: parcels that a placer has put off, and calls that are throttled. */
+ * Deferred parcels and throttled calls may wait for long. They have lists of their own, so that
+ * handling a new arrival does not walk past them. */
 #include "core/parcels/receive/unordered.h"
 
 #include "core/parcels/receive/budget.h"
-#include "core/parcels/receive/deliver.h"
 #include "core/parcels/receive/inbox.h"
 #include "core/parcels/receive/stages.h"
 
-/* A pass asks about no more parcels than this in vain. A sweep over all of them takes many passes.
- */
-enum { RETRIES_A_PASS = 64 };
+/* A progress round stops asking placers after this many parcels were deferred again. So one sweep
+ * over all deferred parcels may take many rounds. */
+enum { RETRIES_A_ROUND = 64 };
 
-/* ---- Parcels that are put off ---- */
+/* ---- Deferred parcels ---- */
 
-/* One fetched head that is put off is enough: each takes the budget further past its bound. */
-static bool waits_for_deferred_head(const struct ppi_arrival *arrival)
+/* While one fetched packed payload is deferred, no other is fetched, because each would take the
+ * budget further past its limit. */
+static bool waits_for_deferred_payload(const struct ppi_arrival *arrival)
 {
     const struct ppi_announcement *announced = &arrival->announced;
     return arrival->peer->inbox.deferred_packed > 0 && arrival->stage == PPI_ANNOUNCED &&
@@ -33,7 +33,7 @@ static void add_deferred(struct ppi_arrival *arrival)
     inbox->deferred_credits += arrival->credits;
 }
 
-/* Returns the oldest to the peer's unordered list. NULL if there is none. */
+/* Moves the oldest deferred arrival back to the unordered list. Returns that arrival, or NULL. */
 static struct ppi_arrival *take_deferred(struct ppi_peer *peer)
 {
     struct ppi_inbox *inbox = &peer->inbox;
@@ -41,6 +41,7 @@ static struct ppi_arrival *take_deferred(struct ppi_peer *peer)
     if (!arrival)
         return NULL;
     ppi_list_move(&peer->inbox.unordered, &arrival->node);
+    assert(inbox->deferred_count > 0 && inbox->deferred_credits >= arrival->credits);
     inbox->deferred_count--;
     inbox->deferred_packed -= arrival->charge > 0;
     inbox->deferred_credits -= arrival->credits;
@@ -55,54 +56,54 @@ void ppi_unordered_retry(struct ppi_peer *peer)
         return;
     if (inbox->sweep_left == 0)
         inbox->sweep_left = inbox->deferred_count;
-    for (unsigned in_vain = 0; inbox->sweep_left > 0 && in_vain < RETRIES_A_PASS;) {
+    for (unsigned deferred_again = 0; inbox->sweep_left > 0 && deferred_again < RETRIES_A_ROUND;) {
         struct ppi_arrival *arrival = take_deferred(peer);
         if (arrival->is_deferred)
             ppi_arrival_advance(arrival, &(struct ppi_ahead){0});
-        if (arrival->is_deferred || waits_for_deferred_head(arrival)) {
+        if (arrival->is_deferred || waits_for_deferred_payload(arrival)) {
             add_deferred(arrival);
-            in_vain++;
+            deferred_again++;
         }
     }
     if (inbox->deferred_count > 0)
         ppi_peer_stall(peer, ppi_now(peer->lane) + (inbox->sweep_left > 0 ? 0 : PPI_PLACER_RETRY));
 }
 
-/* ---- Calls that are throttled ---- */
+/* ---- Throttled calls ---- */
 
 static void add_throttled(struct ppi_arrival *arrival)
 {
     ppi_list_move(&arrival->peer->inbox.throttled, &arrival->node);
-    /* A rendezvous gave its credit back when it began. */
+    /* A rendezvous gave its credit back when it began, but a waiting call must withhold one. */
     if (arrival->credits == 0)
         ppi_hold_credits(arrival, 1);
     ppi_budget_park(arrival, true);
 }
 
-static void release_throttled(struct ppi_peer *peer, bool is_cut)
+static void release_throttled(struct ppi_peer *peer, bool is_disconnected)
 {
     PPI_EACH (struct ppi_arrival, arrival, &peer->inbox.throttled) {
-        if (is_cut)
+        if (is_disconnected)
             ppi_arrival_advance_after_loss(arrival, &(struct ppi_ahead){0}, false);
         if (!ppi_inbox_deliver(arrival))
             return;
     }
 }
 
-/* A request is not fetched while it could not be handled. */
+/* A call's payload is not fetched while the call could not be handled. */
 static bool is_throttled_offer(const struct ppi_arrival *arrival)
 {
     return arrival->stage == PPI_ANNOUNCED && arrival->announced.offer && arrival->announced.call &&
            ppi_is_throttled(arrival->peer, arrival->action);
 }
 
-/* ---- The rest ---- */
+/* ---- All unordered arrivals ---- */
 
-static void advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool is_cut)
+static void advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool is_disconnected)
 {
-    if (is_cut) {
+    if (is_disconnected) {
         ppi_arrival_advance_after_loss(arrival, ahead, false);
-    } else if (waits_for_deferred_head(arrival)) {
+    } else if (waits_for_deferred_payload(arrival)) {
         add_deferred(arrival);
         return;
     } else if (is_throttled_offer(arrival)) {
@@ -122,15 +123,15 @@ static void advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool i
     }
 }
 
-void ppi_unordered_advance(struct ppi_peer *peer, bool is_cut)
+void ppi_unordered_advance(struct ppi_peer *peer, bool is_disconnected)
 {
-    while (is_cut && take_deferred(peer))
+    while (is_disconnected && take_deferred(peer))
         continue;
-    release_throttled(peer, is_cut);
+    release_throttled(peer, is_disconnected);
     struct ppi_ahead ahead = {0};
     PPI_EACH (struct ppi_arrival, arrival, &peer->inbox.unordered)
         if (!ppi_is_too_early(peer, arrival->action))
-            advance(arrival, &ahead, is_cut);
+            advance(arrival, &ahead, is_disconnected);
     if (!ppi_list_is_empty(&peer->inbox.throttled))
         ppi_set_holding_calls(peer, true);
 }

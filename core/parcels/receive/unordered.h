@@ -1,14 +1,14 @@
-/* The part of an inbox that is handled in any order. */
+/* The arrivals of unordered actions, which are handled as soon as they are complete. */
 #ifndef PPI_UNORDERED_H
 #define PPI_UNORDERED_H
 
 #include "core/state/peer.h"
 
-/* Moves the arrivals on, and hands over those that are complete. `is_cut` says that the peer is
- * lost and its links are closed. */
-void ppi_unordered_advance(struct ppi_peer *peer, bool is_cut);
+/* Advances the arrivals, and delivers those that are complete. `is_disconnected` says that the peer
+ * is lost and its links are closed. */
+void ppi_unordered_advance(struct ppi_peer *peer, bool is_disconnected);
 
-/* Asks the placers again about a few of the parcels that they have put off. */
+/* Asks the placers again about some of the parcels that they have deferred. */
 void ppi_unordered_retry(struct ppi_peer *peer);
 
 #endif

@@ -1,44 +1,46 @@
-/* Holds a sender back for one peer, without ending its bursts to the others.
+/* Makes a sender wait for one peer, without ending its bursts to the other peers.
  *
- * A pass sends every open frame. Among many peers, one that lacked credit would so cut short the
- * frames of all the rest. Short frames use up credits too, and soon every parcel would leave alone.
- */
+ * A progress round normally sends every open frame. One peer that lacked credit would then cut
+ * short the frames to all other peers. Short frames use up credits too, and soon every parcel would
+ * leave alone. */
 #include "core/parcels/send/backpressure.h"
 
 #include "base/units.h"
 #include "core/link/burst.h"
 #include "core/state/threads/wait.h"
 
-/* The peer that we wait for may itself be waiting for a rank whose parcels are in such a frame. */
-#define PATIENCE PPI_MILLISECOND
+/* The longest that an open frame is delayed. The awaited peer may itself be waiting for a rank
+ * whose parcels are in that frame. */
+#define LONGEST_DELAY PPI_MILLISECOND
 
-static void stop_sparing(pp_port *lane, struct ppi_timer *timer)
+static void stop_delaying(pp_port *lane, struct ppi_timer *timer)
 {
     ppi_timer_cancel(&lane->timers, timer);
     lane->backpressure.cause = NULL;
-    ppi_list_splice(&lane->scheduled, &lane->backpressure.spared);
+    ppi_list_splice(&lane->scheduled, &lane->backpressure.delayed);
 }
 
 void ppi_backpressure_init(struct ppi_backpressure *backpressure)
 {
-    ppi_list_init(&backpressure->spared);
-    ppi_timer_init(&backpressure->timer, stop_sparing);
+    ppi_list_init(&backpressure->delayed);
+    ppi_timer_init(&backpressure->timer, stop_delaying);
 }
 
-bool ppi_backpressure_spares(struct ppi_peer *peer)
+bool ppi_backpressure_delays_flush(struct ppi_peer *peer)
 {
     pp_port *lane = peer->lane;
     struct ppi_backpressure *backpressure = &lane->backpressure;
-    /* A few parcels are no stream, and may be a handler's answers. */
+    /* A few parcels are not a stream, and may be a handler's answers, so they leave now. */
     if (!backpressure->cause || backpressure->cause == peer || ppi_burst_is_new(&peer->burst))
         return false;
     if (!ppi_is_listed(&peer->work_node))
-        ppi_list_append(&backpressure->spared, &peer->work_node);
+        ppi_list_append(&backpressure->delayed, &peer->work_node);
     if (!ppi_timer_is_set(&backpressure->timer))
-        ppi_timer_set(&lane->timers, &backpressure->timer, ppi_now(lane) + PATIENCE);
+        ppi_timer_set(&lane->timers, &backpressure->timer, ppi_now(lane) + LONGEST_DELAY);
     return true;
 }
 
+/* A position in a peer's outbox, as the total cost of the frames before it. */
 struct mark {
     struct ppi_peer *peer;
     uint32_t cost;
@@ -63,25 +65,26 @@ pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char 
     return has_left(&mark) ? PP_OK : ppi_peer_fail(peer);
 }
 
-static pp_status make_way(struct ppi_peer *peer, const char *caller)
+static pp_status wait_or_progress(struct ppi_peer *peer, const char *caller)
 {
     if (ppi_outbox_is_backed_up(&peer->outbox))
         return ppi_await_departure(peer, PPI_SLACK_FRAMES / 2, caller);
-    /* The link or the credit may be here already, unseen by a program that only sends. */
+    /* The link or the credit may have come already, unseen by a program that only sends. */
     peer->lane->upcalls->progress(peer->lane);
     return PP_OK;
 }
 
-pp_status ppi_hold_back(struct ppi_peer *peer, const char *caller)
+pp_status ppi_backpressure_apply(struct ppi_peer *peer, const char *caller)
 {
     pp_port *lane = peer->lane;
     if (ppi_running_lane)
         return PP_OK;
-    /* There a pass may be another thread's pp_progress, which promises to send every frame. */
+    /* On a shared lane, a round may be another thread's pp_progress, which promises to send every
+     * frame. */
     if (lane->is_shared)
-        return make_way(peer, caller);
+        return wait_or_progress(peer, caller);
     lane->backpressure.cause = peer;
-    const pp_status status = make_way(peer, caller);
-    stop_sparing(lane, &lane->backpressure.timer);
+    const pp_status status = wait_or_progress(peer, caller);
+    stop_delaying(lane, &lane->backpressure.timer);
     return status;
 }

@@ -1,4 +1,4 @@
-/* What pp_send does when its parcel cannot leave. */
+/* Backpressure: what pp_send does when its parcel cannot leave. */
 #ifndef PPI_BACKPRESSURE_H
 #define PPI_BACKPRESSURE_H
 
@@ -6,15 +6,16 @@
 
 void ppi_backpressure_init(struct ppi_backpressure *backpressure);
 
-/* After a parcel was queued by copy, and could not leave. It makes progress, and blocks if the peer
- * is far behind. In a callback it does nothing. */
-pp_status ppi_hold_back(struct ppi_peer *peer, const char *caller);
+/* Call this after a parcel was copied and queued, and could not leave. Makes progress, and blocks
+ * if the outbox is backed up. Does nothing in a callback. */
+pp_status ppi_backpressure_apply(struct ppi_peer *peer, const char *caller);
 
-/* For a pass: whether to leave the peer's open frame to fill. If so, it is tended again later. */
-bool ppi_backpressure_spares(struct ppi_peer *peer);
+/* Whether this progress round should leave the peer's open frame to fill. If so, the peer is
+ * scheduled again later. */
+bool ppi_backpressure_delays_flush(struct ppi_peer *peer);
 
-/* Blocks until all but `slack` credits' worth of the frames queued so far are on a link. What
- * handlers queue meanwhile is not waited for. Fails if the peer is lost. */
+/* Blocks until all but `slack` credits' worth of the frames queued so far are on a link. Does not
+ * wait for frames that handlers queue meanwhile. Fails if the peer is lost. */
 pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller);
 
 #endif

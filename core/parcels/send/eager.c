@@ -1,11 +1,12 @@
-/* Cuts a head into pieces. Each is copied straight to a link that allows it, else into a frame. */
+/* Cuts a packed payload into pieces. Each piece is copied straight to the link if the link allows
+ * that, and otherwise into a frame. */
 #include "core/parcels/send/eager.h"
 
 #include "base/error.h"
 #include "core/link/burst.h"
 #include "core/link/zero_copy.h"
 
-/* A span this long is sent from where it lies. */
+/* A span this long is sent from the program's memory, where the link allows that. */
 enum { LONG_SPAN = PPI_FRAME_SIZE / 2 };
 
 static void append(struct ppi_frame *frame, const void *bytes, size_t size)
@@ -14,19 +15,20 @@ static void append(struct ppi_frame *frame, const void *bytes, size_t size)
     frame->size += (uint32_t)size;
 }
 
-static void append_head(struct ppi_frame *frame, struct ppi_packer *packer, size_t size)
+static void append_packed(struct ppi_frame *frame, struct ppi_packer *packer, size_t size)
 {
     ppi_packer_read(packer, frame->bytes + frame->size, size);
     frame->size += (uint32_t)size;
 }
 
-/* Sends up to `room` more bytes of the head. Returns whether the outbox took the frame for it. */
-static bool push_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct ppi_packer *packer,
+/* Sends `room` more bytes of the payload. Returns whether the outbox took ownership of the
+ * frame. */
+static bool send_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct ppi_packer *packer,
                        size_t room, struct ppi_completion *completion)
 {
     size_t span;
     for (; (span = ppi_min(ppi_packer_peek(packer), room)) < LONG_SPAN && span < room; room -= span)
-        append_head(frame, packer, span);
+        append_packed(frame, packer, span);
     if (ppi_outbox_send_parts(peer, frame->kind, frame->bytes, frame->size, packer->span, span)) {
         ppi_packer_skip(packer, span);
         return false;
@@ -35,21 +37,15 @@ static bool push_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct pp
         ppi_zero_copy_open(frame, packer->span, span, completion))
         ppi_packer_skip(packer, span);
     else
-        append_head(frame, packer, room);
+        append_packed(frame, packer, room);
     ppi_frame_note(frame, packer->parcel->action, frame->size);
     frame->content.is_all_express = ppi_frame_has_express(frame);
     ppi_outbox_add(peer, frame);
     return true;
 }
 
-static void free_frames(struct ppi_list *frames)
-{
-    for (struct ppi_frame *frame; (frame = ppi_list_pop(frames));)
-        ppi_frame_free(frame);
-}
-
-/* The same for all, so that the receiver copies one while the next is written. A power of two and
- * its list of chunks would otherwise end in a piece of 16 bytes. */
+/* All pieces are equally long, so that the receiver copies one while the next is written. A chunk
+ * of a power of two, with its entry, would otherwise end in a piece of 16 bytes. */
 static size_t choose_piece_size(const struct ppi_peer *peer, uint64_t packed_size)
 {
     const size_t most = ppi_main_rail(peer)->piece_size;
@@ -59,9 +55,9 @@ static size_t choose_piece_size(const struct ppi_peer *peer, uint64_t packed_siz
     return ppi_min(most, ppi_round_up((packed_size + count - 1) / count, PPI_ALIGNMENT));
 }
 
-/* The commonest head of all is one piece: a long body, or a short one and a single copied chunk.
- * Where the link copies frames, none has to be built for it. */
-static bool push_whole(struct ppi_peer *peer, const struct ppi_packer *packer)
+/* The commonest payload is one piece: a long body, or a short body and one copied chunk. Where the
+ * link copies frames, this sends such a payload without building a frame. */
+static bool send_whole(struct ppi_peer *peer, const struct ppi_packer *packer)
 {
     enum { SHORT_BODY = 256 };
     struct {
@@ -87,10 +83,10 @@ static bool push_whole(struct ppi_peer *peer, const struct ppi_packer *packer)
                                  back.data, back.size);
 }
 
-static pp_status push_pieces(struct ppi_peer *peer, struct ppi_packer *packer,
+static pp_status send_pieces(struct ppi_peer *peer, struct ppi_packer *packer,
                              struct ppi_completion *completion)
 {
-    /* All the frames that it may need come first, because half a parcel cannot be taken back. */
+    /* Allocate every frame first, because half a parcel cannot be taken back. */
     const size_t piece_size = choose_piece_size(peer, packer->left);
     struct ppi_list frames;
     ppi_list_init(&frames);
@@ -98,7 +94,7 @@ static pp_status push_pieces(struct ppi_peer *peer, struct ppi_packer *packer,
         struct ppi_frame *frame =
             ppi_frame_new(peer, PPI_FRAME_PIECE, PPI_BEFORE_PACKED + piece_size);
         if (!frame) {
-            free_frames(&frames);
+            ppi_frames_free(&frames);
             return ppi_out_of_memory("a copy of a parcel");
         }
         ppi_list_append(&frames, &frame->node);
@@ -111,13 +107,13 @@ static pp_status push_pieces(struct ppi_peer *peer, struct ppi_packer *packer,
     append(frame, &packer->announcement, sizeof packer->announcement);
     while (packer->left > 0) {
         frame = ppi_list_pop(&frames);
-        if (!push_piece(peer, frame, packer, ppi_min(piece_size, packer->left), completion)) {
+        if (!send_piece(peer, frame, packer, ppi_min(piece_size, packer->left), completion)) {
             frame->kind = PPI_FRAME_PIECE;
             frame->size = sizeof(struct ppi_header);
             ppi_list_prepend(&frames, &frame->node);
         }
     }
-    free_frames(&frames);
+    ppi_frames_free(&frames);
     return PP_OK;
 }
 
@@ -125,5 +121,5 @@ pp_status ppi_send_eager(struct ppi_peer *peer, struct ppi_packer *packer,
                          struct ppi_completion *completion)
 {
     ppi_burst_seal(peer);
-    return push_whole(peer, packer) ? PP_OK : push_pieces(peer, packer, completion);
+    return send_whole(peer, packer) ? PP_OK : send_pieces(peer, packer, completion);
 }

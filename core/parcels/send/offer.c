@@ -1,9 +1,8 @@
-/* Writes the stripes that the receiver grants, and hands the memory back when it has them all.
- * The receiver leads, because only it knows what has landed. */
+/* Writes the stripes that the receiver grants, and releases the memory when the receiver sends
+ * FINISH. The receiver drives the rendezvous, because only the receiver knows what has landed. */
 #include "core/parcels/send/offer.h"
 
 #include "base/long_copy.h"
-#include "base/units.h"
 #include "core/link/routes/route.h"
 #include "core/link/throttle.h"
 #include "core/parcels/async_error.h"
@@ -16,15 +15,15 @@ struct ppi_offer {
     struct ppi_completion *completion;
     void *packed_copy;
     uint64_t offered_bytes;
-    uint64_t backlog; /* What it adds to the lane's. */
+    uint64_t backlog; /* What the offer adds to the lane's backlog. */
     uint32_t id;
-    unsigned writes; /* Granted, and not yet reported. */
+    unsigned writes; /* The writes that are granted, and not yet complete. */
     bool is_finished;
-    bool is_of_call; /* So a failure reaches `on_reply`. */
+    bool is_of_call; /* A failure is then reported through `on_reply`. */
     bool is_reply;
     pp_status status;
     size_t part_count;
-    pp_chunk parts[]; /* The head, then the chunks. Empty where they are not offered. */
+    pp_chunk parts[]; /* The packed payload, then the chunks. Empty if not offered. */
 };
 
 static size_t size_with_parts(size_t part_count)
@@ -32,15 +31,15 @@ static size_t size_with_parts(size_t part_count)
     return sizeof(struct ppi_offer) + part_count * sizeof(pp_chunk);
 }
 
-/* Any other parcel may be sent in the middle of a pass, which must keep the lock. */
+/* Any other parcel may be sent in the middle of a progress round, which must keep the lock. */
 static bool is_from_public_call(const struct ppi_outgoing *parcel)
 {
     return (parcel->action >= PPI_OWN_ACTIONS || parcel->action == PPI_REPLY) &&
            !parcel->is_accepted;
 }
 
-/* False if the peer was lost meanwhile. */
-static bool copy_head(struct ppi_peer *peer, struct ppi_packer *packer, void *to)
+/* Releases the lane's lock during a long copy. Returns false if the peer was lost meanwhile. */
+static bool copy_packed(struct ppi_peer *peer, struct ppi_packer *packer, void *to)
 {
     if (packer->left <= PPI_COPY_SLICE || !is_from_public_call(packer->parcel)) {
         ppi_packer_read(packer, to, packer->left);
@@ -52,7 +51,7 @@ static bool copy_head(struct ppi_peer *peer, struct ppi_packer *packer, void *to
     return !ppi_peer_is_lost(peer);
 }
 
-static bool offer_head(struct ppi_offer *offer, struct ppi_packer *packer)
+static bool offer_packed(struct ppi_offer *offer, struct ppi_packer *packer)
 {
     uint64_t size = packer->left;
     const void *bytes = packer->parcel->body;
@@ -63,11 +62,11 @@ static bool offer_head(struct ppi_offer *offer, struct ppi_packer *packer)
     }
     offer->parts[0] = (pp_chunk){bytes, size};
     packer->announcement.packed_address = (uintptr_t)bytes;
-    return !offer->packed_copy || copy_head(offer->peer, packer, offer->packed_copy);
+    return !offer->packed_copy || copy_packed(offer->peer, packer, offer->packed_copy);
 }
 
 struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_packer *packer,
-                                bool head_is_fetched)
+                                bool offers_packed)
 {
     const struct ppi_outgoing *parcel = packer->parcel;
     size_t part_count = 1 + parcel->chunk_count;
@@ -78,7 +77,7 @@ struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_packer *packer
     offer->is_of_call = parcel->call != 0;
     offer->is_reply = parcel->action == PPI_REPLY;
     offer->parts[0] = (pp_chunk){0};
-    if (head_is_fetched && !offer_head(offer, packer)) {
+    if (offers_packed && !offer_packed(offer, packer)) {
         ppi_offer_free(offer);
         return NULL;
     }
@@ -88,7 +87,8 @@ struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_packer *packer
         offer->parts[1 + i] = is_borrowed ? parcel->chunks[i] : (pp_chunk){0};
         offer->offered_bytes += offer->parts[1 + i].size;
     }
-    /* After the copy, during which other threads may have made offers. 0 is no offer. */
+    /* The id is chosen after the copy, during which other threads may have made offers. The id 0
+     * means no offer. */
     offer->id = peer->offers.last_id == UINT32_MAX ? 1 : peer->offers.last_id + 1;
     packer->announcement.offer = offer->id;
     return offer;
@@ -137,7 +137,7 @@ static void retire_if_idle(struct ppi_offer *offer)
     if (offer->status == PP_OK) {
         ppi_count(lane, PPI_RMA_BYTES, offer->offered_bytes);
     } else if (offer->status == PP_ERR_CANCELED && peer->failure != PP_ERR_CANCELED) {
-        /* Its call has ended. A late reply is no failure, whatever its size. */
+        /* The reply's call has ended. A late reply is not a failure, whatever its size. */
         offer->status = PP_OK;
     } else if (!offer->completion && !offer->is_of_call && offer->status != PP_ERR_REFUSED &&
                !ppi_peer_is_lost(peer)) {
@@ -157,6 +157,7 @@ static void retire_if_idle(struct ppi_offer *offer)
 static void end_write(void *context)
 {
     struct ppi_offer *offer = context;
+    assert(offer->writes > 0);
     offer->writes--;
     retire_if_idle(offer);
 }
@@ -167,7 +168,7 @@ bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last)
     return !oldest || ppi_is_before(last, oldest->id);
 }
 
-/* The receiver takes offers roughly in order, so the one it names is near the front. */
+/* The receiver takes offers roughly in order, so the search ends near the front. */
 static struct ppi_offer *find_unfinished(const struct ppi_peer *peer, uint32_t id)
 {
     PPI_EACH (struct ppi_offer, offer, &peer->offers.all)

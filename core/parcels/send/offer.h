@@ -1,4 +1,5 @@
-/* The sender's half of a rendezvous: memory that is offered until the peer is done with it. */
+/* The sender's half of a rendezvous. An offer is memory that stays readable until the peer has
+ * fetched it, and the announcement is the request to send. */
 #ifndef PPI_OFFER_H
 #define PPI_OFFER_H
 
@@ -24,20 +25,20 @@ static inline uint32_t ppi_last_offer(const struct ppi_peer *peer)
     return peer->offers.last_id;
 }
 
-/* Names the offer in the head's announcement. With `head_is_fetched` the head is offered too, as a
- * copy unless it is a borrowed body. It lets go of the lane's lock during a long copy. NULL if
- * memory has run out, or if the peer was lost during the copy. */
+/* Makes an offer, and puts its id in the packer's announcement. With `offers_packed`, the packed
+ * payload is offered too, as a copy unless it is a borrowed body. Releases the lane's lock during a
+ * long copy. Returns NULL if memory has run out, or if the peer was lost during the copy. */
 struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_packer *packer,
-                                bool head_is_fetched);
-/* For one that could not be announced. Accepts NULL. */
+                                bool offers_packed);
+/* Frees an offer that could not be announced. Accepts NULL. */
 void ppi_offer_free(struct ppi_offer *offer);
-/* For one that was. The completion may be NULL. */
+/* Begins to track an offer that was announced. The completion may be NULL. */
 void ppi_offer_open(struct ppi_offer *offer, struct ppi_completion *completion);
 
-/* Whether none is left of those that were opened while `last` was the peer's last, or before. */
+/* Whether all offers up to the id `last` are finished. */
 bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last);
 
-/* Both return false if the control makes no sense. */
+/* These two handle GRANT and FINISH. Both return false if the message is invalid. */
 bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant);
 bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *finish);
 

@@ -1,4 +1,4 @@
-/* Decides which chunks are copied into a head, and walks its bytes. */
+/* Decides which chunks are copied into a packed payload, and iterates over its bytes. */
 #include "core/parcels/send/payload.h"
 
 #include "base/long_copy.h"
@@ -10,8 +10,8 @@ static size_t padding_after(size_t size)
     return ppi_round_up(size, PPI_ALIGNMENT) - size;
 }
 
-/* Whether a head with copies of all chunks would reach the threshold. It would then be fetched, and
- * the chunks copied twice more than if they were borrowed. */
+/* Whether a packed payload with copies of all chunks would reach the threshold. That payload would
+ * be fetched, and its chunks would be copied twice more than if they were borrowed. */
 static bool is_large(const struct ppi_outgoing *parcel, uint64_t rendezvous_threshold)
 {
     uint64_t size = ppi_round_up(parcel->body_size, PPI_ALIGNMENT);
@@ -26,7 +26,8 @@ void ppi_packer_init(struct ppi_packer *packer, const struct ppi_outgoing *parce
 {
     /* A transfer for each tiny chunk would cost far more than copying them. */
     const uint64_t least_borrowed = ppi_min(rendezvous_threshold, PPI_FRAME_SIZE);
-    /* One field at a time, or the compiler clears it all first, and slowly. */
+    /* The fields are set one at a time, or the compiler first clears the whole struct, which is
+     * slow. */
     packer->parcel = parcel;
     packer->borrow_from = is_large(parcel, rendezvous_threshold) ? least_borrowed : UINT64_MAX;
     packer->span = parcel->body;
@@ -84,6 +85,7 @@ size_t ppi_packer_peek(struct ppi_packer *packer)
 
 void ppi_packer_skip(struct ppi_packer *packer, size_t size)
 {
+    assert(size <= packer->span_size && size <= packer->left);
     packer->span += size;
     packer->span_size -= size;
     packer->left -= size;

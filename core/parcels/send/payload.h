@@ -1,4 +1,5 @@
-/* The head of an announced parcel (see wire.h): how a sender lays it out, and reads it as bytes. */
+/* The packer lays out the packed payload of an announced parcel (see wire.h), and reads that
+ * payload as a stream of bytes. */
 #ifndef PPI_PAYLOAD_H
 #define PPI_PAYLOAD_H
 
@@ -9,22 +10,23 @@
 /* A parcel as the program gave it. */
 struct ppi_outgoing {
     pp_action action;
-    uint32_t number; /* The destination's, for the action. */
+    uint32_t number; /* The destination's number for the action. */
     const void *body;
     size_t body_size;
     const pp_chunk *chunks;
     size_t chunk_count;
     uint64_t payload_size;
     pp_call_id call;       /* Of a call or a reply, or else 0. */
-    bool is_accepted;      /* By another lane, so max_backlog no longer applies. */
-    bool body_is_borrowed; /* The caller waits until a rendezvous is done with it. */
+    bool is_accepted;      /* Another lane accepted it, so max_backlog does not apply. */
+    bool body_is_borrowed; /* The caller waits until the rendezvous is over. */
 };
 
-/* A head that is never assembled: it is read from the program's memory, span by span. */
+/* An iterator over a packed payload that is never assembled. It reads the program's memory one
+ * contiguous span at a time. */
 struct ppi_packer {
     const struct ppi_outgoing *parcel;
     struct ppi_announcement announcement;
-    uint64_t borrow_from; /* Chunks of this size or more stay where they are. */
+    uint64_t borrow_from; /* Chunks of this size or more are borrowed, not copied. */
 
     uint64_t left;
     const uint8_t *span;
@@ -36,16 +38,17 @@ struct ppi_packer {
 void ppi_packer_init(struct ppi_packer *packer, const struct ppi_outgoing *parcel,
                      uint64_t rendezvous_threshold);
 
-/* How many bytes lie together at head->span. Not 0 while any are left. */
+/* Returns the number of contiguous bytes at `packer->span`, which is not 0 while any bytes are
+ * left. */
 size_t ppi_packer_peek(struct ppi_packer *packer);
-/* Whether those are a chunk's, and so stay where they are until `done`. */
+/* Whether the span lies in a chunk, and so stays valid until `done`. */
 static inline bool ppi_packer_is_in_chunk(const struct ppi_packer *packer)
 {
     return packer->chunks_read > 0;
 }
-/* At most what ppi_packer_peek returned. */
+/* `size` is at most what ppi_packer_peek returned. */
 void ppi_packer_skip(struct ppi_packer *packer, size_t size);
-/* At most head->left. */
+/* Copies the next bytes. `size` is at most `packer->left`. */
 void ppi_packer_read(struct ppi_packer *packer, void *to, size_t size);
 
 #endif

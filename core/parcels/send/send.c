@@ -12,19 +12,19 @@
 #include "core/parcels/send/submit.h"
 #include "core/state/threads/lock.h"
 
-/* What the program may have waiting for one peer before pp_send blocks and pp_post says PP_AGAIN.
- */
+/* What the program may have waiting for one peer before pp_send blocks and pp_post returns
+ * PP_AGAIN. */
 enum { MOST_OFFERS = 256, MOST_OFFERED_COPIES = 16 * PPI_MIB };
 
 bool ppi_has_room_to_post(const struct ppi_peer *peer)
 {
-    /* A lost peer has room in this sense: posting again returns an answer. */
+    /* A lost peer counts as having room, since posting again returns an error and not PP_AGAIN. */
     return ppi_peer_is_lost(peer) ||
            (!ppi_outbox_is_backed_up(&peer->outbox) && ppi_offer_count(peer) < MOST_OFFERS &&
             ppi_queued_copy_bytes(peer) < MOST_OFFERED_COPIES);
 }
 
-/* A reply does not wait for parcels that are blocked, since their placer may be waiting for it. */
+/* A reply does not wait for blocked parcels, since their placer may be waiting for that reply. */
 bool ppi_has_room_to_reply(const struct ppi_peer *peer)
 {
     return ppi_has_room_to_post(peer) ||
@@ -86,13 +86,14 @@ pp_status ppi_send_prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel,
     return ppi_peer_connect(lane, rank, peer);
 }
 
+/* Applies backpressure after a parcel was submitted with this status. */
 static pp_status finish_send(struct ppi_peer *peer, pp_status status, const char *caller)
 {
     if (status != PP_OK)
         return status;
     bool is_stuck = ppi_outbox_unsent(&peer->outbox) > 0 ||
                     (ppi_open_frame(peer) && !ppi_outbox_is_open(&peer->outbox));
-    return PPI_UNLIKELY(is_stuck) ? ppi_hold_back(peer, caller) : PP_OK;
+    return PPI_UNLIKELY(is_stuck) ? ppi_backpressure_apply(peer, caller) : PP_OK;
 }
 
 static bool may_reply_again(void *peer)
@@ -140,7 +141,7 @@ static PPI_OUT_OF_LINE pp_status send_any(pp_port *lane, int rank, pp_action act
     return status == PP_OK ? ppi_send_end(peer, &parcel, &result) : status;
 }
 
-/* ---- pp_send. Each step ends in a tail call, so that the fast ones save no register. ---- */
+/* ---- pp_send. Each step ends in a tail call, so that the fast steps save no register. ---- */
 
 static PPI_OUT_OF_LINE pp_status fill_long(uint8_t *place, const void *data, size_t size)
 {
@@ -165,7 +166,8 @@ static PPI_OUT_OF_LINE pp_status submit_small(struct ppi_peer *peer, pp_action a
     return finish_send(peer, ppi_submit_small(peer, action, number, data, size), "pp_send");
 }
 
-/* After a pause, where there is no slot or the parcel is too long for one. */
+/* Sends the first parcel after a pause, if the link has no slot or the parcel is too long for
+ * one. */
 static PPI_OUT_OF_LINE pp_status send_alone(struct ppi_peer *peer, pp_action action,
                                             uint32_t number, const void *data, size_t size)
 {
@@ -183,7 +185,7 @@ static PPI_OUT_OF_LINE pp_status send_in_open_frame(struct ppi_peer *peer, pp_ac
                  : submit_small(peer, action, number, data, size);
 }
 
-/* A parcel that cannot just join a run. The case that latency depends on reads straight down. */
+/* Sends a parcel that cannot join a run. The case that latency depends on takes no branch. */
 static PPI_OUT_OF_LINE pp_status send_checked(pp_port *lane, int rank, pp_action action,
                                               const void *data, size_t size)
 {
@@ -205,11 +207,11 @@ static PPI_OUT_OF_LINE pp_status send_checked(pp_port *lane, int rank, pp_action
     ppi_copy_padded(slot, data, size);
     ppi_burst_send_slot(peer, (struct ppi_record){number, (uint16_t)size, 1}, slot, size);
     ppi_count(lane, PPI_PARCELS_SENT, 1);
-    ppi_burst_left(peer);
+    ppi_burst_note_sent(peer);
     return PP_OK;
 }
 
-/* To a rank of the running job, from data that is not NULL. */
+/* The rank is valid, the job is running, and `data` is not NULL. */
 static inline pp_status join_or_send(pp_port *lane, int rank, pp_action action, const void *data,
                                      size_t size)
 {
@@ -223,7 +225,7 @@ static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_acti
 {
     if (!lane)
         return ppi_fail_null_port("pp_send");
-    /* Here, because allowing NULL for no bytes would cost the fast path a jump. */
+    /* An empty parcel may have NULL data. Allowing that in the fast path would cost a jump. */
     if (size == 0)
         data = "";
     ppi_lock(lane);
@@ -232,9 +234,10 @@ static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_acti
                                      : send_any(lane, rank, action, data, size));
 }
 
-/* The fast path of a shared lane. Joining a run leaves the sleepers nothing new to do. */
-static PPI_OUT_OF_LINE pp_status send_by_favour(pp_port *lane, int rank, pp_action action,
-                                                const void *data, size_t size)
+/* The fast path of a shared lane, for the thread that the lock is biased to. Joining a run gives
+ * the sleepers no new work, so nobody is woken. */
+static PPI_OUT_OF_LINE pp_status send_with_biased_lock(pp_port *lane, int rank, pp_action action,
+                                                       const void *data, size_t size)
 {
     if (PPI_UNLIKELY((unsigned)rank >= lane->reachable || !data || size > PPI_SHORT_COPY))
         return send_with_lock(lane, rank, action, data, size);
@@ -264,7 +267,7 @@ pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, s
     if (PPI_UNLIKELY(!port || !data))
         return send_with_lock(port, rank, action, data, size);
     if (PPI_UNLIKELY((unsigned)rank >= port->reachable_unshared))
-        return send_by_favour(port, rank, action, data, size);
+        return send_with_biased_lock(port, rank, action, data, size);
     if (PPI_UNLIKELY(!ppi_biased_lock_enter_sole(&port->lock)))
         return send_with_lock(port, rank, action, data, size);
     struct ppi_run *run = &port->runs[(unsigned)rank];

@@ -1,4 +1,4 @@
-/* What the rest of the core shares with pp_send and pp_post. */
+/* The steps of pp_send and pp_post, which calls and collectives use too. */
 #ifndef PPI_SEND_H
 #define PPI_SEND_H
 
@@ -9,28 +9,30 @@
 
 /* Whether a pp_post from outside a callback would be accepted. */
 bool ppi_has_room_to_post(const struct ppi_peer *peer);
-/* The same for pp_post_reply. */
+/* Whether a pp_post_reply from outside a callback would be accepted. */
 bool ppi_has_room_to_reply(const struct ppi_peer *peer);
 
-/* Both complete the description of a parcel, and `caller` opens the sentence of a failure. The
- * first checks only its memory. The second checks everything, and finds its peer. */
+/* Both functions complete the description of a parcel, and begin an error message with `caller`.
+ * ppi_send_measure checks only the buffers and their size. ppi_send_prepare checks every argument,
+ * and finds the peer. */
 pp_status ppi_send_measure(struct ppi_outgoing *parcel, uint64_t limit, const char *caller);
 pp_status ppi_send_prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel, const char *caller,
                            struct ppi_peer **peer);
 
-/* The halves of pp_send. The first never blocks, and has sent nothing if it fails. The second
- * blocks if the sender has to wait. `result` starts as zeros, and is used if the body is borrowed.
- */
+/* The two halves of pp_send. ppi_send_begin never blocks, and has sent nothing if it fails.
+ * ppi_send_end blocks if the sender has to wait. `result` starts as zeros, and is used if the body
+ * is borrowed. */
 pp_status ppi_send_begin(struct ppi_peer *peer, struct ppi_outgoing *parcel,
                          struct ppi_result *result);
 pp_status ppi_send_end(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
                        struct ppi_result *result);
 
-/* pp_post, for a parcel that is prepared. */
+/* Does the rest of pp_post, for a parcel that is prepared. */
 pp_status ppi_post(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done,
                    const char *caller);
 
-/* Sends a call or a reply if it is sound and small, and can leave at once. */
+/* Sends a call or a reply if it is valid and small, and can leave at once. Returns false if nothing
+ * was sent. */
 static PPI_IN_LINE bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t number, pp_call_id call,
                                             const void *data, size_t size)
 {
@@ -43,7 +45,7 @@ static PPI_IN_LINE bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t numb
         slot[0] = call;
         ppi_copy_padded(&slot[1], data, size);
         ppi_burst_send_slot(peer, record, slot, sizeof call + size);
-        ppi_burst_left(peer);
+        ppi_burst_note_sent(peer);
     } else if (!ppi_is_small_call(peer, size) || !ppi_burst_send_alone(peer, record, call, data)) {
         return false;
     }

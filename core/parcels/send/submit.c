@@ -1,4 +1,5 @@
-/* The three paths of a parcel: in a frame, pushed in pieces, or offered for a rendezvous. */
+/* A parcel goes by one of three protocols: inline in a record, eager in pieces, or by
+ * rendezvous. */
 #include "core/parcels/send/submit.h"
 
 #include <inttypes.h>
@@ -24,7 +25,8 @@ pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more)
                     lane->backlog, more, peer->rank, ppi_size_text(limit).text);
 }
 
-/* Throttling bounds the replies to each peer, so no peer's backlog gets another's reply refused. */
+/* Throttling bounds the replies to each peer, so one peer's backlog never gets a reply to another
+ * peer refused. */
 static pp_status check_backlog_for(const struct ppi_peer *peer, const struct ppi_outgoing *parcel,
                                    uint64_t size)
 {
@@ -33,10 +35,10 @@ static pp_status check_backlog_for(const struct ppi_peer *peer, const struct ppi
     return parcel->is_accepted || is_bounded ? PP_OK : ppi_check_backlog(peer, size);
 }
 
-static void hurry(struct ppi_peer *peer)
+static void send_now(struct ppi_peer *peer)
 {
     ppi_burst_flush(peer);
-    ppi_burst_left(peer);
+    ppi_burst_note_sent(peer);
 }
 
 static void count_sent(struct ppi_peer *peer, pp_action action)
@@ -44,8 +46,7 @@ static void count_sent(struct ppi_peer *peer, pp_action action)
     ppi_count_sent(peer->lane, peer->lane->job->actions.by_id[action]);
 }
 
-static inline __attribute__((always_inline)) pp_status
-submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
+static PPI_IN_LINE pp_status submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
 {
     const size_t size = parcel->body_size;
     const struct ppi_record record = {parcel->number | (parcel->call ? PPI_WITH_CALL : 0),
@@ -57,7 +58,8 @@ submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
         return PP_OK;
     }
 
-    /* A letter that answers another is sent inside a pass, but is none of the program's. */
+    /* A collective message may be sent inside a progress round, but max_backlog limits only the
+     * program's parcels. */
     pp_status status =
         parcel->action == PPI_COLLECTIVE ? PP_OK : check_backlog_for(peer, parcel, size);
     if (status != PP_OK)
@@ -72,7 +74,7 @@ submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)
     else if (parcel->action >= PPI_OWN_ACTIONS)
         ppi_burst_begin_run(&peer->burst, parcel->action, size);
     if (is_urgent)
-        hurry(peer);
+        send_now(peer);
     return PP_OK;
 }
 
@@ -93,49 +95,49 @@ bool ppi_is_fetched(const struct ppi_peer *peer, uint64_t packed_size)
            (peer->rendezvous_threshold <= PPI_FRAME_SIZE && !fits_in_frame(packed_size));
 }
 
-static size_t pushed_size(const struct ppi_packer *packer)
+static size_t eager_size_of(const struct ppi_packer *packer)
 {
     return packer->announcement.packed_address ? 0 : packer->left;
 }
 
-/* Of a record that announces a head, and holds all of it that is not fetched. */
+/* The content of a record that has an announcement and the whole eager payload, if any. */
 static size_t content_size(const struct ppi_packer *packer)
 {
-    return sizeof packer->announcement + ppi_round_up(pushed_size(packer), PPI_ALIGNMENT);
+    return sizeof packer->announcement + ppi_round_up(eager_size_of(packer), PPI_ALIGNMENT);
 }
 
 static pp_status announce_in_burst(struct ppi_peer *peer, struct ppi_packer *packer, bool is_urgent)
 {
     const struct ppi_announcement *announcement = &packer->announcement;
-    const size_t pushed = pushed_size(packer), content = content_size(packer);
+    const size_t eager_size = eager_size_of(packer), content = content_size(packer);
     uint8_t *place =
         ppi_burst_add_record(peer, (struct ppi_record){.action = packer->parcel->number}, content);
     if (!place)
         return ppi_out_of_memory("a frame");
     memcpy(place, announcement, sizeof *announcement);
-    ppi_packer_read(packer, place + sizeof *announcement, pushed);
+    ppi_packer_read(packer, place + sizeof *announcement, eager_size);
     if (is_urgent)
-        hurry(peer);
+        send_now(peer);
     return PP_OK;
 }
 
-/* A head that is too long for a frame of the usual size still shares a burst's, if two would fit.
- */
-static pp_status send_head(struct ppi_peer *peer, struct ppi_packer *packer,
-                           struct ppi_completion *completion)
+/* A payload that is too long for a frame of the usual size still shares a burst's frame, if two
+ * such payloads would fit. */
+static pp_status send_announcement(struct ppi_peer *peer, struct ppi_packer *packer,
+                                   struct ppi_completion *completion)
 {
     const size_t content = content_size(packer);
     const bool has_offer = packer->announcement.offer != 0;
     const bool is_urgent = has_offer || ppi_burst_is_urgent(peer, content);
-    if (!is_urgent || fits_in_frame(pushed_size(packer)))
+    if (!is_urgent || fits_in_frame(eager_size_of(packer)))
         return announce_in_burst(peer, packer, is_urgent);
     const pp_status status = ppi_send_eager(peer, packer, has_offer ? NULL : completion);
     if (ppi_burst_may_share(&peer->burst, content))
-        ppi_burst_left(peer);
+        ppi_burst_note_sent(peer);
     return status;
 }
 
-/* Takes over the completion if it succeeds. */
+/* On success, takes ownership of the completion. */
 static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
                           struct ppi_completion *completion)
 {
@@ -154,7 +156,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
                                            : ppi_peer_fail(peer);
     }
     const bool is_inline = fits_in_frame(packer.left);
-    status = send_head(peer, &packer, completion);
+    status = send_announcement(peer, &packer, completion);
     if (status != PP_OK) {
         ppi_offer_free(offer);
         return status;
@@ -199,7 +201,7 @@ void ppi_trace_sent(struct ppi_peer *peer, const struct ppi_outgoing *parcel, bo
                                        lane->job->actions.by_id[parcel->action]->name, began, flow,
                                        .sends = true, peer->rank, parcel->payload_size});
     ppi_trace_end(lane);
-    /* Or the next parcel could join this one's record, on the fast path. */
+    /* Otherwise the next parcel could join this record on the fast path, and go untraced. */
     ppi_burst_end_run(&peer->burst);
 }
 

@@ -25,7 +25,7 @@ struct ppi_burst {
     uint8_t *end;              /* The end of the frame's buffer. */
     struct ppi_run *run;       /* The lane's entry for this rank. */
     struct ppi_record *record; /* The run's record, or NULL if there is no run. */
-    unsigned watched;          /* How many more parcels check the clock for a pause. */
+    unsigned timed_parcels;    /* How many more parcels check the clock for a pause. */
     uint64_t tick;             /* The coarse clock when the burst's first frame was opened. */
     uint64_t number;           /* The lane's burst in which a parcel last left at once. */
     /* The rest does not change while the job runs. */

@@ -24,18 +24,18 @@ struct ppi_inbox {
  * Owner: core/parcels/receive/budget. */
 struct ppi_budget {
     uint64_t used;
-    uint64_t under_way; /* The part that is neither parked nor held by a peer that is set aside. */
-    struct ppi_list starved; /* The peers that wait for budget, oldest first. */
+    uint64_t under_way;      /* The part that is neither parked nor held by a suspended peer. */
+    struct ppi_list waiting; /* The peers that wait for budget, oldest first. */
     struct ppi_timer timer;
-    unsigned quiet_looks, peers_set_aside;
+    unsigned idle_checks, suspended_peers;
 };
 
 /* One peer's use of its lane's budget.
  * Owner: core/parcels/receive/budget. */
 struct ppi_budget_use {
-    struct ppi_list starved_node;
+    struct ppi_list waiting_node;
     uint64_t under_way; /* The charges of the peer's arrivals that are not parked. */
-    bool is_set_aside;  /* Its transfers have stopped, so it gets no more until they finish. */
+    bool is_suspended;  /* Its transfers have stopped, so it gets no more until they finish. */
     bool is_waiting;    /* An arrival was refused when the inbox was last advanced. */
 };
 
@@ -65,7 +65,7 @@ struct ppi_grants {
  * Owner: core/parcels/send/backpressure. */
 struct ppi_backpressure {
     const struct ppi_peer *cause; /* The send's destination, or NULL if no send is held back. */
-    struct ppi_list spared;       /* Other peers, whose open frames are left to fill meanwhile. */
+    struct ppi_list delayed;      /* Other peers, whose open frames are left to fill meanwhile. */
     struct ppi_timer timer;
 };
 
