@@ -26,14 +26,6 @@ static pp_status check_may_start(const pp_port *port, const char *caller)
     return status == PP_OK ? ppi_require_no_callback(caller) : status;
 }
 
-static void on_rank_ended(void *job, int rank, bool has_closed, const char *reason)
-{
-    if (has_closed)
-        ppi_mark_rank_departed(job, rank, reason);
-    else
-        ppi_mark_rank_lost(job, rank, reason);
-}
-
 static pp_status begin_trace(struct ppi_job *job, const struct ppi_identity *identity)
 {
     const struct ppi_host_name host = ppi_host_name();
@@ -46,7 +38,7 @@ static pp_status begin_trace(struct ppi_job *job, const struct ppi_identity *ide
 /* Starts the failure detector and the reports to pprun, so that both cover the barrier. */
 static void start_monitoring(struct ppi_job *job)
 {
-    ppi_bootstrap_monitor(job->bootstrap, on_rank_ended, job);
+    ppi_bootstrap_monitor(job->bootstrap);
     ppi_pprun_note_running();
     ppi_explain_at(job, ppi_pprun_deadline(), ppi_pprun_note_waits);
 }
@@ -94,7 +86,7 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
     job->note_loss = ppi_bootstrap_note_loss;
     job->doubt = ppi_bootstrap_suspect;
     job->log.rank = identity->rank;
-    pp_status status = ppi_losses_open(job, identity->rank, identity->size);
+    pp_status status = ppi_losses_open(job, identity->size, identity->lost_ranks);
     if (status == PP_OK && job->trace_file)
         status = begin_trace(job, identity);
     if (status == PP_OK)

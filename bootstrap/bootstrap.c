@@ -55,7 +55,8 @@ static pp_status finish_joining(struct ppi_bootstrap **bootstrap, pp_status stat
     }
     /* The token is derived from the key, so that no proof made for a link works on a lifeline. */
     const struct ppi_key token = ppi_sign(&tree->key, "token", "", 0);
-    *identity = (struct ppi_identity){.rank = tree->rank, .size = tree->size};
+    *identity = (struct ppi_identity){
+        .rank = tree->rank, .size = tree->size, .lost_ranks = tree->lost_ranks};
     memcpy(identity->token, token.bytes, sizeof identity->token);
     struct ppi_log ranks_log = *log;
     ranks_log.rank = tree->rank;

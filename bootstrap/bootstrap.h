@@ -11,6 +11,7 @@
 #include <parcelport.h>
 
 #include "base/log.h"
+#include "base/lost_ranks.h"
 #include "base/settings/settings.h"
 
 enum { PPI_BOOTSTRAP_TOKEN_SIZE = 32 };
@@ -21,6 +22,7 @@ struct ppi_identity {
     int rank, size;
     /* The secret with which the providers authenticate their links. It is new for each start. */
     uint8_t token[PPI_BOOTSTRAP_TOKEN_SIZE];
+    struct ppi_lost_ranks *lost_ranks; /* NULL in a job of one rank. */
 };
 
 /* For pp_open: checks the settings whose syntax only this folder knows. Opens no connection. */
@@ -42,10 +44,9 @@ pp_status ppi_bootstrap_allgather(struct ppi_bootstrap *bootstrap, const void *m
 /* Ends every rank of the job. With NULL, before a job has been joined, it asks the launcher to. */
 _Noreturn void ppi_bootstrap_abort(struct ppi_bootstrap *bootstrap, int exit_code);
 
-typedef void (*ppi_loss_reporter)(void *context, int rank, bool has_closed, const char *reason);
-/* Starts failure detection. Call this after the last allgather. */
-void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report,
-                           void *context);
+/* Starts failure detection. Call this after the last allgather. From then on, a thread adds each
+ * lost rank to the identity's `lost_ranks`. */
+void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap);
 /* This rank's pp_start has failed, so this rank is lost to the other ranks. */
 void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap, const char *reason);
 

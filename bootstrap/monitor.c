@@ -17,8 +17,9 @@ static void report_losses(struct ppi_bootstrap *bootstrap)
     struct ppi_error reason;
     while (ppi_detector_next_loss(bootstrap->detector, &loss, &reason)) {
         ppi_pprun_note_loss(&bootstrap->pprun, bootstrap->tree.rank, (int)loss.rank);
-        bootstrap->report(bootstrap->context, (int)loss.rank, loss.cause == PPI_LOSS_CLOSED,
-                          reason.text);
+        ppi_lost_ranks_add(bootstrap->tree.lost_ranks,
+                           loss.cause == PPI_LOSS_CLOSED ? PPI_GONE_RANKS : PPI_FAILED_RANKS,
+                           (int)loss.rank, ppi_clock_now(), reason.text);
     }
 }
 
@@ -114,13 +115,11 @@ void ppi_monitor_stop(struct ppi_bootstrap *bootstrap)
     ppi_detector_free(bootstrap->detector);
 }
 
-void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap, ppi_loss_reporter report, void *context)
+void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap)
 {
     ppi_pprun_note_port_started(&bootstrap->pprun);
     if (!lock_detector(bootstrap))
         return;
-    bootstrap->report = report;
-    bootstrap->context = context;
     ppi_detector_enter(bootstrap->detector, PPI_DETECTOR_RUNNING);
     bootstrap->tree.forwards_failure_on_arrival = true;
     ppi_tree_forward_failure(&bootstrap->tree);

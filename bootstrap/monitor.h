@@ -17,8 +17,6 @@ struct ppi_bootstrap {
     struct ppi_detector *detector;
     pthread_t thread;
     int wake_fd;
-    ppi_loss_reporter report;
-    void *context;
 };
 
 /* Call this after the contacts have been exchanged. The detector starts idle. */

@@ -86,7 +86,6 @@ pp_status ppi_job_create(const char *settings, struct ppi_job **created)
         return ppi_out_of_memory("a port");
     job->rank = job->size = job->numa_node = -1;
     pthread_mutex_init(&job->regions.lock, NULL);
-    pthread_mutex_init(&job->losses.lock, NULL);
     ppi_heap_init(&job->heap);
 
     pp_status status = fill(job, settings);
@@ -128,8 +127,7 @@ void ppi_job_free(struct ppi_job *job)
     for (int i = 0; i < job->lane_count; i++)
         free_lane(job->lanes[i]);
     ppi_heap_free(&job->heap);
-    ppi_losses_free(job);
-    pthread_mutex_destroy(&job->losses.lock);
+    ppi_lost_ranks_release(job->losses.table);
     ppi_actions_free(&job->actions);
     ppi_settings_free(&job->settings);
     free(job->rail_names);

@@ -20,28 +20,28 @@ enum { MOST_LOOKS = 256 };
 #define LAST_COLLECTIVE (600 * PPI_MILLISECOND)
 #define RETRY PPI_MILLISECOND
 
-static const char *reason_for(const struct ppi_loss *loss)
+static const char *reason_for(const struct ppi_peer *peer)
 {
-    return loss->reason ? loss->reason : "its process has ended";
+    return ppi_lost_ranks_reason(peer->lane->job->losses.table, peer->rank);
 }
 
 /* Runs no callback, so a visitor may do it. */
 static void doom_peers(pp_port *lane)
 {
-    const struct ppi_losses *losses = &lane->job->losses;
-    for (; lane->loss_handling.draining < losses->gone; lane->loss_handling.draining++) {
-        const struct ppi_loss *loss = &losses->all[lane->loss_handling.draining];
-        struct ppi_peer *peer = ppi_peer_get(lane, loss->rank);
+    for (; lane->loss_handling.draining < ppi_gone_count(lane->job);
+         lane->loss_handling.draining++) {
+        struct ppi_peer *peer =
+            ppi_peer_get(lane, ppi_gone_rank(lane->job, lane->loss_handling.draining));
         if (!peer)
             return;
-        ppi_peer_set_reason(peer, reason_for(loss));
+        ppi_peer_set_reason(peer, reason_for(peer));
         if (ppi_peer_is_active(peer))
             peer->state = PPI_PEER_DRAINING;
         if (ppi_frame_link(peer))
             peer->polls_at_drain = ppi_frame_link(peer)->rail->empty_polls;
         ppi_burst_seal(peer);
         if (!ppi_has_any_link(peer))
-            ppi_peer_lose_locally(peer, reason_for(loss));
+            ppi_peer_lose_locally(peer, reason_for(peer));
     }
 }
 
@@ -68,10 +68,10 @@ static void lose_peers(pp_port *lane, uint64_t now)
     }
     loss_handling->looks++;
     for (; loss_handling->applied < loss_handling->batch_end; loss_handling->applied++) {
-        const struct ppi_loss *loss = &lane->job->losses.all[loss_handling->applied];
-        if (may_say_more(lane->peers[loss->rank], now))
+        struct ppi_peer *peer = lane->peers[ppi_gone_rank(lane->job, loss_handling->applied)];
+        if (may_say_more(peer, now))
             return;
-        ppi_peer_lose_locally(lane->peers[loss->rank], reason_for(loss));
+        ppi_peer_lose_locally(peer, reason_for(peer));
     }
 }
 
@@ -99,7 +99,8 @@ static bool has_callbacks_left(const struct ppi_peer *peer)
 static bool owes_news(const pp_port *lane)
 {
     const struct ppi_losses *losses = &lane->job->losses;
-    return lane->index == 0 && losses->handler && losses->told < losses->lost &&
+    return lane->index == 0 && losses->handler &&
+           losses->told < ppi_lost_ranks_count(losses->table, PPI_FAILED_RANKS) &&
            lane->job->phase != PPI_STARTING;
 }
 
@@ -107,11 +108,12 @@ static void tell_program(pp_port *lane)
 {
     struct ppi_losses *losses = &lane->job->losses;
     /* In this order, because a rank is gone before it is lost. */
-    const uint32_t lost = losses->lost, gone = losses->gone;
+    const uint32_t lost = ppi_lost_ranks_count(losses->table, PPI_FAILED_RANKS);
+    const uint32_t gone = ppi_gone_count(lane->job);
     if (!have_all_lanes_doomed(lane->job, gone))
         return;
     while (owes_news(lane) && losses->told < lost) {
-        const int rank = losses->all[losses->told].lost_rank;
+        const int rank = ppi_lost_ranks_at(losses->table, PPI_FAILED_RANKS, losses->told);
         if (has_callbacks_left(lane->peers[rank]))
             return;
         /* The handler may free what the others use, so it comes last. */
@@ -132,15 +134,16 @@ static void tell_program(pp_port *lane)
 bool ppi_is_handling_loss(const pp_port *lane)
 {
     return !lane->job->is_cut_off &&
-           (lane->loss_handling.applied < lane->job->losses.gone || owes_news(lane));
+           (lane->loss_handling.applied < ppi_gone_count(lane->job) || owes_news(lane));
 }
 
 static void mourn(pp_port *lane, struct ppi_timer *timer)
 {
     const struct ppi_losses *losses = &lane->job->losses;
-    if (lane->job->is_cut_off || losses->gone == 0)
+    if (lane->job->is_cut_off || ppi_gone_count(lane->job) == 0)
         return;
-    const uint64_t now = ppi_now(lane), last_collective = losses->all[0].time + LAST_COLLECTIVE;
+    const uint64_t now = ppi_now(lane);
+    const uint64_t last_collective = ppi_lost_ranks_first_time(losses->table) + LAST_COLLECTIVE;
     doom_peers(lane);
     lose_peers(lane, now);
     if (owes_news(lane))

@@ -54,7 +54,7 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
     job->size = size;
     job->credit_window = choose_window(job);
     job->start_deadline = ppi_now(job->lanes[0]) + job->settings.bootstrap_timeout;
-    if (ppi_losses_open(job, rank, size) != PP_OK || ppi_counters_name_rails(job) != PP_OK)
+    if (ppi_losses_open(job, size, NULL) != PP_OK || ppi_counters_name_rails(job) != PP_OK)
         return PP_ERR_MEMORY;
     for (int i = 0; i < job->lane_count; i++) {
         job->lanes[i]->peers = calloc((size_t)size, sizeof(struct ppi_peer *));

@@ -15,10 +15,7 @@ enum ppi_phase { PPI_OPEN, PPI_STARTING, PPI_RUNNING, PPI_CLOSING, PPI_FAILED };
 
 /* loss.c: the ranks that are gone. */
 struct ppi_losses {
-    pthread_mutex_t lock;
-    struct ppi_loss *all;
-    int rank, size;
-    _Atomic uint32_t gone, lost;
+    struct ppi_lost_ranks *table; /* NULL until the job starts. */
     /* Under lane 0's lock. */
     uint32_t told;
     pp_loss_handler handler;

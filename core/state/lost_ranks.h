@@ -1,31 +1,42 @@
-/* Ranks that are lost to the whole of this rank: on every lane, and in the program's eyes. */
+/* The core's access to the table of lost ranks (base/lost_ranks.h), which it shares with the
+ * failure detector. A rank in that table is lost on every lane. */
 #ifndef PPI_LOST_RANKS_H
 #define PPI_LOST_RANKS_H
 
+#include "base/lost_ranks.h"
 #include "core/state/job.h"
 
-/* By place in the order of going, but for the last two. */
-struct ppi_loss {
-    int rank;
-    uint64_t time;
-    char *reason;
-    int lost_rank;        /* By place in the order of being lost. */
-    _Atomic uint8_t fate; /* By rank. */
-};
+/* Gives the job its table, unless it has one, and makes each change to the table wake the lanes.
+ * `shared` is the failure detector's table, or NULL if there is no failure detector. */
+pp_status ppi_losses_open(struct ppi_job *job, int size, struct ppi_lost_ranks *shared);
 
-/* Makes room to record every rank, so that learning of a loss cannot fail. Harmless to repeat. */
-pp_status ppi_losses_open(struct ppi_job *job, int rank, int size);
-void ppi_losses_free(struct ppi_job *job);
+/* Every lane then gives up on the rank, and the program is told once. Any thread may call this
+ * function, and more than once. */
+static inline void ppi_mark_rank_lost(struct ppi_job *job, int rank, const char *reason)
+{
+    ppi_lost_ranks_add(job->losses.table, PPI_FAILED_RANKS, rank, ppi_now(job->lanes[0]), reason);
+}
 
-/* Every lane then loses that peer, and the program is told once. If it is this very rank, the
- * others have given up on it, and so are all lost. Safe from any thread, and harmless to repeat. */
-void ppi_mark_rank_lost(struct ppi_job *job, int rank, const char *reason);
-/* The same, but the program is not told: the rank may well have closed its port in good order. */
-void ppi_mark_rank_departed(struct ppi_job *job, int rank, const char *reason);
+/* For a rank that may have closed its port normally. The program is not told. */
+static inline void ppi_mark_rank_departed(struct ppi_job *job, int rank, const char *reason)
+{
+    ppi_lost_ranks_add(job->losses.table, PPI_GONE_RANKS, rank, ppi_now(job->lanes[0]), reason);
+}
 
-/* How many ranks are lost or absent. Each keeps its place among them. */
-uint32_t ppi_gone_count(const struct ppi_job *job);
-int ppi_gone_rank(const struct ppi_job *job, uint32_t place);
-bool ppi_is_gone(const struct ppi_job *job, int rank);
+/* A gone rank is one that is lost or has departed. */
+static inline uint32_t ppi_gone_count(const struct ppi_job *job)
+{
+    return ppi_lost_ranks_count(job->losses.table, PPI_GONE_RANKS);
+}
+
+static inline int ppi_gone_rank(const struct ppi_job *job, uint32_t index)
+{
+    return ppi_lost_ranks_at(job->losses.table, PPI_GONE_RANKS, index);
+}
+
+static inline bool ppi_is_gone(const struct ppi_job *job, int rank)
+{
+    return ppi_lost_ranks_has(job->losses.table, PPI_GONE_RANKS, rank);
+}
 
 #endif

@@ -1,4 +1,5 @@
 add_unit_test(nodelist test_nodelist.c)
+add_unit_test(lost_ranks test_lost_ranks.c)
 add_unit_test(net test_net.c)
 
 add_executable(joiner joiner.c)

@@ -229,7 +229,7 @@ pp_port *mishaps_open(int number, const char *settings)
     rank->account.fails_in = 0;
     heap_charge(&rank->account);
     rank->port = rank_open(job.network, number, settings);
-    world_ok(ppi_losses_open(rank->port->job, number, job.size));
+    world_ok(ppi_losses_open(rank->port->job, job.size, NULL));
     rank->port->job->bootstrap = (struct ppi_bootstrap *)rank;
     rank->port->job->note_loss = note_loss;
     pp_on_peer_lost(rank->port, on_loss, rank);

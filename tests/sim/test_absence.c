@@ -105,7 +105,7 @@ static void run_rank(void *argument)
     const int rank = (int)((pp_port **)argument - run.ports);
     pp_port *port = run.ports[rank];
     world_ok(pp_register(port, "action", on_parcel, NULL, &run.action));
-    world_ok(ppi_losses_open(port->job, rank, run.size));
+    world_ok(ppi_losses_open(port->job, run.size, NULL));
     rank_start(port, rank, run.size);
     rank_start_background(port);
     /* Rank 0 may die before the others have left a barrier, but not before they have entered it. */
