@@ -1,4 +1,4 @@
-/* pp_call and pp_post_call: sends the request, and waits no longer than its deadline. */
+/* pp_call and pp_post_call: send a request, and block no longer than the call's deadline. */
 #include "base/error.h"
 #include "core/calls/pending.h"
 #include "core/link/peer_loss.h"
@@ -16,7 +16,7 @@ struct request {
     struct ppi_call *call; /* Reserved for the request by `prepare`. */
 };
 
-/* Checks the request, finds its peer, and gives it its id. */
+/* Validates the request, finds its peer, and reserves a call id. */
 static pp_status prepare(pp_port *lane, int rank, struct request *request, const char *caller,
                          struct ppi_peer **peer)
 {
@@ -31,13 +31,14 @@ static pp_status prepare(pp_port *lane, int rank, struct request *request, const
         status = ppi_calls_grow(lane);
     if (status != PP_OK)
         return status;
-    /* The id is reserved now, because a long copy of the request lets go of the lane's lock. */
+    /* The id is reserved now, because a long copy of the request releases the lane's lock. */
     request->call = ppi_call_take(lane);
     request->parcel.call = request->call->id;
     return PP_OK;
 }
 
-/* Opens the call if its request was sent, as `status` tells, and else recycles it. */
+/* `status` is the result of sending the request. Makes the call pending if that is PP_OK, and
+ * otherwise returns the call to the free list. */
 static pp_status open_call(struct ppi_peer *peer, const struct request *request, pp_status status)
 {
     if (status != PP_OK) {
@@ -69,8 +70,9 @@ static void await_room(struct ppi_peer *peer, pp_call_id call)
               &(struct waiting){peer, call});
 }
 
-/* Each call that runs out leaves its copy behind. A peer that stays stopped must not gather them
- * without end, so past max_backlog a request waits here, and may run out without being sent. */
+/* Each call that times out leaves a copy of its request in the outbox. A stopped peer must not make
+ * those copies pile up without limit. Beyond max_backlog a request therefore waits here, and may
+ * time out without having been sent. */
 static void call_when_there_is_room(struct ppi_peer *peer, const struct request *request)
 {
     open_call(peer, request, PP_OK);
@@ -80,15 +82,12 @@ static void call_when_there_is_room(struct ppi_peer *peer, const struct request 
         ppi_peer_lose_for_memory(peer);
 }
 
-static bool is_past_backlog(const struct ppi_peer *peer)
-{
-    return ppi_bytes_queued(peer) > peer->lane->job->settings.max_backlog;
-}
-
-/* Borrowed memory cannot be taken back from a stopped peer, so the request is copied. */
+/* Sends a copy of the request. A zero-copy send would not do, because a stopped peer could hold the
+ * program's buffer past the deadline. */
 static pp_status call_until_deadline(struct ppi_peer *peer, const struct request *request)
 {
-    if (!ppi_has_room_to_post(peer) && is_past_backlog(peer)) {
+    if (!ppi_has_room_to_post(peer) &&
+        ppi_bytes_queued(peer) > peer->lane->job->settings.max_backlog) {
         call_when_there_is_room(peer, request);
         return PP_OK;
     }
@@ -102,7 +101,8 @@ static pp_status call_until_deadline(struct ppi_peer *peer, const struct request
     return PP_OK;
 }
 
-static PPI_OUT_OF_LINE pp_status call_any(pp_port *lane, int rank, struct request *request)
+/* The general path of pp_call. */
+static PPI_OUT_OF_LINE pp_status call_general(pp_port *lane, int rank, struct request *request)
 {
     struct ppi_peer *peer;
     pp_status status = prepare(lane, rank, request, "pp_call", &peer);
@@ -115,17 +115,18 @@ static PPI_OUT_OF_LINE pp_status call_any(pp_port *lane, int rank, struct reques
     status = open_call(peer, request, ppi_send_begin(peer, &request->parcel, &result));
     if (status != PP_OK)
         return status;
-    /* Whatever goes wrong from here on, `on_reply` hears of it. */
+    /* From here on, `on_reply` reports any failure. */
     ppi_send_end(peer, &request->parcel, &result);
     return PP_OK;
 }
 
-/* Sends a small request that may leave at once, which is the case that latency depends on. */
+/* The fast path: sends a small request in a frame of its own, and returns the peer. Returns NULL if
+ * the request needs the general path. */
 static inline struct ppi_peer *send_alone(pp_port *lane, int rank, pp_action action,
                                           const void *data, size_t size)
 {
     if (PPI_UNLIKELY((unsigned)rank >= lane->reachable || action >= lane->action_count ||
-                     !lane->peers[rank] || !lane->calls.spare))
+                     !lane->peers[rank] || !lane->calls.first_free))
         return NULL;
     struct ppi_peer *peer = lane->peers[rank];
     uint32_t number = peer->action_numbers[action];
@@ -146,7 +147,7 @@ pp_status pp_call(pp_port *port, int rank, pp_action action, const void *data, s
     if (PPI_UNLIKELY(!peer)) {
         const struct ppi_outgoing parcel = {.action = action, .body = data, .body_size = size};
         struct request request = {parcel, timeout_ms, on_reply, user, id, NULL};
-        return ppi_unlock_with(port, call_any(port, rank, &request));
+        return ppi_unlock_with(port, call_general(port, rank, &request));
     }
     struct ppi_call *call = ppi_call_take(port);
     ppi_call_open(call, peer, action, timeout_ms, on_reply, user);
@@ -155,29 +156,22 @@ pp_status pp_call(pp_port *port, int rank, pp_action action, const void *data, s
     return ppi_unlock_with(port, PP_OK);
 }
 
-static pp_status post_call(pp_port *lane, int rank, struct request *request, pp_done done)
-{
-    struct ppi_peer *peer;
-    pp_status status = prepare(lane, rank, request, "pp_post_call", &peer);
-    if (status != PP_OK)
-        return status;
-    return open_call(peer, request, ppi_post(peer, &request->parcel, done, "pp_post_call"));
-}
-
 pp_status pp_post_call(pp_port *port, int rank, pp_action action, const void *data, size_t size,
                        const pp_chunk *chunks, size_t chunk_count, pp_done done, int timeout_ms,
                        pp_handler on_reply, void *user, pp_call_id *id)
 {
     if (!port)
         return ppi_fail_null_port("pp_post_call");
-    const struct ppi_outgoing parcel = {
-        .action = action,
-        .body = data,
-        .body_size = size,
-        .chunks = chunks,
-        .chunk_count = chunk_count,
-    };
+    const struct ppi_outgoing parcel = {.action = action,
+                                        .body = data,
+                                        .body_size = size,
+                                        .chunks = chunks,
+                                        .chunk_count = chunk_count};
     struct request request = {parcel, timeout_ms, on_reply, user, id, NULL};
     ppi_lock(port);
-    return ppi_unlock_with(port, post_call(port, rank, &request, done));
+    struct ppi_peer *peer;
+    pp_status status = prepare(port, rank, &request, "pp_post_call", &peer);
+    if (status == PP_OK)
+        status = open_call(peer, &request, ppi_post(peer, &request.parcel, done, "pp_post_call"));
+    return ppi_unlock_with(port, status);
 }

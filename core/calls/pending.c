@@ -1,4 +1,5 @@
-/* Keeps a lane's table of calls, and ends each in one of its ways. */
+/* A lane's table of pending calls. A call ends with a reply, a refusal, a timeout, a cancellation
+ * or the loss of its peer. */
 #include "core/calls/pending.h"
 
 #include <inttypes.h>
@@ -9,7 +10,8 @@
 #include "core/state/threads/lock.h"
 #include "core/state/trace/trace.h"
 
-static_assert(PPI_MAX_LANES <= 1 << (PPI_CALL_USE_SHIFT - PPI_CALL_INDEX_BITS), "an id has a lane");
+static_assert(PPI_MAX_LANES <= 1 << (PPI_CALL_GENERATION_SHIFT - PPI_CALL_INDEX_BITS),
+              "an id has a lane");
 
 void ppi_call_set_deadline(struct ppi_call *call)
 {
@@ -20,9 +22,10 @@ void ppi_call_set_deadline(struct ppi_call *call)
     lane->rounds_to_tick = 0;
 }
 
-/* From here on nothing finds it, so nothing else can end it. */
-static inline void settle(pp_port *lane, struct ppi_call *call)
+/* Once a call is no longer pending, ppi_call_find misses it, so it cannot end twice. */
+static inline void remove_pending(pp_port *lane, struct ppi_call *call)
 {
+    assert(ppi_is_listed(&call->node));
     ppi_list_remove(&call->node);
     if (call->timeout_ms >= 0) {
         ppi_timer_cancel(&lane->timers, &call->deadline);
@@ -30,9 +33,10 @@ static inline void settle(pp_port *lane, struct ppi_call *call)
     }
 }
 
-/* `reply` is what the lane is handling. */
+/* Recycles the call and runs its `on_reply`. `reply` must be `lane->handling`. */
 static inline void finish(pp_port *lane, struct ppi_call *call, pp_parcel *reply)
 {
+    assert(lane->handling == reply);
     ppi_call_recycle(lane, call);
     reply->action = call->action;
     lane->events++;
@@ -48,10 +52,11 @@ static const char *name_of(const struct ppi_call *call)
     return call->peer->lane->job->actions.by_id[call->action]->name;
 }
 
-#define explain(call, format, ...)                                                              \
+#define set_call_error(call, format, ...)                                                       \
     ppi_set_error("the call of '%.200s' on rank %d " format, name_of(call), (call)->peer->rank, \
                   __VA_ARGS__)
 
+/* Words the statuses that a refusal may carry. Returns NULL for any other status. */
 static const char *reason_for(pp_status status)
 {
     switch (status) {
@@ -77,32 +82,32 @@ static void trace_on_reply(const struct ppi_call *call, pp_status status, uint64
                         .peer = peer->rank, bytes, status});
 }
 
-/* For one that is settled, with its sentence set. */
+/* Ends a call that is no longer pending. The thread's error message is already set. */
 static void fail(pp_port *lane, struct ppi_call *call, pp_status status)
 {
-    pp_parcel nothing = {.status = status, .source = call->peer->rank};
-    lane->handling = &nothing;
+    pp_parcel failure = {.status = status, .source = call->peer->rank};
+    lane->handling = &failure;
     if (lane->trace)
         trace_on_reply(call, status, 0);
-    finish(lane, call, &nothing);
+    finish(lane, call, &failure);
     if (lane->trace)
         ppi_trace_end(lane);
     lane->handling = NULL;
 }
 
-static struct ppi_call *settle_if_pending(pp_port *lane, int rank, pp_call_id id)
+static struct ppi_call *take_pending(pp_port *lane, int rank, pp_call_id id)
 {
     struct ppi_call *call = ppi_call_find(lane, id);
     if (!call || call->peer->rank != rank)
         return NULL;
-    settle(lane, call);
+    remove_pending(lane, call);
     return call;
 }
 
 void ppi_call_on_reply(pp_port *lane, const pp_parcel *reply, void *user)
 {
     (void)user;
-    struct ppi_call *call = settle_if_pending(lane, reply->source, lane->handling_call);
+    struct ppi_call *call = take_pending(lane, reply->source, lane->handling_call);
     lane->handling_call = 0;
     if (call)
         finish(lane, call, (pp_parcel *)reply);
@@ -128,9 +133,9 @@ bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refu
     pp_status status = (pp_status)refusal->status;
     if (!reason_for(status))
         return false;
-    struct ppi_call *call = settle_if_pending(peer->lane, peer->rank, refusal->call);
+    struct ppi_call *call = take_pending(peer->lane, peer->rank, refusal->call);
     if (call) {
-        explain(call, "was refused there: %s", reason_for(status));
+        set_call_error(call, "was refused there: %s", reason_for(status));
         fail(peer->lane, call, status);
     }
     ppi_peer_count_handled(peer);
@@ -139,11 +144,11 @@ bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refu
 
 void ppi_call_miss_reply(struct ppi_peer *peer, pp_call_id id, pp_status status)
 {
-    /* Any other status is that of a lost peer, whose calls all fail together. */
-    struct ppi_call *call =
-        reason_for(status) ? settle_if_pending(peer->lane, peer->rank, id) : NULL;
+    /* A status that has no reason means that the peer is lost, and then ppi_calls_fail_lost ends
+     * all of its calls. */
+    struct ppi_call *call = reason_for(status) ? take_pending(peer->lane, peer->rank, id) : NULL;
     if (call) {
-        explain(call, "had a reply that this rank could not take: %s", reason_for(status));
+        set_call_error(call, "had a reply that this rank could not take: %s", reason_for(status));
         fail(peer->lane, call, status);
     }
 }
@@ -151,7 +156,7 @@ void ppi_call_miss_reply(struct ppi_peer *peer, pp_call_id id, pp_status status)
 void ppi_calls_fail_lost(struct ppi_peer *peer)
 {
     for (struct ppi_call *call; (call = ppi_list_first(&peer->calls.pending));) {
-        settle(peer->lane, call);
+        remove_pending(peer->lane, call);
         fail(peer->lane, call, ppi_peer_fail(peer));
     }
 }
@@ -159,8 +164,8 @@ void ppi_calls_fail_lost(struct ppi_peer *peer)
 static void time_out(pp_port *lane, struct ppi_timer *deadline)
 {
     struct ppi_call *call = PPI_OWNER(deadline, struct ppi_call, deadline);
-    settle(lane, call);
-    explain(call, "had no reply within %d ms; its handler may still run", call->timeout_ms);
+    remove_pending(lane, call);
+    set_call_error(call, "had no reply within %d ms; its handler may still run", call->timeout_ms);
     fail(lane, call, PP_ERR_TIMEOUT);
 }
 
@@ -168,13 +173,15 @@ static void report_cancel(pp_port *lane, struct ppi_work_item *cancel)
 {
     struct ppi_call *call = PPI_OWNER(cancel, struct ppi_call, cancel);
     call->peer->calls.cancels_due--;
-    explain(call, "was canceled%s", lane->job->phase == PPI_CLOSING ? ", as the port closes" : "");
+    set_call_error(call, "was canceled%s",
+                   lane->job->phase == PPI_CLOSING ? ", as the port closes" : "");
     fail(lane, call, PP_ERR_CANCELED);
 }
 
+/* `on_reply` runs in the next progress round, never inside pp_cancel. */
 static void cancel(pp_port *lane, struct ppi_call *call)
 {
-    settle(lane, call);
+    remove_pending(lane, call);
     call->peer->calls.cancels_due++;
     ppi_work_item_post(lane, &call->cancel);
 }
@@ -187,29 +194,17 @@ void ppi_calls_cancel_all(pp_port *lane)
             cancel(lane, call);
 }
 
-static pp_call_id id_before_first_use(const pp_port *lane, uint32_t index)
+static pp_call_id id_of_generation_0(const pp_port *lane, uint32_t index)
 {
     return (pp_call_id)lane->index << PPI_CALL_INDEX_BITS | index;
 }
 
-static bool was_given(const pp_port *lane, pp_call_id id)
+/* Whether this lane has ever made a call with the id. */
+static bool was_issued(const pp_port *lane, pp_call_id id)
 {
     uint32_t index = id & ((1U << PPI_CALL_INDEX_BITS) - 1);
-    return index < lane->calls.count && (uint32_t)id == id_before_first_use(lane, index) &&
-           id >> PPI_CALL_USE_SHIFT > 0 && id <= lane->calls.table[index]->id;
-}
-
-static pp_status cancel_by_id(pp_port *lane, pp_call_id id)
-{
-    struct ppi_call *call = ppi_call_find(lane, id);
-    if (call)
-        cancel(lane, call);
-    else if (!was_given(lane, id))
-        return ppi_fail(PP_ERR_ARGUMENT,
-                        "pp_cancel: lane %d has made no call with the id %#" PRIx64
-                        "; cancel a call on the lane that made it",
-                        lane->index, id);
-    return PP_OK;
+    return index < lane->calls.count && (uint32_t)id == id_of_generation_0(lane, index) &&
+           id >> PPI_CALL_GENERATION_SHIFT > 0 && id <= lane->calls.table[index]->id;
 }
 
 pp_status pp_cancel(pp_port *port, pp_call_id id)
@@ -222,10 +217,18 @@ pp_status pp_cancel(pp_port *port, pp_call_id id)
     if (status != PP_OK)
         return status;
     ppi_lock(port);
-    return ppi_unlock_with(port, cancel_by_id(port, id));
+    struct ppi_call *call = ppi_call_find(port, id);
+    if (call)
+        cancel(port, call);
+    else if (!was_issued(port, id))
+        status = ppi_fail(PP_ERR_ARGUMENT,
+                          "pp_cancel: lane %d has made no call with the id %#" PRIx64
+                          "; cancel a call on the lane that made it",
+                          port->index, id);
+    return ppi_unlock_with(port, status);
 }
 
-static bool make_room(struct ppi_calls *calls)
+static bool grow_table(struct ppi_calls *calls)
 {
     if (calls->count < calls->capacity)
         return true;
@@ -241,19 +244,19 @@ static bool make_room(struct ppi_calls *calls)
 pp_status ppi_calls_grow(pp_port *lane)
 {
     struct ppi_calls *calls = &lane->calls;
-    if (calls->spare)
+    if (calls->first_free)
         return PP_OK;
     if (calls->count == 1U << PPI_CALL_INDEX_BITS)
         return ppi_fail(PP_ERR_LIMIT, "a lane has at most %u calls outstanding; wait for replies",
                         calls->count);
-    struct ppi_call *call = make_room(calls) ? ppi_pool_take(&lane->pool, sizeof *call) : NULL;
+    struct ppi_call *call = grow_table(calls) ? ppi_pool_take(&lane->pool, sizeof *call) : NULL;
     if (!call)
         return ppi_out_of_memory("a call");
-    *call = (struct ppi_call){.id = id_before_first_use(lane, calls->count),
+    *call = (struct ppi_call){.id = id_of_generation_0(lane, calls->count),
                               .cancel.run = report_cancel};
     ppi_list_init(&call->node);
     ppi_timer_init(&call->deadline, time_out);
-    calls->table[calls->count++] = calls->spare = call;
+    calls->table[calls->count++] = calls->first_free = call;
     return PP_OK;
 }
 

@@ -1,24 +1,24 @@
-/* The calls that a lane has made, until each one's `on_reply` has run. Every step takes constant
- * time, however many there are. */
+/* The calls that a lane has made, until each call's `on_reply` has run. Starting, finding and
+ * ending a call take constant time. */
 #ifndef PPI_PENDING_H
 #define PPI_PENDING_H
 
 #include "core/state/peer.h"
 #include "core/state/threads/work_item.h"
 
-/* An id is the call's place in its lane's table, then the lane, then how often the place was used.
- */
-enum { PPI_CALL_INDEX_BITS = 24, PPI_CALL_USE_SHIFT = 32 };
+/* From its lowest bit, a call id holds the index in the lane's table, the lane's index, and the
+ * generation, which counts the uses of that table entry. */
+enum { PPI_CALL_INDEX_BITS = 24, PPI_CALL_GENERATION_SHIFT = 32 };
 
 struct ppi_call {
-    struct ppi_list node; /* On its peer's list while it is pending. */
-    pp_call_id id;        /* While it is spare, the one that it had last. */
+    struct ppi_list node; /* On the peer's list while the call is pending. */
+    pp_call_id id;        /* A free call keeps the id that it last had. */
     struct ppi_peer *peer;
     pp_handler on_reply;
     void *user;
     pp_action action;
     int timeout_ms;
-    struct ppi_call *next_spare;
+    struct ppi_call *next_free;
     struct ppi_timer deadline;
     struct ppi_work_item cancel;
 };
@@ -41,40 +41,42 @@ static inline bool ppi_calls_have_deadline(const pp_port *lane)
     return lane->calls.with_deadline > 0;
 }
 
-/* Adds the answers that the peer owes to a line that explains what a lane is waiting for. */
+/* Describes the replies that the peer owes, in a line that says what the lane is waiting for. */
 void ppi_calls_explain(const struct ppi_peer *peer, struct ppi_line *needs);
 
-/* Makes sure that lane->calls.spare is not NULL. */
+/* Ensures that the lane's free list of calls is not empty. */
 pp_status ppi_calls_grow(pp_port *lane);
 
-/* The id that the first spare call gets when it is taken. */
+/* The id that ppi_call_take will assign next. */
 static inline pp_call_id ppi_call_next_id(const pp_port *lane)
 {
-    return lane->calls.spare->id + (UINT64_C(1) << PPI_CALL_USE_SHIFT);
+    return lane->calls.first_free->id + (UINT64_C(1) << PPI_CALL_GENERATION_SHIFT);
 }
 
-/* Takes the first spare call, and gives it a new id. The caller then opens or recycles it. */
+/* Takes a call from the free list, and gives it a new id. The caller then opens or recycles the
+ * call. */
 static inline struct ppi_call *ppi_call_take(pp_port *lane)
 {
-    struct ppi_call *call = lane->calls.spare;
+    struct ppi_call *call = lane->calls.first_free;
     call->id = ppi_call_next_id(lane);
-    lane->calls.spare = call->next_spare;
+    lane->calls.first_free = call->next_free;
     return call;
 }
 
-/* Makes a call spare again, unless its place in the table has run out of ids. */
+/* Returns a call to the free list. An entry whose generation would wrap around is retired instead,
+ * so that no id is used twice. */
 static inline void ppi_call_recycle(pp_port *lane, struct ppi_call *call)
 {
     assert(!ppi_is_listed(&call->node));
-    if (PPI_LIKELY(call->id >> PPI_CALL_USE_SHIFT < UINT32_MAX)) {
-        call->next_spare = lane->calls.spare;
-        lane->calls.spare = call;
+    if (PPI_LIKELY(call->id >> PPI_CALL_GENERATION_SHIFT < UINT32_MAX)) {
+        call->next_free = lane->calls.first_free;
+        lane->calls.first_free = call;
     }
 }
 
 void ppi_call_set_deadline(struct ppi_call *call);
 
-/* From here on, `on_reply` runs exactly once. */
+/* Makes the call pending. From here on, `on_reply` runs exactly once. */
 static inline void ppi_call_open(struct ppi_call *call, struct ppi_peer *peer, pp_action action,
                                  int timeout_ms, pp_handler on_reply, void *user)
 {
@@ -88,7 +90,7 @@ static inline void ppi_call_open(struct ppi_call *call, struct ppi_peer *peer, p
         ppi_call_set_deadline(call);
 }
 
-/* NULL unless that call is pending. */
+/* Returns NULL unless a call with this id is pending. */
 static inline struct ppi_call *ppi_call_find(const pp_port *lane, pp_call_id id)
 {
     uint32_t index = id & ((1U << PPI_CALL_INDEX_BITS) - 1);
@@ -96,17 +98,22 @@ static inline struct ppi_call *ppi_call_find(const pp_port *lane, pp_call_id id)
     return call && call->id == id && ppi_is_listed(&call->node) ? call : NULL;
 }
 
+/* Whether a reply to this id is still wanted. */
 bool ppi_call_is_pending(const pp_port *lane, pp_call_id id);
 
-/* The handler of PPI_REPLY, and its replacement in a traced job. */
+/* The handler of PPI_REPLY, and the handler that replaces it in a traced job. */
 void ppi_call_on_reply(pp_port *lane, const pp_parcel *reply, void *user);
 void ppi_call_on_traced_reply(pp_port *lane, const pp_parcel *reply, void *user);
-/* These run callbacks. The first is for a refusal, and returns false if that makes no sense. */
+/* The next three functions end calls with an error, and run their `on_reply`.
+ *
+ * The peer has refused a request. Returns false if the control message is invalid. */
 bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal);
+/* This rank could not receive a reply. */
 void ppi_call_miss_reply(struct ppi_peer *peer, pp_call_id id, pp_status status);
+/* The peer is lost. */
 void ppi_calls_fail_lost(struct ppi_peer *peer);
 
-/* Their callbacks run in the lane's next pass. */
+/* Cancels every pending call. The callbacks run in the lane's next progress round. */
 void ppi_calls_cancel_all(pp_port *lane);
 
 #endif

@@ -1,7 +1,7 @@
-/* Passes a reply to the lane of its request, and its `done` back.
+/* Hands a reply over to the lane on which its request arrived, and hands the reply's `done` back.
  *
- * What is sent on a lane arrives on that lane, and the caller may be making progress on no other
- * than its own. Nothing here waits, because one thread may be driving both lanes. */
+ * A parcel arrives on the lane with its sender's lane index, and the caller may be making progress
+ * on its own lane only. Nothing here blocks, because one thread may be driving both lanes. */
 #include "core/calls/relay.h"
 
 #include <inttypes.h>
@@ -22,20 +22,21 @@ struct relay {
     struct ppi_outgoing reply;
     pp_done done;
     pp_status status;
-    pp_chunk chunks[]; /* And then the body. */
+    pp_chunk chunks[]; /* The reply's body follows the chunks. */
 };
 
-static size_t size_for(const struct ppi_outgoing *reply)
+static size_t allocation_size(const struct ppi_outgoing *reply)
 {
     return sizeof(struct relay) + reply->chunk_count * sizeof(pp_chunk) + reply->body_size;
 }
 
-/* What counts towards throttling until the request's lane has the reply. */
-static uint64_t weight_of(const struct ppi_outgoing *reply)
+/* The bytes that count towards the peer's throttle until the request's lane takes the reply. */
+static uint64_t throttled_bytes(const struct ppi_outgoing *reply)
 {
     return sizeof(struct relay) + reply->payload_size;
 }
 
+/* Runs on the lane on which the program replied. */
 static void run_done(pp_port *lane, struct ppi_work_item *item)
 {
     struct relay *relay = PPI_OWNER(item, struct relay, item);
@@ -49,11 +50,11 @@ static void run_done(pp_port *lane, struct ppi_work_item *item)
     free(relay);
 }
 
-static void end(pp_port *lane, pp_status status, void *context)
+static void on_sent(pp_port *lane, pp_status status, void *context)
 {
     (void)lane;
     struct relay *relay = context;
-    atomic_fetch_sub(&relay->from->calls.relayed_bytes, size_for(&relay->reply));
+    atomic_fetch_sub(&relay->from->calls.relayed_bytes, allocation_size(&relay->reply));
     if (!relay->done.call) {
         free(relay);
         return;
@@ -63,24 +64,26 @@ static void end(pp_port *lane, pp_status status, void *context)
     ppi_work_item_post(relay->from, &relay->item);
 }
 
+/* Runs on the request's lane. */
 static void send_reply(pp_port *lane, struct ppi_work_item *item)
 {
     struct relay *relay = PPI_OWNER(item, struct relay, item);
-    ppi_throttle_add_relayed(relay->peer, -weight_of(&relay->reply));
-    const pp_status status = !ppi_peer_is_active(relay->peer)
-                                 ? ppi_peer_fail(relay->peer)
-                                 : ppi_submit(relay->peer, &relay->reply, (pp_done){end, relay});
+    ppi_throttle_add_relayed(relay->peer, -throttled_bytes(&relay->reply));
+    const pp_status status =
+        !ppi_peer_is_active(relay->peer)
+            ? ppi_peer_fail(relay->peer)
+            : ppi_submit(relay->peer, &relay->reply, (pp_done){on_sent, relay});
     ppi_throttle_review(relay->peer);
     if (status != PP_OK) {
         ppi_refuse(relay->peer, relay->reply.call, PP_ERR_MEMORY);
-        end(lane, status, relay);
+        on_sent(lane, status, relay);
     }
 }
 
 pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgoing *reply,
                     pp_done done)
 {
-    uint64_t size = size_for(reply), limit = lane->job->settings.max_backlog;
+    uint64_t size = allocation_size(reply), limit = lane->job->settings.max_backlog;
     uint64_t waiting = atomic_load(&lane->calls.relayed_bytes);
     if (ppi_running_lane && waiting + size > limit)
         return ppi_fail(PP_ERR_LIMIT,
@@ -94,7 +97,7 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
 
     *relay = (struct relay){{.run = send_reply}, lane, peer, *reply, done, PP_OK};
     ppi_copy(relay->chunks, reply->chunks, reply->chunk_count * sizeof(pp_chunk));
-    /* The body may be long, and nothing here needs this lane. */
+    /* The body may be long, and copying it does not need the lane's lock. */
     ppi_unlock(lane);
     ppi_copy(relay->chunks + reply->chunk_count, reply->body, reply->body_size);
     ppi_lock(lane);
@@ -103,7 +106,7 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
     relay->reply.body_is_borrowed = reply->chunk_count == 0;
     relay->reply.is_accepted = true;
     atomic_fetch_add(&lane->calls.relayed_bytes, size);
-    ppi_throttle_add_relayed(peer, weight_of(reply));
+    ppi_throttle_add_relayed(peer, throttled_bytes(reply));
     ppi_work_item_post_send(peer->lane, &relay->item);
     return PP_OK;
 }

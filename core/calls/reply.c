@@ -1,15 +1,16 @@
-/* pp_reply and pp_post_reply. */
+/* pp_reply and pp_post_reply: answer a request that is being handled or has been kept. */
 #include "base/error.h"
 #include "core/calls/relay.h"
 #include "core/parcels/receive/keep.h"
 #include "core/parcels/send/send.h"
 #include "core/state/threads/lock.h"
 
-/* The right to answer a call, which one reply takes from its request. */
+/* The right to answer a call. A reply takes this right from the request, so that the call is
+ * answered only once, and gives it back if the reply cannot be sent. */
 struct claim {
     pp_call_id call;
     struct ppi_peer *peer;
-    struct ppi_arrival *kept; /* Where it came from, or NULL for the request's lane. */
+    struct ppi_arrival *kept; /* The kept request, or NULL if its handler is running. */
 };
 
 static pp_status take_claim(pp_port *lane, const pp_parcel *request, const char *caller,
@@ -22,7 +23,7 @@ static pp_status take_claim(pp_port *lane, const pp_parcel *request, const char 
             running->handling_call = 0;
             return PP_OK;
         }
-        /* The handler may have kept it. */
+        /* The handler may have kept the request. */
         request = running->handling_arrival ? &running->handling_arrival->parcel : NULL;
     }
     claim->kept = ppi_keep_take_call(lane, request, &claim->call);
@@ -43,9 +44,9 @@ static void return_claim(const struct claim *claim)
         claim->peer->lane->handling_call = claim->call;
 }
 
-/* With no `done`, it is pp_reply. */
-static PPI_OUT_OF_LINE pp_status reply_any(pp_port *lane, const pp_parcel *request,
-                                           struct ppi_outgoing *reply, const pp_done *done)
+/* The general path of pp_reply if `done` is NULL, and otherwise of pp_post_reply. */
+static PPI_OUT_OF_LINE pp_status reply_general(pp_port *lane, const pp_parcel *request,
+                                               struct ppi_outgoing *reply, const pp_done *done)
 {
     const char *caller = done ? "pp_post_reply" : "pp_reply";
     struct claim claim;
@@ -63,10 +64,10 @@ static PPI_OUT_OF_LINE pp_status reply_any(pp_port *lane, const pp_parcel *reque
     struct ppi_result result = {0};
     reply->action = reply->number = PPI_REPLY;
     reply->call = claim.call;
-    /* The same rank as this lane knows it, since the request's lane is not locked. */
-    const struct ppi_peer *here = lane->peers[peer->rank];
-    if (here && !ppi_peer_is_active(here))
-        status = ppi_peer_fail(here);
+    /* The request's lane is not locked, so consult this lane's peer for the same rank. */
+    const struct ppi_peer *own_peer = lane->peers[peer->rank];
+    if (own_peer && !ppi_peer_is_active(own_peer))
+        status = ppi_peer_fail(own_peer);
     else if (peer->lane != lane)
         status = ppi_relay(lane, peer, reply, done ? *done : (pp_done){0});
     else
@@ -90,7 +91,7 @@ pp_status pp_reply(pp_port *port, const pp_parcel *request, const void *data, si
         return ppi_unlock_with(port, PP_OK);
     }
     struct ppi_outgoing reply = {.body = data, .body_size = size};
-    return ppi_unlock_with(port, reply_any(port, request, &reply, NULL));
+    return ppi_unlock_with(port, reply_general(port, request, &reply, NULL));
 }
 
 pp_status pp_post_reply(pp_port *port, const pp_parcel *request, const void *data, size_t size,
@@ -101,5 +102,5 @@ pp_status pp_post_reply(pp_port *port, const pp_parcel *request, const void *dat
     struct ppi_outgoing reply = {
         .body = data, .body_size = size, .chunks = chunks, .chunk_count = chunk_count};
     ppi_lock(port);
-    return ppi_unlock_with(port, reply_any(port, request, &reply, &done));
+    return ppi_unlock_with(port, reply_general(port, request, &reply, &done));
 }

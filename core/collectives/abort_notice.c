@@ -1,19 +1,21 @@
-/* Tells every rank that a collective may have waiting for this one. Each of those does the same in
- * its turn, so the news also reaches ranks that have no link to the one that is lost. */
+/* Sends an abort notice to every rank that may be waiting for this rank in a collective: its
+ * partners in recursive doubling, and its two neighbours in the ring. Each of those ranks aborts in
+ * turn, so the failure also reaches ranks that have no link to the lost rank. */
 #include "core/collectives/abort_notice.h"
+#include "core/link/routes/link_setup.h"
 
 #include "core/collectives/failure.h"
 #include "core/collectives/recursive_doubling.h"
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
-#include "core/parcels/send/send.h"
 #include "core/state/threads/wait.h"
 
 struct neighbours {
-    struct ppi_peer *peers[PPI_MOST_PARTNERS + 2];
+    struct ppi_peer *peers[PPI_MAX_PARTNERS + 2];
     int count;
 };
 
+/* Sends the notice, unless the rank is already in `told`. */
 static void notify(struct neighbours *told, pp_port *lane, int rank,
                    const struct ppi_envelope *notice)
 {
@@ -28,14 +30,15 @@ static void notify(struct neighbours *told, pp_port *lane, int rank,
         ppi_peer_lose_for_memory(peer);
 }
 
-/* A rank that has given up as well may have left the library, and with it no credit for us. */
+/* A rank that has aborted too may have left the library, and would then return no credit for a
+ * notice. */
 static bool needs_no_notice(const struct ppi_peer *peer)
 {
     const struct ppi_envelope *theirs = ppi_abort_notice_from(peer->lane, peer->rank);
     return peer->goodbyes & PPI_GOODBYE_RECEIVED || (theirs && !theirs->awaits_answer);
 }
 
-static bool all_know(void *context)
+static bool all_are_notified(void *context)
 {
     const struct neighbours *told = context;
     for (int i = 0; i < told->count; i++)
@@ -48,7 +51,7 @@ void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits
 {
     pp_port *lane = collective->lane;
     const int rank = lane->job->rank, ranks = lane->job->size;
-    lane->collectives.has_given_up = true;
+    lane->collectives.has_aborted = true;
     struct ppi_envelope notice = {.tag = collective->envelope.tag, .kind = PPI_MESSAGE_ABORT};
     notice.failed_rank = (uint32_t)lane->collectives.failed_rank;
 
@@ -57,14 +60,15 @@ void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits
     notify(&told, lane, (rank + ranks - 1) % ranks, &notice);
     notice.awaits_answer = false;
     notify(&told, lane, (rank + 1) % ranks, &notice);
-    int partners[PPI_MOST_PARTNERS];
+    int partners[PPI_MAX_PARTNERS];
     for (int i = ppi_doubling_partners(lane->job, partners); i-- > 0;)
         notify(&told, lane, partners[i], &notice);
-    ppi_block(lane, ppi_collective_wait_reason(lane, NULL), all_know, &told);
+    ppi_block(lane, ppi_collective_wait_reason(lane, NULL), all_are_notified, &told);
 }
 
-/* With that notice at hand, the collective would fail before it sent a segment. The program may
- * well not call it, having heard of the loss. */
+/* With the peer's notice in the unexpected queue, this rank's collective would fail before it sent
+ * a segment, so the answer is safe to give now. Waiting would not do: a program that has heard of
+ * the loss may never call the collective. */
 void ppi_answer_abort_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs)
 {
     pp_port *lane = peer->lane;

@@ -1,4 +1,7 @@
-/* The collectives: their checks, and their way through the butterfly and the pipeline. */
+/* The public collectives: validates their arguments, and chooses the algorithm.
+ *
+ * Every collective begins with recursive doubling, which compares the arguments of all ranks. Small
+ * data travels in that exchange. Large data then goes round a pipelined ring. */
 #include "core/collectives/collective.h"
 
 #include <inttypes.h>
@@ -12,7 +15,7 @@
 #include "core/collectives/reduce.h"
 #include "core/state/threads/lock.h"
 
-/* ---- Ranks that disagree ---- */
+/* ---- Mismatched arguments ---- */
 
 static const char *name_in(const char *const *names, size_t count, size_t index)
 {
@@ -51,7 +54,7 @@ static struct description describe(const struct ppi_collective_args *args)
     return description;
 }
 
-static pp_status fail_for_dissent(const struct ppi_mismatch *mismatch)
+static pp_status fail_for_mismatch(const struct ppi_mismatch *mismatch)
 {
     const struct ppi_collective_args *args = mismatch->args;
     return ppi_fail(args[0].kind == args[1].kind ? PP_ERR_ARGUMENT : PP_ERR_STATE,
@@ -64,9 +67,9 @@ static pp_status fail_for_dissent(const struct ppi_mismatch *mismatch)
 /* ---- One collective ---- */
 
 /* `pipeline` is NULL unless one is open. */
-static void give_up(const struct ppi_collective *collective, struct ppi_pipeline *pipeline)
+static void abort_collective(const struct ppi_collective *collective, struct ppi_pipeline *pipeline)
 {
-    /* The waits below run callbacks, whose own calls may fail. */
+    /* The waits below run callbacks, whose own calls may overwrite the error message. */
     const struct ppi_error error = *ppi_thread_error();
     ppi_send_abort_notices(collective, pipeline && pipeline->received < pipeline->plan.to_receive);
     if (pipeline)
@@ -74,59 +77,45 @@ static void give_up(const struct ppi_collective *collective, struct ppi_pipeline
     ppi_set_error("%s", error.text);
 }
 
-static pp_status run_small(struct ppi_collective *collective, void *data,
-                           struct ppi_mismatch *mismatch)
-{
-    pp_status status = ppi_recursive_doubling(collective, data, mismatch);
-    if (status != PP_OK)
-        give_up(collective, NULL);
-    return status;
-}
-
-static pp_status run_large(struct ppi_collective *collective, void *data,
-                           struct ppi_mismatch *mismatch)
+static pp_status run_ring(struct ppi_collective *collective, void *data,
+                          struct ppi_mismatch *mismatch)
 {
     struct ppi_pipeline pipeline;
     pp_status status = ppi_pipeline_open(&pipeline, collective, data);
     if (status != PP_OK) {
-        give_up(collective, NULL);
+        abort_collective(collective, NULL);
         return status;
     }
     status = ppi_recursive_doubling(collective, NULL, mismatch);
     if (status == PP_OK && !ppi_is_mismatch(mismatch))
         status = ppi_pipeline_run(&pipeline);
     if (status != PP_OK)
-        give_up(collective, &pipeline);
+        abort_collective(collective, &pipeline);
     ppi_pipeline_close(&pipeline);
     return status;
 }
 
-static pp_status take_part(pp_port *lane, struct ppi_collective_args args, void *data)
+static pp_status run(pp_port *lane, struct ppi_collective_args args, void *data)
 {
+    assert(lane->collectives.is_in_use);
+    if (lane->collectives.has_aborted)
+        return ppi_collective_fail_for(lane, lane->collectives.failed_rank);
     struct ppi_collective collective =
         ppi_collective_begin(lane, args.kind == PPI_QUIESCENCE ? ppi_quiescing_function(lane->job)
                                                                : kind_names[args.kind]);
     collective.envelope.args = args;
-    /* Until a failure names another. */
+    /* This rank is to blame, unless a failure names another rank. */
     lane->collectives.failed_rank = lane->job->rank;
 
     struct ppi_mismatch mismatch = {0};
     pp_status status = lane->first_lost ? ppi_collective_fail_gone(lane->first_lost)
                                         : ppi_collective_check(&collective);
-    if (status != PP_OK)
-        give_up(&collective, NULL);
-    else if (ppi_is_segmented(&args, lane->job->size))
-        status = run_large(&collective, data, &mismatch);
-    else
-        status = run_small(&collective, data, &mismatch);
-    return status == PP_OK && ppi_is_mismatch(&mismatch) ? fail_for_dissent(&mismatch) : status;
-}
-
-static pp_status run(pp_port *lane, struct ppi_collective_args args, void *data)
-{
-    return lane->collectives.has_given_up
-               ? ppi_collective_fail_for(lane, lane->collectives.failed_rank)
-               : take_part(lane, args, data);
+    if (status == PP_OK && ppi_is_segmented(&args, lane->job->size))
+        status = run_ring(&collective, data, &mismatch);
+    else if (status != PP_OK ||
+             (status = ppi_recursive_doubling(&collective, data, &mismatch)) != PP_OK)
+        abort_collective(&collective, NULL);
+    return status == PP_OK && ppi_is_mismatch(&mismatch) ? fail_for_mismatch(&mismatch) : status;
 }
 
 pp_status ppi_collective_enter(pp_port *lane, const char *caller)
@@ -154,12 +143,12 @@ pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count)
 
 void ppi_abort_sum(pp_port *lane, int lost)
 {
-    if (lane->collectives.has_given_up)
+    if (lane->collectives.has_aborted)
         return;
     const struct ppi_collective collective =
         ppi_collective_begin(lane, ppi_quiescing_function(lane->job));
     lane->collectives.failed_rank = lost;
-    give_up(&collective, NULL);
+    abort_collective(&collective, NULL);
 }
 
 /* ---- The program's calls ---- */
@@ -175,7 +164,7 @@ static pp_status lock_and_run(pp_port *lane, struct ppi_collective_args args, vo
     return ppi_unlock_with(lane, status);
 }
 
-/* That `data` can be `count` things of `size` bytes. */
+/* Checks that `data` can be an array of `count` elements of `size` bytes. */
 static pp_status check_memory(const char *caller, const char *name, const void *data, size_t count,
                               size_t size)
 {

@@ -1,10 +1,9 @@
-/* Finds out that a collective cannot finish, and puts the reason into words. */
+/* Detects that a collective cannot finish, and words the error. */
 #include "core/collectives/failure.h"
+#include "core/link/routes/link_setup.h"
 
 #include "base/error.h"
 #include "core/link/peer_loss.h"
-#include "core/parcels/send/send.h"
-#include "core/state/threads/completion.h"
 
 bool ppi_has_left_collectives(const struct ppi_peer *peer)
 {
@@ -14,7 +13,7 @@ bool ppi_has_left_collectives(const struct ppi_peer *peer)
 pp_status ppi_collective_fail_gone(const struct ppi_peer *peer)
 {
     peer->lane->collectives.failed_rank = peer->rank;
-    /* A peer that is only doomed has not failed yet, but has said no goodbye either. */
+    /* A draining peer is not yet lost, but has sent no GOODBYE either. */
     if (ppi_peer_is_lost(peer) || !(peer->goodbyes & PPI_GOODBYE_RECEIVED))
         return ppi_peer_fail(peer);
     return ppi_fail(PP_ERR_PEER_LOST,
@@ -56,7 +55,7 @@ const struct ppi_envelope *ppi_abort_notice_from(const pp_port *lane, int rank)
     return NULL;
 }
 
-/* A rank that gave up in a later collective has done its part in this one. */
+/* Ignores the notice of a later collective, because its sender has done its part in this one. */
 static const struct ppi_envelope *notice_for(const struct ppi_collective *collective)
 {
     PPI_EACH (struct ppi_collective_message, message, &collective->lane->collectives.unexpected)
@@ -84,5 +83,6 @@ pp_status ppi_collective_check(const struct ppi_collective *collective)
     if (!collectives->failed_peer)
         return PP_OK;
     collectives->failed_rank = collectives->failed_peer->rank;
-    return ppi_describe_failure(collectives->failed_peer, collectives->refusal, ppi_thread_error());
+    return ppi_describe_failure(collectives->failed_peer, collectives->send_failure,
+                                ppi_thread_error());
 }

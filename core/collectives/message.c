@@ -1,13 +1,14 @@
-/* Sends letters as ordinary parcels, and holds those that come before they are asked for. */
+/* Sends collective messages as parcels of a built-in action. A message that arrives waits in the
+ * unexpected queue until a receive matches its source and tag. Segments bypass the queue. */
 #include "core/collectives/message.h"
 
 #include "base/error.h"
 #include "core/collectives/abort_notice.h"
 #include "core/collectives/failure.h"
+#include "core/collectives/pipeline.h"
 #include "core/link/burst.h"
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
-#include "core/parcels/receive/inbox.h"
 #include "core/parcels/send/submit.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
@@ -17,6 +18,7 @@
 
 struct ppi_collective ppi_collective_begin(pp_port *lane, const char *caller)
 {
+    ppi_assert_locked(lane);
     lane->collectives.caller = caller;
     ppi_flush_bursts(lane);
     return (struct ppi_collective){lane, {.tag = lane->collectives.next_tag++}};
@@ -26,10 +28,11 @@ static void on_done(pp_port *lane, pp_status status, void *peer)
 {
     struct ppi_collectives *collectives = &lane->collectives;
     ppi_lock(lane);
-    collectives->under_way--;
+    assert(collectives->in_flight > 0);
+    collectives->in_flight--;
     if (status != PP_OK && !collectives->failed_peer) {
         collectives->failed_peer = peer;
-        collectives->refusal = status;
+        collectives->send_failure = status;
     }
     ppi_unlock(lane);
 }
@@ -53,7 +56,7 @@ static pp_status submit(struct ppi_peer *peer, const void *body, size_t size, pp
             ppi_trace_sent(peer, &message, false, began);
     } else {
         status = ppi_submit(peer, &message, (pp_done){on_done, peer});
-        peer->lane->collectives.under_way += status == PP_OK;
+        peer->lane->collectives.in_flight += status == PP_OK;
     }
     if (status == PP_OK) {
         ppi_count(peer->lane, PPI_COLLECTIVE_MESSAGES_SENT, 1);
@@ -92,10 +95,10 @@ struct exchange {
 
 static bool is_sent(const struct ppi_peer *peer)
 {
-    return peer->lane->collectives.under_way == 0 && ppi_outbox_is_drained(peer);
+    return peer->lane->collectives.in_flight == 0 && ppi_outbox_is_drained(peer);
 }
 
-static bool is_sent_or_off(void *context)
+static bool is_sent_or_failed(void *context)
 {
     const struct exchange *exchange = context;
     return is_sent(exchange->peer) || ppi_collective_has_failed(exchange->collective);
@@ -112,7 +115,7 @@ pp_status ppi_collective_send(const struct ppi_collective *collective, int rank,
         return status;
     if (!is_sent(exchange.peer))
         ppi_block(collective->lane, ppi_collective_wait_reason(collective->lane, exchange.peer),
-                  is_sent_or_off, &exchange);
+                  is_sent_or_failed, &exchange);
     status = ppi_collective_check(collective);
     if (status == PP_OK && ppi_peer_is_lost(exchange.peer) &&
         ppi_outbox_has_collective(&exchange.peer->outbox))
@@ -122,18 +125,7 @@ pp_status ppi_collective_send(const struct ppi_collective *collective, int rank,
 
 /* ---- Receiving ---- */
 
-pp_status ppi_collective_place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks,
-                               void **context, void *user)
-{
-    (void)user;
-    struct ppi_segment_receiver *receiver = lane->collectives.receiver;
-    if (!receiver || parcel->size != sizeof(struct ppi_envelope) || parcel->chunk_count != 1)
-        return ppi_collective_fail_malformed(lane->peers[parcel->source]);
-    chunks[0].data = *context = receiver->place(receiver, parcel);
-    return *context ? PP_OK : PP_ERR_REFUSED;
-}
-
-static void hold(struct ppi_peer *peer, const pp_parcel *parcel)
+static void enqueue_unexpected(struct ppi_peer *peer, const pp_parcel *parcel)
 {
     pp_port *lane = peer->lane;
     const struct ppi_envelope *envelope = parcel->data;
@@ -159,14 +151,13 @@ static void hold(struct ppi_peer *peer, const pp_parcel *parcel)
 void ppi_collective_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)user;
-    struct ppi_peer *peer = lane->peers[parcel->source];
     if (parcel->chunk_count > 0)
-        lane->collectives.receiver->take(lane->collectives.receiver, parcel);
+        ppi_pipeline_take(lane->collectives.pipeline, parcel);
     else
-        hold(peer, parcel);
+        enqueue_unexpected(lane->peers[parcel->source], parcel);
 }
 
-static struct ppi_collective_message *look_for(const struct ppi_collective *collective, int rank)
+static struct ppi_collective_message *match(const struct ppi_collective *collective, int rank)
 {
     PPI_EACH (struct ppi_collective_message, message, &collective->lane->collectives.unexpected)
         if (message->source == rank && message->envelope.tag == collective->envelope.tag &&
@@ -175,11 +166,11 @@ static struct ppi_collective_message *look_for(const struct ppi_collective *coll
     return NULL;
 }
 
-static bool has_come_or_never_will(void *context)
+static bool is_received_or_failed(void *context)
 {
     struct exchange *exchange = context;
     const struct ppi_peer *peer = exchange->peer;
-    exchange->message = look_for(exchange->collective, peer->rank);
+    exchange->message = match(exchange->collective, peer->rank);
     return (exchange->message ? ppi_outbox_is_drained(peer) : ppi_has_left_collectives(peer)) ||
            ppi_collective_has_failed(exchange->collective);
 }
@@ -188,13 +179,13 @@ pp_status ppi_collective_receive(const struct ppi_collective *collective, int ra
                                  struct ppi_collective_message **message)
 {
     struct exchange exchange = {.collective = collective, .peer = collective->lane->peers[rank]};
-    /* Without a link to it, its death would go unnoticed. */
+    /* Without a link to the rank, its death would go unnoticed. */
     pp_status status =
         exchange.peer ? PP_OK : ppi_collective_connect(collective->lane, rank, &exchange.peer);
     if (status != PP_OK)
         return status;
     ppi_block(collective->lane, ppi_collective_wait_reason(collective->lane, exchange.peer),
-              has_come_or_never_will, &exchange);
+              is_received_or_failed, &exchange);
     status = ppi_collective_check(collective);
     if (status != PP_OK)
         return status;
@@ -205,16 +196,10 @@ pp_status ppi_collective_receive(const struct ppi_collective *collective, int ra
     return PP_OK;
 }
 
-pp_chunk ppi_collective_content(const struct ppi_collective_message *message)
-{
-    return (pp_chunk){message->content, message->size};
-}
-
-void ppi_collective_release(const struct ppi_collective *collective,
-                            struct ppi_collective_message *message)
+void ppi_collective_release(pp_port *lane, struct ppi_collective_message *message)
 {
     if (message)
-        ppi_pool_give(&collective->lane->pool, message, sizeof *message + message->size);
+        ppi_pool_give(&lane->pool, message, sizeof *message + message->size);
 }
 
 void ppi_collectives_init(struct ppi_collectives *collectives)
@@ -226,5 +211,5 @@ void ppi_collectives_free(pp_port *lane)
 {
     for (struct ppi_collective_message *message;
          (message = ppi_list_pop(&lane->collectives.unexpected));)
-        ppi_pool_give(&lane->pool, message, sizeof *message + message->size);
+        ppi_collective_release(lane, message);
 }

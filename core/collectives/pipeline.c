@@ -1,7 +1,8 @@
-/* Sends each segment to the right as soon as this rank has it, and takes those from the left.
+/* Receives segments from the left neighbour, and sends each to the right neighbour as soon as it is
+ * ready.
  *
- * A segment lands in the program's memory, or is combined into it on arrival. None is ever held,
- * so nothing piles up at a slow rank but what credits allow. */
+ * A segment lands directly in the program's buffer, or is reduced into that buffer on arrival. No
+ * segment enters the unexpected queue, so a slow rank holds only what its credits allow. */
 #include "core/collectives/pipeline.h"
 
 #include "base/error.h"
@@ -13,49 +14,52 @@
 #include "core/parcels/receive/inbox.h"
 #include "core/state/threads/wait.h"
 
-enum { MOST_UNDER_WAY = 4 };
+enum { MAX_IN_FLIGHT = 4 };
 
-enum progress { AWAITED, PLACED, LANDED };
+enum segment_state { AWAITED, PLACED, LANDED };
 
 /* ---- Receiving ---- */
 
-static void *place(struct ppi_segment_receiver *receiver, const pp_parcel *parcel)
+pp_status ppi_collective_place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks,
+                               void **context, void *user)
 {
-    struct ppi_pipeline *pipeline = PPI_OWNER(receiver, struct ppi_pipeline, receiver);
-    pp_port *lane = pipeline->collective->lane;
+    (void)user;
+    struct ppi_pipeline *pipeline = lane->collectives.pipeline;
     struct ppi_peer *peer = lane->peers[parcel->source];
     const struct ppi_envelope *envelope = parcel->data;
+    if (!pipeline || parcel->size != sizeof *envelope || parcel->chunk_count != 1)
+        return ppi_collective_fail_malformed(peer);
     struct ppi_segment segment = {0};
     if (peer == pipeline->left && envelope->kind == PPI_MESSAGE_SEGMENT &&
         envelope->tag == pipeline->collective->envelope.tag &&
         envelope->segment < pipeline->plan.to_receive &&
-        pipeline->progress[envelope->segment] == AWAITED)
+        pipeline->states[envelope->segment] == AWAITED)
         segment = ppi_segment_of(&pipeline->plan, peer->rank, envelope->segment);
     if (segment.size == 0 || segment.size != parcel->chunks[0].size) {
         ppi_collective_fail_malformed(peer);
-        return NULL;
+        return PP_ERR_REFUSED;
     }
-    pipeline->progress[envelope->segment] = PLACED;
-    void *landing = segment.is_combined ? ppi_pool_take(&lane->pool, segment.size)
-                                        : pipeline->data + segment.offset;
-    if (!landing)
+    pipeline->states[envelope->segment] = PLACED;
+    chunks[0].data = *context = segment.is_reduced ? ppi_pool_take(&lane->pool, segment.size)
+                                                   : pipeline->data + segment.offset;
+    if (!*context)
         ppi_peer_lose_for_memory(peer);
-    return landing;
+    return *context ? PP_OK : PP_ERR_REFUSED;
 }
 
-static void take(struct ppi_segment_receiver *receiver, const pp_parcel *parcel)
+void ppi_pipeline_take(struct ppi_pipeline *pipeline, const pp_parcel *parcel)
 {
-    struct ppi_pipeline *pipeline = PPI_OWNER(receiver, struct ppi_pipeline, receiver);
     const uint64_t number = ((const struct ppi_envelope *)parcel->data)->segment;
     const struct ppi_segment segment = ppi_segment_of(&pipeline->plan, parcel->source, number);
+    assert(pipeline->states[number] == PLACED);
     if (parcel->status == PP_OK) {
-        if (segment.is_combined)
+        if (segment.is_reduced)
             ppi_reduce(&pipeline->plan.args, pipeline->data + segment.offset, parcel->context,
                        segment.size);
-        pipeline->progress[number] = LANDED;
+        pipeline->states[number] = LANDED;
         pipeline->received++;
     }
-    if (segment.is_combined)
+    if (segment.is_reduced)
         ppi_pool_give(&pipeline->collective->lane->pool, parcel->context, segment.size);
 }
 
@@ -64,11 +68,12 @@ static void take(struct ppi_segment_receiver *receiver, const pp_parcel *parcel)
 static bool may_send(const struct ppi_pipeline *pipeline)
 {
     const uint64_t next = pipeline->sent;
-    /* A pushed segment is a copy, so the one before must have left. */
+    /* An eager segment is copied into the outbox, so the previous segment must have left the
+     * outbox. */
     return next < pipeline->plan.to_send &&
-           (next < pipeline->plan.head_start ||
-            pipeline->progress[next - pipeline->plan.head_start] == LANDED) &&
-           pipeline->collective->lane->collectives.under_way < MOST_UNDER_WAY &&
+           (next < pipeline->plan.initial ||
+            pipeline->states[next - pipeline->plan.initial] == LANDED) &&
+           pipeline->collective->lane->collectives.in_flight < MAX_IN_FLIGHT &&
            !ppi_outbox_has_collective(&pipeline->right->outbox);
 }
 
@@ -86,26 +91,26 @@ static pp_status send_next(struct ppi_pipeline *pipeline)
     return status;
 }
 
-/* ---- The whole ---- */
+/* ---- Running the ring ---- */
 
 pp_status ppi_pipeline_open(struct ppi_pipeline *pipeline, const struct ppi_collective *collective,
                             void *data)
 {
     pp_port *lane = collective->lane;
     const int rank = lane->job->rank, ranks = lane->job->size;
-    *pipeline =
-        (struct ppi_pipeline){.receiver = {place, take}, .collective = collective, .data = data};
+    *pipeline = (struct ppi_pipeline){.collective = collective, .data = data};
     pp_status status = ppi_collective_connect(lane, (rank + ranks - 1) % ranks, &pipeline->left);
     if (status == PP_OK)
         status = ppi_collective_connect(lane, (rank + 1) % ranks, &pipeline->right);
     if (status != PP_OK)
         return status;
     pipeline->plan = ppi_segments_plan(&collective->envelope.args, rank, ranks);
-    pipeline->progress = ppi_pool_take(&lane->pool, pipeline->plan.to_receive);
-    if (!pipeline->progress)
+    pipeline->states = ppi_pool_take(&lane->pool, pipeline->plan.to_receive);
+    if (!pipeline->states)
         return ppi_out_of_memory("a collective's list of segments");
-    memset(pipeline->progress, AWAITED, pipeline->plan.to_receive);
-    lane->collectives.receiver = &pipeline->receiver;
+    memset(pipeline->states, AWAITED, pipeline->plan.to_receive);
+    assert(!lane->collectives.pipeline);
+    lane->collectives.pipeline = pipeline;
     return PP_OK;
 }
 
@@ -113,32 +118,33 @@ static bool is_finished(const struct ppi_pipeline *pipeline)
 {
     return pipeline->sent == pipeline->plan.to_send &&
            pipeline->received == pipeline->plan.to_receive &&
-           pipeline->collective->lane->collectives.under_way == 0 &&
+           pipeline->collective->lane->collectives.in_flight == 0 &&
            ppi_outbox_is_drained(pipeline->left) && ppi_outbox_is_drained(pipeline->right);
 }
 
-/* A neighbour that ends after it has done its part is no failure. */
-static bool misses_left(const struct ppi_pipeline *pipeline)
+/* The next two functions ask whether a neighbour has gone before it has done its part. A neighbour
+ * that ends afterwards is no failure. */
+static bool has_lost_left(const struct ppi_pipeline *pipeline)
 {
     return pipeline->received < pipeline->plan.to_receive &&
            ppi_has_left_collectives(pipeline->left);
 }
 
-static bool misses_right(const struct ppi_pipeline *pipeline)
+static bool has_lost_right(const struct ppi_pipeline *pipeline)
 {
     return ppi_has_left_collectives(pipeline->right) &&
            (pipeline->sent < pipeline->plan.to_send ||
             ppi_outbox_has_collective(&pipeline->right->outbox));
 }
 
-static bool has_news(void *context)
+static bool can_advance(void *context)
 {
     const struct ppi_pipeline *pipeline = context;
-    return may_send(pipeline) || is_finished(pipeline) || misses_left(pipeline) ||
-           misses_right(pipeline) || ppi_collective_has_failed(pipeline->collective);
+    return may_send(pipeline) || is_finished(pipeline) || has_lost_left(pipeline) ||
+           has_lost_right(pipeline) || ppi_collective_has_failed(pipeline->collective);
 }
 
-static struct ppi_wait_reason cause_of(const struct ppi_pipeline *pipeline)
+static struct ppi_wait_reason wait_reason_of(const struct ppi_pipeline *pipeline)
 {
     const bool has_all = pipeline->received == pipeline->plan.to_receive;
     return ppi_collective_wait_reason(pipeline->collective->lane,
@@ -149,11 +155,11 @@ pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline)
 {
     pp_status status = PP_OK;
     while (status == PP_OK) {
-        ppi_block(pipeline->collective->lane, cause_of(pipeline), has_news, pipeline);
+        ppi_block(pipeline->collective->lane, wait_reason_of(pipeline), can_advance, pipeline);
         status = ppi_collective_check(pipeline->collective);
-        if (status == PP_OK && (misses_left(pipeline) || misses_right(pipeline)))
-            return ppi_collective_fail_gone(misses_left(pipeline) ? pipeline->left
-                                                                  : pipeline->right);
+        if (status == PP_OK && (has_lost_left(pipeline) || has_lost_right(pipeline)))
+            return ppi_collective_fail_gone(has_lost_left(pipeline) ? pipeline->left
+                                                                    : pipeline->right);
         if (status != PP_OK || is_finished(pipeline))
             break;
         if (may_send(pipeline))
@@ -162,8 +168,9 @@ pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline)
     return status;
 }
 
-/* The left may offer segments until it has given up too, and the right takes ours likewise. */
-static bool is_still(void *context)
+/* The left neighbour may offer segments until it has aborted too. Likewise, the right neighbour may
+ * still be fetching this rank's segments. */
+static bool is_quiet(void *context)
 {
     const struct ppi_pipeline *pipeline = context;
     const pp_port *lane = pipeline->collective->lane;
@@ -172,17 +179,17 @@ static bool is_still(void *context)
                               ppi_has_left_collectives(left) ||
                               ppi_abort_notice_from(lane, left->rank);
     return no_more_come && !ppi_inbox_has_unordered(&left->inbox, PPI_COLLECTIVE) &&
-           ppi_outbox_is_drained(left) && (pipeline->sent == 0 || lane->collectives.under_way == 0);
+           ppi_outbox_is_drained(left) && (pipeline->sent == 0 || lane->collectives.in_flight == 0);
 }
 
 void ppi_pipeline_abandon(struct ppi_pipeline *pipeline)
 {
-    ppi_block(pipeline->collective->lane, cause_of(pipeline), is_still, pipeline);
+    ppi_block(pipeline->collective->lane, wait_reason_of(pipeline), is_quiet, pipeline);
 }
 
 void ppi_pipeline_close(struct ppi_pipeline *pipeline)
 {
     pp_port *lane = pipeline->collective->lane;
-    lane->collectives.receiver = NULL;
-    ppi_pool_give(&lane->pool, pipeline->progress, pipeline->plan.to_receive);
+    lane->collectives.pipeline = NULL;
+    ppi_pool_give(&lane->pool, pipeline->states, pipeline->plan.to_receive);
 }

@@ -1,14 +1,15 @@
-/* Sums, minima and maxima that do not depend on which operand comes first.
+/* Sums, minima and maxima that are commutative down to the last bit.
  *
- * Two ranks that swap values each compute the result, with the operands the other way round. A
- * processor would keep the payload of the first NaN, and the second of two zeros. */
+ * In recursive doubling both partners compute the result, with the operands in opposite order. The
+ * processor's own instructions would keep the payload of the first NaN, and the second of two
+ * zeros. */
 #include "core/collectives/reduce.h"
 
 #include <math.h>
 
 #include <parcelport.h>
 
-/* Signed integers share this: in two's complement, their sums wrap around alike. */
+/* Also serves signed integers, whose sum has the same bits in two's complement. */
 static uint64_t sum_of_integers(uint64_t a, uint64_t b)
 {
     return a + b;
@@ -35,14 +36,13 @@ union number {
     uint64_t bits;
 };
 
-/* The bits of `a` if it is to be kept, and else zeros. No branch, as that would be a coin's toss.
- */
+/* The bits of `a` if `is_kept`, and otherwise zeros. A branch here would often be mispredicted. */
 static uint64_t bits_if(bool is_kept, double a)
 {
     return (union number){a}.bits & -(uint64_t)is_kept;
 }
 
-/* Where the two are equal both are kept, which gives a zero the sign that either has. */
+/* Equal operands are ORed together, so the minimum of -0 and +0 is -0 in either order. */
 static double min_of_doubles(double a, double b)
 {
     const union number min = {.bits = bits_if(a <= b, a) | bits_if(b <= a, b)};
@@ -79,7 +79,7 @@ DEFINE_LOOP(max_of_doubles, double)
 
 void ppi_reduce(const struct ppi_collective_args *args, void *ours, const void *theirs, size_t size)
 {
-    /* By type, then by op. */
+    /* Indexed by type, and then by op. */
     static void (*const loops[][PP_MAX + 1])(uint8_t *, const uint8_t *, size_t) = {
         [PP_INT64] = {each_sum_of_integers, each_min_of_signed, each_max_of_signed},
         [PP_UINT64] = {each_sum_of_integers, each_ppi_min, each_ppi_max},

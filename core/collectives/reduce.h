@@ -4,11 +4,11 @@
 
 #include "core/interfaces/wire.h"
 
-/* Every pp_type is this wide. */
+/* The size of every pp_type, in bytes. */
 enum { PPI_VALUE_SIZE = 8 };
 
-/* Combines `size` bytes of `theirs` into `ours`, by the terms' type and op. Swapping the two would
- * give the same bits. They may have any alignment, and do not overlap. */
+/* Reduces `size` bytes of `theirs` into `ours`, by the type and op in `args`. The buffers may have
+ * any alignment, and must not overlap. */
 void ppi_reduce(const struct ppi_collective_args *args, void *ours, const void *theirs,
                 size_t size);
 

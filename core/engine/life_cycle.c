@@ -3,6 +3,7 @@
 
 #include "core/calls/pending.h"
 #include "core/collectives/message.h"
+#include "core/collectives/pipeline.h"
 #include "core/engine/loss_handling.h"
 #include "core/engine/peer_life_cycle.h"
 #include "core/engine/progress.h"

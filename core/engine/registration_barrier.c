@@ -26,10 +26,10 @@ static pp_status gather(const struct ppi_collective *collective, struct ppi_rost
         struct ppi_collective_message *message = NULL;
         status = ppi_collective_receive(collective, job->rank + distance, &message);
         if (status == PP_OK) {
-            pp_chunk theirs = ppi_collective_content(message);
+            pp_chunk theirs = (pp_chunk){message->content, message->size};
             status = ppi_roster_extend(roster, theirs.data, theirs.size);
         }
-        ppi_collective_release(collective, message);
+        ppi_collective_release(collective->lane, message);
     }
     return status;
 }
@@ -61,9 +61,9 @@ pp_status ppi_registration_barrier(struct ppi_job *job)
     if (status == PP_OK && parent >= 0)
         status = ppi_collective_receive(&collective, parent, &message);
     if (status == PP_OK)
-        status = spread(&collective, message ? ppi_collective_content(message)
+        status = spread(&collective, message ? (pp_chunk){message->content, message->size}
                                              : (pp_chunk){roster.bytes, roster.size});
-    ppi_collective_release(&collective, message);
+    ppi_collective_release(collective.lane, message);
     free(roster.bytes);
     return status;
 }

@@ -1,9 +1,9 @@
-/* Takes an access through its parts. Each way has a file: request.c, copy.c and rma.c. */
+/* Queues accesses, cuts them into parts, and completes them. A part travels by one of three
+ * methods: as a request (request.c), as a copy by this processor (copy.c), or by RMA (rma.c). */
 #include "core/memory/access.h"
 
 #include "base/error.h"
 #include "base/long_copy.h"
-#include "base/units.h"
 #include "core/link/routes/route.h"
 #include "core/memory/attachment.h"
 #include "core/memory/copy.h"
@@ -13,16 +13,16 @@
 #include "core/parcels/send/submit.h"
 #include "core/state/threads/background_alarm.h"
 
-enum { MOST_PENDING = 1024, MOST_MEDIUM = PPI_MIB };
-/* An access that needs an attachment may cost a system call, so only this many start in a row. */
-enum { MOST_STARTS = 32 };
+enum { MAX_PENDING = 1024, MAX_MEDIUM_SIZE = PPI_MIB };
+/* An access with an attachment may cost a system call, so only this many start in a row. */
+enum { MAX_STARTS = 32 };
 
 static struct ppi_list *queue_of(const struct ppi_access *access)
 {
     const uint64_t size = access->args.size;
-    return &access->peer->memory.waiting[size <= PPI_MAX_REQUESTED ? PPI_SMALL_ACCESSES
-                                         : size <= MOST_MEDIUM     ? PPI_MEDIUM_ACCESSES
-                                                                   : PPI_LARGE_ACCESSES];
+    return &access->peer->memory.waiting[size <= PPI_MAX_REQUEST_DATA ? PPI_SMALL_ACCESSES
+                                         : size <= MAX_MEDIUM_SIZE    ? PPI_MEDIUM_ACCESSES
+                                                                      : PPI_LARGE_ACCESSES];
 }
 
 void ppi_accesses_init(struct ppi_peer *peer)
@@ -30,13 +30,13 @@ void ppi_accesses_init(struct ppi_peer *peer)
     for (int i = 0; i < PPI_ACCESS_QUEUES; i++)
         ppi_list_init(&peer->memory.waiting[i]);
     ppi_list_init(&peer->memory.attaching);
-    ppi_list_init(&peer->memory.asked);
-    ppi_list_init(&peer->memory.moving);
+    ppi_list_init(&peer->memory.requested);
+    ppi_list_init(&peer->memory.rma_in_flight);
 }
 
 bool ppi_has_room_to_access(const struct ppi_peer *peer)
 {
-    return peer->memory.pending < MOST_PENDING;
+    return peer->memory.pending < MAX_PENDING;
 }
 
 static bool has_any_up_to(const struct ppi_list *accesses, const struct ppi_peer *peer,
@@ -50,7 +50,7 @@ static bool has_any_up_to(const struct ppi_list *accesses, const struct ppi_peer
 
 bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number)
 {
-    PPI_EACH (struct ppi_part, part, &peer->memory.moving)
+    PPI_EACH (struct ppi_part, part, &peer->memory.rma_in_flight)
         if (!part->access->is_retained && !ppi_is_before(number, part->access->number))
             return false;
     for (int i = 0; i < PPI_ACCESS_QUEUES; i++)
@@ -62,30 +62,33 @@ bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number)
 
 struct ppi_range ppi_access_next(const struct ppi_access *access)
 {
-    const struct ppi_part *again = ppi_list_first(&access->again);
-    return again ? again->range : (struct ppi_range){access->cut, access->args.size - access->cut};
+    const struct ppi_part *retransmits = ppi_list_first(&access->retransmits);
+    return retransmits ? retransmits->range
+                       : (struct ppi_range){access->started, access->args.size - access->started};
 }
 
 bool ppi_access_would_end(const struct ppi_access *access, uint64_t size)
 {
-    bool is_only_range =
-        ppi_list_is_empty(&access->again) ||
-        (access->again.next == access->again.previous && access->cut == access->args.size);
-    return access->owes_last && access->moving == 0 && is_only_range &&
+    bool is_only_range = ppi_list_is_empty(&access->retransmits) ||
+                         (access->retransmits.next == access->retransmits.previous &&
+                          access->started == access->args.size);
+    return access->needs_last_part && access->rma_in_flight == 0 && is_only_range &&
            size == ppi_access_next(access).size;
 }
 
 void ppi_access_consume(struct ppi_access *access, uint64_t size, bool is_last)
 {
-    access->owes_last &= !is_last;
-    struct ppi_part *again = ppi_list_first(&access->again);
-    if (!again) {
-        access->cut += size;
+    assert(size <= ppi_access_next(access).size && (!is_last || access->needs_last_part));
+    access->needs_last_part &= !is_last;
+    struct ppi_part *retransmits = ppi_list_first(&access->retransmits);
+    if (!retransmits) {
+        access->started += size;
         return;
     }
-    again->range = (struct ppi_range){again->range.start + size, again->range.size - size};
-    if (again->range.size == 0)
-        ppi_part_free(ppi_list_pop(&access->again));
+    retransmits->range =
+        (struct ppi_range){retransmits->range.start + size, retransmits->range.size - size};
+    if (retransmits->range.size == 0)
+        ppi_part_free(ppi_list_pop(&access->retransmits));
 }
 
 struct ppi_part *ppi_part_new(struct ppi_access *access, uint64_t size, bool is_last)
@@ -107,14 +110,14 @@ void ppi_part_free(struct ppi_part *part)
 void ppi_part_note_start(struct ppi_part *part, struct ppi_list *list)
 {
     ppi_access_consume(part->access, part->range.size, part->is_last);
-    part->access->under_way++;
+    part->access->in_flight++;
     ppi_list_append(list, &part->node);
 }
 
 static bool has_part_to_start(const struct ppi_access *access)
 {
-    return access->status == PP_OK &&
-           (ppi_access_next(access).size > 0 || (access->owes_last && access->moving == 0));
+    return access->status == PP_OK && (ppi_access_next(access).size > 0 ||
+                                       (access->needs_last_part && access->rma_in_flight == 0));
 }
 
 void ppi_access_leave_backlog(struct ppi_access *access)
@@ -125,8 +128,9 @@ void ppi_access_leave_backlog(struct ppi_access *access)
 
 static void free_access(struct ppi_access *access)
 {
+    assert(access->in_flight == 0 && access->rma_in_flight == 0);
     pp_port *lane = access->peer->lane;
-    for (struct ppi_part *part; (part = ppi_list_pop(&access->again));)
+    for (struct ppi_part *part; (part = ppi_list_pop(&access->retransmits));)
         ppi_part_free(part);
     if (access->attachment)
         ppi_attachment_drop(access->attachment);
@@ -136,7 +140,7 @@ static void free_access(struct ppi_access *access)
 
 static void finish_if_idle(struct ppi_access *access)
 {
-    if (access->under_way > 0)
+    if (access->in_flight > 0)
         return;
     struct ppi_peer *peer = access->peer;
     if (access->status != PP_OK && !access->completion && !ppi_peer_is_lost(peer))
@@ -153,11 +157,11 @@ void ppi_part_end(struct ppi_part *part, pp_status status)
 {
     struct ppi_access *access = part->access;
     struct ppi_peer *peer = access->peer;
-    assert(access->under_way > 0);
-    access->under_way--;
+    assert(access->in_flight > 0);
+    access->in_flight--;
     ppi_list_remove(&part->node);
     if (status == PP_AGAIN) {
-        access->owes_last |= part->is_last;
+        access->needs_last_part |= part->is_last;
         peer->memory.pending += access->is_retained;
         access->is_retained = false;
         ppi_note_activity(peer);
@@ -165,7 +169,7 @@ void ppi_part_end(struct ppi_part *part, pp_status status)
         access->status = status;
     }
     if (status == PP_AGAIN && part->range.size > 0)
-        ppi_list_append(&access->again, &part->node);
+        ppi_list_append(&access->retransmits, &part->node);
     else
         ppi_part_free(part);
 
@@ -178,17 +182,18 @@ void ppi_part_end(struct ppi_part *part, pp_status status)
     ppi_peer_schedule_outbox(peer);
 }
 
+/* Chooses the method for the next part, and tries to start the part. */
 static enum ppi_attempt start_part(struct ppi_access *access, size_t *allowance)
 {
     const struct ppi_peer *peer = access->peer;
     const struct ppi_attachment *attachment = access->attachment;
     if (ppi_peer_is_lost(peer) || (attachment && attachment->is_revoked)) {
         access->status = !ppi_peer_is_lost(peer) ? PP_ERR_ACCESS : peer->failure;
-        return PPI_GO_ON;
+        return PPI_PART_CONTINUE;
     }
     bool has_bytes = ppi_access_next(access).size > 0;
     if (peer->rank == peer->lane->job->rank && has_bytes)
-        return ppi_copy_start_here(access, allowance);
+        return ppi_copy_start_self(access, allowance);
     if (!attachment || attachment->needs_requests)
         return ppi_request_start(access);
     if (!ppi_main_rail(peer)->local_memory)
@@ -196,31 +201,32 @@ static enum ppi_attempt start_part(struct ppi_access *access, size_t *allowance)
     return has_bytes ? ppi_copy_start(access, allowance) : ppi_request_start(access);
 }
 
-/* Only the peer of the first access that is copying is tended for that, so a pass copies no more
- * with many peers than with one. */
-static void attend_next_copy(const pp_port *lane)
+/* Schedules only the peer of the first access that waits to copy, so that a progress round copies
+ * no more with many peers than with one. */
+static void schedule_next_copy(const pp_port *lane)
 {
     const struct ppi_access *first = ppi_list_first(&lane->memory.copying);
     if (first)
         ppi_peer_schedule(first->peer);
 }
 
-/* False if it is held up, and stays where it is. `allowance` is what may still be copied. */
+/* Starts as many parts as possible. Returns false if the access is blocked, and then leaves the
+ * access on its list. `allowance` is the number of bytes that may still be copied. */
 static bool start(struct ppi_access *access, size_t *allowance)
 {
     struct ppi_peer *peer = access->peer;
     while (has_part_to_start(access)) {
         switch (start_part(access, allowance)) {
-        case PPI_GO_ON:
+        case PPI_PART_CONTINUE:
             break;
-        case PPI_HELD_UP:
+        case PPI_PART_BLOCKED:
             return false;
-        case PPI_ATTACHING:
+        case PPI_PART_ATTACHING:
             ppi_list_move(&peer->memory.attaching, &access->node);
             return true;
-        case PPI_YIELDING:
+        case PPI_PART_YIELD:
             ppi_list_move(&peer->lane->memory.copying, &access->node);
-            attend_next_copy(peer->lane);
+            schedule_next_copy(peer->lane);
             return true;
         }
     }
@@ -229,8 +235,8 @@ static bool start(struct ppi_access *access, size_t *allowance)
     return true;
 }
 
-/* The accesses take turns, so a short one passes a long one. A pass tends a peer twice, but begins
- * a new burst only once, so it copies one slice. */
+/* The accesses copy round-robin, so a short access overtakes a long one. A progress round serves a
+ * peer twice, but raises `lane->burst` only once, which limits the round to one slice. */
 static void copy_next_slice(pp_port *lane)
 {
     size_t allowance = lane->memory.last_slice_burst == lane->burst ? 0 : PPI_COPY_SLICE;
@@ -239,7 +245,7 @@ static void copy_next_slice(pp_port *lane)
          allowance > 0 && (first = ppi_list_first(&lane->memory.copying));)
         if (!start(first, &allowance))
             ppi_list_move(queue_of(first), &first->node);
-    attend_next_copy(lane);
+    schedule_next_copy(lane);
 }
 
 /* Returns whether any part was started. */
@@ -249,13 +255,13 @@ static bool start_queue(struct ppi_list *queue)
     unsigned starts = 0;
     for (struct ppi_access *first; (first = ppi_list_first(queue)); has_started = true) {
         starts += first->attachment != NULL;
-        if (starts > MOST_STARTS) {
+        if (starts > MAX_STARTS) {
             ppi_peer_schedule_outbox(first->peer);
             break;
         }
-        const uint64_t cut = first->cut;
+        const uint64_t started = first->started;
         if (!start(first, &(size_t){0}))
-            return has_started || first->cut != cut;
+            return has_started || first->started != started;
     }
     return has_started;
 }
@@ -266,7 +272,7 @@ void ppi_accesses_end_attaching(struct ppi_peer *peer)
         ppi_list_move(queue_of(access), &access->node);
 }
 
-/* The first queue may take all the room, so the queues take turns to be first. */
+/* The queue that is served first may take all the room, so the queues take turns to be first. */
 void ppi_accesses_start(struct ppi_peer *peer)
 {
     const int first = peer->memory.first_queue;
@@ -290,31 +296,31 @@ void ppi_accesses_progress(struct ppi_peer *peer)
     if (!ppi_peer_is_disconnected(peer))
         return;
     struct ppi_peer_memory *memory = &peer->memory;
-    PPI_EACH (struct ppi_part, part, &memory->asked)
+    PPI_EACH (struct ppi_part, part, &memory->requested)
         ppi_part_end(part, peer->failure);
     ppi_rma_abandon(peer);
     ppi_accesses_end_attaching(peer);
     ppi_accesses_start(peer);
 }
 
-static void set_up(struct ppi_access *access, struct ppi_peer *peer,
-                   const struct ppi_access_args *args)
+static void init_access(struct ppi_access *access, struct ppi_peer *peer,
+                        const struct ppi_access_args *args)
 {
-    /* Field by field, so that the room for a copy is not cleared. */
+    /* Member by member, to avoid clearing `copy`. */
     access->peer = peer;
     access->args = *args;
     access->completion = NULL;
     access->attachment = NULL;
     access->status = PP_OK;
     access->number = ++peer->memory.last_access;
-    access->cut = access->under_way = access->moving = 0;
-    access->owes_last = args->opcode == PPI_PUT_SIGNAL || args->size == 0;
+    access->started = access->in_flight = access->rma_in_flight = 0;
+    access->needs_last_part = args->opcode == PPI_PUT_SIGNAL || args->size == 0;
     access->is_retained = false;
     access->is_backlog = ppi_running_lane != NULL;
     access->striping = (struct ppi_striping){
         .size = args->size, .direction = args->opcode == PPI_GET ? PPI_INBOUND : PPI_OUTBOUND};
     ppi_list_init(&access->node);
-    ppi_list_init(&access->again);
+    ppi_list_init(&access->retransmits);
     if (ppi_is_put(args->opcode) && args->size <= PPI_COPIED_PUT) {
         ppi_copy(access->copy, args->local, args->size);
         access->args.local = access->copy;
@@ -332,7 +338,7 @@ pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_access_args *
     struct ppi_access *access = ppi_pool_take(&peer->lane->pool, sizeof *access);
     if (!access)
         return ppi_out_of_memory("an access");
-    set_up(access, peer, args);
+    init_access(access, peer, args);
     if (needs_attachment)
         status = ppi_attachment_hold(peer, args->region, &access->attachment);
     if (status == PP_OK && done.call && !(access->completion = ppi_completion_new(peer, done)))
@@ -342,7 +348,8 @@ pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_access_args *
         return status;
     }
 
-    /* It does not overtake those of its size that wait for room, or they might never get any. */
+    /* A new access must not overtake the waiting accesses of its size class, or they could
+     * starve. */
     struct ppi_list *waiting = queue_of(access);
     bool is_first = ppi_list_is_empty(waiting);
     peer->memory.pending++;

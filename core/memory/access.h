@@ -1,4 +1,5 @@
-/* An access: a put, a get or an atomic, from when it is accepted until its last part is over. */
+/* An access is one put, get or atomic at its origin, from when it is accepted until its last part
+ * completes. */
 #ifndef PPI_ACCESS_H
 #define PPI_ACCESS_H
 
@@ -8,50 +9,59 @@
 #include "core/parcels/grant.h"
 #include "core/state/threads/completion.h"
 
+/* A put of at most this many bytes is buffered, so the program may reuse its memory at once. */
 enum { PPI_COPIED_PUT = 64 };
 
-/* An access as the program gave it, checked against its pp_remote. */
+/* The program's arguments, which have been checked against the pp_remote. */
 struct ppi_access_args {
     enum ppi_opcode opcode;
     uint64_t region, offset, size;
-    uint8_t *local; /* An atomic's `previous`. */
+    uint8_t *local; /* The local buffer, or an atomic's `previous`. */
     uint64_t value, expected;
 };
 
-/* Of an access's bytes. */
+/* A range of an access's bytes, counted from the start of the access. */
 struct ppi_range {
     uint64_t start, size;
 };
 
 struct ppi_access {
-    struct ppi_list node; /* While it has a part to start. */
+    struct ppi_list node; /* On a list while the access has a part to start. */
     struct ppi_peer *peer;
     struct ppi_access_args args;
     struct ppi_completion *completion;
-    struct ppi_attachment *attachment; /* NULL if it goes by requests, or to this rank. */
+    /* NULL if all parts go as requests, or the target is this rank. */
+    struct ppi_attachment *attachment;
     pp_status status;
     uint32_t number;
 
-    uint64_t cut;          /* The bytes before this are in parts. */
-    struct ppi_list again; /* Parts that a link lost. */
-    unsigned under_way;
-    unsigned moving; /* Those on a link. Requests need no waiting for, as they keep their order. */
-    bool owes_last;  /* The part with the signal, or the only one of an empty access. */
-    /* Nobody waits for it. It is kept only in case its link breaks before the peer has it. */
+    uint64_t started;            /* The bytes before this offset have been started. */
+    struct ppi_list retransmits; /* Parts that a broken link lost, and that must be sent again. */
+    /* The parts that have started and not ended. */
+    unsigned in_flight;
+    /* How many of those parts went by RMA. The last part must wait for them. It need not wait for
+     * requests, which arrive in order. */
+    unsigned rma_in_flight;
+    /* The last part has yet to start. It carries the signal, or is the only part of an empty
+     * access. */
+    bool needs_last_part;
+    /* Nobody waits for the access. It is kept only for retransmission, until the owner acknowledges
+     * its signal. */
     bool is_retained;
+    /* A callback began the access, so it counts towards `max_backlog`. */
     bool is_backlog;
     struct ppi_striping striping;
     uint8_t copy[PPI_COPIED_PUT];
 };
 
-/* A range that is under way, as a request or on a link. */
+/* A range of an access that is in flight, as a request or by RMA. */
 struct ppi_part {
     struct ppi_list node;
     struct ppi_access *access;
     struct ppi_range range;
     bool is_last;
 
-    /* rma.c */
+    /* Only rma.c uses the remaining members. */
     struct ppi_operation operation;
     struct ppi_grant grant;
     struct ppi_stripe stripe;
@@ -60,19 +70,19 @@ struct ppi_part {
     bool is_posted, has_landed;
 };
 
-/* What came of an attempt to start a part. */
+/* The result of an attempt to start a part. */
 enum ppi_attempt {
-    PPI_GO_ON,     /* It was started, or the access has failed or found another way. */
-    PPI_HELD_UP,   /* The peer is tended when that may have changed. */
-    PPI_ATTACHING, /* The owner has been asked. */
-    PPI_YIELDING,  /* It has bytes to copy, and this call has copied enough. */
+    PPI_PART_CONTINUE,  /* The part started, or the access has failed or changed its method. */
+    PPI_PART_BLOCKED,   /* There is no room. The peer is scheduled when there may be. */
+    PPI_PART_ATTACHING, /* The access waits for the owner's answer to ATTACH. */
+    PPI_PART_YIELD,     /* The access has bytes to copy, but the allowance is used up. */
 };
 
-/* Never blocks. After a failure `done` never runs. */
+/* Accepts an access, and never blocks. If this fails, `done` never runs. */
 pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_access_args *args,
                            bool needs_attachment, pp_done done);
 
-/* It no longer counts towards `max_backlog`. */
+/* Stops counting the access towards `max_backlog`. */
 void ppi_access_leave_backlog(struct ppi_access *access);
 
 void ppi_accesses_init(struct ppi_peer *peer);
@@ -83,10 +93,10 @@ static inline bool ppi_has_accesses(const struct ppi_peer *peer)
     return peer->memory.pending > 0;
 }
 
-/* Whether a part of an access is on a link, and has yet to be confirmed. */
+/* Whether an RMA operation to the peer has yet to be confirmed. */
 static inline bool ppi_has_accesses_in_flight(const struct ppi_peer *peer)
 {
-    return !ppi_list_is_empty(&peer->memory.moving);
+    return !ppi_list_is_empty(&peer->memory.rma_in_flight);
 }
 
 /* Whether ppi_accesses_start may have something to do. */
@@ -95,7 +105,7 @@ static inline bool ppi_accesses_may_start(const struct ppi_peer *peer)
     return ppi_has_accesses(peer) || peer->memory.awaits_room;
 }
 
-/* The number of the latest access to the peer. */
+/* The sequence number of the latest access to the peer. */
 static inline uint32_t ppi_last_access(const struct ppi_peer *peer)
 {
     return peer->memory.last_access;
@@ -103,33 +113,36 @@ static inline uint32_t ppi_last_access(const struct ppi_peer *peer)
 
 /* Whether an access from outside a callback would be accepted. */
 bool ppi_has_room_to_access(const struct ppi_peer *peer);
-/* Whether none up to this number needs more from this lane than to read the peer's answer. */
+/* Whether every access up to this sequence number needs no more from this lane than that it reads
+ * the peer's answer. */
 bool ppi_accesses_have_left(const struct ppi_peer *peer, uint32_t number);
 
 /* Starts the parts that waited for room. */
 void ppi_accesses_start(struct ppi_peer *peer);
-/* Copies the lane's next slice if it is this peer's turn. Fails all its accesses once it is lost,
- * and its links are closed. */
+/* Copies the lane's next slice, if it is this peer's turn. Once the peer is lost and its links are
+ * closed, fails all accesses to the peer. */
 void ppi_accesses_progress(struct ppi_peer *peer);
-/* Those that waited for the owner's answer are to be tried again. */
+/* Requeues the accesses that waited for ATTACHED. */
 void ppi_accesses_end_attaching(struct ppi_peer *peer);
 
-/* ---- For the ways that an access can go ---- */
+/* ---- For request.c, copy.c and rma.c ---- */
 
-/* The bytes to start next. Empty if only the last part is owed. */
+/* The bytes to start next. The range is empty if only the last part remains. */
 struct ppi_range ppi_access_next(const struct ppi_access *access);
-/* Whether a part of this many of them would be the last: no other is left, or moving. */
+/* Whether a part with the next `size` bytes would be the last part: no other bytes remain, and no
+ * RMA operation is in flight. */
 bool ppi_access_would_end(const struct ppi_access *access, uint64_t size);
-/* That many of them were started. */
+/* Records that the next `size` bytes have started. */
 void ppi_access_consume(struct ppi_access *access, uint64_t size, bool is_last);
 
-/* For that many of the next bytes. If memory has run out it fails the access, and is NULL. */
+/* Makes a part for the next `size` bytes. If memory has run out, fails the access and returns
+ * NULL. */
 struct ppi_part *ppi_part_new(struct ppi_access *access, uint64_t size, bool is_last);
-/* For one that could not be started. */
+/* Frees a part that is on no list. */
 void ppi_part_free(struct ppi_part *part);
-/* It was started, and waits on that list. */
+/* Records that the part has started, and appends the part to `list`. */
 void ppi_part_note_start(struct ppi_part *part, struct ppi_list *list);
-/* PP_AGAIN has it started again. */
+/* Ends a part that has started. The status PP_AGAIN has the part retransmitted. */
 void ppi_part_end(struct ppi_part *part, pp_status status);
 
 #endif

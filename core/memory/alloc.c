@@ -1,4 +1,4 @@
-/* pp_alloc and pp_free. */
+/* pp_alloc and pp_free: memory that the other ranks on this host can map. */
 #include "base/error.h"
 #include "core/state/job.h"
 

@@ -1,26 +1,15 @@
-/* pp_put, pp_get, pp_put_signal and pp_atomic: the checks, and which way an access goes. */
+/* pp_put, pp_get, pp_put_signal and pp_atomic: validates an access, and tries the fast paths. */
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "core/link/routes/link_setup.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
-#include "core/parcels/send/send.h"
 #include "core/state/threads/lock.h"
 
-static bool is_allowed(const struct ppi_remote *remote, const struct ppi_access_args *args)
-{
-    bool is_atomic = ppi_is_atomic(args->opcode);
-    unsigned needs = ppi_rights_for(args->opcode, is_atomic && args->local) |
-                     (args->opcode == PPI_PUT_SIGNAL ? PPI_TAKES_SIGNALS : 0U);
-    return ppi_is_within(args->offset, args->size, remote->size) &&
-           (needs & ~(unsigned)remote->traits) == 0 &&
-           (is_atomic ? (remote->misalignment + args->offset) % sizeof(uint64_t) == 0
-                      : args->local || args->size == 0);
-}
-
-static pp_status explain(const struct ppi_remote *remote, const struct ppi_access_args *args,
-                         const char *caller)
+static pp_status check_access(const struct ppi_remote *remote, const struct ppi_access_args *args,
+                              const char *caller)
 {
     bool is_atomic = ppi_is_atomic(args->opcode);
     unsigned missing =
@@ -33,28 +22,31 @@ static pp_status explain(const struct ppi_remote *remote, const struct ppi_acces
     if (missing)
         return ppi_fail(PP_ERR_ACCESS, "%s: rank %u exposed that region without %s", caller,
                         remote->rank, missing & PP_WRITE ? "PP_WRITE" : "PP_READ");
-    if (is_atomic)
+    if (is_atomic && (remote->misalignment + args->offset) % sizeof(uint64_t) != 0)
         return ppi_fail(PP_ERR_ARGUMENT,
                         "%s: the word at offset %" PRIu64 " is not aligned to 8 bytes", caller,
                         args->offset);
-    if (!args->local && args->size > 0)
+    if (!is_atomic && !args->local && args->size > 0)
         return ppi_fail(PP_ERR_ARGUMENT, "%s: data is NULL, but its size is %" PRIu64, caller,
                         args->size);
-    return ppi_fail(PP_ERR_ACCESS, "%s: rank %u exposed that region with no on_signal", caller,
-                    remote->rank);
+    if (args->opcode == PPI_PUT_SIGNAL && !(remote->traits & PPI_TAKES_SIGNALS))
+        return ppi_fail(PP_ERR_ACCESS, "%s: rank %u exposed that region with no on_signal", caller,
+                        remote->rank);
+    return PP_OK;
 }
 
-/* A small access is cheaper as a request, which shares a frame and needs no round trip first. */
+/* Whether the access should reach the region directly. A small access is cheaper as a request,
+ * which shares a frame with other traffic and needs no ATTACH round trip. */
 static bool needs_attachment(const struct ppi_peer *peer, const struct ppi_remote *remote,
                              const struct ppi_access_args *args)
 {
     const struct ppi_rail *rail = ppi_main_rail(peer);
-    bool is_large = args->size > PPI_MAX_REQUESTED;
+    bool is_large = args->size > PPI_MAX_REQUEST_DATA;
     if (peer->rank == peer->lane->job->rank || remote->size == 0)
         return false;
     if (!rail->local_memory)
         return rail->tag_bits > 0 && (is_large || ppi_signal_fits(rail, args));
-    /* A tiny signal and its bytes cross in one cache line, where a copy would make it two. */
+    /* As a request, a tiny put and its signal cross in one cache line. A copy would need two. */
     return is_large || (remote->traits & PPI_IS_SHARED &&
                         args->size > (args->opcode == PPI_PUT_SIGNAL ? PPI_TINY_PUT : 0));
 }
@@ -67,9 +59,9 @@ static pp_status begin(pp_port *lane, const struct ppi_remote *remote,
     if (status != PP_OK)
         return status;
     bool attaches = needs_attachment(peer, remote, args);
-    if (attaches && remote->traits & PPI_IS_SHARED && ppi_copy_at_once(peer, args, done))
+    if (attaches && remote->traits & PPI_IS_SHARED && ppi_copy_try_whole(peer, args, done))
         return PP_OK;
-    if (!done.call && !attaches && args->size <= PPI_MAX_REQUESTED &&
+    if (!done.call && !attaches && args->size <= PPI_MAX_REQUEST_DATA &&
         peer->rank != lane->job->rank &&
         ppi_list_is_empty(&peer->memory.waiting[PPI_SMALL_ACCESSES]) &&
         ppi_request_try_unanswered(peer, args))
@@ -96,8 +88,9 @@ static PPI_OUT_OF_LINE pp_status check_and_begin(pp_port *lane, const pp_remote 
     if (!ppi_remote_read(given, &remote) || remote.rank >= (uint32_t)lane->job->size)
         return ppi_fail(PP_ERR_ACCESS, "%s: the pp_remote is damaged, or is of another job",
                         caller);
-    if (!is_allowed(&remote, args))
-        return explain(&remote, args, caller);
+    status = check_access(&remote, args, caller);
+    if (status != PP_OK)
+        return status;
     args->region = remote.region;
     ppi_lock(lane);
     return ppi_unlock_with(lane, begin(lane, &remote, args, done, caller));
@@ -117,15 +110,15 @@ pp_status pp_get(pp_port *port, const pp_remote *from, uint64_t offset, void *da
     return check_and_begin(port, from, &args, done, "pp_get");
 }
 
-static PPI_OUT_OF_LINE pp_status put_any_signal(pp_port *lane, const pp_remote *to, uint64_t offset,
-                                                const void *data, size_t size, uint64_t value,
-                                                pp_done done)
+static PPI_OUT_OF_LINE pp_status put_signal_general(pp_port *lane, const pp_remote *to,
+                                                    uint64_t offset, const void *data, size_t size,
+                                                    uint64_t value, pp_done done)
 {
     struct ppi_access_args args = {PPI_PUT_SIGNAL, 0, offset, size, (void *)data, value, 0};
     return check_and_begin(lane, to, &args, done, "pp_put_signal");
 }
 
-/* The case that latency within a host depends on comes first, and reads straight down. */
+/* The fast path, which sets the latency within a host, sends a tiny put in the link's slot. */
 pp_status pp_put_signal(pp_port *port, const pp_remote *to, uint64_t offset, const void *data,
                         size_t size, uint64_t value, pp_done done)
 {
@@ -134,13 +127,14 @@ pp_status pp_put_signal(pp_port *port, const pp_remote *to, uint64_t offset, con
     if (PPI_UNLIKELY(!port || !to || !data || done.call || size > PPI_TINY_PUT ||
                      !ppi_remote_read(to, &remote) || remote.rank >= port->reachable ||
                      (remote.traits & needs) != needs || !ppi_is_within(offset, size, remote.size)))
-        return put_any_signal(port, to, offset, data, size, value, done);
+        return put_signal_general(port, to, offset, data, size, value, done);
 
     ppi_lock(port);
     struct ppi_peer *peer = port->peers[remote.rank];
     bool is_sent = peer && ppi_request_send_alone(peer, remote.region, offset, data, size, value);
     ppi_unlock(port);
-    return PPI_LIKELY(is_sent) ? PP_OK : put_any_signal(port, to, offset, data, size, value, done);
+    return PPI_LIKELY(is_sent) ? PP_OK
+                               : put_signal_general(port, to, offset, data, size, value, done);
 }
 
 pp_status pp_atomic(pp_port *port, const pp_remote *at, uint64_t offset, pp_atomic_op op,

@@ -1,4 +1,8 @@
-/* Attaches to a region on first use, and lets go of it when the owner revokes it. */
+/* Attaches to a peer's region on first use, and detaches when the owner revokes the region.
+ *
+ * The origin sends ATTACH for each link that it wants to use, and the owner's ATTACHED brings a
+ * remote key. The owner's REVOKE is answered with DETACHED, once no access holds the attachment.
+ * importer.c is the owner's side. */
 #include "core/memory/attachment.h"
 
 #include <stdlib.h>
@@ -8,17 +12,14 @@
 #include "core/link/routes/route.h"
 #include "core/memory/access.h"
 #include "core/memory/control.h"
-#include "core/state/threads/completion.h"
 
 static struct ppi_attachment *add(struct ppi_peer *peer, uint64_t region)
 {
     struct ppi_attachment *attachment = calloc(
         1, sizeof *attachment + (size_t)ppi_route_count(peer) * sizeof(struct ppi_remote_key));
-    if (!attachment)
-        return NULL;
-    attachment->entry.key = region;
-    attachment->peer = peer;
-    if (ppi_table_add(&peer->memory.attachments, &attachment->entry))
+    if (attachment)
+        *attachment = (struct ppi_attachment){.entry.key = region, .peer = peer};
+    if (attachment && ppi_table_add(&peer->memory.attachments, &attachment->entry))
         return attachment;
     free(attachment);
     return NULL;
@@ -31,7 +32,7 @@ pp_status ppi_attachment_hold(struct ppi_peer *peer, uint64_t region, struct ppi
         return ppi_out_of_memory("an access");
     if (attachment->is_revoked)
         return ppi_describe_failure(peer, PP_ERR_ACCESS, ppi_thread_error());
-    attachment->holders++;
+    attachment->references++;
     *held = attachment;
     return PP_OK;
 }
@@ -41,13 +42,14 @@ static void free_attachment(void *item, void *context)
     (void)context;
     struct ppi_attachment *attachment = item;
     struct ppi_peer *peer = attachment->peer;
+    assert(attachment->references == 0);
     if (attachment->mapping)
         ppi_main_rail(peer)->local_memory->unmap(attachment->mapping_handle);
     ppi_table_remove(&peer->memory.attachments, &attachment->entry);
     free(attachment);
 }
 
-static void say_detached(struct ppi_route *route, uint64_t region)
+static void send_detached(struct ppi_route *route, uint64_t region)
 {
     const struct ppi_region_control detached =
         ppi_region_control_for(PPI_CONTROL_DETACHED, route, region);
@@ -56,22 +58,24 @@ static void say_detached(struct ppi_route *route, uint64_t region)
 
 static void detach_if_due(struct ppi_attachment *attachment)
 {
-    if (!attachment->is_revoked || attachment->holders > 0)
+    if (!attachment->is_revoked || attachment->references > 0)
         return;
     if (attachment->owes_detached)
-        say_detached(attachment->owes_detached, attachment->entry.key);
+        send_detached(attachment->owes_detached, attachment->entry.key);
     free_attachment(attachment, NULL);
 }
 
 void ppi_attachment_drop(struct ppi_attachment *attachment)
 {
-    attachment->holders--;
+    assert(attachment->references > 0);
+    attachment->references--;
     detach_if_due(attachment);
 }
 
 const struct ppi_remote_key *ppi_attachment_key(struct ppi_attachment *attachment,
                                                 struct ppi_route *route)
 {
+    assert(route->link);
     struct ppi_remote_key *key = &attachment->keys[route->id];
     if (PPI_LIKELY(key->epoch == route->epoch))
         return key;
@@ -85,19 +89,13 @@ const struct ppi_remote_key *ppi_attachment_key(struct ppi_attachment *attachmen
     return NULL;
 }
 
-static void look_again(struct ppi_peer *peer)
-{
-    ppi_accesses_end_attaching(peer);
-    ppi_peer_schedule_outbox(peer);
-}
-
-static void take_ticket(struct ppi_attachment *attachment, struct ppi_route *route,
-                        const struct ppi_region_control *answer)
+static void store_key(struct ppi_attachment *attachment, struct ppi_route *route,
+                      const struct ppi_region_control *answer)
 {
     struct ppi_remote_key *key = &attachment->keys[route->id];
     *key = (struct ppi_remote_key){answer->epoch, key->asked_epoch, answer->number, answer->address,
                                    answer->key};
-    if (answer->way != PPI_BY_MAPPING || attachment->mapping)
+    if (answer->method != PPI_BY_MAPPING || attachment->mapping)
         return;
     attachment->mapping_size = answer->size;
     attachment->address = answer->address;
@@ -107,26 +105,26 @@ static void take_ticket(struct ppi_attachment *attachment, struct ppi_route *rou
 
 bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region_control *answer)
 {
-    bool is_neighbourly = answer->way == PPI_BY_COPY || answer->way == PPI_BY_MAPPING;
-    if (answer->way > PPI_NO_LINK ||
-        (is_neighbourly && !(route->rail->local_memory && ppi_route_is_up(route))))
-        return false;
-    if (answer->number >= ppi_signal_id_limit(route->rail->tag_bits))
+    bool is_local = answer->method == PPI_BY_COPY || answer->method == PPI_BY_MAPPING;
+    if (answer->method > PPI_NO_LINK ||
+        (is_local && !(route->rail->local_memory && ppi_route_is_up(route))) ||
+        answer->number >= ppi_signal_id_limit(route->rail->tag_bits))
         return false;
     struct ppi_attachment *attachment =
         ppi_table_find(&route->peer->memory.attachments, answer->region);
     if (!attachment)
         return true;
-    look_again(route->peer);
-    if (answer->way == PPI_NO_LINK) {
+    ppi_accesses_end_attaching(route->peer);
+    ppi_peer_schedule_outbox(route->peer);
+    if (answer->method == PPI_NO_LINK) {
         ppi_route_request_close(route, answer->epoch);
-    } else if (answer->way == PPI_BY_REQUESTS) {
+    } else if (answer->method == PPI_BY_REQUESTS) {
         attachment->needs_requests = true;
-    } else if (answer->way == PPI_NO_REGION) {
+    } else if (answer->method == PPI_NO_REGION) {
         attachment->is_revoked = true;
         detach_if_due(attachment);
     } else {
-        take_ticket(attachment, route, answer);
+        store_key(attachment, route, answer);
     }
     return true;
 }
@@ -134,11 +132,12 @@ bool ppi_attachment_take_answer(struct ppi_route *route, const struct ppi_region
 void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region_control *revoke)
 {
     struct ppi_peer *peer = route->peer;
-    peer->memory.revocations_heard++;
-    look_again(peer);
+    peer->memory.revocations_received++;
+    ppi_accesses_end_attaching(peer);
+    ppi_peer_schedule_outbox(peer);
     struct ppi_attachment *attachment = ppi_table_find(&peer->memory.attachments, revoke->region);
     if (!attachment) {
-        say_detached(route, revoke->region);
+        send_detached(route, revoke->region);
         return;
     }
     attachment->is_revoked = true;

@@ -1,4 +1,4 @@
-/* Gives each control step of one-sided access to the file whose business it is. */
+/* Dispatches the control messages of one-sided access. */
 #include "core/memory/control.h"
 
 #include "core/link/routes/route.h"
@@ -7,28 +7,28 @@
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
 
-static bool obey(struct ppi_peer *peer, const struct ppi_region_control *step)
+static bool dispatch(struct ppi_peer *peer, const struct ppi_region_control *message)
 {
-    struct ppi_route *route = ppi_route_find(peer, step->route);
+    struct ppi_route *route = ppi_route_find(peer, message->route);
     if (!route)
         return false;
-    switch (step->kind) {
+    switch (message->kind) {
     case PPI_CONTROL_ATTACH:
-        ppi_importer_take_attach(route, step);
+        ppi_importer_take_attach(route, message);
         return true;
     case PPI_CONTROL_ATTACHED:
-        return ppi_attachment_take_answer(route, step);
+        return ppi_attachment_take_answer(route, message);
     case PPI_CONTROL_REVOKE:
-        ppi_attachment_take_revoke(route, step);
+        ppi_attachment_take_revoke(route, message);
         return true;
     case PPI_CONTROL_DETACHED:
-        ppi_importer_take_detached(peer, step);
+        ppi_importer_take_detached(peer, message);
         return true;
     case PPI_CONTROL_GET:
-        return ppi_importer_take_get(route, step);
+        return ppi_importer_take_get(route, message);
     case PPI_CONTROL_TAKEN:
     case PPI_CONTROL_SETTLED:
-        return ppi_rma_take_signal_count(route, step);
+        return ppi_rma_take_signal_count(route, message);
     default:
         return false;
     }
@@ -43,6 +43,6 @@ size_t ppi_memory_take_control(struct ppi_peer *peer, const uint8_t *bytes, size
         size_t size = sizeof *answer + ppi_round_up(answer->size, PPI_ALIGNMENT);
         return size <= left && ppi_request_take_answer(peer, answer) ? size : 0;
     }
-    const struct ppi_region_control *step = (const void *)bytes;
-    return sizeof *step <= left && obey(peer, step) ? sizeof *step : 0;
+    const struct ppi_region_control *message = (const void *)bytes;
+    return sizeof *message <= left && dispatch(peer, message) ? sizeof *message : 0;
 }

@@ -1,11 +1,11 @@
-/* The control steps of one-sided access, on their way out and in. */
+/* Sending and receiving the control messages of one-sided access. */
 #ifndef PPI_CONTROL_H
 #define PPI_CONTROL_H
 
 #include "core/link/outbox.h"
 #include "core/memory/wire.h"
 
-/* A step that names the route's present link. */
+/* Makes a control message that names the route's current link. */
 static inline struct ppi_region_control
 ppi_region_control_for(enum ppi_control_kind kind, const struct ppi_route *route, uint64_t region)
 {
@@ -14,14 +14,14 @@ ppi_region_control_for(enum ppi_control_kind kind, const struct ppi_route *route
 }
 
 static inline void ppi_region_control_send(struct ppi_peer *peer,
-                                           const struct ppi_region_control *step)
+                                           const struct ppi_region_control *message)
 {
-    struct ppi_region_control *place = ppi_outbox_claim_control(peer, sizeof *step);
+    struct ppi_region_control *place = ppi_outbox_claim_control(peer, sizeof *message);
     if (place)
-        *place = *step;
+        *place = *message;
 }
 
-/* Acts on the step that `bytes` begin with. Returns its size, or 0 if it is malformed. */
+/* Handles the control message at the start of `bytes`. Returns its size, or 0 if it is invalid. */
 size_t ppi_memory_take_control(struct ppi_peer *peer, const uint8_t *bytes, size_t left);
 
 #endif

@@ -1,4 +1,5 @@
-/* Plain copies and atomics on memory that is mapped here, and cross-memory attach for the rest. */
+/* Accesses within a host: memcpy and processor atomics on a region that is mapped here, and
+ * cross-memory attach for any other region. */
 #include "core/memory/copy.h"
 
 #include "base/long_copy.h"
@@ -6,11 +7,11 @@
 #include "core/memory/region.h"
 #include "core/memory/request.h"
 
-/* A copy is charged in whole pages, since even a short one may fault a page in. So what is left of
- * an allowance never cuts an atomic. */
+/* A copy is charged to the allowance in whole pages, because even a short copy may cause a page
+ * fault. As a result, the rest of an allowance is never so small that it would split an atomic. */
 enum { PAGE = 4 * PPI_KIB };
 
-/* A rank that reaches its own region may name memory that overlaps. */
+/* The buffers may overlap when a rank accesses its own region. */
 static void move(uint8_t *to, const uint8_t *from, size_t size)
 {
     const uintptr_t distance = (uintptr_t)to - (uintptr_t)from;
@@ -23,20 +24,21 @@ static void move(uint8_t *to, const uint8_t *from, size_t size)
 static void apply(pp_port *lane, const struct ppi_access_args *args, uint8_t *region,
                   struct ppi_range range)
 {
-    uint8_t *there = region + args->offset + range.start;
+    uint8_t *target = region + args->offset + range.start;
     if (ppi_is_atomic(args->opcode)) {
-        uint64_t previous = ppi_apply_atomic(there, args->opcode, args->value, args->expected);
+        uint64_t previous = ppi_apply_atomic(target, args->opcode, args->value, args->expected);
         if (args->local)
             memcpy(args->local, &previous, sizeof previous);
     } else if (args->opcode == PPI_GET) {
-        move(args->local + range.start, there, range.size);
+        move(args->local + range.start, target, range.size);
     } else {
-        move(there, args->local + range.start, range.size);
+        move(target, args->local + range.start, range.size);
     }
     ppi_count(lane, PPI_COPIED_BYTES, range.size);
 }
 
-/* The owner said where the mapping starts, and on some processors a misaligned atomic traps. */
+/* Whether the access can use the mapping. The owner chose the mapping's bounds and alignment, so
+ * both are checked again here: on some processors a misaligned atomic traps. */
 static bool is_mapped(const struct ppi_attachment *attachment, const struct ppi_access_args *args)
 {
     return attachment->mapping &&
@@ -45,7 +47,7 @@ static bool is_mapped(const struct ppi_attachment *attachment, const struct ppi_
             ((uintptr_t)attachment->mapping + args->offset) % sizeof(uint64_t) == 0);
 }
 
-bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_access_args *args, pp_done done)
+bool ppi_copy_try_whole(struct ppi_peer *peer, const struct ppi_access_args *args, pp_done done)
 {
     const struct ppi_attachment *attachment =
         ppi_table_find(&peer->memory.attachments, args->region);
@@ -56,7 +58,7 @@ bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_access_args *args,
     struct ppi_completion *completion = done.call ? ppi_completion_new(peer, done) : NULL;
     const struct ppi_local_memory_ops *ops = link->rail->local_memory;
     if ((done.call && !completion) ||
-        !ops->enter(link, peer->memory.revocations_heard, attachment->address)) {
+        !ops->enter(link, peer->memory.revocations_received, attachment->address)) {
         ppi_completion_free(completion);
         return false;
     }
@@ -66,7 +68,7 @@ bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_access_args *args,
     return true;
 }
 
-static void carry_out(struct ppi_access *access, uint8_t *region, struct ppi_range range)
+static void perform(struct ppi_access *access, uint8_t *region, struct ppi_range range)
 {
     apply(access->peer->lane, &access->args, region, range);
     ppi_access_consume(access, range.size, false);
@@ -76,34 +78,35 @@ static struct ppi_range take_slice(const struct ppi_access *access, size_t *allo
 {
     struct ppi_range range = ppi_access_next(access);
     range.size = ppi_min(range.size, *allowance);
+    assert(*allowance % PAGE == 0);
     *allowance -= ppi_round_up(range.size, PAGE);
     return range;
 }
 
-/* Whether an early slice would overwrite what a later one has yet to read. */
+/* Whether an earlier slice would overwrite bytes that a later slice has yet to read. */
 static bool must_go_backwards(const struct ppi_access_args *args, const uint8_t *region)
 {
-    const uintptr_t there = (uintptr_t)region + args->offset, here = (uintptr_t)args->local;
-    return (args->opcode == PPI_GET ? here - there : there - here) < args->size;
+    const uintptr_t target = (uintptr_t)region + args->offset, here = (uintptr_t)args->local;
+    return (args->opcode == PPI_GET ? here - target : target - here) < args->size;
 }
 
-enum ppi_attempt ppi_copy_start_here(struct ppi_access *access, size_t *allowance)
+enum ppi_attempt ppi_copy_start_self(struct ppi_access *access, size_t *allowance)
 {
     if (*allowance == 0)
-        return PPI_YIELDING;
+        return PPI_PART_YIELD;
     struct ppi_view *view;
     access->status = ppi_view_get(access->peer->lane, access->args.region, &view);
     if (access->status != PP_OK)
-        return PPI_GO_ON;
+        return PPI_PART_CONTINUE;
     struct ppi_range range = take_slice(access, allowance);
     if (must_go_backwards(&access->args, view->data))
         range.start = access->args.size - range.start - range.size;
-    carry_out(access, view->data, range);
-    return PPI_GO_ON;
+    perform(access, view->data, range);
+    return PPI_PART_CONTINUE;
 }
 
-static void copy_across(struct ppi_access *access, struct ppi_link *link,
-                        const struct ppi_remote_key *key, struct ppi_range range)
+static void copy_cross_memory(struct ppi_access *access, struct ppi_link *link,
+                              const struct ppi_remote_key *key, struct ppi_range range)
 {
     const struct ppi_access_args *args = &access->args;
     const struct ppi_transfer transfer = {
@@ -127,22 +130,23 @@ enum ppi_attempt ppi_copy_start(struct ppi_access *access, size_t *allowance)
     const struct ppi_access_args *args = &access->args;
     struct ppi_link *link = ppi_frame_link(peer);
     if (!link)
-        return PPI_HELD_UP;
+        return PPI_PART_BLOCKED;
     const struct ppi_remote_key *key = ppi_attachment_key(attachment, link->route);
     if (!key)
-        return PPI_ATTACHING;
-    if (!is_mapped(attachment, args) && args->size <= PPI_MAX_REQUESTED)
+        return PPI_PART_ATTACHING;
+    if (!is_mapped(attachment, args) && args->size <= PPI_MAX_REQUEST_DATA)
         return ppi_request_start(access);
 
     const struct ppi_local_memory_ops *ops = link->rail->local_memory;
-    /* Even with no allowance, so that an access that is barred waits for the owner's word. */
-    if (!ops->enter(link, peer->memory.revocations_heard, key->address))
-        return PPI_HELD_UP;
+    /* Enter even if there is no allowance, so that a fenced access waits for the owner's REVOKE
+     * instead of yielding again and again. */
+    if (!ops->enter(link, peer->memory.revocations_received, key->address))
+        return PPI_PART_BLOCKED;
     const struct ppi_range range = take_slice(access, allowance);
     if (range.size > 0 && is_mapped(attachment, args))
-        carry_out(access, attachment->mapping, range);
+        perform(access, attachment->mapping, range);
     else if (range.size > 0)
-        copy_across(access, link, key, range);
+        copy_cross_memory(access, link, key, range);
     ops->leave(link);
-    return range.size > 0 ? PPI_GO_ON : PPI_YIELDING;
+    return range.size > 0 ? PPI_PART_CONTINUE : PPI_PART_YIELD;
 }

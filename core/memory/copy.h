@@ -1,16 +1,18 @@
-/* Accesses that this rank's processor carries out by itself. */
+/* Accesses that this rank's processor performs without the owner's help. */
 #ifndef PPI_COPY_H
 #define PPI_COPY_H
 
 #include "core/memory/access.h"
 
-/* Carries out a whole access that has bytes, and queues its `done`, if it is at most a slice, the
- * region is mapped here, and nothing is in the way. */
-bool ppi_copy_at_once(struct ppi_peer *peer, const struct ppi_access_args *args, pp_done done);
+/* The fast path: performs a whole access of at least one byte, and queues its `done`. Returns
+ * false, having done nothing, unless the access fits one slice and the region is mapped and not
+ * fenced. */
+bool ppi_copy_try_whole(struct ppi_peer *peer, const struct ppi_access_args *args, pp_done done);
 
-/* Both are for an access that has bytes left. The first is for a rank on this host, and the second
- * for this very rank. They copy at most `allowance`, and lower it. */
+/* Copy the next slice of an access that has bytes left: ppi_copy_start for another rank on this
+ * host, and ppi_copy_start_self for this rank itself. Both subtract what they copy from
+ * `allowance`. */
 enum ppi_attempt ppi_copy_start(struct ppi_access *access, size_t *allowance);
-enum ppi_attempt ppi_copy_start_here(struct ppi_access *access, size_t *allowance);
+enum ppi_attempt ppi_copy_start_self(struct ppi_access *access, size_t *allowance);
 
 #endif

@@ -1,4 +1,5 @@
-/* pp_expose. It only makes a record: a rail registers the memory when a peer first needs that. */
+/* pp_expose, and the tables of regions and views. Registration is lazy: a rail registers a region's
+ * memory only when a peer first attaches over that rail. */
 #include "core/memory/region.h"
 
 #include <stdlib.h>
@@ -12,8 +13,8 @@ struct registration {
     struct ppi_registration made;
 };
 
-static pp_status check_exposing(const void *data, size_t size, unsigned rights,
-                                const pp_remote *remote)
+static pp_status check_arguments(const void *data, size_t size, unsigned rights,
+                                 const pp_remote *remote)
 {
     if (!remote)
         return ppi_fail(PP_ERR_ARGUMENT, "pp_expose needs a place for the pp_remote");
@@ -34,7 +35,7 @@ pp_status pp_expose(pp_port *port, void *data, size_t size, unsigned rights,
 {
     pp_status status = ppi_require_phase(port, PPI_RUNNING, "pp_expose");
     if (status == PP_OK)
-        status = check_exposing(data, size, rights, remote);
+        status = check_arguments(data, size, rights, remote);
     if (status != PP_OK)
         return status;
     struct ppi_job *job = port->job;
@@ -80,6 +81,7 @@ struct ppi_region *ppi_region_take(struct ppi_job *job, uint64_t id)
 
 void ppi_region_free(struct ppi_job *job, struct ppi_region *region)
 {
+    assert(ppi_list_is_empty(&region->views));
     ppi_heap_drop(&job->heap, region->block);
     free(region);
 }
@@ -99,7 +101,7 @@ void ppi_regions_free(struct ppi_job *job)
 {
     for (int i = 0; i < job->lane_count; i++) {
         ppi_table_empty(&job->lanes[i]->memory.views, dispose_of_view, NULL);
-        free(job->lanes[i]->memory.slots.all);
+        free(job->lanes[i]->memory.signal_ids.all);
     }
     ppi_table_empty(&job->regions.by_id, dispose_of_region, job);
     pthread_mutex_destroy(&job->regions.lock);
@@ -115,7 +117,7 @@ static pp_status add_view(pp_port *lane, struct ppi_region *region, struct ppi_v
         return PP_ERR_MEMORY;
     }
     view->data = region->data;
-    view->open_to_signals = region->on_signal && region->rights & PP_WRITE ? region->size : 0;
+    view->signal_limit = region->on_signal && region->rights & PP_WRITE ? region->size : 0;
     ppi_list_init(&view->importers);
     ppi_list_init(&view->registrations);
     ppi_list_append(&region->views, &view->region_node);
@@ -125,6 +127,7 @@ static pp_status add_view(pp_port *lane, struct ppi_region *region, struct ppi_v
 
 pp_status ppi_view_make(pp_port *lane, uint64_t id, struct ppi_view **view)
 {
+    ppi_assert_locked(lane);
     struct ppi_regions *regions = &lane->job->regions;
     pthread_mutex_lock(&regions->lock);
     struct ppi_region *region = ppi_table_find(&regions->by_id, id);

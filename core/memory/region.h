@@ -1,4 +1,4 @@
-/* The regions that this rank has exposed, and what each lane keeps for those that it has met. */
+/* The regions that this rank has exposed, and each lane's view of the regions that it has used. */
 #ifndef PPI_REGION_H
 #define PPI_REGION_H
 
@@ -6,7 +6,7 @@
 #include "core/state/peer.h"
 #include "core/state/threads/lock.h"
 
-/* Nothing in it changes while it is in the job's table, but for its list of views. */
+/* While a region is in the job's table, only its list of views changes. */
 struct ppi_region {
     struct ppi_entry entry;
     uint8_t *data;
@@ -14,16 +14,17 @@ struct ppi_region {
     unsigned rights;
     pp_signal_handler on_signal;
     void *user;
-    struct ppi_block *block; /* NULL unless it is pp_alloc memory. */
+    struct ppi_block *block; /* NULL unless the memory is from pp_alloc. */
     struct ppi_list views;
 };
 
-/* A region as one lane has it. The region outlives its views. */
+/* A lane's own state for a region, which spares the lane the job's lock. A region outlives its
+ * views. */
 struct ppi_view {
     struct ppi_entry entry;
     const struct ppi_region *region;
-    uint64_t open_to_signals; /* The region's size while it takes them, and else 0. */
-    uint8_t *data;            /* The region's, to have it at hand. */
+    uint64_t signal_limit; /* The region's size while it accepts signals, and otherwise 0. */
+    uint8_t *data;         /* A copy of region->data, for the fast path. */
     pp_port *lane;
     struct ppi_list region_node;
     struct ppi_list importers, registrations;
@@ -31,21 +32,22 @@ struct ppi_view {
     uint64_t closing_since;
 };
 
-/* Takes a region out of the job's table, so that no lane meets it for the first time any more.
- * NULL if it is not there. */
+/* Removes a region from the job's table, so that no lane can make a new view of it. Returns NULL if
+ * there is no such region. */
 struct ppi_region *ppi_region_take(struct ppi_job *job, uint64_t id);
-/* It has no views. */
+/* The region must have no views. */
 void ppi_region_free(struct ppi_job *job, struct ppi_region *region);
-/* With the peers gone, and the rails still there. */
+/* Frees all regions and views. Call this after the peers are freed, and before the rails are. */
 void ppi_regions_free(struct ppi_job *job);
 
 pp_status ppi_view_make(pp_port *lane, uint64_t id, struct ppi_view **view);
-/* It has no guests. */
+/* The view must have no importers. */
 void ppi_view_free(struct ppi_view *view);
-/* Exposes the region on a rail, the first time that it is asked. NULL if the rail cannot. */
+/* Registers the region with the rail on first use. Returns NULL if the rail cannot register it. */
 const struct ppi_registration *ppi_view_register(struct ppi_view *view, struct ppi_rail *rail);
 
-/* PP_ERR_ACCESS if there is no such region, or it is being revoked. Sets no sentence. */
+/* Finds or makes the lane's view. Returns PP_ERR_ACCESS if the region does not exist or is being
+ * revoked. Sets no error message. */
 static inline pp_status ppi_view_get(pp_port *lane, uint64_t id, struct ppi_view **view)
 {
     *view = ppi_table_find(&lane->memory.views, id);
@@ -63,7 +65,7 @@ static inline void ppi_region_signal(const struct ppi_region *region, pp_port *l
     lane->events++;
 }
 
-/* Whether ranks on this host can map it. */
+/* Whether other ranks on this host can map the region. */
 static inline bool ppi_region_is_shared(const struct ppi_region *region)
 {
     return region->block && region->block->span.offset != PPI_PRIVATE;

@@ -1,4 +1,5 @@
-/* What a pp_remote says. Its checksum finds damage; the owner decides whether the region exists. */
+/* The contents of a pp_remote. The checksum detects corruption, but only the owner knows whether
+ * the region still exists. */
 #ifndef PPI_REMOTE_H
 #define PPI_REMOTE_H
 
@@ -6,24 +7,25 @@
 
 #include "core/interfaces/wire.h"
 
-/* Beside PP_READ and PP_WRITE. */
+/* The bits of `traits`, besides PP_READ and PP_WRITE. */
 enum { PPI_TAKES_SIGNALS = 4, PPI_IS_SHARED = 8 };
 
-/* The rest of a pp_remote is zeros. */
+/* The start of a pp_remote, whose remaining bytes are zeros. */
 struct ppi_remote {
-    /* Each rank counts up from a random number, so that another job's regions are not found. */
+    /* Each rank's ids count up from a random number, so that an id from another job matches no
+     * region. */
     uint64_t region;
     uint64_t size;
     uint32_t rank;
     uint16_t traits;
-    uint16_t misalignment; /* Of its first byte, from 8. */
+    uint16_t misalignment; /* The region's address modulo 8. */
     uint64_t checksum;
 };
 static_assert(sizeof(struct ppi_remote) == 32, "wire format");
 
 enum { PPI_REMOTE_WORDS = sizeof(struct ppi_remote) / sizeof(uint64_t) };
 
-/* Each step is one to one, so a change in any single word always shows. */
+/* Each operation is a bijection, so a change in any single word always changes the checksum. */
 static inline uint64_t ppi_remote_checksum(const pp_remote *remote)
 {
     const uint64_t *words = remote->opaque, odd = UINT64_C(0x9e3779b97f4a7c15);
@@ -38,17 +40,17 @@ static inline void ppi_remote_write(pp_remote *remote, const struct ppi_remote *
     remote->opaque[PPI_REMOTE_WORDS - 1] = ppi_remote_checksum(remote);
 }
 
-/* False if it is damaged. */
+/* Returns false if the pp_remote is corrupt. */
 static inline bool ppi_remote_read(const pp_remote *remote, struct ppi_remote *fields)
 {
-    /* In vectors, and with no branch, because every access pays for this. */
+    /* Every access pays for this check of the zeros, so it uses vectors and has no branch. */
     typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
     const pair *rest = (const pair *)&remote->opaque[PPI_REMOTE_WORDS];
     pair any = {0};
 #pragma GCC unroll 16
     for (size_t i = 0; i < (sizeof *remote - sizeof *fields) / sizeof any; i++)
         any |= rest[i];
-    /* Word by word, which keeps them in registers. */
+    /* Decoding word by word keeps the members in registers. */
     const uint64_t *words = remote->opaque;
     *fields = (struct ppi_remote){words[0],
                                   words[1],

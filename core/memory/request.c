@@ -1,11 +1,12 @@
-/* Sends requests as parcels of the library's own, which gives them bursts, credits and replay.
- * Answers come as control steps, so no parcel that is stuck here can hold one up. */
+/* Sends accesses as parcels of a built-in action, which gives them coalescing, credits and
+ * retransmission. Answers arrive as control messages, so a parcel that is stuck at this rank cannot
+ * delay them. serve.c is the owner's side. */
 #include "core/memory/request.h"
 
 #include "core/parcels/async_error.h"
 
-/* Bounds the answers that the owner may have to hold: about 1 MiB. */
-enum { MOST_ASKED = 256 };
+/* Bounds the answers that the owner may have to buffer, to about 1 MiB. */
+enum { MAX_REQUESTS = 256 };
 
 static bool reads(const struct ppi_access_args *args)
 {
@@ -14,43 +15,44 @@ static bool reads(const struct ppi_access_args *args)
 
 static bool has_room(const struct ppi_peer *peer)
 {
-    return !ppi_outbox_is_backed_up(&peer->outbox) && peer->memory.asked_count < MOST_ASKED;
+    return !ppi_outbox_is_backed_up(&peer->outbox) && peer->memory.requested_count < MAX_REQUESTS;
 }
 
-/* Answers leave ahead of the owner's parcels, which a long get would otherwise keep off a full link
- * until it ends. So now and then a get lets all of its answers come before it asks for more. */
+/* Answers leave ahead of the owner's parcels, so on a full link a long get would starve those
+ * parcels. At intervals a get therefore waits for all of its answers before it asks for more. */
 static bool must_drain(const struct ppi_access *access)
 {
-    enum { BYTES_A_ROUND = 2 * PPI_MIB };
-    return access->args.opcode == PPI_GET && access->under_way > 0 &&
-           access->cut % BYTES_A_ROUND < PPI_MAX_REQUESTED;
+    enum { DRAIN_INTERVAL = 2 * PPI_MIB };
+    return access->args.opcode == PPI_GET && access->in_flight > 0 &&
+           access->started % DRAIN_INTERVAL < PPI_MAX_REQUEST_DATA;
 }
 
-/* False if memory has run out. */
+/* Sends one request. Returns false if memory has run out. */
 static bool send_range(struct ppi_peer *peer, const struct ppi_access_args *args,
                        struct ppi_range range, bool is_last, unsigned flags)
 {
     const enum ppi_opcode opcode =
         args->opcode == PPI_PUT_SIGNAL && !is_last ? PPI_PUT : args->opcode;
-    const struct ppi_request_front front = {
+    const struct ppi_request_header header = {
         .region = args->region,
         .offset_and_opcode = (args->offset + range.start) << PPI_OFFSET_SHIFT | opcode |
                              (ppi_is_atomic(opcode) && args->local ? PPI_FETCHES : 0U) | flags,
         .value = opcode == PPI_GET ? range.size : args->value,
     };
-    const pp_chunk back = ppi_is_put(opcode)  ? (pp_chunk){args->local + range.start, range.size}
-                          : opcode == PPI_GET ? (pp_chunk){0}
-                                              : (pp_chunk){&args->expected, sizeof(uint64_t)};
-    const size_t size = sizeof front + back.size;
+    const pp_chunk payload = ppi_is_put(opcode)  ? (pp_chunk){args->local + range.start, range.size}
+                             : opcode == PPI_GET ? (pp_chunk){0}
+                                                 : (pp_chunk){&args->expected, sizeof(uint64_t)};
+    const size_t size = sizeof header + payload.size;
 
-    /* A signal says that work can begin, and its sender may well compute next. */
+    /* A signal tells the target that work can begin, and the sender may compute next, so flush
+     * it. */
     bool is_urgent = opcode == PPI_PUT_SIGNAL || ppi_burst_is_urgent(peer, size);
     uint8_t *place = ppi_burst_add_record(peer, (struct ppi_record){PPI_REQUEST, (uint16_t)size, 1},
                                           ppi_stride(size));
     if (!place)
         return false;
-    memcpy(place, &front, sizeof front);
-    ppi_copy(place + sizeof front, back.data, back.size);
+    memcpy(place, &header, sizeof header);
+    ppi_copy(place + sizeof header, payload.data, payload.size);
     ppi_count(peer->lane, PPI_OWN_SENT, 1);
     if (opcode == PPI_PUT_SIGNAL)
         ppi_count(peer->lane,
@@ -72,29 +74,30 @@ enum ppi_attempt ppi_request_start(struct ppi_access *access)
 {
     struct ppi_peer *peer = access->peer;
     if (!has_room(peer) || must_drain(access))
-        return PPI_HELD_UP;
+        return PPI_PART_BLOCKED;
     struct ppi_range range = ppi_access_next(access);
-    range.size = ppi_min(range.size, PPI_MAX_REQUESTED);
+    range.size = ppi_min(range.size, PPI_MAX_REQUEST_DATA);
     bool is_last = ppi_access_would_end(access, range.size);
     bool wants_answer = access->completion || reads(&access->args);
-    /* Of the requests for one range, only the last complains. Other ranges may go by RMA. */
+    /* Only the last request of a range reports an error. Each range needs its own report, because
+     * the other ranges may go by RMA. */
     const bool is_quiet = range.size < ppi_access_next(access).size;
     const unsigned flags = wants_answer ? PPI_WANTS_ANSWER : is_quiet ? PPI_IS_QUIET : 0U;
     struct ppi_part *part = ppi_part_new(access, range.size, is_last);
     if (!part)
-        return PPI_GO_ON;
+        return PPI_PART_CONTINUE;
 
     if (!send_range(peer, &access->args, range, is_last, flags)) {
         access->status = PP_ERR_MEMORY;
     } else if (!wants_answer) {
         ppi_access_consume(access, range.size, is_last);
     } else {
-        peer->memory.asked_count++;
-        ppi_part_note_start(part, &peer->memory.asked);
-        return PPI_GO_ON;
+        peer->memory.requested_count++;
+        ppi_part_note_start(part, &peer->memory.requested);
+        return PPI_PART_CONTINUE;
     }
     ppi_part_free(part);
-    return PPI_GO_ON;
+    return PPI_PART_CONTINUE;
 }
 
 bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer)
@@ -107,7 +110,7 @@ bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *ans
         ppi_peer_count_handled(peer);
         return true;
     }
-    struct ppi_part *part = ppi_list_first(&peer->memory.asked);
+    struct ppi_part *part = ppi_list_first(&peer->memory.requested);
     if (!part)
         return false;
     const struct ppi_access_args *args = &part->access->args;
@@ -115,7 +118,7 @@ bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *ans
         return false;
     if (answer->size > 0)
         ppi_copy(args->local + part->range.start, answer + 1, answer->size);
-    if (peer->memory.asked_count-- == MOST_ASKED)
+    if (peer->memory.requested_count-- == MAX_REQUESTS)
         ppi_peer_schedule_outbox(peer);
     ppi_part_end(part, status);
     return true;

@@ -1,7 +1,7 @@
 /* pp_revoke and pp_withdraw.
  *
- * The lane that revokes does the work for all lanes, by visiting each that has met the region: the
- * program need not be making progress on the others. */
+ * The revoking lane does the work for all lanes, because the program need not be making progress on
+ * the others. It briefly locks each lane that has a view of the region. */
 #include "core/memory/revoke.h"
 
 #include <stdlib.h>
@@ -13,9 +13,10 @@
 #include "core/state/threads/lock.h"
 
 #define RETRY PPI_MILLISECOND
-/* A sweep looks at every revocation once, and at BATCH of them in one pass. Unless a guest answers,
- * the next sweep follows after RETRY for every REVOCATIONS_A_RETRY, so waiting costs little. */
-enum { BATCH = 128, REVOCATIONS_A_RETRY = 1024 };
+/* A sweep visits every revocation once, and BATCH of them in each progress round. Unless an
+ * importer answers, the pause before the next sweep is RETRY for every REVOCATIONS_PER_RETRY
+ * revocations, so that waiting costs little. */
+enum { BATCH = 128, REVOCATIONS_PER_RETRY = 1024 };
 
 struct revocation {
     struct ppi_list node;
@@ -25,9 +26,10 @@ struct revocation {
 
 static void close_view(struct ppi_view *view, uint64_t now)
 {
+    ppi_assert_locked(view->lane);
     if (!view->is_closing) {
         view->is_closing = true;
-        view->open_to_signals = 0;
+        view->signal_limit = 0;
         view->closing_since = now;
         ppi_importers_revoke(view);
     }
@@ -39,19 +41,20 @@ static bool close_views(pp_port *lane, struct ppi_region *region, uint64_t now)
 {
     PPI_EACH (struct ppi_list, node, &region->views) {
         struct ppi_view *view = PPI_OWNER(node, struct ppi_view, region_node);
-        pp_port *host = view->lane;
-        if (host == lane) {
+        pp_port *view_lane = view->lane;
+        if (view_lane == lane) {
             close_view(view, now);
-        } else if (ppi_try_lock_between_rounds(host)) {
+        } else if (ppi_try_lock_between_rounds(view_lane)) {
             close_view(view, now);
-            ppi_unlock(host);
+            ppi_unlock(view_lane);
         }
     }
     return ppi_list_is_empty(&region->views);
 }
 
-/* Moves the revocations that have ended to `over`, and the others to the back. */
-static void sweep_batch(pp_port *lane, uint64_t now, struct ppi_list *over)
+/* Moves the revocations that have finished to `finished`, and the others to the back of the
+ * list. */
+static void sweep_batch(pp_port *lane, uint64_t now, struct ppi_list *finished)
 {
     struct ppi_lane_memory *memory = &lane->memory;
     if (memory->unswept == 0) {
@@ -61,36 +64,36 @@ static void sweep_batch(pp_port *lane, uint64_t now, struct ppi_list *over)
     for (int i = 0; i < BATCH && memory->unswept > 0; i++) {
         struct revocation *revocation = ppi_list_first(&memory->revocations);
         const struct ppi_block *block = revocation->region->block;
-        const bool is_over = close_views(lane, revocation->region, now);
-        ppi_list_move(is_over ? over : &memory->revocations, &revocation->node);
+        const bool is_finished = close_views(lane, revocation->region, now);
+        ppi_list_move(is_finished ? finished : &memory->revocations, &revocation->node);
         memory->unswept--;
-        memory->revocation_count -= is_over;
-        /* Giving a block's pages back may take as long as all the rest. */
-        if (is_over && block && block->is_freed)
+        memory->revocation_count -= is_finished;
+        /* Returning a block's pages to the system may take as long as a whole batch. */
+        if (is_finished && block && block->is_freed)
             return;
     }
 }
 
-static void sweep_in_next_pass(pp_port *lane)
+static void sweep_in_next_round(pp_port *lane)
 {
-    ppi_timer_set(&lane->timers, &lane->memory.revoking, 0);
+    ppi_timer_set(&lane->timers, &lane->memory.sweep_timer, 0);
     lane->timers_due = true;
 }
 
-static void follow_revocations(pp_port *lane, struct ppi_timer *timer)
+static void run_sweep(pp_port *lane, struct ppi_timer *timer)
 {
     const struct ppi_lane_memory *memory = &lane->memory;
     const uint64_t now = ppi_now(lane);
-    struct ppi_list over;
-    ppi_list_init(&over);
-    sweep_batch(lane, now, &over);
+    struct ppi_list finished;
+    ppi_list_init(&finished);
+    sweep_batch(lane, now, &finished);
     const uint64_t count = memory->revocation_count;
     if (count > 0 && (memory->unswept > 0 || memory->is_sweep_due))
-        sweep_in_next_pass(lane);
+        sweep_in_next_round(lane);
     else if (count > 0)
-        ppi_timer_set(&lane->timers, timer, now + RETRY * (1 + count / REVOCATIONS_A_RETRY));
+        ppi_timer_set(&lane->timers, timer, now + RETRY * (1 + count / REVOCATIONS_PER_RETRY));
 
-    for (struct revocation *revocation; (revocation = ppi_list_pop(&over));) {
+    for (struct revocation *revocation; (revocation = ppi_list_pop(&finished));) {
         const pp_done done = revocation->done;
         ppi_region_free(lane->job, revocation->region);
         free(revocation);
@@ -107,7 +110,7 @@ void ppi_lane_memory_init(pp_port *lane)
 {
     ppi_list_init(&lane->memory.copying);
     ppi_list_init(&lane->memory.revocations);
-    ppi_timer_init(&lane->memory.revoking, follow_revocations);
+    ppi_timer_init(&lane->memory.sweep_timer, run_sweep);
 }
 
 void ppi_revocations_schedule(pp_port *lane)
@@ -115,7 +118,7 @@ void ppi_revocations_schedule(pp_port *lane)
     if (ppi_list_is_empty(&lane->memory.revocations))
         return;
     lane->memory.is_sweep_due = true;
-    sweep_in_next_pass(lane);
+    sweep_in_next_round(lane);
 }
 
 static pp_status begin(pp_port *lane, const pp_remote *remote, pp_done done, const char *caller)

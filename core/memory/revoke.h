@@ -1,4 +1,4 @@
-/* Revocations that a lane has begun. */
+/* The revocations that a lane has begun. */
 #ifndef PPI_REVOKE_H
 #define PPI_REVOKE_H
 
@@ -11,7 +11,7 @@ static inline bool ppi_has_revocations(const pp_port *lane)
     return !ppi_list_is_empty(&lane->memory.revocations);
 }
 
-/* A guest has left, so have the lane look at them again in this pass or the next. */
+/* Has the lane check its revocations again, in this progress round or the next. */
 void ppi_revocations_schedule(pp_port *lane);
 
 #endif

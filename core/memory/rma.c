@@ -1,8 +1,10 @@
-/* Writes and reads stripes, and sends a signal as the tag of the last write.
+/* Stripes an access over the links as RMA writes and reads. A signal travels as the tag (remote CQ
+ * data) of the last write.
  *
- * A signal has arrived once the owner's count for the link covers it. When a link breaks, nothing
- * is repeated before the owner has closed its end too and given its final count. So no signal comes
- * twice, and no old write lands after its access is done. */
+ * The owner acknowledges signals with a cumulative count for each link, in a TAKEN message. When a
+ * link breaks, nothing is retransmitted until the owner has closed its end too, and has sent the
+ * final count in a SETTLED message. Thus no signal arrives twice, and no stale write lands after
+ * its access is done. */
 #include "core/memory/rma.h"
 
 #include "core/link/routes/route.h"
@@ -10,18 +12,22 @@
 #include "core/memory/control.h"
 #include "core/memory/request.h"
 
-/* Signals take no credits, so this bounds them. Every so many ask for the owner's count. */
-enum { MOST_UNANSWERED = 128, SIGNALS_AN_ANSWER = MOST_UNANSWERED * 3 / 4 };
-enum { MOST_STRIPES = 64 };
+/* Signals cost no credits, so a window of unacknowledged signals bounds them instead. One signal in
+ * every SIGNALS_PER_ACK asks for an acknowledgement. */
+enum { SIGNAL_WINDOW = 128, SIGNALS_PER_ACK = SIGNAL_WINDOW * 3 / 4 };
+enum { MAX_STRIPES = 64 };
 
+/* Ends the part if the rail has finished with it and its outcome is known: the part has landed, the
+ * peer is lost, or the link's final count has arrived. */
 static void end_if_known(struct ppi_part *part)
 {
     struct ppi_peer *peer = part->access->peer;
-    bool is_cut = ppi_peer_is_disconnected(peer);
+    bool is_disconnected = ppi_peer_is_disconnected(peer);
     if (part->is_posted ||
-        !(part->has_landed || is_cut || part->epoch <= part->route->signals.settled_epoch))
+        !(part->has_landed || is_disconnected || part->epoch <= part->route->signals.settled_epoch))
         return;
-    part->access->moving--;
+    assert(part->access->rma_in_flight > 0);
+    part->access->rma_in_flight--;
     if (part->stripe.route) {
         ppi_stripe_end(&part->stripe, part->has_landed);
         peer->memory.stripes--;
@@ -29,8 +35,8 @@ static void end_if_known(struct ppi_part *part)
     if (part->has_landed)
         ppi_count(peer->lane, PPI_RMA_BYTES, part->range.size);
     else if (part->is_last)
-        ppi_peer_count_handled(peer); /* So that quiescence does not wait for it. */
-    ppi_part_end(part, part->has_landed ? PP_OK : is_cut ? peer->failure : PP_AGAIN);
+        ppi_peer_count_handled(peer); /* Quiescence must not wait for a lost signal. */
+    ppi_part_end(part, part->has_landed ? PP_OK : is_disconnected ? peer->failure : PP_AGAIN);
 }
 
 static void finish_transfer(struct ppi_operation *operation, bool succeeded)
@@ -48,13 +54,13 @@ bool ppi_rma_take_signal_count(struct ppi_route *route, const struct ppi_region_
     if (ppi_route_has_link(route, signals->epoch)) {
         if (ppi_is_before(route->signals.sent, signals->number))
             return false;
-        route->signals.answered = signals->number;
+        route->signals.acked = signals->number;
     }
     if (signals->kind == PPI_CONTROL_SETTLED) {
         route->signals.settled_epoch = signals->epoch;
         ppi_route_request_close(route, signals->epoch);
     }
-    PPI_EACH (struct ppi_part, part, &route->peer->memory.moving)
+    PPI_EACH (struct ppi_part, part, &route->peer->memory.rma_in_flight)
         if (part->route == route && part->epoch == signals->epoch) {
             part->has_landed |=
                 part->is_last && ppi_is_before(part->signal_number, signals->number);
@@ -66,30 +72,30 @@ bool ppi_rma_take_signal_count(struct ppi_route *route, const struct ppi_region_
 
 void ppi_rma_abandon(struct ppi_peer *peer)
 {
-    PPI_EACH (struct ppi_part, part, &peer->memory.moving)
+    PPI_EACH (struct ppi_part, part, &peer->memory.rma_in_flight)
         end_if_known(part);
 }
 
 static bool has_room_for_signal(const struct ppi_route *route)
 {
-    return route->signals.sent - route->signals.answered < MOST_UNANSWERED;
+    return route->signals.sent - route->signals.acked < SIGNAL_WINDOW;
 }
 
 static uint64_t tag_for(const struct ppi_part *part, const struct ppi_remote_key *key,
                         bool is_awaited)
 {
-    bool asks = is_awaited || (part->signal_number + 1) % SIGNALS_AN_ANSWER == 0;
+    bool wants_ack = is_awaited || (part->signal_number + 1) % SIGNALS_PER_ACK == 0;
     return part->access->args.value << ppi_value_shift(part->route->rail->tag_bits) |
-           key->slot << PPI_SIGNAL_ID_SHIFT | (asks ? PPI_ANSWER_NOW : 0U);
+           key->signal_id << PPI_SIGNAL_ID_SHIFT | (wants_ack ? PPI_SIGNAL_WANTS_ACK : 0U);
 }
 
 static void note_start(struct ppi_part *part)
 {
-    ppi_part_note_start(part, &part->access->peer->memory.moving);
-    part->access->moving++;
+    ppi_part_note_start(part, &part->access->peer->memory.rma_in_flight);
+    part->access->rma_in_flight++;
 }
 
-/* False if the link has no room. */
+/* Posts the part's read or write. Returns false if the link has no room. */
 static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
 {
     struct ppi_access *access = part->access;
@@ -97,14 +103,14 @@ static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
     struct ppi_route *route = part->route;
     const struct ppi_rail *rail = route->rail;
     bool is_injected = part->is_last && part->range.size <= rail->inject_size;
-    bool lingers = is_injected && !access->completion && args->size <= PPI_COPIED_PUT;
+    bool is_retained = is_injected && !access->completion && args->size <= PPI_COPIED_PUT;
     const struct ppi_transfer transfer = {
         .local = args->local + part->range.start,
         .size = part->range.size,
-        /* An empty write may stand at the region's very end, which a provider would refuse. */
+        /* An empty write may point at the region's very end, which a provider would refuse. */
         .address = key->address + (part->range.size ? args->offset + part->range.start : 0),
         .key = key->key,
-        .tag = part->is_last ? tag_for(part, key, !lingers) : 0,
+        .tag = part->is_last ? tag_for(part, key, !is_retained) : 0,
     };
     ppi_monitor_note_send(route);
     enum ppi_outcome outcome =
@@ -119,14 +125,16 @@ static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
     peer->lane->operations += part->is_posted;
     note_start(part);
     if (part->is_last) {
+        assert(has_room_for_signal(route));
         route->signals.sent++;
         ppi_peer_count_sent(peer);
         ppi_count(peer->lane, PPI_SIGNALS_IN_CQ_DATA, 1);
     }
-    access->is_retained = lingers;
-    peer->memory.pending -= lingers;
-    /* Nothing asks for the answer that ends it, and MOST_UNANSWERED bounds such accesses. */
-    if (lingers)
+    access->is_retained = is_retained;
+    peer->memory.pending -= is_retained;
+    /* Nothing asks for the acknowledgement that frees a retained access, and the window of signals
+     * already bounds their number. */
+    if (is_retained)
         ppi_access_leave_backlog(access);
     return true;
 }
@@ -136,7 +144,8 @@ static void end_grant(struct ppi_grant *grant, bool has_landed)
     finish_transfer(&PPI_OWNER(grant, struct ppi_part, grant)->operation, has_landed);
 }
 
-/* Has the owner write what a get wants. False if the memory for that cannot be exposed. */
+/* On a rail that cannot read, registers the get's buffer and asks the owner to write to it. Returns
+ * false if the buffer cannot be registered. */
 static bool grant(struct ppi_part *part)
 {
     const struct ppi_access_args *args = &part->access->args;
@@ -159,23 +168,23 @@ static bool grant(struct ppi_part *part)
     return true;
 }
 
-/* If a part takes over the stripe, it is left with no route. */
+/* Starts a part on the route. If the part takes over the stripe, sets `stripe->route` to NULL. */
 static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *route, uint64_t size,
                                  struct ppi_stripe *stripe)
 {
     const struct ppi_remote_key *key = ppi_attachment_key(access->attachment, route);
     if (!key)
-        return PPI_ATTACHING;
-    bool may_tag = key->slot != 0 && ppi_signal_fits(route->rail, &access->args) &&
+        return PPI_PART_ATTACHING;
+    bool may_tag = key->signal_id != 0 && ppi_signal_fits(route->rail, &access->args) &&
                    ppi_access_would_end(access, size);
     if (!stripe->route && !may_tag)
         return ppi_request_start(access);
     if (!stripe->route && !has_room_for_signal(route))
-        return PPI_HELD_UP;
+        return PPI_PART_BLOCKED;
 
     struct ppi_part *part = ppi_part_new(access, size, may_tag && has_room_for_signal(route));
     if (!part)
-        return PPI_GO_ON;
+        return PPI_PART_CONTINUE;
     part->operation.finish = finish_transfer;
     part->route = route;
     part->epoch = route->epoch;
@@ -184,17 +193,17 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
         if (!grant(part)) {
             ppi_part_free(part);
             access->attachment->needs_requests = true;
-            return PPI_GO_ON;
+            return PPI_PART_CONTINUE;
         }
     } else if (!post(part, key)) {
         ppi_part_free(part);
         ppi_peer_stall(access->peer, PPI_NEVER);
-        return PPI_HELD_UP;
+        return PPI_PART_BLOCKED;
     }
     part->stripe = *stripe;
     stripe->route = NULL;
     access->peer->memory.stripes += part->stripe.route != NULL;
-    return PPI_GO_ON;
+    return PPI_PART_CONTINUE;
 }
 
 enum ppi_attempt ppi_rma_start(struct ppi_access *access)
@@ -202,24 +211,24 @@ enum ppi_attempt ppi_rma_start(struct ppi_access *access)
     struct ppi_peer *peer = access->peer;
     const uint64_t left = ppi_access_next(access).size;
     struct ppi_stripe stripe = {0};
-    /* What is small keeps to the link of the frames, which the peer polls most often. */
-    if (left == 0 || access->args.size <= PPI_MAX_REQUESTED) {
+    /* A small access stays on the link that carries the frames, which the peer polls most often. */
+    if (left == 0 || access->args.size <= PPI_MAX_REQUEST_DATA) {
         const struct ppi_link *link = ppi_frame_link(peer);
         if (!ppi_signal_fits(ppi_main_rail(peer), &access->args))
             return ppi_request_start(access);
         return link && ppi_route_is_ready(link->route)
                    ? start_on(access, link->route, left, &stripe)
-                   : PPI_HELD_UP;
+                   : PPI_PART_BLOCKED;
     }
-    if (peer->memory.stripes >= MOST_STRIPES ||
+    if (peer->memory.stripes >= MAX_STRIPES ||
         !ppi_stripe_begin(peer, &access->striping, left, &stripe))
-        return PPI_HELD_UP;
+        return PPI_PART_BLOCKED;
     enum ppi_attempt attempt = start_on(access, stripe.route, stripe.size, &stripe);
     if (stripe.route)
         ppi_stripe_withdraw(&stripe);
-    /* The next stripes will need the other links, so one round trip may as well do for all. */
+    /* The next stripes will need the other links, so attach on all of them in one round trip. */
     PPI_EACH_ROUTE (route, peer)
-        if (attempt == PPI_ATTACHING && ppi_route_is_up(route))
+        if (attempt == PPI_PART_ATTACHING && ppi_route_is_up(route))
             ppi_attachment_key(access->attachment, route);
     return attempt;
 }

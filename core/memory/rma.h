@@ -1,10 +1,10 @@
-/* Accesses that a link carries out, with a key that the owner gave for it. */
+/* Accesses by RMA, with the remote key that the owner gave for each link. */
 #ifndef PPI_RMA_H
 #define PPI_RMA_H
 
 #include "core/memory/access.h"
 
-/* How wide a signal a write's tag has room for. The rail has tags. */
+/* How many bits of a signal's value fit in a write's tag. */
 static inline unsigned ppi_signal_bits_of(const struct ppi_rail *rail)
 {
     return rail->tag_bits - ppi_value_shift(rail->tag_bits);
@@ -17,10 +17,12 @@ static inline bool ppi_signal_fits(const struct ppi_rail *rail, const struct ppi
 
 enum ppi_attempt ppi_rma_start(struct ppi_access *access);
 
-/* A TAKEN or a SETTLED. False if it makes no sense. */
+/* Handles the owner's count of signals, in TAKEN or SETTLED. Returns false if the message is
+ * invalid. */
 bool ppi_rma_take_signal_count(struct ppi_route *route, const struct ppi_region_control *signals);
 
-/* The peer is lost, and its links are closed. Fails the parts that no rail has still to report. */
+/* Once the peer is lost and its links are closed, fails the parts that the rails have finished
+ * with. */
 void ppi_rma_abandon(struct ppi_peer *peer);
 
 #endif

@@ -1,14 +1,12 @@
-/* Checks a request against the region itself, carries it out straight from its frame, and answers.
- */
+/* Validates a request against the region, performs it directly from the frame, and answers. */
 #include "core/memory/serve.h"
 
-#include "base/error.h"
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
 #include "core/memory/region.h"
 
 struct request {
-    const struct ppi_request_front *front;
+    const struct ppi_request_header *header;
     enum ppi_opcode opcode;
     unsigned flags;
     uint64_t offset, size;
@@ -25,25 +23,25 @@ uint64_t ppi_apply_atomic(void *word, enum ppi_opcode opcode, uint64_t operand, 
     return expected;
 }
 
-/* False if it is malformed. */
+/* Returns false if the request is malformed. */
 static bool read_request(const pp_parcel *parcel, struct request *request)
 {
-    const struct ppi_request_front *front = parcel->data;
-    if (parcel->size < sizeof *front)
+    const struct ppi_request_header *header = parcel->data;
+    if (parcel->size < sizeof *header)
         return false;
     *request = (struct request){
-        .front = front,
-        .opcode = front->offset_and_opcode & PPI_OPCODE_MASK,
-        .flags = front->offset_and_opcode & (PPI_FETCHES | PPI_WANTS_ANSWER | PPI_IS_QUIET),
-        .offset = front->offset_and_opcode >> PPI_OFFSET_SHIFT,
-        .size = parcel->size - sizeof *front,
+        .header = header,
+        .opcode = header->offset_and_opcode & PPI_OPCODE_MASK,
+        .flags = header->offset_and_opcode & (PPI_FETCHES | PPI_WANTS_ANSWER | PPI_IS_QUIET),
+        .offset = header->offset_and_opcode >> PPI_OFFSET_SHIFT,
+        .size = parcel->size - sizeof *header,
     };
     if (PPI_LIKELY(ppi_is_put(request->opcode)))
         return true;
     if (request->opcode != PPI_GET)
         return ppi_is_atomic(request->opcode) && request->size == sizeof(uint64_t);
-    request->size = front->value;
-    return request->size <= PPI_MAX_REQUESTED;
+    request->size = header->value;
+    return request->size <= PPI_MAX_REQUEST_DATA;
 }
 
 static bool is_allowed(const struct ppi_region *region, const struct request *request)
@@ -61,45 +59,46 @@ static PPI_OUT_OF_LINE void answer(struct ppi_peer *peer, unsigned flags, pp_sta
                                    const void *bytes, size_t size)
 {
     size_t whole = sizeof(struct ppi_answer) + ppi_round_up(size, PPI_ALIGNMENT);
-    struct ppi_answer *step = ppi_outbox_claim_control(peer, whole);
-    if (!step)
+    struct ppi_answer *message = ppi_outbox_claim_control(peer, whole);
+    if (!message)
         return;
-    memset((uint8_t *)step + whole - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
-    *step = (struct ppi_answer){
+    memset((uint8_t *)message + whole - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
+    *message = (struct ppi_answer){
         .kind = flags & PPI_WANTS_ANSWER ? PPI_CONTROL_ANSWER : PPI_CONTROL_ACCESS_ERROR,
         .status = (uint16_t)status,
         .size = (uint32_t)size,
     };
-    ppi_copy(step + 1, bytes, size);
-    /* The origin awaits no complaint, so quiescence has to. */
-    if (step->kind == PPI_CONTROL_ACCESS_ERROR)
+    ppi_copy(message + 1, bytes, size);
+    /* The origin does not wait for an ACCESS_ERROR, so quiescence must wait for it. */
+    if (message->kind == PPI_CONTROL_ACCESS_ERROR)
         ppi_peer_count_sent(peer);
 }
 
-static void carry_out(struct ppi_peer *peer, const struct ppi_region *region,
-                      const struct request *request)
+static void perform(struct ppi_peer *peer, const struct ppi_region *region,
+                    const struct request *request)
 {
-    const struct ppi_request_front *front = request->front;
+    const struct ppi_request_header *header = request->header;
     uint8_t *place = request->size > 0 ? region->data + request->offset : NULL;
     uint64_t previous;
     pp_chunk result = {0};
     if (request->opcode == PPI_GET) {
         result = (pp_chunk){place, request->size};
     } else if (ppi_is_atomic(request->opcode)) {
-        previous =
-            ppi_apply_atomic(place, request->opcode, front->value, *(const uint64_t *)(front + 1));
+        previous = ppi_apply_atomic(place, request->opcode, header->value,
+                                    *(const uint64_t *)(header + 1));
         result = (pp_chunk){&previous, request->flags & PPI_FETCHES ? sizeof previous : 0};
     } else {
-        ppi_copy(place, front + 1, request->size);
+        ppi_copy(place, header + 1, request->size);
     }
-    /* Before the answer, which would stand in the way of whatever the callback sends. */
+    /* Signal before answering, because a queued answer would keep the callback's sends off the fast
+     * path. */
     if (request->opcode == PPI_PUT_SIGNAL)
-        ppi_region_signal(region, peer->lane, peer->rank, front->value);
+        ppi_region_signal(region, peer->lane, peer->rank, header->value);
     if (request->flags & PPI_WANTS_ANSWER)
         answer(peer, request->flags, PP_OK, result.data, result.size);
 }
 
-static PPI_OUT_OF_LINE void serve_any(pp_port *lane, const pp_parcel *parcel)
+static PPI_OUT_OF_LINE void serve_general(pp_port *lane, const pp_parcel *parcel)
 {
     struct ppi_peer *peer = lane->peers[parcel->source];
     struct request request;
@@ -108,31 +107,32 @@ static PPI_OUT_OF_LINE void serve_any(pp_port *lane, const pp_parcel *parcel)
         return;
     }
     struct ppi_view *view;
-    pp_status status = ppi_view_get(lane, request.front->region, &view);
+    pp_status status = ppi_view_get(lane, request.header->region, &view);
     if (PPI_LIKELY(status == PP_OK && is_allowed(view->region, &request)))
-        carry_out(peer, view->region, &request);
-    else if (status == PP_ERR_MEMORY) /* A later part might succeed, and signal over a hole. */
+        perform(peer, view->region, &request);
+    /* A refusal would not do: a later part might succeed, and then signal a put that has a hole. */
+    else if (status == PP_ERR_MEMORY)
         ppi_peer_lose_for_memory(peer);
     else if (!(request.flags & PPI_IS_QUIET))
         answer(peer, request.flags, PP_ERR_ACCESS, NULL, 0);
 }
 
-/* The counterpart of ppi_request_send_alone comes first, for a word. */
+/* The fast path serves a put of one word with a signal, as ppi_request_send_alone sends it. */
 void ppi_serve(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)user;
-    const struct ppi_request_front *front = parcel->data;
+    const struct ppi_request_header *header = parcel->data;
     const size_t size = sizeof(uint64_t);
     const struct ppi_view *view =
-        parcel->size == sizeof *front + size &&
-                front->offset_and_opcode % (1 << PPI_OFFSET_SHIFT) == PPI_PUT_SIGNAL
-            ? ppi_table_find(&lane->memory.views, front->region)
+        parcel->size == sizeof *header + size &&
+                header->offset_and_opcode % (1 << PPI_OFFSET_SHIFT) == PPI_PUT_SIGNAL
+            ? ppi_table_find(&lane->memory.views, header->region)
             : NULL;
-    const uint64_t offset = view ? front->offset_and_opcode >> PPI_OFFSET_SHIFT : 0;
-    if (PPI_UNLIKELY(!view || offset + size > view->open_to_signals)) {
-        serve_any(lane, parcel);
+    const uint64_t offset = view ? header->offset_and_opcode >> PPI_OFFSET_SHIFT : 0;
+    if (PPI_UNLIKELY(!view || offset + size > view->signal_limit)) {
+        serve_general(lane, parcel);
         return;
     }
-    memcpy(view->data + offset, front + 1, size);
-    ppi_region_signal(view->region, lane, parcel->source, front->value);
+    memcpy(view->data + offset, header + 1, size);
+    ppi_region_signal(view->region, lane, parcel->source, header->value);
 }

@@ -1,4 +1,4 @@
-/* The owner's half of an access that came as a request. */
+/* The owner's side of an access that arrives as a request. */
 #ifndef PPI_SERVE_H
 #define PPI_SERVE_H
 
@@ -26,8 +26,8 @@ static inline unsigned ppi_rights_for(enum ppi_opcode opcode, bool fetches)
     return fetches || opcode == PPI_COMPARE_SWAP ? PP_READ | PP_WRITE : PP_WRITE;
 }
 
-/* Always on a processor, never a NIC, so that all atomics on a word exclude each other. Returns
- * what the word was. */
+/* Returns the word's previous value. Atomics always run on a processor and never on a NIC, so that
+ * all atomics on one word are atomic with respect to each other. */
 uint64_t ppi_apply_atomic(void *word, enum ppi_opcode opcode, uint64_t operand, uint64_t expected);
 
 #endif

@@ -1,20 +1,22 @@
-/* Slots: the short numbers by which a write's tag names its source, its region and its link. */
+/* Signals that arrive as the tag of a write. A signal id is the short number in the tag that stands
+ * for the source, the region and the link. */
 #ifndef PPI_SIGNALS_H
 #define PPI_SIGNALS_H
 
 #include "core/memory/region.h"
 
-/* For the route's present link. 0 if none is left that fits the rail's tags. */
-uint32_t ppi_signal_id_take(struct ppi_view *view, struct ppi_route *route);
-/* The peer will not use it again, or its link is closed. Accepts 0. */
-void ppi_signal_id_give(pp_port *lane, uint32_t number);
+/* Allocates an id for the route's current link. Returns 0 if no free id fits the rail's tags. */
+uint32_t ppi_signal_id_allocate(struct ppi_view *view, struct ppi_route *route);
+/* Frees an id that the peer will not use again, or whose link is closed. Accepts 0. */
+void ppi_signal_id_free(pp_port *lane, uint32_t number);
 
-/* A write with a signal has landed. Runs the region's callback. */
+/* Handles a write with a signal that has landed, and runs the region's callback. */
 void ppi_signal_take(pp_port *lane, const struct ppi_rail *rail, uint64_t tag);
 
-/* Tells the peer how many signals the route's present link has brought. */
-void ppi_signal_count_report(struct ppi_route *route);
-/* The link was closed just now, so its count is final: the peer repeats the rest on another. */
+/* Acknowledges the signals that have arrived on the route's current link. */
+void ppi_signals_acknowledge(struct ppi_route *route);
+/* The route's link has just closed, so its count is final. The peer retransmits the other signals
+ * on another link. */
 void ppi_signal_count_close(struct ppi_route *route);
 
 #endif

@@ -87,8 +87,8 @@ static void announce_chunks(uint32_t action, uint64_t body, uint32_t offer)
 
 static void request(uint64_t region, unsigned verb, uint64_t value, size_t size)
 {
-    record(PPI_REQUEST, sizeof(struct ppi_request_front) + size, 1);
-    PUT(struct ppi_request_front, region, 8 << PPI_OFFSET_SHIFT | verb, value);
+    record(PPI_REQUEST, sizeof(struct ppi_request_header) + size, 1);
+    PUT(struct ppi_request_header, region, 8 << PPI_OFFSET_SHIFT | verb, value);
     zeros(size);
 }
 
@@ -195,7 +195,7 @@ static void accesses(void)
     on(LIKE_SHM);
     request(OPEN_REGION, PPI_PUT | PPI_WANTS_ANSWER, 0, 20);
     request(OPEN_REGION, PPI_PUT_SIGNAL, 1, SMALL);
-    request(OPEN_REGION, PPI_GET | PPI_WANTS_ANSWER, PPI_MAX_REQUESTED, 0);
+    request(OPEN_REGION, PPI_GET | PPI_WANTS_ANSWER, PPI_MAX_REQUEST_DATA, 0);
     request(OPEN_REGION, PPI_COMPARE_SWAP | PPI_FETCHES | PPI_WANTS_ANSWER, 1, SMALL);
     request(READ_ONLY_REGION, PPI_PUT, 0, 0);
     STEP(PPI_CONTROL_ATTACH, .region = OPEN_REGION);
@@ -205,7 +205,7 @@ static void accesses(void)
     on(LIKE_TCP);
     STEP(PPI_CONTROL_ATTACH, .region = OPEN_REGION);
     cue(TAG, 0);
-    PUT(uint64_t, 1 << PPI_SIGNAL_ID_SHIFT | PPI_ANSWER_NOW);
+    PUT(uint64_t, 1 << PPI_SIGNAL_ID_SHIFT | PPI_SIGNAL_WANTS_ACK);
     STEP(PPI_CONTROL_GET, .number = 3, .region = OPEN_REGION, .size = LARGE);
     cue(DEED, REVOKE);
     STEP(PPI_CONTROL_DETACHED, .region = OPEN_REGION);

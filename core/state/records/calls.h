@@ -9,7 +9,7 @@
 /* The table of the calls that a lane has made.
  * Owner: core/calls/. */
 struct ppi_calls {
-    struct ppi_call **table, *spare;
+    struct ppi_call **table, *first_free;
     uint32_t count, capacity;
     uint32_t with_deadline;
     _Atomic uint64_t relayed_bytes; /* Replies that this lane has left for other lanes to send. */
