@@ -25,16 +25,6 @@ struct ppi_error *ppi_thread_error(void)
     return &last_error;
 }
 
-void ppi_save_error(struct ppi_error *saved)
-{
-    memcpy(saved->text, last_error.text, strlen(last_error.text) + 1);
-}
-
-void ppi_restore_error(const struct ppi_error *saved)
-{
-    memcpy(last_error.text, saved->text, strlen(saved->text) + 1);
-}
-
 const char *pp_last_error(void)
 {
     return last_error.text[0] ? last_error.text : "no call has failed on this thread";

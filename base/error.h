@@ -27,9 +27,8 @@ struct ppi_error *ppi_thread_error(void);
 #define ppi_set_error(...) ppi_error_set(ppi_thread_error(), __VA_ARGS__)
 #define ppi_fail(status, ...) ppi_fail_with(ppi_thread_error(), status, __VA_ARGS__)
 
-void ppi_save_error(struct ppi_error *saved);
-void ppi_restore_error(const struct ppi_error *saved);
-
-#define ppi_out_of_memory(what) ppi_fail(PP_ERR_MEMORY, "out of memory for %s", what)
+#define ppi_out_of_memory_with(error, what) \
+    ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for %s", what)
+#define ppi_out_of_memory(what) ppi_out_of_memory_with(ppi_thread_error(), what)
 
 #endif

@@ -3,8 +3,8 @@
 #include "core/link/outbox.h"
 #include "core/link/routes/address_table.h"
 #include "core/link/routes/route.h"
-#include "core/state/threads/lock.h"
 #include "core/memory/rma.h"
+#include "core/state/threads/lock.h"
 
 static bool has_started(const pp_port *port)
 {
@@ -67,5 +67,5 @@ int pp_signal_bits(const pp_port *port, int rank)
     }
     const struct ppi_rail *rail = ppi_first_rail_to(port, rank);
     /* Where there are no tags, the value has a whole word in a frame. */
-    return rail && rail->tag_bits > 0 ? (int)ppi_signal_bits_of(rail) : 64;
+    return rail && rail->caps.rma_put ? (int)ppi_signal_bits_of(rail) : 64;
 }

@@ -1,12 +1,15 @@
-/* What the core asks of a provider.
+/* The interface between the core and a provider. providers/common/descriptor.h has the rest of what
+ * a provider defines.
  *
- * A provider never calls the core: it reports when it is polled. One thread at a time uses a rail,
- * and no operation blocks, except `destroy` and `await_lingering`. */
+ * A provider never calls the core: it reports events and changes when it is polled. One thread at a
+ * time uses a rail. No operation blocks, except `destroy` and `await_copies`, and no operation
+ * touches the thread's last error. */
 #ifndef PPI_PROVIDER_H
 #define PPI_PROVIDER_H
 
 #include <parcelport.h>
 
+#include "base/error.h"
 #include "core/interfaces/wire.h"
 
 struct ppi_device;
@@ -16,22 +19,23 @@ struct ppi_operation;
 /* Which ranks a provider can reach. */
 enum ppi_reach { PPI_REACHES_NETWORK, PPI_REACHES_HOST, PPI_REACHES_SELF };
 
-/* A slot is the place of a link's next frame, in the very cache line that the peer polls. */
+/* A slot is where a link's next frame can be built in place, in the cache line that the peer
+ * polls. */
 enum { PPI_SLOT_SIZE = 56 };
 
-/* A provider's own link begins with this. */
+/* A provider's own link struct begins with this one. */
 struct ppi_link {
     struct ppi_rail *rail;
-    struct ppi_route *route; /* The core's. */
-    bool is_up;              /* Set by `connect` alone, for a link that needs no handshake. */
-    bool can_read;           /* May turn false, along with a failed read. */
-    const char *destination; /* For errors, such as "10.0.0.2 port 4711". */
-    void *slot; /* NULL, or where the next frame may be built for `send_slot`. Aligned to 8. */
+    struct ppi_route *route; /* The core sets and uses this. */
+    bool is_up;              /* Only `connect` sets this, for a link that needs no handshake. */
+    bool can_read;           /* `read` works on this link. A failed read may clear this. */
+    const char *destination; /* For error messages, such as "10.0.0.2 port 4711". */
+    void *slot; /* Where the next frame may be built for `send_slot`, aligned to 8, or NULL. */
 };
 
 /* Memory that the ranks of the job may read or write. */
 struct ppi_registration {
-    uint64_t address, key; /* For the peer. */
+    uint64_t address, key; /* What a peer needs for a transfer. */
     void *handle;
 };
 
@@ -40,28 +44,29 @@ struct ppi_transfer {
     void *local;
     uint64_t size;
     uint64_t address, key;
-    /* Of a write: the target is given it once the last byte is in place. If it is 0 the target is
-     * told nothing, and the write is not reported as done before the bytes are in place. */
+    /* For a write: the target gets the tag in PPI_EVENT_LANDED once the last byte is in place. With
+     * a tag of 0 the target is told nothing, and the write is done only once its bytes are in
+     * place. */
     uint64_t tag;
 };
 
-/* The fetch of a parcel's head or chunks, for a link that chooses its way by timing them. */
+/* The timing of one rendezvous, for a rail with `caps.fetch_tuning`. */
 struct ppi_fetch_time {
     uint64_t began, bytes;
-    bool prefers_write; /* As the link said when it began. */
+    bool prefers_write; /* What the link's `prefers_write` returned when the fetch began. */
 };
 
 enum ppi_outcome {
-    PPI_COPIED,  /* Done with already; no event follows. */
+    PPI_COPIED,  /* The memory can be reused at once, and no event follows. */
     PPI_POSTED,  /* One event follows, even if the link breaks or is closed. */
     PPI_NO_ROOM, /* Nothing happened. The rail's descriptor wakes a sleeper once there is room. */
 };
 
 enum ppi_event_kind {
-    PPI_EVENT_FRAME,  /* Aligned to 8 bytes, and valid until `release`. */
+    PPI_EVENT_FRAME,  /* A frame has arrived. It is aligned to 8, and valid until `release`. */
     PPI_EVENT_LANDED, /* A peer's write is in place. */
     PPI_EVENT_DONE,   /* A posted operation no longer needs its memory. */
-    PPI_EVENT_FAILED, /* The same, but it may not have taken effect. */
+    PPI_EVENT_FAILED, /* As PPI_EVENT_DONE, but the operation may not have taken effect. */
 };
 
 struct ppi_event {
@@ -75,111 +80,160 @@ struct ppi_event {
 };
 
 enum ppi_change_kind {
-    PPI_LINK_REQUESTED, /* By a rank that proved the job's token. Accept the link or close it. */
+    PPI_LINK_REQUESTED, /* A rank of the job asks for a link. The core accepts or closes it. */
     PPI_LINK_UP,
-    PPI_LINK_DOWN,     /* It broke, or could not be made. Close it. pp_last_error says why. */
-    PPI_LINK_DECLINED, /* The same, because the peer turned it down. */
-    PPI_LINK_GONE,     /* The same, and there is no hope of another. */
+    PPI_LINK_DOWN,     /* The link broke, or could not be made. The core closes it. */
+    PPI_LINK_DECLINED, /* As PPI_LINK_DOWN, because the peer declined the link. */
+    PPI_LINK_GONE,     /* As PPI_LINK_DOWN, and no new link can succeed. */
 };
 
 struct ppi_change {
     enum ppi_change_kind kind;
     struct ppi_link *link;
-    struct ppi_hello hello; /* Of a request. */
+    struct ppi_hello hello;  /* Of PPI_LINK_REQUESTED. */
+    struct ppi_error reason; /* Why the link ended, for the three kinds that end it. */
 };
 
-/* What the peer's host has acknowledged of a link's bytes. It does so however busy the rank is. */
+/* How many of a link's bytes the peer's host has acknowledged. The host does that however busy the
+ * rank is. */
 enum ppi_link_status {
     PPI_STATUS_UNKNOWN,
-    PPI_ALL_ACKED,     /* All, and no operation is posted. */
-    PPI_RECEIVER_FULL, /* All that has left. The rest waits for the rank. */
-    PPI_SOME_UNACKED,  /* Not all that has left. */
+    PPI_ALL_ACKED,     /* Every byte, and no operation is posted. */
+    PPI_RECEIVER_FULL, /* Every byte that was sent. The rest waits for the peer to make room. */
+    PPI_SOME_UNACKED,  /* Some bytes were sent and are not acknowledged. */
+};
+
+/* What a rail can do beyond sending frames. Each capability names the operations that it needs. The
+ * core never calls those on a rail that lacks the capability. */
+struct ppi_rail_caps {
+    /* A link breaks only when the peer ends, so the core keeps nothing to retransmit. Needs
+     * `send_parts`, and `send_slot` if a link ever has a slot. */
+    bool lossless;
+    /* Sending a payload from where it lies saves a copy. Needs `post_parts`. */
+    bool zero_copy_send;
+
+    /* The sender of a rendezvous can write to the receiver's buffer. Needs `register_memory`,
+     * `deregister_memory` and `write`. Without this, every link must always have `can_read`. */
+    bool write;
+    /* The receiver of a rendezvous can read unregistered memory, on a link that has `can_read`.
+     * Needs `read`. */
+    bool read;
+    /* A link measures whether reading or writing is faster. Needs `prefers_write` and
+     * `note_fetch`. */
+    bool fetch_tuning;
+
+    /* Puts go by RMA. Needs the capability `write`, and more of it: a write may be untagged or
+     * injected, a link reports its tags in order, and closing one link leaves the others up. */
+    bool rma_put;
+    /* Gets go by RMA too. Needs `read_registered`. Without this, a get asks the owner to write. */
+    bool rma_get;
+
+    /* A connect can stay silent for long, and the rail can tell a busy rank from a dead host. Needs
+     * `host_has_answered`. */
+    bool connect_status;
+    /* The rail can tell what the peer's host has acknowledged. Needs `link_status`. */
+    bool link_status;
 };
 
 struct ppi_rail_ops {
-    /* Whether that rank, at that address, can be reached at all. Safe from any thread. */
+    /* ---- Links ---- */
+
+    /* Whether the rank with that address can be reached at all. Any thread may call this. An
+     * address of zeros belongs to a rank that lacks the provider. */
     bool (*reaches)(const struct ppi_rail *rail, int rank, const void *address);
-    /* PP_ERR_PEER_LOST if there is no hope. After any other failure the core tries again. */
+    /* Starts to make a link. On failure it sets `error`, and returns PP_ERR_PEER_LOST if no retry
+     * can succeed. After any other failure the core tries again. */
     pp_status (*connect)(struct ppi_rail *rail, const void *address, const struct ppi_hello *hello,
-                         struct ppi_link **link);
-    /* Of a link that `connect` is making: whether the peer's host has answered, so that only the
-     * rank itself is awaited. May be slow. NULL if silence soon ends the attempt anyway. */
+                         struct ppi_link **link, struct ppi_error *error);
+    /* For a link that `connect` is still making: whether the peer's host has answered, so that only
+     * the rank itself is awaited. May be slow. */
     bool (*host_has_answered)(const struct ppi_link *link);
-    /* Of a link that is up. Unless it is unknown, stores a count that changes as long as bytes get
-     * through, however slowly. May cost system calls. May be NULL. */
+    /* For a link that is up. Unless the status is unknown, stores a count in `moved` that keeps
+     * changing as long as bytes get through, however slowly. May make system calls. */
     enum ppi_link_status (*link_status)(struct ppi_link *link, uint64_t *moved);
+    /* Accepts a link that was reported as PPI_LINK_REQUESTED. */
     void (*accept)(struct ppi_link *link);
-    /* On return, no change is reported for this link, and nothing on it touches memory any more,
-     * except a neighbour that `lingers_in` reports. */
+    /* Frees a link. Afterwards no change is reported for the link, and no transfer on it touches
+     * memory, except for a local peer's copy that `is_copying` reports. */
     void (*close)(struct ppi_link *link);
-    /* Called now and then, not on every poll. False if nothing has changed. */
+    /* Returns false if no link has changed. The core calls this now and then, not on every poll. */
     bool (*next_change)(struct ppi_rail *rail, struct ppi_change *change);
 
-    /* A link delivers frames whole and in order, until it breaks. With no `operation`, the frame
-     * is a bare header, and is never posted. */
+    /* ---- Frames. A link delivers them whole and in order, until it breaks. ---- */
+
+    /* With no `operation`, the frame is a bare header, and the result is never PPI_POSTED. */
     enum ppi_outcome (*send)(struct ppi_link *link, const void *frame, size_t size,
                              struct ppi_operation *operation);
-    /* Only on a lossless rail. Copies one frame from two parts; false if there is no room. */
+    /* Copies one frame from two parts. Returns false if there is no room. */
     bool (*send_parts)(struct ppi_link *link, const void *front, size_t front_size,
                        const void *back, size_t back_size);
-    /* `send` for a frame in two parts. Never PPI_COPIED. NULL where it would save no copy. */
+    /* Posts one frame from two parts, with no copy. The result is never PPI_COPIED. */
     enum ppi_outcome (*post_parts)(struct ppi_link *link, const void *front, size_t front_size,
                                    const void *back, size_t back_size,
                                    struct ppi_operation *operation);
-    /* Only on a lossless rail whose links have slots. The frame has at most PPI_SLOT_SIZE bytes. */
+    /* Sends the frame that was built in the link's slot. It has at most PPI_SLOT_SIZE bytes. */
     void (*send_slot)(struct ppi_link *link, size_t size);
 
-    /* `rights` are PP_READ and PP_WRITE. The size is not 0. */
+    /* ---- Transfers ---- */
+
+    /* `rights` is a mask of PP_READ and PP_WRITE, and `size` is not 0. Sets `error` on failure. */
     pp_status (*register_memory)(struct ppi_rail *rail, void *data, size_t size, unsigned rights,
-                                 struct ppi_registration *registration);
+                                 struct ppi_registration *registration, struct ppi_error *error);
     void (*deregister_memory)(struct ppi_rail *rail, struct ppi_registration *registration);
-    /* Never PPI_COPIED, but for a write with no `operation`: that has a tag and at most
-     * `inject_size` bytes, perhaps none, and is never posted. `write` and the two above are NULL if
-     * every link can always read. */
+    /* Writes to registered memory. A write with no `operation` is injected: it has a tag and from 0
+     * to `inject_size` bytes, and is never PPI_POSTED. Any other write is never PPI_COPIED. */
     enum ppi_outcome (*write)(struct ppi_link *link, const struct ppi_transfer *transfer,
                               struct ppi_operation *operation);
-    /* From any address, exposed or not. NULL if no link can do that. */
+    /* Reads from any address of the peer's, whether it is registered or not. */
     enum ppi_outcome (*read)(struct ppi_link *link, const struct ppi_transfer *transfer,
                              struct ppi_operation *operation);
-    /* Where a link can do both: whether the peer's writing all of a large transfer is faster at
-     * present than our reading half of it. May be NULL. */
+    /* Whether it is faster at present for the peer to write all of a large transfer than for us to
+     * read half of it. */
     bool (*prefers_write)(const struct ppi_link *link);
-    /* Follows each fetch that has landed. May be NULL. */
+    /* Tells the link how long a fetch took, once all its bytes have arrived. */
     void (*note_fetch)(struct ppi_link *link, const struct ppi_fetch_time *fetch, uint64_t now);
-    /* Only on a rail with `tag_bits`. Where it is NULL, a get has the owner write. */
+    /* Reads from registered memory. */
     enum ppi_outcome (*read_registered)(struct ppi_link *link, const struct ppi_transfer *transfer,
                                         struct ppi_operation *operation);
 
-    /* Returns how many events it stored. If any, `release` follows; in between, the core may send
-     * and connect, but closes no link. */
+    /* ---- Progress ---- */
+
+    /* Returns how many events it stored. If it stored any, `release` follows. Between the two calls
+     * the core may send and connect, but it closes no link. */
     int (*poll)(struct ppi_rail *rail, struct ppi_event *events, int most);
+    /* The core has finished with the frames of the last poll. */
     void (*release)(struct ppi_rail *rail);
-    /* True if there is nothing to poll for, and `fd` will turn readable once there is. */
+    /* Prepares for sleep, like fi_trywait. Returns true if there is nothing to poll for, and `fd`
+     * will become readable once there is. */
     bool (*arm)(struct ppi_rail *rail);
-    /* Its links are closed, and its operations reported. */
+    /* Frees the rail. The core has closed its links, and every operation has been reported. */
     void (*destroy)(struct ppi_rail *rail);
 };
 
-/* What a rail adds whose peers are on this host. Their processors touch our memory themselves. */
+/* Further operations of a rail whose peers are on this host, and access our memory with their own
+ * processors. */
 struct ppi_local_memory_ops {
-    /* Lets the peer map a file, which is the same one every time. False if it cannot. */
+    /* Lets the peer map a file, which must be the same file on every call. Returns false on
+     * failure. */
     bool (*share)(struct ppi_link *link, int fd);
-    /* A part of the file that the peer has shared, or NULL. It is mapped until `unmap`, or until
-     * the link is closed. The handle is valid until `unmap` in either case. */
+    /* Maps a part of the file that the peer has shared, or returns NULL. The part stays mapped
+     * until `unmap`, or until the link is closed. The handle stays valid until `unmap` in either
+     * case. */
     void *(*map)(struct ppi_link *link, uint64_t offset, size_t size, void **handle);
     void (*unmap)(void *handle);
 
-    /* These two go around each use of the peer's memory. `enter` is false if the link is closed, or
-     * if the peer has barred it more often than this. `target` is the peer's address of the region.
-     */
-    bool (*enter)(struct ppi_link *link, uint32_t bars, uint64_t target);
+    /* `enter` and `leave` go around each access to the peer's memory. `enter` returns false if the
+     * link is closed, or if the peer has fenced more than `fences` times. `target` is the region's
+     * address in the peer. */
+    bool (*enter)(struct ppi_link *link, uint32_t fences, uint64_t target);
     void (*leave)(struct ppi_link *link);
-    /* In between, copies at once to or from any address of the peer's. False if it is not allowed.
-     */
+    /* Between `enter` and `leave`: copies to or from any address of the peer's, before it returns.
+     * Returns false if the system forbids that. */
     bool (*copy)(struct ppi_link *link, const struct ppi_transfer *transfer, bool is_write);
 
-    /* Keeps the peer out until it knows of this. It may be inside already: `has_left` tells, from
-     * the mark that this returns, whether it is out of one buffer. */
+    /* Keeps the peer out of our memory until the peer has learnt of this fence. The peer may be in
+     * the middle of an access. Given the mark that `fence` returns, `has_left` tells whether that
+     * access is over or is outside the buffer. */
     uint32_t (*fence)(struct ppi_link *link);
     bool (*has_left)(struct ppi_link *link, uint32_t mark, const void *data, size_t size);
 
@@ -189,34 +243,36 @@ struct ppi_local_memory_ops {
     void (*await_copies)(struct ppi_rail *rail);
 };
 
-/* One provider on one device, for one lane. A provider's own rail begins with this. */
+/* A rail is one provider on one device, for one lane. A provider's own rail struct begins with this
+ * one. */
 struct ppi_rail {
     const struct ppi_rail_ops *ops;
     const char *provider;
-    const struct ppi_device *device; /* NULL if it has none. Set by the assembly. */
-    int fd;                          /* -1 if only this lane can give it work. */
+    const struct ppi_device *device; /* NULL if the rail has no device. */
+    int fd; /* What to sleep on, or -1 if only this lane can give the rail work. */
 
+    /* What the other ranks pass to `connect` to reach this rail. */
     const void *address;
     size_t address_size;
 
-    size_t piece_size; /* The most of a pushed head that one frame carries, and of a burst. */
-    /* Its links break only when the peer ends, so nothing sent on them is kept for replay. */
-    bool is_lossless;
+    /* The most bytes of an eager payload, or of a burst, that one frame carries. */
+    size_t piece_size;
+    struct ppi_rail_caps caps;
     uint64_t rendezvous_threshold;
     uint64_t min_stripe, max_stripe;
 
-    /* How wide a tag may be, on a rail where puts and gets go by RMA: there a link reports its tags
-     * in order, and can be closed alone. Elsewhere it is 0, and every write has a tag of 32 bits.
-     */
-    unsigned tag_bits;
-    size_t inject_size;
-    const struct ppi_local_memory_ops *local_memory; /* Or NULL. */
-    /* When `next_change` must be called even if `fd` stays silent, or 0. `arm` may change it. */
+    unsigned tag_bits;  /* With `caps.write`: how wide a write's tag may be, either 32 or 64. */
+    size_t inject_size; /* With `caps.rma_put`: the most bytes that an injected write carries. */
+    /* NULL unless the peers share this host's memory. */
+    const struct ppi_local_memory_ops *local_memory;
+    /* When `next_change` must be called even if `fd` is not readable, or 0. `arm` may change
+     * this. */
     uint64_t deadline;
 
-    /* The core's. They start out as zeros. */
+    /* The remaining members are the core's, and start as zeros. */
     bool carries_frames;
-    bool was_silent; /* In the last sleep, so the next look at the links may pass it by. */
+    /* `fd` was not readable in the last sleep, so the next `next_change` may be skipped. */
+    bool was_silent;
     _Atomic uint64_t frame_bytes, rma_bytes;
     uint32_t empty_polls;
 };

@@ -156,7 +156,7 @@ static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
     ppi_outbox_note_first_send(peer, frame->kind, frame->size);
     ppi_list_remove(&frame->node);
     ppi_outbox_leave_express(frame);
-    if (outbox->link->rail->is_lossless) {
+    if (outbox->link->rail->caps.lossless) {
         ppi_frame_free(frame);
     } else {
         ppi_monitor_note_send(outbox->link->route);

@@ -182,7 +182,7 @@ static inline bool ppi_outbox_send_parts(struct ppi_peer *peer, enum ppi_frame_k
                                          size_t back_size)
 {
     struct ppi_outbox *outbox = &peer->outbox;
-    if (!ppi_outbox_is_open(outbox) || !outbox->link->rail->is_lossless)
+    if (!ppi_outbox_is_open(outbox) || !outbox->link->rail->caps.lossless)
         return false;
     *(struct ppi_header *)front = ppi_credits_header(&peer->credits, kind, outbox->sequence);
     if (!outbox->link->rail->ops->send_parts(outbox->link, front, front_size, back, back_size))

@@ -7,7 +7,7 @@ bool ppi_zero_copy_open(struct ppi_frame *frame, const uint8_t *bytes, size_t si
                         struct ppi_completion *completion)
 {
     struct ppi_peer *peer = frame->peer;
-    if (!completion || !ppi_main_rail(peer)->ops->post_parts)
+    if (!completion || !ppi_main_rail(peer)->caps.zero_copy_send)
         return false;
     struct ppi_zero_copy *zero_copy = ppi_pool_take(&peer->lane->pool, sizeof *zero_copy);
     if (!zero_copy)

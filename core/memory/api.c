@@ -45,7 +45,7 @@ static bool needs_attachment(const struct ppi_peer *peer, const struct ppi_remot
     if (peer->rank == peer->lane->job->rank || remote->size == 0)
         return false;
     if (!rail->local_memory)
-        return rail->tag_bits > 0 && (is_large || ppi_signal_fits(rail, args));
+        return rail->caps.rma_put && (is_large || ppi_signal_fits(rail, args));
     /* As a request, a tiny put and its signal cross in one cache line. A copy would need two. */
     return is_large || (remote->traits & PPI_IS_SHARED &&
                         args->size > (args->opcode == PPI_PUT_SIGNAL ? PPI_TINY_PUT : 0));

@@ -122,7 +122,7 @@ void ppi_importer_take_attach(struct ppi_route *route, const struct ppi_region_c
         answer.method = PPI_NO_LINK;
     else if (route->rail->local_memory)
         export_locally(view->region, route, &answer);
-    else if (route->rail->tag_bits > 0)
+    else if (route->rail->caps.rma_put)
         export_by_rma(importer, route, &answer);
     ppi_region_control_send(route->peer, &answer);
 }

@@ -158,18 +158,16 @@ const struct ppi_registration *ppi_view_register(struct ppi_view *view, struct p
         return NULL;
 
     const struct ppi_region *region = view->region;
-    struct ppi_error sentence;
-    ppi_save_error(&sentence);
+    struct ppi_error error;
     if (rail->ops->register_memory(rail, region->data, region->size, region->rights,
-                                   &registration->made) == PP_OK) {
+                                   &registration->made, &error) == PP_OK) {
         registration->rail = rail;
         ppi_list_append(&view->registrations, &registration->node);
     } else {
         ppi_log(&view->lane->job->log, PP_LOG_INFO, "accesses to a region go in frames: %s",
-                pp_last_error());
+                error.text);
         free(registration);
         registration = NULL;
     }
-    ppi_restore_error(&sentence);
     return registration ? &registration->made : NULL;
 }

@@ -189,7 +189,7 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
     part->route = route;
     part->epoch = route->epoch;
     part->signal_number = route->signals.sent;
-    if (access->args.opcode == PPI_GET && !route->rail->ops->read_registered) {
+    if (access->args.opcode == PPI_GET && !route->rail->caps.rma_get) {
         if (!grant(part)) {
             ppi_part_free(part);
             access->attachment->needs_requests = true;

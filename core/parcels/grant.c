@@ -42,13 +42,8 @@ static void cancel_unless_being_written(pp_port *lane, struct ppi_timer *recheck
 pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void *to, size_t size,
                          struct ppi_error *error)
 {
-    struct ppi_error saved;
-    ppi_save_error(&saved);
-    pp_status status =
-        route->rail->ops->register_memory(route->rail, to, size, PP_WRITE, &grant->registration);
-    if (status != PP_OK)
-        ppi_error_set(error, "%s", pp_last_error());
-    ppi_restore_error(&saved);
+    const pp_status status = route->rail->ops->register_memory(route->rail, to, size, PP_WRITE,
+                                                               &grant->registration, error);
     if (status != PP_OK)
         return status;
     pp_port *lane = route->peer->lane;
@@ -108,7 +103,7 @@ static void finish_write(struct ppi_operation *operation, bool succeeded)
 
 bool ppi_write_is_valid(const struct ppi_route *route, const struct ppi_transfer *transfer)
 {
-    return route->rail->ops->write && transfer->size > 0 && transfer->tag & PPI_STRIPE_TAG;
+    return route->rail->caps.write && transfer->size > 0 && transfer->tag & PPI_STRIPE_TAG;
 }
 
 bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_transfer *transfer,

@@ -33,6 +33,16 @@ pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_ra
         rail->ops->destroy(rail);
         return status;
     }
+    assert(!rail->caps.lossless || rail->ops->send_parts);
+    assert(!rail->caps.zero_copy_send || rail->ops->post_parts);
+    assert(!rail->caps.write ||
+           (rail->ops->write && rail->ops->register_memory && rail->tag_bits >= 32));
+    assert(!rail->caps.read || rail->ops->read);
+    assert(!rail->caps.fetch_tuning || (rail->ops->prefers_write && rail->ops->note_fetch));
+    assert(!rail->caps.rma_put || rail->caps.write);
+    assert(!rail->caps.rma_get || (rail->caps.rma_put && rail->ops->read_registered));
+    assert(!rail->caps.connect_status || rail->ops->host_has_answered);
+    assert(!rail->caps.link_status || rail->ops->link_status);
     apply_min_stripe(rail, provider->reach, config->settings);
     *opened = rail;
     return PP_OK;

@@ -38,13 +38,14 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *rail, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **link)
+                              const struct ppi_hello *hello, struct ppi_link **link,
+                              struct ppi_error *error)
 {
     (void)address, (void)hello;
     struct self *self = self_of(rail);
     uint8_t *bytes = calloc(1, RING_SIZE);
     if (!bytes)
-        return ppi_out_of_memory("a ring");
+        return ppi_out_of_memory_with(error, "a ring");
     self->writer = self->reader =
         (struct ppi_ring){.bytes = bytes, .size = RING_SIZE, .consumed = &self->consumed};
     self->link = (struct ppi_link){.rail = rail, .is_up = true, .can_read = true};
@@ -176,7 +177,7 @@ const struct ppi_provider ppi_self_provider = {
     .rail_size = sizeof(struct self),
     .rail = {.provider = "self",
              .ops = &ops,
-             .is_lossless = true,
+             .caps = {.lossless = true, .read = true},
              .piece_size = 16 * PPI_KIB,
              .rendezvous_threshold = 16 * PPI_KIB,
              .min_stripe = 4 * PPI_MIB,

@@ -129,18 +129,19 @@ static void come_up(struct ppi_shm_link *link)
 }
 
 pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made)
+                          struct ppi_link **made, struct ppi_error *error)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     int socket = ppi_shm_connect_socket(address);
     if (socket < 0 && errno == ECONNREFUSED)
-        return ppi_fail(PP_ERR_PEER_LOST, "its process has ended, or has closed its port");
+        return ppi_fail_with(error, PP_ERR_PEER_LOST,
+                             "its process has ended, or has closed its port");
     if (socket < 0)
-        return ppi_fail(errno == EMFILE ? PP_ERR_PEER_LOST : PP_ERR_PROVIDER,
-                        "this rank cannot connect to it: %s", ppi_errno_text(errno).text);
+        return ppi_fail_with(error, errno == EMFILE ? PP_ERR_PEER_LOST : PP_ERR_PROVIDER,
+                             "this rank cannot connect to it: %s", ppi_errno_text(errno).text);
     struct ppi_shm_link *link = create(rail, socket, PPI_SHM_CALLING);
     if (!link)
-        return ppi_out_of_memory("a link");
+        return ppi_out_of_memory_with(error, "a link");
 
     link->auth = ppi_greeting_make(&rail->auth, hello, address, sizeof rail->name);
     /* If the listener has closed the socket, its answer or the lack of one is waiting to be read.
@@ -212,19 +213,21 @@ static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
                (link->error == ENOMEM && link->mapping)) {
         /* With the rings mapped, the other end may be up already, and would allow no second try. */
         change->kind = PPI_LINK_GONE;
-        ppi_set_error("this rank cannot make a link to it: %s", ppi_errno_text(link->error).text);
+        ppi_error_set(&change->reason, "this rank cannot make a link to it: %s",
+                      ppi_errno_text(link->error).text);
     } else if (link->error == EREMOTEIO) {
         change->kind = PPI_LINK_GONE;
-        ppi_set_error(PPI_PEER_HAS_NO_FILES);
+        ppi_error_set(&change->reason, PPI_PEER_HAS_NO_FILES);
     } else if (!was_up) {
         change->kind = link->error == ECONNRESET ? PPI_LINK_DECLINED : PPI_LINK_DOWN;
-        ppi_set_error("an shm link could not be made: %s", ppi_errno_text(link->error).text);
+        ppi_error_set(&change->reason, "an shm link could not be made: %s",
+                      ppi_errno_text(link->error).text);
     } else if (link->error == EPROTO) {
         change->kind = PPI_LINK_GONE;
-        ppi_set_error("it wrote nonsense to shared memory");
+        ppi_error_set(&change->reason, "it wrote nonsense to shared memory");
     } else if (ppi_ring_is_empty(&link->reader)) {
         change->kind = PPI_LINK_GONE;
-        ppi_set_error("its process has ended, or has closed its port");
+        ppi_error_set(&change->reason, "its process has ended, or has closed its port");
     } else {
         return false;
     }

@@ -177,7 +177,7 @@ bool ppi_shm_receive_wake_up(int socket, int *fd);
 
 /* link.c */
 pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made);
+                          struct ppi_link **made, struct ppi_error *error);
 /* The handler of the rail's listener. */
 void ppi_shm_take_greeting(void *user, struct ppi_incoming *incoming,
                            const struct ppi_message *message);
@@ -203,7 +203,7 @@ bool ppi_shm_arm(struct ppi_rail *base);
 
 /* transfer.c */
 pp_status ppi_shm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *made);
+                           struct ppi_registration *made, struct ppi_error *error);
 void ppi_shm_deregister(struct ppi_rail *rail, struct ppi_registration *made);
 enum ppi_outcome ppi_shm_write(struct ppi_link *link, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);

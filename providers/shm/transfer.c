@@ -24,13 +24,13 @@ struct region {
 };
 
 pp_status ppi_shm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *made)
+                           struct ppi_registration *made, struct ppi_error *error)
 {
     (void)rights;
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     struct region *region = malloc(sizeof *region);
     if (!region)
-        return ppi_out_of_memory("a rendezvous");
+        return ppi_out_of_memory_with(error, "a rendezvous");
     *region = (struct region){.key = ++rail->last_key, .address = (uintptr_t)data, .size = size};
     ppi_list_append(&rail->registrations, &region->node);
     *made = (struct ppi_registration){region->address, region->key, region};

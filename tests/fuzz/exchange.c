@@ -112,11 +112,11 @@ static void destroy(struct ppi_rail *rail)
 static pp_status open_rail(struct ppi_rail *rail, const struct ppi_rail_config *config)
 {
     static const uint8_t addresses[2][ADDRESS_SIZE] = {{0}, {1}};
-    rail->address = addresses[!rail->is_lossless || config->local_ranks > 1];
+    rail->address = addresses[!rail->local_memory || config->local_ranks > 1];
     return PP_OK;
 }
 
-/* Returns the real descriptor with a mock rail. Only the mock of shm is lossless. */
+/* Returns the real descriptor with a mock rail.  */
 const struct ppi_provider *wrapped_ppi_provider_at(int index)
 {
     static const struct ppi_rail_ops ops = {.reaches = reaches, .destroy = destroy};
@@ -126,6 +126,7 @@ const struct ppi_provider *wrapped_ppi_provider_at(int index)
         return real;
     mocks[index] = *real;
     mocks[index].rail.ops = &ops;
+    mocks[index].rail.caps = (struct ppi_rail_caps){0};
     mocks[index].rail.address_size = ADDRESS_SIZE;
     mocks[index].rail_size = sizeof(struct ppi_rail);
     mocks[index].open = open_rail;

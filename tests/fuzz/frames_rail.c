@@ -32,7 +32,7 @@ static struct item *add(struct ppi_list *list, struct ppi_event event)
 static struct ppi_link *new_link(void)
 {
     struct ppi_link *link = allocate_exactly(sizeof *link);
-    *link = (struct ppi_link){&rail.base, .can_read = rail.base.is_lossless, .destination = ""};
+    *link = (struct ppi_link){&rail.base, .can_read = rail.base.caps.lossless, .destination = ""};
     rail.links++;
     return link;
 }
@@ -51,8 +51,10 @@ static bool reaches(const struct ppi_rail *base, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **link)
+                              const struct ppi_hello *hello, struct ppi_link **link,
+                              struct ppi_error *error)
 {
+    (void)error;
     (void)base, (void)address, (void)hello;
     *link = rail.newest = new_link();
     (*link)->is_up = true;
@@ -88,7 +90,7 @@ static bool next_change(struct ppi_rail *base, struct ppi_change *change)
         return false;
     *change = item->change;
     ppi_list_append(&rail.spent, &item->node);
-    ppi_set_error("the script broke the link");
+    ppi_error_set(&change->reason, "the script broke the link");
     return true;
 }
 
@@ -115,12 +117,13 @@ static enum ppi_outcome send_frame(struct ppi_link *link, const void *frame, siz
                                    struct ppi_operation *operation)
 {
     send_parts(link, frame, size, NULL, 0);
-    return finish(rail.base.is_lossless ? NULL : operation);
+    return finish(rail.base.caps.lossless ? NULL : operation);
 }
 
 static pp_status expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                        struct ppi_registration *exposure)
+                        struct ppi_registration *exposure, struct ppi_error *error)
 {
+    (void)error;
     (void)base, (void)rights;
     require(size > 0);
     look_at(data, size);
@@ -140,7 +143,7 @@ static enum ppi_outcome write_to(struct ppi_link *link, const struct ppi_transfe
                                  struct ppi_operation *operation)
 {
     require(operation ? transfer->size > 0 : transfer->size <= link->rail->inject_size);
-    require(transfer->tag != 0 || (operation && link->rail->tag_bits > 0));
+    require(transfer->tag != 0 || (operation && link->rail->caps.rma_put));
     require(link->rail->tag_bits == 64 || transfer->tag <= UINT32_MAX);
     look_at(transfer->local, transfer->size);
     return finish(operation);
@@ -197,7 +200,7 @@ static void destroy(struct ppi_rail *base)
 
 struct ppi_rail *rail_open(enum rail_kind kind)
 {
-    static struct ppi_rail_ops ops = {
+    static const struct ppi_rail_ops ops = {
         .reaches = reaches,
         .connect = connect_link,
         .accept = accept_link,
@@ -209,24 +212,27 @@ struct ppi_rail *rail_open(enum rail_kind kind)
         .deregister_memory = deregister_memory,
         .write = write_to,
         .read = read_from,
+        .read_registered = read_from,
         .poll = poll_events,
         .release = release,
         .arm = arm,
         .destroy = destroy,
     };
-    static const unsigned tag_bits[RAIL_KINDS] = {[LIKE_TCP] = 64, [LIKE_VERBS] = 32};
-    ops.read_registered = kind == LIKE_VERBS ? read_from : NULL;
     memset(&rail, 0, sizeof rail);
     rail.base = (struct ppi_rail){
         .ops = &ops,
         .provider = "script",
         .fd = -1,
         .piece_size = 8 * PPI_KIB,
-        .is_lossless = kind == LIKE_SHM,
+        .caps = {.lossless = kind == LIKE_SHM,
+                 .write = true,
+                 .read = true,
+                 .rma_put = kind == LIKE_TCP || kind == LIKE_VERBS,
+                 .rma_get = kind == LIKE_VERBS},
         .rendezvous_threshold = LARGE,
         .min_stripe = LARGE,
         .max_stripe = 2 * LARGE,
-        .tag_bits = tag_bits[kind],
+        .tag_bits = kind == LIKE_TCP ? 64 : 32,
         .inject_size = 64,
         .local_memory = kind == LIKE_SHM ? &neighbour : NULL,
     };

@@ -129,13 +129,14 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **made)
+                              const struct ppi_hello *hello, struct ppi_link **made,
+                              struct ppi_error *error)
 {
     struct sim_rail *rail = sim_rail_of(base);
     const uint8_t index = *(const uint8_t *)address;
     struct sim_rail *target = rail->network->rails[hello->target][rail->lane][index];
     if (heap_refuses())
-        return ppi_out_of_memory("a link");
+        return ppi_out_of_memory_with(error, "a link");
     struct sim_link *link = create(rail, hello);
     link->is_known = true;
     link->far_rank = (int)hello->target;
@@ -242,7 +243,7 @@ static bool next_change(struct ppi_rail *rail, struct ppi_change *change)
         }
         if (link->is_known && is_due(&link->down_at)) {
             change->kind = link->ending;
-            ppi_set_error("the simulator cut the link");
+            ppi_error_set(&change->reason, "the simulator cut the link");
             return true;
         }
         if (link->is_known && is_due(&link->up_at)) {
@@ -306,6 +307,12 @@ static bool prefers_write(const struct ppi_link *link)
     return world_chance(200);
 }
 
+static void note_fetch(struct ppi_link *link, const struct ppi_fetch_time *fetch, uint64_t now)
+{
+    (void)link;
+    world_check(fetch->began <= now);
+}
+
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
@@ -321,6 +328,7 @@ static const struct ppi_rail_ops ops = {
     .write = sim_write,
     .read = sim_read,
     .prefers_write = prefers_write,
+    .note_fetch = note_fetch,
     .read_registered = sim_read_exposed,
     .poll = sim_poll,
     .release = sim_release,
@@ -350,18 +358,23 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
     struct sim_rail *rail = sim_allocate(sizeof *rail);
     /* Small, so that short parcels take every path. */
     rail->rail = (struct ppi_rail){
-        .ops = &rail->ops,
+        .ops = &ops,
         .provider = "sim",
         .piece_size = 5000,
         .rendezvous_threshold = 16 * PPI_KIB,
         .min_stripe = PPI_KIB,
         .max_stripe = 4 * PPI_KIB,
-        .tag_bits = network->tag_bits,
+        .caps = {.zero_copy_send = true,
+                 .write = true,
+                 .read = true,
+                 .fetch_tuning = true,
+                 .rma_put = network->tag_bits > 0,
+                 .rma_get = network->tag_bits > 0 && network->can_read,
+                 .connect_status = true,
+                 .link_status = true},
+        .tag_bits = network->tag_bits > 0 ? network->tag_bits : 32,
         .inject_size = 32,
     };
-    rail->ops = ops;
-    if (!network->can_read)
-        rail->ops.read_registered = NULL;
     rail->network = network;
     rail->rank = rank;
     rail->lane = lane;

@@ -41,7 +41,6 @@ struct sim_link {
 
 struct sim_rail {
     struct ppi_rail rail;
-    struct ppi_rail_ops ops;
     struct network *network;
     int rank, lane, index;
     struct ppi_list links, exposures;
@@ -82,7 +81,7 @@ enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *tran
 enum ppi_outcome sim_read_exposed(struct ppi_link *link, const struct ppi_transfer *transfer,
                                   struct ppi_operation *operation);
 pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                     struct ppi_registration *made);
+                     struct ppi_registration *made, struct ppi_error *error);
 void sim_conceal(struct ppi_rail *rail, struct ppi_registration *made);
 int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void sim_release(struct ppi_rail *rail);

@@ -17,11 +17,11 @@ struct exposure {
 };
 
 pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                     struct ppi_registration *made)
+                     struct ppi_registration *made, struct ppi_error *error)
 {
     struct sim_rail *rail = sim_rail_of(base);
     if (heap_refuses())
-        return ppi_out_of_memory("a key");
+        return ppi_out_of_memory_with(error, "a key");
     struct exposure *exposure = sim_allocate(sizeof *exposure);
     *exposure =
         (struct exposure){.key = ++rail->last_key, .size = size, .rights = rights, .data = data};

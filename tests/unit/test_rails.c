@@ -83,9 +83,9 @@ static void call(struct pair *pair, uint8_t callers_token)
         open_rail(pair, ANSWERER, 1);
     struct ppi_rail *rail = pair->rails[CALLER];
     const struct ppi_hello hello = {.source = CALLER, .target = ANSWERER, .epoch = 3};
-    assert_int_equal(
-        rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello, &pair->links[CALLER]),
-        PP_OK);
+    assert_int_equal(rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello,
+                                        &pair->links[CALLER], &(struct ppi_error){""}),
+                     PP_OK);
     pair->links[CALLER]->route = any_route;
     run_until(pair, pair->has_ended[CALLER] || (pair->is_up[CALLER] && pair->is_up[ANSWERER]));
 }
@@ -129,9 +129,11 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
     call(pair, 1);
     uint8_t *from = memset(malloc(SIZE), 1, SIZE), *to = calloc(1, SIZE);
     struct ppi_rail *target = pair->rails[ANSWERER];
-    struct ppi_registration exposure;
-    assert_int_equal(target->ops->register_memory(target, to, SIZE, PP_WRITE, &exposure), PP_OK);
-    const struct ppi_transfer transfer = {from, SIZE, exposure.address, exposure.key, 7};
+    struct ppi_registration registration;
+    assert_int_equal(target->ops->register_memory(target, to, SIZE, PP_WRITE, &registration,
+                                                  &(struct ppi_error){""}),
+                     PP_OK);
+    const struct ppi_transfer transfer = {from, SIZE, registration.address, registration.key, 7};
     assert_int_equal(pair->rails[CALLER]->ops->write(pair->links[CALLER], &transfer, any_operation),
                      PPI_POSTED);
 
@@ -142,7 +144,7 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
     assert_int_equal(pair->operations, 1);
     assert_int_equal(pair->landings, 0);
     assert_null(memchr(to, 1, SIZE));
-    target->ops->deregister_memory(target, &exposure);
+    target->ops->deregister_memory(target, &registration);
     free(from);
     free(to);
 }

@@ -163,7 +163,7 @@ static bool follow_changes(const struct round *round, struct ppi_rail *rail)
         } else if (change.kind == PPI_LINK_UP) {
             trial->is_up = true;
         } else {
-            fail(trial, pp_last_error());
+            fail(trial, change.reason.text);
             close_link(trial);
         }
     }
@@ -177,11 +177,12 @@ static void connect_trial(const struct round *round, struct trial *trial)
                                     .route = trial->route,
                                     .epoch = epoch_of(round)};
     struct ppi_link *link;
+    struct ppi_error error;
     trial->step = STEP_SEND;
-    if (trial->rail->ops->connect(trial->rail, trial->address, &hello, &link) == PP_OK)
+    if (trial->rail->ops->connect(trial->rail, trial->address, &hello, &link, &error) == PP_OK)
         attach_link(trial, link);
     else
-        fail(trial, pp_last_error());
+        fail(trial, error.text);
 }
 
 /* When idle, this sleeps briefly instead of waiting on the rails' descriptors, as latency does not
@@ -200,14 +201,16 @@ static void drive_rails(const struct round *round)
 static void give_up(const struct round *round, struct trial *trial)
 {
     const struct ppi_text timeout = ppi_time_text(round->timeout);
+    struct ppi_error reason;
     if (trial->is_up)
-        ppi_set_error("it connects, but a frame of %zu bytes did not come back within %s; "
+        ppi_error_set(&reason,
+                      "it connects, but a frame of %zu bytes did not come back within %s; "
                       "compare the MTUs of both hosts and the switches",
                       frame_size(trial), timeout.text);
     else
-        ppi_set_error("no answer from %s within %s",
+        ppi_error_set(&reason, "no answer from %s within %s",
                       trial->link ? trial->link->destination : "the caller", timeout.text);
-    fail(trial, pp_last_error());
+    fail(trial, reason.text);
 }
 
 void run_round(const struct round *round)

@@ -155,7 +155,7 @@ static const struct ppi_link *find_pending(const struct ppi_peer *peer, bool *is
         if (!route->link || ppi_route_is_up(route))
             continue;
         const struct ppi_rail_ops *ops = route->rail->ops;
-        *is_answered = route->state == PPI_ROUTE_ACCEPTING || !ops->host_has_answered ||
+        *is_answered = route->state == PPI_ROUTE_ACCEPTING || !route->rail->caps.connect_status ||
                        ops->host_has_answered(route->link);
         if (!pending || *is_answered)
             pending = route->link;

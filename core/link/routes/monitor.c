@@ -29,8 +29,9 @@ static enum ppi_link_status read_link_status(struct ppi_route *route)
     struct ppi_link_health *health = &route->health;
     const uint64_t before = health->moved;
     const struct ppi_rail_ops *ops = route->rail->ops;
-    enum ppi_link_status status =
-        ops->link_status ? ops->link_status(route->link, &health->moved) : PPI_STATUS_UNKNOWN;
+    enum ppi_link_status status = route->rail->caps.link_status
+                                      ? ops->link_status(route->link, &health->moved)
+                                      : PPI_STATUS_UNKNOWN;
     if (health->awaits_answer && (health->moved != before || status == PPI_RECEIVER_FULL))
         health->silent_checks = health->missed_answers = 0;
     return status;
@@ -150,10 +151,10 @@ static void check_attempt(struct ppi_route *route)
         return;
     const struct ppi_rail_ops *ops = route->rail->ops;
     /* Asking whether the host has answered may be slow, so each attempt asks only once. */
-    const bool is_host_silent = health->silent_checks == allowed_checks &&
-                                peer->monitor.was_ever_answered &&
-                                route->state == PPI_ROUTE_CONNECTING && ops->host_has_answered &&
-                                !ops->host_has_answered(route->link);
+    const bool is_host_silent =
+        health->silent_checks == allowed_checks && peer->monitor.was_ever_answered &&
+        route->state == PPI_ROUTE_CONNECTING && route->rail->caps.connect_status &&
+        !ops->host_has_answered(route->link);
     if (is_host_silent || health->missed_answers >= MISSED_ANSWERS_LIMIT)
         fail_silent_link(route);
     else if (health->silent_checks > allowed_checks + LONGEST_ATTEMPT / period &&

@@ -134,7 +134,7 @@ static void close_link(struct ppi_route *route)
     peer->lane->upcalls->link_closed(route, was_up);
     if (!was_up)
         return;
-    if (route->rail->is_lossless) {
+    if (route->rail->caps.lossless) {
         struct ppi_error error;
         ppi_error_set(&error, "its %s link was closed", route->rail->provider);
         ppi_peer_lose(peer, PP_ERR_PEER_LOST, error.text);
@@ -182,15 +182,13 @@ void ppi_route_connect(struct ppi_route *route, bool is_race)
         .epoch = (route->epoch | 1) + 1 + odd,
     };
     struct ppi_link *link;
-    struct ppi_error saved;
-    ppi_save_error(&saved);
-    pp_status status = route->rail->ops->connect(route->rail, route->pair->address, &hello, &link);
-    if (status != PP_OK)
-        note_failure(route, status == PP_ERR_PEER_LOST ? PPI_LINK_GONE : PPI_LINK_DOWN,
-                     pp_last_error());
-    ppi_restore_error(&saved);
-    if (status != PP_OK)
+    struct ppi_error error;
+    const pp_status status =
+        route->rail->ops->connect(route->rail, route->pair->address, &hello, &link, &error);
+    if (status != PP_OK) {
+        note_failure(route, status == PP_ERR_PEER_LOST ? PPI_LINK_GONE : PPI_LINK_DOWN, error.text);
         return;
+    }
     adopt_link(route, link, &hello, PPI_ROUTE_CONNECTING);
     if (link->is_up)
         come_up(route);
@@ -295,8 +293,6 @@ static void answer_request(pp_port *lane, const struct ppi_change *request)
 
 bool ppi_routes_poll_changes(pp_port *lane)
 {
-    struct ppi_error saved;
-    ppi_save_error(&saved);
     bool any = false;
     for (int i = 0; i < lane->job->rail_count; i++) {
         struct ppi_rail *rail = lane->rails[i];
@@ -311,11 +307,10 @@ bool ppi_routes_poll_changes(pp_port *lane)
             } else if (change.kind == PPI_LINK_UP) {
                 come_up(route);
             } else {
-                note_failure(route, change.kind, pp_last_error());
+                note_failure(route, change.kind, change.reason.text);
                 close_link(route);
             }
         }
     }
-    ppi_restore_error(&saved);
     return any;
 }

@@ -73,7 +73,7 @@ static struct ppi_stripe_bounds bounds_for(const struct ppi_peer *peer,
         .most = rail->max_stripe,
         .pairs = (unsigned)__builtin_popcountll(striping->pairs),
         /* A link that can both read and write counts as two, since a core at each end copies. */
-        .links = (unsigned)pair->route_count * (rail->ops->read && rail->ops->write ? 2 : 1),
+        .links = (unsigned)pair->route_count * (rail->caps.read && rail->caps.write ? 2 : 1),
     };
 }
 

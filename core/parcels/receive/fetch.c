@@ -164,7 +164,7 @@ static void start_stripe(struct stripe *stripe)
 
     const struct ppi_rail_ops *ops = route->rail->ops;
     ppi_monitor_note_send(route);
-    if (!route->link->can_read || (!stripe->prefers_read && ops->write)) {
+    if (!route->link->can_read || (!stripe->prefers_read && route->rail->caps.write)) {
         grant(stripe, route, transfer.local);
     } else if (ops->read(route->link, &transfer, &stripe->operation) == PPI_NO_ROOM) {
         stripe->awaits_room = true;
@@ -178,7 +178,7 @@ static void count_into_fetch(struct ppi_fetch_time *fetch, const struct ppi_stri
 {
     const struct ppi_route *route = plan->route;
     const struct ppi_rail_ops *ops = route->rail->ops;
-    if (fetch->bytes == 0 && ops->prefers_write) {
+    if (fetch->bytes == 0 && route->rail->caps.fetch_tuning) {
         fetch->began = ppi_now(route->peer->lane);
         fetch->prefers_write = ops->prefers_write(route->link);
     }
@@ -252,7 +252,7 @@ bool ppi_fetch_continue(struct ppi_arrival *arrival)
     if (arrival->stripe_count > 0)
         return false;
     struct ppi_link *link = ppi_frame_link(peer);
-    if (arrival->fetch.bytes > 0 && link && link->rail->ops->note_fetch)
+    if (arrival->fetch.bytes > 0 && link && link->rail->caps.fetch_tuning)
         link->rail->ops->note_fetch(link, &arrival->fetch, ppi_now(peer->lane));
     arrival->fetch.bytes = 0;
     return true;

@@ -68,7 +68,7 @@ static bool send_whole(struct ppi_peer *peer, const struct ppi_packer *packer)
     } front;
     const struct ppi_outgoing *parcel = packer->parcel;
     const struct ppi_rail *rail = ppi_main_rail(peer);
-    if (!rail->is_lossless || packer->left > rail->piece_size || packer->announcement.offer ||
+    if (!rail->caps.lossless || packer->left > rail->piece_size || packer->announcement.offer ||
         parcel->chunk_count > (parcel->body_size <= SHORT_BODY))
         return false;
 

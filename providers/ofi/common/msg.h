@@ -113,7 +113,8 @@ struct fi_info *ppi_ofi_info_for(const struct ppi_ofi_rail *rail, const struct p
 
 /* msg_link.c */
 pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
-                          const struct ppi_link_auth *auth, struct ppi_link **made);
+                          const struct ppi_link_auth *auth, struct ppi_link **made,
+                          struct ppi_error *error);
 void ppi_ofi_begin_attempts(struct ppi_ofi_link *link);
 void ppi_ofi_accept(struct ppi_link *accepted);
 void ppi_ofi_close(struct ppi_link *closed);

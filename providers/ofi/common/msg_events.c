@@ -171,7 +171,7 @@ bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change)
     }
     if (!link) {
         link = PPI_OWNER(rail->broken.next, struct ppi_ofi_link, broken_node);
-        change->kind = describe_break(rail, link, ppi_thread_error());
+        change->kind = describe_break(rail, link, &change->reason);
     }
     change->link = &link->link;
     change->hello = link->auth.greeting.hello;

@@ -143,11 +143,12 @@ void ppi_ofi_begin_attempts(struct ppi_ofi_link *link)
 }
 
 pp_status ppi_ofi_connect(struct ppi_ofi_rail *rail, const struct ppi_ofi_path *paths, size_t count,
-                          const struct ppi_link_auth *auth, struct ppi_link **made)
+                          const struct ppi_link_auth *auth, struct ppi_link **made,
+                          struct ppi_error *error)
 {
     struct ppi_ofi_link *link = create(rail, auth, paths, count);
     if (!link)
-        return ppi_out_of_memory("a link");
+        return ppi_out_of_memory_with(error, "a link");
     link->is_connector = true;
     ppi_list_append(&rail->connecting, &link->connecting_node);
     rail->transport->start_connecting(link);

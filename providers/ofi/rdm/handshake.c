@@ -64,18 +64,18 @@ static int check_answer(void *user)
 }
 
 pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made)
+                          struct ppi_link **made, struct ppi_error *error)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     const struct ppi_rdm_address *theirs = address;
-    const pp_status status = ppi_rdm_open_endpoint(rail, ppi_thread_error());
+    const pp_status status = ppi_rdm_open_endpoint(rail, error);
     if (status != PP_OK)
         return status;
     const struct ppi_link_auth auth =
         ppi_greeting_make(&rail->auth, hello, theirs, ppi_rdm_address_size(theirs));
     struct ppi_rdm_link *link = ppi_rdm_link_new(rail, &auth, true);
     if (!link)
-        return ppi_out_of_memory("a link");
+        return ppi_out_of_memory_with(error, "a link");
 
     struct ppi_rdm_request request = {auth.greeting, rail->endpoint_info};
     const struct ppi_connector_config config = {
@@ -90,7 +90,7 @@ pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const stru
     link->connector = ppi_connector_new(&config, count, 0);
     if (!link->connector) {
         ppi_rdm_close(&link->link);
-        return ppi_out_of_memory("a link");
+        return ppi_out_of_memory_with(error, "a link");
     }
     for (size_t i = 0; i < count; i++)
         ppi_connector_add(link->connector, candidates[i], false);

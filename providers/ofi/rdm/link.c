@@ -156,8 +156,8 @@ bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change)
     if (!node)
         return false;
     struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, changed_node);
-    *change = (struct ppi_change){link->change, &link->link, link->auth.greeting.hello};
+    *change = (struct ppi_change){link->change, &link->link, .hello = link->auth.greeting.hello};
     if (link->state == PPI_RDM_ENDED)
-        ppi_set_error("%s", link->reason);
+        ppi_error_set(&change->reason, "%s", link->reason);
     return true;
 }

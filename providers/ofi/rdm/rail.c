@@ -132,6 +132,10 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
 const struct ppi_provider ppi_ofi_provider = {
     .reach = PPI_REACHES_NETWORK,
     .rail_size = sizeof(struct ppi_rdm_rail),
-    .rail = {.provider = "ofi", .ops = &ops, .rendezvous_threshold = 64 * PPI_KIB},
+    .rail = {.provider = "ofi",
+             .ops = &ops,
+             .caps = {.write = true, .connect_status = true},
+             .tag_bits = 32,
+             .rendezvous_threshold = 64 * PPI_KIB},
     .open = open_rail,
 };

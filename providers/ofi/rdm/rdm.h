@@ -166,7 +166,7 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
 
 /* exposure.c */
 pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *exposure);
+                           struct ppi_registration *exposure, struct ppi_error *error);
 void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *exposure);
 /* Ends the registrations. The core conceals the exposures later. */
 void ppi_rdm_revoke_registrations(struct ppi_rdm_rail *rail);
@@ -181,7 +181,7 @@ void ppi_rdm_serve_sockets(struct ppi_rdm_rail *rail);
 
 /* handshake.c */
 pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made);
+                          struct ppi_link **made, struct ppi_error *error);
 void ppi_rdm_advance_connector(struct ppi_rdm_link *link);
 bool ppi_rdm_host_has_answered(const struct ppi_link *link);
 /* The handler of the rail's listener. */

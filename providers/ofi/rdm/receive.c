@@ -177,7 +177,7 @@ pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail, struct ppi_error *erro
         return ppi_ofi_fail_to_register(&rail->domain, count * rail->buffers.size, result, error);
     for (size_t i = 0; i < added; i++, rail->receive_count++)
         if (!ppi_ofi_receive_take(&rail->queue, &rail->to_post, NULL, &rail->buffers))
-            return ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for receives");
+            return ppi_out_of_memory_with(error, "receives");
     ppi_rdm_post_receives(rail);
     return PP_OK;
 }

@@ -11,14 +11,12 @@ struct record {
 };
 
 pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *made)
+                           struct ppi_registration *made, struct ppi_error *error)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
-    struct ppi_error *error = ppi_thread_error();
     struct record *record = malloc(sizeof *record);
-    pp_status status =
-        record ? ppi_rdm_open_endpoint(rail, error)
-               : ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for a registration");
+    pp_status status = record ? ppi_rdm_open_endpoint(rail, error)
+                              : ppi_out_of_memory_with(error, "a registration");
     if (status == PP_OK)
         status = ppi_ofi_register_remote(&rail->domain, data, size, rights, made, error);
     if (status != PP_OK) {

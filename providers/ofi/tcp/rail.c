@@ -20,7 +20,8 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **made)
+                              const struct ppi_hello *hello, struct ppi_link **made,
+                              struct ppi_error *error)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
     union ppi_endpoint candidates[PPI_TCP_MOST_IPS];
@@ -34,7 +35,7 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     }
     const struct ppi_link_auth auth =
         ppi_greeting_make(&rail->ofi.auth, hello, address, ppi_tcp_address_size(address));
-    return ppi_ofi_connect(&rail->ofi, paths, count, &auth, made);
+    return ppi_ofi_connect(&rail->ofi, paths, count, &auth, made, error);
 }
 
 /* The peer's kernel completes the handshake, however busy the rank is. */
@@ -89,10 +90,10 @@ static const struct ppi_ofi_transport transport = {
     sizeof(struct ppi_ofi_link), ppi_ofi_begin_attempts, equip, retire, .has_sockets = true};
 
 static pp_status register_memory(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                                 struct ppi_registration *registration)
+                                 struct ppi_registration *registration, struct ppi_error *error)
 {
     return ppi_ofi_register_remote(&ppi_ofi_rail_of(base)->domain, data, size, rights, registration,
-                                   ppi_thread_error());
+                                   error);
 }
 
 static void destroy(struct ppi_rail *base)
@@ -278,6 +279,11 @@ const struct ppi_provider ppi_tcp_provider = {
     .rail_size = sizeof(struct ppi_tcp_rail),
     .rail = {.provider = "tcp",
              .ops = &ops,
+             .caps = {.zero_copy_send = true,
+                      .write = true,
+                      .rma_put = true,
+                      .connect_status = true,
+                      .link_status = true},
              .piece_size = PIECE,
              /* libfabric stages up to 9,000 bytes, and the smallest socket buffer takes more than
               * this. */

@@ -102,12 +102,11 @@ void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_t
 }
 
 pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                             struct ppi_registration *registration)
+                             struct ppi_registration *registration, struct ppi_error *error)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     if (!rail->whole_process)
-        return ppi_ofi_register_remote(&rail->ofi.domain, data, size, rights, registration,
-                                       ppi_thread_error());
+        return ppi_ofi_register_remote(&rail->ofi.domain, data, size, rights, registration, error);
     *registration =
         (struct ppi_registration){(uintptr_t)data, fi_mr_key(rail->whole_process), NULL};
     return PP_OK;

@@ -22,7 +22,8 @@ static bool reaches(const struct ppi_rail *base, int rank, const void *address)
 
 /* The source address is what ties the queue pair to this rail's device. */
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **made)
+                              const struct ppi_hello *hello, struct ppi_link **made,
+                              struct ppi_error *error)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     const struct ppi_verbs_address *theirs = address;
@@ -30,7 +31,7 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
                                       .destination = ppi_endpoint_make(theirs->ip, theirs->port)};
     const struct ppi_link_auth auth =
         ppi_greeting_make(&rail->ofi.auth, hello, theirs, sizeof *theirs);
-    return ppi_ofi_connect(&rail->ofi, &path, 1, &auth, made);
+    return ppi_ofi_connect(&rail->ofi, &path, 1, &auth, made, error);
 }
 
 /* The peer's device acknowledges each work request, which then completes. */
@@ -156,6 +157,7 @@ const struct ppi_provider ppi_verbs_provider = {
     .rail_size = sizeof(struct ppi_verbs_rail),
     .rail = {.provider = "verbs",
              .ops = &ops,
+             .caps = {.write = true, .rma_put = true, .rma_get = true, .link_status = true},
              .address_size = sizeof(struct ppi_verbs_address),
              .piece_size = PIECE,
              /* A rendezvous registers memory at both ends, which costs as much as copying this. */

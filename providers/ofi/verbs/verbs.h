@@ -159,6 +159,6 @@ struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail);
 void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
                                  bool is_read, struct fid_mr **registration);
 pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                             struct ppi_registration *registration);
+                             struct ppi_registration *registration, struct ppi_error *error);
 
 #endif
