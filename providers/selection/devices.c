@@ -35,9 +35,8 @@ static struct ppi_error devices_text(const struct ppi_devices *devices)
 static pp_status require_match(const struct ppi_spec_item *item, const char *setting,
                                const struct ppi_devices *all)
 {
-    for (size_t i = 0; i < all->count; i++)
-        if (ppi_spec_item_matches(item, &all->list[i], all))
-            return PP_OK;
+    if (ppi_spec_item_find(item, all))
+        return PP_OK;
     return ppi_fail(PP_ERR_CONFIG, "%s asks for '%s', but %s has no %s; it has %s", setting,
                     item->text, ppi_host_name().text,
                     item->is_subnet ? "address there" : "such interface or RDMA device",
@@ -110,7 +109,7 @@ static int node_of_target(const struct ppi_selection_criteria *criteria,
     case PPI_TARGET_GPU:
         return ppi_topology_node_of(criteria->point);
     case PPI_TARGET_NIC:
-        return ppi_pinned_nic(&criteria->spec, all)->numa_node;
+        return ppi_spec_item_find(&criteria->spec.nic, all)->numa_node;
     case PPI_TARGET_AUTO:
         break;
     }

@@ -3,17 +3,26 @@
 
 #include <string.h>
 
+/* Keeps only the addresses in `mask`, unless that would leave none. Returns false in that case. */
+static bool keep_addresses(struct ppi_device *device, uint32_t mask)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < device->address_count; i++)
+        if (mask & 1U << i)
+            device->addresses[kept++] = device->addresses[i];
+    if (kept > 0)
+        device->address_count = kept;
+    return kept > 0;
+}
+
 /* Whether the device has an address that other hosts could reach, or has no address at all. A
  * routed host may keep its public address on lo, and the loopback addresses are then dropped. */
 static bool reaches_other_hosts(struct ppi_device *device)
 {
-    size_t kept = 0;
+    uint32_t mask = 0;
     for (size_t i = 0; i < device->address_count; i++)
-        if (!ppi_ip_is_loopback(device->addresses[i].ip))
-            device->addresses[kept++] = device->addresses[i];
-    if (kept > 0)
-        device->address_count = kept;
-    return kept == device->address_count;
+        mask |= (uint32_t)!ppi_ip_is_loopback(device->addresses[i].ip) << i;
+    return device->address_count == 0 || keep_addresses(device, mask);
 }
 
 /* Returns the first item that includes the device, or NULL. */
@@ -35,16 +44,9 @@ static const struct ppi_spec_item *exclude(const struct ppi_device_spec *spec,
     for (const struct ppi_spec_item *item = spec->items; item < spec->items + spec->count; item++) {
         if (!item->excludes || !ppi_spec_item_matches(item, device, all))
             continue;
-        size_t kept = 0;
-        for (size_t i = 0; i < device->address_count; i++)
-            kept += !ppi_spec_item_covers(item, &device->addresses[i]);
-        if (kept == 0 || kept == device->address_count)
+        const uint32_t covered = ppi_spec_item_covers(item, device);
+        if (!covered || !keep_addresses(device, ~covered))
             return item;
-        kept = 0;
-        for (size_t i = 0; i < device->address_count; i++)
-            if (!ppi_spec_item_covers(item, &device->addresses[i]))
-                device->addresses[kept++] = device->addresses[i];
-        device->address_count = kept;
     }
     return NULL;
 }
@@ -53,22 +55,16 @@ static const struct ppi_spec_item *exclude(const struct ppi_device_spec *spec,
 static void narrow(const struct ppi_device_spec *spec, struct ppi_device *device,
                    const struct ppi_devices *all)
 {
-    bool is_included[PPI_DEVICE_ADDRESSES] = {false};
+    uint32_t included = 0;
     for (const struct ppi_spec_item *item = spec->items; item < spec->items + spec->count; item++) {
         if (item->excludes || !ppi_spec_item_matches(item, device, all))
             continue;
-        bool covers_some = false;
-        for (size_t i = 0; i < device->address_count; i++)
-            if (ppi_spec_item_covers(item, &device->addresses[i]))
-                is_included[i] = covers_some = true;
-        if (!covers_some)
+        const uint32_t covered = ppi_spec_item_covers(item, device);
+        if (!covered)
             return;
+        included |= covered;
     }
-    size_t kept = 0;
-    for (size_t i = 0; i < device->address_count; i++)
-        if (is_included[i])
-            device->addresses[kept++] = device->addresses[i];
-    device->address_count = kept;
+    keep_addresses(device, included);
 }
 
 bool ppi_pinned_nic_is_allowed(const struct ppi_device_spec *spec, const struct ppi_devices *all)

@@ -47,7 +47,7 @@ static unsigned distance_of(const struct ppi_selection_criteria *criteria,
     if (spec->target == PPI_TARGET_NIC) {
         if (ppi_spec_item_matches(&spec->nic, device, all))
             return 0;
-        const struct ppi_device *pinned = ppi_pinned_nic(spec, all);
+        const struct ppi_device *pinned = ppi_spec_item_find(&spec->nic, all);
         node = pinned ? pinned->numa_node : -1;
     }
     /* A device whose NUMA node is unknown counts as near. */

@@ -1,6 +1,7 @@
 /* Parses the settings `devices` and `target`, and matches their items with devices. */
 #include "providers/selection/spec.h"
 
+#include <assert.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -154,9 +155,8 @@ static bool is_on(const struct ppi_device *port, const char *interface)
 bool ppi_spec_item_matches(const struct ppi_spec_item *item, const struct ppi_device *device,
                            const struct ppi_devices *all)
 {
-    for (size_t i = 0; i < device->address_count; i++)
-        if (ppi_spec_item_covers(item, &device->addresses[i]))
-            return true;
+    if (ppi_spec_item_covers(item, device))
+        return true;
     if (item->is_subnet)
         return false;
     if (is_called(item, device->interface))
@@ -171,17 +171,22 @@ bool ppi_spec_item_matches(const struct ppi_spec_item *item, const struct ppi_de
     return false;
 }
 
-bool ppi_spec_item_covers(const struct ppi_spec_item *item, const struct ppi_interface *address)
+uint32_t ppi_spec_item_covers(const struct ppi_spec_item *item, const struct ppi_device *device)
 {
-    return item->is_subnet ? ppi_subnet_has(&item->subnet, address->ip)
-                           : is_called(item, address->name);
+    static_assert(PPI_DEVICE_ADDRESSES < 32, "a mask has a bit for each address");
+    uint32_t mask = 0;
+    for (size_t i = 0; i < device->address_count; i++)
+        if (item->is_subnet ? ppi_subnet_has(&item->subnet, device->addresses[i].ip)
+                            : is_called(item, device->addresses[i].name))
+            mask |= 1U << i;
+    return mask;
 }
 
-const struct ppi_device *ppi_pinned_nic(const struct ppi_device_spec *spec,
-                                        const struct ppi_devices *all)
+const struct ppi_device *ppi_spec_item_find(const struct ppi_spec_item *item,
+                                            const struct ppi_devices *all)
 {
-    for (size_t i = 0; i < all->count; i++)
-        if (ppi_spec_item_matches(&spec->nic, &all->list[i], all))
-            return &all->list[i];
+    PPI_EACH_DEVICE (device, all)
+        if (ppi_spec_item_matches(item, device, all))
+            return device;
     return NULL;
 }

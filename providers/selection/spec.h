@@ -37,11 +37,11 @@ pp_status ppi_device_spec_parse(const char *devices, const char *target,
  * interface, except in an exclusion: `^mlx5_0` does not affect tcp. `all` is the host's devices. */
 bool ppi_spec_item_matches(const struct ppi_spec_item *item, const struct ppi_device *device,
                            const struct ppi_devices *all);
-/* Whether the item names that one address, by its subnet or by its interface. */
-bool ppi_spec_item_covers(const struct ppi_spec_item *item, const struct ppi_interface *address);
+/* Returns a mask of the device's addresses that the item names, by subnet or by interface. */
+uint32_t ppi_spec_item_covers(const struct ppi_spec_item *item, const struct ppi_device *device);
 
-/* Returns the first device that a nic target names, or NULL. */
-const struct ppi_device *ppi_pinned_nic(const struct ppi_device_spec *spec,
-                                        const struct ppi_devices *all);
+/* Returns the first device that the item matches, or NULL. */
+const struct ppi_device *ppi_spec_item_find(const struct ppi_spec_item *item,
+                                            const struct ppi_devices *all);
 
 #endif

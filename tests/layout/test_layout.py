@@ -8,6 +8,10 @@ from os.path import dirname
 from tree import (LIBRARY, code_of, cycles, include_graph, includes_of, sources, symbol_graph,
                   text_of)
 
+# The providers' folders. Each may use the `common` beside it, and no other provider.
+PROVIDERS = [dirname(source) for source in sources("providers")
+             if re.search(r"^const struct ppi_provider \w+ =", text_of(source), re.M)]
+
 # What each layer may use directly. It may also use whatever those layers may. A layer includes its
 # subfolders, unless one has a row of its own.
 USES = {
@@ -25,14 +29,9 @@ USES = {
     "system/net": ["system"],
     "providers/selection": ["system"],
     "providers/common": ["providers/selection", "system/net", "core/interfaces"],
-    "providers/self": ["providers/common"],
-    "providers/shm": ["providers/common"],
     "providers/ofi/common": ["providers/common"],
-    "providers/ofi/tcp": ["providers/ofi/common"],
-    "providers/ofi/verbs": ["providers/ofi/common"],
-    "providers/ofi/rdm": ["providers/ofi/common"],
-    "providers": ["providers/self", "providers/shm", "providers/ofi/tcp", "providers/ofi/verbs",
-                  "providers/ofi/rdm"],
+    **{folder: [dirname(folder) + "/common"] for folder in PROVIDERS},
+    "providers": PROVIDERS,
     "bootstrap": ["system/net", "core/interfaces"],
     "assembly": ["core/engine", "providers", "bootstrap"],
     "tools/json": ["base"],

@@ -22,15 +22,22 @@ static enum ppi_outcome no_room(const struct ppi_verbs_link *link)
     return PPI_NO_ROOM;
 }
 
-/* Running out of memory breaks the link, because no event would tell the core when to try again. */
+/* The context takes over `buffer`, which may be NULL. Running out of memory breaks the link,
+ * because no event would tell the core when to try again. */
 static struct ppi_ofi_context *take_context(struct ppi_verbs_link *link,
-                                            struct ppi_operation *operation)
+                                            struct ppi_operation *operation,
+                                            struct ppi_ofi_buffer *buffer)
 {
     struct ppi_ofi_context *context =
         ppi_ofi_context_take(&link->queue->queue, &link->ofi.contexts, &link->ofi.link, operation);
-    if (PPI_UNLIKELY(!context))
-        ppi_ofi_break(&link->ofi, FI_ENOMEM);
-    return context;
+    if (PPI_LIKELY(context)) {
+        context->buffer = buffer;
+        return context;
+    }
+    if (buffer)
+        ppi_ofi_buffer_give(buffer);
+    ppi_ofi_break(&link->ofi, FI_ENOMEM);
+    return NULL;
 }
 
 /* We count the send queue's room ourselves, so even -FI_EAGAIN means that the link is broken. The
@@ -61,13 +68,9 @@ static bool reserve(struct ppi_verbs_link *link, bool needs_credit, bool needs_b
 static void post_send(struct ppi_verbs_link *link, const void *bytes, size_t size,
                       struct ppi_ofi_buffer *buffer)
 {
-    struct ppi_ofi_context *context = take_context(link, NULL);
-    if (PPI_UNLIKELY(!context)) {
-        if (buffer)
-            ppi_ofi_buffer_give(buffer);
+    struct ppi_ofi_context *context = take_context(link, NULL, buffer);
+    if (PPI_UNLIKELY(!context))
         return;
-    }
-    context->buffer = buffer;
     const struct fi_msg message = {
         .msg_iov =
             &(struct iovec){buffer ? memcpy(buffer->bytes, bytes, size) : (void *)bytes, size},
@@ -128,12 +131,9 @@ static bool post_next_piece(struct ppi_verbs_link *link)
     struct ppi_ofi_buffer *buffer;
     if (!reserve(link, is_last && left->tag && !transfer->is_read, is_staged, &buffer))
         return false;
-    struct ppi_ofi_context *context = is_last ? transfer->last : take_context(link, NULL);
-    if (!context) {
-        if (buffer)
-            ppi_ofi_buffer_give(buffer);
+    struct ppi_ofi_context *context = is_last ? transfer->last : take_context(link, NULL, buffer);
+    if (!context)
         return false;
-    }
     context->buffer = buffer;
     post_piece(link, context, size);
     if (is_last)
@@ -155,7 +155,7 @@ static enum ppi_outcome begin_transfer(struct ppi_verbs_link *link,
                                        struct ppi_operation *operation, bool is_read)
 {
     struct ppi_verbs_rail *rail = rail_of(link);
-    struct ppi_ofi_context *last = link->transfer.last ? NULL : take_context(link, operation);
+    struct ppi_ofi_context *last = link->transfer.last ? NULL : take_context(link, operation, NULL);
     if (!last)
         return no_room(link);
     link->transfer = (struct ppi_verbs_transfer){
