@@ -5,7 +5,6 @@
  * reaches every other. So a job on one host stops after shm, and never loads libfabric. */
 #include "assembly/address_exchange.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "assembly/rails.h"

@@ -2,13 +2,13 @@
 #include "assembly/background.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 
 #include "assembly/waiter.h"
 #include "base/error.h"
 #include "core/engine/background.h"
-#include "system/clock.h"
+#include "system/deadline.h"
 #include "system/descriptors.h"
 #include "system/thread.h"
 #include "system/worker.h"
@@ -16,6 +16,7 @@
 struct ppi_background_thread {
     struct ppi_worker worker;
     struct ppi_job *job;
+    int alarms[PPI_MAX_LANES];
     struct ppi_background_sleep sleeps[PPI_MAX_LANES];
     struct pollfd fds[]; /* For each lane: its alarm, and then its rails if they are watched. */
 };
@@ -31,13 +32,12 @@ static void sleep_until_due(struct ppi_background_thread *thread)
     struct pollfd *fd = thread->fds;
     uint64_t deadline = PPI_NEVER;
     for (int i = 0; i < job->lane_count; i++) {
-        *fd++ = (struct pollfd){.fd = ppi_waiter_alarm(job->lanes[i]), .events = POLLIN};
+        *fd++ = (struct pollfd){.fd = thread->alarms[i], .events = POLLIN};
         for (int k = 0; k < rails_watched(thread, i); k++)
             *fd++ = (struct pollfd){.fd = job->lanes[i]->rails[k]->fd, .events = POLLIN};
         deadline = ppi_min(deadline, thread->sleeps[i].deadline);
     }
-    const struct timespec timeout = ppi_timespec(deadline - ppi_min(deadline, ppi_clock_now()));
-    ppoll(thread->fds, (nfds_t)(fd - thread->fds), deadline == PPI_NEVER ? NULL : &timeout, NULL);
+    ppi_poll_until(thread->fds, (size_t)(fd - thread->fds), deadline);
 }
 
 static void run_due_lanes(struct ppi_background_thread *thread)
@@ -48,7 +48,7 @@ static void run_due_lanes(struct ppi_background_thread *thread)
     for (int i = 0; i < job->lane_count; i++) {
         bool is_due = now >= thread->sleeps[i].deadline;
         if (fd->revents)
-            ppi_waiter_clear_alarm(job->lanes[i]);
+            eventfd_read(fd->fd, &(eventfd_t){0});
         for (int k = 0; k <= rails_watched(thread, i); k++)
             is_due |= fd++->revents != 0;
         if (is_due)
@@ -79,7 +79,7 @@ static int start_thread(struct ppi_background_thread *thread)
 {
     const struct ppi_job *job = thread->job;
     for (int i = 0; i < job->lane_count; i++)
-        if (!ppi_waiter_add_alarm(job->lanes[i]))
+        if ((thread->alarms[i] = ppi_waiter_add_alarm(job->lanes[i])) < 0)
             return errno;
     thread->worker = (struct ppi_worker){.run = run, .wake = wake, .context = thread};
     return ppi_worker_start(&thread->worker, "pp-background");

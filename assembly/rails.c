@@ -67,12 +67,10 @@ static pp_status open_on_selected(struct opening *opening, struct ppi_devices *d
 static void explain_no_device(const struct ppi_devices *devices, const char *kind,
                               struct ppi_error *lack)
 {
-    size_t used = (size_t)snprintf(lack->text, sizeof lack->text, "it has no %s%s",
-                                   devices->count > 0 ? "usable " : "", kind);
-    for (size_t i = 0; i < devices->count && used < sizeof lack->text; i++)
-        used += (size_t)snprintf(lack->text + used, sizeof lack->text - used, "%s%s: %s%s",
-                                 i == 0 ? " (" : "; ", devices->list[i].name,
-                                 devices->list[i].left_out, i + 1 == devices->count ? ")" : "");
+    ppi_error_set(lack, "it has no %s%s", devices->count > 0 ? "usable " : "", kind);
+    for (size_t i = 0; i < devices->count; i++)
+        ppi_error_set(lack, "%s%s%s: %s%s", lack->text, i == 0 ? " (" : "; ", devices->list[i].name,
+                      devices->list[i].left_out, i + 1 == devices->count ? ")" : "");
 }
 
 static pp_status open_on_devices(struct opening *opening)
@@ -153,12 +151,10 @@ void ppi_nic_describe(const struct ppi_device *device, const char *affinity, str
 void ppi_rails_describe(const struct ppi_job *job, const struct ppi_address_table *table,
                         uint8_t *entry)
 {
-    const struct ppi_provider *provider = ppi_provider_at(table->provider);
     const struct ppi_settings *settings = &job->settings;
     struct ppi_contact *contact = (struct ppi_contact *)entry;
     contact->nic_count = (uint8_t)table->rail_count;
-    contact->links = provider->uses_devices ? (uint8_t)provider->links_per_pair(settings) : 1;
-    contact->is_fallback = provider->is_fallback && settings->tcp_fallback;
+    contact->is_fallback = ppi_provider_at(table->provider)->is_fallback && settings->tcp_fallback;
     contact->most_nics = ppi_target_pins_a_nic(settings)
                              ? PPI_MAX_PAIRS
                              : (uint8_t)ppi_min(settings->max_nics_per_buffer, PPI_MAX_PAIRS);
@@ -172,6 +168,7 @@ void ppi_rails_describe(const struct ppi_job *job, const struct ppi_address_tabl
             const struct ppi_rail *rail = job->lanes[lane]->rails[table->first_rail + i];
             memcpy(entry + ppi_address_table_address_offset(table, lane, i), rail->address,
                    rail->address_size);
+            contact->links = (uint8_t)rail->links_per_pair;
         }
     }
 }

@@ -49,11 +49,6 @@ static uint64_t tick(void)
     return ppi_clock_read(CLOCK_MONOTONIC_COARSE);
 }
 
-static void drain_fd(int fd)
-{
-    eventfd_read(fd, &(eventfd_t){0});
-}
-
 static bool is_watched(const struct ppi_sleeper *sleeper, int rail)
 {
     return !sleeper->ignores_rails && sleeper->lane->rails[rail]->fd >= 0 &&
@@ -83,7 +78,7 @@ static void take_results(struct ppi_sleeper *sleepers, int count, const struct p
     const struct pollfd *rail = fds + count;
     for (int i = 0; i < count; i++) {
         if (fds[i].revents)
-            drain_fd(fds[i].fd);
+            eventfd_read(fds[i].fd, &(eventfd_t){0});
         for (int k = 0; k < sleepers[i].lane->job->rail_count; k++)
             if (is_watched(&sleepers[i], k) && !rail++->revents && k < 64)
                 sleepers[i].silent |= UINT64_C(1) << k;
@@ -138,20 +133,9 @@ static void fence_all_threads(void)
         continue;
 }
 
-bool ppi_waiter_add_alarm(pp_port *lane)
+int ppi_waiter_add_alarm(pp_port *lane)
 {
-    waiter_of(lane)->alarm_fd = ppi_timerfd();
-    return waiter_of(lane)->alarm_fd >= 0;
-}
-
-int ppi_waiter_alarm(const pp_port *lane)
-{
-    return waiter_of(lane)->alarm_fd;
-}
-
-void ppi_waiter_clear_alarm(const pp_port *lane)
-{
-    drain_fd(waiter_of(lane)->alarm_fd);
+    return waiter_of(lane)->alarm_fd = ppi_timerfd();
 }
 
 static void set_alarm(struct ppi_waiter *waiter, uint64_t time)
@@ -212,7 +196,7 @@ static pp_status arm(pp_port *lane, uint64_t deadline)
     struct waiter *waiter = waiter_of(lane);
     if (fd_of(lane) < 0)
         return PP_ERR_PROVIDER;
-    drain_fd(waiter->wake_fds[PPI_EVENT_LOOP_WAKE_FD]);
+    eventfd_read(waiter->wake_fds[PPI_EVENT_LOOP_WAKE_FD], &(eventfd_t){0});
     if (deadline != waiter->deadline)
         ppi_timerfd_set(waiter->timer_fd, deadline);
     waiter->deadline = deadline;

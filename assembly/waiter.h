@@ -6,10 +6,8 @@
 
 pp_status ppi_waiter_open(pp_port *lane);
 
-/* A lane's alarm is a timerfd that wakes the background thread. It is readable from the time that
- * it was set to until it is cleared. Adding it returns false, with errno set, on failure. */
-bool ppi_waiter_add_alarm(pp_port *lane);
-int ppi_waiter_alarm(const pp_port *lane);
-void ppi_waiter_clear_alarm(const pp_port *lane);
+/* Makes the lane's alarm: a timerfd that the core sets to wake the background thread. Returns the
+ * descriptor, which the waiter owns, or -1 with errno set. */
+int ppi_waiter_add_alarm(pp_port *lane);
 
 #endif

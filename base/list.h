@@ -18,7 +18,19 @@ struct ppi_list {
 #define PPI_EACH(type, item, list)                        \
     for (type *item = ppi_list_first(list), *item##_next; \
          item && (item##_next = ppi_list_after(list, item), true); item = item##_next)
+/* As PPI_EACH, for items whose node is the given member. */
+#define PPI_EACH_BY(type, item, list, member)                                                     \
+    for (type *item = ppi_list_item(ppi_list_first(list), offsetof(type, member)), *item##_next;  \
+         item && (item##_next =                                                                   \
+                      ppi_list_item(ppi_list_after(list, &item->member), offsetof(type, member)), \
+                 true);                                                                           \
+         item = item##_next)
 // NOLINTEND(bugprone-macro-parentheses)
+
+static inline void *ppi_list_item(void *node, size_t offset)
+{
+    return node ? (char *)node - offset : NULL;
+}
 
 static inline void ppi_list_init(struct ppi_list *list)
 {

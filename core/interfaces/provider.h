@@ -260,6 +260,7 @@ struct ppi_rail {
     struct ppi_rail_caps caps;
     uint64_t rendezvous_threshold;
     uint64_t min_stripe, max_stripe;
+    unsigned links_per_pair; /* How many links this rank wants between two paired devices. */
 
     unsigned tag_bits;  /* With `caps.write`: how wide a write's tag may be, either 32 or 64. */
     size_t inject_size; /* With `caps.rma_put`: the most bytes that an injected write carries. */

@@ -31,8 +31,6 @@ struct ppi_provider {
      * their devices. Any other provider gets one rail, with no device. */
     bool uses_devices;
     enum ppi_device_kind device_kind;
-    /* With `uses_devices`: how many links this rank wants between a pair of devices. */
-    uint64_t (*links_per_pair)(const struct ppi_settings *settings);
     /* With `uses_devices`: the provider can also open a rail with no device, on loopback. */
     bool runs_on_loopback;
 

@@ -1,10 +1,7 @@
 /* Checks the device spec against this host, and gathers what the selection needs to know. */
 #include "providers/selection/devices.h"
 
-#include <stdio.h>
-#include <string.h>
-
-#include "base/error.h"
+#include "base/line.h"
 #include "base/settings/affinity.h"
 #include "providers/selection/filter.h"
 #include "providers/selection/selection.h"
@@ -14,21 +11,16 @@
 
 /* Lists the devices for an error message. Devices with an address come first, in case the text has
  * no room for all. */
-static struct ppi_error devices_text(const struct ppi_devices *devices)
+static struct ppi_line devices_text(const struct ppi_devices *devices)
 {
-    struct ppi_error out = {""};
-    size_t used = 0;
-    for (int wants_address = 1; wants_address >= 0; wants_address--)
-        for (size_t i = 0; i < devices->count && used < sizeof out.text; i++) {
-            const struct ppi_device *device = &devices->list[i];
-            if ((device->address_count > 0) != wants_address)
-                continue;
-            char address[sizeof(struct ppi_address_text) + sizeof " ()"] = "";
-            if (wants_address)
-                snprintf(address, sizeof address, " (%s)", ppi_subnet_text(device->addresses).text);
-            used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%s%s",
-                                     used ? ", " : "", device->name, address);
-        }
+    struct ppi_line out = {0};
+    PPI_EACH_DEVICE (device, devices)
+        if (device->address_count > 0)
+            ppi_line_add(&out, "%s%s (%s)", out.length ? ", " : "", device->name,
+                         ppi_subnet_text(device->addresses).text);
+    PPI_EACH_DEVICE (device, devices)
+        if (device->address_count == 0)
+            ppi_line_add(&out, "%s%s", out.length ? ", " : "", device->name);
     return out;
 }
 

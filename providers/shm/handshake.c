@@ -1,5 +1,8 @@
-/* The caller sends a request. The answerer sends its proof, the rings and its bell. The caller
- * sends its own bell. So neither gives memory to anyone who has not proved the job's token. */
+/* The handshake that sets up a link's shared memory.
+ *
+ * The connector sends its greeting. The listener answers with its proof, the rings and its
+ * doorbell. The connector then sends its own doorbell. So neither end shares memory with a process
+ * that has not proved that it has the job's token. */
 #include "providers/shm/handshake.h"
 
 #include <errno.h>
@@ -19,7 +22,8 @@ static size_t mapping_size_for(uint64_t ring_size)
     return PPI_SHM_PAGE + 2 * ring_size;
 }
 
-/* The first page holds both ends. Then come the ring that the caller reads, and the answerer's. */
+/* The first page holds both struct ppi_shm_end. The ring that the connector reads follows, and then
+ * the ring that the listener reads. */
 static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enum ppi_role role)
 {
     link->mapping_size = mapping_size_for(ring_size);
@@ -32,7 +36,7 @@ static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enu
     link->theirs = &ends[!role];
     link->reader = (struct ppi_ring){
         .bytes = rings + role * ring_size, .size = ring_size, .consumed = &link->ours->consumed};
-    /* Each end places the ring that it polls. */
+    /* Each end places the ring that it polls on its own NUMA node. */
     ppi_numa_place(link->reader.bytes, ring_size, ppi_shm_rail_of(link->link.rail)->numa_node);
     link->writer = (struct ppi_ring){.bytes = rings + !role * ring_size,
                                      .size = ring_size,

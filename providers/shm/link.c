@@ -1,4 +1,4 @@
-/* Makes and ends shm links, and tells the core of that. */
+/* Makes and closes shm links, and reports their changes to the core. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -19,7 +19,7 @@ static struct ppi_shm_rail *rail_of(const struct ppi_shm_link *link)
     return ppi_shm_rail_of(link->link.rail);
 }
 
-/* Takes over the socket, even if it fails. */
+/* Takes over the socket, even on failure. */
 static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum ppi_shm_state state)
 {
     struct ppi_shm_link *link = ppi_alloc_aligned(sizeof *link);
@@ -65,7 +65,8 @@ void ppi_shm_close(struct ppi_link *closed)
         munmap(link->their_doorbell, PPI_SHM_PAGE);
     if (link->their_file >= 0)
         close(link->their_file);
-    /* Explicitly, because a child that is being started has the socket until it execs. */
+    /* Closing the socket would not remove it from the set while a child that has not yet called
+     * exec holds it too. */
     epoll_ctl(closed->rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
     ppi_list_remove(&link->poll_node);
     ppi_list_remove(&link->busy_node);
@@ -77,24 +78,22 @@ void ppi_shm_close(struct ppi_link *closed)
         free_link(link);
         return;
     }
-    /* The peer sees the link end, and the socket still tells of the peer's death. */
+    /* The peer is still copying. Show it that the link has ended, but keep the socket, which
+     * reports the peer's death. */
     shutdown(link->socket, SHUT_WR);
     ppi_list_move(&rail->lingering, &link->node);
 }
 
 static void reap_lingering(struct ppi_shm_rail *rail)
 {
-    PPI_EACH (struct ppi_list, node, &rail->lingering) {
-        struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
+    PPI_EACH_BY (struct ppi_shm_link, link, &rail->lingering, node)
         if (ppi_shm_peer_has_left(link, 0))
             free_link(link);
-    }
 }
 
 void ppi_shm_await_lingering(struct ppi_rail *base)
 {
-    PPI_EACH (struct ppi_list, node, &ppi_shm_rail_of(base)->lingering) {
-        struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
+    PPI_EACH_BY (struct ppi_shm_link, link, &ppi_shm_rail_of(base)->lingering, node) {
         while (!ppi_shm_peer_has_left(link, 1))
             continue;
         free_link(link);
@@ -115,7 +114,7 @@ void ppi_shm_go_down(struct ppi_shm_link *link)
     if (link->error == EMFILE)
         ppi_shm_send_no_files(link->socket);
     epoll_ctl(link->link.rail->fd, EPOLL_CTL_DEL, link->socket, NULL);
-    /* What the peer wrote before it ended is still to be read. */
+    /* The ring may still have entries that the peer wrote before it ended. */
     if (link->state == PPI_SHM_UP)
         ppi_shm_activate(link);
     note_change(link, PPI_SHM_DOWN);
@@ -139,7 +138,7 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
     if (socket < 0)
         return ppi_fail_with(error, errno == EMFILE ? PP_ERR_PEER_LOST : PP_ERR_PROVIDER,
                              "this rank cannot connect to it: %s", ppi_errno_text(errno).text);
-    struct ppi_shm_link *link = create(rail, socket, PPI_SHM_CALLING);
+    struct ppi_shm_link *link = create(rail, socket, PPI_SHM_CONNECTING);
     if (!link)
         return ppi_out_of_memory_with(error, "a link");
 
@@ -180,10 +179,10 @@ void ppi_shm_accept(struct ppi_link *accepted)
 
 static bool receive_next(struct ppi_shm_link *link)
 {
-    if (link->state != PPI_SHM_CALLING && link->state != PPI_SHM_ANSWERED)
+    if (link->state != PPI_SHM_CONNECTING && link->state != PPI_SHM_ANSWERED)
         return ppi_shm_receive_wake_up(link->socket, &link->their_file);
-    if (!(link->state == PPI_SHM_CALLING ? ppi_shm_receive_answer(link)
-                                         : ppi_shm_receive_doorbell(link)))
+    if (!(link->state == PPI_SHM_CONNECTING ? ppi_shm_receive_answer(link)
+                                            : ppi_shm_receive_doorbell(link)))
         return false;
     come_up(link);
     return true;
@@ -199,7 +198,8 @@ static void serve_socket(struct ppi_shm_link *link)
         ppi_shm_close(&link->link);
 }
 
-/* False if the link's end must wait until its ring has been read. */
+/* Describes the link's change. Returns false if the link has ended but its ring must be read
+ * first. */
 static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
 {
     *change = (struct ppi_change){.link = &link->link, .hello = link->auth.greeting.hello};
@@ -211,7 +211,8 @@ static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
         change->kind = PPI_LINK_REQUESTED;
     } else if (link->error == EMFILE || link->error == EFBIG ||
                (link->error == ENOMEM && link->mapping)) {
-        /* With the rings mapped, the other end may be up already, and would allow no second try. */
+        /* Once the rings are mapped, the peer's end may be up already, and would allow no second
+         * attempt. */
         change->kind = PPI_LINK_GONE;
         ppi_error_set(&change->reason, "this rank cannot make a link to it: %s",
                       ppi_errno_text(link->error).text);
@@ -238,8 +239,8 @@ static bool describe(struct ppi_shm_link *link, struct ppi_change *change)
 
 static bool take_change(struct ppi_shm_rail *rail, struct ppi_change *change)
 {
-    PPI_EACH (struct ppi_list, node, &rail->changed)
-        if (describe(PPI_OWNER(node, struct ppi_shm_link, changed_node), change))
+    PPI_EACH_BY (struct ppi_shm_link, link, &rail->changed, changed_node)
+        if (describe(link, change))
             return true;
     return false;
 }

@@ -80,11 +80,9 @@ bool ppi_shm_peer_has_left(const struct ppi_shm_link *link, int timeout_ms)
 
 static bool is_copying(struct ppi_rail *rail, const void *data, size_t size)
 {
-    PPI_EACH (struct ppi_list, node, &ppi_shm_rail_of(rail)->lingering) {
-        const struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, node);
+    PPI_EACH_BY (struct ppi_shm_link, link, &ppi_shm_rail_of(rail)->lingering, node)
         if (!has_left_within(link, link->closing_mark, data, size, 0))
             return true;
-    }
     return false;
 }
 

@@ -24,8 +24,8 @@ static void destroy(struct ppi_rail *base)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     /* The links that remain are those that the core was never told of. */
-    PPI_EACH (struct ppi_list, node, &rail->links)
-        ppi_shm_close(&PPI_OWNER(node, struct ppi_shm_link, node)->link);
+    PPI_EACH_BY (struct ppi_shm_link, link, &rail->links, node)
+        ppi_shm_close(&link->link);
     ppi_shm_await_lingering(base);
     if (rail->doorbell)
         munmap(rail->doorbell, PPI_SHM_PAGE);

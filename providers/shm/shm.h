@@ -58,9 +58,9 @@ struct ppi_shm_end {
 static_assert(2 * sizeof(struct ppi_shm_end) <= PPI_SHM_PAGE, "the ends share the first page");
 
 enum ppi_shm_state {
-    PPI_SHM_CALLING,   /* We sent a request. */
-    PPI_SHM_REQUESTED, /* The core has to decide. */
-    PPI_SHM_ANSWERED,  /* We sent the rings, and wait for the caller's bell. */
+    PPI_SHM_CONNECTING, /* We have sent our greeting, and await the answer. */
+    PPI_SHM_REQUESTED,  /* The core has yet to accept the link. */
+    PPI_SHM_ANSWERED,   /* We have sent the rings, and await the connector's doorbell. */
     PPI_SHM_UP,
     PPI_SHM_DOWN,
 };
@@ -98,7 +98,7 @@ struct ppi_shm_link {
     struct ppi_list node, changed_node;
     enum ppi_shm_state state;
     bool is_up_unreported;
-    int error; /* Why it is down. */
+    int error; /* The errno that took the link down. */
     int socket;
     pid_t pid; /* 0 if the peer is not in our pid namespace. */
     struct ppi_link_auth auth;
@@ -127,7 +127,7 @@ struct ppi_shm_rail {
     uint32_t next_bit;
     int numa_node;
 
-    uint8_t name[16]; /* Random. */
+    uint8_t name[16]; /* The rail's address: a random name for its sockets. */
     struct ppi_listener listener;
     int presence_socket, doorbell_fd;
     uint64_t ring_size;
@@ -158,9 +158,9 @@ static inline void ppi_shm_full_fence(void)
 #endif
 }
 
-/* socket.c. Each returns -1 or false with errno set when it fails. */
+/* socket.c. On failure, each function returns -1 or false, with errno set. */
 int ppi_shm_listen(const uint8_t name[16]);
-/* A sign shows whoever can see it that the rail of this name is on their host. */
+/* A rail binds a presence socket, by which other ranks can test that the rail is on their host. */
 int ppi_shm_bind_presence_socket(const uint8_t name[16]);
 bool ppi_shm_is_present(const uint8_t name[16]);
 int ppi_shm_connect_socket(const uint8_t name[16]);
@@ -170,9 +170,9 @@ bool ppi_shm_send_message(int socket, const void *message, size_t size, const in
                           size_t fd_count);
 /* Makes the other end's next ppi_shm_receive_message fail with EREMOTEIO. */
 void ppi_shm_send_no_files(int socket);
-/* Only a message of exactly this size with this many descriptors is taken. */
+/* Fails unless the message has exactly this size and this many descriptors. */
 bool ppi_shm_receive_message(int socket, void *message, size_t size, int *fds, size_t fd_count);
-/* Takes one byte, and stores the descriptor that it carries, if any. */
+/* Receives one wake-up byte, and stores the descriptor that it carries, if any. */
 bool ppi_shm_receive_wake_up(int socket, int *fd);
 
 /* link.c */
@@ -185,7 +185,7 @@ void ppi_shm_accept(struct ppi_link *accepted);
 void ppi_shm_close(struct ppi_link *closed);
 bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change);
 void ppi_shm_await_lingering(struct ppi_rail *base);
-/* With errno as the reason. */
+/* Takes the link down, with errno as the reason. */
 void ppi_shm_go_down(struct ppi_shm_link *link);
 
 /* traffic.c */

@@ -17,7 +17,8 @@ union control {
     size_t alignment;
 };
 
-/* Binds or connects a new socket. Each type of socket has abstract names of its own. */
+/* Binds or connects a new socket. Each socket type has its own abstract namespace, so the listener
+ * and the presence socket can share a name. */
 static int open_socket(const uint8_t name[16], int type, bool is_owner)
 {
     char text[sizeof "parcelport-" + 32] = "parcelport-";
@@ -43,8 +44,8 @@ int ppi_shm_bind_presence_socket(const uint8_t name[16])
     return open_socket(name, SOCK_DGRAM, true);
 }
 
-/* Connecting to a datagram socket does not disturb its owner. If there is no telling, say yes: the
- * real connect will then fail with the reason. */
+/* Connecting to a datagram socket does not disturb its owner. If the test itself fails, the answer
+ * is yes, and the real connect will then fail with the reason. */
 bool ppi_shm_is_present(const uint8_t name[16])
 {
     int fd = open_socket(name, SOCK_DGRAM, false);
@@ -59,8 +60,7 @@ int ppi_shm_connect_socket(const uint8_t name[16])
     return open_socket(name, SOCK_SEQPACKET, false);
 }
 
-/* The kernel gives the pid as our own namespace knows it, so equal pids elsewhere mislead nothing.
- */
+/* The kernel translates the pid into our pid namespace, or gives 0 if the peer is outside it. */
 pid_t ppi_shm_pid_of(int socket)
 {
     struct ucred peer;
@@ -118,7 +118,7 @@ static bool receive(int socket, void *message, size_t size, struct received *rec
         .msg_controllen = sizeof control.bytes,
     };
     ssize_t got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
-    /* A peer that closes with something unread causes this once, ahead of its last words. */
+    /* A peer that closes with unread data causes one ECONNRESET, ahead of its last messages. */
     if (got < 0 && errno == ECONNRESET)
         got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
     if (got < 0)
@@ -160,7 +160,8 @@ bool ppi_shm_receive_message(int socket, void *message, size_t size, int *fds, s
     return true;
 }
 
-/* A descriptor that does not fit is no loss: the memory is then reached in another way. */
+/* If the descriptor is dropped at the limit on open files, the peer's memory is reached in another
+ * way. */
 bool ppi_shm_receive_wake_up(int socket, int *fd)
 {
     struct received received;

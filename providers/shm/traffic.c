@@ -308,12 +308,10 @@ bool ppi_shm_arm(struct ppi_rail *base)
         return false;
     }
     bool may_sleep = true;
-    PPI_EACH (struct ppi_list, node, &rail->full)
-        may_sleep &= arm_for_room(PPI_OWNER(node, struct ppi_shm_link, full_node));
-    PPI_EACH (struct ppi_list, node, &rail->busy) {
-        const struct ppi_shm_link *link = PPI_OWNER(node, struct ppi_shm_link, busy_node);
+    PPI_EACH_BY (struct ppi_shm_link, link, &rail->full, full_node)
+        may_sleep &= arm_for_room(link);
+    PPI_EACH_BY (struct ppi_shm_link, link, &rail->busy, busy_node)
         may_sleep &= link->transfer_awaits_room && ppi_is_listed(&link->full_node);
-    }
     if (!may_sleep)
         return false;
     PPI_EACH (struct ppi_list, node, &rail->active)

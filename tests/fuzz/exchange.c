@@ -113,6 +113,7 @@ static pp_status open_rail(struct ppi_rail *rail, const struct ppi_rail_config *
 {
     static const uint8_t addresses[2][ADDRESS_SIZE] = {{0}, {1}};
     rail->address = addresses[!rail->local_memory || config->local_ranks > 1];
+    rail->links_per_pair = (unsigned)config->settings->tcp_streams;
     return PP_OK;
 }
 

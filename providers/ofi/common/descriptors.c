@@ -1,4 +1,4 @@
-/* Finds libfabric's descriptors among the process's, by what each is connected to. */
+/* Finds libfabric's descriptors among those of the process, by their addresses or their device. */
 #include "providers/ofi/common/descriptors.h"
 
 #include <errno.h>
@@ -36,7 +36,7 @@ static bool has_ends(int fd, const void *wanted)
         return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) ==
                    0 &&
                listens;
-    /* Unlike getpeername, this answers during the handshake too. */
+    /* Unlike getpeername, SO_PEERNAME also works during the TCP handshake. */
     socklen_t size = ppi_endpoint_size(&ends->ours);
     return getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &found, &size) == 0 &&
            ppi_endpoint_equal(&found, ends->theirs);
@@ -59,12 +59,13 @@ int ppi_ofi_claim_socket(struct fid *object, const union ppi_endpoint *peer, int
     const int fd = ppi_descriptors_find(has_ends, &ends, hint);
     if (fd < 0)
         return -1;
-    /* A listener's sockets inherit both options. libfabric reads a caller's connect data from a
-     * socket that still blocks, so whoever announced some and sent none would stop this rank. */
+    /* Accepted sockets inherit both options below from their listener. libfabric reads a
+     * connection's private data while the socket still blocks. Without a timeout, a client that
+     * announced data and sent none would stall this rank. */
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 1},
                sizeof(struct timeval));
-    /* A frame waits behind whatever the socket has yet to send, which could else be 4 MiB. On
-     * loopback that is soon sent, and a limit would only cost bandwidth. */
+    /* A frame waits behind whatever the socket has not sent yet, which could be 4 MiB without this
+     * limit. On loopback that much is soon sent, and a limit would only cost bandwidth. */
     if (!ppi_ip_is_loopback(ppi_endpoint_ip(&ends.ours)))
         setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT}, sizeof(int));
     return claim(fd);
@@ -80,17 +81,17 @@ int ppi_ofi_claim_accepted(const union ppi_endpoint *listener, int hint)
     return claim(ppi_descriptors_find(is_unclaimed_at, listener, hint));
 }
 
-/* Never passes, so that every descriptor is tried. */
-static bool hang_up_if_at(int fd, const void *listener)
+/* Always returns false, so that the scan visits every descriptor. */
+static bool shut_down_if_at(int fd, const void *listener)
 {
     if (is_at(fd, listener))
         shutdown(fd, SHUT_RDWR);
     return false;
 }
 
-void ppi_ofi_hang_up_at(const union ppi_endpoint *address)
+void ppi_ofi_shut_down_sockets_at(const union ppi_endpoint *address)
 {
-    ppi_descriptors_find(hang_up_if_at, address, 0);
+    ppi_descriptors_find(shut_down_if_at, address, 0);
 }
 
 struct manager {
@@ -105,7 +106,7 @@ static bool is_manager(int fd, const void *wanted)
     struct epoll_event nothing = {0};
     if (fstat(fd, &file) != 0 || !S_ISCHR(file.st_mode) || file.st_rdev != manager->device)
         return false;
-    /* A set tells what it holds only by refusing to take it again. */
+    /* The only way to ask whether an epoll set has a descriptor is to try to add it. */
     if (epoll_ctl(manager->set, EPOLL_CTL_ADD, fd, &nothing) != 0)
         return errno == EEXIST;
     epoll_ctl(manager->set, EPOLL_CTL_DEL, fd, NULL);

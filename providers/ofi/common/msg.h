@@ -50,17 +50,19 @@ struct ppi_ofi_link {
     struct ppi_ofi_attempt *attempts;
 };
 
-/* The steps of making a link in which tcp and verbs differ. */
+/* The steps in which tcp and verbs differ. */
 struct ppi_ofi_transport {
     size_t link_size;
+    /* Completes the hints, and sets the domain's `info` from what libfabric offers. */
+    pp_status (*find_info)(struct ppi_rail *rail, struct fi_info *hints);
     /* Calls ppi_ofi_begin_attempts for a connector's link, now or later. */
     void (*start_connecting)(struct ppi_ofi_link *link);
-    /* Gives a new endpoint its completion queue and receives, and enables it. Returns libfabric's
-     * error. */
-    int (*equip)(struct ppi_ofi_link *link, struct fid_ep *endpoint);
+    /* Gives a new endpoint its completion queue and receives, and enables it. Returns 0 or
+     * libfabric's error. */
+    int (*set_up_endpoint)(struct ppi_ofi_link *link, struct fid_ep *endpoint);
     /* The link's endpoints are closed, and the link is about to be freed. `equip` may never have
      * been called for it. */
-    void (*retire)(struct ppi_ofi_link *link);
+    void (*release_link)(struct ppi_ofi_link *link);
     bool has_sockets;
 };
 
@@ -99,9 +101,10 @@ static inline union ppi_endpoint ppi_ofi_source_of(const struct fi_info *request
     return address;
 }
 
-/* msg_rail.c. The rail starts out zeroed. The transport opens the domain and the event queue. */
-void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport *transport,
-                       const struct ppi_rail_config *config);
+/* msg_rail.c. The rail starts out zeroed. This opens the domain, and the transport then
+ * opens the event queue. */
+pp_status ppi_ofi_rail_open(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport *transport,
+                            const struct ppi_rail_config *config);
 /* Closes the listeners and the event queue, but not the domain. */
 void ppi_ofi_rail_close(struct ppi_ofi_rail *rail);
 /* Adds a listener on one address, at a free port of `range`. */
@@ -124,7 +127,7 @@ void ppi_ofi_break(struct ppi_ofi_link *link, int error);
 struct ppi_ofi_link *ppi_ofi_link_for(struct ppi_ofi_rail *rail, const struct ppi_link_auth *auth,
                                       struct fid_pep *listener, struct fi_info *request,
                                       int socket);
-/* Frees `request`. */
+/* Rejects a connection request, and frees `request`. */
 void ppi_ofi_reject(struct ppi_ofi_rail *rail, struct fid_pep *listener, struct fi_info *request,
                     enum ppi_ofi_rejection reason);
 /* The attempt has connected, so the link's other attempts end. */

@@ -139,8 +139,8 @@ static bool break_connects_after(struct ppi_ofi_rail *rail, ssize_t result)
 {
     if (result >= 0 || result == -FI_EAGAIN || result == -FI_EINTR || rail->transport->has_sockets)
         return false;
-    PPI_EACH (struct ppi_list, node, &rail->connecting)
-        ppi_ofi_break(PPI_OWNER(node, struct ppi_ofi_link, connecting_node), (int)result);
+    PPI_EACH_BY (struct ppi_ofi_link, link, &rail->connecting, connecting_node)
+        ppi_ofi_break(link, (int)result);
     return !ppi_list_is_empty(&rail->connecting);
 }
 

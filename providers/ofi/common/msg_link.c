@@ -24,7 +24,7 @@ static int open_endpoint(struct ppi_ofi_attempt *attempt, struct fi_info *info)
     attempt->endpoint = endpoint;
     attempt->link->has_had_endpoint = true;
     result = fi_ep_bind(endpoint, &rail->events->fid, 0);
-    return result == 0 ? rail->transport->equip(attempt->link, endpoint) : result;
+    return result == 0 ? rail->transport->set_up_endpoint(attempt->link, endpoint) : result;
 }
 
 /* libfabric's errors have the numbers of the errnos. */
@@ -111,7 +111,7 @@ void ppi_ofi_close(struct ppi_link *closed)
         decline(link);
     ppi_pacer_close(&link->writes);
     ppi_pacer_close(&link->reads);
-    rail->transport->retire(link);
+    rail->transport->release_link(link);
     ppi_list_remove(&link->broken_node);
     ppi_list_remove(&link->connecting_node);
     rail->link_count--;

@@ -7,17 +7,33 @@
 #include "providers/ofi/common/msg.h"
 #include "system/alarm.h"
 
-void ppi_ofi_rail_init(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport *transport,
-                       const struct ppi_rail_config *config)
+pp_status ppi_ofi_rail_open(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport *transport,
+                            const struct ppi_rail_config *config)
 {
     rail->transport = transport;
     rail->manager_fd = -1;
     rail->spare_fd = ppi_eventfd();
     rail->auth = ppi_rail_auth_of(config);
     ppi_backlog_init(&rail->listeners.backlog, PPI_RAIL_BACKLOG);
-    ppi_list_init(&rail->broken);
-    ppi_list_init(&rail->connecting);
+    PPI_INIT_LISTS(&rail->broken, &rail->connecting);
     ppi_pacers_init(&rail->pacers);
+
+    struct ppi_ofi_domain *domain = &rail->domain;
+    pp_status status = ppi_libfabric_load(&domain->library, config->settings, config->size);
+    if (status != PP_OK)
+        return status;
+    struct fi_info *hints = domain->library.dupinfo(NULL);
+    if (!hints)
+        return ppi_out_of_memory("libfabric's hints");
+    hints->caps = FI_MSG | FI_RMA;
+    hints->ep_attr->type = FI_EP_MSG;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    status = transport->find_info(&rail->rail, hints);
+    domain->library.freeinfo(hints);
+    if (status != PP_OK)
+        return status;
+    rail->rail.inject_size = domain->info->tx_attr->inject_size;
+    return ppi_ofi_domain_open(domain, ppi_thread_error());
 }
 
 void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
@@ -32,7 +48,7 @@ void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
         close(rail->spare_fd);
 }
 
-/* The info owns its addresses. Returns false if memory has run out. */
+/* The fi_info owns its addresses. Returns false if memory has run out. */
 static bool set_address(struct fi_info *info, void **field, size_t *size,
                         const union ppi_endpoint *address)
 {

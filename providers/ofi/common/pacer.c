@@ -131,9 +131,9 @@ static struct transfer *choose_transfer(const struct ppi_pacer *pacer)
                 return transfer;
         return NULL;
     }
-    PPI_EACH (struct ppi_list, node, &pacer->by_size)
-        if (can_post(pacer, PPI_OWNER(node, struct transfer, size_node)))
-            return PPI_OWNER(node, struct transfer, size_node);
+    PPI_EACH_BY (struct transfer, transfer, &pacer->by_size, size_node)
+        if (can_post(pacer, transfer))
+            return transfer;
     return NULL;
 }
 

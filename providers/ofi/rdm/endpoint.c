@@ -63,9 +63,9 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
         return result;
     }
     rail->domain.endpoint = endpoint;
-    rail->providers_listener = ppi_rdm_source_ip(rail->domain.info)
-                                   ? ppi_ofi_claim_socket(&endpoint->fid, NULL, hint)
-                                   : -1;
+    rail->fabric_listener = ppi_rdm_source_ip(rail->domain.info)
+                                ? ppi_ofi_claim_socket(&endpoint->fid, NULL, hint)
+                                : -1;
     return 0;
 }
 
@@ -156,8 +156,8 @@ pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail, struct ppi_error *err
 
 static void end_registrations(struct ppi_rdm_rail *rail)
 {
-    PPI_EACH (struct ppi_list, node, &rail->links)
-        ppi_rdm_fail_posts(PPI_OWNER(node, struct ppi_rdm_link, rail_node));
+    PPI_EACH_BY (struct ppi_rdm_link, link, &rail->links, rail_node)
+        ppi_rdm_fail_posts(link);
     ppi_rdm_revoke_registrations(rail);
     ppi_ofi_buffers_deregister(&rail->buffers);
 }
@@ -174,7 +174,7 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
         end_registrations(rail);
     ppi_ofi_pause_leak_check();
     if (rail->domain.endpoint)
-        ppi_ofi_close_claimed(rail->domain.endpoint, rail->providers_listener);
+        ppi_ofi_close_claimed(rail->domain.endpoint, rail->fabric_listener);
     ppi_ofi_resume_leak_check();
     end_registrations(rail);
 

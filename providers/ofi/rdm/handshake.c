@@ -20,15 +20,14 @@ static struct ppi_rdm_rail *rail_of(const struct ppi_rdm_link *link)
 static bool insert_address(struct ppi_rdm_link *link)
 {
     struct ppi_rdm_rail *rail = rail_of(link);
-    struct ppi_rdm_contact *contact = ppi_rdm_contact_of(link);
+    struct ppi_rdm_peer *peer = link->peer;
     char *name = link->remote.endpoint.name;
-    name[sizeof contact->name - 1] = '\0';
-    if (contact->opening == rail->openings &&
-        memcmp(contact->name, name, sizeof contact->name) == 0)
+    name[sizeof peer->name - 1] = '\0';
+    if (peer->opening == rail->openings && memcmp(peer->name, name, sizeof peer->name) == 0)
         return true;
-    const int result = fi_av_insert(rail->addresses, name, 1, &contact->address, 0, NULL);
-    contact->opening = result == 1 ? rail->openings : 0;
-    memcpy(contact->name, name, sizeof contact->name);
+    const int result = fi_av_insert(rail->addresses, name, 1, &peer->address, 0, NULL);
+    peer->opening = result == 1 ? rail->openings : 0;
+    memcpy(peer->name, name, sizeof peer->name);
     if (result == 1)
         return true;
     struct ppi_error reason;
@@ -48,10 +47,10 @@ static bool begin_probing(struct ppi_rdm_link *link)
         ppi_rdm_fail_socket(link, error);
     if (error || !insert_address(link))
         return false;
-    link->peer = ppi_rdm_contact_of(link)->address;
+    link->address = link->peer->address;
     link->needs_wake_up = link->remote.endpoint.needs_wake_up;
     link->state = PPI_RDM_PROBING;
-    ppi_rdm_enlist(&rail->watched, &link->watched_node);
+    ppi_rdm_enlist(&rail->to_check, &link->check_node);
     return true;
 }
 

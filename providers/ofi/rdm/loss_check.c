@@ -19,7 +19,7 @@ void ppi_rdm_take_note(struct ppi_rdm_link *link, uint32_t type, uint32_t sequen
         rail->was_active = true;
         return;
     }
-    ppi_rdm_enlist(&rail->watched, &link->watched_node);
+    ppi_rdm_enlist(&rail->to_check, &link->check_node);
     if (type == PPI_RDM_MARK) {
         link->peer_marked = sequence;
         link->answers += link->is_asking;
@@ -92,18 +92,17 @@ static bool check_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)
 void ppi_rdm_check_for_loss(struct ppi_rdm_rail *rail)
 {
     /* Silence means nothing unless the rail was polled. */
-    if (ppi_list_is_empty(&rail->watched) || !rail->was_polled)
+    if (ppi_list_is_empty(&rail->to_check) || !rail->was_polled)
         return;
     const uint64_t now = ppi_clock_now();
     if (now < rail->next_check)
         return;
     rail->next_check = now + PPI_RDM_CHECK_PERIOD;
     rail->was_polled = false;
-    PPI_EACH (struct ppi_list, node, &rail->watched) {
-        struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, watched_node);
+    PPI_EACH_BY (struct ppi_rdm_link, link, &rail->to_check, check_node) {
         if (!check_link(rail, link)) {
             link->quiet_checks = 0;
-            ppi_list_remove(node);
+            ppi_list_remove(&link->check_node);
         }
     }
 }

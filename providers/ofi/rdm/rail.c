@@ -1,4 +1,4 @@
-/* Opens and frees an `ofi:NAME` rail. */
+/* The descriptor of the `ofi:NAME` provider. Opens and frees a rail. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,7 +15,8 @@ static bool reaches(const struct ppi_rail *base, int rank, const void *address)
     const struct ppi_rdm_address *ours = &rail->address, *theirs = address;
     if (memcmp(ours->provider, theirs->provider, sizeof ours->provider) != 0)
         return false;
-    /* Within a process, shm borrows the peer's mapping, and crashes once the peer has closed. */
+    /* Within one process, libfabric's shm uses the peer's own mapping, and crashes once the peer
+     * has closed. */
     return !ppi_rdm_is(rail, "shm") || (ppi_shares_network(&ours->locality, &theirs->locality) &&
                                         ours->process != theirs->process);
 }
@@ -24,7 +25,7 @@ static void destroy(struct ppi_rail *base)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     ppi_listener_close(&rail->listener);
-    /* Only requests that the core never heard of are left. */
+    /* The only links left are requests that the core was never told of. */
     while (!ppi_list_is_empty(&rail->changed))
         ppi_rdm_close(&PPI_OWNER(rail->changed.next, struct ppi_rdm_link, changed_node)->link);
     ppi_rdm_close_endpoint(rail);
@@ -35,9 +36,9 @@ static void destroy(struct ppi_rail *base)
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             close(fds[i]);
-    for (uint32_t rank = 0; rail->contacts && rank < rail->size; rank++)
-        free(rail->contacts[rank]);
-    free(rail->contacts);
+    for (uint32_t rank = 0; rail->peers && rank < rail->size; rank++)
+        free(rail->peers[rank]);
+    free(rail->peers);
     ppi_interfaces_free(&rail->interfaces);
     free(rail);
 }
@@ -81,7 +82,7 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
     rail->rail.address = &rail->address;
     *rail = (struct ppi_rdm_rail){
         .rail = rail->rail,
-        .contacts = calloc((size_t)config->size, sizeof(struct ppi_rdm_contact *)),
+        .peers = calloc((size_t)config->size, sizeof(struct ppi_rdm_peer *)),
         .size = (uint32_t)config->size,
         .wait_fd = -1,
         .timer_fd = -1,
@@ -93,12 +94,12 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
     };
     memcpy(rail->address.provider, config->settings->providers.ofi_name, PPI_OFI_NAME_SIZE);
     snprintf(rail->provider, sizeof rail->provider, "ofi:%s", config->settings->providers.ofi_name);
-    /* Keys start where a stranger cannot guess. */
+    /* The keys start at a value that only the job can compute. */
     const uint32_t own[] = {rail->auth.rank, rail->auth.lane};
     rail->domain.last_key =
         (uint32_t)ppi_sign_word(&rail->auth.token, "first key", own, sizeof own);
     PPI_INIT_LISTS(&rail->to_post, &rail->posted, &rail->arrived, &rail->delivered, &rail->finished,
-                   &rail->links, &rail->watched, &rail->pending, &rail->changed,
+                   &rail->links, &rail->to_check, &rail->pending, &rail->changed,
                    &rail->registrations);
     ppi_pacers_init(&rail->pacers);
 }
@@ -107,9 +108,9 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     init(rail, config);
-    if (!rail->contacts)
+    if (!rail->peers)
         return ppi_out_of_memory("a rail");
-    /* A side socket for each link, and the provider may open another out of our sight. */
+    /* Each link has a control socket, and libfabric may open another socket by itself. */
     ppi_descriptors_reserve(OWN_DESCRIPTORS + 2 * (size_t)config->size * config->settings->lanes);
     const bool is_on_one_host = config->local_ranks == config->size;
     pp_status status = ppi_libfabric_load(&rail->domain.library, rail->settings, (int)rail->size);

@@ -1,8 +1,9 @@
-/* The types of `ofi:NAME`: any libfabric provider, on one FI_EP_RDM endpoint for each rail.
+/* The types that the files of the `ofi:NAME` provider share. It runs on any libfabric provider,
+ * with one FI_EP_RDM endpoint for each rail.
  *
- * Such an endpoint has no connections. It turns no stranger away, does not tell that a peer has
- * ended, may lose messages in silence, and may have no descriptor to sleep on. So a link here is a
- * numbered stream of messages, and beside it a plain socket that does all of that. */
+ * Such an endpoint has no connections. It accepts messages from anyone, does not report that a peer
+ * has ended, may lose messages silently, and may have no descriptor to sleep on. So a link here is
+ * a stream of numbered messages, plus a TCP control socket that makes up for those gaps. */
 #ifndef PPI_RDM_H
 #define PPI_RDM_H
 
@@ -22,97 +23,107 @@
 
 enum {
     PPI_RDM_PIECE = 8 * PPI_KIB,
-    /* Within rxm's eager limit, so that a message needs nothing more from its sender. */
+    /* This is within rxm's eager limit, so a message can arrive with no more help from its
+     * sender. */
     PPI_RDM_MESSAGE_SIZE = sizeof(struct ppi_rdm_envelope) + PPI_FRAME_SIZE + PPI_RDM_PIECE,
-    PPI_RDM_BUFFERS = 32, /* That are added at a time. */
+    PPI_RDM_BUFFERS = 32, /* How many buffers are added at a time. */
 };
 
-/* How often links that have something unsettled are looked at. */
+/* How often loss_check.c looks at the links that have messages unaccounted for. */
 #define PPI_RDM_CHECK_PERIOD (10 * PPI_MILLISECOND)
-/* A sender rings after a pause this long. Within it, a sleeper still takes its shortest naps. */
+/* After a pause this long, a sender wakes its peer. Until then, the peer still polls frequently. */
 #define PPI_RDM_PAUSE (200 * PPI_MICROSECOND)
 
 struct ppi_rdm_link {
     struct ppi_link link;
     struct ppi_channel control; /* Closed while the link is connecting, and once it has ended. */
-    fi_addr_t peer;
+    struct ppi_rdm_peer *peer;
+    fi_addr_t address;
     uint64_t cookie;
+    /* The sequence numbers of the next message to send, and of the next to deliver. */
     uint32_t sent, expected;
-    struct ppi_list sends; /* Posted, in order. */
+    struct ppi_list sends; /* The posted sends, in order. */
     unsigned send_count;
     struct ppi_pacer pacer;
-    struct ppi_list writes;       /* Posted, or failed. */
-    struct ppi_list landed;       /* Writes that the peer is still to be told of. */
-    struct ppi_list out_of_order; /* Received ahead of `expected`. */
+    struct ppi_list writes;       /* The writes that are posted, or have failed. */
+    struct ppi_list landed;       /* Completed writes whose tags are still to be sent. */
+    struct ppi_list out_of_order; /* Messages that arrived ahead of `expected`. */
     bool must_send_probe;
     bool needs_wake_up;
     uint64_t last_post;
 
     enum {
         PPI_RDM_CONNECTING, /* The connector has no answer yet. */
-        PPI_RDM_REQUESTED,  /* The core is to accept it. */
-        PPI_RDM_PROBING,    /* The first messages are under way. */
+        PPI_RDM_REQUESTED,  /* The core has yet to accept the link. */
+        PPI_RDM_PROBING,    /* The first message in each direction is under way. */
         PPI_RDM_UP,
-        PPI_RDM_ENDING, /* Broken, but its last messages may still arrive. */
+        PPI_RDM_ENDING, /* The link is broken, but its last messages may still arrive. */
         PPI_RDM_ENDED,
     } state;
     struct ppi_link_auth auth;
     struct ppi_connector *connector; /* NULL unless the link is connecting. */
     struct ppi_rdm_answer remote;    /* On the listener's end, only its `endpoint` is set. */
     bool is_connector;
-    bool was_up; /* On the endpoint that is open now. */
-    struct ppi_rdm_link *next_of_contact;
-    struct ppi_list rail_node, watched_node, pending_node, changed_node;
+    bool was_up; /* The link has been up on the endpoint that is open now. */
+    struct ppi_rdm_link *next_of_peer;
+    struct ppi_list rail_node, check_node, pending_node, changed_node;
 
-    /* For the audit. */
+    /* For loss_check.c: the sequence numbers in our last mark and in the peer's, and `sent` and
+     * `expected` at the last check. */
     uint32_t marked, peer_marked, sent_before, expected_before;
     unsigned quiet_checks;
-    uint64_t answers; /* That the peer gave while its first message would not come. */
+    uint64_t answers; /* How many PPI_RDM_ASK notes the peer has answered. */
+    /* We await the answer to our PPI_RDM_ASK, and we owe the answer to the peer's. */
     bool is_asking, is_asked;
 
     enum ppi_change_kind change;
     char destination[256], reason[384];
 };
 
-/* What is known of one rank, beyond the life of a link. */
-struct ppi_rdm_contact {
+/* What the rail knows of one rank. It outlives that rank's links. */
+struct ppi_rdm_peer {
     struct ppi_rdm_link *links;
-    uint64_t opening; /* Of the endpoint whose address vector has `name` as `address`. */
+    uint64_t opening; /* The rail's `openings` when `name` was inserted as `address`. */
     fi_addr_t address;
     char name[sizeof((struct ppi_rdm_endpoint_info *)NULL)->name];
 };
 
 struct ppi_rdm_rail {
     struct ppi_rail rail;
-    /* These three are closed, with the endpoint, from when links are cut until one is needed. */
+    /* These three are closed whenever the endpoint is, and reopened when a link next needs them. */
     struct ppi_ofi_domain domain;
     struct ppi_ofi_queue queue;
     struct ppi_ofi_buffers buffers;
-    struct ppi_rdm_contact **contacts; /* By rank. */
+    struct ppi_rdm_peer **peers; /* By rank. */
     uint32_t size;
     size_t inject_size, message_size;
 
-    /* Contexts: of receives, through their round, and of operations that are to be reported. */
+    /* A receive moves through these four lists in order. `delivered` lasts until the core's
+     * release. */
     struct ppi_list to_post, posted, arrived, delivered;
+    /* The contexts whose operations are to be reported. */
     struct ppi_list finished;
     size_t receive_count, link_count;
     struct ppi_pacers pacers;
 
-    struct ppi_list links, watched, pending, changed;
+    /* All links, and those that need a loss check, have messages to send, or have a change to
+     * report. */
+    struct ppi_list links, to_check, pending, changed;
     struct ppi_list registrations;
     size_t posts_pending;
 
-    /* For sleeping. */
-    int wait_fd, timer_fd; /* The first is -1 if the provider has none. */
+    /* For sleep.c. */
+    int wait_fd, timer_fd; /* `wait_fd` is -1 if libfabric has no usable wait descriptor. */
     bool was_active, had_no_room, was_polled;
     uint64_t last_active, timer_due, next_check;
 
     struct ppi_listener listener;
-    int providers_listener; /* While the endpoint is open: claimed, or -1. */
+    int fabric_listener; /* The claimed socket that the open endpoint listens on, or -1. */
     struct ppi_interfaces interfaces;
 
     struct fi_info *offer;
     struct fid_av *addresses;
+    /* How many times the endpoint has been opened. */
     uint64_t openings;
     int numa_node;
     struct ppi_rdm_endpoint_info endpoint_info;
@@ -143,32 +154,33 @@ static inline struct ppi_rdm_envelope *ppi_rdm_envelope_of(const struct ppi_ofi_
     return (struct ppi_rdm_envelope *)context->buffer->bytes;
 }
 
-/* NULL if the provider's addresses are of another kind. */
+/* Returns NULL if the provider's addresses are not IP addresses. */
 static inline union ppi_endpoint *ppi_rdm_source_ip(const struct fi_info *info)
 {
     bool is_ip = info->addr_format == FI_SOCKADDR_IN || info->addr_format == FI_SOCKADDR_IN6;
     return is_ip ? info->src_addr : NULL;
 }
 
+/* Appends a node unless it is on the list already. */
 static inline void ppi_rdm_enlist(struct ppi_list *list, struct ppi_list *node)
 {
     if (!ppi_is_listed(node))
         ppi_list_append(list, node);
 }
 
-/* choice.c. Sets `rail->offer`. */
+/* selection.c. Sets `rail->offer`. */
 pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, bool is_on_one_host);
 
-/* endpoint.c. Opening one that is open only adds receives for new links. Closing stops every
- * transfer, and fails what the links have posted. */
+/* endpoint.c. If the endpoint is open already, opening only adds receives for new links. Closing
+ * cancels every transfer, and fails what the links have posted. */
 pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail, struct ppi_error *error);
 void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
 
-/* exposure.c */
+/* registration.c */
 pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *exposure, struct ppi_error *error);
-void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *exposure);
-/* Ends the registrations. The core conceals the exposures later. */
+                           struct ppi_registration *registration, struct ppi_error *error);
+void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *registration);
+/* Closes libfabric's registrations. The core still deregisters each of them later. */
 void ppi_rdm_revoke_registrations(struct ppi_rdm_rail *rail);
 
 /* control_socket.c */
@@ -192,7 +204,6 @@ void ppi_rdm_accept(struct ppi_link *accepted);
 /* link.c */
 struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct ppi_link_auth *auth,
                                       bool is_connector);
-struct ppi_rdm_contact *ppi_rdm_contact_of(const struct ppi_rdm_link *link);
 void ppi_rdm_report(struct ppi_rdm_link *link, enum ppi_change_kind change);
 /* Ends a link. `change` is one of the three changes that do so, and `reason` is copied. */
 void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change, const char *reason);
@@ -200,7 +211,7 @@ void ppi_rdm_come_up_if_probed(struct ppi_rdm_link *link);
 void ppi_rdm_close(struct ppi_link *closed);
 bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change);
 
-/* audit.c */
+/* loss_check.c */
 void ppi_rdm_take_note(struct ppi_rdm_link *link, uint32_t type, uint32_t sequence);
 void ppi_rdm_check_for_loss(struct ppi_rdm_rail *rail);
 
@@ -211,12 +222,12 @@ enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer 
                                struct ppi_operation *operation);
 void ppi_rdm_queue_probe(struct ppi_rdm_link *link);
 void ppi_rdm_send_pending(struct ppi_rdm_rail *rail);
-/* `error` is 0 or libfabric's. */
+/* `error` is 0, or libfabric's error. */
 void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context, int error);
-/* Fails what the link has posted, which libfabric must be done with. */
+/* Fails everything that the link has posted. libfabric must have finished with it. */
 void ppi_rdm_fail_posts(struct ppi_rdm_link *link);
 
-/* receive.c. Gathering reads the queue, and returns whether there was anything in it. */
+/* receive.c. The first function returns whether the completion queue had anything. */
 bool ppi_rdm_read_completions(struct ppi_rdm_rail *rail);
 int ppi_rdm_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail, struct ppi_error *error);
@@ -226,10 +237,11 @@ void ppi_rdm_release(struct ppi_rail *base);
 
 /* sleep.c */
 pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail);
-/* `owner` is a link, the address of `rail->listener`, or NULL for what only wakes a sleeper. */
+/* Calls epoll_ctl on the rail's set. `owner` is a link, the address of `rail->listener`, or NULL
+ * for a descriptor that only wakes a sleeper. */
 bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
                    void *owner);
-/* Sets `wait_fd`, if the open endpoint has one that will do. */
+/* Sets `wait_fd`, if the open completion queue has a usable descriptor. */
 void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail);
 void ppi_rdm_wake_peer_after_pause(struct ppi_rdm_link *link, uint64_t began);
 bool ppi_rdm_arm(struct ppi_rail *base);

@@ -17,9 +17,8 @@ static struct ppi_rdm_link *find_link(const struct ppi_rdm_rail *rail,
                                       const struct ppi_rdm_envelope *envelope)
 {
     const uint32_t source = envelope->source_and_kind & ((1U << PPI_RANK_BITS) - 1);
-    const struct ppi_rdm_contact *contact = source < rail->size ? rail->contacts[source] : NULL;
-    for (struct ppi_rdm_link *link = contact ? contact->links : NULL; link;
-         link = link->next_of_contact)
+    const struct ppi_rdm_peer *peer = source < rail->size ? rail->peers[source] : NULL;
+    for (struct ppi_rdm_link *link = peer ? peer->links : NULL; link; link = link->next_of_peer)
         if (link->cookie == envelope->cookie && link->state >= PPI_RDM_PROBING)
             return link;
     return NULL;
@@ -62,7 +61,7 @@ static void take_message(struct ppi_rdm_rail *rail, struct ppi_ofi_context *cont
         if (ppi_list_is_empty(&link->out_of_order))
             link->quiet_checks = 0;
         ppi_list_move(&link->out_of_order, &context->node);
-        ppi_rdm_enlist(&rail->watched, &link->watched_node);
+        ppi_rdm_enlist(&rail->to_check, &link->check_node);
         return;
     }
     for (; context; context = find_next(link))
@@ -81,11 +80,9 @@ static bool has_posted(const struct ppi_list *contexts, const void *posted)
  * is ignored, and loss_check.c finds the message that was lost. */
 static bool is_ours(const struct ppi_rdm_rail *rail, const void *posted)
 {
-    PPI_EACH (struct ppi_list, node, &rail->links) {
-        const struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, rail_node);
+    PPI_EACH_BY (struct ppi_rdm_link, link, &rail->links, rail_node)
         if (has_posted(&link->sends, posted) || has_posted(&link->writes, posted))
             return true;
-    }
     return has_posted(&rail->posted, posted);
 }
 
@@ -185,9 +182,8 @@ pp_status ppi_rdm_add_receives(struct ppi_rdm_rail *rail, struct ppi_error *erro
 /* Messages that have arrived are not acknowledged yet, so the peer will retransmit them. */
 void ppi_rdm_drop_receives(struct ppi_rdm_rail *rail)
 {
-    PPI_EACH (struct ppi_list, node, &rail->links)
-        ppi_list_splice(&rail->to_post,
-                        &PPI_OWNER(node, struct ppi_rdm_link, rail_node)->out_of_order);
+    PPI_EACH_BY (struct ppi_rdm_link, link, &rail->links, rail_node)
+        ppi_list_splice(&rail->to_post, &link->out_of_order);
     ppi_list_splice(&rail->to_post, &rail->posted);
     ppi_list_splice(&rail->to_post, &rail->arrived);
     PPI_EACH (struct ppi_ofi_context, context, &rail->to_post)

@@ -1,9 +1,8 @@
 /* Finds the libfabric provider that the user named, and selects the best of its domains. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/error.h"
+#include "base/line.h"
 #include "providers/ofi/rdm/offers.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "providers/selection/devices.h"
@@ -38,14 +37,13 @@ static size_t cost_of(const struct fi_info *offer, const struct ppi_devices *dev
 
 static pp_status fail_unknown(const struct ppi_rdm_rail *rail)
 {
-    char names[PPI_ERROR_SIZE / 4] = "";
+    struct ppi_line names = {0};
     bool is_listed = false;
     struct fi_info *offers = ppi_rdm_list_offers(&rail->domain.library, NULL);
     for (const struct fi_info *offer = offers; offer; offer = offer->next) {
-        const char *name = offer->fabric_attr->prov_name;
-        size_t used = strlen(names);
         if (ppi_rdm_is_first_offer(offers, offer))
-            snprintf(names + used, sizeof names - used, "%sofi:%s", used ? ", " : "", name);
+            ppi_line_add(&names, "%sofi:%s", names.length ? ", " : "",
+                         offer->fabric_attr->prov_name);
         is_listed |= is_named(offer, rail->address.provider);
     }
     rail->domain.library.freeinfo(offers);
@@ -58,7 +56,7 @@ static pp_status fail_unknown(const struct ppi_rdm_rail *rail)
         PP_ERR_PROVIDER,
         "libfabric has no provider '%s' with reliable datagrams and RMA on this host; it "
         "has %s%s",
-        rail->address.provider, *names ? names : "none",
+        rail->address.provider, names.length ? names.text : "none",
         getenv("FI_PROVIDER") ? " (FI_PROVIDER is set, and hides the rest)" : "");
 }
 

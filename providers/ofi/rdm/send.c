@@ -88,13 +88,13 @@ static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_k
     const uint64_t began = begin_post(link);
     ssize_t result =
         is_injected
-            ? fi_inject(rail->domain.endpoint, ppi_rdm_envelope_of(context), size, link->peer)
+            ? fi_inject(rail->domain.endpoint, ppi_rdm_envelope_of(context), size, link->address)
             : fi_send(rail->domain.endpoint, ppi_rdm_envelope_of(context), size,
-                      context->buffer->descriptor, link->peer, &context->posted);
+                      context->buffer->descriptor, link->address, &context->posted);
     if (!end_post(link, result, began, "send"))
         return false;
     link->sent++;
-    ppi_rdm_enlist(&rail->watched, &link->watched_node);
+    ppi_rdm_enlist(&rail->to_check, &link->check_node);
     if (is_injected) {
         finish(rail, context);
     } else {
@@ -162,7 +162,7 @@ static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_trans
         return no_room(link, context);
     void *descriptor = context->registration ? fi_mr_desc(context->registration) : NULL;
     const uint64_t began = begin_post(link);
-    const ssize_t result = ppi_ofi_post_rma(rail->domain.endpoint, link->peer, *transfer,
+    const ssize_t result = ppi_ofi_post_rma(rail->domain.endpoint, link->address, *transfer,
                                             &descriptor, context, FI_DELIVERY_COMPLETE);
     if (!end_post(link, result, began, "write"))
         return no_room(link, context);
@@ -209,9 +209,9 @@ static bool send_pending_of(struct ppi_rdm_link *link)
 
 void ppi_rdm_send_pending(struct ppi_rdm_rail *rail)
 {
-    PPI_EACH (struct ppi_list, node, &rail->pending)
-        if (send_pending_of(PPI_OWNER(node, struct ppi_rdm_link, pending_node)))
-            ppi_list_remove(node);
+    PPI_EACH_BY (struct ppi_rdm_link, link, &rail->pending, pending_node)
+        if (send_pending_of(link))
+            ppi_list_remove(&link->pending_node);
 }
 
 /* Only the last slice of a write has a tag to send. */

@@ -107,7 +107,7 @@ bool ppi_rdm_arm(struct ppi_rail *base)
         rail->last_active = now;
     uint64_t due =
         ppi_min(next_poll_time(rail, now), ppi_backlog_deadline(&rail->listener.backlog));
-    if (!ppi_list_is_empty(&rail->watched))
+    if (!ppi_list_is_empty(&rail->to_check))
         due = ppi_min(due, ppi_max(rail->next_check, now));
     rail->was_active = rail->had_no_room = false;
     /* A running timer is never moved later, because the core may arm twice and retry its send only

@@ -1,4 +1,4 @@
-/* What an `ofi:NAME` rail sends, on the fabric and on its side sockets. */
+/* What an `ofi:NAME` rail sends, on the fabric and on its control sockets. */
 #ifndef PPI_RDM_WIRE_H
 #define PPI_RDM_WIRE_H
 
@@ -51,15 +51,15 @@ enum ppi_rdm_control_type {
 };
 
 enum ppi_rdm_message_kind {
-    PPI_RDM_PROBE,  /* Empty. A link's first message in each direction is one. */
+    PPI_RDM_PROBE,  /* Has no body. A link's first message in each direction is a probe. */
     PPI_RDM_FRAME,  /* A frame follows. */
     PPI_RDM_LANDED, /* The 64-bit tag of a write follows. */
 };
 
-/* Begins each message on the fabric. An endpoint takes messages from anyone, and may complete them
- * in any order. */
+/* Begins each message on the fabric. An endpoint accepts messages from anyone, and may complete
+ * them in any order. */
 struct ppi_rdm_envelope {
-    uint64_t cookie;          /* Of the link. Only the job's ranks can work it out. */
+    uint64_t cookie;          /* Identifies the link. Only the job's ranks can compute it. */
     uint32_t source_and_kind; /* The kind is above the PPI_RANK_BITS of the source. */
     uint32_t sequence;
 };

@@ -64,30 +64,21 @@ static enum ppi_link_status link_status(struct ppi_link *base, uint64_t *moved)
     return flow.is_empty && ppi_list_is_empty(&link->contexts) ? PPI_ALL_ACKED : PPI_RECEIVER_FULL;
 }
 
-static int bind_completions(const struct ppi_tcp_rail *rail, struct fid_ep *endpoint)
+static int set_up_endpoint(struct ppi_ofi_link *link, struct fid_ep *endpoint)
 {
+    const struct ppi_tcp_rail *rail = ppi_tcp_rail_of(link->link.rail);
     ppi_ofi_pause_leak_check();
     int result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
     ppi_ofi_resume_leak_check();
-    return result;
-}
-
-static int equip(struct ppi_ofi_link *link, struct fid_ep *endpoint)
-{
-    const struct ppi_tcp_rail *rail = ppi_tcp_rail_of(link->link.rail);
-    int result = bind_completions(rail, endpoint);
     if (result == 0)
         result = fi_ep_bind(endpoint, &rail->receives->fid, 0);
     return result == 0 ? fi_enable(endpoint) : result;
 }
 
-static void retire(struct ppi_ofi_link *link)
+static void release_link(struct ppi_ofi_link *link)
 {
     ppi_ofi_queue_adopt(&ppi_tcp_rail_of(link->link.rail)->queue, &link->contexts);
 }
-
-static const struct ppi_ofi_transport transport = {
-    sizeof(struct ppi_ofi_link), ppi_ofi_begin_attempts, equip, retire, .has_sockets = true};
 
 static pp_status register_memory(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                                  struct ppi_registration *registration, struct ppi_error *error)
@@ -133,27 +124,20 @@ static const struct ppi_rail_ops ops = {
     .destroy = destroy,
 };
 
-static pp_status choose_provider(struct ppi_tcp_rail *rail)
+static pp_status find_info(struct ppi_rail *base, struct fi_info *hints)
 {
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
     struct ppi_ofi_domain *domain = &rail->ofi.domain;
-    struct fi_info *hints = domain->library.dupinfo(NULL);
-    if (!hints)
-        return ppi_out_of_memory("libfabric's hints");
-    hints->caps = FI_MSG | FI_RMA;
-    hints->ep_attr->type = FI_EP_MSG;
     hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->cq_data_size = sizeof rail->cookie;
     for (size_t i = 0; i < sizeof provider_names / sizeof *provider_names && !domain->info; i++)
         domain->info = ppi_ofi_find_info(&domain->library, hints, provider_names[i], "127.0.0.1");
-    domain->library.freeinfo(hints);
     if (!domain->info)
         return ppi_fail(PP_ERR_PROVIDER,
                         "libfabric offers no tcp provider; it must be 1.17 or "
                         "later, and FI_PROVIDER, if it is set, must allow `net` or `tcp`");
     rail->is_net = strcmp(domain->info->fabric_attr->prov_name, "net") == 0;
-    rail->ofi.rail.inject_size = domain->info->tx_attr->inject_size;
     rail->ofi.rail.tag_bits = 8 * (unsigned)ppi_min(domain->info->domain_attr->cq_data_size, 8);
     return PP_OK;
 }
@@ -203,8 +187,8 @@ static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_
     return PP_OK;
 }
 
-/* On its device's own addresses, so that the rails of a lane can share one port of a narrow range.
- * An address that cannot be had, such as one of IPv6 that is still tentative, is not offered. */
+/* Listens on the device's own addresses, so that the rails of a lane can share one port of a narrow
+ * range. An address that cannot be bound, such as a tentative IPv6 address, is not offered. */
 static pp_status listen_on_device(struct ppi_tcp_rail *rail, const struct ppi_device *device,
                                   struct ppi_port_range range)
 {
@@ -230,31 +214,31 @@ static pp_status listen_for_links(struct ppi_tcp_rail *rail, const struct ppi_ra
     return status;
 }
 
-/* libfabric takes what an answerer sends before we have seen its proof. So a frame needs a cookie
- * that only the job knows, and a key is too long to guess. */
+/* libfabric delivers what a listener sends before we have checked the listener's proof. So a frame
+ * must carry a cookie that only the job knows, and a memory key must be too long to guess. */
 static void derive_secrets(struct ppi_tcp_rail *rail)
 {
     rail->cookie = ppi_sign_word(&rail->ofi.auth.token, "cookie", "", 0);
     rail->ofi.domain.key_mask = ppi_sign_word(&rail->ofi.auth.token, "key mask", "", 0);
 }
 
+static const struct ppi_ofi_transport transport = {
+    sizeof(struct ppi_ofi_link), find_info, ppi_ofi_begin_attempts, set_up_endpoint, release_link,
+    .has_sockets = true};
+
 static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
     base->address = &rail->address;
+    base->links_per_pair = (unsigned)config->settings->tcp_streams;
     base->max_stripe = config->settings->max_chunk_size;
-    ppi_ofi_rail_init(&rail->ofi, &transport, config);
     PPI_INIT_LISTS(&rail->to_post, &rail->posted, &rail->held);
 
-    /* libfabric accepts out of our sight, so make room for a link to every rank on every lane. */
+    /* libfabric accepts connections by itself, so reserve a descriptor for every rank on every
+     * lane. */
     ppi_descriptors_reserve(OWN_DESCRIPTORS + (size_t)config->size * config->settings->lanes);
-    pp_status status =
-        ppi_libfabric_load(&rail->ofi.domain.library, config->settings, config->size);
+    pp_status status = ppi_ofi_rail_open(&rail->ofi, &transport, config);
     derive_secrets(rail);
-    if (status == PP_OK)
-        status = choose_provider(rail);
-    if (status == PP_OK)
-        status = ppi_ofi_domain_open(&rail->ofi.domain, ppi_thread_error());
     if (status == PP_OK)
         status = open_queues(rail);
     if (status == PP_OK)
@@ -264,16 +248,10 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     return status;
 }
 
-static uint64_t links_per_pair(const struct ppi_settings *settings)
-{
-    return settings->tcp_streams;
-}
-
 const struct ppi_provider ppi_tcp_provider = {
     .reach = PPI_REACHES_NETWORK,
     .uses_devices = true,
     .device_kind = PPI_INTERFACE,
-    .links_per_pair = links_per_pair,
     .runs_on_loopback = true,
     .is_fallback = true,
     .rail_size = sizeof(struct ppi_tcp_rail),

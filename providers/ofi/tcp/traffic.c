@@ -35,11 +35,7 @@ enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t s
     const uint64_t cookie = ppi_tcp_rail_of(base->rail)->cookie;
     if (size <= base->rail->inject_size)
         return outcome_of(link, fi_injectdata(link->endpoint, frame, size, cookie, 0), NULL);
-    struct ppi_ofi_context *context = take_context(link, operation);
-    ssize_t result =
-        context ? fi_senddata(link->endpoint, frame, size, NULL, cookie, 0, &context->posted)
-                : -FI_EAGAIN;
-    return outcome_of(link, result, context);
+    return ppi_tcp_post_parts(base, frame, size, NULL, 0, operation);
 }
 
 enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, size_t front_size,
@@ -51,7 +47,7 @@ enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, si
     const struct iovec parts[] = {{(void *)front, front_size}, {(void *)back, back_size}};
     const struct fi_msg message = {
         .msg_iov = parts,
-        .iov_count = sizeof parts / sizeof *parts,
+        .iov_count = back_size > 0 ? 2 : 1,
         .context = context ? &context->posted : NULL,
         .data = ppi_tcp_rail_of(base->rail)->cookie,
     };

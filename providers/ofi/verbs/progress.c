@@ -89,9 +89,9 @@ int ppi_verbs_poll(struct ppi_rail *base, struct ppi_event *events, int most)
 
 static void post_pending_on_links(struct ppi_verbs_rail *rail)
 {
-    PPI_EACH (struct ppi_list, node, &rail->due)
-        if (ppi_verbs_post_pending(PPI_OWNER(node, struct ppi_verbs_link, due_node)))
-            ppi_list_remove(node);
+    PPI_EACH_BY (struct ppi_verbs_link, link, &rail->due, due_node)
+        if (ppi_verbs_post_pending(link))
+            ppi_list_remove(&link->due_node);
 }
 
 void ppi_verbs_release(struct ppi_rail *base)

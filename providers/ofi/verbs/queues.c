@@ -105,7 +105,7 @@ static int join_queue(struct ppi_verbs_rail *rail, struct ppi_verbs_link *link)
     return 0;
 }
 
-int ppi_verbs_equip(struct ppi_ofi_link *base, struct fid_ep *endpoint)
+int ppi_verbs_set_up_endpoint(struct ppi_ofi_link *base, struct fid_ep *endpoint)
 {
     struct ppi_verbs_link *link = ppi_verbs_link_of(&base->link);
     int result = join_queue(ppi_verbs_rail_of(base->link.rail), link);
@@ -116,7 +116,7 @@ int ppi_verbs_equip(struct ppi_ofi_link *base, struct fid_ep *endpoint)
     return result == 0 ? ppi_verbs_post_first_receives(link, endpoint) : result;
 }
 
-void ppi_verbs_retire(struct ppi_ofi_link *base)
+void ppi_verbs_release_link(struct ppi_ofi_link *base)
 {
     struct ppi_verbs_link *link = ppi_verbs_link_of(&base->link);
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base->link.rail);

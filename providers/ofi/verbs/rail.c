@@ -81,56 +81,47 @@ static const struct ppi_rail_ops ops = {
     .destroy = destroy,
 };
 
-static const struct ppi_ofi_transport transport = {sizeof(struct ppi_verbs_link), ppi_verbs_resolve,
-                                                   ppi_verbs_equip, ppi_verbs_retire,
-                                                   .has_sockets = false};
-
-static pp_status find_device(struct ppi_verbs_rail *rail, const struct ppi_device *device)
+static pp_status find_info(struct ppi_rail *rail, struct fi_info *hints)
 {
-    struct ppi_ofi_domain *domain = &rail->ofi.domain;
-    struct fi_info *hints = domain->library.dupinfo(NULL);
-    if (!hints)
-        return ppi_out_of_memory("libfabric's hints");
-    hints->caps = FI_MSG | FI_RMA;
+    struct ppi_ofi_domain *domain = &ppi_ofi_rail_of(rail)->domain;
+    const struct ppi_device *device = rail->device;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
-    hints->addr_format = ppi_ip_is_v4(rail->address.ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-    hints->ep_attr->type = FI_EP_MSG;
+    hints->addr_format = ppi_ip_is_v4(device->addresses[0].ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
     hints->tx_attr->size = hints->rx_attr->size = PPI_VERBS_DEPTH;
     hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = 1;
     hints->domain_attr->name = (char *)device->domain;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->mr_mode = PPI_OFI_MR_MODES;
     hints->domain_attr->cq_data_size = sizeof(uint32_t);
-    const struct ppi_address_text source = ppi_ip_text(rail->address.ip);
+    const struct ppi_address_text source = ppi_ip_text(device->addresses[0].ip);
     domain->info = ppi_ofi_find_info(&domain->library, hints, "verbs", source.text);
     hints->domain_attr->name = NULL;
-    domain->library.freeinfo(hints);
     if (!domain->info)
         return ppi_fail(PP_ERR_PROVIDER,
                         "libfabric's verbs provider does not offer %s at %s; check `fi_info -p "
                         "verbs`, FI_PROVIDER, and access to /dev/infiniband%s",
                         device->name, source.text, ppi_locked_memory_advice().text);
-    rail->ofi.rail.inject_size = domain->info->tx_attr->inject_size;
     return PP_OK;
 }
+
+static const struct ppi_ofi_transport transport = {sizeof(struct ppi_verbs_link),
+                                                   find_info,
+                                                   ppi_verbs_resolve,
+                                                   ppi_verbs_set_up_endpoint,
+                                                   ppi_verbs_release_link,
+                                                   .has_sockets = false};
 
 static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     base->address = &rail->address;
-    ppi_ofi_rail_init(&rail->ofi, &transport, config);
+    base->links_per_pair = (unsigned)config->settings->qps_per_peer;
     PPI_INIT_LISTS(&rail->queues, &rail->to_post, &rail->due);
     rail->address.ip = config->device->addresses[0].ip;
 
     ppi_descriptors_reserve(OWN_DESCRIPTORS);
     /* Raise the limit before libfabric probes the devices, which creates a queue pair on each. */
     ppi_locked_memory_raise();
-    pp_status status =
-        ppi_libfabric_load(&rail->ofi.domain.library, config->settings, config->size);
-    if (status == PP_OK)
-        status = find_device(rail, config->device);
-    if (status == PP_OK)
-        status = ppi_ofi_domain_open(&rail->ofi.domain, ppi_thread_error());
+    pp_status status = ppi_ofi_rail_open(&rail->ofi, &transport, config);
     if (status == PP_OK)
         status = ppi_verbs_open_memory(rail, config);
     if (status == PP_OK)
@@ -143,16 +134,10 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     return status;
 }
 
-static uint64_t links_per_pair(const struct ppi_settings *settings)
-{
-    return settings->qps_per_peer;
-}
-
 const struct ppi_provider ppi_verbs_provider = {
     .reach = PPI_REACHES_NETWORK,
     .uses_devices = true,
     .device_kind = PPI_RDMA_PORT,
-    .links_per_pair = links_per_pair,
     .is_rdma = true,
     .rail_size = sizeof(struct ppi_verbs_rail),
     .rail = {.provider = "verbs",

@@ -110,8 +110,8 @@ static inline void ppi_verbs_note_room(struct ppi_verbs_rail *rail)
 /* queues.c */
 pp_status ppi_verbs_open_queues(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config);
 void ppi_verbs_close_queues(struct ppi_verbs_rail *rail);
-int ppi_verbs_equip(struct ppi_ofi_link *base, struct fid_ep *endpoint);
-void ppi_verbs_retire(struct ppi_ofi_link *base);
+int ppi_verbs_set_up_endpoint(struct ppi_ofi_link *base, struct fid_ep *endpoint);
+void ppi_verbs_release_link(struct ppi_ofi_link *base);
 
 /* resolver.c. It is opened after the queues. */
 pp_status ppi_verbs_open_resolver(struct ppi_verbs_rail *rail);
