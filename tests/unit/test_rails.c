@@ -202,9 +202,9 @@ static void record_greeting(struct pair *pair, struct recording *recording)
 {
     struct ppi_rail *rail = pair->rails[CALLER];
     const struct ppi_hello hello = {.source = CALLER, .target = ANSWERER, .epoch = 3};
-    assert_int_equal(
-        rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello, &pair->links[CALLER]),
-        PP_OK);
+    assert_int_equal(rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello,
+                                        &pair->links[CALLER], &(struct ppi_error){""}),
+                     PP_OK);
     pair->links[CALLER]->route = any_route;
     int listener;
     for (int tries = 0; (listener = find_busy_listener()) < 0; tries++, poll(NULL, 0, 1)) {
