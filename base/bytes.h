@@ -1,7 +1,9 @@
-/* Small sums on sizes, and copies too short to be worth a call. */
+/* Compiler hints, arithmetic on sizes, hashes, and copies that are too short to be worth a call. */
 #ifndef PPI_BYTES_H
 #define PPI_BYTES_H
 
+#include <assert.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +11,9 @@
 #define PPI_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define PPI_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-/* Keeps a rarer case from costing the common one registers. */
+/* Keeps a rare path from using up the registers of a common one. */
 #define PPI_OUT_OF_LINE __attribute__((noinline))
-/* For a step of a path that latency depends on, which the compiler would find too long. */
+/* Forces the inlining of a function on a fast path, which the compiler would find too long. */
 #define PPI_IN_LINE inline __attribute__((always_inline))
 
 enum { PPI_KIB = 1 << 10, PPI_MIB = 1 << 20, PPI_CACHE_LINE = 64, PPI_SHORT_COPY = 32 };
@@ -29,6 +31,7 @@ static inline uint64_t ppi_max(uint64_t a, uint64_t b)
 /* `unit` is a power of two. */
 static inline uint64_t ppi_round_up(uint64_t size, uint64_t unit)
 {
+    assert(unit > 0 && (unit & (unit - 1)) == 0);
     return (size + unit - 1) & ~(unit - 1);
 }
 
@@ -38,8 +41,27 @@ static inline uint32_t ppi_scatter(uint64_t number)
     return (uint32_t)(number * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
-/* Zeroed memory, for free(), that shares no cache line with any other: nor a pair of lines, which
- * is what processors fetch. For whatever one lane writes often. */
+/* Combines a hash with another value, by the step function of splitmix64. */
+static inline uint64_t ppi_mix(uint64_t hash, uint64_t more)
+{
+    hash = (hash ^ more) + UINT64_C(0x9e3779b97f4a7c15);
+    hash = (hash ^ hash >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    hash = (hash ^ hash >> 27) * UINT64_C(0x94d049bb133111eb);
+    return hash ^ hash >> 31;
+}
+
+/* Stores `value` in `*seen`, and returns whether that changed `*seen`. */
+static inline bool ppi_update_seen(uint64_t *seen, uint64_t value)
+{
+    const bool differs = *seen != value;
+    *seen = value;
+    return differs;
+}
+
+/*
+ * Returns zeroed memory, to be released with free(), for data that one lane writes often. To
+ * prevent false sharing, the block has whole pairs of cache lines, which is what processors fetch.
+ */
 static inline void *ppi_alloc_aligned(size_t size)
 {
     const size_t pair = 2 * PPI_CACHE_LINE;
@@ -47,21 +69,24 @@ static inline void *ppi_alloc_aligned(size_t size)
     return block ? memset(block, 0, size) : NULL;
 }
 
-/* Starts to take a cache line from whoever reads it, for a store that is about to come. */
+/* Prefetches a cache line in the exclusive state, for a store that is about to come. */
 static inline void ppi_prefetch_to_write(const void *line)
 {
 #ifdef __x86_64__
-    /* The builtin asks only to read, unless the build is for one kind of processor. */
+    /* The builtin prefetches only for reading, unless the build targets a particular processor. */
     __asm__ volatile("prefetchw (%0)" : : "r"(line));
 #else
     __builtin_prefetch(line, 1);
 #endif
 }
 
-/* For up to PPI_SHORT_COPY bytes: moves that may overlap cover each range of sizes. None is wider
- * than 8 bytes, as a load that spans two recent stores has to wait for both. */
+/*
+ * Copies up to PPI_SHORT_COPY bytes with moves that may overlap each other. No move is wider than 8
+ * bytes, because a load that spans two recent stores defeats store forwarding.
+ */
 static inline void ppi_copy_short(void *to, const void *from, size_t size)
 {
+    assert(size <= PPI_SHORT_COPY);
     uint8_t *out = to;
     const uint8_t *in = from;
     if (PPI_LIKELY(size >= 8)) {
@@ -81,7 +106,7 @@ static inline void ppi_copy_short(void *to, const void *from, size_t size)
     }
 }
 
-/* The same, and clears what is left of the last 8 bytes; or 8 bytes, if there are none. */
+/* Like ppi_copy_short, but pads with zeros to a multiple of 8 bytes, and to at least 8. */
 static inline void ppi_copy_padded(void *to, const void *from, size_t size)
 {
     if (PPI_LIKELY(size == 8)) {
@@ -92,7 +117,7 @@ static inline void ppi_copy_padded(void *to, const void *from, size_t size)
     ppi_copy_short(to, from, size);
 }
 
-/* memcpy that is quick for a few bytes, and accepts NULL for none. */
+/* A memcpy that is quick for a few bytes, and accepts NULL if the size is 0. */
 static inline void ppi_copy(void *to, const void *from, size_t size)
 {
     if (PPI_LIKELY(size <= PPI_SHORT_COPY))

@@ -1,4 +1,4 @@
-/* The thread's last error, and the words for each status. */
+/* The thread's last error, and the text of each status. */
 #include "base/error.h"
 
 #include <errno.h>
@@ -32,7 +32,7 @@ const char *pp_last_error(void)
 
 const char *pp_strerror(pp_status status)
 {
-    static const char *const words[] = {
+    static const char *const texts[] = {
         [PP_OK] = "success",
         [PP_AGAIN] = "no room now; make progress and retry",
         [PP_ERR_ARGUMENT] = "invalid argument",
@@ -49,7 +49,7 @@ const char *pp_strerror(pp_status status)
         [PP_ERR_CANCELED] = "canceled",
         [PP_ERR_PEER_LOST] = "peer lost",
     };
-    return (unsigned)status < sizeof words / sizeof *words ? words[status] : "unknown failure";
+    return (unsigned)status < sizeof texts / sizeof *texts ? texts[status] : "unknown failure";
 }
 
 const char *pp_version(void)

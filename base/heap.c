@@ -36,7 +36,7 @@ void ppi_heap_init(struct ppi_heap *heap)
 
 void ppi_heap_free(struct ppi_heap *heap)
 {
-    /* A node of the tree begins with its item. */
+    /* A tsearch node begins with a pointer to its item. */
     while (heap->blocks)
         discard(heap, *(struct ppi_block **)heap->blocks);
     if (heap->pages.ops)

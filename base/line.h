@@ -9,20 +9,22 @@
 /* Room for the lines in which a rank explains what one of its lanes is waiting for. */
 enum { PPI_EXPLANATION_SIZE = 12 * PPI_ERROR_SIZE };
 
-/* Starts as zeros. */
+/* A line starts as zeros. */
 struct ppi_line {
     size_t length;
     char text[PPI_ERROR_SIZE];
 };
 
-/* Drops what does not fit. A control character becomes '?', so that no name can break the line or
- * command a terminal. */
+/*
+ * Appends text, and drops what does not fit. A control character becomes '?', so that no name can
+ * break the line or send a command to a terminal.
+ */
 void ppi_line_add(struct ppi_line *line, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void ppi_line_add_list(struct ppi_line *line, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 
-/* The ending of an English noun that is counted. */
+/* Returns the plural ending for an English noun with this count. */
 static inline const char *ppi_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

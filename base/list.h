@@ -1,4 +1,4 @@
-/* Circular, doubly linked lists whose nodes live inside their items. */
+/* Intrusive, circular, doubly linked lists. */
 #ifndef PPI_LIST_H
 #define PPI_LIST_H
 
@@ -13,7 +13,9 @@ struct ppi_list {
 #define PPI_OWNER(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-/* For items that begin with their node. The body may remove `item`, but no other. */
+/*
+ * Iterates over items whose first member is their node. The body may remove `item`, but no other.
+ */
 // NOLINTBEGIN(bugprone-macro-parentheses): `type` and `item` form a declaration.
 #define PPI_EACH(type, item, list)                        \
     for (type *item = ppi_list_first(list), *item##_next; \
@@ -47,7 +49,7 @@ static inline bool ppi_is_listed(const struct ppi_list *node)
     return node->next != node;
 }
 
-/* These four return the node, or NULL if there is none. */
+/* The next four functions return a node, or NULL if there is none. */
 static inline void *ppi_list_after(const struct ppi_list *list, const void *node)
 {
     struct ppi_list *next = ((const struct ppi_list *)node)->next;
@@ -90,7 +92,7 @@ static inline void ppi_list_prepend(struct ppi_list *list, struct ppi_list *node
     ppi_list_append(list->next, node);
 }
 
-/* Harmless for a node that is on no list. */
+/* Does nothing to a node that is on no list. */
 static inline void ppi_list_remove(struct ppi_list *node)
 {
     node->previous->next = node->next;

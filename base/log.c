@@ -1,4 +1,4 @@
-/* Writes the log. */
+/* Writes log lines, and holds them back on a thread that must not run the program's handler. */
 #include "base/log.h"
 
 #include <errno.h>
@@ -14,7 +14,7 @@ static void print(int rank, const char *label, const char *text)
 {
     struct ppi_signal_mask mask;
     ppi_block_sigpipe(&mask);
-    /* One call a line, so that the lines of several threads and ranks stay whole. */
+    /* Each line takes one call, so that the lines of several threads and ranks stay whole. */
     if (rank < 0)
         fprintf(stderr, "parcelport: %s: %s\n", label, text);
     else
@@ -22,7 +22,7 @@ static void print(int rank, const char *label, const char *text)
     ppi_unblock_sigpipe(&mask);
 }
 
-enum { MOST_POSTPONED = 1000 };
+enum { MAX_POSTPONED = 1000 };
 
 struct ppi_log_entry {
     struct ppi_log_entry *next;
@@ -40,7 +40,7 @@ void ppi_log_postpone_to(struct ppi_log_lines *lines)
 static void postpone(struct ppi_log_lines *lines, pp_log_level level, const struct ppi_line *line)
 {
     struct ppi_log_entry *entry =
-        lines->count < MOST_POSTPONED ? malloc(sizeof *entry + line->length + 1) : NULL;
+        lines->count < MAX_POSTPONED ? malloc(sizeof *entry + line->length + 1) : NULL;
     if (!entry) {
         lines->dropped++;
         return;

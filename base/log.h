@@ -1,4 +1,4 @@
-/* Lines for stderr or the program's handler, at the level that the `log` setting asks for. */
+/* The log: lines for stderr or the program's handler, at the level of the setting `log`. */
 #ifndef PPI_LOG_H
 #define PPI_LOG_H
 
@@ -6,7 +6,7 @@
 
 #include "base/line.h"
 
-/* By level, then NULL. */
+/* Indexed by level, and terminated by NULL. */
 extern const char *const ppi_log_level_names[];
 
 struct ppi_log {
@@ -16,21 +16,23 @@ struct ppi_log {
     void *user;
 };
 
-/* Lines that wait for the program's handler. It starts as zeros. */
+/* Lines that wait for the program's handler. The struct starts as zeros. */
 struct ppi_log_lines {
     struct ppi_log_entry *first, *last;
     unsigned count, dropped;
 };
 
-/* The handler must not run on the calling thread, whose lines go here until it gives NULL. */
+/*
+ * Collects this thread's lines in `lines` and keeps them from the handler, until a call with NULL.
+ */
 void ppi_log_postpone_to(struct ppi_log_lines *lines);
-/* Gives those lines to the handler, and frees them. */
+/* Gives the collected lines to the handler, and frees them. */
 void ppi_log_postponed(const struct ppi_log *log, struct ppi_log_lines *lines);
 
-/* Both leave errno and pp_last_error as they were. */
+/* Logging leaves errno and pp_last_error as they were. */
 void ppi_log(const struct ppi_log *log, pp_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));
-/* Whatever the level is set to. */
+/* Logs a line of statistics, whatever the level is set to. */
 void ppi_log_stats(const struct ppi_log *log, const struct ppi_line *line);
 
 #endif

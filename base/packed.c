@@ -1,4 +1,4 @@
-/* Finds the places at which records differ, and puts a record together again. */
+/* Finds the byte offsets at which records differ, and reassembles a record. */
 #include "base/packed.h"
 
 #include <stdlib.h>

@@ -1,5 +1,8 @@
-/* Records of one size, one for each rank, of which only the bytes that differ are kept for each.
- * Names, prefixes and padding are nearly the same throughout a job, so little is left. */
+/*
+ * A compressed array of equally large records, one for each rank. Only the bytes that differ
+ * between records are stored for each. Names, prefixes and padding are nearly the same throughout a
+ * job, so little is left.
+ */
 #ifndef PPI_PACKED_H
 #define PPI_PACKED_H
 
@@ -7,15 +10,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Starts as zeros. */
+/* The struct starts as zeros. */
 struct ppi_packed {
-    uint32_t *places; /* Of the bytes that differ, in rising order. NULL until it is filled. */
+    uint32_t *places; /* The offsets that differ, in rising order. NULL until ppi_pack. */
     size_t place_count;
     uint8_t *common; /* The first record. */
     uint8_t *own;    /* `place_count` bytes for each record. */
 };
 
-/* There is at least one record, of at least one byte. False if memory has run out. */
+/* Requires at least one record, of at least one byte. Returns false if memory has run out. */
 bool ppi_pack(struct ppi_packed *packed, const void *records, size_t count, size_t size);
 /* Copies `size` bytes of one record, from `offset` on. */
 void ppi_unpack(const struct ppi_packed *packed, size_t index, size_t offset, size_t size,

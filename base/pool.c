@@ -1,4 +1,4 @@
-/* Keeps freed blocks in bins by size, eight to each doubling. */
+/* Segregated free lists, with eight size classes to each doubling. */
 #include "base/pool.h"
 
 #include <stdbool.h>
@@ -18,7 +18,7 @@ enum {
     SMALLEST = 64,
     LARGE = 128 * PPI_KIB,
     SMALL_LIMIT = 16 * PPI_MIB,
-    SMALL_HOARD = 2 * PPI_MIB,
+    SMALL_PURGE_THRESHOLD = 2 * PPI_MIB,
     SLOW_TO_FREE = 8 * PPI_MIB,
     PAGE = 4 * PPI_KIB,
     HUGE_PAGE = 2 * PPI_MIB,
@@ -91,7 +91,9 @@ static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
                                           : PPI_CACHE_LINE,
                        rounded))
         return NULL;
-    /* Faulting small pages in costs several times the copy that fills them. Only advice. */
+    /*
+     * Faulting small pages in costs several times the copy that fills them. A failure is harmless.
+     */
     if (huge)
         madvise(block, rounded, MADV_HUGEPAGE);
     if (pool->place && rounded >= PPI_KIB)
@@ -106,9 +108,11 @@ void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room)
     unsigned bin = bin_of(size);
     if (pool->spares[bin])
         return pop(pool, bin);
-    /* Traffic has moved on to another size. Otherwise memory would be the sum of each size's peak.
-     * All go, since malloc can only join neighbours. */
-    if (pool->small_bytes > SMALL_HOARD)
+    /*
+     * Traffic has moved on to another size, and without a purge memory use would be the sum of each
+     * size's peak. All small spares go, since malloc can only coalesce neighbouring blocks.
+     */
+    if (pool->small_bytes > SMALL_PURGE_THRESHOLD)
         free_bins_below(pool, bin_of(LARGE));
     for (unsigned other = bin_of(LARGE); pool->large_bytes > room; other++)
         while (pool->spares[other] && pool->large_bytes > room)
@@ -136,7 +140,7 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size)
     spare->next = pool->spares[bin];
     pool->spares[bin] = spare;
     *total += rounded;
-    /* The pointer stays readable, or the leak checker would not follow it. */
+    /* The link stays readable, or the leak checker would not follow it. */
     ASAN_POISON_MEMORY_REGION(spare + 1, rounded - sizeof *spare);
 }
 

@@ -12,10 +12,9 @@ enum { PPI_POOL_BINS = 8 * 58 };
 
 struct ppi_pool {
     struct ppi_spare *spares[PPI_POOL_BINS];
-    uint64_t small_bytes, large_bytes; /* Lying spare. */
+    uint64_t small_bytes, large_bytes; /* The totals of the spare blocks. */
     uint64_t large_limit;
-    bool pads_to_cache_lines; /* There are other lanes, so even a small block takes whole cache
-                                 lines. */
+    bool pads_to_cache_lines; /* With several lanes, small blocks take whole cache lines. */
     /* NULL, or the system's way to put new blocks on NUMA node `node`. */
     void (*place)(void *block, size_t size, int node);
     int node;
@@ -24,12 +23,12 @@ struct ppi_pool {
     struct ppi_pages *pages;
 };
 
-/* What a block of this size really takes. */
+/* Returns the size that is really allocated for a block of `size` bytes. */
 uint64_t ppi_pool_rounded(uint64_t size);
 
-/* NULL if memory has run out. A block goes back with its size, or is discarded. */
+/* Returns NULL if memory has run out. The block is later given back or discarded, with its size. */
 void *ppi_pool_take(struct ppi_pool *pool, uint64_t size);
-/* The same, but before it allocates, it frees large spares until they total `room` at most. */
+/* Like ppi_pool_take, but before it allocates, it frees large spares down to `room` bytes. */
 void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room);
 /* Accepts NULL. */
 void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size);

@@ -1,4 +1,4 @@
-/* Blocks the signals of a failed write, and takes back those that it raised. */
+/* Blocks the signals that a failed write raises, and discards any that were raised. */
 #include "base/sigpipe.h"
 
 #include <errno.h>
@@ -20,7 +20,7 @@ void ppi_unblock_sigpipe(const struct ppi_signal_mask *mask)
     const int error = errno;
     sigset_t ours;
     sigemptyset(&ours);
-    /* One that was pending before is the program's. */
+    /* A signal that was already pending belongs to the program. */
     for (const int *number = signals_of_writes; *number; number++)
         if (!sigismember(&mask->pending, *number))
             sigaddset(&ours, *number);

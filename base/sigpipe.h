@@ -1,15 +1,17 @@
-/* Keeps a failed write from ending the program: one to a closed pipe raises SIGPIPE, and one past
- * RLIMIT_FSIZE raises SIGXFSZ. How the program handles signals is left as it is. */
+/*
+ * Keeps a failed write from ending the program. A write to a closed pipe raises SIGPIPE, and a
+ * write past RLIMIT_FSIZE raises SIGXFSZ. The program's signal handlers are left as they are.
+ */
 #ifndef PPI_SIGPIPE_H
 #define PPI_SIGPIPE_H
 
 #include <signal.h>
 
 struct ppi_signal_mask {
-    sigset_t blocked, pending; /* As they were. */
+    sigset_t blocked, pending; /* The thread's sets before ppi_block_sigpipe. */
 };
 
-/* These go around the writes, on one thread. The second keeps errno. */
+/* One thread calls these before and after its writes. ppi_unblock_sigpipe keeps errno. */
 void ppi_block_sigpipe(struct ppi_signal_mask *mask);
 void ppi_unblock_sigpipe(const struct ppi_signal_mask *mask);
 

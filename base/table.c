@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { FEWEST_BUCKETS = 8, MOST_BUCKETS = 1 << 30 };
+enum { MIN_BUCKETS = 8, MAX_BUCKETS = 1 << 30 };
 
 static void chain(struct ppi_table *table, struct ppi_entry *entry)
 {
@@ -24,7 +24,7 @@ static bool double_capacity(struct ppi_table *table)
     return true;
 }
 
-/* Without memory the chains only get longer. */
+/* If memory has run out, the split is skipped and the chains only get longer. */
 static void split_bucket(struct ppi_table *table)
 {
     if (table->bucket_count == table->capacity && !double_capacity(table))
@@ -41,12 +41,12 @@ static void split_bucket(struct ppi_table *table)
 bool ppi_table_add(struct ppi_table *table, struct ppi_entry *entry)
 {
     if (!table->buckets) {
-        table->buckets = calloc(FEWEST_BUCKETS, sizeof(struct ppi_entry *));
+        table->buckets = calloc(MIN_BUCKETS, sizeof(struct ppi_entry *));
         if (!table->buckets)
             return false;
-        table->bucket_count = table->capacity = FEWEST_BUCKETS;
+        table->bucket_count = table->capacity = MIN_BUCKETS;
     }
-    if (table->count >= table->bucket_count && table->bucket_count < MOST_BUCKETS)
+    if (table->count >= table->bucket_count && table->bucket_count < MAX_BUCKETS)
         split_bucket(table);
     chain(table, entry);
     table->count++;

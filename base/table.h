@@ -1,5 +1,4 @@
-/* Hash tables whose nodes live inside their items. A key is its own hash.
- */
+/* Intrusive hash tables. A key is its own hash. */
 #ifndef PPI_TABLE_H
 #define PPI_TABLE_H
 
@@ -7,20 +6,22 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* What the functions here call an item is this, so most items begin with it. */
+/*
+ * The functions return and pass pointers to this node, so most items have it as their first member.
+ */
 struct ppi_entry {
     struct ppi_entry *next;
     uint64_t key;
 };
 
-/* Starts as zeros. */
+/* A table starts as zeros. */
 struct ppi_table {
     struct ppi_entry **buckets;
     uint32_t bucket_count, count;
-    uint32_t capacity; /* Of `buckets`: a power of two, and at most twice `bucket_count`. */
+    uint32_t capacity; /* The room in `buckets`: a power of two, at most twice `bucket_count`. */
 };
 
-/* A bucket that is not in use yet has its entries in the one that it will be split from. */
+/* The entries of a bucket that is not yet in use lie in the bucket that it will be split from. */
 static inline struct ppi_entry **ppi_table_bucket(const struct ppi_table *table, uint64_t key)
 {
     const uint32_t index = (uint32_t)key & (table->capacity - 1);
@@ -35,7 +36,7 @@ static inline void *ppi_table_find(const struct ppi_table *table, uint64_t key)
     return entry;
 }
 
-/* False if memory has run out. */
+/* Returns false if memory has run out. */
 bool ppi_table_add(struct ppi_table *table, struct ppi_entry *entry);
 void ppi_table_remove(struct ppi_table *table, const struct ppi_entry *entry);
 /* Gives each item to `dispose`, which must remove it, and then frees the table. */

@@ -1,8 +1,11 @@
-/* A hierarchical timing wheel.
+/*
+ * A hierarchical timing wheel (Varghese and Lauck).
  *
- * Time is counted in steps, and a count is read as digits of 6 bits. A timer lies on the level of
- * the highest digit in which its step differs from the wheel's, in the slot of that digit. When
- * time reaches a slot, its timers fire or move down, so none is touched more than once a level. */
+ * Time is counted in steps of 65,536 ns, and a count is read as digits of 6 bits. A timer lies on
+ * the level of the highest digit in which its step differs from the wheel's, in the slot of that
+ * digit. When time reaches a slot, the slot's timers fire or move down, so no timer is touched more
+ * than once a level.
+ */
 #include "base/timer.h"
 
 #include <assert.h>
@@ -24,6 +27,7 @@ void ppi_timers_init(struct ppi_timers *timers)
 
 static void insert(struct ppi_timers *timers, struct ppi_timer *timer)
 {
+    assert(timer->step >= timers->step);
     unsigned highest_bit = 63 - (unsigned)__builtin_clzll((timer->step ^ timers->step) | 1);
     unsigned level = highest_bit / DIGIT_BITS;
     unsigned digit = (unsigned)(timer->step >> level * DIGIT_BITS) % PPI_TIMER_SLOTS;
@@ -51,7 +55,10 @@ void ppi_timer_cancel(struct ppi_timers *timers, struct ppi_timer *timer)
 void ppi_timer_set(struct ppi_timers *timers, struct ppi_timer *timer, uint64_t time)
 {
     ppi_timer_cancel(timers, timer);
-    /* Rounded up, so that it is never early. What is within a step of PPI_NEVER wraps around. */
+    /*
+     * Round up, so that a timer is never early. A time within a step of PPI_NEVER wraps, and
+     * cancels.
+     */
     uint64_t rounded = ppi_round_up(time, UINT64_C(1) << STEP_BITS);
     if (rounded < time)
         return;

@@ -6,24 +6,27 @@
 
 #include "base/list.h"
 
-/* It lives inside its owner, who cancels it before freeing it. */
+/* A timer is embedded in its owner, who cancels the timer before freeing it. */
 struct ppi_timer {
     struct ppi_list node;
-    /* Runs inside a pass, after the rails were polled, so it may run callbacks. By then the timer
-     * is no longer set. It is never early, and late by one tick of the waiter at most. */
+    /*
+     * Runs in a progress round, after the rails were polled, so it may run callbacks. By then the
+     * timer is no longer set. It is never early, and is late by at most one tick of the coarse
+     * clock.
+     */
     void (*fire)(pp_port *lane, struct ppi_timer *timer);
     uint64_t step;
     unsigned slot;
-    bool runs_in_background; /* It runs no callback, and traffic depends on it. */
+    bool runs_in_background; /* `fire` runs no callback, and traffic depends on it. */
 };
 
 enum { PPI_TIMER_LEVELS = 8, PPI_TIMER_SLOTS = 64 };
 
 struct ppi_timers {
     size_t count;
-    uint64_t step; /* How far time has been followed. */
+    uint64_t step; /* The step up to which the wheel has advanced. */
     uint64_t occupied[PPI_TIMER_LEVELS];
-    struct ppi_list overdue; /* The background thread has left them for the program. */
+    struct ppi_list overdue; /* Due timers that the background thread left for the program. */
     struct ppi_list slots[PPI_TIMER_LEVELS * PPI_TIMER_SLOTS];
 };
 
@@ -40,14 +43,16 @@ static inline bool ppi_timer_is_set(const struct ppi_timer *timer)
     return ppi_is_listed(&timer->node);
 }
 
-/* `time` is on the clock of ppi_now, and replaces any earlier one. PPI_NEVER cancels. */
+/* `time` is on the clock of ppi_now, and replaces any earlier time. PPI_NEVER cancels the timer. */
 void ppi_timer_set(struct ppi_timers *timers, struct ppi_timer *timer, uint64_t time);
-/* Harmless for one that is not set. */
+/* Does nothing to a timer that is not set. */
 void ppi_timer_cancel(struct ppi_timers *timers, struct ppi_timer *timer);
 
 void ppi_timers_init(struct ppi_timers *timers);
-/* When ppi_timers_run next has work, which may be before any timer is due. Or PPI_NEVER. Those
- * that are overdue do not count. */
+/*
+ * Returns when ppi_timers_run next has work, which may be before any timer is due, or PPI_NEVER.
+ * Overdue timers do not count.
+ */
 uint64_t ppi_timers_next(const struct ppi_timers *timers);
 /* Fires the timers that are due, passes `lane` to each, and returns whether any fired. A timer that
  * one of them sets for the past waits for the next run. With `in_background`, a timer that lacks

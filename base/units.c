@@ -7,11 +7,11 @@
 #include <strings.h>
 
 struct unit {
-    const char *names[3]; /* The first is the one printed. */
+    const char *names[3]; /* The first name is the one that is printed. */
     uint64_t factor;
 };
 
-/* Largest first, and ended by a factor of 0. */
+/* Each table has the largest unit first, and ends with a factor of 0. */
 static const struct unit size_units[] = {
     {{"T", "TB", "TiB"}, UINT64_C(1) << 40},
     {{"G", "GB", "GiB"}, 1 << 30},
@@ -60,7 +60,7 @@ static bool parse_with_unit(const char *text, const struct unit *units, uint64_t
     const char *name = decimals ? point + 1 + decimals : point;
     uint64_t factor = factor_of(units, name + strspn(name, " \t"));
 
-    /* "4.096" bytes is someone's 4096, not 4. */
+    /* Someone who writes "4.096" bytes means 4096, not 4. */
     if (factor == 0 || (factor == 1 && decimals))
         return false;
     uint64_t fraction = 0;

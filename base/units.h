@@ -11,11 +11,11 @@
 #define PPI_SECOND (1000 * PPI_MILLISECOND)
 #define PPI_NEVER UINT64_MAX
 
-/* Each takes the whole text or returns false, whatever the locale. */
+/* Each parser takes the whole text or returns false, and ignores the locale. */
 bool ppi_parse_count(const char *text, uint64_t *count);
-/* "4096", "4K", "1.5 MiB", "2gb": all binary. */
+/* Accepts "4096", "4K", "1.5 MiB" or "2gb". All units are binary. */
 bool ppi_parse_size(const char *text, uint64_t *bytes);
-/* "250us", "1.5s", "2m", "1h". A bare number is in seconds. */
+/* Accepts "250us", "1.5s", "2m" or "1h". A bare number is in seconds. */
 bool ppi_parse_time(const char *text, uint64_t *nanoseconds);
 bool ppi_parse_switch(const char *text, bool *on);
 
@@ -24,7 +24,7 @@ struct ppi_text {
     char text[32];
 };
 
-/* In the largest unit that is exact, and in a form that the parsers above accept. */
+/* Both use the largest unit that is exact, in a form that the parsers above accept. */
 struct ppi_text ppi_size_text(uint64_t bytes);
 struct ppi_text ppi_time_text(uint64_t nanoseconds);
 

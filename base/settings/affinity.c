@@ -1,4 +1,4 @@
-/* Reads `any`, `match_name` and `groups:a,b|c,d`. */
+/* Parses `any`, `match_name` and a list of groups of devices. */
 #include "base/settings/affinity.h"
 
 #include <string.h>
@@ -8,15 +8,15 @@
 
 #define BLANKS " \t"
 
-/* One name of a list of groups. */
+/* A cursor on one device name in a list of groups. */
 struct member {
     const char *name;
     size_t length;
     unsigned group;
-    const char *next; /* Its separator, or the end. */
+    const char *next; /* The separator after the name, or the end of the text. */
 };
 
-/* The colon before the first name, or NULL if the text is no list of groups. */
+/* Returns the colon before the first name, or NULL if the text is not a list of groups. */
 static const char *start_of_groups(const char *text)
 {
     static const char word[] = "groups";

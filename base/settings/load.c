@@ -69,7 +69,7 @@ static pp_status cut_pair(char **text, bool in_file, const char *where, struct p
     return PP_OK;
 }
 
-/* Text pasted from a page has no-break spaces, and no error could show them. */
+/* Text pasted from a web page may have no-break spaces, which an error message could not show. */
 static void blank_no_break_spaces(char *line)
 {
     for (; *line && *line != '"' && *line != '\''; line++)
@@ -150,7 +150,7 @@ static pp_status load_file(struct ppi_settings *settings)
     return status;
 }
 
-/* For "PP_KEY=value", copies KEY and returns the value. NULL for any other variable. */
+/* For "PP_KEY=value", copies KEY and returns the value. Returns NULL for any other variable. */
 static const char *split_variable(const char *variable, char key[MAX_KEY])
 {
     const char *equals = strchr(variable, '=');
@@ -176,7 +176,7 @@ static pp_status load_environment(struct ppi_settings *settings)
     return PP_OK;
 }
 
-/* Only a warning, because the environment is shared with other programs and other versions. */
+/* This is only a warning, because the environment is shared with other programs and versions. */
 void ppi_settings_warn_of_unknown(const struct ppi_log *log)
 {
     for (char **variable = environ; variable && *variable; variable++) {

@@ -1,9 +1,12 @@
-/* Decides when the background thread takes over a lane, and when it needs no timer.
+/*
+ * Decides when the background thread takes over a lane, and when that thread needs no timer.
  *
- * While the program uses a lane, the thread checks it once a period, and sends its open frames. If
- * the program has made no pass since the last check, the thread makes passes itself. With nothing
- * left to do it parks: it sleeps with no period, and has the program's next call set an alarm.
- * That call notices because the lock's bias is suspended, so the fast paths test nothing more. */
+ * While the program uses a lane, the thread checks the lane once a period, and sends its open
+ * frames. If the program has made no progress round since the last check, the thread makes rounds
+ * itself. With nothing left to do the thread parks: it sleeps with no period, and has the program's
+ * next call set an alarm. That call notices the request because the lock's bias is suspended, so
+ * the fast paths need no extra test.
+ */
 #include "core/engine/background.h"
 
 #include "base/units.h"
@@ -12,8 +15,8 @@
 #include "core/link/burst.h"
 #include "core/link/outbox.h"
 #include "core/state/threads/background_alarm.h"
-#include "core/state/threads/lock.h"
 #include "core/state/threads/postponed.h"
+#include "core/state/threads/sleep.h"
 #include "core/state/threads/work_item.h"
 
 /* Each check costs a polling program a few percent of a period. So a quiet lane, which has nothing
@@ -37,9 +40,8 @@ static struct ppi_background_sleep sleep_until(uint64_t deadline)
 static void send_during_callback(pp_port *lane)
 {
     ppi_flush_bursts(lane);
-    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-        struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
-        /* The peer's pp_flush may be waiting to hear of the very frame that is being handled. */
+    PPI_EACH_PEER (peer, lane) {
+        /* The peer's pp_flush may be waiting for the ack of the frame that is being handled. */
         ppi_credits_ack_all(&peer->credits);
         ppi_outbox_transmit(peer);
         ppi_outbox_acknowledge(peer);
@@ -69,12 +71,12 @@ static struct ppi_background_sleep take_over(pp_port *lane, uint64_t began)
     if (is_wanted(lane))
         return sleep_until(next_check(lane, now));
     if (is_busy)
-        return sleep_until(now); /* The other lanes come first. */
+        return sleep_until(now); /* Serve the other lanes first. */
     /* Parcels that trickle in while the program computes must not each cost it a wake-up. */
     if (was_busy && !is_sending(lane))
         return sleep_until(next_check(lane, now));
 
-    /* Before the look at the errands, since their posters look at the requests afterwards. */
+    /* Park before checking for work items, since a poster pushes and then checks the requests. */
     ppi_background_park(lane, now);
     uint64_t deadline = PPI_NEVER;
     if (!ppi_arm_rails(lane, &deadline))
@@ -83,18 +85,12 @@ static struct ppi_background_sleep take_over(pp_port *lane, uint64_t began)
     return (struct ppi_background_sleep){deadline, .watches_rails = true};
 }
 
-static bool has_changed(uint64_t *seen, uint64_t value)
-{
-    const bool differs = *seen != value;
-    *seen = value;
-    return differs;
-}
-
 static struct ppi_background_sleep check(pp_port *lane, uint64_t now)
 {
     struct ppi_background *background = &lane->background;
-    const bool has_passed = has_changed(&background->rounds_seen, lane->rounds);
-    const bool has_sent = has_changed(&background->parcels_seen, lane->counters[PPI_PARCELS_SENT]);
+    const bool has_polled = ppi_update_seen(&background->rounds_seen, lane->rounds);
+    const bool has_sent =
+        ppi_update_seen(&background->parcels_seen, lane->counters[PPI_PARCELS_SENT]);
     const bool was_watching = background->watches_rails;
     background->watches_rails = background->may_cancel_alarm = false;
     background->is_quiet = false;
@@ -103,7 +99,7 @@ static struct ppi_background_sleep check(pp_port *lane, uint64_t now)
     if (has_sent && now < background->back_off_until)
         return sleep_until(next_check(lane, now));
     const bool has_sleeper = ppi_has_sleeping_thread(lane) && !ppi_is_polled(lane);
-    if (has_passed && !has_sleeper) {
+    if (has_polled && !has_sleeper) {
         /* A peer stays listed until a check finds its work done, so an empty list means that the
          * program has begun no transfer for a whole period. */
         background->is_quiet = ppi_list_is_empty(&lane->active) && lane->operations == 0;
@@ -121,14 +117,16 @@ static struct ppi_background_sleep check(pp_port *lane, uint64_t now)
         ppi_background_park(lane, now);
         return sleep_until(PPI_NEVER);
     }
-    /* What woke this thread has woken the program's event loop too, which should get there first.
+    /*
+     * The event that woke this thread has woken the program's event loop too. Let the loop go
+     * first.
      */
     if (was_watching && ppi_is_descriptor_armed(lane))
         return sleep_until(next_check(lane, now));
     return take_over(lane, now);
 }
 
-static bool enter(pp_port *lane)
+static bool try_lock(pp_port *lane)
 {
     if (!ppi_biased_lock_try_suspending(&lane->lock, lane->waiter))
         return false;
@@ -136,8 +134,8 @@ static bool enter(pp_port *lane)
     return true;
 }
 
-/* `was_wakeup_due` is as it was on entry. */
-static void leave(pp_port *lane, bool was_wakeup_due)
+/* `was_wakeup_due` is the value that ppi_is_wakeup_due had when the lock was taken. */
+static void unlock(pp_port *lane, bool was_wakeup_due)
 {
     ppi_log_postpone_to(NULL);
     ppi_rearm_or_wake_in_background(lane, was_wakeup_due);
@@ -147,23 +145,23 @@ static void leave(pp_port *lane, bool was_wakeup_due)
 struct ppi_background_sleep ppi_background_run(pp_port *lane)
 {
     const uint64_t now = ppi_now(lane);
-    /* A pass sends the open frames itself, so a program that polls is not disturbed at all. */
+    /* A round sends the open frames itself, so a program that polls is not disturbed at all. */
     if (ppi_is_polled(lane) && ppi_biased_lock_is_held_by_bias(&lane->lock))
         return sleep_until(next_check(lane, now));
-    if (!enter(lane)) {
+    if (!try_lock(lane)) {
         atomic_fetch_or(&lane->background.requests, PPI_WANTS_FLUSH);
         return sleep_until(next_check(lane, now));
     }
     const bool was_wakeup_due = ppi_is_wakeup_due(lane);
     const struct ppi_background_sleep sleep = check(lane, now);
-    leave(lane, was_wakeup_due);
+    unlock(lane, was_wakeup_due);
     return sleep;
 }
 
 void ppi_background_flush(pp_port *lane)
 {
-    if (!enter(lane))
+    if (!try_lock(lane))
         return;
     ppi_flush_bursts(lane);
-    leave(lane, false);
+    unlock(lane, false);
 }

@@ -16,9 +16,9 @@ static uint64_t job_total(const struct ppi_job *job, enum ppi_counter counter)
     return total;
 }
 
-/* ---- Those of rails ---- */
+/* ---- The counters of each rail ---- */
 
-/* In the order of a rail's names. */
+/* Indexes into a rail's names. */
 enum { FRAME_BYTES, RMA_BYTES, RAIL_COUNTERS };
 static const char *const rail_counters[RAIL_COUNTERS] = {"frame_bytes", "rma_bytes"};
 
@@ -59,7 +59,7 @@ static uint64_t rail_total(const struct ppi_job *job, int index, int kind)
     return total;
 }
 
-/* ---- Those that follow from others, so that sending need not count them ---- */
+/* ---- Counters that are derived from others, so that sending need not count them ---- */
 
 static uint64_t inline_sent(const struct ppi_job *job)
 {
@@ -83,13 +83,13 @@ static uint64_t frame_capacity(const struct ppi_job *job)
     return (job_total(job, PPI_FRAMES_SENT) + job_total(job, PPI_EXTRA_CREDITS)) * PPI_FRAME_SIZE;
 }
 
-/* ---- All by name ---- */
+/* ---- Look-up by name ---- */
 
 static const struct row {
     const char *name;
     enum ppi_counter counter;
-    bool ends_line;                                /* Of the stats. */
-    uint64_t (*derive)(const struct ppi_job *job); /* If set, in place of `counter`. */
+    bool ends_line;                                /* Ends a line of the `stats` output. */
+    uint64_t (*derive)(const struct ppi_job *job); /* If set, it replaces `counter`. */
 } rows[] = {
     {.name = "parcels_sent", PPI_PARCELS_SENT},
     {.name = "parcels_handled", PPI_PARCELS_HANDLED},
@@ -114,7 +114,7 @@ static const struct row {
 };
 enum { ROWS = sizeof rows / sizeof *rows };
 
-/* The rails' counters follow the rows. NULL past those. */
+/* The rails' counters follow the rows. Returns NULL beyond the last counter. */
 static const char *name_at(const struct ppi_job *job, int index)
 {
     if (index < ROWS)

@@ -4,10 +4,10 @@
 
 #include "core/state/job.h"
 
-/* Once the job has its rails and their directories. */
+/* Names each rail's counters, once the job has its rails and address tables. */
 pp_status ppi_counters_name_rails(struct ppi_job *job);
 
-/* For the setting `stats`. */
+/* Logs all counters, for the setting `stats`. */
 void ppi_counters_log(const struct ppi_job *job);
 
 #endif

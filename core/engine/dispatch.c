@@ -43,7 +43,7 @@ static bool dispatch(struct ppi_peer *peer, const struct ppi_control *control)
     }
 }
 
-/* These steps run no callback and depend on no earlier parcel, and our own sends wait for them. */
+/* These messages run no callback and depend on no earlier parcel, and our sends wait for them. */
 static bool is_taken_in_background(unsigned kind)
 {
     switch (kind) {
@@ -69,7 +69,7 @@ static unsigned kind_of(const uint8_t *message)
     return *(const uint16_t *)message;
 }
 
-/* Returns the size of the message, or 0 if it is malformed. */
+/* Returns the size of the message, or 0 if the message is malformed. */
 static size_t take(struct ppi_peer *peer, const uint8_t *message, size_t left)
 {
     if (kind_of(message) >= PPI_CONTROL_ANSWER)
@@ -81,10 +81,15 @@ static size_t take(struct ppi_peer *peer, const uint8_t *message, size_t left)
     return dispatch(peer, &control) ? sizeof control : 0;
 }
 
+void ppi_reject_frame(struct ppi_peer *peer)
+{
+    ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed frame");
+}
+
 static void resume(struct ppi_peer *peer, const void *message, size_t size)
 {
     if (!ppi_peer_is_lost(peer) && take(peer, message, size) == 0)
-        ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed frame");
+        ppi_reject_frame(peer);
 }
 
 /* Only an answer differs in size from a struct ppi_control, and no answer is postponed. */

@@ -7,4 +7,7 @@
 /* Acts on the messages in a CONTROL frame. Returns false if one is malformed. */
 bool ppi_dispatch_controls(struct ppi_peer *peer, const uint8_t *bytes, size_t size);
 
+/* Gives up on a peer that has sent a malformed frame. */
+void ppi_reject_frame(struct ppi_peer *peer);
+
 #endif

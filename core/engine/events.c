@@ -6,60 +6,55 @@
 #include "core/state/threads/wait.h"
 #include "core/state/threads/work_item.h"
 
-/* What a thread has been told of. A program tests a condition and then waits, so an event that
- * another thread handled in between must still end that wait. */
-struct listener {
+/*
+ * Where a thread keeps the counts that it has seen. A program tests a condition and then waits, so
+ * an event that another thread handled in between must still end that wait.
+ */
+struct seen_counts {
     pp_port *lane;
     uint64_t *events_seen; /* NULL unless the lane is shared. */
     uint64_t *wakes_seen;
 };
 
-static bool find_listener(pp_port *lane, struct listener *listener)
+static pp_status find_seen_counts(pp_port *lane, struct seen_counts *seen)
 {
-    *listener = (struct listener){lane, NULL, &lane->wakes_seen};
+    *seen = (struct seen_counts){lane, NULL, &lane->wakes_seen};
     if (!lane->is_shared)
-        return true;
+        return PP_OK;
     struct ppi_thread_slot *slot = ppi_biased_lock_slot(&lane->lock);
     if (!slot)
-        return false;
-    listener->events_seen = &slot->events_seen;
+        return ppi_out_of_memory("a thread's slot at a lane");
+    seen->events_seen = &slot->events_seen;
     if (lane->job->is_multithreaded)
-        listener->wakes_seen = &slot->wakes_seen;
+        seen->wakes_seen = &slot->wakes_seen;
     else if (!slot->has_waited)
         slot->events_seen = lane->all_events;
     slot->has_waited = true;
-    return true;
+    return PP_OK;
 }
 
-static bool catch_up(uint64_t *seen, uint64_t total)
+static bool consume_events(const struct seen_counts *seen)
 {
-    bool was_behind = *seen != total;
-    *seen = total;
-    return was_behind;
+    const pp_port *lane = seen->lane;
+    const bool is_new = seen->events_seen && ppi_update_seen(seen->events_seen, lane->all_events);
+    return ppi_update_seen(seen->wakes_seen, atomic_load(&lane->wakes)) || is_new;
 }
 
-static bool take_news(const struct listener *listener)
+static bool has_event(void *context)
 {
-    const pp_port *lane = listener->lane;
-    bool has_news = listener->events_seen && catch_up(listener->events_seen, lane->all_events);
-    return catch_up(listener->wakes_seen, atomic_load(&lane->wakes)) || has_news;
+    const struct seen_counts *seen = context;
+    return consume_events(seen) || (!ppi_is_polled(seen->lane) && seen->lane->events > 0);
 }
 
-static bool has_news(void *context)
+static pp_status wait_for_event(pp_port *lane, int timeout_ms)
 {
-    const struct listener *listener = context;
-    return take_news(listener) || (!ppi_is_polled(listener->lane) && listener->lane->events > 0);
-}
-
-static pp_status wait_for_news(pp_port *lane, int timeout_ms)
-{
-    struct listener listener;
-    if (!find_listener(lane, &listener))
-        return ppi_out_of_memory("a thread's place at a lane");
+    struct seen_counts seen;
+    if (find_seen_counts(lane, &seen) != PP_OK)
+        return PP_ERR_MEMORY;
     lane->rounds_to_tick = 0;
     const uint64_t timeout = timeout_ms < 0 ? PPI_NEVER : (uint64_t)timeout_ms * PPI_MILLISECOND;
     /* A program that idles in many short waits must not pay for a spin in each. */
-    lane->was_idle = !ppi_wait_for(lane, timeout, !lane->was_idle, has_news, &listener);
+    lane->was_idle = !ppi_wait_for(lane, timeout, !lane->was_idle, has_event, &seen);
     if (lane->was_idle)
         return ppi_fail(PP_ERR_TIMEOUT, "pp_wait: nothing happened within %d ms", timeout_ms);
     return PP_OK;
@@ -73,14 +68,14 @@ pp_status pp_wait(pp_port *port, int timeout_ms)
     if (timeout_ms < -1)
         return ppi_fail(PP_ERR_ARGUMENT, "pp_wait: the timeout is %d; use -1 for none", timeout_ms);
     ppi_lock_after_waiters(port);
-    return ppi_unlock_with(port, wait_for_news(port, timeout_ms));
+    return ppi_unlock_with(port, wait_for_event(port, timeout_ms));
 }
 
 void pp_wake(pp_port *port)
 {
     if (!port)
         return;
-    /* The count first: whoever silences a bell looks at the count afterwards. */
+    /* Count before waking, because a sleeper clears its descriptor and then reads the count. */
     atomic_fetch_add(&port->wakes, 1);
     port->waiter->ops->wake(port->waiter, PPI_ALL_WAKE_FDS);
 }
@@ -99,14 +94,14 @@ int pp_fd(pp_port *port)
 
 static pp_status arm_descriptor(pp_port *lane)
 {
-    struct listener listener;
-    if (!find_listener(lane, &listener))
-        return ppi_out_of_memory("a thread's place at a lane");
+    struct seen_counts seen;
+    if (find_seen_counts(lane, &seen) != PP_OK)
+        return PP_ERR_MEMORY;
     ppi_flush_bursts(lane);
     uint64_t deadline = PPI_NEVER;
     bool may_sleep = ppi_event_loop_prepare(lane, &deadline);
     pp_status status = may_sleep ? lane->waiter->ops->arm(lane, deadline) : PP_OK;
-    if (status == PP_OK && (!may_sleep || ppi_has_work_items(lane) || take_news(&listener)))
+    if (status == PP_OK && (!may_sleep || ppi_has_work_items(lane) || consume_events(&seen)))
         return ppi_fail(PP_AGAIN, "pp_arm: the lane has work; make progress, then arm it again");
     return status;
 }

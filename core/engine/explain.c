@@ -1,4 +1,4 @@
-/* Puts a lane's waits, and what it needs from each peer, into words. */
+/* Describes a lane's waiting threads, and what the lane needs from each peer. */
 #include "core/engine/explain.h"
 
 #include <inttypes.h>
@@ -11,8 +11,8 @@
 #include "core/parcels/send/offer.h"
 #include "core/state/threads/wait.h"
 
-enum { MOST_PEERS = 8 };
-static_assert((2 + MOST_PEERS) * (PPI_ERROR_SIZE + 64) <= PPI_EXPLANATION_SIZE, "all lines fit");
+enum { MAX_PEERS = 8 };
+static_assert((2 + MAX_PEERS) * (PPI_ERROR_SIZE + 64) <= PPI_EXPLANATION_SIZE, "all lines fit");
 
 static void add_waits(struct ppi_line *line, const pp_port *lane)
 {
@@ -36,7 +36,7 @@ static void add_waits(struct ppi_line *line, const pp_port *lane)
         ppi_line_add(line, ", with a backlog of %" PRIu64 " bytes", lane->backlog);
 }
 
-/* Each of these adds ", " and a need, or nothing. */
+/* Lists what the lane needs from the peer. Each item begins with ", ". */
 
 static struct ppi_line needs_from(const struct ppi_peer *peer)
 {
@@ -66,22 +66,21 @@ static void explain(pp_port *lane, struct ppi_timer *timer)
     add_waits(&waits, lane);
     char *end = stpcpy(lines, waits.text);
     int peers = 0;
-    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-        const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+    PPI_EACH_PEER (peer, lane) {
         const struct ppi_line needs = needs_from(peer);
-        if (needs.length > 0 && ++peers <= MOST_PEERS)
+        if (needs.length > 0 && ++peers <= MAX_PEERS)
             end += sprintf(end, "\n  from rank %d it needs%s", peer->rank, needs.text + 1);
     }
-    if (peers > MOST_PEERS)
-        sprintf(end, "\n  and the like from %d more", peers - MOST_PEERS);
-    /* The lane that its thread waits on says the rest. */
+    if (peers > MAX_PEERS)
+        sprintf(end, "\n  and the like from %d more", peers - MAX_PEERS);
+    /* An idle secondary lane stays silent, because the lane that its thread waits on reports. */
     if (peers > 0 || lane->waits || !lane->is_secondary)
         lane->job->report_waits(lines);
 }
 
-void ppi_explain_at(struct ppi_job *job, uint64_t time, void (*tell)(const char *lines))
+void ppi_explain_at(struct ppi_job *job, uint64_t time, void (*report)(const char *lines))
 {
-    job->report_waits = tell;
+    job->report_waits = report;
     for (int i = 0; i < job->lane_count; i++) {
         ppi_timer_init(&job->lanes[i]->explanation, explain);
         ppi_timer_set(&job->lanes[i]->timers, &job->lanes[i]->explanation, time);

@@ -9,44 +9,40 @@
 #include "core/state/threads/lock.h"
 #include "core/state/threads/work_item.h"
 
-/* A place in a series of offers or accesses, which other threads may go on adding to. */
-struct turn {
+/* The last offer or access that a flush waits for. Other threads may keep adding later ones. */
+struct flush_point {
     struct ppi_peer *peer;
     uint32_t number;
 };
 
-static void await(struct ppi_peer *peer, ppi_condition is_over, struct turn *turn)
-{
-    ppi_block(peer->lane, (struct ppi_wait_reason){"pp_flush", peer}, is_over, turn);
-}
-
 static bool offers_are_over(void *context)
 {
-    const struct turn *turn = context;
-    return ppi_offers_are_over(turn->peer, turn->number);
+    const struct flush_point *point = context;
+    return ppi_offers_are_over(point->peer, point->number);
 }
 
 static bool accesses_have_left(void *context)
 {
-    const struct turn *turn = context;
-    return ppi_accesses_have_left(turn->peer, turn->number);
+    const struct flush_point *point = context;
+    return ppi_accesses_have_left(point->peer, point->number);
 }
 
 static pp_status flush_peer(struct ppi_peer *peer)
 {
-    /* These first, as they may turn into frames. */
-    struct turn accesses = {peer, ppi_last_access(peer)};
+    const struct ppi_wait_reason reason = {"pp_flush", peer};
+    /* Accesses come first, because they may turn into frames. */
+    struct flush_point accesses = {peer, ppi_last_access(peer)};
     if (!accesses_have_left(&accesses)) {
-        await(peer, accesses_have_left, &accesses);
+        ppi_block(peer->lane, reason, accesses_have_left, &accesses);
         if (ppi_peer_is_lost(peer))
             return ppi_peer_fail(peer);
     }
-    struct turn offers = {peer, ppi_last_offer(peer)};
+    struct flush_point offers = {peer, ppi_last_offer(peer)};
     ppi_flush_begin(peer);
     pp_status status = ppi_await_departure(peer, 0, "pp_flush");
     if (offers_are_over(&offers))
         return status;
-    await(peer, offers_are_over, &offers);
+    ppi_block(peer->lane, reason, offers_are_over, &offers);
     return !ppi_peer_is_lost(peer) ? status : ppi_peer_fail(peer);
 }
 
@@ -54,13 +50,15 @@ static pp_status flush_peers(pp_port *lane)
 {
     pp_status status = PP_OK;
     ppi_flush_bursts(lane);
-    /* Handlers run while it waits, and may send to a peer that it has passed already. So may
-     * other threads, but those might never stop: once one has been here, this round is the last. */
+    /*
+     * Handlers run during a wait, and may send to a peer that was already flushed, so the loop
+     * repeats. Other threads may send too, and might never stop, so the loop ends once another
+     * thread has held the lock.
+     */
     const unsigned handovers = lane->lock.handovers;
     for (bool has_waited = true; has_waited;) {
         has_waited = false;
-        PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-            struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+        PPI_EACH_PEER (peer, lane) {
             if (!ppi_peer_has_work(peer, PPI_UNFLUSHED))
                 continue;
             has_waited = true;
@@ -73,8 +71,11 @@ static pp_status flush_peers(pp_port *lane)
     return status;
 }
 
-/* Whether the end of this process could still destroy something that has left for the peer. Small
- * signals count too: they are not acknowledged, but travel ahead of the request on its link. */
+/*
+ * Whether the exit of this process could still destroy data that was sent to the peer. Small
+ * signals count too: they are not acknowledged, but travel on the same link ahead of the
+ * ACK_REQUEST.
+ */
 static bool has_unacknowledged(const struct ppi_peer *peer)
 {
     return !ppi_peer_is_lost(peer) &&
@@ -84,23 +85,22 @@ static bool has_unacknowledged(const struct ppi_peer *peer)
 static bool is_acknowledged(void *context)
 {
     const struct ppi_peer *peer = context;
-    /* The lane acts on the job's news of a loss only in a full pass. */
+    /* A round without callbacks does no loss handling, so consult the job's list directly. */
     return !has_unacknowledged(peer) || ppi_outbox_is_confirmed(&peer->outbox) ||
            ppi_is_gone(peer->lane->job, peer->rank);
 }
 
-/* A completed send is not a delivered one: a socket that is closed with unread input is reset, and
- * both kernels and libfabric then drop what they hold. Only the peer's library can say that it has
- * the frames, which its background thread does while its program computes. No handler runs
- * meanwhile, since what it sent would have to be flushed in turn. */
+/*
+ * A send completion does not prove delivery: a socket that is closed with unread input is reset,
+ * and both kernels and libfabric then drop what they hold. Only the peer's library can acknowledge
+ * the frames, which its background thread does while its program computes. No handler runs during
+ * this wait, because whatever a handler sent would have to be flushed in turn.
+ */
 static void await_acks(pp_port *lane)
 {
-    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-        struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+    PPI_EACH_PEER (peer, lane)
         ppi_outbox_confirm(peer, has_unacknowledged(peer));
-    }
-    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-        struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+    PPI_EACH_PEER (peer, lane) {
         ppi_block_without_callbacks(lane, (struct ppi_wait_reason){"pp_flush", peer},
                                     is_acknowledged, peer);
     }
@@ -112,7 +112,7 @@ pp_status pp_flush(pp_port *port)
     if (status != PP_OK)
         return status;
     ppi_lock(port);
-    /* Replies and refusals that other threads left. */
+    /* Other threads may have posted replies and refusals as work items. */
     if (ppi_has_work_items(port))
         ppi_progress_round(port);
     status = flush_peers(port);

@@ -66,6 +66,6 @@ int pp_signal_bits(const pp_port *port, int rank)
         return -1;
     }
     const struct ppi_rail *rail = ppi_first_rail_to(port, rank);
-    /* Where there are no tags, the value has a whole word in a frame. */
+    /* On a rail with no RMA, a signal's value has a whole word in a frame. */
     return rail && rail->caps.rma_put ? (int)ppi_signal_bits_of(rail) : 64;
 }

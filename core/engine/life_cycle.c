@@ -64,7 +64,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     return lane;
 }
 
-static pp_status fill(struct ppi_job *job, const char *settings)
+static pp_status init_job(struct ppi_job *job, const char *settings)
 {
     pp_status status = ppi_settings_load(&job->settings, settings);
     if (status != PP_OK)
@@ -89,7 +89,7 @@ pp_status ppi_job_create(const char *settings, struct ppi_job **created)
     pthread_mutex_init(&job->regions.lock, NULL);
     ppi_heap_init(&job->heap);
 
-    pp_status status = fill(job, settings);
+    pp_status status = init_job(job, settings);
     if (status == PP_OK)
         *created = job;
     else

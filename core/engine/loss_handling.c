@@ -1,5 +1,10 @@
-/* A lane first dooms a peer, so that it takes no new work. It gives the peer up once it has read
- * its last parcels, which the news may have overtaken. Then lane 0 tells the program. */
+/*
+ * Applies the job's list of lost ranks to a lane.
+ *
+ * The lane first marks the peer as draining, so that the peer takes no new work. The loss notice
+ * may have overtaken the peer's last parcels, so the lane reads those before it marks the peer as
+ * lost. Lane 0 then calls the program's loss handler.
+ */
 #include "core/engine/loss_handling.h"
 
 #include "base/units.h"
@@ -12,22 +17,27 @@
 #include "core/state/threads/lock.h"
 #include "core/state/threads/work_item.h"
 
-/* How long a lost rank's links get to end by themselves. A lane that has not read all that was here
- * by then goes on for so many more looks. */
-#define LAST_WORDS (200 * PPI_MILLISECOND)
-enum { MOST_LOOKS = 256 };
-/* A collective under way may have all that it needs from the rank, and gets this long to finish. */
-#define LAST_COLLECTIVE (600 * PPI_MILLISECOND)
-#define RETRY PPI_MILLISECOND
+/*
+ * How long a lost rank's links get to close by themselves. A lane that has not read all pending
+ * input by then continues for up to MAX_DRAIN_CHECKS checks.
+ */
+#define DRAIN_TIMEOUT (200 * PPI_MILLISECOND)
+enum { MAX_DRAIN_CHECKS = 256 };
+/*
+ * A collective under way may already have all it needs from the rank, and gets this long to finish.
+ */
+#define COLLECTIVE_GRACE (600 * PPI_MILLISECOND)
+#define CHECK_INTERVAL PPI_MILLISECOND
 
 static const char *reason_for(const struct ppi_peer *peer)
 {
     return ppi_lost_ranks_reason(peer->lane->job->losses.table, peer->rank);
 }
 
-/* Runs no callback, so a visitor may do it. */
-static void doom_peers(pp_port *lane)
+/* Runs no callback, so it may be called under ppi_try_lock_between_rounds. */
+static void start_draining(pp_port *lane)
 {
+    ppi_assert_locked(lane);
     for (; lane->loss_handling.draining < ppi_gone_count(lane->job);
          lane->loss_handling.draining++) {
         struct ppi_peer *peer =
@@ -45,18 +55,18 @@ static void doom_peers(pp_port *lane)
     }
 }
 
-static bool may_say_more(const struct ppi_peer *peer, uint64_t now)
+static bool is_still_draining(const struct ppi_peer *peer, uint64_t now)
 {
     const struct ppi_loss_handling *loss_handling = &peer->lane->loss_handling;
     const struct ppi_link *link = ppi_frame_link(peer);
     if (ppi_peer_is_lost(peer) || !ppi_has_any_link(peer))
         return false;
-    return now < loss_handling->since + LAST_WORDS ||
+    return now < loss_handling->since + DRAIN_TIMEOUT ||
            (link && link->rail->empty_polls == peer->polls_at_drain &&
-            loss_handling->looks < MOST_LOOKS);
+            loss_handling->checks < MAX_DRAIN_CHECKS);
 }
 
-/* In batches, so that the ranks of a host that has vanished share one wait. */
+/* Peers are lost in batches, so that the ranks of a vanished host share one drain timeout. */
 static void lose_peers(pp_port *lane, uint64_t now)
 {
     struct ppi_loss_handling *loss_handling = &lane->loss_handling;
@@ -64,25 +74,25 @@ static void lose_peers(pp_port *lane, uint64_t now)
         loss_handling->batch_end < loss_handling->draining) {
         loss_handling->batch_end = loss_handling->draining;
         loss_handling->since = now;
-        loss_handling->looks = 0;
+        loss_handling->checks = 0;
     }
-    loss_handling->looks++;
+    loss_handling->checks++;
     for (; loss_handling->applied < loss_handling->batch_end; loss_handling->applied++) {
         struct ppi_peer *peer = lane->peers[ppi_gone_rank(lane->job, loss_handling->applied)];
-        if (may_say_more(peer, now))
+        if (is_still_draining(peer, now))
             return;
         ppi_peer_lose_locally(peer, reason_for(peer));
     }
 }
 
-/* Nobody need be making progress on the other lanes. */
-static bool have_all_lanes_doomed(const struct ppi_job *job, uint32_t count)
+/* No thread need be making progress on the other lanes, so this thread starts their draining. */
+static bool are_all_lanes_draining(const struct ppi_job *job, uint32_t count)
 {
     bool all = true;
     for (int i = 0; i < job->lane_count; i++) {
         pp_port *lane = job->lanes[i];
         if (lane->loss_handling.draining < count && ppi_try_lock_between_rounds(lane)) {
-            doom_peers(lane);
+            start_draining(lane);
             ppi_unlock(lane);
         }
         all &= lane->loss_handling.draining >= count;
@@ -96,7 +106,7 @@ static bool has_callbacks_left(const struct ppi_peer *peer)
            ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS | PPI_CALLS);
 }
 
-static bool owes_news(const pp_port *lane)
+static bool is_handler_due(const pp_port *lane)
 {
     const struct ppi_losses *losses = &lane->job->losses;
     return lane->index == 0 && losses->handler &&
@@ -104,21 +114,22 @@ static bool owes_news(const pp_port *lane)
            lane->job->phase != PPI_STARTING;
 }
 
-static void tell_program(pp_port *lane)
+static void call_loss_handler(pp_port *lane)
 {
+    assert(lane->index == 0);
     struct ppi_losses *losses = &lane->job->losses;
-    /* In this order, because a rank is gone before it is lost. */
+    /* A rank is gone before it is lost, so reading in this order makes `gone` cover `lost`. */
     const uint32_t lost = ppi_lost_ranks_count(losses->table, PPI_FAILED_RANKS);
     const uint32_t gone = ppi_gone_count(lane->job);
-    if (!have_all_lanes_doomed(lane->job, gone))
+    if (!are_all_lanes_draining(lane->job, gone))
         return;
-    while (owes_news(lane) && losses->told < lost) {
+    while (is_handler_due(lane) && losses->told < lost) {
         const int rank = ppi_lost_ranks_at(losses->table, PPI_FAILED_RANKS, losses->told);
         if (has_callbacks_left(lane->peers[rank]))
             return;
-        /* The handler may free what the others use, so it comes last. */
+        /* The loss handler may free what completions use, so the completions run first. */
         ppi_completions_run(lane);
-        if (!owes_news(lane))
+        if (!is_handler_due(lane))
             return;
         losses->told++;
         const pp_loss_handler handler = losses->handler;
@@ -134,39 +145,39 @@ static void tell_program(pp_port *lane)
 bool ppi_is_handling_loss(const pp_port *lane)
 {
     return !lane->job->is_cut_off &&
-           (lane->loss_handling.applied < ppi_gone_count(lane->job) || owes_news(lane));
+           (lane->loss_handling.applied < ppi_gone_count(lane->job) || is_handler_due(lane));
 }
 
-static void mourn(pp_port *lane, struct ppi_timer *timer)
+static void handle_losses(pp_port *lane, struct ppi_timer *timer)
 {
     const struct ppi_losses *losses = &lane->job->losses;
     if (lane->job->is_cut_off || ppi_gone_count(lane->job) == 0)
         return;
     const uint64_t now = ppi_now(lane);
-    const uint64_t last_collective = ppi_lost_ranks_first_time(losses->table) + LAST_COLLECTIVE;
-    doom_peers(lane);
+    const uint64_t grace_end = ppi_lost_ranks_first_time(losses->table) + COLLECTIVE_GRACE;
+    start_draining(lane);
     lose_peers(lane, now);
-    if (owes_news(lane))
-        tell_program(lane);
+    if (is_handler_due(lane))
+        call_loss_handler(lane);
 
-    lane->collectives_have_expired = lane->first_lost && now >= last_collective;
+    lane->collectives_have_expired = lane->first_lost && now >= grace_end;
     if (ppi_is_handling_loss(lane))
-        ppi_timer_set(&lane->timers, timer, now + RETRY);
+        ppi_timer_set(&lane->timers, timer, now + CHECK_INTERVAL);
     else if (!lane->collectives_have_expired)
-        ppi_timer_set(&lane->timers, timer, last_collective);
+        ppi_timer_set(&lane->timers, timer, grace_end);
 }
 
-static void take_prompt(pp_port *lane, struct ppi_work_item *item)
+static void run_work_item(pp_port *lane, struct ppi_work_item *item)
 {
     (void)item;
     lane->loss_handling.is_scheduled = false;
-    mourn(lane, &lane->loss_handling.timer);
+    handle_losses(lane, &lane->loss_handling.timer);
 }
 
 void ppi_loss_handling_init(pp_port *lane)
 {
-    lane->loss_handling.item.run = take_prompt;
-    ppi_timer_init(&lane->loss_handling.timer, mourn);
+    lane->loss_handling.item.run = run_work_item;
+    ppi_timer_init(&lane->loss_handling.timer, handle_losses);
 }
 
 void ppi_loss_handling_schedule(pp_port *lane)
@@ -184,7 +195,7 @@ void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user)
     ppi_lock(lane);
     job->losses.handler = handler;
     job->losses.user = user;
-    if (owes_news(lane))
+    if (is_handler_due(lane))
         ppi_loss_handling_schedule(lane);
     ppi_unlock(lane);
 }

@@ -1,4 +1,4 @@
-/* What a lane does about the ranks that the job has lost. */
+/* Loss handling: what a lane does about the ranks that the job has lost. */
 #ifndef PPI_LOSS_HANDLING_H
 #define PPI_LOSS_HANDLING_H
 
@@ -7,7 +7,7 @@
 void ppi_loss_handling_init(pp_port *lane);
 /* Whether the lane has yet to act on a loss. */
 bool ppi_is_handling_loss(const pp_port *lane);
-/* Has the lane's next pass do so. Safe from any thread. */
+/* Has the lane's next progress round handle losses. Safe from any thread. */
 void ppi_loss_handling_schedule(pp_port *lane);
 
 #endif

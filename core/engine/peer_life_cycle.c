@@ -82,10 +82,11 @@ static void run_callbacks(struct ppi_peer *peer)
 
 void ppi_peer_progress(struct ppi_peer *peer)
 {
+    ppi_assert_locked(peer->lane);
     if (peer->needs_progress) {
         peer->needs_progress = false;
         peer->wake_at = PPI_NEVER;
-        /* Links first: a buffer is given back only once no link can touch it. */
+        /* Routes come first, because a buffer is returned only once no link can touch it. */
         ppi_routes_progress(peer);
         ppi_writes_progress(peer);
         ppi_offers_progress(peer);

@@ -10,7 +10,7 @@ struct ppi_peer *ppi_peer_create(pp_port *lane, int rank);
 void ppi_peer_progress(struct ppi_peer *peer);
 /* Tells the modules above the routes that the route's link has been closed. */
 void ppi_peer_note_link_closed(struct ppi_route *route, bool was_up);
-/* The peer is lost, and has made progress until none of its work was left. */
+/* The peer must be lost, and must have made progress until none of its work was left. */
 void ppi_peer_free(struct ppi_peer *peer);
 
 #endif

@@ -1,4 +1,4 @@
-/* pp_progress. Its cost depends on the peers that have work, never on how many there are. */
+/* The progress round. Its cost depends on the peers that have work, never on the job's size. */
 #include "core/engine/progress.h"
 
 #include "core/calls/pending.h"
@@ -15,12 +15,12 @@
 #include "core/state/threads/wait.h"
 #include "core/state/threads/work_item.h"
 
-enum { BATCH = 32, MOST_PASSES_A_TICK = 7, IDLE_PASSES_A_LOOK = 2048 };
-/* Up to this many looks in a tick, passes are so slow that a few more polls do not show. */
+enum { POLL_BATCH = 32, MAX_SKIPPED_ROUNDS = 7, IDLE_ROUNDS_PER_CHECK = 2048 };
+/* With fewer clock reads than this in a tick, rounds are so slow that extra polls do not show. */
 enum { FEW_READS = 128 };
 
-/* What tending a peer stirs up is left for the next round, so that a pass always ends. */
-static PPI_OUT_OF_LINE void tend(struct ppi_list *peers)
+/* A peer that is scheduled again meanwhile waits for the next call, so that a round always ends. */
+static PPI_OUT_OF_LINE void progress_peers(struct ppi_list *peers)
 {
     struct ppi_list due;
     ppi_list_init(&due);
@@ -28,22 +28,24 @@ static PPI_OUT_OF_LINE void tend(struct ppi_list *peers)
     for (struct ppi_list *node; (node = ppi_list_pop(&due));) {
         struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, work_node);
         ppi_peer_progress(peer);
-        /* The end of a stall makes no pass busy, but another thread may be waiting for it. */
+        /*
+         * The end of a stall does not make a round busy, but another thread may be waiting for it.
+         */
         if (!ppi_is_listed(node))
             ppi_note_wakeup(peer->lane);
     }
 }
 
-static bool tend_if_any(struct ppi_list *peers)
+static bool progress_peers_if_any(struct ppi_list *peers)
 {
     if (PPI_LIKELY(ppi_list_is_empty(peers)))
         return false;
-    tend(peers);
+    progress_peers(peers);
     return true;
 }
 
-static PPI_OUT_OF_LINE void take_report(pp_port *lane, const struct ppi_rail *rail,
-                                        const struct ppi_event *event)
+static PPI_OUT_OF_LINE void handle_completion(pp_port *lane, const struct ppi_rail *rail,
+                                              const struct ppi_event *event)
 {
     if (event->kind == PPI_EVENT_LANDED) {
         if (event->tag & PPI_STRIPE_TAG)
@@ -58,8 +60,8 @@ static PPI_OUT_OF_LINE void take_report(pp_port *lane, const struct ppi_rail *ra
 
 static PPI_IN_LINE bool poll_rail(pp_port *lane, struct ppi_rail *rail)
 {
-    struct ppi_event events[BATCH];
-    const int count = rail->ops->poll(rail, events, BATCH);
+    struct ppi_event events[POLL_BATCH];
+    const int count = rail->ops->poll(rail, events, POLL_BATCH);
     if (count == 0) {
         rail->empty_polls++;
         return false;
@@ -69,7 +71,7 @@ static PPI_IN_LINE bool poll_rail(pp_port *lane, struct ppi_rail *rail)
         if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME))
             ppi_receive(lane, event->frame, event->size);
         else
-            take_report(lane, rail, event);
+            handle_completion(lane, rail, event);
     } while (++event < events + count);
     rail->ops->release(rail);
     return true;
@@ -80,8 +82,10 @@ static PPI_OUT_OF_LINE bool poll_idle_rail(pp_port *lane, struct ppi_rail *rail)
     return poll_rail(lane, rail);
 }
 
-/* The next in turn, or all. A put or a get moves only while its target polls, and gives it no
- * event, so a rail that seems idle may have work. */
+/*
+ * Polls the next idle rail in turn, or all of them. A put or a get advances only while its target
+ * polls, and gives the target no event, so a rail that seems idle may have work.
+ */
 static bool poll_idle_rails(pp_port *lane, bool wants_all)
 {
     bool is_busy = false;
@@ -101,13 +105,16 @@ static bool poll_idle_rails(pp_port *lane, bool wants_all)
     return is_busy;
 }
 
-/* Asking about links costs system calls. So ask when there is reason to, once a tick for a program
- * that is busy or seldom here, and more often for one that has nothing else to do. Even the tick
- * costs half a pass, so the more often a program has come within one, the more passes go without.
+/*
+ * The work that not every round does: postponed work, idle rails, link changes and timers.
+ *
+ * Asking for link changes costs system calls. So a round asks when `changes_due` is set, once a
+ * tick of the coarse clock, and more often if the program has nothing else to do. Even reading that
+ * clock costs half a round, so the more rounds a tick has had, the more rounds skip this function.
  */
-static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
+static PPI_OUT_OF_LINE bool do_periodic_work(pp_port *lane)
 {
-    /* The background thread has set `changes_due`, so this comes before the rails are polled. */
+    /* A round without callbacks sets `changes_due`, so this runs before the rails are polled. */
     bool is_busy = ppi_has_postponed(lane);
     if (PPI_UNLIKELY(is_busy))
         ppi_postponed_run(lane);
@@ -115,8 +122,8 @@ static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
     bool has_ticked = tick != lane->last_tick;
     lane->last_tick = tick;
     lane->reads_this_tick = has_ticked ? 0 : lane->reads_this_tick + 1;
-    lane->rounds_to_tick = (unsigned)ppi_min(lane->reads_this_tick / 32, MOST_PASSES_A_TICK);
-    /* A program that stops coming often must not see a deadline several passes late. */
+    lane->rounds_to_tick = (unsigned)ppi_min(lane->reads_this_tick / 32, MAX_SKIPPED_ROUNDS);
+    /* A program that starts to poll less often must not see a deadline several rounds late. */
     if (ppi_calls_have_deadline(lane))
         lane->rounds_to_tick = 0;
     lane->idle_rounds += 1 + lane->rounds_to_tick;
@@ -124,19 +131,22 @@ static PPI_OUT_OF_LINE bool look_at_links(pp_port *lane)
         ppi_poll_only_frames(lane);
     const bool wants_all = lane->changes_due || lane->reads_this_tick < FEW_READS;
     is_busy |= (wants_all || lane->rounds_to_tick > 0 ||
-                lane->reads_this_tick % (1 + MOST_PASSES_A_TICK) == 0) &&
+                lane->reads_this_tick % (1 + MAX_SKIPPED_ROUNDS) == 0) &&
                poll_idle_rails(lane, wants_all);
-    if (!lane->changes_due && !has_ticked && lane->idle_rounds < IDLE_PASSES_A_LOOK)
+    if (!lane->changes_due && !has_ticked && lane->idle_rounds < IDLE_ROUNDS_PER_CHECK)
         return is_busy;
     lane->changes_due = false;
     lane->idle_rounds = 0;
-    /* Timers keep the same pace, so that an idle pass reads no clock for them. */
+    /* Timers run at the same pace, so that an idle round reads no clock for them. */
     if (lane->timers.count > 0)
         lane->timers_due = true;
     return ppi_routes_poll_changes(lane) || is_busy;
 }
 
-/* In a shared library that takes a call, which the compiler would repeat for each use. */
+/*
+ * In a shared library, a thread-local's address takes a call to find. The empty asm keeps the
+ * compiler from repeating that call for each use.
+ */
 static pp_port **find_running_lane(void)
 {
     pp_port **running = &ppi_running_lane;
@@ -144,8 +154,9 @@ static pp_port **find_running_lane(void)
     return running;
 }
 
-static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
+static PPI_IN_LINE bool run_round(pp_port *lane, pp_port **running)
 {
+    assert(!*running && !ppi_is_polled(lane) && !ppi_is_postponing(lane));
     ppi_assert_locked(lane);
     *running = lane;
     atomic_store_explicit(&lane->is_polled, true, memory_order_relaxed);
@@ -153,15 +164,15 @@ static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
     lane->events = 0;
     lane->burst++;
 
-    /* First, so that a burst does not wait for handlers. */
-    bool is_busy = tend_if_any(&lane->scheduled);
-    /* Before polling, so that nothing stands between a frame and the return to the program. */
+    /* Sending comes first, so that a burst does not wait for handlers. */
+    bool is_busy = progress_peers_if_any(&lane->scheduled);
+    /* This precedes polling, so that nothing delays the return to the program after a frame. */
     if (PPI_UNLIKELY(lane->changes_due || lane->rounds_to_tick-- == 0))
-        is_busy |= look_at_links(lane);
-    tend_if_any(&lane->stalled);
+        is_busy |= do_periodic_work(lane);
+    progress_peers_if_any(&lane->stalled);
     for (struct ppi_rail *const *rail = lane->polled; *rail; rail++)
         is_busy |= poll_rail(lane, *rail);
-    /* After polling: what is here already has come in time. */
+    /* Timers follow polling, so that a reply that has already arrived does not time out. */
     if (PPI_UNLIKELY(lane->timers_due)) {
         lane->timers_due = false;
         is_busy |= ppi_timers_run(&lane->timers, ppi_now(lane), false, lane);
@@ -174,7 +185,7 @@ static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
         ppi_completions_run(lane);
         is_busy = true;
     }
-    is_busy |= tend_if_any(&lane->scheduled);
+    is_busy |= progress_peers_if_any(&lane->scheduled);
 
     if (is_busy) {
         lane->idle_rounds = 0;
@@ -185,17 +196,19 @@ static PPI_IN_LINE bool pass(pp_port *lane, pp_port **running)
     return is_busy;
 }
 
-/* It counts no empty poll: those tell the program's passes that they have seen all of a rail's
- * events, which may now lie postponed. */
+/*
+ * This counts no empty poll. The count tells the program's rounds that they have seen all of a
+ * rail's events, and those events may now be postponed.
+ */
 static bool poll_without_callbacks(pp_port *lane, struct ppi_rail *rail)
 {
-    struct ppi_event events[BATCH];
-    const int count = rail->ops->poll(rail, events, BATCH);
+    struct ppi_event events[POLL_BATCH];
+    const int count = rail->ops->poll(rail, events, POLL_BATCH);
     for (const struct ppi_event *event = events; event < events + count; event++) {
         if (event->kind == PPI_EVENT_FRAME)
             ppi_receive_any(lane, event->frame, event->size);
         else
-            take_report(lane, rail, event);
+            handle_completion(lane, rail, event);
     }
     if (count > 0)
         rail->ops->release(rail);
@@ -204,22 +217,23 @@ static bool poll_without_callbacks(pp_port *lane, struct ppi_rail *rail)
 
 bool ppi_progress_without_callbacks(pp_port *lane)
 {
+    ppi_assert_locked(lane);
     const int events = lane->events;
     ppi_running_lane = lane;
     ppi_postponing_begin(lane);
     lane->events = 0;
     lane->burst++;
 
-    bool is_busy = tend_if_any(&lane->scheduled);
+    bool is_busy = progress_peers_if_any(&lane->scheduled);
     for (int i = 0; i < lane->job->rail_count; i++)
         lane->rails[i]->was_silent = false;
     is_busy |= ppi_routes_poll_changes(lane);
-    tend_if_any(&lane->stalled);
+    progress_peers_if_any(&lane->stalled);
     for (struct ppi_rail *const *rail = lane->linked; *rail; rail++)
         is_busy |= poll_without_callbacks(lane, *rail);
     is_busy |= ppi_timers_run(&lane->timers, ppi_now(lane), true, lane);
     ppi_work_items_run(lane);
-    is_busy |= tend_if_any(&lane->scheduled);
+    is_busy |= progress_peers_if_any(&lane->scheduled);
 
     ppi_postponing_end(lane, lane->events);
     lane->events = events;
@@ -228,12 +242,12 @@ bool ppi_progress_without_callbacks(pp_port *lane)
     return is_busy;
 }
 
-static PPI_OUT_OF_LINE bool pass_shared(pp_port *lane, pp_port **running)
+static PPI_OUT_OF_LINE bool run_shared_round(pp_port *lane, pp_port **running)
 {
     if (ppi_is_polled(lane))
         return false;
-    bool is_busy = pass(lane, running);
-    /* A thread that sent during a callback, and then found the lane polled, counts on this. */
+    bool is_busy = run_round(lane, running);
+    /* Another thread may have sent during a callback, and left the flush to this round. */
     if (!ppi_list_is_empty(&lane->scheduled))
         ppi_flush_bursts(lane);
 
@@ -249,7 +263,8 @@ static PPI_OUT_OF_LINE bool pass_shared(pp_port *lane, pp_port **running)
 bool ppi_progress_round(pp_port *lane)
 {
     pp_port **running = find_running_lane();
-    return PPI_UNLIKELY(lane->is_shared) ? pass_shared(lane, running) : pass(lane, running);
+    return PPI_UNLIKELY(lane->is_shared) ? run_shared_round(lane, running)
+                                         : run_round(lane, running);
 }
 
 static PPI_OUT_OF_LINE int progress_shared(pp_port *lane, pp_port **running)
@@ -258,10 +273,10 @@ static PPI_OUT_OF_LINE int progress_shared(pp_port *lane, pp_port **running)
         return 0;
     int events = 0;
     if (ppi_is_polled(lane)) {
-        /* This thread's burst need not wait for another's callback. */
+        /* This thread's burst need not wait for another thread's callback. */
         ppi_flush_bursts(lane);
     } else {
-        pass_shared(lane, running);
+        run_shared_round(lane, running);
         events = lane->events;
     }
     ppi_unlock(lane);
@@ -275,7 +290,7 @@ int pp_progress(pp_port *port)
         return progress_shared(port, running);
     if (PPI_UNLIKELY(!ppi_biased_lock_enter_sole(&port->lock)))
         ppi_lock_slowly(port);
-    pass(port, running);
+    run_round(port, running);
     const int events = port->events;
     ppi_biased_lock_leave(&port->lock.sole);
     return events;

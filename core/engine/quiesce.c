@@ -1,4 +1,7 @@
-/* pp_quiesce: each rank comes to rest, and the job counts its parcels until two counts agree. */
+/*
+ * pp_quiesce, by Mattern's four-counter termination detection: each rank waits until it is idle,
+ * and the job sums its sent and handled parcels, until two consecutive waves give four equal sums.
+ */
 #include "core/engine/quiesce.h"
 
 #include "core/collectives/collective.h"
@@ -12,39 +15,39 @@
 
 enum { SENT, HANDLED, TOTALS };
 
-struct termination {
+struct wave {
     uint64_t totals[TOTALS];
     uint64_t events;
     struct ppi_traffic_count with_survivors;
     const struct ppi_peer *lost;
 };
 
-/* A lane at rest can be stirred only by a parcel, which the counts reveal, or by a callback on
- * another lane. */
-static bool is_at_rest(void *context)
+/*
+ * An idle lane can be given work only by a parcel, which the counts reveal, or by a callback on
+ * another lane.
+ */
+static bool is_idle(void *context)
 {
     pp_port *lane = context;
     if (ppi_is_polled(lane) || ppi_is_handling_loss(lane) ||
         ppi_lane_has_work(lane, PPI_DUE_CALLBACKS, 0))
         return false;
-    PPI_EACH (struct ppi_list, node, &lane->all_peers)
-        if (ppi_peer_has_work(PPI_OWNER(node, struct ppi_peer, lane_node),
-                              PPI_TRANSFERS | PPI_ZERO_COPY_SENDS))
+    PPI_EACH_PEER (peer, lane)
+        if (ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS))
             return false;
     return true;
 }
 
-/* After a loss pp_quiesce has failed, however much is still under way. */
-static bool is_at_rest_or_off(void *context)
+/* After a loss pp_quiesce has failed, however much work is still under way. */
+static bool is_idle_or_failed(void *context)
 {
     const pp_port *lane = context;
-    return (lane->collectives_have_expired && !lane->job->losses.is_leaving) || is_at_rest(context);
+    return (lane->collectives_have_expired && !lane->job->losses.is_leaving) || is_idle(context);
 }
 
 static void count_with_survivors(const pp_port *lane, struct ppi_traffic_count *count)
 {
-    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-        const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+    PPI_EACH_PEER (peer, lane) {
         if (ppi_peer_is_lost(peer))
             continue;
         count->sent += ppi_outbox_spent(&peer->outbox) + peer->termination.sent;
@@ -52,71 +55,72 @@ static void count_with_survivors(const pp_port *lane, struct ppi_traffic_count *
     }
 }
 
-static void count_lane(pp_port *lane, struct termination *termination)
+static void count_lane(pp_port *lane, struct wave *wave)
 {
     const struct ppi_job *job = lane->job;
-    /* Where a sum needs no letter, nothing else would make progress. */
+    /* In a job of one rank the sum sends no message, so nothing else would make progress. */
     ppi_progress_round(lane);
     ppi_block_on_all_lanes(lane, (struct ppi_wait_reason){ppi_quiescing_function(job), NULL},
-                           is_at_rest_or_off, lane);
+                           is_idle_or_failed, lane);
     ppi_note_events_seen(lane);
-    termination->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
-    termination->totals[HANDLED] +=
-        lane->counters[PPI_PARCELS_HANDLED] + lane->counters[PPI_OWN_HANDLED];
-    termination->events += lane->all_events;
+    wave->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
+    wave->totals[HANDLED] += lane->counters[PPI_PARCELS_HANDLED] + lane->counters[PPI_OWN_HANDLED];
+    wave->events += lane->all_events;
     if (lane->first_lost)
-        termination->lost = lane->first_lost;
+        wave->lost = lane->first_lost;
     if (job->losses.is_leaving)
-        count_with_survivors(lane, &termination->with_survivors);
+        count_with_survivors(lane, &wave->with_survivors);
 }
 
-/* The lanes come to rest one after another. If nothing happened between two rounds of that, there
- * was a moment at which all of them were at rest. */
-static void count_rank(const struct ppi_job *job, struct termination *termination)
+/*
+ * The lanes become idle one after another. If nothing changed between two sweeps over the lanes,
+ * there was a moment at which all of them were idle.
+ */
+static void count_rank(const struct ppi_job *job, struct wave *wave)
 {
-    for (struct termination earlier = {.events = UINT64_MAX};; earlier = *termination) {
-        *termination = (struct termination){0};
+    for (struct wave earlier = {.events = UINT64_MAX};; earlier = *wave) {
+        *wave = (struct wave){0};
         for (int i = 0; i < job->lane_count; i++) {
             ppi_lock(job->lanes[i]);
-            count_lane(job->lanes[i], termination);
+            count_lane(job->lanes[i], wave);
             ppi_unlock(job->lanes[i]);
         }
-        if ((termination->lost && !job->losses.is_leaving) || job->lane_count == 1 ||
-            memcmp(termination, &earlier, sizeof earlier) == 0)
+        if ((wave->lost && !job->losses.is_leaving) || job->lane_count == 1 ||
+            memcmp(wave, &earlier, sizeof earlier) == 0)
             return;
     }
 }
 
 struct ppi_traffic_count ppi_count_when_idle(const struct ppi_job *job)
 {
-    struct termination termination;
-    count_rank(job, &termination);
-    return termination.with_survivors;
+    struct wave wave;
+    count_rank(job, &wave);
+    return wave.with_survivors;
 }
 
-static pp_status count_job(const struct ppi_job *job, struct termination *termination)
+static pp_status count_job(const struct ppi_job *job, struct wave *wave)
 {
-    count_rank(job, termination);
+    count_rank(job, wave);
     pp_port *lane = job->lanes[0];
     ppi_lock(lane);
     lane->all_lanes_thread = ppi_this_thread();
-    if (termination->lost)
-        ppi_abort_sum(lane, termination->lost->rank);
-    pp_status status = termination->lost ? ppi_peer_fail(termination->lost)
-                                         : ppi_sum(lane, termination->totals, TOTALS);
+    if (wave->lost)
+        ppi_abort_sum(lane, wave->lost->rank);
+    pp_status status = wave->lost ? ppi_peer_fail(wave->lost) : ppi_sum(lane, wave->totals, TOTALS);
     lane->all_lanes_thread = NULL;
     return ppi_unlock_with(lane, status);
 }
 
-/* The ranks count at different moments, so one count may balance by chance. Two that agree have a
- * moment between them at which nothing was under way. */
+/*
+ * The ranks count at different moments, so one wave may balance by chance. If this wave's sums both
+ * equal the previous wave's handled sum, nothing was under way between the waves.
+ */
 static pp_status count_until_agreed(const struct ppi_job *job)
 {
-    struct termination termination;
-    for (uint64_t earlier = UINT64_MAX;; earlier = termination.totals[HANDLED]) {
-        pp_status status = count_job(job, &termination);
-        if (status != PP_OK ||
-            (termination.totals[SENT] == earlier && termination.totals[HANDLED] == earlier))
+    struct wave wave;
+    for (uint64_t earlier = UINT64_MAX;; earlier = wave.totals[HANDLED]) {
+        pp_status status = count_job(job, &wave);
+        if (status != PP_OK || (wave.totals[SENT] == earlier && wave.totals[HANDLED] == earlier))
             return status;
     }
 }

@@ -1,13 +1,13 @@
-/* Waiting until nothing is under way anywhere in the job. */
+/* Quiescence: waiting until nothing is under way anywhere in the job. */
 #ifndef PPI_QUIESCE_H
 #define PPI_QUIESCE_H
 
 #include "core/state/peer.h"
 
-/* pp_quiesce, with the checks done. Called with no lock. */
+/* pp_quiesce without the argument checks. The caller holds no lock. */
 pp_status ppi_quiesce(struct ppi_job *job);
 
-/* Waits until all lanes are at rest, and counts their traffic with the ranks that are not lost. */
+/* Waits until all lanes are idle, and counts their traffic with the ranks that are not lost. */
 struct ppi_traffic_count ppi_count_when_idle(const struct ppi_job *job);
 
 #endif

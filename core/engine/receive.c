@@ -10,11 +10,6 @@
 #include "core/parcels/receive/reader.h"
 #include "core/state/threads/postponed.h"
 
-static void fail_malformed(struct ppi_peer *peer)
-{
-    ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed frame");
-}
-
 /* Returns false if the header is malformed. */
 static inline bool take_header(struct ppi_peer *peer, const struct ppi_header *header)
 {
@@ -34,7 +29,7 @@ static inline void schedule_ack_if_due(struct ppi_peer *peer)
 
 /* ---- Frames that the background thread has left for the program ---- */
 
-/* Such a frame is acknowledged already, but its credits return only once it has been read. */
+/* A postponed frame is already acknowledged, but its credits return only once it has been read. */
 static void resume(struct ppi_peer *peer, const void *frame, size_t size)
 {
     const struct ppi_header *header = frame;
@@ -45,7 +40,7 @@ static void resume(struct ppi_peer *peer, const void *frame, size_t size)
                               (const uint8_t *)(header + 1), size - sizeof *header))
         schedule_ack_if_due(peer);
     else
-        fail_malformed(peer);
+        ppi_reject_frame(peer);
 }
 
 static void postpone(struct ppi_peer *peer, const void *frame, size_t size)
@@ -58,7 +53,7 @@ static void postpone(struct ppi_peer *peer, const void *frame, size_t size)
 
 /* ---- Any frame ---- */
 
-/* `header` is a copy of the frame's. Returns false if the frame is malformed. */
+/* `header` is a copy of the frame's header. Returns false if the frame is malformed. */
 static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header, const uint8_t *frame,
                        size_t size)
 {
@@ -95,16 +90,19 @@ PPI_OUT_OF_LINE void ppi_receive_any(pp_port *lane, const void *frame, size_t si
     if (read_frame(peer, &header, frame, size))
         schedule_ack_if_due(peer);
     else
-        fail_malformed(peer);
+        ppi_reject_frame(peer);
 }
 
-/* ---- A frame of one small parcel, which latency depends on, reads straight down ---- */
+/* ---- The fast path, for a frame of one small parcel ---- */
 
-/* The source of a frame of parcels that comes in its turn, with nothing waiting ahead of it, while
- * handlers may run. Else NULL. */
-static inline struct ppi_peer *source_in_turn(const pp_port *lane, const struct ppi_header *header)
+/*
+ * Returns the source of a PARCELS frame that is next in sequence, has nothing queued ahead of it,
+ * and arrives while handlers may run. Returns NULL for any other frame.
+ */
+static inline struct ppi_peer *fast_path_source(const pp_port *lane,
+                                                const struct ppi_header *header)
 {
-    /* Any other kind leaves a number beyond the ranks. */
+    /* Any other kind of frame leaves high bits set, and so fails the range check. */
     const uint32_t source = header->source_and_kind ^ (uint32_t)PPI_FRAME_PARCELS << PPI_RANK_BITS;
     struct ppi_peer *peer = PPI_LIKELY(source < lane->reachable) ? lane->peers[source] : NULL;
     return PPI_LIKELY(peer && !ppi_peer_is_lost(peer) &&
@@ -114,7 +112,7 @@ static inline struct ppi_peer *source_in_turn(const pp_port *lane, const struct 
                : NULL;
 }
 
-/* Whether content of this size, with some or none of its padding, is just what is `left`. */
+/* Whether content of this size, with some or none of its padding, fills the `left` bytes. */
 static inline bool ends_frame(size_t size, size_t left)
 {
     return PPI_LIKELY(left - size < PPI_ALIGNMENT && left <= PPI_MAX_SMALL);
@@ -142,14 +140,15 @@ static PPI_OUT_OF_LINE void receive_call(struct ppi_peer *peer, const struct ppi
 
 void ppi_receive(pp_port *lane, const void *frame, size_t size)
 {
+    assert(!ppi_is_postponing(lane));
     const struct ppi_header *header = frame;
     const size_t front_size = sizeof *header + sizeof(struct ppi_record);
-    struct ppi_peer *peer = PPI_LIKELY(size >= front_size) ? source_in_turn(lane, header) : NULL;
+    struct ppi_peer *peer = PPI_LIKELY(size >= front_size) ? fast_path_source(lane, header) : NULL;
     if (PPI_UNLIKELY(!peer || ppi_outbox_awaits_ack(&peer->outbox))) {
         ppi_receive_any(lane, frame, size);
         return;
     }
-    /* Read once, since a neighbour could change it after the checks. */
+    /* Read the record once, because a rank on this host could change it after the checks. */
     const struct ppi_record record = ppi_record_of(*(const volatile uint64_t *)(header + 1));
     const struct ppi_actions *actions = &lane->job->actions;
     const uint32_t number = record.action & ~PPI_WITH_CALL;

@@ -1,4 +1,4 @@
-/* Frames as they come from a rail. */
+/* Receiving the frames that a rail delivers. */
 #ifndef PPI_RECEIVE_H
 #define PPI_RECEIVE_H
 

@@ -1,4 +1,7 @@
-/* The registration barrier: rosters go up a binomial tree, and the job's own comes down. */
+/*
+ * The registration barrier: rosters are gathered up a binomial tree, and the merged roster is
+ * broadcast down the tree.
+ */
 #include <stdlib.h>
 
 #include "core/engine/registration_barrier.h"
@@ -6,8 +9,10 @@
 #include "core/collectives/message.h"
 #include "core/engine/roster.h"
 
-/* A rank's subtree is this many ranks from its own on, as far as the job has them. Its children are
- * at the powers of two below that, and its parent is that far back. */
+/*
+ * The size of this rank's subtree, which starts at this rank and is cut short by the job's end. The
+ * children are at each smaller power of two above this rank. The parent is this many ranks below.
+ */
 static int subtree_of(const struct ppi_job *job)
 {
     return job->rank == 0 ? job->size : job->rank & -job->rank;
@@ -34,11 +39,11 @@ static pp_status gather(const struct ppi_collective *collective, struct ppi_rost
     return status;
 }
 
-static pp_status spread(const struct ppi_collective *collective, pp_chunk roster)
+static pp_status broadcast(const struct ppi_collective *collective, pp_chunk roster)
 {
     struct ppi_job *job = collective->lane->job;
     pp_status status = ppi_roster_apply(roster.data, roster.size, job->size, &job->actions);
-    /* The largest subtree first, as it has the furthest to go. */
+    /* The largest subtree comes first, because its broadcast takes longest. */
     for (int distance = PPI_MAX_RANKS; distance >= 1 && status == PP_OK; distance /= 2)
         if (has_child_at(job, distance))
             status =
@@ -48,6 +53,7 @@ static pp_status spread(const struct ppi_collective *collective, pp_chunk roster
 
 pp_status ppi_registration_barrier(struct ppi_job *job)
 {
+    assert(job->phase == PPI_STARTING);
     const struct ppi_collective collective = ppi_collective_begin(job->lanes[0], "pp_start");
     struct ppi_roster roster;
     pp_status status = ppi_roster_of(&job->actions, &roster);
@@ -61,8 +67,8 @@ pp_status ppi_registration_barrier(struct ppi_job *job)
     if (status == PP_OK && parent >= 0)
         status = ppi_collective_receive(&collective, parent, &message);
     if (status == PP_OK)
-        status = spread(&collective, message ? (pp_chunk){message->content, message->size}
-                                             : (pp_chunk){roster.bytes, roster.size});
+        status = broadcast(&collective, message ? (pp_chunk){message->content, message->size}
+                                                : (pp_chunk){roster.bytes, roster.size});
     ppi_collective_release(collective.lane, message);
     free(roster.bytes);
     return status;

@@ -24,7 +24,7 @@ struct set {
     uint64_t size;
 };
 
-/* A roster that was checked, as pointers into its bytes. */
+/* A validated roster, as pointers into its bytes. */
 struct view {
     struct header header;
     struct set *sets; /* From malloc. */
@@ -41,7 +41,7 @@ static int compare_by_name(const void *a, const void *b)
     return strcmp((*(struct ppi_action *const *)a)->name, (*(struct ppi_action *const *)b)->name);
 }
 
-/* The program's actions, and then NULL. */
+/* Returns the program's actions in a NULL-terminated array from malloc, or NULL on failure. */
 static struct ppi_action **sorted_by_name(const struct ppi_actions *actions)
 {
     struct ppi_action **sorted = calloc(actions->count, sizeof(struct ppi_action *));
@@ -97,7 +97,7 @@ static bool find_sets(struct view *view, const uint8_t *at, const uint8_t *end)
             return false;
         memcpy(&set->size, at, sizeof set->size);
         at += sizeof set->size;
-        /* With a zero at its end, no name can run past the set. */
+        /* With a zero byte at the set's end, no name can run past the set. */
         if (set->size > (size_t)(end - at) || (set->size > 0 && at[set->size - 1] != '\0'))
             return false;
         set->entries = (const char *)at;
@@ -117,7 +117,7 @@ static pp_status fail_malformed(void)
     return ppi_fail(PP_ERR_BOOTSTRAP, "another rank sent a malformed list of actions");
 }
 
-/* Free view->sets afterwards, whatever it returns. */
+/* The caller frees view->sets afterwards, even after a failure. */
 static pp_status parse(const uint8_t *bytes, size_t size, struct view *view)
 {
     *view = (struct view){0};
@@ -133,7 +133,7 @@ static pp_status parse(const uint8_t *bytes, size_t size, struct view *view)
     return find_sets(view, bytes + sizeof view->header, bytes + size) ? PP_OK : fail_malformed();
 }
 
-/* The index of an equal set in the view, or its set_count if there is none. */
+/* Returns the index of an equal set in the view, or the view's set_count if there is none. */
 static uint32_t find_equal(const struct view *view, struct set set)
 {
     uint32_t i = 0;
@@ -149,7 +149,7 @@ static uint8_t *put_set(uint8_t *at, struct set set)
     return put(put(at, &set.size, sizeof set.size), set.entries, set.size);
 }
 
-/* Returns the size. `renumbered` has room for each of the second's sets. */
+/* Returns the merged size. `renumbered` has room for an index for each set of `second`. */
 static size_t write_merged(uint8_t *bytes, const struct view *first, const struct view *second,
                            uint32_t *renumbered)
 {
@@ -206,8 +206,8 @@ pp_status ppi_roster_extend(struct ppi_roster *roster, const void *next, size_t 
     return status;
 }
 
-/* Both lists are in order, so one walk matches them. */
-static void number_from(struct set set, struct ppi_action **ours, uint32_t *numbers)
+/* The set and `ours` are both sorted by name, so one merge walk matches them. */
+static void match_names(struct set set, struct ppi_action **ours, uint32_t *numbers)
 {
     uint32_t number = PPI_OWN_ACTIONS;
     for (const char *entry = set.entries; entry + 1 < set.entries + set.size;) {
@@ -223,7 +223,7 @@ static void number_from(struct set set, struct ppi_action **ours, uint32_t *numb
     }
 }
 
-static pp_status learn(const struct view *view, struct ppi_actions *actions)
+static pp_status store_numbers(const struct view *view, struct ppi_actions *actions)
 {
     size_t count = (size_t)view->header.set_count * actions->count;
     size_t index_bytes = indexes_size(view->header);
@@ -239,7 +239,7 @@ static pp_status learn(const struct view *view, struct ppi_actions *actions)
     for (size_t i = 0; i < count; i++)
         numbers[i] = PPI_NO_HANDLER;
     for (size_t i = 0; i < view->header.set_count; i++)
-        number_from(view->sets[i], sorted, numbers + i * actions->count);
+        match_names(view->sets[i], sorted, numbers + i * actions->count);
     actions->numbers = numbers;
     free(sorted);
     return PP_OK;
@@ -250,8 +250,8 @@ pp_status ppi_roster_apply(const void *bytes, size_t size, int ranks, struct ppi
     struct view view;
     pp_status status = parse(bytes, size, &view);
     if (status == PP_OK)
-        status =
-            view.header.rank_count == (uint32_t)ranks ? learn(&view, actions) : fail_malformed();
+        status = view.header.rank_count == (uint32_t)ranks ? store_numbers(&view, actions)
+                                                           : fail_malformed();
     free(view.sets);
     return status;
 }

@@ -1,4 +1,4 @@
-/* A roster: which actions each of a span of ranks has registered, in the form that travels. */
+/* A roster: the actions that each of a range of ranks has registered, in its wire format. */
 #ifndef PPI_ROSTER_H
 #define PPI_ROSTER_H
 
@@ -9,10 +9,10 @@ struct ppi_roster {
     size_t size;
 };
 
-/* The roster of this rank alone. Also gives its actions their numbers. */
+/* Makes the roster of this rank alone, and gives this rank's actions their numbers. */
 pp_status ppi_roster_of(struct ppi_actions *actions, struct ppi_roster *roster);
 
-/* Extends it with the roster of the ranks that follow. Equal sets of names are stored once. */
+/* Appends the roster of the ranks that follow. Equal sets of names are stored once. */
 pp_status ppi_roster_extend(struct ppi_roster *roster, const void *next, size_t next_size);
 
 /* From the whole job's roster, learns each rank's numbers and which actions are unordered. */

@@ -8,14 +8,16 @@
 #include "core/parcels/receive/deliver.h"
 #include "core/state/lost_ranks.h"
 
-/* What all peers together may send ahead, unless `credit_window` is set; and the bounds for one. */
-enum { ALL_WINDOWS = 8 * PPI_MIB, LEAST_WINDOW = 64 * PPI_KIB, MOST_WINDOW = PPI_MIB };
+/*
+ * Unless `credit_window` is set, the peers share TOTAL_WINDOW bytes, within these bounds for each.
+ */
+enum { TOTAL_WINDOW = 8 * PPI_MIB, MIN_WINDOW = 64 * PPI_KIB, MAX_WINDOW = PPI_MIB };
 
 static uint32_t choose_window(const struct ppi_job *job)
 {
     uint64_t bytes = job->settings.credit_window;
     if (bytes == PPI_UNSET)
-        bytes = ppi_min(MOST_WINDOW, ppi_max(LEAST_WINDOW, ALL_WINDOWS / (uint64_t)job->size));
+        bytes = ppi_min(MAX_WINDOW, ppi_max(MIN_WINDOW, TOTAL_WINDOW / (uint64_t)job->size));
     return (uint32_t)(bytes / PPI_FRAME_SIZE);
 }
 
@@ -39,10 +41,9 @@ static void open_for_parcels(pp_port *lane)
     if (ppi_gone_count(job) > 0)
         ppi_loss_handling_schedule(lane);
     lane->action_count = lane->trace ? 0 : job->actions.count;
-    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-        struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+    PPI_EACH_PEER (peer, lane) {
         peer->action_numbers = ppi_actions_numbers(&job->actions, peer->rank);
-        /* It may have sent parcels already. */
+        /* The peer may have sent parcels already. */
         ppi_peer_schedule(peer);
     }
 }

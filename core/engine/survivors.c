@@ -1,17 +1,19 @@
-/* Counts the survivors' traffic up a tree of them, until two counts balance and agree.
+/*
+ * Four-counter termination detection among the survivors of a loss, over a tree of those ranks.
  *
- * The tree follows from the set of ranks that are gone. Whoever learns of another begins again, and
- * a count is taken only from a neighbour whose set has the same hash. All come to have the same
- * set, which the lifelines decide. No rank takes another's word for it here, for that rank may
- * itself be the one that has to go.
+ * The tree follows from the set of ranks that are gone. A rank that learns of another loss starts
+ * again, and accepts a count only from a neighbour whose set has the same hash. The failure
+ * detector gives all ranks the same set in the end. No rank adopts a neighbour's set here, because
+ * that neighbour may itself be the rank that has to go.
  *
- * Parcels are not counted for each peer, which would slow every send. Frames are, so it counts
- * those, and talks in control steps, which are no part of the count. */
+ * Counting parcels for each peer would slow every send. Credits are counted for each peer already,
+ * so the waves sum credits. The waves use control messages, which cost no credit.
+ */
 #include "core/engine/survivors.h"
 
 #include "core/engine/quiesce.h"
 #include "core/link/outbox.h"
-#include "core/parcels/send/send.h"
+#include "core/link/routes/link_setup.h"
 #include "core/state/lost_ranks.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
@@ -26,40 +28,38 @@ struct tree {
     int child_count;
 };
 
-void ppi_survivors_take_count(struct ppi_peer *peer, const struct ppi_control *step)
+void ppi_survivors_take_count(struct ppi_peer *peer, const struct ppi_control *control)
 {
-    *(step->kind == PPI_CONTROL_COUNT ? &peer->termination.count : &peer->termination.recount) =
-        (struct ppi_traffic_count){step->tree, step->round, step->sent, step->received};
+    *(control->kind == PPI_CONTROL_COUNT ? &peer->termination.count : &peer->termination.recount) =
+        (struct ppi_traffic_count){control->tree, control->round, control->sent, control->received};
 }
 
-/* The same in any order of going, and never 0. The mixer is that of MurmurHash3. */
+/* The hash does not depend on the order of the losses, and is never 0. */
 static uint32_t hash_of_gone(const struct ppi_job *job, uint32_t gone)
 {
     uint32_t sum = 0;
-    for (uint32_t i = 0; i < gone; i++) {
-        uint32_t bits = (uint32_t)ppi_gone_rank(job, i) + 1;
-        bits = (bits ^ bits >> 16) * 0x85ebca6bU;
-        bits = (bits ^ bits >> 13) * 0xc2b2ae35U;
-        sum += bits ^ bits >> 16;
-    }
+    for (uint32_t i = 0; i < gone; i++)
+        sum += (uint32_t)ppi_mix(0, (uint64_t)ppi_gone_rank(job, i));
     return sum ? sum : 1;
 }
 
-/* The survivors, in the order of their ranks, are laid out as a heap. If more go meanwhile, the
- * tree is wrong, and is given up at once. False if memory has run out. */
-static bool plant(struct tree *tree, uint32_t gone)
+/*
+ * Lays out the survivors as a heap, in the order of their ranks. If more ranks go meanwhile, the
+ * tree is wrong, and its first round is abandoned. Returns false if memory has run out.
+ */
+static bool build_tree(struct tree *tree, uint32_t gone)
 {
     const struct ppi_job *job = tree->lane->job;
     *tree = (struct tree){tree->lane, .gone = gone, .hash = hash_of_gone(job, gone)};
     int ours = 0;
     for (int rank = 0; rank < job->rank; rank++)
         ours += !ppi_is_gone(job, rank);
-    for (int rank = 0, place = 0; rank < job->size; rank++) {
+    for (int rank = 0, position = 0; rank < job->size; rank++) {
         if (ppi_is_gone(job, rank))
             continue;
-        bool is_parent = ours > 0 && place == (ours - 1) / FAN_OUT;
-        bool is_child = place > 0 && ours == (place - 1) / FAN_OUT;
-        place++;
+        bool is_parent = ours > 0 && position == (ours - 1) / FAN_OUT;
+        bool is_child = position > 0 && ours == (position - 1) / FAN_OUT;
+        position++;
         if (rank == job->rank || !(is_parent || is_child))
             continue;
         struct ppi_peer *peer = NULL;
@@ -71,8 +71,8 @@ static bool plant(struct tree *tree, uint32_t gone)
     return true;
 }
 
-/* A rank says goodbye only once it knows that all is over. */
-static bool is_over(const struct tree *tree)
+/* A rank says goodbye only once it knows that termination was detected. */
+static bool has_terminated(const struct tree *tree)
 {
     for (int i = 0; i < tree->child_count; i++)
         if (tree->children[i]->goodbyes & PPI_GOODBYE_RECEIVED)
@@ -80,9 +80,9 @@ static bool is_over(const struct tree *tree)
     return tree->parent && tree->parent->goodbyes & PPI_GOODBYE_RECEIVED;
 }
 
-static bool is_off(const struct tree *tree)
+static bool is_abandoned(const struct tree *tree)
 {
-    return is_over(tree) || ppi_gone_count(tree->lane->job) != tree->gone;
+    return has_terminated(tree) || ppi_gone_count(tree->lane->job) != tree->gone;
 }
 
 static bool is_current(const struct tree *tree, const struct ppi_traffic_count *count)
@@ -95,34 +95,34 @@ static bool have_children_counted(void *context)
     const struct tree *tree = context;
     for (int i = 0; i < tree->child_count; i++)
         if (!is_current(tree, &tree->children[i]->termination.count))
-            return is_off(tree);
+            return is_abandoned(tree);
     return true;
 }
 
 static bool has_parent_answered(void *context)
 {
     const struct tree *tree = context;
-    return is_current(tree, &tree->parent->termination.recount) || is_off(tree);
+    return is_current(tree, &tree->parent->termination.recount) || is_abandoned(tree);
 }
 
 static void send_count(const struct tree *tree, struct ppi_peer *peer, enum ppi_control_kind kind,
                        const struct ppi_traffic_count *count)
 {
-    const struct ppi_control step = {.kind = (uint16_t)kind,
-                                     .tree = tree->hash,
-                                     .round = tree->round,
-                                     .sent = count->sent,
-                                     .received = count->received};
-    ppi_outbox_add_control(peer, &step);
+    const struct ppi_control control = {.kind = (uint16_t)kind,
+                                        .tree = tree->hash,
+                                        .round = tree->round,
+                                        .sent = count->sent,
+                                        .received = count->received};
+    ppi_outbox_add_control(peer, &control);
 }
 
-/* Adds the subtree's count to this rank's. False if the round was broken off. */
+/* Adds the subtree's counts to this rank's. Returns false if the round was abandoned. */
 static bool gather(struct tree *tree, struct ppi_traffic_count *count)
 {
     pp_port *lane = tree->lane;
     ppi_block_on_all_lanes(lane, (struct ppi_wait_reason){"pp_close", NULL}, have_children_counted,
                            tree);
-    if (is_off(tree))
+    if (is_abandoned(tree))
         return false;
     for (int i = 0; i < tree->child_count; i++) {
         count->sent += tree->children[i]->termination.count.sent;
@@ -133,15 +133,15 @@ static bool gather(struct tree *tree, struct ppi_traffic_count *count)
     send_count(tree, tree->parent, PPI_CONTROL_COUNT, count);
     ppi_block_on_all_lanes(lane, (struct ppi_wait_reason){"pp_close", tree->parent},
                            has_parent_answered, tree);
-    return !is_off(tree);
+    return !is_abandoned(tree);
 }
 
-/* Returns whether all is over. `earlier` is the last round's count. */
+/* Returns whether termination was detected. `earlier` is the previous round's count. */
 static bool run_round(struct tree *tree, struct ppi_traffic_count count,
                       struct ppi_traffic_count *earlier)
 {
     if (!gather(tree, &count))
-        return is_over(tree);
+        return has_terminated(tree);
     if (!tree->parent && tree->round > 0 && count.sent == earlier->received &&
         count.received == earlier->received)
         return true;
@@ -154,6 +154,7 @@ static bool run_round(struct tree *tree, struct ppi_traffic_count count,
 
 bool ppi_survivors_quiesce(struct ppi_job *job)
 {
+    assert(job->is_in_close);
     struct tree tree = {job->lanes[0], .gone = UINT32_MAX};
     struct ppi_traffic_count earlier = {0};
     job->losses.is_leaving = true;
@@ -161,7 +162,7 @@ bool ppi_survivors_quiesce(struct ppi_job *job)
         const uint32_t gone = ppi_gone_count(job);
         const struct ppi_traffic_count count = ppi_count_when_idle(job);
         ppi_lock(tree.lane);
-        const bool has_tree = gone == tree.gone || plant(&tree, gone);
+        const bool has_tree = gone == tree.gone || build_tree(&tree, gone);
         has_ended = has_tree && run_round(&tree, count, &earlier);
         ppi_unlock(tree.lane);
         if (!has_tree)

@@ -4,12 +4,14 @@
 
 #include "core/state/peer.h"
 
-/* Returns once the survivors have handled all that they sent each other, whoever is lost meanwhile.
- * Goodbyes must follow, since they are what tells the others. False if memory ran out first: this
- * rank must then leave with none, so that the others go on without it. */
+/*
+ * Returns once the survivors have handled all that they sent each other, whichever ranks are lost
+ * meanwhile. Goodbyes must follow, since they tell the other ranks to stop. Returns false if memory
+ * ran out: this rank must then leave with no goodbye, so that the others go on without it.
+ */
 bool ppi_survivors_quiesce(struct ppi_job *job);
 
-/* A COUNT or a RECOUNT. */
-void ppi_survivors_take_count(struct ppi_peer *peer, const struct ppi_control *step);
+/* Stores a COUNT or a RECOUNT message. */
+void ppi_survivors_take_count(struct ppi_peer *peer, const struct ppi_control *control);
 
 #endif

@@ -20,7 +20,7 @@ bool ppi_peer_has_work(const struct ppi_peer *peer, unsigned kinds)
            (kinds & PPI_UNSENT_ACCESSES && !ppi_accesses_have_left(peer, ppi_last_access(peer)));
 }
 
-/* Drops from the list the peers that it passes and that have no transfer left. */
+/* Also drops from the active list each peer that it visits and that has no transfer left. */
 static bool has_active_peer_with(pp_port *lane, unsigned kinds)
 {
     PPI_EACH (struct ppi_list, node, &lane->active) {

@@ -7,7 +7,7 @@
 
 enum ppi_peer_work {
     PPI_UNSENT_FRAMES = 1 << 0,   /* Open, or waiting for a link, a credit or room. */
-    PPI_UNSENT_ACCESSES = 1 << 1, /* They need more from this lane than to read an answer. */
+    PPI_UNSENT_ACCESSES = 1 << 1, /* Accesses that need more of this lane than to read an answer. */
     PPI_OFFERS = 1 << 2,          /* Rendezvous that this rank is sending. */
     PPI_ACCESSES = 1 << 3,        /* Any accesses that have yet to finish. */
     PPI_ARRIVALS = 1 << 4,        /* Parcels in the inbox. */

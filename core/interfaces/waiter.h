@@ -1,4 +1,4 @@
-/* What the core asks of the system, for each lane: the time, and a way to sleep. */
+/* The waiter: the clocks and the means of sleeping that the system layer gives each lane. */
 #ifndef PPI_WAITER_H
 #define PPI_WAITER_H
 
@@ -6,20 +6,23 @@
 
 #include <parcelport.h>
 
-/* Each thread that sleeps on a lane has a bell to itself. A waiter starts with bell 0. */
+/*
+ * Each thread that sleeps on a lane has a wake-up descriptor of its own, named by an index from 0
+ * to 63. A new waiter has only descriptor 0.
+ */
 enum { PPI_NO_WAKE_FD = -1, PPI_EVENT_LOOP_WAKE_FD = 63 };
 #define PPI_ALL_WAKE_FDS UINT64_MAX
 
-/* What a sleeper listens to on one lane. */
+/* What one sleeping thread waits for on one lane. */
 struct ppi_sleeper {
     pp_port *lane;
     int wake_fd;
-    bool ignores_rails;  /* To the rails. */
-    const bool *watches; /* Which rails, by index. NULL for all. */
-    uint64_t silent;     /* A sleep may set the bit of each rail that it watched in vain. */
+    bool ignores_rails;  /* Only the wake-up descriptor and the deadline end the sleep. */
+    const bool *watches; /* The rails to watch, by index, or NULL for all rails. */
+    uint64_t silent;     /* `sleep` may set the bit of each watched rail that had no event. */
 };
 
-/* An implementation's own waiter begins with this. */
+/* This is the first member of each implementation's waiter. */
 struct ppi_waiter {
     const struct ppi_waiter_ops *ops;
     bool can_fence;
@@ -27,28 +30,39 @@ struct ppi_waiter {
 
 struct ppi_waiter_ops {
     uint64_t (*now)(void);
-    /* A cheaper clock, of which only this is known: it changes every few milliseconds. */
+    /* A cheaper, coarse clock. Its only promise is that it changes every few milliseconds. */
     uint64_t (*tick)(void);
-    /* Nearly as cheap, for short spans. It may run at half or twice the speed of `now`, or jump. */
+    /* A cheap clock for short spans. It may run at half or twice the speed of `now`, or jump. */
     uint64_t (*fast_clock)(void);
 
-    /* Until a rail has work, a bell rings, or the deadline. May return sooner. Needs no lock. */
+    /*
+     * Sleeps until a rail has work, a sleeper is woken, or the deadline passes. It may return
+     * sooner, and needs no lock.
+     */
     void (*sleep)(struct ppi_sleeper *sleepers, int count, uint64_t deadline);
-    /* Rings those in the mask. Safe from any thread, and in a signal handler. */
+    /* Signals the descriptors in the mask. Safe from any thread, and in a signal handler. */
     void (*wake)(struct ppi_waiter *waiter, uint64_t wake_fds);
-    /* They are added in order. False if there can be no more. */
+    /* Creates the descriptor with the next index. Returns false if no more can be created. */
     bool (*add_wake_fd)(struct ppi_waiter *waiter, int wake_fd);
-    /* Only if `can_fence`. Has every thread of the process pass a full memory fence. */
+    /*
+     * Runs a full memory barrier on every thread of the process, as membarrier(2) does. It requires
+     * `can_fence`.
+     */
     void (*fence_all_threads)(void);
 
-    /* Has the background thread check the lane at this time, which replaces any earlier one and may
-     * be PPI_NEVER. Safe from any thread. Called only once that thread has checked the lane. */
+    /*
+     * Has the background thread check the lane at `time`, which replaces any earlier alarm and may
+     * be PPI_NEVER. Safe from any thread, once the background thread has checked the lane for the
+     * first time.
+     */
     void (*set_alarm)(struct ppi_waiter *waiter, uint64_t time);
 
-    /* A descriptor that is readable when `sleep` with PPI_EVENT_LOOP_WAKE_FD would return, or -1
-     * with an error set. */
+    /*
+     * Returns a descriptor that is readable whenever `sleep` with PPI_EVENT_LOOP_WAKE_FD would
+     * return. On failure it sets the thread's last error and returns -1.
+     */
     int (*fd)(pp_port *lane);
-    /* Silences its bell, and sets the descriptor's deadline. */
+    /* Clears the event loop's wake-up descriptor, and sets the deadline of `fd`. */
     pp_status (*arm)(pp_port *lane, uint64_t deadline);
 
     void (*destroy)(struct ppi_waiter *waiter);

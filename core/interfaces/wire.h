@@ -1,4 +1,4 @@
-/* What travels on a link. docs/internals/wire-format.md tells how the parts are used. */
+/* The wire format of a link. docs/internals/wire-format.md describes how the parts are used. */
 #ifndef PPI_WIRE_H
 #define PPI_WIRE_H
 
@@ -15,28 +15,31 @@ enum { PPI_WIRE_VERSION = 2 };
 
 enum { PPI_FRAME_SIZE = 4096, PPI_ALIGNMENT = 8 };
 
-/* Presented by whoever makes a link. */
+/* The rank that opens a link sends this first. */
 struct ppi_hello {
     uint32_t source, target;
     uint8_t lane;
-    uint8_t is_race; /* It is not wanted if the target has a link to the source already. */
+    uint8_t is_race; /* The target declines the link if it has another link to the source. */
     uint16_t route;
-    uint32_t epoch; /* Rises with each link on a route. Odd when the lower rank made it. */
+    uint32_t epoch; /* Rises with each link on a route. It is odd if the lower rank connected. */
 };
 static_assert(sizeof(struct ppi_hello) == 16, "wire format");
 
 enum ppi_frame_kind {
-    PPI_FRAME_ACK,     /* The header alone. Has no sequence number. */
-    PPI_FRAME_CONTROL, /* struct ppi_control, one or more. Needs no credit. */
-    PPI_FRAME_PARCELS, /* struct ppi_record, one or more. */
-    PPI_FRAME_PIECE,   /* More bytes of the head that is being pushed. */
+    PPI_FRAME_ACK,     /* Only a header, with no sequence number. */
+    PPI_FRAME_CONTROL, /* One or more control messages. The frame needs no credit. */
+    PPI_FRAME_PARCELS, /* One or more records. */
+    PPI_FRAME_PIECE,   /* The next bytes of an eager parcel's packed payload. */
     PPI_FRAME_PROBE,   /* An ACK that asks for an echo on the same link. */
     PPI_FRAME_ECHO,
 };
 
-/* What those two have for a sequence number: the route, this flag, and a serial of 16 bits. */
+/*
+ * In place of a sequence number, a PROBE or an ECHO has the route's id, the urgent flag and a
+ * 16-bit serial number.
+ */
 enum { PPI_PROBE_ROUTE_SHIFT = 20 };
-#define PPI_PROBE_IS_URGENT (UINT32_C(1) << 16) /* A link is silent: probe all of yours. */
+#define PPI_PROBE_IS_URGENT (UINT32_C(1) << 16) /* Asks the receiver to probe all of its links. */
 
 enum { PPI_RANK_BITS = 24 };
 
@@ -44,20 +47,22 @@ struct ppi_header {
     uint32_t source_and_kind; /* The kind is above the PPI_RANK_BITS of the source. */
     uint32_t sequence;
     uint32_t ack;    /* The next sequence number that the source expects. */
-    uint32_t credit; /* The source takes frames until their total cost reaches this. */
+    uint32_t credit; /* The source accepts frames until their total cost reaches this limit. */
 };
 static_assert(sizeof(struct ppi_header) == 16, "wire format");
 
-/* A run of `count` bodies of one action and size follows. With a count of 0, a struct
- * ppi_announcement does. */
+/*
+ * A record is followed by `count` bodies of one action and size. If `count` is 0, it is followed by
+ * a struct ppi_announcement instead.
+ */
 struct ppi_record {
-    uint32_t action; /* The destination's number for it. */
+    uint32_t action; /* The destination's number for the action. */
     uint16_t size;
     uint16_t count;
 };
 static_assert(sizeof(struct ppi_record) == 8, "wire format");
 
-/* Added to a record's action for a call or a reply. The call's id follows, and then one body. */
+/* Set in a record's action for a call or a reply. The call's id follows, and then one body. */
 #define PPI_WITH_CALL (UINT32_C(1) << 31)
 
 enum {
@@ -66,29 +71,32 @@ enum {
     PPI_MAX_CHUNKS = 1 << 24,
 };
 
-/* Describes a parcel that has chunks, or is too large for a record. Its head is the body, a struct
- * ppi_chunk_entry for each chunk, and the chunks that were copied. Each but the parcel's last chunk
- * is padded to PPI_ALIGNMENT. A pushed head follows here, and goes on in PPI_FRAME_PIECE frames
- * where this frame ends. */
+/*
+ * Describes a parcel that has chunks, or is too large for a record.
+ *
+ * The parcel's packed payload is the body, a struct ppi_chunk_entry for each chunk, and the chunks
+ * that were copied. Every part but the last chunk is padded to PPI_ALIGNMENT. An eager parcel's
+ * packed payload follows the announcement, and continues in PPI_FRAME_PIECE frames.
+ */
 struct ppi_announcement {
     uint64_t payload_size; /* The body and all chunks. */
     uint64_t body_size;
     uint64_t packed_size;
-    uint64_t packed_address; /* At the source, or 0 if the head is pushed. */
-    uint64_t landing_size;   /* The borrowed chunks, each padded to a cache line. */
-    uint64_t call;           /* Of a call or a reply, or else 0. */
+    uint64_t packed_address; /* The address at the source, or 0 if the packed payload is eager. */
+    uint64_t landing_size;   /* The zero-copy chunks, each padded to a cache line. */
+    uint64_t call;           /* The id of a call or a reply, and else 0. */
     uint32_t chunk_count;
-    uint32_t offer; /* Names the rendezvous, or is 0 if there is none. */
+    uint32_t offer; /* The id of the rendezvous, or 0 if there is none. */
 };
 static_assert(sizeof(struct ppi_announcement) == 56, "wire format");
 
 struct ppi_chunk_entry {
     uint64_t size;
-    uint64_t address; /* At the source if the chunk is borrowed, or 0 if it is in the head. */
+    uint64_t address; /* A zero-copy chunk's address at the source, or 0 for a packed chunk. */
 };
 static_assert(sizeof(struct ppi_chunk_entry) == 16, "wire format");
 
-/* The lowest bit of a write's tag: set for a stripe of a rendezvous. */
+/* The lowest bit of an RMA write's tag is set for a stripe of a rendezvous. */
 enum { PPI_STRIPE_TAG = 1 };
 
 enum ppi_collective_kind {
@@ -99,9 +107,9 @@ enum ppi_collective_kind {
     PPI_ALLREDUCE,
 };
 
-/* The arguments of a collective, which every rank must give alike. What does not apply is 0. */
+/* The arguments of a collective, which must be equal on all ranks. Unused members are 0. */
 struct ppi_collective_args {
-    uint64_t size; /* In bytes. Of an allgather, one rank's. */
+    uint64_t size; /* In bytes. For an allgather, this is one rank's contribution. */
     uint32_t root;
     uint16_t kind;
     uint8_t type, op;
@@ -112,25 +120,25 @@ enum ppi_envelope_kind {
     PPI_MESSAGE_DATA,     /* The data follows in the body. */
     PPI_MESSAGE_MISMATCH, /* A struct ppi_mismatch follows instead. */
     PPI_MESSAGE_SEGMENT,  /* Part of a large collective's data, as one chunk. */
-    PPI_MESSAGE_ABORT,    /* The sender has given up this collective, and all later ones. */
+    PPI_MESSAGE_ABORT,    /* The sender has aborted this collective, and all later ones. */
 };
 
-/* Opens the body of each letter. */
+/* The start of the body of each collective message. */
 struct ppi_envelope {
-    uint32_t tag; /* Counts the lane's collectives. Wraps around. */
+    uint32_t tag; /* The sequence number of the collective on its lane. It wraps around. */
     uint32_t kind;
     union {
         struct ppi_collective_args args;
-        uint64_t segment; /* Counts those that the sender sends in this collective. */
+        uint64_t segment; /* The segment's position among those of its sender and collective. */
         struct {
             uint32_t failed_rank;   /* The rank that is lost, or that failed first. */
-            uint32_t awaits_answer; /* The sender stays until it has the receiver's notice. */
+            uint32_t awaits_answer; /* The sender waits for the receiver's own abort notice. */
         };
     };
 };
 static_assert(sizeof(struct ppi_envelope) == 24, "wire format");
 
-/* Two ranks whose terms differ. */
+/* Two ranks that gave different arguments to one collective. */
 struct ppi_mismatch {
     uint32_t ranks[2];
     struct ppi_collective_args args[2];
@@ -138,67 +146,73 @@ struct ppi_mismatch {
 static_assert(sizeof(struct ppi_mismatch) == 40, "wire format");
 
 enum ppi_control_kind {
-    PPI_CONTROL_GRANT,  /* Write a stripe of your offer here, on this link. */
-    PPI_CONTROL_FINISH, /* I am done with your offer. */
-    PPI_CONTROL_CLOSED, /* I have closed this link; close your end. */
+    PPI_CONTROL_GRANT,  /* Asks for a stripe of an offer, written on the named link. */
+    PPI_CONTROL_FINISH, /* The receiver of an offer has finished with it. */
+    PPI_CONTROL_CLOSED, /* The sender has closed the named link. */
 
-    PPI_CONTROL_GOODBYE,     /* I will send no more parcels, and need none. */
-    PPI_CONTROL_REFUSAL,     /* Your call gets no reply. */
-    PPI_CONTROL_ACK_REQUEST, /* Acknowledge this frame at once. */
-    PPI_CONTROL_BYPASS,      /* Whether I throttle your calls, and credit for express records. */
+    PPI_CONTROL_GOODBYE,     /* The sender will send no more parcels, and needs none. */
+    PPI_CONTROL_REFUSAL,     /* The named call gets no reply. */
+    PPI_CONTROL_ACK_REQUEST, /* Asks that this frame be acknowledged at once. */
+    PPI_CONTROL_BYPASS,      /* Carries a struct ppi_bypass_state. */
 
-    /* For survivors.c. */
-    PPI_CONTROL_COUNT = 13, /* My subtree has sent and received this much. */
-    PPI_CONTROL_RECOUNT,    /* Count again. */
+    /* For termination detection after a loss: see core/engine/survivors.c. */
+    PPI_CONTROL_COUNT = 13, /* The traffic totals of the sender's subtree. */
+    PPI_CONTROL_RECOUNT,    /* Asks a child for the next round's count. */
 
     /* For one-sided access, with the layouts of core/memory/wire.h. */
     PPI_CONTROL_ANSWER = 16,
     PPI_CONTROL_ACCESS_ERROR,
-    PPI_CONTROL_ATTACH,   /* How may I reach this region on this link? */
-    PPI_CONTROL_ATTACHED, /* Like this. */
-    PPI_CONTROL_REVOKE,   /* Stop using this region. */
-    PPI_CONTROL_DETACHED, /* I have. */
-    PPI_CONTROL_GET,      /* Write this range of it to me, on this link. */
-    PPI_CONTROL_TAKEN,    /* This link has brought me so many signals. */
-    PPI_CONTROL_SETTLED,  /* The same, and it is closed. */
+    PPI_CONTROL_ATTACH,   /* Asks how to reach a region on the named link. */
+    PPI_CONTROL_ATTACHED, /* Answers an ATTACH. */
+    PPI_CONTROL_REVOKE,   /* Tells an importer to stop using a region. */
+    PPI_CONTROL_DETACHED, /* Answers a REVOKE. */
+    PPI_CONTROL_GET,      /* Asks the owner to write a range of a region to the sender. */
+    PPI_CONTROL_TAKEN,    /* Says how many signals a link has delivered. */
+    PPI_CONTROL_SETTLED,  /* A final TAKEN, for a link that is closed. */
 };
 
-/* The members of a union are equally large, so that no byte travels that was never set. */
+/*
+ * A control message. The members of each union are equally large, so that no uninitialised byte is
+ * sent.
+ */
 struct ppi_control {
     uint16_t kind;
     uint16_t route; /* With `epoch`, names a link. */
     uint32_t epoch;
     uint32_t offer;
-    uint32_t status; /* Of a FINISH or a REFUSAL. */
+    uint32_t status; /* For a FINISH or a REFUSAL. */
     union {
-        struct {           /* Of a GRANT. */
-            uint32_t part; /* 0 for the head, and 1 + i for chunk i. */
+        struct {           /* For a GRANT. */
+            uint32_t part; /* 0 for the packed payload, and 1 + i for chunk i. */
             uint32_t tag;
             uint64_t offset;
         };
-        struct {                  /* Of a COUNT or a RECOUNT. */
-            uint32_t tree, round; /* The first is a hash of the ranks that are gone. */
+        struct {                  /* For a COUNT or a RECOUNT. */
+            uint32_t tree, round; /* `tree` is a hash of the ranks that are gone. */
             uint32_t sent, received;
         };
-        struct { /* Of a BYPASS. */
+        struct { /* For a BYPASS. */
             uint32_t credit, is_open, is_throttling, unused;
         };
     };
-    uint64_t size, address; /* Of a GRANT. */
+    uint64_t size, address; /* For a GRANT. */
     union {
-        uint64_t key;  /* Of a GRANT. */
-        uint64_t call; /* Of a REFUSAL. */
+        uint64_t key;  /* For a GRANT. */
+        uint64_t call; /* For a REFUSAL. */
     };
 };
 static_assert(sizeof(struct ppi_control) == 56, "wire format");
 
-/* An empty body takes room too, so that a run's count cannot overflow. */
+/*
+ * The distance between the bodies of a record. An empty body takes room too, so that the record's
+ * count cannot overflow.
+ */
 static inline size_t ppi_stride(size_t body_size)
 {
     return ppi_round_up(body_size + (body_size == 0), PPI_ALIGNMENT);
 }
 
-/* A record as one word, which takes one store or one load. */
+/* Packs a record into one word, so that it takes one store or one load. */
 static inline uint64_t ppi_record_word(struct ppi_record record)
 {
     return record.action | (uint64_t)record.size << 32 | (uint64_t)record.count << 48;
@@ -209,19 +223,19 @@ static inline struct ppi_record ppi_record_of(uint64_t word)
     return (struct ppi_record){(uint32_t)word, (uint16_t)(word >> 32), (uint16_t)(word >> 48)};
 }
 
-/* What comes between a record and its bodies. */
+/* The size of the call id that lies between a record and its body, or 0 if there is none. */
 static inline size_t ppi_call_size(struct ppi_record record)
 {
     return record.action & PPI_WITH_CALL ? sizeof(uint64_t) : 0;
 }
 
-/* The credits that a frame costs: one, and more for a pushed piece that it carries. */
+/* The credits that a frame costs: one for each PPI_FRAME_SIZE bytes or part of that. */
 static inline uint32_t ppi_cost(size_t frame_size)
 {
     return (uint32_t)((frame_size + PPI_FRAME_SIZE - 1) / PPI_FRAME_SIZE);
 }
 
-/* Sequence numbers and credits wrap around. */
+/* Serial number arithmetic, because sequence numbers and credits wrap around. */
 static inline bool ppi_is_before(uint32_t a, uint32_t b)
 {
     return (int32_t)(a - b) < 0;

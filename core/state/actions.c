@@ -31,15 +31,15 @@ static bool make_room(struct ppi_actions *actions)
     return true;
 }
 
-static pp_status add(struct ppi_actions *actions, struct ppi_action model)
+static pp_status add(struct ppi_actions *actions, struct ppi_action prototype)
 {
-    size_t name_size = strlen(model.name) + 1;
+    size_t name_size = strlen(prototype.name) + 1;
     struct ppi_action *action = make_room(actions) ? malloc(sizeof *action + name_size) : NULL;
     if (!action)
         return ppi_out_of_memory("an action");
-    *action = model;
+    *action = prototype;
     action->id = actions->count;
-    action->name = memcpy(action + 1, model.name, name_size);
+    action->name = memcpy(action + 1, prototype.name, name_size);
     if (action->id >= PPI_OWN_ACTIONS && !tsearch(action->name, &actions->by_name, compare_names)) {
         free(action);
         return ppi_out_of_memory("an action");

@@ -1,18 +1,21 @@
-/* The slow side of the mutex: waiting for it, and giving and ending the favour. */
+/* The slow paths of the biased lock: waiting, and granting, suspending and revoking the bias. */
 #include "core/state/biased_lock.h"
 
 #include <sched.h>
 #include <stdlib.h>
 
-/* Ending a favour costs as much as some hundred plain locks. So each time that it must be ended it
- * gets harder to earn, and threads that take turns soon stop paying. */
-enum { FIRST_STREAK = 64, LONGEST_STREAK = 1 << 18 };
+/*
+ * A thread gains the bias by taking the mutex this many times in a row. A revocation costs as much
+ * as some hundred mutex operations, so each one doubles the streak that is needed. Threads that
+ * take turns soon stop paying for revocations.
+ */
+enum { MIN_STREAK = 64, MAX_STREAK = 1 << 18 };
 enum { SPINS = 256, YIELDS = 4 };
 
 void ppi_biased_lock_init(struct ppi_biased_lock *lock)
 {
-    *lock = (struct ppi_biased_lock){.streak_for_bias = FIRST_STREAK};
-    pthread_mutex_init(&lock->plain, NULL);
+    *lock = (struct ppi_biased_lock){.streak_for_bias = MIN_STREAK};
+    pthread_mutex_init(&lock->mutex, NULL);
 }
 
 void ppi_biased_lock_destroy(struct ppi_biased_lock *lock)
@@ -21,7 +24,7 @@ void ppi_biased_lock_destroy(struct ppi_biased_lock *lock)
         lock->slots = slot->next;
         free(slot);
     }
-    pthread_mutex_destroy(&lock->plain);
+    pthread_mutex_destroy(&lock->mutex);
 }
 
 void ppi_biased_lock_reset(struct ppi_biased_lock *lock)
@@ -63,26 +66,32 @@ bool ppi_back_off(unsigned *steps)
 
 static bool is_inside(const struct ppi_thread_slot *slot)
 {
-    /* Acquire: a thread that finds the seat empty goes on to use what was done inside. */
+    /* Acquire pairs with ppi_biased_lock_leave: the caller goes on to use what the lock guards. */
     return slot && atomic_load_explicit(&slot->is_inside, memory_order_acquire);
 }
 
-/* With the plain mutex held: whether nobody is inside by favour, or can get in so. */
-static bool has_ended_favour(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
+/*
+ * Revokes another thread's bias, or resumes this thread's suspended bias. The caller holds the
+ * mutex. Returns false while the thread that lost the bias is still inside.
+ */
+static bool try_revoke_bias(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
 {
     struct ppi_thread_slot *biased = lock->suspended;
     lock->suspended = NULL;
     if (biased && biased->thread == ppi_this_thread()) {
+        /* Release, because other threads read the slot without the mutex. */
         atomic_store_explicit(&lock->biased, biased, memory_order_release);
         return true;
     }
     if (!biased)
         biased = atomic_load_explicit(&lock->biased, memory_order_relaxed);
     if (biased) {
+        /* The barrier pairs with the compiler barrier in ppi_biased_lock_enter. After it, the
+         * biased thread either sees NULL, or its `is_inside` is visible here. */
         atomic_store(&lock->biased, NULL);
         waiter->ops->fence_all_threads();
         lock->leaving = biased;
-        lock->streak_for_bias = (unsigned)ppi_min(2 * lock->streak_for_bias, LONGEST_STREAK);
+        lock->streak_for_bias = (unsigned)ppi_min(2 * lock->streak_for_bias, MAX_STREAK);
     }
     if (is_inside(lock->leaving))
         return false;
@@ -90,8 +99,9 @@ static bool has_ended_favour(struct ppi_biased_lock *lock, const struct ppi_wait
     return true;
 }
 
-static void take_over(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
+static void note_acquisition(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
 {
+    assert(!lock->leaving && !lock->suspended);
     lock->entered = NULL;
     if (lock->last_thread != ppi_this_thread()) {
         lock->last_thread = ppi_this_thread();
@@ -101,51 +111,52 @@ static void take_over(struct ppi_biased_lock *lock, const struct ppi_waiter *wai
     if (++lock->streak < lock->streak_for_bias || !waiter->can_fence)
         return;
     lock->streak = 0;
-    /* Release: other threads read the seat, to learn that it is not theirs. */
+    /* Release publishes the new slot, since other threads read its `thread` without the mutex. */
     atomic_store_explicit(&lock->biased, ppi_biased_lock_slot(lock), memory_order_release);
 }
 
 bool ppi_biased_lock_try_slowly(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
 {
-    if (pthread_mutex_trylock(&lock->plain) != 0)
+    if (pthread_mutex_trylock(&lock->mutex) != 0)
         return false;
-    if (!has_ended_favour(lock, waiter)) {
-        pthread_mutex_unlock(&lock->plain);
+    if (!try_revoke_bias(lock, waiter)) {
+        pthread_mutex_unlock(&lock->mutex);
         return false;
     }
-    take_over(lock, waiter);
+    note_acquisition(lock, waiter);
     return true;
 }
 
-static void lock_plain(struct ppi_biased_lock *lock)
+static void lock_mutex(struct ppi_biased_lock *lock)
 {
-    if (pthread_mutex_trylock(&lock->plain) == 0)
+    if (pthread_mutex_trylock(&lock->mutex) == 0)
         return;
     atomic_fetch_add_explicit(&lock->wanted, 1, memory_order_relaxed);
     bool is_held = false;
     for (unsigned steps = 0; !is_held && steps < SPINS; ppi_back_off(&steps))
-        is_held = pthread_mutex_trylock(&lock->plain) == 0;
+        is_held = pthread_mutex_trylock(&lock->mutex) == 0;
     if (!is_held)
-        pthread_mutex_lock(&lock->plain);
+        pthread_mutex_lock(&lock->mutex);
     atomic_fetch_sub_explicit(&lock->wanted, 1, memory_order_relaxed);
 }
 
 void ppi_biased_lock_take_slowly(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
 {
-    lock_plain(lock);
-    for (unsigned steps = 0; !has_ended_favour(lock, waiter);)
+    lock_mutex(lock);
+    for (unsigned steps = 0; !try_revoke_bias(lock, waiter);)
         ppi_back_off(&steps);
-    take_over(lock, waiter);
+    note_acquisition(lock, waiter);
 }
 
 void ppi_biased_lock_take_sole_slowly(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
 {
-    lock_plain(lock);
+    lock_mutex(lock);
     lock->suspended = NULL;
+    /* The mutex orders both stores for the background thread, which takes it to read them. */
     if (waiter->can_fence)
         atomic_store_explicit(&lock->biased, &lock->sole, memory_order_release);
     atomic_store_explicit(&lock->sole.is_inside, true, memory_order_relaxed);
-    pthread_mutex_unlock(&lock->plain);
+    pthread_mutex_unlock(&lock->mutex);
 }
 
 static bool is_anyone_inside(const struct ppi_biased_lock *lock)
@@ -155,39 +166,43 @@ static bool is_anyone_inside(const struct ppi_biased_lock *lock)
 
 bool ppi_biased_lock_try_suspending(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
 {
-    if (pthread_mutex_trylock(&lock->plain) != 0)
+    if (pthread_mutex_trylock(&lock->mutex) != 0)
         return false;
     struct ppi_thread_slot *biased = atomic_exchange(&lock->biased, NULL);
     if (biased) {
         lock->suspended = biased;
-        lock->owes_fence = true;
+        lock->needs_barrier = true;
     }
-    /* The fence interrupts the process's other threads, so it waits until it may be of use. */
-    if (lock->suspended && lock->owes_fence && !is_anyone_inside(lock)) {
+    /*
+     * The barrier interrupts every other thread, so it is put off until the attempt can succeed. It
+     * pairs with the compiler barrier in ppi_biased_lock_enter, as in a revocation.
+     */
+    if (lock->suspended && lock->needs_barrier && !is_anyone_inside(lock)) {
         waiter->ops->fence_all_threads();
-        lock->owes_fence = false;
+        lock->needs_barrier = false;
     }
-    if (!(lock->suspended && lock->owes_fence) && !is_anyone_inside(lock))
+    if (!(lock->suspended && lock->needs_barrier) && !is_anyone_inside(lock))
         return true;
-    pthread_mutex_unlock(&lock->plain);
+    pthread_mutex_unlock(&lock->mutex);
     return false;
 }
 
 void ppi_biased_lock_release_suspended(struct ppi_biased_lock *lock)
 {
-    pthread_mutex_unlock(&lock->plain);
+    pthread_mutex_unlock(&lock->mutex);
 }
 
 bool ppi_biased_lock_is_held_by_bias(const struct ppi_biased_lock *lock)
 {
+    /* Acquire pairs with the release that published the slot. */
     return is_inside(atomic_load_explicit(&lock->biased, memory_order_acquire));
 }
 
 bool ppi_biased_lock_is_held(struct ppi_biased_lock *lock)
 {
     if (is_inside(&lock->sole) || is_inside(lock->entered) ||
-        pthread_mutex_trylock(&lock->plain) != 0)
+        pthread_mutex_trylock(&lock->mutex) != 0)
         return true;
-    pthread_mutex_unlock(&lock->plain);
+    pthread_mutex_unlock(&lock->mutex);
     return false;
 }

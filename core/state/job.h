@@ -13,47 +13,51 @@
 
 enum ppi_phase { PPI_OPEN, PPI_STARTING, PPI_RUNNING, PPI_CLOSING, PPI_FAILED };
 
-/* loss.c: the ranks that are gone. */
+/* The job's list of the ranks that are gone. See lost_ranks.h. */
 struct ppi_losses {
     struct ppi_lost_ranks *table; /* NULL until the job starts. */
     /* Under lane 0's lock. */
     uint32_t told;
     pp_loss_handler handler;
     void *user;
-    bool is_leaving; /* This rank is in survivors.c, which others may have finished already. */
+    bool is_leaving; /* This rank is in ppi_survivors_quiesce, which others may have left. */
 };
 
-/* What the lanes share. While they run, they change only what has a lock of its own. */
+/*
+ * While the job runs, the lanes change only those members that are atomic or have their own lock.
+ */
 struct ppi_job {
     struct ppi_settings settings;
     struct ppi_log log;
     _Atomic enum ppi_phase phase; /* Any thread may read counters, even during pp_start. */
     atomic_bool has_warned_of_fallback;
-    bool is_in_close; /* From when pp_close is called, which is before the phase says so. */
-    bool is_cut_off;  /* It makes no more links, and handles no more parcels. */
+    bool is_in_close; /* Set when pp_close is called, which is before the phase changes. */
+    bool is_cut_off;  /* The rank makes no more links, and handles no more parcels. */
     int rank, size;
     struct ppi_actions actions;
 
     struct ppi_address_table address_tables[PPI_MAX_PROVIDERS]; /* In order of preference. */
     int address_table_count;
-    int rail_count; /* Of each lane. */
+    int rail_count; /* The number of rails in each lane. */
 
     uint32_t credit_window;  /* In frames. */
-    uint64_t receive_budget; /* For each lane. */
+    uint64_t receive_budget; /* Each lane's share, in bytes. */
     uint64_t start_deadline;
-    int numa_node;          /* For the lanes' memory. -1 leaves that to the system. */
+    int numa_node;          /* The node for the lanes' memory, or -1 to let the system choose. */
     bool is_multithreaded;  /* Several threads may use one lane. */
-    bool is_oversubscribed; /* Ranks outnumber their cores, so spinning only keeps a peer from
-                               running. */
+    bool is_oversubscribed; /* Ranks outnumber their cores, so spinning only delays a peer. */
 
-    /* Kept for the assembly. The core never looks inside. */
+    /* assembly/ owns these objects, and the core never looks inside them. */
     struct ppi_bootstrap *bootstrap;
     struct ppi_pollers *pollers;
     struct ppi_background_thread *background_thread;
-    /* NULL, or called on a lane's thread before the program can learn of the loss. It leads every
-     * rank to learn of the loss or the absence of one of the two. */
+    /*
+     * Reports a failed peer to the failure detector, and may be NULL. It is called on a lane's
+     * thread before the program can learn of the loss. Every rank then learns that either the peer
+     * or this rank is gone.
+     */
     void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer, bool is_own_fault);
-    /* NULL, or has the lifelines find out whether a peer that has stalled is lost. */
+    /* Asks the failure detector whether a stalled peer is lost. It may be NULL. */
     void (*doubt)(struct ppi_bootstrap *bootstrap, int peer);
 
     pp_port *lanes[PPI_MAX_LANES];
@@ -63,9 +67,9 @@ struct ppi_job {
     struct ppi_regions regions;
     struct ppi_heap heap;
 
-    struct ppi_rail_names *rail_names;       /* counters.c. By rail. */
+    struct ppi_rail_names *rail_names;       /* The names of each rail's counters. */
     struct ppi_trace_file *trace_file;       /* NULL unless `trace` is set. */
-    void (*report_waits)(const char *lines); /* explain.c */
+    void (*report_waits)(const char *lines); /* See core/engine/explain.h. */
 };
 
 /* Each of these fails with a message that opens with `caller`, the name of the public function. */
@@ -75,7 +79,9 @@ pp_status ppi_require_no_callback(const char *caller);
 /* Requires that the job is running, and that this thread is not inside a callback. */
 pp_status ppi_require_may_block(const pp_port *lane, const char *caller);
 
-/* Only pp_start and the end of pp_close use a lane without its lock: no other thread exists then.
+/*
+ * Asserts that the lane's lock is held. Only pp_start and the end of pp_close use a lane without
+ * its lock, because no other thread exists then.
  */
 #define ppi_assert_locked(lane) \
     assert((lane)->job->phase != PPI_RUNNING || ppi_biased_lock_is_held(&(lane)->lock))

@@ -20,10 +20,10 @@ enum { PPI_MAX_RAILS = PPI_MAX_PROVIDERS + 2 * (PPI_MAX_NICS - 1) };
 enum ppi_counter {
     PPI_PARCELS_SENT,
     PPI_PARCELS_HANDLED,
-    PPI_OWN_SENT, /* These two are of the library's own parcels that quiescence waits for. */
+    PPI_OWN_SENT, /* This and the next count the library's parcels that quiescence waits for. */
     PPI_OWN_HANDLED,
     PPI_FRAMES_SENT,
-    PPI_EXTRA_CREDITS, /* What those cost beyond one credit each. */
+    PPI_EXTRA_CREDITS, /* Credits spent on frames longer than 4 KiB, beyond the first of each. */
     PPI_CONTROL_FRAMES_SENT,
     PPI_EAGER_SENT,
     PPI_RENDEZVOUS_SENT,
@@ -43,7 +43,7 @@ enum ppi_counter {
 
 /* The only calls that go up the layers. core/engine/ implements them. */
 struct ppi_upcalls {
-    /* Both are as in core/engine/progress.h. Every blocking call needs them. */
+    /* The progress rounds of core/engine/progress.h, which every blocking call needs. */
     bool (*progress)(pp_port *lane);
     bool (*progress_without_callbacks)(pp_port *lane);
     /* Sends the lane's open frames, for the background thread. */
@@ -63,7 +63,7 @@ struct ppi_loss_handling {
     uint32_t applied;          /* This many of the ranks are lost on this lane. */
     uint32_t batch_end;        /* The ranks from `applied` up to this one are draining together. */
     uint64_t since;            /* When the batch began to drain. */
-    unsigned looks;
+    unsigned checks;
     atomic_bool is_scheduled;
     struct ppi_work_item item;
     struct ppi_timer timer;
@@ -104,12 +104,11 @@ struct pp_port {
 
     struct ppi_biased_lock lock;
     struct ppi_sleepers sleepers;
-    atomic_bool is_polled; /* A thread of the program is in a progress round. */
-    uint64_t all_events;   /* The sum of `events` over all rounds, on a shared lane. */
-    const void
-        *all_lanes_thread;  /* While this thread blocks here, it drives the other lanes too. */
-    _Atomic uint64_t wakes; /* Counts the calls of pp_wake. */
-    uint64_t wakes_seen;    /* With threads=multi, each thread's slot has this count instead. */
+    atomic_bool is_polled;        /* A thread of the program is in a progress round. */
+    uint64_t all_events;          /* The sum of `events` over all rounds, on a shared lane. */
+    const void *all_lanes_thread; /* While this thread blocks here, it polls the other lanes too. */
+    _Atomic uint64_t wakes;       /* Counts the calls of pp_wake. */
+    uint64_t wakes_seen; /* With threads=multi, each thread's slot has this count instead. */
 
     const pp_parcel *handling;            /* The parcel whose handler is running. */
     struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
@@ -138,7 +137,7 @@ struct pp_port {
 
     struct ppi_trace *trace; /* NULL unless the lane is traced. */
     struct ppi_wait *waits;  /* One for each thread that waits on the lane. */
-    bool is_secondary;       /* The thread in this round is waiting on another lane. */
+    bool is_secondary;       /* The thread in this round is blocked on another lane. */
     struct ppi_timer explanation;
 
     struct ppi_background background;
@@ -187,7 +186,10 @@ static inline uint64_t ppi_now(const pp_port *lane)
     return lane->waiter->ops->now();
 }
 
-/* Whether a thread of the program is in a pass. With the lock held, that means in a callback. */
+/*
+ * Whether a thread of the program is in a progress round. If the caller holds the lock and is not
+ * that thread, the round is in a callback.
+ */
 static inline bool ppi_is_polled(const pp_port *lane)
 {
     return atomic_load_explicit(&lane->is_polled, memory_order_relaxed);

@@ -1,4 +1,4 @@
-/* Words the failures of a peer, and keeps a stalled peer scheduled. */
+/* Writes the error messages about a peer, and keeps a stalled peer scheduled. */
 #include "core/state/peer.h"
 
 #include <string.h>
@@ -31,6 +31,7 @@ pp_status ppi_describe_failure(const struct ppi_peer *peer, pp_status status,
 
 void ppi_peer_stall(struct ppi_peer *peer, uint64_t time)
 {
+    ppi_assert_locked(peer->lane);
     peer->needs_progress = true;
     peer->wake_at = ppi_min(peer->wake_at, time);
     if (!ppi_is_listed(&peer->work_node))

@@ -82,6 +82,19 @@ static inline struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     return lane->peers[rank] ? lane->peers[rank] : lane->upcalls->create_peer(lane, rank);
 }
 
+static inline struct ppi_peer *ppi_peer_after(const pp_port *lane, const struct ppi_list *node)
+{
+    return node->next == &lane->all_peers ? NULL
+                                          : PPI_OWNER(node->next, struct ppi_peer, lane_node);
+}
+
+/* Iterates over the lane's peers. The body may free `peer`, but no other peer. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `peer` is declared here.
+#define PPI_EACH_PEER(peer, lane)                                                        \
+    for (struct ppi_peer *peer = ppi_peer_after(lane, &(lane)->all_peers), *peer##_next; \
+         peer && (peer##_next = ppi_peer_after(lane, &peer->lane_node), true); peer = peer##_next)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* ---- The peer's state ---- */
 
 static inline bool ppi_peer_is_active(const struct ppi_peer *peer)
@@ -97,8 +110,7 @@ static inline bool ppi_peer_is_lost(const struct ppi_peer *peer)
 
 /* Records why the peer may be lost. Once the peer is no longer active, its reason is final. */
 void ppi_peer_set_reason(struct ppi_peer *peer, const char *reason);
-/* Words the end of a transfer to or from the peer that failed with `status`, and returns `status`.
- */
+/* Writes the error message for a transfer to or from the peer that failed, and returns `status`. */
 pp_status ppi_describe_failure(const struct ppi_peer *peer, pp_status status,
                                struct ppi_error *error);
 

@@ -10,7 +10,7 @@
          route != (peer)->routes.all + (peer)->routes.count; route++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* It is 0 only for a peer that was lost as soon as it was made. */
+/* The count is 0 only for a peer that was lost as soon as it was made. */
 static inline int ppi_route_count(const struct ppi_peer *peer)
 {
     return peer->routes.count;

@@ -35,8 +35,8 @@ add_mutation(credits_returned_early floods parcels/receive/inbox.c
     "}")
 
 add_mutation(quiescence_after_one_count seeds engine/quiesce.c
-    "termination.totals[SENT] == earlier && termination.totals[HANDLED] == earlier"
-    "(void)earlier, termination.totals[SENT] == termination.totals[HANDLED]")
+    "wave.totals[SENT] == earlier && wave.totals[HANDLED] == earlier"
+    "(void)earlier, wave.totals[SENT] == wave.totals[HANDLED]")
 
 add_mutation(survivors_leave_after_one_count seeds engine/survivors.c
     "tree->round > 0 && count.sent == earlier->received &&\n        count.received == earlier->received"

@@ -1,4 +1,4 @@
-/* A lane's lock, on real ports that have no peer: who gets in, and when a visit succeeds. */
+/* A lane's lock, on real ports that have no peer: who gets in, and when a try-lock succeeds. */
 #include <sched.h>
 #include <unistd.h>
 
@@ -42,15 +42,15 @@ static void stop(pthread_t thread)
 
 /* ---- Exclusion ---- */
 
-static volatile long turns, favoured_turns;
+static volatile long turns, biased_turns;
 
 static void *take_turns(void *unused)
 {
     for (int i = 0; i < TURNS; i++) {
         ppi_lock(port);
         const long before = turns;
-        favoured_turns += port->lock.entered != NULL;
-        /* So that the favour keeps changing hands, also while its holder is inside. */
+        biased_turns += port->lock.entered != NULL;
+        /* So that the bias keeps changing hands, also while its holder is inside. */
         if (!port->lock.entered)
             port->lock.streak_for_bias = 2;
         if (i % 1000 == 0)
@@ -63,7 +63,7 @@ static void *take_turns(void *unused)
 
 static void contend(void)
 {
-    turns = favoured_turns = 0;
+    turns = biased_turns = 0;
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
         threads[i] = spawn(take_turns);
@@ -72,12 +72,12 @@ static void contend(void)
     assert_int_equal(turns, THREADS * TURNS);
 }
 
-static void lock_excludes_while_the_favour_changes_hands(void **state)
+static void lock_excludes_while_the_bias_changes_hands(void **state)
 {
     (void)state;
     start("threads=multi", NULL);
     contend();
-    assert_int_equal(favoured_turns > 0, port->waiter->can_fence);
+    assert_int_equal(biased_turns > 0, port->waiter->can_fence);
 }
 
 static void lock_is_a_plain_one_where_the_kernel_refuses_the_fence(void **state)
@@ -86,15 +86,15 @@ static void lock_is_a_plain_one_where_the_kernel_refuses_the_fence(void **state)
     start("threads=multi", NULL);
     port->waiter->can_fence = false;
     contend();
-    assert_int_equal(favoured_turns, 0);
+    assert_int_equal(biased_turns, 0);
 }
 
-/* ---- Visits ---- */
+/* ---- Locking between rounds ---- */
 
 static atomic_int handled;
 static atomic_bool is_handling;
 
-/* Keeps a parcel going round, so that the lane spends its time in passes and callbacks. */
+/* Keeps a parcel going round, so that the lane spends its time in rounds and callbacks. */
 static void send_again(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)parcel, (void)user;
@@ -119,15 +119,15 @@ static void *sit_in_wait(void *unused)
     return unused;
 }
 
-/* A try fails while the kernel keeps the lane's thread from finishing a pass. So only those count
+/* A try fails while the kernel keeps the lane's thread from finishing a round. So only those count
  * during which that thread has got on. */
-static void visit_a_busy_lane(void *(*drive)(void *))
+static void try_lock_a_busy_lane(void *(*drive)(void *))
 {
     start("lanes=2", send_again);
     assert_int_equal(pp_send(port, 0, action, NULL, 0), PP_OK);
     pthread_t thread = spawn(drive);
     int missed = 0;
-    for (int visits = 0; visits < 50;) {
+    for (int successes = 0; successes < 50;) {
         const int before = handled;
         if (!ppi_try_lock_between_rounds(port)) {
             missed += handled > before + 1;
@@ -139,7 +139,7 @@ static void visit_a_busy_lane(void *(*drive)(void *))
         assert_false(is_handling);
         assert_int_equal(handled, during);
         ppi_unlock(port);
-        visits++;
+        successes++;
         while (handled == during)
             usleep(50);
     }
@@ -147,16 +147,16 @@ static void visit_a_busy_lane(void *(*drive)(void *))
     assert_in_range(missed, 0, 150);
 }
 
-static void visit_gets_between_the_passes_of_pp_progress(void **state)
+static void try_lock_gets_between_the_rounds_of_pp_progress(void **state)
 {
     (void)state;
-    visit_a_busy_lane(spin_in_progress);
+    try_lock_a_busy_lane(spin_in_progress);
 }
 
-static void visit_gets_between_the_passes_of_pp_wait(void **state)
+static void try_lock_gets_between_the_rounds_of_pp_wait(void **state)
 {
     (void)state;
-    visit_a_busy_lane(sit_in_wait);
+    try_lock_a_busy_lane(sit_in_wait);
 }
 
 static void count_timer(pp_port *lane, struct ppi_timer *timer)
@@ -165,7 +165,7 @@ static void count_timer(pp_port *lane, struct ppi_timer *timer)
     handled++;
 }
 
-static void visitor_wakes_a_sleeper_for_the_work_that_it_leaves(void **state)
+static void unlock_wakes_a_sleeper_for_the_work_that_was_left(void **state)
 {
     (void)state;
     start("lanes=2", NULL);
@@ -187,25 +187,25 @@ static void visitor_wakes_a_sleeper_for_the_work_that_it_leaves(void **state)
     stop(thread);
 }
 
-static void *fail_to_visit(void *unused)
+static void *fail_to_lock(void *unused)
 {
     handled += !ppi_try_lock_between_rounds(port);
     return unused;
 }
 
-static void visit_from_a_callback(pp_port *lane, const pp_parcel *parcel, void *user)
+static void try_lock_from_a_callback(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)parcel, (void)user;
     assert_false(ppi_try_lock_between_rounds(lane));
-    pthread_join(spawn(fail_to_visit), NULL);
+    pthread_join(spawn(fail_to_lock), NULL);
     assert_true(ppi_try_lock_between_rounds(pp_lane(port, 1)));
     ppi_unlock(pp_lane(port, 1));
 }
 
-static void callback_keeps_visitors_off_its_lane_and_may_visit_another(void **state)
+static void try_lock_fails_on_a_lane_in_a_callback_and_succeeds_on_another(void **state)
 {
     (void)state;
-    start("lanes=2", visit_from_a_callback);
+    start("lanes=2", try_lock_from_a_callback);
     handled = 0;
     assert_int_equal(pp_send(port, 0, action, NULL, 0), PP_OK);
     assert_int_equal(pp_quiesce(port), PP_OK);
@@ -246,13 +246,13 @@ static void lanes_share_no_cache_line(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_teardown(lock_excludes_while_the_favour_changes_hands, close_port),
+        cmocka_unit_test_teardown(lock_excludes_while_the_bias_changes_hands, close_port),
         cmocka_unit_test_teardown(lock_is_a_plain_one_where_the_kernel_refuses_the_fence,
                                   close_port),
-        cmocka_unit_test_teardown(visit_gets_between_the_passes_of_pp_progress, close_port),
-        cmocka_unit_test_teardown(visit_gets_between_the_passes_of_pp_wait, close_port),
-        cmocka_unit_test_teardown(visitor_wakes_a_sleeper_for_the_work_that_it_leaves, close_port),
-        cmocka_unit_test_teardown(callback_keeps_visitors_off_its_lane_and_may_visit_another,
+        cmocka_unit_test_teardown(try_lock_gets_between_the_rounds_of_pp_progress, close_port),
+        cmocka_unit_test_teardown(try_lock_gets_between_the_rounds_of_pp_wait, close_port),
+        cmocka_unit_test_teardown(unlock_wakes_a_sleeper_for_the_work_that_was_left, close_port),
+        cmocka_unit_test_teardown(try_lock_fails_on_a_lane_in_a_callback_and_succeeds_on_another,
                                   close_port),
         cmocka_unit_test_teardown(lanes_share_no_cache_line, close_port),
     };

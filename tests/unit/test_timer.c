@@ -29,7 +29,7 @@ static void change_any(pp_port *lane)
     ppi_timer_set(&lane->timers, &alarm->timer, alarm->time);
 }
 
-static void ring(pp_port *lane, struct ppi_timer *timer)
+static void on_timer(pp_port *lane, struct ppi_timer *timer)
 {
     struct alarm *alarm = PPI_OWNER(timer, struct alarm, timer);
     assert_true(alarm->time <= now);
@@ -43,7 +43,7 @@ static void timers_fire_once_and_on_time_whatever_is_set_or_cancelled_meanwhile(
     pp_port *lane = *state;
     for (int i = 0; i < ALARMS; i++) {
         alarms[i].time = PPI_NEVER;
-        ppi_timer_init(&alarms[i].timer, ring);
+        ppi_timer_init(&alarms[i].timer, on_timer);
     }
     for (int round = 0; round < ROUNDS; round++) {
         change_any(lane);

@@ -10,8 +10,8 @@
 #include <stdint.h>
 
 enum {
-    PPI_MAX_NICS = 32,                /* Of one provider, on one rank. */
-    PPI_MAX_PAIRS = 2 * PPI_MAX_NICS, /* Each has a NIC that is in no earlier one. */
+    PPI_MAX_NICS = 32,                /* The limit for one provider on one rank. */
+    PPI_MAX_PAIRS = 2 * PPI_MAX_NICS, /* Each pair has a NIC that no earlier pair has. */
     PPI_NIC_SUBNETS = 4,
 };
 
@@ -20,44 +20,50 @@ struct ppi_subnet {
     uint8_t prefix; /* In bits. */
 };
 
-/* What a rank tells the others of one device. */
+/* What a rank tells the other ranks about one device. */
 struct ppi_nic {
     char name[32];
-    uint8_t group;  /* Under its own rank's `peer_affinity`. */
-    uint8_t spread; /* How many ports its links are spread over. */
+    uint8_t group;  /* The device's group in its own rank's `peer_affinity`. */
+    uint8_t spread; /* The number of ports that the device's links are spread over. */
     uint8_t subnet_count;
     uint8_t unused;
     struct ppi_subnet subnets[PPI_NIC_SUBNETS];
 };
 static_assert(sizeof(struct ppi_nic) == 104, "wire format");
 
-/* What a rank tells the others of one provider. Its settings travel along, so that both ends come
- * to the same routes even if theirs differ. */
+/*
+ * What a rank tells the other ranks about one provider. The rank's settings are included, so that
+ * both ends compute the same routes even if their settings differ.
+ */
 struct ppi_contact {
-    uint8_t nic_count; /* 0 if it lacks the provider. */
+    uint8_t nic_count; /* 0 if the rank lacks the provider. */
     uint8_t affinity;
-    uint8_t links;       /* That it wants for each pair. */
-    uint8_t most_nics;   /* For one buffer. */
-    uint8_t is_fallback; /* It may stand in for a better provider whose links fail. */
+    uint8_t links;       /* The number of links that the rank wants on each pair. */
+    uint8_t most_nics;   /* The most NICs that one buffer may use. */
+    uint8_t is_fallback; /* The provider may stand in for a better one whose links fail. */
     uint8_t unused[3];
-    struct ppi_nic nics[]; /* The best first. */
+    struct ppi_nic nics[]; /* In order of preference. */
 };
 static_assert(sizeof(struct ppi_contact) == 8, "wire format");
 
 enum { PPI_MAX_ADDRESS_SIZE = 4096 };
 
-/* Each rank has an entry: its card, with `nic_room` NICs, then for each lane and each of
- * `rail_room` rails an address. Nothing here is the core's to free. */
+/*
+ * One provider's addresses for the whole job. A rank's entry is its contact, with room for
+ * `nic_room` NICs, and then an address for each lane and each of `rail_room` rails. assembly/ owns
+ * all of the memory.
+ */
 struct ppi_address_table {
-    int provider; /* Its index in ppi_provider_names. */
+    int provider; /* The provider's index in the list of providers. */
     enum ppi_reach reach;
     struct ppi_error lack; /* Why this rank has no rail of the provider, if it has none. */
     struct ppi_packed entries;
-    struct ppi_contact *contact; /* This rank's. NULL for a provider that has no addresses. */
-    size_t nic_room;             /* 0 for a provider that has no devices, and so one rail. */
+    /* This rank's contact, or NULL if the provider has no addresses. */
+    struct ppi_contact *contact;
+    size_t nic_room; /* 0 for a provider that has no devices, and so one rail. */
     size_t rail_room, address_size;
-    int first_rail, rail_count; /* This rank's, among a lane's rails. */
-    struct ppi_device *devices; /* Kept for the assembly. */
+    int first_rail, rail_count; /* This rank's rails of the provider, among a lane's rails. */
+    struct ppi_device *devices; /* Only assembly/ uses these. */
     size_t device_count;
 };
 

@@ -53,7 +53,7 @@ struct ppi_route {
     bool is_race;      /* The link's hello said that it is unwanted if another link exists. */
     unsigned failures; /* Attempts in a row that have failed. */
     uint64_t retry_at;
-    uint64_t first_tried; /* Or PPI_NEVER. */
+    uint64_t first_tried; /* The time of the first attempt, or PPI_NEVER. */
     struct ppi_signal_count signals;
     struct ppi_link_health health;
 };
@@ -98,7 +98,7 @@ struct ppi_link_setup {
     uint64_t all_pairs_at; /* Until this time, only the preferred pair is tried. */
     uint64_t fallback_at;
     const struct ppi_pair *preferred;
-    uint64_t failed_pairs; /* A mask. */
+    uint64_t failed_pairs; /* One bit for each pair. */
     bool is_last_try;
     bool was_refused; /* On some pair, nobody listens. */
     struct ppi_timer timer;

@@ -4,8 +4,8 @@
 /* Flushing a thousand tcp peers takes longer than a period, and would leave no time for frames to
  * fill. So a program that keeps sending is left alone for a multiple of what the last flush took.
  */
-enum { REST_FACTOR = 4 };
-#define LONGEST_REST (50 * PPI_MILLISECOND)
+enum { BACK_OFF_FACTOR = 4 };
+#define MAX_BACK_OFF (50 * PPI_MILLISECOND)
 
 static void set_alarm(pp_port *lane, uint64_t time)
 {
@@ -15,7 +15,7 @@ static void set_alarm(pp_port *lane, uint64_t time)
 void ppi_background_back_off(pp_port *lane, uint64_t began)
 {
     const uint64_t now = ppi_now(lane);
-    lane->background.back_off_until = now + ppi_min(REST_FACTOR * (now - began), LONGEST_REST);
+    lane->background.back_off_until = now + ppi_min(BACK_OFF_FACTOR * (now - began), MAX_BACK_OFF);
 }
 
 void ppi_background_serve_requests(pp_port *lane)
@@ -38,13 +38,18 @@ void ppi_background_serve_requests(pp_port *lane)
 
 void ppi_background_park(pp_port *lane, uint64_t now)
 {
+    ppi_assert_locked(lane);
     lane->background.parked_at = now;
     atomic_fetch_or(&lane->background.requests, PPI_WANTS_ALARM);
 }
 
-/* With the alarm canceled, a program that idles in a loop of pp_wait never wakes the thread. */
+/*
+ * With the alarm canceled, a program that idles in a pp_wait loop never wakes the background
+ * thread.
+ */
 void ppi_background_note_sleep(pp_port *lane)
 {
+    ppi_assert_locked(lane);
     if (!lane->background.may_cancel_alarm || ppi_is_polled(lane))
         return;
     lane->background.may_cancel_alarm = false;

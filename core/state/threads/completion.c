@@ -29,6 +29,8 @@ void ppi_completion_queue(struct ppi_completion *completion, pp_status status)
 
 void ppi_completions_run(pp_port *lane)
 {
+    ppi_assert_locked(lane);
+    assert(!ppi_is_postponing(lane));
     struct ppi_list due;
     ppi_list_init(&due);
     ppi_list_splice(&due, &lane->completions);

@@ -1,4 +1,4 @@
-/* A pp_done that the library has accepted, until it has run. */
+/* Completions: each is a pp_done that the library has accepted, and has yet to run. */
 #ifndef PPI_COMPLETION_H
 #define PPI_COMPLETION_H
 
@@ -10,19 +10,26 @@ struct ppi_completion {
     pp_done done;
     struct ppi_peer *peer;
     pp_status status;
-    unsigned holders; /* Its maker, and any loans. */
+    unsigned holders; /* The operation that made it, and each of its zero-copy sends. */
 };
 
-/* Made before the operation is accepted, so that finishing cannot fail. NULL without memory. */
+/*
+ * A completion is made before its operation is accepted, so that finishing cannot fail. Returns
+ * NULL if memory has run out.
+ */
 struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done);
-/* These two accept NULL. It is queued only once each holder has asked for that. */
+/*
+ * Both functions accept NULL. A completion is queued only once each of its holders has queued it.
+ */
 void ppi_completion_free(struct ppi_completion *completion);
 void ppi_completion_queue(struct ppi_completion *completion, pp_status status);
 
-/* Runs those that are queued now; what they queue in turn waits for the next pass. */
+/*
+ * Runs the completions that are queued now. Any that their callbacks queue wait for the next round.
+ */
 void ppi_completions_run(pp_port *lane);
 
-/* For a call that blocks until an operation of its own is done. It starts as zeros. */
+/* The outcome of an operation that a blocking call waits for. It starts as zeros. */
 struct ppi_result {
     bool is_known;
     pp_status status;
@@ -30,7 +37,7 @@ struct ppi_result {
 
 pp_done ppi_result_done(struct ppi_result *result);
 void ppi_result_block(struct ppi_result *result, pp_port *lane, struct ppi_wait_reason cause);
-/* The same, and returns its status with a sentence. */
+/* Like ppi_result_block, but returns the status, and sets the error message of a failure. */
 pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer, const char *caller);
 
 #endif

@@ -1,15 +1,17 @@
-/* Who may touch a lane. With one lane and threads=single the lock keeps out only the background
- * thread, and costs the program two plain stores.
+/*
+ * Locking a lane. With one lane and threads=single, the lock keeps out only the background thread,
+ * and costs the program two plain stores.
  *
  * A public function checks what never changes, calls ppi_lock, does its work, and calls ppi_unlock.
- * Everything below it expects the lock held. The lock is let go while a callback runs and while a
- * thread waits, so a thread never waits for one lane's lock with another's in hand. */
+ * Every function below it expects the lock to be held. The lock is released while a callback runs
+ * and while a thread sleeps, so no thread waits for one lane's lock while it holds another's.
+ */
 #ifndef PPI_LOCK_H
 #define PPI_LOCK_H
 
 #include "core/state/threads/sleep.h"
 
-/* For a thread that is not favoured. */
+/* Takes the lock for a thread that does not have the bias. */
 void ppi_lock_slowly(pp_port *lane);
 
 static inline void ppi_lock(pp_port *lane)
@@ -19,7 +21,7 @@ static inline void ppi_lock(pp_port *lane)
         ppi_lock_slowly(lane);
 }
 
-/* Where the sleepers are seen to otherwise. */
+/* Unlocks without waking sleepers, for a caller that has changed nothing or wakes them itself. */
 static inline void ppi_unlock_quietly(pp_port *lane)
 {
     if (PPI_UNLIKELY(lane->is_shared))
@@ -28,7 +30,7 @@ static inline void ppi_unlock_quietly(pp_port *lane)
         ppi_biased_lock_leave(&lane->lock.sole);
 }
 
-/* Wakes the threads that sleep on the lane, if the holder has left them something. */
+/* Unlocks, and wakes the threads that sleep on the lane if the holder has left them work. */
 static inline void ppi_unlock(pp_port *lane)
 {
     if (PPI_UNLIKELY(lane->is_shared) && PPI_UNLIKELY(lane->sleepers.unwoken))
@@ -43,8 +45,11 @@ static inline pp_status ppi_unlock_with(pp_port *lane, pp_status status)
     return status;
 }
 
-/* These two go around each call of the program's code, and of any pp_done. In between, other
- * threads may do to the lane whatever the callback could, but none begins a pass or a visit. */
+/*
+ * These calls surround every callback, including the library's own pp_done. Meanwhile other threads
+ * may do to the lane whatever the callback could, but none begins a progress round or succeeds in
+ * ppi_try_lock_between_rounds.
+ */
 static inline void ppi_begin_callback(pp_port *lane)
 {
     assert(!ppi_is_postponing(lane));
@@ -56,13 +61,19 @@ static inline void ppi_end_callback(pp_port *lane)
     ppi_lock(lane);
 }
 
-/* ppi_lock for a thread that comes again and again, and so lets those that wait go first. */
+/* ppi_lock for a thread that locks in a loop, and so lets waiting threads go first. */
 void ppi_lock_after_waiters(pp_port *lane);
-/* The same on a shared lane, but false at once if another thread's pass has the lock. */
+/*
+ * Like ppi_lock_after_waiters on a shared lane, but returns false at once if another thread's
+ * progress round holds the lock.
+ */
 bool ppi_lock_unless_polled(pp_port *lane);
 
-/* Takes the lock between two passes, or soon gives up. For any thread, even one that holds another
- * lane's lock or is in its callback. A visitor runs no callback, and does not block. */
+/*
+ * Takes the lock between two progress rounds, or soon gives up. Any thread may call this, even one
+ * that holds another lane's lock or is in another lane's callback. While it holds the lock, the
+ * caller must not run a callback or block.
+ */
 bool ppi_try_lock_between_rounds(pp_port *lane);
 
 #endif

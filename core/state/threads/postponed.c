@@ -1,4 +1,4 @@
-/* Queues a lane's postponed work. Credits bound the frames in it, as they bound an inbox. */
+/* Queues a lane's postponed work. Credits bound the postponed frames, as they bound an inbox. */
 #include "core/state/threads/postponed.h"
 
 #include <stdlib.h>
@@ -19,8 +19,9 @@ void ppi_postponed_init(pp_port *lane)
 
 bool ppi_postpone(struct ppi_peer *peer, ppi_resume resume, const void *bytes, size_t size)
 {
+    ppi_assert_locked(peer->lane);
     pp_port *lane = peer->lane;
-    /* Not from the pool, which would keep a block of every size that a frame has had. */
+    /* The pool would keep a spare block of every size that a frame has had, so use malloc. */
     struct input *input = malloc(sizeof *input + size);
     if (!input)
         return false;
@@ -33,6 +34,7 @@ bool ppi_postpone(struct ppi_peer *peer, ppi_resume resume, const void *bytes, s
 
 void ppi_postpone_peer(struct ppi_peer *peer)
 {
+    ppi_assert_locked(peer->lane);
     ppi_list_move(&peer->lane->postponed.peers, &peer->postponed_node);
 }
 
@@ -46,6 +48,8 @@ void ppi_postpone_work_item(pp_port *lane, struct ppi_work_item *item)
 
 void ppi_postponed_run(pp_port *lane)
 {
+    ppi_assert_locked(lane);
+    assert(ppi_running_lane == lane && !ppi_is_postponing(lane));
     struct ppi_postponed *postponed = &lane->postponed;
     ppi_log_postponed(&lane->job->log, &postponed->log_lines);
     lane->events += postponed->events;

@@ -1,7 +1,10 @@
-/* What a pass without callbacks, such as the background thread's, leaves for the next full pass.
+/*
+ * The work that a progress round without callbacks, such as the background thread's, leaves for the
+ * program's next round.
  *
- * That pass takes it in the order of its arrival, before it polls a rail. So to the rest of the
- * core, a postponed frame is one that had not been read yet. */
+ * That round takes the work in order of arrival, before it polls a rail. So to the rest of the
+ * core, a postponed frame is simply one that has not been read yet.
+ */
 #ifndef PPI_POSTPONED_H
 #define PPI_POSTPONED_H
 
@@ -11,14 +14,16 @@ typedef void (*ppi_resume)(struct ppi_peer *peer, const void *bytes, size_t size
 
 void ppi_postponed_init(pp_port *lane);
 
-/* Copies the bytes, and has `resume` called with the copy, which is aligned to 8. It is called even
- * if the peer is lost by then. Returns false if memory has run out. */
+/*
+ * Copies the bytes, and later calls `resume` with the copy, which is aligned to 8, even if the peer
+ * is lost by then. Returns false if memory has run out.
+ */
 bool ppi_postpone(struct ppi_peer *peer, ppi_resume resume, const void *bytes, size_t size);
-/* Has all of the peer tended then. */
+/* Has the program's next round schedule all of the peer's work. */
 void ppi_postpone_peer(struct ppi_peer *peer);
 void ppi_postpone_work_item(pp_port *lane, struct ppi_work_item *item);
 
-/* Whether the program's next pass has such work. */
+/* Whether any work is postponed for the program's next round. */
 static inline bool ppi_has_postponed(const pp_port *lane)
 {
     const struct ppi_postponed *postponed = &lane->postponed;
@@ -27,7 +32,7 @@ static inline bool ppi_has_postponed(const pp_port *lane)
            !ppi_list_is_empty(&lane->timers.overdue);
 }
 
-/* In a pass of the program's. */
+/* Does the postponed work. It is called in a round that may run callbacks. */
 void ppi_postponed_run(pp_port *lane);
 
 /* Whether frames or signals have come that the program has yet to read. */
@@ -42,10 +47,13 @@ static inline void ppi_postpone_log(pp_port *lane)
     ppi_log_postpone_to(&lane->postponed.log_lines);
 }
 
-/* These go around a round without callbacks. Its `events` tell of room for a call that had returned
- * PP_AGAIN, and the program's next round reports them. */
+/*
+ * These calls surround a round without callbacks. That round's `events` tell of room for a call
+ * that had returned PP_AGAIN, and the program's next round reports them.
+ */
 static inline void ppi_postponing_begin(pp_port *lane)
 {
+    assert(!ppi_is_postponing(lane) && !ppi_is_polled(lane));
     lane->postponed.is_collecting = true;
 }
 

@@ -1,23 +1,25 @@
-/* Keeps any number of sleepers on one lane from missing a wake-up.
+/*
+ * Prevents lost wake-ups, for any number of threads that sleep on one lane.
  *
- * Each has a bell of its own, so none can take another's wake-up. A thread that uses the lane
- * meanwhile undoes their arming, and so arms it again when it leaves. It rings only if something
- * happened, or two idle threads would keep each other awake. */
+ * Each sleeper has its own wake-up descriptor, so no sleeper can consume another's wake-up. A
+ * thread that uses the lane meanwhile disarms the rails, and so arms them again when it leaves. It
+ * wakes the sleepers only if something happened, or two idle threads would keep each other awake.
+ */
 #include "core/state/threads/sleep.h"
 
 #include "base/units.h"
 #include "core/state/peer.h"
 #include "core/state/threads/background_alarm.h"
-#include "core/state/threads/lock.h"
 #include "core/state/threads/postponed.h"
 #include "core/state/threads/work_item.h"
 
-/* How often a thread looks for itself if there is no bell left for it. */
-#define NAP PPI_MILLISECOND
+/* How often a sleeper polls if no wake-up descriptor is left for it. */
+#define POLL_INTERVAL PPI_MILLISECOND
 
 bool ppi_arm_rails(pp_port *lane, uint64_t *deadline)
 {
-    /* Whatever ends the sleep, or prevents it, may be news of a link. */
+    ppi_assert_locked(lane);
+    /* Whatever ends or prevents the sleep may be a change in a link's state. */
     lane->changes_due = true;
     if (!ppi_list_is_empty(&lane->scheduled) || ppi_has_work_items(lane))
         return false;
@@ -34,7 +36,7 @@ bool ppi_arm_rails(pp_port *lane, uint64_t *deadline)
     return true;
 }
 
-/* The same for a thread of the program, which also has callbacks to run. */
+/* ppi_arm_rails for a thread of the program, which also has callbacks to run. */
 static bool arm(pp_port *lane, uint64_t *deadline)
 {
     lane->changes_due = true;
@@ -42,7 +44,7 @@ static bool arm(pp_port *lane, uint64_t *deadline)
            ppi_arm_rails(lane, deadline);
 }
 
-static void ring(pp_port *lane)
+static void wake_sleepers(pp_port *lane)
 {
     struct ppi_sleepers *sleepers = &lane->sleepers;
     if (sleepers->unwoken)
@@ -53,26 +55,30 @@ static void ring(pp_port *lane)
 
 void ppi_rearm_or_wake(pp_port *lane)
 {
+    ppi_assert_locked(lane);
     const struct ppi_sleepers *sleepers = &lane->sleepers;
-    /* A thread that polls or spins comes here itself when it stops. */
+    /* A thread that polls or spins calls this function itself when it stops. */
     if (ppi_is_polled(lane) || (sleepers->spinners > 0 && !sleepers->is_wakeup_due))
         return;
     uint64_t deadline = PPI_NEVER;
     if (sleepers->is_wakeup_due || !arm(lane, &deadline) || deadline < sleepers->latest_alarm)
-        ring(lane);
+        wake_sleepers(lane);
 }
 
 static bool add_sleeper(pp_port *lane, bool runs_callbacks, uint64_t wake_fd, uint64_t *deadline)
 {
+    ppi_assert_locked(lane);
     struct ppi_sleepers *sleepers = &lane->sleepers;
     uint64_t alarm = PPI_NEVER;
     sleepers->unwoken &= ~wake_fd;
     if (ppi_is_polled(lane)) {
-        /* The rails cannot be armed in the middle of a pass. Its end will ring. */
+        /*
+         * The rails cannot be armed in the middle of a round. The round's end wakes this sleeper.
+         */
         sleepers->is_wakeup_due = true;
     } else {
         if (sleepers->is_wakeup_due)
-            ring(lane);
+            wake_sleepers(lane);
         if (!(runs_callbacks ? arm(lane, &alarm) : ppi_arm_rails(lane, &alarm)))
             return false;
     }
@@ -95,12 +101,12 @@ bool ppi_sleep_prepare(pp_port *lane, bool runs_callbacks, struct ppi_sleeper *s
     if (wake_fd > sleepers->last_wake_fd) {
         if (wake_fd != PPI_EVENT_LOOP_WAKE_FD &&
             lane->waiter->ops->add_wake_fd(lane->waiter, wake_fd)) {
-            /* A pp_wake may just have missed the new bell, so the thread must look once more. */
+            /* A pp_wake may just have missed the new descriptor, so the thread must check again. */
             sleepers->last_wake_fd = wake_fd;
             return false;
         }
         wake_fd = PPI_NO_WAKE_FD;
-        *deadline = ppi_min(*deadline, ppi_now(lane) + NAP);
+        *deadline = ppi_min(*deadline, ppi_now(lane) + POLL_INTERVAL);
     }
     if (!add_sleeper(lane, runs_callbacks, mask_of(wake_fd), deadline))
         return false;
@@ -113,6 +119,7 @@ bool ppi_sleep_prepare(pp_port *lane, bool runs_callbacks, struct ppi_sleeper *s
 void ppi_sleep_finish(const struct ppi_sleeper *sleeper)
 {
     pp_port *lane = sleeper->lane;
+    ppi_assert_locked(lane);
     lane->sleepers.taken &= ~mask_of(sleeper->wake_fd);
     lane->sleepers.unwoken &= ~mask_of(sleeper->wake_fd);
     lane->changes_due = true;

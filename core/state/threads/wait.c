@@ -1,4 +1,4 @@
-/* Spins, then sleeps: for the calls that block, for pp_wait, and for progress threads. */
+/* The spin-then-sleep loop behind the blocking calls, pp_wait and the progress threads. */
 #include "core/state/threads/wait.h"
 
 #include <sched.h>
@@ -7,16 +7,16 @@
 #include "core/state/threads/lock.h"
 #include "core/state/trace/trace.h"
 
-/* Long enough to outlast a peer's own wake-up, or two ranks would take turns to fall asleep. */
-#define SPIN (200 * PPI_MICROSECOND)
-enum { PASSES_A_CLOCK_READ = 32 };
-/* How long a waiter stands back for another thread's burst: at first, and at most in one go. */
-enum { SHORTEST_GAP = PPI_MICROSECOND, LONGEST_GAP = 32 * PPI_MICROSECOND };
+/* Long enough to outlast a peer's own wake-up, or two ranks would take turns falling asleep. */
+#define SPIN_TIME (200 * PPI_MICROSECOND)
+enum { ROUNDS_PER_CLOCK_READ = 32 };
+/* The shortest and the longest pause in which a waiting thread lets another thread's burst grow. */
+enum { MIN_PAUSE = PPI_MICROSECOND, MAX_PAUSE = 32 * PPI_MICROSECOND };
 
 struct wait {
-    struct ppi_wait listed;
+    struct ppi_wait entry;
     pp_port *lane;
-    pp_port *const *others; /* Driven too. They may include the lane. */
+    pp_port *const *others; /* The lanes that are polled too. They may include `lane`. */
     int other_count;
     const bool *watches;
     uint64_t timeout;
@@ -26,8 +26,11 @@ struct wait {
     void *context;
 };
 
-/* A thread with several lanes may be held up in another's callback, and one that runs no
- * callback leaves work undone. Nobody may count on either. */
+/*
+ * A spinner promises to notice the lane's work with no wake-up. A thread with several lanes may be
+ * held up in another lane's callback, and a thread that runs no callback leaves work undone, so
+ * neither counts.
+ */
 static void count_spinner(const struct wait *wait, int more)
 {
     if (wait->other_count == 0 && !wait->runs_no_callback)
@@ -76,15 +79,17 @@ static uint64_t parcels_sent(const pp_port *lane)
     return atomic_load_explicit(&lane->counters[PPI_PARCELS_SENT], memory_order_relaxed);
 }
 
-/* Every pass ends a burst. So passes between another thread's sends would give each parcel a frame,
- * and on tcp a system call. */
+/*
+ * Pauses while another thread keeps sending. Every round ends a burst, so rounds between that
+ * thread's sends would give each parcel its own frame, and on tcp its own system call.
+ */
 static void let_burst_grow(pp_port *lane)
 {
     uint64_t sent = parcels_sent(lane), time = ppi_now(lane);
     ppi_unlock(lane);
-    for (uint64_t gap = SHORTEST_GAP; gap <= LONGEST_GAP; gap *= 2) {
+    for (uint64_t pause = MIN_PAUSE; pause <= MAX_PAUSE; pause *= 2) {
         unsigned steps = 0;
-        for (time += gap; ppi_now(lane) < time;)
+        for (time += pause; ppi_now(lane) < time;)
             ppi_back_off(&steps);
         if (parcels_sent(lane) == sent)
             break;
@@ -93,29 +98,29 @@ static void let_burst_grow(pp_port *lane)
     ppi_lock(lane);
 }
 
-/* The lane as a waiter last saw it, when it had an event or had stood back. */
-struct mark {
+/* The lane's counts when the waiting thread last had an event or paused for a burst. */
+struct snapshot {
     uint64_t sent;
     unsigned handovers;
 };
 
-static struct mark mark_of(const pp_port *lane)
+static struct snapshot take_snapshot(const pp_port *lane)
 {
-    return (struct mark){parcels_sent(lane), lane->lock.handovers};
+    return (struct snapshot){parcels_sent(lane), lane->lock.handovers};
 }
 
-/* One parcel is no burst: its sender may be waiting for the answer. */
-static void mind_bursts(pp_port *lane, struct mark *mark)
+/* One parcel is not a burst, and its sender may be waiting for the answer. */
+static void pause_for_burst(pp_port *lane, struct snapshot *snapshot)
 {
     const bool is_burst =
-        parcels_sent(lane) - mark->sent > 1 && lane->lock.handovers != mark->handovers;
+        parcels_sent(lane) - snapshot->sent > 1 && lane->lock.handovers != snapshot->handovers;
     if (is_burst)
         let_burst_grow(lane);
     if (is_burst || lane->events > 0)
-        *mark = mark_of(lane);
+        *snapshot = take_snapshot(lane);
 }
 
-static bool drive_along(pp_port *lane)
+static bool progress_secondary(pp_port *lane)
 {
     if (ppi_is_polled(lane))
         return false;
@@ -125,51 +130,51 @@ static bool drive_along(pp_port *lane)
     return is_busy;
 }
 
-/* Lets other threads at the lane, and meanwhile drives the other lanes. */
-static PPI_OUT_OF_LINE bool step_aside(const struct wait *wait, struct mark *mark)
+/* Releases the lane for other threads, and polls the other lanes meanwhile. */
+static PPI_OUT_OF_LINE bool yield_lane(const struct wait *wait, struct snapshot *snapshot)
 {
     pp_port *lane = wait->lane;
-    const bool has_company = lane->sleepers.spinners > 1 || ppi_is_polled(lane);
+    const bool is_contended = lane->sleepers.spinners > 1 || ppi_is_polled(lane);
     bool is_busy = false;
     ppi_unlock(lane);
-    if (has_company)
+    if (is_contended)
         sched_yield();
     for (int i = 0; i < wait->other_count; i++) {
         pp_port *other = wait->others[i];
         if (other == lane)
             continue;
         ppi_lock_after_waiters(other);
-        is_busy |= drive_along(other);
+        is_busy |= progress_secondary(other);
         ppi_unlock(other);
     }
     ppi_lock_after_waiters(lane);
-    mind_bursts(lane, mark);
+    pause_for_burst(lane, snapshot);
     return is_busy;
 }
 
-static bool pass_without_callbacks(pp_port *lane)
+static bool round_without_callbacks(pp_port *lane)
 {
     const bool is_busy = !ppi_is_polled(lane) && lane->upcalls->progress_without_callbacks(lane);
     lane->sleepers.is_wakeup_due |= is_busy;
     return is_busy;
 }
 
-/* Returns false if the time ran out. The clock is not read unless the wait lasts. */
-static bool drive(const struct wait *wait)
+/* Returns false on a timeout. A wait that ends quickly never reads the clock. */
+static bool spin_then_sleep(const struct wait *wait)
 {
     pp_port *lane = wait->lane;
     uint64_t deadline = 0, spin_until = 0, tick = lane->last_tick;
-    struct mark mark = mark_of(lane);
+    struct snapshot snapshot = take_snapshot(lane);
     bool was_busy = true, is_spinning = wait->may_spin && wait->timeout > 0;
     for (unsigned rounds = 1;; rounds++) {
-        bool is_busy =
-            (wait->other_count > 0 || (lane->is_shared && rounds > 1)) && step_aside(wait, &mark);
-        is_busy |= PPI_UNLIKELY(wait->runs_no_callback) ? pass_without_callbacks(lane)
+        bool is_busy = (wait->other_count > 0 || (lane->is_shared && rounds > 1)) &&
+                       yield_lane(wait, &snapshot);
+        is_busy |= PPI_UNLIKELY(wait->runs_no_callback) ? round_without_callbacks(lane)
                                                         : lane->upcalls->progress(lane);
         if (wait->is_over(wait->context))
             return true;
         was_busy |= is_busy;
-        if (is_spinning && rounds % PASSES_A_CLOCK_READ != 0 && tick == lane->last_tick)
+        if (is_spinning && rounds % ROUNDS_PER_CLOCK_READ != 0 && tick == lane->last_tick)
             continue;
 
         uint64_t now = ppi_now(lane);
@@ -179,7 +184,7 @@ static bool drive(const struct wait *wait)
         if (now >= deadline)
             return false;
         if (was_busy)
-            spin_until = now + SPIN;
+            spin_until = now + SPIN_TIME;
         was_busy = false;
         is_spinning = wait->may_spin && now < spin_until;
         if (!is_spinning && !is_busy)
@@ -192,19 +197,19 @@ static bool run(struct wait *wait)
     ppi_assert_locked(wait->lane);
     assert(!ppi_running_lane);
     struct ppi_wait **link = &wait->lane->waits;
-    wait->listed.next = *link;
-    *link = &wait->listed;
+    wait->entry.next = *link;
+    *link = &wait->entry;
     count_spinner(wait, 1);
-    bool is_over = drive(wait);
+    bool is_over = spin_then_sleep(wait);
     count_spinner(wait, -1);
-    while (*link != &wait->listed)
+    while (*link != &wait->entry)
         link = &(*link)->next;
-    *link = wait->listed.next;
+    *link = wait->entry.next;
     return is_over;
 }
 
-static struct wait endless(pp_port *lane, pp_port *const *lanes, int count, ppi_condition is_over,
-                           void *context)
+static struct wait untimed_wait(pp_port *lane, pp_port *const *lanes, int count,
+                                ppi_condition is_over, void *context)
 {
     return (struct wait){
         .lane = lane,
@@ -227,7 +232,7 @@ void ppi_note_events_seen(pp_port *lane)
 static void block(struct wait wait, struct ppi_wait_reason cause)
 {
     pp_port *lane = wait.lane;
-    wait.listed.cause = cause;
+    wait.entry.cause = cause;
     if (PPI_UNLIKELY(lane->trace))
         ppi_trace_wait(lane, cause.caller);
     run(&wait);
@@ -240,7 +245,7 @@ void ppi_block_on_all_lanes(pp_port *lane, struct ppi_wait_reason cause, ppi_con
                             void *context)
 {
     if (!is_over(context))
-        block(endless(lane, lane->job->lanes, lane->job->lane_count, is_over, context), cause);
+        block(untimed_wait(lane, lane->job->lanes, lane->job->lane_count, is_over, context), cause);
 }
 
 void ppi_block(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over, void *context)
@@ -248,13 +253,13 @@ void ppi_block(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_ove
     if (lane->all_lanes_thread == ppi_this_thread())
         ppi_block_on_all_lanes(lane, cause, is_over, context);
     else if (!is_over(context))
-        block(endless(lane, NULL, 0, is_over, context), cause);
+        block(untimed_wait(lane, NULL, 0, is_over, context), cause);
 }
 
 void ppi_block_without_callbacks(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over,
                                  void *context)
 {
-    struct wait wait = endless(lane, NULL, 0, is_over, context);
+    struct wait wait = untimed_wait(lane, NULL, 0, is_over, context);
     wait.runs_no_callback = true;
     if (!is_over(context))
         block(wait, cause);
@@ -264,7 +269,7 @@ bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition 
                   void *context)
 {
     return run(&(struct wait){
-        .listed.cause.caller = "pp_wait",
+        .entry.cause.caller = "pp_wait",
         .lane = lane,
         .timeout = timeout,
         .may_spin = may_spin && !lane->job->is_oversubscribed,
@@ -273,16 +278,17 @@ bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition 
     });
 }
 
-static bool must_stop(void *duty)
+static bool must_stop(void *assignment)
 {
-    return atomic_load(((const struct ppi_progress_assignment *)duty)->must_stop);
+    return atomic_load(((const struct ppi_progress_assignment *)assignment)->must_stop);
 }
 
-void ppi_run_progress_thread(const struct ppi_progress_assignment *duty)
+void ppi_run_progress_thread(const struct ppi_progress_assignment *assignment)
 {
-    pp_port *lane = duty->lanes[0];
-    struct wait wait = endless(lane, duty->lanes, duty->lane_count, must_stop, (void *)duty);
-    wait.watches = duty->watches;
+    pp_port *lane = assignment->lanes[0];
+    struct wait wait = untimed_wait(lane, assignment->lanes, assignment->lane_count, must_stop,
+                                    (void *)assignment);
+    wait.watches = assignment->watches;
     ppi_lock(lane);
     run(&wait);
     ppi_unlock(lane);

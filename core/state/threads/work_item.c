@@ -1,4 +1,4 @@
-/* Keeps a lane's errands on a stack, which any thread pushes on and the lane takes whole. */
+/* Keeps a lane's work items on a Treiber stack: any thread pushes, and the lane takes them all. */
 #include "core/state/threads/work_item.h"
 
 #include "core/state/threads/background_alarm.h"
@@ -6,11 +6,13 @@
 
 static void post(pp_port *lane, struct ppi_work_item *item)
 {
+    /* The push is sequentially consistent: it publishes the item, and it must precede the read of
+     * the background thread's requests below. */
     struct ppi_work_item *top = atomic_load_explicit(&lane->work_items, memory_order_relaxed);
     do
         item->next = top;
     while (!atomic_compare_exchange_weak(&lane->work_items, &top, item));
-    /* Whoever posted the first has woken the lane. */
+    /* The thread that pushed the first item has woken the lane. */
     if (top)
         return;
     lane->waiter->ops->wake(lane->waiter, PPI_ALL_WAKE_FDS);
@@ -31,6 +33,8 @@ void ppi_work_item_post_send(pp_port *lane, struct ppi_work_item *item)
 
 void ppi_work_items_run(pp_port *lane)
 {
+    ppi_assert_locked(lane);
+    assert(ppi_running_lane == lane);
     struct ppi_work_item *oldest = NULL;
     for (struct ppi_work_item *top = atomic_exchange(&lane->work_items, NULL), *below; top;
          top = below) {

@@ -1,5 +1,7 @@
-/* Writes slices and arrows as events of Chrome's trace format. printf would take longer than the
- * parcels that they describe. */
+/*
+ * Writes slices and flows as events in Chrome's trace format. The formatting is done by hand,
+ * because printf would take longer than the parcels that the events describe.
+ */
 #include "core/state/trace/slices.h"
 
 #include <stdlib.h>
@@ -7,9 +9,12 @@
 
 #include "base/json.h"
 
-/* The second is what one slice's lines and the file's ending need, but for its name. */
-enum { FULL = 64 * PPI_KIB, SLACK = PPI_KIB };
-#define LONGEST_HOLD PPI_MILLISECOND
+/*
+ * The buffer is written at FLUSH_SIZE. SLACK holds the file's ending and one more slice, not
+ * counting the slice's name.
+ */
+enum { FLUSH_SIZE = 64 * PPI_KIB, SLACK = PPI_KIB };
+#define FLUSH_INTERVAL PPI_MILLISECOND
 
 bool ppi_slices_open(struct ppi_slices *slices, const pp_port *lane, int rank)
 {
@@ -17,7 +22,7 @@ bool ppi_slices_open(struct ppi_slices *slices, const pp_port *lane, int rank)
     size_t longest = 0;
     for (pp_action id = 0; id < actions->count; id++)
         longest = ppi_max(longest, strlen(actions->by_id[id]->name));
-    char *lines = malloc(FULL + SLACK + PPI_JSON_GROWTH * longest);
+    char *lines = malloc(FLUSH_SIZE + SLACK + PPI_JSON_GROWTH * longest);
     if (!lines)
         return false;
     *slices = (struct ppi_slices){.file = lane->job->trace_file,
@@ -29,7 +34,7 @@ bool ppi_slices_open(struct ppi_slices *slices, const pp_port *lane, int rank)
     return true;
 }
 
-static void write_held(struct ppi_slices *slices)
+static void flush(struct ppi_slices *slices)
 {
     if (slices->end > slices->lines)
         ppi_trace_file_append(slices->file, slices->lines, (size_t)(slices->end - slices->lines));
@@ -39,13 +44,13 @@ static void write_held(struct ppi_slices *slices)
 void ppi_slices_write(struct ppi_slices *slices)
 {
     pthread_mutex_lock(&slices->lock);
-    write_held(slices);
+    flush(slices);
     pthread_mutex_unlock(&slices->lock);
 }
 
 void ppi_slices_close(struct ppi_slices *slices)
 {
-    write_held(slices);
+    flush(slices);
     pthread_mutex_destroy(&slices->lock);
     free(slices->lines);
 }
@@ -55,10 +60,11 @@ static void add(struct ppi_slices *slices, const char *text)
     slices->end = stpcpy(slices->end, text);
 }
 
-static inline void add_digits(struct ppi_slices *slices, uint64_t number, unsigned base, int least)
+static inline void add_digits(struct ppi_slices *slices, uint64_t number, unsigned base,
+                              int min_digits)
 {
     char digits[24], *first = digits + sizeof digits;
-    for (; number > 0 || least > 0; number /= base, least--)
+    for (; number > 0 || min_digits > 0; number /= base, min_digits--)
         *--first = "0123456789abcdef"[number % base];
     slices->end = mempcpy(slices->end, first, (size_t)(digits + sizeof digits - first));
 }
@@ -85,8 +91,8 @@ static void open_event(struct ppi_slices *slices, const char *phase, uint64_t ti
 
 static void write_if_due_and_unlock(struct ppi_slices *slices, uint64_t time)
 {
-    if (slices->end - slices->lines >= FULL || time >= slices->written_at + LONGEST_HOLD) {
-        write_held(slices);
+    if (slices->end - slices->lines >= FLUSH_SIZE || time >= slices->written_at + FLUSH_INTERVAL) {
+        flush(slices);
         slices->written_at = time;
     }
     pthread_mutex_unlock(&slices->lock);
@@ -103,8 +109,8 @@ static void add_parcel(struct ppi_slices *slices, const struct ppi_slice *slice)
     add(slices, "\"");
 }
 
-/* It has the time of its slice, and follows it, so a viewer ties the two together. */
-static void add_arrow(struct ppi_slices *slices, const struct ppi_slice *slice)
+/* A flow event follows its slice and has the same time, so that a viewer ties the two together. */
+static void add_flow(struct ppi_slices *slices, const struct ppi_slice *slice)
 {
     open_event(slices, slice->sends ? "s" : "f", slice->time);
     add(slices, ",\"id\":\"0x");
@@ -128,7 +134,7 @@ void ppi_slice_begin(struct ppi_slices *slices, const struct ppi_slice *slice)
         add_parcel(slices, slice);
     add(slices, "}}\n");
     if (slice->flow)
-        add_arrow(slices, slice);
+        add_flow(slices, slice);
     write_if_due_and_unlock(slices, slice->time);
 }
 

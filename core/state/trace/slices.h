@@ -1,5 +1,8 @@
-/* A lane's part of a trace: named slices of a thread's time, and the arrows between them. They are
- * held for a millisecond at most, as the lines of trace_file.h. Any thread may add some. */
+/*
+ * A lane's part of a trace: named slices of a thread's time, and the flows between slices. Events
+ * are buffered as the lines of trace_file.h, and are written with the first event that comes a
+ * millisecond after the last write. Any thread may add events.
+ */
 #ifndef PPI_SLICES_H
 #define PPI_SLICES_H
 
@@ -19,23 +22,23 @@ struct ppi_slice {
     const char *prefix, *name; /* Only the name is escaped. */
     uint64_t time;
 
-    /* Of one that sends or takes a parcel, or has a failed status. */
-    uint64_t flow; /* 0 for none. */
+    /* The rest is for a slice that sends or receives a parcel, or that has a failed status. */
+    uint64_t flow; /* The flow id, or 0 for none. */
     bool sends;
     int peer;
     uint64_t bytes;
     pp_status status;
 };
 
-/* False if memory has run out. */
+/* Returns false if memory has run out. */
 bool ppi_slices_open(struct ppi_slices *slices, const pp_port *lane, int rank);
 void ppi_slices_close(struct ppi_slices *slices);
 
-/* On each thread, they nest. */
+/* The slices of each thread must nest. */
 void ppi_slice_begin(struct ppi_slices *slices, const struct ppi_slice *slice);
 void ppi_slice_end(struct ppi_slices *slices, uint64_t time);
 
-/* Puts all that is held in the file. */
+/* Writes the buffered events to the file. */
 void ppi_slices_write(struct ppi_slices *slices);
 
 #endif

@@ -1,8 +1,11 @@
-/* Turns sends, handlers and waits into slices, and gives both ends of an arrow the same id.
+/*
+ * Turns sends, handlers and waits into slices, and gives both ends of a flow the same id.
  *
- * No id travels. A call and its answer are known by the call's id. Any other parcel is known by its
- * place in a stream that both ends can count: the announced parcels, which are counted as they
- * come, or one action's small ones, which are handled in order. A replay is dropped before that. */
+ * No flow id is sent. A call and its answer are identified by the call's id. Any other parcel is
+ * identified by its position in a stream that both ends can count: either all announced parcels,
+ * which are counted as they arrive, or one action's small parcels, which are handled in order. A
+ * retransmitted duplicate is dropped before it is counted.
+ */
 #include "core/state/trace/trace.h"
 
 #include <errno.h>
@@ -11,19 +14,19 @@
 
 #include "base/error.h"
 
-/* For the last slices before a pause, which no later one writes out. */
+/* A timer writes out the last slices before a pause, since no later slice does. */
 #define WRITE_INTERVAL (50 * PPI_MILLISECOND)
 
 struct ppi_trace {
     struct ppi_slices slices;
     struct ppi_timer timer;
-    /* Trees of struct stream. The second is for the thread whose pass it is. */
+    /* tsearch trees of struct stream. Only the thread in a progress round uses `received`. */
     void *sent, *received;
 };
 
-/* ---- Arrows ---- */
+/* ---- Flows ---- */
 
-/* In place of an action. */
+/* Stream numbers that stand in place of an action. */
 enum { CALLS = PPI_ANNOUNCED_STREAM + 1, ANSWERS };
 
 struct stream {
@@ -31,26 +34,17 @@ struct stream {
     uint64_t last_flow;
 };
 
-/* splitmix64's step. */
-static uint64_t mix(uint64_t hash, uint64_t more)
-{
-    hash = (hash ^ more) + UINT64_C(0x9e3779b97f4a7c15);
-    hash = (hash ^ hash >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    hash = (hash ^ hash >> 27) * UINT64_C(0x94d049bb133111eb);
-    return hash ^ hash >> 31;
-}
-
 static uint64_t seed_of(const struct ppi_peer *peer, bool sends, pp_action action)
 {
     const struct ppi_job *job = peer->lane->job;
     const uint64_t source = (uint64_t)(sends ? job->rank : peer->rank);
     const uint64_t target = (uint64_t)(sends ? peer->rank : job->rank);
-    uint64_t hash = mix(0, source << 40 | target << 16 | (uint64_t)peer->lane->index);
+    uint64_t hash = ppi_mix(0, source << 40 | target << 16 | (uint64_t)peer->lane->index);
     if (action < PPI_OWN_ACTIONS || action >= PPI_ANNOUNCED_STREAM)
-        return mix(hash, (uint64_t)(action + 1) << 8);
-    /* The program's actions have other ids at the other end. */
+        return ppi_mix(hash, (uint64_t)(action + 1) << 8);
+    /* The program's actions have other ids at the other end, so hash the name. */
     for (const char *at = job->actions.by_id[action]->name; *at; at++)
-        hash = mix(hash, (unsigned char)*at);
+        hash = ppi_mix(hash, (unsigned char)*at);
     return hash;
 }
 
@@ -64,17 +58,17 @@ uint64_t ppi_trace_next_flow(const struct ppi_peer *peer, bool sends, pp_action 
 {
     struct ppi_trace *trace = peer->lane->trace;
     void **tree = sends ? &trace->sent : &trace->received;
-    const struct stream sought = {.key = (uint64_t)peer->rank << 32 | action};
-    struct stream **found = tfind(&sought, tree, compare_streams);
+    const struct stream wanted = {.key = (uint64_t)peer->rank << 32 | action};
+    struct stream **found = tfind(&wanted, tree, compare_streams);
     if (found)
         return ++(*found)->last_flow;
     struct stream *stream = malloc(sizeof *stream);
     if (stream) {
-        *stream = (struct stream){sought.key, seed_of(peer, sends, action)};
+        *stream = (struct stream){wanted.key, seed_of(peer, sends, action)};
         if (tsearch(stream, tree, compare_streams))
             return stream->last_flow;
     }
-    /* With one parcel uncounted, each later arrow would point at the wrong one. */
+    /* With one parcel uncounted, each later flow would point at the wrong parcel. */
     free(stream);
     ppi_trace_file_abandon(trace->slices.file, ENOMEM);
     return 0;
@@ -83,7 +77,7 @@ uint64_t ppi_trace_next_flow(const struct ppi_peer *peer, bool sends, pp_action 
 uint64_t ppi_trace_call_flow(const struct ppi_peer *peer, bool sends, bool is_answer,
                              pp_call_id call)
 {
-    return mix(seed_of(peer, sends, is_answer ? ANSWERS : CALLS), call);
+    return ppi_mix(seed_of(peer, sends, is_answer ? ANSWERS : CALLS), call);
 }
 
 /* ---- Slices ---- */
@@ -112,9 +106,9 @@ uint64_t ppi_payload_size(const pp_parcel *parcel)
     return bytes;
 }
 
-/* ---- The whole ---- */
+/* ---- Life cycle ---- */
 
-static void write_now_and_then(pp_port *lane, struct ppi_timer *timer)
+static void write_periodically(pp_port *lane, struct ppi_timer *timer)
 {
     ppi_slices_write(&lane->trace->slices);
     ppi_timer_set(&lane->timers, timer, ppi_now(lane) + WRITE_INTERVAL);
@@ -130,8 +124,8 @@ pp_status ppi_trace_begin(struct ppi_job *job, const struct ppi_trace_origin *or
             return ppi_out_of_memory("the trace");
         }
         lane->trace = trace;
-        ppi_timer_init(&trace->timer, write_now_and_then);
-        write_now_and_then(lane, &trace->timer);
+        ppi_timer_init(&trace->timer, write_periodically);
+        write_periodically(lane, &trace->timer);
     }
     ppi_trace_file_create(job->trace_file, origin);
     return PP_OK;

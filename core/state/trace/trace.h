@@ -1,16 +1,19 @@
-/* The setting `trace`: what a lane sends, handles and waits for.
+/*
+ * Tracing, for the setting `trace`: records what a lane sends, handles and waits for.
  *
- * The fast paths know nothing of it. A traced lane's handlers are wrapped, and its `action_count`
- * is 0, which sends every parcel the slow way. The rest is for a lane whose `trace` is not NULL. */
+ * The fast paths do not test for tracing. A traced lane's handlers are wrapped, and its
+ * `action_count` is 0, which sends every parcel down the slow path. The functions that take a lane
+ * or a peer require that the lane's `trace` is not NULL.
+ */
 #ifndef PPI_TRACE_H
 #define PPI_TRACE_H
 
 #include "core/state/peer.h"
 #include "core/state/trace/slices.h"
 
-/* For a job that has a trace_file, before ppi_job_start. */
+/* Starts tracing a job that has a `trace_file`. It is called before ppi_job_start. */
 pp_status ppi_trace_begin(struct ppi_job *job, const struct ppi_trace_origin *origin);
-/* These two are for any job. The first puts all that is held in the file, from any thread. */
+/* Both accept an untraced job. ppi_trace_write flushes all buffered events, from any thread. */
 void ppi_trace_write(struct ppi_job *job);
 void ppi_trace_free(struct ppi_job *job);
 
@@ -26,7 +29,7 @@ uint64_t ppi_trace_call_flow(const struct ppi_peer *peer, bool sends, bool is_an
 /* The size of a parcel's body and chunks together. */
 uint64_t ppi_payload_size(const pp_parcel *parcel);
 
-/* Each of these two begins a slice, which ppi_trace_end ends. A slice with no time begins now. */
+/* Both functions begin a slice, which ppi_trace_end ends. A slice with no time begins now. */
 void ppi_trace_slice(pp_port *lane, struct ppi_slice slice);
 void ppi_trace_wait(pp_port *lane, const char *caller);
 void ppi_trace_end(pp_port *lane);

@@ -26,11 +26,11 @@ struct ppi_trace_file {
 
     pthread_mutex_t lock;
     char name[32];
-    int fd; /* -1 before it is made, and after a failure. */
+    int fd; /* -1 before the file is made, and after a failure. */
     off_t ending_at;
 };
 
-/* As `mkdir -p`. Sets errno if it fails. */
+/* Works like `mkdir -p`, and sets errno if it fails. */
 static bool make_folders(const char *folder)
 {
     char path[PATH_MAX];
@@ -46,8 +46,8 @@ static bool make_folders(const char *folder)
     return true;
 }
 
-/* Root passes every check of permissions, even where no file can be made: so try. */
-static bool takes_files(const char *folder)
+/* Tries to make a file, because root passes access(2) even where no file can be made. */
+static bool is_writable(const char *folder)
 {
     char path[PATH_MAX + 16];
     snprintf(path, sizeof path, "%s/.trial-XXXXXX", folder);
@@ -62,7 +62,7 @@ static bool takes_files(const char *folder)
 pp_status ppi_trace_file_prepare(const char *folder, const struct ppi_log *log,
                                  struct ppi_trace_file **file)
 {
-    /* Beside PP_STATS=on, nobody means a folder by such a word. */
+    /* By analogy with PP_STATS=on, a word such as "on" is meant as a switch and not as a folder. */
     bool is_on = false;
     if (!folder || !*folder || ppi_parse_switch(folder, &is_on))
         return is_on ? ppi_fail(PP_ERR_CONFIG,
@@ -70,7 +70,7 @@ pp_status ppi_trace_file_prepare(const char *folder, const struct ppi_log *log,
                                 "'trace' or './%s'",
                                 folder, folder)
                      : PP_OK;
-    const int fd = make_folders(folder) && takes_files(folder)
+    const int fd = make_folders(folder) && is_writable(folder)
                        ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)
                        : -1;
     if (fd < 0)
@@ -111,7 +111,10 @@ static void warn(const struct ppi_trace_file *file, int error)
             file->folder, file->name, strerror(error));
 }
 
-/* With the lock. The ending goes back where it was, which needs no more room. */
+/*
+ * Ends the trace after a failure. The caller holds the lock. The JSON ending is written back where
+ * it was, which needs no more disk space.
+ */
 static void stop(struct ppi_trace_file *file, int error)
 {
     if (file->ending_at == 0 || ftruncate(file->fd, file->ending_at + ENDING_SIZE) != 0)
@@ -148,7 +151,9 @@ void ppi_trace_file_append(struct ppi_trace_file *file, char *lines, size_t size
 void ppi_trace_file_create(struct ppi_trace_file *file, const struct ppi_trace_origin *origin)
 {
     snprintf(file->name, sizeof file->name, "rank-%d.json", origin->rank);
-    /* Afresh, so that a link there is not followed, and an earlier job cannot write into ours. */
+    /*
+     * Make a new file, so that no symbolic link is followed and no earlier job can write into it.
+     */
     unlinkat(file->folder_fd, file->name, 0);
     file->fd = openat(file->folder_fd, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file->fd < 0) {
@@ -172,7 +177,7 @@ void ppi_trace_file_free(struct ppi_trace_file *file)
 {
     if (!file)
         return;
-    /* On NFS, a full disk may show no sooner. */
+    /* On NFS, a full disk may not be reported until the file is closed. */
     if (file->fd >= 0 && close(file->fd) != 0)
         warn(file, errno);
     close(file->folder_fd);
