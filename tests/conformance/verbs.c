@@ -47,7 +47,7 @@ VERBS_TEST(receives_never_run_dry_under_a_rank_that_is_busy, .settings = "coales
     meet_making_progress();
     const uint64_t before = times_run_dry();
 
-    /* Signals alone, which carry no tickets back, and then among frames. */
+    /* Signals alone, which carry no credits back, and then among frames. */
     for (int i = 0; i < 2 * EACH; i++) {
         if (i % 200 == 100 * rank)
             pause_ms(100);

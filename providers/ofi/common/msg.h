@@ -60,8 +60,8 @@ struct ppi_ofi_transport {
     /* Gives a new endpoint its completion queue and receives, and enables it. Returns 0 or
      * libfabric's error. */
     int (*set_up_endpoint)(struct ppi_ofi_link *link, struct fid_ep *endpoint);
-    /* The link's endpoints are closed, and the link is about to be freed. `equip` may never have
-     * been called for it. */
+    /* The link's endpoints are closed, and the link is about to be freed. `set_up_endpoint` may
+     * never have been called for it. */
     void (*release_link)(struct ppi_ofi_link *link);
     bool has_sockets;
 };

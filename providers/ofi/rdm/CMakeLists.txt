@@ -1,4 +1,5 @@
 add_provider(ofi:NAME
+    close.c
     control_socket.c
     endpoint.c
     handshake.c

@@ -1,4 +1,4 @@
-/* The control sockets of a rail: listens for them, and sends and receives their notes. */
+/* The control sockets of a rail: listens for them, and receives their notes. */
 #include <errno.h>
 #include <sys/epoll.h>
 
@@ -27,18 +27,6 @@ pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail)
     if (error)
         return ppi_fail(PP_ERR_PROVIDER, "cannot watch a socket: %s", ppi_errno_text(error).text);
     return PP_OK;
-}
-
-bool ppi_rdm_send_note(struct ppi_rdm_link *link, enum ppi_rdm_control_type type)
-{
-    return ppi_channel_send_now(&link->control, type, &link->sent, sizeof link->sent);
-}
-
-void ppi_rdm_fail_socket(struct ppi_rdm_link *link, int error)
-{
-    struct ppi_error reason;
-    ppi_error_set(&reason, "%s: %s", link->destination, ppi_errno_text(error).text);
-    ppi_rdm_end(link, PPI_LINK_DOWN, reason.text);
 }
 
 static void read_notes(struct ppi_rdm_link *link)

@@ -43,13 +43,32 @@ static void destroy(struct ppi_rail *base)
     free(rail);
 }
 
+static bool next_change(struct ppi_rail *base, struct ppi_change *change)
+{
+    struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
+    /* Look for new changes only when all are reported, so that a request cannot change before the
+     * core has seen it. */
+    if (ppi_list_is_empty(&rail->changed)) {
+        ppi_rdm_serve_sockets(rail);
+        ppi_rdm_check_for_loss(rail);
+    }
+    struct ppi_list *node = ppi_list_pop(&rail->changed);
+    if (!node)
+        return false;
+    struct ppi_rdm_link *link = PPI_OWNER(node, struct ppi_rdm_link, changed_node);
+    *change = (struct ppi_change){link->change, &link->link, .hello = link->auth.greeting.hello};
+    if (link->state == PPI_RDM_ENDED)
+        ppi_error_set(&change->reason, "%s", link->reason);
+    return true;
+}
+
 static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = ppi_rdm_connect,
     .host_has_answered = ppi_rdm_host_has_answered,
     .accept = ppi_rdm_accept,
     .close = ppi_rdm_close,
-    .next_change = ppi_rdm_next_change,
+    .next_change = next_change,
     .send = ppi_rdm_send,
     .register_memory = ppi_rdm_register,
     .deregister_memory = ppi_rdm_deregister,

@@ -185,10 +185,6 @@ void ppi_rdm_revoke_registrations(struct ppi_rdm_rail *rail);
 
 /* control_socket.c */
 pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail);
-/* Returns false if the control socket is closed, or has no room. */
-bool ppi_rdm_send_note(struct ppi_rdm_link *link, enum ppi_rdm_control_type type);
-/* Ends a link whose control socket has failed with this errno. */
-void ppi_rdm_fail_socket(struct ppi_rdm_link *link, int error);
 void ppi_rdm_serve_sockets(struct ppi_rdm_rail *rail);
 
 /* handshake.c */
@@ -208,8 +204,14 @@ void ppi_rdm_report(struct ppi_rdm_link *link, enum ppi_change_kind change);
 /* Ends a link. `change` is one of the three changes that do so, and `reason` is copied. */
 void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change, const char *reason);
 void ppi_rdm_come_up_if_probed(struct ppi_rdm_link *link);
+/* Returns false if the control socket is closed, or has no room. */
+bool ppi_rdm_send_note(struct ppi_rdm_link *link, enum ppi_rdm_control_type type);
+/* Ends a link whose control socket has failed with this errno. */
+void ppi_rdm_fail_socket(struct ppi_rdm_link *link, int error);
+void ppi_rdm_close_control_socket(struct ppi_rdm_link *link);
+
+/* close.c */
 void ppi_rdm_close(struct ppi_link *closed);
-bool ppi_rdm_next_change(struct ppi_rail *base, struct ppi_change *change);
 
 /* loss_check.c */
 void ppi_rdm_take_note(struct ppi_rdm_link *link, uint32_t type, uint32_t sequence);
@@ -243,7 +245,6 @@ bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint3
                    void *owner);
 /* Sets `wait_fd`, if the open completion queue has a usable descriptor. */
 void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail);
-void ppi_rdm_wake_peer_after_pause(struct ppi_rdm_link *link, uint64_t began);
 bool ppi_rdm_arm(struct ppi_rail *base);
 
 #endif

@@ -55,6 +55,15 @@ static void finish(struct ppi_rdm_rail *rail, struct ppi_ofi_context *context)
     ppi_list_move(&rail->finished, &context->node);
 }
 
+/* Wakes a peer that sleeps with no wait descriptor: see sleep.c. The pause is measured from before
+ * the previous post to after this one, in case this thread was preempted in between. */
+static void wake_peer_after_pause(struct ppi_rdm_link *link, uint64_t began)
+{
+    if (ppi_clock_now() - link->last_post > PPI_RDM_PAUSE)
+        ppi_rdm_send_note(link, PPI_RDM_WAKE_UP);
+    link->last_post = began;
+}
+
 static uint64_t begin_post(const struct ppi_rdm_link *link)
 {
     ppi_ofi_pause_leak_check();
@@ -71,7 +80,7 @@ static bool end_post(struct ppi_rdm_link *link, ssize_t result, uint64_t began, 
     }
     rail_of(link)->was_active = true;
     if (link->needs_wake_up)
-        ppi_rdm_wake_peer_after_pause(link, began);
+        wake_peer_after_pause(link, began);
     return true;
 }
 

@@ -58,15 +58,6 @@ void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail)
         rail->wait_fd = fd;
 }
 
-/* The pause is measured from before the previous post to after this one, in case this thread was
- * preempted in between. */
-void ppi_rdm_wake_peer_after_pause(struct ppi_rdm_link *link, uint64_t began)
-{
-    if (ppi_clock_now() - link->last_post > PPI_RDM_PAUSE)
-        ppi_rdm_send_note(link, PPI_RDM_WAKE_UP);
-    link->last_post = began;
-}
-
 static uint64_t next_poll_time(const struct ppi_rdm_rail *rail, uint64_t now)
 {
     const bool must_poll = rail->wait_fd < 0 && !ppi_list_is_empty(&rail->links);
