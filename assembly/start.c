@@ -84,7 +84,7 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
         return fail_to_start(joined);
     job->bootstrap = bootstrap;
     job->note_loss = ppi_bootstrap_note_loss;
-    job->doubt = ppi_bootstrap_suspect;
+    job->suspect = ppi_bootstrap_suspect;
     job->log.rank = identity->rank;
     pp_status status = ppi_losses_open(job, identity->size, identity->lost_ranks);
     if (status == PP_OK && job->trace_file)

@@ -58,10 +58,9 @@ static inline bool ppi_update_seen(uint64_t *seen, uint64_t value)
     return differs;
 }
 
-/*
- * Returns zeroed memory, to be released with free(), for data that one lane writes often. To
- * prevent false sharing, the block has whole pairs of cache lines, which is what processors fetch.
- */
+/* Returns zeroed memory, to be released with free(), for data that one lane writes often. To
+ * prevent false sharing, the block has whole pairs of cache lines, which is what processors
+ * fetch. */
 static inline void *ppi_alloc_aligned(size_t size)
 {
     const size_t pair = 2 * PPI_CACHE_LINE;
@@ -80,10 +79,8 @@ static inline void ppi_prefetch_to_write(const void *line)
 #endif
 }
 
-/*
- * Copies up to PPI_SHORT_COPY bytes with moves that may overlap each other. No move is wider than 8
- * bytes, because a load that spans two recent stores defeats store forwarding.
- */
+/* Copies up to PPI_SHORT_COPY bytes with moves that may overlap each other. No move is wider than 8
+ * bytes, because a load that spans two recent stores defeats store forwarding. */
 static inline void ppi_copy_short(void *to, const void *from, size_t size)
 {
     assert(size <= PPI_SHORT_COPY);

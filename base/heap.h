@@ -33,10 +33,8 @@ pp_status ppi_heap_allocate(struct ppi_heap *heap, size_t size, void **data);
 /* Ends the program's hold on the block that starts at `data`. Returns false if there is none. */
 bool ppi_heap_release(struct ppi_heap *heap, void *data);
 
-/*
- * Returns the block that contains the whole range, or NULL. The block stays mapped until
- * ppi_heap_drop.
- */
+/* Returns the block that contains the whole range, or NULL. The block stays mapped until
+ * ppi_heap_drop. */
 struct ppi_block *ppi_heap_hold(struct ppi_heap *heap, const void *data, size_t size);
 /* Accepts NULL. */
 void ppi_heap_drop(struct ppi_heap *heap, struct ppi_block *block);

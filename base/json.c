@@ -4,9 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/*
- * Returns the length of the character, or 0 if it is malformed, overlong, a surrogate or too large.
- */
+/* Returns the length of the character, or 0 if it is malformed, overlong, a surrogate or too
+ * large. */
 static int utf8_length(const unsigned char *text)
 {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};

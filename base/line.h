@@ -15,10 +15,8 @@ struct ppi_line {
     char text[PPI_ERROR_SIZE];
 };
 
-/*
- * Appends text, and drops what does not fit. A control character becomes '?', so that no name can
- * break the line or send a command to a terminal.
- */
+/* Appends text, and drops what does not fit. A control character becomes '?', so that no name can
+ * break the line or send a command to a terminal. */
 void ppi_line_add(struct ppi_line *line, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void ppi_line_add_list(struct ppi_line *line, const char *format, va_list arguments)

@@ -13,9 +13,8 @@ struct ppi_list {
 #define PPI_OWNER(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-/*
- * Iterates over items whose first member is their node. The body may remove `item`, but no other.
- */
+/* Iterates over items whose first member is their node. The body may remove `item`, but no
+ * other. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `type` and `item` form a declaration.
 #define PPI_EACH(type, item, list)                        \
     for (type *item = ppi_list_first(list), *item##_next; \

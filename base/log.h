@@ -22,9 +22,8 @@ struct ppi_log_lines {
     unsigned count, dropped;
 };
 
-/*
- * Collects this thread's lines in `lines` and keeps them from the handler, until a call with NULL.
- */
+/* Collects this thread's lines in `lines` and keeps them from the handler, until a call with
+ * NULL. */
 void ppi_log_postpone_to(struct ppi_log_lines *lines);
 /* Gives the collected lines to the handler, and frees them. */
 void ppi_log_postponed(const struct ppi_log *log, struct ppi_log_lines *lines);

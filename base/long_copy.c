@@ -43,9 +43,8 @@ static WITH_VECTORS void copy_through_caches(void *to, const void *from, size_t 
 static WITH_VECTORS void copy_past_caches(void *to, const void *from, size_t size)
 {
     copy_lines(to, from, size, true);
-    /*
-     * Non-temporal stores are weakly ordered, so a later release store alone would not order them.
-     */
+    /* Non-temporal stores are weakly ordered, so a later release store alone would not order
+     * them. */
     _mm_sfence();
 }
 

@@ -13,20 +13,16 @@ enum { PPI_LONG_COPY = 2 * PPI_KIB };
  * takes about 0.1 ms, and about 1 ms if every page must be faulted in. */
 enum { PPI_COPY_SLICE = PPI_MIB };
 
-/*
- * Whether `rep movsb`, which memcpy and the kernel use, may be slow for these addresses. On AMD it
+/* Whether `rep movsb`, which memcpy and the kernel use, may be slow for these addresses. On AMD it
  * takes up to eight times as long if the destination's page offset is 1 to 31 bytes past the
- * source's.
- */
+ * source's. */
 bool ppi_string_copy_is_slow(uintptr_t to, uintptr_t from);
 
 /* Copies equally fast at any alignment. It takes any size, and accepts NULL if the size is 0. */
 void ppi_copy_long(void *to, const void *from, size_t size);
 
-/*
- * Like ppi_copy_long, but with non-temporal stores where the processor has them. A release store
- * that follows becomes visible after the copied bytes.
- */
+/* Like ppi_copy_long, but with non-temporal stores where the processor has them. A release store
+ * that follows becomes visible after the copied bytes. */
 void ppi_copy_past_caches(void *to, const void *from, size_t size);
 
 #endif

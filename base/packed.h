@@ -1,8 +1,6 @@
-/*
- * A compressed array of equally large records, one for each rank. Only the bytes that differ
+/* A compressed array of equally large records, one for each rank. Only the bytes that differ
  * between records are stored for each. Names, prefixes and padding are nearly the same throughout a
- * job, so little is left.
- */
+ * job, so little is left. */
 #ifndef PPI_PACKED_H
 #define PPI_PACKED_H
 

@@ -27,10 +27,8 @@ struct ppi_releaser {
     bool has_thread; /* The thread was started, and has not been joined. */
 };
 
-/*
- * One file that backs all of a port's pages. The struct starts as zeros, and one thread at a time
- * uses it.
- */
+/* One file that backs all of a port's pages. The struct starts as zeros, and one thread at a time
+ * uses it. */
 struct ppi_pages {
     const struct ppi_pages_ops *ops;
     int fd;

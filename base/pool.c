@@ -91,9 +91,8 @@ static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
                                           : PPI_CACHE_LINE,
                        rounded))
         return NULL;
-    /*
-     * Faulting small pages in costs several times the copy that fills them. A failure is harmless.
-     */
+    /* Faulting small pages in costs several times the copy that fills them. A failure is
+     * harmless. */
     if (huge)
         madvise(block, rounded, MADV_HUGEPAGE);
     if (pool->place && rounded >= PPI_KIB)
@@ -108,10 +107,8 @@ void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room)
     unsigned bin = bin_of(size);
     if (pool->spares[bin])
         return pop(pool, bin);
-    /*
-     * Traffic has moved on to another size, and without a purge memory use would be the sum of each
-     * size's peak. All small spares go, since malloc can only coalesce neighbouring blocks.
-     */
+    /* Traffic has moved on to another size, and without a purge memory use would be the sum of each
+     * size's peak. All small spares go, since malloc can only coalesce neighbouring blocks. */
     if (pool->small_bytes > SMALL_PURGE_THRESHOLD)
         free_bins_below(pool, bin_of(LARGE));
     for (unsigned other = bin_of(LARGE); pool->large_bytes > room; other++)

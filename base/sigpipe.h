@@ -1,7 +1,5 @@
-/*
- * Keeps a failed write from ending the program. A write to a closed pipe raises SIGPIPE, and a
- * write past RLIMIT_FSIZE raises SIGXFSZ. The program's signal handlers are left as they are.
- */
+/* Keeps a failed write from ending the program. A write to a closed pipe raises SIGPIPE, and a
+ * write past RLIMIT_FSIZE raises SIGXFSZ. The program's signal handlers are left as they are. */
 #ifndef PPI_SIGPIPE_H
 #define PPI_SIGPIPE_H
 

@@ -6,9 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/*
- * The functions return and pass pointers to this node, so most items have it as their first member.
- */
+/* The functions return and pass pointers to this node, so most items have it as their first
+ * member. */
 struct ppi_entry {
     struct ppi_entry *next;
     uint64_t key;

@@ -55,10 +55,8 @@ void ppi_timer_cancel(struct ppi_timers *timers, struct ppi_timer *timer)
 void ppi_timer_set(struct ppi_timers *timers, struct ppi_timer *timer, uint64_t time)
 {
     ppi_timer_cancel(timers, timer);
-    /*
-     * Round up, so that a timer is never early. A time within a step of PPI_NEVER wraps, and
-     * cancels.
-     */
+    /* Round up, so that a timer is never early. A time within a step of PPI_NEVER wraps, and
+     * cancels. */
     uint64_t rounded = ppi_round_up(time, UINT64_C(1) << STEP_BITS);
     if (rounded < time)
         return;

@@ -9,11 +9,9 @@
 /* A timer is embedded in its owner, who cancels the timer before freeing it. */
 struct ppi_timer {
     struct ppi_list node;
-    /*
-     * Runs in a progress round, after the rails were polled, so it may run callbacks. By then the
+    /* Runs in a progress round, after the rails were polled, so it may run callbacks. By then the
      * timer is no longer set. It is never early, and is late by at most one tick of the coarse
-     * clock.
-     */
+     * clock. */
     void (*fire)(pp_port *lane, struct ppi_timer *timer);
     uint64_t step;
     unsigned slot;
@@ -49,10 +47,8 @@ void ppi_timer_set(struct ppi_timers *timers, struct ppi_timer *timer, uint64_t 
 void ppi_timer_cancel(struct ppi_timers *timers, struct ppi_timer *timer);
 
 void ppi_timers_init(struct ppi_timers *timers);
-/*
- * Returns when ppi_timers_run next has work, which may be before any timer is due, or PPI_NEVER.
- * Overdue timers do not count.
- */
+/* Returns when ppi_timers_run next has work, which may be before any timer is due, or PPI_NEVER.
+ * Overdue timers do not count. */
 uint64_t ppi_timers_next(const struct ppi_timers *timers);
 /* Fires the timers that are due, passes `lane` to each, and returns whether any fired. A timer that
  * one of them sets for the past waits for the next run. With `in_background`, a timer that lacks

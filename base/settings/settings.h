@@ -88,10 +88,8 @@ extern const struct ppi_setting ppi_setting_table[];
 void ppi_settings_init(struct ppi_settings *settings);
 void ppi_settings_free(struct ppi_settings *settings);
 
-/*
- * Loads the defaults, then PP_CONFIG_FILE, the environment and `text`, which may be NULL. After a
- * failure there is nothing to free.
- */
+/* Loads the defaults, then PP_CONFIG_FILE, the environment and `text`, which may be NULL. After a
+ * failure there is nothing to free. */
 pp_status ppi_settings_load(struct ppi_settings *settings, const char *text);
 /* Logs a warning for each PP_ variable that is not a setting. */
 void ppi_settings_warn_of_unknown(const struct ppi_log *log);
@@ -105,9 +103,8 @@ struct ppi_setting_text {
     char text[96];
 };
 
-/*
- * Returns the value as a user would write it, or NULL if it is unset. The text may lie in `room`.
- */
+/* Returns the value as a user would write it, or NULL if it is unset. The text may lie in
+ * `room`. */
 const char *ppi_setting_text(const struct ppi_settings *settings, const struct ppi_setting *row,
                              struct ppi_setting_text *room);
 struct ppi_text ppi_setting_number_text(const struct ppi_setting *row, uint64_t value);

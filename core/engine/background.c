@@ -117,10 +117,8 @@ static struct ppi_background_sleep check(pp_port *lane, uint64_t now)
         ppi_background_park(lane, now);
         return sleep_until(PPI_NEVER);
     }
-    /*
-     * The event that woke this thread has woken the program's event loop too. Let the loop go
-     * first.
-     */
+    /* The event that woke this thread has woken the program's event loop too. Let the loop go
+     * first. */
     if (was_watching && ppi_is_descriptor_armed(lane))
         return sleep_until(next_check(lane, now));
     return take_over(lane, now);

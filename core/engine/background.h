@@ -11,11 +11,9 @@ struct ppi_background_sleep {
     bool watches_rails;
 };
 
-/*
- * Does what is due on the lane, and never waits for the lane's lock. The background thread calls
+/* Does what is due on the lane, and never waits for the lane's lock. The background thread calls
  * this once at the start, and then whenever the returned sleep ends. The thread clears the lane's
- * alarm before each call.
- */
+ * alarm before each call. */
 struct ppi_background_sleep ppi_background_run(pp_port *lane);
 
 /* Sends the lane's open frames at process exit, unless a thread is inside the library. */

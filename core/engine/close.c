@@ -13,10 +13,9 @@
 #include "core/parcels/grant.h"
 #include "core/state/threads/wait.h"
 
-/*
- * Sends our goodbye once the peer is flushed, and returns whether both goodbyes have passed. The
- * peer's goodbye proves that the peer has all it needs from us, which a send completion does not.
- */
+/* Sends our goodbye once the peer is flushed, and returns whether both goodbyes have passed. The
+ * peer's goodbye proves that the peer has all it needs from us, which a send completion does
+ * not. */
 static bool exchange_goodbyes(struct ppi_peer *peer)
 {
     if (ppi_peer_is_lost(peer))
@@ -67,11 +66,9 @@ void ppi_job_cut_off(struct ppi_job *job)
             ppi_peer_schedule(peer);
         }
     }
-    /*
-     * There is no need to sleep: with its links closed, a rail reports every operation when polled.
+    /* There is no need to sleep: with its links closed, a rail reports every operation when polled.
      * The outer loop repeats because a lane may post work items to a lane that has already
-     * finished.
-     */
+     * finished. */
     const unsigned left = PPI_POSTED_OPERATIONS | PPI_SCHEDULED_PEERS | PPI_DUE_CALLBACKS;
     for (bool has_worked = true; has_worked;) {
         has_worked = false;
@@ -94,10 +91,8 @@ pp_status ppi_job_close(struct ppi_job *job)
     job->is_in_close = true;
     const pp_status status = ppi_quiesce(job);
     const struct ppi_error error = *ppi_thread_error();
-    /*
-     * After a mismatched collective (PP_ERR_STATE) every rank has been told, so none will join
-     * a count among survivors.
-     */
+    /* After a mismatched collective (PP_ERR_STATE) every rank has been told, so none will join a
+     * count among survivors. */
     const bool says_goodbye =
         status == PP_OK || status == PP_ERR_STATE || ppi_survivors_quiesce(job);
     job->phase = PPI_CLOSING;

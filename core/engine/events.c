@@ -6,10 +6,8 @@
 #include "core/state/threads/wait.h"
 #include "core/state/threads/work_item.h"
 
-/*
- * Where a thread keeps the counts that it has seen. A program tests a condition and then waits, so
- * an event that another thread handled in between must still end that wait.
- */
+/* Where a thread keeps the counts that it has seen. A program tests a condition and then waits, so
+ * an event that another thread handled in between must still end that wait. */
 struct seen_counts {
     pp_port *lane;
     uint64_t *events_seen; /* NULL unless the lane is shared. */

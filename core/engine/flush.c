@@ -50,11 +50,9 @@ static pp_status flush_peers(pp_port *lane)
 {
     pp_status status = PP_OK;
     ppi_flush_bursts(lane);
-    /*
-     * Handlers run during a wait, and may send to a peer that was already flushed, so the loop
+    /* Handlers run during a wait, and may send to a peer that was already flushed, so the loop
      * repeats. Other threads may send too, and might never stop, so the loop ends once another
-     * thread has held the lock.
-     */
+     * thread has held the lock. */
     const unsigned handovers = lane->lock.handovers;
     for (bool has_waited = true; has_waited;) {
         has_waited = false;
@@ -71,11 +69,9 @@ static pp_status flush_peers(pp_port *lane)
     return status;
 }
 
-/*
- * Whether the exit of this process could still destroy data that was sent to the peer. Small
+/* Whether the exit of this process could still destroy data that was sent to the peer. Small
  * signals count too: they are not acknowledged, but travel on the same link ahead of the
- * ACK_REQUEST.
- */
+ * ACK_REQUEST. */
 static bool has_unacknowledged(const struct ppi_peer *peer)
 {
     return !ppi_peer_is_lost(peer) &&
@@ -90,12 +86,10 @@ static bool is_acknowledged(void *context)
            ppi_is_gone(peer->lane->job, peer->rank);
 }
 
-/*
- * A send completion does not prove delivery: a socket that is closed with unread input is reset,
+/* A send completion does not prove delivery: a socket that is closed with unread input is reset,
  * and both kernels and libfabric then drop what they hold. Only the peer's library can acknowledge
  * the frames, which its background thread does while its program computes. No handler runs during
- * this wait, because whatever a handler sent would have to be flushed in turn.
- */
+ * this wait, because whatever a handler sent would have to be flushed in turn. */
 static void await_acks(pp_port *lane)
 {
     PPI_EACH_PEER (peer, lane)

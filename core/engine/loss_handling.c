@@ -17,15 +17,12 @@
 #include "core/state/threads/lock.h"
 #include "core/state/threads/work_item.h"
 
-/*
- * How long a lost rank's links get to close by themselves. A lane that has not read all pending
- * input by then continues for up to MAX_DRAIN_CHECKS checks.
- */
+/* How long a lost rank's links get to close by themselves. A lane that has not read all pending
+ * input by then continues for up to MAX_DRAIN_CHECKS checks. */
 #define DRAIN_TIMEOUT (200 * PPI_MILLISECOND)
 enum { MAX_DRAIN_CHECKS = 256 };
-/*
- * A collective under way may already have all it needs from the rank, and gets this long to finish.
- */
+/* A collective under way may already have all it needs from the rank, and gets this long to
+ * finish. */
 #define COLLECTIVE_GRACE (600 * PPI_MILLISECOND)
 #define CHECK_INTERVAL PPI_MILLISECOND
 
@@ -110,7 +107,7 @@ static bool is_handler_due(const pp_port *lane)
 {
     const struct ppi_losses *losses = &lane->job->losses;
     return lane->index == 0 && losses->handler &&
-           losses->told < ppi_lost_ranks_count(losses->table, PPI_FAILED_RANKS) &&
+           losses->reported < ppi_lost_ranks_count(losses->table, PPI_FAILED_RANKS) &&
            lane->job->phase != PPI_STARTING;
 }
 
@@ -123,15 +120,15 @@ static void call_loss_handler(pp_port *lane)
     const uint32_t gone = ppi_gone_count(lane->job);
     if (!are_all_lanes_draining(lane->job, gone))
         return;
-    while (is_handler_due(lane) && losses->told < lost) {
-        const int rank = ppi_lost_ranks_at(losses->table, PPI_FAILED_RANKS, losses->told);
+    while (is_handler_due(lane) && losses->reported < lost) {
+        const int rank = ppi_lost_ranks_at(losses->table, PPI_FAILED_RANKS, losses->reported);
         if (has_callbacks_left(lane->peers[rank]))
             return;
         /* The loss handler may free what completions use, so the completions run first. */
         ppi_completions_run(lane);
         if (!is_handler_due(lane))
             return;
-        losses->told++;
+        losses->reported++;
         const pp_loss_handler handler = losses->handler;
         void *const user = losses->user;
         ppi_peer_fail(lane->peers[rank]);

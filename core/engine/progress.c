@@ -28,9 +28,8 @@ static PPI_OUT_OF_LINE void progress_peers(struct ppi_list *peers)
     for (struct ppi_list *node; (node = ppi_list_pop(&due));) {
         struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, work_node);
         ppi_peer_progress(peer);
-        /*
-         * The end of a stall does not make a round busy, but another thread may be waiting for it.
-         */
+        /* The end of a stall does not make a round busy, but another thread may be waiting for
+         * it. */
         if (!ppi_is_listed(node))
             ppi_note_wakeup(peer->lane);
     }
@@ -82,10 +81,8 @@ static PPI_OUT_OF_LINE bool poll_idle_rail(pp_port *lane, struct ppi_rail *rail)
     return poll_rail(lane, rail);
 }
 
-/*
- * Polls the next idle rail in turn, or all of them. A put or a get advances only while its target
- * polls, and gives the target no event, so a rail that seems idle may have work.
- */
+/* Polls the next idle rail in turn, or all of them. A put or a get advances only while its target
+ * polls, and gives the target no event, so a rail that seems idle may have work. */
 static bool poll_idle_rails(pp_port *lane, bool wants_all)
 {
     bool is_busy = false;
@@ -143,10 +140,8 @@ static PPI_OUT_OF_LINE bool do_periodic_work(pp_port *lane)
     return ppi_routes_poll_changes(lane) || is_busy;
 }
 
-/*
- * In a shared library, a thread-local's address takes a call to find. The empty asm keeps the
- * compiler from repeating that call for each use.
- */
+/* In a shared library, a thread-local's address takes a call to find. The empty asm keeps the
+ * compiler from repeating that call for each use. */
 static pp_port **find_running_lane(void)
 {
     pp_port **running = &ppi_running_lane;
@@ -196,10 +191,8 @@ static PPI_IN_LINE bool run_round(pp_port *lane, pp_port **running)
     return is_busy;
 }
 
-/*
- * This counts no empty poll. The count tells the program's rounds that they have seen all of a
- * rail's events, and those events may now be postponed.
- */
+/* This counts no empty poll. The count tells the program's rounds that they have seen all of a
+ * rail's events, and those events may now be postponed. */
 static bool poll_without_callbacks(pp_port *lane, struct ppi_rail *rail)
 {
     struct ppi_event events[POLL_BATCH];

@@ -4,11 +4,9 @@
 
 #include "core/state/job.h"
 
-/*
- * Runs callbacks, and leaves their number in lane->events. Returns whether anything happened, even
+/* Runs callbacks, and leaves their number in lane->events. Returns whether anything happened, even
  * if the program saw none of it. The caller holds the lock, and is not in a callback. Does nothing
- * while another thread is in a round.
- */
+ * while another thread is in a round. */
 bool ppi_progress_round(pp_port *lane);
 
 /* Like ppi_progress_round, but postpones whatever may run a callback. No round may be under way. */

@@ -1,7 +1,6 @@
-/*
- * pp_quiesce, by Mattern's four-counter termination detection: each rank waits until it is idle,
- * and the job sums its sent and handled parcels, until two consecutive waves give four equal sums.
- */
+/* pp_quiesce, by Mattern's four-counter termination detection: each rank waits until it is idle,
+ * and the job sums its sent and handled parcels, until two consecutive waves give four equal
+ * sums. */
 #include "core/engine/quiesce.h"
 
 #include "core/collectives/collective.h"
@@ -22,10 +21,8 @@ struct wave {
     const struct ppi_peer *lost;
 };
 
-/*
- * An idle lane can be given work only by a parcel, which the counts reveal, or by a callback on
- * another lane.
- */
+/* An idle lane can be given work only by a parcel, which the counts reveal, or by a callback on
+ * another lane. */
 static bool is_idle(void *context)
 {
     pp_port *lane = context;
@@ -72,10 +69,8 @@ static void count_lane(pp_port *lane, struct wave *wave)
         count_with_survivors(lane, &wave->with_survivors);
 }
 
-/*
- * The lanes become idle one after another. If nothing changed between two sweeps over the lanes,
- * there was a moment at which all of them were idle.
- */
+/* The lanes become idle one after another. If nothing changed between two sweeps over the lanes,
+ * there was a moment at which all of them were idle. */
 static void count_rank(const struct ppi_job *job, struct wave *wave)
 {
     for (struct wave earlier = {.events = UINT64_MAX};; earlier = *wave) {
@@ -111,10 +106,8 @@ static pp_status count_job(const struct ppi_job *job, struct wave *wave)
     return ppi_unlock_with(lane, status);
 }
 
-/*
- * The ranks count at different moments, so one wave may balance by chance. If this wave's sums both
- * equal the previous wave's handled sum, nothing was under way between the waves.
- */
+/* The ranks count at different moments, so one wave may balance by chance. If this wave's sums both
+ * equal the previous wave's handled sum, nothing was under way between the waves. */
 static pp_status count_until_agreed(const struct ppi_job *job)
 {
     struct wave wave;

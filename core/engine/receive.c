@@ -95,10 +95,8 @@ PPI_OUT_OF_LINE void ppi_receive_any(pp_port *lane, const void *frame, size_t si
 
 /* ---- The fast path, for a frame of one small parcel ---- */
 
-/*
- * Returns the source of a PARCELS frame that is next in sequence, has nothing queued ahead of it,
- * and arrives while handlers may run. Returns NULL for any other frame.
- */
+/* Returns the source of a PARCELS frame that is next in sequence, has nothing queued ahead of it,
+ * and arrives while handlers may run. Returns NULL for any other frame. */
 static inline struct ppi_peer *fast_path_source(const pp_port *lane,
                                                 const struct ppi_header *header)
 {

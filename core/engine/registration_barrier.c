@@ -1,7 +1,5 @@
-/*
- * The registration barrier: rosters are gathered up a binomial tree, and the merged roster is
- * broadcast down the tree.
- */
+/* The registration barrier: rosters are gathered up a binomial tree, and the merged roster is
+ * broadcast down the tree. */
 #include <stdlib.h>
 
 #include "core/engine/registration_barrier.h"
@@ -9,10 +7,9 @@
 #include "core/collectives/message.h"
 #include "core/engine/roster.h"
 
-/*
- * The size of this rank's subtree, which starts at this rank and is cut short by the job's end. The
- * children are at each smaller power of two above this rank. The parent is this many ranks below.
- */
+/* The size of this rank's subtree, which starts at this rank and is cut short by the job's end. The
+ * children are at each smaller power of two above this rank. The parent is this many ranks
+ * below. */
 static int subtree_of(const struct ppi_job *job)
 {
     return job->rank == 0 ? job->size : job->rank & -job->rank;

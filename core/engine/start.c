@@ -8,9 +8,8 @@
 #include "core/parcels/receive/deliver.h"
 #include "core/state/lost_ranks.h"
 
-/*
- * Unless `credit_window` is set, the peers share TOTAL_WINDOW bytes, within these bounds for each.
- */
+/* Unless `credit_window` is set, the peers share TOTAL_WINDOW bytes, within these bounds for
+ * each. */
 enum { TOTAL_WINDOW = 8 * PPI_MIB, MIN_WINDOW = 64 * PPI_KIB, MAX_WINDOW = PPI_MIB };
 
 static uint32_t choose_window(const struct ppi_job *job)

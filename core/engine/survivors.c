@@ -43,10 +43,8 @@ static uint32_t hash_of_gone(const struct ppi_job *job, uint32_t gone)
     return sum ? sum : 1;
 }
 
-/*
- * Lays out the survivors as a heap, in the order of their ranks. If more ranks go meanwhile, the
- * tree is wrong, and its first round is abandoned. Returns false if memory has run out.
- */
+/* Lays out the survivors as a heap, in the order of their ranks. If more ranks go meanwhile, the
+ * tree is wrong, and its first round is abandoned. Returns false if memory has run out. */
 static bool build_tree(struct tree *tree, uint32_t gone)
 {
     const struct ppi_job *job = tree->lane->job;

@@ -23,12 +23,11 @@ bool ppi_peer_has_work(const struct ppi_peer *peer, unsigned kinds)
 /* Also drops from the active list each peer that it visits and that has no transfer left. */
 static bool has_active_peer_with(pp_port *lane, unsigned kinds)
 {
-    PPI_EACH (struct ppi_list, node, &lane->active) {
-        const struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, active_node);
+    PPI_EACH_BY (struct ppi_peer, peer, &lane->active, active_node) {
         if (ppi_peer_has_work(peer, kinds))
             return true;
         if (!ppi_peer_has_work(peer, PPI_TRANSFERS & ~kinds))
-            ppi_list_remove(node);
+            ppi_list_remove(&peer->active_node);
     }
     return false;
 }

@@ -34,10 +34,8 @@ enum ppi_frame_kind {
     PPI_FRAME_ECHO,
 };
 
-/*
- * In place of a sequence number, a PROBE or an ECHO has the route's id, the urgent flag and a
- * 16-bit serial number.
- */
+/* In place of a sequence number, a PROBE or an ECHO has the route's id, the urgent flag and a
+ * 16-bit serial number. */
 enum { PPI_PROBE_ROUTE_SHIFT = 20 };
 #define PPI_PROBE_IS_URGENT (UINT32_C(1) << 16) /* Asks the receiver to probe all of its links. */
 
@@ -51,10 +49,8 @@ struct ppi_header {
 };
 static_assert(sizeof(struct ppi_header) == 16, "wire format");
 
-/*
- * A record is followed by `count` bodies of one action and size. If `count` is 0, it is followed by
- * a struct ppi_announcement instead.
- */
+/* A record is followed by `count` bodies of one action and size. If `count` is 0, it is followed by
+ * a struct ppi_announcement instead. */
 struct ppi_record {
     uint32_t action; /* The destination's number for the action. */
     uint16_t size;
@@ -171,10 +167,8 @@ enum ppi_control_kind {
     PPI_CONTROL_SETTLED,  /* A final TAKEN, for a link that is closed. */
 };
 
-/*
- * A control message. The members of each union are equally large, so that no uninitialised byte is
- * sent.
- */
+/* A control message. The members of each union are equally large, so that no uninitialised byte is
+ * sent. */
 struct ppi_control {
     uint16_t kind;
     uint16_t route; /* With `epoch`, names a link. */
@@ -203,10 +197,8 @@ struct ppi_control {
 };
 static_assert(sizeof(struct ppi_control) == 56, "wire format");
 
-/*
- * The distance between the bodies of a record. An empty body takes room too, so that the record's
- * count cannot overflow.
- */
+/* The distance between the bodies of a record. An empty body takes room too, so that the record's
+ * count cannot overflow. */
 static inline size_t ppi_stride(size_t body_size)
 {
     return ppi_round_up(body_size + (body_size == 0), PPI_ALIGNMENT);

@@ -8,10 +8,8 @@
 
 enum { PPI_MAX_ACTIONS = 1 << 20, PPI_MAX_NAME = 65535 };
 
-/*
- * The library's own actions. Each has the same number on every rank, both locally and on the wire.
- * core/engine/life_cycle.c defines them.
- */
+/* The library's own actions. Each has the same number on every rank, both locally and on the wire.
+ * core/engine/life_cycle.c defines them. */
 enum { PPI_COLLECTIVE, PPI_REPLY, PPI_REQUEST, PPI_OWN_ACTIONS };
 #define PPI_NO_HANDLER UINT32_MAX
 
@@ -28,10 +26,8 @@ struct ppi_action {
     bool is_event;      /* Handling a parcel ends a pp_wait. Else the handler may count an event. */
     bool runs_in_start; /* Its parcels need not wait for the end of pp_start. */
     const char *name;
-    /*
-     * Only PPI_REPLY has these functions. `is_wanted` tells whether a call is still pending.
-     * `on_failure` runs in place of the handler, for a reply that could not be received.
-     */
+    /* Only PPI_REPLY has these functions. `is_wanted` tells whether a call is still pending.
+     * `on_failure` runs in place of the handler, for a reply that could not be received. */
     bool (*is_wanted)(const pp_port *lane, pp_call_id call);
     void (*on_failure)(struct ppi_peer *peer, pp_call_id call, pp_status status);
     pp_handler traced_handler; /* The real handler, while `handler` is a tracing wrapper. */
@@ -42,17 +38,13 @@ struct ppi_actions {
     uint32_t count, capacity;
     void *by_name; /* A tsearch tree of the program's names. */
 
-    /*
-     * The actions that have a handler, indexed by their number on the wire. The library's come
-     * first. pp_start adds the program's, in the order of their names.
-     */
+    /* The actions that have a handler, indexed by their number on the wire. The library's come
+     * first. pp_start adds the program's, in the order of their names. */
     struct ppi_action **by_number;
     uint32_t numbered;
 
-    /*
-     * One row for each distinct set of names in the job. A row maps each of our `count` ids to the
-     * number that the ranks with that set use, or to PPI_NO_HANDLER.
-     */
+    /* One row for each distinct set of names in the job. A row maps each of our `count` ids to the
+     * number that the ranks with that set use, or to PPI_NO_HANDLER. */
     uint32_t *numbers;
     uint32_t *set_of_rank; /* Each rank's row, or NULL if all ranks have the same set. */
 };

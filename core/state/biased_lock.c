@@ -4,11 +4,9 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/*
- * A thread gains the bias by taking the mutex this many times in a row. A revocation costs as much
+/* A thread gains the bias by taking the mutex this many times in a row. A revocation costs as much
  * as some hundred mutex operations, so each one doubles the streak that is needed. Threads that
- * take turns soon stop paying for revocations.
- */
+ * take turns soon stop paying for revocations. */
 enum { MIN_STREAK = 64, MAX_STREAK = 1 << 18 };
 enum { SPINS = 256, YIELDS = 4 };
 
@@ -70,10 +68,8 @@ static bool is_inside(const struct ppi_thread_slot *slot)
     return slot && atomic_load_explicit(&slot->is_inside, memory_order_acquire);
 }
 
-/*
- * Revokes another thread's bias, or resumes this thread's suspended bias. The caller holds the
- * mutex. Returns false while the thread that lost the bias is still inside.
- */
+/* Revokes another thread's bias, or resumes this thread's suspended bias. The caller holds the
+ * mutex. Returns false while the thread that lost the bias is still inside. */
 static bool try_revoke_bias(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter)
 {
     struct ppi_thread_slot *biased = lock->suspended;
@@ -173,10 +169,8 @@ bool ppi_biased_lock_try_suspending(struct ppi_biased_lock *lock, const struct p
         lock->suspended = biased;
         lock->needs_barrier = true;
     }
-    /*
-     * The barrier interrupts every other thread, so it is put off until the attempt can succeed. It
-     * pairs with the compiler barrier in ppi_biased_lock_enter, as in a revocation.
-     */
+    /* The barrier interrupts every other thread, so it is put off until the attempt can succeed. It
+     * pairs with the compiler barrier in ppi_biased_lock_enter, as in a revocation. */
     if (lock->suspended && lock->needs_barrier && !is_anyone_inside(lock)) {
         waiter->ops->fence_all_threads();
         lock->needs_barrier = false;

@@ -19,10 +19,8 @@
 #include "base/bytes.h"
 #include "core/interfaces/waiter.h"
 
-/*
- * One thread's state at one lock. A thread may still write `is_inside` before it notices that it
- * has lost the bias, so each thread has its own slot, which lasts as long as the lock.
- */
+/* One thread's state at one lock. A thread may still write `is_inside` before it notices that it
+ * has lost the bias, so each thread has its own slot, which lasts as long as the lock. */
 struct ppi_thread_slot {
     const void *thread;
     atomic_bool is_inside;
@@ -73,10 +71,8 @@ static inline void ppi_biased_lock_leave(struct ppi_thread_slot *slot)
     atomic_store_explicit(&slot->is_inside, false, memory_order_release);
 }
 
-/*
- * Takes the lock if it is biased to this thread, and returns the slot for ppi_biased_lock_leave.
- * Otherwise returns NULL.
- */
+/* Takes the lock if it is biased to this thread, and returns the slot for ppi_biased_lock_leave.
+ * Otherwise returns NULL. */
 static inline struct ppi_thread_slot *ppi_biased_lock_enter(struct ppi_biased_lock *lock)
 {
     /* Acquire pairs with the release that published the slot, whose `thread` is read next. */
@@ -86,11 +82,9 @@ static inline struct ppi_thread_slot *ppi_biased_lock_enter(struct ppi_biased_lo
     /* Acquire, because the slot may be that of an ended thread whose identity this one reuses. */
     assert(!atomic_load_explicit(&slot->is_inside, memory_order_acquire));
     atomic_store_explicit(&slot->is_inside, true, memory_order_relaxed);
-    /*
-     * The store above must precede the load below. A revoking thread clears `biased`, runs a
+    /* The store above must precede the load below. A revoking thread clears `biased`, runs a
      * barrier on every processor, and then reads `is_inside`, so a compiler barrier is enough here:
-     * either that thread sees the flag, or this thread sees the revocation.
-     */
+     * either that thread sees the flag, or this thread sees the revocation. */
     atomic_signal_fence(memory_order_seq_cst);
     if (PPI_LIKELY(atomic_load_explicit(&lock->biased, memory_order_relaxed) == slot))
         return slot;
@@ -121,10 +115,8 @@ static inline void ppi_biased_lock_release(struct ppi_biased_lock *lock)
 
 /* ---- For the one user of an unshared lane, who unlocks by leaving the slot `sole` ---- */
 
-/*
- * Returns false if the bias is suspended, or was never granted. The compiler barrier has the same
- * reason as in ppi_biased_lock_enter.
- */
+/* Returns false if the bias is suspended, or was never granted. The compiler barrier has the same
+ * reason as in ppi_biased_lock_enter. */
 static inline bool ppi_biased_lock_enter_sole(struct ppi_biased_lock *lock)
 {
     atomic_store_explicit(&lock->sole.is_inside, true, memory_order_relaxed);
@@ -141,19 +133,15 @@ void ppi_biased_lock_take_sole_slowly(struct ppi_biased_lock *lock,
 
 /* ---- For the background thread ---- */
 
-/*
- * Takes the lock, or returns false at once if a thread is inside. Either way the bias stays
- * suspended, so the program next takes the slow path.
- */
+/* Takes the lock, or returns false at once if a thread is inside. Either way the bias stays
+ * suspended, so the program next takes the slow path. */
 bool ppi_biased_lock_try_suspending(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter);
 void ppi_biased_lock_release_suspended(struct ppi_biased_lock *lock);
 /* Needs no lock, so the answer may be out of date. */
 bool ppi_biased_lock_is_held_by_bias(const struct ppi_biased_lock *lock);
 
-/*
- * One step of waiting for another thread: early steps spin, and later steps yield the processor.
- * `*steps` starts at 0. Returns false once the wait is no longer short.
- */
+/* One step of waiting for another thread: early steps spin, and later steps yield the processor.
+ * `*steps` starts at 0. Returns false once the wait is no longer short. */
 bool ppi_back_off(unsigned *steps);
 
 /* For assertions: whether some thread holds the lock. */

@@ -16,16 +16,15 @@ enum ppi_phase { PPI_OPEN, PPI_STARTING, PPI_RUNNING, PPI_CLOSING, PPI_FAILED };
 /* The job's list of the ranks that are gone. See lost_ranks.h. */
 struct ppi_losses {
     struct ppi_lost_ranks *table; /* NULL until the job starts. */
-    /* Under lane 0's lock. */
-    uint32_t told;
+    /* The members below are under lane 0's lock. */
+    uint32_t reported; /* How many losses the program's handler has been called for. */
     pp_loss_handler handler;
     void *user;
     bool is_leaving; /* This rank is in ppi_survivors_quiesce, which others may have left. */
 };
 
-/*
- * While the job runs, the lanes change only those members that are atomic or have their own lock.
- */
+/* While the job runs, the lanes change only those members that are atomic or have their own
+ * lock. */
 struct ppi_job {
     struct ppi_settings settings;
     struct ppi_log log;
@@ -51,14 +50,12 @@ struct ppi_job {
     struct ppi_bootstrap *bootstrap;
     struct ppi_pollers *pollers;
     struct ppi_background_thread *background_thread;
-    /*
-     * Reports a failed peer to the failure detector, and may be NULL. It is called on a lane's
+    /* Reports a failed peer to the failure detector, and may be NULL. It is called on a lane's
      * thread before the program can learn of the loss. Every rank then learns that either the peer
-     * or this rank is gone.
-     */
+     * or this rank is gone. */
     void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer, bool is_own_fault);
     /* Asks the failure detector whether a stalled peer is lost. It may be NULL. */
-    void (*doubt)(struct ppi_bootstrap *bootstrap, int peer);
+    void (*suspect)(struct ppi_bootstrap *bootstrap, int peer);
 
     pp_port *lanes[PPI_MAX_LANES];
     int lane_count;
@@ -79,10 +76,8 @@ pp_status ppi_require_no_callback(const char *caller);
 /* Requires that the job is running, and that this thread is not inside a callback. */
 pp_status ppi_require_may_block(const pp_port *lane, const char *caller);
 
-/*
- * Asserts that the lane's lock is held. Only pp_start and the end of pp_close use a lane without
- * its lock, because no other thread exists then.
- */
+/* Asserts that the lane's lock is held. Only pp_start and the end of pp_close use a lane without
+ * its lock, because no other thread exists then. */
 #define ppi_assert_locked(lane) \
     assert((lane)->job->phase != PPI_RUNNING || ppi_biased_lock_is_held(&(lane)->lock))
 

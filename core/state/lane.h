@@ -186,10 +186,8 @@ static inline uint64_t ppi_now(const pp_port *lane)
     return lane->waiter->ops->now();
 }
 
-/*
- * Whether a thread of the program is in a progress round. If the caller holds the lock and is not
- * that thread, the round is in a callback.
- */
+/* Whether a thread of the program is in a progress round. If the caller holds the lock and is not
+ * that thread, the round is in a callback. */
 static inline bool ppi_is_polled(const pp_port *lane)
 {
     return atomic_load_explicit(&lane->is_polled, memory_order_relaxed);

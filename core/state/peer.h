@@ -82,18 +82,8 @@ static inline struct ppi_peer *ppi_peer_get(pp_port *lane, int rank)
     return lane->peers[rank] ? lane->peers[rank] : lane->upcalls->create_peer(lane, rank);
 }
 
-static inline struct ppi_peer *ppi_peer_after(const pp_port *lane, const struct ppi_list *node)
-{
-    return node->next == &lane->all_peers ? NULL
-                                          : PPI_OWNER(node->next, struct ppi_peer, lane_node);
-}
-
 /* Iterates over the lane's peers. The body may free `peer`, but no other peer. */
-// NOLINTBEGIN(bugprone-macro-parentheses): `peer` is declared here.
-#define PPI_EACH_PEER(peer, lane)                                                        \
-    for (struct ppi_peer *peer = ppi_peer_after(lane, &(lane)->all_peers), *peer##_next; \
-         peer && (peer##_next = ppi_peer_after(lane, &peer->lane_node), true); peer = peer##_next)
-// NOLINTEND(bugprone-macro-parentheses)
+#define PPI_EACH_PEER(peer, lane) PPI_EACH_BY (struct ppi_peer, peer, &(lane)->all_peers, lane_node)
 
 /* ---- The peer's state ---- */
 

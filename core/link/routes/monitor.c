@@ -207,8 +207,8 @@ static void check_routes(struct ppi_peer *peer)
         }
     }
     const struct ppi_job *job = peer->lane->job;
-    if (has_stalled && !monitor->was_answered && job->doubt)
-        job->doubt(job->bootstrap, peer->rank);
+    if (has_stalled && !monitor->was_answered && job->suspect)
+        job->suspect(job->bootstrap, peer->rank);
     if (has_suspect)
         connect_other_pairs(peer);
     /* A rank may leave soon after its GOODBYE, so the links are probed until the peer's GOODBYE

@@ -31,10 +31,8 @@ struct ppi_nic {
 };
 static_assert(sizeof(struct ppi_nic) == 104, "wire format");
 
-/*
- * What a rank tells the other ranks about one provider. The rank's settings are included, so that
- * both ends compute the same routes even if their settings differ.
- */
+/* What a rank tells the other ranks about one provider. The rank's settings are included, so that
+ * both ends compute the same routes even if their settings differ. */
 struct ppi_contact {
     uint8_t nic_count; /* 0 if the rank lacks the provider. */
     uint8_t affinity;
@@ -48,11 +46,9 @@ static_assert(sizeof(struct ppi_contact) == 8, "wire format");
 
 enum { PPI_MAX_ADDRESS_SIZE = 4096 };
 
-/*
- * One provider's addresses for the whole job. A rank's entry is its contact, with room for
+/* One provider's addresses for the whole job. A rank's entry is its contact, with room for
  * `nic_room` NICs, and then an address for each lane and each of `rail_room` rails. assembly/ owns
- * all of the memory.
- */
+ * all of the memory. */
 struct ppi_address_table {
     int provider; /* The provider's index in the list of providers. */
     enum ppi_reach reach;

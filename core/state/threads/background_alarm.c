@@ -43,10 +43,8 @@ void ppi_background_park(pp_port *lane, uint64_t now)
     atomic_fetch_or(&lane->background.requests, PPI_WANTS_ALARM);
 }
 
-/*
- * With the alarm canceled, a program that idles in a pp_wait loop never wakes the background
- * thread.
- */
+/* With the alarm canceled, a program that idles in a pp_wait loop never wakes the background
+ * thread. */
 void ppi_background_note_sleep(pp_port *lane)
 {
     ppi_assert_locked(lane);

@@ -18,9 +18,8 @@ void ppi_background_serve_requests(pp_port *lane);
 
 /* Has the background thread sleep with no period, and the program's next call set the alarm. */
 void ppi_background_park(pp_port *lane, uint64_t now);
-/*
- * Puts off the next flush of a program that keeps sending, by a multiple of the time since `began`.
- */
+/* Puts off the next flush of a program that keeps sending, by a multiple of the time since
+ * `began`. */
 void ppi_background_back_off(pp_port *lane, uint64_t began);
 
 /* A thread that holds the lock calls this before it sleeps on the lane. */

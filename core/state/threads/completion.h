@@ -13,20 +13,16 @@ struct ppi_completion {
     unsigned holders; /* The operation that made it, and each of its zero-copy sends. */
 };
 
-/*
- * A completion is made before its operation is accepted, so that finishing cannot fail. Returns
- * NULL if memory has run out.
- */
+/* A completion is made before its operation is accepted, so that finishing cannot fail. Returns
+ * NULL if memory has run out. */
 struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done);
-/*
- * Both functions accept NULL. A completion is queued only once each of its holders has queued it.
- */
+/* Both functions accept NULL. A completion is queued only once each of its holders has queued
+ * it. */
 void ppi_completion_free(struct ppi_completion *completion);
 void ppi_completion_queue(struct ppi_completion *completion, pp_status status);
 
-/*
- * Runs the completions that are queued now. Any that their callbacks queue wait for the next round.
- */
+/* Runs the completions that are queued now. Any that their callbacks queue wait for the next
+ * round. */
 void ppi_completions_run(pp_port *lane);
 
 /* The outcome of an operation that a blocking call waits for. It starts as zeros. */

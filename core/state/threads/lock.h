@@ -45,11 +45,9 @@ static inline pp_status ppi_unlock_with(pp_port *lane, pp_status status)
     return status;
 }
 
-/*
- * These calls surround every callback, including the library's own pp_done. Meanwhile other threads
+/* These calls surround every callback, including the library's own pp_done. Meanwhile other threads
  * may do to the lane whatever the callback could, but none begins a progress round or succeeds in
- * ppi_try_lock_between_rounds.
- */
+ * ppi_try_lock_between_rounds. */
 static inline void ppi_begin_callback(pp_port *lane)
 {
     assert(!ppi_is_postponing(lane));
@@ -63,17 +61,13 @@ static inline void ppi_end_callback(pp_port *lane)
 
 /* ppi_lock for a thread that locks in a loop, and so lets waiting threads go first. */
 void ppi_lock_after_waiters(pp_port *lane);
-/*
- * Like ppi_lock_after_waiters on a shared lane, but returns false at once if another thread's
- * progress round holds the lock.
- */
+/* Like ppi_lock_after_waiters on a shared lane, but returns false at once if another thread's
+ * progress round holds the lock. */
 bool ppi_lock_unless_polled(pp_port *lane);
 
-/*
- * Takes the lock between two progress rounds, or soon gives up. Any thread may call this, even one
+/* Takes the lock between two progress rounds, or soon gives up. Any thread may call this, even one
  * that holds another lane's lock or is in another lane's callback. While it holds the lock, the
- * caller must not run a callback or block.
- */
+ * caller must not run a callback or block. */
 bool ppi_try_lock_between_rounds(pp_port *lane);
 
 #endif

@@ -14,10 +14,8 @@ typedef void (*ppi_resume)(struct ppi_peer *peer, const void *bytes, size_t size
 
 void ppi_postponed_init(pp_port *lane);
 
-/*
- * Copies the bytes, and later calls `resume` with the copy, which is aligned to 8, even if the peer
- * is lost by then. Returns false if memory has run out.
- */
+/* Copies the bytes, and later calls `resume` with the copy, which is aligned to 8, even if the peer
+ * is lost by then. Returns false if memory has run out. */
 bool ppi_postpone(struct ppi_peer *peer, ppi_resume resume, const void *bytes, size_t size);
 /* Has the program's next round schedule all of the peer's work. */
 void ppi_postpone_peer(struct ppi_peer *peer);
@@ -47,10 +45,8 @@ static inline void ppi_postpone_log(pp_port *lane)
     ppi_log_postpone_to(&lane->postponed.log_lines);
 }
 
-/*
- * These calls surround a round without callbacks. That round's `events` tell of room for a call
- * that had returned PP_AGAIN, and the program's next round reports them.
- */
+/* These calls surround a round without callbacks. That round's `events` tell of room for a call
+ * that had returned PP_AGAIN, and the program's next round reports them. */
 static inline void ppi_postponing_begin(pp_port *lane)
 {
     assert(!ppi_is_postponing(lane) && !ppi_is_polled(lane));

@@ -30,8 +30,8 @@ bool ppi_arm_rails(pp_port *lane, uint64_t *deadline)
         if (rail->deadline != 0)
             *deadline = ppi_min(*deadline, rail->deadline);
     }
-    PPI_EACH (struct ppi_list, node, &lane->stalled)
-        *deadline = ppi_min(*deadline, PPI_OWNER(node, struct ppi_peer, work_node)->wake_at);
+    PPI_EACH_BY (struct ppi_peer, peer, &lane->stalled, work_node)
+        *deadline = ppi_min(*deadline, peer->wake_at);
     *deadline = ppi_min(*deadline, ppi_timers_next(&lane->timers));
     return true;
 }
@@ -72,9 +72,8 @@ static bool add_sleeper(pp_port *lane, bool runs_callbacks, uint64_t wake_fd, ui
     uint64_t alarm = PPI_NEVER;
     sleepers->unwoken &= ~wake_fd;
     if (ppi_is_polled(lane)) {
-        /*
-         * The rails cannot be armed in the middle of a round. The round's end wakes this sleeper.
-         */
+        /* The rails cannot be armed in the middle of a round. The round's end wakes this
+         * sleeper. */
         sleepers->is_wakeup_due = true;
     } else {
         if (sleepers->is_wakeup_due)

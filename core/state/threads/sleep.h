@@ -4,11 +4,9 @@
 
 #include "core/state/job.h"
 
-/*
- * Returns false if the lane has work for this thread. Otherwise fills `sleeper`, and lowers
+/* Returns false if the lane has work for this thread. Otherwise fills `sleeper`, and lowers
  * `deadline` to the lane's next timer. The thread may then call ppi_unlock_quietly and sleep, and
- * must call ppi_sleep_finish afterwards.
- */
+ * must call ppi_sleep_finish afterwards. */
 bool ppi_sleep_prepare(pp_port *lane, bool runs_callbacks, struct ppi_sleeper *sleeper,
                        uint64_t *deadline);
 void ppi_sleep_finish(const struct ppi_sleeper *sleeper);
@@ -21,10 +19,8 @@ static inline bool ppi_is_descriptor_armed(const pp_port *lane)
     return lane->sleepers.unwoken >> PPI_EVENT_LOOP_WAKE_FD & 1;
 }
 
-/*
- * Returns false if the lane has work that needs no callback. Otherwise arms the rails, so that
- * their descriptors become readable when work comes, and lowers `deadline` to the next timer.
- */
+/* Returns false if the lane has work that needs no callback. Otherwise arms the rails, so that
+ * their descriptors become readable when work comes, and lowers `deadline` to the next timer. */
 bool ppi_arm_rails(pp_port *lane, uint64_t *deadline);
 
 /* Makes sure that the lane's sleepers miss nothing, by arming the rails again or waking them. */
@@ -47,10 +43,8 @@ static inline bool ppi_has_sleeping_thread(const pp_port *lane)
     return lane->sleepers.taken != 0;
 }
 
-/*
- * The background thread's ppi_rearm_or_wake. An event loop need not wake for the frames that the
- * background thread has sent, so it is woken only if `was_wakeup_due` before that thread's work.
- */
+/* The background thread's ppi_rearm_or_wake. An event loop need not wake for the frames that the
+ * background thread has sent, so it is woken only if `was_wakeup_due` before that thread's work. */
 static inline void ppi_rearm_or_wake_in_background(pp_port *lane, bool was_wakeup_due)
 {
     if (!ppi_has_sleeping_thread(lane))

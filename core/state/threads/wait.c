@@ -26,11 +26,9 @@ struct wait {
     void *context;
 };
 
-/*
- * A spinner promises to notice the lane's work with no wake-up. A thread with several lanes may be
+/* A spinner promises to notice the lane's work with no wake-up. A thread with several lanes may be
  * held up in another lane's callback, and a thread that runs no callback leaves work undone, so
- * neither counts.
- */
+ * neither counts. */
 static void count_spinner(const struct wait *wait, int more)
 {
     if (wait->other_count == 0 && !wait->runs_no_callback)
@@ -79,10 +77,8 @@ static uint64_t parcels_sent(const pp_port *lane)
     return atomic_load_explicit(&lane->counters[PPI_PARCELS_SENT], memory_order_relaxed);
 }
 
-/*
- * Pauses while another thread keeps sending. Every round ends a burst, so rounds between that
- * thread's sends would give each parcel its own frame, and on tcp its own system call.
- */
+/* Pauses while another thread keeps sending. Every round ends a burst, so rounds between that
+ * thread's sends would give each parcel its own frame, and on tcp its own system call. */
 static void let_burst_grow(pp_port *lane)
 {
     uint64_t sent = parcels_sent(lane), time = ppi_now(lane);
@@ -234,7 +230,7 @@ static void block(struct wait wait, struct ppi_wait_reason cause)
     pp_port *lane = wait.lane;
     wait.entry.cause = cause;
     if (PPI_UNLIKELY(lane->trace))
-        ppi_trace_wait(lane, cause.caller);
+        ppi_trace_slice(lane, (struct ppi_slice){"wait", .name = cause.caller});
     run(&wait);
     if (PPI_UNLIKELY(lane->trace))
         ppi_trace_end(lane);

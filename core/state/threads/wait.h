@@ -4,11 +4,9 @@
 
 #include "core/state/job.h"
 
-/*
- * A condition is evaluated after every round, on the waiting thread and under the lane's lock, so
+/* A condition is evaluated after every round, on the waiting thread and under the lane's lock, so
  * it may also start work. A sleeping thread evaluates it again only after a change to that lane, or
- * a wake-up.
- */
+ * a wake-up. */
 typedef bool (*ppi_condition)(void *context);
 
 /* Why a thread waits, for a trace and for the report on a job that seems stuck. */
@@ -23,11 +21,9 @@ struct ppi_wait {
     struct ppi_wait_reason cause;
 };
 
-/*
- * Makes progress on the lane until `is_over`, or on all lanes if this thread is the lane's
+/* Makes progress on the lane until `is_over`, or on all lanes if this thread is the lane's
  * `all_lanes_thread`. The caller holds the lane's lock, which is released meanwhile. It must not be
- * called from a callback.
- */
+ * called from a callback. */
 void ppi_block(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over, void *context);
 /* Like ppi_block, but always makes progress on all lanes. */
 void ppi_block_on_all_lanes(pp_port *lane, struct ppi_wait_reason cause, ppi_condition is_over,
@@ -52,10 +48,8 @@ struct ppi_progress_assignment {
 /* The body of a progress thread. The caller holds no lock. */
 void ppi_run_progress_thread(const struct ppi_progress_assignment *assignment);
 
-/*
- * Marks the lane's events as seen by this thread. The program is about to test its own conditions
- * again, so no earlier event need end the thread's next pp_wait.
- */
+/* Marks the lane's events as seen by this thread. The program is about to test its own conditions
+ * again, so no earlier event need end the thread's next pp_wait. */
 void ppi_note_events_seen(pp_port *lane);
 
 #endif

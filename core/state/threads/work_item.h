@@ -6,16 +6,12 @@
 
 /* Takes no lock, cannot fail, and wakes the lane. Items run in the order of posting. */
 void ppi_work_item_post(pp_port *lane, struct ppi_work_item *item);
-/*
- * Posts an item that runs no callback. The background thread may run such an item, even ahead of
- * earlier items.
- */
+/* Posts an item that runs no callback. The background thread may run such an item, even ahead of
+ * earlier items. */
 void ppi_work_item_post_send(pp_port *lane, struct ppi_work_item *item);
 
-/*
- * A lane with work items may not sleep, and is not idle. To miss no item, a thread asks after it
- * has cleared its wake-up descriptor.
- */
+/* A lane with work items may not sleep, and is not idle. To miss no item, a thread asks after it
+ * has cleared its wake-up descriptor. */
 static inline bool ppi_has_work_items(const pp_port *lane)
 {
     return atomic_load(&lane->work_items) != NULL;

@@ -1,7 +1,5 @@
-/*
- * Writes slices and flows as events in Chrome's trace format. The formatting is done by hand,
- * because printf would take longer than the parcels that the events describe.
- */
+/* Writes slices and flows as events in Chrome's trace format. The formatting is done by hand,
+ * because printf would take longer than the parcels that the events describe. */
 #include "core/state/trace/slices.h"
 
 #include <stdlib.h>
@@ -9,10 +7,8 @@
 
 #include "base/json.h"
 
-/*
- * The buffer is written at FLUSH_SIZE. SLACK holds the file's ending and one more slice, not
- * counting the slice's name.
- */
+/* The buffer is written at FLUSH_SIZE. SLACK holds the file's ending and one more slice, not
+ * counting the slice's name. */
 enum { FLUSH_SIZE = 64 * PPI_KIB, SLACK = PPI_KIB };
 #define FLUSH_INTERVAL PPI_MILLISECOND
 

@@ -1,8 +1,6 @@
-/*
- * A lane's part of a trace: named slices of a thread's time, and the flows between slices. Events
+/* A lane's part of a trace: named slices of a thread's time, and the flows between slices. Events
  * are buffered as the lines of trace_file.h, and are written with the first event that comes a
- * millisecond after the last write. Any thread may add events.
- */
+ * millisecond after the last write. Any thread may add events. */
 #ifndef PPI_SLICES_H
 #define PPI_SLICES_H
 

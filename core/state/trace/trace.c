@@ -93,11 +93,6 @@ void ppi_trace_end(pp_port *lane)
     ppi_slice_end(&lane->trace->slices, ppi_now(lane));
 }
 
-void ppi_trace_wait(pp_port *lane, const char *caller)
-{
-    ppi_trace_slice(lane, (struct ppi_slice){"wait", .name = caller});
-}
-
 uint64_t ppi_payload_size(const pp_parcel *parcel)
 {
     uint64_t bytes = parcel->size;

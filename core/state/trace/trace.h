@@ -29,9 +29,8 @@ uint64_t ppi_trace_call_flow(const struct ppi_peer *peer, bool sends, bool is_an
 /* The size of a parcel's body and chunks together. */
 uint64_t ppi_payload_size(const pp_parcel *parcel);
 
-/* Both functions begin a slice, which ppi_trace_end ends. A slice with no time begins now. */
+/* Begins a slice, which ppi_trace_end ends. A slice with no time begins now. */
 void ppi_trace_slice(pp_port *lane, struct ppi_slice slice);
-void ppi_trace_wait(pp_port *lane, const char *caller);
 void ppi_trace_end(pp_port *lane);
 
 #endif

@@ -111,10 +111,8 @@ static void warn(const struct ppi_trace_file *file, int error)
             file->folder, file->name, strerror(error));
 }
 
-/*
- * Ends the trace after a failure. The caller holds the lock. The JSON ending is written back where
- * it was, which needs no more disk space.
- */
+/* Ends the trace after a failure. The caller holds the lock. The JSON ending is written back where
+ * it was, which needs no more disk space. */
 static void stop(struct ppi_trace_file *file, int error)
 {
     if (file->ending_at == 0 || ftruncate(file->fd, file->ending_at + ENDING_SIZE) != 0)
@@ -151,9 +149,8 @@ void ppi_trace_file_append(struct ppi_trace_file *file, char *lines, size_t size
 void ppi_trace_file_create(struct ppi_trace_file *file, const struct ppi_trace_origin *origin)
 {
     snprintf(file->name, sizeof file->name, "rank-%d.json", origin->rank);
-    /*
-     * Make a new file, so that no symbolic link is followed and no earlier job can write into it.
-     */
+    /* Make a new file, so that no symbolic link is followed and no earlier job can write into
+     * it. */
     unlinkat(file->folder_fd, file->name, 0);
     file->fd = openat(file->folder_fd, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file->fd < 0) {

@@ -27,17 +27,14 @@ struct ppi_trace_origin {
     int64_t wall_clock;
 };
 
-/*
- * Makes the folder, and checks that files can be made there. `folder` is the setting's value, and
- * `*file` is left alone if the setting is unset or off. `folder` and `log` must outlive the file.
- */
+/* Makes the folder, and checks that files can be made there. `folder` is the setting's value, and
+ * `*file` is left alone if the setting is unset or off. `folder` and `log` must outlive the
+ * file. */
 pp_status ppi_trace_file_prepare(const char *folder, const struct ppi_log *log,
                                  struct ppi_trace_file **file);
 
-/*
- * The next three functions are safe from any thread. Their first failure logs a warning, and ends
- * the trace.
- */
+/* The next three functions are safe from any thread. Their first failure logs a warning, and ends
+ * the trace. */
 void ppi_trace_file_create(struct ppi_trace_file *file, const struct ppi_trace_origin *origin);
 void ppi_trace_file_abandon(struct ppi_trace_file *file, int error);
 /* `lines` holds whole lines, and has room after them for PPI_TRACE_ENDING. */
