@@ -181,10 +181,17 @@ static bool awaits_answer(const struct ppi_neighbour *neighbour)
     return ppi_lifeline_is_opening(neighbour->lifeline) || neighbour->session.acks_awaited > 0;
 }
 
+/* A temporary neighbour is bypassed only as part of the way around a tree edge. Otherwise, on a
+ * slow network, every temporary lifeline would be late and call for more of them, without end. */
 static bool may_need_bypass(const struct ppi_detector *detector,
                             const struct ppi_neighbour *neighbour)
 {
-    return awaits_answer(neighbour) && neighbour->session.bypassed_epoch != ppi_epoch(detector);
+    if (!awaits_answer(neighbour) || neighbour->session.bypassed_epoch == ppi_epoch(detector))
+        return false;
+    PPI_EACH_NEIGHBOUR (each, detector)
+        if (each->is_tree_edge && awaits_answer(each))
+            return true;
+    return false;
 }
 
 /* Returns whether there is more to do at once. */
@@ -217,13 +224,16 @@ static bool progress_neighbour(struct ppi_detector *detector, struct ppi_neighbo
     return true;
 }
 
-/* Removes the neighbour if its temporary lifeline has expired. Temporary lifelines do not expire
- * during an outage, because they show which hosts still answer. Returns the neighbour's next
+/* Removes the neighbour if its temporary lifeline has expired. Returns the neighbour's next
  * deadline. */
 static uint64_t expire(struct ppi_detector *detector, struct ppi_neighbour *neighbour,
                        bool is_in_outage)
 {
-    const bool is_temporary = neighbour->wanted_until && !neighbour->is_tree_edge && !is_in_outage;
+    const bool is_temporary = neighbour->wanted_until && !neighbour->is_tree_edge;
+    /* During an outage, temporary lifelines show which hosts still answer. Just after the outage,
+     * their age shows partition.c which hosts were on this side. */
+    if (is_temporary && is_in_outage)
+        neighbour->wanted_until = detector->now + TEMPORARY_LIFELINE_LINGER;
     if (is_temporary && detector->now >= neighbour->wanted_until) {
         ppi_neighbour_remove(neighbour);
         return detector->now;
