@@ -4,3 +4,11 @@ foreach(topic arrival auth calls lock long_copy pacer packed pool race rails rin
 endforeach()
 file(GLOB_RECURSE settings_page CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/settings.md)
 target_compile_definitions(test_settings PRIVATE SETTINGS_MANUAL="${settings_page}")
+
+add_unit_test(credits test_credits.c)
+add_library(peer_fixture OBJECT peer_fixture.c)
+target_link_libraries(peer_fixture PUBLIC parcelport_internal PkgConfig::CMOCKA)
+foreach(topic inbox outbox routes)
+    add_unit_test(${topic} test_${topic}.c)
+    target_link_libraries(test_${topic} PRIVATE peer_fixture)
+endforeach()
