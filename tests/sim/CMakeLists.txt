@@ -1,4 +1,4 @@
-set(world fiber.c heap.c link.c rank.c traffic.c world.c)
+set(world fiber.c heap.c link.c rank.c shm.c shm_memory.c traffic.c world.c)
 add_library(simulator STATIC ${world} mishaps.c seeds.c)
 target_link_libraries(simulator PUBLIC allocator parcelport_internal PkgConfig::CMOCKA)
 

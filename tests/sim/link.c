@@ -14,12 +14,7 @@ uint64_t sim_later(const struct network *network)
            world_random(network->most_delay * (world_chance(20) ? 30 : 1) + 1);
 }
 
-static struct network *network_of(const struct sim_link *link)
-{
-    return sim_rail_of(link->link.rail)->network;
-}
-
-static struct sim_link *create(struct sim_rail *rail, const struct ppi_hello *hello)
+struct sim_link *sim_link_create(struct sim_rail *rail, const struct ppi_hello *hello)
 {
     struct sim_link *link = sim_allocate(sizeof *link);
     link->link = (struct ppi_link){
@@ -72,7 +67,7 @@ static void cut_end(struct sim_link *link)
 {
     if (link && !link->is_cut) {
         link->is_cut = true;
-        link->down_at = sim_later(network_of(link));
+        link->down_at = sim_later(sim_network_of(link));
     }
 }
 
@@ -109,6 +104,9 @@ void network_kill(struct network *network, int rank)
     network->is_dead[rank] = true;
     const bool is_silent = network->has_vanished[rank] = world_chance(300);
     const bool is_reset = world_chance(500);
+    for (int lane = 0; lane < SIM_LANES; lane++)
+        if (network->rails[rank][lane][SIM_SHM])
+            shm_kill(network->rails[rank][lane][SIM_SHM], is_silent);
     for (int i = 0; i < SIM_LANES * SIM_RAILS; i++) {
         const struct sim_rail *rail = network->rails[rank][i / SIM_RAILS][i % SIM_RAILS];
         if (!rail)
@@ -137,7 +135,7 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     struct sim_rail *target = rail->network->rails[hello->target][rail->lane][index];
     if (heap_refuses())
         return ppi_out_of_memory_with(error, "a link");
-    struct sim_link *link = create(rail, hello);
+    struct sim_link *link = sim_link_create(rail, hello);
     link->is_known = true;
     link->far_rank = (int)hello->target;
     link->far_index = index;
@@ -156,7 +154,7 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
         link->other = link;
         link->up_at = world_now();
     } else {
-        link->other = create(target, hello);
+        link->other = sim_link_create(target, hello);
         link->other->other = link;
         link->other->far_rank = rail->rank;
         link->other->far_index = rail->index;
@@ -175,7 +173,7 @@ static bool host_has_answered(const struct ppi_link *link)
 static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
 {
     const struct sim_link *link = sim_link_of(base);
-    if (network_of(link)->lacks_pulse)
+    if (sim_network_of(link)->lacks_pulse)
         return PPI_STATUS_UNKNOWN;
     if (is_silent(link) || link->is_cut)
         return PPI_SOME_UNACKED;
@@ -196,7 +194,7 @@ static void accept_link(struct ppi_link *accepted)
     struct sim_link *link = sim_link_of(accepted);
     link->up_at = world_now();
     if (link->other && !link->is_cut)
-        link->other->up_at = sim_later(network_of(link));
+        link->other->up_at = sim_later(sim_network_of(link));
 }
 
 void sim_free_packets(struct ppi_list *packets)
@@ -207,7 +205,7 @@ void sim_free_packets(struct ppi_list *packets)
     }
 }
 
-static void close_link(struct ppi_link *closed)
+void sim_close(struct ppi_link *closed)
 {
     struct sim_link *link = sim_link_of(closed);
     if (link->other && !link->link.route && !link->is_cut)
@@ -222,7 +220,7 @@ static void close_link(struct ppi_link *closed)
     free(link);
 }
 
-static bool is_due(uint64_t *time)
+bool sim_is_due(uint64_t *time)
 {
     if (*time > world_now())
         return false;
@@ -236,17 +234,17 @@ static bool next_change(struct ppi_rail *rail, struct ppi_change *change)
         if (hears_no_changes(link))
             continue;
         *change = (struct ppi_change){.link = &link->link, .hello = link->hello};
-        if (is_due(&link->requested_at)) {
+        if (sim_is_due(&link->requested_at)) {
             change->kind = PPI_LINK_REQUESTED;
             link->is_known = true;
             return true;
         }
-        if (link->is_known && is_due(&link->down_at)) {
+        if (link->is_known && sim_is_due(&link->down_at)) {
             change->kind = link->ending;
             ppi_error_set(&change->reason, "the simulator cut the link");
             return true;
         }
-        if (link->is_known && is_due(&link->up_at)) {
+        if (link->is_known && sim_is_due(&link->up_at)) {
             change->kind = PPI_LINK_UP;
             return true;
         }
@@ -262,6 +260,8 @@ static uint64_t time_of_first(const struct ppi_list *packets)
 
 uint64_t network_next_time(const struct ppi_rail *rail)
 {
+    if (rail->local_memory)
+        return shm_next_time(sim_rail_of(rail));
     uint64_t time = PPI_NEVER;
     PPI_EACH (struct sim_link, link, &sim_rail_of(rail)->links) {
         if (link->is_known)
@@ -277,7 +277,7 @@ uint64_t network_next_time(const struct ppi_rail *rail)
     return time;
 }
 
-static bool arm(struct ppi_rail *base)
+bool sim_arm(struct ppi_rail *base)
 {
     struct sim_rail *rail = sim_rail_of(base);
     bool had_no_room = rail->had_no_room;
@@ -285,12 +285,12 @@ static bool arm(struct ppi_rail *base)
     return !had_no_room && ppi_list_is_empty(&rail->failed) && ppi_list_is_empty(&rail->landed);
 }
 
-static void destroy(struct ppi_rail *base)
+void sim_destroy(struct ppi_rail *base)
 {
     struct sim_rail *rail = sim_rail_of(base);
     PPI_EACH (struct sim_link, link, &rail->links) {
         world_check(!link->is_known);
-        close_link(&link->link);
+        base->ops->close(&link->link);
     }
     world_check(ppi_list_is_empty(&rail->exposures));
     PPI_EACH (struct packet, packet, &rail->failed)
@@ -319,7 +319,7 @@ static const struct ppi_rail_ops ops = {
     .host_has_answered = host_has_answered,
     .link_status = pulse,
     .accept = accept_link,
-    .close = close_link,
+    .close = sim_close,
     .next_change = next_change,
     .send = sim_send,
     .post_parts = sim_post_parts,
@@ -332,8 +332,8 @@ static const struct ppi_rail_ops ops = {
     .read_registered = sim_read_exposed,
     .poll = sim_poll,
     .release = sim_release,
-    .arm = arm,
-    .destroy = destroy,
+    .arm = sim_arm,
+    .destroy = sim_destroy,
 };
 
 void network_shape_at_random(struct network *network, int ranks)
@@ -351,13 +351,19 @@ void network_shape_at_random(struct network *network, int ranks)
     const unsigned fewest = network->islands ? 2 : 1;
     for (int i = 0; i < ranks; i++)
         network->rail_counts[i] = (int)(fewest + world_random(SIM_RAILS + 1 - fewest));
+
+    const unsigned local_share = world_chance(400) ? 800 : 0;
+    for (int i = 0; i < ranks; i++)
+        network->is_local[i] = world_chance(local_share);
+    network->ring_size = (10 * PPI_KIB) << world_random(4);
+    network->denials = world_chance(300) ? 30 : 0;
+    network->stops = world_chance(700) ? 30 : 0;
 }
 
 struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, int index)
 {
-    struct sim_rail *rail = sim_allocate(sizeof *rail);
     /* Small, so that short parcels take every path. */
-    rail->rail = (struct ppi_rail){
+    const struct ppi_rail rail = {
         .ops = &ops,
         .provider = "sim",
         .piece_size = 5000,
@@ -375,11 +381,20 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
         .tag_bits = network->tag_bits > 0 ? network->tag_bits : 32,
         .inject_size = 32,
     };
+    return sim_rail_create(network, rank, lane, index, &rail);
+}
+
+struct ppi_rail *sim_rail_create(struct network *network, int rank, int lane, int index,
+                                 const struct ppi_rail *properties)
+{
+    struct sim_rail *rail = sim_allocate(sizeof *rail);
+    rail->rail = *properties;
     rail->network = network;
     rail->rank = rank;
     rail->lane = lane;
     rail->index = index;
     ppi_list_init(&rail->links);
+    ppi_list_init(&rail->accesses);
     ppi_list_init(&rail->exposures);
     ppi_list_init(&rail->failed);
     ppi_list_init(&rail->landed);

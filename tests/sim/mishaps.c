@@ -13,7 +13,7 @@
 #include "tests/test.h"
 
 /* When a victim's fuse is lit. */
-enum moment { NEVER, IN_START, IN_WORK, IN_CLOSE, AFTER_A_DEATH, MOMENTS };
+enum moment { NEVER, IN_START, IN_WORK, IN_CLOSE, AFTER_A_DEATH, IN_COPY, MOMENTS };
 
 struct rank {
     pp_port *port; /* NULL once it is closed. */
@@ -165,14 +165,19 @@ static void silence_rails(void *rank)
 
 static void light_fuse(struct rank *rank, enum moment moment)
 {
-    if (moment != AFTER_A_DEATH)
+    if (moment < AFTER_A_DEATH)
         rank->now = moment;
-    if (moment != AFTER_A_DEATH && world_chance(15))
+    if (moment < AFTER_A_DEATH && world_chance(15))
         world_spawn(silence_rails, rank);
     if (rank->fatal != moment)
         return;
     rank->fatal = NEVER;
     world_spawn(burn_fuse, rank);
+}
+
+static void on_stop(int rank)
+{
+    light_fuse(&job.ranks[rank], IN_COPY);
 }
 
 void mishaps_begin(struct network *network, int size)
@@ -181,11 +186,14 @@ void mishaps_begin(struct network *network, int size)
     job.network = network;
     job.size = size;
     network_shape_at_random(network, size);
+    network->on_stop = on_stop;
     const uint64_t kind = world_random(10);
     for (int victims = 1 + world_chance(400) + world_chance(200); victims > 0; victims--) {
         struct rank *rank = &job.ranks[world_random((uint64_t)size)];
         if (kind < 4) {
             rank->fatal = (enum moment)(IN_START + world_random(victims == 1 ? 3 : 4));
+            if (network->is_local[number_of(rank)] && network->stops && world_chance(600))
+                rank->fatal = IN_COPY;
         } else if (kind < 7) {
             rank->account.fails_in = 1 + (unsigned)world_random(32U << world_random(6));
             rank->account.fails_next = world_chance(500) ? 0 : 800;

@@ -10,6 +10,8 @@ enum { SIM_MOST_RANKS = 10000, SIM_LANES = 1, SIM_RAILS = 3 };
 enum { SIM_MOST_RANKS = 16, SIM_LANES = 2, SIM_RAILS = 3 };
 #endif
 enum { SIM_ENTRY_ROOM = 512 };
+/* The index of the shm rail, which follows the network rails. */
+enum { SIM_SHM = SIM_RAILS };
 
 struct network {
     uint64_t latency, most_delay; /* Of a trip: the part that is fixed, and what may be added. */
@@ -28,7 +30,13 @@ struct network {
     bool is_dead[SIM_MOST_RANKS];
     bool has_vanished[SIM_MOST_RANKS]; /* Its host went with it, so nothing answers for it. */
 
-    struct sim_rail *rails[SIM_MOST_RANKS][SIM_LANES][SIM_RAILS];
+    bool is_local[SIM_MOST_RANKS]; /* The ranks that share a host, and so have an shm rail. */
+    size_t ring_size;
+    unsigned denials; /* Of each thousand cross-memory copies, how many the system denies. */
+    unsigned stops;   /* Of each thousand copies, in how many the rank is stopped for a while. */
+    void (*on_stop)(int rank); /* May be NULL. */
+
+    struct sim_rail *rails[SIM_MOST_RANKS][SIM_LANES][SIM_SHM + 1];
     uint8_t entries[SIM_MOST_RANKS * SIM_ENTRY_ROOM]; /* The directory, which all ranks share. */
     uint64_t frames_lost, frames_repeated, late_writes;
     uint64_t packets, frames_overtaken; /* By a later packet, on another link. */

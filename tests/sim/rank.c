@@ -140,7 +140,7 @@ void rank_start_background(pp_port *port)
     struct ppi_background_thread *thread = sim_allocate(sizeof *thread);
     *thread = (struct ppi_background_thread){.job = port->job};
     port->job->background_thread = thread;
-    world_spawn(run_background, thread);
+    world_spawn_thread(run_background, thread);
 }
 
 void rank_stop_background(pp_port *port)
@@ -200,13 +200,24 @@ void rank_share_entries(struct ppi_address_table *table, uint8_t *entries, int r
     table->contact = (struct ppi_contact *)(entries + (size_t)rank * size);
 }
 
+/* The table comes first, so the core prefers shm wherever it reaches. */
+static void add_shm_rails(struct network *network, int rank, struct ppi_job *job)
+{
+    job->address_tables[job->address_table_count++] = (struct ppi_address_table){
+        .reach = PPI_REACHES_HOST, .first_rail = job->rail_count, .rail_count = 1};
+    struct ppi_rail *rails[SIM_LANES];
+    for (int lane = 0; lane < SIM_LANES; lane++)
+        rails[lane] = shm_open_rail(network, rank, lane);
+    ppi_job_add_rails(job, rails);
+}
+
 static void fill_directory(struct network *network, int rank, struct ppi_job *job)
 {
     struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
     *table = (struct ppi_address_table){.nic_room = SIM_RAILS,
                                         .rail_room = SIM_RAILS,
                                         .address_size = PPI_ALIGNMENT,
-                                        .rail_count = job->rail_count};
+                                        .rail_count = rail_count_of(network, rank)};
     if (SIM_MOST_RANKS * ppi_address_table_entry_size(table, SIM_LANES) > sizeof network->entries)
         abort();
     rank_share_entries(table, network->entries, rank);
@@ -234,6 +245,8 @@ pp_port *rank_open(struct network *network, int rank, const char *settings)
             rails[lane] = network_open_rail(network, rank, lane, index);
         ppi_job_add_rails(job, rails);
     }
+    if (network->is_local[rank])
+        add_shm_rails(network, rank, job);
     fill_directory(network, rank, job);
     return job->lanes[0];
 }

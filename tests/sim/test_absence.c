@@ -5,6 +5,7 @@
 #include "core/state/lost_ranks.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"
+#include "tests/sim/shm.h"
 #include "tests/sim/world.h"
 
 enum { MOST_RANKS = 4, MOST_PARCELS = 200, LARGEST = 60 * PPI_KIB };
@@ -138,6 +139,7 @@ static const char *run_seed(void)
 static void check_coverage(void)
 {
     assert_true(seen.parcels_handled_in_absence && seen.frames_repeated_in_absence && seen.deaths);
+    shm_check_coverage(SHM_FRAMES | SHM_RENDEZVOUS);
 }
 
 int main(int argc, char **argv)

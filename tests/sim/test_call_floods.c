@@ -4,6 +4,7 @@
 #include "tests/sim/heap.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"
+#include "tests/sim/shm.h"
 #include "tests/sim/world.h"
 
 enum { MOST_RANKS = 4, BACKLOG = 512 * PPI_KIB, LARGEST = 40 * PPI_KIB, MOST_WINDOW = 8 };
@@ -179,6 +180,7 @@ static const char *run_seed(void)
 static void check_coverage(void)
 {
     assert_true(mutual_floods > 0 && floods_behind_plugs > 0);
+    shm_check_coverage(SHM_FRAMES | SHM_RENDEZVOUS);
 }
 
 int main(int argc, char **argv)

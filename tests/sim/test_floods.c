@@ -4,6 +4,7 @@
 #include "tests/sim/heap.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"
+#include "tests/sim/shm.h"
 #include "tests/sim/world.h"
 
 enum { MOST_RANKS = 4, WINDOW = 16 * PPI_KIB, BUDGET = 64 * PPI_KIB, LARGEST = 40 * PPI_KIB };
@@ -123,6 +124,7 @@ static const char *run_seed(void)
 static void check_coverage(void)
 {
     assert_true(credit_stalls > 0);
+    shm_check_coverage(SHM_FRAMES | SHM_RENDEZVOUS);
 }
 
 int main(int argc, char **argv)

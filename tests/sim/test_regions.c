@@ -7,6 +7,7 @@
 #include "tests/sim/mishaps.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"
+#include "tests/sim/shm.h"
 #include "tests/sim/world.h"
 
 enum { MOST_RANKS = 4, ROUNDS = 2, ACCESSES = 60, CELLS = 3, CELL_SIZE = 14000 };
@@ -272,7 +273,7 @@ static uint64_t when_lanes_are_done(void *rank)
 static void expose(const struct rank *rank, struct owner *owner)
 {
     void *memory = &owner->own;
-    if (world_chance(200) &&
+    if (world_chance(run.network.is_local[rank->rank] ? 500 : 200) &&
         !succeeded(rank->rank, rank->rank, pp_alloc(rank->port, sizeof owner->own, &memory)))
         return;
     owner->rank = rank->rank;
@@ -348,7 +349,7 @@ static void run_rank(void *argument)
         expose(rank, mine);
         quiesce(rank);
         rank->lanes_working = rank->lanes_busy = SIM_LANES;
-        world_spawn(work_on_second_lane, rank);
+        world_spawn_thread(work_on_second_lane, rank);
         work_on_lane(rank, 0);
         world_wait(when_lanes_are_done, rank);
         check_ledger(mine, quiesce(rank));
@@ -389,6 +390,8 @@ static void check_coverage(void)
     assert_true(seen.in_cq_data > 0 && seen.following > 0 && seen.refusals > 0);
     assert_true(seen.failovers > 0 && seen.late_writes > 0 && seen.frees > 0 && seen.reports > 0);
     mishaps_check_coverage();
+    shm_check_coverage(SHM_ACCESSES | 1 << SHM_SLOT_SEND | 1 << SHM_DEATH_IN_COPY |
+                       1 << SHM_CLOSE_WAIT);
 }
 
 int main(int argc, char **argv)

@@ -8,6 +8,7 @@
 #include "tests/sim/parcels.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"
+#include "tests/sim/shm.h"
 #include "tests/sim/world.h"
 
 enum { ROUNDS = 2, SENDS = 30 };
@@ -76,7 +77,7 @@ static void run_rank(void *argument)
         return;
     for (;; rank->round++) {
         rank->lanes_sending = rank->lanes_busy = SIM_LANES;
-        world_spawn(work_on_second_lane, rank);
+        world_spawn_thread(work_on_second_lane, rank);
         work_on_lane(rank, 0);
         world_wait(when_lanes_are_done, rank);
         if (rank->round == ROUNDS - 1)
@@ -149,6 +150,8 @@ static void check_coverage(void)
     assert_true(seen.late_writes);
     parcels_check_coverage();
     mishaps_check_coverage();
+    shm_check_coverage(SHM_FRAMES | SHM_RENDEZVOUS | 1 << SHM_SLOT_SEND | 1 << SHM_DEATH_IN_COPY |
+                       1 << SHM_CLOSE_WAIT);
 }
 
 int main(int argc, char **argv)

@@ -37,7 +37,7 @@ void sim_conceal(struct ppi_rail *rail, struct ppi_registration *made)
     free(made->handle);
 }
 
-static void take_copy(struct packet *packet)
+void sim_take_copy(struct packet *packet)
 {
     packet->copy = sim_allocate(packet->transfer.size + 1);
     const size_t front_size = packet->transfer.size - packet->back.size;
@@ -63,7 +63,7 @@ static enum ppi_outcome post(struct ppi_link *link, enum packet_kind kind,
     rail->packets_posted++;
     rail->bytes_posted += transfer->size;
     if (!operation)
-        take_copy(packet);
+        sim_take_copy(packet);
     ppi_list_append(&sim_link_of(link)->leaving, &packet->node);
     return operation ? PPI_POSTED : PPI_COPIED;
 }
@@ -124,7 +124,7 @@ static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
         memcpy(packet->transfer.local, (void *)(uintptr_t)packet->transfer.address,
                packet->transfer.size);
     else if (packet->kind <= WRITE && !packet->copy)
-        take_copy(packet);
+        sim_take_copy(packet);
 
     packet->operation = NULL;
     packet->time = sim_later(rail->network) + link->lag;
@@ -134,8 +134,8 @@ static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
     return link->is_cut && (is_read || world_chance(500)) ? PPI_EVENT_FAILED : PPI_EVENT_DONE;
 }
 
-static uint8_t *exposed_for(const struct sim_rail *rail, const struct ppi_transfer *transfer,
-                            unsigned right)
+uint8_t *sim_exposed_for(const struct sim_rail *rail, const struct ppi_transfer *transfer,
+                         unsigned right)
 {
     PPI_EACH (struct exposure, exposure, &rail->exposures)
         if (exposure->key == transfer->key) {
@@ -192,13 +192,13 @@ static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event
     const struct ppi_transfer *transfer = &packet->transfer;
     note_order(link, packet);
     if (packet->kind == READ_EXPOSED) {
-        packet->copy = memcpy(sim_allocate(transfer->size), exposed_for(rail, transfer, PP_READ),
-                              transfer->size);
+        packet->copy = memcpy(sim_allocate(transfer->size),
+                              sim_exposed_for(rail, transfer, PP_READ), transfer->size);
         reply(link, packet);
         return 0;
     }
     if (packet->kind == WRITE) {
-        memcpy(exposed_for(rail, transfer, PP_WRITE), packet->copy, transfer->size);
+        memcpy(sim_exposed_for(rail, transfer, PP_WRITE), packet->copy, transfer->size);
         rail->network->late_writes += link->is_cut;
         if (transfer->tag)
             ppi_list_append(&rail->landed, &packet->node);
@@ -249,7 +249,13 @@ int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most)
                (packet = take_due(&link->arriving)))
             count += arrive(link, packet, &events[count]);
     }
-    while (count < most && (packet = ppi_list_pop(&rail->failed))) {
+    return count + sim_report_failures(rail, events + count, most - count);
+}
+
+int sim_report_failures(struct sim_rail *rail, struct ppi_event *events, int most)
+{
+    int count = 0;
+    for (struct packet *packet; count < most && (packet = ppi_list_pop(&rail->failed));) {
         if (packet->operation)
             events[count++] = (struct ppi_event){PPI_EVENT_FAILED, .operation = packet->operation};
         free(packet->copy);

@@ -23,12 +23,14 @@ struct task {
     void *context;
     uint64_t time; /* What `ready_at` last said. */
     struct account *account;
+    uint64_t process;
 };
 
 static struct {
     uint64_t random, now, lateness;
     struct ppi_list tasks;
-    struct task *running;
+    struct task *running, *stopped;
+    uint64_t last_process;
     bool is_in_step;
     char failure[1024];
 } world;
@@ -40,6 +42,7 @@ void world_begin(uint64_t seed)
     world.failure[0] = '\0';
     world.is_in_step = false;
     world.lateness = 0;
+    world.stopped = NULL;
     ppi_list_init(&world.tasks);
 }
 
@@ -90,7 +93,14 @@ void world_spawn(void (*run)(void *argument), void *argument)
     task->account = heap_charge(NULL);
     task->fiber = fiber_new(run, argument);
     heap_charge(task->account);
+    task->process = ++world.last_process;
     ppi_list_append(&world.tasks, &task->node);
+}
+
+void world_spawn_thread(void (*run)(void *argument), void *argument)
+{
+    world_spawn(run, argument);
+    ((struct task *)ppi_list_last(&world.tasks))->process = world.running->process;
 }
 
 void world_wait(uint64_t (*ready_at)(void *context), void *context)
@@ -110,6 +120,24 @@ void world_sleep(uint64_t time)
     world_wait(fixed_time, &(uint64_t){world.now + time});
 }
 
+bool world_may_stop(void)
+{
+    return !world.stopped;
+}
+
+void world_stop(uint64_t time)
+{
+    world.stopped = world.running;
+    world_sleep(time);
+    world.stopped = NULL;
+}
+
+/* Whether another thread has stopped the task's process. */
+static bool is_frozen(const struct task *task)
+{
+    return world.stopped && world.stopped != task && world.stopped->process == task->process;
+}
+
 void world_fail(const char *format, ...)
 {
     va_list arguments;
@@ -125,7 +153,9 @@ static void survey(void)
 {
     uint64_t next = PPI_NEVER;
     PPI_EACH (struct task, task, &world.tasks) {
-        task->time = task->ready_at ? task->ready_at(task->context) : 0;
+        task->time = is_frozen(task)  ? PPI_NEVER
+                     : task->ready_at ? task->ready_at(task->context)
+                                      : 0;
         next = ppi_min(next, task->time);
     }
     if (next > world.now)
@@ -151,7 +181,7 @@ static void sweep(void)
     ppi_list_init(&surveyed);
     ppi_list_splice(&surveyed, &world.tasks);
     for (struct task *task; !world.failure[0] && (task = ppi_list_pop(&surveyed));) {
-        const bool is_ready = task->time <= world.now;
+        const bool is_ready = task->time <= world.now && !is_frozen(task);
         if (is_ready && !world.is_in_step && world_chance(400)) {
             ppi_list_append(world_chance(600) ? &surveyed : &world.tasks, &task->node);
             continue;

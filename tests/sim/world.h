@@ -30,6 +30,12 @@ void world_spawn(void (*run)(void *argument), void *argument);
 /* Lets others run until the time that `ready_at` gives, which may change, or be PPI_NEVER. */
 void world_wait(uint64_t (*ready_at)(void *context), void *context);
 void world_sleep(uint64_t time);
+/* Spawns another thread of the running fiber's process. */
+void world_spawn_thread(void (*run)(void *argument), void *argument);
+/* Stops all threads of this process for a time, as SIGSTOP does, so the caller may hold locks. Only
+ * one process is stopped at a time, so ask world_may_stop first. */
+void world_stop(uint64_t time);
+bool world_may_stop(void);
 _Noreturn void world_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #define world_check(condition) \
