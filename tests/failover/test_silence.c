@@ -81,8 +81,8 @@ static void silence(unsigned rails)
 {
     const uint64_t ways = 1 + world_random(3);
     run.silenced = rails;
-    run.network.mute[0] = ways & 1 ? rails : 0;
-    run.network.deaf[0] = ways & 2 ? rails : 0;
+    run.network.blocked_out[0] = ways & 1 ? rails : 0;
+    run.network.blocked_in[0] = ways & 2 ? rails : 0;
 }
 
 static void silence_soon(void *rails)
@@ -285,13 +285,13 @@ static void play_scene(void **state)
         run.scene = scene;
         run.traffic = world_chance(250) ? ALL_TRAFFIC : 1U << world_random(8);
         run.network = (struct network){
-            .most_delay = PPI_MICROSECOND << world_random(7),
+            .max_delay = PPI_MICROSECOND << world_random(7),
             .no_rooms = world_chance(300) ? 100 : 0,
             .can_read = world_chance(500),
             .tag_bits = 32,
             .rail_counts = {scene->rails, scene->rails},
             .links = (uint8_t)(1 + world_random(3)),
-            .lacks_pulse = world_chance(300),
+            .lacks_link_status = world_chance(300),
         };
         /* With the least credit, a burst waits for more. */
         const char *settings = world_chance(500) ? "credit_window=4K" : "";

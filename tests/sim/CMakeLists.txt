@@ -1,11 +1,11 @@
 set(world fiber.c heap.c link.c rank.c shm.c shm_memory.c traffic.c world.c)
-add_library(simulator STATIC ${world} mishaps.c seeds.c)
+add_library(simulator STATIC ${world} faults.c seeds.c)
 target_link_libraries(simulator PUBLIC allocator parcelport_internal PkgConfig::CMOCKA)
 
 add_unit_test(sim_timelines test_timelines.c)
 target_link_libraries(test_sim_timelines PRIVATE simulator)
 
-add_library(sim_seeds OBJECT test_seeds.c collectives.c labels.c ledger.c parcels.c)
+add_library(sim_seeds OBJECT test_seeds.c collectives.c ledger.c parcels.c payloads.c)
 add_library(sim_regions OBJECT test_regions.c)
 add_library(sim_floods OBJECT test_floods.c)
 add_library(sim_call_floods OBJECT test_call_floods.c)

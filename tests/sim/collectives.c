@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "tests/sim/faults.h"
 #include "tests/sim/heap.h"
-#include "tests/sim/mishaps.h"
 #include "tests/sim/world.h"
 
 static uint64_t value_at(int rank, size_t index)
@@ -16,7 +16,7 @@ void run_collective(pp_port *lane, uint64_t choice)
 {
     enum { BARRIER, BROADCAST, ALLGATHER, ALLREDUCE, KINDS };
     const int rank = pp_rank(lane), ranks = pp_size(lane);
-    /* Values for each rank. Over 1,024, they go in segments. */
+    /* The number of values for each rank. More than 1,024 go round the ring. */
     const size_t each = choice / KINDS % 1500, count = each * (size_t)ranks;
     const int kind = (int)(choice % KINDS), root = (int)(each % (size_t)ranks);
     if (kind == BARRIER) {

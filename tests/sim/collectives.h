@@ -4,8 +4,8 @@
 
 #include <parcelport.h>
 
-/* Runs the collective that `choice` stands for, of the size that it stands for, and checks the
- * result. Every rank gives the same. */
+/* Runs a collective whose kind and size follow from `choice`, and checks the result. Every rank
+ * passes the same `choice`. */
 void run_collective(pp_port *lane, uint64_t choice);
 
 #endif

@@ -1,4 +1,4 @@
-/* Fibers on ucontext, with the notices that the sanitizers need about each change of stack. */
+/* Fibers on ucontext. The sanitizers are told about each change of stack. */
 #include "tests/sim/fiber.h"
 
 #include <stdlib.h>
@@ -13,7 +13,7 @@
 
 enum { STACK_SIZE = 256 * 1024 };
 
-/* A fiber's side, or that of whoever resumes it. */
+/* The context of a fiber, or of the caller that resumes it. */
 struct side {
     ucontext_t context;
     const void *stack;

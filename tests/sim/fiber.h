@@ -7,7 +7,7 @@
 struct fiber;
 
 struct fiber *fiber_new(void (*run)(void *argument), void *argument);
-/* Runs it until it yields. Once it has ended instead, frees it and returns false. */
+/* Runs the fiber until it yields. If the fiber ends instead, frees it and returns false. */
 bool fiber_resume(struct fiber *fiber);
 void fiber_yield(struct fiber *fiber);
 

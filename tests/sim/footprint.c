@@ -1,4 +1,5 @@
-/* Makes up a cluster's entries in their real formats, and weighs what the real code keeps. */
+/* Makes up a cluster's address tables in their real formats, and measures the memory that the real
+ * code keeps for them. */
 #include "tests/sim/footprint.h"
 
 #include <stdio.h>
@@ -43,7 +44,7 @@ static size_t weigh_shm(int ranks)
 }
 
 /* A verbs address is a port and an IP too. */
-static size_t weigh_network(int ranks, int nics)
+static size_t measure_network(int ranks, int nics)
 {
     struct ppi_tcp_address address = {.count = 1};
     const struct ppi_address_table table = {
@@ -71,7 +72,7 @@ static size_t weigh_network(int ranks, int nics)
 
 size_t footprint_of_directories(int ranks, int nics)
 {
-    return (weigh_shm(ranks) + 2 * weigh_network(ranks, nics)) / (size_t)ranks;
+    return (weigh_shm(ranks) + 2 * measure_network(ranks, nics)) / (size_t)ranks;
 }
 
 size_t footprint_of_bootstrap(int ranks, int nics)

@@ -1,11 +1,12 @@
-/* What the parts that the simulator stands in for keep of each rank of a real job. */
+/* The memory for each rank of a real job, in the parts of the library that the simulator
+ * replaces. */
 #ifndef SIM_FOOTPRINT_H
 #define SIM_FOOTPRINT_H
 
 #include <stddef.h>
 
-/* In bytes a rank, for ranks that each have a host of their own, with so many NICs on IPv4. Each
- * NIC has a verbs rail, and a tcp rail behind it. */
+/* Returns the bytes for each rank, where each rank has its own host with `nics` NICs on IPv4. Each
+ * NIC has a verbs rail, and a tcp rail as its fallback. */
 size_t footprint_of_directories(int ranks, int nics);
 size_t footprint_of_bootstrap(int ranks, int nics);
 

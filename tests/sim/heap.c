@@ -1,4 +1,4 @@
-/* Notes the account of each block, since another fiber may free it. */
+/* Records the account of each allocation, because another fiber may free it. */
 #include "tests/sim/heap.h"
 
 #include <stdlib.h>
@@ -71,7 +71,8 @@ struct account *heap_account(void)
 void *sim_allocate(size_t size)
 {
     struct account *account = heap_charge(NULL);
-    /* Volatile, or the compiler, which takes calloc to read no global, drops the change above. */
+    /* The pointer is volatile because the compiler assumes that calloc reads no global, and would
+     * drop the store above. */
     void *(*volatile allocate)(size_t, size_t) = calloc;
     void *block = allocate(1, size);
     heap_charge(account);

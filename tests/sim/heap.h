@@ -7,20 +7,20 @@
 
 struct account {
     size_t bytes, peak;
-    unsigned fails_in;   /* Counts allocations down, and the last fails. 0 is never. */
-    unsigned fails_next; /* For each thousand failures, how many are soon followed by another. */
+    unsigned fails_in;   /* The number of allocations until one fails. 0 means never. */
+    unsigned fails_next; /* How many failures in a thousand are soon followed by another. */
     unsigned failures;
 };
 
-/* What is allocated from now on is charged to it, or to nobody for NULL. Each fiber has its own,
- * and starts with that of whoever spawned it. Returns the one before. */
+/* Charges later allocations to the account, or to nobody if it is NULL. Each fiber has its own
+ * current account, and inherits it from the fiber that spawned it. Returns the previous account. */
 struct account *heap_charge(struct account *account);
 struct account *heap_account(void);
 
-/* For a simulated provider's call that would allocate: whether it fails. */
+/* Whether an allocation inside a simulated provider fails. */
 bool heap_refuses(void);
 
-/* Zeros for the simulator itself, which are charged to nobody and never fail. */
+/* Allocates zeroed memory for the simulator itself. It is charged to nobody, and never fails. */
 void *sim_allocate(size_t size);
 
 #endif

@@ -1,28 +1,28 @@
-/* The checks of exactly-once and of order. */
+/* Checks that parcels are delivered exactly once, and in order. */
 #include "tests/sim/ledger.h"
 
-#include "tests/sim/mishaps.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/world.h"
 
-/* From one lane of one rank to another rank. */
+/* The parcels from one lane of one rank to another rank. */
 struct stream {
     uint32_t sent, next_ordered;
-    struct line lines[MOST_NUMBERS];
+    struct entry entries[MAX_NUMBERS];
 };
 
-enum { STREAMS = MOST_RANKS * MOST_RANKS * SIM_LANES };
+enum { STREAMS = MAX_RANKS * MAX_RANKS * SIM_LANES };
 static struct stream streams[STREAMS];
 
 static struct stream *stream_of(int source, int target, int lane)
 {
-    return &streams[(source * MOST_RANKS + target) * SIM_LANES + lane];
+    return &streams[(source * MAX_RANKS + target) * SIM_LANES + lane];
 }
 
-static void expect(bool holds, const struct line *line, const char *otherwise)
+static void expect(bool holds, const struct entry *entry, const char *otherwise)
 {
     if (!holds)
-        world_fail("parcel %u from rank %d to rank %d %s", line->number, line->source, line->target,
-                   otherwise);
+        world_fail("parcel %u from rank %d to rank %d %s", entry->number, entry->source,
+                   entry->target, otherwise);
 }
 
 void ledger_begin(void)
@@ -31,68 +31,71 @@ void ledger_begin(void)
         stream->sent = stream->next_ordered = 0;
 }
 
-struct line *ledger_add(int source, int target, int lane, int round)
+struct entry *ledger_add(int source, int target, int lane, int round)
 {
     struct stream *stream = stream_of(source, target, lane);
-    world_check(stream->sent < MOST_NUMBERS);
-    struct line *line = &stream->lines[stream->sent];
-    *line =
-        (struct line){stream->sent++, (uint8_t)source, (uint8_t)target, .round = (uint8_t)round};
-    return line;
+    world_check(stream->sent < MAX_NUMBERS);
+    struct entry *entry = &stream->entries[stream->sent];
+    *entry =
+        (struct entry){stream->sent++, (uint8_t)source, (uint8_t)target, .round = (uint8_t)round};
+    return entry;
 }
 
-void ledger_withdraw(const struct line *line, int lane)
+void ledger_withdraw(const struct entry *entry, int lane)
 {
-    world_check(line->number == --stream_of(line->source, line->target, lane)->sent);
+    world_check(entry->number == --stream_of(entry->source, entry->target, lane)->sent);
 }
 
-struct line *ledger_find(int source, int target, int lane, uint32_t number)
+struct entry *ledger_find(int source, int target, int lane, uint32_t number)
 {
     struct stream *stream = stream_of(source, target, lane);
     world_check(number < stream->sent);
-    return &stream->lines[number];
+    return &stream->entries[number];
 }
 
-void ledger_handle(struct line *line, int lane)
+void ledger_handle(struct entry *entry, int lane)
 {
-    expect(!line->is_handled, line, "is handled twice");
-    line->is_handled = true;
-    if (line->is_unordered || line->is_dropped)
+    expect(!entry->is_handled, entry, "is handled twice");
+    entry->is_handled = true;
+    if (entry->is_unordered || entry->is_dropped)
         return;
-    struct stream *stream = stream_of(line->source, line->target, lane);
-    expect(line->number >= stream->next_ordered, line, "was overtaken");
-    stream->next_ordered = line->number + 1;
+    struct stream *stream = stream_of(entry->source, entry->target, lane);
+    expect(entry->number >= stream->next_ordered, entry, "was overtaken");
+    stream->next_ordered = entry->number + 1;
 }
 
-/* A call that has ended early does not hear that its target had no memory for it. */
-static bool may_be_void(const struct line *line)
+/* A call that has timed out or been canceled never learns that its target had no memory for it. */
+static bool may_lack_memory(const struct entry *entry)
 {
-    return line->is_void ||
-           ((line->has_deadline || line->is_canceled) && mishaps_has_lacked_memory(line->target));
+    return entry->lacked_memory ||
+           ((entry->has_deadline || entry->is_canceled) && faults_has_lacked_memory(entry->target));
 }
 
 void ledger_check_delivered(int round)
 {
     for (const struct stream *stream = streams; stream < streams + STREAMS; stream++)
-        for (const struct line *line = stream->lines; line < stream->lines + stream->sent; line++) {
-            if (line->round > round || mishaps_is_dead(line->source) ||
-                mishaps_is_dead(line->target))
+        for (const struct entry *entry = stream->entries; entry < stream->entries + stream->sent;
+             entry++) {
+            if (entry->round > round || faults_is_dead(entry->source) ||
+                faults_is_dead(entry->target))
                 continue;
-            expect(line->is_handled || may_be_void(line), line, "is not handled at quiescence");
-            expect(!line->awaits_reply, line, "is a call that has not ended at quiescence");
+            expect(entry->is_handled || may_lack_memory(entry), entry,
+                   "is not handled at quiescence");
+            expect(!entry->awaits_reply, entry, "is a call that has not ended at quiescence");
         }
 }
 
 void ledger_check_closed(int rank)
 {
     for (const struct stream *stream = streams; stream < streams + STREAMS; stream++)
-        for (const struct line *line = stream->lines; line < stream->lines + stream->sent; line++) {
-            if (line->source == rank)
-                expect(!line->awaits_reply, line, "is a call that never ended");
-            if (line->target == rank && line->number < stream->next_ordered &&
-                !mishaps_have_split_the_job())
-                expect(line->is_handled || line->is_unordered || line->is_dropped ||
-                           may_be_void(line),
-                       line, "was skipped");
+        for (const struct entry *entry = stream->entries; entry < stream->entries + stream->sent;
+             entry++) {
+            if (entry->source == rank)
+                expect(!entry->awaits_reply, entry, "is a call that never ended");
+            if (entry->target == rank && entry->number < stream->next_ordered &&
+                !faults_have_split_the_job())
+                expect(entry->is_handled || entry->is_unordered || entry->is_dropped ||
+                           may_lack_memory(entry),
+                       entry, "was skipped");
         }
 }

@@ -1,4 +1,5 @@
-/* Makes, cuts and closes simulated links. Each end hears of everything in its own time. */
+/* Makes, cuts and closes simulated network links. Each end learns of each change after its own
+ * delay. */
 #include "tests/sim/link.h"
 
 #include <stdlib.h>
@@ -9,9 +10,9 @@
 
 uint64_t sim_later(const struct network *network)
 {
-    /* Now and then much later, so that one link overtakes another. */
+    /* Sometimes the delay is much longer, so that one link overtakes another. */
     return world_now() + network->latency +
-           world_random(network->most_delay * (world_chance(20) ? 30 : 1) + 1);
+           world_random(network->max_delay * (world_chance(20) ? 30 : 1) + 1);
 }
 
 struct sim_link *sim_link_create(struct sim_rail *rail, const struct ppi_hello *hello)
@@ -20,8 +21,8 @@ struct sim_link *sim_link_create(struct sim_rail *rail, const struct ppi_hello *
     link->link = (struct ppi_link){
         .rail = &rail->rail, .can_read = rail->network->can_read, .destination = "the simulator"};
     link->hello = *hello;
-    /* Some are slow throughout, so that all which they carry is overtaken. */
-    link->lag = world_chance(200) ? world_random(10 * rail->network->most_delay + 1) : 0;
+    /* Some links are always slow, so that all their packets are overtaken. */
+    link->lag = world_chance(200) ? world_random(10 * rail->network->max_delay + 1) : 0;
     link->ending = PPI_LINK_DOWN;
     link->requested_at = link->up_at = link->down_at = PPI_NEVER;
     ppi_list_init(&link->leaving);
@@ -34,10 +35,11 @@ struct sim_link *sim_link_create(struct sim_rail *rail, const struct ppi_hello *
 static bool is_blocked(const struct network *network, int from, int from_index, int to,
                        int to_index)
 {
-    return from != to && (network->mute[from] >> from_index | network->deaf[to] >> to_index) & 1;
+    return from != to &&
+           (network->blocked_out[from] >> from_index | network->blocked_in[to] >> to_index) & 1;
 }
 
-static bool ignores_rails(const struct sim_link *link)
+static bool is_inbound_blocked(const struct sim_link *link)
 {
     const struct sim_rail *rail = sim_rail_of(link->link.rail);
     return is_blocked(rail->network, link->far_rank, link->far_index, rail->rank, rail->index);
@@ -46,21 +48,21 @@ static bool ignores_rails(const struct sim_link *link)
 bool sim_can_receive(const struct sim_link *link)
 {
     const struct packet *first = ppi_list_first(&link->arriving);
-    return first && (first->is_at_host || !ignores_rails(link));
+    return first && (first->is_at_host || !is_inbound_blocked(link));
 }
 
-/* Acknowledgements need the other way, so one that is blocked stops both. */
+/* Acknowledgements travel in the other direction, so blocking one direction stops both. */
 static bool is_silent(const struct sim_link *link)
 {
     const struct sim_rail *rail = sim_rail_of(link->link.rail);
-    return ignores_rails(link) ||
+    return is_inbound_blocked(link) ||
            is_blocked(rail->network, rail->rank, rail->index, link->far_rank, link->far_index);
 }
 
-/* A request comes only after a handshake, which needs both ways. */
-static bool hears_no_changes(const struct sim_link *link)
+/* A connection request arrives only after a handshake, which needs both directions. */
+static bool are_changes_blocked(const struct sim_link *link)
 {
-    return link->is_known ? ignores_rails(link) : is_silent(link);
+    return link->is_known ? is_inbound_blocked(link) : is_silent(link);
 }
 
 static void cut_end(struct sim_link *link)
@@ -71,7 +73,7 @@ static void cut_end(struct sim_link *link)
     }
 }
 
-/* What is on its way may still arrive, until the receiver closes its end. */
+/* Packets in flight may still arrive, until the receiver closes its end. */
 void sim_cut(struct sim_link *link)
 {
     cut_end(link);
@@ -102,7 +104,8 @@ static void sever(struct sim_link *link, bool is_silent, bool is_reset)
 void network_kill(struct network *network, int rank)
 {
     network->is_dead[rank] = true;
-    const bool is_silent = network->has_vanished[rank] = world_chance(300);
+    const bool is_silent = network->has_vanished[rank] =
+        world_chance(network->is_local[rank] ? 500 : 300);
     const bool is_reset = world_chance(500);
     for (int lane = 0; lane < SIM_LANES; lane++)
         if (network->rails[rank][lane][SIM_SHM])
@@ -140,7 +143,7 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
     link->far_rank = (int)hello->target;
     link->far_index = index;
     *made = &link->link;
-    if (target != rail && rail->network->islands & (1U << index | 1U << rail->index))
+    if (target != rail && rail->network->dead_rails & (1U << index | 1U << rail->index))
         return PP_OK;
     const struct network *network = rail->network;
     const bool is_other = hello->source != hello->target;
@@ -170,17 +173,17 @@ static bool host_has_answered(const struct ppi_link *link)
     return sim_link_of(link)->other != NULL && !is_silent(sim_link_of(link));
 }
 
-static enum ppi_link_status pulse(struct ppi_link *base, uint64_t *moved)
+static enum ppi_link_status link_status(struct ppi_link *base, uint64_t *moved)
 {
     const struct sim_link *link = sim_link_of(base);
-    if (sim_network_of(link)->lacks_pulse)
+    if (sim_network_of(link)->lacks_link_status)
         return PPI_STATUS_UNKNOWN;
     if (is_silent(link) || link->is_cut)
         return PPI_SOME_UNACKED;
     *moved = link->packets_left;
     if (!ppi_list_is_empty(&link->leaving))
         return PPI_SOME_UNACKED;
-    /* The peer's host has it all, so a later silence holds none of it up. */
+    /* The peer's host has received every packet, so a later outage cannot delay them. */
     PPI_EACH (struct packet, packet, &link->other->arriving) {
         if (packet->time > world_now())
             return PPI_SOME_UNACKED;
@@ -231,7 +234,7 @@ bool sim_is_due(uint64_t *time)
 static bool next_change(struct ppi_rail *rail, struct ppi_change *change)
 {
     PPI_EACH (struct sim_link, link, &sim_rail_of(rail)->links) {
-        if (hears_no_changes(link))
+        if (are_changes_blocked(link))
             continue;
         *change = (struct ppi_change){.link = &link->link, .hello = link->hello};
         if (sim_is_due(&link->requested_at)) {
@@ -268,7 +271,7 @@ uint64_t network_next_time(const struct ppi_rail *rail)
             time = ppi_min(time, time_of_first(&link->leaving));
         if (link->is_known && sim_can_receive(link))
             time = ppi_min(time, time_of_first(&link->arriving));
-        if (hears_no_changes(link))
+        if (are_changes_blocked(link))
             continue;
         time = ppi_min(time, link->requested_at);
         if (link->is_known)
@@ -292,7 +295,7 @@ void sim_destroy(struct ppi_rail *base)
         world_check(!link->is_known);
         base->ops->close(&link->link);
     }
-    world_check(ppi_list_is_empty(&rail->exposures));
+    world_check(ppi_list_is_empty(&rail->registrations));
     PPI_EACH (struct packet, packet, &rail->failed)
         world_check(!packet->operation);
     sim_free_packets(&rail->failed);
@@ -317,19 +320,19 @@ static const struct ppi_rail_ops ops = {
     .reaches = reaches,
     .connect = connect_link,
     .host_has_answered = host_has_answered,
-    .link_status = pulse,
+    .link_status = link_status,
     .accept = accept_link,
     .close = sim_close,
     .next_change = next_change,
     .send = sim_send,
     .post_parts = sim_post_parts,
-    .register_memory = sim_expose,
-    .deregister_memory = sim_conceal,
+    .register_memory = sim_register,
+    .deregister_memory = sim_deregister,
     .write = sim_write,
     .read = sim_read,
     .prefers_write = prefers_write,
     .note_fetch = note_fetch,
-    .read_registered = sim_read_exposed,
+    .read_registered = sim_read_registered,
     .poll = sim_poll,
     .release = sim_release,
     .arm = sim_arm,
@@ -339,16 +342,16 @@ static const struct ppi_rail_ops ops = {
 void network_shape_at_random(struct network *network, int ranks)
 {
     static const unsigned cuts[] = {0, 2, 10, 40};
-    network->most_delay = PPI_MICROSECOND << world_random(10);
-    world_wake_late(network->most_delay * 4 >> world_random(5));
+    network->max_delay = PPI_MICROSECOND << world_random(10);
+    world_wake_late(network->max_delay * 4 >> world_random(5));
     network->cuts = cuts[world_random(4)];
     network->no_rooms = world_chance(500) ? 100 : 0;
     network->can_read = world_chance(500);
     network->tag_bits = world_chance(150) ? 0 : 32U << world_random(2);
     network->links = (uint8_t)(1 + world_random(3));
     network->most_nics = (uint8_t)world_random(3);
-    network->islands = world_chance(250) ? 1U << world_random(2) : 0;
-    const unsigned fewest = network->islands ? 2 : 1;
+    network->dead_rails = world_chance(250) ? 1U << world_random(2) : 0;
+    const unsigned fewest = network->dead_rails ? 2 : 1;
     for (int i = 0; i < ranks; i++)
         network->rail_counts[i] = (int)(fewest + world_random(SIM_RAILS + 1 - fewest));
 
@@ -356,13 +359,13 @@ void network_shape_at_random(struct network *network, int ranks)
     for (int i = 0; i < ranks; i++)
         network->is_local[i] = world_chance(local_share);
     network->ring_size = (10 * PPI_KIB) << world_random(4);
-    network->denials = world_chance(300) ? 30 : 0;
-    network->stops = world_chance(700) ? 30 : 0;
+    network->denials = world_chance(500) ? 60 : 0;
+    network->stops = world_chance(800) ? 10U << world_random(5) : 0;
 }
 
 struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, int index)
 {
-    /* Small, so that short parcels take every path. */
+    /* The sizes are small, so that short parcels take every path. */
     const struct ppi_rail rail = {
         .ops = &ops,
         .provider = "sim",
@@ -395,7 +398,7 @@ struct ppi_rail *sim_rail_create(struct network *network, int rank, int lane, in
     rail->index = index;
     ppi_list_init(&rail->links);
     ppi_list_init(&rail->accesses);
-    ppi_list_init(&rail->exposures);
+    ppi_list_init(&rail->registrations);
     ppi_list_init(&rail->failed);
     ppi_list_init(&rail->landed);
     ppi_list_init(&rail->delivered);

@@ -1,4 +1,4 @@
-/* The simulated provider's own types. */
+/* The types and functions that the files of the simulated rails share. */
 #ifndef SIM_LINK_H
 #define SIM_LINK_H
 
@@ -6,16 +6,17 @@
 #include "tests/sim/heap.h"
 #include "tests/sim/shm.h"
 
-/* A reply answers a write with no tag, or a read of exposed memory. */
-enum packet_kind { FRAME, WRITE, READ, READ_EXPOSED, REPLY };
+/* A REPLY completes an untagged write, or a read of registered memory. */
+enum packet_kind { FRAME, WRITE, READ, READ_REGISTERED, REPLY };
 
-/* Waits at its sender, where it still refers to the sender's memory, then travels as a copy. */
+/* A packet first waits at its sender, where it still points to the sender's memory. It then travels
+ * as a copy. */
 struct packet {
     struct ppi_list node;
     enum packet_kind kind;
     uint64_t time, serial;
     struct ppi_transfer transfer;
-    pp_chunk back; /* The last bytes of the transfer, if they lie elsewhere. */
+    pp_chunk back; /* The end of the transfer, if it lies in a second buffer. */
     struct ppi_operation *operation;
     uint8_t *copy;
     bool is_at_host;
@@ -41,16 +42,16 @@ struct shm_end {
 struct sim_link {
     struct ppi_list node;
     struct ppi_link link;
-    struct sim_link *other; /* NULL once that end is closed. */
+    struct sim_link *other; /* NULL once the other end is closed. */
     struct ppi_hello hello;
     int far_rank, far_index;
     uint64_t packets_left;
-    uint64_t lag; /* Added to the trip of whatever leaves here. */
+    uint64_t lag; /* An extra delay for every packet that this end sends. */
     struct ppi_list leaving, arriving;
     struct ppi_list unanswered; /* Packets that have left, and wait for a reply. */
     bool is_cut;
-    bool is_known; /* To the core. */
-    /* When each is to be reported, or PPI_NEVER. */
+    bool is_known; /* The core has been given this link. */
+    /* When each change is to be reported, or PPI_NEVER. */
     uint64_t requested_at, up_at, down_at;
     enum ppi_change_kind ending;
     struct shm_end shm;
@@ -60,14 +61,15 @@ struct sim_rail {
     struct ppi_rail rail;
     struct network *network;
     int rank, lane, index;
-    struct ppi_list links, exposures;
+    struct ppi_list links, registrations;
     struct ppi_list accesses; /* On an shm rail: the peers that are inside this rank's memory. */
-    struct ppi_list failed, delivered; /* Packets. */
+    struct ppi_list failed, delivered; /* Lists of packets. */
     struct ppi_list landed; /* Writes whose tags are still to be reported, even after a close. */
     uint64_t last_key, packets_posted, bytes_posted;
     bool had_no_room;
-    uint32_t next_sequence[SIM_MOST_RANKS]; /* The furthest sent here from each rank. */
-    uint64_t last_serial[SIM_MOST_RANKS];
+    /* For each source rank, the sequence number after the highest received. */
+    uint32_t next_sequence[SIM_MAX_RANKS];
+    uint64_t last_serial[SIM_MAX_RANKS];
 };
 
 static inline struct sim_rail *sim_rail_of(const struct ppi_rail *rail)
@@ -97,7 +99,7 @@ bool sim_arm(struct ppi_rail *base);
 void sim_destroy(struct ppi_rail *base);
 /* The time after a random delay. */
 uint64_t sim_later(const struct network *network);
-/* Whether a packet is on its way to this end, and no silence holds it up. */
+/* Whether a packet is on its way to this end, and no outage blocks the packet. */
 bool sim_can_receive(const struct sim_link *link);
 void sim_cut(struct sim_link *link);
 void sim_free_packets(struct ppi_list *packets);
@@ -113,18 +115,18 @@ enum ppi_outcome sim_write(struct ppi_link *link, const struct ppi_transfer *tra
                            struct ppi_operation *operation);
 enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *transfer,
                           struct ppi_operation *operation);
-enum ppi_outcome sim_read_exposed(struct ppi_link *link, const struct ppi_transfer *transfer,
-                                  struct ppi_operation *operation);
-pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                     struct ppi_registration *made, struct ppi_error *error);
-void sim_conceal(struct ppi_rail *rail, struct ppi_registration *made);
+enum ppi_outcome sim_read_registered(struct ppi_link *link, const struct ppi_transfer *transfer,
+                                     struct ppi_operation *operation);
+pp_status sim_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                       struct ppi_registration *made, struct ppi_error *error);
+void sim_deregister(struct ppi_rail *rail, struct ppi_registration *made);
 int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most);
 void sim_release(struct ppi_rail *rail);
 /* Gives the packet its own copy of its bytes. */
 void sim_take_copy(struct packet *packet);
 /* Returns the memory that a transfer names. Fails the run unless it is registered with `right`. */
-uint8_t *sim_exposed_for(const struct sim_rail *rail, const struct ppi_transfer *transfer,
-                         unsigned right);
+uint8_t *sim_registered_memory(const struct sim_rail *rail, const struct ppi_transfer *transfer,
+                               unsigned right);
 /* Reports the operations that have failed, and returns how many events it stored. */
 int sim_report_failures(struct sim_rail *rail, struct ppi_event *events, int most);
 

@@ -58,3 +58,16 @@ add_mutation(calls_never_throttled call_floods link/throttle.c
 add_mutation(bypass_never_opened call_floods parcels/receive/inbox.c
     "is_open = is_window_blocked(peer)"
     "is_open = is_window_blocked(peer) && false")
+
+# Only the simulated shm rail reaches the code below.
+add_mutation(revocation_ignores_local_copy regions memory/importer.c
+    "ops->has_left(route->link, importer->fence_mark, region->data, region->size)"
+    "true")
+
+add_mutation(denied_copy_taken_as_done regions memory/copy.c
+    "access->attachment->needs_requests = true;\n        return;"
+    "")
+
+add_mutation(grant_ends_during_local_copy seeds parcels/grant.c
+    "rail->local_memory->is_copying(rail, grant->memory.data, grant->memory.size)"
+    "false")

@@ -1,57 +1,60 @@
-/* The simulated provider: links in memory that delay, refuse and lose what they carry. */
+/* The simulated network: links in memory that delay, refuse and lose packets. */
 #ifndef SIM_NETWORK_H
 #define SIM_NETWORK_H
 
 #include "core/interfaces/provider.h"
 
 #ifdef SIM_AT_SCALE
-enum { SIM_MOST_RANKS = 10000, SIM_LANES = 1, SIM_RAILS = 3 };
+enum { SIM_MAX_RANKS = 10000, SIM_LANES = 1, SIM_RAILS = 3 };
 #else
-enum { SIM_MOST_RANKS = 16, SIM_LANES = 2, SIM_RAILS = 3 };
+enum { SIM_MAX_RANKS = 16, SIM_LANES = 2, SIM_RAILS = 3 };
 #endif
 enum { SIM_ENTRY_ROOM = 512 };
 /* The index of the shm rail, which follows the network rails. */
 enum { SIM_SHM = SIM_RAILS };
 
 struct network {
-    uint64_t latency, most_delay; /* Of a trip: the part that is fixed, and what may be added. */
-    unsigned cuts;                /* For each thousand packets. */
-    unsigned no_rooms;            /* For each thousand posts. */
+    /* A packet's delay: the fixed part, and the most that is added at random. */
+    uint64_t latency, max_delay;
+    unsigned cuts;     /* How many packets in a thousand break their link. */
+    unsigned no_rooms; /* How many posts in a thousand return PPI_NO_ROOM. */
     bool can_read;
     unsigned tag_bits;
-    int rail_counts[SIM_MOST_RANKS]; /* 0 is 2. */
-    uint8_t links;                   /* Of each pair. 0 is 1. */
-    uint8_t most_nics;               /* For one buffer. 0 is no limit. */
-    unsigned islands;                /* A mask of the rails that lead nowhere. */
-    /* Masks of each rank's rails on which nothing gets out, or in, and no error says so. What was
-     * held up goes on once they are cleared, as it does on TCP. */
-    unsigned mute[SIM_MOST_RANKS], deaf[SIM_MOST_RANKS];
-    bool lacks_pulse;
-    bool is_dead[SIM_MOST_RANKS];
-    bool has_vanished[SIM_MOST_RANKS]; /* Its host went with it, so nothing answers for it. */
+    int rail_counts[SIM_MAX_RANKS]; /* 0 means 2. */
+    uint8_t links;                  /* The links for each pair of NICs. 0 means 1. */
+    uint8_t most_nics;              /* The most NICs that one buffer uses. 0 means no limit. */
+    unsigned dead_rails;            /* A mask of the rails that reach no other rank. */
+    /* Silent outages: masks of each rank's rails on which nothing gets out, or in, with no error.
+     * As on TCP, the blocked packets go on once the mask is cleared. */
+    unsigned blocked_out[SIM_MAX_RANKS], blocked_in[SIM_MAX_RANKS];
+    bool lacks_link_status;
+    bool is_dead[SIM_MAX_RANKS];
+    bool has_vanished[SIM_MAX_RANKS]; /* The rank is lost, but its links report no error. */
 
-    bool is_local[SIM_MOST_RANKS]; /* The ranks that share a host, and so have an shm rail. */
+    bool is_local[SIM_MAX_RANKS]; /* The ranks that share a host, and so have an shm rail. */
     size_t ring_size;
     unsigned denials; /* Of each thousand cross-memory copies, how many the system denies. */
     unsigned stops;   /* Of each thousand copies, in how many the rank is stopped for a while. */
-    void (*on_stop)(int rank); /* May be NULL. */
+    /* Asked during a copy. If it returns true, the rank is about to be killed. May be NULL. */
+    bool (*dies_in_copy)(int rank);
 
-    struct sim_rail *rails[SIM_MOST_RANKS][SIM_LANES][SIM_SHM + 1];
-    uint8_t entries[SIM_MOST_RANKS * SIM_ENTRY_ROOM]; /* The directory, which all ranks share. */
-    uint64_t frames_lost, frames_repeated, late_writes;
-    uint64_t packets, frames_overtaken; /* By a later packet, on another link. */
+    struct sim_rail *rails[SIM_MAX_RANKS][SIM_LANES][SIM_SHM + 1];
+    /* The address table, which all ranks share. */
+    uint8_t entries[SIM_MAX_RANKS * SIM_ENTRY_ROOM];
+    uint64_t frames_lost, frames_retransmitted, late_writes;
+    uint64_t packets, frames_overtaken; /* A later packet on another link overtakes a frame. */
 };
 
-/* Chooses its faults and its rails from the seed. */
+/* Chooses the faults, the rails and the ranks that share a host, from the seed. */
 void network_shape_at_random(struct network *network, int ranks);
 
 struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, int index);
 /* When the rail next has something to do, or PPI_NEVER. */
 uint64_t network_next_time(const struct ppi_rail *rail);
 
-/* Cuts each link of that lane and rail, so that all which is on its way is lost. */
+/* Cuts each link of one rail, and loses all packets in flight on those links. */
 void network_cut_rail(struct network *network, int rank, int lane, int index);
-/* Nothing leaves that rank or reaches it any more. */
+/* From now on, nothing leaves the rank or reaches it. */
 void network_kill(struct network *network, int rank);
 
 #endif

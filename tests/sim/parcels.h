@@ -5,31 +5,33 @@
 #include "tests/sim/ledger.h"
 
 enum kind { PLAIN, PLACED, UNORDERED, KINDS };
-enum { SHELF_ROOM = 8 };
+enum { MAX_KEPT = 8 };
 
-/* Kept parcels, which a lane comes back to. */
-struct shelf {
-    const pp_parcel *parcels[SHELF_ROOM];
+/* The parcels that a lane has kept, to answer and release later. */
+struct kept_list {
+    const pp_parcel *parcels[MAX_KEPT];
     int count;
-    bool takes_calls; /* Only while the lane is sure to answer them before a collective. */
+    /* Set only while the lane is sure to answer kept calls before its next collective. */
+    bool takes_calls;
 };
 
-struct party {
+struct worker {
     pp_port *port;
     int rank;
-    /* Few parcels, each of which leads to about one more. A count is then apt to miss one. */
+    /* The rank sends few parcels, each of which causes about one more. Termination detection is
+     * then most likely to miss one. */
     bool makes_chains;
     pp_action actions[KINDS];
-    unsigned loans, placements; /* That have not ended. */
+    unsigned posts, placements; /* The numbers that have not ended. */
     bool in_callback[SIM_LANES];
-    struct shelf shelves[SIM_LANES];
+    struct kept_list kept_lists[SIM_LANES];
 };
 
-pp_status parcels_register(struct party *party);
-/* Sends one to any rank. False if there was no room. */
-bool parcels_send(struct party *party, int lane, int round);
+pp_status parcels_register(struct worker *worker);
+/* Sends one parcel or call to a random rank. Returns false if there was no room. */
+bool parcels_send(struct worker *worker, int lane, int round);
 /* Checks, answers and releases what the lane has kept. */
-void parcels_clear_shelf(struct party *party, int lane);
+void parcels_release_kept(struct worker *worker, int lane);
 void parcels_check_coverage(void);
 
 #endif

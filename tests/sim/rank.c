@@ -1,4 +1,4 @@
-/* Stands in for assembly/ and system/. */
+/* Builds a simulated rank's job, in place of assembly/ and system/. */
 #include "tests/sim/rank.h"
 
 #include <stdio.h>
@@ -16,7 +16,7 @@
 struct waiter {
     struct ppi_waiter waiter;
     bool is_woken;
-    uint64_t deadline; /* Of its descriptor. */
+    uint64_t deadline; /* When the descriptor that pp_arm armed becomes readable. */
     uint64_t alarm;
 };
 
@@ -31,7 +31,7 @@ static uint64_t now(void)
     return world_now();
 }
 
-/* Each pass of progress asks once, which is what makes a spinning rank's time go by. */
+/* Each progress round calls this once, so time passes for a rank that spins. */
 static uint64_t tick(void)
 {
     world_spend(100);
@@ -98,7 +98,7 @@ static void set_alarm(struct ppi_waiter *waiter, uint64_t time)
 }
 
 struct ppi_background_thread {
-    struct ppi_job *job; /* NULL once it is to stop. */
+    struct ppi_job *job; /* NULL once the thread is to stop. */
     struct ppi_background_sleep sleeps[SIM_LANES];
 };
 
@@ -211,14 +211,14 @@ static void add_shm_rails(struct network *network, int rank, struct ppi_job *job
     ppi_job_add_rails(job, rails);
 }
 
-static void fill_directory(struct network *network, int rank, struct ppi_job *job)
+static void fill_address_table(struct network *network, int rank, struct ppi_job *job)
 {
     struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
     *table = (struct ppi_address_table){.nic_room = SIM_RAILS,
                                         .rail_room = SIM_RAILS,
                                         .address_size = PPI_ALIGNMENT,
                                         .rail_count = rail_count_of(network, rank)};
-    if (SIM_MOST_RANKS * ppi_address_table_entry_size(table, SIM_LANES) > sizeof network->entries)
+    if (SIM_MAX_RANKS * ppi_address_table_entry_size(table, SIM_LANES) > sizeof network->entries)
         abort();
     rank_share_entries(table, network->entries, rank);
     describe(network, rank, table);
@@ -247,7 +247,7 @@ pp_port *rank_open(struct network *network, int rank, const char *settings)
     }
     if (network->is_local[rank])
         add_shm_rails(network, rank, job);
-    fill_directory(network, rank, job);
+    fill_address_table(network, rank, job);
     return job->lanes[0];
 }
 

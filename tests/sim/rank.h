@@ -7,19 +7,20 @@
 
 /* Like pp_open, with SIM_LANES lanes. Open all ranks before any starts. */
 pp_port *rank_open(struct network *network, int rank, const char *settings);
-/* Has the directory read a plain table, in which each rank fills its own card. */
+/* Points the address table at a plain array, in which each rank fills its own contact. */
 void rank_share_entries(struct ppi_address_table *table, uint8_t *entries, int rank);
 void rank_start(pp_port *port, int rank, int size);
-/* Gives a rank that has started its background thread, as a fiber. It must be stopped before the
- * port is closed, which rank_close does. Stopping it again is harmless. */
+/* Starts the background thread of a running rank, as a fiber. The thread must be stopped before the
+ * port closes, which rank_close does. Stopping it twice is harmless. */
 void rank_start_background(pp_port *port);
 void rank_stop_background(pp_port *port);
 void rank_close(pp_port *port);
-/* For a port that is closed, or never started. */
+/* Frees a port that is closed, or that never started. */
 void rank_free(pp_port *port);
 bool rank_has_given_up_on(const pp_port *port, int other);
 
-/* Until the lane has had an event or is woken: in pp_wait, or as an event loop does. */
+/* Waits until the lane has had an event or is woken: either in pp_wait, or with pp_arm as an event
+ * loop does. */
 pp_status rank_wait(pp_port *lane);
 
 uint64_t rank_counter(const pp_port *port, const char *name);

@@ -13,19 +13,19 @@ enum { MANY_SEEDS = 100, REPLAYED = 10 };
 static const char *(*run_seed)(void);
 static void (*check_seen)(void);
 static uint64_t first_seed = 1, seed_count = MANY_SEEDS;
-static char last_words[64];
+static char crash_message[64];
 
 /* A failed assertion in the core must name its seed too. */
 static void name_seed(int signal)
 {
-    if (write(STDERR_FILENO, last_words, strlen(last_words)) > 0)
+    if (write(STDERR_FILENO, crash_message, strlen(crash_message)) > 0)
         raise(signal);
     _exit(EXIT_FAILURE);
 }
 
 static uint64_t play(uint64_t seed)
 {
-    snprintf(last_words, sizeof last_words, "seed %" PRIu64 ": crashed\n", seed);
+    snprintf(crash_message, sizeof crash_message, "seed %" PRIu64 ": crashed\n", seed);
     const struct sigaction once = {.sa_handler = name_seed,
                                    .sa_flags = (int)(SA_RESETHAND | SA_NODEFER)};
     sigaction(SIGABRT, &once, NULL);
@@ -33,7 +33,7 @@ static uint64_t play(uint64_t seed)
     world_begin(seed);
     const char *failure = run_seed();
     if (failure) {
-        /* Its fibers are left halfway, so no other seed can follow. */
+        /* The run's fibers are left unfinished, so no other seed can follow. */
         fprintf(stderr, "seed %" PRIu64 ": %s\n", seed, failure);
         _exit(EXIT_FAILURE);
     }
@@ -49,7 +49,8 @@ static void every_seed_keeps_every_promise(void **state)
         check_seen();
 }
 
-/* In two orders, so that nothing may depend on the seed before, or on where malloc puts things. */
+/* Runs the seeds in two orders, so that nothing can depend on the previous seed or on malloc's
+ * addresses. */
 static void a_seed_always_plays_out_the_same_way(void **state)
 {
     (void)state;

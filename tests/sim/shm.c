@@ -2,7 +2,6 @@
  * can see at once. It loses nothing, and ends only when the peer closes it or dies. */
 #include "tests/sim/shm.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -20,9 +19,6 @@ void shm_check_coverage(unsigned events)
     for (int event = 0; event < SHM_EVENTS; event++)
         if (events >> event & 1 && shm_counts[event] == 0)
             fail_msg("no seed has met event %d of enum shm_event", event);
-    if (getenv("SHOW"))
-        for (int event = 0; event < SHM_EVENTS; event++)
-            printf("%d:%lu ", event, shm_counts[event]);
 }
 
 /* ---- Making and closing links ---- */
@@ -281,7 +277,7 @@ static int read_entry(struct sim_link *link, struct packet *entry, struct ppi_ev
         return 1;
     }
     if (transfer->size > 0)
-        memcpy(sim_exposed_for(rail, transfer, PP_WRITE), entry->copy, transfer->size);
+        memcpy(sim_registered_memory(rail, transfer, PP_WRITE), entry->copy, transfer->size);
     *event = (struct ppi_event){PPI_EVENT_LANDED, .tag = transfer->tag};
     return transfer->tag != 0;
 }
@@ -350,8 +346,8 @@ static const struct ppi_rail_ops ops = {
     .send = send_frame,
     .send_parts = send_parts,
     .send_slot = send_slot,
-    .register_memory = sim_expose,
-    .deregister_memory = sim_conceal,
+    .register_memory = sim_register,
+    .deregister_memory = sim_deregister,
     .write = post_write,
     .read = post_read,
     .prefers_write = prefers_write,

@@ -46,16 +46,21 @@ static bool survives_stop(const struct sim_link *link)
 {
     const struct sim_rail *rail = sim_rail_of(link->link.rail);
     const struct network *network = rail->network;
-    if (!world_chance(network->stops) || !world_may_stop())
+    if (!world_may_stop())
         return !has_either_exited(link);
-    if (network->on_stop)
-        network->on_stop(rail->rank);
+    /* Only a copy that the owner must wait for is worth a death. */
+    const bool is_fatal =
+        link->shm.access && network->dies_in_copy && network->dies_in_copy(rail->rank);
+    if (!is_fatal && !world_chance(network->stops))
+        return !has_either_exited(link);
     const bool was_dead = network->is_dead[rail->rank];
     /* All fibers share one thread, so put aside what belongs to this rank's thread. */
     pp_port *const running = ppi_running_lane;
     const struct ppi_error error = *ppi_thread_error();
     ppi_running_lane = NULL;
-    world_stop(world_random(world_chance(300) ? PPI_SECOND : 100 * network->most_delay + 1));
+    world_stop(is_fatal
+                   ? 3 * PPI_SECOND
+                   : world_random(world_chance(300) ? PPI_SECOND : 100 * network->max_delay + 1));
     ppi_running_lane = running;
     *ppi_thread_error() = error;
     shm_counts[SHM_STOP_IN_COPY]++;
@@ -131,13 +136,13 @@ static bool copy(struct ppi_link *base, const struct ppi_transfer *transfer, boo
 bool shm_write_directly(struct sim_link *link, const struct ppi_transfer *transfer)
 {
     const struct sim_rail *theirs = sim_rail_of(link->other->link.rail);
-    uint8_t *to = sim_exposed_for(theirs, transfer, PP_WRITE);
+    uint8_t *to = sim_registered_memory(theirs, transfer, PP_WRITE);
     if (!may_copy(link) || !begin_access(link, (uintptr_t)to))
         return false;
     memcpy(to, transfer->local, transfer->size / 2);
     const bool goes_on = survives_stop(link);
     if (goes_on)
-        memcpy(sim_exposed_for(theirs, transfer, PP_WRITE), transfer->local, transfer->size);
+        memcpy(sim_registered_memory(theirs, transfer, PP_WRITE), transfer->local, transfer->size);
     leave(&link->link);
     shm_counts[SHM_DIRECT_WRITE] += goes_on;
     return goes_on;
@@ -256,7 +261,7 @@ static uint64_t copies_end_at(void *rail)
 static void await_copies(struct ppi_rail *base)
 {
     struct sim_rail *rail = sim_rail_of(base);
-    if (has_late_access(rail, NULL, SIZE_MAX))
+    if (is_copying(base, NULL, SIZE_MAX))
         world_wait(copies_end_at, rail);
     /* The rail may be freed next, before a rank that died in a copy has come back to leave. */
     PPI_EACH (struct access, access, &rail->accesses)

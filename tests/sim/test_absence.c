@@ -1,5 +1,6 @@
-/* What was sent, leaves: rank 0 sends and then stays out of the library, or flushes and dies, while
- * links break. Everything must arrive, and rank 0 must run no callback meanwhile. */
+/* What was sent gets delivered: rank 0 sends and then stays out of the library, or flushes and
+ * dies, while links break. Every parcel must arrive, and rank 0 must run no callback while it is
+ * away. */
 #include "base/units.h"
 #include "core/engine/life_cycle.h"
 #include "core/state/lost_ranks.h"
@@ -8,19 +9,19 @@
 #include "tests/sim/shm.h"
 #include "tests/sim/world.h"
 
-enum { MOST_RANKS = 4, MOST_PARCELS = 200, LARGEST = 60 * PPI_KIB };
+enum { MAX_RANKS = 4, MAX_PARCELS = 200, LARGEST = 60 * PPI_KIB };
 
 static struct {
     struct network network;
     int size;
     bool sender_dies, sender_is_away, sender_is_finished;
-    pp_port *ports[MOST_RANKS];
+    pp_port *ports[MAX_RANKS];
     pp_action action;
     uint64_t sent, handled, dones;
 } run;
 
 static struct {
-    unsigned parcels_handled_in_absence, frames_repeated_in_absence, deaths;
+    unsigned parcels_handled_in_absence, retransmitted_in_absence, deaths;
 } seen;
 
 static const uint8_t payload[LARGEST];
@@ -43,7 +44,7 @@ static void on_done(pp_port *lane, pp_status status, void *user)
 static void send_some(pp_port *port)
 {
     const unsigned large = world_chance(500) ? 0 : 100;
-    for (uint64_t left = 1 + world_random(MOST_PARCELS); left > 0; left--) {
+    for (uint64_t left = 1 + world_random(MAX_PARCELS); left > 0; left--) {
         const int target = 1 + (int)world_random((uint64_t)run.size - 1);
         const pp_chunk chunk = {payload, 1 + world_random(world_chance(large) ? LARGEST : 64)};
         const pp_status status =
@@ -63,11 +64,11 @@ static uint64_t all_is_handled_at(void *context)
 
 static void stay_away(void)
 {
-    const uint64_t repeated = run.network.frames_repeated;
+    const uint64_t repeated = run.network.frames_retransmitted;
     run.sender_is_away = true;
     world_wait(all_is_handled_at, NULL);
     run.sender_is_away = false;
-    seen.frames_repeated_in_absence += (unsigned)(run.network.frames_repeated - repeated);
+    seen.retransmitted_in_absence += (unsigned)(run.network.frames_retransmitted - repeated);
 }
 
 static void flush_and_die(pp_port *port)
@@ -91,7 +92,8 @@ static void be_sender(pp_port *port)
     run.sender_is_finished = true;
 }
 
-/* It computes between its passes, so its background thread takes some of the frames. */
+/* The receiver computes between its progress rounds, so its background thread takes some of the
+ * frames. */
 static void be_receiver(pp_port *port)
 {
     const uint64_t longest_absence = PPI_MICROSECOND << world_random(14);
@@ -126,7 +128,7 @@ static void run_rank(void *argument)
 static const char *run_seed(void)
 {
     memset(&run, 0, sizeof run);
-    run.size = 2 + (int)world_random(MOST_RANKS - 1);
+    run.size = 2 + (int)world_random(MAX_RANKS - 1);
     run.sender_dies = world_chance(400);
     network_shape_at_random(&run.network, run.size);
     for (int i = 0; i < run.size; i++) {
@@ -138,8 +140,8 @@ static const char *run_seed(void)
 
 static void check_coverage(void)
 {
-    assert_true(seen.parcels_handled_in_absence && seen.frames_repeated_in_absence && seen.deaths);
-    shm_check_coverage(SHM_FRAMES | SHM_RENDEZVOUS);
+    assert_true(seen.parcels_handled_in_absence && seen.retransmitted_in_absence && seen.deaths);
+    shm_check_coverage(SHM_FRAMES | 1 << SHM_READ | 1 << SHM_DIRECT_WRITE | 1 << SHM_RING_WRITE);
 }
 
 int main(int argc, char **argv)

@@ -3,37 +3,39 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/heap.h"
-#include "tests/sim/mishaps.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/seeds.h"
 #include "tests/sim/shm.h"
 #include "tests/sim/world.h"
 
-enum { MOST_RANKS = 4, ROUNDS = 2, ACCESSES = 60, CELLS = 3, CELL_SIZE = 14000 };
-enum { WRITERS = MOST_RANKS * SIM_LANES, REVOKED = 0xee };
+enum { MAX_RANKS = 4, ROUNDS = 2, ACCESSES = 60, CELLS = 3, CELL_SIZE = 14000 };
+enum { WRITERS = MAX_RANKS * SIM_LANES, REVOKED = 0xee };
 
-/* Each lane of each rank has cells of its own in every region, and one access a cell at a time. */
+/* Each lane of each rank has its own cells in every region, and at most one access in flight for
+ * each cell. */
 struct memory {
     uint64_t word;
+    uint64_t scratch; /* Bare signals write here, and nothing reads it. */
     uint8_t cells[WRITERS][CELLS][CELL_SIZE];
 };
 
 struct cell {
     struct owner *owner;
     uint8_t *bytes;
-    size_t size; /* So many of them are `fill`, once the last put is done. */
+    size_t size; /* Once the last put is done, this many bytes equal `fill`. */
     uint8_t fill;
-    uint8_t *local; /* While an access is under way. */
+    uint8_t *local; /* The buffer of the access in flight, or NULL. */
     uint64_t signal;
     bool is_signalled, owes_signal;
-    bool is_spoiled; /* A put failed, so some of it may have landed, or may yet. */
+    bool is_undefined; /* A put failed, so part of it may have landed, or may still land. */
     int writer;
 };
 
-/* One rank's region in one round, and the ledger of it. */
+/* One rank's region in one round, and the record of the accesses to it. */
 struct owner {
-    struct memory *memory; /* Its own, or from pp_alloc. */
+    struct memory *memory; /* Points to `own`, or to memory from pp_alloc. */
     struct memory own;
     pp_remote remote;
     int rank;
@@ -41,8 +43,8 @@ struct owner {
     struct cell cells[WRITERS][CELLS];
     uint64_t adds, adds_in_doubt, final_word;
     bool was_previous[WRITERS * ACCESSES]; /* No two adds may find the same value. */
-    /* Those with no bytes and no `done`, by source. */
-    unsigned bare_signals[MOST_RANKS], bare_signals_heard[MOST_RANKS];
+    /* A bare signal has no `done`, and no cell. Both arrays are indexed by source. */
+    unsigned bare_signals[MAX_RANKS], bare_signals_heard[MAX_RANKS];
 };
 
 struct rank {
@@ -54,8 +56,8 @@ struct rank {
 static struct {
     struct network network;
     int size;
-    struct rank ranks[MOST_RANKS];
-    struct owner owners[ROUNDS][MOST_RANKS];
+    struct rank ranks[MAX_RANKS];
+    struct owner owners[ROUNDS][MAX_RANKS];
 } run;
 
 static struct {
@@ -75,7 +77,7 @@ static bool has_memory(const struct owner *owner)
 
 static void check_cell(const struct cell *cell)
 {
-    if (has_memory(cell->owner) && !cell->owner->is_revoked && !cell->is_spoiled)
+    if (has_memory(cell->owner) && !cell->owner->is_revoked && !cell->is_undefined)
         check_filled(cell->bytes, cell->size, cell->fill);
 }
 
@@ -89,7 +91,7 @@ static void on_signal(pp_port *lane, int source, uint64_t value, void *user)
         return;
     }
     struct cell *cell = &owner->cells[source * SIM_LANES + (lane != pp_lane(lane, 0))][value % 4];
-    if (cell->is_spoiled)
+    if (cell->is_undefined)
         return;
     world_check(cell->owes_signal && !cell->is_signalled && value == cell->signal);
     cell->is_signalled = true;
@@ -119,9 +121,9 @@ static void end_put(pp_port *lane, pp_status status, void *user)
 {
     (void)lane;
     struct cell *cell = user;
-    if (!cell->is_spoiled && (status == PP_OK || status == PP_ERR_ACCESS))
+    if (!cell->is_undefined && (status == PP_OK || status == PP_ERR_ACCESS))
         world_check(cell->is_signalled == (cell->owes_signal && status == PP_OK));
-    cell->is_spoiled |= !end_access(cell, status);
+    cell->is_undefined |= !end_access(cell, status);
     cell->is_signalled = cell->owes_signal = false;
     check_cell(cell);
 }
@@ -130,7 +132,7 @@ static void end_get(pp_port *lane, pp_status status, void *user)
 {
     (void)lane;
     struct cell *cell = user;
-    if (status == PP_OK && !cell->is_spoiled)
+    if (status == PP_OK && !cell->is_undefined)
         check_filled(cell->local, cell->size, cell->fill);
     end_access(cell, status);
 }
@@ -186,8 +188,11 @@ static void begin_access(pp_port *lane, struct cell *cell, unsigned index)
 static void send_bare_signals(pp_port *lane, struct owner *owner)
 {
     for (uint64_t left = world_random(100); left > 0; left--) {
-        pp_status status =
-            pp_put_signal(lane, &owner->remote, 0, NULL, 0, random_signal(CELLS), (pp_done){0});
+        static const uint64_t word = 1;
+        const bool has_word = world_chance(500);
+        pp_status status = pp_put_signal(lane, &owner->remote, offsetof(struct memory, scratch),
+                                         has_word ? &word : NULL, has_word ? sizeof word : 0,
+                                         random_signal(CELLS), (pp_done){0});
         owner->bare_signals[pp_rank(lane)] += went_well(pp_rank(lane), owner, status);
     }
 }
@@ -247,12 +252,12 @@ static void work_on_lane(struct rank *rank, int index)
             revoke_own(lane, &owners[rank->rank]);
         if (world_chance(8))
             free_own(lane, &owners[rank->rank]);
-        /* Now and then for longer than a revocation waits. */
+        /* Sometimes sleep for longer than a revocation's grace period. */
         if (world_chance(200))
             world_sleep(world_random(world_chance(30) ? PPI_SECOND : 200 * PPI_MICROSECOND));
     }
 
-    /* Other ranks need this lane to move, until pp_quiesce takes over. */
+    /* Other ranks need this lane to make progress, until pp_quiesce takes over. */
     rank->lanes_working--;
     pp_wake(pp_lane(rank->port, 1 - index));
     while (rank->lanes_working > 0)
@@ -287,7 +292,7 @@ static void expose(const struct rank *rank, struct owner *owner)
                                             PP_READ | PP_WRITE, on_signal, owner, &owner->remote));
 }
 
-/* Whatever has happened, nothing takes effect twice, or after a revocation. */
+/* After any fault, nothing takes effect twice, or after a revocation. */
 static void check_ledger(const struct owner *owner, bool is_quiescent)
 {
     if (!has_memory(owner))
@@ -310,8 +315,8 @@ static void check_ledger(const struct owner *owner, bool is_quiescent)
         world_check(owner->is_revoked || owner->bare_signals_heard[i] == owner->bare_signals[i]);
 }
 
-/* pp_quiesce reports a failed access if, and only if, one more of the rank's bare signals has not
- * arrived. Returns whether the job came to rest. */
+/* pp_quiesce reports a failed access if and only if another of the rank's bare signals has not
+ * arrived. Returns whether the job became quiescent. */
 static bool quiesce(struct rank *rank)
 {
     const pp_status status = pp_quiesce(rank->port);
@@ -328,7 +333,7 @@ static bool quiesce(struct rank *rank)
     return true;
 }
 
-/* Each of the rank's accesses and revocations has ended. */
+/* Checks that each of the rank's accesses and revocations has ended. */
 static void check_closed(int rank)
 {
     for (int i = 0; i < ROUNDS * run.size; i++) {
@@ -342,7 +347,7 @@ static void check_closed(int rank)
 static void run_rank(void *argument)
 {
     struct rank *rank = argument;
-    if (!mishaps_start(rank->rank, PP_OK))
+    if (!faults_start(rank->rank, PP_OK))
         return;
     for (; rank->round < ROUNDS; rank->round++) {
         struct owner *mine = &run.owners[rank->round][rank->rank];
@@ -359,7 +364,7 @@ static void run_rank(void *argument)
     seen.in_cq_data += rank_counter(rank->port, "signals_in_cq_data");
     seen.following += rank_counter(rank->port, "signals_following");
     seen.failovers += rank_counter(rank->port, "failovers");
-    mishaps_close(rank->rank);
+    faults_close(rank->rank);
     /* pp_close has freed what came from pp_alloc. */
     for (int round = 0; round < ROUNDS; round++) {
         struct owner *mine = &run.owners[round][rank->rank];
@@ -372,12 +377,12 @@ static void run_rank(void *argument)
 static const char *run_seed(void)
 {
     memset(&run, 0, sizeof run);
-    run.size = 1 + (int)world_random(MOST_RANKS);
-    mishaps_begin(&run.network, run.size);
+    run.size = 1 + (int)world_random(MAX_RANKS);
+    faults_begin(&run.network, run.size);
     for (int i = 0; i < run.size; i++) {
-        /* Quietly, because a bare signal that is refused is logged. */
+        /* The log is off, because each refused bare signal would be logged. */
         const char *settings = world_chance(500) ? "log=off" : "log=off credit_window=4K";
-        run.ranks[i] = (struct rank){mishaps_open(i, settings), .rank = i};
+        run.ranks[i] = (struct rank){faults_open(i, settings), .rank = i};
         world_spawn(run_rank, &run.ranks[i]);
     }
     const char *failure = world_run();
@@ -389,7 +394,7 @@ static void check_coverage(void)
 {
     assert_true(seen.in_cq_data > 0 && seen.following > 0 && seen.refusals > 0);
     assert_true(seen.failovers > 0 && seen.late_writes > 0 && seen.frees > 0 && seen.reports > 0);
-    mishaps_check_coverage();
+    faults_check_coverage();
     shm_check_coverage(SHM_ACCESSES | 1 << SHM_SLOT_SEND | 1 << SHM_DEATH_IN_COPY |
                        1 << SHM_CLOSE_WAIT);
 }

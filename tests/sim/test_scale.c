@@ -13,7 +13,7 @@
 #include "tests/test.h"
 
 #define ROUND (100 * PPI_MICROSECOND)
-/* Each stage has this long to itself, so that its acknowledgements count as its own. */
+/* Each stage gets this much time to itself, so that its acknowledgements are counted with it. */
 #define SLOT (100 * PPI_MILLISECOND)
 
 enum { FEWEST_RANKS = 100, MOST_BYTES_A_PEER = 256, NICS = 8 };
@@ -36,14 +36,14 @@ struct rank {
 
 static struct run {
     struct network network;
-    struct rank ranks[SIM_MOST_RANKS];
+    struct rank ranks[SIM_MAX_RANKS];
     int size;
     bool has_unlike_actions;
     uint64_t began;
     struct report report;
 } * run;
 
-static int most_ranks = SIM_MOST_RANKS;
+static int most_ranks = SIM_MAX_RANKS;
 
 static void on_parcel(pp_port *port, const pp_parcel *parcel, void *user)
 {
@@ -144,22 +144,24 @@ static void the_busiest_ranks_work_grows_with_the_logarithm_of_the_job(void **st
         for (int i = 0, size = FEWEST_RANKS; size <= most_ranks; i++, size *= 10) {
             print_row(&reports[i], stage, size);
             assert_true(reports[i].most[stage][ROUNDS] > 0 && reports[i].most[stage][BYTES] > 0);
-            /* With a quarter to spare, since no size is a power of two. A square root fails. */
+            /* Allow a quarter more, because no size is a power of two. Growth as a square root
+             * still fails. */
             for (int measure = 0; measure < MEASURES; measure++)
                 assert_in_range(4 * reports[i].most[stage][measure] * bits_of(FEWEST_RANKS), 0,
                                 5 * reports[0].most[stage][measure] * bits_of(size));
         }
 }
 
-/* Unlike actions are the worse case: each rank then has an index for every other. */
+/* Ranks with different actions are the worst case: each rank then keeps an index for every other
+ * rank. */
 static void an_unconnected_peer_costs_at_most_256_bytes(void **state)
 {
     (void)state;
     const size_t few = measure_at(FEWEST_RANKS, true).leaf_bytes;
     const size_t many = measure_at(10 * FEWEST_RANKS, true).leaf_bytes;
     const size_t each = (many - few) / (9 * FEWEST_RANKS);
-    const size_t address_tables = footprint_of_directories(SIM_MOST_RANKS, NICS);
-    const size_t bootstrap = footprint_of_bootstrap(SIM_MOST_RANKS, NICS);
+    const size_t address_tables = footprint_of_directories(SIM_MAX_RANKS, NICS);
+    const size_t bootstrap = footprint_of_bootstrap(SIM_MAX_RANKS, NICS);
     print_message("An unconnected peer, in bytes: core %zu, directories %zu, bootstrap %zu\n", each,
                   address_tables, bootstrap);
     assert_true(each > 0 && address_tables > 0 && bootstrap > 0);
@@ -169,7 +171,7 @@ static void an_unconnected_peer_costs_at_most_256_bytes(void **state)
 int main(int argc, char **argv)
 {
     if (argc == 2)
-        most_ranks = (int)ppi_min(strtoull(argv[1], NULL, 10), SIM_MOST_RANKS);
+        most_ranks = (int)ppi_min(strtoull(argv[1], NULL, 10), SIM_MAX_RANKS);
     /* Tables by rank then come straight from the kernel, and cost only the pages that are used. */
     mallopt(M_MMAP_THRESHOLD, 32 * PPI_KIB);
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);

@@ -129,7 +129,7 @@ TIMELINE(a_parcel_is_handled_once_when_its_ack_is_lost)
     run_until(job.handled == 1);
     cut_all_rails();
     settle();
-    world_check(job.network.frames_repeated > 0);
+    world_check(job.network.frames_retransmitted > 0);
     world_check(job.handled == 1);
 }
 
@@ -144,7 +144,7 @@ TIMELINE(a_parcel_that_is_lost_with_its_link_is_sent_again)
 
 TIMELINE(a_rendezvous_that_is_cut_halfway_moves_only_the_rest_again)
 {
-    job.network.most_delay = 100 * PPI_MICROSECOND;
+    job.network.max_delay = 100 * PPI_MICROSECOND;
     post_large();
     run_until(rank_counter(job.ports[1], "rma_bytes") > 0);
     world_check(job.handled == 0);
@@ -174,10 +174,10 @@ TIMELINE(a_rank_that_computes_for_long_and_then_connects_too_is_not_lost)
     world_ok(pp_post(lanes[1], 0, job.action, NULL, 0, NULL, 0, (pp_done){0}));
     world_check(pp_wait(lanes[1], 60 * 1000) == PP_ERR_TIMEOUT);
 
-    /* Rank 0's own request wins, and is slower than its refusal of the other. */
-    job.network.most_delay = 10 * PPI_MILLISECOND;
+    /* Rank 0's connection request wins, and arrives after its refusal of rank 1's request. */
+    job.network.max_delay = 10 * PPI_MILLISECOND;
     world_ok(pp_post(lanes[0], 1, job.action, NULL, 0, NULL, 0, (pp_done){0}));
-    job.network.most_delay = 0;
+    job.network.max_delay = 0;
     for (int steps = 0; job.handled < 2; steps++) {
         world_check(steps < MOST_STEPS);
         pp_progress(lanes[steps % 2]);
@@ -206,7 +206,8 @@ TIMELINE(many_revocations_share_frames_and_close_no_link_of_a_slow_rank)
     const uint64_t packets = job.network.packets, began = world_now();
     for (int i = 0; i < COUNT; i++)
         world_ok(pp_revoke(job.ports[0], &remotes[i], (pp_done){on_done, NULL}));
-    /* All are sent at once, and the answers take longer than a silent rank is given. */
+    /* All accesses start at once, and their answers take longer than the timeout for a silent
+     * rank. */
     while (job.dones < COUNT) {
         for (int i = 0; i < 200; i++)
             step(0);
@@ -269,7 +270,7 @@ TIMELINE(a_rail_that_was_cut_is_used_again)
 
 TIMELINE(a_search_passes_a_dead_rail_by_and_makes_one_link)
 {
-    job.network.islands = 1U << 0;
+    job.network.dead_rails = 1U << 0;
     pp_port *lanes[] = {pp_lane(job.ports[0], 1), pp_lane(job.ports[1], 1)};
     const uint64_t start = world_now();
     world_ok(pp_post(lanes[0], 1, job.action, NULL, 0, NULL, 0, (pp_done){0}));

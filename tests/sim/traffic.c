@@ -1,36 +1,37 @@
-/* Packets on simulated links. Memory is read as late as a provider may read it, so that a buffer
- * which the core gave back too early shows up as wrong bytes, or to the sanitizer. */
+/* Packets on simulated network links. Memory is read as late as a provider may read it, so a buffer
+ * that the core releases too early shows up as wrong bytes, or to AddressSanitizer. */
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "tests/sim/link.h"
 #include "tests/sim/world.h"
 
-/* A shorter frame may be copied, and then stays here until the rail is next polled. */
-enum { LEAST_POSTED = 5000 };
+/* A shorter frame may be copied. The copy then waits at the sender until the rail is next
+ * polled. */
+enum { MIN_POSTED = 5000 };
 
-struct exposure {
+struct registration {
     struct ppi_list node;
     uint64_t key, size;
     unsigned rights;
     uint8_t *data;
 };
 
-pp_status sim_expose(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                     struct ppi_registration *made, struct ppi_error *error)
+pp_status sim_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
+                       struct ppi_registration *made, struct ppi_error *error)
 {
     struct sim_rail *rail = sim_rail_of(base);
     if (heap_refuses())
         return ppi_out_of_memory_with(error, "a key");
-    struct exposure *exposure = sim_allocate(sizeof *exposure);
-    *exposure =
-        (struct exposure){.key = ++rail->last_key, .size = size, .rights = rights, .data = data};
-    ppi_list_append(&rail->exposures, &exposure->node);
-    *made = (struct ppi_registration){0, exposure->key, exposure};
+    struct registration *registration = sim_allocate(sizeof *registration);
+    *registration = (struct registration){
+        .key = ++rail->last_key, .size = size, .rights = rights, .data = data};
+    ppi_list_append(&rail->registrations, &registration->node);
+    *made = (struct ppi_registration){0, registration->key, registration};
     return PP_OK;
 }
 
-void sim_conceal(struct ppi_rail *rail, struct ppi_registration *made)
+void sim_deregister(struct ppi_rail *rail, struct ppi_registration *made)
 {
     (void)rail;
     ppi_list_remove(made->handle);
@@ -45,7 +46,7 @@ void sim_take_copy(struct packet *packet)
     ppi_copy(packet->copy + front_size, packet->back.data, packet->back.size);
 }
 
-/* Only the first packet's time is looked at, so a link keeps its order. */
+/* Only the time of a queue's first packet counts, so a link keeps its packets in order. */
 static enum ppi_outcome post(struct ppi_link *link, enum packet_kind kind,
                              const struct ppi_transfer *transfer, struct ppi_operation *operation)
 {
@@ -73,7 +74,7 @@ enum ppi_outcome sim_send(struct ppi_link *link, const void *frame, size_t size,
 {
     world_check(size <= PPI_FRAME_SIZE + link->rail->piece_size);
     return post(link, FRAME, &(struct ppi_transfer){.local = (void *)frame, .size = size},
-                size >= LEAST_POSTED || world_chance(500) ? operation : NULL);
+                size >= MIN_POSTED || world_chance(500) ? operation : NULL);
 }
 
 enum ppi_outcome sim_post_parts(struct ppi_link *link, const void *front, size_t front_size,
@@ -100,10 +101,10 @@ enum ppi_outcome sim_read(struct ppi_link *link, const struct ppi_transfer *tran
     return post(link, READ, transfer, operation);
 }
 
-enum ppi_outcome sim_read_exposed(struct ppi_link *link, const struct ppi_transfer *transfer,
-                                  struct ppi_operation *operation)
+enum ppi_outcome sim_read_registered(struct ppi_link *link, const struct ppi_transfer *transfer,
+                                     struct ppi_operation *operation)
 {
-    return post(link, READ_EXPOSED, transfer, operation);
+    return post(link, READ_REGISTERED, transfer, operation);
 }
 
 static struct packet *take_due(struct ppi_list *packets)
@@ -112,7 +113,8 @@ static struct packet *take_due(struct ppi_list *packets)
     return first && first->time <= world_now() ? ppi_list_pop(packets) : NULL;
 }
 
-/* Returns how the operation is reported. A send into a cut link may seem to succeed. */
+/* Puts a packet on the wire, and returns the event for its operation. A send on a cut link may seem
+ * to succeed. */
 static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
 {
     struct sim_rail *rail = sim_rail_of(link->link.rail);
@@ -134,27 +136,27 @@ static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
     return link->is_cut && (is_read || world_chance(500)) ? PPI_EVENT_FAILED : PPI_EVENT_DONE;
 }
 
-uint8_t *sim_exposed_for(const struct sim_rail *rail, const struct ppi_transfer *transfer,
-                         unsigned right)
+uint8_t *sim_registered_memory(const struct sim_rail *rail, const struct ppi_transfer *transfer,
+                               unsigned right)
 {
-    PPI_EACH (struct exposure, exposure, &rail->exposures)
-        if (exposure->key == transfer->key) {
-            world_check(exposure->rights & right);
-            world_check(transfer->address < exposure->size);
-            world_check(transfer->address + transfer->size <= exposure->size);
-            return exposure->data + transfer->address;
+    PPI_EACH (struct registration, registration, &rail->registrations)
+        if (registration->key == transfer->key) {
+            world_check(registration->rights & right);
+            world_check(transfer->address < registration->size);
+            world_check(transfer->address + transfer->size <= registration->size);
+            return registration->data + transfer->address;
         }
-    world_fail("a transfer arrived for memory that is no longer exposed");
+    world_fail("a transfer arrived for memory that is no longer registered");
 }
 
-static void note_repeat(const struct sim_rail *rail, const struct ppi_header *header)
+static void count_retransmission(const struct sim_rail *rail, const struct ppi_header *header)
 {
     uint32_t source = header->source_and_kind & ((1U << PPI_RANK_BITS) - 1);
     uint32_t *next = &rail->network->rails[rail->rank][rail->lane][0]->next_sequence[source];
     uint32_t kind = header->source_and_kind >> PPI_RANK_BITS;
     if (kind == PPI_FRAME_ACK || kind >= PPI_FRAME_PROBE)
         return;
-    rail->network->frames_repeated += header->sequence < *next;
+    rail->network->frames_retransmitted += header->sequence < *next;
     *next = (uint32_t)ppi_max(*next, header->sequence + 1);
 }
 
@@ -178,7 +180,7 @@ static void reply(struct sim_link *link, struct packet *packet)
 static struct ppi_event take_reply(struct sim_link *link, const struct packet *answer)
 {
     struct packet *asked = ppi_list_pop(&link->unanswered);
-    if (asked->kind == READ_EXPOSED)
+    if (asked->kind == READ_REGISTERED)
         memcpy(asked->transfer.local, answer->copy, asked->transfer.size);
     const struct ppi_event event = {PPI_EVENT_DONE, .operation = asked->operation};
     free(asked);
@@ -191,14 +193,14 @@ static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event
     struct sim_rail *rail = sim_rail_of(link->link.rail);
     const struct ppi_transfer *transfer = &packet->transfer;
     note_order(link, packet);
-    if (packet->kind == READ_EXPOSED) {
+    if (packet->kind == READ_REGISTERED) {
         packet->copy = memcpy(sim_allocate(transfer->size),
-                              sim_exposed_for(rail, transfer, PP_READ), transfer->size);
+                              sim_registered_memory(rail, transfer, PP_READ), transfer->size);
         reply(link, packet);
         return 0;
     }
     if (packet->kind == WRITE) {
-        memcpy(sim_exposed_for(rail, transfer, PP_WRITE), packet->copy, transfer->size);
+        memcpy(sim_registered_memory(rail, transfer, PP_WRITE), packet->copy, transfer->size);
         rail->network->late_writes += link->is_cut;
         if (transfer->tag)
             ppi_list_append(&rail->landed, &packet->node);
@@ -210,17 +212,18 @@ static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event
     if (packet->kind == REPLY) {
         *event = take_reply(link, packet);
     } else {
-        note_repeat(rail, (const void *)packet->copy);
+        count_retransmission(rail, (const void *)packet->copy);
         *event =
             (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)transfer->size, .frame = packet->copy};
     }
     return 1;
 }
 
-/* Moves the operation to a packet that stays behind, if only a reply can end it. */
+/* If only a REPLY can complete the operation, moves the operation to a packet that stays at the
+ * sender. */
 static void await_reply_if_due(struct sim_link *link, struct packet *packet)
 {
-    if (packet->kind != READ_EXPOSED && (packet->kind != WRITE || packet->transfer.tag))
+    if (packet->kind != READ_REGISTERED && (packet->kind != WRITE || packet->transfer.tag))
         return;
     struct packet *asked = sim_allocate(sizeof *asked);
     *asked = *packet;

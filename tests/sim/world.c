@@ -1,5 +1,5 @@
-/* The scheduler: runs the fibers that are ready in any order, and moves the clock on when none is.
- */
+/* The scheduler: runs the ready fibers in random order, and advances the clock when none is
+ * ready. */
 #include "tests/sim/world.h"
 
 #include <stdarg.h>
@@ -12,16 +12,16 @@
 #include "tests/sim/fiber.h"
 #include "tests/sim/heap.h"
 
-/* Far beyond any scenario, so reaching either is a livelock. */
+/* No scenario comes near either limit, so reaching one means a livelock. */
 #define END_OF_TIME (3600 * PPI_SECOND)
-enum { MOST_SWEEPS = 2 * 1000 * 1000 };
+enum { MAX_SWEEPS = 2 * 1000 * 1000 };
 
 struct task {
     struct ppi_list node;
     struct fiber *fiber;
-    uint64_t (*ready_at)(void *context); /* NULL before its first turn. */
+    uint64_t (*ready_at)(void *context); /* NULL until the task has first run. */
     void *context;
-    uint64_t time; /* What `ready_at` last said. */
+    uint64_t time; /* The latest result of `ready_at`. */
     struct account *account;
     uint64_t process;
 };
@@ -148,7 +148,7 @@ void world_fail(const char *format, ...)
     abort();
 }
 
-/* Asks each fiber when it is ready, and moves the clock on if none is. */
+/* Asks each fiber when it will be ready, and advances the clock if none is ready now. */
 static void survey(void)
 {
     uint64_t next = PPI_NEVER;
@@ -174,7 +174,8 @@ static void give_turn(struct task *task)
     }
 }
 
-/* Some wait for a later sweep, or move to the back, so that any order can come about. */
+/* Runs the ready fibers. Some are put off until later in this sweep or the next, so that any order
+ * can occur. */
 static void sweep(void)
 {
     struct ppi_list surveyed;
@@ -199,7 +200,7 @@ const char *world_run(void)
         survey();
         if (world.now == PPI_NEVER)
             return "deadlock: every fiber sleeps, and nothing will wake one";
-        if (sweeps == MOST_SWEEPS)
+        if (sweeps == MAX_SWEEPS)
             return "livelock: the fibers keep taking turns";
         sweep();
         if (world.failure[0])

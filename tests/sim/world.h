@@ -7,9 +7,9 @@
 #include <stdint.h>
 
 void world_begin(uint64_t seed);
-/* Sleepers oversleep by up to so long, and may then find several things waiting. */
+/* Makes sleepers wake up to `most` late, so that they may find several events waiting. */
 void world_wake_late(uint64_t most);
-/* For thousands of fibers: all that are ready run in turn, and what they do takes no time. */
+/* For thousands of fibers: all ready fibers run in a fixed order, and their work takes no time. */
 void world_keep_in_step(void);
 /* Runs fibers until all have ended. Returns NULL, or what went wrong. */
 const char *world_run(void);
@@ -20,14 +20,14 @@ bool world_chance(unsigned per_thousand);
 uint64_t world_now(void);
 void world_spend(uint64_t time);
 
-/* Sums up every choice made so far, to compare two runs by. */
+/* A hash of the random choices and the time so far, for comparing two runs. */
 uint64_t world_fingerprint(void);
 
 void world_spawn(void (*run)(void *argument), void *argument);
 
-/* The rest is for fibers. */
+/* ---- For fibers only ---- */
 
-/* Lets others run until the time that `ready_at` gives, which may change, or be PPI_NEVER. */
+/* Yields until the time that `ready_at` returns. That time may change, and may be PPI_NEVER. */
 void world_wait(uint64_t (*ready_at)(void *context), void *context);
 void world_sleep(uint64_t time);
 /* Spawns another thread of the running fiber's process. */

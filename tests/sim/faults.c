@@ -1,6 +1,6 @@
-/* Kills ranks and stands in for the lifelines, which settle disputes and tell each rank in its own
- * time. */
-#include "tests/sim/mishaps.h"
+/* Kills ranks, and stands in for the failure detector: decides which rank to expel when one reports
+ * another, and notifies each rank of a loss after its own delay. */
+#include "tests/sim/faults.h"
 
 #include <stdio.h>
 
@@ -12,26 +12,26 @@
 #include "tests/sim/world.h"
 #include "tests/test.h"
 
-/* When a victim's fuse is lit. */
+/* A victim dies a random time after it reaches its fatal moment. */
 enum moment { NEVER, IN_START, IN_WORK, IN_CLOSE, AFTER_A_DEATH, IN_COPY, MOMENTS };
 
 struct rank {
-    pp_port *port; /* NULL once it is closed. */
+    pp_port *port; /* NULL once the port is closed. */
     struct account account;
     enum moment fatal, now;
-    bool is_told[SIM_MOST_RANKS], has_heard[SIM_MOST_RANKS];
-    bool accuses[SIM_MOST_RANKS], is_at_fault, has_left;
+    bool is_told[SIM_MAX_RANKS], has_heard[SIM_MAX_RANKS];
+    bool has_reported[SIM_MAX_RANKS], is_at_fault, has_left;
 };
 
 static struct {
     struct network *network;
     int size;
     bool has_deaths, is_split;
-    struct rank ranks[SIM_MOST_RANKS];
+    struct rank ranks[SIM_MAX_RANKS];
 } job;
 
 static struct {
-    unsigned deaths[MOMENTS], deaths_of_rank_0, failed_allocations, memory_errors, splits, silences;
+    unsigned deaths[MOMENTS], deaths_of_rank_0, failed_allocations, memory_errors, splits, outages;
     unsigned expulsions;
 } seen;
 
@@ -40,21 +40,21 @@ static int number_of(const struct rank *rank)
     return (int)(rank - job.ranks);
 }
 
-bool mishaps_is_dead(int rank)
+bool faults_is_dead(int rank)
 {
     return job.network->is_dead[rank];
 }
 
-bool mishaps_has_lacked_memory(int rank)
+bool faults_has_lacked_memory(int rank)
 {
     return job.ranks[rank].account.failures > 0;
 }
 
-static bool are_parted(int rank, int other)
+static bool are_separated(int rank, int other)
 {
     if (other == ANY_RANK)
         return job.has_deaths;
-    return rank != other && (mishaps_is_dead(rank) || mishaps_is_dead(other));
+    return rank != other && (faults_is_dead(rank) || faults_is_dead(other));
 }
 
 static unsigned failed_allocations(void)
@@ -67,7 +67,7 @@ static unsigned failed_allocations(void)
 
 static void sleep_a_while(void)
 {
-    world_sleep(world_random(1 + (job.network->most_delay << world_random(10))));
+    world_sleep(world_random(1 + (job.network->max_delay << world_random(10))));
 }
 
 static struct rank *owner_of(const void *field)
@@ -75,8 +75,8 @@ static struct rank *owner_of(const void *field)
     return job.ranks + ((const char *)field - (char *)job.ranks) / (ptrdiff_t)sizeof *job.ranks;
 }
 
-/* `told` is a place in some rank's `is_told`. */
-static void pass_the_news(void *told)
+/* `told` points into some rank's `is_told`, and so names both ranks. */
+static void notify_of_loss(void *told)
 {
     struct rank *rank = owner_of(told);
     const int other = (int)((bool *)told - rank->is_told);
@@ -85,7 +85,7 @@ static void pass_the_news(void *told)
         world_sleep(world_random(world_chance(800) ? PPI_SECOND : 10 * PPI_SECOND));
     else
         sleep_a_while();
-    const bool is_loss = mishaps_is_dead(other) || mishaps_is_dead(number_of(rank));
+    const bool is_loss = faults_is_dead(other) || faults_is_dead(number_of(rank));
     if (rank->port && is_loss)
         ppi_mark_rank_lost(rank->port->job, other, "it died");
     else if (rank->port)
@@ -93,54 +93,55 @@ static void pass_the_news(void *told)
     *(bool *)told = is_loss;
 }
 
-static void light_fuse(struct rank *rank, enum moment moment);
+static void reach_moment(struct rank *rank, enum moment moment);
 
 static void end_rank(struct rank *victim)
 {
     const int number = number_of(victim);
-    if (mishaps_is_dead(number))
+    if (faults_is_dead(number))
         return;
     job.has_deaths = true;
     network_kill(job.network, number);
     for (int i = 0; i < job.size; i++) {
         if (i == number)
             continue;
-        world_spawn(pass_the_news, &job.ranks[i].is_told[number]);
-        world_spawn(pass_the_news, &victim->is_told[i]);
-        light_fuse(&job.ranks[i], AFTER_A_DEATH);
+        world_spawn(notify_of_loss, &job.ranks[i].is_told[number]);
+        world_spawn(notify_of_loss, &victim->is_told[i]);
+        reach_moment(&job.ranks[i], AFTER_A_DEATH);
     }
 }
 
-/* `accusation` is a place in some rank's `accuses`. */
-static void settle_dispute(void *accusation)
+/* `report` points into some rank's `has_reported`, and so names both ranks. */
+static void decide_report(void *report)
 {
-    struct rank *accuser = owner_of(accusation);
-    struct rank *accused = &job.ranks[(bool *)accusation - accuser->accuses];
+    struct rank *reporter = owner_of(report);
+    struct rank *suspect = &job.ranks[(bool *)report - reporter->has_reported];
     sleep_a_while();
-    if (are_parted(number_of(accuser), number_of(accused)) || accused->has_left)
+    if (are_separated(number_of(reporter), number_of(suspect)) || suspect->has_left)
         return;
-    if (accused->port) {
+    if (suspect->port) {
         world_check(failed_allocations() > 0);
         seen.expulsions++;
-        end_rank(accuser->is_at_fault || !accuser->port || world_chance(500) ? accuser : accused);
+        end_rank(reporter->is_at_fault || !reporter->port || world_chance(500) ? reporter
+                                                                               : suspect);
         return;
     }
-    accused->has_left = true;
+    suspect->has_left = true;
     for (struct rank *rank = job.ranks; rank < job.ranks + job.size; rank++)
-        if (rank != accused)
-            world_spawn(pass_the_news, &rank->is_told[number_of(accused)]);
+        if (rank != suspect)
+            world_spawn(notify_of_loss, &rank->is_told[number_of(suspect)]);
 }
 
 static void note_loss(struct ppi_bootstrap *bootstrap, int other, bool is_own_fault)
 {
     struct rank *rank = (struct rank *)bootstrap;
     rank->is_at_fault |= is_own_fault;
-    if (!rank->accuses[other])
-        world_spawn(settle_dispute, &rank->accuses[other]);
-    rank->accuses[other] = true;
+    if (!rank->has_reported[other])
+        world_spawn(decide_report, &rank->has_reported[other]);
+    rank->has_reported[other] = true;
 }
 
-static void burn_fuse(void *argument)
+static void kill_after_delay(void *argument)
 {
     struct rank *victim = argument;
     sleep_a_while();
@@ -149,50 +150,54 @@ static void burn_fuse(void *argument)
     end_rank(victim);
 }
 
-/* For longer or shorter than `rail_timeout`, and never as long as `peer_timeout`. */
-static void silence_rails(void *rank)
+/* The outage may be longer or shorter than `rail_timeout`, but is always shorter than
+ * `peer_timeout`. */
+static void cause_outage(void *rank)
 {
-    unsigned *const masks[] = {&job.network->mute[number_of(rank)],
-                               &job.network->deaf[number_of(rank)]};
+    unsigned *const masks[] = {&job.network->blocked_out[number_of(rank)],
+                               &job.network->blocked_in[number_of(rank)]};
     sleep_a_while();
     const unsigned rails = 1 + (unsigned)world_random((1U << SIM_RAILS) - 1);
     *masks[world_random(2)] = rails;
     *masks[world_random(2)] = rails;
     world_sleep(world_random(2 * PPI_SECOND));
     *masks[0] = *masks[1] = 0;
-    seen.silences++;
+    seen.outages++;
 }
 
-static void light_fuse(struct rank *rank, enum moment moment)
+static void reach_moment(struct rank *rank, enum moment moment)
 {
     if (moment < AFTER_A_DEATH)
         rank->now = moment;
     if (moment < AFTER_A_DEATH && world_chance(15))
-        world_spawn(silence_rails, rank);
+        world_spawn(cause_outage, rank);
     if (rank->fatal != moment)
         return;
     rank->fatal = NEVER;
-    world_spawn(burn_fuse, rank);
+    world_spawn(kill_after_delay, rank);
 }
 
-static void on_stop(int rank)
+static bool dies_in_copy(int rank)
 {
-    light_fuse(&job.ranks[rank], IN_COPY);
+    if (job.ranks[rank].fatal != IN_COPY || !world_chance(300))
+        return false;
+    reach_moment(&job.ranks[rank], IN_COPY);
+    return true;
 }
 
-void mishaps_begin(struct network *network, int size)
+void faults_begin(struct network *network, int size)
 {
     memset(&job, 0, sizeof job);
     job.network = network;
     job.size = size;
     network_shape_at_random(network, size);
-    network->on_stop = on_stop;
+    network->dies_in_copy = dies_in_copy;
     const uint64_t kind = world_random(10);
     for (int victims = 1 + world_chance(400) + world_chance(200); victims > 0; victims--) {
         struct rank *rank = &job.ranks[world_random((uint64_t)size)];
         if (kind < 4) {
             rank->fatal = (enum moment)(IN_START + world_random(victims == 1 ? 3 : 4));
-            if (network->is_local[number_of(rank)] && network->stops && world_chance(600))
+            if (network->is_local[number_of(rank)] && world_chance(600))
                 rank->fatal = IN_COPY;
         } else if (kind < 7) {
             rank->account.fails_in = 1 + (unsigned)world_random(32U << world_random(6));
@@ -206,31 +211,31 @@ static void on_loss(pp_port *lane, int other, void *user)
     struct rank *rank = user;
     world_check(lane == rank->port && other != number_of(rank) && !rank->has_heard[other]);
     rank->has_heard[other] = true;
-    if (are_parted(number_of(rank), other))
+    if (are_separated(number_of(rank), other))
         return;
-    /* Until the verdict, only the rank whose own lane has lost the other may know of it. */
-    if (failed_allocations() == 0 || !rank->accuses[other])
+    /* Until the failure detector decides, only the rank that reported the loss may know of it. */
+    if (failed_allocations() == 0 || !rank->has_reported[other])
         world_fail("rank %d lost rank %d, which lives: %s", number_of(rank), other,
                    pp_last_error());
     job.is_split = true;
 }
 
-bool mishaps_has_heard(int rank, int other)
+bool faults_has_heard(int rank, int other)
 {
     return job.ranks[rank].has_heard[other];
 }
 
-bool mishaps_have_split_the_job(void)
+bool faults_have_split_the_job(void)
 {
     for (int i = 0; i < job.size && !job.is_split && failed_allocations() > 0; i++) {
         const pp_port *port = job.ranks[i].port;
         for (int other = 0; port && other < job.size; other++)
-            job.is_split |= !are_parted(i, other) && rank_has_given_up_on(port, other);
+            job.is_split |= !are_separated(i, other) && rank_has_given_up_on(port, other);
     }
     return job.is_split;
 }
 
-pp_port *mishaps_open(int number, const char *settings)
+pp_port *faults_open(int number, const char *settings)
 {
     struct rank *rank = &job.ranks[number];
     const unsigned fails_in = rank->account.fails_in;
@@ -257,12 +262,12 @@ static bool error_claims_a_false_close(void)
     return false;
 }
 
-bool mishaps_judge(int rank, int other, pp_status status, const char *call)
+bool faults_judge(int rank, int other, pp_status status, const char *call)
 {
     const bool is_loss = status == PP_ERR_PEER_LOST;
     seen.memory_errors += status == PP_ERR_MEMORY;
     world_check(!is_loss || !error_claims_a_false_close());
-    if (status == PP_OK || (is_loss && are_parted(rank, other)) ||
+    if (status == PP_OK || (is_loss && are_separated(rank, other)) ||
         (failed_allocations() > 0 && (is_loss || status == PP_ERR_MEMORY)))
         return status == PP_OK;
     world_fail("rank %d: %s: %s: %s", rank, call, pp_strerror(status), pp_last_error());
@@ -278,16 +283,16 @@ static void free_rank(struct rank *rank)
     seen.failed_allocations += rank->account.failures;
 }
 
-bool mishaps_start(int number, pp_status prepared)
+bool faults_start(int number, pp_status prepared)
 {
     struct rank *rank = &job.ranks[number];
-    light_fuse(rank, IN_START);
+    reach_moment(rank, IN_START);
     pp_status status = prepared;
     if (status == PP_OK)
         status = ppi_job_start(rank->port->job, number, job.size);
     if (succeeded(number, ANY_RANK, status == PP_ERR_BOOTSTRAP ? PP_ERR_PEER_LOST : status)) {
         rank_start_background(rank->port);
-        light_fuse(rank, IN_WORK);
+        reach_moment(rank, IN_WORK);
         return true;
     }
     /* To the others, a rank that fails to start is lost. */
@@ -296,33 +301,33 @@ bool mishaps_start(int number, pp_status prepared)
     return false;
 }
 
-bool mishaps_close(int number)
+bool faults_close(int number)
 {
     struct rank *rank = &job.ranks[number];
-    bool was_told[SIM_MOST_RANKS];
+    bool was_told[SIM_MAX_RANKS];
     memcpy(was_told, rank->is_told, sizeof was_told);
-    light_fuse(rank, IN_CLOSE);
+    reach_moment(rank, IN_CLOSE);
     rank_stop_background(rank->port);
-    /* Each workload quiesces after its accesses, so only a loss can leave their failures to this.
-     */
+    /* Each workload quiesces after its accesses, so pp_close reports a failed access only after a
+     * loss. */
     const pp_status status = ppi_job_close(rank->port->job);
     const bool is_whole =
         succeeded(number, ANY_RANK, status == PP_ERR_ACCESS ? PP_ERR_PEER_LOST : status);
     for (int i = 0; i < job.size; i++)
         world_check(!was_told[i] || rank->has_heard[i]);
     job.is_split |= !is_whole && rank->account.failures > 0;
-    const bool is_split = mishaps_have_split_the_job();
+    const bool is_split = faults_have_split_the_job();
     seen.splits += is_split;
     free_rank(rank);
-    return !mishaps_is_dead(number) && (is_whole || !is_split);
+    return !faults_is_dead(number) && (is_whole || !is_split);
 }
 
-void mishaps_check_coverage(void)
+void faults_check_coverage(void)
 {
     print_message("Deaths: %u in start-up, %u at work, %u in pp_close. Failed allocations: %u\n",
                   seen.deaths[IN_START], seen.deaths[IN_WORK], seen.deaths[IN_CLOSE],
                   seen.failed_allocations);
     assert_true(seen.deaths[IN_START] && seen.deaths[IN_WORK] && seen.deaths[IN_CLOSE]);
-    assert_true(seen.deaths_of_rank_0 && seen.memory_errors && seen.splits && seen.silences);
+    assert_true(seen.deaths_of_rank_0 && seen.memory_errors && seen.splits && seen.outages);
     assert_true(seen.expulsions);
 }
