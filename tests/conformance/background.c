@@ -397,12 +397,15 @@ TEST(try_flush_sends_open_frames_and_runs_no_callback, .ranks = UP_TO(2))
 TEST(try_flush_says_when_frames_wait_and_they_leave_by_themselves, .ranks = 2)
 {
     start_linked();
+    /* Frames that wait only for room on the link would otherwise leave before the check. */
+    pause_background_thread();
     const uint64_t count = post_until_there_is_no_room();
     if (rank == 0) {
         fails(PP_AGAIN, "will leave", pp_try_flush(port));
         assert_false(pp_is_idle(port));
     }
     meet();
+    resume_background_thread();
     receive_while_rank_0_is_away(count);
     ok(pp_try_flush(port));
 }
