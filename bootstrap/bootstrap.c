@@ -5,9 +5,7 @@
 #include <string.h>
 
 #include "bootstrap/exchange/allgather.h"
-#include "bootstrap/exchange/fixed_root.h"
-#include "bootstrap/exchange/published_root.h"
-#include "bootstrap/launchers/launcher.h"
+#include "bootstrap/exchange/exchange.h"
 #include "bootstrap/monitor.h"
 #include "bootstrap/tree/abort.h"
 #include "system/deadline.h"

@@ -15,7 +15,7 @@ static void report_losses(struct ppi_bootstrap *bootstrap)
 {
     struct ppi_loss_notice loss;
     struct ppi_error reason;
-    while (ppi_detector_next_loss(bootstrap->detector, &loss, &reason)) {
+    while (ppi_detector_next_loss(bootstrap->tree.detector, &loss, &reason)) {
         ppi_pprun_note_loss(&bootstrap->pprun, bootstrap->tree.rank, (int)loss.rank);
         ppi_lost_ranks_add(bootstrap->tree.lost_ranks,
                            loss.cause == PPI_LOSS_CLOSED ? PPI_GONE_RANKS : PPI_FAILED_RANKS,
@@ -31,35 +31,24 @@ static void *run_thread(void *argument)
         {bootstrap->wake_fd, POLLIN, 0}};
     for (;;) {
         pthread_mutex_lock(&tree->lock);
-        ppi_detector_set_time(bootstrap->detector, ppi_clock_now());
+        ppi_detector_set_time(tree->detector, ppi_clock_now());
         /* A listener that fails to accept pauses, and tries again by itself. */
         ppi_tree_serve(tree);
         ppi_abort_if_requested(tree);
-        uint64_t alarm = ppi_detector_progress(bootstrap->detector);
+        uint64_t alarm = ppi_detector_progress(tree->detector);
         report_losses(bootstrap);
 
         size_t count = 1;
         for (size_t i = 0; i < PPI_MAX_LIFELINES; i++)
             ppi_lifeline_watch(&tree->lifelines[i], fds, &count);
         alarm = ppi_min(alarm, ppi_listener_watch(&tree->listener, fds, &count));
-        const bool has_stopped = ppi_detector_state(bootstrap->detector) == PPI_DETECTOR_STOPPED;
+        const bool has_stopped = ppi_detector_state(tree->detector) == PPI_DETECTOR_STOPPED;
         pthread_mutex_unlock(&tree->lock);
         if (has_stopped)
             return NULL;
         ppi_poll_until(fds, count, alarm);
         eventfd_read(bootstrap->wake_fd, &(eventfd_t){0});
     }
-}
-
-static bool receive(void *detector, struct ppi_lifeline *lifeline,
-                    const struct ppi_message *message)
-{
-    return ppi_detector_receive(detector, lifeline, message);
-}
-
-static void accept_lifeline(void *detector, struct ppi_lifeline *accepted)
-{
-    ppi_detector_accept(detector, accepted);
 }
 
 pp_status ppi_monitor_start(struct ppi_bootstrap *bootstrap)
@@ -70,11 +59,11 @@ pp_status ppi_monitor_start(struct ppi_bootstrap *bootstrap)
         tree->rank,        tree->size,       tree->settings->peer_timeout,
         &tree->contacts,   tree->lost_ranks, tree->lifelines,
         tree->failure.text};
-    struct ppi_detector *detector = tree->lost_ranks ? ppi_detector_create(&config) : NULL;
-    if (!detector)
+    tree->detector = tree->lost_ranks ? ppi_detector_create(&config) : NULL;
+    if (!tree->detector)
         return ppi_out_of_memory("the job's addresses");
-    tree->handlers = (struct ppi_tree_handlers){receive, accept_lifeline, detector};
-    bootstrap->detector = detector;
+    tree->receive = ppi_detector_receive;
+    tree->accept = ppi_detector_accept;
     bootstrap->wake_fd = ppi_eventfd();
     const int error = bootstrap->wake_fd < 0 ? errno
                                              : ppi_thread_start(&bootstrap->thread, "pp-lifelines",
@@ -83,19 +72,16 @@ pp_status ppi_monitor_start(struct ppi_bootstrap *bootstrap)
         return PP_OK;
     if (bootstrap->wake_fd >= 0)
         close(bootstrap->wake_fd);
-    ppi_detector_free(detector);
-    bootstrap->detector = NULL;
+    ppi_detector_free(tree->detector);
+    tree->detector = NULL;
     return ppi_fail(PP_ERR_BOOTSTRAP, "rank %d cannot start the thread that watches the job: %s",
                     tree->rank, ppi_errno_text(error).text);
 }
 
-/* Takes the lock and returns the detector, or returns NULL if there is no detector. */
-static struct ppi_detector *lock_detector(struct ppi_bootstrap *bootstrap)
+/* Takes the lock. Returns false instead if the job has one rank, and so has no detector. */
+static bool lock_detector(struct ppi_bootstrap *bootstrap)
 {
-    if (!bootstrap || !bootstrap->detector)
-        return NULL;
-    pthread_mutex_lock(&bootstrap->tree.lock);
-    return bootstrap->detector;
+    return bootstrap && bootstrap->tree.detector && pthread_mutex_lock(&bootstrap->tree.lock) == 0;
 }
 
 static void unlock_and_wake(struct ppi_bootstrap *bootstrap)
@@ -108,11 +94,11 @@ void ppi_monitor_stop(struct ppi_bootstrap *bootstrap)
 {
     if (!lock_detector(bootstrap))
         return;
-    ppi_detector_enter(bootstrap->detector, PPI_DETECTOR_IN_BARRIER);
+    ppi_detector_enter(bootstrap->tree.detector, PPI_DETECTOR_IN_BARRIER);
     unlock_and_wake(bootstrap);
     pthread_join(bootstrap->thread, NULL);
     close(bootstrap->wake_fd);
-    ppi_detector_free(bootstrap->detector);
+    ppi_detector_free(bootstrap->tree.detector);
 }
 
 void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap)
@@ -120,7 +106,7 @@ void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap)
     ppi_pprun_note_port_started(&bootstrap->pprun);
     if (!lock_detector(bootstrap))
         return;
-    ppi_detector_enter(bootstrap->detector, PPI_DETECTOR_RUNNING);
+    ppi_detector_enter(bootstrap->tree.detector, PPI_DETECTOR_RUNNING);
     bootstrap->tree.forwards_failure_on_arrival = true;
     ppi_tree_forward_failure(&bootstrap->tree);
     unlock_and_wake(bootstrap);
@@ -130,7 +116,7 @@ void ppi_bootstrap_note_closed(struct ppi_bootstrap *bootstrap)
 {
     if (!lock_detector(bootstrap))
         return;
-    ppi_detector_enter(bootstrap->detector, PPI_DETECTOR_PORT_CLOSED);
+    ppi_detector_enter(bootstrap->tree.detector, PPI_DETECTOR_PORT_CLOSED);
     unlock_and_wake(bootstrap);
 }
 
@@ -141,7 +127,7 @@ void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap, const char *reason)
     if (!lock_detector(bootstrap))
         return;
     ppi_tree_fail(&bootstrap->tree, reason);
-    ppi_detector_fail_start(bootstrap->detector);
+    ppi_detector_fail_start(bootstrap->tree.detector);
     unlock_and_wake(bootstrap);
 }
 
@@ -149,7 +135,7 @@ void ppi_bootstrap_suspect(struct ppi_bootstrap *bootstrap, int peer)
 {
     if (!lock_detector(bootstrap))
         return;
-    ppi_detector_suspect(bootstrap->detector, peer);
+    ppi_detector_suspect(bootstrap->tree.detector, peer);
     unlock_and_wake(bootstrap);
 }
 
@@ -171,6 +157,6 @@ void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer, bool is_
     is_own_fault |= lacks_descriptors();
     if (!is_own_fault)
         ppi_pprun_note_loss(&bootstrap->pprun, bootstrap->tree.rank, peer);
-    ppi_detector_accuse(bootstrap->detector, peer, is_own_fault);
+    ppi_detector_accuse(bootstrap->tree.detector, peer, is_own_fault);
     unlock_and_wake(bootstrap);
 }

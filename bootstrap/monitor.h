@@ -13,8 +13,7 @@ struct ppi_bootstrap {
     struct ppi_pprun pprun;
     bool is_adopted; /* The job was started with pp_start_with. */
 
-    /* A job of one rank has no detector and no thread. */
-    struct ppi_detector *detector;
+    /* A job of one rank has no thread. */
     pthread_t thread;
     int wake_fd;
 };

@@ -23,26 +23,18 @@ static size_t subtree_size(const struct ppi_tree *tree, uint32_t position)
     return count;
 }
 
-static uint64_t levels_below(const struct ppi_tree *tree, uint64_t position)
+static uint64_t depth_of(const struct ppi_tree *tree, uint32_t position)
 {
-    uint64_t levels = 0;
-    while ((position = position * PPI_TREE_FANOUT + 1) < (uint64_t)tree->size)
-        levels++;
-    return levels;
-}
-
-static uint64_t levels_above(uint32_t position)
-{
-    uint64_t levels = 0;
-    for (; position > 0; position = (position - 1) / PPI_TREE_FANOUT)
-        levels++;
-    return levels;
+    uint64_t depth = 0;
+    for (; position > 0; position = ppi_tree_neighbour(tree->size, position, PPI_TREE_PARENT))
+        depth++;
+    return depth;
 }
 
 pp_status ppi_exchange_wait(struct ppi_tree *tree, struct ppi_listener *other, uint64_t deadline)
 {
-    const int error =
-        ppi_tree_poll(tree, other, ppi_min(deadline, ppi_inquiry_due(&tree->inquiry)));
+    const uint64_t due = tree->inquiry.due;
+    const int error = ppi_tree_poll(tree, other, due ? ppi_min(deadline, due) : deadline);
     ppi_abort_if_requested(tree);
     if (error)
         return ppi_fail(PP_ERR_BOOTSTRAP, "cannot accept a rank's connection: %s",
@@ -155,10 +147,10 @@ pp_status ppi_tree_allgather(struct ppi_tree *tree, const void *mine, void *ever
         return ppi_out_of_memory("start-up's records");
     memcpy(mempcpy(entries, &rank, sizeof rank), mine, size);
 
-    pp_status status = gather(tree, entries, entry_size,
-                              deadline + levels_below(tree, tree->position) * LEVEL_GRACE);
-    deadline +=
-        PPI_EXCHANGE_GRACE + (levels_below(tree, 0) + levels_above(tree->position)) * LEVEL_GRACE;
+    const uint64_t depth = depth_of(tree, tree->position);
+    const uint64_t height = depth_of(tree, (uint32_t)tree->size - 1);
+    pp_status status = gather(tree, entries, entry_size, deadline + (height - depth) * LEVEL_GRACE);
+    deadline += PPI_EXCHANGE_GRACE + (height + depth) * LEVEL_GRACE;
     if (status == PP_OK)
         status = tree->position == 0 ? sort_by_rank(tree, entries, everyones, size)
                                      : exchange_with_parent(tree, entries, entries_size, everyones,

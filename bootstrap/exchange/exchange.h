@@ -16,7 +16,24 @@
 #ifndef PPI_BOOTSTRAP_EXCHANGE_H
 #define PPI_BOOTSTRAP_EXCHANGE_H
 
+#include "bootstrap/launchers/launcher.h"
 #include "bootstrap/tree/tree.h"
+
+/* Each of the next three runs steps 1 to 3. */
+
+/* For ranks that know the root's address and the job's secret beforehand. */
+pp_status ppi_exchange_at_fixed_root(struct ppi_tree *tree, const struct ppi_launcher *launcher);
+/* Rank 0 publishes its address and a new secret, so the user has to set neither. */
+pp_status ppi_exchange_through_launcher(struct ppi_tree *tree,
+                                        const struct ppi_process_manager *manager);
+/* Rank 0 publishes them through the allgather that the program gave to pp_start_with. */
+pp_status ppi_exchange_through_program(struct ppi_tree *tree, pp_exchange exchange, void *user);
+
+/* For a rank that is out of memory. Takes part in the program's allgather if at all possible, so
+ * that the other ranks fail instead of hanging. Returns PP_ERR_MEMORY. */
+pp_status ppi_decline_exchange(int rank, int size, pp_exchange exchange, void *user);
+
+/* ---- The rest is for this folder ---- */
 
 /* How to reach the root, which is usually rank 0. */
 struct ppi_root {

@@ -1,12 +1,11 @@
 /* Makes the root listen at the agreed address, and the other ranks connect to that address. */
-#include "bootstrap/exchange/fixed_root.h"
+#include "bootstrap/exchange/exchange.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/exchange/exchange.h"
 #include "bootstrap/exchange/secret.h"
 #include "bootstrap/launchers/pprun.h"
 #include "system/deadline.h"

@@ -1,11 +1,10 @@
 /* Publishes rank 0's record, and starts the exchange of contacts from that record. */
-#include "bootstrap/exchange/published_root.h"
+#include "bootstrap/exchange/exchange.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/exchange/exchange.h"
 #include "bootstrap/tree/contact.h"
 #include "system/deadline.h"
 #include "system/random.h"

@@ -180,11 +180,6 @@ pp_status ppi_inquiry_check(struct ppi_inquiry *inquiry)
     return PP_OK;
 }
 
-uint64_t ppi_inquiry_due(const struct ppi_inquiry *inquiry)
-{
-    return inquiry->due ? inquiry->due : PPI_NEVER;
-}
-
 void ppi_inquiry_end(struct ppi_inquiry *inquiry)
 {
     if (inquiry->due)

@@ -49,15 +49,13 @@ void ppi_pprun_note_waits(const char *lines);
  * ends nobody for a failure, and no lifeline misses a rank that has not yet joined the tree. An
  * inquiry of all zeros asks nothing. */
 struct ppi_inquiry {
-    uint64_t due; /* When to ask next. */
+    uint64_t due; /* When to check again, or 0 if there is no pprun to ask. */
     int fd;
 };
 
 void ppi_inquiry_begin(struct ppi_inquiry *inquiry);
 /* Never waits. Fails if pprun has answered that a rank has failed. */
 pp_status ppi_inquiry_check(struct ppi_inquiry *inquiry);
-/* Returns when to check again. */
-uint64_t ppi_inquiry_due(const struct ppi_inquiry *inquiry);
 void ppi_inquiry_end(struct ppi_inquiry *inquiry);
 
 #endif

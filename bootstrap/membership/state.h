@@ -66,9 +66,9 @@ struct ppi_detector {
 };
 
 /* Loops over all entries of the table of neighbours, whether free or in use. */
-#define PPI_EACH_NEIGHBOUR(each, detector)                                     \
-    for (__typeof__(&(detector)->neighbours[0]) each = (detector)->neighbours; \
-         each < (detector)->neighbours + PPI_MAX_LIFELINES; each++)
+#define PPI_EACH_NEIGHBOUR(each, detector)                                       \
+    for (__typeof__ (&(detector)->neighbours[0])(each) = (detector)->neighbours; \
+         (each) < (detector)->neighbours + PPI_MAX_LIFELINES; (each)++)
 
 static inline enum ppi_loss_cause ppi_loss_cause_of(const struct ppi_detector *detector, int rank)
 {

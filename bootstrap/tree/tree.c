@@ -78,11 +78,11 @@ static void handle_request(void *user, struct ppi_incoming *incoming,
     } else if (ppi_message_is(request, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort)) {
         tree->is_aborting = true;
         ppi_channel_send_now(&incoming->channel, PPI_BOOT_ABORT, &tree->abort, sizeof tree->abort);
-    } else if (ppi_message_is(request, PPI_BOOT_JOIN, &sender, sizeof sender) &&
-               tree->handlers.accept && !tree->is_aborting) {
+    } else if (ppi_message_is(request, PPI_BOOT_JOIN, &sender, sizeof sender) && tree->detector &&
+               !tree->is_aborting) {
         struct ppi_lifeline accepted = {.tree = tree, .channel = PPI_NO_CHANNEL};
         ppi_lifeline_attach(&accepted, (int)sender.rank, &incoming->channel);
-        tree->handlers.accept(tree->handlers.context, &accepted);
+        tree->accept(tree->detector, &accepted);
         ppi_lifeline_close(&accepted);
     }
 }
@@ -138,8 +138,8 @@ static bool dispatch(struct ppi_tree *tree, struct ppi_lifeline *lifeline,
         lifeline->abort = PPI_ABORT_AT_ALL;
     } else if (message->type == PPI_BOOT_FAILURE) {
         receive_failure(tree, ppi_message_text(message));
-    } else if (tree->handlers.receive) {
-        return tree->handlers.receive(tree->handlers.context, lifeline, message);
+    } else if (tree->detector) {
+        return tree->receive(tree->detector, lifeline, message);
     } else {
         /* A loss notice can come this early only behind a failure, which ends the start anyway. */
         return message->type == PPI_BOOT_LOSSES;

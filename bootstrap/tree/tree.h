@@ -17,15 +17,7 @@
 /* Further connections wait in the kernel's queue, so the root never has a socket for every rank. */
 enum { PPI_TREE_BACKLOG = 16, PPI_TREE_FDS = PPI_TREE_EDGES + 1 + PPI_TREE_BACKLOG };
 
-/* How the tree hands the failure detector the input that is meant for the detector. */
-struct ppi_tree_handlers {
-    /* Returns false if the message is malformed. */
-    bool (*receive)(void *context, struct ppi_lifeline *lifeline,
-                    const struct ppi_message *message);
-    /* Another rank asks for a lifeline. Unless the handler takes the connection, it is closed. */
-    void (*accept)(void *context, struct ppi_lifeline *accepted);
-    void *context;
-};
+struct ppi_detector;
 
 struct ppi_tree {
     const struct ppi_settings *settings; /* Valid only until the last allgather. */
@@ -38,10 +30,13 @@ struct ppi_tree {
     struct ppi_listener listener;
     struct ppi_inquiry inquiry; /* In use until the contacts have been exchanged. */
 
-    /* These three are empty until the contacts have been exchanged. */
+    /* These are empty until the contacts have been exchanged. */
     struct ppi_contact_table contacts;
     struct ppi_lost_ranks *lost_ranks;
-    struct ppi_tree_handlers handlers;
+    struct ppi_detector *detector;
+    /* ppi_detector_receive and ppi_detector_accept, which this folder must not call by name. */
+    bool (*receive)(struct ppi_detector *, struct ppi_lifeline *, const struct ppi_message *);
+    void (*accept)(struct ppi_detector *, struct ppi_lifeline *);
 
     struct ppi_error failure; /* Empty, or why start-up cannot go on. */
     /* While allgathers remain, a failure is forwarded by the allgather that it stops. Forwarded on

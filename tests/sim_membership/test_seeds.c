@@ -19,6 +19,9 @@
 static struct history {
     bool is_host_down[MAX_HOSTS];
     bool is_far_side[MAX_HOSTS]; /* Of the one partition that was long enough to lose hosts. */
+    /* While the hosts come back one by one, a fault can break the lifelines that show which hosts
+     * were on one side. That side may then split further, but its parts must still agree. */
+    bool has_fault_while_healing;
     bool has_accused[MAX_RANKS][MAX_RANKS];
     bool is_in_dispute[MAX_RANKS];
     bool is_in_barrier[MAX_RANKS];
@@ -140,6 +143,9 @@ static void partition_for_long(void)
         world.peer_timeout + random_below(random_below(3) ? 4 * PPI_SECOND : settling_time());
     partition(history.is_far_side, duration);
     world_run_for(duration);
+    history.has_fault_while_healing = random_below(3) == 0;
+    if (!history.has_fault_while_healing)
+        world_run_for(ARP_DELAY + 4 * PPI_SECOND);
 }
 
 /* ---- Checks ---- */
@@ -153,7 +159,7 @@ static void check_accuracy(const struct rank *rank, int number)
         totals.losses_by_partition++;
     else if (history.is_in_dispute[number] || history.is_in_dispute[rank->number])
         totals.expulsions++;
-    else
+    else if (!history.has_fault_while_healing)
         world_fail("rank %d lost rank %d, which was healthy and reachable", rank->number, number);
 }
 

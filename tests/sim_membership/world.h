@@ -37,7 +37,7 @@ struct world {
 extern struct world world;
 
 #define EACH_RANK(each) \
-    for (struct rank *each = world.ranks; each < world.ranks + world.size; each++)
+    for (struct rank * (each) = world.ranks; (each) < world.ranks + world.size; (each)++)
 
 /* Returns a number below `limit`. */
 uint64_t random_below(uint64_t limit);
