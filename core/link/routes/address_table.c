@@ -198,11 +198,12 @@ void ppi_routes_init(struct ppi_peer *peer)
     const size_t pairs_size =
         ((size_t)pairs.count + (size_t)fallback.count) * sizeof *peer->routes.pairs;
     const size_t first_copies = size_of_copies(&pairs, pairs.count);
-    // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): there is at least one pair.
+    // NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI): there is at least one pair.
     peer->routes.pairs =
         calloc(1, pairs_size + first_copies + size_of_copies(&fallback, fallback.count));
     peer->routes.all =
         calloc(count_routes(&pairs) + count_routes(&fallback), sizeof *peer->routes.all);
+    // NOLINTEND(clang-analyzer-optin.portability.UnixAPI)
     if (!peer->routes.pairs || !peer->routes.all) {
         ppi_peer_lose_for_memory(peer);
         return;
