@@ -131,6 +131,7 @@ const struct ppi_provider ppi_shm_provider = {
              .tag_bits = 32,
              .local_memory = &ppi_shm_local_memory_ops,
              .piece_size = PPI_SHM_PIECE,
+             /* A lower threshold is faster only for a buffer whose bytes never change. */
              .rendezvous_threshold = 128 * PPI_KIB,
              .min_stripe = 32 * PPI_KIB,
              .max_stripe = 2 * PPI_MIB},

@@ -42,7 +42,9 @@ static PPI_OUT_OF_LINE void ring_doorbell(struct ppi_shm_link *link)
 static inline void finish_write(struct ppi_shm_link *link)
 {
     link->link.slot = ppi_ring_slot(&link->writer);
-    ppi_shm_full_fence(); /* Either we see the flag, or the peer's deactivate() sees the entry. */
+    /* Either we see the flag, or the peer's deactivate() sees the entry. The fence can be over half
+     * of a lone frame's cost, but without it wake-ups are lost. */
+    ppi_shm_full_fence();
     if (PPI_UNLIKELY(is_set(&link->theirs->is_idle)))
         ring_doorbell(link);
 }

@@ -263,8 +263,6 @@ const struct ppi_provider ppi_tcp_provider = {
                       .connect_status = true,
                       .link_status = true},
              .piece_size = PIECE,
-             /* libfabric stages up to 9,000 bytes, and the smallest socket buffer takes more than
-              * this. */
              .rendezvous_threshold = 256 * PPI_KIB},
     .open = open_rail,
 };
