@@ -11,6 +11,7 @@ from .sysfs import Sysfs, write
 
 COMPUTER = BUILD / "tests/bin/computer"
 CPUS = sorted(os.sched_getaffinity(0))
+LIBRARY_THREADS = "pp-lifelines", "pp-background", "pp-free"
 
 
 def progress_threads(pid):
@@ -18,7 +19,7 @@ def progress_threads(pid):
     names = {int(task.name): (task / "comm").read_text().strip()
              for task in Path(f"/proc/{pid}/task").iterdir()}
     return sorted((name, sorted(os.sched_getaffinity(thread))) for thread, name in names.items()
-                  if name.startswith("pp-") and name != "pp-lifelines")
+                  if name.startswith("pp-") and name not in LIBRARY_THREADS)
 
 
 class Pollers(LabTest):
