@@ -12,7 +12,7 @@
 #include "core/link/throttle.h"
 #include "core/parcels/receive/refusal.h"
 #include "core/parcels/send/submit.h"
-#include "core/state/threads/lock.h"
+#include "core/state/threads/completion.h"
 #include "core/state/threads/work_item.h"
 
 struct relay {
@@ -43,10 +43,7 @@ static void run_done(pp_port *lane, struct ppi_work_item *item)
     if (relay->status != PP_OK)
         ppi_set_error("a reply did not reach rank %d: %s", relay->peer->rank,
                       pp_strerror(relay->status));
-    lane->events++;
-    ppi_begin_callback(lane);
-    relay->done.call(lane, relay->status, relay->done.user);
-    ppi_end_callback(lane);
+    ppi_run_done(lane, relay->done, relay->status);
     free(relay);
 }
 

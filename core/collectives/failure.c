@@ -24,7 +24,7 @@ pp_status ppi_collective_fail_gone(const struct ppi_peer *peer)
 
 pp_status ppi_collective_fail_malformed(struct ppi_peer *peer)
 {
-    ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed letter");
+    ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed collective message");
     return ppi_collective_fail_gone(peer);
 }
 

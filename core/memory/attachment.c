@@ -49,19 +49,12 @@ static void free_attachment(void *item, void *context)
     free(attachment);
 }
 
-static void send_detached(struct ppi_route *route, uint64_t region)
-{
-    const struct ppi_region_control detached =
-        ppi_region_control_for(PPI_CONTROL_DETACHED, route, region);
-    ppi_region_control_send(route->peer, &detached);
-}
-
 static void detach_if_due(struct ppi_attachment *attachment)
 {
     if (!attachment->is_revoked || attachment->references > 0)
         return;
     if (attachment->owes_detached)
-        send_detached(attachment->owes_detached, attachment->entry.key);
+        ppi_region_notify(PPI_CONTROL_DETACHED, attachment->owes_detached, attachment->entry.key);
     free_attachment(attachment, NULL);
 }
 
@@ -81,9 +74,7 @@ const struct ppi_remote_key *ppi_attachment_key(struct ppi_attachment *attachmen
         return key;
     if (key->asked_epoch != route->epoch) {
         key->asked_epoch = route->epoch;
-        const struct ppi_region_control attach =
-            ppi_region_control_for(PPI_CONTROL_ATTACH, route, attachment->entry.key);
-        ppi_region_control_send(route->peer, &attach);
+        ppi_region_notify(PPI_CONTROL_ATTACH, route, attachment->entry.key);
         ppi_outbox_transmit(route->peer);
     }
     return NULL;
@@ -137,7 +128,7 @@ void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region
     ppi_peer_schedule_outbox(peer);
     struct ppi_attachment *attachment = ppi_table_find(&peer->memory.attachments, revoke->region);
     if (!attachment) {
-        send_detached(route, revoke->region);
+        ppi_region_notify(PPI_CONTROL_DETACHED, route, revoke->region);
         return;
     }
     attachment->is_revoked = true;

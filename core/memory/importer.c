@@ -174,9 +174,7 @@ static void send_revoke(struct importer *importer)
     for (int i = 0; i < ppi_route_count(importer->peer); i++)
         if (importer->keys[i].signal_id != 0 && keyed_route(importer, i))
             ppi_signals_acknowledge(ppi_route_find(importer->peer, (unsigned)i));
-    const struct ppi_region_control revoke =
-        ppi_region_control_for(PPI_CONTROL_REVOKE, first, importer->entry.key);
-    ppi_region_control_send(importer->peer, &revoke);
+    ppi_region_notify(PPI_CONTROL_REVOKE, first, importer->entry.key);
     /* A fence keeps a local importer out of all regions until the REVOKE arrives, and this lane may
      * be idle, so transmit now. Other importers' messages wait to share a frame, because each frame
      * is kept until it is acknowledged. */

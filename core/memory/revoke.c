@@ -97,12 +97,8 @@ static void run_sweep(pp_port *lane, struct ppi_timer *timer)
         const pp_done done = revocation->done;
         ppi_region_free(lane->job, revocation->region);
         free(revocation);
-        if (done.call) {
-            ppi_begin_callback(lane);
-            done.call(lane, PP_OK, done.user);
-            ppi_end_callback(lane);
-            lane->events++;
-        }
+        if (done.call)
+            ppi_run_done(lane, done, PP_OK);
     }
 }
 

@@ -60,7 +60,7 @@ struct ppi_peer_memory {
     uint64_t last_detached_at;  /* When the peer last answered a revocation. */
 };
 
-/* Signals that went as tags on the route's present link. It starts as zeros.
+/* Counts the signals that travel as tags on the route's current link. It starts as zeros.
  * Owner: core/memory/. */
 struct ppi_signal_count {
     uint32_t sent, acked;

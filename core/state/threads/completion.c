@@ -39,10 +39,7 @@ void ppi_completions_run(pp_port *lane)
         ppi_completion_free(queued);
         if (completion.status != PP_OK)
             ppi_describe_failure(completion.peer, completion.status, ppi_thread_error());
-        ppi_begin_callback(lane);
-        completion.done.call(lane, completion.status, completion.done.user);
-        ppi_end_callback(lane);
-        lane->events++;
+        ppi_run_done(lane, completion.done, completion.status);
     }
 }
 

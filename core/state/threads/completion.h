@@ -3,7 +3,17 @@
 #define PPI_COMPLETION_H
 
 #include "core/state/peer.h"
+#include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
+
+/* Runs a `done` of the program's, within a progress round. */
+static inline void ppi_run_done(pp_port *lane, pp_done done, pp_status status)
+{
+    ppi_begin_callback(lane);
+    done.call(lane, status, done.user);
+    ppi_end_callback(lane);
+    lane->events++;
+}
 
 struct ppi_completion {
     struct ppi_list node;
