@@ -59,6 +59,10 @@ add_mutation(bypass_never_opened call_floods parcels/receive/inbox.c
     "is_open = is_window_blocked(peer)"
     "is_open = is_window_blocked(peer) && false")
 
+add_mutation(small_parcels_take_a_frame_each floods parcels/receive/inbox.c
+    "arrival && arrival->action ? size : PPI_FRAME_SIZE"
+    "PPI_FRAME_SIZE")
+
 # Only the simulated shm rail reaches the code below.
 add_mutation(revocation_ignores_local_copy regions memory/importer.c
     "ops->has_left(route->link, importer->fence_mark, region->data, region->size)"

@@ -20,6 +20,8 @@ struct worker {
     int server; /* The target of this rank's calls, or -1. */
     bool keeps_order, sends_blockers;
     uint64_t calls, answered;
+    /* A lane's receive budget, in which replies that it has fetched wait for their turn. */
+    uint64_t budget;
     uint64_t waiting; /* The bytes of the replies to this rank that it has not yet received. */
     bool is_finished; /* The rank has all its replies, and has passed a barrier. */
 };
@@ -44,7 +46,7 @@ static void serve(pp_port *port, const pp_parcel *parcel, void *user)
     const struct request *request = parcel->data;
     struct worker *caller = &run.workers[parcel->source];
     caller->waiting += request->reply_size;
-    if (caller->waiting > BOUND)
+    if (caller->waiting > BOUND + caller->budget)
         world_fail("%zu bytes of replies wait for rank %d", (size_t)caller->waiting,
                    parcel->source);
     pp_port *lane = pp_lane(port, !caller->keeps_order && world_chance(300));
@@ -169,9 +171,10 @@ static const char *run_seed(void)
         mutual_floods +=
             worker->server >= 0 && worker->server < i && run.workers[worker->server].server == i;
 
+        worker->budget = (2 * PPI_KIB) << world_random(7);
         char settings[100];
-        snprintf(settings, sizeof settings, "credit_window=%dK receive_budget=%dK max_backlog=%d",
-                 4 * (1 + (int)world_random(MAX_WINDOW)), 4 << world_random(7), BACKLOG);
+        snprintf(settings, sizeof settings, "credit_window=%dK receive_budget=%d max_backlog=%d",
+                 4 * (1 + (int)world_random(MAX_WINDOW)), (int)worker->budget * SIM_LANES, BACKLOG);
         heap_charge(&worker->account);
         worker->port = rank_open(&run.network, i, settings);
         world_spawn(run_rank, worker);

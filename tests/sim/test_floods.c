@@ -63,13 +63,15 @@ static void flood(pp_port *port, pp_action action, pp_action blocker)
 {
     const size_t sizes[] = {1 + world_random(1U << world_random(13)), 1 + world_random(LARGEST)};
     const unsigned posts = world_chance(500) ? 0 : 500, large = 500 * (unsigned)world_random(3);
+    /* Small parcels between chunked ones cost the receiver the most memory for each byte. */
+    const bool alternates = world_chance(300);
     for (int i = 0; i < BLOCKERS; i++) {
         post(port, blocker, 1);
         run.sent++;
         for (size_t bytes = 0, count = 0; bytes < FLOOD / BLOCKERS && count < MAX_PARCELS;
              count++) {
             const size_t size = sizes[world_chance(large)];
-            if (world_chance(posts))
+            if (alternates ? count % 2 : world_chance(posts))
                 post(port, action, size);
             else
                 world_ok(pp_send(port, 0, action, payload, size));

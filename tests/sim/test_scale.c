@@ -14,7 +14,7 @@
 
 #define ROUND (100 * PPI_MICROSECOND)
 /* Each stage gets this much time to itself, so that its acknowledgements are counted with it. */
-#define SLOT (100 * PPI_MILLISECOND)
+#define STAGE_TIME (100 * PPI_MILLISECOND)
 
 enum { FEWEST_RANKS = 100, MOST_BYTES_A_PEER = 256, NICS = 8 };
 enum stage { START, FIRST_BARRIER, BARRIER, QUIESCENCE, STAGES };
@@ -61,9 +61,9 @@ static void idle_until(pp_port *port, uint64_t time)
 
 static void end_stage(struct rank *rank, enum stage stage)
 {
-    const uint64_t began = run->began + stage * SLOT;
+    const uint64_t began = run->began + stage * STAGE_TIME;
     uint64_t counts[MEASURES] = {rank->counted[ROUNDS] + (world_now() - began) / ROUND};
-    idle_until(rank->port, began + SLOT);
+    idle_until(rank->port, began + STAGE_TIME);
     counts[LINKS] = rank_counter(rank->port, "links");
     for (int i = 0; i < rank->port->job->rail_count; i++) {
         counts[MESSAGES] += sim_rail_of(rank->port->rails[i])->packets_posted;

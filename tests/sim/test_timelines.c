@@ -9,7 +9,7 @@
 #include "tests/sim/world.h"
 #include "tests/test.h"
 
-enum { LARGE = 100 * PPI_KIB, MOST_STEPS = 100000 };
+enum { LARGE = 100 * PPI_KIB, MAX_STEPS = 100000 };
 
 static struct job {
     struct network network;
@@ -50,7 +50,7 @@ static void settle(void)
 
 #define run_until(condition)                     \
     for (int steps = 0; !(condition); steps++) { \
-        world_check(steps < MOST_STEPS);         \
+        world_check(steps < MAX_STEPS);          \
         step(steps % 2);                         \
     }
 
@@ -179,7 +179,7 @@ TIMELINE(a_rank_that_computes_for_long_and_then_connects_too_is_not_lost)
     world_ok(pp_post(lanes[0], 1, job.action, NULL, 0, NULL, 0, (pp_done){0}));
     job.network.max_delay = 0;
     for (int steps = 0; job.handled < 2; steps++) {
-        world_check(steps < MOST_STEPS);
+        world_check(steps < MAX_STEPS);
         pp_progress(lanes[steps % 2]);
         world_spend(10 * PPI_MICROSECOND);
     }

@@ -56,6 +56,20 @@ static struct ppi_arrival *add(struct ppi_peer *peer, struct ppi_list *successor
     return arrival;
 }
 
+/* Enlarges the buffer of an arrival of small parcels. Returns false if memory has run out. */
+static bool grow(struct ppi_arrival *arrival, size_t size)
+{
+    struct ppi_pool *pool = &arrival->peer->lane->pool;
+    uint8_t *packed = ppi_pool_take(pool, size);
+    if (!packed)
+        return false;
+    memcpy(packed, arrival->packed, arrival->packed_filled);
+    ppi_pool_give(pool, arrival->packed, arrival->announced.packed_size);
+    arrival->packed = packed;
+    arrival->announced.packed_size = size;
+    return true;
+}
+
 bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
                        struct ppi_record record, const void *bodies)
 {
@@ -69,17 +83,23 @@ bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
     if (!arrival)
         ppi_peer_schedule(peer);
     if (!arrival || arrival->action || arrival->packed_filled + size > PPI_FRAME_SIZE) {
-        arrival =
-            add(peer, successor, NULL, &(struct ppi_announcement){.packed_size = PPI_FRAME_SIZE});
+        /* One frame can alternate small parcels with announced ones dozens of times, and must not
+         * cost a frame's worth of memory each time. So the buffer starts small there. */
+        const size_t capacity = arrival && arrival->action ? size : PPI_FRAME_SIZE;
+        arrival = add(peer, successor, NULL, &(struct ppi_announcement){.packed_size = capacity});
         if (!arrival)
             return false;
         arrival->stage = PPI_COMPLETE;
         ppi_hold_credits(arrival, 1);
     }
+    const size_t filled = arrival->packed_filled + size;
+    if (filled > arrival->announced.packed_size &&
+        !grow(arrival, ppi_min(2 * filled, PPI_FRAME_SIZE)))
+        return false;
     uint8_t *place = arrival->packed + arrival->packed_filled;
     memcpy(place, &record, sizeof record);
     memcpy(place + sizeof record, bodies, size - sizeof record - stride + record.size);
-    arrival->packed_filled += size;
+    arrival->packed_filled = filled;
     arrival->is_searched &= action->id != PPI_REPLY;
     return true;
 }
