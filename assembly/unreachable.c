@@ -1,16 +1,16 @@
 /* Tells the user why ranks fall back from RDMA, or cannot be connected at all. */
 #include "assembly/unreachable.h"
 
-#include "core/link/routes/address_table.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
-/* What each rank tells the others when the providers have run out. */
+#include "core/link/routes/address_table.h"
+
+/* What each rank tells the others when every provider has been tried. */
 struct report {
-    int32_t unreached;
+    int32_t unreached; /* The lowest rank that it cannot reach, or -1. */
     char providers[sizeof(struct ppi_provider_text)];
-    char lack[240];
+    char lack[240]; /* A clause on the setting or the missing device that may be the cause. */
 };
 
 pp_status ppi_unreachable_fail(const struct ppi_unreachable *unreachable)
@@ -76,6 +76,7 @@ pp_status ppi_unreachable_allow_fallback(const struct ppi_unreachable *unreachab
         status = ppi_fail(PP_ERR_PROVIDER,
                           "there is no RDMA path to rank %d, and tcp_fallback is off: %s",
                           unreachable->rank, no_rdma_text(unreachable).text);
+    /* The first rank with the highest priority logs the warning. */
     uint32_t priority = 0;
     if (falls_back && !settings->disable_verbs && settings->log >= PP_LOG_WARN)
         priority = unreachable->rdma->rail_count == 0 ? 2 : 1;

@@ -12,9 +12,9 @@ struct ppi_unreachable {
     int rank;                             /* The lowest rank that we cannot reach, or -1. */
 };
 
-/* Comes before the fallback provider is opened in place of RDMA, and fails if a rank forbids that.
- * At most one rank of the job gets a `warning` to log. A rank that lacks RDMA itself is preferred,
- * because only that rank knows why. */
+/* Call this before opening the fallback provider in place of RDMA. Fails if a rank that needs the
+ * fallback has `tcp_fallback` off. At most one rank of the job gets a `warning` to log. A rank that
+ * lacks RDMA itself is preferred, because only that rank knows why. */
 pp_status ppi_unreachable_allow_fallback(const struct ppi_unreachable *unreachable,
                                          struct ppi_error *warning);
 /* Fails the start when no provider is left. The error message names two ranks that cannot connect,

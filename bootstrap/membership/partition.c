@@ -1,9 +1,10 @@
-/* Keepalive breaks every lifeline across a partition before any host is declared lost. So a
- * neighbour on an old lifeline is on this rank's side, and its claims are believed.
+/* A lifeline is the TCP connection to a neighbour. TCP keepalive breaks every lifeline across a
+ * partition before any host is declared lost. So a neighbour whose lifeline has been up for a while
+ * is on this rank's side, and its claims are believed.
  *
  * Claims on a new lifeline are held for a second, while this rank connects to the hosts that they
- * name. If such a host answers, and no old lifeline has confirmed its loss, the neighbour was on
- * the other side. The neighbour's host is then the one that is declared lost. */
+ * name. If such a host answers, and no trusted neighbour has confirmed its loss, the sender of the
+ * claims was on the other side. The sender's host is then the one that is declared lost. */
 #include "bootstrap/membership/partition.h"
 
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 #include "bootstrap/membership/neighbours.h"
 #include "bootstrap/membership/outage.h"
 
-/* The age at which a lifeline counts as old. After a partition, connections come back up to this
+/* The age at which a lifeline is trusted. After a partition, connections come back up to this
  * far apart, because ARP retries only once a second. */
 #define TRUSTED_AGE (2 * PPI_SECOND)
 #define HOLD_TIME PPI_SECOND
@@ -21,7 +22,7 @@ bool ppi_claim_add(const struct ppi_detector *detector, struct ppi_neighbour *se
                    struct ppi_loss_notice claim)
 {
     const size_t count = sender->claim_count;
-    /* One claim for each host is enough, and the ranks of a host arrive one after another. */
+    /* One claim for each host is enough, and the claims about one host's ranks come in a row. */
     if (ppi_is_declared_lost(detector, (int)claim.rank) ||
         (count > 0 && ppi_host_of(detector, (int)sender->claims[count - 1].rank) ==
                           ppi_host_of(detector, (int)claim.rank)))
@@ -67,7 +68,8 @@ static bool decide(struct ppi_detector *detector, struct ppi_neighbour *sender)
     const bool is_trusted =
         !ppi_is_remote_rank(detector, sender->rank) ||
         (!sender->claims_due && detector->now >= sender->connected_since + TRUSTED_AGE);
-    /* The other side's hosts are met one after another, so only the first one's claims are held. */
+    /* This rank reconnects to the other side's hosts one after another. Only the first host's
+     * claims are held, so that the delays do not add up. */
     const bool is_known_partition =
         detector->has_seen_partition && claims_this_host(detector, sender);
     if (!is_trusted && !is_known_partition) {

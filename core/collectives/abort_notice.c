@@ -2,12 +2,12 @@
  * partners in recursive doubling, and its two neighbours in the ring. Each of those ranks aborts in
  * turn, so the failure also reaches ranks that have no link to the lost rank. */
 #include "core/collectives/abort_notice.h"
-#include "core/link/routes/link_setup.h"
 
 #include "core/collectives/failure.h"
 #include "core/collectives/recursive_doubling.h"
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
+#include "core/link/routes/link_setup.h"
 #include "core/state/threads/wait.h"
 
 struct neighbours {
@@ -30,8 +30,8 @@ static void notify(struct neighbours *told, pp_port *lane, int rank,
         ppi_peer_lose_for_memory(peer);
 }
 
-/* A rank that has aborted too may have left the library, and would then return no credit for a
- * notice. */
+/* A rank that has aborted too may have left the library. It then returns no credit, so a notice
+ * to that rank might never be sent, and must not be waited for. */
 static bool needs_no_notice(const struct ppi_peer *peer)
 {
     const struct ppi_envelope *theirs = ppi_abort_notice_from(peer->lane, peer->rank);
@@ -47,7 +47,7 @@ static bool all_are_notified(void *context)
     return true;
 }
 
-void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits_left)
+void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits_previous)
 {
     pp_port *lane = collective->lane;
     const int rank = lane->job->rank, ranks = lane->job->size;
@@ -56,7 +56,7 @@ void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits
     notice.failed_rank = (uint32_t)lane->collectives.failed_rank;
 
     struct neighbours told = {0};
-    notice.awaits_answer = awaits_left;
+    notice.awaits_answer = awaits_previous;
     notify(&told, lane, (rank + ranks - 1) % ranks, &notice);
     notice.awaits_answer = false;
     notify(&told, lane, (rank + 1) % ranks, &notice);
@@ -67,8 +67,8 @@ void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits
 }
 
 /* With the peer's notice in the unexpected queue, this rank's collective would fail before it sent
- * a segment, so the answer is safe to give now. Waiting would not do: a program that has heard of
- * the loss may never call the collective. */
+ * any data, so the answer is safe to give now. The answer cannot wait for that collective, because
+ * a program that has heard of the loss may never call it. */
 void ppi_answer_abort_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs)
 {
     pp_port *lane = peer->lane;

@@ -2,10 +2,11 @@
  * Decides when the background thread takes over a lane, and when that thread needs no timer.
  *
  * While the program uses a lane, the thread checks the lane once a period, and sends its open
- * frames. If the program has made no progress round since the last check, the thread makes rounds
- * itself. With nothing left to do the thread parks: it sleeps with no period, and has the program's
- * next call set an alarm. That call notices the request because the lock's bias is suspended, so
- * the fast paths need no extra test.
+ * frames, in which small parcels are being coalesced. If the program has made no progress round
+ * since the last check, the thread makes rounds itself. With nothing left to do the thread parks:
+ * it stops the periodic checks, and asks the program's next call to set an alarm that restarts
+ * them. The thread has suspended the bias of the lane's lock, so that call takes the lock's slow
+ * path and finds the request there. The fast paths thus need no extra test.
  */
 #include "core/engine/background.h"
 
@@ -76,7 +77,8 @@ static struct ppi_background_sleep take_over(pp_port *lane, uint64_t began)
     if (was_busy && !is_sending(lane))
         return sleep_until(next_check(lane, now));
 
-    /* Park before checking for work items, since a poster pushes and then checks the requests. */
+    /* Park before ppi_arm_rails checks for work items. A thread that posts an item queues it and
+     * then reads `requests`, so at least one of the two threads sees the other. */
     ppi_background_park(lane, now);
     uint64_t deadline = PPI_NEVER;
     if (!ppi_arm_rails(lane, &deadline))

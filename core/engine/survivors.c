@@ -1,13 +1,16 @@
 /*
  * Four-counter termination detection among the survivors of a loss, over a tree of those ranks.
  *
- * The tree follows from the set of ranks that are gone. A rank that learns of another loss starts
- * again, and accepts a count only from a neighbour whose set has the same hash. The failure
- * detector gives all ranks the same set in the end. No rank adopts a neighbour's set here, because
- * that neighbour may itself be the rank that has to go.
+ * In each round, the counts are summed up the tree in COUNT messages. The root ends the detection
+ * if two sums in a row balance and agree, and otherwise sends RECOUNT down the tree.
+ *
+ * The tree follows from the set of ranks that are gone, which means lost or closed. A rank that
+ * learns of another loss starts again, and accepts a count only from a neighbour whose set has the
+ * same hash. The failure detector gives all ranks the same set in the end. No rank adopts a
+ * neighbour's set here, because that neighbour may itself be about to be expelled.
  *
  * Counting parcels for each peer would slow every send. Credits are counted for each peer already,
- * so the waves sum credits. The waves use control messages, which cost no credit.
+ * so the rounds sum credits. The rounds use control messages, which cost no credit.
  */
 #include "core/engine/survivors.h"
 
@@ -43,20 +46,20 @@ static uint32_t hash_of_gone(const struct ppi_job *job, uint32_t gone)
     return sum ? sum : 1;
 }
 
-/* Lays out the survivors as a heap, in the order of their ranks. If more ranks go meanwhile, the
- * tree is wrong, and its first round is abandoned. Returns false if memory has run out. */
+/* Lays out the survivors as a heap, in the order of their ranks. If more ranks are lost meanwhile,
+ * the tree is wrong, and its first round is abandoned. Returns false if memory has run out. */
 static bool build_tree(struct tree *tree, uint32_t gone)
 {
     const struct ppi_job *job = tree->lane->job;
     *tree = (struct tree){tree->lane, .gone = gone, .hash = hash_of_gone(job, gone)};
-    int ours = 0;
+    int our_position = 0;
     for (int rank = 0; rank < job->rank; rank++)
-        ours += !ppi_is_gone(job, rank);
+        our_position += !ppi_is_gone(job, rank);
     for (int rank = 0, position = 0; rank < job->size; rank++) {
         if (ppi_is_gone(job, rank))
             continue;
-        bool is_parent = ours > 0 && position == (ours - 1) / FAN_OUT;
-        bool is_child = position > 0 && ours == (position - 1) / FAN_OUT;
+        bool is_parent = our_position > 0 && position == (our_position - 1) / FAN_OUT;
+        bool is_child = position > 0 && our_position == (position - 1) / FAN_OUT;
         position++;
         if (rank == job->rank || !(is_parent || is_child))
             continue;

@@ -1,8 +1,9 @@
-/* Sends express records out of order through the bypass. credits.h has the receiver's side.
+/* Sends express records, which are replies and collective messages, ahead of the parcels that wait
+ * for credit. credits.h has the receiver's side.
  *
  * All parcels share one queue and one credit, which keeps their order and lets them share frames.
  * The sender searches its queue only when the receiver says that blocked parcels fill its window.
- * Express records are handled on arrival, so a second window is enough to bound them. */
+ * Express records are handled on arrival, so one extra window of credit is enough for them. */
 #include "core/link/bypass.h"
 
 #include "core/link/burst.h"
@@ -38,6 +39,7 @@ static struct ppi_frame *split(struct ppi_peer *peer, struct ppi_frame *mixed)
 {
     struct ppi_outbox *outbox = &peer->outbox;
     const size_t header = sizeof(struct ppi_header);
+    /* The open frame is still being filled, and is not in the queue yet. */
     const bool is_queued = mixed != ppi_open_frame(peer);
     const size_t size = is_queued ? mixed->size : ppi_burst_end_records(&peer->burst);
     struct ppi_frame *express = ppi_frame_new(peer, PPI_FRAME_PARCELS, size);

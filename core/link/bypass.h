@@ -1,5 +1,6 @@
 /* The bypass is extra credit for replies and collective messages alone. It prevents deadlock from
- * head-of-line blocking, while blocked parcels hold all the ordinary credit. */
+ * head-of-line blocking: parcels that the receiver cannot handle yet may hold all the ordinary
+ * credit, while they wait for a message that is queued behind them. */
 #ifndef PPI_BYPASS_H
 #define PPI_BYPASS_H
 
@@ -27,8 +28,8 @@ static inline void ppi_bypass_schedule(struct ppi_peer *peer)
 }
 
 /* Moves the next frame that may use the open bypass to the front of its queue, and returns the
- * frame. Returns NULL if there is no such frame, or no credit. All frames that have ordinary credit
- * must have left. */
+ * frame. Returns NULL if there is no such frame, or no credit. The caller must first have sent all
+ * frames that ordinary credit covers. */
 struct ppi_frame *ppi_bypass_next_frame(struct ppi_peer *peer);
 
 #endif

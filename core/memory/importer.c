@@ -1,10 +1,11 @@
 /* Gives remote keys to the peers that attach to a region, and takes the keys back when the region
- * is revoked. attachment.c is the importer's side.
+ * is revoked. This is the owner's side, and attachment.c is the importer's.
  *
- * A provider checks too little of an RMA operation, and breaks the link when it does refuse one. A
- * key is therefore valid for one link only, and the memory is deregistered only once every importer
- * has sent DETACHED or its link is closed. Within a host no link needs to close: the owner fences
- * the importer, which checks for a fence before each copy. */
+ * A provider cannot be relied on to refuse an RMA operation with a stale key, and breaks the link
+ * when it does refuse one. A key is therefore valid for one link only, and the memory is
+ * deregistered only once every importer has sent DETACHED or its link is closed. Within a host no
+ * link needs to close: the owner fences the importer off by raising a counter in shared memory,
+ * which the importer checks before each copy. */
 #include "core/memory/importer.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@
 
 /* How long an importer may go without answering any revocation, before its links are closed.
  * Closing them loses no data, but costs a reconnection. */
-#define GRACE (200 * PPI_MILLISECOND)
+#define DETACH_TIMEOUT (200 * PPI_MILLISECOND)
 
 /* What an importer was given for one route. */
 struct route_key {
@@ -127,8 +128,8 @@ void ppi_importer_take_attach(struct ppi_route *route, const struct ppi_region_c
     ppi_region_control_send(route->peer, &answer);
 }
 
-/* The write needs no completion: the importer stays attached until the write has landed, or until
- * the link is closed at this end. */
+/* The write that answers a GET needs no completion: the importer stays attached until the write has
+ * landed, or until the link is closed at this end. */
 bool ppi_importer_take_get(struct ppi_route *route, const struct ppi_region_control *get)
 {
     const struct importer *importer = ppi_table_find(&route->peer->memory.importers, get->region);
@@ -202,12 +203,12 @@ static bool has_left(const struct importer *importer, uint64_t now)
 {
     if (importer->first_route->rail->local_memory)
         return has_local_importer_left(importer);
-    const bool by_force =
-        now >=
-        ppi_max(importer->view->closing_since, importer->peer->memory.last_detached_at) + GRACE;
+    const bool is_overdue =
+        now >= ppi_max(importer->view->closing_since, importer->peer->memory.last_detached_at) +
+                   DETACH_TIMEOUT;
     for (int i = 0; i < ppi_route_count(importer->peer); i++) {
         struct ppi_route *route = keyed_route(importer, i);
-        if (route && !by_force)
+        if (route && !is_overdue)
             return false;
         if (route) {
             ppi_route_request_close(route, route->epoch);

@@ -1,4 +1,5 @@
-/* Importers: peers that have attached to a region of this rank's, and so can access it directly. */
+/* Importers: peers that have attached to a region of this rank's, and so can access it directly.
+ * Each lane lists its importers in its view, which is the lane's own state for the region. */
 #ifndef PPI_IMPORTER_H
 #define PPI_IMPORTER_H
 
@@ -6,8 +7,8 @@
 #include "core/memory/wire.h"
 
 void ppi_importer_take_attach(struct ppi_route *route, const struct ppi_region_control *attach);
-/* Handles GET, by which an importer that cannot read asks for a write. Returns false if the message
- * is invalid. */
+/* Handles GET, by which an importer whose rail has no RMA read asks this rank to write the data.
+ * Returns false if the message is invalid. */
 bool ppi_importer_take_get(struct ppi_route *route, const struct ppi_region_control *get);
 void ppi_importer_take_detached(struct ppi_peer *peer, const struct ppi_region_control *detached);
 

@@ -1,10 +1,10 @@
-/* Stripes an access over the links as RMA writes and reads. A signal travels as the tag (remote CQ
- * data) of the last write.
+/* Stripes an access (a put or a get) over the links. Each part of the access is one RMA write or
+ * read. The signal of pp_put_signal travels as the tag (remote CQ data) of the last write.
  *
- * The owner acknowledges signals with a cumulative count for each link, in a TAKEN message. When a
- * link breaks, nothing is retransmitted until the owner has closed its end too, and has sent the
- * final count in a SETTLED message. Thus no signal arrives twice, and no stale write lands after
- * its access is done. */
+ * The region's owner acknowledges signals with a cumulative count for each link, in a TAKEN
+ * message. When a link breaks, nothing is retransmitted until the owner has closed its end too, and
+ * has sent the final count in a SETTLED message. Thus no signal arrives twice, and no stale write
+ * lands after its access is done. */
 #include "core/memory/rma.h"
 
 #include "core/link/routes/route.h"
@@ -43,6 +43,7 @@ static void finish_transfer(struct ppi_operation *operation, bool succeeded)
 {
     struct ppi_part *part = PPI_OWNER(operation, struct ppi_part, operation);
     part->is_posted = false;
+    /* A part with a signal has landed only once the owner has counted the signal. */
     part->has_landed |= succeeded && !part->is_last;
     if (!succeeded)
         ppi_route_request_close(part->route, part->epoch);
@@ -103,6 +104,7 @@ static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
     struct ppi_route *route = part->route;
     const struct ppi_rail *rail = route->rail;
     bool is_injected = part->is_last && part->range.size <= rail->inject_size;
+    /* Nobody waits for a retained access. It is kept only in case it must be retransmitted. */
     bool is_retained = is_injected && !access->completion && args->size <= PPI_COPIED_PUT;
     const struct ppi_transfer transfer = {
         .local = args->local + part->range.start,
@@ -168,7 +170,8 @@ static bool grant(struct ppi_part *part)
     return true;
 }
 
-/* Starts a part on the route. If the part takes over the stripe, sets `stripe->route` to NULL. */
+/* Starts a part on the route. `stripe->route` is NULL for a small access, which goes by RMA only if
+ * its signal fits in a tag. If the part takes over the stripe, sets `stripe->route` to NULL. */
 static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *route, uint64_t size,
                                  struct ppi_stripe *stripe)
 {
@@ -209,19 +212,19 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
 enum ppi_attempt ppi_rma_start(struct ppi_access *access)
 {
     struct ppi_peer *peer = access->peer;
-    const uint64_t left = ppi_access_next(access).size;
+    const uint64_t remaining = ppi_access_next(access).size;
     struct ppi_stripe stripe = {0};
     /* A small access stays on the link that carries the frames, which the peer polls most often. */
-    if (left == 0 || access->args.size <= PPI_MAX_REQUEST_DATA) {
+    if (remaining == 0 || access->args.size <= PPI_MAX_REQUEST_DATA) {
         const struct ppi_link *link = ppi_frame_link(peer);
         if (!ppi_signal_fits(ppi_main_rail(peer), &access->args))
             return ppi_request_start(access);
         return link && ppi_route_is_ready(link->route)
-                   ? start_on(access, link->route, left, &stripe)
+                   ? start_on(access, link->route, remaining, &stripe)
                    : PPI_PART_BLOCKED;
     }
     if (peer->memory.stripes >= MAX_STRIPES ||
-        !ppi_stripe_begin(peer, &access->striping, left, &stripe))
+        !ppi_stripe_begin(peer, &access->striping, remaining, &stripe))
         return PPI_PART_BLOCKED;
     enum ppi_attempt attempt = start_on(access, stripe.route, stripe.size, &stripe);
     if (stripe.route)

@@ -4,8 +4,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* A thread gains the bias by taking the mutex this many times in a row. A revocation costs as much
- * as some hundred mutex operations, so each one doubles the streak that is needed. Threads that
+/* A thread gains the bias by taking the mutex MIN_STREAK times in a row. A revocation costs some
+ * hundred mutex operations, so each revocation doubles the streak that is needed. Threads that
  * take turns soon stop paying for revocations. */
 enum { MIN_STREAK = 64, MAX_STREAK = 1 << 18 };
 enum { SPINS = 256, YIELDS = 4 };

@@ -2,8 +2,9 @@
  * Biased locking with membarrier: an asymmetric form of Dekker's algorithm.
  *
  * The lock is biased to the thread that keeps taking it, and that thread enters with plain loads
- * and stores. Any other thread takes a mutex and revokes the bias, which costs a memory barrier on
- * every processor. The lock is not recursive, and is never held across a sleep or a callback.
+ * and stores. A thread is "inside" while it holds the lock in that way. Any other thread takes a
+ * mutex and revokes the bias, which costs a memory barrier on every processor. The lock is not
+ * recursive, and is never held across a sleep or a callback.
  *
  * A lane that is not shared has one user at a time besides the background thread. That user always
  * takes the slot `sole`, whichever thread it is. The background thread only suspends a bias: the
@@ -101,7 +102,8 @@ static inline bool ppi_biased_lock_take(struct ppi_biased_lock *lock)
     return slot != NULL;
 }
 
-/* The slow paths, for when ppi_biased_lock_take has failed. The second one never waits. */
+/* The slow paths, for when ppi_biased_lock_take has failed. ppi_biased_lock_try_slowly never
+ * waits. */
 void ppi_biased_lock_take_slowly(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter);
 bool ppi_biased_lock_try_slowly(struct ppi_biased_lock *lock, const struct ppi_waiter *waiter);
 

@@ -1,7 +1,9 @@
 /* Accesses a peer's memory directly, and keeps the peer out of ours.
  *
- * A rank that enters its peer's memory first announces that, and then checks for a fence or a
- * close. A rank that fences or closes first announces that, and then checks for an access. So at
+ * To fence a peer off is to raise the counter `fences`, which keeps the peer out of our memory
+ * until it has learnt the new count. The two ends synchronise as in Dekker's algorithm. A rank that
+ * enters its peer's memory makes its `access_sequence` odd, and then checks for a fence or a close.
+ * A rank that fences or closes stores that fact, and then reads the peer's `access_sequence`. So at
  * least one of the two sees the other. */
 #include <errno.h>
 #include <sys/uio.h>
@@ -51,8 +53,9 @@ static uint32_t fence(struct ppi_link *base)
     return atomic_load(&link->theirs->access_sequence);
 }
 
-/* Whether the access that was under way at `mark` has ended, or is outside the buffer. The target
- * is read after the mark, so if it belongs to a later access, the marked access has ended. */
+/* `mark` is the peer's `access_sequence` at a fence or a close. Returns whether the access that was
+ * under way then has ended, or is outside the buffer. The target is read after the mark, so if it
+ * belongs to a later access, the marked access has ended. */
 static bool has_left_within(const struct ppi_shm_link *link, uint32_t mark, const void *data,
                             size_t size, int timeout_ms)
 {
@@ -86,36 +89,38 @@ static bool is_copying(struct ppi_rail *rail, const void *data, size_t size)
     return false;
 }
 
-static bool copy_by_cma(pid_t pid, struct ppi_transfer *left, bool is_write)
+/* Copies by cross-memory attach, and advances `remaining` past what was copied. */
+static bool copy_by_cma(pid_t pid, struct ppi_transfer *remaining, bool is_write)
 {
-    while (left->size > 0) {
-        const struct iovec local = {left->local, left->size};
-        const struct iovec remote = {(void *)(uintptr_t)left->address, left->size};
+    while (remaining->size > 0) {
+        const struct iovec local = {remaining->local, remaining->size};
+        const struct iovec remote = {(void *)(uintptr_t)remaining->address, remaining->size};
         ssize_t copied = is_write ? process_vm_writev(pid, &local, 1, &remote, 1, 0)
                                   : process_vm_readv(pid, &local, 1, &remote, 1, 0);
         if (copied <= 0)
             return false;
-        ppi_transfer_advance(left, (size_t)copied);
+        ppi_transfer_advance(remaining, (size_t)copied);
     }
     return true;
 }
 
 /* Copies through a bounce buffer in `memory` that has the same page offset as the peer's buffer.
- * That avoids the slow case of the kernel's copy, and our extra copy stays in the cache. */
-static bool attach_through_bounce_buffer(pid_t pid, struct ppi_transfer *left, bool is_write,
-                                         uint8_t *memory)
+ * That avoids the kernel's slow copy (see ppi_string_copy_is_slow), and our extra copy stays in the
+ * cache. */
+static bool copy_through_bounce_buffer(pid_t pid, struct ppi_transfer *remaining, bool is_write,
+                                       uint8_t *memory)
 {
-    uint8_t *bounce = memory + (left->address - (uintptr_t)memory) % PPI_SHM_PAGE;
-    while (left->size > 0) {
-        const size_t size = ppi_min(left->size, BOUNCE_SIZE);
+    uint8_t *bounce = memory + (remaining->address - (uintptr_t)memory) % PPI_SHM_PAGE;
+    while (remaining->size > 0) {
+        const size_t size = ppi_min(remaining->size, BOUNCE_SIZE);
         if (is_write)
-            ppi_copy_long(bounce, left->local, size);
-        if (!copy_by_cma(pid, &(struct ppi_transfer){bounce, size, .address = left->address},
+            ppi_copy_long(bounce, remaining->local, size);
+        if (!copy_by_cma(pid, &(struct ppi_transfer){bounce, size, .address = remaining->address},
                          is_write))
             return false;
         if (!is_write)
-            ppi_copy_long(left->local, bounce, size);
-        ppi_transfer_advance(left, size);
+            ppi_copy_long(remaining->local, bounce, size);
+        ppi_transfer_advance(remaining, size);
     }
     return true;
 }
@@ -132,18 +137,19 @@ static void log_failed_copy(const struct ppi_shm_link *link, int error)
             (int)link->pid, ppi_errno_text(error).text);
 }
 
-static bool copy_with_peer(const struct ppi_shm_link *link, struct ppi_transfer *left,
+static bool copy_with_peer(const struct ppi_shm_link *link, struct ppi_transfer *remaining,
                            bool is_write)
 {
     /* Once the peer has died, its pid may belong to another process. */
     if (link->pid == 0 || ppi_shm_has_hung_up(link->socket, 0))
         return false;
-    const uintptr_t ours = (uintptr_t)left->local, theirs = left->address;
+    const uintptr_t ours = (uintptr_t)remaining->local, theirs = remaining->address;
     const bool is_aliased =
         is_write ? ppi_string_copy_is_slow(theirs, ours) : ppi_string_copy_is_slow(ours, theirs);
     uint8_t *memory = is_aliased ? malloc(PPI_SHM_PAGE + BOUNCE_SIZE) : NULL;
-    const bool is_copied = memory ? attach_through_bounce_buffer(link->pid, left, is_write, memory)
-                                  : copy_by_cma(link->pid, left, is_write);
+    const bool is_copied = memory
+                               ? copy_through_bounce_buffer(link->pid, remaining, is_write, memory)
+                               : copy_by_cma(link->pid, remaining, is_write);
     if (!is_copied)
         log_failed_copy(link, errno);
     free(memory);
@@ -152,19 +158,19 @@ static bool copy_with_peer(const struct ppi_shm_link *link, struct ppi_transfer 
 
 static bool copy(struct ppi_link *link, const struct ppi_transfer *transfer, bool is_write)
 {
-    struct ppi_transfer left = *transfer;
-    return copy_with_peer(ppi_shm_link_of(link), &left, is_write);
+    struct ppi_transfer remaining = *transfer;
+    return copy_with_peer(ppi_shm_link_of(link), &remaining, is_write);
 }
 
-bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *left, bool is_write)
+bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *remaining, bool is_write)
 {
-    const bool is_copied =
-        try_to_enter(link, is_write ? left->address : 0) && copy_with_peer(link, left, is_write);
+    const bool is_copied = try_to_enter(link, is_write ? remaining->address : 0) &&
+                           copy_with_peer(link, remaining, is_write);
     leave(&link->link);
     if (!is_copied || is_write)
         return is_copied;
     /* A peer that closes does not wait for our read, so the bytes are valid only if the peer is
-     * still open afterwards. The fence keeps that check after the copy. */
+     * still open afterwards. The memory barrier keeps that check after the copy. */
     ppi_shm_full_fence();
     return !atomic_load(&link->theirs->is_closed);
 }

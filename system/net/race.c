@@ -1,4 +1,4 @@
-/* Schedules the attempts of a race, and decides when the race is lost. */
+/* Schedules the connection attempts of a race, and decides when to give the host up. */
 #include "system/net/race.h"
 
 #include <assert.h>
@@ -129,13 +129,13 @@ uint64_t ppi_race_due(const struct ppi_race *race)
 enum ppi_race_state ppi_race_state(const struct ppi_race *race, uint64_t now)
 {
     /* A race with no attempt yet is waiting for a name to resolve. */
-    bool has_hope = ppi_list_is_empty(&race->candidates);
+    bool may_connect = ppi_list_is_empty(&race->candidates);
     PPI_EACH (const struct ppi_candidate, candidate, &race->candidates) {
         if (candidate->state == PPI_CANDIDATE_CONNECTED)
             return PPI_RACE_CONNECTED;
-        has_hope |= candidate->state != PPI_CANDIDATE_ENDED;
+        may_connect |= candidate->state != PPI_CANDIDATE_ENDED;
     }
-    return has_hope && now < end_of_grace(race) ? PPI_RACE_UNREACHED : PPI_RACE_LOST;
+    return may_connect && now < end_of_grace(race) ? PPI_RACE_UNREACHED : PPI_RACE_LOST;
 }
 
 bool ppi_race_has_error(const struct ppi_race *race, int error)

@@ -11,8 +11,8 @@
 #include "base/list.h"
 #include "system/ip.h"
 
-/* The kinds of error that end an attempt, from the most to the least likely to pass. Besides those
- * of the socket calls, attempts end with these errors:
+/* The kinds of error that end an attempt, from the most to the least likely to be temporary.
+ * Besides the errors of the socket calls, attempts end with these errors:
  *
  *     EPROTO         Something other than the wanted listener answered.
  *     EKEYREJECTED   A listener refused this process, and said why.
@@ -37,8 +37,8 @@ struct ppi_race_policy {
     uint64_t connect_timeout;
     enum ppi_connect_error retries; /* Errors up to and including this kind are retried. */
     uint64_t longest_backoff;
-    /* A firewall may refuse a connection in the host's name. So after a decisive attempt has found
-     * no listener, the other attempts get this long to connect. */
+    /* A firewall may refuse a connection in the host's name. So after an attempt with
+     * `is_decisive` has found no listener, the other attempts get this long to connect. */
     uint64_t refusal_grace;
 };
 
@@ -55,7 +55,7 @@ struct ppi_candidate {
         PPI_CANDIDATE_CONNECTED, /* The host's kernel has answered, and the listener has yet to. */
         PPI_CANDIDATE_ENDED,
     } state;
-    bool is_decisive; /* The address is unlikely to lead to some other machine. */
+    bool is_decisive; /* The address is very likely the host's, so a refusal can end the race. */
     int error;        /* The last errno, or 0. */
     uint64_t due;     /* When to start the attempt, or when its connect times out. */
 };
@@ -82,9 +82,9 @@ struct ppi_race {
 
 enum ppi_race_state {
     PPI_RACE_UNREACHED, /* No attempt is connected. */
-    PPI_RACE_CONNECTED,
+    PPI_RACE_CONNECTED, /* An attempt is connected, and waits for the listener's answer. */
     PPI_RACE_WON,
-    PPI_RACE_LOST,
+    PPI_RACE_LOST, /* Every attempt has failed for good, or `refusal_grace` has run out. */
 };
 
 void ppi_race_init(struct ppi_race *race, const struct ppi_race_ops *ops,

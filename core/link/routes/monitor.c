@@ -1,10 +1,12 @@
-/* Each end monitors what it sends, so a receiver may sleep. A send only marks the link as used. A
- * timer then checks the link a few times in each `rail_timeout`, until everything sent is known to
- * have arrived.
+/* Each end monitors the links that it sends on, so a receiver may sleep. A send only marks the link
+ * as used. A timer then checks the link a few times in each `rail_timeout`, until everything sent
+ * is known to have arrived.
  *
  * Silence alone proves nothing, because the peer may be computing. A link is dead if the peer's
  * lane keeps answering on another link, while the provider sees no byte move on this one. Time is
- * counted in checks, so a pause of this rank's own is not held against a link either. */
+ * counted in checks, so a pause of this rank's own is not held against a link either.
+ *
+ * A pair is one NIC of each rank. It has several routes, and each route has one link at a time. */
 #include "core/link/routes/monitor.h"
 
 #include "base/error.h"
@@ -16,8 +18,8 @@
 /* How many checks must find another link answering while this link is silent. A single answer may
  * come from a lane that made one progress round, and then left the library. */
 enum { MISSED_ANSWERS_LIMIT = 2 };
-/* How many times `rail_timeout` a link may be silent if no other pair has answered. TCP is that
- * slow after a few lost packets. */
+/* How many times `rail_timeout` a link may be silent if another link of its own pair answers, or
+ * if no link answers. TCP is that slow after a few lost packets. */
 enum { LONG_SILENCE = 4 };
 /* The longest that one attempt to connect may take, once several attempts have failed. */
 #define LONGEST_ATTEMPT PPI_SECOND
@@ -94,7 +96,7 @@ static void fail_with_suspect_siblings(struct ppi_route *silent)
             fail_silent_link(route);
 }
 
-/* Checks a link that has been given something since its last probe. */
+/* Checks a link that has been sent on since its last probe. */
 static void check_used_link(struct ppi_route *route, bool was_acknowledged)
 {
     struct ppi_link_health *health = &route->health;
@@ -122,14 +124,15 @@ static bool check_probed_link(struct ppi_route *route)
         clear_suspicion(health);
         return false;
     }
-    const bool is_long = health->silent_checks >= LONG_SILENCE * PPI_CHECKS_A_TIMEOUT;
+    const bool is_long_silent = health->silent_checks >= LONG_SILENCE * PPI_CHECKS_A_TIMEOUT;
     const bool is_dead = health->missed_answers >= MISSED_ANSWERS_LIMIT &&
                          health->silent_checks >= PPI_CHECKS_A_TIMEOUT &&
-                         (is_long || !route->pair->has_answered);
+                         (is_long_silent || !route->pair->has_answered);
     /* TCP's backoff takes ever longer to notice the end of an outage, and a queue pair may never
-     * notice. A peer that has left answers on no link, which only a new link setup can find out. */
+     * notice. A peer that has closed its port answers on no link, and only an attempt to reconnect
+     * shows that it has gone. */
     const bool should_reconnect =
-        is_long && (status == PPI_SOME_UNACKED || peer->goodbyes & PPI_GOODBYE_SENT);
+        is_long_silent && (status == PPI_SOME_UNACKED || peer->goodbyes & PPI_GOODBYE_SENT);
     if (is_dead || should_reconnect)
         fail_with_suspect_siblings(route);
     return true;

@@ -1,8 +1,8 @@
-/* Admits rendezvous against `receive_budget`.
+/* Decides when a rendezvous may begin, so that a lane's buffers stay within `receive_budget`.
  *
  * Memory that a sender may still write cannot be taken back. So if all peers that hold budget have
- * stopped, they keep their share but are suspended. The other peers' parcels are then admitted one
- * at a time, beyond the budget. */
+ * stopped sending, they keep their share but are suspended: they get no more until their transfers
+ * finish. The other peers' parcels are then admitted one at a time, even beyond the budget. */
 #include "core/parcels/receive/budget.h"
 
 #include "base/units.h"
@@ -37,8 +37,9 @@ static void check_for_stopped_senders(pp_port *lane, struct ppi_timer *timer)
     struct ppi_budget *budget = &lane->budget;
     if (ppi_list_is_empty(&budget->waiting))
         return;
-    /* The further the budget is exceeded, the longer the next wait. So many senders that are only
-     * slow, or computing, cannot exceed the budget by much. */
+    /* The further the budget is exceeded, the longer the wait before the next suspension. Senders
+     * that are only slow, or computing, thus cannot exceed the budget by much, however many they
+     * are. */
     uint64_t doublings = ppi_min(budget->suspended_peers, budget->used / lane->job->receive_budget);
     if (++budget->idle_checks > (uint64_t)IDLE_CHECKS << ppi_min(doublings, MOST_DOUBLINGS))
         suspend_holders(lane);
@@ -76,7 +77,7 @@ void ppi_budget_end_advance(struct ppi_peer *peer)
         leave_queue(peer);
 }
 
-/* `change` wraps around for a decrease. */
+/* Adjusts the bytes that are charged and not parked. `change` wraps around for a decrease. */
 static void add_under_way(struct ppi_peer *peer, uint64_t change)
 {
     struct ppi_budget *budget = &peer->lane->budget;

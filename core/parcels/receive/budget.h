@@ -30,6 +30,7 @@ static inline void ppi_budget_begin_advance(struct ppi_peer *peer)
 
 void ppi_budget_end_advance(struct ppi_peer *peer);
 
+/* Whether an arrival of the peer's is waiting for budget. */
 static inline bool ppi_budget_is_awaited(const struct ppi_peer *peer)
 {
     return peer->budget_use.is_waiting;

@@ -1,9 +1,11 @@
-/* Delivers a peer's ordered arrivals in order, and lets replies overtake a blocked arrival.
+/* Delivers a peer's ordered arrivals in order, and lets replies overtake a blocked arrival. An
+ * arrival is a parcel, or a run of small parcels, that waits in this rank's memory.
  *
- * A placer that defers its parcel may be waiting for a reply. Two ranks that throttle each other's
- * calls each wait for the other to take replies. In both cases the replies move ahead of the
- * blocker in the same list, so they keep their order among themselves, and nothing overtakes
- * them. */
+ * Strict order could deadlock in two ways. A placer that defers its parcel may be waiting for a
+ * reply. And a rank throttles a peer's calls while its replies to that peer are backed up, so two
+ * ranks may each wait for the other to take replies. In both cases the replies move ahead of the
+ * blocked arrival, the blocker. They stay in the same list, so they keep their order among
+ * themselves, and nothing overtakes them. */
 #include "core/parcels/receive/ordered.h"
 
 #include "core/link/bypass.h"
@@ -14,6 +16,7 @@
 #include "core/parcels/receive/inbox.h"
 #include "core/parcels/receive/stages.h"
 
+/* Takes the replies out of a run of small parcels, and queues them ahead of the blocker. */
 static void move_small_replies(struct ppi_arrival *run)
 {
     struct ppi_peer *peer = run->peer;
@@ -55,8 +58,8 @@ static void let_replies_overtake(struct ppi_arrival *blocker)
     }
 }
 
-/* Parks this arrival and all later ones. They cannot be handled yet, and must not keep the budget
- * from the parcels that they wait for. */
+/* Parks this arrival and all later ones. They cannot be handled yet, so their share of the
+ * receive budget must not hold up the parcels that they wait for. */
 static void park_from(struct ppi_arrival *arrival)
 {
     struct ppi_peer *peer = arrival->peer;

@@ -1,9 +1,11 @@
 /* Detects what a libfabric provider does not report: lost messages, and an unreachable peer.
  *
- * rxm silently replaces a broken connection, and the messages in it are lost. The receiver sees a
- * gap in the sequence numbers once a later message arrives. To find a loss at the tail, a sender
- * that falls silent reports its sequence number on the control socket. A receiver that is behind
- * that number asks for a probe message. A link that is merely slow shows no gap. */
+ * ofi_rxm silently replaces a broken connection, and the messages in it are lost. The receiver sees
+ * a gap in the sequence numbers once a later message arrives. To find a loss at the tail, a sender
+ * that falls silent reports its sequence number in a MARK note on the control socket, which is a
+ * TCP connection beside the provider. A receiver that is behind that number sends an ASK note, and
+ * the sender then sends a probe message through the provider. If messages were lost, the probe
+ * arrives after a gap. A link that is merely slow shows no gap. */
 #include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
 #include "system/clock.h"
@@ -29,7 +31,7 @@ void ppi_rdm_take_note(struct ppi_rdm_link *link, uint32_t type, uint32_t sequen
     }
 }
 
-static void mark(struct ppi_rdm_link *link)
+static void send_mark(struct ppi_rdm_link *link)
 {
     if (link->is_asked && link->sent > 0 && link->send_count == 0)
         ppi_rdm_queue_probe(link);
@@ -39,8 +41,8 @@ static void mark(struct ppi_rdm_link *link)
     }
 }
 
-/* Time is counted in the peer's answers on the control socket, because a busy rank is not
- * unreachable. */
+/* Whether the connector's first probe has taken longer than `connect_timeout`. Time is counted in
+ * the peer's answers on the control socket, because a busy rank is not unreachable. */
 static bool is_out_of_reach(const struct ppi_rdm_rail *rail, const struct ppi_rdm_link *link)
 {
     return link->state == PPI_RDM_PROBING && link->is_connector &&
@@ -67,13 +69,13 @@ static bool check_live_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link
         return false;
     }
     if (link->is_asked || (link->sent != link->marked && link->sent == link->sent_before))
-        mark(link);
+        send_mark(link);
     link->sent_before = link->sent;
-    const bool is_short =
+    const bool is_behind =
         link->state == PPI_RDM_PROBING || ppi_is_before(link->expected, link->peer_marked);
-    if (is_short && !has_gap && !link->is_asking && link->quiet_checks > 0)
+    if (is_behind && !has_gap && !link->is_asking && link->quiet_checks > 0)
         link->is_asking = ppi_rdm_send_note(link, PPI_RDM_ASK);
-    return has_gap || is_short || link->is_asked || link->sent != link->marked;
+    return has_gap || is_behind || link->is_asked || link->sent != link->marked;
 }
 
 static bool check_link(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link)

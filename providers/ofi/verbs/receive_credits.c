@@ -1,13 +1,14 @@
 /* Credit-based flow control for a link's receives. Running out of receives would stall the queue
  * pair with RNR retries, or break it.
  *
- * The core's credits are not enough, because control frames, acknowledgements and tagged writes use
- * a receive too. So each of them spends a receive credit, which stands for one receive that the
- * peer has posted. Credits return piggybacked in the CQ data of the peer's sends, or in an empty
- * send. The last credit is reserved for such an empty send, so the two ends cannot deadlock.
+ * The core's credits are not enough, because control frames, acknowledgements and RMA writes with
+ * CQ data use a receive too. So each of them spends a receive credit, which stands for one receive
+ * that the peer has posted. Credits return piggybacked in the CQ data of the peer's sends, or in an
+ * empty send. The last credit is reserved for such an empty send, so the two ends cannot deadlock.
  *
- * A link starts with few receives, because most links carry only stripes. It gets more with its
- * first frame, and doubles them whenever its peer has had to wait. */
+ * A link starts with few receives, because most links carry only the RMA stripes of large
+ * transfers. It gets more with its first frame, and doubles them whenever its peer has had to
+ * wait. */
 #include "providers/ofi/verbs/verbs.h"
 
 /* A credit update holds the number of credits that it returns, and this flag. */
@@ -93,8 +94,8 @@ bool ppi_verbs_take_credit_for_update(struct ppi_verbs_link *link)
 {
     if (PPI_UNLIKELY(link->peer_wants_more))
         grow(link);
-    /* A tagged write has no room for a credit update, so a request for more may need its own
-     * send. */
+    /* The CQ data of an RMA write has no room for a credit update, so a request for more receives
+     * may need its own send. */
     bool is_due = (link->credits_to_return >= link->receives / 2 && link->credits > 0) ||
                   (link->wants_more && link->credits > 1);
     link->credits -= is_due;
