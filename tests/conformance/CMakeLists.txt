@@ -58,7 +58,7 @@ add_library(harness OBJECT
     harness/job.c
     harness/libfabric.c
     harness/main.c
-    harness/medley.c
+    harness/mixed_traffic.c
     harness/rank.c
     harness/region.c
     harness/traffic.c)
@@ -66,7 +66,7 @@ target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(harness PUBLIC parcelport PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
 # Only some providers have the last three.
-set(sources ${topics} ${release_topics} descriptors strangers verbs)
+set(sources ${topics} ${release_topics} descriptors unauthenticated verbs)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
 target_link_libraries(conformance PRIVATE harness m)

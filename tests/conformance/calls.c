@@ -236,7 +236,7 @@ PLACER(wait_for_six_replies)
 }
 
 /* Three replies queue while a transfer is still ahead of that parcel, and three come afterwards. */
-TEST(replies_do_not_wait_for_a_parcel_that_is_put_off, .ranks = UP_TO(2))
+TEST(replies_do_not_wait_for_a_parcel_that_is_deferred, .ranks = UP_TO(2))
 {
     static struct outcome outcomes[6];
     pp_action patient;

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "harness/medley.h"
+#include "harness/mixed_traffic.h"
 
 enum { MOST_DESCRIPTORS = 256 };
 
@@ -67,8 +67,8 @@ TEST(children_disturb_no_transfer_and_inherit_no_link, .ranks = UP_TO(2))
 {
     for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
         was_inherited[fd] = leads_to_ranks(fd);
-    start_for_medley();
-    play_medley(start_children);
+    start_for_mixed_traffic();
+    run_mixed_traffic(start_children);
     assert_true(ranks == 1 || count_ways_to_ranks() > 0);
     /* A connect that crossed another may have been accepted, and not yet read. */
     poll_until(forked_child_has_none() && shell_has_none());

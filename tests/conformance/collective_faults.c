@@ -210,20 +210,20 @@ TEST(fast_root_waits_for_a_slow_rank, .ranks = 4)
     }
 }
 
-static pp_action pump, ballast;
+static pp_action pump, filler;
 static int pumps_left;
 
 /* Keeps the way to rank 0 full, for as long as this rank makes progress. */
-HANDLER(send_ballast)
+HANDLER(send_filler)
 {
     static char bytes[3000];
     for (int i = 0; i < 50; i++)
-        ok(pp_send(lane, 0, ballast, bytes, sizeof bytes));
+        ok(pp_send(lane, 0, filler, bytes, sizeof bytes));
     if (--pumps_left > 0)
         ok(pp_send(lane, rank, pump, NULL, 0));
 }
 
-HANDLER(take_ballast)
+HANDLER(take_filler)
 {
     pause_ms(random_below(100) == 0);
 }
@@ -231,8 +231,8 @@ HANDLER(take_ballast)
 TEST(receiver_that_leaves_has_told_the_sender_even_on_a_full_link, .ranks = 2,
      .settings = "credit_window=64M")
 {
-    pump = action_named("pump", send_ballast);
-    ballast = action_named("ballast", take_ballast);
+    pump = action_named("pump", send_filler);
+    filler = action_named("filler", take_filler);
     start_linked();
     for (int round = 0; round < SCALED(5); round++) {
         pumps_left = 100;

@@ -140,7 +140,7 @@ TEST(close_waits_for_a_parcel_that_wanders, .ranks = UP_TO(5))
 
 /* ---- A collective never waits for a rank that has left it ---- */
 
-HANDLER(dawdle)
+HANDLER(handle_slowly)
 {
     pause_ms(5);
 }
@@ -171,7 +171,7 @@ static void leave_barriers_and_stay_away(pp_handler in_barrier)
 
 TEST(barrier_needs_no_acknowledgement_from_a_rank_that_has_left, .ranks = 2)
 {
-    leave_barriers_and_stay_away(dawdle);
+    leave_barriers_and_stay_away(handle_slowly);
 }
 
 TEST(barrier_does_not_wait_for_what_its_handlers_send, .ranks = 2, .settings = "credit_window=256K")

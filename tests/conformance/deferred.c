@@ -1,4 +1,4 @@
-/* Parcels that a placer puts off hold up no collective and no reply, cost the same however many
+/* Parcels that a placer defers hold up no collective and no reply, cost the same however many
  * wait, and go with their rank when it is lost. */
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 
 static char landing[300 * KIB];
 static const char bytes[2 * MIB + 3];
-/* In a frame, pushed, and by rendezvous on every provider. */
+/* In a frame, eagerly, and by rendezvous on every provider. */
 static const size_t sizes[] = {8, 12 * KIB, sizeof landing};
 static pp_action patient[2]; /* Ordered, and unordered. */
 static bool has_room;
@@ -88,7 +88,7 @@ static void run_collectives(void)
     }
 }
 
-TEST(collectives_pass_any_number_of_parcels_that_are_put_off, .ranks = UP_TO(3))
+TEST(collectives_pass_any_number_of_parcels_that_are_deferred, .ranks = UP_TO(3))
 {
     register_patient();
     start_linked();
@@ -135,7 +135,7 @@ static void answer_and_await_answers(void)
         assert_int_equal(outcomes[i].size, size_by_path[i % 3]);
 }
 
-TEST(replies_pass_any_number_of_parcels_that_are_put_off, .ranks = UP_TO(2))
+TEST(replies_pass_any_number_of_parcels_that_are_deferred, .ranks = UP_TO(2))
 {
     register_patient();
     register_callees();
@@ -157,7 +157,7 @@ HANDLER(check_parcels_before)
 }
 
 /* The ordered parcels lack credit only for a while, so they are not blocked. */
-TEST(reply_keeps_its_place_among_parcels_that_are_not_put_off, .ranks = 2,
+TEST(reply_keeps_its_place_among_parcels_that_are_not_deferred, .ranks = 2,
      .settings = "credit_window=16K")
 {
     const pp_action action = action_named("both", send_many_then_reply);
@@ -176,7 +176,7 @@ TEST(reply_keeps_its_place_among_parcels_that_are_not_put_off, .ranks = 2,
 
 /* ---- Cost ---- */
 
-TEST(pass_asks_about_few_parcels_however_many_are_put_off, .ranks = 2,
+TEST(progress_round_asks_about_few_parcels_however_many_are_deferred, .ranks = 2,
      .settings = "credit_window=64M")
 {
     const long count = is_small ? 1000 : 5000;
@@ -233,12 +233,12 @@ static void lose_the_sender(bool has_room_afterwards)
     assert_int_equal(handled, 0);
 }
 
-TEST(parcels_of_a_lost_rank_that_are_put_off_do_not_hang_the_close, .ranks = 2)
+TEST(parcels_of_a_lost_rank_that_are_deferred_do_not_hang_the_close, .ranks = 2)
 {
     lose_the_sender(false);
 }
 
-TEST(parcels_of_a_lost_rank_that_are_put_off_get_no_callback_after_its_handler, .ranks = 2)
+TEST(parcels_of_a_lost_rank_that_are_deferred_get_no_callback_after_its_handler, .ranks = 2)
 {
     lose_the_sender(true);
 }

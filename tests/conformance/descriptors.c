@@ -55,9 +55,9 @@ static void use_descriptors(void)
         goes_well(pp_quiesce(port));
 }
 
-enum fate { WORKS, NAMES_THE_LIMIT, FAILS_OTHERWISE };
+enum job_result { WORKS, NAMES_THE_LIMIT, FAILS_OTHERWISE };
 
-static enum fate try_job(int victim, int left, int patience_ms)
+static enum job_result try_job(int victim, int left, int patience_ms)
 {
     char settings[64];
     snprintf(settings, sizeof settings, "lanes=2 log=off bootstrap_timeout=%dms", patience_ms);
@@ -75,14 +75,14 @@ static enum fate try_job(int victim, int left, int patience_ms)
         close(fillers[--filler_count]);
 
     meet();
-    const enum fate fate = shared[CAUSES_NAMED] ? NAMES_THE_LIMIT
-                           : shared[FAILURES]   ? FAILS_OTHERWISE
-                                                : WORKS;
+    const enum job_result result = shared[CAUSES_NAMED] ? NAMES_THE_LIMIT
+                                   : shared[FAILURES]   ? FAILS_OTHERWISE
+                                                        : WORKS;
     meet();
     shared[FAILURES] = shared[CAUSES_NAMED] = 0;
     meet();
     renew_deadline();
-    return fate;
+    return result;
 }
 
 /* One rank has no descriptor left, then one, and so on until the job works. A rank that cannot even
@@ -90,8 +90,8 @@ static enum fate try_job(int victim, int left, int patience_ms)
 static void run_short_of_descriptors(int victim)
 {
     int left = 0, patience_ms = 100;
-    for (enum fate fate; (fate = try_job(victim, left, patience_ms)) != WORKS;)
-        if (fate == NAMES_THE_LIMIT)
+    for (enum job_result result; (result = try_job(victim, left, patience_ms)) != WORKS;)
+        if (result == NAMES_THE_LIMIT)
             left++;
         else if ((patience_ms *= 4) > 100000)
             fail_msg("with %d left to rank %d, no rank named the limit: %s", left, victim,

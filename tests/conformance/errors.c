@@ -1,4 +1,4 @@
-/* A wrong call returns an error with a sentence, and harms nothing. */
+/* A wrong call returns an error with a message, and harms nothing. */
 #include "harness/harness.h"
 
 static const pp_done no_done;

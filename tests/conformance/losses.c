@@ -283,11 +283,11 @@ HANDLER(cancel_sibling)
         return;
     for (int i = 0; i < 2; i++)
         ok(pp_cancel(lane, siblings[i]));
-    /* So that the time for the news comes before the next pass. */
+    /* So that the loss handler is due before the next progress round. */
     pause_ms(20);
 }
 
-TEST(call_that_is_canceled_amid_a_loss_ends_before_the_news, .ranks = 2)
+TEST(call_that_is_canceled_amid_a_loss_ends_before_the_loss_handler, .ranks = 2)
 {
     begin(1U << 1);
     meet_making_progress();

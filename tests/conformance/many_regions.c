@@ -6,8 +6,8 @@ static size_t count_mappings(void)
     FILE *maps = fopen("/proc/self/maps", "r");
     assert_non_null(maps);
     size_t count = 0;
-    for (int letter; (letter = getc(maps)) != EOF;)
-        count += letter == '\n';
+    for (int character; (character = getc(maps)) != EOF;)
+        count += character == '\n';
     fclose(maps);
     return count;
 }

@@ -178,7 +178,7 @@ PLACER(wait_for_the_other_parcel)
     return traffic->handled > 0 ? PP_OK : PP_AGAIN;
 }
 
-TEST(parcel_that_is_put_off_does_not_keep_the_budget_from_others, .ranks = 3,
+TEST(parcel_that_is_deferred_does_not_keep_the_budget_from_others, .ranks = 3,
      .settings = "receive_budget=1M")
 {
     static char body[MIB];
@@ -229,12 +229,12 @@ TEST(senders_that_stop_in_mid_rendezvous_do_not_keep_the_budget_from_others, .ra
 static void hear_past_senders_that_stop_in_the_middle_of_frames(bool sleeps)
 {
     static int handled;
-    pp_action ballast;
-    ok(pp_register(port, "ballast", count_into, &handled, &ballast));
+    pp_action filler;
+    ok(pp_register(port, "filler", count_into, &handled, &filler));
     start_linked();
     /* More than a socket holds, and then no progress. */
     for (int i = 0; rank > 1 && i < 300; i++)
-        if (pp_post(port, 0, ballast, NULL, 0, &(pp_chunk){bytes, 60 * KIB}, 1, (pp_done){0}) !=
+        if (pp_post(port, 0, filler, NULL, 0, &(pp_chunk){bytes, 60 * KIB}, 1, (pp_done){0}) !=
             PP_OK)
             break;
     meet();

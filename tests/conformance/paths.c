@@ -1,7 +1,7 @@
 /* Which way a parcel takes and when it leaves, as the counters and the receiver see it. */
 #include "harness/harness.h"
 
-enum path { FRAME, PUSHED, RENDEZVOUS };
+enum path { FRAME, EAGER, RENDEZVOUS };
 
 static void check_path(size_t size, bool as_chunk, enum path path)
 {
@@ -12,7 +12,7 @@ static void check_path(size_t size, bool as_chunk, enum path path)
     else if (rank == 0)
         send_numbered(port, 1, size);
     ok(pp_quiesce(port));
-    assert_int_equal(counter("pushed_sent") - pushed, rank == 0 && path == PUSHED);
+    assert_int_equal(counter("pushed_sent") - pushed, rank == 0 && path == EAGER);
     assert_int_equal(counter("rendezvous_sent") - rendezvous, rank == 0 && path == RENDEZVOUS);
     assert_int_equal(counter("rma_bytes") - rma_bytes, path == RENDEZVOUS ? size : 0);
     meet_making_progress();
@@ -32,10 +32,10 @@ TEST(paths_change_at_the_frames_edge_and_at_the_threshold, .ranks = 2,
 {
     start_linked();
     check_path(FRAME_BODY, false, FRAME);
-    check_path(FRAME_BODY + 1, false, PUSHED);
-    check_path(19999, false, PUSHED);
-    check_path(20000 - 32, true, PUSHED); /* The list of chunks counts as payload too. */
-    check_path(19999, true, RENDEZVOUS);  /* And then only the chunk is fetched. */
+    check_path(FRAME_BODY + 1, false, EAGER);
+    check_path(19999, false, EAGER);
+    check_path(20000 - 32, true, EAGER); /* The list of chunks counts as payload too. */
+    check_path(19999, true, RENDEZVOUS); /* And then only the chunk is fetched. */
     check_path(20000, false, RENDEZVOUS);
     check_path(20000, true, RENDEZVOUS);
 }
@@ -176,7 +176,7 @@ TEST(long_burst_has_longer_frames, .ranks = 2)
     check_all_have_left(PARCELS);
 }
 
-TEST(burst_of_pushed_parcels_shares_frames_on_tcp, .ranks = 2)
+TEST(burst_of_eager_parcels_shares_frames_on_tcp, .ranks = 2)
 {
     static const char bytes[4100 + 5000];
     static int handled;

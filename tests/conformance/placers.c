@@ -136,7 +136,7 @@ TEST(placer_is_not_asked_about_a_parcel_without_chunks, .ranks = UP_TO(2))
     assert_int_equal(asked, 0);
 }
 
-HANDLER(shut_the_door)
+HANDLER(take_the_room)
 {
     has_room = false;
 }
@@ -144,10 +144,11 @@ HANDLER(shut_the_door)
 TEST(placer_sees_what_earlier_handlers_of_other_actions_did, .ranks = UP_TO(2))
 {
     static const char large[2 * MIB];
-    pp_action shut = action_named("shut", shut_the_door);
+    pp_action take_room = action_named("take room", take_the_room);
     start_placing();
     if (rank == 0) {
-        ok(pp_post(port, last, shut, NULL, 0, &(pp_chunk){large, sizeof large}, 1, (pp_done){0}));
+        ok(pp_post(port, last, take_room, NULL, 0, &(pp_chunk){large, sizeof large}, 1,
+                   (pp_done){0}));
         post_chunk(port, last, 8);
     }
     if (rank == last) {
@@ -186,7 +187,7 @@ PLACER(place_at_the_fifth_asking)
     return place_in_new_blocks(lane, parcel, chunks, context, user);
 }
 
-TEST(quiesce_waits_for_a_parcel_that_was_put_off, .ranks = UP_TO(2))
+TEST(quiesce_waits_for_a_parcel_that_was_deferred, .ranks = UP_TO(2))
 {
     start_placing();
     ok(pp_set_placer(port, numbered, place_at_the_fifth_asking));

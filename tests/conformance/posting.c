@@ -15,7 +15,7 @@ TEST(done_runs_once_on_each_path, .ranks = UP_TO(2))
 }
 
 /* The chunk is poisoned at `done`, before the receiver looks. */
-TEST(done_of_a_pushed_chunk_does_not_wait_for_an_acknowledgement, .ranks = 2)
+TEST(done_of_an_eager_chunk_does_not_wait_for_an_acknowledgement, .ranks = 2)
 {
     start_linked();
     if (rank == 0) {

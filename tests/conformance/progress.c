@@ -45,7 +45,7 @@ TEST(parcel_on_each_path_ends_a_sleep, .ranks = 2)
     }
 }
 
-TEST(first_parcel_from_a_stranger_ends_a_sleep, .ranks = 8)
+TEST(first_parcel_from_an_unconnected_rank_ends_a_sleep, .ranks = 8)
 {
     start();
     for (int turn = 0; turn < ranks; turn++) {

@@ -26,7 +26,7 @@ static size_t rxm_pools(size_t count)
 
 static uint64_t parcels_between_pauses;
 
-HANDLER(dawdle)
+HANDLER(handle_slowly)
 {
     if (traffic->handled == 1)
         pause_ms(300);
@@ -39,7 +39,7 @@ TEST(flood_of_small_parcels_keeps_every_rank_under_64_mib, .ranks = UP_TO(16))
 {
     const uint64_t size = 500, each = (is_small ? MIB / 2 : 80 * MIB) / size;
     parcels_between_pauses = 10000;
-    traffic->then = dawdle;
+    traffic->then = handle_slowly;
     start();
     for (uint64_t i = 0; (rank > 0 || ranks == 1) && i < each; i++)
         send_numbered(port, 0, size);
@@ -53,11 +53,11 @@ static double last_handled_at;
 static size_t standstills;
 
 /* After each 200 ms in which its holders stand still, one parcel may pass the budget. */
-HANDLER(dawdle_and_count_standstills)
+HANDLER(handle_slowly_and_count_stalls)
 {
     if (last_handled_at > 0)
         standstills += (size_t)((seconds_now() - last_handled_at) / 0.2);
-    dawdle(lane, parcel, user);
+    handle_slowly(lane, parcel, user);
     last_handled_at = seconds_now();
 }
 
@@ -66,7 +66,7 @@ TEST(flood_of_large_parcels_keeps_the_receiver_within_its_budget, .ranks = 16,
 {
     const size_t slack = 8 * MIB; /* For the links' own buffers. */
     parcels_between_pauses = 1;
-    traffic->then = dawdle_and_count_standstills;
+    traffic->then = handle_slowly_and_count_stalls;
     start_linked();
     const size_t before = peak_memory();
     for (int i = 0; rank > 0 && i < SCALED(6); i++)
@@ -114,7 +114,7 @@ TEST(large_collectives_need_little_memory_of_their_own, .ranks = 3)
     run_large_collectives_past_a_slow_rank();
 }
 
-TEST(large_collectives_need_little_memory_even_if_all_is_pushed, .ranks = 3,
+TEST(large_collectives_need_little_memory_even_if_all_is_eager, .ranks = 3,
      .settings = "rendezvous_threshold=1G")
 {
     run_large_collectives_past_a_slow_rank();

@@ -176,27 +176,27 @@ TEST(signal_runs_on_the_senders_lane, .ranks = UP_TO(2), .settings = "lanes=4")
         assert_int_equal(by_lane[i], 3);
 }
 
-enum { RALLY = 200 };
-static struct region rallied;
-static uint64_t strokes;
+enum { PING_PONGS = 200 };
+static struct region ping_pong_region;
+static uint64_t last_signal;
 
-SIGNAL(strike_back)
+SIGNAL(signal_back)
 {
-    strokes = value;
-    if (value < RALLY)
-        ok(pp_put_signal(lane, &rallied.of[source], 0, "", 1, value + 1, NO_DONE));
+    last_signal = value;
+    if (value < PING_PONGS)
+        ok(pp_put_signal(lane, &ping_pong_region.of[source], 0, "", 1, value + 1, NO_DONE));
 }
 
 TEST(signals_that_have_left_take_nothing_of_the_backlog, .ranks = 2, .settings = "max_backlog=4K")
 {
     start_linked();
-    open_region(&rallied, FROM_MALLOC, KIB, PP_WRITE, strike_back, NULL);
-    ok(signal_now(&rallied.of[1 - rank], 0, "", 1, RALLY));
+    open_region(&ping_pong_region, FROM_MALLOC, KIB, PP_WRITE, signal_back, NULL);
+    ok(signal_now(&ping_pong_region.of[1 - rank], 0, "", 1, PING_PONGS));
     ok(pp_quiesce(port));
-    strokes = 0;
+    last_signal = 0;
     meet();
     if (rank == 0)
-        ok(pp_put_signal(port, &rallied.of[1], 0, "", 1, 1, NO_DONE));
-    close_region(&rallied);
-    assert_in_range(strokes, RALLY - 1, RALLY);
+        ok(pp_put_signal(port, &ping_pong_region.of[1], 0, "", 1, 1, NO_DONE));
+    close_region(&ping_pong_region);
+    assert_in_range(last_signal, PING_PONGS - 1, PING_PONGS);
 }

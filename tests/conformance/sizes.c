@@ -66,7 +66,7 @@ TEST(each_size_to_two_frames_arrives_as_a_chunk, .ranks = UP_TO(2))
     pass_each_size_to_two_frames(post_bare_chunk);
 }
 
-TEST(each_size_to_two_frames_arrives_with_nothing_pushed, .ranks = UP_TO(2),
+TEST(each_size_to_two_frames_arrives_with_nothing_eager, .ranks = UP_TO(2),
      .settings = "rendezvous_threshold=4K")
 {
     pass_each_size_to_two_frames(send_numbered);

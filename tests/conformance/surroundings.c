@@ -12,13 +12,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "harness/medley.h"
+#include "harness/mixed_traffic.h"
 
 static void run_whole_job(void)
 {
     ok(pp_open(NULL, &port));
-    start_for_medley();
-    play_medley(NULL);
+    start_for_mixed_traffic();
+    run_mixed_traffic(NULL);
     close_port();
 }
 
@@ -27,11 +27,11 @@ static void run_whole_job(void)
 /* The condition `no-cross-memory` has every rank under the filter from the start. */
 TEST(seccomp_may_deny_cross_memory_attach_to_one_rank_and_midway, .ranks = 3, .provider = "shm")
 {
-    start_for_medley();
-    play_medley(NULL);
+    start_for_mixed_traffic();
+    run_mixed_traffic(NULL);
     if (rank == 1)
         assert_true(deny_cross_memory_attach());
-    play_medley(NULL);
+    run_mixed_traffic(NULL);
 }
 
 static void count_failed_copies(UNUSED pp_log_level level, UNUSED int source, const char *line,
@@ -45,8 +45,8 @@ TEST(log_tells_once_that_cross_memory_attach_is_denied, .ranks = 2, .provider = 
     close_port();
     assert_true(deny_cross_memory_attach());
     ok(pp_open_with_log("log=info", count_failed_copies, NULL, &port));
-    start_for_medley();
-    play_medley(NULL);
+    start_for_mixed_traffic();
+    run_mixed_traffic(NULL);
     assert_int_equal(shared[rank], 1);
 }
 
@@ -114,8 +114,8 @@ TEST(dev_shm_of_1_mib_is_left_empty, .ranks = 3, .provider = "shm", .needs_root 
     assert_int_equal(mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL), 0);
     assert_int_equal(mount("small", "/dev/shm", "tmpfs", 0, "size=1M"), 0);
     ok(pp_open(NULL, &port));
-    start_for_medley();
-    play_medley(NULL);
+    start_for_mixed_traffic();
+    run_mixed_traffic(NULL);
     struct statvfs room;
     assert_int_equal(statvfs("/dev/shm", &room), 0);
     assert_int_equal(room.f_bfree * room.f_frsize, MIB);
@@ -139,8 +139,8 @@ TEST(timer_signal_every_millisecond_disturbs_nothing, .ranks = UP_TO(2))
     /* Each rank is late in turn, so that the other is interrupted while it waits. */
     pause_ms(rank == 0 ? 20 : 0);
     ok(pp_open(NULL, &port));
-    start_for_medley();
-    play_medley(NULL);
+    start_for_mixed_traffic();
+    run_mixed_traffic(NULL);
     while (pp_wait(port, 20) != PP_ERR_TIMEOUT)
         continue;
     pause_ms(rank == last ? 20 : 0);
@@ -156,7 +156,7 @@ TEST(sending_to_a_rank_that_has_ended_raises_no_sigpipe, .ranks = 2,
     signal(SIGPIPE, SIG_DFL);
     start_linked();
     if (rank == 1) {
-        /* A sleeper is knocked for, on shm. */
+        /* On shm, the sender writes to a socket to wake a rank that sleeps. */
         pp_arm(port);
         meet();
         _exit(0);

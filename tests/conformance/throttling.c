@@ -56,7 +56,7 @@ static void begin(void)
 
 static void call(int to, struct request request)
 {
-    static const char ballast[300 * KIB];
+    static const char filler[300 * KIB];
     const bool is_unordered = request.way == UNORDERED || request.way == LARGE_UNORDERED;
     const pp_action action = is_unordered ? fetch_unordered : fetch;
     void *const is_ordered = is_unordered ? NULL : &answered;
@@ -65,7 +65,7 @@ static void call(int to, struct request request)
         return;
     }
     /* Rendezvous lie among the other requests, and take of the budget while they wait. */
-    const pp_chunk chunk = {ballast, request.number % 16 ? 8 : sizeof ballast};
+    const pp_chunk chunk = {filler, request.number % 16 ? 8 : sizeof filler};
     pp_status status;
     while ((status = pp_post_call(port, to, action, &request, sizeof request, &chunk, 1,
                                   (pp_done){0}, -1, take_reply, is_ordered, NULL)) == PP_AGAIN)

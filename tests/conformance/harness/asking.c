@@ -16,7 +16,7 @@ void note_outcome(pp_port *lane, const pp_parcel *parcel, void *user)
         outcome->word = *(const uint64_t *)parcel->data;
     if (parcel->status != PP_OK) {
         assert_int_equal(parcel->size + parcel->chunk_count, 0);
-        snprintf(outcome->sentence, sizeof outcome->sentence, "%s", pp_last_error());
+        snprintf(outcome->message, sizeof outcome->message, "%s", pp_last_error());
     }
     outcome->has_ended = true;
     ended++;
@@ -37,8 +37,8 @@ void check_outcome(const struct outcome *outcome, pp_status status, const char *
 {
     assert_true(outcome->has_ended);
     assert_string_equal(pp_strerror(outcome->status), pp_strerror(status));
-    if (!strstr(outcome->sentence, words))
-        fail_msg("expected \"%s\" in \"%s\"", words, outcome->sentence);
+    if (!strstr(outcome->message, words))
+        fail_msg("expected \"%s\" in \"%s\"", words, outcome->message);
 }
 
 void check_reply(const struct outcome *outcome, uint64_t word)

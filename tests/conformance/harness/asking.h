@@ -12,7 +12,7 @@ struct outcome {
     uint64_t word; /* The first of the reply, if it has one. */
     size_t size;
     pp_port *lane;
-    char sentence[160];
+    char message[160];
 };
 
 /* An `on_reply` whose `user` is an outcome. */
@@ -23,7 +23,7 @@ extern atomic_int ended;
 void ask(pp_port *lane, int to, pp_action action, uint64_t word, size_t size, int timeout_ms,
          struct outcome *outcome);
 
-/* The call has ended with that status, and with a sentence that contains those words. */
+/* The call has ended with that status, and with a message that contains those words. */
 #define has_failed(outcome, status, words) \
     (HERE("has_failed " #outcome), check_outcome(outcome, status, words))
 void check_outcome(const struct outcome *outcome, pp_status status, const char *words);

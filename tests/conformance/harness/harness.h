@@ -110,7 +110,7 @@ pp_done counting(int *count);
 #define HERE(what) note_position(__FILE__ ":" LINE_TEXT(__LINE__) ": " what)
 
 #define ok(call) (HERE(#call), check_ok(call))
-/* The call must return that status, and leave a new sentence that contains those words. */
+/* The call must return that status, and leave a new message that contains those words. */
 #define fails(status, words, call) \
     (HERE(#call), spoil_last_error(), check_failure(call, status, words))
 

@@ -8,7 +8,7 @@
 struct board {
     /* String constants, which a fork leaves at the same address. */
     _Atomic(const char *) positions[MAX_RANKS];
-    atomic_long meetings[MAX_RANKS];
+    atomic_long barriers_entered[MAX_RANKS];
     atomic_bool is_getting_on;
     atomic_long shared[MAX_RANKS];
     char exchange[MIB];

@@ -107,13 +107,13 @@ void spoil_last_error(void)
 
 void check_failure(pp_status status, pp_status expected, const char *words)
 {
-    const char *sentence = pp_last_error();
+    const char *message = pp_last_error();
     if (status != expected)
         fail_msg("expected \"%s\", but got \"%s\"", pp_strerror(expected), pp_strerror(status));
-    if (strstr(sentence, "spoiled") || !strchr(sentence, ' '))
-        fail_msg("the call left no sentence in pp_last_error");
-    if (!strstr(sentence, words))
-        fail_msg("expected \"%s\" in \"%s\"", words, sentence);
+    if (strstr(message, "spoiled") || !strchr(message, ' '))
+        fail_msg("the call left no message in pp_last_error");
+    if (!strstr(message, words))
+        fail_msg("expected \"%s\" in \"%s\"", words, message);
 }
 
 /* ---- Waiting ---- */
@@ -127,9 +127,9 @@ static void pause_us(long microseconds)
 
 void meet_ranks(pp_port *lane)
 {
-    long meeting = ++board->meetings[rank];
+    long barrier = ++board->barriers_entered[rank];
     for (int peer = 0; peer < ranks; peer++)
-        while (board->meetings[peer] < meeting)
+        while (board->barriers_entered[peer] < barrier)
             if (!lane || pp_progress(lane) == 0)
                 pause_us(100);
 }

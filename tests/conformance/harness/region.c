@@ -62,7 +62,7 @@ DONE(note_outcome)
     assert_false(outcome->is_known);
     outcome->is_known = true;
     outcome->status = status;
-    snprintf(outcome->sentence, sizeof outcome->sentence, "%s", pp_last_error());
+    snprintf(outcome->message, sizeof outcome->message, "%s", pp_last_error());
 }
 
 pp_done noting(struct outcome *outcome)

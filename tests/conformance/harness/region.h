@@ -38,11 +38,11 @@ void fill_pattern(void *data, size_t size, uint64_t seed);
 void check_pattern(const void *data, size_t size, uint64_t seed);
 void check_zeros(const void *data, size_t size);
 
-/* A `done` that keeps its status and its sentence. */
+/* A `done` that keeps its status and its message. */
 struct outcome {
     bool is_known;
     pp_status status;
-    char sentence[256];
+    char message[256];
 };
 pp_done noting(struct outcome *outcome);
 /* `returned` is what the call with that `done` returned. Waits, and gives the access's status. */

@@ -122,21 +122,21 @@ void send_numbered(pp_port *lane, int to, size_t size)
 }
 
 /* The chunks of one post. */
-struct loan {
+struct send_buffer {
     pp_port *lane;
     size_t size;
     char bytes[];
 };
 
-DONE(on_loan_done)
+DONE(on_buffer_done)
 {
-    struct loan *loan = user;
+    struct send_buffer *send_buffer = user;
     struct traffic *mine = traffic_of(lane);
     check_ok(status);
-    assert_ptr_equal(lane, loan->lane);
+    assert_ptr_equal(lane, send_buffer->lane);
     assert_false(mine->in_callback);
     assert_true(mine->done++ < mine->posted);
-    spoil(loan, sizeof *loan + loan->size);
+    spoil(send_buffer, sizeof *send_buffer + send_buffer->size);
 }
 
 pp_status try_post_numbered(pp_port *lane, int to, size_t size, const size_t *chunk_sizes,
@@ -150,19 +150,19 @@ pp_status try_post_numbered(pp_port *lane, int to, size_t size, const size_t *ch
     size_t total = chunk_count;
     for (size_t i = 0; i < chunk_count; i++)
         total += chunk_sizes[i];
-    struct loan *loan = allocate(sizeof *loan + total);
-    *loan = (struct loan){lane, total};
+    struct send_buffer *send_buffer = allocate(sizeof *send_buffer + total);
+    *send_buffer = (struct send_buffer){lane, total};
     pp_chunk *chunks = allocate(chunk_count * sizeof *chunks);
     for (size_t i = 0, at = 0; i < chunk_count; at += chunk_sizes[i++] + 1) {
-        filled(loan->bytes + at, chunk_sizes[i], seed_of_chunk(seed, i, chunk_sizes[i]));
-        chunks[i] = (pp_chunk){loan->bytes + at, chunk_sizes[i]};
+        filled(send_buffer->bytes + at, chunk_sizes[i], seed_of_chunk(seed, i, chunk_sizes[i]));
+        chunks[i] = (pp_chunk){send_buffer->bytes + at, chunk_sizes[i]};
     }
 
     /* pp_post never blocks, so no callback may run inside it. */
     bool was_in_callback = mine->in_callback;
     mine->in_callback = true;
-    pp_status status =
-        pp_post(lane, to, numbered, body, size, chunks, chunk_count, (pp_done){on_loan_done, loan});
+    pp_status status = pp_post(lane, to, numbered, body, size, chunks, chunk_count,
+                               (pp_done){on_buffer_done, send_buffer});
     mine->in_callback = was_in_callback;
 
     spoil(body, size);
@@ -171,7 +171,7 @@ pp_status try_post_numbered(pp_port *lane, int to, size_t size, const size_t *ch
         mine->next_to[to]++;
         mine->posted++;
     } else {
-        spoil(loan, sizeof *loan + total);
+        spoil(send_buffer, sizeof *send_buffer + total);
     }
     return status;
 }

@@ -15,7 +15,7 @@ struct traffic {
 extern pp_action numbered;
 extern struct traffic traffic[MAX_LANES];
 
-/* On any provider but self, these go in a frame, are pushed, and go by rendezvous. */
+/* On any provider but self, these go in a frame, go eagerly, and go by rendezvous. */
 extern size_t size_by_path[3];
 
 void register_numbered(void);

@@ -1,15 +1,15 @@
 /* Traffic of every kind, for tests that are about something else. */
-#ifndef CONFORMANCE_MEDLEY_H
-#define CONFORMANCE_MEDLEY_H
+#ifndef CONFORMANCE_MIXED_TRAFFIC_H
+#define CONFORMANCE_MIXED_TRAFFIC_H
 
 #include "region.h"
 
 /* In place of `start_linked`. */
-void start_for_medley(void);
+void start_for_mixed_traffic(void);
 
 /* Every rank calls it, and sends the next rank parcels and calls on each path, makes each kind of
  * access to each kind of memory, and joins a collective. All is checked. `meanwhile`, which may be
  * NULL, runs a few times with transfers under way. */
-void play_medley(void (*meanwhile)(void));
+void run_mixed_traffic(void (*meanwhile)(void));
 
 #endif

@@ -1,5 +1,5 @@
-/* Processes that lack the job's token, and know all else. Each is played by a rank, against
- * listeners of its own job. */
+/* Processes that lack the job's token, but know everything else about the job. Each is played by a
+ * rank, against listeners of its own job. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "harness/medley.h"
+#include "harness/mixed_traffic.h"
 #include "providers/common/greeting.h"
 
 /* It would replace rank 0's link to rank 1, if its proof were good. */
@@ -82,7 +82,7 @@ static bool has_hung_up(int fd)
 
 static void check_that_the_job_is_unharmed(void)
 {
-    play_medley(NULL);
+    run_mixed_traffic(NULL);
     assert_int_equal(counter("failovers"), 0);
 }
 
@@ -102,7 +102,7 @@ THREAD(await_hang_ups)
 /* Nothing else wakes the ranks meanwhile: rank 0 stays outside the library, and rank 1 sleeps. */
 TEST(every_listener_drops_a_half_greeting_in_time, .ranks = 2)
 {
-    start_for_medley();
+    start_for_mixed_traffic();
     meet_making_progress();
     for (int fd = 0; fd < 256; fd++) {
         const int listener = copy_if_listener(fd);
@@ -126,9 +126,10 @@ TEST(every_listener_drops_a_half_greeting_in_time, .ranks = 2)
 
 /* ---- shm ---- */
 
-TEST(stranger_on_shm_is_given_nothing_and_delays_nobody, .ranks = 2, .provider = "shm")
+TEST(unauthenticated_client_on_shm_is_given_nothing_and_delays_nobody, .ranks = 2,
+     .provider = "shm")
 {
-    start_for_medley();
+    start_for_mixed_traffic();
     const int silent = call_and_say(NULL, 0);
     const size_t sizes[] = {sizeof forged, sizeof forged.hello, 1};
     for (size_t i = 0; rank == 0 && i < COUNT_OF(sizes); i++) {
@@ -144,10 +145,10 @@ TEST(stranger_on_shm_is_given_nothing_and_delays_nobody, .ranks = 2, .provider =
     close(silent);
 }
 
-TEST(silent_strangers_on_shm_cannot_use_up_descriptors, .ranks = 2, .provider = "shm")
+TEST(silent_clients_on_shm_cannot_use_up_descriptors, .ranks = 2, .provider = "shm")
 {
     int silent[100];
-    start_for_medley();
+    start_for_mixed_traffic();
     for (size_t i = 0; i < COUNT_OF(silent); i++)
         silent[i] = call_and_say(NULL, 0);
     poll_until(has_hung_up(silent[0]));
@@ -235,7 +236,7 @@ struct operation {
 };
 
 /* A frame, and a write with the first key that one would try. */
-struct assault {
+struct forged_traffic {
     struct operation send;
     struct ppi_header frame;
     struct operation write;
@@ -248,9 +249,9 @@ static struct greeting greeting_with(uint8_t kind, uint16_t data_size)
     return (struct greeting){VERSION, kind, htons(data_size), .one = 1};
 }
 
-static struct assault assault_as(uint32_t source)
+static struct forged_traffic forged_traffic_from(uint32_t source)
 {
-    return (struct assault){
+    return (struct forged_traffic){
         {VERSION, SEND, .header_size = 16, .size = 32},
         malformed_frame_from(source),
         {VERSION, WRITE, .target_count = 1, .header_size = 40, .size = 48},
@@ -261,24 +262,25 @@ static struct assault assault_as(uint32_t source)
 }
 
 /* A large access makes the owner expose it on the rail. */
-static void open_bait(struct region *bait)
+static void open_target(struct region *target)
 {
-    open_region(bait, FROM_MALLOC, MIB, PP_WRITE, NULL, NULL);
+    open_region(target, FROM_MALLOC, MIB, PP_WRITE, NULL, NULL);
     if (rank == last)
-        ok(put_now(&bait->of[0], 0, bait->data, MIB));
+        ok(put_now(&target->of[0], 0, target->data, MIB));
     ok(pp_quiesce(port));
 }
 
-TEST(stranger_on_tcp_is_turned_away_unheard, .ranks = 2, .provider = "tcp")
+TEST(unauthenticated_client_on_tcp_is_rejected_and_its_frames_are_ignored, .ranks = 2,
+     .provider = "tcp")
 {
     const struct {
         struct greeting greeting;
         struct ppi_greeting request;
-        struct assault assault;
-    } words = {greeting_with(CONNECT, sizeof forged), forged, assault_as(1)};
-    struct region bait;
-    start_for_medley();
-    open_bait(&bait);
+        struct forged_traffic traffic;
+    } words = {greeting_with(CONNECT, sizeof forged), forged, forged_traffic_from(1)};
+    struct region target;
+    start_for_mixed_traffic();
+    open_target(&target);
     if (rank == 0) {
         struct greeting answer;
         const int fd = call_and_say(&words, sizeof words);
@@ -288,14 +290,14 @@ TEST(stranger_on_tcp_is_turned_away_unheard, .ranks = 2, .provider = "tcp")
         close(fd);
     }
     check_that_the_job_is_unharmed();
-    check_zeros(bait.data, bait.size);
-    close_region(&bait);
+    check_zeros(target.data, target.size);
+    close_region(&target);
 }
 
-TEST(stranger_on_tcp_that_falls_silent_stalls_no_rank, .ranks = 2, .provider = "tcp")
+TEST(unauthenticated_client_on_tcp_that_falls_silent_stalls_no_rank, .ranks = 2, .provider = "tcp")
 {
     const struct greeting promise = greeting_with(CONNECT, sizeof forged);
-    start_for_medley();
+    start_for_mixed_traffic();
     call_and_say(NULL, 0);
     call_and_say(&promise, sizeof promise / 2);
     call_and_say(&promise, sizeof promise);
@@ -339,7 +341,7 @@ TEST(half_greetings_on_tcp_cannot_use_up_descriptors, .ranks = 2, .provider = "t
 {
     const struct greeting promise = greeting_with(CONNECT, sizeof forged);
     int callers[PPI_RAIL_BACKLOG + 10], held = 0;
-    start_for_medley();
+    start_for_mixed_traffic();
     for (size_t i = 0; i < COUNT_OF(callers); i++)
         callers[i] = call_and_say(&promise, i % 2 ? sizeof promise : 1);
     poll_until(find_accepted(callers[COUNT_OF(callers) - 1]) >= 0 ||
@@ -370,8 +372,8 @@ static void answer_as_impostor(void)
     const struct {
         struct greeting greeting;
         struct ppi_proof proof;
-        struct assault assault;
-    } words = {greeting_with(ACCEPT, sizeof forged.proof), forged.proof, assault_as(2)};
+        struct forged_traffic traffic;
+    } words = {greeting_with(ACCEPT, sizeof forged.proof), forged.proof, forged_traffic_from(2)};
     struct {
         struct greeting greeting;
         struct ppi_greeting request;
@@ -412,13 +414,13 @@ static void call_the_impostor(void)
 }
 
 /* As one might that took the port of a rank that had ended. */
-TEST(stranger_that_answers_a_call_on_tcp_is_not_heard, .ranks = 3, .provider = "tcp",
+TEST(unauthenticated_listener_on_tcp_is_ignored, .ranks = 3, .provider = "tcp",
      .settings = "log=off")
 {
-    struct region bait;
+    struct region target;
     const pp_action impostor = action_named("impostor", play_impostor);
     start_linked();
-    open_bait(&bait);
+    open_target(&target);
     meet_making_progress();
     if (rank == 1)
         ok(pp_send(port, rank, impostor, NULL, 0));
@@ -429,11 +431,11 @@ TEST(stranger_that_answers_a_call_on_tcp_is_not_heard, .ranks = 3, .provider = "
     poll_until(shared[0] == CALLER_HAS_HUNG_UP);
     send_numbered(port, 2 - rank, 8);
     await(traffic->handled == 1);
-    check_zeros(bait.data, bait.size);
+    check_zeros(target.data, target.size);
     shared[1]++;
     poll_until(shared[1] == 2);
     close_after_loss();
-    free_region(&bait);
+    free_region(&target);
 }
 
 /* ---- verbs ---- */
@@ -470,7 +472,7 @@ static bool is_rejected_at(struct sockaddr_in address)
 }
 
 /* With no connected queue pair, it can send nothing and reach no memory. */
-TEST(stranger_on_verbs_gets_no_queue_pair, .ranks = 2, .provider = "verbs",
+TEST(unauthenticated_client_on_verbs_gets_no_queue_pair, .ranks = 2, .provider = "verbs",
      .settings = "port_range=47000-47001")
 {
     start_linked();

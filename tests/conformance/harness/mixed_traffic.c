@@ -1,5 +1,5 @@
-/* The medley of medley.h. */
-#include "medley.h"
+/* Sends and checks the traffic that mixed_traffic.h describes. */
+#include "mixed_traffic.h"
 
 static pp_action echo;
 
@@ -31,9 +31,9 @@ SIGNAL(count_signal)
     ++*(int *)user;
 }
 
-void start_for_medley(void)
+void start_for_mixed_traffic(void)
 {
-    echo = action_named("medley's echo", send_back);
+    echo = action_named("mixed traffic's echo", send_back);
     start_linked();
 }
 
@@ -81,9 +81,9 @@ static void do_nothing(void)
 {
 }
 
-void play_medley(void (*meanwhile)(void))
+void run_mixed_traffic(void (*meanwhile)(void))
 {
-    static uint64_t medleys;
+    static uint64_t runs;
     uint8_t *bytes = allocate(size_on(2));
     meanwhile = meanwhile ? meanwhile : do_nothing;
     send_and_call(bytes, meanwhile);
@@ -94,6 +94,6 @@ void play_medley(void (*meanwhile)(void))
     int64_t sum = rank;
     ok(pp_allreduce(port, &sum, 1, PP_INT64, PP_SUM));
     assert_int_equal(sum, ranks * last / 2);
-    assert_int_equal(traffic->handled, ++medleys * COUNT_OF(size_by_path));
+    assert_int_equal(traffic->handled, ++runs * COUNT_OF(size_by_path));
     ok(pp_barrier(port));
 }
