@@ -1,4 +1,4 @@
-/* How a TCP connection of this host is getting on, as its kernel sees it. */
+/* The progress of a TCP connection of this host, as its kernel sees it. */
 #ifndef PPI_FLOW_H
 #define PPI_FLOW_H
 
@@ -7,7 +7,7 @@
 struct ppi_flow {
     uint64_t bytes_moved; /* Acknowledged by the other host, or received from it. */
     bool is_empty;        /* That host has acknowledged all that was written. */
-    bool awaits_answer;   /* It has not, and a full window is no excuse. */
+    bool awaits_answer;   /* Bytes are unacknowledged, and not just because its window is full. */
 };
 
 /* False if there is no such connection, or the kernel will not say. */

@@ -86,7 +86,7 @@ static void load_provider(const struct job *job)
     pthread_join(thread, NULL);
 }
 
-static pid_t launch(const struct job *job, int rank, const int sockets[2], long doomed)
+static pid_t launch(const struct job *job, int rank, const int sockets[2], long failing)
 {
     const pid_t pid = fork();
     need(pid >= 0, "fork");
@@ -97,7 +97,7 @@ static pid_t launch(const struct job *job, int rank, const int sockets[2], long 
     close(sockets[!rank]);
     const struct settings settings = settings_of(job, rank);
     play(&(struct part){settings.text, rank, job->size, job->is_adopted ? sockets[rank] : -1,
-                        doomed},
+                        failing},
          &reports[rank]);
     _exit(EXIT_SUCCESS);
 }
@@ -114,14 +114,14 @@ static const char *await_end(pid_t pid, bool is_killed)
 }
 
 /* Returns NULL, or what went wrong. */
-static const char *run(const struct job *job, int victim, long doomed)
+static const char *run(const struct job *job, int victim, long failing)
 {
     memset(reports, 0, MOST_RANKS * sizeof *reports);
     int sockets[2];
     need(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0, "socketpair");
     pid_t pids[MOST_RANKS] = {0};
     for (int rank = 0; rank < job->size; rank++)
-        pids[rank] = launch(job, rank, sockets, rank == victim ? doomed : 0);
+        pids[rank] = launch(job, rank, sockets, rank == victim ? failing : 0);
     close(sockets[0]);
     close(sockets[1]);
 
@@ -147,19 +147,19 @@ static const char *judge(const struct job *job, int victim)
     }
     if (!has_errors)
         return is_complete ? NULL : "something is missing, and no rank got an error";
-    if (!reports[victim].has_struck)
+    if (!reports[victim].was_injected)
         return "there was an error, though no allocation failed";
     return blames_memory ? NULL : "no error says that memory ran out";
 }
 
-static bool passes(const struct job *job, int victim, long doomed)
+static bool passes(const struct job *job, int victim, long failing)
 {
-    const char *fault = run(job, victim, doomed);
+    const char *fault = run(job, victim, failing);
     if (!fault)
         fault = judge(job, victim);
     if (!fault)
         return true;
-    fprintf(stderr, "%s, allocation %ld of rank %d: %s\n", job->name, doomed, victim, fault);
+    fprintf(stderr, "%s, allocation %ld of rank %d: %s\n", job->name, failing, victim, fault);
     for (int rank = 0; rank < job->size; rank++)
         fprintf(stderr, "  rank %d was last at %s\n    first error: %s\n", rank,
                 reports[rank].position, reports[rank].first_error);
@@ -168,16 +168,16 @@ static bool passes(const struct job *job, int victim, long doomed)
 
 static bool fail_each_in_turn(const struct job *job, int victim)
 {
-    long doomed = 0, borne = 0, faults = 0;
+    long failing = 0, tolerated = 0, faults = 0;
     do {
-        faults += !passes(job, victim, ++doomed);
-        borne += reports[victim].has_struck && reports[0].errors + reports[1].errors == 0;
+        faults += !passes(job, victim, ++failing);
+        tolerated += reports[victim].was_injected && reports[0].errors + reports[1].errors == 0;
         /* Once it has started, an adopted job is like any other. */
-    } while (job->is_adopted ? reports[victim].has_struck_early : reports[victim].has_struck);
+    } while (job->is_adopted ? reports[victim].was_injected_early : reports[victim].was_injected);
     printf("%s, rank %d: failed %ld allocations, of which the job did without %ld\n", job->name,
-           victim, doomed - 1, borne);
+           victim, failing - 1, tolerated);
     fflush(stdout);
-    return faults == 0 && doomed > FEWEST_ALLOCATIONS;
+    return faults == 0 && failing > FEWEST_ALLOCATIONS;
 }
 
 int main(int argc, char **argv)

@@ -11,7 +11,7 @@
 #include "tests/allocations/watch.h"
 
 /* With the settings of main.c, these take the three paths of a parcel. */
-enum { SMALL = 8, PUSHED = 10 << 10, LARGE = 96 << 10 };
+enum { SMALL = 8, EAGER = 10 << 10, LARGE = 96 << 10 };
 enum { PARCELS = 6, CALLS = 2, VALUES = LARGE / sizeof(uint64_t) };
 
 struct region {
@@ -42,7 +42,7 @@ static void fail(int line, const char *condition)
 
 static bool note(pp_status status)
 {
-    report->has_struck = watch_has_struck();
+    report->was_injected = watch_has_injected();
     if (status == PP_OK)
         return true;
     if (report->errors++ == 0)
@@ -152,7 +152,7 @@ static bool send_parcels(int peer)
     const pp_done done = {on_done, NULL};
     const pp_chunk chunks[] = {{pattern, LARGE}, {pattern, SMALL}};
     return works(pp_send(port, peer, plain, pattern, SMALL)) &&
-           works(pp_send(port, peer, plain, pattern, PUSHED)) &&
+           works(pp_send(port, peer, plain, pattern, EAGER)) &&
            works(pp_send(port, peer, plain, pattern, LARGE)) &&
            begins(pp_post(port, peer, plain, pattern, SMALL, chunks, 2, done)) &&
            begins(pp_post(port, peer, placed, pattern, SMALL, chunks, 1, done)) &&
@@ -226,12 +226,12 @@ void play(const struct part *given, struct report *shared)
         pattern[i] = (uint8_t)(1 + i % 251);
 
     /* libfabric may be left with a socket that it accepted just as the port closed. */
-    watch_begin(part->doomed, !strstr(part->settings, "provider=tcp"));
+    watch_begin(part->failing, !strstr(part->settings, "provider=tcp"));
     prepare();
     report->has_started = part->exchange < 0
                               ? works(pp_start(port))
                               : works(pp_start_with(port, part->rank, part->size, exchange, NULL));
-    report->has_struck_early = report->has_struck;
+    report->was_injected_early = report->was_injected;
     /* Or the other rank would wait for ever in the program's own allgather. */
     check(exchanges == (part->exchange >= 0));
     if (report->has_started)

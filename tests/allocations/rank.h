@@ -8,15 +8,15 @@ struct part {
     const char *settings;
     int rank, size;
     int exchange; /* A socket to the other rank, for pp_start_with. -1 for pp_start. */
-    long doomed;  /* The allocation that fails, or 0. */
+    long failing; /* The allocation that fails, or 0. */
 };
 
 /* In memory that the rank shares with the test. */
 struct report {
     const char *position;
     bool has_started;
-    bool has_struck, has_struck_early; /* The second: by the end of the start. */
-    bool is_complete;                  /* Every transfer to this rank has arrived. */
+    bool was_injected, was_injected_early; /* The second: by the end of the start. */
+    bool is_complete;                      /* Every transfer to this rank has arrived. */
     int errors;
     bool blames_memory;
     char first_error[512];

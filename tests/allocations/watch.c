@@ -21,7 +21,7 @@ WRAP(ppi_pool_take_within);
 enum { MOST_BLOCKS = 1024 };
 
 static void *_Atomic blocks[MOST_BLOCKS];
-static long doomed_number, first_descriptors;
+static long failing_number, first_descriptors;
 static bool counts_sockets;
 static atomic_long allocations, held;
 /* The pool's own allocation is the one that was counted already. */
@@ -29,7 +29,7 @@ static _Thread_local bool is_in_pool;
 
 static bool refuses(void)
 {
-    return !is_in_pool && ++allocations == doomed_number;
+    return !is_in_pool && ++allocations == failing_number;
 }
 
 static bool replace(void *old, void *new)
@@ -102,18 +102,18 @@ static long count_descriptors(void)
     return count;
 }
 
-void watch_begin(long doomed, bool with_sockets)
+void watch_begin(long failing, bool with_sockets)
 {
     counts_sockets = with_sockets;
-    doomed_number = doomed;
+    failing_number = failing;
     allocations = held = 0;
     first_descriptors = count_descriptors();
     allocator_watch = (struct allocator_watch){refuses, took, gives};
 }
 
-bool watch_has_struck(void)
+bool watch_has_injected(void)
 {
-    return doomed_number > 0 && allocations >= doomed_number;
+    return failing_number > 0 && allocations >= failing_number;
 }
 
 long watch_memory_held(void)

@@ -161,17 +161,17 @@ static bool is_hung_up(int fd)
     return poll(&(struct pollfd){fd, POLLRDHUP, 0}, 1, 0) == 1;
 }
 
-TEST(side_socket_turns_strangers_away_and_keeps_few_that_dawdle, .ranks = 2)
+TEST(side_socket_rejects_unauthenticated_clients_and_keeps_few_slow_ones, .ranks = 2)
 {
     uint16_t ports[1] = {0};
     start_alone();
     /* The side socket is opened first. Zeros are a message, but not a greeting. */
     assert_int_equal(find_listeners(ports, 1), 1);
-    int without_proof = call_and_say(ports[0], 256), first_dawdler = call_and_say(ports[0], 1);
+    int without_proof = call_and_say(ports[0], 256), first_slow_client = call_and_say(ports[0], 1);
     poll_until(is_hung_up(without_proof));
     for (int i = 0; i < 80; i++)
         call_and_say(ports[0], 1);
-    poll_until(is_hung_up(first_dawdler));
+    poll_until(is_hung_up(first_slow_client));
     send_numbered(port, 1 - rank, size_by_path[2]);
     ok(pp_quiesce(port));
     assert_int_equal(traffic->handled, 1);

@@ -10,7 +10,7 @@ PRODUCT = ('include', 'base', 'core', 'system', 'providers', 'bootstrap', 'assem
 FOLDERS = (*PRODUCT, 'cmake', 'docs', 'examples', 'tests')
 
 
-def sentences_of(code):
+def messages_of(code):
     """The string literals, joined as the compiler joins them, with … for each conversion."""
     literal = r'"((?:[^"\\\n]|\\.)*)"'
     tokens = rf"""/\*.*?\*/|'(?:[^'\\]|\\.)'|(?:{literal}(?:\s|PRI\w+)*)+"""
@@ -62,8 +62,8 @@ class Names(unittest.TestCase):
                 self.assertRegex(row['Blocks'], '^(never|may|yes)')
 
     def test_each_message_that_troubleshooting_quotes_is_in_the_source(self):
-        sentences = '\n'.join(sentences_of(code_of(*PRODUCT)))
+        in_code = '\n'.join(messages_of(code_of(*PRODUCT)))
         quoted = [row['Message'].strip('`')
                   for row in page('troubleshooting.md').rows() if 'Message' in row]
         self.assertTrue(quoted)
-        self.assertEqual([message for message in quoted if message not in sentences], [])
+        self.assertEqual([message for message in quoted if message not in in_code], [])

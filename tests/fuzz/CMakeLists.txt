@@ -27,7 +27,8 @@ function(add_fuzz_target name runs)
     set_tests_properties(fuzz.${name}.soak PROPERTIES LABELS soak)
 endfunction()
 
-add_fuzz_target(frames 20000 WITH frames_rail.c frames_neighbour.c frames_program.c frames_seeds.c
+add_fuzz_target(frames 20000
+                WITH frames_rail.c frames_local_memory.c frames_program.c frames_seeds.c
                 WRAPS ppi_pool_take ppi_pool_take_within ppi_pool_give)
 add_fuzz_target(exchange 10000
                 WRAPS ppi_bootstrap_allgather ppi_select_devices ppi_locality_here ppi_provider_at)

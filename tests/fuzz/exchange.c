@@ -1,6 +1,6 @@
 /* The address exchange. The first two bytes choose this rank's place and settings, and the rest is
- * what each allgather brings. The rails are stand-ins, so no address is ever dialled. Counts the
- * pairs of NICs that lead to other ranks. */
+ * what each allgather brings. The rails are stand-ins, so no address is ever connected to. Counts
+ * the pairs of NICs that lead to other ranks. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -136,7 +136,7 @@ const struct ppi_provider *wrapped_ppi_provider_at(int index)
 
 /* ---- The exchange ---- */
 
-/* The cards are read again when a peer is first used. */
+/* The contacts are read again when a peer is first used. */
 static int count_pairs(pp_port *lane, int rank)
 {
     struct ppi_peer peer = {.lane = lane, .rank = rank};

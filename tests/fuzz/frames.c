@@ -10,7 +10,7 @@
 #include "core/link/peer_loss.h"
 #include "tests/wrap.h"
 
-enum { PASSES_A_CUE = 3, LARGEST_BLOCK = PPI_MIB, MOST_VAIN_SLEEPS = 100, AMPLE_CREDIT = 64 };
+enum { ROUNDS_PER_CUE = 3, LARGEST_BLOCK = PPI_MIB, MOST_VAIN_SLEEPS = 100, AMPLE_CREDIT = 64 };
 
 static struct {
     pp_port *lane;
@@ -104,7 +104,7 @@ static void follow_cue(void)
         if (play.is_blocked)
             break;
         play.is_blocked = true;
-        program_do(play.lane, (enum deed)(cue.detail % DEEDS));
+        program_do(play.lane, (enum operation)(cue.detail % OPERATIONS));
         play.is_blocked = false;
     }
     play.lane->changes_due = true;
@@ -187,7 +187,7 @@ int fuzz_one(const uint8_t *data, size_t size)
     struct ppi_job *job = start((enum rail_kind)(take_byte(&play.script) % RAIL_KINDS));
     while (play.script.left > 0 && !job->is_cut_off && !is_given_up()) {
         follow_cue();
-        for (int i = 0; i < PASSES_A_CUE; i++)
+        for (int i = 0; i < ROUNDS_PER_CUE; i++)
             pp_progress(play.lane);
     }
     const bool is_refused = !job->is_cut_off && is_given_up();

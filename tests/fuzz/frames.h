@@ -17,7 +17,7 @@ enum cue_kind {
     HELLO,     /* The peer asks for a link. */
     BREAK,     /* The link breaks. */
     PAUSE,     /* For 10 ms times `detail`. */
-    DEED,      /* The program does the deed `detail`, unless it is blocked in one. */
+    OPERATION, /* The program does the operation `detail`, unless it is blocked in one. */
     CUE_KINDS
 };
 
@@ -26,7 +26,7 @@ struct cue {
     uint16_t size;
 };
 
-enum deed {
+enum operation {
     CALL,
     POST_LARGE,
     PUT_SMALL,
@@ -40,7 +40,7 @@ enum deed {
     REDUCE_SMALL,
     REDUCE_LARGE,
     CLOSE,
-    DEEDS
+    OPERATIONS
 };
 
 /* The program's actions, by their numbers on the wire. */
@@ -68,17 +68,17 @@ void rail_bring_hello(const struct ppi_hello *hello);
 void rail_land(pp_port *lane, struct input bytes);
 void rail_break(void);
 
-/* frames_neighbour.c */
-extern const struct ppi_local_memory_ops neighbour;
+/* frames_local_memory.c */
+extern const struct ppi_local_memory_ops local_memory_ops;
 
 /* frames_program.c */
 void program_register(pp_port *lane);
 void program_begin(pp_port *lane);
-void program_do(pp_port *lane, enum deed deed);
+void program_do(pp_port *lane, enum operation operation);
 /* Once the job is freed. Returns how many callbacks and collectives had succeeded. */
 int program_end(void);
 
-/* frames_seeds.c: the letter with which the peer passes the registration barrier. */
+/* frames_seeds.c: the collective message with which the peer passes the registration barrier. */
 struct input peers_roster(void);
 
 #endif

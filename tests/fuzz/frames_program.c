@@ -54,7 +54,7 @@ static pp_status place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks,
     uint64_t total = 0;
     for (size_t i = 0; i < parcel->chunk_count; i++)
         require(!__builtin_add_overflow(total, chunks[i].size, &total));
-    /* A placer may count on that setting. What is pushed is in our memory already. */
+    /* A placer may count on that setting. An eager payload is in our memory already. */
     require(total <= MAX_PARCEL_SIZE + MOST_PLACED);
     if (answer == PUT_OFF || answer == DECLINE)
         return answer == PUT_OFF ? PP_AGAIN : PP_ERR_REFUSED;
@@ -100,12 +100,12 @@ static void on_revoked(pp_port *lane, pp_status status, void *borrowed)
     on_done(lane, status, borrowed);
 }
 
-/* ---- Deeds ---- */
+/* ---- Operations ---- */
 
-static pp_status begin(pp_port *lane, enum deed deed, void *data, size_t size)
+static pp_status begin(pp_port *lane, enum operation operation, void *data, size_t size)
 {
     const pp_done done = {on_done, data};
-    switch (deed) {
+    switch (operation) {
     case CALL:
         return pp_post_call(lane, 1, program.plain, data, size, NULL, 0, (pp_done){0},
                             CALL_TIMEOUT_MS, on_reply, data, NULL);
@@ -132,15 +132,15 @@ static pp_status begin(pp_port *lane, enum deed deed, void *data, size_t size)
     }
 }
 
-void program_do(pp_port *lane, enum deed deed)
+void program_do(pp_port *lane, enum operation operation)
 {
-    const bool is_large =
-        deed == POST_LARGE || deed == PUT_LARGE || deed == GET_LARGE || deed == REDUCE_LARGE;
+    const bool is_large = operation == POST_LARGE || operation == PUT_LARGE ||
+                          operation == GET_LARGE || operation == REDUCE_LARGE;
     const size_t size = is_large ? LARGE : SMALL;
     void *data = allocate_exactly(size);
     program.pending++;
-    const pp_status status = begin(lane, deed, data, size);
-    if (status != PP_OK || deed >= BARRIER)
+    const pp_status status = begin(lane, operation, data, size);
+    if (status != PP_OK || operation >= BARRIER)
         on_done(lane, status == PP_AGAIN ? PP_ERR_LIMIT : status, data);
 }
 

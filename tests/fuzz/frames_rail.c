@@ -234,7 +234,7 @@ struct ppi_rail *rail_open(enum rail_kind kind)
         .max_stripe = 2 * LARGE,
         .tag_bits = kind == LIKE_TCP ? 64 : 32,
         .inject_size = 64,
-        .local_memory = kind == LIKE_SHM ? &neighbour : NULL,
+        .local_memory = kind == LIKE_SHM ? &local_memory_ops : NULL,
     };
     ppi_list_init(&rail.events);
     ppi_list_init(&rail.changes);

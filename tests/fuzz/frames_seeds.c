@@ -14,9 +14,9 @@ struct input peers_roster(void)
         uint32_t sets, ranks;
         uint64_t set_size;
         char set[8];
-    } letter = {
-        {PPI_COLLECTIVE, sizeof letter - sizeof letter.record - 1, 1}, {0}, 1, 1, 7, "\1plain"};
-    return (struct input){(const uint8_t *)&letter, sizeof letter};
+    } message = {
+        {PPI_COLLECTIVE, sizeof message - sizeof message.record - 1, 1}, {0}, 1, 1, 7, "\1plain"};
+    return (struct input){(const uint8_t *)&message, sizeof message};
 }
 
 /* ---- Words for scripts ---- */
@@ -99,7 +99,7 @@ static void answer(uint16_t kind, pp_status status, uint32_t size)
     zeros(size);
 }
 
-static void letter(struct ppi_envelope envelope, size_t size)
+static void collective_message(struct ppi_envelope envelope, size_t size)
 {
     record(PPI_COLLECTIVE, sizeof envelope + size, 1);
     put(&envelope, sizeof envelope);
@@ -156,7 +156,7 @@ static void parcels(void)
     announce_chunks(UNORDERED, 0, 2);
     cue(LANDING, 0);
     cue(LANDING, 0);
-    end("fetched_head", 2);
+    end("fetched_packed_payload", 2);
 
     on(LIKE_VERBS);
     announce_chunks(PLACED, DECLINE, 1);
@@ -169,7 +169,7 @@ static void parcels(void)
     end("placer_and_new_link", 1);
 
     on(LIKE_TCP);
-    cue(DEED, POST_LARGE);
+    cue(OPERATION, POST_LARGE);
     CONTROL(PPI_CONTROL_GRANT, .epoch = FIRST_EPOCH, .offer = 1, .part = 1, .tag = 3,
             .size = LARGE);
     CONTROL(PPI_CONTROL_FINISH, .offer = 1);
@@ -178,7 +178,7 @@ static void parcels(void)
 
     on(LIKE_SHM);
     for (int i = 0; i < 4; i++)
-        cue(DEED, CALL);
+        cue(OPERATION, CALL);
     call(PLAIN, 9);
     announce_chunks(PLACED, PUT_OFF, 1);
     call(PLAIN, 10);
@@ -199,7 +199,7 @@ static void accesses(void)
     request(OPEN_REGION, PPI_COMPARE_SWAP | PPI_FETCHES | PPI_WANTS_ANSWER, 1, SMALL);
     request(READ_ONLY_REGION, PPI_PUT, 0, 0);
     STEP(PPI_CONTROL_ATTACH, .region = OPEN_REGION);
-    cue(DEED, REVOKE);
+    cue(OPERATION, REVOKE);
     end("requests", 2);
 
     on(LIKE_TCP);
@@ -207,14 +207,14 @@ static void accesses(void)
     cue(TAG, 0);
     PUT(uint64_t, 1 << PPI_SIGNAL_ID_SHIFT | PPI_SIGNAL_WANTS_ACK);
     STEP(PPI_CONTROL_GET, .number = 3, .region = OPEN_REGION, .size = LARGE);
-    cue(DEED, REVOKE);
+    cue(OPERATION, REVOKE);
     STEP(PPI_CONTROL_DETACHED, .region = OPEN_REGION);
-    end("guest", 2);
+    end("importer", 2);
 
     on(LIKE_TCP);
-    cue(DEED, PUT_SMALL);
-    cue(DEED, GET_SMALL);
-    cue(DEED, FETCH_AND_ADD);
+    cue(OPERATION, PUT_SMALL);
+    cue(OPERATION, GET_SMALL);
+    cue(OPERATION, FETCH_AND_ADD);
     answer(PPI_CONTROL_ANSWER, PP_OK, 0);
     answer(PPI_CONTROL_ANSWER, PP_OK, SMALL);
     answer(PPI_CONTROL_ACCESS_ERROR, PP_ERR_ACCESS, 0);
@@ -223,13 +223,13 @@ static void accesses(void)
 
     for (enum rail_kind kind = LIKE_TCP; kind <= LIKE_VERBS; kind++) {
         on(kind);
-        cue(DEED, PUT_LARGE);
+        cue(OPERATION, PUT_LARGE);
         STEP(PPI_CONTROL_ATTACHED, PPI_BY_RMA, 1, .region = THEIR_REGION);
-        cue(DEED, GET_LARGE);
+        cue(OPERATION, GET_LARGE);
         cue(LANDING, 0);
-        cue(DEED, SIGNAL);
+        cue(OPERATION, SIGNAL);
         STEP(PPI_CONTROL_TAKEN, .number = 1);
-        cue(DEED, SIGNAL);
+        cue(OPERATION, SIGNAL);
         STEP(PPI_CONTROL_REVOKE, .region = THEIR_REGION);
         STEP(PPI_CONTROL_SETTLED, .number = 2);
         end(kind == LIKE_TCP ? "rma_with_grants" : "rma_with_reads", 4);
@@ -237,10 +237,10 @@ static void accesses(void)
 
     for (uint32_t way = PPI_BY_COPY; way <= PPI_BY_MAPPING; way++) {
         on(LIKE_SHM);
-        cue(DEED, PUT_LARGE);
+        cue(OPERATION, PUT_LARGE);
         STEP(PPI_CONTROL_ATTACHED, way, 0, THEIR_REGION, 0, REGION_SIZE, .address = 1);
-        cue(DEED, GET_LARGE);
-        cue(DEED, FETCH_AND_ADD);
+        cue(OPERATION, GET_LARGE);
+        cue(OPERATION, FETCH_AND_ADD);
         STEP(PPI_CONTROL_REVOKE, .region = THEIR_REGION);
         end(way == PPI_BY_COPY ? "copies" : "mapping", way == PPI_BY_COPY ? 2 : 3);
     }
@@ -250,23 +250,24 @@ static void collectives(void)
 {
     const struct ppi_collective_args small = {SMALL, .kind = PPI_ALLREDUCE, .type = PP_UINT64};
     on(LIKE_TCP);
-    cue(DEED, REDUCE_SMALL);
-    letter((struct ppi_envelope){1, .args = small}, SMALL);
-    cue(DEED, BARRIER);
-    letter((struct ppi_envelope){2, .args = small}, SMALL);
-    cue(DEED, BARRIER);
+    cue(OPERATION, REDUCE_SMALL);
+    collective_message((struct ppi_envelope){1, .args = small}, SMALL);
+    cue(OPERATION, BARRIER);
+    collective_message((struct ppi_envelope){2, .args = small}, SMALL);
+    cue(OPERATION, BARRIER);
     record(PPI_COLLECTIVE, sizeof(struct ppi_envelope) + sizeof(struct ppi_mismatch), 1);
     PUT(struct ppi_envelope, .tag = 3, .kind = PPI_MESSAGE_MISMATCH);
     PUT(struct ppi_mismatch, {0, 1}, {small, {.kind = PPI_BROADCAST}});
-    cue(DEED, BARRIER);
+    cue(OPERATION, BARRIER);
     struct ppi_envelope notice = {4, PPI_MESSAGE_ABORT, .args = {0}};
     notice.failed_rank = 1;
-    letter(notice, 0);
-    end("letters", 1);
+    collective_message(notice, 0);
+    end("collective_messages", 1);
 
     on(LIKE_VERBS);
-    cue(DEED, REDUCE_LARGE);
-    letter((struct ppi_envelope){1, .args = {LARGE, .kind = PPI_ALLREDUCE, .type = PP_UINT64}}, 0);
+    cue(OPERATION, REDUCE_LARGE);
+    collective_message(
+        (struct ppi_envelope){1, .args = {LARGE, .kind = PPI_ALLREDUCE, .type = PP_UINT64}}, 0);
     segment(0);
     segment(1);
     end("segments", 1);
@@ -274,9 +275,9 @@ static void collectives(void)
     const struct ppi_collective_args counts = {2 * SMALL, .kind = PPI_QUIESCENCE,
                                                .type = PP_UINT64};
     on(LIKE_SHM);
-    cue(DEED, CLOSE);
-    letter((struct ppi_envelope){1, .args = counts}, counts.size);
-    letter((struct ppi_envelope){2, .args = counts}, counts.size);
+    cue(OPERATION, CLOSE);
+    collective_message((struct ppi_envelope){1, .args = counts}, counts.size);
+    collective_message((struct ppi_envelope){2, .args = counts}, counts.size);
     CONTROL(.kind = PPI_CONTROL_GOODBYE);
     end("close", 1);
 
@@ -306,12 +307,12 @@ static void lies(void)
     end("bad_list_is_read_once", REFUSED);
 
     on(LIKE_TCP);
-    cue(DEED, POST_LARGE);
+    cue(OPERATION, POST_LARGE);
     CONTROL(PPI_CONTROL_GRANT, .epoch = FIRST_EPOCH, .offer = 1, .part = 1, .tag = 3);
     end("grant_of_nothing", REFUSED);
 
     on(LIKE_SHM);
-    cue(DEED, POST_LARGE);
+    cue(OPERATION, POST_LARGE);
     CONTROL(PPI_CONTROL_GRANT, .epoch = FIRST_EPOCH, .offer = 1, .part = 1, .size = LARGE);
     end("grant_with_no_tag", REFUSED);
 
@@ -321,12 +322,12 @@ static void lies(void)
     end("get_of_nothing", REFUSED);
 
     on(LIKE_VERBS);
-    cue(DEED, SIGNAL);
+    cue(OPERATION, SIGNAL);
     STEP(PPI_CONTROL_ATTACHED, PPI_BY_RMA, 1 << 14, .region = THEIR_REGION);
     end("slot_wider_than_its_place", REFUSED);
 
     on(LIKE_SHM);
-    cue(DEED, FETCH_AND_ADD);
+    cue(OPERATION, FETCH_AND_ADD);
     STEP(PPI_CONTROL_ATTACHED, PPI_BY_MAPPING, 0, THEIR_REGION, 0, REGION_SIZE, .key = 1);
     end("mapping_that_misaligns_a_word", 0);
 }

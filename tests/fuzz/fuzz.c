@@ -11,7 +11,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-#define NO_SENTENCE "none"
+#define NO_MESSAGE "none"
 
 struct draft draft;
 static const char *corpus;
@@ -42,7 +42,7 @@ void look_at(const void *bytes, size_t size)
 
 int refused(void)
 {
-    require(strcmp(pp_last_error(), NO_SENTENCE) != 0);
+    require(strcmp(pp_last_error(), NO_MESSAGE) != 0);
     return REFUSED;
 }
 
@@ -93,7 +93,7 @@ const char *take_file(struct input *input)
 
 static int run(const uint8_t *data, size_t size)
 {
-    ppi_set_error(NO_SENTENCE);
+    ppi_set_error(NO_MESSAGE);
     return fuzz_one(data, size);
 }
 

@@ -49,7 +49,7 @@ _Noreturn void fail_requirement(const char *file, int line, const char *conditio
 void *allocate_exactly(size_t size);
 /* Has the sanitizer check that all of it may be read. */
 void look_at(const void *bytes, size_t size);
-/* Checks that the refusal came with a sentence, and returns REFUSED. */
+/* Checks that the refusal came with an error message, and returns REFUSED. */
 int refused(void);
 
 /* libFuzzer's way in, which replay.c takes too. */

@@ -16,7 +16,7 @@
 
 #include "check.h"
 
-enum { PUSHED = 10000, LARGE = 4 << 20, ROUNDS = 5 };
+enum { EAGER = 10000, LARGE = 4 << 20, ROUNDS = 5 };
 enum { PLAIN, UNORDERED, DECLINED, ECHO, IGNORED, KEPT, FATAL, ACTIONS };
 
 static const char *const names[ACTIONS] = {"plain",   "unordered", "declined", "echo",
@@ -64,7 +64,7 @@ static void post(pp_port *lane, int action, size_t size)
 /* Nothing here blocks, for no other thread drives the other lanes. */
 static void send_mixed(pp_port *lane, size_t round)
 {
-    const size_t sizes[] = {8 + round, PUSHED + round, LARGE + round};
+    const size_t sizes[] = {8 + round, EAGER + round, LARGE + round};
     for (size_t i = 0; i < 3; i++) {
         post(lane, PLAIN, sizes[i]);
         post(lane, UNORDERED, sizes[2 - i] + 100);
@@ -80,7 +80,7 @@ static void send_mixed(pp_port *lane, size_t round)
         check(pp_send(lane, next, actions[i < 5 ? PLAIN : UNORDERED], bytes, i < 3 ? 8 : 50 + i));
     }
     check(pp_quiesce(pp_lane(lane, 0)));
-    for (size_t size = 0; size <= PUSHED; size += PUSHED)
+    for (size_t size = 0; size <= EAGER; size += EAGER)
         check(pp_call(lane, next, actions[ECHO], bytes, size + round, -1, on_reply, NULL, NULL));
     check(pp_call(lane, next, actions[IGNORED], bytes, round, -1, on_reply, NULL, NULL));
     check(pp_call(lane, next, actions[KEPT], bytes, round, 1, on_reply, NULL, NULL));

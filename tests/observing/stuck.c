@@ -26,8 +26,8 @@ static void on_note(pp_port *port, const pp_parcel *parcel, void *user)
         sleep_for_ever();
 }
 
-static pp_status put_off(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks, void **context,
-                         void *user)
+static pp_status defer(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks, void **context,
+                       void *user)
 {
     (void)port, (void)parcel, (void)chunks, (void)context, (void)user;
     return PP_AGAIN;
@@ -70,7 +70,7 @@ static void make_progress(pp_port *port)
     if (IS("callback"))
         check(pp_send(port, pp_rank(port), note, NULL, 0));
     if (IS("placer"))
-        check(pp_set_placer(port, note, put_off));
+        check(pp_set_placer(port, note, defer));
     if (IS("calls") || IS("callback") || IS("wait") || IS("placer"))
         wait_for_ever(port);
     while (IS("poll") || IS("descriptor")) {

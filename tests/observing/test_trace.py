@@ -44,7 +44,7 @@ class Tracing(ObservingTest):
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
         return self.merged()
 
-    def test_arrows_stay_right_when_frames_are_replayed(self):
+    def test_arrows_stay_right_when_frames_are_retransmitted(self):
         trace = self.conform("tcp+small", "breaks", "nothing_is_lost*")
         self.assert_arrows_are_right(trace)
         self.assertGreater(len(trace.names("handler")), 100)

@@ -129,7 +129,7 @@ pp_status wrapped_pp_allreduce(pp_port *port, void *values, size_t count, pp_typ
     return spoil_result(port, status, values, type == PP_DOUBLE ? count * sizeof(double) : 0);
 }
 
-/* A stranger's few seconds stay as they are, and so does a wait with no limit. */
+/* The few seconds that a stray connection gets are not shortened, nor is a wait with no limit. */
 int wrapped_poll(struct pollfd *fds, nfds_t count, int milliseconds)
 {
     return real_poll(fds, count, milliseconds > 10000 && getenv("IMPATIENT") ? 1 : milliseconds);

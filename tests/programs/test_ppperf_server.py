@@ -135,7 +135,7 @@ class Trouble(ServerTest):
                 sides.pop(victim).kill()
                 self.finish(sides[0], 1, 'ppperf: ' if victim else 'batch:1: ')
 
-    def test_strangers_do_not_take_the_clients_place(self):
+    def test_stray_connections_do_not_take_the_clients_place(self):
         server = self.start_server()
         self.connect().close()
         self.connect().sendall(b'GET / HTTP/1.1\r\n\r\n')

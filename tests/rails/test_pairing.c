@@ -8,16 +8,16 @@
 #include "providers/selection/selection.h"
 #include "tests/test.h"
 
-static struct ppi_contact *cards[2];
+static struct ppi_contact *contacts[2];
 static struct ppi_match matches[PPI_MAX_PAIRS];
 static int match_count;
 
-static int free_cards(void **state)
+static int free_contacts(void **state)
 {
     (void)state;
     for (int side = 0; side < 2; side++) {
-        free(cards[side]);
-        cards[side] = NULL;
+        free(contacts[side]);
+        contacts[side] = NULL;
     }
     return 0;
 }
@@ -34,12 +34,12 @@ static void add_device(struct ppi_devices *devices, const char *name, const char
 }
 
 /* Frees the devices. */
-static void make_card(int side, struct ppi_devices *devices, const char *affinity)
+static void make_contact(int side, struct ppi_devices *devices, const char *affinity)
 {
     assert_int_equal(ppi_affinity_check(affinity), PP_OK);
-    free(cards[side]);
+    free(contacts[side]);
     struct ppi_contact *contact = calloc(1, sizeof *contact + PPI_MAX_NICS * sizeof *contact->nics);
-    cards[side] = contact;
+    contacts[side] = contact;
     contact->affinity = (uint8_t)ppi_affinity_kind(affinity);
     contact->links = 4;
     for (; contact->nic_count < devices->chosen; contact->nic_count++)
@@ -55,19 +55,19 @@ static void give(int side, const char *nics, const char *affinity)
     char name[16], subnet[48];
     for (int used; sscanf(nics, " %15[^=]=%47s%n", name, subnet, &used) == 2; nics += used)
         add_device(&devices, name, subnet);
-    make_card(side, &devices, affinity);
+    make_contact(side, &devices, affinity);
 }
 
 /* Such as "a-b c-d", with a spare in brackets. */
 static const char *pairs(void)
 {
     static char text[1024];
-    match_count = ppi_pair_nics(cards[0], cards[1], matches);
+    match_count = ppi_pair_nics(contacts[0], contacts[1], matches);
     text[0] = text[1] = '\0';
     for (int i = 0, used = 0; i < match_count; i++)
         used += sprintf(text + used, matches[i].is_spare ? " [%s-%s]" : " %s-%s",
-                        cards[0]->nics[matches[i].nics[0]].name,
-                        cards[1]->nics[matches[i].nics[1]].name);
+                        contacts[0]->nics[matches[i].nics[0]].name,
+                        contacts[1]->nics[matches[i].nics[1]].name);
     return text + 1;
 }
 
@@ -84,8 +84,8 @@ static const char *nics_for_buffer(int most, uint32_t draw)
     static char text[1024];
     const struct ppi_nic *nics[PPI_MAX_PAIRS];
     for (int i = 0; i < match_count; i++)
-        nics[i] = &cards[0]->nics[matches[i].nics[0]];
-    uint64_t mask = ppi_pairs_for_buffer(nics, match_count, cards[0]->affinity, most, draw);
+        nics[i] = &contacts[0]->nics[matches[i].nics[0]];
+    uint64_t mask = ppi_pairs_for_buffer(nics, match_count, contacts[0]->affinity, most, draw);
     text[0] = text[1] = '\0';
     for (int i = 0, used = 0; i < match_count; i++)
         if (mask >> i & 1)
@@ -159,9 +159,9 @@ TEST(a_pair_has_the_links_that_either_wants_and_as_many_for_each_port_of_a_bond)
                                        {4, 4, 2, 4}, {4, 1, 3, 6}, {64, 1, 3, 64}};
     pairs_of("a=10.0.0.1/8", "a=10.0.0.2/8", NULL);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        cards[0]->links = cases[i][0];
-        cards[1]->links = cases[i][1];
-        cards[1]->nics[0].spread = cases[i][2];
+        contacts[0]->links = cases[i][0];
+        contacts[1]->links = cases[i][1];
+        contacts[1]->nics[0].spread = cases[i][2];
         pairs();
         assert_int_equal(matches[0].links, cases[i][3]);
     }
@@ -204,7 +204,7 @@ static void give_gpu_host(int side, const char *target, const char *affinity)
             criteria.topology, criteria.spec.number);
     ppi_apply_selection(&criteria, PPI_INTERFACE, &devices);
     ppi_topology_free(criteria.topology);
-    make_card(side, &devices, affinity);
+    make_contact(side, &devices, affinity);
 }
 
 static const char *pairs_of_targets(const char *lower, const char *higher, const char *affinity)
@@ -240,5 +240,5 @@ int main(void)
         cmocka_unit_test(a_buffer_takes_its_nics_in_the_order_that_the_affinity_gives),
         cmocka_unit_test(hosts_with_8_gpus_pair_the_nics_that_their_targets_choose),
     };
-    return cmocka_run_group_tests(tests, NULL, free_cards);
+    return cmocka_run_group_tests(tests, NULL, free_contacts);
 }

@@ -112,10 +112,10 @@ class Affinity(RailsTest):
         self.assert_fail(ranks, r"rank 0 \(provider=tcp, peer_affinity=match_name\) and rank 1")
 
     def test_bad_groups_fail_in_pp_open(self):
-        for value, sentence in (("groups:left|", "must be any, match_name"),
+        for value, message in (("groups:left|", "must be any, match_name"),
                                 ("groups:left,same|same", "names same twice"),
                                 ("groups:left|absent", "no device of group 2")):
-            self.assert_fail(self.launch(self.hosts[:1], peer_affinity=value), sentence)
+            self.assert_fail(self.launch(self.hosts[:1], peer_affinity=value), message)
 
 
 class Bond(RailsTest):

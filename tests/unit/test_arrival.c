@@ -1,10 +1,11 @@
-/* A head's list of chunks is believed only where it agrees with the announcement. */
+/* A packed payload's list of chunks is believed only where it agrees with the announcement. */
 #include "core/parcels/receive/arrival.h"
 #include "tests/test.h"
 
 enum { COPIED = 16, BORROWED = 128, SOME_ADDRESS = 4096 };
 
-/* A parcel is announced with a copied chunk and a borrowed one. Its head gives them these sizes. */
+/* A parcel is announced with a copied chunk and a borrowed one. Its packed payload gives them these
+ * sizes. */
 static pp_status unpack(uint64_t copied, uint64_t borrowed)
 {
     static pp_port lane;

@@ -157,17 +157,17 @@ static void scans_requests_and_silence_at_the_port_delay_no_link(void **state)
     open_rail(pair, ANSWERER, 1);
     const struct ppi_tcp_address *address = pair->rails[ANSWERER]->address;
     const union ppi_endpoint port = ppi_endpoint_make(ppi_ip_loopback(), address->port);
-    int strangers[3];
+    int stray_clients[3];
     for (int i = 0; i < 3; i++) {
-        strangers[i] = socket(AF_INET, SOCK_STREAM, 0);
-        assert_int_equal(connect(strangers[i], &port.any, ppi_endpoint_size(&port)), 0);
-        assert_int_equal(write(strangers[i], words[i], strlen(words[i])), strlen(words[i]));
+        stray_clients[i] = socket(AF_INET, SOCK_STREAM, 0);
+        assert_int_equal(connect(stray_clients[i], &port.any, ppi_endpoint_size(&port)), 0);
+        assert_int_equal(write(stray_clients[i], words[i], strlen(words[i])), strlen(words[i]));
     }
     call(pair, 1);
     assert_true(pair->is_up[CALLER]);
     assert_int_equal(pair->requests, 1);
     for (int i = 0; i < 3; i++)
-        close(strangers[i]);
+        close(stray_clients[i]);
 }
 
 /* What a connector sent, as the packets of a SOCK_SEQPACKET socket or as one piece of a stream. */

@@ -21,7 +21,7 @@ static fi_addr_t peer;
 static long received, written;
 
 /* What each process tells the other. */
-static struct card {
+static struct contact {
     char name[64];
     uint64_t key, address;
 } theirs;
@@ -144,11 +144,11 @@ static void connect_to_peer(void)
     for (int i = 0; i < RECEIVES; i++)
         post_receive(frames[i]);
 
-    struct card mine = {.key = fi_mr_key(region)};
+    struct contact mine = {.key = fi_mr_key(region)};
     if (info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
         mine.address = (uintptr_t)incoming_memory();
     check(fi_getname(&endpoint->fid, mine.name, &(size_t){sizeof mine.name}), "fi_getname");
-    theirs = *(const struct card *)pair_swap(&mine, sizeof mine);
+    theirs = *(const struct contact *)pair_swap(&mine, sizeof mine);
     check(fi_av_insert(addresses, theirs.name, 1, &peer, 0, NULL), "fi_av_insert");
     fi_freeinfo(info);
 }

@@ -21,7 +21,7 @@
  * The counters are far enough apart that a processor does not fetch one with another. */
 struct side {
     alignas(256) atomic_long bounces;
-    alignas(256) atomic_long meetings;
+    alignas(256) atomic_long barriers_entered;
     long values[2];
     sem_t has_swapped;
     alignas(16) char swapped[2][PAIR_MOST_SWAPPED];
@@ -134,8 +134,8 @@ long pair_meet(long value, void (*meanwhile)(void))
     static long turn;
     turn++;
     mine->values[turn % 2] = value;
-    atomic_store(&mine->meetings, turn);
-    while (atomic_load(&theirs->meetings) < turn)
+    atomic_store(&mine->barriers_entered, turn);
+    while (atomic_load(&theirs->barriers_entered) < turn)
         if (meanwhile)
             meanwhile();
     return is_leader ? value : theirs->values[turn % 2];

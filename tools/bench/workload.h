@@ -81,8 +81,8 @@ static inline void take_payload(const void *data, size_t size)
         take_any_payload(data, size);
 }
 
-/* Watches the last byte of a put. Where the peer writes it directly, progress would only delay the
- * news, so the caller says how often to look in between. */
+/* Watches the last byte of a put. Where the peer writes it directly, progress would only delay
+ * seeing the byte, so the caller says how often to look between progress calls. */
 static inline void await_stamp(const volatile char *last, char stamp, int looks,
                                void (*make_progress)(void))
 {

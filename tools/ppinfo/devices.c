@@ -36,7 +36,7 @@ static void add_details(struct table *table, const struct ppi_device *device)
 
 void print_devices(const struct ppi_devices *devices)
 {
-    struct table table = table_with_heads("DEVICE KIND STATE SPEED NUMA PCI DETAILS");
+    struct table table = table_with_headings("DEVICE KIND STATE SPEED NUMA PCI DETAILS");
     for (size_t i = 0; i < devices->count; i++) {
         const struct ppi_device *device = &devices->list[i];
         table_add(&table, "%s", device->name);

@@ -77,7 +77,7 @@ static pp_status try_provider(struct ppi_job *job, int index, struct provider *p
 static void print_text(const struct host *host)
 {
     printf("%s, parcelport %s\n\n", ppi_host_name().text, pp_version());
-    struct table table = table_with_heads("PROVIDER USED");
+    struct table table = table_with_headings("PROVIDER USED");
     for (int index = 0; index < ppi_provider_count; index++) {
         const char *left_out = host->providers[index].left_out.text;
         table_add(&table, "%s", host->providers[index].name.text);
@@ -90,7 +90,7 @@ static void print_text(const struct host *host)
     print_devices(&host->devices);
     putchar('\n');
 
-    table = table_with_heads("RAIL USED");
+    table = table_with_headings("RAIL USED");
     for (int index = 0; index < ppi_provider_count; index++)
         for (size_t i = 0; i < host->providers[index].rails.count; i++) {
             const struct ppi_device *rail = &host->providers[index].rails.list[i];

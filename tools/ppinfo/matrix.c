@@ -108,7 +108,7 @@ static bool advance(const struct check_report *report, struct rail_name *rail)
 
 static void print_failures(const struct check_report *report)
 {
-    struct table table = table_with_heads("PROVIDER FROM TO FAILURE");
+    struct table table = table_with_headings("PROVIDER FROM TO FAILURE");
     for (size_t i = 0; i < report->result_count; i++) {
         const struct result *result = &report->results[i];
         if (!*result->failure)

@@ -53,7 +53,7 @@ static void write_json(const struct ppi_settings *settings, struct json *json)
 static void print_text(const struct ppi_settings *settings)
 {
     struct ppi_setting_text room;
-    struct table table = table_with_heads("SETTING VALUE FROM");
+    struct table table = table_with_headings("SETTING VALUE FROM");
     for (const struct ppi_setting *row = ppi_setting_table; row->key; row++) {
         table_add(&table, "%s", row->key);
         const char *value = value_of(settings, row, &room);

@@ -8,11 +8,12 @@
 
 #include "memory.h"
 
-struct table table_with_heads(const char *heads)
+struct table table_with_headings(const char *headings)
 {
     struct table table = {0};
-    for (size_t length; (length = strcspn(heads, " ")) > 0; heads += length + !!heads[length])
-        table_add(&table, "%.*s", (int)length, heads);
+    for (size_t length; (length = strcspn(headings, " ")) > 0;
+         headings += length + !!headings[length])
+        table_add(&table, "%.*s", (int)length, headings);
     table.columns = table.count;
     return table;
 }

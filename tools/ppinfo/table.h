@@ -11,8 +11,8 @@ struct table {
     size_t count;
 };
 
-/* Returns a table with a heading for each word of `heads`. */
-struct table table_with_heads(const char *heads);
+/* Returns a table with a heading for each word of `headings`. */
+struct table table_with_headings(const char *headings);
 /* Fills the next cell, row by row. */
 void table_add(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Appends text to the last cell. */

@@ -22,7 +22,7 @@ static void unmap(void *handle)
 static bool enter(struct ppi_link *link, uint32_t bars, uint64_t target)
 {
     (void)bars, (void)target;
-    return link->rail->local_memory == &neighbour;
+    return link->rail->local_memory == &local_memory_ops;
 }
 
 static bool has_left(struct ppi_link *link, uint32_t mark, const void *data, size_t size)
@@ -34,20 +34,20 @@ static bool has_left(struct ppi_link *link, uint32_t mark, const void *data, siz
 static bool is_copying(struct ppi_rail *rail, const void *data, size_t size)
 {
     look_at(data, size);
-    return rail->local_memory != &neighbour;
+    return rail->local_memory != &local_memory_ops;
 }
 
 static void await_copies(struct ppi_rail *rail)
 {
-    require(rail->local_memory == &neighbour);
+    require(rail->local_memory == &local_memory_ops);
 }
 
 static void leave(struct ppi_link *link)
 {
-    require(link->rail->local_memory == &neighbour);
+    require(link->rail->local_memory == &local_memory_ops);
 }
 
-static uint32_t bar(struct ppi_link *link)
+static uint32_t fence(struct ppi_link *link)
 {
     leave(link);
     return 0;
@@ -61,6 +61,6 @@ static bool copy(struct ppi_link *link, const struct ppi_transfer *transfer, boo
 }
 
 /* The program has no pp_alloc memory, so nothing is shared from this end. */
-const struct ppi_local_memory_ops neighbour = {
-    NULL, map, unmap, enter, leave, copy, bar, has_left, is_copying, await_copies,
+const struct ppi_local_memory_ops local_memory_ops = {
+    NULL, map, unmap, enter, leave, copy, fence, has_left, is_copying, await_copies,
 };
