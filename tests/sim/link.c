@@ -358,7 +358,7 @@ void network_shape_at_random(struct network *network, int ranks)
     const unsigned local_share = world_chance(400) ? 800 : 0;
     for (int i = 0; i < ranks; i++)
         network->is_local[i] = world_chance(local_share);
-    network->ring_size = (10 * PPI_KIB) << world_random(4);
+    network->ring_size = (size_t)(10 * PPI_KIB) << world_random(4);
     network->denials = world_chance(500) ? 60 : 0;
     network->stops = world_chance(800) ? 10U << world_random(5) : 0;
 }

@@ -171,7 +171,7 @@ static const char *run_seed(void)
         mutual_floods +=
             worker->server >= 0 && worker->server < i && run.workers[worker->server].server == i;
 
-        worker->budget = (2 * PPI_KIB) << world_random(7);
+        worker->budget = (uint64_t)(2 * PPI_KIB) << world_random(7);
         char settings[100];
         snprintf(settings, sizeof settings, "credit_window=%dK receive_budget=%d max_backlog=%d",
                  4 * (1 + (int)world_random(MAX_WINDOW)), (int)worker->budget * SIM_LANES, BACKLOG);
