@@ -35,9 +35,9 @@ class LabTest(unittest.TestCase):
     def test_only_hosts_on_one_network_reach_each_other(self):
         self.a.add_interface("ib0", "fd00::1/64", network="fabric")
         self.b.add_interface("ib0", "fd00::2/64", network="fabric")
-        self.lab.add_host("othersubnet", "fd00::3/64", sshd=True)
+        self.lab.add_host("elsewhere", "fd00::3/64", sshd=True)
         self.assertTrue(reaches(self.a, "fd00::2"))
-        self.assertFalse(reaches(self.a, "othersubnet", timeout=0.3))
+        self.assertFalse(reaches(self.a, "elsewhere", timeout=0.3))
 
     def test_a_cut_link_is_silent_until_it_is_mended(self):
         self.b.cut()
