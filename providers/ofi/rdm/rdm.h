@@ -178,8 +178,8 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
 
 /* registration.c */
 pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
-                           struct ppi_registration *registration, struct ppi_error *error);
-void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *registration);
+                           struct ppi_registration *made, struct ppi_error *error);
+void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *made);
 /* Closes libfabric's registrations. The core still deregisters each of them later. */
 void ppi_rdm_revoke_registrations(struct ppi_rdm_rail *rail);
 
