@@ -98,6 +98,9 @@ static pp_status run(struct progress *progress, struct ppi_channel *channel,
         if (ppi_race_has_error(&connector->race, EMFILE))
             return ppi_fail_with(error, PP_ERR_BOOTSTRAP, "cannot open a socket to %s: %s",
                                  call->who, ppi_errno_text(EMFILE).text);
+        /* The listener may have taken the request, and so takes the dropped connection as final. */
+        if (ppi_race_has_error(&connector->race, ENOMEM))
+            return ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for a connection");
         if (is_rejected(progress))
             progress->give_up_at = ppi_min(progress->give_up_at, ppi_deadline_in(REJECTION_GRACE));
         const uint64_t deadline = ppi_min(call->deadline, progress->give_up_at);

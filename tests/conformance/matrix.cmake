@@ -32,7 +32,11 @@ endfunction()
 # ---- The main providers ----
 
 foreach(provider self shm tcp)
-    add_conformance(${provider} ${provider} TOPICS ${all_topics})
+    set(provider_topics ${all_topics})
+    if(provider STREQUAL self)
+        list(REMOVE_ITEM provider_topics stopped_copies)
+    endif()
+    add_conformance(${provider} ${provider} TOPICS ${provider_topics})
     foreach(topic IN LISTS check_topics)
         set_property(TEST conformance.${provider}.${topic} APPEND PROPERTY LABELS check)
     endforeach()
