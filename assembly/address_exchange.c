@@ -101,6 +101,7 @@ static pp_status gather_addresses(const struct exchange *exchange, struct ppi_ad
     if (!mine)
         return ppi_out_of_memory("the ranks' addresses");
     ppi_rails_describe(job, table, mine);
+    ((struct ppi_contact *)mine)->is_behind_nat = exchange->config.is_behind_nat;
     void *entries;
     pp_status status = ppi_agreement_allgather(&exchange->agreement, mine, size, &entries);
     table->contact = (struct ppi_contact *)mine;
@@ -204,7 +205,11 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
         .job = job,
         .agreement = {bootstrap, identity->rank, identity->size,
                       calloc((size_t)identity->size, sizeof(struct ppi_vote))},
-        .config = {.settings = &job->settings, .rank = identity->rank, .size = identity->size},
+        .config = {.settings = &job->settings,
+                   .rank = identity->rank,
+                   .size = identity->size,
+                   .other_hosts = &identity->other_hosts,
+                   .is_behind_nat = identity->is_behind_nat},
         .unreachable = {.job = job, .agreement = &exchange.agreement},
     };
     static_assert(sizeof exchange.config.token == sizeof identity->token, "one token");

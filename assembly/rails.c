@@ -47,7 +47,7 @@ static pp_status open_on_selected(struct opening *opening, struct ppi_devices *d
 {
     const struct ppi_log *log = &opening->job->log;
     pp_status status = PP_OK;
-    opening->config.device_count = ppi_min(devices->chosen, PPI_MAX_NICS);
+    opening->config.device_count = devices->chosen;
     for (size_t i = 0; i < devices->chosen && status != PP_ERR_MEMORY; i++) {
         struct ppi_device *device = &devices->list[i];
         status = open_on(opening, device);
@@ -81,7 +81,8 @@ static pp_status open_on_devices(struct opening *opening)
     if (provider->runs_on_loopback && opening->config.local_ranks == opening->config.size)
         return open_on(opening, NULL);
     struct ppi_devices devices;
-    pp_status status = ppi_select_devices(settings, provider->device_kind, &devices);
+    pp_status status =
+        ppi_select_devices(settings, provider->device_kind, opening->config.other_hosts, &devices);
     if (status != PP_OK)
         return status;
     opening->table->devices = devices.list;
@@ -140,6 +141,7 @@ void ppi_nic_describe(const struct ppi_device *device, const char *affinity, str
 {
     memcpy(nic->name, device->name, strnlen(device->name, sizeof nic->name - 1));
     nic->group = (uint8_t)ppi_affinity_group_of(affinity, device->name);
+    nic->has_connected = device->evidence == PPI_HAS_CONNECTED;
     nic->spread = (uint8_t)ppi_min(device->spread, PPI_MAX_LINKS);
     nic->subnet_count = (uint8_t)ppi_min(device->address_count, PPI_NIC_SUBNETS);
     for (size_t i = 0; i < nic->subnet_count; i++) {

@@ -4,6 +4,7 @@ target_sources(parcelport_objects PRIVATE
     exchange/allgather.c
     exchange/exchange.c
     exchange/fixed_root.c
+    exchange/locations.c
     exchange/non_root.c
     exchange/published_root.c
     exchange/root.c

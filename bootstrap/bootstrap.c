@@ -56,6 +56,10 @@ static pp_status finish_joining(struct ppi_bootstrap **bootstrap, pp_status stat
     *identity = (struct ppi_identity){
         .rank = tree->rank, .size = tree->size, .lost_ranks = tree->lost_ranks};
     memcpy(identity->token, token.bytes, sizeof identity->token);
+    if (tree->size > 1) {
+        ppi_contact_table_other_hosts(&tree->contacts, tree->rank, &identity->other_hosts);
+        identity->is_behind_nat = tree->contacts.by_rank[tree->rank].is_behind_nat;
+    }
     struct ppi_log ranks_log = *log;
     ranks_log.rank = tree->rank;
     ppi_log(&ranks_log, PP_LOG_INFO, "rank %d of %d, by %s", tree->rank, tree->size, method);

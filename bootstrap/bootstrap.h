@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/lost_ranks.h"
 #include "base/settings/settings.h"
+#include "system/evidence.h"
 
 enum { PPI_BOOTSTRAP_TOKEN_SIZE = 32 };
 
@@ -23,6 +24,8 @@ struct ppi_identity {
     /* The secret with which the providers authenticate their links. It is new for each start. */
     uint8_t token[PPI_BOOTSTRAP_TOKEN_SIZE];
     struct ppi_lost_ranks *lost_ranks; /* NULL in a job of one rank. */
+    struct ppi_other_hosts other_hosts;
+    bool is_behind_nat;
 };
 
 /* For pp_open: checks the settings whose syntax only this folder knows. Opens no connection. */

@@ -38,6 +38,7 @@ target_sources(parcelport_objects PRIVATE
     link/throttle.c
     link/zero_copy.c
     link/routes/address_table.c
+    link/routes/black_hole.c
     link/routes/link_setup.c
     link/routes/monitor.c
     link/routes/pairing.c

@@ -5,7 +5,7 @@ target_sources(parcelport_objects PRIVATE
     deadline.c
     descriptors.c
     devices.c
-    flow.c
+    evidence.c
     interfaces.c
     ip.c
     loader.c
@@ -21,6 +21,7 @@ target_sources(parcelport_objects PRIVATE
     releaser.c
     routing.c
     sysfs.c
+    tcp_stats.c
     thread.c
     topology.c
     worker.c

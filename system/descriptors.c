@@ -155,6 +155,12 @@ struct ppi_errno_text ppi_errno_text(int error)
                  "the limit on file size (RLIMIT_FSIZE) is %ju bytes, and holds for shared memory "
                  "too; raise it with `ulimit -f`",
                  (uintmax_t)limit.rlim_cur);
+    else if (error == ENETDOWN)
+        snprintf(out.text, sizeof out.text,
+                 "the network is down; if that is the loopback interface, run `ip link set lo up`");
+    else if (error == EDESTADDRREQ)
+        snprintf(out.text, sizeof out.text,
+                 "a link-local address needs its interface, as in [fe80::1%%eth0]");
     else
         snprintf(out.text, sizeof out.text, "%s", strerror_r(error, buffer, sizeof buffer));
     return out;

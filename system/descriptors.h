@@ -39,8 +39,7 @@ struct ppi_errno_text {
     char text[160];
 };
 
-/* Like strerror, but if a limit on files is the cause, it names the limit and says how to raise
- * it. */
+/* Like strerror, but it says what to do where that is known, as for a limit on files. */
 struct ppi_errno_text ppi_errno_text(int error);
 
 #endif

@@ -88,10 +88,8 @@ static pp_status add_entry(struct ppi_devices *devices, const struct ifaddrs *en
         describe(device, entry->ifa_flags);
     }
     struct ppi_interface address;
-    if (ppi_interface_of(entry, &address) && device->address_count < PPI_DEVICE_ADDRESSES) {
-        PPI_SET_NAME(address.name, name);
+    if (ppi_interface_of(entry, &address) && device->address_count < PPI_DEVICE_ADDRESSES)
         device->addresses[device->address_count++] = address;
-    }
     return PP_OK;
 }
 

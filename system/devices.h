@@ -2,7 +2,7 @@
 #ifndef PPI_DEVICES_H
 #define PPI_DEVICES_H
 
-#include "system/interfaces.h"
+#include "system/evidence.h"
 
 enum {
     PPI_DEVICE_NAME_SIZE = 72, /* The kernel's 64 bytes for an RDMA device, and a port number. */
@@ -49,6 +49,7 @@ struct ppi_device {
     unsigned most_completions; /* The most entries of one completion queue. 0 if unknown. */
 
     /* The rest is filled in by the selection: see providers/selection/devices.h. */
+    enum ppi_evidence evidence;     /* The strongest for any of its addresses. */
     unsigned distance, preference;  /* Its distance from `target`, and its position in `devices`. */
     bool is_named;                  /* A setting names it, and not just by a pattern. */
     char left_out[PPI_REASON_SIZE]; /* Why it is not used, as in "it is down", or empty. */

@@ -9,7 +9,7 @@
 
 #include "system/descriptors.h"
 
-/* This is only the order in which addresses are tried. What connects decides which is used. */
+/* This order is only a guess. It breaks ties in the evidence (evidence.h). */
 enum preference { PLAIN_V4, PLAIN_V6, PRIVATE_TO_HOST, UNUSABLE };
 
 struct ppi_address_text ppi_subnet_text(const struct ppi_interface *interface)
@@ -53,13 +53,15 @@ bool ppi_interface_of(const struct ifaddrs *entry, struct ppi_interface *interfa
         return false;
     *interface = (struct ppi_interface){.ip = ip_of(entry->ifa_addr)};
     snprintf(interface->name, sizeof interface->name, "%s", entry->ifa_name);
+    /* An address may have a label, as in "eth0:1". */
+    interface->name[strcspn(interface->name, ":")] = '\0';
     struct ppi_ip mask = ip_of(entry->ifa_netmask);
     size_t first = ppi_ip_is_v4(interface->ip) ? PPI_IP_V4_OFFSET : 0;
     interface->prefix = (unsigned)first * 8;
     for (size_t i = first; i < sizeof mask.bytes; i++)
         interface->prefix += (unsigned)__builtin_popcount(mask.bytes[i]);
     /* An IPv6 link-local address is useless without the other host's name for the link. */
-    return interface->ip.bytes[0] != 0xfe || (interface->ip.bytes[1] & 0xc0) != 0x80;
+    return !ppi_ip_is_link_local(interface->ip);
 }
 
 static enum preference preference_of(const struct ifaddrs *entry, struct ppi_interface *interface)
@@ -91,8 +93,11 @@ pp_status ppi_interfaces_list(struct ppi_interfaces *interfaces, struct ppi_erro
         return status;
 
     size_t most = 1;
-    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
         most++;
+        interfaces->has_link_local |= entry->ifa_addr && entry->ifa_addr->sa_family == AF_INET6 &&
+                                      ppi_ip_is_link_local(ip_of(entry->ifa_addr));
+    }
     interfaces->list = calloc(most, sizeof *interfaces->list);
     for (enum preference preference = PLAIN_V4; interfaces->list && preference < UNUSABLE;
          preference++)
@@ -119,7 +124,7 @@ bool ppi_interfaces_have(const struct ppi_interfaces *interfaces, struct ppi_ip 
     return false;
 }
 
-static bool is_on_link(const struct ppi_interfaces *ours, struct ppi_ip ip)
+bool ppi_interfaces_reach(const struct ppi_interfaces *ours, struct ppi_ip ip)
 {
     for (size_t i = 0; i < ours->count; i++)
         if (ppi_subnet_has(&ours->list[i], ip))
@@ -135,7 +140,7 @@ size_t ppi_interfaces_candidates(const struct ppi_interfaces *ours, const struct
     for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
         for (size_t i = 0; i < count; i++)
             if (!ppi_interfaces_have(ours, theirs[i]) &&
-                is_on_link(ours, theirs[i]) == wants_on_link)
+                ppi_interfaces_reach(ours, theirs[i]) == wants_on_link)
                 candidates[found++] = ppi_endpoint_make(theirs[i], port);
     /* If this host has all of the addresses, the listener is on this host. */
     if (found == 0)

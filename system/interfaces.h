@@ -17,7 +17,13 @@ struct ppi_interface {
 struct ppi_interfaces {
     struct ppi_interface *list;
     size_t count;
+    bool has_link_local; /* The host has an IPv6 link-local address, which the list leaves out. */
 };
+
+/* What to do about a host that has only such addresses. */
+#define PPI_LINK_LOCAL_ADVICE                                                                  \
+    "parcelport cannot use link-local (fe80::) addresses between hosts, so give each host an " \
+    "IPv4, unique local or global address"
 
 /* Lists the addresses at which another host might reach this host, the likeliest first. Loopback
  * and IPv6 link-local addresses are left out, so the list may be empty. */
@@ -26,6 +32,9 @@ void ppi_interfaces_free(struct ppi_interfaces *interfaces);
 /* Whether this host has the address. A connection to such an address stays on this host, even if
  * other hosts have it too. */
 bool ppi_interfaces_have(const struct ppi_interfaces *interfaces, struct ppi_ip ip);
+
+/* Whether the address is on one of this host's subnets. */
+bool ppi_interfaces_reach(const struct ppi_interfaces *ours, struct ppi_ip ip);
 
 /* Stores the endpoints at which to try a listener that has these `count` addresses, and returns how
  * many it stored, which is at least 1. Addresses on one of this host's subnets come first. */

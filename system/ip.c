@@ -35,6 +35,11 @@ bool ppi_ip_is_loopback(struct ppi_ip ip)
                             : ppi_ip_equal(ip, (struct ppi_ip){{[15] = 1}});
 }
 
+bool ppi_ip_is_link_local(struct ppi_ip ip)
+{
+    return ip.bytes[0] == 0xfe && (ip.bytes[1] & 0xc0) == 0x80;
+}
+
 union ppi_endpoint ppi_endpoint_make(struct ppi_ip ip, uint16_t port)
 {
     union ppi_endpoint endpoint;

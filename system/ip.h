@@ -26,6 +26,8 @@ bool ppi_ip_parse(const char *text, struct ppi_ip *ip);
 bool ppi_ip_equal(struct ppi_ip a, struct ppi_ip b);
 bool ppi_ip_is_v4(struct ppi_ip ip);
 bool ppi_ip_is_loopback(struct ppi_ip ip);
+/* Whether the address is in fe80::/10. */
+bool ppi_ip_is_link_local(struct ppi_ip ip);
 
 union ppi_endpoint ppi_endpoint_make(struct ppi_ip ip, uint16_t port);
 struct ppi_ip ppi_endpoint_ip(const union ppi_endpoint *endpoint);

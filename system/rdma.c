@@ -23,7 +23,7 @@ static void add_address(struct ppi_device *port, const struct ppi_interface *add
 {
     size_t at = port->address_count;
     if (at == PPI_DEVICE_ADDRESSES ||
-        ppi_interfaces_have(&(struct ppi_interfaces){port->addresses, at}, address->ip))
+        ppi_interfaces_have(&(struct ppi_interfaces){port->addresses, .count = at}, address->ip))
         return;
     for (; at > 0 && ppi_ip_is_v4(address->ip) && !ppi_ip_is_v4(port->addresses[at - 1].ip); at--)
         port->addresses[at] = port->addresses[at - 1];

@@ -58,7 +58,7 @@ glob_t ppi_sysfs_glob(const char *format, ...)
 {
     FORMAT_PATH(pattern, format);
     glob_t found = {0};
-    glob(pattern, 0, NULL, &found);
+    glob(pattern, GLOB_BRACE, NULL, &found);
     return found;
 }
 

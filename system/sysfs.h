@@ -24,7 +24,8 @@ struct ppi_sysfs_text ppi_sysfs_read(const char *format, ...) PPI_TAKES_PATH;
 long ppi_sysfs_number(const char *format, ...) PPI_TAKES_PATH;
 /* Returns the last component of a symbolic link's target, or an empty text if there is no link. */
 struct ppi_sysfs_text ppi_sysfs_link(const char *format, ...) PPI_TAKES_PATH;
-/* Returns the paths that match a pattern, which may be none. Free them with globfree. */
+/* Returns the paths that match a pattern with braces, which may be none. Free them with globfree.
+ */
 glob_t ppi_sysfs_glob(const char *format, ...) PPI_TAKES_PATH;
 
 /* Fills in `pci` and `numa_node` from the sysfs folder `class`/`name`. Returns false if that device

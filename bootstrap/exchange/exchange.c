@@ -21,11 +21,14 @@ static pp_status allgather_contacts(struct ppi_tree *tree, const struct ppi_boot
 pp_status ppi_exchange_contacts(struct ppi_tree *tree, const struct ppi_root *root, int listener)
 {
     struct ppi_boot_contact contact;
+    struct ppi_ip root_address = ppi_ip_loopback();
     pthread_mutex_lock(&tree->lock);
-    pp_status status = listener >= 0 ? ppi_exchange_as_root(tree, root, listener, &contact)
-                                     : ppi_exchange_as_non_root(tree, root, &contact);
+    pp_status status = listener >= 0
+                           ? ppi_exchange_as_root(tree, root, listener, &contact)
+                           : ppi_exchange_as_non_root(tree, root, &contact, &root_address);
     if (status == PP_OK)
         status = allgather_contacts(tree, &contact, root->deadline + PPI_EXCHANGE_GRACE);
+    tree->contacts.root_address = root_address;
     ppi_inquiry_end(&tree->inquiry);
     /* A job on one host needs no port that is open to the network. Not every launcher shows that
      * before the exchange. */

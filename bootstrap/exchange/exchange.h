@@ -56,6 +56,6 @@ pp_status ppi_exchange_contacts(struct ppi_tree *tree, const struct ppi_root *ro
 pp_status ppi_exchange_as_root(struct ppi_tree *tree, const struct ppi_root *root, int listener,
                                struct ppi_boot_contact *contact);
 pp_status ppi_exchange_as_non_root(struct ppi_tree *tree, const struct ppi_root *root,
-                                   struct ppi_boot_contact *contact);
+                                   struct ppi_boot_contact *contact, struct ppi_ip *root_address);
 
 #endif

@@ -17,6 +17,7 @@ struct root_call {
     struct ppi_tree *tree;
     uint64_t deadline;
     struct ppi_boot_arrival arrival;
+    struct ppi_ip *root_address;
     int listener;
     pp_status status; /* Of opening the listener. */
 };
@@ -31,6 +32,7 @@ static int prepare_arrival(void *user, const struct ppi_connector_attempt *attem
         state->status = ppi_boot_contact_open(
             state->tree->settings, state->tree->rank, ppi_endpoint_ip(&local),
             attempt->handshake.loopback_only, &state->listener, &state->arrival.contact);
+    *state->root_address = ppi_endpoint_ip(&attempt->candidate.to);
     state->arrival.time_left = ppi_time_until(state->deadline);
     memcpy(request, &state->arrival, sizeof state->arrival);
     state->call.deadline = state->deadline + PPI_EXCHANGE_GRACE;
@@ -46,7 +48,7 @@ static pp_status check_root_call(void *user)
 /* On success, this rank has its position and listens. `channel` is the connection to the root. */
 static pp_status call_root(struct ppi_tree *tree, const struct ppi_root *root,
                            struct ppi_boot_contact *contact, struct ppi_boot_position *answer,
-                           struct ppi_channel *channel)
+                           struct ppi_channel *channel, struct ppi_ip *root_address)
 {
     struct root_call state = {
         .call = {.who = root->name,
@@ -63,6 +65,7 @@ static pp_status call_root(struct ppi_tree *tree, const struct ppi_root *root,
         .tree = tree,
         .deadline = root->deadline,
         .arrival.size = (uint64_t)tree->size,
+        .root_address = root_address,
         .listener = -1};
     ppi_pprun_note_start(root->name);
     pp_status status = ppi_net_call(&state.call, channel, ppi_thread_error());
@@ -70,6 +73,8 @@ static pp_status call_root(struct ppi_tree *tree, const struct ppi_root *root,
         status = ppi_fail(PP_ERR_BOOTSTRAP, "%s gave this rank position %u, in a job of %d",
                           root->name, answer->position, tree->size);
     *contact = state.arrival.contact;
+    contact->location = (uint8_t)answer->location;
+    ppi_boot_contact_use_root_address(&answer->parent, *root_address);
     tree->position = contact->position = answer->position;
     if (status == PP_OK)
         ppi_tree_listen(tree, state.listener, &root->credentials.key, answer->salt);
@@ -113,11 +118,11 @@ static pp_status await_children(struct ppi_tree *tree, const struct ppi_boot_con
 }
 
 pp_status ppi_exchange_as_non_root(struct ppi_tree *tree, const struct ppi_root *root,
-                                   struct ppi_boot_contact *contact)
+                                   struct ppi_boot_contact *contact, struct ppi_ip *root_address)
 {
     struct ppi_boot_position answer = {0};
     struct ppi_channel channel = PPI_NO_CHANNEL;
-    pp_status status = call_root(tree, root, contact, &answer, &channel);
+    pp_status status = call_root(tree, root, contact, &answer, &channel, root_address);
     /* For a child of the root, the connection to the root becomes the lifeline. */
     if (status != PP_OK || tree->position > PPI_TREE_FANOUT)
         ppi_channel_close(&channel);

@@ -1,6 +1,7 @@
 /* Publishes rank 0's record, and starts the exchange of contacts from that record. */
 #include "bootstrap/exchange/exchange.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -42,7 +43,14 @@ static pp_status write_record(const struct ppi_tree *tree, struct root_record *r
 static pp_status exchange_from_record(struct ppi_tree *tree, pp_status status,
                                       struct root_record *record, int listener)
 {
-    const struct ppi_boot_contact_text text = ppi_boot_contact_text(&record->contact);
+    const struct ppi_boot_contact *contact = &record->contact;
+    struct ppi_boot_contact_text text = ppi_boot_contact_text(contact);
+    /* The address that works may not have fitted into the record, so the host's name is tried too.
+     */
+    const size_t used = strlen(text.hosts);
+    if (contact->address_count == PPI_CONTACT_ADDRESSES)
+        snprintf(text.hosts + used, sizeof text.hosts - used, ",%.*s:%u", (int)sizeof contact->host,
+                 contact->host, contact->port);
     struct ppi_root root = {.hosts = text.hosts,
                             .name = text.who,
                             .credentials = {PPI_WIRE_VERSION,

@@ -73,8 +73,10 @@ bool ppi_outages_check(struct ppi_detector *detector)
         if (!has_timed_out(detector, each, online))
             continue;
         /* A firewall may allow connections in one direction only. So if the host answers on another
-         * lifeline, and the tree does not need this lifeline, the host is not lost. */
-        if (each->is_tree_edge || !ppi_host_answers(detector, each->rank))
+         * lifeline, and the tree does not need this lifeline, the host is not lost. Silence is also
+         * to be expected from a rank behind NAT. */
+        if (each->is_tree_edge || (!ppi_host_answers(detector, each->rank) &&
+                                   !detector->config.contacts->by_rank[each->rank].is_behind_nat))
             ppi_declare_lost(detector, each->rank, PPI_LOSS_HOST_DOWN);
         else if (detector->is_disputed[each->rank])
             ppi_declare_lost(detector, each->rank, PPI_LOSS_EXPELLED);

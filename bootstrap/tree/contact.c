@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "system/evidence.h"
 #include "system/locality.h"
 #include "system/net/socket.h"
 
@@ -19,12 +20,28 @@ struct ppi_boot_contact_text ppi_boot_contact_text(const struct ppi_boot_contact
     return out;
 }
 
+void ppi_boot_contact_use_root_address(struct ppi_boot_contact *contact, struct ppi_ip root_address)
+{
+    if (contact->location != PPI_ON_ROOTS_HOST || ppi_ip_is_loopback(root_address) ||
+        ppi_ip_is_link_local(root_address))
+        return;
+    size_t at = 0;
+    while (at < contact->address_count && at < PPI_CONTACT_ADDRESSES - 1 &&
+           !ppi_ip_equal(contact->addresses[at], root_address))
+        at++;
+    if (at == contact->address_count)
+        contact->address_count++;
+    memmove(contact->addresses + 1, contact->addresses, at * sizeof root_address);
+    contact->addresses[0] = root_address;
+}
+
 static pp_status list_addresses(struct ppi_ip preferred, struct ppi_boot_contact *contact)
 {
     struct ppi_interfaces interfaces;
     pp_status status = ppi_interfaces_list(&interfaces, ppi_thread_error());
     if (status != PP_OK)
         return status;
+    ppi_sort_by_evidence(&interfaces, NULL);
     if (ppi_interfaces_have(&interfaces, preferred))
         contact->addresses[contact->address_count++] = preferred;
     for (size_t i = 0; i < interfaces.count && contact->address_count < PPI_CONTACT_ADDRESSES; i++)
@@ -38,7 +55,9 @@ pp_status ppi_boot_contact_open(const struct ppi_settings *settings, int rank,
                                 struct ppi_ip preferred, bool loopback_only, int *listener,
                                 struct ppi_boot_contact *contact)
 {
-    *contact = (struct ppi_boot_contact){.rank = (uint32_t)rank};
+    const struct ppi_locality here = ppi_locality_here();
+    *contact = (struct ppi_boot_contact){.rank = (uint32_t)rank,
+                                         .host_id = ppi_scatter(here.kernel ^ here.network)};
     snprintf(contact->host, sizeof contact->host, "%.*s", (int)sizeof contact->host - 1,
              ppi_host_name().text);
     pp_status status = loopback_only ? PP_OK : list_addresses(preferred, contact);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "bootstrap/tree/contact.h"
 
 static int compare_addresses(const void *a, const void *b)
 {
@@ -48,8 +49,8 @@ static pp_status fill(struct ppi_contact_table *table, struct ppi_boot_contact *
             table->rank_at[contact->position] >= 0 || contact->port == 0 ||
             contact->address_count == 0 || contact->address_count > PPI_CONTACT_ADDRESSES)
             return ppi_fail(PP_ERR_BOOTSTRAP, "rank %zu sent a malformed address", rank);
-        table->by_rank[rank] =
-            (struct ppi_contact_table_entry){contact->position, 0, contact->port};
+        table->by_rank[rank] = (struct ppi_contact_table_entry){
+            contact->position, 0, contact->port, contact->location == PPI_BEHIND_NAT};
         table->rank_at[contact->position] = (int)rank;
     }
     qsort(contacts, count, sizeof *contacts, compare_contacts);
@@ -69,7 +70,8 @@ pp_status ppi_contact_table_make(struct ppi_contact_table *table, struct ppi_boo
                                  size_t count)
 {
     *table = (struct ppi_contact_table){.by_rank = calloc(count, sizeof *table->by_rank),
-                                        .rank_at = calloc(count, sizeof *table->rank_at)};
+                                        .rank_at = calloc(count, sizeof *table->rank_at),
+                                        .root_address = ppi_ip_loopback()};
     pp_status status = table->by_rank && table->rank_at ? fill(table, contacts, count)
                                                         : ppi_out_of_memory("the job's addresses");
     if (status != PP_OK)
@@ -93,7 +95,30 @@ struct ppi_boot_contact ppi_contact_table_get(const struct ppi_contact_table *ta
     contact.rank = (uint32_t)rank;
     contact.position = entry->position;
     contact.port = entry->port;
+    ppi_boot_contact_use_root_address(&contact, table->root_address);
     return contact;
+}
+
+static void add_host(const struct ppi_contact_table *table, uint32_t host,
+                     struct ppi_other_hosts *others)
+{
+    struct ppi_boot_contact contact;
+    ppi_unpack(&table->hosts, host, 0, sizeof contact, &contact);
+    ppi_boot_contact_use_root_address(&contact, table->root_address);
+    for (size_t i = 0; i < contact.address_count; i++)
+        ppi_other_hosts_add(others, contact.addresses[i], i == 0);
+}
+
+void ppi_contact_table_other_hosts(const struct ppi_contact_table *table, int rank,
+                                   struct ppi_other_hosts *others)
+{
+    enum { SAMPLES = 63 };
+    const uint32_t own = table->by_rank[rank].host, roots = table->by_rank[table->rank_at[0]].host;
+    if (roots != own)
+        add_host(table, roots, others);
+    for (uint32_t host = 0; host < table->host_count; host += 1 + (table->host_count - 1) / SAMPLES)
+        if (host != own && host != roots)
+            add_host(table, host, others);
 }
 
 bool ppi_on_same_host(const struct ppi_contact_table *table, int rank, int other)

@@ -33,13 +33,22 @@ enum ppi_message_type {
 
 enum { PPI_CONTACT_ADDRESSES = 11 };
 
+/* Where a rank is, as the root sees from the rank's connection. */
+enum ppi_location {
+    PPI_ON_OTHER_HOST,
+    PPI_ON_ROOTS_HOST,
+    PPI_BEHIND_NAT, /* Its connection came from an address that is not its own. */
+};
+
 /* Where a rank listens for lifelines. */
 struct ppi_boot_contact {
     uint32_t rank;
     uint32_t position; /* In the tree. */
     uint16_t port;
-    uint16_t address_count;
-    char host[68]; /* Used only in error messages. */
+    uint8_t address_count;
+    uint8_t location; /* An enum ppi_location. */
+    uint32_t host_id; /* A hash of the kernel, the network namespace and the host name. */
+    char host[64];    /* Used only in error messages. */
     struct ppi_ip addresses[PPI_CONTACT_ADDRESSES];
 };
 static_assert(sizeof(struct ppi_boot_contact) == 256, "wire format");
@@ -53,10 +62,11 @@ static_assert(sizeof(struct ppi_boot_arrival) == 272, "wire format");
 
 struct ppi_boot_position {
     uint32_t position;
+    uint32_t location;     /* The arriving rank's enum ppi_location. */
     struct ppi_nonce salt; /* The job's key is derived from the secret and the salt. */
     struct ppi_boot_contact parent;
 };
-static_assert(sizeof(struct ppi_boot_position) == 276, "wire format");
+static_assert(sizeof(struct ppi_boot_position) == 280, "wire format");
 
 struct ppi_boot_attach {
     uint32_t rank, position;

@@ -5,6 +5,8 @@
 #include "core/engine/life_cycle.h"
 #include "core/engine/loss_handling.h"
 #include "core/engine/registration_barrier.h"
+#include "core/link/routes/address_table.h"
+#include "core/link/routes/link_setup.h"
 #include "core/parcels/receive/deliver.h"
 #include "core/state/lost_ranks.h"
 
@@ -47,6 +49,15 @@ static void open_for_parcels(pp_port *lane)
     }
 }
 
+/* A failure loses the peer, which is reported like any other loss. */
+static void connect_from_behind_nat(struct ppi_job *job)
+{
+    struct ppi_peer *peer;
+    for (int rank = 0; rank < job->size; rank++)
+        for (int i = 0; i < job->lane_count && ppi_must_connect_first(job, rank); i++)
+            ppi_peer_connect(job->lanes[i], rank, &peer);
+}
+
 pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
 {
     job->phase = PPI_FAILED;
@@ -66,6 +77,7 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
     if (job->lanes[0]->trace)
         trace_handlers(&job->actions);
     job->phase = PPI_STARTING;
+    connect_from_behind_nat(job);
     pp_status status = ppi_registration_barrier(job);
     if (status != PP_OK) {
         status = ppi_fail(status == PP_ERR_PEER_LOST ? PP_ERR_BOOTSTRAP : status,

@@ -101,6 +101,8 @@ enum ppi_link_status {
     PPI_ALL_ACKED,     /* Every byte, and no operation is posted. */
     PPI_RECEIVER_FULL, /* Every byte that was sent. The rest waits for the peer to make room. */
     PPI_SOME_UNACKED,  /* Some bytes were sent and are not acknowledged. */
+    /* The same, where those bytes need a large packet and the link has carried no bulk data yet. */
+    PPI_FIRST_BULK_UNACKED,
 };
 
 /* What a rail can do beyond sending frames. Each capability names the operations that it needs. The

@@ -17,6 +17,8 @@ struct ppi_rail_config {
     struct ppi_key token;
     int rank, size, lane;
     int local_ranks; /* How many ranks seem to share our network namespace, this rank included. */
+    const struct ppi_other_hosts *other_hosts; /* Valid only during `open`. May be NULL. */
+    bool is_behind_nat; /* Other hosts may be unable to connect to this rank. */
     struct ppi_heap *heap;
     const struct ppi_log *log;
     const struct ppi_device *device; /* The rail's device, which outlives the rail, or NULL. */

@@ -1,6 +1,7 @@
 /* Checks the device spec against this host, and gathers what the selection needs to know. */
 #include "providers/selection/devices.h"
 
+#include "base/bytes.h"
 #include "base/line.h"
 #include "base/settings/affinity.h"
 #include "providers/selection/filter.h"
@@ -126,7 +127,7 @@ pp_status ppi_selection_check(const struct ppi_settings *settings, int *node)
 }
 
 pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_device_kind kind,
-                             struct ppi_devices *devices)
+                             const struct ppi_other_hosts *others, struct ppi_devices *devices)
 {
     *devices = (struct ppi_devices){0};
     if (kind == PPI_RDMA_PORT && !ppi_host_has_rdma())
@@ -135,6 +136,10 @@ pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_devic
     pp_status status = gather_criteria(settings, &criteria, devices);
     if (status == PP_OK && kind == PPI_RDMA_PORT)
         ppi_rdma_core_query(devices);
+    PPI_EACH_DEVICE (device, devices)
+        for (size_t i = 0; i < device->address_count; i++)
+            device->evidence =
+                ppi_max(device->evidence, ppi_evidence_for(&device->addresses[i], others));
     if (status == PP_OK)
         ppi_apply_selection(&criteria, kind, devices);
     else

@@ -12,9 +12,9 @@ pp_status ppi_selection_check(const struct ppi_settings *settings, int *node);
 /* Lists every device of one kind: first the selected devices, best first, and then the devices that
  * were left out, each with its reason. The selection may be empty, and has loopback only if
  * `devices` names it. A selected device keeps only the addresses that `devices` allows, and has at
- * least one. After success, free the list with ppi_devices_free. */
+ * least one. `others` is NULL outside a job. After success, free the list with ppi_devices_free. */
 pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_device_kind kind,
-                             struct ppi_devices *devices);
+                             const struct ppi_other_hosts *others, struct ppi_devices *devices);
 
 /* Logs a warning for each port that would have been used but is down. */
 void ppi_selection_warn(const struct ppi_devices *devices, const struct ppi_log *log);

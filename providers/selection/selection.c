@@ -9,18 +9,16 @@
 /* The automatic target drops a far NIC only if the rank has this many near ones to replace it. */
 enum { ENOUGH_NEAR = 2 };
 
-static bool is_container_bridge(const struct ppi_device *device)
-{
-    return !device->is_named && ppi_is_container_bridge(device->interface);
-}
-
+/* A name alone never decides. A bridge is left out only if nothing suggests that it leads to other
+ * hosts, while something does suggest that of another device. */
 static void leave_out_container_bridges(struct ppi_devices *devices)
 {
-    bool has_public = false;
+    bool has_uplink = false;
     PPI_EACH_DEVICE (device, devices)
-        has_public |= ppi_is_chosen(device) && !is_container_bridge(device);
+        has_uplink |= ppi_is_chosen(device) && device->evidence > PPI_NO_EVIDENCE;
     PPI_EACH_DEVICE (device, devices)
-        if (has_public && ppi_is_chosen(device) && is_container_bridge(device))
+        if (has_uplink && ppi_is_chosen(device) && device->evidence == PPI_NO_EVIDENCE &&
+            !device->is_named && ppi_is_container_bridge(device->interface))
             ppi_leave_out(device, "it is a bridge for this host's containers");
 }
 
@@ -101,12 +99,39 @@ static int compare_devices(const void *first, const void *second)
         return ppi_is_chosen(a) ? -1 : 1;
     if (ppi_is_chosen(a) && a->preference != b->preference)
         return a->preference < b->preference ? -1 : 1;
+    /* A virtual interface that leads only to this host's guests reports a high speed. */
+    if (ppi_is_chosen(a) && (a->evidence == PPI_NO_EVIDENCE) != (b->evidence == PPI_NO_EVIDENCE))
+        return a->evidence > b->evidence ? -1 : 1;
     /* Speed ranks above distance, or a near management port would come before a far fabric. */
     if (ppi_is_chosen(a) && a->speed != b->speed)
         return a->speed > b->speed ? -1 : 1;
     if (ppi_is_chosen(a) && a->distance != b->distance)
         return a->distance < b->distance ? -1 : 1;
     return strverscmp(a->name, b->name);
+}
+
+static void sort(struct ppi_devices *devices)
+{
+    if (devices->count > 0)
+        qsort(devices->list, devices->count, sizeof *devices->list, compare_devices);
+    devices->chosen = 0;
+    PPI_EACH_DEVICE (device, devices)
+        devices->chosen += ppi_is_chosen(device);
+}
+
+/* The list is sorted. The devices with the weakest evidence go, the last of them first. */
+static void leave_out_surplus(struct ppi_devices *devices)
+{
+    size_t surplus = devices->chosen - PPI_MOST_SELECTED;
+    for (enum ppi_evidence weakest = PPI_NO_EVIDENCE; surplus > 0; weakest++)
+        for (size_t i = devices->chosen; i-- > 0 && surplus > 0;) {
+            struct ppi_device *device = &devices->list[i];
+            if (device->evidence != weakest)
+                continue;
+            ppi_leave_out(device, "a provider has at most %d rails", PPI_MOST_SELECTED);
+            device->is_missed = device->is_named;
+            surplus--;
+        }
 }
 
 void ppi_apply_selection(const struct ppi_selection_criteria *criteria, enum ppi_device_kind kind,
@@ -130,9 +155,9 @@ void ppi_apply_selection(const struct ppi_selection_criteria *criteria, enum ppi
     else if (criteria->node >= 0 && !criteria->pairs_by_name)
         leave_out_redundant_far_nics(devices, criteria->node);
 
-    if (devices->count > 0)
-        qsort(devices->list, devices->count, sizeof *devices->list, compare_devices);
-    devices->chosen = 0;
-    PPI_EACH_DEVICE (device, devices)
-        devices->chosen += ppi_is_chosen(device);
+    sort(devices);
+    if (devices->chosen > PPI_MOST_SELECTED) {
+        leave_out_surplus(devices);
+        sort(devices);
+    }
 }

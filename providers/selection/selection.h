@@ -5,6 +5,9 @@
 #include "providers/selection/spec.h"
 #include "system/topology.h"
 
+/* How many devices of one kind a rank uses at most. */
+enum { PPI_MOST_SELECTED = 32 };
+
 struct ppi_selection_criteria {
     struct ppi_device_spec spec;
     /* Where a cpu or gpu target is. With any other target, this and `topology` are NULL. */

@@ -14,13 +14,15 @@
 /* How long the other addresses get after the listener at one address has refused this process. */
 #define REJECTION_GRACE (2 * PPI_SECOND)
 
-enum { MOST_ADDRESSES = 64 };
+/* The room for addresses beyond one for each entry of the host list. */
+enum { RESOLVED_ADDRESSES = 64 };
 
 struct progress {
     struct ppi_net_call *call;
     struct ppi_connector *connector;
+    struct pollfd *fds;
     struct ppi_interfaces ours;
-    bool has_remote_address;
+    bool has_remote_address, has_resolved;
     uint64_t resolve_at, give_up_at;
     int resolver_error;
 };
@@ -39,6 +41,21 @@ static void add_address(void *user, union ppi_endpoint to)
     ppi_connector_add(progress->connector, to, false);
 }
 
+/* Addresses on one of this host's subnets are tried first. */
+static void add_literal_addresses(struct progress *progress)
+{
+    struct ppi_host_entry entry;
+    for (int wants_on_link = 1; wants_on_link >= 0; wants_on_link--)
+        for (const char *list = progress->call->hosts; ppi_host_list_next(&list, &entry);) {
+            if (!entry.is_literal ||
+                ppi_interfaces_reach(&progress->ours, entry.ip) != wants_on_link)
+                continue;
+            add_address(progress, ppi_endpoint_make(entry.ip, entry.port));
+            /* Resolving a name may block for seconds, so literal addresses get a head start. */
+            progress->resolve_at = ppi_deadline_in(RESOLVE_INTERVAL);
+        }
+}
+
 /* A refusal on loopback does not count if the listener may be on another host, because on this host
  * another job may well have the same port. */
 static bool is_rejected(const struct progress *progress)
@@ -48,6 +65,26 @@ static bool is_rejected(const struct progress *progress)
             !(progress->has_remote_address && ppi_ip_is_loopback(ppi_endpoint_ip(&candidate->to))))
             return true;
     return false;
+}
+
+/* Returns NULL, or a fault of this host that makes every attempt fail. Waiting would not mend it.
+ */
+static const char *find_local_obstacle(const struct progress *progress)
+{
+    const struct ppi_race *race = &progress->connector->race;
+    if (!progress->has_resolved)
+        return NULL;
+    PPI_EACH (const struct ppi_candidate, candidate, &race->candidates)
+        if (candidate->error != ENETDOWN &&
+            ppi_connect_error_kind(candidate->error) != PPI_NO_ROUTE)
+            return NULL;
+    if (!progress->has_remote_address)
+        return ppi_race_has_error(race, ENETDOWN)
+                   ? "this host's loopback interface is down; run `ip link set lo up`"
+                   : NULL;
+    return progress->ours.count == 0 && progress->ours.has_link_local
+               ? "this host has only link-local addresses; " PPI_LINK_LOCAL_ADVICE
+               : NULL;
 }
 
 static pp_status explain_failure(const struct progress *progress, struct ppi_error *error)
@@ -87,6 +124,7 @@ static pp_status run(struct progress *progress, struct ppi_channel *channel,
             progress->resolver_error =
                 ppi_host_list_resolve(call->hosts, call->deadline, add_address, progress);
             progress->resolve_at = ppi_deadline_in(RESOLVE_INTERVAL);
+            progress->has_resolved = true;
         }
         const enum ppi_race_state state =
             ppi_connector_advance(connector, ppi_clock_now(), channel);
@@ -101,13 +139,22 @@ static pp_status run(struct progress *progress, struct ppi_channel *channel,
         /* The listener may have taken the request, and so takes the dropped connection as final. */
         if (ppi_race_has_error(&connector->race, ENOMEM))
             return ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for a connection");
+        const char *obstacle = find_local_obstacle(progress);
+        if (obstacle)
+            return ppi_fail_with(error, PP_ERR_BOOTSTRAP, "%s cannot be reached at %.300s: %s",
+                                 call->who, call->hosts, obstacle);
+        /* The names get their turn before the race counts as lost. */
+        if (state == PPI_RACE_LOST && !progress->has_resolved && !*connector->refusal) {
+            progress->resolve_at = 0;
+            continue;
+        }
         if (is_rejected(progress))
             progress->give_up_at = ppi_min(progress->give_up_at, ppi_deadline_in(REJECTION_GRACE));
         const uint64_t deadline = ppi_min(call->deadline, progress->give_up_at);
         if (state == PPI_RACE_LOST || ppi_time_until(deadline) == 0)
             return explain_failure(progress, error);
 
-        struct pollfd fds[MOST_ADDRESSES];
+        struct pollfd *fds = progress->fds;
         size_t count = 0;
         const uint64_t due = ppi_min(ppi_connector_watch(connector, fds, &count), deadline);
         ppi_poll_until(fds, count, ppi_min(due, ppi_deadline_in(CHECK_INTERVAL)));
@@ -132,17 +179,19 @@ pp_status ppi_net_call(struct ppi_net_call *call, struct ppi_channel *channel,
         if (status != PP_OK)
             return status;
     }
-    progress.connector = ppi_connector_new(&config, MOST_ADDRESSES, ppi_clock_now());
-    struct ppi_host_entry entry;
-    for (const char *list = call->hosts; progress.connector && ppi_host_list_next(&list, &entry);)
-        if (entry.is_literal) {
-            add_address(&progress, ppi_endpoint_make(entry.ip, entry.port));
-            /* Resolving a name may block for seconds, so literal addresses get a head start. */
-            progress.resolve_at = ppi_deadline_in(RESOLVE_INTERVAL);
-        }
-    const pp_status status =
-        progress.connector ? run(&progress, channel, error)
-                           : ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for a connection");
+    size_t capacity = RESOLVED_ADDRESSES;
+    for (const char *comma = call->hosts; (comma = strchr(comma, ',')); comma++)
+        capacity++;
+    progress.connector = ppi_connector_new(&config, capacity, ppi_clock_now());
+    progress.fds = calloc(capacity, sizeof *progress.fds);
+    pp_status status = PP_ERR_MEMORY;
+    if (progress.connector && progress.fds) {
+        add_literal_addresses(&progress);
+        status = run(&progress, channel, error);
+    } else {
+        ppi_error_set(error, "out of memory for a connection");
+    }
+    free(progress.fds);
     ppi_connector_free(progress.connector);
     ppi_interfaces_free(&progress.ours);
     return status;

@@ -54,7 +54,7 @@ void ppi_listener_close(struct ppi_listener *listener)
 void ppi_listener_refuse(struct ppi_listener *listener, struct ppi_incoming *incoming,
                          const char *format, ...)
 {
-    char reason[200];
+    char reason[256];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);

@@ -38,7 +38,7 @@ struct ppi_listener {
     int spare_fd; /* It is closed for a moment to answer PPI_NET_NO_FILES. -1 if there is none. */
     uint64_t paused_until; /* After accept has failed. */
     struct ppi_backlog backlog;
-    char last_refusal[320]; /* Empty, or a sentence to append to an error about a missing rank. */
+    char last_refusal[384]; /* Empty, or a sentence to append to an error about a missing rank. */
 };
 
 /* Takes over the listening socket `fd`, and copies the credentials. Returns 0 or an errno, and can

@@ -20,7 +20,7 @@ enum ppi_connect_error ppi_connect_error_kind(int error)
         return PPI_NO_ROUTE;
     if (error == ECONNREFUSED || error == EPROTO)
         return PPI_NOT_LISTENING;
-    return error == EKEYREJECTED ? PPI_REJECTED : PPI_OTHER_ERROR;
+    return error == EKEYREJECTED || error == EDESTADDRREQ ? PPI_REJECTED : PPI_OTHER_ERROR;
 }
 
 void ppi_race_init(struct ppi_race *race, const struct ppi_race_ops *ops,

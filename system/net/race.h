@@ -24,7 +24,7 @@ enum ppi_connect_error {
     PPI_OTHER_ERROR,   /* Such as a lack of descriptors at either end. */
     PPI_NO_ROUTE,      /* The address leads nowhere, which says nothing about the listener. */
     PPI_NOT_LISTENING, /* ECONNREFUSED or EPROTO. */
-    PPI_REJECTED,      /* EKEYREJECTED. */
+    PPI_REJECTED,      /* EKEYREJECTED, or an address that can never work. */
 };
 
 enum ppi_connect_error ppi_connect_error_kind(int error);

@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -28,6 +29,21 @@ static bool set_option(int fd, int level, int option, int value)
     return setsockopt(fd, level, option, &value, sizeof value) == 0;
 }
 
+/* Returns false, with errno set, if it is known beforehand that `address` cannot work. The kernel's
+ * own errors for these cases vary with the routes, and name no cause. */
+static bool is_usable(int fd, const union ppi_endpoint *address)
+{
+    const struct ppi_ip ip = ppi_endpoint_ip(address);
+    struct ifreq lo = {.ifr_name = "lo"};
+    if (ppi_ip_is_loopback(ip) && ioctl(fd, SIOCGIFFLAGS, &lo) == 0 && !(lo.ifr_flags & IFF_UP))
+        errno = ENETDOWN;
+    else if (ppi_ip_is_link_local(ip) && address->v6.sin6_scope_id == 0)
+        errno = EDESTADDRREQ;
+    else
+        return true;
+    return false;
+}
+
 int ppi_connect(const union ppi_endpoint *to)
 {
     const int fd = ppi_socket(to->any.sa_family, SOCK_STREAM);
@@ -35,7 +51,12 @@ int ppi_connect(const union ppi_endpoint *to)
         return -1;
     /* The kernel may give this socket the very port that a job's root is about to listen on. */
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (connect(fd, &to->any, ppi_endpoint_size(to)) != 0 && errno != EINPROGRESS)
+    /* With small segments in both directions, start-up and the lifelines work even on a path that
+     * drops large packets. */
+    if (!ppi_ip_is_loopback(ppi_endpoint_ip(to)))
+        set_option(fd, IPPROTO_TCP, TCP_MAXSEG, PPI_SAFE_SEGMENT);
+    if (!is_usable(fd, to) ||
+        (connect(fd, &to->any, ppi_endpoint_size(to)) != 0 && errno != EINPROGRESS))
         return ppi_discard(fd);
     return fd;
 }
@@ -65,6 +86,8 @@ bool ppi_is_bound_to_loopback(int fd)
 
 static bool take_port(int fd, const union ppi_endpoint *at, enum use use)
 {
+    if (!is_usable(fd, at))
+        return false;
     if (at->any.sa_family == AF_INET6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0))
         return false;
     /* A connector sends first, so the kernel need not pass on a connection that stays silent. */

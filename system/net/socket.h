@@ -7,8 +7,14 @@
 #include "base/settings/settings.h"
 #include "system/interfaces.h"
 
+/* A TCP segment with this much data fits the smallest MTU that IPv6 allows. */
+enum { PPI_SAFE_SEGMENT = 1200 };
+
+/* The functions here fail with ENETDOWN for a loopback address while the interface lo is down. */
+
 /* These three return a socket, or -1 with errno set. They raise the limit on open files if that is
- * in the way. ppi_connect begins a TCP connection, and does not wait for it. */
+ * in the way. ppi_connect begins a TCP connection, and does not wait for it. It fails with
+ * EDESTADDRREQ for a link-local address that names no interface. */
 int ppi_socket(int family, int type);
 int ppi_connect(const union ppi_endpoint *to);
 int ppi_accept(int listener, union ppi_endpoint *from);

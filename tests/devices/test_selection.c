@@ -27,6 +27,7 @@ static struct ppi_device *add(enum ppi_device_kind kind, const char *name, const
     PPI_SET_NAME(device->interface, interface);
     device->port = kind == PPI_RDMA_PORT;
     device->state = PPI_PORT_UP;
+    device->evidence = PPI_LEADS_OUT;
     if (subnet)
         give_address(device, interface, subnet);
     return device;
@@ -244,12 +245,35 @@ static void a_subnet_chooses_among_the_addresses_of_one_device(void **state)
 static void loopback_and_container_bridges_are_used_only_when_asked_or_alone(void **state)
 {
     (void)state;
-    add(PPI_INTERFACE, "docker0", "docker0", "172.17.0.1/16");
+    add(PPI_INTERFACE, "docker0", "docker0", "172.17.0.1/16")->evidence = PPI_NO_EVIDENCE;
     TCP("*,^eth[1-7]", NULL, "eth0");
     REASON("lo", "it reaches only this host");
     REASON("docker0", "it is a bridge for this host's containers");
     TCP("^eth*", NULL, "docker0");
     TCP("eth0,docker0,lo", NULL, "eth0 docker0 lo");
+}
+
+static void a_bridge_that_leads_out_is_used_whatever_its_name(void **state)
+{
+    (void)state;
+    add(PPI_INTERFACE, "br-ex", "br-ex", "10.9.0.1/24");
+    TCP("*,^eth[1-7]", NULL, "eth0 br-ex");
+}
+
+static void faster_devices_do_not_push_out_the_one_that_has_connected(void **state)
+{
+    (void)state;
+    add(PPI_INTERFACE, "uplink", "uplink", "10.9.0.1/24")->evidence = PPI_HAS_CONNECTED;
+    for (unsigned i = 0; i < PPI_MOST_SELECTED; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "vf%u", i);
+        add(PPI_INTERFACE, name, name, "192.168.0.1/24")->speed = 100000;
+    }
+    assert_int_equal(ppi_device_spec_parse("^eth*", NULL, &criteria.spec), PP_OK);
+    ppi_apply_selection(&criteria, PPI_INTERFACE, &host);
+    assert_int_equal(host.chosen, PPI_MOST_SELECTED);
+    assert_true(ppi_is_chosen(find(&host, "uplink")));
+    assert_string_equal(find(&host, "vf31")->left_out, "a provider has at most 32 rails");
 }
 
 static void names_are_in_the_order_of_their_numbers(void **state)
@@ -306,6 +330,8 @@ int main(void)
         TEST(devices_takes_names_patterns_subnets_and_exclusions),
         TEST(a_subnet_chooses_among_the_addresses_of_one_device),
         TEST(loopback_and_container_bridges_are_used_only_when_asked_or_alone),
+        TEST(a_bridge_that_leads_out_is_used_whatever_its_name),
+        TEST(faster_devices_do_not_push_out_the_one_that_has_connected),
         TEST(names_are_in_the_order_of_their_numbers),
         TEST(bad_syntax_is_refused_with_the_reason),
     };

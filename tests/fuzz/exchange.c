@@ -83,9 +83,10 @@ struct ppi_locality wrapped_ppi_locality_here(void)
 }
 
 pp_status wrapped_ppi_select_devices(const struct ppi_settings *given, enum ppi_device_kind kind,
+                                     const struct ppi_other_hosts *others,
                                      struct ppi_devices *devices)
 {
-    (void)given;
+    (void)given, (void)others;
     *devices = (struct ppi_devices){.chosen = NICS};
     for (int i = 0; i < NICS; i++) {
         struct ppi_device *device = ppi_devices_add(devices, kind, i ? "nic1" : "nic0");

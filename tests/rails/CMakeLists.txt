@@ -18,6 +18,10 @@ foreach(topic networks.Networks networks.ConnectTimeout striping fallback)
     add_python_test(rails.${topic} test_${topic} LABELS release-only)
 endforeach()
 
+foreach(topic BlackHoles Nat Interfaces Causes)
+    add_python_test(rails.obstacles.${topic} test_obstacles.${topic} LABELS release-only)
+endforeach()
+
 # Every kind of operation over several links, with resets.
 add_test(NAME rails.streams COMMAND conformance tcp mixed)
 set_tests_properties(rails.streams PROPERTIES

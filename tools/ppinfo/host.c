@@ -69,7 +69,8 @@ static pp_status try_provider(struct ppi_job *job, int index, struct provider *p
 
     if (!descriptor->uses_devices)
         return PP_OK;
-    pp_status status = ppi_select_devices(settings, descriptor->device_kind, &provider->rails);
+    pp_status status =
+        ppi_select_devices(settings, descriptor->device_kind, NULL, &provider->rails);
     note_unopened(provider, table);
     return status;
 }

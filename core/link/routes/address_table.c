@@ -36,6 +36,19 @@ int ppi_address_table_nic_count(const struct ppi_address_table *table, int rank)
     return contact.nic_count;
 }
 
+bool ppi_must_connect_first(const struct ppi_job *job, int rank)
+{
+    for (int i = 0; i < job->address_table_count; i++) {
+        const struct ppi_address_table *table = &job->address_tables[i];
+        struct ppi_contact theirs;
+        if (table->nic_room == 0 || !table->contact->is_behind_nat)
+            continue;
+        ppi_unpack(&table->entries, (size_t)rank, 0, sizeof theirs, &theirs);
+        return !theirs.is_behind_nat;
+    }
+    return false;
+}
+
 static bool nic_is_valid(const struct ppi_nic *nic)
 {
     bool is_valid = nic->subnet_count <= PPI_NIC_SUBNETS && memchr(nic->name, 0, sizeof nic->name);
@@ -175,11 +188,16 @@ static void add_pair(struct ppi_peer *peer, const struct pair_set *pairs, bool i
         .is_spare = match->is_spare,
         .is_fallback = is_fallback,
     };
+    peer->routes.is_behind_nat = pairs->theirs && pairs->theirs->is_behind_nat;
+    pair->is_inbound_only =
+        peer->routes.is_behind_nat && !pairs->ours->is_behind_nat && !match->shares_subnet;
     for (int i = 0; i < pair->route_count; i++)
         pair->routes[i] = (struct ppi_route){.peer = peer,
                                              .pair = pair,
                                              .rail = rail_of(peer->lane, pairs, index),
                                              .id = (uint16_t)peer->routes.count++,
+                                             .failures = pair->is_inbound_only,
+                                             .retry_at = pair->is_inbound_only ? PPI_NEVER : 0,
                                              .first_tried = PPI_NEVER};
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/link/routes/pairing.h"
 
+struct ppi_job;
 struct ppi_peer;
 
 size_t ppi_address_table_entry_size(const struct ppi_address_table *table, int lanes);
@@ -15,6 +16,10 @@ size_t ppi_address_table_address_offset(const struct ppi_address_table *table, i
 int ppi_address_table_nic_count(const struct ppi_address_table *table, int rank);
 /* Whether a contact that came from another rank is safe to read. */
 bool ppi_contact_is_valid(const struct ppi_contact *contact, const struct ppi_address_table *table);
+
+/* Whether this rank is behind NAT and `rank` is not. That rank cannot ask for a link when it needs
+ * one, so this rank makes the link at start-up. */
+bool ppi_must_connect_first(const struct ppi_job *job, int rank);
 
 bool ppi_address_table_reaches(const pp_port *lane, const struct ppi_address_table *table,
                                int rank);

@@ -168,6 +168,13 @@ static void lose_for_refusal(struct ppi_peer *peer)
     ppi_peer_lose(peer, PP_ERR_PEER_LOST, peer->reason ? peer->reason : "it is not listening");
 }
 
+static const char *nat_advice(const struct ppi_peer *peer)
+{
+    return peer->routes.is_behind_nat
+               ? ". That rank is behind NAT, where only ranks behind the same NAT can connect to it"
+               : "";
+}
+
 static void enforce_connect_timeout(struct ppi_peer *peer)
 {
     const struct ppi_job *job = peer->lane->job;
@@ -191,8 +198,8 @@ static void enforce_connect_timeout(struct ppi_peer *peer)
         ppi_error_set(&error, "%s", peer->reason ? peer->reason : "no link");
     ppi_error_set(&error,
                   "it could not be reached within %s (%s); check the network, and "
-                  "set PP_PORT_RANGE if there is a firewall",
-                  ppi_time_text(timeout_of(peer)).text, error.text);
+                  "set PP_PORT_RANGE if there is a firewall%s",
+                  ppi_time_text(timeout_of(peer)).text, error.text, nat_advice(peer));
     ppi_peer_lose(peer, PP_ERR_PEER_LOST, error.text);
 }
 
@@ -209,9 +216,9 @@ static void enforce_start_deadline(struct ppi_peer *peer)
     struct ppi_error error;
     ppi_error_set(&error,
                   "it did not answer%s%s within %s; check that it is running and "
-                  "reachable, or raise PP_BOOTSTRAP_TIMEOUT",
+                  "reachable, or raise PP_BOOTSTRAP_TIMEOUT%s",
                   pending ? " at " : "", pending ? pending->destination : "",
-                  ppi_time_text(job->settings.bootstrap_timeout).text);
+                  ppi_time_text(job->settings.bootstrap_timeout).text, nat_advice(peer));
     ppi_peer_lose(peer, PP_ERR_BOOTSTRAP, error.text);
 }
 

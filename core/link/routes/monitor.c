@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "core/link/outbox.h"
+#include "core/link/routes/black_hole.h"
 #include "core/link/routes/probe.h"
 #include "core/link/routes/route.h"
 
@@ -132,9 +133,11 @@ static bool check_probed_link(struct ppi_route *route)
      * notice. A peer that has closed its port answers on no link, and only an attempt to reconnect
      * shows that it has gone. */
     const bool should_reconnect =
-        is_long_silent && (status == PPI_SOME_UNACKED || peer->goodbyes & PPI_GOODBYE_SENT);
-    if (is_dead || should_reconnect)
+        is_long_silent && (status >= PPI_SOME_UNACKED || peer->goodbyes & PPI_GOODBYE_SENT);
+    if (is_dead || should_reconnect) {
+        ppi_black_hole_note_stall(route, status);
         fail_with_suspect_siblings(route);
+    }
     return true;
 }
 

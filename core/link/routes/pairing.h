@@ -15,6 +15,7 @@ struct ppi_match {
     uint8_t links;
     /* The pair adds no bandwidth, so it is tried only while no other pair has connected. */
     bool is_spare;
+    bool shares_subnet;
 };
 
 /* Both ranks must pass the lower rank's contact first. Stores the matches, the one likeliest to

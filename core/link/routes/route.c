@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
+#include "core/link/routes/black_hole.h"
 #include "core/link/routes/link_setup.h"
 #include "core/link/routes/monitor.h"
 #include "core/link/routes/polling.h"
@@ -163,6 +164,11 @@ static void note_failure(struct ppi_route *route, enum ppi_change_kind kind, con
     }
     route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
     route->retry_at = ppi_now(lane) + (FIRST_RETRY << ppi_min(route->failures++, MOST_DOUBLINGS));
+    if (route->pair->is_inbound_only)
+        route->retry_at = PPI_NEVER;
+    /* If even small packets fail, the pair has an outage and not a black hole. */
+    if (kind != PPI_LINK_DECLINED && !ppi_route_is_up(route))
+        route->pair->stalls = 0;
     warn_if_falling_back(route->peer);
 }
 
@@ -172,6 +178,10 @@ void ppi_route_connect(struct ppi_route *route, bool is_race)
     const pp_port *lane = peer->lane;
     if (route->link || ppi_now(lane) < route->retry_at)
         return;
+    if (ppi_pair_is_avoided(route->pair)) {
+        route->retry_at = ppi_now(lane) + (FIRST_RETRY << MOST_DOUBLINGS);
+        return;
+    }
     uint32_t odd = lane->job->rank < peer->rank;
     const struct ppi_hello hello = {
         .source = (uint32_t)lane->job->rank,
@@ -263,7 +273,7 @@ static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
     if (!peer || ppi_peer_is_lost(peer))
         return NULL;
     struct ppi_route *route = ppi_route_find(peer, hello->route);
-    if (!route || route->rail != rail)
+    if (!route || route->rail != rail || ppi_pair_is_avoided(route->pair))
         return NULL;
     if (hello->epoch <= route->epoch) {
         /* Attempts that the peer never saw have raised this end's epoch far above the peer's.

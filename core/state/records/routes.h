@@ -66,9 +66,12 @@ struct ppi_pair {
     const void *address;
     const struct ppi_nic *ours, *theirs; /* NULL if the provider has no devices. */
     bool is_spare;
-    bool is_fallback;  /* Its provider is a slower one, used while no other pair has a link. */
+    bool is_inbound_only; /* The peer is behind NAT, so only the peer connects on this pair. */
+    bool is_fallback;     /* Its provider is a slower one, used while no other pair has a link. */
     bool has_answered; /* The peer has answered on this pair since the link monitor's last check. */
     int turn;          /* The route that takes the pair's next stripe. */
+    unsigned stalls;   /* New links in a row that delivered small packets but no large packet. */
+    uint64_t first_stall, last_stall;
     struct ppi_throughput throughputs[2]; /* By direction. */
 };
 
@@ -78,6 +81,7 @@ struct ppi_routes {
     struct ppi_route *all; /* By id. The routes of one pair lie together. */
     struct ppi_pair *pairs;
     int count, pair_count;
+    bool is_behind_nat; /* The peer is. */
     int fallback_count; /* The fallback pairs, which follow the `pair_count` others. */
 };
 

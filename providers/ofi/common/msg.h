@@ -82,6 +82,7 @@ struct ppi_ofi_rail {
     int spare_fd;   /* It is closed for a moment to tell a connector that descriptors ran out. */
 
     struct ppi_rail_auth auth;
+    bool is_behind_nat;
 };
 
 static inline struct ppi_ofi_rail *ppi_ofi_rail_of(const struct ppi_rail *rail)

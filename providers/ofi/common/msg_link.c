@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "providers/ofi/common/msg.h"
 #include "system/children.h"
 
@@ -43,6 +44,10 @@ static int start_attempt(struct ppi_race *race, struct ppi_candidate *candidate)
     rail->domain.library.freeinfo(info);
     if (result == 0 && rail->transport->has_sockets)
         attempt->socket = ppi_ofi_claim_socket(&attempt->endpoint->fid, &candidate->to, hint);
+    /* The peer cannot replace a link to a rank behind NAT. Keepalive stops the router from
+     * forgetting an idle link, and tells this rank when the peer has given the link up. */
+    if (attempt->socket >= 0 && rail->is_behind_nat)
+        ppi_channel_keep_alive(&(struct ppi_channel){.fd = attempt->socket}, 2 * PPI_SECOND, 0);
     return abs(result);
 }
 

@@ -14,6 +14,7 @@ pp_status ppi_ofi_rail_open(struct ppi_ofi_rail *rail, const struct ppi_ofi_tran
     rail->manager_fd = -1;
     rail->spare_fd = ppi_eventfd();
     rail->auth = ppi_rail_auth_of(config);
+    rail->is_behind_nat = config->is_behind_nat;
     ppi_backlog_init(&rail->listeners.backlog, PPI_RAIL_BACKLOG);
     PPI_INIT_LISTS(&rail->broken, &rail->connecting);
     ppi_pacers_init(&rail->pacers);

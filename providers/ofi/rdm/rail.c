@@ -136,8 +136,9 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     /* A job on one host has no reason to be open to the network. */
     if (status == PP_OK && !is_on_one_host)
         status = ppi_interfaces_list(&rail->interfaces, ppi_thread_error());
+    ppi_sort_by_evidence(&rail->interfaces, config->other_hosts);
     if (status == PP_OK)
-        status = ppi_rdm_select_offer(rail, is_on_one_host);
+        status = ppi_rdm_select_offer(rail, config->other_hosts, is_on_one_host);
     if (status == PP_OK)
         status = set_sizes(rail);
     if (status == PP_OK)

@@ -169,7 +169,8 @@ static inline void ppi_rdm_enlist(struct ppi_list *list, struct ppi_list *node)
 }
 
 /* selection.c. Sets `rail->offer`. */
-pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, bool is_on_one_host);
+pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, const struct ppi_other_hosts *others,
+                               bool is_on_one_host);
 
 /* endpoint.c. If the endpoint is open already, opening only adds receives for new links. Closing
  * cancels every transfer, and fails what the links have posted. */

@@ -79,14 +79,15 @@ static pp_status choose_among(struct ppi_rdm_rail *rail, const struct ppi_device
     return rail->offer ? PP_OK : ppi_out_of_memory("libfabric's attributes");
 }
 
-pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, bool is_on_one_host)
+pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, const struct ppi_other_hosts *others,
+                               bool is_on_one_host)
 {
     const bool is_verbs = strncmp(rail->address.provider, "verbs", strlen("verbs")) == 0;
     if (is_on_one_host && !is_verbs && !rail->settings->devices)
         return choose_among(rail, NULL);
     struct ppi_devices devices;
-    pp_status status =
-        ppi_select_devices(rail->settings, is_verbs ? PPI_RDMA_PORT : PPI_INTERFACE, &devices);
+    pp_status status = ppi_select_devices(rail->settings, is_verbs ? PPI_RDMA_PORT : PPI_INTERFACE,
+                                          others, &devices);
     if (status != PP_OK)
         return status;
     status = choose_among(rail, &devices);

@@ -4,7 +4,8 @@
 #include "base/error.h"
 #include "providers/ofi/common/leaks.h"
 #include "providers/ofi/tcp/tcp.h"
-#include "system/flow.h"
+#include "system/net/socket.h"
+#include "system/tcp_stats.h"
 
 enum { QUEUE_SIZE = 1024, OWN_DESCRIPTORS = 16 };
 /* Each piece costs a system call, so a chunk of 64 KiB and its parcel's body should fit in one. */
@@ -12,6 +13,9 @@ enum { PIECE = 65 * PPI_KIB };
 
 /* libfabric 1.17's `net` became 2.x's `tcp`. The `tcp` of 1.17 is a third slower than its `net`. */
 static const char *const provider_names[] = {"net", "tcp"};
+
+/* A link that has delivered this many bytes is taken to have carried large packets. */
+enum { BULK = 64 * PPI_KIB };
 
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 {
@@ -53,15 +57,18 @@ static enum ppi_link_status link_status(struct ppi_link *base, uint64_t *moved)
 {
     const struct ppi_ofi_link *link = ppi_ofi_link_of(base);
     union ppi_endpoint ours, theirs;
-    struct ppi_flow flow;
+    struct ppi_tcp_stats stats;
     if (fi_getname(&link->endpoint->fid, &ours, &(size_t){sizeof ours}) != 0 ||
         fi_getpeer(link->endpoint, &theirs, &(size_t){sizeof theirs}) != 0 ||
-        !ppi_flow_read(&ours, &theirs, &flow))
+        !ppi_tcp_stats_read(&ours, &theirs, &stats))
         return PPI_STATUS_UNKNOWN;
-    *moved = flow.bytes_moved;
-    if (flow.awaits_answer)
-        return PPI_SOME_UNACKED;
-    return flow.is_empty && ppi_list_is_empty(&link->contexts) ? PPI_ALL_ACKED : PPI_RECEIVER_FULL;
+    *moved = stats.progress;
+    if (stats.awaits_ack)
+        return stats.bytes_queued > PPI_SAFE_SEGMENT && stats.bytes_acked < BULK
+                   ? PPI_FIRST_BULK_UNACKED
+                   : PPI_SOME_UNACKED;
+    return stats.bytes_queued == 0 && ppi_list_is_empty(&link->contexts) ? PPI_ALL_ACKED
+                                                                         : PPI_RECEIVER_FULL;
 }
 
 static int set_up_endpoint(struct ppi_ofi_link *link, struct fid_ep *endpoint)

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "system/evidence.h"
 #include "system/net/socket.h"
 #include "tools/pprun/util/buffer.h"
 #include "tools/pprun/util/system.h"
@@ -22,6 +23,12 @@ char *root_port_reserve(bool loopback_only, struct ppi_port_range range, int *re
     struct ppi_interfaces interfaces = {0};
     if (!loopback_only && ppi_interfaces_list(&interfaces, ppi_thread_error()) != PP_OK)
         return NULL;
+    if (interfaces.count == 0 && interfaces.has_link_local) {
+        ppi_set_error("rank 0's host has only link-local addresses; " PPI_LINK_LOCAL_ADVICE);
+        ppi_interfaces_free(&interfaces);
+        return NULL;
+    }
+    ppi_sort_by_evidence(&interfaces, NULL);
     const struct ppi_ip loopback = ppi_ip_loopback();
     uint16_t port;
     char *root = NULL;

@@ -1,6 +1,5 @@
-/* libfabric keeps its sockets to itself, so this asks sock_diag, which finds one by its two ends.
- */
-#include "system/flow.h"
+/* Asks sock_diag about a connection, by its two addresses, because libfabric hides its sockets. */
+#include "system/tcp_stats.h"
 
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>
@@ -31,8 +30,8 @@ static void describe(const union ppi_endpoint *endpoint, __be32 address[4], __be
     *port = htons(ppi_endpoint_port(endpoint));
 }
 
-bool ppi_flow_read(const union ppi_endpoint *ours, const union ppi_endpoint *theirs,
-                   struct ppi_flow *flow)
+bool ppi_tcp_stats_read(const union ppi_endpoint *ours, const union ppi_endpoint *theirs,
+                        struct ppi_tcp_stats *stats)
 {
     union message message = {
         .header = {.nlmsg_len = NLMSG_LENGTH(sizeof message.request),
@@ -48,7 +47,7 @@ bool ppi_flow_read(const union ppi_endpoint *ours, const union ppi_endpoint *the
     describe(theirs, id->idiag_dst, &id->idiag_dport);
     const size_t size = ppi_netlink_request(NETLINK_SOCK_DIAG, &message.header, sizeof message);
 
-    /* The window has been reported since Linux 5.4. The lookup may also find the listener. */
+    /* Linux has reported the peer's window since 5.4. The lookup may also find the listener. */
     struct tcp_info info;
     const size_t known = offsetof(struct tcp_info, tcpi_snd_wnd) + sizeof info.tcpi_snd_wnd;
     if (size == 0 || message.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
@@ -56,11 +55,18 @@ bool ppi_flow_read(const union ppi_endpoint *ours, const union ppi_endpoint *the
                           &info, known) ||
         message.answer.id.idiag_dport == 0)
         return false;
-    const bool is_empty = message.answer.idiag_wqueue == 0;
-    /* A probe of a full window is answered too, so a second means that the first was lost. */
-    const bool is_held =
+    /* A probe of a full window is acknowledged too, so a second probe means that one was lost. */
+    const bool is_receiver_full =
         info.tcpi_unacked == 0 && info.tcpi_snd_wnd < info.tcpi_snd_mss && info.tcpi_probes < 2;
-    *flow = (struct ppi_flow){info.tcpi_bytes_acked + info.tcpi_bytes_received, is_empty,
-                              !is_empty && !is_held};
+    /* On a slow path, acknowledgements queue behind the peer's data, so received bytes count as
+     * progress. They stop counting once our own bytes have timed out: the path may drop those
+     * alone.
+     */
+    const uint64_t received = info.tcpi_retransmits == 0 ? info.tcpi_bytes_received : 0;
+    *stats =
+        (struct ppi_tcp_stats){.bytes_acked = info.tcpi_bytes_acked,
+                               .bytes_queued = message.answer.idiag_wqueue,
+                               .progress = info.tcpi_bytes_acked + received,
+                               .awaits_ack = message.answer.idiag_wqueue > 0 && !is_receiver_full};
     return true;
 }
