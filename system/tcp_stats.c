@@ -58,11 +58,11 @@ bool ppi_tcp_stats_read(const union ppi_endpoint *ours, const union ppi_endpoint
     /* A probe of a full window is acknowledged too, so a second probe means that one was lost. */
     const bool is_receiver_full =
         info.tcpi_unacked == 0 && info.tcpi_snd_wnd < info.tcpi_snd_mss && info.tcpi_probes < 2;
-    /* On a slow path, acknowledgements queue behind the peer's data, so received bytes count as
-     * progress. They stop counting once our own bytes have timed out: the path may drop those
-     * alone.
-     */
-    const uint64_t received = info.tcpi_retransmits == 0 ? info.tcpi_bytes_received : 0;
+    /* On a slow path, the acknowledgements for bytes in flight queue behind the peer's data, so
+     * received bytes count as progress. They do not count once our bytes have timed out, or cannot
+     * leave this host at all, because a path may drop packets in one direction only. */
+    const bool is_in_flight = info.tcpi_unacked > 0 && info.tcpi_retransmits == 0;
+    const uint64_t received = is_in_flight ? info.tcpi_bytes_received : 0;
     *stats =
         (struct ppi_tcp_stats){.bytes_acked = info.tcpi_bytes_acked,
                                .bytes_queued = message.answer.idiag_wqueue,

@@ -106,6 +106,10 @@ class Host(Namespaces):
     def mend(self, interface: str = "eth0") -> None:
         self._lab.reconnect(self._ports[interface])
 
+    def set_switch_mtu(self, interface: str, mtu: int) -> None:
+        """Its port on the switch drops larger packets. The host is not told."""
+        self._lab.switch.ip(f"link set {self._ports[interface]} mtu {mtu}")
+
     def shape(self, interface: str, megabits: int) -> None:
         """Limits what it sends there. The bucket holds 2 ms, and at least one packet of 64 KiB."""
         burst = max(megabits * 250, 80_000)

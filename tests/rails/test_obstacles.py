@@ -1,6 +1,8 @@
 """Jobs on networks that are partly broken, behind NAT, or cluttered with interfaces that lead
 nowhere. A job runs if it can, and otherwise says why it cannot."""
 
+import os
+
 from bootstrap.support import JOINER, PPRUN, SEND_TO_ALL, by_hand
 from lab import Lab
 
@@ -32,6 +34,15 @@ class BlackHoles(RailsTest):
         outcome = self.move(hosts, *EVERY_KIND * 2, "show=failovers", rail_timeout="100ms")
         self.assertRegex(outcome.errors, r"eth0 is not used for rank 1, .*10\.0\.0\.[12].* MTU")
         self.assertGreater(outcome.sent["eth1"], 48)
+
+    def test_a_stream_fails_over_while_the_peers_small_packets_keep_arriving(self):
+        hosts = self.add_hosts(2)
+        for host in hosts:
+            host.ip("link set eth0 gso_max_segs 1")
+            host.set_switch_mtu("eth0", 1500)
+        command = [os.environ["PPPERF"], "-t", "am_bw", "-s", "4M", "-n", "20", "--verify"]
+        ranks = self.start_on(hosts, "10.0.0.1:5000", command, PP_RAIL_TIMEOUT="100ms")
+        self.assert_exits(ranks)
 
     def test_start_up_of_many_ranks_crosses_the_black_hole(self):
         hosts = self.add_hosts(1)
