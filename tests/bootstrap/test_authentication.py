@@ -75,7 +75,7 @@ class AtTheRoot(JobTest):
 
     def test_a_recorded_handshake_is_refused(self):
         relay = self.enterContext(socket.create_server(("127.0.0.1", 0)))
-        relay.settimeout(PATIENCE)
+        relay.settimeout(TIMEOUT)
         self.start([JOINER, "join"],
                    by_hand(1, 3, f"127.0.0.1:{relay.getsockname()[1]}", PP_SECRET="right"))
         rank, root = self.enterContext(relay.accept()[0]), self.connect()
