@@ -138,8 +138,8 @@ pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_devic
         ppi_rdma_core_query(devices);
     PPI_EACH_DEVICE (device, devices)
         for (size_t i = 0; i < device->address_count; i++)
-            device->evidence =
-                ppi_max(device->evidence, ppi_evidence_for(&device->addresses[i], others));
+            device->evidence = (enum ppi_evidence)ppi_max(
+                device->evidence, ppi_evidence_for(&device->addresses[i], others));
     if (status == PP_OK)
         ppi_apply_selection(&criteria, kind, devices);
     else
