@@ -14,6 +14,7 @@
 #include "system/numa.h"
 #include "system/pages.h"
 #include "system/random.h"
+#include "system/stdio_descriptors.h"
 
 static pp_status set_up_lane(pp_port *lane)
 {
@@ -37,6 +38,7 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
     job->log.user = user;
     ppi_settings_warn_of_unknown(&job->log);
     job->heap.pages.ops = &ppi_memfd_pages;
+    ppi_stdio_reserve();
     status = ppi_bootstrap_check(&job->settings);
     if (status == PP_OK)
         status = ppi_random(&job->regions.last_id, sizeof job->regions.last_id);
@@ -49,6 +51,7 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
         status = ppi_trace_file_prepare(job->settings.trace, &job->log, &job->trace_file);
     for (int i = 0; i < job->lane_count && status == PP_OK; i++)
         status = set_up_lane(job->lanes[i]);
+    ppi_stdio_release();
     if (status != PP_OK) {
         ppi_job_free(job);
         return status;

@@ -19,6 +19,7 @@
 #include "core/state/trace/trace.h"
 #include "system/clock.h"
 #include "system/locality.h"
+#include "system/stdio_descriptors.h"
 
 static pp_status check_may_start(const pp_port *port, const char *caller)
 {
@@ -108,8 +109,11 @@ pp_status pp_start(pp_port *port)
     struct ppi_bootstrap *bootstrap = NULL;
     struct ppi_identity identity;
     ppi_pprun_note_start(NULL);
+    ppi_stdio_reserve();
     status = ppi_bootstrap_join(&job->settings, &job->log, &bootstrap, &identity);
-    return start(job, status, bootstrap, &identity);
+    status = start(job, status, bootstrap, &identity);
+    ppi_stdio_release();
+    return status;
 }
 
 pp_status pp_start_with(pp_port *port, int rank, int size, pp_exchange exchange, void *user)
@@ -128,7 +132,10 @@ pp_status pp_start_with(pp_port *port, int rank, int size, pp_exchange exchange,
     struct ppi_bootstrap *bootstrap = NULL;
     struct ppi_identity identity;
     ppi_pprun_note_start(NULL);
+    ppi_stdio_reserve();
     status = ppi_bootstrap_adopt(&job->settings, &job->log, rank, size, exchange, user, &bootstrap,
                                  &identity);
-    return start(job, status, bootstrap, &identity);
+    status = start(job, status, bootstrap, &identity);
+    ppi_stdio_release();
+    return status;
 }

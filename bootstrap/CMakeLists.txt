@@ -9,12 +9,14 @@ target_sources(parcelport_objects PRIVATE
     exchange/published_root.c
     exchange/root.c
     exchange/secret.c
-    launchers/ancestors.c
+    launchers/environment.c
     launchers/launcher.c
     launchers/nodelist.c
     launchers/pmi.c
     launchers/pprun.c
     launchers/rank_list.c
+    launchers/rank_only.c
+    launchers/slurm.c
     membership/arbitration.c
     membership/detector.c
     membership/loss_notices.c

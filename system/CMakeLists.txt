@@ -20,6 +20,7 @@ target_sources(parcelport_objects PRIVATE
     rdma_core.c
     releaser.c
     routing.c
+    stdio_descriptors.c
     sysfs.c
     tcp_stats.c
     thread.c

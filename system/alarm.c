@@ -8,12 +8,13 @@
 #include "base/bytes.h"
 #include "system/clock.h"
 #include "system/descriptors.h"
+#include "system/stdio_descriptors.h"
 
 int ppi_eventfd(void)
 {
     int fd;
     do
-        fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        fd = ppi_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
 }
@@ -22,7 +23,7 @@ int ppi_timerfd(void)
 {
     int fd;
     do
-        fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        fd = ppi_above_stdio(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
 }

@@ -12,11 +12,6 @@ uint64_t ppi_time_until(uint64_t deadline)
     return deadline > present ? deadline - present : 0;
 }
 
-struct timespec ppi_wall_clock_at(uint64_t deadline)
-{
-    return ppi_timespec(ppi_clock_read(CLOCK_REALTIME) + ppi_time_until(deadline));
-}
-
 void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline)
 {
     const struct timespec left = ppi_timespec(ppi_time_until(deadline));

@@ -15,3 +15,13 @@ const char *ppi_load_library(const char *soname, const struct ppi_symbol *symbol
     dlclose(handle);
     return symbols->name ? "the one that is installed is too old" : NULL;
 }
+
+void ppi_pin_this_library(void)
+{
+    static const char anchor;
+    Dl_info object;
+    /* The main program has no name that dlopen knows, and needs no pinning. */
+    if (dladdr(&anchor, &object) &&
+        !dlopen(object.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE))
+        dlerror();
+}

@@ -12,4 +12,8 @@ struct ppi_symbol {
  * after that. */
 const char *ppi_load_library(const char *soname, const struct ppi_symbol *symbols);
 
+/* Keeps dlclose from unloading the shared object that holds this code, which is libparcelport.so or
+ * a plug-in that links the static library. */
+void ppi_pin_this_library(void);
+
 #endif

@@ -7,9 +7,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "system/stdio_descriptors.h"
+
 size_t ppi_netlink_request(int protocol, struct nlmsghdr *message, size_t room)
 {
-    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
+    int fd = ppi_above_stdio(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol));
     if (fd < 0)
         return 0;
     /* The kernel has already answered when the send returns. */

@@ -74,6 +74,8 @@ pp_status ppi_exchange_at_fixed_root(struct ppi_tree *tree, const struct ppi_lau
             tree, &root, !launcher->spans_hosts && ppi_host_list_is_loopback(launcher->root));
     else if (status == PP_OK)
         status = ppi_exchange_contacts(tree, &root, -1);
+    if (status != PP_OK && launcher->advice && ppi_time_until(root.deadline) == 0)
+        ppi_set_error("%s. %s", pp_last_error(), launcher->advice);
     explicit_bzero(&root.credentials, sizeof root.credentials);
     return status;
 }

@@ -1,141 +1,107 @@
-/* Recognises each launcher by its environment variables. */
+/* Recognises each launcher by its environment variables, and chooses among nested launchers. */
 #include "bootstrap/launchers/launcher.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/units.h"
-#include "bootstrap/launchers/ancestors.h"
-#include "bootstrap/launchers/nodelist.h"
+#include "bootstrap/launchers/environment.h"
+#include "bootstrap/launchers/rank_only.h"
+#include "bootstrap/launchers/slurm.h"
 #include "system/hash.h"
-
-/* If several launchers have left variables, and nothing shows which is innermost, the first wins.
- */
-enum kind { BY_SETTINGS, BY_PMIX, BY_PMI, BY_TORCHRUN, BY_SLURM, BY_NOBODY };
 
 /* If the launcher gives no port, the root takes the first free one of a few ports that every rank
  * derives from the job's name. They lie below the ephemeral ports and Kubernetes' node ports. */
 enum { DERIVED_PORTS = 8, FIRST_DERIVED_PORT = 20000, LAST_DERIVED_PORT = 29999 };
 
-/* Slurm numbers its batch, external and interactive steps from here up. Their one process sees the
- * task count of the whole allocation. */
-#define SLURM_SPECIAL_STEPS UINT64_C(0xfffffff0)
-
-/* An empty variable counts as unset, as it does in the shell. */
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-static const char *variable_or(const char *name, const char *fallback)
-{
-    const char *value = variable(name);
-    return value ? value : fallback;
-}
-
-static bool variable_count(const char *name, uint64_t *count)
-{
-    return ppi_parse_count(variable_or(name, ""), count);
-}
-
-pp_status ppi_launcher_number(const char *name, int least, int most, int *number)
-{
-    uint64_t count;
-    if (!variable_count(name, &count) || count < (uint64_t)least || count > (uint64_t)most)
-        return ppi_fail(PP_ERR_BOOTSTRAP, "%s is '%.64s', but must be a number from %d to %d", name,
-                        variable_or(name, ""), least, most);
-    *number = (int)count;
-    return PP_OK;
-}
-
 static bool has_pmix(void)
 {
-    /* There is one of these for each version of the protocol. */
+    /* There is one such variable for each version of the protocol. */
     static const char server[] = "PMIX_SERVER_URI";
     bool has_server = false;
     for (char **entry = environ; entry && *entry; entry++)
         has_server |= strncmp(*entry, server, strlen(server)) == 0;
-    return has_server && variable("PMIX_RANK") && variable("PMIX_NAMESPACE");
-}
-
-int ppi_launcher_pmi_socket(void)
-{
-    uint64_t fd;
-    struct stat about;
-    bool is_socket = variable_count("PMI_FD", &fd) && fd <= INT32_MAX &&
-                     fstat((int)fd, &about) == 0 && S_ISSOCK(about.st_mode);
-    return is_socket ? (int)fd : -1;
+    return has_server && ppi_variable("PMIX_RANK") && ppi_variable("PMIX_NAMESPACE");
 }
 
 /* A rank's own child inherits the variables, but seldom the socket. */
-static bool has_pmi(void)
+static bool has_pmi_socket(void)
 {
-    return variable("PMI_RANK") && variable("PMI_SIZE") && ppi_launcher_pmi_socket() >= 0;
+    return ppi_variable("PMI_RANK") && ppi_variable("PMI_SIZE") && ppi_pmi_inherited_socket() >= 0;
+}
+
+static bool has_pmi_port(void)
+{
+    return ppi_variable("PMI_PORT") && ppi_variable("PMI_ID");
 }
 
 static bool has_torchrun(void)
 {
-    return variable("RANK") && variable("WORLD_SIZE") && variable("MASTER_ADDR") &&
-           variable("MASTER_PORT");
+    return ppi_variable("RANK") && ppi_variable("WORLD_SIZE") && ppi_variable("MASTER_ADDR") &&
+           ppi_variable("MASTER_PORT");
 }
 
-/* The name of the variable that best lists the step's hosts. It may be unset. */
-static const char *slurm_list_name(void)
+static pp_status read_torchrun(const struct ppi_settings *settings, struct ppi_launcher *launcher)
 {
-    static const char *const names[] = {"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST",
-                                        "SLURM_NODELIST"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (variable(names[i]))
-            return names[i];
-    return names[0];
+    (void)settings;
+    pp_status status = ppi_variable_number("WORLD_SIZE", 1, PPI_MAX_RANKS, &launcher->size);
+    if (status == PP_OK)
+        status = ppi_variable_number("RANK", 0, launcher->size - 1, &launcher->rank);
+    if (status == PP_OK)
+        status = ppi_variable_number("MASTER_PORT", 0, UINT16_MAX, &launcher->taken_port);
+    /* Only LOCAL_WORLD_SIZE can show that the job is on one host. MASTER_ADDR cannot, because
+     * Kubernetes operators set it to localhost on rank 0, and to rank 0's name on the others. */
+    uint64_t local_size;
+    launcher->spans_hosts = !ppi_variable_count("LOCAL_WORLD_SIZE", &local_size) ||
+                            local_size != (uint64_t)launcher->size;
+    launcher->is_root = launcher->rank == 0;
+    snprintf(launcher->job, sizeof launcher->job, "torchrun %d", launcher->taken_port);
+    snprintf(launcher->root_host, sizeof launcher->root_host, "%s",
+             launcher->spans_hosts ? ppi_variable("MASTER_ADDR") : "localhost");
+    launcher->advice = "WORLD_SIZE must count the processes that run the program, and MASTER_ADDR "
+                       "must lead each of them to rank 0's host";
+    return status;
 }
 
-static bool has_slurm(void)
-{
-    uint64_t step;
-    return variable("SLURM_PROCID") && variable(slurm_list_name()) &&
-           (variable_count("SLURM_STEP_ID", &step) || variable_count("SLURM_STEPID", &step)) &&
-           step < SLURM_SPECIAL_STEPS;
-}
-
-static const struct {
+/* A launcher has either a process manager, or a function that reads its variables. If several have
+ * left variables, and nothing shows which is innermost, the first wins. */
+static const struct kind {
     const char *name;
     bool (*is_present)(void);
     const char *marker; /* A variable that the launcher sets for each process that it starts. */
     const struct ppi_process_manager *manager;
-} launchers[] = {
-    [BY_SETTINGS] = {"PP_RANK and PP_SIZE", NULL, "PP_RANK", NULL},
-    [BY_PMIX] = {"PMIx", has_pmix, "PMIX_NAMESPACE", &ppi_pmix},
-    [BY_PMI] = {"PMI", has_pmi, "PMI_FD", &ppi_pmi},
-    [BY_TORCHRUN] = {"torchrun's variables", has_torchrun, "RANK", NULL},
-    [BY_SLURM] = {"Slurm's variables", has_slurm, "SLURM_STEP_ID", NULL},
-    [BY_NOBODY] = {"no launcher", NULL, NULL, NULL},
+    pp_status (*read)(const struct ppi_settings *settings, struct ppi_launcher *launcher);
+} kinds[] = {
+    {"PMIx", has_pmix, "PMIX_NAMESPACE", &ppi_pmix, NULL},
+    {"PMI", has_pmi_socket, "PMI_FD", &ppi_pmi, NULL},
+    {"PMI", has_pmi_port, "PMI_PORT", &ppi_pmi, NULL},
+    {"torchrun's variables", has_torchrun, "RANK", NULL, read_torchrun},
+    {"Slurm's variables", ppi_slurm_is_present, "SLURM_STEP_ID", NULL, ppi_slurm_read},
 };
 
-static enum kind innermost(void)
+/* Launchers nest, as when srun starts torchrun. Returns NULL if there is no launcher. */
+static const struct kind *innermost(void)
 {
-    enum kind present[BY_NOBODY];
-    const char *markers[BY_NOBODY];
-    size_t count = 0;
-    for (enum kind kind = BY_PMIX; kind < BY_NOBODY; kind++) {
-        if (launchers[kind].is_present()) {
-            present[count] = kind;
-            markers[count++] = launchers[kind].marker;
-        }
-    }
-    if (count == 0)
-        return BY_NOBODY;
-    return present[count == 1 ? 0 : ppi_newest_variable(markers, count)];
+    const struct kind *found = NULL;
+    for (const struct kind *kind = kinds; kind < kinds + sizeof kinds / sizeof *kinds; kind++)
+        if (kind->is_present() && (!found || ppi_variable_is_newer(kind->marker, found->marker)))
+            found = kind;
+    return found;
+}
+
+/* Whether the launcher is the srun that started the interactive shell in which this process runs.
+ */
+static bool is_shell_of_srun(const struct kind *kind)
+{
+    return kind && ppi_slurm_is_interactive() &&
+           !ppi_variable_is_newer(kind->marker, "SLURM_STEP_ID");
 }
 
 const struct ppi_process_manager *ppi_launcher_process_manager(void)
 {
-    return launchers[innermost()].manager;
+    const struct kind *kind = innermost();
+    return kind && !is_shell_of_srun(kind) ? kind->manager : NULL;
 }
 
 static pp_status read_settings(const struct ppi_settings *settings, struct ppi_launcher *launcher)
@@ -150,6 +116,7 @@ static pp_status read_settings(const struct ppi_settings *settings, struct ppi_l
                         "%s is not set, but ranks that are started by hand need all of PP_RANK, "
                         "PP_SIZE and PP_ROOT",
                         lacking);
+    launcher->name = "PP_RANK and PP_SIZE";
     launcher->may_be_pprun = ppi_settings_origin(settings, "rank") == PPI_FROM_ENVIRONMENT;
     launcher->size = (int)settings->size;
     launcher->rank = settings->size == 1 ? 0 : (int)settings->rank;
@@ -157,11 +124,9 @@ static pp_status read_settings(const struct ppi_settings *settings, struct ppi_l
     return PP_OK;
 }
 
-static void derive_root(const struct ppi_settings *settings, const char *host, int taken_port,
-                        struct ppi_launcher *launcher)
+static void derive_root(const struct ppi_settings *settings, struct ppi_launcher *launcher)
 {
-    if (settings->root)
-        return;
+    const char *host = launcher->root_host;
     struct ppi_port_range range = settings->port_range;
     if (range.first == 0)
         range = (struct ppi_port_range){FIRST_DERIVED_PORT, LAST_DERIVED_PORT};
@@ -171,7 +136,7 @@ static void derive_root(const struct ppi_settings *settings, const char *host, i
     size_t at = 0;
     for (uint32_t i = 0; i < DERIVED_PORTS && i < width; i++) {
         uint32_t port = range.first + (start + i) % width;
-        if (port != (uint32_t)taken_port || width == 1)
+        if (port != (uint32_t)launcher->taken_port || width == 1)
             at += (size_t)snprintf(launcher->derived_root + at, sizeof launcher->derived_root - at,
                                    bare_v6 ? "%s[%.255s]:%u" : "%s%.255s:%u", at ? "," : "", host,
                                    port);
@@ -179,121 +144,58 @@ static void derive_root(const struct ppi_settings *settings, const char *host, i
     launcher->root = launcher->derived_root;
 }
 
-static pp_status read_torchrun(const struct ppi_settings *settings, struct ppi_launcher *launcher)
-{
-    int store_port;
-    pp_status status = ppi_launcher_number("WORLD_SIZE", 1, PPI_MAX_RANKS, &launcher->size);
-    if (status == PP_OK)
-        status = ppi_launcher_number("RANK", 0, launcher->size - 1, &launcher->rank);
-    if (status == PP_OK)
-        status = ppi_launcher_number("MASTER_PORT", 0, UINT16_MAX, &store_port);
-    if (status != PP_OK)
-        return status;
-
-    uint64_t here = 0;
-    launcher->spans_hosts =
-        variable_count("LOCAL_WORLD_SIZE", &here) && here < (uint64_t)launcher->size;
-    launcher->is_root = launcher->rank == 0;
-    snprintf(launcher->job, sizeof launcher->job, "torchrun %d", store_port);
-    derive_root(settings,
-                here == (uint64_t)launcher->size ? "localhost" : variable_or("MASTER_ADDR", ""),
-                store_port, launcher);
-    return PP_OK;
-}
-
-static pp_status read_slurm_size(int *size)
-{
-    const char *counts = variable("SLURM_STEP_TASKS_PER_NODE");
-    if (variable("SLURM_STEP_NUM_TASKS"))
-        return ppi_launcher_number("SLURM_STEP_NUM_TASKS", 1, PPI_MAX_RANKS, size);
-    if (!counts)
-        return ppi_launcher_number("SLURM_NTASKS", 1, PPI_MAX_RANKS, size);
-
-    int *tasks;
-    size_t hosts;
-    pp_status status = ppi_task_counts_expand(counts, "SLURM_STEP_TASKS_PER_NODE", &tasks, &hosts);
-    if (status != PP_OK)
-        return status;
-    uint64_t total = 0;
-    for (size_t i = 0; i < hosts; i++)
-        total += (uint64_t)tasks[i];
-    free(tasks);
-    if (total == 0 || total > PPI_MAX_RANKS)
-        return ppi_fail(PP_ERR_BOOTSTRAP, "SLURM_STEP_TASKS_PER_NODE must add up to from 1 to %d",
-                        PPI_MAX_RANKS);
-    *size = (int)total;
-    return PP_OK;
-}
-
-static pp_status read_slurm(const struct ppi_settings *settings, struct ppi_launcher *launcher)
-{
-    struct ppi_nodelist hosts;
-    pp_status status = read_slurm_size(&launcher->size);
-    if (status == PP_OK)
-        status = ppi_launcher_number("SLURM_PROCID", 0, launcher->size - 1, &launcher->rank);
-    if (status == PP_OK)
-        status = ppi_nodelist_expand(variable_or(slurm_list_name(), ""), slurm_list_name(), &hosts);
-    if (status != PP_OK)
-        return status;
-
-    launcher->is_root = launcher->rank == 0;
-    /* Only the list's first host is known to all, and in this layout rank 0 may be on any. */
-    if (!settings->root && strcmp(variable_or("SLURM_DISTRIBUTION", ""), "arbitrary") == 0) {
-        launcher->is_root = strcmp(variable_or("SLURM_NODEID", ""), "0") == 0 &&
-                            strcmp(variable_or("SLURM_LOCALID", ""), "0") == 0;
-        launcher->root_name = "the first node's first rank";
-    }
-    launcher->spans_hosts = hosts.count > 1;
-    snprintf(launcher->job, sizeof launcher->job, "slurm %.32s.%.32s",
-             variable_or("SLURM_JOB_ID", ""), variable_or("SLURM_STEP_ID", ""));
-    derive_root(settings, hosts.count == 1 ? "localhost" : hosts.names[0], 0, launcher);
-    ppi_nodelist_free(&hosts);
-    return PP_OK;
-}
-
-/* Several jobs of one, where the user meant one job of several, is a hard fault to see. */
-static void warn_of_lost_launcher(const struct ppi_settings *settings, const struct ppi_log *log)
-{
-    uint64_t size;
-    if (variable_count("PMI_SIZE", &size) && size > 1)
-        ppi_log(log, PP_LOG_WARN,
-                "PMI_SIZE is set, but PMI_FD is not an open socket, so this is a job of one");
-    else if (settings->root)
-        ppi_log(log, PP_LOG_WARN,
-                "PP_ROOT is set, but PP_RANK and PP_SIZE are not, so this is a job of one");
-}
-
-/* The settings win, but for a PP_RANK that a launcher with a server of its own merely passed on. */
-static enum kind choose(const struct ppi_settings *settings)
+/* The settings win, except for a PP_RANK that a process manager has merely passed on. */
+static bool do_settings_win(const struct ppi_settings *settings, const struct kind *kind)
 {
     if (settings->rank == PPI_UNSET && settings->size == PPI_UNSET)
-        return innermost();
-    if (ppi_settings_origin(settings, "rank") != PPI_FROM_ENVIRONMENT)
-        return BY_SETTINGS;
-    enum kind other = innermost();
-    const char *const markers[] = {launchers[BY_SETTINGS].marker, launchers[other].marker};
-    return launchers[other].manager && ppi_newest_variable(markers, 2) == 1 ? other : BY_SETTINGS;
+        return false;
+    return ppi_settings_origin(settings, "rank") != PPI_FROM_ENVIRONMENT || !kind ||
+           !kind->manager || !ppi_variable_is_newer(kind->marker, "PP_RANK");
+}
+
+/* Such a launcher may run inside a Slurm step, as Flux often does. Beside any other launcher's
+ * variables, its variables are either older or part of the same launch. */
+static const struct ppi_rank_only_launcher *find_rank_only(const struct kind *kind)
+{
+    const struct ppi_rank_only_launcher *found = ppi_rank_only_find();
+    return !kind || (found && !found->is_doubtful && kind->read == ppi_slurm_read &&
+                     ppi_variable_is_newer(found->rank_variable, kind->marker))
+               ? found
+               : NULL;
 }
 
 pp_status ppi_launcher_find(const struct ppi_settings *settings, const struct ppi_log *log,
                             struct ppi_launcher *launcher)
 {
-    enum kind kind = choose(settings);
-    *launcher = (struct ppi_launcher){.manager = launchers[kind].manager,
-                                      .name = launchers[kind].name,
-                                      .size = 1,
-                                      .root_name = "rank 0",
-                                      .root = settings->root};
-    if (launcher->manager)
-        return launcher->manager->identify(settings->bootstrap_timeout, &launcher->rank,
-                                           &launcher->size);
-    if (kind == BY_SETTINGS)
-        return read_settings(settings, launcher);
-    if (kind == BY_TORCHRUN)
-        return read_torchrun(settings, launcher);
-    if (kind == BY_SLURM)
-        return read_slurm(settings, launcher);
-    if (kind == BY_NOBODY)
-        warn_of_lost_launcher(settings, log);
-    return PP_OK;
+    *launcher = (struct ppi_launcher){
+        .name = "no launcher", .size = 1, .root_name = "rank 0", .root = settings->root};
+    const struct kind *kind = innermost();
+    const struct ppi_rank_only_launcher *rank_only = find_rank_only(kind);
+    pp_status status = PP_OK;
+    uint64_t tasks = 1;
+    if (rank_only && settings->rank == PPI_UNSET) {
+        status = ppi_rank_only_read(rank_only, settings, log, launcher);
+    } else if (do_settings_win(settings, kind)) {
+        status = read_settings(settings, launcher);
+    } else if (is_shell_of_srun(kind)) {
+        if (ppi_variable_count("SLURM_STEP_NUM_TASKS", &tasks) && tasks > 1)
+            ppi_log(
+                log, PP_LOG_WARN,
+                "this process was started from the shell of srun --pty, and Slurm's other tasks "
+                "do not run it, so this is a job of one; for more ranks, use srun --overlap or "
+                "pprun");
+    } else if (kind) {
+        launcher->name = kind->name;
+        launcher->manager = kind->manager;
+        status = kind->manager ? kind->manager->identify(settings->bootstrap_timeout,
+                                                         &launcher->rank, &launcher->size)
+                               : kind->read(settings, launcher);
+        if (status == PP_OK && !kind->manager && !settings->root)
+            derive_root(settings, launcher);
+    }
+    if (status == PP_OK && !kind && settings->root && settings->size == PPI_UNSET &&
+        launcher->size == 1)
+        ppi_log(log, PP_LOG_WARN,
+                "PP_ROOT is set, but PP_RANK and PP_SIZE are not, so this is a job of one");
+    return status;
 }

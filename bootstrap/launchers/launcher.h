@@ -17,6 +17,11 @@ struct ppi_launcher {
     bool spans_hosts;      /* The job may span hosts, even if `root` is a loopback address. */
     const char *root;      /* A host list: the `root` setting, or else `derived_root`. */
     char job[128];         /* Tells this job from other jobs that derive the same ports. */
+    const char *advice;    /* NULL, or a sentence to add to the error after a timeout. */
+    /* Without the `root` setting, the root listens on this host, at a derived port other than
+     * `taken_port`. */
+    char root_host[256];
+    int taken_port;
     char derived_root[2304];
 };
 
@@ -24,11 +29,5 @@ pp_status ppi_launcher_find(const struct ppi_settings *settings, const struct pp
                             struct ppi_launcher *launcher);
 /* The process manager of the innermost launcher, whatever the settings say, or NULL. */
 const struct ppi_process_manager *ppi_launcher_process_manager(void);
-
-/* The socket that PMI_FD names, or -1. */
-int ppi_launcher_pmi_socket(void);
-
-/* Reads a variable that must be a number from `least` to `most`. */
-pp_status ppi_launcher_number(const char *name, int least, int most, int *number);
 
 #endif

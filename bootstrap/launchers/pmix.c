@@ -1,11 +1,11 @@
 /* A client of PMIx, which Open MPI's mpirun and srun --mpi=pmix serve. libpmix is loaded only in a
  * process that such a launcher started, so no other job needs libpmix to be installed. */
-#include <errno.h>
-#include <semaphore.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <pmix.h>
@@ -41,7 +41,7 @@ struct session {
  * reference count. */
 struct reply {
     atomic_int references;
-    sem_t done;
+    atomic_int is_done; /* A futex. Unlike sem_timedwait, its timeout ignores the wall clock. */
     pmix_status_t status;
     uint8_t value[PPI_MAX_BROADCAST]; /* A uint32_t or a byte object, padded with zeros. */
     /* Arguments of the call, which must stay valid until the callback. */
@@ -55,7 +55,6 @@ static struct reply *new_reply(const struct session *session, pmix_rank_t about)
     if (!reply)
         return NULL;
     atomic_init(&reply->references, 2);
-    sem_init(&reply->done, 0, 0);
     reply->about = session->self;
     reply->about.rank = about;
     return reply;
@@ -64,7 +63,6 @@ static struct reply *new_reply(const struct session *session, pmix_rank_t about)
 static void release(struct reply *reply)
 {
     if (atomic_fetch_sub(&reply->references, 1) == 1) {
-        sem_destroy(&reply->done);
         explicit_bzero(reply, sizeof *reply);
         free(reply);
     }
@@ -74,7 +72,8 @@ static void take_status(pmix_status_t status, void *user)
 {
     struct reply *reply = user;
     reply->status = status;
-    sem_post(&reply->done);
+    reply->is_done = true;
+    syscall(SYS_futex, &reply->is_done, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
     release(reply);
 }
 
@@ -84,7 +83,7 @@ static void note_start(struct reply *reply, pmix_status_t started)
     if (started == PMIX_SUCCESS)
         return;
     reply->status = started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started;
-    sem_post(&reply->done);
+    reply->is_done = true;
     atomic_fetch_sub(&reply->references, 1);
 }
 
@@ -101,9 +100,11 @@ static void take_value(pmix_status_t status, pmix_value_t *value, void *user)
 
 static pmix_status_t await(struct reply *reply, uint64_t deadline)
 {
-    const struct timespec limit = ppi_wall_clock_at(deadline);
-    return TEMP_FAILURE_RETRY(sem_timedwait(&reply->done, &limit)) == 0 ? reply->status
-                                                                        : PMIX_ERR_TIMEOUT;
+    while (!reply->is_done && ppi_time_until(deadline) > 0) {
+        const struct timespec left = ppi_timespec(ppi_time_until(deadline));
+        syscall(SYS_futex, &reply->is_done, FUTEX_WAIT_PRIVATE, false, &left, NULL, 0);
+    }
+    return reply->is_done ? reply->status : PMIX_ERR_TIMEOUT;
 }
 
 static pmix_status_t get(const struct session *session, pmix_rank_t rank, const char *key,
@@ -168,6 +169,8 @@ static pmix_status_t take_reference(struct session *session)
         session->finalize(NULL, 0);
     else if (status == PMIX_SUCCESS)
         atexit(finalize_at_exit);
+    /* Unloading the library would run that handler, and PMIx may still owe it a callback. */
+    ppi_pin_this_library();
     return status;
 }
 

@@ -21,4 +21,7 @@ struct ppi_process_manager {
 
 extern const struct ppi_process_manager ppi_pmix, ppi_pmi;
 
+/* The socket that PMI_FD names, or -1. */
+int ppi_pmi_inherited_socket(void);
+
 #endif

@@ -205,10 +205,10 @@ static bool progress_neighbour(struct ppi_detector *detector, struct ppi_neighbo
     if (!was_up)
         reconnect(detector, neighbour);
     /* The short timeout has to wait while the neighbour is slow to read the last allgather. */
-    if (ppi_lifeline_is_up(lifeline) && !session->has_short_keepalive &&
-        !ppi_lifeline_has_unsent_bytes(lifeline)) {
-        session->has_short_keepalive = true;
-        if (ppi_is_remote_rank(detector, neighbour->rank))
+    if (ppi_lifeline_is_up(lifeline) && !session->has_short_keepalive) {
+        const bool is_remote = ppi_is_remote_rank(detector, neighbour->rank);
+        session->has_short_keepalive = !is_remote || !ppi_lifeline_has_unsent_bytes(lifeline);
+        if (is_remote && session->has_short_keepalive)
             ppi_lifeline_keep_alive(lifeline, detector->keepalive, 2 * detector->keepalive);
     }
     if (ppi_lifeline_is_up(lifeline) != was_up)

@@ -144,10 +144,13 @@ void ppi_abort_if_requested(struct ppi_tree *tree)
 void ppi_abort_job(struct ppi_tree *tree, int exit_code)
 {
     /* Only start-up holds the lock for long. The other ranks' start-up then fails when this process
-     * ends. */
-    const struct timespec limit = ppi_wall_clock_at(ppi_deadline_in(ABORT_TIMEOUT));
-    if (pthread_mutex_timedlock(&tree->lock, &limit) != 0)
-        ppi_abort_exit(exit_code);
+     * ends. pthread_mutex_timedlock would depend on the wall clock. */
+    const uint64_t deadline = ppi_deadline_in(ABORT_TIMEOUT);
+    while (pthread_mutex_trylock(&tree->lock) != 0) {
+        if (ppi_time_until(deadline) == 0)
+            ppi_abort_exit(exit_code);
+        ppi_poll_until(NULL, 0, ppi_deadline_in(PPI_MILLISECOND));
+    }
     tree->is_aborting = true;
     tree->abort = (struct ppi_boot_abort){exit_code, tree->position};
     forward_and_exit(tree);

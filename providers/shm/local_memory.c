@@ -140,6 +140,8 @@ static void log_failed_copy(const struct ppi_shm_link *link, int error)
 static bool copy_with_peer(const struct ppi_shm_link *link, struct ppi_transfer *remaining,
                            bool is_write)
 {
+    if (is_write && link->theirs->refuses_writes)
+        return false;
     /* Once the peer has died, its pid may belong to another process. */
     if (link->pid == 0 || ppi_shm_has_hung_up(link->socket, 0))
         return false;

@@ -48,6 +48,9 @@ struct ppi_shm_end {
     /* How many times this end has fenced the peer out of its memory. */
     _Atomic uint32_t fences;
     _Atomic uint32_t wants_ring; /* The peer should write rendezvous data through the ring. */
+    /* This end runs under valgrind, which does not see what another process writes into its memory,
+     * and would call those bytes uninitialised. */
+    _Atomic uint32_t refuses_writes;
     /* Incremented when this end enters the peer's memory and again when it leaves, so the value is
      * odd during an access, as in a seqlock. */
     _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t access_sequence;

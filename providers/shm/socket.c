@@ -8,6 +8,7 @@
 #include "system/descriptors.h"
 #include "system/net/socket.h"
 #include "system/random.h"
+#include "system/stdio_descriptors.h"
 
 /* No message but PPI_NET_NO_FILES has the size of a bare header. */
 enum { MOST_FDS = 2, NO_FILES_SIZE = sizeof(struct ppi_message_header) };
@@ -129,6 +130,10 @@ static bool receive(int socket, void *message, size_t size, struct received *rec
     if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
         received->fd_count = ppi_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), MOST_FDS);
         memcpy(received->fds, CMSG_DATA(rights), received->fd_count * sizeof(int));
+    }
+    for (size_t i = 0; i < received->fd_count; i++) {
+        received->fds[i] = ppi_above_stdio(received->fds[i]);
+        received->flags |= received->fds[i] < 0 ? MSG_CTRUNC : 0;
     }
     return true;
 }

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "system/descriptors.h"
+#include "system/stdio_descriptors.h"
 
 enum use { LISTEN_ALONE, LISTEN_SHARED, RESERVE };
 enum { SILENT_SECONDS = 30 };
@@ -19,7 +20,7 @@ int ppi_socket(int family, int type)
 {
     int fd;
     do
-        fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        fd = ppi_above_stdio(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
 }
@@ -65,8 +66,8 @@ int ppi_accept(int listener, union ppi_endpoint *from)
 {
     int fd;
     do
-        fd =
-            accept4(listener, &from->any, &(socklen_t){sizeof *from}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        fd = ppi_above_stdio(accept4(listener, &from->any, &(socklen_t){sizeof *from},
+                                     SOCK_NONBLOCK | SOCK_CLOEXEC));
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
 }

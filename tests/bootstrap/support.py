@@ -16,7 +16,7 @@ TIMEOUT = 90
 
 # The tests may themselves be run under a launcher, or with settings.
 for _name in list(os.environ):
-    if re.match("PP_|PMI|SLURM_|OMPI_|RANK$|WORLD_SIZE$", _name):
+    if re.match("PP_|PMI|SLURM|OMPI_|PALS_|ALPS_|JSM_|MV2_|FLUX_|RANK$|WORLD_SIZE$", _name):
         del os.environ[_name]
 
 

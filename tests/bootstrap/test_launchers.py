@@ -10,6 +10,7 @@ from .support import SEND_TO_ALL, JOINER, PPRUN, LabTest
 
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]
 MPIEXEC = ["mpiexec.hydra"]
+PLUGIN = [os.environ["PLUGIN_HOST"], os.environ["LIBRARY"]]
 
 
 class UnderMpi:
@@ -38,6 +39,9 @@ class UnderMpi:
         job = self.launch(4, JOINER, "cycle=20", "join", "join")
         self.assert_exits([job])
         self.assertEqual(job.output.count("cycled 20"), 4)
+
+    def test_the_library_can_be_unloaded_and_loaded_again(self):
+        self.assert_one_job([self.launch(4, *PLUGIN)], 4)
 
     def test_abort_ends_the_job_with_its_code(self):
         for code in 7, 0:
@@ -98,6 +102,14 @@ class OpenMpi(UnderMpi, LabTest):
     def on_two_hosts(self, each):
         return ["-H", f"node1:{each},node2:{each}"]
 
+    def test_a_step_of_the_wall_clock_does_not_end_a_wait(self):
+        stepped = ["env", f"LD_PRELOAD={os.environ['WALL_CLOCK_STEP']}", "WALL_CLOCK_STEP=-3600"]
+        self.assert_one_job([self.launch_here(2, *stepped, SEND_TO_ALL)], 2)
+
+    def test_a_second_program_on_each_rank_runs_too(self):
+        job = self.launch(4, "sh", "-c", '"$0" join >/dev/null && "$0" join', JOINER)
+        self.assert_one_job([job], 4)
+
     def test_mpiexec_inside_it_wins(self):
         self.assert_one_job([self.launch_here(1, *MPIEXEC, "-n", "3", SEND_TO_ALL)], 3)
 
@@ -126,6 +138,42 @@ class Mpich(UnderMpi, LabTest):
     def on_two_hosts(self, each):
         return ["-hosts", f"node1:{each},node2:{each}"]
 
+    def test_a_second_program_on_a_ranks_socket_is_told_of_the_first(self):
+        job = self.launch_here(2, "sh", "-c", '"$0" join && "$0" join', JOINER)
+        self.assertNotEqual(job.finish(), 0)
+        self.assertIn("an earlier program on this rank", job.errors)
+
+    def test_a_program_beside_the_first_is_told_of_it_and_disturbs_nobody(self):
+        script = '("$0" join wait join <"$1" | (read _; "$0" join; echo >&3; cat)) 3<>"$1"'
+        script = f'set -- {self.lab.folder}/pipe$PMI_RANK; mkfifo "$1"; {script}'
+        job = self.launch_here(2, "sh", "-c", script, JOINER)
+        self.assert_one_job([job], 2)
+        self.assertEqual(job.errors.count("is using this rank's PMI socket"), 2)
+
+
+class MpichOnAPort(LabTest):
+    """Only the way to the launcher differs, so these few tests cover the difference."""
+
+    def setUp(self):
+        super().setUp()
+        self.hosts = self.lab.add_cluster(2, sshd=True)
+
+    def launch(self, size, *command):
+        return self.start([*MPIEXEC, "-pmi-port", "-n", str(size), "-hosts", "node1:2,node2:2",
+                           *command], host=self.hosts[0])
+
+    def test_jobs_of_one_rank_and_of_several_run(self):
+        for size in 1, 4:
+            self.assert_one_job([self.launch(size, JOINER, "cycle=3", "join")], size)
+
+    def test_the_library_can_be_unloaded_and_loaded_again(self):
+        self.assert_one_job([self.launch(2, *PLUGIN)], 2)
+
+    def test_abort_ends_the_job_with_its_code_before_and_after_a_start(self):
+        self.assert_exits([self.launch(4, JOINER, "join", "3:abort=7", "compute")], 7)
+        script = '[ $PMI_ID = 1 ] && exec "$0" abort=7; exec "$0" compute'
+        self.assert_exits([self.launch(2, "sh", "-c", script, JOINER)], 7)
+
 
 def torchrun(rank, size, address, port=29500):
     return {"RANK": str(rank), "WORLD_SIZE": str(size), "MASTER_ADDR": address,
@@ -146,6 +194,17 @@ class Torchrun(LabTest):
         self.hosts[0].start_sshd("Port=29500")
         for address in "node1", "10.1.0.1", "fd00::1":
             self.assert_one_job(self.launch(address=address))
+
+    def test_rank_0_may_be_told_that_it_is_at_localhost(self):
+        # As Kubernetes operators do. They set no LOCAL_WORLD_SIZE.
+        for own_address in "localhost", "127.0.0.1", "0.0.0.0":
+            ranks = [self.start([SEND_TO_ALL], torchrun(rank, 2, address), host) for rank,
+                     (address, host) in enumerate(zip([own_address, "node1"], self.hosts))]
+            self.assert_one_job(ranks)
+
+    def test_a_timeout_names_the_variables_to_check(self):
+        variables = {**torchrun(1, 2, "localhost"), "PP_BOOTSTRAP_TIMEOUT": "300ms"}
+        self.assert_fail([self.start([JOINER, "join"], variables, self.hosts[1])], "MASTER_ADDR")
 
     def test_jobs_whose_ports_collide_stay_apart(self):
         self.variables = {"PP_PORT_RANGE": "15000-15007"}

@@ -83,6 +83,12 @@ class Layers(unittest.TestCase):
                           for source in sources("include", "base", "core")
                           for name in includes_of(source) if re.fullmatch(forbidden, name)], [])
 
+    def test_no_timeout_depends_on_the_wall_clock(self):
+        uses = r"(sem_timedwait|pthread_\w+_timed\w+|gettimeofday)\(|CLOCK_REALTIME"
+        self.assertEqual([source for source in sources(*LIBRARY, "tools/pprun", "tools/ppinfo")
+                          if re.search(uses, text_of(source))],
+                         ["assembly/start.c"])  # It stamps a trace with the date.
+
     def test_only_its_providers_know_libfabric(self):
         self.assertEqual([source for source in sources(*LIBRARY)
                           if any(name.startswith("rdma/f") for name in includes_of(source))

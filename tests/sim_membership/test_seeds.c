@@ -19,9 +19,11 @@
 static struct history {
     bool is_host_down[MAX_HOSTS];
     bool is_far_side[MAX_HOSTS]; /* Of the one partition that was long enough to lose hosts. */
-    /* While the hosts come back one by one, a fault can break the lifelines that show which hosts
-     * were on one side. That side may then split further, but its parts must still agree. */
-    bool has_fault_while_healing;
+    uint64_t healing_begins;
+    bool has_verdict; /* Some rank has lost a rank across that partition. */
+    /* While the hosts come back one by one, the sides are ill-defined. If the first verdict or
+     * another fault comes only then, a side may split further, but its parts must still agree. */
+    bool sides_may_split;
     bool has_accused[MAX_RANKS][MAX_RANKS];
     bool is_in_dispute[MAX_RANKS];
     bool is_in_barrier[MAX_RANKS];
@@ -142,9 +144,10 @@ static void partition_for_long(void)
     const uint64_t duration =
         world.peer_timeout + random_below(random_below(3) ? 4 * PPI_SECOND : settling_time());
     partition(history.is_far_side, duration);
+    history.healing_begins = world.now + duration;
     world_run_for(duration);
-    history.has_fault_while_healing = random_below(3) == 0;
-    if (!history.has_fault_while_healing)
+    history.sides_may_split = random_below(3) == 0;
+    if (!history.sides_may_split)
         world_run_for(ARP_DELAY + 4 * PPI_SECOND);
 }
 
@@ -155,12 +158,15 @@ static void check_accuracy(const struct rank *rank, int number)
     const struct rank *lost = &world.ranks[number];
     if (lost->life == CRASHED)
         return;
-    if (history.is_far_side[rank->host] != history.is_far_side[lost->host])
+    if (history.is_far_side[rank->host] != history.is_far_side[lost->host]) {
         totals.losses_by_partition++;
-    else if (history.is_in_dispute[number] || history.is_in_dispute[rank->number])
+        history.sides_may_split |= !history.has_verdict && world.now > history.healing_begins;
+        history.has_verdict = true;
+    } else if (history.is_in_dispute[number] || history.is_in_dispute[rank->number]) {
         totals.expulsions++;
-    else if (!history.has_fault_while_healing)
+    } else if (!history.sides_may_split) {
         world_fail("rank %d lost rank %d, which was healthy and reachable", rank->number, number);
+    }
 }
 
 static void check_agreement(const struct rank *rank, const struct rank *other)

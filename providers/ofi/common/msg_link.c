@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "providers/ofi/common/msg.h"
 #include "system/children.h"
+#include "system/stdio_descriptors.h"
 
 static struct ppi_ofi_rail *rail_of(const struct ppi_ofi_link *link)
 {
@@ -37,10 +38,12 @@ static int start_attempt(struct ppi_race *race, struct ppi_candidate *candidate)
     const struct ppi_greeting *greeting = &link->auth.greeting;
     struct fi_info *info =
         ppi_ofi_info_for(rail, &(struct ppi_ofi_path){attempt->source, candidate->to});
+    ppi_stdio_reserve();
     const int hint = ppi_descriptors_next(rail->rail.fd);
     int result = info ? open_endpoint(attempt, info) : -FI_ENOMEM;
     if (result == 0)
         result = fi_connect(attempt->endpoint, &candidate->to, greeting, sizeof *greeting);
+    ppi_stdio_release();
     rail->domain.library.freeinfo(info);
     if (result == 0 && rail->transport->has_sockets)
         attempt->socket = ppi_ofi_claim_socket(&attempt->endpoint->fid, &candidate->to, hint);

@@ -21,6 +21,7 @@
 #include "providers/ofi/common/descriptors.h"
 #include "providers/ofi/common/domain.h"
 #include "system/children.h"
+#include "system/stdio_descriptors.h"
 
 /* libfabric's header, and then our greeting. */
 enum { GREETING_SIZE = 32 + sizeof(struct ppi_greeting) };
@@ -73,6 +74,7 @@ const struct ppi_ofi_listener *ppi_ofi_listeners_ready(const struct ppi_ofi_list
 
 int ppi_ofi_listener_begin_accept(const struct ppi_ofi_listener *listener)
 {
+    ppi_stdio_reserve();
     dup3(listener->socket, listener->number, O_CLOEXEC);
     return ppi_descriptors_next(listener->socket);
 }
@@ -82,6 +84,7 @@ void ppi_ofi_listener_end_accept(struct ppi_ofi_listeners *listeners,
 {
     const int socket = ppi_ofi_claim_accepted(&listener->address, hint);
     dup3(listeners->placeholder, listener->number, O_CLOEXEC);
+    ppi_stdio_release();
     struct stat file;
     if (socket < 0 || fstat(socket, &file) != 0)
         return;

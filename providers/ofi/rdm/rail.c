@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "providers/ofi/rdm/rdm.h"
+#include "system/stdio_descriptors.h"
 
 enum { OWN_DESCRIPTORS = 16, LEAST_MESSAGE_LIMIT = 8 * PPI_KIB };
 
@@ -29,6 +30,7 @@ static void destroy(struct ppi_rail *base)
     while (!ppi_list_is_empty(&rail->changed))
         ppi_rdm_close(&PPI_OWNER(rail->changed.next, struct ppi_rdm_link, changed_node)->link);
     ppi_rdm_close_endpoint(rail);
+    ppi_stdio_release();
     if (rail->offer)
         rail->domain.library.freeinfo(rail->offer);
     ppi_replay_filter_free(&rail->auth.filter);
@@ -127,6 +129,8 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     init(rail, config);
+    /* These providers of libfabric may open a socket at any time, until the rail is destroyed. */
+    ppi_stdio_reserve();
     if (!rail->peers)
         return ppi_out_of_memory("a rail");
     /* Each link has a control socket, and libfabric may open another socket by itself. */

@@ -1,14 +1,42 @@
-/* Launchers can be nested, as when srun starts torchrun. The innermost launcher is the nearest
- * ancestor process whose own environment lacks a launcher's variable that this process has. */
-#include "bootstrap/launchers/ancestors.h"
+/* Reads variables, from this process's environment and from those of its ancestors. */
+#include "bootstrap/launchers/environment.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/units.h"
+
 enum { MAX_GENERATIONS = 32 };
+
+const char *ppi_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+const char *ppi_variable_or(const char *name, const char *fallback)
+{
+    const char *value = ppi_variable(name);
+    return value ? value : fallback;
+}
+
+bool ppi_variable_count(const char *name, uint64_t *count)
+{
+    return ppi_parse_count(ppi_variable_or(name, ""), count);
+}
+
+pp_status ppi_variable_number(const char *name, int least, int most, int *number)
+{
+    uint64_t count;
+    if (!ppi_variable_count(name, &count) || count < (uint64_t)least || count > (uint64_t)most)
+        return ppi_fail(PP_ERR_BOOTSTRAP, "%s is '%.64s', but must be a number from %d to %d", name,
+                        ppi_variable_or(name, ""), least, most);
+    *number = (int)count;
+    return PP_OK;
+}
 
 static FILE *open_proc_file(long pid, const char *what)
 {
@@ -50,14 +78,16 @@ static bool shares_variable(long pid, const char *name)
     return shared;
 }
 
-size_t ppi_newest_variable(const char *const *names, size_t count)
+/* A variable was set by the nearest ancestor whose own environment lacks the variable. */
+bool ppi_variable_is_newer(const char *name, const char *other)
 {
     long pid = getppid();
     for (int generation = 0; pid > 0 && generation < MAX_GENERATIONS; generation++) {
-        for (size_t i = 0; i < count; i++)
-            if (!shares_variable(pid, names[i]))
-                return i;
+        if (!shares_variable(pid, other))
+            return false;
+        if (!shares_variable(pid, name))
+            return true;
         pid = parent_of(pid);
     }
-    return 0;
+    return false;
 }
