@@ -141,7 +141,6 @@ void ppi_nic_describe(const struct ppi_device *device, const char *affinity, str
 {
     memcpy(nic->name, device->name, strnlen(device->name, sizeof nic->name - 1));
     nic->group = (uint8_t)ppi_affinity_group_of(affinity, device->name);
-    nic->has_connected = device->evidence == PPI_HAS_CONNECTED;
     nic->spread = (uint8_t)ppi_min(device->spread, PPI_MAX_LINKS);
     nic->subnet_count = (uint8_t)ppi_min(device->address_count, PPI_NIC_SUBNETS);
     for (size_t i = 0; i < nic->subnet_count; i++) {

@@ -165,7 +165,7 @@ class Interfaces(RailsTest):
             rank.tell(records)
         self.assert_one_job(ranks)
 
-    def test_routed_uplinks_pair_up_although_each_has_the_name_of_the_others_dead_end(self):
+    def test_routed_uplinks_connect_although_each_has_the_name_of_the_others_dead_end(self):
         router, *hosts = (self.lab.add_host(name) for name in ("router", "node1", "node2"))
         router.run(["sysctl", "net.ipv4.ip_forward=1"])
         for n, host in enumerate(hosts, 1):
@@ -173,11 +173,8 @@ class Interfaces(RailsTest):
             host.add_interface(f"eth{n}", f"10.{n}.0.1/24", network=f"n{n}")
             host.add_interface(f"eth{3 - n}", f"192.168.{n}.1/24", network=f"end{n}")
             host.ip(f"route add 10.0.0.0/8 via 10.{n}.0.9")
-        # Each end then has a pair over which it alone can connect, which would hide the fault.
-        for host in hosts:
-            host.ip("rule add from 192.168.0.0/16 prohibit")
-        outcome = self.move(hosts, LARGE)
-        self.assertEqual(outcome.busy(), {"eth1"})
+        self.assertEqual(self.move(hosts, "lane=1", LARGE, lanes=2).busy(), {"eth1"})
+        self.assertEqual(self.move(hosts[::-1], "lane=1", LARGE, lanes=2).busy(), {"eth2"})
 
 
 class Causes(NatTest):

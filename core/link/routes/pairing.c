@@ -144,30 +144,6 @@ static void match_leftovers(struct pairing *pairing, int side)
     }
 }
 
-/* Returns the first NIC through which start-up has connected, or -1. */
-static int first_connected(const struct ppi_contact *contact)
-{
-    for (int i = 0; i < contact->nic_count; i++)
-        if (contact->nics[i].has_connected)
-            return i;
-    return -1;
-}
-
-/* Names and subnets may have given each of the two NICs that are known to work a partner that leads
- * nowhere. The two then form a spare pair. */
-static void match_connected(struct pairing *pairing)
-{
-    const int nics[2] = {first_connected(pairing->sides[0].contact),
-                         first_connected(pairing->sides[1].contact)};
-    if (nics[0] < 0 || nics[1] < 0 || !may_pair(pairing, nics))
-        return;
-    for (int i = 0; i < pairing->count; i++)
-        if (pairing->matches[i].nics[0] == nics[0] && pairing->matches[i].nics[1] == nics[1])
-            return;
-    add(pairing, nics);
-    pairing->matches[pairing->count - 1].is_spare = true;
-}
-
 int ppi_pair_nics(const struct ppi_contact *lower, const struct ppi_contact *higher,
                   struct ppi_match matches[PPI_MAX_PAIRS])
 {
@@ -186,8 +162,6 @@ int ppi_pair_nics(const struct ppi_contact *lower, const struct ppi_contact *hig
         match_leftovers(&pairing, 0);
         match_leftovers(&pairing, 1);
     }
-    match_connected(&pairing);
-    assert(pairing.count <= PPI_MAX_PAIRS);
     return pairing.count;
 }
 

@@ -11,7 +11,7 @@
 
 enum {
     PPI_MAX_NICS = 32,                /* The limit for one provider on one rank. */
-    PPI_MAX_PAIRS = 2 * PPI_MAX_NICS, /* Each but the last has a NIC that is in no earlier pair. */
+    PPI_MAX_PAIRS = 2 * PPI_MAX_NICS, /* Each has a NIC that is in no earlier pair. */
     PPI_NIC_SUBNETS = 4,
 };
 
@@ -26,7 +26,7 @@ struct ppi_nic {
     uint8_t group;  /* The device's group in its own rank's `peer_affinity`. */
     uint8_t spread; /* The number of ports that the device's links are spread over. */
     uint8_t subnet_count;
-    uint8_t has_connected; /* Start-up has reached another host through it. */
+    uint8_t unused;
     struct ppi_subnet subnets[PPI_NIC_SUBNETS];
 };
 static_assert(sizeof(struct ppi_nic) == 104, "wire format");
