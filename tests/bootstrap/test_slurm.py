@@ -110,7 +110,8 @@ class Srun(JobTest):
         script = '"$0" join >/dev/null && PP_BOOTSTRAP_TIMEOUT=20s "$0" join'
         for plugin in PLUGINS:
             with self.subTest(plugin=plugin):
-                job = self.submit("srun", f"--mpi={plugin}", "-N2", "-n2", "sh", "-c", script, JOINER)
+                job = self.submit("srun", f"--mpi={plugin}", "-N2", "-n2", "sh", "-c", script,
+                                  JOINER)
                 if plugin == "pmi2":
                     self.assert_fail([job], "an earlier program on this rank")
                 else:

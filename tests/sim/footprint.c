@@ -82,7 +82,7 @@ size_t footprint_of_bootstrap(int ranks, int nics)
     for (uint32_t rank = 0; rank < (uint32_t)ranks; rank++) {
         struct ppi_boot_contact *contact = &contacts[rank];
         *contact = (struct ppi_boot_contact){rank, rank, (uint16_t)(1 + world_random(UINT16_MAX)),
-                                             .address_count = (uint16_t)nics};
+                                             .address_count = (uint8_t)nics};
         snprintf(contact->host, sizeof contact->host, "node%05u.cluster.example", rank);
         for (int nic = 0; nic < nics; nic++)
             contact->addresses[nic] = ip_of((int)rank, nic);
