@@ -47,8 +47,8 @@ if(NOT PARCELPORT_SANITIZE)
         many_calls
         many_regions
         resources
-        short_calls
-        stopped_copies)
+        short_calls)
+    set(shm_topics stopped_copies)
 endif()
 
 add_library(harness OBJECT
@@ -66,7 +66,7 @@ target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(harness PUBLIC parcelport PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
 # Only some providers have the last three.
-set(sources ${topics} ${release_topics} descriptors unauthenticated verbs)
+set(sources ${topics} ${release_topics} ${shm_topics} descriptors unauthenticated verbs)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
 target_link_libraries(conformance PRIVATE harness m)

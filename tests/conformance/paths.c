@@ -278,8 +278,8 @@ TEST(burst_outlasts_sends_that_another_rank_holds_back, .ranks = 4)
         send_numbered(port, 0, 8);
     }
     meet_making_progress();
-    if (rank == 0)
-        pause_background_thread();
+    pause_background_thread();
+    meet();
     int cut_short = 0;
     for (int round = 0; rank == 0 && round < ROUNDS; round++) {
         const uint64_t before = stream_until_parcels_wait(1);
