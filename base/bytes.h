@@ -68,6 +68,21 @@ static inline void *ppi_alloc_aligned(size_t size)
     return block ? memset(block, 0, size) : NULL;
 }
 
+/* Makes room for one more item in an array that holds `count` items of `size` bytes. `array` is the
+ * address of the array's pointer, which starts as NULL. The array doubles whenever `count` is a
+ * power of two, so nobody stores its capacity. Returns false if memory has run out. */
+static inline bool ppi_array_make_room(void *array, size_t count, size_t size)
+{
+    if (count & (count - 1))
+        return true;
+    void *items;
+    memcpy(&items, array, sizeof items);
+    items = reallocarray(items, count ? 2 * count : 1, size);
+    if (items)
+        memcpy(array, &items, sizeof items);
+    return items != NULL;
+}
+
 /* Prefetches a cache line in the exclusive state, for a store that is about to come. */
 static inline void ppi_prefetch_to_write(const void *line)
 {

@@ -38,6 +38,14 @@ static inline void ppi_list_init(struct ppi_list *list)
     list->next = list->previous = list;
 }
 
+/* Initializes each of the given lists or nodes. */
+#define PPI_INIT_LISTS(...) ppi_init_lists((struct ppi_list *[]){__VA_ARGS__, NULL})
+static inline void ppi_init_lists(struct ppi_list *const *lists)
+{
+    for (; *lists; lists++)
+        ppi_list_init(*lists);
+}
+
 static inline bool ppi_list_is_empty(const struct ppi_list *list)
 {
     return list->next == list;
@@ -89,6 +97,13 @@ static inline void ppi_list_append(struct ppi_list *list, struct ppi_list *node)
 static inline void ppi_list_prepend(struct ppi_list *list, struct ppi_list *node)
 {
     ppi_list_append(list->next, node);
+}
+
+/* Appends the node, unless the node is already in a list. */
+static inline void ppi_list_add_once(struct ppi_list *list, struct ppi_list *node)
+{
+    if (!ppi_is_listed(node))
+        ppi_list_append(list, node);
 }
 
 /* Does nothing to a node that is on no list. */

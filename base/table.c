@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "base/bytes.h"
+
 enum { MIN_BUCKETS = 8, MAX_BUCKETS = 1 << 30 };
 
 static void chain(struct ppi_table *table, struct ppi_entry *entry)
@@ -13,22 +15,13 @@ static void chain(struct ppi_table *table, struct ppi_entry *entry)
     *bucket = entry;
 }
 
-static bool double_capacity(struct ppi_table *table)
-{
-    struct ppi_entry **buckets =
-        reallocarray(table->buckets, 2 * (size_t)table->capacity, sizeof(struct ppi_entry *));
-    if (!buckets)
-        return false;
-    table->buckets = buckets;
-    table->capacity *= 2;
-    return true;
-}
-
 /* If memory has run out, the split is skipped and the chains only get longer. */
 static void split_bucket(struct ppi_table *table)
 {
-    if (table->bucket_count == table->capacity && !double_capacity(table))
+    if (!ppi_array_make_room(&table->buckets, table->bucket_count, sizeof(struct ppi_entry *)))
         return;
+    if (table->bucket_count == table->capacity)
+        table->capacity *= 2;
     struct ppi_entry **split = &table->buckets[table->bucket_count - table->capacity / 2];
     struct ppi_entry *entry = *split;
     *split = table->buckets[table->bucket_count++] = NULL;
@@ -53,21 +46,44 @@ bool ppi_table_add(struct ppi_table *table, struct ppi_entry *entry)
     return true;
 }
 
-void ppi_table_remove(struct ppi_table *table, const struct ppi_entry *entry)
+void *ppi_table_add_new(struct ppi_table *table, uint64_t key, size_t size)
 {
-    struct ppi_entry **place = ppi_table_bucket(table, entry->key);
-    while (*place != entry)
-        place = &(*place)->next;
-    *place = entry->next;
-    table->count--;
+    struct ppi_entry *entry = calloc(1, size);
+    if (entry)
+        entry->key = key;
+    if (entry && ppi_table_add(table, entry))
+        return entry;
+    free(entry);
+    return NULL;
 }
 
-void ppi_table_empty(struct ppi_table *table, void (*dispose)(void *item, void *context),
-                     void *context)
+void ppi_table_remove(struct ppi_table *table, const struct ppi_entry *entry)
 {
-    for (uint32_t i = 0; i < table->bucket_count; i++)
-        while (table->buckets[i])
-            dispose(table->buckets[i], context);
+    for (struct ppi_entry **place = ppi_table_bucket(table, entry->key); *place;
+         place = &(*place)->next)
+        if (*place == entry) {
+            *place = entry->next;
+            table->count--;
+            return;
+        }
+}
+
+void *ppi_table_drain(struct ppi_table *table)
+{
+    for (; table->drained < table->bucket_count; table->drained++) {
+        struct ppi_entry *entry = table->buckets[table->drained];
+        if (entry) {
+            ppi_table_remove(table, entry);
+            return entry;
+        }
+    }
     free(table->buckets);
     *table = (struct ppi_table){0};
+    return NULL;
+}
+
+void ppi_table_free(struct ppi_table *table)
+{
+    for (void *item; (item = ppi_table_drain(table));)
+        free(item);
 }

@@ -17,6 +17,7 @@ struct ppi_entry {
 struct ppi_table {
     struct ppi_entry **buckets;
     uint32_t bucket_count, count;
+    uint32_t drained;  /* The buckets that ppi_table_drain has emptied. */
     uint32_t capacity; /* The room in `buckets`: a power of two, at most twice `bucket_count`. */
 };
 
@@ -37,9 +38,15 @@ static inline void *ppi_table_find(const struct ppi_table *table, uint64_t key)
 
 /* Returns false if memory has run out. */
 bool ppi_table_add(struct ppi_table *table, struct ppi_entry *entry);
+/* Allocates an item of `size` zeroed bytes that begins with its entry, and adds the item. Returns
+ * NULL if memory has run out. */
+void *ppi_table_add_new(struct ppi_table *table, uint64_t key, size_t size);
+/* Does nothing if ppi_table_drain has already removed the entry. */
 void ppi_table_remove(struct ppi_table *table, const struct ppi_entry *entry);
-/* Gives each item to `dispose`, which must remove it, and then frees the table. */
-void ppi_table_empty(struct ppi_table *table, void (*dispose)(void *item, void *context),
-                     void *context);
+/* Removes and returns an item. If no item is left, frees the table and returns NULL. Nothing may be
+ * added between the first call and the last. */
+void *ppi_table_drain(struct ppi_table *table);
+/* Frees a table and its items, which came from ppi_table_add_new. */
+void ppi_table_free(struct ppi_table *table);
 
 #endif

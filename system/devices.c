@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "system/bond.h"
 #include "system/rdma.h"
@@ -23,12 +24,8 @@ struct ppi_device *ppi_devices_add(struct ppi_devices *devices, enum ppi_device_
                                    const char *name)
 {
     /* The list's capacity doubles whenever its length reaches a power of two. */
-    if ((devices->count & (devices->count - 1)) == 0) {
-        void *list = reallocarray(devices->list, 2 * devices->count + 1, sizeof *devices->list);
-        if (!list)
-            return NULL;
-        devices->list = list;
-    }
+    if (!ppi_array_make_room(&devices->list, devices->count, sizeof *devices->list))
+        return NULL;
     struct ppi_device *device = &devices->list[devices->count++];
     *device = (struct ppi_device){.kind = kind, .numa_node = -1, .spread = 1};
     PPI_SET_NAME(device->name, name);

@@ -46,12 +46,11 @@ static void stop_all(void)
 {
     if (pthread_mutex_trylock(&workers_lock) != 0)
         return;
-    PPI_EACH (struct ppi_list, node, &workers)
-        ppi_worker_ask_to_stop(PPI_OWNER(node, struct ppi_worker, node));
+    PPI_EACH_BY (struct ppi_worker, worker, &workers, node)
+        ppi_worker_ask_to_stop(worker);
     const uint64_t deadline = ppi_clock_now() + PPI_SECOND;
     const struct timespec pause = ppi_timespec(100 * PPI_MICROSECOND);
-    PPI_EACH (struct ppi_list, node, &workers) {
-        struct ppi_worker *worker = PPI_OWNER(node, struct ppi_worker, node);
+    PPI_EACH_BY (struct ppi_worker, worker, &workers, node) {
         while (!worker->has_stopped && !pthread_equal(worker->thread, pthread_self()) &&
                ppi_clock_now() < deadline)
             nanosleep(&pause, NULL);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/settings/settings.h"
 
@@ -49,13 +50,8 @@ static pp_status add_name(struct expansion *expansion)
     struct ppi_nodelist *list = expansion->list;
     if (list->count == PPI_NODELIST_MAX_HOSTS)
         return refuse(expansion->text, expansion->where, "that is over a million hosts");
-    /* The array is full whenever the count is 0 or a power of two. */
-    if ((list->count & (list->count - 1)) == 0) {
-        char **names = reallocarray(list->names, list->count ? 2 * list->count : 1, sizeof *names);
-        if (!names)
-            return ppi_out_of_memory("a list of hosts");
-        list->names = names;
-    }
+    if (!ppi_array_make_room(&list->names, list->count, sizeof *list->names))
+        return ppi_out_of_memory("a list of hosts");
     list->names[list->count] = strdup(expansion->name);
     if (!list->names[list->count])
         return ppi_out_of_memory("a list of hosts");

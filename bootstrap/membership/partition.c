@@ -27,11 +27,9 @@ bool ppi_claim_add(const struct ppi_detector *detector, struct ppi_neighbour *se
         (count > 0 && ppi_host_of(detector, (int)sender->claims[count - 1].rank) ==
                           ppi_host_of(detector, (int)claim.rank)))
         return true;
-    struct ppi_loss_notice *claims = realloc(sender->claims, (count + 1) * sizeof *claims);
-    if (!claims)
+    if (!ppi_array_make_room(&sender->claims, count, sizeof claim))
         return false;
-    claims[sender->claim_count++] = claim;
-    sender->claims = claims;
+    sender->claims[sender->claim_count++] = claim;
     return true;
 }
 

@@ -188,9 +188,8 @@ static void cancel(pp_port *lane, struct ppi_call *call)
 
 void ppi_calls_cancel_all(pp_port *lane)
 {
-    PPI_EACH (struct ppi_list, node, &lane->all_peers)
-        PPI_EACH (struct ppi_call, call,
-                  &PPI_OWNER(node, struct ppi_peer, lane_node)->calls.pending)
+    PPI_EACH_PEER (peer, lane)
+        PPI_EACH (struct ppi_call, call, &peer->calls.pending)
             cancel(lane, call);
 }
 
@@ -228,19 +227,6 @@ pp_status pp_cancel(pp_port *port, pp_call_id id)
     return ppi_unlock_with(port, status);
 }
 
-static bool grow_table(struct ppi_calls *calls)
-{
-    if (calls->count < calls->capacity)
-        return true;
-    uint32_t capacity = calls->capacity ? 2 * calls->capacity : 64;
-    struct ppi_call **table = reallocarray(calls->table, capacity, sizeof(struct ppi_call *));
-    if (!table)
-        return false;
-    calls->table = table;
-    calls->capacity = capacity;
-    return true;
-}
-
 pp_status ppi_calls_grow(pp_port *lane)
 {
     struct ppi_calls *calls = &lane->calls;
@@ -249,7 +235,8 @@ pp_status ppi_calls_grow(pp_port *lane)
     if (calls->count == 1U << PPI_CALL_INDEX_BITS)
         return ppi_fail(PP_ERR_LIMIT, "a lane has at most %u calls outstanding; wait for replies",
                         calls->count);
-    struct ppi_call *call = grow_table(calls) ? ppi_pool_take(&lane->pool, sizeof *call) : NULL;
+    const bool has_room = ppi_array_make_room(&calls->table, calls->count, sizeof(void *));
+    struct ppi_call *call = has_room ? ppi_pool_take(&lane->pool, sizeof *call) : NULL;
     if (!call)
         return ppi_out_of_memory("a call");
     *call = (struct ppi_call){.id = id_of_generation_0(lane, calls->count),

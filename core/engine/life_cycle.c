@@ -48,12 +48,9 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     lane->pool.large_limit = job->receive_budget;
     ppi_biased_lock_init(&lane->lock);
     ppi_kept_init(&lane->kept);
-    ppi_list_init(&lane->scheduled);
-    ppi_list_init(&lane->stalled);
-    ppi_list_init(&lane->all_peers);
-    ppi_list_init(&lane->active);
+    PPI_INIT_LISTS(&lane->scheduled, &lane->stalled, &lane->all_peers, &lane->active,
+                   &lane->completions);
     ppi_postponed_init(lane);
-    ppi_list_init(&lane->completions);
     ppi_backpressure_init(&lane->backpressure);
     ppi_budget_init(&lane->budget);
     ppi_grants_init(&lane->grants);

@@ -28,11 +28,8 @@ struct ppi_peer *ppi_peer_create(pp_port *lane, int rank)
     if (!peer)
         return NULL;
     *peer = (struct ppi_peer){.lane = lane, .rank = rank, .wake_at = PPI_NEVER};
-    ppi_list_init(&peer->work_node);
-    ppi_list_init(&peer->active_node);
-    ppi_list_init(&peer->postponed_node);
-    ppi_list_init(&peer->zero_copy_sends);
-    ppi_list_init(&peer->writes);
+    PPI_INIT_LISTS(&peer->work_node, &peer->active_node, &peer->postponed_node,
+                   &peer->zero_copy_sends, &peer->writes);
     ppi_outbox_init(&peer->outbox);
     ppi_credits_init(&peer->credits, lane->job->rank, lane->job->credit_window);
     ppi_inbox_init(&peer->inbox);

@@ -73,11 +73,8 @@ static struct ppi_header *header_of(struct ppi_frame *frame)
 void ppi_outbox_init(struct ppi_outbox *outbox)
 {
     *outbox = (struct ppi_outbox){.credit = PPI_FIRST_CREDIT};
-    ppi_list_init(&outbox->retransmit);
-    ppi_list_init(&outbox->control);
-    ppi_list_init(&outbox->parcels);
-    ppi_list_init(&outbox->unacknowledged);
-    ppi_list_init(&outbox->express);
+    PPI_INIT_LISTS(&outbox->retransmit, &outbox->control, &outbox->parcels, &outbox->unacknowledged,
+                   &outbox->express);
 }
 
 void ppi_outbox_use_link(struct ppi_peer *peer, struct ppi_link *link)

@@ -29,9 +29,7 @@ void ppi_accesses_init(struct ppi_peer *peer)
 {
     for (int i = 0; i < PPI_ACCESS_QUEUES; i++)
         ppi_list_init(&peer->memory.waiting[i]);
-    ppi_list_init(&peer->memory.attaching);
-    ppi_list_init(&peer->memory.requested);
-    ppi_list_init(&peer->memory.rma_in_flight);
+    PPI_INIT_LISTS(&peer->memory.attaching, &peer->memory.requested, &peer->memory.rma_in_flight);
 }
 
 bool ppi_has_room_to_access(const struct ppi_peer *peer)

@@ -13,23 +13,14 @@
 #include "core/memory/access.h"
 #include "core/memory/control.h"
 
-static struct ppi_attachment *add(struct ppi_peer *peer, uint64_t region)
-{
-    struct ppi_attachment *attachment = calloc(
-        1, sizeof *attachment + (size_t)ppi_route_count(peer) * sizeof(struct ppi_remote_key));
-    if (attachment)
-        *attachment = (struct ppi_attachment){.entry.key = region, .peer = peer};
-    if (attachment && ppi_table_add(&peer->memory.attachments, &attachment->entry))
-        return attachment;
-    free(attachment);
-    return NULL;
-}
-
 pp_status ppi_attachment_hold(struct ppi_peer *peer, uint64_t region, struct ppi_attachment **held)
 {
     struct ppi_attachment *attachment = ppi_table_find(&peer->memory.attachments, region);
-    if (!attachment && !(attachment = add(peer, region)))
+    const size_t size =
+        sizeof *attachment + (size_t)ppi_route_count(peer) * sizeof *attachment->keys;
+    if (!attachment && !(attachment = ppi_table_add_new(&peer->memory.attachments, region, size)))
         return ppi_out_of_memory("an access");
+    attachment->peer = peer;
     if (attachment->is_revoked)
         return ppi_describe_failure(peer, PP_ERR_ACCESS, ppi_thread_error());
     attachment->references++;
@@ -37,10 +28,8 @@ pp_status ppi_attachment_hold(struct ppi_peer *peer, uint64_t region, struct ppi
     return PP_OK;
 }
 
-static void free_attachment(void *item, void *context)
+static void free_attachment(struct ppi_attachment *attachment)
 {
-    (void)context;
-    struct ppi_attachment *attachment = item;
     struct ppi_peer *peer = attachment->peer;
     assert(attachment->references == 0);
     if (attachment->mapping)
@@ -55,7 +44,7 @@ static void detach_if_due(struct ppi_attachment *attachment)
         return;
     if (attachment->owes_detached)
         ppi_region_notify(PPI_CONTROL_DETACHED, attachment->owes_detached, attachment->entry.key);
-    free_attachment(attachment, NULL);
+    free_attachment(attachment);
 }
 
 void ppi_attachment_drop(struct ppi_attachment *attachment)
@@ -138,5 +127,6 @@ void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region
 
 void ppi_attachments_free(struct ppi_peer *peer)
 {
-    ppi_table_empty(&peer->memory.attachments, free_attachment, NULL);
+    for (void *attachment; (attachment = ppi_table_drain(&peer->memory.attachments));)
+        free_attachment(attachment);
 }

@@ -38,35 +38,24 @@ struct importer {
     struct route_key keys[];       /* Indexed by route id. */
 };
 
-static struct importer *importer_of(struct ppi_list *view_node)
-{
-    return PPI_OWNER(view_node, struct importer, view_node);
-}
-
 static struct importer *get_importer(struct ppi_view *view, struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
     struct importer *importer = ppi_table_find(&peer->memory.importers, view->entry.key);
     if (importer)
         return importer;
-    importer =
-        calloc(1, sizeof *importer + (size_t)ppi_route_count(peer) * sizeof(struct route_key));
+    const size_t size = sizeof *importer + (size_t)ppi_route_count(peer) * sizeof *importer->keys;
+    importer = ppi_table_add_new(&peer->memory.importers, view->entry.key, size);
     if (!importer)
         return NULL;
-    *importer = (struct importer){
-        .entry.key = view->entry.key, .view = view, .peer = peer, .first_route = route};
-    if (!ppi_table_add(&peer->memory.importers, &importer->entry)) {
-        free(importer);
-        return NULL;
-    }
+    *importer =
+        (struct importer){importer->entry, .view = view, .peer = peer, .first_route = route};
     ppi_list_append(&view->importers, &importer->view_node);
     return importer;
 }
 
-static void free_importer(void *item, void *context)
+static void free_importer(struct importer *importer)
 {
-    (void)context;
-    struct importer *importer = item;
     for (int i = 0; i < ppi_route_count(importer->peer); i++)
         ppi_signal_id_free(importer->peer->lane, importer->keys[i].signal_id);
     ppi_table_remove(&importer->peer->memory.importers, &importer->entry);
@@ -152,7 +141,7 @@ void ppi_importer_take_detached(struct ppi_peer *peer, const struct ppi_region_c
 {
     struct importer *importer = ppi_table_find(&peer->memory.importers, detached->region);
     if (importer && importer->view->is_closing) {
-        free_importer(importer, NULL);
+        free_importer(importer);
         peer->memory.last_detached_at = ppi_now(peer->lane);
         ppi_revocations_schedule(peer->lane);
     }
@@ -185,8 +174,8 @@ static void send_revoke(struct importer *importer)
 
 void ppi_importers_revoke(struct ppi_view *view)
 {
-    PPI_EACH (struct ppi_list, node, &view->importers)
-        send_revoke(importer_of(node));
+    PPI_EACH_BY (struct importer, importer, &view->importers, view_node)
+        send_revoke(importer);
 }
 
 static bool has_local_importer_left(const struct importer *importer)
@@ -221,13 +210,14 @@ static bool has_left(const struct importer *importer, uint64_t now)
 bool ppi_importers_have_left(struct ppi_view *view, uint64_t now)
 {
     assert(view->is_closing);
-    PPI_EACH (struct ppi_list, node, &view->importers)
-        if (has_left(importer_of(node), now))
-            free_importer(importer_of(node), NULL);
+    PPI_EACH_BY (struct importer, importer, &view->importers, view_node)
+        if (has_left(importer, now))
+            free_importer(importer);
     return ppi_list_is_empty(&view->importers);
 }
 
 void ppi_importers_free(struct ppi_peer *peer)
 {
-    ppi_table_empty(&peer->memory.importers, free_importer, NULL);
+    for (void *importer; (importer = ppi_table_drain(&peer->memory.importers));)
+        free_importer(importer);
 }

@@ -86,40 +86,28 @@ void ppi_region_free(struct ppi_job *job, struct ppi_region *region)
     free(region);
 }
 
-static void dispose_of_view(void *view, void *context)
-{
-    (void)context;
-    ppi_view_free(view);
-}
-
-static void dispose_of_region(void *region, void *job)
-{
-    ppi_region_free(job, ppi_region_take(job, ((struct ppi_entry *)region)->key));
-}
-
 void ppi_regions_free(struct ppi_job *job)
 {
     for (int i = 0; i < job->lane_count; i++) {
-        ppi_table_empty(&job->lanes[i]->memory.views, dispose_of_view, NULL);
+        for (void *view; (view = ppi_table_drain(&job->lanes[i]->memory.views));)
+            ppi_view_free(view);
         free(job->lanes[i]->memory.signal_ids.all);
     }
-    ppi_table_empty(&job->regions.by_id, dispose_of_region, job);
+    for (void *region; (region = ppi_table_drain(&job->regions.by_id));)
+        ppi_region_free(job, region);
     pthread_mutex_destroy(&job->regions.lock);
 }
 
 static pp_status add_view(pp_port *lane, struct ppi_region *region, struct ppi_view **made)
 {
-    struct ppi_view *view = malloc(sizeof *view);
-    if (view)
-        *view = (struct ppi_view){.entry.key = region->entry.key, .region = region, .lane = lane};
-    if (!view || !ppi_table_add(&lane->memory.views, &view->entry)) {
-        free(view);
+    struct ppi_view *view = ppi_table_add_new(&lane->memory.views, region->entry.key, sizeof *view);
+    if (!view)
         return PP_ERR_MEMORY;
-    }
+    view->region = region;
+    view->lane = lane;
     view->data = region->data;
     view->signal_limit = region->on_signal && region->rights & PP_WRITE ? region->size : 0;
-    ppi_list_init(&view->importers);
-    ppi_list_init(&view->registrations);
+    PPI_INIT_LISTS(&view->importers, &view->registrations);
     ppi_list_append(&region->views, &view->region_node);
     *made = view;
     return PP_OK;
@@ -160,14 +148,13 @@ const struct ppi_registration *ppi_view_register(struct ppi_view *view, struct p
     const struct ppi_region *region = view->region;
     struct ppi_error error;
     if (rail->ops->register_memory(rail, region->data, region->size, region->rights,
-                                   &registration->made, &error) == PP_OK) {
-        registration->rail = rail;
-        ppi_list_append(&view->registrations, &registration->node);
-    } else {
+                                   &registration->made, &error) != PP_OK) {
         ppi_log(&view->lane->job->log, PP_LOG_INFO, "accesses to a region go in frames: %s",
                 error.text);
         free(registration);
-        registration = NULL;
+        return NULL;
     }
-    return registration ? &registration->made : NULL;
+    registration->rail = rail;
+    ppi_list_append(&view->registrations, &registration->node);
+    return &registration->made;
 }

@@ -39,8 +39,7 @@ static void close_view(struct ppi_view *view, uint64_t now)
 
 static bool close_views(pp_port *lane, struct ppi_region *region, uint64_t now)
 {
-    PPI_EACH (struct ppi_list, node, &region->views) {
-        struct ppi_view *view = PPI_OWNER(node, struct ppi_view, region_node);
+    PPI_EACH_BY (struct ppi_view, view, &region->views, region_node) {
         pp_port *view_lane = view->lane;
         if (view_lane == lane) {
             close_view(view, now);
@@ -104,8 +103,7 @@ static void run_sweep(pp_port *lane, struct ppi_timer *timer)
 
 void ppi_lane_memory_init(pp_port *lane)
 {
-    ppi_list_init(&lane->memory.copying);
-    ppi_list_init(&lane->memory.revocations);
+    PPI_INIT_LISTS(&lane->memory.copying, &lane->memory.revocations);
     ppi_timer_init(&lane->memory.sweep_timer, run_sweep);
 }
 

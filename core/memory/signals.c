@@ -42,22 +42,6 @@ static bool is_quarantine_over(const struct ppi_signal_ids *ids)
     return entry->rail->empty_polls - entry->empty_polls > 1;
 }
 
-static uint32_t add(struct ppi_signal_ids *ids, uint32_t limit)
-{
-    uint32_t number = ids->used + 1;
-    if (number >= limit)
-        return 0;
-    if (number >= ids->capacity) {
-        uint32_t capacity = ids->capacity ? 2 * ids->capacity : 16;
-        struct ppi_signal_id *all = reallocarray(ids->all, capacity, sizeof *all);
-        if (!all)
-            return 0;
-        ids->all = all;
-        ids->capacity = capacity;
-    }
-    return ids->used = number;
-}
-
 uint32_t ppi_signal_id_allocate(struct ppi_view *view, struct ppi_route *route)
 {
     struct ppi_signal_ids *ids = &view->lane->memory.signal_ids;
@@ -65,8 +49,9 @@ uint32_t ppi_signal_id_allocate(struct ppi_view *view, struct ppi_route *route)
     uint32_t number = pop(ids, &ids->first_free, limit);
     if (number == 0 && is_quarantine_over(ids))
         number = pop(ids, &ids->first_quarantined, limit);
-    if (number == 0)
-        number = add(ids, limit);
+    if (number == 0 && ids->used + 1 < limit &&
+        ppi_array_make_room(&ids->all, ids->used + 1, sizeof *ids->all))
+        number = ++ids->used;
     if (number != 0)
         ids->all[number] = (struct ppi_signal_id){view, route, route->epoch, .rail = route->rail};
     return number;

@@ -13,28 +13,12 @@ static int compare_names(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static bool make_room(struct ppi_actions *actions)
-{
-    if (actions->count < actions->capacity)
-        return true;
-    uint32_t capacity = actions->capacity ? 2 * actions->capacity : 16;
-    struct ppi_action **by_id = reallocarray(actions->by_id, capacity, sizeof(struct ppi_action *));
-    if (!by_id)
-        return false;
-    actions->by_id = by_id;
-    struct ppi_action **by_number =
-        reallocarray(actions->by_number, capacity, sizeof(struct ppi_action *));
-    if (!by_number)
-        return false;
-    actions->by_number = by_number;
-    actions->capacity = capacity;
-    return true;
-}
-
 static pp_status add(struct ppi_actions *actions, struct ppi_action prototype)
 {
     size_t name_size = strlen(prototype.name) + 1;
-    struct ppi_action *action = make_room(actions) ? malloc(sizeof *action + name_size) : NULL;
+    const bool has_room = ppi_array_make_room(&actions->by_id, actions->count, sizeof(void *)) &&
+                          ppi_array_make_room(&actions->by_number, actions->count, sizeof(void *));
+    struct ppi_action *action = has_room ? malloc(sizeof *action + name_size) : NULL;
     if (!action)
         return ppi_out_of_memory("an action");
     *action = prototype;

@@ -35,7 +35,7 @@ struct ppi_action {
 
 struct ppi_actions {
     struct ppi_action **by_id;
-    uint32_t count, capacity;
+    uint32_t count;
     void *by_name; /* A tsearch tree of the program's names. */
 
     /* The actions that have a handler, indexed by their number on the wire. The library's come

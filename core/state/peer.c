@@ -34,6 +34,5 @@ void ppi_peer_stall(struct ppi_peer *peer, uint64_t time)
     ppi_assert_locked(peer->lane);
     peer->needs_progress = true;
     peer->wake_at = ppi_min(peer->wake_at, time);
-    if (!ppi_is_listed(&peer->work_node))
-        ppi_list_append(&peer->lane->stalled, &peer->work_node);
+    ppi_list_add_once(&peer->lane->stalled, &peer->work_node);
 }

@@ -47,9 +47,3 @@ pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_ra
     *opened = rail;
     return PP_OK;
 }
-
-void ppi_init_lists(struct ppi_list *const *lists)
-{
-    for (; *lists; lists++)
-        ppi_list_init(*lists);
-}

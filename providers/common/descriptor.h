@@ -67,10 +67,6 @@ static inline struct ppi_rail_auth ppi_rail_auth_of(const struct ppi_rail_config
         .token = config->token, .rank = (uint32_t)config->rank, .lane = (uint32_t)config->lane};
 }
 
-/* Initializes each of the given lists or list nodes. */
-#define PPI_INIT_LISTS(...) ppi_init_lists((struct ppi_list *[]){__VA_ARGS__, NULL})
-void ppi_init_lists(struct ppi_list *const *lists);
-
 /* Removes the first `size` bytes from a transfer. */
 static inline void ppi_transfer_advance(struct ppi_transfer *left, size_t size)
 {

@@ -38,10 +38,8 @@ static bool is_in_their_file(struct ppi_shm_link *link, uint64_t offset, size_t 
     return end <= link->their_file_size;
 }
 
-static void unmap_span(void *item, void *context)
+static void unmap_span(struct ppi_shm_mapping *mapping)
 {
-    (void)context;
-    struct ppi_shm_mapping *mapping = item;
     struct ppi_shm_link *link = mapping->link;
     ppi_table_remove(&link->mappings, &mapping->entry);
     if (mapping->span.data)
@@ -55,18 +53,16 @@ static void unmap_span(void *item, void *context)
 
 static struct ppi_shm_mapping *add(struct ppi_shm_link *link, uint64_t key, struct ppi_span span)
 {
-    struct ppi_shm_mapping *mapping = malloc(sizeof *mapping);
-    if (mapping)
-        *mapping = (struct ppi_shm_mapping){.entry.key = key, .link = link, .span = span};
-    if (!mapping || !ppi_table_add(&link->mappings, &mapping->entry)) {
-        free(mapping);
+    struct ppi_shm_mapping *mapping = ppi_table_add_new(&link->mappings, key, sizeof *mapping);
+    if (!mapping)
         return NULL;
-    }
+    mapping->link = link;
+    mapping->span = span;
     if (++mapping_count <= MOST_MAPPINGS)
         mapping->span.data = ppi_memfd_map_part(link->their_file, span.offset, span.size);
     if (mapping->span.data)
         return mapping;
-    unmap_span(mapping, NULL);
+    unmap_span(mapping);
     return NULL;
 }
 
@@ -101,12 +97,13 @@ void ppi_shm_unmap(void *handle)
     }
     /* Keep the mapping, because the next region probably lies in the same window. */
     if (link->idle_mapping)
-        unmap_span(link->idle_mapping, NULL);
+        unmap_span(link->idle_mapping);
     link->idle_mapping = mapping;
 }
 
 void ppi_shm_unmap_all(struct ppi_shm_link *link)
 {
-    ppi_table_empty(&link->mappings, unmap_span, NULL);
+    for (void *mapping; (mapping = ppi_table_drain(&link->mappings));)
+        unmap_span(mapping);
     link->idle_mapping = NULL;
 }

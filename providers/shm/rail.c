@@ -30,7 +30,7 @@ static void destroy(struct ppi_rail *base)
     if (rail->doorbell)
         munmap(rail->doorbell, PPI_SHM_PAGE);
     ppi_listener_close(&rail->listener);
-    ppi_replay_filter_free(&rail->auth.filter);
+    ppi_table_free(&rail->auth.filter.senders);
     const int fds[] = {rail->presence_socket, rail->doorbell_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)

@@ -70,29 +70,10 @@ struct sender {
 bool ppi_replay_filter_accept(struct ppi_replay_filter *filter, uint64_t sender, uint64_t counter)
 {
     struct sender *known = ppi_table_find(&filter->senders, sender);
-    if (!known) {
-        known = calloc(1, sizeof *known);
-        if (!known)
-            return false;
-        known->entry.key = sender;
-        if (!ppi_table_add(&filter->senders, &known->entry)) {
-            free(known);
-            return false;
-        }
-    }
-    if (counter <= known->highest_counter)
+    if (!known)
+        known = ppi_table_add_new(&filter->senders, sender, sizeof *known);
+    if (!known || counter <= known->highest_counter)
         return false;
     known->highest_counter = counter;
     return true;
-}
-
-static void free_sender(void *sender, void *table)
-{
-    ppi_table_remove(table, sender);
-    free(sender);
-}
-
-void ppi_replay_filter_free(struct ppi_replay_filter *filter)
-{
-    ppi_table_empty(&filter->senders, free_sender, &filter->senders);
 }

@@ -51,6 +51,5 @@ struct ppi_replay_filter {
 /* Records the counter of a message whose proof is valid. Returns false if the sender has already
  * used this counter or a higher one, or if memory has run out. */
 bool ppi_replay_filter_accept(struct ppi_replay_filter *filter, uint64_t sender, uint64_t counter);
-void ppi_replay_filter_free(struct ppi_replay_filter *filter);
 
 #endif

@@ -48,7 +48,7 @@ static void each_senders_counter_must_rise(void **state)
         assert_false(ppi_replay_filter_accept(&filter, sender, 4));
         assert_true(ppi_replay_filter_accept(&filter, sender, 6));
     }
-    ppi_replay_filter_free(&filter);
+    ppi_table_free(&filter.senders);
 }
 
 int main(void)

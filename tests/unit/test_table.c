@@ -6,11 +6,6 @@
 
 enum { COUNT = 5000 };
 
-static void remove_entry(void *entry, void *table)
-{
-    ppi_table_remove(table, entry);
-}
-
 static void each_addition_adds_one_bucket_at_most_and_loses_no_entry(void **state)
 {
     (void)state;
@@ -30,7 +25,12 @@ static void each_addition_adds_one_bucket_at_most_and_loses_no_entry(void **stat
         ppi_table_remove(&table, &entries[i]);
     for (size_t i = 0; i < COUNT; i++)
         assert_ptr_equal(ppi_table_find(&table, entries[i].key), i % 2 ? &entries[i] : NULL);
-    ppi_table_empty(&table, remove_entry, &table);
+    size_t drained = 0;
+    for (struct ppi_entry *entry; (entry = ppi_table_drain(&table)); drained++) {
+        assert_null(ppi_table_find(&table, entry->key));
+        ppi_table_remove(&table, entry);
+    }
+    assert_int_equal(drained, COUNT / 2);
     assert_null(ppi_table_find(&table, entries[1].key));
 }
 

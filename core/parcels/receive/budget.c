@@ -21,8 +21,7 @@ static void schedule_oldest(pp_port *lane)
 
 static void suspend_holders(pp_port *lane)
 {
-    PPI_EACH (struct ppi_list, node, &lane->all_peers) {
-        struct ppi_peer *peer = PPI_OWNER(node, struct ppi_peer, lane_node);
+    PPI_EACH_PEER (peer, lane) {
         if (peer->budget_use.under_way > 0 && !peer->budget_use.is_suspended) {
             peer->budget_use.is_suspended = true;
             lane->budget.suspended_peers++;
@@ -57,8 +56,7 @@ static void join_queue(struct ppi_peer *peer)
     pp_port *lane = peer->lane;
     struct ppi_budget *budget = &lane->budget;
     peer->budget_use.is_waiting = true;
-    if (!ppi_is_listed(&peer->budget_use.waiting_node))
-        ppi_list_append(&budget->waiting, &peer->budget_use.waiting_node);
+    ppi_list_add_once(&budget->waiting, &peer->budget_use.waiting_node);
     if (!ppi_timer_is_set(&budget->timer))
         ppi_timer_set(&lane->timers, &budget->timer, ppi_now(lane) + CHECK_INTERVAL);
 }

@@ -17,10 +17,7 @@
 void ppi_inbox_init(struct ppi_inbox *inbox)
 {
     *inbox = (struct ppi_inbox){0};
-    ppi_list_init(&inbox->ordered);
-    ppi_list_init(&inbox->unordered);
-    ppi_list_init(&inbox->deferred);
-    ppi_list_init(&inbox->throttled);
+    PPI_INIT_LISTS(&inbox->ordered, &inbox->unordered, &inbox->deferred, &inbox->throttled);
 }
 
 bool ppi_inbox_has_unordered(const struct ppi_inbox *inbox, pp_action action)

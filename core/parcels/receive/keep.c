@@ -145,12 +145,6 @@ void ppi_keep_end_handling(struct ppi_arrival *arrival)
     drop_reference(arrival->peer->lane, &arrival->parcel, LANE);
 }
 
-static void dispose(void *entry, void *table)
-{
-    ppi_table_remove(table, entry);
-    ppi_arrival_free(PPI_OWNER(entry, struct ppi_arrival, entry), NULL);
-}
-
 void ppi_kept_init(struct ppi_kept *kept)
 {
     pthread_mutex_init(&kept->lock, NULL);
@@ -158,7 +152,8 @@ void ppi_kept_init(struct ppi_kept *kept)
 
 void ppi_kept_free(struct ppi_kept *kept)
 {
-    ppi_table_empty(&kept->table, dispose, &kept->table);
+    for (void *entry; (entry = ppi_table_drain(&kept->table));)
+        ppi_arrival_free(PPI_OWNER(entry, struct ppi_arrival, entry), NULL);
     pthread_mutex_destroy(&kept->lock);
 }
 

@@ -33,8 +33,7 @@ bool ppi_backpressure_delays_flush(struct ppi_peer *peer)
     /* A few parcels are not a stream, and may be a handler's answers, so they leave now. */
     if (!backpressure->cause || backpressure->cause == peer || ppi_burst_is_new(&peer->burst))
         return false;
-    if (!ppi_is_listed(&peer->work_node))
-        ppi_list_append(&backpressure->delayed, &peer->work_node);
+    ppi_list_add_once(&backpressure->delayed, &peer->work_node);
     if (!ppi_timer_is_set(&backpressure->timer))
         ppi_timer_set(&lane->timers, &backpressure->timer, ppi_now(lane) + LONGEST_DELAY);
     return true;

@@ -10,7 +10,7 @@
  * Owner: core/calls/. */
 struct ppi_calls {
     struct ppi_call **table, *first_free;
-    uint32_t count, capacity;
+    uint32_t count;
     uint32_t with_deadline;
     _Atomic uint64_t relayed_bytes; /* Replies that this lane has left for other lanes to send. */
 };

@@ -19,7 +19,7 @@ struct ppi_regions {
 /* A lane's table of signal ids: see core/memory/signals.h. The id 0 means none. */
 struct ppi_signal_ids {
     struct ppi_signal_id *all;
-    uint32_t used, capacity;
+    uint32_t used;
     uint32_t first_free, first_quarantined, last_quarantined;
 };
 

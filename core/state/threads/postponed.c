@@ -13,8 +13,7 @@ struct input {
 
 void ppi_postponed_init(pp_port *lane)
 {
-    ppi_list_init(&lane->postponed.input);
-    ppi_list_init(&lane->postponed.peers);
+    PPI_INIT_LISTS(&lane->postponed.input, &lane->postponed.peers);
 }
 
 bool ppi_postpone(struct ppi_peer *peer, ppi_resume resume, const void *bytes, size_t size)

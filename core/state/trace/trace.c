@@ -9,10 +9,10 @@
 #include "core/state/trace/trace.h"
 
 #include <errno.h>
-#include <search.h>
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/table.h"
 
 /* A timer writes out the last slices before a pause, since no later slice does. */
 #define WRITE_INTERVAL (50 * PPI_MILLISECOND)
@@ -20,8 +20,8 @@
 struct ppi_trace {
     struct ppi_slices slices;
     struct ppi_timer timer;
-    /* tsearch trees of struct stream. Only the thread in a progress round uses `received`. */
-    void *sent, *received;
+    /* Tables of struct stream. Only the thread in a progress round uses `received`. */
+    struct ppi_table sent, received;
 };
 
 /* ---- Flows ---- */
@@ -30,7 +30,7 @@ struct ppi_trace {
 enum { CALLS = PPI_ANNOUNCED_STREAM + 1, ANSWERS };
 
 struct stream {
-    uint64_t key; /* The peer and the action. */
+    struct ppi_entry entry;
     uint64_t last_flow;
 };
 
@@ -48,28 +48,19 @@ static uint64_t seed_of(const struct ppi_peer *peer, bool sends, pp_action actio
     return hash;
 }
 
-static int compare_streams(const void *a, const void *b)
-{
-    const struct stream *left = a, *right = b;
-    return (left->key > right->key) - (left->key < right->key);
-}
-
 uint64_t ppi_trace_next_flow(const struct ppi_peer *peer, bool sends, pp_action action)
 {
     struct ppi_trace *trace = peer->lane->trace;
-    void **tree = sends ? &trace->sent : &trace->received;
-    const struct stream wanted = {.key = (uint64_t)peer->rank << 32 | action};
-    struct stream **found = tfind(&wanted, tree, compare_streams);
-    if (found)
-        return ++(*found)->last_flow;
-    struct stream *stream = malloc(sizeof *stream);
-    if (stream) {
-        *stream = (struct stream){wanted.key, seed_of(peer, sends, action)};
-        if (tsearch(stream, tree, compare_streams))
-            return stream->last_flow;
-    }
+    struct ppi_table *streams = sends ? &trace->sent : &trace->received;
+    /* ppi_mix is a bijection, so no two streams have the same key. */
+    const uint64_t key = ppi_mix(0, (uint64_t)peer->rank << 32 | action);
+    struct stream *stream = ppi_table_find(streams, key);
+    if (stream)
+        return ++stream->last_flow;
+    stream = ppi_table_add_new(streams, key, sizeof *stream);
+    if (stream)
+        return stream->last_flow = seed_of(peer, sends, action);
     /* With one parcel uncounted, each later flow would point at the wrong parcel. */
-    free(stream);
     ppi_trace_file_abandon(trace->slices.file, ENOMEM);
     return 0;
 }
@@ -141,8 +132,8 @@ void ppi_trace_free(struct ppi_job *job)
             continue;
         ppi_timer_cancel(&job->lanes[i]->timers, &trace->timer);
         ppi_slices_close(&trace->slices);
-        tdestroy(trace->sent, free);
-        tdestroy(trace->received, free);
+        ppi_table_free(&trace->sent);
+        ppi_table_free(&trace->received);
         free(trace);
     }
     ppi_trace_file_free(job->trace_file);

@@ -83,9 +83,7 @@ static struct ppi_ofi_link *create(struct ppi_ofi_rail *rail, const struct ppi_l
     ppi_race_list_addresses(&link->race, link->destination, sizeof link->destination);
     ppi_pacer_init(&link->writes, &rail->pacers, &link->link);
     ppi_pacer_init(&link->reads, &rail->pacers, &link->link);
-    ppi_list_init(&link->contexts);
-    ppi_list_init(&link->broken_node);
-    ppi_list_init(&link->connecting_node);
+    PPI_INIT_LISTS(&link->contexts, &link->broken_node, &link->connecting_node);
     rail->link_count++;
     return link;
 }

@@ -44,7 +44,7 @@ void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
         ppi_ofi_drop_requests(rail);
     ppi_ofi_listeners_close(&rail->listeners);
     ppi_ofi_close_claimed(rail->events, rail->manager_fd);
-    ppi_replay_filter_free(&rail->auth.filter);
+    ppi_table_free(&rail->auth.filter.senders);
     if (rail->spare_fd >= 0)
         close(rail->spare_fd);
 }

@@ -50,7 +50,7 @@ static bool begin_probing(struct ppi_rdm_link *link)
     link->address = link->peer->address;
     link->needs_wake_up = link->remote.endpoint.needs_wake_up;
     link->state = PPI_RDM_PROBING;
-    ppi_rdm_enlist(&rail->to_check, &link->check_node);
+    ppi_list_add_once(&rail->to_check, &link->check_node);
     return true;
 }
 

@@ -39,7 +39,7 @@ struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct pp
 void ppi_rdm_report(struct ppi_rdm_link *link, enum ppi_change_kind change)
 {
     link->change = change;
-    ppi_rdm_enlist(&ppi_rdm_rail_of(link->link.rail)->changed, &link->changed_node);
+    ppi_list_add_once(&ppi_rdm_rail_of(link->link.rail)->changed, &link->changed_node);
 }
 
 void ppi_rdm_come_up_if_probed(struct ppi_rdm_link *link)
@@ -72,7 +72,7 @@ void ppi_rdm_end(struct ppi_rdm_link *link, enum ppi_change_kind change, const c
     if (link->state == PPI_RDM_UP && change == PPI_LINK_DOWN) {
         link->state = PPI_RDM_ENDING;
         link->quiet_checks = 0;
-        ppi_rdm_enlist(&rail->to_check, &link->check_node);
+        ppi_list_add_once(&rail->to_check, &link->check_node);
     } else {
         link->state = PPI_RDM_ENDED;
         ppi_rdm_report(link, change);

@@ -21,7 +21,7 @@ void ppi_rdm_take_note(struct ppi_rdm_link *link, uint32_t type, uint32_t sequen
         rail->was_active = true;
         return;
     }
-    ppi_rdm_enlist(&rail->to_check, &link->check_node);
+    ppi_list_add_once(&rail->to_check, &link->check_node);
     if (type == PPI_RDM_MARK) {
         link->peer_marked = sequence;
         link->answers += link->is_asking;

@@ -33,7 +33,7 @@ static void destroy(struct ppi_rail *base)
     ppi_stdio_release();
     if (rail->offer)
         rail->domain.library.freeinfo(rail->offer);
-    ppi_replay_filter_free(&rail->auth.filter);
+    ppi_table_free(&rail->auth.filter.senders);
     const int fds[] = {rail->timer_fd, base->fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)

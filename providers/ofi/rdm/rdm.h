@@ -161,13 +161,6 @@ static inline union ppi_endpoint *ppi_rdm_source_ip(const struct fi_info *info)
     return is_ip ? info->src_addr : NULL;
 }
 
-/* Appends a node unless it is on the list already. */
-static inline void ppi_rdm_enlist(struct ppi_list *list, struct ppi_list *node)
-{
-    if (!ppi_is_listed(node))
-        ppi_list_append(list, node);
-}
-
 /* selection.c. Sets `rail->offer`. */
 pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, const struct ppi_other_hosts *others,
                                bool is_on_one_host);

@@ -61,7 +61,7 @@ static void take_message(struct ppi_rdm_rail *rail, struct ppi_ofi_context *cont
         if (ppi_list_is_empty(&link->out_of_order))
             link->quiet_checks = 0;
         ppi_list_move(&link->out_of_order, &context->node);
-        ppi_rdm_enlist(&rail->to_check, &link->check_node);
+        ppi_list_add_once(&rail->to_check, &link->check_node);
         return;
     }
     for (; context; context = find_next(link))

@@ -103,7 +103,7 @@ static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_k
     if (!end_post(link, result, began, "send"))
         return false;
     link->sent++;
-    ppi_rdm_enlist(&rail->to_check, &link->check_node);
+    ppi_list_add_once(&rail->to_check, &link->check_node);
     if (is_injected) {
         finish(rail, context);
     } else {
@@ -192,7 +192,7 @@ enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer 
 static void mark_pending(struct ppi_rdm_link *link)
 {
     if (link->state < PPI_RDM_ENDING)
-        ppi_rdm_enlist(&rail_of(link)->pending, &link->pending_node);
+        ppi_list_add_once(&rail_of(link)->pending, &link->pending_node);
 }
 
 void ppi_rdm_queue_probe(struct ppi_rdm_link *link)
