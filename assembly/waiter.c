@@ -18,6 +18,7 @@
 #include "core/state/job.h"
 #include "system/alarm.h"
 #include "system/clock.h"
+#include "system/deadline.h"
 #include "system/descriptors.h"
 
 struct waiter {
@@ -92,9 +93,7 @@ static void sleep_on(struct ppi_sleeper *sleepers, int count, uint64_t deadline)
     struct pollfd *fds = most <= sizeof few / sizeof *few ? few : calloc(most, sizeof *fds);
     if (!fds)
         return;
-    const struct timespec timeout = ppi_timespec(deadline - ppi_min(deadline, ppi_clock_now()));
-    if (ppoll(fds, list_descriptors(sleepers, count, fds), deadline == PPI_NEVER ? NULL : &timeout,
-              NULL) > 0)
+    if (ppi_poll_until(fds, list_descriptors(sleepers, count, fds), deadline))
         take_results(sleepers, count, fds);
     if (fds != few)
         free(fds);
@@ -143,21 +142,6 @@ static void set_alarm(struct ppi_waiter *waiter, uint64_t time)
     ppi_timerfd_set(((struct waiter *)waiter)->alarm_fd, time);
 }
 
-static bool watch(const struct waiter *waiter, int fd)
-{
-    return epoll_ctl(waiter->epoll_fd, EPOLL_CTL_ADD, fd,
-                     &(struct epoll_event){.events = EPOLLIN}) == 0;
-}
-
-static void close_epoll(struct waiter *waiter)
-{
-    if (waiter->epoll_fd >= 0)
-        close(waiter->epoll_fd);
-    if (waiter->timer_fd >= 0)
-        close(waiter->timer_fd);
-    waiter->epoll_fd = waiter->timer_fd = -1;
-}
-
 static bool open_epoll(struct waiter *waiter)
 {
     const atomic_int *wake_fd = &waiter->wake_fds[PPI_EVENT_LOOP_WAKE_FD];
@@ -166,12 +150,12 @@ static bool open_epoll(struct waiter *waiter)
     ppi_descriptors_reserve(1);
     waiter->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     waiter->timer_fd = ppi_timerfd();
-    if (waiter->epoll_fd >= 0 && waiter->timer_fd >= 0 && watch(waiter, *wake_fd) &&
-        watch(waiter, waiter->timer_fd))
+    if (waiter->epoll_fd >= 0 && waiter->timer_fd >= 0 &&
+        ppi_epoll_add(waiter->epoll_fd, *wake_fd, NULL) &&
+        ppi_epoll_add(waiter->epoll_fd, waiter->timer_fd, NULL))
         return true;
-    int error = errno;
-    close_epoll(waiter);
-    errno = error;
+    waiter->epoll_fd = ppi_discard(waiter->epoll_fd);
+    waiter->timer_fd = ppi_discard(waiter->timer_fd);
     return false;
 }
 
@@ -182,7 +166,7 @@ static int fd_of(pp_port *lane)
     /* The program may ask before pp_start has made the rails. */
     while (is_ready && waiter->rails_watched < lane->job->rail_count) {
         const struct ppi_rail *rail = lane->rails[waiter->rails_watched];
-        is_ready = rail->fd < 0 || watch(waiter, rail->fd);
+        is_ready = rail->fd < 0 || ppi_epoll_add(waiter->epoll_fd, rail->fd, NULL);
         waiter->rails_watched += is_ready;
     }
     if (is_ready)
@@ -206,12 +190,11 @@ static pp_status arm(pp_port *lane, uint64_t deadline)
 static void destroy(struct ppi_waiter *base)
 {
     struct waiter *waiter = (struct waiter *)base;
-    close_epoll(waiter);
-    if (waiter->alarm_fd >= 0)
-        close(waiter->alarm_fd);
+    ppi_discard(waiter->epoll_fd);
+    ppi_discard(waiter->timer_fd);
+    ppi_discard(waiter->alarm_fd);
     for (int wake_fd = 0; wake_fd <= PPI_EVENT_LOOP_WAKE_FD; wake_fd++)
-        if (waiter->wake_fds[wake_fd] >= 0)
-            close(waiter->wake_fds[wake_fd]);
+        ppi_discard(waiter->wake_fds[wake_fd]);
     free(waiter);
 }
 

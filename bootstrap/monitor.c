@@ -70,8 +70,7 @@ pp_status ppi_monitor_start(struct ppi_bootstrap *bootstrap)
                                                                 run_thread, bootstrap);
     if (!error)
         return PP_OK;
-    if (bootstrap->wake_fd >= 0)
-        close(bootstrap->wake_fd);
+    ppi_discard(bootstrap->wake_fd);
     ppi_detector_free(tree->detector);
     tree->detector = NULL;
     return ppi_fail(PP_ERR_BOOTSTRAP, "rank %d cannot start the thread that watches the job: %s",
@@ -142,8 +141,7 @@ void ppi_bootstrap_suspect(struct ppi_bootstrap *bootstrap, int peer)
 static bool lacks_descriptors(void)
 {
     const int fd = ppi_eventfd();
-    if (fd >= 0)
-        close(fd);
+    ppi_discard(fd);
     return fd < 0;
 }
 

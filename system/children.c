@@ -2,6 +2,8 @@
  * there is one bitmap of descriptors for the whole process. */
 #include "system/children.h"
 
+#include "system/descriptors.h"
+
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -42,7 +44,7 @@ void ppi_hide_from_children(int fd)
 
 void ppi_forget_hidden(int fd)
 {
-    if (fd < MOST_DESCRIPTORS)
+    if (fd >= 0 && fd < MOST_DESCRIPTORS)
         hidden[fd / WORD_BITS] &= ~(UINT64_C(1) << fd % WORD_BITS);
 }
 
@@ -50,5 +52,5 @@ void ppi_close_hidden(int fd)
 {
     /* The mark goes first, because another thread may get the number as soon as it is closed. */
     ppi_forget_hidden(fd);
-    close(fd);
+    ppi_discard(fd);
 }

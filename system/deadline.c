@@ -12,10 +12,10 @@ uint64_t ppi_time_until(uint64_t deadline)
     return deadline > present ? deadline - present : 0;
 }
 
-void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline)
+bool ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline)
 {
     const struct timespec left = ppi_timespec(ppi_time_until(deadline));
-    ppoll(fds, count, deadline == PPI_NEVER ? NULL : &left, NULL);
+    return ppoll(fds, count, deadline == PPI_NEVER ? NULL : &left, NULL) > 0;
 }
 
 bool ppi_is_ready(int fd, short events)

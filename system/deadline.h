@@ -12,8 +12,9 @@ uint64_t ppi_deadline_in(uint64_t nanoseconds);
 /* Returns 0 once the deadline has passed. */
 uint64_t ppi_time_until(uint64_t deadline);
 
-/* A signal ends the wait early with no event set, so callers loop on their own condition. */
-void ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline);
+/* A signal ends the wait early with no event set, so callers loop on their own condition. Returns
+ * whether a descriptor is ready. */
+bool ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline);
 /* Whether `fd` has one of the events, or an error, right now. */
 bool ppi_is_ready(int fd, short events);
 

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -134,9 +135,15 @@ bool ppi_file_may_hold(uint64_t size)
 int ppi_discard(int fd)
 {
     int error = errno;
-    close(fd);
+    if (fd >= 0)
+        close(fd);
     errno = error;
     return -1;
+}
+
+bool ppi_epoll_add(int set, int fd, void *tag)
+{
+    return epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {tag}}) == 0;
 }
 
 struct ppi_errno_text ppi_errno_text(int error)

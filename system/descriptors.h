@@ -32,8 +32,11 @@ int ppi_descriptors_find(bool (*passes)(int fd, const void *wanted), const void 
  * which ends the process. If the size is too large, it returns false with errno set to EFBIG. */
 bool ppi_file_may_hold(uint64_t size);
 
-/* Closes a descriptor without changing errno, and returns -1. */
+/* Closes a descriptor, unless it is negative. Leaves errno as it is, and returns -1. */
 int ppi_discard(int fd);
+
+/* Has an epoll set watch `fd` for input, and report `tag`. Returns false with errno set. */
+bool ppi_epoll_add(int set, int fd, void *tag);
 
 struct ppi_errno_text {
     char text[160];

@@ -41,8 +41,7 @@ static pp_status listen_as_root(struct ppi_tree *tree, const struct ppi_root *ro
         if (claim >= 0 && listener < 0 && error == EADDRINUSE && ppi_pprun_request_root_port())
             listener = ppi_listen_shared(ip, entry.port);
         pp_status status = listener >= 0 ? ppi_exchange_contacts(tree, root, listener) : PP_OK;
-        if (claim >= 0)
-            close(claim);
+        ppi_discard(claim);
         if (listener >= 0)
             return status;
     }

@@ -8,6 +8,7 @@
 #include "bootstrap/exchange/allgather.h"
 #include "bootstrap/tree/contact.h"
 #include "system/deadline.h"
+#include "system/descriptors.h"
 #include "system/net/call.h"
 #include "system/net/socket.h"
 
@@ -78,8 +79,8 @@ static pp_status call_root(struct ppi_tree *tree, const struct ppi_root *root,
     tree->position = contact->position = answer->position;
     if (status == PP_OK)
         ppi_tree_listen(tree, state.listener, &root->credentials.key, answer->salt);
-    else if (state.listener >= 0)
-        close(state.listener);
+    else
+        ppi_discard(state.listener);
     return status;
 }
 

@@ -8,6 +8,7 @@
 
 #include "bootstrap/tree/contact.h"
 #include "system/deadline.h"
+#include "system/descriptors.h"
 #include "system/random.h"
 
 /* The record's size and first word are the same in every release. */
@@ -61,8 +62,8 @@ static pp_status exchange_from_record(struct ppi_tree *tree, pp_status status,
         status = ppi_fail(PP_ERR_BOOTSTRAP, "rank 0 could not listen; its own output says why");
     if (status == PP_OK)
         status = ppi_exchange_contacts(tree, &root, listener);
-    else if (listener >= 0)
-        close(listener);
+    else
+        ppi_discard(listener);
     explicit_bzero(&root.credentials, sizeof root.credentials);
     explicit_bzero(record, sizeof *record);
     return status;

@@ -23,8 +23,7 @@ static struct ppi_shm_rail *rail_of(const struct ppi_shm_link *link)
 static struct ppi_shm_link *create(struct ppi_shm_rail *rail, int socket, enum ppi_shm_state state)
 {
     struct ppi_shm_link *link = ppi_alloc_aligned(sizeof *link);
-    struct epoll_event interest = {.events = EPOLLIN, .data.ptr = link};
-    if (!link || epoll_ctl(rail->rail.fd, EPOLL_CTL_ADD, socket, &interest) != 0) {
+    if (!link || !ppi_epoll_add(rail->rail.fd, socket, link)) {
         free(link);
         close(socket);
         return NULL;
@@ -63,8 +62,7 @@ void ppi_shm_close(struct ppi_link *closed)
     ppi_shm_unmap_all(link);
     if (link->their_doorbell)
         munmap(link->their_doorbell, PPI_SHM_PAGE);
-    if (link->their_file >= 0)
-        close(link->their_file);
+    ppi_discard(link->their_file);
     /* Closing the socket would not remove it from the set while a child that has not yet called
      * exec holds it too. */
     epoll_ctl(closed->rail->fd, EPOLL_CTL_DEL, link->socket, NULL);

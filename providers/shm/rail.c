@@ -31,10 +31,9 @@ static void destroy(struct ppi_rail *base)
         munmap(rail->doorbell, PPI_SHM_PAGE);
     ppi_listener_close(&rail->listener);
     ppi_table_free(&rail->auth.filter.senders);
-    const int fds[] = {rail->presence_socket, rail->doorbell_fd, base->fd};
-    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
-        if (fds[i] >= 0)
-            ppi_close_hidden(fds[i]);
+    ppi_close_hidden(rail->presence_socket);
+    ppi_discard(rail->doorbell_fd);
+    ppi_discard(base->fd);
     free(rail);
 }
 

@@ -44,8 +44,7 @@ void ppi_listener_close(struct ppi_listener *listener)
     /* The shutdown stops the listening even if a child that has yet to exec holds a copy. */
     shutdown(listener->fd, SHUT_RD);
     ppi_close_hidden(listener->fd);
-    if (listener->spare_fd >= 0)
-        close(listener->spare_fd);
+    ppi_discard(listener->spare_fd);
     PPI_EACH (struct ppi_incoming, incoming, &listener->backlog.entries)
         drop(listener, incoming);
     explicit_bzero(listener, sizeof *listener);
@@ -120,8 +119,7 @@ uint64_t ppi_listener_watch(const struct ppi_listener *listener, struct pollfd *
 
 static void answer_no_files(struct ppi_listener *listener)
 {
-    if (listener->spare_fd >= 0)
-        close(listener->spare_fd);
+    ppi_discard(listener->spare_fd);
     union ppi_endpoint from;
     struct ppi_channel channel = {.fd = ppi_accept(listener->fd, &from)};
     ppi_channel_send_now(&channel, PPI_NET_NO_FILES, NULL, 0);

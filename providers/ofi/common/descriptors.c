@@ -126,7 +126,6 @@ int ppi_ofi_claim_manager(struct fid *events)
 
 void ppi_ofi_close_claimed(void *object, int fd)
 {
-    if (fd >= 0)
-        ppi_forget_hidden(fd);
+    ppi_forget_hidden(fd);
     ppi_ofi_close_object(object);
 }

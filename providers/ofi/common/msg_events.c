@@ -120,8 +120,7 @@ static bool accept_connection(struct ppi_ofi_rail *rail, const struct ppi_ofi_li
         return true;
     if (rail->spare_fd < 0)
         return false;
-    close(rail->spare_fd);
-    rail->spare_fd = -1;
+    rail->spare_fd = ppi_discard(rail->spare_fd);
     return true;
 }
 

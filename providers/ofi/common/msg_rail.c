@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "providers/ofi/common/msg.h"
 #include "system/alarm.h"
+#include "system/descriptors.h"
 
 pp_status ppi_ofi_rail_open(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport *transport,
                             const struct ppi_rail_config *config)
@@ -45,8 +46,7 @@ void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
     ppi_ofi_listeners_close(&rail->listeners);
     ppi_ofi_close_claimed(rail->events, rail->manager_fd);
     ppi_table_free(&rail->auth.filter.senders);
-    if (rail->spare_fd >= 0)
-        close(rail->spare_fd);
+    ppi_discard(rail->spare_fd);
 }
 
 /* The fi_info owns its addresses. Returns false if memory has run out. */

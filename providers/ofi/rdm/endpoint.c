@@ -167,7 +167,7 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
     if (!rail->domain.info)
         return;
     if (rail->wait_fd >= 0)
-        ppi_rdm_watch(rail, EPOLL_CTL_DEL, rail->wait_fd, 0, NULL);
+        epoll_ctl(rail->rail.fd, EPOLL_CTL_DEL, rail->wait_fd, NULL);
     /* Registrations that are bound to the endpoint must be closed before it. Other registrations
      * must be closed after it, because a transfer may use them until then. */
     if (rail->offer->domain_attr->mr_mode & FI_MR_ENDPOINT)

@@ -34,10 +34,8 @@ static void destroy(struct ppi_rail *base)
     if (rail->offer)
         rail->domain.library.freeinfo(rail->offer);
     ppi_table_free(&rail->auth.filter.senders);
-    const int fds[] = {rail->timer_fd, base->fd};
-    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
-        if (fds[i] >= 0)
-            close(fds[i]);
+    ppi_discard(rail->timer_fd);
+    ppi_discard(base->fd);
     for (uint32_t rank = 0; rail->peers && rank < rail->size; rank++)
         free(rail->peers[rank]);
     free(rail->peers);

@@ -233,10 +233,6 @@ void ppi_rdm_release(struct ppi_rail *base);
 
 /* sleep.c */
 pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail);
-/* Calls epoll_ctl on the rail's set. `owner` is a link, the address of `rail->listener`, or NULL
- * for a descriptor that only wakes a sleeper. */
-bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
-                   void *owner);
 /* Sets `wait_fd`, if the open completion queue has a usable descriptor. */
 void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail);
 bool ppi_rdm_arm(struct ppi_rail *base);

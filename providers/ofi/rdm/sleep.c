@@ -18,18 +18,12 @@
 
 enum { EPOLL_SETS_ABOVE = 3 }; /* The rail's set, the set behind pp_fd, and the program's own. */
 
-bool ppi_rdm_watch(const struct ppi_rdm_rail *rail, int operation, int fd, uint32_t events,
-                   void *owner)
-{
-    return epoll_ctl(rail->rail.fd, operation, fd, &(struct epoll_event){events, {owner}}) == 0;
-}
-
 pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail)
 {
     rail->rail.fd = epoll_create1(EPOLL_CLOEXEC);
     if (rail->rail.fd >= 0)
         rail->timer_fd = ppi_timerfd();
-    if (rail->timer_fd < 0 || !ppi_rdm_watch(rail, EPOLL_CTL_ADD, rail->timer_fd, EPOLLIN, NULL))
+    if (rail->timer_fd < 0 || !ppi_epoll_add(rail->rail.fd, rail->timer_fd, NULL))
         return ppi_fail(PP_ERR_PROVIDER, "cannot make a descriptor to sleep on: %s",
                         ppi_errno_text(errno).text);
     return PP_OK;
@@ -41,7 +35,7 @@ static bool can_nest(int fd)
     int sets[EPOLL_SETS_ABOVE], count = 0;
     bool fits = true;
     while (fits && count < EPOLL_SETS_ABOVE && (sets[count] = epoll_create1(EPOLL_CLOEXEC)) >= 0) {
-        fits = epoll_ctl(sets[count], EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {0}}) == 0;
+        fits = ppi_epoll_add(sets[count], fd, NULL);
         fd = sets[count++];
     }
     for (int i = 0; i < count; i++)
@@ -54,7 +48,7 @@ void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail)
 {
     int fd;
     if (fi_control(&rail->queue.handle->fid, FI_GETWAIT, &fd) == 0 && can_nest(fd) &&
-        ppi_rdm_watch(rail, EPOLL_CTL_ADD, fd, EPOLLIN, NULL))
+        ppi_epoll_add(rail->rail.fd, fd, NULL))
         rail->wait_fd = fd;
 }
 

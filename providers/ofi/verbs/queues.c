@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
+#include "system/descriptors.h"
 
 enum {
     ENTRIES_PER_LINK = 2 * PPI_VERBS_DEPTH,
@@ -19,10 +20,7 @@ enum {
 static int watch(const struct ppi_verbs_rail *rail, struct fid *queue)
 {
     int fd, result = fi_control(queue, FI_GETWAIT, &fd);
-    if (result == 0 && epoll_ctl(rail->ofi.rail.fd, EPOLL_CTL_ADD, fd,
-                                 &(struct epoll_event){.events = EPOLLIN}) != 0)
-        return -errno;
-    return result;
+    return result == 0 && !ppi_epoll_add(rail->ofi.rail.fd, fd, NULL) ? -errno : result;
 }
 
 static int add_queue(struct ppi_verbs_rail *rail)
@@ -86,8 +84,7 @@ void ppi_verbs_close_queues(struct ppi_verbs_rail *rail)
         ppi_ofi_queue_close(&queue->queue);
         free(queue);
     }
-    if (rail->ofi.rail.fd >= 0)
-        close(rail->ofi.rail.fd);
+    ppi_discard(rail->ofi.rail.fd);
 }
 
 static int join_queue(struct ppi_verbs_rail *rail, struct ppi_verbs_link *link)

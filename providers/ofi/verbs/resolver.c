@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/children.h"
+#include "system/descriptors.h"
 #include "system/loader.h"
 
 enum { TIMEOUT_MS = 2000 };
@@ -34,8 +35,7 @@ pp_status ppi_verbs_open_resolver(struct ppi_verbs_rail *rail)
     if (resolver->channel)
         ppi_hide_from_children(resolver->channel->fd);
     if (!resolver->channel || fcntl(resolver->channel->fd, F_SETFL, O_NONBLOCK) != 0 ||
-        epoll_ctl(rail->ofi.rail.fd, EPOLL_CTL_ADD, resolver->channel->fd,
-                  &(struct epoll_event){.events = EPOLLIN}) != 0)
+        !ppi_epoll_add(rail->ofi.rail.fd, resolver->channel->fd, NULL))
         return ppi_ofi_check(&rail->ofi.domain, -errno, "open a channel to the RDMA CM");
     return PP_OK;
 }
