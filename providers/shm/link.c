@@ -82,13 +82,6 @@ void ppi_shm_close(struct ppi_link *closed)
     ppi_list_move(&rail->lingering, &link->node);
 }
 
-static void reap_lingering(struct ppi_shm_rail *rail)
-{
-    PPI_EACH_BY (struct ppi_shm_link, link, &rail->lingering, node)
-        if (ppi_shm_peer_has_left(link, 0))
-            free_link(link);
-}
-
 void ppi_shm_await_lingering(struct ppi_rail *base)
 {
     PPI_EACH_BY (struct ppi_shm_link, link, &ppi_shm_rail_of(base)->lingering, node) {
@@ -116,13 +109,6 @@ void ppi_shm_go_down(struct ppi_shm_link *link)
     if (link->state == PPI_SHM_UP)
         ppi_shm_activate(link);
     note_change(link, PPI_SHM_DOWN);
-}
-
-static void come_up(struct ppi_shm_link *link)
-{
-    link->is_up_unreported = true;
-    ppi_shm_activate(link);
-    note_change(link, PPI_SHM_UP);
 }
 
 pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
@@ -182,7 +168,9 @@ static bool receive_next(struct ppi_shm_link *link)
     if (!(link->state == PPI_SHM_CONNECTING ? ppi_shm_receive_answer(link)
                                             : ppi_shm_receive_doorbell(link)))
         return false;
-    come_up(link);
+    link->is_up_unreported = true;
+    ppi_shm_activate(link);
+    note_change(link, PPI_SHM_UP);
     return true;
 }
 
@@ -248,7 +236,9 @@ bool ppi_shm_next_change(struct ppi_rail *base, struct ppi_change *change)
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     if (take_change(rail, change))
         return true;
-    reap_lingering(rail);
+    PPI_EACH_BY (struct ppi_shm_link, link, &rail->lingering, node)
+        if (ppi_shm_peer_has_left(link, 0))
+            free_link(link);
     struct epoll_event events[BATCH];
     int count = epoll_wait(base->fd, events, BATCH, 0);
     bool must_serve_listener = ppi_backlog_victim(&rail->listener.backlog, false);

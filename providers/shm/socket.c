@@ -101,14 +101,8 @@ void ppi_shm_send_no_files(int socket)
     ppi_channel_send_now(&(struct ppi_channel){.fd = socket}, PPI_NET_NO_FILES, NULL, 0);
 }
 
-struct received {
-    ssize_t size;
-    int flags;
-    size_t fd_count;
-    int fds[MOST_FDS];
-};
-
-static bool receive(int socket, void *message, size_t size, struct received *received)
+/* Receives a message of exactly `size` bytes, with from `least` to `most` descriptors. */
+static bool receive(int socket, void *message, size_t size, int *fds, size_t least, size_t most)
 {
     union control control;
     struct iovec part = {message, size};
@@ -125,56 +119,41 @@ static bool receive(int socket, void *message, size_t size, struct received *rec
     if (got < 0)
         return false;
 
-    *received = (struct received){.size = got, .flags = header.msg_flags};
+    int received[MOST_FDS];
+    size_t count = 0;
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
     if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-        received->fd_count = ppi_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), MOST_FDS);
-        memcpy(received->fds, CMSG_DATA(rights), received->fd_count * sizeof(int));
+        count = ppi_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), MOST_FDS);
+        memcpy(received, CMSG_DATA(rights), count * sizeof(int));
     }
-    for (size_t i = 0; i < received->fd_count; i++) {
-        received->fds[i] = ppi_above_stdio(received->fds[i]);
-        received->flags |= received->fds[i] < 0 ? MSG_CTRUNC : 0;
+    bool has_dropped = header.msg_flags & MSG_CTRUNC;
+    for (size_t i = 0; i < count; i++) {
+        received[i] = ppi_above_stdio(received[i]);
+        has_dropped |= received[i] < 0;
     }
-    return true;
-}
-
-static bool refuse(const struct received *received)
-{
-    for (size_t i = 0; i < received->fd_count; i++)
-        close(received->fds[i]);
-    errno = received->size == 0               ? ECONNRESET
-            : received->size == NO_FILES_SIZE ? EREMOTEIO
-            : received->flags & MSG_CTRUNC    ? EMFILE
-                                              : EPROTO;
+    if ((size_t)got == size && count >= least && count <= most && !(has_dropped && least > 0)) {
+        memcpy(fds, received, count * sizeof *fds);
+        return true;
+    }
+    for (size_t i = 0; i < count; i++)
+        ppi_discard(received[i]);
+    errno = got == 0               ? ECONNRESET
+            : got == NO_FILES_SIZE ? EREMOTEIO
+            : has_dropped          ? EMFILE
+                                   : EPROTO;
     return false;
 }
 
 bool ppi_shm_receive_message(int socket, void *message, size_t size, int *fds, size_t fd_count)
 {
     /* The kernel drops descriptors that do not fit, and they cannot be asked for again. */
-    if (fd_count > 0)
-        ppi_descriptors_reserve(fd_count);
-    struct received received;
-    if (!receive(socket, message, size, &received))
-        return false;
-    if ((size_t)received.size != size || received.fd_count != fd_count ||
-        received.flags & (MSG_TRUNC | MSG_CTRUNC))
-        return refuse(&received);
-    for (size_t i = 0; i < fd_count; i++)
-        fds[i] = received.fds[i];
-    return true;
+    ppi_descriptors_reserve(fd_count);
+    return receive(socket, message, size, fds, fd_count, fd_count);
 }
 
 /* If the descriptor is dropped at the limit on open files, the peer's memory is reached in another
  * way. */
 bool ppi_shm_receive_wake_up(int socket, int *fd)
 {
-    struct received received;
-    if (!receive(socket, &(char){0}, 1, &received))
-        return false;
-    if (received.size != 1 || received.fd_count > (*fd < 0 ? 1U : 0U))
-        return refuse(&received);
-    if (received.fd_count > 0)
-        *fd = received.fds[0];
-    return true;
+    return receive(socket, &(char){0}, 1, fd, 0, *fd < 0 ? 1 : 0);
 }

@@ -16,11 +16,6 @@ enum { POLLS_UNTIL_IDLE = 4096 };
 /* How many bytes are prefetched. A processor can have only a few cache misses outstanding. */
 enum { MOST_AHEAD = PPI_KIB, AHEAD_OF_SLOTS = 5 * PPI_CACHE_LINE };
 
-static bool is_set(_Atomic uint32_t *flag)
-{
-    return atomic_load_explicit(flag, memory_order_relaxed);
-}
-
 static void set(_Atomic uint32_t *flag, bool value)
 {
     atomic_store_explicit(flag, value, memory_order_relaxed);
@@ -45,7 +40,7 @@ static inline void finish_write(struct ppi_shm_link *link)
     /* Either we see the flag, or the peer's deactivate() sees the entry. The fence can be over half
      * of a lone frame's cost, but without it wake-ups are lost. */
     ppi_shm_full_fence();
-    if (PPI_UNLIKELY(is_set(&link->theirs->is_idle)))
+    if (PPI_UNLIKELY(atomic_load_explicit(&link->theirs->is_idle, memory_order_relaxed)))
         ring_doorbell(link);
 }
 

@@ -84,20 +84,6 @@ static void share_rxm_receives(void)
         add_variable(SHARING_VARIABLE, share, &environment);
 }
 
-static void start_once(const struct ppi_libfabric *library, const struct ppi_settings *settings,
-                       int size)
-{
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static bool has_started;
-    pthread_mutex_lock(&mutex);
-    if (!has_started)
-        start(library, settings, size);
-    has_started = true;
-    if (strcmp(settings->providers.ofi_name, "verbs;ofi_rxm") == 0)
-        share_rxm_receives();
-    pthread_mutex_unlock(&mutex);
-}
-
 pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings,
                              int size)
 {
@@ -115,6 +101,14 @@ pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_set
     ppi_signals_restore(&signals);
     if (failure)
         return PP_ERR_PROVIDER;
-    start_once(library, settings, size);
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static bool has_started;
+    pthread_mutex_lock(&mutex);
+    if (!has_started)
+        start(library, settings, size);
+    has_started = true;
+    if (strcmp(settings->providers.ofi_name, "verbs;ofi_rxm") == 0)
+        share_rxm_receives();
+    pthread_mutex_unlock(&mutex);
     return PP_OK;
 }

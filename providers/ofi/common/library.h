@@ -14,12 +14,11 @@
 
 /* libfabric's exported functions. The rest of its API is inline, and calls through its objects. */
 struct ppi_libfabric {
-    int (*getinfo)(uint32_t version, const char *node, const char *service, uint64_t flags,
-                   const struct fi_info *hints, struct fi_info **info);
-    struct fi_info *(*dupinfo)(const struct fi_info *info);
-    void (*freeinfo)(struct fi_info *info);
-    int (*fabric)(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
-    const char *(*strerror)(int error);
+    __typeof__(fi_getinfo) *getinfo;
+    __typeof__(fi_dupinfo) *dupinfo;
+    __typeof__(fi_freeinfo) *freeinfo;
+    __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_strerror) *strerror;
 };
 
 /* libfabric reads its parameters once in a process, so only the `settings` and the job's `size` of

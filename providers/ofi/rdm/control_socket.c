@@ -50,6 +50,7 @@ void ppi_rdm_serve_sockets(struct ppi_rdm_rail *rail)
     const int count = epoll_wait(rail->rail.fd, events, MOST_EVENTS, 0);
     bool must_serve_listener = ppi_backlog_victim(&rail->listener.backlog, false);
     for (int i = 0; i < count; i++) {
+        /* The tag is a link, the listener, or NULL if the descriptor only wakes a sleeper. */
         struct ppi_rdm_link *link = events[i].data.ptr;
         if (events[i].data.ptr == &rail->listener)
             must_serve_listener = true;

@@ -211,24 +211,6 @@ static pp_status listen_on_device(struct ppi_tcp_rail *rail, const struct ppi_de
     return address->count > 0 ? ppi_interfaces_list(&rail->interfaces, ppi_thread_error()) : status;
 }
 
-static pp_status listen_for_links(struct ppi_tcp_rail *rail, const struct ppi_rail_config *config)
-{
-    const struct ppi_port_range range = config->settings->port_range;
-    pp_status status =
-        config->device ? listen_on_device(rail, config->device, range)
-                       : ppi_ofi_listen(&rail->ofi, ppi_ip_loopback(), range, &rail->address.port);
-    rail->ofi.rail.address_size = ppi_tcp_address_size(&rail->address);
-    return status;
-}
-
-/* libfabric delivers what a listener sends before we have checked the listener's proof. So a frame
- * must carry a cookie that only the job knows, and a memory key must be too long to guess. */
-static void derive_secrets(struct ppi_tcp_rail *rail)
-{
-    rail->cookie = ppi_sign_word(&rail->ofi.auth.token, "cookie", "", 0);
-    rail->ofi.domain.key_mask = ppi_sign_word(&rail->ofi.auth.token, "key mask", "", 0);
-}
-
 static const struct ppi_ofi_transport transport = {
     sizeof(struct ppi_ofi_link), find_info, ppi_ofi_begin_attempts, set_up_endpoint, release_link,
     .has_sockets = true};
@@ -245,13 +227,21 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
      * lane. */
     ppi_descriptors_reserve(OWN_DESCRIPTORS + (size_t)config->size * config->settings->lanes);
     pp_status status = ppi_ofi_rail_open(&rail->ofi, &transport, config);
-    derive_secrets(rail);
+    /* libfabric delivers what a listener sends before we have checked the listener's proof. So a
+     * frame must carry a cookie that only the job knows, and a memory key must be too long to
+     * guess. */
+    rail->cookie = ppi_sign_word(&rail->ofi.auth.token, "cookie", "", 0);
+    rail->ofi.domain.key_mask = ppi_sign_word(&rail->ofi.auth.token, "key mask", "", 0);
     if (status == PP_OK)
         status = open_queues(rail);
     if (status == PP_OK)
         status = post_receives(rail, config);
+    const struct ppi_port_range range = config->settings->port_range;
     if (status == PP_OK)
-        status = listen_for_links(rail, config);
+        status = config->device
+                     ? listen_on_device(rail, config->device, range)
+                     : ppi_ofi_listen(&rail->ofi, ppi_ip_loopback(), range, &rail->address.port);
+    base->address_size = ppi_tcp_address_size(&rail->address);
     return status;
 }
 
