@@ -32,15 +32,13 @@ struct exchange {
 
 static pp_status check_lanes(const struct exchange *exchange)
 {
-    const struct rank_info *first = &exchange->ranks[0];
-    for (int rank = 1; rank < exchange->config.size; rank++) {
-        const struct rank_info *other = &exchange->ranks[rank];
-        if (other->lanes != first->lanes)
-            return ppi_fail(PP_ERR_CONFIG,
-                            "rank %d has lanes=%u, and rank 0 has lanes=%u; every "
-                            "rank needs the same",
-                            rank, other->lanes, first->lanes);
-    }
+    const struct rank_info *ranks = exchange->ranks;
+    for (int rank = 1; rank < exchange->config.size; rank++)
+        if (ranks[rank].lanes != ranks[0].lanes)
+            return ppi_fail(
+                PP_ERR_CONFIG,
+                "rank %d has lanes=%u, and rank 0 has lanes=%u; every rank needs the same", rank,
+                ranks[rank].lanes, ranks[0].lanes);
     return PP_OK;
 }
 

@@ -75,14 +75,6 @@ static void assign_rails(const struct ppi_job *job, struct poller *poller, bool 
     poller->assignment.watches = poller->watches;
 }
 
-static int start_thread(struct poller *poller)
-{
-    char name[PPI_DEVICE_NAME_SIZE + 8];
-    snprintf(name, sizeof name, "pp-%s", poller->device ? poller->device->name : "progress");
-    poller->worker = (struct ppi_worker){.run = run, .wake = wake, .context = poller};
-    return ppi_worker_start(&poller->worker, name);
-}
-
 pp_status ppi_pollers_start(struct ppi_job *job)
 {
     if (job->settings.progress_threads == 0)
@@ -103,7 +95,10 @@ pp_status ppi_pollers_start(struct ppi_job *job)
         poller->assignment.must_stop = &poller->worker.must_stop;
         assign_lanes(job, &poller->assignment, i / groups, (count - 1 - group) / groups + 1);
         assign_rails(job, poller, group == 0);
-        int error = start_thread(poller);
+        char name[PPI_DEVICE_NAME_SIZE + 8];
+        snprintf(name, sizeof name, "pp-%s", poller->device ? poller->device->name : "progress");
+        poller->worker = (struct ppi_worker){.run = run, .wake = wake, .context = poller};
+        const int error = ppi_worker_start(&poller->worker, name);
         if (error) {
             ppi_pollers_stop(job);
             return ppi_fail(PP_ERR_LIMIT,

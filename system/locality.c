@@ -15,11 +15,6 @@ struct ppi_host_name ppi_host_name(void)
     return name;
 }
 
-static uint64_t identify_kernel(void)
-{
-    return ppi_hash(ppi_sysfs_read("/proc/sys/kernel/random/boot_id").text);
-}
-
 static uint64_t identify_network(void)
 {
     struct stat namespace;
@@ -29,7 +24,9 @@ static uint64_t identify_network(void)
 
 struct ppi_locality ppi_locality_here(void)
 {
-    struct ppi_locality here = {.kernel = identify_kernel(), .network = identify_network()};
+    struct ppi_locality here = {
+        .kernel = ppi_hash(ppi_sysfs_read("/proc/sys/kernel/random/boot_id").text),
+        .network = identify_network()};
     cpu_set_t allowed;
     bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)

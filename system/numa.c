@@ -19,12 +19,9 @@ enum { MOST_NODES = 1024, LONG_BITS = CHAR_BIT * sizeof(long) };
 
 /* Only the wrappers of system calls are used, because the numa_* functions print when they fail. */
 struct libnuma {
-    long (*mbind)(void *start, unsigned long size, int mode, const unsigned long *nodes,
-                  unsigned long limit, unsigned flags);
-    long (*get_mempolicy)(int *mode, unsigned long *nodes, unsigned long limit, void *address,
-                          unsigned flags);
-    long (*move_pages)(int pid, unsigned long count, void **pages, const int *nodes, int *found,
-                       int flags);
+    __typeof__(mbind) *mbind;
+    __typeof__(get_mempolicy) *get_mempolicy;
+    __typeof__(move_pages) *move_pages;
 };
 
 static bool load(struct libnuma *library)

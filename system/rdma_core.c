@@ -9,27 +9,13 @@
 #include "system/rdma.h"
 
 struct verbs {
-    struct ibv_device **(*get_device_list)(int *count);
-    void (*free_device_list)(struct ibv_device **list);
-    struct ibv_context *(*open_device)(struct ibv_device *device);
-    int (*close_device)(struct ibv_context *context);
-    int (*query_device)(struct ibv_context *, struct ibv_device_attr *);
+    __typeof__(ibv_get_device_list) *get_device_list;
+    __typeof__(ibv_free_device_list) *free_device_list;
+    __typeof__(ibv_open_device) *open_device;
+    __typeof__(ibv_close_device) *close_device;
+    __typeof__(ibv_query_device) *query_device;
     int (*query_port)(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attributes);
 };
-
-static const char *load(struct verbs *verbs)
-{
-    const struct ppi_symbol symbols[] = {
-        {"ibv_get_device_list", &verbs->get_device_list},
-        {"ibv_free_device_list", &verbs->free_device_list},
-        {"ibv_open_device", &verbs->open_device},
-        {"ibv_close_device", &verbs->close_device},
-        {"ibv_query_device", &verbs->query_device},
-        {"ibv_query_port", &verbs->query_port},
-        {0},
-    };
-    return ppi_load_library("libibverbs.so.1", symbols);
-}
 
 static bool has_odp(struct ibv_context *context)
 {
@@ -109,7 +95,16 @@ void ppi_rdma_core_query(struct ppi_devices *devices)
         return;
 
     struct verbs verbs;
-    const char *failure = load(&verbs);
+    const struct ppi_symbol symbols[] = {
+        {"ibv_get_device_list", &verbs.get_device_list},
+        {"ibv_free_device_list", &verbs.free_device_list},
+        {"ibv_open_device", &verbs.open_device},
+        {"ibv_close_device", &verbs.close_device},
+        {"ibv_query_device", &verbs.query_device},
+        {"ibv_query_port", &verbs.query_port},
+        {0},
+    };
+    const char *failure = ppi_load_library("libibverbs.so.1", symbols);
     struct ibv_device **list = failure ? NULL : verbs.get_device_list(NULL);
     for (; port < end; port++)
         if (port->kind == PPI_RDMA_PORT && failure)

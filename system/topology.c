@@ -13,29 +13,14 @@
 struct ppi_topology {
     hwloc_topology_t tree;
 
-    int (*init)(hwloc_topology_t *tree);
-    int (*set_flags)(hwloc_topology_t tree, unsigned long flags);
-    int (*set_components)(hwloc_topology_t tree, unsigned long flags, const char *name);
-    int (*set_io_types_filter)(hwloc_topology_t tree, enum hwloc_type_filter_e filter);
-    int (*load)(hwloc_topology_t tree);
-    void (*destroy)(hwloc_topology_t tree);
-    hwloc_obj_t (*get_obj_by_depth)(hwloc_topology_t tree, int depth, unsigned index);
+    __typeof__(hwloc_topology_init) *init;
+    __typeof__(hwloc_topology_set_flags) *set_flags;
+    __typeof__(hwloc_topology_set_components) *set_components;
+    __typeof__(hwloc_topology_set_io_types_filter) *set_io_types_filter;
+    __typeof__(hwloc_topology_load) *load;
+    __typeof__(hwloc_topology_destroy) *destroy;
+    __typeof__(hwloc_get_obj_by_depth) *get_obj_by_depth;
 };
-
-static const char *load_library(struct ppi_topology *topology)
-{
-    const struct ppi_symbol symbols[] = {
-        {"hwloc_topology_init", &topology->init},
-        {"hwloc_topology_set_flags", &topology->set_flags},
-        {"hwloc_topology_set_components", &topology->set_components},
-        {"hwloc_topology_set_io_types_filter", &topology->set_io_types_filter},
-        {"hwloc_topology_load", &topology->load},
-        {"hwloc_topology_destroy", &topology->destroy},
-        {"hwloc_get_obj_by_depth", &topology->get_obj_by_depth},
-        {0},
-    };
-    return ppi_load_library("libhwloc.so.15", symbols);
-}
 
 static const char *load_tree(struct ppi_topology *topology)
 {
@@ -58,7 +43,17 @@ pp_status ppi_topology_load(struct ppi_topology **loaded)
     struct ppi_topology *topology = calloc(1, sizeof *topology);
     if (!topology)
         return ppi_out_of_memory("this host's topology");
-    const char *failure = load_library(topology);
+    const struct ppi_symbol symbols[] = {
+        {"hwloc_topology_init", &topology->init},
+        {"hwloc_topology_set_flags", &topology->set_flags},
+        {"hwloc_topology_set_components", &topology->set_components},
+        {"hwloc_topology_set_io_types_filter", &topology->set_io_types_filter},
+        {"hwloc_topology_load", &topology->load},
+        {"hwloc_topology_destroy", &topology->destroy},
+        {"hwloc_get_obj_by_depth", &topology->get_obj_by_depth},
+        {0},
+    };
+    const char *failure = ppi_load_library("libhwloc.so.15", symbols);
     if (!failure)
         failure = load_tree(topology);
     if (failure) {

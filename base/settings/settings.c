@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -109,20 +110,14 @@ const struct ppi_setting ppi_setting_table[] = {
 };
 static_assert(sizeof ppi_setting_table / sizeof *ppi_setting_table <= PPI_MAX_SETTINGS, "origins");
 
-static int index_of(const char *const *names, const char *word, size_t length)
-{
-    for (int i = 0; names[i]; i++)
-        if (strlen(names[i]) == length && strncasecmp(names[i], word, length) == 0)
-            return i;
-    return -1;
-}
-
 static bool parse_level(const char *text, pp_log_level *level)
 {
-    int index = index_of(ppi_log_level_names, text, strlen(text));
-    if (index >= 0)
-        *level = (pp_log_level)index;
-    return index >= 0;
+    for (pp_log_level known = 0; ppi_log_level_names[known]; known++)
+        if (strcasecmp(ppi_log_level_names[known], text) == 0) {
+            *level = known;
+            return true;
+        }
+    return false;
 }
 
 static bool parse_threads(const char *text, bool *are_multi)
@@ -228,9 +223,9 @@ static size_t edit_distance(const char *typed, const char *key)
         size_t diagonal = costs[0]++;
         for (size_t j = 1; j <= length; j++) {
             size_t replace = diagonal + (tolower((unsigned char)*typed) != key[j - 1]);
-            size_t skip = 1 + (costs[j] < costs[j - 1] ? costs[j] : costs[j - 1]);
+            size_t skip = 1 + ppi_min(costs[j], costs[j - 1]);
             diagonal = costs[j];
-            costs[j] = replace < skip ? replace : skip;
+            costs[j] = ppi_min(replace, skip);
         }
     }
     return costs[length];

@@ -1,12 +1,12 @@
 /* Writes a set of ranks as ranges, and cuts a long list short. */
 #include "bootstrap/launchers/rank_list.h"
 
-#include <stdio.h>
+/* A list of this length takes no more ranges. */
+enum { LONGEST_LIST = 181 };
 
-struct ppi_ranks_text ppi_missing_ranks_text(const bool *present, int size)
+struct ppi_line ppi_missing_ranks_text(const bool *present, int size)
 {
-    char list[200] = "";
-    size_t at = 0;
+    struct ppi_line list = {0}, out = {0};
     int listed = 0, unlisted = 0;
     for (int first = 0; first < size; first++) {
         if (present[first])
@@ -17,18 +17,17 @@ struct ppi_ranks_text ppi_missing_ranks_text(const bool *present, int size)
         /* A run of up to three ranks is listed rank by rank. */
         if (last - first < 3)
             last = first;
-        bool fits = at + sizeof ", 16777215-16777215" <= sizeof list;
+        bool fits = list.length < LONGEST_LIST;
         *(fits ? &listed : &unlisted) += last - first + 1;
         if (fits)
-            at += (size_t)snprintf(list + at, sizeof list - at, "%s%d", at ? ", " : "", first);
+            ppi_line_add(&list, "%s%d", list.length ? ", " : "", first);
         if (fits && last > first)
-            at += (size_t)snprintf(list + at, sizeof list - at, "-%d", last);
+            ppi_line_add(&list, "-%d", last);
         first = last;
     }
-    struct ppi_ranks_text out;
     if (unlisted)
-        snprintf(out.text, sizeof out.text, "ranks %s and %d more", list, unlisted);
+        ppi_line_add(&out, "ranks %s and %d more", list.text, unlisted);
     else
-        snprintf(out.text, sizeof out.text, "rank%s %s", listed > 1 ? "s" : "", list);
+        ppi_line_add(&out, "rank%s %s", listed > 1 ? "s" : "", list.text);
     return out;
 }

@@ -4,11 +4,9 @@
 
 #include <stdbool.h>
 
-struct ppi_ranks_text {
-    char text[256];
-};
+#include "base/line.h"
 
 /* Names the ranks that are not present, as in "rank 3" or "ranks 1-4, 9". */
-struct ppi_ranks_text ppi_missing_ranks_text(const bool *present, int size);
+struct ppi_line ppi_missing_ranks_text(const bool *present, int size);
 
 #endif

@@ -34,11 +34,6 @@ static int compare_contacts(const void *one, const void *other)
     return order ? order : (a->position < b->position) - (a->position > b->position);
 }
 
-static bool is_first_of_host(const struct ppi_boot_contact *contacts, size_t index)
-{
-    return index == 0 || compare_hosts(&contacts[index - 1], &contacts[index]) != 0;
-}
-
 static pp_status fill(struct ppi_contact_table *table, struct ppi_boot_contact *contacts,
                       size_t count)
 {
@@ -56,7 +51,7 @@ static pp_status fill(struct ppi_contact_table *table, struct ppi_boot_contact *
     qsort(contacts, count, sizeof *contacts, compare_contacts);
     uint32_t hosts = 0;
     for (size_t i = 0; i < count; i++) {
-        if (is_first_of_host(contacts, i))
+        if (i == 0 || compare_hosts(&contacts[i - 1], &contacts[i]) != 0)
             contacts[hosts++] = contacts[i];
         table->by_rank[contacts[i].rank].host = hosts - 1;
     }
