@@ -57,7 +57,7 @@ static void on_sent(pp_port *lane, pp_status status, void *context)
         return;
     }
     relay->status = status;
-    relay->item.run = run_done;
+    relay->item = (struct ppi_work_item){.run = run_done};
     ppi_work_item_post(relay->from, &relay->item);
 }
 
@@ -92,7 +92,8 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
     if (!relay)
         return ppi_out_of_memory("a copy of a reply");
 
-    *relay = (struct relay){{.run = send_reply}, lane, peer, *reply, done, PP_OK};
+    *relay =
+        (struct relay){{.run = send_reply, .only_sends = true}, lane, peer, *reply, done, PP_OK};
     ppi_copy(relay->chunks, reply->chunks, reply->chunk_count * sizeof(pp_chunk));
     /* The body may be long, and copying it does not need the lane's lock. */
     ppi_unlock(lane);
@@ -104,6 +105,6 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
     relay->reply.is_accepted = true;
     atomic_fetch_add(&lane->calls.relayed_bytes, size);
     ppi_throttle_add_relayed(peer, throttled_bytes(reply));
-    ppi_work_item_post_send(peer->lane, &relay->item);
+    ppi_work_item_post(peer->lane, &relay->item);
     return PP_OK;
 }

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/line.h"
 #include "core/collectives/abort_notice.h"
 #include "core/collectives/failure.h"
 #include "core/collectives/pipeline.h"
@@ -29,29 +30,20 @@ static const char *const kind_names[] = {
     [PPI_ALLREDUCE] = "pp_allreduce",
 };
 
-struct description {
-    char text[128];
-};
-
-static struct description describe(const struct ppi_collective_args *args)
+static struct ppi_line describe(const struct ppi_collective_args *args)
 {
     static const char *const types[] = {"PP_INT64", "PP_UINT64", "PP_DOUBLE"};
     static const char *const ops[] = {"PP_SUM", "PP_MIN", "PP_MAX"};
-    struct description description;
-    char *text = description.text;
-    const size_t room = sizeof description.text;
-    const char *name = NAME_IN(kind_names, args->kind);
+    struct ppi_line line = {0};
+    ppi_line_add(&line, "%s", NAME_IN(kind_names, args->kind));
     if (args->kind == PPI_BROADCAST)
-        snprintf(text, room, "%s with root %" PRIu32 " and size %" PRIu64, name, args->root,
-                 args->size);
+        ppi_line_add(&line, " with root %" PRIu32 " and size %" PRIu64, args->root, args->size);
     else if (args->kind == PPI_ALLGATHER)
-        snprintf(text, room, "%s with size %" PRIu64, name, args->size);
+        ppi_line_add(&line, " with size %" PRIu64, args->size);
     else if (args->kind == PPI_ALLREDUCE)
-        snprintf(text, room, "%s with count %" PRIu64 ", %s and %s", name,
-                 args->size / PPI_VALUE_SIZE, NAME_IN(types, args->type), NAME_IN(ops, args->op));
-    else
-        snprintf(text, room, "%s", name);
-    return description;
+        ppi_line_add(&line, " with count %" PRIu64 ", %s and %s", args->size / PPI_VALUE_SIZE,
+                     NAME_IN(types, args->type), NAME_IN(ops, args->op));
+    return line;
 }
 
 static pp_status fail_for_mismatch(const struct ppi_mismatch *mismatch)

@@ -57,18 +57,20 @@ static PPI_OUT_OF_LINE void handle_completion(pp_port *lane, const struct ppi_ra
     }
 }
 
-static PPI_IN_LINE bool poll_rail(pp_port *lane, struct ppi_rail *rail)
+/* Only a round that runs callbacks counts an empty poll. The count tells such rounds that they have
+ * seen all of a rail's events, and any other round may have postponed some. */
+static PPI_IN_LINE bool poll_rail(pp_port *lane, struct ppi_rail *rail, bool runs_callbacks)
 {
     struct ppi_event events[POLL_BATCH];
     const int count = rail->ops->poll(rail, events, POLL_BATCH);
     if (count == 0) {
-        rail->empty_polls++;
+        rail->empty_polls += runs_callbacks;
         return false;
     }
     const struct ppi_event *event = events;
     do {
         if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME))
-            ppi_receive(lane, event->frame, event->size);
+            (runs_callbacks ? ppi_receive : ppi_receive_any)(lane, event->frame, event->size);
         else
             handle_completion(lane, rail, event);
     } while (++event < events + count);
@@ -78,7 +80,7 @@ static PPI_IN_LINE bool poll_rail(pp_port *lane, struct ppi_rail *rail)
 
 static PPI_OUT_OF_LINE bool poll_idle_rail(pp_port *lane, struct ppi_rail *rail)
 {
-    return poll_rail(lane, rail);
+    return poll_rail(lane, rail, true);
 }
 
 /* Polls the next idle rail in turn, or all of them. A put or a get advances only while its target
@@ -166,7 +168,7 @@ static PPI_IN_LINE bool run_round(pp_port *lane, pp_port **running)
         is_busy |= do_periodic_work(lane);
     progress_peers_if_any(&lane->stalled);
     for (struct ppi_rail *const *rail = lane->polled; *rail; rail++)
-        is_busy |= poll_rail(lane, *rail);
+        is_busy |= poll_rail(lane, *rail, true);
     /* Timers follow polling, so that a reply that has already arrived does not time out. */
     if (PPI_UNLIKELY(lane->timers_due)) {
         lane->timers_due = false;
@@ -191,23 +193,6 @@ static PPI_IN_LINE bool run_round(pp_port *lane, pp_port **running)
     return is_busy;
 }
 
-/* This counts no empty poll. The count tells the program's rounds that they have seen all of a
- * rail's events, and those events may now be postponed. */
-static bool poll_without_callbacks(pp_port *lane, struct ppi_rail *rail)
-{
-    struct ppi_event events[POLL_BATCH];
-    const int count = rail->ops->poll(rail, events, POLL_BATCH);
-    for (const struct ppi_event *event = events; event < events + count; event++) {
-        if (event->kind == PPI_EVENT_FRAME)
-            ppi_receive_any(lane, event->frame, event->size);
-        else
-            handle_completion(lane, rail, event);
-    }
-    if (count > 0)
-        rail->ops->release(rail);
-    return count > 0;
-}
-
 bool ppi_progress_without_callbacks(pp_port *lane)
 {
     ppi_assert_locked(lane);
@@ -223,7 +208,7 @@ bool ppi_progress_without_callbacks(pp_port *lane)
     is_busy |= ppi_routes_poll_changes(lane);
     progress_peers_if_any(&lane->stalled);
     for (struct ppi_rail *const *rail = lane->linked; *rail; rail++)
-        is_busy |= poll_without_callbacks(lane, *rail);
+        is_busy |= poll_rail(lane, *rail, false);
     is_busy |= ppi_timers_run(&lane->timers, ppi_now(lane), true, lane);
     ppi_work_items_run(lane);
     is_busy |= progress_peers_if_any(&lane->scheduled);

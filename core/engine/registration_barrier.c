@@ -27,10 +27,8 @@ static pp_status gather(const struct ppi_collective *collective, struct ppi_rost
     for (int distance = 1; has_child_at(job, distance) && status == PP_OK; distance *= 2) {
         struct ppi_collective_message *message = NULL;
         status = ppi_collective_receive(collective, job->rank + distance, &message);
-        if (status == PP_OK) {
-            pp_chunk theirs = (pp_chunk){message->content, message->size};
-            status = ppi_roster_extend(roster, theirs.data, theirs.size);
-        }
+        if (status == PP_OK)
+            status = ppi_roster_extend(roster, message->content, message->size);
         ppi_collective_release(collective->lane, message);
     }
     return status;

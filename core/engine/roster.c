@@ -22,6 +22,7 @@ enum { HAS_HANDLER = 1, IS_UNORDERED = 2 };
 struct set {
     const char *entries;
     uint64_t size;
+    uint32_t merged_index; /* Its number in the roster that write_merged writes. */
 };
 
 /* A validated roster, as pointers into its bytes. */
@@ -150,8 +151,7 @@ static uint8_t *put_set(uint8_t *at, struct set set)
 }
 
 /* Returns the merged size. `renumbered` has room for an index for each set of `second`. */
-static size_t write_merged(uint8_t *bytes, const struct view *first, const struct view *second,
-                           uint32_t *renumbered)
+static size_t write_merged(uint8_t *bytes, const struct view *first, struct view *second)
 {
     struct header header = {first->header.set_count,
                             first->header.rank_count + second->header.rank_count};
@@ -159,37 +159,34 @@ static size_t write_merged(uint8_t *bytes, const struct view *first, const struc
     for (uint32_t i = 0; i < first->header.set_count; i++)
         at = put_set(at, first->sets[i]);
     for (uint32_t i = 0; i < second->header.set_count; i++) {
-        renumbered[i] = find_equal(first, second->sets[i]);
-        if (renumbered[i] == first->header.set_count) {
-            renumbered[i] = header.set_count++;
-            at = put_set(at, second->sets[i]);
+        struct set *set = &second->sets[i];
+        set->merged_index = find_equal(first, *set);
+        if (set->merged_index == first->header.set_count) {
+            set->merged_index = header.set_count++;
+            at = put_set(at, *set);
         }
     }
     for (uint32_t rank = 0; rank < header.rank_count && header.set_count > 1; rank++) {
-        uint32_t index = rank < first->header.rank_count
-                             ? set_of(first, rank)
-                             : renumbered[set_of(second, rank - first->header.rank_count)];
+        uint32_t index =
+            rank < first->header.rank_count
+                ? set_of(first, rank)
+                : second->sets[set_of(second, rank - first->header.rank_count)].merged_index;
         at = put(at, &index, sizeof index);
     }
     put(bytes, &header, sizeof header);
     return (size_t)(at - bytes);
 }
 
-static pp_status merge(struct ppi_roster *roster, const struct view *first,
-                       const struct view *second, size_t second_size)
+static pp_status merge(struct ppi_roster *roster, const struct view *first, struct view *second,
+                       size_t second_size)
 {
     size_t ranks = (size_t)first->header.rank_count + second->header.rank_count;
     uint8_t *merged = malloc(roster->size + second_size + ranks * sizeof(uint32_t));
-    uint32_t *renumbered = calloc(second->header.set_count, sizeof *renumbered);
-    if (!merged || !renumbered) {
-        free(merged);
-        free(renumbered);
+    if (!merged)
         return ppi_out_of_memory("the names of the actions");
-    }
-    roster->size = write_merged(merged, first, second, renumbered);
+    roster->size = write_merged(merged, first, second);
     free(roster->bytes);
     roster->bytes = merged;
-    free(renumbered);
     return PP_OK;
 }
 

@@ -293,8 +293,7 @@ void ppi_accesses_progress(struct ppi_peer *peer)
         copy_next_slice(peer->lane);
     if (!ppi_peer_is_disconnected(peer))
         return;
-    struct ppi_peer_memory *memory = &peer->memory;
-    PPI_EACH (struct ppi_part, part, &memory->requested)
+    PPI_EACH (struct ppi_part, part, &peer->memory.requested)
         ppi_part_end(part, peer->failure);
     ppi_rma_abandon(peer);
     ppi_accesses_end_attaching(peer);

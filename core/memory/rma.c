@@ -141,11 +141,6 @@ static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
     return true;
 }
 
-static void end_grant(struct ppi_grant *grant, bool has_landed)
-{
-    finish_transfer(&PPI_OWNER(grant, struct ppi_part, grant)->operation, has_landed);
-}
-
 /* On a rail that cannot read, registers the get's buffer and asks the owner to write to it. Returns
  * false if the buffer cannot be registered. */
 static bool grant(struct ppi_part *part)
@@ -153,7 +148,7 @@ static bool grant(struct ppi_part *part)
     const struct ppi_access_args *args = &part->access->args;
     struct ppi_route *route = part->route;
     struct ppi_error error;
-    part->grant.end = end_grant;
+    part->grant.operation = &part->operation;
     if (ppi_grant_open(&part->grant, route, args->local + part->range.start, part->range.size,
                        &error) != PP_OK)
         return false;

@@ -25,7 +25,7 @@ static void end_grant(struct ppi_grant *grant, bool has_landed)
     rail->ops->deregister_memory(rail, &grant->registration);
     ppi_timer_cancel(&grant->route->peer->lane->timers, &grant->recheck);
     ppi_list_remove(&grant->node);
-    grant->end(grant, has_landed);
+    grant->operation->finish(grant->operation, has_landed);
 }
 
 static void cancel_unless_being_written(pp_port *lane, struct ppi_timer *recheck)

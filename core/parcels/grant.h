@@ -6,10 +6,11 @@
 
 #include "core/state/peer.h"
 
-/* A grant is embedded in its owner, who sets `end`, and sends the peer the tag and the key. */
+/* A grant is embedded in its owner, who sets `operation`, and sends the peer the tag and the key.
+ */
 struct ppi_grant {
     struct ppi_list node;
-    void (*end)(struct ppi_grant *grant, bool has_landed);
+    struct ppi_operation *operation; /* Succeeds if the write has landed. */
     struct ppi_route *route;
     uint32_t tag;
     struct ppi_registration registration;
@@ -29,7 +30,7 @@ static inline bool ppi_has_grants(const pp_port *lane)
     return !ppi_list_is_empty(&lane->grants.all);
 }
 
-/* Registers the memory for a write on a route that is up. After PP_OK, `end` is called once. */
+/* Registers the memory for a write on a route that is up. After PP_OK, the grant ends once. */
 pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void *to, size_t size,
                          struct ppi_error *error);
 /* Ends the grant whose write has landed with this tag. */

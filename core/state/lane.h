@@ -168,11 +168,6 @@ static inline void ppi_count_on_rail(struct ppi_rail *rail, uint64_t bytes)
     ppi_add_to_counter(&rail->rma_bytes, bytes);
 }
 
-static inline void ppi_count_sent(pp_port *lane, const struct ppi_action *action)
-{
-    ppi_count(lane, action->is_user ? PPI_PARCELS_SENT : PPI_OWN_SENT, action->is_awaited);
-}
-
 static inline void ppi_count_handled(pp_port *lane, const struct ppi_action *action, unsigned count)
 {
     if (PPI_LIKELY(action->is_user))

@@ -52,8 +52,9 @@ static void free_stripe(struct stripe *stripe)
     ppi_pool_give(&stripe->arrival->peer->lane->pool, stripe, sizeof *stripe);
 }
 
-static void end_stripe(struct stripe *stripe, bool has_landed)
+static void end_stripe(struct ppi_operation *operation, bool has_landed)
 {
+    struct stripe *stripe = PPI_OWNER(operation, struct stripe, operation);
     struct ppi_peer *peer = stripe->arrival->peer;
     ppi_stripe_end(&stripe->plan, has_landed);
     if (has_landed) {
@@ -63,22 +64,12 @@ static void end_stripe(struct stripe *stripe, bool has_landed)
     }
 }
 
-static void finish_read(struct ppi_operation *operation, bool succeeded)
-{
-    end_stripe(PPI_OWNER(operation, struct stripe, operation), succeeded);
-}
-
-static void end_grant(struct ppi_grant *grant, bool has_landed)
-{
-    end_stripe(PPI_OWNER(grant, struct stripe, grant), has_landed);
-}
-
 static void add_stripe(struct stripe *stripe, struct ppi_arrival *arrival, struct ppi_stripe plan,
                        uint32_t part, uint64_t offset)
 {
     *stripe = (struct stripe){
-        .grant.end = end_grant,
-        .operation = {finish_read},
+        .grant.operation = &stripe->operation,
+        .operation = {end_stripe},
         .arrival = arrival,
         .plan = plan,
         .part = part,

@@ -133,8 +133,8 @@ static void drop_reference(pp_port *lane, const pp_parcel *parcel, enum holder h
     pthread_mutex_unlock(&kept->lock);
 
     if (is_last && arrival->unanswered) {
-        arrival->refusal.run = refuse_and_free;
-        ppi_work_item_post_send(arrival->peer->lane, &arrival->refusal);
+        arrival->refusal = (struct ppi_work_item){.run = refuse_and_free, .only_sends = true};
+        ppi_work_item_post(arrival->peer->lane, &arrival->refusal);
     } else if (is_last) {
         discard(&lane->pool, arrival);
     }

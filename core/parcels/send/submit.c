@@ -43,7 +43,8 @@ static void send_now(struct ppi_peer *peer)
 
 static void count_sent(struct ppi_peer *peer, pp_action action)
 {
-    ppi_count_sent(peer->lane, peer->lane->job->actions.by_id[action]);
+    const struct ppi_action *sent = peer->lane->job->actions.by_id[action];
+    ppi_count(peer->lane, sent->is_user ? PPI_PARCELS_SENT : PPI_OWN_SENT, sent->is_awaited);
 }
 
 static PPI_IN_LINE pp_status submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)

@@ -4,7 +4,7 @@
 #include "core/state/threads/background_alarm.h"
 #include "core/state/threads/postponed.h"
 
-static void post(pp_port *lane, struct ppi_work_item *item)
+void ppi_work_item_post(pp_port *lane, struct ppi_work_item *item)
 {
     /* The push is sequentially consistent: it publishes the item, and it must precede the read of
      * the background thread's requests below. */
@@ -17,18 +17,6 @@ static void post(pp_port *lane, struct ppi_work_item *item)
         return;
     lane->waiter->ops->wake(lane->waiter, PPI_ALL_WAKE_FDS);
     ppi_background_note_work_item(lane);
-}
-
-void ppi_work_item_post(pp_port *lane, struct ppi_work_item *item)
-{
-    item->only_sends = false;
-    post(lane, item);
-}
-
-void ppi_work_item_post_send(pp_port *lane, struct ppi_work_item *item)
-{
-    item->only_sends = true;
-    post(lane, item);
 }
 
 void ppi_work_items_run(pp_port *lane)

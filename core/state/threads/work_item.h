@@ -4,11 +4,9 @@
 
 #include "core/state/job.h"
 
-/* Takes no lock, cannot fail, and wakes the lane. Items run in the order of posting. */
+/* Takes no lock, cannot fail, and wakes the lane. Items run in the order of posting, except that
+ * the background thread may run an item with `only_sends` ahead of earlier items. */
 void ppi_work_item_post(pp_port *lane, struct ppi_work_item *item);
-/* Posts an item that runs no callback. The background thread may run such an item, even ahead of
- * earlier items. */
-void ppi_work_item_post_send(pp_port *lane, struct ppi_work_item *item);
 
 /* A lane with work items may not sleep, and is not idle. To miss no item, a thread asks after it
  * has cleared its wake-up descriptor. */
