@@ -19,8 +19,6 @@ struct ppi_line {
  * break the line or send a command to a terminal. */
 void ppi_line_add(struct ppi_line *line, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-void ppi_line_add_list(struct ppi_line *line, const char *format, va_list arguments)
-    __attribute__((format(printf, 2, 0)));
 
 /* Returns the plural ending for an English noun with this count. */
 static inline const char *ppi_plural(uint64_t count)

@@ -82,11 +82,13 @@ void ppi_log(const struct ppi_log *log, pp_log_level level, const char *format, 
 {
     if (level > log->level)
         return;
-    struct ppi_line line = {0};
+    char text[PPI_ERROR_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    ppi_line_add_list(&line, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    struct ppi_line line = {0};
+    ppi_line_add(&line, "%s", text);
     deliver(log, level, ppi_log_level_names[level], &line);
 }
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "system/loader.h"
 
 struct ppi_topology {
@@ -110,13 +111,9 @@ static bool is_gpu(ppi_topology_object pci_device)
             (vendor == INTEL && pci_device->attr->pcidev.class_id == 0x0380));
 }
 
-struct pci_text {
-    char text[24];
-};
-
-static struct pci_text address_of(ppi_topology_object pci_device)
+static struct ppi_text address_of(ppi_topology_object pci_device)
 {
-    struct pci_text out;
+    struct ppi_text out;
     const struct hwloc_pcidev_attr_s *pci = &pci_device->attr->pcidev;
     snprintf(out.text, sizeof out.text, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev,
              pci->func);
@@ -146,9 +143,8 @@ ppi_topology_object ppi_topology_gpu(const struct ppi_topology *topology, unsign
 unsigned ppi_topology_gpu_count(const struct ppi_topology *topology)
 {
     unsigned count = 0;
-    for (ppi_topology_object at = first_of(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE); at;
-         at = at->next_cousin)
-        count += is_gpu(at);
+    while (ppi_topology_gpu(topology, count))
+        count++;
     return count;
 }
 

@@ -37,7 +37,7 @@ struct ppi_rail_auth {
     struct ppi_key token;
     uint32_t rank, lane;
     uint64_t last_counter;
-    struct ppi_replay_filter filter;
+    struct ppi_table filter;
 };
 
 /* For the connector: makes the greeting for the rail that published `address`, and the answer to

@@ -30,7 +30,8 @@ static void destroy(struct ppi_rail *base)
     if (rail->doorbell)
         munmap(rail->doorbell, PPI_SHM_PAGE);
     ppi_listener_close(&rail->listener);
-    ppi_table_free(&rail->auth.filter.senders);
+    ppi_table_free(&rail->auth.filter);
+    ppi_table_free(&rail->registrations);
     ppi_close_hidden(rail->presence_socket);
     ppi_discard(rail->doorbell_fd);
     ppi_discard(base->fd);
@@ -111,7 +112,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
         .heap = config->heap,
     };
     PPI_INIT_LISTS(&rail->active, &rail->busy, &rail->full, &rail->finished, &rail->links,
-                   &rail->changed, &rail->registrations, &rail->lingering);
+                   &rail->changed, &rail->lingering);
     for (int bit = 0; bit < PPI_SHM_BITS; bit++)
         ppi_list_init(&rail->idle[bit]);
 

@@ -124,7 +124,8 @@ struct ppi_shm_rail {
     bool was_short_of_memory;
 
     struct ppi_list idle[PPI_SHM_BITS];
-    struct ppi_list links, changed, registrations;
+    struct ppi_table registrations;
+    struct ppi_list links, changed;
     struct ppi_list lingering; /* Closed links whose peer was in the middle of a copy. */
     uint64_t last_key;
     uint32_t next_bit;

@@ -155,5 +155,5 @@ bool ppi_shm_receive_message(int socket, void *message, size_t size, int *fds, s
  * way. */
 bool ppi_shm_receive_wake_up(int socket, int *fd)
 {
-    return receive(socket, &(char){0}, 1, fd, 0, *fd < 0 ? 1 : 0);
+    return receive(socket, &(char){0}, 1, fd, 0, *fd < 0 ? 1U : 0U);
 }

@@ -19,8 +19,8 @@ struct transfer {
 
 /* Memory that a peer may write to through the ring. */
 struct region {
-    struct ppi_list node;
-    uint64_t key, address, size;
+    struct ppi_entry entry;
+    uint64_t address, size;
 };
 
 pp_status ppi_shm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
@@ -28,21 +28,19 @@ pp_status ppi_shm_register(struct ppi_rail *base, void *data, size_t size, unsig
 {
     (void)rights;
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
-    struct region *region = malloc(sizeof *region);
+    struct region *region =
+        ppi_table_add_new(&rail->registrations, ++rail->last_key, sizeof *region);
     if (!region)
         return ppi_out_of_memory_with(error, "a rendezvous");
-    *region = (struct region){.key = ++rail->last_key, .address = (uintptr_t)data, .size = size};
-    ppi_list_append(&rail->registrations, &region->node);
-    *made = (struct ppi_registration){region->address, region->key, region};
+    *region = (struct region){region->entry, (uintptr_t)data, size};
+    *made = (struct ppi_registration){region->address, region->entry.key, region};
     return PP_OK;
 }
 
 void ppi_shm_deregister(struct ppi_rail *rail, struct ppi_registration *made)
 {
-    (void)rail;
-    struct region *region = made->handle;
-    ppi_list_remove(&region->node);
-    free(region);
+    ppi_table_remove(&ppi_shm_rail_of(rail)->registrations, made->handle);
+    free(made->handle);
 }
 
 bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry)
@@ -52,15 +50,11 @@ bool ppi_shm_take_bulk(struct ppi_shm_rail *rail, const struct ppi_ring_entry *e
         return false;
     memcpy(&bulk, entry->bytes, sizeof bulk);
     size_t size = entry->size - sizeof bulk;
-    PPI_EACH (struct region, region, &rail->registrations) {
-        if (region->key != bulk.key)
-            continue;
-        if (size > region->size || bulk.address - region->address > region->size - size)
-            return false;
-        ppi_copy_long((void *)(uintptr_t)bulk.address, entry->bytes + sizeof bulk, size);
-        return true;
-    }
-    return false;
+    const struct region *region = ppi_table_find(&rail->registrations, bulk.key);
+    if (!region || size > region->size || bulk.address - region->address > region->size - size)
+        return false;
+    ppi_copy_long((void *)(uintptr_t)bulk.address, entry->bytes + sizeof bulk, size);
+    return true;
 }
 
 /* The copy waits for the next poll. By then the core has asked the peer to copy the other half, so

@@ -67,11 +67,11 @@ struct sender {
     uint64_t highest_counter;
 };
 
-bool ppi_replay_filter_accept(struct ppi_replay_filter *filter, uint64_t sender, uint64_t counter)
+bool ppi_replay_filter_accept(struct ppi_table *filter, uint64_t sender, uint64_t counter)
 {
-    struct sender *known = ppi_table_find(&filter->senders, sender);
+    struct sender *known = ppi_table_find(filter, sender);
     if (!known)
-        known = ppi_table_add_new(&filter->senders, sender, sizeof *known);
+        known = ppi_table_add_new(filter, sender, sizeof *known);
     if (!known || counter <= known->highest_counter)
         return false;
     known->highest_counter = counter;

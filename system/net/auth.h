@@ -26,7 +26,7 @@ struct ppi_nonce {
 
 /* What both proofs of one connection cover. A proof cannot be replayed as long as one of these
  * holds: the listener's nonce is a fresh challenge, or the listener's nonce is fixed and the
- * connector's nonce is a counter that the listener passes through a ppi_replay_filter. */
+ * connector's nonce is a counter that the listener passes through a replay filter. */
 struct ppi_transcript {
     struct ppi_nonce listener, connector;
     uint8_t claim[16]; /* Who calls whom, in a form that the two ends agree on. */
@@ -43,13 +43,9 @@ struct ppi_proof ppi_prove(const struct ppi_key *key, enum ppi_role role,
 /* Takes the same time wherever the proofs differ. */
 bool ppi_proof_equal(struct ppi_proof a, struct ppi_proof b);
 
-/* The highest counter that each sender has used. It starts as zeros. */
-struct ppi_replay_filter {
-    struct ppi_table senders;
-};
-
-/* Records the counter of a message whose proof is valid. Returns false if the sender has already
- * used this counter or a higher one, or if memory has run out. */
-bool ppi_replay_filter_accept(struct ppi_replay_filter *filter, uint64_t sender, uint64_t counter);
+/* A replay filter is a table of the highest counter that each sender has used. This call records
+ * the counter of a message whose proof is valid. It returns false if the sender has already used
+ * this counter or a higher one, or if memory has run out. */
+bool ppi_replay_filter_accept(struct ppi_table *filter, uint64_t sender, uint64_t counter);
 
 #endif

@@ -40,7 +40,7 @@ static void a_proof_depends_on_the_key_the_role_and_every_byte_of_the_transcript
 static void each_senders_counter_must_rise(void **state)
 {
     (void)state;
-    struct ppi_replay_filter filter = {0};
+    struct ppi_table filter = {0};
     for (uint64_t sender = 0; sender < 100; sender++)
         assert_true(ppi_replay_filter_accept(&filter, sender, 5));
     for (uint64_t sender = 0; sender < 100; sender++) {
@@ -48,7 +48,7 @@ static void each_senders_counter_must_rise(void **state)
         assert_false(ppi_replay_filter_accept(&filter, sender, 4));
         assert_true(ppi_replay_filter_accept(&filter, sender, 6));
     }
-    ppi_table_free(&filter.senders);
+    ppi_table_free(&filter);
 }
 
 int main(void)

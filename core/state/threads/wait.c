@@ -264,14 +264,11 @@ void ppi_block_without_callbacks(pp_port *lane, struct ppi_wait_reason cause, pp
 bool ppi_wait_for(pp_port *lane, uint64_t timeout, bool may_spin, ppi_condition is_over,
                   void *context)
 {
-    return run(&(struct wait){
-        .entry.cause.caller = "pp_wait",
-        .lane = lane,
-        .timeout = timeout,
-        .may_spin = may_spin && !lane->job->is_oversubscribed,
-        .is_over = is_over,
-        .context = context,
-    });
+    struct wait wait = untimed_wait(lane, NULL, 0, is_over, context);
+    wait.entry.cause.caller = "pp_wait";
+    wait.timeout = timeout;
+    wait.may_spin &= may_spin;
+    return run(&wait);
 }
 
 static bool must_stop(void *assignment)

@@ -45,7 +45,7 @@ void ppi_ofi_rail_close(struct ppi_ofi_rail *rail)
         ppi_ofi_drop_requests(rail);
     ppi_ofi_listeners_close(&rail->listeners);
     ppi_ofi_close_claimed(rail->events, rail->manager_fd);
-    ppi_table_free(&rail->auth.filter.senders);
+    ppi_table_free(&rail->auth.filter);
     ppi_discard(rail->spare_fd);
 }
 

@@ -33,7 +33,7 @@ static void destroy(struct ppi_rail *base)
     ppi_stdio_release();
     if (rail->offer)
         rail->domain.library.freeinfo(rail->offer);
-    ppi_table_free(&rail->auth.filter.senders);
+    ppi_table_free(&rail->auth.filter);
     ppi_discard(rail->timer_fd);
     ppi_discard(base->fd);
     for (uint32_t rank = 0; rail->peers && rank < rail->size; rank++)
