@@ -1,8 +1,6 @@
 /* Compares what each rank says about its host with where its connection came from. */
 #include "bootstrap/exchange/locations.h"
 
-#include <stdlib.h>
-
 /* The first rank that arrived with a certain set of addresses. */
 struct ppi_known_host {
     struct ppi_entry entry;
@@ -26,13 +24,9 @@ static struct ppi_known_host *find_or_add(struct ppi_locations *locations,
 {
     const uint64_t key = hash_addresses(contact);
     struct ppi_known_host *host = ppi_table_find(&locations->hosts, key);
-    if (host || !(host = malloc(sizeof *host)))
-        return host;
-    *host = (struct ppi_known_host){.entry.key = key, .source = source, .contact = *contact};
-    if (ppi_table_add(&locations->hosts, &host->entry))
-        return host;
-    free(host);
-    return NULL;
+    if (!host && (host = ppi_table_add_new(&locations->hosts, key, sizeof *host)))
+        *host = (struct ppi_known_host){host->entry, source, *contact};
+    return host;
 }
 
 static bool is_translated(const struct ppi_boot_contact *contact, struct ppi_ip source)
@@ -82,13 +76,7 @@ pp_status ppi_locate(struct ppi_locations *locations, struct ppi_boot_contact *c
     return PP_OK;
 }
 
-static void free_host(void *host, void *table)
-{
-    ppi_table_remove(table, host);
-    free(host);
-}
-
 void ppi_locations_free(struct ppi_locations *locations)
 {
-    ppi_table_empty(&locations->hosts, free_host, &locations->hosts);
+    ppi_table_free(&locations->hosts);
 }
