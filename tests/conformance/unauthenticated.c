@@ -115,7 +115,9 @@ TEST(every_listener_drops_a_half_greeting_in_time, .ranks = 2)
         close(listener);
         silent_callers[silent_count++] = (struct pollfd){.fd = caller, .events = POLLRDHUP};
     }
-    assert_true(silent_count >= 2);
+    /* The lifelines have one listener. So has the provider, unless it is verbs, which has no
+     * socket. */
+    assert_true(silent_count >= (strcmp(pp_provider_name(port, 1 - rank), "verbs") == 0 ? 1U : 2U));
     const pthread_t thread = spawn(await_hang_ups, NULL);
     if (rank == 1)
         await(shared[rank]);
