@@ -141,6 +141,8 @@ TEST(posts_that_find_no_room_send_nothing_and_may_be_repeated, .ranks = 2,
     ok(pp_quiesce(port));
     meet_making_progress();
 
+    if (rank == 1)
+        pause_background_thread();
     int accepted = 0;
     pp_status status = PP_OK;
     for (; rank == 1 && status == PP_OK; accepted += status == PP_OK)

@@ -5,6 +5,7 @@
 #include "core/engine/life_cycle.h"
 #include "core/engine/receive.h"
 #include "core/state/peer.h"
+#include "core/state/threads/lock.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
 #include "tests/test.h"
@@ -311,7 +312,9 @@ static void receive_bad_frame(void)
     } frame = {
         .header = {(uint32_t)bad_frame->kind << PPI_RANK_BITS, peer->credits.expected, 0, 0}};
     memcpy(frame.rest, &bad_frame->record, bad_frame->size);
+    ppi_lock(job.ports[1]);
     ppi_receive(job.ports[1], &frame, sizeof frame.header + bad_frame->size);
+    ppi_unlock(job.ports[1]);
     world_check(job.handled == 0);
     world_check(pp_send(job.ports[1], 0, job.action, NULL, 0) == PP_ERR_PROVIDER);
     world_check(strstr(pp_last_error(), "malformed"));

@@ -125,13 +125,26 @@ static void pause_us(long microseconds)
         continue;
 }
 
+/* The background thread reads and writes exposed memory for other ranks, as a NIC would.
+ * ThreadSanitizer cannot see that a barrier between processes orders those accesses with the test's
+ * own, so the test takes each lane's lock on both sides of the barrier. */
+static void order_with_background_thread(void)
+{
+#ifdef __SANITIZE_THREAD__
+    for (int i = 0; pp_size(port) > 0 && i < pp_lane_count(port); i++)
+        pp_is_idle(pp_lane(port, i));
+#endif
+}
+
 void meet_ranks(pp_port *lane)
 {
+    order_with_background_thread();
     long barrier = ++board->barriers_entered[rank];
     for (int peer = 0; peer < ranks; peer++)
         while (board->barriers_entered[peer] < barrier)
             if (!lane || pp_progress(lane) == 0)
                 pause_us(100);
+    order_with_background_thread();
 }
 
 void renew_deadline(void)
