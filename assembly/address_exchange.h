@@ -1,6 +1,5 @@
 /* The address exchange. It comes before the registration barrier: see start.c. */
-#ifndef PPI_ADDRESS_EXCHANGE_H
-#define PPI_ADDRESS_EXCHANGE_H
+#pragma once
 
 #include "bootstrap/bootstrap.h"
 #include "core/state/job.h"
@@ -12,5 +11,3 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
                                  const struct ppi_identity *identity);
 /* Frees a job, along with any address tables that the exchange has made for it. */
 void ppi_exchange_free_job(struct ppi_job *job);
-
-#endif

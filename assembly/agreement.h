@@ -1,7 +1,6 @@
 /* Collective steps over the bootstrap's connections, for use before the rails work. They keep the
  * ranks in step: every rank makes the same calls, and a failure on one rank fails all of them. */
-#ifndef PPI_AGREEMENT_H
-#define PPI_AGREEMENT_H
+#pragma once
 
 #include "bootstrap/bootstrap.h"
 
@@ -25,5 +24,3 @@ pp_status ppi_agree(const struct ppi_agreement *agreement, pp_status ours, uint3
 /* Returns the lowest rank that gave `number` to the last ppi_agree. Some rank must have given
  * it. */
 int ppi_agreement_first_rank_with(const struct ppi_agreement *agreement, uint32_t number);
-
-#endif

@@ -1,6 +1,5 @@
 /* The thread that makes background progress on all lanes of a port. */
-#ifndef PPI_BACKGROUND_THREAD_H
-#define PPI_BACKGROUND_THREAD_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -8,5 +7,3 @@
 pp_status ppi_background_thread_start(struct ppi_job *job);
 /* Does nothing if the thread was not started. */
 void ppi_background_thread_stop(struct ppi_job *job);
-
-#endif

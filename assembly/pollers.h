@@ -1,7 +1,6 @@
 /* The progress threads, or pollers. Each makes progress on some lanes, and sleeps on some of their
  * rails. */
-#ifndef PPI_POLLERS_H
-#define PPI_POLLERS_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -10,5 +9,3 @@ pp_status ppi_pollers_start(struct ppi_job *job);
 /* Stops the pollers, and waits for the callbacks that they are running. Does nothing if there are
  * none. */
 void ppi_pollers_stop(struct ppi_job *job);
-
-#endif

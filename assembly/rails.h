@@ -1,6 +1,5 @@
 /* Opens this rank's rails of one provider, and describes them for the other ranks. */
-#ifndef PPI_RAILS_H
-#define PPI_RAILS_H
+#pragma once
 
 #include "core/state/job.h"
 #include "providers/list.h"
@@ -24,5 +23,3 @@ void ppi_nic_describe(const struct ppi_device *device, const char *affinity, str
 
 /* For pp_open: refuses a bad `peer_affinity`, and a group of which this host has no device. */
 pp_status ppi_rails_check(const struct ppi_settings *settings);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reports ranks that the providers opened so far cannot connect. Both calls are collective. */
-#ifndef PPI_UNREACHABLE_H
-#define PPI_UNREACHABLE_H
+#pragma once
 
 #include "assembly/agreement.h"
 #include "core/state/job.h"
@@ -20,5 +19,3 @@ pp_status ppi_unreachable_allow_fallback(const struct ppi_unreachable *unreachab
 /* Fails the start when no provider is left. The error message names two ranks that cannot connect,
  * the providers that each allows, and what each lacks. */
 pp_status ppi_unreachable_fail(const struct ppi_unreachable *unreachable);
-
-#endif

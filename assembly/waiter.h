@@ -1,6 +1,5 @@
 /* Implements the core's waiter interface on Linux: a lane's clocks, sleep and wake-ups. */
-#ifndef PPI_SYSTEM_WAITER_H
-#define PPI_SYSTEM_WAITER_H
+#pragma once
 
 #include "core/interfaces/waiter.h"
 
@@ -9,5 +8,3 @@ pp_status ppi_waiter_open(pp_port *lane);
 /* Makes the lane's alarm: a timerfd that the core sets to wake the background thread. Returns the
  * descriptor, which the waiter owns, or -1 with errno set. */
 int ppi_waiter_add_alarm(pp_port *lane);
-
-#endif

@@ -1,6 +1,5 @@
 /* Compiler hints, arithmetic on sizes, hashes, and copies that are too short to be worth a call. */
-#ifndef PPI_BYTES_H
-#define PPI_BYTES_H
+#pragma once
 
 #include <assert.h>
 #include <stdbool.h>
@@ -137,5 +136,3 @@ static inline void ppi_copy(void *to, const void *from, size_t size)
     else
         memcpy(to, from, size);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Errors: a status for the program, and a message for the person who runs it. */
-#ifndef PPI_ERROR_H
-#define PPI_ERROR_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -30,5 +29,3 @@ struct ppi_error *ppi_thread_error(void);
 #define ppi_out_of_memory_with(error, what) \
     ppi_fail_with(error, PP_ERR_MEMORY, "out of memory for %s", what)
 #define ppi_out_of_memory(what) ppi_out_of_memory_with(ppi_thread_error(), what)
-
-#endif

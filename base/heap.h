@@ -1,6 +1,5 @@
 /* The blocks that pp_alloc has given out. Every function is safe from any thread. */
-#ifndef PPI_HEAP_H
-#define PPI_HEAP_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -38,5 +37,3 @@ bool ppi_heap_release(struct ppi_heap *heap, void *data);
 struct ppi_block *ppi_heap_hold(struct ppi_heap *heap, const void *data, size_t size);
 /* Accepts NULL. */
 void ppi_heap_drop(struct ppi_heap *heap, struct ppi_block *block);
-
-#endif

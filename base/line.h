@@ -1,6 +1,5 @@
 /* A line of text for a person, put together from parts. */
-#ifndef PPI_LINE_H
-#define PPI_LINE_H
+#pragma once
 
 #include <stdarg.h>
 
@@ -25,5 +24,3 @@ static inline const char *ppi_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }
-
-#endif

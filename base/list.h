@@ -1,6 +1,5 @@
 /* Intrusive, circular, doubly linked lists. */
-#ifndef PPI_LIST_H
-#define PPI_LIST_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -132,5 +131,3 @@ static inline void ppi_list_splice(struct ppi_list *to, struct ppi_list *from)
     to->next->previous = to;
     ppi_list_init(from);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The log: lines for stderr or the program's handler, at the level of the setting `log`. */
-#ifndef PPI_LOG_H
-#define PPI_LOG_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -33,5 +32,3 @@ void ppi_log(const struct ppi_log *log, pp_log_level level, const char *format, 
     __attribute__((format(printf, 3, 4), cold));
 /* Logs a line of statistics, whatever the level is set to. */
 void ppi_log_stats(const struct ppi_log *log, const struct ppi_line *line);
-
-#endif

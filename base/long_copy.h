@@ -1,6 +1,5 @@
 /* Copies of thousands of bytes between buffers that do not overlap. */
-#ifndef PPI_LONG_COPY_H
-#define PPI_LONG_COPY_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -24,5 +23,3 @@ void ppi_copy_long(void *to, const void *from, size_t size);
 /* Like ppi_copy_long, but with non-temporal stores where the processor has them. A release store
  * that follows becomes visible after the copied bytes. */
 void ppi_copy_past_caches(void *to, const void *from, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* The one table of the ranks that this rank has lost. The lanes and the failure detector both
  * write to it and read from it. Any thread may call any function, and readers take no lock. */
-#ifndef PPI_BASE_LOST_RANKS_H
-#define PPI_BASE_LOST_RANKS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -51,5 +50,3 @@ const char *ppi_lost_ranks_reason(const struct ppi_lost_ranks *table, int rank);
 uint8_t ppi_lost_ranks_cause(const struct ppi_lost_ranks *table, int rank);
 /* The time at which the first rank went. There must be a gone rank. */
 uint64_t ppi_lost_ranks_first_time(const struct ppi_lost_ranks *table);
-
-#endif

@@ -1,8 +1,7 @@
 /* A compressed array of equally large records, one for each rank. Only the bytes that differ
  * between records are stored for each. Names, prefixes and padding are nearly the same throughout a
  * job, so little is left. */
-#ifndef PPI_PACKED_H
-#define PPI_PACKED_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -22,5 +21,3 @@ bool ppi_pack(struct ppi_packed *packed, const void *records, size_t count, size
 void ppi_unpack(const struct ppi_packed *packed, size_t index, size_t offset, size_t size,
                 void *to);
 void ppi_packed_free(struct ppi_packed *packed);
-
-#endif

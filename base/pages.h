@@ -1,6 +1,5 @@
 /* What the core asks of the system for pp_alloc: pages that other processes can map. */
-#ifndef PPI_PAGES_H
-#define PPI_PAGES_H
+#pragma once
 
 #include <pthread.h>
 
@@ -44,5 +43,3 @@ struct ppi_pages_ops {
     void (*give)(struct ppi_pages *pages, const struct ppi_span *span);
     void (*close)(struct ppi_pages *pages);
 };
-
-#endif

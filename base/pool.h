@@ -1,6 +1,5 @@
 /* A lane's spare memory, by size, so that steady traffic neither allocates nor faults pages in. */
-#ifndef PPI_POOL_H
-#define PPI_POOL_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -36,5 +35,3 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size);
 void ppi_pool_discard(const struct ppi_pool *pool, void *block, uint64_t size);
 
 void ppi_pool_empty(struct ppi_pool *pool);
-
-#endif

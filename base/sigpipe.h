@@ -1,7 +1,6 @@
 /* Keeps a failed write from ending the program. A write to a closed pipe raises SIGPIPE, and a
  * write past RLIMIT_FSIZE raises SIGXFSZ. The program's signal handlers are left as they are. */
-#ifndef PPI_SIGPIPE_H
-#define PPI_SIGPIPE_H
+#pragma once
 
 #include <signal.h>
 
@@ -12,5 +11,3 @@ struct ppi_signal_mask {
 /* One thread calls these before and after its writes. ppi_unblock_sigpipe keeps errno. */
 void ppi_block_sigpipe(struct ppi_signal_mask *mask);
 void ppi_unblock_sigpipe(const struct ppi_signal_mask *mask);
-
-#endif

@@ -1,6 +1,5 @@
 /* Intrusive hash tables. A key is its own hash. */
-#ifndef PPI_TABLE_H
-#define PPI_TABLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -48,5 +47,3 @@ void ppi_table_remove(struct ppi_table *table, const struct ppi_entry *entry);
 void *ppi_table_drain(struct ppi_table *table);
 /* Frees a table and its items, which came from ppi_table_add_new. */
 void ppi_table_free(struct ppi_table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* A lane's timers. Setting and cancelling one take constant time, and cannot fail. */
-#ifndef PPI_TIMER_H
-#define PPI_TIMER_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -54,5 +53,3 @@ uint64_t ppi_timers_next(const struct ppi_timers *timers);
  * one of them sets for the past waits for the next run. With `in_background`, a timer that lacks
  * `runs_in_background` becomes overdue instead, and fires in the next run without that flag. */
 bool ppi_timers_run(struct ppi_timers *timers, uint64_t now, bool in_background, pp_port *lane);
-
-#endif

@@ -1,6 +1,5 @@
 /* Numbers as people type them and read them: counts, sizes, times and switches. */
-#ifndef PPI_UNITS_H
-#define PPI_UNITS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ struct ppi_text {
 /* Both use the largest unit that is exact, in a form that the parsers above accept. */
 struct ppi_text ppi_size_text(uint64_t bytes);
 struct ppi_text ppi_time_text(uint64_t nanoseconds);
-
-#endif

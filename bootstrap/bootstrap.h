@@ -5,8 +5,7 @@
  *   exchange/    the address exchange, by which every rank learns every other rank's address
  *   tree/        the connections that the exchange leaves behind, and aborts
  *   membership/  the failure detector, which monitor.c runs on a thread */
-#ifndef PPI_BOOTSTRAP_H
-#define PPI_BOOTSTRAP_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -66,5 +65,3 @@ void ppi_bootstrap_note_closed(struct ppi_bootstrap *bootstrap);
 /* Frees `bootstrap`. If failure detection is on, it first waits until every other rank has called
  * this function or is lost. Accepts NULL. */
 void ppi_bootstrap_leave(struct ppi_bootstrap *bootstrap);
-
-#endif

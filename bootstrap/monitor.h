@@ -1,7 +1,6 @@
 /* The monitor thread sleeps on the lifelines and runs the failure detector. So a rank learns of
  * aborts and losses even while its program computes. */
-#ifndef PPI_BOOTSTRAP_MONITOR_H
-#define PPI_BOOTSTRAP_MONITOR_H
+#pragma once
 
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/membership/detector.h"
@@ -22,5 +21,3 @@ struct ppi_bootstrap {
 pp_status ppi_monitor_start(struct ppi_bootstrap *bootstrap);
 /* Waits for the other ranks in the shutdown barrier, unless the detector is idle. */
 void ppi_monitor_stop(struct ppi_bootstrap *bootstrap);
-
-#endif

@@ -1,6 +1,5 @@
 /* The providers of this build, by their index in the list in providers/CMakeLists.txt. */
-#ifndef PPI_PROVIDERS_H
-#define PPI_PROVIDERS_H
+#pragma once
 
 #include "providers/common/descriptor.h"
 
@@ -8,5 +7,3 @@
 const struct ppi_provider *ppi_provider_at(int index);
 /* The index of the provider that has `is_fallback`, or ppi_provider_count if none has. */
 int ppi_fallback_provider(void);
-
-#endif

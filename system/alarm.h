@@ -1,6 +1,5 @@
 /* Descriptors that turn readable at a deadline, or when another thread writes to them. */
-#ifndef PPI_ALARM_H
-#define PPI_ALARM_H
+#pragma once
 
 #include <stdint.h>
 
@@ -11,5 +10,3 @@ int ppi_timerfd(void);
 
 /* Arms the timer, and clears an earlier expiry. PPI_NEVER disarms it. */
 void ppi_timerfd_set(int fd, uint64_t deadline);
-
-#endif

@@ -1,7 +1,6 @@
 /* Close-on-fork for descriptors. Close-on-exec does not help with a child that never calls exec,
  * and such a child's copy of a socket would hide the parent's death from the peer. */
-#ifndef PPI_CHILDREN_H
-#define PPI_CHILDREN_H
+#pragma once
 
 /* From now on, fork closes the descriptor in the child. */
 void ppi_hide_from_children(int fd);
@@ -9,5 +8,3 @@ void ppi_hide_from_children(int fd);
 void ppi_close_hidden(int fd);
 /* Only removes the mark, for a descriptor that another library is about to close. */
 void ppi_forget_hidden(int fd);
-
-#endif

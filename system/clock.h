@@ -1,6 +1,5 @@
 /* Reads the system's clocks, in nanoseconds. */
-#ifndef PPI_CLOCK_H
-#define PPI_CLOCK_H
+#pragma once
 
 #include <time.h>
 
@@ -23,5 +22,3 @@ static inline struct timespec ppi_timespec(uint64_t time)
 {
     return (struct timespec){(time_t)(time / PPI_SECOND), (long)(time % PPI_SECOND)};
 }
-
-#endif

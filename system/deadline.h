@@ -1,7 +1,6 @@
 /* Deadlines, in nanoseconds on the monotonic clock, and waiting for descriptors until a deadline.
  */
-#ifndef PPI_DEADLINE_H
-#define PPI_DEADLINE_H
+#pragma once
 
 #include <poll.h>
 
@@ -17,5 +16,3 @@ uint64_t ppi_time_until(uint64_t deadline);
 bool ppi_poll_until(struct pollfd *fds, size_t count, uint64_t deadline);
 /* Whether `fd` has one of the events, or an error, right now. */
 bool ppi_is_ready(int fd, short events);
-
-#endif

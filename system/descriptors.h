@@ -1,7 +1,6 @@
 /* This process's descriptors, and its limits on files. A limit is raised when needed, and is named
  * in the error message when it cannot be raised. */
-#ifndef PPI_DESCRIPTORS_H
-#define PPI_DESCRIPTORS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -44,5 +43,3 @@ struct ppi_errno_text {
 
 /* Like strerror, but it says what to do where that is known, as for a limit on files. */
 struct ppi_errno_text ppi_errno_text(int error);
-
-#endif

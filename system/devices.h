@@ -1,6 +1,5 @@
 /* This host's network devices: its interfaces, and the ports of its RDMA devices. */
-#ifndef PPI_DEVICES_H
-#define PPI_DEVICES_H
+#pragma once
 
 #include "system/evidence.h"
 
@@ -89,5 +88,3 @@ struct ppi_device *ppi_devices_add(struct ppi_devices *devices, enum ppi_device_
 /* Returns NULL if there is no such device. */
 struct ppi_device *ppi_devices_find(const struct ppi_devices *devices, enum ppi_device_kind kind,
                                     const char *name);
-
-#endif

@@ -1,8 +1,7 @@
 /* Judges how likely each address of this host is to lead to the job's other hosts. The evidence
  * decides which addresses and devices are kept where only so many fit. Names prove nothing: a
  * host's uplink may be a bridge that is named like a bridge for containers. */
-#ifndef PPI_EVIDENCE_H
-#define PPI_EVIDENCE_H
+#pragma once
 
 #include "system/interfaces.h"
 
@@ -31,5 +30,3 @@ enum ppi_evidence ppi_evidence_for(const struct ppi_interface *address,
                                    const struct ppi_other_hosts *others);
 /* Puts the addresses with the strongest evidence first, and otherwise keeps their order. */
 void ppi_sort_by_evidence(struct ppi_interfaces *interfaces, const struct ppi_other_hosts *others);
-
-#endif

@@ -1,6 +1,5 @@
 /* A hash that gives the same result on every host. It is not cryptographic. */
-#ifndef PPI_HASH_H
-#define PPI_HASH_H
+#pragma once
 
 #include <stdint.h>
 
@@ -12,5 +11,3 @@ static inline uint64_t ppi_hash(const char *text)
         hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
     return hash;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The IP addresses that this host has. */
-#ifndef PPI_INTERFACES_H
-#define PPI_INTERFACES_H
+#pragma once
 
 #include <net/if.h>
 
@@ -51,5 +50,3 @@ bool ppi_is_container_bridge(const char *name);
 bool ppi_subnet_has(const struct ppi_interface *subnet, struct ppi_ip ip);
 /* Formats the address and its prefix, as in "10.0.0.1/24". */
 struct ppi_address_text ppi_subnet_text(const struct ppi_interface *interface);
-
-#endif

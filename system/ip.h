@@ -1,6 +1,5 @@
 /* IP addresses of either family, with and without a port. */
-#ifndef PPI_IP_H
-#define PPI_IP_H
+#pragma once
 
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -43,5 +42,3 @@ struct ppi_address_text {
 struct ppi_address_text ppi_ip_text(struct ppi_ip ip);
 /* Formats an endpoint as "10.0.0.1:80" or "[fd00::1]:80". */
 struct ppi_address_text ppi_endpoint_text(const union ppi_endpoint *endpoint);
-
-#endif

@@ -1,6 +1,5 @@
 /* Loads libraries on first use, so that a host needs only the libraries that its jobs use. */
-#ifndef PPI_LOADER_H
-#define PPI_LOADER_H
+#pragma once
 
 struct ppi_symbol {
     const char *name;
@@ -15,5 +14,3 @@ const char *ppi_load_library(const char *soname, const struct ppi_symbol *symbol
 /* Keeps dlclose from unloading the shared object that holds this code, which is libparcelport.so or
  * a plug-in that links the static library. */
 void ppi_pin_this_library(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a process runs, in a form that ranks can compare. */
-#ifndef PPI_LOCALITY_H
-#define PPI_LOCALITY_H
+#pragma once
 
 #include <assert.h>
 #include <stdbool.h>
@@ -25,5 +24,3 @@ struct ppi_host_name ppi_host_name(void);
 bool ppi_shares_network(const struct ppi_locality *a, const struct ppi_locality *b);
 bool ppi_shares_cpus(const struct ppi_locality *a, const struct ppi_locality *b);
 unsigned ppi_cpu_count(const struct ppi_locality *locality);
-
-#endif

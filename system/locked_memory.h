@@ -1,7 +1,6 @@
 /* The limit on locked memory, which bounds the memory that can be registered with an RDMA
  * device. */
-#ifndef PPI_LOCKED_MEMORY_H
-#define PPI_LOCKED_MEMORY_H
+#pragma once
 
 #include <stdint.h>
 
@@ -13,5 +12,3 @@ bool ppi_locked_memory_raise(void);
 uint64_t ppi_locked_memory_limit(void);
 /* Advice to append to an error that the limit may have caused. It is empty if there is no limit. */
 struct ppi_errno_text ppi_locked_memory_advice(void);
-
-#endif

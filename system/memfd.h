@@ -1,6 +1,5 @@
 /* Anonymous shared memory, which takes no room in /dev/shm and is freed with its last user. */
-#ifndef PPI_MEMFD_H
-#define PPI_MEMFD_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -17,5 +16,3 @@ void *ppi_memfd_map(int fd, size_t size);
 /* Like ppi_memfd_map, from a page-aligned offset. It does not check the file's size, and the caller
  * must not touch anything past the end of the file. */
 void *ppi_memfd_map_part(int fd, uint64_t offset, size_t size);
-
-#endif

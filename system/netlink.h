@@ -1,6 +1,5 @@
 /* Sends one netlink request to the kernel, and parses the answer. */
-#ifndef PPI_NETLINK_H
-#define PPI_NETLINK_H
+#pragma once
 
 #include <linux/netlink.h>
 #include <stdbool.h>
@@ -13,5 +12,3 @@ size_t ppi_netlink_request(int protocol, struct nlmsghdr *message, size_t room);
  * offset `start`. Returns false if there is no such attribute, or if it is too short. */
 bool ppi_netlink_find(const void *answer, size_t size, size_t start, unsigned short type, void *to,
                       size_t wanted);
-
-#endif

@@ -1,7 +1,6 @@
 /* Places memory and threads on a NUMA node. Placement is only advice, so nothing here fails or
  * prints. Node -1 means anywhere. */
-#ifndef PPI_NUMA_H
-#define PPI_NUMA_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,5 +19,3 @@ void ppi_numa_place(void *data, size_t size, int node);
 /* Restricts this thread to its CPUs on `node`. Returns false, with no change, if it has none
  * there. */
 bool ppi_numa_bind_thread(int node);
-
-#endif

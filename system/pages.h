@@ -1,6 +1,5 @@
 /* The Linux implementation of the pages behind pp_alloc. */
-#ifndef PPI_SYSTEM_PAGES_H
-#define PPI_SYSTEM_PAGES_H
+#pragma once
 
 #include "base/pages.h"
 
@@ -8,5 +7,3 @@ extern const struct ppi_pages_ops ppi_memfd_pages;
 
 /* Frees a page-aligned block that came from malloc. Any thread may call this. */
 void ppi_pages_free_large(struct ppi_pages *pages, void *block, size_t size);
-
-#endif

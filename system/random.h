@@ -1,6 +1,5 @@
 /* Random bytes that are fit for secrets and names, and their hexadecimal form. */
-#ifndef PPI_RANDOM_H
-#define PPI_RANDOM_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -9,5 +8,3 @@ pp_status ppi_random(void *bytes, size_t size);
 
 /* Writes 2 * size hexadecimal digits and a NUL. */
 void ppi_hex(const void *bytes, size_t size, char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Discovers the ports of RDMA devices, from sysfs and from rdma-core. */
-#ifndef PPI_RDMA_H
-#define PPI_RDMA_H
+#pragma once
 
 #include "system/devices.h"
 
@@ -16,5 +15,3 @@ void ppi_rdma_core_query(struct ppi_devices *devices);
 
 /* Converts an enum ibv_port_state, which sysfs also uses. */
 enum ppi_port_state ppi_rdma_port_state(long state);
-
-#endif

@@ -1,6 +1,5 @@
 /* Returns memory to the kernel without holding up the caller. Any thread may use a releaser. */
-#ifndef PPI_RELEASER_H
-#define PPI_RELEASER_H
+#pragma once
 
 #include "base/pages.h"
 
@@ -21,5 +20,3 @@ void ppi_release(struct ppi_releaser *releaser, const struct ppi_release *releas
 /* Waits until everything has been freed and the helper thread has ended. No other thread may be in
  * ppi_release meanwhile. */
 void ppi_releaser_wait(struct ppi_releaser *releaser);
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads the kernel's small files in /sys and /proc. Any of them may be missing, as in a
  * container. */
-#ifndef PPI_SYSFS_H
-#define PPI_SYSFS_H
+#pragma once
 
 #include <glob.h>
 #include <stdbool.h>
@@ -31,5 +30,3 @@ glob_t ppi_sysfs_glob(const char *format, ...) PPI_TAKES_PATH;
 /* Fills in `pci` and `numa_node` from the sysfs folder `class`/`name`. Returns false if that device
  * is not on a PCI bus. */
 bool ppi_sysfs_locate(const char *class, const char *name, struct ppi_device *device);
-
-#endif

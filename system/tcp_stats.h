@@ -1,6 +1,5 @@
 /* Reads from the kernel how far a TCP connection of this host has delivered its bytes. */
-#ifndef PPI_TCP_STATS_H
-#define PPI_TCP_STATS_H
+#pragma once
 
 #include "system/interfaces.h"
 
@@ -14,5 +13,3 @@ struct ppi_tcp_stats {
 /* Returns false if there is no such connection, or if the kernel does not report on it. */
 bool ppi_tcp_stats_read(const union ppi_endpoint *ours, const union ppi_endpoint *theirs,
                         struct ppi_tcp_stats *stats);
-
-#endif

@@ -1,6 +1,5 @@
 /* Starts the library's own threads. */
-#ifndef PPI_THREAD_H
-#define PPI_THREAD_H
+#pragma once
 
 #include <pthread.h>
 
@@ -15,5 +14,3 @@ void ppi_thread_allow_faults(void);
 /* Call this on a thread that works briefly on a core that the program keeps busy. From Linux 6.12
  * on, the thread then runs as soon as it wakes, and not only after the program's time slice. */
 void ppi_thread_ask_for_short_slices(void);
-
-#endif

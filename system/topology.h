@@ -1,6 +1,5 @@
 /* Where NUMA nodes, GPUs and NICs are in this host, as hwloc sees it. */
-#ifndef PPI_TOPOLOGY_H
-#define PPI_TOPOLOGY_H
+#pragma once
 
 #include "system/devices.h"
 
@@ -29,5 +28,3 @@ unsigned ppi_topology_gpu_count(const struct ppi_topology *topology);
 unsigned ppi_topology_distance(ppi_topology_object from, ppi_topology_object to);
 /* Returns the first NUMA node that the object is local to, or -1 if it is equally near to all. */
 int ppi_topology_node_of(ppi_topology_object object);
-
-#endif

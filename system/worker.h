@@ -1,7 +1,6 @@
 /* A worker is a thread that polls rails. libfabric frees its providers when the process exits, so
  * an exit handler stops all workers before that. */
-#ifndef PPI_WORKER_H
-#define PPI_WORKER_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,5 +26,3 @@ int ppi_worker_start(struct ppi_worker *worker, const char *name);
 void ppi_worker_ask_to_stop(struct ppi_worker *worker);
 /* Stops the thread and joins it, unless the exit handler has already done so. */
 void ppi_worker_stop(struct ppi_worker *worker);
-
-#endif

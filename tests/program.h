@@ -1,6 +1,5 @@
 /* For the small programs that tests run as ranks. */
-#ifndef TESTS_PROGRAM_H
-#define TESTS_PROGRAM_H
+#pragma once
 
 #include <errno.h>
 #include <stdio.h>
@@ -16,5 +15,3 @@ static inline void check(pp_status status)
             pp_last_error());
     exit(EXIT_FAILURE);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The value of the setting `peer_affinity`. */
-#ifndef PPI_AFFINITY_H
-#define PPI_AFFINITY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,5 +18,3 @@ enum ppi_affinity ppi_affinity_kind(const char *text);
 unsigned ppi_affinity_group_count(const char *text);
 /* Returns the name's group, counted from 1, or 0 if the name is in no group. */
 unsigned ppi_affinity_group_of(const char *text, const char *name);
-
-#endif

@@ -3,8 +3,7 @@
  * A provider is known here only by its name, and by its index in the build's list, which is in
  * order of preference. The first provider carries a rank's parcels to itself, and is always
  * allowed. */
-#ifndef PPI_PROVIDER_LIST_H
-#define PPI_PROVIDER_LIST_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -36,5 +35,3 @@ const char *ppi_provider_list_parse(const char *text, struct ppi_provider_list *
 struct ppi_provider_text ppi_provider_text(const struct ppi_provider_list *list, int index);
 /* The whole list as a user would write it, with `auto` spelled out. */
 struct ppi_provider_text ppi_provider_list_text(const struct ppi_provider_list *list);
-
-#endif

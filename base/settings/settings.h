@@ -1,6 +1,5 @@
 /* The settings: one table, from which the parsers, the defaults and the manual all come. */
-#ifndef PPI_SETTINGS_H
-#define PPI_SETTINGS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -113,5 +112,3 @@ struct ppi_text ppi_setting_number_text(const struct ppi_setting *row, uint64_t 
 pp_status ppi_settings_set(struct ppi_settings *settings, const char *key, const char *value,
                            enum ppi_origin origin, const char *where);
 enum ppi_origin ppi_settings_origin(const struct ppi_settings *settings, const char *key);
-
-#endif

@@ -1,6 +1,5 @@
 /* An allgather over the tree, which sends one message each way on each lifeline. */
-#ifndef PPI_BOOTSTRAP_ALLGATHER_H
-#define PPI_BOOTSTRAP_ALLGATHER_H
+#pragma once
 
 #include "base/units.h"
 #include "bootstrap/tree/tree.h"
@@ -16,5 +15,3 @@ pp_status ppi_tree_allgather(struct ppi_tree *tree, const void *mine, void *ever
 /* Every wait of the exchange goes through this function. It is ppi_tree_poll, but also obeys an
  * abort, and fails if pprun reports that a rank has failed. */
 pp_status ppi_exchange_wait(struct ppi_tree *tree, struct ppi_listener *other, uint64_t deadline);
-
-#endif

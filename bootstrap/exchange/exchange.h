@@ -13,8 +13,7 @@
  *      the same tree (allgather.c).
  *
  * The launcher carries at most one small message, and no rank holds a socket for every rank. */
-#ifndef PPI_BOOTSTRAP_EXCHANGE_H
-#define PPI_BOOTSTRAP_EXCHANGE_H
+#pragma once
 
 #include "bootstrap/launchers/launcher.h"
 #include "bootstrap/tree/tree.h"
@@ -57,5 +56,3 @@ pp_status ppi_exchange_as_root(struct ppi_tree *tree, const struct ppi_root *roo
                                struct ppi_boot_contact *contact);
 pp_status ppi_exchange_as_non_root(struct ppi_tree *tree, const struct ppi_root *root,
                                    struct ppi_boot_contact *contact, struct ppi_ip *root_address);
-
-#endif

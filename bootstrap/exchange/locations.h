@@ -1,7 +1,6 @@
 /* The root's record of the hosts that ranks have arrived from. It tells where each rank is, and
  * finds hosts whose addresses cannot work, before any rank waits for a link in vain. */
-#ifndef PPI_BOOTSTRAP_LOCATIONS_H
-#define PPI_BOOTSTRAP_LOCATIONS_H
+#pragma once
 
 #include "base/table.h"
 #include "bootstrap/tree/messages.h"
@@ -17,5 +16,3 @@ struct ppi_locations {
 pp_status ppi_locate(struct ppi_locations *locations, struct ppi_boot_contact *contact,
                      struct ppi_ip source, struct ppi_error *error);
 void ppi_locations_free(struct ppi_locations *locations);
-
-#endif

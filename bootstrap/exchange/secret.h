@@ -1,6 +1,5 @@
 /* Finds the secret that the ranks of a job share. */
-#ifndef PPI_BOOTSTRAP_SECRET_H
-#define PPI_BOOTSTRAP_SECRET_H
+#pragma once
 
 #include "base/settings/settings.h"
 #include "system/net/auth.h"
@@ -8,5 +7,3 @@
 /* Derives a key from the `secret` setting, or else from the user's secret file, which is created on
  * first use. */
 pp_status ppi_secret_load(const struct ppi_settings *settings, struct ppi_key *secret);
-
-#endif

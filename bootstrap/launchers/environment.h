@@ -1,6 +1,5 @@
 /* Reads the environment variables that launchers set. An empty variable counts as unset. */
-#ifndef PPI_BOOTSTRAP_ENVIRONMENT_H
-#define PPI_BOOTSTRAP_ENVIRONMENT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -17,5 +16,3 @@ pp_status ppi_variable_number(const char *name, int least, int most, int *number
 /* Whether `name` was set by a nearer ancestor of this process than `other` was. False if one
  * ancestor set both, or if /proc does not show which is nearer. */
 bool ppi_variable_is_newer(const char *name, const char *other);
-
-#endif

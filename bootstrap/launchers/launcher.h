@@ -1,6 +1,5 @@
 /* Finds out which launcher started this process, and reads that launcher's variables. */
-#ifndef PPI_BOOTSTRAP_LAUNCHER_H
-#define PPI_BOOTSTRAP_LAUNCHER_H
+#pragma once
 
 #include "base/settings/settings.h"
 #include "bootstrap/launchers/process_manager.h"
@@ -29,5 +28,3 @@ pp_status ppi_launcher_find(const struct ppi_settings *settings, const struct pp
                             struct ppi_launcher *launcher);
 /* The process manager of the innermost launcher, whatever the settings say, or NULL. */
 const struct ppi_process_manager *ppi_launcher_process_manager(void);
-
-#endif

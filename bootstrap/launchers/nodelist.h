@@ -1,6 +1,5 @@
 /* Parses Slurm's compressed lists of hosts and of task counts. */
-#ifndef PPI_BOOTSTRAP_NODELIST_H
-#define PPI_BOOTSTRAP_NODELIST_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -20,5 +19,3 @@ void ppi_nodelist_free(struct ppi_nodelist *list);
 
 /* "2(x3),1" gives 2, 2, 2 and 1, one count for each host. The caller frees *tasks. */
 pp_status ppi_task_counts_expand(const char *text, const char *where, int **tasks, size_t *hosts);
-
-#endif

@@ -1,7 +1,6 @@
 /* Sends notifications, as datagrams, to pprun's daemon on this host. In a process that pprun did
  * not start, these functions do nothing. */
-#ifndef PPI_BOOTSTRAP_PPRUN_H
-#define PPI_BOOTSTRAP_PPRUN_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -57,5 +56,3 @@ void ppi_inquiry_begin(struct ppi_inquiry *inquiry);
 /* Never waits. Fails if pprun has answered that a rank has failed. */
 pp_status ppi_inquiry_check(struct ppi_inquiry *inquiry);
 void ppi_inquiry_end(struct ppi_inquiry *inquiry);
-
-#endif

@@ -1,6 +1,5 @@
 /* A launcher that runs a server for its processes, and speaks PMIx or PMI-1. */
-#ifndef PPI_BOOTSTRAP_PROCESS_MANAGER_H
-#define PPI_BOOTSTRAP_PROCESS_MANAGER_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -23,5 +22,3 @@ extern const struct ppi_process_manager ppi_pmix, ppi_pmi;
 
 /* The socket that PMI_FD names, or -1. */
 int ppi_pmi_inherited_socket(void);
-
-#endif

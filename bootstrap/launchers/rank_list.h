@@ -1,6 +1,5 @@
 /* Lists ranks in an error message. */
-#ifndef PPI_BOOTSTRAP_RANK_LIST_H
-#define PPI_BOOTSTRAP_RANK_LIST_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -8,5 +7,3 @@
 
 /* Names the ranks that are not present, as in "rank 3" or "ranks 1-4, 9". */
 struct ppi_line ppi_missing_ranks_text(const bool *present, int size);
-
-#endif

@@ -1,7 +1,6 @@
 /* Launchers that give a process its rank, but no way to find the other ranks. Either the launcher
  * has no process manager that this library can use, or only some of its variables are set. */
-#ifndef PPI_BOOTSTRAP_RANK_ONLY_H
-#define PPI_BOOTSTRAP_RANK_ONLY_H
+#pragma once
 
 #include "base/log.h"
 #include "bootstrap/launchers/launcher.h"
@@ -22,5 +21,3 @@ const struct ppi_rank_only_launcher *ppi_rank_only_find(void);
 pp_status ppi_rank_only_read(const struct ppi_rank_only_launcher *found,
                              const struct ppi_settings *settings, const struct ppi_log *log,
                              struct ppi_launcher *launcher);
-
-#endif

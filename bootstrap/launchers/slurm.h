@@ -1,6 +1,5 @@
 /* Reads the variables that srun gives each task of a step. */
-#ifndef PPI_BOOTSTRAP_SLURM_H
-#define PPI_BOOTSTRAP_SLURM_H
+#pragma once
 
 #include "bootstrap/launchers/launcher.h"
 
@@ -10,5 +9,3 @@ bool ppi_slurm_is_present(void);
  * task 0 of its step. The other tasks have no terminal, and never run the command. */
 bool ppi_slurm_is_interactive(void);
 pp_status ppi_slurm_read(const struct ppi_settings *settings, struct ppi_launcher *launcher);
-
-#endif

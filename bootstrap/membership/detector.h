@@ -13,8 +13,7 @@
  *   partition.c     keeps the two sides of a healed partition from believing each other
  *   arbitration.c   expels one of two running ranks that cannot keep a link
  *   shutdown.c      is the barrier at the end of pp_close */
-#ifndef PPI_BOOTSTRAP_DETECTOR_H
-#define PPI_BOOTSTRAP_DETECTOR_H
+#pragma once
 
 #include "base/error.h"
 #include "base/lost_ranks.h"
@@ -75,5 +74,3 @@ uint64_t ppi_detector_progress(struct ppi_detector *detector);
  * neighbours have been sent it, because the program may exit as soon as it learns of the loss. */
 bool ppi_detector_next_loss(struct ppi_detector *detector, struct ppi_loss_notice *loss,
                             struct ppi_error *reason);
-
-#endif

@@ -1,7 +1,6 @@
 /* Declares ranks lost, and floods the losses: each lifeline carries every loss that either end
  * knows of. A loss is final. */
-#ifndef PPI_BOOTSTRAP_LOSS_NOTICES_H
-#define PPI_BOOTSTRAP_LOSS_NOTICES_H
+#pragma once
 
 #include "bootstrap/membership/state.h"
 
@@ -22,5 +21,3 @@ void ppi_loss_notices_send(struct ppi_detector *detector, struct ppi_neighbour *
 /* Tells the rank at the far end that it is lost, in case it still runs. */
 void ppi_loss_notices_tell_lost_rank(const struct ppi_detector *detector,
                                      struct ppi_lifeline *lifeline);
-
-#endif

@@ -1,7 +1,6 @@
 /* The ranks to which this rank keeps lifelines: its neighbours in the repaired tree, and for a few
  * seconds any other rank that the detector needs to hear from. */
-#ifndef PPI_BOOTSTRAP_NEIGHBOURS_H
-#define PPI_BOOTSTRAP_NEIGHBOURS_H
+#pragma once
 
 #include "bootstrap/membership/state.h"
 
@@ -24,5 +23,3 @@ void ppi_neighbours_want(struct ppi_detector *detector, int rank);
 void ppi_neighbours_bypass(struct ppi_detector *detector, int rank);
 /* Asks for lifelines to a few more hosts, to find out whether this host reaches any. */
 void ppi_neighbours_probe_hosts(struct ppi_detector *detector);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decides what it means when another host does not answer. */
-#ifndef PPI_BOOTSTRAP_OUTAGE_H
-#define PPI_BOOTSTRAP_OUTAGE_H
+#pragma once
 
 #include "bootstrap/membership/state.h"
 
@@ -12,5 +11,3 @@ bool ppi_host_answers(const struct ppi_detector *detector, int rank);
 /* Declares the losses whose timeouts have passed. Returns whether any host is silent. If so, the
  * caller must call again soon. */
 bool ppi_outages_check(struct ppi_detector *detector);
-
-#endif

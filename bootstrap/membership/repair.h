@@ -4,8 +4,7 @@
  * - Ranks that know the same losses agree on the shape, with no messages.
  * - A rank holds at most one position on each level.
  * - An edge between two survivors never goes away. */
-#ifndef PPI_BOOTSTRAP_REPAIR_H
-#define PPI_BOOTSTRAP_REPAIR_H
+#pragma once
 
 #include "bootstrap/membership/state.h"
 
@@ -21,5 +20,3 @@ struct ppi_tree_edges {
 
 /* `rank` must not be lost. */
 struct ppi_tree_edges ppi_repaired_edges(const struct ppi_detector *detector, int rank);
-
-#endif

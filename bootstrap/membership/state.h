@@ -1,7 +1,6 @@
 /* The failure detector's state, which the files of this folder share. Other folders use only the
  * functions of detector.h. */
-#ifndef PPI_BOOTSTRAP_MEMBERSHIP_STATE_H
-#define PPI_BOOTSTRAP_MEMBERSHIP_STATE_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/units.h"
@@ -106,5 +105,3 @@ static inline bool ppi_is_remote_rank(const struct ppi_detector *detector, int r
 {
     return rank != PPI_NO_RANK && !ppi_share_host(detector, detector->config.rank, rank);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Ends every rank of a job, whether or not the launcher helps. */
-#ifndef PPI_BOOTSTRAP_ABORT_H
-#define PPI_BOOTSTRAP_ABORT_H
+#pragma once
 
 #include "bootstrap/tree/tree.h"
 
@@ -14,5 +13,3 @@ _Noreturn void ppi_abort_job(struct ppi_tree *tree, int exit_code);
 /* If an abort has reached this rank, forwards the abort and exits. The caller holds the tree's
  * lock, which stops the process's other threads from reporting losses meanwhile. */
 void ppi_abort_if_requested(struct ppi_tree *tree);
-
-#endif

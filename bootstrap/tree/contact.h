@@ -1,6 +1,5 @@
 /* A contact tells the other ranks where one rank listens for lifelines. */
-#ifndef PPI_BOOTSTRAP_CONTACT_H
-#define PPI_BOOTSTRAP_CONTACT_H
+#pragma once
 
 #include "base/settings/settings.h"
 #include "bootstrap/tree/messages.h"
@@ -24,5 +23,3 @@ void ppi_boot_contact_use_root_address(struct ppi_boot_contact *contact,
 pp_status ppi_boot_contact_open(const struct ppi_settings *settings, int rank,
                                 struct ppi_ip preferred, bool loopback_only, int *listener,
                                 struct ppi_boot_contact *contact);
-
-#endif

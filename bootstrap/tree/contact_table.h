@@ -1,6 +1,5 @@
 /* Every rank's contact, in 16 bytes a rank: the addresses of a host are stored only once. */
-#ifndef PPI_BOOTSTRAP_CONTACT_TABLE_H
-#define PPI_BOOTSTRAP_CONTACT_TABLE_H
+#pragma once
 
 #include "base/packed.h"
 #include "bootstrap/tree/messages.h"
@@ -33,5 +32,3 @@ void ppi_contact_table_other_hosts(const struct ppi_contact_table *table, int ra
                                    struct ppi_other_hosts *others);
 /* Whether `rank` reaches `other` without crossing a network. */
 bool ppi_on_same_host(const struct ppi_contact_table *table, int rank, int other);
-
-#endif

@@ -1,8 +1,7 @@
 /* A lifeline is an authenticated TCP connection between two ranks, which carries the messages of
  * messages.h. These functions are the failure detector's only way to the network, and
  * tests/sim_membership replaces them with a simulated network. */
-#ifndef PPI_BOOTSTRAP_LIFELINE_H
-#define PPI_BOOTSTRAP_LIFELINE_H
+#pragma once
 
 #include <poll.h>
 
@@ -86,5 +85,3 @@ static inline bool ppi_lifeline_is_connected(const struct ppi_lifeline *lifeline
     return lifeline->state == PPI_LIFELINE_CONNECTED || lifeline->state == PPI_LIFELINE_REQUESTED ||
            lifeline->state == PPI_LIFELINE_UP;
 }
-
-#endif

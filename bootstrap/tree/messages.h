@@ -1,6 +1,5 @@
 /* The wire format of the address exchange and the lifelines. Every field is little-endian. */
-#ifndef PPI_BOOTSTRAP_MESSAGES_H
-#define PPI_BOOTSTRAP_MESSAGES_H
+#pragma once
 
 #include <assert.h>
 
@@ -99,5 +98,3 @@ struct ppi_boot_abort {
     uint32_t from;
 };
 static_assert(sizeof(struct ppi_boot_abort) == 8, "wire format");
-
-#endif

@@ -1,8 +1,7 @@
 /* Makes the connector for a new lifeline to a rank of the running job. The state of its race tells
  * apart a rank that has ended (PPI_RACE_LOST), a rank that is stopped (PPI_RACE_CONNECTED) and a
  * host that is out of reach (PPI_RACE_UNREACHED). */
-#ifndef PPI_BOOTSTRAP_RECONNECT_H
-#define PPI_BOOTSTRAP_RECONNECT_H
+#pragma once
 
 #include "bootstrap/tree/messages.h"
 #include "system/net/connector.h"
@@ -12,5 +11,3 @@ struct ppi_connector *ppi_reconnect(const struct ppi_boot_contact *contact,
                                     const struct ppi_credentials *credentials,
                                     struct ppi_boot_attach request, uint64_t keepalive,
                                     uint64_t now);
-
-#endif

@@ -1,8 +1,7 @@
 /* The shape of the tree: an 8-ary heap of positions. The root of the address exchange has position
  * 0. The other ranks take the next free position as they arrive, so a parent is always present
  * before its children. */
-#ifndef PPI_BOOTSTRAP_SHAPE_H
-#define PPI_BOOTSTRAP_SHAPE_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ static inline size_t ppi_tree_child_count(int size, uint32_t position)
         count++;
     return count;
 }
-
-#endif

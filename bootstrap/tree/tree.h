@@ -1,7 +1,6 @@
 /* The tree of lifelines that connects a job's ranks. The address exchange builds the tree and runs
  * its allgathers over it. The failure detector then keeps the tree connected until the job ends. */
-#ifndef PPI_BOOTSTRAP_TREE_H
-#define PPI_BOOTSTRAP_TREE_H
+#pragma once
 
 #include <pthread.h>
 
@@ -79,5 +78,3 @@ pp_status ppi_tree_check(const struct ppi_tree *tree);
 void ppi_tree_forward_failure(struct ppi_tree *tree);
 /* Tells every other rank that start-up has failed, and why. */
 void ppi_tree_fail(struct ppi_tree *tree, const char *reason);
-
-#endif

@@ -1,7 +1,6 @@
 /* The calls that a lane has made, until each call's `on_reply` has run. Starting, finding and
  * ending a call take constant time. */
-#ifndef PPI_PENDING_H
-#define PPI_PENDING_H
+#pragma once
 
 #include "core/state/peer.h"
 #include "core/state/threads/work_item.h"
@@ -115,5 +114,3 @@ void ppi_calls_fail_lost(struct ppi_peer *peer);
 
 /* Cancels every pending call. The callbacks run in the lane's next progress round. */
 void ppi_calls_cancel_all(pp_port *lane);
-
-#endif

@@ -1,6 +1,5 @@
 /* Replies that the program gives on one lane, to a request that arrived on another lane. */
-#ifndef PPI_RELAY_H
-#define PPI_RELAY_H
+#pragma once
 
 #include "core/parcels/send/payload.h"
 #include "core/state/peer.h"
@@ -8,5 +7,3 @@
 /* Queues a copy of the reply for the peer's lane to send. `done` runs on `lane`, as for pp_post. */
 pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgoing *reply,
                     pp_done done);
-
-#endif

@@ -8,7 +8,6 @@
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
 #include "core/link/routes/link_setup.h"
-#include "core/state/threads/wait.h"
 
 struct neighbours {
     struct ppi_peer *peers[PPI_MAX_PARTNERS + 2];

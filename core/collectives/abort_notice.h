@@ -1,7 +1,6 @@
 /* Abort notices: how a rank leaves a collective that cannot finish, without leaving other ranks
  * waiting. */
-#ifndef PPI_ABORT_NOTICE_H
-#define PPI_ABORT_NOTICE_H
+#pragma once
 
 #include "core/collectives/message.h"
 
@@ -12,5 +11,3 @@ void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits
 /* Handles a notice that has arrived. If its sender waits for this rank's notice, in a collective
  * that this rank has not begun, sends that notice now. Does not block. */
 void ppi_answer_abort_notice(struct ppi_peer *peer, const struct ppi_envelope *theirs);
-
-#endif

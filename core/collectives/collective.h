@@ -1,6 +1,5 @@
 /* The collectives that quiescence uses. The caller holds the lane's lock. */
-#ifndef PPI_COLLECTIVE_H
-#define PPI_COLLECTIVE_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -14,5 +13,3 @@ pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count);
 /* Called instead of ppi_sum by a rank that knows of a loss. Makes the sum fail on the other
  * ranks. */
 void ppi_abort_sum(pp_port *lane, int lost);
-
-#endif

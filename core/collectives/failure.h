@@ -1,7 +1,6 @@
 /* The failures of a collective. A function here that returns an error also sets the lane's
  * `failed_rank`, which the abort notices then carry. */
-#ifndef PPI_FAILURE_H
-#define PPI_FAILURE_H
+#pragma once
 
 #include "core/collectives/message.h"
 
@@ -22,5 +21,3 @@ pp_status ppi_collective_fail_for(pp_port *lane, int failed_rank);
 pp_status ppi_collective_fail_malformed(struct ppi_peer *peer);
 /* Returns NULL if the rank has sent no abort notice. */
 const struct ppi_envelope *ppi_abort_notice_from(const pp_port *lane, int rank);
-
-#endif

@@ -11,7 +11,6 @@
 #include "core/link/peer_loss.h"
 #include "core/parcels/send/submit.h"
 #include "core/state/threads/lock.h"
-#include "core/state/threads/wait.h"
 #include "core/state/trace/trace.h"
 
 /* ---- Sending ---- */

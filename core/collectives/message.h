@@ -1,6 +1,5 @@
 /* Collective messages: the tagged send and receive on which the collectives are built. */
-#ifndef PPI_MESSAGE_H
-#define PPI_MESSAGE_H
+#pragma once
 
 #include "core/state/peer.h"
 #include "core/state/threads/wait.h"
@@ -55,5 +54,3 @@ void ppi_collective_on_arrival(pp_port *lane, const pp_parcel *parcel, void *use
 void ppi_collectives_init(struct ppi_collectives *collectives);
 /* Frees the messages in the unexpected queue. */
 void ppi_collectives_free(pp_port *lane);
-
-#endif

@@ -1,6 +1,5 @@
 /* The pipelined ring, which moves the data of a large collective. segments.h has the schedule. */
-#ifndef PPI_PIPELINE_H
-#define PPI_PIPELINE_H
+#pragma once
 
 #include "core/collectives/message.h"
 #include "core/collectives/segments.h"
@@ -31,5 +30,3 @@ pp_status ppi_collective_place(pp_port *lane, const pp_parcel *parcel, pp_chunk 
                                void **context, void *user);
 /* Handles a segment that was placed. It has landed, unless its status is an error. */
 void ppi_pipeline_take(struct ppi_pipeline *pipeline, const pp_parcel *parcel);
-
-#endif

@@ -1,6 +1,5 @@
 /* Recursive doubling, which begins every collective and is the whole of a small one. */
-#ifndef PPI_RECURSIVE_DOUBLING_H
-#define PPI_RECURSIVE_DOUBLING_H
+#pragma once
 
 #include "core/collectives/message.h"
 
@@ -19,5 +18,3 @@ static inline bool ppi_is_mismatch(const struct ppi_mismatch *mismatch)
 
 /* Stores the ranks that this rank exchanges messages with, and returns their number. */
 int ppi_doubling_partners(const struct ppi_job *job, int partners[PPI_MAX_PARTNERS]);
-
-#endif

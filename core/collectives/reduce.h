@@ -1,6 +1,5 @@
 /* The arithmetic of pp_allreduce. */
-#ifndef PPI_REDUCE_H
-#define PPI_REDUCE_H
+#pragma once
 
 #include "core/interfaces/wire.h"
 
@@ -11,5 +10,3 @@ enum { PPI_VALUE_SIZE = 8 };
  * any alignment, and must not overlap. */
 void ppi_reduce(const struct ppi_collective_args *args, void *ours, const void *theirs,
                 size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* The ring's schedule: which bytes each rank sends to its right neighbour, and in what order. */
-#ifndef PPI_SEGMENTS_H
-#define PPI_SEGMENTS_H
+#pragma once
 
 #include "core/interfaces/wire.h"
 
@@ -27,5 +26,3 @@ bool ppi_is_segmented(const struct ppi_collective_args *args, int ranks);
 struct ppi_segments ppi_segments_plan(const struct ppi_collective_args *args, int rank, int ranks);
 /* Returns a segment that the rank `sender` sends. `number` counts its segments from 0. */
 struct ppi_segment ppi_segment_of(const struct ppi_segments *plan, int sender, uint64_t number);
-
-#endif

@@ -1,7 +1,6 @@
 /* Background progress: a thread of the library finishes a lane's sends once the program has left
  * the library. It runs no callback; postponed.h has what it leaves for the program. */
-#ifndef PPI_BACKGROUND_H
-#define PPI_BACKGROUND_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -18,5 +17,3 @@ struct ppi_background_sleep ppi_background_run(pp_port *lane);
 
 /* Sends the lane's open frames at process exit, unless a thread is inside the library. */
 void ppi_background_flush(pp_port *lane);
-
-#endif

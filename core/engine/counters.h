@@ -1,6 +1,5 @@
 /* The counters that a program can ask for by name. */
-#ifndef PPI_COUNTERS_H
-#define PPI_COUNTERS_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -9,5 +8,3 @@ pp_status ppi_counters_name_rails(struct ppi_job *job);
 
 /* Logs all counters, for the setting `stats`. */
 void ppi_counters_log(const struct ppi_job *job);
-
-#endif

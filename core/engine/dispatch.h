@@ -1,6 +1,5 @@
 /* Control messages, which need no credit and go straight to the module that they are for. */
-#ifndef PPI_DISPATCH_H
-#define PPI_DISPATCH_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -9,5 +8,3 @@ bool ppi_dispatch_controls(struct ppi_peer *peer, const uint8_t *bytes, size_t s
 
 /* Gives up on a peer that has sent a malformed frame. */
 void ppi_reject_frame(struct ppi_peer *peer);
-
-#endif

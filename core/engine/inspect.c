@@ -2,7 +2,6 @@
 #include "base/error.h"
 #include "core/link/outbox.h"
 #include "core/link/routes/address_table.h"
-#include "core/link/routes/route.h"
 #include "core/memory/rma.h"
 #include "core/state/threads/lock.h"
 

@@ -1,6 +1,5 @@
 /* The life cycle of a job, in the order in which assembly/ calls it. */
-#ifndef PPI_LIFE_CYCLE_H
-#define PPI_LIFE_CYCLE_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -17,5 +16,3 @@ pp_status ppi_job_close(struct ppi_job *job);
 void ppi_job_cut_off(struct ppi_job *job);
 /* A job that was started must be closed or cut off first. */
 void ppi_job_free(struct ppi_job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Loss handling: what a lane does about the ranks that the job has lost. */
-#ifndef PPI_LOSS_HANDLING_H
-#define PPI_LOSS_HANDLING_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -9,5 +8,3 @@ void ppi_loss_handling_init(pp_port *lane);
 bool ppi_is_handling_loss(const pp_port *lane);
 /* Has the lane's next progress round handle losses. Safe from any thread. */
 void ppi_loss_handling_schedule(pp_port *lane);
-
-#endif

@@ -1,6 +1,5 @@
 /* Making a peer, making progress on all of its modules, and freeing it. */
-#ifndef PPI_PEER_LIFE_CYCLE_H
-#define PPI_PEER_LIFE_CYCLE_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -12,5 +11,3 @@ void ppi_peer_progress(struct ppi_peer *peer);
 void ppi_peer_note_link_closed(struct ppi_route *route, bool was_up);
 /* The peer must be lost, and must have made progress until none of its work was left. */
 void ppi_peer_free(struct ppi_peer *peer);
-
-#endif

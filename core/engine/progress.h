@@ -1,6 +1,5 @@
 /* Progress rounds: each does once whatever a lane has to do. */
-#ifndef PPI_PROGRESS_H
-#define PPI_PROGRESS_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -11,5 +10,3 @@ bool ppi_progress_round(pp_port *lane);
 
 /* Like ppi_progress_round, but postpones whatever may run a callback. No round may be under way. */
 bool ppi_progress_without_callbacks(pp_port *lane);
-
-#endif

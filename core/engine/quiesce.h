@@ -1,6 +1,5 @@
 /* Quiescence: waiting until nothing is under way anywhere in the job. */
-#ifndef PPI_QUIESCE_H
-#define PPI_QUIESCE_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -9,5 +8,3 @@ pp_status ppi_quiesce(struct ppi_job *job);
 
 /* Waits until all lanes are idle, and counts their traffic with the ranks that are not lost. */
 struct ppi_traffic_count ppi_count_when_idle(const struct ppi_job *job);
-
-#endif

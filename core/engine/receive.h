@@ -1,6 +1,5 @@
 /* Receiving the frames that a rail delivers. */
-#ifndef PPI_RECEIVE_H
-#define PPI_RECEIVE_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -9,5 +8,3 @@
 void ppi_receive_any(pp_port *lane, const void *frame, size_t size);
 /* ppi_receive_any with a fast path for one small parcel. It is only for rounds with callbacks. */
 void ppi_receive(pp_port *lane, const void *frame, size_t size);
-
-#endif

@@ -3,11 +3,8 @@
  * It uses ordinary parcels. A roster can be larger than a frame, and so may need a rendezvous,
  * which needs every rank's addresses. That is why the address exchange comes first, as a step of
  * its own. */
-#ifndef PPI_REGISTRATION_BARRIER_H
-#define PPI_REGISTRATION_BARRIER_H
+#pragma once
 
 #include "core/state/job.h"
 
 pp_status ppi_registration_barrier(struct ppi_job *job);
-
-#endif

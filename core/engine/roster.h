@@ -1,6 +1,5 @@
 /* A roster: the actions that each of a range of ranks has registered, in its wire format. */
-#ifndef PPI_ROSTER_H
-#define PPI_ROSTER_H
+#pragma once
 
 #include "core/state/actions.h"
 
@@ -17,5 +16,3 @@ pp_status ppi_roster_extend(struct ppi_roster *roster, const void *next, size_t 
 
 /* From the whole job's roster, learns each rank's numbers and which actions are unordered. */
 pp_status ppi_roster_apply(const void *bytes, size_t size, int ranks, struct ppi_actions *actions);
-
-#endif

@@ -1,6 +1,5 @@
 /* Quiescence among the ranks that are left, for pp_close. */
-#ifndef PPI_SURVIVORS_H
-#define PPI_SURVIVORS_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -11,5 +10,3 @@ bool ppi_survivors_quiesce(struct ppi_job *job);
 
 /* Stores a COUNT or a RECOUNT message. */
 void ppi_survivors_take_count(struct ppi_peer *peer, const struct ppi_control *control);
-
-#endif

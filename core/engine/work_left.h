@@ -1,7 +1,6 @@
 /* The one answer to "is work left?". Each module answers for its own work, and each caller names
  * the kinds of work that it waits for. */
-#ifndef PPI_WORK_LEFT_H
-#define PPI_WORK_LEFT_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -35,5 +34,3 @@ bool ppi_peer_has_work(const struct ppi_peer *peer, unsigned kinds);
 /* `kinds` is a mask of enum ppi_lane_work, and `peer_kinds` is a part of PPI_TRANSFERS that is
  * looked for in the active peers. */
 bool ppi_lane_has_work(pp_port *lane, unsigned kinds, unsigned peer_kinds);
-
-#endif

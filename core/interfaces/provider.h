@@ -4,8 +4,7 @@
  * A provider never calls the core: it reports events and changes when it is polled. One thread at a
  * time uses a rail. No operation blocks, except `destroy` and `await_copies`, and no operation
  * touches the thread's last error. */
-#ifndef PPI_PROVIDER_H
-#define PPI_PROVIDER_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -279,5 +278,3 @@ struct ppi_rail {
     _Atomic uint64_t frame_bytes, rma_bytes;
     uint32_t empty_polls;
 };
-
-#endif

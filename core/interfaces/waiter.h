@@ -1,6 +1,5 @@
 /* The waiter: the clocks and the means of sleeping that the system layer gives each lane. */
-#ifndef PPI_WAITER_H
-#define PPI_WAITER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -57,5 +56,3 @@ struct ppi_waiter_ops {
 
     void (*destroy)(struct ppi_waiter *waiter);
 };
-
-#endif

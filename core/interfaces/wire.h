@@ -1,6 +1,5 @@
 /* The wire format of a link. docs/internals/wire-format.md describes how the parts are used. */
-#ifndef PPI_WIRE_H
-#define PPI_WIRE_H
+#pragma once
 
 #include <assert.h>
 #include <stdbool.h>
@@ -232,5 +231,3 @@ static inline bool ppi_is_before(uint32_t a, uint32_t b)
 {
     return (int32_t)(a - b) < 0;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Coalescing, in the manner of Nagle's algorithm: the first parcel after a pause leaves at once,
  * and the parcels that follow, a burst, share frames. The frame being filled is the open frame. */
-#ifndef PPI_BURST_H
-#define PPI_BURST_H
+#pragma once
 
 #include "core/link/outbox.h"
 
@@ -134,5 +133,3 @@ void ppi_burst_discard(struct ppi_peer *peer);
 void ppi_flush_begin(struct ppi_peer *peer);
 /* Sends the open frames of all peers, where they can leave. Runs no callback. */
 void ppi_flush_bursts(pp_port *lane);
-
-#endif

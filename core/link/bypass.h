@@ -1,8 +1,7 @@
 /* The bypass is extra credit for replies and collective messages alone. It prevents deadlock from
  * head-of-line blocking: parcels that the receiver cannot handle yet may hold all the ordinary
  * credit, while they wait for a message that is queued behind them. */
-#ifndef PPI_BYPASS_H
-#define PPI_BYPASS_H
+#pragma once
 
 #include "core/link/outbox.h"
 
@@ -31,5 +30,3 @@ static inline void ppi_bypass_schedule(struct ppi_peer *peer)
  * frame. Returns NULL if there is no such frame, or no credit. The caller must first have sent all
  * frames that ordinary credit covers. */
 struct ppi_frame *ppi_bypass_next_frame(struct ppi_peer *peer);
-
-#endif

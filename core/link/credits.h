@@ -4,8 +4,7 @@
  *
  * A credit is a running total: the peer may send frames until their total cost reaches the
  * credit. */
-#ifndef PPI_CREDITS_H
-#define PPI_CREDITS_H
+#pragma once
 
 #include "core/state/records/link.h"
 
@@ -158,5 +157,3 @@ static inline bool ppi_credits_update_bypass(struct ppi_credits *credits, bool i
                                     .is_throttling = is_throttling};
     return true;
 }
-
-#endif

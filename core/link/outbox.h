@@ -1,7 +1,6 @@
 /* The sending end of credit-based flow control. The outbox queues the frames for one peer, numbers
  * them, holds them until there is credit, and keeps them for retransmission. */
-#ifndef PPI_OUTBOX_H
-#define PPI_OUTBOX_H
+#pragma once
 
 #include "core/link/credits.h"
 #include "core/state/peer_routes.h"
@@ -225,5 +224,3 @@ static inline bool ppi_outbox_take_header(struct ppi_outbox *outbox,
         ppi_outbox_free_acknowledged(outbox);
     return true;
 }
-
-#endif

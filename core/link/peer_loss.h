@@ -1,8 +1,7 @@
 /* Declares a peer lost, for good. The peer's pending work fails only when the peer next makes
  * progress, so these functions are safe anywhere under the lane's lock. They do nothing to a peer
  * that is lost already. */
-#ifndef PPI_PEER_LOSS_H
-#define PPI_PEER_LOSS_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -11,5 +10,3 @@ void ppi_peer_lose(struct ppi_peer *peer, pp_status failure, const char *reason)
 void ppi_peer_lose_for_memory(struct ppi_peer *peer);
 /* Loses a peer on this lane alone, because the job has lost its rank already. */
 void ppi_peer_lose_locally(struct ppi_peer *peer, const char *reason);
-
-#endif

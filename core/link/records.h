@@ -1,6 +1,5 @@
 /* Walks the records of a frame that this rank wrote itself, or has validated already. */
-#ifndef PPI_RECORDS_H
-#define PPI_RECORDS_H
+#pragma once
 
 #include "core/interfaces/wire.h"
 #include "core/state/actions.h"
@@ -23,5 +22,3 @@ size_t ppi_record_span(const uint8_t *at);
 /* Moves the express records among `size` bytes to `to`, and closes the gaps. The moved records keep
  * their order, and so do the others. Returns how many bytes were moved. */
 size_t ppi_records_take_express(uint8_t *records, size_t size, uint8_t *to);
-
-#endif

@@ -1,7 +1,6 @@
 /* Throttling: a peer's calls wait in its inbox while the replies to that peer are backed up. The
  * waiting calls withhold the peer's credits, which slows that peer and no other. */
-#ifndef PPI_THROTTLE_H
-#define PPI_THROTTLE_H
+#pragma once
 
 #include "core/link/outbox.h"
 
@@ -72,5 +71,3 @@ static inline bool ppi_is_throttled(const struct ppi_peer *peer, const struct pp
 {
     return action->id >= PPI_OWN_ACTIONS && ppi_replies_are_backed_up(peer);
 }
-
-#endif

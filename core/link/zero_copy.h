@@ -3,8 +3,7 @@
  * The link sends those bytes from the chunk. Retransmission would need a copy, but the copy is made
  * only once the send has completed, and not at all if the peer has acknowledged the frame by then.
  * `done` waits for the copy or the acknowledgement. */
-#ifndef PPI_ZERO_COPY_H
-#define PPI_ZERO_COPY_H
+#pragma once
 
 #include "core/link/outbox.h"
 #include "core/state/threads/completion.h"
@@ -26,5 +25,3 @@ void ppi_zero_copy_close(struct ppi_zero_copy *zero_copy);
 
 /* Copies the bytes that no link is reading, so that no `done` waits for an acknowledgement. */
 void ppi_zero_copy_progress(struct ppi_peer *peer);
-
-#endif

@@ -1,7 +1,6 @@
 /* An access is one put, get or atomic at its origin, from when it is accepted until its last part
  * completes. */
-#ifndef PPI_ACCESS_H
-#define PPI_ACCESS_H
+#pragma once
 
 #include "core/link/routes/stripes.h"
 #include "core/memory/remote.h"
@@ -144,5 +143,3 @@ void ppi_part_free(struct ppi_part *part);
 void ppi_part_note_start(struct ppi_part *part, struct ppi_list *list);
 /* Ends a part that has started. The status PP_AGAIN has the part retransmitted. */
 void ppi_part_end(struct ppi_part *part, pp_status status);
-
-#endif

@@ -1,6 +1,5 @@
 /* An attachment is what a lane knows about reaching one region of a peer directly. */
-#ifndef PPI_ATTACHMENT_H
-#define PPI_ATTACHMENT_H
+#pragma once
 
 #include "core/memory/wire.h"
 #include "core/state/peer.h"
@@ -43,5 +42,3 @@ void ppi_attachment_take_revoke(struct ppi_route *route, const struct ppi_region
 
 /* Frees the peer's attachments, which no access may hold any more. */
 void ppi_attachments_free(struct ppi_peer *peer);
-
-#endif

@@ -1,7 +1,6 @@
 /* Dispatches the control messages of one-sided access. */
 #include "core/memory/control.h"
 
-#include "core/link/routes/route.h"
 #include "core/memory/attachment.h"
 #include "core/memory/importer.h"
 #include "core/memory/request.h"

@@ -1,6 +1,5 @@
 /* Sending and receiving the control messages of one-sided access. */
-#ifndef PPI_CONTROL_H
-#define PPI_CONTROL_H
+#pragma once
 
 #include "core/link/outbox.h"
 #include "core/memory/wire.h"
@@ -31,5 +30,3 @@ static inline void ppi_region_notify(enum ppi_control_kind kind, const struct pp
 
 /* Handles the control message at the start of `bytes`. Returns its size, or 0 if it is invalid. */
 size_t ppi_memory_take_control(struct ppi_peer *peer, const uint8_t *bytes, size_t left);
-
-#endif

@@ -1,6 +1,5 @@
 /* Accesses that this rank's processor performs without the owner's help. */
-#ifndef PPI_COPY_H
-#define PPI_COPY_H
+#pragma once
 
 #include "core/memory/access.h"
 
@@ -14,5 +13,3 @@ bool ppi_copy_try_whole(struct ppi_peer *peer, const struct ppi_access_args *arg
  * `allowance`. */
 enum ppi_attempt ppi_copy_start(struct ppi_access *access, size_t *allowance);
 enum ppi_attempt ppi_copy_start_self(struct ppi_access *access, size_t *allowance);
-
-#endif

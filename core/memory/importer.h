@@ -1,7 +1,6 @@
 /* Importers: peers that have attached to a region of this rank's, and so can access it directly.
  * Each lane lists its importers in its view, which is the lane's own state for the region. */
-#ifndef PPI_IMPORTER_H
-#define PPI_IMPORTER_H
+#pragma once
 
 #include "core/memory/region.h"
 #include "core/memory/wire.h"
@@ -21,5 +20,3 @@ bool ppi_importers_have_left(struct ppi_view *view, uint64_t now);
 
 /* Frees the peer's importers, once its links are closed. */
 void ppi_importers_free(struct ppi_peer *peer);
-
-#endif

@@ -1,6 +1,5 @@
 /* The regions that this rank has exposed, and each lane's view of the regions that it has used. */
-#ifndef PPI_REGION_H
-#define PPI_REGION_H
+#pragma once
 
 #include "core/memory/remote.h"
 #include "core/state/peer.h"
@@ -70,5 +69,3 @@ static inline bool ppi_region_is_shared(const struct ppi_region *region)
 {
     return region->block && region->block->span.offset != PPI_PRIVATE;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The contents of a pp_remote. The checksum detects corruption, but only the owner knows whether
  * the region still exists. */
-#ifndef PPI_REMOTE_H
-#define PPI_REMOTE_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -65,5 +64,3 @@ static inline bool ppi_is_within(uint64_t offset, uint64_t size, uint64_t whole)
 {
     return offset <= whole && size <= whole - offset;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Requests: accesses that travel in frames, and that the owner performs in software. */
-#ifndef PPI_REQUEST_H
-#define PPI_REQUEST_H
+#pragma once
 
 #include "core/link/burst.h"
 #include "core/memory/access.h"
@@ -36,5 +35,3 @@ static inline bool ppi_request_send_alone(struct ppi_peer *peer, uint64_t region
     ppi_count(peer->lane, PPI_SIGNALS_IN_FRAMES, 1);
     return true;
 }
-
-#endif

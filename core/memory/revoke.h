@@ -1,6 +1,5 @@
 /* The revocations that a lane has begun. */
-#ifndef PPI_REVOKE_H
-#define PPI_REVOKE_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -13,5 +12,3 @@ static inline bool ppi_has_revocations(const pp_port *lane)
 
 /* Has the lane check its revocations again, in this progress round or the next. */
 void ppi_revocations_schedule(pp_port *lane);
-
-#endif

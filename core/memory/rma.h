@@ -1,6 +1,5 @@
 /* Accesses by RMA, with the remote key that the owner gave for each link. */
-#ifndef PPI_RMA_H
-#define PPI_RMA_H
+#pragma once
 
 #include "core/memory/access.h"
 
@@ -24,5 +23,3 @@ bool ppi_rma_take_signal_count(struct ppi_route *route, const struct ppi_region_
 /* Once the peer is lost and its links are closed, fails the parts that the rails have finished
  * with. */
 void ppi_rma_abandon(struct ppi_peer *peer);
-
-#endif

@@ -1,6 +1,5 @@
 /* The owner's side of an access that arrives as a request. */
-#ifndef PPI_SERVE_H
-#define PPI_SERVE_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -29,5 +28,3 @@ static inline unsigned ppi_rights_for(enum ppi_opcode opcode, bool fetches)
 /* Returns the word's previous value. Atomics always run on a processor and never on a NIC, so that
  * all atomics on one word are atomic with respect to each other. */
 uint64_t ppi_apply_atomic(void *word, enum ppi_opcode opcode, uint64_t operand, uint64_t expected);
-
-#endif

@@ -1,7 +1,6 @@
 /* Signals that arrive as the tag of a write. A signal id is the short number in the tag that stands
  * for the source, the region and the link. */
-#ifndef PPI_SIGNALS_H
-#define PPI_SIGNALS_H
+#pragma once
 
 #include "core/memory/region.h"
 
@@ -18,5 +17,3 @@ void ppi_signals_acknowledge(struct ppi_route *route);
 /* The route's link has just closed, so its count is final. The peer retransmits the other signals
  * on another link. */
 void ppi_signal_count_close(struct ppi_route *route);
-
-#endif

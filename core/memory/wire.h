@@ -1,6 +1,5 @@
 /* The wire format of one-sided access. wire-format.md describes the protocols. */
-#ifndef PPI_MEMORY_WIRE_H
-#define PPI_MEMORY_WIRE_H
+#pragma once
 
 #include "core/interfaces/wire.h"
 
@@ -73,5 +72,3 @@ static inline uint32_t ppi_signal_id_limit(unsigned tag_bits)
 {
     return 1U << (ppi_value_shift(tag_bits) - PPI_SIGNAL_ID_SHIFT);
 }
-
-#endif

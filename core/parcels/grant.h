@@ -1,8 +1,7 @@
 /* A granted write is the clear-to-send step of a rendezvous: the receiver names registered memory
  * and a link, and the sender writes a stripe there by RMA. If the link breaks, the receiver grants
  * the stripe again on another link. The sender never repeats a write by itself. */
-#ifndef PPI_GRANT_H
-#define PPI_GRANT_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -51,5 +50,3 @@ bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_t
                      void (*end)(void *context), void *context);
 /* Posts the writes that are queued. */
 void ppi_writes_progress(struct ppi_peer *peer);
-
-#endif

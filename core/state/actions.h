@@ -1,6 +1,5 @@
 /* The actions that this rank registered, and each rank's numbers for them. */
-#ifndef PPI_ACTIONS_H
-#define PPI_ACTIONS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -59,5 +58,3 @@ const uint32_t *ppi_actions_numbers(const struct ppi_actions *actions, int rank)
 /* Checks that pp_register gave out `action`. The error message opens with `caller`. */
 pp_status ppi_actions_check(const struct ppi_actions *actions, pp_action action,
                             const char *caller);
-
-#endif

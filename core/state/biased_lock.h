@@ -10,8 +10,7 @@
  * takes the slot `sole`, whichever thread it is. The background thread only suspends a bias: the
  * biased thread gets the bias back when it next takes the mutex.
  */
-#ifndef PPI_BIASED_LOCK_H
-#define PPI_BIASED_LOCK_H
+#pragma once
 
 #include <assert.h>
 #include <pthread.h>
@@ -148,5 +147,3 @@ bool ppi_back_off(unsigned *steps);
 
 /* For assertions: whether some thread holds the lock. */
 bool ppi_biased_lock_is_held(struct ppi_biased_lock *lock);
-
-#endif

@@ -1,6 +1,5 @@
 /* This rank's record of the job, which all of its lanes share. */
-#ifndef PPI_JOB_H
-#define PPI_JOB_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -86,5 +85,3 @@ static inline const char *ppi_quiescing_function(const struct ppi_job *job)
 {
     return job->is_in_close ? "pp_close" : "pp_quiesce";
 }
-
-#endif

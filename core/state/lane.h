@@ -1,6 +1,5 @@
 /* A lane: the rails, peers and queues that one lock guards. The API's pp_port is one lane. */
-#ifndef PPI_LANE_H
-#define PPI_LANE_H
+#pragma once
 
 #include "base/pool.h"
 #include "core/interfaces/waiter.h"
@@ -193,5 +192,3 @@ static inline bool ppi_is_postponing(const pp_port *lane)
 {
     return lane->postponed.is_collecting;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The core's access to the table of lost ranks (base/lost_ranks.h), which it shares with the
  * failure detector. A rank in that table is lost on every lane. */
-#ifndef PPI_LOST_RANKS_H
-#define PPI_LOST_RANKS_H
+#pragma once
 
 #include "base/lost_ranks.h"
 #include "core/state/job.h"
@@ -38,5 +37,3 @@ static inline bool ppi_is_gone(const struct ppi_job *job, int rank)
 {
     return ppi_lost_ranks_has(job->losses.table, PPI_GONE_RANKS, rank);
 }
-
-#endif

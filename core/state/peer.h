@@ -1,7 +1,6 @@
 /* A peer: what one lane knows of one other rank. Each embedded record belongs to the module that
  * its definition names, and other modules go through that module's functions. */
-#ifndef PPI_PEER_H
-#define PPI_PEER_H
+#pragma once
 
 #include "base/error.h"
 #include "core/state/job.h"
@@ -145,5 +144,3 @@ static inline void ppi_peer_count_handled(struct ppi_peer *peer)
     ppi_count(peer->lane, PPI_OWN_HANDLED, 1);
     peer->termination.received++;
 }
-
-#endif

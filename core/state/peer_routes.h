@@ -1,6 +1,5 @@
 /* What the layers above and below core/link/routes/ may ask of a peer's routes. */
-#ifndef PPI_PEER_ROUTES_H
-#define PPI_PEER_ROUTES_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -73,5 +72,3 @@ static inline void ppi_monitor_note_send(struct ppi_route *route)
 
 /* The link monitor checks a peer this many times in each `rail_timeout`. */
 enum { PPI_CHECKS_A_TIMEOUT = 4 };
-
-#endif

@@ -2,8 +2,7 @@
  *
  * To add a provider, define one descriptor in a new folder, and add that folder to the list in
  * providers/CMakeLists.txt. core/interfaces/provider.h says what the provider's rails must do. */
-#ifndef PPI_DESCRIPTOR_H
-#define PPI_DESCRIPTOR_H
+#pragma once
 
 #include "base/list.h"
 #include "base/settings/settings.h"
@@ -74,5 +73,3 @@ static inline void ppi_transfer_advance(struct ppi_transfer *left, size_t size)
     left->address += size;
     left->size -= size;
 }
-
-#endif

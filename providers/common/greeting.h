@@ -5,8 +5,7 @@
  * listener's nonce is derived from the address that its rail published, under a key that is fresh
  * for each job, and the connector's nonce is a counter that the listener accepts only once. A
  * recorded greeting is therefore useless at any other listener, and at the same listener again. */
-#ifndef PPI_GREETING_H
-#define PPI_GREETING_H
+#pragma once
 
 #include "core/interfaces/provider.h"
 #include "system/net/auth.h"
@@ -49,5 +48,3 @@ struct ppi_link_auth ppi_greeting_make(struct ppi_rail_auth *auth, const struct 
  * the greeting is forged or is for another rail, or EAGAIN if its counter is not new. */
 int ppi_greeting_check(struct ppi_rail_auth *auth, const struct ppi_rail *rail,
                        struct ppi_link_auth *link);
-
-#endif

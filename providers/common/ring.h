@@ -3,8 +3,7 @@
  * An entry starts on a cache line, with a header word that marks it ready. So a short entry moves
  * between cores in the very line that the reader is polling, and the reader has no shared index to
  * fetch first. */
-#ifndef PPI_RING_H
-#define PPI_RING_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -207,5 +206,3 @@ static inline bool ppi_ring_free_space(struct ppi_ring *ring)
     atomic_store_explicit(ring->consumed, ring->position, memory_order_release);
     return true;
 }
-
-#endif

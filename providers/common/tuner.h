@@ -1,8 +1,7 @@
 /* A tuner finds out which of two copy methods is faster at present: the usual one, or an
  * alternative. The answer depends on which processors the two ranks run on. That changes, and a
  * virtual machine hides it, so the tuner times both methods now and then. */
-#ifndef PPI_TUNER_H
-#define PPI_TUNER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -41,5 +40,3 @@ void ppi_tuner_record(struct ppi_tuner *tuner, uint64_t bytes, uint64_t time, do
 /* Records a copy for a caller that times every copy anyway, with no margin. If the preferred
  * method's speed changes, the next round begins early. */
 void ppi_tuner_record_every(struct ppi_tuner *tuner, uint64_t bytes, uint64_t time);
-
-#endif

@@ -1,6 +1,5 @@
 /* Selects the devices that this rank uses, by the settings `devices` and `target`. */
-#ifndef PPI_SELECTION_DEVICES_H
-#define PPI_SELECTION_DEVICES_H
+#pragma once
 
 #include "base/settings/settings.h"
 #include "system/devices.h"
@@ -21,5 +20,3 @@ void ppi_selection_warn(const struct ppi_devices *devices, const struct ppi_log 
 
 /* Whether `target` names one NIC. */
 bool ppi_target_pins_a_nic(const struct ppi_settings *settings);
-
-#endif

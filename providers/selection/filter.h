@@ -1,6 +1,5 @@
 /* The first step of device selection, which judges one device at a time. */
-#ifndef PPI_FILTER_H
-#define PPI_FILTER_H
+#pragma once
 
 #include "providers/selection/spec.h"
 
@@ -11,5 +10,3 @@ void ppi_filter_device(const struct ppi_device_spec *spec, struct ppi_device *de
 
 /* Whether the setting `devices` allows the NIC that a nic target names. */
 bool ppi_pinned_nic_is_allowed(const struct ppi_device_spec *spec, const struct ppi_devices *all);
-
-#endif

@@ -1,6 +1,5 @@
 /* Device selection proper: a pure function of the host's devices and the rank's criteria. */
-#ifndef PPI_SELECTION_H
-#define PPI_SELECTION_H
+#pragma once
 
 #include "providers/selection/spec.h"
 #include "system/topology.h"
@@ -22,5 +21,3 @@ struct ppi_selection_criteria {
  * promises. */
 void ppi_apply_selection(const struct ppi_selection_criteria *criteria, enum ppi_device_kind kind,
                          struct ppi_devices *devices);
-
-#endif

@@ -1,6 +1,5 @@
 /* The device spec: the parsed form of the settings `devices` and `target`. */
-#ifndef PPI_SPEC_H
-#define PPI_SPEC_H
+#pragma once
 
 #include "system/devices.h"
 
@@ -43,5 +42,3 @@ uint32_t ppi_spec_item_covers(const struct ppi_spec_item *item, const struct ppi
 /* Returns the first device that the item matches, or NULL. */
 const struct ppi_device *ppi_spec_item_find(const struct ppi_spec_item *item,
                                             const struct ppi_devices *all);
-
-#endif

@@ -1,7 +1,6 @@
 /* The steps that follow a connector's greeting, in order. On failure each returns false, with errno
  * set. EAGAIN means that the message has not arrived yet. */
-#ifndef PPI_SHM_HANDSHAKE_H
-#define PPI_SHM_HANDSHAKE_H
+#pragma once
 
 #include "providers/shm/shm.h"
 
@@ -10,5 +9,3 @@ bool ppi_shm_send_answer(struct ppi_shm_link *link);
 bool ppi_shm_receive_answer(struct ppi_shm_link *link);
 /* Completes the listener's end. */
 bool ppi_shm_receive_doorbell(struct ppi_shm_link *link);
-
-#endif

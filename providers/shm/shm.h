@@ -3,8 +3,7 @@
  * A link is two rings in a memfd, and a unix socket. The socket passes the memfd, wakes a sleeping
  * peer, and shows when the peer has died. Nothing has a name in the file system, so a crash leaves
  * nothing behind. */
-#ifndef PPI_SHM_H
-#define PPI_SHM_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -237,5 +236,3 @@ void ppi_shm_revoke_access(struct ppi_shm_link *link);
 /* After ppi_shm_revoke_access: whether the peer has ended its last access, or has died. Waits up to
  * `timeout_ms` for the peer's socket to close. */
 bool ppi_shm_peer_has_left(const struct ppi_shm_link *link, int timeout_ms);
-
-#endif

@@ -1,8 +1,7 @@
 /* Authentication for start-up, lifelines and links: each end of a connection proves that it has a
  * shared key, and the key itself never travels. These functions work on any thread, even while the
  * process exits. */
-#ifndef PPI_AUTH_H
-#define PPI_AUTH_H
+#pragma once
 
 #include <assert.h>
 
@@ -47,5 +46,3 @@ bool ppi_proof_equal(struct ppi_proof a, struct ppi_proof b);
  * the counter of a message whose proof is valid. It returns false if the sender has already used
  * this counter or a higher one, or if memory has run out. */
 bool ppi_replay_filter_accept(struct ppi_table *filter, uint64_t sender, uint64_t counter);
-
-#endif

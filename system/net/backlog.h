@@ -2,8 +2,7 @@
  * It decides how many there may be and how long each may stay, so that port scanners and half-sent
  * requests can neither use up descriptors nor hold up a rank. A rank whose connection is dropped
  * connects again. */
-#ifndef PPI_BACKLOG_H
-#define PPI_BACKLOG_H
+#pragma once
 
 #include <stdint.h>
 
@@ -40,5 +39,3 @@ static inline bool ppi_backlog_is_full(const struct ppi_backlog *backlog)
 {
     return backlog->count == backlog->capacity;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A call is one blocking request to a listener whose addresses are given as a host list. */
-#ifndef PPI_NET_CALL_H
-#define PPI_NET_CALL_H
+#pragma once
 
 #include "system/net/connector.h"
 
@@ -20,5 +19,3 @@ struct ppi_net_call {
 /* On success the answer is in its buffer, and `channel` has the connection. */
 pp_status ppi_net_call(struct ppi_net_call *call, struct ppi_channel *channel,
                        struct ppi_error *error);
-
-#endif

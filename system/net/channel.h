@@ -1,6 +1,5 @@
 /* A channel carries whole, typed messages over one non-blocking socket. */
-#ifndef PPI_CHANNEL_H
-#define PPI_CHANNEL_H
+#pragma once
 
 #include <assert.h>
 #include <stdbool.h>
@@ -90,5 +89,3 @@ bool ppi_message_is(const struct ppi_message *message, uint32_t type, void *body
 /* Replaces the body's unprintable characters, and returns the body. */
 const char *ppi_message_text(struct ppi_message *message);
 void ppi_message_free(struct ppi_message *message);
-
-#endif

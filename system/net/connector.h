@@ -1,7 +1,6 @@
 /* A connector reaches one listener (listener.h) at whichever of its addresses works, authenticates
  * it, sends it one request and takes its answer. It never waits. call.h adds the waiting. */
-#ifndef PPI_CONNECTOR_H
-#define PPI_CONNECTOR_H
+#pragma once
 
 #include <poll.h>
 
@@ -69,5 +68,3 @@ enum ppi_race_state ppi_connector_advance(struct ppi_connector *connector, uint6
  * ppi_connector_advance must be called even if none of them is ready. */
 uint64_t ppi_connector_watch(const struct ppi_connector *connector, struct pollfd *fds,
                              size_t *count);
-
-#endif

@@ -7,8 +7,7 @@
  *
  * The connector proves itself first, so that an unauthenticated connector receives nothing against
  * which it could test guesses of the secret. */
-#ifndef PPI_HANDSHAKE_H
-#define PPI_HANDSHAKE_H
+#pragma once
 
 #include "system/net/auth.h"
 #include "system/net/channel.h"
@@ -51,5 +50,3 @@ int ppi_handshake_begin(struct ppi_handshake *handshake, struct ppi_channel *cha
 int ppi_handshake_step(struct ppi_handshake *handshake, struct ppi_channel *channel,
                        const struct ppi_credentials *credentials,
                        const struct ppi_message *message);
-
-#endif

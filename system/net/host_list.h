@@ -1,7 +1,6 @@
 /* A host list gives the addresses at which a listener may be, as text. It is "host:port", or
  * several such entries with commas between them, as in PP_ROOT. */
-#ifndef PPI_HOST_LIST_H
-#define PPI_HOST_LIST_H
+#pragma once
 
 #include <stdint.h>
 
@@ -25,5 +24,3 @@ bool ppi_host_list_is_loopback(const char *list);
  * begins no look-up after the deadline. Returns 0, or an error of getaddrinfo. */
 int ppi_host_list_resolve(const char *list, uint64_t deadline,
                           void (*found)(void *user, union ppi_endpoint address), void *user);
-
-#endif

@@ -1,7 +1,6 @@
 /* A listener accepts connections, authenticates them, and passes the first request of each to its
  * owner. It never waits, so no connection can hold up another. */
-#ifndef PPI_LISTENER_H
-#define PPI_LISTENER_H
+#pragma once
 
 #include <poll.h>
 
@@ -58,5 +57,3 @@ int ppi_listener_serve(struct ppi_listener *listener);
 /* Tells the connector why it is refused, in words that follow "turned this process away: ". */
 void ppi_listener_refuse(struct ppi_listener *listener, struct ppi_incoming *incoming,
                          const char *format, ...) __attribute__((format(printf, 3, 4)));
-
-#endif

@@ -4,8 +4,7 @@
  * A race is only the policy: when an attempt starts, when it is retried, and when the host is given
  * up. Its owner makes the connections, with sockets (connector.h) or with fi_connect. The owner
  * also passes in the time, which may be a constant with ppi_race_all_at_once. */
-#ifndef PPI_RACE_H
-#define PPI_RACE_H
+#pragma once
 
 #include "base/error.h"
 #include "base/list.h"
@@ -110,5 +109,3 @@ bool ppi_race_has_error(const struct ppi_race *race, int error);
 void ppi_race_list_addresses(const struct ppi_race *race, char *text, size_t size);
 /* Says what became of each address, as in "10.0.0.1:80: Connection refused; [fd00::1]:80: ...". */
 void ppi_race_describe(const struct ppi_race *race, struct ppi_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Opens plain sockets. All of them are non-blocking and close-on-exec. */
-#ifndef PPI_SOCKET_H
-#define PPI_SOCKET_H
+#pragma once
 
 #include <sys/un.h>
 
@@ -39,5 +38,3 @@ int ppi_listen_shared(const struct ppi_ip *ip, uint16_t port);
 
 /* Makes the address of a unix socket in the abstract namespace, and returns its size. */
 socklen_t ppi_abstract_address(const char *name, struct sockaddr_un *address);
-
-#endif

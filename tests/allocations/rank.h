@@ -1,6 +1,5 @@
 /* One rank of a job that opens, starts, makes every kind of transfer, and closes. */
-#ifndef ALLOCATIONS_RANK_H
-#define ALLOCATIONS_RANK_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -24,5 +23,3 @@ struct report {
 
 /* Ends the process if a result is wrong, or if anything is left over. */
 void play(const struct part *given, struct report *shared);
-
-#endif

@@ -1,6 +1,5 @@
 /* Fails one allocation of this process, and keeps count of what it holds. */
-#ifndef ALLOCATIONS_WATCH_H
-#define ALLOCATIONS_WATCH_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -11,5 +10,3 @@ bool watch_has_injected(void);
 /* Blocks, mappings and descriptors, beyond those that it had at the beginning. */
 long watch_memory_held(void);
 long watch_descriptors_held(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Lets a test see, and refuse, each allocation of the code that is linked into it: its own and the
  * static library's, but not what libc or libfabric allocate for themselves. */
-#ifndef TESTS_ALLOCATOR_H
-#define TESTS_ALLOCATOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,5 +11,3 @@ extern struct allocator_watch {
     void (*took)(void *block, size_t size);
     void (*gives)(void *block); /* It may be one that `took` never saw. */
 } allocator_watch;
-
-#endif

@@ -1,6 +1,5 @@
 /* What the stand-in's two files share. It keeps the real objects, and swaps their tables. */
-#ifndef TESTS_OBJECTS_H
-#define TESTS_OBJECTS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -55,5 +54,3 @@ extern struct fi_ops_msg strict_msg_ops;
 extern struct fi_ops_rma strict_rma_ops;
 extern struct fi_ops_cq strict_cq_ops;
 int strict_close_endpoint(struct fid *fid);
-
-#endif

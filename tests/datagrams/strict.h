@@ -6,8 +6,7 @@
  *
  *   strict-efa   FI_MR_LOCAL, VIRT_ADDR and PROV_KEY. Messages of 9,000 bytes. No wait descriptor.
  *   strict-cxi   FI_MR_ENDPOINT, offsets, and the caller's keys of 32 bits. Messages of 1 MiB. */
-#ifndef TESTS_STRICT_H
-#define TESTS_STRICT_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -17,5 +16,3 @@ struct strict_faults {
     atomic_long writes_to_fail;
     atomic_long registrations_to_refuse;
 };
-
-#endif

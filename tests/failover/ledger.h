@@ -1,8 +1,7 @@
 /* Mixed traffic from each rank to the next, and a ledger that shows each operation to take effect
  * once. A buffer is poisoned as soon as it is handed back, and must stay so until its next use.
  * It uses the public API alone, so it runs on real rails and in the simulator. */
-#ifndef LEDGER_H
-#define LEDGER_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -34,5 +33,3 @@ void ledger_close(struct ledger *ledger);
 
 /* The program supplies this. */
 _Noreturn void ledger_fail(const char *what, const char *why);
-
-#endif

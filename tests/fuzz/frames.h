@@ -1,8 +1,7 @@
 /* The target for frames: rank 0 of two, whose peer, rail and program all follow one script.
  *
  * An input is a byte for the kind of rail, and then cues, each followed by its bytes. */
-#ifndef FUZZ_FRAMES_H
-#define FUZZ_FRAMES_H
+#pragma once
 
 #include "core/state/peer.h"
 #include "tests/fuzz/fuzz.h"
@@ -80,5 +79,3 @@ int program_end(void);
 
 /* frames_seeds.c: the collective message with which the peer passes the registration barrier. */
 struct input peers_roster(void);
-
-#endif

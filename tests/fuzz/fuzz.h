@@ -1,6 +1,5 @@
 /* What a fuzz target is written with. It defines the first two functions. */
-#ifndef FUZZ_H
-#define FUZZ_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -55,5 +54,3 @@ int refused(void);
 /* libFuzzer's way in, which replay.c takes too. */
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-#endif

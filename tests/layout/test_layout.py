@@ -133,10 +133,7 @@ def defined_twice(pattern):
 
 
 class Names(unittest.TestCase):
-    """The compiler sees neither clash until one file needs both."""
+    """The compiler does not see such a clash until one file needs both types."""
 
     def test_no_two_types_have_one_name(self):
         self.assertEqual(defined_twice(r"\b(?:struct|union|enum) (ppi?_\w+) \{"), {})
-
-    def test_no_two_headers_have_one_guard(self):
-        self.assertEqual(defined_twice(r"^#ifndef (\w+_H)$"), {})

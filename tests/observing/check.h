@@ -1,6 +1,5 @@
 /* Ends a test's rank at a call that fails. */
-#ifndef TESTS_OBSERVING_CHECK_H
-#define TESTS_OBSERVING_CHECK_H
+#pragma once
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,5 +13,3 @@ static inline void check(pp_status status)
         exit(1);
     }
 }
-
-#endif

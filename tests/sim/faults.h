@@ -3,8 +3,7 @@
  *
  * A dead rank is cut off from all other ranks at once. It then runs on alone, as a rank that has
  * lost all its peers, so that its own operations are checked too. */
-#ifndef SIM_FAULTS_H
-#define SIM_FAULTS_H
+#pragma once
 
 #include "tests/sim/network.h"
 
@@ -35,5 +34,3 @@ bool faults_judge(int rank, int other, pp_status status, const char *call);
 bool faults_has_heard(int rank, int other);
 
 void faults_check_coverage(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* The memory for each rank of a real job, in the parts of the library that the simulator
  * replaces. */
-#ifndef SIM_FOOTPRINT_H
-#define SIM_FOOTPRINT_H
+#pragma once
 
 #include <stddef.h>
 
@@ -9,5 +8,3 @@
  * NIC has a verbs rail, and a tcp rail as its fallback. */
 size_t footprint_of_directories(int ranks, int nics);
 size_t footprint_of_bootstrap(int ranks, int nics);
-
-#endif

@@ -1,6 +1,5 @@
 /* Each rank's memory: how much the core holds, and which of its allocations fail. */
-#ifndef SIM_HEAP_H
-#define SIM_HEAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -22,5 +21,3 @@ bool heap_refuses(void);
 
 /* Allocates zeroed memory for the simulator itself. It is charged to nobody, and never fails. */
 void *sim_allocate(size_t size);
-
-#endif

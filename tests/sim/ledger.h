@@ -1,6 +1,5 @@
 /* What every rank has sent and handled, kept outside the ranks. */
-#ifndef SIM_LEDGER_H
-#define SIM_LEDGER_H
+#pragma once
 
 #include "tests/sim/network.h"
 
@@ -33,5 +32,3 @@ void ledger_check_delivered(int round);
 /* Checks what holds after any fault: each of the rank's calls has ended, and no stream to the rank
  * has a gap. */
 void ledger_check_closed(int rank);
-
-#endif

@@ -1,6 +1,5 @@
 /* The types and functions that the files of the simulated rails share. */
-#ifndef SIM_LINK_H
-#define SIM_LINK_H
+#pragma once
 
 #include "base/list.h"
 #include "tests/sim/heap.h"
@@ -142,5 +141,3 @@ bool shm_write_directly(struct sim_link *link, const struct ppi_transfer *transf
 bool shm_read_directly(struct sim_link *link, const struct ppi_transfer *transfer);
 /* Prepares to close this end: unmaps the peer's memory, and notes an access that is under way. */
 void shm_revoke_access(struct sim_link *link);
-
-#endif

@@ -1,6 +1,5 @@
 /* The simulated network: links in memory that delay, refuse and lose packets. */
-#ifndef SIM_NETWORK_H
-#define SIM_NETWORK_H
+#pragma once
 
 #include "core/interfaces/provider.h"
 
@@ -56,5 +55,3 @@ uint64_t network_next_time(const struct ppi_rail *rail);
 void network_cut_rail(struct network *network, int rank, int lane, int index);
 /* From now on, nothing leaves the rank or reaches it. */
 void network_kill(struct network *network, int rank);
-
-#endif

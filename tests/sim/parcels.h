@@ -1,6 +1,5 @@
 /* Numbered parcels and calls of every shape, and the handlers that check them and send more. */
-#ifndef SIM_PARCELS_H
-#define SIM_PARCELS_H
+#pragma once
 
 #include "tests/sim/ledger.h"
 
@@ -33,5 +32,3 @@ bool parcels_send(struct worker *worker, int lane, int round);
 /* Checks, answers and releases what the lane has kept. */
 void parcels_release_kept(struct worker *worker, int lane);
 void parcels_check_coverage(void);
-
-#endif

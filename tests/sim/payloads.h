@@ -1,6 +1,5 @@
 /* Payloads whose bytes follow from the parcel's number, so that any corruption shows. */
-#ifndef SIM_PAYLOADS_H
-#define SIM_PAYLOADS_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -22,5 +21,3 @@ struct payload {
 struct payload payloads_make(struct payload_header header, size_t chunk_count);
 const struct payload_header *payloads_check(const pp_parcel *parcel);
 void poison_and_free(pp_chunk part);
-
-#endif

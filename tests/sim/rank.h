@@ -1,6 +1,5 @@
 /* A simulated rank: the real core, on simulated rails and the virtual clock. */
-#ifndef SIM_RANK_H
-#define SIM_RANK_H
+#pragma once
 
 #include "core/link/routes/address_table.h"
 #include "tests/sim/network.h"
@@ -28,5 +27,3 @@ uint64_t rank_counter(const pp_port *port, const char *name);
 /* Fails the run unless the status is PP_OK. */
 #define world_ok(call) rank_expect_ok(call, #call)
 void rank_expect_ok(pp_status status, const char *call);
-
-#endif

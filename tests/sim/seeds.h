@@ -1,6 +1,5 @@
 /* The main function of a test that runs many seeds. `PROGRAM FIRST COUNT` replays any of them. */
-#ifndef SIM_SEEDS_H
-#define SIM_SEEDS_H
+#pragma once
 
 #include <stdio.h>
 #include <string.h>
@@ -10,5 +9,3 @@
 /* `run` plays one seed in a world that has begun, and returns NULL or what went wrong. After enough
  * seeds for every kind of fault to be certain, `check_coverage` asserts that each has occurred. */
 int seeds_main(int argc, char **argv, const char *(*run)(void), void (*check_coverage)(void));
-
-#endif

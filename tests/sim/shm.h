@@ -1,7 +1,6 @@
 /* The simulated shm rail, which joins the ranks that a seed puts on one host. It has the
  * capabilities of providers/shm, and counts what the core does with them. */
-#ifndef SIM_SHM_H
-#define SIM_SHM_H
+#pragma once
 
 #include "tests/sim/network.h"
 
@@ -41,5 +40,3 @@ struct ppi_rail *shm_open_rail(struct network *network, int rank, int lane);
 
 /* Asserts that each event in the set has occurred in some seed so far. */
 void shm_check_coverage(unsigned events);
-
-#endif

@@ -1,7 +1,6 @@
 /* The simulated world: a seed, a virtual clock, and fibers that take turns on one thread. Nothing
  * else is random, so a seed always plays out the same way. */
-#ifndef SIM_WORLD_H
-#define SIM_WORLD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -40,5 +39,3 @@ _Noreturn void world_fail(const char *format, ...) __attribute__((format(printf,
 
 #define world_check(condition) \
     ((condition) ? (void)0 : world_fail("%s:%d: %s", __FILE__, __LINE__, #condition))
-
-#endif

@@ -1,7 +1,6 @@
 /* The simulated TCP network. network.c also defines the functions of bootstrap/tree/lifeline.h,
  * which the linker then prefers to the library's. */
-#ifndef SIM_MEMBERSHIP_NETWORK_H
-#define SIM_MEMBERSHIP_NETWORK_H
+#pragma once
 
 #include "tests/sim_membership/world.h"
 
@@ -19,5 +18,3 @@ void network_tick(void);
 void network_close_all(struct rank *rank);
 /* Resets each of the rank's connections, as a firewall does when it loses its state. */
 void network_reset_all(struct rank *rank);
-
-#endif

@@ -1,7 +1,6 @@
 /* A simulated job for the failure detector. Each rank runs the real code of bootstrap/membership/,
  * on a simulated clock and a simulated TCP network. A seed determines everything that happens. */
-#ifndef SIM_MEMBERSHIP_WORLD_H
-#define SIM_MEMBERSHIP_WORLD_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/units.h"
@@ -55,5 +54,3 @@ void world_end(void);
 /* Makes the rank's monitor thread run at `time`, or sooner. */
 void rank_wake(struct rank *rank, uint64_t time);
 void rank_crash(struct rank *rank);
-
-#endif

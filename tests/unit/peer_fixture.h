@@ -1,7 +1,6 @@
 /* One lane with one peer, on rails and a clock that the test scripts. The test plays the peer and
  * the network, and holds the lane's lock throughout. Each rail has one NIC pair with one route. */
-#ifndef TESTS_PEER_FIXTURE_H
-#define TESTS_PEER_FIXTURE_H
+#pragma once
 
 #include "core/state/peer_routes.h"
 #include "tests/test.h"
@@ -69,5 +68,3 @@ void fixture_complete_send(void);
 
 /* Returns the last frame that began with a control message of this kind, or NULL. */
 const struct sent_frame *fixture_last_control(enum ppi_control_kind kind);
-
-#endif

@@ -1,11 +1,8 @@
 /* What every benchmark program needs: a way to give up, and a clock. */
-#ifndef BENCH_BASICS_H
-#define BENCH_BASICS_H
+#pragma once
 
 _Noreturn void die(const char *what, const char *why);
 /* Returns `result`, unless it is negative: then it dies with errno. */
 long must(long result, const char *what);
 
 double seconds_now(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* How the MPI versions of the examples send items to whichever rank owns them: plainly, with a
  * message for each, or aggregated by hand in a batch for each rank. */
-#ifndef BENCH_MPI_EXCHANGE_H
-#define BENCH_MPI_EXCHANGE_H
+#pragma once
 
 #include <string.h>
 
@@ -37,5 +36,3 @@ static inline void exchange_send(int rank, const void *item, size_t size)
     if (filled >= exchange.batch_size)
         exchange_flush(rank);
 }
-
-#endif

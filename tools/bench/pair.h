@@ -1,7 +1,6 @@
 /* The two processes of a contender. They keep in step through a page of their own, so that the
  * library under test carries nothing but the work. */
-#ifndef BENCH_PAIR_H
-#define BENCH_PAIR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -26,5 +25,3 @@ long pair_meet(long value, void (*meanwhile)(void));
 
 /* Passes a cache line to the other process and back. */
 void pair_bounce_line(long count);
-
-#endif

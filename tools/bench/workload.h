@@ -8,8 +8,7 @@
  * The offsets are those of the buffers in their pages. It warms up, and then makes that many runs
  * of about that length. It prints one line of times in seconds: a cache line's between the two
  * processors, one message's in the first run, a cache line's again, and so on. */
-#ifndef BENCH_WORKLOAD_H
-#define BENCH_WORKLOAD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -91,5 +90,3 @@ static inline void await_stamp(const volatile char *last, char stamp, int looks,
             if (*last == stamp)
                 return;
 }
-
-#endif

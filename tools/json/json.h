@@ -1,6 +1,5 @@
 /* Writes a JSON value to stdout. The value is one line, so pprun never mixes two ranks' values. */
-#ifndef TOOLS_JSON_H
-#define TOOLS_JSON_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,5 +21,3 @@ void json_number(struct json *json, const char *key, int64_t number);
 /* A number that is not finite gives null. */
 void json_real(struct json *json, const char *key, double number);
 void json_bool(struct json *json, const char *key, bool value);
-
-#endif

@@ -1,6 +1,5 @@
 /* The host's devices, as a table or as JSON. */
-#ifndef PPINFO_DEVICES_H
-#define PPINFO_DEVICES_H
+#pragma once
 
 #include "json.h"
 #include "system/devices.h"
@@ -10,5 +9,3 @@ void write_devices(const struct ppi_devices *devices, struct json *json);
 
 /* Writes the device's addresses as the JSON array "addresses". */
 void write_addresses(const struct ppi_device *device, struct json *json);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the installed libfabric offers to `provider=ofi:NAME`. */
-#ifndef PPINFO_FABRICS_H
-#define PPINFO_FABRICS_H
+#pragma once
 
 #include "base/settings/settings.h"
 #include "json.h"
@@ -17,5 +16,3 @@ struct fabrics {
 void find_fabrics(const struct ppi_settings *settings, struct fabrics *fabrics);
 void print_fabrics(const struct fabrics *fabrics);
 void write_fabrics(const struct fabrics *fabrics, struct json *json);
-
-#endif

@@ -1,6 +1,5 @@
 /* The results of ppinfo --check from all hosts, and their output. */
-#ifndef PPINFO_MATRIX_H
-#define PPINFO_MATRIX_H
+#pragma once
 
 #include "system/locality.h"
 #include "trial.h"
@@ -37,5 +36,3 @@ struct check_report {
 
 void print_check_report(const struct check_report *report);
 void write_check_report(const struct check_report *report);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line. */
-#ifndef PPINFO_OPTIONS_H
-#define PPINFO_OPTIONS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -17,5 +16,3 @@ struct options {
 extern const char options_help[];
 
 pp_status parse_options(int argc, char **argv, struct options *options);
-
-#endif

@@ -1,6 +1,5 @@
 /* ppinfo's three modes, and the reporting that they share. */
-#ifndef PPINFO_H
-#define PPINFO_H
+#pragma once
 
 #include "core/state/job.h"
 #include "json.h"
@@ -15,5 +14,3 @@ int check_rails(struct ppi_job *job, const struct options *options);
 int report_failure(pp_status status, bool as_json_too);
 /* Opens the outermost JSON object, and writes the members that every mode has. */
 struct json begin_report(void);
-
-#endif

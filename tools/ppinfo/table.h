@@ -1,6 +1,5 @@
 /* Text in columns, each as wide as its widest cell. */
-#ifndef PPINFO_TABLE_H
-#define PPINFO_TABLE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -20,5 +19,3 @@ void table_extend(struct table *table, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* Prints the table and frees it. An empty cell is printed as a dash. */
 void table_print(struct table *table);
-
-#endif

@@ -1,7 +1,6 @@
 /* A trial tests one pair of devices: it makes a link, and sends a frame there and back. Trials use
  * the rails directly, because the core would hide a dead rail by using another. */
-#ifndef PPINFO_TRIAL_H
-#define PPINFO_TRIAL_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -42,5 +41,3 @@ bool is_connector(const struct round *round, const struct trial *trial);
 void run_round(const struct round *round);
 /* Closes the links. Every rank must have finished the round, or a peer would see a failure. */
 void end_round(const struct round *round);
-
-#endif

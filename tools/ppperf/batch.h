@@ -1,6 +1,5 @@
 /* A batch file: on each line, a name and then options. */
-#ifndef PPPERF_BATCH_H
-#define PPPERF_BATCH_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,5 +19,3 @@ struct batch {
  * after a refusal. */
 bool batch_read(const char *path, struct batch *batch);
 void batch_free(struct batch *batch);
-
-#endif

@@ -5,8 +5,7 @@
  * message starts at a different page of them. So messages differ, yet no byte is written while a
  * transfer may be reading it. `incoming` then has room for several messages, so that each message
  * can be checked before another overwrites it. */
-#ifndef PPPERF_BUFFERS_H
-#define PPPERF_BUFFERS_H
+#pragma once
 
 #include "run.h"
 
@@ -36,5 +35,3 @@ static inline size_t source_offset(const struct run *run, uint64_t number)
 void verify_bytes(struct run *run, uint64_t number, size_t offset, const void *found, size_t size);
 /* `what` names the word, as in "the word that was fetched". */
 void verify_word(struct run *run, const char *what, uint64_t found, uint64_t expected);
-
-#endif

@@ -1,7 +1,6 @@
 /* The TCP connection between a client and its server. No payload goes over it, and no call waits
  * for ever. */
-#ifndef PPPERF_CHANNEL_H
-#define PPPERF_CHANNEL_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,5 +37,3 @@ bool channel_greet(struct channel *channel);
 
 /* If the channel is broken, refuses with the cause. */
 bool channel_check(const struct channel *channel);
-
-#endif

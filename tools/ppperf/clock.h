@@ -1,6 +1,5 @@
 /* The time, for figures and for deadlines. */
-#ifndef PPPERF_CLOCK_H
-#define PPPERF_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -13,5 +12,3 @@ static inline uint64_t nanoseconds_now(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line. */
-#ifndef PPPERF_COMMAND_H
-#define PPPERF_COMMAND_H
+#pragma once
 
 #include <sched.h>
 
@@ -35,5 +34,3 @@ void command_free(struct command *command);
 
 /* Carries out -c. */
 bool command_bind(const struct command *command);
-
-#endif

@@ -1,7 +1,4 @@
 /* The text of --help. */
-#ifndef PPPERF_HELP_H
-#define PPPERF_HELP_H
+#pragma once
 
 void print_help(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The ranks of the job, and how they start a port for each test. */
-#ifndef PPPERF_JOB_H
-#define PPPERF_JOB_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -31,5 +30,3 @@ bool has_own_settings(const struct options *options);
 pp_status job_open(const struct job *job, const struct options *options, enum port_kind kind,
                    pp_port **port);
 pp_status job_start(const struct job *job, pp_port *port);
-
-#endif

@@ -1,6 +1,5 @@
 /* How a message lies in a buffer: a body, and then chunks. */
-#ifndef PPPERF_LAYOUT_H
-#define PPPERF_LAYOUT_H
+#pragma once
 
 #include "options.h"
 
@@ -21,5 +20,3 @@ static inline uint64_t header_within_size(const struct options *options)
 {
     return options->alias ? 0 : options->header;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What ppperf says on stderr. */
-#ifndef PPPERF_MESSAGE_H
-#define PPPERF_MESSAGE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -29,5 +28,3 @@ static inline enum exit_status worse_of(enum exit_status a, enum exit_status b)
 {
     return a > b ? a : b;
 }
-
-#endif

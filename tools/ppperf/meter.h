@@ -1,6 +1,5 @@
 /* Times one thread's iterations, at a cost too small to affect the figures. */
-#ifndef PPPERF_METER_H
-#define PPPERF_METER_H
+#pragma once
 
 #include "report.h"
 
@@ -42,5 +41,3 @@ void meter_stop(struct meter *meter, uint64_t iterations);
 /* Returns the final figures of the stopped meters, one for each thread. It adds the other meters
  * into the first. */
 struct figures meters_sum_up(struct meter *meters, size_t count);
-
-#endif

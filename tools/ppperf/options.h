@@ -2,8 +2,7 @@
  *
  * Between the command line, batch files and the server they travel as text, in which a later
  * option overrides an earlier one. No value has a blank in it. */
-#ifndef PPPERF_OPTIONS_H
-#define PPPERF_OPTIONS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -61,5 +60,3 @@ static inline uint64_t least_of(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The tests that a command asks for: the product of its batch files, and of the sizes of a sweep.
  */
-#ifndef PPPERF_PLAN_H
-#define PPPERF_PLAN_H
+#pragma once
 
 #include "batch.h"
 #include "command.h"
@@ -33,5 +32,3 @@ void plan_free(struct plan *plan);
 /* Gives `take` each bad line, once, and then the tests that the other lines make. A plan can be
  * followed once. */
 void plan_follow(struct plan *plan, step_taker *take, void *user);
-
-#endif

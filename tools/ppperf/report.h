@@ -1,6 +1,5 @@
 /* Prints results in ucx_perftest's eight columns: as a table, as CSV or as JSON. */
-#ifndef PPPERF_REPORT_H
-#define PPPERF_REPORT_H
+#pragma once
 
 #include "plan.h"
 
@@ -29,5 +28,3 @@ void report_start(struct report *report, const char *provider, int ranks);
 void report_progress(const struct report *report, size_t thread, const struct figures *figures);
 void report_final(const struct report *report, const struct figures *figures);
 void report_failure(const struct report *report, const char *reason);
-
-#endif

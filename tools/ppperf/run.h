@@ -1,6 +1,5 @@
 /* One thread's part in one test, and the calls that tests are written with. */
-#ifndef PPPERF_RUN_H
-#define PPPERF_RUN_H
+#pragma once
 
 #include <pthread.h>
 #include <stdalign.h>
@@ -162,5 +161,3 @@ static inline void read_lines(const void *data, size_t size)
     if (size > 0)
         (void)bytes[size - 1];
 }
-
-#endif

@@ -1,9 +1,6 @@
 /* The server, which follows one client through its tests and then exits. */
-#ifndef PPPERF_SERVER_H
-#define PPPERF_SERVER_H
+#pragma once
 
 #include "command.h"
 
 enum exit_status serve(const struct command *command);
-
-#endif

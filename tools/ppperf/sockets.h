@@ -1,6 +1,5 @@
 /* How a client and a server find each other. */
-#ifndef PPPERF_SOCKETS_H
-#define PPPERF_SOCKETS_H
+#pragma once
 
 #include "channel.h"
 #include "command.h"
@@ -10,5 +9,3 @@ bool call_server(const struct command *command, struct channel *channel);
 /* Prints ucx_perftest's two lines. It drops connections that are not from a ppperf, and goes on
  * waiting. */
 bool await_client(const struct command *command, struct channel *channel);
-
-#endif

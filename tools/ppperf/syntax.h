@@ -1,7 +1,6 @@
 /* The list of options, and how words are parsed into options. options.c and command.c give the
  * options their meaning. */
-#ifndef PPPERF_SYNTAX_H
-#define PPPERF_SYNTAX_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -52,5 +51,3 @@ bool parse_number(const struct syntax *option, const char *text, uint64_t least,
 
 /* The limit of any count or size, so that a few thousand of them add up without overflow. */
 #define MOST (UINT64_C(1) << 50)
-
-#endif

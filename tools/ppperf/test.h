@@ -1,6 +1,5 @@
 /* The tests, and their names. */
-#ifndef PPPERF_TEST_H
-#define PPPERF_TEST_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -63,5 +62,3 @@ const struct test *find_test(const char *name, const struct alias **alias);
 
 /* A function for `check_size`. */
 const char *other_than_a_word(uint64_t size);
-
-#endif

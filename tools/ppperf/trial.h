@@ -1,6 +1,5 @@
 /* One rank's part in one test, from pp_open to pp_close. */
-#ifndef PPPERF_TRIAL_H
-#define PPPERF_TRIAL_H
+#pragma once
 
 #include "job.h"
 #include "report.h"
@@ -18,5 +17,3 @@ enum outcome run_trial(const struct job *job, struct report *report);
 /* Replaces a test that this rank refuses. Without this call, a rank that was given a different test
  * would wait for this rank. */
 bool all_ranks_refuse(const struct job *job);
-
-#endif

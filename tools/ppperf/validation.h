@@ -1,6 +1,5 @@
 /* Validates a test's options as a whole. */
-#ifndef PPPERF_VALIDATION_H
-#define PPPERF_VALIDATION_H
+#pragma once
 
 #include "options.h"
 
@@ -10,5 +9,3 @@ bool validate_options(struct options *options);
 /* Prints which options have no effect, and which test replaces a requested one. The options must
  * have been validated. */
 void print_notes(const struct options *options);
-
-#endif

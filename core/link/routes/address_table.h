@@ -1,7 +1,6 @@
 /* The address table holds every rank's contact and addresses for one provider. These functions read
  * the table, and derive a peer's routes from it. */
-#ifndef PPI_ADDRESS_TABLE_H
-#define PPI_ADDRESS_TABLE_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -29,5 +28,3 @@ const struct ppi_rail *ppi_first_rail_to(const pp_port *lane, int rank);
 /* Gives a new peer its pairs and routes on the most preferred provider that reaches the peer. Loses
  * the peer if there is no such provider, or no memory. Makes no link. */
 void ppi_routes_init(struct ppi_peer *peer);
-
-#endif

@@ -1,6 +1,5 @@
 /* Link setup: gets a link to a peer that has none, and loses the peer if that takes too long. */
-#ifndef PPI_LINK_SETUP_H
-#define PPI_LINK_SETUP_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -19,5 +18,3 @@ void ppi_link_setup_note_failure(struct ppi_route *route, enum ppi_change_kind k
 
 /* Connects the routes that are due, and loses a peer that stays unreachable. Closes no link. */
 void ppi_link_setup_progress(struct ppi_peer *peer);
-
-#endif

@@ -1,7 +1,6 @@
 /* The link monitor finds the links that have gone silent, and fails them so that the traffic fails
  * over to another link. */
-#ifndef PPI_MONITOR_H
-#define PPI_MONITOR_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -15,5 +14,3 @@ void ppi_monitor_new_link(struct ppi_route *route);
 /* Records that the peer's lane has answered on the route, with an echo or by completing the
  * link. */
 void ppi_monitor_note_answer(struct ppi_route *route);
-
-#endif

@@ -1,7 +1,6 @@
 /* Decides which NICs of two ranks form pairs, and which pairs one buffer uses. The functions are
  * pure. */
-#ifndef PPI_PAIRING_H
-#define PPI_PAIRING_H
+#pragma once
 
 #include <assert.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ int ppi_pair_nics(const struct ppi_contact *lower, const struct ppi_contact *hig
  * NIC of each pair, or NULL for an unusable pair. `draw` is a random number. */
 uint64_t ppi_pairs_for_buffer(const struct ppi_nic *const *nics, int count,
                               enum ppi_affinity affinity, int most, uint32_t draw);
-
-#endif

@@ -1,8 +1,7 @@
 /* Chooses the rails that a progress round polls. On tcp each poll is a system call, so every round
  * polls only the rails that carry frames or were busy lately. The other rails with links are polled
  * round-robin. */
-#ifndef PPI_POLLING_H
-#define PPI_POLLING_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -40,5 +39,3 @@ static inline void ppi_poll_only_frames(pp_port *lane)
             *kept++ = rail;
     }
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Probes and their echoes are bare headers that test one link. They have no sequence number, and
  * are never retransmitted. */
-#ifndef PPI_PROBE_H
-#define PPI_PROBE_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -13,5 +12,3 @@ void ppi_probe(struct ppi_route *route, bool is_urgent);
 bool ppi_probe_take(struct ppi_peer *peer, enum ppi_frame_kind kind, uint32_t word);
 /* Sends the probes and echoes that are due. */
 void ppi_probes_progress(struct ppi_peer *peer);
-
-#endif

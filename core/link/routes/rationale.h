@@ -1,10 +1,7 @@
 /* For `log=info`: logs which rails lead to a peer, and why no better provider does. */
-#ifndef PPI_RATIONALE_H
-#define PPI_RATIONALE_H
+#pragma once
 
 #include "core/state/peer.h"
 
 /* Call this once the peer has its pairs, which belong to the provider of `chosen`. */
 void ppi_log_rationale(const struct ppi_peer *peer, const struct ppi_address_table *chosen);
-
-#endif

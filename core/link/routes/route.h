@@ -1,6 +1,5 @@
 /* The life cycle of a peer's links: connecting, accepting, closing and failover. */
-#ifndef PPI_ROUTE_H
-#define PPI_ROUTE_H
+#pragma once
 
 #include "core/state/peer_routes.h"
 
@@ -39,5 +38,3 @@ void ppi_route_report_closed(struct ppi_route *route, uint32_t epoch);
 
 /* Handles the connection events of all the lane's rails. Returns whether there were any. */
 bool ppi_routes_poll_changes(pp_port *lane);
-
-#endif

@@ -1,7 +1,6 @@
 /* The stripe plan decides how a transfer is cut into stripes, and which NIC pair takes each stripe.
  * The functions touch only their arguments. */
-#ifndef PPI_STRIPE_PLAN_H
-#define PPI_STRIPE_PLAN_H
+#pragma once
 
 #include "core/state/records/routes.h"
 
@@ -29,5 +28,3 @@ void ppi_plan_note_begun(struct ppi_throughput *const *throughputs, int count, i
                          uint64_t size, uint64_t now);
 void ppi_plan_note_ended(struct ppi_throughput *throughput, uint64_t size, bool has_landed,
                          uint64_t now);
-
-#endif

@@ -1,6 +1,5 @@
 /* Multi-rail striping: chooses the route and the size of a transfer's next stripe. */
-#ifndef PPI_STRIPES_H
-#define PPI_STRIPES_H
+#pragma once
 
 #include "core/state/peer_routes.h"
 
@@ -35,5 +34,3 @@ void ppi_stripe_end(struct ppi_stripe *stripe, bool has_landed);
 void ppi_stripe_withdraw(struct ppi_stripe *stripe);
 /* Shortens a begun stripe to `size` bytes. Returns the remainder, as a stripe that is not begun. */
 struct ppi_stripe ppi_stripe_split(struct ppi_stripe *stripe, uint64_t size);
-
-#endif

@@ -1,8 +1,7 @@
 /* An arrival is a parcel that needs memory of its own at the receiver. It exists from the parcel's
  * announcement until the parcel is handled and released. wire.h describes the packed payload, and
  * the borrowed chunks that stay at the sender until they are fetched. */
-#ifndef PPI_ARRIVAL_H
-#define PPI_ARRIVAL_H
+#pragma once
 
 #include "core/link/routes/stripes.h"
 #include "core/state/threads/work_item.h"
@@ -96,5 +95,3 @@ bool ppi_arrival_take_places(struct ppi_arrival *arrival);
 /* Stores the next bytes of the packed payload. They go straight to the chunks if those are
  * placed. */
 void ppi_arrival_fill(struct ppi_arrival *arrival, const uint8_t *bytes, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* The receive budget limits the memory that a lane spends on rendezvous at once. Peers are served
  * first come, first served. */
-#ifndef PPI_BUDGET_H
-#define PPI_BUDGET_H
+#pragma once
 
 #include "core/parcels/receive/arrival.h"
 
@@ -52,5 +51,3 @@ static inline void ppi_budget_note_progress(const struct ppi_arrival *arrival)
 /* Allocates memory for an admitted arrival, or returns NULL. The pool's spare blocks count against
  * the budget too. */
 void *ppi_budget_take(pp_port *lane, uint64_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs the handlers and placers of received parcels. */
-#ifndef PPI_DELIVER_H
-#define PPI_DELIVER_H
+#pragma once
 
 #include "core/parcels/receive/arrival.h"
 #include "core/state/threads/lock.h"
@@ -76,5 +75,3 @@ bool ppi_deliver_arrival(struct ppi_arrival *arrival);
 
 /* The handler of every action in a traced job. It runs the action's `traced_handler` in a slice. */
 void ppi_deliver_traced(pp_port *lane, const pp_parcel *parcel, void *user);
-
-#endif

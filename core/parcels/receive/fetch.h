@@ -1,7 +1,6 @@
 /* The receiver's half of a rendezvous: cuts the transfer into stripes, and sees each stripe
  * land. */
-#ifndef PPI_FETCH_H
-#define PPI_FETCH_H
+#pragma once
 
 #include "core/parcels/receive/arrival.h"
 
@@ -12,5 +11,3 @@ void ppi_fetch_begin(struct ppi_arrival *arrival, size_t first_part, size_t end_
 bool ppi_fetch_continue(struct ppi_arrival *arrival);
 /* Drops the stripes that are not under way. Returns whether no stripe is left. */
 bool ppi_fetch_abandon(struct ppi_arrival *arrival);
-
-#endif

@@ -1,7 +1,6 @@
 /* The inbox holds one peer's parcels that could not be handled straight from their frame, and keeps
  * their order. */
-#ifndef PPI_INBOX_H
-#define PPI_INBOX_H
+#pragma once
 
 #include "core/link/throttle.h"
 #include "core/parcels/receive/arrival.h"
@@ -70,5 +69,3 @@ void ppi_inbox_advance(struct ppi_peer *peer);
 
 /* Tells the peer if the bypass has opened or closed, or needs more credit: see bypass.h. */
 void ppi_inbox_update_bypass(struct ppi_peer *peer);
-
-#endif

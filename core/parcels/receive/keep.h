@@ -1,6 +1,5 @@
 /* Kept parcels, which outlive their handler. */
-#ifndef PPI_KEEP_H
-#define PPI_KEEP_H
+#pragma once
 
 #include "core/parcels/receive/arrival.h"
 
@@ -15,5 +14,3 @@ void ppi_kept_free(struct ppi_kept *kept);
 struct ppi_arrival *ppi_keep_take_call(pp_port *lane, const pp_parcel *request, pp_call_id *call);
 /* Undoes ppi_keep_take_call, for a reply that could not be sent. */
 void ppi_keep_return_call(struct ppi_arrival *arrival, pp_call_id call);
-
-#endif

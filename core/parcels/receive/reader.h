@@ -1,6 +1,5 @@
 /* Reads the records in a frame of parcels, and the pieces of an eager parcel. */
-#ifndef PPI_READER_H
-#define PPI_READER_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -8,5 +7,3 @@
  * credits back to the peer. May run callbacks. Returns false if the frame is malformed. */
 bool ppi_read_parcel_frame(struct ppi_peer *peer, enum ppi_frame_kind kind, const uint8_t *bytes,
                            size_t size);
-
-#endif

@@ -1,10 +1,7 @@
 /* Refusals, which tell a caller that its call gets no reply. */
-#ifndef PPI_REFUSAL_H
-#define PPI_REFUSAL_H
+#pragma once
 
 #include "core/state/peer.h"
 
 /* A refusal needs no credit, and sending one cannot fail. */
 void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status);
-
-#endif

@@ -1,8 +1,7 @@
 /* A fast path for a parcel that came whole in one frame, and whose chunks a placer places. With
  * nothing ahead of it, such a parcel needs no arrival, which would cost more than copying its
  * bytes. */
-#ifndef PPI_SHORTCUT_H
-#define PPI_SHORTCUT_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -10,5 +9,3 @@
  * also detects a malformed parcel. May run callbacks. */
 bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
                        const struct ppi_announcement *announced, const uint8_t *packed);
-
-#endif

@@ -1,6 +1,5 @@
 /* Takes one arrival through its stages, as far as the arrivals ahead of it allow. */
-#ifndef PPI_STAGES_H
-#define PPI_STAGES_H
+#pragma once
 
 #include "base/units.h"
 #include "core/link/credits.h"
@@ -47,5 +46,3 @@ void ppi_arrival_advance_after_loss(struct ppi_arrival *arrival, const struct pp
 
 /* Adds an arrival that stays in its list to `ahead`. */
 void ppi_note_ahead(struct ppi_ahead *ahead, const struct ppi_arrival *arrival);
-
-#endif

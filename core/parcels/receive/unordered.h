@@ -1,6 +1,5 @@
 /* The arrivals of unordered actions, which are handled as soon as they are complete. */
-#ifndef PPI_UNORDERED_H
-#define PPI_UNORDERED_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -10,5 +9,3 @@ void ppi_unordered_advance(struct ppi_peer *peer, bool is_disconnected);
 
 /* Asks the placers again about some of the parcels that they have deferred. */
 void ppi_unordered_retry(struct ppi_peer *peer);
-
-#endif

@@ -1,6 +1,5 @@
 /* Backpressure: what pp_send does when its parcel cannot leave. */
-#ifndef PPI_BACKPRESSURE_H
-#define PPI_BACKPRESSURE_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -17,5 +16,3 @@ bool ppi_backpressure_delays_flush(struct ppi_peer *peer);
 /* Blocks until all but `slack` credits' worth of the frames queued so far are on a link. Does not
  * wait for frames that handlers queue meanwhile. Fails if the peer is lost. */
 pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller);
-
-#endif

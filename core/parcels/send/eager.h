@@ -1,7 +1,6 @@
 /* The eager protocol: a packed payload follows its announcement in pieces, under flow control, and
  * needs no answer. */
-#ifndef PPI_EAGER_H
-#define PPI_EAGER_H
+#pragma once
 
 #include "core/parcels/send/payload.h"
 #include "core/state/threads/completion.h"
@@ -16,5 +15,3 @@ enum {
  * long chunks zero-copy. After a failure nothing was sent. */
 pp_status ppi_send_eager(struct ppi_peer *peer, struct ppi_packer *packer,
                          struct ppi_completion *completion);
-
-#endif

@@ -1,7 +1,6 @@
 /* The sender's half of a rendezvous. An offer is memory that stays readable until the peer has
  * fetched it, and the announcement is the request to send. */
-#ifndef PPI_OFFER_H
-#define PPI_OFFER_H
+#pragma once
 
 #include "core/parcels/send/payload.h"
 #include "core/state/threads/completion.h"
@@ -44,5 +43,3 @@ bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *fini
 
 /* Fails the offers to a lost peer. */
 void ppi_offers_progress(struct ppi_peer *peer);
-
-#endif

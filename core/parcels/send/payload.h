@@ -1,7 +1,6 @@
 /* The packer lays out the packed payload of an announced parcel (see wire.h), and reads that
  * payload as a stream of bytes. */
-#ifndef PPI_PAYLOAD_H
-#define PPI_PAYLOAD_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -50,5 +49,3 @@ static inline bool ppi_packer_is_in_chunk(const struct ppi_packer *packer)
 void ppi_packer_skip(struct ppi_packer *packer, size_t size);
 /* Copies the next bytes. `size` is at most `packer->left`. */
 void ppi_packer_read(struct ppi_packer *packer, void *to, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* The steps of pp_send and pp_post, which calls and collectives use too. */
-#ifndef PPI_SEND_H
-#define PPI_SEND_H
+#pragma once
 
 #include "core/link/burst.h"
 #include "core/link/routes/link_setup.h"
@@ -52,5 +51,3 @@ static PPI_IN_LINE bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t numb
     ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
     return true;
 }
-
-#endif

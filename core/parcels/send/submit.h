@@ -1,6 +1,5 @@
 /* Chooses a parcel's protocol, and gives the parcel its place in the order. Never blocks. */
-#ifndef PPI_SUBMIT_H
-#define PPI_SUBMIT_H
+#pragma once
 
 #include "core/parcels/send/payload.h"
 #include "core/state/threads/completion.h"
@@ -35,5 +34,3 @@ pp_status ppi_submit(struct ppi_peer *peer, const struct ppi_outgoing *parcel, p
 /* Traces a parcel whose sending began at the time `began`. ppi_submit does this itself. */
 void ppi_trace_sent(struct ppi_peer *peer, const struct ppi_outgoing *parcel, bool is_announced,
                     uint64_t began);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the ranks learn of each other in the address exchange. */
-#ifndef PPI_ADDRESSES_RECORDS_H
-#define PPI_ADDRESSES_RECORDS_H
+#pragma once
 
 #include "base/error.h"
 #include "base/packed.h"
@@ -63,5 +62,3 @@ struct ppi_address_table {
     struct ppi_device *devices; /* Only assembly/ uses these. */
     size_t device_count;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The records that core/calls/ keeps in each lane and in each peer. */
-#ifndef PPI_CALLS_RECORDS_H
-#define PPI_CALLS_RECORDS_H
+#pragma once
 
 #include "base/list.h"
 #include <stdatomic.h>
@@ -21,5 +20,3 @@ struct ppi_peer_calls {
     struct ppi_list pending;
     unsigned cancels_due; /* Canceled calls whose `on_reply` has yet to run. */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* What a lane keeps for its collectives. */
-#ifndef PPI_COLLECTIVES_RECORDS_H
-#define PPI_COLLECTIVES_RECORDS_H
+#pragma once
 
 #include <parcelport.h>
 
@@ -23,5 +22,3 @@ struct ppi_collectives {
     bool has_aborted; /* This lane can run no more collectives. */
     int failed_rank;  /* The rank that the latest failure is blamed on. */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The records that core/link/ keeps in each lane and in each peer. */
-#ifndef PPI_LINK_RECORDS_H
-#define PPI_LINK_RECORDS_H
+#pragma once
 
 #include "base/list.h"
 #include "core/interfaces/provider.h"
@@ -82,5 +81,3 @@ struct ppi_throttle {
     uint64_t copied_bytes;          /* Copies that wait for their rendezvous, replies or not. */
     bool is_holding_calls;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* What one-sided memory keeps in the job, a lane, a peer and a route. */
-#ifndef PPI_MEMORY_RECORDS_H
-#define PPI_MEMORY_RECORDS_H
+#pragma once
 
 #include <pthread.h>
 
@@ -71,5 +70,3 @@ struct ppi_signal_count {
     uint32_t postponed, unsettled_epoch;
     uint32_t settled_epoch; /* The peer has sent its final count for every link up to this epoch. */
 };
-
-#endif

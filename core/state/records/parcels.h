@@ -1,6 +1,5 @@
 /* The records that core/parcels/ keeps in each lane and in each peer. */
-#ifndef PPI_PARCELS_RECORDS_H
-#define PPI_PARCELS_RECORDS_H
+#pragma once
 
 #include "base/table.h"
 #include "base/timer.h"
@@ -76,5 +75,3 @@ struct ppi_async_error {
     const struct ppi_peer *peer;
     uint64_t count;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The records that core/link/routes/ keeps in each peer. */
-#ifndef PPI_ROUTES_RECORDS_H
-#define PPI_ROUTES_RECORDS_H
+#pragma once
 
 #include "base/settings/affinity.h"
 #include "base/timer.h"
@@ -116,5 +115,3 @@ struct ppi_stripe_spread {
     unsigned turn;
     unsigned under_way;
 };
-
-#endif

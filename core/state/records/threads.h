@@ -1,6 +1,5 @@
 /* The records that core/state/threads/ keeps in each lane. */
-#ifndef PPI_THREADS_RECORDS_H
-#define PPI_THREADS_RECORDS_H
+#pragma once
 
 #include "base/list.h"
 #include "base/log.h"
@@ -47,5 +46,3 @@ struct ppi_postponed {
     int events;
     struct ppi_log_lines log_lines;
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* The alarm that wakes the background thread for a lane, and the requests that the thread leaves
  * for the program's threads. core/engine/background.c is the thread's own side. */
-#ifndef PPI_BACKGROUND_ALARM_H
-#define PPI_BACKGROUND_ALARM_H
+#pragma once
 
 #include "base/units.h"
 #include "core/state/peer.h"
@@ -37,5 +36,3 @@ static inline void ppi_note_activity(struct ppi_peer *peer)
     ppi_list_append(&peer->lane->active, &peer->active_node);
     ppi_background_end_quiet(peer->lane);
 }
-
-#endif

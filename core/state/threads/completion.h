@@ -1,6 +1,5 @@
 /* Completions: each is a pp_done that the library has accepted, and has yet to run. */
-#ifndef PPI_COMPLETION_H
-#define PPI_COMPLETION_H
+#pragma once
 
 #include "core/state/peer.h"
 #include "core/state/threads/lock.h"
@@ -45,5 +44,3 @@ pp_done ppi_result_done(struct ppi_result *result);
 void ppi_result_block(struct ppi_result *result, pp_port *lane, struct ppi_wait_reason cause);
 /* Like ppi_result_block, but returns the status, and sets the error message of a failure. */
 pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer, const char *caller);
-
-#endif

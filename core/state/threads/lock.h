@@ -6,8 +6,7 @@
  * Every function below it expects the lock to be held. The lock is released while a callback runs
  * and while a thread sleeps, so no thread waits for one lane's lock while it holds another's.
  */
-#ifndef PPI_LOCK_H
-#define PPI_LOCK_H
+#pragma once
 
 #include "core/state/threads/sleep.h"
 
@@ -69,5 +68,3 @@ bool ppi_lock_unless_polled(pp_port *lane);
  * that holds another lane's lock or is in another lane's callback. While it holds the lock, the
  * caller must not run a callback or block. */
 bool ppi_try_lock_between_rounds(pp_port *lane);
-
-#endif

@@ -5,8 +5,7 @@
  * That round takes the work in order of arrival, before it polls a rail. So to the rest of the
  * core, a postponed frame is simply one that has not been read yet.
  */
-#ifndef PPI_POSTPONED_H
-#define PPI_POSTPONED_H
+#pragma once
 
 #include "core/state/peer.h"
 
@@ -58,5 +57,3 @@ static inline void ppi_postponing_end(pp_port *lane, int events)
     lane->postponed.events += events;
     lane->postponed.is_collecting = false;
 }
-
-#endif

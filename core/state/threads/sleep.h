@@ -1,6 +1,5 @@
 /* Putting threads to sleep on a lane, and waking them. Every function needs the lane's lock. */
-#ifndef PPI_SLEEP_H
-#define PPI_SLEEP_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -52,5 +51,3 @@ static inline void ppi_rearm_or_wake_in_background(pp_port *lane, bool was_wakeu
     if (lane->sleepers.unwoken)
         ppi_rearm_or_wake(lane);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Making progress until a condition holds, and sleeping while there is nothing to do. */
-#ifndef PPI_WAIT_H
-#define PPI_WAIT_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -51,5 +50,3 @@ void ppi_run_progress_thread(const struct ppi_progress_assignment *assignment);
 /* Marks the lane's events as seen by this thread. The program is about to test its own conditions
  * again, so no earlier event need end the thread's next pp_wait. */
 void ppi_note_events_seen(pp_port *lane);
-
-#endif

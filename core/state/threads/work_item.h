@@ -1,6 +1,5 @@
 /* Work items: work that any thread leaves for a lane's next progress round. */
-#ifndef PPI_WORK_ITEM_H
-#define PPI_WORK_ITEM_H
+#pragma once
 
 #include "core/state/job.h"
 
@@ -17,5 +16,3 @@ static inline bool ppi_has_work_items(const pp_port *lane)
 
 /* Runs the items that are posted now. Any that they post wait for the next round. */
 void ppi_work_items_run(pp_port *lane);
-
-#endif

@@ -1,8 +1,7 @@
 /* A lane's part of a trace: named slices of a thread's time, and the flows between slices. Events
  * are buffered as the lines of trace_file.h, and are written with the first event that comes a
  * millisecond after the last write. Any thread may add events. */
-#ifndef PPI_SLICES_H
-#define PPI_SLICES_H
+#pragma once
 
 #include "core/state/job.h"
 #include "core/state/trace/trace_file.h"
@@ -38,5 +37,3 @@ void ppi_slice_end(struct ppi_slices *slices, uint64_t time);
 
 /* Writes the buffered events to the file. */
 void ppi_slices_write(struct ppi_slices *slices);
-
-#endif

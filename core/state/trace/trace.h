@@ -5,8 +5,7 @@
  * `action_count` is 0, which sends every parcel down the slow path. The functions that take a lane
  * or a peer require that the lane's `trace` is not NULL.
  */
-#ifndef PPI_TRACE_H
-#define PPI_TRACE_H
+#pragma once
 
 #include "core/state/peer.h"
 #include "core/state/trace/slices.h"
@@ -32,5 +31,3 @@ uint64_t ppi_payload_size(const pp_parcel *parcel);
 /* Begins a slice, which ppi_trace_end ends. A slice with no time begins now. */
 void ppi_trace_slice(pp_port *lane, struct ppi_slice slice);
 void ppi_trace_end(pp_port *lane);
-
-#endif

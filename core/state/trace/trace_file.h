@@ -10,8 +10,7 @@
  *   ],"displayTimeUnit":"ns"}
  *
  * `wall_clock` is what the time since 1970 is ahead of the events' clock. */
-#ifndef PPI_TRACE_FILE_H
-#define PPI_TRACE_FILE_H
+#pragma once
 
 #include "base/log.h"
 
@@ -42,5 +41,3 @@ void ppi_trace_file_append(struct ppi_trace_file *file, char *lines, size_t size
 
 /* Accepts NULL. */
 void ppi_trace_file_free(struct ppi_trace_file *file);
-
-#endif

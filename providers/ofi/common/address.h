@@ -1,6 +1,5 @@
 /* The address that a rail with TCP listeners publishes, and the paths to a peer's address. */
-#ifndef PPI_OFI_ADDRESS_H
-#define PPI_OFI_ADDRESS_H
+#pragma once
 
 #include <assert.h>
 #include <stddef.h>
@@ -26,5 +25,3 @@ size_t ppi_tcp_candidates(const struct ppi_interfaces *ours, const struct ppi_tc
 
 /* The address to bind to so that a connection leaves by `device`. All zeros means not to bind. */
 union ppi_endpoint ppi_tcp_source(const struct ppi_device *device, struct ppi_ip destination);
-
-#endif

@@ -1,6 +1,5 @@
 /* A pool of frame buffers of one size, which are registered if the domain requires that. */
-#ifndef PPI_OFI_BUFFERS_H
-#define PPI_OFI_BUFFERS_H
+#pragma once
 
 #include "base/list.h"
 #include "providers/ofi/common/domain.h"
@@ -42,5 +41,3 @@ static inline void ppi_ofi_buffer_give(struct ppi_ofi_buffer *buffer)
 {
     ppi_list_prepend(&buffer->pool->spare, &buffer->node);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Tells the core what a failure to make a link means. */
-#ifndef PPI_OFI_CONNECT_ERRORS_H
-#define PPI_OFI_CONNECT_ERRORS_H
+#pragma once
 
 #include "core/interfaces/provider.h"
 #include "system/net/race.h"
@@ -9,5 +8,3 @@
  * otherwise it leaves `error` alone. */
 enum ppi_change_kind ppi_ofi_conclude(const struct ppi_race *race, const char *destination,
                                       struct ppi_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Finds the file descriptors that libfabric opens for links and does not expose. A child process
  * must not inherit them, or the peer would not see the link end. */
-#ifndef PPI_OFI_DESCRIPTORS_H
-#define PPI_OFI_DESCRIPTORS_H
+#pragma once
 
 #include <rdma/fabric.h>
 
@@ -27,5 +26,3 @@ void ppi_ofi_shut_down_sockets_at(const union ppi_endpoint *address);
 /* Closes a libfabric object, which closes the claimed descriptor `fd`. The object may be NULL, and
  * `fd` may be -1. */
 void ppi_ofi_close_claimed(void *object, int fd);
-
-#endif

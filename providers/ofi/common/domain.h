@@ -1,6 +1,5 @@
 /* A libfabric fabric and domain: one provider on one device, for any type of endpoint. */
-#ifndef PPI_OFI_DOMAIN_H
-#define PPI_OFI_DOMAIN_H
+#pragma once
 
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -48,5 +47,3 @@ struct ppi_errno_text ppi_ofi_error_text(const struct ppi_ofi_domain *domain, in
 pp_status ppi_ofi_check_with(struct ppi_error *error, const struct ppi_ofi_domain *domain,
                              int result, const char *what);
 #define ppi_ofi_check(...) ppi_ofi_check_with(ppi_thread_error(), __VA_ARGS__)
-
-#endif

@@ -4,8 +4,7 @@
  * progress may also accept a connection, whose 40 bytes leak if it closes before its request is
  * read while errno is EAGAIN. Under rxm, a send or a close may accept one too, and a connection
  * request that is unanswered when the endpoint closes leaks with its attributes. */
-#ifndef PPI_OFI_LEAKS_H
-#define PPI_OFI_LEAKS_H
+#pragma once
 
 #include <errno.h>
 
@@ -36,5 +35,3 @@ static inline void ppi_ofi_ignore_leak(const void *object)
     if (__lsan_ignore_object)
         __lsan_ignore_object(object);
 }
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Debian's build sleeps for 200 ms as it loads and installs handlers for six signals, and its first
  * fi_getinfo takes over 100 ms more. Neither pprun nor a job on one host should pay for that. */
-#ifndef PPI_OFI_LIBRARY_H
-#define PPI_OFI_LIBRARY_H
+#pragma once
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
@@ -25,5 +24,3 @@ struct ppi_libfabric {
  * the first call have an effect. */
 pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_settings *settings,
                              int size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Registers memory with a domain, in whichever way the domain's mr_mode requires. */
-#ifndef PPI_OFI_MEMORY_H
-#define PPI_OFI_MEMORY_H
+#pragma once
 
 #include "core/interfaces/provider.h"
 #include "providers/ofi/common/domain.h"
@@ -30,5 +29,3 @@ pp_status ppi_ofi_register_remote(struct ppi_ofi_domain *domain, void *data, siz
                                   unsigned rights, struct ppi_registration *made,
                                   struct ppi_error *error);
 void ppi_ofi_deregister(struct ppi_rail *rail, struct ppi_registration *made);
-
-#endif

@@ -1,7 +1,6 @@
 /* The connection management that tcp and verbs share. A link is one connected endpoint (FI_EP_MSG),
  * and a rail has one event queue, which reports the links that come and go. */
-#ifndef PPI_MSG_H
-#define PPI_MSG_H
+#pragma once
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
@@ -140,5 +139,3 @@ void ppi_ofi_fail_attempt(struct ppi_ofi_attempt *attempt, int error);
 bool ppi_ofi_next_change(struct ppi_rail *base, struct ppi_change *change);
 /* Rejects the requests that are still queued, which would otherwise keep their sockets open. */
 void ppi_ofi_drop_requests(struct ppi_ofi_rail *rail);
-
-#endif

@@ -1,7 +1,6 @@
 /* A rail's passive endpoints, and on tcp the backlog of connections that libfabric has accepted and
  * whose greeting has yet to arrive. */
-#ifndef PPI_MSG_LISTENER_H
-#define PPI_MSG_LISTENER_H
+#pragma once
 
 #include <rdma/fi_endpoint.h>
 
@@ -50,5 +49,3 @@ int ppi_ofi_backlog_take(struct ppi_ofi_listeners *listeners, const struct fid_p
  * again.
  */
 bool ppi_ofi_backlog_evict(struct ppi_ofi_listeners *listeners, bool has_waiting_connection);
-
-#endif

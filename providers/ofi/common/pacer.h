@@ -2,8 +2,7 @@
  *
  * A link carries what it is given in order. So a pacer holds writes or reads back, and posts them
  * in slices, with only one window of bytes in flight. The peer sees no difference. */
-#ifndef PPI_OFI_PACER_H
-#define PPI_OFI_PACER_H
+#pragma once
 
 #include "base/list.h"
 #include "core/interfaces/provider.h"
@@ -79,5 +78,3 @@ static inline bool ppi_pacers_have_events(const struct ppi_pacers *pacers)
 {
     return !ppi_list_is_empty(&pacers->failed);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A completion queue, and the contexts of the operations that complete there. */
-#ifndef PPI_OFI_QUEUE_H
-#define PPI_OFI_QUEUE_H
+#pragma once
 
 #include <rdma/fi_eq.h>
 #include <rdma/fi_rma.h>
@@ -130,5 +129,3 @@ static inline ssize_t ppi_ofi_post_rma(struct fid_ep *endpoint, fi_addr_t peer,
     return flags & FI_READ ? fi_readmsg(endpoint, &message, FI_COMPLETION | (flags & ~FI_READ))
                            : fi_writemsg(endpoint, &message, FI_COMPLETION | flags);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Restores the program's signal handlers after libfabric or its dependencies have replaced them. */
-#ifndef PPI_OFI_SIGNALS_H
-#define PPI_OFI_SIGNALS_H
+#pragma once
 
 #include <signal.h>
 
@@ -13,5 +12,3 @@ struct ppi_signals {
 /* Put these two around a call that may install handlers. */
 struct ppi_signals ppi_signals_save(void);
 void ppi_signals_restore(const struct ppi_signals *saved);
-
-#endif

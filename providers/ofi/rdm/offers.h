@@ -1,6 +1,5 @@
 /* Lists the libfabric providers that `ofi:NAME` can run on. An offer is one fi_info. */
-#ifndef PPI_RDM_OFFERS_H
-#define PPI_RDM_OFFERS_H
+#pragma once
 
 #include "providers/ofi/common/library.h"
 
@@ -10,5 +9,3 @@ struct fi_info *ppi_rdm_list_offers(const struct ppi_libfabric *library, const c
 
 /* Whether `offer` is the first of its provider in the list. */
 bool ppi_rdm_is_first_offer(const struct fi_info *offers, const struct fi_info *offer);
-
-#endif

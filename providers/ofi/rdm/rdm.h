@@ -4,8 +4,7 @@
  * Such an endpoint has no connections. It accepts messages from anyone, does not report that a peer
  * has ended, may lose messages silently, and may have no descriptor to sleep on. So a link here is
  * a stream of numbered messages, plus a TCP control socket that makes up for those gaps. */
-#ifndef PPI_RDM_H
-#define PPI_RDM_H
+#pragma once
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
@@ -236,5 +235,3 @@ pp_status ppi_rdm_open_waits(struct ppi_rdm_rail *rail);
 /* Sets `wait_fd`, if the open completion queue has a usable descriptor. */
 void ppi_rdm_watch_completion_queue(struct ppi_rdm_rail *rail);
 bool ppi_rdm_arm(struct ppi_rail *base);
-
-#endif

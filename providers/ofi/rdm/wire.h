@@ -1,6 +1,5 @@
 /* What an `ofi:NAME` rail sends, on the fabric and on its control sockets. */
-#ifndef PPI_RDM_WIRE_H
-#define PPI_RDM_WIRE_H
+#pragma once
 
 #include "base/settings/provider_list.h"
 #include "providers/common/greeting.h"
@@ -64,5 +63,3 @@ struct ppi_rdm_envelope {
     uint32_t sequence;
 };
 static_assert(sizeof(struct ppi_rdm_envelope) == 16, "wire format");
-
-#endif

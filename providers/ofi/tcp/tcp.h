@@ -1,7 +1,6 @@
 /* The types that the files of the tcp provider share. All links of a rail use one completion queue
  * and one shared receive context. */
-#ifndef PPI_OFI_TCP_H
-#define PPI_OFI_TCP_H
+#pragma once
 
 #include "providers/ofi/common/address.h"
 #include "providers/ofi/common/msg.h"
@@ -50,5 +49,3 @@ void ppi_tcp_post_receives(struct ppi_tcp_rail *rail);
 void ppi_tcp_release(struct ppi_rail *base);
 bool ppi_tcp_next_change(struct ppi_rail *base, struct ppi_change *change);
 bool ppi_tcp_arm(struct ppi_rail *base);
-
-#endif

@@ -1,7 +1,6 @@
 /* A cache of registrations of the blocks that pp_alloc gave out, for the local side of transfers.
  * Unlike other memory, a block cannot be unmapped while we hold it, so caching is safe. */
-#ifndef PPI_HEAP_REGISTRATIONS_H
-#define PPI_HEAP_REGISTRATIONS_H
+#pragma once
 
 #include "base/heap.h"
 #include "base/list.h"
@@ -28,5 +27,3 @@ void *ppi_heap_registrations_describe(struct ppi_heap_registrations *cache, cons
                                       size_t size);
 /* Releases the blocks that the program has freed. It is cheap if there are none. */
 void ppi_heap_registrations_sweep(struct ppi_heap_registrations *cache);
-
-#endif

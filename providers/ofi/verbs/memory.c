@@ -3,7 +3,6 @@
  * locked memory. */
 #include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
-#include "system/devices.h"
 #include "system/locked_memory.h"
 
 enum {

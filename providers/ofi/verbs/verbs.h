@@ -1,7 +1,6 @@
 /* The types that the files of the verbs provider share. A link is one queue pair with its own
  * receives. */
-#ifndef PPI_VERBS_H
-#define PPI_VERBS_H
+#pragma once
 
 #include <rdma/rdma_cma.h>
 
@@ -160,5 +159,3 @@ void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_t
                                  bool is_read, struct fid_mr **registration);
 pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                              struct ppi_registration *registration, struct ppi_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Calls whose outcome a test looks at afterwards. */
-#ifndef CONFORMANCE_ASKING_H
-#define CONFORMANCE_ASKING_H
+#pragma once
 
 #include "harness.h"
 
@@ -40,5 +39,3 @@ extern const pp_parcel *held[MOST_HELD];
 extern atomic_int held_count;
 /* Replies with the request, and releases it. */
 void answer_held(pp_port *lane, int index);
-
-#endif

@@ -11,8 +11,7 @@
  *     }
  *
  * The port is closed afterwards. The test fails if any rank fails a check, prints or hangs. */
-#ifndef CONFORMANCE_HARNESS_H
-#define CONFORMANCE_HARNESS_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -185,5 +184,3 @@ size_t kernel_figure(const char *path, const char *label);
 size_t background_switches(void);
 
 #include "traffic.h"
-
-#endif

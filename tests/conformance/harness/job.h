@@ -1,6 +1,5 @@
 /* Between the process that runs the suite and the ranks that it forks. */
-#ifndef CONFORMANCE_JOB_H
-#define CONFORMANCE_JOB_H
+#pragma once
 
 #include "harness.h"
 
@@ -31,5 +30,3 @@ void remember_signals(void);
 
 /* Runs the test on so many ranks. Returns NULL, or why it failed. */
 const char *run_job(const struct test *test, int size);
-
-#endif

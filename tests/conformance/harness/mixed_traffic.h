@@ -1,6 +1,5 @@
 /* Traffic of every kind, for tests that are about something else. */
-#ifndef CONFORMANCE_MIXED_TRAFFIC_H
-#define CONFORMANCE_MIXED_TRAFFIC_H
+#pragma once
 
 #include "region.h"
 
@@ -11,5 +10,3 @@ void start_for_mixed_traffic(void);
  * access to each kind of memory, and joins a collective. All is checked. `meanwhile`, which may be
  * NULL, runs a few times with transfers under way. */
 void run_mixed_traffic(void (*meanwhile)(void));
-
-#endif

@@ -1,6 +1,5 @@
 /* Regions that every rank exposes, and patterns of bytes to move through them. */
-#ifndef CONFORMANCE_REGION_H
-#define CONFORMANCE_REGION_H
+#pragma once
 
 #include "harness.h"
 
@@ -55,5 +54,3 @@ pp_status signal_now(const pp_remote *to, uint64_t offset, const void *data, siz
                      uint64_t value);
 pp_status atomic_now(const pp_remote *at, uint64_t offset, pp_atomic_op op, uint64_t operand,
                      uint64_t expected, uint64_t *previous);
-
-#endif

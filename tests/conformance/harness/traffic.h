@@ -1,7 +1,6 @@
 /* Numbered parcels. Their bytes follow from their source, their place in the order and their
  * shape, so their handler notices one that is damaged, lost, repeated or out of order. */
-#ifndef CONFORMANCE_TRAFFIC_H
-#define CONFORMANCE_TRAFFIC_H
+#pragma once
 
 /* What one lane has seen. */
 struct traffic {
@@ -33,5 +32,3 @@ void send_random(pp_port *lane, int to);
 
 /* That the parcel is its source's `number`th to this rank, counting from 0. */
 void check_numbered(const pp_parcel *parcel, uint64_t number);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decides which CPUs each rank of a host is bound to. */
-#ifndef PPRUN_BINDING_H
-#define PPRUN_BINDING_H
+#pragma once
 
 #include <hwloc.h>
 
@@ -21,5 +20,3 @@ bool cpu_plan_make(struct cpu_plan *plan, const struct job *job, uint32_t ranks)
 /* Binds the calling process. */
 void cpu_plan_apply(const struct cpu_plan *plan, uint32_t local_rank);
 void cpu_plan_free(struct cpu_plan *plan);
-
-#endif

@@ -1,8 +1,5 @@
 /* The daemon is the process that runs a job's ranks on one host. */
-#ifndef PPRUN_DAEMON_H
-#define PPRUN_DAEMON_H
+#pragma once
 
 /* Talks to its parent in the tree on stdin and stdout. Returns an exit status. */
 int daemon_run(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a daemon prepares on its host before any rank starts, and the exec of a rank. */
-#ifndef PPRUN_HOST_SETUP_H
-#define PPRUN_HOST_SETUP_H
+#pragma once
 
 #include <sys/resource.h>
 
@@ -28,5 +27,3 @@ void host_setup_free(struct host_setup *setup);
 
 /* Runs a rank's program in a child of the daemon. `streams` become descriptors 0 to 2. */
 _Noreturn void exec_rank(const struct host_setup *setup, uint32_t local_rank, const int *streams);
-
-#endif

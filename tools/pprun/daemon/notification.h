@@ -21,8 +21,7 @@
  * Any process of the host can send to the socket. The daemon accepts its own user and root. It
  * accepts another user, such as a rank that has dropped root, only if the datagram begins with the
  * value of PP_LAUNCH_KEY and a space. */
-#ifndef PPRUN_NOTIFICATION_H
-#define PPRUN_NOTIFICATION_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -71,5 +70,3 @@ void notify_socket_close(struct notify_socket *notify);
 bool notification_receive(const struct notify_socket *notify, struct notification *notification);
 void notification_reply(const struct notify_socket *notify, const struct notification *request,
                         const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* A rank's stdout or stderr, which its daemon reads and forwards in whole lines. */
-#ifndef PPRUN_RANK_OUTPUT_H
-#define PPRUN_RANK_OUTPUT_H
+#pragma once
 
 #include "tools/pprun/tree/protocol.h"
 #include "tools/pprun/util/buffer.h"
@@ -25,5 +24,3 @@ void rank_output_watch(struct rank_output *output, struct poller *poller);
 void rank_output_drain(struct rank_output *output);
 /* Sends the last line, finished or not. */
 void rank_output_close(struct rank_output *output);
-
-#endif

@@ -1,6 +1,5 @@
 /* The ranks of one host. This module starts them, reports how they exit, and terminates them. */
-#ifndef PPRUN_RANKS_H
-#define PPRUN_RANKS_H
+#pragma once
 
 #include "tools/pprun/daemon/host_setup.h"
 #include "tools/pprun/daemon/timeout_report.h"
@@ -45,5 +44,3 @@ void ranks_advance(struct ranks *ranks);
 void ranks_reaped(struct ranks *ranks, pid_t pid, int status);
 
 void ranks_free(struct ranks *ranks);
-
-#endif

@@ -1,7 +1,6 @@
 /* The reaper is the daemon's parent process. It kills what is left of the job if the daemon dies.
  */
-#ifndef PPRUN_REAPER_H
-#define PPRUN_REAPER_H
+#pragma once
 
 /* Runs `daemon` in a child, and returns an exit status in both processes. Each process is a
  * subreaper: it adopts the orphans below it, and kills them before it returns. If the reaper dies
@@ -10,5 +9,3 @@ int reaper_run(int (*daemon)(void));
 
 /* Kills every process below this one, and waits for them. */
 void kill_descendants(void);
-
-#endif

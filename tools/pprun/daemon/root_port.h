@@ -1,7 +1,6 @@
 /* The TCP port at which rank 0 will listen for the other ranks. The daemon of rank 0's host
  * reserves the port before any rank starts, so that it can give every rank PP_ROOT. */
-#ifndef PPRUN_ROOT_PORT_H
-#define PPRUN_ROOT_PORT_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -13,5 +12,3 @@ char *root_port_reserve(bool loopback_only, struct ppi_port_range range, int *re
 
 /* Lets a rank 0 that runs as `user` bind the port. */
 void root_port_hand_over(int *reservation, uid_t user);
-
-#endif

@@ -1,8 +1,7 @@
 /* The report on what each rank of this host is doing when --timeout expires. The daemon sends the
  * ranks no request. They know the deadline, and those that are inside the library at that time
  * send notifications by themselves. */
-#ifndef PPRUN_TIMEOUT_REPORT_H
-#define PPRUN_TIMEOUT_REPORT_H
+#pragma once
 
 #include "tools/pprun/daemon/notification.h"
 #include "tools/pprun/job/hosts.h"
@@ -31,5 +30,3 @@ void timeout_report_watch(const struct timeout_report *report, struct poller *po
 /* Call it after each poller_wait. It sends the report and REPORT_DONE once they are due, or once
  * all ranks are done. */
 void timeout_report_advance(struct timeout_report *report, bool ranks_are_done);
-
-#endif

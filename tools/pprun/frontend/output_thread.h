@@ -1,7 +1,6 @@
 /* Writes the job's output from a thread of its own. A pager or a stopped terminal can block that
  * thread for hours, while the front end goes on with signals, timeouts and heartbeats. */
-#ifndef PPRUN_OUTPUT_THREAD_H
-#define PPRUN_OUTPUT_THREAD_H
+#pragma once
 
 #include "tools/pprun/tree/channel.h"
 
@@ -14,5 +13,3 @@ struct output_thread *output_thread_open(struct channel *channel, bool label);
 void output_thread_start(struct output_thread *output);
 /* Call it once the thread has closed the channel. It frees `output`. */
 void output_thread_join(struct output_thread *output);
-
-#endif

@@ -1,6 +1,5 @@
 /* The job's list of hosts, and the placement of ranks on them. Failures set pp_last_error. */
-#ifndef PPRUN_HOSTS_H
-#define PPRUN_HOSTS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -45,5 +44,3 @@ void hosts_divide_slots(struct hosts *hosts, uint32_t divisor);
 /* Places `size` ranks in the order of the list, and drops the hosts that get none. */
 bool hosts_place(struct hosts *hosts, uint32_t size);
 void hosts_free(struct hosts *hosts);
-
-#endif

@@ -1,6 +1,5 @@
 /* The description of a job: what to run, where and how. The front end sends it to every daemon. */
-#ifndef PPRUN_JOB_H
-#define PPRUN_JOB_H
+#pragma once
 
 #include "tools/pprun/job/hosts.h"
 #include "tools/pprun/util/buffer.h"
@@ -53,5 +52,3 @@ void job_encode(const struct job *job, const struct host *hosts, size_t count, s
 /* Validates every field. The caller frees the job even after a failure. */
 bool job_decode(struct job *job, const char *data, size_t size);
 void job_free(struct job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Recognises the names of the host that pprun runs on. */
-#ifndef PPRUN_LOCAL_HOST_H
-#define PPRUN_LOCAL_HOST_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -8,5 +7,3 @@
 bool is_loopback_name(const char *name);
 /* True for this host's host name, in its short or its fully qualified form. */
 bool is_local_host_name(const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses pprun's command line. */
-#ifndef PPRUN_OPTIONS_H
-#define PPRUN_OPTIONS_H
+#pragma once
 
 #include "tools/pprun/job/job.h"
 
@@ -16,5 +15,3 @@ extern const char options_help[];
 /* Fills in `options`. Unless `help`, `version` or `trace_to_merge` is set, also fills in `job` and
  * places its ranks. A failure sets pp_last_error. The caller frees the job even after a failure. */
 bool options_parse(char **arguments, struct options *options, struct job *job);
-
-#endif

@@ -1,7 +1,6 @@
 /* Maps the clocks of a trace's hosts onto one timeline, on which no message arrives before it was
  * sent. A message is a "flow" of the trace format: a start event and an end event with one id. */
-#ifndef PPRUN_CLOCK_SYNC_H
-#define PPRUN_CLOCK_SYNC_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -36,5 +35,3 @@ void clock_sync_solve(struct clock_sync *sync);
 int64_t clock_sync_map(const struct clock_sync *sync, uint32_t number, int64_t time);
 
 void clock_sync_free(struct clock_sync *sync);
-
-#endif

@@ -1,7 +1,6 @@
 /* Sends and receives messages over a pair of descriptors, and never blocks. A channel also counts
  * the credit for OUTPUT, and exchanges heartbeats to detect a peer that has gone silent. */
-#ifndef PPRUN_CHANNEL_H
-#define PPRUN_CHANNEL_H
+#pragma once
 
 #include "tools/pprun/tree/protocol.h"
 #include "tools/pprun/util/buffer.h"
@@ -44,5 +43,3 @@ void sink_send(struct sink sink, const struct message *message);
 /* Sends a message whose data is the formatted text. */
 void sink_printf(struct sink sink, enum message_type type, int value, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
-
-#endif

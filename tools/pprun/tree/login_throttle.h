@@ -3,8 +3,7 @@
  * An sshd drops new connections while too many others have yet to authenticate (MaxStartups, which
  * by default begins at 10). Hosts behind one jump host share that limit, and pprun cannot see ssh's
  * configuration. So it starts with every login at once, and learns the limit from the drops. */
-#ifndef PPRUN_LOGIN_THROTTLE_H
-#define PPRUN_LOGIN_THROTTLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -32,5 +31,3 @@ void login_succeeded(struct login_throttle *throttle);
  * the next attempt, or 0 if the failure is final. */
 uint64_t login_failed(struct login_throttle *throttle, struct login *login, int status,
                       const char *errors);
-
-#endif

@@ -14,8 +14,7 @@
  *       <- OUTPUT, failures
  *       <----------- DONE        No process of the job is left in the daemon's subtree.
  */
-#ifndef PPRUN_PROTOCOL_H
-#define PPRUN_PROTOCOL_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -108,5 +107,3 @@ enum {
     EXIT_NOT_FOUND = 127,
     EXIT_SIGNAL_BASE = 128,
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* The child process whose stdin and stdout lead to a daemon. For another host that is ssh, or the
  * command of --rsh. For the local host it is `pprun --daemon` itself. */
-#ifndef PPRUN_REMOTE_SHELL_H
-#define PPRUN_REMOTE_SHELL_H
+#pragma once
 
 #include "tools/pprun/job/job.h"
 #include "tools/pprun/tree/channel.h"
@@ -23,5 +22,3 @@ void remote_shell_add_banner(struct remote_shell *shell, const char *text, size_
  * is empty if the process printed nothing. The caller frees it. */
 char *remote_shell_quote_output(const struct remote_shell *shell);
 void remote_shell_free(struct remote_shell *shell);
-
-#endif

@@ -1,7 +1,6 @@
 /* Forwards pprun's stdin to rank 0. One INPUT message is in flight at a time, so pprun reads only a
  * little ahead of the rank. */
-#ifndef PPRUN_STDIN_FORWARDING_H
-#define PPRUN_STDIN_FORWARDING_H
+#pragma once
 
 #include "tools/pprun/tree/channel.h"
 #include "tools/pprun/util/buffer.h"
@@ -28,5 +27,3 @@ int input_writer_open(struct input_writer *writer);
 void input_writer_take(struct input_writer *writer, const struct message *input);
 void input_writer_watch(struct input_writer *writer, struct poller *poller);
 void input_writer_close(struct input_writer *writer);
-
-#endif

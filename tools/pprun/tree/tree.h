@@ -1,7 +1,6 @@
 /* The daemons directly below this process. The tree starts them, forwards messages in both
  * directions, and reports a daemon that is lost. The front end and every daemon have one. */
-#ifndef PPRUN_TREE_H
-#define PPRUN_TREE_H
+#pragma once
 
 #include "tools/pprun/job/job.h"
 #include "tools/pprun/tree/login_throttle.h"
@@ -40,5 +39,3 @@ void tree_reaped(struct tree *tree, pid_t pid, int status);
 bool tree_is_starting(const struct tree *tree);
 bool tree_is_done(const struct tree *tree);
 void tree_free(struct tree *tree);
-
-#endif

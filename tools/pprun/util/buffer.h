@@ -1,6 +1,5 @@
 /* A growing queue of bytes, and a growing list of strings. A zeroed struct of either is empty. */
-#ifndef PPRUN_BUFFER_H
-#define PPRUN_BUFFER_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -40,5 +39,3 @@ struct strings {
 /* Takes ownership of `text`, which came from malloc. */
 void strings_add(struct strings *strings, char *text);
 void strings_free(struct strings *strings);
-
-#endif

@@ -2,8 +2,7 @@
  * deadlines anew, and then poller_wait sleeps on all of them.
  *
  * Every deadline in pprun is in nanoseconds on the monotonic clock, and 0 means no deadline. */
-#ifndef PPRUN_POLLER_H
-#define PPRUN_POLLER_H
+#pragma once
 
 #include <poll.h>
 #include <stdbool.h>
@@ -33,5 +32,3 @@ void poller_free(struct poller *poller);
 
 /* Clears a deadline that has passed, and so returns true only once for each deadline. */
 bool deadline_passed(uint64_t *deadline);
-
-#endif

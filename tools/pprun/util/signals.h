@@ -1,6 +1,5 @@
 /* Receives signals in the event loop, through a signalfd. */
-#ifndef PPRUN_SIGNALS_H
-#define PPRUN_SIGNALS_H
+#pragma once
 
 #include <signal.h>
 
@@ -14,5 +13,3 @@ int signals_next(int fd, pid_t *sender);
 void signals_reset(void);
 /* Returns a text such as "signal 11 (SIGSEGV, Segmentation fault)", which the caller frees. */
 char *signal_text(int signal);
-
-#endif

@@ -1,6 +1,5 @@
 /* Helpers for errors, memory, text and descriptors, which every part of pprun uses. */
-#ifndef PPRUN_SYSTEM_H
-#define PPRUN_SYSTEM_H
+#pragma once
 
 #include <stdarg.h>
 #include <stdbool.h>
@@ -43,5 +42,3 @@ void close_fd(int *fd);
 
 /* The path of the running executable, with symbolic links resolved. */
 const char *executable_path(void);
-
-#endif
