@@ -45,7 +45,7 @@ struct ppi_transfer {
     uint64_t address, key;
     /* For a write: the target gets the tag in PPI_EVENT_LANDED once the last byte is in place. With
      * a tag of 0 the target is told nothing, and the write is done only once its bytes are in
-     * place. */
+     * place, unless the rail has `caps.acks_early`. */
     uint64_t tag;
 };
 
@@ -128,6 +128,10 @@ struct ppi_rail_caps {
     bool rma_put;
     /* Gets go by RMA too. Needs `read_registered`. Without this, a get asks the owner to write. */
     bool rma_get;
+    /* The rail lacks FI_DELIVERY_COMPLETE, so an untagged write may be done before its bytes are in
+     * place. A read does not pass an earlier write on its link. Needs `rma_get` and
+     * `flush_target`. */
+    bool acks_early;
 
     /* A connect can stay silent for long, and the rail can tell a busy rank from a dead host. Needs
      * `host_has_answered`. */
@@ -265,6 +269,8 @@ struct ppi_rail {
 
     unsigned tag_bits;  /* With `caps.write`: how wide a write's tag may be, either 32 or 64. */
     size_t inject_size; /* With `caps.rma_put`: the most bytes that an injected write carries. */
+    /* With `caps.acks_early`: one byte that peers may read, to flush their writes. */
+    struct ppi_registration flush_target;
     /* NULL unless the peers share this host's memory. */
     const struct ppi_local_memory_ops *local_memory;
     /* When `next_change` must be called even if `fd` is not readable, or 0. `arm` may change

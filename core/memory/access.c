@@ -275,6 +275,8 @@ void ppi_accesses_start(struct ppi_peer *peer)
 {
     const int first = peer->memory.first_queue;
     bool has_started = false;
+    if (peer->memory.has_flush_due)
+        ppi_rma_post_flushes(peer);
     for (int i = first; i < first + PPI_ACCESS_QUEUES; i++)
         if (start_queue(&peer->memory.waiting[i % PPI_ACCESS_QUEUES]) && !has_started) {
             peer->memory.first_queue = (uint8_t)((i + 1) % PPI_ACCESS_QUEUES);

@@ -53,6 +53,9 @@ struct ppi_access {
     uint8_t copy[PPI_COPIED_PUT];
 };
 
+/* The state of the read that follows a part's write, on a rail that acknowledges early. */
+enum ppi_flush { PPI_NO_FLUSH, PPI_FLUSH_DUE, PPI_FLUSH_POSTED };
+
 /* A range of an access that is in flight, as a request or by RMA. */
 struct ppi_part {
     struct ppi_list node;
@@ -67,6 +70,8 @@ struct ppi_part {
     struct ppi_route *route;
     uint32_t epoch, signal_number;
     bool is_posted, has_landed;
+    enum ppi_flush flush;
+    uint8_t flushed_byte; /* Where the flush reads to. */
 };
 
 /* The result of an attempt to start a part. */

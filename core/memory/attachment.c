@@ -74,7 +74,7 @@ static void store_key(struct ppi_attachment *attachment, struct ppi_route *route
 {
     struct ppi_remote_key *key = &attachment->keys[route->id];
     *key = (struct ppi_remote_key){answer->epoch, key->asked_epoch, answer->number, answer->address,
-                                   answer->key};
+                                   answer->key,   answer->offset,   answer->size};
     if (answer->method != PPI_BY_MAPPING || attachment->mapping)
         return;
     attachment->mapping_size = answer->size;

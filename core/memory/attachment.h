@@ -10,6 +10,7 @@ struct ppi_remote_key {
     uint32_t asked_epoch; /* The link that the latest ATTACH named. */
     uint32_t signal_id;
     uint64_t address, key;
+    uint64_t flush_address, flush_key; /* The `flush_target` of the owner's rail. */
 };
 
 struct ppi_attachment {

@@ -95,6 +95,8 @@ static void export_by_rma(struct importer *importer, struct ppi_route *route,
     answer->number = route_key->signal_id;
     answer->address = registration->address;
     answer->key = registration->key;
+    answer->offset = route->rail->flush_target.address;
+    answer->size = route->rail->flush_target.key;
 }
 
 void ppi_importer_take_attach(struct ppi_route *route, const struct ppi_region_control *attach)

@@ -4,7 +4,11 @@
  * The region's owner acknowledges signals with a cumulative count for each link, in a TAKEN
  * message. When a link breaks, nothing is retransmitted until the owner has closed its end too, and
  * has sent the final count in a SETTLED message. Thus no signal arrives twice, and no stale write
- * lands after its access is done. */
+ * lands after its access is done.
+ *
+ * An RDMA NIC acknowledges a write that it has received, while the bytes may still be on their way
+ * to memory. On such a rail a write with no signal has landed only once a flush has completed: a
+ * read of one byte on the write's link. A flush needs nothing of the owner's processor. */
 #include "core/memory/rma.h"
 
 #include "core/link/routes/route.h"
@@ -39,14 +43,55 @@ static void end_if_known(struct ppi_part *part)
     ppi_part_end(part, part->has_landed ? PP_OK : is_disconnected ? peer->failure : PP_AGAIN);
 }
 
+/* If the part's link has closed, the part waits for the link's final count, and is retransmitted.
+ */
+static void post_flush(struct ppi_part *part)
+{
+    struct ppi_route *route = part->route;
+    if (!ppi_route_has_link(route, part->epoch))
+        return;
+    const struct ppi_remote_key *key = &part->access->attachment->keys[route->id];
+    const struct ppi_transfer read = {&part->flushed_byte, 1, key->flush_address,
+                                      .key = key->flush_key};
+    ppi_monitor_note_send(route);
+    if (route->rail->ops->read_registered(route->link, &read, &part->operation) == PPI_NO_ROOM) {
+        route->peer->memory.has_flush_due = true;
+        ppi_peer_stall(route->peer, PPI_NEVER);
+        return;
+    }
+    part->flush = PPI_FLUSH_POSTED;
+    part->is_posted = true;
+    route->peer->lane->operations++;
+}
+
+void ppi_rma_post_flushes(struct ppi_peer *peer)
+{
+    peer->memory.has_flush_due = false;
+    PPI_EACH (struct ppi_part, part, &peer->memory.rma_in_flight)
+        if (part->flush == PPI_FLUSH_DUE)
+            post_flush(part);
+}
+
+static bool needs_flush(const struct ppi_part *part)
+{
+    return part->route->rail->caps.acks_early && part->access->args.opcode != PPI_GET &&
+           part->flush == PPI_NO_FLUSH;
+}
+
 static void finish_transfer(struct ppi_operation *operation, bool succeeded)
 {
     struct ppi_part *part = PPI_OWNER(operation, struct ppi_part, operation);
     part->is_posted = false;
-    /* A part with a signal has landed only once the owner has counted the signal. */
-    part->has_landed |= succeeded && !part->is_last;
-    if (!succeeded)
+    if (!succeeded) {
         ppi_route_request_close(part->route, part->epoch);
+    } else if (part->is_last) {
+        /* A part with a signal has landed only once the owner has counted the signal. */
+    } else if (needs_flush(part)) {
+        part->flush = PPI_FLUSH_DUE;
+        post_flush(part);
+    } else {
+        part->has_landed = true;
+    }
     end_if_known(part);
 }
 

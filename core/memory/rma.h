@@ -23,3 +23,6 @@ bool ppi_rma_take_signal_count(struct ppi_route *route, const struct ppi_region_
 /* Once the peer is lost and its links are closed, fails the parts that the rails have finished
  * with. */
 void ppi_rma_abandon(struct ppi_peer *peer);
+
+/* Posts the flushes that found no room before. */
+void ppi_rma_post_flushes(struct ppi_peer *peer);

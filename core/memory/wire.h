@@ -40,7 +40,9 @@ static_assert(sizeof(struct ppi_answer) == 8, "wire format");
 /* The owner's answer to ATTACH: how the importer may reach the region. */
 enum ppi_access_method {
     PPI_BY_REQUESTS,
-    PPI_BY_RMA,     /* On the named link only, at `address` with `key`. */
+    /* On the named link only, at `address` with `key`. `offset` and `size` hold the address and the
+     * key of the rail's `flush_target`. */
+    PPI_BY_RMA,
     PPI_BY_COPY,    /* At `address`, by cross-memory attach. */
     PPI_BY_MAPPING, /* Like PPI_BY_COPY, or by mapping the link's shared file at offset `key`. */
     PPI_NO_REGION,

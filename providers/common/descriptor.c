@@ -41,6 +41,7 @@ pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_ra
     assert(!rail->caps.fetch_tuning || (rail->ops->prefers_write && rail->ops->note_fetch));
     assert(!rail->caps.rma_put || rail->caps.write);
     assert(!rail->caps.rma_get || (rail->caps.rma_put && rail->ops->read_registered));
+    assert(!rail->caps.acks_early || rail->caps.rma_get);
     assert(!rail->caps.connect_status || rail->ops->host_has_answered);
     assert(!rail->caps.link_status || rail->ops->link_status);
     apply_min_stripe(rail, provider->reach, config->settings);

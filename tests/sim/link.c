@@ -379,10 +379,12 @@ struct ppi_rail *network_open_rail(struct network *network, int rank, int lane, 
                  .fetch_tuning = true,
                  .rma_put = network->tag_bits > 0,
                  .rma_get = network->tag_bits > 0 && network->can_read,
+                 .acks_early = network->tag_bits == 32 && network->can_read, /* As on verbs. */
                  .connect_status = true,
                  .link_status = true},
         .tag_bits = network->tag_bits > 0 ? network->tag_bits : 32,
         .inject_size = 32,
+        .flush_target = {.key = SIM_FLUSH_KEY},
     };
     return sim_rail_create(network, rank, lane, index, &rail);
 }

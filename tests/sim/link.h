@@ -5,7 +5,11 @@
 #include "tests/sim/heap.h"
 #include "tests/sim/shm.h"
 
-/* A REPLY completes an untagged write, or a read of registered memory. */
+/* The key of each rail's `flush_target`. No registration gets this key. */
+#define SIM_FLUSH_KEY UINT64_MAX
+
+/* A REPLY completes a read of registered memory. It also completes an untagged write, unless the
+ * rail acknowledges early: then the write is done as it leaves. */
 enum packet_kind { FRAME, WRITE, READ, READ_REGISTERED, REPLY };
 
 /* A packet first waits at its sender, where it still points to the sender's memory. It then travels

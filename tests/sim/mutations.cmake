@@ -63,6 +63,10 @@ add_mutation(small_parcels_take_a_frame_each floods parcels/receive/inbox.c
     "arrival && arrival->action ? size : PPI_FRAME_SIZE"
     "PPI_FRAME_SIZE")
 
+add_mutation(early_ack_taken_as_delivery regions memory/rma.c
+    "part->route->rail->caps.acks_early &&"
+    "false &&")
+
 # Only the simulated shm rail reaches the code below.
 add_mutation(revocation_ignores_local_copy regions memory/importer.c
     "ops->has_left(route->link, importer->fence_mark, region->data, region->size)"

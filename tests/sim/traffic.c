@@ -139,6 +139,11 @@ static enum ppi_event_kind leave(struct sim_link *link, struct packet *packet)
 uint8_t *sim_registered_memory(const struct sim_rail *rail, const struct ppi_transfer *transfer,
                                unsigned right)
 {
+    static uint8_t flush_target;
+    if (transfer->key == SIM_FLUSH_KEY) {
+        world_check(rail->rail.caps.acks_early && right == PP_READ && transfer->size == 1);
+        return &flush_target;
+    }
     PPI_EACH (struct registration, registration, &rail->registrations)
         if (registration->key == transfer->key) {
             world_check(registration->rights & right);
@@ -204,6 +209,8 @@ static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event
         rail->network->late_writes += link->is_cut;
         if (transfer->tag)
             ppi_list_append(&rail->landed, &packet->node);
+        else if (rail->rail.caps.acks_early)
+            ppi_list_append(&rail->failed, &packet->node); /* That list frees the packet. */
         else
             reply(link, packet);
         return 0;
@@ -223,7 +230,9 @@ static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event
  * sender. */
 static void await_reply_if_due(struct sim_link *link, struct packet *packet)
 {
-    if (packet->kind != READ_REGISTERED && (packet->kind != WRITE || packet->transfer.tag))
+    const bool awaits_delivery =
+        packet->kind == WRITE && !packet->transfer.tag && !link->link.rail->caps.acks_early;
+    if (packet->kind != READ_REGISTERED && !awaits_delivery)
         return;
     struct packet *asked = sim_allocate(sizeof *asked);
     *asked = *packet;

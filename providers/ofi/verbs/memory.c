@@ -1,6 +1,8 @@
 /* Decides how the device accesses local memory: through an existing registration, through one that
  * is made for the transfer, or through staging buffers. Staging always works, whatever the limit on
  * locked memory. */
+#include <sys/mman.h>
+
 #include "base/error.h"
 #include "providers/ofi/verbs/verbs.h"
 #include "system/locked_memory.h"
@@ -35,6 +37,18 @@ static void register_whole_process(struct ppi_verbs_rail *rail,
                 config->device->name, why);
 }
 
+/* The byte lies in a page of its own, so a peer reads nothing of the program's, and a child of fork
+ * misses nothing. */
+static pp_status register_flush_target(struct ppi_verbs_rail *rail)
+{
+    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return ppi_out_of_memory("a rail");
+    rail->flush_page = page;
+    return ppi_ofi_register_remote(&rail->ofi.domain, page, 1, PP_READ,
+                                   &rail->ofi.rail.flush_target, ppi_thread_error());
+}
+
 pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config)
 {
     struct ppi_ofi_domain *domain = &rail->ofi.domain;
@@ -57,7 +71,7 @@ pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_ra
     int result = ppi_ofi_buffers_add(&rail->staging_buffers, count);
     if (result == 0)
         result = ppi_ofi_buffers_add(&rail->receive_buffers, count = PPI_VERBS_FIRST_RECEIVES);
-    return result == 0 ? PP_OK
+    return result == 0 ? register_flush_target(rail)
                        : ppi_ofi_fail_to_register(domain, count * PPI_VERBS_BUFFER, result,
                                                   ppi_thread_error());
 }
@@ -68,6 +82,9 @@ void ppi_verbs_close_memory(struct ppi_verbs_rail *rail)
     ppi_ofi_buffers_free(&rail->staging_buffers);
     ppi_heap_registrations_free(&rail->heap_registrations);
     ppi_ofi_close_object(rail->whole_process);
+    ppi_ofi_close_object(rail->ofi.rail.flush_target.handle);
+    if (rail->flush_page)
+        munmap(rail->flush_page, 1);
 }
 
 struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail)

@@ -29,8 +29,10 @@ static int add_queue(struct ppi_verbs_rail *rail)
     if (!queue)
         return -FI_ENOMEM;
     ppi_descriptors_reserve(DESCRIPTORS_PER_QUEUE);
-    int result = ppi_ofi_queue_open(&queue->queue, &rail->ofi.domain,
-                                    (size_t)rail->links_per_queue * ENTRIES_PER_LINK, FI_WAIT_FD);
+    /* mlx5 adds one entry and rounds up to a power of two, which would double a queue whose size is
+     * such a power. PPI_VERBS_MOST_POSTED leaves an entry to spare. */
+    const size_t size = (size_t)rail->links_per_queue * ENTRIES_PER_LINK - 1;
+    int result = ppi_ofi_queue_open(&queue->queue, &rail->ofi.domain, size, FI_WAIT_FD);
     if (result == 0)
         result = watch(rail, &queue->queue.handle->fid);
     if (result != 0) {

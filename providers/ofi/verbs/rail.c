@@ -142,7 +142,11 @@ const struct ppi_provider ppi_verbs_provider = {
     .rail_size = sizeof(struct ppi_verbs_rail),
     .rail = {.provider = "verbs",
              .ops = &ops,
-             .caps = {.write = true, .rma_put = true, .rma_get = true, .link_status = true},
+             .caps = {.write = true,
+                      .rma_put = true,
+                      .rma_get = true,
+                      .acks_early = true,
+                      .link_status = true},
              .address_size = sizeof(struct ppi_verbs_address),
              .piece_size = PIECE,
              /* A rendezvous registers memory at both ends, which costs as much as copying this. */

@@ -44,7 +44,7 @@ static struct ppi_ofi_context *take_context(struct ppi_verbs_link *link,
  * refused operation counts as sent and lost, and its context ends when the link is closed. */
 static void note_post(struct ppi_verbs_link *link, ssize_t result)
 {
-    assert(link->posted < PPI_VERBS_DEPTH);
+    assert(link->posted < PPI_VERBS_MOST_POSTED);
     link->posted++;
     if (PPI_UNLIKELY(result != 0))
         ppi_ofi_break(&link->ofi, (int)result);
@@ -55,7 +55,7 @@ static bool reserve(struct ppi_verbs_link *link, bool needs_credit, bool needs_b
                     struct ppi_ofi_buffer **buffer)
 {
     *buffer = NULL;
-    if (link->posted == PPI_VERBS_DEPTH || ppi_is_listed(&link->ofi.broken_node) ||
+    if (link->posted == PPI_VERBS_MOST_POSTED || ppi_is_listed(&link->ofi.broken_node) ||
         (needs_buffer && !(*buffer = ppi_verbs_take_staging(rail_of(link)))))
         return false;
     if (!needs_credit || ppi_verbs_take_credit(link))
@@ -113,7 +113,7 @@ static void post_piece(struct ppi_verbs_link *link, struct ppi_ofi_context *cont
     const bool has_tag = left->tag && size == left->size;
     const uint64_t flags = (transfer->is_read ? FI_READ
                             : has_tag         ? FI_REMOTE_CQ_DATA
-                                              : FI_DELIVERY_COMPLETE) |
+                                              : 0) |
                            (descriptor ? 0 : FI_INJECT);
     note_post(link, ppi_ofi_post_rma(link->ofi.endpoint, 0, piece, descriptor ? &descriptor : NULL,
                                      context, flags));
@@ -216,7 +216,7 @@ bool ppi_verbs_post_pending(struct ppi_verbs_link *link)
         return false;
     /* The credit update goes first, or a long transfer would keep the peer waiting for its
      * credits. */
-    if (link->posted < PPI_VERBS_DEPTH && ppi_verbs_take_credit_for_update(link))
+    if (link->posted < PPI_VERBS_MOST_POSTED && ppi_verbs_take_credit_for_update(link))
         post_send(link, "", 0, NULL);
     return continue_transfer(link);
 }

@@ -11,6 +11,8 @@ enum {
     PPI_VERBS_BUFFER = 8 * PPI_KIB,
     /* The depth of a link's receive queue, and of its send queue. */
     PPI_VERBS_DEPTH = 256,
+    /* A link leaves one entry of its send queue unused: see queues.c. */
+    PPI_VERBS_MOST_POSTED = PPI_VERBS_DEPTH - 1,
     PPI_VERBS_FIRST_RECEIVES = 8,
 };
 
@@ -86,6 +88,7 @@ struct ppi_verbs_rail {
     struct ppi_heap_registrations heap_registrations;
     /* The implicit on-demand-paging registration of `host_odp`, or NULL. */
     struct fid_mr *whole_process;
+    void *flush_page; /* Holds the rail's `flush_target`. NULL until it is mapped. */
 
     struct ppi_verbs_address address;
 };
