@@ -1,6 +1,7 @@
 target_sources(parcelport_objects PRIVATE
     error.c
     heap.c
+    intervals.c
     json.c
     line.c
     log.c

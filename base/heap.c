@@ -1,4 +1,4 @@
-/* Keeps the blocks of pp_alloc in a tree by address, and counts the holders of each. */
+/* Finds blocks by address, and counts the holders of each. */
 #include "base/heap.h"
 
 #include <search.h>
@@ -22,9 +22,18 @@ static struct ppi_block *find(struct ppi_heap *heap, const void *byte)
 
 static void discard(struct ppi_heap *heap, struct ppi_block *block)
 {
-    tdelete(block, &heap->blocks, ppi_compare_spans);
-    heap->pages.ops->give(&heap->pages, &block->span);
+    if (block->owns_pages) {
+        tdelete(block, &heap->blocks, ppi_compare_spans);
+        heap->pages.ops->give(&heap->pages, &block->span);
+    }
     free(block);
+}
+
+static void free_set(struct ppi_intervals *set)
+{
+    for (size_t i = 0; i < set->count; i++)
+        free(set->items[i].value);
+    free(set->items);
 }
 
 void ppi_heap_init(struct ppi_heap *heap)
@@ -39,6 +48,8 @@ void ppi_heap_free(struct ppi_heap *heap)
     /* A tsearch node begins with a pointer to its item. */
     while (heap->blocks)
         discard(heap, *(struct ppi_block **)heap->blocks);
+    free_set(&heap->pinned);
+    free_set(&heap->adopted);
     if (heap->pages.ops)
         heap->pages.ops->close(&heap->pages);
     pthread_mutex_destroy(&heap->pages.releaser.lock);
@@ -64,6 +75,23 @@ struct ppi_block *ppi_heap_hold(struct ppi_heap *heap, const void *data, size_t 
     return block;
 }
 
+struct ppi_block *ppi_heap_hold_any(struct ppi_heap *heap, const void *data, size_t size)
+{
+    struct ppi_block *block = ppi_heap_hold(heap, data, size);
+    if (block)
+        return block;
+    pthread_mutex_lock(&heap->lock);
+    const struct ppi_interval *item = ppi_intervals_around(&heap->adopted, data, size);
+    if (!item)
+        item = ppi_intervals_around(&heap->pinned, data, size);
+    if (item) {
+        block = item->value;
+        block->holders++;
+    }
+    pthread_mutex_unlock(&heap->lock);
+    return block;
+}
+
 void ppi_heap_drop(struct ppi_heap *heap, struct ppi_block *block)
 {
     if (!block)
@@ -82,7 +110,7 @@ static pp_status add(struct ppi_heap *heap, size_t size, void **data)
         return status;
     struct ppi_block *block = malloc(sizeof *block);
     if (block)
-        *block = (struct ppi_block){.span = span, .holders = 1};
+        *block = (struct ppi_block){span, .holders = 1, .owns_pages = true, .id = ++heap->last_id};
     if (!block || !tsearch(block, &heap->blocks, ppi_compare_spans)) {
         free(block);
         heap->pages.ops->give(&heap->pages, &span);
@@ -113,4 +141,73 @@ bool ppi_heap_release(struct ppi_heap *heap, void *data)
     if (is_ours)
         ppi_heap_drop(heap, block);
     return is_ours;
+}
+
+/* ---- Blocks whose memory is not the heap's ---- */
+
+static bool add_to(struct ppi_heap *heap, struct ppi_intervals *set, void *data, size_t size)
+{
+    struct ppi_block *block = malloc(sizeof *block);
+    if (!block || !ppi_intervals_add(set, data, size, block)) {
+        free(block);
+        return false;
+    }
+    *block = (struct ppi_block){{data, size, PPI_PRIVATE}, .holders = 1, .id = ++heap->last_id};
+    return true;
+}
+
+/* Returns false if `item` is NULL. */
+static bool remove_from(struct ppi_heap *heap, struct ppi_intervals *set, struct ppi_interval *item)
+{
+    if (!item)
+        return false;
+    struct ppi_block *block = item->value;
+    ppi_intervals_remove(set, item);
+    block->is_freed = true;
+    heap->frees++;
+    if (--block->holders == 0)
+        discard(heap, block);
+    return true;
+}
+
+bool ppi_heap_pin(struct ppi_heap *heap, void *data, size_t size)
+{
+    pthread_mutex_lock(&heap->lock);
+    const bool is_added = add_to(heap, &heap->pinned, data, size);
+    pthread_mutex_unlock(&heap->lock);
+    return is_added;
+}
+
+bool ppi_heap_is_pinned(struct ppi_heap *heap, const void *data, size_t size)
+{
+    pthread_mutex_lock(&heap->lock);
+    const bool is_pinned = ppi_intervals_find(&heap->pinned, data, size) != NULL;
+    pthread_mutex_unlock(&heap->lock);
+    return is_pinned;
+}
+
+bool ppi_heap_unpin(struct ppi_heap *heap, const void *data, size_t size)
+{
+    pthread_mutex_lock(&heap->lock);
+    const bool was_pinned =
+        remove_from(heap, &heap->pinned, ppi_intervals_find(&heap->pinned, data, size));
+    pthread_mutex_unlock(&heap->lock);
+    return was_pinned;
+}
+
+void ppi_heap_adopt(struct ppi_heap *heap, void *data, size_t size)
+{
+    pthread_mutex_lock(&heap->lock);
+    if (!ppi_intervals_around(&heap->adopted, data, 1) && add_to(heap, &heap->adopted, data, size))
+        heap->has_adopted = true;
+    pthread_mutex_unlock(&heap->lock);
+}
+
+void ppi_heap_disown(struct ppi_heap *heap, const void *data)
+{
+    if (!heap->has_adopted)
+        return;
+    pthread_mutex_lock(&heap->lock);
+    remove_from(heap, &heap->adopted, ppi_intervals_around(&heap->adopted, data, 1));
+    pthread_mutex_unlock(&heap->lock);
 }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/bytes.h"
+#include "base/heap.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -64,6 +65,8 @@ static void *pop(struct ppi_pool *pool, unsigned bin)
 
 void ppi_pool_discard(const struct ppi_pool *pool, void *block, uint64_t size)
 {
+    if (block && pool->heap)
+        ppi_heap_disown(pool->heap, block);
     if (block && size >= SLOW_TO_FREE && pool->free_large)
         pool->free_large(pool->pages, block, size);
     else
@@ -74,7 +77,7 @@ static void free_bins_below(struct ppi_pool *pool, unsigned end)
 {
     for (unsigned bin = 0; bin < end; bin++)
         while (pool->spares[bin])
-            free(pop(pool, bin));
+            ppi_pool_discard(pool, pop(pool, bin), 0); /* A size of 0 frees the block at once. */
 }
 
 static void *allocate(const struct ppi_pool *pool, uint64_t rounded)

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct ppi_heap;
 struct ppi_pages;
 
 enum { PPI_POOL_BINS = 8 * 58 };
@@ -20,6 +21,7 @@ struct ppi_pool {
     /* NULL, or the system's way to free a large block without holding up the caller. */
     void (*free_large)(struct ppi_pages *pages, void *block, size_t size);
     struct ppi_pages *pages;
+    struct ppi_heap *heap; /* NULL, or the heap that may adopt the blocks. */
 };
 
 /* Returns the size that is really allocated for a block of `size` bytes. */

@@ -54,6 +54,7 @@ target_sources(parcelport_objects PRIVATE
     memory/control.c
     memory/copy.c
     memory/importer.c
+    memory/pin.c
     memory/region.c
     memory/request.c
     memory/revoke.c
@@ -82,6 +83,7 @@ target_sources(parcelport_objects PRIVATE
     parcels/send/submit.c
     state/actions.c
     state/biased_lock.c
+    state/buffer.c
     state/job.c
     state/lost_ranks.c
     state/peer.c

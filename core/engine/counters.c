@@ -78,6 +78,15 @@ static uint64_t frame_bytes(const struct ppi_job *job)
     return total;
 }
 
+static uint64_t registrations(const struct ppi_job *job)
+{
+    uint64_t total = 0;
+    for (int rail = 0; rail < count_named_rails(job); rail++)
+        for (int i = 0; i < job->lane_count; i++)
+            total += job->lanes[i]->rails[rail]->registrations;
+    return total;
+}
+
 static uint64_t frame_capacity(const struct ppi_job *job)
 {
     return (job_total(job, PPI_FRAMES_SENT) + job_total(job, PPI_EXTRA_CREDITS)) * PPI_FRAME_SIZE;
@@ -105,7 +114,8 @@ static const struct row {
     {.name = "credit_stalls", PPI_CREDIT_STALLS, .ends_line = true},
     {.name = "rma_bytes", PPI_RMA_BYTES},
     {.name = "copied_bytes", PPI_COPIED_BYTES},
-    {.name = "stripes", PPI_STRIPES, .ends_line = true},
+    {.name = "stripes", PPI_STRIPES},
+    {.name = "registrations", .derive = registrations, .ends_line = true},
     {.name = "signals_in_cq_data", PPI_SIGNALS_IN_CQ_DATA},
     {.name = "signals_in_frames", PPI_SIGNALS_IN_FRAMES},
     {.name = "signals_following", PPI_SIGNALS_FOLLOWING, .ends_line = true},

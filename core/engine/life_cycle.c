@@ -46,10 +46,11 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     *lane = (pp_port){.job = job, .upcalls = &upcalls, .index = index, .burst = 1};
     lane->pool.pads_to_cache_lines = job->settings.lanes > 1;
     lane->pool.large_limit = job->receive_budget;
+    lane->pool.heap = &job->heap;
     ppi_biased_lock_init(&lane->lock);
     ppi_kept_init(&lane->kept);
     PPI_INIT_LISTS(&lane->scheduled, &lane->stalled, &lane->all_peers, &lane->active,
-                   &lane->completions);
+                   &lane->completions, &lane->buffers);
     ppi_postponed_init(lane);
     ppi_backpressure_init(&lane->backpressure);
     ppi_budget_init(&lane->budget);

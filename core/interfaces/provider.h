@@ -38,6 +38,20 @@ struct ppi_registration {
     void *handle;
 };
 
+/* What a transfer does with a buffer of this rank's. */
+enum ppi_buffer_use {
+    PPI_SOURCE,  /* This rank writes from the buffer. */
+    PPI_SINK,    /* This rank reads into the buffer. */
+    PPI_LANDING, /* A peer writes into the buffer. */
+};
+
+/* A rail's registration of a whole buffer. */
+struct ppi_hold {
+    enum ppi_buffer_use use;
+    struct ppi_registration registration; /* Its address is that of the buffer's first byte. */
+    void *descriptor;
+};
+
 /* One write or read. */
 struct ppi_transfer {
     void *local;
@@ -47,6 +61,8 @@ struct ppi_transfer {
      * a tag of 0 the target is told nothing, and the write is done only once its bytes are in
      * place, unless the rail has `caps.acks_early`. */
     uint64_t tag;
+    /* From a hold that covers `local`. If NULL, the rail registers or copies the bytes itself. */
+    void *descriptor;
 };
 
 /* The timing of one rendezvous, for a rail with `caps.fetch_tuning`. */
@@ -133,6 +149,10 @@ struct ppi_rail_caps {
      * `flush_target`. */
     bool acks_early;
 
+    /* Registering is costly, so the core registers whole buffers and packs small chunks. Needs
+     * `hold_buffer`, `drop_buffer` and `sweep_buffers`. */
+    bool holds_buffers;
+
     /* A connect can stay silent for long, and the rail can tell a busy rank from a dead host. Needs
      * `host_has_answered`. */
     bool connect_status;
@@ -185,6 +205,13 @@ struct ppi_rail_ops {
     pp_status (*register_memory)(struct ppi_rail *rail, void *data, size_t size, unsigned rights,
                                  struct ppi_registration *registration, struct ppi_error *error);
     void (*deregister_memory)(struct ppi_rail *rail, struct ppi_registration *registration);
+    /* Registers a buffer for `hold->use`, or finds a cached registration, and fills in the rest of
+     * `hold`. Returns false if the rail cannot or need not. A landing's key may outlive the hold,
+     * so only closing a link stops a peer's write. */
+    bool (*hold_buffer)(struct ppi_rail *rail, void *data, size_t size, struct ppi_hold *hold);
+    void (*drop_buffer)(struct ppi_rail *rail, struct ppi_hold *hold);
+    /* Ends the cached registrations of memory that has been freed or unpinned. */
+    void (*sweep_buffers)(struct ppi_rail *rail);
     /* Writes to registered memory. A write with no `operation` is injected: it has a tag and from 0
      * to `inject_size` bytes, and is never PPI_POSTED. Any other write is never PPI_COPIED. */
     enum ppi_outcome (*write)(struct ppi_link *link, const struct ppi_transfer *transfer,
@@ -276,11 +303,16 @@ struct ppi_rail {
     /* When `next_change` must be called even if `fd` is not readable, or 0. `arm` may change
      * this. */
     uint64_t deadline;
+    /* Rises whenever the rail has ended all its holds, and with them its links. The core still
+     * drops each of those holds. */
+    uint32_t revocations;
 
-    /* The remaining members are the core's, and start as zeros. */
+    /* The next members are the core's, and start as zeros. */
     bool carries_frames;
     /* `fd` was not readable in the last sleep, so the next `next_change` may be skipped. */
     bool was_silent;
     _Atomic uint64_t frame_bytes, rma_bytes;
     uint32_t empty_polls;
+
+    _Atomic uint64_t registrations; /* The provider counts these, with `caps.holds_buffers`. */
 };

@@ -1,7 +1,7 @@
 /* Attaches the program's bytes to a frame, and detaches them with or without a copy. */
 #include "core/link/zero_copy.h"
 
-#include "base/long_copy.h"
+#include "core/state/buffer.h"
 
 bool ppi_zero_copy_open(struct ppi_frame *frame, const uint8_t *bytes, size_t size,
                         struct ppi_completion *completion)
@@ -37,8 +37,8 @@ void ppi_zero_copy_progress(struct ppi_peer *peer)
         struct ppi_frame *frame = zero_copy->frame;
         if (frame->is_posted)
             continue;
-        ppi_copy_long(frame->bytes + frame->size - zero_copy->size, zero_copy->bytes,
-                      zero_copy->size);
+        ppi_buffer_read(ppi_buffer_of(zero_copy->bytes, zero_copy->size), 0,
+                        frame->bytes + frame->size - zero_copy->size, zero_copy->size);
         ppi_zero_copy_close(zero_copy);
     }
 }

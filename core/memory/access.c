@@ -132,6 +132,8 @@ static void free_access(struct ppi_access *access)
         ppi_part_free(part);
     if (access->attachment)
         ppi_attachment_drop(access->attachment);
+    if (access->buffer.size > 0)
+        ppi_buffer_close(lane, &access->buffer);
     ppi_access_leave_backlog(access);
     ppi_pool_give(&lane->pool, access, sizeof *access);
 }
@@ -320,7 +322,11 @@ static void init_access(struct ppi_access *access, struct ppi_peer *peer,
         .size = args->size, .direction = args->opcode == PPI_GET ? PPI_INBOUND : PPI_OUTBOUND};
     ppi_list_init(&access->node);
     ppi_list_init(&access->retransmits);
-    if (ppi_is_put(args->opcode) && args->size <= PPI_COPIED_PUT) {
+    access->buffer.size = 0;
+    if (args->size > PPI_COPIED_PUT) {
+        ppi_buffer_open(peer->lane, &access->buffer, (pp_chunk){args->local, args->size},
+                        PPI_OF_PROGRAM);
+    } else if (ppi_is_put(args->opcode)) {
         ppi_copy(access->copy, args->local, args->size);
         access->args.local = access->copy;
     }

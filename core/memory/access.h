@@ -50,6 +50,7 @@ struct ppi_access {
     /* A callback began the access, so it counts towards `max_backlog`. */
     bool is_backlog;
     struct ppi_striping striping;
+    struct ppi_buffer buffer; /* The local side. It is empty up to PPI_COPIED_PUT bytes. */
     uint8_t copy[PPI_COPIED_PUT];
 };
 

@@ -132,10 +132,10 @@ bool ppi_importer_take_get(struct ppi_route *route, const struct ppi_region_cont
     if (!(region->rights & PP_READ) || !ppi_is_within(get->offset, get->size, region->size))
         return false;
     const struct ppi_transfer transfer = {region->data + get->offset, get->size, get->address,
-                                          get->key, get->number};
+                                          get->key, .tag = get->number};
     if (!ppi_write_is_valid(route, &transfer))
         return false;
-    ppi_write_queue(route, get->epoch, &transfer, NULL, NULL);
+    ppi_write_queue(route, get->epoch, &transfer, NULL, NULL, NULL);
     return true;
 }
 

@@ -147,7 +147,7 @@ static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
     struct ppi_access *access = part->access;
     const struct ppi_access_args *args = &access->args;
     struct ppi_route *route = part->route;
-    const struct ppi_rail *rail = route->rail;
+    struct ppi_rail *rail = route->rail;
     bool is_injected = part->is_last && part->range.size <= rail->inject_size;
     /* Nobody waits for a retained access. It is kept only in case it must be retransmitted. */
     bool is_retained = is_injected && !access->completion && args->size <= PPI_COPIED_PUT;
@@ -158,6 +158,10 @@ static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
         .address = key->address + (part->range.size ? args->offset + part->range.start : 0),
         .key = key->key,
         .tag = part->is_last ? tag_for(part, key, !is_retained) : 0,
+        .descriptor = is_injected
+                          ? NULL
+                          : ppi_buffer_descriptor(access->peer->lane, &access->buffer, rail,
+                                                  args->opcode == PPI_GET ? PPI_SINK : PPI_SOURCE),
     };
     ppi_monitor_note_send(route);
     enum ppi_outcome outcome =
@@ -194,8 +198,8 @@ static bool grant(struct ppi_part *part)
     struct ppi_route *route = part->route;
     struct ppi_error error;
     part->grant.operation = &part->operation;
-    if (ppi_grant_open(&part->grant, route, args->local + part->range.start, part->range.size,
-                       &error) != PP_OK)
+    if (ppi_grant_open(&part->grant, route, &part->access->buffer, part->range.start,
+                       part->range.size, &error) != PP_OK)
         return false;
     struct ppi_region_control get = ppi_region_control_for(PPI_CONTROL_GET, route, args->region);
     get.offset = args->offset + part->range.start;

@@ -15,6 +15,7 @@ struct write {
     struct ppi_route *route;
     uint32_t epoch;
     struct ppi_transfer transfer;
+    struct ppi_buffer *source;
     void (*end)(void *context);
     void *context;
 };
@@ -22,7 +23,8 @@ struct write {
 static void end_grant(struct ppi_grant *grant, bool has_landed)
 {
     struct ppi_rail *rail = grant->route->rail;
-    rail->ops->deregister_memory(rail, &grant->registration);
+    if (grant->owns_registration)
+        rail->ops->deregister_memory(rail, &grant->registration);
     ppi_timer_cancel(&grant->route->peer->lane->timers, &grant->recheck);
     ppi_list_remove(&grant->node);
     grant->operation->finish(grant->operation, has_landed);
@@ -39,17 +41,24 @@ static void cancel_unless_being_written(pp_port *lane, struct ppi_timer *recheck
         end_grant(grant, false);
 }
 
-pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void *to, size_t size,
-                         struct ppi_error *error)
+pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, struct ppi_buffer *to,
+                         uint64_t offset, size_t size, struct ppi_error *error)
 {
-    const pp_status status = route->rail->ops->register_memory(route->rail, to, size, PP_WRITE,
-                                                               &grant->registration, error);
-    if (status != PP_OK)
-        return status;
     pp_port *lane = route->peer->lane;
+    const struct ppi_hold *hold = ppi_buffer_hold(lane, to, route->rail, PPI_LANDING);
+    grant->owns_registration = !hold;
+    if (hold) {
+        grant->registration = hold->registration;
+        grant->registration.address += offset;
+    } else {
+        const pp_status status = route->rail->ops->register_memory(
+            route->rail, to->data + offset, size, PP_WRITE, &grant->registration, error);
+        if (status != PP_OK)
+            return status;
+    }
     assert(ppi_route_is_up(route));
     grant->route = route;
-    grant->memory = (pp_chunk){to, size};
+    grant->memory = (pp_chunk){to->data + offset, size};
     ppi_timer_init(&grant->recheck, cancel_unless_being_written);
     grant->tag = ++lane->grants.last_tag << 1 | PPI_STRIPE_TAG;
     ppi_list_append(&lane->grants.all, &grant->node);
@@ -107,7 +116,7 @@ bool ppi_write_is_valid(const struct ppi_route *route, const struct ppi_transfer
 }
 
 bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_transfer *transfer,
-                     void (*end)(void *context), void *context)
+                     struct ppi_buffer *source, void (*end)(void *context), void *context)
 {
     struct ppi_peer *peer = route->peer;
     struct write *write = ppi_pool_take(&peer->lane->pool, sizeof *write);
@@ -115,10 +124,20 @@ bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_t
         ppi_peer_lose_for_memory(peer);
         return false;
     }
-    *write = (struct write){.operation = {finish_write}, route, epoch, *transfer, end, context};
+    *write =
+        (struct write){.operation = {finish_write}, route, epoch, *transfer, source, end, context};
     ppi_list_append(&peer->writes, &write->node);
     ppi_peer_schedule(peer);
     return true;
+}
+
+static enum ppi_outcome post_write(struct write *write)
+{
+    struct ppi_route *route = write->route;
+    if (write->source)
+        write->transfer.descriptor =
+            ppi_buffer_descriptor(route->peer->lane, write->source, route->rail, PPI_SOURCE);
+    return route->rail->ops->write(route->link, &write->transfer, &write->operation);
 }
 
 static void start_write(struct ppi_peer *peer, struct write *write)
@@ -132,8 +151,7 @@ static void start_write(struct ppi_peer *peer, struct write *write)
         end_write(write);
     } else if (!ppi_route_is_up(route)) {
         peer->lane->changes_due = true; /* The grant overtook the event that the link is up. */
-    } else if (route->rail->ops->write(route->link, &write->transfer, &write->operation) ==
-               PPI_NO_ROOM) {
+    } else if (post_write(write) == PPI_NO_ROOM) {
         ppi_peer_stall(peer, PPI_NEVER);
     } else {
         ppi_list_remove(&write->node);

@@ -3,6 +3,7 @@
  * the stripe again on another link. The sender never repeats a write by itself. */
 #pragma once
 
+#include "core/state/buffer.h"
 #include "core/state/peer.h"
 
 /* A grant is embedded in its owner, who sets `operation`, and sends the peer the tag and the key.
@@ -13,6 +14,7 @@ struct ppi_grant {
     struct ppi_route *route;
     uint32_t tag;
     struct ppi_registration registration;
+    bool owns_registration; /* Otherwise the registration is the buffer's. */
     pp_chunk memory;
     /* Set while a rank on this host is still writing, although its link is closed. */
     struct ppi_timer recheck;
@@ -29,9 +31,10 @@ static inline bool ppi_has_grants(const pp_port *lane)
     return !ppi_list_is_empty(&lane->grants.all);
 }
 
-/* Registers the memory for a write on a route that is up. After PP_OK, the grant ends once. */
-pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, void *to, size_t size,
-                         struct ppi_error *error);
+/* Registers part of the buffer for a write on a route that is up. After PP_OK, the grant ends once,
+ * and the buffer must stay open until then. */
+pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, struct ppi_buffer *to,
+                         uint64_t offset, size_t size, struct ppi_error *error);
 /* Ends the grant whose write has landed with this tag. */
 void ppi_grants_take_landed(pp_port *lane, uint32_t tag);
 /* Ends the grants on a route whose link was closed, as not landed. If a rank on this host is in the
@@ -44,9 +47,9 @@ void ppi_grants_await_local_writers(pp_port *lane);
 /* Whether the route's rail can post the write that a peer has granted. */
 bool ppi_write_is_valid(const struct ppi_route *route, const struct ppi_transfer *transfer);
 /* Queues a write for the link of that epoch. The write is dropped if the route no longer has that
- * link. `end` may be NULL, and is called once the memory is free. If memory has run out, loses the
- * peer and returns false. */
+ * link. `source` is the buffer that the bytes lie in, or NULL. `end` may be NULL, and is called
+ * once the memory is free. If memory has run out, loses the peer and returns false. */
 bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_transfer *transfer,
-                     void (*end)(void *context), void *context);
+                     struct ppi_buffer *source, void (*end)(void *context), void *context);
 /* Posts the writes that are queued. */
 void ppi_writes_progress(struct ppi_peer *peer);

@@ -144,6 +144,7 @@ struct pp_port {
     struct ppi_lane_memory memory;
     struct ppi_timers timers;
     struct ppi_pool pool;
+    struct ppi_list buffers; /* The buffers that transfers are using: see buffer.h. */
 };
 
 /* The lane on which this thread is making progress, or NULL. If it is set when the program calls

@@ -37,6 +37,7 @@ PP_API const char *pp_provider_name(const pp_port *port, int rank);
  *                        memory that is mapped in this process
  *   stripes              stripes into which this rank cut its puts and gets, and the rendezvous
  *                        transfers that it received
+ *   registrations        times that verbs or ofi:NAME registered memory with a device
  *
  *   signals_in_cq_data   signals sent as the remote CQ data of a write
  *   signals_in_frames    signals sent in one frame with all their bytes

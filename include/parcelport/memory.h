@@ -17,6 +17,14 @@ PP_API pp_status pp_alloc(pp_port *port, size_t size, void **data);
 /* Accepts NULL. Memory that is still exposed is freed when its last region is revoked. */
 PP_API void pp_free(pp_port *port, void *data);
 
+/* Promises that this memory stays mapped until pp_unpin or pp_close, so that it is registered with
+ * each NIC once and not for each transfer. A chunk, put or get gains from that if it lies within
+ * one pinned range. Ranges may overlap. pp_pin may be called before pp_start, and is harmless where
+ * no provider registers memory. */
+PP_API pp_status pp_pin(pp_port *port, void *data, size_t size);
+/* Takes the same range as pp_pin. Returns PP_ERR_STATE while a transfer uses any of the range. */
+PP_API pp_status pp_unpin(pp_port *port, void *data, size_t size);
+
 /* Identifies a region to any rank of the job. It is plain bytes, so a parcel can carry it, and its
  * receiver can pass it on. */
 typedef struct pp_remote {

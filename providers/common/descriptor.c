@@ -42,6 +42,8 @@ pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_ra
     assert(!rail->caps.rma_put || rail->caps.write);
     assert(!rail->caps.rma_get || (rail->caps.rma_put && rail->ops->read_registered));
     assert(!rail->caps.acks_early || rail->caps.rma_get);
+    assert(!rail->caps.holds_buffers ||
+           (rail->ops->hold_buffer && rail->ops->drop_buffer && rail->ops->sweep_buffers));
     assert(!rail->caps.connect_status || rail->ops->host_has_answered);
     assert(!rail->caps.link_status || rail->ops->link_status);
     apply_min_stripe(rail, provider->reach, config->settings);

@@ -24,6 +24,7 @@ set(topics
     mixed
     overtaking
     paths
+    pinning
     placers
     posting
     progress

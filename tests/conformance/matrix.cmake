@@ -4,7 +4,7 @@
 set(PARCELPORT_LIBFABRIC2 "" CACHE PATH "A folder with a libfabric.so.1 of 2.x, to test on as well")
 
 set(all_topics ${topics} ${release_topics})
-set(short_topics background breaks paths posting progress)
+set(short_topics background breaks paths pinning posting progress)
 # For `tools/dev check`. Each takes about a second, and needs no root.
 set(check_topics accesses calls collectives errors keeping lanes paths posting signals)
 
@@ -113,7 +113,8 @@ add_conformance(ofi:shm ofi:shm ${extent})
 
 # These stand in for hardware: see tests/datagrams/strict.h.
 foreach(provider ofi:strict-efa ofi:strict-cxi)
-    add_conformance(${provider} ${provider} TOPICS breaks paths SOAK_TOPICS ${short_topics} sizes
+    add_conformance(${provider} ${provider} TOPICS breaks paths pinning
+                    SOAK_TOPICS ${short_topics} sizes
                     ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:strict_libfabric>)
 endforeach()
 

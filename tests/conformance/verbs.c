@@ -210,6 +210,30 @@ VERBS_TEST(rails_share_the_limit_on_locked_memory, .settings = "devices=rxe0,rxe
     assert_true(counter("stripes") >= LARGE / (SHARE + 8 * KIB));
 }
 
+VERBS_TEST(cached_registrations_are_evicted_to_stay_within_their_share,
+           .settings = "qps_per_peer=1")
+{
+    enum { PART = LARGE / 4, BLOCKS = 12 };
+    struct region region;
+    become_a_user_with(8 * MIB);
+    start_linked();
+    open_region(&region, FROM_MALLOC, PART, PP_READ | PP_WRITE, NULL, NULL);
+    ok(put_now(&region.of[1 - rank], 0, region.data, PART));
+    meet_making_progress();
+    const size_t before = pinned();
+    for (uint64_t i = 0; i < BLOCKS; i++) {
+        void *block;
+        ok(pp_alloc(port, PART, &block));
+        fill_pattern(block, PART, i);
+        ok(put_now(&region.of[1 - rank], 0, block, PART));
+        memset(block, 0, PART);
+        ok(get_now(&region.of[1 - rank], 0, block, PART));
+        check_pattern(block, PART, i);
+        assert_in_range(pinned(), before + PART, before + LARGE + BUFFERS);
+    }
+    close_region(&region);
+}
+
 static void start_linked_as_a_user(void)
 {
     become_a_user_with(8 * MIB);

@@ -15,4 +15,6 @@ struct strict_faults {
     atomic_long sends_to_lose; /* In silence. */
     atomic_long writes_to_fail;
     atomic_long registrations_to_refuse;
+    /* These two do not count down. Memory in this range cannot be registered. */
+    atomic_uintptr_t unpinnable_start, unpinnable_end;
 };

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "strict.h"
-#include "tests/conformance/harness/harness.h"
+#include "tests/conformance/harness/region.h"
 
 static struct strict_faults *faults(void)
 {
@@ -105,6 +105,41 @@ TEST(refused_registration_fails_the_start_with_its_size, .ranks = 2,
 {
     faults()->registrations_to_refuse = 1;
     fails(PP_ERR_PROVIDER, "cannot register", pp_start(port));
+}
+
+static uint8_t unpinnable[9 * MIB + 5];
+
+PLACER(place_in_unpinnable)
+{
+    chunks[0].data = unpinnable;
+    return PP_OK;
+}
+
+TEST(landing_memory_that_cannot_be_pinned_is_reached_by_a_copy, .ranks = 2)
+{
+    int arrived = 0;
+    pp_action action;
+    ok(pp_register(port, "placed", count_into, &arrived, &action));
+    ok(pp_set_placer(port, action, place_in_unpinnable));
+    start_linked();
+    if (rank == 1) {
+        faults()->unpinnable_start = (uintptr_t)unpinnable;
+        faults()->unpinnable_end = (uintptr_t)unpinnable + sizeof unpinnable;
+    }
+    const size_t sizes[] = {100 * KIB, sizeof unpinnable, sizeof unpinnable};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        if (rank == 0) {
+            /* The last parcel loses its link while its bounce buffers are granted. */
+            faults()->writes_to_fail = i == 2;
+            fill_pattern(unpinnable, sizes[i], i);
+            insist(port, pp_post(port, 1, action, NULL, 0, &(pp_chunk){unpinnable, sizes[i]}, 1,
+                                 NO_DONE));
+        }
+        ok(pp_quiesce(port));
+        assert_int_equal(arrived, rank == 1 ? i + 1 : 0);
+        check_pattern(unpinnable, sizes[i], i);
+        meet_making_progress();
+    }
 }
 
 /* ---- Sockets ---- */

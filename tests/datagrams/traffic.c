@@ -79,7 +79,9 @@ static int register_region(struct fid *domain, const void *data, size_t size, ui
     (void)context;
     struct state *state = domain->context;
     REQUIRE(offset == 0 && flags == 0);
-    if (is_due(&strict_faults.registrations_to_refuse))
+    if (is_due(&strict_faults.registrations_to_refuse) ||
+        ((uintptr_t)data < strict_faults.unpinnable_end &&
+         (uintptr_t)data + size > strict_faults.unpinnable_start))
         return -FI_EFAULT;
     /* The real provider takes offsets, so such a key tells the writer where its region begins. */
     if (has_mode(state, FI_MR_PROV_KEY))

@@ -88,7 +88,7 @@ static void set_up(double gigabits, uint64_t round_trip, bool is_ordered, bool i
 /* The key tells the transfers apart. Nothing touches their memory. */
 static enum ppi_outcome submit(struct request *request, uint64_t size, uint64_t tag)
 {
-    const struct ppi_transfer transfer = {&test, size, 0, (uintptr_t)request, tag};
+    const struct ppi_transfer transfer = {&test, size, 0, (uintptr_t)request, .tag = tag};
     return ppi_pacer_submit(&test.pacer, &test.kind, &transfer, (void *)request);
 }
 

@@ -133,7 +133,8 @@ static void after_a_close_a_write_is_reported_once_and_touches_nothing(void **st
     assert_int_equal(target->ops->register_memory(target, to, SIZE, PP_WRITE, &registration,
                                                   &(struct ppi_error){""}),
                      PP_OK);
-    const struct ppi_transfer transfer = {from, SIZE, registration.address, registration.key, 7};
+    const struct ppi_transfer transfer = {from, SIZE, registration.address, registration.key,
+                                          .tag = 7};
     assert_int_equal(pair->rails[CALLER]->ops->write(pair->links[CALLER], &transfer, any_operation),
                      PPI_POSTED);
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/long_copy.h"
+#include "core/state/buffer.h"
 
 /* Far above any max_parcel_size, and low enough that no sum of sizes overflows. */
 #define SIZE_LIMIT (UINT64_C(1) << 61)
@@ -34,6 +34,7 @@ static void give(struct ppi_pool *pool, void *block, uint64_t size)
 
 void ppi_arrival_free(struct ppi_arrival *arrival, struct ppi_pool *pool)
 {
+    assert(!arrival->buffers);
     give(pool, arrival->packed, arrival->announced.packed_size);
     give(pool, arrival->chunks, arrival->announced.chunk_count * sizeof(pp_chunk));
     give(pool, arrival->landing, arrival->announced.landing_size);
@@ -126,8 +127,8 @@ static void scatter(struct ppi_arrival *arrival, const uint8_t *bytes, uint64_t 
         uint64_t offset = arrival->filling_offset;
         uint64_t from = ppi_max(start, offset), to = ppi_min(end, offset + entry->size);
         if (from < to)
-            ppi_copy_long((uint8_t *)arrival->chunks[arrival->filling].data + (from - offset),
-                          bytes + (from - start), to - from);
+            ppi_buffer_write(ppi_buffer_of(arrival->chunks[arrival->filling].data, entry->size),
+                             from - offset, bytes + (from - start), to - from);
         if (to < offset + entry->size)
             return;
         arrival->filling_offset += room_for(entry);
@@ -153,6 +154,7 @@ void ppi_arrival_fill(struct ppi_arrival *arrival, const uint8_t *bytes, size_t 
     if (arrival->is_placed && arrival->parcel.status == PP_OK)
         scatter(arrival, bytes, arrival->packed_filled, arrival->packed_filled + size);
     else
-        ppi_copy_long(arrival->packed + arrival->packed_filled, bytes, size);
+        ppi_buffer_write(ppi_buffer_of(arrival->packed, arrival->announced.packed_size),
+                         arrival->packed_filled, bytes, size);
     arrival->packed_filled += size;
 }

@@ -49,6 +49,11 @@ struct ppi_arrival {
     unsigned stripes_cut; /* From `next_part`. */
     struct ppi_list stripes;
     unsigned stripe_count;
+    unsigned bounce_count; /* How many of the stripes have a bounce buffer. */
+    /* Where the parts land, or NULL outside a fetch. The library's memory is a single buffer, and
+     * placed chunks are one buffer each. */
+    struct ppi_buffer *buffers;
+    size_t buffer_count;
     struct ppi_fetch_time fetch; /* Its `bytes` is 0 until the first stripe is cut. */
 
     /* For keep.c. Once the arrival is kept, the lock of its table guards these members. */

@@ -16,6 +16,9 @@
 enum { MOST_STRIPES = 32, STRIPES_A_ROUTE = 10 };
 /* A stripe whose memory cannot be registered is halved, down to this size. */
 enum { LEAST_GRANT = 4 * PPI_KIB };
+/* A stripe of placed memory that cannot be registered lands in a bounce buffer, and is copied from
+ * there. A parcel has at most MOST_BOUNCES such buffers at a time. */
+enum { LARGEST_BOUNCE = PPI_COPY_SLICE, MOST_BOUNCES = 4 };
 
 struct stripe {
     struct ppi_list node; /* In its arrival's `stripes`. */
@@ -27,7 +30,8 @@ struct stripe {
     bool awaits_room; /* The stripe has a route, but is not posted. */
     uint32_t part;
     uint64_t offset;
-    uint64_t gives_up_at; /* 0, unless not even LEAST_GRANT could be registered. */
+    uint64_t gives_up_at;     /* 0, unless not even LEAST_GRANT could be registered. */
+    struct ppi_buffer bounce; /* Empty unless the granted write goes there. */
 };
 
 /* Returns a part's local and remote addresses. The size is 0 for a chunk that came in the packed
@@ -44,6 +48,67 @@ static struct ppi_transfer part_of(const struct ppi_arrival *arrival, size_t par
                                  .address = entry->address};
 }
 
+/* ---- The buffers ---- */
+
+/* Returns false if memory has run out. */
+static bool open_buffers(struct ppi_arrival *arrival)
+{
+    pp_port *lane = arrival->peer->lane;
+    const struct ppi_announcement *announced = &arrival->announced;
+    const bool is_packed = arrival->next_part == 0, is_own = is_packed || arrival->landing;
+    const size_t count = is_own ? 1 : announced->chunk_count;
+    struct ppi_buffer *buffers = ppi_pool_take(&lane->pool, count * sizeof *buffers);
+    if (!buffers)
+        return false;
+    arrival->buffers = buffers;
+    arrival->buffer_count = count;
+    if (is_own) {
+        ppi_buffer_open(lane, buffers,
+                        is_packed ? (pp_chunk){arrival->packed, announced->packed_size}
+                                  : (pp_chunk){arrival->landing, announced->landing_size},
+                        PPI_OF_POOL);
+        return true;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct ppi_transfer part = part_of(arrival, 1 + i);
+        ppi_buffer_open(lane, &buffers[i], (pp_chunk){part.local, part.size}, PPI_OF_PROGRAM);
+    }
+    return true;
+}
+
+static void close_buffers(struct ppi_arrival *arrival)
+{
+    pp_port *lane = arrival->peer->lane;
+    for (size_t i = 0; i < arrival->buffer_count; i++)
+        ppi_buffer_close(lane, &arrival->buffers[i]);
+    ppi_pool_give(&lane->pool, arrival->buffers, arrival->buffer_count * sizeof *arrival->buffers);
+    arrival->buffers = NULL;
+    arrival->buffer_count = 0;
+}
+
+static struct ppi_buffer *buffer_of(const struct stripe *stripe)
+{
+    const struct ppi_arrival *arrival = stripe->arrival;
+    return &arrival->buffers[arrival->buffer_count > 1 ? stripe->part - 1 : 0];
+}
+
+static uint64_t offset_in_buffer(const struct stripe *stripe)
+{
+    const uint8_t *part = part_of(stripe->arrival, stripe->part).local;
+    return (uint64_t)(part - buffer_of(stripe)->data) + stripe->offset;
+}
+
+static void free_bounce(struct stripe *stripe)
+{
+    pp_port *lane = stripe->arrival->peer->lane;
+    const uint64_t size = stripe->bounce.size;
+    ppi_buffer_close(lane, &stripe->bounce);
+    ppi_pool_give(&lane->pool, stripe->bounce.data, size);
+    stripe->arrival->bounce_count--;
+}
+
+/* ---- The stripes ---- */
+
 static void free_stripe(struct stripe *stripe)
 {
     assert(!stripe->plan.route && stripe->arrival->stripe_count > 0);
@@ -56,6 +121,12 @@ static void end_stripe(struct ppi_operation *operation, bool has_landed)
 {
     struct stripe *stripe = PPI_OWNER(operation, struct stripe, operation);
     struct ppi_peer *peer = stripe->arrival->peer;
+    if (stripe->bounce.size > 0) {
+        if (has_landed)
+            ppi_buffer_write(*buffer_of(stripe), offset_in_buffer(stripe), stripe->bounce.data,
+                             stripe->bounce.size);
+        free_bounce(stripe);
+    }
     ppi_stripe_end(&stripe->plan, has_landed);
     if (has_landed) {
         ppi_count(peer->lane, PPI_RMA_BYTES, stripe->plan.size);
@@ -79,35 +150,78 @@ static void add_stripe(struct stripe *stripe, struct ppi_arrival *arrival, struc
     ppi_list_append(&arrival->stripes, &stripe->node);
 }
 
-/* Grants as much of the stripe as can be registered, and makes the rest a new stripe. */
-static bool open_shorter_grant(struct stripe *stripe, struct ppi_route *route, void *to)
+static bool may_bounce(const struct stripe *stripe)
 {
-    struct ppi_pool *pool = &route->peer->lane->pool;
+    return stripe->plan.route->rail->caps.holds_buffers &&
+           buffer_of(stripe)->origin == PPI_OF_PROGRAM;
+}
+
+/* Opens a grant for the first `size` bytes of the stripe, in their place. */
+static pp_status open_in_place(struct stripe *stripe, uint64_t size, struct ppi_error *error)
+{
+    return ppi_grant_open(&stripe->grant, stripe->plan.route, buffer_of(stripe),
+                          offset_in_buffer(stripe), size, error);
+}
+
+static bool open_in_bounce(struct stripe *stripe, uint64_t size)
+{
+    pp_port *lane = stripe->arrival->peer->lane;
+    const bool has_room = size <= LARGEST_BOUNCE && stripe->arrival->bounce_count < MOST_BOUNCES;
+    void *bytes = has_room && may_bounce(stripe) ? ppi_pool_take(&lane->pool, size) : NULL;
+    if (!bytes)
+        return false;
+    stripe->arrival->bounce_count++;
+    ppi_buffer_open(lane, &stripe->bounce, (pp_chunk){bytes, size}, PPI_OF_POOL);
+    struct ppi_error error;
+    if (ppi_grant_open(&stripe->grant, stripe->plan.route, &stripe->bounce, 0, size, &error) ==
+        PP_OK)
+        return true;
+    free_bounce(stripe);
+    return false;
+}
+
+/* Grants the first `size` bytes of the stripe, and makes the rest a new stripe. */
+static bool open_shorter_grant(struct stripe *stripe, uint64_t size, bool tries_in_place)
+{
+    struct ppi_pool *pool = &stripe->arrival->peer->lane->pool;
     struct ppi_error error;
     struct stripe *rest = ppi_pool_take(pool, sizeof *rest);
-    for (uint64_t size = stripe->plan.size; rest && size > LEAST_GRANT;) {
-        size = ppi_round_up(size / 2, PPI_CACHE_LINE);
-        if (ppi_grant_open(&stripe->grant, route, to, size, &error) != PP_OK)
-            continue;
-        add_stripe(rest, stripe->arrival, ppi_stripe_split(&stripe->plan, size), stripe->part,
-                   stripe->offset + size);
-        return true;
+    if (!rest || !((tries_in_place && open_in_place(stripe, size, &error) == PP_OK) ||
+                   open_in_bounce(stripe, size))) {
+        ppi_pool_give(pool, rest, sizeof *rest);
+        return false;
     }
-    ppi_pool_give(pool, rest, sizeof *rest);
+    add_stripe(rest, stripe->arrival, ppi_stripe_split(&stripe->plan, size), stripe->part,
+               stripe->offset + size);
+    return true;
+}
+
+/* For a stripe that cannot be registered in its place. With `may_halve`, grants as much of the
+ * stripe as can be registered. */
+static bool open_otherwise(struct stripe *stripe, bool may_halve)
+{
+    if (stripe->plan.size > LARGEST_BOUNCE ? open_shorter_grant(stripe, LARGEST_BOUNCE, false)
+                                           : open_in_bounce(stripe, stripe->plan.size))
+        return true;
+    for (uint64_t size = stripe->plan.size; may_halve && size > LEAST_GRANT;) {
+        size = ppi_round_up(size / 2, PPI_CACHE_LINE);
+        if (open_shorter_grant(stripe, size, true))
+            return true;
+    }
     return false;
 }
 
 /* Registration may fail because locked memory is short. The lane's own transfers are sure to give
  * some back, and the transfers of other lanes may. After false, the stripe is waiting, or its peer
  * is lost. */
-static bool open_grant(struct stripe *stripe, struct ppi_route *route, void *to)
+static bool open_grant(struct stripe *stripe, struct ppi_route *route)
 {
     struct ppi_peer *peer = route->peer;
     const pp_port *lane = peer->lane;
     const bool is_alone = lane->operations == 0 && !ppi_has_grants(lane);
     struct ppi_error error;
-    const pp_status status = ppi_grant_open(&stripe->grant, route, to, stripe->plan.size, &error);
-    if (status == PP_OK || (is_alone && open_shorter_grant(stripe, route, to))) {
+    const pp_status status = open_in_place(stripe, stripe->plan.size, &error);
+    if (status == PP_OK || open_otherwise(stripe, is_alone)) {
         stripe->gives_up_at = 0;
         return true;
     }
@@ -126,9 +240,9 @@ static bool open_grant(struct stripe *stripe, struct ppi_route *route, void *to)
     return false;
 }
 
-static void grant(struct stripe *stripe, struct ppi_route *route, void *to)
+static void grant(struct stripe *stripe, struct ppi_route *route)
 {
-    if (!open_grant(stripe, route, to))
+    if (!open_grant(stripe, route))
         return;
     const struct ppi_control control = {
         .kind = PPI_CONTROL_GRANT,
@@ -156,7 +270,7 @@ static void start_stripe(struct stripe *stripe)
     const struct ppi_rail_ops *ops = route->rail->ops;
     ppi_monitor_note_send(route);
     if (!route->link->can_read || (!stripe->prefers_read && route->rail->caps.write)) {
-        grant(stripe, route, transfer.local);
+        grant(stripe, route);
     } else if (ops->read(route->link, &transfer, &stripe->operation) == PPI_NO_ROOM) {
         stripe->awaits_room = true;
         ppi_peer_stall(route->peer, PPI_NEVER);
@@ -220,6 +334,10 @@ void ppi_fetch_begin(struct ppi_arrival *arrival, size_t first_part, size_t end_
 bool ppi_fetch_continue(struct ppi_arrival *arrival)
 {
     struct ppi_peer *peer = arrival->peer;
+    if (!arrival->buffers && arrival->next_part < arrival->end_part && !open_buffers(arrival)) {
+        ppi_peer_lose_for_memory(peer);
+        return false;
+    }
     PPI_EACH (struct stripe, stripe, &arrival->stripes) {
         if (stripe->awaits_room && ppi_route_is_up(stripe->plan.route)) {
             stripe->awaits_room = false;
@@ -242,6 +360,8 @@ bool ppi_fetch_continue(struct ppi_arrival *arrival)
     }
     if (arrival->stripe_count > 0)
         return false;
+    if (arrival->buffers)
+        close_buffers(arrival);
     struct ppi_link *link = ppi_frame_link(peer);
     if (arrival->fetch.bytes > 0 && link && link->rail->caps.fetch_tuning)
         link->rail->ops->note_fetch(link, &arrival->fetch, ppi_now(peer->lane));
@@ -256,5 +376,7 @@ bool ppi_fetch_abandon(struct ppi_arrival *arrival)
         if (!stripe->plan.route)
             free_stripe(stripe);
     }
+    if (arrival->stripe_count == 0)
+        close_buffers(arrival);
     return arrival->stripe_count == 0;
 }

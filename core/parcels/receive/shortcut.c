@@ -1,9 +1,9 @@
 /* Asks the placer, copies the chunks out of the frame, and runs the handler. */
 #include "core/parcels/receive/shortcut.h"
 
-#include "base/long_copy.h"
 #include "core/parcels/receive/deliver.h"
 #include "core/parcels/receive/inbox.h"
+#include "core/state/buffer.h"
 
 enum { MOST_CHUNKS = 8 };
 
@@ -43,7 +43,8 @@ static pp_status fill_places(pp_chunk *places, const pp_chunk *found, size_t cou
             status = PP_ERR_ARGUMENT;
     }
     for (size_t i = 0; i < count && status == PP_OK; i++)
-        ppi_copy_long((void *)places[i].data, found[i].data, found[i].size);
+        ppi_buffer_write(ppi_buffer_of(places[i].data, places[i].size), 0, found[i].data,
+                         found[i].size);
     return status;
 }
 

@@ -23,12 +23,12 @@ struct ppi_offer {
     bool is_reply;
     pp_status status;
     size_t part_count;
-    pp_chunk parts[]; /* The packed payload, then the chunks. Empty if not offered. */
+    struct ppi_buffer parts[]; /* The packed payload, then the chunks. Empty if not offered. */
 };
 
 static size_t size_with_parts(size_t part_count)
 {
-    return sizeof(struct ppi_offer) + part_count * sizeof(pp_chunk);
+    return sizeof(struct ppi_offer) + part_count * sizeof(struct ppi_buffer);
 }
 
 /* Any other parcel may be sent in the middle of a progress round, which must keep the lock. */
@@ -60,7 +60,8 @@ static bool offer_packed(struct ppi_offer *offer, struct ppi_packer *packer)
         if (!bytes)
             return false;
     }
-    offer->parts[0] = (pp_chunk){bytes, size};
+    ppi_buffer_open(offer->peer->lane, &offer->parts[0], (pp_chunk){bytes, size},
+                    offer->packed_copy ? PPI_OF_POOL : PPI_OF_PROGRAM);
     packer->announcement.packed_address = (uintptr_t)bytes;
     return !offer->packed_copy || copy_packed(offer->peer, packer, offer->packed_copy);
 }
@@ -76,17 +77,18 @@ struct ppi_offer *ppi_offer_new(struct ppi_peer *peer, struct ppi_packer *packer
     *offer = (struct ppi_offer){.peer = peer, .part_count = part_count};
     offer->is_of_call = parcel->call != 0;
     offer->is_reply = parcel->action == PPI_REPLY;
-    offer->parts[0] = (pp_chunk){0};
+    offer->parts[0].size = 0;
+    for (size_t i = 0; i < parcel->chunk_count; i++) {
+        bool is_borrowed = parcel->chunks[i].size >= packer->borrow_from;
+        ppi_buffer_open(peer->lane, &offer->parts[1 + i],
+                        is_borrowed ? parcel->chunks[i] : (pp_chunk){0}, PPI_OF_PROGRAM);
+        offer->offered_bytes += offer->parts[1 + i].size;
+    }
     if (offers_packed && !offer_packed(offer, packer)) {
         ppi_offer_free(offer);
         return NULL;
     }
-    offer->offered_bytes = offer->parts[0].size;
-    for (size_t i = 0; i < parcel->chunk_count; i++) {
-        bool is_borrowed = parcel->chunks[i].size >= packer->borrow_from;
-        offer->parts[1 + i] = is_borrowed ? parcel->chunks[i] : (pp_chunk){0};
-        offer->offered_bytes += offer->parts[1 + i].size;
-    }
+    offer->offered_bytes += offer->parts[0].size;
     /* The id is chosen after the copy, during which other threads may have made offers. The id 0
      * means no offer. */
     offer->id = peer->offers.last_id == UINT32_MAX ? 1 : peer->offers.last_id + 1;
@@ -110,7 +112,10 @@ void ppi_offer_free(struct ppi_offer *offer)
     if (!offer)
         return;
     struct ppi_pool *pool = &offer->peer->lane->pool;
-    ppi_pool_give(pool, offer->packed_copy, offer->parts[0].size);
+    const uint64_t packed_size = offer->parts[0].size;
+    for (size_t i = 0; i < offer->part_count; i++)
+        ppi_buffer_close(offer->peer->lane, &offer->parts[i]);
+    ppi_pool_give(pool, offer->packed_copy, packed_size);
     ppi_pool_give(pool, offer, size_with_parts(offer->part_count));
 }
 
@@ -183,15 +188,15 @@ bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant
     struct ppi_route *route = ppi_route_find(peer, grant->route);
     if (!offer || !route || grant->part >= offer->part_count)
         return false;
-    const pp_chunk *part = &offer->parts[grant->part];
+    struct ppi_buffer *part = &offer->parts[grant->part];
     if (grant->offset >= part->size || grant->size > part->size - grant->offset)
         return false;
 
-    const struct ppi_transfer transfer = {(uint8_t *)part->data + grant->offset, grant->size,
-                                          grant->address, grant->key, grant->tag};
+    const struct ppi_transfer transfer = {part->data + grant->offset, grant->size, grant->address,
+                                          grant->key, .tag = grant->tag};
     if (!ppi_write_is_valid(route, &transfer))
         return false;
-    offer->writes += ppi_write_queue(route, grant->epoch, &transfer, end_write, offer);
+    offer->writes += ppi_write_queue(route, grant->epoch, &transfer, part, end_write, offer);
     return true;
 }
 

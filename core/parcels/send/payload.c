@@ -1,7 +1,11 @@
 /* Decides which chunks are copied into a packed payload, and iterates over its bytes. */
 #include "core/parcels/send/payload.h"
 
-#include "base/long_copy.h"
+#include "core/state/buffer.h"
+
+/* Copying a chunk below MEDIUM_END at both ends costs less than registering it at both ends.
+ * MOST_MEDIUM bounds the memory that such copies take for one parcel. */
+enum { MEDIUM_END = 64 * PPI_KIB, MOST_MEDIUM = 16 * PPI_MIB };
 
 static const uint8_t zeros[PPI_ALIGNMENT];
 
@@ -21,15 +25,33 @@ static bool is_large(const struct ppi_outgoing *parcel, uint64_t rendezvous_thre
     return size >= rendezvous_threshold;
 }
 
-void ppi_packer_init(struct ppi_packer *packer, const struct ppi_outgoing *parcel,
-                     uint64_t rendezvous_threshold)
+/* Returns the size from which the chunks of a large parcel are borrowed. */
+static uint64_t least_borrowed(const struct ppi_outgoing *parcel, uint64_t rendezvous_threshold,
+                               bool packs_more)
 {
     /* A transfer for each tiny chunk would cost far more than copying them. */
-    const uint64_t least_borrowed = ppi_min(rendezvous_threshold, PPI_FRAME_SIZE);
+    const uint64_t tiny_end = ppi_min(rendezvous_threshold, PPI_FRAME_SIZE);
+    const uint64_t medium_end = ppi_min(rendezvous_threshold, MEDIUM_END);
+    uint64_t count = 0, total = 0;
+    for (size_t i = 0; packs_more && i < parcel->chunk_count; i++) {
+        const size_t size = parcel->chunks[i].size;
+        if (size >= tiny_end && size < medium_end) {
+            count++;
+            total += size;
+        }
+    }
+    return count > 1 && total <= MOST_MEDIUM ? medium_end : tiny_end;
+}
+
+void ppi_packer_init(struct ppi_packer *packer, const struct ppi_outgoing *parcel,
+                     uint64_t rendezvous_threshold, bool packs_more)
+{
     /* The fields are set one at a time, or the compiler first clears the whole struct, which is
      * slow. */
     packer->parcel = parcel;
-    packer->borrow_from = is_large(parcel, rendezvous_threshold) ? least_borrowed : UINT64_MAX;
+    packer->borrow_from = is_large(parcel, rendezvous_threshold)
+                              ? least_borrowed(parcel, rendezvous_threshold, packs_more)
+                              : UINT64_MAX;
     packer->span = parcel->body;
     packer->span_size = parcel->body_size;
     packer->padding = parcel->chunk_count ? padding_after(parcel->body_size) : 0;
@@ -95,7 +117,7 @@ void ppi_packer_read(struct ppi_packer *packer, void *to, size_t size)
 {
     for (size_t done = 0, part; done < size; done += part) {
         part = ppi_min(ppi_packer_peek(packer), size - done);
-        ppi_copy_long((uint8_t *)to + done, packer->span, part);
+        ppi_buffer_read(ppi_buffer_of(packer->span, part), 0, (uint8_t *)to + done, part);
         ppi_packer_skip(packer, part);
     }
 }

@@ -34,8 +34,9 @@ struct ppi_packer {
     struct ppi_chunk_entry entry;
 };
 
+/* With `packs_more`, medium chunks are copied too, since each would cost a registration. */
 void ppi_packer_init(struct ppi_packer *packer, const struct ppi_outgoing *parcel,
-                     uint64_t rendezvous_threshold);
+                     uint64_t rendezvous_threshold, bool packs_more);
 
 /* Returns the number of contiguous bytes at `packer->span`, which is not 0 while any bytes are
  * left. */

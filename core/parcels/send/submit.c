@@ -138,12 +138,21 @@ static pp_status send_announcement(struct ppi_peer *peer, struct ppi_packer *pac
     return status;
 }
 
+/* Copies count towards `max_backlog`, so packing must not be why a callback's parcel is refused. */
+static bool packs_more(const struct ppi_peer *peer, const struct ppi_outgoing *parcel)
+{
+    const pp_port *lane = peer->lane;
+    return parcel->chunk_count > 1 && ppi_main_rail(peer)->caps.holds_buffers &&
+           (!ppi_running_lane ||
+            lane->backlog + parcel->payload_size <= lane->job->settings.max_backlog / 2);
+}
+
 /* On success, takes ownership of the completion. */
 static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
                           struct ppi_completion *completion)
 {
     struct ppi_packer packer;
-    ppi_packer_init(&packer, parcel, peer->rendezvous_threshold);
+    ppi_packer_init(&packer, parcel, peer->rendezvous_threshold, packs_more(peer, parcel));
     pp_status status = check_backlog_for(peer, parcel, packer.left);
     if (status != PP_OK)
         return status;

@@ -12,4 +12,5 @@ target_sources(parcelport_objects PRIVATE
     msg_rail.c
     pacer.c
     queue.c
+    registration_cache.c
     signals.c)

@@ -19,6 +19,7 @@ struct ppi_ofi_domain {
 
     /* The endpoint that registrations are bound to under FI_MR_ENDPOINT. The owner sets it. */
     struct fid_ep *endpoint;
+    _Atomic uint64_t *registrations; /* NULL, or where to count them. The owner sets it. */
     uint32_t last_key;
     /* A secret of the owner's that is XORed into each key, where keys have 64 bits. */
     uint64_t key_mask;

@@ -36,6 +36,8 @@ int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t siz
         result = bind_to_endpoint(domain, made);
     if (result == 0)
         *registration = made;
+    if (result == 0 && domain->registrations)
+        ++*domain->registrations;
     return result;
 }
 
@@ -56,9 +58,7 @@ pp_status ppi_ofi_register_remote(struct ppi_ofi_domain *domain, void *data, siz
     int result = ppi_ofi_register(domain, data, size, access, &registration);
     if (result != 0)
         return ppi_ofi_fail_to_register(domain, size, result, error);
-    /* A remote address is a pointer, or else an offset into the region. */
-    bool is_virtual = domain->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
-    *made = (struct ppi_registration){is_virtual ? (uintptr_t)data : 0, fi_mr_key(registration),
+    *made = (struct ppi_registration){ppi_ofi_remote_address(domain, data), fi_mr_key(registration),
                                       registration};
     return PP_OK;
 }

@@ -14,6 +14,12 @@ static inline bool ppi_ofi_needs_descriptors(const struct ppi_ofi_domain *domain
     return domain->info->domain_attr->mr_mode & FI_MR_LOCAL;
 }
 
+/* The remote address of a registration's first byte is a pointer, or else the offset 0. */
+static inline uint64_t ppi_ofi_remote_address(const struct ppi_ofi_domain *domain, const void *data)
+{
+    return domain->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)data : 0;
+}
+
 /* Takes libfabric's `access` flags, and returns 0 or libfabric's error. Close the registration
  * before the memory is unmapped, and before the domain's endpoint is closed. Closing it revokes its
  * key. */

@@ -10,8 +10,8 @@
 static bool may_hold_memory(const struct ppi_rdm_rail *rail, const struct ppi_rdm_link *link)
 {
     return !ppi_list_is_empty(&link->sends) || !ppi_list_is_empty(&link->writes) ||
-           (link->was_up &&
-            (!ppi_list_is_empty(&rail->registrations) || !ppi_list_is_empty(&link->out_of_order)));
+           (link->was_up && (!ppi_list_is_empty(&rail->registrations) || rail->cache.landings > 0 ||
+                             !ppi_list_is_empty(&link->out_of_order)));
 }
 
 /* A connection that rxm has half accepted outlives the endpoint. Its connector would wait for ever,

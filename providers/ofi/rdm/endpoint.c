@@ -135,6 +135,7 @@ pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail, struct ppi_error *err
     rail->domain.info = rail->domain.library.dupinfo(rail->offer);
     if (!rail->domain.info)
         return ppi_out_of_memory_with(error, "libfabric's attributes");
+    rail->domain.registrations = &rail->rail.registrations;
     ppi_ofi_buffers_init(&rail->buffers, &rail->domain,
                          ppi_round_up(rail->message_size, PPI_CACHE_LINE), rail->numa_node);
     /* libfabric's shm provider installs signal handlers with its first endpoint. */

@@ -51,6 +51,7 @@ static bool next_change(struct ppi_rail *base, struct ppi_change *change)
     if (ppi_list_is_empty(&rail->changed)) {
         ppi_rdm_serve_sockets(rail);
         ppi_rdm_check_for_loss(rail);
+        ppi_rdm_sweep_buffers(base);
     }
     struct ppi_list *node = ppi_list_pop(&rail->changed);
     if (!node)
@@ -72,6 +73,9 @@ static const struct ppi_rail_ops ops = {
     .send = ppi_rdm_send,
     .register_memory = ppi_rdm_register,
     .deregister_memory = ppi_rdm_deregister,
+    .hold_buffer = ppi_rdm_hold_buffer,
+    .drop_buffer = ppi_rdm_drop_buffer,
+    .sweep_buffers = ppi_rdm_sweep_buffers,
     .write = ppi_rdm_write,
     .poll = ppi_rdm_poll,
     .release = ppi_rdm_release,
@@ -144,6 +148,8 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     if (status == PP_OK)
         status = set_sizes(rail);
     if (status == PP_OK)
+        ppi_rdm_init_cache(rail, config);
+    if (status == PP_OK)
         status = ppi_rdm_open_waits(rail);
     if (status == PP_OK)
         status = ppi_rdm_listen(rail);
@@ -157,7 +163,7 @@ const struct ppi_provider ppi_ofi_provider = {
     .rail_size = sizeof(struct ppi_rdm_rail),
     .rail = {.provider = "ofi",
              .ops = &ops,
-             .caps = {.write = true, .connect_status = true},
+             .caps = {.write = true, .holds_buffers = true, .connect_status = true},
              .tag_bits = 32,
              .rendezvous_threshold = 64 * PPI_KIB},
     .open = open_rail,

@@ -16,6 +16,7 @@
 #include "providers/ofi/common/memory.h"
 #include "providers/ofi/common/pacer.h"
 #include "providers/ofi/common/queue.h"
+#include "providers/ofi/common/registration_cache.h"
 #include "providers/ofi/rdm/wire.h"
 #include "system/net/connector.h"
 #include "system/net/listener.h"
@@ -109,6 +110,7 @@ struct ppi_rdm_rail {
      * report. */
     struct ppi_list links, to_check, pending, changed;
     struct ppi_list registrations;
+    struct ppi_registration_cache cache;
     size_t posts_pending;
 
     /* For sleep.c. */
@@ -173,6 +175,10 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
 pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                            struct ppi_registration *made, struct ppi_error *error);
 void ppi_rdm_deregister(struct ppi_rail *base, struct ppi_registration *made);
+void ppi_rdm_init_cache(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config);
+bool ppi_rdm_hold_buffer(struct ppi_rail *base, void *data, size_t size, struct ppi_hold *hold);
+void ppi_rdm_drop_buffer(struct ppi_rail *base, struct ppi_hold *hold);
+void ppi_rdm_sweep_buffers(struct ppi_rail *base);
 /* Closes libfabric's registrations. The core still deregisters each of them later. */
 void ppi_rdm_revoke_registrations(struct ppi_rdm_rail *rail);
 

@@ -145,7 +145,7 @@ static bool register_source(struct ppi_ofi_context *context, const struct ppi_tr
 {
     struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
     struct ppi_rdm_rail *rail = rail_of(link);
-    int result = ppi_ofi_needs_descriptors(&rail->domain)
+    int result = !transfer->descriptor && ppi_ofi_needs_descriptors(&rail->domain)
                      ? ppi_ofi_register(&rail->domain, transfer->local, transfer->size, FI_WRITE,
                                         &context->registration)
                      : 0;
@@ -169,7 +169,8 @@ static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_trans
         link->state == PPI_RDM_UP ? take_context(link, &link->writes, operation) : NULL;
     if (!context || !register_source(context, transfer))
         return no_room(link, context);
-    void *descriptor = context->registration ? fi_mr_desc(context->registration) : NULL;
+    void *descriptor =
+        context->registration ? fi_mr_desc(context->registration) : transfer->descriptor;
     const uint64_t began = begin_post(link);
     const ssize_t result = ppi_ofi_post_rma(rail->domain.endpoint, link->address, *transfer,
                                             &descriptor, context, FI_DELIVERY_COMPLETE);

@@ -1,5 +1,4 @@
 add_provider(verbs
-    heap_registrations.c
     memory.c
     progress.c
     queues.c

@@ -13,7 +13,7 @@ enum {
     /* Registering takes tens of microseconds, in which this much can be copied. */
     MOST_STAGED = 64 * PPI_KIB,
     /* The limit on locked memory is split in this many shares. One each goes to receive buffers,
-     * staging buffers, the completion queue, heap blocks and a stripe, and the rest is spare. */
+     * staging buffers, the completion queue, whole buffers and a stripe, and the rest is spare. */
     SHARES = 8,
 };
 
@@ -52,6 +52,7 @@ static pp_status register_flush_target(struct ppi_verbs_rail *rail)
 pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_rail_config *config)
 {
     struct ppi_ofi_domain *domain = &rail->ofi.domain;
+    domain->registrations = &rail->ofi.rail.registrations;
     const uint64_t rails_in_process = config->device_count * config->settings->lanes;
     rail->locked_share = ppi_locked_memory_limit() / SHARES / rails_in_process;
     rail->extra_staging = rail->locked_share / PPI_VERBS_BUFFER;
@@ -61,8 +62,8 @@ pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_ra
     if (config->settings->host_odp)
         register_whole_process(rail, config);
 
-    ppi_heap_registrations_init(&rail->heap_registrations, domain, config->heap,
-                                rail->locked_share);
+    ppi_registration_cache_init(&rail->cache, domain, config->heap, rail->locked_share);
+    rail->cache.most_copied = MOST_STAGED;
     ppi_ofi_buffers_init(&rail->receive_buffers, domain, PPI_VERBS_BUFFER, config->numa_node);
     ppi_ofi_buffers_init(&rail->staging_buffers, domain, PPI_VERBS_BUFFER, config->numa_node);
     /* The first link's receives are allocated now, so that a limit that is far too low fails at
@@ -80,7 +81,7 @@ void ppi_verbs_close_memory(struct ppi_verbs_rail *rail)
 {
     ppi_ofi_buffers_free(&rail->receive_buffers);
     ppi_ofi_buffers_free(&rail->staging_buffers);
-    ppi_heap_registrations_free(&rail->heap_registrations);
+    ppi_registration_cache_revoke(&rail->cache);
     ppi_ofi_close_object(rail->whole_process);
     ppi_ofi_close_object(rail->ofi.rail.flush_target.handle);
     if (rail->flush_page)
@@ -106,15 +107,30 @@ void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_t
         return NULL;
     if (rail->whole_process)
         return fi_mr_desc(rail->whole_process);
-    void *descriptor =
-        ppi_heap_registrations_describe(&rail->heap_registrations, transfer->local, transfer->size);
-    if (descriptor)
-        return descriptor;
+    if (transfer->descriptor)
+        return transfer->descriptor;
     if (transfer->size <= MOST_STAGED ||
         ppi_ofi_register(&rail->ofi.domain, transfer->local, transfer->size,
                          is_read ? FI_READ : FI_WRITE, registration) != 0)
         return NULL;
     return fi_mr_desc(*registration);
+}
+
+bool ppi_verbs_hold_buffer(struct ppi_rail *base, void *data, size_t size, struct ppi_hold *hold)
+{
+    struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
+    return !rail->whole_process && (hold->use == PPI_LANDING || size > PPI_VERBS_BUFFER) &&
+           ppi_registration_cache_hold(&rail->cache, data, size, hold);
+}
+
+void ppi_verbs_drop_buffer(struct ppi_rail *base, struct ppi_hold *hold)
+{
+    ppi_registration_cache_drop(&ppi_verbs_rail_of(base)->cache, hold);
+}
+
+void ppi_verbs_sweep_buffers(struct ppi_rail *base)
+{
+    ppi_registration_cache_sweep(&ppi_verbs_rail_of(base)->cache);
 }
 
 pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,

@@ -47,7 +47,7 @@ static enum ppi_link_status link_status(struct ppi_link *base, uint64_t *moved)
 /* The core calls this now and then even on an idle rail, so it also does the housekeeping. */
 static bool next_change(struct ppi_rail *base, struct ppi_change *change)
 {
-    ppi_heap_registrations_sweep(&ppi_verbs_rail_of(base)->heap_registrations);
+    ppi_verbs_sweep_buffers(base);
     ppi_verbs_connect_resolved(ppi_verbs_rail_of(base));
     return ppi_ofi_next_change(base, change);
 }
@@ -73,6 +73,9 @@ static const struct ppi_rail_ops ops = {
     .send = ppi_verbs_send,
     .register_memory = ppi_verbs_register,
     .deregister_memory = ppi_ofi_deregister,
+    .hold_buffer = ppi_verbs_hold_buffer,
+    .drop_buffer = ppi_verbs_drop_buffer,
+    .sweep_buffers = ppi_verbs_sweep_buffers,
     .write = ppi_verbs_write,
     .read_registered = ppi_verbs_read,
     .poll = ppi_verbs_poll,
@@ -146,11 +149,12 @@ const struct ppi_provider ppi_verbs_provider = {
                       .rma_put = true,
                       .rma_get = true,
                       .acks_early = true,
+                      .holds_buffers = true,
                       .link_status = true},
              .address_size = sizeof(struct ppi_verbs_address),
              .piece_size = PIECE,
-             /* A rendezvous registers memory at both ends, which costs as much as copying this. */
-             .rendezvous_threshold = 256 * PPI_KIB,
+             /* The sender copies an eager payload twice, because it keeps frames to retransmit. */
+             .rendezvous_threshold = 64 * PPI_KIB,
              .max_stripe = 64 * PPI_MIB,
              .tag_bits = 32},
     .open = open_rail,

@@ -109,7 +109,7 @@ static void post_piece(struct ppi_verbs_link *link, struct ppi_ofi_context *cont
 
     void *descriptor = buffer ? buffer->descriptor : transfer->descriptor;
     const struct ppi_transfer piece = {buffer ? buffer->bytes : left->local, size, left->address,
-                                       left->key, left->tag};
+                                       left->key, .tag = left->tag};
     const bool has_tag = left->tag && size == left->size;
     const uint64_t flags = (transfer->is_read ? FI_READ
                             : has_tag         ? FI_REMOTE_CQ_DATA

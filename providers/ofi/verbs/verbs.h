@@ -5,7 +5,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "providers/ofi/common/msg.h"
-#include "providers/ofi/verbs/heap_registrations.h"
+#include "providers/ofi/common/registration_cache.h"
 
 enum {
     PPI_VERBS_BUFFER = 8 * PPI_KIB,
@@ -85,7 +85,7 @@ struct ppi_verbs_rail {
     /* memory.c */
     /* The part of the limit on locked memory that each optional use may take. */
     uint64_t locked_share;
-    struct ppi_heap_registrations heap_registrations;
+    struct ppi_registration_cache cache;
     /* The implicit on-demand-paging registration of `host_odp`, or NULL. */
     struct fid_mr *whole_process;
     void *flush_page; /* Holds the rail's `flush_target`. NULL until it is mapped. */
@@ -160,5 +160,8 @@ struct ppi_ofi_buffer *ppi_verbs_take_staging(struct ppi_verbs_rail *rail);
  * it registers the memory for this transfer alone, it stores that in `*registration`. */
 void *ppi_verbs_local_descriptor(struct ppi_verbs_rail *rail, const struct ppi_transfer *transfer,
                                  bool is_read, struct fid_mr **registration);
+bool ppi_verbs_hold_buffer(struct ppi_rail *base, void *data, size_t size, struct ppi_hold *hold);
+void ppi_verbs_drop_buffer(struct ppi_rail *base, struct ppi_hold *hold);
+void ppi_verbs_sweep_buffers(struct ppi_rail *base);
 pp_status ppi_verbs_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,
                              struct ppi_registration *registration, struct ppi_error *error);
