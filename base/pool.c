@@ -18,6 +18,9 @@
 enum {
     SMALLEST = 64,
     LARGE = 128 * PPI_KIB,
+    /* A block this large has pages of its own, because it may stay registered with a device, and
+     * registered pages may be missing in a child of fork. */
+    PAGE_ALIGNED = 64 * PPI_KIB,
     SMALL_LIMIT = 16 * PPI_MIB,
     SMALL_PURGE_THRESHOLD = 2 * PPI_MIB,
     SLOW_TO_FREE = 8 * PPI_MIB,
@@ -89,9 +92,9 @@ static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
     bool huge = rounded >= 2 * HUGE_PAGE;
     void *block;
     if (posix_memalign(&block,
-                       huge               ? HUGE_PAGE
-                       : rounded >= LARGE ? PAGE
-                                          : PPI_CACHE_LINE,
+                       huge                      ? HUGE_PAGE
+                       : rounded >= PAGE_ALIGNED ? PAGE
+                                                 : PPI_CACHE_LINE,
                        rounded))
         return NULL;
     /* Faulting small pages in costs several times the copy that fills them. A failure is
