@@ -6,6 +6,7 @@ target_sources(parcelport_objects PRIVATE
     descriptors.c
     devices.c
     evidence.c
+    fork.c
     interfaces.c
     ip.c
     loader.c

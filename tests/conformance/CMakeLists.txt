@@ -56,6 +56,7 @@ add_library(harness OBJECT
     harness/asking.c
     harness/background_thread.c
     harness/connections.c
+    harness/hosts.c
     harness/job.c
     harness/libfabric.c
     harness/main.c
@@ -70,6 +71,7 @@ target_link_libraries(harness PUBLIC parcelport PkgConfig::CMOCKA Threads::Threa
 set(sources ${topics} ${release_topics} ${shm_topics} descriptors unauthenticated verbs)
 list(TRANSFORM sources APPEND .c)
 add_executable(conformance ${sources})
+target_include_directories(conformance SYSTEM PRIVATE ${loaded_headers})
 target_link_libraries(conformance PRIVATE harness m)
 target_link_options(conformance PRIVATE
     LINKER:--export-dynamic-symbol=rdma_connect,--export-dynamic-symbol=rdma_accept)

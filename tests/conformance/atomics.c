@@ -83,6 +83,7 @@ TEST(atomics_on_one_word_exclude_each_other, .ranks = UP_TO(3))
 
 TEST(atomics_exclude_each_other_across_providers, .ranks = 3)
 {
+    need_one_host();
     char both[128];
     snprintf(both, sizeof both, "provider=shm,%s", strcmp(provider, "shm") ? provider : "tcp");
     char only[128];

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
+#include <rdma/fi_domain.h>
 #include <rdma/rdma_cma.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -101,7 +102,9 @@ static void move_through_new_mappings_at_the_same_addresses(bool protects_source
             assert_true(pinned() >= before + LARGE);
             ok(pp_withdraw(port, &remote));
         }
-        assert_in_range(pinned(), before, before + BUFFERS);
+        /* libfabric asks to write all that it registers, so a read-only source is staged. */
+        if (rank == 0 || !protects_source)
+            assert_in_range(pinned(), before, before + BUFFERS);
     }
 }
 
@@ -110,19 +113,39 @@ VERBS_TEST(keys_die_and_new_mappings_are_what_moves, .settings = "min_stripe_siz
     move_through_new_mappings_at_the_same_addresses(true);
 }
 
-VERBS_TEST(keys_die_though_the_program_started_libfabric_with_its_cache,
-           .settings = "min_stripe_size=1M")
+/* As an MPI does, on a domain of its own. A cached registration stays pinned after its close. */
+VERBS_TEST(libfabric_keeps_its_cache_for_the_rest_of_the_process, .settings = "")
 {
-    void *library = dlopen("libfabric.so.1", RTLD_NOW), *parameters;
-    void *getter = dlsym(library, "fi_getparams"), *freer = dlsym(library, "fi_freeparams");
-    int (*get_parameters)(void **parameters, int *count);
-    void (*free_parameters)(void *parameters);
-    memcpy(&get_parameters, &getter, sizeof getter);
-    memcpy(&free_parameters, &freer, sizeof freer);
-    assert_int_equal(get_parameters(&parameters, &(int){0}), 0);
-    free_parameters(parameters);
-    /* It would ask to write a read-only source, which would be staged instead. */
     move_through_new_mappings_at_the_same_addresses(false);
+    void *library = dlopen("libfabric.so.1", RTLD_NOW);
+    __typeof__(fi_getinfo) *get_info;
+    __typeof__(fi_freeinfo) *free_info;
+    __typeof__(fi_fabric) *open_fabric;
+    memcpy(&get_info, &(void *){dlsym(library, "fi_getinfo")}, sizeof get_info);
+    memcpy(&free_info, &(void *){dlsym(library, "fi_freeinfo")}, sizeof free_info);
+    memcpy(&open_fabric, &(void *){dlsym(library, "fi_fabric")}, sizeof open_fabric);
+    const struct fi_info hints = {
+        .mode = FI_RX_CQ_DATA,
+        .ep_attr = &(struct fi_ep_attr){.type = FI_EP_MSG},
+        .domain_attr = &(struct fi_domain_attr){.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR |
+                                                           FI_MR_ALLOCATED | FI_MR_PROV_KEY},
+        .fabric_attr = &(struct fi_fabric_attr){.prov_name = (char[]){"verbs"}},
+    };
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_mr *registration;
+    assert_int_equal(get_info(FI_VERSION(1, 17), NULL, NULL, 0, &hints, &info), 0);
+    assert_int_equal(open_fabric(info->fabric_attr, &fabric, NULL), 0);
+    assert_int_equal(fi_domain(fabric, info, &domain, NULL), 0);
+    const size_t before = pinned();
+    assert_int_equal(
+        fi_mr_reg(domain, map_pattern(NULL, 1), LARGE, FI_SEND, 0, 0, 0, &registration, NULL), 0);
+    fi_close(&registration->fid);
+    assert_true(pinned() >= before + LARGE);
+    fi_close(&domain->fid);
+    fi_close(&fabric->fid);
+    free_info(info);
 }
 
 VERBS_TEST(block_of_pp_alloc_stays_registered_until_it_is_freed, .settings = "qps_per_peer=1")

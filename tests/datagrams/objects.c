@@ -2,6 +2,7 @@
 #include "objects.h"
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 
 #define BELOW "tcp;ofi_rxm"
 
@@ -115,11 +116,42 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes,
     return result;
 }
 
+static int bind_endpoint(struct fid *endpoint, struct fid *object, uint64_t flags)
+{
+    struct state *state = endpoint->context;
+    if (object->fclass != FI_CLASS_EQ)
+        return state->real_endpoint.fid.ops->bind(endpoint, object, flags);
+    state->events = (struct fid_eq *)object;
+    return 0;
+}
+
+enum { CXI_OPTIONS = -(0xccc << 16), MATCH_EVENTS = 3, OPTIMIZED_MRS = 5, PROV_KEY_CACHE = 7 };
+
+static bool is_cxi(const struct state *state)
+{
+    return state->profile->mr_mode & FI_MR_ENDPOINT;
+}
+
+static int control_domain(struct fid *domain, int command, void *argument)
+{
+    struct state *state = domain->context;
+    const int option = command - CXI_OPTIONS;
+    REQUIRE(is_cxi(state) && !state->endpoint && ppi_list_is_empty(&state->regions));
+    REQUIRE(option == MATCH_EVENTS || option == OPTIMIZED_MRS || option == PROV_KEY_CACHE);
+    REQUIRE(*(bool *)argument == (option == MATCH_EVENTS));
+    state->cxi_options |= 1U << option;
+    return 0;
+}
+
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
                          void *context)
 {
     (void)context;
     struct state *state = domain->fid.context;
+    struct rlimit locked;
+    REQUIRE(getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur == locked.rlim_max);
+    REQUIRE(!is_cxi(state) || state->cxi_options == (1U << MATCH_EVENTS | 1U << OPTIMIZED_MRS |
+                                                     1U << PROV_KEY_CACHE));
     struct fi_info *real_info = as_real(info);
     int result = state->real_domain.ops->endpoint(domain, real_info, endpoint, state);
     real.fi_freeinfo(real_info);
@@ -128,6 +160,7 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
     state->endpoint = *endpoint;
     state->real_endpoint = **endpoint;
     state->endpoint_fid = *(*endpoint)->fid.ops;
+    state->endpoint_fid.bind = bind_endpoint;
     state->endpoint_fid.close = strict_close_endpoint;
     (*endpoint)->fid.ops = &state->endpoint_fid;
     (*endpoint)->msg = &strict_msg_ops;
@@ -146,6 +179,9 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     if (result != 0)
         return result;
     state->real_domain = **domain;
+    state->domain_fid = *(*domain)->fid.ops;
+    state->domain_fid.control = control_domain;
+    (*domain)->fid.ops = &state->domain_fid;
     state->domain_ops = *(*domain)->ops;
     state->domain_ops.cq_open = open_queue;
     state->domain_ops.endpoint = open_endpoint;

@@ -36,13 +36,15 @@ struct state {
     void *failed_context;
     uint64_t last_key;
     struct fid_ep *endpoint;
+    struct fid_eq *events; /* The event queue that is bound to the endpoint, or NULL. */
+    unsigned cxi_options;  /* Bit N is set once option N of fi_cxi_ext.h has the safe value. */
 
     /* The real objects as they were, and the tables that they have now. */
     struct fid_fabric real_fabric;
     struct fid_domain real_domain;
     struct fid_cq real_queue;
     struct fid_ep real_endpoint;
-    struct fi_ops fabric_fid, endpoint_fid;
+    struct fi_ops fabric_fid, domain_fid, endpoint_fid;
     struct fi_ops_fabric fabric_ops;
     struct fi_ops_domain domain_ops;
 };

@@ -5,7 +5,10 @@
  * the man pages' rules ends the process.
  *
  *   strict-efa   FI_MR_LOCAL, VIRT_ADDR and PROV_KEY. Messages of 9,000 bytes. No wait descriptor.
- *   strict-cxi   FI_MR_ENDPOINT, offsets, and the caller's keys of 32 bits. Messages of 1 MiB. */
+ *   strict-cxi   FI_MR_ENDPOINT, offsets, and the caller's keys of 32 bits. Messages of 1 MiB.
+ *
+ * Both need the soft limit on locked memory raised before an endpoint opens. strict-cxi needs the
+ * options of fi_cxi(7) for keys that end with their registration. */
 #pragma once
 
 #include <stdatomic.h>
@@ -17,4 +20,7 @@ struct strict_faults {
     atomic_long registrations_to_refuse;
     /* These two do not count down. Memory in this range cannot be registered. */
     atomic_uintptr_t unpinnable_start, unpinnable_end;
+    /* Errors of strict-efa's own operations. As in efa, each aborts the process unless the endpoint
+     * has an event queue. */
+    atomic_long handshakes_to_fail;
 };

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "strict.h"
@@ -140,6 +141,38 @@ TEST(landing_memory_that_cannot_be_pinned_is_reached_by_a_copy, .ranks = 2)
         check_pattern(unpinnable, sizes[i], i);
         meet_making_progress();
     }
+}
+
+static void count_own_errors(UNUSED pp_log_level level, UNUSED int source, const char *line,
+                             void *user)
+{
+    *(atomic_int *)user += strstr(line, "ofi:strict-efa itself has failed") != NULL;
+}
+
+TEST(survivors_go_on_after_efa_fails_a_handshake_with_a_dead_rank, .ranks = 3,
+     .provider = "ofi:strict-efa")
+{
+    static atomic_int logged;
+    close_port();
+    ok(pp_open_with_log("log=info", count_own_errors, &logged, &port));
+    start_linked();
+    if (rank == 2)
+        _exit(0);
+    faults()->handshakes_to_fail = 2;
+    poll_until(logged == 2);
+    send_numbered(port, 1 - rank, 8);
+    poll_until(traffic->handled == 1);
+    close_after_loss();
+}
+
+TEST(soft_limit_on_locked_memory_is_raised_before_the_endpoint_opens, .ranks = 2)
+{
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){0, limit.rlim_max}), 0);
+    start_linked();
+    assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    assert_int_equal(limit.rlim_cur, limit.rlim_max);
 }
 
 /* ---- Sockets ---- */

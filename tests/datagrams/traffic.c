@@ -231,10 +231,23 @@ int strict_close_endpoint(struct fid *fid)
 
 /* ---- Completions ---- */
 
+/* libfabric's event queues take an error through fi_eq_write with this private flag. */
+#define WRITE_AS_ERROR (UINT64_C(1) << 60)
+
+static void fail_handshake(const struct state *state)
+{
+    const struct fi_eq_err_entry entry = {.err = FI_EHOSTUNREACH};
+    REQUIRE(state->events);
+    REQUIRE(fi_eq_write(state->events, FI_NOTIFY, &entry, sizeof entry, WRITE_AS_ERROR) ==
+            sizeof entry);
+}
+
 static ssize_t read_queue(struct fid_cq *queue, void *buffer, size_t most)
 {
     struct state *state = queue->fid.context;
     let_writes_go(state);
+    if (is_due(&strict_faults.handshakes_to_fail))
+        fail_handshake(state);
     if (state->failed_context)
         return -FI_EAVAIL;
     struct fi_cq_data_entry *entries = buffer;

@@ -21,6 +21,7 @@ endforeach()
 foreach(topic BlackHoles Nat Interfaces Causes)
     add_python_test(rails.obstacles.${topic} test_obstacles.${topic} LABELS release-only)
 endforeach()
+add_python_test(rails.fabric_report test_fabric_report LABELS release-only)
 
 # Every kind of operation over several links, with resets.
 add_test(NAME rails.streams COMMAND conformance tcp mixed)

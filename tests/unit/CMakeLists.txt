@@ -12,3 +12,7 @@ foreach(topic inbox outbox routes)
     add_unit_test(${topic} test_${topic}.c)
     target_link_libraries(test_${topic} PRIVATE peer_fixture)
 endforeach()
+
+add_unit_test(libfabric test_libfabric.c)
+target_include_directories(test_libfabric SYSTEM PRIVATE ${loaded_headers})
+wrap_functions(test_libfabric PRIVATE ppi_load_library ppi_sysfs_glob uname)

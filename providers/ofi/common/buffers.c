@@ -40,8 +40,11 @@ int ppi_ofi_buffers_add(struct ppi_ofi_buffers *pool, size_t count)
     slab->bytes =
         mmap(NULL, slab->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int result = slab->bytes == MAP_FAILED ? -FI_ENOMEM : 0;
-    if (result == 0)
+    if (result == 0) {
         ppi_numa_place(slab->bytes, slab->size, pool->numa_node);
+        /* A child has no use for the buffers, and must not make them copy-on-write. */
+        madvise(slab->bytes, slab->size, MADV_DONTFORK);
+    }
     if (result == 0 && ppi_ofi_needs_descriptors(pool->domain))
         result = ppi_ofi_register(pool->domain, slab->bytes, slab->size,
                                   FI_SEND | FI_RECV | FI_READ | FI_WRITE, &slab->registration);

@@ -25,13 +25,37 @@ struct fi_info *ppi_ofi_find_info(const struct ppi_libfabric *library, struct fi
     return found;
 }
 
+/* By default, cxi's keys are slow to make, are reused at once, and go on working after fi_close.
+ * fi_cxi(7) gives these options for short-lived registrations, and they hold for one domain only.
+ * The commands are from fi_cxi_ext.h, which is installed only with that provider. A cxi that
+ * refuses an option still works with its default. */
+static void make_cxi_keys_revocable(const struct ppi_ofi_domain *domain)
+{
+    enum {
+        CXI_OPTIONS = -(0xccc << 16),
+        SET_MR_MATCH_EVENTS = CXI_OPTIONS + 3,
+        SET_OPTIMIZED_MRS = CXI_OPTIONS + 5,
+        SET_PROV_KEY_CACHE = CXI_OPTIONS + 7,
+    };
+    struct fid *handle = &domain->handle->fid;
+    fi_control(handle, SET_MR_MATCH_EVENTS, &(bool){true});
+    fi_control(handle, SET_OPTIMIZED_MRS, &(bool){false});
+    fi_control(handle, SET_PROV_KEY_CACHE, &(bool){false});
+}
+
 pp_status ppi_ofi_domain_open(struct ppi_ofi_domain *domain, struct ppi_error *error)
 {
+    /* A provider that pins pages also pins its own. efa fails for good if it cannot pin its
+     * receives. */
+    if (domain->info->domain_attr->mr_mode & FI_MR_ALLOCATED)
+        ppi_locked_memory_raise();
     /* Each domain gets its own fabric, because reading an event queue drives every domain of a
      * fabric. */
     int result = domain->library.fabric(domain->info->fabric_attr, &domain->fabric, NULL);
     if (result == 0)
         result = fi_domain(domain->fabric, domain->info, &domain->handle, NULL);
+    if (result == 0 && strstr(domain->info->fabric_attr->prov_name, "cxi"))
+        make_cxi_keys_revocable(domain);
     return ppi_ofi_check_with(error, domain, result, "open its device");
 }
 

@@ -11,9 +11,9 @@
 #include "base/error.h"
 #include "providers/ofi/common/domain.h"
 #include "providers/ofi/common/signals.h"
+#include "system/fork.h"
 #include "system/loader.h"
 
-#define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
 #define RECEIVES_VARIABLE "FI_OFI_RXM_MSG_RX_SIZE"
 #define SHARING_VARIABLE "FI_OFI_RXM_USE_SRX"
 #define ODP_VARIABLE "FI_VERBS_USE_ODP"
@@ -38,17 +38,29 @@ static bool add_variable(const char *name, char *assignment, char ***kept)
     return true;
 }
 
-/* Initializes libfabric. Its parameters can be set only through the environment, so they are put
- * there while libfabric reads them. A value that the user has set wins. memory.c says why the
- * registration cache is turned off. */
+/* Without these variables, efa aborts the process at a fork, and libcxi leaves its pages
+ * unprotected. efa also aborts if its variable is set together with FI_EFA_USE_HUGE_PAGE. */
+static void protect_from_fork(void)
+{
+    static char efa[] = "FI_EFA_FORK_SAFE=1", cxi[] = "CXI_FORK_SAFE=1";
+    static char **environments[2];
+    if (!ppi_fork_protect())
+        return;
+    if (!getenv("FI_EFA_USE_HUGE_PAGE"))
+        add_variable("FI_EFA_FORK_SAFE", efa, &environments[0]);
+    add_variable("CXI_FORK_SAFE", cxi, &environments[1]);
+}
+
+/* Initializes libfabric. Its parameters can be set only through the environment, and hold for the
+ * whole process, including an MPI. So a parameter is set only for a user who has asked for host_odp
+ * or for rxm, and only while libfabric reads it. A value that the user has set wins. */
 static void start(const struct ppi_libfabric *library, const struct ppi_settings *settings,
                   int size)
 {
     const bool wants_odp = settings->host_odp;
-    static char no_cache[] = CACHE_VARIABLE "=0", use_odp[] = ODP_VARIABLE "=1";
-    static char **environments[3];
-    bool set_cache = add_variable(CACHE_VARIABLE, no_cache, &environments[0]);
-    bool set_odp = wants_odp && add_variable(ODP_VARIABLE, use_odp, &environments[1]);
+    static char use_odp[] = ODP_VARIABLE "=1";
+    static char **environments[2];
+    bool set_odp = wants_odp && add_variable(ODP_VARIABLE, use_odp, &environments[0]);
     /* By default, rxm on tcp posts 64 MiB of receives for each endpoint. Far fewer will do, but
      * there must be one for each rank, because a sender that stalls in the middle of a message
      * holds one. */
@@ -57,7 +69,7 @@ static void start(const struct ppi_libfabric *library, const struct ppi_settings
     snprintf(few_receives, sizeof few_receives, RECEIVES_VARIABLE "=%d",
              is_on_tcp && size > FEW_RECEIVES ? size : FEW_RECEIVES);
     bool set_receives = strstr(settings->providers.ofi_name, "ofi_rxm") &&
-                        add_variable(RECEIVES_VARIABLE, few_receives, &environments[2]);
+                        add_variable(RECEIVES_VARIABLE, few_receives, &environments[1]);
 
     /* libfabric 2.x initializes verbs only when that provider is asked for. Asking for a provider
      * that does not exist is quick. */
@@ -70,8 +82,6 @@ static void start(const struct ppi_libfabric *library, const struct ppi_settings
         unsetenv(RECEIVES_VARIABLE);
     if (set_odp)
         unsetenv(ODP_VARIABLE);
-    if (set_cache)
-        unsetenv(CACHE_VARIABLE);
 }
 
 /* Unless its receives are shared, rxm reposts them to a connection that it has just closed, and
@@ -92,6 +102,8 @@ pp_status ppi_libfabric_load(struct ppi_libfabric *library, const struct ppi_set
         {"fi_freeinfo", &library->freeinfo}, {"fi_fabric", &library->fabric},
         {"fi_strerror", &library->strerror}, {0},
     };
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, protect_from_fork);
     const struct ppi_signals signals = ppi_signals_save();
     const char *failure = ppi_load_library(PPI_LIBFABRIC, symbols);
     if (failure)

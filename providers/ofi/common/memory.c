@@ -4,8 +4,9 @@
 
 #include "system/locked_memory.h"
 
-/* ppi_libfabric_load turns libfabric's cache off, unless the program had initialized libfabric
- * already. In that case this flag makes verbs bypass the cache, as libfabric's own rxm does. */
+/* libfabric's cache stays on, for the rest of the process. This flag makes verbs bypass the cache,
+ * as libfabric's own rxm does, and rxm passes the flag on. efa caches no explicit registration, and
+ * domain.c turns off cxi's cache of keys. */
 #define VERBS_BYPASS_CACHE (UINT64_C(1) << 60)
 
 static int bind_to_endpoint(const struct ppi_ofi_domain *domain, struct fid_mr *registration)
@@ -22,7 +23,7 @@ int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t siz
                      struct fid_mr **registration)
 {
     const struct fi_info *info = domain->info;
-    uint64_t flags = strcmp(info->fabric_attr->prov_name, "verbs") == 0 ? VERBS_BYPASS_CACHE : 0;
+    uint64_t flags = strstr(info->fabric_attr->prov_name, "verbs") ? VERBS_BYPASS_CACHE : 0;
     struct fid_mr *made;
     int result;
     /* The keys that we choose count in 32 bits, which every provider accepts. So they wrap around,

@@ -1,5 +1,6 @@
 /* Opens and closes a rail's libfabric objects. They are also closed while the rail lives on, when
  * that is the only way to cancel a transfer. */
+#include <stdlib.h>
 #include <sys/epoll.h>
 
 #include "base/error.h"
@@ -18,6 +19,28 @@ static int open_completions(struct ppi_rdm_rail *rail, bool *has_wait)
     bool may_wait = !ppi_rdm_is(rail, "net") && !strstr(rail->address.provider, "ofi_rxd");
     *has_wait = may_wait && ppi_ofi_queue_open(&rail->queue, &rail->domain, size, FI_WAIT_FD) == 0;
     return *has_wait ? 0 : ppi_ofi_queue_open(&rail->queue, &rail->domain, size, FI_WAIT_NONE);
+}
+
+/* efa reports the errors of its own operations on an event queue, such as a handshake with a rank
+ * that has died. With no such queue, efa aborts the process. */
+static int open_errors(struct ppi_rdm_rail *rail)
+{
+    if (!strstr(rail->address.provider, "efa"))
+        return 0;
+    return fi_eq_open(rail->domain.fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE},
+                      &rail->errors, NULL);
+}
+
+/* Such an error names no peer, and needs no action: the control socket shows a peer's end, and
+ * loss_check.c finds a message that was lost. Only a lack of memory is the user's to mend. */
+void ppi_rdm_log_errors(struct ppi_rdm_rail *rail)
+{
+    for (struct fi_eq_err_entry entry = {0};
+         rail->errors && fi_eq_readerr(rail->errors, &entry, 0) > 0;
+         entry = (struct fi_eq_err_entry){0})
+        ppi_log(rail->log, abs(entry.err) == FI_ENOMEM ? PP_LOG_WARN : PP_LOG_INFO,
+                "an operation of %s itself has failed: %s", rail->provider,
+                ppi_ofi_error_text(&rail->domain, entry.err).text);
 }
 
 /* Since libfabric 2.0, a failed fi_enable in rxm frees memory that fi_close would free again. */
@@ -47,6 +70,8 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
     result = fi_ep_bind(endpoint, &rail->addresses->fid, 0);
     if (result == 0)
         result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
+    if (result == 0 && rail->errors)
+        result = fi_ep_bind(endpoint, &rail->errors->fid, 0);
     if (result == 0) {
         result = fi_enable(endpoint);
         if (result != 0 && !can_close_after_failed_enable(rail)) {
@@ -72,6 +97,8 @@ static int enable_endpoint(struct ppi_rdm_rail *rail)
 static void close_queue_and_addresses(struct ppi_rdm_rail *rail)
 {
     ppi_ofi_queue_close(&rail->queue);
+    ppi_ofi_close_object(rail->errors);
+    rail->errors = NULL;
     ppi_ofi_close_object(rail->addresses);
     rail->addresses = NULL;
 }
@@ -85,6 +112,8 @@ static int try_to_open(struct ppi_rdm_rail *rail)
     int result = fi_av_open(rail->domain.handle, &vector, &rail->addresses, NULL);
     if (result == 0)
         result = open_completions(rail, &has_wait);
+    if (result == 0)
+        result = open_errors(rail);
     if (result == 0)
         result = enable_endpoint(rail);
     if (result != 0)

@@ -52,6 +52,7 @@ static bool next_change(struct ppi_rail *base, struct ppi_change *change)
         ppi_rdm_serve_sockets(rail);
         ppi_rdm_check_for_loss(rail);
         ppi_rdm_sweep_buffers(base);
+        ppi_rdm_log_errors(rail);
     }
     struct ppi_list *node = ppi_list_pop(&rail->changed);
     if (!node)
@@ -107,6 +108,7 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
         .rail = rail->rail,
         .peers = calloc((size_t)config->size, sizeof(struct ppi_rdm_peer *)),
         .size = (uint32_t)config->size,
+        .log = config->log,
         .wait_fd = -1,
         .timer_fd = -1,
         .timer_due = PPI_NEVER,

@@ -124,6 +124,8 @@ struct ppi_rdm_rail {
 
     struct fi_info *offer;
     struct fid_av *addresses;
+    struct fid_eq *errors; /* NULL unless the provider needs an event queue: see endpoint.c. */
+    const struct ppi_log *log;
     /* How many times the endpoint has been opened. */
     uint64_t openings;
     int numa_node;
@@ -170,6 +172,8 @@ pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, const struct ppi_other
  * cancels every transfer, and fails what the links have posted. */
 pp_status ppi_rdm_open_endpoint(struct ppi_rdm_rail *rail, struct ppi_error *error);
 void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail);
+/* Logs the errors of the provider's own operations. */
+void ppi_rdm_log_errors(struct ppi_rdm_rail *rail);
 
 /* registration.c */
 pp_status ppi_rdm_register(struct ppi_rail *base, void *data, size_t size, unsigned rights,

@@ -150,8 +150,13 @@ void resume_background_thread(void);
 
 /* ---- Odds and ends ---- */
 
-/* Counters that all ranks share, and that start at 0. */
-extern atomic_long *shared;
+/* If the suite runs on two hosts, has the test skipped and never returns. */
+void need_one_host(void);
+
+/* Counters that all ranks share, and that start at 0. A test that uses them, or exchange_outside,
+ * is skipped when the suite runs on two hosts. */
+#define shared shared_counters()
+atomic_long *shared_counters(void);
 
 /* A pp_exchange through the harness's shared memory. */
 pp_status exchange_outside(const void *mine, void *everyones, size_t size, void *user);

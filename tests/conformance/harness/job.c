@@ -20,6 +20,8 @@ struct process {
 
 struct board *board;
 const char *devices;
+const char needs_one_host[] = "This test needs all its ranks on one host.";
+static int jobs_run;
 static struct sigaction first_actions[NSIG];
 
 void remember_signals(void)
@@ -32,7 +34,7 @@ void remember_signals(void)
 
 static void set_variable(const char *name, const char *prefix, int number)
 {
-    char value[64];
+    char value[256];
     snprintf(value, sizeof value, "%s%d", prefix, number);
     setenv(name, value, 1);
 }
@@ -62,6 +64,10 @@ static _Noreturn void be_rank(const struct test *test, int output, int root_port
     set_variable("PP_SIZE", "", ranks);
     set_variable("PP_ROOT", "127.0.0.1:", root_port);
     set_variable("PP_SECRET", "conformance-", getppid());
+    if (host_count > 1) {
+        setenv("PP_ROOT", root_of_hosts, 1);
+        set_variable("PP_SECRET", secret_of_hosts, jobs_run);
+    }
     if (devices)
         take_a_device();
 
@@ -120,7 +126,8 @@ static void load_without_starting(void)
 /* A job of one needs no provider, so this is a job of two threads. */
 void load_provider(void)
 {
-    const bool is_rdma = strstr(provider, "verbs");
+    const bool is_rdma =
+        strstr(provider, "verbs") || (host_count > 1 && strcmp(provider, "tcp") != 0);
     if (is_rdma)
         load_without_starting();
     char settings[2][192];
@@ -156,26 +163,46 @@ static const char *judge(const struct test *test, int index, int status, int out
     return reason;
 }
 
-static const char *watch(const struct test *test, struct process *processes)
+/* Collects the ranks of this host that have ended. */
+static struct host_state look_at_ranks(const struct test *test, struct process *processes)
 {
-    double deadline = seconds_now() + DEADLINE_SECONDS;
-    for (int running = ranks; running > 0; pause_ms(1)) {
-        for (int i = 0, status; i < ranks; i++) {
-            if (!processes[i].pid || waitpid(processes[i].pid, &status, WNOHANG) <= 0)
-                continue;
+    struct host_state state = {.is_getting_on = atomic_exchange(&board->is_getting_on, false),
+                               .must_skip = board->needs_one_host};
+    for (int i = this_host, status; i < ranks; i += host_count) {
+        if (processes[i].pid && waitpid(processes[i].pid, &status, WNOHANG) > 0) {
             remove_shared_files(processes[i].pid);
             processes[i].pid = 0;
-            running--;
             const char *reason = judge(test, i, status, processes[i].output);
-            if (reason)
-                return reason;
+            if (reason && !*state.failure)
+                snprintf(state.failure, sizeof state.failure, "%s", reason);
         }
-        if (atomic_exchange(&board->is_getting_on, false))
-            deadline = seconds_now() + DEADLINE_SECONDS;
-        if (seconds_now() > deadline)
-            return "the job hangs";
+        state.running += processes[i].pid != 0;
+        state.barriers_entered[i] = board->barriers_entered[i];
     }
-    return NULL;
+    return state;
+}
+
+/* Both hosts decide from the same two states, so they leave the loop in the same turn. */
+static const char *watch(const struct test *test, struct process *processes)
+{
+    static struct host_state mine, theirs;
+    for (double deadline = seconds_now() + DEADLINE_SECONDS;; pause_ms(1)) {
+        mine = look_at_ranks(test, processes);
+        if (seconds_now() > deadline && !mine.is_getting_on && !*mine.failure)
+            strcpy(mine.failure, "the job hangs");
+        theirs = exchange_with_other_host(&mine);
+        if (mine.must_skip || theirs.must_skip)
+            return needs_one_host;
+        if (*mine.failure || *theirs.failure)
+            return *mine.failure ? mine.failure : theirs.failure;
+        if (mine.running + theirs.running == 0)
+            return NULL;
+        for (int i = 0; i < ranks; i++)
+            if (i % host_count != this_host)
+                board->barriers_entered[i] = theirs.barriers_entered[i];
+        if (mine.is_getting_on || theirs.is_getting_on)
+            deadline = seconds_now() + DEADLINE_SECONDS;
+    }
 }
 
 static void report_rank(int index, int output)
@@ -189,16 +216,16 @@ static void report_rank(int index, int output)
 
 const char *run_job(const struct test *test, int size)
 {
+    jobs_run++;
     ranks = size;
     last = size - 1;
     board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(board, MAP_FAILED);
-    shared = board->shared;
     int root_port, reservation = reserve_port(&root_port);
 
     struct process processes[MAX_RANKS] = {0};
     fflush(NULL);
-    for (rank = 0; rank < size; rank++) {
+    for (rank = this_host; rank < size; rank += host_count) {
         HERE("fork");
         int output = memfd_create("output", MFD_CLOEXEC);
         pid_t pid = fork();
@@ -209,8 +236,8 @@ const char *run_job(const struct test *test, int size)
     }
 
     const char *reason = watch(test, processes);
-    for (int i = 0; i < size; i++) {
-        if (reason)
+    for (int i = this_host; i < size; i += host_count) {
+        if (reason && reason != needs_one_host)
             report_rank(i, processes[i].output);
         close(processes[i].output);
     }

@@ -31,18 +31,31 @@ static bool on_self(void)
     return strcmp(provider, "self") == 0;
 }
 
+/* Both hosts call this before each test, so neither starts a test while the other's ranks of the
+ * previous test still live. */
+static bool on_either_host(bool must_skip)
+{
+    return exchange_with_other_host(&(struct host_state){.must_skip = must_skip}).must_skip ||
+           must_skip;
+}
+
 static void run_as_job(void **state)
 {
     const struct test *test = *state;
-    if (!is_small && test->memory > kernel_figure("/proc/meminfo", "MemAvailable:")) {
+    if (on_either_host(!is_small &&
+                       test->memory > kernel_figure("/proc/meminfo", "MemAvailable:"))) {
         print_message("This test needs %zu MiB of free memory.\n", test->memory / MIB);
         skip();
     }
-    if (test->needs_root && geteuid() != 0) {
+    if (on_either_host(test->needs_root && geteuid() != 0)) {
         print_message("This test needs root.\n");
         skip();
     }
     const char *reason = run_job(test, on_self() ? 1 : abs(test->ranks));
+    if (reason == needs_one_host) {
+        print_message("%s\n", reason);
+        skip();
+    }
     if (reason)
         fail_msg("%s", reason);
 }
@@ -83,6 +96,10 @@ static bool take_condition(const char *condition)
         size_by_path[2] = 320 * KIB + 3;
         return true;
     }
+    if (strcmp(condition, "hosts") == 0) {
+        join_hosts();
+        return true;
+    }
     devices = strncmp(condition, "on=", 3) == 0 ? condition + 3 : NULL;
     return devices && *devices;
 }
@@ -99,6 +116,7 @@ int main(int argc, char **argv)
               "TOPIC and TEST may hold wildcards. The conditions are:\n"
               "  no-cross-memory  Cross-memory attach is denied.\n"
               "  small            Sizes and counts are cut to suit an emulator.\n"
+              "  hosts            The ranks alternate between two hosts. Start this with pprun.\n"
               "  on=DEVICE,...    Each rank has one of these devices, in turn.\n",
               stderr);
         return 2;
@@ -117,5 +135,6 @@ int main(int argc, char **argv)
         fputs("conformance: no test matches\n", stderr);
     bool passed = count > 0 && _cmocka_run_group_tests(provider, group, count, NULL, NULL) == 0;
     free(group);
+    leave_hosts();
     return !passed;
 }

@@ -12,7 +12,6 @@
 pp_port *port;
 int rank, ranks, last;
 const char *provider;
-atomic_long *shared;
 
 /* ---- This rank ---- */
 
@@ -159,8 +158,15 @@ void pause_ms(int milliseconds)
 
 /* ---- Odds and ends ---- */
 
+atomic_long *shared_counters(void)
+{
+    need_one_host();
+    return board->counters;
+}
+
 pp_status exchange_outside(const void *mine, void *everyones, size_t size, UNUSED void *user)
 {
+    need_one_host();
     assert_in_range(size * (size_t)ranks, 1, sizeof board->exchange);
     memcpy(board->exchange + (size_t)rank * size, mine, size);
     meet();
