@@ -12,6 +12,7 @@
 #include "core/engine/life_cycle.h"
 #include "core/link/routes/address_table.h"
 #include "system/locality.h"
+#include "system/numa.h"
 
 /* What each rank tells the others first. The bootstrap has already refused any other wire
  * version. */
@@ -19,8 +20,10 @@ struct rank_info {
     uint32_t lanes;
     uint32_t providers;
     struct ppi_locality locality;
+    int32_t numa_node; /* The node that the rank is bound to, or -1. */
+    int32_t detected;  /* The provider that `auto` has added for the rank's fabric NICs, or 0. */
 };
-static_assert(sizeof(struct rank_info) == 56, "wire format");
+static_assert(sizeof(struct rank_info) == 64, "wire format");
 
 struct exchange {
     struct ppi_job *job;
@@ -28,6 +31,9 @@ struct exchange {
     struct ppi_rail_config config;
     struct rank_info *ranks;
     struct ppi_unreachable unreachable;
+    /* The lowest rank that has detected fabric NICs, and their provider. The provider is 0 if no
+     * rank has. */
+    int detector, detected;
 };
 
 static pp_status check_lanes(const struct exchange *exchange)
@@ -42,12 +48,36 @@ static pp_status check_lanes(const struct exchange *exchange)
     return PP_OK;
 }
 
+static void count_neighbour(struct ppi_position *position, bool is_lower)
+{
+    position->index += is_lower;
+    position->count++;
+}
+
+static void note_rank(struct exchange *exchange, const struct rank_info *mine, int rank)
+{
+    const struct rank_info *theirs = &exchange->ranks[rank];
+    struct ppi_rail_config *config = &exchange->config;
+    if (!exchange->detected && theirs->detected > 0 && theirs->detected < ppi_provider_count &&
+        ppi_provider_at(theirs->detected)->detect) {
+        exchange->detector = rank;
+        exchange->detected = theirs->detected;
+    }
+    if (!ppi_shares_network(&mine->locality, &theirs->locality))
+        return;
+    config->local_ranks++;
+    count_neighbour(&config->neighbours.on_host, rank < config->rank);
+    if (theirs->numa_node == mine->numa_node)
+        count_neighbour(&config->neighbours.on_node, rank < config->rank);
+}
+
 /* Also counts the ranks on this host, and the threads that compete for this rank's processors. */
 static pp_status gather_rank_infos(struct exchange *exchange)
 {
     struct ppi_job *job = exchange->job;
+    const int detected = ppi_rails_detect(&job->settings.providers);
     const struct rank_info mine = {(uint32_t)job->lane_count, job->settings.providers.mask,
-                                   ppi_locality_here()};
+                                   ppi_locality_here(), ppi_numa_node_here(), detected};
     void *ranks;
     pp_status status = ppi_agreement_allgather(&exchange->agreement, &mine, sizeof mine, &ranks);
     exchange->ranks = ranks;
@@ -57,7 +87,7 @@ static pp_status gather_rank_infos(struct exchange *exchange)
     unsigned threads = 0;
     for (int rank = 0; rank < exchange->config.size; rank++) {
         const struct ppi_locality *theirs = &exchange->ranks[rank].locality;
-        exchange->config.local_ranks += ppi_shares_network(&mine.locality, theirs);
+        note_rank(exchange, &mine, rank);
         threads += ppi_shares_cpus(&mine.locality, theirs)
                        ? mine.lanes + (unsigned)job->settings.progress_threads
                        : 0;
@@ -136,7 +166,10 @@ static pp_status add_provider(struct exchange *exchange, int provider, uint32_t 
     struct ppi_job *job = exchange->job;
     assert(job->address_table_count < PPI_MAX_PROVIDERS);
     struct ppi_address_table *table = &job->address_tables[job->address_table_count++];
-    if (ppi_provider_at(provider)->is_rdma)
+    /* A rank that has fabric NICs explains a fallback by those, and not by verbs. */
+    if (!exchange->unreachable.rdma && ppi_rails_are_rdma(&job->settings, provider) &&
+        (ppi_provider_at(provider)->is_rdma ||
+         ppi_provider_is_listed(&job->settings.providers, provider)))
         exchange->unreachable.rdma = table;
     pp_status status = ppi_rails_open(job, provider, &exchange->config, table);
     /* A job that can do without this provider does not fail for the lack of it. */
@@ -161,13 +194,26 @@ static pp_status add_provider(struct exchange *exchange, int provider, uint32_t 
 static pp_status add_fallback(struct exchange *exchange)
 {
     const struct ppi_job *job = exchange->job;
-    if (exchange->unreachable.rdma != &job->address_tables[job->address_table_count - 1])
+    const int last = job->address_tables[job->address_table_count - 1].provider;
+    if (!ppi_provider_at(last)->is_rdma && !(exchange->detected && last == exchange->detected))
         return PP_OK;
     const int fallback = ppi_fallback_provider();
     uint32_t is_wanted =
         job->settings.tcp_fallback && ppi_provider_is_listed(&job->settings.providers, fallback);
     pp_status status = ppi_agree(&exchange->agreement, PP_OK, &is_wanted);
     return status == PP_OK && is_wanted ? add_provider(exchange, fallback, &(uint32_t){0}) : status;
+}
+
+/* Warns if verbs has taken the place of fabric NICs that could not be used. */
+static void warn_of_unused_fabric(const struct exchange *exchange)
+{
+    const struct ppi_job *job = exchange->job;
+    const struct ppi_address_table *table = exchange->unreachable.rdma;
+    if (exchange->detected && exchange->detector == job->rank && table && table->rail_count == 0 &&
+        !job->settings.disable_verbs && !job->settings.devices)
+        ppi_log(&job->log, PP_LOG_WARN,
+                "using verbs, because %s; if that is meant, set PP_PROVIDER=shm,verbs,tcp",
+                table->lack.text);
 }
 
 static pp_status add_providers(struct exchange *exchange)
@@ -180,6 +226,13 @@ static pp_status add_providers(struct exchange *exchange)
     uint32_t unreached = 1;
     pp_status status = PP_OK;
     for (int index = 0; index < ppi_provider_count && unreached && status == PP_OK; index++) {
+        /* A host with fabric NICs may also have a slow RoCE port, so those NICs go before verbs. */
+        if (ppi_provider_at(index)->is_rdma && exchange->detected) {
+            listed &= ~(1U << exchange->detected);
+            status = add_provider(exchange, exchange->detected, &unreached);
+            if (status != PP_OK || !unreached)
+                break;
+        }
         if (ppi_provider_at(index)->is_fallback && exchange->unreachable.rdma)
             status = ppi_unreachable_allow_fallback(&exchange->unreachable, &warning);
         if (status == PP_OK && listed & 1U << index)
@@ -187,6 +240,10 @@ static pp_status add_providers(struct exchange *exchange)
     }
     if (status == PP_OK && unreached)
         return ppi_unreachable_fail(&exchange->unreachable);
+    const struct ppi_job *job = exchange->job;
+    if (status == PP_OK &&
+        ppi_provider_at(job->address_tables[job->address_table_count - 1].provider)->is_rdma)
+        warn_of_unused_fabric(exchange);
     if (status == PP_OK)
         status = add_fallback(exchange);
     if (status == PP_OK && warning.text[0] != '\0')

@@ -15,6 +15,36 @@ struct opening {
     struct ppi_address_table *table;
 };
 
+int ppi_rails_detect(struct ppi_provider_list *providers)
+{
+    for (int index = 0; index < ppi_provider_count && providers->is_auto; index++) {
+        const struct ppi_provider *provider = ppi_provider_at(index);
+        const char *name = provider->detect ? provider->detect() : NULL;
+        if (name) {
+            providers->mask |= 1U << index;
+            PPI_SET_NAME(providers->ofi_name, name);
+            return index;
+        }
+    }
+    return 0;
+}
+
+bool ppi_rails_are_rdma(const struct ppi_settings *settings, int provider)
+{
+    const struct ppi_provider *descriptor = ppi_provider_at(provider);
+    return descriptor->is_rdma || (descriptor->detect && settings->providers.is_auto);
+}
+
+pp_status ppi_rails_select(const struct ppi_provider *provider,
+                           const struct ppi_rail_config *config, struct ppi_devices *devices)
+{
+    if (provider->select_devices)
+        return provider->select_devices(config, devices);
+    const struct ppi_device_query query = {.kind = provider->device_kind,
+                                           .others = config->other_hosts};
+    return ppi_select_devices(config->settings, &query, devices);
+}
+
 /* Opens a rail on the device for every lane, or for none. `device` may be NULL. */
 static pp_status open_on(struct opening *opening, const struct ppi_device *device)
 {
@@ -81,15 +111,17 @@ static pp_status open_on_devices(struct opening *opening)
     if (provider->runs_on_loopback && opening->config.local_ranks == opening->config.size)
         return open_on(opening, NULL);
     struct ppi_devices devices;
-    pp_status status =
-        ppi_select_devices(settings, provider->device_kind, opening->config.other_hosts, &devices);
+    pp_status status = ppi_rails_select(provider, &opening->config, &devices);
     if (status != PP_OK)
         return status;
+    if (provider->select_devices && devices.count == 0)
+        return open_on(opening, NULL);
     opening->table->devices = devices.list;
     opening->table->device_count = devices.count;
     /* If no RDMA device is left, the warning about the fallback gives the reasons instead. */
     if (devices.chosen > 0 || !provider->is_rdma)
-        ppi_selection_warn(&devices, &opening->job->log);
+        ppi_selection_warn(&devices, opening->config.neighbours.on_host.index == 0,
+                           &opening->job->log);
     if (devices.chosen > 0)
         return open_on_selected(opening, &devices);
     /* Ranks that seem to be on different hosts may still share loopback. */
@@ -106,7 +138,7 @@ pp_status ppi_rails_open(struct ppi_job *job, int provider, const struct ppi_rai
 {
     const struct ppi_provider_list *allowed = &job->settings.providers;
     struct opening opening = {job, ppi_provider_at(provider), *config, table};
-    const bool is_rdma = opening.provider->is_rdma;
+    const bool is_rdma = ppi_rails_are_rdma(&job->settings, provider);
     *table = (struct ppi_address_table){
         .provider = provider, .reach = opening.provider->reach, .first_rail = job->rail_count};
     if (!ppi_provider_is_listed(allowed, provider))
@@ -137,10 +169,18 @@ int ppi_rails_node(const struct ppi_job *job)
     return node >= 0 ? ppi_numa_usable(node) : job->numa_node;
 }
 
+/* A group may name a device by its name or by its PCI address. */
+static unsigned group_of(const struct ppi_device *device, const char *affinity)
+{
+    const unsigned group = ppi_affinity_group_of(affinity, device->name);
+    return group == 0 && *device->pci ? ppi_affinity_group_of(affinity, device->pci) : group;
+}
+
 void ppi_nic_describe(const struct ppi_device *device, const char *affinity, struct ppi_nic *nic)
 {
     memcpy(nic->name, device->name, strnlen(device->name, sizeof nic->name - 1));
-    nic->group = (uint8_t)ppi_affinity_group_of(affinity, device->name);
+    nic->group = (uint8_t)group_of(device, affinity);
+    nic->network = (uint8_t)device->network;
     nic->spread = (uint8_t)ppi_min(device->spread, PPI_MAX_LINKS);
     nic->subnet_count = (uint8_t)ppi_min(device->address_count, PPI_NIC_SUBNETS);
     for (size_t i = 0; i < nic->subnet_count; i++) {
@@ -187,7 +227,7 @@ pp_status ppi_rails_check(const struct ppi_settings *settings)
         return status;
     bool is_here[1 + PPI_MAX_GROUPS] = {false};
     for (size_t i = 0; i < devices.count; i++)
-        is_here[ppi_affinity_group_of(affinity, devices.list[i].name)] = true;
+        is_here[group_of(&devices.list[i], affinity)] = true;
     ppi_devices_free(&devices);
     for (unsigned group = 1; group <= ppi_affinity_group_count(affinity); group++)
         if (!is_here[group])

@@ -4,6 +4,18 @@
 #include "core/state/job.h"
 #include "providers/list.h"
 
+/* If the list is `auto`, adds the provider that this host's fabric NICs need. Returns that
+ * provider's index, or 0 if none was added. */
+int ppi_rails_detect(struct ppi_provider_list *providers);
+
+/* Whether `disable_verbs` turns the provider off under `auto`, and the fallback stands behind it.
+ */
+bool ppi_rails_are_rdma(const struct ppi_settings *settings, int provider);
+
+/* Lists the devices of a provider that uses devices, as ppi_select_devices does. */
+pp_status ppi_rails_select(const struct ppi_provider *provider,
+                           const struct ppi_rail_config *config, struct ppi_devices *devices);
+
 /* Opens a rail of the provider with that index for each lane and each selected device, and fills in
  * this rank's part of `table`. If there is no rail afterwards, `table->lack` says why. The call
  * fails only if no other provider should stand in for this one. */

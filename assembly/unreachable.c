@@ -54,7 +54,9 @@ static struct ppi_error no_rdma_text(const struct ppi_unreachable *unreachable)
 {
     const struct ppi_job *job = unreachable->job;
     const struct ppi_address_table *rdma = unreachable->rdma;
-    const char *name = ppi_provider_names[rdma->provider];
+    const struct ppi_provider_text provider =
+        ppi_provider_text(&job->settings.providers, rdma->provider);
+    const char *name = provider.text;
     const int rank = unreachable->rank;
     struct ppi_error out;
     if (rdma->rail_count == 0)
@@ -62,7 +64,11 @@ static struct ppi_error no_rdma_text(const struct ppi_unreachable *unreachable)
     else if (ppi_address_table_nic_count(rdma, rank) == 0)
         ppi_error_set(&out, "rank %d has no RDMA device, or its settings leave %s out", rank, name);
     else
-        ppi_error_set(&out, "no RDMA device of rank %d pairs with one of rank %d", job->rank, rank);
+        ppi_error_set(
+            &out,
+            "no RDMA device of rank %d pairs with one of rank %d (both must be RoCE, or both "
+            "InfiniBand, with IPoIB on both or on neither)",
+            job->rank, rank);
     return out;
 }
 

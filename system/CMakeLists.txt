@@ -7,6 +7,7 @@ target_sources(parcelport_objects PRIVATE
     devices.c
     evidence.c
     fork.c
+    fabric_nics.c
     interfaces.c
     ip.c
     loader.c

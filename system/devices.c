@@ -10,6 +10,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "system/bond.h"
+#include "system/fabric_nics.h"
 #include "system/rdma.h"
 #include "system/sysfs.h"
 
@@ -102,6 +103,8 @@ pp_status ppi_devices_list(struct ppi_devices *devices)
     freeifaddrs(entries);
     if (status == PP_OK)
         status = ppi_rdma_add_ports(devices);
+    if (status == PP_OK)
+        status = ppi_slingshot_add_nics(devices);
     if (status != PP_OK)
         ppi_devices_free(devices);
     return status;

@@ -1,6 +1,8 @@
-/* This host's network devices: its interfaces, and the ports of its RDMA devices. */
+/* This host's network devices: its interfaces, the ports of its RDMA devices, and its fabric NICs.
+ */
 #pragma once
 
+#include "base/network.h"
 #include "system/evidence.h"
 
 enum {
@@ -10,7 +12,9 @@ enum {
     PPI_REASON_SIZE = 400,
 };
 
-enum ppi_device_kind { PPI_INTERFACE, PPI_RDMA_PORT };
+/* A fabric NIC is an EFA or Slingshot device. Only its own provider of libfabric can drive it, and
+ * it needs no IP address. */
+enum ppi_device_kind { PPI_INTERFACE, PPI_RDMA_PORT, PPI_FABRIC_NIC };
 
 /* A port is not ready while its link is up but no subnet manager has activated it. */
 enum ppi_port_state { PPI_PORT_DOWN, PPI_PORT_NOT_READY, PPI_PORT_UP };
@@ -31,6 +35,11 @@ struct ppi_device {
     char name[PPI_DEVICE_NAME_SIZE];
     char domain[PPI_DEVICE_NAME_SIZE]; /* The name without the port, which libfabric uses. */
     unsigned port;                     /* Ports count from 1. An interface has 0. */
+
+    enum ppi_network network;
+    /* The first GID and partition key of an InfiniBand port. The key is 0 if there is no GID. */
+    struct ppi_ip gid;
+    uint16_t partition_key;
 
     char interface[IF_NAMESIZE];                          /* Empty if an RDMA port has none. */
     struct ppi_interface addresses[PPI_DEVICE_ADDRESSES]; /* IPv4 first. None is link-local. */
@@ -68,6 +77,12 @@ struct ppi_devices {
 static inline bool ppi_is_chosen(const struct ppi_device *device)
 {
     return !*device->left_out;
+}
+
+/* Whether links to this RDMA port are made by its GID, because it has no IP address. */
+static inline bool ppi_is_addressed_by_gid(const struct ppi_device *device)
+{
+    return device->address_count == 0 && device->partition_key != 0;
 }
 
 /* Copies a name into an array, and truncates it to fit. */

@@ -2,6 +2,7 @@
 #include "system/ip.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -56,8 +57,21 @@ union ppi_endpoint ppi_endpoint_make(struct ppi_ip ip, uint16_t port)
     return endpoint;
 }
 
+union ppi_endpoint ppi_endpoint_of_gid(struct ppi_ip gid, uint16_t partition_key, uint16_t port)
+{
+    /* A service id is the port space, which is RDMA_PS_IB here, and then the port. */
+    const uint64_t port_space = 0x13f;
+    return (union ppi_endpoint){.ib = {.family = AF_IB,
+                                       .partition_key = htons(partition_key),
+                                       .gid = gid,
+                                       .service_id = htobe64(port_space << 16 | port),
+                                       .service_mask = UINT64_MAX}};
+}
+
 struct ppi_ip ppi_endpoint_ip(const union ppi_endpoint *endpoint)
 {
+    if (endpoint->any.sa_family == AF_IB)
+        return endpoint->ib.gid;
     struct ppi_ip ip = v4_prefix;
     if (endpoint->any.sa_family == AF_INET)
         memcpy(ip.bytes + PPI_IP_V4_OFFSET, &endpoint->v4.sin_addr, sizeof endpoint->v4.sin_addr);
@@ -68,6 +82,8 @@ struct ppi_ip ppi_endpoint_ip(const union ppi_endpoint *endpoint)
 
 uint16_t ppi_endpoint_port(const union ppi_endpoint *endpoint)
 {
+    if (endpoint->any.sa_family == AF_IB)
+        return (uint16_t)be64toh(endpoint->ib.service_id);
     return ntohs(endpoint->any.sa_family == AF_INET ? endpoint->v4.sin_port
                                                     : endpoint->v6.sin6_port);
 }
@@ -80,6 +96,8 @@ bool ppi_endpoint_equal(const union ppi_endpoint *a, const union ppi_endpoint *b
 
 socklen_t ppi_endpoint_size(const union ppi_endpoint *endpoint)
 {
+    if (endpoint->any.sa_family == AF_IB)
+        return sizeof endpoint->ib;
     return endpoint->any.sa_family == AF_INET ? sizeof endpoint->v4 : sizeof endpoint->v6;
 }
 

@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum { PPI_IP_V4_OFFSET = 12 };
 
@@ -12,11 +13,22 @@ struct ppi_ip {
     uint8_t bytes[16];
 };
 
+/* The kernel's struct sockaddr_ib, by which the RDMA connection manager addresses a GID. Its
+ * numbers are in network order. */
+struct ppi_sockaddr_ib {
+    sa_family_t family;
+    uint16_t partition_key;
+    uint32_t flow;
+    struct ppi_ip gid;
+    uint64_t service_id, service_mask, scope;
+};
+
 /* An address and a port, as the socket calls take them. */
 union ppi_endpoint {
     struct sockaddr any;
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
+    struct ppi_sockaddr_ib ib;
 };
 
 struct ppi_ip ppi_ip_loopback(void); /* 127.0.0.1 */
@@ -29,6 +41,8 @@ bool ppi_ip_is_loopback(struct ppi_ip ip);
 bool ppi_ip_is_link_local(struct ppi_ip ip);
 
 union ppi_endpoint ppi_endpoint_make(struct ppi_ip ip, uint16_t port);
+/* A GID has the form of an IPv6 address, and the functions below treat it as one. */
+union ppi_endpoint ppi_endpoint_of_gid(struct ppi_ip gid, uint16_t partition_key, uint16_t port);
 struct ppi_ip ppi_endpoint_ip(const union ppi_endpoint *endpoint);
 uint16_t ppi_endpoint_port(const union ppi_endpoint *endpoint);
 bool ppi_endpoint_equal(const union ppi_endpoint *a, const union ppi_endpoint *b);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "system/fabric_nics.h"
 #include "system/sysfs.h"
 
 /* A GID table has up to 1,024 entries and fills from the bottom, so a long gap marks its end. */
@@ -98,12 +99,35 @@ static bool aggregates_members(const struct ppi_device *port)
     return !has_other && strcmp(port->name, port->domain) == 0;
 }
 
+static void find_network(struct ppi_device *port)
+{
+    const char *name = port->domain;
+    if (ppi_is_efa_device(name)) {
+        port->kind = PPI_FABRIC_NIC;
+        port->network = PPI_NETWORK_EFA;
+        return;
+    }
+    const unsigned number = port->port;
+    if (strcmp(ppi_sysfs_read(PPI_SYS_RDMA "/%s/ports/%u/link_layer", name, number).text,
+               "InfiniBand") != 0)
+        return;
+    port->network = PPI_NETWORK_INFINIBAND;
+    /* A virtual function that has been given no GUID has a GID whose second half is zeros. */
+    static const uint8_t no_guid[8];
+    if (ppi_ip_parse(ppi_sysfs_read(PPI_SYS_RDMA "/%s/ports/%u/gids/0", name, number).text,
+                     &port->gid) &&
+        memcmp(port->gid.bytes + sizeof no_guid, no_guid, sizeof no_guid) != 0)
+        port->partition_key = (uint16_t)strtoul(
+            ppi_sysfs_read(PPI_SYS_RDMA "/%s/ports/%u/pkeys/0", name, number).text, NULL, 16);
+}
+
 static void describe(struct ppi_device *port, const struct ppi_devices *devices)
 {
     const char *name = port->domain;
     port->state =
         ppi_rdma_port_state(ppi_sysfs_number(PPI_SYS_RDMA "/%s/ports/%u/state", name, port->port));
     ppi_sysfs_locate(PPI_SYS_RDMA, name, port);
+    find_network(port);
     add_interfaces_of_gids(port, devices);
     if (!*port->interface)
         add_interfaces_of_pci_device(port, devices);

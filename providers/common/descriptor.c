@@ -20,8 +20,9 @@ pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_ra
                         struct ppi_rail **opened)
 {
     assert(provider->rail_size >= sizeof **opened);
-    assert(config->device ? provider->uses_devices
-                          : !provider->uses_devices || provider->runs_on_loopback);
+    assert(config->device
+               ? provider->uses_devices
+               : !provider->uses_devices || provider->runs_on_loopback || provider->select_devices);
     struct ppi_rail *rail = ppi_alloc_aligned(provider->rail_size);
     if (!rail)
         return ppi_out_of_memory("a rail");

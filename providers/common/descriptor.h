@@ -8,7 +8,7 @@
 #include "base/settings/settings.h"
 #include "core/interfaces/provider.h"
 #include "providers/common/greeting.h"
-#include "system/devices.h"
+#include "providers/selection/selection.h"
 
 /* What a provider is told when it opens a rail. */
 struct ppi_rail_config {
@@ -16,6 +16,7 @@ struct ppi_rail_config {
     struct ppi_key token;
     int rank, size, lane;
     int local_ranks; /* How many ranks seem to share our network namespace, this rank included. */
+    struct ppi_neighbours neighbours;
     const struct ppi_other_hosts *other_hosts; /* Valid only during `open`. May be NULL. */
     bool is_behind_nat; /* Other hosts may be unable to connect to this rank. */
     struct ppi_heap *heap;
@@ -34,6 +35,14 @@ struct ppi_provider {
     enum ppi_device_kind device_kind;
     /* With `uses_devices`: the provider can also open a rail with no device, on loopback. */
     bool runs_on_loopback;
+    /* With `uses_devices`, for a provider that has no fixed `device_kind`: lists the devices as
+     * ppi_select_devices does, and selects at least one. An empty list asks for one rail with no
+     * device. */
+    pp_status (*select_devices)(const struct ppi_rail_config *config, struct ppi_devices *devices);
+
+    /* For a provider that takes a NAME: returns the NAME that `auto` stands for on this host, or
+     * NULL. It loads no library. `auto` prefers that provider to verbs, and treats it as RDMA. */
+    const char *(*detect)(void);
 
     /* `disable_verbs` turns the provider off, and the fallback provider stands behind it. */
     bool is_rdma;

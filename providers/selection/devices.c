@@ -126,9 +126,10 @@ pp_status ppi_selection_check(const struct ppi_settings *settings, int *node)
     return status;
 }
 
-pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_device_kind kind,
-                             const struct ppi_other_hosts *others, struct ppi_devices *devices)
+pp_status ppi_select_devices(const struct ppi_settings *settings,
+                             const struct ppi_device_query *query, struct ppi_devices *devices)
 {
+    const enum ppi_device_kind kind = query->kind;
     *devices = (struct ppi_devices){0};
     if (kind == PPI_RDMA_PORT && !ppi_host_has_rdma())
         return PP_OK;
@@ -136,10 +137,16 @@ pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_devic
     pp_status status = gather_criteria(settings, &criteria, devices);
     if (status == PP_OK && kind == PPI_RDMA_PORT)
         ppi_rdma_core_query(devices);
-    PPI_EACH_DEVICE (device, devices)
+    criteria.neighbours = query->neighbours;
+    PPI_EACH_DEVICE (device, devices) {
+        if (ppi_is_addressed_by_gid(device))
+            device->evidence = PPI_LEADS_OUT;
         for (size_t i = 0; i < device->address_count; i++)
             device->evidence = (enum ppi_evidence)ppi_max(
-                device->evidence, ppi_evidence_for(&device->addresses[i], others));
+                device->evidence, ppi_evidence_for(&device->addresses[i], query->others));
+        if (query->screen && device->kind == kind && ppi_is_chosen(device))
+            query->screen(device, query->user);
+    }
     if (status == PP_OK)
         ppi_apply_selection(&criteria, kind, devices);
     else
@@ -148,11 +155,13 @@ pp_status ppi_select_devices(const struct ppi_settings *settings, enum ppi_devic
     return status;
 }
 
-void ppi_selection_warn(const struct ppi_devices *devices, const struct ppi_log *log)
+void ppi_selection_warn(const struct ppi_devices *devices, bool is_first_on_host,
+                        const struct ppi_log *log)
 {
     for (size_t i = 0; i < devices->count; i++) {
         const struct ppi_device *device = &devices->list[i];
-        if (device->is_missed)
+        if (device->is_missed &&
+            (is_first_on_host || device->is_named || device->state != PPI_PORT_UP))
             ppi_log(log, PP_LOG_WARN,
                     "%s of %s is not used, because %s; if that is meant, add ^%s to PP_DEVICES",
                     device->name, ppi_host_name().text, device->left_out, device->name);

@@ -78,27 +78,41 @@ bool ppi_pinned_nic_is_allowed(const struct ppi_device_spec *spec, const struct 
     return false;
 }
 
-static void check_health(struct ppi_device *device, bool is_named)
+static bool lacks_address(const struct ppi_device *device)
+{
+    return device->address_count == 0 && device->kind != PPI_FABRIC_NIC &&
+           !ppi_is_addressed_by_gid(device);
+}
+
+static void check_health(struct ppi_device *device, bool is_named, const struct ppi_devices *all)
 {
     if (device->state != PPI_PORT_UP) {
         ppi_leave_out(device, device->state == PPI_PORT_DOWN
                                   ? "it is down"
                                   : "its link is up, but no subnet manager has made it active");
         /* An interface with no address was never meant to be used, so it deserves no warning. */
-        device->is_missed = is_named || device->kind == PPI_RDMA_PORT ||
+        device->is_missed = is_named || device->kind != PPI_INTERFACE ||
                             (device->address_count > 0 && !ppi_is_container_bridge(device->name));
-    } else if (ppi_is_chosen(device) && device->address_count == 0) {
+    } else if (ppi_is_chosen(device) && lacks_address(device)) {
         if (*device->master)
             ppi_leave_out(device, "it is a member of %s", device->master);
         else if (device->kind == PPI_INTERFACE)
             ppi_leave_out(device, "it has no IP address");
+        else if (device->network == PPI_NETWORK_INFINIBAND)
+            ppi_leave_out(device, "it has neither a GID nor an IP address; give the port a GUID");
         else if (*device->interface)
-            ppi_leave_out(device, "its interface %s has no IP address", device->interface);
+            ppi_leave_out(device, "its interface %s has no IP address, which RoCE needs",
+                          device->interface);
         else
-            ppi_leave_out(device, "it has no IP interface; on InfiniBand, set up IPoIB");
-        device->is_missed = is_named;
+            ppi_leave_out(device,
+                          "RoCE needs its interface, which is not in this network namespace");
+        /* The RDMA device of a bond's member is idle by design. */
+        const struct ppi_device *interface =
+            ppi_devices_find(all, PPI_INTERFACE, device->interface);
+        device->is_missed =
+            is_named || (device->kind == PPI_RDMA_PORT && interface && !*interface->master);
     } else {
-        device->is_missed = is_named && !ppi_is_chosen(device);
+        device->is_missed = (is_named || device->kind == PPI_FABRIC_NIC) && !ppi_is_chosen(device);
     }
 }
 
@@ -121,6 +135,6 @@ void ppi_filter_device(const struct ppi_device_spec *spec, struct ppi_device *de
     } else {
         if (!spec->takes_all)
             narrow(spec, device, all);
-        check_health(device, is_named);
+        check_health(device, is_named, all);
     }
 }

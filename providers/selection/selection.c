@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "providers/selection/filter.h"
 
 /* The automatic target drops a far NIC only if the rank has this many near ones to replace it. */
@@ -28,7 +29,7 @@ static void leave_out_duplicates(struct ppi_devices *devices)
 {
     PPI_EACH_DEVICE (device, devices)
         for (const struct ppi_device *earlier = devices->list; earlier < device; earlier++)
-            if (ppi_is_chosen(device) && ppi_is_chosen(earlier) &&
+            if (ppi_is_chosen(device) && ppi_is_chosen(earlier) && device->address_count > 0 &&
                 strcmp(device->interface, earlier->interface) == 0)
                 ppi_leave_out(device, "its address on %s leads to %s", earlier->interface,
                               earlier->name);
@@ -134,6 +135,49 @@ static void leave_out_surplus(struct ppi_devices *devices)
         }
 }
 
+static void reverse(struct ppi_device *list, size_t count)
+{
+    for (size_t i = 0; i < count / 2; i++) {
+        const struct ppi_device first = list[i];
+        list[i] = list[count - 1 - i];
+        list[count - 1 - i] = first;
+    }
+}
+
+/* Rotates a run of equally good NICs, so that the ranks that share the run start at evenly spaced
+ * NICs. */
+static void rotate(struct ppi_device *run, size_t length, struct ppi_position position)
+{
+    const size_t first = position.count > 0 && position.count < length
+                             ? position.index * length / position.count
+                             : position.index % length;
+    reverse(run, first);
+    reverse(run + first, length - first);
+    reverse(run, length);
+}
+
+/* Spreads a host's ranks over its fabric NICs, which are sorted. Any such NIC reaches every peer,
+ * and a rail on each would cost every rank up to 32 endpoints. So a rank keeps only its share,
+ * nearest first, but enough NICs for failover. */
+static void take_share(const struct ppi_selection_criteria *criteria, struct ppi_devices *devices)
+{
+    const struct ppi_neighbours *neighbours = &criteria->neighbours;
+    struct ppi_device *list = devices->list;
+    for (size_t start = 0, end = 0; start < devices->chosen; start = end) {
+        while (end < devices->chosen && list[end].preference == list[start].preference &&
+               list[end].distance == list[start].distance && list[end].speed == list[start].speed)
+            end++;
+        rotate(list + start, end - start, start == 0 ? neighbours->on_node : neighbours->on_host);
+    }
+    bool is_users_choice = criteria->spec.target != PPI_TARGET_AUTO || criteria->pairs_by_name;
+    for (size_t i = 0; i < devices->chosen; i++)
+        is_users_choice |= list[i].is_named;
+    const size_t ranks = ppi_max(neighbours->on_host.count, 1);
+    const size_t share = ppi_max((devices->chosen + ranks - 1) / ranks, ENOUGH_NEAR);
+    while (!is_users_choice && devices->chosen > share)
+        ppi_leave_out(&list[--devices->chosen], "it is left to this host's other ranks");
+}
+
 void ppi_apply_selection(const struct ppi_selection_criteria *criteria, enum ppi_device_kind kind,
                          struct ppi_devices *devices)
 {
@@ -160,4 +204,6 @@ void ppi_apply_selection(const struct ppi_selection_criteria *criteria, enum ppi
         leave_out_surplus(devices);
         sort(devices);
     }
+    if (kind == PPI_FABRIC_NIC)
+        take_share(criteria, devices);
 }

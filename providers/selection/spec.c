@@ -159,13 +159,13 @@ bool ppi_spec_item_matches(const struct ppi_spec_item *item, const struct ppi_de
         return true;
     if (item->is_subnet)
         return false;
-    if (is_called(item, device->interface))
+    if (is_called(item, device->interface) || is_called(item, device->pci))
         return true;
-    if (device->kind == PPI_RDMA_PORT)
+    if (device->kind != PPI_INTERFACE)
         return names_port(item, device);
     for (size_t i = 0; i < all->count && !item->excludes; i++) {
         const struct ppi_device *port = &all->list[i];
-        if (port->kind == PPI_RDMA_PORT && is_on(port, device->name) && names_port(item, port))
+        if (port->kind != PPI_INTERFACE && is_on(port, device->name) && names_port(item, port))
             return true;
     }
     return false;

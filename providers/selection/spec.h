@@ -7,7 +7,7 @@ enum { PPI_MAX_SPEC_ITEMS = 64 };
 
 /* One item of `devices`. */
 struct ppi_spec_item {
-    /* A name, a shell pattern or a subnet, without a leading `^`. */
+    /* A name, a PCI address, a shell pattern or a subnet, without a leading `^`. */
     char text[PPI_DEVICE_NAME_SIZE];
     bool excludes;
     bool is_subnet;

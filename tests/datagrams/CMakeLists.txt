@@ -1,5 +1,5 @@
 # The stand-in for libfabric (see strict.h) has a folder of its own, for LD_LIBRARY_PATH.
-add_library(strict_libfabric SHARED objects.c traffic.c)
+add_library(strict_libfabric SHARED nics.c objects.c traffic.c)
 target_include_directories(strict_libfabric PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(strict_libfabric SYSTEM PRIVATE ${loaded_headers})
 target_compile_definitions(strict_libfabric PRIVATE

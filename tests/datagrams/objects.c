@@ -57,7 +57,8 @@ EXPORTED uint32_t fi_version(void)
 static const struct profile *profile_named(const char *name)
 {
     for (size_t i = 0; name && i < sizeof profiles / sizeof *profiles; i++)
-        if (strcmp(profiles[i].name, name) == 0)
+        if (strcmp(profiles[i].name, name) == 0 ||
+            strcmp(profiles[i].name + strlen("strict-"), name) == 0)
             return &profiles[i];
     return NULL;
 }
@@ -72,6 +73,7 @@ static struct fi_info *as_real(const struct fi_info *info)
 {
     struct fi_info *copy = real.fi_dupinfo(info);
     rename_provider(copy, BELOW);
+    strict_restore_interface(copy);
     copy->mode = 0;
     copy->domain_attr->mr_mode = 0;
     return copy;
@@ -97,6 +99,8 @@ EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service,
         offer->ep_attr->max_msg_size = profile->max_msg_size;
         offer->tx_attr->inject_size = profile->inject_size;
     }
+    if (result == 0 && strcmp(hints->fabric_attr->prov_name, profile->name) != 0)
+        return strict_present_nics(info, hints->fabric_attr->prov_name);
     return result;
 }
 

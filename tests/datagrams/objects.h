@@ -56,3 +56,7 @@ extern struct fi_ops_msg strict_msg_ops;
 extern struct fi_ops_rma strict_rma_ops;
 extern struct fi_ops_cq strict_cq_ops;
 int strict_close_endpoint(struct fid *fid);
+
+/* nics.c. The first function returns what fi_getinfo should. */
+int strict_present_nics(struct fi_info **offers, const char *provider);
+void strict_restore_interface(struct fi_info *info);

@@ -8,7 +8,9 @@
  *   strict-cxi   FI_MR_ENDPOINT, offsets, and the caller's keys of 32 bits. Messages of 1 MiB.
  *
  * Both need the soft limit on locked memory raised before an endpoint opens. strict-cxi needs the
- * options of fi_cxi(7) for keys that end with their registration. */
+ * options of fi_cxi(7) for keys that end with their registration.
+ *
+ * The first two also answer to the names `efa` and `cxi`, with the NICs of nics.c. */
 #pragma once
 
 #include <stdatomic.h>

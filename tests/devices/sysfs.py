@@ -94,7 +94,15 @@ class Sysfs:
                   state="active" if state == "active" else "backup",
                   mii_status="down" if state == "down" else "up")
 
-    def rdma(self, name, card, *ports, rate="100 Gb/sec (4X EDR)", **mock):
+    def efa(self, name, card):
+        link(card / "driver", self.root / "bus/pci/drivers/efa")
+        port = self._add("infiniband", name, card, node_type="7: unspecified") / "ports/1"
+        write(port, state=ACTIVE, rate="100 Gb/sec (4X EDR)", link_layer="Unknown")
+
+    def cxi(self, name, card):
+        self._add("cxi", name, card)
+
+    def rdma(self, name, card, *ports, rate="100 Gb/sec (4X EDR)", guid=0, **mock):
         """A port is its state, and the interfaces that its GIDs name: none on InfiniBand.
 
         `mock` is what rdma_core_mock.c answers: odp, lag_ports and open_error."""
@@ -104,6 +112,8 @@ class Sysfs:
             port = folder / f"ports/{number}"
             write(port, state=state, rate=rate,
                   link_layer="Ethernet" if interfaces else "InfiniBand")
+            write(port / "gids", **{"0": f"fe80:0000:0000:0000:0000:0000:0000:{guid:04x}"})
+            write(port / "pkeys", **{"0": "0xffff"})
             # One GID for RoCE v1 and one for v2. An unused one cannot be read, like a folder.
             gids = [interface for interface in interfaces for _ in range(2)]
             write(port / "gid_attrs/ndevs", **{str(i): gid for i, gid in enumerate(gids)})

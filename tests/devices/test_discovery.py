@@ -117,16 +117,24 @@ class Ports(DiscoveryTest):
         self.assertEqual(self.verbs_rails(PP_DEVICES="^mlx4_0:1"),
                          {"mlx4_0:1": "`devices` has ^mlx4_0:1", "mlx4_0:2": None})
 
+    def test_infiniband_ports_need_no_ip_address(self):
+        self.sysfs.interface("ib0", card=self.cards[0])
+        for n, card in enumerate(self.cards):
+            self.sysfs.rdma(f"mlx5_{n}", card, [ACTIVE], guid=n + 1)
+        self.assertEqual(self.verbs_rails(), {"mlx5_0": None, "mlx5_1": None})
+        self.assertEqual(self.verbs_rails(PP_DEVICES="0000:3b:00.1"),
+                         {"mlx5_0": "`devices` does not list it", "mlx5_1": None})
+
     def test_each_port_that_is_left_out_has_its_reason(self):
         cards = [self.sysfs.card(f"0000:4{n}:00.0", node=0) for n in range(5)]
-        self.sysfs.interface("ib3", card=cards[3])
-        for n, state in enumerate([DOWN, INIT, ACTIVE, ACTIVE, ACTIVE]):
-            self.sysfs.rdma(f"mlx5_{n}", cards[n], [state], open_error=errno.EACCES * (n == 4))
+        self.sysfs.interface("ens3", card=cards[3])
+        for n, port in enumerate([[DOWN], [INIT], [ACTIVE], [ACTIVE, "ens3"], [ACTIVE]]):
+            self.sysfs.rdma(f"mlx5_{n}", cards[n], port, open_error=errno.EACCES * (n == 4))
         self.assertEqual(self.verbs_rails(), {
             "mlx5_0": "it is down",
             "mlx5_1": "its link is up, but no subnet manager has made it active",
-            "mlx5_2": "it has no IP interface; on InfiniBand, set up IPoIB",
-            "mlx5_3": "its interface ib3 has no IP address",
+            "mlx5_2": "it has neither a GID nor an IP address; give the port a GUID",
+            "mlx5_3": "its interface ens3 has no IP address, which RoCE needs",
             "mlx5_4": "rdma-core cannot open it: Permission denied"})
 
     def test_a_device_without_its_files_in_dev_is_left_out(self):

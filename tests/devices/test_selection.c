@@ -314,6 +314,25 @@ static void bad_syntax_is_refused_with_the_reason(void **state)
     }
 }
 
+static void ranks_share_out_the_fabric_nics_nearest_first(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 8; i++)
+        add(PPI_FABRIC_NIC, (char[]){'c', (char)('0' + i), '\0'}, "", NULL)->numa_node = i / 4;
+    assert_string_equal(choose(PPI_FABRIC_NIC, NULL, NULL), "c0 c1 c2 c3 c4 c5 c6 c7");
+    criteria.neighbours = (struct ppi_neighbours){{1, 2}, {1, 2}};
+    assert_string_equal(choose(PPI_FABRIC_NIC, NULL, NULL), "c4 c5 c6 c7");
+
+    criteria.node = 1;
+    criteria.neighbours = (struct ppi_neighbours){{0, 4}, {0, 2}};
+    assert_string_equal(choose(PPI_FABRIC_NIC, NULL, NULL), "c4 c5");
+    criteria.neighbours = (struct ppi_neighbours){{2, 4}, {1, 2}};
+    assert_string_equal(choose(PPI_FABRIC_NIC, NULL, NULL), "c6 c7");
+    criteria.neighbours = (struct ppi_neighbours){{14, 64}, {7, 32}};
+    assert_string_equal(choose(PPI_FABRIC_NIC, NULL, NULL), "c7 c4");
+    assert_string_equal(choose(PPI_FABRIC_NIC, "c0,c1,c2", NULL), "c0 c1 c2");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -326,6 +345,7 @@ int main(void)
         TEST(a_nic_that_hwloc_does_not_know_is_the_last_resort),
         TEST(a_nic_target_pins_it_by_either_name_while_it_is_up),
         TEST(a_bound_rank_keeps_to_its_node_and_an_unbound_one_takes_all),
+        TEST(ranks_share_out_the_fabric_nics_nearest_first),
         TEST(binding_never_starves_a_rank),
         TEST(devices_takes_names_patterns_subnets_and_exclusions),
         TEST(a_subnet_chooses_among_the_addresses_of_one_device),

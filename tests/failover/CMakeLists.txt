@@ -15,6 +15,7 @@ set(environment
     SEND_TO_ALL=$<TARGET_FILE:send_to_all>
     PPRUN=$<TARGET_FILE:pprun>)
 add_python_test(failover.outages test_outages.Outages LABELS release-only TIMEOUT 900)
+add_python_test(failover.rxm test_outages.Rxm LABELS release-only)
 add_python_test(failover.flaps test_outages.Soak LABELS release-only TIMEOUT 900)
 set_property(TEST failover.flaps APPEND PROPERTY LABELS soak)
 

@@ -71,6 +71,17 @@ class Outages(OutageTest):
         self.flap(8)
 
 
+class Rxm(OutageTest):
+    def test_either_rail_fails_and_is_used_again(self):
+        hosts = self.add_hosts(2)
+        for name in "is set down", "drops both ways":
+            with self.subTest(name):
+                steps = *FAULTS[name].steps(0), *FAULTS[name].steps(1)
+                self.assertGreaterEqual(
+                    self.failovers(hosts, *steps, provider="ofi:tcp;ofi_rxm", rail_timeout="200ms"),
+                    2)
+
+
 class Soak(OutageTest):
     def test_a_hundred_flaps_lose_nothing(self):
         self.flap(100)

@@ -82,14 +82,14 @@ struct ppi_locality wrapped_ppi_locality_here(void)
     return (struct ppi_locality){1, 1, {3}};
 }
 
-pp_status wrapped_ppi_select_devices(const struct ppi_settings *given, enum ppi_device_kind kind,
-                                     const struct ppi_other_hosts *others,
+pp_status wrapped_ppi_select_devices(const struct ppi_settings *given,
+                                     const struct ppi_device_query *query,
                                      struct ppi_devices *devices)
 {
-    (void)given, (void)others;
+    (void)given;
     *devices = (struct ppi_devices){.chosen = NICS};
     for (int i = 0; i < NICS; i++) {
-        struct ppi_device *device = ppi_devices_add(devices, kind, i ? "nic1" : "nic0");
+        struct ppi_device *device = ppi_devices_add(devices, query->kind, i ? "nic1" : "nic0");
         require(device);
         device->address_count = 1;
         device->addresses[0].prefix = 120;
@@ -128,6 +128,7 @@ const struct ppi_provider *wrapped_ppi_provider_at(int index)
         return real;
     mocks[index] = *real;
     mocks[index].rail.ops = &ops;
+    mocks[index].select_devices = NULL;
     mocks[index].rail.caps = (struct ppi_rail_caps){0};
     mocks[index].rail.address_size = ADDRESS_SIZE;
     mocks[index].rail_size = sizeof(struct ppi_rail);
@@ -193,7 +194,7 @@ void fuzz_seeds(void)
     seed_job("tcp", 1, apart, 2 * NICS);
     seed_job("groups", 2, apart, 2 * NICS);
     seed_job("auto", 3, apart, 2 * NICS);
-    seed_job("ofi", 4, apart, 2);
+    seed_job("ofi", 4, apart, 2 * NICS);
     seed_job("no_fallback", 5, apart, REFUSED);
     /* The room for this rank's own addresses was once taken on trust from the table of votes. */
     seed_job("own_vote_changed", 1, (struct recording){.are_apart = true, .spoilt = 3}, REFUSED);

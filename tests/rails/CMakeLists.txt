@@ -9,12 +9,16 @@ target_link_libraries(mover PRIVATE parcelport)
 # These tests build on those of start-up.
 set(environment
     MOVER=$<TARGET_FILE:mover>
+    STRICT_LIBFABRIC=$<TARGET_FILE_DIR:strict_libfabric>
+    MOCK_RDMA_CORE=$<TARGET_FILE_DIR:mock_ibverbs>
+    PPINFO=$<TARGET_FILE:ppinfo>
     PPPERF=$<TARGET_FILE:ppperf>
     JOINER=$<TARGET_FILE:joiner>
     SEND_TO_ALL=$<TARGET_FILE:send_to_all>
     PPRUN=$<TARGET_FILE:pprun>)
 add_python_test(rails.mixed test_networks.Mixed)
-foreach(topic networks.Networks networks.ConnectTimeout striping fallback)
+foreach(topic networks.Networks networks.ConnectTimeout striping fallback
+              fabrics.Rxm fabrics.Auto fabrics.Slingshot)
     add_python_test(rails.${topic} test_${topic} LABELS release-only)
 endforeach()
 
@@ -56,7 +60,16 @@ if(PARCELPORT_LIBFABRIC2)
     add_stalled_senders_test(libfabric2.tcp tcp "" ${on_libfabric2})
 endif()
 
+add_library(gid_shim MODULE gid_shim.c)
+target_include_directories(gid_shim SYSTEM PRIVATE ${loaded_headers})
+target_link_libraries(gid_shim PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(gid_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/rails)
+
 foreach(topic striping fallback)
     add_guest_test(rails.${topic}
+        COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_verbs.sh ${PROJECT_BINARY_DIR} ${topic})
+endforeach()
+foreach(topic gid unused-fabric)
+    add_guest_test(rails.${topic} SOAK
         COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_verbs.sh ${PROJECT_BINARY_DIR} ${topic})
 endforeach()

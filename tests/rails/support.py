@@ -34,15 +34,25 @@ class RailsTest(LabTest):
                 host.add_interface(f"eth{index}", f"10.{index}.0.{n}/24", network=f"n{index}")
         return hosts
 
-    def launch(self, hosts, *steps, each=None, **settings):
+    def launch(self, hosts, *steps, each=None, environment=None, **settings):
         """Settings are given by their keys. `each` has more of them for each rank."""
         root = f"{hosts[0].addresses[0]}:{next(PORTS)}"
         ranks = []
         for rank, host in enumerate(hosts):
             own = {"provider": "tcp", "root": root, **settings, **(each[rank] if each else {})}
             env = {f"PP_{key.upper()}": str(value) for key, value in own.items()}
+            env |= environment or {}
             ranks.append(self.start([MOVER, *steps], by_hand(rank, len(hosts), root) | env, host))
         return ranks
+
+    def assert_pause_without_libfabric(self, ranks):
+        for rank in ranks:
+            rank.expect("paused")
+            with open(f"/proc/{rank.process.pid}/maps") as maps:
+                self.assertNotRegex(maps.read(), "libfabric|libibverbs")
+        for rank in ranks:
+            rank.tell()
+        self.assert_exits(ranks)
 
     def move(self, hosts, *steps, **settings):
         before = hosts[0].bytes_sent(), hosts[-1].bytes_received()

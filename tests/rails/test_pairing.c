@@ -227,6 +227,30 @@ TEST(hosts_with_8_gpus_pair_the_nics_that_their_targets_choose)
     assert_string_equal(nics_for_buffer(4, 0), "eth0 eth1 eth4 eth5");
 }
 
+TEST(nics_pair_only_on_one_kind_of_network)
+{
+    const char *lower = "a=10.0.0.1/24 b=10.1.0.1/24", *higher = "a=10.0.0.2/24 b=10.1.0.2/24";
+    assert_string_equal(pairs_of(lower, higher, NULL), "a-a b-b");
+    contacts[0]->nics[0].network = PPI_NETWORK_INFINIBAND;
+    contacts[1]->nics[1].network = PPI_NETWORK_INFINIBAND;
+    assert_string_equal(pairs(), "a-b b-a");
+    /* One InfiniBand port is addressed by its GID, and then both are. */
+    contacts[0]->nics[0].subnet_count = 0;
+    assert_string_equal(pairs(), "b-a");
+    contacts[1]->nics[1].subnet_count = 0;
+    assert_string_equal(pairs(), "a-b b-a");
+}
+
+TEST(fabric_nics_pair_in_each_ranks_own_order)
+{
+    pairs_of("cxi0=::1 cxi1=::1", "cxi1=::1 cxi2=::1", NULL);
+    for (int i = 0; i < 4; i++) {
+        contacts[i / 2]->nics[i % 2].network = PPI_NETWORK_SLINGSHOT;
+        contacts[i / 2]->nics[i % 2].subnet_count = 0;
+    }
+    assert_string_equal(pairs(), "cxi0-cxi1 cxi1-cxi2");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -238,6 +262,8 @@ int main(void)
         cmocka_unit_test(
             a_pair_has_the_links_that_either_wants_and_as_many_for_each_port_of_a_bond),
         cmocka_unit_test(a_buffer_takes_its_nics_in_the_order_that_the_affinity_gives),
+        cmocka_unit_test(nics_pair_only_on_one_kind_of_network),
+        cmocka_unit_test(fabric_nics_pair_in_each_ranks_own_order),
         cmocka_unit_test(hosts_with_8_gpus_pair_the_nics_that_their_targets_choose),
     };
     return cmocka_run_group_tests(tests, NULL, free_contacts);

@@ -1,5 +1,5 @@
 #!/bin/sh
-# usage, in the guest: test_verbs.sh BUILD striping|fallback
+# usage, in the guest: test_verbs.sh BUILD striping|fallback|gid|unused-fabric
 # Rails on real RDMA devices.
 set -eu
 pprun=$1/bin/pprun mover=$1/tests/bin/mover
@@ -35,6 +35,44 @@ striping)
         get=512 show=links show=rma_bytes:rxe0 show=rma_bytes:rxe1
     expect 2 '^links 6$'
     expect 4 '^rma_bytes:rxe[01] [1-9]'
+    ;;
+gid)
+    # In a mount namespace of its own, each device looks like InfiniBand with no IPoIB.
+    [ "${3:-}" = inside ] || exec unshare --mount sh "$0" "$1" gid inside
+    mount -t tmpfs tmpfs /mnt
+    mkdir /mnt/empty
+    for n in 0 1; do
+        port=/sys/class/infiniband/rxe$n/ports/1
+        mount --bind /mnt/empty $port/gid_attrs/ndevs
+        for entry in link_layer=InfiniBand pkeys/0=0x8001 gids/0=fe80::a4d:${n}01; do
+            file=$(mktemp -p /mnt)
+            echo "${entry#*=}" >"$file"
+            mount --bind "$file" "$port/${entry%=*}"
+        done
+    done
+    preload="LD_PRELOAD=$1/tests/rails/libgid_shim.so ASAN_OPTIONS=${ASAN_OPTIONS:-}:verify_asan_link_order=0"
+    # shellcheck disable=SC2086
+    {
+        run env $preload "$1/bin/ppinfo"
+        expect 2 '^verbs rxe[01] +yes, at the GID fe80::a4d:'
+        run "$pprun" --timeout 5m -n 2 --provider verbs env $preload "$mover" \
+            parcel=256 parcel=256 parcel=256 put=512 get=512 show=rma_bytes:rxe0 show=rma_bytes:rxe1
+        expect 4 '^rma_bytes:rxe[01] [1-9]'
+    }
+    ;;
+unused-fabric)
+    # The host seems to have Slingshot too, which this libfabric does not offer.
+    [ "${3:-}" = inside ] || exec unshare --mount sh "$0" "$1" unused-fabric inside
+    mount -t tmpfs tmpfs /mnt
+    cp -a /sys/class/net /sys/class/infiniband* /sys/class/misc /mnt
+    mkdir -p /mnt/cxi/cxi0
+    mount --bind /mnt /sys/class
+    # shellcheck disable=SC2016
+    run "$pprun" --timeout 5m -n 2 sh -c '[ "$PP_RANK" = 0 ] || export PP_PROVIDER=verbs,tcp
+        exec "$0" show=provider:0' "$mover"
+    expect 1 '^provider:0 verbs$'
+    expect 1 'using verbs, because cxi0 is not used.*libfabric module'
+    expect 3 .
     ;;
 fallback)
     trap 'ip link delete sw9; ip netns delete plain' EXIT

@@ -25,6 +25,7 @@ SPEEDS = {'eth0': 1000, 'eth1': 1000, 'eth2': 1000, 'eth3': 1000, 'eth4': 250, '
 Devices = tuple[str, ...]
 ONE, TWO, FOUR, SLOW, UNEQUAL, FAST = (tuple(names.split()) for names in (
     'eth0', 'eth0 eth1', 'eth0 eth1 eth2 eth3', 'eth4', 'eth0 eth4', 'eth5'))
+RXM = 'ofi:tcp;ofi_rxm'
 STREAM_SIZES = [MIB, 16 * MIB]
 STREAM_SECONDS = 1
 ROUND_TRIPS = 10_000
@@ -68,14 +69,15 @@ class Bench:
             ['timeout', '60', 'taskset', '-c', str(cores[rank % len(cores)]), *command], env=env,
             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
-    def start_ours(self, command: list[str], devices: Devices) -> list[subprocess.Popen[str]]:
+    def start_ours(self, command: list[str], devices: Devices,
+                   provider: str = 'tcp') -> list[subprocess.Popen[str]]:
         env = {'PP_SIZE': '2', 'PP_ROOT': f'10.0.0.1:{next(self.ports)}', 'PP_SECRET': 'bench',
-               'PP_PROVIDER': 'tcp', 'PP_DEVICES': ','.join(devices)}
+               'PP_PROVIDER': provider, 'PP_DEVICES': ','.join(devices)}
         return [self.start(rank, command, env | {'PP_RANK': str(rank)}) for rank in (0, 1)]
 
-    def ours(self, work: Work) -> float:
+    def ours(self, work: Work, provider: str = 'tcp') -> float:
         command = [str(self.build / 'bin/ppperf'), '-t', work.test, *work.options()]
-        return figure_of(work, self.start_ours(command, work.devices))
+        return figure_of(work, self.start_ours(command, work.devices, provider))
 
     def call_behind_bulk(self) -> float:
         """The milliseconds of the longest call that shares a rail with a long put."""
@@ -121,6 +123,13 @@ def cells(figure: float, ratio: float, unit: str) -> list[str]:
     return [f'{figure:.2f} {unit}' if figure < 100 else f'{figure:,.0f} {unit}', f'{ratio:.2f}']
 
 
+def rxm_row(bench: Bench) -> list[str]:
+    one = max(bench.ours(stream(MIB, ONE), RXM) for _ in range(2))
+    two = bench.ours(stream(MIB, TWO), RXM)
+    return [f'1 MiB stream on `{RXM}`', '2 of 1 Gbit/s, to one', *cells(two, two / one, 'Mbit/s'),
+            '', '']
+
+
 def measure(bench: Bench, runs: int) -> str:
     contenders: dict[str, Callable[[Work], float]] = {OURS: bench.ours, UCX: bench.ucx}
     lines = [['Work', 'Rails', OURS, 'Ratio', UCX, 'Ratio']]
@@ -142,6 +151,7 @@ def measure(bench: Bench, runs: int) -> str:
             lines.append([f'{size // MIB} MiB stream', label,
                           *cells(rates[OURS], ratios[OURS], 'Mbit/s'),
                           *cells(rates[UCX], ratios[UCX], 'Mbit/s')])
+    lines.append(rxm_row(bench))
 
     # The processors move, and latency follows. So each ratio is of two runs in a row.
     latencies = {}

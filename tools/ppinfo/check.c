@@ -92,8 +92,9 @@ static void add_broken_ports(struct check *check)
         for (size_t i = 0; i < table->device_count; i++) {
             const struct ppi_device *device = &table->devices[i];
             if (device->is_missed && (device->is_named || device->address_count > 0))
-                add_result(check, job->rank, ppi_provider_names[table->provider], device->name,
-                           device->left_out);
+                add_result(check, job->rank,
+                           ppi_provider_text(&job->settings.providers, table->provider).text,
+                           device->name, device->left_out);
         }
 }
 

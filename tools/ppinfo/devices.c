@@ -3,7 +3,8 @@
 
 #include "table.h"
 
-static const char *const kind_names[] = {[PPI_INTERFACE] = "net", [PPI_RDMA_PORT] = "rdma"};
+static const char *const kind_names[] = {
+    [PPI_INTERFACE] = "net", [PPI_RDMA_PORT] = "rdma", [PPI_FABRIC_NIC] = "fabric"};
 static const char *const state_names[] = {
     [PPI_PORT_DOWN] = "down", [PPI_PORT_NOT_READY] = "not-ready", [PPI_PORT_UP] = "up"};
 
@@ -17,7 +18,7 @@ static void add_details(struct table *table, const struct ppi_device *device)
     table_add(table, "%s", device->address_count > 0 ? "" : "no address");
     for (size_t i = 0; i < device->address_count; i++)
         table_extend(table, "%s%s", i > 0 ? " " : "", ppi_subnet_text(&device->addresses[i]).text);
-    if (device->kind == PPI_RDMA_PORT && *device->interface)
+    if (device->kind != PPI_INTERFACE && *device->interface)
         table_extend(table, " on %s", device->interface);
     if (*device->master)
         table_extend(table, "; member of %s", device->master);

@@ -36,7 +36,8 @@ static const char *ruled_out_by(const struct ppi_settings *settings, int index)
     const struct ppi_provider *descriptor = ppi_provider_at(index);
     if (!ppi_provider_is_listed(&settings->providers, index))
         return "`provider` does not list it";
-    if (settings->providers.is_auto && descriptor->is_rdma && settings->disable_verbs)
+    if (settings->providers.is_auto && ppi_rails_are_rdma(settings, index) &&
+        settings->disable_verbs)
         return "`disable_verbs` is on";
     if (settings->providers.is_auto && descriptor->is_fallback && !settings->tcp_fallback)
         return "`tcp_fallback` is off";
@@ -67,10 +68,10 @@ static pp_status try_provider(struct ppi_job *job, int index, struct provider *p
         ppi_rails_open(job, index, &config, table);
     ppi_error_set(&provider->left_out, "%s", rule ? rule : table->lack.text);
 
-    if (!descriptor->uses_devices)
+    /* A provider that selects its own devices has given its reason already if it has none. */
+    if (!descriptor->uses_devices || (descriptor->select_devices && !table->devices))
         return PP_OK;
-    pp_status status =
-        ppi_select_devices(settings, descriptor->device_kind, NULL, &provider->rails);
+    pp_status status = ppi_rails_select(descriptor, &config, &provider->rails);
     note_unopened(provider, table);
     return status;
 }
@@ -96,9 +97,12 @@ static void print_text(const struct host *host)
         for (size_t i = 0; i < host->providers[index].rails.count; i++) {
             const struct ppi_device *rail = &host->providers[index].rails.list[i];
             table_add(&table, "%s %s", host->providers[index].name.text, rail->name);
-            table_add(&table, *rail->left_out ? "no: %s" : "yes, at%s", rail->left_out);
+            table_add(&table, *rail->left_out ? "no: %s" : "yes%s", rail->left_out);
+            if (!*rail->left_out && ppi_is_addressed_by_gid(rail))
+                table_extend(&table, ", at the GID %s", ppi_ip_text(rail->gid).text);
             for (size_t k = 0; k < rail->address_count && !*rail->left_out; k++)
-                table_extend(&table, " %s", ppi_ip_text(rail->addresses[k].ip).text);
+                table_extend(&table, "%s %s", k == 0 ? ", at" : "",
+                             ppi_ip_text(rail->addresses[k].ip).text);
         }
     table_print(&table);
 }
@@ -143,6 +147,7 @@ int show_host(struct ppi_job *job, const struct options *options)
     /* The report says everything that the warnings would say. */
     if (job->log.level == PP_LOG_WARN)
         job->log.level = PP_LOG_ERROR;
+    ppi_rails_detect(&job->settings.providers);
     struct host *host = allocate(1, sizeof *host);
     pp_status status = ppi_devices_list(&host->devices);
     for (int index = 0; index < ppi_provider_count && status == PP_OK; index++)

@@ -250,8 +250,7 @@ void ppi_monitor_init(struct ppi_peer *peer)
 {
     ppi_timer_init(&peer->monitor.timer, check_peer);
     peer->monitor.timer.runs_in_background = true;
-    /* Only a link over a device can go silent. A provider without devices could not close a single
-     * link anyway. */
+    /* Only a link over a device can go silent. */
     const struct ppi_pair *pair = peer->routes.pairs;
     peer->monitor.is_enabled =
         peer->routes.pair_count > 0 && pair->ours && *pair->ours->name && *pair->theirs->name;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/bytes.h"
+#include "base/network.h"
 
 /* One rank's NICs during the matching. The arrays are indexed as the contact's NICs. */
 struct side {
@@ -72,9 +73,27 @@ static bool have_same_name(const struct pairing *pairing, const int nics[2])
     return strcmp(nic_of(pairing, 0, nics)->name, nic_of(pairing, 1, nics)->name) == 0;
 }
 
+/* An InfiniBand port listens either on its IP address or, if it has none, on its GID. */
+static bool can_connect(const struct ppi_nic *a, const struct ppi_nic *b)
+{
+    return a->network == b->network && (a->network != PPI_NETWORK_INFINIBAND ||
+                                        (a->subnet_count == 0) == (b->subnet_count == 0));
+}
+
+/* Elsewhere, NICs with one name are the likeliest to be connected. On EFA and Slingshot every NIC
+ * reaches every other, so each rank's own order counts, in which its nearest NIC is first. */
+static bool are_namesakes(const struct pairing *pairing, const int nics[2])
+{
+    const unsigned network = nic_of(pairing, 0, nics)->network;
+    return network != PPI_NETWORK_EFA && network != PPI_NETWORK_SLINGSHOT &&
+           have_same_name(pairing, nics);
+}
+
 /* The `peer_affinity` of both ranks must allow the pair. */
 static bool may_pair(const struct pairing *pairing, const int nics[2])
 {
+    if (!can_connect(nic_of(pairing, 0, nics), nic_of(pairing, 1, nics)))
+        return false;
     for (int side = 0; side < 2; side++) {
         const struct ppi_nic *ours = nic_of(pairing, side, nics);
         const struct ppi_nic *theirs = nic_of(pairing, !side, nics);
@@ -115,7 +134,7 @@ static void match_unpaired(struct pairing *pairing, bool needs_same_name)
     for (nics[0] = 0; nics[0] < sides[0].contact->nic_count; nics[0]++)
         for (nics[1] = 0; nics[1] < sides[1].contact->nic_count; nics[1]++)
             if (sides[0].partners[nics[0]] == 0 && sides[1].partners[nics[1]] == 0 &&
-                (!needs_same_name || have_same_name(pairing, nics)) && may_pair(pairing, nics))
+                (!needs_same_name || are_namesakes(pairing, nics)) && may_pair(pairing, nics))
                 add(pairing, nics);
 }
 

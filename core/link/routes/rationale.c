@@ -51,8 +51,7 @@ static void add_why_none_better(struct ppi_line *line, const struct ppi_peer *pe
             add_why_not(line, peer, better);
             separator = ", and ";
         }
-    /* `ofi:NAME` is never chosen automatically, so its absence from the setting explains
-     * nothing. */
+    /* `auto` has no `ofi:NAME` on most hosts, so its absence from the setting explains nothing. */
     if (((1U << chosen->provider) - 1) & ppi_auto_providers & ~allowed->mask)
         ppi_line_add(line, "%sthe setting `provider` is %s", separator,
                      ppi_provider_list_text(allowed).text);

@@ -25,7 +25,7 @@ struct ppi_nic {
     uint8_t group;  /* The device's group in its own rank's `peer_affinity`. */
     uint8_t spread; /* The number of ports that the device's links are spread over. */
     uint8_t subnet_count;
-    uint8_t unused;
+    uint8_t network; /* An enum ppi_network. */
     struct ppi_subnet subnets[PPI_NIC_SUBNETS];
 };
 static_assert(sizeof(struct ppi_nic) == 104, "wire format");

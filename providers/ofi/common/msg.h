@@ -101,6 +101,17 @@ static inline union ppi_endpoint ppi_ofi_source_of(const struct fi_info *request
     return address;
 }
 
+/* The address of a port at this rail or at a peer's. If the rail's device is addressed by its GID,
+ * `ip` is a GID. */
+static inline union ppi_endpoint ppi_ofi_address(const struct ppi_ofi_rail *rail, struct ppi_ip ip,
+                                                 uint16_t port)
+{
+    const struct ppi_device *device = rail->rail.device;
+    return device && ppi_is_addressed_by_gid(device)
+               ? ppi_endpoint_of_gid(ip, device->partition_key, port)
+               : ppi_endpoint_make(ip, port);
+}
+
 /* msg_rail.c. The rail starts out zeroed. This opens the domain, and the transport then
  * opens the event queue. */
 pp_status ppi_ofi_rail_open(struct ppi_ofi_rail *rail, const struct ppi_ofi_transport *transport,

@@ -63,7 +63,10 @@ static bool set_address(struct fi_info *info, void **field, size_t *size,
         return false;
     memcpy(*field, address, sizeof *address);
     *size = ppi_endpoint_size(address);
-    info->addr_format = address->any.sa_family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+    const sa_family_t family = address->any.sa_family;
+    info->addr_format = family == AF_IB     ? FI_SOCKADDR_IB
+                        : family == AF_INET ? FI_SOCKADDR_IN
+                                            : FI_SOCKADDR_IN6;
     return true;
 }
 
@@ -122,7 +125,7 @@ pp_status ppi_ofi_listen(struct ppi_ofi_rail *rail, struct ppi_ip ip, struct ppi
     int result = -FI_EADDRINUSE;
     for (unsigned i = 0; i < count && result == -FI_EADDRINUSE; i++)
         result = try_to_listen(
-            rail, ppi_endpoint_make(ip, (uint16_t)(range.last - (start + i) % count)), port);
+            rail, ppi_ofi_address(rail, ip, (uint16_t)(range.last - (start + i) % count)), port);
     if (result == -FI_EADDRINUSE && range.first != 0)
         return ppi_fail(PP_ERR_PROVIDER,
                         "no port from %u to %u is free for the %s provider; each "

@@ -10,13 +10,22 @@ enum { MOST_EVENTS = 64 };
 pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail)
 {
     struct ppi_tcp_address *address = &rail->address.listener;
-    for (; address->count < ppi_min(rail->interfaces.count, PPI_TCP_MOST_IPS); address->count++)
-        address->ips[address->count] = rail->interfaces.list[address->count].ip;
+    const struct ppi_device *device = rail->rail.device;
     const struct ppi_ip loopback = ppi_ip_loopback();
+    const struct ppi_ip *bound = rail->interfaces.count > 0 ? NULL : &loopback;
+    /* On a device with an IP address, a link's socket takes the same path as its messages. So a
+     * link depends on one NIC only, and the rails of a lane can share the ports of a narrow range.
+     */
+    if (!bound && device && device->address_count > 0) {
+        bound = &device->addresses[0].ip;
+        address->ips[address->count++] = *bound;
+    }
+    for (; !bound && address->count < ppi_min(rail->interfaces.count, PPI_TCP_MOST_IPS);
+         address->count++)
+        address->ips[address->count] = rail->interfaces.list[address->count].ip;
     rail->rail.address_size = ppi_rdm_address_size(&rail->address);
     int fd;
-    if (ppi_listen(address->count > 0 ? NULL : &loopback, rail->settings->port_range, &fd,
-                   &address->port) != PP_OK)
+    if (ppi_listen(bound, rail->settings->port_range, &fd, &address->port) != PP_OK)
         return ppi_fail(PP_ERR_PROVIDER, "%s cannot listen: %s", rail->provider, pp_last_error());
     const struct ppi_listener_config config = {.handler = ppi_rdm_take_request,
                                                .user = rail,

@@ -146,7 +146,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
         status = ppi_interfaces_list(&rail->interfaces, ppi_thread_error());
     ppi_sort_by_evidence(&rail->interfaces, config->other_hosts);
     if (status == PP_OK)
-        status = ppi_rdm_select_offer(rail, config->other_hosts, is_on_one_host);
+        status = ppi_rdm_select_offer(rail);
     if (status == PP_OK)
         status = set_sizes(rail);
     if (status == PP_OK)
@@ -162,6 +162,9 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
 
 const struct ppi_provider ppi_ofi_provider = {
     .reach = PPI_REACHES_NETWORK,
+    .uses_devices = true,
+    .select_devices = ppi_rdm_select_devices,
+    .detect = ppi_rdm_detect,
     .rail_size = sizeof(struct ppi_rdm_rail),
     .rail = {.provider = "ofi",
              .ops = &ops,

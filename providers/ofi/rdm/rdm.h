@@ -164,9 +164,11 @@ static inline union ppi_endpoint *ppi_rdm_source_ip(const struct fi_info *info)
     return is_ip ? info->src_addr : NULL;
 }
 
-/* selection.c. Sets `rail->offer`. */
-pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail, const struct ppi_other_hosts *others,
-                               bool is_on_one_host);
+/* selection.c. The first two functions are the descriptor's. */
+const char *ppi_rdm_detect(void);
+pp_status ppi_rdm_select_devices(const struct ppi_rail_config *config, struct ppi_devices *devices);
+/* Sets `rail->offer` to libfabric's offer for the rail's device. */
+pp_status ppi_rdm_select_offer(struct ppi_rdm_rail *rail);
 
 /* endpoint.c. If the endpoint is open already, opening only adds receives for new links. Closing
  * cancels every transfer, and fails what the links have posted. */

@@ -27,8 +27,9 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     const struct ppi_verbs_address *theirs = address;
-    const struct ppi_ofi_path path = {.source = ppi_endpoint_make(rail->address.ip, 0),
-                                      .destination = ppi_endpoint_make(theirs->ip, theirs->port)};
+    const struct ppi_ofi_path path = {.source = ppi_ofi_address(&rail->ofi, rail->address.ip, 0),
+                                      .destination =
+                                          ppi_ofi_address(&rail->ofi, theirs->ip, theirs->port)};
     const struct ppi_link_auth auth =
         ppi_greeting_make(&rail->ofi.auth, hello, theirs, sizeof *theirs);
     return ppi_ofi_connect(&rail->ofi, &path, 1, &auth, made, error);
@@ -89,14 +90,18 @@ static pp_status find_info(struct ppi_rail *rail, struct fi_info *hints)
     struct ppi_ofi_domain *domain = &ppi_ofi_rail_of(rail)->domain;
     const struct ppi_device *device = rail->device;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
-    hints->addr_format = ppi_ip_is_v4(device->addresses[0].ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+    const struct ppi_ip ip = ppi_verbs_rail_of(rail)->address.ip;
+    /* A port with only a GID is found by its domain's name. Each endpoint is told the GID later. */
+    const bool has_ip = !ppi_is_addressed_by_gid(device);
+    if (has_ip)
+        hints->addr_format = ppi_ip_is_v4(ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
     hints->tx_attr->size = hints->rx_attr->size = PPI_VERBS_DEPTH;
     hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = 1;
     hints->domain_attr->name = (char *)device->domain;
     hints->domain_attr->mr_mode = PPI_OFI_MR_MODES;
     hints->domain_attr->cq_data_size = sizeof(uint32_t);
-    const struct ppi_address_text source = ppi_ip_text(device->addresses[0].ip);
-    domain->info = ppi_ofi_find_info(&domain->library, hints, "verbs", source.text);
+    const struct ppi_address_text source = ppi_ip_text(ip);
+    domain->info = ppi_ofi_find_info(&domain->library, hints, "verbs", has_ip ? source.text : NULL);
     hints->domain_attr->name = NULL;
     if (!domain->info)
         return ppi_fail(PP_ERR_PROVIDER,
@@ -119,7 +124,8 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     base->address = &rail->address;
     base->links_per_pair = (unsigned)config->settings->qps_per_peer;
     PPI_INIT_LISTS(&rail->queues, &rail->to_post, &rail->due);
-    rail->address.ip = config->device->addresses[0].ip;
+    const struct ppi_device *device = config->device;
+    rail->address.ip = ppi_is_addressed_by_gid(device) ? device->gid : device->addresses[0].ip;
 
     ppi_descriptors_reserve(OWN_DESCRIPTORS);
     /* Raise the limit before libfabric probes the devices, which creates a queue pair on each. */

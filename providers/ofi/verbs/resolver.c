@@ -63,6 +63,11 @@ void ppi_verbs_resolve(struct ppi_ofi_link *base)
     struct ppi_verbs_link *link = ppi_verbs_link_of(&base->link);
     struct ppi_verbs_resolver *resolver = &ppi_verbs_rail_of(link->ofi.link.rail)->resolver;
     struct ppi_ofi_attempt *attempt = &link->ofi.attempts[0];
+    /* A GID is the hardware address. */
+    if (attempt->source.any.sa_family == AF_IB) {
+        ppi_ofi_begin_attempts(base);
+        return;
+    }
     struct rdma_cm_id *id;
     if (resolver->create_id(resolver->channel, &id, link, RDMA_PS_TCP) != 0) {
         ppi_ofi_break(&link->ofi, errno);

@@ -18,7 +18,7 @@ enum {
 
 struct ppi_verbs_address {
     uint16_t port;
-    struct ppi_ip ip;
+    struct ppi_ip ip; /* The GID, if the port has no IP address. */
 };
 static_assert(sizeof(struct ppi_verbs_address) == 18, "wire format");
 

@@ -1,0 +1,16 @@
+/* Discovers EFA and Slingshot NICs from sysfs, without loading any library. */
+#ifndef PPI_FABRIC_NICS_H
+#define PPI_FABRIC_NICS_H
+
+#include "system/devices.h"
+
+/* Whether this entry of /sys/class/infiniband is an EFA device, on which verbs cannot run. */
+bool ppi_is_efa_device(const char *name);
+
+/* Returns the network of this host's fabric NICs, or PPI_NETWORK_IP if the host has none. */
+enum ppi_network ppi_fabric_nics_network(void);
+
+/* Adds the Slingshot NICs. `devices` must already have the interfaces. */
+pp_status ppi_slingshot_add_nics(struct ppi_devices *devices);
+
+#endif
