@@ -10,7 +10,7 @@
  * Both need the soft limit on locked memory raised before an endpoint opens. strict-cxi needs the
  * options of fi_cxi(7) for keys that end with their registration.
  *
- * The first two also answer to the names `efa` and `cxi`, with the NICs of nics.c. */
+ * Both also answer to the names `efa` and `cxi`, with the NICs of nics.c. */
 #pragma once
 
 #include <stdatomic.h>
