@@ -65,6 +65,8 @@ int pp_signal_bits(const pp_port *port, int rank)
         return -1;
     }
     const struct ppi_rail *rail = ppi_first_rail_to(port, rank);
-    /* On a rail with no RMA, a signal's value has a whole word in a frame. */
-    return rail && rail->caps.rma_put ? (int)ppi_signal_bits_of(rail) : 64;
+    /* A signal that travels in a frame has a whole word for its value. */
+    return rail && rail->caps.rma_put && !rail->caps.signals_in_frames
+               ? (int)ppi_signal_bits_of(rail)
+               : 64;
 }

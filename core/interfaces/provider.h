@@ -140,8 +140,11 @@ struct ppi_rail_caps {
     bool fetch_tuning;
 
     /* Puts go by RMA. Needs the capability `write`, and more of it: a write may be untagged or
-     * injected, a link reports its tags in order, and closing one link leaves the others up. */
+     * injected, and a link reports its tags in order. */
     bool rma_put;
+    /* With `rma_put`: a signal travels in a frame behind its bytes, and never as a tag. So no write
+     * is injected, and tags need no order. */
+    bool signals_in_frames;
     /* Gets go by RMA too. Needs `read_registered`. Without this, a get asks the owner to write. */
     bool rma_get;
     /* The rail lacks FI_DELIVERY_COMPLETE, so an untagged write may be done before its bytes are in
@@ -296,6 +299,9 @@ struct ppi_rail {
 
     unsigned tag_bits;  /* With `caps.write`: how wide a write's tag may be, either 32 or 64. */
     size_t inject_size; /* With `caps.rma_put`: the most bytes that an injected write carries. */
+    /* With `caps.rma_put`: bit N is set if the local side of an access needs a hold for the
+     * ppi_buffer_use N, because the rail has no way to copy instead. */
+    unsigned uses_needing_holds;
     /* With `caps.acks_early`: one byte that peers may read, to flush their writes. */
     struct ppi_registration flush_target;
     /* NULL unless the peers share this host's memory. */
@@ -303,8 +309,8 @@ struct ppi_rail {
     /* When `next_change` must be called even if `fd` is not readable, or 0. `arm` may change
      * this. */
     uint64_t deadline;
-    /* Rises whenever the rail has ended all its holds, and with them its links. The core still
-     * drops each of those holds. */
+    /* Rises whenever the rail has ended all its holds and registrations, and with them its links.
+     * The core still drops or deregisters each of those. */
     uint32_t revocations;
 
     /* The next members are the core's, and start as zeros. */

@@ -194,7 +194,7 @@ static enum ppi_attempt start_part(struct ppi_access *access, size_t *allowance)
     bool has_bytes = ppi_access_next(access).size > 0;
     if (peer->rank == peer->lane->job->rank && has_bytes)
         return ppi_copy_start_self(access, allowance);
-    if (!attachment || attachment->needs_requests)
+    if (!attachment || attachment->needs_requests || access->needs_requests)
         return ppi_request_start(access);
     if (!ppi_main_rail(peer)->local_memory)
         return ppi_rma_start(access);
@@ -316,7 +316,7 @@ static void init_access(struct ppi_access *access, struct ppi_peer *peer,
     access->number = ++peer->memory.last_access;
     access->started = access->in_flight = access->rma_in_flight = 0;
     access->needs_last_part = args->opcode == PPI_PUT_SIGNAL || args->size == 0;
-    access->is_retained = false;
+    access->needs_requests = access->is_retained = false;
     access->is_backlog = ppi_running_lane != NULL;
     access->striping = (struct ppi_striping){
         .size = args->size, .direction = args->opcode == PPI_GET ? PPI_INBOUND : PPI_OUTBOUND};

@@ -44,6 +44,7 @@ struct ppi_access {
     /* The last part has yet to start. It carries the signal, or is the only part of an empty
      * access. */
     bool needs_last_part;
+    bool needs_requests; /* A rail needs the local buffer registered, and cannot register it. */
     /* Nobody waits for the access. It is kept only for retransmission, until the owner acknowledges
      * its signal. */
     bool is_retained;

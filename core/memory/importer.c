@@ -87,8 +87,9 @@ static void export_by_rma(struct importer *importer, struct ppi_route *route,
     if (route_key->epoch != route->epoch) {
         ppi_signal_id_free(importer->peer->lane, route_key->signal_id);
         route_key->epoch = route->epoch;
-        route_key->signal_id =
-            importer->view->region->on_signal ? ppi_signal_id_allocate(importer->view, route) : 0;
+        const bool has_tags =
+            importer->view->region->on_signal && !route->rail->caps.signals_in_frames;
+        route_key->signal_id = has_tags ? ppi_signal_id_allocate(importer->view, route) : 0;
     }
     route->signals.has_importers = true;
     answer->method = PPI_BY_RMA;

@@ -10,6 +10,7 @@
 struct registration {
     struct ppi_list node;
     struct ppi_rail *rail;
+    uint32_t revocations; /* The rail's count when the registration was made. */
     struct ppi_registration made;
 };
 
@@ -124,13 +125,18 @@ pp_status ppi_view_make(pp_port *lane, uint64_t id, struct ppi_view **view)
     return status;
 }
 
+static void deregister(struct registration *registration)
+{
+    registration->rail->ops->deregister_memory(registration->rail, &registration->made);
+    ppi_list_remove(&registration->node);
+    free(registration);
+}
+
 void ppi_view_free(struct ppi_view *view)
 {
     assert(ppi_list_is_empty(&view->importers));
-    for (struct registration *registration; (registration = ppi_list_pop(&view->registrations));) {
-        registration->rail->ops->deregister_memory(registration->rail, &registration->made);
-        free(registration);
-    }
+    PPI_EACH (struct registration, registration, &view->registrations)
+        deregister(registration);
     ppi_table_remove(&view->lane->memory.views, &view->entry);
     ppi_list_remove(&view->region_node);
     free(view);
@@ -139,8 +145,11 @@ void ppi_view_free(struct ppi_view *view)
 const struct ppi_registration *ppi_view_register(struct ppi_view *view, struct ppi_rail *rail)
 {
     PPI_EACH (struct registration, registration, &view->registrations)
-        if (registration->rail == rail)
-            return &registration->made;
+        if (registration->rail == rail) {
+            if (registration->revocations == rail->revocations)
+                return &registration->made;
+            deregister(registration);
+        }
     struct registration *registration = malloc(sizeof *registration);
     if (!registration)
         return NULL;
@@ -155,6 +164,7 @@ const struct ppi_registration *ppi_view_register(struct ppi_view *view, struct p
         return NULL;
     }
     registration->rail = rail;
+    registration->revocations = rail->revocations;
     ppi_list_append(&view->registrations, &registration->node);
     return &registration->made;
 }

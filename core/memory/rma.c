@@ -135,6 +135,17 @@ static uint64_t tag_for(const struct ppi_part *part, const struct ppi_remote_key
            key->signal_id << PPI_SIGNAL_ID_SHIFT | (wants_ack ? PPI_SIGNAL_WANTS_ACK : 0U);
 }
 
+static enum ppi_buffer_use use_of(const struct ppi_access *access)
+{
+    return access->args.opcode == PPI_GET ? PPI_SINK : PPI_SOURCE;
+}
+
+static bool can_reach_buffer(struct ppi_access *access, struct ppi_rail *rail)
+{
+    return !(rail->uses_needing_holds & 1U << use_of(access)) ||
+           ppi_buffer_hold(access->peer->lane, &access->buffer, rail, use_of(access));
+}
+
 static void note_start(struct ppi_part *part)
 {
     ppi_part_note_start(part, &part->access->peer->memory.rma_in_flight);
@@ -158,10 +169,9 @@ static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
         .address = key->address + (part->range.size ? args->offset + part->range.start : 0),
         .key = key->key,
         .tag = part->is_last ? tag_for(part, key, !is_retained) : 0,
-        .descriptor = is_injected
-                          ? NULL
-                          : ppi_buffer_descriptor(access->peer->lane, &access->buffer, rail,
-                                                  args->opcode == PPI_GET ? PPI_SINK : PPI_SOURCE),
+        .descriptor = is_injected ? NULL
+                                  : ppi_buffer_descriptor(access->peer->lane, &access->buffer, rail,
+                                                          use_of(access)),
     };
     ppi_monitor_note_send(route);
     enum ppi_outcome outcome =
@@ -228,6 +238,10 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
         return ppi_request_start(access);
     if (!stripe->route && !has_room_for_signal(route))
         return PPI_PART_BLOCKED;
+    if (!can_reach_buffer(access, route->rail)) {
+        access->needs_requests = true;
+        return PPI_PART_CONTINUE;
+    }
 
     struct ppi_part *part = ppi_part_new(access, size, may_tag && has_room_for_signal(route));
     if (!part)

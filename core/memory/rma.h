@@ -11,7 +11,8 @@ static inline unsigned ppi_signal_bits_of(const struct ppi_rail *rail)
 
 static inline bool ppi_signal_fits(const struct ppi_rail *rail, const struct ppi_access_args *args)
 {
-    return args->opcode == PPI_PUT_SIGNAL && args->value >> ppi_signal_bits_of(rail) == 0;
+    return args->opcode == PPI_PUT_SIGNAL && !rail->caps.signals_in_frames &&
+           args->value >> ppi_signal_bits_of(rail) == 0;
 }
 
 enum ppi_attempt ppi_rma_start(struct ppi_access *access);

@@ -113,8 +113,8 @@ add_conformance(ofi:shm ofi:shm ${extent})
 
 # These stand in for hardware: see tests/datagrams/strict.h.
 foreach(provider ofi:strict-efa ofi:strict-cxi)
-    add_conformance(${provider} ${provider} TOPICS breaks paths pinning
-                    SOAK_TOPICS ${short_topics} sizes
+    add_conformance(${provider} ${provider} TOPICS breaks paths pinning revoking
+                    SOAK_TOPICS ${short_topics} accesses regions signals sizes
                     ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:strict_libfabric>)
 endforeach()
 

@@ -175,6 +175,67 @@ TEST(soft_limit_on_locked_memory_is_raised_before_the_endpoint_opens, .ranks = 2
     assert_int_equal(limit.rlim_cur, limit.rlim_max);
 }
 
+/* ---- Puts and gets ---- */
+
+enum { ACCESS = 3 * 1024 * 1024 + 5 };
+
+static void put_and_get_back(const struct region *region, uint8_t *local, uint64_t seed)
+{
+    fill_pattern(local, ACCESS, seed);
+    ok(put_now(&region->of[last], 0, local, ACCESS));
+    memset(local, 0, ACCESS);
+    ok(get_now(&region->of[last], 0, local, ACCESS));
+    check_pattern(local, ACCESS, seed);
+}
+
+TEST(puts_and_gets_go_by_rma_and_register_pp_alloc_memory_once, .ranks = 2)
+{
+    struct region region;
+    uint8_t *local;
+    start_linked();
+    open_region(&region, FROM_MALLOC, ACCESS, PP_READ | PP_WRITE, NULL, NULL);
+    ok(pp_alloc(port, ACCESS, (void **)&local));
+    if (rank == 0)
+        put_and_get_back(&region, local, 1);
+    meet_making_progress();
+    const uint64_t by_rma = counter("rma_bytes"), registrations = counter("registrations");
+    if (rank == 0) {
+        put_and_get_back(&region, local, 2);
+        assert_int_equal(counter("rma_bytes") - by_rma, 2 * ACCESS);
+    }
+    meet_making_progress();
+    assert_int_equal(counter("registrations"), registrations);
+    close_region(&region);
+}
+
+TEST(region_gets_a_new_key_after_its_endpoint_was_closed, .ranks = 3)
+{
+    struct region region;
+    start_linked();
+    open_region(&region, FROM_MALLOC, ACCESS, PP_READ | PP_WRITE, NULL, NULL);
+    for (uint64_t i = 0; rank == 0 && i < 3; i++) {
+        const uint64_t by_rma = counter("rma_bytes");
+        faults()->writes_to_fail = i > 0;
+        put_and_get_back(&region, unpinnable, i);
+        assert_int_equal(counter("rma_bytes") - by_rma, 2 * ACCESS);
+        assert_int_equal(faults()->writes_to_fail, 0);
+    }
+    close_region(&region);
+}
+
+TEST(access_whose_buffer_cannot_be_pinned_goes_in_frames, .ranks = 2)
+{
+    struct region region;
+    start_linked();
+    open_region(&region, FROM_MALLOC, ACCESS, PP_READ | PP_WRITE, NULL, NULL);
+    faults()->unpinnable_start = (uintptr_t)unpinnable;
+    faults()->unpinnable_end = (uintptr_t)unpinnable + sizeof unpinnable;
+    if (rank == 0)
+        put_and_get_back(&region, unpinnable, 1);
+    close_region(&region);
+    assert_int_equal(counter("failovers"), 0);
+}
+
 /* ---- Sockets ---- */
 
 /* Stores the ports that this process listens on, and returns how many. */

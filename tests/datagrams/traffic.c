@@ -174,13 +174,15 @@ struct held_write {
     struct fi_rma_iov remote;
     void *descriptor;
     int reads;
+    bool is_read; /* An RMA read is held in the same way. */
 };
 
-static ssize_t hold_write(struct fid_ep *endpoint, const struct fi_msg_rma *message, uint64_t flags)
+static ssize_t hold(struct fid_ep *endpoint, const struct fi_msg_rma *message, uint64_t flags,
+                    bool is_read)
 {
     struct state *state = endpoint->fid.context;
     /* Without this flag, nothing could ever tell that the bytes are in place. */
-    REQUIRE(flags & FI_DELIVERY_COMPLETE);
+    REQUIRE(is_read || (flags & FI_DELIVERY_COMPLETE));
     REQUIRE(!(flags & (FI_REMOTE_CQ_DATA | FI_FENCE)));
     REQUIRE(message->iov_count == 1 && message->rma_iov_count == 1);
     REQUIRE(message->msg_iov->iov_len <= state->profile->max_msg_size);
@@ -192,6 +194,7 @@ static ssize_t hold_write(struct fid_ep *endpoint, const struct fi_msg_rma *mess
         .local = *message->msg_iov,
         .remote = *message->rma_iov,
         .descriptor = message->desc ? *message->desc : NULL,
+        .is_read = is_read,
     };
     if (has_mode(state, FI_MR_VIRT_ADDR))
         held->remote.addr -= held->remote.key % (UINT64_C(1) << ADDRESS_BITS);
@@ -200,19 +203,37 @@ static ssize_t hold_write(struct fid_ep *endpoint, const struct fi_msg_rma *mess
     return 0;
 }
 
-struct fi_ops_rma strict_rma_ops = {sizeof strict_rma_ops, .writemsg = hold_write};
+static ssize_t hold_write(struct fid_ep *endpoint, const struct fi_msg_rma *message, uint64_t flags)
+{
+    return hold(endpoint, message, flags, false);
+}
+
+static ssize_t hold_read(struct fid_ep *endpoint, const struct fi_msg_rma *message, uint64_t flags)
+{
+    return hold(endpoint, message, flags, true);
+}
+
+struct fi_ops_rma strict_rma_ops = {sizeof strict_rma_ops, .readmsg = hold_read,
+                                    .writemsg = hold_write};
+
+static ssize_t post_held(const struct state *state, const struct held_write *held)
+{
+    const struct fi_ops_rma *real = state->real_endpoint.rma;
+    return held->is_read ? real->readmsg(state->endpoint, &held->message, FI_COMPLETION)
+                         : real->writemsg(state->endpoint, &held->message,
+                                          FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
 
 static void let_writes_go(struct state *state)
 {
     PPI_EACH (struct held_write, held, &state->held_writes) {
         if (++held->reads < READS_TO_HOLD_A_WRITE || state->failed_context)
             continue;
-        REQUIRE(
-            may_use(state, held->descriptor, held->local.iov_base, held->local.iov_len, FI_WRITE));
+        REQUIRE(may_use(state, held->descriptor, held->local.iov_base, held->local.iov_len,
+                        held->is_read ? FI_READ : FI_WRITE));
         if (is_due(&strict_faults.writes_to_fail))
             state->failed_context = held->message.context;
-        else if (state->real_endpoint.rma->writemsg(state->endpoint, &held->message,
-                                                    FI_COMPLETION | FI_DELIVERY_COMPLETE) != 0)
+        else if (post_held(state, held) != 0)
             continue;
         ppi_list_remove(&held->node);
         free(held);

@@ -132,7 +132,8 @@ bool ppi_registration_cache_hold(struct ppi_registration_cache *cache, void *dat
                                  struct ppi_hold *hold)
 {
     const bool is_landing = hold->use == PPI_LANDING;
-    if (!is_landing && !ppi_ofi_needs_descriptors(cache->domain))
+    /* A sink is registered even where it need not be, to learn whether it can be pinned. */
+    if (hold->use == PPI_SOURCE && !ppi_ofi_needs_descriptors(cache->domain))
         return false;
     ppi_registration_cache_sweep(cache);
     struct ppi_block *block = ppi_heap_hold_any(cache->heap, data, size);

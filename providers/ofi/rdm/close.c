@@ -49,6 +49,7 @@ void ppi_rdm_close(struct ppi_link *closed)
         close_endpoint_and_links(rail);
     ppi_rdm_close_control_socket(link);
     ppi_pacer_close(&link->pacer);
+    ppi_pacer_close(&link->read_pacer);
     ppi_rdm_fail_posts(link);
     ppi_list_splice(&rail->to_post, &link->out_of_order);
 

@@ -31,6 +31,7 @@ struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct pp
     PPI_INIT_LISTS(&link->sends, &link->writes, &link->landed, &link->out_of_order,
                    &link->check_node, &link->pending_node, &link->changed_node);
     ppi_pacer_init(&link->pacer, &rail->pacers, &link->link);
+    ppi_pacer_init(&link->read_pacer, &rail->pacers, &link->link);
     ppi_list_append(&rail->links, &link->rail_node);
     rail->link_count++;
     return link;

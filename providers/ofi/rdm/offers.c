@@ -11,7 +11,8 @@ struct fi_info *ppi_rdm_list_offers(const struct ppi_libfabric *library, const c
     struct fi_info *hints = library->dupinfo(NULL), *offers = NULL;
     if (!hints)
         return NULL;
-    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_WRITE | FI_REMOTE_WRITE;
+    hints->caps =
+        FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_WRITE | FI_REMOTE_WRITE | FI_READ | FI_REMOTE_READ;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     /* This also leaves out the fabric `efa-direct`, which has no flow control. */

@@ -78,6 +78,7 @@ static const struct ppi_rail_ops ops = {
     .drop_buffer = ppi_rdm_drop_buffer,
     .sweep_buffers = ppi_rdm_sweep_buffers,
     .write = ppi_rdm_write,
+    .read_registered = ppi_rdm_read,
     .poll = ppi_rdm_poll,
     .release = ppi_rdm_release,
     .arm = ppi_rdm_arm,
@@ -98,6 +99,19 @@ static pp_status set_sizes(struct ppi_rdm_rail *rail)
     rail->rail.piece_size = largest_frame - PPI_FRAME_SIZE;
     rail->rail.max_stripe = ppi_min(64 * PPI_MIB, limit - limit % PPI_CACHE_LINE);
     return PP_OK;
+}
+
+/* On efa and cxi, a stale key fails only the transfer that used it. rxm loses the connection and
+ * the messages behind that transfer, and shm may hang, so there accesses travel in frames. Closing
+ * a link stops the peer's transfers on any provider: see close.c. */
+static void allow_rma_if_safe(struct ppi_rdm_rail *rail)
+{
+    if (!strstr(rail->address.provider, "efa") && !strstr(rail->address.provider, "cxi"))
+        return;
+    struct ppi_rail_caps *caps = &rail->rail.caps;
+    caps->rma_put = caps->rma_get = caps->signals_in_frames = true;
+    rail->rail.uses_needing_holds =
+        1U << PPI_SINK | (rail->offer->domain_attr->mr_mode & FI_MR_LOCAL ? 1U << PPI_SOURCE : 0);
 }
 
 static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config)
@@ -147,8 +161,10 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     ppi_sort_by_evidence(&rail->interfaces, config->other_hosts);
     if (status == PP_OK)
         status = ppi_rdm_select_offer(rail);
-    if (status == PP_OK)
+    if (status == PP_OK) {
+        allow_rma_if_safe(rail);
         status = set_sizes(rail);
+    }
     if (status == PP_OK)
         ppi_rdm_init_cache(rail, config);
     if (status == PP_OK)

@@ -44,8 +44,8 @@ struct ppi_rdm_link {
     uint32_t sent, expected;
     struct ppi_list sends; /* The posted sends, in order. */
     unsigned send_count;
-    struct ppi_pacer pacer;
-    struct ppi_list writes;       /* The writes that are posted, or have failed. */
+    struct ppi_pacer pacer, read_pacer;
+    struct ppi_list writes;       /* The writes and reads that are posted, or have failed. */
     struct ppi_list landed;       /* Completed writes whose tags are still to be sent. */
     struct ppi_list out_of_order; /* Messages that arrived ahead of `expected`. */
     bool must_send_probe;
@@ -227,6 +227,8 @@ enum ppi_outcome ppi_rdm_send(struct ppi_link *base, const void *frame, size_t s
                               struct ppi_operation *operation);
 enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer *transfer,
                                struct ppi_operation *operation);
+enum ppi_outcome ppi_rdm_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                              struct ppi_operation *operation);
 void ppi_rdm_queue_probe(struct ppi_rdm_link *link);
 void ppi_rdm_send_pending(struct ppi_rdm_rail *rail);
 /* `error` is 0, or libfabric's error. */

@@ -1,5 +1,5 @@
-/* Registers memory that peers may write. The rail keeps a list of the registrations, because it may
- * have to close its endpoint before the core deregisters them. */
+/* Registers memory that peers may read or write. The rail keeps a list of the registrations,
+ * because it may have to close its endpoint before the core deregisters them. */
 #include <stdlib.h>
 
 #include "base/error.h"

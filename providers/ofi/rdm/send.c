@@ -1,4 +1,4 @@
-/* Posts frames and writes, and tracks them until they complete.
+/* Posts frames, writes and reads, and tracks them until they complete.
  *
  * A frame is copied in behind its envelope, so one iov and one registration are enough. A write has
  * no CQ data and is not ordered with sends. Its tag follows as a message, once the write is known
@@ -159,10 +159,10 @@ static bool register_source(struct ppi_ofi_context *context, const struct ppi_tr
     return result == 0;
 }
 
-static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_transfer *transfer,
-                                   struct ppi_operation *operation, bool is_partial)
+/* A read always has a descriptor, and is tracked as a write with no tag. */
+static enum ppi_outcome post_rma(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                 struct ppi_operation *operation, uint64_t flags)
 {
-    (void)is_partial;
     struct ppi_rdm_link *link = ppi_rdm_link_of(base);
     struct ppi_rdm_rail *rail = rail_of(link);
     struct ppi_ofi_context *context =
@@ -173,13 +173,35 @@ static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_trans
         context->registration ? fi_mr_desc(context->registration) : transfer->descriptor;
     const uint64_t began = begin_post(link);
     const ssize_t result = ppi_ofi_post_rma(rail->domain.endpoint, link->address, *transfer,
-                                            &descriptor, context, FI_DELIVERY_COMPLETE);
-    if (!end_post(link, result, began, "write"))
+                                            &descriptor, context, flags);
+    if (!end_post(link, result, began, flags & FI_READ ? "read" : "write"))
         return no_room(link, context);
     memcpy(ppi_rdm_envelope_of(context) + 1, &transfer->tag, sizeof transfer->tag);
     context->role = PPI_OFI_RDM_WRITE;
     rail->posts_pending++;
     return PPI_POSTED;
+}
+
+static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                   struct ppi_operation *operation, bool is_partial)
+{
+    (void)is_partial;
+    return post_rma(base, transfer, operation, FI_DELIVERY_COMPLETE);
+}
+
+static enum ppi_outcome post_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                                  struct ppi_operation *operation, bool is_partial)
+{
+    (void)is_partial;
+    return post_rma(base, transfer, operation, FI_READ);
+}
+
+enum ppi_outcome ppi_rdm_read(struct ppi_link *base, const struct ppi_transfer *transfer,
+                              struct ppi_operation *operation)
+{
+    static const struct ppi_pacer_kind kind = {post_read, PPI_MIB, ppi_clock_now,
+                                               .is_ordered = false};
+    return ppi_pacer_submit(&ppi_rdm_link_of(base)->read_pacer, &kind, transfer, operation);
 }
 
 enum ppi_outcome ppi_rdm_write(struct ppi_link *base, const struct ppi_transfer *transfer,
@@ -246,7 +268,7 @@ void ppi_rdm_take_completion(struct ppi_rdm_rail *rail, struct ppi_ofi_context *
     rail->posts_pending--;
     ppi_ofi_context_deregister(context);
     if (error != 0)
-        end_for(link, error, is_write ? "complete a write" : "complete a send");
+        end_for(link, error, is_write ? "complete a transfer" : "complete a send");
     /* A failed write is reported only when the link closes, because an earlier report would make
      * the core close the link sooner. */
     if (is_write && error == 0)
