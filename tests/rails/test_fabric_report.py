@@ -37,7 +37,8 @@ class FabricReport(unittest.TestCase):
 
         build = Path(os.environ["BUILD_DIR"])
         self.first.run([build / "bin/pprun", "-n", "2", "-H", "node1,node2",
-                        build / "tests/bin/conformance", "tcp+hosts", "sizes", "large_sizes_arrive_as_a_chunk"])
+                        build / "tests/bin/conformance", "tcp+hosts", "sizes",
+                        "large_sizes_arrive_as_a_chunk"])
         self.assertGreater(received(), 10 << 20)
 
     def test_a_provider_that_the_hosts_lack_gives_a_report_that_says_why(self):
