@@ -44,6 +44,8 @@ pp_status ppi_collective_place(pp_port *lane, const pp_parcel *parcel, pp_chunk 
                                                    : pipeline->data + segment.offset;
     if (!*context)
         ppi_peer_lose_for_memory(peer);
+    else if (segment.is_reduced && ppi_main_rail(peer)->caps.holds_buffers)
+        ppi_heap_adopt(&lane->job->heap, *context, ppi_pool_rounded(segment.size));
     return *context ? PP_OK : PP_ERR_REFUSED;
 }
 

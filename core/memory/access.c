@@ -327,7 +327,7 @@ static void init_access(struct ppi_access *access, struct ppi_peer *peer,
         ppi_buffer_open(peer->lane, &access->buffer, (pp_chunk){args->local, args->size},
                         PPI_OF_PROGRAM);
     } else if (ppi_is_put(args->opcode)) {
-        ppi_copy(access->copy, args->local, args->size);
+        ppi_buffer_read_short(ppi_buffer_of(args->local, args->size), access->copy);
         access->args.local = access->copy;
     }
     peer->lane->backlog += access->is_backlog ? sizeof *access : 0;

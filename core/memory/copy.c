@@ -11,16 +11,6 @@
  * fault. As a result, the rest of an allowance is never so small that it would split an atomic. */
 enum { PAGE = 4 * PPI_KIB };
 
-/* The buffers may overlap when a rank accesses its own region. */
-static void move(uint8_t *to, const uint8_t *from, size_t size)
-{
-    const uintptr_t distance = (uintptr_t)to - (uintptr_t)from;
-    if (size >= PPI_LONG_COPY && ppi_min(distance, -distance) >= size)
-        ppi_copy_long(to, from, size);
-    else
-        memmove(to, from, size);
-}
-
 static void apply(pp_port *lane, const struct ppi_access_args *args, uint8_t *region,
                   struct ppi_range range)
 {
@@ -30,9 +20,11 @@ static void apply(pp_port *lane, const struct ppi_access_args *args, uint8_t *re
         if (args->local)
             memcpy(args->local, &previous, sizeof previous);
     } else if (args->opcode == PPI_GET) {
-        move(args->local + range.start, target, range.size);
+        ppi_buffer_move(ppi_buffer_of(args->local + range.start, range.size),
+                        ppi_buffer_of(target, range.size));
     } else {
-        move(target, args->local + range.start, range.size);
+        ppi_buffer_move(ppi_buffer_of(target, range.size),
+                        ppi_buffer_of(args->local + range.start, range.size));
     }
     ppi_count(lane, PPI_COPIED_BYTES, range.size);
 }

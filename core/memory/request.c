@@ -52,7 +52,7 @@ static bool send_range(struct ppi_peer *peer, const struct ppi_access_args *args
     if (!place)
         return false;
     memcpy(place, &header, sizeof header);
-    ppi_copy(place + sizeof header, payload.data, payload.size);
+    ppi_buffer_read_short(ppi_buffer_of(payload.data, payload.size), place + sizeof header);
     ppi_count(peer->lane, PPI_OWN_SENT, 1);
     if (opcode == PPI_PUT_SIGNAL)
         ppi_count(peer->lane,
@@ -117,7 +117,8 @@ bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *ans
     if (answer->size != (status == PP_OK && reads(args) ? part->range.size : 0))
         return false;
     if (answer->size > 0)
-        ppi_copy(args->local + part->range.start, answer + 1, answer->size);
+        ppi_buffer_write_short(ppi_buffer_of(args->local + part->range.start, answer->size),
+                               answer + 1);
     if (peer->memory.requested_count-- == MAX_REQUESTS)
         ppi_peer_schedule_outbox(peer);
     ppi_part_end(part, status);

@@ -4,6 +4,7 @@
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
 #include "core/memory/region.h"
+#include "core/state/buffer.h"
 
 struct request {
     const struct ppi_request_header *header;
@@ -68,7 +69,7 @@ static PPI_OUT_OF_LINE void answer(struct ppi_peer *peer, unsigned flags, pp_sta
         .status = (uint16_t)status,
         .size = (uint32_t)size,
     };
-    ppi_copy(message + 1, bytes, size);
+    ppi_buffer_read_short(ppi_buffer_of(bytes, size), message + 1);
     /* The origin does not wait for an ACCESS_ERROR, so quiescence must wait for it. */
     if (message->kind == PPI_CONTROL_ACCESS_ERROR)
         ppi_peer_count_sent(peer);
@@ -88,7 +89,7 @@ static void perform(struct ppi_peer *peer, const struct ppi_region *region,
                                     *(const uint64_t *)(header + 1));
         result = (pp_chunk){&previous, request->flags & PPI_FETCHES ? sizeof previous : 0};
     } else {
-        ppi_copy(place, header + 1, request->size);
+        ppi_buffer_write_short(ppi_buffer_of(place, request->size), header + 1);
     }
     /* Signal before answering, because a queued answer would keep the callback's sends off the fast
      * path. */

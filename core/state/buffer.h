@@ -1,7 +1,8 @@
 /* The buffer descriptor: contiguous memory that a payload is taken from or put into.
  *
- * The core copies payloads, and registers them for transfers, only through this descriptor. So this
- * is the place to add memory that the processor cannot address, such as a GPU's. */
+ * Chunks, puts and gets are copied and registered through this descriptor, so this is the place to
+ * add memory that the processor cannot address, such as a GPU's. Bodies and the data of collectives
+ * are always host memory. A provider that copies gets a plain address, in struct ppi_transfer. */
 #ifndef PPI_BUFFER_H
 #define PPI_BUFFER_H
 
@@ -41,6 +42,28 @@ static inline void ppi_buffer_write(struct ppi_buffer to, uint64_t offset, const
 {
     assert(offset <= to.size && size <= to.size - offset);
     ppi_copy_long(offset ? to.data + offset : to.data, from, size);
+}
+
+/* These two are inlined whole, for the bytes of a request or its answer. */
+static PPI_IN_LINE void ppi_buffer_read_short(struct ppi_buffer from, void *to)
+{
+    ppi_copy(to, from.data, from.size);
+}
+
+static PPI_IN_LINE void ppi_buffer_write_short(struct ppi_buffer to, const void *from)
+{
+    ppi_copy(to.data, from, to.size);
+}
+
+/* Copies between two buffers of the same size, which may overlap. */
+static inline void ppi_buffer_move(struct ppi_buffer to, struct ppi_buffer from)
+{
+    assert(to.size == from.size);
+    const uintptr_t distance = (uintptr_t)to.data - (uintptr_t)from.data;
+    if (to.size >= PPI_LONG_COPY && ppi_min(distance, -distance) >= to.size)
+        ppi_copy_long(to.data, from.data, to.size);
+    else
+        memmove(to.data, from.data, to.size);
 }
 
 /* ---- Registering. A buffer is open for as long as a transfer uses it. ---- */

@@ -90,6 +90,11 @@ static void move_body(void)
     ok(pp_quiesce(port));
 }
 
+static void sum_source(void)
+{
+    ok(pp_allreduce(port, source, SIZE / sizeof(uint64_t), PP_UINT64, PP_SUM));
+}
+
 static uint64_t rails_used(void)
 {
     uint64_t count = 0;
@@ -131,6 +136,7 @@ COUNTING_TEST(pp_alloc_memory_and_the_librarys_buffers_stay_registered, .ranks =
     expect_in_steady_state(move_placed, 0);
     expect_in_steady_state(move_unplaced, 0);
     expect_in_steady_state(move_body, 0);
+    expect_in_steady_state(sum_source, 0);
     assert_true(registers_memory() ? rank == 0 || counter("registrations") > 0
                                    : counter("registrations") == 0);
 }
