@@ -22,10 +22,8 @@ static struct ppi_block *find(struct ppi_heap *heap, const void *byte)
 
 static void discard(struct ppi_heap *heap, struct ppi_block *block)
 {
-    if (block->owns_pages) {
-        tdelete(block, &heap->blocks, ppi_compare_spans);
-        heap->pages.ops->give(&heap->pages, &block->span);
-    }
+    tdelete(block, &heap->blocks, ppi_compare_spans);
+    heap->pages.ops->give(&heap->pages, &block->span);
     free(block);
 }
 
@@ -97,8 +95,10 @@ void ppi_heap_drop(struct ppi_heap *heap, struct ppi_block *block)
     if (!block)
         return;
     pthread_mutex_lock(&heap->lock);
-    if (--block->holders == 0)
+    if (--block->holders == 0 && block->owns_pages)
         discard(heap, block);
+    else if (block->holders == 0)
+        free(block);
     pthread_mutex_unlock(&heap->lock);
 }
 
@@ -166,7 +166,7 @@ static bool remove_from(struct ppi_heap *heap, struct ppi_intervals *set, struct
     block->is_freed = true;
     heap->frees++;
     if (--block->holders == 0)
-        discard(heap, block);
+        free(block);
     return true;
 }
 

@@ -52,6 +52,7 @@ static void deregister(struct ppi_registration_cache *cache, struct entry *entry
 static void evict(struct ppi_registration_cache *cache, struct entry *idle)
 {
     assert(idle->holds == 0);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an evicted entry has left the list.
     cache->idle_bytes -= idle->memory.size;
     deregister(cache, idle);
     free(idle);
@@ -74,11 +75,8 @@ static struct entry *add(struct ppi_registration_cache *cache, pp_chunk memory, 
 {
     if (memory.size > cache->room + cache->idle_bytes)
         return NULL;
-    PPI_EACH_BY (struct entry, idle, &cache->idle, node) {
-        if (memory.size <= cache->room)
-            break;
-        evict(cache, idle);
-    }
+    while (memory.size > cache->room)
+        evict(cache, PPI_OWNER(cache->idle.next, struct entry, node));
     struct entry *entry = calloc(1, sizeof *entry);
     if (!entry || ppi_ofi_register(cache->domain, memory.data, memory.size, access_for[use],
                                    &entry->registration) != 0) {
