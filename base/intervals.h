@@ -1,7 +1,6 @@
 /* A set of address ranges that may overlap. It is a sorted array in which each item also has the
  * highest end so far, so that a search for a containing range can stop early. */
-#ifndef PPI_INTERVALS_H
-#define PPI_INTERVALS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -29,5 +28,3 @@ struct ppi_interval *ppi_intervals_around(const struct ppi_intervals *set, const
                                           size_t size);
 struct ppi_interval *ppi_intervals_find(const struct ppi_intervals *set, const void *data,
                                         size_t size);
-
-#endif

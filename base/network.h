@@ -1,6 +1,5 @@
 /* The kinds of network that a device can be on. */
-#ifndef PPI_NETWORK_H
-#define PPI_NETWORK_H
+#pragma once
 
 /* Two devices can be connected only if they are on the same kind of network. The values travel in
  * the address exchange. */
@@ -10,5 +9,3 @@ enum ppi_network {
     PPI_NETWORK_EFA,
     PPI_NETWORK_SLINGSHOT,
 };
-
-#endif

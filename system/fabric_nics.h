@@ -1,6 +1,5 @@
 /* Discovers EFA and Slingshot NICs from sysfs, without loading any library. */
-#ifndef PPI_FABRIC_NICS_H
-#define PPI_FABRIC_NICS_H
+#pragma once
 
 #include "system/devices.h"
 
@@ -12,5 +11,3 @@ enum ppi_network ppi_fabric_nics_network(void);
 
 /* Adds the Slingshot NICs. `devices` must already have the interfaces. */
 pp_status ppi_slingshot_add_nics(struct ppi_devices *devices);
-
-#endif

@@ -3,8 +3,7 @@
  * An old kernel shares pinned pages with a child as copy-on-write. The parent's next store then
  * moves the parent to a new page, while the NIC goes on using the old page. A kernel with
  * copy-on-fork gives the child a copy at once, and needs no help. */
-#ifndef PPI_FORK_H
-#define PPI_FORK_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -12,5 +11,3 @@
  * tells rdma-core to keep the pages that it registers out of children. That fails if the process
  * has registered memory already. */
 bool ppi_fork_protect(void);
-
-#endif

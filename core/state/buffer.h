@@ -3,8 +3,7 @@
  * Chunks, puts and gets are copied and registered through this descriptor, so this is the place to
  * add memory that the processor cannot address, such as a GPU's. Bodies and the data of collectives
  * are always host memory. A provider that copies gets a plain address, in struct ppi_transfer. */
-#ifndef PPI_BUFFER_H
-#define PPI_BUFFER_H
+#pragma once
 
 #include "base/list.h"
 #include "base/long_copy.h"
@@ -84,5 +83,3 @@ void *ppi_buffer_descriptor(pp_port *lane, struct ppi_buffer *buffer, struct ppi
 
 /* Whether one of the lane's open buffers overlaps that memory. */
 bool ppi_buffers_overlap(const pp_port *lane, pp_chunk memory);
-
-#endif

@@ -3,8 +3,7 @@
  * A registration is cached only if the buffer lies in a block of the heap, because the heap tells
  * when a block ends. Any other memory may be unmapped unnoticed, so its registration ends with its
  * transfer. Regions never use this cache, because pp_revoke must end a region's key. */
-#ifndef PPI_REGISTRATION_CACHE_H
-#define PPI_REGISTRATION_CACHE_H
+#pragma once
 
 #include "base/heap.h"
 #include "base/list.h"
@@ -37,5 +36,3 @@ bool ppi_registration_cache_hold(struct ppi_registration_cache *cache, void *dat
                                  struct ppi_hold *hold);
 void ppi_registration_cache_drop(struct ppi_registration_cache *cache, struct ppi_hold *hold);
 void ppi_registration_cache_sweep(struct ppi_registration_cache *cache);
-
-#endif
