@@ -63,7 +63,8 @@ static void give(struct ppi_pages *pages, const struct ppi_span *span)
 
 void ppi_pages_free_large(struct ppi_pages *pages, void *block, size_t size)
 {
-    ppi_release(&pages->releaser, &(struct ppi_release){PPI_RELEASE_MALLOC, .span = {block, size}});
+    const struct ppi_span span = {.data = block, .size = size};
+    ppi_release(&pages->releaser, &(struct ppi_release){PPI_RELEASE_MALLOC, .span = span});
 }
 
 static void close_file(struct ppi_pages *pages)

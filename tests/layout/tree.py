@@ -47,8 +47,8 @@ def include_graph():
 def symbol_graph():
     """For each C file of the library, the others whose functions or variables it links to."""
     objects = Path(os.environ["LIBRARY_OBJECTS"]).read_text().split("\n")
-    listing = subprocess.run(["nm", "--print-file-name", "--extern-only", "--portability", *objects],
-                             check=True, capture_output=True, text=True).stdout
+    command = ["nm", "--print-file-name", "--extern-only", "--portability", *objects]
+    listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     homes, needs = {}, defaultdict(set)
     for source, name, kind in re.findall(r"\.dir/(?:\./)?(.+)\.o: (\S+) (\S)", listing):
         if kind == "U":

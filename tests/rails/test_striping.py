@@ -113,8 +113,8 @@ class Affinity(RailsTest):
 
     def test_bad_groups_fail_in_pp_open(self):
         for value, message in (("groups:left|", "must be any, match_name"),
-                                ("groups:left,same|same", "names same twice"),
-                                ("groups:left|absent", "no device of group 2")):
+                               ("groups:left,same|same", "names same twice"),
+                               ("groups:left|absent", "no device of group 2")):
             self.assert_fail(self.launch(self.hosts[:1], peer_affinity=value), message)
 
 

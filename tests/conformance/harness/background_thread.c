@@ -15,6 +15,7 @@ static bool is_background_thread(void)
     return strcmp(name, "pp-background") == 0;
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved.
 int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
 {
     static __typeof__(ppoll) *_Atomic original;
