@@ -31,11 +31,12 @@ const struct ppi_setting ppi_setting_table[] = {
      "How long a host may be unreachable before its ranks are lost. A rank that only computes or "
      "is stopped is never lost."},
     {"provider", PPI_PROVIDERS, FIELD(providers), "auto", 0, 0,
-     "`auto` uses shm within a host, and verbs or else tcp between hosts. A list, such as `verbs`, "
-     "`shm,tcp` or `shm,ofi:efa`, allows only the providers that it names."},
+     "`auto` uses shm within a host, and between hosts the first that works of `ofi:efa` or "
+     "`ofi:cxi`, verbs and tcp. A list, such as `verbs`, `shm,tcp` or `shm,ofi:efa`, allows only "
+     "the providers that it names."},
     {"devices", PPI_TEXT, FIELD(devices), NULL, 0, 0,
-     "The interfaces, RDMA devices or subnets to use, such as `eth0,10.1.0.0/16`. `^name` excludes "
-     "a device."},
+     "The interfaces, RDMA devices, PCI addresses or subnets to use, such as `eth0,10.1.0.0/16`. "
+     "`^name` excludes a device."},
     {"target", PPI_TEXT, FIELD(target), NULL, 0, 0,
      "Use only the NICs nearest to `cpu:NUMA`, `gpu:ORDINAL` or `nic:NAME`."},
     {"port_range", PPI_PORTS, FIELD(port_range), "any", 0, 0,
@@ -57,7 +58,8 @@ const struct ppi_setting ppi_setting_table[] = {
      "in while all verbs links to a rank are down. Off: `pp_start` fails where there is no RDMA "
      "path."},
     {"disable_verbs", PPI_SWITCH, FIELD(disable_verbs), "off", 0, 0,
-     "On: `auto` ignores RDMA devices, and so does not warn that there are none."},
+     "On: `auto` ignores RDMA devices, EFA and Slingshot, and so does not warn that there are "
+     "none."},
     {"peer_affinity", PPI_TEXT, FIELD(peer_affinity), "any", 0, 0,
      "Which NICs of two hosts may form a pair: `any`, `match_name`, or `groups:` followed by lists "
      "of devices that do not overlap."},
