@@ -71,9 +71,10 @@ static void *run(void *argument)
 {
     struct ppi_worker *worker = argument;
     /* A callback may call exit at once, and the exit handler must find the list complete and
-     * unlocked. */
-    lock_workers();
-    unlock_workers();
+     * unlocked. This thread must not wait for the lock, which the exit handler holds while it waits
+     * for this thread. */
+    while (sem_wait(&worker->is_listed) != 0)
+        continue;
     ppi_thread_allow_faults();
     worker->run(worker->context);
     worker->has_stopped = true;
@@ -84,11 +85,13 @@ int ppi_worker_start(struct ppi_worker *worker, const char *name)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handlers);
+    sem_init(&worker->is_listed, 0, 0);
     lock_workers();
     const int error = ppi_thread_start(&worker->thread, name, run, worker);
     if (!error)
         ppi_list_append(&workers, &worker->node);
     unlock_workers();
+    sem_post(&worker->is_listed);
     return error;
 }
 

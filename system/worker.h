@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -17,6 +18,7 @@ struct ppi_worker {
     atomic_bool must_stop, has_stopped;
     bool is_joined;
     pthread_t thread;
+    sem_t is_listed;
     struct ppi_list node;
 };
 
