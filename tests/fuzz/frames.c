@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "core/engine/life_cycle.h"
 #include "core/link/peer_loss.h"
+#include "core/state/threads/lock.h"
 #include "tests/wrap.h"
 
 enum { ROUNDS_PER_CUE = 3, LARGEST_BLOCK = PPI_MIB, MOST_VAIN_SLEEPS = 100, AMPLE_CREDIT = 64 };
@@ -135,7 +136,9 @@ static void sleep_on(struct ppi_sleeper *sleepers, int count, uint64_t deadline)
         /* Whatever the peer has said, its death must end the wait. */
         require(++play.vain_sleeps < MOST_VAIN_SLEEPS);
         play.now += PPI_SECOND;
+        ppi_lock(play.lane);
         ppi_peer_lose(play.lane->peers[1], PP_ERR_PEER_LOST, "the script is over");
+        ppi_unlock_quietly(play.lane);
     }
 }
 
