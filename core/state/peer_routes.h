@@ -6,7 +6,7 @@
 // NOLINTBEGIN(bugprone-macro-parentheses): `route` is declared here.
 #define PPI_EACH_ROUTE(route, peer)                    \
     for (struct ppi_route *route = (peer)->routes.all; \
-         route != (peer)->routes.all + (peer)->routes.count; route++)
+         route && route != (peer)->routes.all + (peer)->routes.count; route++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* The count is 0 only for a peer that was lost as soon as it was made. */
