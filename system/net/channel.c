@@ -89,29 +89,43 @@ static enum ppi_read_result fill(struct ppi_channel *channel, void *into, size_t
     return PPI_READ_MESSAGE;
 }
 
+static enum ppi_read_result read_header(struct ppi_channel *channel, size_t most)
+{
+    assert(channel->fd >= 0);
+    const enum ppi_read_result result = fill(channel, &channel->header, 0, sizeof channel->header);
+    if (result != PPI_READ_MESSAGE || channel->header.size <= most)
+        return result;
+    errno = EPROTO;
+    return PPI_READ_END;
+}
+
+enum ppi_read_result ppi_channel_read_into(struct ppi_channel *channel, void *body, size_t most,
+                                           struct ppi_message *message)
+{
+    const struct ppi_message_header *header = &channel->header;
+    enum ppi_read_result result = read_header(channel, most);
+    if (result == PPI_READ_MESSAGE)
+        result = fill(channel, body, sizeof *header, header->size);
+    if (result == PPI_READ_MESSAGE) {
+        *message = (struct ppi_message){header->type, header->size, body};
+        channel->received = 0;
+    }
+    return result;
+}
+
 enum ppi_read_result ppi_channel_read(struct ppi_channel *channel, size_t most,
                                       struct ppi_message *message)
 {
-    assert(channel->fd >= 0);
-    const struct ppi_message_header *header = &channel->header;
-    enum ppi_read_result result = fill(channel, &channel->header, 0, sizeof *header);
+    enum ppi_read_result result = read_header(channel, most);
     if (result != PPI_READ_MESSAGE)
         return result;
-    if (header->size > most) {
-        errno = EPROTO;
-        return PPI_READ_END;
-    }
     if (!channel->body)
-        channel->body = calloc((size_t)header->size + 1, 1);
+        channel->body = calloc((size_t)channel->header.size + 1, 1);
     if (!channel->body)
         return PPI_READ_END;
-
-    result = fill(channel, channel->body, sizeof *header, header->size);
-    if (result == PPI_READ_MESSAGE) {
-        *message = (struct ppi_message){header->type, header->size, channel->body};
-        channel->received = 0;
+    result = ppi_channel_read_into(channel, channel->body, most, message);
+    if (result == PPI_READ_MESSAGE)
         channel->body = NULL;
-    }
     return result;
 }
 

@@ -75,6 +75,10 @@ bool ppi_channel_has_unsent_bytes(const struct ppi_channel *channel);
  * and EPROTO if a message is longer than `most` bytes. */
 enum ppi_read_result ppi_channel_read(struct ppi_channel *channel, size_t most,
                                       struct ppi_message *message);
+/* Like ppi_channel_read, but allocates nothing. The caller passes the same `body`, of `most` bytes,
+ * until the message is complete. The message is not to be freed, and no NUL follows its body. */
+enum ppi_read_result ppi_channel_read_into(struct ppi_channel *channel, void *body, size_t most,
+                                           struct ppi_message *message);
 
 /* Returns false, with errno set, if the whole message has not been sent by the deadline. If a part
  * of it was sent, the channel can send no more. */

@@ -40,15 +40,11 @@ pp_status ppi_rdm_listen(struct ppi_rdm_rail *rail)
 
 static void read_notes(struct ppi_rdm_link *link)
 {
-    uint32_t sequence = 0;
     struct ppi_message note;
     enum ppi_read_result result;
-    while ((result = ppi_channel_read(&link->control, sizeof sequence, &note)) ==
-           PPI_READ_MESSAGE) {
-        memcpy(&sequence, note.body, note.size);
-        ppi_rdm_take_note(link, note.type, sequence);
-        ppi_message_free(&note);
-    }
+    while ((result = ppi_channel_read_into(&link->control, &link->note_body, sizeof link->note_body,
+                                           &note)) == PPI_READ_MESSAGE)
+        ppi_rdm_take_note(link, note.type, link->note_body);
     if (result == PPI_READ_END)
         ppi_rdm_fail_socket(link, errno);
 }

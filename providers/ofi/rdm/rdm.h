@@ -37,6 +37,7 @@ enum {
 struct ppi_rdm_link {
     struct ppi_link link;
     struct ppi_channel control; /* Closed while the link is connecting, and once it has ended. */
+    uint32_t note_body;         /* Of the note that is arriving on `control`. */
     struct ppi_rdm_peer *peer;
     fi_addr_t address;
     uint64_t cookie;
