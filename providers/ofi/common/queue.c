@@ -70,6 +70,8 @@ void ppi_ofi_context_deregister(struct ppi_ofi_context *context)
 {
     ppi_ofi_close_object(context->registration);
     context->registration = NULL;
+    free(context->copy);
+    context->copy = NULL;
 }
 
 void ppi_ofi_context_give(struct ppi_ofi_queue *queue, struct ppi_ofi_context *context)

@@ -31,6 +31,7 @@ struct ppi_ofi_context {
     /* The buffer and the registration may be NULL. Both are released with the context. */
     struct ppi_ofi_buffer *buffer;
     struct fid_mr *registration;
+    void *copy; /* What is registered in place of a source that cannot be. It is freed likewise. */
     /* For a read into `buffer`: where to copy the bytes when the read completes. */
     struct iovec copy_to;
 };

@@ -3,6 +3,8 @@
  * A frame is copied in behind its envelope, so one iov and one registration are enough. A write has
  * no CQ data and is not ordered with sends. Its tag follows as a message, once the write is known
  * to be delivered. */
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "providers/ofi/common/leaks.h"
 #include "providers/ofi/rdm/rdm.h"
@@ -141,6 +143,24 @@ enum ppi_outcome ppi_rdm_send(struct ppi_link *base, const void *frame, size_t s
     return PPI_COPIED;
 }
 
+/* In libfabric 1.x, ofi_rxm asks the device for write access to all memory that is registered, and
+ * so refuses a source in read-only pages. */
+static int register_copy(struct ppi_ofi_domain *domain, struct ppi_ofi_context *context,
+                         const struct ppi_transfer *transfer)
+{
+    void *copy = malloc(transfer->size);
+    if (!copy)
+        return -FI_ENOMEM;
+    memcpy(copy, transfer->local, transfer->size);
+    const int result =
+        ppi_ofi_register(domain, copy, transfer->size, FI_WRITE, &context->registration);
+    if (result == 0)
+        context->copy = copy;
+    else
+        free(copy);
+    return result;
+}
+
 static bool register_source(struct ppi_ofi_context *context, const struct ppi_transfer *transfer)
 {
     struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
@@ -149,6 +169,8 @@ static bool register_source(struct ppi_ofi_context *context, const struct ppi_tr
                      ? ppi_ofi_register(&rail->domain, transfer->local, transfer->size, FI_WRITE,
                                         &context->registration)
                      : 0;
+    if (result == -FI_EFAULT)
+        result = register_copy(&rail->domain, context, transfer);
     /* If locked memory is short, the writes in flight will free some. With none in flight, give
      * up. */
     if (result != 0 && rail->posts_pending == 0) {
@@ -171,9 +193,12 @@ static enum ppi_outcome post_rma(struct ppi_link *base, const struct ppi_transfe
         return no_room(link, context);
     void *descriptor =
         context->registration ? fi_mr_desc(context->registration) : transfer->descriptor;
+    struct ppi_transfer posted = *transfer;
+    if (context->copy)
+        posted.local = context->copy;
     const uint64_t began = begin_post(link);
-    const ssize_t result = ppi_ofi_post_rma(rail->domain.endpoint, link->address, *transfer,
-                                            &descriptor, context, flags);
+    const ssize_t result =
+        ppi_ofi_post_rma(rail->domain.endpoint, link->address, posted, &descriptor, context, flags);
     if (!end_post(link, result, began, flags & FI_READ ? "read" : "write"))
         return no_room(link, context);
     memcpy(ppi_rdm_envelope_of(context) + 1, &transfer->tag, sizeof transfer->tag);
