@@ -3,6 +3,7 @@
  * sums. */
 #include "core/engine/quiesce.h"
 
+#include "base/units.h"
 #include "core/collectives/collective.h"
 #include "core/engine/loss_handling.h"
 #include "core/engine/progress.h"
@@ -13,6 +14,7 @@
 #include "core/state/threads/wait.h"
 
 enum { SENT, HANDLED, TOTALS };
+enum { WAVES_WITHOUT_PAUSE = 1000 };
 
 struct wave {
     uint64_t totals[TOTALS];
@@ -93,6 +95,19 @@ struct ppi_traffic_count ppi_count_when_idle(const struct ppi_job *job)
     return wave.with_survivors;
 }
 
+static bool is_never_over(void *context)
+{
+    (void)context;
+    return false;
+}
+
+void ppi_pace_waves(pp_port *lane, unsigned *stalled, bool has_changed)
+{
+    *stalled = has_changed ? 0 : *stalled + 1;
+    if (*stalled > WAVES_WITHOUT_PAUSE)
+        ppi_wait_for(lane, PPI_MILLISECOND, false, is_never_over, NULL);
+}
+
 static pp_status count_job(const struct ppi_job *job, struct wave *wave)
 {
     count_rank(job, wave);
@@ -111,10 +126,14 @@ static pp_status count_job(const struct ppi_job *job, struct wave *wave)
 static pp_status count_until_agreed(const struct ppi_job *job)
 {
     struct wave wave;
+    unsigned stalled = 0;
     for (uint64_t earlier = UINT64_MAX;; earlier = wave.totals[HANDLED]) {
         pp_status status = count_job(job, &wave);
         if (status != PP_OK || (wave.totals[SENT] == earlier && wave.totals[HANDLED] == earlier))
             return status;
+        ppi_lock(job->lanes[0]);
+        ppi_pace_waves(job->lanes[0], &stalled, wave.totals[HANDLED] != earlier);
+        ppi_unlock(job->lanes[0]);
     }
 }
 

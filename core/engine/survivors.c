@@ -29,6 +29,7 @@ struct tree {
     struct ppi_peer *parent; /* NULL at the root. */
     struct ppi_peer *children[FAN_OUT];
     int child_count;
+    unsigned stalled_rounds;
 };
 
 void ppi_survivors_take_count(struct ppi_peer *peer, const struct ppi_control *control)
@@ -146,6 +147,8 @@ static bool run_round(struct tree *tree, struct ppi_traffic_count count,
     if (!tree->parent && tree->round > 0 && count.sent == earlier->received &&
         count.received == earlier->received)
         return true;
+    if (!tree->parent)
+        ppi_pace_waves(tree->lane, &tree->stalled_rounds, count.received != earlier->received);
     for (int i = 0; i < tree->child_count; i++)
         send_count(tree, tree->children[i], PPI_CONTROL_RECOUNT, &count);
     *earlier = count;
