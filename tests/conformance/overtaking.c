@@ -113,6 +113,15 @@ HANDLER(send_short_things)
     ok(pp_put_signal(lane, &bulk.of[1], bulk_size, bytes, SHORT_SIZE, 2, NO_DONE));
 }
 
+/* Each rail carries its own stripe, so the last byte need not be the last to land. */
+static bool is_still_landing(const volatile uint8_t *landed)
+{
+    for (size_t end = bulk_size; end > 0; end -= MIB)
+        if (landed[end - 1] == 0)
+            return true;
+    return false;
+}
+
 static void pass_a_long_transfer(enum way way)
 {
     if (strcmp(provider, "shm") == 0)
@@ -145,7 +154,7 @@ static void pass_a_long_transfer(enum way way)
         ok(pp_call(port, 0, ask, NULL, 0, -1, count_into, &short_things, NULL));
         ok(pp_get(port, &bulk.of[0], 0, landing, SHORT_SIZE, counting(&short_things)));
         await(short_things == SHORT_THINGS);
-        assert_int_equal(landed[bulk_size - 1], 0);
+        assert_true(is_still_landing(landed));
     }
     ok(pp_quiesce(port));
     assert_null(memchr(bulk.data, 0, bulk_size));
