@@ -5,6 +5,11 @@ target_sources(parcelport_objects PRIVATE
     pollers.c
     port.c
     rails.c
+    service.c
+    service_api.c
+    service_contact.c
+    service_rails.c
+    service_session.c
     start.c
     unreachable.c
     waiter.c)

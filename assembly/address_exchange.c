@@ -101,11 +101,7 @@ static pp_status gather_rank_infos(struct exchange *exchange)
 static pp_status agree_on_dimensions(const struct exchange *exchange,
                                      struct ppi_address_table *table, pp_status opened)
 {
-    const struct ppi_job *job = exchange->job;
-    uint64_t address_size = 0;
-    for (int lane = 0; lane < job->lane_count; lane++)
-        for (int i = table->first_rail; i < job->rail_count; i++)
-            address_size = ppi_max(address_size, job->lanes[lane]->rails[i]->address_size);
+    const size_t address_size = ppi_rails_longest_address(exchange->job, table);
     uint32_t both = (uint32_t)address_size << 8 | (uint32_t)table->rail_count;
     pp_status status = ppi_agree(&exchange->agreement, opened, &both);
     if (status != PP_OK)
@@ -270,6 +266,7 @@ pp_status ppi_exchange_addresses(struct ppi_job *job, struct ppi_bootstrap *boot
     static_assert(sizeof exchange.config.token == sizeof identity->token, "one token");
     memcpy(&exchange.config.token, identity->token, sizeof identity->token);
     job->rank = identity->rank;
+    job->id = ppi_sign_word(&exchange.config.token, "job id", "", 0);
 
     pp_status status = exchange.agreement.votes ? gather_rank_infos(&exchange)
                                                 : ppi_out_of_memory("the ranks' addresses");
@@ -286,9 +283,6 @@ void ppi_exchange_free_job(struct ppi_job *job)
     struct ppi_address_table address_tables[PPI_MAX_PROVIDERS];
     memcpy(address_tables, job->address_tables, sizeof address_tables);
     ppi_job_free(job);
-    for (int i = 0; i < PPI_MAX_PROVIDERS; i++) {
-        ppi_packed_free(&address_tables[i].entries);
-        free(address_tables[i].contact);
-        free(address_tables[i].devices);
-    }
+    for (int i = 0; i < PPI_MAX_PROVIDERS; i++)
+        ppi_rails_free_table(&address_tables[i]);
 }

@@ -16,6 +16,7 @@
 struct ppi_background_thread {
     struct ppi_worker worker;
     struct ppi_job *job;
+    int rail_count; /* The job's, when the thread last went to sleep. */
     int alarms[PPI_MAX_LANES];
     struct ppi_background_sleep sleeps[PPI_MAX_LANES];
     struct pollfd fds[]; /* For each lane: its alarm, and then its rails if they are watched. */
@@ -23,7 +24,7 @@ struct ppi_background_thread {
 
 static int rails_watched(const struct ppi_background_thread *thread, int lane)
 {
-    return thread->sleeps[lane].watches_rails ? thread->job->rail_count : 0;
+    return thread->sleeps[lane].watches_rails ? thread->rail_count : 0;
 }
 
 static void sleep_until_due(struct ppi_background_thread *thread)
@@ -31,6 +32,7 @@ static void sleep_until_due(struct ppi_background_thread *thread)
     const struct ppi_job *job = thread->job;
     struct pollfd *fd = thread->fds;
     uint64_t deadline = PPI_NEVER;
+    thread->rail_count = job->rail_count;
     for (int i = 0; i < job->lane_count; i++) {
         *fd++ = (struct pollfd){.fd = thread->alarms[i], .events = POLLIN};
         for (int k = 0; k < rails_watched(thread, i); k++)
@@ -87,7 +89,7 @@ static int start_thread(struct ppi_background_thread *thread)
 
 pp_status ppi_background_thread_start(struct ppi_job *job)
 {
-    const size_t most_fds = (size_t)job->lane_count * (size_t)(1 + job->rail_count);
+    const size_t most_fds = (size_t)job->lane_count * (1 + PPI_MAX_RAILS);
     struct ppi_background_thread *thread =
         calloc(1, sizeof *thread + most_fds * sizeof *thread->fds);
     if (!thread)

@@ -66,12 +66,14 @@ static void assign_lanes(struct ppi_job *job, struct ppi_progress_assignment *as
     assignment->lane_count = end > first ? end - first : 1;
 }
 
-/* Rails that have no device go to the first group. */
+/* Rails that have no device go to the first group, and so do service rails, which open later. */
 static void assign_rails(const struct ppi_job *job, struct poller *poller, bool is_first_group)
 {
     for (int i = 0; i < job->rail_count; i++)
         poller->watches[i] = device_of(job, i) == poller->device || !poller->device ||
                              (!device_of(job, i) && is_first_group);
+    for (int i = job->rail_count; i < PPI_MAX_RAILS; i++)
+        poller->watches[i] = is_first_group;
     poller->assignment.watches = poller->watches;
 }
 

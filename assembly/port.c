@@ -1,9 +1,10 @@
-/* pp_open, pp_close and pp_abort: puts a port together from the core, the providers and the
- * bootstrap, and takes it apart. pp_start is in start.c. */
+/* pp_open, pp_close, pp_leave and pp_abort: puts a port together from the core, the providers and
+ * the bootstrap, and takes it apart. pp_start is in start.c. */
 #include "assembly/address_exchange.h"
 #include "assembly/background.h"
 #include "assembly/pollers.h"
 #include "assembly/rails.h"
+#include "assembly/service.h"
 #include "assembly/waiter.h"
 #include "base/error.h"
 #include "bootstrap/launchers/pprun.h"
@@ -11,6 +12,7 @@
 #include "core/engine/life_cycle.h"
 #include "core/state/trace/trace.h"
 #include "providers/selection/devices.h"
+#include "system/deadline.h"
 #include "system/numa.h"
 #include "system/pages.h"
 #include "system/random.h"
@@ -38,10 +40,10 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
     job->log.user = user;
     ppi_settings_warn_of_unknown(&job->log);
     job->heap.pages.ops = &ppi_memfd_pages;
+    job->regions.random = ppi_random;
     ppi_stdio_reserve();
     status = ppi_bootstrap_check(&job->settings);
-    if (status == PP_OK)
-        status = ppi_random(&job->regions.last_id, sizeof job->regions.last_id);
+
     if (status == PP_OK)
         status = ppi_selection_check(&job->settings, &job->numa_node);
     ppi_heap_prefer_node(&job->heap, job->numa_node);
@@ -66,31 +68,63 @@ pp_status pp_open(const char *settings, pp_port **port)
     return pp_open_with_log(settings, NULL, NULL, port);
 }
 
-pp_status pp_close(pp_port *port)
+static void stop_threads(pp_port *port)
 {
-    if (!port)
-        return PP_OK;
-    pp_status status = ppi_require_no_callback("pp_close");
-    if (status != PP_OK)
-        return status;
     struct ppi_job *job = port->job;
+    job->close_interrupt = ppi_interrupt_watch(&port->interrupts);
     ppi_pollers_stop(job);
     ppi_background_thread_stop(job);
-    status = ppi_job_close(job);
+    ppi_service_stop_connecting(job);
+}
+
+/* Takes the port apart, once the job has been closed with this status. */
+static pp_status free_port(struct ppi_job *job, pp_status status)
+{
+    struct ppi_service *service = job->service;
+    ppi_service_stop(service);
     const bool has_run = job->phase == PPI_CLOSING;
     if (has_run && job->settings.stats)
         ppi_counters_log(job);
     if (has_run)
         ppi_pprun_note_state("waits in pp_close for the other ranks to leave it");
+
     /* Leaving the bootstrap waits for the other ranks, which may in turn be waiting to see this
-     * rank's rails close. So the job is freed first. */
-    struct ppi_bootstrap *bootstrap = job->bootstrap;
-    ppi_bootstrap_note_closed(bootstrap);
+     * rank's rails close. The lanes stay until the end, for pp_interrupt. */
+    ppi_bootstrap_note_closed(job->bootstrap);
+    ppi_job_close_rails(job);
+    ppi_deadlines_heed(job->close_interrupt);
+    ppi_bootstrap_leave(job->bootstrap);
+    if (status == PP_OK && ppi_thread_is_interrupted())
+        status =
+            ppi_fail(PP_ERR_CANCELED, "pp_close was interrupted, so this rank has left the job");
+    ppi_deadlines_heed((struct ppi_interrupt){0});
     ppi_exchange_free_job(job);
-    ppi_bootstrap_leave(bootstrap);
+    ppi_service_free(service);
     if (has_run)
         ppi_pprun_note_state("has closed its port");
     return status;
+}
+
+pp_status pp_close(pp_port *port)
+{
+    const pp_status status = port ? ppi_require_no_callback("pp_close") : PP_OK;
+    if (!port || status != PP_OK)
+        return status;
+    stop_threads(port);
+    return free_port(port->job, ppi_job_close(port->job));
+}
+
+pp_status pp_leave(pp_port *port, int timeout_ms)
+{
+    const pp_status status = port ? ppi_require_no_callback("pp_leave") : PP_OK;
+    if (!port || status != PP_OK)
+        return status;
+    if (timeout_ms < -1)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_leave: the timeout is %d; use -1 for none",
+                        timeout_ms);
+    stop_threads(port);
+    const uint64_t timeout = timeout_ms < 0 ? PPI_NEVER : (uint64_t)timeout_ms * PPI_MILLISECOND;
+    return free_port(port->job, ppi_job_leave(port->job, timeout));
 }
 
 void pp_abort(pp_port *port, int exit_code)

@@ -2,6 +2,7 @@
 #include "assembly/rails.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "core/engine/life_cycle.h"
 #include "core/link/routes/address_table.h"
@@ -155,6 +156,13 @@ pp_status ppi_rails_open(struct ppi_job *job, int provider, const struct ppi_rai
     return status == PP_ERR_PROVIDER && can_fall_back ? PP_OK : status;
 }
 
+void ppi_rails_free_table(struct ppi_address_table *table)
+{
+    ppi_packed_free(&table->entries);
+    free(table->contact);
+    free(table->devices);
+}
+
 int ppi_rails_node(const struct ppi_job *job)
 {
     int node = -1;
@@ -187,6 +195,16 @@ void ppi_nic_describe(const struct ppi_device *device, const char *affinity, str
         memcpy(nic->subnets[i].address, &device->addresses[i].ip, sizeof nic->subnets[i].address);
         nic->subnets[i].prefix = (uint8_t)device->addresses[i].prefix;
     }
+}
+
+size_t ppi_rails_longest_address(const struct ppi_job *job, const struct ppi_address_table *table)
+{
+    size_t longest = 0;
+    for (int lane = 0; lane < job->lane_count; lane++)
+        for (int i = 0; i < table->rail_count; i++)
+            longest =
+                ppi_max(longest, job->lanes[lane]->rails[table->first_rail + i]->address_size);
+    return longest;
 }
 
 void ppi_rails_describe(const struct ppi_job *job, const struct ppi_address_table *table,

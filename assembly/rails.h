@@ -22,9 +22,13 @@ pp_status ppi_rails_select(const struct ppi_provider *provider,
 pp_status ppi_rails_open(struct ppi_job *job, int provider, const struct ppi_rail_config *config,
                          struct ppi_address_table *table);
 
+/* A rail refers to its device, so the table is freed only after the job. */
+void ppi_rails_free_table(struct ppi_address_table *table);
+
 /* Returns the NUMA node that all of this rank's NICs are on, or else the lanes' own node. */
 int ppi_rails_node(const struct ppi_job *job);
 
+size_t ppi_rails_longest_address(const struct ppi_job *job, const struct ppi_address_table *table);
 /* Writes this rank's contact and addresses into the zeroed `entry`. The ranks must have agreed on
  * the table's dimensions. A rail that this rank lacks keeps an address of zeros. */
 void ppi_rails_describe(const struct ppi_job *job, const struct ppi_address_table *table,

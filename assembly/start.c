@@ -18,6 +18,7 @@
 #include "core/state/lost_ranks.h"
 #include "core/state/trace/trace.h"
 #include "system/clock.h"
+#include "system/deadline.h"
 #include "system/locality.h"
 #include "system/stdio_descriptors.h"
 
@@ -68,6 +69,28 @@ static pp_status exchange_then_register(struct ppi_job *job, const struct ppi_id
     return ppi_job_start(job, identity->rank, identity->size);
 }
 
+static void begin(pp_port *port)
+{
+    port->job->start_interrupt = ppi_interrupt_watch(&port->interrupts);
+    ppi_deadlines_heed(port->job->start_interrupt);
+    ppi_pprun_note_start(NULL);
+    ppi_stdio_reserve();
+}
+
+static pp_status end(pp_status status)
+{
+    ppi_stdio_release();
+    ppi_deadlines_heed((struct ppi_interrupt){0});
+    return status;
+}
+
+/* The waits of start-up take an interrupt for a timeout, and word their errors so. */
+static pp_status name_interrupt(pp_status status)
+{
+    return ppi_thread_is_interrupted() ? ppi_fail(PP_ERR_CANCELED, "pp_start was interrupted")
+                                       : status;
+}
+
 static pp_status fail_to_start(pp_status status)
 {
     struct ppi_line state = {0};
@@ -82,10 +105,12 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
 {
     job->phase = PPI_FAILED;
     if (joined != PP_OK)
-        return fail_to_start(joined);
+        return fail_to_start(name_interrupt(joined));
     job->bootstrap = bootstrap;
     job->note_loss = ppi_bootstrap_note_loss;
     job->suspect = ppi_bootstrap_suspect;
+    job->expel = ppi_bootstrap_expel;
+    job->note_leaving = ppi_bootstrap_note_leaving;
     job->log.rank = identity->rank;
     pp_status status = ppi_losses_open(job, identity->size, identity->lost_ranks);
     if (status == PP_OK && job->trace_file)
@@ -96,6 +121,7 @@ static pp_status start(struct ppi_job *job, pp_status joined, struct ppi_bootstr
         status = start_threads(job);
     if (status == PP_OK)
         return PP_OK;
+    status = name_interrupt(status);
     ppi_bootstrap_give_up(bootstrap, pp_last_error());
     return fail_to_start(status);
 }
@@ -108,12 +134,9 @@ pp_status pp_start(pp_port *port)
     struct ppi_job *job = port->job;
     struct ppi_bootstrap *bootstrap = NULL;
     struct ppi_identity identity;
-    ppi_pprun_note_start(NULL);
-    ppi_stdio_reserve();
+    begin(port);
     status = ppi_bootstrap_join(&job->settings, &job->log, &bootstrap, &identity);
-    status = start(job, status, bootstrap, &identity);
-    ppi_stdio_release();
-    return status;
+    return end(start(job, status, bootstrap, &identity));
 }
 
 pp_status pp_start_with(pp_port *port, int rank, int size, pp_exchange exchange, void *user)
@@ -131,11 +154,8 @@ pp_status pp_start_with(pp_port *port, int rank, int size, pp_exchange exchange,
     struct ppi_job *job = port->job;
     struct ppi_bootstrap *bootstrap = NULL;
     struct ppi_identity identity;
-    ppi_pprun_note_start(NULL);
-    ppi_stdio_reserve();
+    begin(port);
     status = ppi_bootstrap_adopt(&job->settings, &job->log, rank, size, exchange, user, &bootstrap,
                                  &identity);
-    status = start(job, status, bootstrap, &identity);
-    ppi_stdio_release();
-    return status;
+    return end(start(job, status, bootstrap, &identity));
 }

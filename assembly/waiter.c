@@ -56,7 +56,8 @@ static bool is_watched(const struct ppi_sleeper *sleeper, int rail)
            (!sleeper->watches || sleeper->watches[rail]);
 }
 
-static nfds_t list_descriptors(const struct ppi_sleeper *sleepers, int count, struct pollfd *fds)
+static nfds_t list_descriptors(const struct ppi_sleeper *sleepers, int count, int rail_count,
+                               struct pollfd *fds)
 {
     /* The wake-up descriptors come first, in the order of the sleepers. */
     nfds_t used = 0;
@@ -67,20 +68,21 @@ static nfds_t list_descriptors(const struct ppi_sleeper *sleepers, int count, st
     }
     for (int i = 0; i < count; i++) {
         const pp_port *lane = sleepers[i].lane;
-        for (int k = 0; k < lane->job->rail_count; k++)
+        for (int k = 0; k < rail_count; k++)
             if (is_watched(&sleepers[i], k))
                 fds[used++] = (struct pollfd){.fd = lane->rails[k]->fd, .events = POLLIN};
     }
     return used;
 }
 
-static void take_results(struct ppi_sleeper *sleepers, int count, const struct pollfd *fds)
+static void take_results(struct ppi_sleeper *sleepers, int count, int rail_count,
+                         const struct pollfd *fds)
 {
     const struct pollfd *rail = fds + count;
     for (int i = 0; i < count; i++) {
         if (fds[i].revents)
             eventfd_read(fds[i].fd, &(eventfd_t){0});
-        for (int k = 0; k < sleepers[i].lane->job->rail_count; k++)
+        for (int k = 0; k < rail_count; k++)
             if (is_watched(&sleepers[i], k) && !rail++->revents && k < 64)
                 sleepers[i].silent |= UINT64_C(1) << k;
     }
@@ -89,12 +91,13 @@ static void take_results(struct ppi_sleeper *sleepers, int count, const struct p
 static void sleep_on(struct ppi_sleeper *sleepers, int count, uint64_t deadline)
 {
     struct pollfd few[128];
-    const size_t most = (size_t)count * (size_t)(1 + sleepers[0].lane->job->rail_count);
+    const int rail_count = sleepers[0].lane->job->rail_count;
+    const size_t most = (size_t)count * (size_t)(1 + rail_count);
     struct pollfd *fds = most <= sizeof few / sizeof *few ? few : calloc(most, sizeof *fds);
     if (!fds)
         return;
-    if (ppi_poll_until(fds, list_descriptors(sleepers, count, fds), deadline))
-        take_results(sleepers, count, fds);
+    if (ppi_poll_until(fds, list_descriptors(sleepers, count, rail_count, fds), deadline))
+        take_results(sleepers, count, rail_count, fds);
     if (fds != few)
         free(fds);
 }

@@ -10,6 +10,7 @@
 /* Row i describes rank i, and also names the rank that was the i-th to enter each set. */
 struct row {
     char *reason;
+    atomic_bool is_excused;
     int in_order[PPI_LOSS_SET_COUNT];
     _Atomic uint8_t marks[PPI_LOSS_SET_COUNT]; /* Not 0 if rank i is in the set. */
 };
@@ -77,10 +78,15 @@ void ppi_lost_ranks_add(struct ppi_lost_ranks *table, enum ppi_loss_set set, int
     if (!table->rows[rank].marks[PPI_GONE_RANKS])
         table->rows[rank].reason = strdup(reason);
     bool has_changed = insert(table, PPI_GONE_RANKS, rank, true);
-    has_changed |= insert(table, set, rank, true);
+    has_changed |= !table->rows[rank].is_excused && insert(table, set, rank, true);
     pthread_mutex_unlock(&table->lock);
     if (has_changed && table->hook)
         table->hook(table->context);
+}
+
+void ppi_lost_ranks_excuse(struct ppi_lost_ranks *table, int rank)
+{
+    table->rows[rank].is_excused = true;
 }
 
 void ppi_lost_ranks_declare(struct ppi_lost_ranks *table, int rank, uint8_t cause)

@@ -36,6 +36,9 @@ void ppi_lost_ranks_notify(struct ppi_lost_ranks *table, void (*hook)(void *cont
  * reason for a rank is the one that is kept. */
 void ppi_lost_ranks_add(struct ppi_lost_ranks *table, enum ppi_loss_set set, int rank, uint64_t now,
                         const char *reason);
+/* Keeps the rank out of PPI_FAILED_RANKS from now on, because the program has asked for its loss.
+ */
+void ppi_lost_ranks_excuse(struct ppi_lost_ranks *table, int rank);
 /* Adds the rank to PPI_DECLARED_RANKS. `cause` is the failure detector's own code, and is not 0. */
 void ppi_lost_ranks_declare(struct ppi_lost_ranks *table, int rank, uint8_t cause);
 

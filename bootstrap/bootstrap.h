@@ -52,7 +52,13 @@ void ppi_bootstrap_monitor(struct ppi_bootstrap *bootstrap);
 /* This rank's pp_start has failed, so this rank is lost to the other ranks. */
 void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap, const char *reason);
 
-/* Any thread may call the next two. */
+/* This rank leaves the job by itself, so this rank is lost to the other ranks. */
+void ppi_bootstrap_note_leaving(struct ppi_bootstrap *bootstrap);
+
+/* Any thread may call the next three. */
+
+/* Every rank will learn that `peer` is lost. */
+void ppi_bootstrap_expel(struct ppi_bootstrap *bootstrap, int peer);
 
 /* Finds out, in the background, whether `peer` has exited or is unreachable. */
 void ppi_bootstrap_suspect(struct ppi_bootstrap *bootstrap, int peer);
@@ -63,5 +69,6 @@ void ppi_bootstrap_note_loss(struct ppi_bootstrap *bootstrap, int peer, bool is_
 /* The lanes have closed. No loss is reported to them once this function returns. Accepts NULL. */
 void ppi_bootstrap_note_closed(struct ppi_bootstrap *bootstrap);
 /* Frees `bootstrap`. If failure detection is on, it first waits until every other rank has called
- * this function or is lost. Accepts NULL. */
+ * this function or is lost. If the thread is interrupted meanwhile, this rank leaves instead.
+ * Accepts NULL. */
 void ppi_bootstrap_leave(struct ppi_bootstrap *bootstrap);

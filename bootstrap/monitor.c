@@ -44,8 +44,10 @@ static void *run_thread(void *argument)
         alarm = ppi_min(alarm, ppi_listener_watch(&tree->listener, fds, &count));
         const bool has_stopped = ppi_detector_state(tree->detector) == PPI_DETECTOR_STOPPED;
         pthread_mutex_unlock(&tree->lock);
-        if (has_stopped)
+        if (has_stopped) {
+            sem_post(&bootstrap->has_stopped);
             return NULL;
+        }
         ppi_poll_until(fds, count, alarm);
         eventfd_read(bootstrap->wake_fd, &(eventfd_t){0});
     }
@@ -65,6 +67,7 @@ pp_status ppi_monitor_start(struct ppi_bootstrap *bootstrap)
     tree->receive = ppi_detector_receive;
     tree->accept = ppi_detector_accept;
     bootstrap->wake_fd = ppi_eventfd();
+    sem_init(&bootstrap->has_stopped, 0, 0);
     const int error = bootstrap->wake_fd < 0 ? errno
                                              : ppi_thread_start(&bootstrap->thread, "pp-lifelines",
                                                                 run_thread, bootstrap);
@@ -89,12 +92,35 @@ static void unlock_and_wake(struct ppi_bootstrap *bootstrap)
     eventfd_write(bootstrap->wake_fd, 1);
 }
 
+static void enter_barrier(struct ppi_bootstrap *bootstrap, bool leaves)
+{
+    struct ppi_detector *detector = bootstrap->tree.detector;
+    lock_detector(bootstrap);
+    if (leaves)
+        ppi_detector_leave(detector);
+    if (ppi_detector_state(detector) < PPI_DETECTOR_IN_BARRIER)
+        ppi_detector_enter(detector, PPI_DETECTOR_IN_BARRIER);
+    unlock_and_wake(bootstrap);
+}
+
+/* Returns false if this thread is interrupted first. */
+static bool await_stop(struct ppi_bootstrap *bootstrap)
+{
+    while (!ppi_thread_is_interrupted()) {
+        const struct timespec until = ppi_timespec(ppi_wake_time(PPI_NEVER));
+        if (sem_clockwait(&bootstrap->has_stopped, CLOCK_MONOTONIC, &until) == 0)
+            return true;
+    }
+    return false;
+}
+
 void ppi_monitor_stop(struct ppi_bootstrap *bootstrap)
 {
-    if (!lock_detector(bootstrap))
+    if (!bootstrap->tree.detector)
         return;
-    ppi_detector_enter(bootstrap->tree.detector, PPI_DETECTOR_IN_BARRIER);
-    unlock_and_wake(bootstrap);
+    enter_barrier(bootstrap, false);
+    if (!await_stop(bootstrap))
+        enter_barrier(bootstrap, true);
     pthread_join(bootstrap->thread, NULL);
     close(bootstrap->wake_fd);
     ppi_detector_free(bootstrap->tree.detector);
@@ -127,6 +153,22 @@ void ppi_bootstrap_give_up(struct ppi_bootstrap *bootstrap, const char *reason)
         return;
     ppi_tree_fail(&bootstrap->tree, reason);
     ppi_detector_fail_start(bootstrap->tree.detector);
+    unlock_and_wake(bootstrap);
+}
+
+void ppi_bootstrap_note_leaving(struct ppi_bootstrap *bootstrap)
+{
+    if (!lock_detector(bootstrap))
+        return;
+    ppi_detector_leave(bootstrap->tree.detector);
+    unlock_and_wake(bootstrap);
+}
+
+void ppi_bootstrap_expel(struct ppi_bootstrap *bootstrap, int peer)
+{
+    if (!lock_detector(bootstrap))
+        return;
+    ppi_detector_expel(bootstrap->tree.detector, peer);
     unlock_and_wake(bootstrap);
 }
 

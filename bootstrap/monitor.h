@@ -6,6 +6,8 @@
 #include "bootstrap/membership/detector.h"
 #include "bootstrap/tree/tree.h"
 
+#include <semaphore.h>
+
 /* The tree's lock protects the whole struct. */
 struct ppi_bootstrap {
     struct ppi_tree tree;
@@ -14,6 +16,7 @@ struct ppi_bootstrap {
 
     /* A job of one rank has no thread. */
     pthread_t thread;
+    sem_t has_stopped;
     int wake_fd;
 };
 

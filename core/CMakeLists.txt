@@ -1,6 +1,9 @@
 target_sources(parcelport_objects PRIVATE
     calls/call.c
+    calls/claim.c
     calls/pending.c
+    calls/placed_reply.c
+    calls/refuse.c
     calls/relay.c
     calls/reply.c
     collectives/abort_notice.c
@@ -13,12 +16,14 @@ target_sources(parcelport_objects PRIVATE
     collectives/segments.c
     engine/background.c
     engine/close.c
+    engine/connected_peers.c
     engine/counters.c
     engine/dispatch.c
     engine/events.c
     engine/explain.c
     engine/flush.c
     engine/inspect.c
+    engine/leaving.c
     engine/life_cycle.c
     engine/loss_handling.c
     engine/peer_life_cycle.c
@@ -84,6 +89,7 @@ target_sources(parcelport_objects PRIVATE
     state/actions.c
     state/biased_lock.c
     state/buffer.c
+    link/connection.c
     state/job.c
     state/lost_ranks.c
     state/peer.c

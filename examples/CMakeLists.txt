@@ -10,7 +10,7 @@ foreach(example hello partitioned tasks updates wordcount)
     install(TARGETS ${example} DESTINATION ${examples_folder})
 endforeach()
 
-add_executable(kvstore kvstore/client.c kvstore/main.c kvstore/server.c)
+add_executable(kvstore kvstore/bench.c kvstore/client.c kvstore/main.c kvstore/server.c)
 target_link_libraries(kvstore PRIVATE parcelport)
 install(TARGETS kvstore DESTINATION ${examples_folder})
 

@@ -11,6 +11,7 @@
 #include "parcelport/parcel.h"
 #include "parcelport/port.h"
 #include "parcelport/progress.h"
+#include "parcelport/service.h"
 #include "parcelport/status.h"
 
 #endif

@@ -5,9 +5,17 @@
 #include <poll.h>
 
 #include "base/bytes.h"
+#include "base/interrupt.h"
 #include "system/clock.h"
 
 uint64_t ppi_deadline_in(uint64_t nanoseconds);
+/* Makes this thread's waits interruptible, until a call with all zeros. After an interrupt, every
+ * deadline counts as passed. */
+void ppi_deadlines_heed(struct ppi_interrupt interrupt);
+bool ppi_thread_is_interrupted(void);
+/* When a wait for that deadline must wake. An interrupt wakes nobody, so it has to be polled for.
+ */
+uint64_t ppi_wake_time(uint64_t deadline);
 /* Returns 0 once the deadline has passed. */
 uint64_t ppi_time_until(uint64_t deadline);
 

@@ -61,6 +61,14 @@ void ppi_descriptors_reserve(size_t count)
     raise_to(limit, count_open(limit.rlim_cur) + count + (count < STEP ? STEP : 0));
 }
 
+bool ppi_descriptors_have_room(size_t count)
+{
+    ppi_descriptors_reserve(count);
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) != 0 || are_highest_free(limit.rlim_cur, count) ||
+           count_open(limit.rlim_cur) + count <= limit.rlim_cur;
+}
+
 /* The limit also bounds the descriptors that a user's processes have sent over unix sockets and
  * that nobody has received yet. Exceeding that bound gives ETOOMANYREFS. */
 static bool is_the_limit(int error)

@@ -9,6 +9,8 @@
 /* Raises the soft limit, as far as the hard limit allows, so that `count` more descriptors fit.
  * Call it before a library such as libfabric opens descriptors. */
 void ppi_descriptors_reserve(size_t count);
+/* Reserves, and returns whether that many fit. */
+bool ppi_descriptors_have_room(size_t count);
 
 /* Call this after a system call has failed with `error`. It returns true if the soft limit was the
  * cause and has now been raised, so that the call can be repeated. It keeps errno. */

@@ -43,5 +43,8 @@ void *ppi_memfd_map_part(int fd, uint64_t offset, size_t size)
 void *ppi_memfd_map(int fd, size_t size)
 {
     errno = EPROTO;
-    return size <= ppi_memfd_size(fd) ? ppi_memfd_map_part(fd, 0, size) : NULL;
+    const int seals = fcntl(fd, F_GET_SEALS);
+    return seals >= 0 && seals & F_SEAL_SHRINK && size <= ppi_memfd_size(fd)
+               ? ppi_memfd_map_part(fd, 0, size)
+               : NULL;
 }

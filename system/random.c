@@ -10,14 +10,31 @@
 #include "base/error.h"
 #include "system/descriptors.h"
 
-pp_status ppi_random(void *bytes, size_t size)
+static bool fill(void *bytes, size_t size)
 {
     assert(size <= 256);
     while (getrandom(bytes, size, 0) != (ssize_t)size)
         if (errno != EINTR)
-            return ppi_fail(PP_ERR_BOOTSTRAP, "cannot get random bytes from the kernel: %s",
-                            ppi_errno_text(errno).text);
-    return PP_OK;
+            return false;
+    return true;
+}
+
+pp_status ppi_random(void *bytes, size_t size)
+{
+    if (fill(bytes, size))
+        return PP_OK;
+    return ppi_fail(PP_ERR_BOOTSTRAP, "cannot get random bytes from the kernel: %s",
+                    ppi_errno_text(errno).text);
+}
+
+bool ppi_random_word(struct ppi_random_words *batch, uint64_t *word)
+{
+    if (batch->left == 0 && fill(batch->words, sizeof batch->words))
+        batch->left = sizeof batch->words / sizeof *batch->words;
+    if (batch->left == 0)
+        return false;
+    *word = batch->words[--batch->left];
+    return true;
 }
 
 void ppi_hex(const void *bytes, size_t size, char *text)

@@ -25,6 +25,11 @@ const struct ppi_setting ppi_setting_table[] = {
      "The `host:port` at which rank 0 listens, when ranks are started by hand."},
     {"secret", PPI_TEXT, FIELD(secret), NULL, 0, 0,
      "The secret that authenticates the ranks to each other. It is never sent."},
+    {"service_secret", PPI_TEXT, FIELD(service_secret), NULL, 0, 0,
+     "The secret that both ends of `pp_connect` prove. By default it is the user's secret file. It "
+     "is never sent."},
+    {"max_peers", PPI_COUNT, FIELD(max_peers), "65536", 1, PPI_MAX_RANKS,
+     "How many peers from outside the job may be connected at a time."},
     {"bootstrap_timeout", PPI_TIME, FIELD(bootstrap_timeout), "120s", PPI_MILLISECOND, MOST_TIME,
      "How long each step of `pp_start` waits for the other ranks."},
     {"peer_timeout", PPI_TIME, FIELD(peer_timeout), "10s", PPI_MILLISECOND, MOST_TIME,

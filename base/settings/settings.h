@@ -26,7 +26,8 @@ struct ppi_port_range {
 /* Sizes are in bytes, and times in nanoseconds. */
 struct ppi_settings {
     uint64_t rank, size;
-    char *root, *secret;
+    char *root, *secret, *service_secret;
+    uint64_t max_peers;
     uint64_t bootstrap_timeout, peer_timeout;
 
     struct ppi_provider_list providers;

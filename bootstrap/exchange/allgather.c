@@ -36,6 +36,8 @@ pp_status ppi_exchange_wait(struct ppi_tree *tree, struct ppi_listener *other, u
     const uint64_t due = tree->inquiry.due;
     const int error = ppi_tree_poll(tree, other, due ? ppi_min(deadline, due) : deadline);
     ppi_abort_if_requested(tree);
+    if (ppi_thread_is_interrupted())
+        return ppi_fail(PP_ERR_CANCELED, "rank %d was interrupted", tree->rank);
     if (error)
         return ppi_fail(PP_ERR_BOOTSTRAP, "cannot accept a rank's connection: %s",
                         ppi_errno_text(error).text);

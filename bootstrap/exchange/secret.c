@@ -16,8 +16,6 @@
 #include "system/descriptors.h"
 #include "system/random.h"
 
-#define ADVICE "set PP_SECRET to the same text on every rank"
-
 enum { MAX_SECRET = 4096 };
 
 static pp_status key_from_text(const char *text, size_t length, struct ppi_key *secret)
@@ -39,13 +37,13 @@ static pp_status find_file(char path[PATH_MAX])
     else if (getpwuid_r(geteuid(), &entry, strings, sizeof strings, &user) == 0 && user)
         length = snprintf(path, PATH_MAX, "%s/.config/parcelport/secret", user->pw_dir);
     if (length < 0 || length >= PATH_MAX)
-        return ppi_fail(PP_ERR_BOOTSTRAP, "there is no home folder for the secret file; " ADVICE);
+        return ppi_fail(PP_ERR_BOOTSTRAP, "there is no home folder for the secret file; set HOME");
     return PP_OK;
 }
 
 static pp_status fail_on_file(const char *verb, const char *path)
 {
-    return ppi_fail(PP_ERR_BOOTSTRAP, "cannot %s the secret file %s: %s; or " ADVICE, verb, path,
+    return ppi_fail(PP_ERR_BOOTSTRAP, "cannot %s the secret file %s: %s", verb, path,
                     ppi_errno_text(errno).text);
 }
 
@@ -107,11 +105,8 @@ static pp_status read_file(int fd, const char *path, struct ppi_key *secret)
     return status;
 }
 
-pp_status ppi_secret_load(const struct ppi_settings *settings, struct ppi_key *secret)
+static pp_status load_file(struct ppi_key *secret)
 {
-    if (settings->secret)
-        return key_from_text(settings->secret, strlen(settings->secret), secret);
-
     char path[PATH_MAX];
     pp_status status = find_file(path);
     if (status == PP_OK && access(path, F_OK) != 0)
@@ -123,5 +118,25 @@ pp_status ppi_secret_load(const struct ppi_settings *settings, struct ppi_key *s
         return fail_on_file("read", path);
     status = read_file(fd, path, secret);
     close(fd);
+    return status;
+}
+
+static pp_status load(const char *text, const char *advice, struct ppi_key *secret)
+{
+    const pp_status status = text ? key_from_text(text, strlen(text), secret) : load_file(secret);
+    return status == PP_OK ? PP_OK : ppi_fail(status, "%s; or %s", pp_last_error(), advice);
+}
+
+pp_status ppi_secret_load(const struct ppi_settings *settings, struct ppi_key *secret)
+{
+    return load(settings->secret, "set PP_SECRET to the same text on every rank", secret);
+}
+
+pp_status ppi_service_secret_load(const struct ppi_settings *settings, struct ppi_key *secret)
+{
+    const pp_status status = load(settings->service_secret,
+                                  "set PP_SERVICE_SECRET to the same text at both ends", secret);
+    if (status == PP_OK)
+        *secret = ppi_sign(secret, "service", "", 0);
     return status;
 }

@@ -101,7 +101,7 @@ static void take_value(pmix_status_t status, pmix_value_t *value, void *user)
 static pmix_status_t await(struct reply *reply, uint64_t deadline)
 {
     while (!reply->is_done && ppi_time_until(deadline) > 0) {
-        const struct timespec left = ppi_timespec(ppi_time_until(deadline));
+        const struct timespec left = ppi_timespec(ppi_time_until(ppi_wake_time(deadline)));
         syscall(SYS_futex, &reply->is_done, FUTEX_WAIT_PRIVATE, false, &left, NULL, 0);
     }
     return reply->is_done ? reply->status : PMIX_ERR_TIMEOUT;

@@ -71,10 +71,10 @@ void ppi_detector_enter(struct ppi_detector *detector, enum ppi_detector_state s
         detector->state = PPI_DETECTOR_STOPPED;
 }
 
-void ppi_detector_fail_start(struct ppi_detector *detector)
+static void announce_own_loss(struct ppi_detector *detector, enum ppi_loss_cause cause)
 {
     detector->state = PPI_DETECTOR_IDLE;
-    const struct ppi_loss_notice own = {(uint32_t)detector->config.rank, PPI_LOSS_START_FAILED};
+    const struct ppi_loss_notice own = {(uint32_t)detector->config.rank, cause};
     PPI_EACH_NEIGHBOUR (each, detector) {
         if (each->rank == PPI_NO_RANK || ppi_is_declared_lost(detector, each->rank))
             continue;
@@ -82,6 +82,23 @@ void ppi_detector_fail_start(struct ppi_detector *detector)
         ppi_loss_notices_send(detector, each);
         ppi_lifeline_send(each->lifeline, PPI_BOOT_LOSSES, &own, sizeof own);
     }
+}
+
+void ppi_detector_fail_start(struct ppi_detector *detector)
+{
+    announce_own_loss(detector, PPI_LOSS_START_FAILED);
+}
+
+void ppi_detector_leave(struct ppi_detector *detector)
+{
+    if (is_active(detector))
+        announce_own_loss(detector, PPI_LOSS_LEFT);
+}
+
+void ppi_detector_expel(struct ppi_detector *detector, int rank)
+{
+    if (is_active(detector))
+        ppi_declare_lost(detector, rank, PPI_LOSS_DISCONNECTED);
 }
 
 void ppi_detector_suspect(struct ppi_detector *detector, int rank)

@@ -53,6 +53,10 @@ void ppi_detector_enter(struct ppi_detector *detector, enum ppi_detector_state s
 /* Tells the other ranks that this rank's pp_start has failed, and makes the detector idle. */
 void ppi_detector_fail_start(struct ppi_detector *detector);
 
+/* Tells the other ranks that this rank has left, and makes the detector idle. */
+void ppi_detector_leave(struct ppi_detector *detector);
+/* Declares `rank` lost, because the program has asked for that. */
+void ppi_detector_expel(struct ppi_detector *detector, int rank);
 /* A link to `rank` has stalled. The detector connects to the rank, to see whether it is lost. */
 void ppi_detector_suspect(struct ppi_detector *detector, int rank);
 /* A lane has given up on `rank`. If that rank still runs, it or this rank will be expelled. */

@@ -141,11 +141,16 @@ void ppi_loss_explain(const struct ppi_detector *detector, int rank, struct ppi_
     else if (cause == PPI_LOSS_EXPELLED)
         ppi_error_set(reason, "it and another rank could not keep a link, so the job has gone on "
                               "without it; with PP_LOG=info, one of the two says why");
+    else if (cause == PPI_LOSS_LEFT)
+        ppi_error_set(reason, "it left the job");
+    else if (cause == PPI_LOSS_DISCONNECTED)
+        ppi_error_set(reason, "another rank has disconnected it");
     else if (cause == PPI_LOSS_WE_ARE_EXCLUDED)
-        ppi_error_set(reason, "the job has gone on without this rank, %s",
-                      detector->own_cause == PPI_LOSS_EXPELLED
-                          ? "which could not keep a link to another"
-                          : "whose port refused a connection");
+        ppi_error_set(
+            reason, "the job has gone on without this rank, %s",
+            detector->own_cause == PPI_LOSS_EXPELLED ? "which could not keep a link to another"
+            : detector->own_cause == PPI_LOSS_DISCONNECTED ? "which another rank has disconnected"
+                                                           : "whose port refused a connection");
     else if (cause == PPI_LOSS_CLOSED)
         ppi_error_set(reason, "it has closed its port");
     else if (cause == PPI_LOSS_START_FAILED)

@@ -78,6 +78,8 @@ enum ppi_loss_cause {
     PPI_LOSS_START_FAILED, /* The rank's pp_start failed. */
     PPI_LOSS_CLOSED,       /* The rank closed its port, and another rank still tried to reach it. */
     PPI_LOSS_EXPELLED,     /* The rank lost a dispute. */
+    PPI_LOSS_LEFT,         /* The rank called pp_leave. */
+    PPI_LOSS_DISCONNECTED, /* Another rank called pp_disconnect on it. */
     PPI_LOSS_HOST_DOWN,    /* The rank's host did not answer for peer_timeout. */
     PPI_LOSS_PARTITIONED,  /* The rank's host answers again, but was across a network partition. */
     /* With the last two causes, the rank that records the loss is the one that the job has lost. */

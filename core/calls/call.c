@@ -125,10 +125,9 @@ static PPI_OUT_OF_LINE pp_status call_general(pp_port *lane, int rank, struct re
 static inline struct ppi_peer *send_alone(pp_port *lane, int rank, pp_action action,
                                           const void *data, size_t size)
 {
-    if (PPI_UNLIKELY((unsigned)rank >= lane->reachable || action >= lane->action_count ||
-                     !lane->peers[rank] || !lane->calls.first_free))
+    struct ppi_peer *peer = ppi_peer_find_reachable(lane, rank);
+    if (PPI_UNLIKELY(!peer || action >= lane->action_count || !lane->calls.first_free))
         return NULL;
-    struct ppi_peer *peer = lane->peers[rank];
     uint32_t number = peer->action_numbers[action];
     return number != PPI_NO_HANDLER &&
                    ppi_send_call_alone(peer, number, ppi_call_next_id(lane), data, size)

@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "core/link/peer_loss.h"
+#include "core/parcels/receive/fetch.h"
 #include "core/state/threads/lock.h"
 #include "core/state/trace/trace.h"
 
@@ -27,9 +29,9 @@ static inline void remove_pending(pp_port *lane, struct ppi_call *call)
 {
     assert(ppi_is_listed(&call->node));
     ppi_list_remove(&call->node);
-    if (call->timeout_ms >= 0) {
+    if (call->timeout_ms >= 0 || call->ending != PP_OK) {
         ppi_timer_cancel(&lane->timers, &call->deadline);
-        lane->calls.with_deadline--;
+        lane->calls.with_deadline -= call->timeout_ms >= 0;
     }
 }
 
@@ -52,9 +54,9 @@ static const char *name_of(const struct ppi_call *call)
     return call->peer->lane->job->actions.by_id[call->action]->name;
 }
 
-#define set_call_error(call, format, ...)                                                       \
-    ppi_set_error("the call of '%.200s' on rank %d " format, name_of(call), (call)->peer->rank, \
-                  __VA_ARGS__)
+#define set_call_error(call, format, ...)                                 \
+    ppi_set_error("the call of '%.200s' on %s %d " format, name_of(call), \
+                  ppi_peer_noun((call)->peer), (call)->peer->rank, __VA_ARGS__)
 
 /* Words the statuses that a refusal may carry. Returns NULL for any other status. */
 static const char *reason_for(pp_status status)
@@ -85,8 +87,13 @@ static void trace_on_reply(const struct ppi_call *call, pp_status status, uint64
 /* Ends a call that is no longer pending. The thread's error message is already set. */
 static void fail(pp_port *lane, struct ppi_call *call, pp_status status)
 {
-    pp_parcel failure = {.status = status, .source = call->peer->rank};
+    pp_parcel failure = {.status = status, .source = call->peer->rank, .context = call->context};
+    call->placed = call->context = NULL;
+    call->ending = PP_OK;
     lane->handling = &failure;
+    lane->handling_peer = call->peer;
+    ppi_count(lane, PPI_CALLS_TIMED_OUT, status == PP_ERR_TIMEOUT);
+    ppi_count(lane, PPI_CALLS_REFUSED, status == PP_ERR_REFUSED);
     if (lane->trace)
         trace_on_reply(call, status, 0);
     finish(lane, call, &failure);
@@ -98,19 +105,50 @@ static void fail(pp_port *lane, struct ppi_call *call, pp_status status)
 static struct ppi_call *take_pending(pp_port *lane, int rank, pp_call_id id)
 {
     struct ppi_call *call = ppi_call_find(lane, id);
-    if (!call || call->peer->rank != rank)
+    if (!call || call->peer->rank != rank || call->placed)
         return NULL;
     remove_pending(lane, call);
     return call;
 }
 
+static void explain_end(const struct ppi_call *call, pp_status status)
+{
+    if (status == PP_ERR_TIMEOUT)
+        set_call_error(call, "had no reply within %d ms; its handler may still run",
+                       call->timeout_ms);
+    else
+        set_call_error(call, "was canceled%s",
+                       call->peer->lane->job->phase == PPI_CLOSING ? ", as the port closes" : "");
+}
+
+static PPI_OUT_OF_LINE void take_placed(pp_port *lane, struct ppi_call *call, pp_parcel *reply)
+{
+    /* A second reply to one call must not end the call while the first is being written. */
+    if (reply != &call->placed->parcel) {
+        ppi_peer_lose(call->peer, PP_ERR_PROVIDER, "it answered one call twice");
+        return;
+    }
+    remove_pending(lane, call);
+    if (call->ending != PP_OK)
+        explain_end(call, reply->status = call->ending);
+    call->placed = call->context = NULL;
+    call->ending = PP_OK;
+    finish(lane, call, reply);
+}
+
 void ppi_call_on_reply(pp_port *lane, const pp_parcel *reply, void *user)
 {
     (void)user;
-    struct ppi_call *call = take_pending(lane, reply->source, lane->handling_call);
+    struct ppi_call *call = ppi_call_find(lane, lane->handling_call);
     lane->handling_call = 0;
-    if (call)
-        finish(lane, call, (pp_parcel *)reply);
+    if (!call || call->peer->rank != reply->source)
+        return;
+    if (PPI_UNLIKELY(call->placed)) {
+        take_placed(lane, call, (pp_parcel *)reply);
+        return;
+    }
+    remove_pending(lane, call);
+    finish(lane, call, (pp_parcel *)reply);
 }
 
 void ppi_call_on_traced_reply(pp_port *lane, const pp_parcel *reply, void *user)
@@ -125,17 +163,23 @@ void ppi_call_on_traced_reply(pp_port *lane, const pp_parcel *reply, void *user)
 
 bool ppi_call_is_pending(const pp_port *lane, pp_call_id id)
 {
-    return ppi_call_find(lane, id) != NULL;
+    const struct ppi_call *call = ppi_call_find(lane, id);
+    return call && call->ending == PP_OK;
 }
 
-bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal)
+bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal,
+                           const char *why)
 {
     pp_status status = (pp_status)refusal->status;
     if (!reason_for(status))
         return false;
+
     struct ppi_call *call = take_pending(peer->lane, peer->rank, refusal->call);
     if (call) {
-        set_call_error(call, "was refused there: %s", reason_for(status));
+        if (refusal->size > 0)
+            set_call_error(call, "was refused there: %.*s", (int)refusal->size, why);
+        else
+            set_call_error(call, "was refused there: %s", reason_for(status));
         fail(peer->lane, call, status);
     }
     ppi_peer_count_handled(peer);
@@ -153,37 +197,90 @@ void ppi_call_miss_reply(struct ppi_peer *peer, pp_call_id id, pp_status status)
     }
 }
 
+/* ---- Ending a call early ---- */
+
+/* How long the writes of a reply that is no longer wanted get to land, before their links are
+ * closed. */
+#define LANDING_GRACE (100 * PPI_MILLISECOND)
+
+static void note_ending(const pp_port *lane, struct ppi_call *call, pp_status status)
+{
+    if (call->ending != PP_OK)
+        return;
+    call->ending = status;
+    call->ending_since = ppi_now(lane);
+}
+
+/* Returns whether the call may end now. Otherwise its timer tries again. */
+static bool release_placed(pp_port *lane, struct ppi_call *call, pp_status status)
+{
+    if (!call->placed)
+        return true;
+    const uint64_t now = ppi_now(lane);
+    note_ending(lane, call, status);
+    ppi_peer_schedule(call->peer);
+    if (ppi_fetch_unplace(call->placed, now >= call->ending_since + LANDING_GRACE))
+        return true;
+    ppi_timer_set(&lane->timers, &call->deadline, now + PPI_MILLISECOND);
+    return false;
+}
+
+static void end_early(pp_port *lane, struct ppi_call *call, pp_status status)
+{
+    if (!release_placed(lane, call, status))
+        return;
+    status = call->ending != PP_OK ? call->ending : status;
+    remove_pending(lane, call);
+    explain_end(call, status);
+    fail(lane, call, status);
+}
+
 void ppi_calls_fail_lost(struct ppi_peer *peer)
 {
-    for (struct ppi_call *call; (call = ppi_list_first(&peer->calls.pending));) {
-        remove_pending(peer->lane, call);
-        fail(peer->lane, call, ppi_peer_fail(peer));
-    }
+    /* A callback may cancel any call, so the search starts anew each time. A call with a placed
+     * reply is ended by that reply, which has failed too. */
+    for (struct ppi_call *call = ppi_list_first(&peer->calls.pending); call;)
+        if (call->placed) {
+            call = ppi_list_after(&peer->calls.pending, call);
+        } else {
+            remove_pending(peer->lane, call);
+            fail(peer->lane, call, ppi_peer_fail(peer));
+            call = ppi_list_first(&peer->calls.pending);
+        }
 }
 
 static void time_out(pp_port *lane, struct ppi_timer *deadline)
 {
-    struct ppi_call *call = PPI_OWNER(deadline, struct ppi_call, deadline);
-    remove_pending(lane, call);
-    set_call_error(call, "had no reply within %d ms; its handler may still run", call->timeout_ms);
-    fail(lane, call, PP_ERR_TIMEOUT);
+    end_early(lane, PPI_OWNER(deadline, struct ppi_call, deadline), PP_ERR_TIMEOUT);
 }
 
 static void report_cancel(pp_port *lane, struct ppi_work_item *cancel)
 {
     struct ppi_call *call = PPI_OWNER(cancel, struct ppi_call, cancel);
     call->peer->calls.cancels_due--;
-    set_call_error(call, "was canceled%s",
-                   lane->job->phase == PPI_CLOSING ? ", as the port closes" : "");
+    explain_end(call, PP_ERR_CANCELED);
     fail(lane, call, PP_ERR_CANCELED);
 }
 
 /* `on_reply` runs in the next progress round, never inside pp_cancel. */
 static void cancel(pp_port *lane, struct ppi_call *call)
 {
+    if (call->placed) {
+        note_ending(lane, call, PP_ERR_CANCELED);
+        ppi_timer_set(&lane->timers, &call->deadline, 0);
+        lane->timers_due = true;
+        return;
+    }
     remove_pending(lane, call);
     call->peer->calls.cancels_due++;
     ppi_work_item_post(lane, &call->cancel);
+}
+
+void ppi_call_unplace(pp_port *lane, struct ppi_call *call)
+{
+    call->placed = NULL;
+    if (call->ending != PP_OK)
+        cancel(lane, call);
 }
 
 void ppi_calls_cancel_all(pp_port *lane)
@@ -254,12 +351,18 @@ void ppi_calls_free(struct ppi_calls *calls)
     free(calls->table);
 }
 
-void ppi_calls_explain(const struct ppi_peer *peer, struct ppi_line *needs)
+uint64_t ppi_calls_pending(const struct ppi_peer *peer)
 {
-    const struct ppi_call *oldest = ppi_list_first(&peer->calls.pending);
     uint64_t count = 0;
     PPI_EACH (struct ppi_list, node, &peer->calls.pending)
         count++;
+    return count;
+}
+
+void ppi_calls_explain(const struct ppi_peer *peer, struct ppi_line *needs)
+{
+    const struct ppi_call *oldest = ppi_list_first(&peer->calls.pending);
+    const uint64_t count = ppi_calls_pending(peer);
     if (oldest)
         ppi_line_add(needs, ", the answer%s to %" PRIu64 " call%s (%s'%.100s')", ppi_plural(count),
                      count, ppi_plural(count), count > 1 ? "first " : "", name_of(oldest));

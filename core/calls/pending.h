@@ -17,6 +17,12 @@ struct ppi_call {
     void *user;
     pp_action action;
     int timeout_ms;
+    /* The reply, from when the program's placer has accepted it. Until its transfer has stopped,
+     * the call cannot end, and `ending` holds the status that it is to end with, if any. */
+    struct ppi_arrival *placed;
+    void *context; /* What that placer has stored. */
+    pp_status ending;
+    uint64_t ending_since;
     struct ppi_call *next_free;
     struct ppi_timer deadline;
     struct ppi_work_item cancel;
@@ -40,6 +46,8 @@ static inline bool ppi_calls_have_deadline(const pp_port *lane)
     return lane->calls.with_deadline > 0;
 }
 
+/* How many replies the peer owes. */
+uint64_t ppi_calls_pending(const struct ppi_peer *peer);
 /* Describes the replies that the peer owes, in a line that says what the lane is waiting for. */
 void ppi_calls_explain(const struct ppi_peer *peer, struct ppi_line *needs);
 
@@ -106,7 +114,8 @@ void ppi_call_on_traced_reply(pp_port *lane, const pp_parcel *reply, void *user)
 /* The next three functions end calls with an error, and run their `on_reply`.
  *
  * The peer has refused a request. Returns false if the control message is invalid. */
-bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal);
+bool ppi_call_take_refusal(struct ppi_peer *peer, const struct ppi_control *refusal,
+                           const char *why);
 /* This rank could not receive a reply. */
 void ppi_call_miss_reply(struct ppi_peer *peer, pp_call_id id, pp_status status);
 /* The peer is lost. */
@@ -114,3 +123,5 @@ void ppi_calls_fail_lost(struct ppi_peer *peer);
 
 /* Cancels every pending call. The callbacks run in the lane's next progress round. */
 void ppi_calls_cancel_all(pp_port *lane);
+/* The reply placer has not placed the reply after all. A cancel that it made takes effect. */
+void ppi_call_unplace(pp_port *lane, struct ppi_call *call);

@@ -36,6 +36,12 @@ static uint64_t throttled_bytes(const struct ppi_outgoing *reply)
     return sizeof(struct relay) + reply->payload_size;
 }
 
+static void free_relay(struct relay *relay)
+{
+    ppi_peer_drop(relay->peer);
+    free(relay);
+}
+
 /* Runs on the lane on which the program replied. */
 static void run_done(pp_port *lane, struct ppi_work_item *item)
 {
@@ -44,7 +50,7 @@ static void run_done(pp_port *lane, struct ppi_work_item *item)
         ppi_set_error("a reply did not reach rank %d: %s", relay->peer->rank,
                       pp_strerror(relay->status));
     ppi_run_done(lane, relay->done, relay->status);
-    free(relay);
+    free_relay(relay);
 }
 
 static void on_sent(pp_port *lane, pp_status status, void *context)
@@ -53,7 +59,7 @@ static void on_sent(pp_port *lane, pp_status status, void *context)
     struct relay *relay = context;
     atomic_fetch_sub(&relay->from->calls.relayed_bytes, allocation_size(&relay->reply));
     if (!relay->done.call) {
-        free(relay);
+        free_relay(relay);
         return;
     }
     relay->status = status;
@@ -94,6 +100,7 @@ pp_status ppi_relay(pp_port *lane, struct ppi_peer *peer, const struct ppi_outgo
 
     *relay =
         (struct relay){{.run = send_reply, .only_sends = true}, lane, peer, *reply, done, PP_OK};
+    ppi_peer_hold(peer);
     ppi_copy(relay->chunks, reply->chunks, reply->chunk_count * sizeof(pp_chunk));
     /* The body may be long, and copying it does not need the lane's lock. */
     ppi_unlock(lane);

@@ -62,7 +62,9 @@ void ppi_send_abort_notices(const struct ppi_collective *collective, bool awaits
     int partners[PPI_MAX_PARTNERS];
     for (int i = ppi_doubling_partners(lane->job, partners); i-- > 0;)
         notify(&told, lane, partners[i], &notice);
-    ppi_block(lane, ppi_collective_wait_reason(lane, NULL), all_are_notified, &told);
+    /* An interrupted call returns now, and leaves the notices to the background thread. */
+    if (!ppi_is_interrupted(lane->collectives.interrupt))
+        ppi_block(lane, ppi_collective_wait_reason(lane, NULL), all_are_notified, &told);
 }
 
 /* With the peer's notice in the unexpected queue, this rank's collective would fail before it sent

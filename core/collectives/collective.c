@@ -110,7 +110,7 @@ static pp_status run(pp_port *lane, struct ppi_collective_args args, void *data)
     return status == PP_OK && ppi_is_mismatch(&mismatch) ? fail_for_mismatch(&mismatch) : status;
 }
 
-pp_status ppi_collective_enter(pp_port *lane, const char *caller)
+pp_status ppi_collective_enter(pp_port *lane, const char *caller, struct ppi_interrupt interrupt)
 {
     if (lane->collectives.is_in_use)
         return ppi_fail(PP_ERR_STATE,
@@ -118,12 +118,14 @@ pp_status ppi_collective_enter(pp_port *lane, const char *caller)
                         "or use a lane each",
                         caller);
     lane->collectives.is_in_use = true;
+    lane->collectives.interrupt = interrupt;
     return PP_OK;
 }
 
 void ppi_collective_leave(pp_port *lane)
 {
     lane->collectives.is_in_use = false;
+    lane->collectives.interrupt = (struct ppi_interrupt){0};
 }
 
 pp_status ppi_sum(pp_port *lane, uint64_t *values, size_t count)
@@ -148,7 +150,8 @@ void ppi_abort_sum(pp_port *lane, int lost)
 static pp_status lock_and_run(pp_port *lane, struct ppi_collective_args args, void *data)
 {
     ppi_lock(lane);
-    pp_status status = ppi_collective_enter(lane, kind_names[args.kind]);
+    pp_status status =
+        ppi_collective_enter(lane, kind_names[args.kind], ppi_interrupt_watch(&lane->interrupts));
     if (status == PP_OK) {
         status = run(lane, args, data);
         ppi_collective_leave(lane);

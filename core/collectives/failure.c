@@ -69,12 +69,14 @@ bool ppi_collective_has_failed(const struct ppi_collective *collective)
 {
     const struct ppi_collectives *collectives = &collective->lane->collectives;
     return collectives->failed_peer || collective->lane->collectives_have_expired ||
-           notice_for(collective);
+           notice_for(collective) || ppi_is_interrupted(collectives->interrupt);
 }
 
 pp_status ppi_collective_check(const struct ppi_collective *collective)
 {
     struct ppi_collectives *collectives = &collective->lane->collectives;
+    if (ppi_is_interrupted(collectives->interrupt))
+        return ppi_fail(PP_ERR_CANCELED, "%s was interrupted", collectives->caller);
     const struct ppi_envelope *notice = notice_for(collective);
     if (notice)
         return ppi_collective_fail_for(collective->lane, (int)notice->failed_rank);

@@ -150,10 +150,12 @@ static void enqueue_unexpected(struct ppi_peer *peer, const pp_parcel *parcel)
 void ppi_collective_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     (void)user;
-    if (parcel->chunk_count > 0)
+    if (lane->handling_peer->connection)
+        ppi_collective_fail_malformed(lane->handling_peer);
+    else if (parcel->chunk_count > 0)
         ppi_pipeline_take(lane->collectives.pipeline, parcel);
     else
-        enqueue_unexpected(lane->peers[parcel->source], parcel);
+        enqueue_unexpected(lane->handling_peer, parcel);
 }
 
 static struct ppi_collective_message *match(const struct ppi_collective *collective, int rank)

@@ -25,7 +25,7 @@ struct ppi_collective ppi_collective_begin(pp_port *lane, const char *caller);
 
 /* Describes a wait for the peer in the lane's latest collective. */
 static inline struct ppi_wait_reason ppi_collective_wait_reason(const pp_port *lane,
-                                                                const struct ppi_peer *peer)
+                                                                struct ppi_peer *peer)
 {
     return (struct ppi_wait_reason){lane->collectives.caller, peer};
 }

@@ -25,6 +25,8 @@ pp_status ppi_collective_place(pp_port *lane, const pp_parcel *parcel, pp_chunk 
 {
     (void)user;
     struct ppi_pipeline *pipeline = lane->collectives.pipeline;
+    if (parcel->source >= lane->job->size || (lane->collectives.has_aborted && !pipeline))
+        return PP_ERR_REFUSED;
     struct ppi_peer *peer = lane->peers[parcel->source];
     const struct ppi_envelope *envelope = parcel->data;
     if (!pipeline || parcel->size != sizeof *envelope || parcel->chunk_count != 1)
@@ -171,17 +173,20 @@ pp_status ppi_pipeline_run(struct ppi_pipeline *pipeline)
 }
 
 /* The left neighbour may offer segments until it has aborted too. Likewise, the right neighbour may
- * still be fetching this rank's segments. */
+ * still be fetching this rank's segments. An interrupted call waits only for the segments that use
+ * the program's memory, and later ones are refused. */
 static bool is_quiet(void *context)
 {
     const struct ppi_pipeline *pipeline = context;
     const pp_port *lane = pipeline->collective->lane;
     const struct ppi_peer *left = pipeline->left;
-    const bool no_more_come = pipeline->received == pipeline->plan.to_receive ||
+    const bool is_interrupted = ppi_is_interrupted(lane->collectives.interrupt);
+    const bool no_more_come = is_interrupted || pipeline->received == pipeline->plan.to_receive ||
                               ppi_has_left_collectives(left) ||
                               ppi_abort_notice_from(lane, left->rank);
     return no_more_come && !ppi_inbox_has_unordered(&left->inbox, PPI_COLLECTIVE) &&
-           ppi_outbox_is_drained(left) && (pipeline->sent == 0 || lane->collectives.in_flight == 0);
+           (is_interrupted || ppi_outbox_is_drained(left)) &&
+           (pipeline->sent == 0 || lane->collectives.in_flight == 0);
 }
 
 void ppi_pipeline_abandon(struct ppi_pipeline *pipeline)

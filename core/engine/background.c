@@ -91,8 +91,7 @@ static struct ppi_background_sleep check(pp_port *lane, uint64_t now)
 {
     struct ppi_background *background = &lane->background;
     const bool has_polled = ppi_update_seen(&background->rounds_seen, lane->rounds);
-    const bool has_sent =
-        ppi_update_seen(&background->parcels_seen, lane->counters[PPI_PARCELS_SENT]);
+    const bool has_sent = ppi_update_seen(&background->parcels_seen, ppi_parcels_sent(lane));
     const bool was_watching = background->watches_rails;
     background->watches_rails = background->may_cancel_alarm = false;
     background->is_quiet = false;

@@ -7,12 +7,16 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/lost_ranks.h"
 
 static uint64_t job_total(const struct ppi_job *job, enum ppi_counter counter)
 {
     uint64_t total = 0;
-    for (int i = 0; i < job->lane_count; i++)
-        total += atomic_load_explicit(&job->lanes[i]->counters[counter], memory_order_relaxed);
+    for (int i = 0; i < job->lane_count; i++) {
+        total += job->lanes[i]->counters[counter];
+        if ((int)counter < PPI_TRAFFIC_COUNTERS)
+            total += job->lanes[i]->connected_counters[counter];
+    }
     return total;
 }
 
@@ -23,30 +27,44 @@ enum { FRAME_BYTES, RMA_BYTES, RAIL_COUNTERS };
 static const char *const rail_counters[RAIL_COUNTERS] = {"frame_bytes", "rma_bytes"};
 
 struct ppi_rail_names {
-    char of[RAIL_COUNTERS][64];
+    atomic_int count, rail_count;
+    int of_rail[PPI_MAX_RAILS]; /* Each rail's index into `names`. */
+    char names[PPI_MAX_RAILS][RAIL_COUNTERS][48];
 };
 
-pp_status ppi_counters_name_rails(struct ppi_job *job)
+static void name_rail(struct ppi_rail_names *all, const char *name, bool may_share)
 {
-    job->rail_names = calloc((size_t)job->rail_count, sizeof *job->rail_names);
-    if (!job->rail_names)
+    char(*names)[sizeof **all->names] = all->names[all->count];
+    for (int kind = 0; kind < RAIL_COUNTERS; kind++)
+        snprintf(names[kind], sizeof *names, "%s:%s", rail_counters[kind], name);
+    int index = may_share ? 0 : all->count;
+    while (strcmp(all->names[index][0], names[0]) != 0)
+        index++;
+    all->of_rail[all->rail_count] = index;
+    all->rail_count++;
+    all->count += index == all->count;
+}
+
+pp_status ppi_counters_name_rails(struct ppi_job *job, const struct ppi_address_table *table)
+{
+    if (!job->rail_names && !(job->rail_names = calloc(1, sizeof *job->rail_names)))
         return ppi_out_of_memory("the names of counters");
-    for (const struct ppi_address_table *table = job->address_tables;
-         table < job->address_tables + job->address_table_count; table++)
-        for (int i = 0; i < table->rail_count; i++) {
-            const int rail = table->first_rail + i;
-            const char *device = table->nic_room > 0 ? table->contact->nics[i].name : "";
-            for (int kind = 0; kind < RAIL_COUNTERS; kind++)
-                snprintf(job->rail_names[rail].of[kind], sizeof job->rail_names->of[kind], "%s:%s",
-                         rail_counters[kind],
-                         *device ? device : job->lanes[0]->rails[rail]->provider);
-        }
+    for (int i = 0; i < table->rail_count; i++) {
+        const struct ppi_rail *rail = job->lanes[0]->rails[table->first_rail + i];
+        const char *device = table->nic_room > 0 ? table->contact->nics[i].name : "";
+        name_rail(job->rail_names, *device ? device : rail->provider, rail->is_service);
+    }
     return PP_OK;
+}
+
+static bool has_rail_names(const struct ppi_job *job)
+{
+    return job->phase == PPI_RUNNING || job->phase == PPI_CLOSING;
 }
 
 static int count_named_rails(const struct ppi_job *job)
 {
-    return job->phase == PPI_RUNNING || job->phase == PPI_CLOSING ? job->rail_count : 0;
+    return has_rail_names(job) ? job->rail_names->rail_count : 0;
 }
 
 static uint64_t rail_total(const struct ppi_job *job, int index, int kind)
@@ -56,6 +74,14 @@ static uint64_t rail_total(const struct ppi_job *job, int index, int kind)
         const struct ppi_rail *rail = job->lanes[i]->rails[index];
         total += kind == FRAME_BYTES ? rail->frame_bytes : rail->rma_bytes;
     }
+    return total;
+}
+
+static uint64_t name_total(const struct ppi_job *job, int name, int kind)
+{
+    uint64_t total = 0;
+    for (int rail = 0; rail < count_named_rails(job); rail++)
+        total += job->rail_names->of_rail[rail] == name ? rail_total(job, rail, kind) : 0;
     return total;
 }
 
@@ -92,6 +118,17 @@ static uint64_t frame_capacity(const struct ppi_job *job)
     return (job_total(job, PPI_FRAMES_SENT) + job_total(job, PPI_EXTRA_CREDITS)) * PPI_FRAME_SIZE;
 }
 
+static uint64_t peers_connected(const struct ppi_job *job)
+{
+    return job->connections.opened;
+}
+
+static uint64_t peers_lost(const struct ppi_job *job)
+{
+    return job->connections.lost +
+           (has_rail_names(job) ? ppi_lost_ranks_count(job->losses.table, PPI_FAILED_RANKS) : 0);
+}
+
 /* ---- Look-up by name ---- */
 
 static const struct row {
@@ -121,6 +158,10 @@ static const struct row {
     {.name = "signals_following", PPI_SIGNALS_FOLLOWING, .ends_line = true},
     {.name = "links", PPI_LINKS},
     {.name = "failovers", PPI_FAILOVERS, .ends_line = true},
+    {.name = "calls_timed_out", PPI_CALLS_TIMED_OUT},
+    {.name = "calls_refused", PPI_CALLS_REFUSED},
+    {.name = "peers_connected", .derive = peers_connected},
+    {.name = "peers_lost", .derive = peers_lost, .ends_line = true},
 };
 enum { ROWS = sizeof rows / sizeof *rows };
 
@@ -130,13 +171,14 @@ static const char *name_at(const struct ppi_job *job, int index)
     if (index < ROWS)
         return rows[index].name;
     const int rail = (index - ROWS) / RAIL_COUNTERS, kind = (index - ROWS) % RAIL_COUNTERS;
-    return rail < count_named_rails(job) ? job->rail_names[rail].of[kind] : NULL;
+    return has_rail_names(job) && rail < job->rail_names->count ? job->rail_names->names[rail][kind]
+                                                                : NULL;
 }
 
 static uint64_t value_at(const struct ppi_job *job, int index)
 {
     if (index >= ROWS)
-        return rail_total(job, (index - ROWS) / RAIL_COUNTERS, (index - ROWS) % RAIL_COUNTERS);
+        return name_total(job, (index - ROWS) / RAIL_COUNTERS, (index - ROWS) % RAIL_COUNTERS);
     const struct row *row = &rows[index];
     return row->derive ? row->derive(job) : job_total(job, row->counter);
 }

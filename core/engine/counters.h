@@ -3,8 +3,9 @@
 
 #include "core/state/job.h"
 
-/* Names each rail's counters, once the job has its rails and address tables. */
-pp_status ppi_counters_name_rails(struct ppi_job *job);
+/* Names the counters of the table's rails. Rails on one device share their counters. The first call
+ * precedes the start, and only one thread calls this at a time. */
+pp_status ppi_counters_name_rails(struct ppi_job *job, const struct ppi_address_table *table);
 
 /* Logs all counters, for the setting `stats`. */
 void ppi_counters_log(const struct ppi_job *job);

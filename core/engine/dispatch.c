@@ -7,10 +7,12 @@
 #include "core/link/peer_loss.h"
 #include "core/link/routes/route.h"
 #include "core/memory/control.h"
+#include "core/parcels/receive/refusal.h"
 #include "core/parcels/send/offer.h"
 #include "core/state/threads/postponed.h"
 
-static bool dispatch(struct ppi_peer *peer, const struct ppi_control *control)
+/* `text` follows the message, if the message is a refusal. */
+static bool dispatch(struct ppi_peer *peer, const struct ppi_control *control, const void *text)
 {
     switch (control->kind) {
     case PPI_CONTROL_GRANT:
@@ -29,6 +31,9 @@ static bool dispatch(struct ppi_peer *peer, const struct ppi_control *control)
     case PPI_CONTROL_BYPASS:
         ppi_bypass_take_message(peer, control);
         return true;
+    case PPI_CONTROL_LEAVE:
+        peer->has_left = true;
+        return true;
     case PPI_CONTROL_GOODBYE:
         peer->goodbyes |= PPI_GOODBYE_RECEIVED;
         return true;
@@ -37,7 +42,7 @@ static bool dispatch(struct ppi_peer *peer, const struct ppi_control *control)
         ppi_survivors_take_count(peer, control);
         return true;
     case PPI_CONTROL_REFUSAL:
-        return ppi_call_take_refusal(peer, control);
+        return ppi_call_take_refusal(peer, control, text);
     default:
         return false;
     }
@@ -52,6 +57,7 @@ static bool is_taken_in_background(unsigned kind)
     case PPI_CONTROL_CLOSED:
     case PPI_CONTROL_ACK_REQUEST:
     case PPI_CONTROL_BYPASS:
+    case PPI_CONTROL_LEAVE:
     case PPI_CONTROL_ANSWER:
     case PPI_CONTROL_ACCESS_ERROR:
     case PPI_CONTROL_ATTACHED:
@@ -69,16 +75,25 @@ static unsigned kind_of(const uint8_t *message)
     return *(const uint16_t *)message;
 }
 
+/* Copies a message that is no answer. Returns its whole size, or 0 if it is cut short. */
+static size_t read_control(const uint8_t *message, size_t left, struct ppi_control *control)
+{
+    if (left < sizeof *control)
+        return 0;
+    memcpy(control, message, sizeof *control);
+    const uint64_t text = control->kind == PPI_CONTROL_REFUSAL ? control->size : 0;
+    const size_t size = sizeof *control + ppi_round_up(text, PPI_ALIGNMENT);
+    return text <= PPI_LONGEST_REFUSAL && size <= left ? size : 0;
+}
+
 /* Returns the size of the message, or 0 if the message is malformed. */
 static size_t take(struct ppi_peer *peer, const uint8_t *message, size_t left)
 {
     if (kind_of(message) >= PPI_CONTROL_ANSWER)
         return ppi_memory_take_control(peer, message, left);
     struct ppi_control control;
-    if (left < sizeof control)
-        return 0;
-    memcpy(&control, message, sizeof control);
-    return dispatch(peer, &control) ? sizeof control : 0;
+    const size_t size = read_control(message, left, &control);
+    return size > 0 && dispatch(peer, &control, message + sizeof control) ? size : 0;
 }
 
 void ppi_reject_frame(struct ppi_peer *peer)
@@ -92,13 +107,11 @@ static void resume(struct ppi_peer *peer, const void *message, size_t size)
         ppi_reject_frame(peer);
 }
 
-/* Only an answer differs in size from a struct ppi_control, and no answer is postponed. */
+/* No answer is postponed. */
 static size_t postpone(struct ppi_peer *peer, const uint8_t *message, size_t left)
 {
-    const size_t size = sizeof(struct ppi_control);
-    if (left < size)
-        return 0;
-    if (!ppi_postpone(peer, resume, message, size))
+    const size_t size = read_control(message, left, &(struct ppi_control){0});
+    if (size > 0 && !ppi_postpone(peer, resume, message, size))
         ppi_peer_lose_for_memory(peer);
     return size;
 }

@@ -24,7 +24,8 @@ static void add_waits(struct ppi_line *line, const pp_port *lane)
         ppi_line_add(line, "%s in %s", line->length ? ", and on another thread" : "waits",
                      wait->cause.caller);
         if (wait->cause.peer)
-            ppi_line_add(line, " for rank %d", wait->cause.peer->rank);
+            ppi_line_add(line, " for %s %d", ppi_peer_noun(wait->cause.peer),
+                         wait->cause.peer->rank);
     }
     if (line->length == 0)
         ppi_line_add(line, has_progress_thread  ? "has only a progress thread at work"
@@ -69,7 +70,8 @@ static void explain(pp_port *lane, struct ppi_timer *timer)
     PPI_EACH_PEER (peer, lane) {
         const struct ppi_line needs = needs_from(peer);
         if (needs.length > 0 && ++peers <= MAX_PEERS)
-            end += sprintf(end, "\n  from rank %d it needs%s", peer->rank, needs.text + 1);
+            end += sprintf(end, "\n  from %s %d it needs%s", ppi_peer_noun(peer), peer->rank,
+                           needs.text + 1);
     }
     if (peers > MAX_PEERS)
         sprintf(end, "\n  and the like from %d more", peers - MAX_PEERS);

@@ -2,6 +2,7 @@
 #include "core/engine/progress.h"
 #include "core/engine/work_left.h"
 #include "core/link/burst.h"
+#include "core/link/peer_loss.h"
 #include "core/memory/access.h"
 #include "core/parcels/send/backpressure.h"
 #include "core/parcels/send/offer.h"
@@ -9,44 +10,54 @@
 #include "core/state/threads/lock.h"
 #include "core/state/threads/work_item.h"
 
-/* The last offer or access that a flush waits for. Other threads may keep adding later ones. */
-struct flush_point {
+/* A flush of one peer, which waits for one kind of work after another. */
+struct flush {
     struct ppi_peer *peer;
-    uint32_t number;
+    struct ppi_interrupt interrupt;
+    bool (*is_over)(const struct ppi_peer *peer, uint32_t last);
+    uint32_t last; /* The last of that work. Other threads may keep adding more. */
 };
 
-static bool offers_are_over(void *context)
+static bool is_over_or_interrupted(void *context)
 {
-    const struct flush_point *point = context;
-    return ppi_offers_are_over(point->peer, point->number);
+    const struct flush *flush = context;
+    return flush->is_over(flush->peer, flush->last) || ppi_is_interrupted(flush->interrupt);
 }
 
-static bool accesses_have_left(void *context)
+/* Returns whether it had to wait. */
+static bool await(struct flush *flush, bool (*is_over)(const struct ppi_peer *peer, uint32_t last),
+                  uint32_t last)
 {
-    const struct flush_point *point = context;
-    return ppi_accesses_have_left(point->peer, point->number);
+    flush->is_over = is_over;
+    flush->last = last;
+    if (is_over(flush->peer, last))
+        return false;
+    ppi_block(flush->peer->lane, (struct ppi_wait_reason){"pp_flush", flush->peer},
+              is_over_or_interrupted, flush);
+    return true;
 }
 
-static pp_status flush_peer(struct ppi_peer *peer)
+static bool frames_have_left_or_never_will(const struct ppi_peer *peer, uint32_t cost)
 {
-    const struct ppi_wait_reason reason = {"pp_flush", peer};
+    return ppi_outbox_has_departed(&peer->outbox, cost) || ppi_peer_is_lost(peer);
+}
+
+static pp_status flush_peer(struct ppi_peer *peer, struct ppi_interrupt interrupt)
+{
+    struct flush flush = {peer, .interrupt = interrupt};
     /* Accesses come first, because they may turn into frames. */
-    struct flush_point accesses = {peer, ppi_last_access(peer)};
-    if (!accesses_have_left(&accesses)) {
-        ppi_block(peer->lane, reason, accesses_have_left, &accesses);
-        if (ppi_peer_is_lost(peer))
-            return ppi_peer_fail(peer);
-    }
-    struct flush_point offers = {peer, ppi_last_offer(peer)};
+    if (await(&flush, ppi_accesses_have_left, ppi_last_access(peer)) && ppi_peer_is_lost(peer))
+        return ppi_peer_fail(peer);
+    const uint32_t last_offer = ppi_last_offer(peer);
     ppi_flush_begin(peer);
-    pp_status status = ppi_await_departure(peer, 0, "pp_flush");
-    if (offers_are_over(&offers))
-        return status;
-    ppi_block(peer->lane, reason, offers_are_over, &offers);
-    return !ppi_peer_is_lost(peer) ? status : ppi_peer_fail(peer);
+    const uint32_t cost = ppi_outbox_spent(&peer->outbox) + ppi_outbox_unsent(&peer->outbox);
+    await(&flush, frames_have_left_or_never_will, cost);
+    const bool is_incomplete = await(&flush, ppi_offers_are_over, last_offer) ||
+                               !ppi_outbox_has_departed(&peer->outbox, cost);
+    return is_incomplete && ppi_peer_is_lost(peer) ? ppi_peer_fail(peer) : PP_OK;
 }
 
-static pp_status flush_peers(pp_port *lane)
+static pp_status flush_peers(pp_port *lane, struct ppi_interrupt interrupt)
 {
     pp_status status = PP_OK;
     ppi_flush_bursts(lane);
@@ -54,13 +65,14 @@ static pp_status flush_peers(pp_port *lane)
      * repeats. Other threads may send too, and might never stop, so the loop ends once another
      * thread has held the lock. */
     const unsigned handovers = lane->lock.handovers;
-    for (bool has_waited = true; has_waited;) {
+    for (bool has_waited = true; has_waited && !ppi_is_interrupted(interrupt);) {
         has_waited = false;
-        PPI_EACH_PEER (peer, lane) {
+        PPI_EACH_PEER_BLOCKING(peer, lane)
+        {
             if (!ppi_peer_has_work(peer, PPI_UNFLUSHED))
                 continue;
             has_waited = true;
-            pp_status outcome = flush_peer(peer);
+            pp_status outcome = flush_peer(peer, interrupt);
             status = status == PP_OK ? outcome : status;
         }
         if (lane->job->is_multithreaded && lane->lock.handovers != handovers)
@@ -78,25 +90,27 @@ static bool has_unacknowledged(const struct ppi_peer *peer)
            (ppi_outbox_awaits_ack(&peer->outbox) || ppi_has_accesses_in_flight(peer));
 }
 
-static bool is_acknowledged(void *context)
+static bool is_acknowledged(const struct ppi_peer *peer, uint32_t last)
 {
-    const struct ppi_peer *peer = context;
+    (void)last;
     /* A round without callbacks does no loss handling, so consult the job's list directly. */
     return !has_unacknowledged(peer) || ppi_outbox_is_confirmed(&peer->outbox) ||
-           ppi_is_gone(peer->lane->job, peer->rank);
+           ppi_peer_is_gone(peer);
 }
 
 /* A send completion does not prove delivery: a socket that is closed with unread input is reset,
  * and both kernels and libfabric then drop what they hold. Only the peer's library can acknowledge
  * the frames, which its background thread does while its program computes. No handler runs during
  * this wait, because whatever a handler sent would have to be flushed in turn. */
-static void await_acks(pp_port *lane)
+static void await_acks(pp_port *lane, struct ppi_interrupt interrupt)
 {
     PPI_EACH_PEER (peer, lane)
         ppi_outbox_confirm(peer, has_unacknowledged(peer));
-    PPI_EACH_PEER (peer, lane) {
+    PPI_EACH_PEER_BLOCKING(peer, lane)
+    {
         ppi_block_without_callbacks(lane, (struct ppi_wait_reason){"pp_flush", peer},
-                                    is_acknowledged, peer);
+                                    is_over_or_interrupted,
+                                    &(struct flush){peer, interrupt, .is_over = is_acknowledged});
     }
 }
 
@@ -105,12 +119,15 @@ pp_status pp_flush(pp_port *port)
     pp_status status = ppi_require_may_block(port, "pp_flush");
     if (status != PP_OK)
         return status;
+    const struct ppi_interrupt interrupt = ppi_interrupt_watch(&port->interrupts);
     ppi_lock(port);
     /* Other threads may have posted replies and refusals as work items. */
     if (ppi_has_work_items(port))
         ppi_progress_round(port);
-    status = flush_peers(port);
-    await_acks(port);
+    status = flush_peers(port, interrupt);
+    await_acks(port, interrupt);
+    if (ppi_is_interrupted(interrupt))
+        status = ppi_fail(PP_ERR_CANCELED, "pp_flush was interrupted; what was sent still leaves");
     return ppi_unlock_with(port, status);
 }
 

@@ -2,8 +2,10 @@
 #include "core/engine/life_cycle.h"
 
 #include "core/calls/pending.h"
+#include "core/calls/placed_reply.h"
 #include "core/collectives/message.h"
 #include "core/collectives/pipeline.h"
+#include "core/engine/connected_peers.h"
 #include "core/engine/loss_handling.h"
 #include "core/engine/peer_life_cycle.h"
 #include "core/engine/progress.h"
@@ -34,7 +36,8 @@ static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
                         .unordered = true, .runs_in_start = true},
     /* A reply is not an event by itself, because it may come after its call has ended. */
     [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_user = true, .is_awaited = true,
-                   .is_wanted = ppi_call_is_pending, .on_failure = ppi_call_miss_reply},
+                   .for_call = ppi_reply_action_for, .is_wanted = ppi_call_is_pending,
+                   .on_failure = ppi_call_miss_reply},
     [PPI_REQUEST] = {ppi_serve, .name = "request", .unordered = true, .is_awaited = true},
 };
 
@@ -85,7 +88,9 @@ pp_status ppi_job_create(const char *settings, struct ppi_job **created)
         return ppi_out_of_memory("a port");
     job->rank = job->size = job->numa_node = -1;
     pthread_mutex_init(&job->regions.lock, NULL);
+    pthread_mutex_init(&job->service_lock, NULL);
     ppi_heap_init(&job->heap);
+    ppi_connections_init(&job->connections, ppi_connected_peers_review);
 
     pp_status status = init_job(job, settings);
     if (status == PP_OK)
@@ -107,28 +112,41 @@ static void free_lane(pp_port *lane)
 {
     if (lane->waiter)
         lane->waiter->ops->destroy(lane->waiter);
-    for (int i = 0; i < lane->job->rail_count; i++)
-        lane->rails[i]->ops->destroy(lane->rails[i]);
+
     ppi_collectives_free(lane);
     ppi_kept_free(&lane->kept);
     ppi_calls_free(&lane->calls);
     ppi_pool_empty(&lane->pool);
     ppi_biased_lock_destroy(&lane->lock);
+    ppi_table_free(&lane->connected);
     free(lane->runs);
     free(lane->peers);
     free(lane);
 }
 
-void ppi_job_free(struct ppi_job *job)
+void ppi_job_close_rails(struct ppi_job *job)
 {
+    if (job->has_closed_rails)
+        return;
+    job->has_closed_rails = true;
     ppi_trace_free(job);
     ppi_regions_free(job);
+    for (int lane = 0; lane < job->lane_count; lane++)
+        for (int i = 0; i < job->rail_count; i++)
+            job->lanes[lane]->rails[i]->ops->destroy(job->lanes[lane]->rails[i]);
+}
+
+void ppi_job_free(struct ppi_job *job)
+{
+    ppi_job_close_rails(job);
     for (int i = 0; i < job->lane_count; i++)
         free_lane(job->lanes[i]);
     ppi_heap_free(&job->heap);
+    ppi_connections_free(&job->connections);
     ppi_lost_ranks_release(job->losses.table);
     ppi_actions_free(&job->actions);
     ppi_settings_free(&job->settings);
+    pthread_mutex_destroy(&job->service_lock);
     free(job->rail_names);
     free(job);
 }

@@ -8,6 +8,7 @@
 #include "core/engine/loss_handling.h"
 
 #include "base/units.h"
+#include "core/engine/peer_life_cycle.h"
 #include "core/engine/work_left.h"
 #include "core/link/burst.h"
 #include "core/link/peer_loss.h"
@@ -17,10 +18,6 @@
 #include "core/state/threads/lock.h"
 #include "core/state/threads/work_item.h"
 
-/* How long a lost rank's links get to close by themselves. A lane that has not read all pending
- * input by then continues for up to MAX_DRAIN_CHECKS checks. */
-#define DRAIN_TIMEOUT (200 * PPI_MILLISECOND)
-enum { MAX_DRAIN_CHECKS = 256 };
 /* A collective under way may already have all it needs from the rank, and gets this long to
  * finish. */
 #define COLLECTIVE_GRACE (600 * PPI_MILLISECOND)
@@ -41,26 +38,8 @@ static void start_draining(pp_port *lane)
             ppi_peer_get(lane, ppi_gone_rank(lane->job, lane->loss_handling.draining));
         if (!peer)
             return;
-        ppi_peer_set_reason(peer, reason_for(peer));
-        if (ppi_peer_is_active(peer))
-            peer->state = PPI_PEER_DRAINING;
-        if (ppi_frame_link(peer))
-            peer->polls_at_drain = ppi_frame_link(peer)->rail->empty_polls;
-        ppi_burst_seal(peer);
-        if (!ppi_has_any_link(peer))
-            ppi_peer_lose_locally(peer, reason_for(peer));
+        ppi_peer_begin_draining(peer, reason_for(peer));
     }
-}
-
-static bool is_still_draining(const struct ppi_peer *peer, uint64_t now)
-{
-    const struct ppi_loss_handling *loss_handling = &peer->lane->loss_handling;
-    const struct ppi_link *link = ppi_frame_link(peer);
-    if (ppi_peer_is_lost(peer) || !ppi_has_any_link(peer))
-        return false;
-    return now < loss_handling->since + DRAIN_TIMEOUT ||
-           (link && link->rail->empty_polls == peer->polls_at_drain &&
-            loss_handling->checks < MAX_DRAIN_CHECKS);
 }
 
 /* Peers are lost in batches, so that the ranks of a vanished host share one drain timeout. */
@@ -76,7 +55,7 @@ static void lose_peers(pp_port *lane, uint64_t now)
     loss_handling->checks++;
     for (; loss_handling->applied < loss_handling->batch_end; loss_handling->applied++) {
         struct ppi_peer *peer = lane->peers[ppi_gone_rank(lane->job, loss_handling->applied)];
-        if (is_still_draining(peer, now))
+        if (ppi_peer_is_still_draining(peer, loss_handling->since, loss_handling->checks))
             return;
         ppi_peer_lose_locally(peer, reason_for(peer));
     }
@@ -97,18 +76,23 @@ static bool are_all_lanes_draining(const struct ppi_job *job, uint32_t count)
     return all;
 }
 
-static bool has_callbacks_left(const struct ppi_peer *peer)
-{
-    return !ppi_peer_is_disconnected(peer) ||
-           ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS | PPI_CALLS);
-}
-
 static bool is_handler_due(const pp_port *lane)
 {
     const struct ppi_losses *losses = &lane->job->losses;
     return lane->index == 0 && losses->handler &&
            losses->reported < ppi_lost_ranks_count(losses->table, PPI_FAILED_RANKS) &&
            lane->job->phase != PPI_STARTING;
+}
+
+void ppi_run_loss_handler(pp_port *lane, int peer)
+{
+    assert(lane->index == 0);
+    const pp_loss_handler handler = lane->job->losses.handler;
+    void *const user = lane->job->losses.user;
+    ppi_begin_callback(lane);
+    handler(lane, peer, user);
+    ppi_end_callback(lane);
+    lane->events++;
 }
 
 static void call_loss_handler(pp_port *lane)
@@ -122,20 +106,15 @@ static void call_loss_handler(pp_port *lane)
         return;
     while (is_handler_due(lane) && losses->reported < lost) {
         const int rank = ppi_lost_ranks_at(losses->table, PPI_FAILED_RANKS, losses->reported);
-        if (has_callbacks_left(lane->peers[rank]))
+        if (ppi_peer_has_callbacks_left(lane->peers[rank]))
             return;
         /* The loss handler may free what completions use, so the completions run first. */
         ppi_completions_run(lane);
         if (!is_handler_due(lane))
             return;
         losses->reported++;
-        const pp_loss_handler handler = losses->handler;
-        void *const user = losses->user;
         ppi_peer_fail(lane->peers[rank]);
-        ppi_begin_callback(lane);
-        handler(lane, rank, user);
-        ppi_end_callback(lane);
-        lane->events++;
+        ppi_run_loss_handler(lane, rank);
     }
 }
 

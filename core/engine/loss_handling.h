@@ -8,3 +8,6 @@ void ppi_loss_handling_init(pp_port *lane);
 bool ppi_is_handling_loss(const pp_port *lane);
 /* Has the lane's next progress round handle losses. Safe from any thread. */
 void ppi_loss_handling_schedule(pp_port *lane);
+/* The program must have set a handler, and the thread's last error must say why the peer is lost.
+ */
+void ppi_run_loss_handler(pp_port *lane, int peer);

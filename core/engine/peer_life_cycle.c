@@ -5,6 +5,8 @@
 #include "base/units.h"
 #include "core/calls/pending.h"
 #include "core/engine/work_left.h"
+#include "core/link/connection.h"
+#include "core/link/peer_loss.h"
 #include "core/link/routes/address_table.h"
 #include "core/link/routes/monitor.h"
 #include "core/link/routes/route.h"
@@ -21,30 +23,117 @@
 #include "core/parcels/send/send.h"
 #include "core/state/threads/postponed.h"
 
-struct ppi_peer *ppi_peer_create(pp_port *lane, int rank)
+/* How long a lost peer's links get to close by themselves. A lane that has not read all pending
+ * input by then continues for up to MAX_DRAIN_CHECKS checks. */
+#define DRAIN_TIMEOUT (200 * PPI_MILLISECOND)
+enum { MAX_DRAIN_CHECKS = 256 };
+
+static void enter_as_rank(struct ppi_peer *peer)
 {
-    assert(!lane->peers[rank]);
+    pp_port *lane = peer->lane;
+    assert(!lane->peers[peer->rank]);
+    lane->peers[peer->rank] = peer;
+    peer->counters = lane->counters;
+    peer->their_lane = (uint8_t)lane->index;
+    peer->is_early = lane->job->phase == PPI_STARTING;
+    peer->action_numbers = ppi_actions_numbers(&lane->job->actions, peer->rank);
+}
+
+static bool join(struct ppi_peer *peer, struct ppi_connection *connection, int their_lane)
+{
+    pp_port *lane = peer->lane;
+    const int lane_count = connection->remote.lane_count, sending_lane = lane->index % lane_count;
+    if (their_lane == sending_lane)
+        their_lane = PPI_SENDING_LANE;
+    if (their_lane != PPI_SENDING_LANE &&
+        (their_lane >= lane_count || their_lane % lane->job->lane_count != lane->index))
+        return false;
+    struct ppi_connection_lane *part = &connection->lanes[lane->index];
+    peer->entry.key = ppi_peer_key(peer->rank, their_lane);
+    if (!ppi_connection_join(part) || !ppi_table_add(&lane->connected, &peer->entry))
+        return false;
+    ppi_list_append(&part->peers, &peer->connection_node);
+    peer->connection = connection;
+    peer->counters = lane->connected_counters;
+    peer->their_lane = (uint8_t)(their_lane == PPI_SENDING_LANE ? sending_lane : their_lane);
+    peer->is_early = !connection->is_announced;
+    peer->action_numbers = connection->remote.action_numbers;
+    return true;
+}
+
+static bool enter_as_connected(struct ppi_peer *peer, int their_lane)
+{
+    struct ppi_connection *connection = ppi_connection_find(peer->lane->job, peer->rank);
+    if (!connection)
+        return false;
+    const bool has_joined = join(peer, connection, their_lane);
+    ppi_connection_release(connection);
+    return has_joined;
+}
+
+struct ppi_peer *ppi_peer_create(pp_port *lane, int rank, int their_lane)
+{
+    const struct ppi_job *job = lane->job;
     struct ppi_peer *peer = ppi_alloc_aligned(sizeof *peer);
     if (!peer)
         return NULL;
     *peer = (struct ppi_peer){.lane = lane, .rank = rank, .wake_at = PPI_NEVER};
+    if (rank < job->size) {
+        enter_as_rank(peer);
+    } else if (!enter_as_connected(peer, their_lane)) {
+        free(peer);
+        return NULL;
+    }
     PPI_INIT_LISTS(&peer->work_node, &peer->active_node, &peer->postponed_node,
                    &peer->zero_copy_sends, &peer->writes);
     ppi_outbox_init(&peer->outbox);
-    ppi_credits_init(&peer->credits, lane->job->rank, lane->job->credit_window);
+    ppi_credits_init(&peer->credits, peer->connection ? lane->index : job->rank,
+                     job->credit_window);
     ppi_inbox_init(&peer->inbox);
     ppi_budget_use_init(&peer->budget_use);
     ppi_offers_init(&peer->offers);
     ppi_peer_calls_init(&peer->calls);
     ppi_accesses_init(peer);
     ppi_list_append(&lane->all_peers, &peer->lane_node);
-    lane->peers[rank] = peer;
     ppi_routes_init(peer);
     ppi_burst_init(peer);
     ppi_monitor_init(peer);
     ppi_link_setup_init(peer);
     ppi_peer_schedule(peer);
     return peer;
+}
+
+void ppi_peer_admit(struct ppi_peer *peer)
+{
+    peer->is_early = false;
+    ppi_peer_schedule(peer);
+}
+
+void ppi_peer_begin_draining(struct ppi_peer *peer, const char *reason)
+{
+    ppi_peer_set_reason(peer, reason);
+    if (peer->state < PPI_PEER_DRAINING)
+        peer->state = PPI_PEER_DRAINING;
+    if (ppi_frame_link(peer))
+        peer->polls_at_drain = ppi_frame_link(peer)->rail->empty_polls;
+    ppi_burst_seal(peer);
+    if (!ppi_has_any_link(peer))
+        ppi_peer_lose_locally(peer, reason);
+}
+
+bool ppi_peer_is_still_draining(const struct ppi_peer *peer, uint64_t since, unsigned checks)
+{
+    const struct ppi_link *link = ppi_frame_link(peer);
+    if (ppi_peer_is_lost(peer) || !ppi_has_any_link(peer))
+        return false;
+    return ppi_now(peer->lane) < since + DRAIN_TIMEOUT ||
+           (link && link->rail->empty_polls == peer->polls_at_drain && checks < MAX_DRAIN_CHECKS);
+}
+
+bool ppi_peer_has_callbacks_left(const struct ppi_peer *peer)
+{
+    return !ppi_peer_is_disconnected(peer) ||
+           ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS | PPI_CALLS);
 }
 
 void ppi_peer_free(struct ppi_peer *peer)
@@ -57,7 +146,13 @@ void ppi_peer_free(struct ppi_peer *peer)
     ppi_list_remove(&peer->work_node);
     ppi_list_remove(&peer->lane_node);
     ppi_list_remove(&peer->active_node);
-    peer->lane->peers[peer->rank] = NULL;
+    ppi_list_remove(&peer->postponed_node);
+    if (peer->connection) {
+        ppi_list_remove(&peer->connection_node);
+        ppi_table_remove(&peer->lane->connected, &peer->entry);
+    } else {
+        peer->lane->peers[peer->rank] = NULL;
+    }
     free(peer->reason);
     free(peer);
 }

@@ -48,9 +48,9 @@ static PPI_OUT_OF_LINE void handle_completion(pp_port *lane, const struct ppi_ra
 {
     if (event->kind == PPI_EVENT_LANDED) {
         if (event->tag & PPI_STRIPE_TAG)
-            ppi_grants_take_landed(lane, (uint32_t)event->tag);
+            ppi_grants_take_landed(lane, (uint32_t)event->tag, event->source);
         else
-            ppi_signal_take(lane, rail, event->tag);
+            ppi_signal_take(lane, rail, event->tag, event->source);
     } else {
         lane->operations--;
         event->operation->finish(event->operation, event->kind == PPI_EVENT_DONE);
@@ -70,7 +70,8 @@ static PPI_IN_LINE bool poll_rail(pp_port *lane, struct ppi_rail *rail, bool run
     const struct ppi_event *event = events;
     do {
         if (PPI_LIKELY(event->kind == PPI_EVENT_FRAME))
-            (runs_callbacks ? ppi_receive : ppi_receive_any)(lane, event->frame, event->size);
+            (runs_callbacks ? ppi_receive : ppi_receive_any)(lane, event->frame, event->size,
+                                                             event->source);
         else
             handle_completion(lane, rail, event);
     } while (++event < events + count);

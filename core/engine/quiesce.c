@@ -32,22 +32,29 @@ static bool is_idle(void *context)
         ppi_lane_has_work(lane, PPI_DUE_CALLBACKS, 0))
         return false;
     PPI_EACH_PEER (peer, lane)
-        if (ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS))
+        if (!peer->connection && ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS))
             return false;
     return true;
+}
+
+/* Only the thread that waits for quiescence calls this, and only it changes what this reads. */
+static bool is_interrupted(const struct ppi_job *job)
+{
+    return ppi_collective_is_interrupted(job->lanes[0]) || ppi_is_interrupted(job->close_interrupt);
 }
 
 /* After a loss pp_quiesce has failed, however much work is still under way. */
 static bool is_idle_or_failed(void *context)
 {
     const pp_port *lane = context;
-    return (lane->collectives_have_expired && !lane->job->losses.is_leaving) || is_idle(context);
+    return (lane->collectives_have_expired && !lane->job->losses.is_leaving) ||
+           is_interrupted(lane->job) || is_idle(context);
 }
 
 static void count_with_survivors(const pp_port *lane, struct ppi_traffic_count *count)
 {
     PPI_EACH_PEER (peer, lane) {
-        if (ppi_peer_is_lost(peer))
+        if (ppi_peer_is_lost(peer) || peer->connection)
             continue;
         count->sent += ppi_outbox_spent(&peer->outbox) + peer->termination.sent;
         count->received += ppi_credits_received(&peer->credits) + peer->termination.received;
@@ -64,7 +71,8 @@ static void count_lane(pp_port *lane, struct wave *wave)
     ppi_note_events_seen(lane);
     wave->totals[SENT] += lane->counters[PPI_PARCELS_SENT] + lane->counters[PPI_OWN_SENT];
     wave->totals[HANDLED] += lane->counters[PPI_PARCELS_HANDLED] + lane->counters[PPI_OWN_HANDLED];
-    wave->events += lane->all_events;
+    /* Connected peers may never pause, so on a lane that has some, only the totals must repeat. */
+    wave->events += lane->connection_count > 0 ? 0 : lane->all_events;
     if (lane->first_lost)
         wave->lost = lane->first_lost;
     if (job->losses.is_leaving)
@@ -83,7 +91,7 @@ static void count_rank(const struct ppi_job *job, struct wave *wave)
             ppi_unlock(job->lanes[i]);
         }
         if ((wave->lost && !job->losses.is_leaving) || job->lane_count == 1 ||
-            memcmp(wave, &earlier, sizeof earlier) == 0)
+            is_interrupted(job) || memcmp(wave, &earlier, sizeof earlier) == 0)
             return;
     }
 }
@@ -137,12 +145,12 @@ static pp_status count_until_agreed(const struct ppi_job *job)
     }
 }
 
-pp_status ppi_quiesce(struct ppi_job *job)
+pp_status ppi_quiesce(struct ppi_job *job, struct ppi_interrupt interrupt)
 {
     pp_port *lane = job->lanes[0];
     ppi_lock(lane);
     pp_status status =
-        ppi_unlock_with(lane, ppi_collective_enter(lane, ppi_quiescing_function(job)));
+        ppi_unlock_with(lane, ppi_collective_enter(lane, ppi_quiescing_function(job), interrupt));
     if (status != PP_OK)
         return status;
     status = count_until_agreed(job);
@@ -155,6 +163,6 @@ pp_status pp_quiesce(pp_port *port)
 {
     pp_status status = ppi_require_may_block(port, "pp_quiesce");
     if (status == PP_OK)
-        status = ppi_quiesce(port->job);
+        status = ppi_quiesce(port->job, ppi_interrupt_watch(&port->interrupts));
     return status == PP_OK ? ppi_async_error_take(port->job) : status;
 }

@@ -4,7 +4,7 @@
 #include "core/state/peer.h"
 
 /* pp_quiesce without the argument checks. The caller holds no lock. */
-pp_status ppi_quiesce(struct ppi_job *job);
+pp_status ppi_quiesce(struct ppi_job *job, struct ppi_interrupt interrupt);
 
 /* Waits until all lanes are idle, and counts their traffic with the ranks that are not lost. */
 struct ppi_traffic_count ppi_count_when_idle(const struct ppi_job *job);

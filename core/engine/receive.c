@@ -76,21 +76,36 @@ static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header, c
     return true;
 }
 
-PPI_OUT_OF_LINE void ppi_receive_any(pp_port *lane, const void *frame, size_t size)
+/* Control messages need no credit, and a peer chooses how much credit it gives and when it
+ * acknowledges. The library never abuses that, but a connected peer may be any program. */
+static bool is_flooding(const struct ppi_peer *peer)
+{
+    enum { RECORD_SIZE = 128 }; /* Roughly what a postponed message or a queued write takes. */
+    const uint64_t records = (uint64_t)peer->postponed_inputs + peer->holds;
+    return ppi_outbox_unread(&peer->outbox) + records * RECORD_SIZE >
+           ppi_max(peer->lane->job->settings.max_backlog / 4, 64 * PPI_MIB);
+}
+
+PPI_OUT_OF_LINE void ppi_receive_any(pp_port *lane, const void *frame, size_t size, uint32_t source)
 {
     /* The checks use a copy, because a rank on this host could change the frame after them. */
     struct ppi_header header;
     if (size < sizeof header)
         return;
     memcpy(&header, frame, sizeof header);
-    uint32_t source = header.source_and_kind & ((1U << PPI_RANK_BITS) - 1);
-    struct ppi_peer *peer = source < (uint32_t)lane->job->size ? lane->peers[source] : NULL;
+    const int claimed = (int)(header.source_and_kind & ((1U << PPI_RANK_BITS) - 1));
+    struct ppi_peer *peer = source ? ppi_connected_peer(lane, (int)source, claimed)
+                            : claimed < lane->job->size ? lane->peers[claimed]
+                                                        : NULL;
     if (!peer || ppi_peer_is_lost(peer))
         return;
-    if (read_frame(peer, &header, frame, size))
-        schedule_ack_if_due(peer);
-    else
+    peer->bytes_received += size;
+    if (!read_frame(peer, &header, frame, size))
         ppi_reject_frame(peer);
+    else if (PPI_UNLIKELY(source) && is_flooding(peer))
+        ppi_peer_lose(peer, PP_ERR_PROVIDER, "it keeps asking, and does not read the answers");
+    else
+        schedule_ack_if_due(peer);
 }
 
 /* ---- The fast path, for a frame of one small parcel ---- */
@@ -98,11 +113,16 @@ PPI_OUT_OF_LINE void ppi_receive_any(pp_port *lane, const void *frame, size_t si
 /* Returns the source of a PARCELS frame that is next in sequence, has nothing queued ahead of it,
  * and arrives while handlers may run. Returns NULL for any other frame. */
 static inline struct ppi_peer *fast_path_source(const pp_port *lane,
-                                                const struct ppi_header *header)
+                                                const struct ppi_header *header, uint32_t source)
 {
-    /* Any other kind of frame leaves high bits set, and so fails the range check. */
-    const uint32_t source = header->source_and_kind ^ (uint32_t)PPI_FRAME_PARCELS << PPI_RANK_BITS;
-    struct ppi_peer *peer = PPI_LIKELY(source < lane->reachable) ? lane->peers[source] : NULL;
+    /* Any other kind of frame leaves high bits set, and so is no rank and no lane. */
+    const uint32_t claimed = header->source_and_kind ^ (uint32_t)PPI_FRAME_PARCELS << PPI_RANK_BITS;
+    struct ppi_peer *peer = NULL;
+    if (PPI_LIKELY(source == 0))
+        peer = PPI_LIKELY(claimed < lane->reachable) ? lane->peers[claimed] : NULL;
+    else if ((peer = ppi_connected_peer(lane, (int)source, PPI_SENDING_LANE)) &&
+             (claimed != peer->their_lane || peer->is_early))
+        return NULL;
     return PPI_LIKELY(peer && !ppi_peer_is_lost(peer) &&
                       ppi_credits_expect(&peer->credits, header->sequence) &&
                       ppi_inbox_is_clear(&peer->inbox))
@@ -114,6 +134,12 @@ static inline struct ppi_peer *fast_path_source(const pp_port *lane,
 static inline bool ends_frame(size_t size, size_t left)
 {
     return PPI_LIKELY(left - size < PPI_ALIGNMENT && left <= PPI_MAX_SMALL);
+}
+
+static inline void accept_frame(struct ppi_peer *peer, size_t size)
+{
+    ppi_credits_accept(&peer->credits);
+    peer->bytes_received += size;
 }
 
 static inline void finish_frame(struct ppi_peer *peer)
@@ -136,14 +162,15 @@ static PPI_OUT_OF_LINE void receive_call(struct ppi_peer *peer, const struct ppi
     finish_frame(peer);
 }
 
-void ppi_receive(pp_port *lane, const void *frame, size_t size)
+void ppi_receive(pp_port *lane, const void *frame, size_t size, uint32_t source)
 {
     assert(!ppi_is_postponing(lane));
     const struct ppi_header *header = frame;
     const size_t front_size = sizeof *header + sizeof(struct ppi_record);
-    struct ppi_peer *peer = PPI_LIKELY(size >= front_size) ? fast_path_source(lane, header) : NULL;
+    struct ppi_peer *peer =
+        PPI_LIKELY(size >= front_size) ? fast_path_source(lane, header, source) : NULL;
     if (PPI_UNLIKELY(!peer || ppi_outbox_awaits_ack(&peer->outbox))) {
-        ppi_receive_any(lane, frame, size);
+        ppi_receive_any(lane, frame, size, source);
         return;
     }
     /* Read the record once, because a rank on this host could change it after the checks. */
@@ -153,18 +180,18 @@ void ppi_receive(pp_port *lane, const void *frame, size_t size)
     if (PPI_UNLIKELY(record.count != 1 || number >= actions->numbered ||
                      !ends_frame(ppi_call_size(record) + record.size, size - front_size) ||
                      !take_header(peer, header))) {
-        ppi_receive_any(lane, frame, size);
+        ppi_receive_any(lane, frame, size, source);
         return;
     }
 
     const uint8_t *content = (const uint8_t *)frame + front_size;
     if (PPI_LIKELY(!(record.action & PPI_WITH_CALL))) {
-        ppi_credits_accept(&peer->credits);
+        accept_frame(peer, size);
         receive_parcel(peer, actions->by_number[number], record.size, content);
     } else if (PPI_LIKELY(!ppi_has_waiting_replies(peer))) {
-        ppi_credits_accept(&peer->credits);
+        accept_frame(peer, size);
         receive_call(peer, actions->by_number[number], record.size, content);
     } else {
-        ppi_receive_any(lane, frame, size);
+        ppi_receive_any(lane, frame, size, source);
     }
 }

@@ -67,10 +67,11 @@ pp_status ppi_roster_of(struct ppi_actions *actions, struct ppi_roster *roster)
         return ppi_out_of_memory("the names of the actions");
 
     uint8_t *at = put(put(roster->bytes, &header, sizeof header), &set_size, sizeof set_size);
+    const bool is_first = !actions->numbers;
     for (struct ppi_action **action = sorted; *action; action++) {
         *at++ = ((*action)->handler ? HAS_HANDLER : 0) | ((*action)->unordered ? IS_UNORDERED : 0);
         at = put(at, (*action)->name, strlen((*action)->name) + 1);
-        if ((*action)->handler)
+        if ((*action)->handler && is_first)
             actions->by_number[actions->numbered++] = *action;
     }
     free(sorted);
@@ -204,7 +205,8 @@ pp_status ppi_roster_extend(struct ppi_roster *roster, const void *next, size_t 
 }
 
 /* The set and `ours` are both sorted by name, so one merge walk matches them. */
-static void match_names(struct set set, struct ppi_action **ours, uint32_t *numbers)
+static void match_names(struct set set, struct ppi_action **ours, uint32_t *numbers,
+                        bool takes_order)
 {
     uint32_t number = PPI_OWN_ACTIONS;
     for (const char *entry = set.entries; entry + 1 < set.entries + set.size;) {
@@ -213,7 +215,8 @@ static void match_names(struct set set, struct ppi_action **ours, uint32_t *numb
             ours++;
         if (*ours && strcmp((*ours)->name, name) == 0) {
             numbers[(*ours)->id] = *entry & HAS_HANDLER ? number : PPI_NO_HANDLER;
-            (*ours)->unordered |= (*entry & IS_UNORDERED) != 0;
+            if (takes_order && *entry & IS_UNORDERED)
+                (*ours)->unordered = true;
         }
         number += *entry & HAS_HANDLER;
         entry = name + strlen(name) + 1;
@@ -236,7 +239,7 @@ static pp_status store_numbers(const struct view *view, struct ppi_actions *acti
     for (size_t i = 0; i < count; i++)
         numbers[i] = PPI_NO_HANDLER;
     for (size_t i = 0; i < view->header.set_count; i++)
-        match_names(view->sets[i], sorted, numbers + i * actions->count);
+        match_names(view->sets[i], sorted, numbers + i * actions->count, true);
     actions->numbers = numbers;
     free(sorted);
     return PP_OK;
@@ -249,6 +252,30 @@ pp_status ppi_roster_apply(const void *bytes, size_t size, int ranks, struct ppi
     if (status == PP_OK)
         status = view.header.rank_count == (uint32_t)ranks ? store_numbers(&view, actions)
                                                            : fail_malformed();
+    free(view.sets);
+    return status;
+}
+
+static pp_status read_row(struct set set, const struct ppi_actions *actions, uint32_t **numbers)
+{
+    struct ppi_action **sorted = sorted_by_name(actions);
+    *numbers = sorted ? calloc(actions->count, sizeof **numbers) : NULL;
+    if (*numbers) {
+        for (uint32_t id = 0; id < actions->count; id++)
+            (*numbers)[id] = PPI_NO_HANDLER;
+        match_names(set, sorted, *numbers, false);
+    }
+    free(sorted);
+    return *numbers ? PP_OK : ppi_out_of_memory("the names of the actions");
+}
+
+pp_status ppi_roster_read(const void *bytes, size_t size, const struct ppi_actions *actions,
+                          uint32_t **numbers)
+{
+    struct view view;
+    pp_status status = parse(bytes, size, &view);
+    if (status == PP_OK)
+        status = read_row(view.sets[0], actions, numbers);
     free(view.sets);
     return status;
 }

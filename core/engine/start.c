@@ -1,9 +1,12 @@
 /* Starts a job whose ranks have exchanged addresses: passes the registration barrier, and then
  * opens the lanes for the program's parcels. */
 #include "core/calls/pending.h"
+#include "core/calls/placed_reply.h"
+#include "core/collectives/collective.h"
 #include "core/engine/counters.h"
 #include "core/engine/life_cycle.h"
 #include "core/engine/loss_handling.h"
+#include "core/engine/peer_life_cycle.h"
 #include "core/engine/registration_barrier.h"
 #include "core/link/routes/address_table.h"
 #include "core/link/routes/link_setup.h"
@@ -44,8 +47,7 @@ static void open_for_parcels(pp_port *lane)
     lane->action_count = lane->trace ? 0 : job->actions.count;
     PPI_EACH_PEER (peer, lane) {
         peer->action_numbers = ppi_actions_numbers(&job->actions, peer->rank);
-        /* The peer may have sent parcels already. */
-        ppi_peer_schedule(peer);
+        ppi_peer_admit(peer);
     }
 }
 
@@ -65,8 +67,11 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
     job->size = size;
     job->credit_window = choose_window(job);
     job->start_deadline = ppi_now(job->lanes[0]) + job->settings.bootstrap_timeout;
-    if (ppi_losses_open(job, size, NULL) != PP_OK || ppi_counters_name_rails(job) != PP_OK)
+    if (ppi_losses_open(job, size, NULL) != PP_OK)
         return PP_ERR_MEMORY;
+    for (int i = 0; i < job->address_table_count; i++)
+        if (ppi_counters_name_rails(job, &job->address_tables[i]) != PP_OK)
+            return PP_ERR_MEMORY;
     for (int i = 0; i < job->lane_count; i++) {
         job->lanes[i]->peers = calloc((size_t)size, sizeof(struct ppi_peer *));
         job->lanes[i]->runs = ppi_alloc_aligned((size_t)size * sizeof(struct ppi_run));
@@ -76,9 +81,12 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
 
     if (job->lanes[0]->trace)
         trace_handlers(&job->actions);
+    ppi_reply_actions_init(&job->actions);
     job->phase = PPI_STARTING;
     connect_from_behind_nat(job);
+    ppi_collective_enter(job->lanes[0], "pp_start", job->start_interrupt);
     pp_status status = ppi_registration_barrier(job);
+    ppi_collective_leave(job->lanes[0]);
     if (status != PP_OK) {
         status = ppi_fail(status == PP_ERR_PEER_LOST ? PP_ERR_BOOTSTRAP : status,
                           "the registration barrier failed: %s", pp_last_error());

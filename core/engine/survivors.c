@@ -84,7 +84,8 @@ static bool has_terminated(const struct tree *tree)
 
 static bool is_abandoned(const struct tree *tree)
 {
-    return has_terminated(tree) || ppi_gone_count(tree->lane->job) != tree->gone;
+    return has_terminated(tree) || ppi_is_interrupted(tree->lane->job->close_interrupt) ||
+           ppi_gone_count(tree->lane->job) != tree->gone;
 }
 
 static bool is_current(const struct tree *tree, const struct ppi_traffic_count *count)
@@ -169,7 +170,7 @@ bool ppi_survivors_quiesce(struct ppi_job *job)
         const bool has_tree = gone == tree.gone || build_tree(&tree, gone);
         has_ended = has_tree && run_round(&tree, count, &earlier);
         ppi_unlock(tree.lane);
-        if (!has_tree)
+        if (!has_tree || ppi_is_interrupted(job->close_interrupt))
             return false;
     }
     return true;

@@ -46,5 +46,6 @@ bool ppi_lane_has_work(pp_port *lane, unsigned kinds, unsigned peer_kinds)
            (kinds & PPI_SCHEDULED_PEERS && !ppi_list_is_empty(&lane->scheduled)) ||
            (kinds & PPI_UNREAD_INPUT && ppi_has_postponed_input(lane)) ||
            (kinds & PPI_DUE_CALLBACKS && has_due_callbacks(lane)) ||
+           (kinds & PPI_CONNECTIONS && lane->connection_count > 0) ||
            (peer_kinds && has_active_peer_with(lane, peer_kinds));
 }

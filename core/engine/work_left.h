@@ -26,7 +26,8 @@ enum ppi_lane_work {
     PPI_SCHEDULED_PEERS = 1 << 1,
     PPI_UNREAD_INPUT = 1 << 2, /* Frames and signals that the background thread has postponed. */
     PPI_DUE_CALLBACKS =
-        1 << 3, /* Completions, work items, revocations, and all that is postponed. */
+        1 << 3,               /* Completions, work items, revocations, and all that is postponed. */
+    PPI_CONNECTIONS = 1 << 4, /* Connections with which the lane has yet to finish. */
 };
 
 /* `kinds` is a mask of enum ppi_peer_work. */

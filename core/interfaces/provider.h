@@ -22,10 +22,13 @@ enum ppi_reach { PPI_REACHES_NETWORK, PPI_REACHES_HOST, PPI_REACHES_SELF };
  * polls. */
 enum { PPI_SLOT_SIZE = 56 };
 
+enum { PPI_KEY_SIZE = 32 };
+
 /* A provider's own link struct begins with this one. */
 struct ppi_link {
     struct ppi_rail *rail;
     struct ppi_route *route; /* The core sets and uses this. */
+    uint32_t source;         /* The core sets this to a connected peer's number, and else to 0. */
     bool is_up;              /* Only `connect` sets this, for a link that needs no handshake. */
     bool can_read;           /* `read` works on this link. A failed read may clear this. */
     const char *destination; /* For error messages, such as "10.0.0.2 port 4711". */
@@ -92,6 +95,9 @@ struct ppi_event {
         uint64_t tag;
         struct ppi_operation *operation;
     };
+    /* For a frame or a write that has landed: the `source` of the link that it came by. A service
+     * rail drops the event if that link is closed. */
+    uint32_t source;
 };
 
 enum ppi_change_kind {
@@ -170,9 +176,10 @@ struct ppi_rail_ops {
      * address of zeros belongs to a rank that lacks the provider. */
     bool (*reaches)(const struct ppi_rail *rail, int rank, const void *address);
     /* Starts to make a link. On failure it sets `error`, and returns PP_ERR_PEER_LOST if no retry
-     * can succeed. After any other failure the core tries again. */
+     * can succeed. After any other failure the core tries again. `key` is NULL for a rank, and else
+     * the PPI_KEY_SIZE bytes that the connected peer has given this port to prove itself with. */
     pp_status (*connect)(struct ppi_rail *rail, const void *address, const struct ppi_hello *hello,
-                         struct ppi_link **link, struct ppi_error *error);
+                         const void *key, struct ppi_link **link, struct ppi_error *error);
     /* For a link that `connect` is still making: whether the peer's host has answered, so that only
      * the rank itself is awaited. May be slow. */
     bool (*host_has_answered)(const struct ppi_link *link);
@@ -286,6 +293,9 @@ struct ppi_rail {
     const struct ppi_device *device; /* NULL if the rail has no device. */
     int fd; /* What to sleep on, or -1 if only this lane can give the rail work. */
 
+    /* The rail links to connected peers, and to no rank. Such peers are trusted less, so none of
+     * them may be able to guess a key that another was given. */
+    bool is_service;
     /* What the other ranks pass to `connect` to reach this rail. */
     const void *address;
     size_t address_size;

@@ -14,13 +14,14 @@ enum { PPI_WIRE_VERSION = 2 };
 
 enum { PPI_FRAME_SIZE = 4096, PPI_ALIGNMENT = 8 };
 
-/* The rank that opens a link sends this first. */
+/* The end that opens a link sends this first. */
 struct ppi_hello {
+    /* Two ranks. Between connected peers, each end is named by the other end's number for it. */
     uint32_t source, target;
-    uint8_t lane;
-    uint8_t is_race; /* The target declines the link if it has another link to the source. */
-    uint16_t route;
-    uint32_t epoch; /* Rises with each link on a route. It is odd if the lower rank connected. */
+    uint8_t source_lane, lane;
+    uint16_t route : 15;
+    uint16_t is_race : 1; /* The target declines the link if it has another link to the source. */
+    uint32_t epoch; /* Rises with each link on a route. It is odd if the leading end connected. */
 };
 static_assert(sizeof(struct ppi_hello) == 16, "wire format");
 
@@ -41,7 +42,9 @@ enum { PPI_PROBE_ROUTE_SHIFT = 20 };
 enum { PPI_RANK_BITS = 24 };
 
 struct ppi_header {
-    uint32_t source_and_kind; /* The kind is above the PPI_RANK_BITS of the source. */
+    /* The kind is above the PPI_RANK_BITS of the source. A connected peer gives its lane as the
+     * source, because the link tells who the peer is. */
+    uint32_t source_and_kind;
     uint32_t sequence;
     uint32_t ack;    /* The next sequence number that the source expects. */
     uint32_t credit; /* The source accepts frames until their total cost reaches this limit. */
@@ -145,10 +148,11 @@ enum ppi_control_kind {
     PPI_CONTROL_FINISH, /* The receiver of an offer has finished with it. */
     PPI_CONTROL_CLOSED, /* The sender has closed the named link. */
 
-    PPI_CONTROL_GOODBYE,     /* The sender will send no more parcels, and needs none. */
-    PPI_CONTROL_REFUSAL,     /* The named call gets no reply. */
+    PPI_CONTROL_GOODBYE, /* The sender will send no more parcels, and needs none. */
+    PPI_CONTROL_REFUSAL, /* The named call gets no reply. `size` bytes of text follow, padded. */
     PPI_CONTROL_ACK_REQUEST, /* Asks that this frame be acknowledged at once. */
     PPI_CONTROL_BYPASS,      /* Carries a struct ppi_bypass_state. */
+    PPI_CONTROL_LEAVE,       /* The sender is about to close its links, and will make no more. */
 
     /* For termination detection after a loss: see core/engine/survivors.c. */
     PPI_CONTROL_COUNT = 13, /* The traffic totals of the sender's subtree. */
@@ -188,13 +192,15 @@ struct ppi_control {
             uint32_t credit, is_open, is_throttling, unused;
         };
     };
-    uint64_t size, address; /* For a GRANT. */
+    uint64_t size, address; /* For a GRANT. A REFUSAL has a size too. */
     union {
         uint64_t key;  /* For a GRANT. */
         uint64_t call; /* For a REFUSAL. */
     };
 };
 static_assert(sizeof(struct ppi_control) == 56, "wire format");
+
+enum { PPI_LONGEST_REFUSAL = 512 };
 
 /* The distance between the bodies of a record. An empty body takes room too, so that the record's
  * count cannot overflow. */

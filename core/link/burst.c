@@ -27,8 +27,7 @@ void ppi_burst_init(struct ppi_peer *peer)
 {
     const struct ppi_job *job = peer->lane->job;
     struct ppi_burst *burst = &peer->burst;
-    burst->run = &peer->lane->runs[peer->rank];
-    peer->action_numbers = ppi_actions_numbers(&job->actions, peer->rank);
+    burst->run = peer->connection ? &peer->run : &peer->lane->runs[peer->rank];
     burst->coalesces = job->settings.coalesce;
     burst->longest = PPI_FRAME_SIZE;
     if (ppi_route_count(peer) == 0)

@@ -13,6 +13,11 @@ static inline struct ppi_frame *ppi_open_frame(const struct ppi_peer *peer)
     return peer->burst.frame;
 }
 
+static inline size_t ppi_open_frame_size(const struct ppi_peer *peer)
+{
+    return peer->burst.frame ? (size_t)(peer->burst.run->cursor - peer->burst.frame->bytes) : 0;
+}
+
 /* Whether a frame for the peer is open, or waits for a link, a credit or room. */
 static inline bool ppi_has_unsent_frames(const struct ppi_peer *peer)
 {

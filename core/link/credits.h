@@ -11,9 +11,9 @@
 /* What a peer may send before it has had a header from this rank. */
 enum { PPI_FIRST_CREDIT = 1 };
 
-static inline void ppi_credits_init(struct ppi_credits *credits, int our_rank, uint32_t window)
+static inline void ppi_credits_init(struct ppi_credits *credits, int source, uint32_t window)
 {
-    *credits = (struct ppi_credits){(uint32_t)our_rank, window, .granted = PPI_FIRST_CREDIT};
+    *credits = (struct ppi_credits){(uint32_t)source, window, .granted = PPI_FIRST_CREDIT};
 }
 
 /* ---- Frames from the peer ---- */
@@ -122,7 +122,7 @@ static inline struct ppi_header ppi_credits_header(const struct ppi_credits *cre
                                                    enum ppi_frame_kind kind, uint32_t sequence)
 {
     return (struct ppi_header){
-        .source_and_kind = credits->our_rank | (uint32_t)kind << PPI_RANK_BITS,
+        .source_and_kind = credits->source | (uint32_t)kind << PPI_RANK_BITS,
         .sequence = sequence,
         .ack = credits->expected,
         .credit = kind >= PPI_FRAME_PROBE ? credits->granted : ppi_credits_to_grant(credits),

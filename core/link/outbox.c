@@ -21,8 +21,10 @@ static void finish_send(struct ppi_operation *operation, bool succeeded)
     struct ppi_frame *frame = PPI_OWNER(operation, struct ppi_frame, operation);
     struct ppi_peer *peer = frame->peer;
     frame->is_posted = false;
-    if (frame->is_done)
+    if (frame->is_done) {
+        ppi_peer_drop(peer);
         ppi_frame_free(frame);
+    }
     /* Retransmission may have stopped at this frame, with other frames behind it. */
     ppi_peer_schedule_outbox(peer);
 }
@@ -52,8 +54,10 @@ void ppi_frame_free(struct ppi_frame *frame)
 {
     leave_backlog(frame);
     frame->is_done = true;
-    if (frame->is_posted)
+    if (frame->is_posted) {
+        ppi_peer_hold(frame->peer);
         return;
+    }
     if (frame->zero_copy)
         ppi_zero_copy_close(frame->zero_copy);
     ppi_pool_give(&frame->peer->lane->pool, frame, sizeof *frame + frame->capacity);
@@ -187,9 +191,12 @@ static bool transmit_in_order(struct ppi_peer *peer)
         ppi_monitor_note_send(outbox->link->route);
         ppi_list_move(&outbox->unacknowledged, &frame->node);
     }
-    PPI_EACH (struct ppi_frame, frame, &outbox->control)
+    PPI_EACH (struct ppi_frame, frame, &outbox->control) {
+        const size_t size = frame->size - sizeof(struct ppi_header);
         if (!send_new(peer, frame))
             return false;
+        outbox->control_bytes -= size;
+    }
     PPI_EACH (struct ppi_frame, frame, &outbox->parcels) {
         if (!has_credit(peer))
             break;
@@ -247,6 +254,7 @@ void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)
         ppi_list_append(&peer->outbox.control, &frame->node);
     }
     frame->size += (uint32_t)size;
+    peer->outbox.control_bytes += size;
     ppi_peer_schedule_outbox(peer);
     return frame->bytes + frame->size - size;
 }

@@ -112,6 +112,13 @@ static inline bool ppi_outbox_awaits_ack(const struct ppi_outbox *outbox)
     return outbox->unacknowledged_bytes > 0;
 }
 
+/* The bytes that only the peer's reading and acknowledging will free, and no credit of ours bounds.
+ */
+static inline uint64_t ppi_outbox_unread(const struct ppi_outbox *outbox)
+{
+    return outbox->unacknowledged_bytes + outbox->control_bytes;
+}
+
 static inline bool ppi_outbox_is_confirmed(const struct ppi_outbox *outbox)
 {
     return !ppi_is_before(outbox->acknowledged, outbox->flush_to);
@@ -139,6 +146,12 @@ static inline uint32_t ppi_outbox_departed(const struct ppi_outbox *outbox)
                : PPI_OWNER(outbox->parcels.next, struct ppi_frame, node)->position;
 }
 
+/* Whether all frames up to that total cost have left. */
+static inline bool ppi_outbox_has_departed(const struct ppi_outbox *outbox, uint32_t cost)
+{
+    return !ppi_is_before(ppi_outbox_departed(outbox), cost);
+}
+
 /* Whether all queued frames with collective messages have left, or never will. */
 static inline bool ppi_outbox_is_drained(const struct ppi_peer *peer)
 {
@@ -163,6 +176,7 @@ static inline void ppi_outbox_note_first_send(struct ppi_peer *peer, enum ppi_fr
                                               size_t size)
 {
     peer->outbox.sequence++;
+    peer->bytes_sent += size;
     if (kind == PPI_FRAME_CONTROL) {
         ppi_count(peer->lane, PPI_CONTROL_FRAMES_SENT, 1);
         return;

@@ -2,7 +2,14 @@
 #include "core/link/peer_loss.h"
 
 #include "core/link/burst.h"
+#include "core/link/connection.h"
 #include "core/state/lost_ranks.h"
+
+bool ppi_peer_is_gone(const struct ppi_peer *peer)
+{
+    return peer->connection ? peer->connection->state == PPI_ENDED
+                            : ppi_is_gone(peer->lane->job, peer->rank);
+}
 
 static void mark_lost(struct ppi_peer *peer, pp_status failure, const char *reason)
 {
@@ -10,23 +17,30 @@ static void mark_lost(struct ppi_peer *peer, pp_status failure, const char *reas
     const struct ppi_job *job = lane->job;
     assert(failure != PP_OK);
     ppi_peer_set_reason(peer, reason);
-    /* The background thread has postponed the peer's last parcels, which must still be handled. The
-     * job has recorded the loss, so the lane comes here again once the program has read those
-     * parcels. */
-    if (failure == PP_ERR_PEER_LOST && peer->postponed_inputs > 0 && job->phase == PPI_RUNNING &&
-        ppi_is_gone(job, peer->rank)) {
-        peer->state = PPI_PEER_DRAINING;
-        return;
-    }
+
     peer->state = PPI_PEER_LOST;
     peer->failure = failure;
     ppi_outbox_use_link(peer, NULL);
     ppi_burst_discard(peer);
-    if (!lane->first_lost)
+    if (!lane->first_lost && !peer->connection)
         lane->first_lost = peer;
     if (job->phase == PPI_RUNNING)
-        ppi_log(&job->log, PP_LOG_INFO, "rank %d is lost: %s", peer->rank, reason);
+        ppi_log(&job->log, PP_LOG_INFO, "%s %d is lost: %s", ppi_peer_noun(peer), peer->rank,
+                reason);
     ppi_peer_schedule(peer);
+}
+
+/* The background thread may have postponed the peer's last parcels, which must still be handled.
+ * Once the port has recorded the loss, the lane comes here again when the program has read them. */
+static void mark_lost_when_read(struct ppi_peer *peer, pp_status failure, const char *reason)
+{
+    if (failure == PP_ERR_PEER_LOST && peer->postponed_inputs > 0 &&
+        peer->lane->job->phase == PPI_RUNNING && ppi_peer_is_gone(peer)) {
+        ppi_peer_set_reason(peer, reason);
+        peer->state = PPI_PEER_DRAINING;
+    } else {
+        mark_lost(peer, failure, reason);
+    }
 }
 
 static void report_loss(const struct ppi_peer *peer, pp_status failure, const char *reason)
@@ -47,9 +61,13 @@ void ppi_peer_lose(struct ppi_peer *peer, pp_status failure, const char *reason)
     if (ppi_peer_is_lost(peer))
         return;
     const struct ppi_job *job = peer->lane->job;
-    if ((job->phase == PPI_STARTING || job->phase == PPI_RUNNING) && peer->rank != job->rank)
+    if (peer->has_left)
+        reason = peer->connection ? PPI_HAS_DISCONNECTED : "it left the job";
+    if (peer->connection)
+        ppi_connection_end(peer->connection, reason);
+    else if ((job->phase == PPI_STARTING || job->phase == PPI_RUNNING) && peer->rank != job->rank)
         report_loss(peer, failure, reason);
-    mark_lost(peer, failure, reason);
+    mark_lost_when_read(peer, failure, reason);
 }
 
 void ppi_peer_lose_for_memory(struct ppi_peer *peer)
@@ -58,6 +76,12 @@ void ppi_peer_lose_for_memory(struct ppi_peer *peer)
 }
 
 void ppi_peer_lose_locally(struct ppi_peer *peer, const char *reason)
+{
+    if (!ppi_peer_is_lost(peer))
+        mark_lost_when_read(peer, PP_ERR_PEER_LOST, reason);
+}
+
+void ppi_peer_cut_off(struct ppi_peer *peer, const char *reason)
 {
     if (!ppi_peer_is_lost(peer))
         mark_lost(peer, PP_ERR_PEER_LOST, reason);

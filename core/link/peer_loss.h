@@ -10,3 +10,9 @@ void ppi_peer_lose(struct ppi_peer *peer, pp_status failure, const char *reason)
 void ppi_peer_lose_for_memory(struct ppi_peer *peer);
 /* Loses a peer on this lane alone, because the job has lost its rank already. */
 void ppi_peer_lose_locally(struct ppi_peer *peer, const char *reason);
+
+/* Like ppi_peer_lose_locally, but drops the parcels that have come and are still unread. */
+void ppi_peer_cut_off(struct ppi_peer *peer, const char *reason);
+
+/* Whether the port has given up on the peer, which this lane may have yet to act on. */
+bool ppi_peer_is_gone(const struct ppi_peer *peer);

@@ -150,3 +150,15 @@ void ppi_part_free(struct ppi_part *part);
 void ppi_part_note_start(struct ppi_part *part, struct ppi_list *list);
 /* Ends a part that has started. The status PP_AGAIN has the part retransmitted. */
 void ppi_part_end(struct ppi_part *part, pp_status status);
+
+/* Counts bytes of an access that have moved outside any frame. */
+static inline void ppi_count_accessed(struct ppi_peer *peer, const struct ppi_access_args *args,
+                                      uint64_t bytes)
+{
+    *(args->opcode == PPI_GET ? &peer->bytes_received : &peer->bytes_sent) += bytes;
+}
+
+static inline unsigned ppi_access_count(const struct ppi_peer *peer)
+{
+    return peer->memory.pending;
+}

@@ -1,12 +1,56 @@
-/* pp_put, pp_get, pp_put_signal and pp_atomic: validates an access, and tries the fast paths. */
+/* pp_put, pp_get, pp_put_signal, pp_atomic and pp_describe: validates a pp_remote and an access,
+ * and tries the fast paths. */
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "core/link/connection.h"
 #include "core/link/routes/link_setup.h"
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
 #include "core/state/threads/lock.h"
+
+/* Replaces the owner's rank by this port's number for the owner. Returns false if there is none. */
+static inline bool find_owner(struct ppi_job *job, struct ppi_remote *remote)
+{
+    if (PPI_LIKELY(remote->job == job->id))
+        return remote->rank < (uint32_t)job->size;
+    const int number = ppi_connection_to_owner(job, remote->job, remote->rank);
+    remote->rank = (uint32_t)number;
+    return number >= 0;
+}
+
+static inline pp_status read_remote(const pp_port *lane, const pp_remote *given,
+                                    struct ppi_remote *remote, const char *caller)
+{
+    const pp_status status = ppi_require_phase(lane, PPI_RUNNING, caller);
+    if (status != PP_OK)
+        return status;
+    if (!given)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: the pp_remote is NULL", caller);
+    if (!ppi_remote_read(given, remote) || !find_owner(lane->job, remote))
+        return ppi_fail(PP_ERR_ACCESS,
+                        "%s: the pp_remote is damaged, or is of another job whose owner is not "
+                        "connected",
+                        caller);
+    return PP_OK;
+}
+
+pp_status pp_describe(const pp_port *port, const pp_remote *remote, int *owner, uint64_t *size,
+                      unsigned *rights)
+{
+    struct ppi_remote fields = {0};
+    const pp_status status = read_remote(port, remote, &fields, "pp_describe");
+    if (status != PP_OK)
+        return status;
+    if (owner)
+        *owner = (int)fields.rank;
+    if (size)
+        *size = fields.size;
+    if (rights)
+        *rights = fields.traits & (PP_READ | PP_WRITE);
+    return PP_OK;
+}
 
 static pp_status check_access(const struct ppi_remote *remote, const struct ppi_access_args *args,
                               const char *caller)
@@ -79,16 +123,10 @@ static PPI_OUT_OF_LINE pp_status check_and_begin(pp_port *lane, const pp_remote 
                                                  struct ppi_access_args *args, pp_done done,
                                                  const char *caller)
 {
-    pp_status status = ppi_require_phase(lane, PPI_RUNNING, caller);
-    if (status != PP_OK)
-        return status;
-    if (!given)
-        return ppi_fail(PP_ERR_ARGUMENT, "%s: the pp_remote is NULL", caller);
-    struct ppi_remote remote;
-    if (!ppi_remote_read(given, &remote) || remote.rank >= (uint32_t)lane->job->size)
-        return ppi_fail(PP_ERR_ACCESS, "%s: the pp_remote is damaged, or is of another job",
-                        caller);
-    status = check_access(&remote, args, caller);
+    struct ppi_remote remote = {0};
+    pp_status status = read_remote(lane, given, &remote, caller);
+    if (status == PP_OK)
+        status = check_access(&remote, args, caller);
     if (status != PP_OK)
         return status;
     args->region = remote.region;
@@ -125,12 +163,13 @@ pp_status pp_put_signal(pp_port *port, const pp_remote *to, uint64_t offset, con
     const unsigned needs = PP_WRITE | PPI_TAKES_SIGNALS;
     struct ppi_remote remote;
     if (PPI_UNLIKELY(!port || !to || !data || done.call || size > PPI_TINY_PUT ||
-                     !ppi_remote_read(to, &remote) || remote.rank >= port->reachable ||
-                     (remote.traits & needs) != needs || !ppi_is_within(offset, size, remote.size)))
+                     !ppi_remote_read(to, &remote) || !port->reachable ||
+                     !find_owner(port->job, &remote) || (remote.traits & needs) != needs ||
+                     !ppi_is_within(offset, size, remote.size)))
         return put_signal_general(port, to, offset, data, size, value, done);
 
     ppi_lock(port);
-    struct ppi_peer *peer = port->peers[remote.rank];
+    struct ppi_peer *peer = ppi_peer_find_reachable(port, (int)remote.rank);
     bool is_sent = peer && ppi_request_send_alone(peer, remote.region, offset, data, size, value);
     ppi_unlock(port);
     return PPI_LIKELY(is_sent) ? PP_OK

@@ -11,7 +11,7 @@
  * fault. As a result, the rest of an allowance is never so small that it would split an atomic. */
 enum { PAGE = 4 * PPI_KIB };
 
-static void apply(pp_port *lane, const struct ppi_access_args *args, uint8_t *region,
+static void apply(struct ppi_peer *peer, const struct ppi_access_args *args, uint8_t *region,
                   struct ppi_range range)
 {
     uint8_t *target = region + args->offset + range.start;
@@ -26,7 +26,8 @@ static void apply(pp_port *lane, const struct ppi_access_args *args, uint8_t *re
         ppi_buffer_move(ppi_buffer_of(target, range.size),
                         ppi_buffer_of(args->local + range.start, range.size));
     }
-    ppi_count(lane, PPI_COPIED_BYTES, range.size);
+    ppi_count(peer->lane, PPI_COPIED_BYTES, range.size);
+    ppi_count_accessed(peer, args, range.size);
 }
 
 /* Whether the access can use the mapping. The owner chose the mapping's bounds and alignment, so
@@ -54,7 +55,7 @@ bool ppi_copy_try_whole(struct ppi_peer *peer, const struct ppi_access_args *arg
         ppi_completion_free(completion);
         return false;
     }
-    apply(peer->lane, args, attachment->mapping, (struct ppi_range){0, args->size});
+    apply(peer, args, attachment->mapping, (struct ppi_range){0, args->size});
     ops->leave(link);
     ppi_completion_queue(completion, PP_OK);
     return true;
@@ -62,7 +63,7 @@ bool ppi_copy_try_whole(struct ppi_peer *peer, const struct ppi_access_args *arg
 
 static void perform(struct ppi_access *access, uint8_t *region, struct ppi_range range)
 {
-    apply(access->peer->lane, &access->args, region, range);
+    apply(access->peer, &access->args, region, range);
     ppi_access_consume(access, range.size, false);
 }
 
@@ -111,6 +112,7 @@ static void copy_cross_memory(struct ppi_access *access, struct ppi_link *link,
         return;
     }
     ppi_count(access->peer->lane, PPI_RMA_BYTES, range.size);
+    ppi_count_accessed(access->peer, args, range.size);
     ppi_count_on_rail(link->rail, range.size);
     ppi_access_consume(access, range.size, false);
 }

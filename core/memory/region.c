@@ -40,6 +40,9 @@ pp_status pp_expose(pp_port *port, void *data, size_t size, unsigned rights,
     if (status != PP_OK)
         return status;
     struct ppi_job *job = port->job;
+    uint64_t id = 0;
+    if (job->regions.random && job->regions.random(&id, sizeof id) != PP_OK)
+        return PP_ERR_PROVIDER;
     struct ppi_region *region = malloc(sizeof *region);
     if (!region)
         return ppi_out_of_memory("a region");
@@ -56,10 +59,11 @@ pp_status pp_expose(pp_port *port, void *data, size_t size, unsigned rights,
         .traits = (uint16_t)(rights | (on_signal ? PPI_TAKES_SIGNALS : 0U) |
                              (ppi_region_is_shared(region) ? PPI_IS_SHARED : 0U)),
         .misalignment = (uintptr_t)data % sizeof(uint64_t),
+        .job = job->id,
     };
 
     pthread_mutex_lock(&job->regions.lock);
-    fields.region = region->entry.key = ++job->regions.last_id;
+    fields.region = region->entry.key = id ? id : ++job->regions.last_id;
     bool is_added = ppi_table_add(&job->regions.by_id, &region->entry);
     pthread_mutex_unlock(&job->regions.lock);
     if (!is_added) {

@@ -53,7 +53,7 @@ static bool send_range(struct ppi_peer *peer, const struct ppi_access_args *args
         return false;
     memcpy(place, &header, sizeof header);
     ppi_buffer_read_short(ppi_buffer_of(payload.data, payload.size), place + sizeof header);
-    ppi_count(peer->lane, PPI_OWN_SENT, 1);
+    ppi_count_traffic(peer, PPI_OWN_SENT, 1);
     if (opcode == PPI_PUT_SIGNAL)
         ppi_count(peer->lane,
                   range.size == args->size ? PPI_SIGNALS_IN_FRAMES : PPI_SIGNALS_FOLLOWING, 1);

@@ -31,7 +31,7 @@ static inline bool ppi_request_send_alone(struct ppi_peer *peer, uint64_t region
     const size_t body_size = sizeof *header + size;
     ppi_burst_send_slot(peer, (struct ppi_record){PPI_REQUEST, (uint16_t)body_size, 1}, header,
                         body_size);
-    ppi_count(peer->lane, PPI_OWN_SENT, 1);
+    ppi_count_traffic(peer, PPI_OWN_SENT, 1);
     ppi_count(peer->lane, PPI_SIGNALS_IN_FRAMES, 1);
     return true;
 }

@@ -36,9 +36,10 @@ static void end_if_known(struct ppi_part *part)
         ppi_stripe_end(&part->stripe, part->has_landed);
         peer->memory.stripes--;
     }
-    if (part->has_landed)
+    if (part->has_landed) {
         ppi_count(peer->lane, PPI_RMA_BYTES, part->range.size);
-    else if (part->is_last)
+        ppi_count_accessed(peer, &part->access->args, part->range.size);
+    } else if (part->is_last)
         ppi_peer_count_handled(peer); /* Quiescence must not wait for a lost signal. */
     ppi_part_end(part, part->has_landed ? PP_OK : is_disconnected ? peer->failure : PP_AGAIN);
 }

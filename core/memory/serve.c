@@ -101,7 +101,7 @@ static void perform(struct ppi_peer *peer, const struct ppi_region *region,
 
 static PPI_OUT_OF_LINE void serve_general(pp_port *lane, const pp_parcel *parcel)
 {
-    struct ppi_peer *peer = lane->peers[parcel->source];
+    struct ppi_peer *peer = lane->handling_peer;
     struct request request;
     if (PPI_UNLIKELY(!read_request(parcel, &request))) {
         ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed access");

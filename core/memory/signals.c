@@ -141,13 +141,14 @@ static void resume_signal(struct ppi_peer *peer, const void *bytes, size_t size)
     settle_if_due(signal->route);
 }
 
-void ppi_signal_take(pp_port *lane, const struct ppi_rail *rail, uint64_t tag)
+void ppi_signal_take(pp_port *lane, const struct ppi_rail *rail, uint64_t tag, uint32_t source)
 {
     const struct ppi_signal_ids *ids = &lane->memory.signal_ids;
     uint32_t number =
         (uint32_t)(tag >> PPI_SIGNAL_ID_SHIFT) & (ppi_signal_id_limit(rail->tag_bits) - 1);
     /* A signal from a closed link is dropped and not counted, so its sender retransmits it. */
-    if (number == 0 || number > ids->used || !is_live(&ids->all[number]))
+    if (number == 0 || number > ids->used || !is_live(&ids->all[number]) ||
+        ids->all[number].route->link->source != source)
         return;
     const struct ppi_signal_id *entry = &ids->all[number];
     if (!ppi_is_postponing(lane)) {

@@ -10,7 +10,7 @@ uint32_t ppi_signal_id_allocate(struct ppi_view *view, struct ppi_route *route);
 void ppi_signal_id_free(pp_port *lane, uint32_t number);
 
 /* Handles a write with a signal that has landed, and runs the region's callback. */
-void ppi_signal_take(pp_port *lane, const struct ppi_rail *rail, uint64_t tag);
+void ppi_signal_take(pp_port *lane, const struct ppi_rail *rail, uint64_t tag, uint32_t source);
 
 /* Acknowledges the signals that have arrived on the route's current link. */
 void ppi_signals_acknowledge(struct ppi_route *route);

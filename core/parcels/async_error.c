@@ -32,7 +32,7 @@ void ppi_async_error_note(struct ppi_peer *peer, pp_status status)
     if (status == PP_ERR_MEMORY)
         ppi_peer_lose(peer, status, error.text);
     else
-        merge(&peer->lane->async_error, (struct ppi_async_error){status, peer, 1});
+        merge(&peer->lane->async_error, (struct ppi_async_error){status, error, 1});
 }
 
 pp_status ppi_async_error_take(const struct ppi_job *job)
@@ -47,9 +47,6 @@ pp_status ppi_async_error_take(const struct ppi_job *job)
     }
     if (error.count == 0)
         return PP_OK;
-    pp_port *lane = error.peer->lane;
-    ppi_lock(lane);
-    const struct ppi_error cause = describe(error.peer, error.status);
-    return ppi_unlock_with(lane, ppi_fail(error.status, "%s: %s (%" PRIu64 " failed in all)",
-                                          ppi_quiescing_function(job), cause.text, error.count));
+    return ppi_fail(error.status, "%s: %s (%" PRIu64 " failed in all)", ppi_quiescing_function(job),
+                    error.cause.text, error.count);
 }

@@ -45,7 +45,9 @@ pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, struc
                          uint64_t offset, size_t size, struct ppi_error *error)
 {
     pp_port *lane = route->peer->lane;
-    const struct ppi_hold *hold = ppi_buffer_hold(lane, to, route->rail, PPI_LANDING);
+    /* A hold's key may open a whole block, and outlives the grant. Only a rank may have that. */
+    const struct ppi_hold *hold =
+        route->peer->connection ? NULL : ppi_buffer_hold(lane, to, route->rail, PPI_LANDING);
     grant->owns_registration = !hold;
     if (hold) {
         grant->registration = hold->registration;
@@ -66,10 +68,11 @@ pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, struc
 }
 
 /* An unknown tag belongs to a link that has been closed since, and its stripe is granted again. */
-void ppi_grants_take_landed(pp_port *lane, uint32_t tag)
+void ppi_grants_take_landed(pp_port *lane, uint32_t tag, uint32_t source)
 {
     PPI_EACH (struct ppi_grant, grant, &lane->grants.all)
-        if (grant->tag == tag && !ppi_timer_is_set(&grant->recheck)) {
+        if (grant->tag == tag && !ppi_timer_is_set(&grant->recheck) &&
+            grant->route->link->source == source) {
             end_grant(grant, true);
             return;
         }
@@ -96,6 +99,7 @@ static void end_write(struct write *write)
 {
     if (write->end)
         write->end(write->context);
+    ppi_peer_drop(write->route->peer);
     ppi_pool_give(&write->route->peer->lane->pool, write, sizeof *write);
 }
 
@@ -127,6 +131,7 @@ bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_t
     *write =
         (struct write){.operation = {finish_write}, route, epoch, *transfer, source, end, context};
     ppi_list_append(&peer->writes, &write->node);
+    ppi_peer_hold(peer);
     ppi_peer_schedule(peer);
     return true;
 }

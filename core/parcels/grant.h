@@ -35,8 +35,8 @@ static inline bool ppi_has_grants(const pp_port *lane)
  * and the buffer must stay open until then. */
 pp_status ppi_grant_open(struct ppi_grant *grant, struct ppi_route *route, struct ppi_buffer *to,
                          uint64_t offset, size_t size, struct ppi_error *error);
-/* Ends the grant whose write has landed with this tag. */
-void ppi_grants_take_landed(pp_port *lane, uint32_t tag);
+/* Ends the grant whose write has landed with this tag, by a link of this `source`. */
+void ppi_grants_take_landed(pp_port *lane, uint32_t tag, uint32_t source);
 /* Ends the grants on a route whose link was closed, as not landed. If a rank on this host is in the
  * middle of such a write, the grant ends once that write is over. */
 void ppi_grants_cancel(struct ppi_route *route);

@@ -99,7 +99,7 @@ pp_status pp_register(pp_port *port, const char *name, pp_handler handler, void 
     return status;
 }
 
-static pp_status check_option(const pp_port *port, pp_action action, const char *caller)
+pp_status ppi_actions_check_option(const pp_port *port, pp_action action, const char *caller)
 {
     if (!port)
         return ppi_fail_null_port(caller);
@@ -108,7 +108,7 @@ static pp_status check_option(const pp_port *port, pp_action action, const char 
 
 pp_status pp_set_placer(pp_port *port, pp_action action, pp_placer placer)
 {
-    pp_status status = check_option(port, action, "pp_set_placer");
+    pp_status status = ppi_actions_check_option(port, action, "pp_set_placer");
     if (status == PP_OK)
         port->job->actions.by_id[action]->placer = placer;
     return status;
@@ -116,7 +116,7 @@ pp_status pp_set_placer(pp_port *port, pp_action action, pp_placer placer)
 
 pp_status pp_set_unordered(pp_port *port, pp_action action)
 {
-    pp_status status = check_option(port, action, "pp_set_unordered");
+    pp_status status = ppi_actions_check_option(port, action, "pp_set_unordered");
     if (status == PP_OK)
         port->job->actions.by_id[action]->unordered = true;
     return status;

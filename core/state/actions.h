@@ -20,13 +20,18 @@ struct ppi_action {
     _Atomic(pp_placer) placer; /* The program may set it while other threads poll. */
     pp_action id;
     _Atomic bool unordered;
+    /* The options of the replies to this action's calls. */
+    _Atomic bool has_unordered_replies;
+    _Atomic(pp_placer) reply_placer;
     bool is_user;       /* Its parcels show in the counters, and obey max_parcel_size. */
     bool is_awaited;    /* Quiescence counts its parcels. `is_user` implies this. */
     bool is_event;      /* Handling a parcel ends a pp_wait. Else the handler may count an event. */
     bool runs_in_start; /* Its parcels need not wait for the end of pp_start. */
     const char *name;
     /* Only PPI_REPLY has these functions. `is_wanted` tells whether a call is still pending.
-     * `on_failure` runs in place of the handler, for a reply that could not be received. */
+     * `on_failure` runs in place of the handler, for a reply that could not be received. `for_call`
+     * returns the variant of the action that the reply to this call is received as. */
+    const struct ppi_action *(*for_call)(const struct ppi_peer *peer, pp_call_id call);
     bool (*is_wanted)(const pp_port *lane, pp_call_id call);
     void (*on_failure)(struct ppi_peer *peer, pp_call_id call, pp_status status);
     pp_handler traced_handler; /* The real handler, while `handler` is a tracing wrapper. */
@@ -46,6 +51,8 @@ struct ppi_actions {
      * number that the ranks with that set use, or to PPI_NO_HANDLER. */
     uint32_t *numbers;
     uint32_t *set_of_rank; /* Each rank's row, or NULL if all ranks have the same set. */
+
+    struct ppi_action replies[2][2]; /* The variants of PPI_REPLY: unordered, and with a placer. */
 };
 
 pp_status ppi_actions_init(struct ppi_actions *actions,
@@ -58,3 +65,5 @@ const uint32_t *ppi_actions_numbers(const struct ppi_actions *actions, int rank)
 /* Checks that pp_register gave out `action`. The error message opens with `caller`. */
 pp_status ppi_actions_check(const struct ppi_actions *actions, pp_action action,
                             const char *caller);
+/* The same, for a port that may be NULL. */
+pp_status ppi_actions_check_option(const pp_port *port, pp_action action, const char *caller);

@@ -7,6 +7,7 @@
 #include <parcelport.h>
 
 #include "base/heap.h"
+#include "base/interrupt.h"
 #include "base/settings/settings.h"
 #include "core/state/lane.h"
 
@@ -22,6 +23,21 @@ struct ppi_losses {
     bool is_leaving; /* This rank is in ppi_survivors_quiesce, which others may have left. */
 };
 
+struct ppi_connection;
+
+/* The port's connected peers. See connection.h.
+ * Owner: core/link/connection, core/engine/counters. */
+struct ppi_connections {
+    pthread_mutex_t lock;
+    struct ppi_table by_number, by_owner;
+    atomic_int count, created;
+    _Atomic uint64_t opened, lost;
+    atomic_bool has_given_up; /* A lane has stopped delivering to a connected peer at a deadline. */
+    void (*review)(pp_port *lane, struct ppi_work_item *item);
+    /* Is told, under the lock, of the end of each connection that has a `session`. */
+    void (*note_end)(struct ppi_connection *connection);
+};
+
 /* While the job runs, the lanes change only those members that are atomic or have their own
  * lock. */
 struct ppi_job {
@@ -30,13 +46,16 @@ struct ppi_job {
     _Atomic enum ppi_phase phase; /* Any thread may read counters, even during pp_start. */
     atomic_bool has_warned_of_fallback;
     bool is_in_close; /* Set when pp_close is called, which is before the phase changes. */
-    bool is_cut_off;  /* The rank makes no more links, and handles no more parcels. */
+    bool has_closed_rails;
+    bool is_cut_off; /* The rank makes no more links, and handles no more parcels. */
     int rank, size;
+    uint64_t id; /* Tells this job from all others. It is no secret. */
     struct ppi_actions actions;
 
     struct ppi_address_table address_tables[PPI_MAX_PROVIDERS]; /* In order of preference. */
     int address_table_count;
-    int rail_count; /* The number of rails in each lane. */
+    /* The number of rails in each lane. It rises while the job runs, when service rails open. */
+    atomic_int rail_count;
 
     uint32_t credit_window;  /* In frames. */
     uint64_t receive_budget; /* Each lane's share, in bytes. */
@@ -48,6 +67,8 @@ struct ppi_job {
     /* assembly/ owns these objects, and the core never looks inside them. */
     struct ppi_bootstrap *bootstrap;
     struct ppi_pollers *pollers;
+    struct ppi_service *_Atomic service;
+    pthread_mutex_t service_lock; /* Held while `service` is being made. */
     struct ppi_background_thread *background_thread;
     /* Reports a failed peer to the failure detector, and may be NULL. It is called on a lane's
      * thread before the program can learn of the loss. Every rank then learns that either the peer
@@ -55,11 +76,16 @@ struct ppi_job {
     void (*note_loss)(struct ppi_bootstrap *bootstrap, int peer, bool is_own_fault);
     /* Asks the failure detector whether a stalled peer is lost. It may be NULL. */
     void (*suspect)(struct ppi_bootstrap *bootstrap, int peer);
+    /* These have the failure detector declare a peer lost, or this rank. They may be NULL. */
+    void (*expel)(struct ppi_bootstrap *bootstrap, int peer);
+    void (*note_leaving)(struct ppi_bootstrap *bootstrap);
+    struct ppi_interrupt start_interrupt, close_interrupt; /* Set when those calls begin. */
 
     pp_port *lanes[PPI_MAX_LANES];
     int lane_count;
 
     struct ppi_losses losses;
+    struct ppi_connections connections;
     struct ppi_regions regions;
     struct ppi_heap heap;
 

@@ -13,8 +13,8 @@
 #include "core/state/records/routes.h"
 #include "core/state/records/threads.h"
 
-/* Only verbs and tcp have more than one. */
-enum { PPI_MAX_RAILS = PPI_MAX_PROVIDERS + 2 * (PPI_MAX_NICS - 1) };
+/* Two providers may have a rail on every NIC, once for the job and once for connected peers. */
+enum { PPI_MAX_RAILS = 2 * (PPI_MAX_PROVIDERS + 2 * (PPI_MAX_NICS - 1)) };
 
 enum ppi_counter {
     PPI_PARCELS_SENT,
@@ -37,8 +37,14 @@ enum ppi_counter {
     PPI_LINKS,
     PPI_CREDIT_STALLS,
     PPI_FAILOVERS,
+    PPI_CALLS_TIMED_OUT,
+    PPI_CALLS_REFUSED,
     PPI_COUNTERS
 };
+
+/* The first four counters leave out the traffic with connected peers, which is counted here
+ * instead, because quiescence is among the ranks alone. */
+enum { PPI_TRAFFIC_COUNTERS = PPI_OWN_HANDLED + 1 };
 
 /* The only calls that go up the layers. core/engine/ implements them. */
 struct ppi_upcalls {
@@ -47,8 +53,8 @@ struct ppi_upcalls {
     bool (*progress_without_callbacks)(pp_port *lane);
     /* Sends the lane's open frames, for the background thread. */
     void (*flush_bursts)(pp_port *lane);
-    /* Makes the peer for a rank that has none yet. Returns NULL if memory has run out. */
-    struct ppi_peer *(*create_peer)(pp_port *lane, int rank);
+    /* ppi_peer_create of core/engine/peer_life_cycle.h. */
+    struct ppi_peer *(*create_peer)(pp_port *lane, int rank, int their_lane);
     /* The route's link has just been closed, so the transfers on it will not finish. */
     void (*link_closed)(struct ppi_route *route, bool was_up);
     /* The job has lost another rank. Safe from any thread. */
@@ -77,7 +83,9 @@ struct pp_port {
     uint32_t action_count;   /* 0 in a traced lane, which keeps every send off the fast paths. */
     struct ppi_run *runs;    /* By rank. */
     struct ppi_peer **peers; /* By rank. An entry is NULL until there is traffic. */
-    _Atomic uint64_t counters[PPI_COUNTERS];
+    _Atomic uint64_t counters[PPI_COUNTERS], connected_counters[PPI_TRAFFIC_COUNTERS];
+    struct ppi_table connected;  /* The peers outside the job: see ppi_connected_peer. */
+    atomic_int connection_count; /* The connections in which this lane is involved. */
     struct ppi_job *job;
     struct ppi_waiter *waiter;
     const struct ppi_upcalls *upcalls;
@@ -106,10 +114,12 @@ struct pp_port {
     atomic_bool is_polled;        /* A thread of the program is in a progress round. */
     uint64_t all_events;          /* The sum of `events` over all rounds, on a shared lane. */
     const void *all_lanes_thread; /* While this thread blocks here, it polls the other lanes too. */
+    _Atomic uint64_t interrupts;  /* Counts the calls of pp_interrupt. */
     _Atomic uint64_t wakes;       /* Counts the calls of pp_wake. */
     uint64_t wakes_seen; /* With threads=multi, each thread's slot has this count instead. */
 
     const pp_parcel *handling;            /* The parcel whose handler is running. */
+    struct ppi_peer *handling_peer;       /* Its source. */
     struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
     pp_call_id handling_call; /* 0 unless the parcel is a call that is neither answered nor kept. */
     struct ppi_kept kept;
@@ -168,12 +178,10 @@ static inline void ppi_count_on_rail(struct ppi_rail *rail, uint64_t bytes)
     ppi_add_to_counter(&rail->rma_bytes, bytes);
 }
 
-static inline void ppi_count_handled(pp_port *lane, const struct ppi_action *action, unsigned count)
+static inline uint64_t ppi_parcels_sent(const pp_port *lane)
 {
-    if (PPI_LIKELY(action->is_user))
-        ppi_count(lane, PPI_PARCELS_HANDLED, count);
-    else if (action->is_awaited)
-        ppi_count(lane, PPI_OWN_HANDLED, count);
+    return atomic_load_explicit(&lane->counters[PPI_PARCELS_SENT], memory_order_relaxed) +
+           atomic_load_explicit(&lane->connected_counters[PPI_PARCELS_SENT], memory_order_relaxed);
 }
 
 static inline uint64_t ppi_now(const pp_port *lane)

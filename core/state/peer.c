@@ -5,7 +5,7 @@
 
 void ppi_peer_set_reason(struct ppi_peer *peer, const char *reason)
 {
-    if (!ppi_peer_is_active(peer) || reason == peer->reason)
+    if (peer->state >= PPI_PEER_DRAINING || reason == peer->reason)
         return;
     free(peer->reason);
     peer->reason = strdup(reason);
@@ -16,17 +16,20 @@ pp_status ppi_describe_failure(const struct ppi_peer *peer, pp_status status,
 {
     assert(status != PP_OK);
     if (status == peer->failure || status == PP_ERR_PEER_LOST)
-        return ppi_fail_with(error, status, "rank %d is lost: %s", peer->rank,
-                             peer->reason ? peer->reason : pp_strerror(status));
+        return ppi_fail_with(error, status, "%s %d is lost: %s", ppi_peer_noun(peer), peer->rank,
+                             peer->state == PPI_PEER_LEAVING ? "this port is disconnecting from it"
+                             : peer->reason                  ? peer->reason
+                                                             : pp_strerror(status));
     if (status == PP_ERR_ACCESS)
         return ppi_fail_with(error, status,
-                             "rank %d has no such region; it was revoked, or the pp_remote is of "
+                             "%s %d has no such region; it was revoked, or the pp_remote is of "
                              "another job",
-                             peer->rank);
+                             ppi_peer_noun(peer), peer->rank);
     const char *reason = status == PP_ERR_LIMIT    ? "it is over that rank's max_parcel_size"
                          : status == PP_ERR_MEMORY ? "that rank has no memory for it"
                                                    : "its placer declined it";
-    return ppi_fail_with(error, status, "rank %d did not take a transfer: %s", peer->rank, reason);
+    return ppi_fail_with(error, status, "%s %d did not take a transfer: %s", ppi_peer_noun(peer),
+                         peer->rank, reason);
 }
 
 void ppi_peer_stall(struct ppi_peer *peer, uint64_t time)

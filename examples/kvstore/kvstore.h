@@ -7,7 +7,7 @@
 
 #include <parcelport.h>
 
-enum { SERVER = 0, KEY_SIZE = 64, MOST_INLINE = 1024 };
+enum { KEY_SIZE = 64, MOST_INLINE = 1024 };
 
 /* A small value travels in the message. A bulk value stays where it is, and the reader fetches it
  * with pp_get. */
@@ -36,20 +36,44 @@ static inline size_t used_size(const struct value *value)
     return offsetof(struct value, bytes) + (is_bulk(value) ? sizeof value->remote : value->size);
 }
 
-/* All actions but the last are calls. */
-enum verb { PUT, GET, AWAIT, DELETE, LEAVE, VERBS };
-extern const char *const verb_names[VERBS];
+/* Whether `size` bytes that another process sent are one whole value. */
+static inline bool is_value(const struct value *value, size_t size)
+{
+    return size >= offsetof(struct value, bytes) && size == used_size(value);
+}
+
+/* Each verb is an action, and each request is a call. */
+enum verb { PUT, GET, AWAIT, DELETE, VERBS };
 extern pp_action actions[VERBS];
 extern const pp_handler server_handlers[VERBS];
 
-void serve(pp_port *port);
-void free_table(void);
-void run_script(pp_port *port, const char *path);
+/* ---- server.c ---- */
 
-/* Both functions end the job on a failure. */
+/* Serves until SIGINT or SIGTERM, and closes the port. `where` may be NULL. */
+void serve(pp_port *port, const char *where);
+
+/* ---- client.c. Each function ends the process if the server fails it. ---- */
+
+struct client {
+    pp_port *port;
+    int server, timeout_ms;
+};
+
+void connect_to_server(struct client *client, const char *address);
+void put_value(const struct client *client, const char *key, void *bytes, size_t size);
+/* Takes GET or AWAIT. Returns the value, from malloc, or NULL if the key has none. */
+void *get_value(const struct client *client, enum verb verb, const char *key, size_t *size);
+/* Returns whether the key had a value. */
+bool delete_value(const struct client *client, const char *key);
+
+/* ---- bench.c ---- */
+
+void bench(const struct client *client);
+
+/* ---- main.c. These end the process on a failure. ---- */
+
 _Noreturn void die(const char *what, const char *why);
 void check(pp_status status);
-/* The store outlives a client that is lost. */
-void check_among_survivors(pp_status status);
+void *allocate(size_t size);
 
 #endif

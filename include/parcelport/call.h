@@ -24,7 +24,7 @@ typedef uint64_t pp_call_id;
  *
  *   PP_ERR_TIMEOUT    No reply came within `timeout_ms`.
  *   PP_ERR_CANCELED   pp_cancel or pp_close ended the call.
- *   PP_ERR_REFUSED    The placer declined the request, or the request was dropped unanswered.
+ *   PP_ERR_REFUSED    The request was refused, declined by a placer, or dropped unanswered.
  *   PP_ERR_PEER_LOST  The rank was lost before it replied.
  *   PP_ERR_LIMIT      The request or the reply exceeds its receiver's max_parcel_size.
  *   PP_ERR_MEMORY     The receiver of the request or the reply had no memory for it.
@@ -53,16 +53,31 @@ PP_API pp_status pp_cancel(pp_port *port, pp_call_id id);
  * sent nothing, the request may be answered again. */
 PP_API pp_status pp_reply(pp_port *port, const pp_parcel *request, const void *data, size_t size);
 
+/* Answers a request as pp_reply does, but fails the call with PP_ERR_REFUSED. It never blocks. The
+ * caller finds the first 512 bytes of `why` in pp_last_error. `why` may be NULL. */
+PP_API pp_status pp_refuse(pp_port *port, const pp_parcel *request, const char *why);
+
 /* Versions of pp_call and pp_reply that take chunks, as pp_post does. They never block, so one slow
  * peer cannot stall a service. The chunks are borrowed until `done`, which may run before or after
- * `on_reply`. A timeout or a cancel does not make `done` run sooner. No placer is asked about a
- * reply's chunks. */
+ * `on_reply`. A timeout or a cancel does not make `done` run sooner. */
 PP_API pp_status pp_post_call(pp_port *port, int rank, pp_action action, const void *data,
                               size_t size, const pp_chunk *chunks, size_t chunk_count, pp_done done,
                               int timeout_ms, pp_handler on_reply, void *user, pp_call_id *id);
 PP_API pp_status pp_post_reply(pp_port *port, const pp_parcel *request, const void *data,
                                size_t size, const pp_chunk *chunks, size_t chunk_count,
                                pp_done done);
+
+/* As pp_set_placer, for the replies to this action's calls. The caller sets it, and the placer gets
+ * the call's `user`. If the placer declines a reply, the call ends with PP_ERR_REFUSED.
+ *
+ * The library writes to the places only until `on_reply` runs, which gets the placer's context
+ * whatever its status. So a timeout or a cancel first stops the transfer, which can take 100 ms
+ * more. */
+PP_API pp_status pp_set_reply_placer(pp_port *port, pp_action action, pp_placer placer);
+
+/* Lets the replies to this action's calls overtake other parcels, and be overtaken. The caller sets
+ * it. */
+PP_API pp_status pp_set_replies_unordered(pp_port *port, pp_action action);
 
 #ifdef __cplusplus
 }

@@ -10,7 +10,7 @@ extern "C" {
 
 /* Names the provider that now carries parcels to `rank`: "self", "shm", "tcp", "verbs" or
  * "ofi:NAME". Returns "none" if no provider reaches the rank any more. Returns NULL before
- * pp_start, and for a rank outside the job. */
+ * pp_start, and for a number that is neither a rank nor a connected peer's. */
 PP_API const char *pp_provider_name(const pp_port *port, int rank);
 
 /* Reads a counter: this rank's total over all lanes since pp_open. Safe from any thread. Later
@@ -46,6 +46,12 @@ PP_API const char *pp_provider_name(const pp_port *port, int rank);
  *   links                links that have come up, whichever end connected
  *   failovers            times that traffic had to move from a broken link to another link
  *
+ *   calls_timed_out      this rank's calls that ended with PP_ERR_TIMEOUT
+ *   calls_refused        this rank's calls that ended with PP_ERR_REFUSED
+ *   peers_connected      peers outside the job that have connected, whichever end called
+ *   peers_lost           ranks and connected peers that were lost, but not by this rank's own
+ *                        pp_disconnect or pp_close
+ *
  * After pp_start, each rail has two more counters. RAIL is the rail's device, such as eth0, or else
  * its provider.
  *
@@ -57,6 +63,16 @@ PP_API pp_status pp_counter(const pp_port *port, const char *name, uint64_t *val
 /* Returns the name of the counter at `index`, counting from 0, or NULL past the last counter. A
  * name keeps its index, and is valid until pp_close. Safe from any thread. */
 PP_API const char *pp_counter_name(const pp_port *port, int index);
+
+/* Reads a counter of the traffic with one rank or connected peer, summed over all lanes. Returns
+ * PP_ERR_PEER_LOST once a connected peer has gone and its counters with it.
+ *
+ *   bytes_sent        bytes in frames, including headers, and bytes that moved outside frames in a
+ *   bytes_received    rendezvous or in one of this rank's accesses
+ *   backlog_bytes     about how much memory the parcels take that wait to reach the peer
+ *   calls_pending     this rank's calls that the peer has yet to answer
+ *   accesses_pending  this rank's puts, gets and atomics that have yet to finish */
+PP_API pp_status pp_peer_counter(const pp_port *port, int peer, const char *name, uint64_t *value);
 
 /* The values of the setting `log`. No line has the level PP_LOG_OFF. */
 typedef enum pp_log_level {
@@ -70,9 +86,9 @@ typedef enum pp_log_level {
 /* Receives one line of the log. `line` has no prefix and no newline, and is valid until the handler
  * returns. `rank` is this process's rank, or -1 until the rank is known.
  *
- * The handler runs on any thread that is inside a call on the port, and on progress threads, so it
- * may run on several threads at once. The handler must not call the library, because the library
- * holds locks meanwhile. */
+ * The handler runs on any thread that is inside a call on the port, on progress threads, and on the
+ * thread that makes connections. So it may run on several threads at once. The handler must not
+ * call the library, because the library holds locks meanwhile. */
 typedef void (*pp_log_handler)(pp_log_level level, int rank, const char *line, void *user);
 
 /* Like pp_open, but the port writes nothing to stderr. From inside this call until pp_close

@@ -42,6 +42,12 @@ typedef void (*pp_signal_handler)(pp_port *port, int source, uint64_t value, voi
 PP_API pp_status pp_expose(pp_port *port, void *data, size_t size, unsigned rights,
                            pp_signal_handler on_signal, void *user, pp_remote *remote);
 
+/* Tells a region's owner, by this rank's number for the owner, and the region's size and rights.
+ * Any of the three may be NULL. Returns PP_ERR_ACCESS if the pp_remote is damaged, or if its owner
+ * is neither a rank of this job nor connected. It cannot tell whether the region was revoked. */
+PP_API pp_status pp_describe(const pp_port *port, const pp_remote *remote, int *owner,
+                             uint64_t *size, unsigned *rights);
+
 /* Ends a region. When `done` runs, no peer can touch the memory any more, and `on_signal` will not
  * run again. A busy peer cannot delay `done` for long. Only a peer on this host that is stopped in
  * the middle of a copy can. Returns PP_ERR_ACCESS if the region is not this rank's, or was revoked

@@ -24,7 +24,7 @@ typedef struct pp_chunk {
 } pp_chunk;
 
 /* The library allocates every pp_parcel, so later releases may add fields at the end. Rank numbers
- * are never reused. A later release may let a program opt in to sources beyond pp_size. */
+ * are never reused. A source from pp_size on is a connected peer: see service.h. */
 typedef struct pp_parcel {
     pp_status status; /* Always PP_OK, except for a reply or a placed parcel that failed. */
     int source;
@@ -99,6 +99,22 @@ PP_API void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user);
  *
  * Inside a callback, pp_close fails and frees nothing. */
 PP_API pp_status pp_close(pp_port *port);
+
+/* pp_close for this rank alone. It delivers what this rank has sent until the timeout, and does not
+ * wait for the other ranks to close. Their loss handlers run, where pp_last_error says that this
+ * rank left. Under pprun, leaving is no failure.
+ *
+ * Returns PP_ERR_TIMEOUT if something was not delivered. The port is freed in that case too. */
+PP_API pp_status pp_leave(pp_port *port, int timeout_ms);
+
+/* Ends the lane's pp_start, pp_flush, pp_quiesce, blocking collective, pp_close or pp_leave with
+ * PP_ERR_CANCELED, if one is under way. It has no effect on later calls. Safe from any thread, and
+ * in a signal handler, until pp_close or pp_leave has returned.
+ *
+ * After an interrupted collective or pp_quiesce, the lane's collectives fail on every rank, as
+ * after a loss. A large collective first waits for the transfers that are using its memory. An
+ * interrupted pp_close ends as pp_leave does with no time. */
+PP_API void pp_interrupt(pp_port *port);
 
 /* Ends every rank of the job, with this exit code. Does not return. The port may be NULL. */
 PP_API void pp_abort(pp_port *port, int exit_code);

@@ -28,6 +28,7 @@ pp_status ppi_rail_open(const struct ppi_provider *provider, const struct ppi_ra
         return ppi_out_of_memory("a rail");
     *rail = provider->rail;
     rail->device = config->device;
+    rail->is_service = config->is_service;
     rail->fd = -1;
     const pp_status status = provider->open(rail, config);
     if (status != PP_OK) {

@@ -13,6 +13,8 @@
 /* What a provider is told when it opens a rail. */
 struct ppi_rail_config {
     const struct ppi_settings *settings;
+    bool is_service; /* See struct ppi_rail. */
+    /* The job's token. For a service rail it is a secret that never leaves this port. */
     struct ppi_key token;
     int rank, size, lane;
     int local_ranks; /* How many ranks seem to share our network namespace, this rank included. */

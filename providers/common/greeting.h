@@ -4,7 +4,10 @@
  * fi_connect carries only one message each way, so there is no room for a challenge. Instead, the
  * listener's nonce is derived from the address that its rail published, under a key that is fresh
  * for each job, and the connector's nonce is a counter that the listener accepts only once. A
- * recorded greeting is therefore useless at any other listener, and at the same listener again. */
+ * recorded greeting is therefore useless at any other listener, and at the same listener again.
+ *
+ * The ranks of a job share one key. A connected peer is given a key of its own instead, which the
+ * listener derives from its number for that peer. So no peer can greet in another's name. */
 #pragma once
 
 #include "core/interfaces/provider.h"
@@ -29,6 +32,7 @@ enum { PPI_RAIL_BACKLOG = 64 };
 struct ppi_link_auth {
     struct ppi_greeting greeting;
     struct ppi_proof answer;
+    uint64_t cookie; /* A secret of the two ends that no greeting or answer carries. */
 };
 
 /* A rail's state. Set the first three members, zero the rest, and free `filter` at the end. */
@@ -39,10 +43,14 @@ struct ppi_rail_auth {
     struct ppi_table filter;
 };
 
+/* The key with which the connected peer of that number greets a service rail that has `token`. */
+struct ppi_key ppi_greeting_key_for(const struct ppi_key *token, uint32_t number);
+
 /* For the connector: makes the greeting for the rail that published `address`, and the answer to
- * expect. All attempts of one link send the same greeting, so at most one of them is accepted. */
+ * expect. All attempts of one link send the same greeting, so at most one of them is accepted.
+ * `key` is that of the operation `connect`. */
 struct ppi_link_auth ppi_greeting_make(struct ppi_rail_auth *auth, const struct ppi_hello *hello,
-                                       const void *address, size_t address_size);
+                                       const void *key, const void *address, size_t address_size);
 
 /* For the listener: checks `link->greeting`, and fills in the answer to send. Returns 0, EPROTO if
  * the greeting is forged or is for another rail, or EAGAIN if its counter is not new. */

@@ -38,9 +38,10 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *rail, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **link,
-                              struct ppi_error *error)
+                              const struct ppi_hello *hello, const void *key,
+                              struct ppi_link **link, struct ppi_error *error)
 {
+    (void)key;
     (void)address, (void)hello;
     struct self *self = self_of(rail);
     uint8_t *bytes = calloc(1, RING_SIZE);

@@ -35,7 +35,8 @@ static bool map_rings(struct ppi_shm_link *link, int fd, uint64_t ring_size, enu
     link->ours = &ends[role];
     link->theirs = &ends[!role];
     const char *preloaded = getenv("LD_PRELOAD");
-    link->ours->refuses_writes = preloaded && strstr(preloaded, "vgpreload_memcheck");
+    link->ours->refuses_writes =
+        link->link.rail->is_service || (preloaded && strstr(preloaded, "vgpreload_memcheck"));
     link->reader = (struct ppi_ring){
         .bytes = rings + role * ring_size, .size = ring_size, .consumed = &link->ours->consumed};
     /* Each end places the ring that it polls on its own NUMA node. */

@@ -72,7 +72,7 @@ void ppi_shm_close(struct ppi_link *closed)
     ppi_list_remove(&link->changed_node);
     if (link->mapping)
         ppi_shm_revoke_access(link);
-    if (!link->mapping || ppi_shm_peer_has_left(link, 0)) {
+    if (!link->mapping || rail->rail.is_service || ppi_shm_peer_has_left(link, 0)) {
         free_link(link);
         return;
     }
@@ -112,7 +112,7 @@ void ppi_shm_go_down(struct ppi_shm_link *link)
 }
 
 pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made, struct ppi_error *error)
+                          const void *key, struct ppi_link **made, struct ppi_error *error)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
     int socket = ppi_shm_connect_socket(address);
@@ -126,7 +126,7 @@ pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const stru
     if (!link)
         return ppi_out_of_memory_with(error, "a link");
 
-    link->auth = ppi_greeting_make(&rail->auth, hello, address, sizeof rail->name);
+    link->auth = ppi_greeting_make(&rail->auth, hello, key, address, sizeof rail->name);
     /* If the listener has closed the socket, its answer or the lack of one is waiting to be read.
      */
     if (!ppi_channel_send_now(&(struct ppi_channel){.fd = socket}, PPI_GREETING_MESSAGE,
@@ -163,6 +163,8 @@ void ppi_shm_accept(struct ppi_link *accepted)
 
 static bool receive_next(struct ppi_shm_link *link)
 {
+    if (link->state == PPI_SHM_UP && link->link.rail->is_service)
+        ppi_shm_activate(link); /* See ring_doorbell. */
     if (link->state != PPI_SHM_CONNECTING && link->state != PPI_SHM_ANSWERED)
         return ppi_shm_receive_wake_up(link->socket, &link->their_file);
     if (!(link->state == PPI_SHM_CONNECTING ? ppi_shm_receive_answer(link)

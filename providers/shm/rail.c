@@ -97,6 +97,9 @@ static bool open_descriptors(struct ppi_shm_rail *rail)
 static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
 {
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
+    /* A connected peer maps none of our memory, so its accesses travel in frames. */
+    if (base->is_service)
+        base->local_memory = NULL;
     base->address = rail->name;
     base->address_size = sizeof rail->name;
     *rail = (struct ppi_shm_rail){

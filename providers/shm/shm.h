@@ -13,6 +13,7 @@
 #include "providers/common/ring.h"
 #include "system/memfd.h"
 #include "system/net/listener.h"
+#include "system/random.h"
 
 enum { PPI_SHM_PAGE = 4096, PPI_SHM_BITS = 64, PPI_SHM_PIECE = 15 * PPI_KIB };
 enum { PPI_SHM_LEAST_RING = 64 * PPI_KIB, PPI_SHM_MOST_RING = 512 * PPI_KIB };
@@ -47,8 +48,9 @@ struct ppi_shm_end {
     /* How many times this end has fenced the peer out of its memory. */
     _Atomic uint32_t fences;
     _Atomic uint32_t wants_ring; /* The peer should write rendezvous data through the ring. */
-    /* This end runs under valgrind, which does not see what another process writes into its memory,
-     * and would call those bytes uninitialised. */
+    /* The peer must not write into this end's memory. valgrind would not see the write, and would
+     * call the bytes uninitialised. And a connected peer that is stopped just before a write could
+     * never be cut off. */
     _Atomic uint32_t refuses_writes;
     /* Incremented when this end enters the peer's memory and again when it leaves, so the value is
      * odd during an access, as in a seqlock. */
@@ -126,7 +128,7 @@ struct ppi_shm_rail {
     struct ppi_table registrations;
     struct ppi_list links, changed;
     struct ppi_list lingering; /* Closed links whose peer was in the middle of a copy. */
-    uint64_t last_key;
+    struct ppi_random_words keys;
     uint32_t next_bit;
     int numa_node;
 
@@ -180,7 +182,7 @@ bool ppi_shm_receive_wake_up(int socket, int *fd);
 
 /* link.c */
 pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made, struct ppi_error *error);
+                          const void *key, struct ppi_link **made, struct ppi_error *error);
 /* The handler of the rail's listener. */
 void ppi_shm_take_greeting(void *user, struct ppi_incoming *incoming,
                            const struct ppi_message *message);

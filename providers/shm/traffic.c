@@ -28,10 +28,13 @@ static void wake_peer_if(struct ppi_shm_link *link, _Atomic uint32_t *is_asleep)
         ppi_shm_send_message(link->socket, "", 1, NULL, 0);
 }
 
+/* Any peer of a rail can clear its doorbell. So on a service rail, the first entry on an idle link
+ * is also announced on the link's own socket. */
 static PPI_OUT_OF_LINE void ring_doorbell(struct ppi_shm_link *link)
 {
     atomic_fetch_or(&link->their_doorbell->pending_bits, UINT64_C(1) << link->their_bit);
-    wake_peer_if(link, &link->their_doorbell->is_asleep);
+    wake_peer_if(link, link->link.rail->is_service ? &link->theirs->is_idle
+                                                   : &link->their_doorbell->is_asleep);
 }
 
 static inline void finish_write(struct ppi_shm_link *link)
@@ -123,16 +126,18 @@ static bool has_entries(const struct ppi_shm_link *link)
 
 /* Handles an entry that is not a frame. Returns where the next event goes, or NULL if the entry is
  * malformed. */
-static struct ppi_event *take_other(struct ppi_shm_rail *rail, const struct ppi_ring_entry *entry,
-                                    struct ppi_event *next)
+static struct ppi_event *take_other(const struct ppi_shm_link *link,
+                                    const struct ppi_ring_entry *entry, struct ppi_event *next)
 {
     if (entry->kind == PPI_SHM_LANDED && entry->size == sizeof(uint32_t)) {
         *next = (struct ppi_event){.kind = PPI_EVENT_LANDED,
-                                   .tag = *(const uint32_t *)(const void *)entry->bytes};
+                                   .tag = *(const uint32_t *)(const void *)entry->bytes,
+                                   link->link.source};
         return next + 1;
     }
-    const bool is_valid =
-        entry->kind == PPI_SHM_BULK ? ppi_shm_take_bulk(rail, entry) : entry->kind == PPI_RING_SKIP;
+    const bool is_valid = entry->kind == PPI_SHM_BULK
+                              ? ppi_shm_take_bulk(ppi_shm_rail_of(link->link.rail), entry)
+                              : entry->kind == PPI_RING_SKIP;
     return is_valid ? next : NULL;
 }
 
@@ -172,10 +177,11 @@ static struct ppi_event *drain(struct ppi_shm_rail *rail, struct ppi_shm_link *l
         const bool is_within = ppi_ring_read(ring, &entry);
         if (PPI_LIKELY(is_within && entry.kind == PPI_SHM_FRAME)) {
             fetch_start(&entry);
-            *next++ = (struct ppi_event){PPI_EVENT_FRAME, entry.size, .frame = entry.bytes};
+            *next++ = (struct ppi_event){PPI_EVENT_FRAME, entry.size, .frame = entry.bytes,
+                                         link->link.source};
             continue;
         }
-        struct ppi_event *after = is_within ? take_other(rail, &entry, next) : NULL;
+        struct ppi_event *after = is_within ? take_other(link, &entry, next) : NULL;
         if (!after) {
             errno = EPROTO;
             ppi_shm_go_down(link);
@@ -238,7 +244,8 @@ static inline int poll_one(struct ppi_shm_rail *rail, struct ppi_shm_link *link,
     int count = 0;
     for (struct ppi_ring_entry entry;
          count < most && ppi_ring_read_line(ring, PPI_SHM_FRAME, &entry);)
-        events[count++] = (struct ppi_event){PPI_EVENT_FRAME, entry.size, .frame = entry.bytes};
+        events[count++] = (struct ppi_event){PPI_EVENT_FRAME, entry.size, .frame = entry.bytes,
+                                             link->link.source};
     if (PPI_UNLIKELY(count == 0))
         return poll_any_entries(rail, link, events, most);
     note_drained(rail, link, PPI_CACHE_LINE);

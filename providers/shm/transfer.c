@@ -28,8 +28,10 @@ pp_status ppi_shm_register(struct ppi_rail *base, void *data, size_t size, unsig
 {
     (void)rights;
     struct ppi_shm_rail *rail = ppi_shm_rail_of(base);
-    struct region *region =
-        ppi_table_add_new(&rail->registrations, ++rail->last_key, sizeof *region);
+    uint64_t key;
+    struct region *region = ppi_random_word(&rail->keys, &key)
+                                ? ppi_table_add_new(&rail->registrations, key, sizeof *region)
+                                : NULL;
     if (!region)
         return ppi_out_of_memory_with(error, "a rendezvous");
     *region = (struct region){region->entry, (uintptr_t)data, size};

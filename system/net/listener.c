@@ -74,16 +74,21 @@ static bool take_message(struct ppi_listener *listener, struct ppi_incoming *inc
         listener->config.handler(listener->config.user, incoming, message);
         return false;
     }
+    const bool is_service = listener->config.is_service;
     const int error = ppi_handshake_step(handshake, &incoming->channel, credentials, message);
     if (error == EPROTONOSUPPORT)
         ppi_listener_refuse(listener, incoming,
-                            "it has wire version %u, but the job has %u; run the same release of "
+                            "it has wire version %u, but the %s has %u; run the same release of "
                             "parcelport on every host",
-                            handshake->peer_version, credentials->version);
+                            handshake->peer_version, is_service ? "listener" : "job",
+                            credentials->version);
     if (error == EKEYREJECTED)
-        ppi_listener_refuse(listener, incoming,
-                            "its secret is not the job's; set PP_SECRET to the same text on every "
-                            "rank, as hosts with no shared home folder need");
+        ppi_listener_refuse(
+            listener, incoming, "%s",
+            is_service ? "its secret is not the listener's; set PP_SERVICE_SECRET to the same text "
+                         "at both ends"
+                       : "its secret is not the job's; set PP_SECRET to the same text on every "
+                         "rank, as hosts with no shared home folder need");
     ppi_backlog_protect(&listener->backlog, &incoming->entry);
     return error == 0;
 }

@@ -27,6 +27,7 @@ struct ppi_listener_config {
     struct ppi_epoll_target epoll; /* For an owner that does not use ppi_listener_watch. */
     /* With no descriptor for a connection, answer PPI_NET_NO_FILES instead of letting it wait. */
     bool reports_no_files;
+    bool is_service; /* The connectors are no ranks, which changes the advice in a refusal. */
 };
 
 /* All zeros is a closed listener. */

@@ -11,13 +11,17 @@ set(topics
     collective_data
     collective_faults
     collectives
+    connecting
     deferred
+    disconnecting
     errors
     event_loop
     failed_calls
     handlers
+    interrupts
     keeping
     lanes
+    leaving
     life_cycle
     losses
     many_senders
@@ -31,6 +35,7 @@ set(topics
     progress_threads
     regions
     registration
+    reply_options
     revoking
     signals
     sizes
@@ -46,6 +51,7 @@ if(NOT PARCELPORT_SANITIZE)
         huge
         limits
         many_calls
+        many_clients
         many_regions
         resources
         short_calls)
@@ -63,6 +69,7 @@ add_library(harness OBJECT
     harness/mixed_traffic.c
     harness/rank.c
     harness/region.c
+    harness/service.c
     harness/traffic.c)
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(harness PUBLIC parcelport PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
@@ -75,5 +82,12 @@ target_include_directories(conformance SYSTEM PRIVATE ${loaded_headers})
 target_link_libraries(conformance PRIVATE harness m)
 target_link_options(conformance PRIVATE
     LINKER:--export-dynamic-symbol=rdma_connect,--export-dynamic-symbol=rdma_accept)
+
+# This one needs the library's private names.
+add_executable(test_untrusted_clients untrusted_clients.c $<TARGET_OBJECTS:harness>)
+target_link_libraries(test_untrusted_clients PRIVATE parcelport_internal PkgConfig::CMOCKA)
+foreach(provider shm tcp)
+    add_test(NAME untrusted_clients.${provider} COMMAND test_untrusted_clients ${provider})
+endforeach()
 
 include(matrix.cmake)

@@ -4,7 +4,7 @@
 set(PARCELPORT_LIBFABRIC2 "" CACHE PATH "A folder with a libfabric.so.1 of 2.x, to test on as well")
 
 set(all_topics ${topics} ${release_topics})
-set(short_topics background breaks paths pinning posting progress)
+set(short_topics background breaks connecting paths pinning posting progress)
 # For `tools/dev check`. Each takes about a second, and needs no root.
 set(check_topics accesses calls collectives errors keeping lanes paths posting signals)
 
@@ -32,7 +32,11 @@ endfunction()
 # ---- The main providers ----
 
 foreach(provider self shm tcp)
-    add_conformance(${provider} ${provider} TOPICS ${all_topics})
+    set(its_topics ${all_topics})
+    if(provider STREQUAL self)
+        list(REMOVE_ITEM its_topics connecting disconnecting many_clients) # These take two processes.
+    endif()
+    add_conformance(${provider} ${provider} TOPICS ${its_topics})
     foreach(topic IN LISTS check_topics)
         set_property(TEST conformance.${provider}.${topic} APPEND PROPERTY LABELS check)
     endforeach()
@@ -93,6 +97,10 @@ if(NOT PARCELPORT_SANITIZE)
         add_test(NAME ${name} COMMAND conformance ${provider} event_loop "loop_wakes_*")
         set_tests_properties(${name} PROPERTIES
             ENVIRONMENT EVENT_LOOP_ROUNDS=1000000 LABELS "soak;release-only" TIMEOUT 900)
+    endforeach()
+    foreach(provider shm tcp)
+        add_conformance(long.${provider} ${provider} SOAK_TOPICS many_clients
+                        ENVIRONMENT CONNECTIONS=100000 KILLS=1000)
     endforeach()
 endif()
 

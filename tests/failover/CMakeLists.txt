@@ -4,7 +4,7 @@ if(PARCELPORT_SANITIZE STREQUAL thread)
     set_tests_properties(silence PROPERTIES LABELS release-only) # It has one thread.
 endif()
 
-add_executable(outage outage.c ledger.c)
+add_executable(outage outage.c echo.c ledger.c)
 target_link_libraries(outage PRIVATE parcelport)
 
 # These tests build on those of rails.
@@ -15,6 +15,7 @@ set(environment
     SEND_TO_ALL=$<TARGET_FILE:send_to_all>
     PPRUN=$<TARGET_FILE:pprun>)
 add_python_test(failover.outages test_outages.Outages LABELS release-only TIMEOUT 900)
+add_python_test(failover.connected test_outages.Connected LABELS release-only)
 add_python_test(failover.rxm test_outages.Rxm LABELS release-only)
 add_python_test(failover.flaps test_outages.Soak LABELS release-only TIMEOUT 900)
 set_property(TEST failover.flaps APPEND PROPERTY LABELS soak)

@@ -1,6 +1,8 @@
 /* Keeps the ledger's traffic going, while it takes the steps that its arguments name.
  *
  *   outage KIB STEP...
+ *   outage KIB connect=ADDRESS STEP...    as a lone client, with the traffic of echo.h
+ *   outage KIB listen=WHERE               as that client's server
  *
  *   RANK:COMMAND    that rank runs a shell command, which must succeed
  *   rises=COUNTER   waits until the job's total has risen since the step before began
@@ -18,6 +20,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "echo.h"
 #include "ledger.h"
 
 static pp_port *port;
@@ -53,7 +56,10 @@ static uint64_t sum(uint64_t value)
 static uint64_t play_round(uint64_t value)
 {
     const uint64_t start = milliseconds();
-    ledger_round(ledger, ALL_TRAFFIC);
+    if (ledger)
+        ledger_round(ledger, ALL_TRAFFIC);
+    else
+        echo_round(port);
     value = sum(value);
     const uint64_t time = milliseconds() - start;
     longest_round = time > longest_round ? time : longest_round;
@@ -127,16 +133,33 @@ static void take_steps(char **steps)
     }
 }
 
+static void run_as_rank(size_t large_size, char **steps)
+{
+    ledger = ledger_open(port, large_size);
+    check(pp_start(port));
+    ledger_join(ledger);
+    take_steps(steps);
+    ledger_close(ledger);
+}
+
+static void run_alone(size_t large_size, char **steps)
+{
+    echo_register(port, large_size);
+    check(pp_start(port));
+    if (value_of(*steps, "listen="))
+        echo_serve(port, value_of(*steps, "listen="));
+    else
+        echo_connect(port, value_of(*steps, "connect="));
+    take_steps(steps + 1);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
         ledger_fail("usage", "outage KIB STEP...");
     check(pp_open(NULL, &port));
-    ledger = ledger_open(port, strtoul(argv[1], NULL, 10) * 1024);
-    check(pp_start(port));
-    ledger_join(ledger);
-    take_steps(argv + 2);
-    ledger_close(ledger);
+    const bool is_alone = value_of(argv[2], "listen=") || value_of(argv[2], "connect=");
+    (is_alone ? run_alone : run_as_rank)(strtoul(argv[1], NULL, 10) * 1024, argv + 2);
     const uint64_t failovers = sum(counter("failovers"));
     if (pp_rank(port) == 0)
         printf("failovers %" PRIu64 "\nlongest_ms %" PRIu64 "\n", failovers, longest_round);

@@ -71,6 +71,37 @@ class Outages(OutageTest):
         self.flap(8)
 
 
+class Connected(RailsTest):
+    """The first host has the client, and the second its server."""
+
+    def connect(self, hosts, *steps, **settings):
+        settings = {"min_stripe_size": "64K", "service_secret": "shared", "rail_timeout": "200ms",
+                    **settings}
+        env = {f"PP_{key.upper()}": value for key, value in settings.items()}
+        addresses = ",".join(f"{address}:5000" for address in hosts[1].addresses)
+        return [self.start([OUTAGE, "512", f"connect={addresses}", *steps], env, hosts[0]),
+                self.start([OUTAGE, "512", "listen=:5000"], env, hosts[1])]
+
+    def test_both_rails_carry_stripes_and_either_may_fail(self):
+        hosts = self.add_hosts(2)
+        steps = [step for rail in (0, 1) for step in FAULTS["drops both ways"].steps(rail)]
+        for provider in "auto", "ofi:tcp;ofi_rxm":
+            with self.subTest(provider):
+                self.assert_exits(self.connect(hosts, *steps, provider=provider))
+
+    def test_the_session_moves_to_another_rail_and_outlasts_peer_timeout(self):
+        steps = ["rounds=1", "0:" + FAULTS["drops both ways"].begin.format(0) + "; sleep 7",
+                 "rounds=3"]
+        self.assert_exits(self.connect(self.add_hosts(2), *steps, peer_timeout="6s"))
+
+    def test_both_ends_notice_that_the_only_rail_is_gone(self):
+        client, server = self.connect(self.add_hosts(1), "rounds=1",
+                                      "0:ip link set eth0 down", "rounds=9", peer_timeout="1s")
+        self.assert_exits([server])
+        self.assertEqual(client.finish(), 1)
+        self.assertIn("peer 1 is lost", client.errors)
+
+
 class Rxm(OutageTest):
     def test_either_rail_fails_and_is_used_again(self):
         hosts = self.add_hosts(2)

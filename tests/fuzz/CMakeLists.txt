@@ -30,8 +30,10 @@ endfunction()
 add_fuzz_target(frames 20000
                 WITH frames_rail.c frames_local_memory.c frames_program.c frames_seeds.c
                 WRAPS ppi_pool_take ppi_pool_take_within ppi_pool_give)
-add_fuzz_target(exchange 10000
-                WRAPS ppi_bootstrap_allgather ppi_select_devices ppi_locality_here ppi_provider_at)
+set(mock_host ppi_select_devices ppi_locality_here ppi_provider_at)
+add_fuzz_target(exchange 10000 WITH mock_host.c WRAPS ppi_bootstrap_allgather ${mock_host})
+add_fuzz_target(session 5000 WITH mock_host.c
+                WRAPS ppi_worker_start ppi_worker_stop ppi_proof_equal ${mock_host})
 add_fuzz_target(roster 20000)
 add_fuzz_target(daemon 20000 LINKS pprun_parts WRAPS remote_shell_start)
 add_fuzz_target(notifications 10000 LINKS pprun_parts WRAPS recvmsg)

@@ -8,15 +8,10 @@
 #include "assembly/agreement.h"
 #include "assembly/rails.h"
 #include "core/engine/life_cycle.h"
-#include "core/link/routes/address_table.h"
-#include "core/state/peer.h"
-#include "core/state/peer_routes.h"
-#include "providers/selection/devices.h"
-#include "system/locality.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/mock_host.h"
 #include "tests/wrap.h"
 
-enum { NICS = 2, ADDRESS_SIZE = 12 };
 /* In the byte before each table. Without it, this rank's own record comes back as it was sent. */
 enum { SPOILS_OURS = 0xff };
 
@@ -41,9 +36,6 @@ static struct recording {
 } recording;
 
 WRAP(ppi_bootstrap_allgather);
-WRAP(ppi_locality_here);
-WRAP(ppi_select_devices);
-WRAP(ppi_provider_at);
 
 static void record(const void *mine, size_t size)
 {
@@ -75,82 +67,6 @@ pp_status wrapped_ppi_bootstrap_allgather(struct ppi_bootstrap *bootstrap, const
     return PP_OK;
 }
 
-/* ---- A host that is the same everywhere ---- */
-
-struct ppi_locality wrapped_ppi_locality_here(void)
-{
-    return (struct ppi_locality){1, 1, {3}};
-}
-
-pp_status wrapped_ppi_select_devices(const struct ppi_settings *given,
-                                     const struct ppi_device_query *query,
-                                     struct ppi_devices *devices)
-{
-    (void)given;
-    *devices = (struct ppi_devices){.chosen = NICS};
-    for (int i = 0; i < NICS; i++) {
-        struct ppi_device *device = ppi_devices_add(devices, query->kind, i ? "nic1" : "nic0");
-        require(device);
-        device->address_count = 1;
-        device->addresses[0].prefix = 120;
-        memset(&device->addresses[0].ip, 1 + i, sizeof device->addresses[0].ip);
-    }
-    return PP_OK;
-}
-
-static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
-{
-    (void)rank;
-    look_at(address, rail->address_size);
-    return *(const uint8_t *)address != 0;
-}
-
-static void destroy(struct ppi_rail *rail)
-{
-    free(rail);
-}
-
-static pp_status open_rail(struct ppi_rail *rail, const struct ppi_rail_config *config)
-{
-    static const uint8_t addresses[2][ADDRESS_SIZE] = {{0}, {1}};
-    rail->address = addresses[!rail->local_memory || config->local_ranks > 1];
-    rail->links_per_pair = (unsigned)config->settings->tcp_streams;
-    return PP_OK;
-}
-
-/* Returns the real descriptor with a mock rail.  */
-const struct ppi_provider *wrapped_ppi_provider_at(int index)
-{
-    static const struct ppi_rail_ops ops = {.reaches = reaches, .destroy = destroy};
-    static struct ppi_provider mocks[PPI_MAX_PROVIDERS];
-    const struct ppi_provider *real = real_ppi_provider_at(index);
-    if (real->reach == PPI_REACHES_SELF)
-        return real;
-    mocks[index] = *real;
-    mocks[index].rail.ops = &ops;
-    mocks[index].select_devices = NULL;
-    mocks[index].rail.caps = (struct ppi_rail_caps){0};
-    mocks[index].rail.address_size = ADDRESS_SIZE;
-    mocks[index].rail_size = sizeof(struct ppi_rail);
-    mocks[index].open = open_rail;
-    return &mocks[index];
-}
-
-/* ---- The exchange ---- */
-
-/* The contacts are read again when a peer is first used. */
-static int count_pairs(pp_port *lane, int rank)
-{
-    struct ppi_peer peer = {.lane = lane, .rank = rank};
-    ppi_routes_init(&peer);
-    require(peer.failure == PP_OK && peer.routes.pair_count > 0);
-    PPI_EACH_ROUTE (route, &peer)
-        look_at(route->pair->address, route->rail->address_size);
-    free(peer.routes.pairs);
-    free(peer.routes.all);
-    return peer.routes.pair_count;
-}
-
 static int exchange(uint8_t place, uint8_t choice)
 {
     identity.size = 2 + place / 4 % 3;
@@ -162,7 +78,7 @@ static int exchange(uint8_t place, uint8_t choice)
     int outcome = ppi_exchange_addresses(job, NULL, &identity) == PP_OK ? 0 : refused();
     for (int rank = 0; rank < identity.size && outcome != REFUSED; rank++)
         if (rank != identity.rank)
-            outcome += count_pairs(job->lanes[0], rank);
+            outcome += count_pairs(job->lanes[0], rank, NULL);
     ppi_exchange_free_job(job);
     return outcome;
 }

@@ -51,9 +51,10 @@ static bool reaches(const struct ppi_rail *base, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **link,
-                              struct ppi_error *error)
+                              const struct ppi_hello *hello, const void *key,
+                              struct ppi_link **link, struct ppi_error *error)
 {
+    (void)key;
     (void)error;
     (void)base, (void)address, (void)hello;
     *link = rail.newest = new_link();

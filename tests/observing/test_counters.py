@@ -47,6 +47,7 @@ class Counters(ObservingTest):
         self.assertEqual(listed["parcels_sent"], "3")
         self.assertEqual(list(listed),
                          [name for name in stats_of(errors)[0] if name != "frame_fill"])
-        documented = re.findall(r"^ \*   (\S+)  ", HEADER.read_text(), re.M)
+        comment = HEADER.read_text().partition("pp_status pp_counter(")[0]
+        documented = re.findall(r"^ \*   (\S+)  ", comment, re.M)
         self.assertCountEqual(listed, {name.replace("RAIL", rail)
                                        for name in documented for rail in ("self", "shm")})

@@ -4,6 +4,7 @@
  *   open     opens a port, and does not start it
  *   start    opens a port and starts it
  *   close    closes the last port that is still open
+ *   leave    leaves the job with that port
  *   abort    aborts the job with code 0
  *   fail     exits with status 3
  *   die      kills itself
@@ -38,6 +39,9 @@ static void take_step(const char *step)
         check(pp_start(port));
     } else if (strcmp(step, "close") == 0) {
         pp_close(port);
+        port_count--;
+    } else if (strcmp(step, "leave") == 0) {
+        check(pp_leave(port, -1));
         port_count--;
     } else if (strcmp(step, "abort") == 0) {
         pp_abort(port, 0);

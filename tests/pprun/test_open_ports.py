@@ -25,6 +25,9 @@ class OpenPortTest(PprunTest):
     def test_ports_that_were_closed_or_never_started_need_no_warning(self):
         self.output("-n24", STEPS, "start", "close", "open")
 
+    def test_a_rank_that_leaves_is_no_failure(self):
+        self.output("-n3", STEPS, "start", "1:leave", "0:close", "2:close")
+
     def test_every_port_of_a_process_counts(self):
         self.assertEqual(self.warned(2, "start start close close"), [])
         self.assertEqual(self.warned(2, "start start close 0:close"), [1])

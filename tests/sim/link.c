@@ -115,7 +115,7 @@ void network_kill(struct network *network, int rank)
         if (!rail)
             continue;
         PPI_EACH (struct sim_link, link, &rail->links) {
-            if (!link->other || link->hello.source == link->hello.target)
+            if (!link->other || link->far_rank == rank)
                 continue;
             sever(link, is_silent, is_reset);
             sever(link->other, is_silent, is_reset);
@@ -130,27 +130,29 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **made,
-                              struct ppi_error *error)
+                              const struct ppi_hello *hello, const void *key,
+                              struct ppi_link **made, struct ppi_error *error)
 {
     struct sim_rail *rail = sim_rail_of(base);
-    const uint8_t index = *(const uint8_t *)address;
-    struct sim_rail *target = rail->network->rails[hello->target][rail->lane][index];
+    const uint8_t *bytes = address, index = bytes[0];
+    const int near = rail->rank, far = base->is_service ? bytes[1] : (int)hello->target;
+    struct sim_rail *target = rail->network->rails[far][hello->lane][index];
+    if (target && key && *(const uint8_t *)key != target->key)
+        target = NULL;
     if (heap_refuses())
         return ppi_out_of_memory_with(error, "a link");
     struct sim_link *link = sim_link_create(rail, hello);
     link->is_known = true;
-    link->far_rank = (int)hello->target;
+    link->far_rank = far;
     link->far_index = index;
     *made = &link->link;
     if (target != rail && rail->network->dead_rails & (1U << index | 1U << rail->index))
         return PP_OK;
     const struct network *network = rail->network;
-    const bool is_other = hello->source != hello->target;
-    if (is_other && (network->has_vanished[hello->source] || network->has_vanished[hello->target]))
+    const bool is_other = near != far;
+    if (is_other && (network->has_vanished[near] || network->has_vanished[far]))
         return PP_OK;
-    if (!target ||
-        (is_other && (network->is_dead[hello->source] || network->is_dead[hello->target]))) {
+    if (!target || (is_other && (network->is_dead[near] || network->is_dead[far]))) {
         link->ending = PPI_LINK_GONE;
         cut_end(link);
     } else if (target == rail) {

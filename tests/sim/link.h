@@ -23,6 +23,7 @@ struct packet {
     struct ppi_operation *operation;
     uint8_t *copy;
     bool is_at_host;
+    uint32_t source; /* Of a write that has landed: its link's. */
 };
 
 /* What an end of an shm link adds. Its `arriving` is the ring that it reads, and its `leaving`
@@ -64,6 +65,7 @@ struct sim_rail {
     struct ppi_rail rail;
     struct network *network;
     int rank, lane, index;
+    uint8_t key; /* On a service rail: the first byte of the key that a caller must have. */
     struct ppi_list links, registrations;
     struct ppi_list accesses; /* On an shm rail: the peers that are inside this rank's memory. */
     struct ppi_list failed, delivered; /* Lists of packets. */

@@ -48,7 +48,7 @@ add_mutation(zero_copy_closed_without_a_copy seeds link/zero_copy.c
     "frame->bytes,")
 
 add_mutation(flush_without_acknowledgements absence engine/flush.c
-    "    await_acks(port);"
+    "    await_acks(port, interrupt);"
     "    (void)await_acks;")
 
 add_mutation(calls_never_throttled call_floods link/throttle.c
@@ -66,6 +66,14 @@ add_mutation(small_parcels_take_a_frame_each floods parcels/receive/inbox.c
 add_mutation(early_ack_taken_as_delivery regions memory/rma.c
     "part->route->rail->caps.acks_early &&"
     "false &&")
+
+add_mutation(disconnect_without_delivery services engine/connected_peers.c
+    "!is_delivered && ppi_now(lane) < part->connection->deadline"
+    "false")
+
+add_mutation(parcels_before_the_connect_handler services engine/peer_life_cycle.c
+    "!connection->is_announced"
+    "false")
 
 # Only the simulated shm rail reaches the code below.
 add_mutation(revocation_ignores_local_copy regions memory/importer.c

@@ -175,7 +175,7 @@ static int rail_count_of(const struct network *network, int rank)
     return network->rail_counts[rank] ? network->rail_counts[rank] : 2;
 }
 
-/* A rail's address is its index. */
+/* A rail's address is its index, and for connected peers its process's place in the network. */
 static void describe(const struct network *network, int rank, const struct ppi_address_table *table)
 {
     struct ppi_contact *contact = table->contact;
@@ -186,7 +186,8 @@ static void describe(const struct network *network, int rank, const struct ppi_a
     for (int index = 0; index < contact->nic_count; index++) {
         snprintf(contact->nics[index].name, sizeof contact->nics[index].name, "sim%d", index);
         for (int lane = 0; lane < SIM_LANES; lane++)
-            entry[ppi_address_table_address_offset(table, lane, index)] = (uint8_t)index;
+            memcpy(&entry[ppi_address_table_address_offset(table, lane, index)],
+                   (uint8_t[]){(uint8_t)index, (uint8_t)rank}, 2);
     }
 }
 

@@ -40,9 +40,10 @@ static struct sim_link *create(struct sim_rail *rail, const struct ppi_hello *he
 }
 
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **made,
-                              struct ppi_error *error)
+                              const struct ppi_hello *hello, const void *key,
+                              struct ppi_link **made, struct ppi_error *error)
 {
+    (void)key;
     (void)address;
     struct sim_rail *rail = sim_rail_of(base);
     const struct network *network = rail->network;

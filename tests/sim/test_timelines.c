@@ -313,7 +313,7 @@ static void receive_bad_frame(void)
         .header = {(uint32_t)bad_frame->kind << PPI_RANK_BITS, peer->credits.expected, 0, 0}};
     memcpy(frame.rest, &bad_frame->record, bad_frame->size);
     ppi_lock(job.ports[1]);
-    ppi_receive(job.ports[1], &frame, sizeof frame.header + bad_frame->size);
+    ppi_receive(job.ports[1], &frame, sizeof frame.header + bad_frame->size, 0);
     ppi_unlock(job.ports[1]);
     world_check(job.handled == 0);
     world_check(pp_send(job.ports[1], 0, job.action, NULL, 0) == PP_ERR_PROVIDER);

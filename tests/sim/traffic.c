@@ -207,6 +207,7 @@ static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event
     if (packet->kind == WRITE) {
         memcpy(sim_registered_memory(rail, transfer, PP_WRITE), packet->copy, transfer->size);
         rail->network->late_writes += link->is_cut;
+        packet->source = link->link.source;
         if (transfer->tag)
             ppi_list_append(&rail->landed, &packet->node);
         else if (rail->rail.caps.acks_early)
@@ -220,8 +221,8 @@ static int arrive(struct sim_link *link, struct packet *packet, struct ppi_event
         *event = take_reply(link, packet);
     } else {
         count_retransmission(rail, (const void *)packet->copy);
-        *event =
-            (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)transfer->size, .frame = packet->copy};
+        *event = (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)transfer->size,
+                                    .frame = packet->copy, .source = link->link.source};
     }
     return 1;
 }
@@ -246,7 +247,8 @@ int sim_poll(struct ppi_rail *base, struct ppi_event *events, int most)
     int count = 0;
     struct packet *packet;
     while (count < most && (packet = ppi_list_pop(&rail->landed))) {
-        events[count++] = (struct ppi_event){PPI_EVENT_LANDED, .tag = packet->transfer.tag};
+        events[count++] = (struct ppi_event){PPI_EVENT_LANDED, .tag = packet->transfer.tag,
+                                             .source = packet->source};
         ppi_list_append(&rail->delivered, &packet->node);
     }
     PPI_EACH (struct sim_link, link, &rail->links) {

@@ -36,9 +36,10 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *rail, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **link,
-                              struct ppi_error *error)
+                              const struct ppi_hello *hello, const void *key,
+                              struct ppi_link **link, struct ppi_error *error)
 {
+    (void)key;
     (void)address, (void)error;
     *link = &new_link(rail, hello)->link;
     return PP_OK;
@@ -272,7 +273,7 @@ struct scripted_link *fixture_request(int route, uint32_t epoch, bool is_race)
     const struct ppi_hello hello = {.source = (uint32_t)fixture.peer->rank,
                                     .target = (uint32_t)fixture.lane->job->rank,
                                     .is_race = is_race,
-                                    .route = (uint16_t)route,
+                                    .route = (unsigned)route & 0x7fffU,
                                     .epoch = epoch};
     struct scripted_link *link = new_link(&rails[route], &hello);
     fixture_report(link, PPI_LINK_REQUESTED);

@@ -112,7 +112,7 @@ static void write_granted(struct ppi_control grant, char letter)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the scripted rail's addresses are pointers.
     *(char *)(uintptr_t)grant.address = letter;
-    ppi_grants_take_landed(fixture.lane, grant.tag);
+    ppi_grants_take_landed(fixture.lane, grant.tag, 0);
     fixture_progress();
 }
 

@@ -30,7 +30,8 @@ static void open_rail(struct pair *pair, int side, uint8_t token)
     static struct ppi_settings settings;
     ppi_settings_init(&settings);
     strcpy(settings.providers.ofi_name, "tcp;ofi_rxm");
-    const struct ppi_rail_config config = {&settings, {{token}}, side, .size = 2, .local_ranks = 2};
+    const struct ppi_rail_config config = {&settings, .token = {{token}}, side, .size = 2,
+                                           .local_ranks = 2};
     if (ppi_rail_open(pair->provider, &config, &pair->rails[side]) != PP_OK)
         fail_msg("%s", pp_last_error());
 }
@@ -83,7 +84,7 @@ static void call(struct pair *pair, uint8_t callers_token)
         open_rail(pair, ANSWERER, 1);
     struct ppi_rail *rail = pair->rails[CALLER];
     const struct ppi_hello hello = {.source = CALLER, .target = ANSWERER, .epoch = 3};
-    assert_int_equal(rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello,
+    assert_int_equal(rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello, NULL,
                                         &pair->links[CALLER], &(struct ppi_error){""}),
                      PP_OK);
     pair->links[CALLER]->route = any_route;
@@ -203,7 +204,7 @@ static void record_greeting(struct pair *pair, struct recording *recording)
 {
     struct ppi_rail *rail = pair->rails[CALLER];
     const struct ppi_hello hello = {.source = CALLER, .target = ANSWERER, .epoch = 3};
-    assert_int_equal(rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello,
+    assert_int_equal(rail->ops->connect(rail, pair->rails[ANSWERER]->address, &hello, NULL,
                                         &pair->links[CALLER], &(struct ppi_error){""}),
                      PP_OK);
     pair->links[CALLER]->route = any_route;

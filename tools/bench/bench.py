@@ -25,7 +25,7 @@ from contenders import PROVIDERS, Field
 from placement import Placed
 from real_work import Jobs, real_work_rows
 from record import Record
-from rows import Row, idle_rows, main_rows, other_rows
+from rows import Row, connected_rows, idle_rows, main_rows, other_rows
 from running import Failure
 from turns import Effort, measure
 
@@ -49,6 +49,7 @@ PARTS = [
     Part('more', other_rows, CAREFUL),
     # 64 ranks take seconds to start.
     Part('more', idle_rows, Effort(turns=20, runs=5, microseconds=1000, spare_seconds=2), 1),
+    Part('connected', connected_rows, CAREFUL),
     Part('sweep', sweep.sweep_rows, QUICK),
     Part('examples', real_work_rows,
          Effort(turns=2, runs=1, microseconds=0, spare_seconds=0, start=Jobs)),

@@ -1,7 +1,10 @@
-/* The workloads on parcelport, with the calls that ppperf makes. */
+/* The workloads on parcelport, with the calls that ppperf makes. With the arguments
+ * `connected IDLE`, the two processes are not ranks of one job, but a client and its server, and
+ * the server has IDLE more connections.*/
 #include <stdio.h>
 
 #include <parcelport.h>
+#include <stdlib.h>
 
 #include "basics.h"
 #include "pair.h"
@@ -137,7 +140,55 @@ static void call(long count)
     }
 }
 
-/* ---- Puts with a signal ---- */
+/* Keeps a window of calls with deadlines in flight. */
+static void call_many(long count)
+{
+    enum { DEADLINE_MS = 10000 };
+    for (long made = 0; work.leads && made < count; made++) {
+        while (made - arrivals >= work.window)
+            make_progress();
+        check(pp_call(port, peer, question, work.outgoing, work.size, DEADLINE_MS, on_payload, NULL,
+                      NULL));
+    }
+    await_arrivals(count);
+}
+
+/* ---- Connecting ---- */
+
+static char address[256];
+
+static int connect_to_server(void)
+{
+    int server;
+    outstanding++;
+    check(pp_connect(port, address, -1, &server, (pp_done){on_done, NULL}));
+    while (outstanding > 0)
+        check(pp_wait(port, -1));
+    return server;
+}
+
+/* Sleeps, so that the threads which make the connection get a processor. */
+static void sleep_until_arrival(void)
+{
+    while (arrivals == 0)
+        check(pp_wait(port, -1));
+    arrivals--;
+}
+
+static void connect_and_call(long count)
+{
+    while (count-- > 0) {
+        const int server = work.leads ? connect_to_server() : -1;
+        if (work.leads)
+            check(pp_call(port, server, question, work.outgoing, work.size, -1, on_payload, NULL,
+                          NULL));
+        sleep_until_arrival();
+        if (work.leads)
+            check(pp_disconnect(port, server, 0, (pp_done){0}));
+    }
+}
+
+/* ---- Puts with a signal, and gets ---- */
 
 static pp_remote malloc_region, own_region;
 
@@ -175,10 +226,22 @@ static void put_to_own(long count)
     put_ping_pong(count, &own_region);
 }
 
-static pp_remote trade_regions(void *memory)
+static void get(long count)
+{
+    while (work.leads && count-- > 0) {
+        outstanding++;
+        while (is_put_off(
+            pp_get(port, &malloc_region, 0, work.incoming, work.size, (pp_done){on_done, NULL})))
+            continue;
+        while (outstanding > (count > 0 ? work.window : 0))
+            make_progress();
+    }
+}
+
+static pp_remote trade_regions(void *memory, size_t size)
 {
     pp_remote mine;
-    check(pp_expose(port, memory, PAGE, PP_WRITE, on_signal, memory, &mine));
+    check(pp_expose(port, memory, size, PP_READ | PP_WRITE, on_signal, memory, &mine));
     return *(const pp_remote *)pair_swap(&mine, sizeof mine);
 }
 
@@ -217,13 +280,18 @@ static void tell_all(void *data, size_t size)
     check(pp_quiesce(port));
 }
 
-static void start(void)
+static void open_port(void)
 {
     check(pp_open(NULL, &port));
     check(pp_register(port, "payload", on_payload, NULL, &payload));
     check(pp_set_placer(port, payload, place));
     check(pp_register(port, "answer", on_answer, NULL, &answer));
     check(pp_register(port, "question", on_question, NULL, &question));
+}
+
+static void start(void)
+{
+    open_port();
     check(pp_start(port));
     if (pp_size(port) < 2)
         die("usage", "start it with `pprun -n 2`");
@@ -237,7 +305,40 @@ static void start(void)
     arrivals = 0;
 }
 
-int main(void)
+static pp_status exchange_alone(const void *mine, void *everyones, size_t size, void *user)
+{
+    (void)user;
+    memcpy(everyones, mine, size);
+    return PP_OK;
+}
+
+static void on_connect(pp_port *lane, int client, void *user)
+{
+    (void)lane, (void)user;
+    peer = peer < 0 ? client : peer;
+}
+
+/* Moves to a port that is a job of its own, and connects that port to the other process's. */
+static void become_connected(long idle)
+{
+    open_port();
+    check(pp_start_with(port, 0, 1, exchange_alone, NULL));
+    peer = -1;
+    if (!pair_leads()) {
+        check(pp_listen(port, "127.0.0.1:0", on_connect, NULL));
+        snprintf(address, sizeof address, "%s", pp_address(port));
+    }
+    memcpy(address, pair_swap(address, sizeof address), sizeof address);
+    for (long i = 0; i <= idle; i++) {
+        const int server = pair_leads() ? connect_to_server() : -1;
+        if (pair_leads())
+            check(pp_call(port, server, question, NULL, 0, -1, on_payload, NULL, NULL));
+        on_connect(port, server, NULL);
+        sleep_until_arrival();
+    }
+}
+
+int main(int argc, char **argv)
 {
     static const struct workload workloads[] = {
         {"latency", ping_pong, PING_PONG, .delivers = true},
@@ -245,6 +346,9 @@ int main(void)
         {"stream", stream, ONE_AT_A_TIME, .delivers = true},
         {"stream_read", stream, ONE_AT_A_TIME, .delivers = true, .reads = true},
         {"call", call, PING_PONG, .delivers = true},
+        {"calls", call_many, ONE_AT_A_TIME, .delivers = true},
+        {"connect", connect_and_call, ONE_AT_A_TIME, .delivers = true},
+        {"get", get, .pace = ONE_AT_A_TIME},
         {"put", put_to_malloc, .pace = PING_PONG},
         {"put_own", put_to_own, .pace = PING_PONG},
         {"barrier", barrier, .pace = ONE_AT_A_TIME},
@@ -255,15 +359,20 @@ int main(void)
     };
     start();
     pair_up(pp_rank(port) == 0, tell_all);
-    if (pp_rank(port) < 2) {
+    pp_port *job = port;
+    if (argc == 3 && strcmp(argv[1], "connected") == 0)
+        become_connected(strtol(argv[2], NULL, 10));
+    if (pp_rank(job) < 2) {
         void *own;
         char version[64];
         check(pp_alloc(port, PAGE, &own));
-        own_region = trade_regions(own);
-        malloc_region = trade_regions(incoming_memory());
+        own_region = trade_regions(own, PAGE);
+        malloc_region = trade_regions(incoming_memory(), LARGEST_SIZE);
         snprintf(version, sizeof version, "parcelport %s", pp_version());
         serve(version, workloads, make_progress);
     }
-    check(pp_close(port));
+    if (port != job)
+        check(pp_close(port));
+    check(pp_close(job));
     return 0;
 }

@@ -47,7 +47,7 @@ def comparison(row: Row, placed: Placed) -> dict[str, str]:
     ours, best = placed.seconds(row.ours, at), placed.best(peers, at)
     cells[OURS] = number(row.figure(ours)) if ours else why_not([row.ours], placed)
     if not (ours and best):
-        return cells | {'Best peer': '' if best else why_not(peers, placed)}
+        return cells | {'Best peer': '' if best or not peers else why_not(peers, placed)}
 
     name = best[1].contender.name
     ratio = row.figure(ours) / row.figure(best[0])

@@ -131,3 +131,26 @@ def idle_rows(field: Field) -> list[Row]:
                    setup='64 ranks')
     return [Row(f'{field.provider}, empty pp_progress of 64 ranks, to 2', 'ns',
                 Entry(many, nothing), [Entry(field.ours(), nothing)])]
+
+
+def connected_rows(field: Field) -> list[Row]:
+    """A connected peer beside a rank."""
+    rank = field.ours()
+    connected, crowded = (field.ours(program=f'bench/ours connected {idle}') for idle in (0, 1000))
+
+    def row(name: str, unit: str, case: Case) -> Row:
+        return Row(f'{field.provider}, {name}', unit, Entry(connected, case), [Entry(rank, case)])
+
+    call = Case('call')
+    return [
+        row('8 B latency', 'µs', Case('latency')),
+        row('8 B call, one way', 'µs', call),
+        row('8 B calls, 64 in flight', 'M/s', Case('calls', window=64)),
+        row('8 B rate, streamed', 'M/s', Case('stream')),
+        row('1 MiB stream', 'MiB/s', Case('stream', MIB)),
+        row('1 MiB gets, 4 in flight', 'MiB/s', Case('get', MIB, 3)),
+        Row(f'{field.provider}, 8 B call beside 1,000 idle clients, to none', 'µs',
+            Entry(crowded, call), [Entry(connected, call)]),
+        Row(f'{field.provider}, connect, call and disconnect', 'ms',
+            Entry(connected, Case('connect')), []),
+    ]

@@ -18,7 +18,7 @@ static const char *value_of(const struct ppi_settings *settings, const struct pp
                             struct ppi_setting_text *room)
 {
     const char *value = ppi_setting_text(settings, row, room);
-    return value && strcmp(row->key, "secret") == 0 ? "(hidden)" : value;
+    return value && strstr(row->key, "secret") ? "(hidden)" : value;
 }
 
 /* Returns the environment variable or the file that set the value, or NULL for a default. */

@@ -174,12 +174,13 @@ static void connect_trial(const struct round *round, struct trial *trial)
 {
     const struct ppi_hello hello = {.source = (uint32_t)round->lane->job->rank,
                                     .target = (uint32_t)trial->rank,
-                                    .route = trial->route,
+                                    .route = trial->route & 0x7fffU,
                                     .epoch = epoch_of(round)};
     struct ppi_link *link;
     struct ppi_error error;
     trial->step = STEP_SEND;
-    if (trial->rail->ops->connect(trial->rail, trial->address, &hello, &link, &error) == PP_OK)
+    if (trial->rail->ops->connect(trial->rail, trial->address, &hello, NULL, &link, &error) ==
+        PP_OK)
         attach_link(trial, link);
     else
         fail(trial, error.text);

@@ -4,9 +4,20 @@
 
 #include <stdlib.h>
 
+#include "core/link/connection.h"
 #include "core/link/peer_loss.h"
 #include "core/link/routes/rationale.h"
 #include "core/link/routes/route.h"
+
+/* One lane of another process, as seen from a lane of this one. */
+struct destination {
+    const pp_port *lane;
+    const struct ppi_address_table *tables; /* In order of preference. */
+    int table_count;
+    int rank, their_lane;
+    size_t entry; /* The index of its entry in each table. */
+    bool is_led;  /* This end leads. */
+};
 
 /* The NIC pairs by which one provider reaches a rank. This rank's NIC comes first in each match. */
 struct pair_set {
@@ -68,6 +79,26 @@ bool ppi_contact_is_valid(const struct ppi_contact *contact, const struct ppi_ad
     return true;
 }
 
+bool ppi_leads(const struct ppi_job *job, int rank, const struct ppi_connection *connection)
+{
+    return connection ? connection->is_caller : job->rank < rank;
+}
+
+static struct destination destination_of(const pp_port *lane, int rank,
+                                         const struct ppi_connection *connection)
+{
+    const struct ppi_job *job = lane->job;
+    const bool is_led = ppi_leads(job, rank, connection);
+    if (!connection)
+        return (struct destination){lane,  job->address_tables, job->address_table_count,
+                                    rank,  lane->index,         (size_t)rank,
+                                    is_led};
+    const struct ppi_remote_port *remote = &connection->remote;
+    return (struct destination){
+        lane, remote->tables, remote->table_count, rank, lane->index % remote->lane_count,
+        0,    is_led};
+}
+
 static struct ppi_rail *rail_of(const pp_port *lane, const struct pair_set *pairs, int pair)
 {
     return lane->rails[pairs->table->first_rail + pairs->matches[pair].nics[0]];
@@ -75,25 +106,26 @@ static struct ppi_rail *rail_of(const pp_port *lane, const struct pair_set *pair
 
 /* Copies the rank's address on one pair to `buffer`, and returns `buffer`. Returns NULL if the
  * provider has no addresses. */
-static const void *read_address(const pp_port *lane, const struct pair_set *pairs, int rank,
+static const void *read_address(const struct destination *to, const struct pair_set *pairs,
                                 int pair, void *buffer)
 {
     const struct ppi_address_table *table = pairs->table;
     if (!table->contact)
         return NULL;
-    ppi_unpack(&table->entries, (size_t)rank,
-               ppi_address_table_address_offset(table, lane->index, pairs->matches[pair].nics[1]),
-               table->address_size, buffer);
+    ppi_unpack(
+        &table->entries, to->entry,
+        ppi_address_table_address_offset(table, to->their_lane, pairs->matches[pair].nics[1]),
+        table->address_size, buffer);
     return buffer;
 }
 
-static void match_nics(const struct ppi_job *job, int rank, struct pair_set *pairs)
+static void match_nics(const struct destination *to, struct pair_set *pairs)
 {
-    ppi_unpack(&pairs->table->entries, (size_t)rank, 0,
+    ppi_unpack(&pairs->table->entries, to->entry, 0,
                ppi_address_table_address_offset(pairs->table, 0, 0), pairs->their_contact);
     pairs->ours = pairs->table->contact;
     pairs->theirs = (const struct ppi_contact *)pairs->their_contact;
-    if (job->rank < rank) {
+    if (to->is_led) {
         pairs->count = ppi_pair_nics(pairs->ours, pairs->theirs, pairs->matches);
         return;
     }
@@ -106,49 +138,66 @@ static void match_nics(const struct ppi_job *job, int rank, struct pair_set *pai
 }
 
 /* Fills `pairs` from one provider's table. Returns whether any of the pairs reaches the rank. */
-static bool find_pairs(const pp_port *lane, const struct ppi_address_table *table, int rank,
+static bool find_pairs(const struct destination *to, const struct ppi_address_table *table,
                        struct pair_set *pairs)
 {
     *pairs = (struct pair_set){table, .matches = {{.links = 1}}, .count = table->rail_count};
     if (table->nic_room > 0)
-        match_nics(lane->job, rank, pairs);
+        match_nics(to, pairs);
     for (int pair = 0; pair < pairs->count; pair++) {
-        const struct ppi_rail *rail = rail_of(lane, pairs, pair);
+        const struct ppi_rail *rail = rail_of(to->lane, pairs, pair);
         _Alignas(PPI_ALIGNMENT) uint8_t address[PPI_MAX_ADDRESS_SIZE];
-        if (rail->ops->reaches(rail, rank, read_address(lane, pairs, rank, pair, address)))
+        if (rail->ops->reaches(rail, to->rank, read_address(to, pairs, pair, address)))
             return true;
     }
     return false;
 }
 
-static bool find_best_pairs(const pp_port *lane, int rank, struct pair_set *pairs)
+static bool find_best_pairs(const struct destination *to, struct pair_set *pairs)
 {
-    for (int i = 0; i < lane->job->address_table_count; i++)
-        if (find_pairs(lane, &lane->job->address_tables[i], rank, pairs))
+    for (int i = 0; i < to->table_count; i++)
+        if (find_pairs(to, &to->tables[i], pairs))
             return true;
     return false;
 }
 
 bool ppi_address_table_reaches(const pp_port *lane, const struct ppi_address_table *table, int rank)
 {
+    const struct destination to = destination_of(lane, rank, NULL);
     struct pair_set pairs;
-    return find_pairs(lane, table, rank, &pairs);
+    return find_pairs(&to, table, &pairs);
+}
+
+bool ppi_address_table_reaches_peer(const struct ppi_connection *connection,
+                                    const struct ppi_address_table *table)
+{
+    const struct destination to =
+        destination_of(connection->job->lanes[0], connection->number, connection);
+    struct pair_set pairs;
+    return find_pairs(&to, table, &pairs);
 }
 
 const struct ppi_rail *ppi_first_rail_to(const pp_port *lane, int rank)
 {
+    const bool is_rank = rank < lane->job->size;
+    struct ppi_connection *connection = is_rank ? NULL : ppi_connection_find(lane->job, rank);
+    if (!is_rank && !connection)
+        return NULL;
+    const struct destination to = destination_of(lane, rank, connection);
     struct pair_set pairs;
-    return find_best_pairs(lane, rank, &pairs) ? rail_of(lane, &pairs, 0) : NULL;
+    const struct ppi_rail *rail = find_best_pairs(&to, &pairs) ? rail_of(lane, &pairs, 0) : NULL;
+    if (connection)
+        ppi_connection_release(connection);
+    return rail;
 }
 
 /* Finds the pairs of the provider that stands in when the links of `best` fail. Sets `pairs->count`
  * to 0 if there is no such provider. */
-static void find_fallback(const pp_port *lane, int rank, const struct pair_set *best,
+static void find_fallback(const struct destination *to, const struct pair_set *best,
                           struct pair_set *pairs)
 {
-    const struct ppi_address_table *last =
-        &lane->job->address_tables[lane->job->address_table_count - 1];
-    if (best->ours && best->table != last && find_pairs(lane, last, rank, pairs) && pairs->ours &&
+    const struct ppi_address_table *last = &to->tables[to->table_count - 1];
+    if (best->ours && best->table != last && find_pairs(to, last, pairs) && pairs->ours &&
         pairs->ours->is_fallback && pairs->theirs->is_fallback)
         pairs->count = (int)ppi_min((size_t)pairs->count, (size_t)(PPI_MAX_PAIRS - best->count));
     else
@@ -170,8 +219,8 @@ static size_t size_of_copies(const struct pair_set *pairs, int count)
     return count ? (size_t)count * (sizeof(struct ppi_nic) + pairs->table->address_size) : 0;
 }
 
-static void add_pair(struct ppi_peer *peer, const struct pair_set *pairs, bool is_fallback,
-                     uint8_t *copy)
+static void add_pair(struct ppi_peer *peer, const struct destination *to,
+                     const struct pair_set *pairs, bool is_fallback, uint8_t *copy)
 {
     struct ppi_pair *pair = &peer->routes.pairs[ppi_all_pair_count(peer)];
     const int index = is_fallback ? peer->routes.fallback_count++ : peer->routes.pair_count++;
@@ -179,8 +228,7 @@ static void add_pair(struct ppi_peer *peer, const struct pair_set *pairs, bool i
     *pair = (struct ppi_pair){
         .routes = &peer->routes.all[peer->routes.count],
         .route_count = match->links,
-        .address =
-            read_address(peer->lane, pairs, peer->rank, index, copy + sizeof(struct ppi_nic)),
+        .address = read_address(to, pairs, index, copy + sizeof(struct ppi_nic)),
         .ours = pairs->ours ? &pairs->ours->nics[match->nics[0]] : NULL,
         .theirs = pairs->theirs
                       ? memcpy(copy, &pairs->theirs->nics[match->nics[1]], sizeof(struct ppi_nic))
@@ -204,15 +252,17 @@ static void add_pair(struct ppi_peer *peer, const struct pair_set *pairs, bool i
 void ppi_routes_init(struct ppi_peer *peer)
 {
     const pp_port *lane = peer->lane;
+    struct destination to = destination_of(lane, peer->rank, peer->connection);
+    to.their_lane = peer->their_lane;
     struct pair_set pairs;
-    if (!find_best_pairs(lane, peer->rank, &pairs)) {
+    if (!find_best_pairs(&to, &pairs)) {
         ppi_peer_lose(peer, PP_ERR_PEER_LOST,
                       "it has ended, or no provider of this rank reaches it; check "
                       "the setting `provider` on both");
         return;
     }
     struct pair_set fallback;
-    find_fallback(lane, peer->rank, &pairs, &fallback);
+    find_fallback(&to, &pairs, &fallback);
     const size_t pairs_size =
         ((size_t)pairs.count + (size_t)fallback.count) * sizeof *peer->routes.pairs;
     const size_t first_copies = size_of_copies(&pairs, pairs.count);
@@ -228,9 +278,9 @@ void ppi_routes_init(struct ppi_peer *peer)
     }
     uint8_t *copies = (uint8_t *)peer->routes.pairs + pairs_size;
     for (int i = 0; i < pairs.count; i++)
-        add_pair(peer, &pairs, false, copies + size_of_copies(&pairs, i));
+        add_pair(peer, &to, &pairs, false, copies + size_of_copies(&pairs, i));
     for (int i = 0; i < fallback.count; i++)
-        add_pair(peer, &fallback, true, copies + first_copies + size_of_copies(&fallback, i));
+        add_pair(peer, &to, &fallback, true, copies + first_copies + size_of_copies(&fallback, i));
     if (pairs.ours) {
         peer->spread.affinity = (enum ppi_affinity)pairs.ours->affinity;
         peer->spread.most_pairs = (int)ppi_min(pairs.ours->most_nics, pairs.theirs->most_nics);

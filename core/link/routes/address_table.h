@@ -6,6 +6,7 @@
 
 #include "core/link/routes/pairing.h"
 
+struct ppi_connection;
 struct ppi_job;
 struct ppi_peer;
 
@@ -20,9 +21,16 @@ bool ppi_contact_is_valid(const struct ppi_contact *contact, const struct ppi_ad
  * one, so this rank makes the link at start-up. */
 bool ppi_must_connect_first(const struct ppi_job *job, int rank);
 
+/* Whether this end leads: the lower rank, or the end that called pp_connect. Both ends put the
+ * leading end first when they pair their NICs. `connection` is NULL for a rank. */
+bool ppi_leads(const struct ppi_job *job, int rank, const struct ppi_connection *connection);
+/* Whether a table of a connection reaches its peer. Any thread may call this. */
+bool ppi_address_table_reaches_peer(const struct ppi_connection *connection,
+                                    const struct ppi_address_table *table);
 bool ppi_address_table_reaches(const pp_port *lane, const struct ppi_address_table *table,
                                int rank);
-/* Returns a rail of the most preferred provider that reaches the rank, or NULL. */
+/* Returns a rail of the most preferred provider that reaches the rank or the connected peer, or
+ * NULL. */
 const struct ppi_rail *ppi_first_rail_to(const pp_port *lane, int rank);
 
 /* Gives a new peer its pairs and routes on the most preferred provider that reaches the peer. Loses

@@ -53,9 +53,9 @@ void ppi_black_hole_note_stall(struct ppi_route *route, enum ppi_link_status sta
 
     if (ppi_pair_is_avoided(pair)) {
         ppi_log(&job->log, PP_LOG_WARN,
-                "%s is not used for rank %d, because small packets reach %s and large packets do "
+                "%s is not used for %s %d, because small packets reach %s and large packets do "
                 "not; " MTU_ADVICE,
-                pair->ours->name, peer->rank, route->link->destination);
+                pair->ours->name, ppi_peer_noun(peer), peer->rank, route->link->destination);
     } else if (is_black_hole(pair) && now >= pair->first_stall + job->settings.peer_timeout) {
         struct ppi_error error;
         ppi_error_set(

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "core/link/connection.h"
 #include "core/link/peer_loss.h"
 #include "core/link/routes/route.h"
 
@@ -133,9 +134,11 @@ static void connect_pairs(struct ppi_peer *peer)
 
 pp_status ppi_peer_connect(pp_port *lane, int rank, struct ppi_peer **reached)
 {
-    struct ppi_peer *peer = lane->peers[rank];
+    struct ppi_peer *peer = ppi_peer_find(lane, rank);
     if (!peer) {
         peer = ppi_peer_get(lane, rank);
+        if (!peer && rank >= lane->job->size)
+            return ppi_connection_fail(lane->job, rank);
         if (!peer)
             return ppi_out_of_memory("a peer");
         connect_pairs(peer);
@@ -183,7 +186,7 @@ static void enforce_connect_timeout(struct ppi_peer *peer)
     const struct ppi_link *pending = find_pending(peer, &is_answered);
     /* A running rank may compute for hours before it accepts. No rank computes inside pp_start or
      * pp_close, so there the timeout applies. */
-    if (is_answered && job->phase == PPI_RUNNING) {
+    if (is_answered && (job->phase == PPI_RUNNING || peer->connection)) {
         setup->deadline = ppi_now(peer->lane) + timeout_of(peer);
         return;
     }
@@ -252,7 +255,7 @@ static void continue_setup(struct ppi_peer *peer)
 
 void ppi_link_setup_progress(struct ppi_peer *peer)
 {
-    if (ppi_peer_is_active(peer) && peer->setup.deadline != PPI_NEVER)
+    if (peer->state <= PPI_PEER_LEAVING && peer->setup.deadline != PPI_NEVER)
         continue_setup(peer);
     if (!ppi_peer_is_lost(peer) && peer->lane->job->phase == PPI_STARTING)
         enforce_start_deadline(peer);

@@ -213,7 +213,7 @@ static void check_routes(struct ppi_peer *peer)
         }
     }
     const struct ppi_job *job = peer->lane->job;
-    if (has_stalled && !monitor->was_answered && job->suspect)
+    if (has_stalled && !monitor->was_answered && job->suspect && !peer->connection)
         job->suspect(job->bootstrap, peer->rank);
     if (has_suspect)
         connect_other_pairs(peer);

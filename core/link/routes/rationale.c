@@ -63,12 +63,14 @@ void ppi_log_rationale(const struct ppi_peer *peer, const struct ppi_address_tab
     if (job->log.level < PP_LOG_INFO)
         return;
     struct ppi_line line = {0};
-    ppi_line_add(&line, "lane %d reaches rank %d by %s", peer->lane->index, peer->rank,
-                 ppi_main_rail(peer)->provider);
+    ppi_line_add(&line, "lane %d reaches %s %d by %s", peer->lane->index, ppi_peer_noun(peer),
+                 peer->rank, ppi_main_rail(peer)->provider);
     add_pairs(&line, peer);
     ppi_line_add(&line, ", because ");
     if (chosen->reach != PPI_REACHES_NETWORK)
         ppi_line_add(&line, "it is %s", peer->rank == job->rank ? "this rank" : "on this host");
+    else if (peer->connection)
+        ppi_line_add(&line, "that is the best provider that both ends use");
     else
         add_why_none_better(&line, peer, chosen);
     ppi_log(&job->log, PP_LOG_INFO, "%s", line.text);

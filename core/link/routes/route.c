@@ -1,14 +1,16 @@
 /* Makes a route's link, resolves crossing connects, and fails over when a link breaks.
  *
  * Each link on a route has a higher epoch than the last, and a request is accepted only if it
- * raises the route's epoch. A new epoch is the next even number, plus one at the lower rank. So
- * when two connects cross, the lower rank's connect wins. */
+ * raises the route's epoch. A new epoch is the next even number, plus one at the leading end. So
+ * when two connects cross, that end's connect wins. */
 #include "core/link/routes/route.h"
 
 #include "base/error.h"
 #include "base/units.h"
+#include "core/link/connection.h"
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
+#include "core/link/routes/address_table.h"
 #include "core/link/routes/black_hole.h"
 #include "core/link/routes/link_setup.h"
 #include "core/link/routes/monitor.h"
@@ -24,6 +26,7 @@ static void adopt_link(struct ppi_route *route, struct ppi_link *link,
 {
     assert(route->state == PPI_ROUTE_IDLE && hello->epoch > route->epoch);
     link->route = route;
+    link->source = route->peer->connection ? (uint32_t)route->peer->rank : 0;
     route->link = link;
     route->epoch = hello->epoch;
     route->state = state;
@@ -62,8 +65,8 @@ static void set_frame_link(struct ppi_peer *peer, struct ppi_link *link)
     const struct ppi_nic *nic = link->route->pair->ours;
     if (nic && nic->name[0] != '\0')
         ppi_log(&peer->lane->job->log, PP_LOG_INFO,
-                "lane %d sends its frames for rank %d on %s, the first that %s", peer->lane->index,
-                peer->rank, nic->name,
+                "lane %d sends its frames for %s %d on %s, the first that %s", peer->lane->index,
+                ppi_peer_noun(peer), peer->rank, nic->name,
                 ppi_outbox_spent(&peer->outbox) > 0 ? "still works" : "answered");
     warn_if_falling_back(peer);
 }
@@ -135,7 +138,7 @@ static void close_link(struct ppi_route *route)
     peer->lane->upcalls->link_closed(route, was_up);
     if (!was_up)
         return;
-    if (route->rail->caps.lossless) {
+    if (route->rail->caps.lossless || peer->has_left) {
         struct ppi_error error;
         ppi_error_set(&error, "its %s link was closed", route->rail->provider);
         ppi_peer_lose(peer, PP_ERR_PEER_LOST, error.text);
@@ -155,7 +158,8 @@ static void close_link(struct ppi_route *route)
 static void note_failure(struct ppi_route *route, enum ppi_change_kind kind, const char *reason)
 {
     const pp_port *lane = route->peer->lane;
-    ppi_log(&lane->job->log, PP_LOG_DEBUG, "link to rank %d: %s", route->peer->rank, reason);
+    ppi_log(&lane->job->log, PP_LOG_DEBUG, "link to %s %d: %s", ppi_peer_noun(route->peer),
+            route->peer->rank, reason);
     ppi_link_setup_note_failure(route, kind, reason);
     /* Another pair won the race, which does not count as a failure of this route. */
     if (kind == PPI_LINK_DECLINED && route->is_race) {
@@ -182,19 +186,20 @@ void ppi_route_connect(struct ppi_route *route, bool is_race)
         route->retry_at = ppi_now(lane) + (FIRST_RETRY << MOST_DOUBLINGS);
         return;
     }
-    uint32_t odd = lane->job->rank < peer->rank;
+    const struct ppi_remote_port *remote = peer->connection ? &peer->connection->remote : NULL;
     const struct ppi_hello hello = {
-        .source = (uint32_t)lane->job->rank,
+        .source = remote ? remote->number : (uint32_t)lane->job->rank,
         .target = (uint32_t)peer->rank,
-        .lane = (uint8_t)lane->index,
+        .source_lane = (uint8_t)lane->index,
+        .lane = peer->their_lane,
         .is_race = is_race,
-        .route = route->id,
-        .epoch = (route->epoch | 1) + 1 + odd,
+        .route = route->id & 0x7fffU,
+        .epoch = (route->epoch | 1) + 1 + ppi_leads(lane->job, peer->rank, peer->connection),
     };
     struct ppi_link *link;
     struct ppi_error error;
-    const pp_status status =
-        route->rail->ops->connect(route->rail, route->pair->address, &hello, &link, &error);
+    const pp_status status = route->rail->ops->connect(route->rail, route->pair->address, &hello,
+                                                       remote ? remote->key : NULL, &link, &error);
     if (status != PP_OK) {
         note_failure(route, status == PP_ERR_PEER_LOST ? PPI_LINK_GONE : PPI_LINK_DOWN, error.text);
         return;
@@ -261,15 +266,28 @@ void ppi_route_fail(struct ppi_route *route, const char *reason)
     ppi_route_request_close(route, route->epoch);
 }
 
+static struct ppi_peer *source_of(pp_port *lane, const struct ppi_rail *rail,
+                                  const struct ppi_hello *hello)
+{
+    const struct ppi_job *job = lane->job;
+    const int source = (int)hello->source;
+    if (job->is_cut_off || hello->lane != lane->index)
+        return NULL;
+    if (!rail->is_service)
+        return source >= 0 && source < job->size && hello->target == (uint32_t)job->rank
+                   ? ppi_peer_get(lane, source)
+                   : NULL;
+    struct ppi_peer *peer = ppi_connected_peer(lane, source, hello->source_lane);
+    return peer || source < job->size
+               ? peer
+               : lane->upcalls->create_peer(lane, source, hello->source_lane);
+}
+
 /* Returns the route that a connection request is for, or NULL if the request must be declined. */
 static struct ppi_route *route_for(pp_port *lane, const struct ppi_rail *rail,
                                    const struct ppi_hello *hello)
 {
-    const struct ppi_job *job = lane->job;
-    if (job->is_cut_off || hello->source >= (uint32_t)job->size ||
-        hello->target != (uint32_t)job->rank || hello->lane != (uint32_t)lane->index)
-        return NULL;
-    struct ppi_peer *peer = ppi_peer_get(lane, (int)hello->source);
+    struct ppi_peer *peer = source_of(lane, rail, hello);
     if (!peer || ppi_peer_is_lost(peer))
         return NULL;
     struct ppi_route *route = ppi_route_find(peer, hello->route);

@@ -29,6 +29,8 @@ struct ppi_arrival {
     bool is_searched; /* ordered.c has moved its replies ahead already. */
     bool is_placed;   /* The placer returned PP_OK, so the handler runs whatever happens. */
 
+    bool may_be_unplaced; /* The program may want its memory back early: see ppi_fetch_unplace. */
+
     uint8_t *packed;
     uint64_t packed_filled;  /* How many bytes of `packed` have come. */
     uint64_t packed_handled; /* How many bytes of small parcels have been handled. */
@@ -62,6 +64,7 @@ struct ppi_arrival {
     struct ppi_work_item refusal;
     unsigned keeps; /* The program's reference count. */
     bool is_kept, is_held_by_lane;
+    bool holds_peer; /* It was kept as a call. Otherwise its peer may have been freed. */
 
     uint64_t flow; /* The id of its flow in a trace. */
 };

@@ -14,6 +14,7 @@ static inline void handle(struct ppi_peer *peer, const struct ppi_action *action
 {
     pp_port *lane = peer->lane;
     lane->handling = parcel;
+    lane->handling_peer = peer;
     lane->handling_call = call;
     ppi_begin_action(lane, action);
     action->handler(lane, parcel, action->user);
@@ -38,7 +39,7 @@ void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, si
         ppi_keep_end_handling(lane->handling_arrival);
         lane->handling_arrival = NULL;
     }
-    ppi_count_handled(lane, action, 1);
+    ppi_count_handled(peer, action, 1);
 }
 
 static const struct ppi_action *action_of(const struct ppi_peer *peer, struct ppi_record record)
@@ -120,14 +121,14 @@ bool ppi_deliver_arrival(struct ppi_arrival *arrival)
     } else if (call) {
         ppi_refuse(peer, call, arrival->parcel.status);
     }
-    ppi_count_handled(lane, action, 1);
+    ppi_count_handled(peer, action, 1);
     return true;
 }
 
 void ppi_deliver_traced(pp_port *lane, const pp_parcel *parcel, void *user)
 {
     const struct ppi_action *action = lane->job->actions.by_id[parcel->action];
-    const struct ppi_peer *peer = lane->peers[parcel->source];
+    const struct ppi_peer *peer = lane->handling_peer;
     const uint64_t flow = lane->handling_arrival ? lane->handling_arrival->flow
                           : lane->handling_call
                               ? ppi_trace_call_flow(peer, false, false, lane->handling_call)

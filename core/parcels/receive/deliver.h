@@ -44,6 +44,7 @@ static PPI_IN_LINE void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_
     const size_t stride = ppi_stride(record.size);
 
     lane->handling = &parcel;
+    lane->handling_peer = peer;
     ppi_begin_action(lane, action);
     handler(lane, &parcel, user);
     for (unsigned left = record.count; --left > 0;) {
@@ -52,7 +53,7 @@ static PPI_IN_LINE void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_
     }
     ppi_end_action(lane, action);
     lane->handling = NULL;
-    ppi_count_handled(lane, action, record.count);
+    ppi_count_handled(peer, action, record.count);
     if (PPI_LIKELY(action->is_event))
         lane->events += record.count;
 }

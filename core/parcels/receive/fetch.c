@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
+#include "core/link/routes/route.h"
 #include "core/parcels/grant.h"
 #include "core/parcels/receive/budget.h"
 
@@ -122,7 +123,7 @@ static void end_stripe(struct ppi_operation *operation, bool has_landed)
     struct stripe *stripe = PPI_OWNER(operation, struct stripe, operation);
     struct ppi_peer *peer = stripe->arrival->peer;
     if (stripe->bounce.size > 0) {
-        if (has_landed)
+        if (has_landed && stripe->arrival->is_placed)
             ppi_buffer_write(*buffer_of(stripe), offset_in_buffer(stripe), stripe->bounce.data,
                              stripe->bounce.size);
         free_bounce(stripe);
@@ -130,6 +131,7 @@ static void end_stripe(struct ppi_operation *operation, bool has_landed)
     ppi_stripe_end(&stripe->plan, has_landed);
     if (has_landed) {
         ppi_count(peer->lane, PPI_RMA_BYTES, stripe->plan.size);
+        peer->bytes_received += stripe->plan.size;
         ppi_budget_note_progress(stripe->arrival);
         free_stripe(stripe);
     }
@@ -150,15 +152,23 @@ static void add_stripe(struct stripe *stripe, struct ppi_arrival *arrival, struc
     ppi_list_append(&arrival->stripes, &stripe->node);
 }
 
+/* Closing a lossless link loses its peer, so a write that was granted on one cannot be stopped. */
+static bool must_not_grant_in_place(const struct stripe *stripe)
+{
+    return stripe->arrival->may_be_unplaced && stripe->plan.route->rail->caps.lossless;
+}
+
 static bool may_bounce(const struct stripe *stripe)
 {
-    return stripe->plan.route->rail->caps.holds_buffers &&
+    return (stripe->plan.route->rail->caps.holds_buffers || must_not_grant_in_place(stripe)) &&
            buffer_of(stripe)->origin == PPI_OF_PROGRAM;
 }
 
 /* Opens a grant for the first `size` bytes of the stripe, in their place. */
 static pp_status open_in_place(struct stripe *stripe, uint64_t size, struct ppi_error *error)
 {
+    if (must_not_grant_in_place(stripe))
+        return ppi_out_of_memory_with(error, "a bounce buffer");
     return ppi_grant_open(&stripe->grant, stripe->plan.route, buffer_of(stripe),
                           offset_in_buffer(stripe), size, error);
 }
@@ -308,7 +318,8 @@ static bool cut_stripe(struct ppi_arrival *arrival, uint64_t part_size)
     const bool is_our_turn = arrival->stripes_cut++ % 2 == 0;
     add_stripe(stripe, arrival, plan, (uint32_t)arrival->next_part, arrival->next_offset);
     /* A part that is a single stripe is read, so that it needs nothing more from the sender. */
-    stripe->prefers_read = plan.size == part_size || (is_our_turn && !arrival->fetch.prefers_write);
+    stripe->prefers_read = plan.size == part_size || must_not_grant_in_place(stripe) ||
+                           (is_our_turn && !arrival->fetch.prefers_write);
     arrival->next_offset += plan.size;
     start_stripe(stripe);
     return true;
@@ -379,4 +390,19 @@ bool ppi_fetch_abandon(struct ppi_arrival *arrival)
     if (arrival->stripe_count == 0)
         close_buffers(arrival);
     return arrival->stripe_count == 0;
+}
+
+bool ppi_fetch_unplace(struct ppi_arrival *arrival, bool closes_links)
+{
+    assert(arrival->may_be_unplaced);
+    ppi_fetch_abandon(arrival);
+    bool is_free = true;
+    PPI_EACH (const struct stripe, stripe, &arrival->stripes) {
+        struct ppi_route *route = stripe->plan.route;
+        is_free &= stripe->bounce.size > 0;
+        if (closes_links && stripe->bounce.size == 0 && !route->rail->caps.lossless)
+            ppi_route_request_close(route, route->epoch);
+    }
+    arrival->is_placed &= !is_free;
+    return is_free;
 }

@@ -206,7 +206,7 @@ void ppi_inbox_advance(struct ppi_peer *peer)
     ppi_budget_begin_advance(peer);
     ppi_set_holding_calls(peer, false);
     ppi_unordered_advance(peer, is_disconnected);
-    if (peer->lane->job->phase != PPI_STARTING)
+    if (!peer->is_early)
         ppi_ordered_advance(peer, is_disconnected);
     ppi_budget_end_advance(peer);
     /* Replies may have left since a call was found throttled. */

@@ -24,10 +24,11 @@ bool ppi_inbox_has_unordered(const struct ppi_inbox *inbox, pp_action action);
 /* Adds the oldest unfinished arrivals to a line that explains what a lane is waiting for. */
 void ppi_inbox_explain(const struct ppi_inbox *inbox, struct ppi_line *needs);
 
-/* A rank that has started may send to a rank that is still in pp_start, which runs no handler. */
+/* A rank that has started may send to a rank that is still in pp_start, which runs no handler. And
+ * a connected peer may send before the program has been told of it. */
 static inline bool ppi_is_too_early(const struct ppi_peer *peer, const struct ppi_action *action)
 {
-    return peer->lane->job->phase == PPI_STARTING && !action->runs_in_start;
+    return peer->is_early && !action->runs_in_start;
 }
 
 /* Whether a small parcel may be handled now, straight from its frame. */

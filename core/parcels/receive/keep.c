@@ -45,7 +45,7 @@ static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *par
     const struct ppi_announcement sizes = {.packed_size = parcel->size,
                                            .chunk_count = (uint32_t)parcel->chunk_count};
     const size_t list_size = parcel->chunk_count * sizeof(pp_chunk);
-    struct ppi_arrival *copy = ppi_arrival_new(lane->peers[parcel->source], NULL, &sizes);
+    struct ppi_arrival *copy = ppi_arrival_new(lane->handling_peer, NULL, &sizes);
     if (!copy)
         return NULL;
     copy->packed = ppi_pool_take(&lane->pool, parcel->size);
@@ -73,6 +73,9 @@ static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
     if (lane->handling_call)
         lane->handling_arrival = arrival;
     arrival->unanswered = lane->handling_call;
+    arrival->holds_peer = lane->handling_call != 0;
+    if (arrival->holds_peer)
+        ppi_peer_hold(arrival->peer);
     lane->handling_call = 0;
     /* The lane holds a reference too, as another thread may release the parcel before the handler
      * returns. */
@@ -102,12 +105,15 @@ static void refuse_and_free(pp_port *lane, struct ppi_work_item *refusal)
 {
     struct ppi_arrival *arrival = PPI_OWNER(refusal, struct ppi_arrival, refusal);
     ppi_refuse(arrival->peer, arrival->unanswered, PP_ERR_REFUSED);
+    ppi_peer_drop(arrival->peer);
     ppi_arrival_free(arrival, &lane->pool);
 }
 
 /* Any thread may release a parcel, so its memory cannot go back to a lane's pool. */
 static void discard(const struct ppi_pool *pool, struct ppi_arrival *arrival)
 {
+    if (arrival->holds_peer)
+        ppi_peer_drop(arrival->peer);
     ppi_pool_discard(pool, arrival->packed, arrival->announced.packed_size);
     ppi_pool_discard(pool, arrival->landing, arrival->announced.landing_size);
     arrival->packed = arrival->landing = NULL;

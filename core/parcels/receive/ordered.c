@@ -51,7 +51,7 @@ static void let_replies_overtake(struct ppi_arrival *blocker)
         arrival->is_searched = true;
         if (!arrival->action) {
             move_small_replies(arrival);
-        } else if (arrival->action->id == PPI_REPLY) {
+        } else if (arrival->action->id == PPI_REPLY && arrival != blocker) {
             ppi_list_move(&blocker->node, &arrival->node);
             ppi_peer_schedule(peer);
         }

@@ -56,6 +56,8 @@ static bool read_call(struct ppi_peer *peer, struct ppi_record record, struct re
         sizeof(pp_call_id) + record.size > left(reader))
         return false;
     const struct ppi_action *action = actions->by_number[number];
+    if (PPI_UNLIKELY(!ppi_inbox_is_clear(&peer->inbox)) && action->for_call)
+        action = action->for_call(peer, *(const pp_call_id *)(const void *)reader->at);
     if (PPI_LIKELY(ppi_inbox_lets_call_through(peer, action)))
         ppi_deliver_call(peer, action, record.size, reader->at);
     else if (!ppi_inbox_add_run(peer, action, record, reader->at))
@@ -78,6 +80,12 @@ read_announcement(struct ppi_peer *peer, const struct ppi_action *action, struct
     struct ppi_announcement announced;
     if (!read_into(reader, &announced, sizeof announced) || !ppi_announcement_is_valid(&announced))
         return false;
+    /* Only a rendezvous can be refused, and an eager payload gets all its memory at once. */
+    if (peer->connection && !announced.packed_address &&
+        announced.packed_size / 2 > ppi_max(peer->lane->job->settings.max_parcel_size, PPI_MIB))
+        return false;
+    if (action->for_call)
+        action = action->for_call(peer, announced.call);
     if (announced.packed_size <= left(reader) &&
         ppi_shortcut_take(peer, action, &announced, reader->at))
         skip_padded(reader, announced.packed_size);

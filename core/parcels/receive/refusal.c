@@ -4,7 +4,9 @@
 #include "core/link/outbox.h"
 #include "core/state/trace/trace.h"
 
-void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status)
+#include <string.h>
+
+void ppi_refuse_because(struct ppi_peer *peer, pp_call_id call, pp_status status, const char *why)
 {
     if (ppi_peer_is_lost(peer))
         return;
@@ -15,7 +17,17 @@ void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status)
                                            .sends = true, .peer = peer->rank, .status = status});
         ppi_trace_end(peer->lane);
     }
-    ppi_outbox_add_control(
-        peer, &(struct ppi_control){.kind = PPI_CONTROL_REFUSAL, .status = status, .call = call});
+    const size_t size = strnlen(why, PPI_LONGEST_REFUSAL), room = ppi_round_up(size, PPI_ALIGNMENT);
+    struct ppi_control *refusal = ppi_outbox_claim_control(peer, sizeof *refusal + room);
+    if (!refusal)
+        return;
+    *refusal = (struct ppi_control){
+        .kind = PPI_CONTROL_REFUSAL, .status = status, .size = size, .call = call};
+    strncpy((char *)(refusal + 1), why, room);
     ppi_peer_count_sent(peer);
+}
+
+void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status)
+{
+    ppi_refuse_because(peer, call, status, "");
 }

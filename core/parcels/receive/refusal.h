@@ -5,3 +5,5 @@
 
 /* A refusal needs no credit, and sending one cannot fail. */
 void ppi_refuse(struct ppi_peer *peer, pp_call_id call, pp_status status);
+/* The same, with up to PPI_LONGEST_REFUSAL bytes of the program's reason. */
+void ppi_refuse_because(struct ppi_peer *peer, pp_call_id call, pp_status status, const char *why);

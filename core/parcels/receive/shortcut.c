@@ -70,6 +70,6 @@ bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
         parcel.status = fill_places(places, found, count);
         ppi_deliver_parcel(peer, action, &parcel, 0);
     }
-    ppi_count_handled(lane, action, 1);
+    ppi_count_handled(peer, action, 1);
     return true;
 }

@@ -176,7 +176,8 @@ void ppi_arrival_advance_after_loss(struct ppi_arrival *arrival, const struct pp
     bool is_wanted = !peer->lane->job->is_cut_off && !(is_ordered && peer->inbox.has_gap);
     if (is_wanted && (is_here || ppi_arrival_is_complete(arrival))) {
         ppi_arrival_advance(arrival, ahead);
-        if (!arrival->is_deferred)
+        /* A payload that could not be unpacked stays at that stage, and is given up too. */
+        if (!arrival->is_deferred && arrival->stage != PPI_FETCHING_PACKED)
             return;
     }
     if (ppi_fetch_abandon(arrival)) {

@@ -47,7 +47,7 @@ struct mark {
 
 static bool has_left(const struct mark *mark)
 {
-    return !ppi_is_before(ppi_outbox_departed(&mark->peer->outbox), mark->cost);
+    return ppi_outbox_has_departed(&mark->peer->outbox, mark->cost);
 }
 
 static bool has_left_or_never_will(void *context)
@@ -56,7 +56,7 @@ static bool has_left_or_never_will(void *context)
     return has_left(mark) || ppi_peer_is_lost(mark->peer);
 }
 
-pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller)
+static pp_status await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller)
 {
     struct mark mark = {peer,
                         ppi_outbox_spent(&peer->outbox) + ppi_outbox_unsent(&peer->outbox) - slack};
@@ -67,7 +67,7 @@ pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char 
 static pp_status wait_or_progress(struct ppi_peer *peer, const char *caller)
 {
     if (ppi_outbox_is_backed_up(&peer->outbox))
-        return ppi_await_departure(peer, PPI_SLACK_FRAMES / 2, caller);
+        return await_departure(peer, PPI_SLACK_FRAMES / 2, caller);
     /* The link or the credit may have come already, unseen by a program that only sends. */
     peer->lane->upcalls->progress(peer->lane);
     return PP_OK;

@@ -12,7 +12,3 @@ pp_status ppi_backpressure_apply(struct ppi_peer *peer, const char *caller);
 /* Whether this progress round should leave the peer's open frame to fill. If so, the peer is
  * scheduled again later. */
 bool ppi_backpressure_delays_flush(struct ppi_peer *peer);
-
-/* Blocks until all but `slack` credits' worth of the frames queued so far are on a link. Does not
- * wait for frames that handlers queue meanwhile. Fails if the peer is lost. */
-pp_status ppi_await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller);

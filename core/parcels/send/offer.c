@@ -45,9 +45,11 @@ static bool copy_packed(struct ppi_peer *peer, struct ppi_packer *packer, void *
         ppi_packer_read(packer, to, packer->left);
         return true;
     }
+    ppi_peer_hold(peer);
     ppi_unlock(peer->lane);
     ppi_packer_read(packer, to, packer->left);
     ppi_lock(peer->lane);
+    ppi_peer_drop(peer);
     return !ppi_peer_is_lost(peer);
 }
 
@@ -141,6 +143,7 @@ static void retire_if_idle(struct ppi_offer *offer)
     pp_port *lane = peer->lane;
     if (offer->status == PP_OK) {
         ppi_count(lane, PPI_RMA_BYTES, offer->offered_bytes);
+        peer->bytes_sent += offer->offered_bytes;
     } else if (offer->status == PP_ERR_CANCELED && peer->failure != PP_ERR_CANCELED) {
         /* The reply's call has ended. A late reply is not a failure, whatever its size. */
         offer->status = PP_OK;

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "core/link/burst.h"
 #include "core/link/bypass.h"
+#include "core/link/connection.h"
 #include "core/parcels/send/backpressure.h"
 #include "core/parcels/send/offer.h"
 #include "core/parcels/send/submit.h"
@@ -69,7 +70,7 @@ pp_status ppi_send_prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel,
     if (status != PP_OK)
         return status;
     const struct ppi_job *job = lane->job;
-    if (rank < 0 || rank >= job->size)
+    if ((rank < 0 || rank >= job->size) && !ppi_was_connected(job, rank))
         return ppi_fail(PP_ERR_ARGUMENT, "%s: there is no rank %d; the job's ranks are 0 to %d",
                         caller, rank, job->size - 1);
     status = ppi_actions_check(&job->actions, parcel->action, caller);
@@ -77,13 +78,20 @@ pp_status ppi_send_prepare(pp_port *lane, int rank, struct ppi_outgoing *parcel,
         status = ppi_send_measure(parcel, job->settings.max_parcel_size, caller);
     if (status != PP_OK)
         return status;
-    parcel->number = ppi_actions_numbers(&job->actions, rank)[parcel->action];
+    /* A parcel that no rank can take makes no link. A connected peer's numbers are in its peer. */
+    const bool is_rank = rank < job->size;
+    status = is_rank ? PP_OK : ppi_peer_connect(lane, rank, peer);
+    if (status != PP_OK)
+        return status;
+    parcel->number = (is_rank ? ppi_actions_numbers(&job->actions, rank)
+                              : (*peer)->action_numbers)[parcel->action];
     if (parcel->number == PPI_NO_HANDLER)
         return ppi_fail(PP_ERR_NO_ACTION,
-                        "%s: rank %d has no handler for '%.200s'; register one "
+                        "%s: %s %d has no handler for '%.200s'; register one "
                         "there before pp_start",
-                        caller, rank, job->actions.by_id[parcel->action]->name);
-    return ppi_peer_connect(lane, rank, peer);
+                        caller, is_rank ? "rank" : "peer", rank,
+                        job->actions.by_id[parcel->action]->name);
+    return is_rank ? ppi_peer_connect(lane, rank, peer) : PP_OK;
 }
 
 /* Applies backpressure after a parcel was submitted with this status. */
@@ -151,9 +159,9 @@ static PPI_OUT_OF_LINE pp_status fill_long(uint8_t *place, const void *data, siz
 }
 
 /* Puts a body in its place in the open frame. */
-static inline pp_status fill(pp_port *lane, void *place, const void *data, size_t size)
+static inline pp_status fill(_Atomic uint64_t *counters, void *place, const void *data, size_t size)
 {
-    ppi_count(lane, PPI_PARCELS_SENT, 1);
+    ppi_add_to_counter(&counters[PPI_PARCELS_SENT], 1);
     if (PPI_UNLIKELY(size > PPI_SHORT_COPY))
         return fill_long(place, data, size);
     ppi_copy_padded(place, data, size);
@@ -173,7 +181,7 @@ static PPI_OUT_OF_LINE pp_status send_alone(struct ppi_peer *peer, pp_action act
 {
     if (!ppi_burst_send_alone(peer, (struct ppi_record){number, (uint16_t)size, 1}, 0, data))
         return submit_small(peer, action, number, data, size);
-    ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
+    ppi_count_traffic(peer, PPI_PARCELS_SENT, 1);
     return PP_OK;
 }
 
@@ -181,15 +189,14 @@ static PPI_OUT_OF_LINE pp_status send_in_open_frame(struct ppi_peer *peer, pp_ac
                                                     uint32_t number, const void *data, size_t size)
 {
     void *place = ppi_burst_try_place(peer, action, number, size);
-    return place ? fill(peer->lane, place, data, size)
+    return place ? fill(peer->counters, place, data, size)
                  : submit_small(peer, action, number, data, size);
 }
 
 /* Sends a parcel that cannot join a run. The case that latency depends on takes no branch. */
 static PPI_OUT_OF_LINE pp_status send_checked(pp_port *lane, int rank, pp_action action,
-                                              const void *data, size_t size)
+                                              const void *data, size_t size, struct ppi_peer *peer)
 {
-    struct ppi_peer *peer = lane->peers[rank];
     const uint32_t number = PPI_LIKELY(peer && action < lane->action_count)
                                 ? peer->action_numbers[action]
                                 : PPI_NO_HANDLER;
@@ -206,7 +213,7 @@ static PPI_OUT_OF_LINE pp_status send_checked(pp_port *lane, int rank, pp_action
 
     ppi_copy_padded(slot, data, size);
     ppi_burst_send_slot(peer, (struct ppi_record){number, (uint16_t)size, 1}, slot, size);
-    ppi_count(lane, PPI_PARCELS_SENT, 1);
+    ppi_count_traffic(peer, PPI_PARCELS_SENT, 1);
     ppi_burst_note_sent(peer);
     return PP_OK;
 }
@@ -216,8 +223,19 @@ static inline pp_status join_or_send(pp_port *lane, int rank, pp_action action, 
                                      size_t size)
 {
     struct ppi_run *run = &lane->runs[(unsigned)rank];
-    return ppi_run_takes(run, action, size) ? fill(lane, ppi_run_join(run), data, size)
-                                            : send_checked(lane, rank, action, data, size);
+    return ppi_run_takes(run, action, size)
+               ? fill(lane->counters, ppi_run_join(run), data, size)
+               : send_checked(lane, rank, action, data, size, lane->peers[rank]);
+}
+
+/* join_or_send for any number that is not a reachable rank. `data` is not NULL. */
+static inline pp_status send_to_connected(pp_port *lane, int number, pp_action action,
+                                          const void *data, size_t size)
+{
+    struct ppi_peer *peer = ppi_peer_find_reachable(lane, number);
+    return peer && ppi_run_takes(&peer->run, action, size)
+               ? fill(lane->connected_counters, ppi_run_join(&peer->run), data, size)
+               : send_checked(lane, number, action, data, size, peer);
 }
 
 static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_action action,
@@ -229,9 +247,10 @@ static PPI_OUT_OF_LINE pp_status send_with_lock(pp_port *lane, int rank, pp_acti
     if (size == 0)
         data = "";
     ppi_lock(lane);
-    return ppi_unlock_with(lane, (unsigned)rank < lane->reachable && data
+    return ppi_unlock_with(lane, !data ? send_any(lane, rank, action, data, size)
+                                 : (unsigned)rank < lane->reachable
                                      ? join_or_send(lane, rank, action, data, size)
-                                     : send_any(lane, rank, action, data, size));
+                                     : send_to_connected(lane, rank, action, data, size));
 }
 
 /* The fast path of a shared lane, for the thread that the lock is biased to. Joining a run gives
@@ -249,7 +268,7 @@ static PPI_OUT_OF_LINE pp_status send_with_biased_lock(pp_port *lane, int rank, 
         ppi_biased_lock_leave(thread_slot);
         return send_with_lock(lane, rank, action, data, size);
     }
-    fill(lane, ppi_run_join(run), data, size);
+    fill(lane->counters, ppi_run_join(run), data, size);
     ppi_biased_lock_leave(thread_slot);
     return PP_OK;
 }
@@ -273,7 +292,7 @@ pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, s
     struct ppi_run *run = &port->runs[(unsigned)rank];
     if (!ppi_run_takes(run, action, size) || PPI_UNLIKELY(size > PPI_SHORT_COPY))
         return send_and_leave(port, rank, action, data, size);
-    fill(port, ppi_run_join(run), data, size);
+    fill(port->counters, ppi_run_join(run), data, size);
     ppi_biased_lock_leave(&port->lock.sole);
     return PP_OK;
 }

@@ -48,6 +48,6 @@ static PPI_IN_LINE bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t numb
     } else if (!ppi_is_small_call(peer, size) || !ppi_burst_send_alone(peer, record, call, data)) {
         return false;
     }
-    ppi_count(peer->lane, PPI_PARCELS_SENT, 1);
+    ppi_count_traffic(peer, PPI_PARCELS_SENT, 1);
     return true;
 }

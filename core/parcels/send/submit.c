@@ -20,9 +20,10 @@ pp_status ppi_check_backlog(const struct ppi_peer *peer, uint64_t more)
     if (lane->backlog + more <= limit || !ppi_running_lane)
         return PP_OK;
     return ppi_fail(PP_ERR_LIMIT,
-                    "callbacks have queued %" PRIu64 " bytes, and %" PRIu64 " more for rank %d "
+                    "callbacks have queued %" PRIu64 " bytes, and %" PRIu64 " more for %s %d "
                     "would pass max_backlog (%s); send from outside callbacks, or raise it",
-                    lane->backlog, more, peer->rank, ppi_size_text(limit).text);
+                    lane->backlog, more, ppi_peer_noun(peer), peer->rank,
+                    ppi_size_text(limit).text);
 }
 
 /* Throttling bounds the replies to each peer, so one peer's backlog never gets a reply to another
@@ -44,7 +45,7 @@ static void send_now(struct ppi_peer *peer)
 static void count_sent(struct ppi_peer *peer, pp_action action)
 {
     const struct ppi_action *sent = peer->lane->job->actions.by_id[action];
-    ppi_count(peer->lane, sent->is_user ? PPI_PARCELS_SENT : PPI_OWN_SENT, sent->is_awaited);
+    ppi_count_traffic(peer, sent->is_user ? PPI_PARCELS_SENT : PPI_OWN_SENT, sent->is_awaited);
 }
 
 static PPI_IN_LINE pp_status submit_small(struct ppi_peer *peer, const struct ppi_outgoing *parcel)

@@ -48,7 +48,7 @@ struct ppi_outbox {
     /* Running totals in credits: of the frames queued, of the frames sent, and of the peer's grant.
      */
     uint32_t queued, spent, credit;
-    uint64_t unacknowledged_bytes;
+    uint64_t unacknowledged_bytes, control_bytes; /* The second counts those yet to be sent. */
     struct ppi_list retransmit, control, parcels; /* These queues are sent in this order. */
     struct ppi_list unacknowledged;
     struct ppi_list express;        /* The frames in `parcels` that have express records. */
@@ -62,11 +62,11 @@ struct ppi_outbox {
  * acknowledgement and the credit that the peer has been sent.
  * Owner: core/link/credits. */
 struct ppi_credits {
-    uint32_t our_rank, window; /* Copied from the job, to save the fast path two loads. */
-    uint32_t expected;         /* The sequence number of the peer's next frame. */
-    uint32_t received;         /* The total cost of the frames that have been read. */
-    uint32_t postponed;        /* The cost of the frames that have come but are still unread. */
-    uint32_t held;             /* Credits withheld for parcels that are not handled yet. */
+    uint32_t source, window; /* The source is what this end's headers give as theirs. */
+    uint32_t expected;       /* The sequence number of the peer's next frame. */
+    uint32_t received;       /* The total cost of the frames that have been read. */
+    uint32_t postponed;      /* The cost of the frames that have come but are still unread. */
+    uint32_t held;           /* Credits withheld for parcels that are not handled yet. */
     uint32_t acknowledged, granted; /* The acknowledgement and the credit that were last sent. */
     bool ack_due;                   /* The peer needs an acknowledgement, however little is new. */
     bool has_opened_bypass;

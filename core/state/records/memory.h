@@ -12,7 +12,9 @@
 struct ppi_regions {
     pthread_mutex_t lock;
     struct ppi_table by_id;
-    uint64_t last_id; /* Starts at a random value. */
+    /* Gives each region its id. If this is NULL, the ids count up. */
+    pp_status (*random)(void *bytes, size_t size);
+    uint64_t last_id;
 };
 
 /* A lane's table of signal ids: see core/memory/signals.h. The id 0 means none. */

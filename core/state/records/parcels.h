@@ -1,6 +1,7 @@
 /* The records that core/parcels/ keeps in each lane and in each peer. */
 #pragma once
 
+#include "base/error.h"
 #include "base/table.h"
 #include "base/timer.h"
 #include <pthread.h>
@@ -71,7 +72,7 @@ struct ppi_backpressure {
 /* The failures that pp_quiesce or pp_close has yet to report.
  * Owner: core/parcels/async_error. */
 struct ppi_async_error {
-    pp_status status; /* With `peer`, describes one of the failures. */
-    const struct ppi_peer *peer;
+    pp_status status; /* With `cause`, describes one of the failures. */
+    struct ppi_error cause;
     uint64_t count;
 };

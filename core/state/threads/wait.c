@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "base/units.h"
+#include "core/state/peer.h"
 #include "core/state/threads/lock.h"
 #include "core/state/trace/trace.h"
 
@@ -72,24 +73,19 @@ static void try_to_sleep(const struct wait *wait, uint64_t deadline)
     count_spinner(wait, 1);
 }
 
-static uint64_t parcels_sent(const pp_port *lane)
-{
-    return atomic_load_explicit(&lane->counters[PPI_PARCELS_SENT], memory_order_relaxed);
-}
-
 /* Pauses while another thread keeps sending. Every round ends a burst, so rounds between that
  * thread's sends would give each parcel its own frame, and on tcp its own system call. */
 static void let_burst_grow(pp_port *lane)
 {
-    uint64_t sent = parcels_sent(lane), time = ppi_now(lane);
+    uint64_t sent = ppi_parcels_sent(lane), time = ppi_now(lane);
     ppi_unlock(lane);
     for (uint64_t pause = MIN_PAUSE; pause <= MAX_PAUSE; pause *= 2) {
         unsigned steps = 0;
         for (time += pause; ppi_now(lane) < time;)
             ppi_back_off(&steps);
-        if (parcels_sent(lane) == sent)
+        if (ppi_parcels_sent(lane) == sent)
             break;
-        sent = parcels_sent(lane);
+        sent = ppi_parcels_sent(lane);
     }
     ppi_lock(lane);
 }
@@ -102,14 +98,14 @@ struct snapshot {
 
 static struct snapshot take_snapshot(const pp_port *lane)
 {
-    return (struct snapshot){parcels_sent(lane), lane->lock.handovers};
+    return (struct snapshot){ppi_parcels_sent(lane), lane->lock.handovers};
 }
 
 /* One parcel is not a burst, and its sender may be waiting for the answer. */
 static void pause_for_burst(pp_port *lane, struct snapshot *snapshot)
 {
     const bool is_burst =
-        parcels_sent(lane) - snapshot->sent > 1 && lane->lock.handovers != snapshot->handovers;
+        ppi_parcels_sent(lane) - snapshot->sent > 1 && lane->lock.handovers != snapshot->handovers;
     if (is_burst)
         let_burst_grow(lane);
     if (is_burst || lane->events > 0)
@@ -231,7 +227,9 @@ static void block(struct wait wait, struct ppi_wait_reason cause)
     wait.entry.cause = cause;
     if (PPI_UNLIKELY(lane->trace))
         ppi_trace_slice(lane, (struct ppi_slice){"wait", .name = cause.caller});
+    ppi_peer_hold(cause.peer);
     run(&wait);
+    ppi_peer_drop(cause.peer);
     if (PPI_UNLIKELY(lane->trace))
         ppi_trace_end(lane);
     ppi_note_events_seen(lane);

@@ -10,8 +10,8 @@ typedef bool (*ppi_condition)(void *context);
 
 /* Why a thread waits, for a trace and for the report on a job that seems stuck. */
 struct ppi_wait_reason {
-    const char *caller;          /* The public function that waits, or NULL on a progress thread. */
-    const struct ppi_peer *peer; /* NULL unless the wait is for one particular peer. */
+    const char *caller;    /* The public function that waits, or NULL on a progress thread. */
+    struct ppi_peer *peer; /* NULL unless the wait is for one particular peer. */
 };
 
 /* An entry in the lane's list of waiting threads. */

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "providers/ofi/common/library.h"
 #include "system/descriptors.h"
+#include "system/random.h"
 
 #define PPI_OFI_VERSION FI_VERSION(1, 17)
 
@@ -20,9 +21,10 @@ struct ppi_ofi_domain {
     /* The endpoint that registrations are bound to under FI_MR_ENDPOINT. The owner sets it. */
     struct fid_ep *endpoint;
     _Atomic uint64_t *registrations; /* NULL, or where to count them. The owner sets it. */
-    uint32_t last_key;
-    /* A secret of the owner's that is XORed into each key, where keys have 64 bits. */
-    uint64_t key_mask;
+    /* Where we choose the keys, they are random, so that a key tells nothing of any other. They
+     * have 32 bits, which every provider accepts, unless the owner sets `has_long_keys`. */
+    struct ppi_random_words keys;
+    bool has_long_keys;
     bool is_held_open; /* An endpoint could not be closed, so the domain cannot be closed either. */
 };
 

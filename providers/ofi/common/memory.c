@@ -26,13 +26,15 @@ int ppi_ofi_register(struct ppi_ofi_domain *domain, const void *data, size_t siz
     uint64_t flags = strstr(info->fabric_attr->prov_name, "verbs") ? VERBS_BYPASS_CACHE : 0;
     struct fid_mr *made;
     int result;
-    /* The keys that we choose count in 32 bits, which every provider accepts. So they wrap around,
-     * and may hit a key that is still in use. */
-    do
+    /* A random key may hit one that is in use. */
+    do {
+        uint64_t key;
+        if (!ppi_random_word(&domain->keys, &key))
+            return -FI_EIO;
         result = fi_mr_reg(domain->handle, data, size, access, 0,
-                           ++domain->last_key ^ domain->key_mask, flags, &made, NULL);
-    while ((result == -FI_ENOKEY && !(info->domain_attr->mr_mode & FI_MR_PROV_KEY)) ||
-           (result == -FI_ENOMEM && ppi_locked_memory_raise()));
+                           domain->has_long_keys ? key : (uint32_t)key, flags, &made, NULL);
+    } while ((result == -FI_ENOKEY && !(info->domain_attr->mr_mode & FI_MR_PROV_KEY)) ||
+             (result == -FI_ENOMEM && ppi_locked_memory_raise()));
     if (result == 0 && (info->domain_attr->mr_mode & FI_MR_ENDPOINT))
         result = bind_to_endpoint(domain, made);
     if (result == 0)

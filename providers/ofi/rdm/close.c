@@ -53,10 +53,11 @@ void ppi_rdm_close(struct ppi_link *closed)
     ppi_rdm_fail_posts(link);
     ppi_list_splice(&rail->to_post, &link->out_of_order);
 
-    struct ppi_rdm_link **place = &link->peer->links;
-    while (*place != link)
-        place = &(*place)->next_of_peer;
-    *place = link->next_of_peer;
+    if (--link->peer->link_count == 0 && rail->rail.is_service) {
+        ppi_table_remove(&rail->peers, &link->peer->entry);
+        free(link->peer);
+    }
+    ppi_table_remove(&rail->by_cookie, &link->cookie);
     ppi_list_remove(&link->rail_node);
     ppi_list_remove(&link->check_node);
     ppi_list_remove(&link->pending_node);

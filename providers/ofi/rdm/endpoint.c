@@ -212,8 +212,7 @@ void ppi_rdm_close_endpoint(struct ppi_rdm_rail *rail)
     close_queue_and_addresses(rail);
     ppi_ofi_buffers_free(&rail->buffers);
     ppi_ofi_domain_close(&rail->domain);
-    rail->domain =
-        (struct ppi_ofi_domain){.library = rail->domain.library, .last_key = rail->domain.last_key};
+    rail->domain = (struct ppi_ofi_domain){.library = rail->domain.library};
     rail->wait_fd = -1;
     rail->posts_pending = 0;
 }

@@ -63,7 +63,7 @@ static int check_answer(void *user)
 }
 
 pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made, struct ppi_error *error)
+                          const void *key, struct ppi_link **made, struct ppi_error *error)
 {
     struct ppi_rdm_rail *rail = ppi_rdm_rail_of(base);
     const struct ppi_rdm_address *theirs = address;
@@ -71,7 +71,7 @@ pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const stru
     if (status != PP_OK)
         return status;
     const struct ppi_link_auth auth =
-        ppi_greeting_make(&rail->auth, hello, theirs, ppi_rdm_address_size(theirs));
+        ppi_greeting_make(&rail->auth, hello, key, theirs, ppi_rdm_address_size(theirs));
     struct ppi_rdm_link *link = ppi_rdm_link_new(rail, &auth, true);
     if (!link)
         return ppi_out_of_memory_with(error, "a link");
@@ -136,9 +136,7 @@ void ppi_rdm_take_request(void *user, struct ppi_incoming *incoming,
     if (!ppi_message_is(message, PPI_RDM_REQUEST, &request, sizeof request))
         return;
     struct ppi_link_auth auth = {.greeting = request.greeting};
-    const int error = request.greeting.hello.source < rail->size
-                          ? ppi_greeting_check(&rail->auth, &rail->rail, &auth)
-                          : EPROTO;
+    const int error = ppi_greeting_check(&rail->auth, &rail->rail, &auth);
     struct ppi_rdm_link *link = error ? NULL : ppi_rdm_link_new(rail, &auth, false);
     if (!link) {
         const uint32_t type = error == EPROTO ? PPI_NET_WRONG_LISTENER : PPI_NET_DECLINED;

@@ -10,24 +10,30 @@ struct ppi_rdm_link *ppi_rdm_link_new(struct ppi_rdm_rail *rail, const struct pp
                                       bool is_connector)
 {
     const struct ppi_hello *hello = &auth->greeting.hello;
-    struct ppi_rdm_peer **peer = &rail->peers[is_connector ? hello->target : hello->source];
-    if (!*peer)
-        *peer = calloc(1, sizeof **peer);
-    struct ppi_rdm_link *link = *peer ? ppi_alloc_aligned(sizeof *link) : NULL;
+    const uint64_t key = is_connector ? (uint64_t)hello->lane << 32 | hello->target
+                                      : (uint64_t)hello->source_lane << 32 | hello->source;
+    struct ppi_rdm_peer *peer = ppi_table_find(&rail->peers, key);
+    if (!peer)
+        peer = ppi_table_add_new(&rail->peers, key, sizeof *peer);
+    /* A greeting that comes a second time has the cookie of the link that it made before. */
+    const bool is_new = peer && !ppi_table_find(&rail->by_cookie, auth->cookie);
+    struct ppi_rdm_link *link = is_new ? ppi_alloc_aligned(sizeof *link) : NULL;
     if (!link)
         return NULL;
     *link = (struct ppi_rdm_link){
         .link = {.rail = &rail->rail, .destination = link->destination},
         .control = PPI_NO_CHANNEL,
-        .peer = *peer,
-        .cookie =
-            ppi_sign_word(&rail->auth.token, "cookie", &auth->greeting, sizeof auth->greeting),
+        .peer = peer,
+        .cookie.key = auth->cookie,
         .state = is_connector ? PPI_RDM_CONNECTING : PPI_RDM_REQUESTED,
         .auth = *auth,
         .is_connector = is_connector,
-        .next_of_peer = (*peer)->links,
     };
-    (*peer)->links = link;
+    if (!ppi_table_add(&rail->by_cookie, &link->cookie)) {
+        free(link);
+        return NULL;
+    }
+    peer->link_count++;
     PPI_INIT_LISTS(&link->sends, &link->writes, &link->landed, &link->out_of_order,
                    &link->check_node, &link->pending_node, &link->changed_node);
     ppi_pacer_init(&link->pacer, &rail->pacers, &link->link);

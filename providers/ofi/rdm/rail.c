@@ -36,9 +36,8 @@ static void destroy(struct ppi_rail *base)
     ppi_table_free(&rail->auth.filter);
     ppi_discard(rail->timer_fd);
     ppi_discard(base->fd);
-    for (uint32_t rank = 0; rail->peers && rank < rail->size; rank++)
-        free(rail->peers[rank]);
-    free(rail->peers);
+    ppi_table_free(&rail->peers);
+    ppi_table_free(&rail->by_cookie);
     ppi_interfaces_free(&rail->interfaces);
     free(rail);
 }
@@ -120,8 +119,7 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
     rail->rail.address = &rail->address;
     *rail = (struct ppi_rdm_rail){
         .rail = rail->rail,
-        .peers = calloc((size_t)config->size, sizeof(struct ppi_rdm_peer *)),
-        .size = (uint32_t)config->size,
+
         .log = config->log,
         .wait_fd = -1,
         .timer_fd = -1,
@@ -133,10 +131,7 @@ static void init(struct ppi_rdm_rail *rail, const struct ppi_rail_config *config
     };
     memcpy(rail->address.provider, config->settings->providers.ofi_name, PPI_OFI_NAME_SIZE);
     snprintf(rail->provider, sizeof rail->provider, "ofi:%s", config->settings->providers.ofi_name);
-    /* The keys start at a value that only the job can compute. */
-    const uint32_t own[] = {rail->auth.rank, rail->auth.lane};
-    rail->domain.last_key =
-        (uint32_t)ppi_sign_word(&rail->auth.token, "first key", own, sizeof own);
+
     PPI_INIT_LISTS(&rail->to_post, &rail->posted, &rail->arrived, &rail->delivered, &rail->finished,
                    &rail->links, &rail->to_check, &rail->pending, &rail->changed,
                    &rail->registrations);
@@ -149,12 +144,11 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
     init(rail, config);
     /* These providers of libfabric may open a socket at any time, until the rail is destroyed. */
     ppi_stdio_reserve();
-    if (!rail->peers)
-        return ppi_out_of_memory("a rail");
+
     /* Each link has a control socket, and libfabric may open another socket by itself. */
     ppi_descriptors_reserve(OWN_DESCRIPTORS + 2 * (size_t)config->size * config->settings->lanes);
     const bool is_on_one_host = config->local_ranks == config->size;
-    pp_status status = ppi_libfabric_load(&rail->domain.library, rail->settings, (int)rail->size);
+    pp_status status = ppi_libfabric_load(&rail->domain.library, rail->settings, config->size);
     /* A job on one host has no reason to be open to the network. */
     if (status == PP_OK && !is_on_one_host)
         status = ppi_interfaces_list(&rail->interfaces, ppi_thread_error());

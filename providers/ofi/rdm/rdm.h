@@ -40,7 +40,7 @@ struct ppi_rdm_link {
     uint32_t note_body;         /* Of the note that is arriving on `control`. */
     struct ppi_rdm_peer *peer;
     fi_addr_t address;
-    uint64_t cookie;
+    struct ppi_entry cookie; /* In the rail's `by_cookie`. */
     /* The sequence numbers of the next message to send, and of the next to deliver. */
     uint32_t sent, expected;
     struct ppi_list sends; /* The posted sends, in order. */
@@ -66,7 +66,7 @@ struct ppi_rdm_link {
     struct ppi_rdm_answer remote;    /* On the listener's end, only its `endpoint` is set. */
     bool is_connector;
     bool was_up; /* The link has been up on the endpoint that is open now. */
-    struct ppi_rdm_link *next_of_peer;
+
     struct ppi_list rail_node, check_node, pending_node, changed_node;
 
     /* For loss_check.c: the sequence numbers in our last mark and in the peer's, and `sent` and
@@ -81,9 +81,11 @@ struct ppi_rdm_link {
     char destination[256], reason[384];
 };
 
-/* What the rail knows of one rank. It outlives that rank's links. */
+/* What the rail knows of one lane of another process. On a service rail it is freed with its last
+ * link, and otherwise with the rail. */
 struct ppi_rdm_peer {
-    struct ppi_rdm_link *links;
+    struct ppi_entry entry;
+    unsigned link_count;
     uint64_t opening; /* The rail's `openings` when `name` was inserted as `address`. */
     fi_addr_t address;
     char name[sizeof((struct ppi_rdm_endpoint_info *)NULL)->name];
@@ -95,8 +97,7 @@ struct ppi_rdm_rail {
     struct ppi_ofi_domain domain;
     struct ppi_ofi_queue queue;
     struct ppi_ofi_buffers buffers;
-    struct ppi_rdm_peer **peers; /* By rank. */
-    uint32_t size;
+    struct ppi_table peers, by_cookie;
     size_t inject_size, message_size;
 
     /* A receive moves through these four lists in order. `delivered` lasts until the core's
@@ -195,7 +196,7 @@ void ppi_rdm_serve_sockets(struct ppi_rdm_rail *rail);
 
 /* handshake.c */
 pp_status ppi_rdm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,
-                          struct ppi_link **made, struct ppi_error *error);
+                          const void *key, struct ppi_link **made, struct ppi_error *error);
 void ppi_rdm_advance_connector(struct ppi_rdm_link *link);
 bool ppi_rdm_host_has_answered(const struct ppi_link *link);
 /* The handler of the rail's listener. */

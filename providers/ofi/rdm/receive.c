@@ -8,20 +8,16 @@ enum { RECEIVES = 2 * PPI_RDM_BUFFERS };
 
 static enum ppi_rdm_message_kind kind_of(const struct ppi_ofi_context *context)
 {
-    return (enum ppi_rdm_message_kind)(ppi_rdm_envelope_of(context)->source_and_kind >>
-                                       PPI_RANK_BITS);
+    return (enum ppi_rdm_message_kind)ppi_rdm_envelope_of(context)->kind;
 }
 
 /* Returns NULL for a message from outside the job, or from a link that has been closed. */
 static struct ppi_rdm_link *find_link(const struct ppi_rdm_rail *rail,
                                       const struct ppi_rdm_envelope *envelope)
 {
-    const uint32_t source = envelope->source_and_kind & ((1U << PPI_RANK_BITS) - 1);
-    const struct ppi_rdm_peer *peer = source < rail->size ? rail->peers[source] : NULL;
-    for (struct ppi_rdm_link *link = peer ? peer->links : NULL; link; link = link->next_of_peer)
-        if (link->cookie == envelope->cookie && link->state >= PPI_RDM_PROBING)
-            return link;
-    return NULL;
+    struct ppi_entry *entry = ppi_table_find(&rail->by_cookie, envelope->cookie);
+    struct ppi_rdm_link *link = entry ? PPI_OWNER(entry, struct ppi_rdm_link, cookie) : NULL;
+    return link && link->state >= PPI_RDM_PROBING ? link : NULL;
 }
 
 static void take_in_order(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link,
@@ -32,6 +28,7 @@ static void take_in_order(struct ppi_rdm_rail *rail, struct ppi_rdm_link *link,
         kind_of(context) == PPI_RDM_FRAME ||
         (kind_of(context) == PPI_RDM_LANDED && context->size == sizeof(uint64_t));
     ppi_list_move(is_for_core ? &rail->arrived : &rail->to_post, &context->node);
+    context->source = link->link.source;
     link->expected++;
     if (PPI_UNLIKELY(link->state == PPI_RDM_PROBING)) {
         if (link->sent == 0)
@@ -123,8 +120,8 @@ static struct ppi_event event_of_message(const struct ppi_ofi_context *context)
 {
     if (PPI_LIKELY(kind_of(context) == PPI_RDM_FRAME))
         return (struct ppi_event){PPI_EVENT_FRAME, context->size,
-                                  .frame = ppi_rdm_envelope_of(context) + 1};
-    struct ppi_event event = {.kind = PPI_EVENT_LANDED};
+                                  .frame = ppi_rdm_envelope_of(context) + 1, context->source};
+    struct ppi_event event = {.kind = PPI_EVENT_LANDED, .source = context->source};
     memcpy(&event.tag, ppi_rdm_envelope_of(context) + 1, sizeof event.tag);
     return event;
 }

@@ -92,8 +92,7 @@ static bool post_message(struct ppi_ofi_context *context, enum ppi_rdm_message_k
 {
     struct ppi_rdm_link *link = ppi_rdm_link_of(context->link);
     struct ppi_rdm_rail *rail = rail_of(link);
-    *ppi_rdm_envelope_of(context) = (struct ppi_rdm_envelope){
-        link->cookie, rail->auth.rank | (uint32_t)kind << PPI_RANK_BITS, link->sent};
+    *ppi_rdm_envelope_of(context) = (struct ppi_rdm_envelope){link->auth.cookie, kind, link->sent};
     const bool is_injected = sizeof(struct ppi_rdm_envelope) + size <= rail->inject_size;
     size += sizeof(struct ppi_rdm_envelope);
     const uint64_t began = begin_post(link);

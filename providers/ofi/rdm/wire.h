@@ -58,8 +58,8 @@ enum ppi_rdm_message_kind {
 /* Begins each message on the fabric. An endpoint accepts messages from anyone, and may complete
  * them in any order. */
 struct ppi_rdm_envelope {
-    uint64_t cookie;          /* Identifies the link. Only the job's ranks can compute it. */
-    uint32_t source_and_kind; /* The kind is above the PPI_RANK_BITS of the source. */
+    uint64_t cookie; /* Identifies the link. Only its ends can compute it. */
+    uint32_t kind;
     uint32_t sequence;
 };
 static_assert(sizeof(struct ppi_rdm_envelope) == 16, "wire format");

@@ -24,8 +24,8 @@ static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 }
 
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **made,
-                              struct ppi_error *error)
+                              const struct ppi_hello *hello, const void *key,
+                              struct ppi_link **made, struct ppi_error *error)
 {
     struct ppi_tcp_rail *rail = ppi_tcp_rail_of(base);
     union ppi_endpoint candidates[PPI_TCP_MOST_IPS];
@@ -38,7 +38,7 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
             paths[i].source = ppi_tcp_source(base->device, ppi_endpoint_ip(&candidates[i]));
     }
     const struct ppi_link_auth auth =
-        ppi_greeting_make(&rail->ofi.auth, hello, address, ppi_tcp_address_size(address));
+        ppi_greeting_make(&rail->ofi.auth, hello, key, address, ppi_tcp_address_size(address));
     return ppi_ofi_connect(&rail->ofi, paths, count, &auth, made, error);
 }
 
@@ -71,9 +71,26 @@ static enum ppi_link_status link_status(struct ppi_link *base, uint64_t *moved)
                                                                          : PPI_RECEIVER_FULL;
 }
 
+/* Returns false if another link's cookie has the same upper half. The core then makes a new link,
+ * which has a new cookie. */
+static bool set_cookie(struct ppi_tcp_rail *rail, struct ppi_tcp_link *link)
+{
+    if (link->cookie != 0)
+        return true;
+    link->entry.key = link->ofi.auth.cookie >> 32;
+    if (!rail->ofi.rail.is_service)
+        link->cookie = rail->cookie;
+    else if (!ppi_table_find(&rail->by_cookie, link->entry.key) &&
+             ppi_table_add(&rail->by_cookie, &link->entry))
+        link->cookie = link->ofi.auth.cookie;
+    return link->cookie != 0;
+}
+
 static int set_up_endpoint(struct ppi_ofi_link *link, struct fid_ep *endpoint)
 {
-    const struct ppi_tcp_rail *rail = ppi_tcp_rail_of(link->link.rail);
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(link->link.rail);
+    if (!set_cookie(rail, ppi_tcp_link_of(&link->link)))
+        return -FI_EAGAIN;
     ppi_ofi_pause_leak_check();
     int result = fi_ep_bind(endpoint, &rail->queue.handle->fid, FI_TRANSMIT | FI_RECV);
     ppi_ofi_resume_leak_check();
@@ -84,7 +101,11 @@ static int set_up_endpoint(struct ppi_ofi_link *link, struct fid_ep *endpoint)
 
 static void release_link(struct ppi_ofi_link *link)
 {
-    ppi_ofi_queue_adopt(&ppi_tcp_rail_of(link->link.rail)->queue, &link->contexts);
+    struct ppi_tcp_rail *rail = ppi_tcp_rail_of(link->link.rail);
+    const struct ppi_tcp_link *ours = ppi_tcp_link_of(&link->link);
+    if (rail->ofi.rail.is_service && ours->cookie != 0)
+        ppi_table_remove(&rail->by_cookie, &ours->entry);
+    ppi_ofi_queue_adopt(&rail->queue, &link->contexts);
 }
 
 static pp_status register_memory(struct ppi_rail *base, void *data, size_t size, unsigned rights,
@@ -107,6 +128,7 @@ static void destroy(struct ppi_rail *base)
     ppi_ofi_buffers_free(&rail->buffers);
     ppi_ofi_domain_close(&rail->ofi.domain);
     ppi_interfaces_free(&rail->interfaces);
+    ppi_table_free(&rail->by_cookie);
     free(rail);
 }
 
@@ -145,7 +167,8 @@ static pp_status find_info(struct ppi_rail *base, struct fi_info *hints)
                         "libfabric offers no tcp provider; it must be 1.17 or "
                         "later, and FI_PROVIDER, if it is set, must allow `net` or `tcp`");
     rail->is_net = strcmp(domain->info->fabric_attr->prov_name, "net") == 0;
-    rail->ofi.rail.tag_bits = 8 * (unsigned)ppi_min(domain->info->domain_attr->cq_data_size, 8);
+    rail->ofi.rail.tag_bits =
+        8 * (unsigned)ppi_min(domain->info->domain_attr->cq_data_size, base->is_service ? 4 : 8);
     return PP_OK;
 }
 
@@ -212,7 +235,7 @@ static pp_status listen_on_device(struct ppi_tcp_rail *rail, const struct ppi_de
 }
 
 static const struct ppi_ofi_transport transport = {
-    sizeof(struct ppi_ofi_link), find_info, ppi_ofi_begin_attempts, set_up_endpoint, release_link,
+    sizeof(struct ppi_tcp_link), find_info, ppi_ofi_begin_attempts, set_up_endpoint, release_link,
     .has_sockets = true};
 
 static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *config)
@@ -231,7 +254,7 @@ static pp_status open_rail(struct ppi_rail *base, const struct ppi_rail_config *
      * frame must carry a cookie that only the job knows, and a memory key must be too long to
      * guess. */
     rail->cookie = ppi_sign_word(&rail->ofi.auth.token, "cookie", "", 0);
-    rail->ofi.domain.key_mask = ppi_sign_word(&rail->ofi.auth.token, "key mask", "", 0);
+    rail->ofi.domain.has_long_keys = true;
     if (status == PP_OK)
         status = open_queues(rail);
     if (status == PP_OK)

@@ -7,6 +7,14 @@
 
 enum { PPI_TCP_RECEIVES = 32 };
 
+struct ppi_tcp_link {
+    struct ppi_ofi_link ofi;
+    /* A secret that is the CQ data of every frame, and is XORed into the tag of a write. A shared
+     * receive does not tell which link filled it, so on a service rail each link has its own. */
+    uint64_t cookie;
+    struct ppi_entry entry; /* In a service rail's `by_cookie`. */
+};
+
 struct ppi_tcp_rail {
     struct ppi_ofi_rail ofi;
     struct fid_ep *receives;
@@ -15,10 +23,9 @@ struct ppi_tcp_rail {
      * and no longer counts as posted. */
     struct ppi_list to_post, posted, held;
     size_t posted_count, wanted_count, receive_count;
-    bool has_received; /* A frame has arrived since the last `next_change`. */
-    /* A secret of the job. It is the CQ data of every frame, and is XORed into the tag of a
-     * write. */
-    uint64_t cookie;
+    bool has_received;          /* A frame has arrived since the last `next_change`. */
+    uint64_t cookie;            /* The cookie of all links, unless this is a service rail. */
+    struct ppi_table by_cookie; /* The key is the cookie's upper half, which no tag changes. */
     bool had_no_room;
 
     bool is_net; /* The provider is libfabric 1.17's `net`, which needs workarounds. */
@@ -32,6 +39,11 @@ struct ppi_tcp_rail {
 static inline struct ppi_tcp_rail *ppi_tcp_rail_of(const struct ppi_rail *rail)
 {
     return (struct ppi_tcp_rail *)rail;
+}
+
+static inline struct ppi_tcp_link *ppi_tcp_link_of(const struct ppi_link *link)
+{
+    return (struct ppi_tcp_link *)link;
 }
 
 /* traffic.c */

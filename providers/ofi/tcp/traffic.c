@@ -32,7 +32,7 @@ enum ppi_outcome ppi_tcp_send(struct ppi_link *base, const void *frame, size_t s
                               struct ppi_operation *operation)
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(base);
-    const uint64_t cookie = ppi_tcp_rail_of(base->rail)->cookie;
+    const uint64_t cookie = ppi_tcp_link_of(base)->cookie;
     /* A longer frame costs a completion, which is about 5% of its latency. Past 9,000 bytes the
      * receiver's libfabric also needs a second recv and a copy. */
     if (size <= base->rail->inject_size)
@@ -51,7 +51,7 @@ enum ppi_outcome ppi_tcp_post_parts(struct ppi_link *base, const void *front, si
         .msg_iov = parts,
         .iov_count = back_size > 0 ? 2 : 1,
         .context = context ? &context->posted : NULL,
-        .data = ppi_tcp_rail_of(base->rail)->cookie,
+        .data = ppi_tcp_link_of(base)->cookie,
     };
     const uint64_t flags = FI_COMPLETION | FI_REMOTE_CQ_DATA;
     return outcome_of(link, context ? fi_sendmsg(link->endpoint, &message, flags) : -FI_EAGAIN,
@@ -63,7 +63,7 @@ static enum ppi_outcome post_write(struct ppi_link *base, const struct ppi_trans
 {
     struct ppi_ofi_link *link = ppi_ofi_link_of(base);
     struct ppi_transfer write = *transfer;
-    write.tag ^= ppi_tcp_rail_of(base->rail)->cookie;
+    write.tag ^= ppi_tcp_link_of(base)->cookie;
     if (!operation)
         return outcome_of(link,
                           fi_inject_writedata(link->endpoint, write.local, write.size, write.tag, 0,
@@ -116,13 +116,28 @@ static void take_back_receive(struct ppi_tcp_rail *rail, struct ppi_ofi_context 
         rail->wanted_count += rail->wanted_count < PPI_TCP_RECEIVES;
 }
 
+/* Sets the event's source, and returns the cookie that this CQ data should have been made with. For
+ * data that is of no link, it returns a cookie with another upper half. */
+static uint64_t identify(const struct ppi_tcp_rail *rail, uint64_t data, struct ppi_event *event)
+{
+    if (!rail->ofi.rail.is_service)
+        return rail->cookie;
+    struct ppi_entry *entry = ppi_table_find(&rail->by_cookie, data >> 32);
+    if (!entry)
+        return ~data;
+    const struct ppi_tcp_link *link = PPI_OWNER(entry, struct ppi_tcp_link, entry);
+    event->source = link->ofi.link.source;
+    return link->cookie;
+}
+
 static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *entry,
                       struct ppi_event *event)
 {
     /* This case comes first, because a remote write has no context of ours. */
     if (entry->flags & FI_REMOTE_WRITE) {
-        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data ^ rail->cookie};
-        return 1;
+        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED};
+        event->tag = entry->data ^ identify(rail, entry->data, event);
+        return event->source != 0 || !rail->ofi.rail.is_service;
     }
     struct ppi_ofi_context *context = ppi_ofi_context_of(entry->op_context);
     if (context->role != PPI_OFI_RECEIVE)
@@ -130,7 +145,7 @@ static int take_entry(struct ppi_tcp_rail *rail, const struct fi_cq_data_entry *
     *event =
         (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
     take_back_receive(rail, context, entry->len);
-    return entry->data == rail->cookie;
+    return entry->data == identify(rail, entry->data, event);
 }
 
 /* Takes several errors at a time, because a link that breaks fails everything that it had

@@ -59,7 +59,7 @@ pp_status ppi_verbs_open_memory(struct ppi_verbs_rail *rail, const struct ppi_ra
     rail->extra_receives = ppi_min(rail->extra_staging, MOST_EXTRA_RECEIVES);
     rail->ofi.rail.max_stripe =
         ppi_min(rail->ofi.rail.max_stripe, ppi_round_up(rail->locked_share + 1, PPI_VERBS_BUFFER));
-    if (config->settings->host_odp)
+    if (config->settings->host_odp && !config->is_service)
         register_whole_process(rail, config);
 
     ppi_registration_cache_init(&rail->cache, domain, config->heap, rail->locked_share);

@@ -8,15 +8,18 @@ static int take_receive(struct ppi_verbs_rail *rail, struct ppi_ofi_context *con
      * until the queue is next seen empty. */
     if (context->link)
         ppi_list_move(&rail->to_post, &context->node);
+    else if (rail->ofi.rail.is_service)
+        return 0;
+    const uint32_t source = context->link ? context->link->source : 0;
     if (entry->flags & FI_REMOTE_WRITE) {
-        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data};
+        *event = (struct ppi_event){.kind = PPI_EVENT_LANDED, .tag = entry->data, source};
         return 1;
     }
     if (context->link && (entry->flags & FI_REMOTE_CQ_DATA))
         ppi_verbs_apply_credit_update(ppi_verbs_link_of(context->link), (uint32_t)entry->data,
                                       entry->len > 0);
-    *event =
-        (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len, .frame = context->buffer->bytes};
+    *event = (struct ppi_event){PPI_EVENT_FRAME, (uint32_t)entry->len,
+                                .frame = context->buffer->bytes, source};
     return entry->len > 0;
 }
 

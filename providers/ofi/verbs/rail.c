@@ -22,8 +22,8 @@ static bool reaches(const struct ppi_rail *base, int rank, const void *address)
 
 /* The source address is what ties the queue pair to this rail's device. */
 static pp_status connect_link(struct ppi_rail *base, const void *address,
-                              const struct ppi_hello *hello, struct ppi_link **made,
-                              struct ppi_error *error)
+                              const struct ppi_hello *hello, const void *key,
+                              struct ppi_link **made, struct ppi_error *error)
 {
     struct ppi_verbs_rail *rail = ppi_verbs_rail_of(base);
     const struct ppi_verbs_address *theirs = address;
@@ -31,7 +31,7 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
                                       .destination =
                                           ppi_ofi_address(&rail->ofi, theirs->ip, theirs->port)};
     const struct ppi_link_auth auth =
-        ppi_greeting_make(&rail->ofi.auth, hello, theirs, sizeof *theirs);
+        ppi_greeting_make(&rail->ofi.auth, hello, key, theirs, sizeof *theirs);
     return ppi_ofi_connect(&rail->ofi, &path, 1, &auth, made, error);
 }
 

@@ -175,6 +175,9 @@ enum { NOBODY = 65534 };
 /* For good, and in that user's group too. */
 void become_user(unsigned user);
 
+/* Sends SIGSTOP, and waits until the process has stopped. */
+void stop_process(pid_t pid);
+
 pthread_t spawn(void *(*function)(void *), void *argument);
 void join(pthread_t thread);
 /* Runs up to 100 to their ends. The argument of each is its index. */

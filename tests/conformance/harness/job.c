@@ -64,6 +64,7 @@ static _Noreturn void be_rank(const struct test *test, int output, int root_port
     set_variable("PP_SIZE", "", ranks);
     set_variable("PP_ROOT", "127.0.0.1:", root_port);
     set_variable("PP_SECRET", "conformance-", getppid());
+    set_variable("PP_SERVICE_SECRET", "service-", getppid());
     if (host_count > 1) {
         setenv("PP_ROOT", root_of_hosts, 1);
         set_variable("PP_SECRET", secret_of_hosts, jobs_run);

@@ -258,3 +258,15 @@ size_t background_switches(void)
     globfree(&names);
     return switches;
 }
+
+void stop_process(pid_t pid)
+{
+    char path[32], line[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    assert_int_equal(kill(pid, SIGSTOP), 0);
+    while (HERE("await the stop"), !strstr(line, ") T ")) {
+        FILE *file = fopen(path, "r");
+        assert_non_null(fgets(line, sizeof line, file));
+        fclose(file);
+    }
+}
