@@ -121,8 +121,11 @@ static pp_status run(struct progress *progress, struct ppi_channel *channel,
     for (;;) {
         /* Names are resolved again and again, as one may appear or change while its host starts. */
         if (ppi_time_until(progress->resolve_at) == 0) {
-            progress->resolver_error =
+            const int failure =
                 ppi_host_list_resolve(call->hosts, call->deadline, add_address, progress);
+            /* A round that the deadline has cut short says nothing of the names that it skipped. */
+            if (failure || ppi_time_until(call->deadline) > 0)
+                progress->resolver_error = failure;
             progress->resolve_at = ppi_deadline_in(RESOLVE_INTERVAL);
             progress->has_resolved = true;
         }
