@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -206,6 +207,7 @@ static const struct ppi_waiter_ops ops = {
     .tick = tick,
     .fast_clock = fast_clock,
     .sleep = sleep_on,
+    .yield = sched_yield,
     .wake = wake,
     .add_wake_fd = add_wake_fd,
     .fence_all_threads = fence_all_threads,

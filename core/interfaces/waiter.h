@@ -35,6 +35,8 @@ struct ppi_waiter_ops {
     /* Sleeps until a rail has work, a sleeper is woken, or the deadline passes. It may return
      * sooner, and needs no lock. */
     void (*sleep)(struct ppi_sleeper *sleepers, int count, uint64_t deadline);
+    /* Lets other threads have the processor. If this is NULL, an oversubscribed job never spins. */
+    int (*yield)(void);
     /* Signals the descriptors in the mask. Safe from any thread, and in a signal handler. */
     void (*wake)(struct ppi_waiter *waiter, uint64_t wake_fds);
     /* Creates the descriptor with the next index. Returns false if no more can be created. */

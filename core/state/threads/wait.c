@@ -151,12 +151,22 @@ static bool round_without_callbacks(pp_port *lane)
     return is_busy;
 }
 
+/* The awaited rank may be waiting for this processor. Handing it over costs far less than a sleep
+ * and a wake-up. */
+static PPI_OUT_OF_LINE void yield_processor(pp_port *lane)
+{
+    ppi_unlock(lane);
+    lane->waiter->ops->yield();
+    ppi_lock_after_waiters(lane);
+}
+
 /* Returns false on a timeout. A wait that ends quickly never reads the clock. */
 static bool spin_then_sleep(const struct wait *wait)
 {
     pp_port *lane = wait->lane;
     uint64_t deadline = 0, spin_until = 0, tick = lane->last_tick;
     struct snapshot snapshot = take_snapshot(lane);
+    const bool yields = lane->job->is_oversubscribed;
     bool was_busy = true, is_spinning = wait->may_spin && wait->timeout > 0;
     for (unsigned rounds = 1;; rounds++) {
         bool is_busy = (wait->other_count > 0 || (lane->is_shared && rounds > 1)) &&
@@ -166,7 +176,8 @@ static bool spin_then_sleep(const struct wait *wait)
         if (wait->is_over(wait->context))
             return true;
         was_busy |= is_busy;
-        if (is_spinning && rounds % ROUNDS_PER_CLOCK_READ != 0 && tick == lane->last_tick)
+        if (is_spinning && rounds % ROUNDS_PER_CLOCK_READ != 0 && tick == lane->last_tick &&
+            !yields)
             continue;
 
         uint64_t now = ppi_now(lane);
@@ -181,6 +192,8 @@ static bool spin_then_sleep(const struct wait *wait)
         is_spinning = wait->may_spin && now < spin_until;
         if (!is_spinning && !is_busy)
             try_to_sleep(wait, deadline);
+        else if (yields && !is_busy)
+            yield_processor(lane);
     }
 }
 
@@ -208,7 +221,7 @@ static struct wait untimed_wait(pp_port *lane, pp_port *const *lanes, int count,
         .others = lanes,
         .other_count = count == 1 && lanes[0] == lane ? 0 : count,
         .timeout = PPI_NEVER,
-        .may_spin = !lane->job->is_oversubscribed,
+        .may_spin = !lane->job->is_oversubscribed || lane->waiter->ops->yield,
         .is_over = is_over,
         .context = context,
     };
