@@ -13,6 +13,7 @@
 #include "core/state/trace/trace.h"
 #include "providers/selection/devices.h"
 #include "system/deadline.h"
+#include "system/locality.h"
 #include "system/numa.h"
 #include "system/pages.h"
 #include "system/random.h"
@@ -41,6 +42,8 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
     ppi_settings_warn_of_unknown(&job->log);
     job->heap.pages.ops = &ppi_memfd_pages;
     job->regions.random = ppi_random;
+    const struct ppi_locality here = ppi_locality_here();
+    job->host = ppi_mix(here.kernel, here.network);
     ppi_stdio_reserve();
     status = ppi_bootstrap_check(&job->settings);
 

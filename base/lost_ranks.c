@@ -10,7 +10,7 @@
 /* Row i describes rank i, and also names the rank that was the i-th to enter each set. */
 struct row {
     char *reason;
-    atomic_bool is_excused;
+    atomic_bool is_excused, has_ended;
     int in_order[PPI_LOSS_SET_COUNT];
     _Atomic uint8_t marks[PPI_LOSS_SET_COUNT]; /* Not 0 if rank i is in the set. */
 };
@@ -95,6 +95,16 @@ void ppi_lost_ranks_declare(struct ppi_lost_ranks *table, int rank, uint8_t caus
     pthread_mutex_lock(&table->lock);
     insert(table, PPI_DECLARED_RANKS, rank, cause);
     pthread_mutex_unlock(&table->lock);
+}
+
+void ppi_lost_ranks_note_ended(struct ppi_lost_ranks *table, int rank)
+{
+    table->rows[rank].has_ended = true;
+}
+
+bool ppi_lost_ranks_has_ended(const struct ppi_lost_ranks *table, int rank)
+{
+    return table->rows[rank].has_ended;
 }
 
 uint32_t ppi_lost_ranks_count(const struct ppi_lost_ranks *table, enum ppi_loss_set set)

@@ -42,6 +42,11 @@ void ppi_lost_ranks_excuse(struct ppi_lost_ranks *table, int rank);
 /* Adds the rank to PPI_DECLARED_RANKS. `cause` is the failure detector's own code, and is not 0. */
 void ppi_lost_ranks_declare(struct ppi_lost_ranks *table, int rank, uint8_t cause);
 
+/* Records that the rank's port is known to have closed, or its process to have ended. Any other
+ * lost rank may still be running, beyond a partition. */
+void ppi_lost_ranks_note_ended(struct ppi_lost_ranks *table, int rank);
+bool ppi_lost_ranks_has_ended(const struct ppi_lost_ranks *table, int rank);
+
 /* A NULL table has a count of 0. */
 uint32_t ppi_lost_ranks_count(const struct ppi_lost_ranks *table, enum ppi_loss_set set);
 int ppi_lost_ranks_at(const struct ppi_lost_ranks *table, enum ppi_loss_set set, uint32_t index);

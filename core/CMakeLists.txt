@@ -6,14 +6,24 @@ target_sources(parcelport_objects PRIVATE
     calls/refuse.c
     calls/relay.c
     calls/reply.c
-    collectives/abort_notice.c
-    collectives/collective.c
+    collectives/arguments.c
+    collectives/arrival.c
+    collectives/blocking.c
+    collectives/consensus.c
     collectives/failure.c
+    collectives/flows.c
+    collectives/group.c
+    collectives/group_api.c
+    collectives/layout.c
     collectives/message.c
-    collectives/pipeline.c
+    collectives/operation.c
+    collectives/plan.c
+    collectives/posting.c
     collectives/recursive_doubling.c
     collectives/reduce.c
-    collectives/segments.c
+    collectives/roster_exchange.c
+    collectives/shrink.c
+    collectives/unexpected.c
     engine/background.c
     engine/close.c
     engine/connected_peers.c
@@ -104,3 +114,9 @@ target_sources(parcelport_objects PRIVATE
     state/trace/slices.c
     state/trace/trace.c
     state/trace/trace_file.c)
+
+# GCC vectorises loops of unknown length only from -O3 on.
+if(NOT PARCELPORT_SANITIZE)
+    set_source_files_properties(collectives/reduce.c TARGET_DIRECTORY parcelport_objects
+                                PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
+endif()

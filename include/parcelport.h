@@ -6,6 +6,7 @@
 
 #include "parcelport/call.h"
 #include "parcelport/collective.h"
+#include "parcelport/group.h"
 #include "parcelport/inspect.h"
 #include "parcelport/memory.h"
 #include "parcelport/parcel.h"

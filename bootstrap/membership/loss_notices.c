@@ -14,6 +14,9 @@ static void declare_one(struct ppi_detector *detector, int rank, enum ppi_loss_c
         return;
     detector->dispute_count -= detector->is_disputed[rank];
     detector->is_disputed[rank] = false;
+    if (cause == PPI_LOSS_EXITED || cause == PPI_LOSS_START_FAILED || cause == PPI_LOSS_CLOSED ||
+        cause == PPI_LOSS_LEFT)
+        ppi_lost_ranks_note_ended(detector->config.lost_ranks, rank);
     ppi_lost_ranks_declare(detector->config.lost_ranks, rank, (uint8_t)cause);
 }
 

@@ -1,23 +1,39 @@
-/* The failures of a collective. A function here that returns an error also sets the lane's
- * `failed_rank`, which the abort notices then carry. */
+/* The failure of a group: from some collective on, all of its collectives fail on every member. */
 #pragma once
 
-#include "core/collectives/message.h"
+#include "core/collectives/records.h"
 
-/* ppi_peer_connect, for a rank that a collective needs. */
-pp_status ppi_collective_connect(pp_port *lane, int rank, struct ppi_peer **peer);
-/* Whether the peer will send no more collective messages, because it is lost or has closed its
- * port. */
-bool ppi_has_left_collectives(const struct ppi_peer *peer);
-/* Fails because the peer is draining, is lost or has closed its port. */
-pp_status ppi_collective_fail_gone(const struct ppi_peer *peer);
-/* Whether an abort notice, a lost rank or a failed send has ended the collective. */
-bool ppi_collective_has_failed(const struct ppi_collective *collective);
-/* Returns the error if ppi_collective_has_failed, and otherwise PP_OK. */
-pp_status ppi_collective_check(const struct ppi_collective *collective);
-/* Fails because of a rank that an abort notice or an earlier failure has named. */
-pp_status ppi_collective_fail_for(pp_port *lane, int failed_rank);
-/* Marks the peer as lost, because it sent an invalid collective message. */
-pp_status ppi_collective_fail_malformed(struct ppi_peer *peer);
-/* Returns NULL if the rank has sent no abort notice. */
-const struct ppi_envelope *ppi_abort_notice_from(const pp_port *lane, int rank);
+/* Fails the collectives from that sequence number on, and tells the members that may be waiting for
+ * this member. An earlier failure stands. */
+void ppi_group_fail(pp_group *group, uint32_t from, const struct ppi_abort *abort);
+/* ppi_group_fail for all that have not ended. */
+void ppi_group_fail_all(pp_group *group, const struct ppi_abort *abort);
+/* Sends the abort notices, if the failure was only recorded so far. */
+void ppi_group_announce_failure(pp_group *group);
+/* Fails the group for an abort notice from the member with that index, or rejects the notice. */
+void ppi_group_take_notice(pp_group *group, int sender,
+                           const struct ppi_collective_message *notice);
+/* Sends an abort notice, unless this port has stopped talking to the peer. */
+void ppi_abort_notice_send(struct ppi_peer *peer, struct ppi_envelope envelope,
+                           const struct ppi_abort *abort);
+/* ppi_abort_notice_send for the group's own failure. */
+void ppi_group_send_notice(const pp_group *group, struct ppi_peer *peer);
+
+/* Fails a running operation. The status is PP_ERR_PEER_LOST for the member `blamed`,
+ * PP_ERR_ARGUMENT for the operation's `mismatch`, or PP_ERR_MEMORY or PP_ERR_CANCELED for this
+ * member's own fault. */
+void ppi_collective_fail(struct ppi_collective *operation, pp_status status, int blamed);
+/* Fails a running operation at the end of its timeout, or else of its grace period. */
+void ppi_collective_fail_late(struct ppi_collective *operation, bool has_timed_out);
+/* Returns a member that a running operation waits for, or -1. */
+int ppi_collective_awaited(const struct ppi_collective *operation);
+
+/* These two set the thread's last error, and return the status for the program. */
+pp_status ppi_group_explain(const pp_group *group, const char *caller);
+pp_status ppi_collective_explain(const struct ppi_collective *operation);
+
+/* No more messages will come from the peer. It runs no callback, and may be called more than once.
+ */
+void ppi_groups_note_departure(struct ppi_peer *peer);
+/* Fails the collectives that the group has yet to post, because that member has departed. */
+void ppi_group_note_departure(pp_group *group, int index);

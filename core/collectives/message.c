@@ -1,216 +1,168 @@
-/* Sends collective messages as parcels of a built-in action. A message that arrives waits in the
- * unexpected queue until a receive matches its source and tag. Segments bypass the queue. */
+/* A collective message is a parcel of a built-in action. */
 #include "core/collectives/message.h"
 
-#include "base/error.h"
-#include "core/collectives/abort_notice.h"
-#include "core/collectives/failure.h"
-#include "core/collectives/pipeline.h"
-#include "core/link/burst.h"
 #include "core/link/outbox.h"
 #include "core/link/peer_loss.h"
+#include "core/link/routes/link_setup.h"
 #include "core/parcels/send/submit.h"
-#include "core/state/threads/lock.h"
-#include "core/state/trace/trace.h"
+
+/* ---- Members ---- */
+
+static PPI_OUT_OF_LINE pp_status connect_member(pp_port *lane, int number, struct ppi_peer **peer)
+{
+    const struct ppi_error error = *ppi_thread_error();
+    const pp_status status = ppi_peer_connect(lane, number, peer);
+    *ppi_thread_error() = error;
+    return status == PP_ERR_MEMORY && !ppi_peer_find(lane, number) ? status
+           : status == PP_OK                                       ? PP_OK
+                                                                   : PP_ERR_PEER_LOST;
+}
+
+pp_status ppi_member_reach(pp_group *group, int index, struct ppi_peer **peer)
+{
+    const int number = ppi_member_number(group, index);
+    *peer = ppi_peer_find(group->lane, number);
+    const pp_status status = !*peer ? connect_member(group->lane, number, peer)
+                             : ppi_peer_is_active(*peer) && !(*peer)->collectives.has_departed
+                                 ? PP_OK
+                                 : PP_ERR_PEER_LOST;
+    group->has_departures |= status == PP_ERR_PEER_LOST;
+    return status;
+}
+
+/* Every member that is waited for has been reached, so one with no peer is a connected peer that
+ * has gone. */
+bool ppi_member_has_departed(const pp_group *group, int index)
+{
+    const struct ppi_peer *peer = ppi_peer_find(group->lane, ppi_member_number(group, index));
+    return !peer || peer->collectives.has_departed;
+}
+
+int ppi_member_find(const pp_group *group, int number)
+{
+    for (int i = 0; group->has_peers && i < group->size; i++)
+        if (group->peers[i] == number)
+            return i;
+    return !group->has_peers && number < group->size ? number : -1;
+}
 
 /* ---- Sending ---- */
 
-struct ppi_collective ppi_collective_begin(pp_port *lane, const char *caller)
+static bool submit(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                   const struct ppi_segment *segment, pp_chunk data, pp_done done, bool is_followed)
 {
-    ppi_assert_locked(lane);
-    lane->collectives.caller = caller;
-    ppi_flush_bursts(lane);
-    return (struct ppi_collective){lane, {.tag = lane->collectives.next_tag++}};
+    _Alignas(PPI_ALIGNMENT) uint8_t body[PPI_MAX_SMALL];
+    uint8_t *end = mempcpy(body, envelope, sizeof *envelope);
+    if (segment)
+        end = mempcpy(end, segment, sizeof *segment);
+    const size_t front = (size_t)(end - body);
+    const bool is_inline = !done.call && data.size <= sizeof body - front;
+    if (is_inline)
+        ppi_copy(end, data.data, data.size);
+    const struct ppi_outgoing message = {.action = PPI_COLLECTIVE,
+                                         .number = PPI_COLLECTIVE,
+                                         .body = body,
+                                         .body_size = is_inline ? front + data.size : front,
+                                         .chunks = &data,
+                                         .chunk_count = !is_inline,
+                                         .payload_size = front + data.size,
+                                         .is_accepted = true,
+                                         .is_eager = !done.call,
+                                         .is_followed = is_followed};
+    const bool is_sent = ppi_submit(peer, &message, done) == PP_OK;
+    ppi_count(peer->lane, PPI_COLLECTIVE_MESSAGES_SENT, is_sent);
+    return is_sent;
 }
 
-static void on_done(pp_port *lane, pp_status status, void *peer)
+bool ppi_collective_send(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                         const struct ppi_segment *segment, pp_chunk data)
 {
-    struct ppi_collectives *collectives = &lane->collectives;
-    ppi_lock(lane);
-    assert(collectives->in_flight > 0);
-    collectives->in_flight--;
-    if (status != PP_OK && !collectives->failed_peer) {
-        collectives->failed_peer = peer;
-        collectives->send_failure = status;
-    }
-    ppi_unlock(lane);
+    return submit(peer, envelope, segment, data, (pp_done){0}, false);
 }
 
-static pp_status submit(struct ppi_peer *peer, const void *body, size_t size, pp_chunk segment)
+bool ppi_collective_send_ahead(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                               pp_chunk data)
 {
-    const struct ppi_outgoing message = {
-        .action = PPI_COLLECTIVE,
-        .number = PPI_COLLECTIVE,
-        .body = body,
-        .body_size = size,
-        .chunks = &segment,
-        .chunk_count = segment.size > 0,
-        .payload_size = size + segment.size,
-    };
-    pp_status status;
-    if (message.chunk_count == 0 && size <= PPI_MAX_SMALL) {
-        const uint64_t began = peer->lane->trace ? ppi_now(peer->lane) : 0;
-        status = ppi_submit_small(peer, PPI_COLLECTIVE, PPI_COLLECTIVE, body, size);
-        if (began && status == PP_OK)
-            ppi_trace_sent(peer, &message, false, began);
-    } else {
-        status = ppi_submit(peer, &message, (pp_done){on_done, peer});
-        peer->lane->collectives.in_flight += status == PP_OK;
-    }
-    if (status == PP_OK) {
-        ppi_count(peer->lane, PPI_COLLECTIVE_MESSAGES_SENT, 1);
-        ppi_count(peer->lane, PPI_COLLECTIVE_BYTES,
-                  message.payload_size - sizeof(struct ppi_envelope));
-    }
-    return status;
+    const struct ppi_link *link = ppi_frame_link(peer);
+    return submit(peer, envelope, NULL, data, (pp_done){0}, link && !link->rail->caps.lossless);
 }
 
-pp_status ppi_collective_post(struct ppi_peer *peer, const struct ppi_envelope *envelope,
-                              const void *data, size_t size)
+bool ppi_collective_offer(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                          const struct ppi_segment *segment, pp_chunk data, pp_done done)
 {
-    const size_t body_size = sizeof *envelope + size;
-    uint8_t *body = ppi_pool_take(&peer->lane->pool, body_size);
-    if (!body)
-        return ppi_out_of_memory("a collective's data");
-    memcpy(body, envelope, sizeof *envelope);
-    ppi_copy(body + sizeof *envelope, data, size);
-    pp_status status = submit(peer, body, body_size, (pp_chunk){0});
-    ppi_pool_give(&peer->lane->pool, body, body_size);
-    ppi_flush_begin(peer);
-    return status;
-}
-
-pp_status ppi_collective_post_segment(struct ppi_peer *peer, const struct ppi_envelope *envelope,
-                                      pp_chunk segment)
-{
-    return submit(peer, envelope, sizeof *envelope, segment);
-}
-
-struct exchange {
-    const struct ppi_collective *collective;
-    struct ppi_peer *peer;
-    struct ppi_collective_message *message;
-};
-
-static bool is_sent(const struct ppi_peer *peer)
-{
-    return peer->lane->collectives.in_flight == 0 && ppi_outbox_is_drained(peer);
-}
-
-static bool is_sent_or_failed(void *context)
-{
-    const struct exchange *exchange = context;
-    return is_sent(exchange->peer) || ppi_collective_has_failed(exchange->collective);
-}
-
-pp_status ppi_collective_send(const struct ppi_collective *collective, int rank, const void *data,
-                              size_t size)
-{
-    struct exchange exchange = {.collective = collective};
-    pp_status status = ppi_collective_connect(collective->lane, rank, &exchange.peer);
-    if (status == PP_OK)
-        status = ppi_collective_post(exchange.peer, &collective->envelope, data, size);
-    if (status != PP_OK)
-        return status;
-    if (!is_sent(exchange.peer))
-        ppi_block(collective->lane, ppi_collective_wait_reason(collective->lane, exchange.peer),
-                  is_sent_or_failed, &exchange);
-    status = ppi_collective_check(collective);
-    if (status == PP_OK && ppi_peer_is_lost(exchange.peer) &&
-        ppi_outbox_has_collective(&exchange.peer->outbox))
-        return ppi_collective_fail_gone(exchange.peer);
-    return status;
+    return submit(peer, envelope, segment, data, done, false);
 }
 
 /* ---- Receiving ---- */
 
-static void enqueue_unexpected(struct ppi_peer *peer, const pp_parcel *parcel)
+bool ppi_collective_message_read(const pp_parcel *parcel, struct ppi_collective_message *message)
 {
-    pp_port *lane = peer->lane;
-    const struct ppi_envelope *envelope = parcel->data;
-    if (parcel->size < sizeof *envelope || (envelope->kind == PPI_MESSAGE_ABORT &&
-                                            envelope->failed_rank >= (uint32_t)lane->job->size)) {
-        ppi_collective_fail_malformed(peer);
-        return;
+    const uint8_t *body = parcel->data;
+    size_t front = sizeof message->envelope;
+    if (parcel->size < front)
+        return false;
+    memcpy(&message->envelope, body, front);
+    message->segment = (struct ppi_segment){0};
+    if (message->envelope.kind == PPI_MESSAGE_SEGMENT) {
+        if (parcel->size < front + sizeof message->segment)
+            return false;
+        memcpy(&message->segment, body + front, sizeof message->segment);
+        front += sizeof message->segment;
     }
-    const size_t size = parcel->size - sizeof *envelope;
-    struct ppi_collective_message *message = ppi_pool_take(&lane->pool, sizeof *message + size);
-    if (!message) {
+    message->source = parcel->source;
+    message->data =
+        parcel->chunk_count ? parcel->chunks[0] : (pp_chunk){body + front, parcel->size - front};
+    return parcel->chunk_count <= (parcel->size == front) &&
+           message->envelope.kind <= PPI_MESSAGE_SHRINK;
+}
+
+static size_t stored_size(const struct ppi_collective_message *message)
+{
+    return sizeof *message + message->data.size;
+}
+
+/* A stored message returns its credits. What a rank may send is bounded by the collectives that it
+ * has posted, but a connected peer may be any program. */
+struct ppi_collective_message *
+ppi_collective_message_store(struct ppi_peer *peer, const struct ppi_collective_message *message)
+{
+    const size_t size = stored_size(message);
+    if (peer->connection && peer->collectives.unexpected_bytes + size > ppi_flood_limit(peer)) {
+        ppi_peer_lose(peer, PP_ERR_PROVIDER, "it is too far ahead in its groups' collectives");
+        return NULL;
+    }
+    struct ppi_collective_message *copy = ppi_pool_take(&peer->lane->pool, size);
+    if (!copy) {
         ppi_peer_lose_for_memory(peer);
-        return;
+        return NULL;
     }
-    *message =
-        (struct ppi_collective_message){.source = peer->rank, .size = size, .envelope = *envelope};
-    ppi_copy(message->content, envelope + 1, size);
-    ppi_list_append(&lane->collectives.unexpected, &message->node);
-    if (envelope->kind == PPI_MESSAGE_ABORT)
-        ppi_answer_abort_notice(peer, envelope);
+    *copy = *message;
+    ppi_list_init(&copy->node);
+    ppi_copy(copy + 1, message->data.data, message->data.size);
+    copy->data.data = copy + 1;
+    peer->collectives.unexpected_bytes += peer->connection ? size : 0;
+    return copy;
 }
 
-void ppi_collective_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user)
+void ppi_collective_message_free(pp_port *lane, struct ppi_collective_message *message)
 {
-    (void)user;
-    if (lane->handling_peer->connection)
-        ppi_collective_fail_malformed(lane->handling_peer);
-    else if (parcel->chunk_count > 0)
-        ppi_pipeline_take(lane->collectives.pipeline, parcel);
-    else
-        enqueue_unexpected(lane->handling_peer, parcel);
+    if (!message)
+        return;
+    struct ppi_peer *peer =
+        message->source >= lane->job->size ? ppi_peer_find(lane, message->source) : NULL;
+    if (peer)
+        peer->collectives.unexpected_bytes -= stored_size(message);
+    ppi_list_remove(&message->node);
+    ppi_pool_give(&lane->pool, message, stored_size(message));
 }
 
-static struct ppi_collective_message *match(const struct ppi_collective *collective, int rank)
+void ppi_collective_messages_free(pp_port *lane, struct ppi_list *messages)
 {
-    PPI_EACH (struct ppi_collective_message, message, &collective->lane->collectives.unexpected)
-        if (message->source == rank && message->envelope.tag == collective->envelope.tag &&
-            message->envelope.kind != PPI_MESSAGE_ABORT)
-            return message;
-    return NULL;
+    PPI_EACH (struct ppi_collective_message, message, messages)
+        ppi_collective_message_free(lane, message);
 }
 
-static bool is_received_or_failed(void *context)
+void ppi_collective_reject(struct ppi_peer *peer)
 {
-    struct exchange *exchange = context;
-    const struct ppi_peer *peer = exchange->peer;
-    exchange->message = match(exchange->collective, peer->rank);
-    return (exchange->message ? ppi_outbox_is_drained(peer) : ppi_has_left_collectives(peer)) ||
-           ppi_collective_has_failed(exchange->collective);
-}
-
-pp_status ppi_collective_receive(const struct ppi_collective *collective, int rank,
-                                 struct ppi_collective_message **message)
-{
-    struct exchange exchange = {.collective = collective, .peer = collective->lane->peers[rank]};
-    /* Without a link to the rank, its death would go unnoticed. */
-    pp_status status =
-        exchange.peer ? PP_OK : ppi_collective_connect(collective->lane, rank, &exchange.peer);
-    if (status != PP_OK)
-        return status;
-    ppi_block(collective->lane, ppi_collective_wait_reason(collective->lane, exchange.peer),
-              is_received_or_failed, &exchange);
-    status = ppi_collective_check(collective);
-    if (status != PP_OK)
-        return status;
-    if (!exchange.message)
-        return ppi_collective_fail_gone(exchange.peer);
-    ppi_list_remove(&exchange.message->node);
-    *message = exchange.message;
-    return PP_OK;
-}
-
-void ppi_collective_release(pp_port *lane, struct ppi_collective_message *message)
-{
-    if (message)
-        ppi_pool_give(&lane->pool, message, sizeof *message + message->size);
-}
-
-void ppi_collectives_init(struct ppi_collectives *collectives)
-{
-    ppi_list_init(&collectives->unexpected);
-}
-
-void ppi_collectives_free(pp_port *lane)
-{
-    for (struct ppi_collective_message *message;
-         (message = ppi_list_pop(&lane->collectives.unexpected));)
-        ppi_collective_release(lane, message);
+    ppi_peer_lose(peer, PP_ERR_PROVIDER, "it sent a malformed collective message");
 }

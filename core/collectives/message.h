@@ -1,56 +1,35 @@
-/* Collective messages: the tagged send and receive on which the collectives are built. */
+/* Collective messages: sending one, and storing one that has come too early. */
 #pragma once
 
-#include "core/state/peer.h"
-#include "core/state/threads/wait.h"
+#include "core/collectives/records.h"
 
-/* One collective operation, on one lane. */
-struct ppi_collective {
-    pp_port *lane;
-    struct ppi_envelope envelope; /* The header of the messages that this rank sends. */
-};
+/* Makes the link to a member, without which its death would go unnoticed. Returns PP_ERR_PEER_LOST
+ * if the member takes no more messages, or PP_ERR_MEMORY. Leaves the thread's last error alone. */
+pp_status ppi_member_reach(pp_group *group, int index, struct ppi_peer **peer);
+/* Whether no more messages will come from the member. */
+bool ppi_member_has_departed(const pp_group *group, int index);
+/* Returns the index of the member with that number, or -1. */
+int ppi_member_find(const pp_group *group, int number);
 
-/* A message in the unexpected queue. */
-struct ppi_collective_message {
-    struct ppi_list node;
-    int source;
-    size_t size; /* The size of `content`. */
-    struct ppi_envelope envelope;
-    uint8_t content[]; /* Aligned to 8 bytes. */
-};
+/* None of the next three functions blocks, and the peer must be active. `segment` is NULL unless
+ * the message is one. This one copies the data. Returns false if memory has run out. */
+bool ppi_collective_send(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                         const struct ppi_segment *segment, pp_chunk data);
+/* This one lets the message share a frame with segments that follow, where a frame costs a system
+ * call. The caller then flushes the peer's burst. */
+bool ppi_collective_send_ahead(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                               pp_chunk data);
+/* This one borrows the data until `done`, if the data goes by rendezvous. */
+bool ppi_collective_offer(struct ppi_peer *peer, const struct ppi_envelope *envelope,
+                          const struct ppi_segment *segment, pp_chunk data, pp_done done);
 
-/* Assigns the next tag. Every rank begins the same collectives in the same order, so the tags
- * agree. */
-struct ppi_collective ppi_collective_begin(pp_port *lane, const char *caller);
+/* Returns false if the parcel is malformed. The message points into the parcel. */
+bool ppi_collective_message_read(const pp_parcel *parcel, struct ppi_collective_message *message);
+/* Returns a copy, or loses the peer and returns NULL. */
+struct ppi_collective_message *
+ppi_collective_message_store(struct ppi_peer *peer, const struct ppi_collective_message *message);
+/* Frees a stored copy, and takes it off its list. Accepts NULL. */
+void ppi_collective_message_free(pp_port *lane, struct ppi_collective_message *message);
+void ppi_collective_messages_free(pp_port *lane, struct ppi_list *messages);
 
-/* Describes a wait for the peer in the lane's latest collective. */
-static inline struct ppi_wait_reason ppi_collective_wait_reason(const pp_port *lane,
-                                                                struct ppi_peer *peer)
-{
-    return (struct ppi_wait_reason){lane->collectives.caller, peer};
-}
-
-/* Blocking send and receive. On return the other rank needs no further progress from this rank,
- * which may therefore go and compute. In one collective, a rank sends at most one such message to
- * each other rank. */
-pp_status ppi_collective_send(const struct ppi_collective *collective, int rank, const void *data,
-                              size_t size);
-pp_status ppi_collective_receive(const struct ppi_collective *collective, int rank,
-                                 struct ppi_collective_message **message);
-
-/* Frees a message that ppi_collective_receive returned. Accepts NULL. */
-void ppi_collective_release(pp_port *lane, struct ppi_collective_message *message);
-
-/* Non-blocking send of a copy of the data. */
-pp_status ppi_collective_post(struct ppi_peer *peer, const struct ppi_envelope *envelope,
-                              const void *data, size_t size);
-/* Non-blocking zero-copy send. The segment is in use while the lane's `in_flight` counts it. */
-pp_status ppi_collective_post_segment(struct ppi_peer *peer, const struct ppi_envelope *envelope,
-                                      pp_chunk segment);
-
-/* The handler of PPI_COLLECTIVE. */
-void ppi_collective_on_arrival(pp_port *lane, const pp_parcel *parcel, void *user);
-
-void ppi_collectives_init(struct ppi_collectives *collectives);
-/* Frees the messages in the unexpected queue. */
-void ppi_collectives_free(pp_port *lane);
+void ppi_collective_reject(struct ppi_peer *peer);

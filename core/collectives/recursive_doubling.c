@@ -1,28 +1,29 @@
-/* Recursive doubling: in each round two groups of ranks exchange their data, and merge into one
- * group.
+/* Recursive doubling: in each round two ranges of members exchange their data, and merge into one
+ * range.
  *
- * The pattern of messages depends only on the number of ranks. Ranks that call different
- * collectives therefore still meet and can compare their arguments, and no rank gets more than one
- * collective ahead. */
+ * The pattern of messages depends only on the number of members. Members that call different
+ * collectives therefore still meet and can compare their arguments, and none finishes before all
+ * have begun. */
 #include "core/collectives/recursive_doubling.h"
 
-#include "core/collectives/failure.h"
+#include "base/long_copy.h"
+#include "core/collectives/message.h"
 #include "core/collectives/reduce.h"
 
-/* The algorithm needs a power of two of participants, so the ranks are folded onto virtual ranks,
- * as in MPICH. Each of the first `pairs` virtual ranks stands for two ranks, and the even rank of
- * the two is the leader, which takes part for both. */
+/* The algorithm needs a power of two of participants, so the members are folded onto virtual ranks,
+ * as in MPICH. Each of the first `pairs` virtual ranks stands for two members, and the even member
+ * of the two is the leader, which takes part for both. */
 struct folding {
-    int count, pairs;
-    int vrank; /* This rank's virtual rank. */
+    int rounds, pairs;
+    int vrank; /* This member's virtual rank. */
 };
 
-static struct folding folding_of(const struct ppi_job *job)
+static struct folding folding_of(const pp_group *group)
 {
-    const int count = 1 << (31 - __builtin_clz((unsigned)job->size));
-    const int pairs = job->size - count;
-    return (struct folding){count, pairs,
-                            job->rank < 2 * pairs ? job->rank / 2 : job->rank - pairs};
+    const int rounds = 31 - __builtin_clz((unsigned)group->size);
+    const int pairs = group->size - (1 << rounds);
+    return (struct folding){rounds, pairs,
+                            group->index < 2 * pairs ? group->index / 2 : group->index - pairs};
 }
 
 static int leader_of(const struct folding *folding, int vrank)
@@ -30,141 +31,191 @@ static int leader_of(const struct folding *folding, int vrank)
     return vrank + (vrank < folding->pairs ? vrank : folding->pairs);
 }
 
-int ppi_doubling_partners(const struct ppi_job *job, int partners[PPI_MAX_PARTNERS])
-{
-    const struct folding folding = folding_of(job);
-    int count = 0;
-    if (folding.vrank < folding.pairs)
-        partners[count++] = job->rank ^ 1;
-    if (leader_of(&folding, folding.vrank) == job->rank)
-        for (int distance = 1; distance < folding.count; distance *= 2)
-            partners[count++] = leader_of(&folding, folding.vrank ^ distance);
-    return count;
-}
-
-/* The ranks from `first` up to, but not including, `end`. */
-struct group {
+/* The members from `first` up to, but not including, `end`. */
+struct range {
     int first, end;
 };
 
-/* The ranks in the aligned block of `count` virtual ranks that contains `vrank`. */
-static struct group group_around(const struct folding *folding, int vrank, int count)
+/* The members in the aligned block of `count` virtual ranks that contains `vrank`. */
+static struct range range_around(const struct folding *folding, int vrank, int count)
 {
     const int first = vrank & -count;
-    return (struct group){leader_of(folding, first), leader_of(folding, first + count)};
+    return (struct range){leader_of(folding, first), leader_of(folding, first + count)};
 }
 
-struct exchange {
-    struct ppi_collective *collective;
-    uint8_t *data;
-    struct ppi_mismatch *mismatch;
+/* This member sends the data of `ours`, and then receives the data of `theirs`. Either range may be
+ * empty, for no message. After the last step, both are. */
+struct step {
+    int partner;
+    struct range ours, theirs;
 };
 
-struct span {
-    uint8_t *bytes;
-    size_t size;
-};
-
-/* The part of the data that the group has, and must send to the rank `receiver`. */
-static struct span data_of(const struct exchange *exchange, struct group group, int receiver)
+static PPI_IN_LINE struct step step_at(const pp_group *group, int number)
 {
-    const struct ppi_collective_args *args = &exchange->collective->envelope.args;
-    const int root = (int)args->root;
-    if (!exchange->data || (args->kind == PPI_BROADCAST &&
-                            (root < group.first || root >= group.end || root == receiver)))
+    const struct folding folding = folding_of(group);
+    if (folding.vrank < folding.pairs) {
+        const int odd = group->index | 1;
+        const struct range follower = {odd, odd + 1}, everyone = {0, group->size};
+        if (group->index == odd)
+            return number == 0 ? (struct step){odd - 1, follower, everyone} : (struct step){0};
+        if (number == 0)
+            return (struct step){odd, .theirs = follower};
+        if (--number == folding.rounds)
+            return (struct step){odd, .ours = everyone};
+    }
+    if (number >= folding.rounds)
+        return (struct step){0};
+    const int distance = 1 << number, opposite = folding.vrank ^ distance;
+    return (struct step){leader_of(&folding, opposite),
+                         range_around(&folding, folding.vrank, distance),
+                         range_around(&folding, opposite, distance)};
+}
+
+bool ppi_doubling_visit_partners(pp_group *group, ppi_member_visitor visit)
+{
+    bool all = true;
+    struct step step;
+    for (int number = 0; (step = step_at(group, number)).theirs.end > 0; number++)
+        all &= visit(group, step.partner);
+    return all;
+}
+
+/* The part of the data that a range has, and must send to the member `receiver`. */
+struct span {
+    size_t offset, size;
+};
+
+static struct span span_of(const struct ppi_collective *operation, struct range range, int receiver)
+{
+    const struct ppi_doubling *doubling = &operation->doubling;
+    const int root = (int)operation->envelope.args.root;
+    if (doubling->kind == PPI_FROM_ROOT &&
+        (root < range.first || root >= range.end || root == receiver))
         return (struct span){0};
-    if (args->kind != PPI_ALLGATHER)
-        return (struct span){exchange->data, args->size};
-    return (struct span){exchange->data + (size_t)group.first * args->size,
-                         (size_t)(group.end - group.first) * args->size};
+    if (doubling->kind != PPI_GATHERED)
+        return (struct span){0, doubling->size};
+    return (struct span){(size_t)range.first * doubling->size,
+                         (size_t)(range.end - range.first) * doubling->size};
 }
 
 /* Once a mismatch is known, the mismatch travels instead of the data. */
-static pp_status send_to(const struct exchange *exchange, int partner, struct group ours)
+static bool send_data(struct ppi_collective *operation, struct ppi_peer *peer,
+                      const struct step *step)
 {
-    struct ppi_collective *collective = exchange->collective;
-    if (ppi_is_mismatch(exchange->mismatch)) {
-        collective->envelope.kind = PPI_MESSAGE_MISMATCH;
-        return ppi_collective_send(collective, partner, exchange->mismatch,
-                                   sizeof *exchange->mismatch);
+    const struct ppi_doubling *doubling = &operation->doubling;
+    const struct span span = span_of(operation, step->ours, step->partner);
+    pp_chunk data = {span.size > 0 ? doubling->source + span.offset : NULL, span.size};
+    operation->envelope.kind = PPI_MESSAGE_ROUND;
+    if (PPI_UNLIKELY(ppi_is_mismatch(&operation->mismatch))) {
+        operation->envelope.kind = PPI_MESSAGE_MISMATCH;
+        data = (pp_chunk){&operation->mismatch, sizeof operation->mismatch};
     }
-    const struct span data = data_of(exchange, ours, partner);
-    return ppi_collective_send(collective, partner, data.bytes, data.size);
+    ppi_count(peer->lane, PPI_COLLECTIVE_BYTES, doubling->is_internal ? 0 : data.size);
+    return operation->has_flows && doubling->step == 0
+               ? ppi_collective_send_ahead(peer, &operation->envelope, data)
+               : ppi_collective_send(peer, &operation->envelope, NULL, data);
 }
 
 /* Merges a partner's message into the data, or records a mismatch. Returns false if the message is
  * invalid. */
-static bool merge(const struct exchange *exchange, const struct ppi_collective_message *message,
-                  struct group theirs)
+static bool merge(struct ppi_collective *operation, const struct ppi_collective_message *message,
+                  const struct step *step)
 {
-    const struct ppi_job *job = exchange->collective->lane->job;
-    const struct ppi_collective_args *args = &exchange->collective->envelope.args;
-    if (message->envelope.kind == PPI_MESSAGE_MISMATCH &&
-        message->size == sizeof(struct ppi_mismatch)) {
-        memcpy(exchange->mismatch, message->content, message->size);
-        return ppi_is_mismatch(exchange->mismatch);
+    const pp_group *group = operation->group;
+    struct ppi_doubling *doubling = &operation->doubling;
+    const struct ppi_collective_args *args = &operation->envelope.args;
+    if (PPI_UNLIKELY(message->envelope.kind == PPI_MESSAGE_MISMATCH)) {
+        if (message->data.size == sizeof operation->mismatch)
+            memcpy(&operation->mismatch, message->data.data, message->data.size);
+        return ppi_is_mismatch(&operation->mismatch);
     }
-    if (message->envelope.kind != PPI_MESSAGE_DATA)
-        return false;
-    if (memcmp(&message->envelope.args, args, sizeof *args) != 0) {
-        *exchange->mismatch = (struct ppi_mismatch){
-            {(uint32_t)job->rank, (uint32_t)message->source}, {*args, message->envelope.args}};
+    if (PPI_UNLIKELY(memcmp(&message->envelope.args, args, sizeof *args) != 0)) {
+        operation->mismatch = (struct ppi_mismatch){
+            {(uint32_t)group->index, (uint32_t)step->partner}, {*args, message->envelope.args}};
         return true;
     }
-
-    const struct span data = data_of(exchange, theirs, job->rank);
-    if (message->size != data.size)
-        return false;
-    const bool is_result = theirs.end - theirs.first == job->size;
-    if (is_result || args->kind == PPI_BROADCAST || args->kind == PPI_ALLGATHER)
-        ppi_copy(data.bytes, message->content, data.size);
-    else if (data.size > 0)
-        ppi_reduce(args, data.bytes, message->content, data.size);
+    const struct span span = span_of(operation, step->theirs, group->index);
+    if (message->data.size != span.size || span.size == 0)
+        return message->data.size == span.size;
+    if (doubling->kind == PPI_REDUCED && step->theirs.end - step->theirs.first < group->size)
+        ppi_reduce(doubling->type, doubling->op, doubling->data, doubling->source,
+                   message->data.data, span.size);
+    else
+        ppi_copy_long(doubling->data + span.offset, message->data.data, span.size);
+    doubling->source = doubling->data;
     return true;
 }
 
-static pp_status receive_from(const struct exchange *exchange, int partner, struct group theirs)
+bool ppi_doubling_take(struct ppi_collective *operation,
+                       const struct ppi_collective_message *message)
 {
-    const struct ppi_collective *collective = exchange->collective;
-    struct ppi_collective_message *message;
-    pp_status status = ppi_collective_receive(collective, partner, &message);
-    if (status != PP_OK)
+    const pp_group *group = operation->group;
+    struct ppi_doubling *doubling = &operation->doubling;
+    if (message->envelope.kind > PPI_MESSAGE_MISMATCH || !doubling->has_sent ||
+        message->source != ppi_member_number(group, doubling->awaited))
+        return false;
+    const struct step step = step_at(group, doubling->step);
+    if (ppi_is_mismatch(&operation->mismatch) || merge(operation, message, &step)) {
+        doubling->step++;
+        doubling->has_sent = false;
+    } else if (ppi_peer_find(group->lane, message->source)) {
+        ppi_collective_reject(ppi_peer_find(group->lane, message->source));
+    }
+    return true;
+}
+
+/* A member that will never post this collective, or that lists the group in another order, can say
+ * so only in answer to a message. Neither happens to the whole job. */
+static bool send_probe(struct ppi_collective *operation, struct ppi_peer *peer)
+{
+    PPI_EACH (struct ppi_collective_message, message, &operation->unread)
+        if (message->source == peer->rank)
+            return true;
+    operation->envelope.kind = PPI_MESSAGE_PROBE;
+    return operation->is_blocking ||
+           ppi_collective_send(peer, &operation->envelope, NULL, (pp_chunk){0});
+}
+
+static pp_status begin_step(struct ppi_collective *operation)
+{
+    struct ppi_doubling *doubling = &operation->doubling;
+    const struct step step = step_at(operation->group, doubling->step);
+    const bool sends = step.ours.end > 0, receives = step.theirs.end > 0;
+    doubling->is_done = !sends && !receives;
+    if (doubling->is_done)
+        return PP_OK;
+    doubling->awaited = step.partner;
+    struct ppi_peer *peer;
+    const pp_status status = ppi_member_reach(operation->group, step.partner, &peer);
+    /* A member that is lost may have sent its message first. */
+    if (status == PP_ERR_MEMORY || (status != PP_OK && sends))
         return status;
-    if (!ppi_is_mismatch(exchange->mismatch) && !merge(exchange, message, theirs))
-        status = ppi_collective_fail_malformed(collective->lane->peers[partner]);
-    ppi_collective_release(collective->lane, message);
-    return status;
+    if (status == PP_OK &&
+        !(sends ? send_data(operation, peer, &step) : send_probe(operation, peer)))
+        return PP_ERR_MEMORY;
+    doubling->has_sent = receives;
+    doubling->step += !receives;
+    return PP_OK;
 }
 
-static pp_status run_rounds(const struct exchange *exchange, const struct folding *folding)
+static bool take_unread(struct ppi_collective *operation)
 {
+    PPI_EACH (struct ppi_collective_message, message, &operation->unread)
+        if (ppi_doubling_take(operation, message)) {
+            ppi_collective_message_free(operation->group->lane, message);
+            return true;
+        }
+    return false;
+}
+
+pp_status ppi_doubling_advance(struct ppi_collective *operation)
+{
+    const struct ppi_doubling *doubling = &operation->doubling;
     pp_status status = PP_OK;
-    for (int distance = 1; distance < folding->count && status == PP_OK; distance *= 2) {
-        const int opposite = folding->vrank ^ distance, partner = leader_of(folding, opposite);
-        status = send_to(exchange, partner, group_around(folding, folding->vrank, distance));
-        if (status == PP_OK)
-            status = receive_from(exchange, partner, group_around(folding, opposite, distance));
-    }
+    while (status == PP_OK && !doubling->is_done)
+        if (!doubling->has_sent)
+            status = begin_step(operation);
+        else if (!take_unread(operation))
+            break;
     return status;
-}
-
-pp_status ppi_recursive_doubling(struct ppi_collective *collective, void *data,
-                                 struct ppi_mismatch *mismatch)
-{
-    const struct exchange exchange = {collective, data, mismatch};
-    const struct ppi_job *job = collective->lane->job;
-    const struct folding folding = folding_of(job);
-    if (folding.vrank >= folding.pairs)
-        return run_rounds(&exchange, &folding);
-
-    const int even = 2 * folding.vrank, odd = even + 1;
-    const struct group follower = {odd, odd + 1}, everyone = {0, job->size};
-    if (job->rank == odd) {
-        pp_status status = send_to(&exchange, even, follower);
-        return status == PP_OK ? receive_from(&exchange, even, everyone) : status;
-    }
-    pp_status status = receive_from(&exchange, odd, follower);
-    if (status == PP_OK)
-        status = run_rounds(&exchange, &folding);
-    return status == PP_OK ? send_to(&exchange, odd, everyone) : status;
 }

@@ -1,20 +1,15 @@
-/* Recursive doubling, which begins every collective and is the whole of a small one. */
+/* Recursive doubling, which begins every collective and is the whole of a small one. It compares
+ * the arguments of all members. If they differ, every member gets two that do in its `mismatch`. */
 #pragma once
 
-#include "core/collectives/message.h"
+#include "core/collectives/records.h"
 
-enum { PPI_MAX_PARTNERS = PPI_RANK_BITS + 1 };
+/* Sends what can be sent, and reads the operation's `unread` messages. On failure, returns the
+ * status of ppi_member_reach for the member in `awaited`. */
+pp_status ppi_doubling_advance(struct ppi_collective *operation);
+/* Reads a message if it is the awaited one, and otherwise returns false. */
+bool ppi_doubling_take(struct ppi_collective *operation,
+                       const struct ppi_collective_message *message);
 
-/* Compares the arguments in the collective's envelope with those of all other ranks. If all agree,
- * also performs the collective on `data`, unless `data` is NULL. Otherwise every rank gets two
- * ranks that disagree in `mismatch`, which the caller has zeroed. */
-pp_status ppi_recursive_doubling(struct ppi_collective *collective, void *data,
-                                 struct ppi_mismatch *mismatch);
-
-static inline bool ppi_is_mismatch(const struct ppi_mismatch *mismatch)
-{
-    return mismatch->ranks[0] != mismatch->ranks[1];
-}
-
-/* Stores the ranks that this rank exchanges messages with, and returns their number. */
-int ppi_doubling_partners(const struct ppi_job *job, int partners[PPI_MAX_PARTNERS]);
+/* Visits the members that this member exchanges messages with. */
+bool ppi_doubling_visit_partners(pp_group *group, ppi_member_visitor visit);

@@ -2,6 +2,8 @@
  * it ends by cancelling what is left. */
 #include "base/error.h"
 #include "core/calls/pending.h"
+#include "core/collectives/group.h"
+#include "core/collectives/unexpected.h"
 #include "core/engine/leaving.h"
 #include "core/engine/life_cycle.h"
 #include "core/engine/peer_life_cycle.h"
@@ -96,8 +98,10 @@ static void stop_program(struct ppi_job *job)
 {
     job->phase = PPI_CLOSING;
     close_lanes_to_program(job);
-    for (int i = 0; i < job->lane_count; i++)
+    for (int i = 0; i < job->lane_count; i++) {
         ppi_calls_cancel_all(job->lanes[i]);
+        ppi_groups_cancel_all(job->lanes[i]);
+    }
 }
 
 /* ---- Leaving ---- */
@@ -187,6 +191,12 @@ pp_status ppi_job_close(struct ppi_job *job)
     if (job->phase != PPI_RUNNING)
         return PP_OK;
     job->is_in_close = true;
+    /* A rank that waits in a collective which this rank never posted would not reach pp_close. */
+    for (int i = 0; i < job->lane_count; i++) {
+        ppi_lock(job->lanes[i]);
+        ppi_unexpected_review_all(job->lanes[i]);
+        ppi_unlock(job->lanes[i]);
+    }
     const pp_status status = ppi_quiesce(job, job->close_interrupt);
     const struct ppi_error error = *ppi_thread_error();
     /* After a mismatched collective (PP_ERR_STATE) every rank has been told, so none will join a

@@ -2,6 +2,7 @@
 #include "core/engine/dispatch.h"
 
 #include "core/calls/pending.h"
+#include "core/collectives/failure.h"
 #include "core/engine/survivors.h"
 #include "core/link/bypass.h"
 #include "core/link/peer_loss.h"
@@ -36,6 +37,7 @@ static bool dispatch(struct ppi_peer *peer, const struct ppi_control *control, c
         return true;
     case PPI_CONTROL_GOODBYE:
         peer->goodbyes |= PPI_GOODBYE_RECEIVED;
+        ppi_groups_note_departure(peer);
         return true;
     case PPI_CONTROL_COUNT:
     case PPI_CONTROL_RECOUNT:

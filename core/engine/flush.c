@@ -1,4 +1,5 @@
 /* pp_flush, pp_try_flush and pp_is_idle. */
+#include "core/collectives/operation.h"
 #include "core/engine/progress.h"
 #include "core/engine/work_left.h"
 #include "core/link/burst.h"
@@ -151,7 +152,8 @@ int pp_is_idle(const pp_port *port)
     pp_port *lane = port->job->lanes[port->index];
     ppi_lock(lane);
     const bool is_idle =
-        !ppi_lane_has_work(lane, PPI_POSTED_OPERATIONS | PPI_UNREAD_INPUT, PPI_TRANSFERS);
+        !ppi_lane_has_work(lane, PPI_POSTED_OPERATIONS | PPI_UNREAD_INPUT, PPI_TRANSFERS) &&
+        !ppi_collectives_move_data(lane);
     ppi_unlock(lane);
     return is_idle;
 }

@@ -3,8 +3,8 @@
 
 #include "core/calls/pending.h"
 #include "core/calls/placed_reply.h"
-#include "core/collectives/message.h"
-#include "core/collectives/pipeline.h"
+#include "core/collectives/arrival.h"
+#include "core/collectives/group.h"
 #include "core/engine/connected_peers.h"
 #include "core/engine/loss_handling.h"
 #include "core/engine/peer_life_cycle.h"
@@ -33,7 +33,7 @@ static const struct ppi_upcalls upcalls = {
 static const struct ppi_action own_actions[PPI_OWN_ACTIONS] = {
     /* A collective must not wait behind a transfer, which may be waiting for the collective. */
     [PPI_COLLECTIVE] = {ppi_collective_on_arrival, .name = "letter", .placer = ppi_collective_place,
-                        .unordered = true, .runs_in_start = true},
+                        .places_only_offers = true, .unordered = true, .runs_in_start = true},
     /* A reply is not an event by itself, because it may come after its call has ended. */
     [PPI_REPLY] = {ppi_call_on_reply, .name = "reply", .is_user = true, .is_awaited = true,
                    .for_call = ppi_reply_action_for, .is_wanted = ppi_call_is_pending,

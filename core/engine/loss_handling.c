@@ -18,9 +18,6 @@
 #include "core/state/threads/lock.h"
 #include "core/state/threads/work_item.h"
 
-/* A collective under way may already have all it needs from the rank, and gets this long to
- * finish. */
-#define COLLECTIVE_GRACE (600 * PPI_MILLISECOND)
 #define CHECK_INTERVAL PPI_MILLISECOND
 
 static const char *reason_for(const struct ppi_peer *peer)
@@ -130,7 +127,7 @@ static void handle_losses(pp_port *lane, struct ppi_timer *timer)
     if (lane->job->is_cut_off || ppi_gone_count(lane->job) == 0)
         return;
     const uint64_t now = ppi_now(lane);
-    const uint64_t grace_end = ppi_lost_ranks_first_time(losses->table) + COLLECTIVE_GRACE;
+    const uint64_t grace_end = ppi_lost_ranks_first_time(losses->table) + PPI_COLLECTIVE_GRACE;
     start_draining(lane);
     lose_peers(lane, now);
     if (is_handler_due(lane))

@@ -4,6 +4,9 @@
 
 #include "base/units.h"
 #include "core/calls/pending.h"
+#include "core/collectives/failure.h"
+#include "core/collectives/flows.h"
+#include "core/collectives/unexpected.h"
 #include "core/engine/work_left.h"
 #include "core/link/connection.h"
 #include "core/link/peer_loss.h"
@@ -140,6 +143,8 @@ void ppi_peer_free(struct ppi_peer *peer)
 {
     assert(ppi_peer_is_lost(peer));
     assert(!ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS | PPI_CALLS));
+    ppi_groups_note_departure(peer);
+    ppi_unexpected_forget(peer);
     ppi_attachments_free(peer);
     ppi_importers_free(peer);
     ppi_routes_free(peer);
@@ -148,6 +153,8 @@ void ppi_peer_free(struct ppi_peer *peer)
     ppi_list_remove(&peer->active_node);
     ppi_list_remove(&peer->postponed_node);
     if (peer->connection) {
+        if (peer->lane->recent_run == &peer->run)
+            peer->lane->recent_number = 0;
         ppi_list_remove(&peer->connection_node);
         ppi_table_remove(&peer->lane->connected, &peer->entry);
     } else {
@@ -168,8 +175,10 @@ static void run_callbacks(struct ppi_peer *peer)
 {
     ppi_unordered_retry(peer);
     ppi_inbox_advance(peer);
-    if (ppi_peer_is_disconnected(peer))
+    if (ppi_peer_is_disconnected(peer)) {
         ppi_calls_fail_lost(peer);
+        ppi_groups_note_departure(peer);
+    }
 }
 
 void ppi_peer_progress(struct ppi_peer *peer)
@@ -197,6 +206,7 @@ void ppi_peer_progress(struct ppi_peer *peer)
         ppi_burst_flush(peer);
     ppi_outbox_acknowledge(peer);
 
+    ppi_flows_note_progress(peer);
     if (PPI_UNLIKELY(peer->awaits_room) && ppi_has_room_to_post(peer)) {
         peer->awaits_room = false;
         peer->lane->events++;

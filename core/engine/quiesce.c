@@ -4,7 +4,7 @@
 #include "core/engine/quiesce.h"
 
 #include "base/units.h"
-#include "core/collectives/collective.h"
+#include "core/collectives/blocking.h"
 #include "core/engine/loss_handling.h"
 #include "core/engine/progress.h"
 #include "core/engine/work_left.h"

@@ -82,8 +82,7 @@ static bool is_flooding(const struct ppi_peer *peer)
 {
     enum { RECORD_SIZE = 128 }; /* Roughly what a postponed message or a queued write takes. */
     const uint64_t records = (uint64_t)peer->postponed_inputs + peer->holds;
-    return ppi_outbox_unread(&peer->outbox) + records * RECORD_SIZE >
-           ppi_max(peer->lane->job->settings.max_backlog / 4, 64 * PPI_MIB);
+    return ppi_outbox_unread(&peer->outbox) + records * RECORD_SIZE > ppi_flood_limit(peer);
 }
 
 PPI_OUT_OF_LINE void ppi_receive_any(pp_port *lane, const void *frame, size_t size, uint32_t source)

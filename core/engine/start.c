@@ -2,7 +2,7 @@
  * opens the lanes for the program's parcels. */
 #include "core/calls/pending.h"
 #include "core/calls/placed_reply.h"
-#include "core/collectives/collective.h"
+#include "core/collectives/group.h"
 #include "core/engine/counters.h"
 #include "core/engine/life_cycle.h"
 #include "core/engine/loss_handling.h"
@@ -75,7 +75,7 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
     for (int i = 0; i < job->lane_count; i++) {
         job->lanes[i]->peers = calloc((size_t)size, sizeof(struct ppi_peer *));
         job->lanes[i]->runs = ppi_alloc_aligned((size_t)size * sizeof(struct ppi_run));
-        if (!job->lanes[i]->peers || !job->lanes[i]->runs)
+        if (!job->lanes[i]->peers || !job->lanes[i]->runs || !ppi_world_open(job->lanes[i]))
             return ppi_out_of_memory("the table of peers");
     }
 
@@ -84,9 +84,7 @@ pp_status ppi_job_start(struct ppi_job *job, int rank, int size)
     ppi_reply_actions_init(&job->actions);
     job->phase = PPI_STARTING;
     connect_from_behind_nat(job);
-    ppi_collective_enter(job->lanes[0], "pp_start", job->start_interrupt);
     pp_status status = ppi_registration_barrier(job);
-    ppi_collective_leave(job->lanes[0]);
     if (status != PP_OK) {
         status = ppi_fail(status == PP_ERR_PEER_LOST ? PP_ERR_BOOTSTRAP : status,
                           "the registration barrier failed: %s", pp_last_error());

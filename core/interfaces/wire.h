@@ -103,45 +103,87 @@ enum ppi_collective_kind {
     PPI_BROADCAST,
     PPI_ALLGATHER,
     PPI_ALLREDUCE,
+    PPI_REDUCE,
+    PPI_REDUCE_SCATTER,
+    PPI_ALLTOALL,
 };
 
-/* The arguments of a collective, which must be equal on all ranks. Unused members are 0. */
+/* The arguments of a collective, which must be equal on all members. Unused fields are 0. */
 struct ppi_collective_args {
-    uint64_t size; /* In bytes. For an allgather, this is one rank's contribution. */
+    uint64_t size; /* In bytes. For an allgather or a reduce-scatter, this is one member's share. */
     uint32_t root;
     uint16_t kind;
     uint8_t type, op;
 };
 static_assert(sizeof(struct ppi_collective_args) == 16, "wire format");
 
+/* Each kind names what follows the envelope. */
 enum ppi_envelope_kind {
-    PPI_MESSAGE_DATA,     /* The data follows in the body. */
-    PPI_MESSAGE_MISMATCH, /* A struct ppi_mismatch follows instead. */
-    PPI_MESSAGE_SEGMENT,  /* Part of a large collective's data, as one chunk. */
-    PPI_MESSAGE_ABORT,    /* The sender has aborted this collective, and all later ones. */
+    PPI_MESSAGE_ROSTER,   /* A roster, in the registration barrier. */
+    PPI_MESSAGE_ROUND,    /* The data of one round of recursive doubling. */
+    PPI_MESSAGE_MISMATCH, /* A struct ppi_mismatch, in place of that data. */
+    PPI_MESSAGE_PROBE,    /* Nothing. The sender waits for a ROUND, and has none to send first. */
+    PPI_MESSAGE_SEGMENT,  /* A struct ppi_segment, and its bytes. */
+    PPI_MESSAGE_ABORT,    /* A struct ppi_abort. This collective fails, and all later ones. */
+    PPI_MESSAGE_SHRINK,   /* A struct ppi_shrink_state. */
 };
 
-/* The start of the body of each collective message. */
+/* The start of the body of each collective message. Data that does not fit the body is a chunk. */
 struct ppi_envelope {
-    uint32_t tag; /* The sequence number of the collective on its lane. It wraps around. */
+    uint64_t group;    /* A hash of the tag and the set of members, or 0 for the whole job. */
+    uint32_t epoch;    /* How many groups with that hash the sender had closed before this one. */
+    uint32_t order;    /* A hash of the order of the members. */
+    uint32_t sequence; /* The collective's number in its group. It wraps around. */
     uint32_t kind;
-    union {
-        struct ppi_collective_args args;
-        uint64_t segment; /* The segment's position among those of its sender and collective. */
-        struct {
-            uint32_t failed_rank;   /* The rank that is lost, or that failed first. */
-            uint32_t awaits_answer; /* The sender waits for the receiver's own abort notice. */
-        };
-    };
+    struct ppi_collective_args args;
 };
-static_assert(sizeof(struct ppi_envelope) == 24, "wire format");
+static_assert(sizeof(struct ppi_envelope) == 40, "wire format");
 
-/* Two ranks that gave different arguments to one collective. */
+/* A part of a flow, which is a range of a large collective's data that one member sends another. */
+struct ppi_segment {
+    uint64_t flow, flow_size;
+    uint64_t offset;
+};
+static_assert(sizeof(struct ppi_segment) == 24, "wire format");
+
+/* Two members, by index, that gave different arguments to one collective. For the chunks of an
+ * all-to-all, the first member is the sender, and each `size` is that of the chunk. */
 struct ppi_mismatch {
-    uint32_t ranks[2];
+    uint32_t members[2];
     struct ppi_collective_args args[2];
 };
 static_assert(sizeof(struct ppi_mismatch) == 40, "wire format");
+
+enum ppi_abort_cause {
+    PPI_ABORT_LOSS,     /* The blamed member is lost, or has given the collective up. */
+    PPI_ABORT_TIMEOUT,  /* Some member has waited too long for the blamed member. */
+    PPI_ABORT_CLOSED,   /* The blamed member has closed the group, or is closing its port. */
+    PPI_ABORT_SHRINK,   /* The blamed member has called pp_group_shrink. */
+    PPI_ABORT_STRANGER, /* The blamed member has another connection to the receiver in its list. */
+    PPI_ABORT_ORDER,    /* The members in `mismatch` list the group in different orders. */
+    PPI_ABORT_MISMATCH,
+};
+
+#define PPI_THE_SENDER UINT32_MAX
+
+struct ppi_abort {
+    uint32_t cause;
+    uint32_t blamed; /* A member's index, or PPI_THE_SENDER. */
+    struct ppi_mismatch mismatch;
+};
+static_assert(sizeof(struct ppi_abort) == 48, "wire format");
+
+/* All that one member has to say in pp_group_shrink. core/collectives/consensus.c explains it. */
+struct ppi_shrink_state {
+    uint32_t version; /* Rises with each change, from 1. */
+    uint16_t has_decided, has_quit;
+    uint64_t own_step;
+    uint64_t promised, accepted; /* Ballots, or 0. */
+    uint64_t step;               /* Of the accepted proposal. */
+    /* Two bitmaps by index: the accepted proposal's members, and the members that have ended. */
+    uint64_t words[];
+};
+static_assert(sizeof(struct ppi_shrink_state) == 40, "wire format");
 
 enum ppi_control_kind {
     PPI_CONTROL_GRANT,  /* Asks for a stripe of an offer, written on the named link. */

@@ -20,6 +20,9 @@ enum { TIMED_PARCELS = 4 };
 /* This many of the longest frames fit in the credit window, which bounds their memory. */
 enum { FRAMES_A_WINDOW = 8 };
 
+/* An open frame with so few bytes is not worth a send of its own. */
+enum { NEARLY_EMPTY = 256 };
+
 /* Where the link copies each frame, a longer parcel costs more to copy twice than to send alone. */
 enum { MOST_COPIED_TWICE = 3 * PPI_KIB };
 
@@ -276,11 +279,28 @@ static bool open_first_frame(struct ppi_peer *peer, size_t size)
     return open_frame(peer, capacity_for(&peer->burst, PPI_FRAME_SIZE, size));
 }
 
+/* Moves the few records of the open frame to a frame that has room for `size` bytes more. */
+static bool enlarge_frame(struct ppi_burst *burst, size_t size)
+{
+    struct ppi_frame *old = burst->frame;
+    struct ppi_frame *frame = ppi_frame_new(old->peer, PPI_FRAME_PARCELS, filled(burst) + size);
+    if (!frame)
+        return false;
+    burst->run->cursor = mempcpy(frame->bytes, old->bytes, filled(burst));
+    burst->end = frame->bytes + frame->capacity;
+    frame->content = old->content;
+    burst->frame = frame;
+    ppi_frame_free(old);
+    return true;
+}
+
 static bool open_next_frame(struct ppi_peer *peer, size_t size)
 {
     struct ppi_burst *burst = &peer->burst;
     const uint32_t capacity = burst->frame->capacity;
     burst->timed_parcels = 0;
+    if (filled(burst) <= NEARLY_EMPTY && filled(burst) + size <= burst->longest)
+        return enlarge_frame(burst, size);
     if (capacity == burst->longest && send_copy(peer)) {
         start_filling(burst);
         return true;

@@ -136,10 +136,16 @@ static inline bool ppi_connections_take_undelivered(struct ppi_job *job)
     return atomic_exchange(&job->connections.has_given_up, false);
 }
 
+/* The ranks, and the connected peers that there have ever been. */
+static inline int ppi_numbers_given(const struct ppi_job *job)
+{
+    return job->size + job->connections.created;
+}
+
 /* Whether the number was ever given to a connected peer. */
 static inline bool ppi_was_connected(const struct ppi_job *job, int number)
 {
-    return number >= job->size && number - job->size < job->connections.created;
+    return number >= job->size && number < ppi_numbers_given(job);
 }
 
 /* Returns the connection with a reference, or NULL unless it is open or has been. */

@@ -16,3 +16,9 @@ void ppi_peer_cut_off(struct ppi_peer *peer, const char *reason);
 
 /* Whether the port has given up on the peer, which this lane may have yet to act on. */
 bool ppi_peer_is_gone(const struct ppi_peer *peer);
+
+/* How much memory a connected peer may make this port hold for it, beyond its credits. */
+static inline uint64_t ppi_flood_limit(const struct ppi_peer *peer)
+{
+    return ppi_max(peer->lane->job->settings.max_backlog / 4, 64 * PPI_MIB);
+}

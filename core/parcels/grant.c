@@ -136,6 +136,14 @@ bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_t
     return true;
 }
 
+void ppi_write_refuse(struct ppi_route *route, uint32_t epoch)
+{
+    if (ppi_route_has_link(route, epoch))
+        ppi_route_request_close(route, epoch);
+    else
+        ppi_route_report_closed(route, epoch);
+}
+
 static enum ppi_outcome post_write(struct write *write)
 {
     struct ppi_route *route = write->route;

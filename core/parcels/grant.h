@@ -53,3 +53,5 @@ bool ppi_write_queue(struct ppi_route *route, uint32_t epoch, const struct ppi_t
                      struct ppi_buffer *source, void (*end)(void *context), void *context);
 /* Posts the writes that are queued. */
 void ppi_writes_progress(struct ppi_peer *peer);
+/* Ends a grant that will not be written. Only the closing of its link can tell the peer so. */
+void ppi_write_refuse(struct ppi_route *route, uint32_t epoch);

@@ -27,6 +27,7 @@ struct ppi_action {
     bool is_awaited;    /* Quiescence counts its parcels. `is_user` implies this. */
     bool is_event;      /* Handling a parcel ends a pp_wait. Else the handler may count an event. */
     bool runs_in_start; /* Its parcels need not wait for the end of pp_start. */
+    bool places_only_offers; /* The handler reads an eager parcel's chunks where they lie. */
     const char *name;
     /* Only PPI_REPLY has these functions. `is_wanted` tells whether a call is still pending.
      * `on_failure` runs in place of the handler, for a reply that could not be received. `for_call`

@@ -49,7 +49,8 @@ struct ppi_job {
     bool has_closed_rails;
     bool is_cut_off; /* The rank makes no more links, and handles no more parcels. */
     int rank, size;
-    uint64_t id; /* Tells this job from all others. It is no secret. */
+    uint64_t id;   /* Tells this job from all others. It is no secret. */
+    uint64_t host; /* Equal in the processes of one host. */
     struct ppi_actions actions;
 
     struct ppi_address_table address_tables[PPI_MAX_PROVIDERS]; /* In order of preference. */
@@ -62,7 +63,7 @@ struct ppi_job {
     uint64_t start_deadline;
     int numa_node;          /* The node for the lanes' memory, or -1 to let the system choose. */
     bool is_multithreaded;  /* Several threads may use one lane. */
-    bool is_oversubscribed; /* Ranks outnumber their cores, so spinning only delays a peer. */
+    bool is_oversubscribed; /* Ranks outnumber their cores, so a thread that spins must yield. */
 
     /* assembly/ owns these objects, and the core never looks inside them. */
     struct ppi_bootstrap *bootstrap;

@@ -83,6 +83,10 @@ struct pp_port {
     uint32_t action_count;   /* 0 in a traced lane, which keeps every send off the fast paths. */
     struct ppi_run *runs;    /* By rank. */
     struct ppi_peer **peers; /* By rank. An entry is NULL until there is traffic. */
+    /* The connected peer that pp_send last looked up, and its run. The number is 0 if there is
+     * none. */
+    int recent_number;
+    struct ppi_run *recent_run;
     _Atomic uint64_t counters[PPI_COUNTERS], connected_counters[PPI_TRAFFIC_COUNTERS];
     struct ppi_table connected;  /* The peers outside the job: see ppi_connected_peer. */
     atomic_int connection_count; /* The connections in which this lane is involved. */

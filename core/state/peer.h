@@ -86,6 +86,7 @@ struct ppi_peer {
     struct ppi_budget_use budget_use;
     struct ppi_peer_calls calls;
     struct ppi_peer_memory memory;
+    struct ppi_peer_collectives collectives;
     struct ppi_termination_counts termination;
     struct ppi_routes routes;
     struct ppi_link_setup setup;

@@ -1,4 +1,6 @@
-/* Collectives. Every rank calls them on the same lane, in the same order, with the same root, size,
+/* The blocking collectives of the whole job. group.h has others, which do not block.
+ *
+ * Every rank calls them on the same lane, in the same order, with the same root, size,
  * type and op. A collective blocks until every rank has called it, and runs handlers meanwhile.
  * Those handlers must not touch the collective's buffers. A buffer may have any size and alignment.
  *
@@ -34,16 +36,37 @@ PP_API pp_status pp_broadcast(pp_port *port, int root, void *data, size_t size);
  * bytes. `mine` may lie anywhere inside `everyones`. */
 PP_API pp_status pp_allgather(pp_port *port, const void *mine, void *everyones, size_t size);
 
-/* The types of pp_allreduce: int64_t, uint64_t and double. */
-typedef enum pp_type { PP_INT64, PP_UINT64, PP_DOUBLE } pp_type;
-typedef enum pp_reduce_op { PP_SUM, PP_MIN, PP_MAX } pp_reduce_op;
+/* PP_FLOAT16 is IEEE 754's binary16, and PP_BFLOAT16 is the upper half of a float. */
+typedef enum pp_type {
+    PP_INT64,
+    PP_UINT64,
+    PP_DOUBLE,
+    PP_FLOAT,
+    PP_FLOAT16,
+    PP_BFLOAT16,
+    PP_INT32,
+    PP_UINT32,
+    PP_INT8,
+    PP_UINT8
+} pp_type;
+/* The last three take only integers. */
+typedef enum pp_reduce_op {
+    PP_SUM,
+    PP_MIN,
+    PP_MAX,
+    PP_PRODUCT,
+    PP_BIT_AND,
+    PP_BIT_OR,
+    PP_BIT_XOR
+} pp_reduce_op;
 
-/* Replaces each of `count` values with its sum, minimum or maximum over all ranks.
+/* Replaces each of `count` values with its reduction over all ranks.
  *
- * Every rank gets the same bits. Doubles are added in an order that depends only on `count` and the
- * number of ranks. So every run gets the same bits too, on any provider, if all ranks use the same
- * rounding. A NaN on any rank gives NaN, with any op. -0.0 is less than 0.0. Sums of integers wrap
- * around. */
+ * Every rank gets the same bits. Floating-point values are combined in an order that depends only
+ * on `count`, the type and the number of ranks. So every run gets the same bits too, on any
+ * provider, if all ranks use the same rounding. A NaN on any rank gives NaN, with any op. -0.0 is
+ * less than 0.0. Sums and products of integers wrap around. Each step on a 16-bit type is computed
+ * in float, and rounded to nearest. */
 PP_API pp_status pp_allreduce(pp_port *port, void *values, size_t count, pp_type type,
                               pp_reduce_op op);
 

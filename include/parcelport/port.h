@@ -43,7 +43,8 @@ typedef struct pp_parcel {
  * send and post on any lane.
  *
  * A callback may not block. Inside a callback, pp_progress does nothing, and pp_wait, pp_arm,
- * pp_flush, pp_withdraw, pp_start, pp_close and the collectives return PP_ERR_STATE. */
+ * pp_flush, pp_withdraw, pp_start, pp_close, pp_group_shrink and the blocking collectives return
+ * PP_ERR_STATE. */
 typedef void (*pp_handler)(pp_port *port, const pp_parcel *parcel, void *user);
 
 /* Makes a port, without contacting any launcher or peer. `settings` is NULL or "key=value
@@ -107,9 +108,9 @@ PP_API pp_status pp_close(pp_port *port);
  * Returns PP_ERR_TIMEOUT if something was not delivered. The port is freed in that case too. */
 PP_API pp_status pp_leave(pp_port *port, int timeout_ms);
 
-/* Ends the lane's pp_start, pp_flush, pp_quiesce, blocking collective, pp_close or pp_leave with
- * PP_ERR_CANCELED, if one is under way. It has no effect on later calls. Safe from any thread, and
- * in a signal handler, until pp_close or pp_leave has returned.
+/* Ends the lane's pp_start, pp_flush, pp_quiesce, blocking collective, pp_group_shrink, pp_close or
+ * pp_leave with PP_ERR_CANCELED, if one is under way. It has no effect on later calls. Safe from
+ * any thread, and in a signal handler, until pp_close or pp_leave has returned.
  *
  * After an interrupted collective or pp_quiesce, the lane's collectives fail on every rank, as
  * after a loss. A large collective first waits for the transfers that are using its memory. An

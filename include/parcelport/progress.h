@@ -35,7 +35,8 @@ PP_API pp_status pp_try_flush(pp_port *port);
 
 /* Returns nonzero if no transfer is under way on this lane, in either direction. A scheduler should
  * ask this before it backs off, because pp_progress returns 0 while it only moves bytes. A call
- * that is waiting for its reply does not count as a transfer. */
+ * that is waiting for its reply does not count as a transfer, nor does a collective that is waiting
+ * for a member to post it. */
 PP_API int pp_is_idle(const pp_port *port);
 
 /* Ends the lane's current pp_wait, or else its next pp_wait. With `threads=multi`, it does so for

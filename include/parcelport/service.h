@@ -2,7 +2,7 @@
  *
  * A connected peer is a process that this port has connected to, or that has connected to this
  * port. It gets a number from pp_size on, which is local to this port and is never used again. That
- * number works wherever a rank does: in parcels, calls, accesses, pp_provider_name and
+ * number works wherever a rank does: in parcels, calls, accesses, groups, pp_provider_name and
  * pp_on_peer_lost.
  *
  * The two ends agree on actions by name. What one end sends on lane k arrives on lane k modulo the

@@ -17,6 +17,8 @@ set(topics
     errors
     event_loop
     failed_calls
+    group_data
+    groups
     handlers
     interrupts
     keeping
@@ -37,6 +39,7 @@ set(topics
     registration
     reply_options
     revoking
+    shrinking
     signals
     sizes
     surroundings
@@ -62,6 +65,7 @@ add_library(harness OBJECT
     harness/asking.c
     harness/background_thread.c
     harness/connections.c
+    harness/group.c
     harness/hosts.c
     harness/job.c
     harness/libfabric.c

@@ -315,7 +315,8 @@ TEST(large_data_goes_in_segments_and_no_rank_sends_more_than_it_must, .ranks = 4
     uint64_t bytes = counter("letter_bytes"), letters = counter("letters_sent");
     broadcast(1, total);
     assert_int_equal(rise_of("letter_bytes", &bytes), rank == 0 ? 0 : total);
-    assert_in_range(rise_of("letters_sent", &letters), rank == 0 ? 2 : 2 + 3, 2 + 32);
+    assert_in_range(rise_of("letters_sent", &letters), rank == 0 ? 2 : 2 + 3,
+                    2 + total / (3 * KIB));
     allgather(share, IN_ITS_PLACE);
     assert_int_equal(rise_of("letter_bytes", &bytes), 3 * share);
     allreduce(total / 8, PP_UINT64, PP_MAX);

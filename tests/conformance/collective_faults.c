@@ -64,7 +64,7 @@ TEST(bad_arguments_are_refused_and_begin_nothing, .ranks = UP_TO(2))
               pp_allgather(port, data, data, (size_t)PTRDIFF_MAX / (size_t)ranks + 1));
         fails(PP_ERR_ARGUMENT, "no memory is as large",
               pp_allreduce(port, data, SIZE_MAX / 8 + 2, PP_INT64, PP_SUM));
-        fails(PP_ERR_ARGUMENT, "no type 3", pp_allreduce(port, data, 1, (pp_type)3, PP_SUM));
+        fails(PP_ERR_ARGUMENT, "no type 10", pp_allreduce(port, data, 1, (pp_type)10, PP_SUM));
         fails(PP_ERR_ARGUMENT, "no op -1", pp_allreduce(port, data, 0, PP_INT64, (pp_reduce_op)-1));
     }
     check_that_collectives_work();

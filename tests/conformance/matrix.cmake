@@ -34,7 +34,8 @@ endfunction()
 foreach(provider self shm tcp)
     set(its_topics ${all_topics})
     if(provider STREQUAL self)
-        list(REMOVE_ITEM its_topics connecting disconnecting many_clients) # These take two processes.
+        # These take two processes.
+        list(REMOVE_ITEM its_topics connecting disconnecting many_clients shrinking)
     endif()
     add_conformance(${provider} ${provider} TOPICS ${its_topics})
     foreach(topic IN LISTS check_topics)
@@ -56,8 +57,8 @@ endif()
 # Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
 # Nor do the topics on threads depend on how large parcels move.
 set(most_topics ${all_topics})
-list(REMOVE_ITEM most_topics children event_loop huge limits many_senders progress_threads
-     surroundings threads)
+list(REMOVE_ITEM most_topics children event_loop group_data groups huge limits many_senders
+     progress_threads shrinking surroundings threads)
 if(PARCELPORT_SANITIZE STREQUAL thread)
     set(most_topics mixed threads_together)
 endif()
@@ -75,7 +76,7 @@ if(PARCELPORT_SANITIZE MATCHES address)
 endif()
 
 # These start many ranks, which sanitizers make slow. `mixed` has the collectives meet threads.
-foreach(topic collective_data collective_faults)
+foreach(topic collective_data collective_faults group_data shrinking)
     if(PARCELPORT_SANITIZE STREQUAL thread)
         set_property(TEST conformance.shm.${topic} conformance.tcp.${topic}
                      APPEND PROPERTY LABELS soak)

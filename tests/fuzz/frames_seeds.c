@@ -106,16 +106,33 @@ static void collective_message(struct ppi_envelope envelope, size_t size)
     zeros(size);
 }
 
-static void segment(uint64_t number)
+static const struct ppi_collective_args large_sum = {LARGE, .kind = PPI_ALLREDUCE,
+                                                     .type = PP_UINT64};
+
+/* One half of a large allreduce: as an offer, or else in frames. */
+static void segment(uint64_t flow, bool is_offered)
 {
-    const size_t body = sizeof(struct ppi_envelope);
+    const struct ppi_envelope envelope = {.kind = PPI_MESSAGE_SEGMENT, .args = large_sum};
+    const size_t body = sizeof envelope + sizeof(struct ppi_segment), part = 2 * PPI_KIB;
+    for (uint64_t offset = 0; !is_offered && offset < LARGE / 2; offset += part) {
+        record(PPI_COLLECTIVE, body + part, 1);
+        put(&envelope, sizeof envelope);
+        PUT(struct ppi_segment, flow, LARGE / 2, offset);
+        zeros(part);
+    }
+    if (!is_offered)
+        return;
     ANNOUNCE(PPI_COLLECTIVE, body + LARGE / 2, body, body + 16, 0, LARGE / 2, .chunk_count = 1,
-             .offer = 1 + (uint32_t)number);
-    struct ppi_envelope envelope = {1, PPI_MESSAGE_SEGMENT, .args = {0}};
-    envelope.segment = number;
+             .offer = 1 + (uint32_t)flow);
     put(&envelope, sizeof envelope);
+    PUT(struct ppi_segment, flow, LARGE / 2, 0);
     PUT(struct ppi_chunk_entry, LARGE / 2, 1);
     cue(LANDING, 0);
+}
+
+static void round_of(uint32_t sequence, struct ppi_collective_args args, size_t size)
+{
+    collective_message((struct ppi_envelope){.sequence = sequence, PPI_MESSAGE_ROUND, args}, size);
 }
 
 /* ---- Scripts ---- */
@@ -251,33 +268,33 @@ static void collectives(void)
     const struct ppi_collective_args small = {SMALL, .kind = PPI_ALLREDUCE, .type = PP_UINT64};
     on(LIKE_TCP);
     cue(OPERATION, REDUCE_SMALL);
-    collective_message((struct ppi_envelope){1, .args = small}, SMALL);
+    round_of(0, small, SMALL);
     cue(OPERATION, BARRIER);
-    collective_message((struct ppi_envelope){2, .args = small}, SMALL);
+    round_of(1, small, SMALL);
     cue(OPERATION, BARRIER);
     record(PPI_COLLECTIVE, sizeof(struct ppi_envelope) + sizeof(struct ppi_mismatch), 1);
-    PUT(struct ppi_envelope, .tag = 3, .kind = PPI_MESSAGE_MISMATCH);
+    PUT(struct ppi_envelope, .sequence = 2, .kind = PPI_MESSAGE_MISMATCH);
     PUT(struct ppi_mismatch, {0, 1}, {small, {.kind = PPI_BROADCAST}});
     cue(OPERATION, BARRIER);
-    struct ppi_envelope notice = {4, PPI_MESSAGE_ABORT, .args = {0}};
-    notice.failed_rank = 1;
-    collective_message(notice, 0);
+    collective_message((struct ppi_envelope){.sequence = 3, .kind = PPI_MESSAGE_ABORT},
+                       sizeof(struct ppi_abort));
     end("collective_messages", 1);
 
-    on(LIKE_VERBS);
-    cue(OPERATION, REDUCE_LARGE);
-    collective_message(
-        (struct ppi_envelope){1, .args = {LARGE, .kind = PPI_ALLREDUCE, .type = PP_UINT64}}, 0);
-    segment(0);
-    segment(1);
-    end("segments", 1);
+    for (int is_offered = 0; is_offered <= 1; is_offered++) {
+        on(LIKE_VERBS);
+        cue(OPERATION, REDUCE_LARGE);
+        round_of(0, large_sum, 0);
+        segment(1, is_offered);
+        segment(2, is_offered);
+        end(is_offered ? "offered_segments" : "eager_segments", 1);
+    }
 
     const struct ppi_collective_args counts = {2 * SMALL, .kind = PPI_QUIESCENCE,
                                                .type = PP_UINT64};
     on(LIKE_SHM);
     cue(OPERATION, CLOSE);
-    collective_message((struct ppi_envelope){1, .args = counts}, counts.size);
-    collective_message((struct ppi_envelope){2, .args = counts}, counts.size);
+    round_of(0, counts, counts.size);
+    round_of(1, counts, counts.size);
     CONTROL(.kind = PPI_CONTROL_GOODBYE);
     end("close", 1);
 

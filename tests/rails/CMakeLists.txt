@@ -17,7 +17,7 @@ set(environment
     SEND_TO_ALL=$<TARGET_FILE:send_to_all>
     PPRUN=$<TARGET_FILE:pprun>)
 add_python_test(rails.mixed test_networks.Mixed)
-foreach(topic networks.Networks networks.ConnectTimeout striping fallback
+foreach(topic networks.Networks networks.ConnectTimeout collectives striping fallback
               fabrics.Rxm fabrics.Auto fabrics.Slingshot)
     add_python_test(rails.${topic} test_${topic} LABELS release-only)
 endforeach()

@@ -1,6 +1,7 @@
 /* Moves data from rank 0 to the last rank, by the steps that its arguments name, and checks it.
  *
  *   parcel=SIZE, put=SIZE, get=SIZE, signal=SIZE   one transfer, awaited at both ends
+ *   allreduce=SIZE                                 a sum of floats, on a group of all ranks
  *   lane=N                                         later parcels go on that lane
  *   links=N                                        waits until so many have come up
  *   pause                                          says "paused", and waits for a line of input
@@ -119,6 +120,26 @@ static void move_one_sided(const char *verb, size_t size)
     check(pp_barrier(run.port));
 }
 
+static void allreduce(size_t size)
+{
+    const int ranks = pp_size(run.port);
+    pp_group *group;
+    prepare(size, false);
+    float *values = (float *)run.words;
+    for (size_t i = 0; i < size / sizeof *values; i++)
+        values[i] = (float)(i % 1000 + (size_t)pp_rank(run.port));
+    check(pp_group_open(run.port, NULL, ranks, 0, &group));
+    check(pp_post_allreduce(group, values, values, size / sizeof *values, PP_FLOAT, PP_SUM,
+                            (pp_done){on_done, NULL}));
+    await(run.port, 1);
+    pp_group_close(group);
+    for (size_t i = 0; i < size / sizeof *values; i++)
+        if (values[i] != (float)ranks * ((float)(i % 1000) + (float)(ranks - 1) / 2)) {
+            fprintf(stderr, "mover: sum %zu is wrong\n", i);
+            exit(1);
+        }
+}
+
 static void show(const char *name)
 {
     uint64_t value;
@@ -153,6 +174,8 @@ static void take_step(char *step)
     const size_t number = strtoul(value, NULL, 10);
     if (strcmp(name, "parcel") == 0) {
         move_parcel(number << 10);
+    } else if (strcmp(name, "allreduce") == 0) {
+        allreduce(number << 10);
     } else if (strcmp(name, "lane") == 0) {
         run.lane = pp_lane(run.port, (int)number);
     } else if (strcmp(name, "links") == 0) {

@@ -54,7 +54,8 @@ static bool are_separated(int rank, int other)
 {
     if (other == ANY_RANK)
         return job.has_deaths;
-    return rank != other && (faults_is_dead(rank) || faults_is_dead(other));
+    return rank != other && (faults_is_dead(rank) || faults_is_dead(other) ||
+                             job.network->is_apart[rank] != job.network->is_apart[other]);
 }
 
 static unsigned failed_allocations(void)
@@ -85,7 +86,14 @@ static void notify_of_loss(void *told)
         world_sleep(world_random(world_chance(800) ? PPI_SECOND : 10 * PPI_SECOND));
     else
         sleep_a_while();
-    const bool is_loss = faults_is_dead(other) || faults_is_dead(number_of(rank));
+    const bool is_loss = are_separated(number_of(rank), other);
+    /* A process is seen to end only from its own side of a partition. */
+    if (rank->port && faults_is_dead(other) && !faults_is_dead(number_of(rank)) &&
+        !job.network->has_vanished[other] &&
+        job.network->is_apart[other] == job.network->is_apart[number_of(rank)])
+        ppi_lost_ranks_note_ended(rank->port->job->losses.table, other);
+    if (rank->port)
+        ppi_lost_ranks_declare(rank->port->job->losses.table, other, 1);
     if (rank->port && is_loss)
         ppi_mark_rank_lost(rank->port->job, other, "it died");
     else if (rank->port)
@@ -109,6 +117,26 @@ static void end_rank(struct rank *victim)
         world_spawn(notify_of_loss, &victim->is_told[i]);
         reach_moment(&job.ranks[i], AFTER_A_DEATH);
     }
+}
+
+void faults_kill(int rank)
+{
+    end_rank(&job.ranks[rank]);
+}
+
+void faults_partition(void)
+{
+    const bool is_host_apart = world_chance(500);
+    unsigned apart = 0;
+    for (int i = 0; i < job.size; i++)
+        apart |= (unsigned)(job.network->is_local[i] ? is_host_apart : world_chance(500)) << i;
+    network_split(job.network, apart);
+    for (int i = 0; i < job.size; i++)
+        for (int other = 0; other < job.size; other++)
+            if ((apart >> i ^ apart >> other) & 1) {
+                job.has_deaths = true;
+                world_spawn(notify_of_loss, &job.ranks[i].is_told[other]);
+            }
 }
 
 /* `report` points into some rank's `has_reported`, and so names both ranks. */

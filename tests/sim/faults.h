@@ -20,6 +20,11 @@ bool faults_start(int number, pp_status prepared);
  * been delivered. */
 bool faults_close(int number);
 
+/* Kills a rank now, beside the deaths that the seed has chosen. */
+void faults_kill(int rank);
+/* Splits the network for good, at random. Each rank later hears that those beyond are lost. */
+void faults_partition(void);
+
 bool faults_is_dead(int rank);
 bool faults_has_lacked_memory(int rank);
 /* Whether a rank has given up on another that is alive, which a lack of memory can cause. */

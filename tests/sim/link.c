@@ -123,6 +123,23 @@ void network_kill(struct network *network, int rank)
     }
 }
 
+void network_split(struct network *network, unsigned apart)
+{
+    for (int rank = 0; apart >> rank; rank++)
+        network->is_apart[rank] = apart >> rank & 1;
+    for (int rank = 0; apart >> rank; rank++)
+        for (int i = 0; network->is_apart[rank] && i < SIM_LANES * SIM_RAILS; i++) {
+            const struct sim_rail *rail = network->rails[rank][i / SIM_RAILS][i % SIM_RAILS];
+            if (!rail)
+                continue;
+            PPI_EACH (struct sim_link, link, &rail->links)
+                if (link->other && !network->is_apart[link->far_rank]) {
+                    sever(link, true, false);
+                    sever(link->other, true, false);
+                }
+        }
+}
+
 static bool reaches(const struct ppi_rail *rail, int rank, const void *address)
 {
     (void)rail, (void)rank, (void)address;
@@ -150,7 +167,8 @@ static pp_status connect_link(struct ppi_rail *base, const void *address,
         return PP_OK;
     const struct network *network = rail->network;
     const bool is_other = near != far;
-    if (is_other && (network->has_vanished[near] || network->has_vanished[far]))
+    if (is_other && (network->has_vanished[near] || network->has_vanished[far] ||
+                     network->is_apart[near] != network->is_apart[far]))
         return PP_OK;
     if (!target || (is_other && (network->is_dead[near] || network->is_dead[far]))) {
         link->ending = PPI_LINK_GONE;

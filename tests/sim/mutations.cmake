@@ -75,6 +75,18 @@ add_mutation(parcels_before_the_connect_handler services engine/peer_life_cycle.
     "!connection->is_announced"
     "false")
 
+add_mutation(shrink_without_a_quorum groups collectives/consensus.c
+    "2 * count + is_in(consensus, set, 0) > consensus->size"
+    "2 * count >= consensus->size")
+
+add_mutation(shrink_forgets_an_accepted_proposal groups collectives/consensus.c
+    "if (latest->accepted > 0) {"
+    "if (memset(own->words, 0, sizeof *own->words), false) {")
+
+add_mutation(shrink_takes_the_lost_for_ended groups collectives/consensus.c
+    "fate == PPI_HAS_ENDED && !has_bit"
+    "!has_bit")
+
 # Only the simulated shm rail reaches the code below.
 add_mutation(revocation_ignores_local_copy regions memory/importer.c
     "ops->has_left(route->link, importer->fence_mark, region->data, region->size)"

@@ -29,6 +29,7 @@ struct network {
     bool lacks_link_status;
     bool is_dead[SIM_MAX_RANKS];
     bool has_vanished[SIM_MAX_RANKS]; /* The rank is lost, but its links report no error. */
+    bool is_apart[SIM_MAX_RANKS];     /* The rank's side of a partition, which nothing crosses. */
 
     bool is_local[SIM_MAX_RANKS]; /* The ranks that share a host, and so have an shm rail. */
     size_t ring_size;
@@ -55,3 +56,6 @@ uint64_t network_next_time(const struct ppi_rail *rail);
 void network_cut_rail(struct network *network, int rank, int lane, int index);
 /* From now on, nothing leaves the rank or reaches it. */
 void network_kill(struct network *network, int rank);
+/* From now on, nothing passes between the ranks in the mask and the others, with no error. The
+ * ranks that share a host must be on one side. */
+void network_split(struct network *network, unsigned apart);

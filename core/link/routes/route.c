@@ -257,6 +257,15 @@ void ppi_route_request_close(struct ppi_route *route, uint32_t epoch)
     }
 }
 
+void ppi_routes_replace_links(struct ppi_peer *peer)
+{
+    for (int i = 0; i < peer->routes.count; i++) {
+        struct ppi_route *route = &peer->routes.all[i];
+        if (route->link && !route->rail->caps.lossless)
+            ppi_route_request_close(route, route->epoch);
+    }
+}
+
 void ppi_route_fail(struct ppi_route *route, const char *reason)
 {
     note_failure(route, PPI_LINK_DOWN, reason);

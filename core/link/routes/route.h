@@ -31,6 +31,8 @@ bool ppi_peer_is_disconnected(const struct ppi_peer *peer);
 /* Has the link of this epoch closed when the peer next makes progress, if the route still has that
  * link. */
 void ppi_route_request_close(struct ppi_route *route, uint32_t epoch);
+/* Has every link closed that can be made again, which ends the writes that are under way. */
+void ppi_routes_replace_links(struct ppi_peer *peer);
 /* Requests that the present link be closed, and counts a failure of the route. */
 void ppi_route_fail(struct ppi_route *route, const char *reason);
 /* Tells the peer that this rank has closed its end of the link of this epoch. */

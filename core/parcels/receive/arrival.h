@@ -30,6 +30,7 @@ struct ppi_arrival {
     bool is_placed;   /* The placer returned PP_OK, so the handler runs whatever happens. */
 
     bool may_be_unplaced; /* The program may want its memory back early: see ppi_fetch_unplace. */
+    bool is_declined;     /* See ppi_fetch_decline. */
 
     uint8_t *packed;
     uint64_t packed_filled;  /* How many bytes of `packed` have come. */
@@ -68,6 +69,15 @@ struct ppi_arrival {
 
     uint64_t flow; /* The id of its flow in a trace. */
 };
+
+/* Returns NULL unless the parcel has chunks to place. */
+static inline pp_placer ppi_placer_for(const struct ppi_action *action,
+                                       const struct ppi_announcement *announced)
+{
+    return announced->chunk_count > 0 && (announced->offer || !action->places_only_offers)
+               ? action->placer
+               : NULL;
+}
 
 /* Returns NULL if memory has run out. */
 struct ppi_arrival *ppi_arrival_new(struct ppi_peer *peer, const struct ppi_action *action,

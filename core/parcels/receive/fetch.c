@@ -406,3 +406,10 @@ bool ppi_fetch_unplace(struct ppi_arrival *arrival, bool closes_links)
     arrival->is_placed &= !is_free;
     return is_free;
 }
+
+bool ppi_fetch_decline(struct ppi_arrival *arrival, bool closes_links)
+{
+    arrival->is_declined = true;
+    ppi_peer_schedule(arrival->peer);
+    return ppi_fetch_unplace(arrival, closes_links);
+}

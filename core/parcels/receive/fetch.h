@@ -15,3 +15,5 @@ bool ppi_fetch_abandon(struct ppi_arrival *arrival);
  * longer wanted. Returns true once that memory is free, and the arrival then counts as not placed.
  * With `closes_links`, it asks for the links that still carry its writes to be replaced. */
 bool ppi_fetch_unplace(struct ppi_arrival *arrival, bool closes_links);
+/* ppi_fetch_unplace, for a rendezvous that is no reply. Its sender gets PP_ERR_REFUSED. */
+bool ppi_fetch_decline(struct ppi_arrival *arrival, bool closes_links);

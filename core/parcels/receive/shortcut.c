@@ -1,4 +1,5 @@
-/* Asks the placer, copies the chunks out of the frame, and runs the handler. */
+/* Asks the placer, copies the chunks out of the frame, and runs the handler. An action that places
+ * only offers gets its chunks in the frame. */
 #include "core/parcels/receive/shortcut.h"
 
 #include "core/parcels/receive/deliver.h"
@@ -59,10 +60,16 @@ bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
 
     pp_port *lane = peer->lane;
     const size_t count = announced->chunk_count;
+    pp_parcel parcel = {PP_OK, peer->rank, action->id, packed, announced->body_size,
+                        found, count,      NULL};
+    if (action->places_only_offers) {
+        ppi_deliver_parcel(peer, action, &parcel, 0);
+        ppi_count_handled(peer, action, 1);
+        return true;
+    }
     for (size_t i = 0; i < count; i++)
         places[i] = (pp_chunk){NULL, found[i].size};
-    pp_parcel parcel = {PP_OK,  peer->rank, action->id, packed, announced->body_size,
-                        places, count,      NULL};
+    parcel.chunks = places;
     const pp_status answer = ppi_ask_placer(lane, action, placer, &parcel, places);
     if (answer == PP_AGAIN)
         return false;

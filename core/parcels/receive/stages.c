@@ -17,7 +17,7 @@ enum { PIPELINE = 4 };
 uint64_t ppi_packed_bytes_needed(const struct ppi_arrival *arrival)
 {
     const struct ppi_announcement *announced = &arrival->announced;
-    bool asks_early = arrival->action->placer && announced->chunk_count > 0 && !announced->offer;
+    bool asks_early = ppi_placer_for(arrival->action, announced) && !announced->offer;
     return asks_early ? ppi_copies_offset(announced) : announced->packed_size;
 }
 
@@ -61,7 +61,7 @@ static void admit(struct ppi_arrival *arrival, const struct ppi_ahead *ahead)
     }
     /* The placer is read only now, because the parcel may have come inside pp_start, before the
      * program set a placer. */
-    arrival->placer = announced->chunk_count > 0 ? arrival->action->placer : NULL;
+    arrival->placer = ppi_placer_for(arrival->action, announced);
     if (announced->offer && (!has_turn(arrival->peer, ahead) || !ppi_budget_admit(arrival)))
         return;
 
@@ -149,9 +149,10 @@ void ppi_arrival_advance(struct ppi_arrival *arrival, const struct ppi_ahead *ah
 {
     if (PPI_UNLIKELY(arrival->is_parked) && !arrival->is_deferred)
         ppi_budget_park(arrival, false);
-    if (PPI_UNLIKELY(is_unwanted_reply(arrival))) {
-        if (ppi_fetch_abandon(arrival))
-            complete(arrival, PP_ERR_CANCELED);
+    if (PPI_UNLIKELY(is_unwanted_reply(arrival) ||
+                     (arrival->is_declined && arrival->stage != PPI_COMPLETE))) {
+        if (!ppi_is_assembling(arrival) && ppi_fetch_abandon(arrival))
+            complete(arrival, arrival->is_declined ? PP_ERR_REFUSED : PP_ERR_CANCELED);
         return;
     }
     if (arrival->stage == PPI_ANNOUNCED)

@@ -19,7 +19,8 @@ struct ppi_offer {
     uint32_t id;
     unsigned writes; /* The writes that are granted, and not yet complete. */
     bool is_finished;
-    bool is_of_call; /* A failure is then reported through `on_reply`. */
+    bool is_withdrawn; /* The grants for its chunks are refused. */
+    bool is_of_call;   /* A failure is then reported through `on_reply`. */
     bool is_reply;
     pp_status status;
     size_t part_count;
@@ -135,8 +136,18 @@ void ppi_offer_open(struct ppi_offer *offer, struct ppi_completion *completion)
     ppi_count(peer->lane, PPI_RENDEZVOUS_SENT, 1);
 }
 
+static void give_memory_back(struct ppi_offer *offer)
+{
+    for (size_t i = 1; i < offer->part_count; i++)
+        ppi_buffer_close(offer->peer->lane, &offer->parts[i]);
+    ppi_completion_queue(offer->completion, PP_ERR_REFUSED);
+    offer->completion = NULL;
+}
+
 static void retire_if_idle(struct ppi_offer *offer)
 {
+    if (offer->is_withdrawn && offer->writes == 0)
+        give_memory_back(offer);
     if (!offer->is_finished || offer->writes > 0)
         return;
     struct ppi_peer *peer = offer->peer;
@@ -147,8 +158,8 @@ static void retire_if_idle(struct ppi_offer *offer)
     } else if (offer->status == PP_ERR_CANCELED && peer->failure != PP_ERR_CANCELED) {
         /* The reply's call has ended. A late reply is not a failure, whatever its size. */
         offer->status = PP_OK;
-    } else if (!offer->completion && !offer->is_of_call && offer->status != PP_ERR_REFUSED &&
-               !ppi_peer_is_lost(peer)) {
+    } else if (!offer->completion && !offer->is_of_call && !offer->is_withdrawn &&
+               offer->status != PP_ERR_REFUSED && !ppi_peer_is_lost(peer)) {
         ppi_async_error_note(peer, offer->status);
     }
     ppi_completion_queue(offer->completion, offer->status);
@@ -191,6 +202,10 @@ bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant
     struct ppi_route *route = ppi_route_find(peer, grant->route);
     if (!offer || !route || grant->part >= offer->part_count)
         return false;
+    if (offer->is_withdrawn && grant->part > 0) {
+        ppi_write_refuse(route, grant->epoch);
+        return true;
+    }
     struct ppi_buffer *part = &offer->parts[grant->part];
     if (grant->offset >= part->size || grant->size > part->size - grant->offset)
         return false;
@@ -219,6 +234,19 @@ bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *cont
         return false;
     finish(offer, status);
     return true;
+}
+
+void ppi_offers_withdraw(struct ppi_peer *peer, const void *user)
+{
+    bool is_writing = false;
+    PPI_EACH (struct ppi_offer, offer, &peer->offers.all)
+        if (offer->completion && offer->completion->done.user == user) {
+            offer->is_withdrawn = true;
+            is_writing |= offer->writes > 0;
+            retire_if_idle(offer);
+        }
+    if (is_writing)
+        ppi_routes_replace_links(peer);
 }
 
 void ppi_offers_progress(struct ppi_peer *peer)

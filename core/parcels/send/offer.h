@@ -41,5 +41,9 @@ bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last);
 bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant);
 bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *finish);
 
+/* Takes back the memory of the offers whose `done` has this `user`, with no help from the peer. It
+ * closes the links if they are writing from that memory. Each `done` gets PP_ERR_REFUSED. */
+void ppi_offers_withdraw(struct ppi_peer *peer, const void *user);
+
 /* Fails the offers to a lost peer. */
 void ppi_offers_progress(struct ppi_peer *peer);

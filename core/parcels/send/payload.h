@@ -18,6 +18,8 @@ struct ppi_outgoing {
     pp_call_id call;       /* Of a call or a reply, or else 0. */
     bool is_accepted;      /* Another lane accepted it, so max_backlog does not apply. */
     bool body_is_borrowed; /* The caller waits until the rendezvous is over. */
+    bool is_eager;         /* It is copied into frames, however large it is. */
+    bool is_followed; /* If it is small, it waits in the open frame, which the caller flushes. */
 };
 
 /* An iterator over a packed payload that is never assembled. It reads the program's memory one

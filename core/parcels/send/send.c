@@ -233,6 +233,10 @@ static inline pp_status send_to_connected(pp_port *lane, int number, pp_action a
                                           const void *data, size_t size)
 {
     struct ppi_peer *peer = ppi_peer_find_reachable(lane, number);
+    if (peer) {
+        lane->recent_number = number;
+        lane->recent_run = &peer->run;
+    }
     return peer && ppi_run_takes(&peer->run, action, size)
                ? fill(lane->connected_counters, ppi_run_join(&peer->run), data, size)
                : send_checked(lane, number, action, data, size, peer);
@@ -281,12 +285,37 @@ static PPI_OUT_OF_LINE pp_status send_and_leave(pp_port *lane, int rank, pp_acti
     return status;
 }
 
+static PPI_OUT_OF_LINE pp_status send_to_connected_and_leave(pp_port *lane, int number,
+                                                             pp_action action, const void *data,
+                                                             size_t size)
+{
+    const pp_status status = send_to_connected(lane, number, action, data, size);
+    ppi_biased_lock_leave(&lane->lock.sole);
+    return status;
+}
+
+/* The fast path of a lane that is not shared, for a number that is no rank. */
+static inline pp_status send_to_recent(pp_port *lane, int number, pp_action action,
+                                       const void *data, size_t size)
+{
+    if (PPI_UNLIKELY(!ppi_biased_lock_enter_sole(&lane->lock)))
+        return send_with_lock(lane, number, action, data, size);
+    struct ppi_run *run = lane->recent_run;
+    if (PPI_UNLIKELY(number != lane->recent_number) || !ppi_run_takes(run, action, size) ||
+        PPI_UNLIKELY(size > PPI_SHORT_COPY))
+        return send_to_connected_and_leave(lane, number, action, data, size);
+    fill(lane->connected_counters, ppi_run_join(run), data, size);
+    ppi_biased_lock_leave(&lane->lock.sole);
+    return PP_OK;
+}
+
 pp_status pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size)
 {
     if (PPI_UNLIKELY(!port || !data))
         return send_with_lock(port, rank, action, data, size);
     if (PPI_UNLIKELY((unsigned)rank >= port->reachable_unshared))
-        return send_with_biased_lock(port, rank, action, data, size);
+        return port->reachable_unshared ? send_to_recent(port, rank, action, data, size)
+                                        : send_with_biased_lock(port, rank, action, data, size);
     if (PPI_UNLIKELY(!ppi_biased_lock_enter_sole(&port->lock)))
         return send_with_lock(port, rank, action, data, size);
     struct ppi_run *run = &port->runs[(unsigned)rank];

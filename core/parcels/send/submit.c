@@ -54,16 +54,13 @@ static PPI_IN_LINE pp_status submit_small(struct ppi_peer *peer, const struct pp
     const struct ppi_record record = {parcel->number | (parcel->call ? PPI_WITH_CALL : 0),
                                       (uint16_t)size, 1};
     const size_t call_size = parcel->call ? sizeof parcel->call : 0;
-    bool is_urgent = ppi_burst_is_urgent(peer, size);
+    bool is_urgent = !parcel->is_followed && ppi_burst_is_urgent(peer, size);
     if (is_urgent && ppi_burst_send_alone(peer, record, parcel->call, parcel->body)) {
         count_sent(peer, parcel->action);
         return PP_OK;
     }
 
-    /* A collective message may be sent inside a progress round, but max_backlog limits only the
-     * program's parcels. */
-    pp_status status =
-        parcel->action == PPI_COLLECTIVE ? PP_OK : check_backlog_for(peer, parcel, size);
+    const pp_status status = check_backlog_for(peer, parcel, size);
     if (status != PP_OK)
         return status;
     uint8_t *place = ppi_burst_add_record(peer, record, call_size + ppi_stride(size));
@@ -153,12 +150,13 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
                           struct ppi_completion *completion)
 {
     struct ppi_packer packer;
-    ppi_packer_init(&packer, parcel, peer->rendezvous_threshold, packs_more(peer, parcel));
+    ppi_packer_init(&packer, parcel, parcel->is_eager ? UINT64_MAX : peer->rendezvous_threshold,
+                    packs_more(peer, parcel));
     pp_status status = check_backlog_for(peer, parcel, packer.left);
     if (status != PP_OK)
         return status;
 
-    bool is_fetched = ppi_is_fetched(peer, packer.left);
+    bool is_fetched = !parcel->is_eager && ppi_is_fetched(peer, packer.left);
     struct ppi_offer *offer = NULL;
     if (is_fetched || packer.announcement.landing_size > 0) {
         offer = ppi_offer_new(peer, &packer, is_fetched);

@@ -15,7 +15,7 @@ static inline bool ppi_goes_in_record(const struct ppi_peer *peer,
 {
     const size_t most = PPI_MAX_SMALL - (parcel->call ? sizeof parcel->call : 0);
     return parcel->chunk_count == 0 && parcel->body_size <= most &&
-           parcel->body_size < peer->rendezvous_threshold;
+           (parcel->body_size < peer->rendezvous_threshold || parcel->is_eager);
 }
 
 /* Whether a packed payload of this size goes by rendezvous, and not eagerly. */

@@ -1,26 +1,38 @@
-/* What a lane keeps for its collectives. */
+/* What a lane and a peer keep for collectives. */
 #pragma once
 
 #include <parcelport.h>
 
 #include "base/interrupt.h"
 #include "base/list.h"
+#include "base/table.h"
+#include "base/units.h"
 
-/* The state of a lane's collectives.
- * Owner: core/collectives/. */
+/* A collective under way may already have all it needs from a member that is lost, and gets this
+ * long to finish. */
+#define PPI_COLLECTIVE_GRACE (600 * PPI_MILLISECOND)
+
+/* Owner: core/collectives/. */
 struct ppi_collectives {
-    /* The unexpected queue: messages not yet received, and all abort notices. */
-    struct ppi_list unexpected;
-    struct ppi_pipeline *pipeline; /* The ring that takes arriving segments, or NULL. */
-    uint32_t next_tag;
-    bool is_in_use;                 /* A thread is in a collective on this lane. */
+    pp_group *world; /* The whole job, on which the blocking collectives run. */
+    struct ppi_list groups, all_slots;
+    struct ppi_table slots;      /* Each struct ppi_group_slot, by the group's id. */
+    struct ppi_table tags;       /* The open groups that have a tag. */
+    struct ppi_table operations; /* All that were not their group's oldest when they began. */
+    struct ppi_list stalled;     /* The operations that wait for room in an outbox. */
+    unsigned moving;             /* The operations with flows that all members have posted. */
+    uint32_t announcements;      /* Counts the times that a group has sent abort notices. */
+
+    bool is_in_use;                 /* A thread is in a blocking collective on this lane. */
     struct ppi_interrupt interrupt; /* Of that thread's call. */
-    const char *caller;             /* The public function of the latest collective. */
 
-    unsigned in_flight; /* Messages that are too large for a frame, and have yet to complete. */
-    struct ppi_peer *failed_peer; /* The first peer that such a message failed to reach. */
-    pp_status send_failure;
+    struct ppi_list rosters; /* The messages of the registration barrier that are unread. */
+};
 
-    bool has_aborted; /* This lane can run no more collectives. */
-    int failed_rank;  /* The rank that the latest failure is blamed on. */
+/* Owner: core/collectives/. */
+struct ppi_peer_collectives {
+    uint64_t unexpected_bytes; /* Only a connected peer's are counted. */
+    uint32_t announcement;     /* The last of the lane's announcements that the peer was sent. */
+    bool awaits_room;
+    bool has_departed; /* No more messages come from the peer: it is lost, or has said goodbye. */
 };

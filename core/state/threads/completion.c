@@ -36,6 +36,10 @@ void ppi_completions_run(pp_port *lane)
     ppi_list_splice(&due, &lane->completions);
     for (struct ppi_completion *queued; (queued = ppi_list_pop(&due));) {
         struct ppi_completion completion = *queued;
+        if (!completion.peer) {
+            completion.done.call(lane, PP_OK, completion.done.user);
+            continue;
+        }
         ppi_completion_free(queued);
         if (completion.status != PP_OK)
             ppi_describe_failure(completion.peer, completion.status, ppi_thread_error());

@@ -30,6 +30,13 @@ struct ppi_completion *ppi_completion_new(struct ppi_peer *peer, pp_done done);
 void ppi_completion_free(struct ppi_completion *completion);
 void ppi_completion_queue(struct ppi_completion *completion, pp_status status);
 
+/* Queues a completion that has no peer and is embedded in its owner, unless it is queued already.
+ * Its `done` is the library's own, and runs under the lane's lock. */
+static inline void ppi_completion_queue_step(pp_port *lane, struct ppi_completion *step)
+{
+    ppi_list_add_once(&lane->completions, &step->node);
+}
+
 /* Runs the completions that are queued now. Any that their callbacks queue wait for the next
  * round. */
 void ppi_completions_run(pp_port *lane);

@@ -3,7 +3,7 @@
 
 #include "core/state/job.h"
 
-/* A lane runs one collective at a time. Call ppi_sum and ppi_abort_sum between these two
+/* A lane runs one blocking collective at a time. Call ppi_sum and ppi_abort_sum between these two
  * functions. */
 pp_status ppi_collective_enter(pp_port *lane, const char *caller, struct ppi_interrupt interrupt);
 void ppi_collective_leave(pp_port *lane);
