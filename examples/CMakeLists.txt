@@ -14,5 +14,9 @@ add_executable(kvstore kvstore/bench.c kvstore/client.c kvstore/main.c kvstore/s
 target_link_libraries(kvstore PRIVATE parcelport)
 install(TARGETS kvstore DESTINATION ${examples_folder})
 
+add_executable(sgd sgd/main.c sgd/membership.c sgd/model.c sgd/step.c)
+target_link_libraries(sgd PRIVATE parcelport m)
+install(TARGETS sgd DESTINATION ${examples_folder})
+
 add_subdirectory(futures)
 add_subdirectory(mpi)

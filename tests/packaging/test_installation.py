@@ -45,8 +45,8 @@ class Installation(ConsumerTest):
     def test_bin_has_the_tools_alone_and_libexec_has_the_examples(self):
         self.assertCountEqual(os.listdir(self.prefix / 'bin'), ['ppinfo', 'ppperf', 'pprun'])
         self.assertCountEqual(os.listdir(self.prefix / 'libexec/parcelport'),
-                              ['futures', 'hello', 'kvstore', 'partitioned', 'tasks', 'updates',
-                               'wordcount'])
+                              ['futures', 'hello', 'kvstore', 'partitioned', 'sgd', 'tasks',
+                               'updates', 'wordcount'])
 
     def test_installed_programs_find_the_installed_library(self):
         examples = self.prefix / 'libexec/parcelport'
