@@ -8,6 +8,7 @@ add_program_test(futures)
 add_program_test(hello)
 add_program_test(kvstore)
 add_program_test(partitioned)
+add_program_test(sgd)
 add_program_test(tasks)
 add_program_test(updates)
 add_program_test(wordcount)
@@ -33,5 +34,7 @@ function(add_wrapped_ppperf name)
 endfunction()
 
 add_wrapped_ppperf(ppperf_faulty pp_open pp_send pp_post pp_call pp_put pp_put_signal pp_get
-                   pp_atomic pp_broadcast pp_allgather pp_allreduce poll)
+                   pp_atomic pp_broadcast pp_allgather pp_allreduce pp_post_broadcast
+                   pp_post_reduce pp_post_allreduce pp_post_reduce_scatter pp_post_allgather
+                   pp_post_alltoall poll)
 add_wrapped_ppperf(ppperf_watched pp_open pp_alloc pp_register pp_send pp_post pp_get pp_wait)

@@ -11,17 +11,19 @@ COLUMNS = ['iterations', '50.0_percentile_lat', 'avg_lat', 'overall_lat',
            'avg_bw', 'overall_bw', 'avg_mr', 'overall_mr']
 
 ATOMICS = ['add_lat', 'add_mr', 'fadd', 'swap', 'cswap']
-COLLECTIVES = ['broadcast', 'allgather', 'allreduce', 'alltoall']
+COLLECTIVES = ['broadcast', 'allgather', 'allreduce', 'alltoall', 'group_broadcast', 'group_reduce',
+               'group_allreduce', 'group_reduce_scatter', 'group_allgather', 'group_alltoall']
+BARRIERS = ['barrier', 'group_barrier']
 PING_PONGS = ['am_lat', 'call_lat', 'signal_lat', 'put_lat', 'add_lat']
 ANY_SIZE = ['am_lat', 'am_bw', 'call_lat', 'signal_lat', 'put_lat', 'put_bw', 'get', 'get_bw',
             *COLLECTIVES]
-TESTS = [*ANY_SIZE, *ATOMICS, 'barrier']
+TESTS = [*ANY_SIZE, *ATOMICS, *BARRIERS]
 
 
 def every_test(*sizes):
     """The options for each test, at each of these sizes if it has a choice."""
     return [*(f'-t {test} -s {size}' for test in ANY_SIZE for size in sizes),
-            *(f'-t {test}' for test in [*ATOMICS, 'barrier'])]
+            *(f'-t {test}' for test in [*ATOMICS, *BARRIERS])]
 
 
 class PpperfTest(ProgramTest):

@@ -2,6 +2,7 @@
  * Where bytes are sent, it changes the one in the middle. It also cuts short ppperf's waits for
  * a message, so that a test of a silent peer need not sit them out. */
 #include <poll.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,9 +21,16 @@ WRAP(pp_atomic);
 WRAP(pp_broadcast);
 WRAP(pp_allgather);
 WRAP(pp_allreduce);
+WRAP(pp_post_broadcast);
+WRAP(pp_post_reduce);
+WRAP(pp_post_allreduce);
+WRAP(pp_post_reduce_scatter);
+WRAP(pp_post_allgather);
+WRAP(pp_post_alltoall);
 WRAP(poll);
 
 static unsigned operations;
+static pp_port *opened;
 
 /* Only the rank FAULTY_RANK spoils anything. */
 static int is_spoilt(const pp_port *port, size_t size)
@@ -51,7 +59,9 @@ static pp_status spoil_result(const pp_port *port, pp_status status, void *data,
 pp_status wrapped_pp_open(const char *settings, pp_port **port)
 {
     operations = 0;
-    return real_pp_open(settings, port);
+    const pp_status status = real_pp_open(settings, port);
+    opened = *port;
+    return status;
 }
 
 pp_status wrapped_pp_send(pp_port *port, int rank, pp_action action, const void *data, size_t size)
@@ -127,6 +137,67 @@ pp_status wrapped_pp_allreduce(pp_port *port, void *values, size_t count, pp_typ
 {
     const pp_status status = real_pp_allreduce(port, values, count, type, op);
     return spoil_result(port, status, values, type == PP_DOUBLE ? count * sizeof(double) : 0);
+}
+
+/* ppperf has one collective of a group under way at a time. */
+static struct {
+    pp_done done;
+    pp_chunk result;
+} posted;
+
+static void spoil_posted(pp_port *port, pp_status status, void *user)
+{
+    (void)user;
+    spoil_result(port, status, (void *)posted.result.data, posted.result.size);
+    posted.done.call(port, status, posted.done.user);
+}
+
+static pp_done spoiling(pp_done done, const void *result, size_t size)
+{
+    posted.done = done;
+    posted.result = (pp_chunk){result, size};
+    return (pp_done){spoil_posted, NULL};
+}
+
+pp_status wrapped_pp_post_broadcast(pp_group *group, int root, void *data, size_t size,
+                                    pp_done done)
+{
+    const bool is_root = pp_group_index(group) == root;
+    return real_pp_post_broadcast(
+        group, root, is_root ? (void *)perhaps_spoilt(opened, data, size) : data, size, done);
+}
+
+pp_status wrapped_pp_post_reduce(pp_group *group, int root, const void *mine, void *result,
+                                 size_t count, pp_type type, pp_reduce_op op, pp_done done)
+{
+    return real_pp_post_reduce(group, root, mine, result, count, type, op,
+                               spoiling(done, result, count * sizeof(float)));
+}
+
+pp_status wrapped_pp_post_allreduce(pp_group *group, const void *mine, void *result, size_t count,
+                                    pp_type type, pp_reduce_op op, pp_done done)
+{
+    return real_pp_post_allreduce(group, mine, result, count, type, op,
+                                  spoiling(done, result, count * sizeof(float)));
+}
+
+pp_status wrapped_pp_post_reduce_scatter(pp_group *group, const void *mine, void *result,
+                                         size_t count, pp_type type, pp_reduce_op op, pp_done done)
+{
+    return real_pp_post_reduce_scatter(group, mine, result, count, type, op,
+                                       spoiling(done, result, count * sizeof(float)));
+}
+
+pp_status wrapped_pp_post_allgather(pp_group *group, const void *mine, void *everyones, size_t size,
+                                    pp_done done)
+{
+    return real_pp_post_allgather(group, mine, everyones, size, spoiling(done, everyones, size));
+}
+
+pp_status wrapped_pp_post_alltoall(pp_group *group, const pp_chunk *out, const pp_chunk *in,
+                                   pp_done done)
+{
+    return real_pp_post_alltoall(group, out, in, spoiling(done, in->data, in->size));
 }
 
 /* The few seconds that a stray connection gets are not shortened, nor is a wait with no limit. */

@@ -11,6 +11,7 @@ from pathlib import Path
 from programs import BUILD, SOURCE, ProgramTest
 
 sys.path.append(str(SOURCE / 'tools/bench'))
+import collectives  # noqa: E402
 import memory  # noqa: E402
 import page  # noqa: E402
 import results  # noqa: E402
@@ -19,7 +20,7 @@ from contenders import NEWEST_UCX, OURS, PROVIDERS, Contender, Field  # noqa: E4
 from placement import Placed, placements  # noqa: E402
 from real_work import Jobs, real_work_rows  # noqa: E402
 from record import Record  # noqa: E402
-from rows import Case, Entry, Row, main_rows, other_rows  # noqa: E402
+from rows import Case, Entry, Row, connected_rows, main_rows, other_rows  # noqa: E402
 from running import UNPLACED, Failure, Running, Sample, run_once  # noqa: E402
 from turns import Effort, Turns, measure  # noqa: E402
 
@@ -170,7 +171,8 @@ class Contenders(unittest.TestCase):
     def test_every_contender_does_its_work_in_a_sound_time(self):
         for provider in PROVIDERS:
             cases = {}
-            for row in main_rows(Field(BUILD, provider)) + other_rows(Field(BUILD, provider)):
+            field = Field(BUILD, provider)
+            for row in main_rows(field) + other_rows(field) + connected_rows(field):
                 for each in row.entries():
                     contender, case = each.contender, each.case
                     if contender.name != NEWEST_UCX and not contender.is_tuned:
@@ -201,6 +203,14 @@ class Contenders(unittest.TestCase):
         command = *Field(BUILD, 'shm').pprun(3), str(BUILD / 'bench/all_to_all')
         output, _ = run_once((*command, '64', '100', '262144', '2'), patience=120)
         self.assertRegex(output, r'\A([\d.e-]+ [1-9]\d{3,}\n){2}\Z')
+
+    def test_every_library_gets_every_collective_right(self):
+        cases = [*(f'{kind}:70000' for kind in collectives.KINDS),
+                 *collectives.SINGLE_CASES.values()]
+        times, failures = collectives.measure(Field(BUILD, 'shm', ranks=3), cases, 1)
+        self.assertEqual(failures, {})
+        self.assertEqual([list(by_case) for by_case in times.values()], [cases] * 3)
+        self.assertRegex(collectives.cell(times, 'barrier:0'), r'^\*\*[\d.]+\*\*, [\d.,]+$')
 
     def test_table_outlasts_peers_that_fail_or_are_absent(self):
         steady = 'sh', '-c', 'echo 1.0; while read case; do echo 6e-8 2e-6 6e-8; done'

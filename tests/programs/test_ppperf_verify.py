@@ -2,7 +2,7 @@
 
 import os
 
-from ppperf import FAULTY, PPPERF, PpperfTest, every_test
+from ppperf import COLLECTIVES, FAULTY, PPPERF, PpperfTest, every_test
 from programs import PROVIDERS, pprun
 
 LAYOUTS = ['-t am_bw -s 16,5000,300K -i 300K -D iov,contig', '-t ucp_am_bw -s 70000 -H 100 -U',
@@ -21,7 +21,7 @@ class Verify(PpperfTest):
         for command in (*([*pprun(2, provider), PPPERF] for provider in PROVIDERS), [PPPERF, '-l']):
             rows = self.results(lines, *command, '--verify', '-n', '15')
             self.assertTrue(all(row['verified'] for row in rows))
-        self.results(['-t alltoall -s 50000', '-t allgather', '-t allreduce -s 800'],
+        self.results([f'-t {test} -s {size}' for test in COLLECTIVES for size in (8, 50_000)],
                      *pprun(4), PPPERF, '-V', '-n', '70')
 
     def check_all_fail(self, lines, rank, *command):

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import collectives
 import failover
 import hardware
 import losses
@@ -56,8 +57,8 @@ PARTS = [
 ]
 # Tables that have their own way of measuring.
 REPORTS: dict[str, Callable[[Path, int], str]] = {
-    'alltoall': memory.report, 'rails': rails.report, 'failover': failover.report,
-    'losses': losses.report, 'scale': scale.report}
+    'alltoall': memory.report, 'collectives': collectives.report, 'rails': rails.report,
+    'failover': failover.report, 'losses': losses.report, 'scale': scale.report}
 
 
 def parse_options() -> argparse.Namespace:

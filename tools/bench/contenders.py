@@ -35,6 +35,7 @@ class Field:
     provider: str
     newest_ucx: Optional[Path] = None  # The folder with its libucp.so.0.
     table: str = ''  # Tables share no runs, since theirs differ in length and are minutes apart.
+    ranks: int = 2  # More than two are taken to outnumber the cores, so they are unbound and yield.
 
     def contender(self, name: str, launcher: Command, program: str, settings: Command,
                   transport: Command = ()) -> Contender:
@@ -52,7 +53,7 @@ class Field:
                 '--bind', 'core' if ranks == 2 else 'none')
 
     def ours(self, *settings: str, program: str = 'bench/ours') -> Contender:
-        return self.contender(OURS, self.pprun(2), program, settings)
+        return self.contender(OURS, self.pprun(self.ranks), program, settings)
 
     def bare(self, name: str) -> Contender:
         return self.contender(name, (), 'bench/' + name.replace(' ', '_'), ())
@@ -68,8 +69,10 @@ class Field:
 
     def open_mpi(self, *settings: str, program: str = 'bench/open_mpi') -> Contender:
         transport, windows = ('vader', 'sm,rdma') if self.provider == 'shm' else ('tcp', 'pt2pt')
+        binding = 'core' if self.ranks == 2 else 'none --oversubscribe --mca mpi_yield_when_idle 1'
         return self.contender(OPEN_MPI, (
-            shutil.which('mpirun.openmpi') or 'mpirun', '-n', '2', '--bind-to', 'core',
+            shutil.which('mpirun.openmpi') or 'mpirun', '-n', str(self.ranks),
+            '--bind-to', *binding.split(),
             *(['--allow-run-as-root'] if os.geteuid() == 0 else []),
             '--mca', 'pml', 'ob1', '--mca', 'btl', f'self,{transport}', '--mca', 'osc', windows,
             '--mca', 'btl_tcp_if_include', 'lo', '--mca', 'oob_tcp_if_include', 'lo',
@@ -79,7 +82,8 @@ class Field:
         """Debian's runs on UCX. On tcp it must also be told that its ranks share no memory."""
         apart = ('MPIR_CVAR_NOLOCAL=1',) if self.provider == 'tcp' else ()
         return self.contender(MPICH, (
-            'mpiexec.hydra', '-n', '2', '-bind-to', 'core', '-launcher', 'fork',
+            'mpiexec.hydra', '-n', str(self.ranks), '-launcher', 'fork',
+            '-bind-to', 'core' if self.ranks == 2 else 'none',
             '-hosts', '127.0.0.1', '-localhost', '127.0.0.1',
         ), program, (), (*self.ucx_transport(), *apart))
 

@@ -324,6 +324,7 @@ static void become_connected(long idle)
     open_port();
     check(pp_start_with(port, 0, 1, exchange_alone, NULL));
     peer = -1;
+    work.incoming = incoming_memory();
     if (!pair_leads()) {
         check(pp_listen(port, "127.0.0.1:0", on_connect, NULL));
         snprintf(address, sizeof address, "%s", pp_address(port));

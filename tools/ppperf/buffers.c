@@ -48,7 +48,8 @@ static void fill_randomly(char *bytes, size_t size)
 void buffers_allocate(struct run *run)
 {
     const size_t ranks = (size_t)pp_size(run->port);
-    const size_t slots = slot_count(run) * (run->options->test->gathers ? ranks : 1);
+    const size_t slots =
+        slot_count(run) * (run->options->test->gathers || run->options->test->scatters ? ranks : 1);
     const size_t extent = run->layouts[RECEIVE].extent;
     const size_t runs = run->team->count * ranks_on_this_host(run->port);
     const double bytes =
@@ -74,6 +75,7 @@ void buffers_free(struct run *run)
         if (buffers[side] && run->options->memory[side] == MEMORY_HOST)
             free(buffers[side] - run->options->offset[side]);
     free(run->sources);
+    free(run->shares);
 }
 
 void verify_bytes(struct run *run, uint64_t number, size_t offset, const void *found, size_t size)

@@ -22,7 +22,8 @@ static inline size_t slot_count(const struct run *run)
 
 static inline size_t outgoing_size(const struct run *run)
 {
-    return run->layouts[SEND].extent + (run->options->verifies ? VERIFY_PAGES * PAGE : 0);
+    const size_t shares = run->options->test->scatters ? (size_t)pp_size(run->port) : 1;
+    return shares * run->layouts[SEND].extent + (run->options->verifies ? VERIFY_PAGES * PAGE : 0);
 }
 
 /* Where in `outgoing` the message with this number starts. */

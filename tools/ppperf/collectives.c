@@ -3,8 +3,6 @@
 
 #include "buffers.h"
 
-/* With --verify, these functions make each call's input, and check its output. */
-
 static pp_status call_barrier(struct run *run)
 {
     return pp_barrier(run->port);
@@ -67,20 +65,17 @@ static bool all_go_on(struct run *run)
            !has_stopped;
 }
 
-static void repeat(struct run *run, uint64_t iterations)
+void repeat_collective(struct run *run, uint64_t iterations)
 {
     const struct test *test = run->options->test;
-    pp_status (*const call)(struct run *) = test == &barrier     ? call_barrier
-                                            : test == &broadcast ? call_broadcast
-                                            : test == &allgather ? call_allgather
-                                                                 : call_allreduce;
     const size_t shares = test->gathers ? (size_t)pp_size(run->port) : 1;
-    const bool receives = test != &broadcast || !run->meter;
+    const bool receives =
+        run->meter ? test != &broadcast && test != &group_broadcast : test != &group_reduce;
     const size_t read_size = run->options->reads && receives ? shares * run->size : 0;
     for (uint64_t done = 0; done < iterations; done++) {
         if (run->meter)
             meter_mark(run->meter, done);
-        if (!run_check(run, call(run)))
+        if (!run_check(run, test->call(run)))
             return;
         read_lines(run->incoming, read_size);
         if (run->options->verifies && (done + 1) % CALLS_BETWEEN_CHECKS == 0 && !all_go_on(run))
@@ -88,24 +83,17 @@ static void repeat(struct run *run, uint64_t iterations)
     }
 }
 
-static const char *any_data(uint64_t size)
-{
-    return size == 0 ? NULL : "0";
-}
-
 static const char *part_of_a_double(uint64_t size)
 {
     return size % sizeof(double) == 0 ? NULL : "a multiple of 8";
 }
 
-#define COLLECTIVE(also_uses)                                                         \
-    .pace = ONE_AT_A_TIME, .uses = USES_SLEEP | (also_uses), .takes_any_ranks = true, \
-    .lead = repeat, .follow = repeat
-
-const struct test barrier = {"barrier", "One pp_barrier", COLLECTIVE(0), .check_size = any_data};
+const struct test barrier = {"barrier", "One pp_barrier", COLLECTIVE(call_barrier, 0),
+                             .check_size = any_data};
 const struct test broadcast = {"broadcast", "One pp_broadcast from rank 0",
-                               COLLECTIVE(USES_PAYLOAD)};
+                               COLLECTIVE(call_broadcast, USES_PAYLOAD)};
 const struct test allgather = {"allgather", "One pp_allgather of -s bytes from each rank",
-                               COLLECTIVE(USES_PAYLOAD), .gathers = true};
+                               COLLECTIVE(call_allgather, USES_PAYLOAD), .gathers = true};
 const struct test allreduce = {"allreduce", "One pp_allreduce: a sum of -s bytes of doubles",
-                               COLLECTIVE(USES_PAYLOAD), .check_size = part_of_a_double};
+                               COLLECTIVE(call_allreduce, USES_PAYLOAD),
+                               .check_size = part_of_a_double};

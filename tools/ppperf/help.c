@@ -37,7 +37,7 @@ void print_help(void)
          "       ppperf -l -t TEST [OPTION...]          one process\n"
          "       pprun -n 2 ppperf -t TEST [OPTION...]  under this or any other launcher\n\n"
          "Measures parcelport's latency, bandwidth and rate, with ucx_perftest's command line.\n\n"
-         "Tests (under a launcher, the last five take any number of ranks):");
+         "Tests (under a launcher, barrier and those after it take any number of ranks):");
     for (const struct test *const *test = all_tests; *test; test++)
         print_entry((*test)->name, (*test)->summary);
     puts("\nOther names for tests:");

@@ -41,7 +41,10 @@ struct run {
     struct counter rounds[2];     /* Of alltoall: the even and the odd. */
     struct source {
         uint64_t placed, handled;
-    } * sources;                  /* The parcels of each rank. */
+    } * sources; /* The parcels of each rank. */
+    pp_group *group;
+    pp_chunk *shares;          /* Of group_alltoall: one for each rank outward, and then inward. */
+    _Atomic int posted_status; /* PP_AGAIN until the collective's `done`. */
     pp_chunk chunks[MOST_PIECES]; /* Of the parcel that is being sent. */
 
     struct team *team;

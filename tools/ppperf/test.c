@@ -4,10 +4,32 @@
 #include <stddef.h>
 #include <string.h>
 
-const struct test *const all_tests[] = {&am_lat,    &am_bw,     &call_lat, &signal_lat, &put_lat,
-                                        &put_bw,    &get,       &get_bw,   &add_lat,    &add_mr,
-                                        &fadd,      &swap,      &cswap,    &barrier,    &broadcast,
-                                        &allgather, &allreduce, &alltoall, NULL};
+const struct test *const all_tests[] = {&am_lat,
+                                        &am_bw,
+                                        &call_lat,
+                                        &signal_lat,
+                                        &put_lat,
+                                        &put_bw,
+                                        &get,
+                                        &get_bw,
+                                        &add_lat,
+                                        &add_mr,
+                                        &fadd,
+                                        &swap,
+                                        &cswap,
+                                        &barrier,
+                                        &broadcast,
+                                        &allgather,
+                                        &allreduce,
+                                        &alltoall,
+                                        &group_barrier,
+                                        &group_broadcast,
+                                        &group_reduce,
+                                        &group_allreduce,
+                                        &group_reduce_scatter,
+                                        &group_allgather,
+                                        &group_alltoall,
+                                        NULL};
 
 const struct alias all_aliases[] = {
     {"ucp_am_lat", &am_lat, NULL},
@@ -46,4 +68,9 @@ const struct test *find_test(const char *name, const struct alias **alias)
 const char *other_than_a_word(uint64_t size)
 {
     return size == sizeof(uint64_t) ? NULL : "8";
+}
+
+const char *any_data(uint64_t size)
+{
+    return size == 0 ? NULL : "0";
 }

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <parcelport.h>
+
 struct run;
 
 enum pace {
@@ -30,6 +32,7 @@ struct test {
     unsigned uses;
     bool takes_any_ranks; /* The other tests take two ranks, or one in loopback. */
     bool gathers;         /* Each rank receives a message from every rank. */
+    bool scatters;        /* Each rank's buffer has a message for every rank. */
     /* Returns NULL if the test takes this size, or else what -s must be. */
     const char *(*check_size)(uint64_t size);
 
@@ -39,12 +42,23 @@ struct test {
     /* Rank 0 leads and the others follow, first for the warm-up and then for the measurement. */
     void (*lead)(struct run *run, uint64_t iterations);
     void (*follow)(struct run *run, uint64_t iterations);
+    /* One iteration of a collective's test. With --verify, it makes the input and checks the
+     * output. */
+    pp_status (*call)(struct run *run);
 };
 
 extern const struct test am_lat, am_bw, alltoall, call_lat;
 extern const struct test put_lat, signal_lat, add_lat;
 extern const struct test put_bw, get, get_bw, add_mr, fadd, swap, cswap;
 extern const struct test barrier, broadcast, allgather, allreduce;
+extern const struct test group_barrier, group_broadcast, group_reduce, group_allreduce;
+extern const struct test group_reduce_scatter, group_allgather, group_alltoall;
+
+/* The `lead` and the `follow` of a collective's test. */
+void repeat_collective(struct run *run, uint64_t iterations);
+#define COLLECTIVE(function, also_uses)                                               \
+    .pace = ONE_AT_A_TIME, .uses = USES_SLEEP | (also_uses), .takes_any_ranks = true, \
+    .lead = repeat_collective, .follow = repeat_collective, .call = (function)
 
 /* One of ucx_perftest's other names. */
 struct alias {
@@ -60,5 +74,6 @@ extern const struct alias all_aliases[];
 /* `*alias` is NULL if that is the test's own name. Returns NULL if there is no such test. */
 const struct test *find_test(const char *name, const struct alias **alias);
 
-/* A function for `check_size`. */
+/* Functions for `check_size`. */
+const char *any_data(uint64_t size);
 const char *other_than_a_word(uint64_t size);

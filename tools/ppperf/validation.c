@@ -34,7 +34,7 @@ bool validate_options(struct options *options)
     const struct test *test = options->test;
     if (!test)
         return refuse("choose a test with -t");
-    if (test == &barrier && !options->is_given['s'])
+    if (test->check_size == any_data && !options->is_given['s'])
         options->size = options->pieces[0] = 0;
     const char *wanted = test->check_size ? test->check_size(options->size) : NULL;
     if (wanted)
