@@ -105,9 +105,11 @@ void ppi_consensus_note_departure(struct ppi_consensus *consensus, int member, e
 {
     struct ppi_shrink_state *own = own_state(consensus);
     uint64_t *ended = own->words + consensus->word_count;
+    if (has_bit(ended, member))
+        return;
     consensus->has_news |= consensus->members[member].fate != fate;
     consensus->members[member].fate = fate;
-    if (fate == PPI_HAS_ENDED && !has_bit(ended, member)) {
+    if (fate == PPI_HAS_ENDED) {
         set_bit(ended, member);
         own->version++;
     }
@@ -260,8 +262,8 @@ static void coordinate(struct ppi_consensus *consensus, uint64_t now)
 
 /* ---- Members that hold the others up ---- */
 
-/* The coordinator has the first turn to find who is late. If it is waiting for others to learn of
- * ended members, it gives up on all. */
+/* The coordinator suspects the members that are behind, or all others if it has no quorum. Any
+ * other member waits twice as long, and then suspects the coordinator. */
 static void suspect(struct ppi_consensus *consensus, uint64_t now)
 {
     const struct ppi_shrink_state *own = own_state(consensus);

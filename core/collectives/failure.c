@@ -16,16 +16,21 @@
 
 /* ---- Abort notices ---- */
 
-void ppi_abort_notice_send(struct ppi_peer *peer, struct ppi_envelope envelope,
-                           const struct ppi_abort *abort)
+void ppi_notice_send(struct ppi_peer *peer, const struct ppi_envelope *envelope, pp_chunk data)
 {
     if (!ppi_peer_is_active(peer) || peer->goodbyes != PPI_NO_GOODBYE)
         return;
-    envelope.kind = PPI_MESSAGE_ABORT;
-    if (ppi_collective_send(peer, &envelope, NULL, (pp_chunk){abort, sizeof *abort}))
+    if (ppi_collective_send(peer, envelope, NULL, data))
         ppi_flush_begin(peer);
     else
         ppi_peer_lose_for_memory(peer);
+}
+
+void ppi_abort_notice_send(struct ppi_peer *peer, struct ppi_envelope envelope,
+                           const struct ppi_abort *abort)
+{
+    envelope.kind = PPI_MESSAGE_ABORT;
+    ppi_notice_send(peer, &envelope, (pp_chunk){abort, sizeof *abort});
 }
 
 void ppi_group_send_notice(const pp_group *group, struct ppi_peer *peer)
@@ -55,9 +60,16 @@ void ppi_group_announce_failure(pp_group *group)
     group->is_failure_announced = true;
     group->lane->collectives.announcements++;
     ppi_doubling_visit_partners(group, notify);
+    bool lacks_plan = false;
     PPI_EACH (const struct ppi_collective, operation, &group->operations)
-        if (operation->status != PP_OK)
+        if (operation->status != PP_OK) {
             ppi_flows_visit_members(operation, notify);
+            lacks_plan |= operation->has_flows && !operation->flows.all;
+        }
+    /* The others may know the layout by now, and any of them may expect a flow from this member. */
+    for (int i = 0; lacks_plan && i < group->size; i++)
+        if (i != group->index)
+            notify(group, i);
 }
 
 /* ---- Failing ---- */

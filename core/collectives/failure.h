@@ -13,7 +13,9 @@ void ppi_group_announce_failure(pp_group *group);
 /* Fails the group for an abort notice from the member with that index, or rejects the notice. */
 void ppi_group_take_notice(pp_group *group, int sender,
                            const struct ppi_collective_message *notice);
-/* Sends an abort notice, unless this port has stopped talking to the peer. */
+/* Sends a message at once, unless this port has stopped talking to the peer. The peer is lost if
+ * memory has run out. */
+void ppi_notice_send(struct ppi_peer *peer, const struct ppi_envelope *envelope, pp_chunk data);
 void ppi_abort_notice_send(struct ppi_peer *peer, struct ppi_envelope envelope,
                            const struct ppi_abort *abort);
 /* ppi_abort_notice_send for the group's own failure. */

@@ -284,7 +284,9 @@ static struct ppi_flow *find_receive(const struct ppi_collective *operation,
         memcmp(&message->envelope.args, args, sizeof *args) != 0)
         return NULL;
     struct ppi_flow *flow = &operation->flows.all[segment->flow];
-    return message->data.size > 0 && flow->size == segment->flow_size &&
+    const size_t value_size = ppi_is_reduction(args->kind) ? ppi_type_size(args->type) : 1;
+    const bool has_whole_values = (segment->offset | message->data.size) % value_size == 0;
+    return has_whole_values && message->data.size > 0 && flow->size == segment->flow_size &&
                    segment->offset >= flow->moved && segment->offset < flow->size &&
                    message->data.size <= flow->size - segment->offset &&
                    message->source == ppi_member_number(operation->group, flow->member)

@@ -20,8 +20,10 @@ void ppi_collectives_free(pp_port *lane)
         continue;
     PPI_EACH (pp_group, group, &collectives->groups)
         ppi_group_free(group);
-    PPI_EACH_BY (struct ppi_group_slot, slot, &collectives->all_slots, node)
+    PPI_EACH_BY (struct ppi_group_slot, slot, &collectives->all_slots, node) {
         ppi_collective_messages_free(lane, &slot->unexpected);
+        ppi_collective_messages_free(lane, &slot->early);
+    }
     ppi_collective_messages_free(lane, &collectives->rosters);
     ppi_table_free(&collectives->slots);
     ppi_table_free(&collectives->operations);
@@ -33,7 +35,7 @@ struct ppi_group_slot *ppi_slot_get(pp_port *lane, uint64_t id)
 {
     struct ppi_group_slot *slot = ppi_table_find(&lane->collectives.slots, id);
     if (!slot && (slot = ppi_table_add_new(&lane->collectives.slots, id, sizeof *slot))) {
-        ppi_list_init(&slot->unexpected);
+        PPI_INIT_LISTS(&slot->unexpected, &slot->early);
         ppi_list_append(&lane->collectives.all_slots, &slot->node);
     }
     return slot;
@@ -41,8 +43,7 @@ struct ppi_group_slot *ppi_slot_get(pp_port *lane, uint64_t id)
 
 void ppi_slot_free_if_unused(pp_port *lane, struct ppi_group_slot *slot)
 {
-    if (slot->group || slot->epoch > 0 || slot->is_reserved ||
-        !ppi_list_is_empty(&slot->unexpected))
+    if (slot->group || slot->epoch > 0 || slot->is_reserved || !ppi_list_is_empty(&slot->early))
         return;
     ppi_table_remove(&lane->collectives.slots, &slot->entry);
     ppi_list_remove(&slot->node);
@@ -119,6 +120,7 @@ void ppi_group_close(pp_group *group)
     cancel(group);
     if (group->has_tag)
         ppi_table_remove(&group->lane->collectives.tags, &group->tag);
+    ppi_list_splice(&slot->unexpected, &group->shrink_messages);
     group->slot = NULL;
     slot->group = NULL;
     slot->epoch++;

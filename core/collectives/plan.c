@@ -1,13 +1,12 @@
 /* Small data travels in recursive doubling. Large data is cut into blocks, and each block passes
- * through the members in the order of the layout, so that it enters each host once:
+ * through the members in the order of the layout, so that it enters each host once.
  *
- *   broadcast, reduce   one block, along a chain that begins or ends at the root
- *   allgather           a block for each member, round the ring
- *   reduce-scatter      a block for each member, reduced round the ring until it reaches that
- * member allreduce           a block for each unit, reduced round the ring and then passed round it
- * again
- *
- * An all-to-all sends each chunk directly. */
+ * - A broadcast or a reduce is one block, on a chain that begins or ends at the root.
+ * - An allgather has a block for each member, which goes round the ring.
+ * - A reduce-scatter has a block for each member, which is reduced round the ring up to that
+ * member.
+ * - An allreduce has a block for each unit, which is reduced round the ring and then passed on.
+ * - An all-to-all sends each chunk directly. */
 #include "core/collectives/plan.h"
 
 #include "core/collectives/flows.h"

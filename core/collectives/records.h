@@ -32,10 +32,12 @@ struct ppi_collective_message {
 struct ppi_group_slot {
     struct ppi_entry entry;
     struct ppi_list node;
-    pp_group *group;            /* NULL unless one is open. */
-    uint32_t epoch;             /* Of the open group, or else of the next. */
-    bool is_reserved;           /* For the result of a pp_group_shrink. */
-    struct ppi_list unexpected; /* Messages, in the order of their epoch and sequence number. */
+    pp_group *group;  /* NULL unless one is open. */
+    uint32_t epoch;   /* Of the open group, or else of the next. */
+    bool is_reserved; /* For the result of a pp_group_shrink. */
+    struct ppi_list
+        unexpected;        /* The open group's messages, in the order of their sequence numbers. */
+    struct ppi_list early; /* The messages for groups that are not open yet. */
 };
 
 struct pp_group {
@@ -55,6 +57,7 @@ struct pp_group {
     bool has_departures; /* Some member will send no more. */
     bool has_failed;     /* The collectives from `failed_from` on fail, for the reason `abort`. */
     bool is_failure_announced;
+    bool has_two_orders; /* Another member lists the members in another order. */
     uint32_t failed_from;
     struct ppi_abort abort;
 

@@ -146,6 +146,13 @@ static bool merge(struct ppi_collective *operation, const struct ppi_collective_
     return true;
 }
 
+/* Members that disagree on an earlier collective may disagree on which one gathers the layout. That
+ * earlier mismatch is about to fail this operation too. */
+static bool may_follow_a_mismatch(const struct ppi_collective *operation)
+{
+    return operation->has_flows && operation != ppi_list_first(&operation->group->operations);
+}
+
 bool ppi_doubling_take(struct ppi_collective *operation,
                        const struct ppi_collective_message *message)
 {
@@ -158,7 +165,7 @@ bool ppi_doubling_take(struct ppi_collective *operation,
     if (ppi_is_mismatch(&operation->mismatch) || merge(operation, message, &step)) {
         doubling->step++;
         doubling->has_sent = false;
-    } else if (ppi_peer_find(group->lane, message->source)) {
+    } else if (!may_follow_a_mismatch(operation) && ppi_peer_find(group->lane, message->source)) {
         ppi_collective_reject(ppi_peer_find(group->lane, message->source));
     }
     return true;

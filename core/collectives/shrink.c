@@ -7,8 +7,6 @@
 #include "core/collectives/group.h"
 #include "core/collectives/message.h"
 #include "core/collectives/unexpected.h"
-#include "core/link/burst.h"
-#include "core/link/peer_loss.h"
 #include "core/state/lost_ranks.h"
 
 /* The failure detector wakes no lane when it learns that a lost rank has ended. */
@@ -32,7 +30,9 @@ static void read_states(const struct shrink *shrink)
     PPI_EACH (struct ppi_collective_message, message, &group->shrink_messages) {
         struct ppi_peer *peer = ppi_peer_find(group->lane, message->source);
         const int sender = ppi_member_find(group, message->source);
-        if (!ppi_consensus_take(shrink->consensus, sender, message->data) && peer)
+        if (message->data.size == 0)
+            ppi_consensus_note_departure(shrink->consensus, sender, PPI_HAS_ENDED);
+        else if (!ppi_consensus_take(shrink->consensus, sender, message->data) && peer)
             ppi_collective_reject(peer);
         ppi_collective_message_free(group->lane, message);
     }
@@ -77,10 +77,7 @@ static void send_state(struct shrink *shrink)
             continue;
         if (shrink->version_sent == 0)
             ppi_group_send_notice(group, peer);
-        if (ppi_peer_is_active(peer) && ppi_collective_send(peer, &envelope, NULL, data))
-            ppi_flush_begin(peer);
-        else
-            ppi_peer_lose_for_memory(peer);
+        ppi_notice_send(peer, &envelope, data);
     }
     shrink->version_sent = state->version;
 }
@@ -101,7 +98,7 @@ static bool is_over(void *context)
     struct shrink *shrink = context;
     pp_port *lane = shrink->group->lane;
     const struct ppi_shrink_state *state = ppi_consensus_state(shrink->consensus);
-    if (is_cancelled(shrink)) {
+    if (is_cancelled(shrink) || shrink->group->has_two_orders) {
         ppi_consensus_quit(shrink->consensus);
     } else if (shrink->is_check_due || !ppi_list_is_empty(&shrink->group->shrink_messages)) {
         const uint64_t now = ppi_now(lane);
@@ -141,6 +138,9 @@ static void agree(struct shrink *shrink)
 static pp_status list_survivors(const struct shrink *shrink, pp_group *survivors)
 {
     const pp_group *group = shrink->group;
+    if (!ppi_consensus_state(shrink->consensus)->has_decided && group->has_two_orders)
+        return ppi_fail(PP_ERR_ARGUMENT,
+                        "pp_group_shrink: the members list each other in different orders");
     if (!ppi_consensus_state(shrink->consensus)->has_decided)
         return is_cancelled(shrink)
                    ? ppi_fail(PP_ERR_CANCELED, "pp_group_shrink was interrupted")

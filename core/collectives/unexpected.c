@@ -13,11 +13,19 @@ static bool awaits_answer(const struct ppi_collective_message *message)
     return message->envelope.kind <= PPI_MESSAGE_PROBE;
 }
 
+/* A SHRINK message with no state says that its sender will take no part in the shrink. */
+static bool is_shrink_state(const struct ppi_collective_message *message)
+{
+    return message->envelope.kind == PPI_MESSAGE_SHRINK && message->data.size > 0;
+}
+
 static void refuse(pp_port *lane, const struct ppi_collective_message *message,
                    enum ppi_abort_cause cause)
 {
     struct ppi_peer *peer = ppi_peer_find(lane, message->source);
-    if (peer && awaits_answer(message))
+    if (peer && cause == PPI_ABORT_CLOSED && is_shrink_state(message))
+        ppi_notice_send(peer, &message->envelope, (pp_chunk){0});
+    else if (peer && awaits_answer(message))
         ppi_abort_notice_send(peer, message->envelope,
                               &(struct ppi_abort){cause, .blamed = PPI_THE_SENDER});
 }
@@ -49,12 +57,14 @@ static bool sort_in_group(pp_group *group, const struct ppi_collective_message *
     } else if (envelope->order != group->envelope.order) {
         const struct ppi_mismatch mismatch = {
             .members = {(uint32_t)group->index, (uint32_t)sender}};
+        group->has_two_orders = true;
         ppi_group_fail_all(group, &(struct ppi_abort){PPI_ABORT_ORDER, (uint32_t)sender, mismatch});
         answer_with_failure(group, message);
     } else if (envelope->kind == PPI_MESSAGE_ABORT) {
         ppi_group_take_notice(group, sender, message);
     } else if (envelope->kind == PPI_MESSAGE_SHRINK) {
-        return group->shrinking != PPI_SHRUNK && !ppi_is_world(group);
+        return group->shrinking != PPI_SHRUNK && !ppi_is_world(group) &&
+               may_yet_be_posted(group->lane, message);
     } else if (group->has_failed && !ppi_is_before(envelope->sequence, group->failed_from)) {
         answer_with_failure(group, message);
     } else {
@@ -78,15 +88,15 @@ static bool sort(pp_port *lane, const struct ppi_group_slot *slot,
 
 static bool is_later(const struct ppi_envelope *a, const struct ppi_envelope *b)
 {
-    return a->epoch != b->epoch ? ppi_is_before(b->epoch, a->epoch)
-                                : ppi_is_before(b->sequence, a->sequence);
+    return ppi_is_before(b->sequence, a->sequence);
 }
 
+/* Only members' messages are sorted, because sorting may take long. */
 static void add(struct ppi_group_slot *slot, struct ppi_collective_message *message)
 {
     pp_group *group = ppi_slot_group(slot, message->envelope.epoch);
-    if (group && message->envelope.kind == PPI_MESSAGE_SHRINK) {
-        ppi_list_append(&group->shrink_messages, &message->node);
+    if (!group || message->envelope.kind == PPI_MESSAGE_SHRINK) {
+        ppi_list_append(group ? &group->shrink_messages : &slot->early, &message->node);
         return;
     }
     struct ppi_list *previous = slot->unexpected.previous;
@@ -127,6 +137,7 @@ void ppi_unexpected_review(pp_port *lane, struct ppi_group_slot *slot)
 {
     struct ppi_list due;
     ppi_list_init(&due);
+    ppi_list_splice(&due, &slot->early);
     ppi_list_splice(&due, &slot->unexpected);
     for (struct ppi_collective_message *message; (message = ppi_list_pop(&due));)
         if (sort(lane, slot, message))
@@ -137,18 +148,21 @@ void ppi_unexpected_review(pp_port *lane, struct ppi_group_slot *slot)
 
 void ppi_unexpected_review_all(pp_port *lane)
 {
-    PPI_EACH_BY (struct ppi_group_slot, slot, &lane->collectives.all_slots, node)
+    PPI_EACH_BY (struct ppi_group_slot, slot, &lane->collectives.all_slots, node) {
+        if (slot->group)
+            ppi_list_splice(&slot->unexpected, &slot->group->shrink_messages);
         ppi_unexpected_review(lane, slot);
+    }
 }
 
-/* No member finishes a collective before all have posted it, so these messages are of no use. */
+/* No group that lists the peer can be opened any more. */
 void ppi_unexpected_forget(struct ppi_peer *peer)
 {
     pp_port *lane = peer->lane;
     if (peer->collectives.unexpected_bytes == 0)
         return;
     PPI_EACH_BY (struct ppi_group_slot, slot, &lane->collectives.all_slots, node) {
-        PPI_EACH (struct ppi_collective_message, message, &slot->unexpected)
+        PPI_EACH (struct ppi_collective_message, message, &slot->early)
             if (message->source == peer->rank)
                 ppi_collective_message_free(lane, message);
         ppi_slot_free_if_unused(lane, slot);

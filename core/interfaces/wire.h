@@ -125,7 +125,7 @@ enum ppi_envelope_kind {
     PPI_MESSAGE_PROBE,    /* Nothing. The sender waits for a ROUND, and has none to send first. */
     PPI_MESSAGE_SEGMENT,  /* A struct ppi_segment, and its bytes. */
     PPI_MESSAGE_ABORT,    /* A struct ppi_abort. This collective fails, and all later ones. */
-    PPI_MESSAGE_SHRINK,   /* A struct ppi_shrink_state. */
+    PPI_MESSAGE_SHRINK,   /* A struct ppi_shrink_state, or nothing if the group is closed. */
 };
 
 /* The start of the body of each collective message. Data that does not fit the body is a chunk. */

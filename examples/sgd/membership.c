@@ -108,10 +108,11 @@ static void on_welcome(pp_port *port, const pp_parcel *parcel, void *user)
     if (worker.group || parcel->size != sizeof welcome)
         return;
     memcpy(&welcome, parcel->data, sizeof welcome);
+    if (welcome.index < 0 || welcome.index >= (joining.peers ? joining.size : welcome.size))
+        return;
     if (!joining.peers)
         joining.peers = allocate_peers(joining.size = welcome.size);
-    if (welcome.index >= 0 && welcome.index < joining.size)
-        joining.peers[welcome.index] = parcel->source;
+    joining.peers[welcome.index] = parcel->source;
     joining.welcomes++;
 }
 

@@ -19,7 +19,9 @@ typedef struct pp_group pp_group;
  * index, and lists the same members in the same order. The list includes the caller, and has the
  * caller's own number for each member. `peers` may be NULL for the job's first `count` ranks.
  *
- * No two groups that are open on a lane have the same tag. */
+ * No two groups that are open on a lane have the same tag. Members that give different tags, or
+ * different sets of members, have opened different groups, and wait for each other until the
+ * timeout. */
 PP_API pp_status pp_group_open(pp_port *port, const int *peers, int count, uint64_t tag,
                                pp_group **group);
 /* What is still under way ends with PP_ERR_CANCELED, and fails on the other members. Accepts NULL.
@@ -47,8 +49,9 @@ PP_API void pp_group_set_timeout(pp_group *group, int timeout_ms);
  *
  * Members that have not called by the timeout are left out, and get PP_ERR_TIMEOUT when they call.
  * If the network has split, at most one part succeeds. A part succeeds if all other members are
- * ranks whose processes have ended, or if it has more than half of the members, or exactly half
- * with the first member among them. Any other part gets PP_ERR_PEER_LOST. */
+ * ranks whose processes have ended or members that have closed the group, or if it has more than
+ * half of the members, or exactly half with the first member among them. Any other part gets
+ * PP_ERR_PEER_LOST. */
 PP_API pp_status pp_group_shrink(pp_group *group, uint64_t *step, int timeout_ms,
                                  pp_group **survivors);
 

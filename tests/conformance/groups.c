@@ -94,6 +94,25 @@ TEST(closing_cancels_what_is_under_way_and_tells_the_others, .ranks = 3)
     ok(pp_barrier(port));
 }
 
+/* The group's first large collective has no plan until it has gathered the layout. Rank 1 is the
+ * second in the chain, and the root has finished by the time that rank 1 closes. */
+TEST(closing_tells_a_member_that_only_waits_for_data, .ranks = 3)
+{
+    static uint8_t data[32 * KIB];
+    struct ending ending = {0};
+    start_linked();
+    pp_group *group = group_of_first(3, 0);
+    meet();
+    ok(pp_post_broadcast(group, 0, data, sizeof data, ending_in(&ending)));
+    while (HERE("wait for the root"), rank == 1 && shared[0] == 0)
+        pause_ms(1);
+    if (rank != 1)
+        assert_int_equal(finish_posted(PP_OK, &ending), rank == 0 ? PP_OK : PP_ERR_PEER_LOST);
+    pp_group_close(group);
+    shared[0] = 1;
+    await(ending.has_come);
+}
+
 TEST(member_that_has_closed_the_group_holds_nobody_up, .ranks = 3)
 {
     start();
@@ -306,6 +325,31 @@ TEST(members_that_disagree_are_told_and_the_group_fails, .ranks = 5)
     free(values);
 }
 
+TEST(mismatch_before_a_large_collective_loses_nobody, .ranks = 3)
+{
+    static float values[2][30000];
+    struct ending endings[2] = {0};
+    start_linked();
+    pp_group *group = group_of_first(3, 0);
+    if (rank == 2)
+        meet_making_progress();
+    for (int i = 0; i < 2; i++) {
+        const size_t count = i == 0 && rank == 1 ? 1 : COUNT_OF(values[i]);
+        if (pp_post_allreduce(group, values[i], values[i], count, PP_FLOAT, PP_SUM,
+                              ending_in(&endings[i])) != PP_OK)
+            endings[i] = (struct ending){true, PP_ERR_ARGUMENT, ""};
+    }
+    if (rank < 2) {
+        ok(pp_flush(port));
+        send_numbered(port, 1 - rank, 8);
+        await(traffic->handled == 1);
+        meet_making_progress();
+    }
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(finish_posted(PP_OK, &endings[i]), PP_ERR_ARGUMENT);
+    ok(pp_barrier(port));
+}
+
 TEST(all_to_all_with_a_chunk_of_the_wrong_size_fails_on_every_member, .ranks = 4)
 {
     static const size_t sizes[][2] = {{8, 9}, {0, 1}, {1, 0}, {300 * KIB, 300 * KIB - 1}};
@@ -330,6 +374,9 @@ TEST(members_that_list_each_other_in_different_orders_are_told, .ranks = 3)
     pp_group *group;
     ok(pp_group_open(port, (int[]){rank, (rank + 1) % 3, (rank + 2) % 3}, 3, 0, &group));
     collect_fails(PP_ERR_ARGUMENT, "different orders", pp_post_barrier, group);
+    pp_group *survivors;
+    fails(PP_ERR_ARGUMENT, "different orders",
+          pp_group_shrink(group, &(uint64_t){0}, -1, &survivors));
 }
 
 /* ---- Timeouts and losses ---- */

@@ -100,6 +100,16 @@ TEST(minority_of_living_members_fails, .ranks = 3)
     meet_making_progress();
 }
 
+TEST(members_that_close_the_group_or_the_port_are_not_waited_for, .ranks = 3)
+{
+    start();
+    pp_group *group = group_of_first(3, 0);
+    if (rank == 0)
+        pp_group_close(group);
+    if (rank == 2)
+        assert_int_equal(pp_group_size(shrink(group, &(uint64_t){0}, -1)), 1);
+}
+
 HANDLER(interrupt_lane)
 {
     pp_interrupt(lane);

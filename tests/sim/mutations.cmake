@@ -84,8 +84,8 @@ add_mutation(shrink_forgets_an_accepted_proposal groups collectives/consensus.c
     "if (memset(own->words, 0, sizeof *own->words), false) {")
 
 add_mutation(shrink_takes_the_lost_for_ended groups collectives/consensus.c
-    "fate == PPI_HAS_ENDED && !has_bit"
-    "!has_bit")
+    "if (fate == PPI_HAS_ENDED) {"
+    "{")
 
 # Only the simulated shm rail reaches the code below.
 add_mutation(revocation_ignores_local_copy regions memory/importer.c
