@@ -115,8 +115,6 @@ target_sources(parcelport_objects PRIVATE
     state/trace/trace.c
     state/trace/trace_file.c)
 
-# GCC vectorises loops of unknown length only from -O3 on.
-if(NOT PARCELPORT_SANITIZE)
-    set_source_files_properties(collectives/reduce.c TARGET_DIRECTORY parcelport_objects
-                                PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
-endif()
+# Below -O3, GCC vectorises loops of unknown length only if it is told to.
+set_source_files_properties(collectives/reduce.c TARGET_DIRECTORY parcelport_objects PROPERTIES
+    COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-ftree-vectorize;-fvect-cost-model=dynamic>")

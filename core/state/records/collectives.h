@@ -27,6 +27,7 @@ struct ppi_collectives {
     struct ppi_interrupt interrupt; /* Of that thread's call. */
 
     struct ppi_list rosters; /* The messages of the registration barrier that are unread. */
+    pp_status roster_status; /* Of the roster that is being sent, or PP_AGAIN. */
 };
 
 /* Owner: core/collectives/. */
