@@ -66,13 +66,19 @@ add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${most_topics}
                 SOAK_TOPICS ${all_topics})
 
 # Verbs, in the guest. Each rank has a device of its own, so that all traffic crosses the switch.
-add_guest_test(conformance.verbs COMMAND $<TARGET_FILE:conformance> verbs+small+on=rxe0,rxe1)
+# Emulation is slow, so CI runs the topics that depend most on the provider.
+set(on_verbs $<TARGET_FILE:conformance> verbs+small+on=rxe0,rxe1)
+foreach(topic accesses atomics background breaks calls connecting disconnecting groups losses paths
+              pinning placers registration revoking signals sizes unauthenticated verbs)
+    add_guest_test(conformance.verbs.${topic} COMMAND ${on_verbs} ${topic})
+endforeach()
+add_guest_test(conformance.verbs SOAK COMMAND ${on_verbs})
 add_guest_test(conformance.verbs.two_rails.breaks
                COMMAND $<TARGET_FILE:conformance> verbs+small breaks)
 add_guest_test(conformance.verbs.two_rails SOAK COMMAND $<TARGET_FILE:conformance> verbs+small)
 # The shared boots are release-only, so this has one of its own.
 if(PARCELPORT_SANITIZE MATCHES address)
-    add_guest_boot(conformance.verbs soak $<TARGET_FILE:conformance> verbs+small+on=rxe0,rxe1)
+    add_guest_boot(conformance.verbs soak ${on_verbs})
 endif()
 
 # These start many ranks, which sanitizers make slow. `mixed` has the collectives meet threads.

@@ -2,13 +2,13 @@ add_python_test(lab test_lab LABELS release-only)
 
 # add_guest_boot(NAME LABEL argument...) is a test that boots the Soft-RoCE guest, with lab.guest.
 function(add_guest_boot name label)
-    add_test(NAME ${name} COMMAND Python3::Interpreter -B -m lab.guest --timeout 3000 ${ARGN})
+    add_test(NAME ${name} COMMAND Python3::Interpreter -B -m lab.guest --timeout 4500 ${ARGN})
     set_tests_properties(${name} PROPERTIES
         ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
         LABELS ${label}
         RUN_SERIAL ON
         SKIP_RETURN_CODE 77
-        TIMEOUT 3300)
+        TIMEOUT 4800)
 endfunction()
 
 # A boot is slow, so the guest's tests share one: `guest`, or `guest.soak`.
