@@ -117,4 +117,4 @@ target_sources(parcelport_objects PRIVATE
 
 # Below -O3, GCC vectorises loops of unknown length only if it is told to.
 set_source_files_properties(collectives/reduce.c TARGET_DIRECTORY parcelport_objects PROPERTIES
-    COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-ftree-vectorize;-fvect-cost-model=dynamic>")
+    COMPILE_OPTIONS -ftree-vectorize)
