@@ -185,8 +185,7 @@ void ppi_connection_open(struct ppi_connection *connection, pp_port *lane,
     connection->state = PPI_CONNECTED;
     connection->owner_entry.key = owner_key(connection->remote.job, connection->remote.rank);
     /* Without memory for the entry, only the peer's regions are out of reach. */
-    if (!ppi_table_add(&job->connections.by_owner, &connection->owner_entry))
-        connection->owner_entry.key = 0;
+    connection->is_owner = ppi_table_add(&job->connections.by_owner, &connection->owner_entry);
     job->connections.opened++;
     if (announce)
         involve(&connection->lanes[lane->index]);
@@ -303,8 +302,9 @@ pp_status ppi_connection_fail(struct ppi_job *job, int number)
 
 static void stop_owning(struct ppi_connection *connection)
 {
-    if (connection->state == PPI_CONNECTED && connection->owner_entry.key != 0)
+    if (connection->is_owner)
         ppi_table_remove(&connection->job->connections.by_owner, &connection->owner_entry);
+    connection->is_owner = false;
 }
 
 static void end(struct ppi_connection *connection, const char *reason)

@@ -67,6 +67,7 @@ struct ppi_connection {
 
     /* The rest changes under the lock of the job's connections. */
     _Atomic enum ppi_connection_state state;
+    bool is_owner; /* Its `owner_entry` is in the table. */
     atomic_bool is_announced;
     atomic_bool is_dismissed;  /* The program has asked for the end, so it is told of no loss. */
     atomic_bool is_loss_due;   /* Lane 0 has yet to call the loss handler. */
