@@ -92,9 +92,10 @@ foreach(topic collective_data collective_faults group_data shrinking)
     endif()
 endforeach()
 
-# It is about processes and not threads, and copies much.
+# These are about processes and not threads, and copy much.
 if(PARCELPORT_SANITIZE STREQUAL thread)
-    set_property(TEST conformance.shm.surroundings APPEND PROPERTY LABELS soak)
+    set_property(TEST conformance.shm.surroundings conformance.shm.throttling
+                      conformance.tcp.throttling conformance.tcp.overtaking APPEND PROPERTY LABELS soak)
 endif()
 
 # The event loop's full million rounds take about two minutes of processor time on each provider.

@@ -18,12 +18,12 @@ static bool is_background_thread(void)
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved.
 int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
 {
-    static __typeof__(ppoll) *_Atomic original;
+    static __typeof__(ppoll) *_Atomic found;
+    __typeof__(ppoll) *original = atomic_load(&found);
     if (!original) {
         void *symbol = dlsym(RTLD_NEXT, "ppoll");
-        __typeof__(ppoll) *function;
-        memcpy(&function, &symbol, sizeof function);
-        original = function;
+        memcpy(&original, &symbol, sizeof original);
+        atomic_store(&found, original);
     }
     if (!is_background_thread())
         return original(fds, count, timeout, mask);
