@@ -50,12 +50,20 @@ bool faults_has_lacked_memory(int rank)
     return job.ranks[rank].account.failures > 0;
 }
 
+/* A rank whose start has failed closes its links at once, but may take long to return. */
+static bool is_failing_to_start(int rank)
+{
+    return job.ranks[rank].port && job.ranks[rank].port->job->phase == PPI_FAILED &&
+           job.ranks[rank].port->job->is_cut_off;
+}
+
 static bool are_separated(int rank, int other)
 {
     if (other == ANY_RANK)
         return job.has_deaths;
-    return rank != other && (faults_is_dead(rank) || faults_is_dead(other) ||
-                             job.network->is_apart[rank] != job.network->is_apart[other]);
+    return rank != other &&
+           (faults_is_dead(rank) || faults_is_dead(other) || is_failing_to_start(other) ||
+            job.network->is_apart[rank] != job.network->is_apart[other]);
 }
 
 static unsigned failed_allocations(void)
