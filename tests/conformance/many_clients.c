@@ -89,10 +89,14 @@ TEST(server_does_not_grow_with_connections_in_turn, .ranks = 2)
     assert_in_range(after.heap, 0, before.heap + 24 * KIB);
 }
 
-static _Noreturn void be_busy_client(void)
+/* A first connection opens the rails, which may take longer than any delay before the kill. So a
+ * client that is to die in a handshake or at work makes one connection before that delay begins. */
+static _Noreturn void be_busy_client(bool is_prepared)
 {
     ok(pp_open(NULL, &port));
     start_alone();
+    if (is_prepared)
+        connect_in_turn(1);
     kill(getppid(), SIGUSR1);
     const int peer = connect_to(0);
     const pp_remote remote = borrow(peer);
@@ -112,7 +116,7 @@ static void kill_clients(int count)
     for (int i = 0; i < count; i++) {
         const pid_t client = fork();
         if (client == 0)
-            be_busy_client();
+            be_busy_client(i % 2);
         assert_int_equal(sigwaitinfo(&started, NULL), SIGUSR1);
         /* The delays spread evenly over the orders of magnitude, so many end in the handshake. */
         usleep((useconds_t)random_below((size_t)32 << random_below(11)));
