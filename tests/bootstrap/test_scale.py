@@ -5,6 +5,8 @@ import time
 from .support import SEND_TO_ALL, JOINER, PPRUN, LabTest, file_limit
 
 HOSTS = 16
+# The bootstrap keeps its segments small, whatever the MTU. This includes the headers.
+FULL_PACKET = 1200 + 40
 
 
 class ScaleTest(LabTest):
@@ -12,29 +14,31 @@ class ScaleTest(LabTest):
         super().setUp()
         self.hosts = self.lab.add_cluster(HOSTS)
 
-    def segments_sent(self):
-        """TCP segments with new data, over all hosts."""
+    def messages_sent(self):
+        """TCP segments with new data, over all hosts, less those that only long messages add."""
         total = 0
         for host in self.hosts:
             with open(f"/proc/{host.pid}/net/netstat") as table:
-                names, values = table.readline().split(), table.readline().split()
-            total += int(values[names.index("TCPOrigDataSent")])
+                rows = [line.split() for line in table]
+            counts = {name: value for names, values in zip(rows[::2], rows[1::2])
+                      for name, value in zip(names, values)}
+            total += int(counts["TCPOrigDataSent"]) - int(counts["OutOctets"]) // FULL_PACKET
         return total
 
     def run_by_hand(self, size, *command):
-        """Returns the segments that it took."""
+        """Returns the messages that it took."""
         script = (f'pids=; for rank in $(seq $FIRST {HOSTS} $((PP_SIZE - 1))); do '
                   'PP_RANK=$rank "$@" & pids="$pids $!"; done; '
                   'for pid in $pids; do wait $pid || exit; done')
-        segments, began = self.segments_sent(), time.monotonic()
+        messages, began = self.messages_sent(), time.monotonic()
         shells = [self.start(["sh", "-c", script, "sh", *command],
                              {"FIRST": str(first), "PP_SIZE": str(size), "PP_ROOT": "node1:5000"},
                              host)
                   for first, host in enumerate(self.hosts)]
         self.assert_one_job(shells, size)
-        seconds, segments = time.monotonic() - began, self.segments_sent() - segments
-        print(f"{size} ranks: {seconds:.2f} s, {segments} TCP segments", flush=True)
-        return segments
+        seconds, messages = time.monotonic() - began, self.messages_sent() - messages
+        print(f"{size} ranks: {seconds:.2f} s, about {messages} messages", flush=True)
+        return messages
 
 
 class Sockets(ScaleTest):
@@ -67,10 +71,6 @@ class OpenFiles(LabTest):
 
 class WholeJobs(ScaleTest):
     def test_a_whole_jobs_messages_grow_about_linearly(self):
-        # With packets this large, a message is about one segment however long its table is.
-        for side in self.lab.switch, *self.hosts:
-            lines = side.run(["ip", "-brief", "link", "show", "type", "veth"]).stdout.splitlines()
-            side.ip(*(f"link set {line.split('@')[0]} mtu 65535" for line in lines))
         small, large = (self.run_by_hand(size, *file_limit(128, 128), SEND_TO_ALL, "next")
                         for size in (25, 250))
         self.assertLess(large, 1.4 * 10 * small)

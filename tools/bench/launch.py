@@ -21,8 +21,7 @@ SIZES = [25, 80, 250, 256]
 # A rank's count of its sockets shows one moment; a hard limit bounds every moment.
 FEW_FILES = ['prlimit', '--nofile=64']
 # Each heading's kernel counter, and its unit.
-COUNTERS = {'Connections': ('PassiveOpens', 1), 'Segments': ('TCPOrigDataSent', 1),
-            'KiB': ('OutOctets', 1024)}
+COUNTERS = {'Connections': ('PassiveOpens', 1), 'KiB': ('OutOctets', 1024)}
 Command = list[str]
 
 
@@ -85,7 +84,7 @@ def one_host(build: Path, runs: int) -> str:
 
 def many_hosts(build: Path, runs: int) -> str:
     ring = str(build / 'bench/ring')
-    # So that a message is seldom more than one segment.
+    # So that headers add little to the bytes of frames.
     with Lab(mtu=65535) as lab:
         names = ','.join(host.name for host in lab.add_cluster(HOSTS, sshd=True))
         login = lab.add_host('login', '10.1.9.9/16')
