@@ -85,9 +85,11 @@ target_sources(parcelport_objects PRIVATE
     parcels/receive/inbox.c
     parcels/receive/keep.c
     parcels/receive/ordered.c
+    parcels/receive/queue.c
     parcels/receive/reader.c
     parcels/receive/refusal.c
     parcels/receive/shortcut.c
+    parcels/receive/slab.c
     parcels/receive/stages.c
     parcels/receive/unordered.c
     parcels/send/backpressure.c

@@ -16,6 +16,7 @@
 #include "core/link/peer_loss.h"
 #include "core/parcels/async_error.h"
 #include "core/parcels/grant.h"
+#include "core/parcels/receive/queue.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
 #include "core/state/threads/work_item.h"
@@ -99,6 +100,7 @@ static void stop_program(struct ppi_job *job)
     job->phase = PPI_CLOSING;
     close_lanes_to_program(job);
     for (int i = 0; i < job->lane_count; i++) {
+        ppi_queue_resume_waiters(job->lanes[i]);
         ppi_calls_cancel_all(job->lanes[i]);
         ppi_groups_cancel_all(job->lanes[i]);
     }

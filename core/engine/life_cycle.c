@@ -16,6 +16,8 @@
 #include "core/parcels/grant.h"
 #include "core/parcels/receive/budget.h"
 #include "core/parcels/receive/keep.h"
+#include "core/parcels/receive/queue.h"
+#include "core/parcels/receive/slab.h"
 #include "core/parcels/send/backpressure.h"
 #include "core/state/lost_ranks.h"
 #include "core/state/threads/postponed.h"
@@ -52,6 +54,8 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     lane->pool.heap = &job->heap;
     ppi_biased_lock_init(&lane->lock);
     ppi_kept_init(&lane->kept);
+    ppi_queue_init(&lane->queue);
+    ppi_slabs_init(&lane->slabs);
     PPI_INIT_LISTS(&lane->scheduled, &lane->stalled, &lane->all_peers, &lane->active,
                    &lane->completions, &lane->buffers);
     ppi_postponed_init(lane);
@@ -114,7 +118,9 @@ static void free_lane(pp_port *lane)
         lane->waiter->ops->destroy(lane->waiter);
 
     ppi_collectives_free(lane);
-    ppi_kept_free(&lane->kept);
+    ppi_queue_free(lane);
+    ppi_slabs_free(&lane->slabs);
+    ppi_kept_free(lane);
     ppi_calls_free(&lane->calls);
     ppi_pool_empty(&lane->pool);
     ppi_biased_lock_destroy(&lane->lock);

@@ -152,6 +152,7 @@ void ppi_peer_free(struct ppi_peer *peer)
     ppi_list_remove(&peer->lane_node);
     ppi_list_remove(&peer->active_node);
     ppi_list_remove(&peer->postponed_node);
+    ppi_queue_remove_waiter(peer);
     if (peer->connection) {
         if (peer->lane->recent_run == &peer->run)
             peer->lane->recent_number = 0;

@@ -10,6 +10,7 @@
 #include "core/engine/work_left.h"
 #include "core/link/outbox.h"
 #include "core/parcels/async_error.h"
+#include "core/parcels/receive/queue.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
 
@@ -64,6 +65,7 @@ static void count_with_survivors(const pp_port *lane, struct ppi_traffic_count *
 static void count_lane(pp_port *lane, struct wave *wave)
 {
     const struct ppi_job *job = lane->job;
+    ppi_queue_resume_waiters(lane);
     /* In a job of one rank the sum sends no message, so nothing else would make progress. */
     ppi_progress_round(lane);
     ppi_block_on_all_lanes(lane, (struct ppi_wait_reason){ppi_quiescing_function(job), NULL},
@@ -153,7 +155,9 @@ pp_status ppi_quiesce(struct ppi_job *job, struct ppi_interrupt interrupt)
         ppi_unlock_with(lane, ppi_collective_enter(lane, ppi_quiescing_function(job), interrupt));
     if (status != PP_OK)
         return status;
+    job->is_quiescing = true;
     status = count_until_agreed(job);
+    job->is_quiescing = job->is_in_close;
     ppi_lock(lane);
     ppi_collective_leave(lane);
     return ppi_unlock_with(lane, status);

@@ -178,6 +178,7 @@ void ppi_receive(pp_port *lane, const void *frame, size_t size, uint32_t source)
     const uint32_t number = record.action & ~PPI_WITH_CALL;
     if (PPI_UNLIKELY(record.count != 1 || number >= actions->numbered ||
                      !ends_frame(ppi_call_size(record) + record.size, size - front_size) ||
+                     ppi_waits_for_queue(peer, actions->by_number[number]) ||
                      !take_header(peer, header))) {
         ppi_receive_any(lane, frame, size, source);
         return;

@@ -73,30 +73,37 @@ pp_status ppi_actions_check(const struct ppi_actions *actions, pp_action action,
     return PP_OK;
 }
 
-pp_status pp_register(pp_port *port, const char *name, pp_handler handler, void *user,
-                      pp_action *action)
+pp_status ppi_actions_register(pp_port *port, struct ppi_action prototype, const char *caller,
+                               pp_action *action)
 {
-    pp_status status = ppi_require_phase(port, PPI_OPEN, "pp_register");
+    pp_status status = ppi_require_phase(port, PPI_OPEN, caller);
     if (status != PP_OK)
         return status;
     struct ppi_actions *actions = &port->job->actions;
+    const char *name = prototype.name;
     if (!name || !*name || !action)
-        return ppi_fail(PP_ERR_ARGUMENT, "pp_register needs a name, and a place for the action");
+        return ppi_fail(PP_ERR_ARGUMENT, "%s needs a name, and a place for the action", caller);
     if (strnlen(name, PPI_MAX_NAME + 1) > PPI_MAX_NAME)
-        return ppi_fail(PP_ERR_LIMIT, "pp_register: the name '%.40s...' is over %d bytes long",
-                        name, PPI_MAX_NAME);
+        return ppi_fail(PP_ERR_LIMIT, "%s: the name '%.40s...' is over %d bytes long", caller, name,
+                        PPI_MAX_NAME);
     if (tfind(name, &actions->by_name, compare_names))
-        return ppi_fail(PP_ERR_ARGUMENT, "pp_register: the action '%.200s' is registered already",
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: the action '%.200s' is registered already", caller,
                         name);
     if (actions->count - PPI_OWN_ACTIONS >= PPI_MAX_ACTIONS)
-        return ppi_fail(PP_ERR_LIMIT, "pp_register: a port has at most %d actions",
-                        PPI_MAX_ACTIONS);
+        return ppi_fail(PP_ERR_LIMIT, "%s: a port has at most %d actions", caller, PPI_MAX_ACTIONS);
 
-    status = add(actions, (struct ppi_action){handler, user, .name = name, .is_user = true,
-                                              .is_awaited = true, .is_event = true});
+    prototype.is_user = prototype.is_awaited = prototype.is_event = true;
+    status = add(actions, prototype);
     if (status == PP_OK)
         *action = actions->count - 1;
     return status;
+}
+
+pp_status pp_register(pp_port *port, const char *name, pp_handler handler, void *user,
+                      pp_action *action)
+{
+    return ppi_actions_register(port, (struct ppi_action){handler, user, .name = name},
+                                "pp_register", action);
 }
 
 pp_status ppi_actions_check_option(const pp_port *port, pp_action action, const char *caller)

@@ -24,6 +24,7 @@ struct ppi_action {
     _Atomic bool has_unordered_replies;
     _Atomic(pp_placer) reply_placer;
     bool is_user;       /* Its parcels show in the counters, and obey max_parcel_size. */
+    bool is_queued;     /* Its handler is ppi_queue_parcel. */
     bool is_awaited;    /* Quiescence counts its parcels. `is_user` implies this. */
     bool is_event;      /* Handling a parcel ends a pp_wait. Else the handler may count an event. */
     bool runs_in_start; /* Its parcels need not wait for the end of pp_start. */
@@ -59,6 +60,10 @@ struct ppi_actions {
 pp_status ppi_actions_init(struct ppi_actions *actions,
                            const struct ppi_action own_actions[PPI_OWN_ACTIONS]);
 void ppi_actions_free(struct ppi_actions *actions);
+
+/* Registers an action of the program's. The error message opens with `caller`. */
+pp_status ppi_actions_register(pp_port *port, struct ppi_action prototype, const char *caller,
+                               pp_action *action);
 
 /* Returns the rank's number for each of our action ids, or NULL before the registration barrier. */
 const uint32_t *ppi_actions_numbers(const struct ppi_actions *actions, int rank);

@@ -45,7 +45,8 @@ struct ppi_job {
     struct ppi_log log;
     _Atomic enum ppi_phase phase; /* Any thread may read counters, even during pp_start. */
     atomic_bool has_warned_of_fallback;
-    bool is_in_close; /* Set when pp_close is called, which is before the phase changes. */
+    bool is_in_close;         /* Set when pp_close is called, which is before the phase changes. */
+    atomic_bool is_quiescing; /* In pp_quiesce or pp_close, where no queue is ever full. */
     bool has_closed_rails;
     bool is_cut_off; /* The rank makes no more links, and handles no more parcels. */
     int rank, size;

@@ -127,6 +127,8 @@ struct pp_port {
     struct ppi_arrival *handling_arrival; /* NULL for a parcel that lies in a frame. */
     pp_call_id handling_call; /* 0 unless the parcel is a call that is neither answered nor kept. */
     struct ppi_kept kept;
+    struct ppi_queue queue;
+    struct ppi_slabs slabs;
     struct ppi_calls calls;
 
     uint64_t backlog;     /* The bytes that callbacks have queued, which `max_backlog` bounds. */

@@ -35,6 +35,7 @@ set(topics
     posting
     progress
     progress_threads
+    queues
     regions
     registration
     reply_options

@@ -63,6 +63,7 @@ struct ppi_arrival {
     struct ppi_entry entry;
     pp_call_id unanswered;
     struct ppi_work_item refusal;
+    struct ppi_arrival *next_released;
     unsigned keeps; /* The program's reference count. */
     bool is_kept, is_held_by_lane;
     bool holds_peer; /* It was kept as a call. Otherwise its peer may have been freed. */

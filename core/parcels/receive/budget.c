@@ -6,6 +6,7 @@
 #include "core/parcels/receive/budget.h"
 
 #include "base/units.h"
+#include "core/parcels/receive/keep.h"
 
 /* The transfers count as stopped after IDLE_CHECKS checks in a row at which nothing has moved. Each
  * check follows a poll, so a lane that was not making progress itself does not blame its peers. */
@@ -146,5 +147,6 @@ void ppi_budget_release(struct ppi_arrival *arrival)
 void *ppi_budget_take(pp_port *lane, uint64_t size)
 {
     uint64_t budget = lane->job->receive_budget;
+    ppi_kept_recycle(lane);
     return ppi_pool_take_within(&lane->pool, size, budget - ppi_min(budget, lane->budget.used));
 }

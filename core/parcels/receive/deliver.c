@@ -47,15 +47,20 @@ static const struct ppi_action *action_of(const struct ppi_peer *peer, struct pp
     return peer->lane->job->actions.by_number[record.action & ~PPI_WITH_CALL];
 }
 
+static bool must_wait(const struct ppi_peer *peer, const struct ppi_action *action, bool is_call)
+{
+    return (is_call && ppi_is_throttled(peer, action)) || ppi_waits_for_queue(peer, action);
+}
+
 bool ppi_arrival_is_throttled(const struct ppi_arrival *arrival)
 {
     const struct ppi_peer *peer = arrival->peer;
     if (arrival->action)
-        return arrival->announced.call && ppi_is_throttled(peer, arrival->action);
+        return must_wait(peer, arrival->action, arrival->announced.call);
     if (arrival->packed_handled == arrival->packed_filled)
         return false;
     const struct ppi_record record = ppi_record_at(arrival->packed + arrival->packed_handled);
-    return record.action & PPI_WITH_CALL && ppi_is_throttled(peer, action_of(peer, record));
+    return must_wait(peer, action_of(peer, record), record.action & PPI_WITH_CALL);
 }
 
 static bool deliver_records(struct ppi_arrival *arrival)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/parcels/receive/arrival.h"
+#include "core/parcels/receive/queue.h"
+#include "core/parcels/receive/slab.h"
 #include "core/state/threads/lock.h"
 
 /* These two go around an action's handler or placer. The library's own actions keep the lock. */
@@ -46,10 +48,14 @@ static PPI_IN_LINE void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_
     lane->handling = &parcel;
     lane->handling_peer = peer;
     ppi_begin_action(lane, action);
-    handler(lane, &parcel, user);
-    for (unsigned left = record.count; --left > 0;) {
-        parcel.data = bodies += stride;
+    if (record.count > 1 && handler == ppi_queue_parcel && record.size <= PPI_MAX_SLAB_BODY) {
+        ppi_queue_run(lane, &parcel, record.count);
+    } else {
         handler(lane, &parcel, user);
+        for (unsigned left = record.count; --left > 0;) {
+            parcel.data = bodies += stride;
+            handler(lane, &parcel, user);
+        }
     }
     ppi_end_action(lane, action);
     lane->handling = NULL;
@@ -67,11 +73,12 @@ void ppi_deliver_call(struct ppi_peer *peer, const struct ppi_action *action, si
 void ppi_deliver_parcel(struct ppi_peer *peer, const struct ppi_action *action, pp_parcel *parcel,
                         pp_call_id call);
 
-/* Whether the next parcel of the arrival is a call that has to wait. */
+/* Whether the next parcel of the arrival has to wait: a call for its peer's replies to leave, or
+ * any parcel for room in the lane's queue. */
 bool ppi_arrival_is_throttled(const struct ppi_arrival *arrival);
 
 /* Delivers a complete arrival. A failed arrival reaches its handler only if it was placed. Returns
- * false if delivery stopped at a throttled call. */
+ * false if delivery stopped at a throttled parcel. */
 bool ppi_deliver_arrival(struct ppi_arrival *arrival);
 
 /* The handler of every action in a traced job. It runs the action's `traced_handler` in a slice. */

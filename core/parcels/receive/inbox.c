@@ -17,7 +17,8 @@
 void ppi_inbox_init(struct ppi_inbox *inbox)
 {
     *inbox = (struct ppi_inbox){0};
-    PPI_INIT_LISTS(&inbox->ordered, &inbox->unordered, &inbox->deferred, &inbox->throttled);
+    PPI_INIT_LISTS(&inbox->ordered, &inbox->unordered, &inbox->deferred, &inbox->throttled,
+                   &inbox->queue_node);
 }
 
 bool ppi_inbox_has_unordered(const struct ppi_inbox *inbox, pp_action action)
@@ -39,6 +40,7 @@ static struct ppi_arrival *add(struct ppi_peer *peer, struct ppi_list *successor
                                const struct ppi_action *action,
                                const struct ppi_announcement *announced)
 {
+    ppi_kept_recycle(peer->lane);
     struct ppi_arrival *arrival = ppi_arrival_new(peer, action, announced);
     if (arrival && !announced->packed_address) {
         arrival->packed = ppi_pool_take(&peer->lane->pool, announced->packed_size);
@@ -150,6 +152,14 @@ size_t ppi_inbox_take_piece(struct ppi_peer *peer, const uint8_t *bytes, size_t 
     return size;
 }
 
+void ppi_inbox_note_throttled(struct ppi_peer *peer)
+{
+    if (ppi_queue_holds_back(peer))
+        ppi_queue_add_waiter(peer);
+    if (!ppi_queue_holds_back(peer) || ppi_replies_are_backed_up(peer))
+        ppi_set_holding_calls(peer, true);
+}
+
 bool ppi_inbox_deliver(struct ppi_arrival *arrival)
 {
     struct ppi_peer *peer = arrival->peer;
@@ -181,6 +191,7 @@ static bool is_window_blocked(const struct ppi_peer *peer)
 {
     const struct ppi_inbox *inbox = &peer->inbox;
     const bool blocks_all = inbox->blocker || is_overtaking_reply_unfinished(inbox) ||
+                            ppi_is_queue_waiter(peer) ||
                             (ppi_is_holding_calls(peer) && ppi_is_throttled_by(peer));
     /* An eager parcel that is still arriving keeps its credits until its sender gets more. */
     const uint32_t assembling_credits = inbox->assembling ? inbox->assembling->credits : 0;
@@ -220,6 +231,7 @@ static void explain_arrival(struct ppi_line *needs, const struct ppi_arrival *ar
         return;
     ppi_line_add(needs, ", the rest of a parcel for '%.100s'%s", arrival->action->name,
                  arrival->is_deferred                   ? " (which the placer here puts off)"
+                 : ppi_is_queue_waiter(arrival->peer)   ? " (which waits for pp_take to make room)"
                  : ppi_budget_is_awaited(arrival->peer) ? " (for which receive_budget has no room)"
                                                         : "");
 }

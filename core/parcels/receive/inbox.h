@@ -4,6 +4,7 @@
 
 #include "core/link/throttle.h"
 #include "core/parcels/receive/arrival.h"
+#include "core/parcels/receive/queue.h"
 
 void ppi_inbox_init(struct ppi_inbox *inbox);
 
@@ -36,7 +37,7 @@ static inline bool ppi_inbox_lets_through(const struct ppi_peer *peer,
                                           const struct ppi_action *action)
 {
     return (ppi_list_is_empty(&peer->inbox.ordered) || action->unordered) &&
-           !ppi_is_too_early(peer, action);
+           !ppi_is_too_early(peer, action) && !ppi_waits_for_queue(peer, action);
 }
 
 /* Whether a small call or reply may be handled now, straight from its frame. */
@@ -61,8 +62,11 @@ bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *act
  * belonged to that payload. May run callbacks. */
 size_t ppi_inbox_take_piece(struct ppi_peer *peer, const uint8_t *bytes, size_t size);
 
+/* Records that an arrival is throttled, so that the inbox advances again when that ends. */
+void ppi_inbox_note_throttled(struct ppi_peer *peer);
+
 /* Runs the handler of a complete arrival, and removes the arrival. Returns false, and leaves the
- * arrival queued, if delivery stopped at a throttled call. */
+ * arrival in the inbox, if delivery stopped at a throttled parcel. */
 bool ppi_inbox_deliver(struct ppi_arrival *arrival);
 
 /* Advances every arrival as far as possible, and runs the callbacks that are due. */

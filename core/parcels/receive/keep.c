@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "core/parcels/receive/refusal.h"
+#include "core/parcels/receive/slab.h"
 #include "core/state/threads/lock.h"
 
 enum { SPACING = 256, BUCKET_BITS = 27 };
@@ -45,6 +46,7 @@ static struct ppi_arrival *copy_out_of_frame(pp_port *lane, const pp_parcel *par
     const struct ppi_announcement sizes = {.packed_size = parcel->size,
                                            .chunk_count = (uint32_t)parcel->chunk_count};
     const size_t list_size = parcel->chunk_count * sizeof(pp_chunk);
+    ppi_kept_recycle(lane);
     struct ppi_arrival *copy = ppi_arrival_new(lane->handling_peer, NULL, &sizes);
     if (!copy)
         return NULL;
@@ -83,8 +85,7 @@ static bool begin_keeping(pp_port *lane, struct ppi_arrival *arrival)
     return true;
 }
 
-/* Keeps the parcel whose handler is running. Returns NULL if memory has run out. */
-static struct ppi_arrival *keep_current(pp_port *lane)
+const pp_parcel *ppi_keep_current(pp_port *lane)
 {
     struct ppi_arrival *arrival = lane->handling_arrival;
     if (!arrival)
@@ -98,7 +99,14 @@ static struct ppi_arrival *keep_current(pp_port *lane)
     pthread_mutex_unlock(&lane->kept.lock);
     if (!is_kept && arrival != lane->handling_arrival)
         ppi_arrival_free(arrival, &lane->pool);
-    return is_kept ? arrival : NULL;
+    return is_kept ? &arrival->parcel : NULL;
+}
+
+uint64_t ppi_kept_size(const pp_parcel *kept)
+{
+    const struct ppi_announcement *announced =
+        &PPI_OWNER(kept, struct ppi_arrival, parcel)->announced;
+    return ppi_max(announced->payload_size, announced->packed_size);
 }
 
 static void refuse_and_free(pp_port *lane, struct ppi_work_item *refusal)
@@ -109,11 +117,36 @@ static void refuse_and_free(pp_port *lane, struct ppi_work_item *refusal)
     ppi_arrival_free(arrival, &lane->pool);
 }
 
-/* Any thread may release a parcel, so its memory cannot go back to a lane's pool. */
+/* Any thread may release a parcel, but only the lane may use its pool. So the parcel waits on a
+ * list, unless the pool would not take it anyway. The caller holds the lock of the table. */
+static bool leave_for_lane(struct ppi_kept *kept, struct ppi_arrival *arrival)
+{
+    const uint64_t size =
+        sizeof *arrival + arrival->announced.packed_size + arrival->announced.landing_size;
+    if (kept->released_bytes + size > PPI_OWNER(kept, pp_port, kept)->pool.large_limit)
+        return false;
+    kept->released_bytes += size;
+    arrival->next_released = atomic_load_explicit(&kept->released, memory_order_relaxed);
+    atomic_store_explicit(&kept->released, arrival, memory_order_relaxed);
+    return true;
+}
+
+void ppi_kept_recycle_all(pp_port *lane)
+{
+    struct ppi_kept *kept = &lane->kept;
+    pthread_mutex_lock(&kept->lock);
+    struct ppi_arrival *arrival = atomic_load_explicit(&kept->released, memory_order_relaxed);
+    atomic_store_explicit(&kept->released, NULL, memory_order_relaxed);
+    kept->released_bytes = 0;
+    pthread_mutex_unlock(&kept->lock);
+    for (struct ppi_arrival *next; arrival; arrival = next) {
+        next = arrival->next_released;
+        ppi_arrival_free(arrival, &lane->pool);
+    }
+}
+
 static void discard(const struct ppi_pool *pool, struct ppi_arrival *arrival)
 {
-    if (arrival->holds_peer)
-        ppi_peer_drop(arrival->peer);
     ppi_pool_discard(pool, arrival->packed, arrival->announced.packed_size);
     ppi_pool_discard(pool, arrival->landing, arrival->announced.landing_size);
     arrival->packed = arrival->landing = NULL;
@@ -123,7 +156,8 @@ static void discard(const struct ppi_pool *pool, struct ppi_arrival *arrival)
 enum holder { PROGRAM, LANE };
 
 /* Drops one reference. Dropping the last frees the parcel, and refuses an unanswered call. */
-static void drop_reference(pp_port *lane, const pp_parcel *parcel, enum holder holder)
+static PPI_OUT_OF_LINE void drop_reference(pp_port *lane, const pp_parcel *parcel,
+                                           enum holder holder)
 {
     struct ppi_kept *kept;
     struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
@@ -134,14 +168,18 @@ static void drop_reference(pp_port *lane, const pp_parcel *parcel, enum holder h
     else if (arrival->keeps > 0)
         arrival->keeps--;
     const bool is_last = arrival->keeps == 0 && !arrival->is_held_by_lane;
+    const bool is_refused = is_last && arrival->unanswered;
     if (is_last)
         ppi_table_remove(&kept->table, &arrival->entry);
+    if (is_last && !is_refused && arrival->holds_peer)
+        ppi_peer_drop(arrival->peer);
+    const bool is_surplus = is_last && !is_refused && !leave_for_lane(kept, arrival);
     pthread_mutex_unlock(&kept->lock);
 
-    if (is_last && arrival->unanswered) {
+    if (is_refused) {
         arrival->refusal = (struct ppi_work_item){.run = refuse_and_free, .only_sends = true};
         ppi_work_item_post(arrival->peer->lane, &arrival->refusal);
-    } else if (is_last) {
+    } else if (is_surplus) {
         discard(&lane->pool, arrival);
     }
 }
@@ -156,8 +194,10 @@ void ppi_kept_init(struct ppi_kept *kept)
     pthread_mutex_init(&kept->lock, NULL);
 }
 
-void ppi_kept_free(struct ppi_kept *kept)
+void ppi_kept_free(pp_port *lane)
 {
+    struct ppi_kept *kept = &lane->kept;
+    ppi_kept_recycle(lane);
     for (void *entry; (entry = ppi_table_drain(&kept->table));)
         ppi_arrival_free(PPI_OWNER(entry, struct ppi_arrival, entry), NULL);
     pthread_mutex_destroy(&kept->lock);
@@ -183,36 +223,40 @@ void ppi_keep_return_call(struct ppi_arrival *arrival, pp_call_id call)
     pthread_mutex_unlock(&kept->lock);
 }
 
+static bool keep_again(pp_port *lane, const pp_parcel *parcel)
+{
+    struct ppi_kept *kept;
+    struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
+    if (!arrival)
+        return false;
+    arrival->keeps++;
+    pthread_mutex_unlock(&kept->lock);
+    return true;
+}
+
 pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept)
 {
     if (!port || !parcel || !kept)
         return ppi_fail(PP_ERR_ARGUMENT,
                         "pp_keep needs a port, a parcel and a place for the result");
-    struct ppi_arrival *arrival;
     pp_port *lane = ppi_running_lane;
     if (lane && lane->job == port->job && lane->handling == parcel) {
         ppi_lock(lane);
-        arrival = keep_current(lane);
+        parcel = ppi_keep_current(lane);
         ppi_unlock(lane);
-        if (!arrival)
+        if (!parcel)
             return ppi_out_of_memory("a kept parcel");
-        *kept = &arrival->parcel;
-        return PP_OK;
-    }
-    struct ppi_kept *table;
-    arrival = find_and_lock(port, parcel, &table);
-    if (!arrival)
+    } else if (!ppi_slabs_keep(port, parcel) && !keep_again(port, parcel)) {
         return ppi_fail(PP_ERR_STATE,
                         "pp_keep: that parcel is neither being handled on this thread "
                         "nor kept already; keep it from its handler");
-    arrival->keeps++;
-    pthread_mutex_unlock(&table->lock);
+    }
     *kept = parcel;
     return PP_OK;
 }
 
 void pp_release(pp_port *port, const pp_parcel *kept)
 {
-    if (port && kept)
+    if (port && kept && !ppi_slabs_release(port, kept))
         drop_reference(port, kept, PROGRAM);
 }

@@ -7,7 +7,21 @@
 void ppi_keep_end_handling(struct ppi_arrival *arrival);
 void ppi_kept_init(struct ppi_kept *kept);
 /* Also frees the parcels that are still kept. */
-void ppi_kept_free(struct ppi_kept *kept);
+void ppi_kept_free(pp_port *lane);
+
+/* Keeps the parcel whose handler is running. Returns NULL if memory has run out. */
+const pp_parcel *ppi_keep_current(pp_port *lane);
+/* The bytes of the body and the chunks of a parcel that ppi_keep_current returned. */
+uint64_t ppi_kept_size(const pp_parcel *kept);
+
+void ppi_kept_recycle_all(pp_port *lane);
+
+/* Returns the memory of released parcels to the lane's pool. */
+static inline void ppi_kept_recycle(pp_port *lane)
+{
+    if (atomic_load_explicit(&lane->kept.released, memory_order_relaxed))
+        ppi_kept_recycle_all(lane);
+}
 
 /* Marks a kept request as answered, and stores its call id. Returns NULL unless the request is a
  * kept call that was unanswered. */

@@ -2,10 +2,10 @@
  * arrival is a parcel, or a run of small parcels, that waits in this rank's memory.
  *
  * Strict order could deadlock in two ways. A placer that defers its parcel may be waiting for a
- * reply. And a rank throttles a peer's calls while its replies to that peer are backed up, so two
- * ranks may each wait for the other to take replies. In both cases the replies move ahead of the
- * blocked arrival, the blocker. They stay in the same list, so they keep their order among
- * themselves, and nothing overtakes them. */
+ * reply, and so may a program whose queue is full. And a rank throttles a peer's calls while its
+ * replies to that peer are backed up, so two ranks may each wait for the other to take replies. In
+ * both cases the replies move ahead of the blocked arrival, the blocker. They stay in the same
+ * list, so they keep their order among themselves, and nothing overtakes them. */
 #include "core/parcels/receive/ordered.h"
 
 #include "core/link/bypass.h"
@@ -71,9 +71,9 @@ static void park_from(struct ppi_arrival *arrival)
 static void throttle(struct ppi_arrival *arrival)
 {
     struct ppi_peer *peer = arrival->peer;
-    ppi_set_holding_calls(peer, true);
+    ppi_inbox_note_throttled(peer);
     park_from(arrival);
-    if (ppi_is_throttled_by(peer))
+    if (ppi_is_throttled_by(peer) || ppi_is_queue_waiter(peer))
         let_replies_overtake(arrival);
 }
 

@@ -5,6 +5,7 @@
 #include "core/parcels/receive/unordered.h"
 
 #include "core/parcels/receive/budget.h"
+#include "core/parcels/receive/deliver.h"
 #include "core/parcels/receive/inbox.h"
 #include "core/parcels/receive/stages.h"
 
@@ -69,7 +70,7 @@ void ppi_unordered_retry(struct ppi_peer *peer)
         ppi_peer_stall(peer, ppi_now(peer->lane) + (inbox->sweep_left > 0 ? 0 : PPI_PLACER_RETRY));
 }
 
-/* ---- Throttled calls ---- */
+/* ---- Throttled parcels ---- */
 
 static void add_throttled(struct ppi_arrival *arrival)
 {
@@ -90,11 +91,11 @@ static void release_throttled(struct ppi_peer *peer, bool is_disconnected)
     }
 }
 
-/* A call's payload is not fetched while the call could not be handled. */
+/* A payload is not fetched while its parcel could not be handled. */
 static bool is_throttled_offer(const struct ppi_arrival *arrival)
 {
-    return arrival->stage == PPI_ANNOUNCED && arrival->announced.offer && arrival->announced.call &&
-           ppi_is_throttled(arrival->peer, arrival->action);
+    return arrival->stage == PPI_ANNOUNCED && arrival->announced.offer &&
+           ppi_arrival_is_throttled(arrival);
 }
 
 /* ---- All unordered arrivals ---- */
@@ -107,7 +108,7 @@ static void advance(struct ppi_arrival *arrival, struct ppi_ahead *ahead, bool i
         add_deferred(arrival);
         return;
     } else if (is_throttled_offer(arrival)) {
-        ppi_set_holding_calls(arrival->peer, true);
+        ppi_inbox_note_throttled(arrival->peer);
         return;
     } else {
         ppi_arrival_advance(arrival, ahead);
@@ -133,5 +134,5 @@ void ppi_unordered_advance(struct ppi_peer *peer, bool is_disconnected)
         if (!ppi_is_too_early(peer, arrival->action))
             advance(arrival, &ahead, is_disconnected);
     if (!ppi_list_is_empty(&peer->inbox.throttled))
-        ppi_set_holding_calls(peer, true);
+        ppi_inbox_note_throttled(peer);
 }

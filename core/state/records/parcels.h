@@ -18,6 +18,7 @@ struct ppi_inbox {
     struct ppi_list deferred, throttled;
     uint32_t deferred_count, deferred_packed, deferred_credits;
     uint32_t sweep_left; /* Deferred parcels whose placer has yet to be asked in this sweep. */
+    struct ppi_list queue_node; /* Among the waiters of the lane's queue. */
 };
 
 /* A lane's share of the setting `receive_budget`.
@@ -44,6 +45,31 @@ struct ppi_budget_use {
 struct ppi_kept {
     pthread_mutex_t lock;
     struct ppi_table table;
+    /* Released parcels whose memory the lane has yet to take back into its pool. */
+    struct ppi_arrival *_Atomic released;
+    uint64_t released_bytes;
+};
+
+/* A lane's parcels that wait for pp_take.
+ * Owner: core/parcels/receive/queue. */
+struct ppi_queue {
+    struct ppi_list segments;
+    struct ppi_list waiters; /* The peers whose parcels wait for room. */
+    uint64_t bytes;
+    bool is_full; /* Set at the limit, and cleared at half of it. */
+};
+
+/* A lane's slabs. The lane's lock guards the first three members, and `lock` the others.
+ * Owner: core/parcels/receive/slab. */
+struct ppi_slabs {
+    struct ppi_slab *open; /* The slab that is being filled. */
+    uint32_t filled, room; /* Its parcels, and its free bytes. */
+    pthread_mutex_t lock;
+    struct ppi_table table;
+    struct ppi_slab *spare;
+    /* These two are read without the lock: the table's count, and the slab last found there. */
+    atomic_uint count;
+    struct ppi_slab *_Atomic recent;
 };
 
 /* This rank's rendezvous to one peer.
