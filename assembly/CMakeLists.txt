@@ -7,7 +7,9 @@ target_sources(parcelport_objects PRIVATE
     rails.c
     service.c
     service_api.c
+    service_caller.c
     service_contact.c
+    service_listener.c
     service_rails.c
     service_session.c
     start.c

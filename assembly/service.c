@@ -29,7 +29,7 @@ static void begin_calls(struct ppi_service *service)
     ppi_list_splice(&calls, &service->calls);
     pthread_mutex_unlock(&service->queue_lock);
     for (struct ppi_connect_call *call; (call = ppi_list_pop(&calls));)
-        ppi_session_call(service, call);
+        ppi_caller_begin(service, call, 0);
 }
 
 /* A session is freed only after the events, so none of the events names a session that is gone. */

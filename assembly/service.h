@@ -7,7 +7,7 @@
  *
  *   service_api.c      pp_listen, pp_address and pp_connect
  *   service.c          the thread
- *   service_session.c  the protocol of a session
+ *   service_session.c  the protocol of a session, with service_caller.c and service_listener.c
  *   service_contact.c  the contact, which tells a peer how to reach this port
  *   service_rails.c    the service rails */
 #pragma once
@@ -83,12 +83,12 @@ void ppi_service_stop(struct ppi_service *service);
 /* Follows ppi_job_free. */
 void ppi_service_free(struct ppi_service *service);
 
-/* ---- service_session.c ---- */
+/* ---- Sessions ---- */
 
 struct ppi_session;
 
-/* Takes over the call. */
-void ppi_session_call(struct ppi_service *service, struct ppi_connect_call *call);
+/* Takes over the call, and makes its next attempt after the pause. */
+void ppi_caller_begin(struct ppi_service *service, struct ppi_connect_call *call, uint64_t pause);
 /* The handler of the service's listener. `user` is the service. */
 void ppi_session_answer(void *user, struct ppi_incoming *incoming,
                         const struct ppi_message *message);

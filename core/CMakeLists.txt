@@ -101,6 +101,7 @@ target_sources(parcelport_objects PRIVATE
     state/actions.c
     state/biased_lock.c
     state/buffer.c
+    link/client_watch.c
     link/connection.c
     state/job.c
     state/lost_ranks.c

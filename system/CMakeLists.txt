@@ -36,5 +36,6 @@ target_sources(parcelport_objects PRIVATE
     net/handshake.c
     net/host_list.c
     net/listener.c
+    net/lookup.c
     net/race.c
     net/socket.c)

@@ -3,6 +3,7 @@
 #include "core/engine/progress.h"
 #include "core/engine/work_left.h"
 #include "core/link/burst.h"
+#include "core/link/client_watch.h"
 #include "core/link/peer_loss.h"
 #include "core/memory/access.h"
 #include "core/parcels/send/backpressure.h"
@@ -64,13 +65,14 @@ static pp_status flush_peers(pp_port *lane, struct ppi_interrupt interrupt)
     ppi_flush_bursts(lane);
     /* Handlers run during a wait, and may send to a peer that was already flushed, so the loop
      * repeats. Other threads may send too, and might never stop, so the loop ends once another
-     * thread has held the lock. */
+     * thread has held the lock. Clients may never stop calling either, so each is flushed once. */
     const unsigned handovers = lane->lock.handovers;
-    for (bool has_waited = true; has_waited && !ppi_is_interrupted(interrupt);) {
+    for (bool has_waited = true, is_first = true; has_waited && !ppi_is_interrupted(interrupt);
+         is_first = false) {
         has_waited = false;
         PPI_EACH_PEER_BLOCKING(peer, lane)
         {
-            if (!ppi_peer_has_work(peer, PPI_UNFLUSHED))
+            if (!ppi_peer_has_work(peer, PPI_UNFLUSHED) || (!is_first && ppi_is_client(peer)))
                 continue;
             has_waited = true;
             pp_status outcome = flush_peer(peer, interrupt);
@@ -102,16 +104,23 @@ static bool is_acknowledged(const struct ppi_peer *peer, uint32_t last)
 /* A send completion does not prove delivery: a socket that is closed with unread input is reset,
  * and both kernels and libfabric then drop what they hold. Only the peer's library can acknowledge
  * the frames, which its background thread does while its program computes. No handler runs during
- * this wait, because whatever a handler sent would have to be flushed in turn. */
+ * the wait for a rank, because whatever a handler sent would have to be flushed in turn. But one
+ * client must not keep the others waiting. */
 static void await_acks(pp_port *lane, struct ppi_interrupt interrupt)
 {
     PPI_EACH_PEER (peer, lane)
         ppi_outbox_confirm(peer, has_unacknowledged(peer));
     PPI_EACH_PEER_BLOCKING(peer, lane)
     {
-        ppi_block_without_callbacks(lane, (struct ppi_wait_reason){"pp_flush", peer},
-                                    is_over_or_interrupted,
-                                    &(struct flush){peer, interrupt, .is_over = is_acknowledged});
+        if (ppi_is_client(peer))
+            await(&(struct flush){peer, .interrupt = interrupt}, is_acknowledged, 0);
+    }
+    PPI_EACH_PEER_BLOCKING(peer, lane)
+    {
+        if (!ppi_is_client(peer))
+            ppi_block_without_callbacks(
+                lane, (struct ppi_wait_reason){"pp_flush", peer}, is_over_or_interrupted,
+                &(struct flush){peer, interrupt, .is_over = is_acknowledged});
     }
 }
 
@@ -125,8 +134,11 @@ pp_status pp_flush(pp_port *port)
     /* Other threads may have posted replies and refusals as work items. */
     if (ppi_has_work_items(port))
         ppi_progress_round(port);
+    struct ppi_client_watch watch;
+    ppi_client_watch_begin(port, &watch, NULL, "pp_flush");
     status = flush_peers(port, interrupt);
     await_acks(port, interrupt);
+    ppi_client_watch_end(port, &watch);
     if (ppi_is_interrupted(interrupt))
         status = ppi_fail(PP_ERR_CANCELED, "pp_flush was interrupted; what was sent still leaves");
     return ppi_unlock_with(port, status);

@@ -119,6 +119,12 @@ static inline uint64_t ppi_outbox_unread(const struct ppi_outbox *outbox)
     return outbox->unacknowledged_bytes + outbox->control_bytes;
 }
 
+/* Changes whenever the peer takes or acknowledges a frame. */
+static inline uint64_t ppi_outbox_progress(const struct ppi_outbox *outbox)
+{
+    return (uint64_t)outbox->spent + outbox->acknowledged;
+}
+
 static inline bool ppi_outbox_is_confirmed(const struct ppi_outbox *outbox)
 {
     return !ppi_is_before(outbox->acknowledged, outbox->flush_to);

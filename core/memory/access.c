@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/long_copy.h"
+#include "core/link/client_watch.h"
 #include "core/link/routes/route.h"
 #include "core/memory/attachment.h"
 #include "core/memory/copy.h"
@@ -159,6 +160,7 @@ void ppi_part_end(struct ppi_part *part, pp_status status)
     struct ppi_peer *peer = access->peer;
     assert(access->in_flight > 0);
     access->in_flight--;
+    ppi_note_transfer_step(peer);
     ppi_list_remove(&part->node);
     if (status == PP_AGAIN) {
         access->needs_last_part |= part->is_last;

@@ -159,6 +159,7 @@ pp_status pp_withdraw(pp_port *port, const pp_remote *remote)
     ppi_lock(port);
     status = begin(port, remote, ppi_result_done(&result), "pp_withdraw");
     if (status == PP_OK)
-        ppi_result_block(&result, port, (struct ppi_wait_reason){"pp_withdraw", NULL});
+        ppi_block(port, (struct ppi_wait_reason){"pp_withdraw", NULL}, ppi_result_is_known,
+                  &result);
     return ppi_unlock_with(port, status);
 }

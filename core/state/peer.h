@@ -91,6 +91,7 @@ struct ppi_peer {
     struct ppi_routes routes;
     struct ppi_link_setup setup;
     struct ppi_monitor monitor;
+    struct ppi_client_progress client_progress;
     struct ppi_stripe_spread spread;
 };
 
@@ -192,6 +193,12 @@ static inline bool ppi_peer_is_lost(const struct ppi_peer *peer)
 {
     assert((peer->state == PPI_PEER_LOST) == (peer->failure != PP_OK));
     return peer->state == PPI_PEER_LOST;
+}
+
+/* Whether a rendezvous to the peer, or an access to its memory, is unfinished. */
+static inline bool ppi_peer_has_transfers_out(const struct ppi_peer *peer)
+{
+    return peer->offers.count > 0 || peer->memory.pending > 0;
 }
 
 /* Records why the peer may be lost. Once the peer is draining or lost, its reason is final. */

@@ -25,7 +25,8 @@ PP_API pp_status pp_wait(pp_port *port, int timeout_ms);
  *
  * Between hosts, pp_flush takes a round trip. It waits for a rank that is stopped, or that is
  * inside a callback on this lane. It does not wait for a rank that computes, unless credits have
- * run out, or a rendezvous or an access needs that rank. */
+ * run out, or a rendezvous or an access needs that rank. A peer that has connected to this port is
+ * lost if it takes nothing for `peer_timeout` meanwhile. */
 PP_API pp_status pp_flush(pp_port *port);
 
 /* Sends the lane's open frames, as far as credits allow. It never blocks and runs no callback, so a

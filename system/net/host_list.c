@@ -46,6 +46,14 @@ bool ppi_host_list_is_valid(const char *list)
     return true;
 }
 
+bool ppi_host_list_has_name(const char *list)
+{
+    for (struct ppi_host_entry entry; ppi_host_list_next(&list, &entry);)
+        if (!entry.is_literal)
+            return true;
+    return false;
+}
+
 bool ppi_host_list_is_loopback(const char *list)
 {
     for (struct ppi_host_entry entry; ppi_host_list_next(&list, &entry);)

@@ -17,6 +17,8 @@ struct ppi_host_entry {
 bool ppi_host_list_next(const char **list, struct ppi_host_entry *entry);
 
 bool ppi_host_list_is_valid(const char *list);
+/* Whether any entry needs the resolver. */
+bool ppi_host_list_has_name(const char *list);
 /* Whether every entry is a literal loopback address. */
 bool ppi_host_list_is_loopback(const char *list);
 

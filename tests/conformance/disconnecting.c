@@ -8,7 +8,7 @@
 
 #define LARGE (is_small ? 300 * KIB : 8 * MIB)
 
-enum { STEP, PID };
+enum { STEP, PID, ECHOES };
 
 /* Rank 0 listens, and rank 1 connects. Returns the other's number. */
 static int start_connected(void)
@@ -197,4 +197,91 @@ TEST(connection_survives_broken_links_with_nothing_lost_or_doubled, .ranks = 2, 
     meet_making_progress();
     assert_true(counter("failovers") > 0 && seen.lost == 0 && tallied == 200);
     meet();
+}
+
+/* ---- A client that stops while the server blocks ---- */
+
+/* Rank 1 is the client that stops, and rank 2 calls the server all the while. Returns the stopped
+ * client's number on the server, and -1 elsewhere. */
+static int start_with_stopped_client(void)
+{
+    start_alone();
+    if (rank == 0) {
+        listen_here();
+        await(seen.connected == 1);
+        const int client = seen.last_connected;
+        poll_until(shared[STEP] == 2);
+        stop_process((pid_t)shared[PID]);
+        return client;
+    }
+    poll_until(shared[STEP] == rank - 1);
+    const int server = connect_to(0);
+    struct outcome call = {0};
+    if (rank == 1) {
+        ok(pp_call(port, server, keeper, NULL, 0, -1, note_reply, &call, NULL));
+        shared[PID] = getpid();
+    }
+    ok(echo_on(port, server, 8));
+    shared[STEP] = rank;
+    for (; rank == 2 && shared[STEP] != 3; shared[ECHOES]++)
+        ok(echo_on(port, server, 8));
+    if (rank == 1)
+        await(seen.lost == 1 && call.is_known);
+    shared[STEP] += rank == 2;
+    return -1;
+}
+
+static void check_only_the_stopped_client_is_lost(int client, long echoes_before)
+{
+    assert_true(shared[ECHOES] > echoes_before + 1);
+    await(seen.lost == 1);
+    assert_int_equal(seen.last_lost, client);
+    assert_non_null(strstr(seen.reason, "took nothing for"));
+    kill((pid_t)shared[PID], SIGCONT);
+    pp_release(port, kept);
+    shared[STEP] = 3;
+    poll_until(shared[STEP] == 4);
+}
+
+#define STOPPED_CLIENT .ranks = 3, .settings = "peer_timeout=2s"
+
+TEST(stopped_client_does_not_hold_pp_flush_for_ever, STOPPED_CLIENT)
+{
+    const int client = start_with_stopped_client();
+    if (client < 0)
+        return;
+    const long echoes = shared[ECHOES];
+    /* Only between hosts does a small parcel need its receiver. */
+    static uint8_t bytes[400 * KIB];
+    const size_t size = strstr(provider, "tcp") ? 8 : sizeof bytes;
+    fill_pattern(bytes, size, size);
+    ok(pp_post(port, client, tally, bytes, size, NULL, 0, NO_DONE));
+    pp_flush(port);
+    check_only_the_stopped_client_is_lost(client, echoes);
+}
+
+TEST(stopped_client_does_not_hold_pp_send_for_ever, STOPPED_CLIENT)
+{
+    const int client = start_with_stopped_client();
+    if (client < 0)
+        return;
+    const long echoes = shared[ECHOES];
+    uint8_t bytes[1000];
+    fill_pattern(bytes, sizeof bytes, sizeof bytes);
+    pp_status status;
+    while (HERE("send"), (status = pp_send(port, client, tally, bytes, sizeof bytes)) == PP_OK)
+        continue;
+    assert_int_equal(status, PP_ERR_PEER_LOST);
+    check_only_the_stopped_client_is_lost(client, echoes);
+}
+
+TEST(stopped_client_does_not_hold_a_large_pp_reply_for_ever, STOPPED_CLIENT)
+{
+    const int client = start_with_stopped_client();
+    if (client < 0)
+        return;
+    const long echoes = shared[ECHOES];
+    static uint8_t bytes[400 * KIB];
+    fails(PP_ERR_PEER_LOST, "while pp_reply waited", pp_reply(port, kept, bytes, sizeof bytes));
+    check_only_the_stopped_client_is_lost(client, echoes);
 }

@@ -1,11 +1,16 @@
 /* A client that has the service's secret, and misuses the library's own functions against the
  * test's server. Rank 0 serves, rank 1 is an honest client, and rank 2 is the other. */
+#include <netdb.h>
+
+#include "core/collectives/message.h"
 #include "core/link/burst.h"
 #include "core/link/connection.h"
+#include "core/memory/control.h"
 #include "core/memory/remote.h"
 #include "core/parcels/send/submit.h"
 #include "core/state/threads/lock.h"
 #include "harness/service.h"
+#include "tests/wrap.h"
 
 enum { STEP };
 enum { HONEST_NUMBER = 1 };
@@ -108,4 +113,99 @@ TEST(client_reaches_only_the_region_that_it_was_given, .ranks = 3, .settings = "
     }
     free(bytes);
     shared[STEP] = 2;
+}
+
+/* Lets the rail send, and throws away what the server sends, so that nothing is acknowledged. */
+static void poll_without_reading(struct ppi_rail *rail)
+{
+    struct ppi_event events[32];
+    const int count = rail->caps.lossless ? 0 : rail->ops->poll(rail, events, COUNT_OF(events));
+    for (int i = 0; i < count; i++)
+        if (events[i].kind == PPI_EVENT_DONE || events[i].kind == PPI_EVENT_FAILED) {
+            port->operations--;
+            events[i].operation->finish(events[i].operation, events[i].kind == PPI_EVENT_DONE);
+        }
+    if (count > 0)
+        rail->ops->release(rail);
+}
+
+TEST(client_that_asks_and_never_reads_is_cut_off, .ranks = 3, .settings = "log=off")
+{
+    int server;
+    if (!begin_as_untrusted(&server)) {
+        assert_true(rank == 1 || strstr(seen.reason, "does not read the answers"));
+        return;
+    }
+    ppi_lock(port);
+    struct ppi_peer *peer = ppi_peer_find(port, server);
+    struct ppi_route *route = ppi_frame_link(peer)->route;
+    while (HERE("flood"), peer->connection->state != PPI_ENDED) {
+        for (int i = 0; i < 1000 && ppi_outbox_is_empty(&peer->outbox) + i > 0; i++)
+            ppi_region_notify(PPI_CONTROL_ATTACH, route, 1);
+        ppi_outbox_transmit(peer);
+        poll_without_reading(route->rail);
+    }
+    ppi_unlock(port);
+    shared[STEP] = 2;
+}
+
+TEST(client_that_floods_a_group_which_is_not_open_is_cut_off, .ranks = 3, .settings = "log=off")
+{
+    int server;
+    if (!begin_as_untrusted(&server)) {
+        assert_true(rank == 1 || strstr(seen.reason, "too far ahead"));
+        return;
+    }
+    struct {
+        struct ppi_envelope envelope;
+        char data[4000];
+    } message = {.envelope = {.group = 5, .kind = PPI_MESSAGE_ROUND}};
+    while (HERE("flood"), seen.lost == 0) {
+        ppi_lock(port);
+        struct ppi_peer *peer = ppi_peer_find(port, server);
+        message.envelope.sequence++;
+        if (peer && ppi_peer_is_active(peer) && !ppi_outbox_is_backed_up(&peer->outbox))
+            ok(ppi_submit_small(peer, PPI_COLLECTIVE, PPI_COLLECTIVE, &message, sizeof message));
+        ppi_unlock(port);
+        pp_progress(port);
+    }
+    shared[STEP] = 2;
+}
+
+static atomic_int slow_lookups;
+static atomic_bool may_answer;
+
+/* A resolver that knows one name, and answers only when the test lets it. */
+WRAP(getaddrinfo);
+int wrapped_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                        struct addrinfo **results)
+{
+    if (!name || strcmp(name, "slow.invalid") != 0)
+        return real_getaddrinfo(name, service, hints, results);
+    slow_lookups++;
+    while (!may_answer)
+        pause_ms(1);
+    return real_getaddrinfo("127.0.0.1", service, hints, results);
+}
+
+TEST(slow_resolver_holds_up_neither_other_connections_nor_the_timeout, .ranks = 2)
+{
+    start_alone();
+    if (rank == 0) {
+        listen_here();
+        poll_until(shared[STEP] == 1);
+        return;
+    }
+    char address[64];
+    snprintf(address, sizeof address, "slow.invalid%s", strrchr(address_of(0), ':'));
+    int peer = -1, other;
+    struct outcome slow = {0};
+    ok(pp_connect(port, address, -1, &peer, noting(&slow)));
+    poll_until(slow_lookups == 1);
+    ok(echo_on(port, connect_to(0), 8));
+    fails(PP_ERR_TIMEOUT, "still being looked up", try_connect(address, 50, &other));
+    may_answer = true;
+    ok(outcome_of(port, PP_OK, &slow));
+    ok(echo_on(port, peer, 8));
+    shared[STEP] = 1;
 }

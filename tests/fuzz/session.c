@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "assembly/service.h"
+#include "assembly/service_session.h"
 #include "core/engine/life_cycle.h"
 #include "system/descriptors.h"
 #include "tests/fuzz/fuzz.h"
@@ -17,8 +18,6 @@ static const char *const settings[] = {"provider=shm", "provider=tcp lanes=2", "
                                        "provider=auto"};
 enum { SETTINGS = sizeof settings / sizeof *settings, IS_CALLER = 0x80 };
 enum { PEER = 1, MOST_INPUT = 32 * PPI_KIB, MOST_STEPS = 8 };
-/* The numbers of the messages in assembly/service_session.c. */
-enum { REQUEST = PPI_FIRST_USER_MESSAGE, CONTACT = REQUEST + 2 };
 
 WRAP(ppi_worker_start);
 WRAP(ppi_worker_stop);
@@ -141,8 +140,8 @@ static void put_other_end(uint8_t ours, uint8_t theirs, uint8_t proof, uint64_t 
         const struct ppi_credentials *credentials = &other->credentials;
         put_message(PPI_NET_HELLO, (uint64_t[4]){credentials->version, credentials->label}, 32);
         put_message(PPI_NET_PROOF, &(struct ppi_proof){{proof}}, sizeof(struct ppi_proof));
-        put_message(REQUEST, (uint64_t[3]){resumed, proof}, 24);
-        PUT(struct ppi_message_header, CONTACT, contact->size);
+        put_message(PPI_SESSION_REQUEST, (uint64_t[3]){resumed, proof}, 24);
+        PUT(struct ppi_message_header, PPI_SESSION_CONTACT, contact->size);
     }
     put(contact + 1, contact->size);
     free(contact);

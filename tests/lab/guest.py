@@ -38,18 +38,23 @@ NO_HARDENING = ("mitigations=off init_on_alloc=0 hardened_usercopy=off apparmor=
 # The emulator, and the host's programs that the guest runs.
 PROGRAMS = ["qemu-system-x86_64", "ip", "rdma", "tc", "nft", "numactl"]
 
-# For a list of tests: all run, whatever became of those before.
+# For a list of tests: all run, whatever became of those before. The output of those that failed
+# comes again at the end, because a long log may be cut.
 CHECK = """\
 check() {
-    name=$1 began=$(date +%s)
+    name=$1 began=$(date +%s) verdict=passed
     shift
     echo "== $name"
-    "$@" 2>&1 && verdict=passed || { verdict=FAILED; failed="$failed $name"; }
+    "$@" >/run/lab/output 2>&1 || verdict=FAILED
+    cat /run/lab/output
     echo "== $name $verdict in $(($(date +%s) - began)) s"
+    [ $verdict = passed ] && return
+    failed="$failed $name"
+    grep -v '^. *OK ' /run/lab/output | tail -n 40 >>/run/lab/failures
 }
 failed=
 """
-VERDICT = '[ -z "$failed" ] || { echo "== FAILED:$failed"; exit 1; }\n'
+VERDICT = '[ -z "$failed" ] || { cat /run/lab/failures; echo "== FAILED:$failed"; exit 1; }\n'
 
 
 def _script_for_list(path: Path) -> str:

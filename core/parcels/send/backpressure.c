@@ -7,7 +7,7 @@
 
 #include "base/units.h"
 #include "core/link/burst.h"
-#include "core/state/threads/wait.h"
+#include "core/link/client_watch.h"
 
 /* The longest that an open frame is delayed. The awaited peer may itself be waiting for a rank
  * whose parcels are in that frame. */
@@ -60,7 +60,7 @@ static pp_status await_departure(struct ppi_peer *peer, uint32_t slack, const ch
 {
     struct mark mark = {peer,
                         ppi_outbox_spent(&peer->outbox) + ppi_outbox_unsent(&peer->outbox) - slack};
-    ppi_block(peer->lane, (struct ppi_wait_reason){caller, peer}, has_left_or_never_will, &mark);
+    ppi_block_on_peer(peer, caller, has_left_or_never_will, &mark);
     return has_left(&mark) ? PP_OK : ppi_peer_fail(peer);
 }
 

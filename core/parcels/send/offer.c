@@ -3,6 +3,7 @@
 #include "core/parcels/send/offer.h"
 
 #include "base/long_copy.h"
+#include "core/link/client_watch.h"
 #include "core/link/routes/route.h"
 #include "core/link/throttle.h"
 #include "core/parcels/async_error.h"
@@ -178,6 +179,7 @@ static void end_write(void *context)
     struct ppi_offer *offer = context;
     assert(offer->writes > 0);
     offer->writes--;
+    ppi_note_transfer_step(offer->peer);
     retire_if_idle(offer);
 }
 
@@ -221,6 +223,7 @@ bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant
 static void finish(struct ppi_offer *offer, pp_status status)
 {
     offer->is_finished = true;
+    ppi_note_transfer_step(offer->peer);
     offer->status = status;
     retire_if_idle(offer);
 }

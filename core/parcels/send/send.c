@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "core/link/burst.h"
 #include "core/link/bypass.h"
+#include "core/link/client_watch.h"
 #include "core/link/connection.h"
 #include "core/parcels/send/backpressure.h"
 #include "core/parcels/send/offer.h"
@@ -113,7 +114,7 @@ static pp_status finish_reply(struct ppi_peer *peer)
 {
     if (ppi_running_lane || !ppi_outbox_is_backed_up(&peer->outbox))
         return finish_send(peer, PP_OK, "pp_reply");
-    ppi_block(peer->lane, (struct ppi_wait_reason){"pp_reply", peer}, may_reply_again, peer);
+    ppi_block_on_peer(peer, "pp_reply", may_reply_again, peer);
     return !ppi_peer_is_lost(peer) ? PP_OK : ppi_peer_fail(peer);
 }
 
@@ -126,6 +127,13 @@ pp_status ppi_send_begin(struct ppi_peer *peer, struct ppi_outgoing *parcel,
                       parcel->body_is_borrowed ? ppi_result_done(result) : (pp_done){0});
 }
 
+static pp_status await_result(struct ppi_peer *peer, struct ppi_result *result, const char *caller)
+{
+    ppi_block_on_peer(peer, caller, ppi_result_is_known, result);
+    return result->status == PP_OK ? PP_OK
+                                   : ppi_describe_failure(peer, result->status, ppi_thread_error());
+}
+
 pp_status ppi_send_end(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
                        struct ppi_result *result)
 {
@@ -133,7 +141,7 @@ pp_status ppi_send_end(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
                          : parcel->action == PPI_REPLY ? "pp_reply"
                                                        : "pp_call";
     if (parcel->body_is_borrowed)
-        return ppi_result_await(result, peer, caller);
+        return await_result(peer, result, caller);
     return parcel->action == PPI_REPLY ? finish_reply(peer) : finish_send(peer, PP_OK, caller);
 }
 

@@ -81,3 +81,11 @@ struct ppi_throttle {
     uint64_t copied_bytes;          /* Copies that wait for their rendezvous, replies or not. */
     bool is_holding_calls;
 };
+
+/* What a client had taken when a blocking call last checked.
+ * Owner: core/link/client_watch. */
+struct ppi_client_progress {
+    uint64_t mark, next_check;
+    uint32_t transfer_steps;
+    unsigned idle_checks;
+};

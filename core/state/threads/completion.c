@@ -59,19 +59,7 @@ pp_done ppi_result_done(struct ppi_result *result)
     return (pp_done){store_result, result};
 }
 
-static bool is_known(void *result)
+bool ppi_result_is_known(void *result)
 {
     return ((struct ppi_result *)result)->is_known;
-}
-
-void ppi_result_block(struct ppi_result *result, pp_port *lane, struct ppi_wait_reason cause)
-{
-    ppi_block(lane, cause, is_known, result);
-}
-
-pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer, const char *caller)
-{
-    ppi_result_block(result, peer->lane, (struct ppi_wait_reason){caller, peer});
-    return result->status == PP_OK ? PP_OK
-                                   : ppi_describe_failure(peer, result->status, ppi_thread_error());
 }

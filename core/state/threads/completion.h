@@ -48,6 +48,5 @@ struct ppi_result {
 };
 
 pp_done ppi_result_done(struct ppi_result *result);
-void ppi_result_block(struct ppi_result *result, pp_port *lane, struct ppi_wait_reason cause);
-/* Like ppi_result_block, but returns the status, and sets the error message of a failure. */
-pp_status ppi_result_await(struct ppi_result *result, struct ppi_peer *peer, const char *caller);
+/* A condition for ppi_block, whose context is the result. */
+bool ppi_result_is_known(void *result);
