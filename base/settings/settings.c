@@ -220,6 +220,12 @@ const struct ppi_setting *ppi_setting_find(const char *key)
     return NULL;
 }
 
+const char *pp_setting_name(int index)
+{
+    const size_t rows = sizeof ppi_setting_table / sizeof *ppi_setting_table;
+    return index >= 0 && (size_t)index < rows ? ppi_setting_table[index].key : NULL;
+}
+
 static size_t edit_distance(const char *typed, const char *key)
 {
     size_t length = strlen(key), costs[64];

@@ -1,4 +1,4 @@
-/* Inspecting a port: its providers, its counters and its log. */
+/* Inspecting a port: its providers, its counters, its settings and its log. */
 #ifndef PARCELPORT_INSPECT_H
 #define PARCELPORT_INSPECT_H
 
@@ -73,6 +73,10 @@ PP_API const char *pp_counter_name(const pp_port *port, int index);
  *   calls_pending     this rank's calls that the peer has yet to answer
  *   accesses_pending  this rank's puts, gets and atomics that have yet to finish */
 PP_API pp_status pp_peer_counter(const pp_port *port, int peer, const char *name, uint64_t *value);
+
+/* Returns the key of the setting at `index`, counting from 0, or NULL past the last setting. With
+ * these keys, a runtime can offer the settings in its own configuration. */
+PP_API const char *pp_setting_name(int index);
 
 /* The values of the setting `log`. No line has the level PP_LOG_OFF. */
 typedef enum pp_log_level {

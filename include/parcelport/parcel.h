@@ -47,6 +47,10 @@ PP_API pp_status pp_post(pp_port *port, int rank, pp_action action, const void *
  *   PP_AGAIN   The parcel is deferred. The placer is asked again, unless the sender is lost.
  *   Any other  The parcel is dropped. The sender's `done`, if still pending, gets PP_ERR_REFUSED.
  *
+ * `*context` is NULL when the placer is first asked about a parcel. What the placer leaves there
+ * reaches the handler, and also the placer itself when it is asked about that parcel again. No
+ * callback runs for a deferred parcel that is dropped because its sender is lost.
+ *
  * When the placer is asked, the only earlier parcels that may still be unhandled are parcels of the
  * same action. */
 typedef pp_status (*pp_placer)(pp_port *port, const pp_parcel *parcel, pp_chunk *chunks,

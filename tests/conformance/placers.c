@@ -66,6 +66,54 @@ TEST(chunks_land_where_the_placer_says_on_each_path, .ranks = UP_TO(2))
     assert_int_equal(asked, traffic->handled);
 }
 
+/* Defers each parcel three times, and counts those attempts in the parcel's context. */
+PLACER(place_at_fourth_attempt)
+{
+    int *attempts = *context;
+    if (!attempts) {
+        attempts = *context = allocate(sizeof *attempts);
+        *attempts = 0;
+        (*(int *)user)++;
+    }
+    if (++*attempts < 4)
+        return PP_AGAIN;
+    chunks[0].data = allocate(chunks[0].size);
+    return PP_OK;
+}
+
+HANDLER(check_attempts)
+{
+    assert_int_equal(*(int *)parcel->context, 4);
+    check_pattern(parcel->chunks[0].data, parcel->chunks[0].size, 0);
+    free((void *)parcel->chunks[0].data);
+    free(parcel->context);
+    accepted++;
+}
+
+TEST(placer_finds_its_context_when_it_is_asked_again, .ranks = UP_TO(2))
+{
+    const int paths = COUNT_OF(size_by_path);
+    int contexts = 0;
+    pp_action actions[2];
+    for (int i = 0; i < 2; i++) {
+        ok(pp_register(port, i ? "unordered" : "ordered", check_attempts, &contexts, &actions[i]));
+        ok(pp_set_placer(port, actions[i], place_at_fourth_attempt));
+    }
+    ok(pp_set_unordered(port, actions[1]));
+    start();
+    uint8_t *from = allocate(size_by_path[paths - 1]);
+    fill_pattern(from, size_by_path[paths - 1], 0);
+    for (int i = 0; i < 2 * paths; i++) {
+        const pp_chunk chunk = {from, size_by_path[i % paths]};
+        if (rank == 0)
+            ok(pp_post(port, last, actions[i / paths], NULL, 0, &chunk, 1, (pp_done){0}));
+        ok(pp_quiesce(port));
+    }
+    assert_int_equal(accepted, rank == last ? 2 * paths : 0);
+    assert_int_equal(contexts, accepted);
+    free(from);
+}
+
 static uint8_t *told;
 
 PLACER(place_where_told)

@@ -242,6 +242,17 @@ static void the_manual_lists_exactly_the_table(void **state)
     fclose(manual);
 }
 
+static void each_setting_is_listed_once(void **state)
+{
+    (void)state;
+    int count = 0;
+    for (; ppi_setting_table[count].key; count++)
+        assert_ptr_equal(ppi_setting_find(pp_setting_name(count)), &ppi_setting_table[count]);
+    assert_null(pp_setting_name(count));
+    assert_null(pp_setting_name(count + 1));
+    assert_null(pp_setting_name(-1));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, reset, reset)
 
 int main(void)
@@ -258,6 +269,7 @@ int main(void)
         TEST(an_unknown_key_suggests_the_nearest),
         TEST(an_unknown_variable_is_only_a_warning),
         TEST(the_manual_lists_exactly_the_table),
+        TEST(each_setting_is_listed_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,16 +19,15 @@ static inline void ppi_end_action(pp_port *lane, const struct ppi_action *action
         ppi_end_callback(lane);
 }
 
-/* Runs the placer, and stores its context in the parcel if it returns PP_OK. */
+/* Runs the placer, and keeps its context in the parcel, for the handler or the next attempt. */
 static inline pp_status ppi_ask_placer(pp_port *lane, const struct ppi_action *action,
                                        pp_placer placer, pp_parcel *parcel, pp_chunk *chunks)
 {
-    void *context = NULL;
+    void *context = parcel->context;
     ppi_begin_action(lane, action);
     const pp_status answer = placer(lane, parcel, chunks, &context, action->user);
     ppi_end_action(lane, action);
-    if (answer == PP_OK)
-        parcel->context = context;
+    parcel->context = context;
     /* A refusal counts as an event, since the program may be waiting for it and no handler runs. */
     lane->events += answer != PP_OK && answer != PP_AGAIN;
     return answer;

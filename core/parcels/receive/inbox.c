@@ -104,13 +104,14 @@ bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
 }
 
 bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *action,
-                             const struct ppi_announcement *announced)
+                             const struct ppi_announcement *announced, void *context)
 {
     struct ppi_list *successor =
         action->unordered ? &peer->inbox.unordered : ordered_successor(peer, action);
     struct ppi_arrival *arrival = add(peer, successor, action, announced);
     if (!arrival)
         return false;
+    arrival->parcel.context = context;
     if (PPI_UNLIKELY(peer->lane->trace))
         arrival->flow = announced->call ? ppi_trace_call_flow(peer, false, false, announced->call)
                                         : ppi_trace_next_flow(peer, false, PPI_ANNOUNCED_STREAM);

@@ -54,9 +54,10 @@ static inline bool ppi_inbox_lets_call_through(const struct ppi_peer *peer,
 bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
                        struct ppi_record record, const void *bodies);
 /* Queues an announced parcel. If its packed payload is eager, the arrival becomes the inbox's
- * `assembling`. Returns false if memory has run out. */
+ * `assembling`. `context` is what a placer has already left for the parcel, or NULL. Returns false
+ * if memory has run out. */
 bool ppi_inbox_add_announced(struct ppi_peer *peer, const struct ppi_action *action,
-                             const struct ppi_announcement *announced);
+                             const struct ppi_announcement *announced, void *context);
 
 /* Takes the next bytes of the eager payload that is being assembled, and returns how many of them
  * belonged to that payload. May run callbacks. */

@@ -86,10 +86,11 @@ read_announcement(struct ppi_peer *peer, const struct ppi_action *action, struct
         return false;
     if (action->for_call)
         action = action->for_call(peer, announced.call);
+    void *context = NULL;
     if (announced.packed_size <= left(reader) &&
-        ppi_shortcut_take(peer, action, &announced, reader->at))
+        ppi_shortcut_take(peer, action, &announced, reader->at, &context))
         skip_padded(reader, announced.packed_size);
-    else if (ppi_inbox_add_announced(peer, action, &announced))
+    else if (ppi_inbox_add_announced(peer, action, &announced, context))
         read_eager(peer, reader);
     else
         ppi_peer_lose_for_memory(peer);

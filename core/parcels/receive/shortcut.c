@@ -50,7 +50,8 @@ static pp_status fill_places(pp_chunk *places, const pp_chunk *found, size_t cou
 }
 
 bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
-                       const struct ppi_announcement *announced, const uint8_t *packed)
+                       const struct ppi_announcement *announced, const uint8_t *packed,
+                       void **context)
 {
     const pp_placer placer = action->placer;
     pp_chunk found[MOST_CHUNKS], places[MOST_CHUNKS];
@@ -71,8 +72,10 @@ bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
         places[i] = (pp_chunk){NULL, found[i].size};
     parcel.chunks = places;
     const pp_status answer = ppi_ask_placer(lane, action, placer, &parcel, places);
-    if (answer == PP_AGAIN)
+    if (answer == PP_AGAIN) {
+        *context = parcel.context;
         return false;
+    }
     if (answer == PP_OK) {
         parcel.status = fill_places(places, found, count);
         ppi_deliver_parcel(peer, action, &parcel, 0);

@@ -6,6 +6,8 @@
 #include "core/state/peer.h"
 
 /* `packed` is the whole packed payload. Returns false if the parcel is left for the inbox, which
- * also detects a malformed parcel. May run callbacks. */
+ * also detects a malformed parcel. If the placer deferred the parcel, `*context` is set to the
+ * placer's context. May run callbacks. */
 bool ppi_shortcut_take(struct ppi_peer *peer, const struct ppi_action *action,
-                       const struct ppi_announcement *announced, const uint8_t *packed);
+                       const struct ppi_announcement *announced, const uint8_t *packed,
+                       void **context);
