@@ -67,7 +67,7 @@ bool ppi_string_copy_is_slow(uintptr_t to, uintptr_t from)
     return past > 0 && past < 32 && IS_AMD;
 }
 
-void ppi_copy_long(void *to, const void *from, size_t size)
+void ppi_copy_with_vectors(void *to, const void *from, size_t size)
 {
     if (takes_vectors(size))
         copy_through_caches(to, from, size);

@@ -17,8 +17,16 @@ enum { PPI_COPY_SLICE = PPI_MIB };
  * source's. */
 bool ppi_string_copy_is_slow(uintptr_t to, uintptr_t from);
 
+void ppi_copy_with_vectors(void *to, const void *from, size_t size);
+
 /* Copies equally fast at any alignment. It takes any size, and accepts NULL if the size is 0. */
-void ppi_copy_long(void *to, const void *from, size_t size);
+static inline void ppi_copy_long(void *to, const void *from, size_t size)
+{
+    if (size < PPI_LONG_COPY)
+        ppi_copy(to, from, size);
+    else
+        ppi_copy_with_vectors(to, from, size);
+}
 
 /* Like ppi_copy_long, but with non-temporal stores where the processor has them. A release store
  * that follows becomes visible after the copied bytes. */

@@ -76,6 +76,7 @@ target_sources(parcelport_objects PRIVATE
     memory/rma.c
     memory/serve.c
     memory/signals.c
+    memory/spans.c
     parcels/async_error.c
     parcels/grant.c
     parcels/receive/arrival.c
@@ -85,6 +86,7 @@ target_sources(parcelport_objects PRIVATE
     parcels/receive/inbox.c
     parcels/receive/keep.c
     parcels/receive/ordered.c
+    parcels/receive/pull.c
     parcels/receive/queue.c
     parcels/receive/reader.c
     parcels/receive/refusal.c
@@ -103,6 +105,7 @@ target_sources(parcelport_objects PRIVATE
     state/buffer.c
     link/client_watch.c
     link/connection.c
+    link/control_bytes.c
     state/job.c
     state/lost_ranks.c
     state/peer.c

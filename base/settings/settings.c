@@ -94,6 +94,9 @@ const struct ppi_setting ppi_setting_table[] = {
     {"rendezvous_threshold", PPI_BYTES, FIELD(rendezvous_threshold), NULL, 0, MOST_BYTES,
      "The smallest payload that goes by rendezvous. At `4K` or less, every parcel that does not "
      "fit a frame goes by rendezvous."},
+    {"max_frame_size", PPI_BYTES, FIELD(max_frame_size), NULL, 4096, MOST_BYTES,
+     "The longest frame that this rank sends, if the provider allows that much. At `4K`, with "
+     "`rendezvous_threshold=4K`, whatever does not fit one 4 KiB frame goes by RMA."},
     {"credit_window", PPI_BYTES, FIELD(credit_window), NULL, 4096, 1 << 30,
      "How many bytes one peer may send to a lane ahead of that lane's handlers, counted in whole "
      "frames."},

@@ -48,7 +48,7 @@ struct ppi_settings {
     uint64_t progress_threads;
     bool poller_per_device;
     bool coalesce;
-    uint64_t rendezvous_threshold;
+    uint64_t rendezvous_threshold, max_frame_size;
     uint64_t credit_window;
     uint64_t receive_budget;
     uint64_t max_parcel_size, max_backlog;

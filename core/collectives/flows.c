@@ -191,7 +191,7 @@ static uint64_t segment_size(const struct ppi_flow *flow, const struct ppi_peer 
         ppi_max(ppi_min(share, LONGEST_OFFER), ppi_max(SHORTEST_OFFER, peer->rendezvous_threshold));
     if (goes_by_rendezvous(peer, flow->size))
         return ppi_round_up(flow->size / ppi_max(1, flow->size / offered), PPI_CACHE_LINE);
-    const uint64_t most = ppi_max(ppi_main_rail(peer)->piece_size, PPI_FRAME_SIZE) - SEGMENT_FRONT;
+    const uint64_t most = peer->piece_size - SEGMENT_FRONT;
     return ppi_round_up(flow->size / (flow->size / most + 1) + 1, PPI_CACHE_LINE);
 }
 

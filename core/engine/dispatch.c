@@ -8,6 +8,7 @@
 #include "core/link/peer_loss.h"
 #include "core/link/routes/route.h"
 #include "core/memory/control.h"
+#include "core/parcels/receive/pull.h"
 #include "core/parcels/receive/refusal.h"
 #include "core/parcels/send/offer.h"
 #include "core/state/threads/postponed.h"
@@ -18,6 +19,8 @@ static bool dispatch(struct ppi_peer *peer, const struct ppi_control *control, c
     switch (control->kind) {
     case PPI_CONTROL_GRANT:
         return ppi_offer_take_grant(peer, control);
+    case PPI_CONTROL_PULL:
+        return ppi_offer_take_pull(peer, control);
     case PPI_CONTROL_FINISH:
         return ppi_offer_take_finish(peer, control);
     case PPI_CONTROL_CLOSED: {
@@ -55,6 +58,8 @@ static bool is_taken_in_background(unsigned kind)
 {
     switch (kind) {
     case PPI_CONTROL_GRANT:
+    case PPI_CONTROL_PULL:
+    case PPI_CONTROL_PULLED:
     case PPI_CONTROL_FINISH:
     case PPI_CONTROL_CLOSED:
     case PPI_CONTROL_ACK_REQUEST:
@@ -93,6 +98,8 @@ static size_t take(struct ppi_peer *peer, const uint8_t *message, size_t left)
 {
     if (kind_of(message) >= PPI_CONTROL_ANSWER)
         return ppi_memory_take_control(peer, message, left);
+    if (kind_of(message) == PPI_CONTROL_PULLED)
+        return ppi_pull_take_bytes(peer, message, left);
     struct ppi_control control;
     const size_t size = read_control(message, left, &control);
     return size > 0 && dispatch(peer, &control, message + sizeof control) ? size : 0;

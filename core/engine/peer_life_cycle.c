@@ -20,6 +20,7 @@
 #include "core/memory/signals.h"
 #include "core/parcels/receive/budget.h"
 #include "core/parcels/receive/inbox.h"
+#include "core/parcels/receive/pull.h"
 #include "core/parcels/receive/unordered.h"
 #include "core/parcels/send/backpressure.h"
 #include "core/parcels/send/offer.h"
@@ -95,6 +96,7 @@ struct ppi_peer *ppi_peer_create(pp_port *lane, int rank, int their_lane)
     ppi_inbox_init(&peer->inbox);
     ppi_budget_use_init(&peer->budget_use);
     ppi_offers_init(&peer->offers);
+    ppi_pulls_init(&peer->pulls);
     ppi_peer_calls_init(&peer->calls);
     ppi_accesses_init(peer);
     ppi_list_append(&lane->all_peers, &peer->lane_node);
@@ -145,6 +147,7 @@ void ppi_peer_free(struct ppi_peer *peer)
     assert(!ppi_peer_has_work(peer, PPI_TRANSFERS | PPI_ZERO_COPY_SENDS | PPI_CALLS));
     ppi_groups_note_departure(peer);
     ppi_unexpected_forget(peer);
+    ppi_pulls_free(peer);
     ppi_attachments_free(peer);
     ppi_importers_free(peer);
     ppi_routes_free(peer);

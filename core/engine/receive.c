@@ -76,15 +76,6 @@ static bool read_frame(struct ppi_peer *peer, const struct ppi_header *header, c
     return true;
 }
 
-/* Control messages need no credit, and a peer chooses how much credit it gives and when it
- * acknowledges. The library never abuses that, but a connected peer may be any program. */
-static bool is_flooding(const struct ppi_peer *peer)
-{
-    enum { RECORD_SIZE = 128 }; /* Roughly what a postponed message or a queued write takes. */
-    const uint64_t records = (uint64_t)peer->postponed_inputs + peer->holds;
-    return ppi_outbox_unread(&peer->outbox) + records * RECORD_SIZE > ppi_flood_limit(peer);
-}
-
 PPI_OUT_OF_LINE void ppi_receive_any(pp_port *lane, const void *frame, size_t size, uint32_t source)
 {
     /* The checks use a copy, because a rank on this host could change the frame after them. */
@@ -101,9 +92,7 @@ PPI_OUT_OF_LINE void ppi_receive_any(pp_port *lane, const void *frame, size_t si
     peer->bytes_received += size;
     if (!read_frame(peer, &header, frame, size))
         ppi_reject_frame(peer);
-    else if (PPI_UNLIKELY(source) && is_flooding(peer))
-        ppi_peer_lose(peer, PP_ERR_PROVIDER, "it keeps asking, and does not read the answers");
-    else
+    else if (PPI_LIKELY(!source) || !ppi_peer_lose_if_flooding(peer))
         schedule_ack_if_due(peer);
 }
 

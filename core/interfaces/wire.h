@@ -88,6 +88,12 @@ struct ppi_announcement {
 };
 static_assert(sizeof(struct ppi_announcement) == 56, "wire format");
 
+/* The bytes that precede a packed payload in its first frame. */
+enum {
+    PPI_BEFORE_PACKED =
+        sizeof(struct ppi_header) + sizeof(struct ppi_record) + sizeof(struct ppi_announcement)
+};
+
 struct ppi_chunk_entry {
     uint64_t size;
     uint64_t address; /* A zero-copy chunk's address at the source, or 0 for a packed chunk. */
@@ -196,6 +202,9 @@ enum ppi_control_kind {
     PPI_CONTROL_BYPASS,      /* Carries a struct ppi_bypass_state. */
     PPI_CONTROL_LEAVE,       /* The sender is about to close its links, and will make no more. */
 
+    PPI_CONTROL_PULL,   /* Asks for consecutive short chunks of an offer, in frames. */
+    PPI_CONTROL_PULLED, /* A struct ppi_control_bytes, with the next of those bytes. */
+
     /* For termination detection after a loss: see core/engine/survivors.c. */
     PPI_CONTROL_COUNT = 13, /* The traffic totals of the sender's subtree. */
     PPI_CONTROL_RECOUNT,    /* Asks a child for the next round's count. */
@@ -219,7 +228,10 @@ struct ppi_control {
     uint16_t route; /* With `epoch`, names a link. */
     uint32_t epoch;
     uint32_t offer;
-    uint32_t status; /* For a FINISH or a REFUSAL. */
+    union {
+        uint32_t status;     /* For a FINISH or a REFUSAL. */
+        uint32_t part_count; /* For a PULL, which begins at `part`. */
+    };
     union {
         struct {           /* For a GRANT. */
             uint32_t part; /* 0 for the packed payload, and 1 + i for chunk i. */
@@ -243,6 +255,19 @@ struct ppi_control {
 static_assert(sizeof(struct ppi_control) == 56, "wire format");
 
 enum { PPI_LONGEST_REFUSAL = 512 };
+
+/* The start of a PULLED, an ANSWER or an ACCESS_ERROR. `size` bytes follow, and are padded to
+ * PPI_ALIGNMENT unless they end the frame. */
+struct ppi_control_bytes {
+    uint16_t kind;
+    uint16_t status;
+    uint32_t size;
+};
+static_assert(sizeof(struct ppi_control_bytes) == 8, "wire format");
+
+/* A chunk or a span that is shorter than this may share frames with its neighbours. A longer one is
+ * worth a transfer of its own. */
+enum { PPI_SHORT_PART = 64 * PPI_KIB };
 
 /* The distance between the bodies of a record. An empty body takes room too, so that the record's
  * count cannot overflow. */

@@ -94,9 +94,15 @@ bool ppi_burst_send_alone(struct ppi_peer *peer, struct ppi_record record, pp_ca
 
 /* ---- Parcels that share a frame ---- */
 
+/* The most content that one record has room for. */
+static inline size_t ppi_burst_room(const struct ppi_burst *burst)
+{
+    return (ppi_min(burst->longest, UINT16_MAX) - sizeof(struct ppi_front)) / PPI_ALIGNMENT *
+           PPI_ALIGNMENT;
+}
+
 /* Adds a record to the open frame, and returns where its content goes, or NULL if memory has run
- * out. `content` is a multiple of PPI_ALIGNMENT, and at most PPI_MAX_SMALL or the burst's
- * `most_shared`. */
+ * out. `content` is a multiple of PPI_ALIGNMENT, and at most ppi_burst_room. */
 void *ppi_burst_add_record(struct ppi_peer *peer, struct ppi_record record, size_t content);
 /* Begins a run: parcels of the same action and size may join the record that was just added. */
 void ppi_burst_begin_run(struct ppi_burst *burst, pp_action action, size_t size);

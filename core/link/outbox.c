@@ -242,10 +242,10 @@ void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)
     if (ppi_peer_is_lost(peer))
         return NULL;
     struct ppi_frame *frame = ppi_list_last(&peer->outbox.control);
-    if (!frame || frame->size + size > frame->capacity) {
+    if (!ppi_outbox_has_control_room(&peer->outbox, size)) {
         /* The answers to a large get come many at a time, and on tcp each frame costs a system
          * call. So a long message gets a frame with room for more. */
-        const size_t room = size > PPI_FRAME_SIZE / 2 ? ppi_main_rail(peer)->piece_size : 0;
+        const size_t room = size > PPI_FRAME_SIZE / 8 ? peer->piece_size : 0;
         frame = ppi_frame_new(peer, PPI_FRAME_CONTROL, ppi_max(room, PPI_FRAME_SIZE));
         if (!frame) {
             ppi_peer_lose_for_memory(peer);
@@ -257,6 +257,22 @@ void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size)
     peer->outbox.control_bytes += size;
     ppi_peer_schedule_outbox(peer);
     return frame->bytes + frame->size - size;
+}
+
+bool ppi_outbox_send_control_parts(struct ppi_peer *peer, void *front, size_t front_size,
+                                   const void *back, size_t back_size)
+{
+    struct ppi_outbox *outbox = &peer->outbox;
+    struct ppi_link *link = outbox->link;
+    if (!link || !link->rail->caps.lossless || !ppi_list_is_empty(&outbox->control))
+        return false;
+    *(struct ppi_header *)front =
+        ppi_credits_header(&peer->credits, PPI_FRAME_CONTROL, outbox->sequence);
+    if (!link->rail->ops->send_parts(link, front, front_size, back, back_size))
+        return false;
+    ppi_credits_note_sent(&peer->credits, front);
+    ppi_outbox_note_first_send(peer, PPI_FRAME_CONTROL, front_size + back_size);
+    return true;
 }
 
 void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *control)

@@ -65,6 +65,17 @@ void ppi_outbox_add_control(struct ppi_peer *peer, const struct ppi_control *con
  * peer is lost. */
 void *ppi_outbox_claim_control(struct ppi_peer *peer, size_t size);
 
+/* Whether a control message of this size would join the last queued control frame. */
+static inline bool ppi_outbox_has_control_room(const struct ppi_outbox *outbox, size_t size)
+{
+    const struct ppi_frame *frame = ppi_list_last(&outbox->control);
+    return frame && frame->size + size <= frame->capacity;
+}
+
+/* Like ppi_outbox_send_parts, for a control frame. */
+bool ppi_outbox_send_control_parts(struct ppi_peer *peer, void *front, size_t front_size,
+                                   const void *back, size_t back_size);
+
 /* Sends all frames that can leave: retransmissions, then control frames, then parcels. */
 void ppi_outbox_transmit(struct ppi_peer *peer);
 /* Lists a queued frame that has express records, ahead of `successor`, and counts the records. */

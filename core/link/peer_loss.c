@@ -75,6 +75,20 @@ void ppi_peer_lose_for_memory(struct ppi_peer *peer)
     ppi_peer_lose(peer, PP_ERR_MEMORY, "out of memory for the traffic with it");
 }
 
+/* Control messages need no credit, and a peer chooses how much credit it gives and when it
+ * acknowledges. The library never abuses that, but a connected peer may be any program. */
+bool ppi_peer_lose_if_flooding(struct ppi_peer *peer)
+{
+    enum { RECORD_SIZE = 128 }; /* Roughly what a postponed message or a queued write takes. */
+    if (!peer->connection)
+        return false;
+    const uint64_t records = (uint64_t)peer->postponed_inputs + peer->holds;
+    if (ppi_outbox_unread(&peer->outbox) + records * RECORD_SIZE <= ppi_flood_limit(peer))
+        return false;
+    ppi_peer_lose(peer, PP_ERR_PROVIDER, "it keeps asking, and does not read the answers");
+    return true;
+}
+
 void ppi_peer_lose_locally(struct ppi_peer *peer, const char *reason)
 {
     if (!ppi_peer_is_lost(peer))

@@ -22,3 +22,6 @@ static inline uint64_t ppi_flood_limit(const struct ppi_peer *peer)
 {
     return ppi_max(peer->lane->job->settings.max_backlog / 4, 64 * PPI_MIB);
 }
+
+/* Loses a connected peer that is past that limit, and returns whether it did. */
+bool ppi_peer_lose_if_flooding(struct ppi_peer *peer);

@@ -10,6 +10,7 @@
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
+#include "core/memory/spans.h"
 #include "core/parcels/async_error.h"
 #include "core/parcels/send/submit.h"
 #include "core/state/threads/background_alarm.h"
@@ -121,8 +122,8 @@ static bool has_part_to_start(const struct ppi_access *access)
 
 void ppi_access_leave_backlog(struct ppi_access *access)
 {
-    access->peer->lane->backlog -= access->is_backlog ? sizeof *access : 0;
-    access->is_backlog = false;
+    access->peer->lane->backlog -= access->backlog;
+    access->backlog = 0;
 }
 
 static void free_access(struct ppi_access *access)
@@ -135,6 +136,8 @@ static void free_access(struct ppi_access *access)
         ppi_attachment_drop(access->attachment);
     if (access->buffer.size > 0)
         ppi_buffer_close(lane, &access->buffer);
+    if (access->spans)
+        ppi_spans_free(lane, access->spans);
     ppi_access_leave_backlog(access);
     ppi_pool_give(&lane->pool, access, sizeof *access);
 }
@@ -319,34 +322,46 @@ static void init_access(struct ppi_access *access, struct ppi_peer *peer,
     access->started = access->in_flight = access->rma_in_flight = 0;
     access->needs_last_part = args->opcode == PPI_PUT_SIGNAL || args->size == 0;
     access->needs_requests = access->is_retained = false;
-    access->is_backlog = ppi_running_lane != NULL;
+    access->spans = NULL;
     access->striping = (struct ppi_striping){
         .size = args->size, .direction = args->opcode == PPI_GET ? PPI_INBOUND : PPI_OUTBOUND};
     ppi_list_init(&access->node);
     ppi_list_init(&access->retransmits);
     access->buffer.size = 0;
+}
+
+static void open_buffer(struct ppi_access *access)
+{
+    const struct ppi_access_args *args = &access->args;
     if (args->size > PPI_COPIED_PUT) {
-        ppi_buffer_open(peer->lane, &access->buffer, (pp_chunk){args->local, args->size},
+        ppi_buffer_open(access->peer->lane, &access->buffer, (pp_chunk){args->local, args->size},
                         PPI_OF_PROGRAM);
     } else if (ppi_is_put(args->opcode)) {
-        ppi_buffer_read_short(ppi_buffer_of(args->local, args->size), access->copy);
+        ppi_buffer_read(ppi_buffer_of(args->local, args->size), 0, access->copy, args->size);
         access->args.local = access->copy;
     }
-    peer->lane->backlog += access->is_backlog ? sizeof *access : 0;
 }
 
 pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_access_args *args,
-                           bool needs_attachment, pp_done done)
+                           const pp_span *spans, size_t span_count, bool needs_attachment,
+                           pp_done done)
 {
     ppi_assert_locked(peer->lane);
-    pp_status status = ppi_check_backlog(peer, sizeof(struct ppi_access));
+    const uint64_t memory = sizeof(struct ppi_access) + (spans ? ppi_spans_size(span_count) : 0);
+    pp_status status = ppi_check_backlog(peer, memory);
     if (status != PP_OK)
         return status;
     struct ppi_access *access = ppi_pool_take(&peer->lane->pool, sizeof *access);
     if (!access)
         return ppi_out_of_memory("an access");
     init_access(access, peer, args);
-    if (needs_attachment)
+    access->backlog = ppi_running_lane ? memory : 0;
+    peer->lane->backlog += access->backlog;
+    if (!spans)
+        open_buffer(access);
+    else if (!(access->spans = ppi_spans_new(peer->lane, spans, span_count)))
+        status = ppi_out_of_memory("a list of spans");
+    if (status == PP_OK && needs_attachment)
         status = ppi_attachment_hold(peer, args->region, &access->attachment);
     if (status == PP_OK && done.call && !(access->completion = ppi_completion_new(peer, done)))
         status = ppi_out_of_memory("a completion");

@@ -28,6 +28,9 @@ struct ppi_access {
     struct ppi_list node; /* On a list while the access has a part to start. */
     struct ppi_peer *peer;
     struct ppi_access_args args;
+    /* NULL unless the access is of many spans. `args` then has only their total size, and the
+     * access's bytes are those of the spans one after another. */
+    struct ppi_spans *spans;
     struct ppi_completion *completion;
     /* NULL if all parts go as requests, or the target is this rank. */
     struct ppi_attachment *attachment;
@@ -44,12 +47,14 @@ struct ppi_access {
     /* The last part has yet to start. It carries the signal, or is the only part of an empty
      * access. */
     bool needs_last_part;
-    bool needs_requests; /* A rail needs the local buffer registered, and cannot register it. */
+    /* The rest goes as requests, because the local buffer cannot be registered, or because earlier
+     * parts have gone that way. */
+    bool needs_requests;
     /* Nobody waits for the access. It is kept only for retransmission, until the owner acknowledges
      * its signal. */
     bool is_retained;
-    /* A callback began the access, so it counts towards `max_backlog`. */
-    bool is_backlog;
+    /* What the access adds to the lane's backlog, if a callback began it. */
+    uint64_t backlog;
     struct ppi_striping striping;
     struct ppi_buffer buffer; /* The local side. It is empty up to PPI_COPIED_PUT bytes. */
     uint8_t copy[PPI_COPIED_PUT];
@@ -64,6 +69,7 @@ struct ppi_part {
     struct ppi_access *access;
     struct ppi_range range;
     bool is_last;
+    struct ppi_buffer unread; /* For a request: where the rest of its answer goes. */
 
     /* Only rma.c uses the remaining members. */
     struct ppi_operation operation;
@@ -84,9 +90,11 @@ enum ppi_attempt {
     PPI_PART_YIELD,     /* The access has bytes to copy, but the allowance is used up. */
 };
 
-/* Accepts an access, and never blocks. If this fails, `done` never runs. */
+/* Accepts an access, and never blocks. If this fails, `done` never runs. `spans` is NULL, or has
+ * `span_count` spans that make up the access. */
 pp_status ppi_access_begin(struct ppi_peer *peer, const struct ppi_access_args *args,
-                           bool needs_attachment, pp_done done);
+                           const pp_span *spans, size_t span_count, bool needs_attachment,
+                           pp_done done);
 
 /* Stops counting the access towards `max_backlog`. */
 void ppi_access_leave_backlog(struct ppi_access *access);

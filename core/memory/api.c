@@ -1,5 +1,5 @@
-/* pp_put, pp_get, pp_put_signal, pp_atomic and pp_describe: validates a pp_remote and an access,
- * and tries the fast paths. */
+/* The puts, the gets, pp_atomic and pp_describe: validates a pp_remote and an access, and tries the
+ * fast paths. */
 #include <inttypes.h>
 
 #include "base/error.h"
@@ -8,6 +8,7 @@
 #include "core/memory/copy.h"
 #include "core/memory/request.h"
 #include "core/memory/rma.h"
+#include "core/memory/spans.h"
 #include "core/state/threads/lock.h"
 
 /* Replaces the owner's rank by this port's number for the owner. Returns false if there is none. */
@@ -95,6 +96,15 @@ static bool needs_attachment(const struct ppi_peer *peer, const struct ppi_remot
                         args->size > (args->opcode == PPI_PUT_SIGNAL ? PPI_TINY_PUT : 0));
 }
 
+static pp_status check_room(struct ppi_peer *peer, const char *caller)
+{
+    if (ppi_has_room_to_access(peer) || ppi_running_lane)
+        return PP_OK;
+    peer->memory.awaits_room = true;
+    return ppi_fail(PP_AGAIN,
+                    "%s: too much is waiting for that rank; make progress, then try again", caller);
+}
+
 static pp_status begin(pp_port *lane, const struct ppi_remote *remote,
                        const struct ppi_access_args *args, pp_done done, const char *caller)
 {
@@ -110,13 +120,8 @@ static pp_status begin(pp_port *lane, const struct ppi_remote *remote,
         ppi_list_is_empty(&peer->memory.waiting[PPI_SMALL_ACCESSES]) &&
         ppi_request_try_unanswered(peer, args))
         return PP_OK;
-    if (!ppi_has_room_to_access(peer) && !ppi_running_lane) {
-        peer->memory.awaits_room = true;
-        return ppi_fail(PP_AGAIN,
-                        "%s: too much is waiting for that rank; make progress, then try again",
-                        caller);
-    }
-    return ppi_access_begin(peer, args, attaches, done);
+    status = check_room(peer, caller);
+    return status == PP_OK ? ppi_access_begin(peer, args, NULL, 0, attaches, done) : status;
 }
 
 static PPI_OUT_OF_LINE pp_status check_and_begin(pp_port *lane, const pp_remote *given,
@@ -147,6 +152,92 @@ pp_status pp_get(pp_port *port, const pp_remote *from, uint64_t offset, void *da
     struct ppi_access_args args = {PPI_GET, .offset = offset, .size = size, .local = data};
     return check_and_begin(port, from, &args, done, "pp_get");
 }
+
+/* ---- Many spans ---- */
+
+struct many {
+    struct ppi_access_args args;
+    const pp_span *spans;
+    size_t count;
+    uint64_t longest;
+};
+
+/* Also sums the spans' sizes, and finds the longest. */
+static pp_status check_spans(const struct ppi_remote *remote, struct many *many, const char *caller)
+{
+    struct ppi_access_args one = many->args;
+    pp_status status = check_access(remote, &one, caller);
+    if (status != PP_OK)
+        return status;
+    if (many->count > PPI_MAX_CHUNKS)
+        return ppi_fail(PP_ERR_LIMIT, "%s: an access has at most %d spans, not %zu", caller,
+                        PPI_MAX_CHUNKS, many->count);
+    if (!many->spans && many->count > 0)
+        return ppi_fail(PP_ERR_ARGUMENT, "%s: spans is NULL, but their count is %zu", caller,
+                        many->count);
+    for (size_t i = 0; i < many->count; i++) {
+        one.offset = many->spans[i].offset;
+        one.size = many->spans[i].size;
+        one.local = many->spans[i].data;
+        status = check_access(remote, &one, caller);
+        if (status != PP_OK)
+            return ppi_fail(status, "%s (span %zu)", pp_last_error(), i);
+        if (__builtin_add_overflow(many->args.size, one.size, &many->args.size))
+            return ppi_fail(PP_ERR_LIMIT, "%s: the spans add up to more than 64 bits hold", caller);
+        many->longest = ppi_max(many->longest, one.size);
+    }
+    return PP_OK;
+}
+
+static pp_status begin_spans(pp_port *lane, const struct ppi_remote *remote,
+                             const struct many *many, pp_done done, const char *caller)
+{
+    struct ppi_peer *peer;
+    pp_status status = ppi_peer_connect(lane, (int)remote->rank, &peer);
+    if (status == PP_OK)
+        status = check_room(peer, caller);
+    if (status != PP_OK)
+        return status;
+    /* The longest span decides whether any span may reach the region directly. */
+    const struct ppi_access_args longest = {PPI_PUT, .size = many->longest};
+    const bool is_mapped = ppi_main_rail(peer)->local_memory && remote->traits & PPI_IS_SHARED;
+    const bool attaches = needs_attachment(peer, remote, &longest) &&
+                          (is_mapped || !ppi_is_short_span(peer, many->longest));
+    return ppi_access_begin(peer, &many->args, many->spans, many->count, attaches, done);
+}
+
+static pp_status access_many(pp_port *lane, const pp_remote *given, struct many *many, pp_done done,
+                             const char *caller)
+{
+    struct ppi_remote remote = {0};
+    pp_status status = read_remote(lane, given, &remote, caller);
+    if (status == PP_OK)
+        status = check_spans(&remote, many, caller);
+    if (status != PP_OK)
+        return status;
+    many->args.region = remote.region;
+    ppi_lock(lane);
+    return ppi_unlock_with(lane, many->args.size == 0
+                                     ? begin(lane, &remote, &many->args, done, caller)
+                                     : begin_spans(lane, &remote, many, done, caller));
+}
+
+pp_status pp_get_many(pp_port *port, const pp_remote *from, const pp_span *spans, size_t count,
+                      pp_done done)
+{
+    struct many many = {{.opcode = PPI_GET}, spans, count, 0};
+    return access_many(port, from, &many, done, "pp_get_many");
+}
+
+pp_status pp_put_many(pp_port *port, const pp_remote *to, const pp_span *spans, size_t count,
+                      const uint64_t *signal, pp_done done)
+{
+    struct many many = {
+        {signal ? PPI_PUT_SIGNAL : PPI_PUT, .value = signal ? *signal : 0}, spans, count, 0};
+    return access_many(port, to, &many, done, "pp_put_many");
+}
+
+/* ---- Signals and atomics ---- */
 
 static PPI_OUT_OF_LINE pp_status put_signal_general(pp_port *lane, const pp_remote *to,
                                                     uint64_t offset, const void *data, size_t size,

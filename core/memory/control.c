@@ -1,6 +1,7 @@
 /* Dispatches the control messages of one-sided access. */
 #include "core/memory/control.h"
 
+#include "core/link/control_bytes.h"
 #include "core/memory/attachment.h"
 #include "core/memory/importer.h"
 #include "core/memory/request.h"
@@ -35,12 +36,11 @@ static bool dispatch(struct ppi_peer *peer, const struct ppi_region_control *mes
 
 size_t ppi_memory_take_control(struct ppi_peer *peer, const uint8_t *bytes, size_t left)
 {
-    const struct ppi_answer *answer = (const void *)bytes;
-    if (left < sizeof *answer)
-        return 0;
-    if (answer->kind == PPI_CONTROL_ANSWER || answer->kind == PPI_CONTROL_ACCESS_ERROR) {
-        size_t size = sizeof *answer + ppi_round_up(answer->size, PPI_ALIGNMENT);
-        return size <= left && ppi_request_take_answer(peer, answer) ? size : 0;
+    const uint16_t kind = *(const uint16_t *)(const void *)bytes;
+    if (kind == PPI_CONTROL_ANSWER || kind == PPI_CONTROL_ACCESS_ERROR) {
+        struct ppi_control_bytes answer;
+        const size_t size = ppi_control_bytes_read(bytes, left, &answer);
+        return size > 0 && ppi_request_take_answer(peer, answer, bytes + sizeof answer) ? size : 0;
     }
     const struct ppi_region_control *message = (const void *)bytes;
     return sizeof *message <= left && dispatch(peer, message) ? sizeof *message : 0;

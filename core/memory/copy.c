@@ -6,6 +6,7 @@
 #include "core/memory/attachment.h"
 #include "core/memory/region.h"
 #include "core/memory/request.h"
+#include "core/memory/spans.h"
 
 /* A copy is charged to the allowance in whole pages, because even a short copy may cause a page
  * fault. As a result, the rest of an allowance is never so small that it would split an atomic. */
@@ -61,15 +62,15 @@ bool ppi_copy_try_whole(struct ppi_peer *peer, const struct ppi_access_args *arg
     return true;
 }
 
-static void perform(struct ppi_access *access, uint8_t *region, struct ppi_range range)
+static void perform(struct ppi_access *access, const struct ppi_access_args *args, uint8_t *region,
+                    struct ppi_range range)
 {
-    apply(access->peer, &access->args, region, range);
+    apply(access->peer, args, region, range);
     ppi_access_consume(access, range.size, false);
 }
 
-static struct ppi_range take_slice(const struct ppi_access *access, size_t *allowance)
+static struct ppi_range take_slice(struct ppi_range range, size_t *allowance)
 {
-    struct ppi_range range = ppi_access_next(access);
     range.size = ppi_min(range.size, *allowance);
     assert(*allowance % PAGE == 0);
     *allowance -= ppi_round_up(range.size, PAGE);
@@ -91,17 +92,19 @@ enum ppi_attempt ppi_copy_start_self(struct ppi_access *access, size_t *allowanc
     access->status = ppi_view_get(access->peer->lane, access->args.region, &view);
     if (access->status != PP_OK)
         return PPI_PART_CONTINUE;
-    struct ppi_range range = take_slice(access, allowance);
-    if (must_go_backwards(&access->args, view->data))
-        range.start = access->args.size - range.start - range.size;
-    perform(access, view->data, range);
+    struct ppi_range range = ppi_access_next(access);
+    const struct ppi_access_args *args = ppi_access_resolve(access, &range);
+    range = take_slice(range, allowance);
+    if (must_go_backwards(args, view->data))
+        range.start = args->size - range.start - range.size;
+    perform(access, args, view->data, range);
     return PPI_PART_CONTINUE;
 }
 
-static void copy_cross_memory(struct ppi_access *access, struct ppi_link *link,
-                              const struct ppi_remote_key *key, struct ppi_range range)
+static void copy_cross_memory(struct ppi_access *access, const struct ppi_access_args *args,
+                              struct ppi_link *link, const struct ppi_remote_key *key,
+                              struct ppi_range range)
 {
-    const struct ppi_access_args *args = &access->args;
     const struct ppi_transfer transfer = {
         .local = args->local + range.start,
         .size = range.size,
@@ -121,14 +124,15 @@ enum ppi_attempt ppi_copy_start(struct ppi_access *access, size_t *allowance)
 {
     struct ppi_peer *peer = access->peer;
     struct ppi_attachment *attachment = access->attachment;
-    const struct ppi_access_args *args = &access->args;
+    struct ppi_range range = ppi_access_next(access);
+    const struct ppi_access_args *args = ppi_access_resolve(access, &range);
     struct ppi_link *link = ppi_frame_link(peer);
     if (!link)
         return PPI_PART_BLOCKED;
     const struct ppi_remote_key *key = ppi_attachment_key(attachment, link->route);
     if (!key)
         return PPI_PART_ATTACHING;
-    if (!is_mapped(attachment, args) && args->size <= PPI_MAX_REQUEST_DATA)
+    if (!is_mapped(attachment, args) && ppi_prefers_requests(access, args))
         return ppi_request_start(access);
 
     const struct ppi_local_memory_ops *ops = link->rail->local_memory;
@@ -136,11 +140,11 @@ enum ppi_attempt ppi_copy_start(struct ppi_access *access, size_t *allowance)
      * instead of yielding again and again. */
     if (!ops->enter(link, peer->memory.revocations_received, key->address))
         return PPI_PART_BLOCKED;
-    const struct ppi_range range = take_slice(access, allowance);
+    range = take_slice(range, allowance);
     if (range.size > 0 && is_mapped(attachment, args))
-        perform(access, attachment->mapping, range);
+        perform(access, args, attachment->mapping, range);
     else if (range.size > 0)
-        copy_cross_memory(access, link, key, range);
+        copy_cross_memory(access, args, link, key, range);
     ops->leave(link);
     return range.size > 0 ? PPI_PART_CONTINUE : PPI_PART_YIELD;
 }

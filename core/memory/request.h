@@ -13,9 +13,9 @@ enum ppi_attempt ppi_request_start(struct ppi_access *access);
  * sent. */
 bool ppi_request_try_unanswered(struct ppi_peer *peer, const struct ppi_access_args *args);
 
-/* Handles an answer, which is followed by the bytes that were read. Returns false if the answer is
- * invalid. */
-bool ppi_request_take_answer(struct ppi_peer *peer, const struct ppi_answer *answer);
+/* Handles an answer and the bytes that it brings. Returns false if the answer is invalid. */
+bool ppi_request_take_answer(struct ppi_peer *peer, struct ppi_control_bytes answer,
+                             const void *bytes);
 
 /* The fast path for a put with a signal, no `done` and at most PPI_TINY_PUT bytes. Returns false
  * unless the link has a free slot. */

@@ -15,6 +15,7 @@
 #include "core/memory/attachment.h"
 #include "core/memory/control.h"
 #include "core/memory/request.h"
+#include "core/memory/spans.h"
 
 /* Signals cost no credits, so a window of unacknowledged signals bounds them instead. One signal in
  * every SIGNALS_PER_ACK asks for an acknowledgement. */
@@ -144,7 +145,7 @@ static enum ppi_buffer_use use_of(const struct ppi_access *access)
 static bool can_reach_buffer(struct ppi_access *access, struct ppi_rail *rail)
 {
     return !(rail->uses_needing_holds & 1U << use_of(access)) ||
-           ppi_buffer_hold(access->peer->lane, &access->buffer, rail, use_of(access));
+           ppi_buffer_hold(access->peer->lane, ppi_access_buffer(access), rail, use_of(access));
 }
 
 static void note_start(struct ppi_part *part)
@@ -157,22 +158,24 @@ static void note_start(struct ppi_part *part)
 static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
 {
     struct ppi_access *access = part->access;
-    const struct ppi_access_args *args = &access->args;
+    struct ppi_range range = part->range;
+    const struct ppi_access_args *args = ppi_access_resolve(access, &range);
     struct ppi_route *route = part->route;
     struct ppi_rail *rail = route->rail;
     bool is_injected = part->is_last && part->range.size <= rail->inject_size;
     /* Nobody waits for a retained access. It is kept only in case it must be retransmitted. */
     bool is_retained = is_injected && !access->completion && args->size <= PPI_COPIED_PUT;
     const struct ppi_transfer transfer = {
-        .local = args->local + part->range.start,
+        .local = args->local + range.start,
         .size = part->range.size,
         /* An empty write may point at the region's very end, which a provider would refuse. */
-        .address = key->address + (part->range.size ? args->offset + part->range.start : 0),
+        .address = key->address + (part->range.size ? args->offset + range.start : 0),
         .key = key->key,
         .tag = part->is_last ? tag_for(part, key, !is_retained) : 0,
-        .descriptor = is_injected ? NULL
-                                  : ppi_buffer_descriptor(access->peer->lane, &access->buffer, rail,
-                                                          use_of(access)),
+        .descriptor = is_injected
+                          ? NULL
+                          : ppi_buffer_descriptor(access->peer->lane, ppi_access_buffer(access),
+                                                  rail, use_of(access)),
     };
     ppi_monitor_note_send(route);
     enum ppi_outcome outcome =
@@ -205,15 +208,16 @@ static bool post(struct ppi_part *part, const struct ppi_remote_key *key)
  * false if the buffer cannot be registered. */
 static bool grant(struct ppi_part *part)
 {
-    const struct ppi_access_args *args = &part->access->args;
+    struct ppi_range range = part->range;
+    const struct ppi_access_args *args = ppi_access_resolve(part->access, &range);
     struct ppi_route *route = part->route;
     struct ppi_error error;
     part->grant.operation = &part->operation;
-    if (ppi_grant_open(&part->grant, route, &part->access->buffer, part->range.start,
+    if (ppi_grant_open(&part->grant, route, ppi_access_buffer(part->access), range.start,
                        part->range.size, &error) != PP_OK)
         return false;
     struct ppi_region_control get = ppi_region_control_for(PPI_CONTROL_GET, route, args->region);
-    get.offset = args->offset + part->range.start;
+    get.offset = args->offset + range.start;
     get.size = part->range.size;
     get.address = part->grant.registration.address;
     get.key = part->grant.registration.key;
@@ -233,7 +237,9 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
     const struct ppi_remote_key *key = ppi_attachment_key(access->attachment, route);
     if (!key)
         return PPI_PART_ATTACHING;
-    bool may_tag = key->signal_id != 0 && ppi_signal_fits(route->rail, &access->args) &&
+    /* A tag could overtake the spans that have gone as requests. */
+    bool may_tag = key->signal_id != 0 && !access->spans &&
+                   ppi_signal_fits(route->rail, &access->args) &&
                    ppi_access_would_end(access, size);
     if (!stripe->route && !may_tag)
         return ppi_request_start(access);
@@ -271,17 +277,20 @@ static enum ppi_attempt start_on(struct ppi_access *access, struct ppi_route *ro
 enum ppi_attempt ppi_rma_start(struct ppi_access *access)
 {
     struct ppi_peer *peer = access->peer;
-    const uint64_t remaining = ppi_access_next(access).size;
+    struct ppi_range range = ppi_access_next(access);
+    const struct ppi_access_args *args = ppi_access_resolve(access, &range);
+    const uint64_t remaining = range.size;
     struct ppi_stripe stripe = {0};
     /* A small access stays on the link that carries the frames, which the peer polls most often. */
-    if (remaining == 0 || access->args.size <= PPI_MAX_REQUEST_DATA) {
+    if (remaining == 0 || ppi_prefers_requests(access, args)) {
         const struct ppi_link *link = ppi_frame_link(peer);
-        if (!ppi_signal_fits(ppi_main_rail(peer), &access->args))
+        if (access->spans || !ppi_signal_fits(ppi_main_rail(peer), args))
             return ppi_request_start(access);
         return link && ppi_route_is_ready(link->route)
                    ? start_on(access, link->route, remaining, &stripe)
                    : PPI_PART_BLOCKED;
     }
+    access->striping.size = args->size;
     if (peer->memory.stripes >= MAX_STRIPES ||
         !ppi_stripe_begin(peer, &access->striping, remaining, &stripe))
         return PPI_PART_BLOCKED;

@@ -1,7 +1,7 @@
 /* Validates a request against the region, performs it directly from the frame, and answers. */
 #include "core/memory/serve.h"
 
-#include "core/link/outbox.h"
+#include "core/link/control_bytes.h"
 #include "core/link/peer_loss.h"
 #include "core/memory/region.h"
 #include "core/state/buffer.h"
@@ -42,7 +42,7 @@ static bool read_request(const pp_parcel *parcel, struct request *request)
     if (request->opcode != PPI_GET)
         return ppi_is_atomic(request->opcode) && request->size == sizeof(uint64_t);
     request->size = header->value;
-    return request->size <= PPI_MAX_REQUEST_DATA;
+    return request->size <= PPI_SHORT_PART;
 }
 
 static bool is_allowed(const struct ppi_region *region, const struct request *request)
@@ -59,19 +59,11 @@ static bool is_allowed(const struct ppi_region *region, const struct request *re
 static PPI_OUT_OF_LINE void answer(struct ppi_peer *peer, unsigned flags, pp_status status,
                                    const void *bytes, size_t size)
 {
-    size_t whole = sizeof(struct ppi_answer) + ppi_round_up(size, PPI_ALIGNMENT);
-    struct ppi_answer *message = ppi_outbox_claim_control(peer, whole);
-    if (!message)
-        return;
-    memset((uint8_t *)message + whole - PPI_ALIGNMENT, 0, PPI_ALIGNMENT);
-    *message = (struct ppi_answer){
-        .kind = flags & PPI_WANTS_ANSWER ? PPI_CONTROL_ANSWER : PPI_CONTROL_ACCESS_ERROR,
-        .status = (uint16_t)status,
-        .size = (uint32_t)size,
-    };
-    ppi_buffer_read_short(ppi_buffer_of(bytes, size), message + 1);
+    const bool is_wanted = flags & PPI_WANTS_ANSWER;
+    ppi_control_bytes_send(peer, is_wanted ? PPI_CONTROL_ANSWER : PPI_CONTROL_ACCESS_ERROR, status,
+                           bytes, size);
     /* The origin does not wait for an ACCESS_ERROR, so quiescence must wait for it. */
-    if (message->kind == PPI_CONTROL_ACCESS_ERROR)
+    if (!is_wanted && !ppi_peer_is_lost(peer))
         ppi_peer_count_sent(peer);
 }
 
@@ -89,7 +81,7 @@ static void perform(struct ppi_peer *peer, const struct ppi_region *region,
                                     *(const uint64_t *)(header + 1));
         result = (pp_chunk){&previous, request->flags & PPI_FETCHES ? sizeof previous : 0};
     } else {
-        ppi_buffer_write_short(ppi_buffer_of(place, request->size), header + 1);
+        ppi_buffer_write(ppi_buffer_of(place, request->size), 0, header + 1, request->size);
     }
     /* Signal before answering, because a queued answer would keep the callback's sends off the fast
      * path. */

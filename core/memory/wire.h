@@ -25,17 +25,12 @@ struct ppi_request_header {
 };
 static_assert(sizeof(struct ppi_request_header) == 24, "wire format");
 
-/* The most bytes that one request puts or gets. */
+/* The most bytes that a request in the shortest frame puts. An access of at most this size is
+ * always one request. No request puts or gets more than PPI_SHORT_PART. */
 enum { PPI_MAX_REQUEST_DATA = PPI_MAX_SMALL - sizeof(struct ppi_request_header) };
 
-/* The control message that answers a request. Requests are answered in order. The bytes that were
- * read follow, padded to a multiple of 8. */
-struct ppi_answer {
-    uint16_t kind; /* PPI_CONTROL_ANSWER, or PPI_CONTROL_ACCESS_ERROR if no answer was wanted. */
-    uint16_t status;
-    uint32_t size;
-};
-static_assert(sizeof(struct ppi_answer) == 8, "wire format");
+/* Requests are answered in order, with a struct ppi_control_bytes. Its kind is PPI_CONTROL_ANSWER,
+ * or PPI_CONTROL_ACCESS_ERROR if no answer was wanted. A get's bytes may take several answers. */
 
 /* The owner's answer to ATTACH: how the importer may reach the region. */
 enum ppi_access_method {

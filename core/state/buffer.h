@@ -43,17 +43,6 @@ static inline void ppi_buffer_write(struct ppi_buffer to, uint64_t offset, const
     ppi_copy_long(offset ? to.data + offset : to.data, from, size);
 }
 
-/* These two are inlined whole, for the bytes of a request or its answer. */
-static PPI_IN_LINE void ppi_buffer_read_short(struct ppi_buffer from, void *to)
-{
-    ppi_copy(to, from.data, from.size);
-}
-
-static PPI_IN_LINE void ppi_buffer_write_short(struct ppi_buffer to, const void *from)
-{
-    ppi_copy(to.data, from, to.size);
-}
-
 /* Copies between two buffers of the same size, which may overlap. */
 static inline void ppi_buffer_move(struct ppi_buffer to, struct ppi_buffer from)
 {

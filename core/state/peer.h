@@ -80,9 +80,11 @@ struct ppi_peer {
     uint64_t wake_at; /* When a stalled peer next needs progress. */
 
     uint64_t rendezvous_threshold;
+    size_t piece_size;               /* The main rail's, or less if `max_frame_size` says so. */
     struct ppi_list zero_copy_sends; /* Zero-copy sends whose bytes are still the program's. */
     struct ppi_list writes; /* Writes that the peer has granted, and that are not yet posted. */
     struct ppi_offers offers;
+    struct ppi_pulls pulls;
     struct ppi_budget_use budget_use;
     struct ppi_peer_calls calls;
     struct ppi_peer_memory memory;

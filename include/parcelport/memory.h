@@ -81,6 +81,22 @@ PP_API pp_status pp_put_signal(pp_port *port, const pp_remote *to, uint64_t offs
  * more on tcp. Returns -1 before pp_start, and for a rank outside the job. */
 PP_API int pp_signal_bits(const pp_port *port, int rank);
 
+/* One piece of a scattered access. */
+typedef struct pp_span {
+    uint64_t offset; /* In the region. */
+    void *data;
+    size_t size;
+} pp_span;
+
+/* One access with one `done`, for up to 16,777,216 scattered spans. The array is copied, and the
+ * spans' bytes are borrowed until `done`. All spans are checked before a byte moves. The spans move
+ * in no particular order. */
+PP_API pp_status pp_get_many(pp_port *port, const pp_remote *from, const pp_span *spans,
+                             size_t count, pp_done done);
+/* If `signal` is not NULL, the region's `on_signal` gets that value once, after all the bytes. */
+PP_API pp_status pp_put_many(pp_port *port, const pp_remote *to, const pp_span *spans, size_t count,
+                             const uint64_t *signal, pp_done done);
+
 typedef enum pp_atomic_op { PP_ATOMIC_ADD, PP_ATOMIC_SWAP, PP_ATOMIC_COMPARE_SWAP } pp_atomic_op;
 
 /* Operates on the 64-bit word at `offset`, whose address must be a multiple of 8. The operation is

@@ -40,6 +40,7 @@ set(topics
     registration
     reply_options
     revoking
+    scattered
     shrinking
     signals
     sizes

@@ -95,7 +95,7 @@ static void request(uint64_t region, unsigned verb, uint64_t value, size_t size)
 static void answer(uint16_t kind, pp_status status, uint32_t size)
 {
     cue(FRAME, PPI_FRAME_CONTROL);
-    PUT(struct ppi_answer, kind, (uint16_t)status, size);
+    PUT(struct ppi_control_bytes, kind, (uint16_t)status, size);
     zeros(size);
 }
 

@@ -31,8 +31,8 @@ add_mutation(credits_never_returned seeds parcels/receive/inbox.c
     "")
 
 add_mutation(credits_returned_early floods parcels/receive/inbox.c
-    "ppi_hold_credits(arrival, 1);\n    }"
-    "}")
+    "ppi_hold_credits(arrival, ppi_cost(size));"
+    "")
 
 add_mutation(quiescence_after_one_count seeds engine/quiesce.c
     "wave.totals[SENT] == earlier && wave.totals[HANDLED] == earlier"
@@ -60,8 +60,8 @@ add_mutation(bypass_never_opened call_floods parcels/receive/inbox.c
     "is_open = is_window_blocked(peer) && false")
 
 add_mutation(small_parcels_take_a_frame_each floods parcels/receive/inbox.c
-    "arrival && arrival->action ? size : PPI_FRAME_SIZE"
-    "PPI_FRAME_SIZE")
+    "arrival && arrival->action ? size : "
+    "")
 
 add_mutation(early_ack_taken_as_delivery regions memory/rma.c
     "part->route->rail->caps.acks_early &&"

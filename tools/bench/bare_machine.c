@@ -30,7 +30,7 @@ static void transfer(bool sending, size_t size)
 
 static void socket_ping_pong(long count)
 {
-    while (count-- > 0) {
+    while (iterates(&count)) {
         transfer(work.leads, work.size);
         transfer(!work.leads, work.size);
     }

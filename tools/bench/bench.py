@@ -22,6 +22,7 @@ import rails
 import results
 import scale
 import sweep
+import untuned
 from contenders import PROVIDERS, Field
 from placement import Placed
 from real_work import Jobs, real_work_rows
@@ -33,6 +34,7 @@ from turns import Effort, measure
 CHECKOUT = Path(__file__).resolve().parents[2]
 ALL_SIZES = 0, sys.maxsize
 CAREFUL = Effort(turns=5, runs=5, microseconds=3000, spare_seconds=3)
+BRISK = Effort(turns=3, runs=3, microseconds=3000, spare_seconds=2)
 QUICK = Effort(turns=1, runs=3, microseconds=800, spare_seconds=6, doubtful=sweep.doubtful)
 
 
@@ -50,6 +52,9 @@ PARTS = [
     Part('more', other_rows, CAREFUL),
     # 64 ranks take seconds to start.
     Part('more', idle_rows, Effort(turns=20, runs=5, microseconds=1000, spare_seconds=2), 1),
+    Part('untuned', untuned.untuned_rows, BRISK),
+    Part('keeping', untuned.keeping_rows, BRISK),
+    Part('classic', untuned.classic_rows, BRISK),
     Part('connected', connected_rows, CAREFUL),
     Part('sweep', sweep.sweep_rows, QUICK),
     Part('examples', real_work_rows,

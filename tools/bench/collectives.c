@@ -14,8 +14,9 @@
 
 enum { RUNS = 5 };
 
-static const char *const names[KINDS] = {"barrier",        "broadcast", "reduce",   "allreduce",
-                                         "reduce_scatter", "allgather", "alltoall", "many"};
+static const char *const names[KINDS] = {"barrier",   "fan_in",    "broadcast",
+                                         "reduce",    "allreduce", "reduce_scatter",
+                                         "allgather", "alltoall",  "many"};
 static int rank, ranks;
 
 static float value_at(int owner, size_t index)
@@ -39,7 +40,7 @@ static void call_and_check(const struct call *call, size_t total)
 {
     library_call(call);
     const bool is_root = rank == call->root;
-    if (call->kind == BARRIER || (call->kind == BROADCAST && is_root) ||
+    if (call->kind <= FAN_IN || (call->kind == BROADCAST && is_root) ||
         (call->kind == REDUCE && !is_root))
         return;
     for (size_t i = 0; i < (call->kind == REDUCE_SCATTER ? call->count : total); i++)
@@ -56,12 +57,6 @@ static double time_run(struct call *call, long count)
         library_call(call);
     }
     return library_maximum(seconds_now() - start) / (double)count;
-}
-
-static int compare_times(const void *first, const void *second)
-{
-    const double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
 }
 
 static double time_case(enum kind kind, size_t size, double run_seconds)
@@ -87,7 +82,7 @@ static double time_case(enum kind kind, size_t size, double run_seconds)
     double times[RUNS];
     for (int run = 0; run < RUNS; run++)
         times[run] = time_run(&call, calls);
-    qsort(times, RUNS, sizeof *times, compare_times);
+    sort_times(times, RUNS);
     free(call.mine);
     free(call.result);
     return times[RUNS / 2];

@@ -6,6 +6,7 @@
 
 enum kind {
     BARRIER,
+    FAN_IN,
     BROADCAST,
     REDUCE,
     ALLREDUCE,
@@ -15,7 +16,8 @@ enum kind {
     MANY,
     KINDS
 };
-/* MANY is this many allreduces that are posted together, each on its own part of the buffers. */
+/* MANY is this many allreduces that are posted together, each on its own part of the buffers. In
+ * FAN_IN, every other rank sends this many messages to rank 0, and a barrier follows. */
 enum { POSTED_TOGETHER = 64 };
 
 /* The values are floats, and a reduction sums them. */

@@ -14,7 +14,8 @@ from sweep import size_text
 KINDS = 'allreduce', 'reduce_scatter', 'reduce', 'broadcast', 'allgather', 'alltoall'
 SIZES = 8, KIB, 16 * KIB, 64 * KIB, 256 * KIB, 4 * MIB, 64 * MIB
 # Each has one size, and stands in the column of 8 bytes.
-SINGLE_CASES = {'barrier': 'barrier:0', '64 allreduces together': f'many:{64 * 8}'}
+SINGLE_CASES = {'barrier': 'barrier:0', '64 allreduces together': f'many:{64 * 8}',
+                '64 messages from each to one': 'fan_in:8'}
 CASES = [*(f'{kind}:{size}' for kind in KINDS for size in SIZES), *SINGLE_CASES.values()]
 RUN_MILLISECONDS = 4
 

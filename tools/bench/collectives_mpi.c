@@ -7,7 +7,7 @@
 #include "collectives.h"
 
 static bool yields_by_hand;
-static int own_rank;
+static int own_rank, rank_count;
 static MPI_Request requests[POSTED_TOGETHER];
 
 void library_start(bool yields, int *rank, int *ranks)
@@ -21,6 +21,7 @@ void library_start(bool yields, int *rank, int *ranks)
     MPI_Comm_rank(MPI_COMM_WORLD, rank);
     MPI_Comm_size(MPI_COMM_WORLD, ranks);
     own_rank = *rank;
+    rank_count = *ranks;
 }
 
 static void await(int count)
@@ -33,6 +34,20 @@ static void await(int count)
         MPI_Waitall(count, requests, statuses);
 }
 
+static void fan_in(const struct call *call)
+{
+    for (int batch = 0; batch < (own_rank == 0 ? rank_count - 1 : 1); batch++) {
+        for (int i = 0; i < POSTED_TOGETHER; i++)
+            if (own_rank == 0)
+                MPI_Irecv(call->result, (int)call->count, MPI_FLOAT, MPI_ANY_SOURCE, 0,
+                          MPI_COMM_WORLD, &requests[i]);
+            else
+                MPI_Isend(call->mine, (int)call->count, MPI_FLOAT, 0, 0, MPI_COMM_WORLD,
+                          &requests[i]);
+        await(POSTED_TOGETHER);
+    }
+}
+
 #define CALL(blocking, posting, ...) \
     (yields_by_hand ? (posting(__VA_ARGS__, requests), await(1)) : (void)blocking(__VA_ARGS__))
 
@@ -41,8 +56,11 @@ void library_call(const struct call *call)
     const int count = (int)call->count, root = call->root;
     float *mine = call->mine, *result = call->result;
     MPI_Comm all = MPI_COMM_WORLD;
+    if (call->kind == FAN_IN)
+        fan_in(call);
     switch (call->kind) {
     case BARRIER:
+    case FAN_IN:
         CALL(MPI_Barrier, MPI_Ibarrier, all);
         break;
     case BROADCAST:

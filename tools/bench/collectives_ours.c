@@ -1,6 +1,7 @@
 /* parcelport in the benchmark of collectives: it posts each one on a group, and waits in pp_wait.
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include <parcelport.h>
 
@@ -10,7 +11,9 @@
 static pp_port *port;
 static pp_group *group;
 static pp_chunk *out, *in;
-static int under_way;
+static int under_way, arrivals;
+static pp_action message;
+char last_message[1 << 16]; /* Not static, or the compiler would drop the copy. */
 
 static void check(pp_status status)
 {
@@ -18,11 +21,31 @@ static void check(pp_status status)
         die(pp_strerror(status), pp_last_error());
 }
 
+static void on_message(pp_port *lane, const pp_parcel *parcel, void *user)
+{
+    (void)lane, (void)user;
+    if (parcel->size > sizeof last_message)
+        die("fan_in", "its messages are too long");
+    memcpy(last_message, parcel->data, parcel->size);
+    arrivals++;
+}
+
+static void fan_in(const struct call *call)
+{
+    const int expected = pp_rank(port) == 0 ? POSTED_TOGETHER * (pp_size(port) - 1) : 0;
+    for (int i = 0; pp_rank(port) > 0 && i < POSTED_TOGETHER; i++)
+        check(pp_send(port, 0, message, call->mine, call->count * sizeof(float)));
+    while (arrivals < expected)
+        check(pp_wait(port, -1));
+    arrivals -= expected;
+}
+
 /* The library sees for itself that ranks outnumber the cores. */
 void library_start(bool yields, int *rank, int *ranks)
 {
     (void)yields;
     check(pp_open(NULL, &port));
+    check(pp_register(port, "message", on_message, NULL, &message));
     check(pp_start(port));
     *rank = pp_rank(port);
     *ranks = pp_size(port);
@@ -48,6 +71,7 @@ static pp_status post(const struct call *call, size_t offset)
     under_way++;
     switch (call->kind) {
     case BARRIER:
+    case FAN_IN:
         return pp_post_barrier(group, done);
     case BROADCAST:
         return pp_post_broadcast(group, call->root,
@@ -71,6 +95,8 @@ static pp_status post(const struct call *call, size_t offset)
 
 void library_call(const struct call *call)
 {
+    if (call->kind == FAN_IN)
+        fan_in(call);
     for (size_t i = 0; i < (call->kind == MANY ? POSTED_TOGETHER : 1); i++)
         check(post(call, i * call->count));
     while (under_way > 0)

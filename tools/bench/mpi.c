@@ -1,6 +1,6 @@
-/* The workloads on any MPI: `mpi [blocking]`. A stream keeps many requests open, and a put waits
- * only for its buffer. With `blocking`, a stream uses MPI_Send and MPI_Recv, and a put waits until
- * it has landed. */
+/* The workloads on any MPI: `mpi [blocking|threads]`. A stream keeps many requests open, and a put
+ * waits only for its buffer. With `blocking`, a stream uses MPI_Send and MPI_Recv, and a put waits
+ * until it has landed. With `threads`, the library takes calls from several threads. */
 #include <stdio.h>
 #include <string.h>
 
@@ -9,7 +9,7 @@
 #include "pair.h"
 #include "workload.h"
 
-enum { PAYLOAD, ANSWER };
+enum { PAYLOAD, OTHER_PAYLOAD, ANSWER };
 
 static bool is_blocking;
 
@@ -33,7 +33,7 @@ static void transfer(bool sending, int size, int tag)
 
 static void ping_pong(long count)
 {
-    while (count-- > 0) {
+    while (iterates(&count)) {
         transfer(work.leads, (int)work.size, PAYLOAD);
         transfer(!work.leads, (int)work.size, PAYLOAD);
     }
@@ -82,7 +82,60 @@ static void stream(long count)
     }
 }
 
-/* ---- Puts. A window is made on first use, since an open one adds to every progress call. ---- */
+static void send_in_turn(long count)
+{
+    while (count-- > 0)
+        transfer(work.leads, (int)work.size, PAYLOAD);
+}
+
+static void stream_from_two_threads(long count)
+{
+    if (work.leads)
+        on_two_threads(send_in_turn, count);
+    else
+        send_in_turn(count);
+    transfer(!work.leads, 0, ANSWER);
+}
+
+static void stream_mixed(long count)
+{
+    for (long i = 0; i < count; i++)
+        transfer(work.leads, (int)mixed_size(i), i % 2 ? PAYLOAD : OTHER_PAYLOAD);
+    transfer(!work.leads, 0, ANSWER);
+}
+
+/* Keeps a window of requests in flight. They have no deadline, and no id. */
+static void call_many(long count)
+{
+    for (long sent = 0, answered = 0; answered < count; answered++) {
+        for (; work.leads && sent < count && sent - answered < work.window; sent++)
+            transfer(true, (int)work.size, PAYLOAD);
+        transfer(false, (int)work.size, PAYLOAD);
+        if (!work.leads)
+            transfer(true, (int)work.size, PAYLOAD);
+    }
+}
+
+/* The type is made once for many messages. */
+static void ping_pong_pages(long count)
+{
+    MPI_Aint offsets[SCATTERED_PAGES];
+    MPI_Datatype pages;
+    for (int i = 0; i < SCATTERED_PAGES; i++)
+        offsets[i] = (MPI_Aint)work.page_offsets[i];
+    MPI_Type_create_hindexed_block(SCATTERED_PAGES, (int)work.size, offsets, MPI_BYTE, &pages);
+    MPI_Type_commit(&pages);
+    while (iterates(&count))
+        for (int half = 0; half < 2; half++)
+            if (work.leads == (half == 0))
+                MPI_Send(work.outgoing, 1, pages, work.leads, PAYLOAD, MPI_COMM_WORLD);
+            else
+                MPI_Recv(work.incoming, 1, pages, work.leads, PAYLOAD, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    MPI_Type_free(&pages);
+}
+
+/* ---- Puts and gets. A window is made on first use, since it slows every progress call. ---- */
 
 struct window {
     MPI_Win handle;
@@ -98,7 +151,8 @@ static void open_window(struct window *window)
         MPI_Win_allocate(PAGE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window->memory, &window->handle);
     } else {
         window->memory = incoming_memory();
-        MPI_Win_create(window->memory, PAGE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window->handle);
+        MPI_Win_create(window->memory, LARGEST_SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                       &window->handle);
     }
     MPI_Win_lock_all(MPI_MODE_NOCHECK, window->handle);
 }
@@ -119,7 +173,7 @@ static void put_ping_pong(long count, struct window *window)
     char *last = &window->memory[size - 1];
     *last = 0;
     pair_meet(0, make_progress);
-    for (char stamp = 1; count-- > 0; stamp ^= 3) {
+    for (char stamp = 1; iterates(&count); stamp ^= 3) {
         if (!work.leads)
             await_stamp(last, stamp, window->looks, make_progress);
         work.outgoing[size - 1] = stamp;
@@ -138,6 +192,17 @@ static void put_to_malloc(long count)
 static void put_to_own(long count)
 {
     put_ping_pong(count, &own_window);
+}
+
+static void get(long count)
+{
+    if (!malloc_window.memory)
+        open_window(&malloc_window);
+    const int size = (int)work.size;
+    while (work.leads && iterates(&count)) {
+        MPI_Get(work.incoming, size, MPI_BYTE, 1, 0, size, MPI_BYTE, malloc_window.handle);
+        MPI_Win_flush_local(1, malloc_window.handle);
+    }
 }
 
 /* ---- Collectives ---- */
@@ -174,6 +239,12 @@ int main(int argc, char **argv)
 {
     static const struct workload workloads[] = {
         {"latency", ping_pong, PING_PONG, .delivers = true},
+        {"cold", ping_pong, PING_PONG, .delivers = true, .is_cold = true},
+        {"pages", ping_pong_pages, PING_PONG, .delivers = true, .is_scattered = true},
+        {"mixed", stream_mixed, .pace = ONE_AT_A_TIME},
+        {"threads", stream_from_two_threads, ONE_AT_A_TIME, .delivers = true},
+        {"calls", call_many, ONE_AT_A_TIME, .delivers = true},
+        {"get", get, .pace = ROUND_TRIP},
         {"echo", ping_pong, PING_PONG, .delivers = true, .echoes = true},
         {"stream", stream, ONE_AT_A_TIME, .delivers = true},
         {"stream_read", stream, ONE_AT_A_TIME, .delivers = true, .reads = true},
@@ -186,7 +257,8 @@ int main(int argc, char **argv)
     };
     int rank;
     char version[64];
-    MPI_Init(&argc, &argv);
+    const bool has_threads = argc > 1 && strcmp(argv[1], "threads") == 0;
+    MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &(int){0});
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     is_blocking = argc > 1 && strcmp(argv[1], "blocking") == 0;
 #ifdef OPEN_MPI

@@ -1,157 +1,16 @@
 /* The workloads on parcelport, with the calls that ppperf makes. With the arguments
  * `connected IDLE`, the two processes are not ranks of one job, but a client and its server, and
  * the server has IDLE more connections.*/
-#include <stdio.h>
+#include "ours.h"
 
-#include <parcelport.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "basics.h"
 #include "pair.h"
-#include "workload.h"
 
-/* The largest body that a frame holds. Anything larger is posted as a chunk. */
-enum { MOST_SENT = 4072 };
-
-static pp_port *port;
-static pp_action payload, answer, question;
-static int peer;
-static long arrivals;    /* That nobody has awaited yet. */
-static long outstanding; /* Posts whose chunks are still borrowed. */
-
-static void check(pp_status status)
-{
-    if (status != PP_OK)
-        die(pp_strerror(status), pp_last_error());
-}
-
-static void make_progress(void)
-{
-    pp_progress(port);
-}
-
-/* Whether the operation must be tried again. */
-static bool is_put_off(pp_status status)
-{
-    if (status == PP_AGAIN)
-        make_progress();
-    else
-        check(status);
-    return status == PP_AGAIN;
-}
-
-static void await_arrivals(long count)
-{
-    while (arrivals < count)
-        make_progress();
-    arrivals -= count;
-}
-
-/* ---- Parcels ---- */
-
-static void on_payload(pp_port *lane, const pp_parcel *parcel, void *user)
-{
-    (void)lane, (void)user;
-    arrivals++;
-    if (parcel->status == PP_OK)
-        take_payload(parcel->data, parcel->size);
-    else
-        check(parcel->status);
-}
-
-static pp_status place(pp_port *lane, const pp_parcel *parcel, pp_chunk *chunks, void **context,
-                       void *user)
-{
-    (void)lane, (void)parcel, (void)context, (void)user;
-    chunks[0].data = work.incoming;
-    return PP_OK;
-}
-
-static void on_answer(pp_port *lane, const pp_parcel *parcel, void *user)
-{
-    (void)lane, (void)parcel, (void)user;
-    arrivals++;
-}
-
-static void on_done(pp_port *lane, pp_status status, void *user)
-{
-    (void)lane, (void)user;
-    check(status);
-    outstanding--;
-}
-
-static void post_payload(void)
-{
-    const pp_chunk chunk = {work.outgoing, work.size};
-    while (outstanding == MOST_OUTSTANDING)
-        make_progress();
-    outstanding++;
-    while (is_put_off(pp_post(port, peer, payload, NULL, 0, &chunk, 1, (pp_done){on_done, NULL})))
-        continue;
-}
-
-static void send_payloads(long count)
-{
-    if (work.size <= MOST_SENT)
-        while (count-- > 0)
-            check(pp_send(port, peer, payload, work.outgoing, work.size));
-    else
-        while (count-- > 0)
-            post_payload();
-}
-
-static void ping_pong(long count)
-{
-    while (count-- > 0) {
-        (work.leads ? send_payloads : await_arrivals)(1);
-        (work.leads ? await_arrivals : send_payloads)(1);
-    }
-}
-
-static void stream(long count)
-{
-    for (long window; count > 0; count -= window) {
-        window = next_window(count);
-        if (work.leads) {
-            send_payloads(window);
-            await_arrivals(1);
-        } else {
-            await_arrivals(window);
-            check(pp_send(port, peer, answer, NULL, 0));
-        }
-    }
-}
-
-/* ---- Calls ---- */
-
-static void on_question(pp_port *lane, const pp_parcel *parcel, void *user)
-{
-    on_payload(lane, parcel, user);
-    check(pp_reply(lane, parcel, work.outgoing, work.size));
-}
-
-static void call(long count)
-{
-    while (count-- > 0) {
-        if (work.leads)
-            check(pp_call(port, peer, question, work.outgoing, work.size, -1, on_payload, NULL,
-                          NULL));
-        await_arrivals(1);
-    }
-}
-
-/* Keeps a window of calls with deadlines in flight. */
-static void call_many(long count)
-{
-    enum { DEADLINE_MS = 10000 };
-    for (long made = 0; work.leads && made < count; made++) {
-        while (made - arrivals >= work.window)
-            make_progress();
-        check(pp_call(port, peer, question, work.outgoing, work.size, DEADLINE_MS, on_payload, NULL,
-                      NULL));
-    }
-    await_arrivals(count);
-}
+pp_port *port;
+int peer;
+long arrivals, outstanding;
 
 /* ---- Connecting ---- */
 
@@ -168,13 +27,6 @@ static int connect_to_server(void)
 }
 
 /* Sleeps, so that the threads which make the connection get a processor. */
-static void sleep_until_arrival(void)
-{
-    while (arrivals == 0)
-        check(pp_wait(port, -1));
-    arrivals--;
-}
-
 static void connect_and_call(long count)
 {
     while (count-- > 0) {
@@ -186,63 +38,6 @@ static void connect_and_call(long count)
         if (work.leads)
             check(pp_disconnect(port, server, 0, (pp_done){0}));
     }
-}
-
-/* ---- Puts with a signal, and gets ---- */
-
-static pp_remote malloc_region, own_region;
-
-/* A signal is of use only to a rank that then reads the bytes, so this one reads the last. */
-static void on_signal(pp_port *lane, int source, uint64_t stamp, void *memory)
-{
-    (void)lane, (void)source;
-    if (((const uint8_t *)memory)[work.size - 1] != stamp)
-        die("a signal", "it came without its bytes");
-    arrivals++;
-}
-
-static void put_ping_pong(long count, const pp_remote *region)
-{
-    static uint8_t stamp;
-    while (count-- > 0) {
-        work.outgoing[work.size - 1] = (char)++stamp;
-        if (!work.leads)
-            await_arrivals(1);
-        while (is_put_off(
-            pp_put_signal(port, region, 0, work.outgoing, work.size, stamp, (pp_done){0})))
-            continue;
-        if (work.leads)
-            await_arrivals(1);
-    }
-}
-
-static void put_to_malloc(long count)
-{
-    put_ping_pong(count, &malloc_region);
-}
-
-static void put_to_own(long count)
-{
-    put_ping_pong(count, &own_region);
-}
-
-static void get(long count)
-{
-    while (work.leads && count-- > 0) {
-        outstanding++;
-        while (is_put_off(
-            pp_get(port, &malloc_region, 0, work.incoming, work.size, (pp_done){on_done, NULL})))
-            continue;
-        while (outstanding > (count > 0 ? work.window : 0))
-            make_progress();
-    }
-}
-
-static pp_remote trade_regions(void *memory, size_t size)
-{
-    pp_remote mine;
-    check(pp_expose(port, memory, size, PP_READ | PP_WRITE, on_signal, memory, &mine));
-    return *(const pp_remote *)pair_swap(&mine, sizeof mine);
 }
 
 /* ---- Collectives, and nothing at all ---- */
@@ -283,10 +78,7 @@ static void tell_all(void *data, size_t size)
 static void open_port(void)
 {
     check(pp_open(NULL, &port));
-    check(pp_register(port, "payload", on_payload, NULL, &payload));
-    check(pp_set_placer(port, payload, place));
-    check(pp_register(port, "answer", on_answer, NULL, &answer));
-    check(pp_register(port, "question", on_question, NULL, &question));
+    register_actions();
 }
 
 static void start(void)
@@ -343,13 +135,25 @@ int main(int argc, char **argv)
 {
     static const struct workload workloads[] = {
         {"latency", ping_pong, PING_PONG, .delivers = true},
+        {"cold", ping_pong, PING_PONG, .delivers = true, .is_cold = true},
+        {"wait", ping_pong_in_wait, PING_PONG, .delivers = true},
+        {"epoll", ping_pong_in_epoll, PING_PONG, .delivers = true},
+        {"pages", ping_pong_pages, PING_PONG, .delivers = true, .is_scattered = true},
+        {"mixed", stream_mixed, .pace = ONE_AT_A_TIME},
+        {"threads", stream_from_two_threads, ONE_AT_A_TIME, .delivers = true},
+        {"handled", stream_handled, .pace = ONE_AT_A_TIME},
+        {"kept", stream_kept, .pace = ONE_AT_A_TIME},
+        {"queued", stream_queued, .pace = ONE_AT_A_TIME},
         {"echo", ping_pong, PING_PONG, .delivers = true, .echoes = true},
         {"stream", stream, ONE_AT_A_TIME, .delivers = true},
         {"stream_read", stream, ONE_AT_A_TIME, .delivers = true, .reads = true},
         {"call", call, PING_PONG, .delivers = true},
         {"calls", call_many, ONE_AT_A_TIME, .delivers = true},
         {"connect", connect_and_call, ONE_AT_A_TIME, .delivers = true},
-        {"get", get, .pace = ONE_AT_A_TIME},
+        {"get", get, .pace = ROUND_TRIP},
+        {"gets", get, .pace = ONE_AT_A_TIME},
+        {"get_pages", get_pages, ROUND_TRIP, .is_scattered = true},
+        {"put_pages", put_pages, PING_PONG, .delivers = true, .is_scattered = true},
         {"put", put_to_malloc, .pace = PING_PONG},
         {"put_own", put_to_own, .pace = PING_PONG},
         {"barrier", barrier, .pace = ONE_AT_A_TIME},
@@ -364,11 +168,8 @@ int main(int argc, char **argv)
     if (argc == 3 && strcmp(argv[1], "connected") == 0)
         become_connected(strtol(argv[2], NULL, 10));
     if (pp_rank(job) < 2) {
-        void *own;
         char version[64];
-        check(pp_alloc(port, PAGE, &own));
-        own_region = trade_regions(own, PAGE);
-        malloc_region = trade_regions(incoming_memory(), LARGEST_SIZE);
+        trade_regions();
         snprintf(version, sizeof version, "parcelport %s", pp_version());
         serve(version, workloads, make_progress);
     }

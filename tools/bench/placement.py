@@ -45,7 +45,7 @@ class Placed:
     def __init__(self, record: Record, preferred: Optional[float] = None) -> None:
         self.record = record
         placement_of = placements(probe for samples in record.samples.values()
-                                  for sample in samples for probe in sample[1:] if probe)
+                                  for sample in samples for probe in sample[1:3] if probe)
         self.placements = list(dict.fromkeys(placement_of.values()))
         placement_of[UNPLACED] = UNPLACED
         if preferred and self.placements:
@@ -53,8 +53,11 @@ class Placed:
                              for at in self.placements[:3])
             self.placements.sort(key=lambda at: at != nearest)
         self.runs: dict[tuple[str, float], list[float]] = defaultdict(list)
+        self.slow_runs: dict[tuple[str, float], list[float]] = defaultdict(list)
         for key, samples in record.samples.items():
-            for seconds, before, after in samples:
+            for seconds, before, after, slow_seconds in samples:
+                if slow_seconds:
+                    self.slow_runs[key, placement_of[after]].append(slow_seconds)
                 if placement_of[before] == placement_of[after]:
                     self.runs[key, placement_of[before]].append(seconds)
 
@@ -64,6 +67,11 @@ class Placed:
     def seconds(self, entry: Entry, placement: float) -> Optional[float]:
         runs = self.runs.get((entry.key, placement))
         return median(runs) if runs and entry.key not in self.record.failures else None
+
+    def percentile(self, entry: Entry, placement: float) -> Optional[float]:
+        """The median of the runs' 99th percentiles, for a latency."""
+        runs = self.slow_runs.get((entry.key, placement))
+        return median(runs) if runs else None
 
     def rivals(self, row: Row) -> list[Entry]:
         """Ours and the peers, but for those that failed."""

@@ -4,7 +4,7 @@ from typing import Optional
 
 from contenders import FLOORS, OURS, PEERS
 from placement import Placed
-from rows import Entry, Row
+from rows import TIME_UNITS, Entry, Row
 from running import UNPLACED
 from turns import ABSENT
 
@@ -53,6 +53,9 @@ def comparison(row: Row, placed: Placed) -> dict[str, str]:
     ratio = row.figure(ours) / row.figure(best[0])
     cells['Best peer'] = number(row.figure(best[0])) + ('' if name == OURS else f', {name}')
     cells['Ratio'] = number(ratio)
+    slow = [placed.percentile(entry, at) for entry in (row.ours, best[1])]
+    if row.unit in TIME_UNITS and all(slow):
+        cells['99th percentiles'] = ' and '.join(number(row.figure(each or 0)) for each in slow)
     tuned = placed.best(row.peers, at)
     if tuned and tuned != best:
         cells['To a tuned peer'] = number(row.figure(ours) / row.figure(tuned[0]))
@@ -80,8 +83,8 @@ def failures(rows: list[Row], placed: Placed) -> str:
 
 
 def ratios(rows: list[Row], placed: Placed) -> str:
-    headings = ['Work', 'Unit', OURS, 'Best peer', 'Ratio', 'To a tuned peer', 'Line, ns',
-                'Elsewhere']
+    headings = ['Work', 'Unit', OURS, 'Best peer', 'Ratio', 'To a tuned peer',
+                '99th percentiles', 'Line, ns', 'Elsewhere']
     return (without_empty_columns(headings, [comparison(row, placed) for row in rows])
             + failures(rows, placed))
 

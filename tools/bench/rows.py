@@ -148,7 +148,7 @@ def connected_rows(field: Field) -> list[Row]:
         row('8 B calls, 64 in flight', 'M/s', Case('calls', window=64)),
         row('8 B rate, streamed', 'M/s', Case('stream')),
         row('1 MiB stream', 'MiB/s', Case('stream', MIB)),
-        row('1 MiB gets, 4 in flight', 'MiB/s', Case('get', MIB, 3)),
+        row('1 MiB gets, 4 in flight', 'MiB/s', Case('gets', MIB, 3)),
         Row(f'{field.provider}, 8 B call beside 1,000 idle clients, to none', 'µs',
             Entry(crowded, call), [Entry(connected, call)]),
         Row(f'{field.provider}, connect, call and disconnect', 'ms',

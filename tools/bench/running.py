@@ -25,6 +25,8 @@ class Sample(NamedTuple):
     # The seconds that a cache line took between the processors.
     probe_before: float = UNPLACED
     probe_after: float = UNPLACED
+    # For the last run of a latency: the 99th percentile of the run that followed it.
+    slow_seconds: float = 0.0
 
 
 def first_words(errors: str) -> str:
@@ -113,8 +115,9 @@ class Running:
         line = self.read_line()
         with contextlib.suppress(ValueError):
             times = [float(word) for word in line.split()]
-            if len(times) == 2 * runs + 1 and min(times) > 0:
-                return list(map(Sample, times[1::2], times[::2], times[2::2]))
+            if len(times) - 2 * runs in (1, 2) and min(times) > 0:
+                slow = [0.0] * (runs - 1) + times[2 * runs + 1:] + [0.0]
+                return list(map(Sample, times[1::2], times[::2], times[2::2], slow))
         raise self.failure(f'it printed {line!r:.80}')
 
     def close(self) -> None:

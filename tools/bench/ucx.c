@@ -1,7 +1,8 @@
-/* The workloads on UCX: `ucx am` for active messages, or `ucx tag` for tagged ones. UCX_TLS chooses
- * the transport. */
+/* The workloads on UCX: `ucx am` for active messages, `ucx tag` for tagged ones, or `ucx epoll` for
+ * active messages on a worker that can sleep. UCX_TLS chooses the transport. */
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 
 #include <ucp/api/ucp.h>
 
@@ -12,7 +13,7 @@
 enum { PAYLOAD, ANSWER };
 
 static const ucp_request_param_t plain;
-static bool is_tagged;
+static bool is_tagged, can_sleep;
 static ucp_context_h context;
 static ucp_worker_h worker;
 static ucp_ep_h endpoint;
@@ -131,9 +132,35 @@ static void receive_messages(long count, unsigned kind, size_t size)
 
 static void ping_pong(long count)
 {
-    while (count-- > 0) {
+    while (iterates(&count)) {
         (work.leads ? send_messages : receive_messages)(1, PAYLOAD, work.size);
         (work.leads ? receive_messages : send_messages)(1, PAYLOAD, work.size);
+    }
+}
+
+static void sleep_until_arrival(void)
+{
+    static int epoll_fd = -1;
+    if (epoll_fd < 0) {
+        int fd;
+        check(ucp_worker_get_efd(worker, &fd), "ucp_worker_get_efd");
+        epoll_fd = epoll_create1(0);
+        epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
+    }
+    while (arrivals == 0)
+        if (ucp_worker_progress(worker) == 0 && arrivals == 0 && ucp_worker_arm(worker) == UCS_OK)
+            epoll_wait(epoll_fd, &(struct epoll_event){0}, 1, -1);
+    arrivals--;
+}
+
+static void ping_pong_in_epoll(long count)
+{
+    while (iterates(&count)) {
+        if (!work.leads)
+            sleep_until_arrival();
+        send_messages(1, PAYLOAD, work.size);
+        if (work.leads)
+            sleep_until_arrival();
     }
 }
 
@@ -188,7 +215,7 @@ static void put_ping_pong(long count, const struct region *region)
     char *last = &region->memory[work.size - 1];
     *last = 0;
     pair_meet(0, make_progress);
-    for (char stamp = 1; count-- > 0; stamp ^= 3) {
+    for (char stamp = 1; iterates(&count); stamp ^= 3) {
         if (!work.leads)
             await_stamp(last, stamp, region->looks, make_progress);
         work.outgoing[work.size - 1] = stamp;
@@ -216,7 +243,8 @@ static void open_worker(void)
 {
     const ucp_params_t wanted = {
         .field_mask = UCP_PARAM_FIELD_FEATURES,
-        .features = UCP_FEATURE_RMA | (is_tagged ? UCP_FEATURE_TAG : UCP_FEATURE_AM),
+        .features = UCP_FEATURE_RMA | (is_tagged ? UCP_FEATURE_TAG : UCP_FEATURE_AM) |
+                    (can_sleep ? UCP_FEATURE_WAKEUP : 0),
     };
     check(ucp_init(&wanted, NULL, &context), "ucp_init");
     const ucp_worker_params_t unlocked = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -249,6 +277,8 @@ int main(int argc, char **argv)
 {
     static const struct workload workloads[] = {
         {"latency", ping_pong, PING_PONG, .delivers = true},
+        {"cold", ping_pong, PING_PONG, .delivers = true, .is_cold = true},
+        {"epoll", ping_pong_in_epoll, PING_PONG, .delivers = true},
         {"echo", ping_pong, PING_PONG, .delivers = true, .echoes = true},
         {"stream", stream, ONE_AT_A_TIME, .delivers = true},
         {"stream_read", stream, ONE_AT_A_TIME, .delivers = true, .reads = true},
@@ -256,9 +286,10 @@ int main(int argc, char **argv)
         {"put_own", put_to_own, .pace = PING_PONG},
         {0},
     };
-    if (argc != 2 || (strcmp(argv[1], "am") != 0 && strcmp(argv[1], "tag") != 0))
-        die("usage", "ucx am|tag");
-    is_tagged = strcmp(argv[1], "tag") == 0;
+    is_tagged = argc == 2 && strcmp(argv[1], "tag") == 0;
+    can_sleep = argc == 2 && strcmp(argv[1], "epoll") == 0;
+    if (argc != 2 || !(is_tagged || can_sleep || strcmp(argv[1], "am") == 0))
+        die("usage", "ucx am|tag|epoll");
     pair_fork();
     open_worker();
     connect_to_peer();

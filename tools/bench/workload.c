@@ -2,6 +2,7 @@
 #include "workload.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 enum { MOST_RUNS = 1000 };
 
 struct work work;
-static char *payload; /* What the leader begins with. */
+static char *payload, *first_incoming; /* The buffers that a case begins with. */
 
 struct request {
     char workload[32]; /* Empty at the end of the input. */
@@ -80,16 +81,84 @@ void take_any_payload(const void *data, size_t size)
     use_payload();
 }
 
+void begin_iteration(void)
+{
+    if (work.stamps)
+        *work.stamps++ = seconds_now();
+    if (!work.is_cold)
+        return;
+    const size_t step = (work.size + PAGE - 1) / PAGE * PAGE;
+    size_t offset = (size_t)(work.outgoing - payload) + step;
+    offset = offset + step <= LARGEST_SIZE ? offset : 0;
+    work.outgoing = payload + offset;
+    work.incoming = first_incoming + offset;
+}
+
+struct share {
+    void (*run)(long count);
+    long count;
+};
+
+static void *run_share(void *argument)
+{
+    const struct share *share = argument;
+    share->run(share->count);
+    return NULL;
+}
+
+void on_two_threads(void (*run)(long count), long count)
+{
+    pthread_t other;
+    if (pthread_create(&other, NULL, run_share, &(struct share){run, count / 2}) != 0)
+        die("pthread_create", "it failed");
+    run(count - count / 2);
+    pthread_join(other, NULL);
+}
+
+/* An odd step visits each of a power of two of pages once, and never two neighbours in a row. */
+static void scatter_pages(void)
+{
+    enum { SLOTS = 4 * SCATTERED_PAGES, STEP = 1237 };
+    if (work.size * SLOTS > LARGEST_SIZE)
+        die("a page", "it is too large");
+    for (size_t i = 0; i < SCATTERED_PAGES; i++) {
+        work.page_offsets[i] = i * STEP % SLOTS * work.size;
+        memset(payload + work.page_offsets[i], 1, work.size);
+        memset(first_incoming + work.page_offsets[i], 0, work.size);
+    }
+}
+
 static void prepare(const struct request *request, const struct workload *workload)
 {
     static char *outgoing_memory;
+    static bool is_all_touched;
+    if (workload->is_cold && !is_all_touched) {
+        memset(buffer_in(&outgoing_memory), 1, LARGEST_SIZE + PAGE);
+        memset(incoming_memory(), 0, LARGEST_SIZE + PAGE);
+        is_all_touched = true;
+    }
     work.size = (size_t)request->size;
     work.window = request->window;
     work.reads = workload->reads;
+    work.is_cold = workload->is_cold;
     payload = memset(buffer_in(&outgoing_memory) + request->send_offset, 1, work.size);
-    work.incoming = memset(incoming_memory() + request->receive_offset,
-                           workload->echoes && work.leads, work.size);
+    first_incoming = memset(incoming_memory() + request->receive_offset,
+                            workload->echoes && work.leads, work.size);
+    work.incoming = first_incoming;
     work.outgoing = workload->echoes ? work.incoming : payload;
+    if (workload->is_scattered)
+        scatter_pages();
+    /* The first iteration then wraps around to the first buffers. */
+    if (workload->is_cold)
+        work.outgoing = payload + LARGEST_SIZE;
+}
+
+static bool has_arrived(const struct workload *workload)
+{
+    for (size_t i = 0; workload->is_scattered && i < SCATTERED_PAGES; i++)
+        if (memcmp(first_incoming + work.page_offsets[i], payload, work.size) != 0)
+            return false;
+    return memcmp(first_incoming, payload, work.size) == 0;
 }
 
 /* The least of a few, because an interruption only ever adds. */
@@ -133,6 +202,25 @@ static long warm_up(const struct workload *workload, double wanted, void (*make_
     return pair_meet((long)(wanted / least) + 2, NULL);
 }
 
+/* Returns the 99th percentile of the iterations' times, each of which includes reading the clock.
+ */
+static double time_each_iteration(const struct workload *workload, long count,
+                                  void (*make_progress)(void))
+{
+    double *times = calloc((size_t)count + 1, sizeof *times);
+    if (!times)
+        die("calloc", strerror(errno));
+    work.stamps = work.leads ? times : NULL;
+    time_one_iteration(workload, count, make_progress);
+    work.stamps = NULL;
+    for (long i = 0; i < count; i++)
+        times[i] = times[i + 1] - times[i];
+    sort_times(times, (size_t)count);
+    const double percentile = times[count * 99 / 100];
+    free(times);
+    return percentile;
+}
+
 static void measure(const struct request *request, const struct workload *workload,
                     void (*make_progress)(void))
 {
@@ -143,14 +231,20 @@ static void measure(const struct request *request, const struct workload *worklo
         times[i] = time_one_iteration(workload, count, make_progress);
         probes[i + 1] = probe_placement();
     }
-    if (!work.leads && workload->delivers && memcmp(work.incoming, payload, work.size) != 0)
+    const bool is_latency = workload->pace != ONE_AT_A_TIME;
+    const double slow = is_latency ? time_each_iteration(workload, count, make_progress) : 0;
+    if (!work.leads && workload->delivers && !has_arrived(workload))
         die(workload->name, "the payload is not in the receiver's buffer");
     pair_meet(0, NULL);
     if (!work.leads)
         return;
+    const double share = workload->pace == PING_PONG ? 0.5 : 1;
     for (long i = 0; i < request->runs; i++)
-        printf("%.3g %.4g ", probes[i], workload->pace == PING_PONG ? times[i] / 2 : times[i]);
-    printf("%.3g\n", probes[request->runs]);
+        printf("%.3g %.4g ", probes[i], share * times[i]);
+    printf("%.3g", probes[request->runs]);
+    if (is_latency)
+        printf(" %.4g", share * slow);
+    putchar('\n');
 }
 
 void serve(const char *version, const struct workload *workloads, void (*make_progress)(void))

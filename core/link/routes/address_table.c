@@ -290,5 +290,7 @@ void ppi_routes_init(struct ppi_peer *peer)
     uint64_t threshold = lane->job->settings.rendezvous_threshold;
     peer->rendezvous_threshold =
         threshold == PPI_UNSET ? rail->rendezvous_threshold : ppi_max(threshold, 1);
+    peer->piece_size =
+        ppi_min(rail->piece_size, lane->job->settings.max_frame_size - PPI_BEFORE_PACKED);
     ppi_log_rationale(peer, pairs.table);
 }

@@ -51,7 +51,7 @@ struct ppi_arrival {
     struct ppi_striping striping;
     unsigned stripes_cut; /* From `next_part`. */
     struct ppi_list stripes;
-    unsigned stripe_count;
+    unsigned stripe_count, pull_count;
     unsigned bounce_count; /* How many of the stripes have a bounce buffer. */
     /* Where the parts land, or NULL outside a fetch. The library's memory is a single buffer, and
      * placed chunks are one buffer each. */

@@ -2,7 +2,7 @@
  *
  * Either the sender is granted a stripe and writes it, or this rank reads the stripe. On a link
  * that can do both, reads and writes alternate, so that the cores at both ends copy at once, unless
- * the link prefers writes. */
+ * the link prefers writes. Short chunks go by pull.c instead. */
 #include "core/parcels/receive/fetch.h"
 
 #include "base/units.h"
@@ -11,6 +11,7 @@
 #include "core/link/routes/route.h"
 #include "core/parcels/grant.h"
 #include "core/parcels/receive/budget.h"
+#include "core/parcels/receive/pull.h"
 
 /* The limit on one parcel's stripes under way is the larger of MOST_STRIPES and STRIPES_A_ROUTE for
  * each route. */
@@ -366,10 +367,12 @@ bool ppi_fetch_continue(struct ppi_arrival *arrival)
         uint64_t part_size = part_of(arrival, arrival->next_part).size;
         if (arrival->next_offset == part_size)
             ppi_fetch_begin(arrival, arrival->next_part + 1, arrival->end_part);
-        else if (arrival->stripe_count >= most || !cut_stripe(arrival, part_size))
+        else if (ppi_pull_suits(arrival)
+                     ? !ppi_pull_begin(arrival)
+                     : arrival->stripe_count >= most || !cut_stripe(arrival, part_size))
             return false;
     }
-    if (arrival->stripe_count > 0)
+    if (arrival->stripe_count > 0 || arrival->pull_count > 0)
         return false;
     if (arrival->buffers)
         close_buffers(arrival);
@@ -382,6 +385,8 @@ bool ppi_fetch_continue(struct ppi_arrival *arrival)
 
 bool ppi_fetch_abandon(struct ppi_arrival *arrival)
 {
+    if (arrival->pull_count > 0)
+        ppi_pulls_abandon(arrival);
     PPI_EACH (struct stripe, stripe, &arrival->stripes) {
         withdraw_if_waiting(stripe);
         if (!stripe->plan.route)

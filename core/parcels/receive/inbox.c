@@ -84,12 +84,12 @@ bool ppi_inbox_add_run(struct ppi_peer *peer, const struct ppi_action *action,
     if (!arrival || arrival->action || arrival->packed_filled + size > PPI_FRAME_SIZE) {
         /* One frame can alternate small parcels with announced ones dozens of times, and must not
          * cost a frame's worth of memory each time. So the buffer starts small there. */
-        const size_t capacity = arrival && arrival->action ? size : PPI_FRAME_SIZE;
+        const size_t capacity = arrival && arrival->action ? size : ppi_max(size, PPI_FRAME_SIZE);
         arrival = add(peer, successor, NULL, &(struct ppi_announcement){.packed_size = capacity});
         if (!arrival)
             return false;
         arrival->stage = PPI_COMPLETE;
-        ppi_hold_credits(arrival, 1);
+        ppi_hold_credits(arrival, ppi_cost(size));
     }
     const size_t filled = arrival->packed_filled + size;
     if (filled > arrival->announced.packed_size &&

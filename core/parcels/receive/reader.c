@@ -37,7 +37,9 @@ static bool read_run(struct ppi_peer *peer, const struct ppi_action *action,
                      struct ppi_record record, struct reader *reader)
 {
     size_t size = record.count * ppi_stride(record.size);
-    if (size > PPI_MAX_SMALL || size - ppi_stride(record.size) + record.size > left(reader))
+    /* Only a request may be longer than the shortest frame. Nothing keeps one. */
+    if ((size > PPI_MAX_SMALL && (action->id != PPI_REQUEST || record.count > 1)) ||
+        size - ppi_stride(record.size) + record.size > left(reader))
         return false;
     if (PPI_LIKELY(ppi_inbox_lets_through(peer, action)))
         ppi_deliver_run(peer, action, record, reader->at);

@@ -48,7 +48,7 @@ static bool send_piece(struct ppi_peer *peer, struct ppi_frame *frame, struct pp
  * of a power of two, with its entry, would otherwise end in a piece of 16 bytes. */
 static size_t choose_piece_size(const struct ppi_peer *peer, uint64_t packed_size)
 {
-    const size_t most = ppi_main_rail(peer)->piece_size;
+    const size_t most = peer->piece_size;
     if (packed_size <= most)
         return packed_size;
     const uint64_t count = (packed_size + most - 1) / most;
@@ -68,7 +68,7 @@ static bool send_whole(struct ppi_peer *peer, const struct ppi_packer *packer)
     } front;
     const struct ppi_outgoing *parcel = packer->parcel;
     const struct ppi_rail *rail = ppi_main_rail(peer);
-    if (!rail->caps.lossless || packer->left > rail->piece_size || packer->announcement.offer ||
+    if (!rail->caps.lossless || packer->left > peer->piece_size || packer->announcement.offer ||
         parcel->chunk_count > (parcel->body_size <= SHORT_BODY))
         return false;
 

@@ -5,12 +5,6 @@
 #include "core/parcels/send/payload.h"
 #include "core/state/threads/completion.h"
 
-/* The bytes that precede a packed payload in its first frame. */
-enum {
-    PPI_BEFORE_PACKED =
-        sizeof(struct ppi_header) + sizeof(struct ppi_record) + sizeof(struct ppi_announcement)
-};
-
 /* Sends the announcement and the whole packed payload. Given a completion to hold back, it may send
  * long chunks zero-copy. After a failure nothing was sent. */
 pp_status ppi_send_eager(struct ppi_peer *peer, struct ppi_packer *packer,

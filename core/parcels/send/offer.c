@@ -4,6 +4,7 @@
 
 #include "base/long_copy.h"
 #include "core/link/client_watch.h"
+#include "core/link/control_bytes.h"
 #include "core/link/routes/route.h"
 #include "core/link/throttle.h"
 #include "core/parcels/async_error.h"
@@ -15,7 +16,7 @@ struct ppi_offer {
     struct ppi_peer *peer;
     struct ppi_completion *completion;
     void *packed_copy;
-    uint64_t offered_bytes;
+    uint64_t offered_bytes, pulled_bytes;
     uint64_t backlog; /* What the offer adds to the lane's backlog. */
     uint32_t id;
     unsigned writes; /* The writes that are granted, and not yet complete. */
@@ -155,7 +156,7 @@ static void retire_if_idle(struct ppi_offer *offer)
     pp_port *lane = peer->lane;
     if (offer->status == PP_OK) {
         ppi_count(lane, PPI_RMA_BYTES, offer->offered_bytes);
-        peer->bytes_sent += offer->offered_bytes;
+        peer->bytes_sent += offer->offered_bytes - offer->pulled_bytes;
     } else if (offer->status == PP_ERR_CANCELED && peer->failure != PP_ERR_CANCELED) {
         /* The reply's call has ended. A late reply is not a failure, whatever its size. */
         offer->status = PP_OK;
@@ -217,6 +218,23 @@ bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant
     if (!ppi_write_is_valid(route, &transfer))
         return false;
     offer->writes += ppi_write_queue(route, grant->epoch, &transfer, part, end_write, offer);
+    return true;
+}
+
+bool ppi_offer_take_pull(struct ppi_peer *peer, const struct ppi_control *pull)
+{
+    struct ppi_offer *offer = find_unfinished(peer, pull->offer);
+    if (!offer || offer->is_withdrawn || pull->part > offer->part_count ||
+        pull->part_count > offer->part_count - pull->part)
+        return false;
+    for (size_t i = pull->part; i < (size_t)pull->part + pull->part_count; i++) {
+        const struct ppi_buffer *part = &offer->parts[i];
+        if (part->size >= PPI_SHORT_PART || part->size > offer->offered_bytes - offer->pulled_bytes)
+            return false;
+        offer->pulled_bytes += part->size;
+        if (part->size > 0)
+            ppi_control_bytes_send(peer, PPI_CONTROL_PULLED, PP_OK, part->data, part->size);
+    }
     return true;
 }
 

@@ -39,6 +39,7 @@ bool ppi_offers_are_over(const struct ppi_peer *peer, uint32_t last);
 
 /* These two handle GRANT and FINISH. Both return false if the message is invalid. */
 bool ppi_offer_take_grant(struct ppi_peer *peer, const struct ppi_control *grant);
+bool ppi_offer_take_pull(struct ppi_peer *peer, const struct ppi_control *pull);
 bool ppi_offer_take_finish(struct ppi_peer *peer, const struct ppi_control *finish);
 
 /* Takes back the memory of the offers whose `done` has this `user`, with no help from the peer. It

@@ -3,9 +3,8 @@
 
 #include "core/state/buffer.h"
 
-/* Copying a chunk below MEDIUM_END at both ends costs less than registering it at both ends.
- * MOST_MEDIUM bounds the memory that such copies take for one parcel. */
-enum { MEDIUM_END = 64 * PPI_KIB, MOST_MEDIUM = 16 * PPI_MIB };
+/* MOST_MEDIUM bounds the memory that the copies of short chunks take for one parcel. */
+enum { LEAST_PULLED = 512, MOST_MEDIUM = 16 * PPI_MIB };
 
 static const uint8_t zeros[PPI_ALIGNMENT];
 
@@ -27,13 +26,15 @@ static bool is_large(const struct ppi_outgoing *parcel, uint64_t rendezvous_thre
 
 /* Returns the size from which the chunks of a large parcel are borrowed. */
 static uint64_t least_borrowed(const struct ppi_outgoing *parcel, uint64_t rendezvous_threshold,
-                               bool packs_more)
+                               enum ppi_packing packing)
 {
+    if (packing == PPI_PACKS_LEAST && rendezvous_threshold > PPI_FRAME_SIZE)
+        return LEAST_PULLED;
     /* A transfer for each tiny chunk would cost far more than copying them. */
     const uint64_t tiny_end = ppi_min(rendezvous_threshold, PPI_FRAME_SIZE);
-    const uint64_t medium_end = ppi_min(rendezvous_threshold, MEDIUM_END);
+    const uint64_t medium_end = ppi_min(rendezvous_threshold, PPI_SHORT_PART);
     uint64_t count = 0, total = 0;
-    for (size_t i = 0; packs_more && i < parcel->chunk_count; i++) {
+    for (size_t i = 0; packing == PPI_PACKS_SHORT && i < parcel->chunk_count; i++) {
         const size_t size = parcel->chunks[i].size;
         if (size >= tiny_end && size < medium_end) {
             count++;
@@ -44,13 +45,13 @@ static uint64_t least_borrowed(const struct ppi_outgoing *parcel, uint64_t rende
 }
 
 void ppi_packer_init(struct ppi_packer *packer, const struct ppi_outgoing *parcel,
-                     uint64_t rendezvous_threshold, bool packs_more)
+                     uint64_t rendezvous_threshold, enum ppi_packing packing)
 {
     /* The fields are set one at a time, or the compiler first clears the whole struct, which is
      * slow. */
     packer->parcel = parcel;
     packer->borrow_from = is_large(parcel, rendezvous_threshold)
-                              ? least_borrowed(parcel, rendezvous_threshold, packs_more)
+                              ? least_borrowed(parcel, rendezvous_threshold, packing)
                               : UINT64_MAX;
     packer->span = parcel->body;
     packer->span_size = parcel->body_size;

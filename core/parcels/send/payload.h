@@ -36,9 +36,15 @@ struct ppi_packer {
     struct ppi_chunk_entry entry;
 };
 
-/* With `packs_more`, medium chunks are copied too, since each would cost a registration. */
+/* Which chunks of a large parcel are copied into its packed payload. */
+enum ppi_packing {
+    PPI_PACKS_LEAST, /* Only those of a few cache lines, because the receiver pulls short ones. */
+    PPI_PACKS_TINY,  /* Those below a frame. */
+    PPI_PACKS_SHORT, /* Those below PPI_SHORT_PART, since each would cost a transfer. */
+};
+
 void ppi_packer_init(struct ppi_packer *packer, const struct ppi_outgoing *parcel,
-                     uint64_t rendezvous_threshold, bool packs_more);
+                     uint64_t rendezvous_threshold, enum ppi_packing packing);
 
 /* Returns the number of contiguous bytes at `packer->span`, which is not 0 while any bytes are
  * left. */

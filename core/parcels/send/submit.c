@@ -137,12 +137,17 @@ static pp_status send_announcement(struct ppi_peer *peer, struct ppi_packer *pac
 }
 
 /* Copies count towards `max_backlog`, so packing must not be why a callback's parcel is refused. */
-static bool packs_more(const struct ppi_peer *peer, const struct ppi_outgoing *parcel)
+static enum ppi_packing packing_for(const struct ppi_peer *peer, const struct ppi_outgoing *parcel)
 {
     const pp_port *lane = peer->lane;
-    return parcel->chunk_count > 1 && ppi_main_rail(peer)->caps.holds_buffers &&
-           (!ppi_running_lane ||
-            lane->backlog + parcel->payload_size <= lane->job->settings.max_backlog / 2);
+    if (parcel->chunk_count <= 1)
+        return PPI_PACKS_TINY;
+    if (ppi_peer_suits_pulls(peer))
+        return PPI_PACKS_LEAST;
+    return !ppi_running_lane ||
+                   lane->backlog + parcel->payload_size <= lane->job->settings.max_backlog / 2
+               ? PPI_PACKS_SHORT
+               : PPI_PACKS_TINY;
 }
 
 /* On success, takes ownership of the completion. */
@@ -151,7 +156,7 @@ static pp_status announce(struct ppi_peer *peer, const struct ppi_outgoing *parc
 {
     struct ppi_packer packer;
     ppi_packer_init(&packer, parcel, parcel->is_eager ? UINT64_MAX : peer->rendezvous_threshold,
-                    packs_more(peer, parcel));
+                    packing_for(peer, parcel));
     pp_status status = check_backlog_for(peer, parcel, packer.left);
     if (status != PP_OK)
         return status;

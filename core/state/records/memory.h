@@ -52,9 +52,10 @@ struct ppi_peer_memory {
     struct ppi_list requested;                  /* Parts sent as requests, oldest first. */
     struct ppi_list rma_in_flight;              /* Parts posted as RMA operations. */
     unsigned pending, requested_count, stripes;
-    bool awaits_room;    /* An access has returned PP_AGAIN. */
-    bool has_flush_due;  /* A part's flush has found no room. */
-    uint8_t first_queue; /* The queue in `waiting` that is served first next time. */
+    uint64_t requested_bytes; /* What the owner has yet to send for the gets in `requested`. */
+    bool awaits_room;         /* An access has returned PP_AGAIN. */
+    bool has_flush_due;       /* A part's flush has found no room. */
+    uint8_t first_queue;      /* The queue in `waiting` that is served first next time. */
     uint32_t last_access, revocations_received;
     struct ppi_table attachments;
 

@@ -80,6 +80,13 @@ struct ppi_offers {
     unsigned count;
 };
 
+/* The short chunks that a lane has asked one peer for.
+ * Owner: core/parcels/receive/pull. */
+struct ppi_pulls {
+    struct ppi_list all; /* In the order in which the peer answers. */
+    uint64_t bytes;      /* Those that have yet to come. */
+};
+
 /* The writes that a lane has granted to its peers, and that have yet to land.
  * Owner: core/parcels/grant. */
 struct ppi_grants {
