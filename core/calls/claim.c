@@ -31,3 +31,16 @@ void ppi_claim_return(const struct ppi_claim *claim)
     else
         claim->peer->lane->handling_call = claim->call;
 }
+
+int pp_is_call(pp_port *port, const pp_parcel *parcel)
+{
+    const pp_port *running = ppi_running_lane;
+    if (!port || !parcel)
+        return 0;
+    if (running && running->job == port->job && running->handling == parcel) {
+        if (running->handling_call || !running->handling_arrival)
+            return running->handling_call != 0;
+        parcel = &running->handling_arrival->parcel;
+    }
+    return ppi_keep_has_call(port, parcel);
+}

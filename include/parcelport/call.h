@@ -53,6 +53,10 @@ PP_API pp_status pp_cancel(pp_port *port, pp_call_id id);
  * sent nothing, the request may be answered again. */
 PP_API pp_status pp_reply(pp_port *port, const pp_parcel *request, const void *data, size_t size);
 
+/* Returns nonzero if the parcel is a call that has not been answered yet. The parcel is one that
+ * this thread is handling, or is kept. */
+PP_API int pp_is_call(pp_port *port, const pp_parcel *parcel);
+
 /* Answers a request as pp_reply does, but fails the call with PP_ERR_REFUSED. It never blocks. The
  * caller finds the first 512 bytes of `why` in pp_last_error. `why` may be NULL. */
 PP_API pp_status pp_refuse(pp_port *port, const pp_parcel *request, const char *why);

@@ -66,6 +66,41 @@ TEST(kept_request_is_refused_from_another_lane, .ranks = UP_TO(2), .settings = "
     assert_true(rank != 0 || (outcome.status == PP_ERR_REFUSED && strstr(outcome.message, "late")));
 }
 
+/* ---- pp_is_call ---- */
+
+static int calls_seen, parcels_seen;
+
+HANDLER(answer_only_calls)
+{
+    if (!pp_is_call(lane, parcel)) {
+        parcels_seen++;
+        return;
+    }
+    const pp_parcel *request;
+    ok(pp_keep(lane, parcel, &request));
+    assert_true(pp_is_call(lane, parcel) && pp_is_call(lane, request));
+    ok(pp_reply(lane, request, NULL, 0));
+    assert_false(pp_is_call(lane, parcel) || pp_is_call(lane, request));
+    pp_release(lane, request);
+    calls_seen++;
+}
+
+TEST(handler_tells_a_call_from_a_parcel, .ranks = UP_TO(2))
+{
+    const pp_action either = action_named("either", answer_only_calls);
+    start();
+    struct outcome outcome = {0};
+    if (rank == 0) {
+        ok(pp_send(port, last, either, NULL, 0));
+        call(either, 0, -1, note_reply, &outcome, NULL);
+        ok(pp_send(port, last, either, long_reason, sizeof long_reason));
+        assert_int_equal(outcome_of(port, PP_OK, &outcome), PP_OK);
+    }
+    ok(pp_quiesce(port));
+    assert_true(rank != last || (calls_seen == 1 && parcels_seen == 2));
+    assert_false(pp_is_call(port, NULL));
+}
+
 /* ---- Reply placers ---- */
 
 static uint8_t *source, *landing;

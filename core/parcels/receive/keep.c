@@ -203,6 +203,17 @@ void ppi_kept_free(pp_port *lane)
     pthread_mutex_destroy(&kept->lock);
 }
 
+bool ppi_keep_has_call(pp_port *lane, const pp_parcel *request)
+{
+    struct ppi_kept *kept;
+    const struct ppi_arrival *arrival = find_and_lock(lane, request, &kept);
+    if (!arrival)
+        return false;
+    const bool has_call = arrival->unanswered != 0;
+    pthread_mutex_unlock(&kept->lock);
+    return has_call;
+}
+
 struct ppi_arrival *ppi_keep_take_call(pp_port *lane, const pp_parcel *request, pp_call_id *call)
 {
     struct ppi_kept *kept;

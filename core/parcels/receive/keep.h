@@ -23,6 +23,8 @@ static inline void ppi_kept_recycle(pp_port *lane)
         ppi_kept_recycle_all(lane);
 }
 
+/* Whether the request is a kept call that is unanswered. */
+bool ppi_keep_has_call(pp_port *lane, const pp_parcel *request);
 /* Marks a kept request as answered, and stores its call id. Returns NULL unless the request is a
  * kept call that was unanswered. */
 struct ppi_arrival *ppi_keep_take_call(pp_port *lane, const pp_parcel *request, pp_call_id *call);
