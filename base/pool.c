@@ -18,6 +18,7 @@
 enum {
     SMALLEST = 64,
     LARGE = 128 * PPI_KIB,
+    LONGEST_FRAME = LARGE,
     /* A block this large has pages of its own, because it may stay registered with a device, and
      * registered pages may be missing in a child of fork. */
     PAGE_ALIGNED = 64 * PPI_KIB,
@@ -76,11 +77,20 @@ void ppi_pool_discard(const struct ppi_pool *pool, void *block, uint64_t size)
         free(block);
 }
 
-static void free_bins_below(struct ppi_pool *pool, unsigned end)
+/* malloc would keep the pages of a freed frame, unless they happened to end its heap. */
+static void discard_spare(const struct ppi_pool *pool, uint8_t *block, uint64_t rounded)
 {
-    for (unsigned bin = 0; bin < end; bin++)
+    const uint64_t before = -(uintptr_t)block % PAGE;
+    if (rounded >= before + PAGE && rounded <= LONGEST_FRAME)
+        madvise(block + before, (rounded - before) / PAGE * PAGE, MADV_DONTNEED);
+    ppi_pool_discard(pool, block, rounded);
+}
+
+static void free_bins(struct ppi_pool *pool, unsigned first, unsigned end)
+{
+    for (unsigned bin = first; bin < end; bin++)
         while (pool->spares[bin])
-            ppi_pool_discard(pool, pop(pool, bin), 0); /* A size of 0 frees the block at once. */
+            discard_spare(pool, pop(pool, bin), size_of(bin));
 }
 
 static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
@@ -116,7 +126,7 @@ void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room)
     /* Traffic has moved on to another size, and without a purge memory use would be the sum of each
      * size's peak. All small spares go, since malloc can only coalesce neighbouring blocks. */
     if (pool->small_bytes > SMALL_PURGE_THRESHOLD)
-        free_bins_below(pool, bin_of(LARGE));
+        free_bins(pool, 0, bin_of(LARGE));
     for (unsigned other = bin_of(LARGE); pool->large_bytes > room; other++)
         while (pool->spares[other] && pool->large_bytes > room)
             ppi_pool_discard(pool, pop(pool, other), size_of(other));
@@ -136,7 +146,7 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size)
     uint64_t rounded = size_of(bin);
     uint64_t *total = total_for(pool, rounded);
     if (*total + rounded > (rounded < LARGE ? SMALL_LIMIT : pool->large_limit)) {
-        ppi_pool_discard(pool, block, rounded);
+        discard_spare(pool, block, rounded);
         return;
     }
     struct ppi_spare *spare = block;
@@ -147,7 +157,14 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size)
     ASAN_POISON_MEMORY_REGION(spare + 1, rounded - sizeof *spare);
 }
 
+void ppi_pool_trim(struct ppi_pool *pool)
+{
+    free_bins(pool, bin_of(PAGE), bin_of(LONGEST_FRAME) + 1);
+}
+
 void ppi_pool_empty(struct ppi_pool *pool)
 {
-    free_bins_below(pool, PPI_POOL_BINS);
+    for (unsigned bin = 0; bin < PPI_POOL_BINS; bin++)
+        while (pool->spares[bin])
+            ppi_pool_discard(pool, pop(pool, bin), 0); /* A size of 0 frees the block at once. */
 }

@@ -36,4 +36,7 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size);
 /* Frees a block instead of keeping it. Safe from any thread, and accepts NULL. */
 void ppi_pool_discard(const struct ppi_pool *pool, void *block, uint64_t size);
 
+/* Frees the spare blocks that have the sizes of frames, and gives their pages back to the system.
+ */
+void ppi_pool_trim(struct ppi_pool *pool);
 void ppi_pool_empty(struct ppi_pool *pool);

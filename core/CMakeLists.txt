@@ -51,6 +51,7 @@ target_sources(parcelport_objects PRIVATE
     link/peer_loss.c
     link/records.c
     link/throttle.c
+    link/trimming.c
     link/zero_copy.c
     link/routes/address_table.c
     link/routes/black_hole.c

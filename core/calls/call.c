@@ -120,9 +120,9 @@ static PPI_OUT_OF_LINE pp_status call_general(pp_port *lane, int rank, struct re
     return PP_OK;
 }
 
-/* The fast path: sends a small request in a frame of its own, and returns the peer. Returns NULL if
+/* The fast path: sends a small request, and returns the peer. Returns NULL if
  * the request needs the general path. */
-static inline struct ppi_peer *send_alone(pp_port *lane, int rank, pp_action action,
+static inline struct ppi_peer *send_small(pp_port *lane, int rank, pp_action action,
                                           const void *data, size_t size)
 {
     struct ppi_peer *peer = ppi_peer_find_reachable(lane, rank);
@@ -130,7 +130,7 @@ static inline struct ppi_peer *send_alone(pp_port *lane, int rank, pp_action act
         return NULL;
     uint32_t number = peer->action_numbers[action];
     return number != PPI_NO_HANDLER &&
-                   ppi_send_call_alone(peer, number, ppi_call_next_id(lane), data, size)
+                   ppi_send_small_call(peer, number, ppi_call_next_id(lane), data, size)
                ? peer
                : NULL;
 }
@@ -142,7 +142,7 @@ pp_status pp_call(pp_port *port, int rank, pp_action action, const void *data, s
         return ppi_fail_null_port("pp_call");
     ppi_lock(port);
     struct ppi_peer *peer =
-        on_reply && timeout_ms >= -1 ? send_alone(port, rank, action, data, size) : NULL;
+        on_reply && timeout_ms >= -1 ? send_small(port, rank, action, data, size) : NULL;
     if (PPI_UNLIKELY(!peer)) {
         const struct ppi_outgoing parcel = {.action = action, .body = data, .body_size = size};
         struct request request = {parcel, timeout_ms, on_reply, user, id, NULL};

@@ -15,11 +15,17 @@
 static_assert(PPI_MAX_LANES <= 1 << (PPI_CALL_GENERATION_SHIFT - PPI_CALL_INDEX_BITS),
               "an id has a lane");
 
+/* Reading the exact clock would take a third of a small call's time. So a long timeout starts at
+ * the coarse clock, plus the most that this clock lags: two ticks of the slowest kernel. */
+enum { LONG_TIMEOUT_MS = 1000, MOST_LAG = 20 * PPI_MILLISECOND };
+
 void ppi_call_set_deadline(struct ppi_call *call)
 {
     pp_port *lane = call->peer->lane;
+    const uint64_t start =
+        call->timeout_ms >= LONG_TIMEOUT_MS ? lane->waiter->ops->tick() + MOST_LAG : ppi_now(lane);
     ppi_timer_set(&lane->timers, &call->deadline,
-                  ppi_now(lane) + (uint64_t)call->timeout_ms * PPI_MILLISECOND);
+                  start + (uint64_t)call->timeout_ms * PPI_MILLISECOND);
     lane->calls.with_deadline++;
     lane->rounds_to_tick = 0;
 }

@@ -47,7 +47,7 @@ pp_status pp_reply(pp_port *port, const pp_parcel *request, const void *data, si
         return ppi_fail_null_port("pp_reply");
     ppi_lock(port);
     if (PPI_LIKELY(port->handling == request && port->handling_call && port->action_count) &&
-        ppi_send_call_alone(port->handling_peer, PPI_REPLY, port->handling_call, data, size)) {
+        ppi_send_small_call(port->handling_peer, PPI_REPLY, port->handling_call, data, size)) {
         port->handling_call = 0;
         return ppi_unlock_with(port, PP_OK);
     }

@@ -1,6 +1,8 @@
 /* pp_wait, pp_wake, pp_interrupt, and the descriptor for a program's own event loop. */
 #include "base/error.h"
 #include "base/units.h"
+#include "core/engine/progress.h"
+#include "core/engine/work_left.h"
 #include "core/link/burst.h"
 #include "core/state/threads/lock.h"
 #include "core/state/threads/wait.h"
@@ -98,6 +100,25 @@ int pp_fd(pp_port *port)
     return fd;
 }
 
+/* In a quick exchange the answer comes sooner than a sleeping thread would wake, so the lane waits
+ * for it briefly. Returns whether the lane has work now. */
+static bool spin_for_answer(pp_port *lane)
+{
+    enum { SPIN_TIME = 40 * PPI_MICROSECOND, QUICK_EXCHANGE = 2 * SPIN_TIME };
+    const uint64_t now = ppi_now(lane), sent = ppi_parcels_sent(lane);
+    const bool is_quick = sent != lane->sent_at_arm && now - lane->last_arm < QUICK_EXCHANGE;
+    lane->last_arm = now;
+    lane->sent_at_arm = sent;
+    if (!is_quick || lane->job->is_oversubscribed || lane->is_shared)
+        return false;
+    while (!ppi_lane_has_work(lane, PPI_DUE_CALLBACKS, 0)) {
+        if (ppi_now(lane) - now > SPIN_TIME)
+            return false;
+        ppi_progress_without_callbacks(lane);
+    }
+    return true;
+}
+
 static pp_status arm_descriptor(pp_port *lane)
 {
     struct seen_counts seen;
@@ -105,7 +126,7 @@ static pp_status arm_descriptor(pp_port *lane)
         return PP_ERR_MEMORY;
     ppi_flush_bursts(lane);
     uint64_t deadline = PPI_NEVER;
-    bool may_sleep = ppi_event_loop_prepare(lane, &deadline);
+    bool may_sleep = !spin_for_answer(lane) && ppi_event_loop_prepare(lane, &deadline);
     pp_status status = may_sleep ? lane->waiter->ops->arm(lane, deadline) : PP_OK;
     if (status == PP_OK && (!may_sleep || ppi_has_work_items(lane) || consume_events(&seen)))
         return ppi_fail(PP_AGAIN, "pp_arm: the lane has work; make progress, then arm it again");

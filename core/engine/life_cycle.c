@@ -10,6 +10,7 @@
 #include "core/engine/peer_life_cycle.h"
 #include "core/engine/progress.h"
 #include "core/link/burst.h"
+#include "core/link/trimming.h"
 #include "core/memory/region.h"
 #include "core/memory/revoke.h"
 #include "core/memory/serve.h"
@@ -61,6 +62,7 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     ppi_postponed_init(lane);
     ppi_backpressure_init(&lane->backpressure);
     ppi_budget_init(&lane->budget);
+    ppi_trimming_init(&lane->trimming);
     ppi_grants_init(&lane->grants);
     ppi_collectives_init(&lane->collectives);
     ppi_timers_init(&lane->timers);

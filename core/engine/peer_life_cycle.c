@@ -13,6 +13,7 @@
 #include "core/link/routes/address_table.h"
 #include "core/link/routes/monitor.h"
 #include "core/link/routes/route.h"
+#include "core/link/trimming.h"
 #include "core/link/zero_copy.h"
 #include "core/memory/access.h"
 #include "core/memory/attachment.h"
@@ -103,6 +104,7 @@ struct ppi_peer *ppi_peer_create(pp_port *lane, int rank, int their_lane)
     ppi_routes_init(peer);
     ppi_burst_init(peer);
     ppi_monitor_init(peer);
+    ppi_trimming_init_peer(peer);
     ppi_link_setup_init(peer);
     ppi_peer_schedule(peer);
     return peer;
@@ -148,6 +150,7 @@ void ppi_peer_free(struct ppi_peer *peer)
     ppi_groups_note_departure(peer);
     ppi_unexpected_forget(peer);
     ppi_pulls_free(peer);
+    ppi_trimming_forget(peer);
     ppi_attachments_free(peer);
     ppi_importers_free(peer);
     ppi_routes_free(peer);

@@ -27,7 +27,7 @@ struct ppi_waiter {
 
 struct ppi_waiter_ops {
     uint64_t (*now)(void);
-    /* A cheaper, coarse clock. Its only promise is that it changes every few milliseconds. */
+    /* A cheaper, coarse clock, which catches up with `now` every few milliseconds. */
     uint64_t (*tick)(void);
     /* A cheap clock for short spans. It may run at half or twice the speed of `now`, or jump. */
     uint64_t (*fast_clock)(void);

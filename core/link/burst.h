@@ -2,7 +2,7 @@
  * and the parcels that follow, a burst, share frames. The frame being filled is the open frame. */
 #pragma once
 
-#include "core/link/outbox.h"
+#include "core/link/bypass.h"
 
 /* Call this once the peer has its routes. */
 void ppi_burst_init(struct ppi_peer *peer);
@@ -127,6 +127,23 @@ static inline void *ppi_run_join(struct ppi_run *run)
 /* Returns where the body of any small parcel of the program's goes in the open frame. Returns NULL
  * if the frame has no room, or if there was a pause. */
 void *ppi_burst_try_place(struct ppi_peer *peer, pp_action action, uint32_t number, size_t size);
+
+/* ppi_burst_add_record for a short call or reply in the middle of a burst, which needs no look at
+ * the clock. Returns NULL if that is not the case. */
+static inline void *ppi_burst_try_call(struct ppi_peer *peer, struct ppi_record record)
+{
+    struct ppi_burst *burst = &peer->burst;
+    struct ppi_run *run = burst->run;
+    const size_t size = sizeof record + sizeof(pp_call_id) + ppi_stride(record.size);
+    if (!burst->frame || burst->timed_parcels > 0 || burst->record || !burst->coalesces ||
+        (size_t)(burst->end - run->cursor) < size || ppi_bypass_is_open(peer))
+        return NULL;
+    ppi_frame_note(burst->frame, record.action & ~PPI_WITH_CALL, size);
+    uint64_t *place = (uint64_t *)(void *)run->cursor;
+    *place = ppi_record_word(record);
+    run->cursor += size;
+    return place + 1;
+}
 
 /* Completes the last record of the open frame, and returns the frame's size. */
 size_t ppi_burst_end_records(struct ppi_burst *burst);

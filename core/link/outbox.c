@@ -11,6 +11,7 @@
 #include "core/link/bypass.h"
 #include "core/link/peer_loss.h"
 #include "core/link/throttle.h"
+#include "core/link/trimming.h"
 #include "core/link/zero_copy.h"
 #include "core/state/threads/background_alarm.h"
 
@@ -147,6 +148,16 @@ static bool give_to_link(struct ppi_peer *peer, struct ppi_frame *frame, uint32_
     return true;
 }
 
+/* One short frame is not worth a timer. Nor does a lone control message count, or a request for an
+ * acknowledgement would cause another. */
+static bool is_worth_trimming(const struct ppi_outbox *outbox, const struct ppi_frame *frame)
+{
+    const bool is_lone_control =
+        frame->kind == PPI_FRAME_CONTROL &&
+        frame->size == sizeof(struct ppi_header) + sizeof(struct ppi_control);
+    return frame->capacity > PPI_FRAME_SIZE || (ppi_outbox_awaits_ack(outbox) && !is_lone_control);
+}
+
 /* Sends a frame for the first time, which gives the frame its sequence number. */
 static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
 {
@@ -162,6 +173,8 @@ static bool send_new(struct ppi_peer *peer, struct ppi_frame *frame)
     } else {
         ppi_monitor_note_send(outbox->link->route);
         leave_backlog(frame);
+        if (is_worth_trimming(outbox, frame))
+            ppi_trimming_note_send(peer);
         ppi_list_append(&outbox->unacknowledged, &frame->node);
         outbox->unacknowledged_bytes += frame->size;
     }
@@ -326,6 +339,8 @@ void ppi_outbox_free_acknowledged(struct ppi_outbox *outbox)
 {
     free_acknowledged(outbox, &outbox->unacknowledged);
     free_acknowledged(outbox, &outbox->retransmit);
+    if (!ppi_outbox_awaits_ack(outbox))
+        ppi_trimming_note_all_acknowledged(PPI_OWNER(outbox, struct ppi_peer, outbox));
 }
 
 void ppi_outbox_explain(const struct ppi_outbox *outbox, bool has_open_frame,

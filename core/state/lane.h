@@ -107,6 +107,7 @@ struct pp_port {
     uint64_t last_send; /* When the burst was last seen to go on, by the waiter's fast clock. */
     uint64_t rounds;    /* Counts the progress rounds of the program's threads. */
     uint64_t last_tick;
+    uint64_t last_arm, sent_at_arm; /* When pp_arm was last called, and the parcels sent by then. */
     unsigned reads_this_tick, rounds_to_tick, idle_rounds;
     bool changes_due; /* The next round asks the rails what has happened to their links. */
     bool timers_due;  /* This round runs the timers. */
@@ -136,6 +137,7 @@ struct pp_port {
     struct ppi_budget budget;
     struct ppi_backpressure backpressure;
     struct ppi_grants grants;
+    struct ppi_trimming trimming;
     unsigned operations; /* Operations that were posted to a rail, and are not yet reported. */
     struct ppi_collectives collectives;
     struct ppi_peer *first_lost;

@@ -93,6 +93,7 @@ struct ppi_peer {
     struct ppi_routes routes;
     struct ppi_link_setup setup;
     struct ppi_monitor monitor;
+    struct ppi_trimming_entry trimming;
     struct ppi_client_progress client_progress;
     struct ppi_stripe_spread spread;
 };

@@ -49,7 +49,9 @@ PP_API void pp_wake(pp_port *port);
  *
  * Sleep on the descriptor only after pp_arm has returned PP_OK. After PP_AGAIN, make progress
  * first. Only one thread at a time may sleep on it. Besides traffic, the descriptor becomes
- * readable for deadlines, for pp_wake, and for other threads' sends and events. */
+ * readable for deadlines, for pp_wake, and for other threads' sends and events.
+ *
+ * In a quick exchange of parcels, pp_arm first waits up to 40 microseconds for the answer. */
 PP_API int pp_fd(pp_port *port);
 PP_API pp_status pp_arm(pp_port *port);
 

@@ -10,7 +10,9 @@
 
 #include "base/log.h"
 #include "base/long_copy.h"
+#include "base/units.h"
 #include "providers/shm/shm.h"
+#include "system/clock.h"
 #include "system/descriptors.h"
 
 /* This is below the size for which malloc maps fresh pages. */
@@ -137,13 +139,24 @@ static void log_failed_copy(const struct ppi_shm_link *link, int error)
             (int)link->pid, ppi_errno_text(error).text);
 }
 
-static bool copy_with_peer(const struct ppi_shm_link *link, struct ppi_transfer *remaining,
-                           bool is_write)
+/* Once the peer has died, its pid may come to belong to another process. That takes the death, a
+ * wait and a fork, which last longer than one answer is trusted for. */
+static bool is_alive(struct ppi_shm_link *link)
+{
+    const uint64_t now = ppi_clock_now();
+    if (now - link->seen_alive < 100 * PPI_MICROSECOND)
+        return true;
+    if (ppi_shm_has_hung_up(link->socket, 0))
+        return false;
+    link->seen_alive = now;
+    return true;
+}
+
+static bool copy_with_peer(struct ppi_shm_link *link, struct ppi_transfer *remaining, bool is_write)
 {
     if (is_write && link->theirs->refuses_writes)
         return false;
-    /* Once the peer has died, its pid may belong to another process. */
-    if (link->pid == 0 || ppi_shm_has_hung_up(link->socket, 0))
+    if (link->pid == 0 || !is_alive(link))
         return false;
     const uintptr_t ours = (uintptr_t)remaining->local, theirs = remaining->address;
     const bool is_aliased =

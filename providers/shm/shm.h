@@ -90,9 +90,10 @@ struct ppi_shm_link {
      * alternative is that the sender writes everything through the ring. */
     struct ppi_tuner fetch_tuner;
     uint64_t last_fetch_ended;
-    bool can_write;  /* Cross-memory attach has not failed for a write. */
-    bool has_shared; /* The peer has been sent our memfd of pp_alloc memory. */
-    int their_file;  /* The peer's memfd of pp_alloc memory, or -1. */
+    uint64_t seen_alive; /* When the socket last showed that the peer had not died. */
+    bool can_write;      /* Cross-memory attach has not failed for a write. */
+    bool has_shared;     /* The peer has been sent our memfd of pp_alloc memory. */
+    int their_file;      /* The peer's memfd of pp_alloc memory, or -1. */
     uint64_t their_file_size;
     struct ppi_table mappings;
     /* A mapping with no holder that is kept for reuse, or NULL. */

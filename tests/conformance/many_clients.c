@@ -193,3 +193,34 @@ TEST(idle_client_costs_little_memory_two_descriptors_and_no_thread, .ranks = 2, 
     assert_in_range(after.descriptors, 0, before.descriptors + 2 * CLIENTS);
     assert_in_range(grown / CLIENTS, 0, 64 * KIB);
 }
+
+static void send_bursts(int peer)
+{
+    for (int i = 0; i < 100; i++)
+        send_tally(port, peer, 3000);
+}
+
+TEST(idle_tcp_peer_keeps_little_memory_after_a_burst, .ranks = 2, .provider = "tcp")
+{
+    enum { PEERS = 400 };
+    start_alone();
+    if (rank == 0)
+        listen_here();
+    else
+        connect_in_turn(1);
+    meet_making_progress();
+    const size_t heap = footprint_now().heap;
+    const size_t resident = kernel_figure("/proc/self/status", "VmRSS:");
+    for (int i = 0; rank == 1 && i < PEERS; i++)
+        connect_to(0);
+    poll_until(rank == 1 || seen.connected == 1 + PEERS);
+    /* Both ends number their peers in order, after the one that has left. */
+    for (int peer = 2; peer < 2 + PEERS; peer++)
+        send_bursts(peer);
+    await(tallied == PEERS * 100);
+    poll_until(footprint_now().heap < heap + 32 * KIB * PEERS);
+    /* The lane's receives and its threads' heaps do not grow with the peers. */
+    assert_in_range(kernel_figure("/proc/self/status", "VmRSS:"), 0,
+                    resident + 32 * KIB * PEERS + 32 * MIB);
+    meet_making_progress();
+}

@@ -122,7 +122,7 @@ static uint64_t now(void)
 static uint64_t tick(void)
 {
     play.now += play.lane->job->is_cut_off ? 50 * PPI_MILLISECOND : PPI_MICROSECOND;
-    return play.now / (4 * PPI_MILLISECOND);
+    return play.now - play.now % (4 * PPI_MILLISECOND);
 }
 
 static void sleep_on(struct ppi_sleeper *sleepers, int count, uint64_t deadline)

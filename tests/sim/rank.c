@@ -35,7 +35,7 @@ static uint64_t now(void)
 static uint64_t tick(void)
 {
     world_spend(100);
-    return world_now() / (4 * PPI_MILLISECOND);
+    return world_now() - world_now() % (4 * PPI_MILLISECOND);
 }
 
 static uint64_t next_time_of_rails(const pp_port *lane)

@@ -236,6 +236,11 @@ void ppi_keep_return_call(struct ppi_arrival *arrival, pp_call_id call)
 
 static bool keep_again(pp_port *lane, const pp_parcel *parcel)
 {
+    struct ppi_slab_slot *slot = ppi_slab_slot_find(lane, parcel);
+    if (slot) {
+        slot->keeps++;
+        return true;
+    }
     struct ppi_kept *kept;
     struct ppi_arrival *arrival = find_and_lock(lane, parcel, &kept);
     if (!arrival)
@@ -257,7 +262,7 @@ pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept
         ppi_unlock(lane);
         if (!parcel)
             return ppi_out_of_memory("a kept parcel");
-    } else if (!ppi_slabs_keep(port, parcel) && !keep_again(port, parcel)) {
+    } else if (!keep_again(port, parcel)) {
         return ppi_fail(PP_ERR_STATE,
                         "pp_keep: that parcel is neither being handled on this thread "
                         "nor kept already; keep it from its handler");
@@ -268,6 +273,11 @@ pp_status pp_keep(pp_port *port, const pp_parcel *parcel, const pp_parcel **kept
 
 void pp_release(pp_port *port, const pp_parcel *kept)
 {
-    if (port && kept && !ppi_slabs_release(port, kept))
+    if (!port || !kept)
+        return;
+    struct ppi_slab_slot *slot = ppi_slab_slot_find(port, kept);
+    if (slot)
+        ppi_slab_slot_release(slot);
+    else
         drop_reference(port, kept, PROGRAM);
 }

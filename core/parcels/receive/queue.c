@@ -155,6 +155,8 @@ int pp_take(pp_port *port, const pp_parcel **parcels, int most)
         if (first->start == first->end)
             ppi_pool_give(&port->pool, ppi_list_pop(&queue->segments), SEGMENT_SIZE);
     }
+    if (count == 0)
+        ppi_slabs_sweep(&port->slabs);
     if (PPI_LIKELY(!queue->is_full || queue->bytes > limit_of(port) / 2)) {
         ppi_unlock_quietly(port);
         return (int)count;

@@ -1,5 +1,6 @@
 /* A slab is aligned to its size, so a parcel's address gives its slab. The parcels fill the slab
- * from the front, and their bodies from the back. The slab is freed with its last parcel.
+ * from the front, and their bodies from the back. Releasing a parcel only marks it, which needs no
+ * locked instruction. The lane looks through its full slabs in turn for one that is free.
  *
  * The program may pass any pointer, so a slab is looked up before it is touched. */
 #include "core/parcels/receive/slab.h"
@@ -8,107 +9,120 @@
 
 #include "core/state/job.h"
 
-enum { SLAB_SIZE = 16 * PPI_KIB };
-/* The lane's references to the slab that it fills. It gives one to each parcel. */
-enum { LANE_REFERENCES = SLAB_SIZE };
-
-struct slot {
-    pp_parcel parcel;
-    atomic_uint keeps;
-};
-
-struct ppi_slab {
-    struct ppi_entry entry;
-    struct ppi_slabs *owner;
-    atomic_uint references;
-    _Alignas(PPI_CACHE_LINE) struct slot slots[];
-};
-
-static struct ppi_slab *slab_at(const void *address)
-{
-    return (struct ppi_slab *)((uintptr_t)address / SLAB_SIZE * SLAB_SIZE);
-}
-
 static uint64_t key_of(const struct ppi_slab *slab)
 {
-    return (uintptr_t)slab / SLAB_SIZE;
+    return (uintptr_t)slab / PPI_SLAB_SIZE;
 }
 
 void ppi_slabs_init(struct ppi_slabs *slabs)
 {
+    ppi_list_init(&slabs->full);
     pthread_mutex_init(&slabs->lock, NULL);
 }
 
 void ppi_slabs_free(struct ppi_slabs *slabs)
 {
     ppi_table_free(&slabs->table);
-    free(slabs->spare);
     pthread_mutex_destroy(&slabs->lock);
 }
 
-static PPI_OUT_OF_LINE void retire(struct ppi_slab *slab)
+/* Returns the first of the full slabs if it is free, and otherwise moves it to the end. */
+static struct ppi_slab *take_free(struct ppi_slabs *slabs)
 {
-    struct ppi_slabs *slabs = slab->owner;
+    struct ppi_list *node = ppi_list_pop(&slabs->full);
+    if (!node)
+        return NULL;
+    struct ppi_slab *slab = PPI_OWNER(node, struct ppi_slab, node);
+    uint32_t released = slab->released;
+    /* Acquire pairs with ppi_slab_slot_release: the program has finished with the parcel. */
+    while (released < slab->filled &&
+           atomic_load_explicit(&slab->slots[released].keeps, memory_order_acquire) == 0)
+        released++;
+    slab->released = released;
+    if (released == slab->filled)
+        return slab;
+    ppi_list_append(&slabs->full, node);
+    return NULL;
+}
+
+void ppi_slabs_sweep(struct ppi_slabs *slabs)
+{
+    /* One is left for the next slab that is needed. */
+    struct ppi_slab *slab = slabs->full.next != slabs->full.previous ? take_free(slabs) : NULL;
+    if (!slab)
+        return;
     pthread_mutex_lock(&slabs->lock);
     ppi_table_remove(&slabs->table, &slab->entry);
     atomic_store_explicit(&slabs->count, slabs->table.count, memory_order_relaxed);
-    if (atomic_load_explicit(&slabs->recent, memory_order_relaxed) == slab)
-        atomic_store_explicit(&slabs->recent, NULL, memory_order_relaxed);
-    struct ppi_slab *surplus = slabs->spare;
-    slabs->spare = slab;
+    atomic_store_explicit(&slabs->recent, NULL, memory_order_relaxed);
     pthread_mutex_unlock(&slabs->lock);
-    free(surplus);
+    free(slab);
 }
 
-static void drop(struct ppi_slab *slab, unsigned references)
+/* Returns NULL if memory has run out. */
+static struct ppi_slab *allocate(struct ppi_slabs *slabs)
 {
-    if (PPI_UNLIKELY(atomic_fetch_sub(&slab->references, references) == references))
-        retire(slab);
+    struct ppi_slab *slab = aligned_alloc(PPI_SLAB_SIZE, PPI_SLAB_SIZE);
+    if (!slab)
+        return NULL;
+    *slab = (struct ppi_slab){.entry.key = key_of(slab)};
+    pthread_mutex_lock(&slabs->lock);
+    const bool is_added = ppi_table_add(&slabs->table, &slab->entry);
+    atomic_store_explicit(&slabs->count, slabs->table.count, memory_order_relaxed);
+    pthread_mutex_unlock(&slabs->lock);
+    if (is_added)
+        return slab;
+    free(slab);
+    return NULL;
 }
 
 /* Returns false if memory has run out. */
 static bool open_next(struct ppi_slabs *slabs)
 {
+    struct ppi_slab *slab = take_free(slabs);
+    ppi_slabs_sweep(slabs);
+    if (!slab && !(slab = allocate(slabs)))
+        return false;
     if (slabs->open)
-        drop(slabs->open, LANE_REFERENCES - slabs->filled);
-    pthread_mutex_lock(&slabs->lock);
-    struct ppi_slab *slab = slabs->spare ? slabs->spare : aligned_alloc(SLAB_SIZE, SLAB_SIZE);
-    if (slab)
-        *slab = (struct ppi_slab){.entry.key = key_of(slab), slabs, LANE_REFERENCES};
-    const bool is_open = slab && ppi_table_add(&slabs->table, &slab->entry);
-    atomic_store_explicit(&slabs->count, slabs->table.count, memory_order_relaxed);
-    slabs->spare = is_open ? NULL : slab;
-    pthread_mutex_unlock(&slabs->lock);
-    slabs->open = is_open ? slab : NULL;
-    slabs->filled = 0;
-    slabs->room = is_open ? SLAB_SIZE - sizeof *slab : 0;
-    return is_open;
+        ppi_list_append(&slabs->full, &slabs->open->node);
+    slab->filled = slab->released = 0;
+    slabs->open = slab;
+    slabs->room = PPI_SLAB_SIZE - sizeof *slab;
+    return true;
 }
 
 size_t ppi_slabs_fill(struct ppi_slabs *slabs, const pp_parcel *model, size_t count,
                       const pp_parcel **parcels)
 {
-    const size_t stride = ppi_stride(model->size), each = sizeof(struct slot) + stride;
+    const size_t stride = ppi_stride(model->size), each = sizeof(struct ppi_slab_slot) + stride;
     if (slabs->room < each && !open_next(slabs))
         return 0;
     if (count * each > slabs->room)
         count = slabs->room / each;
-    struct slot *slots = &slabs->open->slots[slabs->filled];
+    struct ppi_slab_slot *slots = &slabs->open->slots[slabs->open->filled];
     uint8_t *bodies = (uint8_t *)slots + slabs->room - count * stride;
     ppi_copy(bodies, model->data, count * stride);
-    const pp_parcel same = *model;
-    for (size_t i = 0; i < count; i++) {
-        slots[i].parcel = same;
-        slots[i].parcel.data = bodies + i * stride;
+    const int source = model->source;
+    const pp_action action = model->action;
+    const size_t size = model->size;
+    for (size_t i = 0; i < count; i++, bodies += stride) {
+        pp_parcel *parcel = &slots[i].parcel;
+        parcel->source = source;
+        parcel->action = action;
+        parcel->data = bodies;
+        parcel->size = size;
+        parcel->status = PP_OK;
+        parcel->chunks = parcel->context = NULL;
+        parcel->chunk_count = 0;
         atomic_store_explicit(&slots[i].keeps, 1, memory_order_relaxed);
-        parcels[i] = &slots[i].parcel;
+        parcels[i] = parcel;
     }
-    slabs->filled += (uint32_t)count;
+    slabs->open->filled += (uint32_t)count;
     slabs->room -= (uint32_t)(count * each);
     return count;
 }
 
-static PPI_OUT_OF_LINE bool is_slab(const pp_port *lane, struct ppi_slab *slab)
+bool ppi_slabs_include(const pp_port *lane, struct ppi_slab *slab)
 {
     const struct ppi_job *job = lane->job;
     bool is_found = false;
@@ -123,41 +137,4 @@ static PPI_OUT_OF_LINE bool is_slab(const pp_port *lane, struct ppi_slab *slab)
         pthread_mutex_unlock(&slabs->lock);
     }
     return is_found;
-}
-
-/* Returns NULL unless the parcel is in a slab, and is kept. */
-static inline struct slot *find(const pp_port *lane, const pp_parcel *parcel)
-{
-    struct ppi_slab *slab = slab_at(parcel);
-    if (PPI_UNLIKELY(slab != atomic_load_explicit(&lane->slabs.recent, memory_order_relaxed)) &&
-        !is_slab(lane, slab))
-        return NULL;
-    struct slot *slot = (struct slot *)parcel;
-    return slab && slot >= slab->slots &&
-                   (size_t)((uint8_t *)slot - (uint8_t *)slab->slots) % sizeof *slot == 0 &&
-                   atomic_load_explicit(&slot->keeps, memory_order_relaxed) > 0
-               ? slot
-               : NULL;
-}
-
-bool ppi_slabs_keep(pp_port *lane, const pp_parcel *parcel)
-{
-    struct slot *slot = find(lane, parcel);
-    if (slot)
-        slot->keeps++;
-    return slot != NULL;
-}
-
-bool ppi_slabs_release(pp_port *lane, const pp_parcel *parcel)
-{
-    struct slot *slot = find(lane, parcel);
-    if (!slot)
-        return false;
-    /* The holder of the only reference races with nobody, and saves a locked instruction. */
-    if (PPI_LIKELY(atomic_load_explicit(&slot->keeps, memory_order_acquire) == 1))
-        atomic_store_explicit(&slot->keeps, 0, memory_order_relaxed);
-    else if (slot->keeps-- > 1)
-        return true;
-    drop(slab_at(parcel), 1);
-    return true;
 }

@@ -30,15 +30,28 @@ pp_status ppi_send_end(struct ppi_peer *peer, const struct ppi_outgoing *parcel,
 pp_status ppi_post(struct ppi_peer *peer, const struct ppi_outgoing *parcel, pp_done done,
                    const char *caller);
 
-/* Sends a call or a reply if it is valid and small, and can leave at once. Returns false if nothing
- * was sent. */
-static PPI_IN_LINE bool ppi_send_call_alone(struct ppi_peer *peer, uint32_t number, pp_call_id call,
+static PPI_IN_LINE bool ppi_send_call_in_burst(struct ppi_peer *peer, struct ppi_record record,
+                                               pp_call_id call, const void *data)
+{
+    pp_call_id *place = record.size <= PPI_SHORT_COPY ? ppi_burst_try_call(peer, record) : NULL;
+    if (!place)
+        return false;
+    place[0] = call;
+    ppi_copy_padded(&place[1], data, record.size);
+    ppi_count_traffic(peer, PPI_PARCELS_SENT, 1);
+    return true;
+}
+
+/* Sends a call or a reply if it is valid and small, and can leave at once or join a burst. Returns
+ * false if nothing was sent. */
+static PPI_IN_LINE bool ppi_send_small_call(struct ppi_peer *peer, uint32_t number, pp_call_id call,
                                             const void *data, size_t size)
 {
     const struct ppi_record record = {number | PPI_WITH_CALL, (uint16_t)size, 1};
-    if (PPI_UNLIKELY(size >= peer->small_below || (!data && size > 0) ||
-                     !ppi_peer_is_active(peer) || !ppi_burst_is_over(peer)))
+    if (PPI_UNLIKELY(size >= peer->small_below || (!data && size > 0) || !ppi_peer_is_active(peer)))
         return false;
+    if (PPI_UNLIKELY(ppi_open_frame(peer) || !ppi_burst_is_over(peer)))
+        return ppi_send_call_in_burst(peer, record, call, data);
     pp_call_id *slot = size <= PPI_SLOT_ROOM - sizeof call ? ppi_burst_slot(peer) : NULL;
     if (PPI_LIKELY(slot)) {
         slot[0] = call;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/timer.h"
 #include "core/interfaces/provider.h"
 #include <stdatomic.h>
 
@@ -88,4 +89,19 @@ struct ppi_client_progress {
     uint64_t mark, next_check;
     uint32_t transfer_steps;
     unsigned idle_checks;
+};
+
+/* The peers of a lane whose unacknowledged frames are worth freeing once their traffic stops.
+ * Owner: core/link/trimming. */
+struct ppi_trimming {
+    struct ppi_list peers;
+    struct ppi_timer timer;
+    bool is_due; /* The frames of an idle peer have gone back to the pool. */
+};
+
+/* Owner: core/link/trimming. */
+struct ppi_trimming_entry {
+    struct ppi_list node;
+    bool has_sent;  /* Since the last check. */
+    bool has_asked; /* For an acknowledgement, which has yet to come. */
 };

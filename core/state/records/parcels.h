@@ -59,14 +59,14 @@ struct ppi_queue {
     bool is_full; /* Set at the limit, and cleared at half of it. */
 };
 
-/* A lane's slabs. The lane's lock guards the first three members, and `lock` the others.
+/* A lane's slabs. Only the lane changes them, and it takes `lock` to change the table.
  * Owner: core/parcels/receive/slab. */
 struct ppi_slabs {
     struct ppi_slab *open; /* The slab that is being filled. */
-    uint32_t filled, room; /* Its parcels, and its free bytes. */
+    uint32_t room;         /* Its free bytes. */
+    struct ppi_list full;
     pthread_mutex_t lock;
     struct ppi_table table;
-    struct ppi_slab *spare;
     /* These two are read without the lock: the table's count, and the slab last found there. */
     atomic_uint count;
     struct ppi_slab *_Atomic recent;

@@ -27,7 +27,9 @@ struct ppi_ofi_context {
     /* Only rdm treats a write differently from anything else that is transmitted. */
     enum { PPI_OFI_TRANSMIT, PPI_OFI_RECEIVE, PPI_OFI_RDM_WRITE } role;
     enum ppi_ofi_context_state state;
-    uint32_t size, source; /* How many bytes were received, and the `source` of their link. */
+    /* How many bytes were received, and the `source` of their link. On tcp, `size` is the most that
+     * have been received since the buffer's pages were released. */
+    uint32_t size, source;
     /* The buffer and the registration may be NULL. Both are released with the context. */
     struct ppi_ofi_buffer *buffer;
     struct fid_mr *registration;

@@ -8,8 +8,9 @@
 #include "system/tcp_stats.h"
 
 enum { QUEUE_SIZE = 1024, OWN_DESCRIPTORS = 16 };
-/* Each piece costs a system call, so a chunk of 64 KiB and its parcel's body should fit in one. */
-enum { PIECE = 65 * PPI_KIB };
+/* Each piece costs a system call, and the kernel passes it on in packets of just under 64 KiB. A
+ * piece of this size, with its headers, fills two of those. */
+enum { PIECE = 126 * PPI_KIB };
 
 /* libfabric 1.17's `net` became 2.x's `tcp`. The `tcp` of 1.17 is a third slower than its `net`. */
 static const char *const provider_names[] = {"net", "tcp"};
@@ -208,8 +209,8 @@ static pp_status open_queues(struct ppi_tcp_rail *rail)
 static pp_status post_receives(struct ppi_tcp_rail *rail, const struct ppi_rail_config *config)
 {
     /* Each buffer holds a frame, and the piece of payload that the frame may carry. */
-    ppi_ofi_buffers_init(&rail->buffers, &rail->ofi.domain, PPI_FRAME_SIZE + PIECE,
-                         config->numa_node);
+    ppi_ofi_buffers_init(&rail->buffers, &rail->ofi.domain,
+                         ppi_round_up(PPI_FRAME_SIZE + PIECE, PPI_FRAME_SIZE), config->numa_node);
     if (!ppi_tcp_add_receives(rail))
         return ppi_out_of_memory("receive buffers");
     rail->wanted_count = PPI_TCP_RECEIVES;

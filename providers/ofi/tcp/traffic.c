@@ -1,4 +1,6 @@
 /* Posts the sends, writes and receives of a tcp rail, and turns their completions into events. */
+#include <sys/mman.h>
+
 #include "base/units.h"
 #include "providers/ofi/common/leaks.h"
 #include "providers/ofi/tcp/tcp.h"
@@ -109,6 +111,7 @@ static void take_back_receive(struct ppi_tcp_rail *rail, struct ppi_ofi_context 
     ppi_list_remove(&context->node);
     ppi_list_prepend(&rail->to_post, &context->node);
     rail->has_received = true;
+    context->size = (uint32_t)ppi_max(context->size, filled);
     rail->wanted_count = ppi_min(rail->wanted_count, PPI_TCP_RECEIVES);
     if (filled >= LONG_FRAME)
         rail->wanted_count -= rail->wanted_count > FEWEST_RECEIVES;
@@ -186,12 +189,23 @@ static bool grow_receives(struct ppi_tcp_rail *rail)
     return rail->receive_count < rail->ofi.link_count && ppi_tcp_add_receives(rail);
 }
 
+/* There is a receive for each link, and few are in use at once. Those that wait far back in the
+ * queue give their pages back, or each peer that ever sent a burst would cost a whole buffer. */
+static void release_pages(struct ppi_ofi_context *context)
+{
+    if (context->size > 0)
+        madvise(context->buffer->bytes, context->size, MADV_DONTNEED);
+    context->size = 0;
+}
+
 void ppi_tcp_post_receives(struct ppi_tcp_rail *rail)
 {
     for (; rail->posted_count < rail->wanted_count; rail->posted_count++) {
         if (PPI_UNLIKELY(ppi_list_is_empty(&rail->to_post)) && !grow_receives(rail))
             return;
         struct ppi_ofi_context *context = ppi_list_first(&rail->to_post);
+        if (PPI_UNLIKELY(rail->posted_count >= PPI_TCP_RECEIVES))
+            release_pages(context);
         if (ppi_ofi_post_receive(rail->receives, context, rail->buffers.size) != 0)
             return;
         context->state = PPI_OFI_POSTED;
