@@ -53,7 +53,7 @@ class Programs(unittest.TestCase):
         self.assertGreater(count, 0)
 
     def test_all_other_code_is_copied_from_an_example_or_a_test(self):
-        built = ' '.join(code_of('examples', 'tests').split())
+        built = ' '.join(code_of('examples', 'integrations', 'tests').split())
         for page in PAGES:
             for block in page.blocks:
                 if block.language in LANGUAGES and not name_of(block):
