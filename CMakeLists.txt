@@ -4,6 +4,7 @@ project(parcelport VERSION 0.1.0 LANGUAGES C
 
 # A project that includes this one shares its cache, so our entries there start with PARCELPORT_.
 option(PARCELPORT_PMIX "Start under PMIx launchers, if PMIx's headers are found" ON)
+option(PARCELPORT_PYTHON "Build the Python package, which the tests do if they can" OFF)
 option(PARCELPORT_WERROR "Treat the compiler's warnings as errors" OFF)
 set(PARCELPORT_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
@@ -26,6 +27,9 @@ if(PROJECT_IS_TOP_LEVEL)
     add_subdirectory(examples)
     include(cmake/man.cmake)
     include(cmake/package.cmake)
+endif()
+if(PARCELPORT_PYTHON OR BUILD_TESTING)
+    add_subdirectory(bindings/python)
 endif()
 if(BUILD_TESTING)
     enable_testing()
