@@ -32,7 +32,8 @@ def _build(folder: Path, settings: dict[str, Any]) -> None:
     arguments = shlex.split(settings.get('cmake-args', os.environ.get('CMAKE_ARGS', '')))
     jobs = os.environ.get('CMAKE_BUILD_PARALLEL_LEVEL') or str(len(os.sched_getaffinity(0)))
     for command in (['-S', str(PROJECT), '-B', str(folder), *generator, '-DBUILD_TESTING=OFF',
-                     '-DPARCELPORT_PYTHON=ON', f'-DPython3_EXECUTABLE={sys.executable}', *arguments],
+                     '-DPARCELPORT_PYTHON=ON', f'-DPython3_EXECUTABLE={sys.executable}',
+                     *arguments],
                     ['--build', str(folder), '--target', 'python_package', '--parallel', jobs]):
         if subprocess.run(['cmake', *command]).returncode != 0:
             raise SystemExit('parcelport: the build failed; docs/start/installing.md lists what '

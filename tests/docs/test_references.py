@@ -7,7 +7,7 @@ from links import dead_links
 from manual import BUILD, PAGES, SOURCE, Page, code_of, files, output_of, page
 
 PRODUCT = ('include', 'base', 'core', 'system', 'providers', 'bootstrap', 'assembly', 'tools')
-FOLDERS = (*PRODUCT, 'cmake', 'docs', 'examples', 'integrations', 'tests')
+FOLDERS = (*PRODUCT, 'bindings', 'cmake', 'docs', 'examples', 'integrations', 'tests')
 
 
 def messages_of(code):

@@ -40,6 +40,7 @@ USES = {
     "tools/ppperf": ["include", "tools/json"],
     "tools/bench": ["include"],
     "examples": ["include"],
+    "bindings": ["include"],
 }
 LONGEST_CYCLE = 8
 

@@ -40,7 +40,7 @@ def include_graph():
     return {source: {os.path.relpath(place / name, ROOT) for name in includes_of(source)
                      for place in ((ROOT / source).parent, ROOT, ROOT / "include")
                      if (place / name).is_file()}
-            for source in sources(*LIBRARY, "tools", "examples")}
+            for source in sources(*LIBRARY, "tools", "examples", "bindings")}
 
 
 @cache

@@ -26,7 +26,8 @@ class Awaiting(unittest.TestCase):
         port = pp.Port()
         echo = port.action(lambda parcel: parcel, name='echo')
         async with port:
-            total, requests = np.array([rank + 1]), [b'%d' % size * size for size in range(0, 9000, 90)]
+            total = np.array([rank + 1])
+            requests = [b'%d' % size * size for size in range(0, 9000, 90)]
             *replies, _ = await asyncio.gather(*(echo.call(1 - rank, data) for data in requests),
                                                port.world.allreduce(total))
             self.assertEqual((list(map(bytes, replies)), total[0]), (requests, 3))

@@ -38,6 +38,12 @@ class Regions(unittest.TestCase):
             got = np.zeros(3, np.int64)
             remote.get(got, 32).result()
             assert_array_equal(got, [4, 1, 6])
+
+            remote.put_many([(0, got[:1]), (800, got[1:])], signal=7).result()
+            first, second = np.zeros(2, np.int64), np.zeros(2, np.int64)
+            remote.get_many([(800, first), (0, second)]).result()
+            assert_array_equal([first, second], [[1, 6], [4, 1]])
+            port.wait_until(lambda: (1 - rank, 7) in signals)
             port.world.barrier().result()
 
     def test_the_buffer_is_held_until_it_is_revoked_or_the_port_closes(self):
@@ -88,7 +94,8 @@ class Groups(unittest.TestCase):
                         world.allreduce(summed), world.reduce(mine, reduced, root=1),
                         world.broadcast(spread, root=2), world.allgather(mine, gathered),
                         world.reduce_scatter(rows, share), world.barrier(),
-                        world.alltoall([np.full(count * to, rank, float) for to in range(3)], parts)]:
+                        world.alltoall([np.full(count * to, rank, float) for to in range(3)],
+                                       parts)]:
                     future.result()
                 assert_array_equal(summed, total)
                 assert_array_equal(reduced, total * (rank == 1))

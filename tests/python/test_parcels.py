@@ -260,7 +260,7 @@ class Calls(unittest.TestCase):
 
         wrong = port.action(lambda parcel: 42, name='wrong')
         with port:
-            for action, kind, words in (fail, KeyError, 'missing'), (wrong, TypeError, 'bytes-like'):
+            for action, kind, words in (fail, KeyError, 'missing'), (wrong, TypeError, 'bytes'):
                 if rank == 0:
                     self.assertRaisesRegex(pp.RefusedError, f'{kind.__name__}.*{words}',
                                            action.call(1).result)
@@ -283,7 +283,7 @@ class Calls(unittest.TestCase):
         with port:
             for index in range(len(waits)):
                 run.send(0, bytes([index]))
-                self.assertRaisesRegex(pp.StateError, 'may not wait', port.wait_until, lambda: False)
+                self.assertRaisesRegex(pp.StateError, 'may not wait', port.wait_until, bool)
 
     @on_ranks(2, BOTH_PROVIDERS)
     def test_threads_share_a_port(self, rank):
@@ -297,7 +297,8 @@ class Calls(unittest.TestCase):
                 finished.append(name)
 
             with port:
-                threads = [threading.Thread(target=work, args=[name]) for name in (b'a', b'b', b'c')]
+                threads = [threading.Thread(target=work, args=[name])
+                           for name in (b'a', b'b', b'c')]
                 for step in threading.Thread.start, threading.Thread.join:
                     list(map(step, threads))
                 self.assertEqual(len(finished), 3)

@@ -120,7 +120,8 @@ class Ends(unittest.TestCase):
                     block()
                 except parcelport.Error:
                     pass
-            for block in lambda: port.wait_until(lambda: False), port.group([0, 1], port.rank).shrink:
+            group = port.group([0, 1], tag=port.rank)
+            for block in lambda: port.wait_until(lambda: False), group.shrink:
                 threading.Thread(target=wait, args=[block], daemon=True).start()
         '''), '')
 

@@ -87,7 +87,8 @@ class AsOnGloo(unittest.TestCase):
         compared = []
         for (name, theirs), (_, ours) in zip(
                 collectives(rank, gloo, make, op),
-                collectives(rank, None, lambda *shape: layout(make(*shape)), op, async_op=async_op)):
+                collectives(rank, None, lambda *shape: layout(make(*shape)), op,
+                            async_op=async_op)):
             try:
                 _, expected = theirs()
             except (RuntimeError, ValueError, TypeError):
@@ -310,7 +311,8 @@ class Failures(unittest.TestCase):
         tensor = torch.ones(100_000)
         for call in (lambda: dist.all_reduce(tensor, group=groups[0]),
                      lambda: dist.all_reduce(tensor.to_sparse(), group=groups[1]),
-                     lambda: dist.recv(tensor, 1, groups[2]), lambda: dist.send(tensor, 1, groups[2]),
+                     lambda: dist.recv(tensor, 1, groups[2]),
+                     lambda: dist.send(tensor, 1, groups[2]),
                      lambda: dist.barrier(groups[3], timeout=short)):
             self.assertRaisesRegex(dist.DistBackendError, 'timeout.*rank 1', call)
         work = dist.barrier(async_op=True)

@@ -82,24 +82,71 @@ struct operation {
     pp_remote remote;
     uint64_t offset, operand, expected;
     int op;
+    bool has_signal; /* Its value is `operand`. */
+    pp_span *spans;
     struct future *future;
 };
 
 typedef pp_status (*poster)(const struct operation *operation, pp_done done);
 
+/* `is_ready` is false if preparing the operation has raised. */
+static PyObject *post_prepared(struct operation *operation, poster post_it, bool is_ready)
+{
+    pp_status status = PP_ERR_ARGUMENT;
+    if (is_ready && port_use(operation->port))
+        do
+            status = post_it(operation, future_done(operation->future));
+        while (port_awaits_room(operation->port, &status, NO_DEADLINE));
+    return future_posted(operation->future, status);
+}
+
 /* `buffer` may be NULL. */
 static PyObject *post(struct operation *operation, poster post_it, PyObject *buffer,
                       enum access access)
 {
-    struct future *future = operation->future = future_new(operation->port, buffer != NULL);
-    if (!future)
+    operation->future = future_new(operation->port, buffer != NULL);
+    if (!operation->future)
         return NULL;
-    pp_status status = PP_ERR_ARGUMENT;
-    if ((!buffer || buffers_add(&future->buffers, buffer, access)) && port_use(operation->port))
-        do
-            status = post_it(operation, future_done(future));
-        while (port_awaits_room(operation->port, &status, NO_DEADLINE));
-    return future_posted(future, status);
+    return post_prepared(operation, post_it,
+                         !buffer || buffers_add(&operation->future->buffers, buffer, access));
+}
+
+/* Takes a tuple of (offset, buffer). */
+static bool add_spans(struct operation *operation, PyObject *pairs, enum access access)
+{
+    struct buffers *buffers = &operation->future->buffers;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
+        uint64_t offset;
+        PyObject *buffer;
+        if (!PyArg_Parse(PyTuple_GetItem(pairs, i), "(O&O)", convert_word, &offset, &buffer) ||
+            !buffers_add(buffers, buffer, access))
+            return false;
+        const pp_chunk chunk = buffers->chunks[i];
+        operation->spans[i] = (pp_span){offset, (void *)chunk.data, chunk.size};
+    }
+    return true;
+}
+
+static PyObject *post_spans(struct operation *operation, poster post_it, PyObject *pairs,
+                            enum access access)
+{
+    const size_t count = (size_t)PyTuple_Size(pairs);
+    operation->spans = PyMem_Calloc(count + 1, sizeof(pp_span));
+    if (!operation->spans)
+        return PyErr_NoMemory();
+    operation->future = future_new(operation->port, count);
+    PyObject *future = operation->future
+                           ? post_prepared(operation, post_it, add_spans(operation, pairs, access))
+                           : NULL;
+    PyMem_Free(operation->spans);
+    return future;
+}
+
+static int convert_signal(PyObject *signal, void *operation)
+{
+    struct operation *it = operation;
+    it->has_signal = signal != Py_None;
+    return !it->has_signal || convert_word(signal, &it->operand);
 }
 
 static pp_status post_revoke(const struct operation *it, pp_done done)
@@ -124,6 +171,17 @@ static pp_status post_put_signal(const struct operation *it, pp_done done)
     const pp_chunk data = it->future->buffers.chunks[0];
     return pp_put_signal(it->port->library, &it->remote, it->offset, data.data, data.size,
                          it->operand, done);
+}
+
+static pp_status post_get_many(const struct operation *it, pp_done done)
+{
+    return pp_get_many(it->port->library, &it->remote, it->spans, it->future->buffers.count, done);
+}
+
+static pp_status post_put_many(const struct operation *it, pp_done done)
+{
+    return pp_put_many(it->port->library, &it->remote, it->spans, it->future->buffers.count,
+                       it->has_signal ? &it->operand : NULL, done);
 }
 
 static pp_status post_atomic(const struct operation *it, pp_done done)
@@ -157,12 +215,24 @@ static PyObject *put(PyObject *module, PyObject *arguments)
 {
     (void)module;
     struct operation it;
-    PyObject *data, *signal;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&OO", convert_port, &it.port, convert_remote, &it.remote,
-                          convert_word, &it.offset, &data, &signal) ||
-        (signal != Py_None && !convert_word(signal, &it.operand)))
+    PyObject *data;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&OO&", convert_port, &it.port, convert_remote,
+                          &it.remote, convert_word, &it.offset, &data, convert_signal, &it))
         return NULL;
-    return post(&it, signal == Py_None ? post_put : post_put_signal, data, FOR_READING);
+    return post(&it, it.has_signal ? post_put_signal : post_put, data, FOR_READING);
+}
+
+static PyObject *access_many(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    struct operation it;
+    PyObject *pairs;
+    int is_put;
+    if (!PyArg_ParseTuple(arguments, "O&O&pO!O&", convert_port, &it.port, convert_remote,
+                          &it.remote, &is_put, &PyTuple_Type, &pairs, convert_signal, &it))
+        return NULL;
+    return is_put ? post_spans(&it, post_put_many, pairs, FOR_READING)
+                  : post_spans(&it, post_get_many, pairs, FOR_WRITING);
 }
 
 static PyObject *atomic(PyObject *module, PyObject *arguments)
@@ -182,6 +252,7 @@ PyMethodDef region_functions[] = {
     {"revoke", revoke_region, METH_VARARGS, NULL},
     {"get", get, METH_VARARGS, NULL},
     {"put", put, METH_VARARGS, NULL},
+    {"access_many", access_many, METH_VARARGS, NULL},
     {"atomic", atomic, METH_VARARGS, NULL},
     {0},
 };

@@ -77,7 +77,7 @@ class Port:
                into: Placer | None = None) -> Action: ...
 
     @overload
-    def action(self, *, name: str | None = None,
+    def action(self, /, *, name: str | None = None,
                into: Placer | None = None) -> Callable[[Handler], Action]: ...
 
     def action(self, handler: Handler | None = None, /, *, name: str | None = None,
@@ -206,7 +206,8 @@ class Port:
     def _post_closing_barrier(self) -> Future[None] | None:
         # The library's own call then reports a rank that is lost.
         with contextlib.suppress(PeerLostError):
-            return self._closing_group and self._closing_group.barrier()
+            if self._closing_group is not None:
+                return self._closing_group.barrier()
         return None
 
     def leave(self, timeout: float | None = PARTING_TIMEOUT) -> None:
@@ -217,7 +218,7 @@ class Port:
         self._end(lambda core: _core.leave(core, timeout))
 
     def _part(self, timeout: float) -> None:
-        """Leaves while another exception is on its way, which the library's errors must not hide."""
+        """Leaves while an exception is being raised, which the library's errors must not hide."""
         with contextlib.suppress(Error):
             self.leave(timeout)
 
@@ -333,7 +334,7 @@ class Port:
         _core.flush(self._core)
 
     def try_flush(self) -> bool:
-        """Sends at once the parcels that wait to share a frame. Returns False if some still wait."""
+        """Sends the parcels that wait to share a frame. Returns False if some still wait."""
         return _core.try_flush(self._core)
 
     def quiesce(self) -> None:

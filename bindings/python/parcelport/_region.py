@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from . import _core
 from ._buffer import Buffer, view_of
@@ -62,6 +62,10 @@ def _word(value: int) -> int:
     return value % 2**64
 
 
+def _pairs(spans: Iterable[tuple[int, Buffer]]) -> tuple[tuple[int, Buffer], ...]:
+    return tuple((offset, buffer) for offset, buffer in spans)
+
+
 class Remote:
     """A peer's region. See Port.remote.
 
@@ -85,6 +89,15 @@ class Remote:
     def put(self, data: Buffer, offset: int = 0, *, signal: int | None = None) -> Future[None]:
         """Writes to the region. The owner's `on_signal` then gets `signal`, if that is given."""
         return _core.put(self._port, self.handle, offset, data, signal)
+
+    def get_many(self, spans: Iterable[tuple[int, Buffer]]) -> Future[None]:
+        """One get for any number of pieces, each an offset and the buffer to fill."""
+        return _core.access_many(self._port, self.handle, False, _pairs(spans), None)
+
+    def put_many(self, spans: Iterable[tuple[int, Buffer]], *,
+                 signal: int | None = None) -> Future[None]:
+        """One put for any number of pieces, each an offset and the data."""
+        return _core.access_many(self._port, self.handle, True, _pairs(spans), signal)
 
     def add(self, offset: int, value: int) -> Future[int]:
         """Adds to a word, and wraps around."""

@@ -25,7 +25,8 @@ def _settings() -> dict[str, str]:
 
 def _own_names() -> list[str]:
     """Those by which the other ranks may reach rank 0, best first."""
-    roots = [root.rpartition(':')[0].strip('[]') for root in os.environ.get('PP_ROOT', '').split(',')]
+    roots = [root.rpartition(':')[0].strip('[]')
+             for root in os.environ.get('PP_ROOT', '').split(',')]
     names = os.environ.get('MASTER_ADDR'), *roots, os.environ.get('SLURMD_NODENAME')
     return list(dict.fromkeys(name for name in (*names, socket.gethostname()) if name))
 

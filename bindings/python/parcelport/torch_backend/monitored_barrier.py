@@ -36,9 +36,9 @@ def _follow(engine: Engine, tag: int, seconds: float) -> None:
     _try(lambda: engine.messages.send(b'', 0, tag))
     error = _failure(engine, verdict, deadline)
     if error is not None or verdict.into != _PASSED:
-        raise RuntimeError(f'Rank {engine.rank} successfully reached monitoredBarrier, but received '
-                           f'errors while waiting for send/recv from rank 0. Please check rank 0 '
-                           f'logs for the faulty rank.') from error
+        raise RuntimeError(f'Rank {engine.rank} successfully reached monitoredBarrier, but '
+                           f'received errors while waiting for send/recv from rank 0. Please check '
+                           f'rank 0 logs for the faulty rank.') from error
 
 
 def _lead(engine: Engine, tag: int, seconds: float, wait_all_ranks: bool) -> None:

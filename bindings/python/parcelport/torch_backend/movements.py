@@ -115,7 +115,8 @@ def gather_single(engine: Engine, output: Tensor, input: Tensor, root: int) -> O
         return gather(engine, [], input, root)
     tensors.require_match('the output', output, input.dtype, input.numel() * engine.size)
     result = tensors.to_write(output)
-    operation = gather(engine, result.detach().view(engine.size, input.numel()).unbind(), input, root)
+    rows = result.detach().view(engine.size, input.numel())
+    operation = gather(engine, rows.unbind(), input, root)
     operation.copies.append((output, result))
     return operation
 

@@ -90,4 +90,6 @@ def pieces_of(flat: Tensor, like: Sequence[Tensor]) -> list[tuple[Tensor, Tensor
 
 
 def from_bytes(data: Any, dtype: torch.dtype) -> Tensor:
-    return torch.frombuffer(data, dtype=dtype) if data else torch.empty(0, dtype=dtype, device='cpu')
+    if not data:
+        return torch.empty(0, dtype=dtype, device='cpu')
+    return torch.frombuffer(data, dtype=dtype)
