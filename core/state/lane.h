@@ -112,7 +112,9 @@ struct pp_port {
     bool changes_due; /* The next round asks the rails what has happened to their links. */
     bool timers_due;  /* This round runs the timers. */
     bool was_idle;    /* The last pp_wait timed out. */
-    int events;       /* The callbacks that this round has run. */
+    /* While positive, a spinning thread yields, as the awaited rank seems to share its CPU. */
+    uint8_t yields_left;
+    int events; /* The callbacks that this round has run. */
 
     struct ppi_biased_lock lock;
     struct ppi_sleepers sleepers;

@@ -1,7 +1,9 @@
 /* Making progress, sleeping and waking. */
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -29,6 +31,34 @@ TEST(wait_with_nothing_to_do_times_out_no_sooner_than_asked, .ranks = UP_TO(2))
     fails(PP_ERR_TIMEOUT, "", pp_wait(port, 50));
     assert_true(seconds_now() - before >= 0.050);
     meet();
+}
+
+static _Thread_local int64_t yields;
+
+/* Replaces libc's, for the library too. */
+int sched_yield(void)
+{
+    yields++;
+    return (int)syscall(SYS_sched_yield);
+}
+
+TEST(ranks_that_come_to_share_a_processor_yield_it, .ranks = 2)
+{
+    start_linked();
+    int processor = sched_getcpu();
+    ok(pp_broadcast(port, 0, &processor, sizeof processor));
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)processor, &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+
+    yields = 0;
+    int64_t total = 0;
+    for (int i = 0; i < 20000 && total == 0; i++) {
+        total = yields;
+        ok(pp_allreduce(port, &total, 1, PP_INT64, PP_SUM));
+    }
+    assert_true(total > 0);
 }
 
 TEST(parcel_on_each_path_ends_a_sleep, .ranks = 2)

@@ -11,6 +11,9 @@
 /* Long enough to outlast a peer's own wake-up, or two ranks would take turns falling asleep. */
 #define SPIN_TIME (200 * PPI_MICROSECOND)
 enum { ROUNDS_PER_CLOCK_READ = 32 };
+/* A shorter yield has found no other thread to run. */
+#define SHORTEST_HANDOVER (2 * PPI_MICROSECOND)
+enum { MOST_IDLE_YIELDS = 16 };
 /* The shortest and the longest pause in which a waiting thread lets another thread's burst grow. */
 enum { MIN_PAUSE = PPI_MICROSECOND, MAX_PAUSE = 32 * PPI_MICROSECOND };
 
@@ -160,13 +163,39 @@ static PPI_OUT_OF_LINE void yield_processor(pp_port *lane)
     ppi_lock_after_waiters(lane);
 }
 
+/* The scheduler may put two unbound ranks on one processor, and leaves them there for as long as
+ * one of them sleeps. Each then answers only once the other has spun in vain. So a sleep that ends
+ * soon after a spin makes the lane yield while it spins, which leaves both ranks runnable. */
+static PPI_OUT_OF_LINE void sleep_after_spin(const struct wait *wait, uint64_t now,
+                                             uint64_t deadline)
+{
+    pp_port *lane = wait->lane;
+    try_to_sleep(wait, deadline);
+    if (lane->waiter->ops->yield && ppi_now(lane) - now < 2 * SPIN_TIME)
+        lane->yields_left = MOST_IDLE_YIELDS;
+}
+
+/* The lane stops yielding once the ranks are apart, or if a yield has lost it the processor to a
+ * thread that computes. */
+static PPI_OUT_OF_LINE void yield_if_it_pays(pp_port *lane, uint64_t now)
+{
+    yield_processor(lane);
+    const uint64_t time = ppi_now(lane) - now;
+    if (time > 2 * SPIN_TIME)
+        lane->yields_left = 0;
+    else if (time >= SHORTEST_HANDOVER)
+        lane->yields_left = MOST_IDLE_YIELDS;
+    else if (lane->yields_left > 0)
+        lane->yields_left--;
+}
+
 /* Returns false on a timeout. A wait that ends quickly never reads the clock. */
 static bool spin_then_sleep(const struct wait *wait)
 {
     pp_port *lane = wait->lane;
     uint64_t deadline = 0, spin_until = 0, tick = lane->last_tick;
     struct snapshot snapshot = take_snapshot(lane);
-    const bool yields = lane->job->is_oversubscribed;
+    const bool is_oversubscribed = lane->job->is_oversubscribed;
     bool was_busy = true, is_spinning = wait->may_spin && wait->timeout > 0;
     for (unsigned rounds = 1;; rounds++) {
         bool is_busy = (wait->other_count > 0 || (lane->is_shared && rounds > 1)) &&
@@ -177,7 +206,7 @@ static bool spin_then_sleep(const struct wait *wait)
             return true;
         was_busy |= is_busy;
         if (is_spinning && rounds % ROUNDS_PER_CLOCK_READ != 0 && tick == lane->last_tick &&
-            !yields)
+            !is_oversubscribed && !lane->yields_left)
             continue;
 
         uint64_t now = ppi_now(lane);
@@ -189,11 +218,18 @@ static bool spin_then_sleep(const struct wait *wait)
         if (was_busy)
             spin_until = now + SPIN_TIME;
         was_busy = false;
+        const bool has_spun = is_spinning;
         is_spinning = wait->may_spin && now < spin_until;
-        if (!is_spinning && !is_busy)
+        if (is_busy)
+            continue;
+        if (!is_spinning && has_spun)
+            sleep_after_spin(wait, now, deadline);
+        else if (!is_spinning)
             try_to_sleep(wait, deadline);
-        else if (yields && !is_busy)
+        else if (is_oversubscribed)
             yield_processor(lane);
+        else if (lane->yields_left)
+            yield_if_it_pays(lane, now);
     }
 }
 
