@@ -1,6 +1,7 @@
 /* Segregated free lists, with eight size classes to each doubling. */
 #include "base/pool.h"
 
+#include <malloc.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,12 +19,12 @@
 enum {
     SMALLEST = 64,
     LARGE = 128 * PPI_KIB,
-    LONGEST_FRAME = LARGE,
     /* A block this large has pages of its own, because it may stay registered with a device, and
      * registered pages may be missing in a child of fork. */
     PAGE_ALIGNED = 64 * PPI_KIB,
     SMALL_LIMIT = 16 * PPI_MIB,
     SMALL_PURGE_THRESHOLD = 2 * PPI_MIB,
+    WORTH_TRIMMING = 4 * PPI_MIB,
     SLOW_TO_FREE = 8 * PPI_MIB,
     PAGE = 4 * PPI_KIB,
     HUGE_PAGE = 2 * PPI_MIB,
@@ -77,20 +78,11 @@ void ppi_pool_discard(const struct ppi_pool *pool, void *block, uint64_t size)
         free(block);
 }
 
-/* malloc would keep the pages of a freed frame, unless they happened to end its heap. */
-static void discard_spare(const struct ppi_pool *pool, uint8_t *block, uint64_t rounded)
+static void free_bins_below(struct ppi_pool *pool, unsigned end)
 {
-    const uint64_t before = -(uintptr_t)block % PAGE;
-    if (rounded >= before + PAGE && rounded <= LONGEST_FRAME)
-        madvise(block + before, (rounded - before) / PAGE * PAGE, MADV_DONTNEED);
-    ppi_pool_discard(pool, block, rounded);
-}
-
-static void free_bins(struct ppi_pool *pool, unsigned first, unsigned end)
-{
-    for (unsigned bin = first; bin < end; bin++)
-        while (pool->spares[bin])
-            discard_spare(pool, pop(pool, bin), size_of(bin));
+    for (unsigned bin = 0; bin < end; bin++)
+        for (; pool->spares[bin]; pool->freed_bytes += size_of(bin))
+            ppi_pool_discard(pool, pop(pool, bin), 0); /* A size of 0 frees the block at once. */
 }
 
 static void *allocate(const struct ppi_pool *pool, uint64_t rounded)
@@ -126,7 +118,7 @@ void *ppi_pool_take_within(struct ppi_pool *pool, uint64_t size, uint64_t room)
     /* Traffic has moved on to another size, and without a purge memory use would be the sum of each
      * size's peak. All small spares go, since malloc can only coalesce neighbouring blocks. */
     if (pool->small_bytes > SMALL_PURGE_THRESHOLD)
-        free_bins(pool, 0, bin_of(LARGE));
+        free_bins_below(pool, bin_of(LARGE));
     for (unsigned other = bin_of(LARGE); pool->large_bytes > room; other++)
         while (pool->spares[other] && pool->large_bytes > room)
             ppi_pool_discard(pool, pop(pool, other), size_of(other));
@@ -146,7 +138,8 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size)
     uint64_t rounded = size_of(bin);
     uint64_t *total = total_for(pool, rounded);
     if (*total + rounded > (rounded < LARGE ? SMALL_LIMIT : pool->large_limit)) {
-        discard_spare(pool, block, rounded);
+        pool->freed_bytes += rounded <= LARGE ? rounded : 0;
+        ppi_pool_discard(pool, block, rounded);
         return;
     }
     struct ppi_spare *spare = block;
@@ -159,12 +152,15 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size)
 
 void ppi_pool_trim(struct ppi_pool *pool)
 {
-    free_bins(pool, bin_of(PAGE), bin_of(LONGEST_FRAME) + 1);
+    free_bins_below(pool, bin_of(LARGE) + 1);
+    if (pool->freed_bytes < WORTH_TRIMMING)
+        return;
+    /* malloc keeps the pages of freed blocks, unless they happen to end its heap. */
+    malloc_trim(0);
+    pool->freed_bytes = 0;
 }
 
 void ppi_pool_empty(struct ppi_pool *pool)
 {
-    for (unsigned bin = 0; bin < PPI_POOL_BINS; bin++)
-        while (pool->spares[bin])
-            ppi_pool_discard(pool, pop(pool, bin), 0); /* A size of 0 frees the block at once. */
+    free_bins_below(pool, PPI_POOL_BINS);
 }

@@ -14,6 +14,7 @@ struct ppi_pool {
     struct ppi_spare *spares[PPI_POOL_BINS];
     uint64_t small_bytes, large_bytes; /* The totals of the spare blocks. */
     uint64_t large_limit;
+    uint64_t freed_bytes;     /* In blocks no longer than a frame, since malloc was last trimmed. */
     bool pads_to_cache_lines; /* With several lanes, small blocks take whole cache lines. */
     /* NULL, or the system's way to put new blocks on NUMA node `node`. */
     void (*place)(void *block, size_t size, int node);
@@ -36,7 +37,7 @@ void ppi_pool_give(struct ppi_pool *pool, void *block, uint64_t size);
 /* Frees a block instead of keeping it. Safe from any thread, and accepts NULL. */
 void ppi_pool_discard(const struct ppi_pool *pool, void *block, uint64_t size);
 
-/* Frees the spare blocks that have the sizes of frames, and gives their pages back to the system.
- */
+/* Frees the spare blocks that are no longer than a frame. If they and those freed before are many,
+ * has malloc give its free pages back to the system. */
 void ppi_pool_trim(struct ppi_pool *pool);
 void ppi_pool_empty(struct ppi_pool *pool);

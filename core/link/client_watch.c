@@ -18,7 +18,7 @@ static uint64_t interval_of(const pp_port *lane)
 static bool owes_something(const struct ppi_peer *peer)
 {
     return ppi_has_unsent_frames(peer) || !ppi_outbox_is_confirmed(&peer->outbox) ||
-           ppi_peer_has_transfers_out(peer);
+           peer->offers.count > 0 || peer->memory.pending > 0;
 }
 
 static void check(struct ppi_peer *peer, const char *caller, uint64_t now)

@@ -121,6 +121,21 @@ pp_status pp_set_placer(pp_port *port, pp_action action, pp_placer placer)
     return status;
 }
 
+pp_status pp_set_run_handler(pp_port *port, pp_action action, pp_run_handler handler)
+{
+    pp_status status = ppi_require_phase(port, PPI_OPEN, "pp_set_run_handler");
+    if (status == PP_OK)
+        status = ppi_actions_check(&port->job->actions, action, "pp_set_run_handler");
+    if (status != PP_OK)
+        return status;
+    struct ppi_action *found = port->job->actions.by_id[action];
+    if (!found->handler || found->is_queued)
+        return ppi_fail(PP_ERR_ARGUMENT, "pp_set_run_handler: the action '%.200s' has no handler",
+                        found->name);
+    found->run_handler = handler;
+    return PP_OK;
+}
+
 pp_status pp_set_unordered(pp_port *port, pp_action action)
 {
     pp_status status = ppi_actions_check_option(port, action, "pp_set_unordered");

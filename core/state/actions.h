@@ -17,14 +17,15 @@ struct ppi_peer;
 struct ppi_action {
     pp_handler handler;
     void *user;
-    _Atomic(pp_placer) placer; /* The program may set it while other threads poll. */
+    pp_run_handler run_handler; /* May be NULL. */
+    _Atomic(pp_placer) placer;  /* The program may set it while other threads poll. */
     pp_action id;
     _Atomic bool unordered;
     /* The options of the replies to this action's calls. */
     _Atomic bool has_unordered_replies;
     _Atomic(pp_placer) reply_placer;
     bool is_user;       /* Its parcels show in the counters, and obey max_parcel_size. */
-    bool is_queued;     /* Its handler is ppi_queue_parcel. */
+    bool is_queued;     /* Its handlers are those of the queue. */
     bool is_awaited;    /* Quiescence counts its parcels. `is_user` implies this. */
     bool is_event;      /* Handling a parcel ends a pp_wait. Else the handler may count an event. */
     bool runs_in_start; /* Its parcels need not wait for the end of pp_start. */

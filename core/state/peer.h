@@ -198,12 +198,6 @@ static inline bool ppi_peer_is_lost(const struct ppi_peer *peer)
     return peer->state == PPI_PEER_LOST;
 }
 
-/* Whether a rendezvous to the peer, or an access to its memory, is unfinished. */
-static inline bool ppi_peer_has_transfers_out(const struct ppi_peer *peer)
-{
-    return peer->offers.count > 0 || peer->memory.pending > 0;
-}
-
 /* Records why the peer may be lost. Once the peer is draining or lost, its reason is final. */
 void ppi_peer_set_reason(struct ppi_peer *peer, const char *reason);
 /* Writes the error message for a transfer to or from the peer that failed, and returns `status`. */

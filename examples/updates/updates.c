@@ -119,12 +119,21 @@ static void check(pp_status status)
         die(pp_strerror(status), pp_last_error());
 }
 
-static void on_update(pp_port *lane, const pp_parcel *parcel, void *user)
+static void on_updates(pp_port *lane, const pp_parcel *first, size_t count, size_t stride,
+                       void *user)
 {
     (void)lane, (void)user;
-    uint64_t update;
-    memcpy(&update, parcel->data, sizeof update);
-    apply(update);
+    const char *bodies = first->data;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t update;
+        memcpy(&update, bodies + i * stride, sizeof update);
+        apply(update);
+    }
+}
+
+static void on_update(pp_port *lane, const pp_parcel *parcel, void *user)
+{
+    on_updates(lane, parcel, 1, 0, user);
 }
 
 int main(int argc, char **argv)
@@ -137,6 +146,7 @@ int main(int argc, char **argv)
     pp_action updating;
     check(pp_open(NULL, &port));
     check(pp_register(port, "update", on_update, NULL, &updating));
+    check(pp_set_run_handler(port, updating, on_updates));
     check(pp_start(port));
     rank = pp_rank(port);
     ranks = pp_size(port);

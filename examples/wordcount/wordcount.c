@@ -225,10 +225,17 @@ static void send_word(const char *word, size_t size)
     check(pp_send(port, owner_of(word, size, ranks), counting, word, size));
 }
 
-static void on_word(pp_port *lane, const pp_parcel *parcel, void *user)
+static void on_words(pp_port *lane, const pp_parcel *first, size_t count, size_t stride, void *user)
 {
     (void)lane;
-    count_word(user, parcel->data, parcel->size);
+    const char *words = first->data;
+    for (size_t i = 0, size = first->size; i < count; i++)
+        count_word(user, words + i * stride, size);
+}
+
+static void on_word(pp_port *lane, const pp_parcel *parcel, void *user)
+{
+    on_words(lane, parcel, 1, 0, user);
 }
 
 /* A payload of `rendezvous_threshold` or more is not copied on its way: RMA moves it. A small table
@@ -263,6 +270,7 @@ int main(int argc, char **argv)
     pp_action gather;
     check(pp_open(SETTINGS, &port));
     check(pp_register(port, "count", on_word, &owned, &counting));
+    check(pp_set_run_handler(port, counting, on_words));
     check(pp_register(port, "gather", on_table, &lines, &gather));
     check(pp_start(port));
     const int rank = pp_rank(port);

@@ -65,6 +65,17 @@ PP_API pp_status pp_set_placer(pp_port *port, pp_action action, pp_placer placer
  * called later, it applies to the parcels that this rank receives. */
 PP_API pp_status pp_set_unordered(pp_port *port, pp_action action);
 
+/* A callback that handles a run: `count` consecutive parcels that have the same source, action and
+ * size, and are no calls and have no chunks. `first` is the first of them. The bodies of the others
+ * follow `first->data`, each `stride` bytes after the last. It gets the action's `user`. */
+typedef void (*pp_run_handler)(pp_port *port, const pp_parcel *first, size_t count, size_t stride,
+                               void *user);
+
+/* Lets one call of `handler` take the place of several calls of the action's own handler, which
+ * saves a few nanoseconds a parcel. The action's own handler still gets any other parcel, so the
+ * two must do the same. Call this before pp_start. */
+PP_API pp_status pp_set_run_handler(pp_port *port, pp_action action, pp_run_handler handler);
+
 /* A parcel is valid until its handler returns. pp_keep gives a pointer that is valid until
  * pp_release. A kept parcel holds up no traffic, and its large parts are not copied. Placed chunks
  * still belong to the program. Each pp_keep needs its own pp_release. pp_release is safe from any

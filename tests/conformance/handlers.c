@@ -202,3 +202,41 @@ TEST(backlog_of_tiny_parcels_is_as_small_without_coalescing, .ranks = UP_TO(2),
     ok(pp_quiesce(port));
     assert_int_equal(traffic->handled, rank == last ? 20000 : 0);
 }
+
+static uint64_t next_word, words_in_runs;
+
+static void take_words(UNUSED pp_port *lane, const pp_parcel *run, size_t count, size_t stride,
+                       void *user)
+{
+    assert_ptr_equal(user, &next_word);
+    for (size_t i = 0; i < count; i++, next_word++) {
+        assert_int_equal(run->size, next_word / 100 % 2 ? 13 : 8);
+        assert_memory_equal((const char *)run->data + i * stride, &next_word, sizeof next_word);
+    }
+    words_in_runs += count > 1 ? count : 0;
+}
+
+HANDLER(take_word)
+{
+    take_words(lane, parcel, 1, 0, user);
+}
+
+TEST(run_handler_takes_equal_parcels_together_and_in_order, .ranks = UP_TO(2))
+{
+    enum { WORDS = 5000 };
+    pp_action words, queued;
+    ok(pp_register(port, "words", take_word, &next_word, &words));
+    ok(pp_register_queued(port, "queued", &queued));
+    fails(PP_ERR_ARGUMENT, "has no handler", pp_set_run_handler(port, queued, take_words));
+    ok(pp_set_run_handler(port, words, take_words));
+    start_linked();
+    fails(PP_ERR_STATE, "pp_set_run_handler", pp_set_run_handler(port, words, NULL));
+    const uint64_t before = counter("parcels_handled");
+    meet();
+    for (uint64_t body[2] = {0}; rank == 0 && body[0] < WORDS; body[0]++)
+        ok(pp_send(port, last, words, body, body[0] / 100 % 2 ? 13 : 8));
+    ok(pp_quiesce(port));
+    assert_int_equal(next_word, rank == last ? WORDS : 0);
+    assert_int_equal(counter("parcels_handled") - before, next_word);
+    assert_int_equal(words_in_runs > 0, rank == last);
+}

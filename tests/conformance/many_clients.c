@@ -219,8 +219,8 @@ TEST(idle_tcp_peer_keeps_little_memory_after_a_burst, .ranks = 2, .provider = "t
         send_bursts(peer);
     await(tallied == PEERS * 100);
     poll_until(footprint_now().heap < heap + 32 * KIB * PEERS);
-    /* The lane's receives and its threads' heaps do not grow with the peers. */
-    assert_in_range(kernel_figure("/proc/self/status", "VmRSS:"), 0,
-                    resident + 32 * KIB * PEERS + 32 * MIB);
+    /* The lane's receives do not grow with the peers. */
+    poll_until(kernel_figure("/proc/self/status", "VmRSS:") <
+               resident + 32 * KIB * PEERS + 12 * MIB);
     meet_making_progress();
 }

@@ -15,6 +15,9 @@
 enum { STEP };
 enum { HONEST_NUMBER = 1 };
 
+/* If this is set, the server must lose rank 2 for this reason, and then takes the next step. */
+static const char *expected_reason;
+
 /* Returns only on rank 2, with its number for the server. The others do their whole part. */
 static bool begin_as_untrusted(int *server)
 {
@@ -27,6 +30,11 @@ static bool begin_as_untrusted(int *server)
         ok(pp_expose(port, secret, MIB, PP_WRITE, NULL, NULL, &lent));
         ok(pp_expose(port, secret + MIB, MIB, PP_WRITE, NULL, NULL, &hidden));
         listen_here();
+        if (expected_reason) {
+            await(seen.lost == 1);
+            assert_non_null(strstr(seen.reason, expected_reason));
+            shared[STEP] = 2;
+        }
         poll_until(shared[STEP] == 3);
         check_zeros(secret + MIB, MIB);
         assert_int_equal(tallied, 0);
@@ -132,10 +140,9 @@ static void poll_without_reading(struct ppi_rail *rail)
 TEST(client_that_asks_and_never_reads_is_cut_off, .ranks = 3, .settings = "log=off")
 {
     int server;
-    if (!begin_as_untrusted(&server)) {
-        assert_true(rank == 1 || strstr(seen.reason, "does not read the answers"));
+    expected_reason = "does not read the answers";
+    if (!begin_as_untrusted(&server))
         return;
-    }
     ppi_lock(port);
     struct ppi_peer *peer = ppi_peer_find(port, server);
     struct ppi_route *route = ppi_frame_link(peer)->route;
@@ -146,16 +153,14 @@ TEST(client_that_asks_and_never_reads_is_cut_off, .ranks = 3, .settings = "log=o
         poll_without_reading(route->rail);
     }
     ppi_unlock(port);
-    shared[STEP] = 2;
 }
 
 TEST(client_that_floods_a_group_which_is_not_open_is_cut_off, .ranks = 3, .settings = "log=off")
 {
     int server;
-    if (!begin_as_untrusted(&server)) {
-        assert_true(rank == 1 || strstr(seen.reason, "too far ahead"));
+    expected_reason = "too far ahead";
+    if (!begin_as_untrusted(&server))
         return;
-    }
     struct {
         struct ppi_envelope envelope;
         char data[4000];
@@ -169,7 +174,6 @@ TEST(client_that_floods_a_group_which_is_not_open_is_cut_off, .ranks = 3, .setti
         ppi_unlock(port);
         pp_progress(port);
     }
-    shared[STEP] = 2;
 }
 
 static atomic_int slow_lookups;

@@ -3,7 +3,6 @@
 
 #include "core/parcels/receive/arrival.h"
 #include "core/parcels/receive/queue.h"
-#include "core/parcels/receive/slab.h"
 #include "core/state/threads/lock.h"
 
 /* These two go around an action's handler or placer. The library's own actions keep the lock. */
@@ -47,8 +46,8 @@ static PPI_IN_LINE void ppi_deliver_run(struct ppi_peer *peer, const struct ppi_
     lane->handling = &parcel;
     lane->handling_peer = peer;
     ppi_begin_action(lane, action);
-    if (record.count > 1 && handler == ppi_queue_parcel && record.size <= PPI_MAX_SLAB_BODY) {
-        ppi_queue_run(lane, &parcel, record.count);
+    if (record.count > 1 && action->run_handler && !lane->trace) {
+        action->run_handler(lane, &parcel, record.count, stride, user);
     } else {
         handler(lane, &parcel, user);
         for (unsigned left = record.count; --left > 0;) {

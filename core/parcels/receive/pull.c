@@ -102,6 +102,8 @@ size_t ppi_pull_take_bytes(struct ppi_peer *peer, const uint8_t *bytes, size_t l
     if (size == 0 || !pull || message.size == 0 || message.size > pull->left ||
         (pull->arrival && !store(pull, bytes + sizeof message, message.size)))
         return 0;
+    if (ppi_frame_link(peer))
+        ppi_count_on_rail(ppi_frame_link(peer)->rail, message.size);
     peer->pulls.bytes -= message.size;
     pull->left -= message.size;
     if (pull->left > 0)

@@ -7,6 +7,8 @@
 #include "core/parcels/receive/slab.h"
 #include "core/state/threads/lock.h"
 
+/* A lone parcel that is longer than this is kept, which copies it once and not twice. */
+enum { MOST_COPIED = 512 };
 enum { MOST_BYTES = 16 * PPI_MIB, SEGMENT_SIZE = 16 * PPI_KIB };
 
 /* Either `count` bodies follow, or an entry with a count of 0 is followed by a kept parcel's
@@ -69,10 +71,12 @@ static uint64_t charge_for_kept(const pp_parcel *parcel)
     return sizeof(struct ppi_arrival) + ppi_kept_size(parcel);
 }
 
-void ppi_queue_run(pp_port *lane, const pp_parcel *first, unsigned count)
+static void queue_run(pp_port *lane, const pp_parcel *first, size_t count, size_t stride,
+                      void *user)
 {
-    const struct entry entry = {first->source, first->action, (uint32_t)first->size, count};
-    const size_t stride = ppi_stride(first->size);
+    (void)user;
+    const struct entry entry = {first->source, first->action, (uint32_t)first->size,
+                                (uint32_t)count};
     ppi_lock(lane);
     /* The last body's padding may be missing from its frame. */
     if (!add(lane, entry, first->data, (count - 1) * stride + first->size, count * stride,
@@ -81,12 +85,11 @@ void ppi_queue_run(pp_port *lane, const pp_parcel *first, unsigned count)
     ppi_unlock_quietly(lane);
 }
 
-void ppi_queue_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
+static void queue_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
 {
-    (void)user;
-    if (parcel->size <= PPI_MAX_SLAB_BODY && parcel->chunk_count == 0 && !lane->handling_call &&
+    if (parcel->size <= MOST_COPIED && parcel->chunk_count == 0 && !lane->handling_call &&
         parcel->status == PP_OK) {
-        ppi_queue_run(lane, parcel, 1);
+        queue_run(lane, parcel, 1, ppi_stride(parcel->size), user);
         return;
     }
     ppi_lock(lane);
@@ -101,7 +104,8 @@ void ppi_queue_parcel(pp_port *lane, const pp_parcel *parcel, void *user)
 
 pp_status pp_register_queued(pp_port *port, const char *name, pp_action *action)
 {
-    const struct ppi_action queued = {ppi_queue_parcel, .name = name, .is_queued = true};
+    const struct ppi_action queued = {queue_parcel, NULL, queue_run, .name = name,
+                                      .is_queued = true};
     return ppi_actions_register(port, queued, "pp_register_queued", action);
 }
 

@@ -7,12 +7,6 @@
 void ppi_queue_init(struct ppi_queue *queue);
 void ppi_queue_free(pp_port *lane);
 
-/* The handler of every queued action. */
-void ppi_queue_parcel(pp_port *lane, const pp_parcel *parcel, void *user);
-/* Does what that handler would do for `count` parcels like this one, whose bodies lie ppi_stride
- * apart. The bodies are at most PPI_MAX_SLAB_BODY long. */
-void ppi_queue_run(pp_port *lane, const pp_parcel *first, unsigned count);
-
 /* Whether the peer's parcels for queued actions must wait. */
 static inline bool ppi_queue_holds_back(const struct ppi_peer *peer)
 {

@@ -19,9 +19,6 @@ struct ppi_slab {
     _Alignas(PPI_CACHE_LINE) struct ppi_slab_slot slots[];
 };
 
-/* The longest body that a slab takes. */
-enum { PPI_MAX_SLAB_BODY = 512 };
-
 void ppi_slabs_init(struct ppi_slabs *slabs);
 /* Also frees the parcels that are still kept. */
 void ppi_slabs_free(struct ppi_slabs *slabs);

@@ -232,6 +232,8 @@ bool ppi_offer_take_pull(struct ppi_peer *peer, const struct ppi_control *pull)
         if (part->size >= PPI_SHORT_PART || part->size > offer->offered_bytes - offer->pulled_bytes)
             return false;
         offer->pulled_bytes += part->size;
+        if (ppi_frame_link(peer))
+            ppi_count_on_rail(ppi_frame_link(peer)->rail, part->size);
         if (part->size > 0)
             ppi_control_bytes_send(peer, PPI_CONTROL_PULLED, PP_OK, part->data, part->size);
     }

@@ -44,7 +44,7 @@ struct ppi_lane_memory {
 enum { PPI_SMALL_ACCESSES, PPI_MEDIUM_ACCESSES, PPI_LARGE_ACCESSES, PPI_ACCESS_QUEUES };
 
 /* The accesses and attachments between a lane and one peer.
- * Owner: core/memory/. */
+ * Owner: core/memory/, core/link/client_watch. */
 struct ppi_peer_memory {
     /* This lane's accesses to the peer's regions. */
     struct ppi_list waiting[PPI_ACCESS_QUEUES]; /* Accesses that have a part to start. */

@@ -73,7 +73,7 @@ struct ppi_slabs {
 };
 
 /* This rank's rendezvous to one peer.
- * Owner: core/parcels/send/offer. */
+ * Owner: core/parcels/send/offer, core/link/client_watch. */
 struct ppi_offers {
     struct ppi_list all;
     uint32_t last_id;
