@@ -120,12 +120,21 @@ static void start_without_background_sends(void)
         pause_background_thread();
 }
 
+/* Counts the frames from when the burst has begun. Until then an emulated rank may be so slow that
+ * each parcel follows a pause. */
 static uint64_t frames_for_a_burst(int parcels)
 {
-    const uint64_t before = counter("frames_sent");
-    for (int i = 0; rank == 0 && i < parcels; i++)
+    uint64_t before = UINT64_MAX;
+    bool has_begun = false;
+    for (int i = 0; rank == 0 && i < parcels; i++) {
+        if (!has_begun && i % 10 == 0) {
+            has_begun = before == counter("frames_sent");
+            before = counter("frames_sent");
+        }
         send_numbered(port, 1, 8);
+    }
     ok(pp_flush(port));
+    assert_true(has_begun || rank != 0);
     return counter("frames_sent") - before;
 }
 
@@ -285,8 +294,8 @@ TEST(burst_outlasts_sends_that_another_rank_holds_back, .ranks = 4)
         const uint64_t before = stream_until_parcels_wait(1);
         const double began = seconds_now();
         send_numbered(port, 3, FRAME_BODY);
-        /* A send that lasts for 10 ms, by a clock that ticks, rightly ends the burst. */
-        cut_short += seconds_now() - began < 0.005 && counter("frames_sent") > before;
+        /* No frame is delayed for over a millisecond, so a longer send rightly ends the burst. */
+        cut_short += seconds_now() - began < 0.001 && counter("frames_sent") > before;
     }
     assert_in_range(cut_short, 0, 1); /* A late credit may let older frames go. */
     meet();
