@@ -16,6 +16,10 @@ _is_registered = False
 
 
 def _create_process_group(options: Any, backend_options: object) -> Any:
+    import torch
+    if [int(part) for part in torch.__version__.split('.')[:2]] < [2, 14]:
+        raise RuntimeError(f'the backend "parcelport" needs torch 2.14 or later, and this is '
+                           f'{torch.__version__}')
     from parcelport.torch_backend.process_group import create
     return create(options)
 

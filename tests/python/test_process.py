@@ -89,6 +89,25 @@ class CtrlC(unittest.TestCase):
                              [number not in (3, 6) for number in range(10)])
         self.assertEqual(got, list(range(10)))
 
+    @on_ranks(1)
+    def test_in_a_handler_it_is_not_raised_on_another_thread(self, rank):
+        port, is_over = pp.Port(), threading.Event()
+
+        def poll():
+            port.progress()
+            is_over.set()
+
+        def let_another_thread_poll(future):
+            threading.Thread(target=poll).start()
+            is_over.wait(10)
+
+        with port:
+            future = port.world.barrier()
+            future.add_done_callback(lambda future: signal.raise_signal(signal.SIGINT))
+            future.add_done_callback(let_another_thread_poll)
+            self.assertRaises(KeyboardInterrupt, future.result)
+        self.assertTrue(is_over.is_set())
+
 
 class Ends(unittest.TestCase):
     def run_job(self, script, **options):
@@ -108,7 +127,6 @@ class Ends(unittest.TestCase):
                 note.post(1, bytes(1 << 22))
                 port.expose(bytearray(8)), port.world.barrier(), note.call(1)
             else:
-                port.on_peer_lost(lambda peer, error: None)
                 port.wait_until(lambda: len(got) == 3)
                 print([parcel.data.nbytes for parcel in got])
         '''), f'[5, {1 << 22}, 0]\n')
@@ -148,6 +166,24 @@ class Ends(unittest.TestCase):
                 self.assertRaises(pp.PeerLostError, end.send, 1)
                 flag('checked').touch()
         self.assertTrue(flag('checked').exists())
+
+    @on_ranks(3)
+    def test_a_wait_goes_on_until_the_last_other_rank_has_left(self, rank):
+        port, got = pp.Port(), []
+        note = port.action(got.append, name='note')
+        port.start()
+        if rank == 0:
+            port.wait_until(lambda: port.counters()['peers_lost'] == 1)
+            port.wait(0.01), port.wait(0.01)
+            flag('noticed').touch()
+            with self.assertRaises(pp.PeerLostError) as caught:
+                port.wait_until(lambda: False)
+            self.assertEqual((len(got), caught.exception.has_left), (2, True))
+            return
+        if rank == 2:
+            await_flag('noticed')
+        note.send(0)
+        port.leave(None)
 
     @on_ranks(2)
     def test_a_close_that_meets_a_quiesce_does_not_hang(self, rank):

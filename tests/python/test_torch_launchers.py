@@ -57,6 +57,10 @@ class Others(OnHosts):
                                         env={'MASTER_ADDR': 'node1', 'MASTER_PORT': '29500'}),
                          'total [3, 0]\n')
 
+    def test_mpirun(self):
+        self.assertEqual(self.output_of('mpiexec.hydra', '-launcher', 'fork', '-n', 2,
+                                        sys.executable, SCRIPT), 'total [3, 1]\n')
+
     def test_pprun_over_ssh(self):
         self.assertEqual(self.output_of(PPRUN, '-H', 'node1:2,node2', '-x', 'PYTHONPATH',
                                         sys.executable, SCRIPT), 'total [6, 1]\n')

@@ -9,8 +9,9 @@ import torch._dynamo  # Every rank's optimizer would import it.
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
-from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -49,7 +50,7 @@ class Training(unittest.TestCase):
     @in_process_group(3, BOTH_PROVIDERS)
     def test_ddp(self, rank):
         self.assert_trains_as_on_gloo(lambda model, group: DistributedDataParallel(
-            model, process_group=group, bucket_cap_mb=0.05, find_unused_parameters=True))
+            model, process_group=group, bucket_cap_mb=0.05))
 
     @in_process_group(2)
     def test_ddp_with_the_forked_workers_of_a_data_loader(self, rank):
@@ -86,6 +87,13 @@ class Training(unittest.TestCase):
     def test_fully_sharded_data_parallel(self, rank):
         self.assert_trains_as_on_gloo(lambda model, group: FullyShardedDataParallel(
             model, group, device_id=torch.device('cpu')))
+
+    @in_process_group(4)
+    def test_a_mesh_of_two_dimensions(self, rank):
+        mesh, whole = init_device_mesh('cpu', (2, 2)), torch.arange(36.).view(6, 6)
+        left = distribute_tensor(whole, mesh, [Shard(0), Shard(1)])
+        right = distribute_tensor(whole, mesh, [Replicate(), Shard(0)])
+        torch.testing.assert_close((left @ right).full_tensor(), whole @ whole)
 
     @in_process_group(2, killed=[1])
     def test_a_dead_rank_fails_the_backward_pass(self, rank):

@@ -54,3 +54,8 @@ struct port *callback_port(void)
 {
     return thread.callback_port;
 }
+
+bool is_progress_thread(void)
+{
+    return thread.callback_port && !thread.is_in_library;
+}

@@ -32,3 +32,5 @@ void callback_end(struct callback callback, bool is_event);
 
 /* The port whose callback this thread is running, or NULL. */
 struct port *callback_port(void);
+/* Whether this thread is running a callback, and belongs to the library. */
+bool is_progress_thread(void);

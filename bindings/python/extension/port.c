@@ -54,6 +54,8 @@ void port_report(struct port *port)
     if (PyList_Insert(port->exceptions, is_urgent ? 0 : PY_SSIZE_T_MAX, exception) < 0)
         PyErr_WriteUnraisable(exception);
     Py_DECREF(exception);
+    if (is_urgent)
+        port->interrupted_thread = is_progress_thread() ? 0 : PyThread_get_thread_ident();
     if (is_urgent && port_is_usable(port)) {
         port->is_postponing = true;
         pp_interrupt(port->library);
@@ -65,8 +67,11 @@ bool port_raise_reported(struct port *port, enum raising raising)
     if (PyList_Size(port->exceptions) == 0)
         return false;
     PyObject *exception = PyList_GetItem(port->exceptions, 0);
-    if (raising == RAISE_INTERRUPTS && !is_interrupt(exception))
+    const unsigned long thread = port->interrupted_thread;
+    if (is_interrupt(exception) ? thread && thread != PyThread_get_thread_ident()
+                                : raising == RAISE_INTERRUPTS)
         return false;
+    port->interrupted_thread = 0;
     Py_INCREF(exception);
     PySequence_DelItem(port->exceptions, 0);
     exception_raise(exception);

@@ -17,12 +17,15 @@ struct port {
     PyObject ob_base;
     pp_port *library;
     enum phase phase;
-    unsigned forks;         /* The value of `fork_count` in the process that opened the port. */
-    int threads_inside;     /* Threads in a call that may block or run callbacks. */
-    PyObject *actions;      /* A list of all the port's actions. */
-    PyObject *exceptions;   /* A list of those that callbacks raised, and no call has raised yet. */
-    PyObject *unseen_error; /* The first failure of an operation whose future had been dropped. */
-    PyObject *on_use;       /* Called once at the next use, while an event loop sleeps. */
+    unsigned forks;       /* The value of `fork_count` in the process that opened the port. */
+    int threads_inside;   /* Threads in a call that may block or run callbacks. */
+    PyObject *actions;    /* A list of all the port's actions. */
+    PyObject *exceptions; /* A list of those that callbacks raised, and no call has raised yet. */
+    /* The thread that is to raise the first of those, if that is a KeyboardInterrupt or the like.
+     * With 0, any thread may. */
+    unsigned long interrupted_thread;
+    PyObject *unseen_error;  /* The first failure of an operation whose future had been dropped. */
+    PyObject *on_use;        /* Called once at the next use, while an event loop sleeps. */
     struct parcel *deferred; /* A list of the parcels that hold a kept request. */
     /* A list of (action, parcel), whose handlers have to wait. After a KeyboardInterrupt or
      * SystemExit in a handler, the rest of the round is postponed, so that the call can end. */

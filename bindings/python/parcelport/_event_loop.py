@@ -33,7 +33,7 @@ class Driver:
         self._thread = threading.get_ident()
         self._descriptor: int | None = _core.descriptor(port)
         self._is_scheduled = False
-        self.loop.add_reader(self._descriptor, self._run)
+        self.loop.add_reader(self._descriptor, self._on_readable)
         self._schedule()
 
     def call_soon(self, callback: Callable[..., object], *arguments: object) -> None:
@@ -70,6 +70,10 @@ class Driver:
 
     def _on_use(self) -> None:
         self.call_soon(self._schedule)
+
+    def _on_readable(self) -> None:
+        if not self._is_scheduled:
+            self._run()
 
     def _run(self) -> None:
         self._is_scheduled = False

@@ -65,6 +65,7 @@ class Port:
         self._exposed: dict[Region, object] = {}
         self._loss_handler: Callable[[int, PeerLostError], object] | None = None
         self._unhandled_losses: list[tuple[int, PeerLostError]] = []
+        self._losses_to_raise: list[PeerLostError] = []
         self._listeners: list[tuple[_core.Port, Callable[..., object]]] = [
             (self._core, self._note_loss)]
         _open_ports[self] = None
@@ -257,7 +258,7 @@ class Port:
 
     def __exit__(self, kind: type[BaseException] | None, exception: BaseException | None,
                  traceback: TracebackType | None) -> None:
-        if exception is None:
+        if exception is None or isinstance(exception, SystemExit) and not exception.code:
             self.close()
         else:
             self._part(PARTING_TIMEOUT if isinstance(exception, (Exception, SystemExit)) else 0)
@@ -308,11 +309,11 @@ class Port:
     def wait(self, timeout: float | None = None) -> bool:
         """Makes progress until a handler or callback has run, or wake() is called.
 
-        Returns False at the timeout. It raises PeerLostError once for each rank that is lost,
-        unless the port has a loss handler.
+        Returns False at the timeout. Unless the port has a loss handler, it raises PeerLostError
+        once for each rank that dies, and once when the last other rank has left.
         """
-        if self._unhandled_losses:
-            raise self._unhandled_losses.pop(0)[1]
+        if self._losses_to_raise:
+            raise self._losses_to_raise.pop(0)
         return _core.wait(self._core, timeout)
 
     def wait_until(self, condition: Callable[[], object], timeout: float | None = None) -> None:
@@ -396,6 +397,7 @@ class Port:
     def on_peer_lost(self, handler: LossHandler) -> LossHandler:
         """A decorator for the function that gets each lost peer, and an error that says why."""
         self._loss_handler = handler
+        self._losses_to_raise.clear()
         while self._unhandled_losses:
             handler(*self._unhandled_losses.pop(0))
         return handler
@@ -405,6 +407,8 @@ class Port:
             self._loss_handler(peer, error)
         elif peer < self.size:
             self._unhandled_losses.append((peer, error))
+            if not error.has_left or len(self._unhandled_losses) == self.size - 1:
+                self._losses_to_raise.append(error)
 
     def provider(self, peer: int) -> str:
         """The provider that carries parcels to the peer, such as 'shm' or 'tcp'."""

@@ -84,6 +84,11 @@ class PeerLostError(Error, ConnectionError):
 
     status = 14
 
+    @property
+    def has_left(self) -> bool:
+        """Whether the peer is a rank that left in order, and so delivered what it could."""
+        return 'it left the job' in str(self)
+
 
 _BY_STATUS = {kind.status: kind for kind in Error.__subclasses__()}
 

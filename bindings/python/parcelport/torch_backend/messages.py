@@ -187,7 +187,7 @@ class Messages:
 
     def _on_loss(self, peer: int, error: PeerLostError) -> None:
         self._gone[peer] = error
-        if 'it left the job' not in str(error):
+        if not error.has_left:
             self._death = error
         self._fail_posted(self._why_hopeless)
 

@@ -22,8 +22,8 @@ _OP_NAMES = {int(value): name for name, value in dist.ReduceOp.RedOpType.__membe
 _TYPES = {getattr(torch, name): name
           for name in ('float64', 'float32', 'float16', 'bfloat16', 'int64', 'uint64', 'int32',
                        'uint32', 'int8', 'uint8')}
-_TYPES |= {torch.bool: 'uint8', torch.complex32: 'float16', torch.complex64: 'float32',
-           torch.complex128: 'float64'}
+_TYPES |= {torch.bool: 'uint8', torch.complex32: 'float16', torch.bcomplex32: 'bfloat16',
+           torch.complex64: 'float32', torch.complex128: 'float64'}
 # The library has no 16-bit integers.
 _WIDER = {torch.int16: torch.int32, torch.uint16: torch.uint32}
 
