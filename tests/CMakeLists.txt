@@ -27,6 +27,24 @@ function(add_python_test name tests)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${variables}" TIMEOUT 600 ${ARGN})
 endfunction()
 
+# Labels this folder's tests that match a pattern as `soak`, to keep CI short. Each keyword's pattern
+# holds for one kind of build: ALWAYS, SANITIZED for either sanitizer, or THREAD for ThreadSanitizer.
+function(leave_to_soak)
+    cmake_parse_arguments(PARSE_ARGV 0 when "" "ALWAYS;SANITIZED;THREAD" "")
+    set(patterns ${when_ALWAYS})
+    if(PARCELPORT_SANITIZE)
+        list(APPEND patterns ${when_SANITIZED})
+    endif()
+    if(PARCELPORT_SANITIZE STREQUAL thread)
+        list(APPEND patterns ${when_THREAD})
+    endif()
+    foreach(pattern IN LISTS patterns)
+        get_property(tests DIRECTORY PROPERTY TESTS)
+        list(FILTER tests INCLUDE REGEX "^(${pattern})$")
+        set_property(TEST ${tests} APPEND PROPERTY LABELS soak)
+    endforeach()
+endfunction()
+
 # Diverts the calls of these functions to the test's own: see wrap.h.
 function(wrap_functions target scope)
     list(TRANSFORM ARGN PREPEND LINKER:--wrap=)

@@ -73,10 +73,10 @@ static inline void ppi_monitor_note_send(struct ppi_route *route)
 /* The link monitor checks a peer this many times in each `rail_timeout`. */
 enum { PPI_CHECKS_A_TIMEOUT = 4 };
 
-/* Whether short chunks should travel in frames. That needs frames much longer than a page, and uses
+/* Whether short chunks should travel in frames. That needs frames longer than a page, and uses
  * only one link. Otherwise the sender packs such chunks into one payload, which is striped. */
 static inline bool ppi_peer_suits_pulls(const struct ppi_peer *peer)
 {
-    return peer->piece_size > 2 * PPI_FRAME_SIZE && peer->routes.pair_count == 1 &&
+    return peer->piece_size > PPI_FRAME_SIZE && peer->routes.pair_count == 1 &&
            !ppi_main_rail(peer)->caps.holds_buffers;
 }

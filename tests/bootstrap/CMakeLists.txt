@@ -50,3 +50,5 @@ add_python_test(start_rare_partitions test_partitions.Rare LABELS soak)
 add_python_test(start_sockets test_scale.Sockets LABELS release-only)
 add_python_test(start_open_files test_scale.OpenFiles LABELS release-only)
 add_python_test(start_scale test_scale.WholeJobs LABELS soak RUN_SERIAL ON)
+
+leave_to_soak(THREAD "start_(abort|joining|authentication)")

@@ -68,8 +68,8 @@ add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${most_topics}
 # Verbs, in the guest. Each rank has a device of its own, so that all traffic crosses the switch.
 # Emulation is slow, so CI runs the topics that depend most on the provider.
 set(on_verbs $<TARGET_FILE:conformance> verbs+small+on=rxe0,rxe1)
-foreach(topic accesses atomics background breaks calls connecting disconnecting groups losses paths
-              pinning placers registration revoking signals sizes unauthenticated verbs)
+foreach(topic accesses atomics background breaks calls connecting groups losses paths pinning
+              placers revoking scattered signals sizes verbs)
     add_guest_test(conformance.verbs.${topic} COMMAND ${on_verbs} ${topic})
 endforeach()
 add_guest_test(conformance.verbs SOAK COMMAND ${on_verbs})
@@ -81,22 +81,13 @@ if(PARCELPORT_SANITIZE MATCHES address)
     add_guest_boot(conformance.verbs soak ${on_verbs})
 endif()
 
-# These start many ranks, which sanitizers make slow. `mixed` has the collectives meet threads.
-foreach(topic collective_data collective_faults group_data shrinking)
-    if(PARCELPORT_SANITIZE STREQUAL thread)
-        set_property(TEST conformance.shm.${topic} conformance.tcp.${topic}
-                     APPEND PROPERTY LABELS soak)
-    endif()
-    if(PARCELPORT_SANITIZE)
-        set_property(TEST conformance.shm+no-cross-memory.${topic} APPEND PROPERTY LABELS soak)
-    endif()
-endforeach()
-
-# These are about processes and not threads, and copy much.
-if(PARCELPORT_SANITIZE STREQUAL thread)
-    set_property(TEST conformance.shm.surroundings conformance.shm.throttling
-                      conformance.tcp.throttling conformance.tcp.overtaking APPEND PROPERTY LABELS soak)
-endif()
+# Several topics start many ranks, which sanitizers make slow. `mixed` has the collectives meet
+# threads. The last of ThreadSanitizer's are about processes and not threads, or copy much.
+set(crowded "collective_data|collective_faults|group_data|shrinking")
+leave_to_soak(
+    ALWAYS "conformance.self.huge"
+    SANITIZED "conformance.shm.no-cross-memory.(${crowded}|throttling|life_cycle|disconnecting)"
+    THREAD "conformance.(shm|tcp).(${crowded}|surroundings|throttling|overtaking|scattered)|conformance.tcp.(sizes|deferred|groups|unauthenticated)")
 
 # The event loop's full million rounds take about two minutes of processor time on each provider.
 if(NOT PARCELPORT_SANITIZE)
@@ -158,3 +149,6 @@ else()
     add_test(NAME conformance.libfabric2 COMMAND sh -c "echo '${reason}'; exit 77")
     set_tests_properties(conformance.libfabric2 PROPERTIES SKIP_RETURN_CODE 77)
 endif()
+
+leave_to_soak(ALWAYS "conformance.libfabric2.ofi:.*.(background|connecting|progress)"
+              SANITIZED "conformance.ofi:strict-(cxi..*|efa.(breaks|revoking))")

@@ -9,6 +9,17 @@ static size_t span_count;
 static uint8_t *local;
 static struct region region;
 static int signals;
+static bool resets;
+
+/* If the test wants that, breaks the connections soon after a transfer has begun. */
+static pp_status disturbed(pp_status posted)
+{
+    for (size_t i = random_below(8); resets && i > 0; i--)
+        pp_wait(port, 1);
+    if (resets)
+        shared[0] += reset_connections();
+    return posted;
+}
 
 /* The sizes repeat. The spans run backwards through the region, and have gaps at both ends. */
 static void lay_out(const size_t *sizes, size_t size_count, size_t most)
@@ -66,10 +77,11 @@ static void put_and_get_back(const size_t *sizes, size_t size_count, size_t most
         for (size_t i = 0; rank == 0 && i < span_count; i++)
             fill_pattern(spans[i].data, spans[i].size, i);
         if (rank == 0)
-            ok(pp_put_many(port, &region.of[last], spans, span_count, has_signal ? &value : NULL,
-                           has_done ? noting(&put) : NO_DONE));
-        if (rank == 0 && has_done)
-            ok(outcome_of(port, PP_OK, &put));
+            ok(disturbed(pp_put_many(port, &region.of[last], spans, span_count,
+                                     has_signal ? &value : NULL,
+                                     has_done ? noting(&put) : NO_DONE)));
+        await(rank != 0 || !has_done || put.is_known);
+        ok(put.status);
         if (has_done)
             meet_making_progress();
         else
@@ -79,8 +91,9 @@ static void put_and_get_back(const size_t *sizes, size_t size_count, size_t most
         assert_int_equal(signals, has_signal && rank == last);
         if (rank == 0) {
             memset(local, 0, REGION_SIZE);
-            ok(outcome_of(
-                port, pp_get_many(port, &region.of[last], spans, span_count, noting(&get)), &get));
+            ok(disturbed(pp_get_many(port, &region.of[last], spans, span_count, noting(&get))));
+            await(get.is_known);
+            ok(get.status);
             check_spans_in(local, false);
         }
         meet_making_progress();
@@ -220,6 +233,26 @@ TEST(short_chunks_do_not_cost_a_stripe_each, .ranks = UP_TO(2))
 TEST(short_chunks_arrive_in_the_shortest_frames, .ranks = UP_TO(2), .settings = "max_frame_size=4K")
 {
     pass_chunks();
+}
+
+TEST(spans_and_chunks_survive_connections_that_are_reset, .ranks = 2, .provider = "tcp",
+     .settings = "log=off")
+{
+    static size_t sizes[200];
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        sizes[i] = 3000 + 100 * i;
+    begin(FROM_MALLOC);
+    resets = true;
+    for (uint64_t round = 1; round <= 5; round++) {
+        put_and_get_back((size_t[]){4 * KIB, 20000, 8, 100 * KIB}, 4, 60);
+        if (rank == 0)
+            post_numbered(port, 1, 8, sizes, COUNT_OF(sizes));
+        ok(disturbed(PP_OK));
+        ok(pp_quiesce(port));
+        assert_int_equal(traffic->handled, rank == 1 ? round : 0);
+    }
+    assert_true(shared[0] > 0);
+    end();
 }
 
 /* ---- The classic protocol ---- */

@@ -85,6 +85,13 @@ static void announce_chunks(uint32_t action, uint64_t body, uint32_t offer)
     zeros(SMALL);
 }
 
+static void announce_short_chunks(void)
+{
+    ANNOUNCE(PLAIN, 2 * SMALL, 0, 32, 0, 2 * PPI_CACHE_LINE, .chunk_count = 2, .offer = 1);
+    PUT(struct ppi_chunk_entry, SMALL, 1);
+    PUT(struct ppi_chunk_entry, SMALL, 1);
+}
+
 static void request(uint64_t region, unsigned verb, uint64_t value, size_t size)
 {
     record(PPI_REQUEST, sizeof(struct ppi_request_header) + size, 1);
@@ -192,6 +199,12 @@ static void parcels(void)
     CONTROL(PPI_CONTROL_FINISH, .offer = 1);
     CONTROL(PPI_CONTROL_CLOSED, .epoch = FIRST_EPOCH);
     end("offer", 1);
+
+    on(LIKE_TCP);
+    announce_short_chunks();
+    answer(PPI_CONTROL_PULLED, PP_OK, SMALL);
+    answer(PPI_CONTROL_PULLED, PP_OK, SMALL);
+    end("pulled_chunks", 1);
 
     on(LIKE_SHM);
     for (int i = 0; i < 4; i++)
@@ -332,6 +345,16 @@ static void lies(void)
     cue(OPERATION, POST_LARGE);
     CONTROL(PPI_CONTROL_GRANT, .epoch = FIRST_EPOCH, .offer = 1, .part = 1, .size = LARGE);
     end("grant_with_no_tag", REFUSED);
+
+    on(LIKE_TCP);
+    announce_short_chunks();
+    answer(PPI_CONTROL_PULLED, PP_OK, 2 * SMALL);
+    end("pulled_bytes_of_two_chunks", REFUSED);
+
+    on(LIKE_TCP);
+    cue(OPERATION, POST_LARGE);
+    CONTROL(PPI_CONTROL_PULL, .offer = 1, .part_count = 2, .part = 1);
+    end("pull_past_the_last_chunk", REFUSED);
 
     on(LIKE_TCP);
     STEP(PPI_CONTROL_ATTACH, .region = OPEN_REGION);

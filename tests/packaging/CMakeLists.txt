@@ -8,3 +8,4 @@ set(environment
 foreach(name abi deb fetch_content find_package headers installation manual)
     add_python_test(packaging.${name} test_${name} LABELS release-only)
 endforeach()
+leave_to_soak(ALWAYS "packaging.fetch_content")

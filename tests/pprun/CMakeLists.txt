@@ -35,3 +35,5 @@ if(PARCELPORT_SANITIZE MATCHES thread)
     set_tests_properties(pprun_usage pprun_ranks pprun_ssh pprun_allocations pprun_flux
                          pprun_login_retries PROPERTIES LABELS release-only)
 endif()
+
+leave_to_soak(SANITIZED "pprun_(ssh|networks|login_retries)" THREAD "pprun_(endings|open_ports|usage)")

@@ -49,7 +49,7 @@ add_seeds(groups 20 600 10000)
 add_seeds(services 20 500 5000)
 
 add_test(NAME sim.scale COMMAND test_sim_scale)
-set_tests_properties(sim.scale PROPERTIES LABELS release-only TIMEOUT 900)
+set_tests_properties(sim.scale PROPERTIES LABELS "release-only;soak" TIMEOUT 900)
 
 if(NOT PARCELPORT_SANITIZE)
     include(mutations.cmake)

@@ -157,6 +157,23 @@ static uint64_t random_signal(unsigned low_bits)
     return world_random(UINT64_C(1) << 14) << (world_chance(700) ? 2 : 50) | low_bits;
 }
 
+/* Accesses the cell as three spans of random sizes, the last bytes first. */
+static pp_status access_spans(pp_port *lane, const struct cell *cell, uint64_t offset, bool is_get,
+                              pp_done done)
+{
+    enum { SPANS = 3 };
+    pp_span spans[SPANS];
+    for (size_t i = 0, end = cell->size; i < SPANS; i++) {
+        const size_t start = i + 1 < SPANS ? world_random(end + 1) : 0;
+        spans[i] = (pp_span){offset + start, cell->local + start, end - start};
+        end = start;
+    }
+    const pp_remote *remote = &cell->owner->remote;
+    return is_get ? pp_get_many(lane, remote, spans, SPANS, done)
+                  : pp_put_many(lane, remote, spans, SPANS,
+                                cell->owes_signal ? &cell->signal : NULL, done);
+}
+
 static void begin_access(pp_port *lane, struct cell *cell, unsigned index)
 {
     struct owner *owner = cell->owner;
@@ -171,15 +188,17 @@ static void begin_access(pp_port *lane, struct cell *cell, unsigned index)
     if (kind == 0) {
         status = pp_atomic(lane, remote, 0, PP_ATOMIC_ADD, 1, 0, (void *)cell->local, done);
     } else if (kind == 1) {
-        status = pp_get(lane, remote, offset, cell->local, cell->size, done);
+        status = world_chance(300) ? access_spans(lane, cell, offset, true, done)
+                                   : pp_get(lane, remote, offset, cell->local, cell->size, done);
     } else {
         cell->size = world_random(world_chance(500) ? 100 : CELL_SIZE);
         memset(cell->local, ++cell->fill, cell->size);
         cell->owes_signal = kind > 2;
         cell->signal = random_signal(index);
-        status = cell->owes_signal ? pp_put_signal(lane, remote, offset, cell->local, cell->size,
-                                                   cell->signal, done)
-                                   : pp_put(lane, remote, offset, cell->local, cell->size, done);
+        status = world_chance(300)   ? access_spans(lane, cell, offset, false, done)
+                 : cell->owes_signal ? pp_put_signal(lane, remote, offset, cell->local, cell->size,
+                                                     cell->signal, done)
+                                     : pp_put(lane, remote, offset, cell->local, cell->size, done);
     }
     if (status != PP_OK)
         done.call(lane, status, cell);
