@@ -54,7 +54,6 @@ static pp_port *create_lane(struct ppi_job *job, int index)
     lane->pool.large_limit = job->receive_budget;
     lane->pool.heap = &job->heap;
     ppi_biased_lock_init(&lane->lock);
-    ppi_kept_init(&lane->kept);
     ppi_queue_init(&lane->queue);
     ppi_slabs_init(&lane->slabs);
     PPI_INIT_LISTS(&lane->scheduled, &lane->stalled, &lane->all_peers, &lane->active,

@@ -22,6 +22,20 @@ static uint64_t key_of(const pp_parcel *parcel)
            (address / SPACING + ppi_scatter(megabyte)) % (UINT64_C(1) << BUCKET_BITS);
 }
 
+/* A kept parcel takes this lock several times, for a few instructions each. A mutex would cost
+ * twice as many locked instructions. */
+static void lock_table(struct ppi_kept *kept)
+{
+    for (unsigned steps = 0;
+         atomic_exchange_explicit(&kept->is_locked, true, memory_order_acquire);)
+        ppi_back_off(&steps);
+}
+
+static void unlock_table(struct ppi_kept *kept)
+{
+    atomic_store_explicit(&kept->is_locked, false, memory_order_release);
+}
+
 /* Searches the lane's own table first. If the parcel is found, `*kept` is its table, which is left
  * locked. */
 static struct ppi_arrival *find_and_lock(pp_port *lane, const pp_parcel *parcel,
@@ -29,12 +43,12 @@ static struct ppi_arrival *find_and_lock(pp_port *lane, const pp_parcel *parcel,
 {
     const struct ppi_job *job = lane->job;
     for (int i = 0; i < job->lane_count; i++) {
-        *kept = &job->lanes[(lane->index + i) % job->lane_count]->kept;
-        pthread_mutex_lock(&(*kept)->lock);
+        *kept = &(i == 0 ? lane : job->lanes[(lane->index + i) % job->lane_count])->kept;
+        lock_table(*kept);
         struct ppi_entry *entry = ppi_table_find(&(*kept)->table, key_of(parcel));
         if (entry && &PPI_OWNER(entry, struct ppi_arrival, entry)->parcel == parcel)
             return PPI_OWNER(entry, struct ppi_arrival, entry);
-        pthread_mutex_unlock(&(*kept)->lock);
+        unlock_table(*kept);
     }
     return NULL;
 }
@@ -93,10 +107,10 @@ const pp_parcel *ppi_keep_current(pp_port *lane)
     if (!arrival)
         return NULL;
 
-    pthread_mutex_lock(&lane->kept.lock);
+    lock_table(&lane->kept);
     bool is_kept = arrival->is_kept || begin_keeping(lane, arrival);
     arrival->keeps += is_kept;
-    pthread_mutex_unlock(&lane->kept.lock);
+    unlock_table(&lane->kept);
     if (!is_kept && arrival != lane->handling_arrival)
         ppi_arrival_free(arrival, &lane->pool);
     return is_kept ? &arrival->parcel : NULL;
@@ -134,11 +148,11 @@ static bool leave_for_lane(struct ppi_kept *kept, struct ppi_arrival *arrival)
 void ppi_kept_recycle_all(pp_port *lane)
 {
     struct ppi_kept *kept = &lane->kept;
-    pthread_mutex_lock(&kept->lock);
+    lock_table(kept);
     struct ppi_arrival *arrival = atomic_load_explicit(&kept->released, memory_order_relaxed);
     atomic_store_explicit(&kept->released, NULL, memory_order_relaxed);
     kept->released_bytes = 0;
-    pthread_mutex_unlock(&kept->lock);
+    unlock_table(kept);
     for (struct ppi_arrival *next; arrival; arrival = next) {
         next = arrival->next_released;
         ppi_arrival_free(arrival, &lane->pool);
@@ -174,7 +188,7 @@ static PPI_OUT_OF_LINE void drop_reference(pp_port *lane, const pp_parcel *parce
     if (is_last && !is_refused && arrival->holds_peer)
         ppi_peer_drop(arrival->peer);
     const bool is_surplus = is_last && !is_refused && !leave_for_lane(kept, arrival);
-    pthread_mutex_unlock(&kept->lock);
+    unlock_table(kept);
 
     if (is_refused) {
         arrival->refusal = (struct ppi_work_item){.run = refuse_and_free, .only_sends = true};
@@ -189,18 +203,12 @@ void ppi_keep_end_handling(struct ppi_arrival *arrival)
     drop_reference(arrival->peer->lane, &arrival->parcel, LANE);
 }
 
-void ppi_kept_init(struct ppi_kept *kept)
-{
-    pthread_mutex_init(&kept->lock, NULL);
-}
-
 void ppi_kept_free(pp_port *lane)
 {
     struct ppi_kept *kept = &lane->kept;
     ppi_kept_recycle(lane);
     for (void *entry; (entry = ppi_table_drain(&kept->table));)
         ppi_arrival_free(PPI_OWNER(entry, struct ppi_arrival, entry), NULL);
-    pthread_mutex_destroy(&kept->lock);
 }
 
 bool ppi_keep_has_call(pp_port *lane, const pp_parcel *request)
@@ -210,7 +218,7 @@ bool ppi_keep_has_call(pp_port *lane, const pp_parcel *request)
     if (!arrival)
         return false;
     const bool has_call = arrival->unanswered != 0;
-    pthread_mutex_unlock(&kept->lock);
+    unlock_table(kept);
     return has_call;
 }
 
@@ -222,16 +230,16 @@ struct ppi_arrival *ppi_keep_take_call(pp_port *lane, const pp_parcel *request, 
         return NULL;
     *call = arrival->unanswered;
     arrival->unanswered = 0;
-    pthread_mutex_unlock(&kept->lock);
+    unlock_table(kept);
     return *call ? arrival : NULL;
 }
 
 void ppi_keep_return_call(struct ppi_arrival *arrival, pp_call_id call)
 {
     struct ppi_kept *kept = &arrival->peer->lane->kept;
-    pthread_mutex_lock(&kept->lock);
+    lock_table(kept);
     arrival->unanswered = call;
-    pthread_mutex_unlock(&kept->lock);
+    unlock_table(kept);
 }
 
 static bool keep_again(pp_port *lane, const pp_parcel *parcel)
@@ -246,7 +254,7 @@ static bool keep_again(pp_port *lane, const pp_parcel *parcel)
     if (!arrival)
         return false;
     arrival->keeps++;
-    pthread_mutex_unlock(&kept->lock);
+    unlock_table(kept);
     return true;
 }
 

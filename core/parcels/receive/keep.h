@@ -5,7 +5,6 @@
 
 /* Drops the lane's own reference to a parcel that its handler kept, which may free the parcel. */
 void ppi_keep_end_handling(struct ppi_arrival *arrival);
-void ppi_kept_init(struct ppi_kept *kept);
 /* Also frees the parcels that are still kept. */
 void ppi_kept_free(pp_port *lane);
 

@@ -127,7 +127,7 @@ bool ppi_slabs_include(const pp_port *lane, struct ppi_slab *slab)
     const struct ppi_job *job = lane->job;
     bool is_found = false;
     for (int i = 0; i < job->lane_count && !is_found; i++) {
-        struct ppi_slabs *slabs = &job->lanes[(lane->index + i) % job->lane_count]->slabs;
+        struct ppi_slabs *slabs = &job->lanes[i]->slabs;
         if (atomic_load_explicit(&slabs->count, memory_order_relaxed) == 0)
             continue;
         pthread_mutex_lock(&slabs->lock);

@@ -43,7 +43,7 @@ struct ppi_budget_use {
 /* A lane's kept parcels, by address.
  * Owner: core/parcels/receive/keep. */
 struct ppi_kept {
-    pthread_mutex_t lock;
+    atomic_bool is_locked;
     struct ppi_table table;
     /* Released parcels whose memory the lane has yet to take back into its pool. */
     struct ppi_arrival *_Atomic released;

@@ -193,8 +193,10 @@ static bool grow_receives(struct ppi_tcp_rail *rail)
  * queue give their pages back, or each peer that ever sent a burst would cost a whole buffer. */
 static void release_pages(struct ppi_ofi_context *context)
 {
-    if (context->size > 0)
-        madvise(context->buffer->bytes, context->size, MADV_DONTNEED);
+    /* The first page stays, or every short frame would fault it in again. */
+    if (context->size > PPI_FRAME_SIZE)
+        madvise(context->buffer->bytes + PPI_FRAME_SIZE, context->size - PPI_FRAME_SIZE,
+                MADV_DONTNEED);
     context->size = 0;
 }
 
