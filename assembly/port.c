@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "bootstrap/launchers/pprun.h"
 #include "core/engine/counters.h"
+#include "core/engine/interrupt.h"
 #include "core/engine/life_cycle.h"
 #include "core/state/trace/trace.h"
 #include "providers/selection/devices.h"
@@ -61,6 +62,7 @@ pp_status pp_open_with_log(const char *settings, pp_log_handler handler, void *u
         ppi_job_free(job);
         return status;
     }
+    ppi_interrupt_list(job);
     *port = job->lanes[0];
     ppi_pprun_note_opened();
     return PP_OK;

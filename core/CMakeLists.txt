@@ -33,6 +33,7 @@ target_sources(parcelport_objects PRIVATE
     engine/explain.c
     engine/flush.c
     engine/inspect.c
+    engine/interrupt.c
     engine/leaving.c
     engine/life_cycle.c
     engine/loss_handling.c

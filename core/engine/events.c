@@ -1,4 +1,4 @@
-/* pp_wait, pp_wake, pp_interrupt, and the descriptor for a program's own event loop. */
+/* pp_wait, pp_wake, and the descriptor for a program's own event loop. */
 #include "base/error.h"
 #include "base/units.h"
 #include "core/engine/progress.h"
@@ -77,14 +77,6 @@ void pp_wake(pp_port *port)
         return;
     /* Count before waking, because a sleeper clears its descriptor and then reads the count. */
     atomic_fetch_add(&port->wakes, 1);
-    port->waiter->ops->wake(port->waiter, PPI_ALL_WAKE_FDS);
-}
-
-void pp_interrupt(pp_port *port)
-{
-    if (!port)
-        return;
-    port->interrupts++;
     port->waiter->ops->wake(port->waiter, PPI_ALL_WAKE_FDS);
 }
 

@@ -6,6 +6,7 @@
 #include "core/collectives/arrival.h"
 #include "core/collectives/group.h"
 #include "core/engine/connected_peers.h"
+#include "core/engine/interrupt.h"
 #include "core/engine/loss_handling.h"
 #include "core/engine/peer_life_cycle.h"
 #include "core/engine/progress.h"
@@ -145,6 +146,7 @@ void ppi_job_close_rails(struct ppi_job *job)
 
 void ppi_job_free(struct ppi_job *job)
 {
+    ppi_interrupt_unlist(job);
     ppi_job_close_rails(job);
     for (int i = 0; i < job->lane_count; i++)
         free_lane(job->lanes[i]);

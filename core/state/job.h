@@ -83,6 +83,8 @@ struct ppi_job {
     void (*note_leaving)(struct ppi_bootstrap *bootstrap);
     struct ppi_interrupt start_interrupt, close_interrupt; /* Set when those calls begin. */
 
+    struct ppi_job *_Atomic next_listed; /* See core/engine/interrupt.h. */
+
     pp_port *lanes[PPI_MAX_LANES];
     int lane_count;
 

@@ -3,6 +3,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <sched.h>
+
 #include "harness/service.h"
 
 #define LARGE (is_small ? 300 * KIB : 4 * MIB)
@@ -152,4 +154,30 @@ TEST(interrupted_close_leaves_the_job, .ranks = 2)
     ok(pp_send(port, 0, in_close, NULL, 0));
     fails(PP_ERR_CANCELED, "interrupted", pp_close(port));
     port = NULL;
+}
+
+static atomic_bool has_closed;
+
+THREAD(interrupt_until_closed)
+{
+    while (!has_closed) {
+        pp_interrupt(argument);
+        sched_yield();
+    }
+    return NULL;
+}
+
+TEST(interrupt_is_safe_until_close_has_returned, .ranks = 1)
+{
+    for (int round = 0; round < SCALED(20); round++) {
+        pp_port *other;
+        ok(pp_open("provider=shm", &other));
+        has_closed = false;
+        const pthread_t thread = spawn(interrupt_until_closed, other);
+        ok(pp_close(other));
+        /* The thread goes on for a moment, as a signal may come just before pp_close returns. */
+        pause_ms(1);
+        has_closed = true;
+        join(thread);
+    }
 }
