@@ -1,4 +1,4 @@
-"""torch's own distributed tests: each that passes on Gloo must pass on this backend.
+"""torch's own distributed tests: each that runs on Gloo must pass on this backend.
 
 The tests are those of torch.testing._internal.distributed.distributed_test, on four ranks. They
 are loaded as for Gloo, so that none is left out merely for naming another backend.
@@ -108,8 +108,9 @@ class TorchsOwn(unittest.TestCase):
             gloos, why = outcome_of(cases, name, 'gloo')
             counts[f'{gloos} on Gloo'] += 1
             if gloos != 'passed':
-                print(f'{name} is {gloos} on Gloo: {why[-500:]}', flush=True)
-            if gloos == 'passed':
+                print(f'{name} is {gloos} on Gloo: {why[-200:]}', flush=True)
+            # Gloo fails the cases of all_to_all whose tensors have unequal sizes.
+            if gloos != 'left out':
                 with self.subTest(name):
                     ours, why = outcome_of(cases, name, Parcelport('parcelport'))
                     counts[f'{ours} on parcelport'] += 1
