@@ -39,6 +39,7 @@ foreach(name asyncio memory parcels process)
     add_python_test(python.${name} test_${name})
 endforeach()
 if(PARCELPORT_SANITIZE)
+    set_property(TEST python.asyncio python.process PROPERTY LABELS soak)
     return()
 endif()
 

@@ -18,7 +18,7 @@ from page import replace_tables  # noqa: E402
 from tests.lab import Lab  # noqa: E402
 
 SIZES = [4 << 2 * step for step in range(14)]
-LAUNCHES = 3
+LAUNCHES = 5
 
 
 def table(headings: list[str], *rows: list[str]) -> str:
