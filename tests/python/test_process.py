@@ -213,7 +213,7 @@ class Ends(unittest.TestCase):
 
 class Fork(unittest.TestCase):
     def test_a_child_that_exits_in_order_leaves_the_parents_job_alone(self):
-        self.assertEqual(run(PPRUN, '-n', 2, sys.executable, '-c', textwrap.dedent('''
+        self.assertEqual(run(PPRUN, '-n', 2, sys.executable, '-Wignore', '-c', textwrap.dedent('''
             import os, sys, parcelport
             port, held = parcelport.Port(), []
             hold = port.action(lambda parcel: (parcel.defer(), held.append(parcel)), name='hold')

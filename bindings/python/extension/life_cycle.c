@@ -52,7 +52,9 @@ static pp_status run_exchange(const void *mine, void *everyones, size_t size, vo
 {
     const struct start *start = user;
     const struct callback callback = callback_begin(start->port);
-    PyObject *result = PyObject_CallFunction(start->exchange, "y#", mine, (Py_ssize_t)size);
+    /* The format "y#" would fail on Python 3.11 in an extension that a later Python has built. */
+    PyObject *result = PyObject_CallFunction(start->exchange, "N",
+                                             PyBytes_FromStringAndSize(mine, (Py_ssize_t)size));
     const bool is_done = result && copy_exchanged(result, everyones, size * (size_t)start->size);
     if (!is_done)
         port_report(start->port);
