@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(parcelport VERSION 0.1.0 LANGUAGES C
+project(parcelport VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "A messaging runtime on libfabric: named actions and parcels")
 
 # A project that includes this one shares its cache, so our entries there start with PARCELPORT_.

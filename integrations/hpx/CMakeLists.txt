@@ -1,6 +1,6 @@
 # The parcelport for HPX. It is a project of its own, which needs parcelport and HPX installed.
 cmake_minimum_required(VERSION 3.21)
-project(parcelport_hpx VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "A parcelport for HPX")
+project(parcelport_hpx VERSION 0.2.0 LANGUAGES C CXX DESCRIPTION "A parcelport for HPX")
 
 option(BUILD_TESTING "Build the tests and the benchmark" OFF)
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)

@@ -203,7 +203,7 @@ static long warm_up(const struct workload *workload, double wanted, void (*make_
 }
 
 /* Returns the 99th percentile of the iterations' times, each of which includes reading the clock.
- */
+ * It is 0 for a workload that does not loop with `iterates`. */
 static double time_each_iteration(const struct workload *workload, long count,
                                   void (*make_progress)(void))
 {
@@ -242,7 +242,7 @@ static void measure(const struct request *request, const struct workload *worklo
     for (long i = 0; i < request->runs; i++)
         printf("%.3g %.4g ", probes[i], share * times[i]);
     printf("%.3g", probes[request->runs]);
-    if (is_latency)
+    if (slow > 0)
         printf(" %.4g", share * slow);
     putchar('\n');
 }
