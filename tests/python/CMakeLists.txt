@@ -8,14 +8,14 @@ function(add_skipped_test name reason)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS "${ARGN}")
 endfunction()
 
-# Takes the test's name, a module or class, and its labels.
+# Takes the test's name, a list of modules, classes or methods, and its labels.
 function(add_torch_test name tests)
     if(NOT PARCELPORT_TORCH_PYTHON)
         add_skipped_test(python.${name} "torch, in PARCELPORT_TORCH_PYTHON" ${ARGN})
         return()
     endif()
-    add_test(NAME python.${name}
-             COMMAND ${PARCELPORT_TORCH_PYTHON} -B -m unittest -v python.${tests})
+    list(TRANSFORM tests PREPEND python.)
+    add_test(NAME python.${name} COMMAND ${PARCELPORT_TORCH_PYTHON} -B -m unittest -v ${tests})
     set_tests_properties(python.${name} PROPERTIES TIMEOUT 1800 LABELS "${ARGN}"
                          ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};${environment}")
 endfunction()
@@ -50,7 +50,12 @@ add_python_test(python.bench test_bench)
 set_property(TEST python.packaging_from_afar python.bench PROPERTY LABELS soak release-only)
 set_property(TEST python.bench APPEND PROPERTY ENVIRONMENT TORCH_PYTHON=${PARCELPORT_TORCH_PYTHON})
 
-add_torch_test(torch.collectives test_torch_collectives release-only)
+set(classes AsOnGloo.test_empty_large_and_strided_tensors_with_and_without_async_op
+            Collectives SendAndRecv Groups Failures)
+list(TRANSFORM classes PREPEND test_torch_collectives.)
+add_torch_test(torch.collectives "${classes}" release-only)
+add_torch_test(torch.dtypes test_torch_collectives.AsOnGloo.test_every_dtype_and_op_that_gloo_takes
+               soak release-only)
 add_torch_test(torch.training test_torch_training release-only)
 add_torch_test(torch.manual test_manual.Torch release-only)
 add_torch_test(torch.launchers test_torch_launchers.Slurm release-only)

@@ -158,7 +158,7 @@ class Groups(unittest.TestCase):
     def test_a_rank_that_closes_fails_the_collective_that_waits_for_it(self, rank):
         with pp.Port() as port:
             if rank == 0:
-                self.assertRaises(pp.PeerLostError, port.world.barrier().result)
+                self.assertRaises(pp.PeerLostError, lambda: port.world.barrier().result())
 
     @on_ranks(3, killed=[1])
     def test_the_survivors_shrink_and_go_on(self, rank):
@@ -168,7 +168,7 @@ class Groups(unittest.TestCase):
             port.quiesce()
             if rank == 1:
                 die()
-            self.assertRaises(pp.PeerLostError, port.world.barrier().result)
+            self.assertRaises(pp.PeerLostError, lambda: port.world.barrier().result())
             group, step = port.world.shrink(step=10 + rank)
             total = np.array([rank])
             group.allreduce(total).result()
