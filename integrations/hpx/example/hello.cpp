@@ -14,7 +14,6 @@ HPX_PLAIN_ACTION(greet)
 
 int main()
 {
-    if (hpx::find_here() == hpx::find_root_locality())
-        for (const hpx::id_type &locality : hpx::find_all_localities())
-            std::cout << hpx::async<greet_action>(locality).get() << '\n';
+    for (const hpx::id_type &locality : hpx::find_all_localities())
+        std::cout << hpx::async<greet_action>(locality).get() << '\n';
 }

@@ -225,8 +225,7 @@ class adapter final : public parcelset::parcelport
             [this, destination = &net->localities.find(where), is_boot](parcelset::parcel &&ready,
                                                                         write_handler_type &&then) {
                 auto message = std::make_unique<outgoing_parcel>(std::move(ready), std::move(then));
-                if (!coder.encode(*message))
-                    return;
+                coder.encode(*message);
                 message->destination = destination;
                 if (is_boot)
                     message->action = net->in.boot_action;
@@ -294,7 +293,7 @@ class adapter final : public parcelset::parcelport
         while (const std::unique_ptr<transfer> placed = net->in.take_placed())
             codec::run(*placed, worker);
         while (transfer *unplaced = net->in.take_unplaced())
-            coder.prepare(*unplaced, worker);
+            coder.prepare(*unplaced);
         while (const pp_parcel *parcel = net->in.take_copied()) {
             coder.run(*parcel, worker);
             pp_release(net->port, parcel);

@@ -38,21 +38,6 @@ class byte_buffer
         return used;
     }
 
-    bool empty() const
-    {
-        return used == 0;
-    }
-
-    std::size_t capacity() const
-    {
-        return room;
-    }
-
-    /* Ignores HPX's estimate, which includes the zero-copy chunks that never enter the buffer. */
-    void reserve(std::size_t)
-    {
-    }
-
     void resize(std::size_t size)
     {
         if (size > room)

@@ -8,8 +8,11 @@
  */
 #include "codec.h"
 
-#include <hpx/parcelset/decode_parcels.hpp>
-#include <hpx/parcelset/encode_parcels.hpp>
+#include <hpx/components_base/agas_interface.hpp>
+#include <hpx/components_base/pinned_ptr.hpp>
+#include <hpx/modules/runtime_local.hpp>
+#include <hpx/naming/detail/preprocess_gid_types.hpp>
+#include <hpx/parcelset_base/detail/parcel_route_handler.hpp>
 
 #include <asio/error.hpp>
 
@@ -31,24 +34,7 @@ namespace
 constexpr std::size_t LEAST_PLACED = 64 << 10;
 constexpr std::size_t WORD = sizeof(std::uint64_t);
 
-/* What encode_parcels fills. */
-struct output {
-    using transmission_chunk_type = std::pair<std::uint64_t, std::uint64_t>;
-    using count_chunks_type = std::pair<std::uint32_t, std::uint32_t>;
-
-    explicit output(byte_buffer &body) : data_(body)
-    {
-    }
-
-    byte_buffer &data_;
-    std::vector<serialization::serialization_chunk> chunks_;
-    std::vector<transmission_chunk_type> transmission_chunks_;
-    count_chunks_type num_chunks_;
-    std::uint64_t size_ = 0, data_size_ = 0;
-#if defined(HPX_HAVE_PARCELPORT_COUNTERS)
-    parcelset::data_point data_point_;
-#endif
-};
+using part_list = std::vector<serialization::serialization_chunk>;
 
 std::uint32_t flags_of(const parcelset::parcelport &owner)
 {
@@ -66,6 +52,25 @@ bool is_zero_copy(const serialization::serialization_chunk &part)
 {
     return part.type_ != serialization::chunk_type::chunk_type_index;
 }
+
+#if defined(HPX_HAVE_PARCELPORT_COUNTERS)
+parcelset::data_point statistics_of(std::size_t size, std::size_t raw_size, const part_list &parts,
+                                    const stopwatch &serializing)
+{
+    parcelset::data_point point;
+    point.serialization_time_ = serializing.nanoseconds();
+    point.num_parcels_ = 1;
+    point.bytes_ = size;
+    point.raw_bytes_ = raw_size;
+    for (const serialization::serialization_chunk &part : parts) {
+        const auto chunk_size = std::int64_t(is_zero_copy(part) ? part.size_ : 0);
+        point.num_zchunks_per_msg_max_ = point.num_zchunks_ += chunk_size > 0;
+        point.size_zchunks_total_ += chunk_size;
+        point.size_zchunks_max_ = std::max(point.size_zchunks_max_, chunk_size);
+    }
+    return point;
+}
+#endif
 
 void append_word(byte_buffer &body, std::uint64_t word)
 {
@@ -97,18 +102,62 @@ void require_well_formed(bool is_well_formed)
         end_job(nullptr, "a message is malformed; use one release of the adapter in the whole job");
 }
 
+[[noreturn]] void fail_with_current_exception()
+{
+    hpx::report_error(std::current_exception());
+    end_job(nullptr, "HPX could not serialize a parcel, or start its action");
+}
+
+/* HPX's own check makes a virtual call on a polymorphic target, even if that has migrated and been
+ * freed while the parcel was under way. So AGAS is asked first. */
+bool has_target_migrated(const parcelset::parcel &parcel)
+{
+    const auto pin_nothing = [] { return hpx::components::pinned_ptr(); };
+    return hpx::naming::detail::is_migratable(parcel.destination()) &&
+           hpx::agas::was_object_migrated(parcel.destination(), pin_nothing).first;
+}
+
+void start_action(parcelset::parcel parcel, std::size_t worker)
+try {
+    if (has_target_migrated(parcel) || parcel.schedule_action(worker))
+        hpx::agas::route(std::move(parcel), &parcelset::detail::parcel_route_handler,
+                         hpx::threads::thread_priority::normal);
+} catch (...) {
+    fail_with_current_exception();
+}
+
 } // namespace
 
+/* A message, in the form that HPX's archive reads. */
 struct codec::input {
-    /* What HPX's decoding reads. */
-    struct {
-        std::string_view data_;
-        std::uint64_t data_size_ = 0;
-#if defined(HPX_HAVE_PARCELPORT_COUNTERS)
-        parcelset::data_point data_point_;
-#endif
-    } buffer;
-    std::vector<serialization::serialization_chunk> parts;
+    input(const char *body, std::size_t size, const pp_chunk *chunks, std::size_t chunk_count)
+    {
+        require_well_formed(size >= 2 * WORD);
+        const std::uint64_t part_count = word_at(body + size - WORD);
+        require_well_formed(part_count <= size / WORD - 2);
+        archive = {body, size - (part_count + 2) * WORD};
+        raw_size = word_at(body + size - 2 * WORD);
+
+        parts.reserve(part_count);
+        std::size_t offset = 0, next = 0;
+        for (std::size_t i = 0; i < part_count; i++) {
+            const std::uint64_t word = word_at(body + archive.size() + i * WORD);
+            const std::uint64_t part_size = word / 2;
+            if (word % 2 == 0) {
+                parts.push_back(serialization::create_index_chunk(offset, part_size));
+                offset += part_size;
+            } else {
+                require_well_formed(next < chunk_count && chunks[next].size == part_size);
+                void *place = const_cast<void *>(chunks[next++].data);
+                parts.push_back(serialization::create_pointer_chunk(place, part_size));
+            }
+        }
+        require_well_formed(next == chunk_count);
+    }
+
+    std::string_view archive;
+    std::uint64_t raw_size;
+    part_list parts;
 };
 
 codec::codec(parcelset::parcelport &counted, const inbox &receiving)
@@ -116,105 +165,110 @@ codec::codec(parcelset::parcelport &counted, const inbox &receiving)
 {
 }
 
-bool codec::encode(outgoing_parcel &message)
+void codec::encode(outgoing_parcel &message)
 {
-    output buffer(message.body);
-    /* A count of -1 stands for one parcel, with no count in the archive. */
-    if (parcelset::encode_parcels(owner, &message.parcel, std::size_t(-1), buffer, int(flags),
-                                  std::uint64_t(-1)) == 0)
-        return false;
+    [[maybe_unused]] const stopwatch watch;
+    part_list parts;
+    const std::size_t raw_size = serialize(message, parts);
+#if defined(HPX_HAVE_PARCELPORT_COUNTERS)
+    message.statistics = statistics_of(message.body.size(), raw_size, parts, watch);
+    message.since_encoding = {};
+#endif
 
-    if (buffer.num_chunks_.first == 0)
-        buffer.chunks_.clear();
+    /* An archive of one part has no chunks. */
+    if (parts.size() == 1)
+        parts.clear();
     std::size_t chunk_bytes = 0;
-    for (const serialization::serialization_chunk &part : buffer.chunks_) {
+    for (const serialization::serialization_chunk &part : parts) {
         append_word(message.body, 2 * part.size_ + is_zero_copy(part));
         if (is_zero_copy(part)) {
             message.chunks.push_back({part.data_.cpos_, part.size_});
             chunk_bytes += part.size_;
         }
     }
-    append_word(message.body, buffer.data_size_);
-    append_word(message.body, buffer.chunks_.size());
+    append_word(message.body, raw_size);
+    append_word(message.body, parts.size());
 
     const bool is_placed =
         chunk_bytes >= LEAST_PLACED && owner.allow_zero_copy_receive_optimizations();
     message.action = is_placed ? in.placed_action : in.copied_action;
-#if defined(HPX_HAVE_PARCELPORT_COUNTERS)
-    message.statistics = buffer.data_point_;
-    message.timer.restart();
-#endif
-    return true;
+}
+
+/* Returns the archive's size before compression. */
+std::size_t codec::serialize(outgoing_parcel &message, part_list &parts)
+try {
+    const parcelset::parcel &parcel = message.parcel;
+    const std::unique_ptr<serialization::binary_filter> filter(parcel.get_serialization_filter());
+    if (filter)
+        filter->set_max_length(parcel.size());
+    /* An archive with no list of parts is faster to write. HPX cannot read a compressed archive
+     * that has one. */
+    const std::size_t threshold = owner.get_zero_copy_serialization_threshold();
+    const bool may_have_chunks = parcel.size() >= threshold && !filter;
+    const auto compression = std::uint32_t(serialization::archive_flags::enable_compression);
+    serialization::output_archive archive(message.body, filter ? flags | compression : flags,
+                                          may_have_chunks ? &parts : nullptr, filter.get(),
+                                          threshold);
+    if (auto credits = parcel.move_split_gids(); !credits.empty())
+        archive.get_extra_data<serialization::detail::preprocess_gid_types>().set_split_gids(
+            std::move(credits));
+    archive << parcel;
+    archive.flush();
+    return archive.bytes_written();
+} catch (...) {
+    fail_with_current_exception();
 }
 
 void codec::finish(outgoing_parcel &message)
 {
 #if defined(HPX_HAVE_PARCELPORT_COUNTERS)
-    message.statistics.time_ = message.timer.elapsed_nanoseconds();
+    message.statistics.time_ = message.since_encoding.nanoseconds();
     owner.add_sent_data(message.statistics);
+#if defined(HPX_HAVE_PARCELPORT_ACTION_COUNTERS)
+    owner.add_sent_data(message.parcel.get_action_name(), message.statistics);
+#endif
 #endif
     message.on_written(error_of(message.status), message.parcel);
 }
 
-codec::input codec::read_trailer(const char *body, std::size_t size, const pp_chunk *chunks,
-                                 std::size_t chunk_count)
+parcelset::parcel codec::decode(input &message, bool places_chunks)
 {
-    require_well_formed(size >= 2 * WORD);
-    const std::uint64_t part_count = word_at(body + size - WORD);
-    require_well_formed(part_count <= size / WORD - 2);
-    const std::size_t archive_size = size - (part_count + 2) * WORD;
-
-    input found;
-    found.buffer.data_ = {body, archive_size};
-    found.buffer.data_size_ = word_at(body + size - 2 * WORD);
-    found.parts.reserve(part_count);
-    std::size_t offset = 0, next = 0;
-    for (std::size_t i = 0; i < part_count; i++) {
-        const std::uint64_t word = word_at(body + archive_size + i * WORD), part_size = word / 2;
-        if (word % 2 == 0) {
-            found.parts.push_back(serialization::create_index_chunk(offset, part_size));
-            offset += part_size;
-        } else {
-            require_well_formed(next < chunk_count && chunks[next].size == part_size);
-            void *place = const_cast<void *>(chunks[next++].data);
-            found.parts.push_back(serialization::create_pointer_chunk(place, part_size));
-        }
+    parcelset::parcel parcel;
+    [[maybe_unused]] const stopwatch watch;
+    try {
+        serialization::input_archive archive(message.archive, message.raw_size, &message.parts);
+        if (places_chunks)
+            archive.get_extra_data<serialization::detail::allow_zero_copy_receive>();
+        archive >> parcel;
+    } catch (...) {
+        fail_with_current_exception();
     }
-    require_well_formed(next == chunk_count);
-
 #if defined(HPX_HAVE_PARCELPORT_COUNTERS)
-    parcelset::data_point &point = found.buffer.data_point_;
-    point.bytes_ = archive_size;
+    parcelset::data_point point =
+        statistics_of(message.archive.size(), message.raw_size, message.parts, watch);
     point.time_ = receiving_time.exchange(0);
-    point.num_zchunks_ = point.num_zchunks_per_msg_max_ = std::int64_t(chunk_count);
-    for (std::size_t i = 0; i < chunk_count; i++) {
-        point.size_zchunks_total_ += std::int64_t(chunks[i].size);
-        point.size_zchunks_max_ = std::max(point.size_zchunks_max_, std::int64_t(chunks[i].size));
-    }
+    owner.add_received_data(point);
+#if defined(HPX_HAVE_PARCELPORT_ACTION_COUNTERS)
+    owner.add_received_data(parcel.get_action_name(), point);
 #endif
-    return found;
+#endif
+    return parcel;
 }
 
-void codec::run(const pp_parcel &parcel, std::size_t worker)
+void codec::run(const pp_parcel &whole, std::size_t worker)
 {
-    input found = read_trailer(static_cast<const char *>(parcel.data), parcel.size, parcel.chunks,
-                               parcel.chunk_count);
-    /* With a count of 1, this starts the action and leaves nothing to the caller. */
-    parcelset::decode_message_with_chunks(owner, found.buffer, 1, found.parts, worker);
+    input message(static_cast<const char *>(whole.data), whole.size, whole.chunks,
+                  whole.chunk_count);
+    start_action(decode(message, false), worker);
 }
 
-void codec::prepare(transfer &incoming, std::size_t worker)
+void codec::prepare(transfer &incoming)
 {
-    input found = read_trailer(incoming.body.data(), incoming.body.size(), incoming.chunks.data(),
-                               incoming.chunks.size());
-    auto parcels = std::make_shared<std::vector<parcelset::parcel>>(
-        parcelset::decode_message_with_chunks_zero_copy(owner, found.buffer, 1, found.parts,
-                                                        worker));
-    if (parcels->empty())
-        end_job(nullptr, "HPX could not decode a parcel");
-    incoming.decoded = std::move(parcels);
+    input message(incoming.body.data(), incoming.body.size(), incoming.chunks.data(),
+                  incoming.chunks.size());
+    incoming.decoded = std::make_shared<parcelset::parcel>(decode(message, true));
     auto chunk = incoming.chunks.begin();
-    for (const serialization::serialization_chunk &part : found.parts)
+    for (const serialization::serialization_chunk &part : message.parts)
         if (is_zero_copy(part))
             (chunk++)->data = part.data_.cpos_;
     /* This pairs with the placer's load. From here on, the transfer may be freed at any time. */
@@ -223,8 +277,7 @@ void codec::prepare(transfer &incoming, std::size_t worker)
 
 void codec::run(transfer &incoming, std::size_t worker)
 {
-    auto &parcels = *static_cast<std::vector<parcelset::parcel> *>(incoming.decoded.get());
-    parcelset::handle_received_parcels(std::move(parcels), worker);
+    start_action(std::move(*static_cast<parcelset::parcel *>(incoming.decoded.get())), worker);
 }
 
 } // namespace parcelport_hpx

@@ -1,8 +1,10 @@
-/* Turns HPX's parcels into messages and back, and keeps HPX's counters of both. */
+/* Turns HPX's parcels into messages and back, and keeps HPX's counters of both. An error in
+ * either direction ends the job. */
 #pragma once
 
 #include <hpx/config.hpp>
 #include <hpx/modules/parcelset_base.hpp>
+#include <hpx/modules/serialization.hpp>
 #include <hpx/modules/timing.hpp>
 
 #include "inbox.h"
@@ -10,6 +12,18 @@
 
 namespace parcelport_hpx
 {
+
+/* Reads no clock unless HPX has counters for the time. */
+struct stopwatch {
+#if defined(HPX_HAVE_PARCELPORT_COUNTERS)
+    std::int64_t nanoseconds() const
+    {
+        return timer.elapsed_nanoseconds();
+    }
+
+    hpx::chrono::high_resolution_timer timer;
+#endif
+};
 
 struct outgoing_parcel final : outgoing {
     outgoing_parcel(hpx::parcelset::parcel &&sent, hpx::parcelset::parcel_write_handler_type &&then)
@@ -21,7 +35,7 @@ struct outgoing_parcel final : outgoing {
     hpx::parcelset::parcel_write_handler_type on_written;
 #if defined(HPX_HAVE_PARCELPORT_COUNTERS)
     hpx::parcelset::data_point statistics;
-    hpx::chrono::high_resolution_timer timer;
+    stopwatch since_encoding;
 #endif
 };
 
@@ -35,16 +49,15 @@ class codec
         return flags;
     }
 
-    /* Fills the message's body and chunks, and chooses its action. Returns false after an error,
-     * which HPX has reported. */
-    bool encode(outgoing_parcel &message);
+    /* Fills the message's body and chunks, and chooses its action. */
+    void encode(outgoing_parcel &message);
     /* Calls the write handler. */
     void finish(outgoing_parcel &message);
 
     /* Decodes a message that is here in full, and starts its action. */
-    void run(const pp_parcel &parcel, std::size_t worker);
+    void run(const pp_parcel &whole, std::size_t worker);
     /* Decodes the body, and sets where the chunks go. */
-    void prepare(transfer &incoming, std::size_t worker);
+    void prepare(transfer &incoming);
     /* Starts the action, whose chunks have arrived. */
     static void run(transfer &incoming, std::size_t worker);
 
@@ -52,10 +65,10 @@ class codec
     template <typename Function> bool time_receiving(Function progress)
     {
 #if defined(HPX_HAVE_PARCELPORT_COUNTERS)
-        const hpx::chrono::high_resolution_timer timer;
+        const stopwatch watch;
         if (!progress())
             return false;
-        receiving_time += timer.elapsed_nanoseconds();
+        receiving_time += watch.nanoseconds();
         return true;
 #else
         return progress();
@@ -65,8 +78,9 @@ class codec
   private:
     struct input;
 
-    input read_trailer(const char *body, std::size_t size, const pp_chunk *chunks,
-                       std::size_t chunk_count);
+    std::size_t serialize(outgoing_parcel &message,
+                          std::vector<hpx::serialization::serialization_chunk> &parts);
+    hpx::parcelset::parcel decode(input &message, bool places_chunks);
 
     hpx::parcelset::parcelport &owner;
     const inbox &in;

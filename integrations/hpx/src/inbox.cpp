@@ -36,13 +36,15 @@ inbox::inbox(pp_port *opened) : port(opened)
     check(port, pp_set_unordered(port, placed_action));
 }
 
-void inbox::refill(pp_port *lane)
+bool inbox::refill(pp_port *lane)
 {
     if (!copied.is_empty())
-        return;
+        return true;
     const pp_parcel *parcels[TAKEN_AT_ONCE];
-    if (const int count = pp_take(lane, parcels, TAKEN_AT_ONCE))
+    const int count = pp_take(lane, parcels, TAKEN_AT_ONCE);
+    if (count > 0)
         copied.push(parcels, count);
+    return count > 0;
 }
 
 /* The caller holds the lock. */

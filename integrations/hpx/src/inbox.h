@@ -41,8 +41,8 @@ class inbox
 
     /* Takes some of the lane's parcels of `copied_action` from the library, unless earlier ones are
      * still here. The rest stay in the library's queue, which holds senders back when it is full.
-     */
-    void refill(pp_port *lane);
+     * Returns false only if that queue was found empty. */
+    bool refill(pp_port *lane);
 
     /* The caller gives these parcels to pp_release. */
     const pp_parcel *take_boot()

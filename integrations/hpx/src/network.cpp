@@ -36,8 +36,8 @@ network::~network()
 bool network::progress(pp_port *lane)
 {
     const bool has_events = pp_progress(lane) > 0;
-    in.refill(lane);
-    return out.retry(lane) || has_events;
+    const bool may_have_more = in.refill(lane);
+    return out.retry(lane) || has_events || may_have_more;
 }
 
 bool network::progress_all()

@@ -23,7 +23,7 @@ class network
         return lanes.size() == 1 ? port : lanes[worker % lanes.size()];
     }
 
-    /* Makes progress on one lane, or on all. Returns whether anything happened. */
+    /* Makes progress on one lane, or on all. Returns false if there was nothing to do. */
     bool progress(pp_port *lane);
     bool progress_all();
 

@@ -58,8 +58,7 @@ void watcher::run()
     clock::time_point next_summons;
     while (!is_stopping) {
         const bool is_served = was_served.exchange(false), is_polled = was_polled.exchange(false);
-        if (!is_polled)
-            net.progress_all();
+        const bool was_busy = !is_polled && net.progress_all();
         net.localities.connect_wanted();
         while (const pp_parcel *parcel = net.in.take_boot()) {
             call.decode_boot(*parcel);
@@ -76,7 +75,7 @@ void watcher::run()
         if (is_polled)
             std::this_thread::sleep_for(period);
         else
-            sleep_on_lanes(has_work ? PERIOD_MS : -1);
+            sleep_on_lanes(has_work || was_busy ? PERIOD_MS : -1);
     }
 }
 

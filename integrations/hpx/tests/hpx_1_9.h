@@ -2,9 +2,6 @@
  * `tools/dev lint` can compile and lint the adapter against that version, but not link it. */
 #pragma once
 
-#include <cstddef>
-#include <vector>
-
 /* conda-forge's build has neither. */
 #define HPX_HAVE_NETWORKING
 #define HPX_HAVE_PARCELPORT_COUNTERS
@@ -16,18 +13,8 @@
 
 #define allow_zero_copy_receive_optimizations allow_zero_copy_optimizations
 
-namespace hpx::parcelset
+namespace hpx::serialization::detail
 {
-
-class parcel;
-
-template <typename Parcelport, typename Buffer, typename Chunks>
-std::vector<parcel> decode_message_with_chunks_zero_copy(Parcelport &, Buffer &, std::size_t,
-                                                         Chunks &, std::size_t)
-{
-    return {};
-}
-
-void handle_received_parcels(std::vector<parcel> &&, std::size_t);
-
-} // namespace hpx::parcelset
+struct allow_zero_copy_receive {
+};
+} // namespace hpx::serialization::detail
