@@ -34,8 +34,7 @@ static bool await(struct flush *flush, bool (*is_over)(const struct ppi_peer *pe
     flush->last = last;
     if (is_over(flush->peer, last))
         return false;
-    ppi_block(flush->peer->lane, (struct ppi_wait_reason){"pp_flush", flush->peer},
-              is_over_or_interrupted, flush);
+    ppi_block_on_peer(flush->peer, "pp_flush", is_over_or_interrupted, flush);
     return true;
 }
 

@@ -21,15 +21,44 @@ static bool owes_something(const struct ppi_peer *peer)
            peer->offers.count > 0 || peer->memory.pending > 0;
 }
 
+static uint32_t earlier(uint32_t one, uint32_t other)
+{
+    return ppi_is_before(one, other) ? one : other;
+}
+
+static uint32_t cost_of_queued(const struct ppi_outbox *outbox)
+{
+    return ppi_outbox_spent(outbox) + ppi_outbox_unsent(outbox);
+}
+
+/* Returns whether the client has taken anything since the last check. A transfer that advances may
+ * make frames, and frames that leave await acknowledgements, so `awaited` grows to include them. */
+static bool take_progress(struct ppi_peer *peer)
+{
+    struct ppi_client_progress *seen = &peer->client_progress;
+    const struct ppi_outbox *outbox = &peer->outbox;
+    const bool is_transferring = seen->has_transfer_advanced;
+    if (is_transferring || !seen->waiters)
+        seen->awaited.cost = cost_of_queued(outbox);
+    const uint32_t departed = earlier(ppi_outbox_departed(outbox), seen->awaited.cost);
+    const bool is_sending = is_transferring || departed != seen->departed;
+    if (is_sending || !seen->waiters)
+        seen->awaited.sequence = ppi_outbox_next_sequence(outbox);
+    const uint32_t acknowledged = earlier(ppi_outbox_acknowledged(outbox), seen->awaited.sequence);
+    const bool has_advanced = is_sending || acknowledged != seen->acknowledged;
+    seen->has_transfer_advanced = false;
+    seen->departed = departed;
+    seen->acknowledged = acknowledged;
+    return has_advanced;
+}
+
 static void check(struct ppi_peer *peer, const char *caller, uint64_t now)
 {
     struct ppi_client_progress *seen = &peer->client_progress;
     /* Several threads may be watching one client. */
     if (!ppi_is_client(peer) || ppi_peer_is_lost(peer) || now < seen->next_check)
         return;
-    const uint64_t mark = ppi_outbox_progress(&peer->outbox) + seen->transfer_steps;
-    seen->idle_checks = mark == seen->mark && owes_something(peer) ? seen->idle_checks + 1 : 0;
-    seen->mark = mark;
+    seen->idle_checks = !take_progress(peer) && owes_something(peer) ? seen->idle_checks + 1 : 0;
     seen->next_check = now + interval_of(peer->lane) * 3 / 4;
     if (seen->idle_checks < CHECKS)
         return;
@@ -71,7 +100,14 @@ void ppi_block_on_peer(struct ppi_peer *peer, const char *caller, bool (*is_over
 {
     pp_port *lane = peer->lane;
     struct ppi_client_watch watch;
+    struct ppi_client_progress *seen = &peer->client_progress;
+    /* The open frame has no cost yet, and counts as one. */
+    seen->awaited = (struct ppi_traffic_position){cost_of_queued(&peer->outbox) + 1,
+                                                  ppi_outbox_next_sequence(&peer->outbox),
+                                                  peer->offers.last_id, peer->memory.last_access};
+    seen->waiters++;
     ppi_client_watch_begin(lane, &watch, peer, caller);
     ppi_block(lane, (struct ppi_wait_reason){caller, peer}, is_over, context);
     ppi_client_watch_end(lane, &watch);
+    seen->waiters--;
 }

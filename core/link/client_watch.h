@@ -17,10 +17,17 @@ static inline bool ppi_is_client(const struct ppi_peer *peer)
     return peer->connection && !peer->connection->is_caller;
 }
 
-/* Records that a rendezvous or an access has advanced, which no frame shows. */
-static inline void ppi_note_transfer_step(struct ppi_peer *peer)
+/* These two record that a rendezvous or an access has advanced, which no frame shows. */
+static inline void ppi_note_offer_step(struct ppi_peer *peer, uint32_t id)
 {
-    peer->client_progress.transfer_steps++;
+    struct ppi_client_progress *seen = &peer->client_progress;
+    seen->has_transfer_advanced |= !seen->waiters || !ppi_is_before(seen->awaited.offer, id);
+}
+
+static inline void ppi_note_access_step(struct ppi_peer *peer, uint32_t number)
+{
+    struct ppi_client_progress *seen = &peer->client_progress;
+    seen->has_transfer_advanced |= !seen->waiters || !ppi_is_before(seen->awaited.access, number);
 }
 
 /* Between these two calls, a watched client is lost once it has taken nothing for `peer_timeout`.
@@ -29,6 +36,6 @@ void ppi_client_watch_begin(pp_port *lane, struct ppi_client_watch *watch, struc
                             const char *caller);
 void ppi_client_watch_end(pp_port *lane, struct ppi_client_watch *watch);
 
-/* ppi_block for one peer, which is watched meanwhile. */
+/* ppi_block for traffic with one peer that is under way already. The peer is watched meanwhile. */
 void ppi_block_on_peer(struct ppi_peer *peer, const char *caller, bool (*is_over)(void *context),
                        void *context);

@@ -118,6 +118,9 @@ static pp_status add(struct ppi_connection *connection, struct ppi_error *error)
         return ppi_fail_with(error, PP_ERR_LIMIT,
                              "%d peers are connected already, which is max_peers",
                              connections->count);
+    if (!connection->is_caller && job->overflowing_queues > 0)
+        return ppi_fail_with(error, PP_ERR_LIMIT,
+                             "the queue is overfull with parcels that wait for pp_take");
     if (connections->created == INT_MAX - job->size)
         return ppi_fail_with(error, PP_ERR_LIMIT, "the numbers for connected peers are used up");
     connection->number = job->size + connections->created;

@@ -53,6 +53,12 @@ static inline enum ppi_admission ppi_credits_admit(struct ppi_credits *credits, 
                : PPI_VIOLATION;
 }
 
+/* Whether the next frame to be read has only the bypass's credit. */
+static inline bool ppi_credits_next_uses_bypass(const struct ppi_credits *credits)
+{
+    return !ppi_is_before(credits->received, credits->granted);
+}
+
 /* An accepted frame of this cost has been read, so its credits return to the peer. */
 static inline void ppi_credits_consume(struct ppi_credits *credits, uint32_t cost)
 {

@@ -112,6 +112,7 @@ void ppi_outbox_leave_express(struct ppi_frame *frame)
 void ppi_outbox_discard(struct ppi_peer *peer)
 {
     struct ppi_outbox *outbox = &peer->outbox;
+    outbox->overtaking = outbox->spent - ppi_outbox_departed(outbox);
     /* The count stays, which tells a collective that its message never left. */
     const unsigned collective_frames = outbox->collective_frames;
     PPI_EACH (struct ppi_frame, frame, &outbox->parcels)

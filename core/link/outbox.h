@@ -130,10 +130,12 @@ static inline uint64_t ppi_outbox_unread(const struct ppi_outbox *outbox)
     return outbox->unacknowledged_bytes + outbox->control_bytes;
 }
 
-/* Changes whenever the peer takes or acknowledges a frame. */
-static inline uint64_t ppi_outbox_progress(const struct ppi_outbox *outbox)
+/* The sequence number that follows the frames which have left, and the last ACK_REQUEST. */
+static inline uint32_t ppi_outbox_next_sequence(const struct ppi_outbox *outbox)
 {
-    return (uint64_t)outbox->spent + outbox->acknowledged;
+    const bool is_request_queued =
+        !ppi_list_is_empty(&outbox->control) && ppi_is_before(outbox->sequence, outbox->flush_to);
+    return is_request_queued ? outbox->flush_to : outbox->sequence;
 }
 
 static inline bool ppi_outbox_is_confirmed(const struct ppi_outbox *outbox)
@@ -159,7 +161,7 @@ static inline bool ppi_outbox_is_empty(const struct ppi_outbox *outbox)
 static inline uint32_t ppi_outbox_departed(const struct ppi_outbox *outbox)
 {
     return ppi_list_is_empty(&outbox->parcels)
-               ? outbox->spent
+               ? outbox->spent - outbox->overtaking
                : PPI_OWNER(outbox->parcels.next, struct ppi_frame, node)->position;
 }
 

@@ -163,7 +163,7 @@ void ppi_part_end(struct ppi_part *part, pp_status status)
     struct ppi_peer *peer = access->peer;
     assert(access->in_flight > 0);
     access->in_flight--;
-    ppi_note_transfer_step(peer);
+    ppi_note_access_step(peer, access->number);
     ppi_list_remove(&part->node);
     if (status == PP_AGAIN) {
         access->needs_last_part |= part->is_last;

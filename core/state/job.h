@@ -46,7 +46,8 @@ struct ppi_job {
     _Atomic enum ppi_phase phase; /* Any thread may read counters, even during pp_start. */
     atomic_bool has_warned_of_fallback;
     bool is_in_close;         /* Set when pp_close is called, which is before the phase changes. */
-    atomic_bool is_quiescing; /* In pp_quiesce or pp_close, where no queue is ever full. */
+    atomic_bool is_quiescing; /* In pp_quiesce or pp_close, where no queue holds a rank back. */
+    atomic_int overflowing_queues; /* While there is one, no client may connect: see queue.c. */
     bool has_closed_rails;
     bool is_cut_off; /* The rank makes no more links, and handles no more parcels. */
     int rank, size;

@@ -67,7 +67,8 @@ PP_API pp_status pp_set_unordered(pp_port *port, pp_action action);
 
 /* A callback that handles a run: `count` consecutive parcels that have the same source, action and
  * size, and are no calls and have no chunks. `first` is the first of them. The bodies of the others
- * follow `first->data`, each `stride` bytes after the last. It gets the action's `user`. */
+ * follow `first->data`, each `stride` bytes after the last. It gets the action's `user`.
+ * pp_keep on `first` keeps only that one parcel. */
 typedef void (*pp_run_handler)(pp_port *port, const pp_parcel *first, size_t count, size_t stride,
                                void *user);
 

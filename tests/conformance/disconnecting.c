@@ -1,4 +1,5 @@
 /* Connected peers that leave, hang, die and come back. */
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -284,4 +285,105 @@ TEST(stopped_client_does_not_hold_a_large_pp_reply_for_ever, STOPPED_CLIENT)
     static uint8_t bytes[400 * KIB];
     fails(PP_ERR_PEER_LOST, "while pp_reply waited", pp_reply(port, kept, bytes, sizeof bytes));
     check_only_the_stopped_client_is_lost(client, echoes);
+}
+
+/* ---- A full queue at either end ---- */
+
+static pp_action queued;
+
+static int start_connected_with_queue(void)
+{
+    ok(pp_register_queued(port, "queued", &queued));
+    return start_connected();
+}
+
+/* Posts until the peer has taken nothing for a while, and returns how many parcels that was. */
+static long post_until_held_back(int peer)
+{
+    static const uint8_t bytes[4000];
+    long count = 0;
+    for (int idle = 0; idle < 30; idle++)
+        for (pp_wait(port, 1); !pp_post(port, peer, queued, bytes, sizeof bytes, NULL, 0, NO_DONE);
+             idle = 0)
+            assert_in_range((size_t)++count * sizeof bytes, 0, 20 * MIB);
+    return count;
+}
+
+#define SMALL_QUEUE "receive_budget=256K credit_window=64K"
+
+/* The client takes nothing, but makes calls until `calls` are answered or it is lost. */
+static void check_flush_fails_beside_calls(long calls)
+{
+    const int peer = start_connected_with_queue();
+    if (rank == 1) {
+        poll_until(shared[STEP] == 1);
+        for (; shared[ECHOES] < calls && echo_on(port, peer, 8) == PP_OK; shared[ECHOES]++)
+            pp_wait(port, 1);
+        disconnect(peer, 0);
+        return;
+    }
+    post_until_held_back(peer);
+    shared[STEP] = 1;
+    assert_int_equal(pp_flush(port), PP_ERR_PEER_LOST);
+    assert_true(shared[ECHOES] > 0);
+}
+
+TEST(calls_of_a_client_that_takes_nothing_do_not_prolong_pp_flush, .ranks = 2,
+     .settings = SMALL_QUEUE " peer_timeout=2s")
+{
+    check_flush_fails_beside_calls(LONG_MAX);
+}
+
+TEST(replies_that_overtook_do_not_hide_the_loss_of_parcels, .ranks = 2, .settings = SMALL_QUEUE)
+{
+    check_flush_fails_beside_calls(200);
+}
+
+static pp_action again;
+
+/* Keeps its rank from quiescence until the client is held back. */
+HANDLER(send_again)
+{
+    if (shared[STEP] == 0)
+        ok(pp_send(lane, 0, again, NULL, 0));
+}
+
+TEST(full_queue_holds_a_client_back_in_pp_quiesce, .ranks = 2, .settings = SMALL_QUEUE)
+{
+    again = action_named("again", send_again);
+    const int peer = start_connected_with_queue();
+    if (rank == 0) {
+        ok(pp_send(port, 0, again, NULL, 0));
+        ok(pp_quiesce(port));
+    } else {
+        post_until_held_back(peer);
+        shared[STEP] = 1;
+        disconnect(peer, 0);
+    }
+    meet_making_progress();
+}
+
+TEST(clients_that_come_and_go_cannot_grow_a_full_queue_for_ever, .ranks = 2,
+     .settings = "receive_budget=256K credit_window=8M")
+{
+    int peer = start_connected_with_queue();
+    if (rank == 0) {
+        poll_until(shared[STEP] == 1);
+        for (const pp_parcel *parcel; pp_take(port, &parcel, 1) == 1;)
+            pp_release(port, parcel);
+        shared[STEP] = 2;
+    } else {
+        pp_status status = PP_OK;
+        for (int clients = 0; status == PP_OK; clients++) {
+            assert_in_range(clients, 0, 200);
+            post_until_held_back(peer);
+            disconnect(peer, 0);
+            status = try_connect(address_of(0), -1, &peer);
+        }
+        check_failure(status, PP_ERR_REFUSED, "pp_take");
+        shared[STEP] = 1;
+        poll_until(shared[STEP] == 2);
+        ok(echo_on(port, connect_to(0), 8));
+    }
+    meet_making_progress();
 }

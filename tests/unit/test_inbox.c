@@ -268,6 +268,20 @@ static void bypass_is_open_while_deferred_unordered_parcels_hold_the_window(void
     check_bypass_with(unordered);
 }
 
+static void bypass_admits_a_reply_and_no_ordinary_parcel(void **state)
+{
+    (void)state;
+    for (int i = 0; i < WINDOW; i++) {
+        receive_eager(ordered, 'a', 0);
+        fixture_progress();
+    }
+    receive_reply('r');
+    const struct ppi_record empty_parcel = {.action = peer->action_numbers[ordered], .count = 1};
+    assert_false(receive(PPI_FRAME_PARCELS, &empty_parcel, sizeof empty_parcel));
+    let_placer_answer(PP_OK);
+    assert_int_equal(strlen(handled), 1 + WINDOW);
+}
+
 static void no_ordered_parcel_is_handled_behind_one_that_a_lost_peer_never_finished(void **state)
 {
     (void)state;
@@ -317,6 +331,7 @@ int main(void)
         FIXTURE_TEST(waiting_parcels_withhold_credits_until_they_are_handled, start),
         FIXTURE_TEST(bypass_is_open_while_deferred_ordered_parcels_hold_the_window, start),
         FIXTURE_TEST(bypass_is_open_while_deferred_unordered_parcels_hold_the_window, start),
+        FIXTURE_TEST(bypass_admits_a_reply_and_no_ordinary_parcel, start),
         FIXTURE_TEST(no_ordered_parcel_is_handled_behind_one_that_a_lost_peer_never_finished,
                      start),
         FIXTURE_TEST(placed_parcel_reaches_its_handler_even_if_the_peer_is_lost, start),

@@ -7,8 +7,12 @@
 #include "core/parcels/receive/slab.h"
 #include "core/state/threads/lock.h"
 
-/* A lone parcel that is longer than this is kept, which copies it once and not twice. */
+/* A lone parcel that is longer than this is kept, which copies it once. A body in a segment
+ * is copied again, into a slab, when it is taken. */
 enum { MOST_COPIED = 512 };
+/* The parcels of a lost client cannot be held back, so they enter a full queue. Past this many
+ * bytes of them, the port refuses new clients, or clients that come and go could add any amount. */
+enum { MOST_OVERFLOW = 32 * PPI_MIB };
 enum { MOST_BYTES = 16 * PPI_MIB, SEGMENT_SIZE = 16 * PPI_KIB };
 
 /* Either `count` bodies follow, or an entry with a count of 0 is followed by a kept parcel's
@@ -44,6 +48,13 @@ static uint64_t limit_of(const pp_port *lane)
 
 /* ---- Adding ---- */
 
+static void set_overflow(pp_port *lane, uint64_t overflow)
+{
+    lane->job->overflowing_queues +=
+        (overflow > MOST_OVERFLOW) - (lane->queue.overflow > MOST_OVERFLOW);
+    lane->queue.overflow = overflow;
+}
+
 /* The content takes `room` bytes with its padding. `charge` is what the entry adds to the queue's
  * bytes. Returns false if memory has run out. */
 static bool add(pp_port *lane, struct entry entry, const void *content, size_t size, size_t room,
@@ -51,8 +62,8 @@ static bool add(pp_port *lane, struct entry entry, const void *content, size_t s
 {
     struct ppi_queue *queue = &lane->queue;
     struct segment *last = ppi_list_last(&queue->segments);
-    const size_t span = sizeof entry + room;
-    if (!last || sizeof *last + last->end + span > SEGMENT_SIZE) {
+    const size_t length = sizeof entry + room;
+    if (!last || sizeof *last + last->end + length > SEGMENT_SIZE) {
         last = ppi_pool_take(&lane->pool, SEGMENT_SIZE);
         if (!last)
             return false;
@@ -60,8 +71,11 @@ static bool add(pp_port *lane, struct entry entry, const void *content, size_t s
         ppi_list_append(&queue->segments, &last->node);
     }
     ppi_copy(mempcpy(last->bytes + last->end, &entry, sizeof entry), content, size);
-    last->end += span;
+    last->end += length;
     queue->bytes += charge;
+    if (PPI_UNLIKELY(queue->is_full) && ppi_is_client(lane->handling_peer) &&
+        !ppi_peer_is_active(lane->handling_peer))
+        set_overflow(lane, queue->overflow + charge);
     queue->is_full |= queue->bytes >= limit_of(lane);
     return true;
 }
@@ -130,6 +144,7 @@ static size_t take_from(pp_port *lane, struct segment *segment, const pp_parcel 
     const size_t taken = count * ppi_stride(entry.size) + (entry.count == 0 ? sizeof entry : 0);
     segment->start += taken;
     lane->queue.bytes -= taken;
+    /* The entry moves up to its remaining bodies, over the bodies that were taken. */
     if (entry.count > 0)
         memcpy(segment->bytes + segment->start, &entry, sizeof entry);
     return count;
@@ -166,6 +181,7 @@ int pp_take(pp_port *port, const pp_parcel **parcels, int most)
         return (int)count;
     }
     queue->is_full = false;
+    set_overflow(port, 0);
     ppi_queue_resume_waiters(port);
     ppi_note_wakeup(port);
     ppi_unlock(port);

@@ -2,17 +2,18 @@
  * parcels wait in their senders' inboxes, where they withhold credits. */
 #pragma once
 
-#include "core/state/peer.h"
+#include "core/link/client_watch.h"
 
 void ppi_queue_init(struct ppi_queue *queue);
 void ppi_queue_free(pp_port *lane);
 
-/* Whether the peer's parcels for queued actions must wait. */
+/* Whether the peer's parcels for queued actions must wait. Quiescence and closing need a rank's
+ * parcels to be handled, but not a client's. */
 static inline bool ppi_queue_holds_back(const struct ppi_peer *peer)
 {
     const pp_port *lane = peer->lane;
     return PPI_UNLIKELY(lane->queue.is_full) && ppi_peer_is_active(peer) &&
-           !lane->job->is_quiescing && lane->job->phase == PPI_RUNNING;
+           (ppi_is_client(peer) || (!lane->job->is_quiescing && lane->job->phase == PPI_RUNNING));
 }
 
 static inline bool ppi_waits_for_queue(const struct ppi_peer *peer, const struct ppi_action *action)

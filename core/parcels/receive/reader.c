@@ -3,6 +3,7 @@
 #include "core/parcels/receive/reader.h"
 
 #include "core/link/peer_loss.h"
+#include "core/link/records.h"
 #include "core/parcels/receive/deliver.h"
 #include "core/parcels/receive/inbox.h"
 #include "core/parcels/receive/shortcut.h"
@@ -113,9 +114,13 @@ static bool read_parcels(struct ppi_peer *peer, struct reader *reader)
 {
     if (peer->inbox.assembling)
         return false;
+    /* The bypass is renewed however many parcels wait, so it must carry none that may wait. */
+    const bool uses_bypass = ppi_credits_next_uses_bypass(&peer->credits);
     while (left(reader) > 0 && !ppi_peer_is_lost(peer)) {
         struct ppi_record record;
-        if (!read_into(reader, &record, sizeof record) || !read_record(peer, record, reader))
+        if (!read_into(reader, &record, sizeof record) ||
+            (PPI_UNLIKELY(uses_bypass) && !ppi_is_express(record)) ||
+            !read_record(peer, record, reader))
             return false;
     }
     return true;

@@ -180,7 +180,7 @@ static void end_write(void *context)
     struct ppi_offer *offer = context;
     assert(offer->writes > 0);
     offer->writes--;
-    ppi_note_transfer_step(offer->peer);
+    ppi_note_offer_step(offer->peer, offer->id);
     retire_if_idle(offer);
 }
 
@@ -243,7 +243,7 @@ bool ppi_offer_take_pull(struct ppi_peer *peer, const struct ppi_control *pull)
 static void finish(struct ppi_offer *offer, pp_status status)
 {
     offer->is_finished = true;
-    ppi_note_transfer_step(offer->peer);
+    ppi_note_offer_step(offer->peer, offer->id);
     offer->status = status;
     retire_if_idle(offer);
 }

@@ -49,6 +49,7 @@ struct ppi_outbox {
     /* Running totals in credits: of the frames queued, of the frames sent, and of the peer's grant.
      */
     uint32_t queued, spent, credit;
+    uint32_t overtaking; /* The cost that had left ahead of the frames that a loss discarded. */
     uint64_t unacknowledged_bytes, control_bytes; /* The second counts those yet to be sent. */
     struct ppi_list retransmit, control, parcels; /* These queues are sent in this order. */
     struct ppi_list unacknowledged;
@@ -83,12 +84,22 @@ struct ppi_throttle {
     bool is_holding_calls;
 };
 
+/* The last of each kind of traffic with a peer. */
+struct ppi_traffic_position {
+    uint32_t cost, sequence, offer, access;
+};
+
 /* What a client had taken when a blocking call last checked.
  * Owner: core/link/client_watch. */
 struct ppi_client_progress {
-    uint64_t mark, next_check;
-    uint32_t transfer_steps;
+    uint64_t next_check;
+    uint32_t departed, acknowledged;
+    bool has_transfer_advanced;
     unsigned idle_checks;
+    /* While calls wait for this client alone, only traffic up to `awaited` is progress. Later
+     * traffic may be replies to the client's own calls, which could go on for ever. */
+    unsigned waiters;
+    struct ppi_traffic_position awaited;
 };
 
 /* The peers of a lane whose unacknowledged frames are worth freeing once their traffic stops.

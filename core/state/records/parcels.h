@@ -56,7 +56,8 @@ struct ppi_queue {
     struct ppi_list segments;
     struct ppi_list waiters; /* The peers whose parcels wait for room. */
     uint64_t bytes;
-    bool is_full; /* Set at the limit, and cleared at half of it. */
+    uint64_t overflow; /* What lost clients have added since the queue became full. */
+    bool is_full;      /* Set at the limit, and cleared at half of it. */
 };
 
 /* A lane's slabs. Only the lane changes them, and it takes `lock` to change the table.
