@@ -62,4 +62,4 @@ def register() -> None:
         for torchs, ours in (('RANK', 'PP_RANK'), ('WORLD_SIZE', 'PP_SIZE'),
                              ('LOCAL_RANK', 'PP_LOCAL_RANK')):
             if ours in os.environ:
-                os.environ[torchs] = os.environ[ours]
+                os.environ.setdefault(torchs, os.environ[ours])

@@ -35,7 +35,7 @@ struct ppi_lookup *ppi_lookup_begin(const char *list, uint64_t deadline)
         return NULL;
     *lookup = (struct ppi_lookup){ppi_eventfd(), .holders = 2, deadline};
     memcpy(lookup->list, list, strlen(list) + 1);
-    pthread_t thread;
+    pthread_t thread = 0;
     const int error =
         lookup->fd < 0 ? errno : ppi_thread_start(&thread, "pp-lookup", resolve, lookup);
     if (error) {

@@ -62,16 +62,17 @@ TEST(runs_of_equal_parcels_stay_intact_while_they_are_kept, .ranks = UP_TO(2))
 {
     enum { EACH = 700 };
     static const size_t sizes[] = {0, 1, 8, 13, 512, 513, 2000};
-    static const pp_parcel *parcels[EACH * COUNT_OF(sizes)];
+    enum { TOTAL = EACH * COUNT_OF(sizes) };
+    static const pp_parcel *parcels[TOTAL];
     start_queued();
-    for (size_t i = 0; rank == 0 && i < COUNT_OF(parcels); i++)
+    for (size_t i = 0; rank == 0 && i < TOTAL; i++)
         send_numbered(port, last, sizes[i / EACH]);
     ok(pp_quiesce(port));
     if (rank != last)
         return;
     assert_int_equal(pp_take(port, parcels, 0), 0);
-    assert_int_equal(pp_take(port, parcels, COUNT_OF(parcels)), COUNT_OF(parcels));
-    for (size_t i = COUNT_OF(parcels); i-- > 0;) {
+    assert_int_equal(pp_take(port, parcels, TOTAL), TOTAL);
+    for (size_t i = TOTAL; i-- > 0;) {
         const pp_parcel *again;
         ok(pp_keep(port, parcels[i], &again));
         pp_release(port, parcels[i]);

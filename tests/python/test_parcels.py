@@ -238,6 +238,21 @@ class Calls(unittest.TestCase):
         self.assertRaisesRegex(pp.StateError, 'closed', held[-1].reply)
 
     @on_ranks(2)
+    def test_a_request_may_be_changed_once_its_call_has_timed_out(self, rank):
+        port, got = pp.Port(), []
+        note = port.action(lambda parcel: got.append(bytes(parcel)), name='note')
+        with port:
+            if rank == 0:
+                request = bytearray(4 << 20)
+                self.assertIsInstance(note.call(1, request, timeout=0.05).exception(),
+                                      pp.TimedOutError)
+                request[-1] = 1
+                flag('changed').touch()
+            else:
+                await_flag('changed')
+        self.assertEqual([request[-1] for request in got], [0] * rank)
+
+    @on_ranks(2)
     def test_another_thread_answers_while_the_port_closes(self, rank):
         port = pp.Port()
 

@@ -260,6 +260,27 @@ class SendAndRecv(unittest.TestCase):
         flag('left').touch()
 
     @in_process_group(2)
+    def test_isend_needs_no_receive_even_in_a_group_that_is_idle(self, rank):
+        idle = dist.new_group()
+        tensors = [torch.full((8000,), float(number * rank)) for number in range(150)]
+        sends = [dist.isend(tensor, 0, idle) for tensor in tensors if rank == 1]
+        dist.barrier()
+        for number, tensor in enumerate(tensors):
+            sends[number].wait() if rank == 1 else dist.recv(tensor, 1, idle)
+            self.assertEqual(tensor[-1], number)
+
+    @in_process_group(2)
+    def test_a_send_that_timed_out_is_not_taken_for_the_next(self, rank):
+        tensor = torch.ones(1)
+        if rank == 1:
+            dist.recv(tensor, 0, tag=1)
+            return
+        self.assertRaisesRegex(RuntimeError, 'timeout', dist.isend(tensor, 1).wait,
+                               timedelta(seconds=0.01))
+        self.assertRaisesRegex(RuntimeError, 'earlier send', dist.send, tensor, 1)
+        dist.send(tensor, 1, tag=1)
+
+    @in_process_group(2)
     def test_a_message_that_is_too_long_fails_at_both_ends(self, rank):
         for count in 2, 100_000:
             with self.assertRaisesRegex(RuntimeError, f'sent {4 * count} bytes.* only 4'):
@@ -348,3 +369,8 @@ class Failures(unittest.TestCase):
     @in_process_group(2)
     def test_ranks_that_disagree_get_an_error(self, rank):
         self.assertRaises(dist.DistBackendError, dist.all_reduce, torch.ones(1 + rank))
+
+    @in_process_group(2)
+    def test_a_sparse_all_reduce_does_not_match_a_barrier(self, rank):
+        with self.assertRaises(dist.DistBackendError):
+            dist.barrier() if rank else dist.all_reduce(torch.ones(1).to_sparse())

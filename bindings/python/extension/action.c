@@ -78,23 +78,35 @@ static PyObject *post(struct action *action, PyObject *const *arguments, Py_ssiz
     return post_parcel(action, arguments, count, true);
 }
 
-/* A callback cannot wait until its buffers are sent, so it sends copies of those that can change.
- */
-static PyObject *send_copies(struct action *action, PyObject *const *arguments, Py_ssize_t count)
+static void free_copies(PyObject **copies, Py_ssize_t count)
+{
+    while (copies && count > 0)
+        Py_DECREF(copies[--count]);
+    PyMem_Free(copies);
+}
+
+/* Returns the peer and the buffers of a send, with a copy in place of each that can change. */
+static PyObject **copy_arguments(PyObject *const *arguments, Py_ssize_t count)
 {
     PyObject **copies = PyMem_Calloc((size_t)count + 1, sizeof(PyObject *));
     if (!copies)
-        return PyErr_NoMemory();
-    Py_ssize_t made = 0;
-    for (; made < count; made++) {
+        PyErr_NoMemory();
+    for (Py_ssize_t made = 0; copies && made < count; made++) {
         copies[made] = made == 0 ? Py_NewRef(arguments[0]) : bytes_of(arguments[made]);
-        if (!copies[made])
-            break;
+        if (!copies[made]) {
+            free_copies(copies, made);
+            return NULL;
+        }
     }
-    PyObject *sent = made == count ? post_parcel(action, copies, count, false) : NULL;
-    while (made > 0)
-        Py_DECREF(copies[--made]);
-    PyMem_Free(copies);
+    return copies;
+}
+
+/* A callback cannot wait until its buffers are sent. */
+static PyObject *send_copies(struct action *action, PyObject *const *arguments, Py_ssize_t count)
+{
+    PyObject **copies = copy_arguments(arguments, count);
+    PyObject *sent = copies ? post_parcel(action, copies, count, false) : NULL;
+    free_copies(copies, count);
     Py_XDECREF(sent);
     return sent ? Py_NewRef(Py_None) : NULL;
 }
@@ -143,6 +155,19 @@ static bool parse_options(struct future *future, PyObject *names, PyObject *cons
     return true;
 }
 
+/* The peer may read a request after its deadline, when the program takes the buffers for its own
+ * again. So a request with a deadline is copied, as pp_call does. */
+static bool take_request(struct payload *payload, struct port *port, PyObject *const *arguments,
+                         Py_ssize_t count, bool has_deadline)
+{
+    if (!has_deadline)
+        return payload_take(payload, port, arguments + 1, count - 1, false);
+    PyObject **copies = copy_arguments(arguments, count);
+    const bool is_taken = copies && payload_take(payload, port, copies + 1, count - 1, false);
+    free_copies(copies, count);
+    return is_taken;
+}
+
 static PyObject *call(struct action *action, PyObject *const *arguments, Py_ssize_t count,
                       PyObject *names)
 {
@@ -151,7 +176,7 @@ static PyObject *call(struct action *action, PyObject *const *arguments, Py_ssiz
     int peer, timeout_ms = -1;
     struct future *future = parse_peer(arguments, count, &peer) ? future_new(port, 0) : NULL;
     if (!future || !parse_options(future, names, arguments + count, &timeout_ms) ||
-        !payload_take(&payload, port, arguments + 1, count - 1, false)) {
+        !take_request(&payload, port, arguments, count, timeout_ms >= 0)) {
         Py_XDECREF((PyObject *)future);
         return NULL;
     }

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 # How long a rank that has failed tries to tell the others so.
 _FAILURE_TIMEOUT = 1.0
+# How often the worker of an idle group takes what has arrived. Until it does, another rank's isend
+# may wait for credits.
+_IDLE_INTERVAL = 0.05
 
 
 class Engine:
@@ -38,8 +41,8 @@ class Engine:
         self.rank, self.size = rank, size
         self.sequence_number = 0
         self.set_timeout(timeout)
-        # Collectives are finished in order, so that the callbacks of their futures, which may post
-        # more collectives, run in the same order on every rank.
+        # The worker finishes collectives in order, because the callbacks of their futures may post
+        # more collectives. A thread that waits for one collective finishes that one by itself.
         self._collectives: deque[Work] = deque()
         self._transfers: dict[Work, None] = {}
         self._has_work = threading.Event()
@@ -101,7 +104,9 @@ class Engine:
             self._has_work.clear()
             self._finish_what_is_done()
             if self._is_idle() and not self._is_stopping:
-                self._has_work.wait()
+                if not self._has_work.wait(_IDLE_INTERVAL):
+                    with contextlib.suppress(StateError):
+                        self.port.progress()
                 continue
             with contextlib.suppress(StateError):
                 self.port.wait_until(lambda: self._is_stopping or self._has_something_done())

@@ -61,6 +61,9 @@ class Messages:
         # By tag, oldest first.
         self._posted: dict[int, deque[Receive]] = {}
         self._unexpected: dict[int, deque[Parcel]] = {}
+        # The peer and tag of each send that was canceled. The peer may still receive that send, and
+        # would then take it for the next send with that tag.
+        self._canceled: set[tuple[int, int]] = set()
         self._gone: dict[int, PeerLostError] = {}
         self._death: PeerLostError | None = None
         self._barrier_tag = SPARSE_TAG
@@ -73,6 +76,10 @@ class Messages:
 
     def send(self, data: Buffer, peer: int, tag: int) -> Transfer:
         transfer, size = Transfer(peer), view_of(data).nbytes
+        if (peer, tag) in self._canceled:
+            transfer.end(CanceledError(f'an earlier send to rank {peer} with the tag {tag} has '
+                                       f'timed out, and may yet be received'))
+            return transfer
         header = _HEADER.pack(tag, size)
         if size <= _LONGEST_EAGER:
             call = self._send.call(peer, header, data)
@@ -92,8 +99,13 @@ class Messages:
                 region.revoke()
                 raise
             call.add_done_callback(revoke)
+
+        def cancel() -> None:
+            self._canceled.add((peer, tag))
+            call.cancel()
+
         if not transfer.done():
-            transfer.cancel = call.cancel
+            transfer.cancel = cancel
         return transfer
 
     # ---- Matching ----
@@ -150,10 +162,10 @@ class Messages:
         def end_with(get: Future[None]) -> None:
             end(get.exception())
 
-        if receive.into is None:
-            receive.into = bytearray(size)
-        into = view_of(receive.into)
         try:
+            if receive.into is None:
+                receive.into = bytearray(size)
+            into = view_of(receive.into)
             if size > into.nbytes:
                 raise ArgumentError(f'rank {parcel.source} sent {size} bytes, but the tensor that '
                                     f'receives them has only {into.nbytes}')
@@ -161,7 +173,7 @@ class Messages:
                 remote = self._port.remote(parcel.data[_HEADER.size:])
                 remote.get(into[:size]).add_done_callback(end_with)
                 return
-        except Error as error:
+        except (Error, MemoryError) as error:
             end(error)
             return
         into[:size] = parcel.chunks[0]

@@ -150,14 +150,15 @@ def _allreduce_sparse(engine: Engine, tensor: Tensor, op: Any) -> Operation:
             transfers += received[peer]
             transfers += [engine.messages.send(memory_of(part), peer, SPARSE_TAG) for part in parts]
 
-    def cancel_if_failed(barrier: Future[None]) -> None:
-        for transfer in transfers if barrier.exception() else ():
+    def cancel_if_failed(agreement: Future[None]) -> None:
+        for transfer in transfers if agreement.exception() else ():
             transfer.cancel()
 
-    # The barrier gives the operation the group's timeout, and its place in the group's order.
-    barrier = engine.group.barrier()
-    barrier.add_done_callback(cancel_if_failed)
-    operation = Operation(barrier, *transfers)
+    # This collective gives the operation the group's timeout, and its place in the group's order.
+    # Its arguments are unusual, so that it fails against another rank's barrier or all_reduce.
+    agreement = engine.group.allreduce(bytearray(28), op='xor', dtype='uint32')
+    agreement.add_done_callback(cancel_if_failed)
+    operation = Operation(agreement, *transfers)
 
     def part_of(peer: int) -> Tensor:
         if peer == engine.rank:

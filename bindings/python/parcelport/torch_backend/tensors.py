@@ -40,7 +40,7 @@ def _has_plain_memory(tensor: Tensor) -> bool:
 
 def memory_of(tensor: Tensor) -> Buffer:
     """The tensor has plain memory."""
-    return _core.memory_at(tensor.data_ptr(), tensor.nbytes, tensor)
+    return _core.memory_at(tensor.data_ptr(), tensor.nbytes, tensor.untyped_storage())
 
 
 def empty_like(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
