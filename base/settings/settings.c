@@ -34,7 +34,7 @@ const struct ppi_setting ppi_setting_table[] = {
      "How long each step of `pp_start` waits for the other ranks."},
     {"peer_timeout", PPI_TIME, FIELD(peer_timeout), "10s", PPI_MILLISECOND, MOST_TIME,
      "How long a host may be unreachable before its ranks are lost. A rank that only computes or "
-     "is stopped is never lost."},
+     "is stopped is never lost, but a client that holds up a blocking call for this long is."},
     {"provider", PPI_PROVIDERS, FIELD(providers), "auto", 0, 0,
      "`auto` uses shm within a host, and between hosts the first that works of `ofi:efa` or "
      "`ofi:cxi`, verbs and tcp. A list, such as `verbs`, `shm,tcp` or `shm,ofi:efa`, allows only "

@@ -152,6 +152,9 @@ def await_future(port: _core.Port, future: Future[T]) -> Generator[Any, None, T]
                 raise
             finally:
                 del driver.waiters[waiter]
+            # The round in which a handler raised may have ended this future too.
+            if driver.host is None and driver.errors:
+                raise driver.errors.pop(0)
     return future.result()
 
 
