@@ -252,8 +252,11 @@ TEST(memory_that_is_freed_while_exposed_lasts_until_it_is_revoked, .ranks = UP_T
     ok(get_now(&all[last - rank], 0, local, SIZE));
     check_pattern(local, SIZE, 4);
     ok(pp_barrier(port));
+    /* This works only on shared memory. A test of whether the address is mapped at all would race
+     * with a thread that is still starting, whose own mappings may take the address. */
+    assert_int_equal(madvise(block, 1, MADV_REMOVE), 0);
     ok(pp_withdraw(port, &mine));
-    assert_int_equal(msync(block, 1, MS_ASYNC), -1);
+    assert_int_equal(madvise(block, 1, MADV_REMOVE), -1);
 }
 
 TEST(pp_alloc_works_under_a_limit_on_the_size_of_files, .ranks = UP_TO(2))
