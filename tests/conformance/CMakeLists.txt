@@ -98,3 +98,4 @@ foreach(provider shm tcp)
 endforeach()
 
 include(matrix.cmake)
+leave_to_soak(THREAD "untrusted_clients.tcp")

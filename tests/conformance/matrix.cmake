@@ -68,8 +68,8 @@ add_conformance(shm+no-cross-memory shm+no-cross-memory TOPICS ${most_topics}
 # Verbs, in the guest. Each rank has a device of its own, so that all traffic crosses the switch.
 # Emulation is slow, so CI runs the topics that depend most on the provider.
 set(on_verbs $<TARGET_FILE:conformance> verbs+small+on=rxe0,rxe1)
-foreach(topic accesses atomics background breaks calls connecting groups losses paths pinning
-              placers revoking scattered signals sizes verbs)
+foreach(topic accesses atomics breaks calls connecting losses paths pinning placers revoking
+              scattered signals verbs)
     add_guest_test(conformance.verbs.${topic} COMMAND ${on_verbs} ${topic})
 endforeach()
 add_guest_test(conformance.verbs SOAK COMMAND ${on_verbs})
@@ -85,9 +85,9 @@ endif()
 # threads. The last of ThreadSanitizer's are about processes and not threads, or copy much.
 set(crowded "collective_data|collective_faults|group_data|shrinking")
 leave_to_soak(
-    ALWAYS "conformance.self.huge"
-    SANITIZED "conformance.shm.no-cross-memory.(${crowded}|throttling|life_cycle|disconnecting)"
-    THREAD "conformance.(shm|tcp).(${crowded}|surroundings|throttling|overtaking|scattered)|conformance.tcp.(sizes|deferred|groups|unauthenticated)")
+    ALWAYS "conformance.(self|tcp).huge|conformance.shm.no-cross-memory.(disconnecting|resources)"
+    SANITIZED "conformance.shm.no-cross-memory.([b-l].*|throttling)|conformance.tcp.(${crowded}|disconnecting)"
+    THREAD "conformance.self.scattered|conformance.(shm|tcp).(${crowded}|surroundings|throttling|overtaking|scattered|disconnecting)|conformance.tcp.(sizes|deferred|groups|unauthenticated)")
 
 # The event loop's full million rounds take about two minutes of processor time on each provider.
 if(NOT PARCELPORT_SANITIZE)

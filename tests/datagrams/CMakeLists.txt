@@ -21,4 +21,4 @@ foreach(name strict-efa strict-cxi)
         ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:strict_libfabric>
         TIMEOUT 900)
 endforeach()
-leave_to_soak(SANITIZED "datagrams.strict-cxi")
+leave_to_soak(SANITIZED "datagrams.strict-(cxi|efa)")

@@ -36,4 +36,5 @@ if(PARCELPORT_SANITIZE MATCHES thread)
                          pprun_login_retries PROPERTIES LABELS release-only)
 endif()
 
-leave_to_soak(SANITIZED "pprun_(ssh|networks|login_retries)" THREAD "pprun_(endings|open_ports|usage)")
+leave_to_soak(SANITIZED "pprun_(ssh|networks|login_retries|streams)"
+              THREAD "pprun_(endings|open_ports|usage)")

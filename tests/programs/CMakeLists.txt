@@ -20,7 +20,8 @@ add_program_test(ppperf_server)
 add_program_test(ppperf_verify)
 add_program_test(sgd)
 add_program_test(bench release-only)
-leave_to_soak(SANITIZED "programs.(ppperf|ppperf_server|ppperf_verify|sgd)"
+leave_to_soak(ALWAYS programs.wordcount_of_system_files
+              SANITIZED "programs.(ppperf|ppperf_server|ppperf_verify|sgd)"
               THREAD "programs.(kvstore|wordcount|tasks)")
 
 # ppperf, with a file between it and the library.
