@@ -51,7 +51,7 @@ static pp_status flush_peer(struct ppi_peer *peer, struct ppi_interrupt interrup
         return ppi_peer_fail(peer);
     const uint32_t last_offer = ppi_last_offer(peer);
     ppi_flush_begin(peer);
-    const uint32_t cost = ppi_outbox_spent(&peer->outbox) + ppi_outbox_unsent(&peer->outbox);
+    const uint32_t cost = ppi_outbox_queued(&peer->outbox);
     await(&flush, frames_have_left_or_never_will, cost);
     const bool is_incomplete = await(&flush, ppi_offers_are_over, last_offer) ||
                                !ppi_outbox_has_departed(&peer->outbox, cost);

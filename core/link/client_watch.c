@@ -26,11 +26,6 @@ static uint32_t earlier(uint32_t one, uint32_t other)
     return ppi_is_before(one, other) ? one : other;
 }
 
-static uint32_t cost_of_queued(const struct ppi_outbox *outbox)
-{
-    return ppi_outbox_spent(outbox) + ppi_outbox_unsent(outbox);
-}
-
 /* Returns whether the client has taken anything since the last check. A transfer that advances may
  * make frames, and frames that leave await acknowledgements, so `awaited` grows to include them. */
 static bool take_progress(struct ppi_peer *peer)
@@ -39,7 +34,7 @@ static bool take_progress(struct ppi_peer *peer)
     const struct ppi_outbox *outbox = &peer->outbox;
     const bool is_transferring = seen->has_transfer_advanced;
     if (is_transferring || !seen->waiters)
-        seen->awaited.cost = cost_of_queued(outbox);
+        seen->awaited.cost = ppi_outbox_queued(outbox);
     const uint32_t departed = earlier(ppi_outbox_departed(outbox), seen->awaited.cost);
     const bool is_sending = is_transferring || departed != seen->departed;
     if (is_sending || !seen->waiters)
@@ -102,7 +97,7 @@ void ppi_block_on_peer(struct ppi_peer *peer, const char *caller, bool (*is_over
     struct ppi_client_watch watch;
     struct ppi_client_progress *seen = &peer->client_progress;
     /* The open frame has no cost yet, and counts as one. */
-    seen->awaited = (struct ppi_traffic_position){cost_of_queued(&peer->outbox) + 1,
+    seen->awaited = (struct ppi_traffic_position){ppi_outbox_queued(&peer->outbox) + 1,
                                                   ppi_outbox_next_sequence(&peer->outbox),
                                                   peer->offers.last_id, peer->memory.last_access};
     seen->waiters++;

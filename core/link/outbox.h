@@ -105,6 +105,12 @@ static inline uint32_t ppi_outbox_spent(const struct ppi_outbox *outbox)
     return outbox->spent;
 }
 
+/* The total cost of the frames that have been queued, whether or not they have left. */
+static inline uint32_t ppi_outbox_queued(const struct ppi_outbox *outbox)
+{
+    return outbox->queued;
+}
+
 /* The cost of the queued frames of parcels that have yet to leave. */
 static inline uint32_t ppi_outbox_unsent(const struct ppi_outbox *outbox)
 {

@@ -58,8 +58,7 @@ static bool has_left_or_never_will(void *context)
 
 static pp_status await_departure(struct ppi_peer *peer, uint32_t slack, const char *caller)
 {
-    struct mark mark = {peer,
-                        ppi_outbox_spent(&peer->outbox) + ppi_outbox_unsent(&peer->outbox) - slack};
+    struct mark mark = {peer, ppi_outbox_queued(&peer->outbox) - slack};
     ppi_block_on_peer(peer, caller, has_left_or_never_will, &mark);
     return has_left(&mark) ? PP_OK : ppi_peer_fail(peer);
 }
