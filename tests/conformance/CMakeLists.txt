@@ -67,6 +67,7 @@ add_library(harness OBJECT
     harness/asking.c
     harness/background_thread.c
     harness/connections.c
+    harness/footprint.c
     harness/group.c
     harness/hosts.c
     harness/job.c

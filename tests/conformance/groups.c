@@ -1,9 +1,9 @@
 /* Groups: opening and closing, collectives that overlap, members that disagree, and timeouts. */
-#include <glob.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "harness/footprint.h"
 #include "harness/group.h"
 #include "harness/service.h"
 
@@ -171,23 +171,13 @@ static void post_sum(pp_group *group, uint32_t number)
                          (pp_done){check_sum, posted}));
 }
 
-static size_t count_entries(const char *path)
-{
-    glob_t found;
-    assert_int_equal(glob(path, 0, NULL, &found), 0);
-    const size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
-}
-
 TEST(thousand_overlapping_groups_run_in_any_order, .ranks = 5)
 {
     enum { GROUPS = 1000, EACH = 3 };
     static pp_group *groups[GROUPS];
     static uint32_t posts[GROUPS];
     start_linked();
-    const size_t threads = count_entries("/proc/self/task/*"),
-                 files = count_entries("/proc/self/fd/*");
+    const struct footprint before = footprint_now();
     int left = 0;
     for (int i = 0; i < GROUPS; i++) {
         int peers[5], count = 0;
@@ -198,8 +188,8 @@ TEST(thousand_overlapping_groups_run_in_any_order, .ranks = 5)
             ok(pp_group_open(port, peers, count, (uint64_t)i, &groups[i]));
         left += groups[i] ? EACH : 0;
     }
-    assert_int_equal(count_entries("/proc/self/task/*"), threads);
-    assert_int_equal(count_entries("/proc/self/fd/*"), files);
+    assert_int_equal(footprint_now().threads, before.threads);
+    assert_int_equal(footprint_now().descriptors, before.descriptors);
     meet();
     const int total = left;
     while (left > 0) {

@@ -1,8 +1,7 @@
 /* Ways to start, failures to start, several ports, and what is left after a close. */
-#include <dirent.h>
-#include <malloc.h>
 #include <unistd.h>
 
+#include "harness/footprint.h"
 #include "harness/harness.h"
 
 static void pass_each_size_to_the_next_rank(void)
@@ -142,17 +141,6 @@ TEST(abort_ends_every_rank_with_its_code, .ranks = UP_TO(4), .exit_code = 42)
 
 /* ---- Leaks ---- */
 
-static size_t entries_in(const char *path)
-{
-    size_t count = 0;
-    DIR *folder = opendir(path);
-    assert_non_null(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 /* A shared mapping whose file has a name would outlive a rank that is killed. libfabric's shm
  * needs the names, and the harness checks that they are gone after a close. */
 static size_t shared_mappings(void)
@@ -170,12 +158,6 @@ static size_t shared_mappings(void)
         }
     fclose(maps);
     return count;
-}
-
-static size_t heap_in_use(void)
-{
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
 }
 
 HANDLER(keep_for_ever)
@@ -202,20 +184,21 @@ TEST(nothing_leaks_over_200_opens_and_closes, .ranks = UP_TO(2))
     /* rdma-core keeps the devices open from their first use on. */
     if (strstr(provider, "verbs"))
         live_once();
-    const size_t descriptors = entries_in("/proc/self/fd"), mappings = shared_mappings();
+    const size_t descriptors = footprint_now().descriptors, mappings = shared_mappings();
     /* libc and libfabric fill some caches of their own at first. */
     for (int i = 0; i < (is_small ? 3 : 10); i++)
         live_once();
-    const size_t heap = heap_in_use(), threads = entries_in("/proc/self/task");
+    const struct footprint before = footprint_now();
 
     for (int i = 0; i < (is_small ? 5 : SCALED(200)); i++)
         live_once();
-    assert_int_equal(entries_in("/proc/self/fd"), descriptors);
+    const struct footprint after = footprint_now();
+    assert_int_equal(after.descriptors, descriptors);
     assert_int_equal(shared_mappings(), mappings);
-    assert_in_range(entries_in("/proc/self/task"), 0, threads + 1); /* One may be on its way out. */
+    assert_in_range(after.threads, 0, before.threads + 1); /* One may be on its way out. */
 
-    /* The heap's own figure includes libc's caches, and the 32 bytes that libfabric 1.17 loses with
-     * each endpoint: about 20 KiB here. It is LeakSanitizer that sees a single byte of ours. */
+    /* libfabric 1.17 loses 32 bytes with each endpoint, which is about 7 KiB here. It is
+     * LeakSanitizer that sees a single byte of ours. */
     const size_t names = strcmp(provider, "ofi:shm") == 0 ? 200 * 288 : 0; /* Kept until exit. */
-    assert_in_range(heap_in_use(), 0, heap + names + 48 * KIB);
+    assert_in_range(after.heap, 0, before.heap + names + 48 * KIB);
 }

@@ -1,34 +1,12 @@
 /* A server's memory, descriptors and threads, while many clients come, stay and are killed. */
-#include <dirent.h>
-#include <malloc.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "harness/footprint.h"
 #include "harness/service.h"
 
 enum { STEP, SERVER_STEP };
-
-struct footprint {
-    size_t heap, descriptors, threads;
-};
-
-static size_t count_entries(const char *folder)
-{
-    DIR *entries = opendir(folder);
-    size_t count = 0;
-    while (readdir(entries))
-        count++;
-    closedir(entries);
-    return count;
-}
-
-static struct footprint footprint_now(void)
-{
-    const struct mallinfo2 heap = mallinfo2();
-    return (struct footprint){heap.uordblks + heap.hblkhd, count_entries("/proc/self/fd"),
-                              count_entries("/proc/self/task")};
-}
 
 /* The clients have finished this step. Measures the server once it has let all but `staying` go. */
 static struct footprint measure_after(long step, int staying)
