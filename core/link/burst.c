@@ -23,9 +23,6 @@ enum { FRAMES_A_WINDOW = 8 };
 /* An open frame with so few bytes is not worth a send of its own. */
 enum { NEARLY_EMPTY = 256 };
 
-/* Where the link copies each frame, a longer parcel costs more to copy twice than to send alone. */
-enum { MOST_COPIED_TWICE = 3 * PPI_KIB };
-
 void ppi_burst_init(struct ppi_peer *peer)
 {
     const struct ppi_job *job = peer->lane->job;
@@ -35,11 +32,9 @@ void ppi_burst_init(struct ppi_peer *peer)
     burst->longest = PPI_FRAME_SIZE;
     if (ppi_route_count(peer) == 0)
         return;
-    const struct ppi_rail *rail = ppi_main_rail(peer);
     const uint64_t share = (uint64_t)(job->credit_window / FRAMES_A_WINDOW) * PPI_FRAME_SIZE;
     burst->longest = (uint32_t)ppi_max(PPI_FRAME_SIZE, ppi_min(peer->piece_size, share));
-    burst->most_shared = (uint32_t)ppi_min((burst->longest - sizeof(struct ppi_front)) / 2,
-                                           rail->caps.lossless ? MOST_COPIED_TWICE : UINT32_MAX);
+    burst->most_shared = (uint32_t)((burst->longest - sizeof(struct ppi_front)) / 2);
     peer->small_below = ppi_min(ppi_min(PPI_MAX_SMALL, job->settings.max_parcel_size) + 1,
                                 peer->rendezvous_threshold);
 }
