@@ -21,21 +21,21 @@ static void note_idle(struct ppi_peer *peer)
     if (peer->trimming.has_asked)
         ppi_outbox_add_control(peer, &(struct ppi_control){.kind = PPI_CONTROL_ACK_REQUEST});
     else
-        peer->lane->trimming.is_due = true;
+        peer->lane->trimming.gone_idle++;
 }
 
 static void check(pp_port *lane, struct ppi_timer *timer)
 {
     (void)timer;
+    if (lane->trimming.gone_idle > 0)
+        ppi_pool_trim(&lane->pool);
+    lane->trimming.gone_idle = 0;
     PPI_EACH_BY (struct ppi_peer, peer, &lane->trimming.peers, trimming.node) {
         if (!peer->trimming.has_sent)
             note_idle(peer);
         peer->trimming.has_sent = false;
     }
-    if (lane->trimming.is_due)
-        ppi_pool_trim(&lane->pool);
-    lane->trimming.is_due = false;
-    if (!ppi_list_is_empty(&lane->trimming.peers))
+    if (lane->trimming.gone_idle > 0 || !ppi_list_is_empty(&lane->trimming.peers))
         schedule_check(lane);
 }
 
@@ -47,6 +47,8 @@ void ppi_trimming_init(struct ppi_trimming *trimming)
 
 void ppi_trimming_add(struct ppi_peer *peer)
 {
+    /* This peer will use the frames that an idle one has left. */
+    peer->lane->trimming.gone_idle -= peer->lane->trimming.gone_idle > 0;
     peer->trimming.has_asked = false;
     ppi_list_append(&peer->lane->trimming.peers, &peer->trimming.node);
     schedule_check(peer->lane);
@@ -57,6 +59,6 @@ void ppi_trimming_note_all_acknowledged(struct ppi_peer *peer)
     if (!peer->trimming.has_asked)
         return;
     peer->trimming.has_asked = false;
-    peer->lane->trimming.is_due = true;
+    peer->lane->trimming.gone_idle++;
     schedule_check(peer->lane);
 }

@@ -107,7 +107,8 @@ struct ppi_client_progress {
 struct ppi_trimming {
     struct ppi_list peers;
     struct ppi_timer timer;
-    bool is_due; /* The frames of an idle peer have gone back to the pool. */
+    unsigned
+        gone_idle; /* How many more peers have gone idle than have begun, since the last check. */
 };
 
 /* Owner: core/link/trimming. */
