@@ -106,7 +106,7 @@ static bool spin_for_answer(pp_port *lane)
     while (!ppi_lane_has_work(lane, PPI_DUE_CALLBACKS, 0)) {
         if (ppi_now(lane) - now > SPIN_TIME)
             return false;
-        ppi_progress_without_callbacks(lane);
+        ppi_poll_without_callbacks(lane);
     }
     return true;
 }

@@ -114,7 +114,8 @@ static bool poll_idle_rails(pp_port *lane, bool wants_all)
  */
 static PPI_OUT_OF_LINE bool do_periodic_work(pp_port *lane)
 {
-    /* A round without callbacks sets `changes_due`, so this runs before the rails are polled. */
+    /* A round without callbacks clears `rounds_to_tick`, so this runs before the rails are polled.
+     */
     bool is_busy = ppi_has_postponed(lane);
     if (PPI_UNLIKELY(is_busy))
         ppi_postponed_run(lane);
@@ -158,7 +159,7 @@ static PPI_IN_LINE bool run_round(pp_port *lane, pp_port **running)
     ppi_assert_locked(lane);
     *running = lane;
     atomic_store_explicit(&lane->is_polled, true, memory_order_relaxed);
-    lane->rounds++;
+    ppi_add_to_counter(&lane->rounds, 1);
     lane->events = 0;
     lane->burst++;
 
@@ -194,7 +195,14 @@ static PPI_IN_LINE bool run_round(pp_port *lane, pp_port **running)
     return is_busy;
 }
 
-bool ppi_progress_without_callbacks(pp_port *lane)
+static bool poll_link_changes(pp_port *lane)
+{
+    for (int i = 0; i < lane->job->rail_count; i++)
+        lane->rails[i]->was_silent = false;
+    return ppi_routes_poll_changes(lane);
+}
+
+static bool run_round_without_callbacks(pp_port *lane, bool polls_everything)
 {
     ppi_assert_locked(lane);
     const int events = lane->events;
@@ -204,11 +212,10 @@ bool ppi_progress_without_callbacks(pp_port *lane)
     lane->burst++;
 
     bool is_busy = progress_peers_if_any(&lane->scheduled);
-    for (int i = 0; i < lane->job->rail_count; i++)
-        lane->rails[i]->was_silent = false;
-    is_busy |= ppi_routes_poll_changes(lane);
+    is_busy |= polls_everything && poll_link_changes(lane);
     progress_peers_if_any(&lane->stalled);
-    for (struct ppi_rail *const *rail = lane->linked; *rail; rail++)
+    for (struct ppi_rail *const *rail = polls_everything ? lane->linked : lane->polled; *rail;
+         rail++)
         is_busy |= poll_rail(lane, *rail, false);
     is_busy |= ppi_timers_run(&lane->timers, ppi_now(lane), true, lane);
     ppi_work_items_run(lane);
@@ -216,9 +223,20 @@ bool ppi_progress_without_callbacks(pp_port *lane)
 
     ppi_postponing_end(lane, lane->events);
     lane->events = events;
-    lane->changes_due = true;
+    lane->changes_due |= polls_everything;
+    lane->rounds_to_tick = 0;
     ppi_running_lane = NULL;
     return is_busy;
+}
+
+bool ppi_progress_without_callbacks(pp_port *lane)
+{
+    return run_round_without_callbacks(lane, true);
+}
+
+void ppi_poll_without_callbacks(pp_port *lane)
+{
+    run_round_without_callbacks(lane, false);
 }
 
 static PPI_OUT_OF_LINE bool run_shared_round(pp_port *lane, pp_port **running)

@@ -10,3 +10,5 @@ bool ppi_progress_round(pp_port *lane);
 
 /* Like ppi_progress_round, but postpones whatever may run a callback. No round may be under way. */
 bool ppi_progress_without_callbacks(pp_port *lane);
+/* The same for a brief spin. It leaves out idle rails and link changes, which cost system calls. */
+void ppi_poll_without_callbacks(pp_port *lane);

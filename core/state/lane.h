@@ -105,7 +105,7 @@ struct pp_port {
 
     uint64_t burst;     /* Rises with each pause in the program's sending. */
     uint64_t last_send; /* When the burst was last seen to go on, by the waiter's fast clock. */
-    uint64_t rounds;    /* Counts the progress rounds of the program's threads. */
+    _Atomic uint64_t rounds; /* Counts the progress rounds of the program's threads. */
     uint64_t last_tick;
     uint64_t last_arm, sent_at_arm; /* When pp_arm was last called, and the parcels sent by then. */
     unsigned reads_this_tick, rounds_to_tick, idle_rounds;
