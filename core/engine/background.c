@@ -141,16 +141,39 @@ static void unlock(pp_port *lane, bool was_wakeup_due)
     ppi_biased_lock_release_suspended(&lane->lock);
 }
 
+/* Where ranks outnumber cores, the lock's holder has probably been preempted if the lane has had no
+ * round and no parcel since the last check. Returns for how long that is known, or 0. */
+static uint64_t time_preempted(pp_port *lane, uint64_t now)
+{
+    struct ppi_background *background = &lane->background;
+    if (!lane->job->is_oversubscribed)
+        return 0;
+    if (ppi_update_seen(&background->activity_seen, lane->rounds + ppi_parcels_sent(lane)))
+        background->activity_time = now;
+    return now - background->activity_time;
+}
+
+/* Leaves a request for the lock's holder. One that was preempted is not asked for a flush: it would
+ * spend each of its time slices on sending frames that it had no time to fill. Checks would only
+ * take the processor from other ranks, so they get rarer. Its next call sets the alarm. */
+static struct ppi_background_sleep ask_holder(pp_port *lane, uint64_t now, uint64_t preempted)
+{
+    if (preempted > 0)
+        atomic_store(&lane->background.requests, PPI_WANTS_LATE_ALARM);
+    else
+        atomic_fetch_or(&lane->background.requests, PPI_WANTS_FLUSH);
+    return sleep_until(next_check(lane, now + ppi_min(2 * preempted, PPI_MAX_BACK_OFF)));
+}
+
 struct ppi_background_sleep ppi_background_run(pp_port *lane)
 {
-    const uint64_t now = ppi_now(lane);
+    const uint64_t now = ppi_now(lane), preempted = time_preempted(lane, now);
     /* A round sends the open frames itself, so a program that polls is not disturbed at all. */
-    if (ppi_is_polled(lane) && ppi_biased_lock_is_held_by_bias(&lane->lock))
+    if (preempted == 0 && ppi_is_polled(lane) && ppi_biased_lock_is_held_by_bias(&lane->lock))
         return sleep_until(next_check(lane, now));
-    if (!try_lock(lane)) {
-        atomic_fetch_or(&lane->background.requests, PPI_WANTS_FLUSH);
-        return sleep_until(next_check(lane, now));
-    }
+    if (!try_lock(lane))
+        return ask_holder(lane, now, preempted);
+    lane->background.activity_time = now;
     const bool was_wakeup_due = ppi_is_wakeup_due(lane);
     const struct ppi_background_sleep sleep = check(lane, now);
     unlock(lane, was_wakeup_due);

@@ -8,7 +8,7 @@ target_compile_definitions(test_settings PRIVATE SETTINGS_MANUAL="${settings_pag
 add_unit_test(credits test_credits.c)
 add_library(peer_fixture OBJECT peer_fixture.c)
 target_link_libraries(peer_fixture PUBLIC parcelport_internal PkgConfig::CMOCKA)
-foreach(topic inbox outbox routes)
+foreach(topic background inbox outbox routes)
     add_unit_test(${topic} test_${topic}.c)
     target_link_libraries(test_${topic} PRIVATE peer_fixture)
 endforeach()

@@ -141,13 +141,23 @@ static void wake(struct ppi_waiter *waiter, uint64_t wake_fds)
     (void)waiter, (void)wake_fds;
 }
 
+static void set_alarm(struct ppi_waiter *waiter, uint64_t time)
+{
+    (void)waiter;
+    fixture.alarm = time;
+}
+
 static void destroy_waiter(struct ppi_waiter *waiter)
 {
     (void)waiter;
 }
 
-static const struct ppi_waiter_ops waiter_ops = {
-    .now = now, .tick = now, .fast_clock = now, .wake = wake, .destroy = destroy_waiter};
+static const struct ppi_waiter_ops waiter_ops = {.now = now,
+                                                 .tick = now,
+                                                 .fast_clock = now,
+                                                 .wake = wake,
+                                                 .set_alarm = set_alarm,
+                                                 .destroy = destroy_waiter};
 
 /* ---- The job ---- */
 

@@ -38,7 +38,8 @@ extern struct fixture {
     bool posts_sends;    /* A send stays posted until fixture_complete_send. */
     bool is_host_silent; /* The peer's host answers no attempt to connect. */
 
-    /* The rails record these. */
+    /* The rails and the clock record these. */
+    uint64_t alarm;
     struct scripted_link links[MOST_LINKS];
     struct sent_frame sent[MOST_SENT];
     int link_count, sent_count;

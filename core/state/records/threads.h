@@ -30,6 +30,9 @@ struct ppi_sleepers {
 struct ppi_background {
     atomic_uint requests;
     atomic_bool is_quiet; /* The program is polling and has nothing unsent, so checks are rarer. */
+    /* Only the background thread uses these: the sum of the lane's rounds and parcels, and when the
+     * thread first saw that sum. */
+    uint64_t activity_seen, activity_time;
     /* The rest is under the lane's lock. */
     uint64_t rounds_seen, parcels_seen; /* The lane's counts at the last check. */
     uint64_t parked_at, back_off_until;

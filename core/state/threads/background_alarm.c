@@ -5,7 +5,6 @@
  * fill. So a program that keeps sending is left alone for a multiple of what the last flush took.
  */
 enum { BACK_OFF_FACTOR = 4 };
-#define MAX_BACK_OFF (50 * PPI_MILLISECOND)
 
 static void set_alarm(pp_port *lane, uint64_t time)
 {
@@ -15,7 +14,17 @@ static void set_alarm(pp_port *lane, uint64_t time)
 void ppi_background_back_off(pp_port *lane, uint64_t began)
 {
     const uint64_t now = ppi_now(lane);
-    lane->background.back_off_until = now + ppi_min(BACK_OFF_FACTOR * (now - began), MAX_BACK_OFF);
+    lane->background.back_off_until =
+        now + ppi_min(BACK_OFF_FACTOR * (now - began), PPI_MAX_BACK_OFF);
+}
+
+/* A period for each peer that a flush would send to. */
+static uint64_t late_alarm_delay(pp_port *lane)
+{
+    uint64_t delay = 0;
+    PPI_EACH (struct ppi_list, node, &lane->active)
+        delay += PPI_BACKGROUND_PERIOD;
+    return ppi_max(PPI_BACKGROUND_PERIOD, ppi_min(delay, PPI_MAX_BACK_OFF));
 }
 
 void ppi_background_serve_requests(pp_port *lane)
@@ -30,6 +39,8 @@ void ppi_background_serve_requests(pp_port *lane)
         /* Between short sleeps, two system calls for each sleep would cost more than the checks. */
         background->may_cancel_alarm = now - background->parked_at > PPI_BACKGROUND_PERIOD;
     }
+    if (requests & PPI_WANTS_LATE_ALARM)
+        set_alarm(lane, now + late_alarm_delay(lane));
     if (requests & PPI_WANTS_FLUSH && now >= background->back_off_until) {
         lane->upcalls->flush_bursts(lane);
         ppi_background_back_off(lane, now);

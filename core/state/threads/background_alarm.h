@@ -9,9 +9,11 @@
 #define PPI_BACKGROUND_PERIOD PPI_MILLISECOND
 /* The period for a lane whose program is outside the library while a transfer is under way. */
 #define PPI_BACKGROUND_SHORT_PERIOD (200 * PPI_MICROSECOND)
+/* The longest that a check or a flush is put off. */
+#define PPI_MAX_BACK_OFF (50 * PPI_MILLISECOND)
 
 /* The bits of a lane's `requests`. The next thread that takes the lane's lock serves them. */
-enum { PPI_WANTS_ALARM = 1, PPI_WANTS_FLUSH = 2 };
+enum { PPI_WANTS_ALARM = 1, PPI_WANTS_FLUSH = 2, PPI_WANTS_LATE_ALARM = 4 };
 
 void ppi_background_serve_requests(pp_port *lane);
 

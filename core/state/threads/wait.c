@@ -155,12 +155,15 @@ static bool round_without_callbacks(pp_port *lane)
 }
 
 /* The awaited rank may be waiting for this processor. Handing it over costs far less than a sleep
- * and a wake-up. */
+ * and a wake-up. A lane that no other thread of the program uses stays locked, or else the
+ * background thread would take it over during each long yield. */
 static PPI_OUT_OF_LINE void yield_processor(pp_port *lane)
 {
-    ppi_unlock(lane);
+    if (lane->is_shared)
+        ppi_unlock(lane);
     lane->waiter->ops->yield();
-    ppi_lock_after_waiters(lane);
+    if (lane->is_shared)
+        ppi_lock_after_waiters(lane);
 }
 
 /* The scheduler may put two unbound ranks on one processor, and leaves them there for as long as
