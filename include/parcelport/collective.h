@@ -1,8 +1,8 @@
 /* The blocking collectives of the whole job. group.h has others, which do not block.
  *
- * Every rank calls them on the same lane, in the same order, with the same root, size,
- * type and op. A collective blocks until every rank has called it, and runs handlers meanwhile.
- * Those handlers must not touch the collective's buffers. A buffer may have any size and alignment.
+ * Every rank calls them on the same lane, in the same order, with the same root, size, type and op.
+ * A collective blocks until every rank has called it, and runs handlers meanwhile. Those handlers
+ * must not touch the collective's buffers. A buffer may have any size and alignment.
  *
  * If the ranks disagree, every rank gets an error that names two of the ranks. Once a rank is lost,
  * collectives return PP_ERR_PEER_LOST. The manual's collectives.md says what holds after each

@@ -25,8 +25,8 @@ PP_API pp_status pp_pin(pp_port *port, void *data, size_t size);
 /* Takes the same range as pp_pin. Returns PP_ERR_STATE while a transfer uses any of the range. */
 PP_API pp_status pp_unpin(pp_port *port, void *data, size_t size);
 
-/* Identifies a region to any rank of the job. It is plain bytes, so a parcel can carry it, and its
- * receiver can pass it on. */
+/* Identifies a region to any rank of its owner's job, and to its owner's connected peers. It is
+ * plain bytes, so a parcel can carry it, and its receiver can pass it on. */
 typedef struct pp_remote {
     uint64_t opaque[32];
 } pp_remote;
@@ -61,11 +61,11 @@ PP_API pp_status pp_withdraw(pp_port *port, const pp_remote *remote);
  * parcels. A put of up to 64 bytes copies its data at once. An access with no `done` is complete
  * when pp_quiesce returns. A small access may wait in a burst, as a parcel does.
  *
- * An access returns PP_ERR_ACCESS if it is out of bounds, if it violates the region's rights, or if
- * its pp_remote is damaged. If the region was revoked or belongs to another job, the access may
- * fail only later. `done` then gets PP_ERR_ACCESS. With no `done`, this rank's next pp_quiesce or
- * pp_close returns that status. A failed access touches no memory, except that an access which a
- * revocation overtakes may have been carried out in part. */
+ * An access returns PP_ERR_ACCESS if it is out of bounds, if it violates the region's rights, if
+ * its pp_remote is damaged, or if the owner is neither a rank of this job nor connected. If the
+ * region was revoked, the access may fail only later. `done` then gets PP_ERR_ACCESS. With no
+ * `done`, this rank's next pp_quiesce or pp_close returns that status. A failed access touches no
+ * memory, except that an access which a revocation overtakes may have been carried out in part. */
 PP_API pp_status pp_put(pp_port *port, const pp_remote *to, uint64_t offset, const void *data,
                         size_t size, pp_done done);
 PP_API pp_status pp_get(pp_port *port, const pp_remote *from, uint64_t offset, void *data,
@@ -78,7 +78,8 @@ PP_API pp_status pp_get(pp_port *port, const pp_remote *from, uint64_t offset, v
 PP_API pp_status pp_put_signal(pp_port *port, const pp_remote *to, uint64_t offset,
                                const void *data, size_t size, uint64_t value, pp_done done);
 /* Returns how many bits of a signal to `rank` can travel with the write: at least 16, and 40 or
- * more on tcp. Returns -1 before pp_start, and for a rank outside the job. */
+ * more on tcp. Returns -1 before pp_start, and for a number that is neither a rank nor a connected
+ * peer's. */
 PP_API int pp_signal_bits(const pp_port *port, int rank);
 
 /* One piece of a scattered access. */

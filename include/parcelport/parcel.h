@@ -88,8 +88,9 @@ PP_API void pp_release(pp_port *port, const pp_parcel *kept);
  * queue until pp_take, and their arrival is an event for pp_wait. A placer works as for any action.
  *
  * The queue is full at 16 MiB, or at the lane's share of `receive_budget` if that is less. It then
- * holds its senders back, except during pp_quiesce and pp_close, for which a queued parcel counts
- * as handled. So a thread that must empty a queue should send with pp_post, which never blocks. */
+ * holds its senders back, so a thread that must empty a queue should send with pp_post, which never
+ * blocks. For pp_quiesce and pp_close, a queued parcel counts as handled. While they run, a full
+ * queue holds back only the peers that have connected to this port. */
 PP_API pp_status pp_register_queued(pp_port *port, const char *name, pp_action *action);
 /* Takes up to `most` parcels from the lane's queue, in order, and returns how many. It makes no
  * progress. Each is a kept parcel: answer it with pp_reply if it is a call, and give it to

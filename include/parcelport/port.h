@@ -43,8 +43,8 @@ typedef struct pp_parcel {
  * send and post on any lane.
  *
  * A callback may not block. Inside a callback, pp_progress does nothing, and pp_wait, pp_arm,
- * pp_flush, pp_withdraw, pp_start, pp_close, pp_group_shrink and the blocking collectives return
- * PP_ERR_STATE. */
+ * pp_flush, pp_withdraw, pp_start, pp_close, pp_leave, pp_listen, pp_group_shrink and the blocking
+ * collectives return PP_ERR_STATE. */
 typedef void (*pp_handler)(pp_port *port, const pp_parcel *parcel, void *user);
 
 /* Makes a port, without contacting any launcher or peer. `settings` is NULL or "key=value

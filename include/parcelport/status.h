@@ -17,7 +17,7 @@ extern "C" {
 typedef enum pp_status {
     PP_OK = 0,
     PP_AGAIN = 1,         /* No room now. Nothing was sent: make progress and retry. */
-    PP_ERR_ARGUMENT = 2,  /* A null pointer, a rank outside the job, an unknown action. */
+    PP_ERR_ARGUMENT = 2,  /* A null pointer, an unknown rank or peer, an unknown action. */
     PP_ERR_STATE = 3,     /* Not allowed before pp_start, after it, or inside a callback. */
     PP_ERR_CONFIG = 4,    /* A bad setting. */
     PP_ERR_MEMORY = 5,    /* An allocation failed, here or at the destination. */
