@@ -51,7 +51,7 @@ set_property(TEST python.packaging_from_afar python.bench PROPERTY LABELS soak r
 set_property(TEST python.bench APPEND PROPERTY ENVIRONMENT TORCH_PYTHON=${PARCELPORT_TORCH_PYTHON})
 
 set(classes AsOnGloo.test_empty_large_and_strided_tensors_with_and_without_async_op
-            Collectives SendAndRecv Groups Failures)
+            Collectives SendAndRecv Groups Failures StoppedRank)
 list(TRANSFORM classes PREPEND test_torch_collectives.)
 add_torch_test(torch.collectives "${classes}" release-only)
 add_torch_test(torch.dtypes test_torch_collectives.AsOnGloo.test_every_dtype_and_op_that_gloo_takes

@@ -94,6 +94,20 @@ def await_flag(name):
         time.sleep(0.005)
 
 
+def stop():
+    """Stops this rank until the rank in await_stop sends it SIGCONT."""
+    flag('stopping').symlink_to(f'/proc/{os.getpid()}')
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def await_stop():
+    """Returns the process id of the rank that has called stop, once that rank has stopped."""
+    await_flag('stopping')
+    while 'T (stopped)' not in flag('stopping/status').read_text():
+        time.sleep(0.005)
+    return int(flag('stopping').readlink().name)
+
+
 def run(*command, passes=True, timeout=PATIENCE, **options):
     """Returns both streams together."""
     result = subprocess.run([str(word) for word in command], stdin=subprocess.DEVNULL,

@@ -1,6 +1,8 @@
 """The backend's collectives, sends and receives. Where Gloo has the same, it is the reference."""
 
 import itertools
+import os
+import signal
 import time
 import unittest
 import warnings
@@ -14,7 +16,7 @@ import torch.distributed._functional_collectives as functional
 from torch.distributed import ReduceOp
 from torch.testing import assert_close
 
-from .ranks import BOTH_PROVIDERS, await_flag, die, flag, on_ranks
+from .ranks import BOTH_PROVIDERS, await_flag, await_stop, die, flag, on_ranks, stop
 
 DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.int32,
           torch.int8, torch.uint8, torch.bool, torch.complex64, torch.complex128)
@@ -167,6 +169,18 @@ class Collectives(unittest.TestCase):
             sparse = parts[rank].to_sparse(1)
             dist.all_reduce(sparse)
             assert_close(sparse.to_dense(), sum(parts))
+
+    @in_process_group(SIZE)
+    def test_sparse_all_reduces_overlap_with_each_other_and_with_dense_ones(self, rank):
+        everyones = [[values(other + count, count, 2) for count in (10_000, 0, 3) * 3]
+                     for other in range(SIZE)]
+        mine = [each for dense in everyones[rank] for each in (dense.to_sparse(), dense.clone())]
+        for work in [dist.all_reduce(tensor, async_op=True) for tensor in mine]:
+            work.wait()
+        for tensors in mine[::2], mine[1::2]:
+            assert_close([tensor.to_dense() for tensor in tensors], list(map(sum, zip(*everyones))))
+        self.assertRaisesRegex(dist.DistBackendError, 'another shape', dist.all_reduce,
+                               torch.ones(1 + rank).to_sparse())
 
     @in_process_group(2)
     def test_an_operation_ends_while_the_program_is_elsewhere(self, rank):
@@ -374,3 +388,65 @@ class Failures(unittest.TestCase):
     def test_a_sparse_all_reduce_does_not_match_a_barrier(self, rank):
         with self.assertRaises(dist.DistBackendError):
             dist.barrier() if rank else dist.all_reduce(torch.ones(1).to_sparse())
+
+
+class StoppedRank(unittest.TestCase):
+    """Rank 1 gets SIGSTOP, so it is not lost, and returns no credits."""
+
+    SHORT = timedelta(seconds=0.05)
+
+    def assert_times_out(self, call, *arguments):
+        self.assertRaisesRegex(RuntimeError, 'timeout.*rank 1', call, *arguments)
+
+    @in_process_group(2, BOTH_PROVIDERS)
+    def test_isend_and_irecv_return_and_keep_their_order(self, rank):
+        # More than the library takes for one peer, of both sends and gets.
+        counts = [8000, 9000, 9000, 9000] * 350
+        numbers = torch.arange(20_000.)
+        sent = [numbers[start:start + count] for start, count in enumerate(counts)]
+        got = [torch.empty(count) for count in counts]
+        if rank == 1:
+            works = [dist.isend(tensor, 0) for tensor in sent]
+            dist.send(torch.ones(1), 0, tag=1)
+            stop()
+        else:
+            dist.recv(torch.ones(1), 1, tag=1)
+            stopped = await_stop()
+            works = [dist.isend(tensor, 1) for tensor in sent]
+        works += [dist.irecv(tensor, 1 - rank) for tensor in got]
+        if rank == 0:
+            self.assert_times_out(dist.isend(sent[0], 1, tag=2).wait, self.SHORT)
+            os.kill(stopped, signal.SIGCONT)
+        for work in works:
+            work.wait()
+        self.assertTrue(all(map(torch.equal, got, sent)))
+
+    @in_process_group(2, BOTH_PROVIDERS, killed=[1])
+    def test_every_wait_times_out_and_abort_returns(self, rank):
+        if rank == 1:
+            stop()
+        stopped, tensor = await_stop(), torch.ones(8000)
+        dist.group.WORLD.set_timeout(self.SHORT)
+        sends = [dist.isend(tensor, 1) for _ in range(600)]
+        self.assert_times_out(sends[-1].wait)
+        self.assertRaisesRegex(RuntimeError, 'Rank 1 failed to pass', dist.monitored_barrier,
+                               timeout=self.SHORT)
+        for work in (dist.isend(tensor, 1, tag=1), dist.irecv(tensor, 1),
+                     dist.all_reduce(tensor.to_sparse(), async_op=True)):
+            self.assert_times_out(work.get_future().wait)
+        dist.group.WORLD.abort()
+        os.kill(stopped, signal.SIGKILL)
+
+    @in_process_group(2, BOTH_PROVIDERS, killed=[1])
+    def test_a_sparse_all_reduce_times_out_after_the_ranks_have_agreed(self, rank):
+        sparse = torch.ones(100_000).to_sparse()
+        if rank == 1:
+            dist.all_reduce(sparse, async_op=True)
+            dist.send(torch.ones(1), 0)  # Rank 0 then has this rank's part of the agreement.
+            stop()
+        dist.recv(torch.ones(1), 1)
+        stopped = await_stop()
+        self.assert_times_out(
+            lambda: dist.group.WORLD.allreduce(sparse, timeout=10 * self.SHORT).wait())
+        self.assert_times_out(dist.barrier)
+        os.kill(stopped, signal.SIGKILL)

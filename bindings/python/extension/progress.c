@@ -83,16 +83,30 @@ int port_step(struct port *port, deadline time, enum raising raising)
     return raises_after_progress(port, raising) ? -1 : status == PP_OK;
 }
 
+static _Thread_local bool may_await_room = true;
+
 bool port_awaits_room(struct port *port, pp_status *status, deadline time)
 {
     if (*status != PP_AGAIN)
         return false;
-    if (milliseconds_until(time) == 0)
+    if (!may_await_room)
+        PyErr_SetNone(PyExc_BlockingIOError);
+    else if (milliseconds_until(time) == 0)
         raise_message(PP_ERR_TIMEOUT, "the call timed out before there was room to send it");
     else if (port_step(port, time, RAISE_INTERRUPTS) >= 0 && port_use(port))
         return true;
     *status = PP_ERR_CANCELED;
     return false;
+}
+
+static PyObject *try_post(PyObject *module, PyObject *post)
+{
+    (void)module;
+    const bool before = may_await_room;
+    may_await_room = false;
+    PyObject *result = PyObject_CallNoArgs(post);
+    may_await_room = before;
+    return result;
 }
 
 static PyObject *wait_for_event(PyObject *module, PyObject *arguments)
@@ -212,6 +226,7 @@ static PyObject *raise_reported(PyObject *module, PyObject *object)
 PyMethodDef progress_functions[] = {
     {"wait", wait_for_event, METH_VARARGS, NULL},
     {"progress", progress, METH_O, NULL},
+    {"try_post", try_post, METH_O, NULL},
     {"try_flush", try_flush, METH_O, NULL},
     {"wake", wake, METH_O, NULL},
     {"descriptor", descriptor, METH_O, NULL},

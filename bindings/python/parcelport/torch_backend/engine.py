@@ -11,18 +11,19 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from .. import Error, Port, StateError
+from .. import Error, Port, StateError, TimedOutError
 from .._port import PARTING_TIMEOUT
 from . import store
 from .messages import Messages
+from .two_phase import TwoPhase
 
 if TYPE_CHECKING:
     from .work import Work
 
 # How long a rank that has failed tries to tell the others so.
 _FAILURE_TIMEOUT = 1.0
-# How often the worker of an idle group takes what has arrived. Until it does, another rank's isend
-# may wait for credits.
+# How often the worker of an idle group takes what has arrived, which returns credits to the
+# senders. A busy worker checks the deadlines of sends and receives at least as often.
 _IDLE_INTERVAL = 0.05
 
 
@@ -38,6 +39,7 @@ class Engine:
             self.port.leave(0)
             raise
         self.group = self.port.world
+        self.two_phase = TwoPhase(self.port.group(range(size)))
         self.rank, self.size = rank, size
         self.sequence_number = 0
         self.set_timeout(timeout)
@@ -108,8 +110,9 @@ class Engine:
                     with contextlib.suppress(StateError):
                         self.port.progress()
                 continue
-            with contextlib.suppress(StateError):
-                self.port.wait_until(lambda: self._is_stopping or self._has_something_done())
+            with contextlib.suppress(StateError, TimedOutError):
+                self.port.wait_until(lambda: self._is_stopping or self._has_something_done(),
+                                     _IDLE_INTERVAL)
         self._has_closed.wait()
         self._finish_what_is_done()
 

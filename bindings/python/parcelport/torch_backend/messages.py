@@ -8,19 +8,21 @@ long one the call has a region's handle, and the receiver gets the bytes straigh
 
 from __future__ import annotations
 
+import concurrent.futures
 import contextlib
 import struct
 import threading
 from collections import deque
 from collections.abc import Callable
+from typing import Any, TypeVar
 
-from .. import ArgumentError, CanceledError, Error, Future, Parcel, PeerLostError, Port
+from .. import ArgumentError, CanceledError, Error, Future, Parcel, PeerLostError, Port, _core
 from .._buffer import Buffer, view_of
+
+T = TypeVar('T')
 
 _HEADER = struct.Struct('<qq')  # The tag and the size.
 _LONGEST_EAGER = 32 * 1024
-# The program's tags are not negative. Each monitored barrier has one of its own, below this.
-SPARSE_TAG = -1
 
 
 class Transfer:
@@ -45,10 +47,10 @@ class Transfer:
 
 
 class Receive(Transfer):
-    def __init__(self, peer: int | None, tag: int, into: Buffer | None) -> None:
+    def __init__(self, peer: int | None, tag: int, into: Buffer) -> None:
         super().__init__(peer)
         self.tag = tag
-        self.into = into  # With None, the receive makes a bytearray of the message's size.
+        self.into = into
 
 
 class Messages:
@@ -56,6 +58,8 @@ class Messages:
         self._port = port
         self._send = port.action(self._on_send, name='torch.send')
         self._fail = port.action(self._on_failure, name='torch.failure')
+        self._run_posts = port.action(self._on_run_posts, name='torch.run_posts')
+        self._posts: deque[tuple[Callable[[], object], concurrent.futures.Future[Any]]] = deque()
         port.on_peer_lost(self._on_loss)
         self._lock = threading.Lock()
         # By tag, oldest first.
@@ -66,11 +70,32 @@ class Messages:
         self._canceled: set[tuple[int, int]] = set()
         self._gone: dict[int, PeerLostError] = {}
         self._death: PeerLostError | None = None
-        self._barrier_tag = SPARSE_TAG
+        # The program's tags are not negative. Each monitored barrier has a negative one of its own.
+        self._barrier_tag = 0
 
     def next_barrier_tag(self) -> int:
         self._barrier_tag -= 1
         return self._barrier_tag
+
+    # ---- Posting without waiting for the peer ----
+
+    def _post(self, post: Callable[[], T]) -> T:
+        """A post waits while the peer is too far behind, and a stopped peer never catches up. In a
+        handler the library queues the operation instead, so this rank then calls itself."""
+        with contextlib.suppress(BlockingIOError):
+            return _core.try_post(post)
+        outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self._posts.append((post, outcome))
+        self._run_posts.call(self._port.rank).result()
+        return outcome.result()
+
+    def _on_run_posts(self, _: Parcel) -> None:
+        while self._posts:
+            post, outcome = self._posts.popleft()
+            try:
+                outcome.set_result(post())
+            except Exception as error:
+                outcome.set_exception(error)
 
     # ---- Sending ----
 
@@ -82,7 +107,7 @@ class Messages:
             return transfer
         header = _HEADER.pack(tag, size)
         if size <= _LONGEST_EAGER:
-            call = self._send.call(peer, header, data)
+            call = self._post(lambda: self._send.call(peer, header, data))
             call.add_done_callback(lambda _: transfer.end(call.exception()))
         else:
             region = self._port.expose(data)
@@ -94,7 +119,7 @@ class Messages:
                     transfer.end(call.exception())
 
             try:
-                call = self._send.call(peer, header + region.handle)
+                call = self._post(lambda: self._send.call(peer, header + region.handle))
             except BaseException:
                 region.revoke()
                 raise
@@ -110,7 +135,7 @@ class Messages:
 
     # ---- Matching ----
 
-    def receive(self, into: Buffer | None, peer: int | None, tag: int) -> Receive:
+    def receive(self, into: Buffer, peer: int | None, tag: int) -> Receive:
         receive = Receive(peer, tag, into)
         with self._lock:
             waiting = self._unexpected.get(tag, deque())
@@ -153,7 +178,7 @@ class Messages:
         def end(error: Exception | None) -> None:
             with contextlib.suppress(Error):  # The sender may be gone.
                 if error is None:
-                    parcel.reply()
+                    self._post(parcel.reply)
                 else:
                     parcel.refuse(str(error))
                 self._port.try_flush()
@@ -163,15 +188,13 @@ class Messages:
             end(get.exception())
 
         try:
-            if receive.into is None:
-                receive.into = bytearray(size)
             into = view_of(receive.into)
             if size > into.nbytes:
                 raise ArgumentError(f'rank {parcel.source} sent {size} bytes, but the tensor that '
                                     f'receives them has only {into.nbytes}')
             if size > _LONGEST_EAGER:
                 remote = self._port.remote(parcel.data[_HEADER.size:])
-                remote.get(into[:size]).add_done_callback(end_with)
+                self._post(lambda: remote.get(into[:size])).add_done_callback(end_with)
                 return
         except (Error, MemoryError) as error:
             end(error)
@@ -212,7 +235,7 @@ class Messages:
         for peer in range(self._port.size):
             with contextlib.suppress(Error):
                 if peer != self._port.rank:
-                    self._fail.post(peer)
+                    self._post(lambda: self._fail.post(peer))
 
     def cancel_all(self) -> None:
         self._fail_posted(lambda _: CanceledError('the process group was destroyed'))

@@ -50,9 +50,10 @@ def _lead(engine: Engine, tag: int, seconds: float, wait_all_ranks: bool) -> Non
     # Nothing waits for the ranks that are missing, which get the verdict if they come later.
     verdicts = {rank: _try(lambda: engine.messages.send(_FAILED if missing else _PASSED, rank, tag))
                 for rank in arrivals}
+    deadline = time.monotonic() + engine.timeout
     for rank, verdict in verdicts.items():
         if rank not in missing:
-            _failure(engine, verdict, time.monotonic() + engine.timeout)
+            _failure(engine, verdict, deadline)
     if not missing:
         return
     first = min(missing)

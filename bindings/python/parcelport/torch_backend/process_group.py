@@ -11,7 +11,7 @@ from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
 from .. import Error
-from . import movements, reductions, tensors
+from . import movements, reductions, sparse, tensors
 from .engine import Engine
 from .messages import Transfer
 from .monitored_barrier import monitored_barrier
@@ -60,10 +60,15 @@ class _Methods:
 
     _engine: Engine
 
+    def _seconds(self, timeout: timedelta) -> float:
+        return self._engine.timeout if timeout == _UNSET else timeout.total_seconds()
+
     def _collective(self, name: str, options: Any, outputs: Sequence[Tensor],
                     post: Callable[..., Operation], *arguments: Any) -> Work:
         engine = self._engine
         timeout = options.timeout
+        if engine.two_phase.failure is not None:
+            raise torchs_error(name, engine.two_phase.failure)
         try:
             if timeout != _UNSET:
                 engine.group.set_timeout(timeout.total_seconds())
@@ -88,6 +93,9 @@ class _Methods:
                   op: Any = None) -> Work:
         opts = _options(c10d.AllreduceOptions, opts, 'reduceOp', timeout=timeout, reduceOp=op)
         tensor = _one(tensors)
+        if tensor.is_sparse:
+            return self._collective('all_reduce', opts, [tensor], sparse.allreduce, tensor,
+                                    opts.reduceOp, self._seconds(opts.timeout))
         return self._collective('all_reduce', opts, [tensor], reductions.allreduce, tensor,
                                 opts.reduceOp)
 
@@ -198,8 +206,7 @@ class _Methods:
     alltoall_base = all_to_all_single
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
-        timeout = _options(c10d.BarrierOptions, timeout).timeout
-        seconds = self._engine.timeout if timeout == _UNSET else timeout.total_seconds()
+        seconds = self._seconds(_options(c10d.BarrierOptions, timeout).timeout)
         monitored_barrier(self._engine, seconds, wait_all_ranks)
 
     # ---- Sends and receives ----

@@ -8,11 +8,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .. import Future
 from .._group import Op
 from . import tensors
 from .engine import Engine
-from .messages import SPARSE_TAG, Receive, Transfer
 from .tensors import memory_of
 from .work import Operation
 
@@ -74,8 +72,6 @@ def _reduction(op: Any, dtype: torch.dtype) -> Reduction:
 
 
 def allreduce(engine: Engine, tensor: Tensor, op: Any) -> Operation:
-    if tensor.is_sparse:
-        return _allreduce_sparse(engine, tensor, op)
     how = _reduction(op, tensor.dtype)
     values = how.input(tensor)
     operation = Operation(engine.group.allreduce(memory_of(values), op=how.op, dtype=how.dtype))
@@ -131,50 +127,4 @@ def reduce_scatter(engine: Engine, output: Tensor, inputs: Sequence[Tensor], op:
     operation = Operation()
     for root, input in enumerate(inputs):
         _reduce(engine, operation, output, input, root, op)
-    return operation
-
-
-def _allreduce_sparse(engine: Engine, tensor: Tensor, op: Any) -> Operation:
-    """The sizes differ between ranks, so each sends its part to every other, which adds them up."""
-    if op != dist.ReduceOp.SUM:
-        raise ValueError('parcelport: unsupported reduction operation; all_reduce of a sparse '
-                         'tensor takes only ReduceOp.SUM')
-    mine = tensor.detach().coalesce()
-    shape = torch.tensor([mine.sparse_dim(), *mine.shape], device='cpu')
-    parts = [tensors.to_read(part) for part in (shape, mine.indices(), mine.values())]
-    transfers: list[Transfer] = []
-    received: dict[int, list[Receive]] = {}
-    for peer in range(engine.size):
-        if peer != engine.rank:
-            received[peer] = [engine.messages.receive(None, peer, SPARSE_TAG) for _ in parts]
-            transfers += received[peer]
-            transfers += [engine.messages.send(memory_of(part), peer, SPARSE_TAG) for part in parts]
-
-    def cancel_if_failed(agreement: Future[None]) -> None:
-        for transfer in transfers if agreement.exception() else ():
-            transfer.cancel()
-
-    # This collective gives the operation the group's timeout, and its place in the group's order.
-    # Its arguments are unusual, so that it fails against another rank's barrier or all_reduce.
-    agreement = engine.group.allreduce(bytearray(28), op='xor', dtype='uint32')
-    agreement.add_done_callback(cancel_if_failed)
-    operation = Operation(agreement, *transfers)
-
-    def part_of(peer: int) -> Tensor:
-        if peer == engine.rank:
-            return mine
-        their_shape, indices, values = (tensors.from_bytes(receive.into, like.dtype)
-                                        for receive, like in zip(received[peer], parts))
-        if not torch.equal(their_shape, shape):
-            raise ValueError(f'the sparse tensor of rank {peer} has another shape')
-        count = indices.numel() // max(mine.sparse_dim(), 1)
-        return torch.sparse_coo_tensor(indices.view(mine.sparse_dim(), count),
-                                       values.view(count, *mine.values().shape[1:]), mine.shape,
-                                       check_invariants=True)
-
-    def add_up() -> None:
-        first, *others = map(part_of, range(engine.size))
-        tensors.assign(tensor, sum(others, first).coalesce())
-
-    operation.afterwards.append(add_up)
     return operation

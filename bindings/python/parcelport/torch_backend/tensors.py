@@ -2,7 +2,6 @@
 """Lends the memory of tensors to the library, through a copy where a tensor is not contiguous."""
 
 from collections.abc import Sequence, Sized
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -87,9 +86,3 @@ def pieces_of(flat: Tensor, like: Sequence[Tensor]) -> list[tuple[Tensor, Tensor
     """Pairs each tensor with its piece of their concatenation."""
     pieces = flat.view(-1).split([tensor.numel() for tensor in like])
     return [(tensor, piece.view(tensor.shape)) for tensor, piece in zip(like, pieces)]
-
-
-def from_bytes(data: Any, dtype: torch.dtype) -> Tensor:
-    if not data:
-        return torch.empty(0, dtype=dtype, device='cpu')
-    return torch.frombuffer(data, dtype=dtype)

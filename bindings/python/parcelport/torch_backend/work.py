@@ -4,7 +4,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Protocol
@@ -161,12 +163,39 @@ class Work(dist.Work):
         self.wait()
 
 
+class _TimedTransfer:
+    """A step that ends with its transfer, or at its deadline."""
+
+    def __init__(self, transfer: Transfer) -> None:
+        self._transfer = transfer
+        self._seconds = self._deadline = math.inf
+
+    def set_timeout(self, seconds: float) -> None:
+        if (deadline := time.monotonic() + seconds) < self._deadline:
+            self._seconds, self._deadline = seconds, deadline
+
+    def done(self) -> bool:
+        return self._transfer.done() or time.monotonic() >= self._deadline
+
+    def result(self) -> None:
+        if not self._transfer.done():
+            raise self.time_out(self._seconds)
+        self._transfer.result()
+
+    def time_out(self, seconds: float) -> TimedOutError:
+        peer = 'any rank' if self._transfer.peer is None else f'rank {self._transfer.peer}'
+        self._transfer.cancel()
+        return TimedOutError(f'waited {seconds:g} s for {peer}')
+
+
 class TransferWork(Work):
-    """A send or a receive. Its timeout runs only while a thread waits for it, as on Gloo."""
+    """A send or a receive. Its timeout runs only while a thread waits for it, as on Gloo. A wait
+    for its future cannot be seen here, so the timeout also runs from get_future on."""
 
     def __init__(self, engine: Engine, name: str, transfer: Transfer, tensor: Tensor,
                  values: Tensor) -> None:
-        operation = Operation(transfer)
+        self._step = _TimedTransfer(transfer)
+        operation = Operation(self._step)
         operation.copies.append((tensor, values))
         super().__init__(engine, name, operation, [tensor])
         self._transfer = transfer
@@ -174,13 +203,15 @@ class TransferWork(Work):
     def _await_end(self, seconds: float | None) -> None:
         seconds = self._engine.timeout if seconds is None else seconds
         try:
-            self._engine.wait_until(self._transfer.done, seconds)
+            self._engine.wait_until(self._step.done, seconds)
         except TimedOutError:
-            peer = 'any rank' if self._transfer.peer is None else f'rank {self._transfer.peer}'
-            self._transfer.cancel()
-            raise torchs_error(self._name, TimedOutError(f'waited {seconds:g} s for {peer}'))
+            raise torchs_error(self._name, self._step.time_out(seconds))
         except Error as error:
             raise torchs_error(self._name, error)
+
+    def get_future(self) -> Any:
+        self._step.set_timeout(self._engine.timeout)
+        return super().get_future()
 
     def _source_rank(self) -> int:
         if self._transfer.peer is None:
