@@ -167,7 +167,7 @@ static const char *parse(const struct ppi_setting *row, const char *text, void *
     case PPI_BYTES:
         return ppi_parse_size(text, field) ? NULL : "a size, such as 4096, 64K, 16M or 1G";
     case PPI_TIME:
-        return ppi_parse_time(text, field) ? NULL : "a time, such as 250us, 500ms, 30s or 2m";
+        return ppi_parse_time(text, field) ? NULL : "a time, such as 500ms, 30s or 2m";
     case PPI_SWITCH:
         return ppi_parse_switch(text, field) ? NULL : "on or off";
     case PPI_THREADS:
