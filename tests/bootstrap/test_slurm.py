@@ -56,15 +56,24 @@ class Srun(JobTest):
                 self.assert_one_job([self.submit("srun", "-n3", "-m", distribution, "-w",
                                                  "h-010,h-008,h-009", JOINER, "join")], 3)
 
+    def submit_two_components(self, plugin, first, rest):
+        return self.submit("srun", f"--mpi={plugin}", "-n2", "-N1", "-w", first, JOINER, "join",
+                           ":", "-n3", "-N2", "-w", rest, JOINER, "join")
+
     def test_a_heterogeneous_step_is_one_job_wherever_rank_0_is(self):
-        # The PMIx plugin of Slurm 22.05 fails by itself unless the components' nodes are in order.
-        for plugin, first, rest in (("none", "h-010", "h-008,h-009"),
-                                    ("pmi2", "h-010", "h-008,h-009"),
-                                    ("pmix", "h-008", "h-009,h-010")):
+        for plugin in "none", "pmi2":
             with self.subTest(plugin=plugin):
-                job = self.submit("srun", f"--mpi={plugin}", "-n2", "-N1", "-w", first, JOINER,
-                                  "join", ":", "-n3", "-N2", "-w", rest, JOINER, "join")
-                self.assert_one_job([job], 5)
+                self.assert_one_job([self.submit_two_components(plugin, "h-010", "h-008,h-009")], 5)
+
+    def test_a_heterogeneous_step_is_one_job_under_pmix(self):
+        # The PMIx plugin of Slurm 22.05 fails unless the components' nodes are in order. After one
+        # such step in a hundred, even of `true`, srun hangs in pmixp_abort_agent_stop. So this test
+        # does not wait for srun to exit.
+        job = self.submit_two_components("pmix", "h-008", "h-009,h-010")
+        self.addCleanup(self.hosts[0].run, ["scancel", "--user=root"])
+        ranks, tokens = zip(*(job.expect("rank ").split(" token ") for _ in range(5)))
+        self.assertCountEqual(ranks, [f"{rank} of 5" for rank in range(5)])
+        self.assertEqual(len(set(tokens)), 1)
 
     def test_a_heterogeneous_step_runs_inside_an_ordinary_allocation(self):
         job = self.submit("salloc", "-N3", "--exclusive", "srun", "-n2", "-N1", "-w", "h-010",

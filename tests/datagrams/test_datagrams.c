@@ -190,21 +190,19 @@ static void put_and_get_back(const struct region *region, uint8_t *local, uint64
 
 TEST(puts_and_gets_go_by_rma_and_register_pp_alloc_memory_once, .ranks = 2)
 {
+    enum { ROUNDS = 8 };
     struct region region;
     uint8_t *local;
     start_linked();
     open_region(&region, FROM_MALLOC, ACCESS, PP_READ | PP_WRITE, NULL, NULL);
     ok(pp_alloc(port, ACCESS, (void **)&local));
-    if (rank == 0)
-        put_and_get_back(&region, local, 1);
-    meet_making_progress();
     const uint64_t by_rma = counter("rma_bytes"), registrations = counter("registrations");
-    if (rank == 0) {
-        put_and_get_back(&region, local, 2);
-        assert_int_equal(counter("rma_bytes") - by_rma, 2 * ACCESS);
-    }
+    for (uint64_t i = 0; rank == 0 && i < ROUNDS; i++)
+        put_and_get_back(&region, local, i);
     meet_making_progress();
-    assert_int_equal(counter("registrations"), registrations);
+    assert_true(rank != 0 || counter("rma_bytes") - by_rma == 2 * ROUNDS * ACCESS);
+    /* The endpoint registers more send buffers whenever it is short of them. */
+    assert_in_range(counter("registrations") - registrations, 0, ROUNDS - 1);
     close_region(&region);
 }
 
