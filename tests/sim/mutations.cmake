@@ -79,10 +79,9 @@ add_mutation(shrink_without_a_quorum groups collectives/consensus.c
     "2 * count + is_in(consensus, set, 0) > consensus->size"
     "2 * count >= consensus->size")
 
-add_mutation(shrink_forgets_an_accepted_proposal groups collectives/consensus.c
+add_mutation(shrink_forgets_an_accepted_proposal consensus collectives/consensus.c
     "if (latest->accepted > 0) {"
     "if (memset(own->words, 0, sizeof *own->words), false) {")
-set_tests_properties(sim.finds.shrink_forgets_an_accepted_proposal PROPERTIES LABELS soak)
 
 add_mutation(shrink_takes_the_lost_for_ended groups collectives/consensus.c
     "if (fate == PPI_HAS_ENDED) {"
