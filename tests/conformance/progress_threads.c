@@ -174,20 +174,24 @@ static long microseconds_used(const struct rusage *usage)
            usage->ru_stime.tv_usec;
 }
 
+static bool sleeps_through_a_pause(void)
+{
+    struct rusage before, after;
+    assert_int_equal(getrusage(RUSAGE_SELF, &before), 0);
+    pause_ms(200);
+    assert_int_equal(getrusage(RUSAGE_SELF, &after), 0);
+    return microseconds_used(&after) - microseconds_used(&before) <= (is_small ? 120000 : 40000) &&
+           after.ru_nvcsw - before.ru_nvcsw <= 100;
+}
+
 TEST(they_sleep_when_idle, .ranks = UP_TO(2), .settings = "progress_threads=3 lanes=2")
 {
     start_with_handler(count_parcel);
     post_on_each_path_and_lane();
     ok(pp_quiesce(port));
     meet();
-    pause_ms(20);
-    struct rusage before, after;
-    assert_int_equal(getrusage(RUSAGE_SELF, &before), 0);
-    pause_ms(200);
-    assert_int_equal(getrusage(RUSAGE_SELF, &after), 0);
-    assert_in_range(microseconds_used(&after) - microseconds_used(&before), 0,
-                    is_small ? 120000 : 40000);
-    assert_in_range(after.ru_nvcsw - before.ru_nvcsw, 0, 100);
+    /* The last acknowledgements come a little later, and ofi:shm then polls less and less often. */
+    compute_until(sleeps_through_a_pause());
     meet();
 }
 
