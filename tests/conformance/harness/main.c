@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -121,6 +122,9 @@ int main(int argc, char **argv)
               stderr);
         return 2;
     }
+    /* malloc_trim leaves up to 64 MiB at the end of another thread's arena, which would blur the
+     * tests of resident memory. */
+    mallopt(M_ARENA_MAX, 1);
     setenv("PP_PROVIDER", provider, 1);
     if (!on_self())
         load_provider();
