@@ -5,6 +5,8 @@
  *   For each of the archive's parts, in order: twice its size, plus 1 if it is a zero-copy chunk.
  *   The archive's size before compression.
  *   The number of parts, which is 0 if the message has no chunks.
+ *
+ * A long body with no chunks is sent as a chunk, after an empty body.
  */
 #include "codec.h"
 
@@ -32,6 +34,8 @@ namespace
 /* Smaller chunks travel eagerly on every provider, so the library would have to buffer them while
  * HPX decodes the body. HPX then copies them out of that buffer itself. */
 constexpr std::size_t LEAST_PLACED = 64 << 10;
+/* From this size on, any provider may send by rendezvous, for which pp_post would copy a body. */
+constexpr std::size_t LONG_BODY = 64 << 10;
 constexpr std::size_t WORD = sizeof(std::uint64_t);
 
 using part_list = std::vector<serialization::serialization_chunk>;
@@ -192,6 +196,9 @@ void codec::encode(outgoing_parcel &message)
     const bool is_placed =
         chunk_bytes >= LEAST_PLACED && owner.allow_zero_copy_receive_optimizations();
     message.action = is_placed ? in.placed_action : in.copied_action;
+    message.is_body_a_chunk = message.chunks.empty() && message.body.size() >= LONG_BODY;
+    if (message.is_body_a_chunk)
+        message.chunks.push_back({message.body.begin(), message.body.size()});
 }
 
 /* Returns the archive's size before compression. */
@@ -257,8 +264,10 @@ parcelset::parcel codec::decode(input &message, bool places_chunks)
 
 void codec::run(const pp_parcel &whole, std::size_t worker)
 {
-    input message(static_cast<const char *>(whole.data), whole.size, whole.chunks,
-                  whole.chunk_count);
+    const bool is_body_a_chunk = whole.size == 0 && whole.chunk_count == 1;
+    const pp_chunk body = is_body_a_chunk ? whole.chunks[0] : pp_chunk{whole.data, whole.size};
+    input message(static_cast<const char *>(body.data), body.size, whole.chunks,
+                  is_body_a_chunk ? 0 : whole.chunk_count);
     start_action(decode(message, false), worker);
 }
 

@@ -36,9 +36,10 @@ bool outbox::try_post(pp_port *lane, message &sent)
         sent->owner = this;
         posted++;
     }
-    const pp_status status = pp_post(lane, peer, sent->action, sent->body.begin(),
-                                     sent->body.size(), sent->chunks.data(), sent->chunks.size(),
-                                     is_borrowed ? pp_done{on_done, sent.get()} : pp_done{});
+    const std::size_t body_size = sent->is_body_a_chunk ? 0 : sent->body.size();
+    const pp_status status =
+        pp_post(lane, peer, sent->action, sent->body.begin(), body_size, sent->chunks.data(),
+                sent->chunks.size(), is_borrowed ? pp_done{on_done, sent.get()} : pp_done{});
     if (is_borrowed && status == PP_OK) {
         /* Another thread may have run on_done and freed the message by now. */
         [[maybe_unused]] const outgoing *borrowed = sent.release();

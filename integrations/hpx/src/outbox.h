@@ -20,6 +20,7 @@ struct outgoing {
     const route *destination = nullptr;
     pp_action action = 0;
     byte_buffer body;
+    bool is_body_a_chunk = false; /* It is then the only chunk, which the library does not copy. */
     std::vector<pp_chunk> chunks;
     pp_status status = PP_OK;
     outbox *owner = nullptr;

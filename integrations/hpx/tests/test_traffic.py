@@ -28,6 +28,10 @@ class Traffic(JobTest):
         self.check('copies', setting('zero_copy_receive_optimization', 0),
                    prints='sender 0, receiver 2')
 
+    def test_an_argument_that_hpx_serializes_is_copied_only_by_hpx(self) -> None:
+        self.check('copies', '--hpx:ini=hpx.parcel.zero_copy_optimization=0',
+                   prints='sender 1, receiver 2')
+
     def test_a_direct_action_may_wait_for_a_later_parcel(self) -> None:
         self.check('suspending')
         self.check('suspending', workers=4)
