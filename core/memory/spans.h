@@ -11,6 +11,7 @@ void ppi_spans_free(pp_port *lane, struct ppi_spans *spans);
 /* The memory that `count` spans take at most. */
 size_t ppi_spans_size(size_t count);
 
+/* ppi_access_resolve for an access with spans. It moves their cursor to the span that it finds. */
 const struct ppi_access_args *ppi_spans_resolve(struct ppi_access *access, struct ppi_range *range);
 struct ppi_buffer *ppi_spans_buffer(struct ppi_spans *spans);
 

@@ -8,6 +8,7 @@
 
 #include "system/alarm.h"
 #include "system/descriptors.h"
+#include "system/loader.h"
 #include "system/net/host_list.h"
 #include "system/thread.h"
 
@@ -50,7 +51,12 @@ struct ppi_lookup *ppi_lookup_begin(const char *list, uint64_t deadline)
 
 void ppi_lookup_drop(struct ppi_lookup *lookup)
 {
-    if (!lookup || --lookup->holders > 0)
+    if (!lookup)
+        return;
+    /* The thread will return to this code, perhaps after the program's dlclose. */
+    if (!lookup->is_done)
+        ppi_pin_this_library();
+    if (--lookup->holders > 0)
         return;
     ppi_discard(lookup->fd);
     free(lookup);

@@ -93,7 +93,7 @@ target_link_options(conformance PRIVATE
 # This one needs the library's private names.
 add_executable(test_untrusted_clients untrusted_clients.c $<TARGET_OBJECTS:harness>)
 target_link_libraries(test_untrusted_clients PRIVATE parcelport_internal PkgConfig::CMOCKA)
-target_link_options(test_untrusted_clients PRIVATE LINKER:--wrap=getaddrinfo)
+wrap_functions(test_untrusted_clients PRIVATE getaddrinfo ppi_pin_this_library)
 foreach(provider shm tcp)
     add_test(NAME untrusted_clients.${provider} COMMAND test_untrusted_clients ${provider})
 endforeach()

@@ -10,6 +10,7 @@
 #include "core/parcels/send/submit.h"
 #include "core/state/threads/lock.h"
 #include "harness/service.h"
+#include "system/loader.h"
 #include "tests/wrap.h"
 
 enum { STEP };
@@ -190,6 +191,25 @@ int wrapped_getaddrinfo(const char *name, const char *service, const struct addr
     while (!may_answer)
         pause_ms(1);
     return real_getaddrinfo("127.0.0.1", service, hints, results);
+}
+
+static atomic_int pins;
+
+WRAP(ppi_pin_this_library);
+void wrapped_ppi_pin_this_library(void)
+{
+    pins++;
+}
+
+TEST(library_stays_loaded_for_a_look_up_that_outlives_the_port, .ranks = 1)
+{
+    int peer;
+    struct outcome slow = {0};
+    start_alone();
+    ok(pp_connect(port, "slow.invalid:9", -1, &peer, noting(&slow)));
+    poll_until(slow_lookups == 1);
+    close_port();
+    assert_int_equal(pins, 1);
 }
 
 TEST(slow_resolver_holds_up_neither_other_connections_nor_the_timeout, .ranks = 2)
