@@ -15,6 +15,7 @@
 
 enum { STEP };
 enum { HONEST_NUMBER = 1 };
+#define LEAST_FLOOD_LIMIT "log=off max_backlog=256M"
 
 /* If this is set, the server must lose rank 2 for this reason, and then takes the next step. */
 static const char *expected_reason;
@@ -138,7 +139,7 @@ static void poll_without_reading(struct ppi_rail *rail)
         rail->ops->release(rail);
 }
 
-TEST(client_that_asks_and_never_reads_is_cut_off, .ranks = 3, .settings = "log=off")
+TEST(client_that_asks_and_never_reads_is_cut_off, .ranks = 3, .settings = LEAST_FLOOD_LIMIT)
 {
     int server;
     expected_reason = "does not read the answers";
@@ -156,7 +157,8 @@ TEST(client_that_asks_and_never_reads_is_cut_off, .ranks = 3, .settings = "log=o
     ppi_unlock(port);
 }
 
-TEST(client_that_floods_a_group_which_is_not_open_is_cut_off, .ranks = 3, .settings = "log=off")
+TEST(client_that_floods_a_group_which_is_not_open_is_cut_off, .ranks = 3,
+     .settings = LEAST_FLOOD_LIMIT)
 {
     int server;
     expected_reason = "too far ahead";
