@@ -102,6 +102,7 @@ TEST(accesses_reach_a_connected_peers_region, .ranks = 2)
 
 TEST(client_that_starts_first_waits_for_the_server, .ranks = 2)
 {
+    choose_lasting_port();
     start_alone();
     if (rank == 0) {
         listen_here();
@@ -356,6 +357,7 @@ TEST(bad_arguments_are_refused, .ranks = 2)
 
 TEST(close_cancels_a_connect, .ranks = 2)
 {
+    choose_lasting_port();
     start_alone();
     listen_here();
     reopen(NULL);

@@ -1,6 +1,8 @@
 /* The actions and steps that tests of connected peers share. */
 #include "service.h"
 
+#include <unistd.h>
+
 struct comings_and_goings seen;
 pp_action echoer, tally, keeper, lend;
 atomic_int tallied;
@@ -72,12 +74,21 @@ void reopen(const char *settings)
     ok(pp_open(settings, &port));
 }
 
+static long lasting_port;
+
 void listen_here(void)
 {
     char where[32];
-    snprintf(where, sizeof where, "127.0.0.1:%ld", (long)shared[FIRST_PORT + rank]);
+    snprintf(where, sizeof where, "127.0.0.1:%ld",
+             lasting_port ? lasting_port : (long)shared[FIRST_PORT + rank]);
     ok(pp_listen(port, where, note_connect, &seen));
     shared[FIRST_PORT + rank] = strtol(strrchr(pp_address(port), ':') + 1, NULL, 10);
+}
+
+void choose_lasting_port(void)
+{
+    enum { FIRST = 24000, COUNT = 8000 };
+    lasting_port = FIRST + getpid() % COUNT;
 }
 
 const char *address_of(int listener)
