@@ -147,12 +147,12 @@ TEST(disconnect_gets_every_buffer_back_from_a_stopped_peer, .ranks = 2)
 
 TEST(what_a_client_held_reaches_nothing_after_the_server_restarts, .ranks = 3)
 {
-    choose_lasting_port();
     static uint64_t word;
     start_alone();
     ok(pp_expose(port, &word, sizeof word, PP_WRITE, NULL, NULL, &lent));
     if (rank == 0) {
         shared[PID] = getpid();
+        choose_lasting_port();
         listen_here();
         await(kept != NULL);
         _exit(0);
