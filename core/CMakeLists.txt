@@ -6,6 +6,7 @@ target_sources(parcelport_objects PRIVATE
     calls/refuse.c
     calls/relay.c
     calls/reply.c
+    collectives/alltoall.c
     collectives/arguments.c
     collectives/arrival.c
     collectives/blocking.c

@@ -134,8 +134,8 @@ void ppi_collective_fail(struct ppi_collective *operation, pp_status status, int
 
 int ppi_collective_awaited(const struct ppi_collective *operation)
 {
-    return operation->doubling.is_done ? ppi_flows_find_needed(operation, false)
-                                       : operation->doubling.awaited;
+    return ppi_is_doubling(operation) ? operation->doubling.awaited
+                                      : ppi_flows_find_needed(operation, false);
 }
 
 /* An operation with no flows yet waits for the layout, which an earlier operation is gathering. */

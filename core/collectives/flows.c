@@ -22,8 +22,6 @@ enum {
         8 * PPI_MIB, /* A flow this long would only push its own bytes out of the cache. */
     OFFERS_A_FLOW = 4,
     MOST_OFFERS = 32,
-    /* What an operation may send to members that may not have posted it, and must store a copy. */
-    MOST_EARLY_BYTES = 256 * PPI_KIB,
     /* What precedes a segment's bytes in its packed payload, rounded up. */
     SEGMENT_FRONT = 2 * PPI_CACHE_LINE,
 };
@@ -176,10 +174,12 @@ static void end_offer(pp_port *lane, pp_status status, void *user)
 }
 
 /* A receiver that reads this member's memory could not be stopped after a failure. */
-static bool goes_by_rendezvous(const struct ppi_peer *peer, uint64_t size)
+static bool goes_by_rendezvous(const struct ppi_flow *flow, const struct ppi_peer *peer,
+                               uint64_t size)
 {
     const struct ppi_link *link = ppi_frame_link(peer);
-    return size >= peer->rendezvous_threshold && !link->rail->caps.lossless && !link->can_read;
+    return size >= peer->rendezvous_threshold && !link->rail->caps.lossless && !link->can_read &&
+           !flow->operation->is_dense;
 }
 
 /* All of a flow's segments are about equally long. */
@@ -189,7 +189,7 @@ static uint64_t segment_size(const struct ppi_flow *flow, const struct ppi_peer 
         flow->operation->group->size > 2 ? flow->size / OFFERS_A_FLOW : flow->size;
     const uint64_t offered =
         ppi_max(ppi_min(share, LONGEST_OFFER), ppi_max(SHORTEST_OFFER, peer->rendezvous_threshold));
-    if (goes_by_rendezvous(peer, flow->size))
+    if (goes_by_rendezvous(flow, peer, flow->size))
         return ppi_round_up(flow->size / ppi_max(1, flow->size / offered), PPI_CACHE_LINE);
     const uint64_t most = peer->piece_size - SEGMENT_FRONT;
     return ppi_round_up(flow->size / (flow->size / most + 1) + 1, PPI_CACHE_LINE);
@@ -206,12 +206,13 @@ static uint64_t next_segment(struct ppi_flow *flow, struct ppi_peer *peer)
     }
     const uint64_t whole = ppi_min(segment_size(flow, peer), flow->size - flow->moved);
     const uint64_t size = ppi_min(whole, bytes_ready(flow));
-    if (goes_by_rendezvous(peer, flow->size))
+    if (goes_by_rendezvous(flow, peer, flow->size))
         return operation->doubling.is_done && size == whole && flow->offers < OFFERS_A_FLOW &&
                        operation->flows.offers < MOST_OFFERS
                    ? size
                    : 0;
-    return operation->doubling.is_done || operation->flows.early_bytes + size <= MOST_EARLY_BYTES
+    return operation->doubling.is_done ||
+                   operation->flows.early_bytes + size <= PPI_MOST_EARLY_BYTES
                ? size
                : 0;
 }
@@ -219,9 +220,9 @@ static uint64_t next_segment(struct ppi_flow *flow, struct ppi_peer *peer)
 static bool send_segment(struct ppi_flow *flow, struct ppi_peer *peer, uint64_t size)
 {
     struct ppi_collective *operation = flow->operation;
-    const struct ppi_segment segment = {flow->id, flow->size, flow->moved};
+    const struct ppi_segment segment = {flow->id, operation->is_dense, flow->size, flow->moved};
     const pp_chunk data = {flow->source + flow->moved, size};
-    const bool is_offered = goes_by_rendezvous(peer, size);
+    const bool is_offered = goes_by_rendezvous(flow, peer, size);
     operation->envelope.kind = PPI_MESSAGE_SEGMENT;
     if (!(is_offered ? ppi_collective_offer(peer, &operation->envelope, &segment, data,
                                             (pp_done){end_offer, flow})

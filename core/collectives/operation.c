@@ -6,6 +6,7 @@
  */
 #include "core/collectives/operation.h"
 
+#include "core/collectives/alltoall.h"
 #include "core/collectives/arguments.h"
 #include "core/collectives/failure.h"
 #include "core/collectives/flows.h"
@@ -98,14 +99,15 @@ static pp_status run_flows(struct ppi_collective *operation, int *blamed)
 static pp_status run(struct ppi_collective *operation, int *blamed)
 {
     const struct ppi_doubling *doubling = &operation->doubling;
-    pp_status status = doubling->is_done ? PP_OK : run_doubling(operation, blamed);
+    pp_status status = ppi_is_doubling(operation) ? run_doubling(operation, blamed) : PP_OK;
     if (operation->has_flows && (status == PP_OK || status == PP_AGAIN) &&
         !ppi_is_mismatch(&operation->mismatch)) {
         const pp_status moved = run_flows(operation, blamed);
         status = moved == PP_OK ? status : moved;
     }
     if (status == PP_AGAIN && PPI_UNLIKELY(operation->group->has_departures)) {
-        *blamed = !doubling->is_done && ppi_member_has_departed(operation->group, doubling->awaited)
+        *blamed = ppi_is_doubling(operation) &&
+                          ppi_member_has_departed(operation->group, doubling->awaited)
                       ? doubling->awaited
                       : ppi_flows_find_needed(operation, true);
         return *blamed < 0 ? PP_AGAIN : PP_ERR_PEER_LOST;
@@ -153,6 +155,11 @@ void ppi_collective_advance(struct ppi_collective *operation)
 void ppi_collective_take(struct ppi_collective *operation, struct ppi_peer *peer,
                          const struct ppi_collective_message *message)
 {
+    if (operation->skips_doubling) {
+        ppi_alltoall_check(operation, message);
+        if (!operation->skips_doubling)
+            ppi_collective_schedule(operation);
+    }
     if (message->envelope.kind == PPI_MESSAGE_PROBE)
         return;
     if (message->envelope.kind == PPI_MESSAGE_SEGMENT &&

@@ -5,27 +5,13 @@
  * - An allgather has a block for each member, which goes round the ring.
  * - A reduce-scatter has a block for each member, which is reduced round the ring up to that
  * member.
- * - An allreduce has a block for each unit, which is reduced round the ring and then passed on.
- * - An all-to-all sends each chunk directly. */
+ * - An allreduce has a block for each unit, which is reduced round the ring and then passed on. */
 #include "core/collectives/plan.h"
 
+#include "core/collectives/alltoall.h"
 #include "core/collectives/flows.h"
 #include "core/collectives/layout.h"
 #include "core/collectives/reduce.h"
-
-/* With fewer bytes than this for each member, the latency of the ring's steps outweighs the
- * bandwidth that the ring saves. The choice also fixes the order of sums, so a new value would
- * change the last bits of results. */
-enum { SMALL_SHARE = 8 * PPI_KIB };
-
-static bool take_scratch(struct ppi_collective *operation, size_t size)
-{
-    struct ppi_pool *pool = &operation->group->lane->pool;
-    ppi_pool_give(pool, operation->scratch, operation->scratch_size);
-    operation->scratch = ppi_pool_take(pool, size);
-    operation->scratch_size = size;
-    return operation->scratch != NULL;
-}
 
 static bool overlaps(const uint8_t *a, size_t a_size, const uint8_t *b, size_t b_size)
 {
@@ -81,8 +67,8 @@ static bool plan_chain(struct ppi_collective *operation, const struct ppi_layout
     const struct ppi_collective_args *args = &operation->envelope.args;
     const struct neighbours next = find_neighbours(layout, (int)args->root);
     const bool is_between = next.nearer >= 0 && next.farther >= 0;
-    if (!ppi_flows_open(operation, 1, 1) ||
-        (args->kind == PPI_REDUCE && is_between && !take_scratch(operation, args->size)))
+    if (!ppi_flows_open(operation, 1, 1) || (args->kind == PPI_REDUCE && is_between &&
+                                             !ppi_collective_take_scratch(operation, args->size)))
         return false;
     if (args->kind == PPI_BROADCAST)
         pass(operation, 0, next.nearer, next.farther, next.nearer < 0 ? operation->mine : NULL,
@@ -135,7 +121,7 @@ static bool plan_reduce_scatter(struct ppi_collective *operation, const struct p
     const uint64_t size = operation->envelope.args.size;
     const size_t count = (size_t)layout->size, aside = keeps_result_aside(operation);
     if (!ppi_flows_open(operation, count, count) ||
-        (count + aside > 2 && !take_scratch(operation, (count + aside - 2) * size)))
+        (count + aside > 2 && !ppi_collective_take_scratch(operation, (count + aside - 2) * size)))
         return false;
     size_t used = aside;
     for (int owner = 0; owner < layout->size; owner++) {
@@ -200,83 +186,14 @@ static bool plan_allreduce(struct ppi_collective *operation, const struct ppi_la
     return true;
 }
 
-/* ---- All-to-all ---- */
-
-static uint64_t checksum_of(int sender, int receiver, uint64_t size)
-{
-    return ppi_mix(ppi_mix(0, (uint64_t)sender << 32 | (uint64_t)receiver), size);
-}
-
-/* An empty chunk takes no message, so the sizes are compared by a checksum. The scratch keeps the
- * sizes, and has room for the other members'. */
-static bool plan_alltoall(struct ppi_collective *operation, const pp_chunk *out, const pp_chunk *in)
-{
-    const int size = operation->group->size, index = operation->group->index;
-    const size_t count = (size_t)size;
-    if (!ppi_flows_open(operation, count, count) ||
-        !take_scratch(operation, 3 * count * sizeof(uint64_t)))
-        return false;
-    uint64_t *sizes = (uint64_t *)(void *)operation->scratch;
-    /* Each member begins with its next neighbour, so that not all send to one member at once. */
-    for (int steps = 1; steps < size; steps++) {
-        const int other = (index + steps) % size;
-        sizes[other] = out[other].size;
-        sizes[size + other] = in[other].size;
-        operation->checksum +=
-            checksum_of(index, other, out[other].size) - checksum_of(other, index, in[other].size);
-        ppi_flow_add_send(operation, other, (uint32_t)index, out[other].data, out[other].size,
-                          NULL);
-        ppi_flow_add_receive(operation, other, (uint32_t)other, NULL, (void *)in[other].data,
-                             in[other].size);
-    }
-    ppi_flow_add_copy(operation, out[index].data, (void *)in[index].data, in[index].size);
-    return true;
-}
-
-/* The checksum tells that two members disagree. To find them, each member tells each other member
- * the size that it would send. */
-static bool plan_comparison_of_sizes(struct ppi_collective *operation)
-{
-    const int size = operation->group->size, index = operation->group->index;
-    uint64_t *sizes = (uint64_t *)(void *)operation->scratch, *theirs = sizes + 2 * (size_t)size;
-    /* No member that keeps to the protocol has made an offer. */
-    if (!ppi_list_is_empty(&operation->flows.landings))
-        return false;
-    operation->compares_sizes = true;
-    ppi_flows_close(operation);
-    if (!ppi_flows_open(operation, 2 * (size_t)size, (size_t)size))
-        return false;
-    for (int other = 0; other < size; other++) {
-        if (other == index)
-            continue;
-        ppi_flow_add_send(operation, other, (uint32_t)(size + index), (uint8_t *)&sizes[other],
-                          sizeof *sizes, NULL);
-        ppi_flow_add_receive(operation, other, (uint32_t)(size + other), NULL,
-                             (uint8_t *)&theirs[other], sizeof *theirs);
-    }
-    return true;
-}
-
-static void compare_sizes(struct ppi_collective *operation)
-{
-    const int size = operation->group->size, index = operation->group->index;
-    const uint64_t *expected = (uint64_t *)(void *)operation->scratch + size,
-                   *sent = expected + size;
-    for (int other = 0; other < size; other++)
-        if (other != index && sent[other] != expected[other])
-            operation->mismatch = (struct ppi_mismatch){
-                {(uint32_t)other, (uint32_t)index},
-                {{sent[other], .kind = PPI_ALLTOALL}, {expected[other], .kind = PPI_ALLTOALL}}};
-}
-
 /* ---- The choice ---- */
 
 static bool is_large(const struct ppi_collective_args *args, int members)
 {
     /* Recursive doubling would send every member the whole of a reduce-scatter. */
     if (args->kind == PPI_REDUCE_SCATTER)
-        return args->size > SMALL_SHARE / 2;
-    return args->size > (args->kind == PPI_ALLGATHER ? 1 : (uint64_t)members) * SMALL_SHARE;
+        return args->size > PPI_SMALL_SHARE / 2;
+    return args->size > (args->kind == PPI_ALLGATHER ? 1 : (uint64_t)members) * PPI_SMALL_SHARE;
 }
 
 /* pp_allreduce promises bits that do not depend on the hosts. */
@@ -309,7 +226,7 @@ static bool plan_small(struct ppi_collective *operation)
         doubling->size *= (size_t)group->size;
     else if (args->kind != PPI_REDUCE || (int)args->root == group->index)
         return true;
-    const bool has_scratch = take_scratch(operation, doubling->size);
+    const bool has_scratch = ppi_collective_take_scratch(operation, doubling->size);
     doubling->data = operation->scratch;
     return has_scratch;
 }
@@ -319,7 +236,7 @@ static bool ask_for_layout(struct ppi_collective *operation)
 {
     pp_group *group = operation->group;
     group->is_layout_asked_for = operation->asks_for_layout = true;
-    if (!take_scratch(operation, (size_t)group->size * sizeof(uint64_t)))
+    if (!ppi_collective_take_scratch(operation, (size_t)group->size * sizeof(uint64_t)))
         return false;
     ((uint64_t *)(void *)operation->scratch)[group->index] = group->lane->job->host;
     operation->doubling =
@@ -332,14 +249,8 @@ bool ppi_plan_begin(struct ppi_collective *operation, const struct ppi_collectiv
 {
     const struct ppi_collective_args *args = &operation->envelope.args;
     const pp_group *group = operation->group;
-    if (args->kind == PPI_ALLTOALL) {
-        uint8_t *checksum = (uint8_t *)&operation->checksum;
-        operation->doubling =
-            (struct ppi_doubling){PPI_REDUCED, checksum, checksum,           sizeof(uint64_t),
-                                  PP_UINT64,   PP_SUM,   .is_internal = true};
-        operation->has_flows = true;
-        return plan_alltoall(operation, call->out, call->in);
-    }
+    if (args->kind == PPI_ALLTOALL)
+        return ppi_alltoall_plan(operation, call->out, call->in);
     if (args->size == 0)
         return true;
     if (group->size > 1 && !is_large(args, group->size))
@@ -381,7 +292,7 @@ bool ppi_plan_note_agreement(struct ppi_collective *operation)
         group->layout = ppi_layout_create((void *)operation->scratch, group->size, group->index);
     return operation->asks_for_layout
                ? group->layout != NULL
-               : operation->checksum == 0 || plan_comparison_of_sizes(operation);
+               : operation->checksum == 0 || ppi_alltoall_plan_comparison(operation);
 }
 
 void ppi_plan_end(struct ppi_collective *operation)
@@ -389,7 +300,7 @@ void ppi_plan_end(struct ppi_collective *operation)
     const struct ppi_collective_args *args = &operation->envelope.args;
     const pp_group *group = operation->group;
     if (operation->compares_sizes)
-        compare_sizes(operation);
+        ppi_alltoall_compare_sizes(operation);
     if (args->kind != PPI_REDUCE_SCATTER || args->size == 0 || group->size == 1)
         return;
     if (!operation->has_flows)

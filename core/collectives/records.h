@@ -7,6 +7,7 @@
  *   operation.c             begins, advances and ends an operation
  *   recursive_doubling.c    the first part of an operation
  *   plan.c, layout.c        which flows an operation has, by where the members run
+ *   alltoall.c              the flows of an all-to-all, which may skip recursive doubling
  *   flows.c, reduce.c       move and reduce the flows' segments
  *   message.c, arrival.c    send a message, and give one that has come to its operation
  *   unexpected.c            the messages that find no operation
@@ -17,6 +18,15 @@
 #pragma once
 
 #include "core/state/threads/completion.h"
+
+enum {
+    /* With fewer bytes than this for each member, the latency of a ring's steps outweighs the
+     * bandwidth that the ring saves. The choice also fixes the order of sums, so a new value would
+     * change the last bits of results. */
+    PPI_SMALL_SHARE = 8 * PPI_KIB,
+    /* What an operation may send to members that may not have posted it, and must store a copy. */
+    PPI_MOST_EARLY_BYTES = 256 * PPI_KIB,
+};
 
 /* A collective message that has arrived. */
 struct ppi_collective_message {
@@ -145,6 +155,7 @@ struct ppi_collective {
     bool is_impatient; /* It has failed, and has waited long enough for its transfers to end. */
     bool is_moving;    /* It is counted in the lane's `moving`. */
     bool has_flows, asks_for_layout, compares_sizes;
+    bool is_dense, skips_doubling; /* See alltoall.c. */
     pp_done done;
 
     const uint8_t *mine;
@@ -168,6 +179,21 @@ struct ppi_collective {
 static inline void ppi_collective_schedule(struct ppi_collective *operation)
 {
     ppi_completion_queue_step(operation->group->lane, &operation->step);
+}
+
+/* Replaces the scratch. Returns false if memory has run out. */
+static inline bool ppi_collective_take_scratch(struct ppi_collective *operation, size_t size)
+{
+    struct ppi_pool *pool = &operation->group->lane->pool;
+    ppi_pool_give(pool, operation->scratch, operation->scratch_size);
+    operation->scratch = ppi_pool_take(pool, size);
+    operation->scratch_size = size;
+    return operation->scratch != NULL;
+}
+
+static inline bool ppi_is_doubling(const struct ppi_collective *operation)
+{
+    return !operation->doubling.is_done && !operation->skips_doubling;
 }
 
 static inline bool ppi_is_mismatch(const struct ppi_mismatch *mismatch)

@@ -172,11 +172,12 @@ bool ppi_doubling_take(struct ppi_collective *operation,
 }
 
 /* A member that will never post this collective, or that lists the group in another order, can say
- * so only in answer to a message. Neither happens to the whole job. */
+ * so only in answer to a message. A member that skips recursive doubling needs a message to begin
+ * it. None of this happens to the whole job. */
 static bool send_probe(struct ppi_collective *operation, struct ppi_peer *peer)
 {
     PPI_EACH (struct ppi_collective_message, message, &operation->unread)
-        if (message->source == peer->rank)
+        if (message->source == peer->rank && !message->segment.is_dense)
             return true;
     operation->envelope.kind = PPI_MESSAGE_PROBE;
     return operation->is_blocking ||

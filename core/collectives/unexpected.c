@@ -10,7 +10,7 @@
 
 static bool awaits_answer(const struct ppi_collective_message *message)
 {
-    return message->envelope.kind <= PPI_MESSAGE_PROBE;
+    return message->envelope.kind <= PPI_MESSAGE_PROBE || message->segment.is_dense;
 }
 
 /* A SHRINK message with no state says that its sender will take no part in the shrink. */

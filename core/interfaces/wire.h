@@ -147,8 +147,9 @@ static_assert(sizeof(struct ppi_envelope) == 40, "wire format");
 
 /* A part of a flow, which is a range of a large collective's data that one member sends another. */
 struct ppi_segment {
-    uint64_t flow, flow_size;
-    uint64_t offset;
+    uint32_t flow;
+    uint32_t is_dense; /* The sender's all-to-all needs no recursive doubling. */
+    uint64_t flow_size, offset;
 };
 static_assert(sizeof(struct ppi_segment) == 24, "wire format");
 

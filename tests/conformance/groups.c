@@ -342,7 +342,7 @@ TEST(mismatch_before_a_large_collective_loses_nobody, .ranks = 3)
 
 TEST(all_to_all_with_a_chunk_of_the_wrong_size_fails_on_every_member, .ranks = 4)
 {
-    static const size_t sizes[][2] = {{8, 9}, {0, 1}, {1, 0}, {300 * KIB, 300 * KIB - 1}};
+    static const size_t sizes[][2] = {{0, 1}, {1, 0}, {300 * KIB, 300 * KIB - 1}};
     static uint8_t sent[300 * KIB], received[4][300 * KIB];
     start();
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -356,6 +356,59 @@ TEST(all_to_all_with_a_chunk_of_the_wrong_size_fails_on_every_member, .ranks = 4
                       out, in);
         pp_group_close(group);
     }
+}
+
+/* Rank 2 expects `from_1` bytes from rank 1. All other chunks have 8 bytes. */
+static pp_status exchange_dense(pp_group *group, size_t from_1)
+{
+    static uint8_t sent[8], received[MAX_RANKS][9];
+    pp_chunk out[MAX_RANKS], in[MAX_RANKS];
+    for (int k = 0; k < ranks; k++) {
+        out[k] = (pp_chunk){sent, 8};
+        in[k] = (pp_chunk){received[k], rank == 2 && k == 1 ? from_1 : 8};
+    }
+    return collect(pp_post_alltoall, group, out, in);
+}
+
+TEST(dense_all_to_all_sends_only_its_chunks, .ranks = 5)
+{
+    start();
+    pp_group *group = group_of_first(ranks, 0);
+    const uint64_t before = counter("letters_sent");
+    ok(exchange_dense(group, 8));
+    assert_int_equal(counter("letters_sent") - before, ranks - 1);
+}
+
+TEST(wrong_size_in_a_dense_all_to_all_fails_its_receiver_and_the_group, .ranks = 4)
+{
+    start();
+    pp_group *group = group_of_first(ranks, 0);
+    pp_status status = exchange_dense(group, 9);
+    if (status == PP_OK && rank != 2)
+        status = collect(pp_post_barrier, group);
+    check_ending(status, PP_ERR_ARGUMENT, "bytes to rank 2, which expects");
+}
+
+TEST(dense_all_to_all_fails_if_one_member_posts_another_collective, .ranks = 5)
+{
+    start();
+    for (int other = 0; other < ranks; other++) {
+        pp_group *group = group_of_first(ranks, 0);
+        check_ending(rank == other ? collect(pp_post_barrier, group) : exchange_dense(group, 8),
+                     PP_ERR_STATE, "barrier");
+        pp_group_close(group);
+    }
+}
+
+TEST(dense_all_to_all_fails_if_a_member_has_closed_the_group, .ranks = 2)
+{
+    start();
+    pp_group *group = group_of_first(ranks, 0);
+    if (rank == 1)
+        pp_group_close(group);
+    else
+        check_ending(exchange_dense(group, 8), PP_ERR_PEER_LOST, "has closed this group");
+    ok(pp_barrier(port));
 }
 
 TEST(members_that_list_each_other_in_different_orders_are_told, .ranks = 3)

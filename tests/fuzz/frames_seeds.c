@@ -117,14 +117,14 @@ static const struct ppi_collective_args large_sum = {LARGE, .kind = PPI_ALLREDUC
                                                      .type = PP_UINT64};
 
 /* One half of a large allreduce: as an offer, or else in frames. */
-static void segment(uint64_t flow, bool is_offered)
+static void segment(uint32_t flow, bool is_offered)
 {
     const struct ppi_envelope envelope = {.kind = PPI_MESSAGE_SEGMENT, .args = large_sum};
     const size_t body = sizeof envelope + sizeof(struct ppi_segment), part = 2 * PPI_KIB;
     for (uint64_t offset = 0; !is_offered && offset < LARGE / 2; offset += part) {
         record(PPI_COLLECTIVE, body + part, 1);
         put(&envelope, sizeof envelope);
-        PUT(struct ppi_segment, flow, LARGE / 2, offset);
+        PUT(struct ppi_segment, flow, false, LARGE / 2, offset);
         zeros(part);
     }
     if (!is_offered)
@@ -132,7 +132,7 @@ static void segment(uint64_t flow, bool is_offered)
     ANNOUNCE(PPI_COLLECTIVE, body + LARGE / 2, body, body + 16, 0, LARGE / 2, .chunk_count = 1,
              .offer = 1 + (uint32_t)flow);
     put(&envelope, sizeof envelope);
-    PUT(struct ppi_segment, flow, LARGE / 2, 0);
+    PUT(struct ppi_segment, flow, false, LARGE / 2, 0);
     PUT(struct ppi_chunk_entry, LARGE / 2, 1);
     cue(LANDING, 0);
 }

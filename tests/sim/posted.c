@@ -14,6 +14,7 @@ enum kind { BARRIER, BROADCAST, REDUCE, ALLREDUCE, REDUCE_SCATTER, ALLGATHER, AL
 struct posted {
     enum kind kind;
     size_t each, size, index, root;
+    bool has_gap; /* In an all-to-all, the root sends member 0 nothing. */
     uint32_t *mine, *result;
     int *under_way;
     pp_status *failure;
@@ -22,6 +23,11 @@ struct posted {
 static uint32_t value_at(size_t member, size_t i)
 {
     return (uint32_t)((i << 8) + member);
+}
+
+static bool is_gap(const struct posted *posted, size_t from, size_t to)
+{
+    return posted->has_gap && posted->kind == ALLTOALL && from == posted->root && to == 0;
 }
 
 static uint32_t expected_at(const struct posted *posted, size_t i)
@@ -48,7 +54,8 @@ static void end(pp_port *lane, pp_status status, void *user)
                             (posted->kind != REDUCE || posted->index == posted->root);
     const size_t count = posted->each * (posted->kind == REDUCE_SCATTER ? 1 : posted->size);
     for (size_t i = 0; has_result && i < count; i++)
-        world_check(posted->result[i] == expected_at(posted, i));
+        world_check(is_gap(posted, i / posted->each, posted->index) ||
+                    posted->result[i] == expected_at(posted, i));
     if (status != PP_OK)
         *posted->failure = status;
     --*posted->under_way;
@@ -80,8 +87,8 @@ static pp_status post(pp_group *group, struct posted *posted)
         return pp_post_allgather(group, mine, result, bytes, done);
     default:
         for (size_t i = 0; i < posted->size; i++) {
-            out[i] = (pp_chunk){mine + i * each, bytes};
-            in[i] = (pp_chunk){result + i * each, bytes};
+            out[i] = (pp_chunk){mine + i * each, is_gap(posted, posted->index, i) ? 0 : bytes};
+            in[i] = (pp_chunk){result + i * each, is_gap(posted, i, posted->index) ? 0 : bytes};
         }
         return pp_post_alltoall(group, out, in, done);
     }
@@ -98,6 +105,7 @@ void post_collective(pp_group *group, uint64_t choice, int *under_way, pp_status
                               size,
                               (size_t)pp_group_index(group),
                               (choice >> 40) % size,
+                              (choice >> 50) % 2,
                               .under_way = under_way,
                               failure};
     const size_t bytes = each * size * sizeof(uint32_t) + 1;
