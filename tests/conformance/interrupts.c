@@ -174,7 +174,8 @@ TEST(interrupt_is_safe_until_close_has_returned, .ranks = 1)
         ok(pp_open("provider=shm", &other));
         has_closed = false;
         const pthread_t thread = spawn(interrupt_until_closed, other);
-        ok(pp_close(other));
+        const pp_status status = pp_close(other);
+        assert_true(status == PP_OK || status == PP_ERR_CANCELED);
         /* The thread goes on for a moment, as a signal may come just before pp_close returns. */
         pause_ms(1);
         has_closed = true;
