@@ -22,10 +22,8 @@
 #include "system/net/listener.h"
 
 enum {
-    PPI_RDM_PIECE = 8 * PPI_KIB,
-    /* This is within rxm's eager limit, so a message can arrive with no more help from its
-     * sender. */
-    PPI_RDM_MESSAGE_SIZE = sizeof(struct ppi_rdm_envelope) + PPI_FRAME_SIZE + PPI_RDM_PIECE,
+    /* This is rxm's eager limit, so a message can arrive with no more help from its sender. */
+    PPI_RDM_MESSAGE_SIZE = 16 * PPI_KIB,
     PPI_RDM_BUFFERS = 32, /* How many buffers are added at a time. */
 };
 
