@@ -34,7 +34,6 @@ void ppi_burst_init(struct ppi_peer *peer)
         return;
     const uint64_t share = (uint64_t)(job->credit_window / FRAMES_A_WINDOW) * PPI_FRAME_SIZE;
     burst->longest = (uint32_t)ppi_max(PPI_FRAME_SIZE, ppi_min(peer->piece_size, share));
-    burst->most_shared = (uint32_t)((burst->longest - sizeof(struct ppi_front)) / 2);
     peer->small_below = ppi_min(ppi_min(PPI_MAX_SMALL, job->settings.max_parcel_size) + 1,
                                 peer->rendezvous_threshold);
 }

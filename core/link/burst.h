@@ -30,10 +30,16 @@ static inline bool ppi_burst_is_new(const struct ppi_burst *burst)
     return burst->timed_parcels > 0;
 }
 
+/* The start of a frame that has one record. */
+struct ppi_front {
+    struct ppi_header header;
+    uint64_t record;
+};
+
 /* Whether a record with this much content is short enough to wait for more records. */
 static inline bool ppi_burst_may_share(const struct ppi_burst *burst, size_t content)
 {
-    return content <= burst->most_shared;
+    return 2 * content + sizeof(struct ppi_front) <= burst->longest;
 }
 
 /* ---- A parcel that leaves at once ---- */
@@ -59,11 +65,21 @@ static inline bool ppi_burst_is_over(const struct ppi_peer *peer)
     return peer->burst.number != peer->lane->burst;
 }
 
-/* The start of a frame that has one record. */
-struct ppi_front {
-    struct ppi_header header;
-    uint64_t record;
-};
+/* What happens between these two calls does not end the program's burst. Bursts in that time take
+ * numbers that the program's never reach. */
+static inline uint64_t ppi_burst_suspend(pp_port *lane)
+{
+    const uint64_t burst = lane->burst;
+    lane->burst = burst | UINT64_C(1) << 63;
+    return burst;
+}
+
+static inline void ppi_burst_resume(pp_port *lane, uint64_t burst)
+{
+    lane->burst = burst;
+    lane->last_send = lane->waiter->ops->fast_clock();
+}
+
 enum { PPI_SLOT_ROOM = PPI_SLOT_SIZE - sizeof(struct ppi_front) };
 
 /* Returns where up to PPI_SLOT_ROOM bytes of a record's content can be written, directly in the

@@ -82,7 +82,9 @@ pp_status ppi_backpressure_apply(struct ppi_peer *peer, const char *caller)
     if (lane->is_shared)
         return wait_or_progress(peer, caller);
     lane->backpressure.cause = peer;
+    const uint64_t burst = ppi_burst_suspend(lane);
     const pp_status status = wait_or_progress(peer, caller);
+    ppi_burst_resume(lane, burst);
     stop_delaying(lane, &lane->backpressure.timer);
     return status;
 }

@@ -29,8 +29,7 @@ struct ppi_burst {
     uint64_t tick;             /* The coarse clock when the burst's first frame was opened. */
     uint64_t number;           /* The lane's burst in which a parcel last left at once. */
     /* The rest does not change while the job runs. */
-    uint32_t most_shared; /* A record with more content than this does not wait for others. */
-    uint32_t longest;     /* The size of the burst's longest frames. */
+    uint32_t longest; /* The size of the burst's longest frames. */
     bool coalesces;
 };
 
@@ -107,8 +106,8 @@ struct ppi_client_progress {
 struct ppi_trimming {
     struct ppi_list peers;
     struct ppi_timer timer;
-    unsigned
-        gone_idle; /* How many more peers have gone idle than have begun, since the last check. */
+    /* How many more peers have gone idle than have begun to send, since the last check. */
+    unsigned gone_idle;
 };
 
 /* Owner: core/link/trimming. */
