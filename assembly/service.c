@@ -88,7 +88,7 @@ static pp_status start(struct ppi_service *service)
         return status;
 
     ppi_descriptors_reserve(2);
-    service->epoll_fd = ppi_above_stdio(epoll_create1(EPOLL_CLOEXEC));
+    service->epoll_fd = PPI_ABOVE_STDIO(epoll_create1(EPOLL_CLOEXEC));
     service->wake_fd = ppi_eventfd();
     service->worker = (struct ppi_worker){.run = run, .wake = wake, .context = service};
     ppi_connections_watch(&job->connections, ppi_session_note_end);

@@ -14,7 +14,7 @@ int ppi_eventfd(void)
 {
     int fd;
     do
-        fd = ppi_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+        fd = PPI_ABOVE_STDIO(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
 }
@@ -23,7 +23,7 @@ int ppi_timerfd(void)
 {
     int fd;
     do
-        fd = ppi_above_stdio(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+        fd = PPI_ABOVE_STDIO(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
 }

@@ -16,7 +16,7 @@ int ppi_memfd_create(size_t size)
         return -1;
     int fd;
     do
-        fd = ppi_above_stdio(memfd_create("parcelport", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+        fd = PPI_ABOVE_STDIO(memfd_create("parcelport", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     while (fd < 0 && ppi_descriptors_raise(errno));
     /* The seal keeps a peer from shrinking the file under this process's mapping. */
     if (fd >= 0 && (ftruncate(fd, (off_t)size) != 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0))

@@ -11,7 +11,7 @@
 
 size_t ppi_netlink_request(int protocol, struct nlmsghdr *message, size_t room)
 {
-    int fd = ppi_above_stdio(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol));
+    int fd = PPI_ABOVE_STDIO(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol));
     if (fd < 0)
         return 0;
     /* The kernel has already answered when the send returns. */

@@ -1,4 +1,4 @@
-/* Moves descriptors above 2, and puts placeholders on closed standard descriptors. */
+/* Puts placeholders on closed standard descriptors. */
 #include "system/stdio_descriptors.h"
 
 #include <errno.h>
@@ -7,22 +7,11 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-#include "system/descriptors.h"
-
 enum { STDIO_COUNT = 3 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned reservations;
 static bool has_placeholder[STDIO_COUNT];
-
-int ppi_above_stdio(int fd)
-{
-    if (fd < 0 || fd >= STDIO_COUNT)
-        return fd;
-    const int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDIO_COUNT);
-    ppi_discard(fd);
-    return moved;
-}
 
 static void take_lock(void)
 {

@@ -112,10 +112,14 @@ static bool receive(int socket, void *message, size_t size, int *fds, size_t lea
         .msg_control = control.bytes,
         .msg_controllen = sizeof control.bytes,
     };
+    if (most > 0)
+        ppi_stdio_reserve();
     ssize_t got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
     /* A peer that closes with unread data causes one ECONNRESET, ahead of its last messages. */
     if (got < 0 && errno == ECONNRESET)
         got = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+    if (most > 0)
+        ppi_stdio_release();
     if (got < 0)
         return false;
 
@@ -126,11 +130,7 @@ static bool receive(int socket, void *message, size_t size, int *fds, size_t lea
         count = ppi_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), MOST_FDS);
         memcpy(received, CMSG_DATA(rights), count * sizeof(int));
     }
-    bool has_dropped = header.msg_flags & MSG_CTRUNC;
-    for (size_t i = 0; i < count; i++) {
-        received[i] = ppi_above_stdio(received[i]);
-        has_dropped |= received[i] < 0;
-    }
+    const bool has_dropped = header.msg_flags & MSG_CTRUNC;
     if ((size_t)got == size && count >= least && count <= most && !(has_dropped && least > 0)) {
         memcpy(fds, received, count * sizeof *fds);
         return true;

@@ -20,7 +20,7 @@ int ppi_socket(int family, int type)
 {
     int fd;
     do
-        fd = ppi_above_stdio(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+        fd = PPI_ABOVE_STDIO(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
 }
@@ -66,7 +66,7 @@ int ppi_accept(int listener, union ppi_endpoint *from)
 {
     int fd;
     do
-        fd = ppi_above_stdio(accept4(listener, &from->any, &(socklen_t){sizeof *from},
+        fd = PPI_ABOVE_STDIO(accept4(listener, &from->any, &(socklen_t){sizeof *from},
                                      SOCK_NONBLOCK | SOCK_CLOEXEC));
     while (fd < 0 && ppi_descriptors_raise(errno));
     return fd;
