@@ -56,9 +56,12 @@ pp_status call_interruptibly(struct port *port, blocking_call call, void *argume
     const bool is_main = install_handler(port->library);
     port_enter(port, GIL_RELEASED);
     /* pp_interrupt has no effect on a later call, and releasing the GIL can take a while. A port
-     * that is to close must be freed all the same. */
-    const bool is_too_late = is_main && has_signal && port->phase != CLOSING;
-    const pp_status status = is_too_late ? PP_AGAIN : call(port->library, argument);
+     * that is to close then ends as an interrupted pp_close does. */
+    pp_status status = PP_AGAIN;
+    if (!is_main || !has_signal)
+        status = call(port->library, argument);
+    else if (port->phase == CLOSING)
+        pp_leave(port->library, 0);
     if (is_main)
         remove_handler();
     port_leave(port);
