@@ -181,19 +181,18 @@ static void on_stolen(pp_port *lane, const pp_parcel *parcel, void *user)
     pthread_mutex_unlock(&pool.lock);
 }
 
-static void share_tasks_until_none_is_left(void)
+/* Lets idle ranks steal once, and returns how many tasks the whole job has left. */
+static uint64_t share_tasks(int round)
 {
     const int rank = pp_rank(port), others = pp_size(port) - 1;
-    uint64_t left = 1;
-    for (int round = 0; left > 0; round++) {
-        if (tasks_left(ROUND_NS) == 0 && others > 0)
-            check(pp_send(port, (rank + 1 + round % others) % (others + 1), steal, NULL, 0));
-        check(pp_quiesce(port));
-        /* No task moves until every rank has counted, because no rank leaves the allreduce before
-         * then. */
-        left = tasks_left(0);
-        check(pp_allreduce(port, &left, 1, PP_UINT64, PP_SUM));
-    }
+    if (tasks_left(ROUND_NS) == 0 && others > 0)
+        check(pp_send(port, (rank + 1 + round % others) % (others + 1), steal, NULL, 0));
+    check(pp_quiesce(port));
+    /* No task moves until every rank has counted, because no rank leaves the allreduce before
+     * then. */
+    uint64_t left = tasks_left(0);
+    check(pp_allreduce(port, &left, 1, PP_UINT64, PP_SUM));
+    return left;
 }
 
 /* ---- The program ---- */
@@ -204,7 +203,8 @@ static void run_workers(int count)
     for (int i = 0; i < count; i++)
         if (pthread_create(&workers[i], NULL, work, NULL) != 0)
             die("cannot start a worker; ask for fewer threads");
-    share_tasks_until_none_is_left();
+    for (int round = 1; share_tasks(round) > 0; round++)
+        continue;
 
     pthread_mutex_lock(&pool.lock);
     pool.is_closed = true;
@@ -239,7 +239,12 @@ int main(int argc, char **argv)
 
     pthread_mutex_lock(&pool.lock);
     push(&(struct task){.rows_left = (uint32_t)queens}, pp_rank(port) == 0);
+    if (pool.queued > 0)
+        run_newest_task();
     pthread_mutex_unlock(&pool.lock);
+    /* Another rank gets a share of the first row before the workers begin. */
+    check(pp_barrier(port));
+    share_tasks(0);
     run_workers(threads);
 
     check(pp_allreduce(port, pool.tally, TALLIES, PP_UINT64, PP_SUM));

@@ -87,7 +87,8 @@ typedef void (*pp_loss_handler)(pp_port *port, int rank, void *user);
 /* Sets the loss handler, or with NULL removes it. The handler runs once for each lost rank, on lane
  * 0, even for a rank that was lost before the handler was set. From then on, any operation that
  * needs that rank gets PP_ERR_PEER_LOST, on every lane. That includes collectives. The other ranks
- * can still reach each other. */
+ * can still reach each other. The handler may not run for a loss that this rank learns of only in
+ * pp_close. */
 PP_API void pp_on_peer_lost(pp_port *port, pp_loss_handler handler, void *user);
 
 /* Leaves the job, and frees the port. This is collective once the port has started, and local

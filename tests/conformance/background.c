@@ -342,8 +342,7 @@ static void await_undisturbed(void (*wait)(void))
         HERE("await a wait that the background thread sleeps through");
         before = background_switches();
         wait();
-    } while (background_switches() != before);
-    assert_true(before > 0);
+    } while (before == 0 || background_switches() != before);
 }
 
 static void stay_away(void)

@@ -182,6 +182,14 @@ TEST(all_ranks_are_told_of_one_that_disagrees, .ranks = 6)
     disagree();
 }
 
+/* Outside the library, so a survivor that had left another waiting would hang here. */
+static void meet_survivors(void)
+{
+    shared[0]++;
+    while (HERE("meet the survivors"), shared[0] < last)
+        pause_ms(1);
+}
+
 TEST(rank_that_closes_early_fails_the_collectives_of_the_others, .ranks = 7)
 {
     start();
@@ -190,6 +198,7 @@ TEST(rank_that_closes_early_fails_the_collectives_of_the_others, .ranks = 7)
     } else {
         fails(PP_ERR_STATE, "pp_close", make((struct call){BROADCAST, .size = MIB}));
         fails(PP_ERR_PEER_LOST, "rank 3", make((struct call){ALLREDUCE, .size = MIB}));
+        meet_survivors(); /* Or a slow rank may blame one that has closed since. */
         fails(PP_ERR_PEER_LOST, "rank 3", pp_close(port));
     }
     port = NULL;
@@ -247,14 +256,6 @@ TEST(receiver_that_leaves_has_told_the_sender_even_on_a_full_link, .ranks = 2,
 /* ---- Ranks that end ---- */
 
 enum { VICTIM = 2 };
-
-/* Outside the library, so a survivor that had left another waiting would hang here. */
-static void meet_survivors(void)
-{
-    shared[0]++;
-    while (HERE("meet the survivors"), shared[0] < last)
-        pause_ms(1);
-}
 
 static void survive(struct call call)
 {

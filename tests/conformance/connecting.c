@@ -102,17 +102,16 @@ TEST(accesses_reach_a_connected_peers_region, .ranks = 2)
 
 TEST(client_that_starts_first_waits_for_the_server, .ranks = 2)
 {
-    choose_lasting_port();
     start_alone();
     if (rank == 0) {
-        listen_here();
+        listen_on_lasting_port();
         reopen(NULL);
         start_alone();
     }
     meet();
     if (rank == 1) {
         int peer;
-        fails(PP_ERR_TIMEOUT, "Connection refused", try_connect(address_of(0), 200, &peer));
+        fails(PP_ERR_TIMEOUT, "Connection refused", try_connect(address_of(0), 1500, &peer));
         shared[STEP] = 1;
         ok(echo_on(port, connect_to(0), 8));
     } else {
@@ -357,9 +356,8 @@ TEST(bad_arguments_are_refused, .ranks = 2)
 
 TEST(close_cancels_a_connect, .ranks = 2)
 {
-    choose_lasting_port();
     start_alone();
-    listen_here();
+    listen_on_lasting_port();
     reopen(NULL);
     start_alone();
     int peer = -1;

@@ -18,7 +18,7 @@ static int start_connected(void)
     if (rank == 1)
         return connect_to(0);
     listen_here();
-    await(seen.connected == 1);
+    await(seen.connected >= 1);
     return seen.last_connected;
 }
 
@@ -152,8 +152,7 @@ TEST(what_a_client_held_reaches_nothing_after_the_server_restarts, .ranks = 3)
     ok(pp_expose(port, &word, sizeof word, PP_WRITE, NULL, NULL, &lent));
     if (rank == 0) {
         shared[PID] = getpid();
-        choose_lasting_port();
-        listen_here();
+        listen_on_lasting_port();
         await(kept != NULL);
         _exit(0);
     }
@@ -323,7 +322,10 @@ static void check_flush_fails_beside_calls(long calls)
         disconnect(peer, 0);
         return;
     }
-    post_until_held_back(peer);
+    /* A client that is only slow holds posts back too, so post more than its queue and window take.
+     */
+    for (size_t count = 0; count * 4000 <= 256 * KIB + 64 * KIB + 4000;)
+        count += (size_t)post_until_held_back(peer);
     shared[STEP] = 1;
     assert_int_equal(pp_flush(port), PP_ERR_PEER_LOST);
     assert_true(shared[ECHOES] > 0);

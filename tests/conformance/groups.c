@@ -177,6 +177,7 @@ TEST(thousand_overlapping_groups_run_in_any_order, .ranks = 5)
     static pp_group *groups[GROUPS];
     static uint32_t posts[GROUPS];
     start_linked();
+    pause_background_thread(); /* It could close a connection that crossed with another. */
     const struct footprint before = footprint_now();
     int left = 0;
     for (int i = 0; i < GROUPS; i++) {
@@ -190,6 +191,7 @@ TEST(thousand_overlapping_groups_run_in_any_order, .ranks = 5)
     }
     assert_int_equal(footprint_now().threads, before.threads);
     assert_int_equal(footprint_now().descriptors, before.descriptors);
+    resume_background_thread();
     meet();
     const int total = left;
     while (left > 0) {

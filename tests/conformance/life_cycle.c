@@ -195,7 +195,9 @@ TEST(nothing_leaks_over_200_opens_and_closes, .ranks = UP_TO(2))
     const struct footprint after = footprint_now();
     assert_int_equal(after.descriptors, descriptors);
     assert_int_equal(shared_mappings(), mappings);
-    assert_in_range(after.threads, 0, before.threads + 1); /* One may be on its way out. */
+    /* A joined thread is listed until the kernel has finished with it. */
+    while (HERE("await the ends of the joined threads"), footprint_now().threads > before.threads)
+        pause_ms(1);
 
     /* libfabric 1.17 loses 32 bytes with each endpoint, which is about 7 KiB here. It is
      * LeakSanitizer that sees a single byte of ours. */

@@ -173,6 +173,7 @@ static void lose_amid_collectives(int victim, size_t count)
     }
     assert_int_equal(status, PP_ERR_PEER_LOST);
     free(values);
+    await(losses == 1);
     close_as_survivor();
     assert_int_equal(losses, 1);
 }

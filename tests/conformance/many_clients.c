@@ -6,7 +6,7 @@
 #include "harness/footprint.h"
 #include "harness/service.h"
 
-enum { STEP, SERVER_STEP };
+enum { STEP, SERVER_STEP, CLIENT_HAS_STOPPED };
 
 /* The clients have finished this step. Measures the server once it has let all but `staying` go. */
 static struct footprint measure_after(long step, int staying)
@@ -62,7 +62,8 @@ TEST(server_does_not_grow_with_connections_in_turn, .ranks = 2)
     assert_int_equal(after.threads, before.threads);
     if (!forgets_peers())
         return;
-    assert_int_equal(after.descriptors, before.descriptors);
+    /* The service thread may close the last socket after the lane has seen its client go. */
+    poll_until(footprint_now().descriptors <= before.descriptors);
     /* With 1,000 connections, even the smallest allocation for each would exceed this. */
     assert_in_range(after.heap, 0, before.heap + 24 * KIB);
 }
@@ -126,6 +127,7 @@ static void kill_clients_under_load(void)
             ok(echo_on(port, peer,
                        shared[STEP] == shared[SERVER_STEP] && random_below(8) == 0 ? 300 * KIB
                                                                                    : 8));
+        shared[CLIENT_HAS_STOPPED] = true;
         return;
     }
     ok(pp_expose(port, exposed, sizeof exposed, PP_WRITE, NULL, NULL, &lent));
@@ -137,6 +139,7 @@ static void kill_clients_under_load(void)
     poll_until((after = footprint_now()).descriptors <= before.descriptors);
     /* The pools keep spare buffers for the most transfers that were ever under way. */
     assert_in_range(after.heap, 0, before.heap + 3 * MIB);
+    poll_until(shared[CLIENT_HAS_STOPPED]);
 }
 
 TEST(clients_killed_at_any_moment_leave_nothing_behind_on_shm, .ranks = 3, .provider = "shm")

@@ -22,6 +22,22 @@ SIGNAL(count_signal)
     shared[0]++;
 }
 
+/* Makes progress until the owner's revocations are done. Returns whether a rank stood still
+ * meanwhile, for which the owner may close its links. */
+static bool has_stalled_while_revoking(const int *revoked, size_t count)
+{
+    enum { ALL_REVOKED = 1, STALLED };
+    do {
+        if (rank == last && (size_t)*revoked == count)
+            shared[ALL_REVOKED] = true;
+        pp_progress(port);
+        if (has_stood_still())
+            shared[STALLED] = true;
+    } while (HERE("await the revocations"), !shared[ALL_REVOKED]);
+    ok(pp_quiesce(port));
+    return shared[STALLED];
+}
+
 /* A signal makes its sender attach wherever a provider gives out keys or mappings. */
 TEST(more_regions_than_linux_has_mappings_are_used_and_revoked, .ranks = UP_TO(2))
 {
@@ -50,10 +66,10 @@ TEST(more_regions_than_linux_has_mappings_are_used_and_revoked, .ranks = UP_TO(2
         check_pattern(block + i * SIZE, SIZE, 1);
         ok(pp_revoke(port, &remotes[i], counting(&revoked)));
     }
-    ok(pp_quiesce(port));
+    const bool has_stalled = has_stalled_while_revoking(&revoked, count);
     assert_int_equal(revoked, rank == last ? count : 0);
     /* A revocation takes a record and a control step, where a frame would take 4 KiB. */
     assert_in_range(resident_bytes(), 0, resident + 4 * MIB + count * 150);
-    assert_int_equal(counter("failovers"), 0);
+    assert_true(has_stalled || counter("failovers") == 0);
     free(remotes);
 }

@@ -136,9 +136,8 @@ static void pass_a_long_transfer(enum way way)
     open_region(&bulk, FROM_MALLOC, bulk_size + SHORT_SIZE, PP_READ | PP_WRITE, count_signal, NULL);
     if (rank == 0)
         memset(bulk.data, 1, bulk_size);
-    /* Rank 1 watches the bytes land, so only its own progress may write them. */
-    if (rank == 1)
-        pause_background_thread();
+    /* Rank 1 watches the bytes land, so only the ranks' own progress may move them. */
+    pause_background_thread();
     meet_making_progress();
 
     if (rank == 0 && way == BY_PUT)

@@ -131,12 +131,17 @@ TEST(placer_places_a_queued_parcel, .ranks = UP_TO(2))
     }
 }
 
-/* Posts until nothing has been accepted for a while, and returns how many parcels that was. */
+enum { POSTED, RECEIVERS_POLLS };
+
+/* Posts until nothing has been accepted for a while although the receiver has been polling, and
+ * returns how many parcels that was. */
 static uint64_t fill_queue(size_t size)
 {
-    for (int idle = 0; idle < 50;) {
+    for (long idle = 0, polls = 0; idle < 50;) {
+        const bool has_polled = ranks == 1 || shared[RECEIVERS_POLLS] != polls;
+        polls = shared[RECEIVERS_POLLS];
         const pp_status status = try_post_numbered(port, last, size, NULL, 0);
-        idle = status == PP_OK ? 0 : idle + 1;
+        idle = status == PP_OK ? 0 : idle + has_polled;
         if (status != PP_OK)
             pp_wait(port, 1);
         assert_in_range(traffic->posted * size, 0, 40 * MIB);
@@ -151,7 +156,9 @@ static void start_with_full_queue(size_t size, bool is_unordered)
         ok(pp_set_unordered(port, queued));
     meet();
     if (rank == 0)
-        shared[0] = (long)fill_queue(size);
+        shared[POSTED] = (long)fill_queue(size);
+    for (; shared[POSTED] == 0; shared[RECEIVERS_POLLS]++)
+        pp_wait(port, 1);
     meet_making_progress();
 }
 
@@ -160,9 +167,9 @@ static void start_with_full_queue(size_t size, bool is_unordered)
 static void check_held_back_until_taken(size_t size)
 {
     start_with_full_queue(size, false);
-    assert_true(rank != last || counter("parcels_handled") < (uint64_t)shared[0]);
+    assert_true(rank != last || counter("parcels_handled") < (uint64_t)shared[POSTED]);
     if (rank == last)
-        take_until((uint64_t)shared[0]);
+        take_until((uint64_t)shared[POSTED]);
     meet_making_progress();
 }
 
@@ -195,7 +202,7 @@ static void check_full_queue_blocks_nothing_else(bool is_unordered)
     int count = 0;
     for (const pp_parcel *parcel; pp_take(port, &parcel, 1) == 1; count++)
         pp_release(port, parcel);
-    assert_int_equal(count, rank == last ? shared[0] : 0);
+    assert_int_equal(count, rank == last ? shared[POSTED] : 0);
 }
 
 TEST(full_queue_holds_up_no_reply_collective_or_quiescence, .ranks = 2, .settings = SMALL_QUEUE)

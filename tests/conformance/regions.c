@@ -187,7 +187,10 @@ TEST(new_mapping_at_the_same_address_is_the_one_that_is_used, .ranks = UP_TO(2))
         check_pattern(pages, size, round);
         check_pattern(pages + size, size, round);
         ok(pp_withdraw(port, &mine));
-        assert_int_equal(munmap(pages, 2 * size), 0);
+        /* This drops the pages, and leaves no hole for another thread's mapping. */
+        assert_ptr_equal(
+            mmap(pages, 2 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+            pages);
     }
 }
 

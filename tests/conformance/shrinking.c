@@ -70,13 +70,18 @@ TEST(survivors_agree_on_the_members_and_the_step_after_each_death, .ranks = 6)
 
 TEST(member_that_calls_too_late_is_left_out, .ranks = 3)
 {
+    register_service();
     start();
     for (int late = 0; late < 2; late++) {
         pp_group *group = group_of_first(3, (uint64_t)late), *survivors;
         uint64_t step = (uint64_t)rank;
         meet_making_progress();
         if (rank != late) {
-            survivors = shrink(group, &step, SLOWED(100));
+            /* Rank 2 answers from inside pp_group_shrink, so it has called before the time starts.
+             */
+            if (rank != 2)
+                ok(echo_on(port, 2, 8));
+            survivors = shrink(group, &step, rank == 2 ? -1 : SLOWED(100));
             assert_int_equal(pp_group_size(survivors), 2);
             assert_int_equal(step, 1 - late);
             check_group_works(survivors, 1);

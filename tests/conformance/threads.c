@@ -208,11 +208,12 @@ TEST(sleeper_misses_nothing_after_another_thread_used_its_lane, .ranks = 2, .set
     stop(&sleeper, 1);
 }
 
+/* Not the background thread's, which wakes every millisecond while a lock's holder is preempted. */
 static long sleeps_so_far(void)
 {
     struct rusage usage;
     assert_int_equal(getrusage(RUSAGE_SELF, &usage), 0);
-    return usage.ru_nvcsw;
+    return usage.ru_nvcsw - (long)background_switches();
 }
 
 TEST(idle_waiters_do_not_keep_each_other_awake, .ranks = UP_TO(2), .settings = MULTI)
@@ -223,7 +224,7 @@ TEST(idle_waiters_do_not_keep_each_other_awake, .ranks = UP_TO(2), .settings = M
     const long before = sleeps_so_far();
     pp_progress(port);
     fails(PP_ERR_TIMEOUT, "", pp_wait(port, 100));
-    assert_in_range(sleeps_so_far() - before, 0, 100);
+    assert_true(sleeps_so_far() - before <= 100);
     stop(threads, 2);
     meet();
 }

@@ -153,10 +153,10 @@ TEST(callers_that_stop_reading_do_not_get_another_refused, .ranks = 5, .settings
             call(SERVER, (struct request){i, reply_sizes[i % COUNT_OF(reply_sizes)], PLAIN});
             await(answered == i + 1);
         }
-        shared[MAX_RANKS] = true;
+        shared[ranks] = true;
     }
     if (rank == SERVER) {
-        poll_until(shared[MAX_RANKS]);
+        poll_until(shared[ranks]);
         assert_int_equal(served, CALLS + 3);
     }
     meet();

@@ -82,8 +82,7 @@ static bool has_hung_up(int fd)
 
 static void check_that_the_job_is_unharmed(void)
 {
-    run_mixed_traffic(NULL);
-    assert_int_equal(counter("failovers"), 0);
+    assert_int_equal(run_mixed_traffic(NULL), 0);
 }
 
 static struct pollfd silent_callers[16];
@@ -325,10 +324,12 @@ static int find_accepted(int caller)
 TEST(child_inherits_no_connection_whose_greeting_is_awaited, .ranks = 2, .provider = "tcp")
 {
     start_linked();
+    /* A child can inherit the socket if another thread is reading libfabric's events meanwhile. */
+    pause_background_thread();
     const int caller = call_and_say("\3", 1);
     int accepted, status;
     poll_until((accepted = find_accepted(caller)) >= 0);
-    pp_progress(port); /* In case another thread is still accepting it. */
+    pp_progress(port); /* In case a progress thread is still accepting it. */
     const int flags = fcntl(accepted, F_GETFD);
     assert_true(flags == FD_CLOEXEC || has_hung_up(caller));
     const pid_t child = fork();

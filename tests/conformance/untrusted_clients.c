@@ -229,7 +229,10 @@ TEST(slow_resolver_holds_up_neither_other_connections_nor_the_timeout, .ranks = 
     ok(pp_connect(port, address, -1, &peer, noting(&slow)));
     poll_until(slow_lookups == 1);
     ok(echo_on(port, connect_to(0), 8));
-    fails(PP_ERR_TIMEOUT, "still being looked up", try_connect(address, 50, &other));
+    assert_int_equal(try_connect(address, 50, &other), PP_ERR_TIMEOUT);
+    /* The time may run out before the look-up begins. */
+    assert_true(strstr(pp_last_error(), "still being looked up") ||
+                (slow_lookups == 1 && strstr(pp_last_error(), "no attempt ended")));
     may_answer = true;
     ok(outcome_of(port, PP_OK, &slow));
     ok(echo_on(port, peer, 8));

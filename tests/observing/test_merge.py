@@ -30,14 +30,19 @@ class Merging(ObservingTest):
 
     def test_hosts_whose_clocks_are_hours_apart_agree_to_within_a_flight(self):
         self.observe("mixed", ranks=3, trace="trace")
-        true = self.flights()
+        true, arrows = self.flights(), self.merged().arrows
         self.move_to_host(0, -7200)
         self.move_to_host(2, 3600)
         aligned = self.flights()
-        # The ranks are in a ring, so one's error is at most the others' flights.
-        last = [max(key for key in true if key[0] == rank) for rank in range(3)]
-        for key in last:
-            self.assertLessEqual(aligned[key], sum(true[each] for each in last) + 1)
+        for rank in range(3):
+            last = max(key for key in true if key[0] == rank)
+            sent = max(start.time for start, _ in arrows
+                       if (start.rank, start.category) == (rank, "send"))
+            # Rank 2's clock is ahead, so a rank lags by at most the fastest flight from there.
+            lag = 0 if rank == 2 else min(end.time - start.time for start, end in arrows
+                                          if (start.rank, end.rank) == (2, rank)
+                                          and end.time <= sent)
+            self.assertLessEqual(aligned[last], true[last] + lag + 1)
 
     def test_arrows_point_forward_between_clocks_that_drift(self):
         self.observe("mixed", ranks=3, trace="trace")

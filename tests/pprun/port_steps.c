@@ -3,6 +3,7 @@
  *
  *   open     opens a port, and does not start it
  *   start    opens a port and starts it
+ *   meet     joins a barrier
  *   close    closes the last port that is still open
  *   leave    leaves the job with that port
  *   abort    aborts the job with code 0
@@ -37,6 +38,9 @@ static void take_step(const char *step)
     pp_port *port = port_count > 0 ? ports[port_count - 1] : NULL;
     if (strcmp(step, "start") == 0) {
         check(pp_start(port));
+    } else if (strcmp(step, "meet") == 0) {
+        /* No rank ends before all have started. On a slow rank, this may report that end. */
+        pp_barrier(port);
     } else if (strcmp(step, "close") == 0) {
         pp_close(port);
         port_count--;

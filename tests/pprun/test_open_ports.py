@@ -55,6 +55,6 @@ class OpenPortTest(PprunTest):
         self.assertEqual(self.finish(job, 128 + signal.SIGTERM).stderr, b"")
 
     def test_past_eight_ranks_of_a_host_are_counted(self):
-        errors = self.error("-n11", STEPS, "start", status=0)
+        errors = self.error("-n11", STEPS, "start", "meet", status=0)
         self.assertEqual(errors.count("warning: rank"), 8)
         self.assertIn(f"and 3 more on {HOST} exited without calling pp_close", errors)

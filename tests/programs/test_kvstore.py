@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -58,6 +59,24 @@ class Kvstore(ProgramTest):
             time.sleep(0.01)
         self.fail(f'the server never reported {words}')
 
+    def await_state(self, process, state):
+        while Path(f'/proc/{process.pid}/stat').read_text().split()[2] != state:
+            self.assertIsNone(process.poll())
+            time.sleep(0.001)
+
+    def stop_a_client_in_a_put(self, value):
+        client = self.client('put', 'other')
+        client.stdin.write(value)  # The client reads only once it has connected.
+        client.stdin.flush()
+        self.server.send_signal(signal.SIGSTOP)
+        self.await_state(self.server, 'T')
+        client.stdin.close()
+        self.await_state(client, 'S')
+        client.send_signal(signal.SIGSTOP)
+        self.await_state(client, 'T')
+        self.server.send_signal(signal.SIGCONT)
+        return client
+
     def test_clients_see_what_a_dictionary_would_give(self):
         # Each client on tcp spends a while loading libfabric.
         for provider, sizes in zip(PROVIDERS, (SIZES * 3, (1024, 1 << 20))):
@@ -92,21 +111,24 @@ class Kvstore(ProgramTest):
         value = self.random.randbytes(4 << 20)
         for provider in PROVIDERS:
             self.serve(provider)
-            busy = self.client('bench')
-            self.await_report('1 values, 4194304 bytes')
-            busy.send_signal(signal.SIGSTOP)
+            busy = self.stop_a_client_in_a_put(value)
             self.result(self.client('put', 'key'), value)
             self.assertTrue(self.result(self.client('get', 'key')) == value)
-            self.assertIn(Path(f'/proc/{busy.pid}/stat').read_text().split()[2], 'TZ')
+            self.assertIsNone(busy.poll())
             busy.kill()
             self.await_report(' 0 clients')
             self.stop_server()
 
     def test_client_fails_with_its_server_and_waits_for_the_next(self):
-        self.serve()
+        # A socket that does not listen keeps the port from other programs between the two servers.
+        holder = self.enterContext(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(('127.0.0.1', 0))
+        self.serve(where=f'127.0.0.1:{holder.getsockname()[1]}')
         waiting = self.client('await', 'key')
         self.await_report('1 waiting')
         self.server.kill()
+        self.server.wait()
         self.assert_client_fails(waiting, 'is lost')
         early = self.client('get', 'key')
         self.serve(where=self.address)

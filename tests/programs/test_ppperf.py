@@ -103,7 +103,9 @@ class Formats(PpperfTest):
         return self.output_of(PPPERF, '-l', *options.split()).splitlines()
 
     def test_table_describes_the_test_and_has_the_heading_of_ucx_perftest(self):
-        lines = self.output_of(*pprun(2), PPPERF, '-t', 'am_lat', '-n', '20').splitlines()
+        output = self.output_of(*pprun(2), PPPERF, '-t', 'am_lat', '-n', '20')
+        # A run that takes a second has a line of progress too.
+        lines = [line for line in output.splitlines() if not line.startswith('[thread ')]
         self.assertRegex(lines[1], r'API: +parcelport \d+\.\d+\.\d+, on shm ')
         self.assertRegex(lines[6], r'Message size: 8 ')
         self.assertEqual(lines[-6:-1], [*HEADING, HEADING[2]])

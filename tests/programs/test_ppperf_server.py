@@ -76,7 +76,7 @@ class Together(ServerTest):
     def test_server_describes_the_clients_test_and_the_client_prints_the_figures(self):
         server = self.start_server()
         table = self.finish(self.start_client('-t', 'ucp_am_bw', '-s', '70000', '-n', '20'))
-        self.assertRegex(table, r'^([+|].*\n){5}Final: +20 .*\n$')
+        self.assertRegex(table, r'^([+|].*\n){5}(\[thread .*\n)*Final: +20 .*\n$')
         self.assertRegex(self.finish(server), r'(?s)^Accepted connection from 127\.0\.0\.1:\d+\n'
                          r'.*on shm.*Test: +am_bw.*Message size: 70000 .*-\+\n$')
 

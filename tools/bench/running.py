@@ -51,7 +51,7 @@ def text_of(file: IO[bytes]) -> str:
 def run_once(command: Command, patience: float = 2 * PATIENCE_SECONDS) -> tuple[str, str]:
     """The output and errors of a program that prints its result when its work is done.
 
-    Soon after that it is ended, because MPICH on UCX's tcp often hangs in MPI_Finalize.
+    On UCX's tcp it is ended soon after that, because MPICH then often hangs in MPI_Finalize.
     """
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
@@ -63,7 +63,7 @@ def run_once(command: Command, patience: float = 2 * PATIENCE_SECONDS) -> tuple[
         deadline, printed = time.monotonic() + patience, ''
         while not select.select([ending], [], [], 0.5)[0] and time.monotonic() < deadline:
             before, printed = printed, text_of(output)
-            if printed and printed == before:
+            if printed and printed == before and any('UCX_TLS=tcp' in word for word in command):
                 break
         os.close(ending)
         status, printed, said = process.poll(), text_of(output), text_of(errors)

@@ -143,6 +143,10 @@ void renew_deadline(void);
 /* To give something wrong the time to happen. No test may need it to be long enough. */
 void pause_ms(int milliseconds);
 
+/* Whether 100 ms have ever passed between two of this rank's calls of it. A rank that stands still
+ * for longer may run into the library's own timers. */
+bool has_stood_still(void);
+
 /* For a test of what the program's own calls send. The rank has one port, and closing that port
  * through the harness resumes the thread. */
 void pause_background_thread(void);

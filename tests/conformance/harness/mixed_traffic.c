@@ -50,13 +50,14 @@ static void send_and_call(uint8_t *bytes, void (*meanwhile)(void))
 }
 
 /* The region opens with a counter. */
-static void access_memory(enum memory memory, uint8_t *bytes, void (*meanwhile)(void))
+static void access_memory(struct region *region, enum memory memory, uint8_t *bytes,
+                          void (*meanwhile)(void))
 {
-    int signals = 0;
+    static int signals;
     uint64_t previous;
-    struct region region;
-    open_region(&region, memory, 8 + size_on(2), PP_READ | PP_WRITE, count_signal, &signals);
-    const pp_remote *remote = &region.of[next_rank()];
+    signals = 0;
+    open_region(region, memory, 8 + size_on(2), PP_READ | PP_WRITE, count_signal, &signals);
+    const pp_remote *remote = &region->of[next_rank()];
     for (size_t path = 0; path < COUNT_OF(size_by_path); path++) {
         int done = 0;
         fill_pattern(bytes, size_on(path), path);
@@ -72,28 +73,32 @@ static void access_memory(enum memory memory, uint8_t *bytes, void (*meanwhile)(
     ok(signal_now(remote, 8, bytes, 100, 1));
     ok(pp_quiesce(port));
     assert_int_equal(signals, 1);
-    assert_int_equal(*(uint64_t *)(void *)region.data, 7);
-    check_pattern(region.data + 8, size_on(2), 2);
-    close_region(&region);
+    assert_int_equal(*(uint64_t *)(void *)region->data, 7);
+    check_pattern(region->data + 8, size_on(2), 2);
 }
 
 static void do_nothing(void)
 {
 }
 
-void run_mixed_traffic(void (*meanwhile)(void))
+uint64_t run_mixed_traffic(void (*meanwhile)(void))
 {
     static uint64_t runs;
     uint8_t *bytes = allocate(size_on(2));
     meanwhile = meanwhile ? meanwhile : do_nothing;
     send_and_call(bytes, meanwhile);
-    access_memory(FROM_MALLOC, bytes, meanwhile);
-    access_memory(FROM_PP_ALLOC, bytes, meanwhile);
+    struct region regions[2];
+    access_memory(&regions[0], FROM_MALLOC, bytes, meanwhile);
+    access_memory(&regions[1], FROM_PP_ALLOC, bytes, meanwhile);
     free(bytes);
 
     int64_t sum = rank;
     ok(pp_allreduce(port, &sum, 1, PP_INT64, PP_SUM));
     assert_int_equal(sum, ranks * last / 2);
     assert_int_equal(traffic->handled, ++runs * COUNT_OF(size_by_path));
+    const uint64_t failovers = counter("failovers");
+    close_region(&regions[0]);
+    close_region(&regions[1]);
     ok(pp_barrier(port));
+    return failovers;
 }

@@ -237,6 +237,16 @@ size_t kernel_figure(const char *path, const char *label)
     return strtoull(line + strlen(label), NULL, 10) * KIB;
 }
 
+bool has_stood_still(void)
+{
+    static double latest;
+    static bool has;
+    const double now = seconds_now();
+    has |= latest > 0 && now - latest > 0.1;
+    latest = now;
+    return has;
+}
+
 size_t background_switches(void)
 {
     glob_t names;

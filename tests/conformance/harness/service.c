@@ -74,21 +74,23 @@ void reopen(const char *settings)
     ok(pp_open(settings, &port));
 }
 
-static long lasting_port;
-
-void listen_here(void)
+static void listen_on(long number)
 {
     char where[32];
-    snprintf(where, sizeof where, "127.0.0.1:%ld",
-             lasting_port ? lasting_port : (long)shared[FIRST_PORT + rank]);
+    snprintf(where, sizeof where, "127.0.0.1:%ld", number);
     ok(pp_listen(port, where, note_connect, &seen));
     shared[FIRST_PORT + rank] = strtol(strrchr(pp_address(port), ':') + 1, NULL, 10);
 }
 
-void choose_lasting_port(void)
+void listen_here(void)
+{
+    listen_on(shared[FIRST_PORT + rank]);
+}
+
+void listen_on_lasting_port(void)
 {
     enum { FIRST = 24000, COUNT = 8000 };
-    lasting_port = FIRST + getpid() % COUNT;
+    listen_on(FIRST + getpid() % COUNT);
 }
 
 const char *address_of(int listener)

@@ -25,7 +25,7 @@ void reopen(const char *settings);
 void listen_here(void);
 /* For a rank that listens again after a close. Its port is then below the ephemeral ports, so that
  * the kernel gives it to no other socket meanwhile. */
-void choose_lasting_port(void);
+void listen_on_lasting_port(void);
 /* Waits until that rank has listened. The text lasts until the next call. */
 const char *address_of(int listener);
 pp_status try_connect(const char *address, int timeout_ms, int *peer);
