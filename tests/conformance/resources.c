@@ -98,13 +98,16 @@ static void run_large_collectives_past_a_slow_rank(void)
     nap = action_named("nap", nap_again);
     start_linked();
     const size_t before = peak_memory();
+    const uint64_t links_before = counter("links");
     if (rank == 1)
         ok(pp_send(port, rank, nap, NULL, 0));
     ok(pp_broadcast(port, 0, data, size));
     ok(pp_allgather(port, data, data, size / 3));
     ok(pp_allreduce(port, data, size / 8, PP_UINT64, PP_SUM));
     shared[0] = 1;
-    assert_in_range(peak_memory() - before, 0, 12 * MIB + rxm_pools(1));
+    /* The first large transfer to a peer makes its other links, each with queues and buffers. */
+    const size_t for_links = (counter("links") - links_before) * 512 * KIB;
+    assert_in_range(peak_memory() - before, 0, 12 * MIB + for_links + rxm_pools(1));
     assert_int_equal(data[size - 1], 3);
     free(data);
 }

@@ -2,6 +2,8 @@ set(world fiber.c heap.c link.c rank.c shm.c shm_memory.c traffic.c world.c)
 add_library(simulator STATIC ${world} faults.c seeds.c)
 target_link_libraries(simulator PUBLIC allocator parcelport_internal PkgConfig::CMOCKA)
 
+add_unit_test(sim_bursts test_bursts.c)
+target_link_libraries(test_sim_bursts PRIVATE simulator)
 add_unit_test(sim_timelines test_timelines.c)
 target_link_libraries(test_sim_timelines PRIVATE simulator)
 

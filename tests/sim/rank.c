@@ -236,13 +236,13 @@ pp_port *rank_open(struct network *network, int rank, const char *settings)
     }
     job->is_oversubscribed = true;
     job->heap.pages.ops = &ppi_memfd_pages;
-    for (int lane = 0; lane < SIM_LANES; lane++) {
+    for (int lane = 0; lane < job->lane_count; lane++) {
         job->lanes[lane]->waiter = sim_allocate(sizeof(struct waiter));
         job->lanes[lane]->waiter->ops = &ops;
     }
     for (int index = 0; index < rail_count_of(network, rank); index++) {
         struct ppi_rail *rails[SIM_LANES];
-        for (int lane = 0; lane < SIM_LANES; lane++)
+        for (int lane = 0; lane < job->lane_count; lane++)
             rails[lane] = network_open_rail(network, rank, lane, index);
         ppi_job_add_rails(job, rails);
     }
