@@ -2,6 +2,7 @@
  *
  * In each round rank 0's loop asks for one cause, and sleeps with no timeout until it has seen its
  * effect. So a lost wake-up is a hang. EVENT_LOOP_ROUNDS sets how many rounds there are. */
+#include <errno.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -118,7 +119,7 @@ static void sleep_until(int epoll, long count)
         pause_at_random();
         struct epoll_event event;
         if (status == PP_OK)
-            assert_int_equal(epoll_wait(epoll, &event, 1, -1), 1);
+            assert_int_equal(TEMP_FAILURE_RETRY(epoll_wait(epoll, &event, 1, -1)), 1);
         else
             assert_int_equal(status, PP_AGAIN);
         pp_progress(port);

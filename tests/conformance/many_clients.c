@@ -1,4 +1,5 @@
 /* A server's memory, descriptors and threads, while many clients come, stay and are killed. */
+#include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -96,7 +97,7 @@ static void kill_clients(int count)
         const pid_t client = fork();
         if (client == 0)
             be_busy_client(i % 2);
-        assert_int_equal(sigwaitinfo(&started, NULL), SIGUSR1);
+        assert_int_equal(TEMP_FAILURE_RETRY(sigwaitinfo(&started, NULL)), SIGUSR1);
         /* The delays spread evenly over the orders of magnitude, so many end in the handshake. */
         usleep((useconds_t)random_below((size_t)32 << random_below(11)));
         int status;

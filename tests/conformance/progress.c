@@ -1,4 +1,5 @@
 /* Making progress, sleeping and waking. */
+#include <errno.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -218,7 +219,7 @@ static void await_in_epoll(uint64_t parcels)
     assert_int_equal(epoll_ctl(epoll, EPOLL_CTL_ADD, pp_fd(port), &event), 0);
     for (HERE("epoll"); traffic->handled < parcels || traffic->done < traffic->posted;) {
         if (pp_arm(port) == PP_OK)
-            assert_int_equal(epoll_wait(epoll, &event, 1, -1), 1);
+            assert_int_equal(TEMP_FAILURE_RETRY(epoll_wait(epoll, &event, 1, -1)), 1);
         pp_progress(port);
     }
     close(epoll);
