@@ -184,6 +184,28 @@ static void a_wire_that_seemed_slow_is_used_again_and_one_that_slows_down_less(v
     assert_reaches(move(&wires, 8 * MIB), 90);
 }
 
+/* Begins stripes until the plan refuses one, and returns how many bytes that was. */
+static uint64_t fill(struct wires *wires, uint64_t size)
+{
+    const struct ppi_stripe_bounds cut = usual_cut(size, 2, 1);
+    struct ppi_throughput *gauges[] = {&wires->gauges[0], &wires->gauges[1]};
+    uint64_t total = 0, stripe;
+    for (int wire; (wire = ppi_plan_next(&cut, size, gauges, 2, wires->now, &stripe)) >= 0;
+         total += stripe)
+        ppi_plan_note_begun(gauges, 2, wire, stripe, wires->now);
+    return total;
+}
+
+static void short_transfers_have_bounded_room_beside_a_long_one(void **state)
+{
+    (void)state;
+    struct wires wires = {2, .megabits = {1000, 1000}};
+    move(&wires, 64 * MIB);
+    const uint64_t long_bytes = fill(&wires, 1024 * MIB);
+    assert_int_equal(fill(&wires, 512 * MIB), 0);
+    assert_in_range(fill(&wires, 300 * KIB), 300 * KIB, long_bytes + MIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -196,6 +218,7 @@ int main(void)
         cmocka_unit_test(a_very_slow_wire_costs_a_fast_one_little),
         cmocka_unit_test(fast_wires_get_few_and_large_stripes_once_they_are_measured),
         cmocka_unit_test(a_wire_that_seemed_slow_is_used_again_and_one_that_slows_down_less),
+        cmocka_unit_test(short_transfers_have_bounded_room_beside_a_long_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

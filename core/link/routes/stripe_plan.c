@@ -122,6 +122,14 @@ static uint64_t part_of_share(const struct ppi_stripe_bounds *bounds, double sha
     return ppi_min(bytes / stripes, equal_share(bounds));
 }
 
+/* Returns whether a transfer is much shorter than another that has used the pair since it was idle.
+ */
+static bool note_transfer(struct ppi_throughput *throughput, uint64_t size)
+{
+    throughput->longest = ppi_max(throughput->queued > 0 ? throughput->longest : 0, size);
+    return size <= throughput->longest / 4;
+}
+
 int ppi_plan_next(const struct ppi_stripe_bounds *bounds, uint64_t left,
                   struct ppi_throughput *const *throughputs, int count, uint64_t now,
                   uint64_t *size)
@@ -139,7 +147,10 @@ int ppi_plan_next(const struct ppi_stripe_bounds *bounds, uint64_t left,
             best = i;
         }
     }
-    if (best < 0 || !is_measured(throughputs[best]))
+    if (best < 0)
+        return best;
+    const bool is_short = note_transfer(throughputs[best], bounds->size);
+    if (!is_measured(throughputs[best]))
         return best;
 
     /* As in TCP's slow start, a pair's queue grows with the bytes that it has moved. Otherwise the
@@ -147,7 +158,10 @@ int ppi_plan_next(const struct ppi_stripe_bounds *bounds, uint64_t left,
     const uint64_t moved = throughputs[best]->bytes;
     const uint64_t slice = ppi_min((uint64_t)(speeds.of[best] * speeds.slice), moved);
     const uint64_t ahead = ppi_min((uint64_t)(speeds.of[best] * LEAST_AHEAD), 2 * moved);
-    if (throughputs[best]->queued >= ppi_max(short_queue(bounds), ppi_max(2 * slice, ahead)))
+    const uint64_t room = ppi_max(short_queue(bounds), ppi_max(2 * slice, ahead));
+    /* A long transfer refills the queue as soon as a stripe ends. So a short one has room beyond
+     * that, and the link then lets it overtake. */
+    if (throughputs[best]->queued >= (is_short ? 2 * room : room))
         return -1;
     const double share =
         work * speeds.of[best] / speeds.total - backlog_of(throughputs[best], speeds.of[best], now);
