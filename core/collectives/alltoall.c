@@ -8,6 +8,17 @@
 
 #include "core/collectives/flows.h"
 
+/* The scratch has one of these for each member. */
+struct sizes {
+    uint64_t out, in; /* This member's chunks for that member, and from it. */
+    uint64_t theirs;  /* What that member would send, once the sizes have been compared. */
+};
+
+static struct sizes *sizes_of(const struct ppi_collective *operation)
+{
+    return (struct sizes *)(void *)operation->scratch;
+}
+
 static uint64_t checksum_of(int sender, int receiver, uint64_t size)
 {
     return ppi_mix(ppi_mix(0, (uint64_t)sender << 32 | (uint64_t)receiver), size);
@@ -18,8 +29,7 @@ static bool is_small_chunk(pp_chunk chunk)
     return chunk.size > 0 && chunk.size <= PPI_SMALL_SHARE;
 }
 
-/* An empty chunk takes no message, so the sizes are compared by a checksum. The scratch keeps the
- * sizes, and has room for the other members'. */
+/* An empty chunk takes no message, so the sizes are compared by a checksum. */
 bool ppi_alltoall_plan(struct ppi_collective *operation, const pp_chunk *out, const pp_chunk *in)
 {
     const int size = operation->group->size, index = operation->group->index;
@@ -29,15 +39,14 @@ bool ppi_alltoall_plan(struct ppi_collective *operation, const pp_chunk *out, co
         PPI_REDUCED, checksum, checksum, sizeof(uint64_t), PP_UINT64, PP_SUM, .is_internal = true};
     operation->has_flows = true;
     if (!ppi_flows_open(operation, count, count) ||
-        !ppi_collective_take_scratch(operation, 3 * count * sizeof(uint64_t)))
+        !ppi_collective_take_scratch(operation, count * sizeof(struct sizes)))
         return false;
-    uint64_t *sizes = (uint64_t *)(void *)operation->scratch, total = 0;
+    uint64_t total = 0;
     bool are_small = true;
     /* Each member begins with its next neighbour, so that not all send to one member at once. */
     for (int steps = 1; steps < size; steps++) {
         const int other = (index + steps) % size;
-        sizes[other] = out[other].size;
-        sizes[size + other] = in[other].size;
+        sizes_of(operation)[other] = (struct sizes){out[other].size, .in = in[other].size};
         total += out[other].size;
         are_small &= is_small_chunk(out[other]) && is_small_chunk(in[other]);
         operation->checksum +=
@@ -58,7 +67,7 @@ bool ppi_alltoall_plan(struct ppi_collective *operation, const pp_chunk *out, co
 bool ppi_alltoall_plan_comparison(struct ppi_collective *operation)
 {
     const int size = operation->group->size, index = operation->group->index;
-    uint64_t *sizes = (uint64_t *)(void *)operation->scratch, *theirs = sizes + 2 * (size_t)size;
+    struct sizes *sizes = sizes_of(operation);
     /* No member that keeps to the protocol has made an offer. */
     if (!ppi_list_is_empty(&operation->flows.landings))
         return false;
@@ -69,30 +78,27 @@ bool ppi_alltoall_plan_comparison(struct ppi_collective *operation)
     for (int other = 0; other < size; other++) {
         if (other == index)
             continue;
-        ppi_flow_add_send(operation, other, (uint32_t)(size + index), (uint8_t *)&sizes[other],
-                          sizeof *sizes, NULL);
+        ppi_flow_add_send(operation, other, (uint32_t)(size + index), (uint8_t *)&sizes[other].out,
+                          sizeof sizes->out, NULL);
         ppi_flow_add_receive(operation, other, (uint32_t)(size + other), NULL,
-                             (uint8_t *)&theirs[other], sizeof *theirs);
+                             (uint8_t *)&sizes[other].theirs, sizeof sizes->theirs);
     }
     return true;
 }
 
 static void compare_size(struct ppi_collective *operation, uint32_t sender, uint64_t sent)
 {
-    const pp_group *group = operation->group;
-    const uint64_t *expected = (uint64_t *)(void *)operation->scratch + group->size;
-    if (sender != (uint32_t)group->index && sent != expected[sender])
+    const uint32_t index = (uint32_t)operation->group->index;
+    const uint64_t expected = sizes_of(operation)[sender].in;
+    if (sender != index && sent != expected)
         operation->mismatch = (struct ppi_mismatch){
-            {sender, (uint32_t)group->index},
-            {{sent, .kind = PPI_ALLTOALL}, {expected[sender], .kind = PPI_ALLTOALL}}};
+            {sender, index}, {{sent, .kind = PPI_ALLTOALL}, {expected, .kind = PPI_ALLTOALL}}};
 }
 
 void ppi_alltoall_compare_sizes(struct ppi_collective *operation)
 {
-    const uint32_t size = (uint32_t)operation->group->size;
-    const uint64_t *sent = (uint64_t *)(void *)operation->scratch + 2 * (size_t)size;
-    for (uint32_t other = 0; other < size; other++)
-        compare_size(operation, other, sent[other]);
+    for (uint32_t other = 0; other < (uint32_t)operation->group->size; other++)
+        compare_size(operation, other, sizes_of(operation)[other].theirs);
 }
 
 void ppi_alltoall_check(struct ppi_collective *operation,

@@ -173,7 +173,8 @@ static void end_offer(pp_port *lane, pp_status status, void *user)
     ppi_unlock(lane);
 }
 
-/* A receiver that reads this member's memory could not be stopped after a failure. */
+/* A receiver that reads this member's memory could not be stopped after a failure. An offer waits
+ * for recursive doubling, which a dense all-to-all may never do. */
 static bool goes_by_rendezvous(const struct ppi_flow *flow, const struct ppi_peer *peer,
                                uint64_t size)
 {
@@ -275,7 +276,8 @@ pp_status ppi_flows_send(struct ppi_collective *operation, int *member)
 
 /* ---- Receiving ---- */
 
-/* Members that disagree send segments that fit no flow. Recursive doubling reports that. */
+/* Members that disagree send segments that fit no flow. Recursive doubling or ppi_alltoall_check
+ * reports that. */
 static struct ppi_flow *find_receive(const struct ppi_collective *operation,
                                      const struct ppi_collective_message *message)
 {

@@ -1,7 +1,8 @@
 /* The records of groups and of their collectives, which the files of this folder share.
  *
  * A collective is a state machine, an operation. It begins with recursive doubling, in which all
- * members compare their arguments, and which carries small data. Large data moves in flows.
+ * members compare their arguments, and which carries small data. Large data moves in flows. Only
+ * an all-to-all may skip recursive doubling.
  *
  *   posting.c, blocking.c   the program's calls, which arguments.c checks
  *   operation.c             begins, advances and ends an operation
@@ -155,7 +156,8 @@ struct ppi_collective {
     bool is_impatient; /* It has failed, and has waited long enough for its transfers to end. */
     bool is_moving;    /* It is counted in the lane's `moving`. */
     bool has_flows, asks_for_layout, compares_sizes;
-    bool is_dense, skips_doubling; /* See alltoall.c. */
+    bool is_dense;       /* See alltoall.c. */
+    bool skips_doubling; /* It is dense, and so is every message that has come for it. */
     pp_done done;
 
     const uint8_t *mine;

@@ -173,7 +173,7 @@ bool ppi_doubling_take(struct ppi_collective *operation,
 
 /* A member that will never post this collective, or that lists the group in another order, can say
  * so only in answer to a message. A member that skips recursive doubling needs a message to begin
- * it. None of this happens to the whole job. */
+ * it. None of this happens in a blocking collective, which is the whole job's. */
 static bool send_probe(struct ppi_collective *operation, struct ppi_peer *peer)
 {
     PPI_EACH (struct ppi_collective_message, message, &operation->unread)

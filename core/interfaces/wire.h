@@ -148,7 +148,7 @@ static_assert(sizeof(struct ppi_envelope) == 40, "wire format");
 /* A part of a flow, which is a range of a large collective's data that one member sends another. */
 struct ppi_segment {
     uint32_t flow;
-    uint32_t is_dense; /* The sender's all-to-all needs no recursive doubling. */
+    uint32_t is_dense; /* The sender exchanges a small chunk with every other member. */
     uint64_t flow_size, offset;
 };
 static_assert(sizeof(struct ppi_segment) == 24, "wire format");

@@ -70,12 +70,13 @@ static inline bool ppi_burst_is_over(const struct ppi_peer *peer)
 static inline uint64_t ppi_burst_suspend(pp_port *lane)
 {
     const uint64_t burst = lane->burst;
-    lane->burst = burst | UINT64_C(1) << 63;
+    lane->burst = lane->burst_in_waits | UINT64_C(1) << 63;
     return burst;
 }
 
 static inline void ppi_burst_resume(pp_port *lane, uint64_t burst)
 {
+    lane->burst_in_waits = lane->burst;
     lane->burst = burst;
     lane->last_send = lane->waiter->ops->fast_clock();
 }

@@ -165,6 +165,7 @@ struct pp_port {
     struct ppi_timers timers;
     struct ppi_pool pool;
     struct ppi_list buffers; /* The buffers that transfers are using: see buffer.h. */
+    uint64_t burst_in_waits; /* Where `burst` goes on from after ppi_burst_suspend. */
 };
 
 /* The lane on which this thread is making progress, or NULL. If it is set when the program calls

@@ -398,6 +398,7 @@ TEST(dense_all_to_all_fails_if_one_member_posts_another_collective, .ranks = 5)
         pp_group *group = group_of_first(ranks, 0);
         check_ending(rank == other ? collect(pp_post_barrier, group) : exchange_dense(group, 8),
                      PP_ERR_STATE, "barrier");
+        meet_making_progress(); /* Or a slow member may be told that the group is closed. */
         pp_group_close(group);
     }
 }

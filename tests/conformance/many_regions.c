@@ -57,6 +57,7 @@ TEST(more_regions_than_linux_has_mappings_are_used_and_revoked, .ranks = UP_TO(2
     for (size_t i = 0; rank == 0 && i < count; i++)
         insist(port, pp_put_signal(port, &remotes[i], 0, bytes, SIZE, 0, NO_DONE));
     ok(pp_quiesce(port));
+    has_stood_still();
     assert_in_range(count_mappings(), 0, mappings + 100);
     assert_int_equal(shared[0], count);
 
@@ -65,6 +66,7 @@ TEST(more_regions_than_linux_has_mappings_are_used_and_revoked, .ranks = UP_TO(2
     for (size_t i = 0; rank == last && i < count; i++) {
         check_pattern(block + i * SIZE, SIZE, 1);
         ok(pp_revoke(port, &remotes[i], counting(&revoked)));
+        has_stood_still();
     }
     const bool has_stalled = has_stalled_while_revoking(&revoked, count);
     assert_int_equal(revoked, rank == last ? count : 0);
