@@ -18,6 +18,7 @@ set(topics
     event_loop
     failed_calls
     group_data
+    group_faults
     groups
     handlers
     interrupts

@@ -35,7 +35,7 @@ foreach(provider self shm tcp)
     set(its_topics ${all_topics})
     if(provider STREQUAL self)
         # These take two processes.
-        list(REMOVE_ITEM its_topics connecting disconnecting many_clients shrinking)
+        list(REMOVE_ITEM its_topics connecting disconnecting group_faults many_clients shrinking)
     endif()
     add_conformance(${provider} ${provider} TOPICS ${its_topics})
     foreach(topic IN LISTS check_topics)
@@ -57,8 +57,8 @@ endif()
 # Touching 8 GiB takes 10 to 25 s on a virtual machine, so CI does it only once for each provider.
 # Nor do the topics on threads depend on how large parcels move.
 set(most_topics ${all_topics})
-list(REMOVE_ITEM most_topics children event_loop group_data groups huge limits many_senders
-     progress_threads shrinking surroundings threads)
+list(REMOVE_ITEM most_topics children event_loop group_data group_faults groups huge limits
+     many_senders progress_threads shrinking surroundings threads)
 if(PARCELPORT_SANITIZE STREQUAL thread)
     set(most_topics mixed threads_together)
 endif()
@@ -87,7 +87,7 @@ set(crowded "collective_data|collective_faults|group_data|shrinking")
 leave_to_soak(
     ALWAYS "conformance.(self|tcp).huge|conformance.shm.no-cross-memory.(disconnecting|resources)"
     SANITIZED "conformance.shm.no-cross-memory.([b-l].*|throttling)|conformance.tcp.(${crowded}|disconnecting)"
-    THREAD "conformance.self.scattered|conformance.(shm|tcp).(${crowded}|surroundings|throttling|overtaking|scattered|disconnecting)|conformance.tcp.(sizes|deferred|groups|unauthenticated)")
+    THREAD "conformance.self.scattered|conformance.(shm|tcp).(${crowded}|surroundings|throttling|overtaking|scattered|disconnecting)|conformance.tcp.(sizes|deferred|group_faults|groups|unauthenticated)")
 
 # The event loop's full million rounds take about two minutes of processor time on each provider.
 if(NOT PARCELPORT_SANITIZE)

@@ -3,6 +3,9 @@
 
 #include "harness.h"
 
+/* Enough values for a collective to move in flows. */
+#define LARGE_COUNT (is_small ? 100 * KIB : MIB)
+
 /* How a posted collective has ended. It starts as zeros. */
 struct ending {
     atomic_bool has_come;
