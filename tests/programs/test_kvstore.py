@@ -59,8 +59,11 @@ class Kvstore(ProgramTest):
             time.sleep(0.01)
         self.fail(f'the server never reported {words}')
 
+    def state_of(self, process):
+        return Path(f'/proc/{process.pid}/stat').read_text().split()[2]
+
     def await_state(self, process, state):
-        while Path(f'/proc/{process.pid}/stat').read_text().split()[2] != state:
+        while self.state_of(process) != state:
             self.assertIsNone(process.poll())
             time.sleep(0.001)
 
@@ -114,7 +117,7 @@ class Kvstore(ProgramTest):
             busy = self.stop_a_client_in_a_put(value)
             self.result(self.client('put', 'key'), value)
             self.assertTrue(self.result(self.client('get', 'key')) == value)
-            self.assertIsNone(busy.poll())
+            self.assertEqual(self.state_of(busy), 'T')
             busy.kill()
             self.await_report(' 0 clients')
             self.stop_server()
