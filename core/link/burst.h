@@ -35,6 +35,7 @@ struct ppi_front {
     struct ppi_header header;
     uint64_t record;
 };
+enum { PPI_SLOT_ROOM = PPI_SLOT_SIZE - sizeof(struct ppi_front) };
 
 /* Whether a record with this much content is short enough to wait for more records. */
 static inline bool ppi_burst_may_share(const struct ppi_burst *burst, size_t content)
@@ -80,8 +81,6 @@ static inline void ppi_burst_resume(pp_port *lane, uint64_t burst)
     lane->burst = burst;
     lane->last_send = lane->waiter->ops->fast_clock();
 }
-
-enum { PPI_SLOT_ROOM = PPI_SLOT_SIZE - sizeof(struct ppi_front) };
 
 /* Returns where up to PPI_SLOT_ROOM bytes of a record's content can be written, directly in the
  * memory that the peer polls. Returns NULL if the link has no slot, or if anything has to leave

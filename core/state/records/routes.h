@@ -13,8 +13,8 @@ struct ppi_throughput {
     uint64_t bytes, time; /* The bytes moved lately, and the working time they took. */
     unsigned skipped;     /* Stripes that other pairs took while this pair was idle. */
     unsigned retrials;    /* How often in a row the idle pair was measured again. */
-    uint64_t
-        longest; /* The longest transfer that has asked for a stripe since the pair was idle. */
+    /* The longest transfer that has asked for a stripe since the pair was idle. */
+    uint64_t longest;
 };
 
 enum ppi_probe_due { PPI_NO_PROBE, PPI_PLAIN_PROBE, PPI_URGENT_PROBE };
