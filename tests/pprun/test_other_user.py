@@ -1,8 +1,10 @@
 """pprun runs as root, as in a container, and its ranks change to another user."""
 
+import ctypes
 import os
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 from lab import require_root
@@ -10,6 +12,7 @@ from lab import require_root
 from .support import HOST, PprunTest, lines, sh
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+SYS_PIDFD_GETFD = 438
 
 
 class OtherUserTest(PprunTest):
@@ -36,9 +39,25 @@ class OtherUserTest(PprunTest):
             other.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             other.bind((address, int(port)))
 
-    def test_a_pprun_that_may_not_chown_gives_up_the_port(self):
-        output = self.output(*AS_NOBODY, self.meet, through=["setpriv", "--bounding-set=-chown"])
-        self.assertEqual(len(lines(output)), 2)
+    def copy_sockets(self, pid):
+        """Holds a copy of each socket of a process, as its child does between fork and exec."""
+        process = os.pidfd_open(pid)
+        self.addCleanup(os.close, process)
+        sockets = [int(link.name) for link in Path(f"/proc/{pid}/fd").iterdir() if link.is_socket()]
+        self.assertTrue(sockets)
+        for fd in sockets:
+            copy = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process, fd, 0)
+            self.assertGreaterEqual(copy, 0)
+            self.addCleanup(os.close, copy)
+
+    def test_a_pprun_that_may_not_chown_shares_the_port(self):
+        script = '[ $PP_RANK = 0 ] && echo $PPID && read line; exec "$0"'
+        for options in [], ["-x", "PP_PORT_RANGE=21400-21499"]:
+            job = self.start(*options, *AS_NOBODY, *sh(script), self.meet, stdin=subprocess.PIPE,
+                             through=["setpriv", "--bounding-set=-chown"])
+            self.copy_sockets(int(self.read_until(job.stdout, b"\n")))
+            result = self.finish(job, input=b"\n")
+            self.assertEqual(lines(result.stdout), ["0 self shm", "1 shm self"])
 
     def test_pp_abort_reaches_pprun(self):
         self.assertIn(f"rank 1 on {HOST} called pp_abort with code 42",

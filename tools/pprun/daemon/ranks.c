@@ -185,7 +185,7 @@ static void handle_notification(struct ranks *ranks, const struct notification *
             notification_reply(&setup->notify, notification, ranks->first_failure);
         break;
     case NOTIFY_PORT_REQUEST:
-        root_port_hand_over(&setup->root_port, notification->sender.uid);
+        root_port_hand_over(setup->root_port, notification->sender.uid);
         notification_reply(&setup->notify, notification, "done");
         break;
     default:

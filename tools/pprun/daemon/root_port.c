@@ -46,10 +46,11 @@ char *root_port_reserve(bool loopback_only, struct ppi_port_range range, int *re
 }
 
 /* Rank 0 binds the port beside the reservation through SO_REUSEPORT, which Linux allows only
- * between sockets that have the same owner. A daemon that may not change its socket's owner gives
- * up the reservation instead. */
-void root_port_hand_over(int *reservation, uid_t user)
+ * between sockets that have the same owner. A daemon that may not change its socket's owner
+ * sets SO_REUSEADDR instead, which lets any user bind the port. Closing the reservation would not
+ * free the port, because a rank holds a copy of the socket between its fork and its exec. */
+void root_port_hand_over(int reservation, uid_t user)
 {
-    if (*reservation >= 0 && fchown(*reservation, user, (gid_t)-1) != 0)
-        close_fd(reservation);
+    if (reservation >= 0 && fchown(reservation, user, (gid_t)-1) != 0)
+        setsockopt(reservation, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
 }

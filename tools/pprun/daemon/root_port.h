@@ -11,4 +11,4 @@
 char *root_port_reserve(bool loopback_only, struct ppi_port_range range, int *reservation);
 
 /* Lets a rank 0 that runs as `user` bind the port. */
-void root_port_hand_over(int *reservation, uid_t user);
+void root_port_hand_over(int reservation, uid_t user);
