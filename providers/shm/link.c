@@ -166,7 +166,7 @@ static bool receive_next(struct ppi_shm_link *link)
     if (link->state == PPI_SHM_UP && link->link.rail->is_service)
         ppi_shm_activate(link); /* See ring_doorbell. */
     if (link->state != PPI_SHM_CONNECTING && link->state != PPI_SHM_ANSWERED)
-        return ppi_shm_receive_wake_up(link->socket, &link->their_file);
+        return ppi_shm_receive_wake_up(link);
     if (!(link->state == PPI_SHM_CONNECTING ? ppi_shm_receive_answer(link)
                                             : ppi_shm_receive_doorbell(link)))
         return false;

@@ -193,8 +193,10 @@ bool ppi_shm_copy_directly(struct ppi_shm_link *link, struct ppi_transfer *remai
 static bool share(struct ppi_link *base, int fd)
 {
     struct ppi_shm_link *link = ppi_shm_link_of(base);
-    if (!link->has_shared)
+    if (!link->has_shared) {
+        link->ours->shares_file = true;
         link->has_shared = ppi_shm_send_message(link->socket, "", 1, &fd, 1);
+    }
     return link->has_shared;
 }
 

@@ -27,7 +27,7 @@ static bool is_in_their_file(struct ppi_shm_link *link, uint64_t offset, size_t 
     /* The peer sent the memfd before the frame that refers to it, so it is in the socket by now. */
     if (link->their_file < 0)
         ppi_descriptors_reserve(1);
-    while (link->their_file < 0 && ppi_shm_receive_wake_up(link->socket, &link->their_file))
+    while (link->their_file < 0 && ppi_shm_receive_wake_up(link))
         continue;
     uint64_t end;
     if (link->their_file < 0 || __builtin_add_overflow(offset, size, &end))

@@ -52,6 +52,8 @@ struct ppi_shm_end {
      * call the bytes uninitialised. And a connected peer that is stopped just before a write could
      * never be cut off. */
     _Atomic uint32_t refuses_writes;
+    /* A wake-up from this end may carry its memfd of pp_alloc memory. */
+    _Atomic uint32_t shares_file;
     /* Incremented when this end enters the peer's memory and again when it leaves, so the value is
      * odd during an access, as in a seqlock. */
     _Alignas(2 * PPI_CACHE_LINE) _Atomic uint32_t access_sequence;
@@ -178,8 +180,8 @@ bool ppi_shm_send_message(int socket, const void *message, size_t size, const in
 void ppi_shm_send_no_files(int socket);
 /* Fails unless the message has exactly this size and this many descriptors. */
 bool ppi_shm_receive_message(int socket, void *message, size_t size, int *fds, size_t fd_count);
-/* Receives one wake-up byte, and stores the descriptor that it carries, if any. */
-bool ppi_shm_receive_wake_up(int socket, int *fd);
+/* Receives one wake-up byte. If it carries the peer's memfd, stores that in `their_file`. */
+bool ppi_shm_receive_wake_up(struct ppi_shm_link *link);
 
 /* link.c */
 pp_status ppi_shm_connect(struct ppi_rail *base, const void *address, const struct ppi_hello *hello,

@@ -151,9 +151,11 @@ bool ppi_shm_receive_message(int socket, void *message, size_t size, int *fds, s
     return receive(socket, message, size, fds, fd_count, fd_count);
 }
 
-/* If the descriptor is dropped at the limit on open files, the peer's memory is reached in another
+/* Making room for a descriptor takes a lock and system calls, so it is done only when one is due.
+ * If the descriptor is dropped at the limit on open files, the peer's memory is reached in another
  * way. */
-bool ppi_shm_receive_wake_up(int socket, int *fd)
+bool ppi_shm_receive_wake_up(struct ppi_shm_link *link)
 {
-    return receive(socket, &(char){0}, 1, fd, 0, *fd < 0 ? 1U : 0U);
+    const bool is_file_due = link->their_file < 0 && link->theirs && link->theirs->shares_file;
+    return receive(link->socket, &(char){0}, 1, &link->their_file, 0, is_file_due ? 1U : 0U);
 }

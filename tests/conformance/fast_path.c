@@ -180,3 +180,24 @@ TEST(small_parcels_need_no_lock_beside_other_lanes, .ranks = UP_TO(2),
 {
     check_small_parcels();
 }
+
+/* The pauses let the receiver fall asleep before each parcel. */
+static void wake_the_receiver(void)
+{
+    enum { WAKE_UPS = 30 };
+    for (int i = 0; rank == 0 && i < WAKE_UPS; i++) {
+        pause_ms(3);
+        ok(pp_send(port, last, reply, NULL, 0));
+    }
+    await(rank == 0 || replies == WAKE_UPS);
+    replies = 0;
+    meet_making_progress();
+}
+
+TEST(waking_needs_no_allocation_and_no_lock, .ranks = 2, .provider = "shm")
+{
+    ok(pp_register(port, "reply", count_into, &replies, &reply));
+    start_linked();
+    wake_the_receiver();
+    assert_string_equal(first_call_in(wake_the_receiver), "");
+}
