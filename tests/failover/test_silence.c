@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "core/link/routes/address_table.h"
 #include "core/state/job.h"
+#include "core/state/peer.h"
 #include "ledger.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
@@ -213,6 +214,24 @@ static void the_rails_fail_down_to_the_fallback(void)
     world_check(bytes_on(FALLBACK) == before);
 }
 
+/* Rank 1 declines each attempt of rank 0 on the first rail, as it does while a later attempt of its
+ * own is on its way. */
+static void the_peer_declines_the_main_rail(void)
+{
+    pp_port *lanes[] = {pp_lane(run.ports[0], 1), pp_lane(run.ports[1], 1)};
+    struct ppi_route *declining = ppi_peer_get(lanes[1], 0)->routes.all;
+    declining->epoch = 1000;
+    declining->retry_at = PPI_NEVER;
+    silence(EVERY_RAIL & ~(1U | 1U << FALLBACK));
+    world_ok(pp_post(lanes[0], 1, run.action, NULL, 0, NULL, 0, (pp_done){0}));
+    for (int pass = 0; !run.was_greeted; pass++)
+        pp_wait(lanes[pass % 2], 1);
+    world_check(ppi_peer_find(lanes[0], 1)->routes.all->failures > 0);
+    world_check(!lanes[0]->job->has_warned_of_fallback);
+    declining->retry_at = 0;
+    silence(0);
+}
+
 static void a_rail_fails_at_the_end(void)
 {
     play_rounds(2);
@@ -340,6 +359,8 @@ int main(int argc, char **argv)
         SCENE("the_fallback_is_used_only_while_no_other_rail_works",
               the_rails_fail_down_to_the_fallback, SIM_RAILS, .has_fallback = true,
               .settings = "log=error", .seed_share = 4),
+        SCENE("a_declined_attempt_gives_no_warning_of_a_fallback", the_peer_declines_the_main_rail,
+              SIM_RAILS, .has_fallback = true, .seed_share = 20),
         SCENE("a_rail_that_fails_as_the_job_closes_hangs_nobody", a_rail_fails_at_the_end, 2,
               .seed_share = 1),
     };

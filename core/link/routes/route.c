@@ -40,13 +40,14 @@ static void adopt_link(struct ppi_route *route, struct ppi_link *link,
 }
 
 /* The fallback may also win a race to a peer that was only computing. That deserves no warning, so
- * the main route must have failed. */
+ * the main route must have failed, and not just lost to the peer's own attempt. */
 static void warn_if_falling_back(const struct ppi_peer *peer)
 {
     struct ppi_job *job = peer->lane->job;
     const struct ppi_link *link = ppi_frame_link(peer);
-    if (link && link->route->pair->is_fallback && peer->routes.all[0].failures > 0 &&
-        !(peer->goodbyes & PPI_GOODBYE_SENT) &&
+    const struct ppi_route *main_route = peer->routes.all;
+    if (link && link->route->pair->is_fallback && main_route->failures > 0 &&
+        !main_route->was_declined && !(peer->goodbyes & PPI_GOODBYE_SENT) &&
         !atomic_exchange(&job->has_warned_of_fallback, true))
         ppi_log(&job->log, PP_LOG_WARN,
                 "falling back to %s while no %s link to rank %d works (%s); check that network",
@@ -166,6 +167,7 @@ static void note_failure(struct ppi_route *route, enum ppi_change_kind kind, con
         route->first_tried = PPI_NEVER;
         return;
     }
+    route->was_declined = kind == PPI_LINK_DECLINED;
     route->first_tried = ppi_min(route->first_tried, ppi_now(lane));
     route->retry_at = ppi_now(lane) + (FIRST_RETRY << ppi_min(route->failures++, MOST_DOUBLINGS));
     if (route->pair->is_inbound_only)

@@ -52,6 +52,7 @@ struct ppi_route {
     bool must_close; /* The link is closed when the peer next makes progress. */
     bool has_been_up;
     bool is_race;      /* The link's hello said that it is unwanted if another link exists. */
+    bool was_declined; /* The last attempt that failed did reach the peer. */
     unsigned failures; /* Attempts in a row that have failed. */
     uint64_t retry_at;
     uint64_t first_tried; /* The time of the first attempt, or PPI_NEVER. */
