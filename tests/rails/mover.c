@@ -3,7 +3,7 @@
  *   parcel=SIZE, put=SIZE, get=SIZE, signal=SIZE   one transfer, awaited at both ends
  *   allreduce=SIZE                                 a sum of floats, on a group of all ranks
  *   lane=N                                         later parcels go on that lane
- *   links=N                                        waits until so many have come up
+ *   links=N                                        repeats the last parcel until so many are up
  *   pause                                          says "paused", and waits for a line of input
  *   show=COUNTER                                   prints it; `provider:RANK` is one too
  *   try                                            rank 0 sends until it fails, then once more
@@ -152,11 +152,16 @@ static void show(const char *name)
     printf("%s %" PRIu64 "\n", name, value);
 }
 
+/* A transfer starts the links that it could use, but may end before one of them can be started. */
 static void await_links(uint64_t count)
 {
-    for (uint64_t links = 0; links < count; pp_wait(run.port, 1))
+    for (;; move_parcel(run.size)) {
+        uint64_t links;
         check(pp_counter(run.port, "links", &links));
-    check(pp_barrier(run.port));
+        check(pp_allreduce(run.port, &links, 1, PP_UINT64, PP_MIN));
+        if (links >= count)
+            return;
+    }
 }
 
 static void try_to_send(void)

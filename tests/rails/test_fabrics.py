@@ -59,6 +59,8 @@ class FabricTest(RailsTest):
                     sysfs.cxi(f"cxi{index}", card)
 
     def run_auto(self, *steps, hosts=None, environment=STAND_IN, **settings):
+        # A rank that is not scheduled for the default half second would fall back to tcp.
+        settings.setdefault("rail_timeout", "20s")
         return self.move(hosts or self.hosts, *steps, "show=provider:0", provider="auto",
                          environment=environment, **settings)
 

@@ -67,7 +67,7 @@ class OneRail(RailsTest):
                 (8 * MIB, {"tcp_streams": 4, "min_stripe_size": "4M"}, 2, 4),
                 (1000, {"tcp_streams": 4}, 1, 1)):
             with self.subTest(size=size, **settings):
-                outcome = self.move(hosts, f"parcel={size}", f"links={links}", "show=stripes",
+                outcome = self.move(hosts, f"parcel={size}", "show=stripes", f"links={links}",
                                     "show=links", **settings)
                 self.assertEqual(outcome.counts("stripes"), [0, stripes])
                 self.assertEqual(outcome.counts("links"), [links] * 2)
