@@ -7,6 +7,7 @@
 #include "core/link/routes/address_table.h"
 #include "core/state/job.h"
 #include "core/state/peer.h"
+#include "core/state/threads/lock.h"
 #include "ledger.h"
 #include "tests/sim/rank.h"
 #include "tests/sim/world.h"
@@ -219,9 +220,11 @@ static void the_rails_fail_down_to_the_fallback(void)
 static void the_peer_declines_the_main_rail(void)
 {
     pp_port *lanes[] = {pp_lane(run.ports[0], 1), pp_lane(run.ports[1], 1)};
+    ppi_lock(lanes[1]);
     struct ppi_route *declining = ppi_peer_get(lanes[1], 0)->routes.all;
     declining->epoch = 1000;
     declining->retry_at = PPI_NEVER;
+    ppi_unlock(lanes[1]);
     silence(EVERY_RAIL & ~(1U | 1U << FALLBACK));
     world_ok(pp_post(lanes[0], 1, run.action, NULL, 0, NULL, 0, (pp_done){0}));
     for (int pass = 0; !run.was_greeted; pass++)
