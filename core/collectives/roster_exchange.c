@@ -14,8 +14,9 @@ static struct ppi_collective_message *find_roster(const struct ppi_peer *peer)
     return NULL;
 }
 
-static bool must_give_up(const pp_port *lane)
+static bool must_give_up(void *context)
 {
+    const pp_port *lane = context;
     return lane->collectives_have_expired || ppi_is_interrupted(lane->job->start_interrupt);
 }
 
@@ -92,4 +93,12 @@ pp_status ppi_roster_receive(pp_port *lane, int rank, struct ppi_collective_mess
     ppi_block(lane, (struct ppi_wait_reason){"pp_start", peer}, is_received_or_failed, peer);
     *message = find_roster(peer);
     return *message ? PP_OK : fail(peer);
+}
+
+/* A rank whose start fails soon ends, and a rank that saw that end first would name the wrong rank.
+ * So each rank stays until the failure detector has told every rank of the first loss. */
+pp_status ppi_roster_fail_for_loss(pp_port *lane)
+{
+    ppi_block(lane, (struct ppi_wait_reason){"pp_start", lane->first_lost}, must_give_up, lane);
+    return ppi_peer_fail(lane->first_lost);
 }

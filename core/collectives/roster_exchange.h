@@ -7,3 +7,7 @@
 pp_status ppi_roster_send(pp_port *lane, int rank, pp_chunk roster);
 /* The caller frees the message. */
 pp_status ppi_roster_receive(pp_port *lane, int rank, struct ppi_collective_message **message);
+
+/* For a lane that has lost a rank. Blocks for PPI_COLLECTIVE_GRACE at most, and then fails with the
+ * first loss. */
+pp_status ppi_roster_fail_for_loss(pp_port *lane);

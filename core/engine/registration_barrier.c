@@ -63,5 +63,7 @@ pp_status ppi_registration_barrier(struct ppi_job *job)
         status = broadcast(job, message ? message->data : gathered);
     ppi_collective_message_free(job->lanes[0], message);
     free(roster.bytes);
-    return status;
+    return status == PP_ERR_PEER_LOST && job->lanes[0]->first_lost
+               ? ppi_roster_fail_for_loss(job->lanes[0])
+               : status;
 }
