@@ -96,7 +96,7 @@ pp_status ppi_roster_receive(pp_port *lane, int rank, struct ppi_collective_mess
 }
 
 /* A rank whose start fails soon ends, and a rank that saw that end first would name the wrong rank.
- * So each rank stays until the failure detector has told every rank of the first loss. */
+ * So each rank stays while the failure detector tells every rank of the first loss. */
 pp_status ppi_roster_fail_for_loss(pp_port *lane)
 {
     ppi_block(lane, (struct ppi_wait_reason){"pp_start", lane->first_lost}, must_give_up, lane);
