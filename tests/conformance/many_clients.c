@@ -47,17 +47,36 @@ static void connect_in_turn(int count)
     }
 }
 
+static uint8_t striped[MIB];
+
+/* A verbs rail allocates 2 MiB when it is first used, and a pool keeps its largest size. A slow
+ * connection may use another rail, or overlap with the last one. So both happen before the first
+ * measurement. */
+static void use_every_rail_and_overlap(void)
+{
+    int peers[4];
+    for (size_t i = 0; i < COUNT_OF(peers); i++) {
+        peers[i] = connect_to(0);
+        const pp_remote remote = borrow(peers[i]);
+        ok(put_now(&remote, 0, striped, sizeof striped));
+    }
+    for (size_t i = 0; i < COUNT_OF(peers); i++)
+        disconnect(peers[i], 0);
+}
+
 TEST(server_does_not_grow_with_connections_in_turn, .ranks = 2)
 {
     const int count = is_small || !forgets_peers() ? 20 : rounds_from("CONNECTIONS", 1000);
     start_alone();
     if (rank == 1) {
+        use_every_rail_and_overlap();
         connect_in_turn(count < 1000 ? count : 1000);
         finish_step(1);
         connect_in_turn(count);
         finish_step(2);
         return;
     }
+    ok(pp_expose(port, striped, sizeof striped, PP_WRITE, NULL, NULL, &lent));
     listen_here();
     const struct footprint before = measure_after(1, 0), after = measure_after(2, 0);
     assert_int_equal(after.threads, before.threads);
