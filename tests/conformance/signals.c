@@ -166,11 +166,12 @@ TEST(signal_runs_on_the_senders_lane, .ranks = UP_TO(2), .settings = "lanes=4")
 {
     static const uint8_t bytes[10000];
     start();
-    open_region(&region, FROM_MALLOC, sizeof bytes, PP_WRITE, check_lane, NULL);
+    /* Lanes are in no order with each other, so each writes to bytes of its own. */
+    open_region(&region, FROM_MALLOC, MAX_LANES * sizeof bytes, PP_WRITE, check_lane, NULL);
     for (int i = 0; i < MAX_LANES; i++)
         for (size_t size = 1; size <= sizeof bytes; size *= 100)
-            ok(pp_put_signal(pp_lane(port, i), &region.of[last - rank], 0, bytes, size, (uint64_t)i,
-                             NO_DONE));
+            ok(pp_put_signal(pp_lane(port, i), &region.of[last - rank], (size_t)i * sizeof bytes,
+                             bytes, size, (uint64_t)i, NO_DONE));
     close_region(&region);
     for (int i = 0; i < MAX_LANES; i++)
         assert_int_equal(by_lane[i], 3);
